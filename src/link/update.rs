@@ -1,0 +1,113 @@
+//! What a link tells its owner, and what its owner can ask of it.
+
+use crate::protocol::{
+    Action, Answer, Cursor, Event, Millis,
+    rpc::{HistoryQuery, Subscribed},
+};
+
+/// News of one runner. Times named `mono_ms` are this machine's [`crate::clock::Now::mono_ms`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Update {
+    /// The first update of every link: it is dialling `address`.
+    Added {
+        address: String,
+    },
+    /// The runner accepted a subscription. Its state is not here until [`Update::Synced`].
+    Connected(Subscribed),
+    /// The runner's present. With `reset` it takes the place of all that was known of the runner,
+    /// and the past starts to load afresh; without, it is every event that was missed.
+    Synced {
+        reset: bool,
+        events: Vec<Event>,
+        cursor: Cursor,
+    },
+    /// Events as they happen, in order.
+    Live(Vec<Event>),
+    /// A page of the past, asked for by [`Request::LoadPast`]. `more` is false on the last.
+    Past {
+        events: Vec<Event>,
+        more: bool,
+    },
+    /// A page of the answer to [`Request::Find`]. `more` is false on the last.
+    Found {
+        events: Vec<Event>,
+        more: bool,
+    },
+    /// Sent on connecting and about once a second for as long as bytes arrive.
+    Pulse(Pulse),
+    /// A message that was not of the protocol. The link carries on.
+    Garbled {
+        cause: String,
+    },
+    /// The connection failed or ended. The link keeps dialling, and repeats this only for a new cause.
+    Down(Outage),
+    Command {
+        command_id: String,
+        state: Delivery,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pulse {
+    /// When the last byte came. The runner is stale once this is `STALE_AFTER_MS` old.
+    pub heard_mono_ms: u64,
+    pub round_trip_ms: u64,
+    /// The runner's clock reads this plus `mono_ms`.
+    pub clock_offset_ms: Millis,
+    /// How long ago the runner announced an event that has not arrived yet; 0 when caught up.
+    pub behind_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outage {
+    pub kind: OutageKind,
+    /// For a person: the cause and the next move.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutageKind {
+    Unreachable,
+    /// It answers, but not to this token, or not as a runner.
+    Rejected,
+    /// A local runner whose process has ended. It may be started again under the same name.
+    Exited,
+}
+
+/// Where a command stands. Until the first of these arrives it is pending.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Delivery {
+    Answered(Answer),
+    /// A start that never left, because the link was down. Starts are never queued.
+    NotSent,
+    /// A start whose link dropped before the answer, or an abandoned stop that may still arrive.
+    /// The link asks the runner when it can, and [`Delivery::Answered`] follows if it learns.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    Command(Order),
+    /// Stops resending a stop.
+    Abandon {
+        command_id: String,
+    },
+    /// Pulls this many more pages of the past, one small request at a time.
+    LoadPast {
+        pages: usize,
+    },
+    /// Pulls every page of a query, ahead of the pages of [`Request::LoadPast`].
+    Find(HistoryQuery),
+}
+
+/// A command before the link has given it an expiry.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Order {
+    /// One halt or release sent to several runners keeps one id.
+    pub command_id: String,
+    pub by: String,
+    pub reason: Option<String>,
+    pub action: Action,
+    /// For a start: the newest event on the operator's screen when they decided.
+    pub seen: Option<Cursor>,
+}

@@ -1,0 +1,92 @@
+//! What agents and planners do: Grackle's agent events and motebit's plan lifecycle.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{Json, lenient};
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AgentEvent {
+    pub session_id: String,
+    pub event: AgentEventFields,
+    /// The lane of a direct call, on its `tool_use` and its `tool_result`.
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub robot_id: Option<String>,
+    /// The budget that this call was charged to, and as which round.
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub objective_id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_count")]
+    pub round: Option<u64>,
+    /// On the result of a `run_mission` call: the mission that it ran.
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub mission_id: Option<String>,
+    /// The runner refused this call, so it never reached a robot.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[serde(skip_serializing_if = "lenient::is_false")]
+    pub refused: bool,
+}
+
+/// The `content` of a `tool_use` is `{"tool": …, "args": …}` as text.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AgentEventFields {
+    #[serde(rename = "type", deserialize_with = "lenient::text")]
+    pub kind: String,
+    #[serde(deserialize_with = "lenient::maybe_text")]
+    pub content: Option<String>,
+    #[serde(deserialize_with = "lenient::maybe_text")]
+    pub tool_call_id: Option<String>,
+    #[serde(deserialize_with = "lenient::maybe_text")]
+    pub turn_id: Option<String>,
+    #[serde(deserialize_with = "lenient::or_default")]
+    pub diagnostic: Option<bool>,
+    #[serde(deserialize_with = "lenient::or_default")]
+    pub tool_error: Option<bool>,
+    #[serde(deserialize_with = "lenient::maybe_text")]
+    pub timestamp: Option<String>,
+    #[serde(deserialize_with = "lenient::maybe_text")]
+    pub raw: Option<String>,
+}
+
+/// Any of the seven plan-lifecycle events; the event's `type` says which.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanEvent {
+    pub payload: PlanPayload,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub source_id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub event_id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_count")]
+    pub version_clock: Option<u64>,
+}
+
+/// The fields of all seven payloads.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PlanPayload {
+    pub plan_id: String,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub title: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_index")]
+    pub total_steps: Option<usize>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub step_id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_index")]
+    pub ordinal: Option<usize>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub description: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_count")]
+    pub tool_calls_made: Option<u64>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub error: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub task_id: Option<String>,
+    pub routing_choice: Option<Json>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub reason: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub goal_id: Option<String>,
+}

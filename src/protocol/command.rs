@@ -1,0 +1,263 @@
+//! Commands: what an operator asks of a runner, and the answers.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{Mission, lenient};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Command {
+    pub command_id: String,
+    pub by: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(flatten)]
+    pub action: Action,
+    /// Every start has one.
+    #[serde(flatten)]
+    pub guard: Option<StartGuard>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct StartGuard {
+    /// The newest event that the operator had seen when they decided.
+    pub seen: Cursor,
+    pub expires_at_uptime_ms: u64,
+}
+
+/// A place in one run of a runner.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub stream: String,
+    #[serde(deserialize_with = "lenient::count")]
+    pub seq: u64,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Action {
+    PauseMission {
+        mission_id: String,
+    },
+    CancelMission {
+        mission_id: String,
+    },
+    ResumeMission {
+        mission_id: String,
+    },
+    RunMission {
+        mission: Mission,
+        rerun_of: Option<String>,
+    },
+    HaltRobot {
+        robot_id: String,
+    },
+    ReleaseRobot {
+        robot_id: String,
+    },
+    PauseObjective {
+        objective_id: String,
+    },
+    CancelObjective {
+        objective_id: String,
+    },
+    ResumeObjective {
+        objective_id: String,
+        max_rounds: Option<u64>,
+    },
+    /// Without a mission it becomes the attached agent's budget.
+    CreateObjective {
+        objective: String,
+        max_rounds: u64,
+        mission: Option<Mission>,
+        until: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    PauseMission,
+    CancelMission,
+    ResumeMission,
+    RunMission,
+    HaltRobot,
+    ReleaseRobot,
+    PauseObjective,
+    CancelObjective,
+    ResumeObjective,
+    CreateObjective,
+}
+
+impl Method {
+    pub const ALL: [Self; 10] = [
+        Self::PauseMission,
+        Self::CancelMission,
+        Self::ResumeMission,
+        Self::RunMission,
+        Self::HaltRobot,
+        Self::ReleaseRobot,
+        Self::PauseObjective,
+        Self::CancelObjective,
+        Self::ResumeObjective,
+        Self::CreateObjective,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PauseMission => "mission/pause",
+            Self::CancelMission => "mission/cancel",
+            Self::ResumeMission => "mission/resume",
+            Self::RunMission => "mission/run",
+            Self::HaltRobot => "robot/halt",
+            Self::ReleaseRobot => "robot/release",
+            Self::PauseObjective => "objective/pause",
+            Self::CancelObjective => "objective/cancel",
+            Self::ResumeObjective => "objective/resume",
+            Self::CreateObjective => "objective/create",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|method| method.name() == name)
+    }
+
+    pub fn is_stop(self) -> bool {
+        matches!(
+            self,
+            Self::PauseMission
+                | Self::CancelMission
+                | Self::HaltRobot
+                | Self::PauseObjective
+                | Self::CancelObjective
+        )
+    }
+}
+
+impl Action {
+    pub fn method(&self) -> Method {
+        match self {
+            Self::PauseMission { .. } => Method::PauseMission,
+            Self::CancelMission { .. } => Method::CancelMission,
+            Self::ResumeMission { .. } => Method::ResumeMission,
+            Self::RunMission { .. } => Method::RunMission,
+            Self::HaltRobot { .. } => Method::HaltRobot,
+            Self::ReleaseRobot { .. } => Method::ReleaseRobot,
+            Self::PauseObjective { .. } => Method::PauseObjective,
+            Self::CancelObjective { .. } => Method::CancelObjective,
+            Self::ResumeObjective { .. } => Method::ResumeObjective,
+            Self::CreateObjective { .. } => Method::CreateObjective,
+        }
+    }
+
+    /// `None` for a command that creates its target.
+    pub fn target(&self) -> Option<Target> {
+        let (kind, id) = match self {
+            Self::PauseMission { mission_id }
+            | Self::CancelMission { mission_id }
+            | Self::ResumeMission { mission_id } => (TargetKind::Mission, mission_id),
+            Self::HaltRobot { robot_id } | Self::ReleaseRobot { robot_id } => {
+                (TargetKind::Robot, robot_id)
+            }
+            Self::PauseObjective { objective_id }
+            | Self::CancelObjective { objective_id }
+            | Self::ResumeObjective { objective_id, .. } => (TargetKind::Objective, objective_id),
+            Self::RunMission { .. } | Self::CreateObjective { .. } => return None,
+        };
+        Some(Target { kind, id: id.clone() })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Target {
+    pub kind: TargetKind,
+    pub id: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TargetKind {
+    Mission,
+    Robot,
+    Objective,
+    #[serde(other)]
+    Other,
+}
+
+pub type Answer = Result<Accepted, Refusal>;
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Accepted {
+    pub changed: bool,
+    pub mission_id: Option<String>,
+    pub objective_id: Option<String>,
+    /// `Some(false)`: the stop is in effect but would not survive the runner's restart.
+    pub durable: Option<bool>,
+}
+
+impl Accepted {
+    pub fn changed(changed: bool) -> Self {
+        Self { changed, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub code: RefusalCode,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RefusalCode {
+    Forbidden,
+    NotFound,
+    Finished,
+    Expired,
+    Stale,
+    Halted,
+    Storage,
+    Invalid,
+    Unsupported,
+    /// A code that this version does not know.
+    #[serde(other)]
+    Other,
+}
+
+impl RefusalCode {
+    pub fn because(self, message: impl Into<String>) -> Refusal {
+        Refusal { code: self, message: message.into() }
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CommandLogged {
+    pub command_id: String,
+    #[serde(default, deserialize_with = "lenient::text")]
+    pub method: String,
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub target: Option<Target>,
+    #[serde(default, deserialize_with = "lenient::text")]
+    pub by: String,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub reason: Option<String>,
+    pub result: Option<Accepted>,
+    pub refused: Option<RefusalCode>,
+    /// The refusal in words.
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub message: Option<String>,
+}
+
+impl CommandLogged {
+    /// `None` if the runner died between committing the command and acting on it.
+    pub fn answer(&self) -> Option<Answer> {
+        match self.refused {
+            Some(code) => Some(Err(code.because(self.message.as_deref().unwrap_or("refused")))),
+            None => self.result.clone().map(Ok),
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! Events: everything that a runner tells its clients.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{
+    AgentEvent, Capability, CommandLogged, ControlToken, Json, Millis, Mission, MissionOutcome,
+    ObjectiveUpdated, PlanEvent, Robot, RunnerUpdated, StopSent, TranscriptEntry, lenient,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// The only order of events. 0 on one so broken that it has none.
+    pub seq: u64,
+    pub at: Millis,
+    pub body: Body,
+    /// As it is on the wire, with the fields that this version does not know.
+    pub json: Json,
+}
+
+/// Names each event type once, for writing and for reading. serde's own tagged reader buffers
+/// the fields first, which is slow and cannot keep [`Json`] unparsed.
+macro_rules! bodies {
+    ($($tag:literal => $variant:ident($fields:ty),)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[serde(tag = "type")]
+        pub enum Body {
+            $(#[serde(rename = $tag)] $variant($fields),)*
+            /// Of a type that this version does not know. Shown and counted.
+            #[serde(skip)]
+            Unknown { kind: String },
+            /// Not what its type requires. Shown and counted.
+            #[serde(skip)]
+            Unreadable { kind: String, cause: String },
+        }
+
+        impl Body {
+            /// Reads an event's fields as the type `kind`.
+            pub fn decode(kind: &str, json: &Json) -> Self {
+                let body = match kind {
+                    $($tag => json.read().map(Self::$variant),)*
+                    _ => Ok(Self::Unknown { kind: kind.into() }),
+                };
+                body.unwrap_or_else(|error| Self::Unreadable {
+                    kind: kind.into(),
+                    cause: error.to_string(),
+                })
+            }
+
+            /// The event's `type`.
+            pub fn kind(&self) -> &str {
+                match self {
+                    $(Self::$variant(_) => $tag,)*
+                    Self::Unknown { kind } | Self::Unreadable { kind, .. } => kind,
+                }
+            }
+        }
+    };
+}
+
+bodies! {
+    "runner_updated" => RunnerUpdated(RunnerUpdated),
+    "capabilities_listed" => CapabilitiesListed(CapabilitiesListed),
+    "robot_updated" => RobotUpdated(Robot),
+    "mission_started" => MissionStarted(MissionStarted),
+    "step_started" => StepStarted(StepStarted),
+    "attempt_failed" => AttemptFailed(AttemptFailed),
+    "transcript" => Transcript(Transcript),
+    "control_changed" => ControlChanged(ControlChanged),
+    "mission_finished" => MissionFinished(MissionFinished),
+    "mission_lost" => MissionLost(MissionLost),
+    "stop_sent" => StopSent(StopSent),
+    "objective_updated" => ObjectiveUpdated(ObjectiveUpdated),
+    "plan_created" => PlanCreated(PlanEvent),
+    "plan_step_started" => PlanStepStarted(PlanEvent),
+    "plan_step_completed" => PlanStepCompleted(PlanEvent),
+    "plan_step_failed" => PlanStepFailed(PlanEvent),
+    "plan_step_delegated" => PlanStepDelegated(PlanEvent),
+    "plan_completed" => PlanCompleted(PlanEvent),
+    "plan_failed" => PlanFailed(PlanEvent),
+    "agent_event" => Agent(AgentEvent),
+    "command_logged" => CommandLogged(CommandLogged),
+    "notice" => Notice(Notice),
+}
+
+impl Event {
+    pub fn new(seq: u64, at: Millis, body: Body) -> Self {
+        #[derive(Serialize)]
+        struct Wire<'a> {
+            seq: u64,
+            at: Millis,
+            #[serde(flatten)]
+            body: &'a Body,
+        }
+        let json = Json::of(&Wire { seq, at, body: &body });
+        Self { seq, at, body, json }
+    }
+
+    /// Never fails: what cannot be read becomes [`Body::Unreadable`].
+    pub fn decode(json: Json) -> Self {
+        #[derive(Deserialize)]
+        #[serde(expecting = "an event: an object with `seq`, `at` and `type`")]
+        struct Head<'a> {
+            #[serde(deserialize_with = "lenient::count")]
+            seq: u64,
+            #[serde(default, deserialize_with = "lenient::millis")]
+            at: Millis,
+            #[serde(rename = "type", default, borrow)]
+            kind: Cow<'a, str>,
+        }
+        let (seq, at, body) = match serde_json::from_str::<Head>(json.text()) {
+            Ok(head) => (head.seq, head.at, Body::decode(&head.kind, &json)),
+            Err(error) => {
+                (0, 0, Body::Unreadable { kind: String::new(), cause: error.to_string() })
+            }
+        };
+        Self { seq, at, body, json }
+    }
+}
+
+impl Body {
+    /// The mission that this event is part of.
+    pub fn mission_id(&self) -> Option<&str> {
+        match self {
+            Self::MissionStarted(MissionStarted { mission_id, .. })
+            | Self::StepStarted(StepStarted { mission_id, .. })
+            | Self::AttemptFailed(AttemptFailed { mission_id, .. })
+            | Self::ControlChanged(ControlChanged { mission_id, .. })
+            | Self::MissionFinished(MissionFinished { mission_id, .. })
+            | Self::MissionLost(MissionLost { mission_id, .. }) => Some(mission_id),
+            Self::Transcript(transcript) => Some(&transcript.entry.mission_id),
+            Self::Notice(notice) => notice.mission_id.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn plan(&self) -> Option<&PlanEvent> {
+        match self {
+            Self::PlanCreated(plan)
+            | Self::PlanStepStarted(plan)
+            | Self::PlanStepCompleted(plan)
+            | Self::PlanStepFailed(plan)
+            | Self::PlanStepDelegated(plan)
+            | Self::PlanCompleted(plan)
+            | Self::PlanFailed(plan) => Some(plan),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CapabilitiesListed {
+    pub capabilities: Vec<Capability>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MissionStarted {
+    pub mission_id: String,
+    pub mission: Mission,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub by: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub adapter: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub objective_id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_count")]
+    pub round: Option<u64>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub rerun_of: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepStarted {
+    pub mission_id: String,
+    #[serde(deserialize_with = "lenient::index")]
+    pub step_index: usize,
+    /// From 1.
+    #[serde(default, deserialize_with = "lenient::count")]
+    pub attempt: u64,
+    /// The robot that really runs it; empty when the runner cannot tell.
+    #[serde(default, deserialize_with = "lenient::text")]
+    pub robot_id: String,
+    #[serde(default)]
+    pub inputs: Json,
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[serde(skip_serializing_if = "lenient::is_false")]
+    pub truncated: bool,
+}
+
+/// Sent only when another attempt is due.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AttemptFailed {
+    pub mission_id: String,
+    #[serde(deserialize_with = "lenient::index")]
+    pub step_index: usize,
+    #[serde(default, deserialize_with = "lenient::count")]
+    pub attempt: u64,
+    #[serde(default, deserialize_with = "lenient::text")]
+    pub error: String,
+    #[serde(default, deserialize_with = "lenient::count")]
+    pub retry_in_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transcript {
+    pub entry: TranscriptEntry,
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[serde(skip_serializing_if = "lenient::is_false")]
+    pub truncated: bool,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ControlChanged {
+    pub mission_id: String,
+    pub token: ControlToken,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub by: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MissionFinished {
+    pub mission_id: String,
+    pub result: MissionOutcome,
+}
+
+/// The runner died or threw, and the outcome is unknown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MissionLost {
+    pub mission_id: String,
+    #[serde(default, deserialize_with = "lenient::text")]
+    pub reason: String,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Notice {
+    #[serde(deserialize_with = "lenient::or_default")]
+    pub level: Level,
+    #[serde(deserialize_with = "lenient::text")]
+    pub message: String,
+    #[serde(deserialize_with = "lenient::maybe_text")]
+    pub mission_id: Option<String>,
+    #[serde(deserialize_with = "lenient::maybe_index")]
+    pub step_index: Option<usize>,
+    #[serde(deserialize_with = "lenient::maybe_text")]
+    pub robot_id: Option<String>,
+}
+
+impl Notice {
+    pub fn new(level: Level, message: impl Into<String>) -> Self {
+        Self { level, message: message.into(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Info,
+    #[default]
+    Warning,
+    Alert,
+}

@@ -1,0 +1,130 @@
+//! JSON kept as text, and the repairs and measures that work on such text.
+
+use std::{borrow::Cow, fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, value::RawValue};
+
+use super::limits;
+
+/// Any JSON value, unparsed. Inputs and outputs are most of a fleet's bytes and are seldom
+/// looked at, so they stay compact and cheap to clone until someone asks.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Json(Arc<RawValue>);
+
+impl Json {
+    /// `null` if the value has no JSON form.
+    pub fn of(value: &impl Serialize) -> Self {
+        let raw = serde_json::value::to_raw_value(value).unwrap_or_default();
+        Self(raw.into())
+    }
+
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(&mend_surrogates(text))
+    }
+
+    pub fn text(&self) -> &str {
+        self.0.get()
+    }
+
+    pub fn read<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(self.text())
+    }
+
+    /// `null` for what a [`Value`] cannot hold: over 128 levels, or a number past `f64`.
+    pub fn value(&self) -> Value {
+        self.read().unwrap_or_default()
+    }
+
+    /// Replaces a value too large or deep for an event with a preview. True if it did.
+    pub fn shorten(&mut self) -> bool {
+        // The event and its message wrap the value in up to six more levels.
+        let fits = self.text().len() <= limits::STEP_FIELD_BYTES
+            && nesting(self.text()) <= limits::NESTING - 6;
+        if !fits {
+            let preview = &self.text()[..self.text().floor_char_boundary(1024)];
+            *self = Self::of(&serde_json::json!({ "truncated": preview }));
+        }
+        !fits
+    }
+}
+
+/// The empty object.
+impl Default for Json {
+    fn default() -> Self {
+        Self::of(&serde_json::Map::new())
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.text() == other.text()
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.text())
+    }
+}
+
+/// Cuts `text` so that it takes at most `limit` bytes inside a JSON string. True if it did.
+pub fn shorten_text(text: &mut String, limit: usize) -> bool {
+    let mut escaped_bytes = 0;
+    let cut = text.char_indices().find(|&(_, character)| {
+        escaped_bytes += match character {
+            '"' | '\\' | '\n' | '\r' | '\t' => 2,
+            '\0'..'\x20' => 6,
+            _ => character.len_utf8(),
+        };
+        escaped_bytes > limit
+    });
+    if let Some((at, _)) = cut {
+        text.truncate(at);
+    }
+    cut.is_some()
+}
+
+/// How many levels of arrays and objects `text` has.
+pub fn nesting(text: &str) -> usize {
+    let (mut depth, mut deepest) = (0_usize, 0);
+    let (mut in_string, mut escaped) = (false, false);
+    for byte in text.bytes() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' if in_string => escaped = true,
+            b'"' => in_string = !in_string,
+            b'[' | b'{' if !in_string => {
+                depth += 1;
+                deepest = deepest.max(depth);
+            }
+            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    deepest
+}
+
+/// Turns each lone surrogate escape into `\ufffd`, keeping every offset. JavaScript writes one
+/// when it cuts a string inside an emoji, and serde_json would refuse the whole message.
+pub fn mend_surrogates(text: &str) -> Cow<'_, str> {
+    let unit_at = |at: usize| {
+        let digits = text.get(at..at + 6)?.strip_prefix("\\u")?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+    let mut mended = Cow::Borrowed(text);
+    let mut next_escape = 0;
+    for (at, _) in text.match_indices('\\') {
+        if at < next_escape {
+            continue;
+        }
+        next_escape = at + 2;
+        match (unit_at(at), unit_at(at + 6)) {
+            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => next_escape = at + 12,
+            (Some(0xD800..=0xDFFF), _) => mended.to_mut().replace_range(at..at + 6, "\\ufffd"),
+            _ => {}
+        }
+    }
+    mended
+}

@@ -1,0 +1,245 @@
+//! Missions and their results, with AgenticROS's field names.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use super::{Json, Millis, json::shorten_text, lenient, limits};
+
+/// A plan of steps. It is written back exactly as it was read, unknown fields included.
+///
+/// Reading accepts whatever a real runner would start, such as missing or duplicate step ids.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mission {
+    json: Json,
+    outline: Outline,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(expecting = "a mission: an object with `steps`")]
+struct Outline {
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    name: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    goal: Option<String>,
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    robot_id: Option<String>,
+    #[serde(deserialize_with = "steps")]
+    steps: Vec<MissionStep>,
+}
+
+fn steps<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<MissionStep>, D::Error> {
+    let steps = Vec::<&serde_json::value::RawValue>::deserialize(input)?;
+    Ok(steps.iter().map(|step| serde_json::from_str(step.get()).unwrap_or_default()).collect())
+}
+
+impl Mission {
+    pub(crate) fn from_json(json: Json) -> serde_json::Result<Self> {
+        Ok(Self { outline: json.read()?, json })
+    }
+
+    pub(crate) fn json(&self) -> &Json {
+        &self.json
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.outline.name.as_deref()
+    }
+
+    pub fn goal(&self) -> Option<&str> {
+        self.outline.goal.as_deref()
+    }
+
+    /// The robot of every step that names none. Trimmed; a blank one counts as unset.
+    pub fn robot_id(&self) -> Option<&str> {
+        self.outline.robot_id.as_deref().and_then(robot_id)
+    }
+
+    pub(crate) fn steps(&self) -> &[MissionStep] {
+        &self.outline.steps
+    }
+
+    /// The robot that the plan gives each step; `None` leaves it to the runner's default.
+    /// It can still be a template.
+    pub(crate) fn planned_robots(&self) -> impl Iterator<Item = Option<String>> {
+        let fallback = || self.robot_id().map(String::from);
+        self.steps().iter().map(move |step| step.robot_id().or_else(fallback))
+    }
+}
+
+/// A robot id as runners compare it: trimmed, and unset when blank.
+pub fn robot_id(text: &str) -> Option<&str> {
+    Some(text.trim()).filter(|id| !id.is_empty())
+}
+
+impl Serialize for Mission {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.json.serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Mission {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Self::from_json(Json::deserialize(input)?).map_err(serde::de::Error::custom)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct MissionStep {
+    #[serde(deserialize_with = "lenient::text")]
+    pub id: String,
+    #[serde(deserialize_with = "lenient::text")]
+    pub capability: String,
+    /// With its templates unresolved.
+    pub inputs: Option<Json>,
+    #[serde(deserialize_with = "lenient::maybe_text")]
+    on_fail: Option<String>,
+    #[serde(deserialize_with = "lenient::or_default")]
+    pub retry: Retry,
+}
+
+impl MissionStep {
+    pub fn continues_on_fail(&self) -> bool {
+        self.on_fail.as_deref().is_some_and(|choice| choice != "stop")
+    }
+
+    pub fn robot_id(&self) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Addressed {
+            robot_id: Value,
+        }
+        let Addressed { robot_id: named } = self.inputs.as_ref()?.read().ok()?;
+        named.as_str().and_then(robot_id).map(String::from)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Retry {
+    #[serde(deserialize_with = "lenient::count")]
+    max_attempts: u64,
+    #[serde(deserialize_with = "lenient::maybe_number")]
+    pub backoff_ms: Option<f64>,
+    #[serde(deserialize_with = "lenient::maybe_number")]
+    pub backoff_multiplier: Option<f64>,
+}
+
+impl Retry {
+    pub fn max_attempts(&self) -> u64 {
+        self.max_attempts.max(1)
+    }
+}
+
+/// Whether a mission has been told to stop or to hold.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ControlToken {
+    #[serde(deserialize_with = "lenient::flag")]
+    pub cancelled: bool,
+    #[serde(deserialize_with = "lenient::flag")]
+    pub paused: bool,
+    #[serde(deserialize_with = "lenient::maybe_text")]
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    Ok,
+    Error,
+    Skipped,
+    Cancelled,
+    /// Only in a transcript: the hold is in effect before this step or its next attempt.
+    Paused,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepResult {
+    #[serde(default, deserialize_with = "lenient::text")]
+    pub id: String,
+    #[serde(default, deserialize_with = "lenient::text")]
+    pub capability: String,
+    pub status: StepStatus,
+    #[serde(default)]
+    pub inputs: Json,
+    pub outputs: Option<Json>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub message: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub error: Option<String>,
+    #[serde(default, deserialize_with = "lenient::count")]
+    pub duration_ms: u64,
+    #[serde(default, deserialize_with = "lenient::maybe_count")]
+    pub attempts: Option<u64>,
+}
+
+impl StepResult {
+    /// Makes the result fit in an event. True if anything was lost.
+    pub(crate) fn shorten(&mut self) -> bool {
+        let values = [Some(&mut self.inputs), self.outputs.as_mut()];
+        let texts = [self.message.as_mut(), self.error.as_mut()];
+        let cut_values = values.into_iter().flatten().map(Json::shorten);
+        let cut_texts =
+            texts.into_iter().flatten().map(|text| shorten_text(text, limits::STEP_FIELD_BYTES));
+        cut_values.chain(cut_texts).filter(|&cut| cut).count() > 0
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TranscriptEntry {
+    pub mission_id: String,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub mission_name: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub adapter: Option<String>,
+    #[serde(default, deserialize_with = "lenient::millis")]
+    pub started_at: Millis,
+    /// The mission's robot, not the step's; empty when unset.
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub robot_id: Option<String>,
+    #[serde(deserialize_with = "lenient::index")]
+    pub step_index: usize,
+    #[serde(default, deserialize_with = "lenient::index")]
+    pub step_total: usize,
+    pub result: StepResult,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MissionStatus {
+    Ok,
+    Error,
+    Cancelled,
+}
+
+/// A `MissionResult` without its `steps`, which the transcript carries.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MissionOutcome {
+    pub status: MissionStatus,
+    #[serde(default, deserialize_with = "lenient::index")]
+    pub steps_run: usize,
+    #[serde(default, deserialize_with = "lenient::index")]
+    pub steps_total: usize,
+    #[serde(default, deserialize_with = "lenient::count")]
+    pub duration_ms: u64,
+    #[serde(default, deserialize_with = "lenient::text")]
+    pub summary: String,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub robot_id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub mission_id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub cancellation_reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct MissionResult {
+    #[serde(flatten)]
+    pub outcome: MissionOutcome,
+    pub steps: Vec<StepResult>,
+}

@@ -1,0 +1,132 @@
+//! Reads a command's params, with a message for each way in which they can be wrong.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{
+    Action, Command, CommandLogged, Json, Method, Mission, Refusal, RefusalCode::Invalid,
+    StartGuard, json::shorten_text, limits,
+};
+
+pub struct Params(indexmap::IndexMap<String, Json>);
+
+impl Params {
+    /// Anything but an object reads as having no fields.
+    pub fn new(params: Option<&Json>) -> Self {
+        Self(params.and_then(|json| json.read().ok()).unwrap_or_default())
+    }
+
+    pub fn command(&self, method: Method) -> Result<Command, Refusal> {
+        let mut reason = self.optional("reason", "text")?;
+        if let Some(reason) = &mut reason {
+            // A stop is not refused for saying too much.
+            shorten_text(reason, limits::REASON_BYTES);
+        }
+        Ok(Command {
+            command_id: self.id("command_id")?,
+            by: self.id("by")?,
+            reason,
+            action: self.action(method)?,
+            guard: if method.is_stop() { None } else { Some(self.guard()?) },
+        })
+    }
+
+    /// As much as can be journalled of a command that could not be read.
+    pub fn trace(&self, method: Method) -> CommandLogged {
+        CommandLogged {
+            command_id: self.id("command_id").unwrap_or_else(|_| super::new_id("cmd")),
+            method: method.name().into(),
+            target: self.action(method).ok().and_then(|action| action.target()),
+            by: self.id("by").unwrap_or_else(|_| "unknown".into()),
+            reason: self.id("reason").ok(),
+            ..CommandLogged::default()
+        }
+    }
+
+    fn action(&self, method: Method) -> Result<Action, Refusal> {
+        let mission_id = || self.id("mission_id");
+        let robot_id = || self.id("robot_id").map(|id| id.trim().to_owned());
+        let objective_id = || self.id("objective_id");
+        Ok(match method {
+            Method::PauseMission => Action::PauseMission { mission_id: mission_id()? },
+            Method::CancelMission => Action::CancelMission { mission_id: mission_id()? },
+            Method::ResumeMission => Action::ResumeMission { mission_id: mission_id()? },
+            Method::RunMission => Action::RunMission {
+                mission: self.mission()?.ok_or_else(|| missing("mission"))?,
+                rerun_of: self.optional("rerun_of", "a mission id")?,
+            },
+            Method::HaltRobot => Action::HaltRobot { robot_id: robot_id()? },
+            Method::ReleaseRobot => Action::ReleaseRobot { robot_id: robot_id()? },
+            Method::PauseObjective => Action::PauseObjective { objective_id: objective_id()? },
+            Method::CancelObjective => Action::CancelObjective { objective_id: objective_id()? },
+            Method::ResumeObjective => Action::ResumeObjective {
+                objective_id: objective_id()?,
+                max_rounds: self.max_rounds()?,
+            },
+            Method::CreateObjective => Action::CreateObjective {
+                objective: self.text("objective", limits::REASON_BYTES)?,
+                max_rounds: self.max_rounds()?.ok_or_else(|| missing("max_rounds"))?,
+                mission: self.mission()?,
+                until: self.optional("until", "a template")?,
+            },
+        })
+    }
+
+    fn guard(&self) -> Result<StartGuard, Refusal> {
+        let expiry: f64 = self.required("expires_at_uptime_ms", "a number")?;
+        Ok(StartGuard {
+            seen: self.required("seen", "an object with `stream` and `seq`")?,
+            expires_at_uptime_ms: expiry as u64,
+        })
+    }
+
+    fn mission(&self) -> Result<Option<Mission>, Refusal> {
+        if self.0.get("mission").is_some_and(|json| json.text().len() > limits::MISSION_BYTES) {
+            return Err(Invalid.because("the mission is over the limit of 1 MiB"));
+        }
+        self.optional("mission", "an object with a `steps` array")
+    }
+
+    fn max_rounds(&self) -> Result<Option<u64>, Refusal> {
+        const EXPECTED: &str = "a whole number of 1 or more";
+        let Some(number) = self.optional::<Value>("max_rounds", EXPECTED)? else {
+            return Ok(None);
+        };
+        match number.as_f64() {
+            Some(n) if n.fract() == 0.0 && (1.0..2_f64.powi(53)).contains(&n) => Ok(Some(n as u64)),
+            _ => Err(Invalid.because(format!("`max_rounds` must be {EXPECTED}"))),
+        }
+    }
+
+    fn id(&self, name: &str) -> Result<String, Refusal> {
+        self.text(name, limits::ID_BYTES)
+    }
+
+    fn text(&self, name: &str, limit: usize) -> Result<String, Refusal> {
+        let text: String = self.required(name, "text")?;
+        if text.trim().is_empty() {
+            Err(Invalid.because(format!("`{name}` is empty")))
+        } else if text.len() > limit {
+            Err(Invalid.because(format!("`{name}` is over the limit of {limit} bytes")))
+        } else {
+            Ok(text)
+        }
+    }
+
+    fn required<T: DeserializeOwned>(&self, name: &str, expected: &str) -> Result<T, Refusal> {
+        self.optional(name, expected)?.ok_or_else(|| missing(name))
+    }
+
+    fn optional<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        expected: &str,
+    ) -> Result<Option<T>, Refusal> {
+        let read = self.0.get(name).map_or(Ok(None), Json::read);
+        read.map_err(|_| Invalid.because(format!("`{name}` must be {expected}")))
+    }
+}
+
+fn missing(name: &str) -> Refusal {
+    Invalid.because(format!("`{name}` is missing"))
+}

@@ -1,0 +1,111 @@
+//! What a runner has: robots, capabilities, and its own condition.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::lenient;
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Capability {
+    pub id: String,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub description: Option<String>,
+    /// `None` says nothing about the inputs; an empty map says that there are none.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub inputs: Option<IndexMap<String, Field>>,
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub outputs: Option<IndexMap<String, Field>>,
+    #[serde(default, deserialize_with = "lenient::flag")]
+    pub interruptible: bool,
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[serde(skip_serializing_if = "lenient::is_false")]
+    pub blocks_base: bool,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Field {
+    #[serde(rename = "type", deserialize_with = "lenient::text")]
+    pub kind: String,
+    #[serde(deserialize_with = "lenient::flag", skip_serializing_if = "lenient::is_false")]
+    pub optional: bool,
+    #[serde(deserialize_with = "lenient::maybe_text")]
+    pub description: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Robot {
+    pub robot_id: String,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub name: Option<String>,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub kind: Option<String>,
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[serde(skip_serializing_if = "lenient::is_false")]
+    pub default: bool,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub transport: Option<String>,
+    /// `None` is unknown.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub link: Option<RobotLink>,
+    pub halted: Option<Halt>,
+    /// The goals and velocities still standing: while there are any, the robot may be moving.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub motion: Vec<String>,
+    /// The runner once had this robot and no longer does.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[serde(skip_serializing_if = "lenient::is_false")]
+    pub retired: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RobotLink {
+    Up,
+    Down,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Halt {
+    #[serde(deserialize_with = "lenient::text")]
+    pub by: String,
+    #[serde(deserialize_with = "lenient::maybe_text")]
+    pub reason: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StopSent {
+    pub robot_id: String,
+    /// Handed to the robot's transport. It does not say that the robot has stopped.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    pub ok: bool,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub detail: Option<String>,
+}
+
+/// A runner that never sends this counts as [`RunnerState::Ready`].
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunnerUpdated {
+    pub state: RunnerState,
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunnerState {
+    Ready,
+    /// The runner cannot see or stop what its host does, so it admits no work.
+    NotSupervised,
+    /// The last event of a runner that shut down in order.
+    Exited,
+}

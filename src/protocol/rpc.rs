@@ -1,0 +1,171 @@
+//! JSON-RPC framing, and the three reading methods.
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use serde_with::skip_serializing_none;
+
+use super::{Cursor, Json, Millis, Refusal, RefusalCode, json::mend_surrogates, lenient};
+
+pub const PARSE_ERROR: i64 = -32700;
+pub const INVALID_REQUEST: i64 = -32600;
+pub const METHOD_NOT_FOUND: i64 = -32601;
+pub const REFUSED: i64 = -32000;
+
+/// A request, a notification or a response.
+#[skip_serializing_none]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(expecting = "a JSON-RPC object")]
+pub struct Message {
+    #[serde(skip_deserializing)]
+    jsonrpc: &'static str,
+    pub id: Option<Value>,
+    pub method: Option<String>,
+    pub params: Option<Json>,
+    pub result: Option<Json>,
+    pub error: Option<Error>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Error {
+    pub code: i64,
+    #[serde(deserialize_with = "lenient::text")]
+    pub message: String,
+    pub data: Option<Value>,
+}
+
+impl Message {
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(&mend_surrogates(text))
+    }
+
+    /// Absent params read as `{}`.
+    pub fn params<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(self.params.as_ref().map_or("{}", Json::text))
+    }
+
+    fn encode(self) -> String {
+        serde_json::to_string(&Self { jsonrpc: "2.0", ..self }).unwrap_or_default()
+    }
+}
+
+pub fn request(id: impl Into<Value>, method: &str, params: &impl Serialize) -> String {
+    let (method, params) = (Some(method.into()), Some(Json::of(params)));
+    Message { id: Some(id.into()), method, params, ..Message::default() }.encode()
+}
+
+pub fn notification(method: &str, params: &impl Serialize) -> String {
+    let (method, params) = (Some(method.into()), Some(Json::of(params)));
+    Message { method, params, ..Message::default() }.encode()
+}
+
+pub fn success(id: Value, result: &impl Serialize) -> String {
+    Message { id: Some(id), result: Some(Json::of(result)), ..Message::default() }.encode()
+}
+
+pub fn failure(id: Value, error: impl Into<Error>) -> String {
+    Message { id: Some(id), error: Some(error.into()), ..Message::default() }.encode()
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self {
+            code: REFUSED,
+            message: refusal.message,
+            data: Some(json!({ "code": refusal.code })),
+        }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let stated = error.data.and_then(|data| RefusalCode::deserialize(data.get("code")?).ok());
+        let implied = match error.code {
+            METHOD_NOT_FOUND => RefusalCode::Unsupported,
+            _ => RefusalCode::Other,
+        };
+        stated.unwrap_or(implied).because(error.message)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Control,
+    #[default]
+    #[serde(other)]
+    Watch,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Subscribe {
+    pub since: Option<Cursor>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunnerInfo {
+    pub name: String,
+    /// `attach`, `mcp`, `sim`, `follow`, or anything else.
+    pub kind: String,
+    pub version: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Subscribed {
+    pub runner: RunnerInfo,
+    pub stream: String,
+    #[serde(deserialize_with = "lenient::millis")]
+    pub now: Millis,
+    #[serde(deserialize_with = "lenient::count")]
+    pub uptime_ms: u64,
+    pub role: Role,
+    /// The commands that this runner carries out.
+    #[serde(default)]
+    pub methods: Vec<String>,
+    pub reset: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Pong {
+    #[serde(deserialize_with = "lenient::millis")]
+    pub now: Millis,
+    #[serde(deserialize_with = "lenient::count")]
+    pub uptime_ms: u64,
+    #[serde(deserialize_with = "lenient::count")]
+    pub seq: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Events {
+    pub events: Vec<Json>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Synced {
+    #[serde(deserialize_with = "lenient::count")]
+    pub seq: u64,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HistoryQuery {
+    pub cursor: Option<Value>,
+    #[serde(deserialize_with = "lenient::maybe_index")]
+    pub max_bytes: Option<usize>,
+    /// Only that mission, plan, objective or command.
+    pub id: Option<String>,
+    /// Only items whose id starts with this, the commands aimed at them, and the rounds of such
+    /// objectives. A runner may ignore it and send everything.
+    pub about: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct HistoryPage {
+    pub events: Vec<Json>,
+    pub next: Option<Value>,
+}

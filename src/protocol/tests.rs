@@ -1,0 +1,112 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::{json::*, *};
+
+fn decode(text: &str) -> Event {
+    Event::decode(Json::parse(text).unwrap())
+}
+
+#[test]
+fn what_javascript_sends_costs_no_event() {
+    let event = decode(
+        r#"{"seq":7.0,"at":1790000000000.5,"type":"attempt_failed","mission_id":"m","new":1,
+            "step_index":1.0,"attempt":2,"error":"cut \ud83d","retry_in_ms":null}"#,
+    );
+    let expected = AttemptFailed {
+        mission_id: "m".into(),
+        step_index: 1,
+        attempt: 2,
+        error: "cut \u{fffd}".into(),
+        retry_in_ms: 0,
+    };
+    assert_eq!((event.seq, event.at), (7, 1_790_000_000_000));
+    assert_eq!(event.body, Body::AttemptFailed(expected));
+}
+
+#[test]
+fn only_lone_surrogates_are_mended() {
+    let text = r#""\ud83d\ude00 \\ud83d \ude00\ud83d\ud83d\ude00""#;
+    let read: String = serde_json::from_str(&mend_surrogates(text)).unwrap();
+    assert_eq!(read, "😀 \\ud83d \u{fffd}\u{fffd}😀");
+}
+
+#[test]
+fn unknown_and_unreadable_events_keep_their_place() {
+    let unknown = decode(r#"{"seq":3,"at":1,"type":"weather"}"#);
+    assert_eq!((unknown.seq, unknown.body), (3, Body::Unknown { kind: "weather".into() }));
+    let broken = decode(r#"{"seq":4,"at":1,"type":"mission_lost"}"#);
+    assert_eq!(broken.seq, 4);
+    assert!(matches!(broken.body, Body::Unreadable { cause, .. } if cause.contains("mission_id")));
+}
+
+#[test]
+fn a_mission_survives_as_the_agent_wrote_it() {
+    let text = r#"{"robot_id":" amr ","note":1,"steps":[null,{"id":7,"retry":{"max_attempts":2.9},"inputs":{"robot_id":"arm"}}]}"#;
+    let mission: Mission = serde_json::from_str(text).unwrap();
+    assert_eq!(serde_json::to_string(&mission).unwrap(), text);
+    assert_eq!(mission.steps()[1].id, "7");
+    assert_eq!(mission.steps()[1].retry.max_attempts(), 2);
+    let robots: Vec<_> = mission.planned_robots().flatten().collect();
+    assert_eq!(robots, ["amr", "arm"]);
+}
+
+#[test]
+fn an_event_reads_back_as_it_was_written() {
+    let started = Body::StepStarted(StepStarted {
+        mission_id: "m".into(),
+        step_index: 0,
+        attempt: 1,
+        robot_id: "amr".into(),
+        inputs: Json::of(&json!({"x": 4})),
+        truncated: false,
+    });
+    let event = Event::new(9, 5, started);
+    assert_eq!(
+        event.json.text(),
+        r#"{"seq":9,"at":5,"type":"step_started","mission_id":"m","step_index":0,"attempt":1,"robot_id":"amr","inputs":{"x":4}}"#
+    );
+    assert_eq!(Event::decode(event.json.clone()), event);
+}
+
+#[test]
+fn a_command_reads_back_and_bad_params_name_the_field() {
+    let command = Command {
+        command_id: "c".into(),
+        by: "operator".into(),
+        reason: None,
+        action: Action::ResumeObjective { objective_id: "o".into(), max_rounds: Some(8) },
+        guard: Some(StartGuard { seen: Cursor::default(), expires_at_uptime_ms: 5 }),
+    };
+    let read =
+        |params: Value| Params::new(Some(&Json::of(&params))).command(Method::ResumeObjective);
+    let mut params = serde_json::to_value(&command).unwrap();
+    assert_eq!(read(params.clone()), Ok(command));
+    params["max_rounds"] = json!(2.5);
+    assert_eq!(
+        read(params).unwrap_err().message,
+        "`max_rounds` must be a whole number of 1 or more"
+    );
+}
+
+#[test]
+fn oversized_values_are_shortened_to_fit_once_escaped() {
+    let mut text = "\u{1}".repeat(100);
+    assert!(shorten_text(&mut text, 60));
+    assert_eq!(text.len(), 10);
+    let mut deep = Json::parse(&format!("{}{}", "[".repeat(70), "]".repeat(70))).unwrap();
+    assert!(deep.shorten());
+    assert_eq!(nesting(deep.text()), 1);
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(256))]
+
+    #[test]
+    fn mending_keeps_offsets_and_makes_any_escapes_readable(units in prop::collection::vec(0xD7FE_u16..0xE002, 0..8)) {
+        let text = format!("\"{}\"", units.iter().map(|unit| format!("\\u{unit:04x}")).collect::<String>());
+        let mended = mend_surrogates(&text);
+        prop_assert_eq!(mended.len(), text.len());
+        prop_assert_eq!(serde_json::from_str::<String>(&mended).unwrap(), String::from_utf16_lossy(&units));
+    }
+}

@@ -1,0 +1,59 @@
+//! The one place where text from outside is made safe for a terminal.
+
+use std::borrow::Cow;
+
+/// Characters that a terminal acts on, or that reorder or hide the text around them.
+pub fn is_active(character: char) -> bool {
+    character.is_control()
+        || matches!(
+            character,
+            '\u{061c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
+                | '\u{2066}'..='\u{2069}' | '\u{feff}'
+        )
+}
+
+/// `text` as one inert line: breaks and tabs become spaces, and other active characters `�`.
+pub fn clean(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_active) {
+        return Cow::Borrowed(text);
+    }
+    let inert = |character| match character {
+        '\n' | '\r' | '\t' => ' ',
+        _ if is_active(character) => char::REPLACEMENT_CHARACTER,
+        _ => character,
+    };
+    Cow::Owned(text.chars().map(inert).collect())
+}
+
+/// Compact JSON as one inert line with the same meaning: active characters become escapes.
+pub fn clean_json(json: &str) -> Cow<'_, str> {
+    if !json.contains(is_active) {
+        return Cow::Borrowed(json);
+    }
+    let mut inert = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            // JSON allows these three only between tokens.
+            '\n' | '\r' | '\t' => inert.push(' '),
+            _ if is_active(character) => inert.push_str(&format!("\\u{:04x}", character as u32)),
+            _ => inert.push(character),
+        }
+    }
+    Cow::Owned(inert)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_overrides_become_inert() {
+        assert_eq!(clean("a\u{1b}[2J\u{202e}b\nc\u{9b}"), "a�[2J�b c�");
+    }
+
+    #[test]
+    fn cleaned_json_keeps_its_value() {
+        let json = "[\"a\u{202e}\u{9b}\",\n1]";
+        assert_eq!(clean_json(json), r#"["a\u202e\u009b", 1]"#);
+    }
+}
