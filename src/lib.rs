@@ -1,6 +1,7 @@
 //! A terminal operator console for robot missions.
 
 mod clock;
+mod draft;
 mod link;
 mod protocol;
 mod text;

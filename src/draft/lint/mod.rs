@@ -1,0 +1,111 @@
+//! Finds what would make a mission fail, or do something other than what it says.
+
+mod fields;
+mod inputs;
+mod templates;
+
+use indexmap::IndexMap;
+
+use super::{
+    Finding, FindingKind, Outputs, Severity,
+    finding::advance,
+    node::{Node, offset},
+    parse,
+};
+use crate::protocol::{Capability, limits};
+
+/// What is known of the runner. Whatever is `None` is not checked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Context<'a> {
+    pub capabilities: Option<&'a [Capability]>,
+    pub robots: Option<&'a [String]>,
+    /// AgenticROS's own runner will resolve the templates.
+    pub agenticros: bool,
+    /// The outputs of an earlier run of these steps.
+    pub recorded: Option<&'a Outputs>,
+}
+
+/// Of each severity, so that a flood of warnings hides no error.
+const MOST_FINDINGS: usize = limits::MISSION_STEPS;
+
+/// Every finding, in the order of the text. Without an error among them, [`parse`] succeeds.
+///
+/// [`parse`]: fn@super::parse
+pub fn lint(text: &str, context: &Context) -> Vec<Finding> {
+    let text = parse::prepare(text);
+    let document = match parse::read(&text) {
+        Ok(document) => document,
+        Err(finding) => return vec![finding],
+    };
+    let mut linter = Linter {
+        context,
+        ids: document.mission.steps().iter().map(|step| step.id.as_str()).collect(),
+        earlier: IndexMap::new(),
+        step_index: None,
+        errors: Vec::new(),
+        warnings: Vec::new(),
+    };
+    linter.mission(&document);
+    for (index, &step) in document.steps.iter().enumerate() {
+        linter.step_index = Some(index);
+        linter.step(step);
+    }
+    linter.placed_in(&text)
+}
+
+struct Linter<'a> {
+    context: &'a Context<'a>,
+    /// The id of every step.
+    ids: Vec<&'a str>,
+    /// The steps before the one in hand, by id.
+    earlier: IndexMap<String, Earlier<'a>>,
+    step_index: Option<usize>,
+    /// Each finding with the slice of the text that it points at.
+    errors: Vec<(&'a str, Finding)>,
+    warnings: Vec<(&'a str, Finding)>,
+}
+
+struct Earlier<'a> {
+    index: usize,
+    capability: Option<&'a Capability>,
+}
+
+impl<'a> Linter<'a> {
+    fn error(&mut self, at: Node<'a>, kind: FindingKind, message: String) {
+        self.report(at.source(), Severity::Error, kind, message);
+    }
+
+    fn warning(&mut self, at: Node<'a>, kind: FindingKind, message: String) {
+        self.report(at.source(), Severity::Warning, kind, message);
+    }
+
+    fn report(&mut self, at: &'a str, severity: Severity, kind: FindingKind, message: String) {
+        let found = match severity {
+            Severity::Error => &mut self.errors,
+            Severity::Warning => &mut self.warnings,
+        };
+        if found.len() < MOST_FINDINGS {
+            let step_index = self.step_index;
+            found.push((at, Finding { severity, kind, step_index, line: 0, column: 0, message }));
+        }
+    }
+
+    fn has_errors_enough(&self) -> bool {
+        self.errors.len() >= MOST_FINDINGS
+    }
+
+    fn placed_in(self, text: &str) -> Vec<Finding> {
+        let found = self.errors.into_iter().chain(self.warnings);
+        let mut found: Vec<_> = found.map(|(at, finding)| (offset(text, at), finding)).collect();
+        found.sort_by_key(|&(offset, _)| offset);
+        let (mut read_to, mut place) = (0, (1, 1));
+        let placed = found.into_iter().map(|(offset, finding)| {
+            place = advance(place, &text[std::mem::replace(&mut read_to, offset)..offset]);
+            Finding { line: place.0, column: place.1, ..finding }
+        });
+        placed.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests;

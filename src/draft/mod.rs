@@ -1,0 +1,22 @@
+//! A mission as text: parse, lint, diff, and rerun from a step. No I/O.
+
+mod diff;
+mod finding;
+mod lint;
+mod node;
+mod parse;
+mod pretty;
+mod rerun;
+mod suggest;
+pub mod template;
+
+pub use diff::{DiffLine, diff};
+pub use finding::{Finding, FindingKind, Severity};
+pub use lint::{Context, lint};
+pub use parse::parse;
+pub use pretty::pretty;
+pub use rerun::{Recording, RerunError, find_step, from_step};
+pub use suggest::hint;
+
+/// Each step's outputs object, by step id.
+pub type Outputs = std::collections::HashMap<String, serde_json::Value>;
