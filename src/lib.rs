@@ -2,6 +2,7 @@
 
 mod clock;
 mod draft;
+mod fleet;
 mod link;
 mod protocol;
 mod text;

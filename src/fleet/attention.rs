@@ -1,0 +1,164 @@
+//! What a human should act on.
+
+use std::sync::Arc;
+
+use super::{Fleet, Health, ObjectiveView, RobotView, Runner, RunnerName, Work, words};
+use crate::{clock::Now, protocol::Phase};
+
+/// How many of a runner's newest failures are looked at.
+const FAILURES: usize = 100;
+const SAME_FAILURE_ROUNDS: usize = 3;
+
+/// The most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Concern {
+    StopFailed,
+    NotSupervised,
+    RunnerStale,
+    RobotLinkDown,
+    TwoMissions,
+    Alert,
+    ObjectiveBlocked,
+    SameFailure,
+    BudgetLow,
+    MissionFailed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Runner(RunnerName),
+    Robot(String),
+    Mission(RunnerName, Arc<str>),
+    Objective(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attention {
+    pub concern: Concern,
+    pub subject: Subject,
+    /// Tells apart the alerts of one runner; 0 for the other concerns.
+    pub seq: u64,
+    pub text: String,
+}
+
+pub(super) fn gather(fleet: &Fleet, now: Now) -> Vec<Attention> {
+    let mut items = Vec::new();
+    for runner in fleet.runners() {
+        of_runner(runner, now, &mut items);
+        of_missions(runner, &mut items);
+    }
+    for robot in fleet.robot_ids().into_iter().filter_map(|id| fleet.robot(id, now)) {
+        of_robot(&robot, &mut items);
+    }
+    for objective in fleet.objective_ids().into_iter().filter_map(|id| fleet.objective(id, now)) {
+        of_objective(&objective, &mut items);
+    }
+    items.sort_by_key(|item| item.concern);
+    items
+}
+
+fn of_runner(runner: &Runner, now: Now, items: &mut Vec<Attention>) {
+    let name = &runner.name;
+    let mut raise = |concern, seq, text| {
+        items.push(Attention { concern, subject: Subject::Runner(name.clone()), seq, text });
+    };
+    let cause = runner.outage.as_ref().map(|outage| &outage.message);
+    match (runner.health(now), cause) {
+        (Health::Stale { silent_ms }, _) => {
+            let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+            let text = format!("no data from {name} for {}{cause}", words::age(silent_ms));
+            raise(Concern::RunnerStale, 0, text);
+        }
+        (Health::Connecting, Some(cause)) => {
+            raise(Concern::RunnerStale, 0, format!("{name}: {cause}"));
+        }
+        (Health::Exited, _) if runner.record.live_work().next().is_some() => {
+            let text = format!("{name} exited in mid-work; nothing can be stopped through it");
+            raise(Concern::RunnerStale, 0, text);
+        }
+        _ => {}
+    }
+    if runner.is_unsupervised() {
+        let detail = runner.record.condition().and_then(|condition| condition.detail.as_deref());
+        let detail = detail.unwrap_or("it cannot see or stop its host's work");
+        raise(Concern::NotSupervised, 0, format!("{name} is NOT SUPERVISED: {detail}"));
+    }
+    for (seq, text) in runner.record.alerts.iter().rev() {
+        raise(Concern::Alert, *seq, format!("{name}: {text}"));
+    }
+}
+
+/// Missions that failed alike are one item, which a rerun of the newest settles.
+fn of_missions(runner: &Runner, items: &mut Vec<Attention>) {
+    let record = &runner.record;
+    let failed = record.newest_first(&record.index.failed).take(FAILURES).filter_map(Work::mission);
+    let mut alike = indexmap::IndexMap::new();
+    for mission in failed {
+        alike.entry((mission.title(), mission.failure())).or_insert((mission, 0)).1 += 1;
+    }
+    for ((title, failure), (newest, times)) in alike {
+        if record.reruns_of(&newest.id).next().is_none() {
+            let times = if times > 1 { format!(" {times} times") } else { String::new() };
+            let (ended, failure) = (newest.status().word(), failure.unwrap_or_default());
+            items.push(Attention {
+                concern: Concern::MissionFailed,
+                subject: Subject::Mission(runner.name.clone(), newest.id.clone()),
+                seq: 0,
+                text: format!("{title} {ended}{times}: {failure}"),
+            });
+        }
+    }
+}
+
+fn of_robot(robot: &RobotView, items: &mut Vec<Attention>) {
+    let id = robot.id;
+    let mut raise = |concern, text| {
+        items.push(Attention { concern, subject: Subject::Robot(id.into()), seq: 0, text });
+    };
+    if let Some((_, stop)) = robot.last_stop().filter(|(_, stop)| !stop.ok) {
+        let detail = stop.detail.as_deref().unwrap_or("it may be moving");
+        raise(Concern::StopFailed, format!("the stop sequence for {id} failed: {detail}"));
+    }
+    if robot.runner().has_exited() {
+        return;
+    }
+    if robot.is_link_down() {
+        raise(Concern::RobotLinkDown, format!("the link to {id} is down"));
+    }
+    let missions = robot.live_missions();
+    let here = missions.iter().filter(|(_, mission)| mission.current_step().robot() == id).count();
+    if here > 1 && !id.is_empty() {
+        raise(Concern::TwoMissions, format!("{here} missions are on {id} at once"));
+    }
+}
+
+fn of_objective(view: &ObjectiveView, items: &mut Vec<Attention>) {
+    let objective = view.record();
+    if !view.is_open() {
+        return;
+    }
+    let (title, used, cap) = (&objective.objective, objective.rounds_started, objective.max_rounds);
+    let mut raise = |concern, text| {
+        let subject = Subject::Objective(objective.id.clone());
+        items.push(Attention { concern, subject, seq: 0, text });
+    };
+    match objective.phase {
+        Phase::Blocked => {
+            let text = format!("{title} is {} after round {used}/{cap}", view.phase_words());
+            raise(Concern::ObjectiveBlocked, text);
+        }
+        Phase::Active => {
+            let repeated = view.repeated_failure();
+            if let Some((failure, rounds)) = repeated.filter(|(_, n)| *n >= SAME_FAILURE_ROUNDS) {
+                raise(
+                    Concern::SameFailure,
+                    format!("same failure {rounds} rounds running: {failure}"),
+                );
+            }
+            if used * 5 >= cap * 4 {
+                raise(Concern::BudgetLow, format!("{title} has used {used} of {cap} rounds"));
+            }
+        }
+        Phase::Paused | Phase::Complete => {}
+    }
+}

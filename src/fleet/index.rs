@@ -1,0 +1,139 @@
+//! Ways to find a runner's work without visiting all of it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    ops::Range,
+    sync::Arc,
+};
+
+use super::Stamped;
+use crate::protocol::{Millis, Robot, StopSent};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum WorkId {
+    Mission(Arc<str>),
+    Call(Arc<str>),
+}
+
+/// Everything about a mission or a call that decides where it is indexed.
+#[derive(Debug, PartialEq)]
+pub(super) struct Placement {
+    pub first_seq: u64,
+    /// `None` while it is live.
+    pub period: Option<(Millis, Millis)>,
+    pub robots: Vec<Arc<str>>,
+    pub round: Option<(String, u64)>,
+    pub rerun_of: Option<String>,
+    pub failed: bool,
+}
+
+/// Work in the order in which it began.
+pub(super) type Sequence = BTreeSet<(u64, WorkId)>;
+
+/// One robot, as one runner knows it.
+#[derive(Debug, Default)]
+pub(super) struct Lane {
+    pub robot: Option<Stamped<Robot>>,
+    pub stop: Option<Stamped<StopSent>>,
+    /// Work was really sent to it, not only planned.
+    pub dispatched: bool,
+    pub all: Sequence,
+    pub live: Sequence,
+    by_end: BTreeSet<(Millis, WorkId)>,
+    longest_ms: Millis,
+}
+
+impl Lane {
+    pub fn newest_seq(&self) -> Option<u64> {
+        self.all.last().map(|(seq, _)| *seq)
+    }
+
+    /// All work that overlaps the window, and a little that follows it.
+    pub fn during(&self, window: Range<Millis>) -> impl Iterator<Item = &WorkId> {
+        let last_end = window.end.saturating_add(self.longest_ms);
+        let ended = self.by_end.range((window.start, WorkId::Mission(Arc::default()))..);
+        let ended = ended.take_while(move |(end, _)| *end <= last_end).map(|(_, id)| id);
+        ended.chain(self.live.iter().map(|(_, id)| id))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Index {
+    pub all: Sequence,
+    pub live: Sequence,
+    /// Missions that failed or were lost in the runner's present.
+    pub failed: Sequence,
+    pub lanes: BTreeMap<Arc<str>, Lane>,
+    /// By objective, numbered by round.
+    pub rounds: HashMap<String, Sequence>,
+    /// By the mission that was run again.
+    pub reruns: HashMap<String, Sequence>,
+}
+
+impl Index {
+    pub fn lane_mut(&mut self, robot: &str) -> &mut Lane {
+        let known = self.lanes.get_key_value(robot).map(|(id, _)| id.clone());
+        self.lanes.entry(known.unwrap_or_else(|| robot.into())).or_default()
+    }
+
+    pub fn relocate(&mut self, id: &WorkId, old: Option<Placement>, new: Option<Placement>) {
+        if old == new {
+            return;
+        }
+        for (placement, member) in [(&old, false), (&new, true)] {
+            if let Some(placement) = placement {
+                self.set(id, placement, member);
+            }
+        }
+        for robot in old.iter().flat_map(|old| &old.robots) {
+            let is_empty = |lane: &Lane| lane.all.is_empty() && lane.robot.is_none();
+            if self.lanes.get(robot).is_some_and(is_empty) {
+                self.lanes.remove(robot);
+            }
+        }
+    }
+
+    fn set(&mut self, id: &WorkId, placement: &Placement, member: bool) {
+        let key = || (placement.first_seq, id.clone());
+        set(&mut self.all, key(), member);
+        if placement.period.is_none() {
+            set(&mut self.live, key(), member);
+        }
+        if placement.failed {
+            set(&mut self.failed, key(), member);
+        }
+        for robot in &placement.robots {
+            let lane = self.lane_mut(robot);
+            set(&mut lane.all, key(), member);
+            match placement.period {
+                None => set(&mut lane.live, key(), member),
+                Some((from, to)) => {
+                    lane.longest_ms = lane.longest_ms.max(to - from);
+                    set(&mut lane.by_end, (to, id.clone()), member);
+                }
+            }
+        }
+        if let Some((objective, round)) = &placement.round {
+            set_in(&mut self.rounds, objective, (*round, id.clone()), member);
+        }
+        if let Some(original) = &placement.rerun_of {
+            set_in(&mut self.reruns, original, key(), member);
+        }
+    }
+}
+
+fn set<T: Ord>(members: &mut BTreeSet<T>, key: T, member: bool) {
+    if member {
+        members.insert(key);
+    } else {
+        members.remove(&key);
+    }
+}
+
+fn set_in(groups: &mut HashMap<String, Sequence>, group: &str, key: (u64, WorkId), member: bool) {
+    let members = groups.entry(group.into()).or_default();
+    set(members, key, member);
+    if members.is_empty() {
+        groups.remove(group);
+    }
+}

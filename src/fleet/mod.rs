@@ -1,0 +1,134 @@
+//! What is known of every runner, folded from its events. No I/O.
+//!
+//! Folding is idempotent, and the order of arrival does not matter: of two events that set the
+//! same thing, the higher `seq` wins. Text is kept as it came: clean it before it is shown.
+
+mod attention;
+mod call;
+mod index;
+mod log;
+mod mission;
+mod objective;
+mod record;
+mod robot;
+mod runner;
+mod span;
+mod stamped;
+mod status;
+mod step;
+pub mod words;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+};
+
+pub use attention::{Attention, Concern, Subject};
+pub use call::{Call, CallOutcome};
+pub use log::{LogEntry, LogLine};
+pub use mission::MissionRun;
+pub use objective::{ObjectiveView, Round};
+pub use record::{Record, Work};
+pub use robot::RobotView;
+pub use runner::{Health, Runner};
+pub use span::{Span, SpanKind};
+pub use stamped::Stamped;
+pub use status::Status;
+pub use step::{Attempt, StepState, StepView};
+
+use crate::{
+    clock::Now,
+    link::Update,
+    protocol::{Level, Millis},
+};
+
+type RunnerName = Arc<str>;
+
+/// Roughly how much memory all runners' missions and calls may take. The oldest go first.
+const WORK_BYTES: usize = 96 << 20;
+const LINK_CHANGES: usize = 1_000;
+
+#[derive(Debug, Default)]
+pub struct Fleet {
+    runners: BTreeMap<RunnerName, Runner>,
+    link_changes: VecDeque<LinkChange>,
+    revision: u64,
+}
+
+/// Something that happened to a connection, which no runner's journal has.
+#[derive(Debug)]
+pub struct LinkChange {
+    /// Counts up, so it names this change.
+    pub number: u64,
+    pub wall_ms: Millis,
+    pub runner: RunnerName,
+    pub level: Level,
+    pub text: String,
+}
+
+impl Fleet {
+    /// [`Update::Command`] is left to whoever sent the command.
+    pub fn apply(&mut self, name: &RunnerName, update: Update, now: Now) {
+        if !matches!(update, Update::Pulse(_)) {
+            self.revision += 1;
+        }
+        let share = WORK_BYTES / self.runners.len().max(1);
+        let runner = self.runners.entry(name.clone()).or_insert_with(|| Runner::new(name.clone()));
+        let change = runner.apply(update, now);
+        runner.record.trim(share);
+        if let Some((level, text)) = change {
+            if self.link_changes.len() == LINK_CHANGES {
+                self.link_changes.pop_front();
+            }
+            let (number, wall_ms, runner) = (self.revision, now.wall_ms, name.clone());
+            self.link_changes.push_back(LinkChange { number, wall_ms, runner, level, text });
+        }
+    }
+
+    /// Changes with every update but a pulse, so what is derived from the fleet can be cached.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// By name.
+    pub fn runners(&self) -> impl ExactSizeIterator<Item = &Runner> + Clone {
+        self.runners.values()
+    }
+
+    pub fn runner(&self, name: &str) -> Option<&Runner> {
+        self.runners.get(name)
+    }
+
+    /// Oldest first.
+    pub fn link_changes(&self) -> impl DoubleEndedIterator<Item = &LinkChange> {
+        self.link_changes.iter()
+    }
+
+    /// Each id once, however many runners have it. The empty id is work that names no robot.
+    pub fn robot_ids(&self) -> BTreeSet<&str> {
+        self.runners().flat_map(|runner| runner.record.robot_ids()).collect()
+    }
+
+    pub fn robot(&self, id: &str, now: Now) -> Option<RobotView<'_>> {
+        RobotView::gather(self, id, now)
+    }
+
+    /// Each id once, however many runners share it.
+    pub fn objective_ids(&self) -> BTreeSet<&str> {
+        self.runners().flat_map(|runner| runner.record.objective_ids()).collect()
+    }
+
+    pub fn objective(&self, id: &str, now: Now) -> Option<ObjectiveView<'_>> {
+        ObjectiveView::gather(self, id, now)
+    }
+
+    /// What a human should act on, the most urgent first. It visits every robot and objective.
+    pub fn attention(&self, now: Now) -> Vec<Attention> {
+        attention::gather(self, now)
+    }
+}
+
+#[cfg(test)]
+pub mod script;
+#[cfg(test)]
+mod tests;

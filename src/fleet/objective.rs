@@ -1,0 +1,157 @@
+//! One objective, across every runner that shares it.
+
+use std::cmp::Reverse;
+
+use super::{CallOutcome, Fleet, Runner, Stamped, Work};
+use crate::{
+    clock::Now,
+    protocol::{BlockCode, Objective, ObjectiveUpdated, Phase},
+};
+
+/// How many of the newest rounds give the present rate.
+const RATE_ROUNDS: usize = 6;
+/// A run of the same failure is counted this far back at most.
+const STREAK_ROUNDS: usize = 99;
+
+pub struct ObjectiveView<'a> {
+    /// Never empty; the most believable first.
+    sources: Vec<(&'a Runner, &'a Stamped<ObjectiveUpdated>)>,
+    now: Now,
+}
+
+#[derive(Clone, Copy)]
+pub struct Round<'a> {
+    pub number: u64,
+    pub runner: &'a Runner,
+    /// Its mission if it ran one, else the agent's call.
+    pub work: Work<'a>,
+}
+
+impl Round<'_> {
+    pub fn is_live(&self) -> bool {
+        match self.work {
+            Work::Mission(mission) => mission.is_live(),
+            Work::Call(call) => call.outcome() == CallOutcome::Running,
+        }
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        match self.work {
+            Work::Mission(mission) => mission.failure(),
+            Work::Call(call) => (call.outcome() == CallOutcome::Failed)
+                .then(|| format!("{}: {}", call.tool, call.reply().unwrap_or("failed"))),
+        }
+    }
+}
+
+impl<'a> ObjectiveView<'a> {
+    pub(super) fn gather(fleet: &'a Fleet, id: &str, now: Now) -> Option<Self> {
+        let held = fleet.runners().filter_map(|r| Some((r, r.record.objective(id)?)));
+        let mut sources: Vec<_> = held.collect();
+        sources.sort_by_key(|(runner, held)| {
+            Reverse((runner.authority(now), held.objective.revision, held.objective.rounds_started))
+        });
+        (!sources.is_empty()).then_some(Self { sources, now })
+    }
+
+    /// The runner whose record is believed.
+    pub fn runner(&self) -> &'a Runner {
+        self.sources[0].0
+    }
+
+    /// Every runner that has it, exited ones included.
+    pub fn runners(&self) -> impl Iterator<Item = &'a Runner> {
+        self.sources.iter().map(|(runner, _)| *runner)
+    }
+
+    pub fn updated(&self) -> &'a ObjectiveUpdated {
+        self.sources[0].1
+    }
+
+    pub fn record(&self) -> &'a Objective {
+        &self.updated().objective
+    }
+
+    /// It can still run rounds, now or once it is resumed.
+    pub fn is_open(&self) -> bool {
+        self.record().phase != Phase::Complete && self.updated().replaced_by.is_none()
+    }
+
+    pub fn rounds_left(&self) -> u64 {
+        self.record().max_rounds.saturating_sub(self.record().rounds_started)
+    }
+
+    pub fn has_round_in_flight(&self) -> bool {
+        let mut present = self.sources.iter().filter(|(runner, _)| !runner.has_exited());
+        present.any(|(_, held)| held.rounds_in_flight.is_some_and(|rounds| rounds > 0))
+    }
+
+    /// Its phase as a phrase, such as `blocked: round_cap`.
+    pub fn phase_words(&self) -> &'static str {
+        let code = self.record().blocked_reason.as_ref().map(|block| block.code);
+        match (self.record().phase, code) {
+            _ if self.updated().replaced_by.is_some() => "replaced",
+            (Phase::Active, _) => "active",
+            (Phase::Paused, _) if self.has_round_in_flight() => "paused, a round in flight",
+            (Phase::Paused, _) => "paused",
+            (Phase::Complete, _) => "complete",
+            (Phase::Blocked, Some(BlockCode::RoundCap)) => "blocked: round_cap",
+            (Phase::Blocked, Some(BlockCode::RunnerFailed)) => "blocked: runner_failed",
+            (Phase::Blocked, Some(BlockCode::External)) => "blocked: external",
+            (Phase::Blocked, None) => "blocked",
+        }
+    }
+
+    /// The newest `limit` rounds that are known, newest first.
+    pub fn rounds(&self, limit: usize) -> Vec<Round<'a>> {
+        let id = &self.record().id;
+        let mut rounds = Vec::new();
+        for runner in self.runners() {
+            let indexed = runner.record.index.rounds.get(id).into_iter().flatten().rev();
+            // A round can be indexed twice: as the agent's call, and as the mission that it ran.
+            rounds.extend(indexed.take(limit.saturating_mul(2)).filter_map(|(number, work)| {
+                Some(Round { number: *number, runner, work: runner.record.work(work)? })
+            }));
+        }
+        rounds.sort_by_key(|round| (Reverse(round.number), round.work.mission().is_none()));
+        rounds.dedup_by_key(|round| round.number);
+        rounds.truncate(limit);
+        rounds
+    }
+
+    /// The failure of the last settled round, and how many rounds running have had it.
+    pub fn repeated_failure(&self) -> Option<(String, usize)> {
+        let rounds = self.rounds(STREAK_ROUNDS);
+        let mut failures = rounds.iter().skip_while(|round| round.is_live()).map(Round::failure);
+        let failure = failures.next()??;
+        let repeats = failures.take_while(|earlier| earlier.as_ref() == Some(&failure)).count();
+        Some((failure, repeats + 1))
+    }
+
+    /// The time from one round's start to the next, lately.
+    pub fn round_ms(&self) -> Option<u64> {
+        let rounds = self.rounds(RATE_ROUNDS);
+        let began = |round: &Round| round.runner.wall_time(round.work.started_at(), self.now);
+        let mut gaps: Vec<u64> = std::iter::zip(&rounds, rounds.iter().skip(1))
+            .map(|(new, old)| began(new).abs_diff(began(old)) / (new.number - old.number))
+            .collect();
+        // The median, so that one long pause does not count as the rate.
+        gaps.sort_unstable();
+        gaps.get(gaps.len().checked_sub(1)? / 2).copied()
+    }
+
+    /// How long the rounds that are left will last at the present rate.
+    pub fn time_to_cap_ms(&self) -> Option<u64> {
+        let spending = self.record().phase == Phase::Active && self.rounds_left() > 0;
+        self.round_ms().filter(|_| spending).map(|ms| ms.saturating_mul(self.rounds_left()))
+    }
+
+    /// The agent has been refused since this budget last changed.
+    pub fn is_refusing_agent(&self) -> bool {
+        self.updated().agent_budget
+            && self.record().phase != Phase::Active
+            && self.sources.iter().any(|(runner, held)| {
+                runner.record.last_refusal().is_some_and(|refusal| refusal.seq > held.seq)
+            })
+    }
+}

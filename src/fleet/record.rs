@@ -1,0 +1,309 @@
+//! The fold itself: one runner's events, in any order, as state.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use super::{
+    Call, LogEntry, MissionRun, Stamped,
+    index::{Index, Lane, Sequence, WorkId},
+};
+use crate::protocol::{
+    AgentEvent, Body, Capability, Event, Level, ObjectiveUpdated, Robot, RunnerUpdated,
+    json::shorten_text, limits,
+};
+
+const LOG_ENTRIES: usize = 2_000;
+const ALERTS: usize = 20;
+const OBJECTIVES: usize = 2_000;
+const ROBOTS: usize = 10_000;
+/// What an event costs in memory beyond its text.
+const EVENT_OVERHEAD_BYTES: usize = 128;
+
+#[derive(Debug, Default)]
+pub struct Record {
+    condition: Option<Stamped<RunnerUpdated>>,
+    capabilities: Option<Stamped<Vec<Capability>>>,
+    missions: HashMap<Arc<str>, MissionRun>,
+    calls: HashMap<Arc<str>, Call>,
+    objectives: BTreeMap<String, Option<Stamped<ObjectiveUpdated>>>,
+    log: BTreeMap<u64, Stamped<LogEntry>>,
+    /// Alerts raised in the runner's present, by `seq`.
+    pub(super) alerts: BTreeMap<u64, String>,
+    refusal: Option<Stamped<String>>,
+    pub(super) index: Index,
+    lists_robots: bool,
+    work_bytes: usize,
+    /// Old work has been let go to stay within memory.
+    pub trimmed: bool,
+    /// How many events were of a type that this version has no view of.
+    pub unknown: u64,
+    pub unreadable: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Work<'a> {
+    Mission(&'a MissionRun),
+    Call(&'a Call),
+}
+
+impl<'a> Work<'a> {
+    pub fn mission(self) -> Option<&'a MissionRun> {
+        match self {
+            Self::Mission(mission) => Some(mission),
+            Self::Call(_) => None,
+        }
+    }
+
+    pub fn started_at(self) -> crate::protocol::Millis {
+        match self {
+            Self::Mission(mission) => mission.started_at,
+            Self::Call(call) => call.started_at(),
+        }
+    }
+}
+
+impl Record {
+    /// `present` is false for an event from history, whose work cannot still be running: the
+    /// runner's present has all that is.
+    pub fn apply(&mut self, event: Event, present: bool) {
+        let stamp = Stamped { seq: event.seq, at: event.at, value: () };
+        let bytes = event.json.text().len() + EVENT_OVERHEAD_BYTES;
+        match event.body {
+            Body::RunnerUpdated(condition) => {
+                self.write_log(stamp.on(LogEntry::Runner(condition.clone())));
+                stamp.on(condition).claim(&mut self.condition);
+            }
+            Body::CapabilitiesListed(listed) => {
+                stamp.on(listed.capabilities).claim(&mut self.capabilities);
+            }
+            Body::RobotUpdated(robot) => {
+                self.lists_robots = true;
+                if let Some(lane) = self.admit_lane(&robot.robot_id) {
+                    stamp.on(robot).claim(&mut lane.robot);
+                }
+            }
+            Body::StopSent(stop) => {
+                self.write_log(stamp.on(LogEntry::Stop(stop.clone())));
+                if let Some(lane) = self.admit_lane(&stop.robot_id) {
+                    stamp.on(stop).claim(&mut lane.stop);
+                }
+            }
+            Body::ObjectiveUpdated(updated) => self.apply_objective(stamp.on(updated)),
+            Body::Agent(agent) => self.apply_agent(stamp.on(agent), bytes, present),
+            Body::CommandLogged(command) => {
+                self.write_log(stamp.on(LogEntry::Command(command)));
+            }
+            Body::Notice(mut notice) => {
+                shorten_text(&mut notice.message, limits::REASON_BYTES);
+                let entry = LogEntry::Notice(notice.clone());
+                if present && notice.level == Level::Alert {
+                    self.alerts.insert(stamp.seq, entry.line().text);
+                    if self.alerts.len() > ALERTS {
+                        self.alerts.pop_first();
+                    }
+                }
+                self.write_log(stamp.on(entry));
+                self.apply_to_mission(stamp, Body::Notice(notice), bytes, present);
+            }
+            Body::Unreadable { kind, cause } => {
+                let is_new = self.write_log(stamp.on(LogEntry::Unreadable { kind, cause }));
+                self.unreadable += u64::from(is_new);
+            }
+            body if body.mission_id().is_some() => {
+                self.apply_to_mission(stamp, body, bytes, present);
+            }
+            body => {
+                let is_new =
+                    self.write_log(stamp.on(LogEntry::Unknown { kind: body.kind().into() }));
+                self.unknown += u64::from(is_new);
+            }
+        }
+    }
+
+    fn admit_lane(&mut self, robot: &str) -> Option<&mut Lane> {
+        let fits = self.index.lanes.len() < ROBOTS || self.index.lanes.contains_key(robot);
+        fits.then(|| self.index.lane_mut(robot))
+    }
+
+    fn apply_objective(&mut self, updated: Stamped<ObjectiveUpdated>) {
+        let slot = self.objectives.entry(updated.objective.id.clone()).or_default();
+        updated.claim(slot);
+        if self.objectives.len() > OBJECTIVES {
+            let oldest = self.objectives.values().flatten().min_by_key(|held| held.seq);
+            if let Some(id) = oldest.map(|held| held.objective.id.clone()) {
+                self.objectives.remove(&id);
+            }
+        }
+    }
+
+    fn apply_to_mission(&mut self, stamp: Stamped<()>, body: Body, bytes: usize, present: bool) {
+        let Some(id) = body.mission_id() else { return };
+        let id = self.missions.get(id).map_or_else(|| id.into(), |known| known.id.clone());
+        let dispatched_to = match &body {
+            Body::StepStarted(step) => Some(step.robot_id.clone()),
+            _ => None,
+        };
+        let mission = self.missions.entry(id.clone());
+        let mission = mission.or_insert_with(|| MissionRun::new(id.clone()));
+        let before = mission.placement();
+        if mission.apply(stamp, body, present) {
+            mission.bytes += bytes;
+            self.work_bytes += bytes;
+        }
+        self.index.relocate(&WorkId::Mission(id), before, mission.placement());
+        if let Some(robot) = dispatched_to {
+            self.index.lane_mut(&robot).dispatched = true;
+        }
+    }
+
+    fn apply_agent(&mut self, event: Stamped<AgentEvent>, bytes: usize, present: bool) {
+        let Some(id) = Call::id_of(&event, event.seq) else { return };
+        if event.refused && event.event.kind == "tool_result" {
+            let stamp = Stamped { seq: event.seq, at: event.at, value: () };
+            let mut told = event.event.content.clone().unwrap_or_default();
+            shorten_text(&mut told, limits::REASON_BYTES);
+            self.write_log(stamp.on(LogEntry::AgentRefused(told.clone())));
+            stamp.on(told).claim(&mut self.refusal);
+        }
+        let call = self.calls.entry(id.clone()).or_insert_with(|| Call::new(id.clone()));
+        let before = call.placement();
+        if call.apply(event, present) {
+            call.bytes += bytes;
+            self.work_bytes += bytes;
+        }
+        self.index.relocate(&WorkId::Call(id), before, call.placement());
+    }
+
+    /// True if the entry is new.
+    fn write_log(&mut self, entry: Stamped<LogEntry>) -> bool {
+        let is_new = self.log.insert(entry.seq, entry).is_none();
+        if self.log.len() > LOG_ENTRIES {
+            self.log.pop_first();
+        }
+        is_new
+    }
+
+    /// Lets the oldest work go once it takes more than `limit` bytes. Live work and each robot's
+    /// last go only if they alone are over the limit.
+    pub(super) fn trim(&mut self, limit: usize) {
+        if self.work_bytes <= limit {
+            return;
+        }
+        self.trimmed = true;
+        let mut freed = 0;
+        self.missions.retain(|_, mission| {
+            let only_noticed = mission.first_seq == u64::MAX;
+            freed += if only_noticed { mission.bytes } else { 0 };
+            !only_noticed
+        });
+        self.work_bytes -= freed;
+        let mut needed = self.index.live.clone();
+        needed.extend(self.index.lanes.values().filter_map(|lane| lane.all.last().cloned()));
+        let old: Vec<_> = self.index.all.difference(&needed).cloned().collect();
+        // Going well below the limit makes this pass rare.
+        self.evict(old, limit - limit / 8);
+        self.evict(needed, limit);
+    }
+
+    fn evict(&mut self, oldest_first: impl IntoIterator<Item = (u64, WorkId)>, down_to: usize) {
+        for (_, id) in oldest_first {
+            if self.work_bytes <= down_to {
+                return;
+            }
+            let gone = match &id {
+                WorkId::Mission(id) => self.missions.remove(id).map(|m| (m.bytes, m.placement())),
+                WorkId::Call(id) => self.calls.remove(id).map(|c| (c.bytes, c.placement())),
+            };
+            if let Some((bytes, placement)) = gone {
+                self.work_bytes -= bytes;
+                self.index.relocate(&id, placement, None);
+            }
+        }
+    }
+
+    pub fn condition(&self) -> Option<&RunnerUpdated> {
+        self.condition.as_deref()
+    }
+
+    /// `None` if the runner has listed none.
+    pub fn capabilities(&self) -> Option<&[Capability]> {
+        self.capabilities.as_ref().map(|listed| &listed.value[..])
+    }
+
+    /// The robots that the runner says it has.
+    pub fn robots(&self) -> impl Iterator<Item = &Robot> {
+        let listed = self.index.lanes.values().filter_map(|lane| lane.robot.as_deref());
+        listed.filter(|robot| !robot.retired)
+    }
+
+    pub(super) fn robot_ids(&self) -> impl Iterator<Item = &str> {
+        self.index.lanes.iter().filter(|(_, lane)| self.shows(lane)).map(|(id, _)| &**id)
+    }
+
+    pub(super) fn lane(&self, robot: &str) -> Option<&Lane> {
+        self.index.lanes.get(robot).filter(|lane| self.shows(lane))
+    }
+
+    /// A robot that was only planned for, perhaps by a slip of the pen, gets no lane.
+    fn shows(&self, lane: &Lane) -> bool {
+        match &lane.robot {
+            Some(robot) => !robot.retired || robot.halted.is_some(),
+            None => lane.dispatched || !self.lists_robots,
+        }
+    }
+
+    pub(super) fn objective_ids(&self) -> impl Iterator<Item = &str> {
+        self.objectives.keys().map(String::as_str)
+    }
+
+    pub(super) fn objective(&self, id: &str) -> Option<&Stamped<ObjectiveUpdated>> {
+        self.objectives.get(id)?.as_ref()
+    }
+
+    pub fn mission(&self, id: &str) -> Option<&MissionRun> {
+        self.missions.get(id).filter(|mission| mission.first_seq != u64::MAX)
+    }
+
+    /// Newest first.
+    pub fn missions(&self) -> impl Iterator<Item = &MissionRun> {
+        self.newest_first(&self.index.all).filter_map(Work::mission)
+    }
+
+    /// The missions that were started as reruns of this one, newest first.
+    pub fn reruns_of(&self, id: &str) -> impl Iterator<Item = &MissionRun> {
+        let reruns = self.index.reruns.get(id).into_iter();
+        reruns.flat_map(|reruns| self.newest_first(reruns)).filter_map(Work::mission)
+    }
+
+    /// Unfinished missions and calls, newest first.
+    pub fn live_work(&self) -> impl Iterator<Item = Work<'_>> {
+        self.newest_first(&self.index.live)
+    }
+
+    pub(super) fn work(&self, id: &WorkId) -> Option<Work<'_>> {
+        match id {
+            WorkId::Mission(id) => self.missions.get(id).map(Work::Mission),
+            WorkId::Call(id) => self.calls.get(id).map(Work::Call),
+        }
+    }
+
+    pub(super) fn newest_first<'a>(&'a self, ids: &'a Sequence) -> impl Iterator<Item = Work<'a>> {
+        ids.iter().rev().filter_map(|(_, id)| self.work(id))
+    }
+
+    /// Oldest first.
+    pub fn log(&self) -> impl DoubleEndedIterator<Item = &Stamped<LogEntry>> {
+        self.log.values()
+    }
+
+    pub fn log_entry(&self, seq: u64) -> Option<&Stamped<LogEntry>> {
+        self.log.get(&seq)
+    }
+
+    /// What the agent was told when a call of its was last refused.
+    pub fn last_refusal(&self) -> Option<&Stamped<String>> {
+        self.refusal.as_ref()
+    }
+}

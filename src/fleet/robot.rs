@@ -1,0 +1,120 @@
+//! One robot, across every runner that has its id.
+
+use std::ops::Range;
+
+use super::{Fleet, MissionRun, Runner, Stamped, Work, index::Lane};
+use crate::{
+    clock::Now,
+    protocol::{Halt, Millis, Robot, RobotLink, StopSent},
+};
+
+pub struct RobotView<'a> {
+    pub id: &'a str,
+    /// Never empty; the most believable first.
+    sources: Vec<(&'a Runner, &'a Lane)>,
+    now: Now,
+}
+
+impl<'a> RobotView<'a> {
+    pub(super) fn gather(fleet: &'a Fleet, id: &str, now: Now) -> Option<Self> {
+        let lanes = fleet.runners().filter_map(|runner| Some((runner, runner.record.lane(id)?)));
+        let mut sources: Vec<_> = lanes.collect();
+        sources.sort_by_key(|(runner, _)| std::cmp::Reverse(runner.authority(now)));
+        let (id, _) = sources.first()?.0.record.index.lanes.get_key_value(id)?;
+        Some(Self { id, sources, now })
+    }
+
+    /// The most believable of its runners.
+    pub fn runner(&self) -> &'a Runner {
+        self.sources[0].0
+    }
+
+    /// Every runner that has it, exited ones included.
+    pub fn runners(&self) -> impl Iterator<Item = &'a Runner> {
+        self.sources.iter().map(|(runner, _)| *runner)
+    }
+
+    /// An exited runner has a say only if all have exited.
+    fn current(&self) -> impl Iterator<Item = (&'a Runner, &'a Lane)> {
+        let all_exited = self.runner().has_exited();
+        self.sources.iter().copied().filter(move |(runner, _)| all_exited || !runner.has_exited())
+    }
+
+    /// The records of the runners that are as believable as the best.
+    fn believed(&self) -> impl Iterator<Item = &'a Robot> {
+        let best = self.runner().authority(self.now);
+        let equals = self.sources.iter().filter(move |(r, _)| r.authority(self.now) == best);
+        equals.filter_map(|(_, lane)| lane.robot.as_deref())
+    }
+
+    pub fn record(&self) -> Option<&'a Robot> {
+        self.believed().next()
+    }
+
+    pub fn halt(&self) -> Option<&'a Halt> {
+        self.believed().find_map(|robot| robot.halted.as_ref())
+    }
+
+    /// Runners that are heard and do not hold the halt that another does: work can still reach it.
+    pub fn is_partly_halted(&self) -> bool {
+        self.halt().is_some() && self.believed().any(|robot| robot.halted.is_none())
+    }
+
+    pub fn is_link_down(&self) -> bool {
+        self.believed().any(|robot| robot.link == Some(RobotLink::Down))
+    }
+
+    /// The goals and velocities still standing. While there are any, it may be moving.
+    pub fn motion(&self) -> Vec<&'a str> {
+        let records = self.current().filter_map(|(_, lane)| lane.robot.as_deref());
+        records.flat_map(|robot| &robot.motion).map(String::as_str).collect()
+    }
+
+    /// A failed stop sequence if any runner's last one failed, else the newest.
+    pub fn last_stop(&self) -> Option<(&'a Runner, &'a Stamped<StopSent>)> {
+        let stops = self.current().filter_map(|(runner, lane)| Some((runner, lane.stop.as_ref()?)));
+        stops.max_by_key(|(runner, stop)| (!stop.ok, runner.wall_time(stop.at, self.now)))
+    }
+
+    /// Unfinished missions that use it or plan to, and direct calls, newest first on each runner.
+    pub fn live_work(&self) -> impl Iterator<Item = (&'a Runner, Work<'a>)> {
+        self.current().flat_map(|(runner, lane)| {
+            runner.record.newest_first(&lane.live).map(move |work| (runner, work))
+        })
+    }
+
+    /// Unfinished missions, those whose present step is on this robot first.
+    pub fn live_missions(&self) -> Vec<(&'a Runner, &'a MissionRun)> {
+        let missions =
+            self.live_work().filter_map(|(runner, work)| Some((runner, work.mission()?)));
+        let mut missions: Vec<_> = missions.collect();
+        missions.sort_by_key(|(_, mission)| mission.current_step().robot() != self.id);
+        missions
+    }
+
+    /// The mission or call that began last.
+    pub fn last_work(&self) -> Option<(&'a Runner, Work<'a>)> {
+        self.newest(|_| true)
+    }
+
+    pub fn last_mission(&self) -> Option<(&'a Runner, &'a MissionRun)> {
+        let (runner, work) = self.newest(|work| work.mission().is_some())?;
+        Some((runner, work.mission()?))
+    }
+
+    fn newest(&self, wanted: impl Fn(&Work) -> bool) -> Option<(&'a Runner, Work<'a>)> {
+        let newest = self.sources.iter().filter_map(|&(runner, lane)| {
+            Some((runner, runner.record.newest_first(&lane.all).find(&wanted)?))
+        });
+        newest.max_by_key(|(runner, work)| runner.wall_time(work.started_at(), self.now))
+    }
+
+    /// The work that may overlap a window of this machine's monotonic time; ended work first.
+    pub fn during(&self, window: Range<Millis>) -> impl Iterator<Item = (&'a Runner, Work<'a>)> {
+        self.sources.iter().flat_map(move |&(runner, lane)| {
+            let offset = runner.pulse.clock_offset_ms;
+            let ids = lane.during(window.start + offset..window.end + offset);
+            ids.filter_map(move |id| Some((runner, runner.record.work(id)?)))
+        })
+    }
+}

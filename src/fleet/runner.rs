@@ -1,0 +1,211 @@
+//! A runner: its record, and how far that can be trusted.
+
+use super::{Record, RunnerName};
+use crate::{
+    clock::Now,
+    link::{Outage, OutageKind, Pulse, Update},
+    protocol::{
+        Body, Cursor, Event, Level, Method, Millis, RunnerState, limits,
+        rpc::{Role, Subscribed},
+    },
+};
+
+/// A console that trails the stream by less than this is not worth a warning.
+const BEHIND_MS: u64 = 1_000;
+
+#[derive(Debug)]
+pub struct Runner {
+    pub name: RunnerName,
+    pub address: String,
+    pub record: Record,
+    /// What it said of itself when it last accepted a subscription.
+    pub session: Option<Subscribed>,
+    /// The newest event folded from its present: a start's `seen`. `None` until the first sync.
+    pub cursor: Option<Cursor>,
+    /// Why the link is down, while it is.
+    pub outage: Option<Outage>,
+    pub pulse: Pulse,
+    /// Messages that were not of the protocol, and events without a `seq`.
+    pub garbled: u64,
+    more_past: bool,
+    /// Connected, but the record is still that of the connection before.
+    syncing: bool,
+    /// When the record was last known to be current.
+    current_mono_ms: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// Nothing is known of it yet. [`Runner::outage`] may say why.
+    Connecting,
+    Live,
+    /// Heard, but its events arrive this late.
+    Behind {
+        by_ms: u64,
+    },
+    /// Silent or disconnected. Its record is as it was that long ago.
+    Stale {
+        silent_ms: u64,
+    },
+    /// Nothing can be stopped through it.
+    Exited,
+}
+
+impl Runner {
+    pub(super) fn new(name: RunnerName) -> Self {
+        Self {
+            name,
+            address: String::new(),
+            record: Record::default(),
+            session: None,
+            cursor: None,
+            outage: None,
+            pulse: Pulse::default(),
+            garbled: 0,
+            more_past: false,
+            syncing: false,
+            current_mono_ms: 0,
+        }
+    }
+
+    /// Returns what the log should say of the link, if anything.
+    pub(super) fn apply(&mut self, update: Update, now: Now) -> Option<(Level, String)> {
+        match update {
+            Update::Added { address } => self.address = address,
+            Update::Connected(session) => {
+                self.pulse.clock_offset_ms = session.now - now.mono_ms as Millis;
+                self.session = Some(session);
+                self.syncing = true;
+            }
+            Update::Synced { reset, events, cursor } => {
+                if reset {
+                    self.record = Record::default();
+                    self.more_past = true;
+                }
+                (self.cursor, self.outage, self.syncing) = (Some(cursor), None, false);
+                self.current_mono_ms = now.mono_ms;
+                let connected = (Level::Info, format!("connected to {}", self.address));
+                return self.fold(events, true).or(Some(connected));
+            }
+            Update::Live(events) => {
+                self.current_mono_ms = now.mono_ms;
+                if let (Some(cursor), Some(seq)) =
+                    (&mut self.cursor, events.iter().map(|event| event.seq).max())
+                {
+                    cursor.seq = cursor.seq.max(seq);
+                }
+                return self.fold(events, true);
+            }
+            Update::Past { events, more } => {
+                self.more_past = more;
+                return self.fold(events, false);
+            }
+            Update::Found { events, .. } => return self.fold(events, false),
+            Update::Pulse(pulse) => {
+                self.pulse = pulse;
+                if !self.syncing {
+                    self.current_mono_ms = self.current_mono_ms.max(pulse.heard_mono_ms);
+                }
+            }
+            Update::Garbled { cause } => {
+                self.garbled += 1;
+                return Some((Level::Warning, format!("unreadable message: {cause}")));
+            }
+            Update::Down(outage) => {
+                let text = outage.message.clone();
+                self.outage = Some(outage);
+                return Some((Level::Warning, text));
+            }
+            Update::Command { .. } => {}
+        }
+        None
+    }
+
+    fn fold(&mut self, events: Vec<Event>, present: bool) -> Option<(Level, String)> {
+        let mut complaint = None;
+        for event in events {
+            match &event.body {
+                Body::Unreadable { cause, .. } if event.seq == 0 => {
+                    self.garbled += 1;
+                    complaint = Some((Level::Warning, format!("unreadable event: {cause}")));
+                }
+                _ => self.record.apply(event, present),
+            }
+        }
+        complaint
+    }
+
+    pub fn health(&self, now: Now) -> Health {
+        let silent_ms = now.mono_ms.saturating_sub(self.current_mono_ms);
+        if self.has_exited() {
+            Health::Exited
+        } else if self.cursor.is_none() {
+            Health::Connecting
+        } else if self.outage.is_some() || silent_ms >= limits::STALE_AFTER_MS {
+            Health::Stale { silent_ms }
+        } else if self.pulse.behind_ms >= BEHIND_MS {
+            Health::Behind { by_ms: self.pulse.behind_ms }
+        } else {
+            Health::Live
+        }
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.outage.as_ref().is_some_and(|outage| outage.kind == OutageKind::Exited)
+            || self.state() == RunnerState::Exited
+    }
+
+    /// It cannot see or stop what its host does.
+    pub fn is_unsupervised(&self) -> bool {
+        self.state() == RunnerState::NotSupervised && !self.has_exited()
+    }
+
+    fn state(&self) -> RunnerState {
+        self.record.condition().map_or(RunnerState::Ready, |condition| condition.state)
+    }
+
+    /// Where runners disagree about a robot or an objective, the higher of these is believed.
+    pub(super) fn authority(&self, now: Now) -> u8 {
+        match self.health(now) {
+            Health::Live | Health::Behind { .. } => 2,
+            Health::Stale { .. } | Health::Connecting => 1,
+            Health::Exited => 0,
+        }
+    }
+
+    /// `attach`, `follow` and so on; empty until it has answered.
+    pub fn kind(&self) -> &str {
+        self.session.as_ref().map_or("", |session| &session.runner.kind)
+    }
+
+    /// It carries out this command, and this client's role may send it.
+    pub fn allows(&self, method: Method) -> bool {
+        self.session.as_ref().is_some_and(|session| {
+            session.role == Role::Control && session.methods.iter().any(|m| m == method.name())
+        })
+    }
+
+    /// There is older history to ask for, and room to keep it.
+    pub fn has_more_past(&self) -> bool {
+        self.more_past && !self.record.trimmed
+    }
+
+    /// What its clock reads now.
+    pub fn clock(&self, now: Now) -> Millis {
+        self.pulse.clock_offset_ms + now.mono_ms as Millis
+    }
+
+    /// One of its times on this machine's wall clock.
+    pub fn wall_time(&self, at: Millis, now: Now) -> Millis {
+        now.wall_ms - (self.clock(now) - at)
+    }
+
+    /// The time on its clock up to which its record is known. Bars grow no further.
+    pub fn known_until(&self, now: Now) -> Millis {
+        match self.health(now) {
+            Health::Live => self.clock(now),
+            Health::Behind { by_ms } => self.clock(now) - by_ms as Millis,
+            _ => self.pulse.clock_offset_ms + self.current_mono_ms as Millis,
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Where a mission stands, without claiming more than its runner has said.
+
+use super::{Health, MissionRun, Runner, StepState, words};
+use crate::{
+    clock::Now,
+    protocol::{Millis, MissionStatus},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Running,
+    /// Waiting for its step's next attempt.
+    Retrying {
+        due_at: Millis,
+    },
+    /// A pause was accepted and is not in effect. `moving`: an attempt is still out.
+    Pausing {
+        moving: bool,
+    },
+    Paused,
+    /// A cancel was accepted and the mission has not ended.
+    Cancelling {
+        moving: bool,
+    },
+    Ok,
+    Failed,
+    Cancelled,
+    /// The runner died or threw.
+    Lost,
+    /// Its end is in history that has not been loaded, or its runner exited without telling it.
+    Unknown,
+}
+
+impl Status {
+    /// One word, for columns, filters and scripts.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Retrying { .. } => "retrying",
+            Self::Pausing { .. } => "pausing",
+            Self::Paused => "paused",
+            Self::Cancelling { .. } => "cancelling",
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Lost => "lost",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl MissionRun {
+    /// The index of the step that a pause is holding now.
+    pub(super) fn held_step(&self) -> Option<usize> {
+        let hold = self.holds.last().filter(|hold| hold.seq > self.progress_seq)?;
+        let stands = self.control().is_none_or(|control| control.token.paused);
+        (stands && self.is_live()).then_some(hold.value)
+    }
+
+    /// As its events tell it. [`Runner::status`] also knows whether the runner is still there.
+    pub fn status(&self) -> Status {
+        match self.ending() {
+            Some(MissionStatus::Ok) => return Status::Ok,
+            Some(MissionStatus::Error) => return Status::Failed,
+            Some(MissionStatus::Cancelled) => return Status::Cancelled,
+            None if self.lost.is_some() => return Status::Lost,
+            None if !self.present => return Status::Unknown,
+            None => {}
+        }
+        let step = self.current_step().state();
+        let moving = step == StepState::Running;
+        match (self.control().map(|control| &control.token), step) {
+            (Some(token), _) if token.cancelled => Status::Cancelling { moving },
+            (_, StepState::Held) => Status::Paused,
+            (Some(token), _) if token.paused => Status::Pausing { moving },
+            (_, StepState::BackingOff { due_at }) => Status::Retrying { due_at },
+            _ => Status::Running,
+        }
+    }
+
+    /// Why it was paused or cancelled, if anyone said.
+    pub fn stop_reason(&self) -> Option<&str> {
+        let stopping = self.control().filter(|c| c.token.paused || c.token.cancelled);
+        let recorded = self.finished.as_ref().and_then(|end| end.cancellation_reason.as_deref());
+        stopping.and_then(|c| c.token.reason.as_deref()).or(recorded).filter(|r| !r.is_empty())
+    }
+}
+
+impl Runner {
+    pub fn status(&self, mission: &MissionRun) -> Status {
+        if mission.is_live() && self.has_exited() { Status::Unknown } else { mission.status() }
+    }
+
+    /// A goal or a velocity stands on a robot that this mission was the last to use.
+    pub fn may_be_moving(&self, mission: &MissionRun) -> bool {
+        mission.robots().filter_map(|id| self.record.lane(id)).any(|lane| {
+            lane.robot.as_ref().is_some_and(|robot| !robot.motion.is_empty())
+                && lane.newest_seq() == Some(mission.first_seq)
+        })
+    }
+
+    /// The status as a phrase, such as `pausing, STILL MOVING` or `ok, may be moving`.
+    pub fn status_words(&self, mission: &MissionRun, now: Now) -> String {
+        let status = self.status(mission);
+        let step = mission.current_step();
+        let mut text = match status {
+            Status::Retrying { due_at } => {
+                let (next, most) = (step.attempt_number() + 1, step.max_attempts());
+                let wait = (due_at - self.known_until(now)).max(0) as u64;
+                let wait = words::age(wait.next_multiple_of(1_000));
+                format!("{}, try {next}/{} in {wait}", step.name(), most.max(next))
+            }
+            Status::Pausing { moving: true } => "pausing, STILL MOVING".into(),
+            Status::Pausing { moving: false } => "pausing before the next try".into(),
+            Status::Cancelling { moving: true } => "cancelling, STILL MOVING".into(),
+            Status::Lost => "lost, outcome unknown".into(),
+            Status::Unknown if mission.is_live() => "unknown, its runner exited".into(),
+            _ => status.word().into(),
+        };
+        let at_rest = !mission.is_live() || matches!(status, Status::Paused | Status::Unknown);
+        if at_rest && self.may_be_moving(mission) {
+            text.push_str(", may be moving");
+        }
+        if let (Status::Paused | Status::Cancelled, Some(reason)) = (status, mission.stop_reason())
+        {
+            text = format!("{text}: {reason}");
+        }
+        match self.health(now) {
+            Health::Stale { silent_ms } if mission.is_live() => {
+                format!("{text} (as of {} ago)", words::age(silent_ms))
+            }
+            _ => text,
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! A mission's steps and their attempts.
+
+use std::{borrow::Cow, sync::Arc};
+
+use super::{
+    MissionRun,
+    stamped::{Stamped, entry},
+};
+use crate::protocol::{Json, Millis, MissionStep, Notice, StepResult, StepStatus, robot_id};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Step {
+    pub index: usize,
+    pub attempts: Vec<AttemptRecord>,
+    pub ending: Option<Stamped<Ending>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct AttemptRecord {
+    pub number: u64,
+    pub dispatch: Option<Stamped<Dispatch>>,
+    pub failure: Option<Stamped<Failure>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Dispatch {
+    pub robot_id: Arc<str>,
+    pub inputs: Json,
+    pub truncated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Failure {
+    pub error: String,
+    pub retry_in_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Ending {
+    pub result: StepResult,
+    pub started_at: Millis,
+    pub truncated: bool,
+}
+
+impl Step {
+    pub fn new(index: usize) -> Self {
+        Self { index, attempts: Vec::new(), ending: None }
+    }
+
+    pub fn attempt_mut(&mut self, number: u64) -> &mut AttemptRecord {
+        let number = number.max(1);
+        let make = || AttemptRecord { number, dispatch: None, failure: None };
+        entry(&mut self.attempts, number, |attempt| attempt.number, make)
+    }
+
+    pub fn result(&self) -> Option<&StepResult> {
+        self.ending.as_ref().map(|ending| &ending.value.result)
+    }
+}
+
+/// The robot that resolved inputs name.
+pub(super) fn addressed_robot(inputs: &Json) -> Option<String> {
+    // Most inputs name none, and this spares parsing them.
+    let inputs = inputs.text().contains("robot_id").then(|| inputs.value())?;
+    inputs.get("robot_id")?.as_str().and_then(robot_id).map(String::from)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StepState {
+    /// Not begun.
+    Waiting,
+    Running,
+    /// Between attempts.
+    BackingOff {
+        due_at: Millis,
+    },
+    /// A pause is holding it.
+    Held,
+    Ok,
+    Failed,
+    Skipped,
+    Cancelled,
+    /// It began, and its mission ended or was lost without its result.
+    Unknown,
+}
+
+/// One dispatch of a step. A step known only from its transcript has a single one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt<'a> {
+    pub number: u64,
+    pub started_at: Millis,
+    /// `None` while it runs.
+    pub ended_at: Option<Millis>,
+    /// `Running`, `Ok`, `Failed`, `Cancelled` or `Unknown`.
+    pub state: StepState,
+    pub error: Option<&'a str>,
+    /// Set if another attempt was due.
+    pub retry_in_ms: Option<u64>,
+}
+
+/// A step's plan and its record, side by side.
+#[derive(Clone, Copy)]
+pub struct StepView<'a> {
+    pub index: usize,
+    pub(super) mission: &'a MissionRun,
+    pub(super) record: Option<&'a Step>,
+}
+
+impl<'a> StepView<'a> {
+    pub(super) fn new(mission: &'a MissionRun, index: usize, record: Option<&'a Step>) -> Self {
+        Self { index, mission, record }
+    }
+
+    /// As it was written, with its templates.
+    pub fn plan(&self) -> Option<&'a MissionStep> {
+        self.mission.plan()?.steps().get(self.index)
+    }
+
+    pub fn result(&self) -> Option<&'a StepResult> {
+        self.record?.result()
+    }
+
+    /// Its id, or `#3` for a third step that has none.
+    pub fn name(&self) -> Cow<'a, str> {
+        let id = self.plan().map(|plan| &plan.id).or(self.result().map(|result| &result.id));
+        match id.filter(|id| !id.is_empty()) {
+            Some(id) => id.into(),
+            None => format!("#{}", self.index.saturating_add(1)).into(),
+        }
+    }
+
+    pub fn capability(&self) -> &'a str {
+        let planned = self.plan().map(|plan| &plan.capability);
+        planned.or(self.result().map(|result| &result.capability)).map_or("", String::as_str)
+    }
+
+    fn records(&self) -> &'a [AttemptRecord] {
+        self.record.map_or(&[], |step| &step.attempts)
+    }
+
+    fn dispatch(&self) -> Option<&'a Dispatch> {
+        self.records().iter().rev().find_map(|attempt| attempt.dispatch.as_deref())
+    }
+
+    /// The robot that ran it, else the one planned. Empty if neither is known.
+    pub fn robot(&self) -> Cow<'a, str> {
+        if let Some(dispatch) = self.dispatch() {
+            return Cow::Borrowed(&dispatch.robot_id);
+        }
+        let resolved = self.result().and_then(|result| addressed_robot(&result.inputs));
+        if let Some(named) = resolved.or_else(|| self.plan()?.robot_id()) {
+            return named.into();
+        }
+        let planned = self.mission.plan().and_then(|plan| plan.robot_id());
+        let heard = || self.mission.heading.as_ref()?.robot_id.as_deref();
+        planned.or_else(heard).unwrap_or_default().trim().into()
+    }
+
+    /// With templates resolved. `None` for a step that never got that far.
+    pub fn inputs(&self) -> Option<&'a Json> {
+        let ran =
+            |result: &&StepResult| matches!(result.status, StepStatus::Ok | StepStatus::Error);
+        let dispatched = self.dispatch().map(|dispatch| &dispatch.inputs);
+        dispatched.or(self.result().filter(ran).map(|result| &result.inputs))
+    }
+
+    pub fn outputs(&self) -> Option<&'a Json> {
+        self.result()?.outputs.as_ref()
+    }
+
+    /// The runner shortened its result, so a rerun must not build on the outputs.
+    pub fn is_truncated(&self) -> bool {
+        match self.record.and_then(|step| step.ending.as_ref()) {
+            Some(ending) => ending.truncated,
+            None => self.dispatch().is_some_and(|dispatch| dispatch.truncated),
+        }
+    }
+
+    /// Why it failed; while it is being retried, why its last attempt did.
+    pub fn error(&self) -> Option<&'a str> {
+        match self.result() {
+            Some(result) if result.status == StepStatus::Error => {
+                result.error.as_deref().or(result.message.as_deref())
+            }
+            Some(_) => None,
+            None => {
+                let mut failures = self.records().iter().filter_map(|try_| try_.failure.as_ref());
+                failures.next_back().map(|failure| failure.value.error.as_str())
+            }
+        }
+    }
+
+    pub fn notices(&self) -> impl Iterator<Item = &'a Notice> + use<'a> {
+        let index = self.index;
+        self.mission.notices().filter(move |notice| notice.step_index == Some(index))
+    }
+
+    /// The number of its newest attempt; 0 before the first.
+    pub fn attempt_number(&self) -> u64 {
+        let heard = self.records().last().map_or(0, |attempt| attempt.number);
+        heard.max(self.result().and_then(|result| result.attempts).unwrap_or(0))
+    }
+
+    pub fn max_attempts(&self) -> u64 {
+        self.plan().map_or(1, |plan| plan.retry.max_attempts()).max(self.attempt_number())
+    }
+
+    pub fn state(&self) -> StepState {
+        if let Some(result) = self.result() {
+            return match result.status {
+                StepStatus::Ok => StepState::Ok,
+                StepStatus::Error => StepState::Failed,
+                StepStatus::Skipped => StepState::Skipped,
+                StepStatus::Cancelled => StepState::Cancelled,
+                StepStatus::Paused => StepState::Held,
+            };
+        }
+        match self.records().last() {
+            _ if self.mission.held_step() == Some(self.index) => StepState::Held,
+            None => StepState::Waiting,
+            Some(_) if !self.mission.is_live() => StepState::Unknown,
+            Some(AttemptRecord { failure: Some(failure), .. }) => {
+                StepState::BackingOff { due_at: failure.at + failure.retry_in_ms as Millis }
+            }
+            Some(_) => StepState::Running,
+        }
+    }
+
+    /// Oldest first.
+    pub fn attempts(&self) -> Vec<Attempt<'a>> {
+        let ending = self.record.and_then(|step| step.ending.as_ref());
+        let records = self.records();
+        let attempts = records.iter().enumerate().filter_map(|(place, record)| {
+            let failure = record.failure.as_ref();
+            let started_at = record.dispatch.as_ref().map(|d| d.at).or(failure.map(|f| f.at))?;
+            let next = records.get(place + 1).and_then(|next| next.dispatch.as_ref());
+            let (state, ended_at, error) = match (failure, next, ending) {
+                (Some(failure), ..) => {
+                    (StepState::Failed, Some(failure.at), Some(&*failure.value.error))
+                }
+                (_, Some(next), _) => (StepState::Unknown, Some(next.at), None),
+                (.., Some(ending)) => (self.state(), Some(ending.at), self.error()),
+                _ if self.mission.is_live() => (StepState::Running, None, None),
+                _ => (StepState::Unknown, self.mission.ended_at(), None),
+            };
+            let retry_in_ms = failure.map(|failure| failure.retry_in_ms);
+            Some(Attempt { number: record.number, started_at, ended_at, state, error, retry_in_ms })
+        });
+        let transcribed = ending.filter(|ending| {
+            let ran = matches!(ending.result.status, StepStatus::Ok | StepStatus::Error);
+            let timed = self.mission.started.is_none() && ending.result.duration_ms > 0;
+            records.is_empty() && (ran || timed)
+        });
+        let transcribed = transcribed.map(|ending| Attempt {
+            number: self.attempt_number().max(1),
+            started_at: ending.started_at,
+            ended_at: Some(ending.started_at + ending.result.duration_ms as Millis),
+            state: self.state(),
+            error: self.error(),
+            retry_in_ms: None,
+        });
+        attempts.chain(transcribed).collect()
+    }
+
+    /// From its first dispatch to its end, or to `until` if it has none yet.
+    pub fn duration_ms(&self, until: Millis) -> Option<u64> {
+        let started_at = self.attempts().first()?.started_at;
+        let so_far = || (self.mission.ended_at().unwrap_or(until) - started_at).max(0) as u64;
+        Some(self.result().map_or_else(so_far, |result| result.duration_ms))
+    }
+}

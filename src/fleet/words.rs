@@ -1,0 +1,26 @@
+//! Short forms of times and counts.
+
+/// To the nearest unit that matters: `12s`, `5m`, `3h`, `2d`.
+pub fn age(ms: u64) -> String {
+    match ms / 1_000 {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7_200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// How long something took: `40ms`, `2.1s`, `3m05s`, `2h10m`.
+pub fn duration(ms: u64) -> String {
+    match ms / 1_000 {
+        _ if ms < 100 => format!("{ms}ms"),
+        seconds @ ..60 => format!("{seconds}.{}s", ms % 1_000 / 100),
+        seconds @ ..3_600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3_600, seconds % 3_600 / 60),
+    }
+}
+
+/// `1 robot`, `3 robots`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
