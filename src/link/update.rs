@@ -111,3 +111,9 @@ pub struct Order {
     /// For a start: the newest event on the operator's screen when they decided.
     pub seen: Option<Cursor>,
 }
+
+impl OutageKind {
+    pub fn because(self, message: impl Into<String>) -> Outage {
+        Outage { kind: self, message: message.into() }
+    }
+}

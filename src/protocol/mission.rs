@@ -1,7 +1,7 @@
 //! Missions and their results, with AgenticROS's field names.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
 use super::{Json, Millis, json::shorten_text, lenient, limits};
@@ -40,6 +40,24 @@ impl Mission {
 
     pub(crate) fn json(&self) -> &Json {
         &self.json
+    }
+
+    /// A runner can be made to start a mission that no event could carry. Its outline then stands in.
+    pub(crate) fn within_limits(self) -> Self {
+        let text = self.json.text();
+        if text.len() <= 2 * limits::MISSION_BYTES {
+            return self;
+        }
+        let short = |text: &str| text[..text.floor_char_boundary(limits::ID_BYTES)].to_owned();
+        let steps = self.steps().iter().take(limits::MISSION_STEPS);
+        let steps = steps.map(|step| json!({ "id": short(&step.id), "capability": short(&step.capability) }));
+        let outline = json!({
+            "name": self.name().map(short),
+            "robot_id": self.robot_id().map(short),
+            "truncated": true,
+            "steps": steps.collect::<Vec<_>>(),
+        });
+        Self::from_json(Json::of(&outline)).unwrap_or(self)
     }
 
     pub fn name(&self) -> Option<&str> {

@@ -1,0 +1,49 @@
+//! The command line: argument types, and one file for each family of commands.
+
+mod console;
+mod failure;
+mod runners;
+mod token;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use failure::Failure;
+
+/// Watch and stop the missions that agents run on robots.
+///
+/// With no command, opens the console. reins is not a safety-rated emergency stop.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true, after_help = failure::EXIT_STATUS_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    console: console::Arguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a local runner's token, for a client on another machine
+    Token(token::Arguments),
+}
+
+async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
+    match cli.command {
+        None => console::run(cli.console).await,
+        Some(Command::Token(arguments)) => token::run(arguments),
+    }
+}
+
+/// The `reins` binary.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // A read of standard input cannot be cancelled, and must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(Failure::report)
+}

@@ -1,0 +1,185 @@
+//! Halts and objectives: what outlives a runner, and binds every runner of one name.
+//!
+//! The store applies each write to the shared copy inside a transaction. The rules keep a copy of
+//! their own and apply stops to it at once, so that no disk stands between a stop and its effect.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::objective::{self, Change};
+use crate::protocol::{
+    Block, BlockCode, Halt, Millis, Mission, Objective, Phase, Refusal, RefusalCode, Turn,
+};
+
+/// Older ones that nobody will resume are forgotten; their events stay in the journal.
+const MOST_CLOSED_OBJECTIVES: usize = 200;
+const MOST_OBJECTIVES: usize = 1_200;
+
+/// The stored form. A change here needs a new format version.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Row {
+    Robot { robot_id: String, halted: Option<Halted> },
+    Objective(Box<Entry>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Halted {
+    pub halt: Halt,
+    /// Of the newest halt, even one that changed nothing. A release must name it.
+    pub command_id: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub record: Objective,
+    /// `None` for an agent's budget.
+    pub pursuit: Option<Pursuit>,
+    pub replaced_by: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pursuit {
+    /// The one runner that runs its rounds.
+    pub runner: String,
+    pub by: String,
+    pub mission: Mission,
+    pub until: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    Halt { robot_id: String, halted: Halted },
+    Release { robot_id: String, halt_command_id: Option<String> },
+    /// A new budget replaces the one before it, unless `unless_budgeted`.
+    Create { entry: Box<Entry>, unless_budgeted: bool },
+    Change { objective_id: String, change: Change },
+    /// Spends a round of whichever budget is current, if there is one.
+    DebitAgent(Turn),
+}
+
+impl Write {
+    /// A write that is already in effect is retried until the disk takes it.
+    pub fn is_in_effect(&self) -> bool {
+        match self {
+            Self::Halt { .. } => true,
+            Self::Change { change, .. } => !matches!(change, Change::Debit(_) | Change::Resume { .. }),
+            _ => false,
+        }
+    }
+}
+
+impl Row {
+    pub fn key(&self) -> String {
+        match self {
+            Self::Robot { robot_id, .. } => format!("robot/{robot_id}"),
+            Self::Objective(entry) => Self::objective_key(&entry.record.id),
+        }
+    }
+
+    pub fn objective_key(id: &str) -> String {
+        format!("objective/{id}")
+    }
+}
+
+impl Entry {
+    pub fn is_current_budget(&self) -> bool {
+        self.pursuit.is_none() && self.replaced_by.is_none()
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.replaced_by.is_none()
+            && self.record.blocked_reason.as_ref().is_some_and(|block| block.code == BlockCode::External)
+    }
+
+    fn is_closed(&self) -> bool {
+        !self.is_current_budget()
+            && (self.record.phase == Phase::Complete || self.is_cancelled() || self.replaced_by.is_some())
+    }
+
+    fn changed(&self, change: &Change, now: Millis) -> Result<Box<Self>, Refusal> {
+        if let Some(newer) = &self.replaced_by {
+            return Err(RefusalCode::Finished.because(format!("the budget {newer} has replaced it")));
+        }
+        Ok(Box::new(Self { record: objective::apply(&self.record, change, now)?, ..self.clone() }))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ledger {
+    pub halts: BTreeMap<String, Halted>,
+    pub objectives: BTreeMap<String, Entry>,
+}
+
+impl Ledger {
+    pub fn budget(&self) -> Option<&Entry> {
+        self.objectives.values().find(|entry| entry.is_current_budget())
+    }
+
+    /// The rows as they would be after `write`, with its main subject last.
+    pub fn plan(&self, write: &Write, now: Millis) -> Result<Vec<Row>, Refusal> {
+        let row = match write {
+            Write::Halt { robot_id, halted } => {
+                let halt = self.halts.get(robot_id).unwrap_or(halted).halt.clone();
+                let halted = Some(Halted { halt, command_id: halted.command_id.clone() });
+                Row::Robot { robot_id: robot_id.clone(), halted }
+            }
+            Write::Release { robot_id, halt_command_id } => match self.halts.get(robot_id) {
+                None => return Ok(Vec::new()),
+                Some(halted) if Some(&halted.command_id) != halt_command_id.as_ref() => {
+                    let message = format!("{robot_id} was halted again after you looked: look again");
+                    return Err(RefusalCode::Stale.because(message));
+                }
+                Some(_) => Row::Robot { robot_id: robot_id.clone(), halted: None },
+            },
+            Write::Create { entry, unless_budgeted } => return self.create(entry, *unless_budgeted, now),
+            Write::Change { objective_id, change } => {
+                let missing = || RefusalCode::NotFound.because(format!("there is no objective {objective_id}"));
+                Row::Objective(self.objectives.get(objective_id).ok_or_else(missing)?.changed(change, now)?)
+            }
+            Write::DebitAgent(turn) => match self.budget() {
+                Some(budget) => Row::Objective(budget.changed(&Change::Debit(turn.clone()), now)?),
+                None => return Ok(Vec::new()),
+            },
+        };
+        Ok(vec![row])
+    }
+
+    fn create(&self, entry: &Entry, unless_budgeted: bool, now: Millis) -> Result<Vec<Row>, Refusal> {
+        let mut rows = Vec::new();
+        match self.budget().filter(|_| entry.pursuit.is_none()) {
+            Some(_) if unless_budgeted => return Ok(rows),
+            Some(old) => {
+                let block = Block { code: BlockCode::External, message: "a fresh budget replaced it".into() };
+                let mut old = old.changed(&Change::Block(block), now)?;
+                old.replaced_by = Some(entry.record.id.clone());
+                rows.push(Row::Objective(old));
+            }
+            None if self.objectives.len() >= MOST_OBJECTIVES => {
+                let message = format!("this runner has {MOST_OBJECTIVES} objectives: cancel some");
+                return Err(RefusalCode::Invalid.because(message));
+            }
+            None => {}
+        }
+        rows.push(Row::Objective(Box::new(entry.clone())));
+        Ok(rows)
+    }
+
+    pub fn put(&mut self, row: Row) {
+        match row {
+            Row::Robot { robot_id, halted: Some(halted) } => drop(self.halts.insert(robot_id, halted)),
+            Row::Robot { robot_id, halted: None } => drop(self.halts.remove(&robot_id)),
+            Row::Objective(entry) => drop(self.objectives.insert(entry.record.id.clone(), *entry)),
+        }
+    }
+
+    /// Forgets the oldest closed objectives, and returns their ids.
+    pub fn prune(&mut self) -> Vec<String> {
+        let mut closed: Vec<_> = self.objectives.values().filter(|entry| entry.is_closed()).collect();
+        closed.sort_by_key(|entry| std::cmp::Reverse(entry.record.updated_at));
+        let ids: Vec<_> = closed.iter().skip(MOST_CLOSED_OBJECTIVES).map(|entry| entry.record.id.clone()).collect();
+        ids.iter().for_each(|id| drop(self.objectives.remove(id)));
+        ids
+    }
+}

@@ -1,0 +1,319 @@
+//! Running missions: their tokens, the admission of each attempt, and their ends.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Control,
+    objective::{Change, Verdict},
+    source::{Order, Scope},
+    stops::in_words,
+};
+use crate::{
+    draft::{FindingKind, Outputs, template},
+    protocol::{
+        AttemptFailed, Body, ControlChanged, ControlToken, Halt, Level, Mission, MissionFinished,
+        MissionLost, MissionStarted, MissionStatus, Notice, Refusal, RefusalCode, StepStarted,
+        StepStatus, Transcript, TranscriptEntry, json::shorten_text, limits, new_id,
+    },
+};
+
+const MOST_WARNINGS: usize = 20;
+
+#[derive(Debug)]
+pub struct Running {
+    mission: Mission,
+    pub token: ControlToken,
+    /// Who paused it and why, while an operator's pause stands.
+    pub operator_pause: Option<Halt>,
+    /// Those that the plan names, and any other that a step has turned out to address.
+    pub robots: BTreeSet<String>,
+    /// Those that a step has been dispatched to.
+    pub moved: BTreeSet<String>,
+    last_robot: String,
+    pub objective_id: Option<String>,
+    /// Started by an agent, and not by an operator or an operator's objective.
+    by_agent: bool,
+    abort_any: bool,
+    /// The hold that the source reported, if nothing has been admitted since.
+    hold: Option<TranscriptEntry>,
+    hold_shown: bool,
+    pub outputs: Outputs,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Cause {
+    Cancel,
+    Halt(String),
+    Objective,
+    Agent,
+    ShutDown,
+}
+
+impl Control {
+    pub(super) fn require_running(&self, mission_id: &str) -> Result<&Running, Refusal> {
+        self.missions.get(mission_id).ok_or_else(|| match self.ended_missions.get(mission_id) {
+            Some(()) => RefusalCode::Finished.because(format!("{mission_id} has already ended; halt its robot if that may be moving")),
+            None => RefusalCode::NotFound.because(format!("this runner has no mission {mission_id}")),
+        })
+    }
+
+    pub(super) fn run(&mut self, started: MissionStarted) {
+        let order = Order::Run { mission_id: started.mission_id.clone(), mission: started.mission.clone() };
+        self.track(started, false);
+        self.order(order);
+    }
+
+    pub(super) fn agent_mission(&mut self, mut started: MissionStarted, call_id: Option<String>) {
+        if let Some(round) = call_id.and_then(|id| self.calls.get(&id)?.round.clone()) {
+            (started.objective_id, started.round) = (Some(round.objective_id), Some(round.number));
+        }
+        let (mission_id, findings) = (started.mission_id.clone(), self.lint(&started.mission));
+        // Its call can have been admitted just before a stop that could not yet know of it.
+        let cancelled = started.objective_id.as_ref().and_then(|id| self.ledger.objectives.get(id)).is_some_and(|entry| entry.is_cancelled());
+        self.track(started, true);
+        if cancelled || self.shutting_down {
+            let reason = self.unavailable().unwrap_or("its objective was cancelled");
+            self.cancel_mission(&mission_id, Cause::ShutDown, "reins".into(), Some(reason.into()));
+        }
+        for finding in findings.into_iter().filter(|finding| finding.kind == FindingKind::Template).take(MOST_WARNINGS) {
+            self.warn_of_step(&mission_id, finding.step_index, finding.message);
+        }
+    }
+
+    fn track(&mut self, mut started: MissionStarted, by_agent: bool) {
+        let running = Running {
+            robots: self.robots.planned(&started.mission).into_iter().collect(),
+            mission: started.mission.clone(),
+            token: ControlToken::default(),
+            operator_pause: None,
+            moved: BTreeSet::new(),
+            last_robot: String::new(),
+            objective_id: started.objective_id.clone(),
+            by_agent,
+            abort_any: false,
+            hold: None,
+            hold_shown: false,
+            outputs: Outputs::new(),
+        };
+        self.missions.insert(started.mission_id.clone(), running);
+        started.mission = started.mission.within_limits();
+        self.emit(Body::MissionStarted(started));
+    }
+
+    pub(super) fn attempt(&mut self, mut step: StepStarted, only_stops: bool) {
+        let mission_id = step.mission_id.clone();
+        if step.robot_id.is_empty() {
+            step.robot_id = self.robots.default_id();
+        }
+        if !only_stops {
+            self.enforce_locks(&mission_id, &step.robot_id);
+        }
+        let Some(running) = self.missions.get_mut(&mission_id) else {
+            let token = ControlToken { cancelled: true, paused: false, reason: Some("reins has lost track of it".into()) };
+            self.order(Order::Token { mission_id: mission_id.clone(), token, abort_any: true });
+            return self.order(Order::Attempt { mission_id, admitted: false });
+        };
+        if running.token.cancelled || running.token.paused {
+            self.send_token(&mission_id);
+            return self.order(Order::Attempt { mission_id, admitted: false });
+        }
+        running.robots.insert(step.robot_id.clone());
+        running.moved.insert(step.robot_id.clone());
+        (running.last_robot, running.hold) = (step.robot_id.clone(), None);
+        let planned = running.mission.steps().get(step.step_index).and_then(|planned| planned.inputs.as_ref());
+        let unresolved = planned
+            .filter(|inputs| self.identity.profile.agenticros && step.attempt <= 1 && inputs.text().contains("{{"))
+            .and_then(|inputs| template::resolve(&inputs.value(), &running.outputs).err());
+
+        self.order(Order::Attempt { mission_id: mission_id.clone(), admitted: true });
+        if !only_stops {
+            self.sequences.work_started(&step.robot_id);
+        }
+        let step_index = Some(step.step_index);
+        step.truncated |= step.inputs.shorten();
+        self.emit(Body::StepStarted(step));
+        if let Some(unresolved) = unresolved {
+            let message = format!("{unresolved}; AgenticROS ran the step without that value, which can mean 0");
+            self.warn_of_step(&mission_id, step_index, message);
+        }
+    }
+
+    /// Stops a mission that is about to address a robot which is not free.
+    fn enforce_locks(&mut self, mission_id: &str, robot_id: &str) {
+        if let Some(cause) = self.halt_against(robot_id) {
+            if self.cancel_mission(mission_id, Cause::Halt(robot_id.into()), "reins".into(), Some(cause)) {
+                self.stop_mission_motion(mission_id);
+            }
+        } else if self.missions.get(mission_id).is_some_and(|running| running.by_agent && !running.token.paused)
+            && let Some((other, pause)) = self.pause_against(robot_id)
+        {
+            let (by, reason) = (pause.by.clone(), format!("{other} is paused on {robot_id}"));
+            self.pause_mission(mission_id, by, Some(reason));
+        }
+    }
+
+    /// A mission on which an operator's pause keeps the agent from `robot_id`.
+    pub(super) fn pause_against(&self, robot_id: &str) -> Option<(&String, &Halt)> {
+        let attributed = self.robots.has(robot_id);
+        self.missions.iter().find_map(|(id, running)| {
+            let pause = running.operator_pause.as_ref()?;
+            (!attributed || running.robots.contains(robot_id)).then_some((id, pause))
+        })
+    }
+
+    fn warn_of_step(&mut self, mission_id: &str, step_index: Option<usize>, mut message: String) {
+        shorten_text(&mut message, limits::REASON_BYTES);
+        let notice = Notice::new(Level::Warning, message);
+        self.emit(Body::Notice(Notice { mission_id: Some(mission_id.into()), step_index, ..notice }));
+    }
+
+    pub(super) fn attempt_failed(&mut self, mut failed: AttemptFailed) {
+        shorten_text(&mut failed.error, limits::STEP_FIELD_BYTES);
+        self.emit(Body::AttemptFailed(failed));
+    }
+
+    pub(super) fn transcript(&mut self, mut entry: TranscriptEntry) {
+        let Some(running) = self.missions.get_mut(&entry.mission_id) else { return };
+        if entry.result.status == StepStatus::Paused {
+            let mission_id = entry.mission_id.clone();
+            running.hold = Some(entry);
+            return self.show_hold(&mission_id);
+        }
+        if let Some(outputs) = &entry.result.outputs {
+            running.outputs.insert(entry.result.id.clone(), outputs.value());
+        }
+        let truncated = entry.result.shorten();
+        self.emit(Body::Transcript(Transcript { entry, truncated }));
+    }
+
+    /// A pause that follows a resume so closely that the source never woke gets no new report
+    /// from it, so the hold that still stands is shown again.
+    fn show_hold(&mut self, mission_id: &str) {
+        let Some(running) = self.missions.get_mut(mission_id) else { return };
+        let Some(entry) = running.hold.clone().filter(|_| running.token.paused && !running.hold_shown) else { return };
+        running.hold_shown = true;
+        self.stop_mission_motion(mission_id);
+        self.emit(Body::Transcript(Transcript { entry, truncated: false }));
+    }
+
+    pub(super) fn pause_mission(&mut self, mission_id: &str, by: String, reason: Option<String>) -> bool {
+        let Some(running) = self.missions.get_mut(mission_id) else { return false };
+        if running.token.cancelled || running.operator_pause.is_some() {
+            return false;
+        }
+        running.operator_pause = Some(Halt { by: by.clone(), reason: reason.clone() });
+        self.change_token(mission_id, ControlToken { cancelled: false, paused: true, reason }, by);
+        self.send_locks();
+        true
+    }
+
+    pub(super) fn resume_mission(&mut self, mission_id: &str, by: &str) -> bool {
+        let Some(running) = self.missions.get_mut(mission_id).filter(|running| running.token.paused) else {
+            return false;
+        };
+        if running.operator_pause.take().is_some() {
+            self.send_locks();
+        }
+        self.change_token(mission_id, ControlToken::default(), by.into());
+        true
+    }
+
+    /// The stop sequence is the caller's to send, since a halt or a shutdown has a wider one.
+    pub(super) fn cancel_mission(&mut self, mission_id: &str, cause: Cause, by: String, reason: Option<String>) -> bool {
+        let Some(running) = self.missions.get_mut(mission_id) else { return false };
+        running.abort_any |= match &cause {
+            // A step on another robot, which is not halted, gets an ordinary cancel.
+            Cause::Halt(robot_id) => running.last_robot == *robot_id || !self.robots.has(&running.last_robot),
+            Cause::ShutDown => true,
+            Cause::Cancel | Cause::Objective | Cause::Agent => false,
+        };
+        let by_operator = matches!(cause, Cause::Cancel | Cause::Halt(_));
+        // An agent must not be able to shed an operator's pause by cancelling its own mission.
+        let unlocked = cause != Cause::Agent && running.operator_pause.take().is_some();
+        let (changed, objective_id) = (!running.token.cancelled, running.objective_id.clone());
+        if changed {
+            self.change_token(mission_id, ControlToken { cancelled: true, paused: false, reason }, by);
+        } else {
+            self.send_token(mission_id);
+        }
+        if unlocked {
+            self.send_locks();
+        }
+        if let Some(objective_id) = objective_id.filter(|_| by_operator) {
+            let _ = self.stop_objective(&objective_id, Change::Pause);
+        }
+        changed
+    }
+
+    pub(super) fn agent_token(&mut self, mission_id: &str, token: ControlToken) {
+        let Some(running) = self.missions.get(mission_id).filter(|running| !running.token.cancelled) else { return };
+        if token.cancelled {
+            self.cancel_mission(mission_id, Cause::Agent, "agent".into(), token.reason);
+            self.stop_mission_motion(mission_id);
+        } else if running.operator_pause.is_some() || token.paused == running.token.paused {
+            self.send_token(mission_id);
+        } else {
+            let reason = token.reason.filter(|_| token.paused);
+            self.change_token(mission_id, ControlToken { reason, ..token }, "agent".into());
+        }
+    }
+
+    fn change_token(&mut self, mission_id: &str, mut token: ControlToken, by: String) {
+        let Some(running) = self.missions.get_mut(mission_id) else { return };
+        token.reason.iter_mut().for_each(|reason| _ = shorten_text(reason, limits::REASON_BYTES));
+        (running.token, running.hold_shown) = (token.clone(), false);
+        self.send_token(mission_id);
+        self.emit(Body::ControlChanged(ControlChanged { mission_id: mission_id.into(), token, by: Some(by) }));
+        self.show_hold(mission_id);
+    }
+
+    fn send_token(&mut self, mission_id: &str) {
+        if let Some(Running { token, abort_any, .. }) = self.missions.get(mission_id) {
+            self.order(Order::Token { mission_id: mission_id.into(), token: token.clone(), abort_any: *abort_any });
+        }
+    }
+
+    pub(super) fn stop_mission_motion(&mut self, mission_id: &str) {
+        let moved = self.missions.get(mission_id).into_iter().flat_map(|running| running.moved.iter().cloned());
+        self.send_sequence(moved.collect(), Scope::Missions(vec![mission_id.into()]));
+    }
+
+    pub(super) fn mission_finished(&mut self, mut finished: MissionFinished) {
+        let result = &mut finished.result;
+        for text in [Some(&mut result.summary), result.cancellation_reason.as_mut()].into_iter().flatten() {
+            shorten_text(text, limits::STEP_FIELD_BYTES);
+        }
+        let verdict = if result.status == MissionStatus::Ok { Verdict::Complete } else { Verdict::Unfinished };
+        self.end_mission(finished.mission_id.clone(), verdict, Body::MissionFinished(finished));
+    }
+
+    pub(super) fn mission_lost(&mut self, mut lost: MissionLost) {
+        shorten_text(&mut lost.reason, limits::REASON_BYTES);
+        let verdict = match self.shutting_down {
+            true => Verdict::Unfinished,
+            false => Verdict::RunnerFailed(lost.reason.clone()),
+        };
+        self.end_mission(lost.mission_id.clone(), verdict, Body::MissionLost(lost));
+    }
+
+    fn end_mission(&mut self, mission_id: String, verdict: Verdict, last_event: Body) {
+        // A cancelled mission ends as soon as its step does, so this is also that step's sequence.
+        if verdict != Verdict::Complete {
+            self.stop_mission_motion(&mission_id);
+        }
+        let Some(running) = self.missions.shift_remove(&mission_id) else { return };
+        self.ended_missions.insert(mission_id.clone(), ());
+        self.emit(last_event);
+        if let Some(pause) = &running.operator_pause {
+            let paused = in_words("paused", &pause.by, pause.reason.as_deref());
+            let reason = Some(format!("{mission_id} ended while {paused}"));
+            let known: Vec<&String> = running.robots.iter().filter(|id| self.robots.has(id)).collect();
+            for robot_id in known {
+                self.halt(robot_id, Halt { by: pause.by.clone(), reason: reason.clone() }, &new_id("cmd"));
+            }
+            self.send_locks();
+            self.notify(Level::Warning, format!("{mission_id} ended while {paused}, so the pause became a halt"));
+        }
+        self.round_mission_ended(mission_id, running, verdict);
+    }
+}

@@ -1,0 +1,346 @@
+//! The rules of control, written once for every source: `handle(input, now) → effects`. No I/O.
+
+mod calls;
+mod commands;
+pub mod ledger;
+mod missions;
+pub mod objective;
+mod recent;
+mod robots;
+mod rounds;
+mod sequence;
+pub mod source;
+mod starts;
+mod stops;
+
+use std::collections::{BTreeMap, HashMap};
+
+use indexmap::IndexMap;
+use ledger::{Ledger, Row, Write};
+use recent::Recent;
+use serde_json::Value;
+use source::{Call, Order, Profile, Report};
+
+use crate::{
+    clock::Now,
+    protocol::{
+        Accepted, Answer, Body, CapabilitiesListed, Capability, Command, CommandLogged, Event, Json,
+        Level, Method, MissionLost, Notice, Refusal, Robot, RunnerState, RunnerUpdated, Target,
+        rpc::Role,
+    },
+};
+
+/// How many ended missions, answered commands and stopped targets are remembered.
+pub const REMEMBERED: usize = 20_000;
+
+/// Whom to answer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Caller {
+    pub client: u64,
+    pub request: Value,
+}
+
+#[derive(Debug)]
+pub enum Input {
+    Command { caller: Caller, role: Role, method: Method, params: Option<Json> },
+    Report(Report),
+    /// Rows that changed in the store, by this runner or another of its name. Every write of this
+    /// runner up to the ticket `through` is in them.
+    Stored { rows: Vec<Row>, through: u64 },
+    /// The outcome of a [`Commit`], after the [`Input::Stored`] that carries its rows.
+    Committed { ticket: u64, outcome: Result<Vec<Row>, Refusal> },
+    Tick,
+    /// Refuse new work, cancel the rest, and stop the robots. See [`Control::is_quiet`].
+    ShutDown,
+    /// The last input: whatever has not ended is lost.
+    Exit { reason: String },
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    Order(Order),
+    Emit(Event),
+    Commit(Commit),
+    Reply { caller: Caller, answer: Answer },
+}
+
+/// Puts every event so far on disk, and then these.
+#[derive(Debug)]
+pub struct Commit {
+    pub ticket: u64,
+    /// A start about to act. It stands in the journal until its `command_logged` is there.
+    pub intent: Option<CommandLogged>,
+    pub write: Option<Write>,
+    /// A start that the store only reaches after this is not written.
+    pub expires_mono_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// `dock-2`
+    pub name: String,
+    /// `dock`: the name that halts and the budget belong to.
+    pub family: String,
+    pub stream: String,
+    pub profile: Profile,
+    pub started_mono_ms: u64,
+}
+
+/// What the store held when the runner started.
+#[derive(Debug, Default)]
+pub struct Recovered {
+    pub last_seq: u64,
+    pub rows: Vec<Row>,
+    pub robots: Vec<Robot>,
+    pub unfinished_missions: Vec<String>,
+    /// Oldest first.
+    pub ended_missions: Vec<String>,
+    pub unlogged_starts: Vec<CommandLogged>,
+}
+
+/// What waits for a commit.
+#[derive(Debug)]
+enum Waiting {
+    Start { command: Box<Command>, accepted: Accepted },
+    Stop { command_id: String, accepted: Accepted, until_mono_ms: u64 },
+    Budget(Box<ledger::Entry>),
+    Call(Call),
+    Round { objective_id: String, mission_id: String },
+}
+
+pub struct Control {
+    identity: Identity,
+    now: Now,
+    seq: u64,
+    effects: Vec<Effect>,
+    state: RunnerState,
+    shutting_down: bool,
+
+    capabilities: Option<Vec<Capability>>,
+    robots: robots::Robots,
+    missions: IndexMap<String, missions::Running>,
+    ended_missions: Recent<String, ()>,
+    calls: HashMap<String, calls::Admitted>,
+    sequences: sequence::Sequences,
+
+    ledger: Ledger,
+    progress: BTreeMap<String, rounds::Progress>,
+    /// By row key, the ticket of a write that is in effect here and not yet seen in the store.
+    unsaved: HashMap<String, u64>,
+    last_ticket: u64,
+    waiting: BTreeMap<u64, Waiting>,
+
+    commands: Recent<String, commands::Memory>,
+    /// The `seq` of the newest stop of each target.
+    stopped_at: Recent<Target, u64>,
+}
+
+impl Control {
+    /// The effects tell what the last run left undone. None of them moves a robot.
+    pub fn start(identity: Identity, recovered: Recovered, now: Now) -> (Self, Vec<Effect>) {
+        let mut control = Self {
+            identity,
+            now,
+            seq: recovered.last_seq,
+            effects: Vec::new(),
+            state: RunnerState::Ready,
+            shutting_down: false,
+            capabilities: None,
+            robots: Default::default(),
+            missions: IndexMap::new(),
+            ended_missions: Recent::new(REMEMBERED),
+            calls: HashMap::new(),
+            sequences: Default::default(),
+            ledger: Ledger::default(),
+            progress: BTreeMap::new(),
+            unsaved: HashMap::new(),
+            last_ticket: 0,
+            waiting: BTreeMap::new(),
+            commands: Recent::new(REMEMBERED),
+            stopped_at: Recent::new(REMEMBERED),
+        };
+        control.recover(recovered);
+        let effects = std::mem::take(&mut control.effects);
+        (control, effects)
+    }
+
+    fn recover(&mut self, recovered: Recovered) {
+        // It takes the place of the last run's `exited`.
+        self.set_state(RunnerUpdated { state: RunnerState::Ready, detail: None });
+        recovered.rows.into_iter().for_each(|row| self.ledger.put(row));
+        recovered.ended_missions.into_iter().for_each(|id| self.ended_missions.insert(id, ()));
+        for logged in recovered.unlogged_starts {
+            let message = Some("the runner died as it was carrying this out".into());
+            self.emit(Body::CommandLogged(CommandLogged { result: None, message, ..logged }));
+        }
+        for mission_id in recovered.unfinished_missions {
+            self.ended_missions.insert(mission_id.clone(), ());
+            let reason = "the runner died while it was running".into();
+            self.emit(Body::MissionLost(MissionLost { mission_id, reason }));
+        }
+        self.recover_robots(recovered.robots);
+        self.recover_objectives();
+        if !self.identity.profile.has_stop_sequence && !self.identity.profile.methods.is_empty() {
+            self.notify(Level::Warning, sequence::NONE);
+        }
+    }
+
+    pub fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
+        self.now = now;
+        match input {
+            Input::Command { caller, role, method, params } => {
+                self.receive(caller, role, method, params.as_ref());
+            }
+            Input::Report(report) => self.report(report),
+            Input::Stored { rows, through } => {
+                self.unsaved.retain(|_, ticket| *ticket > through);
+                for row in rows {
+                    if !self.unsaved.contains_key(&row.key()) {
+                        self.adopt(row);
+                    }
+                }
+            }
+            Input::Committed { ticket, outcome } => match self.waiting.remove(&ticket) {
+                Some(Waiting::Start { command, accepted }) => self.start_committed(*command, accepted, outcome),
+                Some(Waiting::Stop { command_id, accepted, .. }) => {
+                    self.stop_committed(&command_id, accepted, outcome.is_ok());
+                }
+                Some(Waiting::Budget(entry)) => {
+                    outcome.err().inspect(|refusal| self.budget_failed(*entry, refusal));
+                }
+                Some(Waiting::Call(call)) => self.call_debited(call, outcome),
+                Some(Waiting::Round { objective_id, mission_id }) => {
+                    self.round_debited(&objective_id, mission_id, outcome);
+                }
+                None => {}
+            },
+            Input::Tick => {
+                self.answer_slow_stops();
+                self.retry_sequences();
+                self.begin_due_rounds();
+            }
+            Input::ShutDown => self.shut_down(),
+            Input::Exit { reason } => {
+                self.shut_down();
+                for mission_id in self.missions.keys().cloned().collect::<Vec<_>>() {
+                    let reason = "the runner exited before it ended".into();
+                    self.mission_lost(MissionLost { mission_id, reason });
+                }
+                self.set_state(RunnerUpdated { state: RunnerState::Exited, detail: Some(reason) });
+            }
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When the next [`Input::Tick`] is due.
+    pub fn deadline_mono_ms(&self) -> Option<u64> {
+        let stops = self.waiting.values().find_map(|waiting| match waiting {
+            Waiting::Stop { until_mono_ms, .. } => Some(*until_mono_ms),
+            _ => None,
+        });
+        let rounds = self.progress.values().filter_map(|progress| progress.next_round_mono_ms);
+        rounds.chain(stops).chain(self.sequences.deadline_mono_ms()).min()
+    }
+
+    /// No mission is running, and every stop sequence has gone out.
+    pub fn is_quiet(&self) -> bool {
+        self.missions.is_empty() && self.sequences.deadline_mono_ms().is_none()
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn seq(&self) -> u64 {
+        self.seq
+    }
+
+    fn report(&mut self, report: Report) {
+        match report {
+            Report::State(update) => self.set_state(update),
+            Report::Capabilities(capabilities) => {
+                if self.capabilities.as_ref() != Some(&capabilities) {
+                    self.capabilities = Some(capabilities.clone());
+                    self.emit(Body::CapabilitiesListed(CapabilitiesListed { capabilities }));
+                }
+            }
+            Report::Robots(robots) => self.list_robots(robots),
+            Report::Link { robot_id, link } => self.update_robot(&robot_id, |robot| robot.link = link),
+            Report::Motion { robot_id, standing } => {
+                self.update_robot(&robot_id, |robot| robot.motion = standing);
+            }
+            Report::Budget { objective, max_rounds } => self.ensure_budget(&objective, max_rounds),
+            Report::Call(call) => self.call(call),
+            Report::CallEnded { call_id } => self.call_ended(&call_id),
+            Report::MissionStarted { started, call_id } => self.agent_mission(started, call_id),
+            Report::Attempt { step, only_stops } => self.attempt(step, only_stops),
+            Report::AttemptFailed(failed) => self.attempt_failed(failed),
+            Report::Transcript(entry) => self.transcript(entry),
+            Report::AgentToken { mission_id, token } => self.agent_token(&mission_id, token),
+            Report::Finished(finished) => self.mission_finished(finished),
+            Report::Lost(lost) => self.mission_lost(lost),
+            Report::Stopped { stop_id, results } => self.sequence_answered(stop_id, results),
+            Report::Command { by, action } => self.own_command(by, action),
+            Report::Event(body) => self.emit(body),
+        }
+    }
+
+    fn set_state(&mut self, update: RunnerUpdated) {
+        self.state = update.state;
+        self.emit(Body::RunnerUpdated(update));
+    }
+
+    /// Why no work can start at all, if none can.
+    fn unavailable(&self) -> Option<&'static str> {
+        match self.state {
+            _ if self.shutting_down => Some("the runner is shutting down"),
+            RunnerState::Ready => None,
+            _ => Some("the runner is NOT SUPERVISED, so nothing that it started could be stopped"),
+        }
+    }
+
+    fn adopt(&mut self, row: Row) {
+        match row {
+            Row::Robot { robot_id, halted } => self.adopt_halt(robot_id, halted),
+            Row::Objective(entry) => self.adopt_objective(*entry),
+        }
+    }
+
+    /// Applies a stop here at once and sends it to the store. Returns its ticket.
+    fn take_effect(&mut self, write: Write) -> Result<u64, Refusal> {
+        let rows = self.ledger.plan(&write, self.now.wall_ms)?;
+        let ticket = self.commit(Some(write));
+        for row in rows {
+            self.unsaved.insert(row.key(), ticket);
+            self.adopt(row);
+        }
+        Ok(ticket)
+    }
+
+    fn commit(&mut self, write: Option<Write>) -> u64 {
+        self.commit_with(write, None, None)
+    }
+
+    fn commit_with(&mut self, write: Option<Write>, intent: Option<CommandLogged>, expires_mono_ms: Option<u64>) -> u64 {
+        self.last_ticket += 1;
+        let ticket = self.last_ticket;
+        self.effects.push(Effect::Commit(Commit { ticket, intent, write, expires_mono_ms }));
+        ticket
+    }
+
+    fn order(&mut self, order: Order) {
+        self.effects.push(Effect::Order(order));
+    }
+
+    fn emit(&mut self, body: Body) {
+        self.seq += 1;
+        self.effects.push(Effect::Emit(Event::new(self.seq, self.now.wall_ms, body)));
+    }
+
+    fn notify(&mut self, level: Level, message: impl Into<String>) {
+        self.emit(Body::Notice(Notice::new(level, message)));
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,104 @@
+//! How an objective's record changes. An agent's budget and a pursued mission both follow this.
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{Block, BlockCode, Millis, Objective, Phase, Refusal, RefusalCode, Turn};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// Spends a round, before its work runs.
+    Debit(Turn),
+    /// The last round in flight is over.
+    Settle(Verdict),
+    Pause,
+    Block(Block),
+    Resume { expected_revision: u64, max_rounds: Option<u64> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Verdict {
+    Unfinished,
+    Complete,
+    RunnerFailed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Denied {
+    #[error("{id} has changed (revision {actual_revision}, not {expected_revision}): look again")]
+    Stale { id: String, expected_revision: u64, actual_revision: u64 },
+    #[error("all {0} rounds of its budget are spent")]
+    Exhausted(u64),
+    #[error("it is paused")]
+    Paused,
+    #[error("it is blocked: {0}")]
+    Blocked(String),
+    #[error("it is complete, which is final")]
+    Complete,
+    #[error("{0} rounds have been started: give a new cap above that")]
+    CapTooLow(u64),
+}
+
+impl From<Denied> for Refusal {
+    fn from(denied: Denied) -> Self {
+        let code = match denied {
+            Denied::Stale { .. } => RefusalCode::Stale,
+            Denied::Complete => RefusalCode::Finished,
+            _ => RefusalCode::Invalid,
+        };
+        code.because(denied.to_string())
+    }
+}
+
+/// Why no round may start now, if none may.
+pub fn check_round(record: &Objective) -> Result<(), Denied> {
+    match (record.phase, &record.blocked_reason) {
+        (Phase::Complete, _) => Err(Denied::Complete),
+        _ if record.rounds_started >= record.max_rounds => Err(Denied::Exhausted(record.max_rounds)),
+        (Phase::Active, _) => Ok(()),
+        (Phase::Paused, _) => Err(Denied::Paused),
+        (Phase::Blocked, block) => {
+            Err(Denied::Blocked(block.as_ref().map(|block| block.message.clone()).unwrap_or_default()))
+        }
+    }
+}
+
+/// The next revision, or the same one if `change` changes nothing.
+pub fn apply(record: &Objective, change: &Change, now: Millis) -> Result<Objective, Denied> {
+    let mut next = record.clone();
+    let going = matches!(record.phase, Phase::Active | Phase::Paused);
+    let mut block = |code, message: String| {
+        (next.phase, next.blocked_reason) = (Phase::Blocked, Some(Block { code, message }));
+    };
+    match change {
+        Change::Settle(_) if !going => {}
+        _ if record.phase == Phase::Complete => return Err(Denied::Complete),
+        Change::Debit(turn) => {
+            check_round(record)?;
+            next.rounds_started += 1;
+            next.last_turn = Some(turn.clone());
+        }
+        Change::Settle(Verdict::Complete) => next.phase = Phase::Complete,
+        Change::Settle(Verdict::RunnerFailed(cause)) => block(BlockCode::RunnerFailed, cause.clone()),
+        Change::Settle(Verdict::Unfinished) if record.rounds_started >= record.max_rounds => {
+            block(BlockCode::RoundCap, Denied::Exhausted(record.max_rounds).to_string());
+        }
+        Change::Pause if going => next.phase = Phase::Paused,
+        Change::Settle(Verdict::Unfinished) | Change::Pause => {}
+        Change::Block(Block { code, message }) => block(*code, message.clone()),
+        &Change::Resume { expected_revision, max_rounds } => {
+            if expected_revision != record.revision {
+                let (id, actual_revision) = (record.id.clone(), record.revision);
+                return Err(Denied::Stale { id, expected_revision, actual_revision });
+            }
+            next.max_rounds = max_rounds.unwrap_or(record.max_rounds);
+            if next.max_rounds <= record.rounds_started {
+                return Err(Denied::CapTooLow(record.rounds_started));
+            }
+            (next.phase, next.blocked_reason) = (Phase::Active, None);
+        }
+    }
+    if next != *record {
+        (next.revision, next.updated_at) = (record.revision + 1, now);
+    }
+    Ok(next)
+}

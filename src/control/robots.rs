@@ -1,0 +1,151 @@
+//! Robots' records, and what a halt does.
+
+use indexmap::IndexMap;
+
+use super::{
+    Control,
+    ledger::{Halted, Row},
+    missions::Cause,
+    source::{Locks, Order, Scope},
+};
+use crate::{
+    draft::template,
+    protocol::{Body, Level, Mission, Notice, Refusal, RefusalCode, Robot, TargetKind},
+};
+
+const MOST_ROBOTS: usize = 10_000;
+
+#[derive(Debug, Default)]
+pub struct Robots {
+    /// Each as it was last sent.
+    records: IndexMap<String, Robot>,
+    /// The source has said which robots it has. Until then these are the last run's.
+    listed: bool,
+}
+
+impl Robots {
+    pub fn is_listed(&self) -> bool {
+        self.listed
+    }
+
+    pub fn has(&self, robot_id: &str) -> bool {
+        self.records.contains_key(robot_id)
+    }
+
+    pub fn ids(&self) -> Vec<String> {
+        self.records.keys().cloned().collect()
+    }
+
+    /// Empty when there is none, which no robot's id is.
+    pub fn default_id(&self) -> String {
+        let flagged = self.records.values().find(|robot| robot.default);
+        let only = self.records.values().next().filter(|_| self.records.len() == 1);
+        flagged.or(only).map(|robot| robot.robot_id.clone()).unwrap_or_default()
+    }
+
+    /// The robots that a plan names. One that is a template is checked when its step comes.
+    pub fn planned(&self, mission: &Mission) -> Vec<String> {
+        let mut named: Vec<Option<String>> = mission.planned_robots().collect();
+        named.sort();
+        named.dedup();
+        let ids = named.into_iter().map(|id| id.unwrap_or_else(|| self.default_id()));
+        ids.filter(|id| template::references(&id.as_str().into()).is_empty()).collect()
+    }
+}
+
+impl Control {
+    pub(super) fn recover_robots(&mut self, robots: Vec<Robot>) {
+        for robot in robots.into_iter().filter(|robot| !robot.retired) {
+            if !robot.motion.is_empty() {
+                let message = format!(
+                    "{} may still be moving: the last run ended with {} standing. Halt it to be sure",
+                    robot.robot_id,
+                    robot.motion.join(", ")
+                );
+                let robot_id = Some(robot.robot_id.clone());
+                self.emit(Body::Notice(Notice { robot_id, ..Notice::new(Level::Alert, message) }));
+            }
+            self.publish_robot(Robot { link: None, motion: Vec::new(), ..robot });
+        }
+        let halted: Vec<String> = self.ledger.halts.keys().cloned().collect();
+        for robot_id in halted {
+            self.update_robot(&robot_id, |_| {});
+        }
+        self.send_locks();
+    }
+
+    pub(super) fn list_robots(&mut self, mut robots: Vec<Robot>) {
+        robots.truncate(MOST_ROBOTS);
+        self.robots.listed = true;
+        let listed: std::collections::HashSet<&str> = robots.iter().map(|robot| robot.robot_id.as_str()).collect();
+        let (halts, records) = (&self.ledger.halts, &mut self.robots.records);
+        let is_gone = |id: &String, robot: &mut Robot| !listed.contains(id.as_str()) && !halts.contains_key(id) && robot.motion.is_empty();
+        for (_, robot) in records.extract_if(.., is_gone).collect::<Vec<_>>() {
+            self.emit(Body::RobotUpdated(Robot { retired: true, link: None, default: false, ..robot }));
+        }
+        for robot in robots {
+            let known = self.robots.records.get(&robot.robot_id).cloned().unwrap_or_default();
+            self.publish_robot(Robot { link: known.link, motion: known.motion, ..robot });
+        }
+    }
+
+    pub(super) fn update_robot(&mut self, robot_id: &str, update: impl FnOnce(&mut Robot)) {
+        let mut robot = match self.robots.records.get(robot_id) {
+            Some(known) => known.clone(),
+            None if self.robots.records.len() >= MOST_ROBOTS => return,
+            None => Robot { robot_id: robot_id.into(), ..Robot::default() },
+        };
+        update(&mut robot);
+        self.publish_robot(robot);
+    }
+
+    fn publish_robot(&mut self, mut robot: Robot) {
+        robot.halted = self.ledger.halts.get(&robot.robot_id).map(|halted| halted.halt.clone());
+        if self.robots.records.get(&robot.robot_id) != Some(&robot) {
+            self.robots.records.insert(robot.robot_id.clone(), robot.clone());
+            self.emit(Body::RobotUpdated(robot));
+        }
+    }
+
+    /// Before the source has listed its robots any id may be one, and a halt must not be lost.
+    pub(super) fn require_robot(&self, robot_id: &str) -> Result<(), Refusal> {
+        let may_exist = !self.robots.listed && self.ledger.halts.len() < MOST_ROBOTS;
+        if may_exist || self.robots.has(robot_id) {
+            return Ok(());
+        }
+        let some: Vec<String> = self.robots.records.keys().take(12).cloned().collect();
+        let message = format!("this runner has no robot `{robot_id}`; its robots include: {}", some.join(", "));
+        Err(RefusalCode::NotFound.because(message))
+    }
+
+    /// A halt or a release, by this runner or another of its name.
+    pub(super) fn adopt_halt(&mut self, robot_id: String, halted: Option<Halted>) {
+        if self.ledger.halts.get(&robot_id) == halted.as_ref() {
+            return;
+        }
+        self.ledger.put(Row::Robot { robot_id: robot_id.clone(), halted: halted.clone() });
+        self.send_locks();
+        if let Some(Halted { halt, .. }) = &halted {
+            let on_robot = self.missions.iter().filter(|(_, running)| {
+                running.robots.iter().any(|id| *id == robot_id || !self.robots.has(id))
+            });
+            for mission_id in on_robot.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+                let reason = self.halt_against(&robot_id);
+                self.cancel_mission(&mission_id, Cause::Halt(robot_id.clone()), halt.by.clone(), reason);
+                self.stop_mission_motion(&mission_id);
+            }
+            self.send_sequence(vec![robot_id.clone()], Scope::Halt);
+        }
+        self.update_robot(&robot_id, |_| {});
+        if halted.is_some() {
+            self.mark_stopped(TargetKind::Robot, &robot_id);
+        }
+    }
+
+    pub(super) fn send_locks(&mut self) {
+        let held = self.missions.iter().filter(|(_, running)| running.operator_pause.is_some());
+        let paused = held.flat_map(|(id, running)| running.robots.iter().map(move |robot| (robot.clone(), id.clone())));
+        let locks = Locks { halted: self.ledger.halts.keys().cloned().collect(), paused: paused.collect() };
+        self.order(Order::Locks(locks));
+    }
+}

@@ -1,0 +1,135 @@
+//! What passes between the rules of control and a source, on one ordered channel each way.
+//!
+//! A source holds no policy. It runs missions, asks before every dispatch, obeys, and reports.
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{
+    Action, AttemptFailed, Body, Capability, ControlToken, Method, Mission, MissionFinished,
+    MissionLost, MissionStarted, Robot, RobotLink, RunnerUpdated, StepStarted, StopSent,
+    TranscriptEntry,
+};
+
+/// What a source can do.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// The runner's `kind` on the wire.
+    pub kind: &'static str,
+    pub methods: Vec<Method>,
+    /// Missions run on AgenticROS, whose templates are narrower and fail silently.
+    pub agenticros: bool,
+    /// An agent's calls pass through it, so it can have a budget.
+    pub has_agent: bool,
+    /// Without one, no [`Order::Stop`] is given and the runner says that it has none.
+    pub has_stop_sequence: bool,
+}
+
+impl Profile {
+    /// A source that runs missions and carries out every command.
+    pub fn running(kind: &'static str) -> Self {
+        Self {
+            kind,
+            methods: Method::ALL.into(),
+            agenticros: false,
+            has_agent: false,
+            has_stop_sequence: true,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Report {
+    State(RunnerUpdated),
+    Capabilities(Vec<Capability>),
+    /// Every robot. Only what describes them is read: not `link`, `halted` or `motion`.
+    Robots(Vec<Robot>),
+    Link { robot_id: String, link: Option<RobotLink> },
+    /// The names of all the goals and velocities now standing on that robot.
+    Motion { robot_id: String, standing: Vec<String> },
+    /// Gives the agent a budget, unless one is stored.
+    Budget { objective: String, max_rounds: u64 },
+    /// An agent wants to act. [`Order::Call`] answers.
+    Call(Call),
+    /// An admitted call is over, and with it its round.
+    CallEnded { call_id: String },
+    /// A mission that no [`Order::Run`] asked for, and the admitted call that started it, if any.
+    MissionStarted { started: MissionStarted, call_id: Option<String> },
+    /// Asks to dispatch. [`Order::Attempt`] answers; with no answer there is no dispatch.
+    /// An empty `robot_id` means the default robot. `only_stops` marks a zero velocity or a cancel.
+    Attempt { step: StepStarted, only_stops: bool },
+    AttemptFailed(AttemptFailed),
+    /// A step's result, or with status `paused`, that a hold is in effect.
+    Transcript(TranscriptEntry),
+    /// The agent flipped its own mission's token. A resume counts only once [`Order::Token`] says so.
+    AgentToken { mission_id: String, token: ControlToken },
+    Finished(MissionFinished),
+    Lost(MissionLost),
+    /// The outcome of an [`Order::Stop`], for each of its robots.
+    Stopped { stop_id: u64, results: Vec<StopSent> },
+    /// A command of the source's own, such as a simulated agent's objective. Nobody is answered.
+    Command { by: String, action: Action },
+    /// An event that the rules have no say in: a notice, agent activity, another system's log.
+    Event(Body),
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub call_id: String,
+    pub session_id: String,
+    /// Every robot that it addresses. An unknown id stands for work that cannot be attributed.
+    pub robots: Vec<String>,
+    /// The mission that it would resume.
+    pub resumes: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    /// `mission_started` has been sent; report the rest.
+    Run { mission_id: String, mission: Mission },
+    /// Pause holds before the next dispatch. Cancel aborts an interruptible step, and with
+    /// `abort_any`, which a halt or a shutdown sets, any step.
+    Token { mission_id: String, token: ControlToken, abort_any: bool },
+    /// If not admitted, the [`Order::Token`] just before this says why: end, or hold and ask again.
+    Attempt { mission_id: String, admitted: bool },
+    /// The refusal is for the agent to read.
+    Call { call_id: String, verdict: Result<Option<Round>, String> },
+    /// All the locks that now stand, for a source that can also enforce them further down.
+    Locks(Locks),
+    /// Send the stop sequence, and answer with [`Report::Stopped`]. A retry has the same id.
+    Stop(Stop),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Round {
+    pub objective_id: String,
+    pub number: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Locks {
+    pub halted: Vec<String>,
+    /// Robots on which an operator has paused a mission, each with that mission.
+    pub paused: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Stop {
+    pub stop_id: u64,
+    pub robots: Vec<String>,
+    #[serde(flatten)]
+    pub scope: Scope,
+}
+
+/// Whose goals and velocities a stop sequence ends.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "scope", content = "missions", rename_all = "snake_case")]
+pub enum Scope {
+    /// Those missions', except the goal of an uninterruptible step that is still running.
+    Missions(Vec<String>),
+    /// The attached agent's, by missions or direct calls, with the same exception.
+    Agent,
+    /// Everyone's on those robots, and their default velocity is zeroed too.
+    Halt,
+    /// Everyone's.
+    Shutdown,
+}

@@ -1,0 +1,253 @@
+//! Starts are checked, committed, checked again, and only then carried out.
+
+use super::{
+    Control, Waiting,
+    commands::trace,
+    ledger::{Entry, Pursuit, Row, Write},
+    objective::Change,
+    stops::in_words,
+};
+use crate::{
+    draft::{self, FindingKind, Severity},
+    protocol::{
+        Accepted, Action, Command, Mission, MissionStarted, Objective, Phase, Refusal,
+        RefusalCode::{Expired, Finished, Halted, Invalid, NotFound, Stale, Storage, Unsupported},
+        Target, TargetKind, new_id,
+    },
+};
+
+const MOST_MISSIONS: usize = 10_000;
+/// Starts and debits that wait for the disk. Past this it is plainly stalled.
+pub const MOST_WAITING: usize = 4_096;
+
+impl Control {
+    pub(super) fn begin_start(&mut self, command: Command) {
+        let checked = self.check_moment(&command).and_then(|()| self.plan_start(&command));
+        let (accepted, write) = match checked {
+            Ok(planned) => planned,
+            Err(refusal) => return self.conclude(&command, Err(refusal)),
+        };
+        let expiry = command.guard.as_ref().map(|guard| guard.expires_at_uptime_ms.saturating_add(self.identity.started_mono_ms));
+        let ticket = self.commit_with(write, Some(trace(&command)), expiry);
+        self.waiting.insert(ticket, Waiting::Start { command: Box::new(command), accepted });
+    }
+
+    pub(super) fn start_committed(&mut self, command: Command, accepted: Accepted, outcome: Result<Vec<Row>, Refusal>) {
+        // A start that is a ledger write took effect when its rows were adopted.
+        let answer = outcome.and_then(|_| match (&command.action, accepted.mission_id.clone()) {
+            (Action::ResumeMission { mission_id }, _) => {
+                self.check_moment(&command)?;
+                Ok(Accepted::changed(self.resume_mission(mission_id, &command.by)))
+            }
+            (Action::RunMission { mission, rerun_of }, Some(mission_id)) => {
+                self.check_moment(&command)?;
+                self.run(MissionStarted {
+                    mission_id,
+                    mission: mission.clone(),
+                    by: Some(command.by.clone()),
+                    adapter: None,
+                    objective_id: None,
+                    round: None,
+                    rerun_of: rerun_of.clone(),
+                });
+                Ok(accepted)
+            }
+            _ => Ok(accepted),
+        });
+        self.conclude(&command, answer);
+    }
+
+    /// Whether the start is still wanted and allowed now. This can change while it is committed.
+    fn check_moment(&self, command: &Command) -> Result<(), Refusal> {
+        let (targets, robots) = self.needs(&command.action)?;
+        if let Some(guard) = &command.guard {
+            if guard.seen.stream != self.identity.stream {
+                return Err(Stale.because("the runner has restarted since you looked: look again"));
+            }
+            if self.now.mono_ms - self.identity.started_mono_ms > guard.expires_at_uptime_ms {
+                return Err(Expired.because("it arrived too late to be safe: look again and resend"));
+            }
+            let robots = robots.iter().map(|id| Target { kind: TargetKind::Robot, id: id.clone() });
+            let stopped_since = |target: &Target| self.stopped_at.get(target).is_some_and(|&seq| seq > guard.seen.seq);
+            if let Some(Target { id, .. }) = targets.into_iter().chain(robots).find(stopped_since) {
+                return Err(Stale.because(format!("someone stopped {id} after you looked: look again")));
+            }
+        }
+        if let Some(cause) = robots.iter().find_map(|robot_id| self.halt_against(robot_id)) {
+            return Err(Halted.because(format!("{cause}; release it first")));
+        }
+        match self.unavailable() {
+            Some(cause) if !robots.is_empty() => Err(Unsupported.because(cause)),
+            _ => Ok(()),
+        }
+    }
+
+    /// What a stop would have had to name to overrule this start, and the robots that it would move.
+    fn needs(&self, action: &Action) -> Result<(Vec<Target>, Vec<String>), Refusal> {
+        let mut targets: Vec<Target> = action.target().into_iter().collect();
+        let mut also = |kind, id: Option<&String>| targets.extend(id.map(|id| Target { kind, id: id.clone() }));
+        let robots = match action {
+            Action::ResumeMission { mission_id } => {
+                let running = self.require_running(mission_id)?;
+                if running.token.cancelled {
+                    return Err(Finished.because(format!("{mission_id} has been cancelled: rerun it instead")));
+                }
+                also(TargetKind::Objective, running.objective_id.as_ref());
+                running.robots.iter().cloned().collect()
+            }
+            Action::RunMission { mission, rerun_of } => {
+                also(TargetKind::Mission, rerun_of.as_ref());
+                self.robots.planned(mission)
+            }
+            Action::ResumeObjective { objective_id, .. } => {
+                let pursuit = self.objective(objective_id)?.pursuit.as_ref();
+                pursuit.map(|pursuit| self.robots.planned(&pursuit.mission)).unwrap_or_default()
+            }
+            Action::CreateObjective { mission: Some(mission), .. } => self.robots.planned(mission),
+            Action::CreateObjective { mission: None, .. } => {
+                also(TargetKind::Objective, self.ledger.budget().map(|budget| &budget.record.id));
+                Vec::new()
+            }
+            _ => Vec::new(),
+        };
+        Ok((targets, robots))
+    }
+
+    fn plan_start(&self, command: &Command) -> Result<(Accepted, Option<Write>), Refusal> {
+        if self.waiting.len() >= MOST_WAITING {
+            return Err(Storage.because("the runner's disk is not answering"));
+        }
+        let mut accepted = Accepted::changed(true);
+        let write = match &command.action {
+            Action::RunMission { mission, rerun_of } => {
+                self.check_mission(mission)?;
+                rerun_of.as_deref().map_or(Ok(()), |original| self.require_ended(original))?;
+                accepted.mission_id = Some(new_id("mn"));
+                None
+            }
+            Action::ReleaseRobot { robot_id } => {
+                self.require_robot(robot_id)?;
+                let halt_command_id = self.ledger.halts.get(robot_id).map(|halted| halted.command_id.clone());
+                accepted.changed = halt_command_id.is_some();
+                Some(Write::Release { robot_id: robot_id.clone(), halt_command_id })
+            }
+            Action::ResumeObjective { objective_id, max_rounds } => {
+                let record = &self.objective(objective_id)?.record;
+                accepted.changed = record.phase != Phase::Active || max_rounds.is_some_and(|cap| cap != record.max_rounds);
+                let change = Change::Resume { expected_revision: record.revision, max_rounds: *max_rounds };
+                Some(Write::Change { objective_id: objective_id.clone(), change })
+            }
+            Action::CreateObjective { objective, max_rounds, mission, until } => {
+                let pursuit = self.plan_pursuit(command, mission.as_ref(), until.as_deref())?;
+                let entry = self.new_objective(objective, *max_rounds, pursuit);
+                accepted.objective_id = Some(entry.record.id.clone());
+                Some(Write::Create { entry, unless_budgeted: false })
+            }
+            _ => None,
+        };
+        if let Some(write) = &write {
+            self.ledger.plan(write, self.now.wall_ms)?;
+        }
+        Ok((accepted, write))
+    }
+
+    fn plan_pursuit(&self, command: &Command, mission: Option<&Mission>, until: Option<&str>) -> Result<Option<Pursuit>, Refusal> {
+        let mission = match (mission, until) {
+            (Some(mission), _) => mission,
+            (None, Some(_)) => return Err(Invalid.because("`until` needs a `mission` to read from")),
+            (None, None) if self.identity.profile.has_agent => return Ok(None),
+            (None, None) => return Err(Unsupported.because("no agent is attached here: give the objective a mission")),
+        };
+        self.check_mission(mission)?;
+        if let Some(until) = until {
+            check_until(until, mission)?;
+        }
+        Ok(Some(Pursuit {
+            runner: self.identity.name.clone(),
+            by: command.by.clone(),
+            mission: mission.clone(),
+            until: until.map(String::from),
+        }))
+    }
+
+    pub(super) fn new_objective(&self, text: &str, max_rounds: u64, pursuit: Option<Pursuit>) -> Box<Entry> {
+        let id = new_id("ob");
+        let record = Objective {
+            topic_id: if pursuit.is_some() { id.replacen("ob", "top", 1) } else { "agent".into() },
+            tenant_id: self.identity.family.clone(),
+            id,
+            revision: 1,
+            objective: text.into(),
+            phase: Phase::Active,
+            blocked_reason: None,
+            max_rounds,
+            rounds_started: 0,
+            last_turn: None,
+            last_run_id: None,
+            updated_at: self.now.wall_ms,
+        };
+        Box::new(Entry { record, pursuit, replaced_by: None })
+    }
+
+    pub(super) fn lint(&self, mission: &Mission) -> Vec<draft::Finding> {
+        let robots = self.robots.is_listed().then(|| self.robots.ids());
+        let context = draft::Context {
+            capabilities: self.capabilities.as_deref(),
+            robots: robots.as_deref(),
+            agenticros: self.identity.profile.agenticros,
+            recorded: None,
+        };
+        let mut findings = draft::lint(mission.json().text(), &context);
+        // Only a client that has an earlier run knows which outputs a step really gives.
+        findings.retain(|finding| finding.severity == Severity::Error && finding.kind != FindingKind::Output);
+        findings
+    }
+
+    fn check_mission(&self, mission: &Mission) -> Result<(), Refusal> {
+        if self.missions.len() >= MOST_MISSIONS {
+            return Err(Invalid.because(format!("{MOST_MISSIONS} missions are running: cancel some")));
+        }
+        match self.lint(mission).into_iter().next() {
+            Some(draft::Finding { step_index: Some(index), message, .. }) => {
+                Err(Invalid.because(format!("step {}: {message}", index + 1)))
+            }
+            Some(finding) => Err(Invalid.because(finding.message)),
+            None => Ok(()),
+        }
+    }
+
+    fn require_ended(&self, mission_id: &str) -> Result<(), Refusal> {
+        if self.missions.contains_key(mission_id) {
+            Err(Invalid.because(format!("{mission_id} has not ended: cancel it, or wait, before a rerun")))
+        } else if self.ended_missions.get(mission_id).is_some() || self.ended_missions.is_full() {
+            Ok(())
+        } else {
+            Err(NotFound.because(format!("this runner has not run {mission_id}")))
+        }
+    }
+
+    /// Why no work may go to `robot_id`, if none may.
+    pub(super) fn halt_against(&self, robot_id: &str) -> Option<String> {
+        let halted = |(robot_id, halted): (&String, &super::ledger::Halted)| {
+            format!("{robot_id} was {}", in_words("halted", &halted.halt.by, halted.halt.reason.as_deref()))
+        };
+        match self.ledger.halts.get_key_value(robot_id) {
+            Some(own) => Some(halted(own)),
+            None if self.robots.has(robot_id) => None,
+            None => {
+                let other = halted(self.ledger.halts.first_key_value()?);
+                Some(format!("this work cannot be attributed to a robot, and {other}"))
+            }
+        }
+    }
+}
+
+fn check_until(until: &str, mission: &Mission) -> Result<(), Refusal> {
+    let references = draft::template::references(&until.into());
+    let whole = until.trim().starts_with("{{") && until.trim().ends_with("}}");
+    match references.as_slice() {
+        [only] if whole && mission.steps().iter().any(|step| step.id == only.step) => Ok(()),
+        [only] if whole => Err(Invalid.because(format!("`until` names `{}`, which is no step of the mission", only.step))),
+        _ => Err(Invalid.because("`until` must be one template, such as {{look.outputs.found}}")),
+    }
+}

@@ -1,0 +1,124 @@
+//! Stops act first, and are committed and answered afterwards.
+
+use super::{
+    Control, Waiting,
+    commands::trace,
+    ledger::{Halted, Write},
+    missions::Cause,
+    objective::Change,
+    source::Scope,
+};
+use crate::protocol::{
+    Accepted, Action, Block, BlockCode, Command, Halt, Phase, Refusal, RefusalCode, Target,
+    TargetKind,
+};
+
+/// How long the answer waits for a stalled disk. The effect never waits.
+const COMMIT_PATIENCE_MS: u64 = 2_000;
+
+impl Control {
+    pub(super) fn stop(&mut self, command: Command) {
+        let accepted = match self.act_on_stop(&command) {
+            Ok(changed) => Accepted::changed(changed),
+            Err(refusal) => return self.conclude(&command, Err(refusal)),
+        };
+        self.log(trace(&command), &Ok(accepted.clone()));
+        if let Some(target) = command.action.target() {
+            self.stopped_at.insert(target, self.seq);
+        }
+        // This commit fails if the log entry, or any write that is in effect, is not on disk.
+        let ticket = self.commit(None);
+        let until_mono_ms = self.now.mono_ms + COMMIT_PATIENCE_MS;
+        self.waiting.insert(ticket, Waiting::Stop { command_id: command.command_id, accepted, until_mono_ms });
+    }
+
+    fn act_on_stop(&mut self, command: &Command) -> Result<bool, Refusal> {
+        let (by, reason) = (command.by.clone(), command.reason.clone());
+        match &command.action {
+            Action::PauseMission { mission_id } => {
+                self.require_running(mission_id)?;
+                Ok(self.pause_mission(mission_id, by, reason))
+            }
+            Action::CancelMission { mission_id } => {
+                self.require_running(mission_id)?;
+                let changed = self.cancel_mission(mission_id, Cause::Cancel, by, reason);
+                self.stop_mission_motion(mission_id);
+                Ok(changed)
+            }
+            Action::HaltRobot { robot_id } => {
+                self.require_robot(robot_id)?;
+                Ok(self.halt(robot_id, Halt { by, reason }, &command.command_id))
+            }
+            Action::PauseObjective { objective_id } => self.stop_objective(objective_id, Change::Pause),
+            Action::CancelObjective { objective_id } => {
+                let message = in_words("cancelled", &by, reason.as_deref());
+                let block = Block { code: BlockCode::External, message };
+                self.stop_objective(objective_id, Change::Block(block))
+            }
+            _ => Err(RefusalCode::Invalid.because("that is not a stop")),
+        }
+    }
+
+    pub(super) fn halt(&mut self, robot_id: &str, halt: Halt, command_id: &str) -> bool {
+        let standing = self.ledger.halts.get(robot_id);
+        let (changed, known) = (standing.is_none(), standing.is_some_and(|halted| halted.command_id == command_id));
+        let halted = Halted { halt, command_id: command_id.into() };
+        let _ = self.take_effect(Write::Halt { robot_id: robot_id.into(), halted });
+        // Another runner of this name can have stored this very command a moment ago.
+        changed || known
+    }
+
+    pub(super) fn stop_objective(&mut self, objective_id: &str, change: Change) -> Result<bool, Refusal> {
+        let stance = |control: &Self| {
+            control.objective(objective_id).map(|entry| (entry.record.phase, entry.is_cancelled()))
+        };
+        let before = stance(self)?;
+        self.take_effect(Write::Change { objective_id: objective_id.into(), change })?;
+        Ok(stance(self) != Ok(before))
+    }
+
+    pub(super) fn mark_stopped(&mut self, kind: TargetKind, id: &str) {
+        self.stopped_at.insert(Target { kind, id: id.into() }, self.seq);
+    }
+
+    pub(super) fn stop_committed(&mut self, command_id: &str, accepted: Accepted, durable: bool) {
+        self.answer(command_id, Ok(Accepted { durable: (!durable).then_some(false), ..accepted }));
+    }
+
+    pub(super) fn answer_slow_stops(&mut self) {
+        let now = self.now.mono_ms;
+        let slow = |_: &u64, waiting: &mut Waiting| {
+            matches!(waiting, Waiting::Stop { until_mono_ms, .. } if *until_mono_ms <= now)
+        };
+        for (_, waiting) in self.waiting.extract_if(.., slow).collect::<Vec<_>>() {
+            if let Waiting::Stop { command_id, accepted, .. } = waiting {
+                self.stop_committed(&command_id, accepted, false);
+            }
+        }
+    }
+
+    pub(super) fn shut_down(&mut self) {
+        if std::mem::replace(&mut self.shutting_down, true) {
+            return;
+        }
+        for mission_id in self.missions.keys().cloned().collect::<Vec<_>>() {
+            let reason = Some("the runner is shutting down".into());
+            self.cancel_mission(&mission_id, Cause::ShutDown, "reins".into(), reason);
+        }
+        if !self.identity.profile.methods.is_empty() {
+            self.send_sequence(self.robots.ids(), Scope::Shutdown);
+        }
+        let pursued = self.own_objectives().filter(|entry| entry.pursuit.is_some() && entry.record.phase == Phase::Active);
+        for objective_id in pursued.map(|entry| entry.record.id.clone()).collect::<Vec<_>>() {
+            let _ = self.stop_objective(&objective_id, Change::Pause);
+        }
+    }
+}
+
+/// Such as "halted by operator@field-2: human in aisle".
+pub fn in_words(verb: &str, by: &str, reason: Option<&str>) -> String {
+    match reason {
+        Some(reason) => format!("{verb} by {by}: {reason}"),
+        None => format!("{verb} by {by}"),
+    }
+}

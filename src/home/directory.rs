@@ -1,0 +1,148 @@
+//! Which runners are running here. File locks say so, because they end with their process.
+
+use std::{
+    fmt,
+    fs::{self, File, TryLockError},
+    io,
+    path::PathBuf,
+    str::FromStr,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Home, Token, about, private_file};
+
+const MOST_OF_ONE_NAME: usize = 100;
+const LISTING_FILE: &str = "listing.json";
+
+/// A runner's name, which is safe as a folder's name and as a word in a command.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Name(String);
+
+impl Name {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Name {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let allowed = |character: char| character.is_alphanumeric() || "-_.".contains(character);
+        if text.starts_with(char::is_alphanumeric) && text.chars().all(allowed) && text.len() <= 80
+        {
+            Ok(Self(text.into()))
+        } else {
+            Err("a runner's name starts with a letter or digit, has only those, `-`, `_` and `.`, \
+                 and is at most 80 bytes long"
+                .into())
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+/// How local clients reach a running runner.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listing {
+    pub url: String,
+    pub control_token: Token,
+    pub watch_token: Token,
+}
+
+/// A name that this process holds until the claim is dropped.
+pub struct Claim {
+    pub name: Name,
+    pub folder: PathBuf,
+    _name_lock: File,
+    listing_lock: Option<File>,
+}
+
+impl Claim {
+    /// Clients probe the listing's lock and not the name's, so that a probe can never make a
+    /// starting runner think that its name is taken.
+    pub fn publish(&mut self, listing: &Listing) -> io::Result<()> {
+        let file = private_file(&self.folder, &serde_json::to_string(listing)?)?;
+        file.as_file().lock()?;
+        self.listing_lock = Some(file.persist(self.folder.join(LISTING_FILE))?);
+        Ok(())
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(self.folder.join(LISTING_FILE));
+    }
+}
+
+impl Home {
+    /// Takes `wanted`, or else the first free one of `wanted-2`, `wanted-3` and so on.
+    pub fn claim(&self, wanted: &Name) -> io::Result<Claim> {
+        for number in 1..=MOST_OF_ONE_NAME {
+            let name = match number {
+                1 => wanted.clone(),
+                _ => format!("{wanted}-{number}").parse().map_err(io::Error::other)?,
+            };
+            let folder = self.create_runner(&name)?;
+            let path = folder.join("name.lock");
+            let lock = File::create(&path).map_err(about(&path))?;
+            match lock.try_lock() {
+                Ok(()) => return Ok(Claim { name, folder, _name_lock: lock, listing_lock: None }),
+                Err(TryLockError::WouldBlock) => {}
+                Err(TryLockError::Error(error)) => return Err(about(&path)(error)),
+            }
+        }
+        Err(io::Error::other(format!(
+            "{MOST_OF_ONE_NAME} runners named {wanted} are running: end some, or use another --name"
+        )))
+    }
+
+    /// `None` unless that runner is running now.
+    pub fn listing(&self, name: &Name) -> Option<Listing> {
+        let file = File::open(self.runner(name).join(LISTING_FILE)).ok()?;
+        let running = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        running.then(|| serde_json::from_reader(io::BufReader::new(file)).ok())?
+    }
+
+    /// Every runner that has ever run here, in order.
+    pub fn known_runners(&self) -> Vec<Name> {
+        let entries = fs::read_dir(self.runners()).into_iter().flatten().flatten();
+        let mut names: Vec<Name> =
+            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        names.sort();
+        names
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_in_use_gets_a_number_and_a_listing_ends_with_its_claim() {
+        let folder = tempfile::tempdir().unwrap();
+        let (home, dock) = (Home::at(folder.path().into()), "dock".parse().unwrap());
+        let mut first = home.claim(&dock).unwrap();
+        assert_eq!(home.claim(&dock).unwrap().name.as_str(), "dock-2");
+
+        let (control_token, watch_token) = (Token::random(), Token::random());
+        first
+            .publish(&Listing { url: "ws://127.0.0.1:1".into(), control_token, watch_token })
+            .unwrap();
+        assert_eq!(home.listing(&dock).unwrap().url, "ws://127.0.0.1:1");
+        drop(first);
+        assert!(home.listing(&dock).is_none());
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_folder_or_pass_for_a_flag() {
+        for bad in ["", "..", "a/b", "-x", "a b"] {
+            assert!(bad.parse::<Name>().is_err(), "{bad}");
+        }
+    }
+}

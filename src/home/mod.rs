@@ -1,0 +1,64 @@
+//! What reins keeps on this machine: where it is, and how local runners are found.
+
+mod directory;
+mod tokens;
+
+use std::{
+    fs::DirBuilder,
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+pub use directory::{Claim, Listing, Name};
+use tempfile::NamedTempFile;
+pub use tokens::{TOKEN_VARIABLE, Token};
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    state: PathBuf,
+}
+
+impl Home {
+    /// MCP clients pass on little but `HOME`, so the XDG variables are left out on purpose:
+    /// a runner and a console that disagreed about them would not find each other.
+    pub fn locate() -> io::Result<Self> {
+        if let Some(folder) = std::env::var_os("REINS_HOME").filter(|folder| !folder.is_empty()) {
+            return Ok(Self::at(std::path::absolute(folder)?));
+        }
+        let user = std::env::home_dir()
+            .ok_or_else(|| io::Error::other("there is no home folder: set HOME or REINS_HOME"))?;
+        Ok(Self { state: user.join(".local/state/reins") })
+    }
+
+    pub fn at(folder: PathBuf) -> Self {
+        Self { state: folder }
+    }
+
+    fn runners(&self) -> PathBuf {
+        self.state.join("runners")
+    }
+
+    /// The folder of one runner's journal and tokens, whether or not it exists.
+    pub fn runner(&self, name: &Name) -> PathBuf {
+        self.runners().join(name.as_str())
+    }
+
+    fn create_runner(&self, name: &Name) -> io::Result<PathBuf> {
+        let folder = self.runner(name);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(about(&folder))?;
+        Ok(folder)
+    }
+}
+
+/// A file that only this user can read, to be moved into place whole.
+fn private_file(folder: &Path, text: &str) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes()).map_err(about(folder))?;
+    Ok(file)
+}
+
+/// Puts the path into an I/O error's message.
+fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}

@@ -1,0 +1,77 @@
+//! The secrets that give a client its role.
+
+use std::{fmt, fs, io};
+
+use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
+
+use super::{Home, Name, about, private_file};
+use crate::protocol::rpc::Role;
+
+pub const TOKEN_VARIABLE: &str = "REINS_TOKEN";
+
+/// It has no `Display`, and its `Debug` hides it, so that it cannot slip into a log.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Token(String);
+
+impl Token {
+    pub fn random() -> Self {
+        Self(uuid::Uuid::new_v4().simple().to_string())
+    }
+
+    /// `None` if `text` is blank. `origin` names where it came from, for the error.
+    pub fn read(text: &str, origin: &str) -> io::Result<Option<Self>> {
+        let text = text.trim();
+        if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let cause = "a token has only ASCII letters, digits and punctuation";
+            return Err(io::Error::other(format!("{origin} is not a token: {cause}")));
+        }
+        Ok((!text.is_empty()).then(|| Self(text.into())))
+    }
+
+    pub fn from_environment() -> io::Result<Option<Self>> {
+        let text = std::env::var_os(TOKEN_VARIABLE).unwrap_or_default();
+        Self::read(&text.to_string_lossy(), TOKEN_VARIABLE)
+    }
+
+    pub fn matches(&self, offered: &[u8]) -> bool {
+        self.0.as_bytes().ct_eq(offered).into()
+    }
+
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("Token(..)")
+    }
+}
+
+impl Home {
+    /// The token that runners of this name keep for `role`, made on first use.
+    pub fn kept_token(&self, name: &Name, role: Role) -> io::Result<Token> {
+        let folder = self.create_runner(name)?;
+        let path = folder.join(match role {
+            Role::Control => "control.token",
+            Role::Watch => "watch.token",
+        });
+        if !path.exists() {
+            let file = private_file(&folder, Token::random().reveal())?;
+            file.as_file().sync_all().map_err(about(&path))?;
+            // Two runners may start at once; both then read the token of the one that came first.
+            match file.persist_noclobber(&path) {
+                Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(about(&path)(lost.error));
+                }
+                _ => {}
+            }
+        }
+        let origin = path.display().to_string();
+        Token::read(&fs::read_to_string(&path).map_err(about(&path))?, &origin)?.ok_or_else(|| {
+            io::Error::other(format!("{origin} is empty: delete it for a new token"))
+        })
+    }
+}

@@ -1,0 +1,209 @@
+//! Gives one [`Session`] its sockets and timers, and dials for ever.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use futures_util::{SinkExt, StreamExt, stream::SplitStream};
+use tokio::{sync::mpsc, task::JoinSet};
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{Error, Message},
+};
+
+use super::{
+    Address, Outage, OutageKind, Request, RunnerName, Update,
+    dial::{Connection, Dialler, Stream},
+    outbox::MOST_COMMANDS,
+    session::{Output, Session},
+};
+use crate::{
+    clock::{self, Now},
+    protocol::limits,
+};
+
+/// With this many updates untaken the socket is left unread, while stops still go out.
+const MOST_UNTAKEN: usize = 16;
+/// One a second may start, and each may take as long as a dial does on a bad link.
+const MOST_ASIDES: usize = 4;
+
+struct Open {
+    incoming: SplitStream<WebSocketStream<Box<dyn Stream>>>,
+    outgoing: mpsc::Sender<String>,
+    heard_mono_ms: Arc<AtomicU64>,
+    /// Writing has a task of its own, because a dead peer can block it for minutes.
+    _writer: JoinSet<()>,
+}
+
+impl Open {
+    fn new(connection: Connection) -> Self {
+        let (mut sink, incoming) = connection.socket.split();
+        let (outgoing, mut frames) = mpsc::channel::<String>(2 * MOST_COMMANDS);
+        let mut writer = JoinSet::new();
+        writer.spawn(async move {
+            while let Some(frame) = frames.recv().await
+                && sink.send(frame.into()).await.is_ok()
+            {}
+        });
+        Self { incoming, outgoing, heard_mono_ms: connection.heard_mono_ms, _writer: writer }
+    }
+}
+
+pub struct Driver {
+    dialler: Dialler,
+    session: Session,
+    open: Option<Open>,
+    dialling: JoinSet<Result<Connection, Outage>>,
+    redial_at_ms: Option<u64>,
+    backoff: ExponentialBackoff,
+    asides: JoinSet<Vec<String>>,
+    untaken: VecDeque<Update>,
+}
+
+fn backoff(address: &Address) -> ExponentialBackoff {
+    // Jitter adds up to as much again. Looking for a local runner costs one file read.
+    let longest = if matches!(address, Address::Local(_)) { 250 } else { 2_000 };
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(100))
+        .with_max_delay(Duration::from_millis(longest))
+        .without_max_times()
+        .with_jitter()
+        .with_jitter_seed(fastrand::u64(..))
+        .build()
+}
+
+impl Driver {
+    pub fn new(dialler: Dialler) -> Self {
+        Self {
+            untaken: [Update::Added { address: dialler.address.to_string() }].into(),
+            backoff: backoff(&dialler.address),
+            dialler,
+            session: Session::default(),
+            open: None,
+            dialling: JoinSet::new(),
+            redial_at_ms: Some(0),
+            asides: JoinSet::new(),
+        }
+    }
+
+    pub async fn run(
+        mut self,
+        name: RunnerName,
+        mut requests: mpsc::Receiver<Request>,
+        updates: mpsc::Sender<(RunnerName, Update)>,
+    ) {
+        let now = || Now::read().mono_ms;
+        loop {
+            let keeping_up = self.untaken.len() < MOST_UNTAKEN;
+            tokio::select! {
+                biased;
+                request = requests.recv() => match request {
+                    Some(request) => self.session.request(request, now()),
+                    None => return,
+                },
+                Ok(permit) = updates.reserve(), if !self.untaken.is_empty() => {
+                    if let Some(update) = self.untaken.pop_front() {
+                        permit.send((name.clone(), update));
+                    }
+                }
+                () = clock::sleep_until(self.session.deadline_ms()) => {
+                    if let Some(open) = &self.open {
+                        self.session.heard(open.heard_mono_ms.load(Ordering::Relaxed));
+                    }
+                    self.session.tick(now());
+                }
+                () = clock::sleep_until(self.redial_at_ms), if keeping_up => {
+                    self.redial_at_ms = None;
+                    self.dialling.spawn(self.dialler.clone().dial());
+                }
+                Some(Ok(dialled)) = self.dialling.join_next() => match dialled {
+                    Ok(connection) => {
+                        self.open = Some(Open::new(connection));
+                        self.session.opened(now());
+                    }
+                    Err(outage) => self.lose(outage),
+                },
+                Some(Ok(replies)) = self.asides.join_next() => {
+                    replies.iter().for_each(|reply| self.session.receive_aside(reply));
+                }
+                frame = next_frame(&mut self.open), if keeping_up => match frame {
+                    Ok(Some(text)) => self.session.receive(&text, now()),
+                    Ok(None) => {}
+                    Err(cause) => self.lose(OutageKind::Unreachable.because(cause)),
+                },
+            }
+            self.carry_out();
+        }
+    }
+
+    fn lose(&mut self, outage: Outage) {
+        self.session.closed(outage);
+        self.dial_later();
+    }
+
+    fn dial_later(&mut self) {
+        self.open = None;
+        let delay = self.backoff.next().unwrap_or_default();
+        self.redial_at_ms = Some(Now::read().mono_ms + delay.as_millis() as u64);
+    }
+
+    fn carry_out(&mut self) {
+        for output in self.session.take_outputs() {
+            match output {
+                // If the queue is full the peer is not reading, and the session will hang up.
+                Output::Send(frame) => {
+                    drop(self.open.as_ref().map(|open| open.outgoing.try_send(frame)))
+                }
+                Output::SendAside(stops) if self.asides.len() < MOST_ASIDES => {
+                    self.asides.spawn(send_aside(self.dialler.clone(), stops));
+                }
+                Output::SendAside(_) => {}
+                Output::HangUp => self.dial_later(),
+                Output::Tell(update) => {
+                    if matches!(update, Update::Synced { .. }) {
+                        self.backoff = backoff(&self.dialler.address);
+                    }
+                    self.untaken.push_back(update);
+                }
+            }
+        }
+    }
+}
+
+/// `None` for a frame that carries no message.
+async fn next_frame(
+    open: &mut Option<Open>,
+) -> Result<Option<tokio_tungstenite::tungstenite::Utf8Bytes>, String> {
+    let Some(open) = open else { return std::future::pending().await };
+    match open.incoming.next().await {
+        Some(Ok(Message::Text(text))) => Ok(Some(text)),
+        Some(Ok(Message::Close(Some(frame)))) if !frame.reason.is_empty() => {
+            Err(format!("it closed the connection: {}", frame.reason))
+        }
+        Some(Ok(Message::Close(_))) | None => Err("it closed the connection".into()),
+        Some(Ok(_)) => Ok(None),
+        Some(Err(Error::Capacity(_))) => Err("it sent a message over the limit of 4 MiB".into()),
+        Some(Err(error)) => Err(format!("the connection broke: {error}")),
+    }
+}
+
+/// Sends stops past whatever blocks the main connection, and returns the replies.
+async fn send_aside(dialler: Dialler, stops: Vec<String>) -> Vec<String> {
+    let mut replies = Vec::new();
+    let Ok(Connection { socket, .. }) = dialler.dial().await else { return replies };
+    let (mut sink, incoming) = socket.split();
+    let receiving = incoming.take(stops.len()).for_each(|frame| {
+        replies.extend(frame.iter().flat_map(Message::to_text).map(String::from));
+        async {}
+    });
+    let mut frames = futures_util::stream::iter(stops).map(|stop| Ok(stop.into()));
+    let exchange = async { tokio::join!(sink.send_all(&mut frames), receiving) };
+    let _ = tokio::time::timeout(Duration::from_millis(limits::STALE_AFTER_MS), exchange).await;
+    replies
+}

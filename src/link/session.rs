@@ -1,0 +1,356 @@
+//! A client's side of the protocol for one runner, across reconnections. No I/O.
+
+use std::collections::BTreeMap;
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{
+    Delivery, Order, Outage, OutageKind, Request, Update,
+    outbox::{self, Outbox},
+    past::Past,
+    timing::{Sample, Timing},
+};
+use crate::protocol::{
+    Accepted, Body, Command, Cursor, Event, Refusal, RefusalCode, StartGuard, limits,
+    rpc::{self, HistoryPage, HistoryQuery, Message, Pong, Subscribe, Subscribed},
+};
+
+const MOST_PRESENT_BYTES: usize = 256 << 20;
+/// A runner that sends bytes and leaves this many requests unanswered is dialled afresh.
+const MOST_UNANSWERED: usize = 256;
+const MOST_INQUIRIES_A_SECOND: usize = 8;
+
+#[derive(Debug, PartialEq)]
+pub enum Output {
+    Send(String),
+    /// Send these stops on a fresh connection, and give its replies to [`Session::receive_aside`].
+    SendAside(Vec<String>),
+    /// The session has given up on the connection: close it and dial again.
+    HangUp,
+    Tell(Update),
+}
+
+#[derive(Debug, Default)]
+enum Stage {
+    #[default]
+    Down,
+    Subscribing,
+    Loading {
+        stream: String,
+        reset: bool,
+        events: Vec<Event>,
+        bytes: usize,
+    },
+    Live,
+}
+
+#[derive(Debug)]
+enum Question {
+    Subscribe,
+    Ping,
+    History,
+    Inquiry { command_id: String, too_late: bool },
+}
+
+/// Every time is this machine's monotonic milliseconds.
+#[derive(Debug, Default)]
+pub struct Session {
+    stage: Stage,
+    cursor: Option<Cursor>,
+    /// By JSON-RPC id, with when each was asked.
+    questions: BTreeMap<u64, (Question, u64)>,
+    last_id: u64,
+    timing: Timing,
+    outbox: Outbox,
+    past: Past,
+    heard_ms: u64,
+    pulsed_ms: u64,
+    next_ping_ms: u64,
+    outage: Option<Outage>,
+    outputs: Vec<Output>,
+}
+
+impl Session {
+    pub fn take_outputs(&mut self) -> Vec<Output> {
+        std::mem::take(&mut self.outputs)
+    }
+
+    /// When [`Session::tick`] next has something to do.
+    pub fn deadline_ms(&self) -> Option<u64> {
+        let ping = self.is_open().then_some(self.next_ping_ms);
+        ping.into_iter().chain(self.outbox.next_resend_mono_ms()).min()
+    }
+
+    pub fn opened(&mut self, now: u64) {
+        (self.heard_ms, self.next_ping_ms) = (now, now + limits::PING_EVERY_MS);
+        self.outputs.extend(self.outbox.take_stops(0, now).into_iter().map(Output::Send));
+        self.subscribe(self.cursor.clone(), now);
+    }
+
+    pub fn closed(&mut self, outage: Outage) {
+        (self.stage, self.timing) = (Stage::Down, Timing::default());
+        self.questions.clear();
+        self.past.link_dropped();
+        if self.outage.replace(outage.clone()).as_ref() != Some(&outage) {
+            self.tell(Update::Down(outage));
+        }
+        self.outputs.extend(self.outbox.link_dropped().into_iter().map(Output::Tell));
+    }
+
+    /// Bytes came at `when`, though perhaps not yet a whole message.
+    pub fn heard(&mut self, when: u64) {
+        self.heard_ms = self.heard_ms.max(when);
+    }
+
+    pub fn tick(&mut self, now: u64) {
+        let overdue = self.outbox.take_stops(limits::STOP_RESEND_MS, now);
+        if !overdue.is_empty() {
+            self.outputs.push(Output::SendAside(overdue));
+        }
+        if !self.is_open() || now < self.next_ping_ms {
+            return;
+        }
+        self.next_ping_ms = now + limits::PING_EVERY_MS;
+        if now >= self.heard_ms + limits::REDIAL_AFTER_MS || self.questions.len() > MOST_UNANSWERED
+        {
+            return self.hang_up(OutageKind::Unreachable.because("it stopped answering"));
+        }
+        if self.heard_ms > self.pulsed_ms {
+            self.pulse(now);
+        }
+        self.ask(Question::Ping, "ping", &serde_json::Map::new(), now);
+        if matches!(self.stage, Stage::Live) {
+            self.inquire(now);
+            if self.timing.behind_ms(now) > limits::RESUBSCRIBE_BEHIND_MS {
+                self.subscribe(None, now);
+            }
+        }
+    }
+
+    pub fn request(&mut self, request: Request, now: u64) {
+        match request {
+            Request::Command(order) => self.command(order, now),
+            Request::Abandon { command_id } => {
+                let update = self.outbox.abandon(&command_id, now);
+                self.outputs.extend(update.map(Output::Tell));
+            }
+            Request::LoadPast { pages } => self.past.want(pages),
+            Request::Find(query) => self.past.search(query),
+        }
+        self.pull_past(now);
+    }
+
+    pub fn receive(&mut self, text: &str, now: u64) {
+        self.heard(now);
+        let handled = Message::parse(text).and_then(|message| match message.method.as_deref() {
+            Some("events") => message.params().map(|batch| self.events(batch, text.len())),
+            Some("synced") => message.params().map(|rpc::Synced { seq }| self.synced(seq)),
+            Some(_) => Ok(()),
+            None => self.reply(message, now),
+        });
+        if let Err(error) = handled {
+            self.tell(Update::Garbled { cause: error.to_string() });
+        }
+        self.pull_past(now);
+    }
+
+    pub fn receive_aside(&mut self, text: &str) {
+        if let Ok(message) = Message::parse(text) {
+            self.answer(message);
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        !matches!(self.stage, Stage::Down)
+    }
+
+    fn tell(&mut self, update: Update) {
+        self.outputs.push(Output::Tell(update));
+    }
+
+    fn hang_up(&mut self, outage: Outage) {
+        self.outputs.push(Output::HangUp);
+        self.closed(outage);
+    }
+
+    fn ask(&mut self, question: Question, method: &str, params: &impl Serialize, now: u64) {
+        self.last_id += 1;
+        self.questions.insert(self.last_id, (question, now));
+        self.outputs.push(Output::Send(rpc::request(self.last_id, method, params)));
+    }
+
+    fn subscribe(&mut self, since: Option<Cursor>, now: u64) {
+        self.stage = Stage::Subscribing;
+        self.timing.reach(u64::MAX);
+        self.ask(Question::Subscribe, "subscribe", &Subscribe { since }, now);
+    }
+
+    fn pulse(&mut self, now: u64) {
+        self.pulsed_ms = self.heard_ms;
+        self.outputs
+            .extend(self.timing.pulse(self.heard_ms, now).map(Update::Pulse).map(Output::Tell));
+    }
+
+    fn pull_past(&mut self, now: u64) {
+        if matches!(self.stage, Stage::Live)
+            && let Some(query) = self.past.next_query()
+        {
+            self.ask(Question::History, "history", &query, now);
+        }
+    }
+
+    fn inquire(&mut self, now: u64) {
+        let (Some(cursor), Some(uptime_ms)) = (&self.cursor, self.timing.least_uptime_ms(now))
+        else {
+            return;
+        };
+        let unknown = self.outbox.unknown(&cursor.stream, uptime_ms, now);
+        for (command_id, too_late) in unknown.into_iter().take(MOST_INQUIRIES_A_SECOND) {
+            let query = HistoryQuery { id: Some(command_id.clone()), ..HistoryQuery::default() };
+            self.ask(Question::Inquiry { command_id, too_late }, "history", &query, now);
+        }
+    }
+
+    fn command(&mut self, order: Order, now: u64) {
+        let Order { command_id, by, reason, action, seen } = order;
+        let is_stop = action.method().is_stop();
+        let fresh = now < self.heard_ms + limits::STALE_AFTER_MS;
+        let expiry = self.timing.expiry(now).filter(|_| fresh && !is_stop);
+        let guard = seen
+            .zip(expiry)
+            .map(|(seen, expires_at_uptime_ms)| StartGuard { seen, expires_at_uptime_ms });
+        if self.outbox.is_full() || (!is_stop && guard.is_none()) {
+            return self.tell(Update::Command { command_id, state: Delivery::NotSent });
+        }
+        let stream = self.cursor.as_ref().map_or("", |cursor| &cursor.stream);
+        let frame =
+            self.outbox.add(&Command { command_id, by, reason, action, guard }, stream, now);
+        if self.is_open() {
+            self.outputs.push(Output::Send(frame));
+        }
+    }
+
+    fn events(&mut self, batch: rpc::Events, batch_bytes: usize) {
+        let decoded = batch.events.into_iter().map(Event::decode);
+        match (&mut self.stage, &mut self.cursor) {
+            (Stage::Loading { bytes, .. }, _) if *bytes > MOST_PRESENT_BYTES => {
+                self.hang_up(OutageKind::Rejected.because("its present state is over 256 MiB"));
+            }
+            (Stage::Loading { events, bytes, .. }, _) => {
+                events.extend(decoded);
+                *bytes += batch_bytes;
+            }
+            (Stage::Live, Some(cursor)) => {
+                let events: Vec<Event> = decoded.collect();
+                cursor.seq = events.iter().map(|event| event.seq).fold(cursor.seq, u64::max);
+                self.timing.reach(cursor.seq);
+                self.tell(Update::Live(events));
+            }
+            // The tail of a subscription that a new one is about to replace.
+            _ => {}
+        }
+    }
+
+    fn synced(&mut self, seq: u64) {
+        let Stage::Loading { stream, reset, events, .. } = &mut self.stage else { return };
+        let cursor = Cursor { stream: std::mem::take(stream), seq };
+        let (reset, events) = (*reset, std::mem::take(events));
+        if reset {
+            self.past.restart();
+        }
+        (self.stage, self.cursor) = (Stage::Live, Some(cursor.clone()));
+        self.tell(Update::Synced { reset, events, cursor });
+    }
+
+    fn answer(&mut self, message: Message) {
+        let Some(Value::String(command_id)) = &message.id else { return };
+        let answer = match (message.error, message.result) {
+            (Some(error), _) => Err(error.into()),
+            (None, result) => {
+                Ok(result.and_then(|json| json.read::<Accepted>().ok()).unwrap_or_default())
+            }
+        };
+        self.outputs.extend(self.outbox.answer(command_id, answer).map(Output::Tell));
+    }
+
+    fn reply(&mut self, message: Message, now: u64) -> serde_json::Result<()> {
+        let asked = message.id.as_ref().and_then(Value::as_u64);
+        let Some((question, asked_ms)) = asked.and_then(|id| self.questions.remove(&id)) else {
+            self.answer(message);
+            return Ok(());
+        };
+        let sample = |wall, uptime_ms| Sample {
+            sent_mono_ms: asked_ms,
+            received_mono_ms: now,
+            now: wall,
+            uptime_ms,
+        };
+        match question {
+            Question::Subscribe => match result::<Subscribed>(message) {
+                Ok(hello) => {
+                    self.timing.sample(sample(hello.now, hello.uptime_ms));
+                    let (stream, reset) = (hello.stream.clone(), hello.reset);
+                    self.stage = Stage::Loading { stream, reset, events: Vec::new(), bytes: 0 };
+                    self.outage = None;
+                    self.tell(Update::Connected(hello));
+                    self.pulse(now);
+                }
+                Err(refusal) => {
+                    self.hang_up(
+                        OutageKind::Rejected.because(format!("subscribing failed: {refusal}")),
+                    );
+                }
+            },
+            Question::Ping => {
+                let pong: Pong = result(message).map_err(serde::de::Error::custom)?;
+                self.timing.sample(sample(pong.now, pong.uptime_ms));
+                self.pulse(now);
+                if let (Stage::Live, Some(cursor)) = (&self.stage, &self.cursor)
+                    && pong.seq > cursor.seq
+                {
+                    self.timing.announce(pong.seq, now);
+                }
+            }
+            Question::History => {
+                let page = result(message).unwrap_or_else(|refusal| {
+                    if refusal.code != RefusalCode::Unsupported {
+                        self.tell(Update::Garbled { cause: format!("history: {refusal}") });
+                    }
+                    HistoryPage::default()
+                });
+                let update = self.past.receive(page, now.saturating_sub(asked_ms));
+                self.outputs.extend(update.map(Output::Tell));
+            }
+            Question::Inquiry { command_id, too_late } => {
+                if let Ok(page) = result(message) {
+                    self.inquired(&command_id, page, too_late);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn inquired(&mut self, command_id: &str, page: HistoryPage, too_late: bool) {
+        let logged = page.events.into_iter().find_map(|json| match Event::decode(json).body {
+            Body::CommandLogged(logged) if logged.command_id == command_id => Some(logged),
+            _ => None,
+        });
+        let answer = match logged {
+            Some(logged) => logged.answer(),
+            None => too_late.then(outbox::never_arrived),
+        };
+        let update = answer.and_then(|answer| self.outbox.answer(command_id, answer));
+        self.outputs.extend(update.map(Output::Tell));
+    }
+}
+
+fn result<T: DeserializeOwned>(message: Message) -> Result<T, Refusal> {
+    match (message.error, message.result) {
+        (Some(error), _) => Err(error.into()),
+        (None, result) => result
+            .unwrap_or_default()
+            .read()
+            .map_err(|error| RefusalCode::Other.because(error.to_string())),
+    }
+}

@@ -1,0 +1,27 @@
+//! The socket settings of both ends.
+
+use std::io;
+
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+
+use crate::protocol::limits;
+
+/// A reply cannot overtake what the kernel already holds, so it is given little to hold.
+const SEND_BUFFER_BYTES: usize = 32 << 10;
+
+pub fn tuned(stream: TcpStream) -> io::Result<TcpStream> {
+    stream.set_nodelay(true)?;
+    rustix::net::sockopt::set_socket_send_buffer_size(&stream, SEND_BUFFER_BYTES)?;
+    Ok(stream)
+}
+
+pub fn websocket_config() -> WebSocketConfig {
+    WebSocketConfig::default()
+        // tungstenite zeroes its whole read buffer on each read.
+        .read_buffer_size(16 << 10)
+        .write_buffer_size(0)
+        .max_write_buffer_size(2 * limits::MESSAGE_BYTES)
+        .max_message_size(Some(limits::MESSAGE_BYTES))
+        .max_frame_size(Some(limits::MESSAGE_BYTES))
+}
