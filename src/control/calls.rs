@@ -17,7 +17,9 @@ pub struct Admitted {
 }
 
 fn needs_human(cause: &str, next_move: &str) -> String {
-    format!("Refused by reins: {cause}. A human operator must {next_move} before you can continue. Do not retry; tell the user.")
+    format!(
+        "Refused by reins: {cause}. A human operator must {next_move} before you can continue. Do not retry; tell the user."
+    )
 }
 
 fn over_budget(record: &Objective, denied: &Denied) -> String {
@@ -25,13 +27,18 @@ fn over_budget(record: &Objective, denied: &Denied) -> String {
         Denied::Exhausted(_) => "raise the cap",
         _ => "resume it",
     };
-    needs_human(&format!("the objective \"{}\" cannot go on: {denied}", record.objective), next_move)
+    needs_human(
+        &format!("the objective \"{}\" cannot go on: {denied}", record.objective),
+        next_move,
+    )
 }
 
 impl Control {
     pub(super) fn call(&mut self, call: Call) {
         let budget = self.ledger.budget().map(|budget| &budget.record);
-        let within_budget = budget.map_or(Ok(()), |record| check_round(record).map_err(|denied| over_budget(record, &denied)));
+        let within_budget = budget.map_or(Ok(()), |record| {
+            check_round(record).map_err(|denied| over_budget(record, &denied))
+        });
         if let Err(refusal) = self.check_call(&call).and(within_budget) {
             return self.order(Order::Call { call_id: call.call_id, verdict: Err(refusal) });
         }
@@ -46,15 +53,25 @@ impl Control {
             return Err(needs_human(cause, "start it again"));
         }
         if self.waiting.len() + self.calls.len() >= MOST_WAITING {
-            return Err(format!("Refused by reins: {MOST_WAITING} calls are unfinished. Wait for them."));
+            return Err(format!(
+                "Refused by reins: {MOST_WAITING} calls are unfinished. Wait for them."
+            ));
         }
         if let Some(cause) = call.robots.iter().find_map(|robot_id| self.halt_against(robot_id)) {
             return Err(needs_human(&cause, "release it"));
         }
-        let resumed = call.resumes.as_ref().and_then(|id| Some((id, self.missions.get(id)?.operator_pause.as_ref()?)));
-        match resumed.or_else(|| call.robots.iter().find_map(|robot_id| self.pause_against(robot_id))) {
+        let resumed = call
+            .resumes
+            .as_ref()
+            .and_then(|id| Some((id, self.missions.get(id)?.operator_pause.as_ref()?)));
+        match resumed
+            .or_else(|| call.robots.iter().find_map(|robot_id| self.pause_against(robot_id)))
+        {
             Some((mission_id, Halt { by, reason })) => {
-                let cause = format!("mission {mission_id} was {}", in_words("paused", by, reason.as_deref()));
+                let cause = format!(
+                    "mission {mission_id} was {}",
+                    in_words("paused", by, reason.as_deref())
+                );
                 Err(needs_human(&cause, "resume or cancel it"))
             }
             None => Ok(()),
@@ -67,16 +84,28 @@ impl Control {
         // The round just spent may be the last, so the cap no longer stands against this call.
         let stopped = budget.and_then(|record| {
             let spent = u64::from(round.is_some());
-            let before = Objective { rounds_started: record.rounds_started.min(record.max_rounds - spent), ..record.clone() };
+            let before = Objective {
+                rounds_started: record.rounds_started.min(record.max_rounds - spent),
+                ..record.clone()
+            };
             check_round(&before).err().map(|denied| over_budget(record, &denied))
         });
-        let unrecorded = outcome.err().filter(|refusal| budget.is_some() || refusal.code != RefusalCode::Storage);
+        let unrecorded = outcome
+            .err()
+            .filter(|refusal| budget.is_some() || refusal.code != RefusalCode::Storage);
         let unrecorded = unrecorded.or_else(|| {
             let unstored = budget.is_some() && round.is_none();
             unstored.then(|| RefusalCode::Storage.because("the budget is not on disk"))
         });
         let refusal = stopped
-            .or_else(|| unrecorded.map(|refusal| needs_human(&format!("the round could not be recorded: {refusal}"), "put that right")))
+            .or_else(|| {
+                unrecorded.map(|refusal| {
+                    needs_human(
+                        &format!("the round could not be recorded: {refusal}"),
+                        "put that right",
+                    )
+                })
+            })
             .or_else(|| self.check_call(&call).err());
 
         if let Some(round) = &round {

@@ -27,12 +27,20 @@ pub fn trace(command: &Command) -> CommandLogged {
 }
 
 impl Control {
-    pub(super) fn receive(&mut self, caller: Caller, role: Role, method: Method, params: Option<&Json>) {
+    pub(super) fn receive(
+        &mut self,
+        caller: Caller,
+        role: Role,
+        method: Method,
+        params: Option<&Json>,
+    ) {
         let params = Params::new(params);
-        let command = match role {
-            Role::Watch => Err(RefusalCode::Forbidden.because("this token can only watch: use the control token")),
-            Role::Control => params.command(method),
-        };
+        let command =
+            match role {
+                Role::Watch => Err(RefusalCode::Forbidden
+                    .because("this token can only watch: use the control token")),
+                Role::Control => params.command(method),
+            };
         let command = match command {
             Ok(command) => command,
             // Not remembered, or a watcher could spend the id of someone else's stop.
@@ -60,7 +68,13 @@ impl Control {
     }
 
     pub(super) fn own_command(&mut self, by: String, action: Action) {
-        self.carry_out(Command { command_id: new_id("cmd"), by, reason: None, action, guard: None });
+        self.carry_out(Command {
+            command_id: new_id("cmd"),
+            by,
+            reason: None,
+            action,
+            guard: None,
+        });
     }
 
     fn carry_out(&mut self, command: Command) {
@@ -83,20 +97,30 @@ impl Control {
     pub(super) fn log(&mut self, mut logged: CommandLogged, answer: &Answer) {
         match answer {
             Ok(accepted) => {
-                let mission = accepted.mission_id.clone().map(|id| Target { kind: TargetKind::Mission, id });
-                let objective = accepted.objective_id.clone().map(|id| Target { kind: TargetKind::Objective, id });
+                let mission =
+                    accepted.mission_id.clone().map(|id| Target { kind: TargetKind::Mission, id });
+                let objective = accepted
+                    .objective_id
+                    .clone()
+                    .map(|id| Target { kind: TargetKind::Objective, id });
                 logged.target = logged.target.or(mission).or(objective);
                 logged.result = Some(accepted.clone());
             }
-            Err(refusal) => (logged.refused, logged.message) = (Some(refusal.code), Some(refusal.message.clone())),
+            Err(refusal) => {
+                (logged.refused, logged.message) =
+                    (Some(refusal.code), Some(refusal.message.clone()))
+            }
         }
         self.emit(Body::CommandLogged(logged));
     }
 
     pub(super) fn answer(&mut self, command_id: &str, answer: Answer) {
         let Some(memory) = self.commands.get_mut(command_id) else { return };
-        if let Memory::Waiting(callers) = std::mem::replace(memory, Memory::Answered(answer.clone())) {
-            let replies = callers.into_iter().map(|caller| Effect::Reply { caller, answer: answer.clone() });
+        if let Memory::Waiting(callers) =
+            std::mem::replace(memory, Memory::Answered(answer.clone()))
+        {
+            let replies =
+                callers.into_iter().map(|caller| Effect::Reply { caller, answer: answer.clone() });
             self.effects.extend(replies);
         }
     }

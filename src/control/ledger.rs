@@ -50,11 +50,23 @@ pub struct Pursuit {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
-    Halt { robot_id: String, halted: Halted },
-    Release { robot_id: String, halt_command_id: Option<String> },
+    Halt {
+        robot_id: String,
+        halted: Halted,
+    },
+    Release {
+        robot_id: String,
+        halt_command_id: Option<String>,
+    },
     /// A new budget replaces the one before it, unless `unless_budgeted`.
-    Create { entry: Box<Entry>, unless_budgeted: bool },
-    Change { objective_id: String, change: Change },
+    Create {
+        entry: Box<Entry>,
+        unless_budgeted: bool,
+    },
+    Change {
+        objective_id: String,
+        change: Change,
+    },
     /// Spends a round of whichever budget is current, if there is one.
     DebitAgent(Turn),
 }
@@ -64,7 +76,9 @@ impl Write {
     pub fn is_in_effect(&self) -> bool {
         match self {
             Self::Halt { .. } => true,
-            Self::Change { change, .. } => !matches!(change, Change::Debit(_) | Change::Resume { .. }),
+            Self::Change { change, .. } => {
+                !matches!(change, Change::Debit(_) | Change::Resume { .. })
+            }
             _ => false,
         }
     }
@@ -90,17 +104,25 @@ impl Entry {
 
     pub fn is_cancelled(&self) -> bool {
         self.replaced_by.is_none()
-            && self.record.blocked_reason.as_ref().is_some_and(|block| block.code == BlockCode::External)
+            && self
+                .record
+                .blocked_reason
+                .as_ref()
+                .is_some_and(|block| block.code == BlockCode::External)
     }
 
     fn is_closed(&self) -> bool {
         !self.is_current_budget()
-            && (self.record.phase == Phase::Complete || self.is_cancelled() || self.replaced_by.is_some())
+            && (self.record.phase == Phase::Complete
+                || self.is_cancelled()
+                || self.replaced_by.is_some())
     }
 
     fn changed(&self, change: &Change, now: Millis) -> Result<Box<Self>, Refusal> {
         if let Some(newer) = &self.replaced_by {
-            return Err(RefusalCode::Finished.because(format!("the budget {newer} has replaced it")));
+            return Err(
+                RefusalCode::Finished.because(format!("the budget {newer} has replaced it"))
+            );
         }
         Ok(Box::new(Self { record: objective::apply(&self.record, change, now)?, ..self.clone() }))
     }
@@ -128,15 +150,22 @@ impl Ledger {
             Write::Release { robot_id, halt_command_id } => match self.halts.get(robot_id) {
                 None => return Ok(Vec::new()),
                 Some(halted) if Some(&halted.command_id) != halt_command_id.as_ref() => {
-                    let message = format!("{robot_id} was halted again after you looked: look again");
+                    let message =
+                        format!("{robot_id} was halted again after you looked: look again");
                     return Err(RefusalCode::Stale.because(message));
                 }
                 Some(_) => Row::Robot { robot_id: robot_id.clone(), halted: None },
             },
-            Write::Create { entry, unless_budgeted } => return self.create(entry, *unless_budgeted, now),
+            Write::Create { entry, unless_budgeted } => {
+                return self.create(entry, *unless_budgeted, now);
+            }
             Write::Change { objective_id, change } => {
-                let missing = || RefusalCode::NotFound.because(format!("there is no objective {objective_id}"));
-                Row::Objective(self.objectives.get(objective_id).ok_or_else(missing)?.changed(change, now)?)
+                let missing = || {
+                    RefusalCode::NotFound.because(format!("there is no objective {objective_id}"))
+                };
+                Row::Objective(
+                    self.objectives.get(objective_id).ok_or_else(missing)?.changed(change, now)?,
+                )
             }
             Write::DebitAgent(turn) => match self.budget() {
                 Some(budget) => Row::Objective(budget.changed(&Change::Debit(turn.clone()), now)?),
@@ -146,12 +175,20 @@ impl Ledger {
         Ok(vec![row])
     }
 
-    fn create(&self, entry: &Entry, unless_budgeted: bool, now: Millis) -> Result<Vec<Row>, Refusal> {
+    fn create(
+        &self,
+        entry: &Entry,
+        unless_budgeted: bool,
+        now: Millis,
+    ) -> Result<Vec<Row>, Refusal> {
         let mut rows = Vec::new();
         match self.budget().filter(|_| entry.pursuit.is_none()) {
             Some(_) if unless_budgeted => return Ok(rows),
             Some(old) => {
-                let block = Block { code: BlockCode::External, message: "a fresh budget replaced it".into() };
+                let block = Block {
+                    code: BlockCode::External,
+                    message: "a fresh budget replaced it".into(),
+                };
                 let mut old = old.changed(&Change::Block(block), now)?;
                 old.replaced_by = Some(entry.record.id.clone());
                 rows.push(Row::Objective(old));
@@ -168,7 +205,9 @@ impl Ledger {
 
     pub fn put(&mut self, row: Row) {
         match row {
-            Row::Robot { robot_id, halted: Some(halted) } => drop(self.halts.insert(robot_id, halted)),
+            Row::Robot { robot_id, halted: Some(halted) } => {
+                drop(self.halts.insert(robot_id, halted))
+            }
             Row::Robot { robot_id, halted: None } => drop(self.halts.remove(&robot_id)),
             Row::Objective(entry) => drop(self.objectives.insert(entry.record.id.clone(), *entry)),
         }
@@ -176,9 +215,14 @@ impl Ledger {
 
     /// Forgets the oldest closed objectives, and returns their ids.
     pub fn prune(&mut self) -> Vec<String> {
-        let mut closed: Vec<_> = self.objectives.values().filter(|entry| entry.is_closed()).collect();
+        let mut closed: Vec<_> =
+            self.objectives.values().filter(|entry| entry.is_closed()).collect();
         closed.sort_by_key(|entry| std::cmp::Reverse(entry.record.updated_at));
-        let ids: Vec<_> = closed.iter().skip(MOST_CLOSED_OBJECTIVES).map(|entry| entry.record.id.clone()).collect();
+        let ids: Vec<_> = closed
+            .iter()
+            .skip(MOST_CLOSED_OBJECTIVES)
+            .map(|entry| entry.record.id.clone())
+            .collect();
         ids.iter().for_each(|id| drop(self.objectives.remove(id)));
         ids
     }

@@ -52,13 +52,18 @@ pub enum Cause {
 impl Control {
     pub(super) fn require_running(&self, mission_id: &str) -> Result<&Running, Refusal> {
         self.missions.get(mission_id).ok_or_else(|| match self.ended_missions.get(mission_id) {
-            Some(()) => RefusalCode::Finished.because(format!("{mission_id} has already ended; halt its robot if that may be moving")),
-            None => RefusalCode::NotFound.because(format!("this runner has no mission {mission_id}")),
+            Some(()) => RefusalCode::Finished.because(format!(
+                "{mission_id} has already ended; halt its robot if that may be moving"
+            )),
+            None => {
+                RefusalCode::NotFound.because(format!("this runner has no mission {mission_id}"))
+            }
         })
     }
 
     pub(super) fn run(&mut self, started: MissionStarted) {
-        let order = Order::Run { mission_id: started.mission_id.clone(), mission: started.mission.clone() };
+        let order =
+            Order::Run { mission_id: started.mission_id.clone(), mission: started.mission.clone() };
         self.track(started, false);
         self.order(order);
     }
@@ -69,13 +74,21 @@ impl Control {
         }
         let (mission_id, findings) = (started.mission_id.clone(), self.lint(&started.mission));
         // Its call can have been admitted just before a stop that could not yet know of it.
-        let cancelled = started.objective_id.as_ref().and_then(|id| self.ledger.objectives.get(id)).is_some_and(|entry| entry.is_cancelled());
+        let cancelled = started
+            .objective_id
+            .as_ref()
+            .and_then(|id| self.ledger.objectives.get(id))
+            .is_some_and(|entry| entry.is_cancelled());
         self.track(started, true);
         if cancelled || self.shutting_down {
             let reason = self.unavailable().unwrap_or("its objective was cancelled");
             self.cancel_mission(&mission_id, Cause::ShutDown, "reins".into(), Some(reason.into()));
         }
-        for finding in findings.into_iter().filter(|finding| finding.kind == FindingKind::Template).take(MOST_WARNINGS) {
+        for finding in findings
+            .into_iter()
+            .filter(|finding| finding.kind == FindingKind::Template)
+            .take(MOST_WARNINGS)
+        {
             self.warn_of_step(&mission_id, finding.step_index, finding.message);
         }
     }
@@ -109,7 +122,11 @@ impl Control {
             self.enforce_locks(&mission_id, &step.robot_id);
         }
         let Some(running) = self.missions.get_mut(&mission_id) else {
-            let token = ControlToken { cancelled: true, paused: false, reason: Some("reins has lost track of it".into()) };
+            let token = ControlToken {
+                cancelled: true,
+                paused: false,
+                reason: Some("reins has lost track of it".into()),
+            };
             self.order(Order::Token { mission_id: mission_id.clone(), token, abort_any: true });
             return self.order(Order::Attempt { mission_id, admitted: false });
         };
@@ -120,9 +137,17 @@ impl Control {
         running.robots.insert(step.robot_id.clone());
         running.moved.insert(step.robot_id.clone());
         (running.last_robot, running.hold) = (step.robot_id.clone(), None);
-        let planned = running.mission.steps().get(step.step_index).and_then(|planned| planned.inputs.as_ref());
+        let planned = running
+            .mission
+            .steps()
+            .get(step.step_index)
+            .and_then(|planned| planned.inputs.as_ref());
         let unresolved = planned
-            .filter(|inputs| self.identity.profile.agenticros && step.attempt <= 1 && inputs.text().contains("{{"))
+            .filter(|inputs| {
+                self.identity.profile.agenticros
+                    && step.attempt <= 1
+                    && inputs.text().contains("{{")
+            })
             .and_then(|inputs| template::resolve(&inputs.value(), &running.outputs).err());
 
         self.order(Order::Attempt { mission_id: mission_id.clone(), admitted: true });
@@ -133,7 +158,9 @@ impl Control {
         step.truncated |= step.inputs.shorten();
         self.emit(Body::StepStarted(step));
         if let Some(unresolved) = unresolved {
-            let message = format!("{unresolved}; AgenticROS ran the step without that value, which can mean 0");
+            let message = format!(
+                "{unresolved}; AgenticROS ran the step without that value, which can mean 0"
+            );
             self.warn_of_step(&mission_id, step_index, message);
         }
     }
@@ -141,10 +168,18 @@ impl Control {
     /// Stops a mission that is about to address a robot which is not free.
     fn enforce_locks(&mut self, mission_id: &str, robot_id: &str) {
         if let Some(cause) = self.halt_against(robot_id) {
-            if self.cancel_mission(mission_id, Cause::Halt(robot_id.into()), "reins".into(), Some(cause)) {
+            if self.cancel_mission(
+                mission_id,
+                Cause::Halt(robot_id.into()),
+                "reins".into(),
+                Some(cause),
+            ) {
                 self.stop_mission_motion(mission_id);
             }
-        } else if self.missions.get(mission_id).is_some_and(|running| running.by_agent && !running.token.paused)
+        } else if self
+            .missions
+            .get(mission_id)
+            .is_some_and(|running| running.by_agent && !running.token.paused)
             && let Some((other, pause)) = self.pause_against(robot_id)
         {
             let (by, reason) = (pause.by.clone(), format!("{other} is paused on {robot_id}"));
@@ -164,7 +199,11 @@ impl Control {
     fn warn_of_step(&mut self, mission_id: &str, step_index: Option<usize>, mut message: String) {
         shorten_text(&mut message, limits::REASON_BYTES);
         let notice = Notice::new(Level::Warning, message);
-        self.emit(Body::Notice(Notice { mission_id: Some(mission_id.into()), step_index, ..notice }));
+        self.emit(Body::Notice(Notice {
+            mission_id: Some(mission_id.into()),
+            step_index,
+            ..notice
+        }));
     }
 
     pub(super) fn attempt_failed(&mut self, mut failed: AttemptFailed) {
@@ -190,13 +229,22 @@ impl Control {
     /// from it, so the hold that still stands is shown again.
     fn show_hold(&mut self, mission_id: &str) {
         let Some(running) = self.missions.get_mut(mission_id) else { return };
-        let Some(entry) = running.hold.clone().filter(|_| running.token.paused && !running.hold_shown) else { return };
+        let Some(entry) =
+            running.hold.clone().filter(|_| running.token.paused && !running.hold_shown)
+        else {
+            return;
+        };
         running.hold_shown = true;
         self.stop_mission_motion(mission_id);
         self.emit(Body::Transcript(Transcript { entry, truncated: false }));
     }
 
-    pub(super) fn pause_mission(&mut self, mission_id: &str, by: String, reason: Option<String>) -> bool {
+    pub(super) fn pause_mission(
+        &mut self,
+        mission_id: &str,
+        by: String,
+        reason: Option<String>,
+    ) -> bool {
         let Some(running) = self.missions.get_mut(mission_id) else { return false };
         if running.token.cancelled || running.operator_pause.is_some() {
             return false;
@@ -208,7 +256,9 @@ impl Control {
     }
 
     pub(super) fn resume_mission(&mut self, mission_id: &str, by: &str) -> bool {
-        let Some(running) = self.missions.get_mut(mission_id).filter(|running| running.token.paused) else {
+        let Some(running) =
+            self.missions.get_mut(mission_id).filter(|running| running.token.paused)
+        else {
             return false;
         };
         if running.operator_pause.take().is_some() {
@@ -219,11 +269,19 @@ impl Control {
     }
 
     /// The stop sequence is the caller's to send, since a halt or a shutdown has a wider one.
-    pub(super) fn cancel_mission(&mut self, mission_id: &str, cause: Cause, by: String, reason: Option<String>) -> bool {
+    pub(super) fn cancel_mission(
+        &mut self,
+        mission_id: &str,
+        cause: Cause,
+        by: String,
+        reason: Option<String>,
+    ) -> bool {
         let Some(running) = self.missions.get_mut(mission_id) else { return false };
         running.abort_any |= match &cause {
             // A step on another robot, which is not halted, gets an ordinary cancel.
-            Cause::Halt(robot_id) => running.last_robot == *robot_id || !self.robots.has(&running.last_robot),
+            Cause::Halt(robot_id) => {
+                running.last_robot == *robot_id || !self.robots.has(&running.last_robot)
+            }
             Cause::ShutDown => true,
             Cause::Cancel | Cause::Objective | Cause::Agent => false,
         };
@@ -232,7 +290,11 @@ impl Control {
         let unlocked = cause != Cause::Agent && running.operator_pause.take().is_some();
         let (changed, objective_id) = (!running.token.cancelled, running.objective_id.clone());
         if changed {
-            self.change_token(mission_id, ControlToken { cancelled: true, paused: false, reason }, by);
+            self.change_token(
+                mission_id,
+                ControlToken { cancelled: true, paused: false, reason },
+                by,
+            );
         } else {
             self.send_token(mission_id);
         }
@@ -246,7 +308,11 @@ impl Control {
     }
 
     pub(super) fn agent_token(&mut self, mission_id: &str, token: ControlToken) {
-        let Some(running) = self.missions.get(mission_id).filter(|running| !running.token.cancelled) else { return };
+        let Some(running) =
+            self.missions.get(mission_id).filter(|running| !running.token.cancelled)
+        else {
+            return;
+        };
         if token.cancelled {
             self.cancel_mission(mission_id, Cause::Agent, "agent".into(), token.reason);
             self.stop_mission_motion(mission_id);
@@ -263,27 +329,45 @@ impl Control {
         token.reason.iter_mut().for_each(|reason| _ = shorten_text(reason, limits::REASON_BYTES));
         (running.token, running.hold_shown) = (token.clone(), false);
         self.send_token(mission_id);
-        self.emit(Body::ControlChanged(ControlChanged { mission_id: mission_id.into(), token, by: Some(by) }));
+        self.emit(Body::ControlChanged(ControlChanged {
+            mission_id: mission_id.into(),
+            token,
+            by: Some(by),
+        }));
         self.show_hold(mission_id);
     }
 
     fn send_token(&mut self, mission_id: &str) {
         if let Some(Running { token, abort_any, .. }) = self.missions.get(mission_id) {
-            self.order(Order::Token { mission_id: mission_id.into(), token: token.clone(), abort_any: *abort_any });
+            self.order(Order::Token {
+                mission_id: mission_id.into(),
+                token: token.clone(),
+                abort_any: *abort_any,
+            });
         }
     }
 
     pub(super) fn stop_mission_motion(&mut self, mission_id: &str) {
-        let moved = self.missions.get(mission_id).into_iter().flat_map(|running| running.moved.iter().cloned());
+        let moved = self
+            .missions
+            .get(mission_id)
+            .into_iter()
+            .flat_map(|running| running.moved.iter().cloned());
         self.send_sequence(moved.collect(), Scope::Missions(vec![mission_id.into()]));
     }
 
     pub(super) fn mission_finished(&mut self, mut finished: MissionFinished) {
         let result = &mut finished.result;
-        for text in [Some(&mut result.summary), result.cancellation_reason.as_mut()].into_iter().flatten() {
+        for text in
+            [Some(&mut result.summary), result.cancellation_reason.as_mut()].into_iter().flatten()
+        {
             shorten_text(text, limits::STEP_FIELD_BYTES);
         }
-        let verdict = if result.status == MissionStatus::Ok { Verdict::Complete } else { Verdict::Unfinished };
+        let verdict = if result.status == MissionStatus::Ok {
+            Verdict::Complete
+        } else {
+            Verdict::Unfinished
+        };
         self.end_mission(finished.mission_id.clone(), verdict, Body::MissionFinished(finished));
     }
 
@@ -307,12 +391,20 @@ impl Control {
         if let Some(pause) = &running.operator_pause {
             let paused = in_words("paused", &pause.by, pause.reason.as_deref());
             let reason = Some(format!("{mission_id} ended while {paused}"));
-            let known: Vec<&String> = running.robots.iter().filter(|id| self.robots.has(id)).collect();
+            let known: Vec<&String> =
+                running.robots.iter().filter(|id| self.robots.has(id)).collect();
             for robot_id in known {
-                self.halt(robot_id, Halt { by: pause.by.clone(), reason: reason.clone() }, &new_id("cmd"));
+                self.halt(
+                    robot_id,
+                    Halt { by: pause.by.clone(), reason: reason.clone() },
+                    &new_id("cmd"),
+                );
             }
             self.send_locks();
-            self.notify(Level::Warning, format!("{mission_id} ended while {paused}, so the pause became a halt"));
+            self.notify(
+                Level::Warning,
+                format!("{mission_id} ended while {paused}, so the pause became a halt"),
+            );
         }
         self.round_mission_ended(mission_id, running, verdict);
     }

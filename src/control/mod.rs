@@ -24,9 +24,9 @@ use source::{Call, Order, Profile, Report};
 use crate::{
     clock::Now,
     protocol::{
-        Accepted, Answer, Body, CapabilitiesListed, Capability, Command, CommandLogged, Event, Json,
-        Level, Method, MissionLost, Notice, Refusal, Robot, RunnerState, RunnerUpdated, Target,
-        rpc::Role,
+        Accepted, Answer, Body, CapabilitiesListed, Capability, Command, CommandLogged, Event,
+        Json, Level, Method, MissionLost, Notice, Refusal, Robot, RunnerState, RunnerUpdated,
+        Target, rpc::Role,
     },
 };
 
@@ -42,18 +42,31 @@ pub struct Caller {
 
 #[derive(Debug)]
 pub enum Input {
-    Command { caller: Caller, role: Role, method: Method, params: Option<Json> },
+    Command {
+        caller: Caller,
+        role: Role,
+        method: Method,
+        params: Option<Json>,
+    },
     Report(Report),
     /// Rows that changed in the store, by this runner or another of its name. Every write of this
     /// runner up to the ticket `through` is in them.
-    Stored { rows: Vec<Row>, through: u64 },
+    Stored {
+        rows: Vec<Row>,
+        through: u64,
+    },
     /// The outcome of a [`Commit`], after the [`Input::Stored`] that carries its rows.
-    Committed { ticket: u64, outcome: Result<Vec<Row>, Refusal> },
+    Committed {
+        ticket: u64,
+        outcome: Result<Vec<Row>, Refusal>,
+    },
     Tick,
     /// Refuse new work, cancel the rest, and stop the robots. See [`Control::is_quiet`].
     ShutDown,
     /// The last input: whatever has not ended is lost.
-    Exit { reason: String },
+    Exit {
+        reason: String,
+    },
 }
 
 #[derive(Debug)]
@@ -201,7 +214,9 @@ impl Control {
                 }
             }
             Input::Committed { ticket, outcome } => match self.waiting.remove(&ticket) {
-                Some(Waiting::Start { command, accepted }) => self.start_committed(*command, accepted, outcome),
+                Some(Waiting::Start { command, accepted }) => {
+                    self.start_committed(*command, accepted, outcome)
+                }
                 Some(Waiting::Stop { command_id, accepted, .. }) => {
                     self.stop_committed(&command_id, accepted, outcome.is_ok());
                 }
@@ -265,7 +280,9 @@ impl Control {
                 }
             }
             Report::Robots(robots) => self.list_robots(robots),
-            Report::Link { robot_id, link } => self.update_robot(&robot_id, |robot| robot.link = link),
+            Report::Link { robot_id, link } => {
+                self.update_robot(&robot_id, |robot| robot.link = link)
+            }
             Report::Motion { robot_id, standing } => {
                 self.update_robot(&robot_id, |robot| robot.motion = standing);
             }
@@ -321,7 +338,12 @@ impl Control {
         self.commit_with(write, None, None)
     }
 
-    fn commit_with(&mut self, write: Option<Write>, intent: Option<CommandLogged>, expires_mono_ms: Option<u64>) -> u64 {
+    fn commit_with(
+        &mut self,
+        write: Option<Write>,
+        intent: Option<CommandLogged>,
+        expires_mono_ms: Option<u64>,
+    ) -> u64 {
         self.last_ticket += 1;
         let ticket = self.last_ticket;
         self.effects.push(Effect::Commit(Commit { ticket, intent, write, expires_mono_ms }));

@@ -12,7 +12,10 @@ pub enum Change {
     Settle(Verdict),
     Pause,
     Block(Block),
-    Resume { expected_revision: u64, max_rounds: Option<u64> },
+    Resume {
+        expected_revision: u64,
+        max_rounds: Option<u64>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,12 +56,14 @@ impl From<Denied> for Refusal {
 pub fn check_round(record: &Objective) -> Result<(), Denied> {
     match (record.phase, &record.blocked_reason) {
         (Phase::Complete, _) => Err(Denied::Complete),
-        _ if record.rounds_started >= record.max_rounds => Err(Denied::Exhausted(record.max_rounds)),
+        _ if record.rounds_started >= record.max_rounds => {
+            Err(Denied::Exhausted(record.max_rounds))
+        }
         (Phase::Active, _) => Ok(()),
         (Phase::Paused, _) => Err(Denied::Paused),
-        (Phase::Blocked, block) => {
-            Err(Denied::Blocked(block.as_ref().map(|block| block.message.clone()).unwrap_or_default()))
-        }
+        (Phase::Blocked, block) => Err(Denied::Blocked(
+            block.as_ref().map(|block| block.message.clone()).unwrap_or_default(),
+        )),
     }
 }
 
@@ -78,7 +83,9 @@ pub fn apply(record: &Objective, change: &Change, now: Millis) -> Result<Objecti
             next.last_turn = Some(turn.clone());
         }
         Change::Settle(Verdict::Complete) => next.phase = Phase::Complete,
-        Change::Settle(Verdict::RunnerFailed(cause)) => block(BlockCode::RunnerFailed, cause.clone()),
+        Change::Settle(Verdict::RunnerFailed(cause)) => {
+            block(BlockCode::RunnerFailed, cause.clone())
+        }
         Change::Settle(Verdict::Unfinished) if record.rounds_started >= record.max_rounds => {
             block(BlockCode::RoundCap, Denied::Exhausted(record.max_rounds).to_string());
         }

@@ -77,11 +77,19 @@ impl Control {
     pub(super) fn list_robots(&mut self, mut robots: Vec<Robot>) {
         robots.truncate(MOST_ROBOTS);
         self.robots.listed = true;
-        let listed: std::collections::HashSet<&str> = robots.iter().map(|robot| robot.robot_id.as_str()).collect();
+        let listed: std::collections::HashSet<&str> =
+            robots.iter().map(|robot| robot.robot_id.as_str()).collect();
         let (halts, records) = (&self.ledger.halts, &mut self.robots.records);
-        let is_gone = |id: &String, robot: &mut Robot| !listed.contains(id.as_str()) && !halts.contains_key(id) && robot.motion.is_empty();
+        let is_gone = |id: &String, robot: &mut Robot| {
+            !listed.contains(id.as_str()) && !halts.contains_key(id) && robot.motion.is_empty()
+        };
         for (_, robot) in records.extract_if(.., is_gone).collect::<Vec<_>>() {
-            self.emit(Body::RobotUpdated(Robot { retired: true, link: None, default: false, ..robot }));
+            self.emit(Body::RobotUpdated(Robot {
+                retired: true,
+                link: None,
+                default: false,
+                ..robot
+            }));
         }
         for robot in robots {
             let known = self.robots.records.get(&robot.robot_id).cloned().unwrap_or_default();
@@ -114,7 +122,10 @@ impl Control {
             return Ok(());
         }
         let some: Vec<String> = self.robots.records.keys().take(12).cloned().collect();
-        let message = format!("this runner has no robot `{robot_id}`; its robots include: {}", some.join(", "));
+        let message = format!(
+            "this runner has no robot `{robot_id}`; its robots include: {}",
+            some.join(", ")
+        );
         Err(RefusalCode::NotFound.because(message))
     }
 
@@ -131,7 +142,12 @@ impl Control {
             });
             for mission_id in on_robot.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
                 let reason = self.halt_against(&robot_id);
-                self.cancel_mission(&mission_id, Cause::Halt(robot_id.clone()), halt.by.clone(), reason);
+                self.cancel_mission(
+                    &mission_id,
+                    Cause::Halt(robot_id.clone()),
+                    halt.by.clone(),
+                    reason,
+                );
                 self.stop_mission_motion(&mission_id);
             }
             self.send_sequence(vec![robot_id.clone()], Scope::Halt);
@@ -144,8 +160,11 @@ impl Control {
 
     pub(super) fn send_locks(&mut self) {
         let held = self.missions.iter().filter(|(_, running)| running.operator_pause.is_some());
-        let paused = held.flat_map(|(id, running)| running.robots.iter().map(move |robot| (robot.clone(), id.clone())));
-        let locks = Locks { halted: self.ledger.halts.keys().cloned().collect(), paused: paused.collect() };
+        let paused = held.flat_map(|(id, running)| {
+            running.robots.iter().map(move |robot| (robot.clone(), id.clone()))
+        });
+        let locks =
+            Locks { halted: self.ledger.halts.keys().cloned().collect(), paused: paused.collect() };
         self.order(Order::Locks(locks));
     }
 }

@@ -12,7 +12,8 @@ use super::{
 use crate::{
     draft::template,
     protocol::{
-        Body, Level, MissionStarted, ObjectiveUpdated, Phase, Refusal, RefusalCode, TargetKind, Turn, new_id,
+        Body, Level, MissionStarted, ObjectiveUpdated, Phase, Refusal, RefusalCode, TargetKind,
+        Turn, new_id,
     },
 };
 
@@ -35,14 +36,20 @@ pub struct Progress {
 /// The round that a debit's rows record.
 pub fn debited(rows: &[Row]) -> Option<Round> {
     match rows.last()? {
-        Row::Objective(entry) => Some(Round { objective_id: entry.record.id.clone(), number: entry.record.rounds_started }),
+        Row::Objective(entry) => Some(Round {
+            objective_id: entry.record.id.clone(),
+            number: entry.record.rounds_started,
+        }),
         Row::Robot { .. } => None,
     }
 }
 
 impl Control {
     fn is_own(&self, entry: &Entry) -> bool {
-        entry.pursuit.as_ref().map_or(self.identity.profile.has_agent, |pursuit| pursuit.runner == self.identity.name)
+        entry
+            .pursuit
+            .as_ref()
+            .map_or(self.identity.profile.has_agent, |pursuit| pursuit.runner == self.identity.name)
     }
 
     pub(super) fn own_objectives(&self) -> impl Iterator<Item = &Entry> {
@@ -51,7 +58,9 @@ impl Control {
 
     pub(super) fn objective(&self, objective_id: &str) -> Result<&Entry, Refusal> {
         let entry = self.ledger.objectives.get(objective_id).filter(|entry| self.is_own(entry));
-        entry.ok_or_else(|| RefusalCode::NotFound.because(format!("this runner has no objective {objective_id}")))
+        entry.ok_or_else(|| {
+            RefusalCode::NotFound.because(format!("this runner has no objective {objective_id}"))
+        })
     }
 
     /// Gives the agent a budget, unless it has one: the stored cap beats a flag.
@@ -59,11 +68,14 @@ impl Control {
         match self.ledger.budget().map(|budget| budget.record.max_rounds) {
             None => {
                 let entry = self.new_objective(text, max_rounds, None);
-                let ticket = self.commit(Some(Write::Create { entry: entry.clone(), unless_budgeted: true }));
+                let ticket = self
+                    .commit(Some(Write::Create { entry: entry.clone(), unless_budgeted: true }));
                 self.waiting.insert(ticket, Waiting::Budget(entry));
             }
             Some(stored) if stored != max_rounds => {
-                let message = format!("the stored cap of {stored} rounds stands, not --max-rounds {max_rounds}; change it with `reins resume`");
+                let message = format!(
+                    "the stored cap of {stored} rounds stands, not --max-rounds {max_rounds}; change it with `reins resume`"
+                );
                 self.notify(Level::Info, message);
             }
             Some(_) => {}
@@ -73,7 +85,10 @@ impl Control {
     /// A budget that was asked for and could not be stored must not leave the agent without one.
     pub(super) fn budget_failed(&mut self, entry: Entry, refusal: &Refusal) {
         self.adopt_objective(entry);
-        self.notify(Level::Alert, format!("the budget could not be stored, so the agent is refused: {refusal}"));
+        self.notify(
+            Level::Alert,
+            format!("the budget could not be stored, so the agent is refused: {refusal}"),
+        );
     }
 
     pub(super) fn recover_objectives(&mut self) {
@@ -112,8 +127,13 @@ impl Control {
 
     fn cancel_rounds(&mut self, entry: &Entry) {
         let id = &entry.record.id;
-        let reason = entry.record.blocked_reason.as_ref().map(|block| format!("its objective was {}", block.message));
-        let rounds = self.missions.iter().filter(|(_, running)| running.objective_id.as_ref() == Some(id));
+        let reason = entry
+            .record
+            .blocked_reason
+            .as_ref()
+            .map(|block| format!("its objective was {}", block.message));
+        let rounds =
+            self.missions.iter().filter(|(_, running)| running.objective_id.as_ref() == Some(id));
         for mission_id in rounds.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.cancel_mission(&mission_id, Cause::Objective, "reins".into(), reason.clone());
             self.stop_mission_motion(&mission_id);
@@ -127,7 +147,9 @@ impl Control {
 
     /// With no round in flight: schedules the next, or sends the stop sequence if it stopped short.
     fn advance(&mut self, objective_id: &str, delay_ms: u64) {
-        let (Some(entry), Some(progress)) = (self.ledger.objectives.get(objective_id), self.progress.get_mut(objective_id)) else {
+        let (Some(entry), Some(progress)) =
+            (self.ledger.objectives.get(objective_id), self.progress.get_mut(objective_id))
+        else {
             return;
         };
         if progress.in_flight > 0 || progress.debiting {
@@ -135,7 +157,9 @@ impl Control {
         }
         let pursuing = entry.record.phase == Phase::Active && entry.pursuit.is_some();
         progress.next_round_mono_ms = pursuing.then_some(self.now.mono_ms + delay_ms);
-        if matches!(entry.record.phase, Phase::Paused | Phase::Blocked) && entry.replaced_by.is_none() {
+        if matches!(entry.record.phase, Phase::Paused | Phase::Blocked)
+            && entry.replaced_by.is_none()
+        {
             let robots = std::mem::take(&mut progress.robots).into_iter().collect();
             let scope = match entry.pursuit {
                 Some(_) => Scope::Missions(std::mem::take(&mut progress.missions).into()),
@@ -166,8 +190,10 @@ impl Control {
                 continue;
             }
             let mission_id = new_id("mn");
-            let turn = Turn { session_id: self.identity.stream.clone(), turn_id: mission_id.clone() };
-            let write = Write::Change { objective_id: objective_id.clone(), change: Change::Debit(turn) };
+            let turn =
+                Turn { session_id: self.identity.stream.clone(), turn_id: mission_id.clone() };
+            let write =
+                Write::Change { objective_id: objective_id.clone(), change: Change::Debit(turn) };
             let ticket = self.commit(Some(write));
             self.progress.entry(objective_id.clone()).or_default().debiting = true;
             self.waiting.insert(ticket, Waiting::Round { objective_id, mission_id });
@@ -177,7 +203,9 @@ impl Control {
     fn round_obstacle(&self, objective_id: &str) -> Option<String> {
         let pursuit = self.ledger.objectives.get(objective_id)?.pursuit.as_ref()?;
         let robots = self.robots.planned(&pursuit.mission);
-        self.unavailable().map(String::from).or_else(|| robots.iter().find_map(|id| self.halt_against(id)))
+        self.unavailable()
+            .map(String::from)
+            .or_else(|| robots.iter().find_map(|id| self.halt_against(id)))
     }
 
     fn pause_pursuit(&mut self, objective_id: &str, cause: &str) {
@@ -186,12 +214,20 @@ impl Control {
         }
     }
 
-    pub(super) fn round_debited(&mut self, objective_id: &str, mission_id: String, outcome: Result<Vec<Row>, Refusal>) {
+    pub(super) fn round_debited(
+        &mut self,
+        objective_id: &str,
+        mission_id: String,
+        outcome: Result<Vec<Row>, Refusal>,
+    ) {
         self.progress.entry(objective_id.into()).or_default().debiting = false;
         let round = match outcome {
             Ok(rows) => debited(&rows).map(|round| round.number),
             Err(refusal) => {
-                self.pause_pursuit(objective_id, &format!("its next round could not be recorded: {refusal}"));
+                self.pause_pursuit(
+                    objective_id,
+                    &format!("its next round could not be recorded: {refusal}"),
+                );
                 return self.advance(objective_id, BETWEEN_ROUNDS_MS);
             }
         };
@@ -199,7 +235,8 @@ impl Control {
         if let Some(cause) = self.round_obstacle(objective_id) {
             self.pause_pursuit(objective_id, &cause);
         }
-        let active = self.objective(objective_id).ok().filter(|entry| entry.record.phase == Phase::Active);
+        let active =
+            self.objective(objective_id).ok().filter(|entry| entry.record.phase == Phase::Active);
         match active.and_then(|entry| entry.pursuit.clone()) {
             Some(pursuit) => self.run(MissionStarted {
                 mission_id,
@@ -215,16 +252,27 @@ impl Control {
         }
     }
 
-    pub(super) fn round_began<'a>(&mut self, objective_id: &str, robots: impl Iterator<Item = &'a String>) {
+    pub(super) fn round_began<'a>(
+        &mut self,
+        objective_id: &str,
+        robots: impl Iterator<Item = &'a String>,
+    ) {
         let progress = self.progress.entry(objective_id.into()).or_default();
         progress.in_flight += 1;
         progress.robots.extend(robots.filter(|id| self.robots.has(id)).cloned());
         self.publish_objective(objective_id);
     }
 
-    pub(super) fn round_mission_ended(&mut self, mission_id: String, running: Running, mut verdict: Verdict) {
+    pub(super) fn round_mission_ended(
+        &mut self,
+        mission_id: String,
+        running: Running,
+        mut verdict: Verdict,
+    ) {
         let Some(objective_id) = running.objective_id else { return };
-        let (Some(entry), Some(progress)) = (self.ledger.objectives.get(&objective_id), self.progress.get_mut(&objective_id)) else {
+        let (Some(entry), Some(progress)) =
+            (self.ledger.objectives.get(&objective_id), self.progress.get_mut(&objective_id))
+        else {
             return;
         };
         progress.robots.extend(running.moved.into_iter().filter(|id| self.robots.has(id)));
@@ -240,7 +288,10 @@ impl Control {
                 verdict = Verdict::Unfinished;
             }
             if let Err(unresolved) = reached {
-                self.notify(Level::Warning, format!("`until` of {objective_id} counts as false: {unresolved}"));
+                self.notify(
+                    Level::Warning,
+                    format!("`until` of {objective_id} counts as false: {unresolved}"),
+                );
             }
         }
         self.round_ended(&objective_id, verdict);
@@ -258,9 +309,12 @@ impl Control {
     /// True if the verdict, or the cap, changed the record.
     fn settle(&mut self, objective_id: &str, verdict: Verdict) -> bool {
         let change = Change::Settle(verdict);
-        let changes = self.ledger.objectives.get(objective_id).is_some_and(|Entry { record, .. }| {
-            objective::apply(record, &change, self.now.wall_ms).is_ok_and(|next| next != *record)
-        });
-        changes && self.take_effect(Write::Change { objective_id: objective_id.into(), change }).is_ok()
+        let changes =
+            self.ledger.objectives.get(objective_id).is_some_and(|Entry { record, .. }| {
+                objective::apply(record, &change, self.now.wall_ms)
+                    .is_ok_and(|next| next != *record)
+            });
+        changes
+            && self.take_effect(Write::Change { objective_id: objective_id.into(), change }).is_ok()
     }
 }

@@ -8,7 +8,8 @@ use super::{
 };
 use crate::protocol::{Body, Level, Notice, StopSent, json::shorten_text, limits};
 
-pub const NONE: &str = "this runner has no stop sequence: a goal or velocity that a step leaves standing stays";
+pub const NONE: &str =
+    "this runner has no stop sequence: a goal or velocity that a step leaves standing stays";
 const ANSWER_WITHIN_MS: u64 = 3_000;
 const RETRY_AFTER_MS: u64 = 1_000;
 /// Past this the oldest is given up; it has raised its alert by then.
@@ -54,38 +55,62 @@ impl Control {
         }
         if !self.identity.profile.has_stop_sequence {
             for robot_id in robots.into_iter().filter(|_| scope != Scope::Shutdown) {
-                self.emit(Body::StopSent(StopSent { robot_id, ok: false, detail: Some(NONE.into()) }));
+                self.emit(Body::StopSent(StopSent {
+                    robot_id,
+                    ok: false,
+                    detail: Some(NONE.into()),
+                }));
             }
             return;
         }
         let sequences = &mut self.sequences;
-        sequences.pending.retain(|_, Pending { stop, failed, .. }| !(*failed && stop.scope == scope && stop.robots == robots));
+        sequences.pending.retain(|_, Pending { stop, failed, .. }| {
+            !(*failed && stop.scope == scope && stop.robots == robots)
+        });
         if sequences.pending.len() >= MOST_PENDING {
             sequences.pending.pop_first();
         }
         sequences.last_id += 1;
         let stop = Stop { stop_id: sequences.last_id, robots, scope };
         let due_mono_ms = self.now.mono_ms + ANSWER_WITHIN_MS;
-        sequences.pending.insert(stop.stop_id, Pending { stop: stop.clone(), due_mono_ms, awaited: true, failed: false });
+        sequences.pending.insert(
+            stop.stop_id,
+            Pending { stop: stop.clone(), due_mono_ms, awaited: true, failed: false },
+        );
         self.order(Order::Stop(stop));
     }
 
     pub(super) fn sequence_answered(&mut self, stop_id: u64, results: Vec<StopSent>) {
         let Some(mut pending) = self.sequences.pending.remove(&stop_id) else { return };
-        pending.stop.robots = results.iter().filter(|result| !result.ok).map(|result| result.robot_id.clone()).collect();
+        pending.stop.robots = results
+            .iter()
+            .filter(|result| !result.ok)
+            .map(|result| result.robot_id.clone())
+            .collect();
         for mut result in results.into_iter().filter(|result| result.ok || !pending.failed) {
-            result.detail.iter_mut().for_each(|detail| _ = shorten_text(detail, limits::REASON_BYTES));
+            result
+                .detail
+                .iter_mut()
+                .for_each(|detail| _ = shorten_text(detail, limits::REASON_BYTES));
             let alert = (!result.ok).then(|| {
                 let cause = result.detail.as_deref().unwrap_or("no cause was given");
-                let message = format!("the stop sequence for {} failed, and is being retried: {cause}", result.robot_id);
-                Notice { robot_id: Some(result.robot_id.clone()), ..Notice::new(Level::Alert, message) }
+                let message = format!(
+                    "the stop sequence for {} failed, and is being retried: {cause}",
+                    result.robot_id
+                );
+                Notice {
+                    robot_id: Some(result.robot_id.clone()),
+                    ..Notice::new(Level::Alert, message)
+                }
             });
             self.emit(Body::StopSent(result));
             alert.into_iter().for_each(|alert| self.emit(Body::Notice(alert)));
         }
         if !pending.stop.robots.is_empty() {
             let due_mono_ms = self.now.mono_ms + RETRY_AFTER_MS;
-            self.sequences.pending.insert(stop_id, Pending { due_mono_ms, awaited: false, failed: true, ..pending });
+            self.sequences
+                .pending
+                .insert(stop_id, Pending { due_mono_ms, awaited: false, failed: true, ..pending });
         }
     }
 
@@ -99,7 +124,11 @@ impl Control {
         for (stop, unanswered) in due.collect::<Vec<_>>() {
             if unanswered {
                 let detail = Some(format!("no answer in {} s", ANSWER_WITHIN_MS / 1000));
-                let results = stop.robots.into_iter().map(|robot_id| StopSent { robot_id, ok: false, detail: detail.clone() });
+                let results = stop.robots.into_iter().map(|robot_id| StopSent {
+                    robot_id,
+                    ok: false,
+                    detail: detail.clone(),
+                });
                 self.sequence_answered(stop.stop_id, results.collect());
             } else {
                 self.order(Order::Stop(stop));

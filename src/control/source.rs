@@ -43,31 +43,57 @@ pub enum Report {
     Capabilities(Vec<Capability>),
     /// Every robot. Only what describes them is read: not `link`, `halted` or `motion`.
     Robots(Vec<Robot>),
-    Link { robot_id: String, link: Option<RobotLink> },
+    Link {
+        robot_id: String,
+        link: Option<RobotLink>,
+    },
     /// The names of all the goals and velocities now standing on that robot.
-    Motion { robot_id: String, standing: Vec<String> },
+    Motion {
+        robot_id: String,
+        standing: Vec<String>,
+    },
     /// Gives the agent a budget, unless one is stored.
-    Budget { objective: String, max_rounds: u64 },
+    Budget {
+        objective: String,
+        max_rounds: u64,
+    },
     /// An agent wants to act. [`Order::Call`] answers.
     Call(Call),
     /// An admitted call is over, and with it its round.
-    CallEnded { call_id: String },
+    CallEnded {
+        call_id: String,
+    },
     /// A mission that no [`Order::Run`] asked for, and the admitted call that started it, if any.
-    MissionStarted { started: MissionStarted, call_id: Option<String> },
+    MissionStarted {
+        started: MissionStarted,
+        call_id: Option<String>,
+    },
     /// Asks to dispatch. [`Order::Attempt`] answers; with no answer there is no dispatch.
     /// An empty `robot_id` means the default robot. `only_stops` marks a zero velocity or a cancel.
-    Attempt { step: StepStarted, only_stops: bool },
+    Attempt {
+        step: StepStarted,
+        only_stops: bool,
+    },
     AttemptFailed(AttemptFailed),
     /// A step's result, or with status `paused`, that a hold is in effect.
     Transcript(TranscriptEntry),
     /// The agent flipped its own mission's token. A resume counts only once [`Order::Token`] says so.
-    AgentToken { mission_id: String, token: ControlToken },
+    AgentToken {
+        mission_id: String,
+        token: ControlToken,
+    },
     Finished(MissionFinished),
     Lost(MissionLost),
     /// The outcome of an [`Order::Stop`], for each of its robots.
-    Stopped { stop_id: u64, results: Vec<StopSent> },
+    Stopped {
+        stop_id: u64,
+        results: Vec<StopSent>,
+    },
     /// A command of the source's own, such as a simulated agent's objective. Nobody is answered.
-    Command { by: String, action: Action },
+    Command {
+        by: String,
+        action: Action,
+    },
     /// An event that the rules have no say in: a notice, agent activity, another system's log.
     Event(Body),
 }

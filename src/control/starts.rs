@@ -27,12 +27,20 @@ impl Control {
             Ok(planned) => planned,
             Err(refusal) => return self.conclude(&command, Err(refusal)),
         };
-        let expiry = command.guard.as_ref().map(|guard| guard.expires_at_uptime_ms.saturating_add(self.identity.started_mono_ms));
+        let expiry = command
+            .guard
+            .as_ref()
+            .map(|guard| guard.expires_at_uptime_ms.saturating_add(self.identity.started_mono_ms));
         let ticket = self.commit_with(write, Some(trace(&command)), expiry);
         self.waiting.insert(ticket, Waiting::Start { command: Box::new(command), accepted });
     }
 
-    pub(super) fn start_committed(&mut self, command: Command, accepted: Accepted, outcome: Result<Vec<Row>, Refusal>) {
+    pub(super) fn start_committed(
+        &mut self,
+        command: Command,
+        accepted: Accepted,
+        outcome: Result<Vec<Row>, Refusal>,
+    ) {
         // A start that is a ledger write took effect when its rows were adopted.
         let answer = outcome.and_then(|_| match (&command.action, accepted.mission_id.clone()) {
             (Action::ResumeMission { mission_id }, _) => {
@@ -65,12 +73,18 @@ impl Control {
                 return Err(Stale.because("the runner has restarted since you looked: look again"));
             }
             if self.now.mono_ms - self.identity.started_mono_ms > guard.expires_at_uptime_ms {
-                return Err(Expired.because("it arrived too late to be safe: look again and resend"));
+                return Err(
+                    Expired.because("it arrived too late to be safe: look again and resend")
+                );
             }
             let robots = robots.iter().map(|id| Target { kind: TargetKind::Robot, id: id.clone() });
-            let stopped_since = |target: &Target| self.stopped_at.get(target).is_some_and(|&seq| seq > guard.seen.seq);
+            let stopped_since = |target: &Target| {
+                self.stopped_at.get(target).is_some_and(|&seq| seq > guard.seen.seq)
+            };
             if let Some(Target { id, .. }) = targets.into_iter().chain(robots).find(stopped_since) {
-                return Err(Stale.because(format!("someone stopped {id} after you looked: look again")));
+                return Err(
+                    Stale.because(format!("someone stopped {id} after you looked: look again"))
+                );
             }
         }
         if let Some(cause) = robots.iter().find_map(|robot_id| self.halt_against(robot_id)) {
@@ -85,12 +99,15 @@ impl Control {
     /// What a stop would have had to name to overrule this start, and the robots that it would move.
     fn needs(&self, action: &Action) -> Result<(Vec<Target>, Vec<String>), Refusal> {
         let mut targets: Vec<Target> = action.target().into_iter().collect();
-        let mut also = |kind, id: Option<&String>| targets.extend(id.map(|id| Target { kind, id: id.clone() }));
+        let mut also = |kind, id: Option<&String>| {
+            targets.extend(id.map(|id| Target { kind, id: id.clone() }))
+        };
         let robots = match action {
             Action::ResumeMission { mission_id } => {
                 let running = self.require_running(mission_id)?;
                 if running.token.cancelled {
-                    return Err(Finished.because(format!("{mission_id} has been cancelled: rerun it instead")));
+                    return Err(Finished
+                        .because(format!("{mission_id} has been cancelled: rerun it instead")));
                 }
                 also(TargetKind::Objective, running.objective_id.as_ref());
                 running.robots.iter().cloned().collect()
@@ -127,14 +144,17 @@ impl Control {
             }
             Action::ReleaseRobot { robot_id } => {
                 self.require_robot(robot_id)?;
-                let halt_command_id = self.ledger.halts.get(robot_id).map(|halted| halted.command_id.clone());
+                let halt_command_id =
+                    self.ledger.halts.get(robot_id).map(|halted| halted.command_id.clone());
                 accepted.changed = halt_command_id.is_some();
                 Some(Write::Release { robot_id: robot_id.clone(), halt_command_id })
             }
             Action::ResumeObjective { objective_id, max_rounds } => {
                 let record = &self.objective(objective_id)?.record;
-                accepted.changed = record.phase != Phase::Active || max_rounds.is_some_and(|cap| cap != record.max_rounds);
-                let change = Change::Resume { expected_revision: record.revision, max_rounds: *max_rounds };
+                accepted.changed = record.phase != Phase::Active
+                    || max_rounds.is_some_and(|cap| cap != record.max_rounds);
+                let change =
+                    Change::Resume { expected_revision: record.revision, max_rounds: *max_rounds };
                 Some(Write::Change { objective_id: objective_id.clone(), change })
             }
             Action::CreateObjective { objective, max_rounds, mission, until } => {
@@ -151,12 +171,23 @@ impl Control {
         Ok((accepted, write))
     }
 
-    fn plan_pursuit(&self, command: &Command, mission: Option<&Mission>, until: Option<&str>) -> Result<Option<Pursuit>, Refusal> {
+    fn plan_pursuit(
+        &self,
+        command: &Command,
+        mission: Option<&Mission>,
+        until: Option<&str>,
+    ) -> Result<Option<Pursuit>, Refusal> {
         let mission = match (mission, until) {
             (Some(mission), _) => mission,
-            (None, Some(_)) => return Err(Invalid.because("`until` needs a `mission` to read from")),
+            (None, Some(_)) => {
+                return Err(Invalid.because("`until` needs a `mission` to read from"));
+            }
             (None, None) if self.identity.profile.has_agent => return Ok(None),
-            (None, None) => return Err(Unsupported.because("no agent is attached here: give the objective a mission")),
+            (None, None) => {
+                return Err(
+                    Unsupported.because("no agent is attached here: give the objective a mission")
+                );
+            }
         };
         self.check_mission(mission)?;
         if let Some(until) = until {
@@ -170,7 +201,12 @@ impl Control {
         }))
     }
 
-    pub(super) fn new_objective(&self, text: &str, max_rounds: u64, pursuit: Option<Pursuit>) -> Box<Entry> {
+    pub(super) fn new_objective(
+        &self,
+        text: &str,
+        max_rounds: u64,
+        pursuit: Option<Pursuit>,
+    ) -> Box<Entry> {
         let id = new_id("ob");
         let record = Objective {
             topic_id: if pursuit.is_some() { id.replacen("ob", "top", 1) } else { "agent".into() },
@@ -199,13 +235,17 @@ impl Control {
         };
         let mut findings = draft::lint(mission.json().text(), &context);
         // Only a client that has an earlier run knows which outputs a step really gives.
-        findings.retain(|finding| finding.severity == Severity::Error && finding.kind != FindingKind::Output);
+        findings.retain(|finding| {
+            finding.severity == Severity::Error && finding.kind != FindingKind::Output
+        });
         findings
     }
 
     fn check_mission(&self, mission: &Mission) -> Result<(), Refusal> {
         if self.missions.len() >= MOST_MISSIONS {
-            return Err(Invalid.because(format!("{MOST_MISSIONS} missions are running: cancel some")));
+            return Err(
+                Invalid.because(format!("{MOST_MISSIONS} missions are running: cancel some"))
+            );
         }
         match self.lint(mission).into_iter().next() {
             Some(draft::Finding { step_index: Some(index), message, .. }) => {
@@ -218,7 +258,8 @@ impl Control {
 
     fn require_ended(&self, mission_id: &str) -> Result<(), Refusal> {
         if self.missions.contains_key(mission_id) {
-            Err(Invalid.because(format!("{mission_id} has not ended: cancel it, or wait, before a rerun")))
+            Err(Invalid
+                .because(format!("{mission_id} has not ended: cancel it, or wait, before a rerun")))
         } else if self.ended_missions.get(mission_id).is_some() || self.ended_missions.is_full() {
             Ok(())
         } else {
@@ -229,7 +270,10 @@ impl Control {
     /// Why no work may go to `robot_id`, if none may.
     pub(super) fn halt_against(&self, robot_id: &str) -> Option<String> {
         let halted = |(robot_id, halted): (&String, &super::ledger::Halted)| {
-            format!("{robot_id} was {}", in_words("halted", &halted.halt.by, halted.halt.reason.as_deref()))
+            format!(
+                "{robot_id} was {}",
+                in_words("halted", &halted.halt.by, halted.halt.reason.as_deref())
+            )
         };
         match self.ledger.halts.get_key_value(robot_id) {
             Some(own) => Some(halted(own)),
@@ -247,7 +291,8 @@ fn check_until(until: &str, mission: &Mission) -> Result<(), Refusal> {
     let whole = until.trim().starts_with("{{") && until.trim().ends_with("}}");
     match references.as_slice() {
         [only] if whole && mission.steps().iter().any(|step| step.id == only.step) => Ok(()),
-        [only] if whole => Err(Invalid.because(format!("`until` names `{}`, which is no step of the mission", only.step))),
+        [only] if whole => Err(Invalid
+            .because(format!("`until` names `{}`, which is no step of the mission", only.step))),
         _ => Err(Invalid.because("`until` must be one template, such as {{look.outputs.found}}")),
     }
 }

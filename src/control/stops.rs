@@ -29,7 +29,10 @@ impl Control {
         // This commit fails if the log entry, or any write that is in effect, is not on disk.
         let ticket = self.commit(None);
         let until_mono_ms = self.now.mono_ms + COMMIT_PATIENCE_MS;
-        self.waiting.insert(ticket, Waiting::Stop { command_id: command.command_id, accepted, until_mono_ms });
+        self.waiting.insert(
+            ticket,
+            Waiting::Stop { command_id: command.command_id, accepted, until_mono_ms },
+        );
     }
 
     fn act_on_stop(&mut self, command: &Command) -> Result<bool, Refusal> {
@@ -49,7 +52,9 @@ impl Control {
                 self.require_robot(robot_id)?;
                 Ok(self.halt(robot_id, Halt { by, reason }, &command.command_id))
             }
-            Action::PauseObjective { objective_id } => self.stop_objective(objective_id, Change::Pause),
+            Action::PauseObjective { objective_id } => {
+                self.stop_objective(objective_id, Change::Pause)
+            }
             Action::CancelObjective { objective_id } => {
                 let message = in_words("cancelled", &by, reason.as_deref());
                 let block = Block { code: BlockCode::External, message };
@@ -61,14 +66,19 @@ impl Control {
 
     pub(super) fn halt(&mut self, robot_id: &str, halt: Halt, command_id: &str) -> bool {
         let standing = self.ledger.halts.get(robot_id);
-        let (changed, known) = (standing.is_none(), standing.is_some_and(|halted| halted.command_id == command_id));
+        let (changed, known) =
+            (standing.is_none(), standing.is_some_and(|halted| halted.command_id == command_id));
         let halted = Halted { halt, command_id: command_id.into() };
         let _ = self.take_effect(Write::Halt { robot_id: robot_id.into(), halted });
         // Another runner of this name can have stored this very command a moment ago.
         changed || known
     }
 
-    pub(super) fn stop_objective(&mut self, objective_id: &str, change: Change) -> Result<bool, Refusal> {
+    pub(super) fn stop_objective(
+        &mut self,
+        objective_id: &str,
+        change: Change,
+    ) -> Result<bool, Refusal> {
         let stance = |control: &Self| {
             control.objective(objective_id).map(|entry| (entry.record.phase, entry.is_cancelled()))
         };
@@ -87,9 +97,7 @@ impl Control {
 
     pub(super) fn answer_slow_stops(&mut self) {
         let now = self.now.mono_ms;
-        let slow = |_: &u64, waiting: &mut Waiting| {
-            matches!(waiting, Waiting::Stop { until_mono_ms, .. } if *until_mono_ms <= now)
-        };
+        let slow = |_: &u64, waiting: &mut Waiting| matches!(waiting, Waiting::Stop { until_mono_ms, .. } if *until_mono_ms <= now);
         for (_, waiting) in self.waiting.extract_if(.., slow).collect::<Vec<_>>() {
             if let Waiting::Stop { command_id, accepted, .. } = waiting {
                 self.stop_committed(&command_id, accepted, false);
@@ -108,7 +116,9 @@ impl Control {
         if !self.identity.profile.methods.is_empty() {
             self.send_sequence(self.robots.ids(), Scope::Shutdown);
         }
-        let pursued = self.own_objectives().filter(|entry| entry.pursuit.is_some() && entry.record.phase == Phase::Active);
+        let pursued = self
+            .own_objectives()
+            .filter(|entry| entry.pursuit.is_some() && entry.record.phase == Phase::Active);
         for objective_id in pursued.map(|entry| entry.record.id.clone()).collect::<Vec<_>>() {
             let _ = self.stop_objective(&objective_id, Change::Pause);
         }

@@ -50,7 +50,8 @@ impl Mission {
         }
         let short = |text: &str| text[..text.floor_char_boundary(limits::ID_BYTES)].to_owned();
         let steps = self.steps().iter().take(limits::MISSION_STEPS);
-        let steps = steps.map(|step| json!({ "id": short(&step.id), "capability": short(&step.capability) }));
+        let steps = steps
+            .map(|step| json!({ "id": short(&step.id), "capability": short(&step.capability) }));
         let outline = json!({
             "name": self.name().map(short),
             "robot_id": self.robot_id().map(short),
