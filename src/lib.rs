@@ -6,8 +6,10 @@ mod control;
 mod draft;
 mod fleet;
 mod home;
+mod host;
 mod link;
 mod protocol;
+mod signals;
 mod socket;
 mod text;
 

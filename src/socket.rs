@@ -8,11 +8,16 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use crate::protocol::limits;
 
 /// A reply cannot overtake what the kernel already holds, so it is given little to hold.
-const SEND_BUFFER_BYTES: usize = 32 << 10;
+const UNSENT_BYTES: u32 = 8 << 10;
 
 pub fn tuned(stream: TcpStream) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
-    rustix::net::sockopt::set_socket_send_buffer_size(&stream, SEND_BUFFER_BYTES)?;
+    let socket = socket2::SockRef::from(&stream);
+    // This bounds only what is unsent, and so costs no throughput, but not every system has it.
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_notsent_lowat(UNSENT_BYTES)?;
+    #[cfg(not(target_os = "linux"))]
+    socket.set_send_buffer_size(4 * UNSENT_BYTES as usize)?;
     Ok(stream)
 }
 

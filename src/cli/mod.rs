@@ -2,6 +2,7 @@
 
 mod console;
 mod failure;
+mod hosting;
 mod runners;
 mod token;
 

@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexMap;
 use ledger::{Ledger, Row, Write};
-use recent::Recent;
+pub use recent::Recent;
 use serde_json::Value;
 use source::{Call, Order, Profile, Report};
 
@@ -179,7 +179,7 @@ impl Control {
 
     fn recover(&mut self, recovered: Recovered) {
         // It takes the place of the last run's `exited`.
-        self.set_state(RunnerUpdated { state: RunnerState::Ready, detail: None });
+        self.set_state(self.identity.profile.first_state.clone());
         recovered.rows.into_iter().for_each(|row| self.ledger.put(row));
         recovered.ended_missions.into_iter().for_each(|id| self.ended_missions.insert(id, ()));
         for logged in recovered.unlogged_starts {

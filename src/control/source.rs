@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::{
     Action, AttemptFailed, Body, Capability, ControlToken, Method, Mission, MissionFinished,
-    MissionLost, MissionStarted, Robot, RobotLink, RunnerUpdated, StepStarted, StopSent,
-    TranscriptEntry,
+    MissionLost, MissionStarted, Robot, RobotLink, RunnerState, RunnerUpdated, StepStarted,
+    StopSent, TranscriptEntry,
 };
 
 /// What a source can do.
@@ -22,6 +22,8 @@ pub struct Profile {
     pub has_agent: bool,
     /// Without one, no [`Order::Stop`] is given and the runner says that it has none.
     pub has_stop_sequence: bool,
+    /// Until the source reports another.
+    pub first_state: RunnerUpdated,
 }
 
 impl Profile {
@@ -33,6 +35,7 @@ impl Profile {
             agenticros: false,
             has_agent: false,
             has_stop_sequence: true,
+            first_state: RunnerUpdated { state: RunnerState::Ready, detail: None },
         }
     }
 }

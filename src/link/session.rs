@@ -122,9 +122,9 @@ impl Session {
         self.ask(Question::Ping, "ping", &serde_json::Map::new(), now);
         if matches!(self.stage, Stage::Live) {
             self.inquire(now);
-            if self.timing.behind_ms(now) > limits::RESUBSCRIBE_BEHIND_MS {
-                self.subscribe(None, now);
-            }
+        }
+        if self.timing.behind_ms(now) > limits::RESUBSCRIBE_BEHIND_MS {
+            self.subscribe(None, now);
         }
     }
 
@@ -259,6 +259,7 @@ impl Session {
         if reset {
             self.past.restart();
         }
+        self.timing.reach(seq);
         (self.stage, self.cursor) = (Stage::Live, Some(cursor.clone()));
         self.tell(Update::Synced { reset, events, cursor });
     }
@@ -306,7 +307,8 @@ impl Session {
                 let pong: Pong = result(message).map_err(serde::de::Error::custom)?;
                 self.timing.sample(sample(pong.now, pong.uptime_ms));
                 self.pulse(now);
-                if let (Stage::Live, Some(cursor)) = (&self.stage, &self.cursor)
+                if let (Stage::Live | Stage::Loading { reset: false, .. }, Some(cursor)) =
+                    (&self.stage, &self.cursor)
                     && pong.seq > cursor.seq
                 {
                     self.timing.announce(pong.seq, now);

@@ -1,0 +1,49 @@
+//! The flags that every runner takes.
+
+use std::{
+    io,
+    net::{SocketAddr, ToSocketAddrs},
+};
+
+use super::Failure;
+use crate::{
+    control::source::Profile,
+    home::{Home, Name},
+    host::{self, Host, Port},
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The runner's name. If it is in use this runner becomes NAME-2, and shares its halts and budget
+    #[arg(long)]
+    name: Option<Name>,
+    /// Where to listen, as HOST:PORT [default: loopback, a free port]
+    #[arg(long, value_name = "ADDR", value_parser = socket_address)]
+    listen: Option<SocketAddr>,
+    /// Allow --listen beyond loopback without TLS
+    #[arg(long)]
+    insecure: bool,
+    /// Drop the oldest finished work when the journal is larger than this
+    #[arg(long, value_name = "MIB", default_value_t = host::DEFAULT_JOURNAL_MIB)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    journal_limit: u64,
+}
+
+fn socket_address(text: &str) -> Result<SocketAddr, String> {
+    let first =
+        text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    first.ok_or_else(|| "write HOST:PORT, such as 127.0.0.1:7400".into())
+}
+
+impl Arguments {
+    pub async fn open(self, default_name: &str, profile: Profile) -> Result<(Host, Port), Failure> {
+        let name = self.name.map_or_else(|| default_name.parse(), Ok).map_err(Failure::Usage)?;
+        let mut options = host::Options::new(Home::locate()?, name);
+        options.listen = self.listen.unwrap_or(options.listen);
+        (options.insecure, options.journal_mib) = (self.insecure, self.journal_limit);
+        Host::open(options, profile).await.map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidInput => Failure::Usage(error.to_string()),
+            _ => error.into(),
+        })
+    }
+}

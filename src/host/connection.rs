@@ -1,0 +1,89 @@
+//! One client's socket. Reading never waits for writing, so a stop is heard from a clogged client.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use tokio_tungstenite::tungstenite::{
+    Error, Message,
+    protocol::{CloseFrame, frame::coding::CloseCode},
+};
+
+use super::{hub::Frame, switchboard::Switchboard};
+use crate::protocol::rpc::Role;
+
+/// A slow client has to read its backlog before it can read why it was closed.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(10);
+
+struct Registration(u64, Arc<Switchboard>);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.1.update(|hub, _| hub.disconnect(self.0));
+    }
+}
+
+fn close(code: CloseCode, reason: &'static str) -> Option<CloseFrame> {
+    Some(CloseFrame { code, reason: reason.into() })
+}
+
+pub async fn serve(
+    socket: impl Stream<Item = Result<Message, Error>> + Sink<Message>,
+    client: u64,
+    role: Role,
+    heard_mono_ms: Arc<AtomicU64>,
+    board: Arc<Switchboard>,
+) {
+    board.update(|hub, _| hub.connect(client, role));
+    let registration = Registration(client, board.clone());
+    let (mut sink, mut incoming) = socket.split();
+    let reading = async {
+        loop {
+            match incoming.next().await? {
+                Ok(Message::Text(text)) => board.update(|hub, now| {
+                    heard_mono_ms.store(now.mono_ms, Ordering::Relaxed);
+                    hub.receive(client, &text, now);
+                }),
+                Ok(Message::Binary(_)) => return close(CloseCode::Unsupported, "send text frames"),
+                Ok(_) => {}
+                Err(Error::Capacity(_)) => {
+                    return close(CloseCode::Size, "a message is at most 4 MiB");
+                }
+                Err(_) => return None,
+            }
+            // Frames that are already buffered would otherwise keep the source from its orders.
+            tokio::task::yield_now().await;
+        }
+    };
+    let writing = async {
+        let mut stirred = board.stirred.subscribe();
+        loop {
+            match board.next_frame(client) {
+                Some(Frame::Text(text)) => sink.send(text.into()).await.ok()?,
+                Some(Frame::TooSlow) => return close(CloseCode::Again, "this client is too slow"),
+                None if board.has_exited() => {
+                    return close(CloseCode::Away, "the runner has exited");
+                }
+                None => stirred.changed().await.ok()?,
+            }
+        }
+    };
+    let farewell = tokio::select! {
+        biased;
+        farewell = reading => farewell,
+        farewell = writing => farewell,
+    };
+    drop(registration);
+    let closing = async {
+        if sink.send(Message::Close(farewell)).await.is_ok() {
+            // Closing with bytes unread would reset the connection and lose the close frame.
+            while let Some(Ok(_)) = incoming.next().await {}
+        }
+    };
+    let _ = tokio::time::timeout(CLOSE_PATIENCE, closing).await;
+}

@@ -1,0 +1,309 @@
+//! A runner's side of the protocol, for all its clients. No I/O.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde_json::Value;
+
+use super::{
+    backlog::Backlog,
+    present::{Filed, Present},
+};
+use crate::{
+    clock::Now,
+    control::{Caller, Commit, Control, Effect, Identity, Input, Recovered, source::Order},
+    protocol::{
+        Event, Json, Method, Refusal, RefusalCode, json, limits,
+        rpc::{
+            self, HistoryPage, HistoryQuery, Message, Pong, Role, RunnerInfo, Subscribe, Subscribed,
+        },
+    },
+};
+
+/// A reply waits for at most one batch of events: half a second of it at 64 kbit/s.
+const BATCH_BYTES: usize = 4 << 10;
+/// A client that has missed more than this is better served by the present.
+const MOST_RESUME_BYTES: usize = 1 << 20;
+const MOST_REPLY_BYTES: usize = 3 * limits::MESSAGE_BYTES;
+const MOST_HISTORY_REQUESTS: usize = 16;
+
+#[derive(Debug)]
+pub enum Output {
+    Order(Order),
+    Append(Filed),
+    Commit(Commit),
+    /// Answer with [`Hub::history_read`].
+    History {
+        caller: Caller,
+        query: HistoryQuery,
+    },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Frame {
+    Text(String),
+    TooSlow,
+}
+
+#[derive(Debug)]
+struct Client {
+    role: Role,
+    replies: VecDeque<String>,
+    reply_bytes: usize,
+    history_requests: usize,
+    subscription: Option<Subscription>,
+}
+
+#[derive(Debug)]
+struct Subscription {
+    /// What goes before `synced`; `None` once that has gone.
+    catching_up: Option<VecDeque<Json>>,
+    /// Live events follow this.
+    seq: u64,
+}
+
+pub struct Hub {
+    control: Control,
+    present: Present,
+    backlog: Backlog,
+    clients: BTreeMap<u64, Client>,
+    outputs: Vec<Output>,
+}
+
+impl Hub {
+    /// `earlier` is as much of the last run, in order, as its present needs.
+    pub fn start(
+        identity: Identity,
+        mut recovered: Recovered,
+        earlier: Vec<Event>,
+        now: Now,
+    ) -> Self {
+        let mut present = Present::default();
+        earlier.iter().for_each(|event| drop(present.file(event)));
+        recovered.unfinished_missions = present.unfinished_missions();
+        let backlog = Backlog::after(recovered.last_seq);
+        let (control, effects) = Control::start(identity, recovered, now);
+        let mut hub =
+            Self { control, present, backlog, clients: BTreeMap::new(), outputs: Vec::new() };
+        hub.carry_out(effects);
+        hub
+    }
+
+    pub fn control(&self) -> &Control {
+        &self.control
+    }
+
+    pub fn take_outputs(&mut self) -> Vec<Output> {
+        std::mem::take(&mut self.outputs)
+    }
+
+    pub fn handle(&mut self, input: Input, now: Now) {
+        let effects = self.control.handle(input, now);
+        self.carry_out(effects);
+    }
+
+    fn carry_out(&mut self, effects: Vec<Effect>) {
+        for effect in effects {
+            match effect {
+                Effect::Order(order) => self.outputs.push(Output::Order(order)),
+                Effect::Commit(commit) => self.outputs.push(Output::Commit(commit)),
+                Effect::Emit(event) => {
+                    self.outputs.push(Output::Append(self.present.file(&event)));
+                    self.backlog.push(event.json);
+                }
+                Effect::Reply { caller, answer } => self.reply(caller, answer),
+            }
+        }
+    }
+
+    pub fn connect(&mut self, client: u64, role: Role) {
+        let state = Client {
+            role,
+            replies: VecDeque::new(),
+            reply_bytes: 0,
+            history_requests: 0,
+            subscription: None,
+        };
+        self.clients.insert(client, state);
+    }
+
+    pub fn disconnect(&mut self, client: u64) {
+        self.clients.remove(&client);
+    }
+
+    pub fn receive(&mut self, client: u64, text: &str, now: Now) {
+        let Some(role) = self.clients.get(&client).map(|state| state.role) else { return };
+        let fault = |code, message: String| Err::<(), _>(rpc::Error { code, message, data: None });
+        let message = match Message::parse(text) {
+            Ok(message) => message,
+            Err(error) => {
+                let code = if error.is_data() { rpc::INVALID_REQUEST } else { rpc::PARSE_ERROR };
+                return self.reply(
+                    Caller { client, request: Value::Null },
+                    fault(code, error.to_string()),
+                );
+            }
+        };
+        let caller = Caller { client, request: message.id.clone().unwrap_or_default() };
+        let invalid = |cause: String| RefusalCode::Invalid.because(cause);
+        match message.method.as_deref() {
+            _ if json::nesting(text) > limits::NESTING => {
+                let refusal = invalid(format!(
+                    "the message is over the limit of {} levels of nesting",
+                    limits::NESTING
+                ));
+                self.reply(caller, Err::<(), _>(refusal));
+            }
+            None => {
+                self.reply(caller, fault(rpc::INVALID_REQUEST, "a request needs a `method`".into()))
+            }
+            Some("ping") => {
+                let pong = Pong {
+                    now: now.wall_ms,
+                    uptime_ms: self.uptime_ms(now),
+                    seq: self.control.seq(),
+                };
+                self.reply(caller, Ok::<_, Refusal>(pong));
+            }
+            Some("subscribe") => {
+                let request = message.params().map_err(|error| invalid(error.to_string()));
+                let answer = request.map(|request| self.subscribe(client, role, request, now));
+                self.reply(caller, answer);
+            }
+            Some("history") => match message.params() {
+                Ok(query) => self.history(caller, query),
+                Err(error) => self.reply(caller, Err::<(), _>(invalid(error.to_string()))),
+            },
+            Some(name) => match Method::named(name) {
+                Some(method) => self
+                    .handle(Input::Command { caller, role, method, params: message.params }, now),
+                None => {
+                    let name = &name[..name.floor_char_boundary(limits::ID_BYTES)];
+                    self.reply(
+                        caller,
+                        fault(rpc::METHOD_NOT_FOUND, format!("there is no method `{name}`")),
+                    );
+                }
+            },
+        }
+    }
+
+    fn uptime_ms(&self, now: Now) -> u64 {
+        now.mono_ms - self.control.identity().started_mono_ms
+    }
+
+    fn subscribe(&mut self, client: u64, role: Role, request: Subscribe, now: Now) -> Subscribed {
+        let Identity { name, stream, profile, .. } = self.control.identity();
+        let since = request.since.filter(|since| since.stream == *stream);
+        let missed = since
+            .and_then(|since| self.backlog.since(since.seq))
+            .map(|events| events.cloned().collect::<Vec<_>>());
+        let missed = missed.filter(|events| {
+            events.iter().map(|event| event.text().len()).sum::<usize>() <= MOST_RESUME_BYTES
+        });
+        let subscribed = Subscribed {
+            runner: RunnerInfo {
+                name: name.clone(),
+                kind: profile.kind.into(),
+                version: env!("CARGO_PKG_VERSION").into(),
+            },
+            stream: stream.clone(),
+            now: now.wall_ms,
+            uptime_ms: self.uptime_ms(now),
+            role,
+            methods: profile.methods.iter().map(|method| method.name().into()).collect(),
+            reset: missed.is_none(),
+        };
+        let catching_up = Some(missed.unwrap_or_else(|| self.present.events()).into());
+        if let Some(state) = self.clients.get_mut(&client) {
+            state.subscription = Some(Subscription { catching_up, seq: self.control.seq() });
+        }
+        subscribed
+    }
+
+    fn history(&mut self, caller: Caller, query: HistoryQuery) {
+        let Some(state) = self.clients.get_mut(&caller.client) else { return };
+        if state.history_requests == MOST_HISTORY_REQUESTS {
+            let refusal = RefusalCode::Invalid
+                .because("too many history requests are open: ask one at a time");
+            return self.reply(caller, Err::<(), _>(refusal));
+        }
+        state.history_requests += 1;
+        self.outputs.push(Output::History { caller, query });
+    }
+
+    pub fn history_read(&mut self, caller: Caller, page: Result<HistoryPage, Refusal>) {
+        if let Some(state) = self.clients.get_mut(&caller.client) {
+            state.history_requests = state.history_requests.saturating_sub(1);
+        }
+        self.reply(caller, page);
+    }
+
+    fn reply(
+        &mut self,
+        caller: Caller,
+        answer: Result<impl serde::Serialize, impl Into<rpc::Error>>,
+    ) {
+        let Some(state) = self
+            .clients
+            .get_mut(&caller.client)
+            .filter(|state| state.reply_bytes <= MOST_REPLY_BYTES)
+        else {
+            return;
+        };
+        let frame = match answer {
+            // A command sent as a notification is carried out, and JSON-RPC forbids an answer.
+            Ok(_) if caller.request.is_null() => return,
+            Ok(result) => rpc::success(caller.request, &result),
+            Err(error) => rpc::failure(caller.request, error),
+        };
+        state.reply_bytes += frame.len();
+        state.replies.push_back(frame);
+    }
+
+    /// What to send that client next, asked only when its socket has room: so replies go first.
+    pub fn next_frame(&mut self, client: u64) -> Option<Frame> {
+        let state = self.clients.get_mut(&client)?;
+        if state.reply_bytes > MOST_REPLY_BYTES {
+            return Some(Frame::TooSlow);
+        }
+        if let Some(reply) = state.replies.pop_front() {
+            state.reply_bytes -= reply.len();
+            return Some(Frame::Text(reply));
+        }
+        let subscription = state.subscription.as_mut()?;
+        let events = match &mut subscription.catching_up {
+            Some(events) if events.is_empty() => {
+                subscription.catching_up = None;
+                return Some(Frame::Text(rpc::notification(
+                    "synced",
+                    &rpc::Synced { seq: subscription.seq },
+                )));
+            }
+            Some(events) => {
+                let batch = batch(events.iter());
+                events.drain(..batch.len());
+                batch
+            }
+            None => {
+                let Some(live) = self.backlog.since(subscription.seq) else {
+                    return Some(Frame::TooSlow);
+                };
+                let batch = batch(live);
+                subscription.seq += batch.len() as u64;
+                batch
+            }
+        };
+        (!events.is_empty())
+            .then(|| Frame::Text(rpc::notification("events", &rpc::Events { events })))
+    }
+}
+
+fn batch<'a>(events: impl Iterator<Item = &'a Json>) -> Vec<Json> {
+    let mut bytes = 0;
+    let fitting = events.take_while(|event| {
+        let first = bytes == 0;
+        bytes += event.text().len();
+        first || bytes <= BATCH_BYTES
+    });
+    fitting.cloned().collect()
+}

@@ -1,0 +1,224 @@
+//! A runner's endpoint: listener, tokens, journal and discovery, around the rules of control.
+
+mod backlog;
+mod connection;
+mod database;
+mod hub;
+mod journal;
+mod listener;
+mod present;
+mod shared_ledger;
+mod store;
+mod switchboard;
+
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use hub::Hub;
+use listener::Listener;
+use store::{Done, Store};
+use switchboard::Switchboard;
+use tokio::{sync::mpsc, time::timeout};
+
+use crate::{
+    clock::{self, Now},
+    control::{
+        Identity, Input,
+        source::{Order, Profile, Report},
+    },
+    home::{Claim, Home, Listing, Name, Token},
+    protocol::{new_id, rpc::Role},
+};
+
+pub const DEFAULT_JOURNAL_MIB: u64 = 256;
+/// MCP clients kill a server about four seconds after they close its input.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_millis(2_500);
+const FAREWELL_PATIENCE: Duration = Duration::from_millis(500);
+/// The queues to the source and the store never block the rules, so they are long.
+const LONG_QUEUE: usize = 65_536;
+const SHORT_QUEUE: usize = 1_024;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub home: Home,
+    pub name: Name,
+    pub listen: SocketAddr,
+    /// Allows `listen` to be beyond loopback.
+    pub insecure: bool,
+    pub journal_mib: u64,
+}
+
+impl Options {
+    /// On loopback, on a free port.
+    pub fn new(home: Home, name: Name) -> Self {
+        Self {
+            home,
+            name,
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            insecure: false,
+            journal_mib: DEFAULT_JOURNAL_MIB,
+        }
+    }
+}
+
+/// A source's end of a host. Dropping every sender of `reports` shuts the host down.
+pub struct Port {
+    pub reports: mpsc::Sender<Report>,
+    pub orders: mpsc::Receiver<Order>,
+}
+
+pub struct Host {
+    claim: Claim,
+    url: String,
+    listener: Listener,
+    board: Arc<Switchboard>,
+    reports: mpsc::Receiver<Report>,
+    stored: mpsc::Receiver<Done>,
+}
+
+impl Host {
+    /// Takes a name, recovers the journal, listens, and lists the runner for local clients.
+    pub async fn open(options: Options, profile: Profile) -> io::Result<(Self, Port)> {
+        let Options { home, name, listen, insecure, journal_mib } = options;
+        if !listen.ip().is_loopback() && !insecure {
+            let message = format!(
+                "{listen} is beyond loopback, where tokens would travel in the clear: add --insecure to allow it"
+            );
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        let given_token = Token::from_environment()?;
+        // A token from the environment is never written down, so local clients get one of this run.
+        let control_token = match given_token {
+            Some(_) => Token::random(),
+            None => home.kept_token(&name, Role::Control)?,
+        };
+        let watch_token = home.kept_token(&name, Role::Watch)?;
+        let control_keys = given_token
+            .into_iter()
+            .chain([control_token.clone()])
+            .map(|token| (token, Role::Control));
+        let keys = control_keys.chain([(watch_token.clone(), Role::Watch)]).collect();
+        let listener = Listener::bind(listen, Arc::new(keys)).await?;
+
+        let mut claim = home.claim(&name)?;
+        let (store, recovered, earlier) =
+            Store::open(&claim.folder, &home.runner(&name), journal_mib.saturating_mul(1 << 20))?;
+        let now = Now::read();
+        let identity = Identity {
+            name: claim.name.to_string(),
+            family: name.to_string(),
+            stream: new_id("run"),
+            profile,
+            started_mono_ms: now.mono_ms,
+        };
+        let (order_sender, orders) = mpsc::channel(LONG_QUEUE);
+        let (report_sender, reports) = mpsc::channel(SHORT_QUEUE);
+        let (job_sender, jobs) = std::sync::mpsc::sync_channel(LONG_QUEUE / 4);
+        let (done, stored) = mpsc::channel(LONG_QUEUE);
+        std::thread::Builder::new().name("store".into()).spawn(move || store.run(jobs, done))?;
+        let board = Arc::new(Switchboard::new(
+            Hub::start(identity, recovered, earlier, now),
+            order_sender,
+            job_sender,
+        ));
+
+        let url = format!("ws://{}", reachable_here(listener.address()?));
+        claim.publish(&Listing { url: url.clone(), control_token, watch_token })?;
+        Ok((
+            Self { claim, url, listener, board, reports, stored },
+            Port { reports: report_sender, orders },
+        ))
+    }
+
+    /// The name that it got, which may have a number added.
+    pub fn name(&self) -> &Name {
+        &self.claim.name
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Serves until `until` gives a reason to end. Then it cancels all work and sends the stop
+    /// sequences, so the source must go on obeying orders until this returns.
+    pub async fn serve(self, until: impl Future<Output = String>) {
+        let Self { claim, mut listener, board, mut reports, mut stored, .. } = self;
+        let working = async {
+            let reason = tokio::select! {
+                biased;
+                reason = until => reason,
+                () = pump(&board, &mut reports, &mut stored, |_| false) => "its source has ended".into(),
+            };
+            board.handle(Input::ShutDown);
+            let _ = timeout(
+                SHUTDOWN_PATIENCE,
+                pump(&board, &mut reports, &mut stored, |hub| hub.control().is_quiet()),
+            )
+            .await;
+            board.handle(Input::Exit { reason });
+        };
+        tokio::select! {
+            biased;
+            () = working => {}
+            () = listener.serve(&board) => {}
+        }
+        board.close_store();
+        let storing = async {
+            while let Some(done) = stored.recv().await {
+                deliver(&board, done);
+            }
+        };
+        board.stirred.send_replace(());
+        let _ = timeout(FAREWELL_PATIENCE, async { tokio::join!(storing, listener.drain()) }).await;
+        drop(claim);
+    }
+}
+
+/// Feeds the hub until `is_done`, or until the source has gone.
+async fn pump(
+    board: &Switchboard,
+    reports: &mut mpsc::Receiver<Report>,
+    stored: &mut mpsc::Receiver<Done>,
+    is_done: impl Fn(&Hub) -> bool,
+) {
+    let mut stirred = board.stirred.subscribe();
+    loop {
+        stirred.mark_unchanged();
+        let (done, deadline) = board.read(|hub| (is_done(hub), hub.control().deadline_mono_ms()));
+        if done {
+            return;
+        }
+        tokio::select! {
+            biased;
+            Some(done) = stored.recv() => deliver(board, done),
+            () = clock::sleep_until(deadline) => board.handle(Input::Tick),
+            report = reports.recv() => match report {
+                Some(report) => board.handle(Input::Report(report)),
+                None => return,
+            },
+            _ = stirred.changed() => {}
+        }
+    }
+}
+
+fn deliver(board: &Switchboard, done: Done) {
+    match done {
+        Done::Input(input) => board.handle(input),
+        Done::History { caller, page } => board.update(|hub, _| hub.history_read(caller, page)),
+    }
+}
+
+fn reachable_here(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    address
+}

@@ -1,0 +1,114 @@
+//! The ledger on disk, shared by every runner of one name.
+
+use std::{io, path::Path};
+
+use rusqlite::{Connection, TransactionBehavior, params, types::Type};
+
+use super::database::{self, Format};
+use crate::{
+    control::ledger::{Ledger, Row, Write},
+    protocol::{Json, Millis, Refusal},
+};
+
+const FORMAT: Format = Format {
+    version: 1,
+    synchronous: "FULL",
+    schema: "
+        CREATE TABLE rows (key TEXT PRIMARY KEY, version INTEGER NOT NULL, json TEXT NOT NULL);
+        CREATE INDEX by_version ON rows (version);",
+};
+
+pub struct SharedLedger {
+    connection: Connection,
+    copy: Copy,
+}
+
+#[derive(Clone, Default)]
+struct Copy {
+    ledger: Ledger,
+    /// Each write takes the next version, so that a reader can ask for what is new.
+    version: i64,
+    /// Read or written since [`SharedLedger::take_changes`].
+    changes: Vec<Row>,
+}
+
+impl Copy {
+    fn put(&mut self, row: Row) {
+        self.ledger.put(row.clone());
+        self.changes.push(row);
+    }
+
+    fn pull(&mut self, connection: &Connection) -> rusqlite::Result<()> {
+        let mut select = connection
+            .prepare_cached("SELECT version, json FROM rows WHERE version > ?1 ORDER BY version")?;
+        let mut rows = select.query([self.version])?;
+        while let Some(row) = rows.next()? {
+            // A row that cannot be read may be a halt, so it is an error and is not skipped.
+            let stored = serde_json::from_str(row.get_ref(1)?.as_str()?);
+            self.put(stored.map_err(|error| {
+                rusqlite::Error::FromSqlConversionFailure(1, Type::Text, error.into())
+            })?);
+            self.version = row.get(0)?;
+        }
+        Ok(())
+    }
+}
+
+impl SharedLedger {
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        let path = folder.join("ledger.db");
+        let mut shared =
+            Self { connection: database::open(&path, &FORMAT)?, copy: Copy::default() };
+        shared.pull().map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
+        Ok(shared)
+    }
+
+    pub fn pull(&mut self) -> rusqlite::Result<()> {
+        self.copy.pull(&self.connection)
+    }
+
+    pub fn take_changes(&mut self) -> Vec<Row> {
+        std::mem::take(&mut self.copy.changes)
+    }
+
+    /// What `write` would store, as of the last pull.
+    pub fn plan(&self, write: &Write, now: Millis) -> Result<Vec<Row>, Refusal> {
+        self.copy.ledger.plan(write, now)
+    }
+
+    /// Applies `writes` to the newest rows in one transaction, and returns the last one's outcome.
+    pub fn write<'a>(
+        &mut self,
+        writes: impl Iterator<Item = &'a Write>,
+        now: Millis,
+    ) -> rusqlite::Result<Result<Vec<Row>, Refusal>> {
+        let transaction =
+            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        self.copy.pull(&transaction)?;
+        let (mut next, mut outcome) = (self.copy.clone(), Ok(Vec::new()));
+        for write in writes {
+            outcome = next.ledger.plan(write, now);
+            for row in outcome.iter().flatten() {
+                next.version += 1;
+                let mut insert = transaction
+                    .prepare_cached("INSERT OR REPLACE INTO rows VALUES (?1, ?2, ?3)")?;
+                insert.execute(params![row.key(), next.version, Json::of(row).text()])?;
+                next.put(row.clone());
+            }
+            // The rules may have applied what the shared copy refuses, and must hear how it stands.
+            if let (Err(_), Write::Change { objective_id, .. }) = (&outcome, write) {
+                let standing = next.ledger.objectives.get(objective_id).cloned();
+                next.changes.extend(standing.map(|entry| Row::Objective(Box::new(entry))));
+            }
+        }
+        for id in next.ledger.prune() {
+            transaction.execute(
+                "DELETE FROM rows WHERE key = ?1 AND version < ?2",
+                params![Row::objective_key(&id), next.version],
+            )?;
+        }
+        transaction.commit()?;
+        self.copy = next;
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,101 @@
+//! Joins the [`Hub`] to its source, its store and the tasks of its connections.
+
+use std::sync::{Mutex, PoisonError, mpsc as blocking};
+
+use tokio::sync::{mpsc, watch};
+
+use super::{
+    hub::{Frame, Hub, Output},
+    store::{self, Job},
+};
+use crate::{
+    clock::Now,
+    control::{Input, source::Order},
+};
+
+/// A command is handled on the task that read it, with no queue between it and the source.
+pub struct Switchboard {
+    inner: Mutex<Inner>,
+    /// Changes whenever a client may have something to send, or the deadline may have moved.
+    pub stirred: watch::Sender<()>,
+}
+
+struct Inner {
+    hub: Hub,
+    orders: mpsc::Sender<Order>,
+    /// `None` once the runner has exited.
+    jobs: Option<blocking::SyncSender<Job>>,
+}
+
+impl Switchboard {
+    pub fn new(hub: Hub, orders: mpsc::Sender<Order>, jobs: blocking::SyncSender<Job>) -> Self {
+        let board = Self {
+            inner: Mutex::new(Inner { hub, orders, jobs: Some(jobs) }),
+            stirred: watch::Sender::new(()),
+        };
+        board.update(|_, _| {});
+        board
+    }
+
+    fn lock(&self) -> std::sync::MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Hub) -> T) -> T {
+        read(&self.lock().hub)
+    }
+
+    pub fn handle(&self, input: Input) {
+        self.update(|hub, now| hub.handle(input, now));
+    }
+
+    pub fn update(&self, update: impl FnOnce(&mut Hub, Now)) {
+        let mut inner = self.lock();
+        update(&mut inner.hub, Now::read());
+        while let outputs = inner.hub.take_outputs()
+            && !outputs.is_empty()
+        {
+            outputs.into_iter().for_each(|output| inner.route(output));
+        }
+        self.stirred.send_replace(());
+    }
+
+    pub fn next_frame(&self, client: u64) -> Option<Frame> {
+        self.lock().hub.next_frame(client)
+    }
+
+    pub fn close_store(&self) {
+        self.lock().jobs = None;
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.lock().jobs.is_none()
+    }
+}
+
+impl Inner {
+    fn route(&mut self, output: Output) {
+        let job = match output {
+            // A source that takes no orders leaves its stop sequences unanswered, which is an alert.
+            Output::Order(order) => return drop(self.orders.try_send(order)),
+            Output::Append(event) => Job::Append(event),
+            Output::Commit(commit) => Job::Commit(commit),
+            Output::History { caller, query } => Job::History { caller, query },
+        };
+        let Some(Err(
+            blocking::TrySendError::Full(job) | blocking::TrySendError::Disconnected(job),
+        )) = self.jobs.as_ref().map(|jobs| jobs.try_send(job))
+        else {
+            return;
+        };
+        let refusal = store::unwritable("it is not keeping up");
+        match job {
+            Job::Append(_) => {}
+            Job::Commit(commit) => self.hub.handle(
+                Input::Committed { ticket: commit.ticket, outcome: Err(refusal) },
+                Now::read(),
+            ),
+            Job::History { caller, .. } => self.hub.history_read(caller, Err(refusal)),
+        }
+    }
+}
