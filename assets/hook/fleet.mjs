@@ -1,0 +1,110 @@
+// The configured robots, and which of them a ROS name belongs to.
+import { notify, send } from "./link.mjs";
+
+/**
+ * @typedef {object} Robot
+ * @property {string} id
+ * @property {string} namespace Without outer slashes.
+ * @property {object} transport The configuration of its transport.
+ * @property {string} channel That configuration as text: equal for robots that share a transport.
+ */
+
+/** The real `@agenticros/core`. @type {any} */
+export let core;
+/** @type {Robot[]} */
+export let robots = [];
+export let defaultId = "";
+/** @type {any} */
+let config;
+let lastSent = "";
+/** @type {() => void} */
+let onChange = () => {};
+
+/**
+ * @param {any} realCore
+ * @param {() => void} changed Called after the robots have changed.
+ */
+export function useCore(realCore, changed) {
+  core = realCore;
+  onChange = changed;
+}
+
+export function isConfigured() {
+  return config !== undefined;
+}
+
+/**
+ * AgenticROS reads its configuration anew for each call, and this follows it.
+ * @param {any} next
+ */
+export function learn(next) {
+  if (next === config) return;
+  config = next;
+  try {
+    defaultId = core.getActiveRobotId(config);
+    /** @type {any[]} */
+    const listed = core.listRobots(config);
+    const described = listed.map(({ id, name, kind, namespace }) => {
+      const transport = core.getTransportConfigForRobot(config, id);
+      const robot = { id, namespace: bare(namespace), transport, channel: JSON.stringify(transport) };
+      const record = { robot_id: id, name, kind, default: id === defaultId, transport: transport.mode };
+      return { robot, wire: { record, namespace: robot.namespace } };
+    });
+    robots = described.map(({ robot }) => robot);
+    const wire = described.map((each) => each.wire);
+    if (JSON.stringify(wire) === lastSent) return;
+    lastSent = JSON.stringify(wire);
+    send("robots", { robots: wire });
+    send("capabilities", { capabilities: core.listAllCapabilities(config) });
+    onChange();
+  } catch (error) {
+    notify("alert", `the robots of AgenticROS's configuration could not be read: ${error}`);
+  }
+}
+
+/** @param {unknown} name */
+function bare(name) {
+  return String(name ?? "").trim().replace(/^\/+|\/+$/g, "");
+}
+
+/**
+ * AgenticROS rewrites `/amr/cmd_vel` to this namespace.
+ * @param {string} namespace
+ */
+function rewritten(namespace) {
+  return `robot${namespace.replaceAll("-", "")}`;
+}
+
+/**
+ * The robots that a final ROS name may move: none if it cannot be told.
+ * @param {string} name
+ * @param {string} channel
+ * @returns {string[]}
+ */
+export function attribute(name, channel) {
+  const onChannel = robots.filter((robot) => robot.channel === channel);
+  const candidates = onChannel.length > 0 ? onChannel : robots;
+  const path = bare(name);
+  const named = candidates.filter(
+    ({ namespace }) => namespace && [namespace, rewritten(namespace)].some((own) => path.startsWith(`${own}/`)),
+  );
+  if (named.length > 0) return named.map((robot) => robot.id);
+  if (candidates.length === 1) return [candidates[0].id];
+  const rootLevel = !path.includes("/");
+  return candidates.filter((robot) => rootLevel && !robot.namespace).map((robot) => robot.id);
+}
+
+/**
+ * Where AgenticROS's own tools drive this robot, unless told otherwise.
+ * @param {Robot} robot
+ * @returns {string[]}
+ */
+export function defaultVelocityTopics(robot) {
+  const configured = config.teleop?.cmdVelTopic?.trim() || "/cmd_vel";
+  const topics = [configured, "/cmd_vel"].map((topic) => core.toNamespacedTopic(robot.namespace, topic));
+  if (/^(?!robot)[^/]+$/i.test(robot.namespace)) topics.push(`/${rewritten(robot.namespace)}/cmd_vel`);
+  return [...new Set(topics)].filter((topic) => {
+    const owners = attribute(topic, robot.channel);
+    return owners.length === 0 || owners.includes(robot.id);
+  });
+}

@@ -1,0 +1,86 @@
+// Enforces, on each message to a robot, the locks that reins has set.
+import { AsyncLocalStorage } from "node:async_hooks";
+
+/**
+ * One attempt of a step, or one direct call, with whatever it leaves running.
+ * @typedef {object} Work
+ * @property {number} began In the order of `tick`.
+ * @property {string} [robotId] The robot that it named, which may not be the one that it moves.
+ * @property {string} [missionId]
+ * @property {boolean} [byOperator]
+ * @property {boolean} [mustFinish] An uninterruptible step that is still running.
+ * @property {AbortSignal} [signal]
+ */
+
+/** @type {AsyncLocalStorage<Work | undefined>} */
+export const currentWork = new AsyncLocalStorage();
+// Node.js 20 tracks promises only from the first use on, and `enterWith` needs it to have begun.
+currentWork.run({ began: 0 }, () => {});
+
+let clock = 0;
+/** @type {Set<string>} */
+let halted = new Set();
+/** @type {[robotId: string, missionId: string][]} */
+let paused = [];
+/** Why nothing at all may go out, if nothing may. @type {string | undefined} */
+let lockdown = "reins has not yet said which robots are halted";
+/** When each robot was last halted: older work stays dead after a release. @type {Map<string, number>} */
+const haltedAt = new Map();
+let lastHaltAt = 0;
+let directCallsEndedAt = 0;
+let allEndedAt = 0;
+
+export function tick() {
+  return ++clock;
+}
+
+/** @param {{ halted: string[], paused: [string, string][] }} locks */
+export function setLocks(locks) {
+  for (const robotId of locks.halted.filter((id) => !halted.has(id))) {
+    haltedAt.set(robotId, (lastHaltAt = tick()));
+  }
+  halted = new Set(locks.halted);
+  paused = locks.paused;
+}
+
+/** @param {string | undefined} cause */
+export function setLockdown(cause) {
+  if (cause) allEndedAt = tick();
+  lockdown = cause;
+}
+
+export function endDirectCalls() {
+  directCallsEndedAt = tick();
+}
+
+/**
+ * @param {string[]} robotIds Empty when the message cannot be attributed.
+ * @param {Work | undefined} work
+ * @returns {string | undefined}
+ */
+function obstacle(robotIds, work) {
+  if (lockdown) return lockdown;
+  const mayMove = (/** @type {string} */ id) => robotIds.length === 0 || robotIds.includes(id);
+  const haltedId = [...halted].find(mayMove);
+  if (haltedId !== undefined) {
+    return robotIds.length > 0 ? `${haltedId} is halted` : `it may reach ${haltedId}, which is halted`;
+  }
+  const holds = paused.filter(([robotId]) => mayMove(robotId));
+  if (holds.length > 0 && !work?.byOperator && !holds.some(([, missionId]) => missionId === work?.missionId)) {
+    return `an operator has paused mission ${holds[0][1]} on ${holds[0][0]}`;
+  }
+  if (!work) return undefined;
+  const halts = robotIds.length > 0 ? robotIds.map((id) => haltedAt.get(id) ?? 0) : [lastHaltAt];
+  const endedAt = Math.max(allEndedAt, work.missionId ? 0 : directCallsEndedAt, ...halts);
+  return work.signal?.aborted || work.began < endedAt ? "the work that sent it has been stopped" : undefined;
+}
+
+/**
+ * Throws unless the current work may send to `name`.
+ * @param {string} name
+ * @param {string[]} robotIds
+ */
+export function admit(name, robotIds) {
+  const cause = obstacle(robotIds, currentWork.getStore());
+  if (cause) throw new Error(`reins refused ${name}: ${cause}. A human operator must continue it.`);
+}

@@ -1,0 +1,226 @@
+// One mission on AgenticROS's own runner, with each attempt admitted by reins.
+import { core, defaultId } from "./fleet.mjs";
+import { currentWork, tick } from "./gate.mjs";
+import { send } from "./link.mjs";
+
+/** @typedef {{ cancelled: boolean, paused?: boolean, reason?: string }} Token */
+/** @typedef {(tool: string, args: any, context?: { signal?: AbortSignal }) => Promise<any>} Dispatcher */
+/** @typedef {{ capabilities: any[], bindings: Record<string, any>, dispatcher: Dispatcher }} Means */
+
+/** The longest that `setTimeout` can wait. */
+const LONGEST_WAIT_MS = 2 ** 31 - 1;
+
+/** @param {number} index */
+function freshStep(index) {
+  return { index, attempts: 0, inputs: {}, backoffMs: 0, dueAt: 0, error: /** @type {string | undefined} */ (undefined) };
+}
+
+export class Mission {
+  /** What AgenticROS's runner reads. The agent's own token only makes requests. @type {Token} */
+  #token = { cancelled: false, paused: false };
+  #step = freshStep(0);
+  /** @type {{ work: import("./gate.mjs").Work, controller: AbortController } | undefined} */
+  #inFlight;
+  /** @type {(() => void) | undefined} */
+  #wake;
+  /** @type {((admitted: boolean) => void) | undefined} */
+  #answer;
+  #plan;
+  #means;
+  #options;
+  #byOperator;
+
+  /**
+   * @param {any} plan
+   * @param {Means} means
+   * @param {any} options With the `mission_id` that reins knows it by.
+   * @param {boolean} byOperator
+   */
+  constructor(plan, means, options, byOperator) {
+    this.#plan = plan;
+    this.#means = means;
+    this.#options = options;
+    this.#byOperator = byOperator;
+  }
+
+  /**
+   * @param {Token} token
+   * @param {boolean} [abortAny]
+   */
+  setToken(token, abortAny) {
+    if (!this.#token.cancelled) Object.assign(this.#token, { reason: undefined }, token);
+    if (this.#token.cancelled) {
+      this.#answer?.(false);
+      const { work, controller } = this.#inFlight ?? {};
+      if (work && (abortAny || !work.mustFinish)) currentWork.run(work, () => controller?.abort());
+    }
+    this.#wake?.();
+  }
+
+  /** @param {boolean} admitted */
+  setAdmission(admitted) {
+    this.#answer?.(admitted);
+  }
+
+  async run() {
+    const { mission_id, cancellation, transcript } = this.#options;
+    if (cancellation) this.#watch(cancellation);
+    // AgenticROS's backoff cannot be cut short, so it waits none and the dispatcher waits instead.
+    const steps = this.#plan.steps.map((/** @type {any} */ step) =>
+      step?.retry ? { ...step, retry: { ...step.retry, backoff_ms: 0 } } : step,
+    );
+    const bindings = Object.entries(this.#means.bindings).map(([id, binding]) => {
+      const buildArgs = (/** @type {object} */ inputs) => binding.buildArgs((this.#step.inputs = inputs));
+      return [id, { ...binding, buildArgs }];
+    });
+    const options = {
+      ...this.#options,
+      cancellation: this.#token,
+      transcript: (/** @type {any} */ entry) => {
+        this.#record(entry);
+        return transcript?.(entry);
+      },
+    };
+    try {
+      const dispatch = this.#dispatch.bind(this);
+      const result = await core.runMission({ ...this.#plan, steps }, this.#means.capabilities, Object.fromEntries(bindings), dispatch, options);
+      send("finished", { mission_id, result: { ...result, steps: undefined } });
+      return result;
+    } catch (error) {
+      send("lost", { mission_id, reason: `AgenticROS's runner threw: ${error}` });
+      throw error;
+    }
+  }
+
+  /**
+   * The agent's `mission_cancel` and `mission_pause` act at once. Its resume is for reins to grant.
+   * @param {Token} agentToken
+   */
+  #watch(agentToken) {
+    /** @type {Partial<Token> | undefined} */
+    let wanted;
+    const request = () => {
+      const token = { ...this.#token, ...wanted };
+      wanted = undefined;
+      if (token.cancelled || token.paused) this.setToken(token);
+      send("agent_token", { mission_id: this.#options.mission_id, token });
+    };
+    for (const field of /** @type {const} */ (["cancelled", "paused", "reason"])) {
+      const first = agentToken[field];
+      Object.defineProperty(agentToken, field, {
+        get: () => this.#token[field],
+        set: (value) => {
+          // AgenticROS sets the fields one after another.
+          if (!wanted) queueMicrotask(request);
+          wanted = { ...wanted, [field]: value };
+        },
+      });
+      if (first) Object.assign(agentToken, { [field]: first });
+    }
+  }
+
+  /** @param {any} entry */
+  #record(entry) {
+    const { result } = entry;
+    if (result.status !== "paused") {
+      // AgenticROS also counts an attempt that was cancelled before it went out.
+      if (result.attempts !== undefined) result.attempts = this.#step.attempts;
+      if (result.status === "cancelled") result.error ??= this.#step.error;
+      this.#step = freshStep(entry.step_index + 1);
+    }
+    send("transcript", { entry });
+  }
+
+  /** @type {Dispatcher} */
+  async #dispatch(tool, args, context) {
+    await this.#beAdmitted(tool, args);
+    const step = this.#step;
+    step.attempts += 1;
+    step.error = undefined;
+    const capabilityId = this.#plan.steps[step.index].capability;
+    const controller = new AbortController();
+    const { signal } = controller;
+    const work = {
+      began: tick(),
+      missionId: this.#options.mission_id,
+      robotId: args.robot_id ?? defaultId,
+      byOperator: this.#byOperator,
+      mustFinish: this.#means.capabilities.findLast(({ id }) => id === capabilityId)?.interruptible !== true,
+      signal,
+    };
+    this.#inFlight = { work, controller };
+    // Many tools ignore the signal. The gate refuses whatever they send after it.
+    const aborted = new Promise((_, reject) => signal.addEventListener("abort", () => reject(this.#abortError())));
+    try {
+      const reply = await Promise.race([aborted, currentWork.run(work, () => this.#means.dispatcher(tool, args, { ...context, signal }))]);
+      if (reply.isError) this.#failed(reply.text);
+      return reply;
+    } catch (error) {
+      const message = error instanceof Error ? error.message : String(error);
+      // AgenticROS retries no error that reads like this.
+      if (!signal.aborted && !/aborted|cancelled/i.test(message)) this.#failed(message);
+      throw error;
+    } finally {
+      work.mustFinish = false;
+      this.#inFlight = undefined;
+    }
+  }
+
+  #abortError() {
+    return new core.MissionStepAbortedError(this.#token.reason ?? "cancelled");
+  }
+
+  /** @param {string} error */
+  #failed(error) {
+    const step = this.#step;
+    const { max_attempts = 1, backoff_ms = 0, backoff_multiplier = 1 } = this.#plan.steps[step.index].retry ?? {};
+    step.error = error;
+    if (this.#token.cancelled || !(step.attempts < Math.floor(max_attempts))) return;
+    const backoffMs = step.attempts === 1 ? Number(backoff_ms) : Math.round(step.backoffMs * (backoff_multiplier ?? 1));
+    step.backoffMs = Math.min(Math.max(0, backoffMs || 0), LONGEST_WAIT_MS);
+    step.dueAt = performance.now() + step.backoffMs;
+    const { mission_id } = this.#options;
+    send("attempt_failed", { mission_id, step_index: step.index, attempt: step.attempts, error, retry_in_ms: step.backoffMs });
+  }
+
+  /**
+   * Waits out the backoff and any pause, then for reins's word. No answer means no dispatch.
+   * @param {string} tool
+   * @param {object} args
+   */
+  async #beAdmitted(tool, args) {
+    const { index, attempts, inputs, dueAt } = this.#step;
+    const step = { mission_id: this.#options.mission_id, step_index: index, attempt: attempts + 1, inputs };
+    for (let admitted = false; !this.#token.cancelled; ) {
+      if (admitted) return;
+      if (this.#token.paused) {
+        this.#reportHold();
+        await this.#tokenChange(LONGEST_WAIT_MS);
+      } else if (performance.now() < dueAt) {
+        await this.#tokenChange(dueAt - performance.now());
+      } else {
+        send("attempt", { step, tool, args });
+        admitted = await new Promise((answer) => (this.#answer = answer));
+      }
+    }
+    throw this.#abortError();
+  }
+
+  /** @param {number} longestMs */
+  async #tokenChange(longestMs) {
+    /** @type {NodeJS.Timeout | undefined} */
+    let timer;
+    await new Promise((wake) => (timer = setTimeout((this.#wake = () => wake(undefined)), longestMs)));
+    clearTimeout(timer);
+  }
+
+  #reportHold() {
+    const { name, robot_id, steps } = this.#plan;
+    const { mission_id, adapter } = this.#options;
+    const { id, capability } = steps[this.#step.index];
+    const message = `Paused: ${this.#token.reason ?? "paused"}`;
+    const result = { id, capability, status: "paused", inputs: {}, message, duration_ms: 0 };
+    const place = { step_index: this.#step.index, step_total: steps.length, started_at: Date.now() };
+    send("transcript", { entry: { mission_id, mission_name: name, adapter, robot_id, ...place, result } });
+  }
+}

@@ -1,0 +1,60 @@
+// The goals and velocities that are still standing, which is why a robot may be moving.
+import { defaultId } from "./fleet.mjs";
+import { send } from "./link.mjs";
+
+/**
+ * @typedef {object} Motion
+ * @property {string} name The final ROS name.
+ * @property {string[]} robotIds Empty when it cannot be attributed.
+ * @property {import("./gate.mjs").Work | undefined} work
+ * @property {string} channel
+ * @property {() => Promise<string>} stop Sends what ends it, and says what it sent.
+ */
+
+/** Past this, new motion is refused: what is not tracked could not be stopped. */
+const MOST_STANDING = 4096;
+
+/** @type {Map<unknown, Motion>} */
+export const standing = new Map();
+let lastSent = "{}";
+
+/**
+ * The lanes that show it.
+ * @param {Motion} motion
+ */
+export function lanes(motion) {
+  return motion.robotIds.length > 0 ? motion.robotIds : [motion.work?.robotId ?? defaultId];
+}
+
+function report() {
+  /** @type {Map<string, Set<string>>} */
+  const names = new Map();
+  for (const motion of standing.values()) {
+    for (const robotId of lanes(motion)) names.set(robotId, (names.get(robotId) ?? new Set()).add(motion.name));
+  }
+  const motion = Object.fromEntries([...names].map(([robotId, own]) => [robotId, [...own]]));
+  if (JSON.stringify(motion) === lastSent) return;
+  lastSent = JSON.stringify(motion);
+  send("motion", { motion });
+}
+
+/** @param {unknown} key */
+export function requireRoom(key) {
+  if (standing.size >= MOST_STANDING && !standing.has(key)) {
+    throw new Error(`reins refused it: ${MOST_STANDING} goals and velocities are standing.`);
+  }
+}
+
+/**
+ * @param {unknown} key
+ * @param {Motion} motion
+ */
+export function begin(key, motion) {
+  standing.set(key, motion);
+  report();
+}
+
+/** @param {unknown} key */
+export function end(key) {
+  if (standing.delete(key)) report();
+}

@@ -1,0 +1,8 @@
+// `reins attach` puts this in NODE_OPTIONS, so every Node.js process below it runs it. It does
+// nothing until one imports AgenticROS. No file of the hook may have a top-level await: OpenClaw
+// would then load its plugin in a way that no hook sees.
+import module from "node:module";
+import { resolve } from "./resolver.mjs";
+
+if (module.registerHooks) module.registerHooks({ resolve });
+else module.register("./resolver.mjs", import.meta.url);

@@ -1,0 +1,94 @@
+// Gates what is published, and remembers each topic whose last velocity was not zero.
+import { lineFor } from "./channels.mjs";
+import { attribute } from "./fleet.mjs";
+import { admit, currentWork } from "./gate.mjs";
+import { begin, end, requireRoom } from "./motion.mjs";
+
+const TWIST = "geometry_msgs/msg/Twist";
+const VELOCITY_TYPE = /^geometry_msgs\/(msg\/)?Twist(Stamped)?$/;
+/** As many as AgenticROS's own stop command sends, since a topic may drop some. */
+const ZEROES = 5;
+const MOST_TOPICS = 4096;
+
+/** What each velocity topic last carried. @type {Map<string, { type: string, frame: unknown }>} */
+const carried = new Map();
+
+/**
+ * @param {string} channel
+ * @param {string} topic
+ */
+function keyOf(channel, topic) {
+  return `${channel} ${topic.replace(/^\/*/, "/")}`;
+}
+
+/**
+ * @param {unknown} value
+ * @returns {boolean}
+ */
+function isAllZero(value) {
+  return typeof value === "object" && value !== null ? Object.values(value).every(isAllZero) : value === 0;
+}
+
+/** @param {any} msg */
+function isZeroVelocity(msg) {
+  return isAllZero({ ...msg, header: 0 });
+}
+
+/**
+ * @param {string} topic
+ * @param {any} msg
+ */
+function endsFollowing(topic, msg) {
+  return topic.endsWith("/follow_me/cmd") && msg?.data === '{"action":"stop"}';
+}
+
+/**
+ * @param {string} channel
+ * @param {string} topic
+ * @returns {Promise<string>}
+ */
+export async function zero(channel, topic) {
+  const key = keyOf(channel, topic);
+  const { type, frame } = carried.get(key) ?? { type: TWIST, frame: "" };
+  const line = await lineFor(channel);
+  const twist = { linear: { x: 0, y: 0, z: 0 }, angular: { x: 0, y: 0, z: 0 } };
+  // Controllers drop a stamped velocity that looks old.
+  const stamp = { sec: Math.floor(Date.now() / 1000), nanosec: (Date.now() % 1000) * 1e6 };
+  const msg = type.endsWith("Stamped") ? { header: { stamp, frame_id: frame ?? "" }, twist } : twist;
+  await Promise.all(Array.from({ length: ZEROES }, () => line.publish({ topic, type, msg })));
+  end(key);
+  return `zero sent to ${topic}`;
+}
+
+/**
+ * @param {import("./channels.mjs").Line} line
+ * @param {{ topic: string, type: string, msg: any }} message
+ */
+export function publish(line, message) {
+  const { topic, msg } = message;
+  const { channel } = line;
+  const key = keyOf(channel, topic);
+  // rosbridge takes a message with no type for the type that the topic already has.
+  const looksLikeOne = /cmd_vel/.test(topic) && !message.type;
+  const type = looksLikeOne ? (carried.get(key)?.type ?? TWIST) : String(message.type).trim();
+  const isVelocity = VELOCITY_TYPE.test(type);
+
+  if (isVelocity && isZeroVelocity(msg)) {
+    const sending = line.publish(message);
+    // A zero of another type may never reach the subscriber that took the velocity.
+    const ends = () => type.endsWith("Stamped") === carried.get(key)?.type.endsWith("Stamped") && end(key);
+    if (sending instanceof Promise) return sending.then(() => void ends());
+    return void ends();
+  }
+  const robotIds = attribute(topic, channel);
+  if (!endsFollowing(topic, msg)) admit(topic, robotIds);
+  if (!isVelocity) return line.publish(message);
+
+  requireRoom(key);
+  const sending = line.publish(message);
+  carried.delete(key);
+  carried.set(key, { type, frame: msg?.header?.frame_id });
+  if (carried.size > MOST_TOPICS) carried.delete(carried.keys().next().value ?? "");
+  begin(key, { name: topic, robotIds, channel, work: currentWork.getStore(), stop: () => zero(channel, topic) });
+  return sending;
+}

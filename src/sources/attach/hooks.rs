@@ -1,0 +1,191 @@
+//! The hooks that have called in: what they say, and whether they can be relied on.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    supervisor::{Supervisor, Tracked, WAITING_FOR_HOOK},
+    tools::{self, Configured, Effect, Roster},
+};
+use crate::{
+    control::source::Report,
+    protocol::{
+        Body, Capability, ControlToken, Json, MissionFinished, MissionLost, MissionStarted, RobotLink,
+        RunnerState, RunnerUpdated, StepStarted, StopSent, TranscriptEntry, limits,
+    },
+};
+
+const PING_EVERY_MS: u64 = 500;
+/// Pings are counted, not time, as reins may be the one that was held up.
+const SILENT_PINGS: u64 = limits::STALE_AFTER_MS / PING_EVERY_MS;
+
+/// One Node.js process that has loaded AgenticROS. There is nearly always just one.
+#[derive(Debug, Default)]
+pub struct Hook {
+    problems: Vec<String>,
+    /// It has answered a ping, so it also has the locks that were sent before that.
+    checked_in: bool,
+    unanswered_pings: u64,
+    next_ping_ms: u64,
+    pub motion: BTreeMap<String, Vec<String>>,
+}
+
+/// The fields of every message; its `type` says which are there.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Message {
+    #[serde(rename = "type")]
+    kind: String,
+    problems: Vec<String>,
+    robots: Vec<Configured>,
+    capabilities: Vec<Capability>,
+    robot_id: Option<String>,
+    link: Option<RobotLink>,
+    motion: BTreeMap<String, Vec<String>>,
+    mission_id: Option<String>,
+    step: Option<StepStarted>,
+    tool: String,
+    args: Json,
+    entry: Option<TranscriptEntry>,
+    token: ControlToken,
+    request: u64,
+    results: Vec<StopSent>,
+}
+
+impl Supervisor {
+    pub fn hook_connected(&mut self, hook: u64) {
+        self.hooks.insert(hook, Hook::default());
+        self.send_locks();
+        self.ping_hooks();
+    }
+
+    pub fn hook_closed(&mut self, hook: u64) {
+        let Some(gone) = self.hooks.remove(&hook) else { return };
+        let running = self.missions.iter().filter(|(_, tracked)| tracked.hook == Some(hook));
+        for mission_id in running.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.lose_mission(mission_id, "AgenticROS died while it was running".into());
+        }
+        for (robot_id, names) in gone.motion {
+            self.alert(format!("AgenticROS died with {} standing: {robot_id} may be moving, and must be stopped another way", names.join(", ")));
+        }
+        self.review_supervision();
+    }
+
+    pub(super) fn send_locks(&mut self) {
+        self.tell_hooks(&json!({ "type": "locks", "halted": self.locks.halted, "paused": self.locks.paused }));
+    }
+
+    pub(super) fn ping_hooks(&mut self) {
+        if self.hooks.values().all(|hook| self.now_ms < hook.next_ping_ms) {
+            return;
+        }
+        for hook in self.hooks.values_mut() {
+            hook.next_ping_ms = self.now_ms + PING_EVERY_MS;
+            hook.unanswered_pings += 1;
+        }
+        self.tell_hooks(&json!({ "type": "ping" }));
+        self.review_supervision();
+    }
+
+    fn review_supervision(&mut self) {
+        let hooks = || self.hooks.values();
+        let fault = if let Some(hook) = hooks().find(|hook| !hook.problems.is_empty()) {
+            Some(format!("this AgenticROS is not as reins expects: {}", hook.problems.join("; ")))
+        } else if hooks().any(|hook| hook.checked_in && hook.unanswered_pings > SILENT_PINGS) {
+            Some("AgenticROS has stopped answering".into())
+        } else if hooks().any(|hook| hook.checked_in) {
+            None
+        } else {
+            Some(if self.starting_until_ms.is_some() { WAITING_FOR_HOOK } else { "no hook is connected" }.into())
+        };
+        let state = if fault.is_some() { RunnerState::NotSupervised } else { RunnerState::Ready };
+        let update = RunnerUpdated { state, detail: fault };
+        if update == self.state {
+            return;
+        }
+        let was_ready = std::mem::replace(&mut self.state, update.clone()).state == RunnerState::Ready;
+        if let Some(fault) = update.detail.as_ref().filter(|_| was_ready) {
+            self.alert(format!("NOT SUPERVISED: {fault}"));
+        }
+        self.report(Report::State(update));
+    }
+
+    pub(super) fn hook_line(&mut self, hook: u64, line: &[u8]) {
+        let read = Json::parse(&String::from_utf8_lossy(line)).and_then(|json| self.hook_message(hook, &json));
+        if let Err(error) = read {
+            self.alert(format!("a message from the hook could not be read: {error}"));
+        }
+    }
+
+    fn hook_message(&mut self, hook_id: u64, json: &Json) -> serde_json::Result<()> {
+        let message: Message = json.read()?;
+        let Some(hook) = self.hooks.get_mut(&hook_id) else { return Ok(()) };
+        hook.unanswered_pings = 0;
+        match (message.kind.as_str(), message.step, message.entry) {
+            ("hello", ..) => {
+                hook.problems = message.problems;
+                self.review_supervision();
+            }
+            ("pong", ..) => {
+                hook.checked_in = true;
+                self.review_supervision();
+            }
+            ("motion", ..) => {
+                hook.motion = message.motion;
+                self.show_motion();
+            }
+            ("robots", ..) => {
+                self.report(Report::Robots(message.robots.iter().map(|robot| robot.record.clone()).collect()));
+                self.roster = Roster(message.robots);
+            }
+            ("capabilities", ..) => self.report(Report::Capabilities(message.capabilities)),
+            ("link", ..) => self.report(Report::Link { robot_id: message.robot_id.unwrap_or_default(), link: message.link }),
+            ("mission", ..) => self.mission_began(hook_id, json.read()?),
+            ("attempt", Some(step), _) => self.attempt(step, message.tool, message.args.value()),
+            ("attempt_failed", ..) => self.report(Report::AttemptFailed(json.read()?)),
+            ("transcript", _, Some(entry)) => self.report(Report::Transcript(entry)),
+            ("agent_token", ..) => {
+                self.report(Report::AgentToken { mission_id: message.mission_id.unwrap_or_default(), token: message.token });
+            }
+            ("finished", ..) => {
+                let finished: MissionFinished = json.read()?;
+                self.report(Report::Finished(finished.clone()));
+                self.mission_over(&finished.mission_id);
+            }
+            ("lost", ..) => {
+                let MissionLost { mission_id, reason } = json.read()?;
+                self.lose_mission(mission_id, reason);
+            }
+            ("stopped", ..) => self.gather(message.request, message.results),
+            ("notice", ..) => self.report(Report::Event(Body::Notice(json.read()?))),
+            (other, ..) => return Err(serde::de::Error::custom(format!("its type is `{other}`"))),
+        }
+        Ok(())
+    }
+
+    fn mission_began(&mut self, hook: u64, started: MissionStarted) {
+        let mission_id = started.mission_id.clone();
+        let tracked = self.missions.entry(mission_id.clone()).or_insert(Tracked { hook: None, by_operator: false, asked: None });
+        tracked.hook = Some(hook);
+        if tracked.by_operator {
+            self.begin_mission(&mission_id, None);
+        } else {
+            self.place_mission(started);
+        }
+    }
+
+    pub(super) fn begin_mission(&mut self, mission_id: &str, refusal: Option<String>) {
+        self.tell_hooks(&json!({ "type": "begin", "mission_id": mission_id, "refusal": refusal }));
+    }
+
+    fn attempt(&mut self, mut step: StepStarted, tool: String, args: Value) {
+        step.robot_id = self.roster.addressed(&args);
+        let only_stops = tools::effect(&tool, &args) == Effect::Stops;
+        if let Some(tracked) = self.missions.get_mut(&step.mission_id) {
+            tracked.asked = Some((tool, args));
+        }
+        self.report(Report::Attempt { step, only_stops });
+    }
+}

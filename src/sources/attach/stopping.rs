@@ -1,0 +1,125 @@
+//! The stop sequence: the hook's part, and the following that only a tool call can end.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::{
+    supervisor::{Errand, Supervisor},
+    tools,
+};
+use crate::{
+    control::source::{Report, Scope, Stop},
+    protocol::StopSent,
+};
+
+/// Following outlives the call that started it, and keeps publishing velocities.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Following {
+    robot_id: String,
+    mode: &'static str,
+    mission_id: Option<String>,
+    by_operator: bool,
+}
+
+impl Following {
+    fn name(&self) -> String {
+        format!("following ({})", self.mode)
+    }
+
+    fn is_covered_by(&self, stop: &Stop) -> bool {
+        match &stop.scope {
+            Scope::Missions(missions) => self.mission_id.as_ref().is_some_and(|id| missions.contains(id)),
+            Scope::Agent => !self.by_operator,
+            Scope::Halt => stop.robots.contains(&self.robot_id),
+            Scope::Shutdown => true,
+        }
+    }
+}
+
+/// The answers to one try of a stop sequence, as they come in.
+#[derive(Debug)]
+pub struct Gathering {
+    stop_id: u64,
+    awaited: usize,
+    results: IndexMap<String, Vec<StopSent>>,
+}
+
+impl Supervisor {
+    pub(super) fn note_following(&mut self, tool: &str, args: &Value, mission_id: Option<&str>) {
+        if tool != tools::FOLLOW_START && tool != tools::FOLLOW_STOP {
+            return;
+        }
+        let (robot_id, mode) = (self.roster.addressed(args), tools::follow_mode(args));
+        self.following.retain(|following| (&following.robot_id, following.mode) != (&robot_id, mode));
+        if tool == tools::FOLLOW_START && self.roster.0.iter().any(|robot| robot.record.robot_id == robot_id) {
+            let by_operator = mission_id.and_then(|id| self.missions.get(id)).is_some_and(|tracked| tracked.by_operator);
+            self.following.push(Following { robot_id, mode, mission_id: mission_id.map(String::from), by_operator });
+        }
+        self.show_motion();
+    }
+
+    pub(super) fn show_motion(&mut self) {
+        let mut motion: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (robot_id, names) in self.hooks.values().flat_map(|hook| &hook.motion) {
+            motion.entry(robot_id.clone()).or_default().extend(names.iter().cloned());
+        }
+        for following in &self.following {
+            motion.entry(following.robot_id.clone()).or_default().push(following.name());
+        }
+        let before = std::mem::replace(&mut self.shown_motion, motion.clone());
+        before.into_keys().for_each(|robot_id| _ = motion.entry(robot_id).or_default());
+        for (robot_id, standing) in motion {
+            self.report(Report::Motion { robot_id, standing });
+        }
+    }
+
+    pub(super) fn stop(&mut self, stop: Stop) {
+        let request = self.next_request();
+        self.tell_hooks(&json!({ "type": "stop", "request": request, "stop": stop }));
+        self.interrupt_calls(&stop);
+        let followers: Vec<Following> = self.following.iter().filter(|following| following.is_covered_by(&stop)).cloned().collect();
+        let results = stop.robots.iter().map(|robot_id| (robot_id.clone(), Vec::new())).collect();
+        let awaited = self.hooks.len().max(1) + followers.len();
+        self.gatherings.insert(request, Gathering { stop_id: stop.stop_id, awaited, results });
+        for following in followers {
+            let args = json!({ "robot_id": following.robot_id, "mode": following.mode });
+            self.send_errand(Errand::EndFollowing { gathering: request, following }, tools::FOLLOW_STOP, args);
+        }
+        if self.hooks.is_empty() {
+            let in_need = |robot_id: &&String| stop.scope != Scope::Shutdown || self.shown_motion.contains_key(*robot_id);
+            let detail = Some("no hook is connected to send it".into());
+            let failures = stop.robots.iter().filter(in_need).map(|id| StopSent { robot_id: id.clone(), ok: false, detail: detail.clone() });
+            self.gather(request, failures.collect());
+        }
+    }
+
+    pub(super) fn following_ended(&mut self, gathering: u64, following: Following, error: Option<String>) {
+        let (ok, name) = (error.is_none(), following.name());
+        if ok {
+            self.following.retain(|standing| *standing != following);
+            self.show_motion();
+        }
+        let detail = error.map_or_else(|| format!("stop sent for {name}"), |error| format!("{name}: {error}"));
+        self.gather(gathering, vec![StopSent { robot_id: following.robot_id, ok, detail: Some(detail) }]);
+    }
+
+    pub(super) fn gather(&mut self, request: u64, results: Vec<StopSent>) {
+        let Some(gathering) = self.gatherings.get_mut(&request).filter(|gathering| gathering.awaited > 0) else { return };
+        for result in results {
+            gathering.results.entry(result.robot_id.clone()).or_default().push(result);
+        }
+        gathering.awaited -= 1;
+        if gathering.awaited > 0 {
+            return;
+        }
+        let results = std::mem::take(&mut gathering.results).into_iter().map(|(robot_id, parts)| {
+            let details: Vec<&str> = parts.iter().filter_map(|part| part.detail.as_deref()).collect();
+            let detail = if details.is_empty() { "it left nothing standing".into() } else { details.join("; ") };
+            StopSent { robot_id, ok: parts.iter().all(|part| part.ok), detail: Some(detail) }
+        });
+        let report = Report::Stopped { stop_id: gathering.stop_id, results: results.collect() };
+        self.report(report);
+    }
+}

@@ -1,0 +1,231 @@
+//! The state of one attached host, between the rules, the agent, the server and the hook. No I/O.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio_util::bytes::Bytes;
+
+use super::{
+    calls::Calls,
+    hooks::Hook,
+    stopping::{Following, Gathering},
+    tools::{self, Roster},
+};
+use crate::{
+    control::{
+        Recent,
+        source::{Locks, Order, Report},
+    },
+    protocol::{Body, Json, Level, MissionLost, Notice, RunnerState, RunnerUpdated, rpc},
+};
+
+pub const WAITING_FOR_HOOK: &str = "the hook has not checked in";
+pub const TICK_MS: u64 = 50;
+/// Long enough for `npx` to fetch a package.
+const START_PATIENCE_MS: u64 = 30_000;
+/// Once the server speaks it has loaded its core, and with it the hook if it ever will.
+const HOOK_PATIENCE_MS: u64 = 2_000;
+const MOST_REQUESTS: usize = 30_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Peer {
+    Agent,
+    Server,
+    Hook(u64),
+}
+
+#[derive(Debug)]
+pub enum Output {
+    Report(Report),
+    Line(Peer, Bytes),
+    /// For standard error, where a person who is not at a console may see it.
+    Complaint(String),
+}
+
+/// A call that reins has made of the host for itself.
+#[derive(Debug)]
+pub enum Errand {
+    ListRobots,
+    Run { mission_id: String },
+    EndFollowing { gathering: u64, following: Following },
+}
+
+#[derive(Debug)]
+pub struct Tracked {
+    /// The hook that runs it. An operator's mission has none until it has begun.
+    pub hook: Option<u64>,
+    pub by_operator: bool,
+    /// What the attempt that awaits admission would start or end following.
+    pub asked: Option<(String, Value)>,
+}
+
+pub struct Supervisor {
+    pub(super) secret: String,
+    pub(super) now_ms: u64,
+    pub(super) outputs: Vec<Output>,
+    pub(super) roster: Roster,
+    pub(super) locks: Locks,
+    pub(super) hooks: BTreeMap<u64, Hook>,
+    pub(super) state: RunnerUpdated,
+    /// While the host is starting, the agent's acting calls wait and are not refused.
+    pub(super) starting_until_ms: Option<u64>,
+    robots_asked: bool,
+    pub(super) missions: HashMap<String, Tracked>,
+    pub(super) calls: Calls,
+    pub(super) following: Vec<Following>,
+    pub(super) shown_motion: BTreeMap<String, Vec<String>>,
+    pub(super) gatherings: Recent<u64, Gathering>,
+    errands: Recent<u64, Option<Errand>>,
+    last_request: u64,
+}
+
+impl Supervisor {
+    pub fn new(secret: String, now_ms: u64) -> Self {
+        let mut supervisor = Self {
+            secret,
+            now_ms,
+            outputs: Vec::new(),
+            roster: Roster::default(),
+            locks: Locks::default(),
+            hooks: BTreeMap::new(),
+            state: RunnerUpdated { state: RunnerState::NotSupervised, detail: Some(WAITING_FOR_HOOK.into()) },
+            starting_until_ms: Some(now_ms + START_PATIENCE_MS),
+            robots_asked: false,
+            missions: HashMap::new(),
+            calls: Calls::default(),
+            following: Vec::new(),
+            shown_motion: BTreeMap::new(),
+            gatherings: Recent::new(MOST_REQUESTS),
+            errands: Recent::new(MOST_REQUESTS),
+            last_request: 0,
+        };
+        // It makes the server load its configuration, which the hook then reports.
+        supervisor.send_errand(Errand::ListRobots, "ros2_list_robots", json!({}));
+        supervisor
+    }
+
+    pub fn take_outputs(&mut self) -> Vec<Output> {
+        std::mem::take(&mut self.outputs)
+    }
+
+    pub fn line(&mut self, peer: Peer, line: Bytes, now_ms: u64) {
+        self.now_ms = now_ms;
+        match peer {
+            Peer::Agent => self.agent_line(line),
+            Peer::Server => {
+                self.starting_until_ms = self.starting_until_ms.map(|until| until.min(now_ms + HOOK_PATIENCE_MS));
+                self.server_line(line);
+            }
+            Peer::Hook(hook) => self.hook_line(hook, &line),
+        }
+        self.finish_starting();
+    }
+
+    pub fn tick(&mut self, now_ms: u64) {
+        self.now_ms = now_ms;
+        self.ping_hooks();
+        self.finish_starting();
+        self.expire_calls();
+    }
+
+    pub fn order(&mut self, order: Order, now_ms: u64) {
+        self.now_ms = now_ms;
+        match order {
+            Order::Run { mission_id, mission } => {
+                let mut plan = mission.json().value();
+                plan.as_object_mut().map(|plan| plan.insert(self.secret.clone(), mission_id.as_str().into()));
+                self.missions.insert(mission_id.clone(), Tracked { hook: None, by_operator: true, asked: None });
+                self.send_errand(Errand::Run { mission_id }, tools::RUN_MISSION, json!({ "mission": plan }));
+            }
+            Order::Token { mission_id, token, abort_any } => {
+                self.tell_hooks(&json!({ "type": "token", "mission_id": mission_id, "token": token, "abort_any": abort_any }));
+            }
+            Order::Attempt { mission_id, admitted } => {
+                self.tell_hooks(&json!({ "type": "admission", "mission_id": mission_id, "admitted": admitted }));
+                let asked = self.missions.get_mut(&mission_id).and_then(|tracked| tracked.asked.take());
+                if let Some((tool, args)) = asked.filter(|_| admitted) {
+                    self.note_following(&tool, &args, Some(&mission_id));
+                }
+            }
+            Order::Call { call_id, verdict } => self.call_decided(call_id, verdict),
+            Order::Locks(locks) => {
+                self.locks = locks;
+                self.send_locks();
+            }
+            Order::Stop(stop) => self.stop(stop),
+        }
+    }
+
+    fn finish_starting(&mut self) {
+        let ready = self.state.state == RunnerState::Ready;
+        let now_ms = self.now_ms;
+        if self.starting_until_ms.take_if(|until| (ready && self.robots_asked) || *until <= now_ms).is_none() {
+            return;
+        }
+        if !ready {
+            let cause = self.state.detail.as_deref().unwrap_or(WAITING_FOR_HOOK);
+            self.alert(format!(
+                "NOT SUPERVISED: {cause}, so every acting call is refused. The command must start AgenticROS under Node.js 20.6 or later, and pass NODE_OPTIONS on"
+            ));
+        }
+        self.ask_about_calls();
+    }
+
+    pub(super) fn next_request(&mut self) -> u64 {
+        self.last_request += 1;
+        self.last_request
+    }
+
+    pub(super) fn send_errand(&mut self, errand: Errand, tool: &str, args: Value) {
+        let request = self.next_request();
+        self.errands.insert(request, Some(errand));
+        let id = format!("{}-{request}", self.secret);
+        let line = rpc::request(id, "tools/call", &json!({ "name": tool, "arguments": args }));
+        self.outputs.push(Output::Line(Peer::Server, line.into()));
+    }
+
+    /// The errand that a JSON-RPC id stands for, if it is not the agent's.
+    pub(super) fn own_request(&self, id: &Value) -> Option<u64> {
+        id.as_str()?.strip_prefix(&self.secret)?.strip_prefix('-')?.parse().ok()
+    }
+
+    pub(super) fn errand_done(&mut self, request: u64, error: Option<String>) {
+        match self.errands.get_mut(&request).and_then(Option::take) {
+            Some(Errand::ListRobots) => {
+                self.robots_asked = true;
+                error.inspect(|error| self.alert(format!("AgenticROS could not list its robots: {error}")));
+            }
+            Some(Errand::Run { mission_id }) if self.missions.get(&mission_id).is_some_and(|tracked| tracked.hook.is_none()) => {
+                let cause = error.unwrap_or_else(|| "it ran where the hook could not see it".into());
+                self.lose_mission(mission_id, format!("AgenticROS did not start it: {cause}"));
+            }
+            Some(Errand::EndFollowing { gathering, following }) => self.following_ended(gathering, following, error),
+            Some(Errand::Run { .. }) | None => {}
+        }
+    }
+
+    pub(super) fn lose_mission(&mut self, mission_id: String, reason: String) {
+        self.report(Report::Lost(MissionLost { mission_id: mission_id.clone(), reason }));
+        self.mission_over(&mission_id);
+    }
+
+    pub(super) fn mission_over(&mut self, mission_id: &str) {
+        self.missions.remove(mission_id);
+        self.mission_call_over(mission_id);
+    }
+
+    pub(super) fn report(&mut self, report: Report) {
+        self.outputs.push(Output::Report(report));
+    }
+
+    pub(super) fn alert(&mut self, message: String) {
+        self.outputs.push(Output::Complaint(message.clone()));
+        self.report(Report::Event(Body::Notice(Notice::new(Level::Alert, message))));
+    }
+
+    pub(super) fn tell_hooks(&mut self, message: &impl Serialize) {
+        let line = Bytes::from(Json::of(message).text().to_owned());
+        self.outputs.extend(self.hooks.keys().map(|&hook| Output::Line(Peer::Hook(hook), line.clone())));
+    }
+}
