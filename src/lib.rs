@@ -11,6 +11,7 @@ mod link;
 mod protocol;
 mod signals;
 mod socket;
+mod sources;
 mod text;
 
 #[cfg(test)]

@@ -30,10 +30,13 @@ fn objective(text: &str) -> Result<String, String> {
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let Arguments { hosting, max_rounds, objective, command } = arguments;
     let (host, port) = hosting.open("agenticros", attach::profile()).await?;
-    let budget = max_rounds.map(|cap| (objective.unwrap_or_else(|| "the agent's work".into()), cap));
+    let budget =
+        max_rounds.map(|cap| (objective.unwrap_or_else(|| "the agent's work".into()), cap));
     match attach::run(host, port, attach::Options { command, budget }).await {
         Ok(()) => Ok(ExitCode::SUCCESS),
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Err(Failure::Usage(error.to_string())),
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+            Err(Failure::Usage(error.to_string()))
+        }
         Err(error) => Err(error.into()),
     }
 }

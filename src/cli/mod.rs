@@ -1,5 +1,6 @@
 //! The command line: argument types, and one file for each family of commands.
 
+mod attach;
 mod console;
 mod failure;
 mod hosting;
@@ -25,6 +26,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run an unmodified AgenticROS host, and make it a runner
+    Attach(attach::Arguments),
     /// Print a local runner's token, for a client on another machine
     Token(token::Arguments),
 }
@@ -32,6 +35,7 @@ enum Command {
 async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
     match cli.command {
         None => console::run(cli.console).await,
+        Some(Command::Attach(arguments)) => attach::run(arguments).await,
         Some(Command::Token(arguments)) => token::run(arguments),
     }
 }

@@ -14,7 +14,8 @@ use super::{
 use crate::{
     control::source::{self, Report, Round, Scope, Stop},
     protocol::{
-        AgentEvent, AgentEventFields, Body, Level, MissionStarted, Notice, json::shorten_text, limits, new_id, rpc,
+        AgentEvent, AgentEventFields, Body, Level, MissionStarted, Notice, json::shorten_text,
+        limits, new_id, rpc,
     },
 };
 
@@ -65,13 +66,22 @@ pub struct Calls {
 
 impl Default for Calls {
     fn default() -> Self {
-        Self { session_id: new_id("ses"), client: "agent".into(), open: IndexMap::new(), queue: VecDeque::new(), overtake_at_ms: None }
+        Self {
+            session_id: new_id("ses"),
+            client: "agent".into(),
+            open: IndexMap::new(),
+            queue: VecDeque::new(),
+            overtake_at_ms: None,
+        }
     }
 }
 
 impl Calls {
     fn find(&self, id: &Value) -> Option<String> {
-        let mut passed_on = self.open.iter().filter(|(_, call)| call.id.as_ref().is_some_and(|own| mcp::same_id(own, id)));
+        let mut passed_on = self
+            .open
+            .iter()
+            .filter(|(_, call)| call.id.as_ref().is_some_and(|own| mcp::same_id(own, id)));
         passed_on.next().map(|(call_id, _)| call_id.clone())
     }
 }
@@ -82,13 +92,19 @@ impl Supervisor {
         match mcp::read_agent(&line) {
             FromAgent::Opaque { id } => {
                 let message = "reins cannot tell what this asks: send each tools/call alone, with an id and under 128 levels".into();
-                let refusal = rpc::failure(id, rpc::Error { code: rpc::INVALID_REQUEST, message, data: None });
+                let refusal = rpc::failure(
+                    id,
+                    rpc::Error { code: rpc::INVALID_REQUEST, message, data: None },
+                );
                 return self.outputs.push(Output::Line(Peer::Agent, refusal.into()));
             }
             FromAgent::Call { id, tool, args } => {
                 let effect = tools::effect(&tool, &args);
                 if self.calls.open.len() >= MOST_CALLS && effect != Effect::Stops {
-                    let refusal = mcp::tool_error(id, &format!("Refused by reins: {MOST_CALLS} calls are unfinished."));
+                    let refusal = mcp::tool_error(
+                        id,
+                        &format!("Refused by reins: {MOST_CALLS} calls are unfinished."),
+                    );
                     return self.outputs.push(Output::Line(Peer::Agent, refusal.into()));
                 }
                 if effect == Effect::Stops {
@@ -96,10 +112,15 @@ impl Supervisor {
                 }
                 let (acts, own_id) = (effect == Effect::Acts, new_id("call"));
                 let stage = if acts { Stage::Unasked } else { Stage::Admitted };
-                self.calls.open.insert(own_id.clone(), Call { id: Some(id), tool, args, acts, stage, ..Call::default() });
+                self.calls.open.insert(
+                    own_id.clone(),
+                    Call { id: Some(id), tool, args, acts, stage, ..Call::default() },
+                );
                 call_id = Some(own_id);
             }
-            FromAgent::Cancelled { id } => self.calls.find(&id).into_iter().for_each(|call_id| self.abandon(&call_id)),
+            FromAgent::Cancelled { id } => {
+                self.calls.find(&id).into_iter().for_each(|call_id| self.abandon(&call_id))
+            }
             FromAgent::Initialize { mut client } => {
                 shorten_text(&mut client, limits::ID_BYTES);
                 self.calls.client = client;
@@ -118,21 +139,31 @@ impl Supervisor {
         if self.starting_until_ms.is_some() {
             return;
         }
-        for (call_id, call) in self.calls.open.iter_mut().filter(|(_, call)| call.stage == Stage::Unasked) {
+        for (call_id, call) in
+            self.calls.open.iter_mut().filter(|(_, call)| call.stage == Stage::Unasked)
+        {
             call.stage = Stage::Asked;
-            let resumes = (call.tool == "mission_resume").then(|| tools::text(&call.args, "mission_id").to_owned());
+            let resumes = (call.tool == "mission_resume")
+                .then(|| tools::text(&call.args, "mission_id").to_owned());
             let robots = match call.tool.as_str() {
                 tools::RUN_MISSION => self.roster.of_mission(&call.args),
                 _ if resumes.is_some() => Vec::new(),
                 _ => vec![self.roster.addressed(&call.args)],
             };
-            let asking = source::Call { call_id: call_id.clone(), session_id: self.calls.session_id.clone(), robots, resumes };
+            let asking = source::Call {
+                call_id: call_id.clone(),
+                session_id: self.calls.session_id.clone(),
+                robots,
+                resumes,
+            };
             self.outputs.push(Output::Report(Report::Call(asking)));
         }
     }
 
     pub(super) fn call_decided(&mut self, call_id: String, verdict: Result<Option<Round>, String>) {
-        let Some(call) = self.calls.open.get_mut(&call_id).filter(|call| call.stage == Stage::Asked) else {
+        let Some(call) =
+            self.calls.open.get_mut(&call_id).filter(|call| call.stage == Stage::Asked)
+        else {
             return self.report(Report::CallEnded { call_id });
         };
         match verdict {
@@ -151,7 +182,9 @@ impl Supervisor {
     fn pass_on(&mut self) {
         while let Some((line, call_id)) = self.calls.queue.pop_front() {
             match call_id.as_ref().map(|id| (id, self.calls.open.get(id).map(|call| &call.stage))) {
-                Some((_, Some(Stage::Unasked | Stage::Asked))) => return self.calls.queue.push_front((line, call_id)),
+                Some((_, Some(Stage::Unasked | Stage::Asked))) => {
+                    return self.calls.queue.push_front((line, call_id));
+                }
                 Some((_, None)) => {}
                 Some((call_id, Some(_))) => {
                     self.outputs.push(Output::Line(Peer::Server, line));
@@ -181,8 +214,15 @@ impl Supervisor {
         let lane = tools::concerns_a_robot(&call.tool).then(|| self.roster.addressed(&call.args));
         let event = AgentEvent {
             session_id: self.calls.session_id.clone(),
-            event: AgentEventFields { kind: kind.into(), content: Some(content), tool_call_id: Some(call_id.into()), tool_error, ..Default::default() },
-            robot_id: lane.filter(|id| self.roster.0.iter().any(|robot| robot.record.robot_id == *id)),
+            event: AgentEventFields {
+                kind: kind.into(),
+                content: Some(content),
+                tool_call_id: Some(call_id.into()),
+                tool_error,
+                ..Default::default()
+            },
+            robot_id: lane
+                .filter(|id| self.roster.0.iter().any(|robot| robot.record.robot_id == *id)),
             objective_id: call.round.as_ref().map(|round| round.objective_id.clone()),
             round: call.round.as_ref().map(|round| round.number),
             mission_id: call.mission_id.clone(),
@@ -195,7 +235,9 @@ impl Supervisor {
         self.record(call_id, None, true);
         self.record(call_id, Some(Outcome::error(&refusal)), true);
         match self.calls.open.shift_remove(call_id) {
-            Some(Call { id: Some(id), .. }) => self.outputs.push(Output::Line(Peer::Agent, mcp::tool_error(id, &refusal).into())),
+            Some(Call { id: Some(id), .. }) => {
+                self.outputs.push(Output::Line(Peer::Agent, mcp::tool_error(id, &refusal).into()))
+            }
             Some(Call { unplaced: Some(started), .. }) => {
                 self.missions.remove(&started.mission_id);
                 self.begin_mission(&started.mission_id, Some(refusal));
@@ -205,7 +247,11 @@ impl Supervisor {
     }
 
     fn refuse_undecided(&mut self, cause: &str) {
-        let undecided = self.calls.open.iter().filter(|(_, call)| matches!(call.stage, Stage::Unasked | Stage::Asked));
+        let undecided = self
+            .calls
+            .open
+            .iter()
+            .filter(|(_, call)| matches!(call.stage, Stage::Unasked | Stage::Asked));
         for call_id in undecided.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.refuse(&call_id, format!("Refused by reins: {cause}."));
         }
@@ -214,7 +260,10 @@ impl Supervisor {
 
     /// Ends the call's round. It stays known, so that the server's late answer can be dropped.
     fn conclude(&mut self, call_id: &str, outcome: Outcome) {
-        let Some(call) = self.calls.open.get_mut(call_id).filter(|call| call.stage == Stage::Sent) else { return };
+        let Some(call) = self.calls.open.get_mut(call_id).filter(|call| call.stage == Stage::Sent)
+        else {
+            return;
+        };
         call.stage = Stage::Answered;
         if call.acts {
             self.report(Report::CallEnded { call_id: call_id.into() });
@@ -228,14 +277,19 @@ impl Supervisor {
     }
 
     pub(super) fn server_line(&mut self, line: Bytes) {
-        let message = rpc::Message::parse(&String::from_utf8_lossy(&line)).ok().filter(|message| message.method.is_none());
-        if let Some((id, response)) = message.and_then(|message| Some((message.id.clone()?, message))) {
+        let message = rpc::Message::parse(&String::from_utf8_lossy(&line))
+            .ok()
+            .filter(|message| message.method.is_none());
+        if let Some((id, response)) =
+            message.and_then(|message| Some((message.id.clone()?, message)))
+        {
             if let Some(request) = self.own_request(&id) {
                 let outcome = Outcome::of(response);
                 return self.errand_done(request, outcome.is_error.then_some(outcome.text));
             }
             if let Some(call_id) = self.calls.find(&id) {
-                let answered = self.calls.open.get(&call_id).is_some_and(|call| call.stage == Stage::Answered);
+                let answered =
+                    self.calls.open.get(&call_id).is_some_and(|call| call.stage == Stage::Answered);
                 self.close(&call_id, Outcome::of(response));
                 if answered {
                     return;
@@ -249,9 +303,17 @@ impl Supervisor {
     fn abandon(&mut self, call_id: &str) {
         let Some(call) = self.calls.open.get_mut(call_id) else { return };
         call.abandoned_ms = Some(self.now_ms);
-        if let Some(mission_id) = call.mission_id.clone().filter(|id| self.missions.contains_key(id)) {
-            let notice = Notice::new(Level::Warning, "its agent has stopped waiting for it; the mission carries on");
-            self.report(Report::Event(Body::Notice(Notice { mission_id: Some(mission_id), ..notice })));
+        if let Some(mission_id) =
+            call.mission_id.clone().filter(|id| self.missions.contains_key(id))
+        {
+            let notice = Notice::new(
+                Level::Warning,
+                "its agent has stopped waiting for it; the mission carries on",
+            );
+            self.report(Report::Event(Body::Notice(Notice {
+                mission_id: Some(mission_id),
+                ..notice
+            })));
         }
     }
 
@@ -260,12 +322,21 @@ impl Supervisor {
             self.refuse_undecided("you sent a stop before this call could be admitted");
         }
         let over = self.calls.open.iter().filter(|(_, call)| {
-            let patience = if call.tool == tools::RUN_MISSION && call.mission_id.is_none() { UNSTARTED_MS } else { 0 };
+            let patience = if call.tool == tools::RUN_MISSION && call.mission_id.is_none() {
+                UNSTARTED_MS
+            } else {
+                0
+            };
             let running = call.mission_id.as_ref().is_some_and(|id| self.missions.contains_key(id));
-            matches!(call.stage, Stage::Sent | Stage::Answered) && !running && call.abandoned_ms.is_some_and(|at| at + patience <= self.now_ms)
+            matches!(call.stage, Stage::Sent | Stage::Answered)
+                && !running
+                && call.abandoned_ms.is_some_and(|at| at + patience <= self.now_ms)
         });
         for call_id in over.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.close(&call_id, Outcome::error("the agent stopped waiting for this call, so it got no result"));
+            self.close(
+                &call_id,
+                Outcome::error("the agent stopped waiting for this call, so it got no result"),
+            );
         }
     }
 
@@ -274,15 +345,24 @@ impl Supervisor {
         let covered = self.calls.open.iter().filter_map(|(call_id, call)| {
             let robot_id = self.roster.addressed(&call.args);
             let cause = match stop.scope {
-                _ if !(call.acts && call.stage == Stage::Sent && tools::concerns_a_robot(&call.tool)) => return None,
-                Scope::Halt if stop.robots.contains(&robot_id) => format!("an operator halted {robot_id}"),
+                _ if !(call.acts
+                    && call.stage == Stage::Sent
+                    && tools::concerns_a_robot(&call.tool)) =>
+                {
+                    return None;
+                }
+                Scope::Halt if stop.robots.contains(&robot_id) => {
+                    format!("an operator halted {robot_id}")
+                }
                 Scope::Agent => "its objective was stopped".into(),
                 _ => return None,
             };
             Some((call_id.clone(), call.id.clone()?, cause))
         });
         for (call_id, id, cause) in covered.collect::<Vec<_>>() {
-            let text = format!("Stopped by reins: {cause}, and this call did not finish. A human operator must continue it.");
+            let text = format!(
+                "Stopped by reins: {cause}, and this call did not finish. A human operator must continue it."
+            );
             self.outputs.push(Output::Line(Peer::Agent, mcp::tool_error(id, &text).into()));
             self.conclude(&call_id, Outcome::error(text));
         }
@@ -291,15 +371,32 @@ impl Supervisor {
     /// Finds the call behind an agent's mission. One that has none is admitted as a call of its own.
     pub(super) fn place_mission(&mut self, started: MissionStarted) {
         let plan = started.mission.json().value();
-        let waiting = self.calls.open.iter().filter(|(_, call)| call.tool == tools::RUN_MISSION && call.stage == Stage::Sent && call.mission_id.is_none());
-        let likeness = |call: &Call| (call.args["mission"] == plan, !call.args["mission"].is_object() && call.args["goal"] == plan["goal"]);
+        let waiting = self.calls.open.iter().filter(|(_, call)| {
+            call.tool == tools::RUN_MISSION
+                && call.stage == Stage::Sent
+                && call.mission_id.is_none()
+        });
+        let likeness = |call: &Call| {
+            (
+                call.args["mission"] == plan,
+                !call.args["mission"].is_object() && call.args["goal"] == plan["goal"],
+            )
+        };
         match waiting.rev().max_by_key(|(_, call)| likeness(call)) {
             Some((call_id, _)) => self.start_mission(call_id.clone(), started),
             None => {
                 let args = serde_json::json!({ "mission": plan });
                 let acts = tools::effect(tools::RUN_MISSION, &args) == Effect::Acts;
-                let (call_id, stage) = (new_id("call"), if acts { Stage::Unasked } else { Stage::Asked });
-                let call = Call { tool: tools::RUN_MISSION.into(), args, acts, stage, unplaced: Some(started), ..Call::default() };
+                let (call_id, stage) =
+                    (new_id("call"), if acts { Stage::Unasked } else { Stage::Asked });
+                let call = Call {
+                    tool: tools::RUN_MISSION.into(),
+                    args,
+                    acts,
+                    stage,
+                    unplaced: Some(started),
+                    ..Call::default()
+                };
                 self.calls.open.insert(call_id.clone(), call);
                 match acts {
                     true => self.ask_about_calls(),
@@ -311,16 +408,25 @@ impl Supervisor {
 
     fn start_mission(&mut self, call_id: String, mut started: MissionStarted) {
         let mission_id = started.mission_id.clone();
-        self.calls.open.entry(call_id.clone()).and_modify(|call| call.mission_id = Some(mission_id.clone()));
+        self.calls
+            .open
+            .entry(call_id.clone())
+            .and_modify(|call| call.mission_id = Some(mission_id.clone()));
         started.by = Some(self.calls.client.clone());
         self.report(Report::MissionStarted { started, call_id: Some(call_id) });
         self.begin_mission(&mission_id, None);
     }
 
     pub(super) fn mission_call_over(&mut self, mission_id: &str) {
-        let without_mcp = self.calls.open.iter().find(|(_, call)| call.id.is_none() && call.mission_id.as_deref() == Some(mission_id));
+        let without_mcp =
+            self.calls.open.iter().find(|(_, call)| {
+                call.id.is_none() && call.mission_id.as_deref() == Some(mission_id)
+            });
         if let Some(call_id) = without_mcp.map(|(id, _)| id.clone()) {
-            self.close(&call_id, Outcome { text: format!("{mission_id} has ended"), is_error: false });
+            self.close(
+                &call_id,
+                Outcome { text: format!("{mission_id} has ended"), is_error: false },
+            );
         }
     }
 

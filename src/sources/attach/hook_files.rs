@@ -1,6 +1,10 @@
 //! Lays the embedded hook out in a private folder, with the socket that it calls back on.
 
-use std::{ffi::OsString, fs, io, os::unix::{ffi::OsStrExt, fs::PermissionsExt}};
+use std::{
+    ffi::OsString,
+    fs, io,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use tempfile::TempDir;
@@ -11,11 +15,22 @@ macro_rules! embedded {
 }
 
 const FILES: [(&str, &str); 12] = embedded![
-    "channels.mjs", "fleet.mjs", "gate.mjs", "goals.mjs", "link.mjs", "mission.mjs", "motion.mjs",
-    "preload.mjs", "resolver.mjs", "sequence.mjs", "supervisor.mjs", "velocities.mjs"
+    "channels.mjs",
+    "fleet.mjs",
+    "gate.mjs",
+    "goals.mjs",
+    "link.mjs",
+    "mission.mjs",
+    "motion.mjs",
+    "preload.mjs",
+    "resolver.mjs",
+    "sequence.mjs",
+    "supervisor.mjs",
+    "velocities.mjs"
 ];
 
-const UNSAFE_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+const UNSAFE_IN_URL: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 pub struct HookFiles {
     folder: TempDir,
@@ -24,14 +39,21 @@ pub struct HookFiles {
 impl HookFiles {
     pub fn install() -> io::Result<(Self, UnixListener)> {
         Self::lay_out().map_err(|error| {
-            let message = format!("the hook cannot be put in {}: {error}; set TMPDIR to a short, writable path", std::env::temp_dir().display());
+            let message = format!(
+                "the hook cannot be put in {}: {error}; set TMPDIR to a short, writable path",
+                std::env::temp_dir().display()
+            );
             io::Error::new(error.kind(), message)
         })
     }
 
     fn lay_out() -> io::Result<(Self, UnixListener)> {
         let private = fs::Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("reins-").rand_bytes(12).permissions(private).tempdir()?;
+        let folder = tempfile::Builder::new()
+            .prefix("reins-")
+            .rand_bytes(12)
+            .permissions(private)
+            .tempdir()?;
         for (name, source) in FILES {
             fs::write(folder.path().join(name), source)?;
         }
@@ -47,7 +69,10 @@ impl HookFiles {
     /// The user's own options, after the hook so that what they preload is supervised too.
     pub fn node_options(&self) -> OsString {
         let path = self.folder.path().join("preload.mjs");
-        let mut options = OsString::from(format!("--import=file://{} ", percent_encode(path.as_os_str().as_bytes(), UNSAFE_IN_URL)));
+        let mut options = OsString::from(format!(
+            "--import=file://{} ",
+            percent_encode(path.as_os_str().as_bytes(), UNSAFE_IN_URL)
+        ));
         options.push(std::env::var_os("NODE_OPTIONS").unwrap_or_default());
         options
     }

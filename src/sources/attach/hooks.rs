@@ -12,8 +12,8 @@ use super::{
 use crate::{
     control::source::Report,
     protocol::{
-        Body, Capability, ControlToken, Json, MissionFinished, MissionLost, MissionStarted, RobotLink,
-        RunnerState, RunnerUpdated, StepStarted, StopSent, TranscriptEntry, limits,
+        Body, Capability, ControlToken, Json, MissionFinished, MissionLost, MissionStarted,
+        RobotLink, RunnerState, RunnerUpdated, StepStarted, StopSent, TranscriptEntry, limits,
     },
 };
 
@@ -74,7 +74,9 @@ impl Supervisor {
     }
 
     pub(super) fn send_locks(&mut self) {
-        self.tell_hooks(&json!({ "type": "locks", "halted": self.locks.halted, "paused": self.locks.paused }));
+        self.tell_hooks(
+            &json!({ "type": "locks", "halted": self.locks.halted, "paused": self.locks.paused }),
+        );
     }
 
     pub(super) fn ping_hooks(&mut self) {
@@ -98,14 +100,22 @@ impl Supervisor {
         } else if hooks().any(|hook| hook.checked_in) {
             None
         } else {
-            Some(if self.starting_until_ms.is_some() { WAITING_FOR_HOOK } else { "no hook is connected" }.into())
+            Some(
+                if self.starting_until_ms.is_some() {
+                    WAITING_FOR_HOOK
+                } else {
+                    "no hook is connected"
+                }
+                .into(),
+            )
         };
         let state = if fault.is_some() { RunnerState::NotSupervised } else { RunnerState::Ready };
         let update = RunnerUpdated { state, detail: fault };
         if update == self.state {
             return;
         }
-        let was_ready = std::mem::replace(&mut self.state, update.clone()).state == RunnerState::Ready;
+        let was_ready =
+            std::mem::replace(&mut self.state, update.clone()).state == RunnerState::Ready;
         if let Some(fault) = update.detail.as_ref().filter(|_| was_ready) {
             self.alert(format!("NOT SUPERVISED: {fault}"));
         }
@@ -113,7 +123,8 @@ impl Supervisor {
     }
 
     pub(super) fn hook_line(&mut self, hook: u64, line: &[u8]) {
-        let read = Json::parse(&String::from_utf8_lossy(line)).and_then(|json| self.hook_message(hook, &json));
+        let read = Json::parse(&String::from_utf8_lossy(line))
+            .and_then(|json| self.hook_message(hook, &json));
         if let Err(error) = read {
             self.alert(format!("a message from the hook could not be read: {error}"));
         }
@@ -137,17 +148,25 @@ impl Supervisor {
                 self.show_motion();
             }
             ("robots", ..) => {
-                self.report(Report::Robots(message.robots.iter().map(|robot| robot.record.clone()).collect()));
+                self.report(Report::Robots(
+                    message.robots.iter().map(|robot| robot.record.clone()).collect(),
+                ));
                 self.roster = Roster(message.robots);
             }
             ("capabilities", ..) => self.report(Report::Capabilities(message.capabilities)),
-            ("link", ..) => self.report(Report::Link { robot_id: message.robot_id.unwrap_or_default(), link: message.link }),
+            ("link", ..) => self.report(Report::Link {
+                robot_id: message.robot_id.unwrap_or_default(),
+                link: message.link,
+            }),
             ("mission", ..) => self.mission_began(hook_id, json.read()?),
             ("attempt", Some(step), _) => self.attempt(step, message.tool, message.args.value()),
             ("attempt_failed", ..) => self.report(Report::AttemptFailed(json.read()?)),
             ("transcript", _, Some(entry)) => self.report(Report::Transcript(entry)),
             ("agent_token", ..) => {
-                self.report(Report::AgentToken { mission_id: message.mission_id.unwrap_or_default(), token: message.token });
+                self.report(Report::AgentToken {
+                    mission_id: message.mission_id.unwrap_or_default(),
+                    token: message.token,
+                });
             }
             ("finished", ..) => {
                 let finished: MissionFinished = json.read()?;
@@ -167,7 +186,11 @@ impl Supervisor {
 
     fn mission_began(&mut self, hook: u64, started: MissionStarted) {
         let mission_id = started.mission_id.clone();
-        let tracked = self.missions.entry(mission_id.clone()).or_insert(Tracked { hook: None, by_operator: false, asked: None });
+        let tracked = self.missions.entry(mission_id.clone()).or_insert(Tracked {
+            hook: None,
+            by_operator: false,
+            asked: None,
+        });
         tracked.hook = Some(hook);
         if tracked.by_operator {
             self.begin_mission(&mission_id, None);

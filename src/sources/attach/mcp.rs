@@ -9,11 +9,21 @@ const SHOWN_BYTES: usize = 16 << 10;
 
 #[derive(Debug, PartialEq)]
 pub enum FromAgent {
-    Call { id: Value, tool: String, args: Value },
-    Cancelled { id: Value },
-    Initialize { client: String },
+    Call {
+        id: Value,
+        tool: String,
+        args: Value,
+    },
+    Cancelled {
+        id: Value,
+    },
+    Initialize {
+        client: String,
+    },
     /// JSON that the server might act on and that reins cannot vouch for.
-    Opaque { id: Value },
+    Opaque {
+        id: Value,
+    },
     Other,
 }
 
@@ -21,12 +31,16 @@ pub fn read_agent(line: &[u8]) -> FromAgent {
     // What is not JSON the server cannot read either.
     let Ok(json) = Json::parse(&String::from_utf8_lossy(line)) else { return FromAgent::Other };
     let Ok(message) = json.read::<Value>() else {
-        return FromAgent::Opaque { id: json.read::<rpc::Message>().ok().and_then(|message| message.id).unwrap_or_default() };
+        return FromAgent::Opaque {
+            id: json.read::<rpc::Message>().ok().and_then(|message| message.id).unwrap_or_default(),
+        };
     };
     let params = &message["params"];
     let is_call = |message: &Value| message["method"] == "tools/call";
     match message["method"].as_str() {
-        None if message.as_array().is_some_and(|batch| batch.iter().any(is_call)) => FromAgent::Opaque { id: Value::Null },
+        None if message.as_array().is_some_and(|batch| batch.iter().any(is_call)) => {
+            FromAgent::Opaque { id: Value::Null }
+        }
         Some("tools/call") if message["id"].is_null() => FromAgent::Opaque { id: Value::Null },
         Some("tools/call") => FromAgent::Call {
             id: message["id"].clone(),
@@ -34,7 +48,9 @@ pub fn read_agent(line: &[u8]) -> FromAgent {
             args: params["arguments"].clone(),
         },
         Some("notifications/cancelled") => FromAgent::Cancelled { id: params["requestId"].clone() },
-        Some("initialize") => FromAgent::Initialize { client: params["clientInfo"]["name"].as_str().unwrap_or("agent").into() },
+        Some("initialize") => FromAgent::Initialize {
+            client: params["clientInfo"]["name"].as_str().unwrap_or("agent").into(),
+        },
         _ => FromAgent::Other,
     }
 }
@@ -60,10 +76,16 @@ impl Outcome {
             return Self::error(error.message);
         }
         let result = response.result.map(|json| json.value()).unwrap_or_default();
-        let parts = result["content"].as_array().into_iter().flatten().map(|part| match part["text"].as_str() {
-            Some(text) => text.into(),
-            None => format!("[{}]", part["mimeType"].as_str().or(part["type"].as_str()).unwrap_or("content")),
-        });
+        let parts =
+            result["content"].as_array().into_iter().flatten().map(|part| {
+                match part["text"].as_str() {
+                    Some(text) => text.into(),
+                    None => format!(
+                        "[{}]",
+                        part["mimeType"].as_str().or(part["type"].as_str()).unwrap_or("content")
+                    ),
+                }
+            });
         let mut text = parts.collect::<Vec<String>>().join("\n");
         shorten_text(&mut text, SHOWN_BYTES);
         Self { text, is_error: result["isError"] == true }

@@ -50,7 +50,10 @@ pub struct Options {
 }
 
 pub fn profile() -> Profile {
-    let first_state = RunnerUpdated { state: RunnerState::NotSupervised, detail: Some(supervisor::WAITING_FOR_HOOK.into()) };
+    let first_state = RunnerUpdated {
+        state: RunnerState::NotSupervised,
+        detail: Some(supervisor::WAITING_FOR_HOOK.into()),
+    };
     Profile { agenticros: true, has_agent: true, first_state, ..Profile::running("attach") }
 }
 
@@ -100,7 +103,9 @@ pub async fn run(host: Host, port: Port, options: Options) -> io::Result<()> {
     }
     drop(wiring);
     let _ = tokio::time::timeout(LAST_WORDS, agent_writing).await;
-    failure.map_or(Ok(()), |status| Err(io::Error::other(format!("the attached command failed ({status})"))))
+    failure.map_or(Ok(()), |status| {
+        Err(io::Error::other(format!("the attached command failed ({status})")))
+    })
 }
 
 struct Wiring {
@@ -115,7 +120,12 @@ struct Wiring {
 
 impl Wiring {
     /// Starts reading from a peer, and returns the task that writes to it.
-    fn join<R, W>(&mut self, peer: Peer, input: R, output: W) -> impl Future<Output = ()> + use<R, W>
+    fn join<R, W>(
+        &mut self,
+        peer: Peer,
+        input: R,
+        output: W,
+    ) -> impl Future<Output = ()> + use<R, W>
     where
         R: tokio::io::AsyncRead + Send + Unpin + 'static,
         W: tokio::io::AsyncWrite + Unpin,
@@ -174,13 +184,15 @@ impl Wiring {
                 Output::Report(report) => drop(self.port.reports.send(report).await),
                 // Never awaited: a peer that does not read must not hold up a stop.
                 Output::Line(peer, line) => {
-                    if self.writers.get(&peer).is_some_and(|writer| writer.try_send(line).is_err()) {
+                    if self.writers.get(&peer).is_some_and(|writer| writer.try_send(line).is_err())
+                    {
                         self.part(peer, "stopped reading");
                     }
                 }
                 Output::Complaint(message) if !self.port.reports.is_closed() => {
                     let line = format!("reins: {}\n", text::clean(&message));
-                    self.tasks.spawn_blocking(move || drop(io::stderr().write_all(line.as_bytes())));
+                    self.tasks
+                        .spawn_blocking(move || drop(io::stderr().write_all(line.as_bytes())));
                 }
                 Output::Complaint(_) => {}
             }

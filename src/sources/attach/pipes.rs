@@ -17,8 +17,15 @@ const MOST_UNWRITTEN: usize = 4_096;
 
 /// Sends each line, without its `\n`, and then `None`: at the end of the input, on an error, and on
 /// a line over the limit, after which the stream could no longer be passed on unchanged.
-pub async fn read<P: Copy>(peer: P, input: impl AsyncRead + Unpin, lines: mpsc::Sender<(P, Option<Bytes>)>) {
-    let mut frames = FramedRead::new(input, AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MOST_LINE_BYTES));
+pub async fn read<P: Copy>(
+    peer: P,
+    input: impl AsyncRead + Unpin,
+    lines: mpsc::Sender<(P, Option<Bytes>)>,
+) {
+    let mut frames = FramedRead::new(
+        input,
+        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MOST_LINE_BYTES),
+    );
     while let Some(Ok(line)) = frames.next().await
         && lines.send((peer, Some(line))).await.is_ok()
     {}
@@ -26,7 +33,9 @@ pub async fn read<P: Copy>(peer: P, input: impl AsyncRead + Unpin, lines: mpsc::
 }
 
 /// The future writes what is sent until the sender is dropped or the output breaks.
-pub fn writer(mut output: impl AsyncWrite + Unpin) -> (mpsc::Sender<Bytes>, impl Future<Output = ()>) {
+pub fn writer(
+    mut output: impl AsyncWrite + Unpin,
+) -> (mpsc::Sender<Bytes>, impl Future<Output = ()>) {
     let (sender, mut lines) = mpsc::channel::<Bytes>(MOST_UNWRITTEN);
     let writing = async move {
         while let Some(line) = lines.recv().await

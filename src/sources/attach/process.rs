@@ -29,7 +29,10 @@ impl Process {
             .process_group(0)
             .spawn()
             .map_err(|error| {
-                let message = format!("cannot run `{}`: {error}; check the command after `--`", program.display());
+                let message = format!(
+                    "cannot run `{}`: {error}; check the command after `--`",
+                    program.display()
+                );
                 io::Error::new(io::ErrorKind::InvalidInput, message)
             })?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));

@@ -30,7 +30,9 @@ impl Following {
 
     fn is_covered_by(&self, stop: &Stop) -> bool {
         match &stop.scope {
-            Scope::Missions(missions) => self.mission_id.as_ref().is_some_and(|id| missions.contains(id)),
+            Scope::Missions(missions) => {
+                self.mission_id.as_ref().is_some_and(|id| missions.contains(id))
+            }
             Scope::Agent => !self.by_operator,
             Scope::Halt => stop.robots.contains(&self.robot_id),
             Scope::Shutdown => true,
@@ -52,10 +54,20 @@ impl Supervisor {
             return;
         }
         let (robot_id, mode) = (self.roster.addressed(args), tools::follow_mode(args));
-        self.following.retain(|following| (&following.robot_id, following.mode) != (&robot_id, mode));
-        if tool == tools::FOLLOW_START && self.roster.0.iter().any(|robot| robot.record.robot_id == robot_id) {
-            let by_operator = mission_id.and_then(|id| self.missions.get(id)).is_some_and(|tracked| tracked.by_operator);
-            self.following.push(Following { robot_id, mode, mission_id: mission_id.map(String::from), by_operator });
+        self.following
+            .retain(|following| (&following.robot_id, following.mode) != (&robot_id, mode));
+        if tool == tools::FOLLOW_START
+            && self.roster.0.iter().any(|robot| robot.record.robot_id == robot_id)
+        {
+            let by_operator = mission_id
+                .and_then(|id| self.missions.get(id))
+                .is_some_and(|tracked| tracked.by_operator);
+            self.following.push(Following {
+                robot_id,
+                mode,
+                mission_id: mission_id.map(String::from),
+                by_operator,
+            });
         }
         self.show_motion();
     }
@@ -79,34 +91,62 @@ impl Supervisor {
         let request = self.next_request();
         self.tell_hooks(&json!({ "type": "stop", "request": request, "stop": stop }));
         self.interrupt_calls(&stop);
-        let followers: Vec<Following> = self.following.iter().filter(|following| following.is_covered_by(&stop)).cloned().collect();
+        let followers: Vec<Following> = self
+            .following
+            .iter()
+            .filter(|following| following.is_covered_by(&stop))
+            .cloned()
+            .collect();
         let results = stop.robots.iter().map(|robot_id| (robot_id.clone(), Vec::new())).collect();
         let awaited = self.hooks.len().max(1) + followers.len();
         self.gatherings.insert(request, Gathering { stop_id: stop.stop_id, awaited, results });
         for following in followers {
             let args = json!({ "robot_id": following.robot_id, "mode": following.mode });
-            self.send_errand(Errand::EndFollowing { gathering: request, following }, tools::FOLLOW_STOP, args);
+            self.send_errand(
+                Errand::EndFollowing { gathering: request, following },
+                tools::FOLLOW_STOP,
+                args,
+            );
         }
         if self.hooks.is_empty() {
-            let in_need = |robot_id: &&String| stop.scope != Scope::Shutdown || self.shown_motion.contains_key(*robot_id);
+            let in_need = |robot_id: &&String| {
+                stop.scope != Scope::Shutdown || self.shown_motion.contains_key(*robot_id)
+            };
             let detail = Some("no hook is connected to send it".into());
-            let failures = stop.robots.iter().filter(in_need).map(|id| StopSent { robot_id: id.clone(), ok: false, detail: detail.clone() });
+            let failures = stop.robots.iter().filter(in_need).map(|id| StopSent {
+                robot_id: id.clone(),
+                ok: false,
+                detail: detail.clone(),
+            });
             self.gather(request, failures.collect());
         }
     }
 
-    pub(super) fn following_ended(&mut self, gathering: u64, following: Following, error: Option<String>) {
+    pub(super) fn following_ended(
+        &mut self,
+        gathering: u64,
+        following: Following,
+        error: Option<String>,
+    ) {
         let (ok, name) = (error.is_none(), following.name());
         if ok {
             self.following.retain(|standing| *standing != following);
             self.show_motion();
         }
-        let detail = error.map_or_else(|| format!("stop sent for {name}"), |error| format!("{name}: {error}"));
-        self.gather(gathering, vec![StopSent { robot_id: following.robot_id, ok, detail: Some(detail) }]);
+        let detail = error
+            .map_or_else(|| format!("stop sent for {name}"), |error| format!("{name}: {error}"));
+        self.gather(
+            gathering,
+            vec![StopSent { robot_id: following.robot_id, ok, detail: Some(detail) }],
+        );
     }
 
     pub(super) fn gather(&mut self, request: u64, results: Vec<StopSent>) {
-        let Some(gathering) = self.gatherings.get_mut(&request).filter(|gathering| gathering.awaited > 0) else { return };
+        let Some(gathering) =
+            self.gatherings.get_mut(&request).filter(|gathering| gathering.awaited > 0)
+        else {
+            return;
+        };
         for result in results {
             gathering.results.entry(result.robot_id.clone()).or_default().push(result);
         }
@@ -114,11 +154,17 @@ impl Supervisor {
         if gathering.awaited > 0 {
             return;
         }
-        let results = std::mem::take(&mut gathering.results).into_iter().map(|(robot_id, parts)| {
-            let details: Vec<&str> = parts.iter().filter_map(|part| part.detail.as_deref()).collect();
-            let detail = if details.is_empty() { "it left nothing standing".into() } else { details.join("; ") };
-            StopSent { robot_id, ok: parts.iter().all(|part| part.ok), detail: Some(detail) }
-        });
+        let results =
+            std::mem::take(&mut gathering.results).into_iter().map(|(robot_id, parts)| {
+                let details: Vec<&str> =
+                    parts.iter().filter_map(|part| part.detail.as_deref()).collect();
+                let detail = if details.is_empty() {
+                    "it left nothing standing".into()
+                } else {
+                    details.join("; ")
+                };
+                StopSent { robot_id, ok: parts.iter().all(|part| part.ok), detail: Some(detail) }
+            });
         let report = Report::Stopped { stop_id: gathering.stop_id, results: results.collect() };
         self.report(report);
     }

@@ -89,7 +89,10 @@ impl Supervisor {
             roster: Roster::default(),
             locks: Locks::default(),
             hooks: BTreeMap::new(),
-            state: RunnerUpdated { state: RunnerState::NotSupervised, detail: Some(WAITING_FOR_HOOK.into()) },
+            state: RunnerUpdated {
+                state: RunnerState::NotSupervised,
+                detail: Some(WAITING_FOR_HOOK.into()),
+            },
             starting_until_ms: Some(now_ms + START_PATIENCE_MS),
             robots_asked: false,
             missions: HashMap::new(),
@@ -114,7 +117,8 @@ impl Supervisor {
         match peer {
             Peer::Agent => self.agent_line(line),
             Peer::Server => {
-                self.starting_until_ms = self.starting_until_ms.map(|until| until.min(now_ms + HOOK_PATIENCE_MS));
+                self.starting_until_ms =
+                    self.starting_until_ms.map(|until| until.min(now_ms + HOOK_PATIENCE_MS));
                 self.server_line(line);
             }
             Peer::Hook(hook) => self.hook_line(hook, &line),
@@ -134,16 +138,27 @@ impl Supervisor {
         match order {
             Order::Run { mission_id, mission } => {
                 let mut plan = mission.json().value();
-                plan.as_object_mut().map(|plan| plan.insert(self.secret.clone(), mission_id.as_str().into()));
-                self.missions.insert(mission_id.clone(), Tracked { hook: None, by_operator: true, asked: None });
-                self.send_errand(Errand::Run { mission_id }, tools::RUN_MISSION, json!({ "mission": plan }));
+                plan.as_object_mut()
+                    .map(|plan| plan.insert(self.secret.clone(), mission_id.as_str().into()));
+                self.missions.insert(
+                    mission_id.clone(),
+                    Tracked { hook: None, by_operator: true, asked: None },
+                );
+                self.send_errand(
+                    Errand::Run { mission_id },
+                    tools::RUN_MISSION,
+                    json!({ "mission": plan }),
+                );
             }
             Order::Token { mission_id, token, abort_any } => {
                 self.tell_hooks(&json!({ "type": "token", "mission_id": mission_id, "token": token, "abort_any": abort_any }));
             }
             Order::Attempt { mission_id, admitted } => {
-                self.tell_hooks(&json!({ "type": "admission", "mission_id": mission_id, "admitted": admitted }));
-                let asked = self.missions.get_mut(&mission_id).and_then(|tracked| tracked.asked.take());
+                self.tell_hooks(
+                    &json!({ "type": "admission", "mission_id": mission_id, "admitted": admitted }),
+                );
+                let asked =
+                    self.missions.get_mut(&mission_id).and_then(|tracked| tracked.asked.take());
                 if let Some((tool, args)) = asked.filter(|_| admitted) {
                     self.note_following(&tool, &args, Some(&mission_id));
                 }
@@ -160,7 +175,11 @@ impl Supervisor {
     fn finish_starting(&mut self) {
         let ready = self.state.state == RunnerState::Ready;
         let now_ms = self.now_ms;
-        if self.starting_until_ms.take_if(|until| (ready && self.robots_asked) || *until <= now_ms).is_none() {
+        if self
+            .starting_until_ms
+            .take_if(|until| (ready && self.robots_asked) || *until <= now_ms)
+            .is_none()
+        {
             return;
         }
         if !ready {
@@ -194,13 +213,20 @@ impl Supervisor {
         match self.errands.get_mut(&request).and_then(Option::take) {
             Some(Errand::ListRobots) => {
                 self.robots_asked = true;
-                error.inspect(|error| self.alert(format!("AgenticROS could not list its robots: {error}")));
+                error.inspect(|error| {
+                    self.alert(format!("AgenticROS could not list its robots: {error}"))
+                });
             }
-            Some(Errand::Run { mission_id }) if self.missions.get(&mission_id).is_some_and(|tracked| tracked.hook.is_none()) => {
-                let cause = error.unwrap_or_else(|| "it ran where the hook could not see it".into());
+            Some(Errand::Run { mission_id })
+                if self.missions.get(&mission_id).is_some_and(|tracked| tracked.hook.is_none()) =>
+            {
+                let cause =
+                    error.unwrap_or_else(|| "it ran where the hook could not see it".into());
                 self.lose_mission(mission_id, format!("AgenticROS did not start it: {cause}"));
             }
-            Some(Errand::EndFollowing { gathering, following }) => self.following_ended(gathering, following, error),
+            Some(Errand::EndFollowing { gathering, following }) => {
+                self.following_ended(gathering, following, error)
+            }
             Some(Errand::Run { .. }) | None => {}
         }
     }
@@ -226,6 +252,7 @@ impl Supervisor {
 
     pub(super) fn tell_hooks(&mut self, message: &impl Serialize) {
         let line = Bytes::from(Json::of(message).text().to_owned());
-        self.outputs.extend(self.hooks.keys().map(|&hook| Output::Line(Peer::Hook(hook), line.clone())));
+        self.outputs
+            .extend(self.hooks.keys().map(|&hook| Output::Line(Peer::Hook(hook), line.clone())));
     }
 }

@@ -20,12 +20,19 @@ pub const FOLLOW_STOP: &str = "ros2_follow_me_stop";
 
 pub fn effect(tool: &str, args: &Value) -> Effect {
     match tool {
-        "ros2_discover_robots" | "ros2_find_robots_for" | "ros2_subscribe_once" | "ros2_param_get"
-        | "ros2_camera_snapshot" | "ros2_depth_distance" | "ros2_follow_me_status" => Effect::Reads,
+        "ros2_discover_robots"
+        | "ros2_find_robots_for"
+        | "ros2_subscribe_once"
+        | "ros2_param_get"
+        | "ros2_camera_snapshot"
+        | "ros2_depth_distance"
+        | "ros2_follow_me_status" => Effect::Reads,
         _ if tool.starts_with("ros2_list_") || tool.starts_with("memory_") => Effect::Reads,
         FOLLOW_STOP | "mission_cancel" | "mission_pause" => Effect::Stops,
         "ros2_publish" if is_zero_velocity(args) => Effect::Stops,
-        "ros2_service_call" if text(args, "service").ends_with("/_action/cancel_goal") => Effect::Stops,
+        "ros2_service_call" if text(args, "service").ends_with("/_action/cancel_goal") => {
+            Effect::Stops
+        }
         RUN_MISSION if only_brakes(&args["mission"]) => Effect::Stops,
         _ => Effect::Acts,
     }
@@ -33,7 +40,13 @@ pub fn effect(tool: &str, args: &Value) -> Effect {
 
 /// Whether a direct call of it belongs on a robot's lane.
 pub fn concerns_a_robot(tool: &str) -> bool {
-    let of_the_fleet = ["ros2_list_robots", "ros2_list_capabilities", "ros2_discover_robots", "ros2_find_robots_for", RUN_MISSION];
+    let of_the_fleet = [
+        "ros2_list_robots",
+        "ros2_list_capabilities",
+        "ros2_discover_robots",
+        "ros2_find_robots_for",
+        RUN_MISSION,
+    ];
     !(of_the_fleet.contains(&tool) || tool.starts_with("memory_") || tool.starts_with("mission_"))
 }
 
@@ -43,21 +56,25 @@ pub fn text<'a>(args: &'a Value, field: &str) -> &'a str {
 
 fn is_all_zero(value: &Value) -> bool {
     match value {
-        Value::Object(fields) => fields.iter().all(|(name, value)| name == "header" || is_all_zero(value)),
+        Value::Object(fields) => {
+            fields.iter().all(|(name, value)| name == "header" || is_all_zero(value))
+        }
         other => other.as_f64() == Some(0.0),
     }
 }
 
 fn is_zero_velocity(args: &Value) -> bool {
     let kind = text(args, "type").replace("/msg/", "/");
-    matches!(kind.as_str(), "geometry_msgs/Twist" | "geometry_msgs/TwistStamped") && is_all_zero(&args["message"])
+    matches!(kind.as_str(), "geometry_msgs/Twist" | "geometry_msgs/TwistStamped")
+        && is_all_zero(&args["message"])
 }
 
 /// A mission of nothing but `drive_base` at zero is how an agent says stop.
 fn only_brakes(mission: &Value) -> bool {
     let brakes = |step: &Value| {
         let speeds = ["linear_x", "angular_z"].map(|name| &step["inputs"][name]);
-        step["capability"] == "drive_base" && speeds.iter().all(|speed| speed.is_null() || is_all_zero(speed))
+        step["capability"] == "drive_base"
+            && speeds.iter().all(|speed| speed.is_null() || is_all_zero(speed))
     };
     mission["steps"].as_array().is_some_and(|steps| !steps.is_empty() && steps.iter().all(brakes))
 }
@@ -83,18 +100,30 @@ pub struct Roster(pub Vec<Configured>);
 
 impl Roster {
     pub fn named(&self, robot_id: Option<&str>) -> String {
-        let default = || self.0.iter().find(|robot| robot.record.default).map(|robot| robot.record.robot_id.as_str());
+        let default = || {
+            self.0
+                .iter()
+                .find(|robot| robot.record.default)
+                .map(|robot| robot.record.robot_id.as_str())
+        };
         robot_id.and_then(protocol::robot_id).or_else(default).unwrap_or_default().into()
     }
 
     /// The robot that a call really addresses: a ROS name in another's namespace beats `robot_id`.
     pub fn addressed(&self, args: &Value) -> String {
         let named = self.named(args["robot_id"].as_str());
-        let path = ["topic", "action", "service", "node"].iter().map(|field| text(args, field)).find(|name| !name.is_empty());
+        let path = ["topic", "action", "service", "node"]
+            .iter()
+            .map(|field| text(args, field))
+            .find(|name| !name.is_empty());
         let path = path.unwrap_or_default().trim_start_matches('/');
         let owns = |robot: &&Configured| {
-            let prefixes = [robot.namespace.clone(), format!("robot{}", robot.namespace.replace('-', ""))];
-            !robot.namespace.is_empty() && prefixes.iter().any(|prefix| path.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('/')))
+            let prefixes =
+                [robot.namespace.clone(), format!("robot{}", robot.namespace.replace('-', ""))];
+            !robot.namespace.is_empty()
+                && prefixes.iter().any(|prefix| {
+                    path.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('/'))
+                })
         };
         let owner = self.0.iter().filter(owns).max_by_key(|robot| robot.record.robot_id == named);
         owner.map_or(named, |robot| robot.record.robot_id.clone())
@@ -103,7 +132,9 @@ impl Roster {
     /// Every robot that a `run_mission` call would address.
     pub fn of_mission(&self, args: &Value) -> Vec<String> {
         let mission = &args["mission"];
-        let Some(steps) = mission["steps"].as_array() else { return vec![self.named(args["robot_id"].as_str())] };
+        let Some(steps) = mission["steps"].as_array() else {
+            return vec![self.named(args["robot_id"].as_str())];
+        };
         let each = steps.iter().map(|step| {
             let mut inputs = step["inputs"].as_object().cloned().unwrap_or_default();
             if text(&step["inputs"], "robot_id").is_empty() {
@@ -112,7 +143,8 @@ impl Roster {
             self.addressed(&inputs.into())
         });
         // A template is checked when its step comes.
-        let known: std::collections::BTreeSet<String> = each.filter(|id| !id.contains("{{")).collect();
+        let known: std::collections::BTreeSet<String> =
+            each.filter(|id| !id.contains("{{")).collect();
         known.into_iter().collect()
     }
 }
@@ -125,11 +157,20 @@ mod tests {
 
     #[test]
     fn only_a_true_zero_is_a_stop() {
-        let publish = |kind: &str, message| effect("ros2_publish", &json!({ "type": kind, "message": message }));
-        assert_eq!(publish("geometry_msgs/msg/Twist", json!({ "linear": { "x": 0 } })), Effect::Stops);
-        let stamped = json!({ "header": { "frame_id": "base" }, "twist": { "angular": { "z": 0.0 } } });
+        let publish = |kind: &str, message| {
+            effect("ros2_publish", &json!({ "type": kind, "message": message }))
+        };
+        assert_eq!(
+            publish("geometry_msgs/msg/Twist", json!({ "linear": { "x": 0 } })),
+            Effect::Stops
+        );
+        let stamped =
+            json!({ "header": { "frame_id": "base" }, "twist": { "angular": { "z": 0.0 } } });
         assert_eq!(publish("geometry_msgs/TwistStamped", stamped), Effect::Stops);
-        assert_eq!(publish("geometry_msgs/msg/Twist", json!({ "linear": { "x": "0.3" } })), Effect::Acts);
+        assert_eq!(
+            publish("geometry_msgs/msg/Twist", json!({ "linear": { "x": "0.3" } })),
+            Effect::Acts
+        );
         assert_eq!(publish("std_msgs/msg/Float64", json!({ "data": 0 })), Effect::Acts);
         assert_eq!(effect("a_tool_from_next_year", &json!({})), Effect::Acts);
     }
@@ -144,7 +185,10 @@ mod tests {
         for name in ["/amr/navigate_to_pose", "amr/cmd_vel", "/robotamr/cmd_vel"] {
             assert_eq!(roster.addressed(&json!({ "robot_id": "arm", "topic": name })), "amr");
         }
-        assert_eq!(roster.addressed(&json!({ "robot_id": " arm", "topic": "/amrx/cmd_vel" })), "arm");
+        assert_eq!(
+            roster.addressed(&json!({ "robot_id": " arm", "topic": "/amrx/cmd_vel" })),
+            "arm"
+        );
         assert_eq!(roster.addressed(&json!({ "topic": "/cmd_vel" })), "amr");
     }
 }

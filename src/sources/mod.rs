@@ -1,0 +1,3 @@
+//! What a host serves.
+
+pub mod attach;

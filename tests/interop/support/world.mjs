@@ -1,0 +1,97 @@
+// One test's home folder, robots, agents and operators, all ended with the test.
+import { execFile } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { Agent } from "./agent.mjs";
+import { REINS_BINARY, SERVER } from "./installed.mjs";
+import { Operator } from "./operator.mjs";
+import { Rosbridge } from "./rosbridge.mjs";
+
+export const navigate = (id = "go", inputs = {}) => ({ id, capability: "navigate_to", inputs: { x: 4, y: 1, ...inputs } });
+export const pick = (retry) => ({ id: "pick", capability: "pick_object", inputs: { robot_id: "arm", object: "glass" }, retry });
+export const drive = (id, linear_x) => ({ id, capability: "drive_base", inputs: { linear_x } });
+export const twist = (topic, x, more) => ({ topic, type: "geometry_msgs/msg/Twist", message: { linear: { x } }, ...more });
+export const directGoal = (action, more) => ({ action, actionType: "nav2_msgs/action/NavigateToPose", goal: {}, ...more });
+
+export class World {
+  #agents = [];
+  #operators = [];
+
+  static async create(test) {
+    const world = new World();
+    world.home = mkdtempSync(join(tmpdir(), "reins-test-"));
+    world.ros = await new Rosbridge().listen();
+    const config = join(world.home, "agenticros.json");
+    writeFileSync(
+      config,
+      JSON.stringify({
+        transport: { mode: "rosbridge" },
+        rosbridge: { url: `ws://127.0.0.1:${world.ros.port}` },
+        robots: [
+          { id: "amr", namespace: "amr", default: true },
+          { id: "arm", namespace: "arm", kind: "arm" },
+        ],
+        skillPaths: [fileURLToPath(new URL("../skill", import.meta.url))],
+      }),
+    );
+    world.env = { PATH: process.env.PATH, HOME: world.home, REINS_HOME: world.home, AGENTICROS_CONFIG_PATH: config };
+    test.after(() => world.#end());
+    return world;
+  }
+
+  /** A world with AgenticROS under `reins attach`, and an operator on it. */
+  static async attached(test, options) {
+    const world = await World.create(test);
+    return { world, ros: world.ros, ...(await world.attach(options)) };
+  }
+
+  spawn(command, env) {
+    const agent = new Agent(command, { ...this.env, ...env });
+    this.#agents.push(agent);
+    return agent;
+  }
+
+  async attach({ flags = [], command = [process.execPath, SERVER], env, name = "agenticros" } = {}) {
+    const agent = this.spawn([REINS_BINARY, "attach", ...flags, "--", ...command], env);
+    await agent.initialize();
+    const operator = await this.operator(name);
+    await operator.events.next({ type: "capabilities_listed" });
+    await operator.events.next({ type: "runner_updated", state: "ready" });
+    return { agent, operator };
+  }
+
+  listing(name = "agenticros") {
+    return JSON.parse(readFileSync(join(this.home, "runners", name, "listing.json"), "utf8"));
+  }
+
+  async operator(name, role = "control") {
+    const listing = this.listing(name);
+    const operator = new Operator();
+    this.#operators.push(operator);
+    return operator.connect(listing.url, listing[`${role}_token`]);
+  }
+
+  /** Runs a headless command to its end. */
+  reins(...args) {
+    return new Promise((done) => {
+      execFile(REINS_BINARY, args, { env: this.env }, (error, stdout, stderr) => done({ status: error?.code ?? 0, stdout, stderr }));
+    });
+  }
+
+  /** A script that Node.js runs before the server, by the user's own NODE_OPTIONS. */
+  preload(source) {
+    const path = join(this.home, "preload.cjs");
+    writeFileSync(path, source);
+    return { NODE_OPTIONS: `--require ${path}` };
+  }
+
+  async #end() {
+    for (const operator of this.#operators) operator.socket.terminate();
+    for (const agent of this.#agents) agent.process.kill();
+    await Promise.all(this.#agents.map((agent) => agent.exit));
+    await this.ros.close();
+    rmSync(this.home, { recursive: true, force: true });
+  }
+}
