@@ -13,6 +13,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     /// The runner's name. If it is in use this runner becomes NAME-2, and shares its halts and budget
     #[arg(long)]
