@@ -2,6 +2,7 @@
 
 mod cli;
 mod clock;
+mod console;
 mod control;
 mod draft;
 mod fleet;

@@ -89,6 +89,10 @@ impl Call {
         self.events().find_map(|event| Some((event.objective_id.as_deref()?, event.round?)))
     }
 
+    pub fn turn(&self) -> Option<&str> {
+        self.events().find_map(|event| event.value.event.turn_id.as_deref())
+    }
+
     pub fn started_at(&self) -> Millis {
         self.events().next().map_or(0, |event| event.at)
     }

@@ -34,7 +34,7 @@ pub use runner::{Health, Runner};
 pub use span::{Span, SpanKind};
 pub use stamped::Stamped;
 pub use status::Status;
-pub use step::{Attempt, StepState, StepView};
+pub use step::{StepState, StepView};
 
 use crate::{
     clock::Now,

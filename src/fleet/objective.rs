@@ -10,6 +10,8 @@ use crate::{
 
 /// How many of the newest rounds give the present rate.
 const RATE_ROUNDS: usize = 6;
+/// After the time of this many rounds without one, there is no present rate.
+const MISSED_ROUNDS: u64 = 3;
 /// A run of the same failure is counted this far back at most.
 const STREAK_ROUNDS: usize = 99;
 
@@ -25,6 +27,8 @@ pub struct Round<'a> {
     pub runner: &'a Runner,
     /// Its mission if it ran one, else the agent's call.
     pub work: Work<'a>,
+    /// The agent's turn in which it was called, if the runner said.
+    pub turn: Option<&'a str>,
 }
 
 impl Round<'_> {
@@ -32,14 +36,6 @@ impl Round<'_> {
         match self.work {
             Work::Mission(mission) => mission.is_live(),
             Work::Call(call) => call.outcome() == CallOutcome::Running,
-        }
-    }
-
-    pub fn failure(&self) -> Option<String> {
-        match self.work {
-            Work::Mission(mission) => mission.failure(),
-            Work::Call(call) => (call.outcome() == CallOutcome::Failed)
-                .then(|| format!("{}: {}", call.tool, call.reply().unwrap_or("failed"))),
         }
     }
 }
@@ -110,11 +106,20 @@ impl<'a> ObjectiveView<'a> {
             let indexed = runner.record.index.rounds.get(id).into_iter().flatten().rev();
             // A round can be indexed twice: as the agent's call, and as the mission that it ran.
             rounds.extend(indexed.take(limit.saturating_mul(2)).filter_map(|(number, work)| {
-                Some(Round { number: *number, runner, work: runner.record.work(work)? })
+                let work = runner.record.work(work)?;
+                let turn = match work {
+                    Work::Call(call) => call.turn(),
+                    Work::Mission(_) => None,
+                };
+                Some(Round { number: *number, runner, work, turn })
             }));
         }
         rounds.sort_by_key(|round| (Reverse(round.number), round.work.mission().is_none()));
-        rounds.dedup_by_key(|round| round.number);
+        rounds.dedup_by(|call, kept| {
+            let is_same = call.number == kept.number;
+            kept.turn = kept.turn.or(call.turn.filter(|_| is_same));
+            is_same
+        });
         rounds.truncate(limit);
         rounds
     }
@@ -122,7 +127,8 @@ impl<'a> ObjectiveView<'a> {
     /// The failure of the last settled round, and how many rounds running have had it.
     pub fn repeated_failure(&self) -> Option<(String, usize)> {
         let rounds = self.rounds(STREAK_ROUNDS);
-        let mut failures = rounds.iter().skip_while(|round| round.is_live()).map(Round::failure);
+        let mut failures =
+            rounds.iter().skip_while(|round| round.is_live()).map(|round| round.work.failure());
         let failure = failures.next()??;
         let repeats = failures.take_while(|earlier| earlier.as_ref() == Some(&failure)).count();
         Some((failure, repeats + 1))
@@ -140,10 +146,16 @@ impl<'a> ObjectiveView<'a> {
         gaps.get(gaps.len().checked_sub(1)? / 2).copied()
     }
 
-    /// How long the rounds that are left will last at the present rate.
+    /// How long the rounds that are left will last at the present rate. `None` if there is none:
+    /// the objective has stopped, its runner is not heard, or its rounds have ceased to come.
     pub fn time_to_cap_ms(&self) -> Option<u64> {
-        let spending = self.record().phase == Phase::Active && self.rounds_left() > 0;
-        self.round_ms().filter(|_| spending).map(|ms| ms.saturating_mul(self.rounds_left()))
+        let (round_ms, last) = (self.round_ms()?, *self.rounds(1).first()?);
+        let idle_ms = last.runner.clock(self.now).abs_diff(last.work.started_at());
+        let is_spending = self.record().phase == Phase::Active
+            && self.rounds_left() > 0
+            && self.runner().is_heard(self.now)
+            && (last.is_live() || idle_ms <= round_ms.saturating_mul(MISSED_ROUNDS));
+        is_spending.then(|| round_ms.saturating_mul(self.rounds_left()))
     }
 
     /// The agent has been refused since this budget last changed.

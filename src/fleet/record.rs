@@ -6,12 +6,12 @@ use std::{
 };
 
 use super::{
-    Call, LogEntry, MissionRun, Stamped,
+    Call, CallOutcome, LogEntry, MissionRun, Stamped,
     index::{Index, Lane, Sequence, WorkId},
 };
 use crate::protocol::{
-    AgentEvent, Body, Capability, Event, Level, ObjectiveUpdated, Robot, RunnerUpdated,
-    json::shorten_text, limits,
+    AgentEvent, Body, Capability, Event, Level, Millis, Objective, ObjectiveUpdated, Robot,
+    RunnerUpdated, json::shorten_text, limits,
 };
 
 const LOG_ENTRIES: usize = 2_000;
@@ -35,8 +35,8 @@ pub struct Record {
     pub(super) index: Index,
     lists_robots: bool,
     work_bytes: usize,
-    /// Old work has been let go to stay within memory.
-    pub trimmed: bool,
+    /// Work that ended before this may have been let go, to stay within memory.
+    pub(super) forgotten_until: Option<Millis>,
     /// How many events were of a type that this version has no view of.
     pub unknown: u64,
     pub unreadable: u64,
@@ -56,7 +56,15 @@ impl<'a> Work<'a> {
         }
     }
 
-    pub fn started_at(self) -> crate::protocol::Millis {
+    pub fn failure(self) -> Option<String> {
+        match self {
+            Self::Mission(mission) => mission.failure(),
+            Self::Call(call) => (call.outcome() == CallOutcome::Failed)
+                .then(|| format!("{}: {}", call.tool, call.reply().unwrap_or("failed"))),
+        }
+    }
+
+    pub fn started_at(self) -> Millis {
         match self {
             Self::Mission(mission) => mission.started_at,
             Self::Call(call) => call.started_at(),
@@ -191,7 +199,6 @@ impl Record {
         if self.work_bytes <= limit {
             return;
         }
-        self.trimmed = true;
         let mut freed = 0;
         self.missions.retain(|_, mission| {
             let only_noticed = mission.first_seq == u64::MAX;
@@ -218,6 +225,8 @@ impl Record {
             };
             if let Some((bytes, placement)) = gone {
                 self.work_bytes -= bytes;
+                let ended_at = placement.as_ref().and_then(|gone| Some(gone.period?.1));
+                self.forgotten_until = self.forgotten_until.max(ended_at);
                 self.index.relocate(&id, placement, None);
             }
         }
@@ -260,6 +269,13 @@ impl Record {
 
     pub(super) fn objective(&self, id: &str) -> Option<&Stamped<ObjectiveUpdated>> {
         self.objectives.get(id)?.as_ref()
+    }
+
+    /// The budget of the agent that is attached to this runner.
+    pub fn agent_budget(&self) -> Option<&Objective> {
+        let held = self.objectives.values().flatten();
+        let budgets = held.filter(|held| held.agent_budget && held.replaced_by.is_none());
+        budgets.max_by_key(|held| held.seq).map(|held| &held.value.objective)
     }
 
     pub fn mission(&self, id: &str) -> Option<&MissionRun> {

@@ -102,6 +102,17 @@ impl<'a> RobotView<'a> {
         Some((runner, work.mission()?))
     }
 
+    /// Its newest missions and calls, newest first.
+    pub fn recent_work(&self, limit: usize) -> Vec<(&'a Runner, Work<'a>)> {
+        let each = self.sources.iter().flat_map(|&(runner, lane)| {
+            runner.record.newest_first(&lane.all).take(limit).map(move |work| (runner, work))
+        });
+        let mut recent: Vec<_> = each.collect();
+        recent.sort_by_key(|(runner, work)| -runner.wall_time(work.started_at(), self.now));
+        recent.truncate(limit);
+        recent
+    }
+
     fn newest(&self, wanted: impl Fn(&Work) -> bool) -> Option<(&'a Runner, Work<'a>)> {
         let newest = self.sources.iter().filter_map(|&(runner, lane)| {
             Some((runner, runner.record.newest_first(&lane.all).find(&wanted)?))

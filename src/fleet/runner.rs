@@ -28,6 +28,8 @@ pub struct Runner {
     /// Messages that were not of the protocol, and events without a `seq`.
     pub garbled: u64,
     more_past: bool,
+    /// How far back its history has been loaded.
+    past_from: Millis,
     /// Connected, but the record is still that of the connection before.
     syncing: bool,
     /// When the record was last known to be current.
@@ -63,6 +65,7 @@ impl Runner {
             pulse: Pulse::default(),
             garbled: 0,
             more_past: false,
+            past_from: 0,
             syncing: false,
             current_mono_ms: 0,
         }
@@ -80,7 +83,7 @@ impl Runner {
             Update::Synced { reset, events, cursor } => {
                 if reset {
                     self.record = Record::default();
-                    self.more_past = true;
+                    (self.more_past, self.past_from) = (true, self.clock(now));
                 }
                 (self.cursor, self.outage, self.syncing) = (Some(cursor), None, false);
                 self.current_mono_ms = now.mono_ms;
@@ -98,6 +101,7 @@ impl Runner {
             }
             Update::Past { events, more } => {
                 self.more_past = more;
+                self.past_from = events.iter().map(|e| e.at).fold(self.past_from, Millis::min);
                 return self.fold(events, false);
             }
             Update::Found { events, .. } => return self.fold(events, false),
@@ -150,6 +154,10 @@ impl Runner {
         }
     }
 
+    pub fn is_heard(&self, now: Now) -> bool {
+        matches!(self.health(now), Health::Live | Health::Behind { .. })
+    }
+
     pub fn has_exited(&self) -> bool {
         self.outage.as_ref().is_some_and(|outage| outage.kind == OutageKind::Exited)
             || self.state() == RunnerState::Exited
@@ -187,7 +195,12 @@ impl Runner {
 
     /// There is older history to ask for, and room to keep it.
     pub fn has_more_past(&self) -> bool {
-        self.more_past && !self.record.trimmed
+        self.more_past && self.record.forgotten_until.is_none()
+    }
+
+    /// The time on its clock before which work may be missing. `None` if none is.
+    pub fn known_from(&self) -> Option<Millis> {
+        self.more_past.then_some(self.past_from).max(self.record.forgotten_until)
     }
 
     /// What its clock reads now.

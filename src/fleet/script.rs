@@ -150,9 +150,9 @@ impl Script {
         self.emit("agent_event", json!({"session_id": "a", "event": event, "robot_id": robot}))
     }
 
-    pub fn reply(&mut self, id: &str, text: &str, refused: bool) -> &mut Self {
-        let event =
-            json!({"type": "tool_result", "toolCallId": id, "content": text, "toolError": refused});
+    /// A result with no `error` is a success.
+    pub fn reply(&mut self, id: &str, error: &str, refused: bool) -> &mut Self {
+        let event = json!({"type": "tool_result", "toolCallId": id, "content": error, "toolError": !error.is_empty()});
         self.emit("agent_event", json!({"session_id": "a", "event": event, "refused": refused}))
     }
 }

@@ -166,7 +166,7 @@ fn old_work_goes_first_and_live_work_stays() {
     let mut record = record_of(script.events);
     record.trim(100_000);
     let kept: Vec<_> = record.missions().map(|mission| &*mission.id).collect();
-    assert!(record.trimmed && (10..40).contains(&kept.len()), "{kept:?}");
+    assert!(record.forgotten_until.is_some() && (10..40).contains(&kept.len()), "{kept:?}");
     assert_eq!((kept[0], kept[kept.len() - 1]), ("m199", "live"));
     assert_eq!(record.index.rounds["ob_1"].len(), kept.len() - 1);
     assert_eq!(record.lane("arm").unwrap().all.len(), kept.len());
@@ -189,7 +189,7 @@ fn busy_day() -> Vec<Event> {
     script.budget("active", 1, 5).failing_mission("a", Some(1)).budget("active", 2, 5);
     script.until_backoff("b", Some(2)).control("b", json!({"paused": true}));
     script.emit("notice", json!({"mission_id": "b", "step_index": 1, "message": "odd"}));
-    script.result("b", 1, "paused", 0).call("c1", "ros2_publish", "amr").reply("c1", "ok", false);
+    script.result("b", 1, "paused", 0).call("c1", "ros2_publish", "amr").reply("c1", "", false);
     script.call("c2", "ros2_publish", "arm").reply("c2", "halted", true);
     script.start("c", None).emit("mission_lost", json!({"mission_id": "c", "reason": "died"}));
     script.robot("amr", json!({"halted": {"by": "ana"}})).emit("teleported", json!({}));

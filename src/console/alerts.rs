@@ -1,0 +1,55 @@
+//! What needs attention, less what the operator has acknowledged.
+
+use std::collections::HashSet;
+
+use crate::fleet::{Attention, Concern, Subject};
+
+type Key = (Concern, Subject, u64);
+
+fn key(item: &Attention) -> Key {
+    (item.concern, item.subject.clone(), item.seq)
+}
+
+#[derive(Default)]
+pub struct Alerts {
+    /// The most urgent first.
+    pub items: Vec<Attention>,
+    acknowledged: HashSet<Key>,
+    /// The one last jumped to.
+    visited: Option<Key>,
+}
+
+impl Alerts {
+    /// True if something is new. What has cleared is forgotten, so its return is new again.
+    pub fn refresh(&mut self, mut items: Vec<Attention>) -> bool {
+        let standing: HashSet<Key> = items.iter().map(key).collect();
+        self.acknowledged.retain(|held| standing.contains(held));
+        items.retain(|item| !self.acknowledged.contains(&key(item)));
+        let known: HashSet<Key> = self.items.iter().map(key).collect();
+        self.items = items;
+        self.items.iter().any(|item| !known.contains(&key(item)))
+    }
+
+    fn visited_place(&self) -> Option<usize> {
+        let visited = self.visited.as_ref()?;
+        self.items.iter().position(|item| key(item) == *visited)
+    }
+
+    /// Which item the acknowledge key would take.
+    pub fn current(&self) -> usize {
+        self.visited_place().unwrap_or(0)
+    }
+
+    pub fn visit_next(&mut self) -> Option<Subject> {
+        let next = self.visited_place().map_or(0, |place| (place + 1) % self.items.len());
+        let item = self.items.get(next)?;
+        self.visited = Some(key(item));
+        Some(item.subject.clone())
+    }
+
+    pub fn acknowledge(&mut self) -> Option<Attention> {
+        let item = (!self.items.is_empty()).then(|| self.items.remove(self.current()))?;
+        self.acknowledged.insert(key(&item));
+        Some(item)
+    }
+}

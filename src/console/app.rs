@@ -1,0 +1,271 @@
+//! The console's state, and how input changes it. What must happen outside comes back as effects.
+
+use std::collections::{HashMap, HashSet};
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind};
+use jiff::{Timestamp, tz::TimeZone};
+use ratatui::layout::Size;
+
+use super::{
+    Settings,
+    alerts::Alerts,
+    keymap::{self, Act, View},
+    list::{self, List, MissionKey, Scroll},
+    orders::{Intent, Orders},
+    overlays::{Drafts, Flow, Overlay},
+    timeline::Timeline,
+};
+use crate::{
+    clock::Now,
+    fleet::{Fleet, LogLine, MissionRun, Runner},
+    link::{Request, RunnerName, Update},
+    protocol::{Level, Millis},
+};
+
+const BACKGROUND_PAGES: usize = 3;
+/// More of the past is asked for when the selection is this near the end of a list.
+const LOOK_AHEAD_ROWS: usize = 50;
+/// Rows and attention cost time in proportion to the fleet, so a large one's are reused this long.
+const REUSE_MS: u64 = 250;
+const LARGE_ROWS: usize = 200;
+/// Attention also depends on the time alone.
+const RECHECK_MS: u64 = 500;
+const GOOD_NEWS_MS: u64 = 5_000;
+const SECOND_PRESS_MS: u64 = 3_000;
+
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    Send(RunnerName, Request),
+    /// Open this text in the user's own editor, and answer with [`App::edited`].
+    Edit(String),
+    Bell,
+    Quit,
+}
+
+/// The operator is inside one mission, which stays on screen whatever starts after it.
+pub struct Inspection {
+    pub mission: MissionKey,
+    pub step: usize,
+    /// The inspector's line, once the operator has gone in from the steps.
+    pub line: Option<usize>,
+    /// The paths of the outputs that the operator has opened.
+    pub unfolded: HashSet<String>,
+    pub scroll: Scroll,
+}
+
+pub struct App {
+    pub settings: Settings,
+    pub fleet: Fleet,
+    pub now: Now,
+    pub size: Size,
+    pub view: View,
+    lists: [List; View::ALL.len()],
+    pub inspection: Option<Inspection>,
+    pub timeline: Timeline,
+    pub alerts: Alerts,
+    pub orders: Orders,
+    pub drafts: Drafts,
+    /// The last takes the keys.
+    pub overlays: Vec<Box<dyn Overlay>>,
+    /// A line for the operator, and when it was said.
+    pub message: Option<(LogLine, u64)>,
+    /// When the first of the two presses that halt everything came.
+    pub armed_mono_ms: Option<u64>,
+    pub effects: Vec<Effect>,
+    zone: TimeZone,
+    /// The fleet's revision and the time when rows and attention were last derived.
+    derived: Option<(u64, u64)>,
+    /// Pages of the past that were asked for and have not come.
+    loading: HashMap<RunnerName, usize>,
+}
+
+impl App {
+    pub fn new(settings: Settings, zone: TimeZone, size: Size) -> Self {
+        Self {
+            settings,
+            fleet: Fleet::default(),
+            now: Now::default(),
+            size,
+            view: View::Fleet,
+            lists: Default::default(),
+            inspection: None,
+            timeline: Timeline::default(),
+            alerts: Alerts::default(),
+            orders: Orders::default(),
+            drafts: Drafts::default(),
+            overlays: Vec::new(),
+            message: None,
+            armed_mono_ms: None,
+            effects: Vec::new(),
+            zone,
+            derived: None,
+            loading: HashMap::new(),
+        }
+    }
+
+    pub fn list(&self) -> &List {
+        &self.lists[self.view as usize]
+    }
+
+    pub fn list_mut(&mut self) -> &mut List {
+        &mut self.lists[self.view as usize]
+    }
+
+    pub fn mission(&self, key: &MissionKey) -> Option<(&Runner, &MissionRun)> {
+        let runner = self.fleet.runner(&key.runner)?;
+        Some((runner, runner.record.mission(&key.id)?))
+    }
+
+    /// A time on this machine's wall clock, in `strftime`'s notation.
+    pub fn time(&self, wall_ms: Millis, format: &str) -> String {
+        let local = Timestamp::from_millisecond(wall_ms).map(|at| self.zone.to_datetime(at));
+        local.map_or_else(|_| "?".into(), |local| local.strftime(format).to_string())
+    }
+
+    /// Good news does not cover bad, which stays until the next key.
+    pub fn say(&mut self, level: Level, text: impl Into<String>) {
+        if self.message.as_ref().is_none_or(|(shown, _)| shown.level <= level) {
+            self.message = Some((LogLine { level, text: text.into() }, self.now.mono_ms));
+        }
+    }
+
+    /// Returns the command's id.
+    pub fn send(&mut self, intent: Intent, reason: Option<&str>) -> String {
+        let (id, requests) = self.orders.open(intent, &self.settings.operator, reason, self.now);
+        self.effects.extend(requests.into_iter().map(|(to, request)| Effect::Send(to, request)));
+        id
+    }
+
+    pub fn update(&mut self, runner: &RunnerName, update: Update, now: Now) {
+        self.now = now;
+        match &update {
+            Update::Command { command_id, state } => {
+                if let Some(line) = self.orders.settle(runner, command_id, state, now) {
+                    self.with_overlay(|overlay, app| {
+                        overlay.answered(command_id, state, &line, app)
+                    });
+                    self.say(line.level, line.text);
+                }
+            }
+            Update::Synced { reset: true, .. } => self.load_past(runner.clone(), BACKGROUND_PAGES),
+            Update::Past { .. } => {
+                self.loading.entry(runner.clone()).and_modify(|due| *due = due.saturating_sub(1));
+            }
+            _ => {}
+        }
+        self.fleet.apply(runner, update, now);
+    }
+
+    pub fn input(&mut self, event: Event, now: Now) {
+        self.now = now;
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
+            Event::Paste(_) if self.overlays.is_empty() => {
+                self.say(Level::Warning, "pasted text was ignored: it never runs as keys");
+            }
+            Event::Paste(text) => self.with_overlay(|overlay, app| {
+                overlay.paste(&text, app);
+                Flow::Stay
+            }),
+            Event::Resize(width, height) => self.size = Size { width, height },
+            _ => {}
+        }
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        self.message = None;
+        let act = keymap::lookup(key, false);
+        let armed = self.armed_mono_ms.take();
+        if act == Some(Act::HaltAll) {
+            match armed.filter(|at| self.now.mono_ms < at + SECOND_PRESS_MS) {
+                Some(_) => self.act(Act::HaltAll, None),
+                None => self.armed_mono_ms = Some(self.now.mono_ms),
+            }
+        } else if !self.overlays.is_empty() {
+            let key = if keymap::key_name(key) == "Ctrl-C" { KeyCode::Esc.into() } else { key };
+            self.with_overlay(|overlay, app| overlay.key(key, app));
+        } else if let Some(act) = act {
+            self.act(act, None);
+        } else if key.code == KeyCode::Char('h') {
+            self.say(Level::Warning, format!("nothing was sent: {} halts", Act::Halt.key()));
+        }
+    }
+
+    /// What the user's own editor left, or why it could not be used.
+    pub fn edited(&mut self, text: Result<String, String>) {
+        match (text, self.overlays.last_mut()) {
+            (Ok(text), Some(overlay)) => overlay.replace_text(&text),
+            (Ok(_), None) => {}
+            (Err(cause), _) => self.say(Level::Warning, cause),
+        }
+    }
+
+    fn with_overlay(&mut self, handle: impl FnOnce(&mut dyn Overlay, &mut Self) -> Flow) {
+        let Some(mut overlay) = self.overlays.pop() else { return };
+        // It goes back beneath any that it opens.
+        let place = self.overlays.len();
+        match handle(&mut *overlay, self) {
+            Flow::Stay => self.overlays.insert(place, overlay),
+            Flow::Close => {}
+            Flow::CloseAll => self.overlays.clear(),
+        }
+    }
+
+    /// Brings what is derived up to date. Call it before drawing.
+    pub fn refresh(&mut self, now: Now) {
+        self.now = now;
+        let since = |mono_ms: u64| now.mono_ms.saturating_sub(mono_ms);
+        self.armed_mono_ms.take_if(|at| since(*at) >= SECOND_PRESS_MS);
+        self.message.take_if(|(line, at)| line.level == Level::Info && since(*at) >= GOOD_NEWS_MS);
+        let is_large = self.lists.iter().any(|list| list.rows.len() > LARGE_ROWS);
+        let is_due = self.derived.is_none_or(|(revision, at)| match self.fleet.revision() {
+            same if same == revision => since(at) >= RECHECK_MS,
+            _ => !is_large || since(at) >= REUSE_MS,
+        });
+        if is_due {
+            let is_changed = self.derived.is_none_or(|(seen, _)| seen != self.fleet.revision());
+            if is_changed || !self.list().filter.is_empty() {
+                self.rebuild_rows();
+            }
+            if self.alerts.refresh(self.fleet.attention(now)) && self.settings.bell {
+                self.effects.push(Effect::Bell);
+            }
+            self.derived = Some((self.fleet.revision(), now.mono_ms));
+        }
+        self.with_overlay(|overlay, app| {
+            overlay.follow(app);
+            Flow::Stay
+        });
+        self.look_back();
+    }
+
+    pub fn rebuild_rows(&mut self) {
+        let rows = list::rows(self);
+        self.list_mut().set_rows(rows);
+    }
+
+    /// Asks for more of the past wherever the operator is looking beyond what is loaded.
+    fn look_back(&mut self) {
+        let list = self.list();
+        let near_end = list.cursor().unwrap_or(0) + LOOK_AHEAD_ROWS >= list.rows.len();
+        let axis = self.timeline.axis(self.size.width.into(), self.now);
+        let wanted = self.fleet.runners().filter(|runner| {
+            let is_idle = self.loading.get(&runner.name).is_none_or(|due| *due == 0);
+            let left_edge = axis.shifted(runner.pulse.clock_offset_ms).start;
+            let is_looking = match self.view {
+                View::Fleet => runner.known_from().is_some_and(|from| left_edge < from),
+                View::Missions | View::Log => near_end,
+                View::Objectives => false,
+            };
+            is_idle && is_looking && runner.has_more_past()
+        });
+        for runner in Vec::from_iter(wanted.map(|runner| runner.name.clone())) {
+            self.load_past(runner, 1);
+        }
+    }
+
+    fn load_past(&mut self, runner: RunnerName, pages: usize) {
+        self.loading.insert(runner.clone(), pages);
+        self.effects.push(Effect::Send(runner, Request::LoadPast { pages }));
+    }
+}

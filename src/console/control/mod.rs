@@ -1,0 +1,82 @@
+//! Turns a key and its targets into commands: stops at once, and starts through a dialog.
+
+pub mod starts;
+pub mod stops;
+
+use super::{app::App, keymap::Act, orders::Intent, overlays::Overlay, targets::Targets};
+use crate::{
+    fleet::Runner,
+    protocol::{Level, Method, rpc::Role},
+};
+
+pub enum Move {
+    Send(Vec<Intent>),
+    Ask(Box<dyn Overlay>),
+}
+
+/// The move, or why there is none and what to do instead.
+type Plan = Result<Move, String>;
+
+pub fn command(app: &mut App, act: Act, reason: Option<&str>) {
+    let targets = Targets::chosen(app);
+    let plan = match act {
+        _ if act.methods().is_empty() => return,
+        Act::HaltAll => stops::halt_all(app),
+        Act::Budget => starts::budget(app, &targets),
+        _ if targets.runners.is_empty() => Err("select a robot, mission or objective first".into()),
+        Act::Halt => stops::halt(&targets),
+        _ if !targets.allow(act.methods()) => {
+            Err(obstacle(targets.runners.values().copied(), act.methods()))
+        }
+        Act::Pause => stops::pause(&targets),
+        Act::Cancel => stops::cancel(app, &targets, reason),
+        Act::Resume => starts::resume(&targets, reason),
+        Act::Release => starts::release(&targets, reason),
+        Act::Edit => starts::edit(app, reason),
+        Act::Pursue => starts::pursue(app, reason),
+        _ => return,
+    };
+    match plan {
+        Ok(Move::Send(intents)) => {
+            for intent in intents {
+                app.send(intent, reason);
+            }
+        }
+        Ok(Move::Ask(overlay)) => app.overlays.push(overlay),
+        Err(why) => app.say(Level::Warning, why),
+    }
+}
+
+/// Some runner would carry out this action, or it needs none.
+pub fn is_offered(app: &App, act: Act) -> bool {
+    let allows = |runner: &Runner| act.methods().iter().any(|method| runner.allows(*method));
+    act.methods().is_empty() || app.fleet.runners().any(allows)
+}
+
+/// Why none of these runners can be sent any of these commands.
+fn obstacle<'a>(runners: impl IntoIterator<Item = &'a Runner>, methods: &[Method]) -> String {
+    let Some(runner) = runners.into_iter().next() else {
+        return "nothing was sent: there is no runner".into();
+    };
+    let name = &runner.name;
+    match (&runner.session, methods.first()) {
+        _ if runner.has_exited() => format!("{name} has exited: nothing can be sent through it"),
+        (Some(session), _) if session.role == Role::Watch => {
+            format!("nothing was sent: this console may only watch {name}")
+        }
+        (Some(_), Some(method)) => format!("nothing was sent: {name} has no {}", method.name()),
+        _ => format!("nothing was sent: {name} has not answered yet"),
+    }
+}
+
+fn present<'a>(runners: impl Iterator<Item = &'a Runner>) -> impl Iterator<Item = &'a Runner> {
+    runners.filter(|runner| !runner.has_exited())
+}
+
+/// `intents`, unless there are none because no runner allows `method`.
+fn allowed(intents: Vec<Intent>, targets: &Targets, method: Method) -> Result<Vec<Intent>, String> {
+    match intents.is_empty() {
+        true => Err(obstacle(targets.runners.values().copied(), &[method])),
+        false => Ok(intents),
+    }
+}

@@ -1,0 +1,192 @@
+//! Resume, release, rerun and new objectives. Each opens a dialog that fixes its targets.
+
+use super::{Move, Plan, allowed, obstacle, present};
+use crate::{
+    console::{
+        app::App,
+        glyph::SEPARATOR,
+        keymap::Act,
+        orders::Intent,
+        overlays::{Confirm, Deed, Editor, FieldKind},
+        targets::{Run, Targets, agent_budget, shown_mission},
+        theme::Tone,
+    },
+    fleet::{ObjectiveView, Runner, words},
+    protocol::{Action, Method, Mission},
+};
+
+/// How many rounds a dialog proposes to grant.
+const PROPOSED_ROUNDS: u64 = 5;
+
+pub fn describe_objective(objective: &ObjectiveView) -> String {
+    let record = objective.record();
+    let rounds = format!("{} of {} rounds used", record.rounds_started, record.max_rounds);
+    [&record.objective, objective.phase_words(), &rounds].join(SEPARATOR)
+}
+
+pub(super) fn resume(targets: &Targets, reason: Option<&str>) -> Plan {
+    let paused: Vec<Run> = targets.paused_missions().collect();
+    let dialog = if paused.is_empty() {
+        resume_objectives(targets)?
+    } else {
+        resume_missions(targets, &paused)?
+    };
+    let halted = Vec::from_iter(targets.halted_robots().map(|robot| robot.id)).join(", ");
+    let dialog = match halted.is_empty() {
+        true => dialog,
+        false => dialog.noting(Tone::Warning, &format!("Still halted: {halted}.")),
+    };
+    Ok(Move::Ask(Box::new(dialog.with_reason(reason))))
+}
+
+fn resume_missions(targets: &Targets, paused: &[Run]) -> Result<Confirm, String> {
+    let intents = paused.iter().filter_map(|&(runner, mission)| {
+        let action = Action::ResumeMission { mission_id: mission.id.to_string() };
+        Intent::new(action, format!("resume {}", mission.title()), [runner])
+    });
+    let intents = allowed(intents.collect(), targets, Method::ResumeMission)?;
+    let named = paused.iter().map(|(_, mission)| {
+        let step = mission.current_step();
+        let by = mission.control().and_then(|control| control.by.as_deref()).unwrap_or("the agent");
+        let why = mission.stop_reason().map(|why| format!(": {why}")).unwrap_or_default();
+        let place = format!("{} on {}", step.name(), step.robot());
+        [mission.title(), &place, &format!("paused by {by}{why}")].join(SEPARATOR)
+    });
+    let title = format!("Resume {}?", words::count(intents.len(), "mission"));
+    let dialog = Confirm::new(&title, "resume", Deed::Send(intents)).naming(named.collect());
+    Ok(dialog.noting(Tone::Normal, "The robots will move again."))
+}
+
+fn resume_objectives(targets: &Targets) -> Result<Confirm, String> {
+    // An objective chosen in its own right can have its cap raised while it is active.
+    let objectives: Vec<_> = match targets.objectives.is_empty() {
+        true => targets.stopped_budgets().collect(),
+        false => targets.budgets.values().collect(),
+    };
+    if objectives.is_empty() {
+        return Err(match targets.halted_robots().next() {
+            Some(robot) => {
+                format!("nothing is paused. {} releases {}", Act::Release.key(), robot.id)
+            }
+            None => "nothing here is paused".into(),
+        });
+    }
+    let proposed = |objective: &ObjectiveView| match objective.rounds_left() {
+        0 => objective.record().rounds_started + PROPOSED_ROUNDS,
+        _ => objective.record().max_rounds,
+    };
+    let intents = objectives.iter().filter_map(|objective| {
+        let record = objective.record();
+        let action = Action::ResumeObjective { objective_id: record.id.clone(), max_rounds: None };
+        // Runners that share a budget share its store, so one of them is told.
+        let runner = present(objective.runners()).find(|r| r.allows(Method::ResumeObjective));
+        Intent::new(action, format!("resume {}", record.objective), runner)
+    });
+    let intents = allowed(intents.collect(), targets, Method::ResumeObjective)?;
+    let named = objectives.iter().map(|objective| describe_objective(objective)).collect();
+    let asking = |title: &str| Confirm::new(title, "resume", Deed::Send(intents)).naming(named);
+    Ok(match objectives[..] {
+        [only] => {
+            let record = only.record();
+            let title = match only.rounds_left() {
+                0 => "Raise the cap and resume?",
+                _ => "Resume this budget?",
+            };
+            let kind = FieldKind::Cap { used: record.rounds_started, present: record.max_rounds };
+            asking(title).with_field(kind, &proposed(only).to_string())
+        }
+        _ => asking(&format!("Resume {} objectives?", objectives.len()))
+            .noting(Tone::Normal, "Their caps stay as they are; raise them one at a time."),
+    })
+}
+
+pub(super) fn release(targets: &Targets, reason: Option<&str>) -> Plan {
+    let halted: Vec<_> = targets.halted_robots().collect();
+    if halted.is_empty() {
+        return Err("nothing here is halted".into());
+    }
+    let intents = halted.iter().filter_map(|robot| {
+        let action = Action::ReleaseRobot { robot_id: robot.id.into() };
+        Intent::new(action, format!("release {}", robot.id), present(robot.runners()))
+    });
+    let intents = allowed(intents.collect(), targets, Method::ReleaseRobot)?;
+    let named = halted.iter().filter_map(|robot| {
+        let halt = robot.halt()?;
+        let why = halt.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        Some(format!("{}{SEPARATOR}halted by {}{why}", robot.id, halt.by))
+    });
+    let title = match halted[..] {
+        [only] => format!("Release {}?", only.id),
+        _ => format!("Release {} robots?", halted.len()),
+    };
+    let dialog = Confirm::new(&title, "release", Deed::Send(intents))
+        .naming(named.collect())
+        .noting(Tone::Normal, "Agents and operators can move it again. Nothing is resumed.");
+    Ok(Move::Ask(Box::new(dialog.with_reason(reason))))
+}
+
+pub(super) fn budget(app: &App, targets: &Targets) -> Plan {
+    let has_agent = |runner: &&Runner| runner.kind() == "attach" && !runner.has_exited();
+    let chosen = targets.runners.values().copied().find(has_agent);
+    let any = || app.fleet.runners().find(has_agent).filter(|_| targets.runners.is_empty());
+    let runner =
+        chosen.or_else(any).ok_or("only a runner started by `reins attach` has an agent")?;
+    let old = agent_budget(app, runner);
+    let text = old.as_ref().map_or("agent budget", |old| &old.record().objective);
+    let action = Action::CreateObjective {
+        objective: text.into(),
+        max_rounds: PROPOSED_ROUNDS,
+        mission: None,
+        until: None,
+    };
+    let intent = Intent::new(action, format!("budget for {}", runner.name), [runner]);
+    let intent = intent.ok_or_else(|| obstacle([runner], &[Method::CreateObjective]))?;
+    let title = format!("Give the agent of {} a budget?", runner.name);
+    let mut dialog = Confirm::new(&title, "give it", Deed::Send(vec![intent]))
+        .noting(Tone::Normal, "Each call that acts costs a round. At the cap the agent is refused.")
+        .with_field(FieldKind::Rounds, &PROPOSED_ROUNDS.to_string())
+        .with_field(FieldKind::Objective, text);
+    if let Some(old) = &old {
+        dialog = dialog.noting(Tone::Warning, &format!("It replaces: {}", describe_objective(old)));
+    }
+    Ok(Move::Ask(Box::new(dialog)))
+}
+
+fn shown_plan(app: &App) -> Result<(Run<'_>, &Mission), String> {
+    let (runner, mission) = shown_mission(app).ok_or("no mission has run here yet")?;
+    let plan = mission.plan().ok_or("this mission's runner did not send its plan")?;
+    Ok(((runner, mission), plan))
+}
+
+pub(super) fn edit(app: &App, reason: Option<&str>) -> Plan {
+    let ((runner, mission), plan) = shown_plan(app)?;
+    if runner.has_exited() || !runner.allows(Method::RunMission) {
+        return Err(obstacle([runner], &[Method::RunMission]));
+    }
+    Ok(Move::Ask(Box::new(Editor::new(app, (runner, mission), plan, reason))))
+}
+
+pub(super) fn pursue(app: &App, reason: Option<&str>) -> Plan {
+    let ((runner, mission), plan) = shown_plan(app)?;
+    let action = Action::CreateObjective {
+        objective: mission.title().into(),
+        max_rounds: PROPOSED_ROUNDS,
+        mission: Some(plan.clone()),
+        until: None,
+    };
+    let runs_missions = Some(runner).filter(|runner| runner.kind() != "follow");
+    let intent = Intent::new(action, format!("pursue {}", mission.title()), runs_missions);
+    let intent = intent.ok_or_else(|| obstacle([runner], &[Method::CreateObjective]))?;
+    let robots = Vec::from_iter(mission.robots()).join(", ");
+    let dialog =
+        Confirm::new("Repeat this mission as an objective?", "start", Deed::Send(vec![intent]))
+            .naming(vec![[mission.title(), &robots, &runner.name].join(SEPARATOR)])
+            .noting(
+                Tone::Normal,
+                "It runs now, and again until it succeeds or the rounds are spent.",
+            )
+            .with_field(FieldKind::Rounds, &PROPOSED_ROUNDS.to_string())
+            .with_field(FieldKind::Objective, mission.title())
+            .with_field(FieldKind::Until, "");
+    Ok(Move::Ask(Box::new(dialog.with_reason(reason))))
+}

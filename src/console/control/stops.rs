@@ -1,0 +1,130 @@
+//! Halt, pause and cancel.
+
+use super::{Move, Plan, allowed, obstacle, present};
+use crate::{
+    console::{
+        app::App,
+        keymap::Act,
+        list::MissionKey,
+        orders::Intent,
+        overlays::{Cancellation, Confirm, Deed},
+        targets::{Run, Targets, objective_of},
+        theme::Tone,
+    },
+    fleet::{ObjectiveView, RobotView, words},
+    protocol::{Action, Method},
+};
+
+/// If all its runners have exited it still goes, and waits for one to start again.
+fn halt_robot(robot: &RobotView) -> Option<Intent> {
+    let all_exited = robot.runner().has_exited();
+    let runners = robot.runners().filter(|runner| all_exited || !runner.has_exited());
+    Intent::new(
+        Action::HaltRobot { robot_id: robot.id.into() },
+        format!("halt {}", robot.id),
+        runners,
+    )
+}
+
+pub fn cancel_mission((runner, mission): Run) -> Option<Intent> {
+    let action = Action::CancelMission { mission_id: mission.id.to_string() };
+    Intent::new(action, format!("cancel {}", mission.title()), [runner])
+}
+
+pub fn pause_objective(objective: &ObjectiveView) -> Option<Intent> {
+    let record = objective.record();
+    let action = Action::PauseObjective { objective_id: record.id.clone() };
+    Intent::new(action, format!("pause {}", record.objective), present(objective.runners()))
+}
+
+pub(super) fn halt(targets: &Targets) -> Plan {
+    if targets.robots.is_empty() {
+        return Err(format!("no robot here to halt: {} twice halts all", Act::HaltAll.key()));
+    }
+    let intents = targets.robots.values().filter_map(halt_robot).collect();
+    allowed(intents, targets, Method::HaltRobot).map(Move::Send)
+}
+
+pub(super) fn halt_all(app: &App) -> Plan {
+    let ids = app.fleet.robot_ids().into_iter().filter(|id| !id.is_empty());
+    let robots: Vec<_> = ids.filter_map(|id| app.fleet.robot(id, app.now)).collect();
+    let intents: Vec<_> = robots.iter().filter_map(halt_robot).collect();
+    match robots.first() {
+        None => Err("nothing was sent: no robot is known".into()),
+        Some(robot) if intents.is_empty() => Err(obstacle(robot.runners(), &[Method::HaltRobot])),
+        Some(_) => Ok(Move::Send(intents)),
+    }
+}
+
+fn nothing_running(targets: &Targets) -> String {
+    let robots = Vec::from_iter(targets.robots.keys().copied()).join(", ");
+    match robots.is_empty() {
+        true => "nothing was sent: it is not running".into(),
+        false => {
+            format!("nothing was sent: no mission is running. {} halts {robots}", Act::Halt.key())
+        }
+    }
+}
+
+pub(super) fn pause(targets: &Targets) -> Plan {
+    if targets.missions.is_empty() && targets.objectives.is_empty() {
+        return Err(nothing_running(targets));
+    }
+    let missions = targets.missions.values().filter_map(|&(runner, mission)| {
+        let action = Action::PauseMission { mission_id: mission.id.to_string() };
+        Intent::new(action, format!("pause {}", mission.title()), [runner])
+    });
+    let intents = missions.chain(targets.objectives.iter().filter_map(pause_objective)).collect();
+    allowed(intents, targets, Method::PauseMission).map(Move::Send)
+}
+
+pub(super) fn cancel(app: &App, targets: &Targets, reason: Option<&str>) -> Plan {
+    if !targets.objectives.is_empty() {
+        return cancel_objectives(targets, reason);
+    }
+    if targets.missions.is_empty() {
+        return Err(nothing_running(targets));
+    }
+    let cancellations = targets.missions.values().filter_map(|&(runner, mission)| {
+        let objective = objective_of(app, mission).filter(ObjectiveView::is_open);
+        Some(Cancellation {
+            mission: MissionKey::of(runner, mission),
+            cancel: cancel_mission((runner, mission))?,
+            pause_objective: objective.as_ref().and_then(pause_objective),
+        })
+    });
+    let cancellations: Vec<_> = cancellations.collect();
+    if cancellations.is_empty() {
+        return Err(obstacle(targets.runners.values().copied(), &[Method::CancelMission]));
+    }
+    let used = targets.missions.values().flat_map(|(_, mission)| mission.robots());
+    let robots: indexmap::IndexSet<_> = targets.robots.keys().copied().chain(used).collect();
+    let halts = robots.iter().filter_map(|id| halt_robot(&app.fleet.robot(id, app.now)?)).collect();
+    let has_rounds = cancellations.iter().any(|each| each.pause_objective.is_some());
+    let title = match cancellations.len() {
+        1 => "Cancel this mission?".into(),
+        count => format!("Cancel {count} missions?"),
+    };
+    let mut dialog = Confirm::new(&title, "cancel", Deed::Cancel(cancellations)).or_halting(halts);
+    if has_rounds {
+        let note = "This also pauses its budget: no new round starts until you resume it.";
+        dialog = dialog.noting(Tone::Normal, note);
+    }
+    Ok(Move::Ask(Box::new(dialog.with_reason(reason))))
+}
+
+fn cancel_objectives(targets: &Targets, reason: Option<&str>) -> Plan {
+    let intents = targets.objectives.iter().filter_map(|objective| {
+        let record = objective.record();
+        let action = Action::CancelObjective { objective_id: record.id.clone() };
+        Intent::new(action, format!("cancel {}", record.objective), present(objective.runners()))
+    });
+    let intents = allowed(intents.collect(), targets, Method::CancelObjective)?;
+    let title = format!("Cancel {}?", words::count(intents.len(), "objective"));
+    let named = targets.objectives.iter().map(super::starts::describe_objective).collect();
+    let dialog = Confirm::new(&title, "cancel", Deed::Send(intents))
+        .naming(named)
+        .noting(Tone::Normal, "The round in flight is cancelled, and no other starts.")
+        .or_halting(targets.robots.values().filter_map(halt_robot).collect());
+    Ok(Move::Ask(Box::new(dialog.with_reason(reason))))
+}

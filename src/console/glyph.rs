@@ -1,0 +1,36 @@
+//! Every symbol on the screen. Each is one cell wide, and none is an emoji.
+
+pub const CURSOR: char = '▸';
+pub const MARK: char = '*';
+pub const FOLDED: char = '+';
+pub const UNFOLDED: char = '-';
+pub const BECOMES: char = '→';
+pub const TIMES: char = '×';
+pub const MORE: char = '…';
+pub const RULE: char = '─';
+pub const DIVIDER: char = '│';
+pub const SEPARATOR: &str = " · ";
+
+pub const LIVE: char = '●';
+pub const RUNNING: char = '►';
+pub const RETRYING: char = '↻';
+pub const PAUSED: char = '‖';
+pub const OK: char = '✓';
+pub const FAILED: char = '✕';
+pub const CANCELLED: char = '⊘';
+pub const HALTED: char = '■';
+pub const WAITING: char = '·';
+pub const SKIPPED: char = '-';
+pub const PENDING: char = '◌';
+pub const UNKNOWN: char = '?';
+pub const WARNING: char = '!';
+
+pub const BAR: char = '━';
+pub const BAR_START: char = '╺';
+pub const CALL: char = '═';
+pub const SHORT_CALL: char = '◆';
+pub const BACKOFF: char = '┈';
+pub const HOLD: char = '╌';
+pub const NO_DATA: char = '░';
+pub const SPENT: char = '█';
+pub const UNSPENT: char = '▁';

@@ -1,0 +1,202 @@
+//! The one table of actions. It drives dispatch, hints, help, the palette and the manual.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use crate::protocol::Method;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Act {
+    Halt,
+    HaltAll,
+    Pause,
+    Cancel,
+    Abandon,
+    Resume,
+    Release,
+    Edit,
+    Budget,
+    Pursue,
+    Show(View),
+    Up,
+    Down,
+    PageUp,
+    PageDown,
+    First,
+    Last,
+    Open,
+    Back,
+    Mark,
+    MarkAll,
+    Filter,
+    NextAttention,
+    Acknowledge,
+    ZoomIn,
+    ZoomOut,
+    Earlier,
+    Later,
+    Present,
+    Palette,
+    Help,
+    Quit,
+    Review,
+    ExternalEditor,
+    Undo,
+    Revert,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    Fleet,
+    Missions,
+    Objectives,
+    Log,
+}
+
+impl View {
+    pub const ALL: [Self; 4] = [Self::Fleet, Self::Missions, Self::Objectives, Self::Log];
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Fleet => "Fleet",
+            Self::Missions => "Missions",
+            Self::Objectives => "Objectives",
+            Self::Log => "Log",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Group {
+    Stop,
+    Start,
+    Look,
+    Timeline,
+    Console,
+    /// These keys work only in the editor.
+    Editor,
+}
+
+impl Group {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Stop => "Stop",
+            Self::Start => "Start",
+            Self::Look => "Look",
+            Self::Timeline => "Timeline",
+            Self::Console => "Console",
+            Self::Editor => "Editor",
+        }
+    }
+}
+
+pub struct Binding {
+    pub group: Group,
+    pub act: Act,
+    /// What the palette calls it.
+    pub name: &'static str,
+    /// As [`key_name`] spells them.
+    pub keys: &'static [&'static str],
+    pub help: &'static str,
+}
+
+macro_rules! bindings {
+    ($($group:ident { $($act:expr, $name:literal, $keys:expr, $help:literal;)* })*) => {
+        &[$($(Binding { group: Group::$group, act: $act, name: $name, keys: &$keys, help: $help },)*)*]
+    };
+}
+
+pub const BINDINGS: &[Binding] = bindings! {
+    Stop {
+        Act::Halt, "halt", ["H"], "Halt the robot: stop its work and refuse more";
+        Act::HaltAll, "halt-all", ["F9"], "Twice: halt every robot, from anywhere";
+        Act::Pause, "pause", ["p"], "Pause before the next step, retry or round";
+        Act::Cancel, "cancel", ["c"], "Cancel the mission or objective";
+        Act::Abandon, "abandon", ["x"], "Stop resending the stops that have no answer";
+    }
+    Start {
+        Act::Resume, "resume", ["r"], "Resume a mission or a budget, or raise its cap";
+        Act::Release, "release", ["R"], "Release a halted robot; this resumes nothing";
+        Act::Edit, "edit", ["e"], "Edit the mission and rerun it, from any step";
+        Act::Budget, "budget", ["b"], "Give the attached agent a budget, or a fresh one";
+        Act::Pursue, "pursue", ["o"], "Repeat the mission as an objective";
+    }
+    Look {
+        Act::Show(View::Fleet), "fleet", ["1"], "Fleet: a lane for each robot";
+        Act::Show(View::Missions), "missions", ["2"], "Missions";
+        Act::Show(View::Objectives), "objectives", ["3"], "Objectives and budgets";
+        Act::Show(View::Log), "log", ["4"], "Log: commands, alerts and link changes";
+        Act::Up, "up", ["Up", "k"], "Move up";
+        Act::Down, "down", ["Down", "j"], "Move down";
+        Act::PageUp, "page-up", ["PageUp"], "Move up a page";
+        Act::PageDown, "page-down", ["PageDown"], "Move down a page";
+        Act::First, "first", ["Home", "g"], "Go to the first row";
+        Act::Last, "last", ["End", "G"], "Go to the last row";
+        Act::Open, "inspect", ["Enter", "Tab"], "Go in: steps, then details; fold an output";
+        Act::Back, "back", ["Esc"], "Go back; clear the marks, then the filter";
+        Act::Mark, "mark", ["Space"], "Mark the row, to act on several at once";
+        Act::MarkAll, "mark-all", ["*"], "Mark every row that the filter shows";
+        Act::Filter, "filter", ["/"], "Filter the rows";
+        Act::NextAttention, "attention", ["a"], "Jump to the next thing that needs attention";
+        Act::Acknowledge, "acknowledge", ["A"], "Acknowledge it";
+    }
+    Timeline {
+        Act::ZoomIn, "zoom-in", ["+", "="], "Zoom in";
+        Act::ZoomOut, "zoom-out", ["-"], "Zoom out";
+        Act::Earlier, "earlier", ["Left"], "Pan back";
+        Act::Later, "later", ["Right"], "Pan forward";
+        Act::Present, "now", ["0"], "Snap back to now";
+    }
+    Console {
+        Act::Palette, "palette", [":"], "Any action by name, with a reason: pause wet floor";
+        Act::Help, "help", ["?"], "Keys and symbols";
+        Act::Quit, "quit", ["q", "Ctrl-C"], "Quit; robots carry on";
+    }
+    Editor {
+        Act::Review, "review", ["Ctrl-S"], "See the diff, choose the first step, and run";
+        Act::ExternalEditor, "external-editor", ["Ctrl-O"], "Open the draft in $VISUAL or $EDITOR";
+        Act::Undo, "undo", ["Ctrl-Z"], "Undo";
+        Act::Revert, "revert", ["Ctrl-N"], "Start again from the mission as it ran";
+    }
+};
+
+impl Act {
+    /// Its first key, for hints.
+    pub fn key(self) -> &'static str {
+        let binding = BINDINGS.iter().find(|binding| binding.act == self);
+        binding.and_then(|binding| binding.keys.first()).copied().unwrap_or_default()
+    }
+
+    /// A runner must allow one of these for the action to be offered. Empty if it sends nothing.
+    pub fn methods(self) -> &'static [Method] {
+        match self {
+            Self::Halt | Self::HaltAll => &[Method::HaltRobot],
+            Self::Pause => &[Method::PauseMission, Method::PauseObjective],
+            Self::Cancel => &[Method::CancelMission, Method::CancelObjective],
+            Self::Resume => &[Method::ResumeMission, Method::ResumeObjective],
+            Self::Release => &[Method::ReleaseRobot],
+            Self::Edit => &[Method::RunMission],
+            Self::Budget | Self::Pursue => &[Method::CreateObjective],
+            _ => &[],
+        }
+    }
+}
+
+/// Such as `p`, `H`, `Space`, `F9` or `Ctrl-S`.
+pub fn key_name(key: KeyEvent) -> String {
+    let held = |modifier, name| if key.modifiers.contains(modifier) { name } else { "" };
+    let (control, alt) = (held(KeyModifiers::CONTROL, "Ctrl-"), held(KeyModifiers::ALT, "Alt-"));
+    let name = match key.code {
+        KeyCode::Char(' ') => "Space".into(),
+        KeyCode::Char(letter) if !control.is_empty() => letter.to_ascii_uppercase().into(),
+        KeyCode::Char(letter) => letter.into(),
+        KeyCode::F(number) => format!("F{number}"),
+        other => format!("{other:?}"),
+    };
+    format!("{control}{alt}{name}")
+}
+
+pub fn lookup(key: KeyEvent, in_editor: bool) -> Option<Act> {
+    let name = key_name(key);
+    let mut usable = BINDINGS.iter().filter(|b| (b.group == Group::Editor) == in_editor);
+    usable.find(|binding| binding.keys.contains(&&*name)).map(|binding| binding.act)
+}

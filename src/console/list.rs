@@ -1,0 +1,211 @@
+//! The rows of a view. Selection and marks follow ids, so nothing that arrives can move them.
+
+use std::{cell::Cell, cmp::Reverse, collections::HashSet, ops::Range, sync::Arc};
+
+use super::{
+    app::App,
+    keymap::View,
+    views::{lane_words, log_row},
+};
+use crate::{
+    fleet::{MissionRun, Runner},
+    link::RunnerName,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Row {
+    Robot(String),
+    Mission(MissionKey),
+    Objective(String),
+    Log(LogKey),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MissionKey {
+    pub runner: RunnerName,
+    pub id: Arc<str>,
+}
+
+impl MissionKey {
+    pub fn of(runner: &Runner, mission: &MissionRun) -> Self {
+        Self { runner: runner.name.clone(), id: mission.id.clone() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum LogKey {
+    Event(RunnerName, u64),
+    Link(u64),
+    /// What became of a command that no runner has journalled.
+    Note(u64),
+}
+
+#[derive(Default)]
+pub struct List {
+    pub rows: Vec<Row>,
+    selected: Option<Row>,
+    /// Where `selected` is in `rows`.
+    cursor: Option<usize>,
+    pub marks: HashSet<Row>,
+    pub filter: String,
+    pub scroll: Scroll,
+}
+
+/// The first visible row, which moves only as far as it must.
+#[derive(Default)]
+pub struct Scroll(Cell<usize>);
+
+impl Scroll {
+    pub fn window(&self, cursor: Option<usize>, total: usize, height: usize) -> Range<usize> {
+        let mut first = self.0.get().min(total.saturating_sub(height));
+        if let Some(cursor) = cursor {
+            first = first.max((cursor + 1).saturating_sub(height)).min(cursor);
+        }
+        self.0.set(first);
+        first..total.min(first + height)
+    }
+}
+
+impl List {
+    pub fn set_rows(&mut self, rows: Vec<Row>) {
+        self.rows = rows;
+        if let Some(row) = self.selected.take().or_else(|| self.rows.first().cloned()) {
+            self.select(row);
+        }
+    }
+
+    pub fn select(&mut self, row: Row) {
+        self.cursor = self.rows.iter().position(|held| *held == row);
+        self.selected = Some(row);
+    }
+
+    pub fn cursor(&self) -> Option<usize> {
+        self.cursor
+    }
+
+    /// `None` once its row has gone: no other takes its place until the operator moves.
+    pub fn selected(&self) -> Option<&Row> {
+        self.cursor.and(self.selected.as_ref())
+    }
+
+    pub fn step(&mut self, by: isize) {
+        let place = self.cursor.map_or(0, |cursor| cursor.saturating_add_signed(by));
+        let place = place.min(self.rows.len().saturating_sub(1));
+        if let Some(row) = self.rows.get(place) {
+            (self.selected, self.cursor) = (Some(row.clone()), Some(place));
+        }
+    }
+
+    /// The first row that passes becomes the selection.
+    pub fn set_filter(&mut self, filter: &str) {
+        self.filter = filter.into();
+        if !filter.is_empty() {
+            (self.selected, self.cursor) = (None, None);
+        }
+    }
+
+    pub fn toggle_mark(&mut self) {
+        if let Some(row) = self.selected().cloned()
+            && !self.marks.remove(&row)
+        {
+            self.marks.insert(row);
+        }
+    }
+
+    /// What a key acts on: the marked rows, else the selected one.
+    pub fn chosen(&self) -> Vec<&Row> {
+        match self.marks.is_empty() {
+            true => self.selected().into_iter().collect(),
+            false => self.rows.iter().filter(|row| self.marks.contains(row)).collect(),
+        }
+    }
+
+    pub fn visible(&self, height: usize) -> &[Row] {
+        self.rows.get(self.scroll.window(self.cursor, self.rows.len(), height)).unwrap_or_default()
+    }
+}
+
+/// The rows of the present view. Those that are selected or marked pass any filter, so that a
+/// key never acts on what is hidden, and a change of state never takes the selection away.
+pub fn rows(app: &App) -> Vec<Row> {
+    let (fleet, list) = (&app.fleet, app.list());
+    let mut rows: Vec<Row> = match app.view {
+        View::Fleet => fleet.robot_ids().into_iter().map(|id| Row::Robot(id.into())).collect(),
+        View::Missions => {
+            let all = fleet.runners().flat_map(|r| r.record.missions().map(move |m| (r, m)));
+            let mut missions: Vec<_> = all.collect();
+            missions.sort_by_cached_key(|(runner, mission)| {
+                Reverse((mission.is_live(), runner.wall_time(mission.started_at, app.now)))
+            });
+            missions.into_iter().map(|(r, m)| Row::Mission(MissionKey::of(r, m))).collect()
+        }
+        View::Objectives => {
+            let mut ids = Vec::from_iter(fleet.objective_ids());
+            ids.sort_by_cached_key(|id| fleet.objective(id, app.now).map(|view| !view.is_open()));
+            ids.into_iter().map(|id| Row::Objective(id.into())).collect()
+        }
+        View::Log => log_keys(app, usize::MAX).into_iter().map(Row::Log).collect(),
+    };
+    let filter = list.filter.to_lowercase();
+    if !filter.trim().is_empty() {
+        rows.retain(|row| {
+            let text = searchable(app, row).unwrap_or_default().to_lowercase();
+            filter.split_whitespace().all(|word| text.contains(word))
+                || list.selected.as_ref() == Some(row)
+                || list.marks.contains(row)
+        });
+    }
+    rows
+}
+
+/// The newest `limit` lines of the log, newest first.
+pub fn log_keys(app: &App, limit: usize) -> Vec<LogKey> {
+    let mut keys = Vec::new();
+    for runner in app.fleet.runners() {
+        keys.extend(runner.record.log().rev().take(limit).map(|entry| {
+            (runner.wall_time(entry.at, app.now), LogKey::Event(runner.name.clone(), entry.seq))
+        }));
+    }
+    let links = app.fleet.link_changes().rev().take(limit);
+    keys.extend(links.map(|change| (change.wall_ms, LogKey::Link(change.number))));
+    let notes = app.orders.notes.iter().rev().take(limit);
+    keys.extend(notes.map(|note| (note.wall_ms, LogKey::Note(note.number))));
+    keys.sort_by_key(|(wall_ms, _)| Reverse(*wall_ms));
+    keys.into_iter().take(limit).map(|(_, key)| key).collect()
+}
+
+fn searchable(app: &App, row: &Row) -> Option<String> {
+    Some(match row {
+        Row::Robot(id) => {
+            let robot = app.fleet.robot(id, app.now)?;
+            let listed = robot.record().into_iter().flat_map(|robot| [&robot.name, &robot.kind]);
+            let mut words: Vec<&str> = listed.flatten().map(String::as_str).collect();
+            words.extend(robot.runners().map(|runner| &*runner.name));
+            words.extend(robot.live_missions().into_iter().map(|(_, mission)| mission.title()));
+            format!("{id} {} {}", words.join(" "), lane_words(app, &robot).text)
+        }
+        Row::Mission(key) => {
+            let (runner, mission) = app.mission(key)?;
+            let failure = mission.failure();
+            let started = mission.start().into_iter().flat_map(|start| {
+                [start.by.as_deref(), start.objective_id.as_deref(), start.mission.goal()]
+            });
+            let mut words =
+                vec![&key.id, &key.runner, mission.title(), runner.status(mission).word()];
+            words.extend(mission.robots().chain(started.flatten()).chain(failure.as_deref()));
+            words.join(" ")
+        }
+        Row::Objective(id) => {
+            let view = app.fleet.objective(id, app.now)?;
+            format!(
+                "{id} {} {} {}",
+                view.record().objective,
+                view.phase_words(),
+                view.runner().name
+            )
+        }
+        Row::Log(key) => {
+            log_row(app, key).map(|row| format!("{} {}", row.runner, row.line.text))?
+        }
+    })
+}

@@ -1,0 +1,169 @@
+//! Carries out an action. Those that command a runner are in `control`.
+
+use super::{
+    app::{App, Effect, Inspection},
+    control,
+    keymap::{Act, View},
+    list::{MissionKey, Row},
+    overlays::{Confirm, Deed, Filter, Help, Palette},
+    targets,
+    theme::Tone,
+    views,
+};
+use crate::{fleet::Subject, protocol::Level};
+
+impl App {
+    pub fn act(&mut self, act: Act, reason: Option<&str>) {
+        let page = (self.size.height / 3).max(1) as isize;
+        match act {
+            Act::Show(view) => self.show(view),
+            Act::Up => self.step(-1),
+            Act::Down => self.step(1),
+            Act::PageUp => self.step(-page),
+            Act::PageDown => self.step(page),
+            Act::First => self.step(isize::MIN),
+            Act::Last => self.step(isize::MAX),
+            Act::Open => self.go_in(),
+            Act::Back => self.go_back(),
+            Act::Mark | Act::MarkAll if self.view == View::Log || self.inspection.is_some() => {}
+            Act::Mark => {
+                self.list_mut().toggle_mark();
+                self.step(1);
+            }
+            Act::MarkAll => {
+                let list = self.list_mut();
+                list.marks.extend(list.rows.iter().cloned());
+            }
+            Act::Filter => {
+                self.inspection = None;
+                self.overlays.push(Box::new(Filter::new(&self.list().filter)));
+            }
+            Act::NextAttention => match self.alerts.visit_next() {
+                Some(subject) => self.jump(subject),
+                None => self.say(Level::Info, "nothing needs attention"),
+            },
+            Act::Acknowledge => match self.alerts.acknowledge() {
+                Some(item) => self.say(Level::Info, format!("acknowledged: {}", item.text)),
+                None => self.say(Level::Info, "nothing needs attention"),
+            },
+            Act::ZoomIn => self.timeline.zoom_out(-1),
+            Act::ZoomOut => self.timeline.zoom_out(1),
+            Act::Earlier if self.view == View::Fleet => self.timeline.pan(-1, self.now),
+            Act::Later if self.view == View::Fleet => self.timeline.pan(1, self.now),
+            Act::Present => self.timeline.snap_back(),
+            Act::Palette => self.overlays.push(Box::new(Palette::default())),
+            Act::Help => self.overlays.push(Box::new(Help::default())),
+            Act::Quit if self.orders.pending_stops().next().is_none() => {
+                self.effects.push(Effect::Quit);
+            }
+            Act::Quit => self.ask_about_stops("Quit with stops unanswered?", "quit", Deed::Quit),
+            Act::Abandon => {
+                let deed = Deed::Abandon(self.orders.abandonments());
+                self.ask_about_stops("Stop resending?", "stop resending", deed);
+            }
+            _ => control::command(self, act, reason),
+        }
+    }
+
+    fn ask_about_stops(&mut self, title: &str, verb: &'static str, deed: Deed) {
+        let stops = self.orders.pending_stops();
+        let named: Vec<_> =
+            stops.map(|t| format!("{} ({})", t.label, t.waiting.join(", "))).collect();
+        if named.is_empty() {
+            return self.say(Level::Info, "no stop is pending");
+        }
+        let dialog = Confirm::new(title, verb, deed).naming(named);
+        let warning = "They will not be sent again, and may or may not have arrived.";
+        self.overlays.push(Box::new(dialog.noting(Tone::Warning, warning)));
+    }
+
+    pub fn show(&mut self, view: View) {
+        (self.view, self.inspection) = (view, None);
+        self.rebuild_rows();
+    }
+
+    pub fn filter(&mut self, text: &str) {
+        self.list_mut().set_filter(text);
+        self.rebuild_rows();
+    }
+
+    pub fn reveal(&mut self, view: View, row: Row) {
+        self.view = view;
+        self.list_mut().marks.clear();
+        self.list_mut().select(row);
+        self.show(view);
+    }
+
+    fn jump(&mut self, subject: Subject) {
+        match subject {
+            Subject::Robot(id) => self.reveal(View::Fleet, Row::Robot(id)),
+            Subject::Objective(id) => self.reveal(View::Objectives, Row::Objective(id)),
+            Subject::Mission(runner, id) => {
+                self.reveal(View::Missions, Row::Mission(MissionKey { runner, id }));
+            }
+            Subject::Runner(name) => {
+                self.show(View::Log);
+                self.filter(&name);
+            }
+        }
+    }
+
+    fn step(&mut self, by: isize) {
+        let within = |place: usize, count: usize| {
+            place.saturating_add_signed(by).min(count.saturating_sub(1))
+        };
+        let lines = views::inspected_lines(self).len();
+        let inspected = self.inspection.as_ref().and_then(|open| self.mission(&open.mission));
+        let steps = inspected.map_or(0, |(_, mission)| mission.step_count());
+        match &mut self.inspection {
+            Some(Inspection { line: Some(line), .. }) => *line = within(*line, lines),
+            Some(open) => open.step = within(open.step, steps),
+            None => self.list_mut().step(by),
+        }
+    }
+
+    fn go_in(&mut self) {
+        let mut lines = views::inspected_lines(self);
+        match &mut self.inspection {
+            Some(Inspection { line: Some(line), unfolded, .. }) => {
+                if let Some(path) = lines.get_mut(*line).and_then(|line| line.fold.take())
+                    && !unfolded.remove(&path)
+                {
+                    unfolded.insert(path);
+                }
+            }
+            Some(open) => open.line = Some(0),
+            None => {
+                if let Some(Row::Objective(id)) = self.list().selected().cloned() {
+                    self.show(View::Missions);
+                    return self.filter(&id);
+                }
+                self.inspection =
+                    targets::shown_mission(self).map(|(runner, mission)| Inspection {
+                        mission: MissionKey::of(runner, mission),
+                        step: targets::telling_step(mission).index,
+                        line: None,
+                        unfolded: Default::default(),
+                        scroll: Default::default(),
+                    });
+            }
+        }
+    }
+
+    fn go_back(&mut self) {
+        if let Some(open) = &mut self.inspection {
+            if open.line.take().is_none() {
+                self.inspection = None;
+            }
+        } else if !self.list().marks.is_empty() {
+            self.list_mut().marks.clear();
+            self.rebuild_rows();
+        } else if !self.list().filter.is_empty() {
+            self.filter("");
+        } else if self.view == View::Fleet {
+            self.timeline.snap_back();
+        } else {
+            self.show(View::Fleet);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! What opens over a view. The top one takes the keys, so typed text never reaches the key table.
+
+mod confirm;
+mod editor;
+mod filter;
+mod help;
+mod input;
+mod palette;
+mod review;
+
+pub use confirm::{Cancellation, Confirm, Deed, FieldKind};
+use crossterm::event::KeyEvent;
+pub use editor::{Drafts, Editor};
+pub use filter::Filter;
+pub use help::Help;
+pub use palette::Palette;
+use ratatui::layout::Rect;
+
+use super::{
+    app::App,
+    canvas::{Canvas, Phrase},
+};
+use crate::{fleet::LogLine, link::Delivery};
+
+pub enum Flow {
+    Stay,
+    Close,
+    /// It and those beneath it.
+    CloseAll,
+}
+
+pub trait Overlay {
+    fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow;
+
+    /// `area` is the view's: the header and the status lines stay in sight.
+    fn draw(&self, app: &App, canvas: &mut Canvas, area: Rect);
+
+    /// The bottom line of the screen.
+    fn hints(&self, app: &App) -> Phrase;
+
+    fn paste(&mut self, _text: &str, _app: &mut App) {}
+
+    /// The user's own editor has returned this.
+    fn replace_text(&mut self, _text: &str) {}
+
+    /// Called before each frame, to keep up with the fleet.
+    fn follow(&mut self, _app: &App) {}
+
+    /// News of a command, and the same in words.
+    fn answered(&mut self, _id: &str, _state: &Delivery, _line: &LogLine, _app: &mut App) -> Flow {
+        Flow::Stay
+    }
+}

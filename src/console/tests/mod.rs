@@ -1,0 +1,177 @@
+//! Presses keys on the real application, with scripted runners in place of links.
+
+mod control;
+mod manual;
+mod rerun;
+mod screens;
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use ratatui::layout::Size;
+use serde_json::json;
+
+use super::{
+    Settings,
+    app::{App, Effect},
+    theme::Theme,
+    views,
+};
+use crate::{
+    fleet::script::{Script, now_at},
+    link::{Delivery, Order, Outage, OutageKind, Pulse, Request, Update},
+    protocol::{Accepted, Action},
+};
+
+struct Desk {
+    app: App,
+    /// The runner `dock`.
+    dock: Script,
+}
+
+impl Desk {
+    fn empty() -> Self {
+        let settings = Settings { operator: "ana".into(), bell: true };
+        let app = App::new(settings, jiff::tz::TimeZone::UTC, Size::new(80, 24));
+        Self { app, dock: Script::dock() }
+    }
+
+    fn new(story: impl FnOnce(&mut Script) -> &mut Script) -> Self {
+        let mut desk = Self::empty();
+        story(&mut desk.dock);
+        let connection = desk.dock.connection();
+        desk.connect("dock", connection);
+        desk
+    }
+
+    /// Three rounds have failed alike, and the fourth waits to pick again.
+    fn runaway() -> Self {
+        Self::new(|dock| {
+            for round in 1..=3 {
+                dock.budget("active", round, 5);
+                dock.failing_mission(&format!("mn_{round}"), Some(round)).wait(1000);
+            }
+            dock.budget("active", 4, 5).until_backoff("mn_4", Some(4)).wait(500)
+        })
+    }
+
+    fn connect(&mut self, name: &str, connection: [Update; 3]) {
+        connection.into_iter().for_each(|update| self.update(name, update));
+        self.update(name, Update::Past { events: Vec::new(), more: false });
+    }
+
+    fn update(&mut self, name: &str, update: Update) {
+        let now = now_at(self.dock.mono_ms);
+        self.app.update(&name.into(), update, now);
+        self.app.refresh(now);
+    }
+
+    fn then(&mut self, story: impl FnOnce(&mut Script) -> &mut Script) -> &mut Self {
+        let events = std::mem::take(&mut story(&mut self.dock).events);
+        self.update("dock", Update::Live(events));
+        self
+    }
+
+    fn exit(&mut self, name: &str) {
+        let message = format!("{name} has exited");
+        self.update(name, Update::Down(Outage { kind: OutageKind::Exited, message }));
+    }
+
+    fn input(&mut self, event: Event) -> &mut Self {
+        let now = now_at(self.dock.mono_ms);
+        self.app.input(event, now);
+        self.app.refresh(now);
+        self
+    }
+
+    /// Keys by name, with spaces between.
+    fn press(&mut self, keys: &str) -> &mut Self {
+        for name in keys.split_whitespace() {
+            self.input(Event::Key(key(name)));
+        }
+        self
+    }
+
+    fn type_text(&mut self, text: &str) -> &mut Self {
+        for letter in text.chars() {
+            self.input(Event::Key(KeyCode::Char(letter).into()));
+        }
+        self
+    }
+
+    /// The commands sent since the last call, each with its runner.
+    fn orders(&mut self) -> Vec<(String, Order)> {
+        let sent = self.app.effects.drain(..).filter_map(|effect| match effect {
+            Effect::Send(runner, Request::Command(order)) => Some((runner.to_string(), order)),
+            _ => None,
+        });
+        sent.collect()
+    }
+
+    fn actions(&mut self) -> Vec<Action> {
+        self.orders().into_iter().map(|(_, order)| order.action).collect()
+    }
+
+    fn answer(&mut self, state: Delivery) -> Vec<Order> {
+        let orders = self.orders();
+        for (runner, order) in &orders {
+            let command_id = order.command_id.clone();
+            self.update(runner, Update::Command { command_id, state: state.clone() });
+        }
+        orders.into_iter().map(|(_, order)| order).collect()
+    }
+
+    fn accept(&mut self) -> Vec<Order> {
+        self.answer(Delivery::Answered(Ok(Accepted::changed(true))))
+    }
+
+    fn screen(&mut self) -> String {
+        self.app.refresh(now_at(self.dock.mono_ms));
+        let buffer = views::draw(&self.app, &Theme::terminal());
+        let rows = buffer.content.chunks(buffer.area.width.max(1).into());
+        let text =
+            |row: &[ratatui::buffer::Cell]| String::from_iter(row.iter().map(|c| c.symbol()));
+        Vec::from_iter(rows.map(|row| text(row).trim_end().to_owned())).join("\n")
+    }
+
+    #[track_caller]
+    fn shows(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen();
+        assert!(screen.contains(text), "no `{text}` in:\n{screen}");
+        self
+    }
+}
+
+fn key(name: &str) -> KeyEvent {
+    if let Some(letter) = name.strip_prefix("Ctrl-") {
+        return KeyEvent::new(key(&letter.to_lowercase()).code, KeyModifiers::CONTROL);
+    }
+    KeyEvent::from(match name {
+        "Enter" => KeyCode::Enter,
+        "Esc" => KeyCode::Esc,
+        "Tab" => KeyCode::Tab,
+        "Up" => KeyCode::Up,
+        "Down" => KeyCode::Down,
+        "Left" => KeyCode::Left,
+        "Right" => KeyCode::Right,
+        "Home" => KeyCode::Home,
+        "End" => KeyCode::End,
+        "PageUp" => KeyCode::PageUp,
+        "PageDown" => KeyCode::PageDown,
+        "Backspace" => KeyCode::Backspace,
+        "Space" => KeyCode::Char(' '),
+        "F9" => KeyCode::F(9),
+        _ => KeyCode::Char(name.parse().unwrap()),
+    })
+}
+
+fn halt(robot: &str) -> Action {
+    Action::HaltRobot { robot_id: robot.into() }
+}
+
+fn halted() -> serde_json::Value {
+    json!({"halted": {"by": "ana", "reason": "spill"}})
+}
+
+fn pulse(mono_ms: u64, behind_ms: u64) -> Update {
+    let clock_offset_ms = now_at(0).wall_ms;
+    Update::Pulse(Pulse { heard_mono_ms: mono_ms, round_trip_ms: 1, clock_offset_ms, behind_ms })
+}

@@ -1,0 +1,174 @@
+use insta::assert_snapshot;
+use proptest::prelude::*;
+use ratatui::style::Color;
+
+use super::*;
+use crate::console::{keymap::BINDINGS, theme::Tone};
+
+#[test]
+fn a_runaway_in_each_view() {
+    let mut desk = Desk::runaway();
+    assert_snapshot!("fleet", desk.screen());
+    assert_snapshot!("missions", desk.press("2 Down").screen());
+    assert_snapshot!("objectives", desk.press("3").screen());
+    assert_snapshot!("help", desk.press("?").screen());
+    desk.press("Esc 1").input(Event::Resize(140, 36));
+    assert_snapshot!("fleet_wide", desk.screen());
+}
+
+#[test]
+fn with_no_runner_it_says_how_to_get_one() {
+    assert_snapshot!("no_runner", Desk::empty().screen());
+}
+
+#[test]
+fn a_runner_that_is_not_reached_says_why() {
+    let mut desk = Desk::empty();
+    let outage = Outage { kind: OutageKind::Rejected, message: "the token is wrong".into() };
+    desk.update("yard", Update::Down(outage));
+    desk.shows("yard not reached").shows("yard: the token is wrong");
+}
+
+#[test]
+fn a_pause_is_asked_then_accepted_then_in_effect() {
+    let mut desk = Desk::new(|dock| dock.start("m", None).dispatch("m", 0, 1).wait(3000));
+    desk.press("p").shows("pause asked").shows("PENDING").accept();
+    desk.then(|dock| dock.control("m", json!({"paused": true, "reason": "human in aisle"})));
+    desk.shows("pausing, STILL MOVING").shows("H halts");
+    desk.then(|dock| dock.wait(1000).result("m", 0, "ok", 4000).result("m", 1, "paused", 0));
+    assert_snapshot!("paused", desk.then(|dock| dock.wait(5000)).screen());
+}
+
+#[test]
+fn a_halted_robot_shows_its_direct_call_and_what_was_sent() {
+    let mut desk = Desk::new(|dock| {
+        dock.call("c1", "ros2_action_goal", "amr").wait(8000).robot("amr", halted());
+        let stop = json!({"robot_id": "amr", "ok": true, "detail": "zero sent to /amr/cmd_vel"});
+        dock.emit("stop_sent", stop).reply("c1", "aborted by a halt", false);
+        dock.call("c2", "ros2_publish", "amr").reply("c2", "amr is halted", true).wait(1000);
+        dock.emit("teleported", json!({}))
+    });
+    assert_snapshot!("halted", desk.screen());
+    assert_snapshot!("log", desk.press("4").screen());
+}
+
+#[test]
+fn runners_that_cannot_be_trusted_say_so() {
+    let mut desk = Desk::runaway();
+    desk.update("dock", pulse(desk.dock.mono_ms, 4000));
+    desk.shows("dock 4s behind").dock.wait(12_000);
+    assert_snapshot!("stale", desk.screen());
+    desk.then(|dock| dock.emit("runner_updated", json!({"state": "not_supervised"})));
+    desk.shows("dock NOT SUPERVISED").exit("dock");
+    desk.shows("dock has exited: nothing can be stopped through it");
+}
+
+#[test]
+fn the_inspector_resolves_templates_and_folds_outputs() {
+    let mut desk = Desk::new(|dock| {
+        dock.until_backoff("m", None).dispatch("m", 1, 2).result("m", 1, "ok", 1000);
+        dock.dispatch("m", 2, 1).wait(4000).result("m", 2, "ok", 4000).finish("m", "ok")
+    });
+    desk.shows("x {{shelf.outputs.reached_x}} → 4").shows("+ pose");
+    assert_snapshot!("inspector", desk.press("Enter Enter Down Down Down Down Enter").screen());
+}
+
+#[test]
+fn a_mission_stays_in_view_while_the_agent_starts_others() {
+    let next_round = |dock: &mut Script| {
+        dock.finish("mn_4", "error").start("mn_5", Some(5));
+    };
+    for keys in ["Enter", "2"] {
+        let mut desk = Desk::runaway();
+        next_round(&mut desk.press(keys).dock);
+        desk.then(|dock| dock).shows("mn_4");
+    }
+}
+
+#[test]
+fn the_timeline_pans_into_the_past_and_asks_for_it() {
+    let mut desk = Desk::runaway();
+    let present = desk.screen();
+    desk.press("Left").shows("PAST 14:13:").press("0 - +");
+    assert_eq!(desk.screen(), present);
+
+    // The last two of the pages that load in the background.
+    desk.update("dock", Update::Past { events: Vec::new(), more: true });
+    desk.update("dock", Update::Past { events: Vec::new(), more: true });
+    let more = Effect::Send("dock".into(), Request::LoadPast { pages: 1 });
+    assert_eq!(desk.press("Left").app.effects.iter().filter(|e| **e == more).count(), 1);
+}
+
+#[test]
+fn attention_is_jumped_to_acknowledged_and_rung_once() {
+    let mut desk = Desk::runaway();
+    assert_eq!(desk.app.effects.iter().filter(|effect| **effect == Effect::Bell).count(), 1);
+    desk.shows("3 need attention").press("a").shows("OBJECTIVE").press("a a").shows("mn_3");
+    desk.press("A").shows("2 need attention").shows("acknowledged: fetch the box failed 3 times");
+}
+
+#[test]
+fn an_idle_screen_does_not_change() {
+    let mut desk = Desk::new(|dock| dock.failing_mission("m", None).wait(30_000));
+    let before = desk.screen();
+    assert_eq!(desk.then(|dock| dock.wait(9_000)).screen(), before);
+}
+
+#[test]
+fn the_theme_gives_the_abnormal_a_colour() {
+    let theme = Theme::terminal();
+    assert_eq!(
+        (theme.style(Tone::Alert).fg, theme.style(Tone::Normal).fg),
+        (Some(Color::Red), None)
+    );
+}
+
+fn hostile() -> Desk {
+    let nasty = format!("\u{1b}[2J\u{202e}機械e\u{301}\n{}", "x".repeat(20_000));
+    let mut desk = Desk::runaway();
+    desk.then(|dock| {
+        let step = json!({"id": nasty, "capability": nasty, "inputs": {&nasty: nasty}});
+        let mission =
+            json!({"name": nasty, "goal": nasty, "robot_id": "\u{1b}機", "steps": [step]});
+        dock.robot("\u{1b}機", halted());
+        dock.emit("mission_started", json!({"mission_id": "odd", "mission": mission}));
+        dock.emit(
+            "step_started",
+            json!({"mission_id": "odd", "step_index": 1e15, "attempt": 1e15}),
+        );
+        dock.emit("notice", json!({"level": "alert", "message": nasty})).budget("paused", 9, 0)
+    });
+    desk
+}
+
+#[test]
+fn no_size_panics() {
+    for keys in ["", "Enter Enter", "2", "3", "4", "?", ":", "/", "c Tab", "e", "e Ctrl-S", "b"] {
+        let mut desk = Desk::runaway();
+        desk.press(keys);
+        for width in [1, 2, 3, 4, 5, 7, 12, 30, 61, 130] {
+            for height in [1, 2, 3, 4, 5, 6, 8, 13, 40] {
+                let screen = desk.input(Event::Resize(width, height)).screen();
+                assert_eq!(screen.split('\n').count(), usize::from(height));
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(30))]
+
+    #[test]
+    fn any_keys_at_any_size_leave_outside_text_inert(
+        keys in proptest::collection::vec(any::<proptest::sample::Index>(), 1..25),
+        (width, height) in (1..150_u16, 1..45_u16),
+    ) {
+        let names = Vec::from_iter(BINDINGS.iter().flat_map(|binding| binding.keys).chain(&["y"]));
+        let mut desk = hostile();
+        desk.input(Event::Resize(width, height));
+        for pick in keys {
+            let screen = desk.press(names[pick.index(names.len())]).screen();
+            prop_assert!(!screen.contains(|c| c != '\n' && crate::text::is_active(c)), "{screen}");
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Which stretch of time the lanes show.
+
+use std::ops::Range;
+
+use crate::{clock::Now, protocol::Millis};
+
+/// Milliseconds a cell, at each zoom.
+const ZOOMS: [Millis; 11] =
+    [50, 100, 250, 500, 1_000, 3_000, 6_000, 15_000, 60_000, 180_000, 720_000];
+const DEFAULT_ZOOM: usize = 3;
+const PAN_CELLS: Millis = 20;
+
+pub struct Timeline {
+    zoom: usize,
+    /// The right edge on the monotonic clock; `None` follows the present.
+    pinned_end: Option<Millis>,
+}
+
+/// A row of cells, each the same length of time.
+#[derive(Clone, Copy)]
+pub struct Axis {
+    pub start: Millis,
+    pub cell_ms: Millis,
+    pub cells: usize,
+}
+
+impl Default for Timeline {
+    fn default() -> Self {
+        Self { zoom: DEFAULT_ZOOM, pinned_end: None }
+    }
+}
+
+impl Timeline {
+    fn cell_ms(&self) -> Millis {
+        ZOOMS[self.zoom]
+    }
+
+    pub fn zoom_out(&mut self, levels: isize) {
+        self.zoom = self.zoom.saturating_add_signed(levels).min(ZOOMS.len() - 1);
+    }
+
+    pub fn pan(&mut self, direction: Millis, now: Now) {
+        let present = now.mono_ms as Millis;
+        let end = self.pinned_end.unwrap_or(present) + direction * PAN_CELLS * self.cell_ms();
+        self.pinned_end = (end < present).then_some(end);
+    }
+
+    pub fn snap_back(&mut self) {
+        self.pinned_end = None;
+    }
+
+    pub fn is_panned(&self) -> bool {
+        self.pinned_end.is_some()
+    }
+
+    /// On the monotonic clock. It moves by whole cells, so that bars keep their shape.
+    pub fn axis(&self, cells: usize, now: Now) -> Axis {
+        let cell_ms = self.cell_ms();
+        let last = self.pinned_end.unwrap_or(now.mono_ms as Millis).div_euclid(cell_ms);
+        Axis { start: (last + 1 - cells as Millis) * cell_ms, cell_ms, cells }
+    }
+}
+
+impl Axis {
+    pub fn window(self) -> Range<Millis> {
+        self.start..self.start + self.cell_ms * self.cells as Millis
+    }
+
+    /// The same cells on a clock that is `offset_ms` ahead.
+    pub fn shifted(self, offset_ms: Millis) -> Self {
+        Self { start: self.start + offset_ms, ..self }
+    }
+
+    /// Negative or past the last cell for a time outside the window.
+    pub fn cell_of(self, at: Millis) -> i64 {
+        at.saturating_sub(self.start).div_euclid(self.cell_ms)
+    }
+}

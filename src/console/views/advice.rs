@@ -1,0 +1,108 @@
+//! What stands between the selection and its work, and the key that moves it on.
+
+use crate::{
+    console::{
+        app::App,
+        canvas::{Phrase, phrase},
+        glyph,
+        keymap::Act,
+        targets::Targets,
+        theme::Tone,
+    },
+    fleet::{Health, ObjectiveView, RobotView, Status, words},
+    protocol::Phase,
+};
+
+pub struct Advice {
+    pub state: Phrase,
+    /// It keeps its room when the state is cut short.
+    pub next_move: Phrase,
+}
+
+/// The most pressing first.
+pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
+    let mut lines = Vec::new();
+    let mut add = |tone, glyph: char, text: String, next: Option<(Act, &str)>| {
+        let next = next.filter(|(act, _)| targets.allow(act.methods()));
+        let next_move = next.map(|(act, does)| Phrase::default().gap(1).hint(act.key(), does));
+        let state = phrase(tone, format!(" {glyph} {text}"));
+        lines.push(Advice { state, next_move: next_move.unwrap_or_default() });
+    };
+    let halts = Some((Act::Halt, "halts"));
+    if let Some(gone) = targets.runners.values().next()
+        && targets.runners.values().all(|runner| runner.has_exited())
+    {
+        let text = format!("{} has exited: nothing can be stopped through it", gone.name);
+        add(Tone::Warning, glyph::FAILED, text, None);
+    }
+    for (runner, mission) in targets.missions.values().take(1) {
+        let step = mission.current_step();
+        let (name, robot) = (step.name(), step.robot());
+        match mission.status() {
+            _ if matches!(runner.health(app.now), Health::Stale { .. }) => {}
+            Status::Pausing { moving: true } => {
+                let text = format!("pausing, STILL MOVING: {robot} finishes {name} first");
+                add(Tone::Alert, glyph::WARNING, text, halts);
+            }
+            Status::Cancelling { moving: true } => {
+                let text = format!("cancelling, STILL MOVING: {name} has not ended on {robot}");
+                add(Tone::Alert, glyph::WARNING, text, halts);
+            }
+            Status::Paused | Status::Pausing { .. } => {
+                let text = format!("nothing more goes to {robot} while this pause stands");
+                add(Tone::Warning, glyph::PAUSED, text, Some((Act::Resume, "resumes")));
+            }
+            _ => {}
+        }
+    }
+    for robot in targets.robots.values() {
+        let motion = robot.motion();
+        let is_working = robot.live_missions().iter().any(|(_, m)| m.status() != Status::Paused)
+            || robot.live_work().any(|(_, work)| work.mission().is_none());
+        if !motion.is_empty() && (!is_working || robot.halt().is_some()) {
+            let text = format!("{} may be moving: {}", robot.id, motion.join(", "));
+            add(Tone::Alert, glyph::WARNING, text, halts);
+        }
+        if let Some(halt) = robot.halt() {
+            let why = halt.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+            let text = format!("{} halted by {}{why}: all work is refused", robot.id, halt.by);
+            add(Tone::Alert, glyph::HALTED, text, Some((Act::Release, "releases")));
+        }
+    }
+    for budget in targets.stopped_budgets() {
+        let (text, does) = stopped_budget(budget);
+        add(Tone::Warning, glyph::PAUSED, text, Some((Act::Resume, does)));
+    }
+    for text in targets.robots.values().filter_map(|robot| fresh_stop(app, robot)) {
+        add(Tone::Quiet, ' ', text, None);
+    }
+    lines
+}
+
+fn stopped_budget(budget: &ObjectiveView) -> (String, &'static str) {
+    let record = budget.record();
+    let (why, does) = match (budget.rounds_left(), record.phase) {
+        (0, _) => {
+            let rounds = words::count(record.max_rounds as usize, "round");
+            (format!("budget of {rounds} spent"), "raises the cap")
+        }
+        (_, Phase::Paused) => ("budget paused".into(), "resumes"),
+        _ => (format!("budget {}", budget.phase_words()), "resumes"),
+    };
+    let text = match (budget.is_refusing_agent(), budget.updated().agent_budget) {
+        (true, _) => format!("agent refused: {why}"),
+        (false, true) => format!("{why}: the agent's next call will be refused"),
+        (false, false) => format!("{why}: no new round starts"),
+    };
+    (text, does)
+}
+
+/// What the last stop sequence sent, until newer work makes that old news.
+fn fresh_stop(app: &App, robot: &RobotView) -> Option<String> {
+    let (runner, stop) = robot.last_stop().filter(|(_, stop)| stop.ok)?;
+    let sent_at = runner.wall_time(stop.at, app.now);
+    let began =
+        robot.last_work().map(|(runner, work)| runner.wall_time(work.started_at(), app.now));
+    let detail = stop.detail.as_deref().filter(|_| began.is_none_or(|began| began <= sent_at))?;
+    Some(format!("{} {}: {detail}", app.time(sent_at, "%T"), robot.id))
+}

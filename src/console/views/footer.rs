@@ -1,0 +1,140 @@
+//! The bottom lines: advice, attention, commands under way, the last message, and the keys.
+
+use ratatui::layout::Rect;
+
+use super::advice::advice;
+use crate::{
+    console::{
+        app::App,
+        canvas::{Canvas, Phrase, phrase, take_bottom, wrapped},
+        control, glyph,
+        keymap::{Act, View},
+        targets::{Targets, shown_mission},
+        theme::Tone,
+    },
+    fleet::{Concern, words},
+};
+
+const MESSAGE_ROWS: usize = 3;
+/// Rows of the screen for each line of advice, and for each of attention.
+const ROWS_FOR_ADVICE: usize = 8;
+const ROWS_FOR_ATTENTION: usize = 16;
+
+pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
+    let (width, height) = (usize::from(area.width), usize::from(area.height));
+    let targets = Targets::selected(app);
+    let mut lines: Vec<(Phrase, Phrase)> = Vec::new();
+    // Their keys do not work in an overlay.
+    if app.overlays.is_empty() {
+        lines.extend(attention(app, height / ROWS_FOR_ATTENTION));
+        let advice = advice(app, &targets).into_iter().take(height / ROWS_FOR_ADVICE);
+        lines.extend(advice.map(|advice| {
+            let state = advice.state.clipped(width.saturating_sub(advice.next_move.width() + 1));
+            (state.gap(1).then(advice.next_move), Phrase::default())
+        }));
+    }
+    lines.extend(pending(app));
+    if let Some((message, _)) = &app.message {
+        let text = wrapped(message.level.into(), &message.text, width.saturating_sub(1));
+        let text = text.into_iter().take(MESSAGE_ROWS);
+        lines.extend(text.map(|line| (Phrase::default().gap(1).then(line), Phrase::default())));
+    }
+    lines.push(match app.overlays.last() {
+        _ if app.armed_mono_ms.is_some() => {
+            let text = format!(" {} again halts EVERY robot ", Act::HaltAll.key());
+            (phrase(Tone::Alarm, text), Phrase::default())
+        }
+        Some(overlay) => (Phrase::default().gap(1).then(overlay.hints(app)), Phrase::default()),
+        None => hints(app, &targets, width),
+    });
+    let mut foot = take_bottom(area, lines.len());
+    for (left, right) in lines {
+        canvas.ends(&mut foot, left, right);
+    }
+}
+
+fn attention(app: &App, rows: usize) -> impl Iterator<Item = (Phrase, Phrase)> {
+    let current = app.alerts.current();
+    let items = app.alerts.items.iter().enumerate().skip((current + 1).saturating_sub(rows));
+    items.take(rows).map(move |(place, item)| {
+        let tone = if item.concern <= Concern::Alert { Tone::Alert } else { Tone::Warning };
+        let mut keys = Phrase::default();
+        if place == current {
+            keys = keys
+                .gap(1)
+                .hint(Act::NextAttention.key(), "go")
+                .hint(Act::Acknowledge.key(), "ack");
+        }
+        (phrase(tone, format!(" {} {}", glyph::WARNING, item.text)), keys)
+    })
+}
+
+fn pending(app: &App) -> Option<(Phrase, Phrase)> {
+    let oldest = app.orders.pending_stops().next().or_else(|| app.orders.pending().next())?;
+    let waited = words::age(app.now.mono_ms.saturating_sub(oldest.sent_mono_ms));
+    let others = match app.orders.pending().count() - 1 {
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    let silent = oldest.waiting.join(", ");
+    let (pending, label) = (glyph::PENDING, &oldest.label);
+    let text = format!(" {pending} PENDING {waited}: {label}{others}, no answer from {silent}");
+    let mut keys = Phrase::default();
+    if oldest.action.method().is_stop() && app.overlays.is_empty() {
+        keys = keys.gap(1).hint(Act::Abandon.key(), "abandon");
+    }
+    Some((phrase(Tone::Warning, text), keys))
+}
+
+/// As many as fit of the keys that would do something here, the most important first.
+fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
+    let is_fleet = app.view == View::Fleet;
+    let is_inside = app.inspection.is_some();
+    let has_mission = shown_mission(app).is_some() && app.view != View::Objectives;
+    let can_stop = is_fleet || !targets.missions.is_empty() || !targets.objectives.is_empty();
+    let is_stopped = targets.paused_missions().next().is_some()
+        || targets.stopped_budgets().next().is_some()
+        || !targets.objectives.is_empty();
+    let is_halted = targets.halted_robots().next().is_some();
+    let has_agent = app.fleet.runners().any(|runner| runner.kind() == "attach");
+    let is_reading = app.inspection.as_ref().is_some_and(|open| open.line.is_some());
+    let going_in = match app.view {
+        _ if is_reading => "fold",
+        _ if is_inside => "details",
+        View::Objectives => "rounds",
+        _ => "steps",
+    };
+    let wants_budget = app.view == View::Objectives || is_fleet && targets.budgets.is_empty();
+    let offers = [
+        (Act::Halt, "halt", !targets.robots.is_empty()),
+        (Act::Present, "back to now", is_fleet && app.timeline.is_panned()),
+        (Act::Pause, "pause", can_stop),
+        (Act::Cancel, "cancel", can_stop),
+        (Act::Back, "back", is_inside),
+        (Act::Release, "release", is_halted),
+        (Act::Resume, "resume", is_stopped),
+        (Act::Edit, "edit+rerun", has_mission),
+        (Act::Open, going_in, has_mission || !targets.objectives.is_empty()),
+        (Act::Budget, "budget", has_agent && wants_budget),
+        (Act::Filter, "filter", !app.list().rows.is_empty()),
+        (Act::Pursue, "repeat", has_mission),
+        (Act::Mark, "mark", !is_inside && !targets.runners.is_empty()),
+        (Act::ZoomOut, "zoom out", is_fleet && !targets.robots.is_empty()),
+        (Act::Earlier, "pan back", is_fleet && !targets.robots.is_empty()),
+        (Act::Palette, "actions", true),
+    ];
+    let always = phrase(Tone::Key, Act::Help.key()).and(Tone::Normal, " help  ");
+    let always = always.and(Tone::Key, Act::Quit.key()).and(Tone::Normal, " quit ");
+    let mut line = Phrase::default().gap(1);
+    for (act, does, applies) in offers {
+        let is_allowed = match act {
+            Act::Budget => control::is_offered(app, act),
+            _ => act.methods().is_empty() || targets.allow(act.methods()),
+        };
+        let longer = line.clone().hint(act.key(), does);
+        if applies && is_allowed && longer.width() + always.width() <= width {
+            line = longer;
+        }
+    }
+    (line, always)
+}

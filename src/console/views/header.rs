@@ -1,0 +1,88 @@
+//! The top two lines: runners, attention and the time; then the views.
+
+use ratatui::layout::Rect;
+
+use crate::{
+    console::{
+        app::App,
+        canvas::{Canvas, Phrase, phrase},
+        glyph,
+        keymap::{Act, View},
+        theme::Tone,
+    },
+    fleet::{Health, Runner, words},
+    protocol::rpc::Role,
+};
+
+/// A round trip is shown to the nearest of these, and not at all when it rounds to none, so that
+/// an idle screen stays still.
+const ROUND_TRIP_STEP_MS: u64 = 50;
+
+pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
+    let attention = match app.alerts.items.len() {
+        0 => String::new(),
+        1 => "1 needs attention  ".into(),
+        count => format!("{count} need attention  "),
+    };
+    let right = phrase(Tone::Warning, attention).and(Tone::Quiet, app.time(app.now.wall_ms, "%R "));
+    let room = usize::from(area.width).saturating_sub(right.width() + 1);
+    canvas.ends(area, runners(app, room), right);
+
+    let tabs = View::ALL.into_iter().fold(Phrase::default(), |tabs, view| {
+        let tone = if view == app.view { Tone::Selected } else { Tone::Quiet };
+        tabs.and(tone, format!(" {} {} ", Act::Show(view).key(), view.title()))
+    });
+    let list = app.list();
+    let mut state = Phrase::default();
+    if !list.filter.is_empty() {
+        state = phrase(Tone::Warning, format!("/{}", list.filter)).clipped(20).gap(2);
+    }
+    if !list.marks.is_empty() {
+        state = state.and(Tone::Warning, format!("{} marked  ", list.marks.len()));
+    }
+    if let Some(cursor) = list.cursor() {
+        state = state.and(Tone::Quiet, format!("{}/{} ", cursor + 1, list.rows.len()));
+    }
+    canvas.ends(area, tabs, state);
+}
+
+/// Those in trouble come first, so they are the last to be left out.
+fn runners(app: &App, room: usize) -> Phrase {
+    let mut chips: Vec<_> = app.fleet.runners().map(|runner| chip(app, runner)).collect();
+    chips.sort_by_key(|(rank, _)| *rank);
+    let mut line = phrase(Tone::Strong, " reins");
+    let count = chips.len();
+    for (place, (_, chip)) in chips.into_iter().enumerate() {
+        let reserve = if place + 1 < count { 6 } else { 0 };
+        if place > 0 && line.width() + chip.width() + 2 + reserve > room {
+            return line.and(Tone::Quiet, format!("  +{}", count - place));
+        }
+        line = line.gap(2).then(chip);
+    }
+    line
+}
+
+fn chip(app: &App, runner: &Runner) -> (u8, Phrase) {
+    let (rank, tone, glyph, state) = match runner.health(app.now) {
+        Health::Exited => (4, Tone::Quiet, glyph::FAILED, " exited".into()),
+        Health::Stale { silent_ms } => {
+            (1, Tone::Alert, glyph::FAILED, format!(" stale {}", words::age(silent_ms)))
+        }
+        Health::Connecting if runner.outage.is_some() => {
+            (1, Tone::Alert, glyph::FAILED, " not reached".into())
+        }
+        Health::Connecting => (2, Tone::Quiet, glyph::PENDING, " connecting".into()),
+        _ if runner.is_unsupervised() => (0, Tone::Alarm, glyph::WARNING, " NOT SUPERVISED".into()),
+        Health::Behind { by_ms } => {
+            (2, Tone::Warning, glyph::WARNING, format!(" {} behind", words::age(by_ms)))
+        }
+        Health::Live => {
+            let steps = (runner.pulse.round_trip_ms + ROUND_TRIP_STEP_MS / 2) / ROUND_TRIP_STEP_MS;
+            let delay = (steps > 0).then(|| format!(" {}ms", steps * ROUND_TRIP_STEP_MS));
+            (3, Tone::Normal, glyph::LIVE, delay.unwrap_or_default())
+        }
+    };
+    let only_watches = runner.session.as_ref().is_some_and(|session| session.role == Role::Watch);
+    let role = if only_watches { " (watch)" } else { "" };
+    (rank, phrase(tone, format!("{glyph} {}{state}{role}", runner.name)))
+}

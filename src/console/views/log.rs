@@ -1,0 +1,102 @@
+//! Commands, alerts and link changes of every runner, newest first.
+
+use ratatui::layout::Rect;
+
+use super::{heading, row_start};
+use crate::{
+    console::{
+        app::App,
+        canvas::{Canvas, Phrase, phrase, take_bottom, wrapped},
+        glyph,
+        list::{self, LogKey, Row},
+        theme::Tone,
+    },
+    fleet::{LogLine, Runner, words},
+    protocol::{Level, Millis},
+};
+
+const FULL_TEXT_ROWS: usize = 4;
+
+pub struct LogRow<'a> {
+    pub wall_ms: Millis,
+    pub runner: &'a str,
+    pub line: LogLine,
+}
+
+pub fn log_row<'a>(app: &'a App, key: &LogKey) -> Option<LogRow<'a>> {
+    Some(match key {
+        LogKey::Event(name, seq) => {
+            let runner = app.fleet.runner(name)?;
+            let entry = runner.record.log_entry(*seq)?;
+            let wall_ms = runner.wall_time(entry.at, app.now);
+            LogRow { wall_ms, runner: &runner.name, line: entry.line() }
+        }
+        LogKey::Link(number) => {
+            let change = app.fleet.link_changes().rfind(|change| change.number == *number)?;
+            let line = LogLine { level: change.level, text: change.text.clone() };
+            LogRow { wall_ms: change.wall_ms, runner: &change.runner, line }
+        }
+        LogKey::Note(number) => {
+            let note = app.orders.notes.iter().rfind(|note| note.number == *number)?;
+            LogRow { wall_ms: note.wall_ms, runner: &note.runner, line: note.line.clone() }
+        }
+    })
+}
+
+fn runner_width(app: &App) -> usize {
+    app.fleet.runners().map(|runner| runner.name.len()).max().unwrap_or(0).clamp(6, 16)
+}
+
+fn rest_of(entry: &LogRow, runner_width: usize) -> Phrase {
+    let sign = match entry.line.level {
+        Level::Info => ' ',
+        Level::Warning => glyph::WARNING,
+        Level::Alert => glyph::FAILED,
+    };
+    Phrase::default()
+        .column(phrase(Tone::Quiet, entry.runner), runner_width)
+        .and(entry.line.level.into(), format!("{sign} {}", entry.line.text))
+}
+
+fn skipped(runner: &Runner) -> Option<Phrase> {
+    let (unknown, unreadable) = (runner.record.unknown, runner.record.unreadable + runner.garbled);
+    let unknown_events = words::count(unknown as usize, "event");
+    let text =
+        format!("  {}: {unknown_events} of unknown type, {unreadable} unreadable", runner.name);
+    (unknown + unreadable > 0).then(|| phrase(Tone::Warning, text))
+}
+
+pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
+    canvas.lines(&mut area, app.fleet.runners().filter_map(skipped).take(3));
+    let entry = |row: &Row| match row {
+        Row::Log(key) => log_row(app, key),
+        _ => None,
+    };
+    if let Some(selected) = app.list().selected().and_then(entry) {
+        let lines = wrapped(selected.line.level.into(), &selected.line.text, area.width.into());
+        let rows =
+            lines.len().clamp(FULL_TEXT_ROWS, FULL_TEXT_ROWS.max(usize::from(area.height / 2)));
+        let mut foot = take_bottom(&mut area, rows + 1);
+        let title = phrase(Tone::Strong, app.time(selected.wall_ms, "%F %T%.3f"));
+        canvas.rule(&mut foot, title, phrase(Tone::Quiet, selected.runner));
+        canvas.lines(&mut foot, lines);
+    }
+    let runner_width = runner_width(app);
+    canvas.line(&mut area, heading(&[("TIME", 8), ("RUNNER", runner_width), ("  WHAT", 6)]));
+    for row in app.list().visible(area.height.into()) {
+        let Some(entry) = entry(row) else { continue };
+        let time = phrase(Tone::Quiet, app.time(entry.wall_ms, "%T"));
+        canvas.line(&mut area, row_start(app, row, time, 8).then(rest_of(&entry, runner_width)));
+    }
+}
+
+/// The newest lines, for a view with room to spare.
+pub fn draw_recent(app: &App, canvas: &mut Canvas, mut area: Rect) {
+    canvas.rule(&mut area, phrase(Tone::Strong, "log"), Phrase::default());
+    let runner_width = runner_width(app);
+    for entry in list::log_keys(app, area.height.into()).iter().filter_map(|key| log_row(app, key))
+    {
+        let time = phrase(Tone::Quiet, format!("  {} ", app.time(entry.wall_ms, "%T")));
+        canvas.line(&mut area, time.then(rest_of(&entry, runner_width)));
+    }
+}

@@ -1,0 +1,194 @@
+//! Each state's glyph, word and role: colour never says anything alone.
+
+use crate::{
+    console::{
+        app::App,
+        canvas::{Phrase, phrase},
+        glyph::{self, SEPARATOR},
+        targets::Run,
+        theme::Tone,
+    },
+    fleet::{
+        CallOutcome, Health, ObjectiveView, RobotView, Runner, Status, StepState, Work, words,
+    },
+    protocol::{Phase, TargetKind},
+};
+
+pub struct Look {
+    pub tone: Tone,
+    pub glyph: char,
+    pub text: String,
+}
+
+fn look(tone: Tone, glyph: char, text: impl Into<String>) -> Look {
+    Look { tone, glyph, text: text.into() }
+}
+
+impl Look {
+    pub fn phrase(&self) -> Phrase {
+        phrase(self.tone, format!("{} {}", self.glyph, self.text))
+    }
+}
+
+pub fn step_look(state: StepState) -> Look {
+    match state {
+        StepState::Waiting => look(Tone::Quiet, glyph::WAITING, "not begun"),
+        StepState::Running => look(Tone::Active, glyph::RUNNING, "running"),
+        StepState::BackingOff { .. } => look(Tone::Warning, glyph::RETRYING, "retrying"),
+        StepState::Held => look(Tone::Warning, glyph::PAUSED, "held"),
+        StepState::Ok => look(Tone::Normal, glyph::OK, "ok"),
+        StepState::Failed => look(Tone::Alert, glyph::FAILED, "failed"),
+        StepState::Skipped => look(Tone::Quiet, glyph::SKIPPED, "skipped"),
+        StepState::Cancelled => look(Tone::Warning, glyph::CANCELLED, "cancelled"),
+        StepState::Unknown => look(Tone::Warning, glyph::UNKNOWN, "unknown"),
+    }
+}
+
+pub fn call_look(outcome: CallOutcome) -> Look {
+    match outcome {
+        CallOutcome::Running => step_look(StepState::Running),
+        CallOutcome::Ok => step_look(StepState::Ok),
+        CallOutcome::Failed => step_look(StepState::Failed),
+        CallOutcome::Unknown => step_look(StepState::Unknown),
+        CallOutcome::Refused => look(Tone::Warning, glyph::CANCELLED, "refused"),
+    }
+}
+
+/// A command that was asked and not yet accepted.
+fn asked(app: &App, kind: TargetKind, id: &str) -> Option<Look> {
+    let ticket = app.orders.asked_of(kind, id)?;
+    Some(look(Tone::Warning, glyph::PENDING, format!("{} asked, no answer yet", ticket.verb())))
+}
+
+pub fn mission_look(app: &App, (runner, mission): Run) -> Look {
+    if let Some(asked) = asked(app, TargetKind::Mission, &mission.id) {
+        return asked;
+    }
+    let (tone, glyph) = match runner.status(mission) {
+        Status::Running => (Tone::Active, glyph::RUNNING),
+        Status::Retrying { .. } => (Tone::Warning, glyph::RETRYING),
+        Status::Pausing { moving: true } | Status::Cancelling { moving: true } => {
+            (Tone::Alert, glyph::WARNING)
+        }
+        Status::Pausing { .. } | Status::Paused => (Tone::Warning, glyph::PAUSED),
+        Status::Cancelling { .. } | Status::Cancelled => (Tone::Warning, glyph::CANCELLED),
+        Status::Ok if runner.may_be_moving(mission) => (Tone::Warning, glyph::WARNING),
+        Status::Ok => (Tone::Normal, glyph::OK),
+        Status::Failed => (Tone::Alert, glyph::FAILED),
+        Status::Lost => (Tone::Alert, glyph::UNKNOWN),
+        Status::Unknown => (Tone::Warning, glyph::UNKNOWN),
+    };
+    look(tone, glyph, runner.status_words(mission, app.now))
+}
+
+/// One line that names a mission and says how it stands now.
+pub fn mission_summary(app: &App, run: Run) -> Phrase {
+    let (_, mission) = run;
+    let robots = Vec::from_iter(mission.robots()).join(", ");
+    let round = mission.start().and_then(|start| start.round);
+    let round = round.map(|round| format!("round {round}{SEPARATOR}")).unwrap_or_default();
+    phrase(Tone::Strong, mission.title())
+        .clipped(30)
+        .and(Tone::Normal, format!("{SEPARATOR}{round}{robots}{SEPARATOR}"))
+        .then(mission_look(app, run).phrase())
+}
+
+/// When a mission or a call began, what it was, and how it stands.
+pub fn work_line(app: &App, runner: &Runner, work: Work) -> Phrase {
+    let (title, look) = match work {
+        Work::Mission(mission) => (mission.title(), mission_look(app, (runner, mission))),
+        Work::Call(call) => (&*call.tool, call_look(call.outcome())),
+    };
+    let started = app.time(runner.wall_time(work.started_at(), app.now), "%T");
+    Phrase::default()
+        .column(phrase(Tone::Quiet, started), 8)
+        .column(phrase(Tone::Normal, title), 20)
+        .then(look.phrase())
+        .and(Tone::Normal, work.failure().map(|why| format!(" {why}")).unwrap_or_default())
+}
+
+pub fn objective_look(app: &App, objective: &ObjectiveView) -> Look {
+    let record = objective.record();
+    let (tone, glyph) = match record.phase {
+        _ if objective.updated().replaced_by.is_some() => (Tone::Quiet, glyph::SKIPPED),
+        Phase::Active => (Tone::Normal, glyph::RUNNING),
+        Phase::Paused => (Tone::Warning, glyph::PAUSED),
+        Phase::Blocked => (Tone::Alert, glyph::HALTED),
+        Phase::Complete => (Tone::Normal, glyph::OK),
+    };
+    let asked = asked(app, TargetKind::Objective, &record.id);
+    asked.unwrap_or_else(|| look(tone, glyph, objective.phase_words()))
+}
+
+/// The one thing to know about a robot now.
+pub fn lane_words(app: &App, robot: &RobotView) -> Look {
+    if let Some(asked) = asked(app, TargetKind::Robot, robot.id) {
+        return asked;
+    }
+    let alert = |text| look(Tone::Alert, glyph::WARNING, text);
+    let is_moving = !robot.motion().is_empty();
+    match robot.runner().health(app.now) {
+        Health::Exited if is_moving => return alert("exited, may be moving"),
+        Health::Exited => return look(Tone::Quiet, glyph::UNKNOWN, "its runner exited"),
+        Health::Stale { silent_ms } => {
+            let text = format!("no data for {}", words::age(silent_ms));
+            return look(Tone::Warning, glyph::UNKNOWN, text);
+        }
+        _ => {}
+    }
+    match robot.halt() {
+        _ if robot.last_stop().is_some_and(|(_, stop)| !stop.ok) => alert("STOP FAILED"),
+        _ if robot.runners().any(|runner| runner.is_unsupervised()) => alert("NOT SUPERVISED"),
+        Some(_) if robot.is_partly_halted() => alert("halted on some runners"),
+        Some(_) if is_moving => alert("halted, MAY BE MOVING"),
+        Some(_) => look(Tone::Alert, glyph::HALTED, "halted"),
+        None if robot.is_link_down() => alert("link down"),
+        None => live_words(app, robot).unwrap_or_else(|| match is_moving {
+            true => look(Tone::Warning, glyph::WARNING, "may be moving"),
+            false => idle_words(robot),
+        }),
+    }
+}
+
+fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
+    let missions = robot.live_missions();
+    let Some(&(runner, mission)) = missions.first() else {
+        return robot.live_work().find_map(|(_, work)| match work {
+            Work::Call(call) => Some(look(Tone::Active, glyph::RUNNING, &call.tool)),
+            Work::Mission(_) => None,
+        });
+    };
+    let is_here = |(_, mission): &&Run| mission.current_step().robot() == robot.id;
+    let step = mission.current_step();
+    let is_asked = app.orders.asked_of(TargetKind::Mission, &mission.id).is_some();
+    Some(match (missions.iter().filter(is_here).count(), mission.status()) {
+        (count @ 2.., _) => look(Tone::Alert, glyph::WARNING, format!("{count} missions at once")),
+        (0, Status::Running | Status::Retrying { .. }) if !is_asked => match robot.motion()[..] {
+            [] => look(Tone::Quiet, glyph::WAITING, format!("mission is on {}", step.robot())),
+            _ => look(Tone::Warning, glyph::WARNING, "may be moving"),
+        },
+        (_, Status::Running) if !is_asked => {
+            let progress = format!("{}/{}", step.index.saturating_add(1), mission.step_count());
+            let text = match step.attempt_number() {
+                ..=1 => format!("{progress} {}", mission.title()),
+                attempt => format!("{}, try {attempt}/{}", step.name(), step.max_attempts()),
+            };
+            look(Tone::Active, glyph::RUNNING, text)
+        }
+        _ => mission_look(app, (runner, mission)),
+    })
+}
+
+fn idle_words(robot: &RobotView) -> Look {
+    let ending = robot.last_work().map(|(runner, work)| match work {
+        Work::Mission(mission) => runner.status(mission).word().into(),
+        Work::Call(call) => call_look(call.outcome()).text,
+    });
+    match ending.as_deref() {
+        None => look(Tone::Quiet, glyph::WAITING, "idle"),
+        Some(word @ ("failed" | "lost")) => {
+            look(Tone::Alert, glyph::FAILED, format!("idle, last {word}"))
+        }
+        Some(word) => look(Tone::Quiet, glyph::WAITING, format!("idle, last {word}")),
+    }
+}

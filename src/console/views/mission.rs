@@ -1,0 +1,171 @@
+//! One mission: its steps as a waterfall, and the inspector. Also one direct call.
+
+use ratatui::layout::Rect;
+
+use super::{
+    bars::{Brush, Strip},
+    inspector,
+    looks::{call_look, mission_look, step_look},
+};
+use crate::{
+    console::{
+        app::App,
+        canvas::{Canvas, Phrase, phrase, take_left, take_top, wrapped},
+        glyph::{self, SEPARATOR},
+        list::Scroll,
+        targets::{Run, telling_step},
+        theme::Tone,
+        timeline::Axis,
+    },
+    fleet::{Call, Runner, StepState, StepView, words},
+    protocol::Millis,
+};
+
+/// From this width the inspector is beside the steps.
+pub const WIDE: u16 = 130;
+/// A running mission's waterfall is this long, doubled as often as it must be.
+const SHORTEST_WATERFALL_MS: u64 = 5_000;
+
+/// The width of the inspector's text on a screen of this width.
+pub fn inspector_width(screen: u16) -> usize {
+    let pane = if screen >= WIDE { screen - steps_width(screen) - 2 } else { screen };
+    pane.saturating_sub(2).into()
+}
+
+fn steps_width(screen: u16) -> u16 {
+    screen / 2
+}
+
+pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, run: Run) {
+    let (runner, mission) = run;
+    let title = phrase(Tone::Strong, mission.title())
+        .clipped(usize::from(area.width / 3))
+        .and(Tone::Quiet, SEPARATOR)
+        .then(mission_look(app, run).phrase());
+    let origin = match (mission.start().and_then(|start| start.round), area.width) {
+        (Some(round), ..WIDE) => format!("round {round}"),
+        (Some(round), _) => {
+            format!("round {round}{SEPARATOR}{}{SEPARATOR}{}", mission.id, runner.name)
+        }
+        (None, ..WIDE) => runner.name.to_string(),
+        (None, _) => format!("{}{SEPARATOR}{}", mission.id, runner.name),
+    };
+    canvas.rule(&mut area, title, phrase(Tone::Quiet, origin));
+    if let Some(goal) = mission.plan().and_then(|plan| plan.goal()) {
+        canvas.line(&mut area, phrase(Tone::Quiet, "  goal ").and(Tone::Normal, goal));
+    }
+    let step =
+        app.inspection.as_ref().map_or(telling_step(mission), |open| mission.step(open.step));
+    if area.width >= WIDE {
+        let columns = steps_width(area.width).into();
+        waterfall(app, canvas, take_left(&mut area, columns), run, step.index);
+        let divider = phrase(Tone::Quiet, format!(" {}", glyph::DIVIDER));
+        canvas.lines(&mut take_left(&mut area, 2), std::iter::repeat(divider));
+        canvas.line(&mut area, Phrase::default().gap(2).then(step_title(step)));
+    } else {
+        let rows = mission.step_count().min(usize::from(area.height / 2).max(1));
+        waterfall(app, canvas, take_top(&mut area, rows), run, step.index);
+        canvas.rule(&mut area, step_title(step), Phrase::default());
+    }
+    let lines = inspector::lines(app, run, step);
+    let cursor = app.inspection.as_ref().and_then(|open| open.line);
+    let cursor = cursor.map(|line| line.min(lines.len().saturating_sub(1)));
+    let unscrolled = Scroll::default();
+    let scroll = app.inspection.as_ref().map_or(&unscrolled, |open| &open.scroll);
+    let shown = scroll.window(cursor.or(Some(0)), lines.len(), area.height.into());
+    let cut_at = (shown.end < lines.len()).then(|| shown.end.saturating_sub(1));
+    for (place, line) in lines.into_iter().enumerate().take(shown.end).skip(shown.start) {
+        let line = match cursor == Some(place) {
+            true => phrase(Tone::Selected, glyph::CURSOR.to_string()).gap(1).then(line.text),
+            false => Phrase::default().gap(2).then(line.text),
+        };
+        let more = if cut_at == Some(place) { " more below" } else { "" };
+        canvas.ends(&mut area, line, phrase(Tone::Quiet, more));
+    }
+}
+
+fn step_title(step: StepView) -> Phrase {
+    let look = step_look(step.state());
+    phrase(Tone::Strong, step.name()).and(Tone::Quiet, SEPARATOR).and(look.tone, look.text)
+}
+
+fn waterfall(
+    app: &App,
+    canvas: &mut Canvas,
+    mut area: Rect,
+    (runner, mission): Run,
+    chosen: usize,
+) {
+    let shown = Scroll::default().window(Some(chosen), mission.step_count(), area.height.into());
+    let steps: Vec<_> = shown.map(|index| mission.step(index)).collect();
+    let widest = |most: usize, text: &dyn Fn(&StepView) -> String| {
+        let widths = steps.iter().map(|step| phrase(Tone::Normal, text(step)).width());
+        widths.max().unwrap_or(0).min(most)
+    };
+    let name_width = widest(14, &|step| step.name().into());
+    let capability_width = widest(18, &|step| step.capability().into());
+    let robot_width = widest(12, &|step| step.robot().into());
+    let text_width = name_width + capability_width + robot_width + 18;
+    let cells = usize::from(area.width).saturating_sub(text_width);
+
+    let until = runner.known_until(app.now);
+    let took_ms = (mission.ended_at().unwrap_or(until) - mission.started_at).max(1) as u64;
+    let length_ms = match mission.is_live() {
+        true => took_ms.div_ceil(SHORTEST_WATERFALL_MS).next_power_of_two() * SHORTEST_WATERFALL_MS,
+        false => took_ms + 1,
+    };
+    let cell_ms = length_ms.div_ceil(cells.max(1) as u64) as Millis;
+    let axis = Axis { start: mission.started_at, cell_ms, cells };
+    let is_current = runner.is_heard(app.now);
+
+    for step in steps {
+        let look = step_look(step.state());
+        let is_chosen = step.index == chosen;
+        let text = if look.tone == Tone::Quiet { Tone::Quiet } else { Tone::Normal };
+        let name = match &app.inspection {
+            Some(open) if is_chosen && open.line.is_none() => Tone::Selected,
+            _ if is_chosen => Tone::Strong,
+            _ => text,
+        };
+        let cursor = if is_chosen && app.inspection.is_some() { glyph::CURSOR } else { ' ' };
+        let took = step.duration_ms(until).map(|ms| match step.result() {
+            Some(_) => words::duration(ms),
+            None => words::age(ms),
+        });
+        let mut strip = Strip::new(cells);
+        let brush = Brush { axis, until, label: "", is_call: false };
+        step.spans().into_iter().for_each(|span| strip.paint(span, &brush));
+        let warning = step.notices().next().map_or(' ', |_| glyph::WARNING);
+        let bar = match step.state() {
+            StepState::Skipped => phrase(Tone::Quiet, look.text),
+            _ => strip.phrase(),
+        };
+        let line = phrase(Tone::Strong, format!("{cursor} "))
+            .and(look.tone, format!("{} ", look.glyph))
+            .column(phrase(name, step.name()), name_width + 1)
+            .column(phrase(text, step.capability()), capability_width + 1)
+            .column(phrase(text, step.robot()), robot_width)
+            .and(text, format!("{:>6} ", took.unwrap_or_default()))
+            .and(Tone::Warning, format!("{warning} "))
+            .then(bar);
+        canvas.line(&mut area, if is_current { line } else { line.in_tone(Tone::Quiet) });
+    }
+}
+
+pub fn draw_call(app: &App, canvas: &mut Canvas, mut area: Rect, runner: &Runner, call: &Call) {
+    let title = phrase(Tone::Strong, &call.tool).and(Tone::Quiet, SEPARATOR);
+    let origin = phrase(Tone::Quiet, format!("the agent's direct call{SEPARATOR}{}", runner.name));
+    canvas.rule(&mut area, title.then(call_look(call.outcome()).phrase()), origin);
+    let started = app.time(runner.wall_time(call.started_at(), app.now), "%T");
+    let facts = [
+        ("started", Some(&*started)),
+        ("args", call.args.as_ref().map(|args| args.text())),
+        ("reply", call.reply()),
+    ];
+    let width = usize::from(area.width).saturating_sub(inspector::LABEL + 3);
+    for (label, text) in facts {
+        let lines = text.map(|text| wrapped(Tone::Normal, text, width)).unwrap_or_default();
+        let lines = inspector::labelled(label, lines);
+        canvas.lines(&mut area, lines.map(|line| Phrase::default().gap(2).then(line)));
+    }
+}

@@ -1,0 +1,71 @@
+//! The list of missions: unfinished ones first, then the newest.
+
+use ratatui::layout::Rect;
+
+use super::{heading, list_area, looks::mission_look, mission, row_start};
+use crate::{
+    console::{
+        app::App,
+        canvas::{Canvas, phrase},
+        list::Row,
+        targets::shown_mission,
+        theme::Tone,
+    },
+    fleet::{Status, words},
+};
+
+pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
+    let mut list = list_area(app, &mut area);
+    let width = usize::from(area.width);
+    // A narrow screen leaves these to the inspector.
+    let (id, runner_width) = if width >= 120 { (24, 14) } else { (0, 0) };
+    let flexible = width.saturating_sub(28 + id + runner_width + if id > 0 { 2 } else { 0 });
+    let (title, robots) = ((flexible * 3 / 10).min(40), (flexible / 6).min(20));
+    let state = flexible - title - robots;
+    let columns = [
+        ("MISSION", title),
+        ("STATE", state),
+        ("ROBOTS", robots),
+        ("ROUND", 5),
+        ("STARTED", 8),
+        ("TOOK", 7),
+        ("RUNNER", runner_width),
+        ("ID", id),
+    ];
+    canvas.line(&mut list, heading(&columns));
+    for row in app.list().visible(list.height.into()) {
+        let Row::Mission(key) = row else { continue };
+        let Some((runner, run)) = app.mission(key) else { continue };
+        let mut look = mission_look(app, (runner, run)).phrase();
+        if runner.status(run) == Status::Running {
+            let step = run.current_step();
+            let progress = format!("{}/{}", step.index.saturating_add(1), run.step_count());
+            look = look.and(Tone::Normal, format!(" {progress} {}", step.name()));
+        } else if let Some(failure) = run.failure() {
+            look = look.and(Tone::Normal, format!(" {failure}"));
+        }
+        let round = run.start().and_then(|start| match (start.round, &start.rerun_of) {
+            (Some(round), _) => Some(round.to_string()),
+            (None, original) => original.as_ref().map(|_| "rerun".into()),
+        });
+        let took = match run.ended_at() {
+            Some(ended_at) => words::duration(ended_at.abs_diff(run.started_at)),
+            None => words::age((runner.known_until(app.now) - run.started_at).max(0) as u64),
+        };
+        let started = app.time(runner.wall_time(run.started_at, app.now), "%T");
+        let mut line = row_start(app, row, phrase(Tone::Normal, run.title()), title)
+            .column(look, state)
+            .column(phrase(Tone::Normal, Vec::from_iter(run.robots()).join(",")), robots)
+            .column(phrase(Tone::Normal, round.unwrap_or_default()), 5)
+            .column(phrase(Tone::Quiet, started), 8)
+            .column(phrase(Tone::Quiet, took), 7);
+        if id > 0 {
+            line = line.column(phrase(Tone::Quiet, &runner.name), runner_width);
+            line = line.column(phrase(Tone::Quiet, &run.id), id);
+        }
+        canvas.line(&mut list, line);
+    }
+    if let Some(run) = shown_mission(app) {
+        mission::draw(app, canvas, area, run);
+    }
+}

@@ -1,0 +1,159 @@
+//! The real binary in a pseudo-terminal, and a one-robot runner on loopback for it to talk to.
+
+use std::{
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::mpsc::{self, Receiver, Sender},
+    time::{Duration, Instant},
+};
+
+use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::{
+    self, Message,
+    handshake::server::{Request, Response},
+    http::HeaderValue,
+};
+
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Console {
+    pub terminal: vt100::Parser,
+    pub master: Box<dyn MasterPty + Send>,
+    /// The terminal's modes before the console started.
+    pub modes_before: String,
+    child: Box<dyn Child + Send + Sync>,
+    keyboard: Box<dyn Write + Send>,
+    output: Receiver<Vec<u8>>,
+    _home: tempfile::TempDir,
+}
+
+impl Console {
+    pub fn start(arguments: &[&str], editor: &str) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        let pty = native_pty_system().openpty(PtySize::default()).unwrap();
+        let modes_before = modes(&*pty.master);
+        let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_reins"));
+        command.args(arguments);
+        command.env("REINS_HOME", home.path());
+        command.env("REINS_TOKEN", "a-token-for-the-console-tests");
+        command.env("VISUAL", editor);
+        let child = pty.slave.spawn_command(command).unwrap();
+        let mut reader = pty.master.try_clone_reader().unwrap();
+        let (sender, output) = mpsc::channel();
+        std::thread::spawn(move || {
+            let mut bytes = [0; 4096];
+            while let Ok(count @ 1..) = reader.read(&mut bytes) {
+                drop(sender.send(bytes[..count].to_vec()));
+            }
+        });
+        let (terminal, keyboard) =
+            (vt100::Parser::new(cells(24), cells(80), 0), pty.master.take_writer().unwrap());
+        Self { terminal, master: pty.master, modes_before, child, keyboard, output, _home: home }
+    }
+
+    pub fn press(&mut self, keys: &str) -> &mut Self {
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    #[track_caller]
+    pub fn wait_for(&mut self, text: &str) -> &mut Self {
+        let deadline = Instant::now() + PATIENCE;
+        while !self.terminal.screen().contents().contains(text) {
+            match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(bytes) => self.terminal.process(&bytes),
+                Err(_) => panic!("no `{text}` in:\n{}", self.terminal.screen().contents()),
+            }
+        }
+        self
+    }
+
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        let pid = rustix::process::Pid::from_raw(self.child.process_id().unwrap() as i32);
+        rustix::process::kill_process(pid.unwrap(), signal).unwrap();
+    }
+
+    /// Reads all that it writes, and returns its exit status.
+    pub fn finish(&mut self) -> u32 {
+        loop {
+            match self.output.recv_timeout(PATIENCE) {
+                Ok(bytes) => self.terminal.process(&bytes),
+                Err(mpsc::RecvTimeoutError::Timeout) => panic!("the console did not end"),
+                Err(_) => return self.child.wait().unwrap().exit_code(),
+            }
+        }
+    }
+}
+
+impl Drop for Console {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            drop(self.child.kill());
+        }
+    }
+}
+
+pub fn modes(master: &dyn MasterPty) -> String {
+    let modes = master.get_termios().unwrap();
+    format!("{:?}", (modes.input_flags, modes.output_flags, modes.local_flags))
+}
+
+/// Returns its URL, and the commands that it is sent. It accepts them all.
+pub fn start_runner() -> (String, Receiver<Value>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("ws://{}", listener.local_addr().unwrap());
+    let (sender, commands) = mpsc::channel();
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let sender = sender.clone();
+            std::thread::spawn(move || serve(stream, &sender));
+        }
+    });
+    (url, commands)
+}
+
+#[expect(clippy::result_large_err, reason = "tungstenite sets the callback's type")]
+fn serve(stream: TcpStream, commands: &Sender<Value>) -> Option<()> {
+    let agree = |_: &Request, mut response: Response| {
+        let protocol = HeaderValue::from_static("reins.v1");
+        response.headers_mut().insert("Sec-WebSocket-Protocol", protocol);
+        Ok(response)
+    };
+    let mut socket = tungstenite::accept_hdr(stream, agree).ok()?;
+    let mission = json!({"name": "patrol", "robot_id": "amr",
+        "steps": [{"id": "go", "capability": "navigate_to", "inputs": {"x": 4}}]});
+    let present = json!([
+        {"seq": 1, "at": 0, "type": "robot_updated", "robot_id": "amr"},
+        {"seq": 2, "at": 0, "type": "mission_started", "mission_id": "mn_1", "mission": mission},
+        {"seq": 3, "at": 9, "type": "mission_finished", "mission_id": "mn_1",
+         "result": {"status": "cancelled"}},
+    ]);
+    loop {
+        let request: Value = serde_json::from_str(socket.read().ok()?.to_text().ok()?).ok()?;
+        let reply = |result| json!({"jsonrpc": "2.0", "id": request["id"], "result": result});
+        let notify = |method, params| json!({"jsonrpc": "2.0", "method": method, "params": params});
+        let frames = match request["method"].as_str()? {
+            "subscribe" => vec![
+                reply(json!({"runner": {"name": "dock", "kind": "sim"}, "stream": "s", "now": 10,
+                    "uptime_ms": 10, "role": "control", "reset": true,
+                    "methods": ["robot/halt", "mission/run"]})),
+                notify("events", json!({"events": present})),
+                notify("synced", json!({"seq": 3})),
+            ],
+            "ping" => vec![reply(json!({"now": 10, "uptime_ms": 10, "seq": 3}))],
+            "history" => vec![reply(json!({"events": []}))],
+            _ => {
+                commands.send(request.clone()).ok()?;
+                vec![reply(json!({"changed": true}))]
+            }
+        };
+        for frame in frames {
+            socket.send(Message::text(frame.to_string())).ok()?;
+        }
+    }
+}
+
+pub fn cells(count: u16) -> std::num::NonZeroU16 {
+    count.try_into().unwrap()
+}
