@@ -5,6 +5,7 @@ mod clock;
 mod console;
 mod control;
 mod draft;
+mod engine;
 mod fleet;
 mod home;
 mod host;

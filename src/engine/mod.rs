@@ -1,0 +1,66 @@
+//! Runs missions: templates, retries, and the control token.
+//!
+//! It gives AgenticROS's results, except that a pause or a cancel also acts between attempts, that
+//! a template which cannot be resolved fails its step, and that templates allow hyphens.
+
+mod registry;
+mod reply;
+mod run;
+mod step;
+mod token;
+
+pub use registry::{Binding, Registry};
+pub use reply::{Fault, Reply, parse_outputs};
+pub use run::run;
+pub use token::{Signal, Token};
+
+use crate::protocol::{AttemptFailed, TranscriptEntry};
+
+pub type Object = serde_json::Map<String, serde_json::Value>;
+
+/// One attempt at a step.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub mission_id: String,
+    pub step_index: usize,
+    /// From 1.
+    pub attempt: u64,
+    pub capability: String,
+    /// With templates resolved.
+    pub inputs: Object,
+    pub tool: String,
+    pub args: Object,
+    /// The robot that `args` address; `None` leaves it to the dispatcher.
+    pub robot_id: Option<String>,
+    /// A zero velocity or a cancel, which nothing may refuse.
+    pub only_stops: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Progress {
+    /// Only when another attempt is due.
+    AttemptFailed(AttemptFailed),
+    Transcript(TranscriptEntry),
+}
+
+/// What one mission runs against.
+pub trait Environment: Sync {
+    /// Asked before every dispatch. After a no, the token is read and the question asked again.
+    fn admit(&self, call: &Call) -> impl Future<Output = bool> + Send;
+
+    /// A call is aborted by dropping this future.
+    fn dispatch(&self, call: &Call) -> impl Future<Output = Result<Reply, Fault>> + Send;
+
+    /// The transcript sink. Not even a panic here fails the mission.
+    fn record(&self, progress: Progress) -> impl Future<Output = ()> + Send;
+}
+
+/// What names a run in its transcript and result.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub mission_id: String,
+    pub adapter: Option<String>,
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,65 @@
+//! Capabilities, and the tools that carry them out.
+
+use indexmap::IndexMap;
+
+use super::Object;
+use crate::{draft::hint, protocol::Capability};
+
+/// How a capability becomes a tool call.
+pub trait Binding: Send + Sync {
+    fn tool(&self) -> &str;
+
+    /// `robot_id` is the step's robot, else the mission's. A `robot_id` in the result beats both.
+    fn build_args(&self, inputs: &Object, _robot_id: Option<&str>) -> Result<Object, String> {
+        Ok(inputs.clone())
+    }
+
+    /// Asked when the reply has no outputs of its own.
+    fn parse_outputs(&self, _text: &str) -> Option<Object> {
+        None
+    }
+
+    /// Whether these inputs can only stop the robot.
+    fn only_stops(&self, _inputs: &Object) -> bool {
+        false
+    }
+}
+
+/// A tool's name alone: the inputs are its arguments.
+impl Binding for String {
+    fn tool(&self) -> &str {
+        self
+    }
+}
+
+#[derive(Default)]
+pub struct Registry {
+    bound: IndexMap<String, (Capability, Box<dyn Binding>)>,
+    unavailable: IndexMap<String, String>,
+}
+
+impl Registry {
+    pub fn add(&mut self, capability: Capability, binding: impl Binding + 'static) {
+        self.bound.insert(capability.id.clone(), (capability, Box::new(binding)));
+    }
+
+    /// A step that needs this capability fails with `why`, and not as if its id were unknown.
+    pub fn add_unavailable(&mut self, id: &str, why: String) {
+        self.unavailable.insert(id.into(), why);
+    }
+
+    pub fn capabilities(&self) -> Vec<Capability> {
+        self.bound.values().map(|(capability, _)| capability.clone()).collect()
+    }
+
+    pub(super) fn get(&self, id: &str) -> Result<(&Capability, &dyn Binding), String> {
+        match (self.bound.get(id), self.unavailable.get(id)) {
+            (Some((capability, binding)), _) => Ok((capability, binding.as_ref())),
+            (None, Some(why)) => Err(why.clone()),
+            (None, None) => {
+                let hint = hint(id, self.bound.keys().map(String::as_str));
+                Err(format!("unknown capability `{id}`{hint}"))
+            }
+        }
+    }
+}

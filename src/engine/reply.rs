@@ -1,0 +1,27 @@
+//! What a tool answers.
+
+use super::Object;
+use crate::protocol::json::mend_surrogates;
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub text: String,
+    /// With none, the outputs are read from the text.
+    pub outputs: Option<Object>,
+    pub is_error: bool,
+}
+
+/// A call that brought no reply.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    /// A failed attempt, like a reply that is an error.
+    Failed(String),
+    /// Something else stopped the call. It is not tried again, and the mission ends as cancelled.
+    Aborted(String),
+}
+
+/// The whole text as a JSON object, else its last line as one.
+pub fn parse_outputs(text: &str) -> Option<Object> {
+    let candidates = [Some(text), text.rsplit('\n').next()].into_iter().flatten();
+    candidates.into_iter().find_map(|json| serde_json::from_str(&mend_surrogates(json.trim())).ok())
+}

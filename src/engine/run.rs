@@ -1,0 +1,148 @@
+//! A mission, from its first step to its result.
+
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+
+use super::{Environment, Identity, Progress, Registry, Token};
+use crate::{
+    clock::Now,
+    draft::Outputs,
+    protocol::{
+        Json, Mission, MissionOutcome, MissionResult, MissionStatus, MissionStep, StepResult,
+        StepStatus, TranscriptEntry,
+    },
+};
+
+pub(super) struct Run<'a, E> {
+    pub mission: &'a Mission,
+    pub identity: &'a Identity,
+    pub registry: &'a Registry,
+    pub environment: &'a E,
+    pub token: Token,
+    pub outputs: Outputs,
+    /// Why the dispatcher aborted a call by itself, if it did.
+    pub aborted: Option<String>,
+}
+
+/// The step in hand.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub index: usize,
+    pub step: &'a MissionStep,
+    pub began: Now,
+}
+
+impl Place<'_> {
+    pub fn result(&self, status: StepStatus, message: Option<String>) -> StepResult {
+        StepResult {
+            id: self.step.id.clone(),
+            capability: self.step.capability.clone(),
+            status,
+            inputs: Json::default(),
+            outputs: None,
+            message,
+            error: None,
+            duration_ms: 0,
+            attempts: None,
+        }
+    }
+}
+
+pub async fn run(
+    mission: &Mission,
+    identity: &Identity,
+    registry: &Registry,
+    environment: &impl Environment,
+    token: Token,
+) -> MissionResult {
+    let began = Now::read();
+    let outputs = Outputs::new();
+    let mut run = Run { mission, identity, registry, environment, token, outputs, aborted: None };
+    let mut steps = Vec::new();
+    let mut skipping = false;
+    for (index, step) in mission.steps().iter().enumerate() {
+        let mut place = Place { index, step, began: Now::read() };
+        let cancellation = run.hold(place).await;
+        // A hold before a step is no part of its time.
+        place.began = Now::read();
+        let result = match cancellation {
+            Some(reason) => {
+                place.result(StepStatus::Cancelled, Some(format!("cancelled: {reason}")))
+            }
+            None if skipping => {
+                place.result(StepStatus::Skipped, Some("an earlier step failed".into()))
+            }
+            None => run.step(place).await,
+        };
+        skipping |= result.status == StepStatus::Error && !step.continues_on_fail();
+        run.transcribe(place, result.clone()).await;
+        steps.push(result);
+    }
+    run.conclude(steps, Now::read().mono_ms - began.mono_ms)
+}
+
+impl<E: Environment> Run<'_, E> {
+    /// The reason, if the mission is cancelled.
+    pub fn cancellation(&self) -> Option<String> {
+        let token = self.token.read().token;
+        let asked = token.cancelled.then(|| token.reason.unwrap_or_else(|| "cancelled".into()));
+        asked.or_else(|| self.aborted.clone())
+    }
+
+    /// Waits out a pause, and then gives [`Self::cancellation`].
+    pub async fn hold(&self, place: Place<'_>) -> Option<String> {
+        let token = self.token.read().token;
+        if token.paused && self.cancellation().is_none() {
+            self.transcribe(place, place.result(StepStatus::Paused, token.reason)).await;
+            self.token.until(|signal| !signal.token.paused || signal.token.cancelled).await;
+        }
+        self.cancellation()
+    }
+
+    async fn transcribe(&self, place: Place<'_>, result: StepResult) {
+        let entry = TranscriptEntry {
+            mission_id: self.identity.mission_id.clone(),
+            mission_name: self.mission.name().map(String::from),
+            adapter: self.identity.adapter.clone(),
+            started_at: place.began.wall_ms,
+            robot_id: Some(self.mission.robot_id().unwrap_or_default().into()),
+            step_index: place.index,
+            step_total: self.mission.steps().len(),
+            result,
+        };
+        self.record(Progress::Transcript(entry)).await;
+    }
+
+    pub async fn record(&self, progress: Progress) {
+        let recording = async { self.environment.record(progress).await };
+        let _ = AssertUnwindSafe(recording).catch_unwind().await;
+    }
+
+    fn conclude(&self, steps: Vec<StepResult>, duration_ms: u64) -> MissionResult {
+        let ran = |step: &&StepResult| matches!(step.status, StepStatus::Ok | StepStatus::Error);
+        let (steps_run, steps_total) = (steps.iter().filter(ran).count(), steps.len());
+        let failed = steps.iter().find(|step| step.status == StepStatus::Error);
+        let cancellation_reason = self.cancellation();
+        let (status, words) = match (&cancellation_reason, failed) {
+            (Some(_), _) => (MissionStatus::Cancelled, "cancelled".into()),
+            (None, Some(StepResult { id, error, .. })) => {
+                let error = error.as_deref().unwrap_or_default();
+                (MissionStatus::Error, format!("step `{id}` failed: {error}"))
+            }
+            (None, None) => (MissionStatus::Ok, "ok".into()),
+        };
+        let name = self.mission.name().unwrap_or("mission");
+        let outcome = MissionOutcome {
+            status,
+            steps_run,
+            steps_total,
+            duration_ms,
+            summary: format!("{name} ran {steps_run} of {steps_total} steps; {words}"),
+            robot_id: Some(self.mission.robot_id().unwrap_or_default().into()),
+            mission_id: Some(self.identity.mission_id.clone()),
+            cancellation_reason,
+        };
+        MissionResult { outcome, steps }
+    }
+}

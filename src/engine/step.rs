@@ -1,0 +1,155 @@
+//! One step: its call, and its attempts.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{
+    Binding, Call, Environment, Fault, Object, Progress, Reply, Signal, parse_outputs,
+    run::{Place, Run},
+};
+use crate::{
+    clock::Now,
+    draft::template,
+    protocol::{AttemptFailed, Json, Retry, StepResult, StepStatus, robot_id},
+};
+
+/// A backoff that multiplies for long enough would overflow any clock.
+const LONGEST_BACKOFF_MS: f64 = 7.0 * 24.0 * 3_600_000.0;
+
+impl<E: Environment> Run<'_, E> {
+    pub(super) async fn step(&mut self, place: Place<'_>) -> StepResult {
+        let mut result = place.result(StepStatus::Error, None);
+        result.inputs = place.step.inputs.clone().unwrap_or_default();
+        let registry = self.registry;
+        let prepared = registry.get(&place.step.capability).and_then(|(capability, binding)| {
+            let inputs = self.resolve(&result.inputs)?;
+            result.inputs = Json::of(&inputs);
+            Ok((self.prepare(place, binding, inputs)?, binding, capability.interruptible))
+        });
+        match prepared {
+            Ok((call, binding, interruptible)) => {
+                self.try_until_done(place, call, binding, interruptible, &mut result).await;
+                let outputs = result.outputs.as_ref().map(Json::value).unwrap_or_default();
+                self.outputs.insert(place.step.id.clone(), outputs);
+            }
+            Err(cause) => result.error = Some(cause),
+        }
+        result.duration_ms = Now::read().mono_ms - place.began.mono_ms;
+        result
+    }
+
+    fn resolve(&self, inputs: &Json) -> Result<Object, String> {
+        match template::resolve(&inputs.value(), &self.outputs) {
+            Ok(Value::Object(inputs)) => Ok(inputs),
+            Ok(_) => Err("`inputs` must be an object".into()),
+            Err(unresolved) => Err(unresolved.to_string()),
+        }
+    }
+
+    fn prepare(&self, place: Place, binding: &dyn Binding, inputs: Object) -> Result<Call, String> {
+        let named = |fields: &Object| Some(robot_id(fields.get("robot_id")?.as_str()?)?.to_owned());
+        let planned = named(&inputs).or_else(|| self.mission.robot_id().map(String::from));
+        let mut args = binding
+            .build_args(&inputs, planned.as_deref())
+            .map_err(|cause| format!("cannot call `{}`: {cause}", binding.tool()))?;
+        if let (None, Some(planned)) = (named(&args), planned) {
+            args.insert("robot_id".into(), planned.into());
+        }
+        Ok(Call {
+            mission_id: self.identity.mission_id.clone(),
+            step_index: place.index,
+            attempt: 1,
+            capability: place.step.capability.clone(),
+            tool: binding.tool().into(),
+            robot_id: named(&args),
+            only_stops: binding.only_stops(&inputs),
+            inputs,
+            args,
+        })
+    }
+
+    async fn try_until_done(
+        &mut self,
+        place: Place<'_>,
+        mut call: Call,
+        binding: &dyn Binding,
+        interruptible: bool,
+        result: &mut StepResult,
+    ) {
+        let retry = &place.step.retry;
+        let mut backoffs = backoffs(retry);
+        while self.admission(place, &call).await {
+            result.attempts = Some(call.attempt);
+            (result.outputs, result.message, result.error) = (None, None, None);
+            let error = match self.attempt(&call, interruptible).await {
+                Some(Ok(Reply { text, outputs, is_error })) => {
+                    let outputs = outputs.or_else(|| binding.parse_outputs(&text));
+                    result.outputs =
+                        outputs.or_else(|| parse_outputs(&text)).as_ref().map(Json::of);
+                    result.message = Some(text.clone());
+                    if !is_error {
+                        return result.status = StepStatus::Ok;
+                    }
+                    text
+                }
+                Some(Err(Fault::Failed(cause))) => cause,
+                Some(Err(Fault::Aborted(cause))) => {
+                    self.aborted = Some(cause);
+                    break;
+                }
+                None => break,
+            };
+            result.error = Some(error.clone());
+            // After a cancel no other attempt is due, and the step has simply failed.
+            if call.attempt >= retry.max_attempts() || self.cancellation().is_some() {
+                return;
+            }
+            self.back_off(&call, error, backoffs.next().unwrap_or_default()).await;
+            call.attempt += 1;
+        }
+        result.status = StepStatus::Cancelled;
+        result.message = self.cancellation().map(|reason| format!("cancelled: {reason}"));
+    }
+
+    /// Holds and asks until the call may go. False if the mission is cancelled first.
+    async fn admission(&self, place: Place<'_>, call: &Call) -> bool {
+        while self.hold(place).await.is_none() {
+            if self.environment.admit(call).await {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// `None` if the token aborted it.
+    async fn attempt(&self, call: &Call, interruptible: bool) -> Option<Result<Reply, Fault>> {
+        let aborts =
+            |signal: &Signal| signal.token.cancelled && (interruptible || signal.abort_any);
+        tokio::select! {
+            biased;
+            () = self.token.until(aborts) => None,
+            answer = async { self.environment.dispatch(call).await } => {
+                (!aborts(&self.token.read())).then_some(answer)
+            }
+        }
+    }
+
+    async fn back_off(&self, call: &Call, error: String, retry_in_ms: u64) {
+        let Call { step_index, attempt, .. } = *call;
+        let mission_id = call.mission_id.clone();
+        let failed = AttemptFailed { mission_id, step_index, attempt, error, retry_in_ms };
+        self.record(Progress::AttemptFailed(failed)).await;
+        let _ =
+            tokio::time::timeout(Duration::from_millis(retry_in_ms), self.token.stopped()).await;
+    }
+}
+
+/// The wait after each failed attempt, in milliseconds.
+fn backoffs(retry: &Retry) -> impl Iterator<Item = u64> + use<> {
+    let bounded = |ms: f64| ms.clamp(0.0, LONGEST_BACKOFF_MS);
+    let multiplier = retry.backoff_multiplier.unwrap_or(1.0);
+    let first = bounded(retry.backoff_ms.unwrap_or(0.0));
+    std::iter::successors(Some(first), move |ms| Some(bounded((ms * multiplier).round())))
+        .map(|ms| ms as u64)
+}
