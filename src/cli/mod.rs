@@ -3,6 +3,7 @@
 mod attach;
 mod console;
 mod failure;
+mod headless;
 mod hosting;
 mod runners;
 mod token;
@@ -28,6 +29,8 @@ struct Cli {
 enum Command {
     /// Run an unmodified AgenticROS host, and make it a runner
     Attach(attach::Arguments),
+    #[command(flatten)]
+    Headless(headless::Command),
     /// Print a local runner's token, for a client on another machine
     Token(token::Arguments),
 }
@@ -36,6 +39,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
     match cli.command {
         None => console::run(cli.console).await,
         Some(Command::Attach(arguments)) => attach::run(arguments).await,
+        Some(Command::Headless(command)) => headless::run(command).await,
         Some(Command::Token(arguments)) => token::run(arguments),
     }
 }

@@ -1,0 +1,203 @@
+//! A command's links to its runners, and what it has learnt through them.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Common, Failure, output};
+use crate::{
+    cli::runners,
+    clock::{self, Now},
+    fleet::{Fleet, Runner},
+    link::{Delivery, Links, OutageKind, Request, RunnerName, Update},
+    protocol::{Cursor, rpc::HistoryQuery},
+};
+
+/// How long a runner may stay silent before a command gives up on it.
+pub const PATIENCE_MS: u64 = 4_000;
+/// How long a runner that keeps sending bytes may take over one answer.
+const SLOWEST_MS: u64 = 60_000;
+
+pub const NO_RUNNER: &str = "no runner is running here: start one with `reins serve --sim` or \
+                             `reins attach -- CMD`, or name one with --runner";
+
+pub struct Client {
+    links: Links,
+    pub fleet: Fleet,
+    /// The runners were named, so one that has exited is a failure.
+    pub named: bool,
+    /// Each runner's first `synced`: a stop accepted after it makes this command's start stale.
+    seen: HashMap<RunnerName, Cursor>,
+    deliveries: HashMap<(RunnerName, String), Delivery>,
+    /// Runners that owe an answer from their history.
+    recalling: HashSet<RunnerName>,
+}
+
+impl Client {
+    pub fn dial(common: &Common) -> Result<Self, Failure> {
+        Ok(Self {
+            links: runners::connect(common.runners.clone())?,
+            fleet: Fleet::default(),
+            named: !common.runners.is_empty(),
+            seen: HashMap::new(),
+            deliveries: HashMap::new(),
+            recalling: HashSet::new(),
+        })
+    }
+
+    /// Dials, and waits for each runner's present. It fails only if no runner gives it.
+    pub async fn connect(common: &Common) -> Result<Self, Failure> {
+        let mut client = Self::dial(common)?;
+        client.settle().await;
+        if client.synced().next().is_none() {
+            client.require_all()?;
+            return Err(Failure::Unreachable(NO_RUNNER.into()));
+        }
+        Ok(client)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &RunnerName> {
+        self.links.names()
+    }
+
+    /// The runners whose present is known.
+    pub fn synced(&self) -> impl Iterator<Item = &Runner> {
+        self.fleet.runners().filter(|runner| runner.cursor.is_some())
+    }
+
+    pub fn seen(&self, name: &RunnerName) -> Option<&Cursor> {
+        self.seen.get(name)
+    }
+
+    pub fn delivery(&self, name: &RunnerName, command_id: &str) -> Option<&Delivery> {
+        self.deliveries.get(&(name.clone(), command_id.into()))
+    }
+
+    pub fn request(&mut self, name: &RunnerName, request: Request) {
+        if matches!(request, Request::Find(_) | Request::LoadPast { .. }) {
+            self.recalling.insert(name.clone());
+        }
+        self.links.send(name, request);
+    }
+
+    pub fn is_recalling(&self, name: &RunnerName) -> bool {
+        self.recalling.contains(name)
+    }
+
+    pub fn outage(&self, name: &RunnerName) -> Option<OutageKind> {
+        Some(self.fleet.runner(name)?.outage.as_ref()?.kind)
+    }
+
+    /// It has exited or turned this client away, so waiting for it is of no use.
+    pub fn is_closed(&self, name: &RunnerName) -> bool {
+        self.outage(name).is_some_and(|kind| kind != OutageKind::Unreachable)
+    }
+
+    /// The next update, not yet folded.
+    pub async fn receive(&mut self) -> (RunnerName, Update) {
+        self.links.next().await
+    }
+
+    pub fn fold(&mut self, name: &RunnerName, update: Update) {
+        match &update {
+            Update::Synced { cursor, .. } => {
+                self.seen.entry(name.clone()).or_insert_with(|| cursor.clone());
+            }
+            Update::Past { .. } | Update::Found { more: false, .. } => {
+                self.recalling.remove(name);
+            }
+            Update::Command { command_id, state } => {
+                self.deliveries.insert((name.clone(), command_id.clone()), state.clone());
+            }
+            _ => {}
+        }
+        self.fleet.apply(name, update, Now::read());
+    }
+
+    /// Folds one update. False if `deadline_mono_ms` came first.
+    pub async fn advance(&mut self, deadline_mono_ms: u64) -> bool {
+        tokio::select! {
+            biased;
+            () = clock::sleep_until(Some(deadline_mono_ms)) => false,
+            (name, update) = self.links.next() => {
+                self.fold(&name, update);
+                true
+            }
+        }
+    }
+
+    pub async fn wait_for(&mut self, longest_ms: u64, done: impl Fn(&Self) -> bool) {
+        let deadline = Now::read().mono_ms + longest_ms;
+        while !done(self) && self.advance(deadline).await {}
+    }
+
+    /// Waits for every runner's present.
+    pub async fn settle(&mut self) {
+        self.wait_on(|client, name| client.seen(name).is_none()).await;
+    }
+
+    /// Waits for what has been asked of the runners' history.
+    pub async fn recall(&mut self) {
+        self.wait_on(Self::is_recalling).await;
+    }
+
+    /// Waits until each runner that `is_awaited` is no longer so, is down, or has fallen silent.
+    async fn wait_on(&mut self, is_awaited: fn(&Self, &RunnerName) -> bool) {
+        let began = Now::read().mono_ms;
+        loop {
+            let awaited = self.names().filter(|n| is_awaited(self, n) && self.outage(n).is_none());
+            let heard = |name: &RunnerName| self.fleet.runner(name).map(|r| r.pulse.heard_mono_ms);
+            let Some(heard) = awaited.map(|name| heard(name).unwrap_or(0)).max() else { return };
+            if !self.advance((heard.max(began) + PATIENCE_MS).min(began + SLOWEST_MS)).await {
+                return;
+            }
+        }
+    }
+
+    fn owes(&self, name: &RunnerName) -> bool {
+        !self.seen.contains_key(name) || self.is_recalling(name)
+    }
+
+    /// Loads from every runner's history whatever has an id that starts with `prefix`.
+    pub async fn search(&mut self, prefix: &str) {
+        let query = HistoryQuery { about: Some(prefix.into()), ..HistoryQuery::default() };
+        let names: Vec<_> = self.synced().map(|runner| runner.name.clone()).collect();
+        for name in &names {
+            self.request(name, Request::Find(query.clone()));
+        }
+        self.recall().await;
+    }
+
+    /// Why nothing has come from this runner. `None` for a local one that has merely exited.
+    pub fn silence(&self, name: &RunnerName) -> Option<String> {
+        match self.fleet.runner(name).and_then(|runner| runner.outage.as_ref()) {
+            Some(outage) if outage.kind == OutageKind::Exited && !self.named => None,
+            Some(outage) => Some(format!("{name}: {}", outage.message)),
+            None => Some(format!("{name}: no answer within {} seconds", PATIENCE_MS / 1_000)),
+        }
+    }
+
+    fn unreached(&self) -> impl Iterator<Item = String> {
+        self.names().filter(|name| self.owes(name)).filter_map(|name| self.silence(name))
+    }
+
+    pub fn require_all(&self) -> Result<(), Failure> {
+        let lines: Vec<_> = self.unreached().map(|line| output::one_line(&line)).collect();
+        if lines.is_empty() { Ok(()) } else { Err(Failure::Unreachable(lines.join("\n"))) }
+    }
+
+    /// For a command that has what it needs from another runner.
+    pub fn note_unreached(&self) {
+        self.unreached().for_each(|line| output::note(&line));
+    }
+
+    /// Something was not found: a refusal, unless it may be on a runner that was not reached.
+    pub fn not_found(&self, message: &str) -> Failure {
+        let message = output::one_line(message);
+        match self.require_all() {
+            Err(Failure::Unreachable(causes)) => {
+                Failure::Unreachable(format!("{message}\n{causes}"))
+            }
+            _ if self.synced().next().is_none() => Failure::Unreachable(NO_RUNNER.into()),
+            _ => Failure::Refused(message),
+        }
+    }
+}

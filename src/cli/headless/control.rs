@@ -1,0 +1,202 @@
+//! `pause`, `cancel` and `resume`, of a mission or an objective.
+
+use clap::Args;
+
+use super::{
+    Commanding, Failure,
+    client::{Client, PATIENCE_MS},
+    describe, output,
+    sent::Sent,
+    target::{self, Target},
+};
+use crate::{
+    clock::Now,
+    fleet::{LogEntry, Status},
+    link::RunnerName,
+    protocol::Action,
+};
+
+/// A whole id is acted on at once. Part of one gives other runners this long to show a rival.
+const RIVALS_MS: u64 = 200;
+/// After this long, a runner whose present has not come is sent the stop regardless.
+const BLIND_AFTER_MS: u64 = 500;
+/// How long the effect of an accepted command is waited for before its state is printed.
+const EFFECT_MS: u64 = 300;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A mission's or an objective's id, or the start of it
+    #[arg(value_parser = super::id)]
+    id: String,
+    #[command(flatten)]
+    options: Commanding,
+}
+
+#[derive(Args)]
+pub struct ResumeArguments {
+    /// Raise the objective's cap to this many rounds in all
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_rounds: Option<u64>,
+    #[command(flatten)]
+    target: Arguments,
+}
+
+#[derive(Clone, Copy)]
+pub enum Stop {
+    Pause,
+    Cancel,
+}
+
+impl Stop {
+    fn action(self, id: &str, is_mission: bool) -> Action {
+        match (self, is_mission, id.into()) {
+            (Self::Pause, true, mission_id) => Action::PauseMission { mission_id },
+            (Self::Cancel, true, mission_id) => Action::CancelMission { mission_id },
+            (Self::Pause, false, objective_id) => Action::PauseObjective { objective_id },
+            (Self::Cancel, false, objective_id) => Action::CancelObjective { objective_id },
+        }
+    }
+}
+
+pub async fn stop(stop: Stop, Arguments { id, options }: Arguments) -> Result<(), Failure> {
+    let mut client = Client::dial(&options.common)?;
+    let mut sent = Sent::new(&options);
+    let began = Now::read().mono_ms;
+    let mut found: Option<Target> = None;
+    loop {
+        let waited = Now::read().mono_ms - began;
+        let unheard = client.names().filter(|n| client.seen(n).is_none() && !client.is_closed(n));
+        let mut unheard: Vec<_> = unheard.cloned().collect();
+        if found.is_none() {
+            let open = target::open_matches(&client, &id);
+            let all_shown = unheard.is_empty() || waited >= RIVALS_MS;
+            if open.first().is_some_and(|first| all_shown || first.id == id) {
+                found = Some(target::only(&client, &id, open)?);
+            }
+        }
+        if let Some(target) = &found {
+            send_to_holders(&mut client, &mut sent, stop, target);
+            if !is_shared(&client, target) {
+                unheard.clear();
+            }
+        }
+        for runner in unheard.iter().filter(|_| waited >= BLIND_AFTER_MS) {
+            let id = found.as_ref().map_or(&id, |target| &target.id);
+            if found.is_none() {
+                sent.send(&mut client, runner, stop.action(id, true), true);
+            }
+            sent.send(&mut client, runner, stop.action(id, false), true);
+        }
+        let answered = sent.collect(&client, true);
+        let taken_blind = found.is_none() && sent.accepted().next().is_some();
+        let next = [RIVALS_MS, BLIND_AFTER_MS, PATIENCE_MS].into_iter().find(|&ms| ms > waited);
+        match next {
+            Some(ms) if !(answered && (unheard.is_empty() || taken_blind)) => {
+                client.advance(began + ms).await
+            }
+            _ => break,
+        };
+    }
+    sent.give_up(&client);
+    if found.is_none() && client.names().all(|name| !sent.went_to(name)) {
+        // It has ended, or never was. If it has ended, its runner says so and journals the try.
+        let ended = target::find(&mut client, &id).await?;
+        send_to_holders(&mut client, &mut sent, stop, &ended);
+        sent.await_starts(&mut client, true).await;
+    }
+    if found.is_none() && sent.accepted().next().is_none() && !sent.has_refusals() {
+        sent.refuse(&format!("no runner that answered has unfinished work with the id `{id}`"));
+    }
+    if let Some(target) = &found {
+        print_effect(&mut client, &sent, target, &options).await?;
+    }
+    sent.finish()
+}
+
+/// Only an agent's budget is held by several runners.
+fn is_shared(client: &Client, target: &Target) -> bool {
+    let objective = client.fleet.objective(&target.id, Now::read());
+    objective.is_some_and(|view| view.updated().agent_budget)
+}
+
+fn send_to_holders(client: &mut Client, sent: &mut Sent, stop: Stop, target: &Target) {
+    let objective = client.fleet.objective(&target.id, Now::read());
+    let sharers = objective.iter().flat_map(|view| view.runners()).map(|runner| &runner.name);
+    let holders: Vec<RunnerName> = target.mission_on.iter().chain(sharers).cloned().collect();
+    for runner in &holders {
+        sent.send(client, runner, stop.action(&target.id, target.mission_on.is_some()), false);
+    }
+}
+
+pub async fn resume(arguments: ResumeArguments) -> Result<(), Failure> {
+    let ResumeArguments { max_rounds, target: Arguments { id, options } } = arguments;
+    let mut client = Client::connect(&options.common).await?;
+    let target = match target::open_matches(&client, &id) {
+        open if open.is_empty() => target::find(&mut client, &id).await?,
+        open => target::only(&client, &id, open)?,
+    };
+    let objective = client.fleet.objective(&target.id, Now::read());
+    let (runner, action) = match (&target.mission_on, objective, target.id.clone()) {
+        (None, Some(view), objective_id) => {
+            (view.runner().name.clone(), Action::ResumeObjective { objective_id, max_rounds })
+        }
+        (Some(runner), _, mission_id) if max_rounds.is_none() => {
+            (runner.clone(), Action::ResumeMission { mission_id })
+        }
+        (.., id) => {
+            return Err(Failure::Usage(format!(
+                "--max-rounds is for objectives; {id} is a mission"
+            )));
+        }
+    };
+    client.note_unreached();
+    let mut sent = Sent::new(&options);
+    sent.send(&mut client, &runner, action, false);
+    sent.await_starts(&mut client, true).await;
+    print_effect(&mut client, &sent, &target, &options).await?;
+    sent.finish()
+}
+
+/// Accepted is not in effect, so this prints where the target stands a moment later.
+async fn print_effect(
+    client: &mut Client,
+    sent: &Sent<'_>,
+    target: &Target,
+    options: &Commanding,
+) -> Result<(), Failure> {
+    let Some((runner, command_id, ..)) = sent.accepted().next().filter(|_| !options.common.json)
+    else {
+        return Ok(());
+    };
+    let is_logged = |client: &Client| {
+        let mut log = client.fleet.runner(runner).into_iter().flat_map(|r| r.record.log().rev());
+        log.any(|entry| matches!(&entry.value, LogEntry::Command(c) if c.command_id == command_id))
+    };
+    let is_in_effect = |client: &Client| {
+        let status = target.mission(client).map(|(_, mission)| mission.status());
+        !matches!(status, Some(Status::Pausing { .. } | Status::Cancelling { .. }))
+    };
+    client.wait_for(EFFECT_MS, |client| is_logged(client) && is_in_effect(client)).await;
+    let now = Now::read();
+    let state = match (target.mission(client), client.fleet.objective(&target.id, now)) {
+        // The stream has not caught up with the answer, so what is known is from before it.
+        _ if !is_logged(client) => return Ok(()),
+        (Some((runner, mission)), _) => {
+            let words = runner.status_words(mission, now);
+            match mission.status() {
+                Status::Pausing { moving: true } | Status::Cancelling { moving: true } => {
+                    let step = mission.current_step();
+                    format!(
+                        "{words} until `{}` ends; or `reins halt {}`",
+                        step.name(),
+                        step.robot()
+                    )
+                }
+                _ => words,
+            }
+        }
+        (None, Some(view)) => describe::objective_state(&view),
+        (None, None) => return Ok(()),
+    };
+    output::line(&format!("{}: {state}", target.id)).map(drop)
+}

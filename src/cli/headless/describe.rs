@@ -1,0 +1,229 @@
+//! Missions, objectives, robots and events, in words and as the JSON that scripts read.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use serde_with::skip_serializing_none;
+
+use super::output::brief;
+use crate::{
+    clock::Now,
+    fleet::{
+        Health, LogEntry, MissionRun, ObjectiveView, RobotView, Runner, StepState, Work, words,
+    },
+    protocol::{Body, Millis, Objective, StepStatus, TranscriptEntry},
+};
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+pub struct MissionSummary<'a> {
+    mission_id: &'a str,
+    runner: &'a str,
+    name: Option<&'a str>,
+    status: &'static str,
+    may_be_moving: bool,
+    robots: Vec<&'a str>,
+    /// From 1.
+    step: usize,
+    steps_total: usize,
+    started_at: Millis,
+    ended_at: Option<Millis>,
+    error: Option<String>,
+    reason: Option<&'a str>,
+    by: Option<&'a str>,
+    objective_id: Option<&'a str>,
+    round: Option<u64>,
+    rerun_of: Option<&'a str>,
+}
+
+pub fn mission_summary<'a>(runner: &'a Runner, mission: &'a MissionRun) -> MissionSummary<'a> {
+    let start = mission.start();
+    MissionSummary {
+        mission_id: &mission.id,
+        runner: &runner.name,
+        name: Some(mission.title()).filter(|&title| title != &*mission.id),
+        status: runner.status(mission).word(),
+        may_be_moving: runner.may_be_moving(mission)
+            || mission.current_step().state() == StepState::Running,
+        robots: mission.robots().collect(),
+        step: step_reached(mission),
+        steps_total: mission.step_count(),
+        started_at: mission.started_at,
+        ended_at: mission.ended_at(),
+        error: mission.failure(),
+        reason: mission.stop_reason(),
+        by: start.and_then(|start| start.by.as_deref()),
+        objective_id: start.and_then(|start| start.objective_id.as_deref()),
+        round: start.and_then(|start| start.round),
+        rerun_of: start.and_then(|start| start.rerun_of.as_deref()),
+    }
+}
+
+/// The number of the last step that was held or tried.
+pub fn step_reached(mission: &MissionRun) -> usize {
+    let tried = mission.steps().rfind(|step| {
+        step.attempt_number() > 0 || matches!(step.state(), StepState::Held | StepState::Failed)
+    });
+    tried.map_or(0, |step| step.index + 1)
+}
+
+#[derive(Serialize)]
+pub struct ObjectiveSummary<'a> {
+    #[serde(flatten)]
+    objective: &'a Objective,
+    runners: Vec<&'a str>,
+}
+
+pub fn objective_summary<'a>(view: &ObjectiveView<'a>) -> ObjectiveSummary<'a> {
+    let runners = view.runners().map(|runner| &*runner.name).collect();
+    ObjectiveSummary { objective: view.record(), runners }
+}
+
+pub fn objective_state(view: &ObjectiveView) -> String {
+    let Objective { rounds_started, max_rounds, .. } = view.record();
+    format!("{}, round {rounds_started}/{max_rounds}", view.phase_words())
+}
+
+pub fn robot_summary(robot: &RobotView) -> Value {
+    json!({
+        "robot_id": robot.id,
+        "runners": robot.runners().map(|runner| &*runner.name).collect::<Vec<_>>(),
+        "halted": robot.halt(),
+        "link": robot.record().and_then(|record| record.link),
+        "motion": robot.motion(),
+        "missions": robot.live_missions().iter().map(|(_, m)| &*m.id).collect::<Vec<_>>(),
+    })
+}
+
+pub fn robot_state(robot: &RobotView) -> String {
+    let mut facts = Vec::new();
+    if let Some(halt) = robot.halt() {
+        let partly = if robot.is_partly_halted() { " on some runners only," } else { "" };
+        facts.push(format!("HALTED{partly} by {}{}", halt.by, because(halt.reason.as_deref())));
+    }
+    if robot.last_stop().is_some_and(|(_, stop)| !stop.ok) {
+        facts.push("STOP SEQUENCE FAILED".into());
+    }
+    if robot.is_link_down() {
+        facts.push("link down".into());
+    }
+    facts.extend(robot.live_work().map(|(runner, work)| match work {
+        Work::Mission(mission) => format!("{} {}", runner.status(mission).word(), mission.id),
+        Work::Call(call) => format!("agent's {}", call.tool),
+    }));
+    if !robot.motion().is_empty() {
+        facts.push(format!("may be moving ({})", robot.motion().join(", ")));
+    }
+    if facts.is_empty() { "idle".into() } else { facts.join("; ") }
+}
+
+pub fn runner_state(runner: &Runner, now: Now) -> &'static str {
+    match runner.health(now) {
+        Health::Exited => "exited",
+        Health::Connecting => "unreachable",
+        Health::Stale { .. } => "stale",
+        _ if runner.is_unsupervised() => "not_supervised",
+        Health::Behind { .. } => "behind",
+        Health::Live => "live",
+    }
+}
+
+pub fn step_word(state: StepState) -> &'static str {
+    match state {
+        StepState::Waiting => "waiting",
+        StepState::Running => "running",
+        StepState::BackingOff { .. } => "retrying",
+        StepState::Held => "paused",
+        StepState::Ok => "ok",
+        StepState::Failed => "failed",
+        StepState::Skipped => "skipped",
+        StepState::Cancelled => "cancelled",
+        StepState::Unknown => "unknown",
+    }
+}
+
+fn because(reason: Option<&str>) -> String {
+    reason
+        .filter(|text| !text.is_empty())
+        .map(|text| format!(": {}", brief(text)))
+        .unwrap_or_default()
+}
+
+/// An event in one line, without its mission's id. `runner` has folded it, and names its step.
+pub fn event(runner: &Runner, body: &Body) -> String {
+    let mission = body.mission_id().and_then(|id| runner.record.mission(id));
+    let step = |index: usize| match mission.map(|mission| mission.step(index)) {
+        Some(step) => format!("{} ({})", step.name(), step.capability()),
+        None => format!("step {}", index.saturating_add(1)),
+    };
+    let logged = |entry: LogEntry| entry.line().text;
+    match body {
+        Body::MissionStarted(start) => {
+            let by = start.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+            format!("started{by}{}", because(start.mission.name().or(start.mission.goal())))
+        }
+        Body::StepStarted(start) => {
+            let (robot, inputs) = (&start.robot_id, brief(start.inputs.text()));
+            format!("{} try {} on {robot}: {inputs}", step(start.step_index), start.attempt)
+        }
+        Body::AttemptFailed(failed) => {
+            let (error, wait) = (brief(&failed.error), words::duration(failed.retry_in_ms));
+            let step = step(failed.step_index);
+            format!("{step} try {} failed: {error}; again in {wait}", failed.attempt)
+        }
+        Body::Transcript(transcript) => {
+            let TranscriptEntry { step_index, result, .. } = &transcript.entry;
+            let (step, took) = (step(*step_index), words::duration(result.duration_ms));
+            match result.status {
+                StepStatus::Ok => format!("{step} ok in {took}"),
+                StepStatus::Error => format!("{step} failed{}", because(result.error.as_deref())),
+                StepStatus::Skipped => format!("{step} skipped"),
+                StepStatus::Cancelled => format!("{step} cancelled"),
+                StepStatus::Paused => format!("paused before {step}"),
+            }
+        }
+        Body::ControlChanged(control) => {
+            let asked = match (control.token.cancelled, control.token.paused) {
+                (true, _) => "cancel",
+                (_, true) => "pause",
+                _ => "resume",
+            };
+            let by = control.by.as_ref().map(|by| format!(" from {by}")).unwrap_or_default();
+            format!("{asked} accepted{by}{}", because(control.token.reason.as_deref()))
+        }
+        Body::MissionFinished(finished) => {
+            let ended = mission.map_or("", |mission| mission.status().word());
+            format!("ended {ended} after {}", words::duration(finished.result.duration_ms))
+        }
+        Body::MissionLost(lost) => format!("lost, outcome unknown: {}", lost.reason),
+        Body::RobotUpdated(robot) => {
+            let halted = robot.halted.as_ref().map(|halt| format!("halted by {}", halt.by));
+            let link = robot.link.map(|link| format!("link {link:?}").to_lowercase());
+            let motion = match robot.motion.join(", ") {
+                names if names.is_empty() => "no goal or velocity standing".into(),
+                names => format!("may be moving ({names})"),
+            };
+            let facts: Vec<_> = halted.into_iter().chain(link).chain([motion]).collect();
+            format!("{}: {}", robot.robot_id, facts.join("; "))
+        }
+        Body::ObjectiveUpdated(updated) => {
+            let Objective { id, phase, rounds_started, max_rounds, .. } = &updated.objective;
+            let block = updated.objective.blocked_reason.as_ref().map(|block| &*block.message);
+            let phase = format!("{phase:?}").to_lowercase();
+            format!("{id} {phase}, round {rounds_started}/{max_rounds}{}", because(block))
+        }
+        Body::Agent(agent) => {
+            format!("agent {}{}", agent.event.kind, because(agent.event.content.as_deref()))
+        }
+        Body::CapabilitiesListed(listed) => format!("capabilities: {}", listed.capabilities.len()),
+        Body::Notice(notice) if notice.mission_id.is_some() => notice.message.clone(),
+        Body::Notice(notice) => logged(LogEntry::Notice(notice.clone())),
+        Body::CommandLogged(command) => logged(LogEntry::Command(command.clone())),
+        Body::StopSent(stop) => logged(LogEntry::Stop(stop.clone())),
+        Body::RunnerUpdated(updated) => logged(LogEntry::Runner(updated.clone())),
+        Body::Unreadable { kind, cause } => format!("unreadable `{kind}` event: {cause}"),
+        other => {
+            let plan = other.plan().map(|plan| &plan.payload.plan_id);
+            format!("{}{}", other.kind(), because(plan.map(String::as_str)))
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! `halt` and `release`.
+
+use clap::Args;
+
+use super::{
+    Commanding, Failure,
+    client::{Client, NO_RUNNER, PATIENCE_MS},
+    output,
+    sent::Sent,
+};
+use crate::{
+    clock::Now,
+    draft::hint,
+    fleet::Runner,
+    link::RunnerName,
+    protocol::{Action, Millis, StopSent},
+};
+
+/// How long word of the stop sequence is waited for, once the halt is accepted.
+const STOP_SEQUENCE_MS: u64 = 1_500;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Robot ids, in full
+    #[arg(value_name = "ROBOT", value_parser = super::id, required_unless_present = "all")]
+    robots: Vec<String>,
+    /// Every robot of every runner
+    #[arg(long, conflicts_with = "robots")]
+    all: bool,
+    #[command(flatten)]
+    options: Commanding,
+}
+
+pub async fn halt(Arguments { robots, all, options }: Arguments) -> Result<(), Failure> {
+    let mut client = Client::dial(&options.common)?;
+    let mut sent = Sent::new(&options);
+    let began = Now::read();
+    let names: Vec<_> = client.names().cloned().collect();
+    let halt = |robot: &str| Action::HaltRobot { robot_id: robot.into() };
+    // These need no subscription: they leave ahead of it, and a runner without the robot says so.
+    for name in &names {
+        robots.iter().for_each(|robot| sent.send(&mut client, name, halt(robot), true));
+    }
+    let mut unlisted = if all { names.clone() } else { Vec::new() };
+    loop {
+        let listed: Vec<_> = unlisted.extract_if(.., |name| client.seen(name).is_some()).collect();
+        for name in listed {
+            for robot in client.fleet.runner(&name).map(robots_of).unwrap_or_default() {
+                sent.send(&mut client, &name, halt(&robot), false);
+            }
+        }
+        let done = sent.collect(&client, true) && unlisted.iter().all(|n| client.is_closed(n));
+        if done || !client.advance(began.mono_ms + PATIENCE_MS).await {
+            break;
+        }
+    }
+    sent.give_up(&client);
+    for cause in unlisted.iter().filter_map(|name| client.silence(name)) {
+        sent.miss(&format!("halt NOT SENT to {cause}"));
+    }
+    if !client.named && names.iter().all(|name| client.silence(name).is_none()) {
+        sent.miss(NO_RUNNER);
+        return sent.finish();
+    }
+    report_stop_sequences(&mut client, &mut sent, began.wall_ms, options.common.json).await?;
+
+    let is_halted =
+        |sent: &Sent, id: &str| sent.accepted().any(|(.., asked, _)| *asked == halt(id));
+    let unknown: Vec<_> = robots.iter().filter(|robot| !is_halted(&sent, robot)).collect();
+    if !unknown.is_empty() && !sent.has_refusals() {
+        let is_heard = |client: &Client, n| client.seen(n).is_some() || client.outage(n).is_some();
+        client.wait_for(STOP_SEQUENCE_MS, |client| names.iter().all(|n| is_heard(client, n))).await;
+        unknown.iter().for_each(|robot| sent.refuse(&no_such_robot(&client, robot)));
+    } else if all && !names.iter().any(|name| sent.went_to(name)) {
+        sent.refuse("nothing was halted: no runner that answered lists a robot");
+    }
+    sent.finish()
+}
+
+fn robots_of(runner: &Runner) -> Vec<String> {
+    let listed = runner.record.robots().map(|robot| robot.robot_id.as_str());
+    // A runner need not list its robots, and then its missions are all that names them.
+    let live = runner.record.missions().filter(|mission| mission.is_live());
+    let mut ids: Vec<_> = listed.map(String::from).collect();
+    if ids.is_empty() {
+        ids.extend(live.flat_map(|mission| mission.robots()).map(String::from));
+    }
+    ids
+}
+
+fn no_such_robot(client: &Client, robot: &str) -> String {
+    let hint = hint(robot, client.fleet.robot_ids());
+    format!("no runner that answered has a robot `{robot}`{hint}")
+}
+
+async fn report_stop_sequences(
+    client: &mut Client,
+    sent: &mut Sent<'_>,
+    since_wall_ms: Millis,
+    json: bool,
+) -> Result<(), Failure> {
+    let halted = sent.accepted().filter_map(|(.., action, _)| Some(action.target()?.id));
+    let halted: indexmap::IndexSet<_> = halted.collect();
+    let stop_of = |client: &Client, robot: &str| -> Option<StopSent> {
+        let now = Now::read();
+        let (runner, stop) = client.fleet.robot(robot, now)?.last_stop()?;
+        // The two clocks are compared to the millisecond, and each was rounded.
+        (runner.wall_time(stop.at, now) + 2 >= since_wall_ms).then(|| stop.value.clone())
+    };
+    let all_told = |client: &Client| halted.iter().all(|robot| stop_of(client, robot).is_some());
+    client.wait_for(STOP_SEQUENCE_MS, all_told).await;
+    for robot in &halted {
+        let told = match stop_of(client, robot) {
+            Some(StopSent { ok: false, detail, .. }) => {
+                let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+                sent.refuse(&format!("{robot} may be moving: its STOP SEQUENCE FAILED{detail}"));
+                continue;
+            }
+            Some(stop) => stop.detail.unwrap_or_else(|| "stop sequence sent".into()),
+            None => "no word yet of a stop sequence".into(),
+        };
+        let motion = client.fleet.robot(robot, Now::read()).map(|view| view.motion().join(", "));
+        let motion = motion.filter(|names| !names.is_empty());
+        let motion = motion.map(|names| format!("; may be moving ({names})")).unwrap_or_default();
+        if !json {
+            output::line(&format!("{robot}: {told}{motion}"))?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn release(Arguments { robots, all, options }: Arguments) -> Result<(), Failure> {
+    let mut client = Client::connect(&options.common).await?;
+    let mut sent = Sent::new(&options);
+    let (fleet, now) = (&client.fleet, Now::read());
+    let is_halted = |id: &&str| fleet.robot(id, now).is_some_and(|robot| robot.halt().is_some());
+    let robots = match all {
+        true => fleet.robot_ids().into_iter().filter(is_halted).map(String::from).collect(),
+        false => robots,
+    };
+    if robots.is_empty() {
+        output::note("no robot is halted");
+    }
+    let mut holders: Vec<(RunnerName, &String)> = Vec::new();
+    for robot in &robots {
+        // A start is all or nothing, so one slip of the pen releases none.
+        let view = fleet.robot(robot, now);
+        let view = view.ok_or_else(|| client.not_found(&no_such_robot(&client, robot)))?;
+        holders.extend(view.runners().map(|runner| (runner.name.clone(), robot)));
+    }
+    for (runner, robot) in holders {
+        sent.send(&mut client, &runner, Action::ReleaseRobot { robot_id: robot.clone() }, false);
+    }
+    sent.await_starts(&mut client, true).await;
+    if let Err(Failure::Unreachable(causes)) = client.require_all() {
+        causes.lines().for_each(|cause| sent.miss(&format!("release not sent to {cause}")));
+    }
+    sent.finish()
+}

@@ -1,0 +1,130 @@
+//! `ls`.
+
+use std::cmp::Reverse;
+
+use clap::Args;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    Common, Failure,
+    client::Client,
+    describe::{self, MissionSummary, ObjectiveSummary},
+    output,
+};
+use crate::{
+    clock::Now,
+    fleet::{MissionRun, ObjectiveView, RobotView, Runner, words},
+    link::Request,
+};
+
+/// A history that is mostly of other things is not read to its end for a few more missions.
+const MOST_PAGES: usize = 200;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// List this many ended missions, besides all that are unfinished
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
+    limit: usize,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    runners: Vec<Value>,
+    robots: Vec<Value>,
+    objectives: Vec<ObjectiveSummary<'a>>,
+    missions: Vec<MissionSummary<'a>>,
+}
+
+pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> {
+    let mut client = Client::connect(&common).await?;
+    load_ended(&mut client, limit).await;
+    let (fleet, now) = (&client.fleet, Now::read());
+    let robots = fleet.robot_ids().into_iter().filter(|id| !id.is_empty());
+    let robots: Vec<_> = robots.filter_map(|id| fleet.robot(id, now)).collect();
+    let objectives = fleet.objective_ids().into_iter().filter_map(|id| fleet.objective(id, now));
+    let mut objectives: Vec<_> = objectives.collect();
+    objectives.sort_by_key(|view| (!view.is_open(), Reverse(view.record().updated_at)));
+    objectives.truncate(objectives.partition_point(ObjectiveView::is_open).saturating_add(limit));
+    let missions = client.synced().flat_map(|r| r.record.missions().map(move |m| (r, m)));
+    let mut missions: Vec<_> = missions.collect();
+    missions.sort_by_key(|(r, m)| (!m.is_live(), Reverse(r.wall_time(m.started_at, now))));
+    missions.truncate(missions.partition_point(|(_, m)| m.is_live()).saturating_add(limit));
+
+    if common.json {
+        let runner = |runner: &Runner| {
+            let state = describe::runner_state(runner, now);
+            json!({"name": runner.name, "kind": runner.kind(), "state": state})
+        };
+        output::json(&Listing {
+            runners: fleet.runners().map(runner).collect(),
+            robots: robots.iter().map(describe::robot_summary).collect(),
+            objectives: objectives.iter().map(describe::objective_summary).collect(),
+            missions: missions.iter().map(|(r, m)| describe::mission_summary(r, m)).collect(),
+        })?;
+    } else {
+        let runners = client.synced().map(|runner| {
+            let state =
+                describe::runner_state(runner, now).replace("not_supervised", "NOT SUPERVISED");
+            [runner.name.to_string(), runner.kind().into(), state]
+        });
+        output::table(["RUNNER", "KIND", "STATE"], runners.collect())?;
+        section(["ROBOT", "RUNNER", "NOW"], robots.iter().map(robot_row))?;
+        section(["OBJECTIVE", "FOR", "STATE"], objectives.iter().map(objective_row))?;
+        let missions = missions.iter().map(|(runner, mission)| mission_row(runner, mission, now));
+        section(["MISSION", "NAME", "ROBOTS", "STEP", "AGE", "STATE"], missions)?;
+    }
+    client.require_all()
+}
+
+async fn load_ended(client: &mut Client, wanted: usize) {
+    for _ in 0..MOST_PAGES {
+        // The present holds each robot's last mission however old, so those are not counted on.
+        let lacking = client.synced().filter(|runner| {
+            let ended = runner.record.missions().filter(|mission| !mission.is_live()).count();
+            let needed = wanted.saturating_add(runner.record.robots().count());
+            let can_answer = runner.outage.is_none() && !client.is_recalling(&runner.name);
+            wanted > 0 && ended <= needed && runner.has_more_past() && can_answer
+        });
+        let lacking: Vec<_> = lacking.map(|runner| runner.name.clone()).collect();
+        if lacking.is_empty() {
+            return;
+        }
+        lacking.iter().for_each(|name| client.request(name, Request::LoadPast { pages: 1 }));
+        client.recall().await;
+    }
+}
+
+fn section<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Result<(), Failure> {
+    let rows: Vec<_> = rows.collect();
+    if !rows.is_empty() {
+        output::line("")?;
+    }
+    output::table(header, rows)
+}
+
+fn robot_row(robot: &RobotView) -> [String; 3] {
+    let runners: Vec<_> = robot.runners().map(|runner| &*runner.name).collect();
+    [robot.id.into(), runners.join(","), describe::robot_state(robot)]
+}
+
+fn objective_row(view: &ObjectiveView) -> [String; 3] {
+    [view.record().id.clone(), view.record().objective.clone(), describe::objective_state(view)]
+}
+
+fn mission_row(runner: &Runner, mission: &MissionRun, now: Now) -> [String; 6] {
+    let failure = mission.failure().map(|failure| format!(": {failure}")).unwrap_or_default();
+    [
+        mission.id.to_string(),
+        mission.title().into(),
+        mission.robots().collect::<Vec<_>>().join(","),
+        format!("{}/{}", describe::step_reached(mission), mission.step_count()),
+        words::age((runner.clock(now) - mission.started_at).max(0) as u64),
+        runner.status_words(mission, now) + &failure,
+    ]
+}

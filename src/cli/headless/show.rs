@@ -1,0 +1,216 @@
+//! `show`.
+
+use clap::Args;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    Common, Failure,
+    client::Client,
+    describe,
+    output::{self, brief},
+    target,
+};
+use crate::{
+    clock::Now,
+    draft,
+    fleet::{MissionRun, ObjectiveView, RobotView, Round, Runner, StepView, Work, words},
+    protocol::Json,
+};
+
+const LISTED_ROUNDS: usize = 1_000;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A mission's or an objective's id, the start of one, or a robot's id
+    #[arg(value_parser = super::id)]
+    id: String,
+    /// Print only the mission as it was written, to edit for `rerun --file`
+    #[arg(long)]
+    plan: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// A summary with more fields after it.
+#[derive(Serialize)]
+struct Detailed<Summary> {
+    #[serde(flatten)]
+    summary: Summary,
+    #[serde(flatten)]
+    details: Value,
+}
+
+pub async fn run(Arguments { id, plan, common }: Arguments) -> Result<(), Failure> {
+    let mut client = Client::connect(&common).await?;
+    if let Some(robot) = client.fleet.robot(&id, Now::read()).filter(|_| !plan) {
+        client.note_unreached();
+        return match common.json {
+            true => output::json(&describe::robot_summary(&robot)).map(drop),
+            false => print(robot_lines(&robot)),
+        };
+    }
+    let target = target::find(&mut client, &id).await?;
+    client.note_unreached();
+    let now = Now::read();
+    match (target.mission(&client), client.fleet.objective(&target.id, now)) {
+        (found, _) if plan => {
+            let plan = found.and_then(|(_, mission)| mission.plan());
+            let plan =
+                plan.ok_or_else(|| Failure::Refused(format!("{} has no plan", target.id)))?;
+            print(draft::pretty(plan).lines().map(String::from).collect())
+        }
+        (Some((runner, mission)), _) if common.json => {
+            let steps: Vec<_> = mission.steps().map(step_json).collect();
+            let details =
+                json!({"steps": steps, "mission": mission.plan(), "result": mission.result()});
+            let summary = describe::mission_summary(runner, mission);
+            output::json(&Detailed { summary, details }).map(drop)
+        }
+        (Some((runner, mission)), _) => print(mission_lines(runner, mission, now)),
+        (None, Some(view)) if common.json => {
+            let rounds: Vec<_> = view.rounds(LISTED_ROUNDS).iter().rev().map(round_json).collect();
+            let (summary, details) =
+                (describe::objective_summary(&view), json!({"rounds": rounds}));
+            output::json(&Detailed { summary, details }).map(drop)
+        }
+        (None, Some(view)) => print(objective_lines(&view)),
+        (None, None) => Ok(()),
+    }
+}
+
+fn print(lines: Vec<String>) -> Result<(), Failure> {
+    lines.iter().try_for_each(|line| output::line(line).map(drop))
+}
+
+fn field(name: &str, value: Option<impl AsRef<str>>) -> Option<String> {
+    Some(format!("  {name:<10}{}", brief(value?.as_ref())))
+}
+
+fn mission_lines(runner: &Runner, mission: &MissionRun, now: Now) -> Vec<String> {
+    let start = mission.start();
+    let started = output::local_time(runner.wall_time(mission.started_at, now), "%F %T");
+    let round = start.and_then(|start| Some((start.round?, start.objective_id.as_ref()?)));
+    let heading = [
+        Some(format!("{}  {}", mission.id, brief(mission.title()))),
+        field("state", Some(runner.status_words(mission, now))),
+        field("error", mission.failure()),
+        field("goal", mission.plan().and_then(|plan| plan.goal())),
+        field("started", Some(format!("{started} on {}", runner.name))),
+        field("by", start.and_then(|start| start.by.as_ref())),
+        field("round", round.map(|(round, objective)| format!("{round} of {objective}"))),
+        field("rerun of", start.and_then(|start| start.rerun_of.as_ref())),
+    ];
+    let general = mission.notices().filter(|notice| notice.step_index.is_none());
+    let notices = general.map(|notice| field("notice", Some(&notice.message)));
+    let steps = mission.steps().flat_map(|step| step_lines(step, runner.known_until(now)));
+    heading.into_iter().chain(notices).flatten().chain(steps).collect()
+}
+
+fn step_lines(step: StepView, until: i64) -> Vec<String> {
+    let took = step.duration_ms(until).map(words::duration).unwrap_or_default();
+    let (state, robot) = (describe::step_word(step.state()), step.robot());
+    let on = if robot.is_empty() { String::new() } else { format!(" on {robot}") };
+    let title =
+        format!("{}. {}: {}{on}  {state} {took}", step.index + 1, step.name(), step.capability());
+    let written = step.plan().and_then(|plan| plan.inputs.as_ref());
+    let has_templates = |json: &&Json| !draft::template::references(&json.value()).is_empty();
+    let mut lines = vec![
+        Some(String::new()),
+        Some(title.trim_end().into()),
+        field(
+            "written",
+            written.filter(has_templates).filter(|_| step.inputs().is_some()).map(Json::text),
+        ),
+        field("inputs", step.inputs().or(written).map(Json::text)),
+    ];
+    let attempts = step.attempts();
+    lines.extend(
+        attempts.iter().map(|attempt| field(&format!("try {}", attempt.number), attempt.error)),
+    );
+    lines.push(field("outputs", step.outputs().map(Json::text)));
+    let said = step.result().filter(|_| step.outputs().is_none() && step.error().is_none());
+    let said = said.filter(|_| !attempts.is_empty()).and_then(|result| result.message.as_ref());
+    lines.push(field("said", said));
+    lines.extend(step.notices().map(|notice| field("notice", Some(&notice.message))));
+    lines.push(field("notice", step.is_truncated().then_some("its record was truncated")));
+    lines.into_iter().flatten().collect()
+}
+
+fn step_json(step: StepView) -> Value {
+    let attempts = step.attempts().into_iter().map(|attempt| {
+        json!({
+            "attempt": attempt.number,
+            "status": describe::step_word(attempt.state),
+            "started_at": attempt.started_at,
+            "ended_at": attempt.ended_at,
+            "error": attempt.error,
+        })
+    });
+    json!({
+        "id": step.name(),
+        "capability": step.capability(),
+        "robot_id": step.robot(),
+        "status": describe::step_word(step.state()),
+        "inputs": step.inputs(),
+        "outputs": step.outputs(),
+        "error": step.error(),
+        "truncated": step.is_truncated(),
+        "attempts": attempts.collect::<Value>(),
+    })
+}
+
+/// What the round ran, and a word for how that stands.
+fn round_work<'a>(round: &Round<'a>) -> (&'a str, String) {
+    match round.work {
+        Work::Mission(mission) => (&mission.id, round.runner.status(mission).word().into()),
+        Work::Call(call) => (&call.tool, format!("{:?}", call.outcome()).to_lowercase()),
+    }
+}
+
+fn round_json(round: &Round) -> Value {
+    let (work, status) = round_work(round);
+    let key = if round.work.mission().is_some() { "mission_id" } else { "tool" };
+    json!({"round": round.number, key: work, "status": status, "error": round.work.failure()})
+}
+
+fn objective_lines(view: &ObjectiveView) -> Vec<String> {
+    let objective = view.record();
+    let runners: Vec<_> = view.runners().map(|runner| &*runner.name).collect();
+    let heading = [
+        Some(format!("{}  {}", objective.id, brief(&objective.objective))),
+        field("state", Some(describe::objective_state(view))),
+        field("because", objective.blocked_reason.as_ref().map(|block| &block.message)),
+        field("runner", Some(runners.join(", "))),
+        field("cap in", view.time_to_cap_ms().map(|ms| format!("about {}", words::age(ms)))),
+    ];
+    let rounds = view.rounds(LISTED_ROUNDS);
+    let rounds = rounds.iter().rev().map(|round| {
+        let (work, status) = round_work(round);
+        let failure =
+            round.work.failure().map(|failure| format!(": {failure}")).unwrap_or_default();
+        field(&format!("round {}", round.number), Some(format!("{work}  {status}{failure}")))
+    });
+    heading.into_iter().chain(rounds).flatten().collect()
+}
+
+fn robot_lines(robot: &RobotView) -> Vec<String> {
+    let runners: Vec<_> = robot.runners().map(|runner| &*runner.name).collect();
+    let last = robot.last_mission().map(|(runner, mission)| {
+        format!(
+            "{}  {}  {}",
+            mission.id,
+            mission.title(),
+            runner.status_words(mission, Now::read())
+        )
+    });
+    let lines = [
+        Some(robot.id.into()),
+        field("name", robot.record().and_then(|record| record.name.as_ref())),
+        field("now", Some(describe::robot_state(robot))),
+        field("runner", Some(runners.join(", "))),
+        field("mission", last),
+        field("last stop", robot.last_stop().and_then(|(_, stop)| stop.detail.as_ref())),
+    ];
+    lines.into_iter().flatten().collect()
+}

@@ -1,0 +1,104 @@
+//! `tail`.
+
+use std::collections::HashMap;
+
+use clap::Args;
+use indexmap::IndexMap;
+
+use super::{Common, Failure, client::Client, describe, output};
+use crate::{
+    clock::Now,
+    fleet::{Health, Runner},
+    link::{RunnerName, Update},
+    protocol::{Event, Json},
+};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Start with up to this many events of each runner's present
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
+    lines: usize,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub async fn run(Arguments { lines, common }: Arguments) -> Result<(), Failure> {
+    let mut client = Client::dial(&common)?;
+    if client.names().next().is_none() {
+        output::note("no runner is running here yet; waiting for one");
+    }
+    let mut printed_to: HashMap<RunnerName, u64> = HashMap::new();
+    let mut silent = Vec::new();
+    let mut clock = tokio::time::interval(std::time::Duration::from_secs(1));
+    loop {
+        let (name, update) = tokio::select! {
+            received = client.receive() => received,
+            _ = clock.tick() => {
+                note_silences(&client, &mut silent);
+                continue;
+            }
+        };
+        let events = match (&update, printed_to.get(&name)) {
+            (Update::Synced { events, .. }, None) => {
+                events[events.len().saturating_sub(lines)..].to_vec()
+            }
+            (Update::Synced { events, cursor, reset }, Some(&seq)) => {
+                let gap = if *reset { "; events from meanwhile may be missing" } else { "" };
+                output::note(&format!("{name}: connected again{gap}"));
+                // A runner that has lost its journal counts from the start again.
+                events.iter().filter(|event| event.seq > seq || cursor.seq < seq).cloned().collect()
+            }
+            (Update::Live(events), _) => events.clone(),
+            (Update::Down(outage), _) => {
+                output::note(&format!("{name}: {}", outage.message));
+                Vec::new()
+            }
+            (Update::Garbled { cause }, _) => {
+                output::note(&format!("{name}: unreadable message: {cause}"));
+                Vec::new()
+            }
+            _ => Vec::new(),
+        };
+        client.fold(&name, update);
+        if client.named
+            && printed_to.is_empty()
+            && client.names().all(|n| client.outage(n).is_some())
+        {
+            return Err(Failure::Unreachable("no runner could be reached".into()));
+        }
+        let Some(runner) = client.fleet.runner(&name) else { continue };
+        printed_to.extend(runner.cursor.as_ref().map(|cursor| (name.clone(), cursor.seq)));
+        for event in &events {
+            if !print(runner, event, common.json)? {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// A quiet fleet and a dead link must not look alike.
+fn note_silences(client: &Client, silent: &mut Vec<RunnerName>) {
+    let now = Now::read();
+    let is_stale = |runner: &&Runner| matches!(runner.health(now), Health::Stale { .. });
+    let stale = client.synced().filter(is_stale).filter(|runner| runner.outage.is_none());
+    let before = std::mem::replace(silent, stale.map(|runner| runner.name.clone()).collect());
+    for name in silent.iter().filter(|name| !before.contains(name)) {
+        output::note(&format!("{name}: no data for 3 seconds"));
+    }
+}
+
+/// False once the reader has gone.
+fn print(runner: &Runner, event: &Event, json: bool) -> Result<bool, Failure> {
+    if json {
+        let mut fields: IndexMap<String, Json> = event.json.read().unwrap_or_default();
+        fields.insert("runner".into(), Json::of(&runner.name));
+        return output::json(&fields);
+    }
+    let time = output::local_time(runner.wall_time(event.at, Now::read()), "%T");
+    let mission = event.body.mission_id().map(|id| format!("{id} ")).unwrap_or_default();
+    output::line(&format!(
+        "{time} {} {mission}{}",
+        runner.name,
+        describe::event(runner, &event.body)
+    ))
+}

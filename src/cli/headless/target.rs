@@ -1,0 +1,84 @@
+//! Turns an id, or the start of one, into a mission or an objective.
+
+use super::{Failure, client::Client, output};
+use crate::{
+    clock::Now,
+    fleet::{MissionRun, Runner},
+    link::RunnerName,
+};
+
+const LISTED_MATCHES: usize = 8;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub id: String,
+    /// The runner of a mission. `None` for an objective, which several runners can share.
+    pub mission_on: Option<RunnerName>,
+    /// It has not ended.
+    pub is_open: bool,
+    title: String,
+}
+
+impl Target {
+    pub fn mission<'a>(&self, client: &'a Client) -> Option<(&'a Runner, &'a MissionRun)> {
+        let runner = client.fleet.runner(self.mission_on.as_ref()?)?;
+        Some((runner, runner.record.mission(&self.id)?))
+    }
+}
+
+/// What is known to start with `prefix`; only the one with that very id, if there is one.
+pub fn matches(client: &Client, prefix: &str) -> Vec<Target> {
+    let missions = client.synced().flat_map(|runner| {
+        let missions = runner.record.missions().filter(|mission| mission.id.starts_with(prefix));
+        missions.map(|mission| Target {
+            id: mission.id.to_string(),
+            mission_on: Some(runner.name.clone()),
+            is_open: mission.is_live(),
+            title: mission.title().into(),
+        })
+    });
+    let ids = client.fleet.objective_ids().into_iter().filter(|id| id.starts_with(prefix));
+    let objectives =
+        ids.filter_map(|id| client.fleet.objective(id, Now::read())).map(|view| Target {
+            id: view.record().id.clone(),
+            mission_on: None,
+            is_open: view.is_open(),
+            title: view.record().objective.clone(),
+        });
+    let mut found: Vec<_> = missions.chain(objectives).collect();
+    // One runner can be reached both by name and by URL.
+    found.sort_by(|a, b| (&a.id, !a.is_open).cmp(&(&b.id, !b.is_open)));
+    found.dedup_by(|a, b| a.id == b.id);
+    if found.first().is_some_and(|first| first.id == prefix) {
+        found.truncate(1);
+    }
+    found
+}
+
+/// The matches that a command could still act on.
+pub fn open_matches(client: &Client, prefix: &str) -> Vec<Target> {
+    matches(client, prefix).into_iter().filter(|target| target.is_open).collect()
+}
+
+pub fn only(client: &Client, prefix: &str, mut found: Vec<Target>) -> Result<Target, Failure> {
+    if found.len() > 1 {
+        let listed = found.iter().take(LISTED_MATCHES).map(|target| {
+            output::one_line(&format!("  {}  {}", target.id, output::brief(&target.title)))
+        });
+        let (count, listed) = (found.len(), listed.collect::<Vec<_>>().join("\n"));
+        let message = format!("{count} ids start with `{prefix}`; give more of one:\n{listed}");
+        return Err(Failure::Usage(message));
+    }
+    found.pop().ok_or_else(|| {
+        client.not_found(&match client.fleet.robot_ids().contains(prefix) {
+            true => format!("`{prefix}` is a robot: `halt` and `release` take those"),
+            false => format!("no mission or objective starts with `{prefix}`; see `reins ls`"),
+        })
+    })
+}
+
+/// Looks in the runners' history as well as their present.
+pub async fn find(client: &mut Client, prefix: &str) -> Result<Target, Failure> {
+    client.search(prefix).await;
+    only(client, prefix, matches(client, prefix))
+}

@@ -1,0 +1,133 @@
+//! `--wait`: follows a mission or an objective to its end, across reconnections.
+
+use super::{Failure, client::Client, describe, output};
+use crate::{
+    clock::{self, Now},
+    fleet::{MissionRun, Runner},
+    link::{Request, RunnerName, Update},
+    protocol::{Body, Event, MissionStatus, Phase, rpc::HistoryQuery},
+};
+
+/// A runner that has exited gets this long to come back and say what became of the work.
+const RESTART_MS: u64 = 10_000;
+
+pub struct Waiting {
+    pub runner: RunnerName,
+    pub id: String,
+    pub json: bool,
+}
+
+impl Waiting {
+    pub async fn for_mission(&self, mut client: Client) -> Result<(), Failure> {
+        let is_over = |client: &Client| self.mission(client).is_some_and(|(_, m)| m.is_over());
+        self.follow(&mut client, is_over).await?;
+        let id = &self.id;
+        let Some((runner, mission)) = self.mission(&client) else { return Ok(()) };
+        if let Some(result) = mission.result().filter(|_| self.json) {
+            output::json(&result)?;
+        }
+        if mission.steps().any(|step| step.is_truncated()) {
+            output::note("the runner truncated a step's record");
+        }
+        let state = runner.status_words(mission, Now::read());
+        let failure = mission.failure().map(|failure| format!(": {failure}")).unwrap_or_default();
+        if mission.ending() != Some(MissionStatus::Ok) {
+            return Err(Failure::Refused(output::one_line(&format!("{id} {state}{failure}"))));
+        }
+        if runner.may_be_moving(mission) {
+            output::note(&format!("{id} {state}: a goal or a velocity still stands"));
+        }
+        Ok(())
+    }
+
+    pub async fn for_objective(&self, mut client: Client) -> Result<(), Failure> {
+        // A pause is waited out, as it is for a mission.
+        let has_ended = |client: &Client| {
+            client.fleet.objective(&self.id, Now::read()).is_some_and(|view| {
+                matches!(view.record().phase, Phase::Complete | Phase::Blocked)
+                    && !view.has_round_in_flight()
+            })
+        };
+        self.follow(&mut client, has_ended).await?;
+        let Some(view) = client.fleet.objective(&self.id, Now::read()) else { return Ok(()) };
+        if self.json {
+            output::json(&describe::objective_summary(&view))?;
+        }
+        match view.record().phase {
+            Phase::Complete => Ok(()),
+            _ => Err(Failure::Refused(format!("{} {}", self.id, describe::objective_state(&view)))),
+        }
+    }
+
+    fn mission<'a>(&self, client: &'a Client) -> Option<(&'a Runner, &'a MissionRun)> {
+        let runner = client.fleet.runner(&self.runner)?;
+        Some((runner, runner.record.mission(&self.id)?))
+    }
+
+    async fn follow(
+        &self,
+        client: &mut Client,
+        done: impl Fn(&Client) -> bool,
+    ) -> Result<(), Failure> {
+        let Self { runner, id, .. } = self;
+        let mut give_up_at = None;
+        while !done(client) || client.is_recalling(runner) {
+            let (name, update) = tokio::select! {
+                received = client.receive() => received,
+                () = clock::sleep_until(give_up_at) => {
+                    let message = format!("{runner} is gone, and the outcome of {id} is unknown");
+                    return Err(Failure::Unreachable(message));
+                }
+            };
+            if name != *runner {
+                continue;
+            }
+            let events = match &update {
+                Update::Live(events) | Update::Synced { reset: false, events, .. } => {
+                    events.clone()
+                }
+                // It may have ended meanwhile, and be no part of the present.
+                Update::Synced { .. } => {
+                    let query = HistoryQuery { id: Some(id.clone()), ..HistoryQuery::default() };
+                    client.request(runner, Request::Find(query));
+                    Vec::new()
+                }
+                Update::Down(outage) => {
+                    output::note(&format!("{runner}: {}; still waiting", outage.message));
+                    Vec::new()
+                }
+                _ => Vec::new(),
+            };
+            let searched = matches!(update, Update::Found { more: false, .. });
+            client.fold(runner, update);
+            let is_known =
+                self.mission(client).is_some() || client.fleet.objective_ids().contains(&**id);
+            if searched && !is_known {
+                let message = format!("{runner} no longer knows {id}, so its outcome is unknown");
+                return Err(Failure::Refused(message));
+            }
+            let deadline = give_up_at.unwrap_or(Now::read().mono_ms + RESTART_MS);
+            give_up_at = client.is_closed(runner).then_some(deadline);
+            self.print_progress(client, &events)?;
+        }
+        Ok(())
+    }
+
+    fn print_progress(&self, client: &Client, events: &[Event]) -> Result<(), Failure> {
+        let Some(runner) = client.fleet.runner(&self.runner).filter(|_| !self.json) else {
+            return Ok(());
+        };
+        let is_ours = |body: &Body| match (body, body.mission_id()) {
+            (Body::ObjectiveUpdated(updated), _) => updated.objective.id == self.id,
+            (_, Some(id)) => {
+                let start = runner.record.mission(id).and_then(MissionRun::start);
+                id == self.id || start.is_some_and(|s| s.objective_id.as_ref() == Some(&self.id))
+            }
+            _ => false,
+        };
+        for event in events.iter().filter(|event| is_ours(&event.body)) {
+            output::line(&describe::event(runner, &event.body))?;
+        }
+        Ok(())
+    }
+}
