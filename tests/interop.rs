@@ -12,7 +12,8 @@ fn reins_supervises_the_real_agenticros() {
     if !installed("node") || !installed("npm") {
         assert!(std::env::var_os("CI").is_none(), "CI must run the interop suite: install Node.js");
         // `eprintln!` would be captured, and nobody would see it.
-        writeln!(std::io::stderr(), "LEFT OUT: the interop suite needs Node.js 20 or later").unwrap();
+        writeln!(std::io::stderr(), "LEFT OUT: the interop suite needs Node.js 20 or later")
+            .unwrap();
         return;
     }
     let suite = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/interop");
@@ -21,7 +22,8 @@ fn reins_supervises_the_real_agenticros() {
     assert!(install.unwrap().success(), "AgenticROS could not be installed");
 
     let files = suite.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let tests: Vec<PathBuf> = files.filter(|path| path.to_string_lossy().ends_with(".test.mjs")).collect();
+    let tests: Vec<PathBuf> =
+        files.filter(|path| path.to_string_lossy().ends_with(".test.mjs")).collect();
     assert!(!tests.is_empty());
     let run = Command::new("node")
         .args(["--test", "--test-reporter=spec", "--test-concurrency=2"])

@@ -34,6 +34,7 @@ const GOOD_NEWS_MS: u64 = 5_000;
 const SECOND_PRESS_MS: u64 = 3_000;
 
 #[derive(Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "a key makes a few, and they are not kept")]
 pub enum Effect {
     Send(RunnerName, Request),
     /// Open this text in the user's own editor, and answer with [`App::edited`].

@@ -34,7 +34,8 @@ pub(super) type Sequence = BTreeSet<(u64, WorkId)>;
 #[derive(Debug, Default)]
 pub(super) struct Lane {
     pub robot: Option<Stamped<Robot>>,
-    pub stop: Option<Stamped<StopSent>>,
+    /// The last few, oldest first: one cancel sends the sequence more than once.
+    pub stops: Vec<Stamped<StopSent>>,
     /// Work was really sent to it, not only planned.
     pub dispatched: bool,
     pub all: Sequence,

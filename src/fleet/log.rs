@@ -50,7 +50,7 @@ impl LogEntry {
                 };
                 (level, detailed(what, &runner.detail))
             }
-            Self::AgentRefused(told) => (Level::Warning, format!("agent refused: {told}")),
+            Self::AgentRefused(told) => (Level::Warning, format!("to the agent: {told}")),
             Self::Unknown { kind } => (Level::Info, format!("event of unknown type `{kind}`")),
             Self::Unreadable { kind, cause } => {
                 (Level::Warning, format!("unreadable `{kind}` event: {cause}"))

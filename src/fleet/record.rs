@@ -15,6 +15,7 @@ use crate::protocol::{
 };
 
 const LOG_ENTRIES: usize = 2_000;
+const STOPS: usize = 4;
 const ALERTS: usize = 20;
 const OBJECTIVES: usize = 2_000;
 const ROBOTS: usize = 10_000;
@@ -95,7 +96,8 @@ impl Record {
             Body::StopSent(stop) => {
                 self.write_log(stamp.on(LogEntry::Stop(stop.clone())));
                 if let Some(lane) = self.admit_lane(&stop.robot_id) {
-                    stamp.on(stop).claim(&mut lane.stop);
+                    stamp.on(stop).join(&mut lane.stops);
+                    lane.stops.drain(..lane.stops.len().saturating_sub(STOPS));
                 }
             }
             Body::ObjectiveUpdated(updated) => self.apply_objective(stamp.on(updated)),
@@ -309,9 +311,21 @@ impl Record {
         ids.iter().rev().filter_map(|(_, id)| self.work(id))
     }
 
-    /// Oldest first.
+    /// Oldest first. An agent that keeps being refused alike has one entry, the first.
     pub fn log(&self) -> impl DoubleEndedIterator<Item = &Stamped<LogEntry>> {
-        self.log.values()
+        self.log.values().filter(|entry| {
+            let before = || self.log.range(..entry.seq).next_back();
+            !matches!(entry.value, LogEntry::AgentRefused(_))
+                || before().is_none_or(|(_, before)| before.value != entry.value)
+        })
+    }
+
+    /// How many refusals running an entry of the log stands for; 0 if it is no refusal.
+    pub fn refusals_from(&self, entry: &Stamped<LogEntry>) -> usize {
+        let alike = |later: &&Stamped<LogEntry>| {
+            matches!(later.value, LogEntry::AgentRefused(_)) && later.value == entry.value
+        };
+        self.log.range(entry.seq..).map(|(_, later)| later).take_while(alike).count()
     }
 
     pub fn log_entry(&self, seq: u64) -> Option<&Stamped<LogEntry>> {

@@ -72,8 +72,18 @@ impl<'a> RobotView<'a> {
 
     /// A failed stop sequence if any runner's last one failed, else the newest.
     pub fn last_stop(&self) -> Option<(&'a Runner, &'a Stamped<StopSent>)> {
-        let stops = self.current().filter_map(|(runner, lane)| Some((runner, lane.stop.as_ref()?)));
+        let stops = self.current().filter_map(|(runner, lane)| Some((runner, lane.stops.last()?)));
         stops.max_by_key(|(runner, stop)| (!stop.ok, runner.wall_time(stop.at, self.now)))
+    }
+
+    /// The stop sequences sent since its last work began, each with its time on the wall clock.
+    pub fn fresh_stops(&self) -> impl Iterator<Item = (Millis, &'a StopSent)> {
+        let began =
+            self.last_work().map(|(runner, work)| runner.wall_time(work.started_at(), self.now));
+        let stops = self.current().flat_map(|(runner, lane)| {
+            lane.stops.iter().map(|stop| (runner.wall_time(stop.at, self.now), &stop.value))
+        });
+        stops.filter(move |(sent_at, _)| began.is_none_or(|began| began <= *sent_at))
     }
 
     /// Unfinished missions that use it or plan to, and direct calls, newest first on each runner.

@@ -80,9 +80,11 @@ impl MissionRun {
 
     /// Why it was paused or cancelled, if anyone said.
     pub fn stop_reason(&self) -> Option<&str> {
+        // Runners fill in these words when no reason was given.
+        let says_why = |reason: &&str| !matches!(*reason, "" | "paused" | "cancelled");
         let stopping = self.control().filter(|c| c.token.paused || c.token.cancelled);
         let recorded = self.finished.as_ref().and_then(|end| end.cancellation_reason.as_deref());
-        stopping.and_then(|c| c.token.reason.as_deref()).or(recorded).filter(|r| !r.is_empty())
+        stopping.and_then(|c| c.token.reason.as_deref()).or(recorded).filter(says_why)
     }
 }
 

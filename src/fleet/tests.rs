@@ -198,7 +198,7 @@ fn busy_day() -> Vec<Event> {
 
 fn digest(record: &Record) -> String {
     let lanes = record.index.lanes.iter().map(|(id, lane)| {
-        (id, &lane.robot, &lane.stop, &lane.all, Vec::from_iter(lane.during(0..EPOCH * 2)))
+        (id, &lane.robot, &lane.stops, &lane.all, Vec::from_iter(lane.during(0..EPOCH * 2)))
     });
     let index = &record.index;
     format!(

@@ -113,7 +113,6 @@ pub fn start_runner() -> (String, Receiver<Value>) {
     (url, commands)
 }
 
-#[expect(clippy::result_large_err, reason = "tungstenite sets the callback's type")]
 fn serve(stream: TcpStream, commands: &Sender<Value>) -> Option<()> {
     let agree = |_: &Request, mut response: Response| {
         let protocol = HeaderValue::from_static("reins.v1");

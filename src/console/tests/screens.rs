@@ -46,6 +46,7 @@ fn a_halted_robot_shows_its_direct_call_and_what_was_sent() {
         let stop = json!({"robot_id": "amr", "ok": true, "detail": "zero sent to /amr/cmd_vel"});
         dock.emit("stop_sent", stop).reply("c1", "aborted by a halt", false);
         dock.call("c2", "ros2_publish", "amr").reply("c2", "amr is halted", true).wait(1000);
+        dock.call("c3", "ros2_publish", "amr").reply("c3", "amr is halted", true);
         dock.emit("teleported", json!({}))
     });
     assert_snapshot!("halted", desk.screen());

@@ -1,5 +1,7 @@
 //! What stands between the selection and its work, and the key that moves it on.
 
+use indexmap::IndexSet;
+
 use crate::{
     console::{
         app::App,
@@ -97,12 +99,14 @@ fn stopped_budget(budget: &ObjectiveView) -> (String, &'static str) {
     (text, does)
 }
 
-/// What the last stop sequence sent, until newer work makes that old news.
+/// What the stop sequences sent, until newer work makes that old news.
 fn fresh_stop(app: &App, robot: &RobotView) -> Option<String> {
-    let (runner, stop) = robot.last_stop().filter(|(_, stop)| stop.ok)?;
-    let sent_at = runner.wall_time(stop.at, app.now);
-    let began =
-        robot.last_work().map(|(runner, work)| runner.wall_time(work.started_at(), app.now));
-    let detail = stop.detail.as_deref().filter(|_| began.is_none_or(|began| began <= sent_at))?;
-    Some(format!("{} {}: {detail}", app.time(sent_at, "%T"), robot.id))
+    let sent = || robot.fresh_stops().filter(|(_, stop)| stop.ok);
+    let sent_at = sent().map(|(sent_at, _)| sent_at).max()?;
+    let details: IndexSet<_> = sent().filter_map(|(_, stop)| stop.detail.as_deref()).collect();
+    let mut details = Vec::from_iter(details);
+    // The longest says what was really sent, and must not be the one that is cut off.
+    details.sort_by_key(|detail| std::cmp::Reverse(detail.len()));
+    (!details.is_empty())
+        .then(|| format!("{} {}: {}", app.time(sent_at, "%T"), robot.id, details.join("; ")))
 }

@@ -110,6 +110,7 @@ impl Sheet {
 
     fn attempts(&mut self, step: StepView) {
         let attempts = step.attempts();
+        let mut last_error = None;
         for attempt in &attempts {
             let look = step_look(attempt.state);
             let mut timing = String::new();
@@ -119,8 +120,14 @@ impl Sheet {
             if let Some(ms) = attempt.retry_in_ms {
                 timing += &format!(", backoff {}", words::duration(ms));
             }
-            let text = format!("{} {}", look.glyph, attempt.error.unwrap_or(&look.text));
-            let mut lines = wrapped(look.tone, &text, self.width);
+            let is_repeat = attempt.error.is_some() && attempt.error == last_error;
+            last_error = attempt.error;
+            let text =
+                if is_repeat { "the same error" } else { attempt.error.unwrap_or(&look.text) };
+            let signs = std::iter::once(look.glyph).chain(std::iter::repeat(' '));
+            let lines = signs.zip(wrapped(look.tone, text, self.width.saturating_sub(2)));
+            let signed = lines.map(|(sign, line)| phrase(look.tone, format!("{sign} ")).then(line));
+            let mut lines: Vec<_> = signed.collect();
             match lines.last_mut().filter(|last| last.width() + timing.len() <= self.width) {
                 Some(last) => *last = std::mem::take(last).and(Tone::Quiet, timing),
                 None => lines.push(phrase(Tone::Quiet, timing)),
@@ -150,7 +157,8 @@ impl Sheet {
         let by = start.and_then(|start| start.by.as_deref().or(start.adapter.as_deref()));
         let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
         let began = app.time(runner.wall_time(mission.started_at, app.now), "%T");
-        self.text("mission", Tone::Quiet, &format!("{}{SEPARATOR}started {began}{by}", mission.id));
+        self.text("started", Tone::Quiet, &format!("{began}{by}"));
+        self.text("mission", Tone::Quiet, &mission.id);
         if let Some(original) = start.and_then(|start| start.rerun_of.as_deref()) {
             self.text("rerun of", Tone::Normal, original);
         }

@@ -29,7 +29,11 @@ pub fn log_row<'a>(app: &'a App, key: &LogKey) -> Option<LogRow<'a>> {
             let runner = app.fleet.runner(name)?;
             let entry = runner.record.log_entry(*seq)?;
             let wall_ms = runner.wall_time(entry.at, app.now);
-            LogRow { wall_ms, runner: &runner.name, line: entry.line() }
+            let mut line = entry.line();
+            if let times @ 2.. = runner.record.refusals_from(entry) {
+                line.text = format!("{times} times {}", line.text);
+            }
+            LogRow { wall_ms, runner: &runner.name, line }
         }
         LogKey::Link(number) => {
             let change = app.fleet.link_changes().rfind(|change| change.number == *number)?;

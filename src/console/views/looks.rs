@@ -167,6 +167,11 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
             [] => look(Tone::Quiet, glyph::WAITING, format!("mission is on {}", step.robot())),
             _ => look(Tone::Warning, glyph::WARNING, "may be moving"),
         },
+        (0, status @ (Status::Pausing { .. } | Status::Cancelling { .. }))
+            if !is_asked && robot.motion().is_empty() =>
+        {
+            look(Tone::Warning, glyph::WAITING, format!("{} on {}", status.word(), step.robot()))
+        }
         (_, Status::Running) if !is_asked => {
             let progress = format!("{}/{}", step.index.saturating_add(1), mission.step_count());
             let text = match step.attempt_number() {
