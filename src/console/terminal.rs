@@ -111,3 +111,38 @@ fn give_back() {
         let _ = terminal::disable_raw_mode();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+
+    use super::*;
+
+    const IN_PSEUDO_TERMINAL: &str = "REINS_TEST_PANIC";
+
+    /// It runs itself again in a pseudo-terminal, since no input makes the binary panic.
+    #[test]
+    fn a_panic_is_reported_on_the_restored_terminal() {
+        if std::env::var_os(IN_PSEUDO_TERMINAL).is_some() {
+            // With no drop, only the hook can give the terminal back.
+            std::mem::forget(Screen::take().unwrap());
+            panic!("on purpose");
+        }
+        let pty = native_pty_system().openpty(PtySize::default()).unwrap();
+        let modes = || format!("{:?}", pty.master.get_termios().unwrap().local_flags);
+        let before = modes();
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "a_panic_is_reported_on_the_restored_terminal"]);
+        command.env(IN_PSEUDO_TERMINAL, "1");
+        let mut child = pty.slave.spawn_command(command).unwrap();
+        drop(pty.slave);
+        let mut output = String::new();
+        pty.master.try_clone_reader().unwrap().read_to_string(&mut output).unwrap();
+        assert!(!child.wait().unwrap().success());
+        let (_, after_leaving) = output.split_once("\x1b[?1049l").unwrap();
+        assert!(after_leaving.contains("on purpose"), "{output:?}");
+        assert_eq!(modes(), before);
+    }
+}
