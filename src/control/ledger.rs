@@ -203,6 +203,13 @@ impl Ledger {
         Ok(rows)
     }
 
+    /// The row that `write` is aimed at. When the shared copy refuses a write that the rules have
+    /// already applied to theirs, they must hear how that row stands.
+    pub fn standing(&self, write: &Write) -> Option<Row> {
+        let Write::Change { objective_id, .. } = write else { return None };
+        self.objectives.get(objective_id).map(|entry| Row::Objective(Box::new(entry.clone())))
+    }
+
     pub fn put(&mut self, row: Row) {
         match row {
             Row::Robot { robot_id, halted: Some(halted) } => {

@@ -222,3 +222,6 @@ fn reachable_here(mut address: SocketAddr) -> SocketAddr {
     }
     address
 }
+
+#[cfg(test)]
+mod tests;

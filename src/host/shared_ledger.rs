@@ -95,10 +95,8 @@ impl SharedLedger {
                 insert.execute(params![row.key(), next.version, Json::of(row).text()])?;
                 next.put(row.clone());
             }
-            // The rules may have applied what the shared copy refuses, and must hear how it stands.
-            if let (Err(_), Write::Change { objective_id, .. }) = (&outcome, write) {
-                let standing = next.ledger.objectives.get(objective_id).cloned();
-                next.changes.extend(standing.map(|entry| Row::Objective(Box::new(entry))));
+            if outcome.is_err() {
+                next.changes.extend(next.ledger.standing(write));
             }
         }
         for id in next.ledger.prune() {

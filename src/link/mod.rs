@@ -118,3 +118,6 @@ impl Links {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -21,7 +21,7 @@ export class Feed {
     return new Promise((resolve, reject) => {
       const timer = setTimeout(() => {
         this.#waiters.delete(look);
-        const last = this.items.slice(-12).map((item) => JSON.stringify(item).slice(0, 300));
+        const last = this.items.slice(-8).map((item) => JSON.stringify(item).slice(0, 200));
         reject(new Error(`${this.name} never showed ${what}. Its last items:\n${last.join("\n")}`));
       }, PATIENCE_MS).unref();
       const look = () => {

@@ -32,7 +32,8 @@ export class Rosbridge {
       }
       this.operations.push(operation);
       if (op === "call_service") reply({ op: "service_response", result: true, values: {} });
-      if (op === "cancel_action_goal" && result({ result: true, status: CANCELED })) {
+      if (op === "cancel_action_goal" && goals.has(id)) {
+        result({ result: true, status: CANCELED });
         this.operations.push({ op: "goal_aborted", action });
       }
     });

@@ -1,0 +1,217 @@
+use super::*;
+use crate::protocol::RefusalCode::*;
+
+fn amr() -> Value {
+    json!({ "robot_id": "amr" })
+}
+
+#[test]
+fn a_stop_acts_before_its_commit_and_is_answered_after() {
+    let mut bench = Bench::new();
+    let mission_id = bench.run(&["amr"]);
+    let request = bench.send(Method::HaltRobot, amr());
+    assert_eq!(bench.stops().last().unwrap().scope, Scope::Halt);
+    assert!(!bench.attempt(&mission_id, "amr"));
+    assert_eq!(bench.answer(request), None);
+    bench.commit_all();
+    assert_eq!(bench.answer(request), Some(Ok(Accepted::changed(true))));
+}
+
+#[test]
+fn a_stop_on_a_broken_or_stalled_disk_says_that_it_is_not_durable() {
+    let mut bench = Bench::new();
+    let failed = bench.send(Method::HaltRobot, amr());
+    bench.fail_commits();
+    let stalled = bench.send(Method::HaltRobot, json!({ "robot_id": "arm" }));
+    bench.wait(2_000);
+    for request in [failed, stalled] {
+        assert_eq!(bench.answer(request).unwrap().unwrap().durable, Some(false));
+    }
+}
+
+#[test]
+fn a_start_acts_only_after_its_commit() {
+    let mut bench = Bench::new();
+    let request = bench.send(Method::RunMission, json!({ "mission": mission(&["amr"]) }));
+    bench.fail_commits();
+    assert_eq!((code(bench.answer(request)), bench.runs().len()), (Some(Storage), 0));
+}
+
+#[test]
+fn a_halt_during_the_commit_of_a_start_wins() {
+    let mut bench = Bench::new();
+    let run = bench.send(Method::RunMission, json!({ "mission": mission(&["amr"]) }));
+    bench.send(Method::HaltRobot, amr());
+    bench.commit_all();
+    assert_eq!((code(bench.answer(run)), bench.runs().len()), (Some(Stale), 0));
+
+    bench.send(Method::ReleaseRobot, amr());
+    bench.send(Method::HaltRobot, amr());
+    bench.commit_one();
+    bench.call("between", "amr");
+    assert!(bench.verdict("between").unwrap().is_err());
+    bench.commit_all();
+    assert!(bench.stored.halts.contains_key("amr"));
+}
+
+#[test]
+fn a_start_is_stale_after_any_stop_even_one_that_changed_nothing() {
+    let mut bench = Bench::new();
+    let target = json!({ "mission_id": bench.run(&["amr"]) });
+    bench.command(Method::PauseMission, target.clone());
+    let mut resume = target.clone();
+    resume["seen"] = json!({ "stream": "run", "seq": bench.control.seq() });
+    assert_eq!(
+        bench.command(Method::PauseMission, target.clone()),
+        Some(Ok(Accepted::changed(false)))
+    );
+    assert_eq!(code(bench.command(Method::ResumeMission, resume.clone())), Some(Stale));
+    resume["seen"] = json!({ "stream": "an earlier run", "seq": 1_000 });
+    assert_eq!(code(bench.command(Method::ResumeMission, resume)), Some(Stale));
+    assert_eq!(code(bench.command(Method::ResumeMission, target)), None);
+}
+
+#[test]
+fn a_late_start_expires_also_when_the_disk_made_it_late() {
+    let mut bench = Bench::new();
+    let slow = bench.send(Method::RunMission, json!({ "mission": mission(&["amr"]) }));
+    bench.wait(5_001);
+    let late = bench.command(
+        Method::RunMission,
+        json!({ "mission": mission(&["amr"]), "expires_at_uptime_ms": 5_000 }),
+    );
+    assert_eq!([code(bench.answer(slow)), code(late)], [Some(Expired); 2]);
+    assert!(bench.runs().is_empty());
+}
+
+#[test]
+fn a_repeat_gets_the_first_answer_and_does_nothing() {
+    let mut bench = Bench::new();
+    let params = json!({ "command_id": "once", "mission": mission(&["amr"]) });
+    let (first, early) = (
+        bench.send(Method::RunMission, params.clone()),
+        bench.send(Method::RunMission, params.clone()),
+    );
+    bench.commit_all();
+    let late = bench.command(Method::RunMission, params);
+    assert!(late == bench.answer(first) && late == bench.answer(early));
+    assert_eq!((bench.runs().len(), bench.count("command_logged")), (1, 1));
+}
+
+#[test]
+fn a_watcher_is_refused_and_logged_and_cannot_spend_an_id() {
+    let mut bench = Bench::new();
+    for method in Method::ALL {
+        let request = bench.send_as(
+            rpc::Role::Watch,
+            method,
+            json!({ "command_id": "x", "robot_id": "amr" }),
+        );
+        assert_eq!(code(bench.answer(request)), Some(Forbidden));
+    }
+    assert_eq!(bench.count("command_logged"), Method::ALL.len());
+    assert_eq!(
+        code(bench.command(Method::HaltRobot, json!({ "command_id": "x", "robot_id": "amr" }))),
+        None
+    );
+}
+
+#[test]
+fn a_wrong_target_is_told_from_one_that_has_ended() {
+    let mut bench = Bench::new();
+    let mission_id = bench.run(&["amr"]);
+    let rerun = json!({ "mission": mission(&["amr"]), "rerun_of": mission_id });
+    assert_eq!(code(bench.command(Method::RunMission, rerun.clone())), Some(Invalid));
+    bench.finish(&mission_id, "ok");
+    assert_eq!(code(bench.command(Method::RunMission, rerun)), None);
+    assert_eq!(
+        code(bench.command(Method::CancelMission, json!({ "mission_id": mission_id }))),
+        Some(Finished)
+    );
+    assert_eq!(
+        code(bench.command(Method::CancelMission, json!({ "mission_id": "mn_x" }))),
+        Some(NotFound)
+    );
+    assert_eq!(
+        code(bench.command(Method::HaltRobot, json!({ "robot_id": "amrr" }))),
+        Some(NotFound)
+    );
+}
+
+#[test]
+fn a_halt_of_one_robot_lets_an_uninterruptible_step_on_another_finish() {
+    let mut bench = Bench::new();
+    let mission_id = bench.run(&["arm", "amr"]);
+    assert!(bench.attempt(&mission_id, "arm"));
+    let aborts = |bench: &Bench| {
+        bench.orders.iter().any(|order| matches!(order, Order::Token { abort_any: true, .. }))
+    };
+    bench.command(Method::HaltRobot, amr());
+    assert!(!aborts(&bench) && !bench.attempt(&mission_id, "arm"));
+    bench.command(Method::HaltRobot, json!({ "robot_id": "arm" }));
+    assert!(aborts(&bench));
+}
+
+#[test]
+fn work_that_cannot_be_attributed_is_refused_while_any_robot_is_halted() {
+    let mut bench = Bench::new();
+    bench.command(Method::HaltRobot, amr());
+    bench.call("stranger", "forklift");
+    bench.call("other", "arm");
+    bench.commit_all();
+    assert!(bench.verdict("stranger").unwrap().unwrap_err().contains("cannot be attributed"));
+    assert_eq!(bench.verdict("other"), Some(Ok(None)));
+}
+
+#[test]
+fn a_hold_that_the_source_never_left_is_shown_again() {
+    let mut bench = Bench::new();
+    let mission_id = bench.run(&["amr"]);
+    let target = json!({ "mission_id": mission_id });
+    bench.command(Method::PauseMission, target.clone());
+    for _ in 0..2 {
+        bench.transcribe(&mission_id, json!({ "status": "paused" }));
+    }
+    bench.command(Method::ResumeMission, target.clone());
+    bench.command(Method::PauseMission, target);
+    assert_eq!(bench.count("transcript"), 2);
+}
+
+#[test]
+fn a_failed_sequence_alerts_once_and_is_retried_until_newer_work_starts() {
+    let mut bench = Bench::new();
+    let mission_id = bench.run(&["amr"]);
+    bench.attempt(&mission_id, "amr");
+    bench.finish(&mission_id, "error");
+    for tries in 1..=3 {
+        let stops = bench.stops();
+        assert_eq!(stops.len(), tries);
+        let results = vec![StopSent { robot_id: "amr".into(), ok: false, detail: None }];
+        bench.report(Report::Stopped { stop_id: stops[0].stop_id, results });
+        bench.wait(1_000);
+    }
+    assert_eq!((bench.count("stop_sent"), bench.count("notice")), (1, 1));
+    let newer = bench.run(&["amr"]);
+    bench.attempt(&newer, "amr");
+    assert_eq!(bench.control.deadline_mono_ms(), None);
+}
+
+#[test]
+fn a_restart_keeps_halts_and_says_what_may_still_be_moving() {
+    let mut bench = Bench::new();
+    bench.command(Method::HaltRobot, amr());
+    let moving = Robot {
+        robot_id: "arm".into(),
+        motion: vec!["/arm/pick".into()],
+        link: Some(RobotLink::Up),
+        ..Robot::default()
+    };
+    let mut again =
+        Bench::recovering(bench.stored, Recovered { robots: vec![moving], ..Recovered::default() });
+    assert_eq!(
+        code(again.command(Method::RunMission, json!({ "mission": mission(&["amr"]) }))),
+        Some(Halted)
+    );
+    assert!(again.events.iter().any(|event| event.json.text().contains("arm may still be moving")));
+    assert!(!again.events.iter().any(|event| event.json.text().contains(r#""link""#)));
+}

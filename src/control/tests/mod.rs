@@ -1,0 +1,236 @@
+//! The rules, with a disk that commits only when the test says so.
+
+mod commands;
+mod objectives;
+mod properties;
+
+use std::collections::VecDeque;
+
+use serde_json::{Value, json};
+
+use super::{ledger::Ledger, source::*, *};
+use crate::protocol::*;
+
+pub struct Bench {
+    pub control: Control,
+    pub now: Now,
+    pub stored: Ledger,
+    pub commits: VecDeque<Commit>,
+    pub orders: Vec<Order>,
+    pub events: Vec<Event>,
+    pub answers: Vec<(u64, Answer)>,
+    last_request: u64,
+}
+
+pub fn mission(robots: &[&str]) -> Value {
+    let steps = robots.iter().enumerate().map(|(index, robot)| {
+        json!({ "id": format!("s{index}"), "capability": "go", "inputs": { "robot_id": robot } })
+    });
+    json!({ "steps": steps.collect::<Vec<_>>() })
+}
+
+pub fn code(answer: Option<Answer>) -> Option<RefusalCode> {
+    answer.unwrap().err().map(|refusal| refusal.code)
+}
+
+impl Bench {
+    pub fn new() -> Self {
+        Self::recovering(Ledger::default(), Recovered::default())
+    }
+
+    pub fn recovering(stored: Ledger, mut recovered: Recovered) -> Self {
+        let halts = stored
+            .halts
+            .iter()
+            .map(|(id, halted)| Row::Robot { robot_id: id.clone(), halted: Some(halted.clone()) });
+        recovered.rows = halts
+            .chain(stored.objectives.values().map(|entry| Row::Objective(Box::new(entry.clone()))))
+            .collect();
+        let identity = Identity {
+            name: "dock".into(),
+            family: "dock".into(),
+            stream: "run".into(),
+            profile: Profile { has_agent: true, ..Profile::running("test") },
+            started_mono_ms: 0,
+        };
+        let (control, effects) = Control::start(identity, recovered, Now::default());
+        let (commits, orders, events, answers) = Default::default();
+        let mut bench = Self {
+            control,
+            now: Now::default(),
+            stored,
+            commits,
+            orders,
+            events,
+            answers,
+            last_request: 0,
+        };
+        bench.take(effects);
+        let robot =
+            |id: &str| Robot { robot_id: id.into(), default: id == "amr", ..Robot::default() };
+        bench.report(Report::Robots(vec![robot("amr"), robot("arm")]));
+        bench
+    }
+
+    fn take(&mut self, effects: Vec<Effect>) {
+        for effect in effects {
+            match effect {
+                Effect::Order(order) => self.orders.push(order),
+                Effect::Emit(event) => self.events.push(event),
+                Effect::Commit(commit) => self.commits.push_back(commit),
+                Effect::Reply { caller, answer } => {
+                    self.answers.push((caller.request.as_u64().unwrap(), answer))
+                }
+            }
+        }
+    }
+
+    pub fn handle(&mut self, input: Input) {
+        let effects = self.control.handle(input, self.now);
+        self.take(effects);
+    }
+
+    pub fn report(&mut self, report: Report) {
+        self.handle(Input::Report(report));
+    }
+
+    pub fn wait(&mut self, ms: u64) {
+        self.now.mono_ms += ms;
+        self.handle(Input::Tick);
+    }
+
+    pub fn commit_one(&mut self) {
+        let Some(Commit { ticket, write, .. }) = self.commits.pop_front() else { return };
+        let outcome = write.as_ref().map_or(Ok(Vec::new()), |write| self.stored.plan(write, 0));
+        let standing = || write.iter().filter_map(|write| self.stored.standing(write)).collect();
+        let rows: Vec<Row> = outcome.clone().unwrap_or_else(|_| standing());
+        rows.iter().for_each(|row| self.stored.put(row.clone()));
+        self.handle(Input::Stored { rows, through: ticket });
+        self.handle(Input::Committed { ticket, outcome });
+    }
+
+    pub fn commit_all(&mut self) {
+        while !self.commits.is_empty() {
+            self.commit_one();
+        }
+    }
+
+    pub fn fail_commits(&mut self) {
+        while let Some(Commit { ticket, .. }) = self.commits.pop_front() {
+            self.handle(Input::Committed {
+                ticket,
+                outcome: Err(RefusalCode::Storage.because("disk full")),
+            });
+        }
+    }
+
+    /// Sends a command as an operator who has just looked, unless `params` says otherwise.
+    pub fn send_as(&mut self, role: rpc::Role, method: Method, params: Value) -> u64 {
+        self.last_request += 1;
+        let mut all = json!({
+            "command_id": format!("c{}", self.last_request),
+            "by": "operator",
+            "seen": { "stream": "run", "seq": self.control.seq() },
+            "expires_at_uptime_ms": self.now.mono_ms + 5_000,
+        });
+        all.as_object_mut().unwrap().extend(params.as_object().unwrap().clone());
+        let caller = Caller { client: 1, request: self.last_request.into() };
+        self.handle(Input::Command { caller, role, method, params: Some(Json::of(&all)) });
+        self.last_request
+    }
+
+    pub fn send(&mut self, method: Method, params: Value) -> u64 {
+        self.send_as(rpc::Role::Control, method, params)
+    }
+
+    pub fn answer(&self, request: u64) -> Option<Answer> {
+        self.answers.iter().find(|(id, _)| *id == request).map(|(_, answer)| answer.clone())
+    }
+
+    pub fn command(&mut self, method: Method, params: Value) -> Option<Answer> {
+        let request = self.send(method, params);
+        self.commit_all();
+        self.answer(request)
+    }
+
+    pub fn run(&mut self, robots: &[&str]) -> String {
+        self.command(Method::RunMission, json!({ "mission": mission(robots) }))
+            .unwrap()
+            .unwrap()
+            .mission_id
+            .unwrap()
+    }
+
+    pub fn attempt(&mut self, mission_id: &str, robot_id: &str) -> bool {
+        let (mission_id, robot_id) = (mission_id.into(), robot_id.into());
+        let step = StepStarted {
+            mission_id,
+            step_index: 0,
+            attempt: 1,
+            robot_id,
+            inputs: Json::default(),
+            truncated: false,
+        };
+        let before = self.orders.len();
+        self.report(Report::Attempt { step, only_stops: false });
+        self.orders[before..]
+            .iter()
+            .any(|order| matches!(order, Order::Attempt { admitted: true, .. }))
+    }
+
+    pub fn transcribe(&mut self, mission_id: &str, result: Value) {
+        let entry = json!({ "mission_id": mission_id, "step_index": 0, "result": result });
+        self.report(Report::Transcript(Json::of(&entry).read().unwrap()));
+    }
+
+    pub fn finish(&mut self, mission_id: &str, status: &str) {
+        let result = Json::of(&json!({ "status": status })).read().unwrap();
+        self.report(Report::Finished(MissionFinished { mission_id: mission_id.into(), result }));
+    }
+
+    pub fn call(&mut self, call_id: &str, robot_id: &str) {
+        let call = Call {
+            call_id: call_id.into(),
+            session_id: "s".into(),
+            robots: vec![robot_id.into()],
+            resumes: None,
+        };
+        self.report(Report::Call(call));
+    }
+
+    pub fn verdict(&self, wanted: &str) -> Option<Result<Option<Round>, String>> {
+        self.orders.iter().find_map(|order| match order {
+            Order::Call { call_id, verdict } if call_id == wanted => Some(verdict.clone()),
+            _ => None,
+        })
+    }
+
+    pub fn runs(&self) -> Vec<String> {
+        let runs = self.orders.iter().filter_map(|order| match order {
+            Order::Run { mission_id, .. } => Some(mission_id.clone()),
+            _ => None,
+        });
+        runs.collect()
+    }
+
+    pub fn stops(&self) -> Vec<Stop> {
+        let stops = self.orders.iter().filter_map(|order| match order {
+            Order::Stop(stop) => Some(stop.clone()),
+            _ => None,
+        });
+        stops.collect()
+    }
+
+    /// The newest objective record that consoles were sent.
+    pub fn objective(&self) -> Objective {
+        let mut records = self.events.iter().rev().filter_map(|event| match &event.body {
+            Body::ObjectiveUpdated(update) => Some(update.objective.clone()),
+            _ => None,
+        });
+        records.next().unwrap()
+    }
+
+    pub fn count(&self, kind: &str) -> usize {
+        self.events.iter().filter(|event| event.body.kind() == kind).count()
+    }
+}
