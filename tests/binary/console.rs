@@ -1,11 +1,10 @@
 //! The console as a user meets it: the real binary, in a pseudo-terminal.
 
-#![cfg(test)]
-
-mod pty;
-
+use crate::support::{
+    PATIENCE,
+    pty::{self, Console, cells, start_runner},
+};
 use portable_pty::PtySize;
-use pty::{Console, PATIENCE, cells, start_runner};
 use rustix::process::Signal;
 
 const CTRL_O: &str = "\x0f";

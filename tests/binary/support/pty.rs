@@ -4,7 +4,7 @@ use std::{
     io::{Read, Write},
     net::{TcpListener, TcpStream},
     sync::mpsc::{self, Receiver, Sender},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
@@ -15,7 +15,7 @@ use tokio_tungstenite::tungstenite::{
     http::HeaderValue,
 };
 
-pub const PATIENCE: Duration = Duration::from_secs(30);
+use super::PATIENCE;
 
 pub struct Console {
     pub terminal: vt100::Parser,

@@ -1,0 +1,6 @@
+//! reins as a user meets it: the real binary, in processes of its own.
+
+#![cfg(test)]
+
+mod console;
+mod support;

@@ -1,0 +1,97 @@
+//! A `REINS_HOME` of the test's own, and the processes that run in it.
+
+use std::{
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use super::eventually;
+
+pub const REINS: &str = env!("CARGO_BIN_EXE_reins");
+
+pub struct Machine {
+    home: tempfile::TempDir,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Killed when it is dropped.
+pub struct Process(pub Child);
+
+impl Machine {
+    pub fn new() -> Self {
+        Self { home: tempfile::tempdir().unwrap() }
+    }
+
+    pub fn home(&self) -> &Path {
+        self.home.path()
+    }
+
+    /// Writes a file where commands find it by `name`.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.home().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(REINS);
+        command.args(arguments).current_dir(self.home()).stdin(Stdio::null());
+        command.env("REINS_HOME", self.home()).env("HOME", self.home()).env_remove("REINS_TOKEN");
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        Ran::of(&mut self.command(arguments))
+    }
+
+    /// Runs a command that must succeed, and parses what it prints.
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        let ran = Ran::of(self.command(arguments).arg("--json"));
+        assert_eq!(ran.status, 0, "{ran:?}");
+        serde_json::from_str(&ran.stdout).unwrap()
+    }
+
+    /// Starts `reins serve --name NAME …`, and waits until it can be reached.
+    #[track_caller]
+    pub fn serve(&self, name: &str, arguments: &[&str]) -> Process {
+        let child = self.command(&["serve", "--name", name]).args(arguments).spawn().unwrap();
+        let process = Process(child);
+        eventually("the runner", || {
+            (self.run(&["ls", "--runner", name]).status == 0).then_some(())
+        });
+        process
+    }
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        let status = output.status.code().unwrap();
+        Self { status, stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Process {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        drop(self.0.kill());
+        drop(self.0.wait());
+    }
+}
