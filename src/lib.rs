@@ -11,6 +11,7 @@ mod home;
 mod host;
 mod link;
 mod protocol;
+mod runner;
 mod signals;
 mod socket;
 mod sources;
@@ -21,3 +22,4 @@ mod testing;
 
 #[doc(hidden)]
 pub use cli::main;
+pub use runner::{Aborted, Call, Capability, DispatchError, Dispatcher, Runner};

@@ -2,10 +2,14 @@
 
 mod attach;
 mod console;
+mod demo;
 mod failure;
+mod file;
 mod headless;
 mod hosting;
 mod runners;
+mod scratch;
+mod serve;
 mod token;
 
 use std::process::ExitCode;
@@ -27,8 +31,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Try the console on simulated robots; it leaves nothing behind
+    Demo(console::Options),
     /// Run an unmodified AgenticROS host, and make it a runner
     Attach(attach::Arguments),
+    /// Be a runner: of simulated robots, or of any MCP server's tools
+    Serve(serve::Arguments),
     #[command(flatten)]
     Headless(headless::Command),
     /// Print a local runner's token, for a client on another machine
@@ -39,7 +47,9 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
     match cli.command {
         None => console::run(cli.console).await,
         Some(Command::Attach(arguments)) => attach::run(arguments).await,
+        Some(Command::Demo(options)) => demo::run(options).await,
         Some(Command::Headless(command)) => headless::run(command).await,
+        Some(Command::Serve(arguments)) => serve::run(arguments).await,
         Some(Command::Token(arguments)) => token::run(arguments),
     }
 }

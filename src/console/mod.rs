@@ -26,6 +26,8 @@ pub struct Settings {
     pub operator: String,
     /// Ring when something new needs attention.
     pub bell: bool,
+    /// Lines for a newcomer, shown in turn above the keys.
+    pub tips: &'static [&'static str],
 }
 
 #[cfg(test)]

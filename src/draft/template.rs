@@ -52,7 +52,7 @@ pub struct Unresolved {
 }
 
 /// Each stretch of `text` in double braces, and its reference if it is a template.
-pub(super) fn braces(text: &str) -> impl Iterator<Item = (Range<usize>, Option<Reference>)> {
+pub fn braces(text: &str) -> impl Iterator<Item = (Range<usize>, Option<Reference>)> {
     let mut read_to = 0;
     text.match_indices("}}").filter_map(move |(close, _)| {
         let from = std::mem::replace(&mut read_to, close + 2);

@@ -1,3 +1,6 @@
 //! What a host serves.
 
 pub mod attach;
+pub mod driven;
+pub mod mcp;
+pub mod sim;

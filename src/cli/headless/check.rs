@@ -2,8 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    fs::File,
-    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -12,9 +10,10 @@ use serde_json::json;
 
 use super::{Common, Failure, client::Client, output};
 use crate::{
+    cli::file,
     draft::{self, Context, Finding, Outputs},
     fleet::{Runner, words},
-    protocol::{Method, Mission, limits},
+    protocol::{Method, Mission},
 };
 
 #[derive(Args)]
@@ -76,23 +75,7 @@ pub struct Draft {
 
 impl Draft {
     pub fn read(path: &Path) -> Result<Self, Failure> {
-        let is_stdin = path == Path::new("-");
-        let label = if is_stdin { "stdin".into() } else { path.display().to_string() };
-        let source: io::Result<Box<dyn Read>> = if is_stdin {
-            Ok(Box::new(io::stdin()))
-        } else {
-            File::open(path).map(|f| Box::new(f) as _)
-        };
-        // Enough, in any encoding, for the parser to see that the limit is passed.
-        let most = 2 * limits::MESSAGE_BYTES as u64 + 4;
-        let mut bytes = Vec::new();
-        source
-            .and_then(|source| source.take(most).read_to_end(&mut bytes))
-            .map_err(|error| Failure::Usage(format!("cannot read {label}: {error}")))?;
-        match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) => Ok(Self { label, text: text.into_owned() }),
-            _ => Err(Failure::Refused(format!("{label} is not UTF-8 text; save it as UTF-8"))),
-        }
+        Ok(Self { label: file::label(path), text: file::read_text(path)? })
     }
 
     pub fn parse(&self) -> Result<Mission, Failure> {
@@ -105,7 +88,7 @@ impl Draft {
         let robots: Vec<_> = robots.map(|robot| robot.robot_id.clone()).collect();
         let context = Context {
             capabilities: runner.and_then(|runner| runner.record.capabilities()),
-            robots: (!robots.is_empty()).then_some(&robots),
+            robots: runner.is_some_and(lists_its_robots).then_some(&robots),
             agenticros: runner.is_some_and(|runner| runner.kind() == "attach"),
             recorded,
         };
@@ -122,6 +105,14 @@ impl Draft {
             }
         }
     }
+}
+
+/// A runner that takes any robot id has bare records too, of the robots that were halted.
+fn lists_its_robots(runner: &Runner) -> bool {
+    runner
+        .record
+        .robots()
+        .any(|robot| robot.default || robot.name.is_some() || robot.kind.is_some())
 }
 
 fn robots_of(runner: &Runner) -> BTreeSet<&str> {

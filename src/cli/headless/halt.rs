@@ -13,7 +13,7 @@ use crate::{
     draft::hint,
     fleet::Runner,
     link::RunnerName,
-    protocol::{Action, Millis, StopSent},
+    protocol::{Action, Method, Millis, StopSent},
 };
 
 /// How long word of the stop sequence is waited for, once the halt is accepted.
@@ -82,8 +82,10 @@ fn robots_of(runner: &Runner) -> Vec<String> {
     // A runner need not list its robots, and then its missions are all that names them.
     let live = runner.record.missions().filter(|mission| mission.is_live());
     let mut ids: Vec<_> = listed.map(String::from).collect();
-    if ids.is_empty() {
+    if ids.is_empty() && runner.allows(Method::HaltRobot) {
         ids.extend(live.flat_map(|mission| mission.robots()).map(String::from));
+        // Any halt also stops the work that names no robot.
+        ids.push("default".into());
     }
     ids
 }

@@ -29,7 +29,7 @@ struct Desk {
 
 impl Desk {
     fn empty() -> Self {
-        let settings = Settings { operator: "ana".into(), bell: true };
+        let settings = Settings { operator: "ana".into(), bell: true, ..Settings::default() };
         let app = App::new(settings, jiff::tz::TimeZone::UTC, Size::new(80, 24));
         Self { app, dock: Script::dock() }
     }

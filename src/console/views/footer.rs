@@ -15,6 +15,7 @@ use crate::{
     fleet::{Concern, words},
 };
 
+const TIP_MS: u64 = 7_000;
 const MESSAGE_ROWS: usize = 3;
 /// Rows of the screen for each line of advice, and for each of attention.
 const ROWS_FOR_ADVICE: usize = 8;
@@ -33,6 +34,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
             (state.gap(1).then(advice.next_move), Phrase::default())
         }));
     }
+    lines.extend(tip(app));
     lines.extend(pending(app));
     if let Some((message, _)) = &app.message {
         let text = wrapped(message.level.into(), &message.text, width.saturating_sub(1));
@@ -67,6 +69,13 @@ fn attention(app: &App, rows: usize) -> impl Iterator<Item = (Phrase, Phrase)> {
         }
         (phrase(tone, format!(" {} {}", glyph::WARNING, item.text)), keys)
     })
+}
+
+fn tip(app: &App) -> Option<(Phrase, Phrase)> {
+    let tips = app.settings.tips;
+    let turn = ((app.now.mono_ms / TIP_MS) as usize).checked_rem(tips.len())?;
+    let line = phrase(Tone::Key, " > ").and(Tone::Normal, tips[turn]);
+    app.overlays.is_empty().then(|| (line, Phrase::default()))
 }
 
 fn pending(app: &App) -> Option<(Phrase, Phrase)> {

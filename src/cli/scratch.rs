@@ -1,0 +1,74 @@
+//! Runners that last only as long as one console, in a folder that goes with them.
+
+use std::{io, process::ExitCode};
+
+use futures_util::{
+    FutureExt,
+    future::{LocalBoxFuture, join_all},
+};
+use tempfile::TempDir;
+use tokio::sync::watch;
+
+use super::{Failure, console};
+use crate::{
+    control::source::Profile,
+    home::{Home, Name},
+    host::{self, Host, Port},
+    link::{Address, Links},
+};
+
+/// Gives the reason to end, once the console has closed.
+pub type Closed = LocalBoxFuture<'static, String>;
+
+pub struct Scratch {
+    runners: Vec<(Name, LocalBoxFuture<'static, ()>)>,
+    closed: watch::Sender<bool>,
+    /// Last, so that it is removed after the runners have let go of it.
+    folder: TempDir,
+}
+
+impl Scratch {
+    pub fn new() -> io::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("reins-").tempdir()?;
+        Ok(Self { runners: Vec::new(), closed: watch::Sender::new(false), folder })
+    }
+
+    fn home(&self) -> Home {
+        Home::at(self.folder.path().into())
+    }
+
+    /// Opens a host on loopback. What `serve` makes of it runs while the console does.
+    pub async fn add<Serving: Future<Output = ()> + 'static>(
+        &mut self,
+        name: &str,
+        profile: Profile,
+        serve: impl FnOnce(Host, Port, Closed) -> Serving,
+    ) -> Result<(), Failure> {
+        let options = host::Options::new(self.home(), name.parse().map_err(Failure::Usage)?);
+        let (host, port) = Host::open(options, profile).await?;
+        let mut closed = self.closed.subscribe();
+        let closed = async move {
+            let _ = closed.wait_for(|&closed| closed).await;
+            "its console has closed".into()
+        };
+        self.runners
+            .push((host.name().clone(), serve(host, port, closed.boxed_local()).boxed_local()));
+        Ok(())
+    }
+
+    /// Runs the console on these runners and no others, and then ends them.
+    pub async fn show(
+        mut self,
+        options: console::Options,
+        tips: &'static [&'static str],
+    ) -> Result<ExitCode, Failure> {
+        let (names, serving): (Vec<_>, Vec<_>) = self.runners.drain(..).unzip();
+        let links = Links::start(self.home(), names.into_iter().map(Address::Local).collect())?;
+        let showing = async {
+            let outcome = options.open(links, tips).await;
+            self.closed.send_replace(true);
+            outcome
+        };
+        tokio::join!(showing, join_all(serving)).0
+    }
+}

@@ -1,0 +1,78 @@
+//! One mission's task: the engine, asking the rules of control before every dispatch.
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures_util::FutureExt;
+use tokio::sync::{Mutex, mpsc};
+
+use super::{Driver, Shared};
+use crate::{
+    control::source::Report,
+    engine::{self, Call, Environment, Fault, Identity, Progress, Reply, Token},
+    protocol::{Json, Mission, MissionFinished, MissionLost, StepStarted},
+};
+
+struct Supervised<'a, D> {
+    shared: &'a Shared<D>,
+    token: Token,
+    answers: Mutex<mpsc::Receiver<bool>>,
+}
+
+/// Returns the mission's id once its end has been reported.
+pub(super) async fn run<D: Driver>(
+    shared: Arc<Shared<D>>,
+    identity: Identity,
+    mission: Mission,
+    token: Token,
+    answers: mpsc::Receiver<bool>,
+) -> Option<String> {
+    let supervised = Supervised { shared: &shared, token: token.clone(), answers: answers.into() };
+    let running = engine::run(&mission, &identity, &shared.registry, &supervised, token);
+    let mission_id = identity.mission_id.clone();
+    let end = match AssertUnwindSafe(running).catch_unwind().await {
+        Ok(result) => Report::Finished(MissionFinished { mission_id, result: result.outcome }),
+        Err(_) => {
+            Report::Lost(MissionLost { mission_id, reason: "its dispatcher panicked".into() })
+        }
+    };
+    shared.reporter.send(end).await;
+    Some(identity.mission_id)
+}
+
+impl<D: Driver> Supervised<'_, D> {
+    fn robot<'a>(&'a self, call: &'a Call) -> &'a str {
+        call.robot_id.as_deref().unwrap_or(&self.shared.default_robot)
+    }
+}
+
+impl<D: Driver> Environment for Supervised<'_, D> {
+    async fn admit(&self, call: &Call) -> bool {
+        tokio::select! {
+            biased;
+            () = self.token.stopped() => return false,
+            () = self.shared.driver.ready() => {}
+        }
+        let step = StepStarted {
+            mission_id: call.mission_id.clone(),
+            step_index: call.step_index,
+            attempt: call.attempt,
+            robot_id: self.robot(call).into(),
+            inputs: Json::of(&call.inputs),
+            truncated: false,
+        };
+        self.shared.reporter.send(Report::Attempt { step, only_stops: call.only_stops }).await;
+        self.answers.lock().await.recv().await == Some(true)
+    }
+
+    async fn dispatch(&self, call: &Call) -> Result<Reply, Fault> {
+        self.shared.driver.dispatch(call, self.robot(call)).await
+    }
+
+    async fn record(&self, progress: Progress) {
+        let report = match progress {
+            Progress::AttemptFailed(failed) => Report::AttemptFailed(failed),
+            Progress::Transcript(entry) => Report::Transcript(entry),
+        };
+        self.shared.reporter.send(report).await;
+    }
+}

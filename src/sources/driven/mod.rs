@@ -1,0 +1,217 @@
+//! The engine as a source: the one adapter that the simulator, MCP and the library share.
+
+mod mission;
+mod reporter;
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures_util::future::join_all;
+pub use reporter::Motion;
+use reporter::Reporter;
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
+
+use crate::{
+    clock::{self, Now},
+    control::source::{Locks, Order, Report, Scope, Stop},
+    engine::{Call, Fault, Identity, Registry, Reply, Signal, Token},
+    host::{Host, Port},
+    protocol::{Action, Mission, MissionStarted, Robot, StopSent, new_id},
+};
+
+const AGENT_TURN_MS: u64 = 100;
+
+/// What carries out calls and stop sequences.
+pub trait Driver: Send + Sync + 'static {
+    /// Waits until a call could go out at once. It comes before admission, so that nothing waits
+    /// between admission and dispatch.
+    fn ready(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    /// A call is aborted by dropping this future. `robot_id` is the one that really runs it,
+    /// and empty if the runner names no robots.
+    fn dispatch(
+        &self,
+        call: &Call,
+        robot_id: &str,
+    ) -> impl Future<Output = Result<Reply, Fault>> + Send;
+
+    /// Says what was sent, or why it could not be.
+    fn stop(
+        &self,
+        robot_id: &str,
+        scope: &Scope,
+    ) -> impl Future<Output = Result<String, String>> + Send;
+}
+
+/// Something that starts work by itself, as an agent would.
+pub trait Agent: Send {
+    /// `is_free`: that robot is not halted, and no unfinished mission plans to use it.
+    fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<Start>;
+}
+
+pub enum Start {
+    Mission(Mission),
+    Command(Action),
+}
+
+pub struct Source<D> {
+    pub driver: D,
+    pub registry: Registry,
+    /// With none, missions may name any robot.
+    pub robots: Vec<Robot>,
+    pub motion: Arc<Motion>,
+    pub agent: Option<Box<dyn Agent>>,
+}
+
+/// What the tasks of all missions and stop sequences share.
+struct Shared<D> {
+    driver: D,
+    registry: Registry,
+    default_robot: String,
+    reporter: Reporter,
+}
+
+struct Running {
+    signal: watch::Sender<Signal>,
+    admissions: mpsc::Sender<bool>,
+    robots: Vec<String>,
+}
+
+struct Adapter<D> {
+    shared: Arc<Shared<D>>,
+    running: HashMap<String, Running>,
+    /// A mission's task gives its id.
+    tasks: JoinSet<Option<String>>,
+    locks: Locks,
+    agent: Option<Box<dyn Agent>>,
+}
+
+impl<D: Driver> Source<D> {
+    /// Serves until `until` gives a reason to end, and the robots have been sent their stops.
+    pub async fn serve(self, host: Host, port: Port, until: impl Future<Output = String>) {
+        let Self { driver, registry, robots, motion, agent } = self;
+        let only = robots.first().filter(|_| robots.len() == 1);
+        let default = robots.iter().find(|robot| robot.default).or(only);
+        let default_robot = default.map(|robot| robot.robot_id.clone()).unwrap_or_default();
+        let reporter = Reporter::new(port.reports, motion);
+        reporter.send(Report::Capabilities(registry.capabilities())).await;
+        if !robots.is_empty() {
+            reporter.send(Report::Robots(robots)).await;
+        }
+        let adapter = Adapter {
+            shared: Arc::new(Shared { driver, registry, default_robot, reporter }),
+            running: HashMap::new(),
+            tasks: JoinSet::new(),
+            locks: Locks::default(),
+            agent,
+        };
+        // Dropping the set ends the adapter, and with it every mission's task.
+        let mut obeying = JoinSet::new();
+        obeying.spawn(adapter.obey(port.orders));
+        host.serve(until).await;
+    }
+}
+
+impl<D: Driver> Adapter<D> {
+    async fn obey(mut self, mut orders: mpsc::Receiver<Order>) {
+        let shared = self.shared.clone();
+        self.tasks.spawn(async move { shared.reporter.follow_motion().await });
+        let mut turn_at = 0;
+        loop {
+            tokio::select! {
+                biased;
+                order = orders.recv() => match order {
+                    Some(order) => self.carry_out(order),
+                    None => return,
+                },
+                Some(Ok(ended)) = self.tasks.join_next() => {
+                    ended.and_then(|mission_id| self.running.remove(&mission_id));
+                }
+                () = clock::sleep_until(self.agent.as_ref().map(|_| turn_at)) => {
+                    turn_at = Now::read().mono_ms + AGENT_TURN_MS;
+                    self.give_the_agent_a_turn().await;
+                }
+            }
+        }
+    }
+
+    fn carry_out(&mut self, order: Order) {
+        match order {
+            Order::Run { mission_id, mission } => self.start(mission_id, mission),
+            Order::Token { mission_id, token, abort_any } => {
+                if let Some(running) = self.running.get(&mission_id) {
+                    running.signal.send_replace(Signal { token, abort_any });
+                }
+            }
+            Order::Attempt { mission_id, admitted } => {
+                // A mission asks one question at a time, so there is room for the answer.
+                self.running.get(&mission_id).map(|running| running.admissions.try_send(admitted));
+            }
+            Order::Locks(locks) => self.locks = locks,
+            Order::Stop(stop) => {
+                self.agent.take_if(|_| stop.scope == Scope::Shutdown);
+                self.tasks.spawn(send_stop(self.shared.clone(), stop));
+            }
+            Order::Call { .. } => {}
+        }
+    }
+
+    fn start(&mut self, mission_id: String, mission: Mission) {
+        let (signal, token) = Token::new();
+        let (admissions, answers) = mpsc::channel(1);
+        let or_default =
+            |id: Option<String>| id.unwrap_or_else(|| self.shared.default_robot.clone());
+        let robots = mission.planned_robots().map(or_default).collect();
+        self.running.insert(mission_id.clone(), Running { signal, admissions, robots });
+        let identity = Identity { mission_id, adapter: Some("reins".into()) };
+        self.tasks.spawn(mission::run(self.shared.clone(), identity, mission, token, answers));
+    }
+
+    async fn give_the_agent_a_turn(&mut self) {
+        let Some(agent) = &mut self.agent else { return };
+        let planned = self.running.values().flat_map(|running| &running.robots);
+        let taken: std::collections::HashSet<&str> =
+            planned.chain(&self.locks.halted).map(String::as_str).collect();
+        for start in agent.turn(Now::read().mono_ms, &|robot_id| !taken.contains(robot_id)) {
+            match start {
+                Start::Command(action) => {
+                    self.shared.reporter.send(Report::Command { by: "agent".into(), action }).await;
+                }
+                Start::Mission(mission) => {
+                    let mission_id = new_id("mn");
+                    let started = MissionStarted {
+                        mission_id: mission_id.clone(),
+                        mission: mission.clone(),
+                        by: Some("agent".into()),
+                        adapter: None,
+                        objective_id: None,
+                        round: None,
+                        rerun_of: None,
+                    };
+                    self.shared
+                        .reporter
+                        .send(Report::MissionStarted { started, call_id: None })
+                        .await;
+                    self.start(mission_id, mission);
+                }
+            }
+        }
+    }
+}
+
+async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: Stop) -> Option<String> {
+    // Calls that the same command aborted are dropped first, so that the stop follows them.
+    tokio::task::yield_now().await;
+    let sending = stop.robots.iter().map(async |robot_id| {
+        let outcome = shared.driver.stop(robot_id, &stop.scope).await;
+        let (ok, Ok(detail) | Err(detail)) = (outcome.is_ok(), outcome);
+        StopSent { robot_id: robot_id.clone(), ok, detail: Some(detail) }
+    });
+    let results = join_all(sending.collect::<Vec<_>>()).await;
+    shared.reporter.send(Report::Stopped { stop_id: stop.stop_id, results }).await;
+    None
+}

@@ -1,0 +1,103 @@
+//! The templates in a binding's arguments: `{{inputs.NAME}}` and `{{robot_id}}`.
+
+use serde_json::Value;
+
+use crate::{
+    draft::{
+        hint,
+        template::{as_text, braces},
+    },
+    engine::Object,
+};
+
+enum Slot<'a> {
+    Input(&'a str),
+    Robot,
+}
+
+type LookUp<'a> = dyn Fn(Slot) -> Result<Option<Value>, String> + 'a;
+
+/// An argument that is nothing but the template of an absent input is left out.
+pub fn fill(args: &Object, inputs: &Object, robot_id: Option<&str>) -> Result<Object, String> {
+    fill_object(args, &|slot| match slot {
+        Slot::Input(name) => Ok(inputs.get(name).cloned()),
+        Slot::Robot => Ok(robot_id.map(Value::from)),
+    })
+}
+
+/// Whether every template is well formed, and names one of `inputs` where those are known.
+pub fn check(args: &Object, inputs: Option<&[&str]>) -> Result<(), String> {
+    let look_up = |slot: Slot| match slot {
+        Slot::Input(name) => require(name, inputs).map(|()| Some(Value::Null)),
+        Slot::Robot => Ok(Some(Value::Null)),
+    };
+    fill_object(args, &look_up).map(drop)
+}
+
+pub fn require(name: &str, inputs: Option<&[&str]>) -> Result<(), String> {
+    match inputs.filter(|inputs| !inputs.contains(&name)) {
+        Some(inputs) => {
+            Err(format!("there is no input `{name}`{}", hint(name, inputs.iter().copied())))
+        }
+        None => Ok(()),
+    }
+}
+
+fn fill_object(fields: &Object, look_up: &LookUp) -> Result<Object, String> {
+    let mut filled = Object::new();
+    for (name, value) in fields {
+        filled.extend(fill_value(value, look_up)?.map(|value| (name.clone(), value)));
+    }
+    Ok(filled)
+}
+
+fn fill_value(value: &Value, look_up: &LookUp) -> Result<Option<Value>, String> {
+    Ok(Some(match value {
+        Value::Object(fields) => fill_object(fields, look_up)?.into(),
+        Value::Array(items) => {
+            // Leaving an item out would give the ones after it another meaning.
+            let item =
+                |item| fill_value(item, look_up)?.ok_or_else(|| format!("{item} has no value"));
+            items.iter().map(item).collect::<Result<_, _>>()?
+        }
+        Value::String(text) => return fill_text(text, look_up),
+        other => other.clone(),
+    }))
+}
+
+fn fill_text(text: &str, look_up: &LookUp) -> Result<Option<Value>, String> {
+    let (mut written, mut copied_to) = (String::new(), 0);
+    for (span, _) in braces(text) {
+        let template = &text[span.clone()];
+        let inside = template.trim_matches(['{', '}']).trim();
+        let found = look_up(match inside.strip_prefix("inputs.") {
+            Some(name) => Slot::Input(name),
+            None if inside == "robot_id" => Slot::Robot,
+            None => return Err(template.to_owned() + " is not {{inputs.NAME}} or {{robot_id}}"),
+        })?;
+        if template == text.trim() {
+            return Ok(found);
+        }
+        written += &text[copied_to..span.start];
+        written += &as_text(&found.ok_or_else(|| format!("{template} has no value"))?);
+        copied_to = span.end;
+    }
+    Ok(Some((written + &text[copied_to..]).into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn inputs_keep_their_type_stay_text_and_may_be_absent() {
+        let object = |value: Value| value.as_object().cloned().unwrap();
+        let inputs = object(json!({"x": 1.5, "say": "{{robot_id}}"}));
+        let args = json!({"at": ["{{inputs.x}}"], "gone": "{{inputs.y}}", "t": "/{{robot_id}}/{{inputs.say}}"});
+        let filled = json!({"at": [1.5], "t": "/amr/{{robot_id}}"});
+        assert_eq!(fill(&object(args), &inputs, Some("amr")), Ok(object(filled)));
+        assert!(fill(&object(json!({"t": "y is {{inputs.y}}"})), &inputs, None).is_err());
+    }
+}

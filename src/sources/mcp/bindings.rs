@@ -1,0 +1,248 @@
+//! The bindings file: robots, capabilities as tool calls, and the stop sequence.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::arguments;
+use crate::{
+    draft::hint,
+    engine::{Binding, Object, parse_outputs},
+    protocol::{Capability, Field, Robot, limits, robot_id},
+};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bindings {
+    robots: Vec<NamedRobot>,
+    /// With none, each tool is a capability of its own name.
+    pub capabilities: IndexMap<String, Bound>,
+    pub stop: Vec<StopCall>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NamedRobot {
+    id: String,
+    name: Option<String>,
+    kind: Option<String>,
+    #[serde(default)]
+    default: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bound {
+    pub tool: String,
+    description: Option<String>,
+    pub interruptible: bool,
+    timeout_seconds: Option<f64>,
+    inputs: Option<IndexMap<String, Declared>>,
+    outputs: Option<IndexMap<String, Declared>>,
+    /// With none, the inputs are the arguments.
+    args: Option<Object>,
+    /// The inputs that set a velocity, which stands until all of them are zero.
+    pub velocity: Vec<String>,
+    /// The field of the reply that must be truthy, for tools that fail without `isError`.
+    pub ok_if: Option<String>,
+    /// The field of the reply that holds the outputs.
+    pub outputs_from: Option<String>,
+    #[serde(skip)]
+    default_robot: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Declared {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default)]
+    optional: bool,
+    default: Option<Value>,
+    description: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StopCall {
+    pub tool: String,
+    #[serde(default)]
+    pub args: Object,
+    /// Sent only to a robot on which this capability has left something standing.
+    pub after: Option<String>,
+}
+
+impl Bindings {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut bindings: Self = toml::from_str(text).map_err(|error| error.to_string())?;
+        bindings.check_robots()?;
+        let default = bindings.robots().into_iter().find(|robot| robot.default);
+        for (id, bound) in &mut bindings.capabilities {
+            if bound.tool.is_empty() {
+                bound.tool.clone_from(id);
+            }
+            bound.default_robot = default.as_ref().map(|robot| robot.robot_id.clone());
+            bound.check().map_err(|cause| format!("capabilities.{id}: {cause}"))?;
+        }
+        for StopCall { tool, args, after } in &bindings.stop {
+            arguments::check(args, Some(&[])).map_err(|cause| format!("stop `{tool}`: {cause}"))?;
+            if let Some(id) = after.as_ref().filter(|id| !bindings.capabilities.contains_key(*id)) {
+                let hint = hint(id, bindings.capabilities.keys().map(String::as_str));
+                return Err(format!("stop `{tool}`: `after` names no capability `{id}`{hint}"));
+            }
+        }
+        Ok(bindings)
+    }
+
+    fn check_robots(&self) -> Result<(), String> {
+        let mut seen = std::collections::HashSet::new();
+        for NamedRobot { id, .. } in &self.robots {
+            if robot_id(id) != Some(id) || id.len() > limits::ID_BYTES || !seen.insert(id) {
+                return Err(format!(
+                    "robots: the id `{id}` is blank, padded, too long or repeated"
+                ));
+            }
+        }
+        if self.robots.iter().filter(|robot| robot.default).count() > 1 {
+            return Err("robots: only one can be the default".into());
+        }
+        if self.robots.is_empty() && !self.stop.is_empty() {
+            return Err("a stop sequence is sent to a robot: name one under [[robots]]".into());
+        }
+        Ok(())
+    }
+
+    /// The first is the default, unless another is marked.
+    pub fn robots(&self) -> Vec<Robot> {
+        let default = self.robots.iter().position(|robot| robot.default).unwrap_or(0);
+        let robots = self.robots.iter().enumerate().map(|(index, robot)| Robot {
+            robot_id: robot.id.clone(),
+            name: robot.name.clone(),
+            kind: robot.kind.clone(),
+            default: index == default,
+            transport: Some("mcp".into()),
+            ..Robot::default()
+        });
+        robots.collect()
+    }
+}
+
+impl Bound {
+    pub fn plain(tool: &str) -> Self {
+        Self { tool: tool.into(), ..Self::default() }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.timeout_seconds.is_some() && self.timeout().is_none_or(|span| span.is_zero()) {
+            return Err("`timeout_seconds` must be more than 0".into());
+        }
+        let names: Option<Vec<_>> =
+            self.inputs.as_ref().map(|inputs| inputs.keys().map(String::as_str).collect());
+        self.velocity.iter().try_for_each(|name| arguments::require(name, names.as_deref()))?;
+        self.args.iter().try_for_each(|args| arguments::check(args, names.as_deref()))
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.timeout_seconds?).ok()
+    }
+
+    /// What the file leaves out is taken from `tool`, the tool's own description of itself.
+    pub fn capability(&self, id: &str, tool: Capability) -> Capability {
+        let field = |(name, declared): (&String, &Declared)| {
+            let Declared { kind, optional, default, description } = declared.clone();
+            (name.clone(), Field { kind, optional: optional || default.is_some(), description })
+        };
+        let fields = |all: &IndexMap<String, Declared>| all.iter().map(field).collect();
+        Capability {
+            id: id.into(),
+            description: self.description.clone().or(tool.description),
+            inputs: self
+                .inputs
+                .as_ref()
+                .map(fields)
+                .or(tool.inputs.filter(|_| self.args.is_none())),
+            outputs: (self.outputs.as_ref().map(fields))
+                .or(tool.outputs.filter(|_| self.outputs_from.is_none())),
+            interruptible: self.interruptible,
+            blocks_base: !self.velocity.is_empty(),
+        }
+    }
+
+    fn with_defaults(&self, inputs: &Object) -> Result<Object, String> {
+        let mut inputs = inputs.clone();
+        for (name, declared) in self.inputs.iter().flatten() {
+            let given = inputs.get(name).filter(|value| !value.is_null());
+            match (given, &declared.default) {
+                (None, Some(default)) => drop(inputs.insert(name.clone(), default.clone())),
+                (None, None) if !declared.optional => return Err(format!("`{name}` is missing")),
+                _ => {}
+            }
+        }
+        Ok(inputs)
+    }
+}
+
+impl Binding for Bound {
+    fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    fn build_args(&self, inputs: &Object, robot_id: Option<&str>) -> Result<Object, String> {
+        let inputs = self.with_defaults(inputs)?;
+        match &self.args {
+            Some(args) => {
+                arguments::fill(args, &inputs, robot_id.or(self.default_robot.as_deref()))
+            }
+            None => Ok(inputs),
+        }
+    }
+
+    fn parse_outputs(&self, text: &str) -> Option<Object> {
+        parse_outputs(text)?.get(self.outputs_from.as_ref()?)?.as_object().cloned()
+    }
+
+    fn only_stops(&self, inputs: &Object) -> bool {
+        let is_zero = |inputs: &Object, name| inputs.get(name).and_then(Value::as_f64) == Some(0.0);
+        let all_zero = |inputs| self.velocity.iter().all(|name| is_zero(&inputs, name));
+        !self.velocity.is_empty() && self.with_defaults(inputs).is_ok_and(all_zero)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_shipped_bindings_build_agenticros_s_arguments() {
+        let bindings = Bindings::parse(include_str!("../../../assets/bindings/agenticros.toml"));
+        let drive = &bindings.unwrap().capabilities["drive_base"];
+        let inputs = Object::from_iter([("linear_x".into(), json!(0.3))]);
+        let args = drive.build_args(&inputs, None).unwrap();
+        assert_eq!(args["message"]["linear"], json!({"x": 0.3, "y": 0, "z": 0}));
+        assert_eq!(args["message"]["angular"]["z"], 0);
+        assert!(!drive.only_stops(&inputs) && drive.only_stops(&Object::new()));
+    }
+
+    #[test]
+    fn a_wrong_file_names_its_mistake() {
+        for (text, cause) in [
+            ("[capabilities.go]\ninteruptible = true", "unknown field `interuptible`"),
+            ("[capabilities.go]\ntimeout_seconds = -1", "more than 0"),
+            ("[capabilities.go]\nargs.x = '{{x}}'", "{{inputs.NAME}} or {{robot_id}}"),
+            (
+                "[capabilities.go]\ninputs.speed.type = 'number'\nargs.x = '{{inputs.sped}}'",
+                "`speed`?",
+            ),
+            ("[[stop]]\ntool = 'brake'", "name one under [[robots]]"),
+            ("robots = [{id = 'a'}, {id = 'a'}]", "repeated"),
+            ("robots = [{id = 'a'}]\nstop = [{tool = 'b', after = 'go'}]", "no capability `go`"),
+        ] {
+            let error = Bindings::parse(text).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Steps and stop sequences as tool calls, and what they may have left moving.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use rmcp::model::Tool;
+use tokio::time::timeout;
+
+use super::{
+    arguments,
+    bindings::{Bindings, Bound, StopCall},
+    server::{Link, Pending, Unanswered},
+};
+use crate::{
+    control::source::Scope,
+    draft::template::is_truthy,
+    engine::{Call, Fault, Object, Reply, parse_outputs},
+    sources::driven::{Driver, Motion},
+};
+
+/// How long a step waits for a server that is starting again.
+const RESTART_PATIENCE: Duration = Duration::from_secs(15);
+/// Under the three seconds after which the rules of control call a stop sequence unanswered.
+const STOP_PATIENCE: Duration = Duration::from_millis(2_500);
+/// How long the answer to a call that nobody waits for is still listened for.
+const ORPHAN_PATIENCE: Duration = Duration::from_secs(600);
+
+pub struct Tools {
+    pub link: Link,
+    pub tools: HashMap<String, Tool>,
+    pub bindings: Bindings,
+    pub motion: Arc<Motion>,
+    /// The robots of the bindings file. No motion is kept for any other.
+    pub robots: Vec<String>,
+}
+
+/// What stands on a robot is named `capability`, with one of these once its call is over.
+const VELOCITY: &str = " velocity";
+const UNCONFIRMED: &str = " unconfirmed";
+
+/// A call that stands as motion until it is answered.
+struct Standing {
+    motion: Option<Arc<Motion>>,
+    robot_id: String,
+    name: String,
+    pending: Option<Pending>,
+    /// The tool cannot be aborted, so if its step is, the answer is still worth waiting for.
+    outlives_its_step: bool,
+}
+
+impl Standing {
+    fn change(&self, change: impl FnOnce(&mut Vec<String>)) {
+        if let Some(motion) = &self.motion {
+            motion.change(&self.robot_id, change);
+        }
+    }
+
+    /// Leaves a mark that only a stop sequence, or later work, takes away.
+    fn leave(&self, suffix: &str) {
+        let mark = format!("{}{suffix}", self.name);
+        self.change(|names| {
+            names.retain(|name| *name != mark);
+            names.push(mark);
+        });
+    }
+
+    async fn reply(&mut self) -> Option<Result<Reply, Unanswered>> {
+        let reply = self.pending.as_mut()?.reply().await;
+        self.pending = None;
+        if matches!(reply, Err(Unanswered::Lost(_))) {
+            self.leave(UNCONFIRMED);
+        }
+        Some(reply)
+    }
+}
+
+impl Drop for Standing {
+    fn drop(&mut self) {
+        if self.outlives_its_step
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+            && let pending @ Some(_) = self.pending.take()
+        {
+            let (motion, robot_id, name) =
+                (self.motion.take(), self.robot_id.clone(), self.name.clone());
+            let mut orphan = Self { motion, robot_id, name, pending, outlives_its_step: false };
+            runtime.spawn(async move { drop(timeout(ORPHAN_PATIENCE, orphan.reply()).await) });
+            return;
+        }
+        if self.pending.is_some() {
+            self.leave(UNCONFIRMED);
+        }
+        self.change(|names| {
+            names.iter().position(|name| *name == self.name).map(|place| names.remove(place));
+        });
+    }
+}
+
+impl Tools {
+    /// Tells the tool its robot if it takes one, and not if it would refuse the argument.
+    fn addressed(&self, tool: &str, mut args: Object, robot_id: &str) -> Object {
+        let Some(schema) = self.tools.get(tool).map(|tool| &tool.input_schema) else { return args };
+        if schema.get("properties").is_some_and(|fields| fields.get("robot_id").is_some()) {
+            if !robot_id.is_empty() {
+                args.insert("robot_id".into(), robot_id.into());
+            }
+        } else if schema.get("additionalProperties") == Some(&false.into()) {
+            args.shift_remove("robot_id");
+        }
+        args
+    }
+
+    async fn call(&self, call: &Call, bound: &Bound, robot_id: &str) -> Result<Reply, String> {
+        let is_known = self.robots.iter().any(|known| known == robot_id);
+        if !is_known && !self.robots.is_empty() {
+            return Err(format!("the bindings name no robot `{robot_id}`"));
+        }
+        let mut standing = Standing {
+            motion: is_known.then(|| self.motion.clone()),
+            robot_id: robot_id.into(),
+            name: call.capability.clone(),
+            pending: None,
+            outlives_its_step: !bound.interruptible && !self.bindings.stop.is_empty(),
+        };
+        standing.change(|names| names.push(call.capability.clone()));
+        if !bound.velocity.is_empty() && !call.only_stops {
+            standing.leave(VELOCITY);
+        }
+        let args = self.addressed(&call.tool, call.args.clone(), robot_id);
+        standing.pending = Some(Pending::send(&self.link, &call.tool, args).await?);
+        let patience = bound.timeout().unwrap_or(Duration::MAX);
+        match timeout(patience, standing.reply()).await {
+            Ok(Some(Ok(reply))) => {
+                let settled = [UNCONFIRMED, if call.only_stops { VELOCITY } else { UNCONFIRMED }];
+                let settled = settled.map(|suffix| format!("{}{suffix}", call.capability));
+                standing.change(|names| names.retain(|n| reply.is_error || !settled.contains(n)));
+                Ok(reply)
+            }
+            Ok(Some(Err(Unanswered::Refused(cause) | Unanswered::Lost(cause)))) => Err(cause),
+            Ok(None) | Err(_) => {
+                if let Some(pending) = standing.pending.take() {
+                    pending.cancel().await;
+                }
+                standing.leave(UNCONFIRMED);
+                let late =
+                    format!("no answer in {} s, so the call was cancelled", patience.as_secs_f64());
+                // No retry may start while the goal that timed out still runs.
+                match self.stop(robot_id, &Scope::Missions(vec![call.mission_id.clone()])).await {
+                    Ok(_) => Err(late),
+                    Err(cause) => Err(format!("{late}; the stop sequence failed: {cause}")),
+                }
+            }
+        }
+    }
+
+    async fn send_stop(&self, call: &StopCall, robot_id: &str) -> Result<(), String> {
+        let args = arguments::fill(&call.args, &Object::new(), Some(robot_id))?;
+        let args = self.addressed(&call.tool, args, robot_id);
+        let exchange = async {
+            match Pending::send(&self.link, &call.tool, args).await?.reply().await {
+                Ok(reply) if reply.is_error => Err(reply.text),
+                Ok(_) => Ok(()),
+                Err(Unanswered::Refused(cause) | Unanswered::Lost(cause)) => Err(cause),
+            }
+        };
+        let outcome = timeout(STOP_PATIENCE, exchange).await.unwrap_or(Err("no answer".into()));
+        outcome.map_err(|cause| format!("{}: {cause}", call.tool))
+    }
+}
+
+impl Driver for Tools {
+    async fn ready(&self) {
+        let is_up =
+            |peer: &Option<rmcp::Peer<_>>| peer.as_ref().is_some_and(|p| !p.is_transport_closed());
+        let mut link = self.link.clone();
+        let _ = timeout(RESTART_PATIENCE, link.wait_for(is_up)).await;
+    }
+
+    async fn dispatch(&self, call: &Call, robot_id: &str) -> Result<Reply, Fault> {
+        let bound = self.bindings.capabilities.get(&call.capability);
+        let bound = bound.ok_or_else(|| Fault::Failed("the capability has no binding".into()))?;
+        let mut reply = self.call(call, bound, robot_id).await.map_err(Fault::Failed)?;
+        if let Some(field) = &bound.ok_if {
+            let fields = reply.outputs.clone().or_else(|| parse_outputs(&reply.text));
+            reply.is_error |=
+                !fields.is_some_and(|fields| fields.get(field).is_some_and(is_truthy));
+        }
+        if let (Some(field), Some(outputs)) = (&bound.outputs_from, &reply.outputs) {
+            reply.outputs = outputs.get(field).and_then(|inner| inner.as_object()).cloned();
+        }
+        Ok(reply)
+    }
+
+    async fn stop(&self, robot_id: &str, _: &Scope) -> Result<String, String> {
+        if self.bindings.stop.is_empty() {
+            return Ok("this runner has no stop sequence".into());
+        }
+        let mut standing = Vec::new();
+        self.motion.change(robot_id, |names| standing.clone_from(names));
+        let stands = |id: &String| {
+            standing
+                .iter()
+                .any(|name| ["", VELOCITY, UNCONFIRMED].iter().any(|s| *name == format!("{id}{s}")))
+        };
+        let calls = self.bindings.stop.iter().filter(|call| call.after.as_ref().is_none_or(stands));
+        let calls: Vec<_> = calls.collect();
+        // All go out at once and in order, so that one that hangs or fails holds back no other.
+        let sending: Vec<_> = calls.iter().map(|call| self.send_stop(call, robot_id)).collect();
+        join_all(sending).await.into_iter().collect::<Result<(), _>>()?;
+        let is_mark = |name: &String| name.ends_with(VELOCITY) || name.ends_with(UNCONFIRMED);
+        self.motion
+            .change(robot_id, |names| names.retain(|n| !(is_mark(n) && standing.contains(n))));
+        Ok(match calls.iter().map(|call| call.tool.as_str()).collect::<Vec<_>>().join(", ") {
+            tools if tools.is_empty() => "no stop call applied".into(),
+            tools => format!("called {tools}"),
+        })
+    }
+}

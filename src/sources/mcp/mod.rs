@@ -1,0 +1,108 @@
+//! Any MCP server's tools as a runner's capabilities.
+
+mod arguments;
+mod bindings;
+mod driver;
+mod server;
+
+use std::{collections::HashMap, sync::Arc};
+
+pub use bindings::Bindings;
+use bindings::Bound;
+use indexmap::IndexMap;
+use rmcp::model::Tool;
+use serde_json::Value;
+pub use server::Server;
+use tokio::sync::watch;
+
+use super::driven::{Motion, Source};
+use crate::{
+    control::source::{Profile, Report},
+    draft::hint,
+    engine::{Object, Registry},
+    host::{Host, Port},
+    protocol::{Body, Capability, Field, Level, Notice},
+};
+
+/// A server that has started, with the bindings checked against its tools.
+pub struct Runner {
+    server: Server,
+    bindings: Bindings,
+    tools: HashMap<String, Tool>,
+    registry: Registry,
+    /// Why each capability that cannot run cannot.
+    pub warnings: Vec<String>,
+}
+
+impl Runner {
+    pub fn new(server: Server, mut bindings: Bindings) -> Result<Self, String> {
+        let names = || server.tools.iter().map(|tool| &*tool.name);
+        let lacking =
+            |tool: &str| format!("the server has no tool `{tool}`{}", hint(tool, names()));
+        let tools: HashMap<_, _> = names().map(String::from).zip(server.tools.clone()).collect();
+        if let Some(call) = bindings.stop.iter().find(|call| !tools.contains_key(&call.tool)) {
+            return Err(format!("the stop sequence cannot be sent: {}", lacking(&call.tool)));
+        }
+        if bindings.capabilities.is_empty() {
+            bindings.capabilities = names().map(|name| (name.into(), Bound::plain(name))).collect();
+        }
+        let (mut registry, mut warnings) = (Registry::default(), Vec::new());
+        for (id, bound) in &bindings.capabilities {
+            match tools.get(&bound.tool) {
+                Some(tool) => registry.add(bound.capability(id, describe(tool)), bound.clone()),
+                None => {
+                    let why = format!("`{id}` is unavailable: {}", lacking(&bound.tool));
+                    registry.add_unavailable(id, why.clone());
+                    warnings.push(why);
+                }
+            }
+        }
+        Ok(Self { server, bindings, tools, registry, warnings })
+    }
+
+    pub fn profile(&self) -> Profile {
+        Profile { has_stop_sequence: !self.bindings.stop.is_empty(), ..Profile::running("mcp") }
+    }
+
+    pub async fn serve(self, host: Host, port: Port, until: impl Future<Output = String>) {
+        let Self { server, bindings, tools, registry, warnings } = self;
+        for warning in warnings {
+            let notice = Body::Notice(Notice::new(Level::Warning, warning));
+            let _ = port.reports.try_send(Report::Event(notice));
+        }
+        let (robots, motion) = (bindings.robots(), Arc::<Motion>::default());
+        let (peer, link) = watch::channel(Some(server.peer()));
+        let ids = robots.iter().map(|robot| robot.robot_id.clone()).collect();
+        let driver = driver::Tools { link, tools, bindings, motion: motion.clone(), robots: ids };
+        let source = Source { driver, registry, robots, motion, agent: None };
+        let restarting = server.keep_running(peer, port.reports.clone());
+        tokio::select! {
+            () = source.serve(host, port, until) => {}
+            () = restarting => {}
+        }
+    }
+}
+
+fn describe(tool: &Tool) -> Capability {
+    Capability {
+        description: tool.description.as_deref().map(String::from),
+        inputs: fields(&tool.input_schema),
+        outputs: tool.output_schema.as_deref().and_then(fields),
+        ..Capability::default()
+    }
+}
+
+/// The properties of a JSON Schema. A type that is not one plain name is left unchecked.
+fn fields(schema: &Object) -> Option<IndexMap<String, Field>> {
+    let required = schema.get("required").and_then(Value::as_array);
+    let properties = schema.get("properties")?.as_object()?.iter().map(|(name, property)| {
+        let text = |key| property.get(key).and_then(Value::as_str).map(String::from);
+        let field = Field {
+            kind: text("type").unwrap_or_else(|| "any".into()),
+            optional: !required.is_some_and(|names| names.iter().any(|other| other == name)),
+            description: text("description"),
+        };
+        (name.clone(), field)
+    });
+    Some(properties.collect())
+}

@@ -1,0 +1,188 @@
+//! The MCP server's process: starting it, calling its tools, and starting it again.
+
+use std::{ffi::OsString, time::Duration};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use rmcp::{
+    Peer, RoleClient, ServiceError, ServiceExt,
+    model::{
+        CallToolRequest, CallToolRequestParams, ClientConfig, ClientRequest, Implementation,
+        ServerResult, Tool,
+    },
+    service::{PeerRequestOptions, RequestHandle, RunningService},
+    transport::TokioChildProcess,
+};
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, timeout},
+};
+
+use crate::{
+    control::source::Report,
+    engine::{Object, Reply},
+    protocol::{Body, Level, Notice},
+};
+
+/// `npx` may have to fetch the server first.
+const START_PATIENCE: Duration = Duration::from_secs(60);
+/// A server that lasted this long is started again at once.
+const HEALTHY_AFTER: Duration = Duration::from_secs(10);
+
+/// The server, while it is up.
+pub type Link = watch::Receiver<Option<Peer<RoleClient>>>;
+
+pub struct Server {
+    command: Vec<OsString>,
+    service: RunningService<RoleClient, ClientConfig>,
+    process_group: Group,
+    pub tools: Vec<Tool>,
+}
+
+/// Ends the server and all that it started. rmcp does so too, but from a task, which the exit of
+/// the program would not wait for.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.0.map(|leader| kill_process_group(leader, Signal::TERM));
+    }
+}
+
+impl Server {
+    pub async fn start(command: &[OsString]) -> Result<Self, String> {
+        let (program, arguments) = command.split_first().ok_or("no command was given")?;
+        let name = program.to_string_lossy();
+        let mut process = tokio::process::Command::new(program);
+        process.args(arguments);
+        let process = TokioChildProcess::new(process)
+            .map_err(|error| format!("cannot start `{name}`: {error}"))?;
+        let process_group = Group(process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+        let client = Implementation::new("reins", env!("CARGO_PKG_VERSION"));
+        let greeting = async {
+            let config = ClientConfig::new(Default::default(), client);
+            let service = config.serve(process).await.map_err(|error| error.to_string())?;
+            let tools = service.list_all_tools().await.map_err(|error| error.to_string())?;
+            Ok(Self { command: command.into(), service, process_group, tools })
+        };
+        let greeted = timeout(START_PATIENCE, greeting).await;
+        greeted.unwrap_or_else(|_| Err("no answer in 60 seconds".into())).map_err(
+            |cause: String| {
+                format!(
+                    "`{name}` did not answer as an MCP server on standard input and output: {cause}"
+                )
+            },
+        )
+    }
+
+    pub fn peer(&self) -> Peer<RoleClient> {
+        self.service.peer().clone()
+    }
+
+    /// Starts the server again whenever it ends. Dropping this future ends its process group.
+    pub async fn keep_running(
+        mut self,
+        link: watch::Sender<Option<Peer<RoleClient>>>,
+        reports: mpsc::Sender<Report>,
+    ) {
+        let tell = async |level, message: String| {
+            let _ = reports.send(Report::Event(Body::Notice(Notice::new(level, message)))).await;
+        };
+        let waits = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(100))
+            .with_max_delay(Duration::from_secs(5))
+            .without_max_times();
+        let mut backoff = waits.build();
+        loop {
+            let (Self { command, service, process_group, .. }, began) = (self, Instant::now());
+            let _ = service.waiting().await;
+            drop(process_group);
+            link.send_replace(None);
+            let message = "the MCP server ended; no stop can be sent until it has started again";
+            tell(Level::Alert, message.into()).await;
+            if began.elapsed() > HEALTHY_AFTER {
+                backoff = waits.build();
+            }
+            let mut last_cause = String::new();
+            self = loop {
+                tokio::time::sleep(backoff.next().unwrap_or_default()).await;
+                match Self::start(&command).await {
+                    Ok(server) => break server,
+                    Err(cause) if cause != last_cause => {
+                        last_cause.clone_from(&cause);
+                        tell(Level::Alert, cause).await;
+                    }
+                    Err(_) => {}
+                }
+            };
+            link.send_replace(Some(self.peer()));
+            tell(Level::Info, "the MCP server has started again".into()).await;
+        }
+    }
+}
+
+/// A call that is out. Dropping it unanswered sends MCP's cancellation.
+pub struct Pending(Option<RequestHandle<RoleClient>>);
+
+pub enum Unanswered {
+    /// The server said no, so the tool is not running.
+    Refused(String),
+    /// What the tool has done, or is doing, is unknown.
+    Lost(String),
+}
+
+impl Pending {
+    pub async fn send(link: &Link, tool: &str, args: Object) -> Result<Self, String> {
+        const DOWN: &str = "the MCP server is down, and is being started again";
+        let peer = link.borrow().clone().ok_or(DOWN)?;
+        let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(args);
+        let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
+        let sent = peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await;
+        sent.map(|handle| Self(Some(handle))).map_err(|_| DOWN.into())
+    }
+
+    /// Cancel-safe.
+    pub async fn reply(&mut self) -> Result<Reply, Unanswered> {
+        let answer = match &mut self.0 {
+            Some(handle) => (&mut handle.rx).await.ok(),
+            None => None,
+        };
+        self.0 = None;
+        match answer {
+            Some(Ok(ServerResult::CallToolResult(result))) => {
+                let texts = result.content.iter().filter_map(|block| block.as_text());
+                Ok(Reply {
+                    text: texts.map(|block| block.text.as_str()).collect::<Vec<_>>().join("\n"),
+                    outputs: result.structured_content.and_then(|json| json.as_object().cloned()),
+                    is_error: result.is_error == Some(true),
+                })
+            }
+            Some(Err(ServiceError::McpError(error))) => {
+                Err(Unanswered::Refused(format!("{} (MCP error {})", error.message, error.code.0)))
+            }
+            None | Some(Err(ServiceError::TransportClosed | ServiceError::TransportSend(_))) => {
+                let message = "the MCP server ended during the call, and is being started again";
+                Err(Unanswered::Lost(message.into()))
+            }
+            Some(Ok(_)) => {
+                Err(Unanswered::Lost("the MCP server's answer is no tool result".into()))
+            }
+            Some(Err(error)) => Err(Unanswered::Lost(error.to_string())),
+        }
+    }
+
+    pub async fn cancel(mut self) {
+        if let Some(handle) = self.0.take() {
+            let _ = handle.cancel(Some("stopped by reins".into())).await;
+        }
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if let (Some(handle), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn(handle.cancel(Some("stopped by reins".into())));
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Simulated robots on a warehouse floor, run by the real engine.
+
+mod agent;
+pub mod demo;
+mod skills;
+mod world;
+
+use std::sync::Arc;
+
+use agent::Cue;
+use skills::Simulator;
+
+use super::driven::{Motion, Source};
+use crate::{engine::Registry, protocol::Robot};
+
+pub const DEFAULT_FAULT_RATE: f64 = 0.08;
+
+pub struct Options {
+    /// An id with `arm` as a word is an arm fixed at the bench. The first is the default robot.
+    pub robots: Vec<String>,
+    pub seed: u64,
+    /// The share of drives and grasps that fail by chance.
+    pub fault_rate: f64,
+    /// What its agent starts. Robots that no cue names are given chores, unless it is `idle`.
+    pub cues: Vec<Cue>,
+    pub idle: bool,
+}
+
+/// `amr-1`, `amr-2`, `arm-1`, `amr-3` and so on.
+pub fn robot_names(count: usize) -> Vec<String> {
+    let name = |n: usize| match n % 3 {
+        0 => format!("arm-{}", n / 3),
+        _ => format!("amr-{}", n - n / 3),
+    };
+    (1..=count).map(name).collect()
+}
+
+pub fn source(options: Options) -> Source<Simulator> {
+    let mut registry = Registry::default();
+    for capability in skills::capabilities() {
+        let tool = capability.id.clone();
+        registry.add(capability, skills::Skill(tool));
+    }
+    let robots = options.robots.iter().enumerate().map(|(index, id)| Robot {
+        robot_id: id.clone(),
+        kind: Some(if world::is_arm(id) { "arm" } else { "amr" }.into()),
+        default: index == 0,
+        transport: Some("sim".into()),
+        ..Robot::default()
+    });
+    let motion = Arc::<Motion>::default();
+    let world = world::World::new(&options.robots, options.seed, options.fault_rate);
+    Source {
+        driver: Simulator::new(world, motion.clone()),
+        registry,
+        robots: robots.collect(),
+        motion,
+        agent: agent::Planner::new(options).map(|planner| Box::new(planner) as _),
+    }
+}

@@ -1,0 +1,267 @@
+//! What simulated robots can do. Each step's length and outputs follow from its inputs.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::world::{DOCK, FLOOR, PERCENT_PER_METRE, Point, Robot, Velocity, World, is_arm};
+use crate::{
+    clock::Now,
+    control::source::Scope,
+    engine::{Binding, Call, Fault, Object, Reply},
+    protocol::Capability,
+    sources::driven::{Driver, Motion},
+};
+
+const REACH_M: f64 = 1.5;
+const CRUISING_M_PER_S: f64 = 1.5;
+const FASTEST: f64 = 100.0;
+const CHARGE_PERCENT_PER_S: f64 = 8.0;
+
+pub fn capabilities() -> Vec<Capability> {
+    serde_json::from_str(include_str!("capabilities.json")).unwrap_or_default()
+}
+
+pub struct Skill(pub String);
+
+impl Binding for Skill {
+    fn tool(&self) -> &str {
+        &self.0
+    }
+
+    fn only_stops(&self, inputs: &Object) -> bool {
+        self.0 == "drive_base"
+            && number(inputs, "linear_x", Some(0.0)) == Ok(0.0)
+            && number(inputs, "angular_z", Some(0.0)) == Ok(0.0)
+    }
+}
+
+/// A template can give any type, whatever the lint has passed.
+fn input<'a, T: Deserialize<'a>>(args: &'a Object, name: &str, or: Option<T>) -> Result<T, String> {
+    match args.get(name).filter(|value| !value.is_null()) {
+        Some(value) => T::deserialize(value).map_err(|error| format!("`{name}`: {error}")),
+        None => or.ok_or_else(|| format!("`{name}` is missing")),
+    }
+}
+
+fn number(args: &Object, name: &str, or: Option<f64>) -> Result<f64, String> {
+    input(args, name, or)
+}
+
+fn rounded(number: f64) -> f64 {
+    (number * 100.0).round() / 100.0
+}
+
+async fn pass(seconds: f64) -> Result<(), String> {
+    let span = Duration::try_from_secs_f64(seconds);
+    tokio::time::sleep(span.map_err(|_| format!("{seconds} seconds is not a span of time"))?).await;
+    Ok(())
+}
+
+pub struct Simulator {
+    world: Mutex<World>,
+    motion: Arc<Motion>,
+}
+
+/// One robot of the simulator.
+#[derive(Clone, Copy)]
+struct Body<'a> {
+    simulator: &'a Simulator,
+    id: &'a str,
+}
+
+/// Stands until it is dropped, which leaves a driving robot wherever it has got to.
+struct Goal<'a> {
+    body: Body<'a>,
+    began_ms: u64,
+    /// Where to, and in how many seconds.
+    trip: Option<(Point, f64)>,
+}
+
+impl Drop for Goal<'_> {
+    fn drop(&mut self) {
+        let elapsed = (Now::read().mono_ms - self.began_ms) as f64 / 1_000.0;
+        let _ = self.body.with(|robot| {
+            if let Some((to, seconds)) = self.trip {
+                let share = if elapsed < seconds { elapsed / seconds } else { 1.0 };
+                robot.move_to(robot.at.towards(to, share));
+            }
+            robot.goal = None;
+        });
+    }
+}
+
+impl Simulator {
+    pub fn new(world: World, motion: Arc<Motion>) -> Self {
+        Self { world: Mutex::new(world), motion }
+    }
+
+    fn world(&self) -> MutexGuard<'_, World> {
+        self.world.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Driver for Simulator {
+    async fn dispatch(&self, call: &Call, id: &str) -> Result<Reply, Fault> {
+        let (body, args) = (Body { simulator: self, id }, &call.args);
+        let outputs = match call.tool.as_str() {
+            "navigate_to" | "drive_base" | "charge" if is_arm(id) && !call.only_stops => {
+                Err(format!("{id} is fixed to its bench"))
+            }
+            "navigate_to" => body.navigate(args).await,
+            "drive_base" => body.drive(args, &call.mission_id),
+            "find_object" => body.find(args).await,
+            "pick_object" => body.pick(args).await,
+            "place_object" => body.place().await,
+            "charge" => body.charge().await,
+            _ => body.wait(args).await,
+        };
+        let text = outputs.map_err(Fault::Failed)?.to_string();
+        Ok(Reply { text, ..Reply::default() })
+    }
+
+    /// A goal ends with its aborted call, so only a velocity can be left standing.
+    async fn stop(&self, id: &str, scope: &Scope) -> Result<String, String> {
+        let is_covered = |velocity: &mut Velocity| match scope {
+            Scope::Missions(ids) => ids.contains(&velocity.mission_id),
+            _ => true,
+        };
+        let zeroed =
+            Body { simulator: self, id }.with(|robot| robot.velocity.take_if(is_covered))?;
+        let sent = zeroed.is_some() || *scope == Scope::Halt;
+        Ok(if sent { "zero sent to cmd_vel" } else { "no velocity to zero" }.into())
+    }
+}
+
+impl<'a> Body<'a> {
+    fn with<T>(self, act: impl FnOnce(&mut Robot) -> T) -> Result<T, String> {
+        let mut world = self.simulator.world();
+        let robot = world.robots.get_mut(self.id);
+        let robot = robot.ok_or_else(|| format!("there is no robot `{}`", self.id))?;
+        robot.coast(Now::read().mono_ms);
+        let outcome = act(robot);
+        self.simulator.motion.change(self.id, |standing| *standing = robot.standing());
+        Ok(outcome)
+    }
+
+    fn begin(self, name: &str) -> Result<Goal<'a>, String> {
+        self.with(|robot| match &robot.goal {
+            Some(other) => Err(format!("{} is busy with {other}", self.id)),
+            None => Ok(robot.goal.replace(name.into())),
+        })??;
+        Ok(Goal { body: self, began_ms: Now::read().mono_ms, trip: None })
+    }
+
+    fn state(self) -> Result<Value, String> {
+        self.with(|robot| {
+            json!({"x": rounded(robot.at.x), "y": rounded(robot.at.y), "battery": robot.battery.round()})
+        })
+    }
+
+    async fn navigate(self, args: &Object) -> Result<Value, String> {
+        let to = Point { x: number(args, "x", None)?, y: number(args, "y", None)? };
+        let speed = number(args, "speed", Some(CRUISING_M_PER_S))?;
+        if to != to.within_walls() {
+            return Err(format!(
+                "({}, {}) is off the floor of {} by {} m",
+                to.x, to.y, FLOOR.x, FLOOR.y
+            ));
+        }
+        if !(0.01..=FASTEST).contains(&speed) {
+            return Err(format!("`speed` must be from 0.01 to {FASTEST} m/s"));
+        }
+        let mut goal = self.begin("navigate_to")?;
+        let (from, battery, blocked) = self.with(|robot| {
+            robot.velocity = None;
+            (robot.at, robot.battery, robot.is_unlucky())
+        })?;
+        // It keeps enough in reserve that the way to the dock is always open.
+        if to != DOCK && battery < (from.distance(to) + to.distance(DOCK)) * PERCENT_PER_METRE {
+            return Err(format!("battery at {battery:.0}%: charge at the dock (0, 0) first"));
+        }
+        let end = if blocked { from.towards(to, 0.5) } else { to };
+        let seconds = from.distance(end) / speed;
+        goal.trip = Some((end, seconds));
+        pass(seconds).await?;
+        goal.trip = Some((end, 0.0));
+        drop(goal);
+        if end == to { self.state() } else { Err("path blocked".into()) }
+    }
+
+    fn drive(self, args: &Object, mission_id: &str) -> Result<Value, String> {
+        let speed = |name| number(args, name, Some(0.0)).map(|n| n.clamp(-FASTEST, FASTEST));
+        let (linear, angular) = (speed("linear_x")?, speed("angular_z")?);
+        let (since_ms, mission_id) = (Now::read().mono_ms, mission_id.into());
+        let moves = linear != 0.0 || angular != 0.0;
+        let velocity = moves.then_some(Velocity { linear, angular, since_ms, mission_id });
+        self.with(|robot| robot.velocity = velocity)?;
+        self.state()
+    }
+
+    async fn find(self, args: &Object) -> Result<Value, String> {
+        let target: &str = input(args, "target", None)?;
+        let _goal = self.begin("find_object")?;
+        let from = self.with(|robot| robot.at)?;
+        let found = self.simulator.world().nearest(target, from);
+        pass(found.map_or(2.5, |at| 0.8 + at.distance(from) / 8.0)).await?;
+        Ok(match found {
+            Some(at) => json!({"found": true, "x": rounded(at.x), "y": rounded(at.y)}),
+            None => json!({"found": false}),
+        })
+    }
+
+    async fn pick(self, args: &Object) -> Result<Value, String> {
+        let object: &str = input(args, "object", None)?;
+        let gentle = match input(args, "grip", Some("firm"))? {
+            grip @ ("firm" | "gentle") => grip == "gentle",
+            other => return Err(format!("`grip` is firm or gentle, not {other}")),
+        };
+        let _goal = self.begin("pick_object")?;
+        pass(if gentle { 2.0 } else { 1.0 }).await?;
+        let from = self.with(|robot| robot.at)?;
+        let nearest = self.simulator.world().nearest(object, from);
+        let at = nearest.filter(|at| at.distance(from) <= REACH_M);
+        let at = at.ok_or_else(|| format!("no {object} within reach"))?;
+        if object == "glass" && !gentle {
+            return Err("the glass slipped: it needs \"grip\": \"gentle\"".into());
+        }
+        self.with(|robot| {
+            robot.has_slipped = !robot.has_slipped && (object == "can" || robot.is_unlucky());
+            if robot.has_slipped {
+                return Err("gripper slipped");
+            }
+            robot.stow(object);
+            Ok(())
+        })??;
+        self.simulator.world().take(object, at);
+        Ok(json!({"held": object}))
+    }
+
+    async fn place(self) -> Result<Value, String> {
+        let _goal = self.begin("place_object")?;
+        pass(0.8).await?;
+        let (object, at) = self.with(|robot| (robot.carrying.pop_back(), robot.at))?;
+        let object = object.ok_or("it is carrying nothing")?;
+        self.simulator.world().put(object.clone(), at);
+        Ok(json!({"object": object, "x": rounded(at.x), "y": rounded(at.y)}))
+    }
+
+    async fn charge(self) -> Result<Value, String> {
+        let (at, battery) = self.with(|robot| (robot.at, robot.battery))?;
+        if at.distance(DOCK) > REACH_M {
+            return Err("not at the dock (0, 0)".into());
+        }
+        pass((100.0 - battery) / CHARGE_PERCENT_PER_S).await?;
+        self.with(|robot| robot.battery = 100.0)?;
+        self.state()
+    }
+
+    async fn wait(self, args: &Object) -> Result<Value, String> {
+        pass(number(args, "seconds", None)?).await?;
+        self.state()
+    }
+}

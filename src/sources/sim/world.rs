@@ -1,0 +1,155 @@
+//! The floor, what lies on it, and the state of each robot.
+
+use std::collections::{HashMap, VecDeque};
+
+use fastrand::Rng;
+
+/// In metres, from the dock at (0, 0).
+pub const FLOOR: Point = Point { x: 12.0, y: 8.0 };
+pub const DOCK: Point = Point { x: 0.0, y: 0.0 };
+pub const BENCH: Point = Point { x: 2.0, y: 5.0 };
+const SHELF: Point = Point { x: 4.0, y: 1.0 };
+const RACK: Point = Point { x: 9.0, y: 6.0 };
+/// What is always in stock, and where.
+const STOCK: [(&str, Point); 7] = [
+    ("box", SHELF),
+    ("glass", SHELF),
+    ("can", SHELF),
+    ("bottle", RACK),
+    ("box", BENCH),
+    ("glass", BENCH),
+    ("can", BENCH),
+];
+/// Past these the oldest is tidied away.
+const MOST_LOOSE: usize = 256;
+const MOST_CARRIED: usize = 8;
+pub const PERCENT_PER_METRE: f64 = 0.4;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Point {
+    pub x: f64,
+    pub y: f64,
+}
+
+impl Point {
+    pub fn distance(self, other: Self) -> f64 {
+        (self.x - other.x).hypot(self.y - other.y)
+    }
+
+    pub fn towards(self, other: Self, share: f64) -> Self {
+        Self { x: self.x + (other.x - self.x) * share, y: self.y + (other.y - self.y) * share }
+    }
+
+    pub fn within_walls(self) -> Self {
+        Self { x: self.x.clamp(0.0, FLOOR.x), y: self.y.clamp(0.0, FLOOR.y) }
+    }
+}
+
+pub fn is_arm(robot_id: &str) -> bool {
+    robot_id.split(|c: char| !c.is_alphabetic()).any(|word| word == "arm")
+}
+
+pub struct Velocity {
+    pub linear: f64,
+    pub angular: f64,
+    pub since_ms: u64,
+    pub mission_id: String,
+}
+
+pub struct Robot {
+    pub at: Point,
+    heading: f64,
+    pub battery: f64,
+    pub carrying: VecDeque<String>,
+    /// The goal that it is working on. It takes one at a time.
+    pub goal: Option<String>,
+    pub velocity: Option<Velocity>,
+    /// Its last grasp slipped, so the next is placed better.
+    pub has_slipped: bool,
+    /// Its own, so that its faults do not depend on what other robots do.
+    luck: Rng,
+    fault_rate: f64,
+}
+
+impl Robot {
+    pub fn is_unlucky(&mut self) -> bool {
+        self.luck.f64() < self.fault_rate
+    }
+
+    pub fn move_to(&mut self, point: Point) {
+        self.battery = (self.battery - self.at.distance(point) * PERCENT_PER_METRE).max(0.0);
+        self.at = point;
+    }
+
+    /// Moves it as far as its standing velocity has taken it by now.
+    pub fn coast(&mut self, now_ms: u64) {
+        let Some(velocity) = &mut self.velocity else { return };
+        let since_ms = std::mem::replace(&mut velocity.since_ms, now_ms);
+        let seconds = now_ms.saturating_sub(since_ms) as f64 / 1_000.0;
+        let half_turn = velocity.angular * seconds / 2.0;
+        // The chord of the arc that it drove.
+        let bend = if half_turn == 0.0 { 1.0 } else { half_turn.sin() / half_turn };
+        let chord = velocity.linear * seconds * bend;
+        let (sin, cos) = (self.heading + half_turn).sin_cos();
+        self.heading += 2.0 * half_turn;
+        self.move_to(
+            Point { x: self.at.x + chord * cos, y: self.at.y + chord * sin }.within_walls(),
+        );
+    }
+
+    pub fn standing(&self) -> Vec<String> {
+        self.goal.iter().cloned().chain(self.velocity.as_ref().map(|_| "cmd_vel".into())).collect()
+    }
+
+    pub fn stow(&mut self, object: &str) {
+        if self.carrying.len() == MOST_CARRIED {
+            self.carrying.pop_front();
+        }
+        self.carrying.push_back(object.into());
+    }
+}
+
+pub struct World {
+    pub robots: HashMap<String, Robot>,
+    /// What robots have put down.
+    loose: VecDeque<(String, Point)>,
+}
+
+impl World {
+    pub fn new(robot_ids: &[String], seed: u64, fault_rate: f64) -> Self {
+        let mut seeds = Rng::with_seed(seed);
+        let robots = robot_ids.iter().map(|id| {
+            let robot = Robot {
+                at: if is_arm(id) { BENCH } else { DOCK },
+                heading: 0.0,
+                battery: f64::from(seeds.u8(70..=100)),
+                carrying: VecDeque::new(),
+                goal: None,
+                velocity: None,
+                has_slipped: false,
+                luck: seeds.fork(),
+                fault_rate,
+            };
+            (id.clone(), robot)
+        });
+        Self { robots: robots.collect(), loose: VecDeque::new() }
+    }
+
+    pub fn nearest(&self, object: &str, from: Point) -> Option<Point> {
+        let loose = self.loose.iter().map(|(name, at)| (name.as_str(), *at));
+        let places = loose.chain(STOCK).filter(|&(name, _)| name == object).map(|(_, at)| at);
+        places.min_by(|a, b| a.distance(from).total_cmp(&b.distance(from)))
+    }
+
+    pub fn take(&mut self, object: &str, at: Point) {
+        let place = self.loose.iter().position(|(name, lies)| name == object && *lies == at);
+        place.and_then(|place| self.loose.remove(place));
+    }
+
+    pub fn put(&mut self, object: String, at: Point) {
+        if self.loose.len() == MOST_LOOSE {
+            self.loose.pop_front();
+        }
+        self.loose.push_back((object, at));
+    }
+}
