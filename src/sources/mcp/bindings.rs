@@ -70,8 +70,9 @@ pub struct StopCall {
     pub tool: String,
     #[serde(default)]
     pub args: Object,
-    /// Sent only to a robot on which this capability has left something standing.
+    /// Short of a halt, it is sent only where this capability has left something standing.
     pub after: Option<String>,
+    pub ok_if: Option<String>,
 }
 
 impl Bindings {
@@ -86,7 +87,7 @@ impl Bindings {
             bound.default_robot = default.as_ref().map(|robot| robot.robot_id.clone());
             bound.check().map_err(|cause| format!("capabilities.{id}: {cause}"))?;
         }
-        for StopCall { tool, args, after } in &bindings.stop {
+        for StopCall { tool, args, after, .. } in &bindings.stop {
             arguments::check(args, Some(&[])).map_err(|cause| format!("stop `{tool}`: {cause}"))?;
             if let Some(id) = after.as_ref().filter(|id| !bindings.capabilities.contains_key(*id)) {
                 let hint = hint(id, bindings.capabilities.keys().map(String::as_str));

@@ -157,7 +157,7 @@ impl Tools {
         let args = self.addressed(&call.tool, args, robot_id);
         let exchange = async {
             match Pending::send(&self.link, &call.tool, args).await?.reply().await {
-                Ok(reply) if reply.is_error => Err(reply.text),
+                Ok(reply) if has_failed(&reply, call.ok_if.as_deref()) => Err(reply.text),
                 Ok(_) => Ok(()),
                 Err(Unanswered::Refused(cause) | Unanswered::Lost(cause)) => Err(cause),
             }
@@ -179,39 +179,56 @@ impl Driver for Tools {
         let bound = self.bindings.capabilities.get(&call.capability);
         let bound = bound.ok_or_else(|| Fault::Failed("the capability has no binding".into()))?;
         let mut reply = self.call(call, bound, robot_id).await.map_err(Fault::Failed)?;
-        if let Some(field) = &bound.ok_if {
-            let fields = reply.outputs.clone().or_else(|| parse_outputs(&reply.text));
-            reply.is_error |=
-                !fields.is_some_and(|fields| fields.get(field).is_some_and(is_truthy));
-        }
+        reply.is_error = has_failed(&reply, bound.ok_if.as_deref());
         if let (Some(field), Some(outputs)) = (&bound.outputs_from, &reply.outputs) {
             reply.outputs = outputs.get(field).and_then(|inner| inner.as_object()).cloned();
         }
         Ok(reply)
     }
 
-    async fn stop(&self, robot_id: &str, _: &Scope) -> Result<String, String> {
+    async fn stop(&self, robot_id: &str, scope: &Scope) -> Result<String, String> {
         if self.bindings.stop.is_empty() {
             return Ok("this runner has no stop sequence".into());
         }
         let mut standing = Vec::new();
         self.motion.change(robot_id, |names| standing.clone_from(names));
-        let stands = |id: &String| {
-            standing
-                .iter()
-                .any(|name| ["", VELOCITY, UNCONFIRMED].iter().any(|s| *name == format!("{id}{s}")))
+        let spares_uninterruptible = matches!(scope, Scope::Missions(_) | Scope::Agent);
+        let is_due = |call: &StopCall| {
+            call.after.as_ref().is_none_or(|id| {
+                let spared = spares_uninterruptible
+                    && self.bindings.capabilities.get(id).is_some_and(|bound| !bound.interruptible);
+                let stands = |suffix| standing.contains(&format!("{id}{suffix}"));
+                stands(VELOCITY) || stands(UNCONFIRMED) || stands("") && !spared
+            })
         };
-        let calls = self.bindings.stop.iter().filter(|call| call.after.as_ref().is_none_or(stands));
-        let calls: Vec<_> = calls.collect();
+        // A halt sends them all, since a goal may stand from before a crash of this runner.
+        let calls = self.bindings.stop.iter().filter(|call| is_due(call) || *scope == Scope::Halt);
         // All go out at once and in order, so that one that hangs or fails holds back no other.
-        let sending: Vec<_> = calls.iter().map(|call| self.send_stop(call, robot_id)).collect();
-        join_all(sending).await.into_iter().collect::<Result<(), _>>()?;
+        let sending = calls.map(async |call| (call, self.send_stop(call, robot_id).await));
+        let mut called = Vec::new();
+        for (call, outcome) in join_all(sending.collect::<Vec<_>>()).await {
+            match outcome {
+                Ok(()) => called.push(call.tool.as_str()),
+                Err(cause) if is_due(call) => return Err(cause),
+                // A robot that has never done this need not have a way to stop it.
+                Err(_) => {}
+            }
+        }
         let is_mark = |name: &String| name.ends_with(VELOCITY) || name.ends_with(UNCONFIRMED);
         self.motion
             .change(robot_id, |names| names.retain(|n| !(is_mark(n) && standing.contains(n))));
-        Ok(match calls.iter().map(|call| call.tool.as_str()).collect::<Vec<_>>().join(", ") {
+        Ok(match called.join(", ") {
             tools if tools.is_empty() => "no stop call applied".into(),
             tools => format!("called {tools}"),
         })
     }
+}
+
+/// `ok_if` names a field of the reply that must be truthy.
+fn has_failed(reply: &Reply, ok_if: Option<&str>) -> bool {
+    let holds = |field| {
+        let fields = reply.outputs.clone().or_else(|| parse_outputs(&reply.text));
+        fields.is_some_and(|fields| fields.get(field).is_some_and(is_truthy))
+    };
+    reply.is_error || !ok_if.is_none_or(holds)
 }
