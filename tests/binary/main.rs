@@ -3,4 +3,9 @@
 #![cfg(test)]
 
 mod console;
+mod headless;
+mod library;
+mod mcp;
+mod objectives;
+mod sim;
 mod support;

@@ -10,7 +10,7 @@ use crate::draft;
 pub const TIPS: &[&str] = &[
     "Simulated robots, one lane each. Up and Down select; any key is safe to try",
     "picker drops the glass. Select it, press e, and make the grip \"gentle\"",
-    "rover hunts for keys that aren't there. 3 shows its budget; p pauses it",
+    "agv hunts for keys that aren't there. 3 shows its budget; p pauses it",
     "amr hands a can to arm: one mission, two lanes. Enter shows its steps",
     "H halts the selected robot at once, and R releases it. F9 twice halts all",
     "For real robots: reins attach -- CMD, or reins serve --mcp -- CMD",
@@ -36,10 +36,7 @@ pub fn runners() -> Result<[(&'static str, Source<Simulator>); 2], String> {
     let dock =
         vec![cue(0, DELIVER, Plot::Repeat { rest_ms: 2_000 })?, cue(500, GLASS, Plot::Once)?];
     let lab = vec![cue(0, PATROL, Plot::Repeat { rest_ms: 1_500 })?, cue(300, KEYS, runaway)?];
-    Ok([
-        ("dock", runner(&["amr", "arm", "picker"], dock)),
-        ("lab", runner(&["scout", "rover"], lab)),
-    ])
+    Ok([("dock", runner(&["amr", "arm", "picker"], dock)), ("lab", runner(&["scout", "agv"], lab))])
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
 pub mod machine;
+pub mod missions;
 pub mod pty;
 
 use std::time::{Duration, Instant};

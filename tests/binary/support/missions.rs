@@ -1,0 +1,74 @@
+//! Missions to give a runner, and ways to see what became of them.
+
+use serde_json::{Value, json};
+
+use super::{
+    eventually,
+    machine::{Machine, Process, Ran},
+};
+
+pub fn step(id: &str, capability: &str, inputs: Value) -> Value {
+    json!({"id": id, "capability": capability, "inputs": inputs})
+}
+
+/// A simulated step that outlasts any test.
+pub fn endless() -> Value {
+    step("hold", "wait", json!({"seconds": 3_600}))
+}
+
+impl Machine {
+    /// The runner `sim`, whose robots `amr` and `arm` do only what they are asked, without faults.
+    #[track_caller]
+    pub fn quiet_sim(&self) -> Process {
+        self.serve("sim", &["--sim", "--idle", "--faults", "0", "--robots", "amr,arm"])
+    }
+
+    /// Writes `mission.json`.
+    pub fn plan(&self, steps: &[Value]) -> &'static str {
+        self.write("mission.json", json!({"name": "errand", "steps": steps}).to_string());
+        "mission.json"
+    }
+
+    /// Runs a command that must succeed, and gives what it prints.
+    #[track_caller]
+    pub fn succeed(&self, arguments: &[&str]) -> String {
+        let ran = self.run(arguments);
+        assert_eq!(ran.status, 0, "{ran:?}");
+        ran.stdout.trim_end().into()
+    }
+
+    /// Gives the mission's id once its first step has begun.
+    #[track_caller]
+    pub fn start(&self, steps: &[Value]) -> String {
+        let id = self.succeed(&["run", self.plan(steps)]);
+        self.shown(&id, |mission| mission["step"] != 0);
+        id
+    }
+
+    /// The `MissionResult` of running these steps.
+    #[track_caller]
+    pub fn result(&self, steps: &[Value]) -> Value {
+        let ran = self.run(&["run", self.plan(steps), "--wait", "--json"]);
+        let result = ran.json();
+        assert_eq!(ran.status, i32::from(result["status"] != "ok"), "{ran:?}");
+        result
+    }
+
+    /// Waits until what `show --json` prints passes `test`.
+    #[track_caller]
+    pub fn shown(&self, id: &str, test: impl Fn(&Value) -> bool) -> Value {
+        eventually(id, || Some(self.json(&["show", id])).filter(&test))
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+
+    #[track_caller]
+    pub fn assert_fails(&self, status: i32, cause: &str) {
+        assert!(self.status == status && self.stderr.contains(cause), "no `{cause}`: {self:?}");
+    }
+}
