@@ -49,7 +49,12 @@ impl Registry {
     }
 
     pub fn capabilities(&self) -> Vec<Capability> {
-        self.bound.values().map(|(capability, _)| capability.clone()).collect()
+        let unavailable = self.unavailable.iter().map(|(id, why)| Capability {
+            id: id.clone(),
+            unavailable: Some(why.clone()),
+            ..Capability::default()
+        });
+        self.bound.values().map(|(capability, _)| capability.clone()).chain(unavailable).collect()
     }
 
     pub(super) fn get(&self, id: &str) -> Result<(&Capability, &dyn Binding), String> {

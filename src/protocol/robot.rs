@@ -22,6 +22,9 @@ pub struct Capability {
     #[serde(default, deserialize_with = "lenient::flag")]
     #[serde(skip_serializing_if = "lenient::is_false")]
     pub blocks_base: bool,
+    /// Why no step can use it on this runner.
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub unavailable: Option<String>,
 }
 
 #[skip_serializing_none]

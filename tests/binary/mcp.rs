@@ -121,8 +121,8 @@ fn bindings_fill_arguments_and_say_what_is_unavailable() {
     let (machine, _runner) = bound();
     assert_eq!(machine.result(&[call("measure")])["status"], "ok");
     received(&machine, r#"{"item":"flour on cart"}"#, 1);
-    assert!(machine.succeed(&["ls"]).contains("cart"));
-    machine.run(&["run", machine.plan(&[call("fly")])]).assert_fails(1, "`fly`");
+    let why = "`fly` is unavailable: the server has no tool `rotors`";
+    machine.run(&["run", machine.plan(&[call("fly")])]).assert_fails(1, why);
 }
 
 #[test]

@@ -15,12 +15,16 @@ impl<'a> Linter<'a> {
     pub(super) fn capability(&mut self, at: Node<'a>, id: &str) -> Option<&'a Capability> {
         let known = self.context.capabilities?;
         let found = known.iter().find(|capability| capability.id == id);
-        if found.is_none() {
-            let hint = hint(id, known.iter().map(|capability| capability.id.as_str()));
-            let message = format!("unknown capability {}{hint}", quoted(id));
-            self.error(at, FindingKind::Capability, message);
-        }
-        found
+        let message = match found.map(|capability| &capability.unavailable) {
+            Some(None) => return found,
+            Some(Some(why)) => format!("{} is unavailable: {why}", quoted(id)),
+            None => {
+                let hint = hint(id, known.iter().map(|capability| capability.id.as_str()));
+                format!("unknown capability {}{hint}", quoted(id))
+            }
+        };
+        self.error(at, FindingKind::Capability, message);
+        None
     }
 
     pub(super) fn robot(&mut self, at: Node<'a>, id: &str) {

@@ -78,6 +78,12 @@ pub struct StopCall {
 impl Bindings {
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut bindings: Self = toml::from_str(text).map_err(|error| error.to_string())?;
+        if bindings.robots.is_empty()
+            && bindings.capabilities.is_empty()
+            && bindings.stop.is_empty()
+        {
+            return Err("it is empty; leave --bindings out to serve each tool as it is".into());
+        }
         bindings.check_robots()?;
         let default = bindings.robots().into_iter().find(|robot| robot.default);
         for (id, bound) in &mut bindings.capabilities {
@@ -168,6 +174,7 @@ impl Bound {
                 .or(tool.outputs.filter(|_| self.outputs_from.is_none())),
             interruptible: self.interruptible,
             blocks_base: !self.velocity.is_empty(),
+            unavailable: None,
         }
     }
 
@@ -231,6 +238,7 @@ mod tests {
     #[test]
     fn a_wrong_file_names_its_mistake() {
         for (text, cause) in [
+            ("# to do", "it is empty"),
             ("[capabilities.go]\ninteruptible = true", "unknown field `interuptible`"),
             ("[capabilities.go]\ntimeout_seconds = -1", "more than 0"),
             ("[capabilities.go]\nargs.x = '{{x}}'", "{{inputs.NAME}} or {{robot_id}}"),

@@ -51,9 +51,8 @@ impl Runner {
             match tools.get(&bound.tool) {
                 Some(tool) => registry.add(bound.capability(id, describe(tool)), bound.clone()),
                 None => {
-                    let why = format!("`{id}` is unavailable: {}", lacking(&bound.tool));
-                    registry.add_unavailable(id, why.clone());
-                    warnings.push(why);
+                    registry.add_unavailable(id, lacking(&bound.tool));
+                    warnings.push(format!("`{id}` is unavailable: {}", lacking(&bound.tool)));
                 }
             }
         }
