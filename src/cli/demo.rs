@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use super::{Failure, console, scratch::Scratch};
-use crate::{control::source::Profile, sources::sim::demo};
+use crate::sources::sim::demo;
 
 pub async fn run(options: console::Options) -> Result<ExitCode, Failure> {
     let mut scratch = Scratch::new()?;
     for (name, source) in demo::runners().map_err(Failure::Refused)? {
-        let serve = |host, port, closed| source.serve(host, port, closed);
-        scratch.add(name, Profile::running("sim"), serve).await?;
+        let profile = source.profile("sim");
+        scratch.add(name, profile, |host, port, closed| source.serve(host, port, closed)).await?;
     }
     scratch.show(options, demo::TIPS).await
 }

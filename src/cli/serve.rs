@@ -9,7 +9,6 @@ use std::{
 
 use super::{Failure, file, hosting};
 use crate::{
-    control::source::Profile,
     host::Host,
     protocol::{limits, robot_id},
     signals,
@@ -95,7 +94,7 @@ async fn serve_sim(hosting: hosting::Arguments, options: SimOptions) -> Result<(
     let SimOptions { robots: Robots(robots), seed, faults: fault_rate, idle } = options;
     let termination = signals::termination()?;
     let source = sim::source(sim::Options { robots, seed, fault_rate, cues: Vec::new(), idle });
-    let (host, port) = hosting.open("sim", Profile::running("sim")).await?;
+    let (host, port) = hosting.open("sim", source.profile("sim")).await?;
     announce(&host);
     source.serve(host, port, termination).await;
     Ok(())

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod console;
+mod demo;
 mod headless;
 mod library;
 mod mcp;

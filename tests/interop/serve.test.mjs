@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { REINS_BINARY, SERVER } from "./support/installed.mjs";
-import { World, drive, navigate } from "./support/world.mjs";
+import { World, drive, navigate, pick } from "./support/world.mjs";
 
 const BINDINGS = fileURLToPath(new URL("../../assets/bindings/agenticros.toml", import.meta.url));
 const CANCEL = { op: "call_service", service: "/amr/navigate_to_pose/_action/cancel_goal" };
@@ -12,7 +12,8 @@ const CANCEL = { op: "call_service", service: "/amr/navigate_to_pose/_action/can
 /** AgenticROS's server under `reins serve --mcp`, and a way to run steps on it to their end. */
 async function served(t, flags = ["--bindings", BINDINGS]) {
   const world = await World.create(t);
-  const runner = world.spawn([REINS_BINARY, "serve", "--mcp", ...flags, "--", process.execPath, SERVER]);
+  const server = ["sh", "-c", 'echo $$ >"$HOME/server.pid"; exec "$0" "$1"', process.execPath, SERVER];
+  const runner = world.spawn([REINS_BINARY, "serve", "--mcp", ...flags, "--", ...server]);
   await runner.errors.next({ line: /is serving/ });
   const run = async (...steps) => {
     const file = join(world.home, "mission.json");
@@ -55,6 +56,16 @@ test("a cancel asks the action server to drop the goal", async (t) => {
   assert.equal(ros.goals.length, 1);
 });
 
+test("a server that is killed in mid-goal is started again, and the goal is cancelled through the new one", async (t) => {
+  const { world, ros, run } = await served(t);
+  const ended = run(navigate());
+  await ros.goal();
+  process.kill(Number(readFileSync(join(world.home, "server.pid"), "utf8")), "SIGKILL");
+  assert.match((await ended).steps[0].error, /the MCP server ended during the call/);
+  await ros.operations.next(CANCEL);
+  assert.equal((await run(drive("creep", 0.1))).status, "ok");
+});
+
 test("a signal stops the robots before the server is ended", async (t) => {
   const { ros, runner, run } = await served(t);
   const ended = run(drive("creep", 0.3), navigate());
@@ -71,4 +82,23 @@ test("without bindings each tool is a capability", async (t) => {
   const { steps } = await run({ id: "say", capability: "ros2_publish", inputs });
   assert.equal(steps[0].outputs.topic, "/arm/say");
   await ros.operations.next({ op: "publish", topic: "/arm/say", msg: { data: "hi" } });
+});
+
+test("the headless commands control an attached agent's mission, and rerun it", async (t) => {
+  const { world, ros, agent, operator } = await World.attached(t, { flags: ["--max-rounds", "5"] });
+  const json = async (...args) => JSON.parse((await world.reins(...args, "--json")).stdout);
+  agent.run(navigate(), pick());
+  const [goal, id] = await Promise.all([ros.goal(), operator.mission()]);
+  assert.match((await world.reins("pause", id.slice(0, 9))).stdout, /accepted/);
+  goal.succeed();
+  await operator.held(id);
+  assert.equal((await json("ls")).missions[0].status, "paused");
+  assert.equal((await json("cancel", id)).outcome, "accepted");
+  await operator.finished(id);
+
+  const rerun = json("rerun", id, "--from", "pick", "--wait");
+  (await ros.goal("/arm/pick")).succeed();
+  assert.deepEqual([(await rerun).status, ros.goals.length], ["ok", 2]);
+  const [{ phase, roundsStarted }] = (await json("ls")).objectives;
+  assert.deepEqual([phase, roundsStarted], ["paused", 1]);
 });

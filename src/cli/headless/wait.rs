@@ -70,7 +70,7 @@ impl Waiting {
         done: impl Fn(&Client) -> bool,
     ) -> Result<(), Failure> {
         let Self { runner, id, .. } = self;
-        let mut give_up_at = None;
+        let (mut give_up_at, mut last_line) = (None, String::new());
         while !done(client) || client.is_recalling(runner) {
             let (name, update) = tokio::select! {
                 received = client.receive() => received,
@@ -108,12 +108,17 @@ impl Waiting {
             }
             let deadline = give_up_at.unwrap_or(Now::read().mono_ms + RESTART_MS);
             give_up_at = client.is_closed(runner).then_some(deadline);
-            self.print_progress(client, &events)?;
+            self.print_progress(client, &events, &mut last_line)?;
         }
         Ok(())
     }
 
-    fn print_progress(&self, client: &Client, events: &[Event]) -> Result<(), Failure> {
+    fn print_progress(
+        &self,
+        client: &Client,
+        events: &[Event],
+        last_line: &mut String,
+    ) -> Result<(), Failure> {
         let Some(runner) = client.fleet.runner(&self.runner).filter(|_| !self.json) else {
             return Ok(());
         };
@@ -126,7 +131,12 @@ impl Waiting {
             _ => false,
         };
         for event in events.iter().filter(|event| is_ours(&event.body)) {
-            output::line(&describe::event(runner, &event.body))?;
+            let line = describe::event(runner, &event.body);
+            // An objective is also sent again when only its rounds in flight change.
+            if line != *last_line {
+                output::line(&line)?;
+                *last_line = line;
+            }
         }
         Ok(())
     }

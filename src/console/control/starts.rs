@@ -126,11 +126,12 @@ pub(super) fn release(targets: &Targets, reason: Option<&str>) -> Plan {
 }
 
 pub(super) fn budget(app: &App, targets: &Targets) -> Plan {
-    let has_agent = |runner: &&Runner| runner.kind() == "attach" && !runner.has_exited();
+    let has_agent =
+        |runner: &&Runner| matches!(runner.kind(), "attach" | "sim") && !runner.has_exited();
     let chosen = targets.runners.values().copied().find(has_agent);
     let any = || app.fleet.runners().find(has_agent).filter(|_| targets.runners.is_empty());
     let runner =
-        chosen.or_else(any).ok_or("only a runner started by `reins attach` has an agent")?;
+        chosen.or_else(any).ok_or("only `reins attach` and the simulator have an agent")?;
     let old = agent_budget(app, runner);
     let text = old.as_ref().map_or("agent budget", |old| &old.record().objective);
     let action = Action::CreateObjective {

@@ -5,12 +5,20 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 use futures_util::FutureExt;
 use tokio::sync::{Mutex, mpsc};
 
-use super::{Driver, Shared};
+use super::{AGENT, Driver, Shared};
 use crate::{
     control::source::Report,
     engine::{self, Call, Environment, Fault, Identity, Progress, Reply, Token},
-    protocol::{Json, Mission, MissionFinished, MissionLost, StepStarted},
+    protocol::{Json, Mission, MissionFinished, MissionLost, MissionStarted, StepStarted},
 };
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    /// The rules of control have announced it already.
+    Order,
+    /// An admitted call with the mission's id.
+    Agent,
+}
 
 struct Supervised<'a, D> {
     shared: &'a Shared<D>,
@@ -21,14 +29,28 @@ struct Supervised<'a, D> {
 /// Returns the mission's id once its end has been reported.
 pub(super) async fn run<D: Driver>(
     shared: Arc<Shared<D>>,
-    identity: Identity,
+    mission_id: String,
     mission: Mission,
+    origin: Origin,
     token: Token,
     answers: mpsc::Receiver<bool>,
 ) -> Option<String> {
+    if origin == Origin::Agent {
+        let started = MissionStarted {
+            mission_id: mission_id.clone(),
+            mission: mission.clone(),
+            by: Some(AGENT.into()),
+            adapter: None,
+            objective_id: None,
+            round: None,
+            rerun_of: None,
+        };
+        let call_id = Some(mission_id.clone());
+        shared.reporter.send(Report::MissionStarted { started, call_id }).await;
+    }
+    let identity = Identity { mission_id: mission_id.clone(), adapter: Some("reins".into()) };
     let supervised = Supervised { shared: &shared, token: token.clone(), answers: answers.into() };
     let running = engine::run(&mission, &identity, &shared.registry, &supervised, token);
-    let mission_id = identity.mission_id.clone();
     let end = match AssertUnwindSafe(running).catch_unwind().await {
         Ok(result) => Report::Finished(MissionFinished { mission_id, result: result.outcome }),
         Err(_) => {
@@ -36,6 +58,9 @@ pub(super) async fn run<D: Driver>(
         }
     };
     shared.reporter.send(end).await;
+    if origin == Origin::Agent {
+        shared.reporter.send(Report::CallEnded { call_id: identity.mission_id.clone() }).await;
+    }
     Some(identity.mission_id)
 }
 

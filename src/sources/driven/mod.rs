@@ -3,9 +3,13 @@
 mod mission;
 mod reporter;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use futures_util::future::join_all;
+use mission::Origin;
 pub use reporter::Motion;
 use reporter::Reporter;
 use tokio::{
@@ -15,12 +19,13 @@ use tokio::{
 
 use crate::{
     clock::{self, Now},
-    control::source::{Locks, Order, Report, Scope, Stop},
-    engine::{Call, Fault, Identity, Registry, Reply, Signal, Token},
+    control::source::{self, Locks, Order, Profile, Report, Scope, Stop},
+    engine::{Call, Fault, Registry, Reply, Signal, Token},
     host::{Host, Port},
-    protocol::{Action, Mission, MissionStarted, Robot, StopSent, new_id},
+    protocol::{Action, Mission, Robot, StopSent, new_id},
 };
 
+const AGENT: &str = "agent";
 const AGENT_TURN_MS: u64 = 100;
 
 /// What carries out calls and stop sequences.
@@ -84,6 +89,8 @@ struct Running {
 struct Adapter<D> {
     shared: Arc<Shared<D>>,
     running: HashMap<String, Running>,
+    /// What the agent has asked to start. The call's id becomes the mission's.
+    asked: HashMap<String, Mission>,
     /// A mission's task gives its id.
     tasks: JoinSet<Option<String>>,
     locks: Locks,
@@ -91,6 +98,10 @@ struct Adapter<D> {
 }
 
 impl<D: Driver> Source<D> {
+    pub fn profile(&self, kind: &'static str) -> Profile {
+        Profile { has_agent: self.agent.is_some(), ..Profile::running(kind) }
+    }
+
     /// Serves until `until` gives a reason to end, and the robots have been sent their stops.
     pub async fn serve(self, host: Host, port: Port, until: impl Future<Output = String>) {
         let Self { driver, registry, robots, motion, agent } = self;
@@ -105,6 +116,7 @@ impl<D: Driver> Source<D> {
         let adapter = Adapter {
             shared: Arc::new(Shared { driver, registry, default_robot, reporter }),
             running: HashMap::new(),
+            asked: HashMap::new(),
             tasks: JoinSet::new(),
             locks: Locks::default(),
             agent,
@@ -141,7 +153,7 @@ impl<D: Driver> Adapter<D> {
 
     fn carry_out(&mut self, order: Order) {
         match order {
-            Order::Run { mission_id, mission } => self.start(mission_id, mission),
+            Order::Run { mission_id, mission } => self.start(mission_id, mission, Origin::Order),
             Order::Token { mission_id, token, abort_any } => {
                 if let Some(running) = self.running.get(&mission_id) {
                     running.signal.send_replace(Signal { token, abort_any });
@@ -156,49 +168,46 @@ impl<D: Driver> Adapter<D> {
                 self.agent.take_if(|_| stop.scope == Scope::Shutdown);
                 self.tasks.spawn(send_stop(self.shared.clone(), stop));
             }
-            Order::Call { .. } => {}
+            Order::Call { call_id, verdict } => {
+                if let (Some(mission), Ok(_)) = (self.asked.remove(&call_id), verdict) {
+                    self.start(call_id, mission, Origin::Agent);
+                }
+            }
         }
     }
 
-    fn start(&mut self, mission_id: String, mission: Mission) {
-        let (signal, token) = Token::new();
-        let (admissions, answers) = mpsc::channel(1);
+    fn robots_of(&self, mission: &Mission) -> Vec<String> {
         let or_default =
             |id: Option<String>| id.unwrap_or_else(|| self.shared.default_robot.clone());
-        let robots = mission.planned_robots().map(or_default).collect();
-        self.running.insert(mission_id.clone(), Running { signal, admissions, robots });
-        let identity = Identity { mission_id, adapter: Some("reins".into()) };
-        self.tasks.spawn(mission::run(self.shared.clone(), identity, mission, token, answers));
+        mission.planned_robots().map(or_default).collect()
     }
 
+    fn start(&mut self, mission_id: String, mission: Mission, origin: Origin) {
+        let (signal, token) = Token::new();
+        let (admissions, answers) = mpsc::channel(1);
+        let robots = self.robots_of(&mission);
+        self.running.insert(mission_id.clone(), Running { signal, admissions, robots });
+        let shared = self.shared.clone();
+        self.tasks.spawn(mission::run(shared, mission_id, mission, origin, token, answers));
+    }
+
+    /// Its missions are asked for as an attached agent's are, so pauses and a budget bind it.
     async fn give_the_agent_a_turn(&mut self) {
+        let asked: Vec<_> = self.asked.values().flat_map(|asked| self.robots_of(asked)).collect();
+        let planned = self.running.values().flat_map(|running| &running.robots).chain(&asked);
+        let taken: HashSet<&str> = planned.chain(&self.locks.halted).map(String::as_str).collect();
         let Some(agent) = &mut self.agent else { return };
-        let planned = self.running.values().flat_map(|running| &running.robots);
-        let taken: std::collections::HashSet<&str> =
-            planned.chain(&self.locks.halted).map(String::as_str).collect();
         for start in agent.turn(Now::read().mono_ms, &|robot_id| !taken.contains(robot_id)) {
-            match start {
-                Start::Command(action) => {
-                    self.shared.reporter.send(Report::Command { by: "agent".into(), action }).await;
-                }
+            let report = match start {
+                Start::Command(action) => Report::Command { by: AGENT.into(), action },
                 Start::Mission(mission) => {
-                    let mission_id = new_id("mn");
-                    let started = MissionStarted {
-                        mission_id: mission_id.clone(),
-                        mission: mission.clone(),
-                        by: Some("agent".into()),
-                        adapter: None,
-                        objective_id: None,
-                        round: None,
-                        rerun_of: None,
-                    };
-                    self.shared
-                        .reporter
-                        .send(Report::MissionStarted { started, call_id: None })
-                        .await;
-                    self.start(mission_id, mission);
+                    let (call_id, robots) = (new_id("mn"), self.robots_of(&mission));
+                    self.asked.insert(call_id.clone(), mission);
+                    let session_id = AGENT.into();
+                    Report::Call(source::Call { call_id, session_id, robots, resumes: None })
                 }
-            }
+            };
+            self.shared.reporter.send(report).await;
         }
     }
 }

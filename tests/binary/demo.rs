@@ -1,0 +1,40 @@
+//! `reins demo`, in a terminal of 80 by 24.
+
+use crate::support::{machine::Machine, pty::Console};
+
+const CTRL_O: &str = "\x0f";
+const CTRL_S: &str = "\x13";
+
+#[test]
+fn it_shows_a_retry_a_handover_and_a_runaway_that_a_key_pauses() {
+    let mut demo = Console::start(&["demo"], "true");
+    demo.wait_for("Simulated robots").wait_for("patrol the aisles").wait_for("/20");
+    demo.wait_for("try 2/3").wait_for("mission is on arm").wait_for("same failure");
+    demo.press("3").wait_for("OBJECTIVE").press("p").wait_for("no new round starts");
+    assert_eq!(demo.press("q").finish(), 0);
+}
+
+#[test]
+fn the_edit_that_its_tip_asks_for_mends_the_failure() {
+    let editor = r#"change() { text=$(sed s/firm/gentle/ "$1"); echo "$text" >"$1"; }; change"#;
+    let mut demo = Console::start(&["demo"], editor);
+    demo.wait_for("picker").wait_for("scout").press("Gk").wait_for("fetch the glass · ✕ failed");
+    demo.press("e").wait_for("Edit fetch the glass").press(CTRL_O).wait_for(r#""gentle"}"#);
+    demo.press(CTRL_S).wait_for("STARTS HERE").press("y").wait_for("fetch the glass · ✓ ok");
+}
+
+#[test]
+fn a_budget_binds_its_agent() {
+    let mut demo = Console::start(&["demo"], "true");
+    demo.wait_for("picker").wait_for("scout").press("G").wait_for("Drive the aisles");
+    demo.press("b").wait_for("Give the agent of lab a budget?").press("1").press("y");
+    demo.wait_for("budget of 1 round spent");
+}
+
+#[test]
+fn it_leaves_nothing_behind_even_without_a_terminal() {
+    let machine = Machine::new();
+    let output = machine.command(&["demo"]).env("TMPDIR", machine.home()).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("terminal"), "{output:?}");
+    assert_eq!(machine.home().read_dir().unwrap().count(), 0);
+}
