@@ -1,0 +1,141 @@
+//! Splits bytes into numbered lines of JSON, as they arrive.
+
+use std::io::{self, Read};
+
+use encoding_rs::{Decoder, DecoderResult, UTF_8};
+
+use crate::protocol::Json;
+
+pub const MOST_LINE_BYTES: usize = 64 << 20;
+const READ_BYTES: usize = 64 << 10;
+/// Stands for bytes that are not text. JSON cannot hold it unescaped.
+const MALFORMED: char = '\0';
+
+pub struct Lines {
+    decoder: Decoder,
+    text: String,
+    /// Where the next line starts in `text`, and how far its end has been looked for.
+    start: usize,
+    searched: usize,
+    ended_lines: u64,
+    is_overlong: bool,
+}
+
+/// Never blank.
+pub struct Line {
+    /// From 1.
+    pub number: u64,
+    /// Or why it is not text.
+    pub text: Result<String, &'static str>,
+}
+
+impl Line {
+    pub fn json(&self) -> Result<Json, String> {
+        Json::parse(self.text.as_ref().map_err(|cause| cause.to_string())?)
+            .map_err(|error| format!("not JSON: {} at column {}", unplaced(&error), error.column()))
+    }
+}
+
+/// The error without its position, which is within one record and so not that in the file.
+pub fn unplaced(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).into()
+}
+
+impl Default for Lines {
+    fn default() -> Self {
+        let (decoder, text) = (UTF_8.new_decoder(), String::new());
+        Self { decoder, text, start: 0, searched: 0, ended_lines: 0, is_overlong: false }
+    }
+}
+
+impl Lines {
+    /// The next whole line. `None` when `source` has no more for now.
+    pub fn next(&mut self, source: &mut impl Read) -> io::Result<Option<Line>> {
+        loop {
+            while let Some(length) = self.text[self.searched..].find('\n') {
+                let end = self.searched + length;
+                let line = self.line(end);
+                (self.start, self.searched, self.is_overlong) = (end + 1, end + 1, false);
+                self.ended_lines += 1;
+                if line.is_some() {
+                    return Ok(line);
+                }
+            }
+            self.text.drain(..self.start);
+            if self.text.len() > MOST_LINE_BYTES {
+                (self.text, self.is_overlong) = (String::new(), true);
+            }
+            (self.start, self.searched) = (0, self.text.len());
+            let mut bytes = [0; READ_BYTES];
+            match source.read(&mut bytes)? {
+                0 => {
+                    self.text.shrink_to_fit();
+                    return Ok(None);
+                }
+                count => self.decode(&bytes[..count]),
+            }
+        }
+    }
+
+    /// What follows the last line break.
+    pub fn unended(&self) -> Option<Line> {
+        self.line(self.text.len())
+    }
+
+    /// Takes [`Lines::unended`] as read.
+    pub fn skip_unended(&mut self) {
+        (self.start, self.searched, self.is_overlong) = (self.text.len(), self.text.len(), false);
+    }
+
+    fn line(&self, end: usize) -> Option<Line> {
+        // Files that were joined with `cat` have a byte order mark in the middle.
+        let text = match self.text[self.start..end].trim_end().trim_start_matches('\u{feff}') {
+            _ if self.is_overlong => Err("over the limit of 64 MiB"),
+            "" => return None,
+            text if text.contains(MALFORMED) => Err("not UTF-8 text"),
+            text => Ok(text.into()),
+        };
+        Some(Line { number: self.ended_lines + 1, text })
+    }
+
+    fn decode(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            self.text.reserve(3 * bytes.len() + 16);
+            let (result, read) =
+                self.decoder.decode_to_string_without_replacement(bytes, &mut self.text, false);
+            if matches!(result, DecoderResult::Malformed(..)) {
+                self.text.push(MALFORMED);
+            }
+            bytes = &bytes[read..];
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn byte_by_byte(bytes: &[u8]) -> Vec<(u64, Result<String, &'static str>)> {
+        let mut lines = Lines::default();
+        let mut read = Vec::new();
+        for mut byte in bytes.chunks(1) {
+            read.extend(lines.next(&mut byte).unwrap());
+        }
+        read.into_iter().chain(lines.unended()).map(|line| (line.number, line.text)).collect()
+    }
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_lines() {
+        let windows = "\u{feff}\"é\"\r\n\r\n2";
+        let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in ["\"é\"\n\n2\n\n".as_bytes(), windows.as_bytes(), &utf16] {
+            assert_eq!(byte_by_byte(bytes), [(1, Ok("\"é\"".into())), (3, Ok("2".into()))]);
+        }
+    }
+
+    #[test]
+    fn bytes_that_are_not_text_cost_only_their_line() {
+        assert_eq!(byte_by_byte(b"\"\xe9\"\n2\n"), [(1, Err("not UTF-8 text")), (2, Ok("2".into()))]);
+    }
+}

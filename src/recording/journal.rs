@@ -1,0 +1,58 @@
+//! Reads a runner's journal, whether the runner is alive, has exited or was killed.
+
+use std::{io, path::Path, sync::Arc};
+
+use super::{Recording, Skipped};
+use crate::{
+    protocol::{Event, Json},
+    sqlite::Untouched,
+};
+
+pub const FILE: &str = "journal.db";
+pub const VERSION: i32 = 1;
+
+/// Gives each event's `seq` and text to `take`, in order.
+pub fn scan(database: &Untouched, mut take: impl FnMut(u64, &str)) -> io::Result<()> {
+    let version = database.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0));
+    let version = version.map_err(io::Error::other)?;
+    if version > VERSION {
+        return Err(io::Error::other(format!(
+            "it is a journal of format {version}, and this reins knows up to {VERSION}: upgrade reins"
+        )));
+    }
+    let mut scan = || -> rusqlite::Result<()> {
+        let mut select = database.prepare("SELECT seq, json FROM events ORDER BY seq")?;
+        let mut rows = select.query([])?;
+        while let Some(row) = rows.next()? {
+            take(row.get::<_, i64>(0)? as u64, row.get_ref(1)?.as_str().unwrap_or_default());
+        }
+        Ok(())
+    };
+    scan().map_err(io::Error::other)
+}
+
+pub fn is_journal(database: &Path) -> io::Result<bool> {
+    Untouched::open(database)?.has_columns("events", &["seq", "item", "json"])
+}
+
+/// The runner is named after the journal's folder.
+pub fn read(path: &Path) -> io::Result<Recording> {
+    let database = Untouched::open(path)?;
+    let whole_path = path.canonicalize()?;
+    let named = match path.ends_with(FILE) {
+        true => whole_path.parent().and_then(Path::file_name),
+        false => path.file_stem(),
+    };
+    let runner: Arc<str> = named.map_or("runner".into(), |name| name.to_string_lossy().into());
+    let (mut events, mut skipped) = (Vec::new(), Skipped::default());
+    let scanned = scan(&database, |seq, text| match Json::parse(text) {
+        Ok(json) => events.push((runner.clone(), Event::decode(json))),
+        Err(error) => skipped.note(format!("event {seq} was skipped: {error}")),
+    });
+    match scanned {
+        Err(error) if events.is_empty() => return Err(error),
+        Err(error) => skipped.note(format!("only its first {} events can be read: {error}", events.len())),
+        Ok(()) => {}
+    }
+    Ok(Recording::new(events, skipped))
+}

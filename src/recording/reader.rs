@@ -1,0 +1,81 @@
+//! Reads a recording. A line that cannot be read costs only itself.
+
+use std::{
+    collections::HashSet,
+    io::{self, Read},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Recording, Skipped, VERSION};
+use crate::{
+    lines::Lines,
+    protocol::{Event, Json},
+};
+
+const HEADER_WITHIN_BYTES: u64 = 64 << 10;
+
+#[derive(Default, Deserialize)]
+struct Labels {
+    reins_recording: Option<Value>,
+    runner: Option<String>,
+}
+
+fn version(lines: &mut Lines, source: &mut impl Read) -> io::Result<Option<Value>> {
+    let first = lines.next(source)?.or_else(|| lines.unended());
+    Ok(first.and_then(|line| line.json().ok()?.read::<Labels>().ok()?.reins_recording))
+}
+
+pub fn has_header(source: impl Read) -> io::Result<bool> {
+    Ok(version(&mut Lines::default(), &mut source.take(HEADER_WITHIN_BYTES))?.is_some())
+}
+
+pub fn read(source: impl Read) -> io::Result<Recording> {
+    let (mut events, mut names) = (Vec::new(), HashSet::<Arc<str>>::new());
+    let skipped = scan(source, |name, event| {
+        let name = names.get(name).cloned().unwrap_or_else(|| name.into());
+        names.insert(name.clone());
+        events.push((name, event));
+    })?;
+    Ok(Recording::new(events, skipped))
+}
+
+/// Gives each event and its runner's name to `take`, in the order of the file.
+pub fn scan(mut source: impl Read, mut take: impl FnMut(&str, Event)) -> io::Result<Skipped> {
+    let (mut lines, mut skipped) = (Lines::default(), Skipped::default());
+    match version(&mut lines, &mut source)? {
+        None => return Err(io::Error::other("it is not a recording")),
+        Some(version) if version.as_f64() == Some(VERSION as f64) => {}
+        Some(version) => {
+            return Err(io::Error::other(format!(
+                "it is a recording of format {version}, and this reins knows {VERSION}: upgrade reins"
+            )));
+        }
+    }
+    let mut read = |number, json: Result<Json, String>| match json.and_then(labelled) {
+        Ok(Some((runner, event))) => take(&runner, event),
+        Ok(None) => {}
+        Err(cause) => skipped.note(format!("line {number} was skipped: {cause}")),
+    };
+    while let Some(line) = lines.next(&mut source)? {
+        read(line.number, line.json());
+    }
+    if let Some(line) = lines.unended() {
+        read(line.number, line.json().map_err(|_| "cut off".into()));
+    }
+    Ok(skipped)
+}
+
+/// `None` for a header: recordings that were joined have one each.
+fn labelled(json: Json) -> Result<Option<(String, Event)>, String> {
+    let labels: Labels = json.read().unwrap_or_default();
+    if labels.reins_recording.is_some() {
+        return Ok(None);
+    }
+    match (labels.runner.ok_or("it has no `runner`")?, Event::decode(json)) {
+        (_, Event { seq: 0, .. }) => Err("it has no `seq`".into()),
+        labelled => Ok(Some(labelled)),
+    }
+}

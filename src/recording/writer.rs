@@ -1,0 +1,37 @@
+//! Writes a recording: a header, then one event a line with its runner's name added.
+
+use std::io::{self, Write};
+
+use indexmap::IndexMap;
+
+use super::VERSION;
+use crate::{
+    protocol::{Event, Json},
+    text::clean_json,
+};
+
+pub struct Writer<W>(W);
+
+impl<W: Write> Writer<W> {
+    /// Writes the header. Give it a buffered `out`, and [`Writer::flush`] at the end.
+    pub fn new(mut out: W) -> io::Result<Self> {
+        writeln!(out, r#"{{"reins_recording":{VERSION}}}"#)?;
+        Ok(Self(out))
+    }
+
+    /// Goes on with a recording that has its header.
+    pub fn after_header(out: W) -> Self {
+        Self(out)
+    }
+
+    /// Events may come in any order. Fields that this version does not know are kept.
+    pub fn write(&mut self, runner: &str, event: &Event) -> io::Result<()> {
+        let mut fields: IndexMap<String, Json> = event.json.read().unwrap_or_default();
+        fields.insert("runner".into(), Json::of(&runner));
+        writeln!(self.0, "{}", clean_json(Json::of(&fields).text()))
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

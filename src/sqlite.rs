@@ -1,0 +1,83 @@
+//! Reads another process's SQLite database, and changes no file of it.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    ops::Deref,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use rusqlite::{Connection, OpenFlags};
+
+const MAGIC: &[u8] = b"SQLite format 3\0";
+/// The header's byte that is 2 in a database with a write-ahead log.
+const WRITE_VERSION_AT: usize = 18;
+const BUSY_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Untouched {
+    connection: Connection,
+    _copy: Option<tempfile::TempDir>,
+}
+
+fn header(path: &Path) -> io::Result<Vec<u8>> {
+    let mut header = Vec::new();
+    File::open(path)?.take(WRITE_VERSION_AT as u64 + 1).read_to_end(&mut header)?;
+    Ok(header)
+}
+
+pub fn is_database(path: &Path) -> io::Result<bool> {
+    Ok(header(path)?.starts_with(MAGIC))
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+impl Untouched {
+    /// Even a read-only connection creates or rewrites a write-ahead log's index unless told not to.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let (mut path, mut copy) = (path.canonicalize()?, None);
+        let log = beside(&path, "-wal");
+        let options = match (log.exists(), beside(&path, "-shm").exists()) {
+            (true, true) => "readonly_shm=1",
+            // Copied from its machine without the index, which SQLite must then write somewhere.
+            (true, false) => {
+                let private = copy.insert(tempfile::tempdir()?).path().join("copy.db");
+                fs::copy(&path, &private)?;
+                fs::copy(&log, beside(&private, "-wal"))?;
+                path = private;
+                "mode=ro"
+            }
+            (false, _) if header(&path)?.get(WRITE_VERSION_AT) == Some(&2) => "immutable=1",
+            (false, _) => "mode=ro",
+        };
+        let uri = percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC);
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        let connection = Connection::open_with_flags(format!("file:{uri}?{options}"), flags)
+            .map_err(io::Error::other)?;
+        connection.busy_timeout(BUSY_PATIENCE).map_err(io::Error::other)?;
+        Ok(Self { connection, _copy: copy })
+    }
+
+    pub fn has_columns(&self, table: &str, wanted: &[&str]) -> io::Result<bool> {
+        let columns = || -> rusqlite::Result<Vec<String>> {
+            let mut select = self.prepare("SELECT name FROM pragma_table_info(?1)")?;
+            select.query_map([table], |row| row.get(0))?.collect()
+        };
+        let columns = columns().map_err(io::Error::other)?;
+        Ok(wanted.iter().all(|wanted| columns.iter().any(|column| column == wanted)))
+    }
+}
+
+impl Deref for Untouched {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.connection
+    }
+}
