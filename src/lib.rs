@@ -2,6 +2,7 @@
 
 mod cli;
 mod clock;
+mod config;
 mod console;
 mod control;
 mod draft;
@@ -16,6 +17,7 @@ mod signals;
 mod socket;
 mod sources;
 mod text;
+mod tls;
 
 #[cfg(test)]
 mod testing;

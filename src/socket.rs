@@ -2,10 +2,16 @@
 
 use std::io;
 
-use tokio::net::TcpStream;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 
 use crate::protocol::limits;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// A reply cannot overtake what the kernel already holds, so it is given little to hold.
 const UNSENT_BYTES: u32 = 8 << 10;

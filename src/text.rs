@@ -1,6 +1,39 @@
-//! The one place where text from outside is made safe for a terminal.
+//! The one place where text from outside is read, and made safe for a terminal.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+const SMALL_FILE_BYTES: usize = 1 << 20;
+
+/// At most the first `most_bytes` of `source`, as UTF-8 or in the encoding that its BOM names.
+pub fn read_start(source: impl Read, most_bytes: usize) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    source.take(most_bytes as u64).read_to_end(&mut bytes)?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, malformed) if !malformed || bytes.len() == most_bytes => Ok(text.into_owned()),
+        _ => Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "it is not UTF-8 text; save it as UTF-8",
+        )),
+    }
+}
+
+/// A file of settings or keys. An error names the file.
+pub fn read_small_file(path: &Path) -> io::Result<String> {
+    // UTF-16 takes up to twice the room of the text that it holds.
+    let text = File::open(path).and_then(|file| read_start(file, 2 * SMALL_FILE_BYTES + 4));
+    let text = text.and_then(|text| match text.len() > SMALL_FILE_BYTES {
+        true => Err(io::Error::other("it is over the limit of 1 MiB")),
+        false => Ok(text),
+    });
+    text.map_err(|error| {
+        io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
+    })
+}
 
 /// Characters that a terminal acts on, or that reorder or hide the text around them.
 pub fn is_active(character: char) -> bool {

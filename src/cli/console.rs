@@ -4,15 +4,19 @@ use std::process::ExitCode;
 
 use super::{Failure, runners};
 use crate::{
+    config::Config,
     console::{self, Settings},
     link::{Address, Links},
 };
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A name or ws://HOST:PORT [default: every local runner, also those that start later]
+    /// A name, ws://HOST:PORT, wss://HOST:PORT or ssh://[USER@]HOST[:PORT][/NAME]
+    /// [default: every configured runner and every local one, also those that start later]
     #[arg(value_name = "RUNNER")]
     runners: Vec<Address>,
+    #[command(flatten)]
+    access: runners::Access,
     #[command(flatten)]
     options: Options,
 }
@@ -30,14 +34,19 @@ impl Options {
     pub async fn open(
         self,
         links: Links,
+        config: &Config,
         tips: &'static [&'static str],
     ) -> Result<ExitCode, Failure> {
-        let settings = Settings { operator: runners::operator(), bell: self.bell, tips };
+        let settings =
+            Settings { operator: config.operator(), bell: self.bell || config.console.bell, tips };
         console::run(links, settings).await?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-pub async fn run(Arguments { runners, options }: Arguments) -> Result<ExitCode, Failure> {
-    options.open(runners::connect(runners)?, &[]).await
+pub async fn run(Arguments { runners, access, options }: Arguments) -> Result<ExitCode, Failure> {
+    let config = runners::configuration()?;
+    let links = runners::connect(runners, &access, &config)?;
+    runners::log_in(&links).await?;
+    options.open(links, &config, &[]).await
 }

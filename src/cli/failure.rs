@@ -18,6 +18,12 @@ pub enum Failure {
     Unreachable(String),
 }
 
+/// A remark on standard error, apart from what a script reads.
+pub fn note(text: &str) {
+    // `eprintln!` would panic on a terminal that has gone away.
+    let _ = writeln!(io::stderr(), "reins: {}", clean(text));
+}
+
 impl Failure {
     pub fn report(self) -> ExitCode {
         let (status, message) = match self {
@@ -25,10 +31,7 @@ impl Failure {
             Self::Usage(message) => (2, message),
             Self::Unreachable(message) => (3, message),
         };
-        for line in message.lines() {
-            // `eprintln!` would panic on a terminal that has gone away.
-            let _ = writeln!(io::stderr(), "reins: {}", clean(line));
-        }
+        message.lines().for_each(note);
         ExitCode::from(status)
     }
 }

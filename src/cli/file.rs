@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::Failure;
-use crate::protocol::limits;
+use crate::{protocol::limits, text};
 
 /// What to call it in messages.
 pub fn label(path: &Path) -> String {
@@ -20,13 +20,9 @@ pub fn read_text(path: &Path) -> Result<String, Failure> {
         true => Ok(Box::new(io::stdin())),
         false => File::open(path).map(|file| Box::new(file) as _),
     };
-    let most = 2 * limits::MESSAGE_BYTES + 4;
-    let (label, mut bytes) = (label(path), Vec::new());
-    source
-        .and_then(|source| source.take(most as u64).read_to_end(&mut bytes))
-        .map_err(|error| Failure::Usage(format!("cannot read {label}: {error}")))?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, malformed) if !malformed || bytes.len() == most => Ok(text.into_owned()),
-        _ => Err(Failure::Refused(format!("{label} is not UTF-8 text; save it as UTF-8"))),
-    }
+    let text = source.and_then(|source| text::read_start(source, 2 * limits::MESSAGE_BYTES + 4));
+    text.map_err(|error| match error.kind() {
+        io::ErrorKind::InvalidData => Failure::Refused(format!("{}: {error}", label(path))),
+        _ => Failure::Usage(format!("cannot read {}: {error}", label(path))),
+    })
 }

@@ -3,6 +3,7 @@
 use std::{
     io,
     net::{SocketAddr, ToSocketAddrs},
+    path::PathBuf,
 };
 
 use super::Failure;
@@ -10,6 +11,7 @@ use crate::{
     control::source::Profile,
     home::{Home, Name},
     host::{self, Host, Port},
+    tls,
 };
 
 #[derive(clap::Args)]
@@ -21,6 +23,12 @@ pub struct Arguments {
     /// Where to listen, as HOST:PORT [default: loopback, a free port]
     #[arg(long, value_name = "ADDR", value_parser = socket_address)]
     listen: Option<SocketAddr>,
+    /// Serve wss:// with this PEM certificate, followed by its chain if it has one
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     /// Allow --listen beyond loopback without TLS
     #[arg(long)]
     insecure: bool,
@@ -41,6 +49,8 @@ impl Arguments {
         let name = self.name.map_or_else(|| default_name.parse(), Ok).map_err(Failure::Usage)?;
         let mut options = host::Options::new(Home::locate()?, name);
         options.listen = self.listen.unwrap_or(options.listen);
+        let tls = self.tls_cert.zip(self.tls_key).map(|(cert, key)| tls::acceptor(&cert, &key));
+        options.tls = tls.transpose().map_err(Failure::Usage)?;
         (options.insecure, options.journal_mib) = (self.insecure, self.journal_limit);
         Host::open(options, profile).await.map_err(|error| match error.kind() {
             io::ErrorKind::InvalidInput => Failure::Usage(error.to_string()),

@@ -7,6 +7,7 @@ mod failure;
 mod file;
 mod headless;
 mod hosting;
+mod proxy;
 mod runners;
 mod scratch;
 mod serve;
@@ -15,7 +16,7 @@ mod token;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use failure::Failure;
+use failure::{Failure, note};
 
 /// Watch and stop the missions that agents run on robots.
 ///
@@ -41,6 +42,8 @@ enum Command {
     Headless(headless::Command),
     /// Print a local runner's token, for a client on another machine
     Token(token::Arguments),
+    /// The far end of `reins ssh://…`: this machine's runners, on standard input and output
+    Proxy(proxy::Arguments),
 }
 
 async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
@@ -51,6 +54,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
         Some(Command::Headless(command)) => headless::run(command).await,
         Some(Command::Serve(arguments)) => serve::run(arguments).await,
         Some(Command::Token(arguments)) => token::run(arguments),
+        Some(Command::Proxy(arguments)) => proxy::run(arguments).await,
     }
 }
 

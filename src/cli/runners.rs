@@ -1,39 +1,56 @@
-//! Which runners a command talks to, and in whose name.
+//! Which runners a command talks to, and how.
+
+use std::path::PathBuf;
 
 use super::Failure;
 use crate::{
-    home::{Home, Name},
-    link::{Address, Links},
+    config::Config,
+    home::Home,
+    link::{Address, Book, Links, OutageKind},
+    tls,
 };
 
-/// Dials `addresses`, or every local runner if there are none.
-pub fn connect(addresses: Vec<Address>) -> Result<Links, Failure> {
-    let home = Home::locate()?;
-    for address in &addresses {
-        if let Address::Local(name) = address {
-            require_known(&home, name).map_err(Failure::Unreachable)?;
-        }
-    }
-    Links::start(home, addresses).map_err(|error| Failure::Usage(error.to_string()))
+#[derive(clap::Args, Default)]
+#[group(skip)]
+pub struct Access {
+    /// Trust this PEM certificate for wss://, in place of the system's
+    #[arg(long, value_name = "FILE")]
+    ca: Option<PathBuf>,
+    /// Only watch: send no command, not even a stop
+    #[arg(long)]
+    read_only: bool,
 }
 
-pub fn require_known(home: &Home, name: &Name) -> Result<(), String> {
-    let known = home.known_runners();
-    if known.contains(name) {
-        return Ok(());
-    }
-    let known: Vec<&str> = known.iter().map(Name::as_str).collect();
-    Err(match known.as_slice() {
-        [] => {
-            format!("no runner named `{name}` has run here: start one with `reins attach -- CMD`")
-        }
-        _ => format!("no runner named `{name}` has run here; these have: {}", known.join(", ")),
-    })
+pub fn configuration() -> Result<Config, Failure> {
+    Config::load().map_err(Failure::Usage)
 }
 
-/// `user@machine`, for the `by` of commands.
-pub fn operator() -> String {
-    let user = std::env::var("USER").or_else(|_| std::env::var("LOGNAME"));
-    let system = rustix::system::uname();
-    format!("{}@{}", user.as_deref().unwrap_or("operator"), system.nodename().to_string_lossy())
+/// Dials `addresses`, or every configured and local runner if there are none.
+pub fn connect(
+    addresses: Vec<Address>,
+    access: &Access,
+    config: &Config,
+) -> Result<Links, Failure> {
+    access.ca.as_deref().map(tls::certificates).transpose().map_err(Failure::Usage)?;
+    let book = Book {
+        configured: config.runners.clone(),
+        ca: access.ca.clone(),
+        read_only: access.read_only || config.read_only,
+        ..Book::new(Home::locate()?)
+    };
+    Links::start(book, addresses).map_err(Failure::Unreachable)
+}
+
+/// Lets ssh ask for a password before the console takes the terminal. With other runners to show,
+/// nothing waits for one machine.
+pub async fn log_in(links: &Links) -> Result<(), Failure> {
+    let Some(machine) = links.sole_machine() else { return Ok(()) };
+    super::note(&format!("logging in to {}", machine.login()));
+    match machine.log_in().await {
+        Err(outage) if outage.kind == OutageKind::Rejected => {
+            Err(Failure::Unreachable(outage.message))
+        }
+        // The console shows why a machine is out of reach, and keeps trying.
+        _ => Ok(()),
+    }
 }

@@ -9,12 +9,12 @@ use futures_util::{
 use tempfile::TempDir;
 use tokio::sync::watch;
 
-use super::{Failure, console};
+use super::{Failure, console, runners};
 use crate::{
     control::source::Profile,
     home::{Home, Name},
     host::{self, Host, Port},
-    link::{Address, Links},
+    link::{Address, Book, Links},
 };
 
 /// Gives the reason to end, once the console has closed.
@@ -63,9 +63,11 @@ impl Scratch {
         tips: &'static [&'static str],
     ) -> Result<ExitCode, Failure> {
         let (names, serving): (Vec<_>, Vec<_>) = self.runners.drain(..).unzip();
-        let links = Links::start(self.home(), names.into_iter().map(Address::Local).collect())?;
+        let config = runners::configuration()?;
+        let addresses = names.into_iter().map(Address::Named).collect();
+        let links = Links::start(Book::new(self.home()), addresses).map_err(Failure::Refused)?;
         let showing = async {
-            let outcome = options.open(links, tips).await;
+            let outcome = options.open(links, &config, tips).await;
             self.closed.send_replace(true);
             outcome
         };

@@ -5,7 +5,7 @@ use std::{
     process::ExitCode,
 };
 
-use super::{Failure, runners};
+use super::Failure;
 use crate::{
     home::{Home, Name},
     protocol::rpc::Role,
@@ -22,11 +22,11 @@ pub struct Arguments {
 
 pub fn run(Arguments { name, watch }: Arguments) -> Result<ExitCode, Failure> {
     let home = Home::locate()?;
-    runners::require_known(&home, &name).map_err(Failure::Refused)?;
-    let token = match (home.listing(&name), watch) {
-        (Some(listing), false) => listing.control_token,
-        (Some(listing), true) => listing.watch_token,
-        (None, _) => home.kept_token(&name, if watch { Role::Watch } else { Role::Control })?,
+    home.require_known(&name).map_err(Failure::Refused)?;
+    let role = if watch { Role::Watch } else { Role::Control };
+    let token = match home.listing(&name) {
+        Some(listing) => listing.token(role),
+        None => home.kept_token(&name, role)?,
     };
     writeln!(io::stdout(), "{}", token.reveal())?;
     Ok(ExitCode::SUCCESS)

@@ -11,6 +11,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{Home, Token, about, private_file};
+use crate::protocol::rpc::Role;
 
 const MOST_OF_ONE_NAME: usize = 100;
 const LISTING_FILE: &str = "listing.json";
@@ -53,6 +54,15 @@ pub struct Listing {
     pub url: String,
     pub control_token: Token,
     pub watch_token: Token,
+}
+
+impl Listing {
+    pub fn token(self, role: Role) -> Token {
+        match role {
+            Role::Control => self.control_token,
+            Role::Watch => self.watch_token,
+        }
+    }
 }
 
 /// A name that this process holds until the claim is dropped.
@@ -107,6 +117,23 @@ impl Home {
         let file = File::open(self.runner(name).join(LISTING_FILE)).ok()?;
         let running = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
         running.then(|| serde_json::from_reader(io::BufReader::new(file)).ok())?
+    }
+
+    pub fn running(&self) -> Vec<Name> {
+        self.known_runners().into_iter().filter(|name| self.listing(name).is_some()).collect()
+    }
+
+    pub fn require_known(&self, name: &Name) -> Result<(), String> {
+        let known = self.known_runners();
+        if known.contains(name) {
+            return Ok(());
+        }
+        let known: Vec<&str> = known.iter().map(Name::as_str).collect();
+        let unknown = format!("no runner named `{name}` has run here");
+        Err(match known.as_slice() {
+            [] => format!("{unknown}: start one with `reins attach -- CMD`"),
+            _ => format!("{unknown}; these have: {}", known.join(", ")),
+        })
     }
 
     /// Every runner that has ever run here, in order.

@@ -23,12 +23,11 @@ impl Home {
     /// MCP clients pass on little but `HOME`, so the XDG variables are left out on purpose:
     /// a runner and a console that disagreed about them would not find each other.
     pub fn locate() -> io::Result<Self> {
-        if let Some(folder) = std::env::var_os("REINS_HOME").filter(|folder| !folder.is_empty()) {
-            return Ok(Self::at(std::path::absolute(folder)?));
-        }
-        let user = std::env::home_dir()
-            .ok_or_else(|| io::Error::other("there is no home folder: set HOME or REINS_HOME"))?;
-        Ok(Self { state: user.join(".local/state/reins") })
+        own_folder(".local/state/reins").map(Self::at)
+    }
+
+    pub fn configuration_folder() -> io::Result<PathBuf> {
+        own_folder(".config/reins")
     }
 
     pub fn at(folder: PathBuf) -> Self {
@@ -49,6 +48,16 @@ impl Home {
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(about(&folder))?;
         Ok(folder)
     }
+}
+
+/// `REINS_HOME`, or else `usual` in the user's home folder.
+fn own_folder(usual: &str) -> io::Result<PathBuf> {
+    if let Some(folder) = std::env::var_os("REINS_HOME").filter(|folder| !folder.is_empty()) {
+        return std::path::absolute(folder);
+    }
+    let user = std::env::home_dir()
+        .ok_or_else(|| io::Error::other("there is no home folder: set HOME or REINS_HOME"))?;
+    Ok(user.join(usual))
 }
 
 /// A file that only this user can read, to be moved into place whole.

@@ -31,8 +31,11 @@ impl Token {
     }
 
     pub fn from_environment() -> io::Result<Option<Self>> {
-        let text = std::env::var_os(TOKEN_VARIABLE).unwrap_or_default();
-        Self::read(&text.to_string_lossy(), TOKEN_VARIABLE)
+        Self::from_variable(TOKEN_VARIABLE)
+    }
+
+    pub fn from_variable(name: &str) -> io::Result<Option<Self>> {
+        Self::read(&std::env::var_os(name).unwrap_or_default().to_string_lossy(), name)
     }
 
     pub fn matches(&self, offered: &[u8]) -> bool {

@@ -1,9 +1,9 @@
-//! Who may connect: the handshake, the tokens and the number of connections.
+//! The sockets that a runner listens on, and how many connections it keeps.
 
 use std::{
     collections::{BTreeMap, VecDeque},
     io,
-    net::SocketAddr,
+    net::{Ipv4Addr, SocketAddr},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -15,20 +15,18 @@ use tokio::{
     net::{TcpListener, TcpStream},
     task::{AbortHandle, JoinSet},
 };
-use tokio_tungstenite::{
-    WebSocketStream, accept_hdr_async_with_config,
-    tungstenite::{
-        handshake::server::{Callback, ErrorResponse, Request, Response},
-        http::{HeaderValue, StatusCode, header},
-    },
-};
+use tokio_rustls::TlsAcceptor;
+use tokio_tungstenite::{WebSocketStream, accept_hdr_async_with_config};
 
-use super::{connection, switchboard::Switchboard};
+use super::{
+    connection,
+    door::{Door, Keys},
+    switchboard::Switchboard,
+};
 use crate::{
     clock::Now,
-    home::Token,
-    protocol::{SUBPROTOCOL, limits, rpc::Role},
-    socket,
+    protocol::{limits, rpc::Role},
+    socket::{self, Stream},
 };
 
 /// Counted by role, so that watchers can never use up the room of those who can stop.
@@ -39,7 +37,7 @@ const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(5);
 /// After an error such as too many open files, which would otherwise repeat at once.
 const ACCEPT_REST: Duration = Duration::from_millis(100);
 
-pub type Keys = Arc<Vec<(Token, Role)>>;
+type Socket = WebSocketStream<Box<dyn Stream>>;
 
 struct Seat {
     role: Role,
@@ -48,9 +46,11 @@ struct Seat {
 }
 
 pub struct Listener {
-    socket: TcpListener,
+    /// With TLS this is on loopback, for local clients: the certificate is not made out to them.
+    plain: TcpListener,
+    secure: Option<(TcpListener, TlsAcceptor)>,
     keys: Keys,
-    handshakes: JoinSet<Option<(WebSocketStream<TcpStream>, Role)>>,
+    handshakes: JoinSet<Option<(Socket, Role)>>,
     oldest_handshakes: VecDeque<AbortHandle>,
     clients: JoinSet<()>,
     seats: BTreeMap<u64, Seat>,
@@ -58,16 +58,23 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub async fn bind(address: SocketAddr, keys: Keys) -> io::Result<Self> {
+    pub async fn bind(
+        address: SocketAddr,
+        tls: Option<TlsAcceptor>,
+        keys: Keys,
+    ) -> io::Result<Self> {
         let socket = TcpListener::bind(address).await.map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("cannot listen on {address}: {error}; choose another --listen"),
-            )
+            let message = format!("cannot listen on {address}: {error}; choose another --listen");
+            io::Error::new(error.kind(), message)
         })?;
+        let (plain, secure) = match tls {
+            None => (socket, None),
+            Some(tls) => (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, Some((socket, tls))),
+        };
         let (handshakes, clients) = Default::default();
         Ok(Self {
-            socket,
+            plain,
+            secure,
             keys,
             handshakes,
             oldest_handshakes: VecDeque::new(),
@@ -77,8 +84,16 @@ impl Listener {
         })
     }
 
-    pub fn address(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr()
+    pub fn plain_address(&self) -> io::Result<SocketAddr> {
+        self.plain.local_addr()
+    }
+
+    /// Of the address that it was asked to listen on.
+    pub fn url(&self) -> io::Result<String> {
+        Ok(match &self.secure {
+            Some((socket, _)) => format!("wss://{}", socket.local_addr()?),
+            None => format!("ws://{}", self.plain_address()?),
+        })
     }
 
     /// Never returns.
@@ -92,8 +107,8 @@ impl Listener {
                         self.seat(socket, role, board);
                     }
                 }
-                accepted = self.socket.accept() => match accepted {
-                    Ok((stream, _)) => self.greet(stream),
+                accepted = accept(&self.plain, self.secure.as_ref()) => match accepted {
+                    Ok((stream, tls)) => self.greet(stream, tls),
                     Err(_) => tokio::time::sleep(ACCEPT_REST).await,
                 },
             }
@@ -105,7 +120,7 @@ impl Listener {
         while self.clients.join_next().await.is_some() {}
     }
 
-    fn greet(&mut self, stream: TcpStream) {
+    fn greet(&mut self, stream: TcpStream, tls: Option<TlsAcceptor>) {
         self.oldest_handshakes.retain(|handshake| !handshake.is_finished());
         if self.oldest_handshakes.len() == MOST_HANDSHAKES {
             self.oldest_handshakes.pop_front().inspect(AbortHandle::abort);
@@ -118,12 +133,17 @@ impl Listener {
         self.oldest_handshakes.push_back(self.handshakes.spawn(async move {
             let mut role = None;
             let door = Door { keys, full, role: &mut role };
-            let shaking = accept_hdr_async_with_config(
-                socket::tuned(stream).ok()?,
-                door,
-                Some(socket::websocket_config()),
-            );
-            let socket = tokio::time::timeout(HANDSHAKE_PATIENCE, shaking).await.ok()?.ok()?;
+            let shaking = async {
+                let stream = socket::tuned(stream).ok()?;
+                let stream: Box<dyn Stream> = match tls {
+                    Some(tls) => Box::new(tls.accept(stream).await.ok()?),
+                    None => Box::new(stream),
+                };
+                accept_hdr_async_with_config(stream, door, Some(socket::websocket_config()))
+                    .await
+                    .ok()
+            };
+            let socket = tokio::time::timeout(HANDSHAKE_PATIENCE, shaking).await.ok()??;
             Some((socket, role?))
         }));
     }
@@ -142,7 +162,7 @@ impl Listener {
         evicted.inspect(|seat| seat.task.abort()).is_some()
     }
 
-    fn seat(&mut self, socket: WebSocketStream<TcpStream>, role: Role, board: &Arc<Switchboard>) {
+    fn seat(&mut self, socket: Socket, role: Role, board: &Arc<Switchboard>) {
         if !self.make_room(role) {
             return;
         }
@@ -159,71 +179,13 @@ impl Listener {
     }
 }
 
-struct Door<'a> {
-    keys: Keys,
-    full: Vec<Role>,
-    role: &'a mut Option<Role>,
-}
-
-impl Door<'_> {
-    fn admit(&self, request: &Request) -> Result<Role, (StatusCode, &'static str)> {
-        if request.headers().contains_key(header::ORIGIN) {
-            return Err((StatusCode::FORBIDDEN, "a web page may not connect to a runner"));
-        }
-        let offered = request
-            .headers()
-            .get(header::AUTHORIZATION)
-            .and_then(|value| value.to_str().ok()?.split_once(' '));
-        let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let key = offered.and_then(|(_, token)| {
-            self.keys.iter().find(|(key, _)| key.matches(token.trim().as_bytes()))
-        });
-        match key {
-            None => Err((
-                StatusCode::UNAUTHORIZED,
-                "send Authorization: Bearer TOKEN; `reins token NAME` prints it",
-            )),
-            Some(_) if request.uri().path() != "/" => Err((StatusCode::NOT_FOUND, "the path is /")),
-            Some((_, role)) if self.full.contains(role) => {
-                Err((StatusCode::SERVICE_UNAVAILABLE, "too many connections"))
-            }
-            Some((_, role)) => Ok(*role),
-        }
-    }
-}
-
-impl Callback for Door<'_> {
-    fn on_request(
-        self,
-        request: &Request,
-        mut response: Response,
-    ) -> Result<Response, ErrorResponse> {
-        let offers = request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL);
-        let offers: Vec<&str> = offers
-            .iter()
-            .flat_map(HeaderValue::to_str)
-            .flat_map(|offer| offer.split(','))
-            .map(str::trim)
-            .collect();
-        let admitted = self.admit(request).and_then(|role| {
-            match offers.is_empty() || offers.contains(&SUBPROTOCOL) {
-                true => Ok(role),
-                false => {
-                    Err((StatusCode::BAD_REQUEST, "this runner speaks the subprotocol reins.v1"))
-                }
-            }
-        });
-        *self.role = Some(admitted.map_err(|(status, cause)| {
-            let mut refusal = ErrorResponse::new(Some(cause.into()));
-            *refusal.status_mut() = status;
-            refusal.headers_mut().insert(header::CONTENT_LENGTH, cause.len().into());
-            refusal
-        })?);
-        if !offers.is_empty() {
-            response
-                .headers_mut()
-                .insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
-        }
-        Ok(response)
+async fn accept(
+    plain: &TcpListener,
+    secure: Option<&(TcpListener, TlsAcceptor)>,
+) -> io::Result<(TcpStream, Option<TlsAcceptor>)> {
+    let Some((secure, tls)) = secure else { return Ok((plain.accept().await?.0, None)) };
+    tokio::select! {
+        accepted = plain.accept() => Ok((accepted?.0, None)),
+        accepted = secure.accept() => Ok((accepted?.0, Some(tls.clone()))),
     }
 }

@@ -3,6 +3,7 @@
 mod backlog;
 mod connection;
 mod database;
+mod door;
 mod hub;
 mod journal;
 mod listener;
@@ -23,6 +24,7 @@ use listener::Listener;
 use store::{Done, Store};
 use switchboard::Switchboard;
 use tokio::{sync::mpsc, time::timeout};
+use tokio_rustls::TlsAcceptor;
 
 use crate::{
     clock::{self, Now},
@@ -42,12 +44,13 @@ const FAREWELL_PATIENCE: Duration = Duration::from_millis(500);
 const LONG_QUEUE: usize = 65_536;
 const SHORT_QUEUE: usize = 1_024;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     pub home: Home,
     pub name: Name,
     pub listen: SocketAddr,
-    /// Allows `listen` to be beyond loopback.
+    pub tls: Option<TlsAcceptor>,
+    /// Allows `listen` to be beyond loopback without `tls`.
     pub insecure: bool,
     pub journal_mib: u64,
 }
@@ -59,6 +62,7 @@ impl Options {
             home,
             name,
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            tls: None,
             insecure: false,
             journal_mib: DEFAULT_JOURNAL_MIB,
         }
@@ -83,10 +87,11 @@ pub struct Host {
 impl Host {
     /// Takes a name, recovers the journal, listens, and lists the runner for local clients.
     pub async fn open(options: Options, profile: Profile) -> io::Result<(Self, Port)> {
-        let Options { home, name, listen, insecure, journal_mib } = options;
-        if !listen.ip().is_loopback() && !insecure {
+        let Options { home, name, listen, tls, insecure, journal_mib } = options;
+        if !listen.ip().is_loopback() && tls.is_none() && !insecure {
             let message = format!(
-                "{listen} is beyond loopback, where tokens would travel in the clear: add --insecure to allow it"
+                "{listen} is beyond loopback, where tokens would travel in the clear: \
+                 add --tls-cert and --tls-key, or --insecure, or reach it by ssh://"
             );
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
@@ -102,7 +107,7 @@ impl Host {
             .chain([control_token.clone()])
             .map(|token| (token, Role::Control));
         let keys = control_keys.chain([(watch_token.clone(), Role::Watch)]).collect();
-        let listener = Listener::bind(listen, Arc::new(keys)).await?;
+        let listener = Listener::bind(listen, tls, Arc::new(keys)).await?;
 
         let mut claim = home.claim(&name)?;
         let (store, recovered, earlier) =
@@ -126,8 +131,9 @@ impl Host {
             job_sender,
         ));
 
-        let url = format!("ws://{}", reachable_here(listener.address()?));
-        claim.publish(&Listing { url: url.clone(), control_token, watch_token })?;
+        let local_url = format!("ws://{}", reachable_here(listener.plain_address()?));
+        claim.publish(&Listing { url: local_url, control_token, watch_token })?;
+        let url = listener.url()?;
         Ok((
             Self { claim, url, listener, board, reports, stored },
             Port { reports: report_sender, orders },

@@ -6,18 +6,42 @@ use tokio_tungstenite::tungstenite::http::Uri;
 
 use crate::home::Name;
 
+const FORMS: &str =
+    "a runner is a name, ws://HOST:PORT, wss://HOST:PORT or ssh://[USER@]HOST[:PORT][/NAME]";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Address {
-    Local(Name),
+    /// A configured runner, or else one on this machine.
+    Named(Name),
     Url(Uri),
+    /// Without a name, every runner of that machine.
+    Ssh(Login, Option<Name>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Login {
+    pub user: Option<String>,
+    /// As `ssh` takes it: an alias from its configuration, or an address without brackets.
+    pub host: String,
+    pub port: Option<u16>,
 }
 
 impl Address {
     /// What the link is called, before and after the runner has said its own name.
     pub fn label(&self) -> String {
         match self {
-            Self::Local(name) => name.to_string(),
+            Self::Named(name) => name.to_string(),
             Self::Url(url) => url.authority().map(ToString::to_string).unwrap_or_default(),
+            Self::Ssh(login, None) => login.host.clone(),
+            Self::Ssh(login, Some(name)) => format!("{}/{name}", login.host),
+        }
+    }
+
+    /// For when another link has its label.
+    pub fn long_label(&self) -> String {
+        match self {
+            Self::Named(name) => format!("local/{name}"),
+            _ => self.to_string(),
         }
     }
 }
@@ -26,38 +50,84 @@ impl FromStr for Address {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const FORMS: &str = "a runner is a name or ws://HOST:PORT";
+        let text = text.trim();
         let Some((scheme, _)) = text.split_once("://") else {
-            return match text.contains(':') {
-                true => Err(format!("{FORMS}; did you mean ws://{text}?")),
-                false => text.parse().map(Self::Local),
+            return match text {
+                _ if text.contains('@') => Err(format!("{FORMS}; did you mean ssh://{text}?")),
+                _ if text.contains(':') => Err(format!("{FORMS}; did you mean ws://{text}?")),
+                _ => text.parse().map(Self::Named),
             };
         };
-        if scheme != "ws" {
+        if !["ws", "wss", "ssh"].contains(&scheme) {
             return Err(format!("{FORMS}, not {scheme}://"));
         }
         let url: Uri = text.parse().map_err(|error| format!("{error}: {FORMS}"))?;
-        let (Some(authority), Some(host)) = (url.authority(), url.host()) else {
-            return Err(format!("it has no host: {FORMS}"));
+        let authority = url.authority().map_or("", |authority| authority.as_str());
+        let (user, place) = match authority.rsplit_once('@') {
+            Some((user, place)) => (Some(user), place),
+            None => (None, authority),
         };
-        if authority.as_str().contains('@') || url.query().is_some() {
+        let host = url.host().unwrap_or_default();
+        if host.is_empty() || (place != host && url.port_u16().is_none_or(|port| port == 0)) {
+            return Err(format!("it needs a host, and a port from 1 to 65535: {FORMS}"));
+        }
+        if scheme == "ssh" {
+            return ssh_address(&url, user);
+        }
+        if user.is_some() || url.query().is_some() {
             return Err(
                 "a URL carries no credentials or query: put the token in REINS_TOKEN".into()
             );
-        }
-        if host.is_empty() || (authority.as_str() != host && url.port_u16().is_none()) {
-            return Err(format!("it needs a host, and a port from 1 to 65535: {FORMS}"));
         }
         Ok(Self::Url(url))
     }
 }
 
+/// The host of `url`, as a resolver or `ssh` takes it.
+pub fn bare_host(url: &Uri) -> &str {
+    url.host().unwrap_or_default().trim_matches(['[', ']'])
+}
+
+fn ssh_address(url: &Uri, user: Option<&str>) -> Result<Address, String> {
+    if user.is_some_and(|user| user.contains(':')) || url.query().is_some() {
+        return Err("an ssh address carries no password or query: ssh does the login".into());
+    }
+    // ssh puts both into the shell commands of its configuration, such as ProxyCommand.
+    let is_plain = |word: &str| {
+        word.starts_with(|first| first != '-')
+            && word.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.:@".contains(letter))
+    };
+    let host = bare_host(url);
+    if !is_plain(host) || !user.is_none_or(is_plain) {
+        return Err("an ssh user or host has only letters, digits, `-`, `_` and `.`, \
+                    and does not start with `-`"
+            .into());
+    }
+    let name = Some(url.path().trim_matches('/')).filter(|name| !name.is_empty());
+    let login = Login { user: user.map(String::from), host: host.into(), port: url.port_u16() };
+    Ok(Address::Ssh(login, name.map(str::parse).transpose()?))
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Local(name) => name.fmt(out),
+            Self::Named(name) => name.fmt(out),
             Self::Url(url) => url.fmt(out),
+            Self::Ssh(login, None) => login.fmt(out),
+            Self::Ssh(login, Some(name)) => write!(out, "{login}/{name}"),
         }
+    }
+}
+
+impl fmt::Display for Login {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("ssh://")?;
+        self.user.iter().try_for_each(|user| write!(out, "{user}@"))?;
+        match self.host.contains(':') {
+            true => write!(out, "[{}]", self.host)?,
+            false => out.write_str(&self.host)?,
+        }
+        self.port.iter().try_for_each(|port| write!(out, ":{port}"))
     }
 }
 
@@ -67,11 +137,33 @@ mod tests {
 
     #[test]
     fn a_wrong_address_says_what_is_right() {
-        let error = |text: &str| text.parse::<Address>().unwrap_err();
-        assert!(error("localhost:9000").ends_with("did you mean ws://localhost:9000?"));
-        assert!(error("http://localhost:9000").contains("not http://"));
-        assert!(error("ws://localhost:99999").contains("port"));
-        assert!(error("ws://secret@localhost:1").contains("REINS_TOKEN"));
-        assert_eq!("ws://[::1]:9".parse::<Address>().unwrap().label(), "[::1]:9");
+        for (text, advice) in [
+            ("localhost:9000", "did you mean ws://localhost:9000?"),
+            ("pi@rover", "did you mean ssh://pi@rover?"),
+            ("http://localhost:9000", "not http://"),
+            ("ws://localhost:99999", "port"),
+            ("wss://secret@localhost:1", "REINS_TOKEN"),
+            ("ssh://pi:raspberry@rover", "no password"),
+            ("ssh://rover:dock", "port"),
+            ("ssh://-oProxyCommand=x", "does not start with `-`"),
+            ("ssh://$(id)@rover", "only letters"),
+            ("ssh://rover/a/b", "a runner's name"),
+        ] {
+            let error = text.parse::<Address>().unwrap_err();
+            assert!(error.contains(advice), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn an_address_has_a_short_label_and_is_written_as_it_was_read() {
+        for (text, label) in [
+            ("ws://[::1]:9/", "[::1]:9"),
+            ("wss://rover.example/", "rover.example"),
+            ("ssh://rover", "rover"),
+            ("ssh://pi@[::1]:2222/dock", "::1/dock"),
+        ] {
+            let address: Address = text.parse().unwrap();
+            assert_eq!((address.label(), address.to_string()), (label.into(), text.into()));
+        }
     }
 }

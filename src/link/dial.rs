@@ -1,6 +1,7 @@
 //! Opens a WebSocket to a runner, and says in words why it could not.
 
 use std::{
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -16,21 +17,27 @@ use tokio_tungstenite::{
     WebSocketStream, client_async_with_config,
     tungstenite::{
         ClientRequestBuilder, Error,
+        error::ProtocolError,
         http::{StatusCode, Uri},
+        protocol::Role,
     },
 };
 use tokio_util::io::InspectReader;
 
-use super::{Address, Outage, OutageKind};
+use super::{
+    Outage,
+    OutageKind::{Exited, Rejected, Unreachable},
+    TokenSource,
+    address::bare_host,
+    ssh::Machine,
+};
 use crate::{
     clock::Now,
-    home::{Home, TOKEN_VARIABLE, Token},
+    home::{Home, Listing, Name, Token},
     protocol::{SUBPROTOCOL, limits},
-    socket,
+    socket::{self, Stream},
+    tls,
 };
-
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub struct Connection {
     pub socket: WebSocketStream<Box<dyn Stream>>,
@@ -39,81 +46,133 @@ pub struct Connection {
 }
 
 #[derive(Clone)]
-pub struct Dialler {
-    pub address: Address,
-    pub home: Home,
-    /// For a URL. A local runner's is in its listing.
-    pub token: Option<Token>,
+pub enum Route {
+    Local(Home, Name),
+    Url { url: Uri, token: TokenSource, ca: Option<PathBuf> },
+    Ssh(Machine, Name),
 }
 
-impl Dialler {
+impl Route {
     pub async fn dial(self) -> Result<Connection, Outage> {
-        let patience = Duration::from_millis(limits::REDIAL_AFTER_MS);
-        tokio::time::timeout(patience, self.connect()).await.unwrap_or_else(|_| {
-            let cause =
-                format!("no answer in {} s: check the address and the network", patience.as_secs());
-            Err(OutageKind::Unreachable.because(cause))
-        })
-    }
-
-    async fn connect(&self) -> Result<Connection, Outage> {
-        let (url, token) = match &self.address {
-            Address::Url(url) => (url.clone(), self.token.clone()),
-            Address::Local(name) => {
-                let listing = self.home.listing(name).ok_or_else(|| {
-                    OutageKind::Exited.because("not running: nothing can be stopped through it")
-                })?;
-                let url = listing.url.parse::<Uri>().map_err(|error| {
-                    OutageKind::Rejected.because(format!("its listing has a bad URL: {error}"))
-                })?;
-                (url, Some(listing.control_token))
+        let heard_mono_ms = Arc::new(AtomicU64::new(0));
+        let socket = match self {
+            Self::Local(home, name) => {
+                let (url, listing) = local_runner(&home, &name)?;
+                in_time(async {
+                    let stream = heeded(reach(&url).await?, &heard_mono_ms);
+                    handshake(Box::new(stream) as _, url, Some(listing.control_token), None).await
+                })
+                .await?
+            }
+            Self::Url { url, token, ca } => {
+                in_time(dial_url(url, &token, ca.as_deref(), &heard_mono_ms)).await?
+            }
+            // The proxy has done the handshake, with a token that stays on its machine.
+            Self::Ssh(machine, name) => {
+                let stream = Box::new(heeded(machine.open(&name).await?, &heard_mono_ms)) as _;
+                let config = Some(socket::websocket_config());
+                WebSocketStream::from_raw_socket(stream, Role::Client, config).await
             }
         };
-        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-        let stream = TcpStream::connect((host, url.port_u16().unwrap_or(80))).await;
-        let stream = stream.and_then(socket::tuned).map_err(|error| {
-            OutageKind::Unreachable.because(format!("{error}: is a runner listening at {url}?"))
-        })?;
-        handshake(stream, url, token).await
+        Ok(Connection { socket, heard_mono_ms })
     }
 }
 
-async fn handshake(
-    stream: impl Stream + 'static,
-    url: Uri,
-    token: Option<Token>,
-) -> Result<Connection, Outage> {
-    let heard_mono_ms = Arc::new(AtomicU64::new(Now::read().mono_ms));
+pub fn not_running() -> Outage {
+    Exited.because("not running: nothing can be stopped through it")
+}
+
+pub fn local_runner(home: &Home, name: &Name) -> Result<(Uri, Listing), Outage> {
+    let listing = home.listing(name).ok_or_else(not_running)?;
+    let url = listing.url.parse();
+    let url =
+        url.map_err(|error| Rejected.because(format!("its listing has a bad URL: {error}")))?;
+    Ok((url, listing))
+}
+
+pub async fn in_time<T>(dialling: impl Future<Output = Result<T, Outage>>) -> Result<T, Outage> {
+    let patience = Duration::from_millis(limits::REDIAL_AFTER_MS);
+    tokio::time::timeout(patience, dialling).await.unwrap_or_else(|_| {
+        let seconds = patience.as_secs();
+        let cause = format!("no answer in {seconds} s: check the address and the network");
+        Err(Unreachable.because(cause))
+    })
+}
+
+/// Notes in `heard_mono_ms` when each read brings bytes.
+pub fn heeded<S: AsyncRead>(
+    stream: S,
+    heard_mono_ms: &Arc<AtomicU64>,
+) -> InspectReader<S, impl FnMut(&[u8]) + use<S>> {
     let heard = heard_mono_ms.clone();
-    let stream: Box<dyn Stream> = Box::new(InspectReader::new(stream, move |bytes| {
+    InspectReader::new(stream, move |bytes| {
         if !bytes.is_empty() {
             heard.store(Now::read().mono_ms, Ordering::Relaxed);
         }
-    }));
+    })
+}
+
+fn is_tls(url: &Uri) -> bool {
+    url.scheme_str() == Some("wss")
+}
+
+async fn reach(url: &Uri) -> Result<TcpStream, Outage> {
+    let port = url.port_u16().unwrap_or(if is_tls(url) { 443 } else { 80 });
+    let stream = TcpStream::connect((bare_host(url), port)).await.and_then(socket::tuned);
+    stream.map_err(|error| Unreachable.because(format!("{error}: is a runner listening at {url}?")))
+}
+
+async fn dial_url(
+    url: Uri,
+    source: &TokenSource,
+    ca: Option<&Path>,
+    heard_mono_ms: &Arc<AtomicU64>,
+) -> Result<WebSocketStream<Box<dyn Stream>>, Outage> {
+    let token = source.read().map_err(|error| Rejected.because(error.to_string()))?;
+    let stream = heeded(reach(&url).await?, heard_mono_ms);
+    let stream: Box<dyn Stream> = match is_tls(&url) {
+        false => Box::new(stream),
+        true => match tls::connect(stream, bare_host(&url), ca).await {
+            Ok(stream) => Box::new(stream),
+            Err(tls::Fault::Refused(cause)) => return Err(Rejected.because(cause)),
+            Err(tls::Fault::Broken(cause)) => return Err(Unreachable.because(cause)),
+        },
+    };
+    handshake(stream, url, token, Some(source)).await
+}
+
+pub async fn handshake<S: AsyncRead + AsyncWrite + Unpin>(
+    stream: S,
+    url: Uri,
+    token: Option<Token>,
+    source: Option<&TokenSource>,
+) -> Result<WebSocketStream<S>, Outage> {
+    let hint = if is_tls(&url) { "" } else { ", and does it want wss://" };
     let mut request = ClientRequestBuilder::new(url).with_sub_protocol(SUBPROTOCOL);
     if let Some(token) = &token {
         request = request.with_header("Authorization", format!("Bearer {}", token.reveal()));
     }
-    match client_async_with_config(request, stream, Some(socket::websocket_config())).await {
-        Ok((socket, _)) => Ok(Connection { socket, heard_mono_ms }),
-        Err(error) => Err(explain(error, token.is_some())),
-    }
-}
-
-fn explain(error: Error, sent_token: bool) -> Outage {
-    use OutageKind::{Rejected, Unreachable};
-    match error {
+    let shaken = client_async_with_config(request, stream, Some(socket::websocket_config())).await;
+    shaken.map(|(socket, _)| socket).map_err(|error| match error {
         Error::Http(response) => match response.status() {
             StatusCode::UNAUTHORIZED => Rejected.because(format!(
-                "{}: set {TOKEN_VARIABLE} to what `reins token NAME` prints on the runner's machine",
-                if sent_token { "it refused the token (401)" } else { "it needs a token (401)" }
+                "it {} (401): {}",
+                if token.is_some() { "refused the token" } else { "needs a token" },
+                source.map_or("start that runner again".into(), TokenSource::advice),
             )),
             StatusCode::SERVICE_UNAVAILABLE => {
                 Unreachable.because("it has too many connections (503): close another console")
             }
-            status => Rejected.because(format!("it answered HTTP {status}: is this a reins runner?")),
+            status => {
+                Rejected.because(format!("it answered HTTP {status}: is this a reins runner?"))
+            }
         },
         Error::Io(error) => Unreachable.because(error.to_string()),
-        other => Rejected.because(format!("{other}: is this a reins runner?")),
-    }
+        Error::Protocol(ProtocolError::HandshakeIncomplete) => {
+            Unreachable.because(format!("it hung up: is this a reins runner{hint}?"))
+        }
+        _ => {
+            Rejected.because(format!("its answer was no WebSocket: is this a reins runner{hint}?"))
+        }
+    })
 }

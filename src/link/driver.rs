@@ -18,14 +18,15 @@ use tokio_tungstenite::{
 };
 
 use super::{
-    Address, Outage, OutageKind, Request, RunnerName, Update,
-    dial::{Connection, Dialler, Stream},
+    Delivery, Outage, OutageKind, Request, RunnerName, Update,
+    dial::{Connection, Route},
     outbox::MOST_COMMANDS,
     session::{Output, Session},
 };
 use crate::{
     clock::{self, Now},
-    protocol::limits,
+    protocol::{RefusalCode, limits, rpc::Role},
+    socket::Stream,
 };
 
 /// With this many updates untaken the socket is left unread, while stops still go out.
@@ -56,7 +57,8 @@ impl Open {
 }
 
 pub struct Driver {
-    dialler: Dialler,
+    route: Route,
+    read_only: bool,
     session: Session,
     open: Option<Open>,
     dialling: JoinSet<Result<Connection, Outage>>,
@@ -66,9 +68,9 @@ pub struct Driver {
     untaken: VecDeque<Update>,
 }
 
-fn backoff(address: &Address) -> ExponentialBackoff {
+fn backoff(route: &Route) -> ExponentialBackoff {
     // Jitter adds up to as much again. Looking for a local runner costs one file read.
-    let longest = if matches!(address, Address::Local(_)) { 250 } else { 2_000 };
+    let longest = if matches!(route, Route::Local(..)) { 250 } else { 2_000 };
     ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(100))
         .with_max_delay(Duration::from_millis(longest))
@@ -79,11 +81,12 @@ fn backoff(address: &Address) -> ExponentialBackoff {
 }
 
 impl Driver {
-    pub fn new(dialler: Dialler) -> Self {
+    pub fn new(route: Route, read_only: bool) -> Self {
         Self {
-            untaken: [Update::Added { address: dialler.address.to_string() }].into(),
-            backoff: backoff(&dialler.address),
-            dialler,
+            untaken: VecDeque::new(),
+            backoff: backoff(&route),
+            route,
+            read_only,
             session: Session::default(),
             open: None,
             dialling: JoinSet::new(),
@@ -104,6 +107,7 @@ impl Driver {
             tokio::select! {
                 biased;
                 request = requests.recv() => match request {
+                    Some(Request::Command(order)) if self.read_only => self.forbid(order.command_id),
                     Some(request) => self.session.request(request, now()),
                     None => return,
                 },
@@ -120,7 +124,7 @@ impl Driver {
                 }
                 () = clock::sleep_until(self.redial_at_ms), if keeping_up => {
                     self.redial_at_ms = None;
-                    self.dialling.spawn(self.dialler.clone().dial());
+                    self.dialling.spawn(self.route.clone().dial());
                 }
                 Some(Ok(dialled)) = self.dialling.join_next() => match dialled {
                     Ok(connection) => {
@@ -142,6 +146,12 @@ impl Driver {
         }
     }
 
+    fn forbid(&mut self, command_id: String) {
+        let cause = "it is read-only here, by --read-only or the configuration";
+        let state = Delivery::Answered(Err(RefusalCode::Forbidden.because(cause)));
+        self.untaken.push_back(Update::Command { command_id, state });
+    }
+
     fn lose(&mut self, outage: Outage) {
         self.session.closed(outage);
         self.dial_later();
@@ -161,13 +171,17 @@ impl Driver {
                     drop(self.open.as_ref().map(|open| open.outgoing.try_send(frame)))
                 }
                 Output::SendAside(stops) if self.asides.len() < MOST_ASIDES => {
-                    self.asides.spawn(send_aside(self.dialler.clone(), stops));
+                    self.asides.spawn(send_aside(self.route.clone(), stops));
                 }
                 Output::SendAside(_) => {}
                 Output::HangUp => self.dial_later(),
-                Output::Tell(update) => {
-                    if matches!(update, Update::Synced { .. }) {
-                        self.backoff = backoff(&self.dialler.address);
+                Output::Tell(mut update) => {
+                    match &mut update {
+                        Update::Synced { .. } => self.backoff = backoff(&self.route),
+                        Update::Connected(hello) if self.read_only => {
+                            (hello.role, hello.methods) = (Role::Watch, Vec::new());
+                        }
+                        _ => {}
                     }
                     self.untaken.push_back(update);
                 }
@@ -194,9 +208,9 @@ async fn next_frame(
 }
 
 /// Sends stops past whatever blocks the main connection, and returns the replies.
-async fn send_aside(dialler: Dialler, stops: Vec<String>) -> Vec<String> {
+async fn send_aside(route: Route, stops: Vec<String>) -> Vec<String> {
     let mut replies = Vec::new();
-    let Ok(Connection { socket, .. }) = dialler.dial().await else { return replies };
+    let Ok(Connection { socket, .. }) = route.dial().await else { return replies };
     let (mut sink, incoming) = socket.split();
     let receiving = incoming.take(stops.len()).for_each(|frame| {
         replies.extend(frame.iter().flat_map(Message::to_text).map(String::from));

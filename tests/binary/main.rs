@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod access;
 mod console;
 mod demo;
 mod headless;
@@ -9,4 +10,5 @@ mod library;
 mod mcp;
 mod objectives;
 mod sim;
+mod ssh;
 mod support;

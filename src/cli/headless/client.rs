@@ -6,13 +6,16 @@ use super::{Common, Failure, output};
 use crate::{
     cli::runners,
     clock::{self, Now},
+    config::Config,
     fleet::{Fleet, Runner},
     link::{Delivery, Links, OutageKind, Request, RunnerName, Update},
     protocol::{Cursor, rpc::HistoryQuery},
 };
 
 /// How long a runner may stay silent before a command gives up on it.
-pub const PATIENCE_MS: u64 = 4_000;
+const PATIENCE_MS: u64 = 4_000;
+/// A login takes some ten round trips, and as many again for each jump host.
+const SSH_PATIENCE_MS: u64 = 20_000;
 /// How long a runner that keeps sending bytes may take over one answer.
 const SLOWEST_MS: u64 = 60_000;
 
@@ -22,6 +25,9 @@ pub const NO_RUNNER: &str = "no runner is running here: start one with `reins se
 pub struct Client {
     links: Links,
     pub fleet: Fleet,
+    pub operator: String,
+    /// Why the configured runners were left out of a stop.
+    pub unread_configuration: Option<String>,
     /// The runners were named, so one that has exited is a failure.
     pub named: bool,
     /// Each runner's first `synced`: a stop accepted after it makes this command's start stale.
@@ -33,8 +39,25 @@ pub struct Client {
 
 impl Client {
     pub fn dial(common: &Common) -> Result<Self, Failure> {
+        Self::dial_with(common, &runners::configuration()?)
+    }
+
+    /// A mistake in the configuration must not keep a stop from the runners that need none.
+    pub fn dial_to_stop(common: &Common) -> Result<Self, Failure> {
+        match Config::load() {
+            Ok(config) => Self::dial_with(common, &config),
+            Err(cause) => match Self::dial_with(common, &Config::default()) {
+                Ok(client) => Ok(Self { unread_configuration: Some(cause), ..client }),
+                Err(_) => Err(Failure::Usage(cause)),
+            },
+        }
+    }
+
+    fn dial_with(common: &Common, config: &Config) -> Result<Self, Failure> {
         Ok(Self {
-            links: runners::connect(common.runners.clone())?,
+            links: runners::connect(common.runners.clone(), &common.access, config)?,
+            operator: config.operator(),
+            unread_configuration: None,
             fleet: Fleet::default(),
             named: !common.runners.is_empty(),
             seen: HashMap::new(),
@@ -56,6 +79,15 @@ impl Client {
 
     pub fn names(&self) -> impl Iterator<Item = &RunnerName> {
         self.links.names()
+    }
+
+    /// False for a machine behind ssh that has listed no runner yet.
+    pub fn is_runner(&self, name: &RunnerName) -> bool {
+        self.links.is_runner(name)
+    }
+
+    pub fn patience_ms(&self) -> u64 {
+        if self.links.uses_ssh() { SSH_PATIENCE_MS } else { PATIENCE_MS }
     }
 
     /// The runners whose present is known.
@@ -146,7 +178,8 @@ impl Client {
             let awaited = self.names().filter(|n| is_awaited(self, n) && self.outage(n).is_none());
             let heard = |name: &RunnerName| self.fleet.runner(name).map(|r| r.pulse.heard_mono_ms);
             let Some(heard) = awaited.map(|name| heard(name).unwrap_or(0)).max() else { return };
-            if !self.advance((heard.max(began) + PATIENCE_MS).min(began + SLOWEST_MS)).await {
+            if !self.advance((heard.max(began) + self.patience_ms()).min(began + SLOWEST_MS)).await
+            {
                 return;
             }
         }
@@ -171,7 +204,9 @@ impl Client {
         match self.fleet.runner(name).and_then(|runner| runner.outage.as_ref()) {
             Some(outage) if outage.kind == OutageKind::Exited && !self.named => None,
             Some(outage) => Some(format!("{name}: {}", outage.message)),
-            None => Some(format!("{name}: no answer within {} seconds", PATIENCE_MS / 1_000)),
+            None => {
+                Some(format!("{name}: no answer within {} seconds", self.patience_ms() / 1_000))
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{
     Commanding, Failure,
-    client::{Client, PATIENCE_MS},
+    client::Client,
     describe, output,
     sent::Sent,
     target::{self, Target},
@@ -59,8 +59,8 @@ impl Stop {
 }
 
 pub async fn stop(stop: Stop, Arguments { id, options }: Arguments) -> Result<(), Failure> {
-    let mut client = Client::dial(&options.common)?;
-    let mut sent = Sent::new(&options);
+    let mut client = Client::dial_to_stop(&options.common)?;
+    let mut sent = Sent::of_stops(&options, &client);
     let began = Now::read().mono_ms;
     let mut found: Option<Target> = None;
     loop {
@@ -89,7 +89,8 @@ pub async fn stop(stop: Stop, Arguments { id, options }: Arguments) -> Result<()
         }
         let answered = sent.collect(&client, true);
         let taken_blind = found.is_none() && sent.accepted().next().is_some();
-        let next = [RIVALS_MS, BLIND_AFTER_MS, PATIENCE_MS].into_iter().find(|&ms| ms > waited);
+        let next =
+            [RIVALS_MS, BLIND_AFTER_MS, client.patience_ms()].into_iter().find(|&ms| ms > waited);
         match next {
             Some(ms) if !(answered && (unheard.is_empty() || taken_blind)) => {
                 client.advance(began + ms).await

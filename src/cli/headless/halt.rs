@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{
     Commanding, Failure,
-    client::{Client, NO_RUNNER, PATIENCE_MS},
+    client::{Client, NO_RUNNER},
     output,
     sent::Sent,
 };
@@ -32,33 +32,40 @@ pub struct Arguments {
 }
 
 pub async fn halt(Arguments { robots, all, options }: Arguments) -> Result<(), Failure> {
-    let mut client = Client::dial(&options.common)?;
-    let mut sent = Sent::new(&options);
+    let mut client = Client::dial_to_stop(&options.common)?;
+    let mut sent = Sent::of_stops(&options, &client);
     let began = Now::read();
-    let names: Vec<_> = client.names().cloned().collect();
     let halt = |robot: &str| Action::HaltRobot { robot_id: robot.into() };
-    // These need no subscription: they leave ahead of it, and a runner without the robot says so.
-    for name in &names {
-        robots.iter().for_each(|robot| sent.send(&mut client, name, halt(robot), true));
-    }
-    let mut unlisted = if all { names.clone() } else { Vec::new() };
+    let (mut names, mut unlisted) = (Vec::new(), Vec::new());
+    let machines = |client: &Client| -> Vec<RunnerName> {
+        client.names().filter(|name| !client.is_runner(name)).cloned().collect()
+    };
     loop {
+        let new = client.names().filter(|name| client.is_runner(name) && !names.contains(*name));
+        for name in new.cloned().collect::<Vec<_>>() {
+            // These need no subscription, and a runner without the robot says so.
+            robots.iter().for_each(|robot| sent.send(&mut client, &name, halt(robot), true));
+            unlisted.extend(all.then(|| name.clone()));
+            names.push(name);
+        }
         let listed: Vec<_> = unlisted.extract_if(.., |name| client.seen(name).is_some()).collect();
         for name in listed {
             for robot in client.fleet.runner(&name).map(robots_of).unwrap_or_default() {
                 sent.send(&mut client, &name, halt(&robot), false);
             }
         }
-        let done = sent.collect(&client, true) && unlisted.iter().all(|n| client.is_closed(n));
-        if done || !client.advance(began.mono_ms + PATIENCE_MS).await {
+        let done = sent.collect(&client, true)
+            && unlisted.iter().chain(&machines(&client)).all(|name| client.is_closed(name));
+        if done || !client.advance(began.mono_ms + client.patience_ms()).await {
             break;
         }
     }
     sent.give_up(&client);
+    unlisted.extend(machines(&client));
     for cause in unlisted.iter().filter_map(|name| client.silence(name)) {
         sent.miss(&format!("halt NOT SENT to {cause}"));
     }
-    if !client.named && names.iter().all(|name| client.silence(name).is_none()) {
+    if !client.named && client.names().all(|name| client.silence(name).is_none()) {
         sent.miss(NO_RUNNER);
         return sent.finish();
     }

@@ -69,9 +69,11 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
 
 #[derive(Args)]
 struct Common {
-    /// A runner's name or URL; repeat it for several [default: every known runner]
+    /// A runner's name, or its ws://, wss:// or ssh:// address; repeat it for several [default: every known runner]
     #[arg(long = "runner", value_name = "RUNNER")]
     runners: Vec<Address>,
+    #[command(flatten)]
+    access: super::runners::Access,
     /// Print JSON, for scripts
     #[arg(long)]
     json: bool,

@@ -6,6 +6,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::Failure;
+pub use crate::cli::failure::note;
 use crate::{
     protocol::{Json, Millis},
     text::{clean, clean_json},
@@ -29,11 +30,6 @@ pub fn line(text: &str) -> Result<bool, Failure> {
 
 pub fn json(value: &impl Serialize) -> Result<bool, Failure> {
     write(&clean_json(Json::of(value).text()))
-}
-
-/// A remark on standard error, apart from what a script reads.
-pub fn note(text: &str) {
-    let _ = writeln!(io::stderr(), "reins: {}", clean(text));
 }
 
 /// Aligned columns under a header. Nothing is printed if there are no rows.

@@ -5,13 +5,8 @@ use std::collections::HashMap;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use super::{
-    Commanding, Failure,
-    client::{Client, PATIENCE_MS},
-    output,
-};
+use super::{Commanding, Failure, client::Client, output};
 use crate::{
-    cli::runners,
     link::{Delivery, Order, Request, RunnerName},
     protocol::{Accepted, Action, Method, Refusal, RefusalCode, TargetKind, limits, new_id},
 };
@@ -73,16 +68,25 @@ impl<'a> Sent<'a> {
         Self { options, command_ids: HashMap::new(), commands, refusals, silences }
     }
 
+    pub fn of_stops(options: &'a Commanding, client: &Client) -> Self {
+        let mut sent = Self::new(options);
+        if let Some(cause) = &client.unread_configuration {
+            sent.miss(&format!("NOT SENT to any configured runner: {cause}"));
+        }
+        sent
+    }
+
     /// Does nothing if this runner has been sent this command already.
     pub fn send(&mut self, client: &mut Client, runner: &RunnerName, action: Action, blind: bool) {
         let key = (action.method().name(), action.target().map(|target| target.id));
         let id = self.command_ids.entry(key).or_insert_with(|| new_id("cmd")).clone();
-        if self.commands.iter().any(|sent| sent.id == id && sent.runner == *runner) {
+        let is_repeat = self.commands.iter().any(|sent| sent.id == id && sent.runner == *runner);
+        if is_repeat || !client.is_runner(runner) {
             return;
         }
         let order = Order {
             command_id: id.clone(),
-            by: runners::operator(),
+            by: client.operator.clone(),
             reason: self.options.reason.clone(),
             action: action.clone(),
             seen: client.seen(runner).cloned(),
@@ -141,7 +145,8 @@ impl<'a> Sent<'a> {
 
     /// Waits for the answers to starts, for as long as one could still take effect and be told.
     pub async fn await_starts(&mut self, client: &mut Client, announce: bool) {
-        let deadline = crate::clock::Now::read().mono_ms + limits::START_LIFETIME_MS + PATIENCE_MS;
+        let deadline =
+            crate::clock::Now::read().mono_ms + limits::START_LIFETIME_MS + client.patience_ms();
         while !self.collect(client, announce) && client.advance(deadline).await {}
         self.give_up(client);
     }

@@ -1,6 +1,8 @@
 pub mod machine;
 pub mod missions;
 pub mod pty;
+pub mod sshd;
+pub mod wire;
 
 use std::time::{Duration, Instant};
 

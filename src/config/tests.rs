@@ -1,0 +1,50 @@
+use super::*;
+
+fn parse(text: &str) -> Result<Config, String> {
+    Config::parse("/etc/reins".into(), text.into())
+}
+
+#[test]
+fn runners_take_their_token_and_ca_from_beside_the_file() {
+    let config = parse(
+        r#"operator = " night shift "
+           [runners.yard]
+           url = "wss://yard.example:7400"
+           token_file = "yard.token"
+           ca = "/srv/ca.pem"
+           read_only = true
+           [runners.rover]
+           url = "ssh://pi@rover""#,
+    )
+    .unwrap();
+    assert_eq!(config.operator(), "night shift");
+    let entries: Vec<_> = config.runners.values().cloned().collect();
+    let yard = Entry {
+        address: "wss://yard.example:7400".parse().unwrap(),
+        token: TokenSource::File("/etc/reins/yard.token".into()),
+        ca: Some("/srv/ca.pem".into()),
+        read_only: true,
+    };
+    assert_eq!(entries, [Entry::new("ssh://pi@rover".parse().unwrap()), yard]);
+}
+
+#[test]
+fn a_mistake_gives_the_file_the_line_and_the_choices() {
+    for (text, line, advice) in [
+        ("\nthem = 'dark'", 2, "expected one of `operator`, `read_only`, `theme`"),
+        ("read_only = 'yes'", 1, "expected a boolean"),
+        ("operator = ''", 1, "1 to 256 bytes"),
+        ("[runners]\nyard = 'ws://a:1'", 2, "a table with a `url`"),
+        ("[runners.yard]\nurl = 'http://a'", 2, "ssh://[USER@]HOST"),
+        ("\n[runners.'a b']\nurl = 'ws://a:1'", 2, "a runner's name"),
+        ("[runners.a]\nurl = 'ws://a:1'\ntoken = 'hunter2'", 3, "`token_file`, `token_env`"),
+        ("[runners.a]\nurl = 'ws://a:1'\ntoken_env = 'hunter2'", 3, "the name of a variable"),
+        ("[runners.a]\nurl = 'ssh://a'\ntoken_env = 'A'", 3, "only a ws:// or wss://"),
+        ("[runners.a]\nurl = 'ws://a:1'\nca = 'a.pem'", 3, "only a wss://"),
+        ("[keys]\nhalt = 7", 2, "a list of keys"),
+    ] {
+        let error = parse(text).unwrap_err();
+        assert!(error.starts_with(&format!("/etc/reins/config.toml:{line}: ")), "{error}");
+        assert!(error.contains(advice) && !error.contains("hunter2"), "{error}");
+    }
+}

@@ -1,0 +1,107 @@
+//! What a client knows of runners before it dials: the configured ones, and how to be let in.
+
+use std::{collections::BTreeMap, io, path::PathBuf};
+
+use super::Address;
+use crate::{
+    home::{Home, Name, TOKEN_VARIABLE, Token},
+    text,
+};
+
+#[derive(Clone, Debug)]
+pub struct Book {
+    pub home: Home,
+    pub configured: BTreeMap<Name, Entry>,
+    /// For a `wss://` runner that is configured without one.
+    pub ca: Option<PathBuf>,
+    /// No link may send a command.
+    pub read_only: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// A name here is always that of a local runner.
+    pub address: Address,
+    pub token: TokenSource,
+    pub ca: Option<PathBuf>,
+    pub read_only: bool,
+}
+
+/// It is read at each dial, so a missing token keeps no other runner from being reached.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TokenSource {
+    Variable(String),
+    File(PathBuf),
+}
+
+impl Entry {
+    pub fn new(address: Address) -> Self {
+        Self { address, token: TokenSource::default(), ca: None, read_only: false }
+    }
+}
+
+impl Default for TokenSource {
+    fn default() -> Self {
+        Self::Variable(TOKEN_VARIABLE.into())
+    }
+}
+
+impl TokenSource {
+    pub fn read(&self) -> io::Result<Option<Token>> {
+        match self {
+            Self::Variable(name) => Token::from_variable(name),
+            Self::File(path) => {
+                Token::read(&text::read_small_file(path)?, &path.display().to_string())
+            }
+        }
+    }
+
+    /// How to put a token there.
+    pub fn advice(&self) -> String {
+        let printed = "what `reins token NAME` prints on the runner's machine";
+        match self {
+            Self::Variable(name) => format!("set {name} to {printed}"),
+            Self::File(path) => format!("put in {} {printed}", path.display()),
+        }
+    }
+}
+
+impl Book {
+    /// With no configured runner.
+    pub fn new(home: Home) -> Self {
+        Self { home, configured: BTreeMap::new(), ca: None, read_only: false }
+    }
+
+    /// What to call the link to `address`, and how to dial it.
+    pub fn look_up(&self, address: Address) -> Result<(String, Entry), String> {
+        let label = address.label();
+        let entry = match &address {
+            Address::Named(name) => match self.configured.get(name) {
+                Some(entry) => entry.clone(),
+                None => {
+                    self.home.require_known(name).map_err(|cause| self.with_choices(cause))?;
+                    Entry::new(address)
+                }
+            },
+            _ => Entry::new(address),
+        };
+        Ok((label, entry))
+    }
+
+    fn with_choices(&self, cause: String) -> String {
+        let configured: Vec<&str> = self.configured.keys().map(Name::as_str).collect();
+        match configured.as_slice() {
+            [] => cause,
+            _ => format!("{cause}; these are configured: {}", configured.join(", ")),
+        }
+    }
+
+    /// The variables that may hold a token, which no child process is to inherit.
+    pub fn secret_variables(&self) -> Vec<String> {
+        let configured = self.configured.values().filter_map(|entry| match &entry.token {
+            TokenSource::Variable(name) => Some(name.clone()),
+            TokenSource::File(_) => None,
+        });
+        configured.chain([TOKEN_VARIABLE.into()]).collect()
+    }
+}

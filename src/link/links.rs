@@ -1,0 +1,279 @@
+//! The set of links: which runners are dialled, and which machines are searched for more.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    time::Duration,
+};
+
+use futures_util::future::OptionFuture;
+use tokio::{
+    sync::mpsc,
+    task::JoinSet,
+    time::{Interval, MissedTickBehavior},
+};
+
+use super::{
+    Address, Book, Entry, Outage, OutageKind, Request, RunnerName, Update,
+    address::Login,
+    dial::Route,
+    driver::Driver,
+    outbox,
+    ssh::{Listed, Machine},
+};
+use crate::home::Name;
+
+const DISCOVER_EVERY: Duration = Duration::from_millis(500);
+const MOST_RUNNERS: usize = 1_000;
+const UPDATE_QUEUE: usize = 64;
+
+/// The links to several runners. Each runs as a task until it is removed, or this is dropped.
+pub struct Links {
+    book: Book,
+    links: BTreeMap<RunnerName, Link>,
+    /// Machines whose every runner is wanted. One shows as a link of its own until it lists a runner.
+    searches: BTreeMap<RunnerName, Search>,
+    /// What was removed is not discovered again.
+    removed: BTreeSet<String>,
+    /// Told ahead of the links' own updates. It holds at most a few for each link.
+    news: VecDeque<(RunnerName, Update)>,
+    updates: Channel<Update>,
+    listings: Channel<Listed>,
+    discovery: Option<Interval>,
+}
+
+struct Channel<T> {
+    sender: mpsc::Sender<(RunnerName, T)>,
+    receiver: mpsc::Receiver<(RunnerName, T)>,
+}
+
+struct Link {
+    address: Address,
+    machine: Option<Machine>,
+    requests: mpsc::Sender<Request>,
+    _driver: JoinSet<()>,
+}
+
+struct Search {
+    machine: Machine,
+    read_only: bool,
+    has_listed: bool,
+    _task: JoinSet<()>,
+}
+
+impl<T> Channel<T> {
+    fn new() -> Self {
+        let (sender, receiver) = mpsc::channel(UPDATE_QUEUE);
+        Self { sender, receiver }
+    }
+}
+
+fn task(work: impl Future<Output = ()> + Send + 'static) -> JoinSet<()> {
+    JoinSet::from_iter([work])
+}
+
+impl Links {
+    /// Dials `addresses`. With none it dials every configured runner and every local one, those
+    /// that start later included. It needs a tokio runtime.
+    pub fn start(book: Book, addresses: Vec<Address>) -> Result<Self, String> {
+        let discovery = addresses.is_empty().then(|| {
+            let mut interval = tokio::time::interval(DISCOVER_EVERY);
+            interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            interval
+        });
+        let addresses = match discovery {
+            Some(_) => book.configured.keys().cloned().map(Address::Named).collect(),
+            None => addresses,
+        };
+        let (links, searches, removed, news) = Default::default();
+        let (updates, listings) = (Channel::new(), Channel::new());
+        let mut links = Self { book, links, searches, removed, news, updates, listings, discovery };
+        addresses.into_iter().try_for_each(|address| links.add(address).map(drop))?;
+        if links.discovery.is_some() {
+            links.discover();
+        }
+        Ok(links)
+    }
+
+    pub fn book(&self) -> &Book {
+        &self.book
+    }
+
+    /// Every link so far. Local runners that were running at the start are here at once.
+    pub fn names(&self) -> impl Iterator<Item = &RunnerName> {
+        let searching = self.searches.iter().filter(|(_, search)| !search.has_listed);
+        self.links.keys().chain(searching.map(|(name, _)| name))
+    }
+
+    /// False for a machine that has listed no runner yet: nothing can be sent to it.
+    pub fn is_runner(&self, name: &RunnerName) -> bool {
+        self.links.contains_key(name)
+    }
+
+    pub fn uses_ssh(&self) -> bool {
+        self.machines().next().is_some()
+    }
+
+    /// The machine through which every link goes, if there is such a one.
+    pub fn sole_machine(&self) -> Option<&Machine> {
+        let first = self.machines().next()?;
+        let all_remote =
+            self.discovery.is_none() && self.links.values().all(|l| l.machine.is_some());
+        (all_remote && self.machines().all(|other| other.login() == first.login())).then_some(first)
+    }
+
+    fn machines(&self) -> impl Iterator<Item = &Machine> {
+        let searched = self.searches.values().map(|search| &search.machine);
+        searched.chain(self.links.values().filter_map(|link| link.machine.as_ref()))
+    }
+
+    /// Cancel-safe.
+    pub async fn next(&mut self) -> (RunnerName, Update) {
+        loop {
+            if let Some(news) = self.news.pop_front() {
+                return news;
+            }
+            let discovery = OptionFuture::from(self.discovery.as_mut().map(Interval::tick));
+            tokio::select! {
+                Some(update) = self.updates.receiver.recv() => {
+                    if self.is_runner(&update.0) {
+                        return update;
+                    }
+                }
+                Some((machine, listed)) = self.listings.receiver.recv() => self.listed(machine, listed),
+                Some(_) = discovery => self.discover(),
+            }
+        }
+    }
+
+    pub fn try_next(&mut self) -> Option<(RunnerName, Update)> {
+        let mut updates = std::iter::from_fn(|| self.updates.receiver.try_recv().ok());
+        self.news.pop_front().or_else(|| updates.find(|(name, _)| self.links.contains_key(name)))
+    }
+
+    /// A stop can be sent before the link is up: it goes first when it is.
+    pub fn send(&self, runner: &RunnerName, request: Request) {
+        // A driver takes requests before anything else, and the queue holds as many as it keeps.
+        drop(self.links.get(runner).map(|link| link.requests.try_send(request)));
+    }
+
+    /// Starts to dial, unless it already does, and returns what the link is called.
+    pub fn add(&mut self, address: Address) -> Result<RunnerName, String> {
+        let (label, entry) = self.book.look_up(address)?;
+        match &entry.address {
+            Address::Ssh(login, None) => Ok(self.search(&label, login, entry.read_only)),
+            _ => self.link(&label, entry),
+        }
+    }
+
+    /// Hangs up for good, so a stop that is still pending there is not sent again.
+    /// [`Update::Removed`] is the link's last update.
+    pub fn remove(&mut self, name: &RunnerName) {
+        if let Some(link) = self.links.remove(name) {
+            self.removed.insert(link.address.to_string());
+        } else if self.searches.remove(name).is_none() {
+            return;
+        }
+        let _ = &name;
+    }
+
+    fn free_name(&self, label: &str, address: &Address) -> RunnerName {
+        let taken = self.links.contains_key(label) || self.searches.contains_key(label);
+        if taken { address.long_label().into() } else { label.into() }
+    }
+
+    /// All links to one machine share one `ssh`.
+    fn machine(&self, login: &Login) -> Machine {
+        let known = self.machines().find(|machine| machine.login() == login).cloned();
+        known.unwrap_or_else(|| Machine::new(login.clone(), self.book.secret_variables()))
+    }
+
+    fn link(&mut self, label: &str, entry: Entry) -> Result<RunnerName, String> {
+        let Entry { address, token, ca, read_only } = entry;
+        if let Some((name, _)) = self.links.iter().find(|(_, link)| link.address == address) {
+            return Ok(name.clone());
+        }
+        if self.links.len() >= MOST_RUNNERS {
+            return Err(format!("a client connects to at most {MOST_RUNNERS} runners"));
+        }
+        let (route, machine) = match address.clone() {
+            Address::Named(name) => (Route::Local(self.book.home.clone(), name), None),
+            Address::Url(url) => {
+                (Route::Url { url, token, ca: ca.or_else(|| self.book.ca.clone()) }, None)
+            }
+            Address::Ssh(login, name) => {
+                let machine = self.machine(&login);
+                (Route::Ssh(machine.clone(), name.ok_or("it names no runner")?), Some(machine))
+            }
+        };
+        let name = self.free_name(label, &address);
+        self.removed.remove(&address.to_string());
+        self.news.push_back((name.clone(), Update::Added { address: address.to_string() }));
+        let (requests, receiver) = mpsc::channel(outbox::MOST_COMMANDS);
+        let driver = Driver::new(route, read_only || self.book.read_only);
+        let _driver = task(driver.run(name.clone(), receiver, self.updates.sender.clone()));
+        self.links.insert(name.clone(), Link { address, machine, requests, _driver });
+        Ok(name)
+    }
+
+    fn search(&mut self, label: &str, login: &Login, read_only: bool) -> RunnerName {
+        let address = Address::Ssh(login.clone(), None);
+        let machine = self.machine(login);
+        // Asking again for a whole machine brings back the runners that were removed from it.
+        self.removed.retain(|removed| !removed.starts_with(&format!("{address}/")));
+        let known = self.searches.iter().find(|(_, search)| search.machine.login() == login);
+        let known = known.map(|(name, search)| (name.clone(), search.read_only));
+        let (name, was_read_only) =
+            known.unwrap_or_else(|| (self.free_name(label, &address), false));
+        self.news.push_back((name.clone(), Update::Added { address: address.to_string() }));
+        let _task = task(machine.clone().list(name.clone(), self.listings.sender.clone()));
+        let read_only = read_only || was_read_only;
+        self.searches.insert(name.clone(), Search { machine, read_only, has_listed: false, _task });
+        name
+    }
+
+    fn listed(&mut self, name: RunnerName, listed: Listed) {
+        let Some(search) = self.searches.get_mut(&name) else { return };
+        let runners = listed.and_then(|runners| match runners.is_empty() {
+            true => Err(nothing_running()),
+            false => Ok(runners),
+        });
+        let runners = match runners {
+            Ok(runners) => runners,
+            // Its runners' own links say what is wrong.
+            Err(_) if search.has_listed => return,
+            Err(outage) => return self.news.push_back((name, Update::Down(outage))),
+        };
+        if !std::mem::replace(&mut search.has_listed, true) {
+            let _ = &name;
+        }
+        let (login, read_only) = (search.machine.login().clone(), search.read_only);
+        for runner in runners {
+            let label = format!("{name}/{runner}");
+            let entry = Entry::new(Address::Ssh(login.clone(), Some(runner)));
+            self.found(&label, Entry { read_only, ..entry });
+        }
+    }
+
+    fn discover(&mut self) {
+        let is_linked = |name: &Name| {
+            self.links.get(name.as_str()).is_some_and(|l| matches!(l.address, Address::Named(_)))
+        };
+        let home = &self.book.home;
+        let known = home.known_runners().into_iter();
+        let new: Vec<Name> = known.filter(|n| !is_linked(n) && home.listing(n).is_some()).collect();
+        for name in new {
+            self.found(&name.to_string(), Entry::new(Address::Named(name)));
+        }
+    }
+
+    fn found(&mut self, label: &str, entry: Entry) {
+        if !self.removed.contains(&entry.address.to_string()) {
+            // Only the limit on runners can refuse it.
+            drop(self.link(label, entry));
+        }
+    }
+}
+
+fn nothing_running() -> Outage {
+    OutageKind::Exited.because("logged in, but no runner of this user is running there")
+}

@@ -1,0 +1,165 @@
+//! TLS for both ends of `wss://`.
+
+use std::{
+    io,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
+
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, ServerConfig,
+    SignatureScheme,
+    client::{
+        WebPkiServerVerifier,
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_name,
+    },
+    crypto::{CryptoProvider, ring},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    server::ParsedCertificate,
+};
+use tokio_rustls::{TlsAcceptor, TlsConnector, client::TlsStream};
+
+use crate::{socket::Stream, text};
+
+type Certificate = CertificateDer<'static>;
+
+static SYSTEM_ROOTS: LazyLock<Vec<Certificate>> =
+    LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
+
+pub enum Fault {
+    /// Trying again will not help.
+    Refused(String),
+    Broken(String),
+}
+
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds quickly on a robot"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
+pub fn certificates(path: &Path) -> Result<Vec<Certificate>, String> {
+    let text = text::read_small_file(path).map_err(|error| error.to_string())?;
+    match Certificate::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(format!("{} holds no whole PEM certificate (BEGIN CERTIFICATE)", path.display())),
+    }
+}
+
+pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, String> {
+    let chain = certificates(certificate)?;
+    let text = text::read_small_file(key).map_err(|error| error.to_string())?;
+    let (certificate, key) = (certificate.display(), key.display());
+    let secret = PrivateKeyDer::from_pem_slice(text.as_bytes())
+        .map_err(|_| format!("{key} holds no unencrypted PEM private key (BEGIN PRIVATE KEY)"))?;
+    let builder =
+        ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    match builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
+    {
+        Ok(config) => Ok(Arc::new(config).into()),
+        Err(Error::InconsistentKeys(_)) => Err(format!("{key} is not the key of {certificate}")),
+        Err(error) => Err(format!("cannot use {certificate} with {key}: {error}")),
+    }
+}
+
+/// Trusts the certificates in `ca`, or without it the system's.
+pub async fn connect<S: Stream>(
+    stream: S,
+    host: &str,
+    ca: Option<&Path>,
+) -> Result<TlsStream<S>, Fault> {
+    let trusted = ca.map_or_else(|| Ok(SYSTEM_ROOTS.clone()), certificates);
+    let verifier = trusted.and_then(Verifier::new).map_err(Fault::Refused)?;
+    let config = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| Fault::Refused(error.to_string()))?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth();
+    let name = ServerName::try_from(host.to_owned());
+    let name = name.map_err(|_| Fault::Refused(format!("`{host}` is not a host name")))?;
+    TlsConnector::from(Arc::new(config)).connect(name, stream).await.map_err(explain)
+}
+
+fn explain(error: io::Error) -> Fault {
+    const PLAIN: &str = "if that runner has no --tls-cert, use ws://";
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(Error::InvalidCertificate(cause)) => Fault::Refused(match cause {
+            CertificateError::UnknownIssuer
+            | CertificateError::BadSignature
+            | CertificateError::Other(_) => {
+                "its certificate is not trusted: give that certificate, or its issuer's, with --ca"
+                    .into()
+            }
+            _ => format!("its certificate is not valid: {cause}"),
+        }),
+        Some(cause) => Fault::Refused(format!("TLS failed ({cause}): {PLAIN}")),
+        None => Fault::Broken(format!("it hung up during the TLS handshake: {PLAIN}")),
+    }
+}
+
+/// The usual checks, and one exception. `openssl req -x509` marks a self-signed certificate as a
+/// CA, which webpki refuses as a server's own. It is accepted if it is itself the one trusted.
+#[derive(Debug)]
+struct Verifier {
+    usual: Arc<WebPkiServerVerifier>,
+    trusted: Vec<Certificate>,
+}
+
+impl Verifier {
+    fn new(trusted: Vec<Certificate>) -> Result<Self, String> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(trusted.iter().cloned());
+        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build();
+        let usual =
+            usual.map_err(|_| "there is no usable certificate to trust: give one with --ca")?;
+        Ok(Self { usual, trusted })
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        match self.usual.verify_server_cert(own, intermediates, name, ocsp, now) {
+            // webpki has checked the dates by the time it finds the mark.
+            Err(Error::InvalidCertificate(CertificateError::Other(_)))
+                if self.trusted.contains(own) =>
+            {
+                verify_server_name(&ParsedCertificate::try_from(own)?, name)?;
+                Ok(ServerCertVerified::assertion())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.usual.verify_tls12_signature(message, own, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.usual.verify_tls13_signature(message, own, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.usual.supported_verify_schemes()
+    }
+}
