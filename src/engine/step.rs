@@ -91,7 +91,11 @@ impl<E: Environment> Run<'_, E> {
                     if !is_error {
                         return result.status = StepStatus::Ok;
                     }
-                    text
+                    if text.trim().is_empty() {
+                        "it failed without saying why".into()
+                    } else {
+                        text
+                    }
                 }
                 Some(Err(Fault::Failed(cause))) => cause,
                 Some(Err(Fault::Aborted(cause))) => {

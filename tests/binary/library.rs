@@ -1,6 +1,6 @@
 //! A Rust program as a runner. The test starts a copy of itself to be that program.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use reins::{Aborted, Call, Capability, DispatchError, Dispatcher, Runner};
 use serde_json::{Value, json};
@@ -42,6 +42,7 @@ fn a_program_with_its_own_dispatcher_is_a_runner() {
     let machine = Machine::new();
     let mut program = Command::new(std::env::current_exe().unwrap());
     program.arg("a_program_with_its_own_dispatcher").env(IS_THE_RUNNER, "1");
+    program.stdout(Stdio::null());
     let _program = Process(program.env("REINS_HOME", machine.home()).spawn().unwrap());
     eventually("the runner", || (machine.run(&["show", "crane"]).status == 0).then_some(()));
 

@@ -84,13 +84,24 @@ fn each_tool_is_a_capability_with_its_schema_as_inputs() {
 #[test]
 fn both_kinds_of_error_are_failed_attempts() {
     let (machine, _runner) = plain();
-    for (tool, error) in [("fail", "the pan is stuck"), ("refuse", "not today (MCP error -32601)")]
-    {
+    for (tool, error) in [
+        ("fail", "the pan is stuck"),
+        ("mute", "it failed without saying why"),
+        ("refuse", "not today (MCP error -32601)"),
+    ] {
         let mut step = call(tool);
         step["retry"] = json!({"max_attempts": 2});
         let failed = &machine.result(&[step])["steps"][0];
         assert_eq!((&failed["error"], &failed["attempts"]), (&error.into(), &2.into()));
     }
+}
+
+#[test]
+fn a_stray_line_or_half_an_emoji_costs_no_answer() {
+    let (machine, _runner) = plain();
+    let id = machine.start(&[call("stammer")]);
+    let ended = machine.shown(&id, |mission| mission["status"] == "ok");
+    assert_eq!(ended["result"]["steps"][0]["message"], "cut \u{fffd}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ text() { answer "\"result\":{\"content\":[{\"type\":\"text\",\"text\":\"$1\"}]$2
 tool() { printf '{"name":"%s","inputSchema":{"type":"object"%s}}' "$1" "$2"; }
 
 tools=$(tool weigh ',"properties":{"item":{"type":"string"}},"required":["item"]')
-for name in fail refuse hang die brake shout; do tools="$tools,$(tool $name)"; done
+for name in fail refuse hang die brake shout stammer mute; do tools="$tools,$(tool $name)"; done
 
 while IFS= read -r line; do
   printf '%s\n' "$line" >>"$1"
@@ -18,6 +18,8 @@ while IFS= read -r line; do
     *'"name":"fail"'*) text 'the pan is stuck' ',"isError":true' ;;
     *'"name":"shout"'*) text '\u001b[2J\u202eloud\u009b' ',"isError":true' ;;
     *'"name":"brake"'*) if [ -e jammed ]; then text '{\"success\":false}'; else text '{\"success\":true}'; fi ;;
+    *'"name":"stammer"'*) echo 'a stray line of log'; text 'cut \ud83d' ;;
+    *'"name":"mute"'*) text '' ',"isError":true' ;;
     *'"name":"hang"'*) ;;
     *'"name":"die"'*) exit 1 ;;
     *) answer '"error":{"code":-32601,"message":"not today"}' ;;

@@ -3,6 +3,7 @@
 mod arguments;
 mod bindings;
 mod driver;
+mod process;
 mod server;
 
 use std::{collections::HashMap, sync::Arc};

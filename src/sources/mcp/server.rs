@@ -1,4 +1,4 @@
-//! The MCP server's process: starting it, calling its tools, and starting it again.
+//! The MCP server: starting it, calling its tools, and starting it again.
 
 use std::{ffi::OsString, time::Duration};
 
@@ -10,14 +10,13 @@ use rmcp::{
         ServerResult, Tool,
     },
     service::{PeerRequestOptions, RequestHandle, RunningService},
-    transport::TokioChildProcess,
 };
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, timeout},
 };
 
+use super::process::{self, Group};
 use crate::{
     control::source::Report,
     engine::{Object, Reply},
@@ -39,29 +38,17 @@ pub struct Server {
     pub tools: Vec<Tool>,
 }
 
-/// Ends the server and all that it started. rmcp does so too, but from a task, which the exit of
-/// the program would not wait for.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.0.map(|leader| kill_process_group(leader, Signal::TERM));
-    }
-}
-
 impl Server {
     pub async fn start(command: &[OsString]) -> Result<Self, String> {
         let (program, arguments) = command.split_first().ok_or("no command was given")?;
         let name = program.to_string_lossy();
-        let mut process = tokio::process::Command::new(program);
-        process.args(arguments);
-        let process = TokioChildProcess::new(process)
-            .map_err(|error| format!("cannot start `{name}`: {error}"))?;
-        let process_group = Group(process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+        let (process_group, streams) = process::spawn(program, arguments).map_err(|error| {
+            format!("cannot start `{name}`: {error}; check the command after `--`")
+        })?;
         let client = Implementation::new("reins", env!("CARGO_PKG_VERSION"));
         let greeting = async {
             let config = ClientConfig::new(Default::default(), client);
-            let service = config.serve(process).await.map_err(|error| error.to_string())?;
+            let service = config.serve(streams).await.map_err(|error| error.to_string())?;
             let tools = service.list_all_tools().await.map_err(|error| error.to_string())?;
             Ok(Self { command: command.into(), service, process_group, tools })
         };
