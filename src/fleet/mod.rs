@@ -72,6 +72,10 @@ impl Fleet {
         if !matches!(update, Update::Pulse(_)) {
             self.revision += 1;
         }
+        if matches!(update, Update::Removed) {
+            self.runners.remove(name);
+            return;
+        }
         let share = WORK_BYTES / self.runners.len().max(1);
         let runner = self.runners.entry(name.clone()).or_insert_with(|| Runner::new(name.clone()));
         let change = runner.apply(update, now);

@@ -120,7 +120,7 @@ impl Runner {
                 self.outage = Some(outage);
                 return Some((Level::Warning, text));
             }
-            Update::Command { .. } => {}
+            Update::Command { .. } | Update::Removed => {}
         }
         None
     }

@@ -173,7 +173,7 @@ impl Links {
         } else if self.searches.remove(name).is_none() {
             return;
         }
-        let _ = &name;
+        self.news.push_back((name.clone(), Update::Removed));
     }
 
     fn free_name(&self, label: &str, address: &Address) -> RunnerName {
@@ -244,7 +244,7 @@ impl Links {
             Err(outage) => return self.news.push_back((name, Update::Down(outage))),
         };
         if !std::mem::replace(&mut search.has_listed, true) {
-            let _ = &name;
+            self.news.push_back((name.clone(), Update::Removed));
         }
         let (login, read_only) = (search.machine.login().clone(), search.read_only);
         for runner in runners {

@@ -45,6 +45,8 @@ pub enum Update {
         command_id: String,
         state: Delivery,
     },
+    /// The last update of a link that is no longer wanted.
+    Removed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
