@@ -10,12 +10,15 @@ mod engine;
 mod fleet;
 mod home;
 mod host;
+mod lines;
 mod link;
 mod protocol;
+mod recording;
 mod runner;
 mod signals;
 mod socket;
 mod sources;
+mod sqlite;
 mod text;
 mod tls;
 

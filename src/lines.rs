@@ -136,6 +136,9 @@ mod tests {
 
     #[test]
     fn bytes_that_are_not_text_cost_only_their_line() {
-        assert_eq!(byte_by_byte(b"\"\xe9\"\n2\n"), [(1, Err("not UTF-8 text")), (2, Ok("2".into()))]);
+        assert_eq!(
+            byte_by_byte(b"\"\xe9\"\n2\n"),
+            [(1, Err("not UTF-8 text")), (2, Ok("2".into()))]
+        );
     }
 }

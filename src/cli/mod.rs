@@ -3,11 +3,15 @@
 mod attach;
 mod console;
 mod demo;
+mod export;
 mod failure;
 mod file;
+mod follow;
 mod headless;
 mod hosting;
 mod proxy;
+mod record;
+mod records;
 mod runners;
 mod scratch;
 mod serve;
@@ -36,10 +40,14 @@ enum Command {
     Demo(console::Options),
     /// Run an unmodified AgenticROS host, and make it a runner
     Attach(attach::Arguments),
-    /// Be a runner: of simulated robots, or of any MCP server's tools
+    /// Be a runner: of simulated robots, any MCP server's tools, or another system's log
     Serve(serve::Arguments),
     #[command(flatten)]
     Headless(headless::Command),
+    /// Write what runners have done, and go on doing, to a file
+    Record(record::Arguments),
+    /// Convert a recording, a runner's journal, or another system's log
+    Export(export::Arguments),
     /// Print a local runner's token, for a client on another machine
     Token(token::Arguments),
     /// The far end of `reins ssh://…`: this machine's runners, on standard input and output
@@ -51,6 +59,8 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
         None => console::run(cli.console).await,
         Some(Command::Attach(arguments)) => attach::run(arguments).await,
         Some(Command::Demo(options)) => demo::run(options).await,
+        Some(Command::Export(arguments)) => export::run(arguments),
+        Some(Command::Record(arguments)) => record::run(arguments).await,
         Some(Command::Headless(command)) => headless::run(command).await,
         Some(Command::Serve(arguments)) => serve::run(arguments).await,
         Some(Command::Token(arguments)) => token::run(arguments),

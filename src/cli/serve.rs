@@ -7,7 +7,7 @@ use std::{
     process::ExitCode,
 };
 
-use super::{Failure, file, hosting};
+use super::{Failure, file, follow, hosting};
 use crate::{
     host::Host,
     protocol::{limits, robot_id},
@@ -23,17 +23,24 @@ const MOST_ROBOTS: usize = 10_000;
 #[command(group = clap::ArgGroup::new("source").required(true))]
 pub struct Arguments {
     /// Simulated robots
-    #[arg(long, group = "source", conflicts_with = "McpOptions")]
+    #[arg(long, group = "source", conflicts_with_all = ["McpOptions", "FollowOptions"])]
     sim: bool,
     /// The tools of the MCP server that CMD starts
-    #[arg(long, group = "source", requires = "command", conflicts_with = "SimOptions")]
+    #[arg(long, group = "source", requires = "command")]
+    #[arg(conflicts_with_all = ["SimOptions", "FollowOptions"])]
     mcp: bool,
+    /// The records of motebit, Grackle, Namzu or AgenticROS, as they grow; - is standard input
+    #[arg(long, value_name = "PATH", group = "source")]
+    #[arg(conflicts_with_all = ["SimOptions", "McpOptions"])]
+    follow: Option<PathBuf>,
     #[command(flatten)]
     hosting: hosting::Arguments,
     #[command(flatten, next_help_heading = "With --sim")]
     sim_options: SimOptions,
     #[command(flatten, next_help_heading = "With --mcp")]
     mcp_options: McpOptions,
+    #[command(flatten, next_help_heading = "With --follow")]
+    follow_options: follow::Options,
 }
 
 #[derive(clap::Args)]
@@ -85,6 +92,9 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     match arguments {
         Arguments { sim: true, hosting, sim_options, .. } => serve_sim(hosting, sim_options).await,
+        Arguments { follow: Some(path), hosting, follow_options, .. } => {
+            follow::serve(path, follow_options, hosting).await
+        }
         Arguments { hosting, mcp_options, .. } => serve_mcp(hosting, mcp_options).await,
     }
     .map(|()| ExitCode::SUCCESS)
@@ -127,7 +137,7 @@ fn read_bindings(path: &Path) -> Result<mcp::Bindings, Failure> {
     mcp::Bindings::parse(&text).map_err(invalid)
 }
 
-fn announce(host: &Host) {
+pub fn announce(host: &Host) {
     tell(&format!("{} is serving at {}; open the console with `reins`", host.name(), host.url()));
 }
 

@@ -3,6 +3,7 @@
 mod calls;
 mod commands;
 pub mod ledger;
+pub mod mirror;
 mod missions;
 pub mod objective;
 mod recent;
@@ -20,13 +21,14 @@ use ledger::{Ledger, Row, Write};
 pub use recent::Recent;
 use serde_json::Value;
 use source::{Call, Order, Profile, Report};
+pub use starts::MOST_WAITING;
 
 use crate::{
     clock::Now,
     protocol::{
         Accepted, Answer, Body, CapabilitiesListed, Capability, Command, CommandLogged, Event,
-        Json, Level, Method, MissionLost, Notice, Refusal, Robot, RunnerState, RunnerUpdated,
-        Target, rpc::Role,
+        Json, Level, Method, Millis, MissionLost, Notice, Refusal, Robot, RunnerState,
+        RunnerUpdated, Target, rpc::Role,
     },
 };
 
@@ -111,7 +113,7 @@ pub struct Recovered {
     pub unlogged_starts: Vec<CommandLogged>,
 }
 
-/// What waits for a commit.
+/// What waits for a commit, or for the source.
 #[derive(Debug)]
 enum Waiting {
     Start { command: Box<Command>, accepted: Accepted },
@@ -119,6 +121,8 @@ enum Waiting {
     Budget(Box<ledger::Entry>),
     Call(Call),
     Round { objective_id: String, mission_id: String },
+    Records,
+    Source(Box<Command>),
 }
 
 pub struct Control {
@@ -140,6 +144,8 @@ pub struct Control {
     progress: BTreeMap<String, rounds::Progress>,
     /// By row key, the ticket of a write that is in effect here and not yet seen in the store.
     unsaved: HashMap<String, u64>,
+    /// The revision last shown of each of another system's objectives.
+    mirrored: Recent<String, u64>,
     last_ticket: u64,
     waiting: BTreeMap<u64, Waiting>,
 
@@ -167,6 +173,7 @@ impl Control {
             ledger: Ledger::default(),
             progress: BTreeMap::new(),
             unsaved: HashMap::new(),
+            mirrored: Recent::new(REMEMBERED),
             last_ticket: 0,
             waiting: BTreeMap::new(),
             commands: Recent::new(REMEMBERED),
@@ -193,7 +200,7 @@ impl Control {
         }
         self.recover_robots(recovered.robots);
         self.recover_objectives();
-        if !self.identity.profile.has_stop_sequence && !self.identity.profile.methods.is_empty() {
+        if !self.identity.profile.has_stop_sequence && !self.identity.profile.mirrors {
             self.notify(Level::Warning, sequence::NONE);
         }
     }
@@ -227,7 +234,8 @@ impl Control {
                 Some(Waiting::Round { objective_id, mission_id }) => {
                     self.round_debited(&objective_id, mission_id, outcome);
                 }
-                None => {}
+                Some(Waiting::Records) => self.order(Order::Mirror(mirror::Order::Saved)),
+                Some(Waiting::Source(_)) | None => {}
             },
             Input::Tick => {
                 self.answer_slow_stops();
@@ -299,6 +307,7 @@ impl Control {
             Report::Stopped { stop_id, results } => self.sequence_answered(stop_id, results),
             Report::Command { by, action } => self.own_command(by, action),
             Report::Event(body) => self.emit(body),
+            Report::Mirror(report) => self.mirror_report(report),
         }
     }
 
@@ -355,8 +364,12 @@ impl Control {
     }
 
     fn emit(&mut self, body: Body) {
+        self.emit_at(self.now.wall_ms, body);
+    }
+
+    fn emit_at(&mut self, at: Millis, body: Body) {
         self.seq += 1;
-        self.effects.push(Effect::Emit(Event::new(self.seq, self.now.wall_ms, body)));
+        self.effects.push(Effect::Emit(Event::new(self.seq, at, body)));
     }
 
     fn notify(&mut self, level: Level, message: impl Into<String>) {

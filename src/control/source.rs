@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::mirror;
 use crate::protocol::{
     Action, AttemptFailed, Body, Capability, ControlToken, Method, Mission, MissionFinished,
     MissionLost, MissionStarted, Robot, RobotLink, RunnerState, RunnerUpdated, StepStarted,
@@ -22,6 +23,8 @@ pub struct Profile {
     pub has_agent: bool,
     /// Without one, no [`Order::Stop`] is given and the runner says that it has none.
     pub has_stop_sequence: bool,
+    /// Its objectives are another system's, and the source carries out commands on them.
+    pub mirrors: bool,
     /// Until the source reports another.
     pub first_state: RunnerUpdated,
 }
@@ -35,6 +38,7 @@ impl Profile {
             agenticros: false,
             has_agent: false,
             has_stop_sequence: true,
+            mirrors: false,
             first_state: RunnerUpdated { state: RunnerState::Ready, detail: None },
         }
     }
@@ -97,8 +101,9 @@ pub enum Report {
         by: String,
         action: Action,
     },
-    /// An event that the rules have no say in: a notice, agent activity, another system's log.
+    /// An event that the rules have no say in: a notice, or agent activity.
     Event(Body),
+    Mirror(mirror::Report),
 }
 
 #[derive(Clone, Debug)]
@@ -126,6 +131,8 @@ pub enum Order {
     Locks(Locks),
     /// Send the stop sequence, and answer with [`Report::Stopped`]. A retry has the same id.
     Stop(Stop),
+    /// Only for a source whose profile says that it mirrors.
+    Mirror(mirror::Order),
 }
 
 #[derive(Clone, Debug, PartialEq)]

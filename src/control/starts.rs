@@ -27,12 +27,14 @@ impl Control {
             Ok(planned) => planned,
             Err(refusal) => return self.conclude(&command, Err(refusal)),
         };
-        let expiry = command
-            .guard
-            .as_ref()
-            .map(|guard| guard.expires_at_uptime_ms.saturating_add(self.identity.started_mono_ms));
+        let expiry = self.expiry_mono_ms(&command);
         let ticket = self.commit_with(write, Some(trace(&command)), expiry);
         self.waiting.insert(ticket, Waiting::Start { command: Box::new(command), accepted });
+    }
+
+    pub(super) fn expiry_mono_ms(&self, command: &Command) -> Option<u64> {
+        let guard = command.guard.as_ref()?;
+        Some(guard.expires_at_uptime_ms.saturating_add(self.identity.started_mono_ms))
     }
 
     pub(super) fn start_committed(
@@ -41,6 +43,12 @@ impl Control {
         accepted: Accepted,
         outcome: Result<Vec<Row>, Refusal>,
     ) {
+        if self.identity.profile.mirrors {
+            return match outcome.and_then(|_| self.check_moment(&command)) {
+                Ok(()) => self.delegate(command),
+                Err(refusal) => self.conclude(&command, Err(refusal)),
+            };
+        }
         // A start that is a ledger write took effect when its rows were adopted.
         let answer = outcome.and_then(|_| match (&command.action, accepted.mission_id.clone()) {
             (Action::ResumeMission { mission_id }, _) => {
@@ -116,6 +124,9 @@ impl Control {
                 also(TargetKind::Mission, rerun_of.as_ref());
                 self.robots.planned(mission)
             }
+            Action::ResumeObjective { objective_id, .. } if self.identity.profile.mirrors => {
+                self.mirrored_revision(objective_id).map(|_| Vec::new())?
+            }
             Action::ResumeObjective { objective_id, .. } => {
                 let pursuit = self.objective(objective_id)?.pursuit.as_ref();
                 pursuit.map(|pursuit| self.robots.planned(&pursuit.mission)).unwrap_or_default()
@@ -149,7 +160,9 @@ impl Control {
                 accepted.changed = halt_command_id.is_some();
                 Some(Write::Release { robot_id: robot_id.clone(), halt_command_id })
             }
-            Action::ResumeObjective { objective_id, max_rounds } => {
+            Action::ResumeObjective { objective_id, max_rounds }
+                if !self.identity.profile.mirrors =>
+            {
                 let record = &self.objective(objective_id)?.record;
                 accepted.changed = record.phase != Phase::Active
                     || max_rounds.is_some_and(|cap| cap != record.max_rounds);

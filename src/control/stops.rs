@@ -18,7 +18,15 @@ const COMMIT_PATIENCE_MS: u64 = 2_000;
 
 impl Control {
     pub(super) fn stop(&mut self, command: Command) {
-        let accepted = match self.act_on_stop(&command) {
+        if self.identity.profile.mirrors {
+            return self.delegate(command);
+        }
+        let outcome = self.act_on_stop(&command);
+        self.stop_acted(command, outcome);
+    }
+
+    pub(super) fn stop_acted(&mut self, command: Command, outcome: Result<bool, Refusal>) {
+        let accepted = match outcome {
             Ok(changed) => Accepted::changed(changed),
             Err(refusal) => return self.conclude(&command, Err(refusal)),
         };
@@ -56,9 +64,7 @@ impl Control {
                 self.stop_objective(objective_id, Change::Pause)
             }
             Action::CancelObjective { objective_id } => {
-                let message = in_words("cancelled", &by, reason.as_deref());
-                let block = Block { code: BlockCode::External, message };
-                self.stop_objective(objective_id, Change::Block(block))
+                self.stop_objective(objective_id, cancellation(command))
             }
             _ => Err(RefusalCode::Invalid.because("that is not a stop")),
         }
@@ -113,7 +119,7 @@ impl Control {
             let reason = Some("the runner is shutting down".into());
             self.cancel_mission(&mission_id, Cause::ShutDown, "reins".into(), reason);
         }
-        if !self.identity.profile.methods.is_empty() {
+        if !self.identity.profile.mirrors {
             self.send_sequence(self.robots.ids(), Scope::Shutdown);
         }
         let pursued = self
@@ -123,6 +129,11 @@ impl Control {
             let _ = self.stop_objective(&objective_id, Change::Pause);
         }
     }
+}
+
+pub(super) fn cancellation(command: &Command) -> Change {
+    let message = in_words("cancelled", &command.by, command.reason.as_deref());
+    Change::Block(Block { code: BlockCode::External, message })
 }
 
 /// Such as "halted by operator@field-2: human in aisle".

@@ -92,6 +92,11 @@ impl Hub {
         &self.control
     }
 
+    pub fn recall(&mut self, event: &Event) {
+        self.present.file(event);
+        self.control.recall(event);
+    }
+
     pub fn take_outputs(&mut self) -> Vec<Output> {
         std::mem::take(&mut self.outputs)
     }

@@ -15,12 +15,11 @@ use crate::{
         Body, CommandLogged, Event, Json, Refusal, RefusalCode, limits,
         rpc::{HistoryPage, HistoryQuery},
     },
+    recording::journal::{FILE, VERSION},
 };
 
-pub const FILE: &str = "journal.db";
-
 const FORMAT: Format = Format {
-    version: 1,
+    version: VERSION,
     synchronous: "NORMAL",
     schema: "
         CREATE TABLE events (

@@ -15,6 +15,7 @@ mod switchboard;
 use std::{
     io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -33,7 +34,8 @@ use crate::{
         source::{Order, Profile, Report},
     },
     home::{Claim, Home, Listing, Name, Token},
-    protocol::{new_id, rpc::Role},
+    protocol::{Event, new_id, rpc::Role},
+    recording,
 };
 
 pub const DEFAULT_JOURNAL_MIB: u64 = 256;
@@ -147,6 +149,15 @@ impl Host {
 
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.claim.folder.join(recording::journal::FILE)
+    }
+
+    /// Puts objectives' records from the journal back in the present. They are not logged again.
+    pub fn recall(&self, events: &[Event]) {
+        self.board.update(|hub, _| events.iter().for_each(|event| hub.recall(event)));
     }
 
     /// Serves until `until` gives a reason to end. Then it cancels all work and sends the stop

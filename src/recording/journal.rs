@@ -51,7 +51,9 @@ pub fn read(path: &Path) -> io::Result<Recording> {
     });
     match scanned {
         Err(error) if events.is_empty() => return Err(error),
-        Err(error) => skipped.note(format!("only its first {} events can be read: {error}", events.len())),
+        Err(error) => {
+            skipped.note(format!("only its first {} events can be read: {error}", events.len()))
+        }
         Ok(()) => {}
     }
     Ok(Recording::new(events, skipped))

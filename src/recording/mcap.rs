@@ -72,14 +72,19 @@ impl<W: Write> File<W> {
             Some(&id) => id,
             None => {
                 let (name, schema) = schema();
-                let schema = self.writer.add_schema(&name, "jsonschema", schema.to_string().as_bytes())?;
+                let schema =
+                    self.writer.add_schema(&name, "jsonschema", schema.to_string().as_bytes())?;
                 let id = self.writer.add_channel(schema, &topic, "json", &BTreeMap::new())?;
                 *self.channels.entry(topic).or_insert(id)
             }
         };
         let log_time = (event.at.max(0) as u64).saturating_mul(1_000_000);
-        let header =
-            MessageHeader { channel_id, sequence: event.seq as u32, log_time, publish_time: log_time };
+        let header = MessageHeader {
+            channel_id,
+            sequence: event.seq as u32,
+            log_time,
+            publish_time: log_time,
+        };
         self.writer.write_to_known_channel(&header, message.text().as_bytes())
     }
 }
@@ -130,17 +135,26 @@ fn activity_schema() -> Value {
 /// What each robot is doing, as one changing word, for Foxglove's State Transitions panel.
 #[derive(Default)]
 struct Lanes<'a> {
-    /// By runner and mission: the capability of each step, and the robot that it is on.
-    missions: HashMap<(&'a str, &'a str), (Vec<&'a str>, Option<&'a str>)>,
+    /// By runner and mission.
+    missions: HashMap<(&'a str, &'a str), Run<'a>>,
+}
+
+#[derive(Default)]
+struct Run<'a> {
+    /// Of each step.
+    capabilities: Vec<&'a str>,
+    /// That of its newest step.
+    robot: Option<&'a str>,
 }
 
 impl<'a> Lanes<'a> {
     fn activity(&mut self, runner: &'a str, body: &'a Body) -> Option<(String, Json)> {
         let mission_id = body.mission_id()?;
-        let (capabilities, robot) = self.missions.entry((runner, mission_id)).or_default();
+        let Run { capabilities, robot } = self.missions.entry((runner, mission_id)).or_default();
         let state = match body {
             Body::MissionStarted(start) => {
-                *capabilities = start.mission.steps().iter().map(|step| &*step.capability).collect();
+                *capabilities =
+                    start.mission.steps().iter().map(|step| &*step.capability).collect();
                 return None;
             }
             Body::StepStarted(step) => {

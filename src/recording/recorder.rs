@@ -87,6 +87,7 @@ impl Recorder {
             *self = Self { new_journals: self.new_journals + 1, ..Self::default() };
         }
         self.complete_to = self.complete_to.min(seq);
-        self.past = if is_renumbered || self.past == Past::Whole { Past::Whole } else { Past::Gaps };
+        self.past =
+            if is_renumbered || self.past == Past::Whole { Past::Whole } else { Past::Gaps };
     }
 }

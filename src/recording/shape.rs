@@ -33,7 +33,9 @@ impl Shape {
                 self.cover(value);
             }
             (Self::Scalar(name), _, Self::Scalar(own)) if *name == own => {}
-            (Self::Array(item), Value::Array(items), _) => items.iter().for_each(|each| item.cover(each)),
+            (Self::Array(item), Value::Array(items), _) => {
+                items.iter().for_each(|each| item.cover(each))
+            }
             (Self::Object(shapes), Value::Object(fields), _) => {
                 for (name, field) in fields {
                     if shapes.len() < MOST_PROPERTIES || shapes.contains_key(name) {

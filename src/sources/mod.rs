@@ -2,5 +2,6 @@
 
 pub mod attach;
 pub mod driven;
+pub mod follow;
 pub mod mcp;
 pub mod sim;

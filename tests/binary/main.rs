@@ -5,10 +5,13 @@
 mod access;
 mod console;
 mod demo;
+mod follow;
 mod headless;
 mod library;
+mod mcap;
 mod mcp;
 mod objectives;
+mod recordings;
 mod sim;
 mod ssh;
 mod support;

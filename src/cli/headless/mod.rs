@@ -3,7 +3,7 @@
 mod check;
 mod client;
 mod control;
-mod describe;
+pub(super) mod describe;
 mod halt;
 mod ls;
 mod output;

@@ -1,6 +1,7 @@
 //! The rules, with a disk that commits only when the test says so.
 
 mod commands;
+mod mirror;
 mod objectives;
 mod properties;
 

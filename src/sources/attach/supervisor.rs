@@ -169,6 +169,7 @@ impl Supervisor {
                 self.send_locks();
             }
             Order::Stop(stop) => self.stop(stop),
+            Order::Mirror(_) => {}
         }
     }
 

@@ -164,6 +164,7 @@ impl<D: Driver> Adapter<D> {
                 self.running.get(&mission_id).map(|running| running.admissions.try_send(admitted));
             }
             Order::Locks(locks) => self.locks = locks,
+            Order::Mirror(_) => {}
             Order::Stop(stop) => {
                 self.agent.take_if(|_| stop.scope == Scope::Shutdown);
                 self.tasks.spawn(send_stop(self.shared.clone(), stop));

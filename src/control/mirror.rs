@@ -1,0 +1,110 @@
+//! A runner that mirrors another system. Its objectives are that system's, so a command on one
+//! passes the rules as any other does, and is then carried out by the source.
+
+use super::{Control, Waiting, objective::Change, source, starts::MOST_WAITING};
+use crate::protocol::{
+    Accepted, Action, Body, Command, Event, Millis, Objective, Phase, Refusal, RefusalCode, Target,
+    TargetKind,
+};
+
+#[derive(Clone, Debug)]
+pub enum Report {
+    /// Each with the time at which it happened. [`Order::Saved`] answers.
+    Records(Vec<(Millis, Body)>),
+    /// Whether an [`Order::Change`] changed anything. It follows the record that shows the change.
+    Changed { ticket: u64, outcome: Result<bool, Refusal> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    /// The journal has caught up. A source that sent more sooner could outrun the disk.
+    Saved,
+    /// A start is not carried out after `expires_mono_ms`.
+    Change { ticket: u64, objective_id: String, change: Change, expires_mono_ms: Option<u64> },
+}
+
+impl Control {
+    /// Takes an objective's record from an earlier run as still true.
+    pub fn recall(&mut self, event: &Event) {
+        self.note_mirrored(&event.body);
+    }
+
+    pub(super) fn mirror_report(&mut self, report: Report) {
+        match report {
+            Report::Records(records) => {
+                for (at, body) in records {
+                    self.note_mirrored(&body);
+                    self.emit_at(at, body);
+                }
+                let ticket = self.commit(None);
+                self.waiting.insert(ticket, Waiting::Records);
+            }
+            Report::Changed { ticket, outcome } => match self.waiting.remove(&ticket) {
+                Some(Waiting::Source(command)) if command.action.method().is_stop() => {
+                    self.stop_acted(*command, outcome);
+                }
+                Some(Waiting::Source(command)) => {
+                    self.conclude(&command, outcome.map(Accepted::changed));
+                }
+                _ => {}
+            },
+        }
+    }
+
+    /// A stop by the other system overrules a start from before it, as an operator's does.
+    fn note_mirrored(&mut self, body: &Body) {
+        let Body::ObjectiveUpdated(updated) = body else { return };
+        let Objective { id, phase, .. } = &updated.objective;
+        if *phase != Phase::Active {
+            self.overrule_starts(id);
+        }
+        self.mirrored.insert(id.clone(), updated.objective.revision);
+    }
+
+    /// From now, and not only from the next event, which is the first that anyone can have seen.
+    fn overrule_starts(&mut self, objective_id: &str) {
+        let target = Target { kind: TargetKind::Objective, id: objective_id.into() };
+        self.stopped_at.insert(target, self.seq + 1);
+    }
+
+    /// The revision that this runner last showed.
+    pub(super) fn mirrored_revision(&self, objective_id: &str) -> Result<u64, Refusal> {
+        self.mirrored.get(objective_id).copied().ok_or_else(|| {
+            RefusalCode::NotFound.because(format!("the store has no objective {objective_id}"))
+        })
+    }
+
+    /// Hands a stop, or a start that has been committed and checked, to the source.
+    pub(super) fn delegate(&mut self, command: Command) {
+        let (objective_id, change) = match self.change_for(&command) {
+            Ok(planned) => planned,
+            Err(refusal) => return self.conclude(&command, Err(refusal)),
+        };
+        if command.action.method().is_stop() {
+            self.overrule_starts(&objective_id);
+        }
+        self.last_ticket += 1;
+        let (ticket, expires_mono_ms) = (self.last_ticket, self.expiry_mono_ms(&command));
+        self.waiting.insert(ticket, Waiting::Source(Box::new(command)));
+        let order = Order::Change { ticket, objective_id, change, expires_mono_ms };
+        self.order(source::Order::Mirror(order));
+    }
+
+    fn change_for(&self, command: &Command) -> Result<(String, Change), Refusal> {
+        if self.waiting.len() >= MOST_WAITING {
+            return Err(RefusalCode::Storage.because("the followed store is not answering"));
+        }
+        Ok(match &command.action {
+            Action::PauseObjective { objective_id } => (objective_id.clone(), Change::Pause),
+            Action::CancelObjective { objective_id } => {
+                (objective_id.clone(), super::stops::cancellation(command))
+            }
+            Action::ResumeObjective { objective_id, max_rounds } => {
+                let expected_revision = self.mirrored_revision(objective_id)?;
+                let change = Change::Resume { expected_revision, max_rounds: *max_rounds };
+                (objective_id.clone(), change)
+            }
+            _ => return Err(RefusalCode::Unsupported.because("it can only steer objectives")),
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! A folder of Grackle's logs, one for each session.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    Follower, Reader,
+    intake::{Intake, Tally},
+    unknown,
+};
+
+/// As deep as `logs/SESSION/stream.jsonl` under Grackle's own folder.
+const MOST_DEPTH: usize = 2;
+const MOST_ENTRIES: usize = 100_000;
+
+pub struct Logs(BTreeMap<PathBuf, Follower>);
+
+/// Every `stream.jsonl`, and any JSON Lines at the top.
+fn find(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut found, mut folders, mut visited) = (Vec::new(), Vec::new(), 0);
+    let mut next = Some((folder.read_dir()?, 0));
+    while let Some((entries, depth)) = next {
+        for path in entries.flatten().map(|entry| entry.path()) {
+            visited += 1;
+            if visited > MOST_ENTRIES {
+                return Err(io::Error::other("it is over the limit of 100,000 files and folders"));
+            }
+            let is_log = path.ends_with("stream.jsonl")
+                || depth == 0 && path.extension().is_some_and(|ending| ending == "jsonl");
+            if is_log && path.is_file() {
+                found.push(path);
+            } else if depth < MOST_DEPTH && path.is_dir() {
+                folders.push((path, depth + 1));
+            }
+        }
+        let mut rest = std::iter::from_fn(|| folders.pop());
+        next = rest.find_map(|(path, depth)| Some((path.read_dir().ok()?, depth)));
+    }
+    Ok(found)
+}
+
+impl Logs {
+    /// `None` for an empty folder.
+    pub fn open(folder: &Path) -> io::Result<Option<Self>> {
+        if folder.read_dir()?.next().is_none() {
+            return Ok(None);
+        }
+        let mut refusal = None;
+        for path in find(folder)? {
+            match Reader::open(&path, "") {
+                Ok(_) => return Ok(Some(Self(BTreeMap::new()))),
+                Err(error) => refusal = Some(format!("{}: {error}", path.display())),
+            }
+        }
+        Err(refusal.map_or_else(
+            || unknown("it is a folder without a stream.jsonl or objectives"),
+            io::Error::other,
+        ))
+    }
+
+    pub fn poll(&mut self, folder: &Path, intake: &mut Intake) -> io::Result<()> {
+        let mut paths = find(folder)?;
+        // The oldest sessions go first, so that a console lists the newest first.
+        paths.sort_by_cached_key(|path| match self.0.contains_key(path) {
+            true => None,
+            false => Some((path.metadata().and_then(|held| held.modified()).ok(), path.clone())),
+        });
+        let mut before = std::mem::take(&mut self.0);
+        for path in paths {
+            let mut file = before.remove(&path).unwrap_or_else(|| {
+                let label = path.strip_prefix(folder).unwrap_or(&path).display().to_string();
+                Follower::unopened(&path, &label)
+            });
+            file.poll(intake);
+            if file.trouble.is_some() {
+                file.poll(intake);
+            }
+            if let Some(Reader::File(tail)) = &mut file.reader {
+                tail.close();
+            }
+            self.0.insert(path, file);
+        }
+        Ok(())
+    }
+
+    pub fn files(&mut self) -> impl Iterator<Item = &mut Follower> {
+        self.0.values_mut()
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.0.values().fold(Tally::default(), |sum, file| Tally {
+            unreadable: sum.unreadable
+                + file.tally().unreadable
+                + u64::from(file.trouble().is_some()),
+            encrypted: sum.encrypted + file.tally().encrypted,
+        })
+    }
+}

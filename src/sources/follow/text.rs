@@ -1,0 +1,240 @@
+//! JSON Lines, or one JSON document that holds a list of records: the content says which.
+
+use std::io::{self, Read};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    intake::{Intake, Reading},
+    record::{Fault, Kind, Outcome, Record},
+    unknown,
+};
+use crate::{
+    lines::{Line, Lines, MOST_LINE_BYTES},
+    protocol::{Json, json::mend_surrogates},
+};
+
+/// Text is of no known kind if none of this many lines is a record.
+const MOST_STRANGE_LINES: usize = 1_000;
+
+pub struct Text {
+    pub reading: Reading,
+    lines: Lines,
+    form: Option<(Form, Kind)>,
+    /// What was read to tell the form, and has not been taken in.
+    held: Vec<Line>,
+    held_bytes: usize,
+    may_be_document: bool,
+    /// The kind of the newest held line that is a record, and how many in a row are.
+    held_kind: Option<Kind>,
+    records_running: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Lines,
+    Document,
+}
+
+/// motebit's export, or AgenticROS's `memory.json`.
+#[derive(Deserialize)]
+struct Document<'a> {
+    #[serde(borrow)]
+    events: Option<Vec<&'a RawValue>>,
+    #[serde(borrow)]
+    records: Option<Vec<&'a RawValue>>,
+}
+
+/// The records of a document, and the kind of an empty list of them.
+fn list(text: &str) -> serde_json::Result<(Vec<&RawValue>, Option<Kind>)> {
+    if text.trim_start().starts_with('[') {
+        return Ok((serde_json::from_str(text)?, None));
+    }
+    Ok(match serde_json::from_str(text)? {
+        Document { events: Some(events), .. } => (events, Some(Kind::Motebit)),
+        Document { records: Some(records), .. } => (records, Some(Kind::AgenticRos)),
+        _ => (vec![serde_json::from_str(text)?], None),
+    })
+}
+
+fn record(line: &Line) -> Result<Record, String> {
+    line.json().map(|json| Record::new(&json))
+}
+
+fn event(record: Result<Record, String>) -> Outcome {
+    record.map_err(Fault::Unreadable)?.event()
+}
+
+impl Text {
+    pub fn new(label: &str) -> Self {
+        Self {
+            reading: Reading::new(label, "line"),
+            lines: Lines::default(),
+            form: None,
+            held: Vec::new(),
+            held_bytes: 0,
+            may_be_document: false,
+            held_kind: None,
+            records_running: 0,
+        }
+    }
+
+    pub fn kind(&self) -> Option<Kind> {
+        self.form.map(|(_, kind)| kind)
+    }
+
+    pub fn is_document(&self) -> bool {
+        matches!(self.form, Some((Form::Document, _)))
+    }
+
+    /// Reads until the kind is known, or `source` has no more for now.
+    pub fn recognise(&mut self, source: &mut impl Read) -> io::Result<()> {
+        while self.form.is_none()
+            && let Some(line) = self.lines.next(source)?
+        {
+            self.hold(line)?;
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, line: Line) -> io::Result<()> {
+        let text = line.text.as_deref().unwrap_or_default();
+        let fields = record(&line).ok();
+        let kind = fields.as_ref().and_then(Record::kind);
+        if self.held.is_empty() {
+            if let Some(hint) = fields.as_ref().and_then(hint) {
+                return Err(io::Error::new(io::ErrorKind::InvalidData, hint));
+            }
+            let holds_list = |fields: &Record| fields.has(&["events"]) || fields.has(&["records"]);
+            self.may_be_document = text.trim_start().starts_with('[')
+                || text.trim_start().starts_with('{') && fields.as_ref().is_none_or(holds_list);
+        }
+        self.held_bytes += text.len();
+        self.held.push(line);
+        self.held_kind = kind.or(self.held_kind);
+        self.records_running = kind.map_or(0, |_| self.records_running + 1);
+        // In a document, a comma stands between two records.
+        if let Some(kind) = kind.filter(|_| !self.may_be_document || self.records_running > 1) {
+            self.form = Some((Form::Lines, kind));
+        } else if self.held_bytes > MOST_LINE_BYTES {
+            return Err(unknown(
+                "it is not JSON Lines, and over the limit of 64 MiB for a document",
+            ));
+        } else if !self.may_be_document && self.held.len() >= MOST_STRANGE_LINES {
+            return Err(self.refusal());
+        }
+        Ok(())
+    }
+
+    /// Decides on what has been read. Blank text stays undecided.
+    pub fn decide(&mut self) -> io::Result<()> {
+        if self.form.is_none()
+            && let Some(line) = self.lines.unended()
+        {
+            let is_whole = line.json().is_ok();
+            if is_whole || self.may_be_document && self.held_kind.is_none() || self.held.is_empty()
+            {
+                self.lines.skip_unended();
+                self.hold(line)?;
+            } else if self.may_be_document && self.document_kind(Some(&line)).is_ok() {
+                self.lines.skip_unended();
+                self.held.push(line);
+            }
+        }
+        if self.form.is_none() && !self.held.is_empty() {
+            self.form = Some(match (self.document_kind(None), self.held_kind) {
+                (Ok(Some(kind)), _) => (Form::Document, kind),
+                (_, Some(kind)) => (Form::Lines, kind),
+                (Err(error), None) if self.may_be_document => {
+                    return Err(unknown(format!("it is not JSON: {error}")));
+                }
+                _ => return Err(self.refusal()),
+            });
+        }
+        Ok(())
+    }
+
+    fn refusal(&self) -> io::Error {
+        match self.held.first().map(|line| (line.number, line.json())) {
+            Some((number, Err(cause))) => unknown(format!("line {number} is {cause}")),
+            _ => unknown("it is JSON of no known kind"),
+        }
+    }
+
+    /// The held lines, each at its number.
+    fn document(&self, last: Option<&Line>) -> String {
+        let (mut text, mut number) = (String::with_capacity(self.held_bytes), 1);
+        for line in self.held.iter().chain(last) {
+            text.extend((number..line.number).map(|_| '\n'));
+            text.push_str(line.text.as_ref().map_or("\0", |text| text));
+            number = line.number;
+        }
+        mend_surrogates(&text).into_owned()
+    }
+
+    fn document_kind(&self, last: Option<&Line>) -> serde_json::Result<Option<Kind>> {
+        let text = self.document(last);
+        let (records, if_empty) = list(&text)?;
+        let kind = |raw: &&RawValue| Record::new(&Json::of(raw)).kind();
+        Ok(records.iter().find_map(kind).or(if_empty.filter(|_| records.is_empty())))
+    }
+
+    /// Takes in all that `source` has for now, once the kind is known.
+    pub fn read(&mut self, source: &mut impl Read, intake: &mut Intake) -> io::Result<()> {
+        match self.form {
+            None => return Ok(()),
+            Some((Form::Document, _)) => self.read_document(intake),
+            Some((Form::Lines, _)) => {
+                for line in std::mem::take(&mut self.held) {
+                    intake.take(&mut self.reading, line.number, event(record(&line)));
+                }
+                while let Some(line) = self.lines.next(source)? {
+                    intake.take(&mut self.reading, line.number, event(record(&line)));
+                }
+                // No longer line starts with a whole object, so its line break is not waited for.
+                if let Some(line) = self.lines.unended()
+                    && line.text.as_ref().is_ok_and(|text| text.ends_with('}'))
+                    && let Ok(whole) = record(&line)
+                {
+                    self.lines.skip_unended();
+                    intake.take(&mut self.reading, line.number, whole.event());
+                }
+            }
+        }
+        intake.caught_up(&mut self.reading);
+        Ok(())
+    }
+
+    fn read_document(&mut self, intake: &mut Intake) {
+        let text = self.document(None);
+        self.held = Vec::new();
+        let (mut number, mut counted) = (1, 0);
+        for raw in list(&text).map(|(records, _)| records).unwrap_or_default() {
+            let offset = raw.get().as_ptr().addr() - text.as_ptr().addr();
+            number += text[counted..offset].matches('\n').count() as u64;
+            counted = offset;
+            intake.take(&mut self.reading, number, Record::new(&Json::of(&raw)).event());
+        }
+    }
+
+    /// No more will come.
+    pub fn finish(&mut self, intake: &mut Intake) {
+        if let Some(line) = self.lines.unended() {
+            self.lines.skip_unended();
+            let cause = line.text.err().unwrap_or("cut off");
+            intake.take(&mut self.reading, line.number, Err(Fault::Unreadable(cause.into())));
+        }
+    }
+}
+
+/// For files that are easily taken for one that can be followed.
+fn hint(first: &Record) -> Option<&'static str> {
+    if first.has(&["reins_recording"]) {
+        Some("it is a recording: give its path to `reins open`")
+    } else {
+        first.has(&["seq", "at", "type"]).then_some(
+            "it has reins's own events: put the line {\"reins_recording\":1} first, and use `reins open`",
+        )
+    }
+}

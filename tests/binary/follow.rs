@@ -1,0 +1,119 @@
+//! Other systems' records: `reins serve --follow` and `reins open`, while another process writes.
+
+use std::{fs, io::Write, path::Path, process::Stdio};
+
+use serde_json::Value;
+
+use crate::support::{
+    eventually,
+    machine::{Machine, Process},
+};
+
+const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data");
+const MOTEBIT: &str = include_str!("../data/follow/motebit.jsonl");
+const GRACKLE: &str = include_str!("../data/follow/grackle.jsonl");
+const TRANSCRIPT: &str = include_str!("../data/follow/transcript.jsonl");
+
+fn append(path: &Path, text: &str) {
+    fs::OpenOptions::new().append(true).open(path).unwrap().write_all(text.as_bytes()).unwrap();
+}
+
+fn with_store() -> Machine {
+    let machine = Machine::new();
+    let mut copy = std::process::Command::new("cp");
+    assert!(
+        copy.arg("-R").arg(format!("{DATA}/namzu")).arg(machine.home()).status().unwrap().success()
+    );
+    machine
+}
+
+fn revision(machine: &Machine, name: &str) -> Option<Value> {
+    let path = machine.home().join(format!("namzu/objectives/.revisions/{name}.json"));
+    Some(serde_json::from_slice(&fs::read(path).ok()?).unwrap())
+}
+
+/// Waits until the journal has `last`, and counts the events that have `counted`.
+fn count_at(machine: &Machine, last: &str, counted: &str) -> usize {
+    eventually(last, || {
+        let journal = machine.run(&["export", "runners/other"]).stdout;
+        journal.contains(last).then(|| journal.matches(counted).count())
+    })
+}
+
+#[test]
+fn a_store_is_only_watched_without_control_and_is_steered_with_it_after_a_restart() {
+    let machine = with_store();
+    let watching = machine.serve("other", &["--follow", "namzu"]);
+    assert_eq!(count_at(&machine, "run_7", "objective_updated"), 21);
+    assert_eq!(machine.run(&["pause", "patrol"]).status, 1);
+    assert_eq!(revision(&machine, "patrol/6"), None);
+    drop(watching);
+
+    let _steering = machine.serve("other", &["--follow", "namzu/objectives", "--control"]);
+    assert_eq!(machine.json(&["ls"])["objectives"].as_array().unwrap().len(), 4);
+    machine.json(&["resume", "dock.bay-2", "--max-rounds", "6"]);
+    let resumed = revision(&machine, "dock~002ebay-2/9").unwrap();
+    assert!(
+        resumed["phase"] == "active"
+            && resumed["maxRounds"] == 6
+            && resumed["blockedReason"].is_null()
+    );
+    machine.json(&["cancel", "patrol", "--reason", "gate is shut"]);
+    let block = revision(&machine, "patrol/6").unwrap()["blockedReason"].take();
+    assert!(block["code"] == "external" && block["message"].to_string().contains("gate is shut"));
+    assert_eq!(count_at(&machine, "objective/cancel", "objective_updated"), 23);
+
+    let newer = resumed.to_string().replace(r#""schemaVersion":1"#, r#""schemaVersion":2"#);
+    machine
+        .write("namzu/objectives/.revisions/dock~002ebay-2/10.json", newer.replace(":9,", ":10,"));
+    let ran = machine.run(&["pause", "dock.bay-2"]);
+    assert!(ran.status == 1 && ran.stderr.contains("schemaVersion is 2"), "{ran:?}");
+    assert_eq!(revision(&machine, "dock~002ebay-2/11"), None);
+}
+
+#[test]
+fn a_follower_that_is_killed_in_a_long_log_journals_each_record_once() {
+    let machine = Machine::new();
+    let text = GRACKLE.lines().nth(3).unwrap().to_owned() + "\n";
+    let path = machine.write("log", format!("{text}garbage\n{}", text.repeat(19_999)));
+    let first = machine.serve("other", &["--follow", "log"]);
+    count_at(&machine, "agent_event", "agent_event");
+    drop(first);
+    append(&path, &text.replace("is clear", "is blocked"));
+    let _second = machine.serve("other", &["--follow", "log"]);
+    assert_eq!(count_at(&machine, "is blocked", "agent_event"), 20_001);
+    assert_eq!(count_at(&machine, "is blocked", "line 2 of log"), 1);
+}
+
+#[test]
+fn standard_input_is_followed_and_refused_if_it_is_of_no_known_kind() {
+    let machine = Machine::new();
+    let serve = |text: &str| {
+        let mut command = machine.command(&["serve", "--name", "other", "--follow", "-"]);
+        let mut process = Process(command.stdin(Stdio::piped()).spawn().unwrap());
+        process.0.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+        process
+    };
+    let mut process = serve(TRANSCRIPT);
+    assert_eq!(count_at(&machine, "gripper slipped", "\"transcript\""), 2);
+    process.0.stdin.take();
+    count_at(&machine, "input ended", "");
+    drop(process);
+    assert_eq!(serve("a,b\n").0.wait().unwrap().code(), Some(1));
+}
+
+#[test]
+fn what_cannot_be_followed_or_controlled_is_refused_at_once() {
+    let machine = Machine::new();
+    machine.write("table.csv", "a,b\n");
+    machine.write("log", MOTEBIT);
+    for (arguments, status, cause) in [
+        (&["serve", "--follow", "table.csv"][..], 1, "expected motebit's database"),
+        (&["export", "table.csv"], 1, "or a recording"),
+        (&["serve", "--follow", "absent"], 2, "absent: No such file"),
+        (&["serve", "--follow", "log", "--control"], 2, "Namzu"),
+    ] {
+        let ran = machine.run(arguments);
+        assert!(ran.status == status && ran.stderr.contains(cause), "{ran:?}");
+    }
+}

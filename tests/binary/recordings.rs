@@ -1,0 +1,113 @@
+//! `reins record`, and reading what a killed runner left.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::support::{
+    eventually,
+    machine::{Machine, Process},
+};
+
+const MISSION: &str = r#"{"name": "NAME", "steps": [{"id": "stop", "capability": "drive_base",
+    "inputs": {"linear_x": 0}}]}"#;
+
+fn run_mission(machine: &Machine, name: &str) {
+    machine.write("mission.json", MISSION.replace("NAME", name));
+    machine.json(&["run", "mission.json", "--wait"]);
+}
+
+fn events(text: &str) -> Vec<Value> {
+    assert!(text.starts_with("{\"reins_recording\":1}\n"), "{text}");
+    let mut events: Vec<Value> = text.lines().skip(1).flat_map(serde_json::from_str).collect();
+    events.sort_by_key(|event| event["seq"].as_u64());
+    events
+}
+
+fn recorded(machine: &Machine) -> String {
+    fs::read_to_string(machine.home().join("day.jsonl")).unwrap_or_default()
+}
+
+fn journalled(machine: &Machine) -> Vec<Value> {
+    events(&machine.run(&["export", "runners/dock"]).stdout)
+}
+
+fn end(mut process: Process) {
+    process.signal(Signal::TERM);
+    assert!(process.0.wait().unwrap().success());
+}
+
+fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
+    let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    files.map(|path| (path.display().to_string(), fs::read(&path).unwrap())).collect()
+}
+
+#[test]
+fn a_recording_has_the_past_and_what_happened_while_it_was_cut_off_each_once() {
+    let machine = Machine::new();
+    let runner = machine.serve("dock", &["--sim", "--idle"]);
+    ["first", "second"].into_iter().for_each(|name| run_mission(&machine, name));
+    let recorder = Process(machine.command(&["record", "day.jsonl"]).spawn().unwrap());
+    eventually("the past", || recorded(&machine).contains("first").then_some(()));
+
+    recorder.signal(Signal::STOP);
+    end(runner);
+    let runner = machine.serve("dock", &["--sim", "--idle"]);
+    ["unseen", "also unseen"].into_iter().for_each(|name| run_mission(&machine, name));
+    end(runner);
+    let _runner = machine.serve("dock", &["--sim", "--idle"]);
+    recorder.signal(Signal::CONT);
+    run_mission(&machine, "live");
+    eventually("every event", || {
+        (events(&recorded(&machine)) == journalled(&machine)).then_some(())
+    });
+    end(recorder);
+    assert_eq!(recorded(&machine).matches("mission_finished").count(), 5);
+}
+
+#[test]
+fn a_file_is_never_overwritten_and_appending_adds_only_what_it_lacks() {
+    let machine = Machine::new();
+    let _runner = machine.serve("dock", &["--sim", "--idle"]);
+    run_mission(&machine, "first");
+    assert_eq!(machine.run(&["record", "day.jsonl", "--once"]).status, 0);
+    let before = recorded(&machine);
+    for again in [&["record", "day.jsonl"][..], &["export", "runners/dock", "-o", "day.jsonl"]] {
+        let ran = machine.run(again);
+        assert!(ran.status == 1 && ran.stderr.contains("day.jsonl exists"), "{ran:?}");
+    }
+    assert_eq!(machine.run(&["record", "mission.json", "--append"]).status, 1);
+    assert_eq!(recorded(&machine), before);
+
+    machine.write("day.jsonl", &before[..before.len() - 9]);
+    let ran = machine.run(&["export", "day.jsonl"]);
+    let warning = format!("line {} was skipped: cut off", before.lines().count());
+    assert!(ran.status == 0 && ran.stderr.contains(&warning), "{ran:?}");
+    run_mission(&machine, "second");
+    assert_eq!(machine.run(&["record", "day.jsonl", "--once", "--append"]).status, 0);
+    assert_eq!(events(&recorded(&machine)), journalled(&machine));
+}
+
+#[test]
+fn a_killed_runners_journal_is_read_with_its_log_and_left_as_it_is() {
+    let machine = Machine::new();
+    let runner = machine.serve("dock", &["--sim", "--idle"]);
+    run_mission(&machine, "last words");
+    machine.json(&["halt", "--all"]);
+    drop(runner);
+    let folder = machine.home().join("runners/dock");
+    let before = contents(&folder);
+    let events = journalled(&machine);
+    assert!(events.iter().any(|event| event["mission"]["name"] == "last words"));
+    assert!(
+        events.iter().any(|event| event["method"] == "robot/halt" && event["runner"] == "dock")
+    );
+    assert_eq!(contents(&folder), before);
+
+    for name in ["journal.db", "journal.db-wal"] {
+        machine.write(&format!("copy/dock/{name}"), fs::read(folder.join(name)).unwrap());
+    }
+    assert_eq!(self::events(&machine.run(&["export", "copy/dock/journal.db"]).stdout), events);
+    assert_eq!(contents(&machine.home().join("copy/dock")).len(), 2);
+}
