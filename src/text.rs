@@ -35,6 +35,11 @@ pub fn read_small_file(path: &Path) -> io::Result<String> {
     })
 }
 
+/// The number of the line that has this byte, from 1.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}
+
 /// Characters that a terminal acts on, or that reorder or hide the text around them.
 pub fn is_active(character: char) -> bool {
     character.is_control()

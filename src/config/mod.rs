@@ -1,17 +1,12 @@
 //! The user's configuration: one TOML file, which only clients read.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    ops::Range,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, io, ops::Range, path::PathBuf};
 
 use serde::Deserialize;
 use toml::Spanned;
 
 use crate::{
-    home::{Home, Name},
+    home::{Home, Name, expand_user},
     link::{Address, Entry, TokenSource},
     protocol::limits,
     text,
@@ -130,7 +125,7 @@ impl Config {
 
     /// `message` with the file and line of `span`.
     pub fn mistake(&self, span: Range<usize>, message: &str) -> String {
-        let line = self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
+        let line = text::line_at(&self.text, span.start);
         format!("{}:{line}: {}", self.folder.join(FILE_NAME).display(), message.trim())
     }
 
@@ -176,10 +171,7 @@ impl Config {
     }
 
     fn path(&self, written: &str) -> PathBuf {
-        match (Path::new(written).strip_prefix("~"), std::env::home_dir()) {
-            (Ok(rest), Some(user)) => user.join(rest),
-            _ => self.folder.join(written),
-        }
+        self.folder.join(expand_user(written))
     }
 }
 

@@ -60,6 +60,14 @@ fn own_folder(usual: &str) -> io::Result<PathBuf> {
     Ok(user.join(usual))
 }
 
+/// A path that no shell has seen, with the user's home folder for a leading `~`.
+pub fn expand_user(written: &str) -> PathBuf {
+    match (Path::new(written).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(user)) => user.join(rest),
+        _ => written.into(),
+    }
+}
+
 /// A file that only this user can read, to be moved into place whole.
 fn private_file(folder: &Path, text: &str) -> io::Result<NamedTempFile> {
     let mut file = NamedTempFile::new_in(folder)?;
