@@ -1,0 +1,163 @@
+use serde_json::json;
+
+use super::*;
+use crate::{
+    clock::Now,
+    fleet::{
+        Fleet,
+        script::{EPOCH, Script},
+    },
+    link::Update,
+    protocol::{Cursor, Json},
+};
+
+fn tape_of(events: &[Event]) -> Tape {
+    Tape::of_file(events.iter().map(|event| ("dock".into(), event.clone())))
+}
+
+/// Far longer than a seek's window. What happens first still counts at the end.
+fn long_day() -> Vec<Event> {
+    let mut dock = Script::dock();
+    dock.robot("cart", json!({"halted": {"by": "ana"}})).budget("active", 0, 900);
+    dock.until_backoff("never_ends", None);
+    let mission = json!({"robot_id": "cart", "steps": []});
+    dock.emit("mission_started", json!({"mission_id": "carts_last", "mission": mission}));
+    dock.finish("carts_last", "ok").call("open_call", "ros2_action_goal", "arm");
+    for round in 1..=800 {
+        dock.failing_mission(&format!("mn_{round}"), Some(round)).wait(700);
+        if round % 500 == 0 {
+            dock.budget("paused", round, 900).robot("cart", json!({}));
+        }
+    }
+    dock.events
+}
+
+fn seek(tape: &Tape, playhead: &Playhead) -> (Projector, Fleet, Now) {
+    let (mut projector, mut fleet) = <(Projector, Fleet)>::default();
+    let (now, _) = projector.seek(tape, playhead, &mut fleet, |_| Presence::default());
+    (projector, fleet, now)
+}
+
+/// What a console that had heard everything would hold.
+fn folded(events: &[Event]) -> Fleet {
+    let mut fleet = Fleet::default();
+    let cursor = Cursor { stream: String::new(), seq: 0 };
+    let update = Update::Synced { reset: true, events: events.to_vec(), cursor };
+    fleet.apply(&"dock".into(), update, Now::default());
+    fleet
+}
+
+fn state(fleet: &Fleet, now: Now) -> String {
+    let robots = fleet.robot_ids().into_iter().filter_map(|id| fleet.robot(id, now)).map(|robot| {
+        let live = Vec::from_iter(robot.live_work().map(|(_, work)| work));
+        format!("{:?}", (robot.record(), live, robot.last_mission().map(|(_, last)| last)))
+    });
+    let budget = fleet.objective("ob_1", now).map(|objective| objective.record());
+    format!("{:?}", (Vec::from_iter(robots), budget))
+}
+
+fn mission_count(fleet: &Fleet) -> usize {
+    fleet.runners().map(|runner| runner.record.missions().count()).sum()
+}
+
+fn on(events: &[Event], place: usize) -> Playhead {
+    Playhead { time: events[place].at, place: Place::Event("dock".into(), events[place].seq) }
+}
+
+#[test]
+fn a_seek_gives_the_state_that_folding_from_the_start_does() {
+    let events = long_day();
+    let tape = tape_of(&events);
+    for place in [0, 7, 30, 4_003, 4_700, 5_514, 7_777, events.len() - 1] {
+        let (_, fleet, now) = seek(&tape, &on(&events, place));
+        assert_eq!(now.wall_ms, events[place].at);
+        assert_eq!(state(&fleet, now), state(&folded(&events[..=place]), now), "at {place}");
+    }
+}
+
+#[test]
+fn what_a_seek_leaves_out_is_marked_and_loads_as_pages() {
+    let events = long_day();
+    let (tape, dock) = (tape_of(&events), RunnerName::from("dock"));
+    let (mut projector, mut fleet, now) = seek(&tape, &on(&events, events.len() - 1));
+    assert!(mission_count(&fleet) < 400);
+    assert!(fleet.runner("dock").unwrap().known_from() > Some(EPOCH + 1_000_000));
+    while projector.load_past(&tape, &dock, &mut fleet, &Presence::default()) {}
+    assert_eq!((mission_count(&fleet), fleet.runner("dock").unwrap().known_from()), (802, None));
+    assert_eq!(state(&fleet, now), state(&folded(&events), now));
+}
+
+#[test]
+fn going_forward_and_back_in_small_steps_agrees_with_a_fresh_seek() {
+    let events = long_day();
+    let tape = tape_of(&events);
+    let (mut projector, mut fleet, _) = seek(&tape, &on(&events, 5_500));
+    for place in [5_501, 5_520, 5_520, 5_505, 5_900] {
+        let (now, _) =
+            projector.seek(&tape, &on(&events, place), &mut fleet, |_| Presence::default());
+        assert_eq!(state(&fleet, now), state(&folded(&events[..=place]), now), "at {place}");
+    }
+}
+
+#[test]
+fn a_trimmed_tape_keeps_what_still_counts_and_starts_where_it_is_whole() {
+    let events = long_day();
+    let mut tape = tape_of(&events);
+    assert!(tape.tracks.get_mut("dock").unwrap().trim(200_000));
+    assert!(tape.len() < 500 && tape.is_trimmed());
+    let first = tape.first().unwrap();
+    assert_eq!(tape.next_event(&first, Direction::Back), None);
+    for playhead in [first, tape.last().unwrap()] {
+        let seq = tape.event_at(&playhead).unwrap().1.seq;
+        let (_, fleet, now) = seek(&tape, &playhead);
+        assert_eq!(state(&fleet, now), state(&folded(&events[..seq as usize]), now));
+    }
+}
+
+#[test]
+fn steps_visit_every_event_of_every_runner_once_in_any_order_of_arrival() {
+    let mut dock = Script::dock();
+    dock.failing_mission("m", None);
+    let both = dock.events.iter().rev().chain(&dock.events);
+    let tape = Tape::of_file(both.flat_map(|e| ["a", "b"].map(|name| (name.into(), e.clone()))));
+    let walk =
+        |from, way| Vec::from_iter(std::iter::successors(from, |at| tape.next_event(at, way)));
+    let (forward, mut back) =
+        (walk(tape.first(), Direction::Forward), walk(tape.last(), Direction::Back));
+    back.reverse();
+    assert_eq!((forward.len(), &forward), (2 * dock.events.len(), &back));
+    assert!(forward.iter().zip(1..).all(|(playhead, count)| tape.count_until(playhead) == count));
+}
+
+#[test]
+fn a_failure_is_one_stop_though_its_mission_ends_with_it() {
+    let mut dock = Script::dock();
+    dock.failing_mission("m", None).start("n", None).finish("n", "error");
+    dock.emit("stop_sent", json!({"robot_id": "amr", "ok": false}));
+    let tape = tape_of(&dock.events);
+    let failures =
+        std::iter::successors(tape.first(), |at| tape.next_failure(at, Direction::Forward));
+    let kinds = failures.skip(1).map(|at| tape.event_at(&at).unwrap().1.body.kind().to_owned());
+    assert_eq!(Vec::from_iter(kinds), ["transcript", "mission_finished", "stop_sent"]);
+}
+
+fn notice(seq: u64, at: Millis) -> Event {
+    Event::decode(Json::of(&json!({"seq": seq, "at": at, "type": "notice"})))
+}
+
+#[test]
+fn time_goes_on_where_a_clock_was_set_back_and_is_shown_as_written() {
+    let ats = [EPOCH, 0, EPOCH + 1_000, EPOCH - 3_600_000, EPOCH - 3_598_000];
+    let tape = tape_of(&Vec::from_iter(ats.iter().zip(1..).map(|(at, seq)| notice(seq, *at))));
+    let last = tape.last().unwrap();
+    assert_eq!(last.time - tape.first().unwrap().time, 3_000);
+    assert_eq!(seek(&tape, &last).2.wall_ms, EPOCH - 3_598_000);
+}
+
+#[test]
+fn a_runner_that_counts_from_one_again_loses_no_event() {
+    let later = EPOCH + 60_000;
+    let tape = tape_of(&[notice(1, EPOCH), notice(1, later), notice(2, later + 1)]);
+    assert_eq!(tape.len(), 3);
+    assert_eq!(tape.event("dock (2)", 2).unwrap().at, later + 1);
+}

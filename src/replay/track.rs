@@ -1,0 +1,277 @@
+//! One runner's events in `seq` order, indexed so that a seek need decode only those it folds.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    ops::Range,
+};
+
+use indexmap::IndexMap;
+
+use super::{
+    Place, Playhead,
+    filing::{self, Key, Nature},
+};
+use crate::protocol::{Body, Event, Json, Millis, MissionStarted};
+
+/// What an event costs in memory beyond its text, with its share of a group.
+const ENTRY_BYTES: usize = 112;
+/// How many events from before a window are picked at most, the newest first.
+const MOST_STANDING: usize = 30_000;
+/// A clock that goes back by more than this has been set. Less is only disorder.
+const CLOCK_JUMP_MS: Millis = 5_000;
+/// The stop sequences and commands that follow a mission's end by this much belong to it.
+const AFTERMATH_MS: Millis = 5_000;
+
+pub struct Entry {
+    pub seq: u64,
+    /// On the tape's clock, which never goes back.
+    pub time: Millis,
+    /// On the runner's.
+    pub at: Millis,
+    pub is_failure: bool,
+    is_ending: bool,
+    group: u32,
+    lane: Option<u32>,
+    json: Json,
+}
+
+impl Entry {
+    pub fn event(&self) -> Event {
+        Event::decode(self.json.clone())
+    }
+
+    fn bytes(&self) -> usize {
+        self.json.text().len() + ENTRY_BYTES
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Group {
+    nature: Nature,
+    has_failed: bool,
+    first_seq: u64,
+    ended_seq: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Track {
+    pub entries: VecDeque<Entry>,
+    /// Of the events before this `seq`, only those that still counted then have been kept.
+    pub whole_from: u64,
+    pub joined: Millis,
+    /// The original of each rerun.
+    pub reruns: IndexMap<String, String>,
+    groups: IndexMap<Key, Group>,
+    /// A lane has two numbers, since its last mission counts even when a call has followed it.
+    lanes: HashMap<(String, bool), u32>,
+    bytes: usize,
+}
+
+impl Track {
+    pub fn place_of(&self, seq: u64) -> Result<usize, usize> {
+        match self.entries.back() {
+            Some(last) if last.seq < seq => Err(self.entries.len()),
+            _ => self.entries.binary_search_by_key(&seq, |entry| entry.seq),
+        }
+    }
+
+    /// How many entries come before this `seq`.
+    pub fn count_before(&self, seq: u64) -> usize {
+        self.place_of(seq).unwrap_or_else(|place| place)
+    }
+
+    pub fn whole_start(&self) -> usize {
+        self.count_before(self.whole_from)
+    }
+
+    /// How many entries are at or before the playhead.
+    pub fn cut(&self, name: &str, playhead: &Playhead) -> usize {
+        self.entries.partition_point(|entry| match &playhead.place {
+            Place::AfterAll => entry.time <= playhead.time,
+            Place::Event(runner, seq) => {
+                (entry.time, name, entry.seq) <= (playhead.time, runner, *seq)
+            }
+        })
+    }
+
+    /// It holds another event with this one's `seq`.
+    pub fn contradicts(&self, event: &Event) -> bool {
+        self.place_of(event.seq).is_ok_and(|place| self.entries[place].at != event.at)
+    }
+
+    /// True if it went in before the end.
+    pub fn add(&mut self, event: &Event, time: Millis) -> bool {
+        let Err(place) = self.place_of(event.seq) else { return false };
+        let before = place.checked_sub(1).map_or(0, |place| self.entries[place].time);
+        let after = self.entries.get(place).map(|entry| entry.time);
+        let (body, seq) = (&event.body, event.seq);
+        if let Body::MissionStarted(MissionStarted { mission_id, rerun_of: Some(id), .. }) = body {
+            self.reruns.insert(mission_id.clone(), id.clone());
+        }
+        let key = Key::of(body);
+        let lane = filing::lane(body).map(|lane| {
+            let next = self.lanes.len() as u32;
+            *self.lanes.entry((lane.into(), matches!(key, Key::Mission(_)))).or_insert(next)
+        });
+        let new =
+            Group { nature: key.nature(), has_failed: false, first_seq: seq, ended_seq: None };
+        let slot = self.groups.entry(key);
+        let number = slot.index() as u32;
+        let group = slot.or_insert(new);
+        let entry = Entry {
+            seq,
+            time: time.max(before).min(after.unwrap_or(Millis::MAX)),
+            at: event.at,
+            is_failure: filing::is_failure(body, group.has_failed),
+            is_ending: filing::is_ending(body),
+            group: number,
+            lane,
+            json: event.json.clone(),
+        };
+        group.has_failed |= entry.is_failure;
+        group.first_seq = group.first_seq.min(seq);
+        group.ended_seq = group.ended_seq.max(entry.is_ending.then_some(seq));
+        self.bytes += entry.bytes();
+        self.entries.insert(place, entry);
+        after.is_some()
+    }
+
+    /// Gives a file's events their times, so that time goes on where the runner's clock was set back.
+    pub fn retime(&mut self) {
+        let first = self.entries.iter().map(|entry| entry.at).find(|at| *at > 0);
+        let (mut time, mut lost_ms) = (first.unwrap_or(0), 0);
+        for entry in &mut self.entries {
+            if entry.at > 0 {
+                let back_ms = time - entry.at.saturating_add(lost_ms);
+                lost_ms += if back_ms > CLOCK_JUMP_MS { back_ms } else { 0 };
+                time = time.max(entry.at.saturating_add(lost_ms));
+            }
+            entry.time = time;
+        }
+    }
+
+    /// The places before `window` that the state at its end depends on, in order: the rest of the
+    /// work that the window touches, unfinished work, each lane's last, and each standing record.
+    pub fn standing(&self, window: Range<usize>) -> Vec<usize> {
+        let Some(end_seq) = window.end.checked_sub(1).map(|last| self.entries[last].seq) else {
+            return Vec::new();
+        };
+        let mut is_met = vec![false; self.groups.len()];
+        let mut is_taken = vec![false; self.groups.len()];
+        let mut has_work = vec![false; self.lanes.len()];
+        let newest_first = || self.entries.range(..window.end).enumerate().rev();
+        for (place, entry) in newest_first() {
+            let is_last = entry.lane.is_some_and(|lane| !set(&mut has_work[lane as usize]));
+            is_taken[entry.group as usize] |= is_last || place >= window.start;
+        }
+        let standing = newest_first().filter(|(place, entry)| {
+            let (number, is_older) = (entry.group as usize, *place < window.start);
+            let group = &self.groups[number];
+            let counts = match group.nature {
+                Nature::Record => !set(&mut is_met[number]) && !entry.is_ending,
+                Nature::Work => is_taken[number] || group.ended_seq.is_none_or(|seq| seq > end_seq),
+                Nature::Remarks => false,
+            };
+            counts && is_older
+        });
+        let mut places: Vec<_> = standing.map(|(place, _)| place).take(MOST_STANDING).collect();
+        places.reverse();
+        places
+    }
+
+    /// The places before `window` of the work that it touches, so that a page has whole missions.
+    pub fn beginnings(&self, window: Range<usize>) -> Vec<usize> {
+        let mut is_touched = vec![false; self.groups.len()];
+        let mut first_seq = u64::MAX;
+        for entry in self.entries.range(window.clone()) {
+            let group = &self.groups[entry.group as usize];
+            if group.nature == Nature::Work {
+                is_touched[entry.group as usize] = true;
+                first_seq = first_seq.min(group.first_seq);
+            }
+        }
+        let before = self.count_before(first_seq)..window.start;
+        before.filter(|place| is_touched[self.entries[*place].group as usize]).collect()
+    }
+
+    /// Lets the oldest events go once they take more than `limit` bytes. True if it did.
+    pub fn trim(&mut self, limit: usize) -> bool {
+        if self.bytes <= limit {
+            return false;
+        }
+        // Going well below the limit makes this pass rare.
+        let mut room = limit / 2;
+        let fits = |entry: &&Entry| room.checked_sub(entry.bytes()).map(|r| room = r).is_some();
+        let start = self.entries.len() - self.entries.iter().rev().take_while(fits).count().max(1);
+        let mut standing = self.standing(start..start + 1);
+        let mut room = limit / 4;
+        // If even these are too many, records go last: they say which robots are halted.
+        standing.sort_by_key(|place| {
+            let nature = self.groups[self.entries[*place].group as usize].nature;
+            (nature != Nature::Record, usize::MAX - place)
+        });
+        let mut is_kept = vec![false; start];
+        for place in standing {
+            let left = room.checked_sub(self.entries[place].bytes());
+            (is_kept[place], room) = (left.is_some(), left.unwrap_or(room));
+        }
+        self.whole_from = self.whole_from.max(self.entries[start].seq);
+        let mut is_kept = is_kept.into_iter();
+        self.entries.retain(|_| is_kept.next().unwrap_or(true));
+        self.renumber();
+        true
+    }
+
+    /// Drops the groups and lanes that no entry names any more.
+    fn renumber(&mut self) {
+        let mut groups = vec![None; self.groups.len()];
+        let mut lanes = vec![None; self.lanes.len()];
+        for entry in &self.entries {
+            groups[entry.group as usize] = Some(0);
+            entry.lane.into_iter().for_each(|lane| lanes[lane as usize] = Some(0));
+        }
+        for numbers in [&mut groups, &mut lanes] {
+            numbers.iter_mut().flatten().zip(0..).for_each(|(number, new)| *number = new);
+        }
+        for entry in &mut self.entries {
+            entry.group = groups[entry.group as usize].unwrap_or_default();
+            entry.lane = entry.lane.and_then(|lane| lanes[lane as usize]);
+        }
+        let mut groups = groups.into_iter();
+        self.groups.retain(|_, _| groups.next().flatten().is_some());
+        self.lanes.retain(|_, number| lanes[*number as usize].map(|new| *number = new).is_some());
+        self.reruns.retain(|id, _| self.groups.contains_key(&Key::Mission(id.clone())));
+        self.bytes = self.entries.iter().map(Entry::bytes).sum();
+    }
+
+    pub fn excerpt(&self, whole: &[Key], context: &[Key]) -> Vec<Event> {
+        let numbers = |keys: &[Key]| -> Vec<u32> {
+            keys.iter().filter_map(|key| Some(self.groups.get_index_of(key)? as u32)).collect()
+        };
+        let (whole, context) = (numbers(whole), numbers(context));
+        let is_whole = |entry: &&Entry| whole.contains(&entry.group);
+        let mut own = self.entries.iter().filter(is_whole);
+        let Some(first) = own.next() else { return Vec::new() };
+        let until = own.next_back().unwrap_or(first).time.saturating_add(AFTERMATH_MS);
+        let mut is_met = vec![false; self.groups.len()];
+        let picked = self.entries.iter().rev().filter(|entry| {
+            let number = entry.group as usize;
+            let is_current = |is_met: &mut bool| {
+                entry.seq > first.seq
+                    || self.groups[number].nature == Nature::Record && !set(is_met)
+            };
+            is_whole(entry)
+                || context.contains(&entry.group)
+                    && entry.time <= until
+                    && is_current(&mut is_met[number])
+        });
+        let mut events: Vec<_> = picked.map(Entry::event).collect();
+        events.reverse();
+        events
+    }
+}
+
+/// Raises a flag, and says whether it was up.
+fn set(flag: &mut bool) -> bool {
+    std::mem::replace(flag, true)
+}
