@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::{Failure, runners};
 use crate::{
     config::Config,
-    console::{self, Settings},
+    console::{self, Keymap, Settings, Theme, ThemeError},
     link::{Address, Links},
 };
 
@@ -28,6 +28,18 @@ pub struct Options {
     /// Ring the terminal's bell when something new needs attention
     #[arg(long)]
     bell: bool,
+    /// terminal, dark, light, high-contrast, colour-blind, monochrome, or one of your own
+    #[arg(long, value_name = "NAME")]
+    theme: Option<String>,
+    /// Send the terminal nothing but ASCII
+    #[arg(long)]
+    ascii: bool,
+    /// Send the terminal under 600 bytes a second, for a 9,600 baud line
+    #[arg(long)]
+    low_bandwidth: bool,
+    /// Leave the mouse to the terminal, to select text with
+    #[arg(long)]
+    no_mouse: bool,
 }
 
 impl Options {
@@ -37,16 +49,53 @@ impl Options {
         config: &Config,
         tips: &'static [&'static str],
     ) -> Result<ExitCode, Failure> {
-        let settings =
-            Settings { operator: config.operator(), bell: self.bell || config.console.bell, tips };
-        console::run(links, settings).await?;
+        console::run(links, Settings { tips, ..self.settings(config)? }).await?;
         Ok(ExitCode::SUCCESS)
     }
+
+    /// The flags, over the configuration.
+    pub fn settings(&self, config: &Config) -> Result<Settings, Failure> {
+        let written = &config.console;
+        Ok(Settings {
+            operator: config.operator(),
+            bell: self.bell || written.bell,
+            tips: &[],
+            theme: self.theme(config).map_err(Failure::Usage)?,
+            folder: config.folder.clone(),
+            keys: keymap(config).map_err(Failure::Usage)?,
+            ascii: self.ascii || written.ascii,
+            low_bandwidth: self.low_bandwidth || written.low_bandwidth,
+            no_mouse: self.no_mouse || written.mouse == Some(false),
+        })
+    }
+
+    fn theme(&self, config: &Config) -> Result<Theme, String> {
+        let is_colourless = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let chosen = self.theme.as_deref().or(is_colourless.then_some(Theme::COLOURLESS));
+        let Some(written) = config.console.theme.as_ref().filter(|_| chosen.is_none()) else {
+            return Ok(Theme::load(chosen.unwrap_or(Theme::DEFAULT), &config.folder)?);
+        };
+        Theme::load(written.get_ref(), &config.folder).map_err(|error| match error {
+            ThemeError::NoSuchName(message) => config.mistake(written.span(), &message),
+            ThemeError::Mistake(message) => message,
+        })
+    }
+}
+
+fn keymap(config: &Config) -> Result<Keymap, String> {
+    let written = Vec::from_iter(&config.console.keys);
+    let overrides =
+        written.iter().map(|(name, keys)| (&**name.get_ref(), keys.get_ref().as_slice()));
+    Keymap::with(&Vec::from_iter(overrides))
+        .map_err(|mistake| config.mistake(written[mistake.place].0.span(), &mistake.message))
 }
 
 pub async fn run(Arguments { runners, access, options }: Arguments) -> Result<ExitCode, Failure> {
     let config = runners::configuration()?;
+    // Before ssh asks for a password.
+    let settings = options.settings(&config)?;
     let links = runners::connect(runners, &access, &config)?;
     runners::log_in(&links).await?;
-    options.open(links, &config, &[]).await
+    console::run(links, settings).await?;
+    Ok(ExitCode::SUCCESS)
 }

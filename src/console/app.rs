@@ -1,25 +1,33 @@
 //! The console's state, and how input changes it. What must happen outside comes back as effects.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+};
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind};
 use jiff::{Timestamp, tz::TimeZone};
-use ratatui::layout::Size;
+use ratatui::layout::{Rect, Size};
 
 use super::{
     Settings,
     alerts::Alerts,
+    canvas, control,
     keymap::{self, Act, View},
     list::{self, List, MissionKey, Scroll},
+    mouse::Spot,
     orders::{Intent, Orders},
     overlays::{Drafts, Flow, Overlay},
+    report::{Report, Saving},
     timeline::Timeline,
+    travel::Past,
 };
 use crate::{
     clock::Now,
     fleet::{Fleet, LogLine, MissionRun, Runner},
     link::{Request, RunnerName, Update},
     protocol::{Level, Millis},
+    replay::Tape,
 };
 
 const BACKGROUND_PAGES: usize = 3;
@@ -39,7 +47,15 @@ pub enum Effect {
     Send(RunnerName, Request),
     /// Open this text in the user's own editor, and answer with [`App::edited`].
     Edit(String),
+    Copy(String),
+    Save(Report),
+    Connect(String),
+    Disconnect(RunnerName),
+    /// Change to the theme of this name; with none, say which there are.
+    Theme(Option<String>),
     Bell,
+    Redraw,
+    Suspend,
     Quit,
 }
 
@@ -56,8 +72,16 @@ pub struct Inspection {
 
 pub struct App {
     pub settings: Settings,
+    /// What the views show: in the past, the fleet and the time of the playhead.
     pub fleet: Fleet,
     pub now: Now,
+    pub real_now: Now,
+    /// `None` while the screen is live.
+    pub past: Option<Past>,
+    pub tape: Tape,
+    pub saving: Option<Saving>,
+    /// What a click means where, in the last frame.
+    pub spots: RefCell<Vec<(Rect, Spot)>>,
     pub size: Size,
     pub view: View,
     lists: [List; View::ALL.len()],
@@ -73,19 +97,25 @@ pub struct App {
     /// When the first of the two presses that halt everything came.
     pub armed_mono_ms: Option<u64>,
     pub effects: Vec<Effect>,
-    zone: TimeZone,
+    pub zone: TimeZone,
     /// The fleet's revision and the time when rows and attention were last derived.
-    derived: Option<(u64, u64)>,
+    pub derived: Option<(u64, u64)>,
     /// Pages of the past that were asked for and have not come.
     loading: HashMap<RunnerName, usize>,
 }
 
 impl App {
     pub fn new(settings: Settings, zone: TimeZone, size: Size) -> Self {
+        canvas::keep_to_ascii(settings.ascii);
         Self {
             settings,
             fleet: Fleet::default(),
             now: Now::default(),
+            real_now: Now::default(),
+            past: None,
+            tape: Tape::default(),
+            saving: None,
+            spots: RefCell::default(),
             size,
             view: View::Fleet,
             lists: Default::default(),
@@ -101,6 +131,18 @@ impl App {
             zone,
             derived: None,
             loading: HashMap::new(),
+        }
+    }
+
+    /// What to press for an action.
+    pub fn key(&self, act: Act) -> String {
+        self.settings.keys.key(act)
+    }
+
+    fn set_clock(&mut self, now: Now) {
+        self.real_now = now;
+        if self.past.is_none() {
+            self.now = now;
         }
     }
 
@@ -126,19 +168,21 @@ impl App {
     /// Good news does not cover bad, which stays until the next key.
     pub fn say(&mut self, level: Level, text: impl Into<String>) {
         if self.message.as_ref().is_none_or(|(shown, _)| shown.level <= level) {
-            self.message = Some((LogLine { level, text: text.into() }, self.now.mono_ms));
+            self.message = Some((LogLine { level, text: text.into() }, self.real_now.mono_ms));
         }
     }
 
     /// Returns the command's id.
     pub fn send(&mut self, intent: Intent, reason: Option<&str>) -> String {
-        let (id, requests) = self.orders.open(intent, &self.settings.operator, reason, self.now);
+        let (id, requests) =
+            self.orders.open(intent, &self.settings.operator, reason, self.real_now);
         self.effects.extend(requests.into_iter().map(|(to, request)| Effect::Send(to, request)));
         id
     }
 
     pub fn update(&mut self, runner: &RunnerName, update: Update, now: Now) {
-        self.now = now;
+        self.set_clock(now);
+        self.record(runner, &update);
         match &update {
             Update::Command { command_id, state } => {
                 if let Some(line) = self.orders.settle(runner, command_id, state, now) {
@@ -152,15 +196,23 @@ impl App {
             Update::Past { .. } => {
                 self.loading.entry(runner.clone()).and_modify(|due| *due = due.saturating_sub(1));
             }
+            Update::Found { more: false, .. } => {
+                self.saving.iter_mut().for_each(|saving| saving.answered(runner));
+            }
+            Update::Removed => {
+                self.loading.remove(runner);
+                self.tape.remove(runner);
+            }
             _ => {}
         }
-        self.fleet.apply(runner, update, now);
+        self.live_fleet_mut().apply(runner, update, now);
     }
 
     pub fn input(&mut self, event: Event, now: Now) {
-        self.now = now;
+        self.set_clock(now);
         match event {
-            Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.press(key),
+            Event::Mouse(mouse) if !self.settings.no_mouse => self.point(mouse),
             Event::Paste(_) if self.overlays.is_empty() => {
                 self.say(Level::Warning, "pasted text was ignored: it never runs as keys");
             }
@@ -173,23 +225,35 @@ impl App {
         }
     }
 
-    fn key(&mut self, key: KeyEvent) {
+    fn press(&mut self, key: KeyEvent) {
         self.message = None;
-        let act = keymap::lookup(key, false);
+        let act = self.settings.keys.lookup(key, false);
         let armed = self.armed_mono_ms.take();
         if act == Some(Act::HaltAll) {
-            match armed.filter(|at| self.now.mono_ms < at + SECOND_PRESS_MS) {
-                Some(_) => self.act(Act::HaltAll, None),
-                None => self.armed_mono_ms = Some(self.now.mono_ms),
+            match armed.filter(|at| self.real_now.mono_ms < at + SECOND_PRESS_MS) {
+                None if !control::is_read_only(self) => {
+                    self.armed_mono_ms = Some(self.real_now.mono_ms);
+                }
+                _ => self.act(Act::HaltAll, None),
             }
+        } else if let Some(act @ (Act::Suspend | Act::Redraw)) = act.filter(|_| self.is_spare(key))
+        {
+            self.act(act, None);
         } else if !self.overlays.is_empty() {
             let key = if keymap::key_name(key) == "Ctrl-C" { KeyCode::Esc.into() } else { key };
             self.with_overlay(|overlay, app| overlay.key(key, app));
         } else if let Some(act) = act {
             self.act(act, None);
-        } else if key.code == KeyCode::Char('h') {
-            self.say(Level::Warning, format!("nothing was sent: {} halts", Act::Halt.key()));
+        } else if key.code == KeyCode::Char('h') && control::is_offered(self, Act::Halt) {
+            self.say(Level::Warning, format!("nothing was sent: {} halts", self.key(Act::Halt)));
         }
+    }
+
+    /// No open overlay has a use for it.
+    fn is_spare(&self, key: KeyEvent) -> bool {
+        let is_editing = self.overlays.last().is_some_and(|overlay| overlay.is_editor());
+        keymap::key_name(key).starts_with("Ctrl-")
+            && !(is_editing && self.settings.keys.lookup(key, true).is_some())
     }
 
     /// What the user's own editor left, or why it could not be used.
@@ -201,7 +265,7 @@ impl App {
         }
     }
 
-    fn with_overlay(&mut self, handle: impl FnOnce(&mut dyn Overlay, &mut Self) -> Flow) {
+    pub fn with_overlay(&mut self, handle: impl FnOnce(&mut dyn Overlay, &mut Self) -> Flow) {
         let Some(mut overlay) = self.overlays.pop() else { return };
         // It goes back beneath any that it opens.
         let place = self.overlays.len();
@@ -214,7 +278,9 @@ impl App {
 
     /// Brings what is derived up to date. Call it before drawing.
     pub fn refresh(&mut self, now: Now) {
-        self.now = now;
+        self.set_clock(now);
+        self.play();
+        self.go_on_saving();
         let since = |mono_ms: u64| now.mono_ms.saturating_sub(mono_ms);
         self.armed_mono_ms.take_if(|at| since(*at) >= SECOND_PRESS_MS);
         self.message.take_if(|(line, at)| line.level == Level::Info && since(*at) >= GOOD_NEWS_MS);
@@ -228,7 +294,11 @@ impl App {
             if is_changed || !self.list().filter.is_empty() {
                 self.rebuild_rows();
             }
-            if self.alerts.refresh(self.fleet.attention(now)) && self.settings.bell {
+            let mut is_new = self.alerts.refresh(self.fleet.attention(self.now));
+            if let Some(past) = &mut self.past {
+                is_new = past.live_alerts.refresh(past.live.attention(now));
+            }
+            if is_new && self.settings.bell {
                 self.effects.push(Effect::Bell);
             }
             self.derived = Some((self.fleet.revision(), now.mono_ms));
@@ -251,16 +321,25 @@ impl App {
         let near_end = list.cursor().unwrap_or(0) + LOOK_AHEAD_ROWS >= list.rows.len();
         let axis = self.timeline.axis(self.size.width.into(), self.now);
         let wanted = self.fleet.runners().filter(|runner| {
-            let is_idle = self.loading.get(&runner.name).is_none_or(|due| *due == 0);
             let left_edge = axis.shifted(runner.pulse.clock_offset_ms).start;
             let is_looking = match self.view {
                 View::Fleet => runner.known_from().is_some_and(|from| left_edge < from),
                 View::Missions | View::Log => near_end,
                 View::Objectives => false,
             };
-            is_idle && is_looking && runner.has_more_past()
+            is_looking && runner.has_more_past()
         });
         for runner in Vec::from_iter(wanted.map(|runner| runner.name.clone())) {
+            if !self.load_from_tape(&runner) {
+                self.load_more(runner);
+            }
+        }
+    }
+
+    /// Asks a runner for one more page of its past, unless one is on its way.
+    pub fn load_more(&mut self, runner: RunnerName) {
+        let is_idle = self.loading.get(&runner).is_none_or(|due| *due == 0);
+        if is_idle && self.live_fleet().runner(&runner).is_some_and(Runner::has_more_past) {
             self.load_past(runner, 1);
         }
     }

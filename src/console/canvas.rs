@@ -1,8 +1,11 @@
 //! Text with roles, and the one way in which it reaches the screen: cleaned and clipped.
 
+use std::cell::Cell;
+
 use ratatui::{
     buffer::Buffer,
     layout::Rect,
+    style::Color,
     widgets::{Block, Clear, Widget},
 };
 use unicode_segmentation::UnicodeSegmentation;
@@ -10,6 +13,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     glyph,
+    mouse::Spot,
     theme::{Theme, Tone},
 };
 use crate::text;
@@ -17,17 +21,40 @@ use crate::text;
 /// More of one value than any screen is asked to lay out.
 const LONGEST_BYTES: usize = 8 << 10;
 
-/// One line of inert text.
+thread_local! {
+    /// Escapes change a text's width, so they must be there before any layout, in every phrase.
+    static IS_ASCII: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn keep_to_ascii(is_ascii: bool) {
+    IS_ASCII.set(is_ascii);
+}
+
+/// Under `--ascii`, other characters become JSON's escapes, but for those that `keep` picks.
+pub fn spelled(text: &str, keep: impl Fn(char) -> bool) -> String {
+    if !IS_ASCII.get() || text.is_ascii() {
+        return text.into();
+    }
+    let spell = |character: char| match character.is_ascii() || keep(character) {
+        true => character.to_string(),
+        false => {
+            character.encode_utf16(&mut [0; 2]).iter().map(|u| format!("\\u{u:04x}")).collect()
+        }
+    };
+    text.chars().map(spell).collect()
+}
+
+/// One line of inert text, and what a click on its row means.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Phrase(Vec<(Tone, String)>);
+pub struct Phrase(Vec<(Tone, String)>, Option<Spot>);
 
 pub fn phrase(tone: Tone, text: impl AsRef<str>) -> Phrase {
     Phrase::default().and(tone, text)
 }
 
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(LONGEST_BYTES)];
-    let mut inert = text::clean(kept).into_owned();
+    let mut inert = spelled(&text::clean(kept), |symbol| glyph::in_ascii(symbol).is_some());
     inert.extend((kept.len() < text.len()).then_some(glyph::MORE));
     inert
 }
@@ -45,7 +72,11 @@ impl Phrase {
 
     pub fn then(mut self, rest: Self) -> Self {
         self.0.extend(rest.0);
-        self
+        Self(self.0, self.1.or(rest.1))
+    }
+
+    pub fn clicking(self, spot: Spot) -> Self {
+        Self(self.0, Some(spot))
     }
 
     pub fn gap(self, cells: usize) -> Self {
@@ -53,7 +84,7 @@ impl Phrase {
     }
 
     /// A key and what it does.
-    pub fn hint(self, key: &str, does: &str) -> Self {
+    pub fn hint(self, key: impl AsRef<str>, does: &str) -> Self {
         self.and(Tone::Key, key).and(Tone::Normal, format!(" {does}  "))
     }
 
@@ -77,7 +108,7 @@ impl Phrase {
         if self.width() <= width {
             return self;
         }
-        let mut kept = Self::default();
+        let mut kept = Self(Vec::new(), self.1);
         let Some(mut room) = width.checked_sub(1) else { return kept };
         for (tone, mut text) in self.0 {
             let overflow = text.grapheme_indices(true).find(|(_, grapheme)| {
@@ -113,6 +144,7 @@ impl FromIterator<(Tone, char)> for Phrase {
 pub struct Canvas<'a> {
     pub buffer: &'a mut Buffer,
     pub theme: &'a Theme,
+    pub spots: Vec<(Rect, Spot)>,
 }
 
 /// Takes up to `rows` off the top of `area`.
@@ -138,11 +170,12 @@ pub fn take_left(area: &mut Rect, columns: usize) -> Rect {
 
 impl Canvas<'_> {
     /// Writes on the top row of `area`, and takes that row off it.
-    pub fn line(&mut self, area: &mut Rect, phrase: Phrase) {
+    pub fn line(&mut self, area: &mut Rect, mut phrase: Phrase) {
         let row = take_top(area, 1).intersection(self.buffer.area);
         if row.is_empty() {
             return;
         }
+        self.spots.extend(phrase.1.take().map(|spot| (row, spot)));
         let mut x = row.x;
         for (tone, text) in phrase.clipped(row.width.into()).0 {
             let room = usize::from(row.right() - x);
@@ -176,6 +209,22 @@ impl Canvas<'_> {
         let left = left.clipped(room);
         let fill = filler.to_string().repeat(room.saturating_sub(left.width()));
         self.line(area, left.and(Tone::Quiet, fill).then(right));
+    }
+
+    /// Lays the theme's ground under all that was drawn, and puts ASCII for symbols if asked.
+    pub fn finish(&mut self, is_plain: bool) {
+        let ground = self.theme.style(Tone::Normal);
+        for cell in &mut self.buffer.content {
+            for (colour, ground) in [(&mut cell.fg, ground.fg), (&mut cell.bg, ground.bg)] {
+                *colour = ground.filter(|_| *colour == Color::Reset).unwrap_or(*colour);
+            }
+            let symbol = cell.symbol().chars().next().filter(|_| is_plain);
+            if let Some(plain) = symbol.and_then(glyph::in_ascii) {
+                cell.set_char(plain);
+            } else if IS_ASCII.get() && !cell.symbol().is_ascii() {
+                cell.set_char(glyph::UNKNOWN);
+            }
+        }
     }
 
     /// Clears a framed box at the foot of `over`, so that the lanes stay in view, and returns

@@ -34,3 +34,29 @@ pub const HOLD: char = '╌';
 pub const NO_DATA: char = '░';
 pub const SPENT: char = '█';
 pub const UNSPENT: char = '▁';
+pub const PLAYHEAD: char = '┃';
+
+/// What stands for a symbol where only ASCII may be sent. No two states share one, and no two
+/// kinds of bar.
+pub fn in_ascii(symbol: char) -> Option<char> {
+    Some(match symbol {
+        CURSOR | BECOMES | RUNNING => '>',
+        TIMES => 'x',
+        MORE | CALL => '~',
+        RULE => '-',
+        DIVIDER | PAUSED | PLAYHEAD => '|',
+        LIVE | SHORT_CALL => '*',
+        RETRYING => '@',
+        OK | '┌' | '┐' | '└' | '┘' => '+',
+        FAILED => 'X',
+        CANCELLED => '/',
+        HALTED | SPENT => '#',
+        WAITING | BACKOFF => '.',
+        PENDING => 'o',
+        BAR => '=',
+        BAR_START => '[',
+        HOLD | UNSPENT => '_',
+        NO_DATA => ':',
+        _ => return None,
+    })
+}

@@ -166,9 +166,11 @@ pub fn log_keys(app: &App, limit: usize) -> Vec<LogKey> {
             (runner.wall_time(entry.at, app.now), LogKey::Event(runner.name.clone(), entry.seq))
         }));
     }
-    let links = app.fleet.link_changes().rev().take(limit);
+    let until_ms = app.past.as_ref().map_or(i64::MAX, |_| app.now.wall_ms);
+    let links = app.live_fleet().link_changes().rev();
+    let links = links.filter(|change| change.wall_ms <= until_ms).take(limit);
     keys.extend(links.map(|change| (change.wall_ms, LogKey::Link(change.number))));
-    let notes = app.orders.notes.iter().rev().take(limit);
+    let notes = app.orders.notes.iter().rev().filter(|note| note.wall_ms <= until_ms).take(limit);
     keys.extend(notes.map(|note| (note.wall_ms, LogKey::Note(note.number))));
     keys.sort_by_key(|(wall_ms, _)| Reverse(*wall_ms));
     keys.into_iter().take(limit).map(|(_, key)| key).collect()

@@ -3,22 +3,32 @@
 
 mod alerts;
 mod app;
+pub mod bench;
 mod canvas;
 mod control;
+mod copy;
+mod editing;
 mod glyph;
 mod keymap;
 mod list;
+mod mouse;
 mod navigate;
 mod orders;
 mod overlays;
+mod report;
 mod session;
 mod targets;
 mod terminal;
 mod theme;
 mod timeline;
+mod travel;
 mod views;
 
+pub use keymap::Keymap;
+#[expect(unused_imports, reason = "no command opens a recording")]
+pub use session::replay;
 pub use session::run;
+pub use theme::{Theme, ThemeError};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -28,6 +38,15 @@ pub struct Settings {
     pub bell: bool,
     /// Lines for a newcomer, shown in turn above the keys.
     pub tips: &'static [&'static str],
+    pub theme: Theme,
+    /// The configuration's folder, in which other themes are looked for.
+    pub folder: std::path::PathBuf,
+    pub keys: Keymap,
+    /// Send the terminal nothing but ASCII.
+    pub ascii: bool,
+    /// Send it no more than a 9,600 baud line carries with room to spare.
+    pub low_bandwidth: bool,
+    pub no_mouse: bool,
 }
 
 #[cfg(test)]

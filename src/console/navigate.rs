@@ -5,7 +5,7 @@ use super::{
     control,
     keymap::{Act, View},
     list::{MissionKey, Row},
-    overlays::{Confirm, Deed, Filter, Help, Palette},
+    overlays::{Compare, Confirm, Deed, Filter, Help, Palette},
     targets,
     theme::Tone,
     views,
@@ -48,9 +48,33 @@ impl App {
             },
             Act::ZoomIn => self.timeline.zoom_out(-1),
             Act::ZoomOut => self.timeline.zoom_out(1),
+            Act::Earlier if self.past.is_some() => self.scrub(-1),
+            Act::Later if self.past.is_some() => self.scrub(1),
             Act::Earlier if self.view == View::Fleet => self.timeline.pan(-1, self.now),
             Act::Later if self.view == View::Fleet => self.timeline.pan(1, self.now),
-            Act::Present => self.timeline.snap_back(),
+            Act::Present => self.return_to_now(),
+            Act::Travel(travel) => self.travel(travel, reason),
+            Act::Copy(what) => self.copy(what),
+            Act::Save => self.save(reason),
+            Act::Compare => match Compare::open(self) {
+                Ok(overlay) => self.overlays.push(Box::new(overlay)),
+                Err(why) => self.say(Level::Warning, why),
+            },
+            Act::Connect | Act::Disconnect if self.tape.is_file() => {}
+            Act::Connect => match reason {
+                Some(runner) => self.effects.push(Effect::Connect(runner.into())),
+                None => self.say(Level::Warning, "say which: connect NAME, or connect ssh://HOST"),
+            },
+            Act::Disconnect => self.disconnect(reason.unwrap_or_default()),
+            Act::Theme => self.effects.push(Effect::Theme(reason.map(String::from))),
+            Act::Redraw => self.effects.push(Effect::Redraw),
+            Act::Suspend if self.orders.pending_stops().next().is_some() => {
+                self.say(
+                    Level::Warning,
+                    "not suspended: a stop is pending, and would not be resent",
+                );
+            }
+            Act::Suspend => self.effects.push(Effect::Suspend),
             Act::Palette => self.overlays.push(Box::new(Palette::default())),
             Act::Help => self.overlays.push(Box::new(Help::default())),
             Act::Quit if self.orders.pending_stops().next().is_none() => {
@@ -63,6 +87,18 @@ impl App {
             }
             _ => control::command(self, act, reason),
         }
+    }
+
+    fn disconnect(&mut self, name: &str) {
+        let names = Vec::from_iter(self.live_fleet().runners().map(|runner| runner.name.clone()));
+        let Some(runner) = names.iter().find(|known| ***known == *name) else {
+            return self.say(Level::Warning, format!("say which of these: {}", names.join(", ")));
+        };
+        if self.orders.pending().any(|ticket| ticket.waiting.contains(runner)) {
+            let advice = format!("{} abandons a stop", self.key(Act::Abandon));
+            return self.say(Level::Warning, format!("{name} has a command to answer; {advice}"));
+        }
+        self.effects.push(Effect::Disconnect(runner.clone()));
     }
 
     fn ask_about_stops(&mut self, title: &str, verb: &'static str, deed: Deed) {
@@ -94,7 +130,7 @@ impl App {
         self.show(view);
     }
 
-    fn jump(&mut self, subject: Subject) {
+    pub fn jump(&mut self, subject: Subject) {
         match subject {
             Subject::Robot(id) => self.reveal(View::Fleet, Row::Robot(id)),
             Subject::Objective(id) => self.reveal(View::Objectives, Row::Objective(id)),
@@ -108,7 +144,7 @@ impl App {
         }
     }
 
-    fn step(&mut self, by: isize) {
+    pub fn step(&mut self, by: isize) {
         let within = |place: usize, count: usize| {
             place.saturating_add_signed(by).min(count.saturating_sub(1))
         };
@@ -122,7 +158,7 @@ impl App {
         }
     }
 
-    fn go_in(&mut self) {
+    pub fn go_in(&mut self) {
         let mut lines = views::inspected_lines(self);
         match &mut self.inspection {
             Some(Inspection { line: Some(line), unfolded, .. }) => {
@@ -161,7 +197,9 @@ impl App {
         } else if !self.list().filter.is_empty() {
             self.filter("");
         } else if self.view == View::Fleet {
-            self.timeline.snap_back();
+            if !self.tape.is_file() {
+                self.return_to_now();
+            }
         } else {
             self.show(View::Fleet);
         }

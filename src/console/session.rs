@@ -1,96 +1,180 @@
 //! The loop that joins the terminal and the links to the application.
 
-use std::io::{self, Write};
+use std::{io, time::Duration};
 
 use crossterm::event::{Event, EventStream};
 use futures_util::StreamExt;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use rustix::process::Signal as Raised;
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    sync::oneshot,
+    task::JoinSet,
+};
 
 use super::{
-    Settings,
+    Settings, Theme,
     app::{App, Effect},
-    terminal::Screen,
-    theme::Theme,
+    editing::edit,
+    terminal::{self, Screen},
     views,
 };
 use crate::{
     clock::{Now, sleep_until},
+    fleet::LogLine,
     link::{Links, RunnerName, Update},
+    protocol::{self, Level},
+    replay::Tape,
 };
 
 /// Events are drawn at most this often. A key is drawn at once.
 const FRAME_MS: u64 = 33;
 /// How often bars grow and ages count when nothing arrives.
 const TICK_MS: u64 = 250;
+/// Both of these, on a slow line.
+const SLOW_FRAME_MS: u64 = 1_000;
+/// How soon the rest of a frame that a slow line had no room for is tried.
+const REST_MS: u64 = 100;
 /// Updates are folded for this long at most before the keyboard is looked at again.
 const FOLD_MS: u64 = 4;
+/// Long enough for a whole frame to leave at 9,600 baud, and the terminal's modes after it.
+const PATIENCE: Duration = Duration::from_secs(8);
+const PATIENCE_WHEN_ENDED: Duration = Duration::from_secs(1);
 
 pub async fn run(links: Links, settings: Settings) -> io::Result<()> {
-    let endings = Endings::listen()?;
-    let mut screen = Screen::take()?;
-    let app = App::new(settings, jiff::tz::TimeZone::system(), screen.size()?);
-    let mut session = Session { app, links, endings, theme: Theme::terminal() };
-    loop {
-        let draft = match session.operate(&mut screen).await {
-            Ok(Some(draft)) => draft,
-            Err(error) if !screen.is_gone() => return Err(error),
-            _ => return Ok(()),
-        };
-        drop(screen);
-        let Some(edited) = session.wait_for_editor(&draft).await else { return Ok(()) };
-        screen = Screen::take()?;
-        session.app.size = screen.size()?;
-        session.app.edited(edited.map_err(|error| format!("{error}; the draft is as it was")));
+    Session::open(Some(links), settings)?.run().await
+}
+
+/// The console on a recording, with the playhead at its end. Events may come in any order.
+/// `warnings` are shown on the first screen.
+#[expect(dead_code, reason = "no command opens a recording")]
+pub async fn replay(
+    events: impl IntoIterator<Item = (RunnerName, protocol::Event)>,
+    warnings: &[String],
+    settings: Settings,
+) -> io::Result<()> {
+    let tape = Tape::of_file(events);
+    if tape.last().is_none() {
+        return Err(io::Error::other("there are no events to show"));
     }
+    let mut session = Session::open(None, settings)?;
+    session.app.open_file(tape, warnings);
+    session.run().await
 }
 
 struct Session {
     app: App,
-    links: Links,
+    /// `None` on a recording.
+    links: Option<Links>,
+    screen: Screen,
     endings: Endings,
-    theme: Theme,
+    continued: Signal,
+    saves: JoinSet<LogLine>,
+}
+
+/// Why the console lets go of the terminal.
+enum Leaving {
+    Quit,
+    /// By a signal, or because the terminal has gone.
+    Ended,
+    Suspend,
+    Edit(String),
+}
+
+async fn next_update(links: &mut Option<Links>) -> (RunnerName, Update) {
+    match links {
+        Some(links) => links.next().await,
+        None => std::future::pending().await,
+    }
 }
 
 impl Session {
-    /// Runs until the console should end, or has a draft for the user's own editor.
-    async fn operate(&mut self, screen: &mut Screen) -> io::Result<Option<String>> {
-        let mut input = EventStream::new();
-        let (mut drawn_ms, mut due_ms) = (0, 0);
+    fn open(links: Option<Links>, settings: Settings) -> io::Result<Self> {
+        let endings = Endings::listen()?;
+        let continued = signal(SignalKind::from_raw(Raised::CONT.as_raw()))?;
+        let screen = Screen::open(&settings)?;
+        let app = App::new(settings, jiff::tz::TimeZone::system(), screen.size());
+        Ok(Self { app, links, screen, endings, continued, saves: JoinSet::new() })
+    }
+
+    async fn run(mut self) -> io::Result<()> {
         loop {
-            if Now::read().mono_ms >= due_ms {
-                if screen.is_gone() {
-                    return Ok(None);
+            let leaving = self.operate().await;
+            let is_ended = matches!(leaving, Leaving::Ended);
+            self.screen.give_back(if is_ended { PATIENCE_WHEN_ENDED } else { PATIENCE }).await;
+            match leaving {
+                Leaving::Quit | Leaving::Ended => break,
+                // The whole job, as the terminal's own Ctrl-Z would. With no shell to come back
+                // from, the system ignores it.
+                Leaving::Suspend => rustix::process::kill_current_process_group(Raised::TSTP)?,
+                Leaving::Edit(draft) => {
+                    let Some(edited) = self.wait_for_editor(&draft).await else { break };
+                    self.app.edited(edited.map_err(|e| format!("{e}; the draft is as it was")));
                 }
+            }
+            self.screen.take()?;
+            self.app.size = self.screen.size();
+        }
+        let _ = tokio::time::timeout(PATIENCE_WHEN_ENDED / 2, self.saves.join_all()).await;
+        Ok(())
+    }
+
+    async fn operate(&mut self) -> Leaving {
+        let mut input = EventStream::new();
+        let is_slow = self.app.settings.low_bandwidth;
+        let (frame_ms, tick_ms) =
+            if is_slow { (SLOW_FRAME_MS, SLOW_FRAME_MS) } else { (FRAME_MS, TICK_MS) };
+        let (mut refreshed_ms, mut due_ms) = (0, 0);
+        let (mut is_owed, mut is_for_key) = (false, true);
+        loop {
+            if self.screen.is_gone() {
+                return Leaving::Ended;
+            }
+            let is_due = Now::read().mono_ms >= due_ms;
+            if is_due {
                 self.app.refresh(Now::read());
-                screen.show(views::draw(&self.app, &self.theme))?;
-                drawn_ms = Now::read().mono_ms;
-                due_ms = drawn_ms + TICK_MS;
+                refreshed_ms = Now::read().mono_ms;
+                (due_ms, is_owed) = (refreshed_ms + tick_ms, true);
+            }
+            if is_owed && !self.screen.is_busy() {
+                is_owed = false;
+                match self.screen.show(&views::draw(&self.app), is_for_key) {
+                    true => is_for_key = false,
+                    false => due_ms = refreshed_ms + REST_MS,
+                }
             }
             if self.app.effects.is_empty() {
                 tokio::select! {
                     biased;
-                    () = self.endings.next(true) => return Ok(None),
+                    () = self.endings.next(true) => return Leaving::Ended,
                     event = input.next() => {
-                        let Some(event) = event.transpose()? else { return Ok(None) };
-                        if matches!(event, Event::Resize(..)) {
-                            screen.forget();
+                        let Some(Ok(event)) = event else { return Leaving::Ended };
+                        self.take_input(event);
+                        (due_ms, is_for_key) = (0, true);
+                    }
+                    _ = self.continued.recv() => {
+                        if self.screen.take().is_err() {
+                            return Leaving::Ended;
                         }
-                        self.app.input(event, Now::read());
+                        (self.app.size, due_ms) = (self.screen.size(), 0);
+                    }
+                    Some(Ok(saved)) = self.saves.join_next() => {
+                        self.app.say(saved.level, saved.text);
                         due_ms = 0;
                     }
-                    update = self.links.next() => {
-                        self.fold(update);
-                        due_ms = due_ms.min(drawn_ms + FRAME_MS);
+                    () = self.screen.ready(), if is_owed => {}
+                    update = next_update(&mut self.links) => {
+                        // The answer to a command is as urgent as the key that sent it.
+                        if self.fold(update) && is_slow {
+                            (due_ms, is_for_key) = (0, true);
+                        }
+                        due_ms = due_ms.min(refreshed_ms + frame_ms);
                     }
                     () = sleep_until(Some(due_ms)) => {}
                 }
             }
             for effect in std::mem::take(&mut self.app.effects) {
-                match effect {
-                    Effect::Send(runner, request) => self.links.send(&runner, request),
-                    Effect::Bell => screen.ring()?,
-                    Effect::Edit(draft) => return Ok(Some(draft)),
-                    Effect::Quit => return Ok(None),
+                if let Some(leaving) = self.carry_out(effect) {
+                    return leaving;
                 }
             }
             // The links share this thread: a stop leaves before the frame that shows it is drawn.
@@ -98,23 +182,72 @@ impl Session {
         }
     }
 
-    fn fold(&mut self, first: (RunnerName, Update)) {
+    fn take_input(&mut self, mut event: Event) {
+        if let Event::Resize(width, height) = &mut event {
+            (*width, *height) = self.screen.size().into();
+            self.screen.forget();
+        }
+        self.screen.hurry();
+        self.app.input(event, Now::read());
+    }
+
+    fn carry_out(&mut self, effect: Effect) -> Option<Leaving> {
+        match effect {
+            Effect::Send(runner, request) => self.links.as_ref()?.send(&runner, request),
+            Effect::Copy(text) => self.screen.copy(text),
+            Effect::Save(report) => drop(self.saves.spawn_blocking(|| report.save())),
+            Effect::Connect(runner) => {
+                let links = self.links.as_mut()?;
+                match runner.parse().and_then(|address| links.add(address)) {
+                    Ok(name) => self.app.say(Level::Info, format!("added {name}")),
+                    Err(why) => self.app.say(Level::Warning, why),
+                }
+            }
+            Effect::Disconnect(runner) => {
+                self.links.as_mut()?.remove(&runner);
+                self.app.say(Level::Info, format!("dropped {runner}; its robots carry on"));
+            }
+            Effect::Theme(name) => self.change_theme(name),
+            Effect::Bell => self.screen.ring(),
+            Effect::Redraw => self.screen.forget(),
+            Effect::Edit(draft) => return Some(Leaving::Edit(draft)),
+            Effect::Suspend => return Some(Leaving::Suspend),
+            Effect::Quit => return Some(Leaving::Quit),
+        }
+        None
+    }
+
+    fn change_theme(&mut self, name: Option<String>) {
+        let folder = &self.app.settings.folder;
+        let chosen = name.ok_or_else(|| format!("say which: {}", Theme::names(folder).join(", ")));
+        match chosen.and_then(|name| Ok(Theme::load(&name, folder)?)) {
+            Ok(theme) => self.app.settings.theme = theme,
+            Err(why) => self.app.say(Level::Warning, why),
+        }
+    }
+
+    /// True if there was news of a command.
+    fn fold(&mut self, first: (RunnerName, Update)) -> bool {
         let began = Now::read();
-        let mut next = Some(first);
+        let (mut next, mut is_answer) = (Some(first), false);
         while let Some((runner, update)) = next {
             let now = Now::read();
+            is_answer |= matches!(update, Update::Command { .. });
             self.app.update(&runner, update, now);
-            next = (now.mono_ms < began.mono_ms + FOLD_MS).then(|| self.links.try_next()).flatten();
+            let links = self.links.as_mut().filter(|_| now.mono_ms < began.mono_ms + FOLD_MS);
+            next = links.and_then(Links::try_next);
         }
+        is_answer
     }
 
     /// The links stay served meanwhile. `None` if the console was told to end.
     async fn wait_for_editor(&mut self, draft: &str) -> Option<io::Result<String>> {
-        let mut editing = std::pin::pin!(edit(draft));
+        let secrets = self.links.iter().flat_map(|links| links.book().secret_variables());
+        let mut editing = std::pin::pin!(edit(draft, secrets.collect()));
         loop {
             tokio::select! {
                 edited = &mut editing => return Some(edited),
-                update = self.links.next() => self.fold(update),
+                update = next_update(&mut self.links) => drop(self.fold(update)),
                 // Ctrl-C is the editor's while it has the terminal.
                 () = self.endings.next(false) => return None,
             }
@@ -122,29 +255,13 @@ impl Session {
     }
 }
 
-async fn edit(draft: &str) -> io::Result<String> {
-    let named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
-    let editor = named.into_iter().find(|editor| !editor.trim().is_empty());
-    let editor = editor.unwrap_or_else(|| "vi".into());
-    let mut file = tempfile::Builder::new().prefix("mission-").suffix(".json").tempfile()?;
-    file.write_all(draft.as_bytes())?;
-    // As git does it, so that the variable can hold arguments.
-    let mut command = tokio::process::Command::new("sh");
-    command.arg("-c").arg(format!("{editor} \"$1\"")).arg("sh").arg(file.path());
-    let status = command.kill_on_drop(true).status().await?;
-    if !status.success() {
-        return Err(io::Error::other(format!("the editor `{editor}` failed ({status})")));
-    }
-    let saved = std::fs::read(file.path())?;
-    Ok(encoding_rs::UTF_8.decode(&saved).0.into_owned())
-}
-
-/// The signals that end the console in order.
+/// What ends the console in order: these signals, and the loss of its terminal.
 struct Endings {
     terminate: Signal,
     hang_up: Signal,
     interrupt: Signal,
     quit: Signal,
+    terminal_gone: oneshot::Receiver<()>,
 }
 
 impl Endings {
@@ -154,6 +271,7 @@ impl Endings {
             hang_up: signal(SignalKind::hangup())?,
             interrupt: signal(SignalKind::interrupt())?,
             quit: signal(SignalKind::quit())?,
+            terminal_gone: terminal::hang_up(),
         })
     }
 
@@ -162,6 +280,7 @@ impl Endings {
             tokio::select! {
                 _ = self.terminate.recv() => return,
                 _ = self.hang_up.recv() => return,
+                _ = &mut self.terminal_gone => return,
                 _ = self.interrupt.recv() => {}
                 _ = self.quit.recv() => {}
             }

@@ -31,7 +31,7 @@ impl Default for Timeline {
 }
 
 impl Timeline {
-    fn cell_ms(&self) -> Millis {
+    pub fn cell_ms(&self) -> Millis {
         ZOOMS[self.zoom]
     }
 

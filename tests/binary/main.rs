@@ -4,6 +4,7 @@
 
 mod access;
 mod console;
+mod console_terminal;
 mod demo;
 mod follow;
 mod headless;

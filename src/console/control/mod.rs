@@ -18,19 +18,28 @@ pub enum Move {
 type Plan = Result<Move, String>;
 
 pub fn command(app: &mut App, act: Act, reason: Option<&str>) {
+    // The past shows work that may have ended, so these act on what the same rows are now.
+    if matches!(act, Act::Pause | Act::Cancel) && app.past.is_some() && is_offered(app, act) {
+        app.return_to_now();
+    }
     let targets = Targets::chosen(app);
     let plan = match act {
         _ if act.methods().is_empty() => return,
+        _ if app.tape.is_file() => Err("nothing was sent: this is a recording".into()),
+        _ if is_read_only(app) => Err(obstacle(app.live_fleet().runners(), act.methods())),
+        _ if app.past.is_some() && !is_stop(act) => {
+            Err(format!("nothing starts from the past: {} returns to now", app.key(Act::Present)))
+        }
         Act::HaltAll => stops::halt_all(app),
         Act::Budget => starts::budget(app, &targets),
         _ if targets.runners.is_empty() => Err("select a robot, mission or objective first".into()),
-        Act::Halt => stops::halt(&targets),
+        Act::Halt => stops::halt(app, &targets),
         _ if !targets.allow(act.methods()) => {
             Err(obstacle(targets.runners.values().copied(), act.methods()))
         }
-        Act::Pause => stops::pause(&targets),
+        Act::Pause => stops::pause(app, &targets),
         Act::Cancel => stops::cancel(app, &targets, reason),
-        Act::Resume => starts::resume(&targets, reason),
+        Act::Resume => starts::resume(app, &targets, reason),
         Act::Release => starts::release(&targets, reason),
         Act::Edit => starts::edit(app, reason),
         Act::Pursue => starts::pursue(app, reason),
@@ -47,10 +56,26 @@ pub fn command(app: &mut App, act: Act, reason: Option<&str>) {
     }
 }
 
+fn is_stop(act: Act) -> bool {
+    act.methods().iter().any(|method| method.is_stop())
+}
+
+/// Every runner that has answered may only be watched.
+pub fn is_read_only(app: &App) -> bool {
+    let mut sessions = app.live_fleet().runners().filter_map(|r| r.session.as_ref()).peekable();
+    app.tape.is_file() || sessions.peek().is_some() && sessions.all(|s| s.role == Role::Watch)
+}
+
 /// Some runner would carry out this action, or it needs none.
 pub fn is_offered(app: &App, act: Act) -> bool {
     let allows = |runner: &Runner| act.methods().iter().any(|method| runner.allows(*method));
-    act.methods().is_empty() || app.fleet.runners().any(allows)
+    match act {
+        Act::Abandon => [Act::Halt, Act::Pause, Act::Cancel].iter().any(|a| is_offered(app, *a)),
+        Act::Review | Act::ExternalEditor | Act::Undo | Act::Revert => is_offered(app, Act::Edit),
+        Act::Connect | Act::Disconnect => !app.tape.is_file(),
+        _ if act.methods().is_empty() => true,
+        _ => (app.past.is_none() || is_stop(act)) && app.live_fleet().runners().any(allows),
+    }
 }
 
 /// Why none of these runners can be sent any of these commands.

@@ -24,10 +24,10 @@ pub fn describe_objective(objective: &ObjectiveView) -> String {
     [&record.objective, objective.phase_words(), &rounds].join(SEPARATOR)
 }
 
-pub(super) fn resume(targets: &Targets, reason: Option<&str>) -> Plan {
+pub(super) fn resume(app: &App, targets: &Targets, reason: Option<&str>) -> Plan {
     let paused: Vec<Run> = targets.paused_missions().collect();
     let dialog = if paused.is_empty() {
-        resume_objectives(targets)?
+        resume_objectives(app, targets)?
     } else {
         resume_missions(targets, &paused)?
     };
@@ -57,7 +57,7 @@ fn resume_missions(targets: &Targets, paused: &[Run]) -> Result<Confirm, String>
     Ok(dialog.noting(Tone::Normal, "The robots will move again."))
 }
 
-fn resume_objectives(targets: &Targets) -> Result<Confirm, String> {
+fn resume_objectives(app: &App, targets: &Targets) -> Result<Confirm, String> {
     // An objective chosen in its own right can have its cap raised while it is active.
     let objectives: Vec<_> = match targets.objectives.is_empty() {
         true => targets.stopped_budgets().collect(),
@@ -66,7 +66,7 @@ fn resume_objectives(targets: &Targets) -> Result<Confirm, String> {
     if objectives.is_empty() {
         return Err(match targets.halted_robots().next() {
             Some(robot) => {
-                format!("nothing is paused. {} releases {}", Act::Release.key(), robot.id)
+                format!("nothing is paused. {} releases {}", app.key(Act::Release), robot.id)
             }
             None => "nothing here is paused".into(),
         });

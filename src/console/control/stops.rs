@@ -37,17 +37,20 @@ pub fn pause_objective(objective: &ObjectiveView) -> Option<Intent> {
     Intent::new(action, format!("pause {}", record.objective), present(objective.runners()))
 }
 
-pub(super) fn halt(targets: &Targets) -> Plan {
+pub(super) fn halt(app: &App, targets: &Targets) -> Plan {
     if targets.robots.is_empty() {
-        return Err(format!("no robot here to halt: {} twice halts all", Act::HaltAll.key()));
+        return Err(format!("no robot here to halt: {} twice halts all", app.key(Act::HaltAll)));
     }
-    let intents = targets.robots.values().filter_map(halt_robot).collect();
-    allowed(intents, targets, Method::HaltRobot).map(Move::Send)
+    halt_live(app, targets.robots.keys().copied())
 }
 
 pub(super) fn halt_all(app: &App) -> Plan {
-    let ids = app.fleet.robot_ids().into_iter().filter(|id| !id.is_empty());
-    let robots: Vec<_> = ids.filter_map(|id| app.fleet.robot(id, app.now)).collect();
+    halt_live(app, app.live_fleet().robot_ids().into_iter().filter(|id| !id.is_empty()))
+}
+
+/// Through the runners that have these robots now, whatever time the screen shows.
+fn halt_live<'a>(app: &App, ids: impl Iterator<Item = &'a str>) -> Plan {
+    let robots: Vec<_> = ids.filter_map(|id| app.live_fleet().robot(id, app.real_now)).collect();
     let intents: Vec<_> = robots.iter().filter_map(halt_robot).collect();
     match robots.first() {
         None => Err("nothing was sent: no robot is known".into()),
@@ -56,19 +59,22 @@ pub(super) fn halt_all(app: &App) -> Plan {
     }
 }
 
-fn nothing_running(targets: &Targets) -> String {
+fn nothing_running(app: &App, targets: &Targets) -> String {
     let robots = Vec::from_iter(targets.robots.keys().copied()).join(", ");
     match robots.is_empty() {
         true => "nothing was sent: it is not running".into(),
         false => {
-            format!("nothing was sent: no mission is running. {} halts {robots}", Act::Halt.key())
+            format!(
+                "nothing was sent: no mission is running. {} halts {robots}",
+                app.key(Act::Halt)
+            )
         }
     }
 }
 
-pub(super) fn pause(targets: &Targets) -> Plan {
+pub(super) fn pause(app: &App, targets: &Targets) -> Plan {
     if targets.missions.is_empty() && targets.objectives.is_empty() {
-        return Err(nothing_running(targets));
+        return Err(nothing_running(app, targets));
     }
     let missions = targets.missions.values().filter_map(|&(runner, mission)| {
         let action = Action::PauseMission { mission_id: mission.id.to_string() };
@@ -83,7 +89,7 @@ pub(super) fn cancel(app: &App, targets: &Targets, reason: Option<&str>) -> Plan
         return cancel_objectives(targets, reason);
     }
     if targets.missions.is_empty() {
-        return Err(nothing_running(targets));
+        return Err(nothing_running(app, targets));
     }
     let cancellations = targets.missions.values().filter_map(|&(runner, mission)| {
         let objective = objective_of(app, mission).filter(ObjectiveView::is_open);

@@ -231,7 +231,7 @@ impl Confirm {
         number.chain(texts).collect()
     }
 
-    fn choices(&self) -> Phrase {
+    fn choices(&self, app: &App) -> Phrase {
         if self.focus.is_some() {
             return Phrase::default().hint("Enter", "done typing").hint("Tab", "next");
         }
@@ -242,7 +242,7 @@ impl Confirm {
                 ..=3 => Vec::from_iter(robots).join(", "),
                 count => words::count(count, "robot"),
             };
-            choices = choices.hint(Act::Halt.key(), &format!("{} and halt {robots}", self.verb));
+            choices = choices.hint(app.key(Act::Halt), &format!("{} and halt {robots}", self.verb));
         }
         choices.hint("n", "no (default)")
     }
@@ -250,6 +250,7 @@ impl Confirm {
 
 impl Overlay for Confirm {
     fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow {
+        let is_halt = app.settings.keys.lookup(key, false) == Some(Act::Halt);
         let typing = self.focus.and_then(|place| self.texts.get_mut(place));
         match (keymap::key_name(key).as_str(), typing) {
             ("Tab", _) => {
@@ -259,7 +260,7 @@ impl Overlay for Confirm {
             ("Enter" | "Esc", Some(_)) => self.focus = None,
             (_, Some((_, input))) => input.key(key),
             ("y", _) => return self.confirm(app, &[]),
-            (name, _) if name == Act::Halt.key() && !self.halts.is_empty() => {
+            _ if is_halt && !self.halts.is_empty() => {
                 return self.confirm(app, &self.halts);
             }
             ("Enter" | "Esc" | "n" | "q", _) => {
@@ -283,7 +284,7 @@ impl Overlay for Confirm {
         lines.extend(self.notes.iter().flat_map(|(tone, note)| wrapped(*tone, note, width)));
         lines.extend(self.fields(width));
         let mut inside = canvas.panel(area, &self.title, WIDTH, lines.len() + 2);
-        canvas.line(&mut take_bottom(&mut inside, 1), self.choices());
+        canvas.line(&mut take_bottom(&mut inside, 1), self.choices(app));
         canvas.lines(&mut inside, lines);
     }
 

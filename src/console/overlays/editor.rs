@@ -13,9 +13,9 @@ use super::{Flow, Overlay, review::Review};
 use crate::{
     console::{
         app::{App, Effect},
-        canvas::{Canvas, Phrase, phrase, take_bottom, wrapped},
+        canvas::{Canvas, Phrase, phrase, spelled, take_bottom, wrapped},
         glyph::{self, SEPARATOR},
-        keymap::{self, Act},
+        keymap::Act,
         list::MissionKey,
         targets::{Run, telling_step},
         theme::Tone,
@@ -39,7 +39,7 @@ pub struct Drafts(IndexMap<String, String>);
 impl Drafts {
     fn keep(&mut self, original: &str, draft: String) {
         self.forget(original);
-        if draft.trim_end() != original.trim_end() {
+        if inert_lines(draft.trim_end()) != inert_lines(original.trim_end()) {
             self.0.insert(original.into(), draft);
         }
         if self.0.len() > KEPT_DRAFTS {
@@ -83,7 +83,7 @@ pub(super) fn finding_lines(finding: &Finding, width: usize) -> Vec<Phrase> {
 /// Any line ending becomes `\n`, and nothing is left that a terminal would act on.
 fn inert_lines(text: &str) -> Vec<String> {
     let text = text.replace("\r\n", "\n");
-    text.split(['\n', '\r']).map(|line| text::clean_json(line).into_owned()).collect()
+    text.split(['\n', '\r']).map(|line| spelled(&text::clean_json(line), |_| false)).collect()
 }
 
 /// Where [`draft::pretty`] puts the inputs of a step, or else the step.
@@ -163,7 +163,7 @@ impl Editor {
 impl Overlay for Editor {
     fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow {
         let mut is_changed = false;
-        match keymap::lookup(key, true) {
+        match app.settings.keys.lookup(key, true) {
             Some(Act::Review) => self.review(app),
             Some(Act::ExternalEditor) => app.effects.push(Effect::Edit(self.text())),
             Some(Act::Undo) => is_changed = self.area.undo(),
@@ -171,7 +171,7 @@ impl Overlay for Editor {
             _ if key.code == KeyCode::Esc => {
                 app.drafts.keep(&self.original, self.text());
                 if app.drafts.0.contains_key(&self.original) {
-                    app.say(Level::Info, format!("draft kept: {} reopens it", Act::Edit.key()));
+                    app.say(Level::Info, format!("draft kept: {} reopens it", app.key(Act::Edit)));
                 }
                 return Flow::Close;
             }
@@ -180,6 +180,14 @@ impl Overlay for Editor {
         }
         self.findings.take_if(|_| is_changed);
         Flow::Stay
+    }
+
+    fn is_editor(&self) -> bool {
+        true
+    }
+
+    fn scroll(&mut self, rows: isize) {
+        self.area.scroll((rows as i16, 0));
     }
 
     fn paste(&mut self, text: &str, app: &mut App) {
@@ -232,11 +240,11 @@ impl Overlay for Editor {
         }
     }
 
-    fn hints(&self, _: &App) -> Phrase {
+    fn hints(&self, app: &App) -> Phrase {
         Phrase::default()
-            .hint(Act::Review.key(), "review and run")
-            .hint(Act::ExternalEditor.key(), "$EDITOR")
-            .hint(Act::Revert.key(), "start again")
+            .hint(app.key(Act::Review), "review and run")
+            .hint(app.key(Act::ExternalEditor), "$EDITOR")
+            .hint(app.key(Act::Revert), "start again")
             .hint("Esc", "close")
     }
 }

@@ -5,12 +5,12 @@ use std::cell::Cell;
 use crossterm::event::KeyEvent;
 use ratatui::layout::Rect;
 
-use super::{Flow, Overlay};
+use super::{Flow, Overlay, pager};
 use crate::console::{
     app::App,
     canvas::{Canvas, Phrase, phrase, take_left},
     control, glyph,
-    keymap::{self, Act, BINDINGS},
+    keymap::{Act, BINDINGS},
     theme::Tone,
 };
 
@@ -33,7 +33,11 @@ fn lines(app: &App) -> Vec<Phrase> {
     for binding in BINDINGS.iter().filter(|binding| control::is_offered(app, binding.act)) {
         let is_first = group.replace(binding.group) != Some(binding.group);
         let heading = if is_first { binding.group.title() } else { "" };
-        lines.push(row(heading, phrase(Tone::Key, binding.keys.join(" ")), binding.help));
+        let keys = match app.settings.keys.keys(binding.act) {
+            [] => app.key(binding.act),
+            keys => keys.join(" "),
+        };
+        lines.push(row(heading, phrase(Tone::Key, keys), binding.help));
     }
     let (bar, call) = (glyph::BAR, glyph::CALL);
     let symbols = [
@@ -53,17 +57,12 @@ fn lines(app: &App) -> Vec<Phrase> {
 }
 
 impl Overlay for Help {
-    fn key(&mut self, key: KeyEvent, _: &mut App) -> Flow {
-        let by = match keymap::lookup(key, false) {
-            Some(Act::Up) => -1,
-            Some(Act::Down) => 1,
-            Some(Act::PageUp) => -15,
-            Some(Act::PageDown | Act::Mark) => 15,
-            Some(Act::Back | Act::Help | Act::Quit | Act::Open) => return Flow::Close,
-            _ => 0,
-        };
-        self.first.set(self.first.get().saturating_add_signed(by));
-        Flow::Stay
+    fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow {
+        pager::key(self, Act::Help, key, app)
+    }
+
+    fn scroll(&mut self, rows: isize) {
+        self.first.update(|first| first.saturating_add_signed(rows));
     }
 
     fn draw(&self, app: &App, canvas: &mut Canvas, area: Rect) {
@@ -79,7 +78,7 @@ impl Overlay for Help {
         }
     }
 
-    fn hints(&self, _: &App) -> Phrase {
-        Phrase::default().hint("Down", "more").hint("Space", "next page").hint("Esc", "close")
+    fn hints(&self, app: &App) -> Phrase {
+        pager::hints(app)
     }
 }

@@ -1,13 +1,16 @@
 //! What opens over a view. The top one takes the keys, so typed text never reaches the key table.
 
+mod compare;
 mod confirm;
 mod editor;
 mod filter;
 mod help;
 mod input;
+mod pager;
 mod palette;
 mod review;
 
+pub use compare::Compare;
 pub use confirm::{Cancellation, Confirm, Deed, FieldKind};
 use crossterm::event::KeyEvent;
 pub use editor::{Drafts, Editor};
@@ -19,6 +22,7 @@ use ratatui::layout::Rect;
 use super::{
     app::App,
     canvas::{Canvas, Phrase},
+    list::MissionKey,
 };
 use crate::{fleet::LogLine, link::Delivery};
 
@@ -37,6 +41,19 @@ pub trait Overlay {
 
     /// The bottom line of the screen.
     fn hints(&self, app: &App) -> Phrase;
+
+    /// The editor's keys are in force.
+    fn is_editor(&self) -> bool {
+        false
+    }
+
+    /// The mouse wheel. It only ever scrolls: it changes nothing that a dialog would send.
+    fn scroll(&mut self, _rows: isize) {}
+
+    /// A mission that it shows, which is to be folded if the tape has it.
+    fn wanted(&self) -> Option<&MissionKey> {
+        None
+    }
 
     fn paste(&mut self, _text: &str, _app: &mut App) {}
 

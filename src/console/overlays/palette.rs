@@ -1,4 +1,4 @@
-//! Any action by name. What follows the name is its reason.
+//! Any action by name. What follows the name is its reason, or its argument.
 
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
@@ -94,9 +94,13 @@ impl Overlay for Palette {
         for place in self.scroll.window(self.choice, found.len(), inside.height.into()) {
             let Some(binding) = found.get(place) else { break };
             let tone = if self.choice == Some(place) { Tone::Selected } else { Tone::Strong };
-            let row = Phrase::default()
-                .column(phrase(tone, binding.name), 12)
-                .column(phrase(Tone::Quiet, binding.act.key()), 8);
+            let row = Phrase::default().column(phrase(tone, binding.name), 12).column(
+                phrase(
+                    Tone::Quiet,
+                    app.settings.keys.keys(binding.act).first().map_or("", |key| key),
+                ),
+                8,
+            );
             canvas.line(&mut inside, row.and(Tone::Normal, binding.help));
         }
     }

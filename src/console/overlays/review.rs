@@ -247,6 +247,10 @@ impl Overlay for Review {
         Flow::Stay
     }
 
+    fn scroll(&mut self, rows: isize) {
+        self.diff_scroll.update(|first| first.saturating_add_signed(rows));
+    }
+
     fn follow(&mut self, app: &App) {
         if matches!(self.stage, Stage::Waiting) && self.is_clear(app) {
             // The question is put afresh, so the operator's own stops do not make it stale.

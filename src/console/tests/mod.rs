@@ -1,9 +1,12 @@
 //! Presses keys on the real application, with scripted runners in place of links.
 
 mod control;
+mod explain;
 mod manual;
 mod rerun;
 mod screens;
+mod settings;
+mod travel;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Size;
@@ -12,7 +15,6 @@ use serde_json::json;
 use super::{
     Settings,
     app::{App, Effect},
-    theme::Theme,
     views,
 };
 use crate::{
@@ -97,6 +99,10 @@ impl Desk {
         self
     }
 
+    fn palette(&mut self, text: &str) -> &mut Self {
+        self.press(":").type_text(text).press("Enter")
+    }
+
     /// The commands sent since the last call, each with its runner.
     fn orders(&mut self) -> Vec<(String, Order)> {
         let sent = self.app.effects.drain(..).filter_map(|effect| match effect {
@@ -125,7 +131,7 @@ impl Desk {
 
     fn screen(&mut self) -> String {
         self.app.refresh(now_at(self.dock.mono_ms));
-        let buffer = views::draw(&self.app, &Theme::terminal());
+        let buffer = views::draw(&self.app);
         let rows = buffer.content.chunks(buffer.area.width.max(1).into());
         let text =
             |row: &[ratatui::buffer::Cell]| String::from_iter(row.iter().map(|c| c.symbol()));
@@ -136,6 +142,13 @@ impl Desk {
     fn shows(&mut self, text: &str) -> &mut Self {
         let screen = self.screen();
         assert!(screen.contains(text), "no `{text}` in:\n{screen}");
+        self
+    }
+
+    #[track_caller]
+    fn lacks(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen();
+        assert!(!screen.contains(text), "`{text}` is in:\n{screen}");
         self
     }
 }

@@ -1,9 +1,8 @@
 use insta::assert_snapshot;
 use proptest::prelude::*;
-use ratatui::style::Color;
 
 use super::*;
-use crate::console::{keymap::BINDINGS, theme::Tone};
+use crate::{console::keymap::BINDINGS, fleet::script::fetch_the_box};
 
 #[test]
 fn a_runaway_in_each_view() {
@@ -115,15 +114,6 @@ fn an_idle_screen_does_not_change() {
     assert_eq!(desk.then(|dock| dock.wait(9_000)).screen(), before);
 }
 
-#[test]
-fn the_theme_gives_the_abnormal_a_colour() {
-    let theme = Theme::terminal();
-    assert_eq!(
-        (theme.style(Tone::Alert).fg, theme.style(Tone::Normal).fg),
-        (Some(Color::Red), None)
-    );
-}
-
 fn hostile() -> Desk {
     let nasty = format!("\u{1b}[2J\u{202e}機械e\u{301}\n{}", "x".repeat(20_000));
     let mut desk = Desk::runaway();
@@ -144,8 +134,11 @@ fn hostile() -> Desk {
 
 #[test]
 fn no_size_panics() {
-    for keys in ["", "Enter Enter", "2", "3", "4", "?", ":", "/", "c Tab", "e", "e Ctrl-S", "b"] {
+    let views = ["", "Enter Enter", "2", "3", "4", "5", "[", "[ 2 Enter"];
+    for keys in views.into_iter().chain(["?", ":", "/", "c Tab", "e", "e Ctrl-S", "b", "2 d"]) {
         let mut desk = Desk::runaway();
+        let rerun = json!({"mission_id": "again", "mission": fetch_the_box(), "rerun_of": "mn_3"});
+        desk.then(|dock| dock.emit("mission_started", rerun));
         desk.press(keys);
         for width in [1, 2, 3, 4, 5, 7, 12, 30, 61, 130] {
             for height in [1, 2, 3, 4, 5, 6, 8, 13, 40] {

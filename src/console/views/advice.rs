@@ -25,8 +25,8 @@ pub struct Advice {
 pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
     let mut lines = Vec::new();
     let mut add = |tone, glyph: char, text: String, next: Option<(Act, &str)>| {
-        let next = next.filter(|(act, _)| targets.allow(act.methods()));
-        let next_move = next.map(|(act, does)| Phrase::default().gap(1).hint(act.key(), does));
+        let next = next.filter(|(act, _)| targets.allow(act.methods()) && app.past.is_none());
+        let next_move = next.map(|(act, does)| Phrase::default().gap(1).hint(app.key(act), does));
         let state = phrase(tone, format!(" {glyph} {text}"));
         lines.push(Advice { state, next_move: next_move.unwrap_or_default() });
     };

@@ -4,7 +4,7 @@ use unicode_width::UnicodeWidthChar;
 
 use crate::{
     console::{
-        canvas::{Phrase, phrase},
+        canvas::{Phrase, inert, phrase},
         glyph,
         theme::Tone,
         timeline::Axis,
@@ -79,6 +79,7 @@ impl Strip {
 
     fn label(&mut self, first: i64, last: i64, label: &str) {
         let cells = self.cells(first, last);
+        let label = inert(label);
         let letters = label.chars().take(cells.len() + 1);
         let letters: Vec<_> = letters.filter(|letter| letter.width() == Some(1)).collect();
         if cells.len() >= letters.len().min(SHORTEST_LABEL) {

@@ -79,10 +79,11 @@ fn name(robot: &RobotView) -> Phrase {
 
 /// Each label ends at the cell that it names.
 fn ruler(app: &App, axis: Axis) -> Phrase {
-    let is_panned = app.timeline.is_panned();
+    let is_panned = app.timeline.is_panned() || app.past.is_some();
     let label = |ticks: usize| {
         let back_ms = (ticks * CELLS_BETWEEN_TICKS) as Millis * axis.cell_ms;
-        let wall_ms = app.now.wall_ms - app.now.mono_ms as Millis + axis.window().end - back_ms;
+        let end = axis.window().end.min(app.now.mono_ms as Millis);
+        let wall_ms = app.now.wall_ms - app.now.mono_ms as Millis + end - back_ms;
         match (is_panned, ticks) {
             (true, 0) => phrase(Tone::Warning, format!("PAST {}", app.time(wall_ms, "%T"))),
             (true, _) => phrase(Tone::Quiet, app.time(wall_ms, "%T")),

@@ -8,11 +8,12 @@ use crate::{
         app::App,
         canvas::{Canvas, Phrase, phrase, take_bottom, wrapped},
         control, glyph,
-        keymap::{Act, View},
+        keymap::{Act, Keymap, Travel, View},
         targets::{Targets, shown_mission},
         theme::Tone,
     },
     fleet::{Concern, words},
+    replay::Direction,
 };
 
 const TIP_MS: u64 = 7_000;
@@ -43,7 +44,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
     }
     lines.push(match app.overlays.last() {
         _ if app.armed_mono_ms.is_some() => {
-            let text = format!(" {} again halts EVERY robot ", Act::HaltAll.key());
+            let text = format!(" {} again halts EVERY robot ", app.key(Act::HaltAll));
             (phrase(Tone::Alarm, text), Phrase::default())
         }
         Some(overlay) => (Phrase::default().gap(1).then(overlay.hints(app)), Phrase::default()),
@@ -64,8 +65,8 @@ fn attention(app: &App, rows: usize) -> impl Iterator<Item = (Phrase, Phrase)> {
         if place == current {
             keys = keys
                 .gap(1)
-                .hint(Act::NextAttention.key(), "go")
-                .hint(Act::Acknowledge.key(), "ack");
+                .hint(app.key(Act::NextAttention), "go")
+                .hint(app.key(Act::Acknowledge), "ack");
         }
         (phrase(tone, format!(" {} {}", glyph::WARNING, item.text)), keys)
     })
@@ -75,12 +76,15 @@ fn tip(app: &App) -> Option<(Phrase, Phrase)> {
     let tips = app.settings.tips;
     let turn = ((app.now.mono_ms / TIP_MS) as usize).checked_rem(tips.len())?;
     let line = phrase(Tone::Key, " > ").and(Tone::Normal, tips[turn]);
-    app.overlays.is_empty().then(|| (line, Phrase::default()))
+    // They name the usual keys, and speak of the present.
+    let is_apt =
+        app.overlays.is_empty() && app.past.is_none() && app.settings.keys == Keymap::default();
+    (is_apt && !control::is_read_only(app)).then(|| (line, Phrase::default()))
 }
 
 fn pending(app: &App) -> Option<(Phrase, Phrase)> {
     let oldest = app.orders.pending_stops().next().or_else(|| app.orders.pending().next())?;
-    let waited = words::age(app.now.mono_ms.saturating_sub(oldest.sent_mono_ms));
+    let waited = words::age(app.real_now.mono_ms.saturating_sub(oldest.sent_mono_ms));
     let others = match app.orders.pending().count() - 1 {
         0 => String::new(),
         more => format!(" and {more} more"),
@@ -90,7 +94,7 @@ fn pending(app: &App) -> Option<(Phrase, Phrase)> {
     let text = format!(" {pending} PENDING {waited}: {label}{others}, no answer from {silent}");
     let mut keys = Phrase::default();
     if oldest.action.method().is_stop() && app.overlays.is_empty() {
-        keys = keys.gap(1).hint(Act::Abandon.key(), "abandon");
+        keys = keys.gap(1).hint(app.key(Act::Abandon), "abandon");
     }
     Some((phrase(Tone::Warning, text), keys))
 }
@@ -114,8 +118,21 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         _ => "steps",
     };
     let wants_budget = app.view == View::Objectives || is_fleet && targets.budgets.is_empty();
+    let is_past = app.past.is_some();
+    let is_playing = app.past.as_ref().is_some_and(|past| past.is_playing());
+    let has_kin = shown_mission(app).is_some_and(|(runner, mission)| {
+        mission.start().is_some_and(|start| start.rerun_of.is_some())
+            || runner.record.reruns_of(&mission.id).next().is_some()
+    });
     let offers = [
         (Act::Halt, "halt", !targets.robots.is_empty()),
+        (Act::Travel(Travel::Freeze), if is_playing { "stop" } else { "play" }, is_past),
+        (Act::Travel(Travel::Faster), "faster", is_playing),
+        (Act::Travel(Travel::Slower), "slower", is_playing),
+        (Act::Travel(Travel::Failure(Direction::Back)), "last failure", is_past),
+        (Act::Travel(Travel::Event(Direction::Back)), "step back", is_past),
+        (Act::Travel(Travel::Event(Direction::Forward)), "step", is_past),
+        (Act::Earlier, "scrub", is_past),
         (Act::Present, "back to now", is_fleet && app.timeline.is_panned()),
         (Act::Pause, "pause", can_stop),
         (Act::Cancel, "cancel", can_stop),
@@ -123,24 +140,27 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         (Act::Release, "release", is_halted),
         (Act::Resume, "resume", is_stopped),
         (Act::Edit, "edit+rerun", has_mission),
+        (Act::Compare, "compare", has_mission && has_kin),
         (Act::Open, going_in, has_mission || !targets.objectives.is_empty()),
         (Act::Budget, "budget", has_agent && wants_budget),
         (Act::Filter, "filter", !app.list().rows.is_empty()),
         (Act::Pursue, "repeat", has_mission),
         (Act::Mark, "mark", !is_inside && !targets.runners.is_empty()),
         (Act::ZoomOut, "zoom out", is_fleet && !targets.robots.is_empty()),
-        (Act::Earlier, "pan back", is_fleet && !targets.robots.is_empty()),
+        (Act::Earlier, "pan back", !is_past && is_fleet && !targets.robots.is_empty()),
+        (Act::Travel(Travel::Freeze), "freeze", !is_past && !app.list().rows.is_empty()),
+        (Act::Save, "save", has_mission),
         (Act::Palette, "actions", true),
     ];
-    let always = phrase(Tone::Key, Act::Help.key()).and(Tone::Normal, " help  ");
-    let always = always.and(Tone::Key, Act::Quit.key()).and(Tone::Normal, " quit ");
+    let always = phrase(Tone::Key, app.key(Act::Help)).and(Tone::Normal, " help  ");
+    let always = always.and(Tone::Key, app.key(Act::Quit)).and(Tone::Normal, " quit ");
     let mut line = Phrase::default().gap(1);
     for (act, does, applies) in offers {
         let is_allowed = match act {
             Act::Budget => control::is_offered(app, act),
             _ => act.methods().is_empty() || targets.allow(act.methods()),
         };
-        let longer = line.clone().hint(act.key(), does);
+        let longer = line.clone().hint(app.key(act), does);
         if applies && is_allowed && longer.width() + always.width() <= width {
             line = longer;
         }

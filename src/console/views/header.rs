@@ -5,9 +5,10 @@ use ratatui::layout::Rect;
 use crate::{
     console::{
         app::App,
-        canvas::{Canvas, Phrase, phrase},
+        canvas::{Canvas, Phrase, phrase, take_left, take_top},
         glyph,
         keymap::{Act, View},
+        mouse::Spot,
         theme::Tone,
     },
     fleet::{Health, Runner, words},
@@ -19,18 +20,27 @@ use crate::{
 const ROUND_TRIP_STEP_MS: u64 = 50;
 
 pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
-    let attention = match app.alerts.items.len() {
+    // This line is of the present, whatever time the rest of the screen shows.
+    let alerts = app.past.as_ref().map_or(&app.alerts, |past| &past.live_alerts);
+    let attention = match alerts.items.len() {
         0 => String::new(),
         1 => "1 needs attention  ".into(),
         count => format!("{count} need attention  "),
     };
-    let right = phrase(Tone::Warning, attention).and(Tone::Quiet, app.time(app.now.wall_ms, "%R "));
+    let right = phrase(Tone::Warning, attention).and(
+        Tone::Quiet,
+        if app.tape.is_file() { String::new() } else { app.time(app.real_now.wall_ms, "%R ") },
+    );
     let room = usize::from(area.width).saturating_sub(right.width() + 1);
     canvas.ends(area, runners(app, room), right);
 
     let tabs = View::ALL.into_iter().fold(Phrase::default(), |tabs, view| {
         let tone = if view == app.view { Tone::Selected } else { Tone::Quiet };
-        tabs.and(tone, format!(" {} {} ", Act::Show(view).key(), view.title()))
+        let tab = phrase(tone, format!(" {} {} ", app.key(Act::Show(view)), view.title()));
+        let mut row = take_top(&mut area.clone(), 1);
+        take_left(&mut row, tabs.width());
+        canvas.spots.push((take_left(&mut row, tab.width()), Spot::Tab(view)));
+        tabs.then(tab)
     });
     let list = app.list();
     let mut state = Phrase::default();
@@ -48,9 +58,14 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
 
 /// Those in trouble come first, so they are the last to be left out.
 fn runners(app: &App, room: usize) -> Phrase {
-    let mut chips: Vec<_> = app.fleet.runners().map(|runner| chip(app, runner)).collect();
+    if app.tape.is_file() {
+        let names = Vec::from_iter(app.fleet.runners().map(|runner| &*runner.name)).join(", ");
+        return phrase(Tone::Strong, " reins")
+            .and(Tone::Quiet, format!("  a recording of {names}"));
+    }
+    let mut chips: Vec<_> = app.live_fleet().runners().map(|runner| chip(app, runner)).collect();
     chips.sort_by_key(|(rank, _)| *rank);
-    let mut line = phrase(Tone::Strong, " reins");
+    let mut line = phrase(Tone::Strong, if app.past.is_some() { " now:" } else { " reins" });
     let count = chips.len();
     for (place, (_, chip)) in chips.into_iter().enumerate() {
         let reserve = if place + 1 < count { 6 } else { 0 };
@@ -63,7 +78,7 @@ fn runners(app: &App, room: usize) -> Phrase {
 }
 
 fn chip(app: &App, runner: &Runner) -> (u8, Phrase) {
-    let (rank, tone, glyph, state) = match runner.health(app.now) {
+    let (rank, tone, glyph, state) = match runner.health(app.real_now) {
         Health::Exited => (4, Tone::Quiet, glyph::FAILED, " exited".into()),
         Health::Stale { silent_ms } => {
             (1, Tone::Alert, glyph::FAILED, format!(" stale {}", words::age(silent_ms)))

@@ -36,7 +36,8 @@ pub fn log_row<'a>(app: &'a App, key: &LogKey) -> Option<LogRow<'a>> {
             LogRow { wall_ms, runner: &runner.name, line }
         }
         LogKey::Link(number) => {
-            let change = app.fleet.link_changes().rfind(|change| change.number == *number)?;
+            let change =
+                app.live_fleet().link_changes().rfind(|change| change.number == *number)?;
             let line = LogLine { level: change.level, text: change.text.clone() };
             LogRow { wall_ms: change.wall_ms, runner: &change.runner, line }
         }

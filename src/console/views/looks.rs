@@ -56,7 +56,7 @@ pub fn call_look(outcome: CallOutcome) -> Look {
 
 /// A command that was asked and not yet accepted.
 fn asked(app: &App, kind: TargetKind, id: &str) -> Option<Look> {
-    let ticket = app.orders.asked_of(kind, id)?;
+    let ticket = app.orders.asked_of(kind, id).filter(|_| app.past.is_none())?;
     Some(look(Tone::Warning, glyph::PENDING, format!("{} asked, no answer yet", ticket.verb())))
 }
 
@@ -160,7 +160,7 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
     };
     let is_here = |(_, mission): &&Run| mission.current_step().robot() == robot.id;
     let step = mission.current_step();
-    let is_asked = app.orders.asked_of(TargetKind::Mission, &mission.id).is_some();
+    let is_asked = asked(app, TargetKind::Mission, &mission.id).is_some();
     Some(match (missions.iter().filter(is_here).count(), mission.status()) {
         (count @ 2.., _) => look(Tone::Alert, glyph::WARNING, format!("{count} missions at once")),
         (0, Status::Running | Status::Retrying { .. }) if !is_asked => match robot.motion()[..] {

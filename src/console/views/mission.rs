@@ -13,6 +13,7 @@ use crate::{
         canvas::{Canvas, Phrase, phrase, take_left, take_top, wrapped},
         glyph::{self, SEPARATOR},
         list::Scroll,
+        mouse::Spot,
         targets::{Run, telling_step},
         theme::Tone,
         timeline::Axis,
@@ -80,7 +81,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, run: Run) {
             false => Phrase::default().gap(2).then(line.text),
         };
         let more = if cut_at == Some(place) { " more below" } else { "" };
-        canvas.ends(&mut area, line, phrase(Tone::Quiet, more));
+        canvas.ends(&mut area, line, phrase(Tone::Quiet, more).clicking(Spot::Line(place)));
     }
 }
 
@@ -147,7 +148,8 @@ fn waterfall(
             .column(phrase(text, step.robot()), robot_width)
             .and(text, format!("{:>6} ", took.unwrap_or_default()))
             .and(Tone::Warning, format!("{warning} "))
-            .then(bar);
+            .then(bar)
+            .clicking(Spot::Step(step.index));
         canvas.line(&mut area, if is_current { line } else { line.in_tone(Tone::Quiet) });
     }
 }

@@ -1,6 +1,7 @@
 //! Draws the application. Nothing here changes it, and only what is visible is visited.
 
 mod advice;
+mod banner;
 mod bars;
 mod fleet;
 mod footer;
@@ -15,7 +16,7 @@ mod welcome;
 
 pub use inspector::inspected_lines;
 pub use log::log_row;
-pub use looks::{lane_words, mission_summary, step_look};
+pub use looks::{lane_words, mission_look, mission_summary, step_look};
 use ratatui::{buffer::Buffer, layout::Rect};
 
 use super::{
@@ -24,7 +25,8 @@ use super::{
     glyph,
     keymap::View,
     list::Row,
-    theme::{Theme, Tone},
+    mouse::Spot,
+    theme::Tone,
 };
 
 /// The rows that a list leaves to the details beneath it, when it could use them all.
@@ -32,10 +34,11 @@ const DETAIL_ROWS: usize = 9;
 /// The rows that a list keeps while the operator is inside a mission.
 const INSPECTING_ROWS: usize = 4;
 
-pub fn draw(app: &App, theme: &Theme) -> Buffer {
+pub fn draw(app: &App) -> Buffer {
     let mut area = Rect::new(0, 0, app.size.width, app.size.height);
     let mut buffer = Buffer::empty(area);
-    let canvas = &mut Canvas { buffer: &mut buffer, theme };
+    let canvas = &mut Canvas { buffer: &mut buffer, theme: &app.settings.theme, spots: Vec::new() };
+    banner::draw(app, canvas, &mut area);
     footer::draw(app, canvas, &mut area);
     header::draw(app, canvas, &mut area);
     match app.view {
@@ -49,6 +52,9 @@ pub fn draw(app: &App, theme: &Theme) -> Buffer {
     if let Some(overlay) = app.overlays.last() {
         overlay.draw(app, canvas, area);
     }
+    // A symbol takes three bytes, and its stand-in one.
+    canvas.finish(app.settings.ascii || app.settings.low_bandwidth);
+    app.spots.replace(std::mem::take(&mut canvas.spots));
     buffer
 }
 
@@ -71,7 +77,9 @@ fn row_start(app: &App, row: &Row, name: Phrase, width: usize) -> Phrase {
         (true, None) => name.in_tone(Tone::Selected),
         _ => name,
     };
-    phrase(Tone::Strong, format!("{cursor}{mark}")).column(name, width)
+    phrase(Tone::Strong, format!("{cursor}{mark}"))
+        .column(name, width)
+        .clicking(Spot::Row(row.clone()))
 }
 
 fn heading(columns: &[(&str, usize)]) -> Phrase {

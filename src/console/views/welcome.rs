@@ -48,7 +48,7 @@ pub fn no_rows(app: &App, canvas: &mut Canvas, area: Rect) {
     }
     let text = match app.view {
         _ if !app.list().filter.is_empty() => {
-            format!("Nothing matches the filter. {} clears it.", Act::Back.key())
+            format!("Nothing matches the filter. {} clears it.", app.key(Act::Back))
         }
         _ if !lines.is_empty() => "reins keeps trying.".into(),
         View::Fleet => "No robots yet.".into(),

@@ -3,6 +3,7 @@
 use std::{
     io::{Read, Write},
     net::{TcpListener, TcpStream},
+    path::Path,
     sync::mpsc::{self, Receiver, Sender},
     time::Instant,
 };
@@ -22,22 +23,33 @@ pub struct Console {
     pub master: Box<dyn MasterPty + Send>,
     /// The terminal's modes before the console started.
     pub modes_before: String,
+    /// Every byte that the terminal has been sent.
+    pub received: Vec<u8>,
     child: Box<dyn Child + Send + Sync>,
     keyboard: Box<dyn Write + Send>,
     output: Receiver<Vec<u8>>,
-    _home: tempfile::TempDir,
+    pub home: tempfile::TempDir,
 }
 
 impl Console {
     pub fn start(arguments: &[&str], editor: &str) -> Self {
+        Self::start_with(|command, _| {
+            command.args(arguments);
+            command.env("VISUAL", editor);
+        })
+    }
+
+    /// `prepare` is given the command, and its `REINS_HOME`, which is also its current folder.
+    pub fn start_with(prepare: impl FnOnce(&mut CommandBuilder, &Path)) -> Self {
         let home = tempfile::tempdir().unwrap();
         let pty = native_pty_system().openpty(PtySize::default()).unwrap();
         let modes_before = modes(&*pty.master);
         let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_reins"));
-        command.args(arguments);
+        command.cwd(home.path());
+        command.env_remove("NO_COLOR");
         command.env("REINS_HOME", home.path());
         command.env("REINS_TOKEN", "a-token-for-the-console-tests");
-        command.env("VISUAL", editor);
+        prepare(&mut command, home.path());
         let child = pty.slave.spawn_command(command).unwrap();
         let mut reader = pty.master.try_clone_reader().unwrap();
         let (sender, output) = mpsc::channel();
@@ -49,7 +61,13 @@ impl Console {
         });
         let (terminal, keyboard) =
             (vt100::Parser::new(cells(24), cells(80), 0), pty.master.take_writer().unwrap());
-        Self { terminal, master: pty.master, modes_before, child, keyboard, output, _home: home }
+        let (master, received) = (pty.master, Vec::new());
+        Self { terminal, master, modes_before, received, child, keyboard, output, home }
+    }
+
+    fn receive(&mut self, bytes: &[u8]) {
+        self.terminal.process(bytes);
+        self.received.extend(bytes);
     }
 
     pub fn press(&mut self, keys: &str) -> &mut Self {
@@ -59,10 +77,15 @@ impl Console {
 
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) -> &mut Self {
+        self.wait_until(text, |console| console.terminal.screen().contents().contains(text))
+    }
+
+    #[track_caller]
+    pub fn wait_until(&mut self, text: &str, is_so: impl Fn(&Self) -> bool) -> &mut Self {
         let deadline = Instant::now() + PATIENCE;
-        while !self.terminal.screen().contents().contains(text) {
+        while !is_so(self) {
             match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-                Ok(bytes) => self.terminal.process(&bytes),
+                Ok(bytes) => self.receive(&bytes),
                 Err(_) => panic!("no `{text}` in:\n{}", self.terminal.screen().contents()),
             }
         }
@@ -78,7 +101,7 @@ impl Console {
     pub fn finish(&mut self) -> u32 {
         loop {
             match self.output.recv_timeout(PATIENCE) {
-                Ok(bytes) => self.terminal.process(&bytes),
+                Ok(bytes) => self.receive(&bytes),
                 Err(mpsc::RecvTimeoutError::Timeout) => panic!("the console did not end"),
                 Err(_) => return self.child.wait().unwrap().exit_code(),
             }

@@ -1,8 +1,14 @@
 //! The one table of actions. It drives dispatch, hints, help, the palette and the manual.
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+mod overrides;
 
-use crate::protocol::Method;
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+pub use overrides::Keymap;
+
+use crate::{
+    protocol::Method,
+    replay::Direction::{self, Back, Forward},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Act {
@@ -35,6 +41,15 @@ pub enum Act {
     Earlier,
     Later,
     Present,
+    Travel(Travel),
+    Copy(Copied),
+    Save,
+    Compare,
+    Connect,
+    Disconnect,
+    Theme,
+    Redraw,
+    Suspend,
     Palette,
     Help,
     Quit,
@@ -42,6 +57,24 @@ pub enum Act {
     ExternalEditor,
     Undo,
     Revert,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Travel {
+    Freeze,
+    Event(Direction),
+    Failure(Direction),
+    End(Direction),
+    Slower,
+    Faster,
+    GoTo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Copied {
+    Id,
+    Error,
+    Json,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +104,8 @@ pub enum Group {
     Start,
     Look,
     Timeline,
+    Past,
+    Explain,
     Console,
     /// These keys work only in the editor.
     Editor,
@@ -83,6 +118,8 @@ impl Group {
             Self::Start => "Start",
             Self::Look => "Look",
             Self::Timeline => "Timeline",
+            Self::Past => "Past",
+            Self::Explain => "Explain",
             Self::Console => "Console",
             Self::Editor => "Editor",
         }
@@ -94,7 +131,7 @@ pub struct Binding {
     pub act: Act,
     /// What the palette calls it.
     pub name: &'static str,
-    /// As [`key_name`] spells them.
+    /// The usual ones, as [`key_name`] spells them. [`Keymap`] has those in force.
     pub keys: &'static [&'static str],
     pub help: &'static str,
 }
@@ -142,13 +179,37 @@ pub const BINDINGS: &[Binding] = bindings! {
     Timeline {
         Act::ZoomIn, "zoom-in", ["+", "="], "Zoom in";
         Act::ZoomOut, "zoom-out", ["-"], "Zoom out";
-        Act::Earlier, "earlier", ["Left"], "Pan back";
-        Act::Later, "later", ["Right"], "Pan forward";
+        Act::Earlier, "earlier", ["Left"], "Pan back; in the past, scrub back";
+        Act::Later, "later", ["Right"], "Pan forward; in the past, scrub forward";
         Act::Present, "now", ["0"], "Snap back to now";
+    }
+    Past {
+        Act::Travel(Travel::Freeze), "freeze", ["t"], "Freeze the view; then play, or stop playing";
+        Act::Travel(Travel::Event(Back)), "prev-event", [","], "Step back one event";
+        Act::Travel(Travel::Event(Forward)), "next-event", ["."], "Step forward one event";
+        Act::Travel(Travel::Failure(Back)), "prev-failure", ["["], "Jump to the failure before";
+        Act::Travel(Travel::Failure(Forward)), "next-failure", ["]"], "Jump to the failure after";
+        Act::Travel(Travel::End(Back)), "oldest", ["{"], "Jump to the first event";
+        Act::Travel(Travel::End(Forward)), "newest", ["}"], "Jump to the last event";
+        Act::Travel(Travel::Slower), "slower", ["<"], "Play slower";
+        Act::Travel(Travel::Faster), "faster", [">"], "Play faster";
+        Act::Travel(Travel::GoTo), "goto", [], "Jump to a time: goto 14:02:11, or goto -5m";
+    }
+    Explain {
+        Act::Copy(Copied::Id), "copy-id", ["y"], "Copy the selection's id";
+        Act::Copy(Copied::Error), "copy-error", ["E"], "Copy its error";
+        Act::Copy(Copied::Json), "copy-json", ["Y"], "Copy it as JSON: the mission, or the chosen step";
+        Act::Save, "save", ["s"], "Save the mission, its reruns and commands to a file";
+        Act::Compare, "compare", ["d"], "Compare a rerun with its original, step by step";
     }
     Console {
         Act::Palette, "palette", [":"], "Any action by name, with a reason: pause wet floor";
         Act::Help, "help", ["?"], "Keys and symbols";
+        Act::Connect, "connect", [], "Add a runner: connect ssh://robot";
+        Act::Disconnect, "disconnect", [], "Drop a runner from this console: disconnect yard";
+        Act::Theme, "theme", [], "Change the colours: theme light";
+        Act::Redraw, "redraw", ["Ctrl-L"], "Draw the whole screen again";
+        Act::Suspend, "suspend", ["Ctrl-Z"], "Go to the shell; fg comes back";
         Act::Quit, "quit", ["q", "Ctrl-C"], "Quit; robots carry on";
     }
     Editor {
@@ -160,12 +221,6 @@ pub const BINDINGS: &[Binding] = bindings! {
 };
 
 impl Act {
-    /// Its first key, for hints.
-    pub fn key(self) -> &'static str {
-        let binding = BINDINGS.iter().find(|binding| binding.act == self);
-        binding.and_then(|binding| binding.keys.first()).copied().unwrap_or_default()
-    }
-
     /// A runner must allow one of these for the action to be offered. Empty if it sends nothing.
     pub fn methods(self) -> &'static [Method] {
         match self {
@@ -193,10 +248,4 @@ pub fn key_name(key: KeyEvent) -> String {
         other => format!("{other:?}"),
     };
     format!("{control}{alt}{name}")
-}
-
-pub fn lookup(key: KeyEvent, in_editor: bool) -> Option<Act> {
-    let name = key_name(key);
-    let mut usable = BINDINGS.iter().filter(|b| (b.group == Group::Editor) == in_editor);
-    usable.find(|binding| binding.keys.contains(&&*name)).map(|binding| binding.act)
 }

@@ -1,0 +1,205 @@
+//! A rerun beside its original, step by step.
+
+use std::cell::Cell;
+
+use crossterm::event::KeyEvent;
+use indexmap::IndexSet;
+use ratatui::{
+    layout::Rect,
+    widgets::{Clear, Widget},
+};
+use serde_json::Value;
+use similar::{Algorithm, DiffTag};
+
+use super::{Flow, Overlay, pager};
+use crate::{
+    console::{
+        app::{App, Effect},
+        canvas::{Canvas, Phrase, phrase, wrapped},
+        glyph,
+        keymap::Act,
+        list::MissionKey,
+        targets::{Run, shown_mission},
+        theme::Tone,
+        views::{mission_look, step_look},
+    },
+    fleet::{MissionRun, StepView, words},
+    link::Request,
+    protocol::{Json, rpc::HistoryQuery},
+};
+
+const LABEL: usize = 18;
+/// Of one step. The saved recording has the rest.
+const MOST_DIFFERENCES: usize = 40;
+
+pub struct Compare {
+    original: MissionKey,
+    rerun: MissionKey,
+    /// Drawing brings it back within the text.
+    first: Cell<usize>,
+}
+
+impl Compare {
+    /// A rerun is compared with what it reran, and an original with its newest rerun.
+    pub fn open(app: &mut App) -> Result<Self, &'static str> {
+        let (runner, mission) = shown_mission(app).ok_or("select a mission first")?;
+        let own = MissionKey::of(runner, mission);
+        let (original, rerun) = match mission.start().and_then(|start| start.rerun_of.as_deref()) {
+            Some(id) => (MissionKey { runner: own.runner.clone(), id: id.into() }, own),
+            None => {
+                let rerun = runner.record.reruns_of(&mission.id).next();
+                (
+                    own,
+                    MissionKey::of(runner, rerun.ok_or("this mission is no rerun, and has none")?),
+                )
+            }
+        };
+        if app.mission(&original).is_none() {
+            let query = HistoryQuery { id: Some(original.id.to_string()), ..Default::default() };
+            app.effects.push(Effect::Send(original.runner.clone(), Request::Find(query)));
+        }
+        Ok(Self { original, rerun, first: Cell::new(0) })
+    }
+}
+
+type Pair<'a> = [Option<StepView<'a>>; 2];
+
+/// By name, since a rerun drops the steps before its first, and an edit may add others.
+fn pairs<'a>(old: &'a MissionRun, new: &'a MissionRun) -> Vec<Pair<'a>> {
+    // From the end, so that where names repeat a rerun's steps meet the original's last.
+    let names = |run: &'a MissionRun| Vec::from_iter(run.steps().rev().map(|step| step.name()));
+    let step = |run: &'a MissionRun, place: usize| run.step(run.step_count() - 1 - place);
+    let mut pairs = Vec::new();
+    for change in similar::capture_diff_slices(Algorithm::Myers, &names(old), &names(new)) {
+        let (tag, olds, news) = change.as_tag_tuple();
+        let olds = olds.map(|place| Some(step(old, place)));
+        let news = news.map(|place| Some(step(new, place)));
+        match tag {
+            DiffTag::Equal => pairs.extend(olds.zip(news).map(Pair::from)),
+            _ => pairs.extend(news.map(|new| [None, new]).chain(olds.map(|old| [old, None]))),
+        }
+    }
+    pairs.reverse();
+    pairs
+}
+
+fn outcome(step: StepView, until: i64) -> Phrase {
+    let took = step.duration_ms(until).filter(|_| !step.attempts().is_empty());
+    let took = took.map(|ms| format!("  {}", words::duration(ms))).unwrap_or_default();
+    let tries = match step.attempts().len() {
+        ..=1 => String::new(),
+        tries => format!(", {tries} tries"),
+    };
+    step_look(step.state()).phrase().and(Tone::Quiet, took + &tries)
+}
+
+/// Each leaf at which two values differ, by its path.
+fn differ(path: &str, old: Option<&Value>, new: Option<&Value>, found: &mut Vec<[String; 3]>) {
+    match (old, new) {
+        _ if old == new => {}
+        (Some(Value::Object(old)), Some(Value::Object(new))) => {
+            for name in old.keys().chain(new.keys()).collect::<IndexSet<_>>() {
+                differ(&format!("{path}.{name}"), old.get(name), new.get(name), found);
+            }
+        }
+        _ => {
+            let text = |value: Option<&Value>| value.map_or("none".into(), Value::to_string);
+            found.push([path.into(), text(old), text(new)]);
+        }
+    }
+}
+
+fn differences(old: StepView, new: StepView) -> Vec<[String; 3]> {
+    let facts = |step: StepView| {
+        let inputs = step.inputs().or_else(|| step.plan()?.inputs.as_ref());
+        [
+            ("capability", Some(step.capability().into())),
+            ("robot", Some(step.robot().into())),
+            ("inputs", inputs.map(Json::value)),
+            ("error", step.error().map(Value::from)),
+            ("outputs", step.outputs().map(Json::value)),
+        ]
+    };
+    let mut found = Vec::new();
+    for ((name, old), (_, new)) in facts(old).into_iter().zip(facts(new)) {
+        differ(name, old.as_ref(), new.as_ref(), &mut found);
+    }
+    found
+}
+
+fn lines(app: &App, old: Run, new: Run, width: usize) -> Vec<Phrase> {
+    let side = (width.saturating_sub(LABEL + 3) / 2).max(1);
+    let row =
+        |label, old, new| Phrase::default().gap(1).column(label, LABEL).column(old, side).then(new);
+    let title = |word, (_, run): Run| phrase(Tone::Strong, word).and(Tone::Quiet, &run.id);
+    let mut lines = vec![
+        row(Phrase::default(), title("ORIGINAL ", old), title("RERUN ", new)),
+        row(Phrase::default(), mission_look(app, old).phrase(), mission_look(app, new).phrase()),
+    ];
+    let until = old.0.known_until(app.now);
+    for pair @ [before, after] in pairs(old.1, new.1) {
+        let name =
+            before.or(after).map(|step| phrase(Tone::Strong, step.name())).unwrap_or_default();
+        let [before_look, after_look] = pair.map(|step| step.map(|step| outcome(step, until)));
+        let before_look = before_look.unwrap_or(phrase(Tone::Quiet, "not in it"));
+        lines.push(row(
+            name,
+            before_look,
+            after_look.unwrap_or(phrase(Tone::Quiet, "not run again")),
+        ));
+        let Some((before, after)) = before.zip(after) else { continue };
+        let found = differences(before, after);
+        for [path, was, is] in found.iter().take(MOST_DIFFERENCES) {
+            let mut columns = [
+                wrapped(Tone::Quiet, path, LABEL - 2).into_iter(),
+                wrapped(Tone::Normal, was, side).into_iter(),
+                wrapped(Tone::Normal, is, side).into_iter(),
+            ];
+            while columns.iter().any(|column| column.len() > 0) {
+                let [path, was, is] =
+                    columns.each_mut().map(|rest| rest.next().unwrap_or_default());
+                lines.push(row(Phrase::default().gap(2).then(path), was, is));
+            }
+        }
+        if let more @ 1.. = found.len().saturating_sub(MOST_DIFFERENCES) {
+            lines.push(phrase(Tone::Quiet, format!("   {} {more} more", glyph::MORE)));
+        }
+    }
+    lines
+}
+
+impl Overlay for Compare {
+    fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow {
+        pager::key(self, Act::Compare, key, app)
+    }
+
+    fn scroll(&mut self, rows: isize) {
+        self.first.update(|first| first.saturating_add_signed(rows));
+    }
+
+    /// In the past the original may be far behind the playhead.
+    fn wanted(&self) -> Option<&MissionKey> {
+        Some(&self.original)
+    }
+
+    fn draw(&self, app: &App, canvas: &mut Canvas, mut area: Rect) {
+        Clear.render(area, canvas.buffer);
+        let lines = match (app.mission(&self.original), app.mission(&self.rerun)) {
+            (Some(old), Some(new)) => lines(app, old, new, area.width.into()),
+            (old, _) => {
+                let id = if old.is_none() { &self.original.id } else { &self.rerun.id };
+                vec![phrase(Tone::Warning, format!(" {id} is not in the history loaded so far"))]
+            }
+        };
+        let hidden = (lines.len() + 1).saturating_sub(area.height.into());
+        self.first.update(|first| first.min(hidden));
+        let more = if self.first.get() < hidden { "more below" } else { "" };
+        let title = phrase(Tone::Strong, "Each step, and what differed in it");
+        canvas.rule(&mut area, title, phrase(Tone::Quiet, more));
+        canvas.lines(&mut area, lines.into_iter().skip(self.first.get()));
+    }
+
+    fn hints(&self, app: &App) -> Phrase {
+        pager::hints(app)
+    }
+}

@@ -1,0 +1,28 @@
+//! The keys of an overlay that is only read.
+
+use crossterm::event::{KeyCode, KeyEvent};
+
+use super::{Flow, Overlay};
+use crate::console::{app::App, canvas::Phrase, keymap::Act};
+
+const PAGE_ROWS: isize = 15;
+
+/// The action that opened it also closes it.
+pub fn key(overlay: &mut impl Overlay, opener: Act, key: KeyEvent, app: &App) -> Flow {
+    match app.settings.keys.lookup(key, false) {
+        _ if key.code == KeyCode::Esc => return Flow::Close,
+        Some(Act::Up) => overlay.scroll(-1),
+        Some(Act::Down) => overlay.scroll(1),
+        Some(Act::PageUp) => overlay.scroll(-PAGE_ROWS),
+        Some(Act::PageDown | Act::Mark) => overlay.scroll(PAGE_ROWS),
+        Some(Act::Back | Act::Quit | Act::Open) => return Flow::Close,
+        Some(act) if act == opener => return Flow::Close,
+        _ => {}
+    }
+    Flow::Stay
+}
+
+pub fn hints(app: &App) -> Phrase {
+    let hints = Phrase::default().hint(app.key(Act::Down), "more");
+    hints.hint(app.key(Act::Mark), "next page").hint("Esc", "close")
+}

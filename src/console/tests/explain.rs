@@ -1,0 +1,115 @@
+//! Copying, saving and comparing.
+
+use insta::assert_snapshot;
+use serde_json::Value;
+
+use super::*;
+use crate::{console::report::Report, fleet::script::fetch_the_box};
+
+/// `old` fails at its pick, and `new` reruns it from there with another object.
+fn rerun(dock: &mut Script) -> &mut Script {
+    let command = |method, kind, id| json!({"command_id": id, "method": method, "by": "ana", "target": {"kind": kind, "id": id}});
+    dock.failing_mission("unrelated", None).wait(60_000).failing_mission("old", None);
+    dock.emit("command_logged", command("mission/cancel", "mission", "old"));
+    dock.emit("command_logged", command("robot/halt", "robot", "arm"));
+    dock.emit("command_logged", command("robot/halt", "robot", "cart"));
+    let mut mission = fetch_the_box();
+    mission["steps"].as_array_mut().unwrap().remove(0);
+    let inputs = json!({"robot_id": "arm", "object": "box", "seconds": 1});
+    mission["steps"][0]["inputs"] = inputs.clone();
+    dock.emit(
+        "mission_started",
+        json!({"mission_id": "new", "mission": mission, "rerun_of": "old"}),
+    );
+    let result = json!({"id": "pick", "capability": "pick_object", "status": "ok",
+        "inputs": inputs, "outputs": {"held": true}, "duration_ms": 900});
+    let entry = json!({"mission_id": "new", "step_index": 0, "step_total": 2, "result": result});
+    dock.emit("transcript", json!({"entry": entry})).wait(900).finish("new", "ok")
+}
+
+impl Desk {
+    fn copied(&mut self) -> Option<String> {
+        self.app.effects.drain(..).find_map(|effect| match effect {
+            Effect::Copy(text) => Some(text),
+            _ => None,
+        })
+    }
+
+    fn report(&mut self) -> Option<Report> {
+        self.app.effects.drain(..).find_map(|effect| match effect {
+            Effect::Save(report) => Some(report),
+            _ => None,
+        })
+    }
+}
+
+#[test]
+fn an_id_an_error_and_json_are_copied() {
+    let mut desk = Desk::new(|dock| dock.failing_mission("m", None));
+    assert_eq!(desk.press("y").copied().unwrap(), "amr");
+    assert_eq!(desk.press("2 y").copied().unwrap(), "m");
+    assert_eq!(desk.press("E").copied().unwrap(), "pick: gripper slipped");
+    let mut json =
+        |keys| serde_json::from_str::<Value>(&desk.press(keys).copied().unwrap()).unwrap();
+    assert_eq!(json("Y"), fetch_the_box());
+    assert_eq!(json("Enter Y")["error"], "gripper slipped");
+}
+
+#[test]
+fn a_copy_is_inert_and_one_too_long_is_refused() {
+    let mut desk = Desk::new(|dock| dock.emit("notice", json!({"message": "a\nrm \u{1b}[2J"})));
+    assert_eq!(desk.press("E").shows("there is no error here").copied(), None);
+    assert_eq!(
+        desk.palette("log").press("/").type_text("rm").press("Enter E").copied().unwrap(),
+        "a rm �[2J"
+    );
+    desk.app.settings.low_bandwidth = true;
+    desk.then(|dock| dock.robot(&"x".repeat(2000), json!({})));
+    assert_eq!(desk.press("1 G y").shows("not copied: 2000 bytes").copied(), None);
+}
+
+#[test]
+fn a_rerun_is_compared_with_its_original_from_either() {
+    let mut desk = Desk::new(rerun);
+    let screen = desk.press("2 d").screen();
+    assert_snapshot!("compare", screen);
+    desk.press("d Down d").shows("ORIGINAL old").shows("RERUN new");
+    desk.press("Esc Down d").shows("is no rerun, and has none");
+}
+
+#[test]
+fn a_saved_mission_has_its_lineage_and_commands_and_opens_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("bug report.jsonl");
+    let mut desk = Desk::new(rerun);
+    let mut save =
+        || desk.press("2").palette(&format!("save {}", path.display())).report().unwrap().save();
+    assert!(save().text.starts_with("saved 2 missions"));
+    let text = std::fs::read_to_string(&path).unwrap();
+    assert!(save().text.starts_with("NOT SAVED"));
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), text);
+    for (id, is_there) in [("unrelated", false), ("cart", false), ("old", true), ("arm", true)] {
+        let named = [format!(r#""command_id":"{id}""#), format!(r#""mission_id":"{id}""#)];
+        assert_eq!(named.iter().any(|name| text.contains(name)), is_there, "{id}");
+    }
+    assert!(text.contains("mission/cancel") && text.contains("robot_updated"));
+
+    let mut reopened = Desk::empty();
+    let events = crate::recording::read(text.as_bytes()).unwrap().events;
+    reopened.app.open_file(crate::replay::Tape::of_file(events), &[]);
+    reopened.press("2 d").shows("ORIGINAL old").shows("\"glass\"");
+}
+
+#[test]
+fn saving_asks_the_runner_for_what_is_not_loaded() {
+    let mut desk = Desk::empty();
+    let events = std::mem::take(&mut rerun(&mut desk.dock).events);
+    let (old, rest) = events.into_iter().partition(|e| e.body.mission_id() == Some("old"));
+    desk.dock.events = rest;
+    desk.dock.connection().into_iter().for_each(|update| desk.update("dock", update));
+    assert_eq!(desk.press("2 s").report(), None);
+    desk.update("dock", Update::Found { events: Vec::new(), more: false });
+    assert_eq!(desk.report(), None);
+    desk.update("dock", Update::Found { events: old, more: false });
+    assert!(desk.report().unwrap().events.iter().any(|e| e.body.mission_id() == Some("old")));
+}

@@ -1,0 +1,201 @@
+//! Keys, themes, ASCII, the mouse and read-only consoles.
+
+use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
+use insta::assert_snapshot;
+use ratatui::style::Color;
+
+use super::*;
+use crate::{
+    console::{Keymap, Theme, canvas, glyph, theme::Tone},
+    protocol::rpc::Role,
+};
+
+fn keymap(overrides: &[(&str, &str)]) -> Result<Keymap, String> {
+    let keys = |keys: &str| Vec::from_iter(keys.split_whitespace().map(String::from));
+    let owned = Vec::from_iter(overrides.iter().map(|(name, written)| (*name, keys(written))));
+    let overrides = Vec::from_iter(owned.iter().map(|(name, keys)| (*name, &keys[..])));
+    Keymap::with(&overrides).map_err(|mistake| mistake.message)
+}
+
+#[test]
+fn dispatch_hints_help_and_dialogs_follow_the_users_keys() {
+    let mut desk = Desk::runaway();
+    desk.app.settings.keys = keymap(&[("halt", "X space"), ("halt-all", "ctrl-x")]).unwrap();
+    assert_eq!(desk.shows("X halt").press("H F9 F9").actions(), []);
+    assert_eq!(desk.press("Space").actions(), [halt("amr")]);
+    desk.press("?").shows("X Space").shows("Ctrl-X").press("Esc c").shows("X cancel and halt");
+    assert_eq!(desk.press("Ctrl-X Ctrl-X").actions(), [halt("arm")]);
+    assert_eq!(desk.app.key(crate::console::keymap::Act::Mark), ":mark");
+}
+
+#[test]
+fn a_stop_is_never_unbound_or_shadowed() {
+    for (overrides, told) in [
+        (&[("halt", "")][..], "halt cannot be left without a key"),
+        (&[("edit", "H")], "`H` cannot be both edit and halt"),
+        (&[("edit", "shift-h")], "`H` cannot be both edit and halt"),
+        (&[("review", "f9")], "`F9` cannot be both review and halt-all"),
+        (&[("halt-all", "ctrl-s")], "cannot be both halt-all and review"),
+        (&[("halt-all", "Z")], "works while you type"),
+        (&[("halt", "y")], "works in the cancel dialog"),
+        (&[("halt", "ctrl-m")], "not every terminal"),
+        (&[("halt", "ctrl-shift-x")], "not every terminal"),
+        (&[("halt", "shift-f2")], "not every terminal"),
+        (&[("halt", "a-b")], "is not a key; write one character"),
+        (&[("stop", "x")], "there are halt, halt-all, pause"),
+        (&[("save", "w"), ("edit", "w")], "cannot be both"),
+    ] {
+        let message = keymap(overrides).unwrap_err();
+        assert!(message.contains(told), "{overrides:?}: {message}");
+    }
+    assert!(keymap(&[("halt", "p"), ("pause", "H")]).is_ok());
+}
+
+#[test]
+fn a_read_only_console_shows_no_control() {
+    let mut desk = Desk::empty();
+    desk.dock.budget("paused", 1, 5).robot("arm", halted()).start("m", Some(1)).dispatch("m", 0, 1);
+    desk.dock.control("m", json!({"paused": true}));
+    let [added, _, synced] = desk.dock.connection();
+    let mut session = desk.dock.session();
+    (session.role, session.methods) = (Role::Watch, Vec::new());
+    desk.connect("dock", [added, Update::Connected(session), synced]);
+    desk.input(Event::Resize(200, 60));
+    for keys in ["h", "F9", "Down", "2", "3", "?", "Esc :"] {
+        desk.press(keys);
+        for control in ["H halt", "halts", "Halt", "resume", "release", "abandon", "Ctrl-S", "edit"]
+        {
+            desk.lacks(control);
+        }
+    }
+    assert_eq!(desk.press("Esc 1 H p c y r y R y F9 F9").shows("may only watch").actions(), []);
+}
+
+#[test]
+fn ascii_keeps_every_state_and_every_letter_apart() {
+    use glyph::*;
+    let states =
+        [RUNNING, RETRYING, PAUSED, OK, FAILED, CANCELLED, HALTED, WAITING, SKIPPED, PENDING, LIVE];
+    let bars =
+        [BAR, BAR_START, CALL, SHORT_CALL, BACKOFF, HOLD, NO_DATA, FAILED, CANCELLED, PAUSED];
+    for symbols in [&states[..], &bars] {
+        let plain = symbols.iter().map(|symbol| in_ascii(*symbol).unwrap_or(*symbol));
+        let plain: std::collections::HashSet<_> = plain.filter(char::is_ascii).collect();
+        assert_eq!(plain.len(), symbols.len());
+    }
+    let mut desk = Desk::runaway();
+    desk.app.settings.ascii = true;
+    canvas::keep_to_ascii(true);
+    assert_snapshot!("ascii", desk.then(|dock| dock.robot("café", json!({}))).screen());
+    for keys in ["2", "3", "4", "?", "Space Space Space", "Esc 1 c", "n e", "Ctrl-S", "Esc Esc ["] {
+        let screen = desk.press(keys).screen();
+        assert!(screen.is_ascii() && !screen.contains("??"), "{screen}");
+    }
+}
+
+/// As WCAG defines it, for a colour of xterm's cube or greys.
+fn luminance(colour: Color) -> f64 {
+    let channels = match colour {
+        Color::Indexed(grey @ 232..) => [8 + 10 * (grey - 232); 3],
+        Color::Indexed(index @ 16..) => {
+            [36, 6, 1].map(|step| [0, 95, 135, 175, 215, 255][usize::from((index - 16) / step % 6)])
+        }
+        other => panic!("{other} depends on the terminal"),
+    };
+    let linear = channels.map(|channel| match f64::from(channel) / 255.0 {
+        low @ ..=0.04045 => low / 12.92,
+        high => ((high + 0.055) / 1.055).powf(2.4),
+    });
+    0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
+}
+
+fn theme(name: &str, folder: &std::path::Path) -> Result<Theme, String> {
+    Ok(Theme::load(name, folder)?)
+}
+
+#[test]
+fn every_role_of_a_painted_theme_can_be_read() {
+    use Tone::*;
+    let folder = tempfile::tempdir().unwrap();
+    for (name, least) in
+        [("dark", 4.5), ("light", 4.5), ("colour-blind", 4.5), ("high-contrast", 7.0)]
+    {
+        let theme = theme(name, folder.path()).unwrap();
+        for tone in
+            [Normal, Quiet, Strong, Active, Good, Warning, Alert, Alarm, Selected, Key, Past]
+        {
+            let style = theme.style(Normal).patch(theme.style(tone));
+            let [text, ground] = [style.fg, style.bg].map(|c| luminance(c.unwrap()) + 0.05);
+            assert!(text.max(ground) / text.min(ground) >= least, "{name} {tone:?}");
+        }
+        let mut desk = Desk::runaway();
+        desk.app.settings.theme = theme;
+        let frame = views::draw(&desk.press("e").app);
+        assert!(frame.content.iter().all(|cell| ![cell.fg, cell.bg].contains(&Color::Reset)));
+    }
+}
+
+#[test]
+fn a_theme_file_changes_the_roles_that_it_names() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("themes")).unwrap();
+    let load = |name: &str, text: &str| {
+        std::fs::write(folder.path().join(format!("themes/{name}.toml")), text).unwrap();
+        theme(name, folder.path())
+    };
+    let dark = load("dark", "\u{feff}alert = { fg = '#ff0080' }\r\n").unwrap();
+    assert_eq!(dark.style(Tone::Alert).fg, Some(Color::Rgb(255, 0, 128)));
+    assert_eq!(dark.style(Tone::Normal).bg, Some(Color::Indexed(234)));
+    assert_eq!(load("mine", "").unwrap().style(Tone::Alert).fg, Some(Color::Red));
+    for (text, told) in [
+        ("\nalert = { fg = 'rouge' }", "mine.toml:2: a colour is 0 to 255"),
+        ("alert = { fg = 256 }", "mine.toml:1: a colour is 0 to 255"),
+        ("\n\ndanger = {}", "mine.toml:3: unknown variant `danger`, expected one of `normal`"),
+        ("alert = { blink = true }", "expected one of `fg`, `bg`"),
+    ] {
+        let message = load("mine", text).unwrap_err();
+        assert!(message.contains(told), "{message}");
+    }
+    assert!(theme("nope", folder.path()).unwrap_err().contains("light, mine, monochrome"));
+}
+
+impl Desk {
+    fn mouse(&mut self, kind: MouseEventKind, text: &str) -> &mut Self {
+        let screen = self.screen();
+        let mut places = (0..)
+            .zip(screen.lines())
+            .filter_map(|(row, line)| Some((line[..line.find(text)?].chars().count() as u16, row)));
+        let (column, row) = places.next().unwrap();
+        self.input(Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }))
+    }
+
+    fn click(&mut self, text: &str) -> &mut Self {
+        self.mouse(MouseEventKind::Down(MouseButton::Left), text)
+    }
+}
+
+#[test]
+fn the_mouse_selects_and_scrolls_but_changes_no_dialog() {
+    let mut desk = Desk::runaway();
+    desk.click("↻ pick").shows("▸ arm").mouse(MouseEventKind::ScrollUp, "arm").shows("▸ amr");
+    desk.click("shelf  nav").shows("shelf · ok").click("+ pose").shows("- pose");
+    desk.click("Objectives").shows("OBJECTIVE");
+    let dialog = desk.press("r").screen();
+    assert_eq!(desk.mouse(MouseEventKind::ScrollUp, "cap").click("Fleet").screen(), dialog);
+    desk.press("n t").click("━").shows("14:13:20.000");
+    desk.app.settings.no_mouse = true;
+    assert_eq!(desk.click("Fleet").shows("OBJECTIVE").actions(), []);
+}
+
+#[test]
+fn a_pending_stop_is_neither_suspended_nor_disconnected() {
+    let mut desk = Desk::runaway();
+    desk.press("H Ctrl-Z")
+        .shows("not suspended")
+        .palette("disconnect dock")
+        .shows("a command to answer");
+    assert!(!desk.app.effects.iter().any(|e| matches!(e, Effect::Suspend | Effect::Disconnect(_))));
+    desk.accept();
+    assert_eq!(desk.press("e Ctrl-Z Esc").app.effects, [], "in the editor it is undo");
+    assert_eq!(desk.press("? Ctrl-Z").app.effects, [Effect::Suspend]);
+}

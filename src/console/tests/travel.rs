@@ -1,0 +1,128 @@
+use insta::assert_snapshot;
+
+use super::*;
+use crate::{fleet::script::EPOCH, replay::Tape};
+
+impl Desk {
+    pub fn file(story: impl FnOnce(&mut Script) -> &mut Script) -> Self {
+        let mut desk = Self::empty();
+        let events = std::mem::take(&mut story(&mut desk.dock).events);
+        desk.app.open_file(Tape::of_file(events.into_iter().map(|e| ("dock".into(), e))), &[]);
+        desk
+    }
+
+    /// Time passes, and the runner is heard.
+    fn pass(&mut self, ms: u64) -> &mut Self {
+        self.dock.wait(ms);
+        self.update("dock", pulse(self.dock.mono_ms, 0));
+        self
+    }
+
+    fn shown_ms(&self) -> i64 {
+        self.app.now.wall_ms - EPOCH
+    }
+}
+
+#[test]
+fn every_view_is_as_of_the_playhead() {
+    let mut desk = Desk::runaway();
+    assert_snapshot!("failure", desk.press("[ [").screen());
+    desk.press("2").shows("NOT LIVE").lacks("mn_3").press("3").shows("2/5");
+    desk.then(|dock| dock.emit("notice", json!({"message": "news"}))).press("4").lacks("news");
+    desk.press("0").lacks("NOT LIVE").shows("news").press("3").shows("4/5");
+}
+
+#[test]
+fn a_frozen_view_stays_still_while_the_header_tells_of_the_present() {
+    let mut desk = Desk::runaway();
+    let body = |desk: &mut Desk| Vec::from_iter(desk.screen().lines().skip(3).map(String::from));
+    let before = body(desk.press("t"));
+    desk.app.effects.clear();
+    desk.then(|dock| dock.wait(2000).emit("stop_sent", json!({"robot_id": "amr", "ok": false})));
+    assert!(desk.app.effects.contains(&Effect::Bell));
+    assert_eq!(body(desk.shows("4 need attention").shows("2s ago")), before);
+    desk.dock.wait(5000);
+    desk.shows("dock stale 5s");
+}
+
+#[test]
+fn nothing_starts_from_the_past_and_a_halt_goes_out() {
+    let mut desk = Desk::runaway();
+    desk.then(|dock| dock.robot("amr", halted()).budget("paused", 4, 5)).press("t");
+    for start in ["r", "R", "e", "b", "o"] {
+        assert_eq!(
+            desk.press(start).shows("nothing starts from the past").press("y").actions(),
+            []
+        );
+    }
+    assert_eq!(desk.press("{ H").actions(), [halt("amr")]);
+    // The playhead is before `arm` was first heard of.
+    assert_eq!(desk.lacks("arm").press("F9 F9").shows("NOT LIVE").actions(), [halt("arm")]);
+}
+
+#[test]
+fn a_pause_returns_to_now_and_takes_the_mission_that_runs_now() {
+    let mut desk = Desk::runaway();
+    let pause = Action::PauseMission { mission_id: "mn_4".into() };
+    assert_eq!(desk.press("[ [ p").lacks("NOT LIVE").actions(), [pause]);
+}
+
+#[test]
+fn it_steps_scrubs_and_goes_to_a_time() {
+    let mut desk = Desk::runaway();
+    desk.press(",").shows("attempt_failed gripper slipped").press(",").shows("step_started arm");
+    assert_eq!(desk.press(". Left Left Right").shown_ms(), 33_000);
+    desk.press("} .").shows("there is no later event");
+    for (text, ms) in [("14:13:31", 11_000), ("-5s", 6_000), ("2026-09-21 14:13:50", 30_000)] {
+        assert_eq!(desk.palette(&format!("goto {text}")).shown_ms(), ms, "{text}");
+    }
+    assert_eq!(desk.palette("goto lunch").shows("such as 14:02:11").shown_ms(), 30_000);
+}
+
+#[test]
+fn it_plays_at_several_speeds_until_it_is_live() {
+    let mut desk = Desk::runaway();
+    assert_eq!(desk.press("{ t").pass(1000).shown_ms(), 1000);
+    assert_eq!(desk.press("> >").pass(1000).shows("playing ×4").shown_ms(), 5000);
+    assert_eq!(desk.press("< < <").pass(1000).shown_ms(), 5500);
+    assert_eq!(desk.press("t").pass(1000).shown_ms(), 5500);
+    desk.press("> > > > >").pass(2000).lacks("NOT LIVE").shows("caught up");
+}
+
+#[test]
+fn a_past_that_is_not_all_loaded_says_so_and_is_asked_for() {
+    let mut desk = Desk::empty();
+    let old = std::mem::take(&mut desk.dock.failing_mission("old", None).events);
+    desk.dock.robot("amr", json!({})).wait(5000);
+    desk.dock.connection().into_iter().for_each(|update| desk.update("dock", update));
+    (0..3).for_each(|_| desk.update("dock", Update::Past { events: Vec::new(), more: true }));
+    desk.press("{").shows("PARTIAL");
+    assert!(
+        desk.app.effects.contains(&Effect::Send("dock".into(), Request::LoadPast { pages: 1 }))
+    );
+    desk.update("dock", Update::Past { events: old, more: false });
+    desk.lacks("PARTIAL").press("[").shows("step pick failed");
+}
+
+#[test]
+fn a_runner_that_had_gone_quiet_is_not_live_in_the_past_either() {
+    let mut desk = Desk::runaway();
+    desk.dock.wait(12_000);
+    desk.press("t").shows("no data for 12s").press("[").lacks("no data for");
+}
+
+#[test]
+fn a_file_opens_at_its_end_plays_from_its_start_and_has_no_controls() {
+    let mut desk =
+        Desk::file(|dock| dock.failing_mission("m", None).wait(3_600_000).start("n", None));
+    assert_snapshot!("file", desk.screen());
+    assert_eq!(desk.press("H").shows("this is a recording").press("p c F9 F9 e").actions(), []);
+    desk.press("t").dock.wait(2000);
+    assert_eq!(desk.shows("playing ×1").shown_ms(), 2000);
+    desk.dock.wait(9000);
+    assert_eq!(desk.shows("playing").shown_ms(), 11_000);
+    desk.dock.wait(250);
+    assert_eq!(desk.shows("playing").shown_ms(), 3_609_000, "the hour's silence is skipped");
+    desk.dock.wait(9000);
+    desk.shows("frozen").press("?").lacks("Halt");
+}
