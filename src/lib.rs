@@ -14,18 +14,11 @@ mod lines;
 mod link;
 mod protocol;
 mod recording;
-#[expect(dead_code, reason = "only the writer of recordings has a caller")]
-mod lines;
-mod link;
-mod protocol;
-#[expect(dead_code, unused_imports, reason = "only its writer has a caller")]
-mod recording;
 mod replay;
 mod runner;
 mod signals;
 mod socket;
 mod sources;
-#[expect(dead_code, reason = "only the writer of recordings has a caller")]
 mod sqlite;
 mod text;
 mod tls;
