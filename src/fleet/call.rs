@@ -2,20 +2,17 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
-
-use super::{Stamped, index::Placement};
-use crate::protocol::{AgentEvent, Json, Millis};
+use super::{Stamped, agent::Act, index::Placement};
+use crate::protocol::{AgentDeed, Json, Millis, ToolResult};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
-    /// Unique on its runner: the session and the tool call's id.
-    pub id: Arc<str>,
     pub tool: String,
     pub args: Option<Json>,
-    request: Option<Stamped<AgentEvent>>,
-    reply: Option<Stamped<AgentEvent>>,
-    present: bool,
+    request: Option<Arc<Stamped<Act>>>,
+    reply: Option<Arc<Stamped<Act>>>,
+    /// Its result may yet come.
+    pub(super) present: bool,
     pub(super) bytes: usize,
 }
 
@@ -26,46 +23,40 @@ pub enum CallOutcome {
     Failed,
     /// By the runner: it never reached a robot.
     Refused,
-    /// History has no result for it.
+    /// History has no result for it, or its turn ended without one.
     Unknown,
 }
 
-impl Call {
-    /// The call that an event is part of; `None` for an agent's other events.
-    pub(super) fn id_of(event: &AgentEvent, seq: u64) -> Option<Arc<str>> {
-        let is_call = matches!(&*event.event.kind, "tool_use" | "tool_result");
-        is_call.then(|| match &event.event.tool_call_id {
-            Some(id) => format!("{}/{id}", event.session_id).into(),
-            None => format!("{}#{seq}", event.session_id).into(),
-        })
-    }
-
-    pub(super) fn new(id: Arc<str>) -> Self {
+impl Default for Call {
+    fn default() -> Self {
         let tool = "tool call".into();
-        Self { id, tool, args: None, request: None, reply: None, present: false, bytes: 0 }
+        Self { tool, args: None, request: None, reply: None, present: false, bytes: 0 }
     }
+}
 
+impl Call {
     /// True if the event took up new room.
-    pub(super) fn apply(&mut self, event: Stamped<AgentEvent>, present: bool) -> bool {
-        #[derive(Deserialize)]
-        struct Content {
-            tool: String,
-            args: Option<Json>,
-        }
+    pub(super) fn apply(&mut self, act: Arc<Stamped<Act>>, present: bool) -> bool {
         self.present |= present;
-        if event.event.kind == "tool_result" {
-            return event.claim(&mut self.reply);
+        let is_request = matches!(act.deed, AgentDeed::ToolUse(_));
+        let slot = if is_request { &mut self.request } else { &mut self.reply };
+        let was_empty = slot.is_none();
+        if slot.as_ref().is_none_or(|held| held.seq < act.seq) {
+            if let AgentDeed::ToolUse(used) = &act.deed {
+                (self.tool, self.args) = (used.name.clone(), used.args.clone());
+            }
+            *slot = Some(act);
         }
-        let is_new = event.claim(&mut self.request);
-        let content = self.request.as_ref().and_then(|request| request.event.content.as_deref());
-        if let Some(Ok(Content { tool, args })) = content.map(serde_json::from_str) {
-            (self.tool, self.args) = (tool, args);
-        }
-        is_new
+        was_empty
     }
 
-    fn events(&self) -> impl Iterator<Item = &Stamped<AgentEvent>> {
+    fn events(&self) -> impl Iterator<Item = &Arc<Stamped<Act>>> {
         self.request.iter().chain(&self.reply)
+    }
+
+    /// Of its first known event.
+    pub fn seq(&self) -> u64 {
+        self.events().next().map_or(0, |event| event.seq)
     }
 
     pub(super) fn placement(&self) -> Option<Placement> {
@@ -75,8 +66,7 @@ impl Call {
             period: self.ended_at().map(|end| (self.started_at(), end)),
             robots: robot.map(Arc::from).into_iter().collect(),
             round: self.round().map(|(objective, round)| (objective.into(), round)),
-            rerun_of: None,
-            failed: false,
+            ..Placement::default()
         })
     }
 
@@ -90,7 +80,29 @@ impl Call {
     }
 
     pub fn turn(&self) -> Option<&str> {
-        self.events().find_map(|event| event.value.event.turn_id.as_deref())
+        self.events().find_map(|event| event.turn_id.as_deref())
+    }
+
+    /// MCP clients put their server's name before a tool's.
+    pub fn runs_a_mission(&self) -> bool {
+        self.tool.ends_with("run_mission")
+    }
+
+    /// The mission that it ran, if the runner or the tool's result names it.
+    pub(super) fn mission_id(&self) -> Option<&str> {
+        let in_reply = || {
+            let (_, rest) =
+                self.reply().filter(|_| self.runs_a_mission())?.split_once("mission_id")?;
+            let mut words =
+                rest.split(|letter: char| letter.is_whitespace() || "\"\\:=,}".contains(letter));
+            words.find(|word| !word.is_empty())
+        };
+        self.events().find_map(|event| event.mission_id.as_deref()).or_else(in_reply)
+    }
+
+    /// A result whose call was never heard of.
+    pub fn is_orphan(&self) -> bool {
+        self.request.is_none()
     }
 
     pub fn started_at(&self) -> Millis {
@@ -102,11 +114,23 @@ impl Call {
         self.reply.as_ref().map(|reply| reply.at).or(abandoned)
     }
 
+    /// `None` unless both of its ends are known.
+    pub fn duration_ms(&self) -> Option<u64> {
+        Some((self.reply.as_ref()?.at - self.request.as_ref()?.at).max(0) as u64)
+    }
+
+    fn result(&self) -> Option<&ToolResult> {
+        match &self.reply.as_ref()?.deed {
+            AgentDeed::ToolResult(result) => Some(result),
+            _ => None,
+        }
+    }
+
     pub fn outcome(&self) -> CallOutcome {
-        match &self.reply {
+        match self.result() {
             _ if self.events().any(|event| event.refused) => CallOutcome::Refused,
-            Some(reply) if reply.event.tool_error == Some(true) => CallOutcome::Failed,
-            Some(_) => CallOutcome::Ok,
+            Some(result) if result.success => CallOutcome::Ok,
+            Some(_) => CallOutcome::Failed,
             None if self.present => CallOutcome::Running,
             None => CallOutcome::Unknown,
         }
@@ -114,6 +138,6 @@ impl Call {
 
     /// What the agent was told.
     pub fn reply(&self) -> Option<&str> {
-        self.reply.as_ref()?.event.content.as_deref()
+        self.result().map(ToolResult::told)
     }
 }

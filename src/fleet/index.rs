@@ -16,7 +16,7 @@ pub(super) enum WorkId {
 }
 
 /// Everything about a mission or a call that decides where it is indexed.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Placement {
     pub first_seq: u64,
     /// `None` while it is live.
@@ -25,19 +25,23 @@ pub(super) struct Placement {
     pub round: Option<(String, u64)>,
     pub rerun_of: Option<String>,
     pub failed: bool,
+    pub is_plan: bool,
+    pub goal: Option<String>,
 }
 
 /// Work in the order in which it began.
 pub(super) type Sequence = BTreeSet<(u64, WorkId)>;
 
 /// One robot, as one runner knows it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Lane {
     pub robot: Option<Stamped<Robot>>,
     /// The last few, oldest first: one cancel sends the sequence more than once.
     pub stops: Vec<Stamped<StopSent>>,
     /// Work was really sent to it, not only planned.
     pub dispatched: bool,
+    /// How much of its work is plans.
+    plans: usize,
     pub all: Sequence,
     pub live: Sequence,
     by_end: BTreeSet<(Millis, WorkId)>,
@@ -45,6 +49,11 @@ pub(super) struct Lane {
 }
 
 impl Lane {
+    /// It is a planner's, and no robot is behind it.
+    pub fn is_emitter(&self) -> bool {
+        self.robot.is_none() && self.plans > 0 && self.plans == self.all.len()
+    }
+
     pub fn newest_seq(&self) -> Option<u64> {
         self.all.last().map(|(seq, _)| *seq)
     }
@@ -58,7 +67,7 @@ impl Lane {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Index {
     pub all: Sequence,
     pub live: Sequence,
@@ -69,6 +78,8 @@ pub(super) struct Index {
     pub rounds: HashMap<String, Sequence>,
     /// By the mission that was run again.
     pub reruns: HashMap<String, Sequence>,
+    /// Plans, by the goal that they serve.
+    pub goals: HashMap<String, Sequence>,
 }
 
 impl Index {
@@ -106,6 +117,9 @@ impl Index {
         for robot in &placement.robots {
             let lane = self.lane_mut(robot);
             set(&mut lane.all, key(), member);
+            if placement.is_plan {
+                lane.plans = lane.plans.saturating_add_signed(if member { 1 } else { -1 });
+            }
             match placement.period {
                 None => set(&mut lane.live, key(), member),
                 Some((from, to)) => {
@@ -116,6 +130,9 @@ impl Index {
         }
         if let Some((objective, round)) = &placement.round {
             set_in(&mut self.rounds, objective, (*round, id.clone()), member);
+        }
+        if let Some(goal) = &placement.goal {
+            set_in(&mut self.goals, goal, key(), member);
         }
         if let Some(original) = &placement.rerun_of {
             set_in(&mut self.reruns, original, key(), member);

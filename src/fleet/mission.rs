@@ -1,8 +1,9 @@
-//! One run of a mission.
+//! One run of a mission, or one plan.
 
 use std::sync::Arc;
 
 use super::{
+    Plan,
     index::Placement,
     stamped::{Stamped, entry},
     step::{Dispatch, Failure, Step, StepView, addressed_robot},
@@ -36,7 +37,8 @@ pub struct MissionRun {
     pub(super) lost: Option<Stamped<String>>,
     /// The newest dispatch or result: a hold that is older has ended.
     pub(super) progress_seq: u64,
-    robots: Vec<Arc<str>>,
+    pub(super) robots: Vec<Arc<str>>,
+    pub(super) planned: Option<Box<Plan>>,
     pub(super) bytes: usize,
 }
 
@@ -66,6 +68,7 @@ impl MissionRun {
             lost: None,
             progress_seq: 0,
             robots: Vec::new(),
+            planned: None,
             bytes: 0,
         }
     }
@@ -79,6 +82,9 @@ impl MissionRun {
         self.present |= present;
         self.first_seq = self.first_seq.min(stamp.seq);
         self.cover(stamp.at);
+        if let Some((stage, event)) = body.plan_stage() {
+            return self.apply_plan(stage, stamp.on(event.clone()));
+        }
         match body {
             Body::MissionStarted(started) => {
                 for robot in started.mission.planned_robots().flatten() {
@@ -144,7 +150,7 @@ impl MissionRun {
         self.robots[place].clone()
     }
 
-    fn step_mut(&mut self, index: usize) -> &mut Step {
+    pub(super) fn step_mut(&mut self, index: usize) -> &mut Step {
         entry(&mut self.steps, index, |step| step.index, || Step::new(index))
     }
 
@@ -160,6 +166,8 @@ impl MissionRun {
             rerun_of: started.and_then(|start| start.rerun_of.clone()),
             failed: self.present
                 && (ending == Some(MissionStatus::Error) || ending.is_none() && self.is_over()),
+            is_plan: self.planned.is_some(),
+            goal: self.as_plan().and_then(Plan::goal_id).map(String::from),
         })
     }
 
@@ -176,7 +184,8 @@ impl MissionRun {
     pub fn title(&self) -> &str {
         let planned = self.plan().map(|plan| [plan.name(), plan.goal()]).unwrap_or_default();
         let heard = self.heading.as_ref().and_then(|heading| heading.name.as_deref());
-        let mut titles = planned.into_iter().chain([heard]).flatten();
+        let mut titles =
+            planned.into_iter().chain([heard, self.as_plan().and_then(Plan::title)]).flatten();
         titles.find(|title| !title.trim().is_empty()).unwrap_or(&self.id)
     }
 
@@ -188,6 +197,7 @@ impl MissionRun {
     pub fn step_count(&self) -> usize {
         let planned = self.plan().map_or(0, |plan| plan.steps().len());
         let claimed = self.heading.as_ref().map_or(0, |heading| heading.step_total);
+        let claimed = claimed.max(self.as_plan().and_then(Plan::total_steps).unwrap_or(0));
         let seen = self.steps.last().map_or(0, |step| step.index.saturating_add(1));
         planned.max(claimed).max(seen).min(LISTED_STEPS)
     }
@@ -216,7 +226,11 @@ impl MissionRun {
 
     /// Why it failed or was lost, such as `pick: gripper slipped`.
     pub fn failure(&self) -> Option<String> {
+        let reason = self.as_plan().and(self.finished.as_ref()).map(|end| &end.summary);
         match self.ending() {
+            Some(MissionStatus::Error) if reason.is_some_and(|why| !why.is_empty()) => {
+                reason.cloned()
+            }
             Some(MissionStatus::Error) => Some(match self.failed_step() {
                 Some(step) => format!("{}: {}", step.name(), step.error().unwrap_or("failed")),
                 None => self.finished.as_ref()?.summary.clone(),
@@ -272,9 +286,9 @@ impl MissionRun {
         self.steps.iter().filter_map(Step::result)
     }
 
-    /// `None` until it has finished, and for ever if it was lost.
+    /// `None` until it has finished, and for ever if it was lost or is a plan.
     pub fn result(&self) -> Option<MissionResult> {
-        let status = self.ending()?;
+        let status = self.ending().filter(|_| self.planned.is_none())?;
         let steps: Vec<_> = self.step_results().cloned().collect();
         let ran = |step: &&StepResult| matches!(step.status, StepStatus::Ok | StepStatus::Error);
         let outcome = self.finished.as_deref().cloned().unwrap_or_else(|| MissionOutcome {

@@ -3,12 +3,14 @@
 //! Folding is idempotent, and the order of arrival does not matter: of two events that set the
 //! same thing, the higher `seq` wins. Text is kept as it came: clean it before it is shown.
 
+mod agent;
 mod attention;
 mod call;
 mod index;
 mod log;
 mod mission;
 mod objective;
+mod plan;
 mod record;
 mod robot;
 mod runner;
@@ -16,6 +18,7 @@ mod span;
 mod stamped;
 mod status;
 mod step;
+mod story;
 pub mod words;
 
 use std::{
@@ -23,11 +26,13 @@ use std::{
     sync::Arc,
 };
 
+pub use agent::Session;
 pub use attention::{Attention, Concern, Subject};
 pub use call::{Call, CallOutcome};
 pub use log::{LogEntry, LogLine};
 pub use mission::MissionRun;
 pub use objective::{ObjectiveView, Round};
+pub use plan::{Plan, PlanStep};
 pub use record::{Record, Work};
 pub use robot::RobotView;
 pub use runner::{Health, Runner};
@@ -35,6 +40,7 @@ pub use span::{Span, SpanKind};
 pub use stamped::Stamped;
 pub use status::Status;
 pub use step::{StepState, StepView};
+pub use story::{AgentTurn, Entry, Story};
 
 use crate::{
     clock::Now,
@@ -48,7 +54,7 @@ type RunnerName = Arc<str>;
 const WORK_BYTES: usize = 96 << 20;
 const LINK_CHANGES: usize = 1_000;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Fleet {
     runners: BTreeMap<RunnerName, Runner>,
     link_changes: VecDeque<LinkChange>,
@@ -56,7 +62,7 @@ pub struct Fleet {
 }
 
 /// Something that happened to a connection, which no runner's journal has.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct LinkChange {
     /// Counts up, so it names this change.
     pub number: u64,
@@ -113,6 +119,15 @@ impl Fleet {
         self.runners().flat_map(|runner| runner.record.robot_ids()).collect()
     }
 
+    /// The robots, then the emitters of plans, which have lanes too.
+    pub fn lane_ids(&self) -> Vec<&str> {
+        let robots = self.robot_ids();
+        let emitters = self.runners().flat_map(|runner| runner.record.emitter_ids());
+        let emitters: BTreeSet<_> = emitters.filter(|id| !robots.contains(id)).collect();
+        robots.into_iter().chain(emitters).collect()
+    }
+
+    /// Any lane: a robot's or an emitter's.
     pub fn robot(&self, id: &str, now: Now) -> Option<RobotView<'_>> {
         RobotView::gather(self, id, now)
     }
@@ -132,6 +147,8 @@ impl Fleet {
     }
 }
 
+#[cfg(test)]
+mod activity_tests;
 #[cfg(test)]
 pub mod script;
 #[cfg(test)]

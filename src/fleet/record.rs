@@ -6,12 +6,13 @@ use std::{
 };
 
 use super::{
-    Call, CallOutcome, LogEntry, MissionRun, Stamped,
+    Call, CallOutcome, LogEntry, MissionRun, Session, Stamped,
+    agent::{Act, Sessions},
     index::{Index, Lane, Sequence, WorkId},
 };
 use crate::protocol::{
-    AgentEvent, Body, Capability, Event, Level, Millis, Objective, ObjectiveUpdated, Robot,
-    RunnerUpdated, json::shorten_text, limits,
+    AgentDeed, AgentEvent, Body, Capability, Event, Level, Millis, Objective, ObjectiveUpdated,
+    Robot, RunnerUpdated, json::shorten_text, limits,
 };
 
 const LOG_ENTRIES: usize = 2_000;
@@ -22,12 +23,14 @@ const ROBOTS: usize = 10_000;
 /// What an event costs in memory beyond its text.
 const EVENT_OVERHEAD_BYTES: usize = 128;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Record {
     condition: Option<Stamped<RunnerUpdated>>,
     capabilities: Option<Stamped<Vec<Capability>>>,
     missions: HashMap<Arc<str>, MissionRun>,
+    /// Those with an id, by their session and that id.
     calls: HashMap<Arc<str>, Call>,
+    sessions: Sessions,
     objectives: BTreeMap<String, Option<Stamped<ObjectiveUpdated>>>,
     log: BTreeMap<u64, Stamped<LogEntry>>,
     /// Alerts raised in the runner's present, by `seq`.
@@ -101,7 +104,7 @@ impl Record {
                 }
             }
             Body::ObjectiveUpdated(updated) => self.apply_objective(stamp.on(updated)),
-            Body::Agent(agent) => self.apply_agent(stamp.on(agent), bytes, present),
+            Body::Agent(agent) => self.apply_agent(stamp, agent, bytes, present),
             Body::CommandLogged(command) => {
                 self.write_log(stamp.on(LogEntry::Command(command)));
             }
@@ -121,7 +124,7 @@ impl Record {
                 let is_new = self.write_log(stamp.on(LogEntry::Unreadable { kind, cause }));
                 self.unreadable += u64::from(is_new);
             }
-            body if body.mission_id().is_some() => {
+            body if body.work_id().is_some() => {
                 self.apply_to_mission(stamp, body, bytes, present);
             }
             body => {
@@ -149,7 +152,7 @@ impl Record {
     }
 
     fn apply_to_mission(&mut self, stamp: Stamped<()>, body: Body, bytes: usize, present: bool) {
-        let Some(id) = body.mission_id() else { return };
+        let Some(id) = body.work_id() else { return };
         let id = self.missions.get(id).map_or_else(|| id.into(), |known| known.id.clone());
         let dispatched_to = match &body {
             Body::StepStarted(step) => Some(step.robot_id.clone()),
@@ -168,16 +171,23 @@ impl Record {
         }
     }
 
-    fn apply_agent(&mut self, event: Stamped<AgentEvent>, bytes: usize, present: bool) {
-        let Some(id) = Call::id_of(&event, event.seq) else { return };
+    fn apply_agent(&mut self, stamp: Stamped<()>, event: AgentEvent, bytes: usize, present: bool) {
         if event.refused && event.event.kind == "tool_result" {
-            let stamp = Stamped { seq: event.seq, at: event.at, value: () };
             let mut told = event.event.content.clone().unwrap_or_default();
             shorten_text(&mut told, limits::REASON_BYTES);
             self.write_log(stamp.on(LogEntry::AgentRefused(told.clone())));
             stamp.on(told).claim(&mut self.refusal);
         }
-        let call = self.calls.entry(id.clone()).or_insert_with(|| Call::new(id.clone()));
+        let session = event.session_id.clone();
+        let event = Arc::new(stamp.on(Act::from(event)));
+        self.sessions.apply(&session, event.clone(), bytes, present);
+        let (AgentDeed::ToolUse(_) | AgentDeed::ToolResult(_), Some(id)) =
+            (&event.deed, &event.call_id)
+        else {
+            return;
+        };
+        let id: Arc<str> = format!("{session}/{id}").into();
+        let call = self.calls.entry(id.clone()).or_default();
         let before = call.placement();
         if call.apply(event, present) {
             call.bytes += bytes;
@@ -198,6 +208,7 @@ impl Record {
     /// Lets the oldest work go once it takes more than `limit` bytes. Live work and each robot's
     /// last go only if they alone are over the limit.
     pub(super) fn trim(&mut self, limit: usize) {
+        self.forgotten_until = self.forgotten_until.max(self.sessions.trim(limit / 3));
         if self.work_bytes <= limit {
             return;
         }
@@ -250,7 +261,12 @@ impl Record {
     }
 
     pub(super) fn robot_ids(&self) -> impl Iterator<Item = &str> {
-        self.index.lanes.iter().filter(|(_, lane)| self.shows(lane)).map(|(id, _)| &**id)
+        let robots = self.index.lanes.iter().filter(|(_, lane)| !lane.is_emitter());
+        robots.filter(|(_, lane)| self.shows(lane)).map(|(id, _)| &**id)
+    }
+
+    pub(super) fn emitter_ids(&self) -> impl Iterator<Item = &str> {
+        self.index.lanes.iter().filter(|(_, lane)| lane.is_emitter()).map(|(id, _)| &**id)
     }
 
     pub(super) fn lane(&self, robot: &str) -> Option<&Lane> {
@@ -261,7 +277,7 @@ impl Record {
     fn shows(&self, lane: &Lane) -> bool {
         match &lane.robot {
             Some(robot) => !robot.retired || robot.halted.is_some(),
-            None => lane.dispatched || !self.lists_robots,
+            None => lane.dispatched || lane.is_emitter() || !self.lists_robots,
         }
     }
 
@@ -284,7 +300,7 @@ impl Record {
         self.missions.get(id).filter(|mission| mission.first_seq != u64::MAX)
     }
 
-    /// Newest first.
+    /// Plans too. Newest first.
     pub fn missions(&self) -> impl Iterator<Item = &MissionRun> {
         self.newest_first(&self.index.all).filter_map(Work::mission)
     }
@@ -293,6 +309,20 @@ impl Record {
     pub fn reruns_of(&self, id: &str) -> impl Iterator<Item = &MissionRun> {
         let reruns = self.index.reruns.get(id).into_iter();
         reruns.flat_map(|reruns| self.newest_first(reruns)).filter_map(Work::mission)
+    }
+
+    /// The plans that serve a goal, newest first.
+    pub fn plans_for(&self, goal_id: &str) -> impl Iterator<Item = &MissionRun> + use<'_> {
+        let plans = self.index.goals.get(goal_id).into_iter();
+        plans.flat_map(|plans| self.newest_first(plans)).filter_map(Work::mission)
+    }
+
+    pub fn sessions(&self) -> impl Iterator<Item = &Session> {
+        self.sessions.by_id.values()
+    }
+
+    pub fn session(&self, id: &str) -> Option<&Session> {
+        self.sessions.by_id.get(id)
     }
 
     /// Unfinished missions and calls, newest first.

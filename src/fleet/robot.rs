@@ -29,6 +29,11 @@ impl<'a> RobotView<'a> {
         self.sources[0].0
     }
 
+    /// The lane is a planner's: there is no robot to stop.
+    pub fn is_emitter(&self) -> bool {
+        self.sources.iter().all(|(_, lane)| lane.is_emitter())
+    }
+
     /// Every runner that has it, exited ones included.
     pub fn runners(&self) -> impl Iterator<Item = &'a Runner> {
         self.sources.iter().map(|(runner, _)| *runner)

@@ -13,7 +13,7 @@ use crate::{
 /// A console that trails the stream by less than this is not worth a warning.
 const BEHIND_MS: u64 = 1_000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Runner {
     pub name: RunnerName,
     pub address: String,

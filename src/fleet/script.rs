@@ -150,6 +150,36 @@ impl Script {
         self.emit("agent_event", json!({"session_id": "a", "event": event, "robot_id": robot}))
     }
 
+    /// An event of the session `a`; `more` has its other fields.
+    pub fn agent(&mut self, kind: &str, content: impl ToString, mut more: Value) -> &mut Self {
+        (more["type"], more["content"]) = (kind.into(), content.to_string().into());
+        self.emit("agent_event", json!({"session_id": "a", "event": more}))
+    }
+
+    /// An event of the emitter `mote`.
+    pub fn plan(&mut self, id: &str, stage: &str, mut payload: Value) -> &mut Self {
+        payload["plan_id"] = id.into();
+        if let Some(ordinal) = payload["ordinal"].as_u64() {
+            payload["step_id"] = format!("s{ordinal}").into();
+        }
+        let fields = json!({"payload": payload, "source_id": "mote",
+            "event_id": format!("e{}", self.seq), "version_clock": self.seq});
+        self.emit(&format!("plan_{stage}"), fields)
+    }
+
+    /// Six seconds: a plan of three steps, whose second is delegated and whose third has begun.
+    pub fn survey(&mut self, id: &str) -> &mut Self {
+        self.plan(id, "created", json!({"title": "survey", "total_steps": 3, "goal_id": "stock"}));
+        self.plan(id, "step_started", json!({"ordinal": 0, "description": "List the aisles"}));
+        self.wait(2000).plan(id, "step_completed", json!({"ordinal": 0, "tool_calls_made": 3}));
+        self.plan(id, "step_started", json!({"ordinal": 1, "description": "Count the boxes"}));
+        let routing = json!({"selected_agent": "counter", "composite_score": 0.9});
+        let task = json!({"ordinal": 1, "task_id": "task-7", "routing_choice": routing, "new": 1});
+        self.wait(1000).plan(id, "step_delegated", task).wait(2000);
+        self.plan(id, "step_completed", json!({"ordinal": 1, "tool_calls_made": 2}));
+        self.plan(id, "step_started", json!({"ordinal": 2, "description": "Report"})).wait(1000)
+    }
+
     /// A result with no `error` is a success.
     pub fn reply(&mut self, id: &str, error: &str, refused: bool) -> &mut Self {
         let event = json!({"type": "tool_result", "toolCallId": id, "content": error, "toolError": !error.is_empty()});

@@ -120,8 +120,11 @@ impl<'a> StepView<'a> {
         self.record?.result()
     }
 
-    /// Its id, or `#3` for a third step that has none.
+    /// Its id, or `#3` for a third step that has none. A plan's step goes by its description.
     pub fn name(&self) -> Cow<'a, str> {
+        if let Some(description) = self.of_plan().and_then(|step| step.description()) {
+            return description.into();
+        }
         let id = self.plan().map(|plan| &plan.id).or(self.result().map(|result| &result.id));
         match id.filter(|id| !id.is_empty()) {
             Some(id) => id.into(),
@@ -144,6 +147,9 @@ impl<'a> StepView<'a> {
 
     /// The robot that ran it, else the one planned. Empty if neither is known.
     pub fn robot(&self) -> Cow<'a, str> {
+        if let Some(plan) = self.mission.as_plan() {
+            return plan.emitter().into();
+        }
         if let Some(dispatch) = self.dispatch() {
             return Cow::Borrowed(&dispatch.robot_id);
         }
@@ -161,7 +167,8 @@ impl<'a> StepView<'a> {
         let ran =
             |result: &&StepResult| matches!(result.status, StepStatus::Ok | StepStatus::Error);
         let dispatched = self.dispatch().map(|dispatch| &dispatch.inputs);
-        dispatched.or(self.result().filter(ran).map(|result| &result.inputs))
+        let inputs = dispatched.or(self.result().filter(ran).map(|result| &result.inputs));
+        inputs.filter(|_| self.mission.planned.is_none())
     }
 
     pub fn outputs(&self) -> Option<&'a Json> {

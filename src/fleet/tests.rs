@@ -16,7 +16,7 @@ fn connect(fleet: &mut Fleet, name: &str, script: &mut Script) {
     }
 }
 
-fn fleet_of(script: &mut Script) -> Fleet {
+pub(super) fn fleet_of(script: &mut Script) -> Fleet {
     let mut fleet = Fleet::default();
     connect(&mut fleet, "dock", script);
     fleet
@@ -33,7 +33,7 @@ fn words_of(fleet: &mut Fleet, script: &mut Script) -> String {
     runner.status_words(runner.record.mission("m").unwrap(), now_at(script.mono_ms))
 }
 
-fn record_of(events: impl IntoIterator<Item = Event>) -> Record {
+pub(super) fn record_of(events: impl IntoIterator<Item = Event>) -> Record {
     let mut record = Record::default();
     events.into_iter().for_each(|event| record.apply(event, true));
     record

@@ -24,3 +24,18 @@ pub fn duration(ms: u64) -> String {
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// `980`, `12.4k`, `3.1M`.
+pub fn tokens(count: i64) -> String {
+    match count {
+        ..1_000 => count.to_string(),
+        ..1_000_000 => format!("{}.{}k", count / 1_000, count % 1_000 / 100),
+        _ => format!("{}.{}M", count / 1_000_000, count % 1_000_000 / 100_000),
+    }
+}
+
+/// `$0.0042`, `$1.25`.
+pub fn cost(millicents: i64) -> String {
+    let decimals = if millicents < 100_000 { 4 } else { 2 };
+    format!("${:.decimals$}", millicents as f64 / 100_000.0)
+}

@@ -18,7 +18,7 @@ pub struct AgentEvent {
     pub objective_id: Option<String>,
     #[serde(default, deserialize_with = "lenient::maybe_count")]
     pub round: Option<u64>,
-    /// On the result of a `run_mission` call: the mission that it ran.
+    /// On a `run_mission` call, or only on its result: the mission that it ran.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub mission_id: Option<String>,
     /// The runner refused this call, so it never reached a robot.
@@ -61,6 +61,51 @@ pub struct PlanEvent {
     pub event_id: Option<String>,
     #[serde(default, deserialize_with = "lenient::maybe_count")]
     pub version_clock: Option<u64>,
+}
+
+impl PlanEvent {
+    /// The lane of plans that come without a `source_id`.
+    pub const UNNAMED_EMITTER: &str = "planner";
+
+    pub fn named_emitter(&self) -> Option<&str> {
+        self.source_id.as_deref().and_then(super::robot_id)
+    }
+}
+
+/// Which of the seven an event is, in the order in which they may come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PlanStage {
+    Created,
+    StepStarted,
+    StepDelegated,
+    StepCompleted,
+    StepFailed,
+    Completed,
+    Failed,
+}
+
+impl PlanStage {
+    /// The event's `type`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Created => "plan_created",
+            Self::StepStarted => "plan_step_started",
+            Self::StepDelegated => "plan_step_delegated",
+            Self::StepCompleted => "plan_step_completed",
+            Self::StepFailed => "plan_step_failed",
+            Self::Completed => "plan_completed",
+            Self::Failed => "plan_failed",
+        }
+    }
+
+    pub fn is_of_a_step(self) -> bool {
+        (Self::StepStarted..=Self::StepFailed).contains(&self)
+    }
+
+    /// Of a step or of the plan.
+    pub fn is_an_end(self) -> bool {
+        self >= Self::StepCompleted
+    }
 }
 
 /// The fields of all seven payloads.

@@ -7,7 +7,8 @@ use serde_with::skip_serializing_none;
 
 use super::{
     AgentEvent, Capability, CommandLogged, ControlToken, Json, Millis, Mission, MissionOutcome,
-    ObjectiveUpdated, PlanEvent, Robot, RunnerUpdated, StopSent, TranscriptEntry, lenient,
+    ObjectiveUpdated, PlanEvent, PlanStage, Robot, RunnerUpdated, StopSent, TranscriptEntry,
+    lenient,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -137,16 +138,25 @@ impl Body {
     }
 
     pub fn plan(&self) -> Option<&PlanEvent> {
-        match self {
-            Self::PlanCreated(plan)
-            | Self::PlanStepStarted(plan)
-            | Self::PlanStepCompleted(plan)
-            | Self::PlanStepFailed(plan)
-            | Self::PlanStepDelegated(plan)
-            | Self::PlanCompleted(plan)
-            | Self::PlanFailed(plan) => Some(plan),
-            _ => None,
-        }
+        self.plan_stage().map(|(_, plan)| plan)
+    }
+
+    pub fn plan_stage(&self) -> Option<(PlanStage, &PlanEvent)> {
+        Some(match self {
+            Self::PlanCreated(plan) => (PlanStage::Created, plan),
+            Self::PlanStepStarted(plan) => (PlanStage::StepStarted, plan),
+            Self::PlanStepDelegated(plan) => (PlanStage::StepDelegated, plan),
+            Self::PlanStepCompleted(plan) => (PlanStage::StepCompleted, plan),
+            Self::PlanStepFailed(plan) => (PlanStage::StepFailed, plan),
+            Self::PlanCompleted(plan) => (PlanStage::Completed, plan),
+            Self::PlanFailed(plan) => (PlanStage::Failed, plan),
+            _ => return None,
+        })
+    }
+
+    /// The mission or the plan that this event is part of.
+    pub fn work_id(&self) -> Option<&str> {
+        self.mission_id().or_else(|| self.plan().map(|plan| &*plan.payload.plan_id))
     }
 }
 

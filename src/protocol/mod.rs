@@ -2,6 +2,7 @@
 
 mod activity;
 mod command;
+mod deed;
 mod event;
 pub mod json;
 mod lenient;
@@ -14,6 +15,7 @@ pub mod rpc;
 
 pub use activity::*;
 pub use command::*;
+pub use deed::*;
 pub use event::*;
 pub use json::Json;
 pub use mission::*;

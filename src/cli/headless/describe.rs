@@ -8,9 +8,10 @@ use super::output::brief;
 use crate::{
     clock::Now,
     fleet::{
-        Health, LogEntry, MissionRun, ObjectiveView, RobotView, Runner, StepState, Work, words,
+        Health, LogEntry, MissionRun, ObjectiveView, Plan, RobotView, Runner, StepState, Work,
+        words,
     },
-    protocol::{Body, Millis, Objective, StepStatus, TranscriptEntry},
+    protocol::{Body, Millis, Objective, PlanPayload, StepStatus, TranscriptEntry},
 };
 
 #[skip_serializing_none]
@@ -33,18 +34,23 @@ pub struct MissionSummary<'a> {
     objective_id: Option<&'a str>,
     round: Option<u64>,
     rerun_of: Option<&'a str>,
+    /// These four are a plan's.
+    emitter: Option<&'a str>,
+    goal_id: Option<&'a str>,
+    tool_calls: Option<u64>,
+    flags: Option<Vec<String>>,
 }
 
 pub fn mission_summary<'a>(runner: &'a Runner, mission: &'a MissionRun) -> MissionSummary<'a> {
-    let start = mission.start();
+    let (start, plan) = (mission.start(), mission.as_plan());
     MissionSummary {
         mission_id: &mission.id,
         runner: &runner.name,
         name: Some(mission.title()).filter(|&title| title != &*mission.id),
         status: runner.status(mission).word(),
         may_be_moving: runner.may_be_moving(mission)
-            || mission.current_step().state() == StepState::Running,
-        robots: mission.robots().collect(),
+            || plan.is_none() && mission.current_step().state() == StepState::Running,
+        robots: mission.robots().filter(|_| plan.is_none()).collect(),
         step: step_reached(mission),
         steps_total: mission.step_count(),
         started_at: mission.started_at,
@@ -55,6 +61,10 @@ pub fn mission_summary<'a>(runner: &'a Runner, mission: &'a MissionRun) -> Missi
         objective_id: start.and_then(|start| start.objective_id.as_deref()),
         round: start.and_then(|start| start.round),
         rerun_of: start.and_then(|start| start.rerun_of.as_deref()),
+        emitter: plan.map(Plan::emitter),
+        goal_id: plan.and_then(Plan::goal_id),
+        tool_calls: plan.map(Plan::tool_calls),
+        flags: plan.map(Plan::flags),
     }
 }
 
@@ -221,9 +231,18 @@ pub fn event(runner: &Runner, body: &Body) -> String {
         Body::StopSent(stop) => logged(LogEntry::Stop(stop.clone())),
         Body::RunnerUpdated(updated) => logged(LogEntry::Runner(updated.clone())),
         Body::Unreadable { kind, cause } => format!("unreadable `{kind}` event: {cause}"),
-        other => {
-            let plan = other.plan().map(|plan| &plan.payload.plan_id);
-            format!("{}{}", other.kind(), because(plan.map(String::as_str)))
-        }
+        other => match other.plan() {
+            Some(plan) => {
+                format!("{} {}{}", plan.payload.plan_id, other.kind(), about(&plan.payload))
+            }
+            None => other.kind().into(),
+        },
     }
+}
+
+fn about(payload: &PlanPayload) -> String {
+    let PlanPayload { title, description, error, reason, task_id, .. } = payload;
+    let step = payload.ordinal.map(|ordinal| format!(" #{}", ordinal.saturating_add(1)));
+    let said = [title, description, error, reason, task_id].into_iter().find_map(Option::as_deref);
+    step.unwrap_or_default() + &because(said)
 }

@@ -73,8 +73,14 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
         output::table(["RUNNER", "KIND", "STATE"], runners.collect())?;
         section(["ROBOT", "RUNNER", "NOW"], robots.iter().map(robot_row))?;
         section(["OBJECTIVE", "FOR", "STATE"], objectives.iter().map(objective_row))?;
-        let missions = missions.iter().map(|(runner, mission)| mission_row(runner, mission, now));
-        section(["MISSION", "NAME", "ROBOTS", "STEP", "AGE", "STATE"], missions)?;
+        let rows = missions.iter().filter(|(_, mission)| mission.as_plan().is_none());
+        let rows = rows.map(|(runner, mission)| mission_row(runner, mission, now));
+        section(["MISSION", "NAME", "ROBOTS", "STEP", "AGE", "STATE"], rows)?;
+        let plans = missions.iter().filter_map(|(runner, run)| plan_row(runner, run, now));
+        let mut plans: Vec<_> = plans.collect();
+        plans.sort_by(|[_, _, a, ..], [_, _, b, ..]| a.cmp(b));
+        let header = ["PLAN", "NAME", "GOAL", "EMITTER", "STEP", "CALLS", "AGE", "STATE"];
+        section(header, plans.into_iter())?;
     }
     client.require_all()
 }
@@ -115,6 +121,14 @@ fn robot_row(robot: &RobotView) -> [String; 3] {
 
 fn objective_row(view: &ObjectiveView) -> [String; 3] {
     [view.record().id.clone(), view.record().objective.clone(), describe::objective_state(view)]
+}
+
+fn plan_row(runner: &Runner, run: &MissionRun, now: Now) -> Option<[String; 8]> {
+    let plan = run.as_plan()?;
+    let [id, name, emitter, step, age, state] = mission_row(runner, run, now);
+    let state = [vec![state], plan.flags()].concat().join("; ");
+    let goal = plan.goal_id().unwrap_or("-").into();
+    Some([id, name, goal, emitter, step, plan.tool_calls().to_string(), age, state])
 }
 
 fn mission_row(runner: &Runner, mission: &MissionRun, now: Now) -> [String; 6] {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     clock::Now,
     draft,
-    fleet::{MissionRun, ObjectiveView, RobotView, Round, Runner, StepView, Work, words},
+    fleet::{MissionRun, ObjectiveView, PlanStep, RobotView, Round, Runner, StepView, Work, words},
     protocol::Json,
 };
 
@@ -22,7 +22,7 @@ const LISTED_ROUNDS: usize = 1_000;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A mission's or an objective's id, the start of one, or a robot's id
+    /// A mission's, a plan's or an objective's id, the start of one, or a robot's id
     #[arg(value_parser = super::id)]
     id: String,
     /// Print only the mission as it was written, to edit for `rerun --file`
@@ -61,6 +61,7 @@ pub async fn run(Arguments { id, plan, common }: Arguments) -> Result<(), Failur
             print(draft::pretty(plan).lines().map(String::from).collect())
         }
         (Some((runner, mission)), _) if common.json => {
+            let step_json = if mission.as_plan().is_some() { plan_step_json } else { step_json };
             let steps: Vec<_> = mission.steps().map(step_json).collect();
             let details =
                 json!({"steps": steps, "mission": mission.plan(), "result": mission.result()});
@@ -101,10 +102,62 @@ fn mission_lines(runner: &Runner, mission: &MissionRun, now: Now) -> Vec<String>
         field("round", round.map(|(round, objective)| format!("{round} of {objective}"))),
         field("rerun of", start.and_then(|start| start.rerun_of.as_ref())),
     ];
+    let heading = heading.into_iter().chain(plan_lines(runner, mission).into_iter().flatten());
     let general = mission.notices().filter(|notice| notice.step_index.is_none());
     let notices = general.map(|notice| field("notice", Some(&notice.message)));
+    let step_lines = if mission.as_plan().is_some() { plan_step_lines } else { step_lines };
     let steps = mission.steps().flat_map(|step| step_lines(step, runner.known_until(now)));
-    heading.into_iter().chain(notices).flatten().chain(steps).collect()
+    heading.chain(notices).flatten().chain(steps).collect()
+}
+
+fn plan_lines(runner: &Runner, run: &MissionRun) -> Option<Vec<Option<String>>> {
+    let plan = run.as_plan()?;
+    let others = plan.goal_id().into_iter().flat_map(|goal| runner.record.plans_for(goal));
+    let others = Vec::from_iter(others.map(|other| &*other.id).filter(|id| **id != *run.id));
+    let facts = [
+        field("emitter", Some(plan.emitter())),
+        field("goal", plan.goal_id()),
+        field("same goal", Some(others.join(", ")).filter(|ids| !ids.is_empty())),
+        field("calls", Some(plan.tool_calls().to_string())),
+    ];
+    Some(
+        facts
+            .into_iter()
+            .chain(plan.flags().iter().map(|flag| field("flag", Some(flag))))
+            .collect(),
+    )
+}
+
+fn plan_step_lines(step: StepView, until: i64) -> Vec<String> {
+    let took = step.duration_ms(until).map(words::duration).unwrap_or_default();
+    let (state, told) = (describe::step_word(step.state()), step.of_plan());
+    let title = format!("{}. {}  {state} {took}", step.index + 1, brief(&step.name()));
+    let lines = [
+        Some(String::new()),
+        Some(title.trim_end().into()),
+        field("calls", told.and_then(PlanStep::tool_calls).map(|calls| calls.to_string())),
+        field("task", told.and_then(PlanStep::task_id)),
+        field("routing", told.and_then(PlanStep::routing_choice).map(Json::text)),
+        field("error", step.error()),
+    ];
+    let flags = step.flags().into_iter().map(|flag| field("flag", Some(flag)));
+    lines.into_iter().chain(flags).flatten().collect()
+}
+
+fn plan_step_json(step: StepView) -> Value {
+    let (told, attempts) = (step.of_plan(), step.attempts());
+    json!({
+        "id": told.and_then(PlanStep::step_id),
+        "description": told.and_then(PlanStep::description),
+        "status": describe::step_word(step.state()),
+        "started_at": attempts.first().map(|attempt| attempt.started_at),
+        "ended_at": attempts.first().and_then(|attempt| attempt.ended_at),
+        "tool_calls": told.and_then(PlanStep::tool_calls),
+        "task_id": told.and_then(PlanStep::task_id),
+        "routing_choice": told.and_then(PlanStep::routing_choice),
+        "error": step.error(),
+        "flags": step.flags(),
+    })
 }
 
 fn step_lines(step: StepView, until: i64) -> Vec<String> {
