@@ -5,11 +5,13 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 use futures_util::FutureExt;
 use tokio::sync::{Mutex, mpsc};
 
-use super::{AGENT, Driver, Shared};
+use super::{AGENT, Answer, Driver, Shared};
 use crate::{
     control::source::Report,
     engine::{self, Call, Environment, Fault, Identity, Progress, Reply, Token},
-    protocol::{Json, Mission, MissionFinished, MissionLost, MissionStarted, StepStarted},
+    protocol::{
+        Json, Mission, MissionFinished, MissionLost, MissionStarted, MissionStatus, StepStarted,
+    },
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,7 +28,7 @@ struct Supervised<'a, D> {
     answers: Mutex<mpsc::Receiver<bool>>,
 }
 
-/// Returns the mission's id once its end has been reported.
+/// Returns the mission's id and its end, once that has been reported.
 pub(super) async fn run<D: Driver>(
     shared: Arc<Shared<D>>,
     mission_id: String,
@@ -34,7 +36,7 @@ pub(super) async fn run<D: Driver>(
     origin: Origin,
     token: Token,
     answers: mpsc::Receiver<bool>,
-) -> Option<String> {
+) -> Option<(String, Answer)> {
     if origin == Origin::Agent {
         let started = MissionStarted {
             mission_id: mission_id.clone(),
@@ -57,11 +59,18 @@ pub(super) async fn run<D: Driver>(
             Report::Lost(MissionLost { mission_id, reason: "its dispatcher panicked".into() })
         }
     };
+    let answer = match &end {
+        Report::Finished(MissionFinished { result, .. }) => match result.status {
+            MissionStatus::Ok => Answer::Done(result.summary.clone()),
+            _ => Answer::Failed(result.summary.clone()),
+        },
+        _ => Answer::Failed("The outcome is unknown.".into()),
+    };
     shared.reporter.send(end).await;
     if origin == Origin::Agent {
         shared.reporter.send(Report::CallEnded { call_id: identity.mission_id.clone() }).await;
     }
-    Some(identity.mission_id)
+    Some((identity.mission_id, answer))
 }
 
 impl<D: Driver> Supervised<'_, D> {

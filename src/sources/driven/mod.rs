@@ -22,7 +22,7 @@ use crate::{
     control::source::{self, Locks, Order, Profile, Report, Scope, Stop},
     engine::{Call, Fault, Registry, Reply, Signal, Token},
     host::{Host, Port},
-    protocol::{Action, Mission, Robot, StopSent, new_id},
+    protocol::{Action, Body, Mission, Robot, StopSent},
 };
 
 const AGENT: &str = "agent";
@@ -56,11 +56,26 @@ pub trait Driver: Send + Sync + 'static {
 pub trait Agent: Send {
     /// `is_free`: that robot is not halted, and no unfinished mission plans to use it.
     fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<Start>;
+
+    /// How a mission ended, or why it never began. It may be another's.
+    fn hear(&mut self, _mission_id: &str, _answer: &Answer) {}
 }
 
 pub enum Start {
-    Mission(Mission),
+    Mission {
+        mission_id: String,
+        mission: Mission,
+    },
     Command(Action),
+    /// Something that it tells the consoles.
+    Event(Box<Body>),
+}
+
+/// Each with the words for an agent to read.
+pub enum Answer {
+    Done(String),
+    Failed(String),
+    Refused(String),
 }
 
 pub struct Source<D> {
@@ -91,8 +106,8 @@ struct Adapter<D> {
     running: HashMap<String, Running>,
     /// What the agent has asked to start. The call's id becomes the mission's.
     asked: HashMap<String, Mission>,
-    /// A mission's task gives its id.
-    tasks: JoinSet<Option<String>>,
+    /// A mission's task gives its id and its end.
+    tasks: JoinSet<Option<(String, Answer)>>,
     locks: Locks,
     agent: Option<Box<dyn Agent>>,
 }
@@ -141,7 +156,10 @@ impl<D: Driver> Adapter<D> {
                     None => return,
                 },
                 Some(Ok(ended)) = self.tasks.join_next() => {
-                    ended.and_then(|mission_id| self.running.remove(&mission_id));
+                    if let Some((mission_id, answer)) = ended {
+                        self.running.remove(&mission_id);
+                        self.tell_the_agent(&mission_id, &answer);
+                    }
                 }
                 () = clock::sleep_until(self.agent.as_ref().map(|_| turn_at)) => {
                     turn_at = Now::read().mono_ms + AGENT_TURN_MS;
@@ -169,11 +187,17 @@ impl<D: Driver> Adapter<D> {
                 self.agent.take_if(|_| stop.scope == Scope::Shutdown);
                 self.tasks.spawn(send_stop(self.shared.clone(), stop));
             }
-            Order::Call { call_id, verdict } => {
-                if let (Some(mission), Ok(_)) = (self.asked.remove(&call_id), verdict) {
-                    self.start(call_id, mission, Origin::Agent);
-                }
-            }
+            Order::Call { call_id, verdict } => match (self.asked.remove(&call_id), verdict) {
+                (Some(mission), Ok(_)) => self.start(call_id, mission, Origin::Agent),
+                (_, Err(refusal)) => self.tell_the_agent(&call_id, &Answer::Refused(refusal)),
+                (None, Ok(_)) => {}
+            },
+        }
+    }
+
+    fn tell_the_agent(&mut self, mission_id: &str, answer: &Answer) {
+        if let Some(agent) = &mut self.agent {
+            agent.hear(mission_id, answer);
         }
     }
 
@@ -201,8 +225,9 @@ impl<D: Driver> Adapter<D> {
         for start in agent.turn(Now::read().mono_ms, &|robot_id| !taken.contains(robot_id)) {
             let report = match start {
                 Start::Command(action) => Report::Command { by: AGENT.into(), action },
-                Start::Mission(mission) => {
-                    let (call_id, robots) = (new_id("mn"), self.robots_of(&mission));
+                Start::Event(body) => Report::Event(*body),
+                Start::Mission { mission_id: call_id, mission } => {
+                    let robots = self.robots_of(&mission);
                     self.asked.insert(call_id.clone(), mission);
                     let session_id = AGENT.into();
                     Report::Call(source::Call { call_id, session_id, robots, resumes: None })
@@ -213,7 +238,7 @@ impl<D: Driver> Adapter<D> {
     }
 }
 
-async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: Stop) -> Option<String> {
+async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: Stop) -> Option<(String, Answer)> {
     // Calls that the same command aborted are dropped first, so that the stop follows them.
     tokio::task::yield_now().await;
     let sending = stop.robots.iter().map(async |robot_id| {

@@ -8,7 +8,7 @@ use super::{
     world::{BENCH, is_arm},
 };
 use crate::{
-    protocol::{Action, Json, Mission},
+    protocol::{Action, Json, Mission, new_id},
     sources::driven::{Agent, Start},
 };
 
@@ -22,7 +22,6 @@ pub struct Cue {
 }
 
 pub enum Plot {
-    Once,
     /// Again and again, with this rest in between.
     Repeat {
         rest_ms: u64,
@@ -75,7 +74,7 @@ impl Planner {
                         until: until.clone(),
                     })
                 }
-                _ => Start::Mission(mission.clone()),
+                Plot::Repeat { .. } => start(mission.clone()),
             }));
             !due || matches!(plot, Plot::Repeat { .. })
         });
@@ -98,11 +97,15 @@ impl Agent for Planner {
                 let arm = self.dice.choice(&self.arms).filter(|arm| is_available(arm));
                 let chore = Mission::from_json(Json::of(&chore(id, arm, &mut self.dice)));
                 booked.extend(chore.iter().flat_map(Mission::planned_robots).flatten());
-                starts.extend(chore.map(Start::Mission));
+                starts.extend(chore.map(start));
             }
         }
         starts
     }
+}
+
+fn start(mission: Mission) -> Start {
+    Start::Mission { mission_id: new_id("mn"), mission }
 }
 
 fn step(id: &str, capability: &str, inputs: Value) -> Value {
@@ -163,7 +166,7 @@ mod tests {
         for turn in 0..50 {
             let mut used = vec!["amr-2".to_owned()];
             for start in planner.turn(turn * 5_000, &|id| id != "amr-2") {
-                let Start::Mission(mission) = start else { panic!("a chore is a mission") };
+                let Start::Mission { mission, .. } = start else { panic!("a chore is a mission") };
                 assert_eq!(draft::lint(mission.json().text(), &context), []);
                 assert!(mission.planned_robots().flatten().all(|id| !used.contains(&id)));
                 used.extend(mission.planned_robots().flatten());
@@ -180,9 +183,9 @@ mod tests {
             Cue { after_ms, mission, plot }
         };
         let pursue = Plot::Pursue { objective: "o".into(), max_rounds: 3, until: None };
-        let cues = vec![cue(0, Plot::Repeat { rest_ms: 50 }), cue(20, Plot::Once), cue(20, pursue)];
+        let cues = vec![cue(0, Plot::Repeat { rest_ms: 50 }), cue(20, pursue)];
         let mut planner = Planner::new(options(cues, true)).unwrap();
         let turns = [(0, true), (30, false), (40, true), (79, true), (80, true)];
-        assert_eq!(turns.map(|(ms, free)| planner.turn(ms, &|_| free).len()), [1, 0, 2, 0, 1]);
+        assert_eq!(turns.map(|(ms, free)| planner.turn(ms, &|_| free).len()), [1, 0, 1, 0, 1]);
     }
 }

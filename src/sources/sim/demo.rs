@@ -3,8 +3,13 @@
 use super::{
     Options, Simulator, Source,
     agent::{Cue, Plot},
+    assistant::{Assistant, Errand},
+    stocktake::Stocktake,
 };
-use crate::draft;
+use crate::{
+    draft,
+    sources::driven::{Agent, Answer, Start},
+};
 
 /// Shown in turn. Each fits a line of 80 columns.
 pub const TIPS: &[&str] = &[
@@ -21,22 +26,52 @@ const PATROL: &str = include_str!("../../../assets/demo/patrol.json");
 const GLASS: &str = include_str!("../../../assets/demo/glass.json");
 const KEYS: &str = include_str!("../../../assets/demo/keys.json");
 
+/// Several agents on one runner.
+struct Troupe(Vec<Box<dyn Agent>>);
+
+impl Agent for Troupe {
+    fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<Start> {
+        self.0.iter_mut().flat_map(|agent| agent.turn(mono_ms, is_free)).collect()
+    }
+
+    fn hear(&mut self, mission_id: &str, answer: &Answer) {
+        self.0.iter_mut().for_each(|agent| agent.hear(mission_id, answer));
+    }
+}
+
+fn runner(robots: &[&str], cues: Vec<Cue>, mut agents: Vec<Box<dyn Agent>>) -> Source<Simulator> {
+    let robots = robots.iter().copied().map(String::from).collect();
+    // Chance has no part in it, so that it tells the same story every time.
+    let mut source = super::source(Options { robots, seed: 1, fault_rate: 0.0, cues, idle: true });
+    agents.extend(source.agent.take());
+    Source { agent: Some(Box::new(Troupe(agents))), ..source }
+}
+
 /// Each runner, by name.
 pub fn runners() -> Result<[(&'static str, Source<Simulator>); 2], String> {
-    let cue = |after_ms, text, plot| {
-        let mission = draft::parse(text).map_err(|finding| finding.to_string())?;
-        Ok::<_, String>(Cue { after_ms, mission, plot })
-    };
-    let runner = |robots: &[&str], cues| {
-        let robots = robots.iter().copied().map(String::from).collect();
-        // Chance has no part in it, so that it tells the same story every time.
-        super::source(Options { robots, seed: 1, fault_rate: 0.0, cues, idle: true })
-    };
+    let mission = |text| draft::parse(text).map_err(|finding| finding.to_string());
+    let courier = Assistant::new(Errand {
+        session: "courier",
+        prompt: "The packing arm needs another can.",
+        intention: "amr will fetch a can and bring it to the bench, where arm takes it.",
+        mission: mission(DELIVER)?,
+        rest_ms: Some(1_500),
+    });
+    let waiter = Assistant::new(Errand {
+        session: "waiter",
+        prompt: "Bring me a glass, please.",
+        intention: "picker is free. I'll have it grip the glass firmly, so that it can't fall.",
+        mission: mission(GLASS)?,
+        rest_ms: None,
+    });
     let runaway = Plot::Pursue { objective: "find the keys".into(), max_rounds: 20, until: None };
-    let dock =
-        vec![cue(0, DELIVER, Plot::Repeat { rest_ms: 2_000 })?, cue(500, GLASS, Plot::Once)?];
-    let lab = vec![cue(0, PATROL, Plot::Repeat { rest_ms: 1_500 })?, cue(300, KEYS, runaway)?];
-    Ok([("dock", runner(&["amr", "arm", "picker"], dock)), ("lab", runner(&["scout", "agv"], lab))])
+    let cues = vec![
+        Cue { after_ms: 0, mission: mission(PATROL)?, plot: Plot::Repeat { rest_ms: 1_500 } },
+        Cue { after_ms: 300, mission: mission(KEYS)?, plot: runaway },
+    ];
+    let dock = runner(&["amr", "arm", "picker"], vec![], vec![Box::new(courier), Box::new(waiter)]);
+    let lab = runner(&["scout", "agv"], cues, vec![Box::new(Stocktake::default())]);
+    Ok([("dock", dock), ("lab", lab)])
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
 //! Simulated robots on a warehouse floor, run by the real engine.
 
 mod agent;
+mod assistant;
 pub mod demo;
 mod skills;
+mod stocktake;
 mod world;
 
 use std::sync::Arc;

@@ -1,0 +1,132 @@
+//! The demo's talking agent. Its words and token counts are scripted; its missions really run,
+//! and what it says last depends on how they end.
+
+use std::collections::VecDeque;
+
+use serde_json::{Value, json};
+
+use crate::{
+    protocol::{AgentEvent, AgentEventFields, Body, Mission, new_id},
+    sources::driven::{Agent, Answer, Start},
+};
+
+const THINKING_MS: u64 = 300;
+
+pub struct Errand {
+    pub session: &'static str,
+    pub prompt: &'static str,
+    /// What it says before it runs the mission.
+    pub intention: &'static str,
+    pub mission: Mission,
+    /// It is asked again after this rest; with `None`, only once.
+    pub rest_ms: Option<u64>,
+}
+
+pub struct Assistant {
+    errand: Errand,
+    /// What it does next, one beat for each `THINKING_MS`.
+    beats: VecDeque<Vec<Start>>,
+    due_ms: u64,
+    turns: u64,
+    /// The mission whose end it waits for, which is also the id of its call.
+    awaited: Option<String>,
+}
+
+impl Assistant {
+    pub fn new(errand: Errand) -> Self {
+        Self { errand, beats: VecDeque::new(), due_ms: 0, turns: 0, awaited: None }
+    }
+
+    fn event(&self, kind: &str, content: impl ToString, call_id: Option<&str>) -> AgentEvent {
+        let event = AgentEventFields {
+            kind: kind.into(),
+            content: Some(content.to_string()),
+            tool_call_id: call_id.map(String::from),
+            turn_id: Some(format!("turn-{}", self.turns)),
+            ..AgentEventFields::default()
+        };
+        AgentEvent { session_id: self.errand.session.into(), event, ..AgentEvent::default() }
+    }
+
+    fn tell(&self, kind: &str, content: impl ToString) -> Start {
+        report(self.event(kind, content, None))
+    }
+
+    /// Its context grows with each turn, as a model's does.
+    fn usage(&self, output_tokens: u64) -> Start {
+        let input_tokens = 1_800 + 420 * self.turns.min(200);
+        let cost = (3 * input_tokens + 15 * output_tokens) / 10;
+        let usage = json!({"input_tokens": input_tokens, "output_tokens": output_tokens,
+            "cost_millicents": cost});
+        self.tell("usage", usage)
+    }
+
+    fn begin_turn(&mut self, robots: Value) {
+        self.turns += 1;
+        let (look, mission_id) = (new_id("call"), new_id("mn"));
+        let Errand { prompt, intention, mission, .. } = &self.errand;
+        let asked = json!({"tool": "check_robots", "args": {"robots": robots}});
+        let run = json!({"tool": "run_mission", "args": {"mission": mission}});
+        let run = self.event("tool_use", run, Some(&mission_id));
+        let beats = [
+            vec![
+                self.tell("turn_started", prompt),
+                self.tell("text", "First I'll check that the robots are free."),
+                self.usage(64),
+                report(self.event("tool_use", asked, Some(&look))),
+            ],
+            vec![report(self.event("tool_result", json!({"free": robots}), Some(&look)))],
+            vec![
+                self.tell("text", intention),
+                self.usage(310),
+                report(AgentEvent { mission_id: Some(mission_id.clone()), ..run }),
+                Start::Mission { mission_id: mission_id.clone(), mission: mission.clone() },
+            ],
+        ];
+        self.beats.extend(beats);
+        self.awaited = Some(mission_id);
+    }
+}
+
+fn report(event: AgentEvent) -> Start {
+    Start::Event(Body::Agent(event).into())
+}
+
+impl Agent for Assistant {
+    fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<Start> {
+        if mono_ms < self.due_ms {
+            return Vec::new();
+        }
+        let is_asked = self.turns == 0 || self.errand.rest_ms.is_some();
+        if is_asked && self.beats.is_empty() && self.awaited.is_none() {
+            let robots = self.errand.mission.planned_robots().flatten();
+            let robots = std::collections::BTreeSet::from_iter(robots);
+            if robots.iter().all(|robot| is_free(robot)) {
+                self.begin_turn(json!(robots));
+            }
+        }
+        let Some(beat) = self.beats.pop_front() else { return Vec::new() };
+        let is_over = self.beats.is_empty() && self.awaited.is_none();
+        self.due_ms = mono_ms + self.errand.rest_ms.filter(|_| is_over).unwrap_or(THINKING_MS);
+        beat
+    }
+
+    fn hear(&mut self, mission_id: &str, answer: &Answer) {
+        if self.awaited.take_if(|awaited| awaited == mission_id).is_none() {
+            return;
+        }
+        let (told, closing) = match answer {
+            Answer::Done(told) => (told, "Done. Every step succeeded."),
+            Answer::Failed(told) => (told, "The mission did not succeed, so I stopped there."),
+            Answer::Refused(told) => {
+                (told, "I may not start the mission. An operator must allow it.")
+            }
+        };
+        let mut result = self.event("tool_result", told, Some(mission_id));
+        result.event.tool_error = Some(!matches!(answer, Answer::Done(_)));
+        result.refused = matches!(answer, Answer::Refused(_));
+        let closing =
+            vec![self.tell("text", closing), self.usage(42), self.tell("turn_complete", "")];
+        self.beats.extend([vec![report(result)], closing]);
+    }
+}
