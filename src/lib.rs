@@ -10,6 +10,7 @@ mod engine;
 mod fleet;
 mod home;
 mod host;
+mod interchange;
 mod lines;
 mod link;
 mod protocol;

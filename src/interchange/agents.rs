@@ -1,0 +1,90 @@
+//! Agents' activity as JSON Lines of AHP actions.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io::{self, Write},
+    sync::Arc,
+};
+
+use ahp_types::actions::{SessionMetaChangedAction, StateAction};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+
+use super::mapper::{Context, Disposition, Mapped, Note};
+use crate::{
+    fleet::words,
+    protocol::{Body, Event, Json},
+};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+const LISTED_DROPS: usize = 10;
+
+/// An action does not say whose it is, and a file may hold many sessions.
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    action: &'a StateAction,
+    channel: String,
+}
+
+/// Returns lines for a person on what became of the events.
+pub fn write(out: &mut dyn Write, events: &[(Arc<str>, Event)]) -> io::Result<Vec<String>> {
+    let mut contexts: HashMap<&str, Context> = HashMap::new();
+    let mut tally = Tally::default();
+    for (_, event) in events {
+        let Body::Agent(agent) = &event.body else { continue };
+        let context = contexts.entry(&agent.session_id).or_default();
+        let meta_before = context.meta.clone();
+        let Mapped { mut actions, note } = context.map(&agent.event, event.at);
+        // The action replaces the whole map, so each carries every total.
+        if context.meta != meta_before {
+            let meta = Json::of(&context.meta).read().ok();
+            actions.push(StateAction::SessionMetaChanged(SessionMetaChangedAction { meta }));
+        }
+        for action in &actions {
+            super::write_line(out, &Line { action, channel: channel(action, &agent.session_id) })?;
+        }
+        tally.count(&agent.session_id, note);
+    }
+    Ok(tally.lines())
+}
+
+fn channel(action: &StateAction, session: &str) -> String {
+    let scheme = match action {
+        StateAction::SessionMetaChanged(_) | StateAction::SessionCreationFailed(_) => "ahp-session",
+        _ => "ahp-chat",
+    };
+    format!("{scheme}:/{}", utf8_percent_encode(session, RESERVED))
+}
+
+#[derive(Default)]
+struct Tally {
+    mapped: usize,
+    carried: usize,
+    /// By type and cause: how many, and where the first is.
+    dropped: BTreeMap<(String, &'static str), (usize, String)>,
+}
+
+impl Tally {
+    fn count(&mut self, session: &str, Note { index, kind, disposition, detail }: Note) {
+        match disposition {
+            Disposition::Mapped => self.mapped += 1,
+            Disposition::Carried => self.carried += 1,
+            Disposition::Dropped => {
+                let first = || (0, format!("event {} of {session}", index + 1));
+                self.dropped.entry((kind, detail)).or_insert_with(first).0 += 1;
+            }
+        }
+    }
+
+    fn lines(self) -> Vec<String> {
+        let Self { mapped, carried, dropped: drops } = self;
+        let dropped: usize = drops.values().map(|(count, _)| count).sum();
+        let all = words::count(mapped + carried + dropped, "agent event");
+        let drops = drops.into_iter().take(LISTED_DROPS).map(|((kind, detail), (count, first))| {
+            format!("dropped {count} `{kind}`, first at {first}: {detail}")
+        });
+        let summary = format!("{all}: {mapped} mapped, {carried} carried, {dropped} dropped");
+        std::iter::once(summary).chain(drops).collect()
+    }
+}

@@ -1,0 +1,144 @@
+//! Missions and plans as JSON Lines of motebit's event envelopes, in an order that its lifecycle
+//! allows.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    io::{self, Write},
+    sync::Arc,
+};
+
+use serde::Serialize;
+
+use crate::{
+    fleet::{MissionRun, Record, Status, StepState, StepView},
+    protocol::{Event, Millis, PlanPayload, PlanStage},
+};
+
+#[derive(Serialize)]
+struct Envelope {
+    /// The same in every export, so that a receiver can drop what it already has.
+    event_id: String,
+    motebit_id: String,
+    timestamp: Millis,
+    event_type: &'static str,
+    payload: PlanPayload,
+    version_clock: u64,
+    tombstoned: bool,
+}
+
+type Moment = (Millis, PlanStage, PlanPayload);
+
+/// Returns how many missions and plans it wrote.
+pub fn write(out: &mut dyn Write, events: &[(Arc<str>, Event)]) -> io::Result<usize> {
+    let mut records: BTreeMap<&str, Record> = BTreeMap::new();
+    for (runner, event) in events.iter().filter(|(_, event)| event.body.work_id().is_some()) {
+        records.entry(runner).or_default().apply(event.clone(), true);
+    }
+    let (mut envelopes, mut written) = (Vec::new(), HashSet::new());
+    for (runner, record) in &records {
+        for run in Vec::from_iter(record.missions()).into_iter().rev() {
+            let first_robot = run.step(0).robot();
+            let emitter = if first_robot.is_empty() { runner } else { &*first_robot };
+            // One runner can be recorded under two names.
+            if written.insert((emitter.to_owned(), &run.id)) {
+                envelopes
+                    .extend(lifecycle(run).into_iter().map(|moment| wrap(run, emitter, moment)));
+            }
+        }
+    }
+    envelopes.sort_by_key(|envelope| envelope.timestamp);
+    let mut clocks: HashMap<String, u64> = HashMap::new();
+    for envelope in envelopes {
+        let clock = clocks.entry(envelope.motebit_id.clone()).or_default();
+        *clock += 1;
+        super::write_line(out, &Envelope { version_clock: *clock, ..envelope })?;
+    }
+    Ok(written.len())
+}
+
+fn wrap(run: &MissionRun, emitter: &str, (timestamp, stage, payload): Moment) -> Envelope {
+    let objective = || run.start()?.objective_id.as_deref();
+    let goal_id =
+        run.as_plan().and_then(|plan| plan.goal_id()).or_else(objective).map(String::from);
+    let step = payload.ordinal.map(|ordinal| format!(":{ordinal}")).unwrap_or_default();
+    Envelope {
+        event_id: format!("{}:{}{step}", run.id, stage.name()),
+        motebit_id: emitter.into(),
+        timestamp,
+        event_type: stage.name(),
+        payload: PlanPayload { plan_id: run.id.to_string(), goal_id, ..payload },
+        version_clock: 0,
+        tombstoned: false,
+    }
+}
+
+/// Readers replay by time, so where a clock jumped back, times are raised to keep the order.
+fn lifecycle(run: &MissionRun) -> Vec<Moment> {
+    let (title, total_steps) = (Some(run.title().into()), Some(run.step_count()));
+    let created = PlanPayload { title, total_steps, ..PlanPayload::default() };
+    let mut moments = vec![(run.started_at, PlanStage::Created, created)];
+    let mut latest = run.started_at;
+    for step in run.steps() {
+        // A mission's steps follow each other; a plan's may overlap.
+        let mut floor = if run.as_plan().is_some() { run.started_at } else { latest };
+        for (at, stage, payload) in step_moments(run, step).unwrap_or_default() {
+            floor = floor.max(at);
+            moments.push((floor, stage, payload));
+        }
+        latest = latest.max(floor);
+    }
+    let failed = |reason| (PlanStage::Failed, Some(reason));
+    let (stage, reason) = match (run.status(), run.failure().unwrap_or_default()) {
+        (Status::Ok, _) => (PlanStage::Completed, None),
+        (Status::Failed, why) => failed(if why.is_empty() { "failed".into() } else { why }),
+        (Status::Cancelled, _) => failed(cancellation(run)),
+        (Status::Lost, why) => failed(format!("lost, outcome unknown: {why}")),
+        _ => return moments,
+    };
+    let ended_at = run.ended_at().unwrap_or(latest).max(latest);
+    moments.push((ended_at, stage, PlanPayload { reason, ..PlanPayload::default() }));
+    moments
+}
+
+fn cancellation(run: &MissionRun) -> String {
+    run.stop_reason().map_or("cancelled".into(), |reason| format!("cancelled: {reason}"))
+}
+
+/// `None` for a step that never began: the lifecycle has no event for one that was skipped.
+fn step_moments(run: &MissionRun, step: StepView) -> Option<Vec<Moment>> {
+    let (attempts, planned) = (step.attempts(), step.of_plan());
+    let (started_at, last) = (attempts.first()?.started_at, attempts.last()?);
+    // The ids of a mission's steps may repeat or be missing.
+    let step_id = planned.and_then(|planned| planned.step_id()).map(String::from);
+    let base = PlanPayload {
+        step_id: step_id.or_else(|| Some(format!("{}-{}", run.id, step.index))),
+        ordinal: Some(step.index),
+        ..PlanPayload::default()
+    };
+    let description = match (step.capability(), step.robot()) {
+        ("", _) => step.name().into(),
+        (capability, robot) if robot.is_empty() => format!("{}: {capability}", step.name()),
+        (capability, robot) => format!("{}: {capability} on {robot}", step.name()),
+    };
+    let started = PlanPayload { description: Some(description), ..base.clone() };
+    let mut moments = vec![(started_at, PlanStage::StepStarted, started)];
+    let task_id = planned.and_then(|planned| planned.task_id()).map(String::from);
+    let base = PlanPayload { task_id, ..base };
+    if let Some(planned) = planned.filter(|_| base.task_id.is_some()) {
+        let routing_choice = planned.routing_choice().cloned();
+        let delegated = PlanPayload { routing_choice, ..base.clone() };
+        let at = planned.delegated_at().unwrap_or(started_at);
+        moments.push((at, PlanStage::StepDelegated, delegated));
+    }
+    let calls = planned.map_or(step.attempt_number(), |planned| planned.tool_calls().unwrap_or(0));
+    let error = match step.state() {
+        StepState::Ok => None,
+        StepState::Failed => Some(step.error().unwrap_or("failed").into()),
+        StepState::Cancelled => Some(cancellation(run)),
+        _ => return Some(moments),
+    };
+    let stage = if error.is_some() { PlanStage::StepFailed } else { PlanStage::StepCompleted };
+    let ended = PlanPayload { tool_calls_made: error.is_none().then_some(calls), error, ..base };
+    moments.push((last.ended_at.unwrap_or(started_at), stage, ended));
+    Some(moments)
+}
