@@ -1,5 +1,5 @@
 // The live transports. AgenticROS replaces one that has dropped, so they are found by configuration.
-import { robots } from "./fleet.mjs";
+import { channelOf, robots } from "./fleet.mjs";
 import { send } from "./link.mjs";
 
 /**
@@ -11,14 +11,22 @@ import { send } from "./link.mjs";
  * @property {(request: object) => Promise<any>} callService
  * @property {(goal: object) => Promise<any>} sendActionGoal
  * @property {(action: string) => Promise<void>} cancelActionGoal
+ * @property {() => Promise<void>} disconnect
+ * @property {boolean} [closing] Its transport still reads `connected`, but can send nothing.
  * @property {number} drops How often it has lost its connection.
+ * @property {NodeJS.Timeout} [expiry] On a line that the hook has dialled for itself.
  */
 
+/** An open line would keep a finished host from exiting. */
+const OWN_LINE_IDLE_MS = 5000;
+
+/** @type {WeakMap<object, Line>} */
+const lineOfTransport = new WeakMap();
 /** @type {Map<string, Line[]>} */
 const lines = new Map();
 /** @type {Map<string, Promise<Line>>} */
 const connecting = new Map();
-/** @type {Map<string, boolean>} */
+/** @type {Map<string, boolean | undefined>} */
 const reportedUp = new Map();
 /** @type {(config: object) => Promise<any>} */
 let createTransport;
@@ -30,15 +38,20 @@ export function useFactory(supervisedFactory) {
 
 /** @param {Line} line */
 export function isUp(line) {
-  return line.transport.getStatus() === "connected";
+  return !line.closing && line.transport.getStatus() === "connected";
+}
+
+/** @param {Line} line */
+export function hostHasOtherLine(line) {
+  return (lines.get(line.channel) ?? []).some((other) => other !== line && !other.expiry && isUp(other));
 }
 
 export function reportLinks() {
   for (const { id, channel } of robots) {
     const up = lines.get(channel)?.some(isUp);
-    if (up === undefined || reportedUp.get(id) === up) continue;
+    if (reportedUp.get(id) === up) continue;
     reportedUp.set(id, up);
-    send("link", { robot_id: id, link: up ? "up" : "down" });
+    send("link", { robot_id: id, link: up === undefined ? undefined : up ? "up" : "down" });
   }
 }
 
@@ -48,18 +61,28 @@ export function reportLinks() {
  * @returns {Line}
  */
 export function addLine(transport, config) {
+  const disconnect = transport.disconnect.bind(transport);
   /** @type {Line} */
   const line = {
     transport,
-    channel: JSON.stringify(config),
+    channel: channelOf(config),
     publish: transport.publish.bind(transport),
     callService: transport.callService.bind(transport),
     sendActionGoal: transport.sendActionGoal.bind(transport),
     cancelActionGoal: transport.cancelActionGoal.bind(transport),
+    disconnect: async () => {
+      line.closing = true;
+      try {
+        await disconnect();
+      } finally {
+        line.closing = false;
+      }
+    },
     drops: 0,
   };
+  lineOfTransport.set(transport, line);
   transport.onConnection((/** @type {string} */ status) => {
-    if (status === "connecting") return;
+    if (status === "connecting" || !lineOfTransport.has(transport)) return;
     if (status !== "connected") line.drops += 1;
     const others = (lines.get(line.channel) ?? []).filter((other) => other !== line && isUp(other));
     lines.set(line.channel, status === "connected" ? [line, ...others] : others);
@@ -74,7 +97,9 @@ export function addLine(transport, config) {
  * @returns {Line | Promise<Line>}
  */
 export function lineFor(channel) {
-  const known = lines.get(channel)?.find(isUp) ?? connecting.get(channel);
+  const connected = lines.get(channel)?.find(isUp);
+  connected?.expiry?.refresh();
+  const known = connected ?? connecting.get(channel);
   if (known) return known;
   const dialled = dial(channel).finally(() => connecting.delete(channel));
   connecting.set(channel, dialled);
@@ -84,8 +109,23 @@ export function lineFor(channel) {
 /** @param {string} channel */
 async function dial(channel) {
   const transport = await createTransport(JSON.parse(channel));
-  await transport.connect();
-  const line = lines.get(channel)?.find(isUp);
-  if (!line) throw new Error("the transport did not connect");
+  const line = /** @type {Line} */ (lineOfTransport.get(transport));
+  try {
+    await transport.connect();
+  } finally {
+    line.expiry = setTimeout(() => retire(line), OWN_LINE_IDLE_MS).unref();
+  }
+  if (!isUp(line)) throw new Error("the transport did not connect");
   return line;
+}
+
+/** @param {Line} line */
+function retire(line) {
+  lineOfTransport.delete(line.transport);
+  const others = (lines.get(line.channel) ?? []).filter((other) => other !== line);
+  // Closing a good line says nothing about the robot's link.
+  if (others.length === 0 && isUp(line)) lines.delete(line.channel);
+  else lines.set(line.channel, others);
+  reportLinks();
+  line.disconnect().catch(() => {});
 }

@@ -29,6 +29,14 @@ export function useCore(realCore, changed) {
   onChange = changed;
 }
 
+/**
+ * OpenClaw turns `reconnect` off on its way to the factory, which makes it no other channel.
+ * @param {object} transportConfig
+ */
+export function channelOf(transportConfig) {
+  return JSON.stringify(transportConfig, (key, value) => (key === "reconnect" ? undefined : value));
+}
+
 export function isConfigured() {
   return config !== undefined;
 }
@@ -46,7 +54,7 @@ export function learn(next) {
     const listed = core.listRobots(config);
     const described = listed.map(({ id, name, kind, namespace }) => {
       const transport = core.getTransportConfigForRobot(config, id);
-      const robot = { id, namespace: bare(namespace), transport, channel: JSON.stringify(transport) };
+      const robot = { id, namespace: bare(namespace), transport, channel: channelOf(transport) };
       const record = { robot_id: id, name, kind, default: id === defaultId, transport: transport.mode };
       return { robot, wire: { record, namespace: robot.namespace } };
     });

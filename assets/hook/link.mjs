@@ -9,6 +9,8 @@ const SILENT_TICKS = 6;
 /** With this much unread, reins has plainly stopped reading. */
 const MOST_UNSENT_BYTES = 256 << 20;
 
+export const folder = fileURLToPath(new URL(".", import.meta.url));
+
 /** @type {import("node:net").Socket | undefined} */
 let socket;
 let busy = 0;
@@ -54,7 +56,7 @@ export async function keptAlive(work) {
  */
 export function open(on) {
   let ticks = 0;
-  socket = connect(fileURLToPath(new URL("socket", import.meta.url)));
+  socket = connect(`${folder}socket`);
   socket.unref();
   // Every error is followed by "close".
   socket.on("error", () => {});

@@ -154,6 +154,8 @@ export class Mission {
     try {
       const reply = await Promise.race([aborted, currentWork.run(work, () => this.#means.dispatcher(tool, args, { ...context, signal }))]);
       if (reply.isError) this.#failed(reply.text);
+      // OpenClaw offers `follow_person`, and has no tool for it.
+      if (reply.isError && reply.text.includes(`"${tool}" is not registered`)) send("no_such_tool", { tool });
       return reply;
     } catch (error) {
       const message = error instanceof Error ? error.message : String(error);

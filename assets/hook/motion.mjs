@@ -1,4 +1,5 @@
 // The goals and velocities that are still standing, which is why a robot may be moving.
+import { setTimeout as sleep } from "node:timers/promises";
 import { defaultId } from "./fleet.mjs";
 import { send } from "./link.mjs";
 
@@ -13,6 +14,8 @@ import { send } from "./link.mjs";
 
 /** Past this, new motion is refused: what is not tracked could not be stopped. */
 const MOST_STANDING = 4096;
+const RESULT_PATIENCE_MS = 2000;
+const RESULT_POLL_MS = 10;
 
 /** @type {Map<unknown, Motion>} */
 export const standing = new Map();
@@ -52,6 +55,15 @@ export function requireRoom(key) {
 export function begin(key, motion) {
   standing.set(key, motion);
   report();
+}
+
+/**
+ * Gives the robots a moment to answer cancelled goals, before the way to hear them is closed.
+ * @param {string} [channel] Only what went out on this one.
+ */
+export async function awaitResults(channel) {
+  const isOpen = () => [...standing.values()].some((motion) => (channel ?? motion.channel) === motion.channel);
+  for (let waited = 0; isOpen() && waited < RESULT_PATIENCE_MS; waited += RESULT_POLL_MS) await sleep(RESULT_POLL_MS);
 }
 
 /** @param {unknown} key */

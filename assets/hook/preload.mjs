@@ -2,7 +2,13 @@
 // nothing until one imports AgenticROS. No file of the hook may have a top-level await: OpenClaw
 // would then load its plugin in a way that no hook sees.
 import module from "node:module";
+import { watchJiti, watchRequire } from "./bypass.mjs";
 import { resolve } from "./resolver.mjs";
 
-if (module.registerHooks) module.registerHooks({ resolve });
-else module.register("./resolver.mjs", import.meta.url);
+watchJiti();
+if (module.registerHooks) {
+  module.registerHooks({ resolve });
+} else {
+  module.register("./resolver.mjs", import.meta.url);
+  watchRequire();
+}

@@ -35,14 +35,6 @@ function isZeroVelocity(msg) {
 }
 
 /**
- * @param {string} topic
- * @param {any} msg
- */
-function endsFollowing(topic, msg) {
-  return topic.endsWith("/follow_me/cmd") && msg?.data === '{"action":"stop"}';
-}
-
-/**
  * @param {string} channel
  * @param {string} topic
  * @returns {Promise<string>}
@@ -81,7 +73,7 @@ export function publish(line, message) {
     return void ends();
   }
   const robotIds = attribute(topic, channel);
-  if (!endsFollowing(topic, msg)) admit(topic, robotIds);
+  admit(topic, robotIds);
   if (!isVelocity) return line.publish(message);
 
   requireRoom(key);

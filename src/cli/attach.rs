@@ -9,13 +9,16 @@ use crate::{protocol::limits, sources::attach};
 pub struct Arguments {
     #[command(flatten)]
     hosting: hosting::Arguments,
-    /// Refuse the agent after N acting calls, until an operator raises the cap. A stored budget beats this
+    /// CMD is no MCP server but OpenClaw's gateway or the Gemini CLI: leave its input and output alone
+    #[arg(long)]
+    no_mcp: bool,
+    /// Refuse the agent after N acting calls (with --no-mcp, missions), until an operator raises the cap. A stored budget beats this
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
     max_rounds: Option<u64>,
     /// What the budget is for, as the console shows it
     #[arg(long, value_name = "TEXT", requires = "max_rounds", value_parser = objective)]
     objective: Option<String>,
-    /// The command that starts AgenticROS's MCP server
+    /// The command that starts AgenticROS's MCP server, or with --no-mcp its host
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
@@ -28,12 +31,13 @@ fn objective(text: &str) -> Result<String, String> {
 }
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let Arguments { hosting, max_rounds, objective, command } = arguments;
+    let Arguments { hosting, no_mcp, max_rounds, objective, command } = arguments;
     let (host, port) = hosting.open("agenticros", attach::profile()).await?;
     let budget =
         max_rounds.map(|cap| (objective.unwrap_or_else(|| "the agent's work".into()), cap));
-    match attach::run(host, port, attach::Options { command, budget }).await {
-        Ok(()) => Ok(ExitCode::SUCCESS),
+    let mode = if no_mcp { attach::Mode::HookOnly } else { attach::Mode::Mcp };
+    match attach::run(host, port, attach::Options { mode, command, budget }).await {
+        Ok(status) => Ok(ExitCode::from(status)),
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
             Err(Failure::Usage(error.to_string()))
         }

@@ -131,6 +131,7 @@ pub struct Control {
     seq: u64,
     effects: Vec<Effect>,
     state: RunnerState,
+    cannot_run: Option<&'static str>,
     shutting_down: bool,
 
     capabilities: Option<Vec<Capability>>,
@@ -163,6 +164,7 @@ impl Control {
             seq: recovered.last_seq,
             effects: Vec::new(),
             state: RunnerState::Ready,
+            cannot_run: None,
             shutting_down: false,
             capabilities: None,
             robots: Default::default(),
@@ -281,6 +283,7 @@ impl Control {
     fn report(&mut self, report: Report) {
         match report {
             Report::State(update) => self.set_state(update),
+            Report::CannotRun(cause) => self.cannot_run = cause,
             Report::Capabilities(capabilities) => {
                 if self.capabilities.as_ref() != Some(&capabilities) {
                     self.capabilities = Some(capabilities.clone());

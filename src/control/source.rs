@@ -47,6 +47,8 @@ impl Profile {
 #[derive(Clone, Debug)]
 pub enum Report {
     State(RunnerUpdated),
+    /// Why [`Order::Run`] would fail for now, or `None` once it would not.
+    CannotRun(Option<&'static str>),
     Capabilities(Vec<Capability>),
     /// Every robot. Only what describes them is read: not `link`, `halted` or `motion`.
     Robots(Vec<Robot>),

@@ -255,6 +255,9 @@ impl Control {
     }
 
     fn check_mission(&self, mission: &Mission) -> Result<(), Refusal> {
+        if let Some(cause) = self.cannot_run {
+            return Err(Unsupported.because(cause));
+        }
         if self.missions.len() >= MOST_MISSIONS {
             return Err(
                 Invalid.because(format!("{MOST_MISSIONS} missions are running: cancel some"))

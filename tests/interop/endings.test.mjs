@@ -72,6 +72,13 @@ test("a server that has frozen reads NOT SUPERVISED, and a stop through it is no
   await stopped();
 });
 
+test("a stop that the server dies on is answered as failed", async (t) => {
+  const { operator, server } = await driving(t);
+  process.kill(server, "SIGSTOP");
+  await operator.stop("robot/halt", { robot_id: "amr" }).finally(() => process.kill(server, "SIGKILL"));
+  await operator.events.next({ type: "stop_sent", ok: false, detail: /ended before it answered/ });
+});
+
 test("a signal straight to the server still stops the robot", async (t) => {
   const { server, stopped } = await driving(t);
   process.kill(server, "SIGTERM");

@@ -16,7 +16,7 @@ cp "$source/package.json" "$source/package-lock.json" .
 npm ci --silent --no-audit --no-fund
 tar -xzf "$(npm pack --silent "agenticros@$version")"
 
-for part in core ros-camera agenticros-claude-code; do
+for part in core ros-camera agenticros agenticros-claude-code agenticros-gemini; do
   sources=package/runtime/packages/$part
   name=$(node -p "require('./$sources/package.json').name")
   mkdir -p "node_modules/$name"

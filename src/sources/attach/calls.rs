@@ -12,22 +12,19 @@ use super::{
     tools::{self, Effect},
 };
 use crate::{
-    control::source::{self, Report, Round, Scope, Stop},
+    control::source::{self, Report, Round},
     protocol::{
-        AgentEvent, AgentEventFields, Body, Level, MissionStarted, Notice, json::shorten_text,
-        limits, new_id, rpc,
+        AgentEvent, AgentEventFields, Body, MissionStarted, json::shorten_text, limits, new_id, rpc,
     },
 };
 
 /// A stop waits this long behind calls that are not yet admitted. Then they are refused, since
 /// they would undo it if they followed.
 const OVERTAKE_MS: u64 = 250;
-/// How long after its agent gave up a `run_mission` call may still turn out to start a mission.
-const UNSTARTED_MS: u64 = 10_000;
 const MOST_CALLS: usize = 1_024;
 
 #[derive(Debug, Default, PartialEq)]
-enum Stage {
+pub enum Stage {
     /// Waiting for the host to start.
     #[default]
     Unasked,
@@ -39,36 +36,36 @@ enum Stage {
 }
 
 #[derive(Debug, Default)]
-struct Call {
+pub struct Call {
     /// `None` for a mission that came by no MCP call.
-    id: Option<Value>,
-    tool: String,
-    args: Value,
-    acts: bool,
-    stage: Stage,
-    round: Option<Round>,
-    mission_id: Option<String>,
+    pub id: Option<Value>,
+    pub tool: String,
+    pub args: Value,
+    pub acts: bool,
+    pub stage: Stage,
+    pub round: Option<Round>,
+    pub mission_id: Option<String>,
     /// Such a mission, until it is admitted.
-    unplaced: Option<MissionStarted>,
-    abandoned_ms: Option<u64>,
+    pub unplaced: Option<MissionStarted>,
+    pub abandoned_ms: Option<u64>,
 }
 
 #[derive(Debug)]
 pub struct Calls {
     session_id: String,
     /// The agent's name for itself.
-    client: String,
-    open: IndexMap<String, Call>,
+    pub client: Option<String>,
+    pub open: IndexMap<String, Call>,
     /// Lines for the server, each with its call if it is one.
     queue: VecDeque<(Bytes, Option<String>)>,
-    overtake_at_ms: Option<u64>,
+    pub overtake_at_ms: Option<u64>,
 }
 
 impl Default for Calls {
     fn default() -> Self {
         Self {
             session_id: new_id("ses"),
-            client: "agent".into(),
+            client: None,
             open: IndexMap::new(),
             queue: VecDeque::new(),
             overtake_at_ms: None,
@@ -77,7 +74,7 @@ impl Default for Calls {
 }
 
 impl Calls {
-    fn find(&self, id: &Value) -> Option<String> {
+    pub fn find(&self, id: &Value) -> Option<String> {
         let mut passed_on = self
             .open
             .iter()
@@ -123,7 +120,7 @@ impl Supervisor {
             }
             FromAgent::Initialize { mut client } => {
                 shorten_text(&mut client, limits::ID_BYTES);
-                self.calls.client = client;
+                self.calls.client = Some(client);
             }
             FromAgent::Other => {}
         }
@@ -205,7 +202,7 @@ impl Supervisor {
     }
 
     /// Tells the consoles of the call, or with `outcome` of its end.
-    fn record(&mut self, call_id: &str, outcome: Option<Outcome>, refused: bool) {
+    pub(super) fn record(&mut self, call_id: &str, outcome: Option<Outcome>, refused: bool) {
         let Some(call) = self.calls.open.get(call_id) else { return };
         let (kind, content, tool_error) = match outcome {
             None => ("tool_use", mcp::describe_call(&call.tool, &call.args), None),
@@ -246,7 +243,7 @@ impl Supervisor {
         }
     }
 
-    fn refuse_undecided(&mut self, cause: &str) {
+    pub(super) fn refuse_undecided(&mut self, cause: &str) {
         let undecided = self
             .calls
             .open
@@ -256,184 +253,5 @@ impl Supervisor {
             self.refuse(&call_id, format!("Refused by reins: {cause}."));
         }
         self.pass_on();
-    }
-
-    /// Ends the call's round. It stays known, so that the server's late answer can be dropped.
-    fn conclude(&mut self, call_id: &str, outcome: Outcome) {
-        let Some(call) = self.calls.open.get_mut(call_id).filter(|call| call.stage == Stage::Sent)
-        else {
-            return;
-        };
-        call.stage = Stage::Answered;
-        if call.acts {
-            self.report(Report::CallEnded { call_id: call_id.into() });
-        }
-        self.record(call_id, Some(outcome), false);
-    }
-
-    fn close(&mut self, call_id: &str, outcome: Outcome) {
-        self.conclude(call_id, outcome);
-        self.calls.open.shift_remove(call_id);
-    }
-
-    pub(super) fn server_line(&mut self, line: Bytes) {
-        let message = rpc::Message::parse(&String::from_utf8_lossy(&line))
-            .ok()
-            .filter(|message| message.method.is_none());
-        if let Some((id, response)) =
-            message.and_then(|message| Some((message.id.clone()?, message)))
-        {
-            if let Some(request) = self.own_request(&id) {
-                let outcome = Outcome::of(response);
-                return self.errand_done(request, outcome.is_error.then_some(outcome.text));
-            }
-            if let Some(call_id) = self.calls.find(&id) {
-                let answered =
-                    self.calls.open.get(&call_id).is_some_and(|call| call.stage == Stage::Answered);
-                self.close(&call_id, Outcome::of(response));
-                if answered {
-                    return;
-                }
-            }
-        }
-        self.outputs.push(Output::Line(Peer::Agent, line));
-    }
-
-    /// The server never answers a call that the agent has given up, though its work goes on.
-    fn abandon(&mut self, call_id: &str) {
-        let Some(call) = self.calls.open.get_mut(call_id) else { return };
-        call.abandoned_ms = Some(self.now_ms);
-        if let Some(mission_id) =
-            call.mission_id.clone().filter(|id| self.missions.contains_key(id))
-        {
-            let notice = Notice::new(
-                Level::Warning,
-                "its agent has stopped waiting for it; the mission carries on",
-            );
-            self.report(Report::Event(Body::Notice(Notice {
-                mission_id: Some(mission_id),
-                ..notice
-            })));
-        }
-    }
-
-    pub(super) fn expire_calls(&mut self) {
-        if self.calls.overtake_at_ms.is_some_and(|at| at <= self.now_ms) {
-            self.refuse_undecided("you sent a stop before this call could be admitted");
-        }
-        let over = self.calls.open.iter().filter(|(_, call)| {
-            let patience = if call.tool == tools::RUN_MISSION && call.mission_id.is_none() {
-                UNSTARTED_MS
-            } else {
-                0
-            };
-            let running = call.mission_id.as_ref().is_some_and(|id| self.missions.contains_key(id));
-            matches!(call.stage, Stage::Sent | Stage::Answered)
-                && !running
-                && call.abandoned_ms.is_some_and(|at| at + patience <= self.now_ms)
-        });
-        for call_id in over.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.close(
-                &call_id,
-                Outcome::error("the agent stopped waiting for this call, so it got no result"),
-            );
-        }
-    }
-
-    /// A stop ends the direct calls that it covers, and their agent is told so at once.
-    pub(super) fn interrupt_calls(&mut self, stop: &Stop) {
-        let covered = self.calls.open.iter().filter_map(|(call_id, call)| {
-            let robot_id = self.roster.addressed(&call.args);
-            let cause = match stop.scope {
-                _ if !(call.acts
-                    && call.stage == Stage::Sent
-                    && tools::concerns_a_robot(&call.tool)) =>
-                {
-                    return None;
-                }
-                Scope::Halt if stop.robots.contains(&robot_id) => {
-                    format!("an operator halted {robot_id}")
-                }
-                Scope::Agent => "its objective was stopped".into(),
-                _ => return None,
-            };
-            Some((call_id.clone(), call.id.clone()?, cause))
-        });
-        for (call_id, id, cause) in covered.collect::<Vec<_>>() {
-            let text = format!(
-                "Stopped by reins: {cause}, and this call did not finish. A human operator must continue it."
-            );
-            self.outputs.push(Output::Line(Peer::Agent, mcp::tool_error(id, &text).into()));
-            self.conclude(&call_id, Outcome::error(text));
-        }
-    }
-
-    /// Finds the call behind an agent's mission. One that has none is admitted as a call of its own.
-    pub(super) fn place_mission(&mut self, started: MissionStarted) {
-        let plan = started.mission.json().value();
-        let waiting = self.calls.open.iter().filter(|(_, call)| {
-            call.tool == tools::RUN_MISSION
-                && call.stage == Stage::Sent
-                && call.mission_id.is_none()
-        });
-        let likeness = |call: &Call| {
-            (
-                call.args["mission"] == plan,
-                !call.args["mission"].is_object() && call.args["goal"] == plan["goal"],
-            )
-        };
-        match waiting.rev().max_by_key(|(_, call)| likeness(call)) {
-            Some((call_id, _)) => self.start_mission(call_id.clone(), started),
-            None => {
-                let args = serde_json::json!({ "mission": plan });
-                let acts = tools::effect(tools::RUN_MISSION, &args) == Effect::Acts;
-                let (call_id, stage) =
-                    (new_id("call"), if acts { Stage::Unasked } else { Stage::Asked });
-                let call = Call {
-                    tool: tools::RUN_MISSION.into(),
-                    args,
-                    acts,
-                    stage,
-                    unplaced: Some(started),
-                    ..Call::default()
-                };
-                self.calls.open.insert(call_id.clone(), call);
-                match acts {
-                    true => self.ask_about_calls(),
-                    false => self.call_decided(call_id, Ok(None)),
-                }
-            }
-        }
-    }
-
-    fn start_mission(&mut self, call_id: String, mut started: MissionStarted) {
-        let mission_id = started.mission_id.clone();
-        self.calls
-            .open
-            .entry(call_id.clone())
-            .and_modify(|call| call.mission_id = Some(mission_id.clone()));
-        started.by = Some(self.calls.client.clone());
-        self.report(Report::MissionStarted { started, call_id: Some(call_id) });
-        self.begin_mission(&mission_id, None);
-    }
-
-    pub(super) fn mission_call_over(&mut self, mission_id: &str) {
-        let without_mcp =
-            self.calls.open.iter().find(|(_, call)| {
-                call.id.is_none() && call.mission_id.as_deref() == Some(mission_id)
-            });
-        if let Some(call_id) = without_mcp.map(|(id, _)| id.clone()) {
-            self.close(
-                &call_id,
-                Outcome { text: format!("{mission_id} has ended"), is_error: false },
-            );
-        }
-    }
-
-    /// No open call will be answered now.
-    pub fn server_ended(&mut self) {
-        for call_id in self.calls.open.keys().cloned().collect::<Vec<_>>() {
-            self.close(&call_id, Outcome::error("the server ended before it answered"));
-        }
     }
 }

@@ -4,6 +4,7 @@ use std::{
     ffi::OsString,
     fs, io,
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    time::{Duration, SystemTime},
 };
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
@@ -14,20 +15,28 @@ macro_rules! embedded {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../assets/hook/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 12] = embedded![
+const FILES: [(&str, &str); 17] = embedded![
+    "bypass.mjs",
     "channels.mjs",
+    "endings.mjs",
     "fleet.mjs",
+    "following.mjs",
     "gate.mjs",
     "goals.mjs",
     "link.mjs",
     "mission.mjs",
     "motion.mjs",
     "preload.mjs",
+    "replies.mjs",
     "resolver.mjs",
+    "runs.mjs",
     "sequence.mjs",
     "supervisor.mjs",
     "velocities.mjs"
 ];
+
+/// Systems sweep temporary files that are a few days old, and a gateway runs for months.
+const FRESHEN_EVERY: Duration = Duration::from_secs(3_600);
 
 const UNSAFE_IN_URL: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -53,12 +62,25 @@ impl HookFiles {
             .prefix("reins-")
             .rand_bytes(12)
             .permissions(private)
-            .tempdir()?;
+            // Node.js finds the socket by its real path, which is longer on macOS and must also fit.
+            .tempdir_in(std::env::temp_dir().canonicalize()?)?;
         for (name, source) in FILES {
             fs::write(folder.path().join(name), source)?;
         }
         let listener = UnixListener::bind(folder.path().join("socket"))?;
         Ok((Self { folder }, listener))
+    }
+
+    /// Never returns.
+    pub async fn keep_fresh(&self) {
+        loop {
+            tokio::time::sleep(FRESHEN_EVERY).await;
+            let now = SystemTime::now();
+            let times = fs::FileTimes::new().set_accessed(now).set_modified(now);
+            for entry in fs::read_dir(self.folder.path()).into_iter().flatten().flatten() {
+                let _ = fs::File::open(entry.path()).and_then(|file| file.set_times(times));
+            }
+        }
     }
 
     /// A word that only reins and the hook know: the folder's name.

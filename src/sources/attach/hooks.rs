@@ -1,16 +1,18 @@
 //! The hooks that have called in: what they say, and whether they can be relied on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    supervisor::{Supervisor, Tracked, WAITING_FOR_HOOK},
+    Mode,
+    errands::Dispatcher,
+    supervisor::{HOOK_PATIENCE_MS, Supervisor, Tracked, WAITING_FOR_HOOK},
     tools::{self, Configured, Effect, Roster},
 };
 use crate::{
-    control::source::Report,
+    control::source::{Report, Stop},
     protocol::{
         Body, Capability, ControlToken, Json, MissionFinished, MissionLost, MissionStarted,
         RobotLink, RunnerState, RunnerUpdated, StepStarted, StopSent, TranscriptEntry, limits,
@@ -24,12 +26,16 @@ const SILENT_PINGS: u64 = limits::STALE_AFTER_MS / PING_EVERY_MS;
 /// One Node.js process that has loaded AgenticROS. There is nearly always just one.
 #[derive(Debug, Default)]
 pub struct Hook {
-    problems: Vec<String>,
+    problems: BTreeSet<String>,
     /// It has answered a ping, so it also has the locks that were sent before that.
     checked_in: bool,
     unanswered_pings: u64,
     next_ping_ms: u64,
     pub motion: BTreeMap<String, Vec<String>>,
+    pub dispatcher: Option<Dispatcher>,
+    /// The requests that it has yet to answer.
+    pub errands: Vec<u64>,
+    pub stops: BTreeMap<u64, Stop>,
 }
 
 /// The fields of every message; its `type` says which are there.
@@ -52,6 +58,8 @@ struct Message {
     token: ControlToken,
     request: u64,
     results: Vec<StopSent>,
+    usable: bool,
+    error: Option<String>,
 }
 
 impl Supervisor {
@@ -70,7 +78,29 @@ impl Supervisor {
         for (robot_id, names) in gone.motion {
             self.alert(format!("AgenticROS died with {} standing: {robot_id} may be moving, and must be stopped another way", names.join(", ")));
         }
+        for (request, stop) in gone.stops {
+            self.stop_unsent(request, &stop, "AgenticROS ended before it answered");
+        }
+        for request in gone.errands {
+            self.errand_done(request, Some("AgenticROS has ended".into()));
+        }
+        if self.mode == Mode::HookOnly && self.hooks.is_empty() {
+            // This is how such a host ends, so it is an alert only if the command lives on.
+            self.starting_until_ms = Some(self.now_ms + HOOK_PATIENCE_MS);
+            self.forget_following();
+        }
+        self.review_dispatchers();
         self.review_supervision();
+    }
+
+    /// Nobody is watching from here on, so the host may do nothing more while it ends.
+    pub fn close_hooks(&mut self) {
+        self.tell_hooks(&json!({ "type": "close" }));
+    }
+
+    pub(super) fn hook_problem(&self) -> Option<String> {
+        let problems = self.hooks.values().flat_map(|hook| &hook.problems).map(String::as_str);
+        Some(problems.collect::<Vec<_>>().join("; ")).filter(|all| !all.is_empty())
     }
 
     pub(super) fn send_locks(&mut self) {
@@ -93,31 +123,27 @@ impl Supervisor {
 
     fn review_supervision(&mut self) {
         let hooks = || self.hooks.values();
-        let fault = if let Some(hook) = hooks().find(|hook| !hook.problems.is_empty()) {
-            Some(format!("this AgenticROS is not as reins expects: {}", hook.problems.join("; ")))
+        let fault = if let Some(problem) = self.hook_problem() {
+            Some(problem)
         } else if hooks().any(|hook| hook.checked_in && hook.unanswered_pings > SILENT_PINGS) {
             Some("AgenticROS has stopped answering".into())
         } else if hooks().any(|hook| hook.checked_in) {
             None
+        } else if self.state.detail.as_deref() == Some(WAITING_FOR_HOOK) {
+            Some(WAITING_FOR_HOOK.into())
         } else {
-            Some(
-                if self.starting_until_ms.is_some() {
-                    WAITING_FOR_HOOK
-                } else {
-                    "no hook is connected"
-                }
-                .into(),
-            )
+            Some("no hook is connected".into())
         };
         let state = if fault.is_some() { RunnerState::NotSupervised } else { RunnerState::Ready };
         let update = RunnerUpdated { state, detail: fault };
         if update == self.state {
             return;
         }
-        let was_ready =
-            std::mem::replace(&mut self.state, update.clone()).state == RunnerState::Ready;
-        if let Some(fault) = update.detail.as_ref().filter(|_| was_ready) {
-            self.alert(format!("NOT SUPERVISED: {fault}"));
+        let is_news = self.starting_until_ms.is_none()
+            && (self.state.state == RunnerState::Ready || self.hook_problem().is_some());
+        self.state = update.clone();
+        if let Some(fault) = update.detail.as_ref().filter(|_| is_news) {
+            self.alert_unsupervised(fault, "");
         }
         self.report(Report::State(update));
     }
@@ -136,13 +162,26 @@ impl Supervisor {
         hook.unanswered_pings = 0;
         match (message.kind.as_str(), message.step, message.entry) {
             ("hello", ..) => {
-                hook.problems = message.problems;
+                hook.problems.extend(message.problems);
                 self.review_supervision();
             }
             ("pong", ..) => {
                 hook.checked_in = true;
                 self.review_supervision();
             }
+            ("dispatcher", ..) => {
+                hook.dispatcher = match message.usable {
+                    true => Some(Dispatcher::Usable),
+                    false => hook.dispatcher.and(Some(Dispatcher::Disconnected)),
+                };
+                self.review_dispatchers();
+            }
+            ("errand_done", ..) => {
+                hook.errands.retain(|&request| request != message.request);
+                self.errand_done(message.request, message.error);
+            }
+            ("no_such_tool", ..) if message.tool == tools::FOLLOW_START => self.forget_following(),
+            ("no_such_tool", ..) => {}
             ("motion", ..) => {
                 hook.motion = message.motion;
                 self.show_motion();
@@ -177,7 +216,10 @@ impl Supervisor {
                 let MissionLost { mission_id, reason } = json.read()?;
                 self.lose_mission(mission_id, reason);
             }
-            ("stopped", ..) => self.gather(message.request, message.results),
+            ("stopped", ..) => {
+                hook.stops.remove(&message.request);
+                self.gather(message.request, message.results);
+            }
             ("notice", ..) => self.report(Report::Event(Body::Notice(json.read()?))),
             (other, ..) => return Err(serde::de::Error::custom(format!("its type is `{other}`"))),
         }

@@ -1,8 +1,12 @@
 //! `reins attach`: makes a runner of an unmodified AgenticROS host.
 //!
-//! reins sits on the server's MCP stdio, and a hook inside the server gates its ROS transport.
+//! A hook inside the host gates its ROS transport. If the host is an MCP server, reins also sits on
+//! its stdio.
 
+mod call_ends;
+mod call_missions;
 mod calls;
+mod errands;
 mod hook_files;
 mod hooks;
 mod mcp;
@@ -16,6 +20,7 @@ use std::{
     collections::HashMap,
     ffi::OsString,
     io::{self, Write},
+    os::unix::process::ExitStatusExt,
     time::Duration,
 };
 
@@ -43,7 +48,15 @@ const LINE_QUEUE: usize = 16;
 /// For the answers to cancelled calls to reach an agent that is still listening.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Mcp,
+    /// The command keeps its stdio, and the hook is the only way in.
+    HookOnly,
+}
+
 pub struct Options {
+    pub mode: Mode,
     pub command: Vec<OsString>,
     /// The text and cap of the agent's budget, unless one is stored.
     pub budget: Option<(String, u64)>,
@@ -58,19 +71,20 @@ pub fn profile() -> Profile {
 }
 
 /// Runs until the agent's input ends, a signal comes or the command exits. Then it stops the
-/// robots, and only after that the command. An error if the command failed.
-pub async fn run(host: Host, port: Port, options: Options) -> io::Result<()> {
+/// robots, and only after that the command. A server that failed is an error; any other host's
+/// exit status is passed on, as a shell would give it, for a service manager to read.
+pub async fn run(host: Host, port: Port, options: Options) -> io::Result<u8> {
     let signal = signals::termination()?;
     let (files, listener) = HookFiles::install()?;
     if let Some((objective, max_rounds)) = options.budget {
         let _ = port.reports.send(Report::Budget { objective, max_rounds }).await;
     }
-    let mut process = Process::start(&options.command, files.node_options())?;
+    let mut process = Process::start(&options.command, options.mode, files.node_options())?;
 
     let (line_sender, lines) = mpsc::channel(LINE_QUEUE);
     let (ending, ended) = oneshot::channel();
     let mut wiring = Wiring {
-        supervisor: Supervisor::new(files.secret(), Now::read().mono_ms),
+        supervisor: Supervisor::new(options.mode, files.secret(), Now::read().mono_ms),
         port,
         line_sender,
         lines,
@@ -78,9 +92,9 @@ pub async fn run(host: Host, port: Port, options: Options) -> io::Result<()> {
         tasks: JoinSet::new(),
         ending: Some(ending),
     };
-    let agent_writing = wiring.join(Peer::Agent, tokio::io::stdin(), tokio::io::stdout());
-    let agent_writing = tokio::spawn(agent_writing);
+    let mut agent_writing = JoinSet::new();
     if let (Some(stdout), Some(stdin)) = (process.child.stdout.take(), process.child.stdin.take()) {
+        agent_writing.spawn(wiring.join(Peer::Agent, tokio::io::stdin(), tokio::io::stdout()));
         let writing = wiring.join(Peer::Server, stdout, stdin);
         wiring.tasks.spawn(writing);
     }
@@ -94,18 +108,27 @@ pub async fn run(host: Host, port: Port, options: Options) -> io::Result<()> {
     tokio::select! {
         () = host.serve(until) => {}
         () = wiring.run(&listener) => {}
+        () = files.keep_fresh() => {}
     }
+    wiring.supervisor.close_hooks();
     let failure = process.child.try_wait()?.filter(|status| !status.success());
     // The hook takes the end of its link for the loss of reins, so the link outlasts the process.
-    tokio::select! {
-        () = process.end() => {}
-        () = wiring.run(&listener) => {}
-    }
+    let status = tokio::select! {
+        status = process.end() => Some(status?),
+        () = wiring.run(&listener) => None,
+    };
     drop(wiring);
-    let _ = tokio::time::timeout(LAST_WORDS, agent_writing).await;
-    failure.map_or(Ok(()), |status| {
-        Err(io::Error::other(format!("the attached command failed ({status})")))
-    })
+    let _ = tokio::time::timeout(LAST_WORDS, agent_writing.join_next()).await;
+    match (options.mode, failure) {
+        (Mode::Mcp, None) => Ok(0),
+        (Mode::Mcp, Some(status)) => {
+            Err(io::Error::other(format!("the attached command failed ({status})")))
+        }
+        (Mode::HookOnly, _) => {
+            let code = status.and_then(|status| status.code().or(status.signal().map(|n| 128 + n)));
+            Ok(code.and_then(|code| code.try_into().ok()).unwrap_or(1))
+        }
+    }
 }
 
 struct Wiring {

@@ -1,55 +1,84 @@
-//! The attached command, in a process group of its own so that a wrapper cannot outlive its server.
+//! The attached command: how it is started, and how it is made to end.
 
-use std::{ffi::OsString, io, process::Stdio, time::Duration};
+use std::{
+    ffi::OsString,
+    fs::File,
+    io,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
 
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, Command};
 
+use super::Mode;
 use crate::home::TOKEN_VARIABLE;
 
-const EXIT_PATIENCE: Duration = Duration::from_secs(1);
+/// MCP clients kill a server about four seconds after they close its input.
+const SERVER_PATIENCE: Duration = Duration::from_secs(1);
+/// A gateway has sessions to save, and launchd gives OpenClaw's 20 seconds.
+const HOST_PATIENCE: Duration = Duration::from_secs(15);
 const EXIT_POLL: Duration = Duration::from_millis(10);
 
 pub struct Process {
     pub child: Child,
+    /// A process group of its own, so that a wrapper's children end with it.
     group: Option<Pid>,
+    patience: Duration,
 }
 
 impl Process {
-    pub fn start(command: &[OsString], node_options: OsString) -> io::Result<Self> {
+    pub fn start(command: &[OsString], mode: Mode, node_options: OsString) -> io::Result<Self> {
         let [program, arguments @ ..] = command else {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "give the command after `--`"));
         };
-        let child = Command::new(program)
-            .args(arguments)
-            .env("NODE_OPTIONS", node_options)
-            .env_remove(TOKEN_VARIABLE)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .process_group(0)
-            .spawn()
-            .map_err(|error| {
-                let message = format!(
-                    "cannot run `{}`: {error}; check the command after `--`",
-                    program.display()
-                );
-                io::Error::new(io::ErrorKind::InvalidInput, message)
-            })?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok(Self { child, group })
+        let mut starting = Command::new(program);
+        starting.args(arguments).env("NODE_OPTIONS", node_options).env_remove(TOKEN_VARIABLE);
+        if mode == Mode::Mcp {
+            starting.stdin(Stdio::piped()).stdout(Stdio::piped());
+        }
+        // Outside the shell's job it would get SIGTTIN for reading, and neither Ctrl-C nor Ctrl-Z.
+        let shares_terminal = mode == Mode::HookOnly && File::open("/dev/tty").is_ok();
+        if !shares_terminal {
+            starting.process_group(0);
+        }
+        let child = starting.spawn().map_err(|error| {
+            let message = format!(
+                "cannot run `{}`: {error}; check the command after `--`",
+                program.display()
+            );
+            io::Error::new(io::ErrorKind::InvalidInput, message)
+        })?;
+        let group = pid(&child).filter(|_| !shares_terminal);
+        let patience = if mode == Mode::Mcp { SERVER_PATIENCE } else { HOST_PATIENCE };
+        Ok(Self { child, group, patience })
     }
 
-    pub async fn end(mut self) {
-        let Some(group) = self.group else { return };
-        let _ = kill_process_group(group, Signal::TERM);
+    pub async fn end(mut self) -> io::Result<ExitStatus> {
+        self.signal(Signal::TERM);
         let gone = async {
             let _ = self.child.wait().await;
-            while test_kill_process_group(group).is_ok() {
+            while self.group.is_some_and(|group| test_kill_process_group(group).is_ok()) {
                 tokio::time::sleep(EXIT_POLL).await;
             }
         };
-        if tokio::time::timeout(EXIT_PATIENCE, gone).await.is_err() {
-            let _ = kill_process_group(group, Signal::KILL);
+        if tokio::time::timeout(self.patience, gone).await.is_err() {
+            self.signal(Signal::KILL);
+            let _ = self.child.start_kill();
         }
+        self.child.wait().await
     }
+
+    /// Without a group it may reach only a wrapper. The hook then ends the host when reins has gone.
+    fn signal(&self, signal: Signal) {
+        let _ = match (self.group, pid(&self.child)) {
+            (Some(group), _) => kill_process_group(group, signal),
+            (None, Some(process)) => kill_process(process, signal),
+            (None, None) => Ok(()),
+        };
+    }
+}
+
+fn pid(child: &Child) -> Option<Pid> {
+    Pid::from_raw(child.id()?.try_into().ok()?)
 }

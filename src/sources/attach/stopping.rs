@@ -5,16 +5,14 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{
-    supervisor::{Errand, Supervisor},
-    tools,
-};
+use super::{errands::Errand, supervisor::Supervisor, tools};
 use crate::{
     control::source::{Report, Scope, Stop},
     protocol::StopSent,
 };
 
-/// Following outlives the call that started it, and keeps publishing velocities.
+/// A loop in the host that outlives the call that started it, and keeps publishing velocities.
+/// The mode `node` runs on the robot, and the hook tracks it at the transport.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Following {
     robot_id: String,
@@ -57,6 +55,7 @@ impl Supervisor {
         self.following
             .retain(|following| (&following.robot_id, following.mode) != (&robot_id, mode));
         if tool == tools::FOLLOW_START
+            && mode != "node"
             && self.roster.0.iter().any(|robot| robot.record.robot_id == robot_id)
         {
             let by_operator = mission_id
@@ -69,6 +68,11 @@ impl Supervisor {
                 by_operator,
             });
         }
+        self.show_motion();
+    }
+
+    pub(super) fn forget_following(&mut self) {
+        self.following.clear();
         self.show_motion();
     }
 
@@ -108,18 +112,25 @@ impl Supervisor {
                 args,
             );
         }
-        if self.hooks.is_empty() {
-            let in_need = |robot_id: &&String| {
-                stop.scope != Scope::Shutdown || self.shown_motion.contains_key(*robot_id)
-            };
-            let detail = Some("no hook is connected to send it".into());
-            let failures = stop.robots.iter().filter(in_need).map(|id| StopSent {
-                robot_id: id.clone(),
-                ok: false,
-                detail: detail.clone(),
-            });
-            self.gather(request, failures.collect());
+        for hook in self.hooks.values_mut() {
+            hook.stops.insert(request, stop.clone());
         }
+        if self.hooks.is_empty() {
+            self.stop_unsent(request, &stop, "no hook is connected to send it");
+        }
+    }
+
+    /// Answers in a hook's place. A shutdown needs nothing sent to a robot with nothing standing.
+    pub(super) fn stop_unsent(&mut self, request: u64, stop: &Stop, cause: &str) {
+        let in_need = |robot_id: &&String| {
+            stop.scope != Scope::Shutdown || self.shown_motion.contains_key(*robot_id)
+        };
+        let failures = stop.robots.iter().filter(in_need).map(|id| StopSent {
+            robot_id: id.clone(),
+            ok: false,
+            detail: Some(cause.into()),
+        });
+        self.gather(request, failures.collect());
     }
 
     pub(super) fn following_ended(

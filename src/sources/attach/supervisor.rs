@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use tokio_util::bytes::Bytes;
 
 use super::{
+    Mode,
     calls::Calls,
+    errands::Errand,
     hooks::Hook,
     stopping::{Following, Gathering},
     tools::{self, Roster},
@@ -17,7 +19,7 @@ use crate::{
         Recent,
         source::{Locks, Order, Report},
     },
-    protocol::{Body, Json, Level, MissionLost, Notice, RunnerState, RunnerUpdated, rpc},
+    protocol::{Body, Json, Level, MissionLost, Notice, RunnerState, RunnerUpdated},
 };
 
 pub const WAITING_FOR_HOOK: &str = "the hook has not checked in";
@@ -25,7 +27,7 @@ pub const TICK_MS: u64 = 50;
 /// Long enough for `npx` to fetch a package.
 const START_PATIENCE_MS: u64 = 30_000;
 /// Once the server speaks it has loaded its core, and with it the hook if it ever will.
-const HOOK_PATIENCE_MS: u64 = 2_000;
+pub const HOOK_PATIENCE_MS: u64 = 2_000;
 const MOST_REQUESTS: usize = 30_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,19 +38,12 @@ pub enum Peer {
 }
 
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "each is carried out at once, and none is kept")]
 pub enum Output {
     Report(Report),
     Line(Peer, Bytes),
     /// For standard error, where a person who is not at a console may see it.
     Complaint(String),
-}
-
-/// A call that reins has made of the host for itself.
-#[derive(Debug)]
-pub enum Errand {
-    ListRobots,
-    Run { mission_id: String },
-    EndFollowing { gathering: u64, following: Following },
 }
 
 #[derive(Debug)]
@@ -61,6 +56,7 @@ pub struct Tracked {
 }
 
 pub struct Supervisor {
+    pub(super) mode: Mode,
     pub(super) secret: String,
     pub(super) now_ms: u64,
     pub(super) outputs: Vec<Output>,
@@ -70,19 +66,20 @@ pub struct Supervisor {
     pub(super) state: RunnerUpdated,
     /// While the host is starting, the agent's acting calls wait and are not refused.
     pub(super) starting_until_ms: Option<u64>,
-    robots_asked: bool,
+    pub(super) robots_asked: bool,
     pub(super) missions: HashMap<String, Tracked>,
     pub(super) calls: Calls,
     pub(super) following: Vec<Following>,
     pub(super) shown_motion: BTreeMap<String, Vec<String>>,
     pub(super) gatherings: Recent<u64, Gathering>,
-    errands: Recent<u64, Option<Errand>>,
+    pub(super) errands: Recent<u64, Option<Errand>>,
     last_request: u64,
 }
 
 impl Supervisor {
-    pub fn new(secret: String, now_ms: u64) -> Self {
+    pub fn new(mode: Mode, secret: String, now_ms: u64) -> Self {
         let mut supervisor = Self {
+            mode,
             secret,
             now_ms,
             outputs: Vec::new(),
@@ -94,7 +91,7 @@ impl Supervisor {
                 detail: Some(WAITING_FOR_HOOK.into()),
             },
             starting_until_ms: Some(now_ms + START_PATIENCE_MS),
-            robots_asked: false,
+            robots_asked: mode == Mode::HookOnly,
             missions: HashMap::new(),
             calls: Calls::default(),
             following: Vec::new(),
@@ -103,8 +100,11 @@ impl Supervisor {
             errands: Recent::new(MOST_REQUESTS),
             last_request: 0,
         };
-        // It makes the server load its configuration, which the hook then reports.
-        supervisor.send_errand(Errand::ListRobots, "ros2_list_robots", json!({}));
+        match mode {
+            // It makes the server load its configuration, which the hook then reports.
+            Mode::Mcp => supervisor.send_errand(Errand::ListRobots, "ros2_list_robots", json!({})),
+            Mode::HookOnly => supervisor.review_dispatchers(),
+        }
         supervisor
     }
 
@@ -176,60 +176,34 @@ impl Supervisor {
     fn finish_starting(&mut self) {
         let ready = self.state.state == RunnerState::Ready;
         let now_ms = self.now_ms;
-        if self
-            .starting_until_ms
-            .take_if(|until| (ready && self.robots_asked) || *until <= now_ms)
-            .is_none()
-        {
+        let settled = (ready && self.robots_asked) || self.hook_problem().is_some();
+        if self.starting_until_ms.take_if(|until| settled || *until <= now_ms).is_none() {
             return;
         }
         if !ready {
-            let cause = self.state.detail.as_deref().unwrap_or(WAITING_FOR_HOOK);
-            self.alert(format!(
-                "NOT SUPERVISED: {cause}, so every acting call is refused. The command must start AgenticROS under Node.js 20.6 or later, and pass NODE_OPTIONS on"
-            ));
+            let advice = "The command must start AgenticROS under Node.js 20.6 or later, and pass NODE_OPTIONS on";
+            match self.hook_problem() {
+                Some(problem) => self.alert_unsupervised(&problem, ""),
+                None => {
+                    let cause = self.state.detail.clone().unwrap_or(WAITING_FOR_HOOK.into());
+                    self.alert_unsupervised(&cause, &format!(". {advice}"));
+                }
+            }
         }
         self.ask_about_calls();
+    }
+
+    pub(super) fn alert_unsupervised(&mut self, cause: &str, advice: &str) {
+        let consequence = match self.mode {
+            Mode::Mcp => "Every acting call is refused",
+            Mode::HookOnly => "Its agent may move robots, and reins can neither see nor stop that",
+        };
+        self.alert(format!("NOT SUPERVISED: {cause}. {consequence}{advice}"));
     }
 
     pub(super) fn next_request(&mut self) -> u64 {
         self.last_request += 1;
         self.last_request
-    }
-
-    pub(super) fn send_errand(&mut self, errand: Errand, tool: &str, args: Value) {
-        let request = self.next_request();
-        self.errands.insert(request, Some(errand));
-        let id = format!("{}-{request}", self.secret);
-        let line = rpc::request(id, "tools/call", &json!({ "name": tool, "arguments": args }));
-        self.outputs.push(Output::Line(Peer::Server, line.into()));
-    }
-
-    /// The errand that a JSON-RPC id stands for, if it is not the agent's.
-    pub(super) fn own_request(&self, id: &Value) -> Option<u64> {
-        id.as_str()?.strip_prefix(&self.secret)?.strip_prefix('-')?.parse().ok()
-    }
-
-    pub(super) fn errand_done(&mut self, request: u64, error: Option<String>) {
-        match self.errands.get_mut(&request).and_then(Option::take) {
-            Some(Errand::ListRobots) => {
-                self.robots_asked = true;
-                error.inspect(|error| {
-                    self.alert(format!("AgenticROS could not list its robots: {error}"))
-                });
-            }
-            Some(Errand::Run { mission_id })
-                if self.missions.get(&mission_id).is_some_and(|tracked| tracked.hook.is_none()) =>
-            {
-                let cause =
-                    error.unwrap_or_else(|| "it ran where the hook could not see it".into());
-                self.lose_mission(mission_id, format!("AgenticROS did not start it: {cause}"));
-            }
-            Some(Errand::EndFollowing { gathering, following }) => {
-                self.following_ended(gathering, following, error)
-            }
-            Some(Errand::Run { .. }) | None => {}
-        }
     }
 
     pub(super) fn lose_mission(&mut self, mission_id: String, reason: String) {

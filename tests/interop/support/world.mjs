@@ -76,7 +76,7 @@ export class World {
   /** Runs a headless command to its end. */
   reins(...args) {
     return new Promise((done) => {
-      execFile(REINS_BINARY, args, { env: this.env }, (error, stdout, stderr) => done({ status: error?.code ?? 0, stdout, stderr }));
+      execFile(REINS_BINARY, args, { env: this.env, cwd: this.home }, (error, stdout, stderr) => done({ status: error?.code ?? 0, stdout, stderr }));
     });
   }
 
@@ -89,7 +89,10 @@ export class World {
 
   async #end() {
     for (const operator of this.#operators) operator.socket.terminate();
-    for (const agent of this.#agents) agent.process.kill();
+    for (const agent of this.#agents) {
+      agent.process.kill();
+      agent.process.stdin.end();
+    }
     await Promise.all(this.#agents.map((agent) => agent.exit));
     await this.ros.close();
     rmSync(this.home, { recursive: true, force: true });

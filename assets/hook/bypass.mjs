@@ -1,0 +1,32 @@
+// Notices AgenticROS being loaded in a way that no resolve hook sees, so that reins can say so.
+import module from "node:module";
+import vm from "node:vm";
+
+const IMPORTS_CORE = /^(import\b.*|\}) from ["']@agenticros\/core["']/m;
+const COMPILED_IMPORT_OF_CORE = /\b(require|jitiImport)\(["']@agenticros\/core["']\)/;
+
+/**
+ * @param {any} owner
+ * @param {string} method It takes source code first.
+ * @param {RegExp} pattern
+ * @param {string} problem
+ */
+function watch(owner, method, pattern, problem) {
+  const real = owner[method];
+  owner[method] = function (/** @type {unknown} */ source, /** @type {unknown[]} */ ...rest) {
+    if (typeof source === "string" && source.includes("@agenticros/core") && pattern.test(source)) {
+      import("./supervisor.mjs").then(({ checkIn }) => checkIn([problem]));
+    }
+    return real.call(this, source, ...rest);
+  };
+}
+
+/** jiti compiles modules and resolves their imports itself. */
+export function watchJiti() {
+  watch(vm, "runInThisContext", COMPILED_IMPORT_OF_CORE, "its host loads AgenticROS with jiti, which no hook can see: give the host the built plugin, under Node.js 24");
+}
+
+/** Without `module.registerHooks`, the imports of a module that is `require()`d pass no hook. */
+export function watchRequire() {
+  watch(module.prototype, "_compile", IMPORTS_CORE, `its host loads AgenticROS with require(), which no hook can see under Node.js ${process.versions.node}: use Node.js 24`);
+}

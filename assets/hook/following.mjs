@@ -1,0 +1,45 @@
+// A robot's own follow-me node, which drives it from a `start` on its command topic until a `stop`.
+import { lineFor } from "./channels.mjs";
+import { attribute } from "./fleet.mjs";
+import { admit, currentWork } from "./gate.mjs";
+import { begin, end, requireRoom } from "./motion.mjs";
+
+const NAME = "following (node)";
+
+/**
+ * @param {{ topic: string, msg: any }} message
+ * @returns {"start" | "stop" | undefined}
+ */
+export function followCommand({ topic, msg }) {
+  if (!topic.endsWith("/follow_me/cmd")) return undefined;
+  try {
+    const { action } = JSON.parse(msg.data);
+    return action === "start" || action === "stop" ? action : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * @param {import("./channels.mjs").Line} line
+ * @param {{ topic: string, type: string, msg: any }} message One that `followCommand` knows.
+ */
+export function commandFollowing(line, message) {
+  const { topic } = message;
+  const { channel } = line;
+  const key = `${NAME} ${channel} ${topic}`;
+  if (followCommand(message) === "stop") {
+    const sending = line.publish(message);
+    return sending instanceof Promise ? sending.then(() => end(key)) : end(key);
+  }
+  const robotIds = attribute(topic, channel);
+  admit(topic, robotIds);
+  requireRoom(key);
+  const sending = line.publish(message);
+  const stop = async () => {
+    await commandFollowing(await lineFor(channel), { ...message, msg: { data: '{"action":"stop"}' } });
+    return `stop sent for ${NAME}`;
+  };
+  begin(key, { name: NAME, robotIds, channel, work: currentWork.getStore(), stop });
+  return sending;
+}
