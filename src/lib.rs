@@ -5,6 +5,7 @@ mod clock;
 mod config;
 mod console;
 mod control;
+mod doctor;
 mod draft;
 mod engine;
 mod fleet;

@@ -3,6 +3,7 @@
 mod attach;
 mod console;
 mod demo;
+mod doctor;
 mod export;
 mod failure;
 mod file;
@@ -50,6 +51,8 @@ enum Command {
     Export(export::Arguments),
     /// Print a local runner's token, for a client on another machine
     Token(token::Arguments),
+    /// Find agents that are not under reins, and check Node.js and the runners; it changes nothing
+    Doctor(doctor::Arguments),
     /// The far end of `reins ssh://…`: this machine's runners, on standard input and output
     Proxy(proxy::Arguments),
 }
@@ -64,6 +67,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
         Some(Command::Headless(command)) => headless::run(command).await,
         Some(Command::Serve(arguments)) => serve::run(arguments).await,
         Some(Command::Token(arguments)) => token::run(arguments),
+        Some(Command::Doctor(arguments)) => doctor::run(arguments).await,
         Some(Command::Proxy(arguments)) => proxy::run(arguments).await,
     }
 }

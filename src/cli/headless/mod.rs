@@ -1,12 +1,12 @@
 //! The commands that read and control runners without a screen. None asks a question.
 
 mod check;
-mod client;
+pub(super) mod client;
 mod control;
 pub(super) mod describe;
 mod halt;
 mod ls;
-mod output;
+pub(super) mod output;
 mod run;
 mod sent;
 mod show;
@@ -68,7 +68,7 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
 }
 
 #[derive(Args)]
-struct Common {
+pub(super) struct Common {
     /// A runner's name, or its ws://, wss:// or ssh:// address; repeat it for several [default: every known runner]
     #[arg(long = "runner", value_name = "RUNNER")]
     runners: Vec<Address>,
@@ -76,7 +76,7 @@ struct Common {
     access: super::runners::Access,
     /// Print JSON, for scripts
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 #[derive(Args)]

@@ -11,6 +11,7 @@ mod hook_files;
 mod hooks;
 mod mcp;
 mod pipes;
+pub mod probe;
 mod process;
 mod stopping;
 mod supervisor;

@@ -1,0 +1,77 @@
+//! `reins doctor`.
+
+use std::{io, process::ExitCode};
+
+use super::{
+    Failure,
+    headless::{Common, client::Client, output},
+};
+use crate::doctor::{self, Finding, Places, Verdict};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    common: Common,
+}
+
+pub async fn run(Arguments { common }: Arguments) -> Result<ExitCode, Failure> {
+    let places = Places {
+        home: std::env::home_dir().ok_or(io::Error::other("there is no home folder: set HOME"))?,
+        working: std::env::current_dir()?,
+        reins: std::env::current_exe()?.to_string_lossy().into_owned(),
+    };
+    let mut findings = doctor::examine(&places).await;
+    let unreached = examine_runners(&common, &mut findings).await;
+    if common.json {
+        output::json(&findings)?;
+    } else {
+        findings.iter().try_for_each(print)?;
+    }
+    match findings.iter().filter(|finding| finding.verdict == Verdict::Fix).count() {
+        0 => Ok(ExitCode::SUCCESS),
+        count if unreached => {
+            Err(Failure::Unreachable(format!("{count} to fix, with a runner out of reach")))
+        }
+        count => Err(Failure::Refused(format!("{count} to fix; nothing was changed"))),
+    }
+}
+
+/// Returns whether one could not be reached.
+async fn examine_runners(common: &Common, findings: &mut Vec<Finding>) -> bool {
+    let mut client = match Client::dial(common) {
+        Ok(client) => client,
+        Err(failure) => {
+            let unreached = matches!(failure, Failure::Unreachable(_));
+            let (Failure::Refused(cause) | Failure::Usage(cause) | Failure::Unreachable(cause)) =
+                failure;
+            findings.push(Verdict::Fix.that(format!("no runner was checked: {cause}")));
+            return unreached;
+        }
+    };
+    client.settle().await;
+    if client.names().next().is_none() {
+        findings.push(Verdict::Note.that("no runner is running here, and none is configured"));
+    }
+    findings.extend(client.synced().map(|runner| {
+        let name = &runner.name;
+        let fault = runner.record.condition().filter(|_| runner.is_unsupervised());
+        match fault.map(|condition| condition.detail.as_deref().unwrap_or("it gives no cause")) {
+            Some(cause) => Verdict::Fix.that(format!("runner {name} is NOT SUPERVISED: {cause}")),
+            None => Verdict::Fine.that(format!("runner {name} answers")),
+        }
+    }));
+    let silent = client.names().filter(|name| client.seen(name).is_none());
+    let causes: Vec<String> = silent.filter_map(|name| client.silence(name)).collect();
+    findings.extend(causes.iter().map(|cause| Verdict::Fix.that(format!("runner {cause}"))));
+    !causes.is_empty()
+}
+
+fn print(finding: &Finding) -> Result<(), Failure> {
+    let word = match finding.verdict {
+        Verdict::Fine => "ok",
+        Verdict::Note => "note",
+        Verdict::Fix => "FIX",
+    };
+    output::line(&format!("{word:<6}{}", finding.summary))?;
+    finding.remedy.iter().try_for_each(|line| output::line(&format!("      {line}")).map(drop))
+}

@@ -1,0 +1,77 @@
+//! Reads agents' files, with errors that quote nothing of them.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+
+use super::{Finding, Verdict};
+use crate::text::{line_at, read_start};
+
+/// Claude Code keeps its history in the same file as its servers.
+const MOST_MIB: u64 = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    Json,
+    Toml,
+    Yaml,
+}
+
+pub fn unchecked(agent: &str, path: &Path, cause: &str) -> Finding {
+    Verdict::Fix.that(format!("{agent}: {} could not be checked: {cause}", path.display()))
+}
+
+/// `None` if there is no such file.
+pub fn read(agent: &str, path: &Path) -> Result<Option<String>, Finding> {
+    let text = fs::metadata(path).and_then(|metadata| match metadata.len() {
+        _ if !metadata.is_file() => Err(io::Error::other("it is not a file")),
+        length if length > MOST_MIB << 20 => {
+            Err(io::Error::other(format!("it is over {MOST_MIB} MiB")))
+        }
+        _ => read_start(fs::File::open(path)?, (MOST_MIB << 20) as usize),
+    });
+    match text.map_err(|error| (error.kind(), error)) {
+        Ok(text) => Ok(Some(text)),
+        Err((io::ErrorKind::NotFound | io::ErrorKind::NotADirectory, _)) => Ok(None),
+        Err((_, error)) => Err(unchecked(agent, path, &error.to_string())),
+    }
+}
+
+/// The files of `folder` whose names start and end so, in order.
+pub fn named(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let fits = |name: &str| name.starts_with(start) && name.ends_with(end);
+    let fitting = entries.filter(|entry| entry.file_name().to_str().is_some_and(fits));
+    let mut paths: Vec<PathBuf> = fitting.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+impl Format {
+    /// A parser's own message can quote a secret, so only its line is kept.
+    pub fn parse(self, text: &str) -> Result<Value, String> {
+        let (name, parsed) = match self {
+            Self::Json => {
+                // A conversation cut inside an emoji leaves half of it in Claude Code's file.
+                let read = crate::protocol::Json::parse(text).and_then(|json| json.read());
+                ("JSON (which has no comments)", read.map_err(|error| Some(error.line() as u64)))
+            }
+            Self::Toml => {
+                let placed =
+                    |error: toml::de::Error| Some(line_at(text, error.span()?.start) as u64);
+                ("TOML", toml::from_str(text).map_err(placed))
+            }
+            Self::Yaml => {
+                let placed = |error: serde_saphyr::Error| Some(error.location()?.line());
+                ("YAML", serde_saphyr::from_str(text).map_err(placed))
+            }
+        };
+        parsed.map_err(|line| {
+            let place = line.map(|line| format!(" at line {line}")).unwrap_or_default();
+            format!("it is not valid {name}{place}; mend that and run this again")
+        })
+    }
+}

@@ -1,0 +1,48 @@
+//! Tries the hook under a Node.js, on an empty package of AgenticROS's name.
+
+use std::{fs, io, process::Stdio, time::Duration};
+
+use tokio::{process::Command, time::timeout};
+
+use super::hook_files::HookFiles;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy)]
+pub enum Loading {
+    /// As the MCP server and the Gemini CLI load AgenticROS.
+    Import,
+    /// As OpenClaw does.
+    Require,
+}
+
+async fn output(command: &mut Command) -> io::Result<String> {
+    let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = timeout(PATIENCE, running).await??;
+    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
+pub async fn node_version(program: &str) -> io::Result<String> {
+    output(Command::new(program).arg("--version").env_remove("NODE_OPTIONS")).await
+}
+
+/// Whether the hook wraps the core, and reaches reins.
+pub async fn hook_takes_hold(program: &str, loading: Loading) -> io::Result<bool> {
+    let (files, listener) = HookFiles::install()?;
+    let folder = tempfile::tempdir()?;
+    let core = folder.path().join("node_modules/@agenticros/core");
+    fs::create_dir_all(&core)?;
+    fs::write(core.join("package.json"), r#"{"type":"module","exports":"./index.js"}"#)?;
+    fs::write(core.join("index.js"), "")?;
+    let host = "import * as core from '@agenticros/core';\nconsole.log(typeof core.runMission);";
+    fs::write(folder.path().join("host.mjs"), host)?;
+    fs::write(folder.path().join("gateway.cjs"), "require('./host.mjs');")?;
+    let script = match loading {
+        Loading::Import => "host.mjs",
+        Loading::Require => "gateway.cjs",
+    };
+    let mut node = Command::new(program);
+    node.arg(folder.path().join(script)).env("NODE_OPTIONS", files.node_options());
+    let wrapped = output(&mut node).await?.ends_with("function");
+    Ok(wrapped && timeout(PATIENCE, listener.accept()).await.is_ok_and(|caller| caller.is_ok()))
+}
