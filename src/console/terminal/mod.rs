@@ -117,17 +117,23 @@ impl Screen {
 
     /// Sends what differs, or as much of it as a slow line has room for. True if that was all.
     pub fn show(&mut self, frame: &Buffer, is_for_key: bool) -> bool {
-        let mono_ms = Now::read().mono_ms;
-        let room = self.pace.as_mut().map_or(usize::MAX, |pace| pace.room(is_for_key, mono_ms));
         if self.unsent.is_empty() {
             if let Some(text) = self.clipboard.take() {
                 let _ = CopyToClipboard::to_clipboard_from(text).write_ansi(&mut self.unsent);
             }
             self.unsent.extend(std::mem::take(&mut self.is_ringing).then_some('\x07'));
         }
+        let Some(pace) = &mut self.pace else {
+            let mut out = std::mem::take(&mut self.unsent);
+            self.painter.paint(frame, &mut out);
+            self.writer.send(out.into_bytes());
+            return true;
+        };
+        let mono_ms = Now::read().mono_ms;
+        let room = pace.room(self.unsent.len() + self.painter.cost(frame), is_for_key, mono_ms);
         let mut out: String = self.unsent.drain(..room.min(self.unsent.len())).collect();
-        let is_whole = self.unsent.is_empty() && self.painter.paint(frame, &mut out, room);
-        self.pace.iter_mut().for_each(|pace| pace.spend(out.len(), mono_ms));
+        let is_whole = self.unsent.is_empty() && self.painter.paint_within(frame, &mut out, room);
+        pace.spend(out.len(), mono_ms);
         self.writer.send(out.into_bytes());
         is_whole
     }

@@ -12,6 +12,7 @@ use crate::{
         app::App,
         canvas::{Canvas, Phrase, phrase, take_left, take_top, wrapped},
         glyph::{self, SEPARATOR},
+        keymap::Act,
         list::Scroll,
         mouse::Spot,
         targets::{Run, telling_step},
@@ -52,6 +53,11 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, run: Run) {
         (None, _) => format!("{}{SEPARATOR}{}", mission.id, runner.name),
     };
     canvas.rule(&mut area, title, phrase(Tone::Quiet, origin));
+    // The steps would take a slow line for seconds each time the selection moved.
+    if app.settings.low_bandwidth && app.inspection.is_none() {
+        let hint = Phrase::default().gap(2).hint(app.key(Act::Open), "shows its steps");
+        return canvas.line(&mut area, hint);
+    }
     if let Some(goal) = mission.plan().and_then(|plan| plan.goal()) {
         canvas.line(&mut area, phrase(Tone::Quiet, "  goal ").and(Tone::Normal, goal));
     }

@@ -3,16 +3,21 @@
 //! ratatui's backend cannot stop at a budget, and spends several times as much on each move and
 //! each change of style.
 
-use std::fmt::Write;
+mod slide;
+
+use std::{fmt::Write, ops::Range};
 
 use ratatui::{
     buffer::{Buffer, Cell},
     style::{Color, Modifier},
 };
+use slide::{Cells, Rows, row};
 use unicode_width::UnicodeWidthStr;
 
 /// The lines at the foot answer keys and say what is pending, so they are sent first.
 const FOOT_ROWS: u16 = 4;
+/// A row of more bytes than this may be sent in parts, or it might never have room.
+const LONGEST_WHOLE_ROW: usize = 200;
 /// Erasing to the end of a row is shorter than this many spaces.
 const ERASE_FROM_CELLS: usize = 4;
 /// Writing this many unchanged cells again is no longer than moving past them.
@@ -37,7 +42,7 @@ fn is_same(one: &Cell, other: &Cell) -> bool {
 }
 
 /// What the terminal shows, as far as it has been told.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Painter {
     shown: Buffer,
     cursor: Option<(u16, u16)>,
@@ -52,21 +57,82 @@ impl Painter {
         self.resume_row = 0;
     }
 
-    /// Adds to `out` what differs, while that stays within `limit` bytes. True if it all did.
-    pub fn paint(&mut self, frame: &Buffer, out: &mut String, limit: usize) -> bool {
-        if frame.area != self.shown.area {
-            const CLEAR: &str = "\x1b[m\x1b[2J";
-            if out.len() + CLEAR.len() > limit {
-                return false;
+    /// Adds to `out` all that differs.
+    pub fn paint(&mut self, frame: &Buffer, out: &mut String) {
+        self.fit(frame, out);
+        for y in 0..frame.area.height {
+            self.paint_row(frame, y, out, usize::MAX);
+        }
+    }
+
+    /// Adds what differs while `out` stays within `limit` bytes. True if it all did. Until then
+    /// the screen has rows missing, rather than rows of two pages that read as one.
+    pub fn paint_within(&mut self, frame: &Buffer, out: &mut String, limit: usize) -> bool {
+        if !self.all_or_none(out, limit, |painter, out| painter.fit(frame, out)) {
+            return false;
+        }
+        if let Some(rows) = slide::of_rows(&self.shown, frame) {
+            self.all_or_none(out, limit, |painter, out| painter.slide_rows(rows, out));
+        }
+        if !self.clone().paint_rows(frame, &mut out.clone(), limit) {
+            for y in 0..frame.area.height {
+                if slide::misleads(row(&self.shown, y), row(frame, y))
+                    && !self.all_or_none(out, limit, |painter, out| painter.blank(y, out))
+                {
+                    return false;
+                }
             }
-            out.push_str(CLEAR);
+        }
+        self.paint_rows(frame, out, limit)
+    }
+
+    /// The limit with which [`Self::paint_within`] would send it all.
+    pub fn cost(&self, frame: &Buffer) -> usize {
+        let mut out = String::new();
+        self.clone().paint_within(frame, &mut out, usize::MAX);
+        out.len()
+    }
+
+    fn all_or_none(
+        &mut self,
+        out: &mut String,
+        limit: usize,
+        change: impl FnOnce(&mut Self, &mut String),
+    ) -> bool {
+        let (before, length) = (self.clone(), out.len());
+        change(self, out);
+        let fits = out.len() <= limit;
+        if !fits {
+            *self = before;
+            out.truncate(length);
+        }
+        fits
+    }
+
+    fn fit(&mut self, frame: &Buffer, out: &mut String) {
+        if frame.area != self.shown.area {
+            out.push_str("\x1b[m\x1b[2J");
             *self = Self { shown: Buffer::empty(frame.area), ..Self::default() };
         }
+    }
+
+    fn paint_rows(&mut self, frame: &Buffer, out: &mut String, limit: usize) -> bool {
         let foot = frame.area.height.saturating_sub(FOOT_ROWS);
         let resume = self.resume_row.min(foot);
         for y in (foot..frame.area.height).chain(resume..foot).chain(0..resume) {
-            if !self.paint_row(frame, y, out, limit) {
-                self.resume_row = if y < foot { y + 1 } else { resume };
+            if row(&self.shown, y).iter().zip(row(frame, y)).all(|(old, new)| is_same(old, new)) {
+                continue;
+            }
+            let whole_row = |painter: &mut Self, out: &mut String| {
+                painter.slide_cells(frame, y, out);
+                painter.paint_row(frame, y, out, usize::MAX);
+            };
+            if !self.all_or_none(out, limit, whole_row) {
+                let is_cut = limit.saturating_sub(out.len()) >= LONGEST_WHOLE_ROW;
+                if is_cut {
+                    self.paint_row(frame, y, out, limit);
+                }
+                self.resume_row = if y < foot { y + u16::from(is_cut) } else { resume };
                 return false;
             }
         }
@@ -74,7 +140,55 @@ impl Painter {
         true
     }
 
-    fn paint_row(&mut self, frame: &Buffer, y: u16, out: &mut String, limit: usize) -> bool {
+    /// Whatever a terminal erases takes the pen's ground.
+    fn prepare_to_erase(&mut self, x: u16, y: u16, out: &mut String) {
+        self.move_to(x, y, out);
+        self.cursor = Some((x, y));
+        if !looks_alike(" ", self.pen, PLAIN) {
+            self.change_pen(PLAIN, out);
+        }
+    }
+
+    fn shown_rows(&mut self, rows: Range<u16>) -> &mut [Cell] {
+        let width = usize::from(self.shown.area.width);
+        &mut self.shown.content[usize::from(rows.start) * width..usize::from(rows.end) * width]
+    }
+
+    fn blank(&mut self, y: u16, out: &mut String) {
+        self.prepare_to_erase(0, y, out);
+        out.push_str("\x1b[K");
+        self.shown_rows(y..y + 1).fill(Cell::EMPTY);
+    }
+
+    /// Rows are deleted at one end and as many inserted at the other, so those beneath stay put.
+    fn slide_rows(&mut self, Rows { within, by }: Rows, out: &mut String) {
+        let count = by.unsigned_abs();
+        let (top, bottom) = (within.start, within.end - count);
+        let (deleted, inserted) = if by > 0 { (bottom, top) } else { (top, bottom) };
+        for (y, code) in [(deleted, 'M'), (inserted, 'L')] {
+            self.prepare_to_erase(0, y, out);
+            let _ = write!(out, "\x1b[{count}{code}");
+        }
+        let cells = usize::from(count) * usize::from(self.shown.area.width);
+        self.shown_rows(deleted..deleted + count).fill(Cell::EMPTY);
+        match by > 0 {
+            true => self.shown_rows(within).rotate_right(cells),
+            false => self.shown_rows(within).rotate_left(cells),
+        }
+    }
+
+    fn slide_cells(&mut self, frame: &Buffer, y: u16, out: &mut String) {
+        if let Some(Cells { from, by }) = slide::of_cells(row(&self.shown, y), row(frame, y)) {
+            self.prepare_to_erase(from as u16, y, out);
+            let _ = write!(out, "\x1b[{by}P");
+            let rest = &mut self.shown_rows(y..y + 1)[from..];
+            rest[..by].fill(Cell::EMPTY);
+            rest.rotate_left(by);
+        }
+    }
+
+    /// It stops short of `limit` bytes.
+    fn paint_row(&mut self, frame: &Buffer, y: u16, out: &mut String, limit: usize) {
         let width = frame.area.width;
         let is_blank = |cell: &Cell| is_same(cell, &Cell::EMPTY);
         let blank_from = (0..width).rfind(|x| !is_blank(&frame[(*x, y)])).map_or(0, |x| x + 1);
@@ -97,7 +211,7 @@ impl Painter {
             if out.len() > limit {
                 out.truncate(before.0);
                 (self.cursor, self.pen) = (before.1, before.2);
-                return false;
+                return;
             }
             let end = if is_erased { width } else { x + cells };
             // What a wide character covers, or covered, matches no cell, and so is written again.
@@ -111,7 +225,6 @@ impl Painter {
             self.cursor = is_sure.then_some((end, y));
             x = end;
         }
-        true
     }
 
     fn move_to(&mut self, x: u16, y: u16, out: &mut String) {
@@ -126,6 +239,7 @@ impl Painter {
                     false => write!(out, "\x1b[{}C", x - from),
                 }
             }
+            Some((_, row)) if x == 0 && row + 1 == y => out.write_str("\r\n"),
             _ if x == 0 => write!(out, "\x1b[{}H", y + 1),
             _ => write!(out, "\x1b[{};{}H", y + 1, x + 1),
         };
@@ -179,78 +293,4 @@ fn colour_code(colour: Color, base: u8) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use ratatui::{layout::Rect, style::Style};
-
-    use super::*;
-
-    const AREA: Rect = Rect::new(0, 0, 14, 7);
-    const TEXTS: [&str; 6] = ["a", "long text", "機械", "e\u{301}━", "     ", "x 機"];
-    const STYLES: [Style; 5] = [
-        Style::new(),
-        Style::new().bold().red(),
-        Style::new().dim(),
-        Style::new().reversed().underlined(),
-        Style::new().fg(Color::Indexed(81)).bg(Color::Rgb(1, 2, 3)),
-    ];
-
-    /// Rows of pieces, each a text and a style.
-    fn frames() -> impl Strategy<Value = Buffer> {
-        let row = prop::collection::vec((0..TEXTS.len(), 0..STYLES.len()), 0..5);
-        prop::collection::vec(row, usize::from(AREA.height)).prop_map(|rows| {
-            let mut frame = Buffer::empty(AREA);
-            for (y, pieces) in (0..).zip(rows) {
-                pieces.into_iter().fold(0, |x, (text, style)| {
-                    frame.set_stringn(x, y, TEXTS[text], usize::MAX, STYLES[style]).0
-                });
-            }
-            frame
-        })
-    }
-
-    fn emulated(colour: Color) -> vt100::Color {
-        match colour {
-            Color::Red => vt100::Color::Idx(1),
-            Color::Indexed(index) => vt100::Color::Idx(index),
-            Color::Rgb(red, green, blue) => vt100::Color::Rgb(red, green, blue),
-            _ => vt100::Color::Default,
-        }
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded(300))]
-
-        #[test]
-        fn a_terminal_ends_up_with_the_last_frame_however_others_were_cut(
-            cut in prop::collection::vec((frames(), 0..400_usize), 0..5),
-            last in frames(),
-        ) {
-            let size = |cells: u16| cells.try_into().unwrap();
-            let mut terminal = vt100::Parser::new(size(AREA.height), size(AREA.width), 0);
-            let mut painter = Painter::default();
-            let mut paint = |frame: &Buffer, limit| {
-                let mut out = String::new();
-                let is_whole = painter.paint(frame, &mut out, limit);
-                assert!(out.len() <= limit);
-                terminal.process(out.as_bytes());
-                (is_whole, out.len())
-            };
-            cut.iter().for_each(|(frame, limit)| _ = paint(frame, *limit));
-            prop_assert!((0..200).any(|_| paint(&last, 60).0));
-            prop_assert_eq!(paint(&last, 60), (true, 0));
-            for place in AREA.positions() {
-                let (wanted, got) = (&last[place], terminal.screen().cell(place.y, place.x).unwrap());
-                prop_assert_eq!(got.contents().trim(), wanted.symbol().trim());
-                if !got.is_wide_continuation() {
-                    prop_assert_eq!(got.bgcolor(), emulated(wanted.bg));
-                    prop_assert_eq!(got.inverse(), wanted.modifier.contains(Modifier::REVERSED));
-                }
-                if wanted.symbol() != " " {
-                    prop_assert_eq!(got.fgcolor(), emulated(wanted.fg));
-                    prop_assert_eq!(got.bold(), wanted.modifier.contains(Modifier::BOLD));
-                }
-            }
-        }
-    }
-}
+mod tests;

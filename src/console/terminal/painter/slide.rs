@@ -1,0 +1,90 @@
+//! Finds text that has only moved, which a terminal can move itself for a few bytes. No I/O.
+
+use std::ops::Range;
+
+use ratatui::buffer::{Buffer, Cell};
+
+/// A slide must spare more cells than its own sequences take bytes.
+const ROWS_BYTES: isize = 24;
+const CELLS_BYTES: isize = 10;
+const MOST_ROWS: i16 = 4;
+const MOST_CELLS: usize = 12;
+
+/// These rows move down by `by`, or up. What leaves them is lost, and blank rows come in.
+pub struct Rows {
+    pub within: Range<u16>,
+    pub by: i16,
+}
+
+/// From this column, the rest of a row moves left by `by`.
+pub struct Cells {
+    pub from: usize,
+    pub by: usize,
+}
+
+pub fn row(buffer: &Buffer, y: u16) -> &[Cell] {
+    let width = usize::from(buffer.area.width);
+    &buffer.content[usize::from(y) * width..][..width]
+}
+
+fn differs(shown: Option<&Cell>, wanted: &Cell) -> isize {
+    isize::from(shown.map_or(" ", Cell::symbol) != wanted.symbol())
+}
+
+/// Where `shown` is short it counts as blank.
+fn distance(shown: &[Cell], wanted: &[Cell]) -> isize {
+    wanted.iter().enumerate().map(|(x, cell)| differs(shown.get(x), cell)).sum()
+}
+
+/// The best one, as when a list scrolls or gains a row.
+pub fn of_rows(shown: &Buffer, frame: &Buffer) -> Option<Rows> {
+    let height = frame.area.height;
+    let still = Vec::from_iter((0..height).map(|y| distance(row(shown, y), row(frame, y))));
+    let spared = |y: u16, source: &[Cell]| still[usize::from(y)] - distance(source, row(frame, y));
+    let blanked = Vec::from_iter((0..height).map(|y| spared(y, &[])));
+    let mut best = (ROWS_BYTES, None);
+    for by in (-MOST_ROWS..=MOST_ROWS).filter(|by| *by != 0) {
+        let count = by.unsigned_abs();
+        // Place 0 is the edge at which blank rows come in.
+        let y = |place: u16| if by > 0 { place } else { height - 1 - place };
+        let mut run = (isize::MIN, 0);
+        for place in count..height {
+            let start = place - count;
+            let opening = (start..place).map(|place| blanked[usize::from(y(place))]).sum();
+            run = run.max((opening, start));
+            run.0 += spared(y(place), row(shown, y(start)));
+            if run.0 > best.0 {
+                let (one, other) = (y(run.1), y(place));
+                best = (run.0, Some(Rows { within: one.min(other)..one.max(other) + 1, by }));
+            }
+        }
+    }
+    best.1
+}
+
+/// The best one, as when a lane moves on. Terminals disagree on the width of all but ASCII.
+pub fn of_cells(shown: &[Cell], wanted: &[Cell]) -> Option<Cells> {
+    if shown.iter().any(|cell| cell.symbol().len() != 1) {
+        return None;
+    }
+    let mut best = (CELLS_BYTES, None);
+    for by in 1..=MOST_CELLS {
+        let mut spared = 0;
+        for (from, cell) in wanted.iter().enumerate().rev() {
+            spared += differs(shown.get(from), cell) - differs(shown.get(from + by), cell);
+            if spared > best.0 && from + by <= shown.len() {
+                best = (spared, Some(Cells { from, by }));
+            }
+        }
+    }
+    best.1
+}
+
+/// Most of its letters and digits are not those wanted there, even after a slide.
+pub fn misleads(shown: &[Cell], wanted: &[Cell]) -> bool {
+    let Cells { from, by } = of_cells(shown, wanted).unwrap_or(Cells { from: 0, by: 0 });
+    let slid = shown[..from].iter().chain(&shown[from + by..]);
+    let written =
+        slid.zip(wanted).filter(|(cell, _)| cell.symbol().contains(char::is_alphanumeric));
+    written.map(|(cell, wanted)| 2 * differs(Some(cell), wanted) - 1).sum::<isize>() > 0
+}
