@@ -8,7 +8,7 @@ mod filing;
 mod projector;
 mod track;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 pub use filing::Key;
 pub use projector::{Presence, Projector};
@@ -152,10 +152,20 @@ impl Tape {
         self.tracks.iter().map(|(name, track)| track.cut(name, playhead)).sum()
     }
 
-    /// The event that the playhead stands on, if it stands on one.
-    pub fn event_at<'a>(&self, playhead: &'a Playhead) -> Option<(&'a RunnerName, Event)> {
-        let Place::Event(name, seq) = &playhead.place else { return None };
-        Some((name, self.event(name, *seq)?))
+    /// The newest event at or before the playhead.
+    pub fn event_at(&self, playhead: &Playhead) -> Option<(&RunnerName, Event)> {
+        let newest = self.tracks.iter().filter_map(|(name, track)| {
+            Some((name, &track.entries[track.cut(name, playhead).checked_sub(1)?]))
+        });
+        let (name, entry) = newest.max_by_key(|(name, entry)| (entry.time, *name))?;
+        Some((name, entry.event()))
+    }
+
+    pub fn has_failure(&self, during: Range<Millis>) -> bool {
+        self.tracks.values().any(|track| {
+            let place = |time| track.entries.partition_point(|entry| entry.time < time);
+            track.entries.range(place(during.start)..place(during.end)).any(|e| e.is_failure)
+        })
     }
 
     pub fn event(&self, runner: &str, seq: u64) -> Option<Event> {

@@ -148,6 +148,13 @@ fn lines(app: &App, old: Run, new: Run, width: usize) -> Vec<Phrase> {
             after_look.unwrap_or(phrase(Tone::Quiet, "not run again")),
         ));
         let Some((before, after)) = before.zip(after) else { continue };
+        if let Some(error) = before.error().filter(|error| after.error() == Some(error)) {
+            let label = Phrase::default().gap(2).and(Tone::Quiet, "the same error");
+            let labels = std::iter::once(label).chain(std::iter::repeat(Phrase::default()));
+            let text = wrapped(Tone::Normal, error, 2 * side).into_iter();
+            let line = |(label, text)| Phrase::default().gap(1).column(label, LABEL).then(text);
+            lines.extend(labels.zip(text).map(line));
+        }
         let found = differences(before, after);
         for [path, was, is] in found.iter().take(MOST_DIFFERENCES) {
             let mut columns = [

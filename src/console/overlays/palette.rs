@@ -45,6 +45,11 @@ impl Palette {
         found
     }
 
+    /// An action that has no key of its own takes an argument, and none can be typed yet.
+    fn wants_argument(&self, binding: &Binding) -> bool {
+        binding.keys.is_empty() && !self.input.text().trim_start().contains(' ')
+    }
+
     fn retype(&mut self) {
         self.choice = (!self.name_and_reason().0.is_empty()).then_some(0);
     }
@@ -56,7 +61,7 @@ impl Overlay for Palette {
         let chosen = self.choice.and_then(|choice| found.get(choice));
         match (key.code, chosen) {
             (KeyCode::Esc, _) => return Flow::Close,
-            (KeyCode::Enter, Some(binding)) => {
+            (KeyCode::Enter, Some(binding)) if !self.wants_argument(binding) => {
                 app.act(binding.act, self.name_and_reason().1);
                 return Flow::Close;
             }
@@ -64,7 +69,7 @@ impl Overlay for Palette {
                 let name = self.name_and_reason().0;
                 app.say(Level::Warning, format!("no action is called `{name}`"));
             }
-            (KeyCode::Tab, Some(binding)) => {
+            (KeyCode::Tab | KeyCode::Enter, Some(binding)) => {
                 self.input = Input::new(&format!("{} ", binding.name));
                 self.retype();
             }

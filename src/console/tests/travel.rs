@@ -70,7 +70,10 @@ fn a_pause_returns_to_now_and_takes_the_mission_that_runs_now() {
 #[test]
 fn it_steps_scrubs_and_goes_to_a_time() {
     let mut desk = Desk::runaway();
-    desk.press(",").shows("attempt_failed gripper slipped").press(",").shows("step_started arm");
+    desk.press(",")
+        .shows("pick try 1 failed: gripper slipped")
+        .press(",")
+        .shows("arm began pick, try 1");
     assert_eq!(desk.press(". Left Left Right").shown_ms(), 33_000);
     desk.press("} .").shows("there is no later event");
     for (text, ms) in [("14:13:31", 11_000), ("-5s", 6_000), ("2026-09-21 14:13:50", 30_000)] {
@@ -101,7 +104,7 @@ fn a_past_that_is_not_all_loaded_says_so_and_is_asked_for() {
         desk.app.effects.contains(&Effect::Send("dock".into(), Request::LoadPast { pages: 1 }))
     );
     desk.update("dock", Update::Past { events: old, more: false });
-    desk.lacks("PARTIAL").press("[").shows("step pick failed");
+    desk.lacks("PARTIAL").press("[").shows("dock: pick failed");
 }
 
 #[test]

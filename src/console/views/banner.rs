@@ -13,7 +13,7 @@ use crate::{
         travel::Past,
     },
     fleet::words,
-    protocol::Body,
+    protocol::{Body, Millis},
 };
 
 pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
@@ -39,46 +39,57 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
 
     let mut row = take_top(area, 1);
     take_left(&mut row, 1);
-    let cells = usize::from(row.width / 3);
+    let cells = usize::from(row.width / 4);
     canvas.line(&mut take_left(&mut row, cells), scrubber(app, past, cells));
     let place = format!(" {}/{}  ", app.tape.count_until(&past.playhead), app.tape.len());
     let event = app.tape.event_at(&past.playhead);
-    let event = event.map(|(runner, event)| format!("{runner}: {}", describe(&event.body)));
+    let event =
+        event.map(|(runner, event)| format!("{runner}: {}", describe(app, runner, &event.body)));
     canvas.line(&mut row, phrase(Tone::Quiet, place).and(Tone::Normal, event.unwrap_or_default()));
 }
 
+/// The whole tape, with its failures.
 fn scrubber(app: &App, past: &Past, cells: usize) -> Phrase {
     let span = app.tape_span();
-    let share = (past.playhead.time - span.start) as f64 / (span.end - span.start).max(1) as f64;
-    let head = (share.clamp(0.0, 1.0) * cells.saturating_sub(1) as f64).round() as usize;
-    let cell = |cell: usize| match cell.cmp(&head) {
-        std::cmp::Ordering::Less => (Tone::Normal, glyph::BAR),
-        std::cmp::Ordering::Equal => (Tone::Strong, glyph::PLAYHEAD),
-        std::cmp::Ordering::Greater => (Tone::Quiet, glyph::RULE),
+    let length = i128::from(span.end - span.start) + 1;
+    let start = |cell: usize| span.start + (length * cell as i128 / cells as i128) as Millis;
+    let cell = |cell: usize| match start(cell)..start(cell + 1) {
+        during if during.contains(&past.playhead.time) => (Tone::Strong, glyph::PLAYHEAD),
+        during if app.tape.has_failure(during.clone()) => (Tone::Alert, glyph::FAILED),
+        during if during.start <= past.playhead.time => (Tone::Normal, glyph::BAR),
+        _ => (Tone::Quiet, glyph::RULE),
     };
     (0..cells).map(cell).collect::<Phrase>().clicking(Spot::Scrubber)
 }
 
-fn describe(body: &Body) -> String {
-    let detail = match body {
+/// What happened, in a few words.
+fn describe(app: &App, runner: &str, body: &Body) -> String {
+    let id = body.mission_id().unwrap_or_default();
+    let mission = app.fleet.runner(runner).and_then(|runner| runner.record.mission(id));
+    let title = mission.map_or(id.into(), |mission| mission.title().to_string());
+    let step = |index| mission.map_or("a step".into(), |mission| mission.step(index).name());
+    let kind = body.kind().replace('_', " ");
+    match body {
         Body::Transcript(transcript) => {
             let result = &transcript.entry.result;
             let status = format!("{:?}", result.status).to_lowercase();
-            return format!(
-                "step {} {}",
-                result.id,
-                result.error.as_ref().map_or(status, |e| format!("failed: {e}"))
-            );
+            let failure = result.error.as_ref().map(|error| format!("failed: {error}"));
+            format!("{} {}", result.id, failure.unwrap_or(status))
         }
-        Body::StepStarted(step) => &step.robot_id,
-        Body::AttemptFailed(attempt) => &attempt.error,
-        Body::RobotUpdated(robot) => &robot.robot_id,
-        Body::StopSent(stop) => &stop.robot_id,
-        Body::ObjectiveUpdated(updated) => &updated.objective.objective,
-        Body::Agent(agent) => &agent.event.kind,
-        Body::CommandLogged(command) => &command.method,
-        Body::Notice(notice) => &notice.message,
-        _ => body.mission_id().unwrap_or_default(),
-    };
-    format!("{} {detail}", body.kind())
+        Body::StepStarted(began) => {
+            format!("{} began {}, try {}", began.robot_id, step(began.step_index), began.attempt)
+        }
+        Body::AttemptFailed(failed) => {
+            format!("{} try {} failed: {}", step(failed.step_index), failed.attempt, failed.error)
+        }
+        Body::RobotUpdated(robot) => format!("{kind}: {}", robot.robot_id),
+        Body::StopSent(stop) if stop.ok => format!("stop sequence sent to {}", stop.robot_id),
+        Body::StopSent(stop) => format!("stop sequence FAILED on {}", stop.robot_id),
+        Body::ObjectiveUpdated(updated) => format!("{kind}: {}", updated.objective.objective),
+        Body::Agent(agent) => format!("agent: {}", agent.event.kind.replace('_', " ")),
+        Body::CommandLogged(command) => format!("{} by {}", command.method, command.by),
+        Body::Notice(notice) => notice.message.clone(),
+        _ if title.is_empty() => kind,
+        _ => format!("{kind}: {title}"),
+    }
 }

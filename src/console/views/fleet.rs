@@ -38,7 +38,8 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let longest = robots.iter().map(|(_, robot)| name(robot).width()).max().unwrap_or(0);
     let (name_width, now_width) = (longest.clamp(6, (width / 5).max(6)), (width / 3).min(40));
     let axis = app.timeline.axis(width.saturating_sub(name_width + now_width + 4), app.now);
-    let columns = heading(&[("ROBOT", name_width), ("NOW", now_width)]);
+    let when = if app.past.is_some() { "THEN" } else { "NOW" };
+    let columns = heading(&[("ROBOT", name_width), (when, now_width)]);
     canvas.line(&mut lanes, columns.then(ruler(app, axis)));
     for (row, robot) in &robots {
         let line = row_start(app, row, name(robot), name_width)
@@ -48,7 +49,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     }
     let Some(Row::Robot(id)) = app.list().selected() else { return };
     let Some(robot) = app.fleet.robot(id, app.now) else { return };
-    if area.height >= ROOM_FOR_PAST && app.inspection.is_none() {
+    if area.height >= ROOM_FOR_PAST && app.inspection.is_none() && !app.settings.low_bandwidth {
         let rows = usize::from(area.height / 2);
         past(app, canvas, take_bottom(&mut area, rows), &robot);
     }

@@ -127,11 +127,9 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
     let offers = [
         (Act::Halt, "halt", !targets.robots.is_empty()),
         (Act::Travel(Travel::Freeze), if is_playing { "stop" } else { "play" }, is_past),
-        (Act::Travel(Travel::Faster), "faster", is_playing),
-        (Act::Travel(Travel::Slower), "slower", is_playing),
-        (Act::Travel(Travel::Failure(Direction::Back)), "last failure", is_past),
-        (Act::Travel(Travel::Event(Direction::Back)), "step back", is_past),
-        (Act::Travel(Travel::Event(Direction::Forward)), "step", is_past),
+        (Act::Travel(Travel::Slower), "speed", is_playing),
+        (Act::Travel(Travel::Failure(Direction::Back)), "failure", is_past),
+        (Act::Travel(Travel::Event(Direction::Back)), "event", is_past),
         (Act::Earlier, "scrub", is_past),
         (Act::Present, "back to now", is_fleet && app.timeline.is_panned()),
         (Act::Pause, "pause", can_stop),
@@ -160,10 +158,23 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
             Act::Budget => control::is_offered(app, act),
             _ => act.methods().is_empty() || targets.allow(act.methods()),
         };
-        let longer = line.clone().hint(app.key(act), does);
+        let keys = [act].into_iter().chain(opposite(act).filter(|_| is_past));
+        let longer =
+            line.clone().hint(Vec::from_iter(keys.map(|act| app.key(act))).join(" "), does);
         if applies && is_allowed && longer.width() + always.width() <= width {
             line = longer;
         }
     }
     (line, always)
+}
+
+/// The way forward in time, which shares the hint of the way back.
+fn opposite(act: Act) -> Option<Act> {
+    match act {
+        Act::Earlier => Some(Act::Later),
+        Act::Travel(Travel::Slower) => Some(Act::Travel(Travel::Faster)),
+        Act::Travel(Travel::Event(_)) => Some(Act::Travel(Travel::Event(Direction::Forward))),
+        Act::Travel(Travel::Failure(_)) => Some(Act::Travel(Travel::Failure(Direction::Forward))),
+        _ => None,
+    }
 }

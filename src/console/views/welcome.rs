@@ -26,8 +26,11 @@ pub fn no_runner(canvas: &mut Canvas, area: Rect) {
         (Tone::Normal, "MCP configuration start it, as:"),
         (Tone::Key, "    reins attach --max-rounds 20 -- COMMAND..."),
         (Tone::Normal, ""),
-        (Tone::Normal, "To reach a runner elsewhere (`reins token NAME` there prints its token):"),
-        (Tone::Key, "    REINS_TOKEN=... reins ws://HOST:PORT"),
+        (Tone::Normal, "To reach the runners of another machine, type here:"),
+        (Tone::Key, "    :connect ssh://USER@HOST"),
+        (Tone::Normal, ""),
+        (Tone::Normal, "To try it on simulated robots, quit and run:"),
+        (Tone::Key, "    reins demo"),
     ];
     canvas.lines(&mut indented(area), lines.map(|(tone, text)| phrase(tone, text)));
 }
