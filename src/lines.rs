@@ -94,6 +94,7 @@ impl Lines {
             _ if self.is_overlong => Err("over the limit of 64 MiB"),
             "" => return None,
             text if text.contains(MALFORMED) => Err("not UTF-8 text"),
+            text if text.contains("}\r{") => Err("several records, with only CR to end them"),
             text => Ok(text.into()),
         };
         Some(Line { number: self.ended_lines + 1, text })

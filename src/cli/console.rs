@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use super::{Failure, runners};
 use crate::{
     config::Config,
-    console::{self, Keymap, Settings, Theme, ThemeError},
-    link::{Address, Links},
+    console::{self, Keymap, Settings, Theme, ThemeError, View},
+    link::Address,
 };
 
 #[derive(clap::Args)]
@@ -43,16 +43,6 @@ pub struct Options {
 }
 
 impl Options {
-    pub async fn open(
-        self,
-        links: Links,
-        config: &Config,
-        tips: &'static [&'static str],
-    ) -> Result<ExitCode, Failure> {
-        console::run(links, Settings { tips, ..self.settings(config)? }).await?;
-        Ok(ExitCode::SUCCESS)
-    }
-
     /// The flags, over the configuration.
     pub fn settings(&self, config: &Config) -> Result<Settings, Failure> {
         let written = &config.console;
@@ -60,6 +50,7 @@ impl Options {
             operator: config.operator(),
             bell: self.bell || written.bell,
             tips: &[],
+            view: View::Fleet,
             theme: self.theme(config).map_err(Failure::Usage)?,
             folder: config.folder.clone(),
             keys: keymap(config).map_err(Failure::Usage)?,

@@ -26,7 +26,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A recording, a runner's journal or folder, or another system's log; - is standard input
+    /// A recording, a local runner's name or journal, or another system's log; - is standard input
     path: PathBuf,
     /// [default: mcap if FILE ends in .mcap, else jsonl]
     #[arg(long)]
@@ -116,7 +116,9 @@ fn read(path: &Path) -> Result<Recording, Failure> {
 fn spool(path: &Path) -> io::Result<Option<tempfile::NamedTempFile>> {
     let mut pipe: Box<dyn io::Read> = match path == "-" {
         true => Box::new(io::stdin()),
-        false if path.metadata()?.file_type().is_fifo() => Box::new(std::fs::File::open(path)?),
+        false if path.metadata().is_ok_and(|held| held.file_type().is_fifo()) => {
+            Box::new(std::fs::File::open(path)?)
+        }
         false => return Ok(None),
     };
     let mut spool = tempfile::NamedTempFile::new()?;

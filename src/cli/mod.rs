@@ -10,6 +10,7 @@ mod file;
 mod follow;
 mod headless;
 mod hosting;
+mod open;
 mod proxy;
 mod record;
 mod records;
@@ -43,6 +44,8 @@ enum Command {
     Attach(attach::Arguments),
     /// Be a runner: of simulated robots, any MCP server's tools, or another system's log
     Serve(serve::Arguments),
+    /// Open the console on a recording, a runner's journal, or another system's log
+    Open(open::Arguments),
     #[command(flatten)]
     Headless(headless::Command),
     /// Write what runners have done, and go on doing, to a file
@@ -63,6 +66,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
         Some(Command::Attach(arguments)) => attach::run(arguments).await,
         Some(Command::Demo(options)) => demo::run(options).await,
         Some(Command::Export(arguments)) => export::run(arguments),
+        Some(Command::Open(arguments)) => open::run(arguments).await,
         Some(Command::Record(arguments)) => record::run(arguments).await,
         Some(Command::Headless(command)) => headless::run(command).await,
         Some(Command::Serve(arguments)) => serve::run(arguments).await,

@@ -1,9 +1,14 @@
 //! What a PATH given to `open` or `export` holds.
 
-use std::{fs::File, io, path::Path};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
 
 use super::{Failure, file};
 use crate::{
+    home::Home,
     recording::{self, Recording, journal},
     sources::follow::Follower,
     sqlite,
@@ -22,6 +27,7 @@ pub enum Records {
 impl Records {
     /// `given` is what the person typed, of which `path` may be a copy.
     pub fn open(path: &Path, given: &Path) -> Result<Self, Failure> {
+        let path = &resolve(path);
         let opened = read_own(path).and_then(|own| match own {
             Some(recording) => Ok(Self::Own(recording)),
             None => {
@@ -36,6 +42,15 @@ impl Records {
             _ => unreadable(given, error),
         })
     }
+}
+
+/// A name that is no file's may be that of a runner of this machine.
+fn resolve(path: &Path) -> PathBuf {
+    let journal = || {
+        let name = path.to_str().filter(|_| !path.exists())?.parse().ok()?;
+        Some(Home::locate().ok()?.runner(&name).join(journal::FILE))
+    };
+    journal().filter(|journal| journal.exists()).unwrap_or_else(|| path.into())
 }
 
 fn read_own(path: &Path) -> io::Result<Option<Recording>> {

@@ -1,6 +1,6 @@
 //! Runners that last only as long as one console, in a folder that goes with them.
 
-use std::{io, process::ExitCode};
+use std::io;
 
 use futures_util::{
     FutureExt,
@@ -9,8 +9,10 @@ use futures_util::{
 use tempfile::TempDir;
 use tokio::sync::watch;
 
-use super::{Failure, console, runners};
+use super::Failure;
 use crate::{
+    config::Config,
+    console::{self, Settings},
     control::source::Profile,
     home::{Home, Name},
     host::{self, Host, Port},
@@ -57,20 +59,16 @@ impl Scratch {
     }
 
     /// Runs the console on these runners and no others, and then ends them.
-    pub async fn show(
-        mut self,
-        options: console::Options,
-        tips: &'static [&'static str],
-    ) -> Result<ExitCode, Failure> {
+    pub async fn show(mut self, settings: Settings, config: &Config) -> Result<(), Failure> {
         let (names, serving): (Vec<_>, Vec<_>) = self.runners.drain(..).unzip();
-        let config = runners::configuration()?;
+        let book = Book { read_only: config.read_only, ..Book::new(self.home()) };
         let addresses = names.into_iter().map(Address::Named).collect();
-        let links = Links::start(Book::new(self.home()), addresses).map_err(Failure::Refused)?;
+        let links = Links::start(book, addresses).map_err(Failure::Refused)?;
         let showing = async {
-            let outcome = options.open(links, &config, tips).await;
+            let outcome = console::run(links, settings).await;
             self.closed.send_replace(true);
             outcome
         };
-        tokio::join!(showing, join_all(serving)).0
+        Ok(tokio::join!(showing, join_all(serving)).0?)
     }
 }

@@ -108,6 +108,7 @@ impl App {
     pub fn new(settings: Settings, zone: TimeZone, size: Size) -> Self {
         canvas::keep_to_ascii(settings.ascii);
         Self {
+            view: settings.view,
             settings,
             fleet: Fleet::default(),
             now: Now::default(),
@@ -117,7 +118,6 @@ impl App {
             saving: None,
             spots: RefCell::default(),
             size,
-            view: View::Fleet,
             lists: Default::default(),
             inspection: None,
             timeline: Timeline::default(),

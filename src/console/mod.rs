@@ -24,10 +24,8 @@ mod timeline;
 mod travel;
 mod views;
 
-pub use keymap::Keymap;
-#[expect(unused_imports, reason = "no command opens a recording")]
-pub use session::replay;
-pub use session::run;
+pub use keymap::{Keymap, View};
+pub use session::{replay, run};
 pub use theme::{Theme, ThemeError};
 
 #[derive(Clone, Debug, Default)]
@@ -38,6 +36,8 @@ pub struct Settings {
     pub bell: bool,
     /// Lines for a newcomer, shown in turn above the keys.
     pub tips: &'static [&'static str],
+    /// The view to open on.
+    pub view: View,
     pub theme: Theme,
     /// The configuration's folder, in which other themes are looked for.
     pub folder: std::path::PathBuf,

@@ -46,7 +46,6 @@ pub async fn run(links: Links, settings: Settings) -> io::Result<()> {
 
 /// The console on a recording, with the playhead at its end. Events may come in any order.
 /// `warnings` are shown on the first screen.
-#[expect(dead_code, reason = "no command opens a recording")]
 pub async fn replay(
     events: impl IntoIterator<Item = (RunnerName, protocol::Event)>,
     warnings: &[String],

@@ -82,6 +82,13 @@ impl<'a> ObjectiveView<'a> {
         present.any(|(_, held)| held.rounds_in_flight.is_some_and(|rounds| rounds > 0))
     }
 
+    /// What a stop may cost. Namzu does not mark a round in flight, so an active one may have one.
+    pub fn stop_warning(&self) -> Option<&'static str> {
+        (self.runner().follows() && self.record().phase == Phase::Active).then_some(
+            "Namzu loses the verdict of a round in flight: its work goes on, and the round is spent.",
+        )
+    }
+
     /// Its phase as a phrase, such as `blocked: round_cap`.
     pub fn phase_words(&self) -> &'static str {
         let code = self.record().blocked_reason.as_ref().map(|block| block.code);

@@ -186,6 +186,16 @@ impl Runner {
         self.session.as_ref().map_or("", |session| &session.runner.kind)
     }
 
+    /// It shows another system's records, and runs nothing itself.
+    pub fn follows(&self) -> bool {
+        self.kind() == "follow"
+    }
+
+    /// Why what it shows may not be all that has happened, such as `2 unreadable`.
+    pub fn caveat(&self) -> Option<&str> {
+        self.record.condition().filter(|_| self.follows() && !self.has_exited())?.detail.as_deref()
+    }
+
     /// It carries out this command, and this client's role may send it.
     pub fn allows(&self, method: Method) -> bool {
         self.session.as_ref().is_some_and(|session| {

@@ -4,7 +4,7 @@ use std::{io, path::Path, sync::Arc};
 
 use super::{Recording, Skipped};
 use crate::{
-    protocol::{Event, Json},
+    protocol::{Body, Event, Json, RunnerState, RunnerUpdated},
     sqlite::Untouched,
 };
 
@@ -56,5 +56,15 @@ pub fn read(path: &Path) -> io::Result<Recording> {
         }
         Ok(()) => {}
     }
-    Ok(Recording::new(events, skipped))
+    let has_exited = matches!(
+        events.last().map(|(_, event)| &event.body),
+        Some(Body::RunnerUpdated(RunnerUpdated { state: RunnerState::Exited, .. }))
+    );
+    let mut recording = Recording::new(events, skipped);
+    if !has_exited {
+        recording
+            .warnings
+            .push(format!("{runner} logged no exit: it was killed, or is still running"));
+    }
+    Ok(recording)
 }

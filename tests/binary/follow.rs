@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::support::{
     eventually,
     machine::{Machine, Process},
+    pty::Console,
 };
 
 const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data");
@@ -32,12 +33,52 @@ fn revision(machine: &Machine, name: &str) -> Option<Value> {
     Some(serde_json::from_slice(&fs::read(path).ok()?).unwrap())
 }
 
+fn open(path: &Path, flags: &[&str]) -> Console {
+    Console::start(&[&["open", path.to_str().unwrap()], flags].concat(), "true")
+}
+
 /// Waits until the journal has `last`, and counts the events that have `counted`.
 fn count_at(machine: &Machine, last: &str, counted: &str) -> usize {
     eventually(last, || {
         let journal = machine.run(&["export", "runners/other"]).stdout;
         journal.contains(last).then(|| journal.matches(counted).count())
     })
+}
+
+#[test]
+fn each_kind_of_log_opens_and_updates_live() {
+    for (log, view, first, later) in [
+        (MOTEBIT, "2", "Restock the café", "Order what is missing"),
+        (GRACKLE, "4", "Check the dock", "The dock is clear."),
+        (TRANSCRIPT, "2", "fetch the box", "gripper slipped"),
+    ] {
+        let (machine, (start, rest)) = (Machine::new(), log.split_at(log.find('\n').unwrap() + 20));
+        let path = machine.write("log", start);
+        let mut console = open(&path, &[]);
+        console.wait_for("1 Fleet").press(view).wait_for(first);
+        append(&path, &format!("{rest}garbage\n"));
+        console.wait_for(later).wait_for("1 unreadable").press("5");
+        console.wait_for(&format!("line {} of", log.lines().count() + 1));
+    }
+}
+
+#[test]
+fn an_objective_paused_from_the_console_has_its_next_revision_on_disk() {
+    let machine = with_store();
+    let mut console = open(&machine.home().join("namzu"), &["--control"]);
+    console.wait_for("1 Fleet").press("3/Patrol\r").wait_for("Patrol the yard").wait_for("1/1 ");
+    console.press("p").wait_for("Namzu loses the verdict");
+    assert_eq!(revision(&machine, "patrol/6"), None);
+    console.press("y").wait_for("accepted").wait_for("paused");
+    let mut expected = revision(&machine, "patrol/5").unwrap();
+    let mut paused = revision(&machine, "patrol/6").unwrap();
+    (expected["revision"], expected["phase"]) = (6.into(), "paused".into());
+    expected["updatedAt"] = paused["updatedAt"].clone();
+    assert_eq!(paused, expected);
+
+    (paused["revision"], paused["phase"]) = (7.into(), "complete".into());
+    machine.write("namzu/objectives/.revisions/patrol/7.json", paused.to_string());
+    console.wait_for("complete");
 }
 
 #[test]
@@ -58,7 +99,8 @@ fn a_store_is_only_watched_without_control_and_is_steered_with_it_after_a_restar
             && resumed["maxRounds"] == 6
             && resumed["blockedReason"].is_null()
     );
-    machine.json(&["cancel", "patrol", "--reason", "gate is shut"]);
+    let ran = machine.run(&["cancel", "patrol", "--reason", "gate is shut"]);
+    assert!(ran.status == 0 && ran.stderr.contains("Namzu loses the verdict"), "{ran:?}");
     let block = revision(&machine, "patrol/6").unwrap()["blockedReason"].take();
     assert!(block["code"] == "external" && block["message"].to_string().contains("gate is shut"));
     assert_eq!(count_at(&machine, "objective/cancel", "objective_updated"), 23);
@@ -109,6 +151,7 @@ fn what_cannot_be_followed_or_controlled_is_refused_at_once() {
     machine.write("log", MOTEBIT);
     for (arguments, status, cause) in [
         (&["serve", "--follow", "table.csv"][..], 1, "expected motebit's database"),
+        (&["open", "table.csv"], 1, "expected motebit's database"),
         (&["export", "table.csv"], 1, "or a recording"),
         (&["serve", "--follow", "absent"], 2, "absent: No such file"),
         (&["serve", "--follow", "log", "--control"], 2, "Namzu"),

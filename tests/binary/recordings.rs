@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::support::{
     eventually,
     machine::{Machine, Process},
+    pty::Console,
 };
 
 const MISSION: &str = r#"{"name": "NAME", "steps": [{"id": "stop", "capability": "drive_base",
@@ -30,7 +31,7 @@ fn recorded(machine: &Machine) -> String {
 }
 
 fn journalled(machine: &Machine) -> Vec<Value> {
-    events(&machine.run(&["export", "runners/dock"]).stdout)
+    events(&machine.run(&["export", "dock"]).stdout)
 }
 
 fn end(mut process: Process) {
@@ -103,6 +104,10 @@ fn a_killed_runners_journal_is_read_with_its_log_and_left_as_it_is() {
     assert!(
         events.iter().any(|event| event["method"] == "robot/halt" && event["runner"] == "dock")
     );
+    Console::start(&["open", folder.to_str().unwrap()], "true")
+        .wait_for("dock logged no exit")
+        .press("2")
+        .wait_for("last words");
     assert_eq!(contents(&folder), before);
 
     for name in ["journal.db", "journal.db-wal"] {

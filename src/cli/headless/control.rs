@@ -10,6 +10,7 @@ use super::{
     target::{self, Target},
 };
 use crate::{
+    cli::note,
     clock::Now,
     fleet::{LogEntry, Status},
     link::RunnerName,
@@ -63,6 +64,7 @@ pub async fn stop(stop: Stop, Arguments { id, options }: Arguments) -> Result<()
     let mut sent = Sent::of_stops(&options, &client);
     let began = Now::read().mono_ms;
     let mut found: Option<Target> = None;
+    let mut warning = None;
     loop {
         let waited = Now::read().mono_ms - began;
         let unheard = client.names().filter(|n| client.seen(n).is_none() && !client.is_closed(n));
@@ -71,7 +73,9 @@ pub async fn stop(stop: Stop, Arguments { id, options }: Arguments) -> Result<()
             let open = target::open_matches(&client, &id);
             let all_shown = unheard.is_empty() || waited >= RIVALS_MS;
             if open.first().is_some_and(|first| all_shown || first.id == id) {
-                found = Some(target::only(&client, &id, open)?);
+                let target = found.insert(target::only(&client, &id, open)?);
+                let objective = client.fleet.objective(&target.id, Now::read());
+                warning = objective.and_then(|view| view.stop_warning());
             }
         }
         if let Some(target) = &found {
@@ -107,6 +111,9 @@ pub async fn stop(stop: Stop, Arguments { id, options }: Arguments) -> Result<()
     }
     if found.is_none() && sent.accepted().next().is_none() && !sent.has_refusals() {
         sent.refuse(&format!("no runner that answered has unfinished work with the id `{id}`"));
+    }
+    if let Some(warning) = warning.filter(|_| sent.accepted().next().is_some()) {
+        note(warning);
     }
     if let Some(target) = &found {
         print_effect(&mut client, &sent, target, &options).await?;

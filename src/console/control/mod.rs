@@ -37,7 +37,7 @@ pub fn command(app: &mut App, act: Act, reason: Option<&str>) {
         _ if !targets.allow(act.methods()) => {
             Err(obstacle(targets.runners.values().copied(), act.methods()))
         }
-        Act::Pause => stops::pause(app, &targets),
+        Act::Pause => stops::pause(app, &targets, reason),
         Act::Cancel => stops::cancel(app, &targets, reason),
         Act::Resume => starts::resume(app, &targets, reason),
         Act::Release => starts::release(&targets, reason),
@@ -88,6 +88,9 @@ fn obstacle<'a>(runners: impl IntoIterator<Item = &'a Runner>, methods: &[Method
         _ if runner.has_exited() => format!("{name} has exited: nothing can be sent through it"),
         (Some(session), _) if session.role == Role::Watch => {
             format!("nothing was sent: this console may only watch {name}")
+        }
+        (Some(session), _) if session.methods.is_empty() => {
+            format!("nothing was sent: {name} can only be watched")
         }
         (Some(_), Some(method)) => format!("nothing was sent: {name} has no {}", method.name()),
         _ => format!("nothing was sent: {name} has not answered yet"),

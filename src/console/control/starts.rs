@@ -84,7 +84,13 @@ fn resume_objectives(app: &App, targets: &Targets) -> Result<Confirm, String> {
     });
     let intents = allowed(intents.collect(), targets, Method::ResumeObjective)?;
     let named = objectives.iter().map(|objective| describe_objective(objective)).collect();
-    let asking = |title: &str| Confirm::new(title, "resume", Deed::Send(intents)).naming(named);
+    let asking = |title: &str| {
+        let dialog = Confirm::new(title, "resume", Deed::Send(intents)).naming(named);
+        match objectives.iter().any(|objective| objective.runner().follows()) {
+            true => dialog.noting(Tone::Normal, "Rounds run when its Namzu host next drives it."),
+            false => dialog,
+        }
+    };
     Ok(match objectives[..] {
         [only] => {
             let record = only.record();
@@ -175,7 +181,7 @@ pub(super) fn pursue(app: &App, reason: Option<&str>) -> Plan {
         mission: Some(plan.clone()),
         until: None,
     };
-    let runs_missions = Some(runner).filter(|runner| runner.kind() != "follow");
+    let runs_missions = Some(runner).filter(|runner| !runner.follows());
     let intent = Intent::new(action, format!("pursue {}", mission.title()), runs_missions);
     let intent = intent.ok_or_else(|| obstacle([runner], &[Method::CreateObjective]))?;
     let robots = Vec::from_iter(mission.robots()).join(", ");

@@ -72,7 +72,7 @@ fn nothing_running(app: &App, targets: &Targets) -> String {
     }
 }
 
-pub(super) fn pause(app: &App, targets: &Targets) -> Plan {
+pub(super) fn pause(app: &App, targets: &Targets, reason: Option<&str>) -> Plan {
     if targets.missions.is_empty() && targets.objectives.is_empty() {
         return Err(nothing_running(app, targets));
     }
@@ -81,7 +81,14 @@ pub(super) fn pause(app: &App, targets: &Targets) -> Plan {
         Intent::new(action, format!("pause {}", mission.title()), [runner])
     });
     let intents = missions.chain(targets.objectives.iter().filter_map(pause_objective)).collect();
-    allowed(intents, targets, Method::PauseMission).map(Move::Send)
+    let intents = allowed(intents, targets, Method::PauseMission)?;
+    let Some(warning) = targets.objectives.iter().find_map(ObjectiveView::stop_warning) else {
+        return Ok(Move::Send(intents));
+    };
+    let title = format!("Pause {}?", words::count(intents.len(), "objective"));
+    let named = targets.objectives.iter().map(super::starts::describe_objective).collect();
+    let dialog = Confirm::new(&title, "pause", Deed::Send(intents)).naming(named);
+    Ok(Move::Ask(Box::new(dialog.noting(Tone::Warning, warning).with_reason(reason))))
 }
 
 pub(super) fn cancel(app: &App, targets: &Targets, reason: Option<&str>) -> Plan {
@@ -128,9 +135,15 @@ fn cancel_objectives(targets: &Targets, reason: Option<&str>) -> Plan {
     let intents = allowed(intents.collect(), targets, Method::CancelObjective)?;
     let title = format!("Cancel {}?", words::count(intents.len(), "objective"));
     let named = targets.objectives.iter().map(super::starts::describe_objective).collect();
-    let dialog = Confirm::new(&title, "cancel", Deed::Send(intents))
+    let mut dialog = Confirm::new(&title, "cancel", Deed::Send(intents))
         .naming(named)
-        .noting(Tone::Normal, "The round in flight is cancelled, and no other starts.")
         .or_halting(targets.robots.values().filter_map(halt_robot).collect());
+    if targets.objectives.iter().any(|objective| !objective.runner().follows()) {
+        dialog =
+            dialog.noting(Tone::Normal, "The round in flight is cancelled, and no other starts.");
+    }
+    if let Some(warning) = targets.objectives.iter().find_map(ObjectiveView::stop_warning) {
+        dialog = dialog.noting(Tone::Warning, warning);
+    }
     Ok(Move::Ask(Box::new(dialog.with_reason(reason))))
 }

@@ -77,8 +77,9 @@ pub enum Copied {
     Json,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum View {
+    #[default]
     Fleet,
     Missions,
     Objectives,

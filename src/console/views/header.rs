@@ -97,7 +97,14 @@ fn chip(app: &App, runner: &Runner) -> (u8, Phrase) {
             (3, Tone::Normal, glyph::LIVE, delay.unwrap_or_default())
         }
     };
-    let only_watches = runner.session.as_ref().is_some_and(|session| session.role == Role::Watch);
+    let only_watches = (runner.session.as_ref())
+        .is_some_and(|session| session.role == Role::Watch || session.methods.is_empty());
     let role = if only_watches { " (watch)" } else { "" };
-    (rank, phrase(tone, format!("{glyph} {}{state}{role}", runner.name)))
+    let chip = phrase(tone, format!("{glyph} {}{state}{role}", runner.name));
+    match runner.caveat() {
+        Some(caveat) => {
+            (rank.min(2), chip.and(Tone::Warning, format!(" {} {caveat}", glyph::WARNING)))
+        }
+        None => (rank, chip),
+    }
 }

@@ -104,7 +104,7 @@ impl Text {
         let kind = fields.as_ref().and_then(Record::kind);
         if self.held.is_empty() {
             if let Some(hint) = fields.as_ref().and_then(hint) {
-                return Err(io::Error::new(io::ErrorKind::InvalidData, hint));
+                return Err(io::Error::other(hint));
             }
             let holds_list = |fields: &Record| fields.has(&["events"]) || fields.has(&["records"]);
             self.may_be_document = text.trim_start().starts_with('[')

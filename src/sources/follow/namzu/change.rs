@@ -32,7 +32,7 @@ impl Store {
             if stance(&next) == stance(&stored.objective) {
                 return Ok(false);
             }
-            let text = revised(stored.fields, &next).map_err(failed)?;
+            let text = revised(stored, &next).map_err(failed)?;
             fs::create_dir_all(&revisions).map_err(failed)?;
             let draft = finished_file(&revisions, &text, &permissions).map_err(failed)?;
             match fs::hard_link(draft.path(), revision_file(&revisions, next.revision)) {
@@ -69,6 +69,9 @@ impl Store {
         if stored.objective.id != id || number > 0 && stored.objective.revision != number {
             return Err(damaged(format!("{} holds another id or revision", path.display())));
         }
+        if stored.objective.revision == 0 {
+            return Err(damaged("it has no revision number".into()));
+        }
         if copied > stored.objective.revision {
             return Err(damaged(
                 "its copy is ahead of its revisions, which Namzu refuses too".into(),
@@ -85,10 +88,13 @@ fn stance(objective: &Objective) -> impl PartialEq + use<> {
 }
 
 /// Keeps every other field as it was, known or not.
-fn revised(Record(mut fields): Record, next: &Objective) -> io::Result<String> {
+fn revised(stored: Stored, next: &Objective) -> io::Result<String> {
+    let Record(mut fields) = stored.fields;
     fields.insert("revision".into(), Json::of(&next.revision));
     fields.insert("phase".into(), Json::of(&next.phase));
-    fields.insert("maxRounds".into(), Json::of(&next.max_rounds));
+    if next.max_rounds != stored.objective.max_rounds {
+        fields.insert("maxRounds".into(), Json::of(&next.max_rounds));
+    }
     fields.insert("updatedAt".into(), Json::of(&next.updated_at));
     match &next.blocked_reason {
         Some(block) => fields.insert("blockedReason".into(), Json::of(block)),
