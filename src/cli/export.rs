@@ -3,7 +3,7 @@
 use std::{
     fs::Permissions,
     io::{self, BufWriter, IsTerminal, Write},
-    os::unix::fs::{FileTypeExt, PermissionsExt},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::ExitCode,
     sync::Arc,
@@ -13,7 +13,7 @@ use super::{
     Failure,
     headless::describe,
     note,
-    records::{MOST_BYTES, Records, unreadable},
+    records::{MOST_BYTES, Records, pipe, unreadable},
 };
 use crate::{
     clock::Now,
@@ -114,13 +114,7 @@ fn read(path: &Path) -> Result<Recording, Failure> {
 }
 
 fn spool(path: &Path) -> io::Result<Option<tempfile::NamedTempFile>> {
-    let mut pipe: Box<dyn io::Read> = match path == "-" {
-        true => Box::new(io::stdin()),
-        false if path.metadata().is_ok_and(|held| held.file_type().is_fifo()) => {
-            Box::new(std::fs::File::open(path)?)
-        }
-        false => return Ok(None),
-    };
+    let Some(mut pipe) = pipe(path)? else { return Ok(None) };
     let mut spool = tempfile::NamedTempFile::new()?;
     if io::copy(&mut io::Read::take(&mut pipe, MOST_BYTES + 1), &mut spool)? > MOST_BYTES {
         return Err(io::Error::other("it is over the limit of 1 GiB"));

@@ -19,7 +19,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A recording, a local runner's name or journal, or another system's log or store
+    /// A recording, a local runner's name or journal, or another system's log; - is standard input
     path: PathBuf,
     #[command(flatten)]
     following: follow::Options,

@@ -2,7 +2,8 @@
 
 use std::{
     fs::File,
-    io,
+    io::{self, BufRead, BufReader, IsTerminal, Read},
+    os::{fd::AsFd, unix::fs::FileTypeExt},
     path::{Path, PathBuf},
 };
 
@@ -27,14 +28,13 @@ pub enum Records {
 impl Records {
     /// `given` is what the person typed, of which `path` may be a copy.
     pub fn open(path: &Path, given: &Path) -> Result<Self, Failure> {
-        let path = &resolve(path);
-        let opened = read_own(path).and_then(|own| match own {
-            Some(recording) => Ok(Self::Own(recording)),
-            None => {
-                Follower::open(path, &file::label(given)).map(|other| Self::Other(other.into()))
-            }
-        });
-        opened.map_err(|error| match error.kind() {
+        let (path, label) = (&resolve(path), &file::label(given));
+        let open = || match (pipe(path)?, read_own(path)?) {
+            (Some(pipe), _) => Self::piped(pipe, label),
+            (None, Some(recording)) => Ok(Self::Own(recording)),
+            (None, None) => Ok(Self::Other(Follower::open(path, label)?.into())),
+        };
+        open().map_err(|error| match error.kind() {
             io::ErrorKind::InvalidData => unreadable(
                 given,
                 io::Error::other(format!("{error}; or a recording or journal of reins")),
@@ -42,6 +42,41 @@ impl Records {
             _ => unreadable(given, error),
         })
     }
+
+    /// Waits for enough to tell its kind. A recording is read to its end, and a log as it comes.
+    fn piped(pipe: File, label: &str) -> io::Result<Self> {
+        let mut pipe = BufReader::new(pipe);
+        let mut start = Vec::new();
+        pipe.by_ref().take(recording::HEADER_WITHIN_BYTES).read_until(b'\n', &mut start)?;
+        let is_recording = recording::has_header(&start[..])?;
+        let whole = io::Cursor::new(start).chain(pipe);
+        if !is_recording {
+            return Ok(Self::Other(Follower::piped(whole, label)?.into()));
+        }
+        let mut whole = whole.take(MOST_BYTES);
+        let recording = recording::read(&mut whole)?;
+        if whole.limit() == 0 { Err(too_large()) } else { Ok(Self::Own(recording)) }
+    }
+}
+
+/// `None` for what can be read more than once.
+pub fn pipe(path: &Path) -> io::Result<Option<File>> {
+    match path == "-" {
+        true if io::stdin().is_terminal() => {
+            Err(io::Error::other("it is a terminal: pipe a log in"))
+        }
+        true => Ok(Some(io::stdin().as_fd().try_clone_to_owned()?.into())),
+        false if path.metadata().is_ok_and(|held| held.file_type().is_fifo()) => {
+            File::open(path).map(Some)
+        }
+        false => Ok(None),
+    }
+}
+
+fn too_large() -> io::Error {
+    io::Error::other(
+        "it is over the limit of 1 GiB; a recording can be split, with its first line in each part",
+    )
 }
 
 /// A name that is no file's may be that of a runner of this machine.
@@ -65,9 +100,7 @@ fn read_own(path: &Path) -> io::Result<Option<Recording>> {
     };
     match is_own {
         false => Ok(None),
-        true if path.metadata()?.len() > MOST_BYTES => Err(io::Error::other(
-            "it is over the limit of 1 GiB; a recording can be split, with its first line in each part",
-        )),
+        true if path.metadata()?.len() > MOST_BYTES => Err(too_large()),
         true if is_database => journal::read(path).map(Some),
         true => recording::read(File::open(path)?).map(Some),
     }

@@ -10,7 +10,7 @@ mod written;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-pub use reader::{has_header, read, scan};
+pub use reader::{HEADER_WITHIN_BYTES, has_header, read, scan};
 pub use recorder::Recorder;
 pub use writer::Writer;
 

@@ -15,7 +15,7 @@ use crate::{
     protocol::{Event, Json},
 };
 
-const HEADER_WITHIN_BYTES: u64 = 64 << 10;
+pub const HEADER_WITHIN_BYTES: u64 = 64 << 10;
 
 #[derive(Default, Deserialize)]
 struct Labels {

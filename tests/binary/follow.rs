@@ -47,26 +47,65 @@ fn count_at(machine: &Machine, last: &str, counted: &str) -> usize {
 
 #[test]
 fn each_kind_of_log_opens_and_updates_live() {
-    for (log, view, first, later) in [
-        (MOTEBIT, "2", "Restock the café", "Order what is missing"),
-        (GRACKLE, "4", "Check the dock", "The dock is clear."),
-        (TRANSCRIPT, "2", "fetch the box", "gripper slipped"),
+    for (log, first, later) in [
+        (MOTEBIT, "Restock the café", "Order what is missing"),
+        (TRANSCRIPT, "fetch the box", "gripper slipped"),
     ] {
         let (machine, (start, rest)) = (Machine::new(), log.split_at(log.find('\n').unwrap() + 20));
         let path = machine.write("log", start);
         let mut console = open(&path, &[]);
-        console.wait_for("1 Fleet").press(view).wait_for(first);
+        console.wait_for(first);
         append(&path, &format!("{rest}garbage\n"));
-        console.wait_for(later).wait_for("1 unreadable").press("5");
+        console.wait_for(later).wait_for("1 unreadable").press(":log\r");
         console.wait_for(&format!("line {} of", log.lines().count() + 1));
     }
+}
+
+#[test]
+fn a_database_updates_live_while_its_writer_holds_it() {
+    let machine = Machine::new();
+    let path = machine.home().join("motebit.db");
+    let motebit = rusqlite::Connection::open(&path).unwrap();
+    let schema = "PRAGMA journal_mode = WAL; CREATE TABLE events (event_id TEXT PRIMARY KEY,
+        motebit_id, device_id, event_type, payload, version_clock, timestamp, tombstoned)";
+    motebit.execute_batch(schema).unwrap();
+    let insert = |line: &str| {
+        let row = "INSERT INTO events VALUES (?1->>'event_id', ?1->>'motebit_id', NULL,
+            ?1->>'event_type', ?1->>'payload', ?1->>'version_clock', ?1->>'timestamp', 0)";
+        motebit.execute(row, [line]).unwrap();
+    };
+    MOTEBIT.lines().take(1).for_each(insert);
+    let mut console = open(&path, &[]);
+    console.wait_for("motebit (watch)").wait_for("Restock the café");
+    MOTEBIT.lines().skip(1).for_each(insert);
+    console.wait_for("Order what is missing").press("H").wait_for("nothing was sent");
+}
+
+#[test]
+fn a_pipe_opens_as_a_live_log_or_as_a_recording() {
+    let machine = Machine::new();
+    let path = machine.home().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+    let (first, second) = TRANSCRIPT.split_at(TRANSCRIPT.find('\n').unwrap() + 1);
+    let mut console = open(&path, &[]);
+    let mut pipe = fs::File::create(&path).unwrap();
+    pipe.write_all(first.as_bytes()).unwrap();
+    console.wait_for("agenticros (watch)").wait_for("fetch the box");
+    pipe.write_all(second.as_bytes()).unwrap();
+    drop(pipe);
+    console.wait_for("gripper slipped").wait_for("input ended");
+
+    machine.write("log", TRANSCRIPT);
+    let mut console = open(&path, &[]);
+    fs::write(&path, machine.run(&["export", "log"]).stdout).unwrap();
+    console.wait_for("NOT LIVE").wait_for("gripper slipped");
 }
 
 #[test]
 fn an_objective_paused_from_the_console_has_its_next_revision_on_disk() {
     let machine = with_store();
     let mut console = open(&machine.home().join("namzu"), &["--control"]);
-    console.wait_for("1 Fleet").press("3/Patrol\r").wait_for("Patrol the yard").wait_for("1/1 ");
+    console.wait_for("Calibrate").press("/Patrol\r").wait_for("Patrol the yard").wait_for("1/1");
     console.press("p").wait_for("Namzu loses the verdict");
     assert_eq!(revision(&machine, "patrol/6"), None);
     console.press("y").wait_for("accepted").wait_for("paused");
@@ -149,9 +188,12 @@ fn what_cannot_be_followed_or_controlled_is_refused_at_once() {
     let machine = Machine::new();
     machine.write("table.csv", "a,b\n");
     machine.write("log", MOTEBIT);
+    machine.write("old.jsonl", MOTEBIT.replace('\n', "\r"));
     for (arguments, status, cause) in [
         (&["serve", "--follow", "table.csv"][..], 1, "expected motebit's database"),
         (&["open", "table.csv"], 1, "expected motebit's database"),
+        (&["export", "/dev/zero"], 1, "not a file, folder or pipe"),
+        (&["export", "old.jsonl"], 1, "only CR"),
         (&["export", "table.csv"], 1, "or a recording"),
         (&["serve", "--follow", "absent"], 2, "absent: No such file"),
         (&["serve", "--follow", "log", "--control"], 2, "Namzu"),

@@ -95,7 +95,7 @@ fn a_killed_runners_journal_is_read_with_its_log_and_left_as_it_is() {
     let machine = Machine::new();
     let runner = machine.serve("dock", &["--sim", "--idle"]);
     run_mission(&machine, "last words");
-    machine.json(&["halt", "--all"]);
+    assert_eq!(machine.run(&["halt", "--all"]).status, 0);
     drop(runner);
     let folder = machine.home().join("runners/dock");
     let before = contents(&folder);

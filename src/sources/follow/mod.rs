@@ -16,6 +16,7 @@ mod text;
 
 use std::{
     io,
+    os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
     sync::{Arc, mpsc},
 };
@@ -80,8 +81,10 @@ impl Reader {
                 Some(store) => Some(Self::Store(store)),
                 None => logs::Logs::open(path)?.map(Self::Logs),
             }
-        } else if !kind.is_file() {
+        } else if kind.is_fifo() {
             Some(Self::Pipe(pipe::Pipe::named(path, label)?.into()))
+        } else if !kind.is_file() {
+            return Err(unknown("it is not a file, folder or pipe"));
         } else if sqlite::is_database(path)? {
             Some(Self::Database(database::Database::open(path, label)?))
         } else {
@@ -106,6 +109,12 @@ impl Follower {
         Ok(Self { reader: Reader::open(path, label)?, ..Self::unopened(path, label) })
     }
 
+    /// Waits until `input` has shown its kind.
+    pub fn piped(input: impl io::Read + Send + 'static, label: &str) -> io::Result<Self> {
+        let reader = Some(Reader::Pipe(pipe::Pipe::recognised(input, label)?.into()));
+        Ok(Self { reader, ..Self::unopened(Path::new("-"), label) })
+    }
+
     fn unopened(path: &Path, label: &str) -> Self {
         Self { path: path.into(), label: label.into(), reader: None, refused: None, trouble: None }
     }
@@ -126,15 +135,12 @@ impl Follower {
         self.kind().map_or("follow", Kind::name)
     }
 
-    /// Reads all that there is, once.
+    /// Reads all that a file or folder has, once.
     pub fn read(mut self) -> io::Result<Recording> {
         let (sender, batches) = mpsc::channel();
         let mut intake = Intake::new(move |batch| drop(sender.send(batch)));
         let reader = self.reader.as_mut().ok_or_else(|| unknown("it is empty"))?;
         reader.poll(&self.path, &mut intake)?;
-        if matches!(reader, Reader::Pipe(_)) {
-            return Err(unknown("it is not a file or folder"));
-        }
         self.finish(&mut intake);
         intake.flush();
         let (runner, mut recording) = (Arc::<str>::from(self.name()), Recording::default());

@@ -52,9 +52,18 @@ impl Pipe {
         Self::start(move || File::open(path), label)
     }
 
+    /// Waits until its kind is known.
+    pub fn recognised(input: impl Read + Send + 'static, label: &str) -> io::Result<Self> {
+        let mut pipe = Self::start(move || Ok(input), label)?;
+        while pipe.text.kind().is_none() {
+            pipe.recognise()?;
+        }
+        Ok(pipe)
+    }
+
     /// Opening a named pipe waits for its writer.
-    fn start(
-        open: impl FnOnce() -> io::Result<File> + Send + 'static,
+    fn start<Input: Read>(
+        open: impl FnOnce() -> io::Result<Input> + Send + 'static,
         label: &str,
     ) -> io::Result<Self> {
         let (sender, chunks) = mpsc::sync_channel(QUEUED_CHUNKS);
@@ -72,15 +81,20 @@ impl Pipe {
         Ok(Self { text: Text::new(label), has_ended: false, inflow })
     }
 
-    pub fn poll(&mut self, intake: &mut Intake) -> io::Result<()> {
-        if self.has_ended {
-            return Ok(());
-        }
+    fn recognise(&mut self) -> io::Result<()> {
         self.text.recognise(&mut self.inflow)?;
         if self.inflow.is_closed {
             self.text.decide()?;
             self.text.kind().ok_or_else(|| unknown("it is empty"))?;
         }
+        Ok(())
+    }
+
+    pub fn poll(&mut self, intake: &mut Intake) -> io::Result<()> {
+        if self.has_ended {
+            return Ok(());
+        }
+        self.recognise()?;
         self.text.read(&mut self.inflow, intake)?;
         if self.inflow.is_closed {
             self.text.finish(intake);

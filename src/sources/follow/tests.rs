@@ -261,6 +261,17 @@ fn a_change_builds_on_the_newest_revision_and_keeps_unknown_fields() {
 }
 
 #[test]
+fn a_record_with_only_a_copy_gets_its_next_revision_unless_it_has_no_number() {
+    let copy = |revision: Value| json!({ "id": "a.b", "revision": revision, "phase": "active", "maxRounds": 3, "roundsStarted": 1 });
+    let mut bench = Bench::new();
+    bench.write("log/a.b.json", &copy(Value::Null).to_string()).poll();
+    assert_eq!(bench.change(Change::Pause), Err(RefusalCode::Storage));
+    bench.write("log/a.b.json", &copy(json!(4)).to_string());
+    assert_eq!(bench.change(Change::Pause), Ok(true));
+    assert!(bench.path("log/.revisions/a~002eb/5.json").exists());
+}
+
+#[test]
 fn rival_writers_never_lose_a_revision_to_each_other() {
     let mut bench = Bench::new();
     bench.revise(1, json!({}));
