@@ -89,7 +89,9 @@ fn is_harmless(command: &[String], index: usize) -> bool {
 
 /// A name or a path, and so no URL, assignment or line of shell.
 fn is_plain(word: &str) -> bool {
-    word.chars().all(|letter| letter.is_alphanumeric() || "/._-@~+%${}".contains(letter))
+    word.bytes().all(|byte| {
+        !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"/._-@~+%${}".contains(&byte)
+    })
 }
 
 fn is_on_disk(word: &str) -> bool {
@@ -110,6 +112,7 @@ mod tests {
             "sh -c 'node /opt/agenticros/dist/index.js 2>>/tmp/agenticros-mcp.log'",
             "bash -lc 'source /opt/ros/jazzy/setup.bash && exec node ~/mcp/index.js'",
             "npx -y @agenticros/claude-code",
+            "node /Users/Jose\u{301}/index.js",
             "/usr/bin/node --max-old-space-size=4096 %h/openclaw/dist/index.js gateway --port 18789",
         ] {
             assert_eq!(shown(&split(line)), split(line));

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { NODES, gemini, openClaw, startGateway } from "./support/hosts.mjs";
+import { SERVER } from "./support/installed.mjs";
 import { World, directGoal, drive, navigate, twist } from "./support/world.mjs";
 
 const amr = { robot_id: "amr" };
@@ -91,6 +92,11 @@ for (const [major, node] of NODES) {
 
   test(`OpenClaw's plugin, loaded with ${loader} under Node.js ${major}`, async (t) => {
     await play(t, await openClaw(t, node, loader), "openclaw");
+  });
+
+  test(`the MCP server under Node.js ${major}`, async (t) => {
+    const scene = await World.attached(t, { command: [node, SERVER] });
+    await SCENES["a mission is seen, paused, resumed, cancelled and rerun"](scene, "test-agent");
   });
 
   test(`the Gemini CLI under Node.js ${major}`, async (t) => {
