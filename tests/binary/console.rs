@@ -71,6 +71,20 @@ fn the_users_editor_changes_the_draft_that_runs() {
 }
 
 #[test]
+fn the_users_editor_inherits_no_token() {
+    let (url, _commands) = start_runner();
+    let mut console = Console::start_with(|command, home| {
+        let runner = format!("[runners.yard]\nurl = '{url}'\ntoken_env = 'YARD_TOKEN'");
+        std::fs::write(home.join("config.toml"), runner).unwrap();
+        command.env("YARD_TOKEN", "another-token-for-the-console-tests");
+        command.env("KEPT", "kept");
+        command.env("VISUAL", r#"echo "<$REINS_TOKEN|$YARD_TOKEN|$KEPT>" >"#);
+    });
+    console.wait_for("patrol").press("e").wait_for("Edit patrol").press(CTRL_O);
+    console.wait_for("<||kept>");
+}
+
+#[test]
 fn an_editor_that_fails_loses_nothing() {
     let (url, _commands) = start_runner();
     let mut console = Console::start(&[&url], "false");

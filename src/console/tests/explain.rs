@@ -78,6 +78,19 @@ fn a_rerun_is_compared_with_its_original_from_either() {
 }
 
 #[test]
+fn a_rerun_that_failed_alike_shows_the_error() {
+    let mut desk = Desk::new(|dock| {
+        dock.failing_mission("old", None);
+        let start = json!({"mission_id": "new", "mission": fetch_the_box(), "rerun_of": "old"});
+        let result = json!({"id": "pick", "status": "error", "error": "gripper slipped"});
+        let entry =
+            json!({"mission_id": "new", "step_index": 1, "step_total": 3, "result": result});
+        dock.emit("mission_started", start).emit("transcript", json!({"entry": entry}))
+    });
+    desk.press("2 d").shows("the same error   gripper slipped");
+}
+
+#[test]
 fn a_saved_mission_has_its_lineage_and_commands_and_opens_again() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("bug report.jsonl");

@@ -199,3 +199,23 @@ fn a_pending_stop_is_neither_suspended_nor_disconnected() {
     assert_eq!(desk.press("e Ctrl-Z Esc").app.effects, [], "in the editor it is undo");
     assert_eq!(desk.press("? Ctrl-Z").app.effects, [Effect::Suspend]);
 }
+
+#[test]
+fn the_palette_waits_for_an_argument_and_then_gives_the_choices() {
+    let mut desk = Desk::runaway();
+    desk.palette("disc").shows(":disconnect").press("Enter").shows("say which of these: dock");
+}
+
+#[test]
+fn a_dropped_runner_leaves_the_past_too() {
+    let mut desk = Desk::runaway();
+    desk.press("[").update("dock", Update::Removed);
+    desk.lacks("amr").press("0").shows("No runner yet");
+}
+
+#[test]
+fn a_slow_line_shows_steps_on_request() {
+    let mut desk = Desk::runaway();
+    desk.app.settings.low_bandwidth = true;
+    desk.shows("Enter shows its steps").lacks("navigate_to").press("Enter").shows("navigate_to");
+}
