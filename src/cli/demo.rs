@@ -13,5 +13,5 @@ pub async fn run(options: console::Options) -> Result<ExitCode, Failure> {
         let profile = source.profile("sim");
         scratch.add(name, profile, |host, port, closed| source.serve(host, port, closed)).await?;
     }
-    scratch.show(settings, &config).await.map(|()| ExitCode::SUCCESS)
+    scratch.show(settings, &config, async {}).await.map(|()| ExitCode::SUCCESS)
 }

@@ -1,11 +1,15 @@
 //! `reins open`.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
 
-use tokio::sync::oneshot;
+use tokio::{sync::oneshot, time::timeout};
 
 use super::{
-    Failure, follow, note,
+    Failure, file, follow, note,
     records::{Records, unreadable},
     runners,
     scratch::Scratch,
@@ -16,6 +20,10 @@ use crate::{
     recording::Recording,
     sources::follow::Kind,
 };
+
+const SILENT_WAIT: Duration = Duration::from_millis(500);
+/// A source can grow as fast as it is read.
+const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,20 +46,29 @@ pub async fn run(Arguments { path, following, options }: Arguments) -> Result<Ex
             let settings = Settings { view: view_of_recording(&recording), ..settings };
             console::replay(recording.events, &recording.warnings, settings).await?;
         }
-        Records::Other(follower) => {
+        Records::Other(mut follower) => {
             let profile = following.profile(&path, follower.kind())?;
             let settings = Settings { view: view_of_kind(follower.kind()), ..settings };
             let (mut scratch, name) = (Scratch::new()?, follower.name());
+            let ready = await_reading(follower.first_pass(), &path);
             let (ended, mut outcome) = oneshot::channel();
             let serve = async |host, port, closed| {
                 let _ = ended.send(follower.serve(host, port, closed).await);
             };
             scratch.add(name, profile, serve).await?;
-            scratch.show(settings, &config).await?;
+            scratch.show(settings, &config, ready).await?;
             outcome.try_recv().unwrap_or(Ok(())).map_err(|error| unreadable(&path, error))?;
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A console that opened sooner would select the oldest work, which is read first.
+async fn await_reading(mut first_pass: oneshot::Receiver<()>, path: &Path) {
+    if timeout(SILENT_WAIT, &mut first_pass).await.is_err() {
+        note(&format!("reading {}", file::label(path)));
+        let _ = timeout(LONGEST_WAIT, first_pass).await;
+    }
 }
 
 fn view_of_kind(kind: Option<Kind>) -> View {

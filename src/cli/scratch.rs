@@ -17,6 +17,7 @@ use crate::{
     home::{Home, Name},
     host::{self, Host, Port},
     link::{Address, Book, Links},
+    signals,
 };
 
 /// Gives the reason to end, once the console has closed.
@@ -58,17 +59,30 @@ impl Scratch {
         Ok(())
     }
 
-    /// Runs the console on these runners and no others, and then ends them.
-    pub async fn show(mut self, settings: Settings, config: &Config) -> Result<(), Failure> {
+    /// Runs the console on these runners and no others, from when they are `ready`, and then ends them.
+    pub async fn show(
+        mut self,
+        settings: Settings,
+        config: &Config,
+        ready: impl Future<Output = ()>,
+    ) -> Result<(), Failure> {
         let (names, serving): (Vec<_>, Vec<_>) = self.runners.drain(..).unzip();
         let book = Book { read_only: config.read_only, ..Book::new(self.home()) };
         let addresses = names.into_iter().map(Address::Named).collect();
-        let links = Links::start(book, addresses).map_err(Failure::Refused)?;
+        let termination = signals::termination()?;
+        let console = async {
+            tokio::select! {
+                () = ready => {}
+                _ = termination => return Ok(()),
+            }
+            let links = Links::start(book, addresses).map_err(Failure::Refused)?;
+            Ok(console::run(links, settings).await?)
+        };
         let showing = async {
-            let outcome = console::run(links, settings).await;
+            let outcome = console.await;
             self.closed.send_replace(true);
             outcome
         };
-        Ok(tokio::join!(showing, join_all(serving)).0?)
+        tokio::join!(showing, join_all(serving)).0
     }
 }

@@ -82,6 +82,16 @@ fn a_database_updates_live_while_its_writer_holds_it() {
 }
 
 #[test]
+fn a_long_log_opens_on_its_newest_work_and_keeps_its_oldest_complaint() {
+    let (machine, last) = (Machine::new(), TRANSCRIPT.lines().last().unwrap());
+    let mission =
+        |n| last.replace("mn_1", &format!("mn_{n}")).replace("04000", &format!("{n:05}")) + "\n";
+    let log = format!("garbage\n{}", String::from_iter((1..=1_000).map(mission)));
+    let mut console = open(&machine.write("log", log), &[]);
+    console.wait_for("mission  mn_1000").press(":log\r").wait_for("line 1 of");
+}
+
+#[test]
 fn a_pipe_opens_as_a_live_log_or_as_a_recording() {
     let machine = Machine::new();
     let path = machine.home().join("pipe");

@@ -42,6 +42,7 @@ pub struct Follower {
     /// How the file stood when it was refused, so that it is not read again until it changes.
     refused: Option<Stamp>,
     trouble: Option<Trouble>,
+    first_pass: Option<tokio::sync::oneshot::Sender<()>>,
 }
 
 enum Reader {
@@ -116,7 +117,14 @@ impl Follower {
     }
 
     fn unopened(path: &Path, label: &str) -> Self {
-        Self { path: path.into(), label: label.into(), reader: None, refused: None, trouble: None }
+        Self {
+            path: path.into(),
+            label: label.into(),
+            reader: None,
+            refused: None,
+            trouble: None,
+            first_pass: None,
+        }
     }
 
     /// `None` while nothing has been written.

@@ -42,6 +42,13 @@ pub fn profile(control: bool) -> Profile {
 }
 
 impl Follower {
+    /// Resolves when what the source held at the start is in the journal.
+    pub fn first_pass(&mut self) -> oneshot::Receiver<()> {
+        let (sender, passed) = oneshot::channel();
+        self.first_pass = Some(sender);
+        passed
+    }
+
     /// Serves until `until`. It fails only if a pipe turns out to be of no known kind.
     pub async fn serve(
         self,
@@ -137,6 +144,7 @@ impl Follower {
             let began = Instant::now();
             self.poll(&mut intake);
             intake.flush();
+            self.first_pass.take().map(|sender| sender.send(()));
             if let Some(Reader::Pipe(pipe)) = &self.reader
                 && pipe.text.kind().is_none()
                 && let Some(trouble) = self.trouble.take()
