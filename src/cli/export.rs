@@ -18,6 +18,7 @@ use super::{
 use crate::{
     clock::Now,
     fleet::{Fleet, LogEntry, LogLine},
+    interchange::{agents, plans},
     link::Update,
     protocol::{Body, Event, Level, MissionStatus, Phase, StepStatus},
     recording::{self, Recording, Writer},
@@ -46,6 +47,10 @@ enum Format {
     Jsonl,
     /// For Foxglove, beside ROS bags
     Mcap,
+    /// Missions and plans, as motebit's plan-lifecycle events
+    Plan,
+    /// Agents' activity, as actions of the Agent Host Protocol
+    Ahp,
 }
 
 impl Format {
@@ -60,6 +65,15 @@ impl Format {
                 recording::mcap::write(out, events, |runner, event| {
                     narrate(&mut fleet, runner, event)
                 })
+            }
+            Self::Plan => plans::write(out, events).map(|written| {
+                if written == 0 {
+                    note("it has no missions or plans");
+                }
+            }),
+            Self::Ahp => {
+                agents::write(out, events)?.iter().for_each(|line| note(&clean(line)));
+                Ok(())
             }
         }
     }
@@ -85,7 +99,7 @@ pub fn run(Arguments { path, format, output, force }: Arguments) -> Result<ExitC
     }
     let Recording { events, warnings } = read(&path)?;
     warnings.iter().for_each(|warning| note(warning));
-    if events.is_empty() {
+    if events.is_empty() && matches!(format, Format::Jsonl | Format::Mcap) {
         note("it has no missions, plans, objectives or agent events");
     }
     let write = |out: &mut dyn Write| {

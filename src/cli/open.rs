@@ -75,7 +75,8 @@ fn view_of_kind(kind: Option<Kind>) -> View {
     match kind {
         Some(Kind::Namzu) => View::Objectives,
         Some(Kind::Motebit | Kind::AgenticRos) => View::Missions,
-        Some(Kind::Grackle) | None => View::Fleet,
+        Some(Kind::Grackle) => View::Agents,
+        None => View::Fleet,
     }
 }
 
@@ -84,7 +85,8 @@ fn view_of_recording(recording: &Recording) -> View {
     let views = recording.events.iter().filter_map(|(_, event)| match &event.body {
         Body::RobotUpdated(_) => Some(View::Fleet),
         Body::ObjectiveUpdated(_) => Some(View::Objectives),
-        body => (body.mission_id().is_some() || body.plan().is_some()).then_some(View::Fleet),
+        Body::Agent(_) => Some(View::Agents),
+        body => body.work_id().is_some().then_some(View::Fleet),
     });
     views.min_by_key(|view| *view as usize).unwrap_or_default()
 }

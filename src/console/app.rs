@@ -1,7 +1,7 @@
 //! The console's state, and how input changes it. What must happen outside comes back as effects.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::{HashMap, HashSet},
 };
 
@@ -18,6 +18,7 @@ use super::{
     mouse::Spot,
     orders::{Intent, Orders},
     overlays::{Drafts, Flow, Overlay},
+    reading::Reading,
     report::{Report, Saving},
     timeline::Timeline,
     travel::Past,
@@ -86,6 +87,10 @@ pub struct App {
     pub view: View,
     lists: [List; View::ALL.len()],
     pub inspection: Option<Inspection>,
+    pub reading: Option<Reading>,
+    /// In the last frame: the `seq` at the top of an agent's story, and the rows of its details.
+    pub story_top: Cell<u64>,
+    pub detail_rows: Cell<usize>,
     pub timeline: Timeline,
     pub alerts: Alerts,
     pub orders: Orders,
@@ -120,6 +125,9 @@ impl App {
             size,
             lists: Default::default(),
             inspection: None,
+            reading: None,
+            story_top: Cell::default(),
+            detail_rows: Cell::default(),
             timeline: Timeline::default(),
             alerts: Alerts::default(),
             orders: Orders::default(),
@@ -325,6 +333,10 @@ impl App {
             let is_looking = match self.view {
                 View::Fleet => runner.known_from().is_some_and(|from| left_edge < from),
                 View::Missions | View::Log => near_end,
+                View::Agents => self.selected_talk().map_or(near_end, |talk| {
+                    let place = self.read_place().unwrap_or(talk.entries().len());
+                    talk.runner.name == runner.name && place < LOOK_AHEAD_ROWS
+                }),
                 View::Objectives => false,
             };
             is_looking && runner.has_more_past()

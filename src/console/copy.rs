@@ -1,6 +1,7 @@
 //! What the copy keys take from the selection.
 
 use serde::Serialize;
+use serde_json::json;
 
 use super::{
     app::{App, Effect},
@@ -10,7 +11,7 @@ use super::{
     views::log_row,
 };
 use crate::{
-    fleet::words,
+    fleet::{CallOutcome, Entry, Stamped, words},
     protocol::{Json, Level},
     text,
 };
@@ -59,6 +60,7 @@ impl App {
         match self.list().selected()? {
             Row::Robot(id) | Row::Objective(id) => Some(id.clone()),
             Row::Mission(key) => Some(key.id.to_string()),
+            Row::Session(key) => Some(key.id.to_string()),
             Row::Log(key) => log_row(self, key).map(|row| row.runner.into()),
         }
     }
@@ -82,6 +84,20 @@ impl App {
             Some(Row::Robot(id)) => {
                 let (_, last) = self.fleet.robot(id, self.now)?.last_work()?;
                 last.failure().or_else(of_mission)
+            }
+            Some(Row::Session(key)) => {
+                let error = |entry: &Stamped<Entry>| match &entry.value {
+                    Entry::Error(error) => Some(error.clone()),
+                    Entry::Call(call) if call.outcome() != CallOutcome::Ok => {
+                        call.reply().map(String::from)
+                    }
+                    _ => None,
+                };
+                let own = match self.read_entry() {
+                    Some(entry) => error(entry),
+                    None => self.talk(key)?.entries().iter().rev().find_map(error),
+                };
+                own.or_else(of_mission)
             }
             Some(Row::Objective(id)) => of_mission().or_else(|| {
                 let block = self.fleet.objective(id, self.now)?.record().blocked_reason.as_ref()?;
@@ -109,6 +125,12 @@ impl App {
             Row::Log(LogKey::Event(runner, seq)) => {
                 Some(json(&self.tape.event(runner, *seq)?.json))
             }
+            Row::Session(_) => match self.read_entry().and_then(|entry| entry.call()) {
+                Some(call) => Some(json(
+                    &json!({"tool": call.tool, "args": call.args, "result": call.reply()}),
+                )),
+                None => of_mission(),
+            },
             _ => of_mission(),
         }
     }

@@ -2,13 +2,17 @@
 
 use std::{cell::Cell, cmp::Reverse, collections::HashSet, ops::Range, sync::Arc};
 
+use indexmap::IndexMap;
+
 use super::{
     app::App,
     keymap::View,
-    views::{lane_words, log_row},
+    reading::SessionKey,
+    targets::Run,
+    views::{lane_words, log_row, session_look},
 };
 use crate::{
-    fleet::{MissionRun, Runner},
+    fleet::{MissionRun, Plan, Runner},
     link::RunnerName,
 };
 
@@ -17,6 +21,7 @@ pub enum Row {
     Robot(String),
     Mission(MissionKey),
     Objective(String),
+    Session(SessionKey),
     Log(LogKey),
 }
 
@@ -130,19 +135,29 @@ impl List {
 pub fn rows(app: &App) -> Vec<Row> {
     let (fleet, list) = (&app.fleet, app.list());
     let mut rows: Vec<Row> = match app.view {
-        View::Fleet => fleet.robot_ids().into_iter().map(|id| Row::Robot(id.into())).collect(),
+        View::Fleet => fleet.lane_ids().into_iter().map(|id| Row::Robot(id.into())).collect(),
         View::Missions => {
             let all = fleet.runners().flat_map(|r| r.record.missions().map(move |m| (r, m)));
             let mut missions: Vec<_> = all.collect();
             missions.sort_by_cached_key(|(runner, mission)| {
                 Reverse((mission.is_live(), runner.wall_time(mission.started_at, app.now)))
             });
+            let live = missions.partition_point(|(_, mission)| mission.is_live());
+            let (live, ended) = missions.split_at_mut(live);
+            [live, ended].into_iter().for_each(group_by_goal);
             missions.into_iter().map(|(r, m)| Row::Mission(MissionKey::of(r, m))).collect()
         }
         View::Objectives => {
             let mut ids = Vec::from_iter(fleet.objective_ids());
             ids.sort_by_cached_key(|id| fleet.objective(id, app.now).map(|view| !view.is_open()));
             ids.into_iter().map(|id| Row::Objective(id.into())).collect()
+        }
+        View::Agents => {
+            let all = fleet.runners().flat_map(|r| r.record.sessions().map(move |s| (r, s)));
+            let mut sessions: Vec<_> = all.collect();
+            sessions.sort_by_key(|(r, s)| Reverse(r.wall_time(s.started_at(), app.now)));
+            let keys = sessions.into_iter().map(|(r, s)| (r.name.clone(), s.id.clone()));
+            keys.map(|(runner, id)| Row::Session(SessionKey { runner, id })).collect()
         }
         View::Log => log_keys(app, usize::MAX).into_iter().map(Row::Log).collect(),
     };
@@ -156,6 +171,22 @@ pub fn rows(app: &App) -> Vec<Row> {
         });
     }
     rows
+}
+
+/// Brings the plans of each goal together. They trade places only with other plans, so a goal with
+/// a long past does not push missions down the list.
+fn group_by_goal(runs: &mut [Run]) {
+    let places = Vec::from_iter((0..runs.len()).filter(|place| runs[*place].1.as_plan().is_some()));
+    let mut goals = IndexMap::<&str, Vec<Run>>::new();
+    for run @ (_, plan) in places.iter().map(|place| runs[*place]) {
+        goals
+            .entry(plan.as_plan().and_then(Plan::goal_id).unwrap_or(&plan.id))
+            .or_default()
+            .push(run);
+    }
+    for (place, run) in places.into_iter().zip(goals.into_values().flatten()) {
+        runs[place] = run;
+    }
 }
 
 /// The newest `limit` lines of the log, newest first.
@@ -195,6 +226,17 @@ fn searchable(app: &App, row: &Row) -> Option<String> {
             let mut words =
                 vec![&key.id, &key.runner, mission.title(), runner.status(mission).word()];
             words.extend(mission.robots().chain(started.flatten()).chain(failure.as_deref()));
+            words.extend(
+                mission.as_plan().into_iter().flat_map(|p| ["plan"].into_iter().chain(p.goal_id())),
+            );
+            words.join(" ")
+        }
+        Row::Session(key) => {
+            let talk = app.talk(key)?;
+            let state = session_look(app, talk).text;
+            let mut words = vec![&*key.id, &key.runner, &state];
+            words.extend(talk.session.story().last_turn().map(|turn| &*turn.prompt));
+            words.extend(talk.recent_calls().map(|call| &*call.tool));
             words.join(" ")
         }
         Row::Objective(id) => {

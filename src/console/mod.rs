@@ -15,6 +15,7 @@ mod mouse;
 mod navigate;
 mod orders;
 mod overlays;
+mod reading;
 mod report;
 mod session;
 mod targets;

@@ -16,6 +16,8 @@ pub enum Spot {
     Step(usize),
     /// Of the inspector.
     Line(usize),
+    /// Of an agent's story, by its `seq`.
+    Entry(u64),
     /// The whole tape, from left to right.
     Scrubber,
 }
@@ -49,8 +51,10 @@ impl App {
             (Spot::Tab(view), _) => self.show(view),
             (Spot::Row(row), _) => {
                 self.inspection = None;
+                self.reading.take_if(|_| matches!(row, Row::Session(_)));
                 self.list_mut().select(row);
             }
+            (Spot::Entry(seq), _) => self.read(seq),
             (Spot::Step(step), Some(open)) => (open.step, open.line) = (step, None),
             (Spot::Line(line), Some(open)) => {
                 open.line = Some(line);

@@ -25,7 +25,8 @@ impl App {
             Act::Last => self.step(isize::MAX),
             Act::Open => self.go_in(),
             Act::Back => self.go_back(),
-            Act::Mark | Act::MarkAll if self.view == View::Log || self.inspection.is_some() => {}
+            Act::Mission => self.go_to_mission(),
+            Act::Mark | Act::MarkAll if self.view == View::Log || self.is_inside() => {}
             Act::Mark => {
                 self.list_mut().toggle_mark();
                 self.step(1);
@@ -36,6 +37,9 @@ impl App {
             }
             Act::Filter => {
                 self.inspection = None;
+                if self.view == View::Agents {
+                    self.reading = None;
+                }
                 self.overlays.push(Box::new(Filter::new(&self.list().filter)));
             }
             Act::NextAttention => match self.alerts.visit_next() {
@@ -144,7 +148,15 @@ impl App {
         }
     }
 
+    /// The keys move within the selected row's mission or story, not among the rows.
+    pub fn is_inside(&self) -> bool {
+        self.inspection.is_some() || self.reading().is_some()
+    }
+
     pub fn step(&mut self, by: isize) {
+        if self.read_on(by).is_some() {
+            return;
+        }
         let within = |place: usize, count: usize| {
             place.saturating_add_signed(by).min(count.saturating_sub(1))
         };
@@ -159,6 +171,9 @@ impl App {
     }
 
     pub fn go_in(&mut self) {
+        if self.view == View::Agents {
+            return self.read_deeper().unwrap_or_default();
+        }
         let mut lines = views::inspected_lines(self);
         match &mut self.inspection {
             Some(Inspection { line: Some(line), unfolded, .. }) => {
@@ -191,6 +206,8 @@ impl App {
             if open.line.take().is_none() {
                 self.inspection = None;
             }
+        } else if self.reading().is_some() {
+            self.stop_reading();
         } else if !self.list().marks.is_empty() {
             self.list_mut().marks.clear();
             self.rebuild_rows();

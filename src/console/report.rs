@@ -97,7 +97,7 @@ impl App {
             [Key::Mission(id.clone()), Key::Plan(id.clone()), Key::Commands(id.clone())]
         });
         let events = self.tape.excerpt(&runner, &Vec::from_iter(own), &Vec::from_iter(context));
-        let saved: HashSet<_> = events.iter().filter_map(|event| event.body.mission_id()).collect();
+        let saved: HashSet<_> = events.iter().filter_map(|event| event.body.work_id()).collect();
         let missions = saved.len();
         let is_whole = missions == kin.len() && (can_ask || !has_more);
         let Saving { mission, path, .. } = saving;

@@ -5,9 +5,10 @@ use indexmap::IndexMap;
 use super::{
     app::App,
     list::{MissionKey, Row},
+    reading::Talk,
 };
 use crate::{
-    fleet::{MissionRun, ObjectiveView, RobotView, Runner, Status, StepView, Work},
+    fleet::{Call, MissionRun, ObjectiveView, RobotView, Runner, Status, StepView, Work},
     protocol::{Method, Phase},
 };
 
@@ -28,6 +29,10 @@ pub fn shown_mission(app: &App) -> Option<Run<'_>> {
             let round = *app.fleet.objective(id, app.now)?.rounds(1).first()?;
             Some((round.runner, round.work.mission()?))
         }
+        Row::Session(key) => match app.read_entry() {
+            Some(entry) => app.talk(key)?.mission_of(app, entry.call()?),
+            None => app.talk(key)?.last_mission(app),
+        },
         Row::Log(_) => None,
     }
 }
@@ -61,6 +66,7 @@ pub struct Targets<'a> {
     /// The open objectives that govern the chosen rows' work.
     pub budgets: IndexMap<&'a str, ObjectiveView<'a>>,
     pub runners: IndexMap<&'a str, &'a Runner>,
+    has_plan: bool,
 }
 
 impl<'a> Targets<'a> {
@@ -100,6 +106,7 @@ impl<'a> Targets<'a> {
                 robot.live_missions().into_iter().for_each(|run| self.add_mission(app, run));
                 self.add_budget(robot.last_mission().and_then(|(_, last)| objective_of(app, last)));
                 self.add_runners(robot.runners());
+                self.has_plan |= robot.is_emitter();
                 self.add_robot(app, id);
             }
             Row::Mission(key) => {
@@ -120,20 +127,39 @@ impl<'a> Targets<'a> {
                 self.objectives.push(objective);
                 self.add_budget(app.fleet.objective(id, app.now));
             }
+            Row::Session(key) => self.add_session(app, app.talk(key)?),
             Row::Log(_) => {}
         }
         Some(())
     }
 
+    /// What the agent has running, or else what it last used, whichever entry is being read.
+    fn add_session(&mut self, app: &'a App, talk: Talk<'a>) {
+        self.add_runners([talk.runner]);
+        let acts = |call: &&Call| call.robot().is_some() || talk.mission_of(app, call).is_some();
+        let running = talk.session.story().running_calls();
+        for call in running.chain(talk.recent_calls().find(acts)) {
+            self.add_robot(app, call.robot().unwrap_or_default());
+            if let Some((runner, mission)) = talk.mission_of(app, call) {
+                self.add_mission(app, (runner, mission));
+                self.add_runners([runner]);
+                mission.robots().for_each(|id| self.add_robot(app, id));
+            }
+        }
+    }
+
     fn add_mission(&mut self, app: &'a App, (runner, mission): Run<'a>) {
-        if mission.is_live() && !runner.has_exited() {
+        if mission.as_plan().is_some() {
+            self.has_plan = true;
+        } else if mission.is_live() && !runner.has_exited() {
             self.missions.insert(MissionKey::of(runner, mission), (runner, mission));
         }
         self.add_budget(objective_of(app, mission));
     }
 
     fn add_robot(&mut self, app: &'a App, id: &str) {
-        let robot = app.fleet.robot(id, app.now).filter(|_| !id.is_empty());
+        let robot =
+            app.fleet.robot(id, app.now).filter(|robot| !id.is_empty() && !robot.is_emitter());
         self.robots.extend(robot.map(|robot| (robot.id, robot)));
     }
 
@@ -144,6 +170,11 @@ impl<'a> Targets<'a> {
 
     fn add_runners(&mut self, runners: impl IntoIterator<Item = &'a Runner>) {
         self.runners.extend(runners.into_iter().map(|runner| (&*runner.name, runner)));
+    }
+
+    /// Only plans or their emitters were chosen, and no command reaches those.
+    pub fn are_only_plans(&self) -> bool {
+        self.has_plan && self.robots.is_empty() && self.missions.is_empty()
     }
 
     pub fn allow(&self, methods: &[Method]) -> bool {

@@ -9,6 +9,7 @@ use super::{
     app::App,
     keymap::{Travel, View},
     list::{MissionKey, Row},
+    reading::SessionKey,
 };
 use crate::{
     clock::Now,
@@ -275,7 +276,7 @@ impl App {
         let playhead = self.playhead();
         let Some((runner, event)) = self.tape.event_at(&playhead) else { return };
         let key =
-            event.body.mission_id().map(|id| MissionKey { runner: runner.clone(), id: id.into() });
+            event.body.work_id().map(|id| MissionKey { runner: runner.clone(), id: id.into() });
         let robot = match &event.body {
             Body::StopSent(stop) => Some(stop.robot_id.clone()),
             Body::Agent(agent) => agent.robot_id.clone(),
@@ -284,6 +285,15 @@ impl App {
                 .and_then(|key| self.mission(key))
                 .map(|(_, mission)| mission.current_step().robot().into()),
         };
+        if let Body::Agent(agent) = &event.body
+            && (self.view == View::Agents || robot.is_none())
+        {
+            let session =
+                SessionKey { runner: runner.clone(), id: agent.session_id.as_str().into() };
+            let told = self.talk(&session).and_then(|talk| talk.session.story().last_told());
+            self.reveal(View::Agents, Row::Session(session));
+            return told.into_iter().for_each(|seq| self.read(seq));
+        }
         match (self.view, key, robot) {
             (View::Fleet, _, Some(robot)) | (_, None, Some(robot)) => {
                 self.reveal(View::Fleet, Row::Robot(robot));

@@ -21,7 +21,7 @@ fn a_plan_has_steps_counts_a_delegation_and_a_lane_that_is_no_robot() {
     let (step, planned) = (run.step(1), run.step(1).of_plan().unwrap());
     assert_eq!((&*step.name(), step.duration_ms(0)), ("Count the boxes", Some(3000)));
     assert_eq!(planned.task_id(), Some("task-7"));
-    assert_eq!(planned.summary(), "delegated to counter, 2 tool calls");
+    assert_eq!(planned.summary(), "delegated to counter, 2 calls");
 }
 
 /// A plan that completes despite a failed step and then goes on, and one that fails.

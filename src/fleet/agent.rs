@@ -66,6 +66,11 @@ impl Session {
         })
     }
 
+    /// Of its first known event.
+    pub fn started_at(&self) -> Millis {
+        self.heard.first_key_value().map_or(0, |(_, heard)| heard.act.at)
+    }
+
     /// Of its newest event.
     pub fn last_at(&self) -> Millis {
         self.heard.last_key_value().map_or(0, |(_, heard)| heard.act.at)

@@ -126,7 +126,8 @@ fn of_robot(robot: &RobotView, items: &mut Vec<Attention>) {
         raise(Concern::RobotLinkDown, format!("the link to {id} is down"));
     }
     let missions = robot.live_missions();
-    let here = missions.iter().filter(|(_, mission)| mission.current_step().robot() == id).count();
+    let missions = missions.iter().filter(|(_, mission)| mission.as_plan().is_none());
+    let here = missions.filter(|(_, mission)| mission.current_step().robot() == id).count();
     if here > 1 && !id.is_empty() {
         raise(Concern::TwoMissions, format!("{here} missions are on {id} at once"));
     }

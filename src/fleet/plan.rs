@@ -182,8 +182,9 @@ impl<'a> PlanStep<'a> {
             (Some(agent), _) => Some(format!("delegated to {agent}")),
             (None, task) => task.map(|task| format!("delegated as {task}")),
         };
+        let noun = if delegated.is_some() { "call" } else { "tool call" };
         let calls = self.tool_calls().filter(|calls| *calls > 0 || delegated.is_none());
-        let calls = calls.map(|calls| words::count(calls as usize, "tool call"));
+        let calls = calls.map(|calls| words::count(calls as usize, noun));
         Vec::from_iter(delegated.into_iter().chain(calls)).join(", ")
     }
 
@@ -209,6 +210,10 @@ impl<'a> StepView<'a> {
     /// `None` for a mission's step, and for a plan's of which nothing has been heard.
     pub fn of_plan(&self) -> Option<PlanStep<'a>> {
         self.mission.as_plan()?.step(self.index)
+    }
+
+    pub fn is_delegated(&self) -> bool {
+        self.of_plan().is_some_and(|step| step.task_id().is_some())
     }
 
     /// How a plan's step breaks the lifecycle's rules.

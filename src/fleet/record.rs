@@ -317,6 +317,10 @@ impl Record {
         plans.flat_map(|plans| self.newest_first(plans)).filter_map(Work::mission)
     }
 
+    pub fn has_goals(&self) -> bool {
+        !self.index.goals.is_empty()
+    }
+
     pub fn sessions(&self) -> impl Iterator<Item = &Session> {
         self.sessions.by_id.values()
     }

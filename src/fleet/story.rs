@@ -46,6 +46,15 @@ pub struct AgentTurn {
     pub usage: Usage,
 }
 
+impl Entry {
+    pub fn call(&self) -> Option<&Call> {
+        match self {
+            Self::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+}
+
 impl Story {
     /// Oldest first.
     pub fn entries(&self) -> &[Stamped<Entry>] {
@@ -55,6 +64,12 @@ impl Story {
     /// By the `seq` of its first event.
     pub fn entry(&self, seq: u64) -> Option<&Stamped<Entry>> {
         self.entries.get(self.entries.binary_search_by_key(&seq, |entry| entry.seq).ok()?)
+    }
+
+    /// The `seq` of the call that the newest event answered, else of the newest entry.
+    pub fn last_told(&self) -> Option<u64> {
+        let answered = self.last_result.and_then(|place| self.entries.get(place));
+        answered.or(self.entries.last()).map(|entry| entry.seq)
     }
 
     pub fn last_turn(&self) -> Option<&AgentTurn> {
@@ -71,10 +86,7 @@ impl Story {
     }
 
     fn call(&self, place: usize) -> Option<&Call> {
-        match &self.entries.get(place)?.value {
-            Entry::Call(call) => Some(call),
-            _ => None,
-        }
+        self.entries.get(place)?.call()
     }
 
     fn call_mut(&mut self, place: usize) -> Option<&mut Call> {

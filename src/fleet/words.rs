@@ -29,7 +29,7 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn tokens(count: i64) -> String {
     match count {
         ..1_000 => count.to_string(),
-        ..1_000_000 => format!("{}.{}k", count / 1_000, count % 1_000 / 100),
+        1_000..1_000_000 => format!("{}.{}k", count / 1_000, count % 1_000 / 100),
         _ => format!("{}.{}M", count / 1_000_000, count % 1_000_000 / 100_000),
     }
 }

@@ -57,6 +57,11 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// In and out together.
+    pub fn tokens(self) -> Option<i64> {
+        self.input_tokens.into_iter().chain(self.output_tokens).reduce(i64::saturating_add)
+    }
+
     /// A correction may be negative, but no total is.
     pub fn add(&mut self, more: Self) {
         let add = |total: &mut Option<i64>, more: Option<i64>| {

@@ -1,6 +1,6 @@
 //! What an event is about, which decides for how long it counts.
 
-use crate::protocol::{AgentEvent, Body, MissionStatus, Phase, StepStatus};
+use crate::protocol::{AgentDeed, AgentEvent, Body, MissionStatus, Phase, StepStatus};
 
 /// The events that belong together.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -103,7 +103,10 @@ pub fn is_failure(body: &Body, has_failed: bool) -> bool {
         Body::StopSent(stop) => !stop.ok,
         Body::Agent(agent) => {
             let is_own = !agent.refused && agent.mission_id.is_none();
-            agent.event.kind == "error" || is_own && agent.event.tool_error == Some(true)
+            match agent.event.deed() {
+                AgentDeed::ToolResult(result) => is_own && !result.success,
+                deed => matches!(deed, AgentDeed::Error(_)),
+            }
         }
         _ => false,
     }

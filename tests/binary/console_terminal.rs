@@ -41,7 +41,7 @@ fn a_stop_goes_out_while_the_terminal_takes_no_output_and_frames_are_dropped() {
     console.press(&"??".repeat(100)).press("H");
     assert_eq!(commands.recv_timeout(PATIENCE).unwrap()["method"], "robot/halt");
     tcflow(&terminal, Action::OOn).unwrap();
-    console.press("4").wait_for("WHAT");
+    console.press("5").wait_for("WHAT");
     let frames = String::from_utf8_lossy(&console.received[before..]).matches("Keys").count();
     assert!(frames <= 1, "{frames} frames were queued");
 }

@@ -18,15 +18,23 @@ fn it_shows_a_retry_a_handover_and_a_runaway_that_a_key_pauses() {
 fn the_edit_that_its_tip_asks_for_mends_the_failure() {
     let editor = r#"change() { text=$(sed s/firm/gentle/ "$1"); echo "$text" >"$1"; }; change"#;
     let mut demo = Console::start(&["demo"], editor);
-    demo.wait_for("picker").wait_for("scout").press("Gk").wait_for("fetch the glass · ✕ failed");
+    demo.wait_for("picker").wait_for("planner").press("Gkk").wait_for("fetch the glass · ✕ failed");
     demo.press("e").wait_for("Edit fetch the glass").press(CTRL_O).wait_for(r#""gentle"}"#);
     demo.press(CTRL_S).wait_for("STARTS HERE").press("y").wait_for("fetch the glass · ✓ ok");
 }
 
 #[test]
+fn its_agent_reports_a_real_failure_and_its_plan_delegates() {
+    let mut demo = Console::start(&["demo"], "true");
+    demo.wait_for("picker").wait_for("planner").press("G").wait_for("delegated to vision-2");
+    demo.press("4").wait_for("waiter").press("/waiter\r").wait_for("Bring me a glass");
+    demo.wait_for("did not succeed").press("m").wait_for("MISSION").wait_for("Find a glass");
+}
+
+#[test]
 fn a_budget_binds_its_agent() {
     let mut demo = Console::start(&["demo"], "true");
-    demo.wait_for("picker").wait_for("scout").press("G").wait_for("Drive the aisles");
+    demo.wait_for("picker").wait_for("planner").press("Gk").wait_for("Drive the aisles");
     demo.press("b").wait_for("Give the agent of lab a budget?").press("1").press("y");
     demo.wait_for("budget of 1 round spent");
 }

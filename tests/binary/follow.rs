@@ -49,6 +49,7 @@ fn count_at(machine: &Machine, last: &str, counted: &str) -> usize {
 fn each_kind_of_log_opens_and_updates_live() {
     for (log, first, later) in [
         (MOTEBIT, "Restock the café", "Order what is missing"),
+        (GRACKLE, "Check the dock", "The dock is clear."),
         (TRANSCRIPT, "fetch the box", "gripper slipped"),
     ] {
         let (machine, (start, rest)) = (Machine::new(), log.split_at(log.find('\n').unwrap() + 20));

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod access;
+mod activity;
 mod console;
 mod console_terminal;
 mod demo;

@@ -33,6 +33,7 @@ pub fn command(app: &mut App, act: Act, reason: Option<&str>) {
         Act::HaltAll => stops::halt_all(app),
         Act::Budget => starts::budget(app, &targets),
         _ if targets.runners.is_empty() => Err("select a robot, mission or objective first".into()),
+        _ if targets.are_only_plans() => Err("nothing was sent: reins only watches a plan".into()),
         Act::Halt => stops::halt(app, &targets),
         _ if !targets.allow(act.methods()) => {
             Err(obstacle(targets.runners.values().copied(), act.methods()))

@@ -31,6 +31,7 @@ pub enum Act {
     Last,
     Open,
     Back,
+    Mission,
     Mark,
     MarkAll,
     Filter,
@@ -83,17 +84,20 @@ pub enum View {
     Fleet,
     Missions,
     Objectives,
+    Agents,
     Log,
 }
 
 impl View {
-    pub const ALL: [Self; 4] = [Self::Fleet, Self::Missions, Self::Objectives, Self::Log];
+    pub const ALL: [Self; 5] =
+        [Self::Fleet, Self::Missions, Self::Objectives, Self::Agents, Self::Log];
 
     pub fn title(self) -> &'static str {
         match self {
             Self::Fleet => "Fleet",
             Self::Missions => "Missions",
             Self::Objectives => "Objectives",
+            Self::Agents => "Agents",
             Self::Log => "Log",
         }
     }
@@ -162,7 +166,8 @@ pub const BINDINGS: &[Binding] = bindings! {
         Act::Show(View::Fleet), "fleet", ["1"], "Fleet: a lane for each robot";
         Act::Show(View::Missions), "missions", ["2"], "Missions";
         Act::Show(View::Objectives), "objectives", ["3"], "Objectives and budgets";
-        Act::Show(View::Log), "log", ["4"], "Log: commands, alerts and link changes";
+        Act::Show(View::Agents), "agents", ["4"], "Agents: turns, tool calls, tokens and cost";
+        Act::Show(View::Log), "log", ["5"], "Log: commands, alerts and link changes";
         Act::Up, "up", ["Up", "k"], "Move up";
         Act::Down, "down", ["Down", "j"], "Move down";
         Act::PageUp, "page-up", ["PageUp"], "Move up a page";
@@ -171,6 +176,7 @@ pub const BINDINGS: &[Binding] = bindings! {
         Act::Last, "last", ["End", "G"], "Go to the last row";
         Act::Open, "inspect", ["Enter", "Tab"], "Go in: steps, then details; fold an output";
         Act::Back, "back", ["Esc"], "Go back; clear the marks, then the filter";
+        Act::Mission, "mission", ["m"], "Go to a call's mission, or to a goal's plans";
         Act::Mark, "mark", ["Space"], "Mark the row, to act on several at once";
         Act::MarkAll, "mark-all", ["*"], "Mark every row that the filter shows";
         Act::Filter, "filter", ["/"], "Filter the rows";

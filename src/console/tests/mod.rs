@@ -1,5 +1,6 @@
 //! Presses keys on the real application, with scripted runners in place of links.
 
+mod agents;
 mod control;
 mod explain;
 mod manual;

@@ -49,7 +49,7 @@ fn a_halted_robot_shows_its_direct_call_and_what_was_sent() {
         dock.emit("teleported", json!({}))
     });
     assert_snapshot!("halted", desk.screen());
-    assert_snapshot!("log", desk.press("4").screen());
+    assert_snapshot!("log", desk.press("5").screen());
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn every_view_is_as_of_the_playhead() {
     let mut desk = Desk::runaway();
     assert_snapshot!("failure", desk.press("[ [").screen());
     desk.press("2").shows("NOT LIVE").lacks("mn_3").press("3").shows("2/5");
-    desk.then(|dock| dock.emit("notice", json!({"message": "news"}))).press("4").lacks("news");
+    desk.then(|dock| dock.emit("notice", json!({"message": "news"}))).press("5").lacks("news");
     desk.press("0").lacks("NOT LIVE").shows("news").press("3").shows("4/5");
 }
 

@@ -110,7 +110,8 @@ fn lane(app: &App, robot: &RobotView, axis: Axis) -> Phrase {
         match work {
             Work::Mission(mission) => {
                 for step in mission.begun_steps().filter(|step| step.robot() == robot.id) {
-                    let brush = Brush { axis, until, label: &step.name(), is_call: false };
+                    let brush =
+                        Brush { axis, until, label: &step.name(), is_call: step.is_delegated() };
                     step.spans().into_iter().for_each(|span| strip.paint(span, &brush));
                 }
             }

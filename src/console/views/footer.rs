@@ -102,9 +102,14 @@ fn pending(app: &App) -> Option<(Phrase, Phrase)> {
 /// As many as fit of the keys that would do something here, the most important first.
 fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
     let is_fleet = app.view == View::Fleet;
-    let is_inside = app.inspection.is_some();
+    let is_inside = app.is_inside();
     let has_mission = shown_mission(app).is_some() && app.view != View::Objectives;
-    let can_stop = is_fleet || !targets.missions.is_empty() || !targets.objectives.is_empty();
+    let is_agents = app.view == View::Agents;
+    let plan = shown_mission(app).and_then(|(_, mission)| mission.as_plan());
+    let can_rerun = has_mission && plan.is_none() && !is_agents;
+    let can_stop = is_fleet && !targets.are_only_plans()
+        || !targets.missions.is_empty()
+        || !targets.objectives.is_empty();
     let is_stopped = targets.paused_missions().next().is_some()
         || targets.stopped_budgets().next().is_some()
         || !targets.objectives.is_empty();
@@ -112,18 +117,25 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
     let has_agent = app.fleet.runners().any(|runner| runner.kind() == "attach");
     let is_reading = app.inspection.as_ref().is_some_and(|open| open.line.is_some());
     let going_in = match app.view {
+        View::Agents if is_inside => "details",
+        View::Agents => "read",
         _ if is_reading => "fold",
         _ if is_inside => "details",
         View::Objectives => "rounds",
         _ => "steps",
     };
-    let wants_budget = app.view == View::Objectives || is_fleet && targets.budgets.is_empty();
+    let wants_budget =
+        app.view == View::Objectives || (is_fleet || is_agents) && targets.budgets.is_empty();
     let is_past = app.past.is_some();
     let is_playing = app.past.as_ref().is_some_and(|past| past.is_playing());
     let has_kin = shown_mission(app).is_some_and(|(runner, mission)| {
         mission.start().is_some_and(|start| start.rerun_of.is_some())
             || runner.record.reruns_of(&mission.id).next().is_some()
     });
+    let can_go_in = match is_agents {
+        true => app.selected_talk().is_some() && app.reading().is_none_or(|at| at.line.is_none()),
+        false => has_mission || !targets.objectives.is_empty(),
+    };
     let offers = [
         (Act::Halt, "halt", !targets.robots.is_empty()),
         (Act::Travel(Travel::Freeze), if is_playing { "stop" } else { "play" }, is_past),
@@ -137,12 +149,14 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         (Act::Back, "back", is_inside),
         (Act::Release, "release", is_halted),
         (Act::Resume, "resume", is_stopped),
-        (Act::Edit, "edit+rerun", has_mission),
+        (Act::Edit, "edit+rerun", can_rerun),
         (Act::Compare, "compare", has_mission && has_kin),
-        (Act::Open, going_in, has_mission || !targets.objectives.is_empty()),
+        (Act::Mission, "mission", is_agents && has_mission),
+        (Act::Open, going_in, can_go_in),
+        (Act::Mission, "same goal", plan.is_some_and(|plan| plan.goal_id().is_some())),
         (Act::Budget, "budget", has_agent && wants_budget),
         (Act::Filter, "filter", !app.list().rows.is_empty()),
-        (Act::Pursue, "repeat", has_mission),
+        (Act::Pursue, "repeat", can_rerun),
         (Act::Mark, "mark", !is_inside && !targets.runners.is_empty()),
         (Act::ZoomOut, "zoom out", is_fleet && !targets.robots.is_empty()),
         (Act::Earlier, "pan back", !is_past && is_fleet && !targets.robots.is_empty()),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{looks::step_look, mission::inspector_width};
+use super::{looks::step_look, mission::inspector_width, plan};
 use crate::{
     console::{
         app::App,
@@ -41,11 +41,27 @@ pub fn labelled(label: &str, lines: Vec<Phrase>) -> impl Iterator<Item = Phrase>
     })
 }
 
+/// An object as `x 4  y 1`, which wraps between its fields.
+pub fn in_a_row(value: &Value) -> String {
+    let Some(fields) = value.as_object() else { return value.to_string() };
+    Vec::from_iter(fields.iter().map(|(name, value)| format!("{name} {value}"))).join("  ")
+}
+
 pub fn lines(app: &App, run: Run, step: StepView) -> Vec<Line> {
     let width = inspector_width(app.size.width).saturating_sub(LABEL + 1);
     let mut sheet = Sheet { lines: Vec::new(), width };
     for notice in step.notices() {
         sheet.text("warning", notice.level.into(), &notice.message);
+    }
+    if let Some(plan) = run.1.as_plan() {
+        let error = step.error().map(|error| ("error", Tone::Alert, error.into()));
+        let own = step.of_plan().map(plan::step_facts).unwrap_or_default();
+        for (label, tone, text) in
+            error.into_iter().chain(own).chain(plan::plan_facts(app, run, plan))
+        {
+            sheet.text(label, tone, &text);
+        }
+        return sheet.lines;
     }
     sheet.inputs(step);
     sheet.attempts(step);

@@ -20,7 +20,7 @@ pub struct Look {
     pub text: String,
 }
 
-fn look(tone: Tone, glyph: char, text: impl Into<String>) -> Look {
+pub fn look(tone: Tone, glyph: char, text: impl Into<String>) -> Look {
     Look { tone, glyph, text: text.into() }
 }
 
@@ -162,6 +162,9 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
     let step = mission.current_step();
     let is_asked = asked(app, TargetKind::Mission, &mission.id).is_some();
     Some(match (missions.iter().filter(is_here).count(), mission.status()) {
+        (count @ 2.., _) if robot.is_emitter() => {
+            look(Tone::Active, glyph::RUNNING, format!("{count} plans running"))
+        }
         (count @ 2.., _) => look(Tone::Alert, glyph::WARNING, format!("{count} missions at once")),
         (0, Status::Running | Status::Retrying { .. }) if !is_asked => match robot.motion()[..] {
             [] => look(Tone::Quiet, glyph::WAITING, format!("mission is on {}", step.robot())),

@@ -6,6 +6,7 @@ use super::{
     bars::{Brush, Strip},
     inspector,
     looks::{call_look, mission_look, step_look},
+    plan,
 };
 use crate::{
     console::{
@@ -19,7 +20,7 @@ use crate::{
         theme::Tone,
         timeline::Axis,
     },
-    fleet::{Call, Runner, StepState, StepView, words},
+    fleet::{Call, PlanStep, Runner, StepState, StepView, words},
     protocol::Millis,
 };
 
@@ -61,6 +62,9 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, run: Run) {
     if let Some(goal) = mission.plan().and_then(|plan| plan.goal()) {
         canvas.line(&mut area, phrase(Tone::Quiet, "  goal ").and(Tone::Normal, goal));
     }
+    if let Some(plan) = mission.as_plan() {
+        canvas.lines(&mut area, plan::heading(runner, plan));
+    }
     let step =
         app.inspection.as_ref().map_or(telling_step(mission), |open| mission.step(open.step));
     if area.width >= WIDE {
@@ -93,7 +97,10 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, run: Run) {
 
 fn step_title(step: StepView) -> Phrase {
     let look = step_look(step.state());
-    phrase(Tone::Strong, step.name()).and(Tone::Quiet, SEPARATOR).and(look.tone, look.text)
+    phrase(Tone::Strong, step.name())
+        .clipped(50)
+        .and(Tone::Quiet, SEPARATOR)
+        .and(look.tone, look.text)
 }
 
 fn waterfall(
@@ -109,9 +116,15 @@ fn waterfall(
         let widths = steps.iter().map(|step| phrase(Tone::Normal, text(step)).width());
         widths.max().unwrap_or(0).min(most)
     };
-    let name_width = widest(14, &|step| step.name().into());
-    let capability_width = widest(18, &|step| step.capability().into());
-    let robot_width = widest(12, &|step| step.robot().into());
+    // A plan's steps are sentences, and have one emitter.
+    let is_plan = mission.as_plan().is_some();
+    let capability =
+        |step: &StepView| step.of_plan().map_or(step.capability().into(), PlanStep::summary);
+    let robot = |step: &StepView| if is_plan { String::new() } else { step.robot().into() };
+    let prose = usize::from(area.width) * 2 / 5;
+    let name_width = widest(if is_plan { prose * 3 / 4 } else { 14 }, &|step| step.name().into());
+    let capability_width = widest(if is_plan { prose } else { 18 }, &capability);
+    let robot_width = widest(12, &robot);
     let text_width = name_width + capability_width + robot_width + 18;
     let cells = usize::from(area.width).saturating_sub(text_width);
 
@@ -140,9 +153,10 @@ fn waterfall(
             None => words::age(ms),
         });
         let mut strip = Strip::new(cells);
-        let brush = Brush { axis, until, label: "", is_call: false };
+        let brush = Brush { axis, until, label: "", is_call: step.is_delegated() };
         step.spans().into_iter().for_each(|span| strip.paint(span, &brush));
-        let warning = step.notices().next().map_or(' ', |_| glyph::WARNING);
+        let is_flagged = step.notices().next().is_some() || !step.flags().is_empty();
+        let warning = if is_flagged { glyph::WARNING } else { ' ' };
         let bar = match step.state() {
             StepState::Skipped => phrase(Tone::Quiet, look.text),
             _ => strip.phrase(),
@@ -150,8 +164,8 @@ fn waterfall(
         let line = phrase(Tone::Strong, format!("{cursor} "))
             .and(look.tone, format!("{} ", look.glyph))
             .column(phrase(name, step.name()), name_width + 1)
-            .column(phrase(text, step.capability()), capability_width + 1)
-            .column(phrase(text, step.robot()), robot_width)
+            .column(phrase(text, capability(&step)), capability_width + 1)
+            .column(phrase(text, robot(&step)), robot_width)
             .and(text, format!("{:>6} ", took.unwrap_or_default()))
             .and(Tone::Warning, format!("{warning} "))
             .then(bar)

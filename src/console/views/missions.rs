@@ -7,6 +7,7 @@ use crate::{
     console::{
         app::App,
         canvas::{Canvas, phrase},
+        glyph,
         list::Row,
         targets::shown_mission,
         theme::Tone,
@@ -19,14 +20,17 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let width = usize::from(area.width);
     // A narrow screen leaves these to the inspector.
     let (id, runner_width) = if width >= 120 { (24, 14) } else { (0, 0) };
-    let flexible = width.saturating_sub(28 + id + runner_width + if id > 0 { 2 } else { 0 });
+    let has_goals = app.fleet.runners().any(|runner| runner.record.has_goals());
+    let part_of = if has_goals { ("GOAL/ROUND", 10) } else { ("ROUND", 5) };
+    let flexible =
+        width.saturating_sub(23 + part_of.1 + id + runner_width + if id > 0 { 2 } else { 0 });
     let (title, robots) = ((flexible * 3 / 10).min(40), (flexible / 6).min(20));
     let state = flexible - title - robots;
     let columns = [
         ("MISSION", title),
         ("STATE", state),
         ("ROBOTS", robots),
-        ("ROUND", 5),
+        part_of,
         ("STARTED", 8),
         ("TOOK", 7),
         ("RUNNER", runner_width),
@@ -48,6 +52,10 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
             (Some(round), _) => Some(round.to_string()),
             (None, original) => original.as_ref().map(|_| "rerun".into()),
         });
+        let goal = run.as_plan().map(|plan| plan.goal_id().unwrap_or("plan").into());
+        if run.as_plan().is_some_and(|plan| !plan.flags().is_empty()) {
+            look = phrase(Tone::Warning, format!("{} ", glyph::WARNING)).then(look);
+        }
         let took = match run.ended_at() {
             Some(ended_at) => words::duration(ended_at.abs_diff(run.started_at)),
             None => words::age((runner.known_until(app.now) - run.started_at).max(0) as u64),
@@ -56,7 +64,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
         let mut line = row_start(app, row, phrase(Tone::Normal, run.title()), title)
             .column(look, state)
             .column(phrase(Tone::Normal, Vec::from_iter(run.robots()).join(",")), robots)
-            .column(phrase(Tone::Normal, round.unwrap_or_default()), 5)
+            .column(phrase(Tone::Normal, round.or(goal).unwrap_or_default()), part_of.1)
             .column(phrase(Tone::Quiet, started), 8)
             .column(phrase(Tone::Quiet, took), 7);
         if id > 0 {

@@ -1,8 +1,10 @@
 //! Draws the application. Nothing here changes it, and only what is visible is visited.
 
 mod advice;
+mod agents;
 mod banner;
 mod bars;
+mod entry;
 mod fleet;
 mod footer;
 mod header;
@@ -12,8 +14,12 @@ mod looks;
 mod mission;
 mod missions;
 mod objectives;
+mod plan;
+mod story;
 mod welcome;
 
+pub use agents::session_look;
+pub use entry::detail_lines;
 pub use inspector::inspected_lines;
 pub use log::log_row;
 pub use looks::{lane_words, mission_look, mission_summary, step_look};
@@ -47,6 +53,7 @@ pub fn draw(app: &App) -> Buffer {
         View::Fleet => fleet::draw(app, canvas, area),
         View::Missions => missions::draw(app, canvas, area),
         View::Objectives => objectives::draw(app, canvas, area),
+        View::Agents => agents::draw(app, canvas, area),
         View::Log => log::draw(app, canvas, area),
     }
     if let Some(overlay) = app.overlays.last() {
@@ -73,10 +80,7 @@ fn row_start(app: &App, row: &Row, name: Phrase, width: usize) -> Phrase {
     let is_selected = app.list().selected() == Some(row);
     let cursor = if is_selected { glyph::CURSOR } else { ' ' };
     let mark = if app.list().marks.contains(row) { glyph::MARK } else { ' ' };
-    let name = match (is_selected, &app.inspection) {
-        (true, None) => name.in_tone(Tone::Selected),
-        _ => name,
-    };
+    let name = if is_selected && !app.is_inside() { name.in_tone(Tone::Selected) } else { name };
     phrase(Tone::Strong, format!("{cursor}{mark}"))
         .column(name, width)
         .clicking(Spot::Row(row.clone()))

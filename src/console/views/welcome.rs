@@ -57,6 +57,7 @@ pub fn no_rows(app: &App, canvas: &mut Canvas, area: Rect) {
         View::Fleet => "No robots yet.".into(),
         View::Missions => "No missions yet.".into(),
         View::Objectives => "No objectives: nothing limits how often an agent tries.".into(),
+        View::Agents => "No agent has been heard. `reins attach -- CMD` shows one here.".into(),
         View::Log => "Nothing has happened yet.".into(),
     };
     lines.push(phrase(Tone::Quiet, text));

@@ -17,6 +17,7 @@ pub const TIPS: &[&str] = &[
     "picker drops the glass. Select it, press e, and make the grip \"gentle\"",
     "agv hunts for keys that aren't there. 3 shows its budget; p pauses it",
     "amr hands a can to arm: one mission, two lanes. Enter shows its steps",
+    "4 shows what the agents say, call and spend; there m goes to the mission",
     "H halts the selected robot at once, and R releases it. F9 twice halts all",
     "For real robots: reins attach -- CMD, or reins serve --mcp -- CMD",
 ];

@@ -1,0 +1,107 @@
+use insta::assert_snapshot;
+
+use super::*;
+use crate::fleet::script::fetch_the_box;
+
+/// A finished turn with an orphan before it, and a second whose mission waits to pick again.
+fn talk(dock: &mut Script) -> &mut Script {
+    let (none, id) = (|| json!({}), |id| json!({"toolCallId": id}));
+    let usage = json!({"input_tokens": 1200, "output_tokens": 80, "cost_millicents": 480});
+    dock.agent("tool_result", "left over", none()).agent("turn_started", "Look around", none());
+    dock.agent("tool_use", json!({"tool": "camera", "args": {"robot": "amr"}}), id("c1")).wait(400);
+    dock.agent("tool_result", json!({"is_ok": false, "content": "lens covered"}), id("c1"));
+    dock.agent("usage", &usage, none()).agent("error", "model overloaded", none()).wait(1000);
+    dock.agent("turn_started", "Fetch the box", none()).agent("text", "On my way.", none());
+    let run = json!({"tool": "run_mission", "args": {"mission": fetch_the_box()}});
+    dock.agent("usage", &usage, none()).agent("tool_use", run, id("c2"));
+    dock.until_backoff("mn_1", None)
+}
+
+#[test]
+fn a_session_shows_turns_text_calls_errors_and_cost() {
+    let mut desk = Desk::new(talk);
+    assert_snapshot!("story", desk.press("4").screen());
+    assert_snapshot!("call", desk.press("Enter").screen());
+    assert_snapshot!("wide", desk.input(Event::Resize(150, 24)).press("g j j").screen());
+}
+
+#[test]
+fn a_call_leads_to_its_mission_and_the_place_is_kept() {
+    let mut desk = Desk::new(talk);
+    desk.press("4 Enter").then(|dock| dock.start("later", Some(2)).agent("text", "Hm.", json!({})));
+    desk.then(|dock| dock.agent("tool_result", "mission_id: mn_1", json!({"toolCallId": "c2"})));
+    for keys in ["m", "4 Enter Enter"] {
+        desk.press(keys).shows("MISSION").shows("4 goes back").press("y").shows("sent mn_1");
+    }
+    desk.press("4 Esc k m").shows("there is no mission here");
+    desk.press("Esc").lacks("the agent said").press("Esc").shows("ROBOT");
+}
+
+#[test]
+fn stops_act_on_what_the_agent_is_running() {
+    let mut desk = Desk::new(talk);
+    let pause = Action::PauseMission { mission_id: "mn_1".into() };
+    assert_eq!(desk.press("4 Enter g p").actions(), [pause]);
+    assert_eq!(desk.press("H").actions(), [halt("amr"), halt("arm")]);
+    let mut direct = Desk::new(|dock| dock.call("c", "ros2_publish", "arm").reply("c", "", false));
+    assert_eq!(direct.press("4 H").shows("no tokens reported").actions(), [halt("arm")]);
+}
+
+#[test]
+fn a_long_result_scrolls_to_its_end_and_stays_inert() {
+    let text = String::from_iter((1..=60).map(|line| format!("row {line}\u{1b}[2J\n")));
+    let mut desk = Desk::new(|dock| dock.agent("tool_result", text, json!({})));
+    desk.press("4 Enter Enter").lacks("row 60").press("G").shows("row 60�[2J");
+    desk.press("k k").lacks("row 60").shows("row 59");
+}
+
+#[test]
+fn nothing_is_said_to_run_on_a_runner_that_exited() {
+    let mut desk = Desk::new(talk);
+    desk.exit("dock");
+    desk.press("4").shows("? turn unknown").shows("no result was seen").lacks("►");
+}
+
+#[test]
+fn totals_say_when_history_is_missing() {
+    let mut desk = Desk::new(talk);
+    desk.update("dock", Update::Past { events: Vec::new(), more: true });
+    desk.press("4").shows("at least 2.4k in").shows("$0.0096+");
+}
+
+#[test]
+fn the_past_has_the_story_and_the_plan_as_they_stood() {
+    let mut desk = Desk::file(|dock| talk(dock).survey("p1"));
+    desk.press("4 } [").shows("model overloaded").lacks("On my way").shows("$0.0048");
+    desk.press("[").shows("lens covered").lacks("overloaded");
+    desk.press("} , , 2 /").type_text("survey").press("Enter").shows("running 2/3");
+}
+
+#[test]
+fn a_plan_has_a_lane_and_shows_its_delegation() {
+    let mut desk = Desk::new(|dock| {
+        dock.survey("p1").plan("p1", "completed", json!({})).wait(1000);
+        dock.plan("p1", "step_started", json!({"ordinal": 3})).survey("p2")
+    });
+    assert_snapshot!("plan_lane", desk.press("G").screen());
+    assert_snapshot!("plan", desk.press("2 j Enter g j").screen());
+    for keys in ["1 p", "c", "H", "e", "2 g p"] {
+        assert_eq!(desk.press(keys).shows("reins only watches").actions(), []);
+    }
+    assert_eq!(desk.press("F9 F9").actions(), [halt("amr"), halt("arm")]);
+}
+
+#[test]
+fn the_plans_of_a_goal_are_listed_together() {
+    let mut desk = Desk::new(|dock| {
+        for (title, goal) in [("one", "odd"), ("two", "even"), ("three", "odd")] {
+            dock.wait(1000).plan(title, "created", json!({"title": title, "goal_id": goal}));
+        }
+        dock
+    });
+    let screen = desk.press("2").screen();
+    let titles =
+        screen.lines().skip(3).take(3).filter_map(|row| row.split_whitespace().find(|w| *w != "▸"));
+    assert_eq!(Vec::from_iter(titles), ["three", "one", "two"]);
+    desk.press("m").shows("/odd").shows("2 plans: 2 running").lacks("two");
+}

@@ -1,0 +1,142 @@
+//! Agents' sessions, and beneath them the selected one's story.
+
+use ratatui::layout::Rect;
+
+use super::{
+    entry, heading,
+    looks::{Look, call_look, look},
+    mission::WIDE,
+    objectives, row_start, story,
+};
+use crate::{
+    console::{
+        app::App,
+        canvas::{Canvas, phrase, take_bottom, take_left, take_top},
+        glyph::{self, SEPARATOR},
+        list::Row,
+        reading::Talk,
+        targets::agent_budget,
+        theme::Tone,
+    },
+    fleet::{CallOutcome, Entry, Health, words},
+    protocol::Usage,
+};
+
+/// The list keeps one row in this many, and the story has the rest.
+const LIST_SHARE: usize = 4;
+
+pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
+    let most = if app.reading().is_some() && area.width < WIDE {
+        1
+    } else {
+        (usize::from(area.height) / LIST_SHARE).max(1)
+    };
+    sessions(app, canvas, take_top(&mut area, app.list().rows.len().min(most) + 1));
+    let Some(talk) = app.selected_talk() else { return };
+    if let Some(budget) = agent_budget(app, talk.runner) {
+        objectives::budget_rule(app, canvas, &mut area, &budget);
+    }
+    let spent = match usage_words(talk.session.story().usage) {
+        None => "no tokens reported".into(),
+        Some(spent) if is_partial(talk) => format!("at least {spent}"),
+        Some(spent) => spent,
+    };
+    let title = phrase(Tone::Strong, &talk.session.id).clipped(usize::from(area.width / 3));
+    canvas.rule(&mut area, title, phrase(Tone::Quiet, spent));
+    if area.width >= WIDE {
+        let columns = entry::story_width(area.width).into();
+        story::draw(app, canvas, take_left(&mut area, columns), talk);
+        let divider = phrase(Tone::Quiet, format!(" {}", glyph::DIVIDER));
+        canvas.lines(&mut take_left(&mut area, 2), std::iter::repeat(divider));
+        entry::draw(app, canvas, area, talk);
+    } else {
+        let height = usize::from(area.height);
+        let rows = match app.reading().map(|reading| reading.line) {
+            None => 0,
+            Some(None) => height / 2,
+            Some(Some(_)) => height.saturating_sub(2),
+        };
+        entry::draw(app, canvas, take_bottom(&mut area, rows), talk);
+        story::draw(app, canvas, area, talk);
+    }
+}
+
+/// Its runner has history that is not here, which may hold more of it.
+pub fn is_partial(talk: Talk) -> bool {
+    talk.runner.known_from().is_some()
+}
+
+fn sessions(app: &App, canvas: &mut Canvas, mut area: Rect) {
+    let flexible = usize::from(area.width).saturating_sub(44);
+    let (name, runner) = ((flexible * 3 / 10).min(38), (flexible / 5).min(16));
+    let now = (flexible - name - runner).min(60);
+    let figures = [("TURNS", 5), ("CALLS", 5), ("TOKENS", 7), ("COST", 8), ("LAST", 8)];
+    let columns = [&[("AGENT", name), ("RUNNER", runner), ("NOW", now)][..], &figures].concat();
+    canvas.line(&mut area, heading(&columns));
+    for row in app.list().visible(area.height.into()) {
+        let Row::Session(key) = row else { continue };
+        let Some(talk) = app.talk(key) else { continue };
+        let story = talk.session.story();
+        let more = if is_partial(talk) { "+" } else { "" };
+        let values = [
+            (story.turns > 0).then(|| story.turns.to_string()),
+            Some(story.calls.to_string()),
+            story.usage.tokens().map(words::tokens),
+            story.usage.cost_millicents.map(words::cost),
+        ];
+        let mut line = row_start(app, row, phrase(Tone::Normal, &key.id), name)
+            .column(phrase(Tone::Quiet, &key.runner), runner)
+            .column(session_look(app, talk).phrase(), now);
+        for (value, (_, width)) in values.into_iter().zip(figures) {
+            let value = value.map(|value| phrase(Tone::Normal, value + more));
+            line = line.column(value.unwrap_or_else(|| phrase(Tone::Quiet, "-")), width);
+        }
+        let last = app.time(talk.runner.wall_time(talk.session.last_at(), app.now), "%T");
+        canvas.line(&mut area, line.and(Tone::Quiet, last));
+    }
+}
+
+/// Such as `12.4k in · 416 out · $0.0431`. `None` if nothing was reported.
+pub fn usage_words(usage: Usage) -> Option<String> {
+    let tokens = |count: Option<i64>, way| count.map(|n| format!("{} {way}", words::tokens(n)));
+    let figures = [
+        tokens(usage.input_tokens, "in"),
+        tokens(usage.output_tokens, "out"),
+        usage.cost_millicents.map(words::cost),
+    ];
+    Some(Vec::from_iter(figures.into_iter().flatten()).join(SEPARATOR)).filter(|s| !s.is_empty())
+}
+
+/// The one thing to know about an agent now.
+pub fn session_look(app: &App, talk: Talk) -> Look {
+    match talk.runner.health(app.now) {
+        Health::Exited => return look(Tone::Quiet, glyph::UNKNOWN, "its runner exited"),
+        Health::Stale { silent_ms } => {
+            let text = format!("no data for {}", words::age(silent_ms));
+            return look(Tone::Warning, glyph::UNKNOWN, text);
+        }
+        _ => {}
+    }
+    let story = talk.session.story();
+    if let Some(call) = story.running_calls().next() {
+        return look(Tone::Active, glyph::RUNNING, &call.tool);
+    }
+    let last = story.entries().last().map(|entry| &entry.value);
+    match (story.status.as_deref(), story.last_turn().map(|turn| turn.outcome), last) {
+        (Some("waiting_input"), ..) => look(Tone::Warning, glyph::PAUSED, "waiting for input"),
+        (Some("completed"), ..) => look(Tone::Normal, glyph::OK, "completed"),
+        (Some(word @ ("failed" | "killed" | "terminated")), ..) => {
+            look(Tone::Alert, glyph::FAILED, word)
+        }
+        (.., Some(Entry::Error(error))) => look(Tone::Alert, glyph::FAILED, error),
+        (_, Some(CallOutcome::Running), _) => look(Tone::Active, glyph::RUNNING, "in a turn"),
+        (_, None, Some(Entry::Call(call))) if call.outcome() != CallOutcome::Ok => {
+            let outcome = call_look(call.outcome());
+            Look { text: format!("last call {}", outcome.text), ..outcome }
+        }
+        (Some(word), ..) => look(Tone::Normal, glyph::WAITING, word),
+        // Without turns, nothing tells thinking from resting.
+        (_, None, _) => look(Tone::Quiet, glyph::WAITING, "no call running"),
+        _ => look(Tone::Quiet, glyph::WAITING, "between turns"),
+    }
+}

@@ -1,0 +1,174 @@
+//! Everything known of one entry of an agent's story.
+
+use ratatui::layout::Rect;
+use serde_json::Value;
+
+use super::{
+    agents::usage_words,
+    inspector::{LABEL, in_a_row, labelled},
+    looks::mission_summary,
+    mission::WIDE,
+    story::{outcome_look, took},
+};
+use crate::{
+    console::{
+        app::App,
+        canvas::{Canvas, Phrase, phrase, wrapped},
+        glyph::{self, SEPARATOR},
+        keymap::Act,
+        reading::Talk,
+        theme::Tone,
+    },
+    fleet::{Call, CallOutcome, Entry, Stamped},
+};
+
+const MOST_LINES: usize = 1_000;
+/// A longer line is wrapped in pieces, because the canvas lays out only so much of one text.
+const PIECE_BYTES: usize = 4 << 10;
+
+/// On a wide screen, where the details are beside it.
+pub fn story_width(screen: u16) -> u16 {
+    screen / 5 * 3
+}
+
+/// The entry that is read, else the newest call, else the newest entry.
+fn shown<'a>(app: &'a App, talk: Talk<'a>) -> Option<&'a Stamped<Entry>> {
+    let newest_call = || talk.session.story().entry(talk.recent_calls().next()?.seq());
+    app.read_entry().or_else(newest_call).or(talk.entries().last())
+}
+
+pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, talk: Talk) {
+    let Some(entry) = shown(app, talk).filter(|_| !area.is_empty()) else { return };
+    let first = app.reading().and_then(|reading| reading.line);
+    let tone = if first.is_some() { Tone::Selected } else { Tone::Strong };
+    let stands = |name: &str, outcome, ms| {
+        phrase(tone, name)
+            .and(Tone::Quiet, SEPARATOR)
+            .then(outcome_look(talk, outcome).phrase())
+            .and(Tone::Quiet, format!(" {}", took(app, talk, outcome, entry.at, ms)))
+    };
+    let title = match &entry.value {
+        Entry::Turn(turn) => stands("turn", turn.outcome, turn.duration_ms),
+        Entry::Call(call) => stands(&call.tool, call.outcome(), call.duration_ms()),
+        Entry::Text(_) => phrase(tone, "the agent said"),
+        Entry::Error(_) => phrase(tone, "error"),
+        Entry::Remark { kind, .. } => phrase(tone, kind),
+    };
+    let (lines, rows) = (detail_lines(app), usize::from(area.height) - 1);
+    app.detail_rows.set(rows);
+    let first = first.unwrap_or(0).min(lines.len().saturating_sub(rows));
+    let extent = format!("lines {}-{} of {}", first + 1, first + rows, lines.len());
+    canvas.rule(
+        &mut area,
+        title,
+        phrase(Tone::Quiet, if lines.len() > rows { &extent } else { "" }),
+    );
+    let lines = lines.into_iter().skip(first);
+    canvas.lines(&mut area, lines.map(|line| Phrase::default().gap(2).then(line)));
+}
+
+pub fn detail_lines(app: &App) -> Vec<Phrase> {
+    let Some((talk, entry)) = app.selected_talk().and_then(|t| Some((t, shown(app, t)?))) else {
+        return Vec::new();
+    };
+    let screen = app.size.width;
+    let pane = if screen >= WIDE { screen - story_width(screen) - 2 } else { screen };
+    let width = usize::from(pane).saturating_sub(3);
+    let mut sheet = Sheet { lines: Vec::new(), width: width.saturating_sub(LABEL + 1) };
+    match &entry.value {
+        Entry::Text(text) | Entry::Remark { text, .. } => return block(Tone::Normal, text, width),
+        Entry::Error(error) => return block(Tone::Alert, error, width),
+        Entry::Turn(turn) => {
+            sheet.add("prompt", Tone::Normal, Some(&turn.prompt));
+            sheet.add("spent", Tone::Normal, usage_words(turn.usage));
+            sheet.add("id", Tone::Quiet, turn.id.as_ref());
+        }
+        Entry::Call(call) => sheet.call(app, talk, call),
+    }
+    let started = app.time(talk.runner.wall_time(entry.at, app.now), "%F %T");
+    sheet.add("started", Tone::Quiet, Some(started));
+    sheet.lines
+}
+
+struct Sheet {
+    lines: Vec<Phrase>,
+    /// Of the text beside the labels.
+    width: usize,
+}
+
+impl Sheet {
+    fn add(&mut self, label: &str, tone: Tone, text: Option<impl AsRef<str>>) {
+        let lines = text.map(|text| block(tone, text.as_ref(), self.width));
+        self.lines.extend(labelled(label, lines.unwrap_or_default()));
+    }
+
+    fn call(&mut self, app: &App, talk: Talk, call: &Call) {
+        if let Some(run) = talk.mission_of(app, call) {
+            let way = Phrase::default().hint(app.key(Act::Mission), "goes to");
+            let lines = vec![mission_summary(app, run), way.and(Tone::Quiet, &run.1.id)];
+            self.lines.extend(labelled("mission", lines));
+        }
+        let orphan = call.is_orphan().then_some("only its result was seen");
+        self.add("orphan", Tone::Warning, orphan);
+        let tone = match call.outcome() {
+            CallOutcome::Failed => Tone::Alert,
+            CallOutcome::Refused => Tone::Warning,
+            _ => Tone::Normal,
+        };
+        let args = call.args.as_ref().map(|args| laid_out(args.text()));
+        let reply = call.reply().map(laid_out);
+        let mut parts = [("args", Tone::Normal, args), ("result", tone, reply)];
+        // What went wrong comes first.
+        if tone != Tone::Normal {
+            parts.reverse();
+        }
+        parts.into_iter().for_each(|(label, tone, text)| self.add(label, tone, text));
+        self.add("robot", Tone::Normal, call.robot());
+        let round = call.round().map(|(objective, round)| format!("{round} of {objective}"));
+        self.add("round", Tone::Quiet, round);
+    }
+}
+
+/// A JSON object with a line for each field, and for each object in a list. Other text as it is.
+fn laid_out(text: &str) -> String {
+    fn lay_out(fields: &serde_json::Map<String, Value>, depth: usize, lines: &mut Vec<String>) {
+        let indent = "  ".repeat(depth);
+        for (name, value) in fields {
+            match value {
+                Value::Object(inner) if inner.values().any(|v| v.is_object() || v.is_array()) => {
+                    lines.push(format!("{indent}{name}"));
+                    lay_out(inner, depth + 1, lines);
+                }
+                Value::Array(items) if items.iter().any(Value::is_object) => {
+                    lines.push(format!("{indent}{name}"));
+                    lines.extend(items.iter().map(|item| format!("{indent}- {}", in_a_row(item))));
+                }
+                Value::String(text) if text.contains('\n') => {
+                    lines.push(format!("{indent}{name}\n{text}"));
+                }
+                _ => lines.push(format!("{indent}{name} {value}")),
+            }
+        }
+    }
+    let mut lines = Vec::new();
+    lay_out(&serde_json::from_str(text).unwrap_or_default(), 0, &mut lines);
+    if lines.is_empty() { text.into() } else { lines.join("\n") }
+}
+
+/// Keeps the text's own line breaks.
+fn block(tone: Tone, text: &str, width: usize) -> Vec<Phrase> {
+    let pieces = text.lines().flat_map(|line| {
+        let mut rest = Some(line);
+        std::iter::from_fn(move || {
+            let (piece, more) = rest.map(|r| r.split_at(r.floor_char_boundary(PIECE_BYTES)))?;
+            rest = Some(more).filter(|more| !more.is_empty());
+            Some(piece)
+        })
+    });
+    let mut all = pieces.flat_map(|piece| wrapped(tone, piece, width));
+    let mut lines = Vec::from_iter(all.by_ref().take(MOST_LINES));
+    lines.extend(
+        all.next().map(|_| phrase(Tone::Quiet, format!("{} the rest is cut", glyph::MORE))),
+    );
+    lines
+}
