@@ -30,8 +30,9 @@ pub type Millis = i64;
 
 /// A fresh id such as `mn_4f1c09a2b7d3`: short enough to read aloud, and 48 random bits.
 pub fn new_id(prefix: &str) -> String {
-    let random = uuid::Uuid::new_v4().simple().to_string();
-    format!("{prefix}_{}", &random[..12])
+    // A seeded test must come out the same each time, and ids decide some orders.
+    let random = if cfg!(test) { fastrand::u128(..) } else { uuid::Uuid::new_v4().as_u128() };
+    format!("{prefix}_{:012x}", random >> 80)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! A real host on loopback, with the test as its source and its clients.
 
 mod access;
+mod faults;
 mod reading;
 mod storage;
 

@@ -1,0 +1,206 @@
+//! A real session and fold, and an operator who acts on what they show, after a moment's thought.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Clock, World,
+    network::Network,
+    source::mission,
+    witness::{Check, Present},
+};
+use crate::{
+    fleet::{Fleet, Health, Status},
+    link::{
+        Delivery, Order, OutageKind, Request, Update,
+        session::{Output, Session},
+    },
+    protocol::{Action, limits, new_id},
+};
+
+pub struct Console {
+    name: String,
+    clock: Clock,
+    session: Session,
+    fleet: Fleet,
+    wire: Option<u64>,
+    redial_at: u64,
+    /// Connections that carry only stops, and when each is given up.
+    asides: Vec<(u64, u64)>,
+    /// An open dialog, and when it will be confirmed.
+    dialog: Option<(u64, Order)>,
+    /// The commands that the screen shows as pending or unknown.
+    unanswered: BTreeMap<String, Action>,
+}
+
+impl Console {
+    pub fn new(number: usize, world: &mut World) -> Self {
+        let (name, clock) = (format!("console {number}"), Clock::random(&mut world.rng));
+        let (session, fleet, wire, asides, dialog, unanswered) = Default::default();
+        Self { name, clock, session, fleet, wire, redial_at: 0, asides, dialog, unanswered }
+    }
+
+    pub fn turn(&mut self, world: &mut World, network: &mut Network) {
+        let now = self.clock.read(world.time).mono_ms;
+        match self.wire.map(|id| network.wires.get_mut(&id).filter(|wire| !wire.is_reset)) {
+            Some(Some(wire)) => {
+                while let Some(frame) = wire.down.receive(world.time) {
+                    self.session.receive(&frame, now);
+                }
+            }
+            Some(None) => {
+                self.session.closed(OutageKind::Unreachable.because("reset"));
+                self.hang_up(world, network);
+            }
+            None if world.time >= self.redial_at => {
+                (self.wire, self.redial_at) = (network.dial(world), world.time + 500);
+                self.wire.inspect(|_| self.session.opened(now));
+            }
+            None => {}
+        }
+        self.asides.retain(|(id, until)| {
+            let Some(wire) = network.wires.get_mut(id) else { return false };
+            while let Some(frame) = wire.down.receive(world.time) {
+                self.session.receive_aside(&frame);
+            }
+            wire.is_abandoned = world.time >= *until;
+            !wire.is_abandoned
+        });
+        if self.session.deadline_ms().is_some_and(|deadline| deadline <= now) {
+            self.session.tick(now);
+        }
+        self.carry_out(world, network);
+        self.operate(world, now);
+        self.carry_out(world, network);
+    }
+
+    fn hang_up(&mut self, world: &mut World, network: &mut Network) {
+        if let Some(wire) = self.wire.take().and_then(|id| network.wires.get_mut(&id)) {
+            wire.is_abandoned = true;
+        }
+        self.redial_at = world.time + world.rng.u64(100..1_000);
+    }
+
+    fn carry_out(&mut self, world: &mut World, network: &mut Network) {
+        for output in self.session.take_outputs() {
+            match output {
+                Output::Send(frame) => {
+                    if let Some(wire) = self.wire.and_then(|id| network.wires.get_mut(&id)) {
+                        // A script may send any command again.
+                        if frame.contains("command_id") && world.rng.u8(..10) == 0 {
+                            wire.up.send(frame.clone(), world.time);
+                        }
+                        wire.up.send(frame, world.time);
+                    }
+                }
+                Output::SendAside(stops) => {
+                    let Some(id) = network.dial(world) else { continue };
+                    let lane = &mut network.wires.get_mut(&id).unwrap().up;
+                    stops.into_iter().for_each(|stop| lane.send(stop, world.time));
+                    self.asides.push((id, world.time + limits::STALE_AFTER_MS));
+                }
+                Output::HangUp => self.hang_up(world, network),
+                Output::Tell(Update::Command { command_id, state }) => {
+                    world.witness.told(&command_id, &state);
+                    if state != Delivery::Unknown {
+                        self.unanswered.remove(&command_id);
+                    }
+                }
+                Output::Tell(update) => {
+                    self.fleet.apply(&"dock".into(), update, self.clock.read(world.time));
+                }
+            }
+        }
+    }
+
+    fn operate(&mut self, world: &mut World, now: u64) {
+        if world.strikes(20_000) {
+            self.session.request(Request::LoadPast { pages: 1 }, now);
+        }
+        if self.dialog.is_none() && world.strikes(900) {
+            self.dialog = self.choose(world).map(|action| {
+                let is_stop = action.method().is_stop();
+                let seen = self.fleet.runner("dock").and_then(|runner| runner.cursor.clone());
+                let (command_id, by) = (new_id("cmd"), self.name.clone());
+                let thought_ms = if is_stop { 0 } else { world.rng.u64(..1_200) };
+                (world.time + thought_ms, Order { command_id, by, reason: None, action, seen })
+            });
+        }
+        if let Some((_, order)) = self.dialog.take_if(|(due, _)| *due <= world.time) {
+            world.witness.asked(&order, world.time);
+            self.unanswered.insert(order.command_id.clone(), order.action.clone());
+            self.session.request(Request::Command(order), now);
+        }
+    }
+
+    fn choose(&self, world: &mut World) -> Option<Action> {
+        let record = &self.fleet.runner("dock")?.record;
+        let missions = |status: Option<Status>| {
+            let live = record.live_work().filter_map(|work| work.mission());
+            let wanted = live.filter(|mission| status.is_none_or(|it| mission.status() == it));
+            Vec::from_iter(wanted.map(|mission| mission.id.to_string()))
+        };
+        let halted = record.robots().filter(|robot| robot.halted.is_some());
+        let halted = Vec::from_iter(halted.map(|robot| robot.robot_id.clone()));
+        let objectives = Vec::from_iter(self.fleet.objective_ids().into_iter().map(String::from));
+        let robots = [world.robot(), world.robot()];
+        let rng = &mut world.rng;
+        Some(match rng.u8(..24) {
+            0..2 => Action::PauseMission { mission_id: rng.choice(missions(None))? },
+            2..4 => Action::CancelMission { mission_id: rng.choice(missions(None))? },
+            4..7 => {
+                Action::ResumeMission { mission_id: rng.choice(missions(Some(Status::Paused)))? }
+            }
+            7..9 => Action::RunMission { mission: mission(&robots), rerun_of: None },
+            9..11 => Action::HaltRobot { robot_id: robots[0].clone() },
+            11..16 => Action::ReleaseRobot { robot_id: rng.choice(halted)? },
+            16 => Action::PauseObjective { objective_id: rng.choice(objectives)? },
+            17 => Action::CancelObjective { objective_id: rng.choice(objectives)? },
+            18..22 => {
+                let max_rounds = rng.bool().then(|| rng.u64(2..9));
+                Action::ResumeObjective { objective_id: rng.choice(objectives)?, max_rounds }
+            }
+            _ => Action::CreateObjective {
+                objective: "find it".into(),
+                max_rounds: rng.u64(1..5),
+                mission: rng.bool().then(|| mission(&robots)),
+                until: None,
+            },
+        })
+    }
+
+    /// What keeps this console from showing the runner as it is, with every command settled.
+    pub fn disagreement(&self, world: &World) -> Option<(Check, String)> {
+        let (name, now) = (&self.name, self.clock.read(world.time));
+        let stop = self.unanswered.values().find(|action| action.method().is_stop());
+        if let Some(stop) = stop {
+            return Some((Check::NoStopIsLost, format!("{name} has no answer to {stop:?}")));
+        }
+        let fault = |what: String| Some((Check::ConsolesEndInThePresent, format!("{name} {what}")));
+        let Some(runner) = self.fleet.runner("dock").filter(|it| it.health(now) == Health::Live)
+        else {
+            return fault("is not live".into());
+        };
+        let missions = runner.record.live_work().filter_map(|work| work.mission());
+        let halted = runner.record.robots().filter(|robot| robot.halted.is_some());
+        let objectives = self.fleet.objective_ids().into_iter();
+        let objectives = objectives.filter_map(|id| self.fleet.objective(id, now));
+        let shown = Present {
+            cursor: runner.cursor.clone().unwrap_or_default(),
+            halted: BTreeSet::from_iter(halted.map(|robot| robot.robot_id.clone())),
+            missions: missions
+                .map(|it| (it.id.to_string(), it.status() == Status::Paused))
+                .collect(),
+            objectives: objectives
+                .map(|it| (it.record().id.clone(), it.record().clone()))
+                .collect(),
+        };
+        let truth = &world.witness.present;
+        let unsettled = self.unanswered.iter().find(|(id, _)| !world.witness.is_in_doubt(id));
+        match unsettled {
+            _ if shown != *truth => fault(format!("shows {shown:?} for {truth:?}")),
+            _ if self.dialog.is_some() => fault("has a dialog open".into()),
+            Some((_, start)) => fault(format!("never learnt what became of {start:?}")),
+            None => None,
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A runner and three consoles under virtual time. The rules, the hub, the SQLite store, the
+//! sessions and the fold are the real ones; the network, the source and the operators are models.
+//!
+//! `REINS_SEEDS=A..B` chooses the seeds. `tests/guards.mjs` shows that each check can fail.
+
+mod console;
+mod network;
+mod runner;
+mod source;
+mod witness;
+
+use console::Console;
+use fastrand::Rng;
+use network::Network;
+use runner::Runner;
+use witness::Witness;
+
+use crate::clock::Now;
+
+const ROBOTS: [&str; 3] = ["amr", "arm", "scout"];
+const STORM_MS: u64 = 25_000;
+/// Time enough to notice a dead link, dial again and let every objective reach its cap.
+const CALM_MS: u64 = 120_000;
+
+/// One machine's clocks, as distances from the simulation's own.
+struct Clock {
+    wall_skew_ms: i64,
+    mono_skew_ms: u64,
+}
+
+impl Clock {
+    fn random(rng: &mut Rng) -> Self {
+        Self { wall_skew_ms: rng.i64(-600_000..600_000), mono_skew_ms: rng.u64(..10_000_000) }
+    }
+
+    fn read(&self, time: u64) -> Now {
+        let wall_ms = 1_790_000_000_000 + time as i64 + self.wall_skew_ms;
+        Now { wall_ms, mono_ms: time + self.mono_skew_ms }
+    }
+}
+
+/// What every part of the simulation shares.
+struct World {
+    time: u64,
+    /// Since the turn before.
+    elapsed_ms: u64,
+    rng: Rng,
+    witness: Witness,
+}
+
+impl World {
+    fn is_stormy(&self) -> bool {
+        self.time < STORM_MS
+    }
+
+    /// True about once in `period_ms`, until the storm is over.
+    fn strikes(&mut self, period_ms: u64) -> bool {
+        self.is_stormy() && self.rng.u64(..period_ms) < self.elapsed_ms
+    }
+
+    fn robot(&mut self) -> String {
+        self.rng.choice(ROBOTS).unwrap().into()
+    }
+}
+
+fn simulate(seed: u64) -> Witness {
+    fastrand::seed(seed);
+    let (rng, witness) = (Rng::with_seed(!seed), Witness::default());
+    let mut world = World { time: 0, elapsed_ms: 0, rng, witness };
+    let mut runner = Runner::new(&mut world);
+    let mut network = Network::default();
+    let mut consoles = [0, 1, 2].map(|number| Console::new(number, &mut world));
+    loop {
+        world.elapsed_ms = world.rng.u64(1..80);
+        world.time += world.elapsed_ms;
+        runner.turn(&mut world, &mut network);
+        consoles.iter_mut().for_each(|console| console.turn(&mut world, &mut network));
+        if world.is_stormy() || !runner.is_at_rest() && world.time < STORM_MS + CALM_MS {
+            continue;
+        }
+        let faults = consoles.iter().filter_map(|console| console.disagreement(&world));
+        match faults.collect::<Vec<_>>() {
+            faults if faults.is_empty() && network.is_empty(world.time) => return world.witness,
+            faults if world.time >= STORM_MS + CALM_MS => {
+                assert!(!faults.is_empty(), "seed {seed} never came to rest");
+                world.witness.faults.extend(faults);
+                return world.witness;
+            }
+            _ => {}
+        }
+    }
+}
+
+#[test]
+fn the_rules_hold_through_drops_delays_restarts_and_skewed_clocks() {
+    let chosen = std::env::var("REINS_SEEDS").unwrap_or_else(|_| "0..1000".into());
+    let (first, end) = chosen.split_once("..").unwrap();
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    let half = |parity| {
+        let runs = seeds.clone().filter(|seed| seed % 2 == parity);
+        Vec::from_iter(runs.map(|seed| (seed, simulate(seed).verdict())))
+    };
+    let runs = std::thread::scope(|scope| {
+        let odd = scope.spawn(|| half(1));
+        [half(0), odd.join().unwrap()].concat()
+    });
+
+    let (mut faults, mut seen) = (Vec::new(), std::collections::BTreeMap::<String, usize>::new());
+    for (seed, (found, tally)) in runs {
+        faults.extend(
+            found.into_iter().map(|(check, what)| format!("{check:?}: seed {seed}: {what}")),
+        );
+        tally.into_iter().for_each(|(what, count)| *seen.entry(what).or_default() += count);
+    }
+    println!("{seen:#?}");
+    assert!(faults.is_empty(), "{} faults:\n{}", faults.len(), faults.join("\n"));
+    for what in witness::MUST_HAPPEN {
+        assert!(seen.contains_key(what) || seeds.end - seeds.start < 100, "never saw: {what}");
+    }
+}

@@ -1,0 +1,93 @@
+//! Connections that keep their order, as TCP does, and fail in every other way.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::World;
+
+#[derive(Default)]
+pub struct Network {
+    pub wires: BTreeMap<u64, Wire>,
+    pub is_runner_up: bool,
+    last_id: u64,
+}
+
+pub struct Wire {
+    pub up: Lane,
+    pub down: Lane,
+    pub is_accepted: bool,
+    /// The console has let go. What it had sent may still arrive.
+    pub is_abandoned: bool,
+    /// Both ends are told.
+    pub is_reset: bool,
+}
+
+pub struct Lane {
+    frames: VecDeque<(u64, String)>,
+    delay_ms: u64,
+    stalled_until: u64,
+    /// Nothing arrives any more, and neither end is told.
+    is_dead: bool,
+}
+
+impl Lane {
+    fn new(delay_ms: u64) -> Self {
+        Self { frames: VecDeque::new(), delay_ms, stalled_until: 0, is_dead: false }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.frames.len() < 16
+    }
+
+    pub fn send(&mut self, frame: String, time: u64) {
+        self.frames.push_back((time + self.delay_ms, frame));
+    }
+
+    pub fn receive(&mut self, time: u64) -> Option<String> {
+        let flows = !self.is_dead && time >= self.stalled_until;
+        self.frames.pop_front_if(|(due, _)| flows && *due <= time).map(|(_, frame)| frame)
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.is_dead || self.frames.is_empty()
+    }
+}
+
+impl Network {
+    pub fn dial(&mut self, world: &mut World) -> Option<u64> {
+        if !self.is_runner_up || world.is_stormy() && world.rng.u8(..4) == 0 {
+            return None;
+        }
+        let delay_ms = world.rng.choice([0, 0, 20, 150, 600]).unwrap();
+        let (up, down) = (Lane::new(delay_ms), Lane::new(delay_ms));
+        self.last_id += 1;
+        let wire = Wire { up, down, is_accepted: false, is_abandoned: false, is_reset: false };
+        self.wires.insert(self.last_id, wire);
+        Some(self.last_id)
+    }
+
+    pub fn misbehave(&mut self, world: &mut World) {
+        for wire in self.wires.values_mut() {
+            wire.is_reset |= world.strikes(12_000);
+            for lane in [&mut wire.up, &mut wire.down] {
+                lane.is_dead |= world.strikes(70_000);
+                if world.strikes(20_000) {
+                    lane.stalled_until = world.time + world.rng.u64(..12_000);
+                }
+            }
+        }
+    }
+
+    /// A process that is killed resets its connections. A machine that loses power tells nobody.
+    pub fn lose_runner(&mut self, silently: bool) {
+        self.is_runner_up = false;
+        for wire in self.wires.values_mut() {
+            (wire.up.is_dead, wire.is_accepted) = (true, true);
+            wire.is_reset |= !silently;
+        }
+    }
+
+    /// No command can still be on its way.
+    pub fn is_empty(&self, time: u64) -> bool {
+        self.wires.values().all(|wire| wire.up.is_dead || time >= wire.up.stalled_until)
+    }
+}

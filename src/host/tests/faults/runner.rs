@@ -1,0 +1,202 @@
+//! The real hub and store, on a machine whose disk stalls or fills and whose runner gets killed.
+
+use std::collections::VecDeque;
+
+use rusqlite::Connection;
+
+use super::{Clock, World, network::Network, source::Source};
+use crate::{
+    control::{Identity, Input, source::Profile},
+    host::{
+        hub::{Frame, Hub, Output},
+        store::{Done, Job, Store},
+    },
+    protocol::{Event, new_id, rpc::Role},
+};
+
+const TABLES: [(&str, &str); 3] =
+    [("ledger.db", "rows"), ("journal.db", "events"), ("journal.db", "intents")];
+
+pub struct Runner {
+    run: Option<Run>,
+    down_until: u64,
+    disk_full_until: Option<u64>,
+    folder: tempfile::TempDir,
+}
+
+struct Run {
+    clock: Clock,
+    hub: Hub,
+    store: Store,
+    source: Source,
+    jobs: Vec<Job>,
+    done: VecDeque<Done>,
+    /// The disk can stall before it writes, and after, while it syncs.
+    write_at: u64,
+    sync_at: u64,
+}
+
+impl Runner {
+    pub fn new(world: &mut World) -> Self {
+        // Syncing a real disk would take most of the test's time.
+        let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        Self { run: None, down_until: world.rng.u64(..500), disk_full_until: None, folder }
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| {
+            let is_stored = run.jobs.is_empty() && run.done.is_empty();
+            is_stored && run.source.is_at_rest() && run.hub.control().deadline_mono_ms().is_none()
+        })
+    }
+
+    pub fn turn(&mut self, world: &mut World, network: &mut Network) {
+        network.misbehave(world);
+        if self.run.is_some() && world.strikes(25_000) {
+            (self.run, self.down_until) = (None, world.time + world.rng.u64(..3_000));
+            network.lose_runner(world.rng.u8(..4) == 0);
+        }
+        if self.run.is_none() && world.time >= self.down_until {
+            self.run = Some(Run::start(self.folder.path(), world));
+            network.is_runner_up = true;
+        }
+        if self.disk_full_until.take_if(|until| *until <= world.time).is_some() {
+            self.alter_tables(|table| format!("DROP TRIGGER full_{table}"));
+        } else if self.run.is_some() && self.disk_full_until.is_none() && world.strikes(80_000) {
+            self.disk_full_until = Some(world.time + world.rng.u64(..6_000));
+            self.alter_tables(|table| {
+                format!("CREATE TRIGGER full_{table} BEFORE INSERT ON {table} BEGIN SELECT RAISE(FAIL, 'disk full'); END")
+            });
+        }
+        if let Some(run) = &mut self.run {
+            run.hear_consoles(world, network);
+            run.hear_source(world);
+            run.use_disk(world);
+            run.tell_consoles(world, network);
+        }
+    }
+
+    fn alter_tables(&self, statement: impl Fn(&str) -> String) {
+        for (file, table) in TABLES {
+            let database = Connection::open(self.folder.path().join(file)).unwrap();
+            database.execute_batch(&statement(table)).unwrap();
+        }
+    }
+}
+
+impl Run {
+    fn start(folder: &std::path::Path, world: &mut World) -> Self {
+        let (store, recovered, earlier) = Store::open(folder, folder, 1 << 30).unwrap();
+        let clock = Clock::random(&mut world.rng);
+        let now = clock.read(world.time);
+        let identity = Identity {
+            name: "dock".into(),
+            family: "dock".into(),
+            stream: new_id("run"),
+            profile: Profile { has_agent: true, ..Profile::running("test") },
+            started_mono_ms: now.mono_ms,
+        };
+        world.witness.restarted(&identity.stream, &recovered.rows);
+        let hub = Hub::start(identity, recovered, earlier, now);
+        let (source, jobs, done) = (Source::new(), Vec::new(), VecDeque::new());
+        let mut run = Self { clock, hub, store, source, jobs, done, write_at: 0, sync_at: 0 };
+        run.route(world);
+        run
+    }
+
+    fn handle(&mut self, input: Input, world: &mut World) {
+        self.hub.handle(input, self.clock.read(world.time));
+        self.route(world);
+    }
+
+    fn route(&mut self, world: &mut World) {
+        for output in self.hub.take_outputs() {
+            match output {
+                Output::Order(order) => {
+                    world.witness.ordered(&order);
+                    self.source.orders.push_back(order);
+                }
+                Output::Append(filed) => {
+                    world.witness.emitted(Event::decode(filed.json.clone()), world.time);
+                    self.jobs.push(Job::Append(filed));
+                }
+                Output::Commit(commit) => {
+                    world.witness.committing(&commit);
+                    self.jobs.push(Job::Commit(commit));
+                }
+                Output::History { caller, query } => self.jobs.push(Job::History { caller, query }),
+            }
+        }
+    }
+
+    fn hear_consoles(&mut self, world: &mut World, network: &mut Network) {
+        if world.strikes(30_000) {
+            self.clock.wall_skew_ms = world.rng.i64(-600_000..600_000);
+        }
+        network.wires.retain(|&client, wire| {
+            if !std::mem::replace(&mut wire.is_accepted, true) {
+                self.hub.connect(client, Role::Control);
+            }
+            while let Some(frame) = wire.up.receive(world.time).filter(|_| !wire.is_reset) {
+                self.hub.receive(client, &frame, self.clock.read(world.time));
+                self.route(world);
+            }
+            let is_over = wire.is_reset || wire.is_abandoned && wire.up.is_spent();
+            if is_over {
+                self.hub.disconnect(client);
+            }
+            !is_over
+        });
+    }
+
+    fn hear_source(&mut self, world: &mut World) {
+        for report in self.source.turn(world) {
+            world.witness.reported(&report);
+            self.handle(Input::Report(report), world);
+        }
+        let now = self.clock.read(world.time).mono_ms;
+        if self.hub.control().deadline_mono_ms().is_some_and(|deadline| deadline <= now) {
+            self.handle(Input::Tick, world);
+        }
+    }
+
+    fn use_disk(&mut self, world: &mut World) {
+        for resumes_at in [&mut self.write_at, &mut self.sync_at] {
+            if world.strikes(12_000) {
+                let longest = world.rng.choice([500, 500, 3_000, 8_000]).unwrap();
+                *resumes_at = world.time + world.rng.u64(..longest);
+            }
+        }
+        // An idle store also turns, to try a failed disk again.
+        let has_work = !self.jobs.is_empty() || world.rng.u8(..25) == 0;
+        if has_work && world.time >= self.write_at && self.done.is_empty() {
+            let now = self.clock.read(world.time);
+            self.store.turn(
+                std::mem::take(&mut self.jobs),
+                || now,
+                |done| self.done.push_back(done),
+            );
+        }
+        // Results come from another thread, so anything may be handled between two of them.
+        while world.time >= self.sync_at
+            && world.rng.u8(..5) > 0
+            && let Some(done) = self.done.pop_front()
+        {
+            match done {
+                Done::Input(input) => self.handle(input, world),
+                Done::History { caller, page } => self.hub.history_read(caller, page),
+            }
+        }
+    }
+
+    fn tell_consoles(&mut self, world: &mut World, network: &mut Network) {
+        for (&client, wire) in &mut network.wires {
+            while wire.down.has_room()
+                && let Some(frame) = self.hub.next_frame(client)
+            {
+                let Frame::Text(text) = frame else { panic!("no backlog here is that long") };
+                wire.down.send(text, world.time);
+            }
+        }
+    }
+}

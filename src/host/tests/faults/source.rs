@@ -1,0 +1,165 @@
+//! A source that holds no policy, and an agent that keeps trying. It asks for its next dispatch
+//! whatever tokens it has been sent, as a real one does when a token is still on its way.
+
+use std::collections::VecDeque;
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::{ROBOTS, World};
+use crate::{
+    control::source::{Call, Order, Report},
+    protocol::{ControlToken, Json, Mission, Robot, StopSent, new_id},
+};
+
+pub struct Source {
+    pub orders: VecDeque<Order>,
+    reports: Vec<Report>,
+    missions: IndexMap<String, Running>,
+    /// The robot of each call that has no verdict yet.
+    calls: IndexMap<String, String>,
+}
+
+struct Running {
+    robots: Vec<String>,
+    step_index: usize,
+    token: ControlToken,
+    call_id: Option<String>,
+    stage: Stage,
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    Ready,
+    Asking,
+    Held,
+    Moving { until: u64 },
+}
+
+fn read<T: serde::de::DeserializeOwned>(value: Value) -> T {
+    Json::of(&value).read().unwrap()
+}
+
+pub fn mission(robots: &[String]) -> Mission {
+    let steps = robots.iter().enumerate().map(|(index, robot)| {
+        json!({ "id": format!("s{index}"), "capability": "go", "inputs": { "robot_id": robot } })
+    });
+    read(json!({ "steps": Vec::from_iter(steps) }))
+}
+
+impl Source {
+    pub fn new() -> Self {
+        let robots = ROBOTS.map(|id| Robot { robot_id: id.into(), ..Robot::default() });
+        let budget = Report::Budget { objective: "patrol".into(), max_rounds: 4 };
+        let (orders, missions, calls) = Default::default();
+        Self { orders, reports: vec![Report::Robots(robots.into()), budget], missions, calls }
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        let is_held = |running: &Running| running.stage == Stage::Held && running.token.paused;
+        self.orders.is_empty() && self.calls.is_empty() && self.missions.values().all(is_held)
+    }
+
+    pub fn turn(&mut self, world: &mut World) -> Vec<Report> {
+        while let Some(order) = self.orders.pop_front() {
+            self.obey(order, world);
+        }
+        if world.strikes(2_500) {
+            let (call_id, robot) = (new_id("call"), world.robot());
+            self.calls.insert(call_id.clone(), robot.clone());
+            let (session_id, robots) = ("agent".into(), vec![robot]);
+            self.reports.push(Report::Call(Call { call_id, session_id, robots, resumes: None }));
+        }
+        for mission_id in Vec::from_iter(self.missions.keys().cloned()) {
+            self.advance(&mission_id, world);
+        }
+        std::mem::take(&mut self.reports)
+    }
+
+    fn obey(&mut self, order: Order, world: &mut World) {
+        match order {
+            Order::Run { mission_id, mission } => self.begin(mission_id, &mission, None),
+            Order::Token { mission_id, token, .. } => {
+                self.missions.entry(mission_id).and_modify(|running| running.token = token);
+            }
+            Order::Attempt { mission_id, admitted } => {
+                let running = &mut self.missions[&mission_id];
+                if admitted {
+                    running.stage = Stage::Moving { until: world.time + world.rng.u64(..2_000) };
+                } else if running.token.cancelled {
+                    self.end(&mission_id, "cancelled");
+                } else {
+                    running.stage = Stage::Held;
+                    self.transcribe(&mission_id, "paused");
+                }
+            }
+            Order::Call { call_id, verdict } => {
+                let robot = self.calls.shift_remove(&call_id).unwrap();
+                if verdict.is_ok() {
+                    let (mission_id, mission) = (new_id("mn"), mission(&[robot, world.robot()]));
+                    let started = read(json!({ "mission_id": mission_id, "mission": mission }));
+                    let call_id = Some(call_id);
+                    self.begin(mission_id, &mission, call_id.clone());
+                    self.reports.push(Report::MissionStarted { started, call_id });
+                }
+            }
+            Order::Stop(stop) => {
+                let ok = !world.is_stormy() || world.rng.u8(..10) > 0;
+                let results = stop.robots.into_iter();
+                let results = results.map(|robot_id| StopSent { robot_id, ok, detail: None });
+                let stop_id = stop.stop_id;
+                self.reports.push(Report::Stopped { stop_id, results: results.collect() });
+            }
+            Order::Locks(_) => {}
+        }
+    }
+
+    fn begin(&mut self, mission_id: String, mission: &Mission, call_id: Option<String>) {
+        let (robots, token) = (mission.planned_robots().flatten().collect(), Default::default());
+        let running = Running { robots, step_index: 0, token, call_id, stage: Stage::Ready };
+        self.missions.insert(mission_id, running);
+    }
+
+    fn advance(&mut self, mission_id: &str, world: &mut World) {
+        let running = &mut self.missions[mission_id];
+        match running.stage {
+            Stage::Held if !running.token.paused => running.stage = Stage::Ready,
+            Stage::Ready => {
+                running.stage = Stage::Asking;
+                // A template can send a step to a robot that the plan does not name.
+                let planned = running.robots[running.step_index].clone();
+                let robot_id = if world.rng.u8(..8) == 0 { world.robot() } else { planned };
+                let step = read(json!({ "mission_id": mission_id, "robot_id": robot_id,
+                    "step_index": running.step_index, "attempt": 1 }));
+                self.reports.push(Report::Attempt { step, only_stops: false });
+            }
+            Stage::Moving { until } if until <= world.time => {
+                let status = if world.rng.u8(..3) == 0 { "error" } else { "ok" };
+                self.transcribe(mission_id, status);
+                let running = &mut self.missions[mission_id];
+                (running.step_index, running.stage) = (running.step_index + 1, Stage::Ready);
+                if status == "error" || running.step_index == running.robots.len() {
+                    self.end(mission_id, status);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn transcribe(&mut self, mission_id: &str, status: &str) {
+        let running = &self.missions[mission_id];
+        self.reports.push(Report::Transcript(read(json!({
+            "mission_id": mission_id,
+            "step_index": running.step_index,
+            "step_total": running.robots.len(),
+            "result": { "status": status },
+        }))));
+    }
+
+    fn end(&mut self, mission_id: &str, status: &str) {
+        let finished = read(json!({ "mission_id": mission_id, "result": { "status": status } }));
+        self.reports.push(Report::Finished(finished));
+        let call_id = self.missions.shift_remove(mission_id).unwrap().call_id;
+        self.reports.extend(call_id.map(|call_id| Report::CallEnded { call_id }));
+    }
+}

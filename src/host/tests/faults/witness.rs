@@ -1,0 +1,355 @@
+//! Sees everything, in the order that it really happens, and keeps its own account of what is
+//! stopped: from the commands that were accepted, never from the state of the rules.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use crate::{
+    control::{
+        Commit,
+        ledger::{Row, Write},
+        source::{Order, Report, Scope},
+    },
+    link::{self, Delivery},
+    protocol::{
+        Accepted, Action, Body, CommandLogged, Cursor, Event, Mission, Objective, Phase, limits,
+    },
+};
+
+/// A simulation that never came to these would prove little.
+pub const MUST_HAPPEN: [&str; 9] = [
+    "dispatch",
+    "restart",
+    "round",
+    "stop not durable",
+    "start unknown",
+    "refused Expired",
+    "refused Stale",
+    "refused Halted",
+    "refused Storage",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Check {
+    ConsolesEndInThePresent,
+    NoStopIsLost,
+    NoCommandRunsTwice,
+    NoStartRunsLate,
+    NoStartOverridesANewerStop,
+    NoDispatchAfterACancel,
+    NoDispatchWhilePaused,
+    NoDispatchOnAHaltedRobot,
+    RoundsNeverFall,
+    RoundsNeverPassTheCap,
+    AnswersAreTrue,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Present {
+    pub cursor: Cursor,
+    pub halted: BTreeSet<String>,
+    /// The unfinished ones, and whether each is held.
+    pub missions: BTreeMap<String, bool>,
+    pub objectives: BTreeMap<String, Objective>,
+}
+
+#[derive(Default)]
+pub struct Witness {
+    pub faults: Vec<(Check, String)>,
+    pub present: Present,
+    tally: BTreeMap<String, usize>,
+    /// Each command, and when its operator sent it.
+    asked: HashMap<String, (link::Order, u64)>,
+    accepted: HashSet<String>,
+    /// Starts that were being committed when the runner died.
+    in_doubt: HashSet<String>,
+    /// The halts of each robot since a release was last on its way to the disk.
+    halts: HashMap<String, HashSet<String>>,
+    answered_durable: HashSet<String>,
+    /// Each objective's newest record, through restarts, and the rounds of it that have run.
+    objectives: HashMap<String, Objective>,
+    rounds: HashSet<(String, u64)>,
+    run: Run,
+}
+
+/// What is forgotten when the runner restarts.
+#[derive(Default)]
+struct Run {
+    logged: HashSet<String>,
+    /// By the id of a mission, a robot or an objective, the `seq` of its newest stop.
+    stopped_at: HashMap<String, u64>,
+    /// What operators have stopped and not started again.
+    halted: HashSet<String>,
+    paused: HashSet<String>,
+    cancelled: HashSet<String>,
+    /// What a stop would have to name to overrule a start of this mission or objective.
+    involved: HashMap<String, Vec<String>>,
+    objective_of: HashMap<String, String>,
+    /// The robot that each mission or call is asking for.
+    asking: HashMap<String, String>,
+    budget: Option<String>,
+    /// Robots that were sent a halt's stop sequence.
+    sequenced: HashSet<String>,
+}
+
+fn robots(mission: &Mission) -> Vec<String> {
+    mission.planned_robots().flatten().collect()
+}
+
+impl Witness {
+    /// The first fault of each check, and how often each thing of note happened.
+    pub fn verdict(self) -> (BTreeMap<Check, String>, BTreeMap<String, usize>) {
+        (self.faults.into_iter().rev().collect(), self.tally)
+    }
+
+    pub fn is_in_doubt(&self, command_id: &str) -> bool {
+        self.in_doubt.contains(command_id)
+    }
+
+    fn count(&mut self, what: impl Into<String>) {
+        *self.tally.entry(what.into()).or_default() += 1;
+    }
+
+    fn require(&mut self, holds: bool, check: Check, about: impl std::fmt::Debug) {
+        if !holds {
+            self.faults.push((check, format!("{about:?} at {}", self.present.cursor.seq)));
+        }
+    }
+
+    pub fn asked(&mut self, order: &link::Order, time: u64) {
+        self.asked.insert(order.command_id.clone(), (order.clone(), time));
+    }
+
+    pub fn told(&mut self, command_id: &str, state: &Delivery) {
+        let action = self.asked[command_id].0.action.clone();
+        let (is_stop, ran) = (action.method().is_stop(), self.accepted.contains(command_id));
+        match state {
+            Delivery::Answered(Ok(Accepted { durable, .. })) => {
+                self.require(ran, Check::AnswersAreTrue, action);
+                match durable {
+                    Some(false) => self.count("stop not durable"),
+                    _ => drop(self.answered_durable.insert(command_id.into())),
+                }
+            }
+            Delivery::Answered(Err(refusal)) => {
+                self.require(is_stop || !ran, Check::AnswersAreTrue, (action, refusal));
+            }
+            Delivery::NotSent => self.require(!is_stop, Check::NoStopIsLost, action),
+            Delivery::Unknown => self.count("start unknown"),
+        }
+    }
+
+    pub fn restarted(&mut self, stream: &str, rows: &[Row]) {
+        self.count("restart");
+        self.run = Run::default();
+        self.present = Present::default();
+        self.present.cursor.stream = stream.into();
+        for row in rows {
+            match row {
+                Row::Robot { robot_id, halted: Some(_) } => {
+                    _ = self.run.halted.insert(robot_id.clone())
+                }
+                Row::Robot { .. } => {}
+                Row::Objective(entry) => {
+                    let involved = entry.pursuit.iter().flat_map(|it| robots(&it.mission));
+                    self.run.involved.insert(entry.record.id.clone(), involved.collect());
+                }
+            }
+        }
+        for (robot, halts) in self.halts.clone() {
+            let stands = self.run.halted.contains(&robot);
+            let was_promised = !halts.is_disjoint(&self.answered_durable);
+            self.require(stands || !was_promised, Check::NoStopIsLost, ("a restart freed", robot));
+        }
+        self.halts.retain(|robot, _| self.run.halted.contains(robot));
+    }
+
+    pub fn committing(&mut self, commit: &Commit) {
+        self.in_doubt.extend(commit.intent.iter().map(|start| start.command_id.clone()));
+        match &commit.write {
+            Some(Write::Release { robot_id, .. }) => drop(self.halts.remove(robot_id)),
+            Some(Write::Create { entry, .. }) => {
+                let involved = entry.pursuit.iter().flat_map(|it| robots(&it.mission));
+                self.run.involved.insert(entry.record.id.clone(), involved.collect());
+            }
+            _ => {}
+        }
+    }
+
+    pub fn reported(&mut self, report: &Report) {
+        let (missions, asking) = (&mut self.present.missions, &mut self.run.asking);
+        match report {
+            Report::Attempt { step, .. } => {
+                asking.insert(step.mission_id.clone(), step.robot_id.clone());
+            }
+            Report::Call(call) => drop(asking.insert(call.call_id.clone(), call.robots[0].clone())),
+            Report::MissionStarted { started, .. } => {
+                missions.insert(started.mission_id.clone(), false);
+            }
+            Report::Finished(finished) => drop(missions.remove(&finished.mission_id)),
+            _ => {}
+        }
+    }
+
+    pub fn ordered(&mut self, order: &Order) {
+        match order {
+            Order::Run { mission_id, .. } => {
+                self.present.missions.insert(mission_id.clone(), false);
+            }
+            Order::Attempt { mission_id, admitted } => {
+                self.present.missions.insert(mission_id.clone(), !admitted);
+                if *admitted {
+                    self.dispatch(mission_id);
+                }
+            }
+            Order::Call { call_id, verdict: Ok(round) } => {
+                self.dispatch(call_id);
+                round.iter().for_each(|round| self.round(&round.objective_id, round.number));
+            }
+            Order::Locks(locks) => self.present.halted = locks.halted.iter().cloned().collect(),
+            Order::Stop(stop) if stop.scope == Scope::Halt => {
+                self.run.sequenced.extend(stop.robots.iter().cloned());
+            }
+            _ => {}
+        }
+    }
+
+    fn dispatch(&mut self, id: &str) {
+        self.count("dispatch");
+        let robot = self.run.asking[id].clone();
+        self.require(
+            !self.run.halted.contains(&robot),
+            Check::NoDispatchOnAHaltedRobot,
+            (id, robot),
+        );
+        self.require(!self.run.cancelled.contains(id), Check::NoDispatchAfterACancel, id);
+        self.require(!self.run.paused.contains(id), Check::NoDispatchWhilePaused, id);
+    }
+
+    fn round(&mut self, objective_id: &str, number: u64) {
+        self.count("round");
+        let is_new = self.rounds.insert((objective_id.into(), number));
+        self.require(is_new, Check::RoundsNeverFall, ("ran again", objective_id, number));
+        let cap = self.objectives[objective_id].max_rounds;
+        self.require(number <= cap, Check::RoundsNeverPassTheCap, (objective_id, number));
+        self.require(
+            !self.run.paused.contains(objective_id),
+            Check::NoDispatchWhilePaused,
+            objective_id,
+        );
+        self.require(
+            !self.run.cancelled.contains(objective_id),
+            Check::NoDispatchAfterACancel,
+            objective_id,
+        );
+    }
+
+    pub fn emitted(&mut self, event: Event, time: u64) {
+        self.present.cursor.seq = event.seq;
+        match event.body {
+            Body::CommandLogged(logged) => self.logged(logged, time),
+            Body::MissionStarted(started) => {
+                let mut involved = robots(&started.mission);
+                if let Some((objective_id, round)) = started.objective_id.zip(started.round) {
+                    if started.by.is_some() {
+                        self.round(&objective_id, round);
+                    }
+                    involved.push(objective_id.clone());
+                    self.run.objective_of.insert(started.mission_id.clone(), objective_id);
+                }
+                self.run.involved.insert(started.mission_id, involved);
+            }
+            Body::ObjectiveUpdated(update) => {
+                let record = update.objective;
+                let before = self.objectives.insert(record.id.clone(), record.clone());
+                let spent = before.map_or(0, |before| before.rounds_started);
+                self.require(record.rounds_started >= spent, Check::RoundsNeverFall, &record);
+                let is_within = record.rounds_started <= record.max_rounds;
+                self.require(is_within, Check::RoundsNeverPassTheCap, &record);
+                if update.agent_budget && self.run.budget.is_none() && update.replaced_by.is_none()
+                {
+                    self.run.budget = Some(record.id.clone());
+                }
+                self.present.objectives.insert(record.id.clone(), record);
+            }
+            _ => {}
+        }
+    }
+
+    fn logged(&mut self, logged: CommandLogged, time: u64) {
+        let Some(answer) = logged.answer() else { return };
+        let (order, sent_at) = self.asked[&logged.command_id].clone();
+        let (id, is_stop) = (order.command_id.clone(), order.action.method().is_stop());
+        let is_first = self.run.logged.insert(id.clone());
+        self.require(is_first, Check::NoCommandRunsTwice, &order);
+        let target = order.action.target().map(|target| target.id).unwrap_or_default();
+        match answer {
+            Err(refusal) => {
+                self.count(format!("refused {:?}", refusal.code));
+                let is_there = self.present.missions.contains_key(&target)
+                    || self.run.budget.as_ref() == Some(&target)
+                    || matches!(order.action, Action::HaltRobot { .. });
+                self.require(!(is_stop && is_there), Check::NoStopIsLost, (order, refusal));
+            }
+            Ok(accepted) => {
+                self.count(format!("accepted {}", logged.method));
+                // A stop may be sent again to a runner that has restarted; a start may not.
+                let is_first = self.accepted.insert(id);
+                self.require(is_first || is_stop, Check::NoCommandRunsTwice, &order);
+                if is_stop {
+                    self.stopped(&order, target);
+                } else {
+                    let is_in_time = time <= sent_at + limits::START_LIFETIME_MS;
+                    self.require(is_in_time, Check::NoStartRunsLate, (time - sent_at, &order));
+                    self.started(&order, target, accepted);
+                }
+            }
+        }
+    }
+
+    fn stopped(&mut self, order: &link::Order, target: String) {
+        let run = &mut self.run;
+        run.stopped_at.insert(target.clone(), self.present.cursor.seq);
+        match order.action {
+            Action::HaltRobot { .. } => {
+                run.halted.insert(target.clone());
+                self.halts.entry(target.clone()).or_default().insert(order.command_id.clone());
+                let is_told = self.present.halted.contains(&target);
+                let is_sent = run.sequenced.remove(&target);
+                self.require(is_told && is_sent, Check::NoStopIsLost, order);
+            }
+            Action::PauseMission { .. } | Action::PauseObjective { .. } => {
+                _ = run.paused.insert(target)
+            }
+            _ => {
+                let rounds = run.objective_of.iter().filter(|(_, objective)| **objective == target);
+                run.cancelled.extend(rounds.map(|(mission, _)| mission.clone()));
+                run.cancelled.insert(target);
+            }
+        }
+    }
+
+    fn started(&mut self, order: &link::Order, target: String, accepted: Accepted) {
+        let run = &mut self.run;
+        let mut involved = run.involved.get(&target).cloned().unwrap_or_default();
+        match &order.action {
+            Action::RunMission { mission, .. }
+            | Action::CreateObjective { mission: Some(mission), .. } => involved = robots(mission),
+            Action::CreateObjective { .. } => {
+                involved.extend(std::mem::replace(&mut run.budget, accepted.objective_id));
+            }
+            Action::ResumeObjective { .. } => {
+                run.cancelled.remove(&target);
+                let is_active = self.present.objectives[&target].phase == Phase::Active;
+                self.require(is_active, Check::AnswersAreTrue, order);
+            }
+            _ => {}
+        }
+        let (run, seen) = (&mut self.run, order.seen.as_ref().unwrap());
+        run.halted.remove(&target);
+        run.paused.remove(&target);
+        let mut stops = involved.iter().chain([&target]).filter_map(|id| run.stopped_at.get(id));
+        let is_informed =
+            seen.stream == self.present.cursor.stream && stops.all(|&at| at <= seen.seq);
+        self.require(is_informed, Check::NoStartOverridesANewerStop, order);
+    }
+}
