@@ -1,6 +1,7 @@
 pub mod machine;
 pub mod missions;
 pub mod pty;
+pub mod socket;
 pub mod sshd;
 pub mod wire;
 

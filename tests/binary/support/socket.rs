@@ -1,0 +1,93 @@
+//! A client that speaks the protocol by hand, to a local runner.
+
+use std::net::TcpStream;
+
+use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::{ClientRequestBuilder, WebSocket, client};
+
+use super::{PATIENCE, machine::Machine};
+
+pub struct Socket {
+    pub inner: WebSocket<TcpStream>,
+    /// All that have come so far.
+    pub events: Vec<Value>,
+}
+
+impl Machine {
+    /// A runner's `url`, `control_token` and `watch_token`.
+    pub fn listing(&self, name: &str) -> Value {
+        let path = self.home().join("runners").join(name).join("listing.json");
+        serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+    }
+
+    pub fn dial(&self, name: &str) -> TcpStream {
+        let url = self.listing(name)["url"].as_str().unwrap().replace("ws://", "");
+        let stream = TcpStream::connect(url).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_nodelay(true).unwrap();
+        stream
+    }
+
+    pub fn socket(&self, name: &str, role: &str) -> Socket {
+        let listing = self.listing(name);
+        let token = listing[format!("{role}_token")].as_str().unwrap();
+        let request = ClientRequestBuilder::new(listing["url"].as_str().unwrap().parse().unwrap())
+            .with_header("Authorization", format!("Bearer {token}"));
+        Socket { inner: client(request, self.dial(name)).unwrap().0, events: Vec::new() }
+    }
+}
+
+impl Socket {
+    /// Adds to the params what every command needs, and returns the request's id.
+    pub fn send(&mut self, method: &str, mut params: Value) -> String {
+        let id = uuid::Uuid::new_v4().to_string();
+        (params["command_id"], params["by"]) = (json!(id), json!("test"));
+        let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+        self.inner.send(request.to_string().into()).unwrap();
+        id
+    }
+
+    /// `None` once the connection has ended.
+    pub fn receive(&mut self) -> Option<Value> {
+        let message: Value = serde_json::from_slice(&self.inner.read().ok()?.into_data()).ok()?;
+        self.events.extend(message["params"]["events"].as_array().into_iter().flatten().cloned());
+        Some(message)
+    }
+
+    #[track_caller]
+    pub fn until(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+        std::iter::from_fn(|| self.receive()).find(wanted).expect("the connection ended")
+    }
+
+    /// The result, or the error.
+    #[track_caller]
+    pub fn ask(&mut self, method: &str, params: Value) -> Value {
+        let id = self.send(method, params);
+        let reply = self.until(|message| message["id"] == id);
+        reply.get("result").unwrap_or(&reply["error"]).clone()
+    }
+
+    /// Reads the present, and gives `params` what a start needs.
+    #[track_caller]
+    pub fn look(&mut self, mut params: Value) -> Value {
+        let hello = self.ask("subscribe", json!({}));
+        let synced = self.until(|message| message["method"] == "synced");
+        params["seen"] = json!({"stream": hello["stream"], "seq": synced["params"]["seq"]});
+        params["expires_at_uptime_ms"] = json!(1e9);
+        params
+    }
+
+    /// Every event in the journal, in order.
+    pub fn history(&mut self) -> Vec<Value> {
+        let (mut events, mut query) = (Vec::new(), json!({"max_bytes": 1 << 20}));
+        loop {
+            let mut page = self.ask("history", query.clone());
+            events.append(page["events"].as_array_mut().unwrap());
+            query["cursor"] = page["next"].take();
+            if query["cursor"].is_null() {
+                events.sort_by_key(|event| event["seq"].as_u64());
+                return events;
+            }
+        }
+    }
+}
