@@ -54,6 +54,9 @@ impl Arguments {
         (options.insecure, options.journal_mib) = (self.insecure, self.journal_limit);
         Host::open(options, profile).await.map_err(|error| match error.kind() {
             io::ErrorKind::InvalidInput => Failure::Usage(error.to_string()),
+            io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::StorageFull => Failure::Refused(format!(
+                "{error}; a runner must be able to store its halts: mend that disk, or set REINS_HOME"
+            )),
             _ => error.into(),
         })
     }

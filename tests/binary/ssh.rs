@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     machine::{Machine, Process, Ran},
-    missions::{endless, step},
+    missions::step,
     sshd::{Sshd, free_port},
     wire::{CELLULAR, Wire},
 };
@@ -66,7 +66,7 @@ fn one_login_reaches_every_runner_or_the_named_one() {
     assert_eq!(laptop.runners("ssh://robot/sim"), ["robot/sim"]);
     laptop.run(&["ls", "--runner", "ssh://robot/sin"]).assert_fails(3, "running there: käse, sim");
 
-    let id = robot.start(&[endless()]);
+    let id = robot.start(&[step("hold", "wait", json!({"seconds": 3_600, "robot_id": "amr"}))]);
     assert_eq!(laptop.run(&["cancel", &id[..8], "--runner", "ssh://robot"]).status, 0);
     robot.shown(&id, |mission| mission["result"]["status"] == "cancelled");
     assert_eq!(laptop.run(&["halt", "x", "--runner", "ssh://robot"]).status, 0);

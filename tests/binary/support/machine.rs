@@ -65,9 +65,12 @@ impl Machine {
     /// Starts `reins serve --name NAME …`, and waits until it can be reached.
     #[track_caller]
     pub fn serve(&self, name: &str, arguments: &[&str]) -> Process {
-        let child = self.command(&["serve", "--name", name]).args(arguments).spawn().unwrap();
-        let process = Process(child);
+        let log = self.write(&format!("{name}.log"), "");
+        let mut command = self.command(&["serve", "--name", name]);
+        command.args(arguments).stderr(std::fs::File::create(&log).unwrap());
+        let mut process = Process(command.spawn().unwrap());
         eventually("the runner", || {
+            assert_eq!(process.0.try_wait().unwrap(), None, "{:?}", std::fs::read_to_string(&log));
             (self.run(&["ls", "--runner", name]).status == 0).then_some(())
         });
         process
