@@ -1,12 +1,13 @@
 //! What agents and planners do: Grackle's agent events and motebit's plan lifecycle.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{Json, lenient};
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AgentEvent {
     pub session_id: String,
     pub event: AgentEventFields,
@@ -29,7 +30,7 @@ pub struct AgentEvent {
 
 /// The `content` of a `tool_use` is `{"tool": …, "args": …}` as text.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AgentEventFields {
     #[serde(rename = "type", deserialize_with = "lenient::text")]
@@ -52,7 +53,7 @@ pub struct AgentEventFields {
 
 /// Any of the seven plan-lifecycle events; the event's `type` says which.
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlanEvent {
     pub payload: PlanPayload,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
@@ -110,7 +111,7 @@ impl PlanStage {
 
 /// The fields of all seven payloads.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlanPayload {
     pub plan_id: String,
     #[serde(default, deserialize_with = "lenient::maybe_text")]

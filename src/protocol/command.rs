@@ -1,24 +1,27 @@
 //! Commands: what an operator asks of a runner, and the answers.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{Mission, lenient};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Command {
     pub command_id: String,
     pub by: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     #[serde(flatten)]
+    #[schemars(skip)]
     pub action: Action,
     /// Every start has one.
     #[serde(flatten)]
+    #[schemars(skip)]
     pub guard: Option<StartGuard>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct StartGuard {
     /// The newest event that the operator had seen when they decided.
     pub seen: Cursor,
@@ -26,7 +29,7 @@ pub struct StartGuard {
 }
 
 /// A place in one run of a runner.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Cursor {
     pub stream: String,
     #[serde(deserialize_with = "lenient::count")]
@@ -34,7 +37,7 @@ pub struct Cursor {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Action {
     PauseMission {
@@ -168,13 +171,13 @@ impl Action {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Target {
     pub kind: TargetKind,
     pub id: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TargetKind {
     Mission,
@@ -187,7 +190,7 @@ pub enum TargetKind {
 pub type Answer = Result<Accepted, Refusal>;
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Accepted {
     pub changed: bool,
@@ -210,7 +213,7 @@ pub struct Refusal {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RefusalCode {
     Forbidden,
@@ -234,7 +237,7 @@ impl RefusalCode {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CommandLogged {
     pub command_id: String,
     #[serde(default, deserialize_with = "lenient::text")]

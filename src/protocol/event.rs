@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -25,7 +26,7 @@ pub struct Event {
 /// the fields first, which is slow and cannot keep [`Json`] unparsed.
 macro_rules! bodies {
     ($($tag:literal => $variant:ident($fields:ty),)*) => {
-        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
         #[serde(tag = "type")]
         pub enum Body {
             $(#[serde(rename = $tag)] $variant($fields),)*
@@ -160,13 +161,13 @@ impl Body {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CapabilitiesListed {
     pub capabilities: Vec<Capability>,
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MissionStarted {
     pub mission_id: String,
     pub mission: Mission,
@@ -182,7 +183,7 @@ pub struct MissionStarted {
     pub rerun_of: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StepStarted {
     pub mission_id: String,
     #[serde(deserialize_with = "lenient::index")]
@@ -201,7 +202,7 @@ pub struct StepStarted {
 }
 
 /// Sent only when another attempt is due.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AttemptFailed {
     pub mission_id: String,
     #[serde(deserialize_with = "lenient::index")]
@@ -214,7 +215,7 @@ pub struct AttemptFailed {
     pub retry_in_ms: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Transcript {
     pub entry: TranscriptEntry,
     #[serde(default, deserialize_with = "lenient::flag")]
@@ -223,7 +224,7 @@ pub struct Transcript {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ControlChanged {
     pub mission_id: String,
     pub token: ControlToken,
@@ -231,14 +232,14 @@ pub struct ControlChanged {
     pub by: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MissionFinished {
     pub mission_id: String,
     pub result: MissionOutcome,
 }
 
 /// The runner died or threw, and the outcome is unknown.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MissionLost {
     pub mission_id: String,
     #[serde(default, deserialize_with = "lenient::text")]
@@ -246,7 +247,7 @@ pub struct MissionLost {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Notice {
     #[serde(deserialize_with = "lenient::or_default")]
@@ -267,7 +268,7 @@ impl Notice {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     Info,

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
@@ -9,9 +10,10 @@ use super::limits;
 
 /// Any JSON value, unparsed. Inputs and outputs are most of a fleet's bytes and are seldom
 /// looked at, so they stay compact and cheap to clone until someone asks.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct Json(Arc<RawValue>);
+#[schemars(inline, description = "")]
+pub struct Json(#[schemars(with = "Value")] Arc<RawValue>);
 
 impl Json {
     /// `null` if the value has no JSON form.

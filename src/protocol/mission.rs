@@ -1,5 +1,6 @@
 //! Missions and their results, with AgenticROS's field names.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
@@ -9,13 +10,15 @@ use super::{Json, Millis, json::shorten_text, lenient, limits};
 /// A plan of steps. It is written back exactly as it was read, unknown fields included.
 ///
 /// Reading accepts whatever a real runner would start, such as missing or duplicate step ids.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(with = "Outline")]
 pub struct Mission {
     json: Json,
     outline: Outline,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(expecting = "a mission: an object with `steps`")]
 struct Outline {
     #[serde(default, deserialize_with = "lenient::maybe_text")]
@@ -103,7 +106,7 @@ impl<'de> Deserialize<'de> for Mission {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct MissionStep {
     #[serde(deserialize_with = "lenient::text")]
@@ -133,7 +136,7 @@ impl MissionStep {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Retry {
     #[serde(deserialize_with = "lenient::count")]
@@ -152,7 +155,7 @@ impl Retry {
 
 /// Whether a mission has been told to stop or to hold.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ControlToken {
     #[serde(deserialize_with = "lenient::flag")]
@@ -163,7 +166,7 @@ pub struct ControlToken {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StepStatus {
     Ok,
@@ -175,7 +178,7 @@ pub enum StepStatus {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StepResult {
     #[serde(default, deserialize_with = "lenient::text")]
     pub id: String,
@@ -208,7 +211,7 @@ impl StepResult {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TranscriptEntry {
     pub mission_id: String,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
@@ -227,7 +230,7 @@ pub struct TranscriptEntry {
     pub result: StepResult,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MissionStatus {
     Ok,
@@ -237,7 +240,7 @@ pub enum MissionStatus {
 
 /// A `MissionResult` without its `steps`, which the transcript carries.
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MissionOutcome {
     pub status: MissionStatus,
     #[serde(default, deserialize_with = "lenient::index")]

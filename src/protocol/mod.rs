@@ -36,4 +36,6 @@ pub fn new_id(prefix: &str) -> String {
 }
 
 #[cfg(test)]
+mod schema;
+#[cfg(test)]
 mod tests;

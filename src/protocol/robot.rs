@@ -1,21 +1,26 @@
 //! What a runner has: robots, capabilities, and its own condition.
 
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::lenient;
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Capability {
     pub id: String,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub description: Option<String>,
     /// `None` says nothing about the inputs; an empty map says that there are none.
     #[serde(default, deserialize_with = "lenient::or_default")]
+    #[schemars(with = "Option<HashMap<String, Field>>")]
     pub inputs: Option<IndexMap<String, Field>>,
     #[serde(default, deserialize_with = "lenient::or_default")]
+    #[schemars(with = "Option<HashMap<String, Field>>")]
     pub outputs: Option<IndexMap<String, Field>>,
     #[serde(default, deserialize_with = "lenient::flag")]
     pub interruptible: bool,
@@ -28,7 +33,7 @@ pub struct Capability {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Field {
     #[serde(rename = "type", deserialize_with = "lenient::text")]
@@ -40,7 +45,7 @@ pub struct Field {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Robot {
     pub robot_id: String,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
@@ -66,7 +71,7 @@ pub struct Robot {
     pub retired: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RobotLink {
     Up,
@@ -74,7 +79,7 @@ pub enum RobotLink {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Halt {
     #[serde(deserialize_with = "lenient::text")]
@@ -84,7 +89,7 @@ pub struct Halt {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StopSent {
     pub robot_id: String,
     /// Handed to the robot's transport. It does not say that the robot has stopped.
@@ -96,14 +101,14 @@ pub struct StopSent {
 
 /// A runner that never sends this counts as [`RunnerState::Ready`].
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunnerUpdated {
     pub state: RunnerState,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub detail: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunnerState {
     Ready,

@@ -1,5 +1,6 @@
 //! JSON-RPC framing, and the three reading methods.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
@@ -26,7 +27,7 @@ pub struct Message {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Error {
     pub code: i64,
@@ -89,7 +90,7 @@ impl From<Error> for Refusal {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Control,
@@ -99,12 +100,12 @@ pub enum Role {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Subscribe {
     pub since: Option<Cursor>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RunnerInfo {
     pub name: String,
@@ -113,7 +114,7 @@ pub struct RunnerInfo {
     pub version: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Subscribed {
     pub runner: RunnerInfo,
     pub stream: String,
@@ -128,7 +129,7 @@ pub struct Subscribed {
     pub reset: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Pong {
     #[serde(deserialize_with = "lenient::millis")]
     pub now: Millis,
@@ -138,19 +139,19 @@ pub struct Pong {
     pub seq: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Events {
     pub events: Vec<Json>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Synced {
     #[serde(deserialize_with = "lenient::count")]
     pub seq: u64,
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct HistoryQuery {
     pub cursor: Option<Value>,
@@ -164,7 +165,7 @@ pub struct HistoryQuery {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct HistoryPage {
     pub events: Vec<Json>,
     pub next: Option<Value>,

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use crate::console::keymap::{BINDINGS, Group};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/operating.md");
+const PAGE: &str = "docs/operating.md";
 const TABLE_HEAD: &str = "| | Key | Name | Does |\n| --- | --- | --- | --- |\n";
 
 fn key_table() -> String {
@@ -21,11 +21,7 @@ fn key_table() -> String {
 fn the_manual_has_the_key_table() {
     let page = std::fs::read_to_string(PAGE).unwrap();
     let (prose, _) = page.split_once(TABLE_HEAD).unwrap();
-    let expected = format!("{prose}{}", key_table());
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        return std::fs::write(PAGE, expected).unwrap();
-    }
-    assert!(page == expected, "docs/operating.md has drifted: run the tests with UPDATE_DOCS=1");
+    crate::testing::assert_generated(PAGE, &format!("{prose}{}", key_table()));
 }
 
 #[test]

@@ -141,12 +141,15 @@ impl Console {
         };
         let halted = record.robots().filter(|robot| robot.halted.is_some());
         let halted = Vec::from_iter(halted.map(|robot| robot.robot_id.clone()));
-        let objectives = Vec::from_iter(self.fleet.objective_ids().into_iter().map(String::from));
+        let now = self.clock.read(world.time);
+        let objectives = self.fleet.objective_ids().into_iter();
+        let open = objectives.filter(|id| self.fleet.objective(id, now).is_some_and(|it| it.is_open()));
+        let objectives = Vec::from_iter(open.map(String::from));
         let robots = [world.robot(), world.robot()];
         let rng = &mut world.rng;
         Some(match rng.u8(..24) {
-            0..2 => Action::PauseMission { mission_id: rng.choice(missions(None))? },
-            2..4 => Action::CancelMission { mission_id: rng.choice(missions(None))? },
+            0..3 => Action::PauseMission { mission_id: rng.choice(missions(None))? },
+            3 => Action::CancelMission { mission_id: rng.choice(missions(None))? },
             4..7 => {
                 Action::ResumeMission { mission_id: rng.choice(missions(Some(Status::Paused)))? }
             }

@@ -85,7 +85,7 @@ impl Source {
             Order::Attempt { mission_id, admitted } => {
                 let running = &mut self.missions[&mission_id];
                 if admitted {
-                    running.stage = Stage::Moving { until: world.time + world.rng.u64(..2_000) };
+                    running.stage = Stage::Moving { until: world.time + world.rng.u64(..3_000) };
                 } else if running.token.cancelled {
                     self.end(&mission_id, "cancelled");
                 } else {
@@ -110,7 +110,7 @@ impl Source {
                 let stop_id = stop.stop_id;
                 self.reports.push(Report::Stopped { stop_id, results: results.collect() });
             }
-            Order::Locks(_) => {}
+            Order::Locks(_) | Order::Mirror(_) => {}
         }
     }
 

@@ -1,0 +1,54 @@
+//! `reins completions` and `reins man`: the command line, described for other programs.
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::{Command, CommandFactory};
+use clap_complete::Shell;
+use clap_mangen::Man;
+
+use super::{Cli, Failure};
+
+pub fn completions(shell: Shell) -> Result<ExitCode, Failure> {
+    // `generate` panics if a write fails, as it does when a pipe closes.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "reins", &mut script);
+    print(&script)
+}
+
+/// One page, with a section for each command.
+pub fn man() -> Result<ExitCode, Failure> {
+    let mut reins = Cli::command().disable_help_subcommand(true);
+    reins.build();
+    let (mut page, top) = (Vec::new(), Man::new(reins.clone()));
+    top.render_title(&mut page)?;
+    top.render_name_section(&mut page)?;
+    top.render_synopsis_section(&mut page)?;
+    top.render_description_section(&mut page)?;
+    top.render_options_section(&mut page)?;
+    writeln!(page, ".SH COMMANDS")?;
+    for command in reins.get_subcommands() {
+        writeln!(page, ".SS \"reins {}\"\n{}", command.get_name(), section(command)?)?;
+    }
+    page.extend(include_bytes!("../../assets/man-footer.roff"));
+    print(&page)
+}
+
+fn section(command: &Command) -> io::Result<String> {
+    let (mut roff, man) = (Vec::new(), Man::new(command.clone()));
+    man.render_synopsis_section(&mut roff)?;
+    man.render_description_section(&mut roff)?;
+    man.render_options_section(&mut roff)?;
+    let roff = String::from_utf8_lossy(&roff);
+    let lines = roff.lines().map(|line| if line.starts_with(".SH") { ".PP" } else { line });
+    Ok(Vec::from_iter(lines).join("\n"))
+}
+
+fn print(bytes: &[u8]) -> Result<ExitCode, Failure> {
+    match io::stdout().write_all(bytes) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}

@@ -1,0 +1,81 @@
+//! Generates `assets/protocol.schema.json` from the wire types.
+
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Value, json};
+
+use super::{Accepted, Action, Body, Command, Method, Millis, RefusalCode, StartGuard, rpc};
+
+/// Everything that a runner tells its clients.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Event {
+    seq: u64,
+    at: Millis,
+    #[serde(flatten)]
+    body: Body,
+}
+
+fn message(title: &str, required: &[&str], mut properties: Value) -> Value {
+    properties["jsonrpc"] = json!({ "const": "2.0" });
+    let required = [&["jsonrpc"], required].concat();
+    json!({ "title": title, "type": "object", "required": required, "properties": properties })
+}
+
+fn schema() -> Value {
+    let mut types = SchemaSettings::draft2020_12().into_generator();
+    let (id, event) = (json!({ "type": ["string", "integer"] }), types.subschema_for::<Event>());
+    let request = |method: &str, required: &[&str], params: Value| {
+        message(method, required, json!({ "id": id, "method": { "const": method }, "params": params }))
+    };
+    let mut requests = vec![
+        request("subscribe", &["id", "method"], types.subschema_for::<rpc::Subscribe>().into()),
+        request("ping", &["id", "method"], json!({ "type": "object" })),
+        request("history", &["id", "method"], types.subschema_for::<rpc::HistoryQuery>().into()),
+    ];
+    // `Action` has a variant for each method, in the same order.
+    let actions = Action::json_schema(&mut types);
+    for (index, method) in Method::ALL.into_iter().enumerate() {
+        let own = actions.as_value()["anyOf"][index].clone();
+        let guard = (!method.is_stop()).then(|| types.subschema_for::<StartGuard>().into());
+        let parts = [types.subschema_for::<Command>().into(), own].into_iter().chain(guard);
+        let params = json!({ "allOf": Vec::from_iter(parts) });
+        requests.push(request(method.name(), &["method", "params"], params));
+    }
+
+    let notification = |method: &str, params: Value| {
+        message(method, &["method", "params"], json!({ "method": { "const": method }, "params": params }))
+    };
+    let events = json!({ "type": "array", "items": event });
+    let mut page = rpc::HistoryPage::json_schema(&mut types).to_value();
+    page["properties"]["events"] = events.clone();
+    let mut error = rpc::Error::json_schema(&mut types).to_value();
+    error["properties"]["data"] = json!({ "properties": { "code": types.subschema_for::<RefusalCode>() } });
+    let results = json!({ "anyOf": [
+        types.subschema_for::<rpc::Subscribed>(),
+        types.subschema_for::<rpc::Pong>(),
+        page,
+        { "allOf": [types.subschema_for::<Accepted>(), { "required": ["changed"] }] },
+    ] });
+    let from_runner = [
+        notification("events", json!({ "required": ["events"], "properties": { "events": events } })),
+        notification("synced", types.subschema_for::<rpc::Synced>().into()),
+        message("result", &["id", "result"], json!({ "id": id, "result": results })),
+        message("error", &["error"], json!({ "error": error })),
+    ];
+
+    let mut definitions = types.take_definitions(true);
+    definitions.insert("ClientMessage".into(), json!({ "anyOf": requests }));
+    definitions.insert("RunnerMessage".into(), json!({ "anyOf": from_runner }));
+    definitions.sort_keys();
+    json!({
+        "$schema": types.settings().meta_schema,
+        "title": "A message of the reins protocol, version 1",
+        "anyOf": [{ "$ref": "#/$defs/ClientMessage" }, { "$ref": "#/$defs/RunnerMessage" }],
+        "$defs": definitions,
+    })
+}
+
+#[test]
+fn the_published_schema_is_that_of_the_types() {
+    crate::testing::assert_generated("assets/protocol.schema.json", &format!("{:#}\n", schema()));
+}
