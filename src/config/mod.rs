@@ -1,4 +1,4 @@
-//! The user's configuration: one TOML file, which only clients read.
+//! The user's configuration: one TOML file, for clients.
 
 use std::{collections::BTreeMap, io, ops::Range, path::PathBuf};
 
@@ -75,6 +75,13 @@ impl Keys {
             Self::One(key) => std::slice::from_ref(key),
             Self::Many(keys) => keys,
         }
+    }
+}
+
+/// Keeps every token from a runner's child. A mistake in the file is for clients to report.
+pub fn withhold_tokens(command: &mut tokio::process::Command) {
+    for name in crate::link::secret_variables(&Config::load().unwrap_or_default().runners) {
+        command.env_remove(name);
     }
 }
 

@@ -3,7 +3,7 @@
 
 use super::{Control, Waiting, objective::Change, source, starts::MOST_WAITING};
 use crate::protocol::{
-    Accepted, Action, Body, Command, Event, Millis, Objective, Phase, Refusal, RefusalCode, Target,
+    Accepted, Action, Body, Command, Event, Millis, Objective, Phase, Refusal, RefusalCode,
     TargetKind,
 };
 
@@ -56,15 +56,9 @@ impl Control {
         let Body::ObjectiveUpdated(updated) = body else { return };
         let Objective { id, phase, .. } = &updated.objective;
         if *phase != Phase::Active {
-            self.overrule_starts(id);
+            self.overrule_starts(TargetKind::Objective, id);
         }
         self.mirrored.insert(id.clone(), updated.objective.revision);
-    }
-
-    /// From now, and not only from the next event, which is the first that anyone can have seen.
-    fn overrule_starts(&mut self, objective_id: &str) {
-        let target = Target { kind: TargetKind::Objective, id: objective_id.into() };
-        self.stopped_at.insert(target, self.seq + 1);
     }
 
     /// The revision that this runner last showed.
@@ -81,7 +75,7 @@ impl Control {
             Err(refusal) => return self.conclude(&command, Err(refusal)),
         };
         if command.action.method().is_stop() {
-            self.overrule_starts(&objective_id);
+            self.overrule_starts(TargetKind::Objective, &objective_id);
         }
         self.last_ticket += 1;
         let (ticket, expires_mono_ms) = (self.last_ticket, self.expiry_mono_ms(&command));

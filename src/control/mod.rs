@@ -6,6 +6,7 @@ pub mod ledger;
 pub mod mirror;
 mod missions;
 pub mod objective;
+mod overtaken;
 mod recent;
 mod robots;
 mod rounds;
@@ -57,11 +58,14 @@ pub enum Input {
         rows: Vec<Row>,
         through: u64,
     },
-    /// The outcome of a [`Commit`], after the [`Input::Stored`] that carries its rows.
+    /// The outcome of a [`Commit`]. That of a start comes before the [`Input::Stored`] that carries
+    /// its rows, so that it can still be refused; any other comes after.
     Committed {
         ticket: u64,
         outcome: Result<Vec<Row>, Refusal>,
     },
+    /// Why the disk takes no writes, or `None` once it does again.
+    Disk(Option<String>),
     Tick,
     /// Refuse new work, cancel the rest, and stop the robots. See [`Control::is_quiet`].
     ShutDown,
@@ -130,7 +134,7 @@ pub struct Control {
     now: Now,
     seq: u64,
     effects: Vec<Effect>,
-    state: RunnerState,
+    condition: RunnerUpdated,
     cannot_run: Option<&'static str>,
     shutting_down: bool,
 
@@ -163,7 +167,7 @@ impl Control {
             now,
             seq: recovered.last_seq,
             effects: Vec::new(),
-            state: RunnerState::Ready,
+            condition: RunnerUpdated::new(RunnerState::Ready, None),
             cannot_run: None,
             shutting_down: false,
             capabilities: None,
@@ -216,11 +220,7 @@ impl Control {
             Input::Report(report) => self.report(report),
             Input::Stored { rows, through } => {
                 self.unsaved.retain(|_, ticket| *ticket > through);
-                for row in rows {
-                    if !self.unsaved.contains_key(&row.key()) {
-                        self.adopt(row);
-                    }
-                }
+                self.adopt_stored(rows);
             }
             Input::Committed { ticket, outcome } => match self.waiting.remove(&ticket) {
                 Some(Waiting::Start { command, accepted }) => {
@@ -239,6 +239,10 @@ impl Control {
                 Some(Waiting::Records) => self.order(Order::Mirror(mirror::Order::Saved)),
                 Some(Waiting::Source(_)) | None => {}
             },
+            Input::Disk(disk_fault) => {
+                self.condition.disk_fault = disk_fault;
+                self.set_state(self.condition.clone());
+            }
             Input::Tick => {
                 self.answer_slow_stops();
                 self.retry_sequences();
@@ -251,7 +255,7 @@ impl Control {
                     let reason = "the runner exited before it ended".into();
                     self.mission_lost(MissionLost { mission_id, reason });
                 }
-                self.set_state(RunnerUpdated { state: RunnerState::Exited, detail: Some(reason) });
+                self.set_state(RunnerUpdated::new(RunnerState::Exited, Some(reason)));
             }
         }
         std::mem::take(&mut self.effects)
@@ -315,13 +319,13 @@ impl Control {
     }
 
     fn set_state(&mut self, update: RunnerUpdated) {
-        self.state = update.state;
-        self.emit(Body::RunnerUpdated(update));
+        self.condition = RunnerUpdated { disk_fault: self.condition.disk_fault.take(), ..update };
+        self.emit(Body::RunnerUpdated(self.condition.clone()));
     }
 
     /// Why no work can start at all, if none can.
     fn unavailable(&self) -> Option<&'static str> {
-        match self.state {
+        match self.condition.state {
             _ if self.shutting_down => Some("the runner is shutting down"),
             RunnerState::Ready => None,
             _ => Some("the runner is NOT SUPERVISED, so nothing that it started could be stopped"),

@@ -39,7 +39,7 @@ impl Profile {
             has_agent: false,
             has_stop_sequence: true,
             mirrors: false,
-            first_state: RunnerUpdated { state: RunnerState::Ready, detail: None },
+            first_state: RunnerUpdated::new(RunnerState::Ready, None),
         }
     }
 }

@@ -40,23 +40,21 @@ impl Control {
     pub(super) fn start_committed(
         &mut self,
         command: Command,
-        accepted: Accepted,
+        mut accepted: Accepted,
         outcome: Result<Vec<Row>, Refusal>,
     ) {
-        if self.identity.profile.mirrors {
-            return match outcome.and_then(|_| self.check_moment(&command)) {
-                Ok(()) => self.delegate(command),
-                Err(refusal) => self.conclude(&command, Err(refusal)),
-            };
+        let moment = outcome.and_then(|rows| self.adopt_start(rows, self.check_moment(&command)));
+        if let Err(refusal) = moment {
+            return self.conclude(&command, Err(refusal));
         }
-        // A start that is a ledger write took effect when its rows were adopted.
-        let answer = outcome.and_then(|_| match (&command.action, accepted.mission_id.clone()) {
+        if self.identity.profile.mirrors {
+            return self.delegate(command);
+        }
+        match (&command.action, accepted.mission_id.clone()) {
             (Action::ResumeMission { mission_id }, _) => {
-                self.check_moment(&command)?;
-                Ok(Accepted::changed(self.resume_mission(mission_id, &command.by)))
+                accepted.changed = self.resume_mission(mission_id, &command.by);
             }
             (Action::RunMission { mission, rerun_of }, Some(mission_id)) => {
-                self.check_moment(&command)?;
                 self.run(MissionStarted {
                     mission_id,
                     mission: mission.clone(),
@@ -65,12 +63,11 @@ impl Control {
                     objective_id: None,
                     round: None,
                     rerun_of: rerun_of.clone(),
-                });
-                Ok(accepted)
+                })
             }
-            _ => Ok(accepted),
-        });
-        self.conclude(&command, answer);
+            _ => {}
+        }
+        self.conclude(&command, Ok(accepted));
     }
 
     /// Whether the start is still wanted and allowed now. This can change while it is committed.

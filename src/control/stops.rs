@@ -76,7 +76,11 @@ impl Control {
             (standing.is_none(), standing.is_some_and(|halted| halted.command_id == command_id));
         let halted = Halted { halt, command_id: command_id.into() };
         let _ = self.take_effect(Write::Halt { robot_id: robot_id.into(), halted });
-        // Another runner of this name can have stored this very command a moment ago.
+        // Another runner of this name, or a run of this one that died before it could send the
+        // sequence, can have stored this very command.
+        if known {
+            self.send_sequence(vec![robot_id.into()], Scope::Halt);
+        }
         changed || known
     }
 
@@ -89,12 +93,18 @@ impl Control {
             control.objective(objective_id).map(|entry| (entry.record.phase, entry.is_cancelled()))
         };
         let before = stance(self)?;
+        self.overrule_starts(TargetKind::Objective, objective_id);
         self.take_effect(Write::Change { objective_id: objective_id.into(), change })?;
         Ok(stance(self) != Ok(before))
     }
 
     pub(super) fn mark_stopped(&mut self, kind: TargetKind, id: &str) {
         self.stopped_at.insert(Target { kind, id: id.into() }, self.seq);
+    }
+
+    /// From now, and not only from the next event, which is the first that anyone can have seen.
+    pub(super) fn overrule_starts(&mut self, kind: TargetKind, id: &str) {
+        self.stopped_at.insert(Target { kind, id: id.into() }, self.seq + 1);
     }
 
     pub(super) fn stop_committed(&mut self, command_id: &str, accepted: Accepted, durable: bool) {

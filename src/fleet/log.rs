@@ -42,6 +42,11 @@ impl LogEntry {
                 };
                 (level, detailed(&format!("{}: {what}", stop.robot_id), &stop.detail))
             }
+            Self::Runner(RunnerUpdated {
+                state: RunnerState::Ready,
+                disk_fault: Some(fault),
+                ..
+            }) => (Level::Alert, fault.clone()),
             Self::Runner(runner) => {
                 let (level, what) = match runner.state {
                     RunnerState::Ready => (Level::Info, "ready"),

@@ -8,10 +8,9 @@ use crate::{
     control::{
         Caller, Commit, Input, Recovered,
         ledger::{Row, Write},
-        source::Report,
     },
     protocol::{
-        Body, Event, Level, Notice, Refusal, RefusalCode,
+        Event, Refusal, RefusalCode,
         rpc::{HistoryPage, HistoryQuery},
     },
 };
@@ -144,8 +143,11 @@ impl Store {
             Job::Commit(commit) => {
                 self.last_ticket = commit.ticket;
                 let outcome = self.flush(now).and_then(|()| self.start(&commit, now));
-                self.tell_changes();
+                if commit.intent.is_none() {
+                    self.tell_changes();
+                }
                 self.done.push(Done::Input(Input::Committed { ticket: commit.ticket, outcome }));
+                self.tell_changes();
             }
         }
     }
@@ -187,7 +189,7 @@ impl Store {
         };
         let outcome = ledger.and(journal).map_err(|error| self.fail(error, now));
         if wrote && outcome.is_ok() && self.failed_mono_ms.take().is_some() {
-            self.notify(Level::Info, "the disk takes writes again".into());
+            self.done.push(Done::Input(Input::Disk(None)));
         }
         self.tell_changes();
         let answers = self.tickets.drain(..).map(|ticket| Input::Committed {
@@ -201,18 +203,11 @@ impl Store {
     fn fail(&mut self, error: rusqlite::Error, now: Now) -> Refusal {
         let refusal = unwritable(error);
         if self.failed_mono_ms.replace(now.mono_ms).is_none() {
-            let message = format!(
+            self.done.push(Done::Input(Input::Disk(Some(format!(
                 "{refusal}: stops work but may not survive a restart; starts and rounds are refused"
-            );
-            self.notify(Level::Alert, message);
+            )))));
         }
         refusal
-    }
-
-    fn notify(&mut self, level: Level, message: String) {
-        self.done.push(Done::Input(Input::Report(Report::Event(Body::Notice(Notice::new(
-            level, message,
-        ))))));
     }
 
     fn tell_changes(&mut self) {

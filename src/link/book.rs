@@ -96,12 +96,16 @@ impl Book {
         }
     }
 
-    /// The variables that may hold a token, which no child process is to inherit.
     pub fn secret_variables(&self) -> Vec<String> {
-        let configured = self.configured.values().filter_map(|entry| match &entry.token {
-            TokenSource::Variable(name) => Some(name.clone()),
-            TokenSource::File(_) => None,
-        });
-        configured.chain([TOKEN_VARIABLE.into()]).collect()
+        secret_variables(&self.configured)
     }
+}
+
+/// The variables that may hold a token, which no child process is to inherit.
+pub fn secret_variables(configured: &BTreeMap<Name, Entry>) -> Vec<String> {
+    let named = configured.values().filter_map(|entry| match &entry.token {
+        TokenSource::Variable(name) => Some(name.clone()),
+        TokenSource::File(_) => None,
+    });
+    named.chain([TOKEN_VARIABLE.into()]).collect()
 }

@@ -106,6 +106,15 @@ pub struct RunnerUpdated {
     pub state: RunnerState,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub detail: Option<String>,
+    /// Why it cannot store anything, for as long as it cannot.
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub disk_fault: Option<String>,
+}
+
+impl RunnerUpdated {
+    pub fn new(state: RunnerState, detail: Option<String>) -> Self {
+        Self { state, detail, disk_fault: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -25,7 +25,11 @@ fn schema() -> Value {
     let mut types = SchemaSettings::draft2020_12().into_generator();
     let (id, event) = (json!({ "type": ["string", "integer"] }), types.subschema_for::<Event>());
     let request = |method: &str, required: &[&str], params: Value| {
-        message(method, required, json!({ "id": id, "method": { "const": method }, "params": params }))
+        message(
+            method,
+            required,
+            json!({ "id": id, "method": { "const": method }, "params": params }),
+        )
     };
     let mut requests = vec![
         request("subscribe", &["id", "method"], types.subschema_for::<rpc::Subscribe>().into()),
@@ -43,13 +47,18 @@ fn schema() -> Value {
     }
 
     let notification = |method: &str, params: Value| {
-        message(method, &["method", "params"], json!({ "method": { "const": method }, "params": params }))
+        message(
+            method,
+            &["method", "params"],
+            json!({ "method": { "const": method }, "params": params }),
+        )
     };
     let events = json!({ "type": "array", "items": event });
     let mut page = rpc::HistoryPage::json_schema(&mut types).to_value();
     page["properties"]["events"] = events.clone();
     let mut error = rpc::Error::json_schema(&mut types).to_value();
-    error["properties"]["data"] = json!({ "properties": { "code": types.subschema_for::<RefusalCode>() } });
+    error["properties"]["data"] =
+        json!({ "properties": { "code": types.subschema_for::<RefusalCode>() } });
     let results = json!({ "anyOf": [
         types.subschema_for::<rpc::Subscribed>(),
         types.subschema_for::<rpc::Pong>(),
@@ -57,7 +66,10 @@ fn schema() -> Value {
         { "allOf": [types.subschema_for::<Accepted>(), { "required": ["changed"] }] },
     ] });
     let from_runner = [
-        notification("events", json!({ "required": ["events"], "properties": { "events": events } })),
+        notification(
+            "events",
+            json!({ "required": ["events"], "properties": { "events": events } }),
+        ),
         notification("synced", types.subschema_for::<rpc::Synced>().into()),
         message("result", &["id", "result"], json!({ "id": id, "result": results })),
         message("error", &["error"], json!({ "error": error })),

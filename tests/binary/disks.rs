@@ -41,7 +41,7 @@ fn stops_get_through_and_rounds_do_not(machine: &Machine, set_broken: impl Fn(bo
     }
     machine.shown(&mission, |it| it["status"] == "cancelled");
     assert_eq!(machine.json(&["show", &objective])["roundsStarted"], spent);
-    assert!(machine.succeed(&["halt", "arm"]).contains("restart"));
+    assert!(machine.run(&["halt", "arm"]).stderr.contains("COULD NOT SAVE"));
     // One who comes late is told too.
     assert!(machine.succeed(&["ls"]).contains("cannot write to its disk"));
 

@@ -94,7 +94,8 @@ fn tokens_reach_no_output_no_stored_event_and_no_child() {
         let mut command = machine.command(&[host, &child].concat());
         // The end of its input would end the child before it had looked around.
         let (input, _open) = std::io::pipe().unwrap();
-        let output = command.env("REINS_TOKEN", SECRET).env("FAR", SECRET).stdin(input).output().unwrap();
+        let output =
+            command.env("REINS_TOKEN", SECRET).env("FAR", SECRET).stdin(input).output().unwrap();
         said.extend([output.stdout, output.stderr]);
     }
     let seen_by_children = std::fs::read(machine.home().join("child.txt")).unwrap();

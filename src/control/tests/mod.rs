@@ -101,13 +101,17 @@ impl Bench {
     }
 
     pub fn commit_one(&mut self) {
-        let Some(Commit { ticket, write, .. }) = self.commits.pop_front() else { return };
+        let Some(Commit { ticket, write, intent, .. }) = self.commits.pop_front() else { return };
         let outcome = write.as_ref().map_or(Ok(Vec::new()), |write| self.stored.plan(write, 0));
         let standing = || write.iter().filter_map(|write| self.stored.standing(write)).collect();
         let rows: Vec<Row> = outcome.clone().unwrap_or_else(|_| standing());
         rows.iter().for_each(|row| self.stored.put(row.clone()));
-        self.handle(Input::Stored { rows, through: ticket });
-        self.handle(Input::Committed { ticket, outcome });
+        let mut inputs =
+            [Input::Stored { rows, through: ticket }, Input::Committed { ticket, outcome }];
+        if intent.is_some() {
+            inputs.reverse();
+        }
+        inputs.into_iter().for_each(|input| self.handle(input));
     }
 
     pub fn commit_all(&mut self) {

@@ -75,7 +75,7 @@ async fn a_stop_gets_through_a_disk_that_takes_no_writes_and_is_stored_once_it_d
             .history(json!({}))
             .await
             .iter()
-            .any(|event| event["level"] == "alert" && event.to_string().contains("disk is full"))
+            .any(|event| event["disk_fault"].to_string().contains("disk is full"))
     );
     drop(client);
     host.stop().await;

@@ -135,7 +135,7 @@ impl Supervisor {
             Some("no hook is connected".into())
         };
         let state = if fault.is_some() { RunnerState::NotSupervised } else { RunnerState::Ready };
-        let update = RunnerUpdated { state, detail: fault };
+        let update = RunnerUpdated::new(state, fault);
         if update == self.state {
             return;
         }

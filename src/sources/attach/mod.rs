@@ -64,10 +64,8 @@ pub struct Options {
 }
 
 pub fn profile() -> Profile {
-    let first_state = RunnerUpdated {
-        state: RunnerState::NotSupervised,
-        detail: Some(supervisor::WAITING_FOR_HOOK.into()),
-    };
+    let first_state =
+        RunnerUpdated::new(RunnerState::NotSupervised, Some(supervisor::WAITING_FOR_HOOK.into()));
     Profile { agenticros: true, has_agent: true, first_state, ..Profile::running("attach") }
 }
 

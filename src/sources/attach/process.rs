@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_p
 use tokio::process::{Child, Command};
 
 use super::Mode;
-use crate::home::TOKEN_VARIABLE;
+use crate::config::withhold_tokens;
 
 /// MCP clients kill a server about four seconds after they close its input.
 const SERVER_PATIENCE: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ impl Process {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "give the command after `--`"));
         };
         let mut starting = Command::new(program);
-        starting.args(arguments).env("NODE_OPTIONS", node_options).env_remove(TOKEN_VARIABLE);
+        withhold_tokens(starting.args(arguments).env("NODE_OPTIONS", node_options));
         if mode == Mode::Mcp {
             starting.stdin(Stdio::piped()).stdout(Stdio::piped());
         }

@@ -86,10 +86,7 @@ impl Supervisor {
             roster: Roster::default(),
             locks: Locks::default(),
             hooks: BTreeMap::new(),
-            state: RunnerUpdated {
-                state: RunnerState::NotSupervised,
-                detail: Some(WAITING_FOR_HOOK.into()),
-            },
+            state: RunnerUpdated::new(RunnerState::NotSupervised, Some(WAITING_FOR_HOOK.into())),
             starting_until_ms: Some(now_ms + START_PATIENCE_MS),
             robots_asked: mode == Mode::HookOnly,
             missions: HashMap::new(),

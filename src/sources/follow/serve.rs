@@ -155,7 +155,7 @@ impl Follower {
             let is_due = caveat != told && told_at.is_none_or(|at| at.elapsed() >= CAVEAT_EVERY);
             let state = is_due.then(|| {
                 (told, told_at) = (caveat.clone(), Some(Instant::now()));
-                Report::State(RunnerUpdated { state: RunnerState::Ready, detail: caveat })
+                Report::State(RunnerUpdated::new(RunnerState::Ready, caveat))
             });
             for report in answer.take().into_iter().chain(state) {
                 let _ = reports.blocking_send(report);

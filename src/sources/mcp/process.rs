@@ -14,7 +14,7 @@ use tokio_util::{
     io::StreamReader,
 };
 
-use crate::{home::TOKEN_VARIABLE, protocol::json::mend_surrogates};
+use crate::{config::withhold_tokens, protocol::json::mend_surrogates};
 
 /// Past rmcp's own limit of 16 MiB, which fails the call alone. A longer line ends the server.
 const MOST_LINE_BYTES: usize = 64 << 20;
@@ -34,7 +34,7 @@ pub fn spawn(
     arguments: &[impl AsRef<OsStr>],
 ) -> io::Result<(Group, (impl AsyncRead + Unpin + Send + 'static, ChildStdin))> {
     let mut command = Command::new(program);
-    command.args(arguments).env_remove(TOKEN_VARIABLE).process_group(0);
+    withhold_tokens(command.args(arguments).process_group(0));
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
     let (output, input) =

@@ -143,7 +143,8 @@ impl Console {
         let halted = Vec::from_iter(halted.map(|robot| robot.robot_id.clone()));
         let now = self.clock.read(world.time);
         let objectives = self.fleet.objective_ids().into_iter();
-        let open = objectives.filter(|id| self.fleet.objective(id, now).is_some_and(|it| it.is_open()));
+        let open =
+            objectives.filter(|id| self.fleet.objective(id, now).is_some_and(|it| it.is_open()));
         let objectives = Vec::from_iter(open.map(String::from));
         let robots = [world.robot(), world.robot()];
         let rng = &mut world.rng;

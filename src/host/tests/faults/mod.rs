@@ -1,7 +1,8 @@
 //! A runner and three consoles under virtual time. The rules, the hub, the SQLite store, the
 //! sessions and the fold are the real ones; the network, the source and the operators are models.
 //!
-//! `REINS_SEEDS=A..B` chooses the seeds. `tests/guards.mjs` shows that each check can fail.
+//! `REINS_SEEDS=A..B` chooses the seeds; a single one prints its events.
+//! `tests/guards.mjs` shows that each check can fail.
 
 mod console;
 mod network;
@@ -63,10 +64,11 @@ impl World {
     }
 }
 
-fn simulate(seed: u64) -> Witness {
+fn simulate(seed: u64, narrates: bool) -> Witness {
     fastrand::seed(seed);
     let (rng, witness) = (Rng::with_seed(!seed), Witness::default());
     let mut world = World { time: 0, elapsed_ms: 0, rng, witness };
+    world.witness.narrates = narrates;
     let mut runner = Runner::new(&mut world);
     let mut network = Network::default();
     let mut consoles = [0, 1, 2].map(|number| Console::new(number, &mut world));
@@ -98,7 +100,9 @@ fn the_rules_hold_through_drops_delays_restarts_and_skewed_clocks() {
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
     let half = |parity| {
         let runs = seeds.clone().filter(|seed| seed % 2 == parity);
-        Vec::from_iter(runs.map(|seed| (seed, simulate(seed).verdict())))
+        Vec::from_iter(
+            runs.map(|seed| (seed, simulate(seed, seeds.end - seeds.start == 1).verdict())),
+        )
     };
     let runs = std::thread::scope(|scope| {
         let odd = scope.spawn(|| half(1));

@@ -56,6 +56,7 @@ pub struct Present {
 pub struct Witness {
     pub faults: Vec<(Check, String)>,
     pub present: Present,
+    pub narrates: bool,
     tally: BTreeMap<String, usize>,
     /// Each command, and when its operator sent it.
     asked: HashMap<String, (link::Order, u64)>,
@@ -87,6 +88,8 @@ struct Run {
     /// The robot that each mission or call is asking for.
     asking: HashMap<String, String>,
     budget: Option<String>,
+    /// By each fresh budget, the one whose place it took.
+    replaced: HashMap<String, Vec<String>>,
     /// Robots that were sent a halt's stop sequence.
     sequenced: HashSet<String>,
 }
@@ -244,6 +247,9 @@ impl Witness {
     }
 
     pub fn emitted(&mut self, event: Event, time: u64) {
+        if self.narrates {
+            println!("{time:>6} {:?}", event.json);
+        }
         self.present.cursor.seq = event.seq;
         match event.body {
             Body::CommandLogged(logged) => self.logged(logged, time),
@@ -265,10 +271,11 @@ impl Witness {
                 self.require(record.rounds_started >= spent, Check::RoundsNeverFall, &record);
                 let is_within = record.rounds_started <= record.max_rounds;
                 self.require(is_within, Check::RoundsNeverPassTheCap, &record);
-                if update.agent_budget && self.run.budget.is_none() && update.replaced_by.is_none()
-                {
+                if update.agent_budget && update.replaced_by.is_none() {
                     self.run.budget = Some(record.id.clone());
                 }
+                let replaced = update.replaced_by.map(|fresh| (fresh, vec![record.id.clone()]));
+                self.run.replaced.extend(replaced);
                 self.present.objectives.insert(record.id.clone(), record);
             }
             _ => {}
@@ -335,12 +342,13 @@ impl Witness {
             Action::RunMission { mission, .. }
             | Action::CreateObjective { mission: Some(mission), .. } => involved = robots(mission),
             Action::CreateObjective { .. } => {
-                involved.extend(std::mem::replace(&mut run.budget, accepted.objective_id));
+                involved = run.replaced.remove(&accepted.objective_id.unwrap()).unwrap_or_default();
             }
             Action::ResumeObjective { .. } => {
                 run.cancelled.remove(&target);
-                let is_active = self.present.objectives[&target].phase == Phase::Active;
-                self.require(is_active, Check::AnswersAreTrue, order);
+                // Its last round may have settled meanwhile, so it need not be active.
+                let is_unpaused = self.present.objectives[&target].phase != Phase::Paused;
+                self.require(is_unpaused, Check::AnswersAreTrue, order);
             }
             _ => {}
         }

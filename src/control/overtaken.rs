@@ -1,0 +1,40 @@
+//! A start that is a ledger write is on disk before the rules look at it again. If a stop or its
+//! expiry has overtaken it by then, it is taken back before anything can act on it.
+
+use super::{
+    Control,
+    ledger::{Row, Write},
+    objective::Change,
+};
+use crate::protocol::{Refusal, TargetKind};
+
+impl Control {
+    /// Adopts what a start stored, unless `moment` says that its time has passed.
+    pub(super) fn adopt_start(
+        &mut self,
+        rows: Vec<Row>,
+        moment: Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        let overtaken = rows.last().filter(|_| moment.is_err()).cloned();
+        if let Some(Row::Robot { robot_id, .. }) = &overtaken
+            && let Some(halted) = self.ledger.halts.get(robot_id).cloned()
+        {
+            self.overrule_starts(TargetKind::Robot, robot_id);
+            let _ = self.take_effect(Write::Halt { robot_id: robot_id.clone(), halted });
+        }
+        self.adopt_stored(rows);
+        let Some(Row::Objective(entry)) = overtaken else { return moment };
+        let id = &entry.record.id;
+        let _ = self.stop_objective(id, Change::Pause);
+        moment.map_err(|late| late.code.because(format!("{late}. {id} was stored, and is stopped")))
+    }
+
+    /// A row with a stop that is not stored yet is left as that stop made it.
+    pub(super) fn adopt_stored(&mut self, rows: Vec<Row>) {
+        for row in rows {
+            if !self.unsaved.contains_key(&row.key()) {
+                self.adopt(row);
+            }
+        }
+    }
+}
