@@ -14,6 +14,7 @@ mod open;
 mod proxy;
 mod record;
 mod records;
+mod reference;
 mod runners;
 mod scratch;
 mod serve;
@@ -58,6 +59,10 @@ enum Command {
     Doctor(doctor::Arguments),
     /// The far end of `reins ssh://…`: this machine's runners, on standard input and output
     Proxy(proxy::Arguments),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
 }
 
 async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
@@ -70,6 +75,8 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
         Some(Command::Record(arguments)) => record::run(arguments).await,
         Some(Command::Headless(command)) => headless::run(command).await,
         Some(Command::Serve(arguments)) => serve::run(arguments).await,
+        Some(Command::Completions { shell }) => reference::completions(shell),
+        Some(Command::Man) => reference::man(),
         Some(Command::Token(arguments)) => token::run(arguments),
         Some(Command::Doctor(arguments)) => doctor::run(arguments).await,
         Some(Command::Proxy(arguments)) => proxy::run(arguments).await,

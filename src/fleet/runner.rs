@@ -168,6 +168,11 @@ impl Runner {
         self.state() == RunnerState::NotSupervised && !self.has_exited()
     }
 
+    /// Why it cannot store anything, while it runs and cannot.
+    pub fn disk_fault(&self) -> Option<&str> {
+        self.record.condition()?.disk_fault.as_deref().filter(|_| !self.has_exited())
+    }
+
     fn state(&self) -> RunnerState {
         self.record.condition().map_or(RunnerState::Ready, |condition| condition.state)
     }

@@ -56,7 +56,8 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
     if common.json {
         let runner = |runner: &Runner| {
             let state = describe::runner_state(runner, now);
-            json!({"name": runner.name, "kind": runner.kind(), "state": state})
+            let (name, kind, disk_fault) = (&runner.name, runner.kind(), runner.disk_fault());
+            json!({"name": name, "kind": kind, "state": state, "disk_fault": disk_fault})
         };
         output::json(&Listing {
             runners: fleet.runners().map(runner).collect(),
@@ -68,7 +69,8 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
         let runners = client.synced().map(|runner| {
             let state =
                 describe::runner_state(runner, now).replace("not_supervised", "NOT SUPERVISED");
-            [runner.name.to_string(), runner.kind().into(), state]
+            let fault = runner.disk_fault().map(|fault| format!("; {fault}")).unwrap_or_default();
+            [runner.name.to_string(), runner.kind().into(), state + &fault]
         });
         output::table(["RUNNER", "KIND", "STATE"], runners.collect())?;
         section(["ROBOT", "RUNNER", "NOW"], robots.iter().map(robot_row))?;
