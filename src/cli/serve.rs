@@ -2,18 +2,16 @@
 
 use std::{
     ffi::OsString,
-    io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use super::{Failure, file, follow, hosting};
+use super::{Failure, file, follow, hosting, note};
 use crate::{
     host::Host,
     protocol::{limits, robot_id},
     signals,
     sources::{mcp, sim},
-    text::clean,
 };
 
 const MOST_ROBOTS: usize = 10_000;
@@ -118,9 +116,9 @@ async fn serve_mcp(hosting: hosting::Arguments, options: McpOptions) -> Result<(
         _ = &mut termination => return Ok(()),
     };
     let runner = mcp::Runner::new(server, bindings.unwrap_or_default()).map_err(Failure::Usage)?;
-    runner.warnings.iter().for_each(|warning| tell(warning));
+    runner.warnings.iter().for_each(|warning| note(warning));
     if !runner.profile().has_stop_sequence {
-        tell("there is no stop sequence, so a halt cannot end a motion; give one with --bindings");
+        note("there is no stop sequence, so a halt cannot end a motion; give one with --bindings");
     }
     let (host, port) = hosting.open("mcp", runner.profile()).await?;
     announce(&host);
@@ -138,9 +136,5 @@ fn read_bindings(path: &Path) -> Result<mcp::Bindings, Failure> {
 }
 
 pub fn announce(host: &Host) {
-    tell(&format!("{} is serving at {}; open the console with `reins`", host.name(), host.url()));
-}
-
-fn tell(text: &str) {
-    let _ = writeln!(io::stderr(), "reins: {}", clean(text));
+    note(&format!("{} is serving at {}; open the console with `reins`", host.name(), host.url()));
 }

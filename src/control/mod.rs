@@ -44,6 +44,7 @@ pub struct Caller {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every input is the large one")]
 pub enum Input {
     Command {
         caller: Caller,

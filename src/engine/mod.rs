@@ -37,6 +37,7 @@ pub struct Call {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "each is passed on at once")]
 pub enum Progress {
     /// Only when another attempt is due.
     AttemptFailed(AttemptFailed),

@@ -15,6 +15,7 @@ pub enum Concern {
     StopFailed,
     NotSupervised,
     RunnerStale,
+    DiskFault,
     RobotLinkDown,
     TwoMissions,
     Alert,
@@ -82,6 +83,9 @@ fn of_runner(runner: &Runner, now: Now, items: &mut Vec<Attention>) {
         let detail = runner.record.condition().and_then(|condition| condition.detail.as_deref());
         let detail = detail.unwrap_or("it cannot see or stop its host's work");
         raise(Concern::NotSupervised, 0, format!("{name} is NOT SUPERVISED: {detail}"));
+    }
+    if let Some(fault) = runner.disk_fault() {
+        raise(Concern::DiskFault, 0, format!("{name}: {fault}"));
     }
     for (seq, text) in runner.record.alerts.iter().rev() {
         raise(Concern::Alert, *seq, format!("{name}: {text}"));

@@ -82,9 +82,9 @@ impl Inner {
             Output::Commit(commit) => Job::Commit(commit),
             Output::History { caller, query } => Job::History { caller, query },
         };
-        let Some(Err(
-            blocking::TrySendError::Full(job) | blocking::TrySendError::Disconnected(job),
-        )) = self.jobs.as_ref().map(|jobs| jobs.try_send(job))
+        let Some(jobs) = &self.jobs else { return };
+        let Err(blocking::TrySendError::Full(job) | blocking::TrySendError::Disconnected(job)) =
+            jobs.try_send(job)
         else {
             return;
         };

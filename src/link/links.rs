@@ -153,7 +153,9 @@ impl Links {
     /// A stop can be sent before the link is up: it goes first when it is.
     pub fn send(&self, runner: &RunnerName, request: Request) {
         // A driver takes requests before anything else, and the queue holds as many as it keeps.
-        drop(self.links.get(runner).map(|link| link.requests.try_send(request)));
+        if let Some(link) = self.links.get(runner) {
+            drop(link.requests.try_send(request));
+        }
     }
 
     /// Starts to dial, unless it already does, and returns what the link is called.
