@@ -10,6 +10,7 @@ use super::{
     keymap::{Travel, View},
     list::{MissionKey, Row},
     reading::SessionKey,
+    targets::telling_step,
 };
 use crate::{
     clock::Now,
@@ -283,7 +284,7 @@ impl App {
             _ => key
                 .as_ref()
                 .and_then(|key| self.mission(key))
-                .map(|(_, mission)| mission.current_step().robot().into()),
+                .map(|(_, mission)| telling_step(mission).robot().into()),
         };
         if let Body::Agent(agent) = &event.body
             && (self.view == View::Agents || robot.is_none())

@@ -180,28 +180,26 @@ impl Tape {
     }
 
     pub fn next_event(&self, from: &Playhead, direction: Direction) -> Option<Playhead> {
-        self.nearest(from, direction, |_| true)
+        self.nearest(from, direction, |track, place| track.entries.get(place))
     }
 
     pub fn next_failure(&self, from: &Playhead, direction: Direction) -> Option<Playhead> {
-        self.nearest(from, direction, |entry| entry.is_failure)
+        self.nearest(from, direction, Track::failure_at)
     }
 
+    /// `stop` gives the entry to stop on for a place, if any.
     fn nearest(
         &self,
         from: &Playhead,
         direction: Direction,
-        wanted: impl Fn(&Entry) -> bool,
+        stop: impl Fn(&Track, usize) -> Option<&Entry>,
     ) -> Option<Playhead> {
         let found = self.tracks.iter().filter_map(|(name, track)| {
             let cut = track.cut(name, from);
-            let place = |entry| Playhead::on(name, entry);
+            let stop = |place| Some(Playhead::on(name, stop(track, place)?));
             match direction {
-                Direction::Forward => track.entries.range(cut..).find(|e| wanted(e)).map(place),
-                Direction::Back => {
-                    let before = track.entries.range(..cut).rev();
-                    before.filter(|entry| wanted(entry)).map(place).find(|place| place < from)
-                }
+                Direction::Forward => (cut..track.entries.len()).find_map(stop),
+                Direction::Back => (0..cut).rev().filter_map(stop).find(|place| place < from),
             }
         });
         match direction {

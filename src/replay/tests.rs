@@ -138,7 +138,7 @@ fn a_failure_is_one_stop_though_its_mission_ends_with_it() {
     let failures =
         std::iter::successors(tape.first(), |at| tape.next_failure(at, Direction::Forward));
     let kinds = failures.skip(1).map(|at| tape.event_at(&at).unwrap().1.body.kind().to_owned());
-    assert_eq!(Vec::from_iter(kinds), ["transcript", "mission_finished", "stop_sent"]);
+    assert_eq!(Vec::from_iter(kinds), ["mission_finished", "mission_finished", "stop_sent"]);
 }
 
 fn notice(seq: u64, at: Millis) -> Event {

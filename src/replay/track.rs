@@ -21,6 +21,8 @@ const MOST_STANDING: usize = 30_000;
 const CLOCK_JUMP_MS: Millis = 5_000;
 /// The stop sequences and commands that follow a mission's end by this much belong to it.
 const AFTERMATH_MS: Millis = 5_000;
+/// Work that ends this soon after a failure has ended with it.
+const AT_ONCE_MS: Millis = 100;
 
 pub struct Entry {
     pub seq: u64,
@@ -92,6 +94,16 @@ impl Track {
                 (entry.time, name, entry.seq) <= (playhead.time, runner, *seq)
             }
         })
+    }
+
+    /// A failure at this place, or the end of its work if that follows at once: until then the
+    /// work would show as running.
+    pub fn failure_at(&self, place: usize) -> Option<&Entry> {
+        let failure = self.entries.get(place).filter(|entry| entry.is_failure)?;
+        let next = self.entries.range(place..).take_while(|e| e.time <= failure.time + AT_ONCE_MS);
+        next.filter(|entry| entry.group == failure.group && entry.is_ending)
+            .last()
+            .or(Some(failure))
     }
 
     /// It holds another event with this one's `seq`.

@@ -104,7 +104,7 @@ fn a_past_that_is_not_all_loaded_says_so_and_is_asked_for() {
         desk.app.effects.contains(&Effect::Send("dock".into(), Request::LoadPast { pages: 1 }))
     );
     desk.update("dock", Update::Past { events: old, more: false });
-    desk.lacks("PARTIAL").press("[").shows("dock: pick failed");
+    desk.lacks("PARTIAL").press("[").shows("fetch the box failed: pick");
 }
 
 #[test]

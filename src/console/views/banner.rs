@@ -82,6 +82,10 @@ fn describe(app: &App, runner: &str, body: &Body) -> String {
         Body::AttemptFailed(failed) => {
             format!("{} try {} failed: {}", step(failed.step_index), failed.attempt, failed.error)
         }
+        Body::MissionFinished(_) => match mission.and_then(|mission| mission.failure()) {
+            Some(failure) => format!("{title} failed: {failure}"),
+            None => format!("{title} ended"),
+        },
         Body::RobotUpdated(robot) => format!("{kind}: {}", robot.robot_id),
         Body::StopSent(stop) if stop.ok => format!("stop sequence sent to {}", stop.robot_id),
         Body::StopSent(stop) => format!("stop sequence FAILED on {}", stop.robot_id),
