@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use ratatui::{
-    buffer::Buffer,
+    buffer::{self, Buffer},
     layout::Rect,
     style::Color,
     widgets::{Block, Clear, Widget},
@@ -20,6 +20,8 @@ use crate::text;
 
 /// More of one value than any screen is asked to lay out.
 const LONGEST_BYTES: usize = 8 << 10;
+const LONG_RULE: usize = 20;
+const RULE_END: usize = 2;
 
 thread_local! {
     /// Escapes change a text's width, so they must be there before any layout, in every phrase.
@@ -209,6 +211,18 @@ impl Canvas<'_> {
         let left = left.clipped(room);
         let fill = filler.to_string().repeat(room.saturating_sub(left.width()));
         self.line(area, left.and(Tone::Quiet, fill).then(right));
+    }
+
+    /// Leaves a long rule or border only its ends, since a slow line skips blank cells.
+    pub fn shorten_rules(&mut self) {
+        let is_rule = |cell: &buffer::Cell| cell.symbol().starts_with(glyph::RULE);
+        for row in self.buffer.content.chunks_mut(usize::from(self.buffer.area.width).max(1)) {
+            for run in row.chunk_by_mut(|one, next| is_rule(one) && is_rule(next)) {
+                if let length @ LONG_RULE.. = run.len() {
+                    run[RULE_END..length - RULE_END].fill(buffer::Cell::EMPTY);
+                }
+            }
+        }
     }
 
     /// Lays the theme's ground under all that was drawn, and puts ASCII for symbols if asked.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 /// No second carries more. A 9,600 baud line takes 960.
 const BYTES_A_SECOND: usize = 580;
-/// Events that are too many to show whole leave this much of each second to keys, so that one is answered at once.
+/// Events that are too many to show whole leave this much of each second to keys.
 const KEPT_FOR_KEYS: usize = 230;
 /// A little over a second, since writes do not arrive exactly as they left.
 const WINDOW_MS: u64 = 1_050;

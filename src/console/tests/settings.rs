@@ -217,5 +217,6 @@ fn a_dropped_runner_leaves_the_past_too() {
 fn a_slow_line_shows_steps_on_request() {
     let mut desk = Desk::runaway();
     desk.app.settings.low_bandwidth = true;
+    desk.lacks(&"-".repeat(20));
     desk.shows("Enter shows its steps").lacks("navigate_to").press("Enter").shows("navigate_to");
 }

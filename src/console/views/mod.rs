@@ -59,6 +59,9 @@ pub fn draw(app: &App) -> Buffer {
     if let Some(overlay) = app.overlays.last() {
         overlay.draw(app, canvas, area);
     }
+    if app.settings.low_bandwidth {
+        canvas.shorten_rules();
+    }
     // A symbol takes three bytes, and its stand-in one.
     canvas.finish(app.settings.ascii || app.settings.low_bandwidth);
     app.spots.replace(std::mem::take(&mut canvas.spots));
