@@ -80,6 +80,8 @@ pub struct App {
     /// `None` while the screen is live.
     pub past: Option<Past>,
     pub tape: Tape,
+    /// No link may send a command, so nothing waits for a runner to say so.
+    pub is_read_only: bool,
     pub saving: Option<Saving>,
     /// What a click means where, in the last frame.
     pub spots: RefCell<Vec<(Rect, Spot)>>,
@@ -120,6 +122,7 @@ impl App {
             real_now: Now::default(),
             past: None,
             tape: Tape::default(),
+            is_read_only: false,
             saving: None,
             spots: RefCell::default(),
             size,

@@ -91,11 +91,16 @@ impl Session {
         let endings = Endings::listen()?;
         let continued = signal(SignalKind::from_raw(Raised::CONT.as_raw()))?;
         let screen = Screen::open(&settings)?;
-        let app = App::new(settings, jiff::tz::TimeZone::system(), screen.size());
+        let mut app = App::new(settings, jiff::tz::TimeZone::system(), screen.size());
+        app.is_read_only = links.as_ref().is_some_and(|links| links.book().read_only);
         Ok(Self { app, links, screen, endings, continued, saves: JoinSet::new() })
     }
 
     async fn run(mut self) -> io::Result<()> {
+        // Or the first frame would say that there is no runner.
+        if let Some(first) = self.links.as_mut().and_then(Links::try_next) {
+            self.fold(first);
+        }
         loop {
             let leaving = self.operate().await;
             let is_ended = matches!(leaving, Leaving::Ended);

@@ -111,8 +111,9 @@ fn an_id_is_copied_and_a_mission_is_saved_on_a_slow_line() {
     assert!(has(&console.received, "\x1b]52;c;bW5fMQ==\x1b\\"));
     console.press("s").wait_for("saved 1 mission");
     assert!(console.received.is_ascii());
-    let saved = std::fs::read(console.home.path().join("reins-mn_1.jsonl")).unwrap();
-    assert!(has(&saved, "patrol"));
+    let saved = console.home.path().join("reins-mn_1.jsonl");
+    let mut opened = Console::start(&["open", saved.to_str().unwrap()], "true");
+    opened.wait_for("NOT LIVE").wait_for("patrol");
 }
 
 #[test]
@@ -159,4 +160,17 @@ fn a_runner_is_added_and_dropped_from_the_palette() {
     console.press(&format!(":connect {url}\r")).wait_for("patrol");
     let name = url.trim_start_matches("ws://");
     console.press(&format!(":disconnect {name}\r")).wait_for("No runner yet");
+}
+
+#[test]
+fn a_read_only_console_offers_no_halt_before_any_runner_has_answered() {
+    let mut console = Console::start(&["--read-only"], "true");
+    console.wait_for("No runner yet").press("\x1b[20~").wait_for("this console is read-only");
+    assert!(!has(&console.received, "EVERY"));
+}
+
+#[test]
+fn the_first_frame_does_not_deny_a_runner_that_was_named() {
+    let (url, _commands) = start_runner();
+    assert!(!has(&Console::start(&[&url], "true").wait_for("patrol").received, "AgenticROS"));
 }

@@ -26,6 +26,7 @@ pub fn command(app: &mut App, act: Act, reason: Option<&str>) {
     let plan = match act {
         _ if act.methods().is_empty() => return,
         _ if app.tape.is_file() => Err("nothing was sent: this is a recording".into()),
+        _ if app.is_read_only => Err("nothing was sent: this console is read-only".into()),
         _ if is_read_only(app) => Err(obstacle(app.live_fleet().runners(), act.methods())),
         _ if app.past.is_some() && !is_stop(act) => {
             Err(format!("nothing starts from the past: {} returns to now", app.key(Act::Present)))
@@ -64,7 +65,9 @@ fn is_stop(act: Act) -> bool {
 /// Every runner that has answered may only be watched.
 pub fn is_read_only(app: &App) -> bool {
     let mut sessions = app.live_fleet().runners().filter_map(|r| r.session.as_ref()).peekable();
-    app.tape.is_file() || sessions.peek().is_some() && sessions.all(|s| s.role == Role::Watch)
+    app.is_read_only
+        || app.tape.is_file()
+        || sessions.peek().is_some() && sessions.all(|s| s.role == Role::Watch)
 }
 
 /// Some runner would carry out this action, or it needs none.
