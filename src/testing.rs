@@ -1,5 +1,8 @@
 //! What the unit tests of several modules share.
 
+#[path = "../tests/binary/support/spoil.rs"]
+pub mod spoil;
+
 use proptest::test_runner::{Config, RngSeed};
 
 /// Property tests run the same cases every time, so that a failure in CI can be repeated.

@@ -52,7 +52,7 @@ function edit(file, from, to) {
 
 function build() {
   rmSync(copy, { recursive: true, force: true });
-  for (const path of ["Cargo.toml", "Cargo.lock", "src", "assets", "themes", "benches", "tests/data"]) {
+  for (const path of ["Cargo.toml", "Cargo.lock", "src", "assets", "themes", "benches", "tests"]) {
     cpSync(join(root, path), join(copy, path), { recursive: true });
   }
   // Under another name it shares the built dependencies, and overwrites nothing of the real crate.

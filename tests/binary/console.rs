@@ -2,7 +2,8 @@
 
 use crate::support::{
     PATIENCE,
-    pty::{self, Console, cells, start_runner},
+    mock::start_runner,
+    pty::{self, Console, cells},
 };
 use portable_pty::PtySize;
 use rustix::process::Signal;

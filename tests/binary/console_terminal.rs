@@ -12,7 +12,8 @@ use rustix::{
 use crate::support::{
     PATIENCE, eventually,
     machine::{Machine, REINS},
-    pty::{self, Console, start_runner},
+    mock::start_runner,
+    pty::{self, Console},
 };
 
 fn has(bytes: &[u8], text: &str) -> bool {

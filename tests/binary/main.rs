@@ -18,5 +18,6 @@ mod mcp;
 mod objectives;
 mod recordings;
 mod sim;
+mod spoiled;
 mod ssh;
 mod support;

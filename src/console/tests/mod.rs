@@ -7,6 +7,7 @@ mod manual;
 mod rerun;
 mod screens;
 mod settings;
+mod spoiled;
 mod travel;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};

@@ -1,7 +1,9 @@
 pub mod machine;
 pub mod missions;
+pub mod mock;
 pub mod pty;
 pub mod socket;
+pub mod spoil;
 pub mod sshd;
 pub mod wire;
 

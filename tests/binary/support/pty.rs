@@ -1,20 +1,13 @@
-//! The real binary in a pseudo-terminal, and a one-robot runner on loopback for it to talk to.
+//! The real binary in a pseudo-terminal.
 
 use std::{
     io::{Read, Write},
-    net::{TcpListener, TcpStream},
     path::Path,
-    sync::mpsc::{self, Receiver, Sender},
+    sync::mpsc::{self, Receiver},
     time::Instant,
 };
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
-use serde_json::{Value, json};
-use tokio_tungstenite::tungstenite::{
-    self, Message,
-    handshake::server::{Request, Response},
-    http::HeaderValue,
-};
 
 use super::PATIENCE;
 
@@ -120,60 +113,6 @@ impl Drop for Console {
 pub fn modes(master: &dyn MasterPty) -> String {
     let modes = master.get_termios().unwrap();
     format!("{:?}", (modes.input_flags, modes.output_flags, modes.local_flags))
-}
-
-/// Returns its URL, and the commands that it is sent. It accepts them all.
-pub fn start_runner() -> (String, Receiver<Value>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("ws://{}", listener.local_addr().unwrap());
-    let (sender, commands) = mpsc::channel();
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let sender = sender.clone();
-            std::thread::spawn(move || serve(stream, &sender));
-        }
-    });
-    (url, commands)
-}
-
-fn serve(stream: TcpStream, commands: &Sender<Value>) -> Option<()> {
-    let agree = |_: &Request, mut response: Response| {
-        let protocol = HeaderValue::from_static("reins.v1");
-        response.headers_mut().insert("Sec-WebSocket-Protocol", protocol);
-        Ok(response)
-    };
-    let mut socket = tungstenite::accept_hdr(stream, agree).ok()?;
-    let mission = json!({"name": "patrol", "robot_id": "amr",
-        "steps": [{"id": "go", "capability": "navigate_to", "inputs": {"x": 4}}]});
-    let present = json!([
-        {"seq": 1, "at": 0, "type": "robot_updated", "robot_id": "amr"},
-        {"seq": 2, "at": 0, "type": "mission_started", "mission_id": "mn_1", "mission": mission},
-        {"seq": 3, "at": 9, "type": "mission_finished", "mission_id": "mn_1",
-         "result": {"status": "cancelled"}},
-    ]);
-    loop {
-        let request: Value = serde_json::from_str(socket.read().ok()?.to_text().ok()?).ok()?;
-        let reply = |result| json!({"jsonrpc": "2.0", "id": request["id"], "result": result});
-        let notify = |method, params| json!({"jsonrpc": "2.0", "method": method, "params": params});
-        let frames = match request["method"].as_str()? {
-            "subscribe" => vec![
-                reply(json!({"runner": {"name": "dock", "kind": "sim"}, "stream": "s", "now": 10,
-                    "uptime_ms": 10, "role": "control", "reset": true,
-                    "methods": ["robot/halt", "mission/run"]})),
-                notify("events", json!({"events": present})),
-                notify("synced", json!({"seq": 3})),
-            ],
-            "ping" => vec![reply(json!({"now": 10, "uptime_ms": 10, "seq": 3}))],
-            "history" => vec![reply(json!({"events": []}))],
-            _ => {
-                commands.send(request.clone()).ok()?;
-                vec![reply(json!({"changed": true}))]
-            }
-        };
-        for frame in frames {
-            socket.send(Message::text(frame.to_string())).ok()?;
-        }
-    }
 }
 
 pub fn cells(count: u16) -> std::num::NonZeroU16 {
