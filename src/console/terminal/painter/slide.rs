@@ -80,11 +80,12 @@ pub fn of_cells(shown: &[Cell], wanted: &[Cell]) -> Option<Cells> {
     best.1
 }
 
-/// Most of its letters and digits are not those wanted there, even after a slide.
+/// Even after a slide it shows what is not wanted there, and half or more of its letters are wrong.
 pub fn misleads(shown: &[Cell], wanted: &[Cell]) -> bool {
     let Cells { from, by } = of_cells(shown, wanted).unwrap_or(Cells { from: 0, by: 0 });
     let slid = shown[..from].iter().chain(&shown[from + by..]);
-    let written =
-        slid.zip(wanted).filter(|(cell, _)| cell.symbol().contains(char::is_alphanumeric));
-    written.map(|(cell, wanted)| 2 * differs(Some(cell), wanted) - 1).sum::<isize>() > 0
+    let mut written = slid.zip(wanted).filter(|(cell, _)| cell.symbol() != " ");
+    let letters = written.clone().filter(|(cell, _)| cell.symbol().contains(char::is_alphanumeric));
+    letters.map(|(cell, wanted)| 2 * differs(Some(cell), wanted) - 1).sum::<isize>() >= 0
+        && written.any(|(cell, wanted)| cell.symbol() != wanted.symbol())
 }

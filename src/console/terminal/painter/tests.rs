@@ -98,7 +98,8 @@ fn text_that_has_moved_is_not_sent_again() {
 
 #[test]
 fn a_page_that_has_no_room_is_never_mixed_with_the_one_before() {
-    let (old, new) = (page(|y| (y.into(), 0)), page(|y| (u64::from(y) + 100, 0)));
+    let (mut old, new) = (page(|y| (y.into(), 0)), page(|y| (u64::from(y) + 100, 0)));
+    old.set_string(0, 3, format!("|{:38}|", ""), Style::new());
     let mut line = Line::new();
     line.send(&old, 1_000);
     assert!(!line.send(&new, 150).0);
