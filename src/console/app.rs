@@ -27,7 +27,7 @@ use crate::{
     clock::Now,
     fleet::{Fleet, LogLine, MissionRun, Runner},
     link::{Request, RunnerName, Update},
-    protocol::{Level, Millis},
+    protocol::{Level, Millis, Usage},
     replay::Tape,
 };
 
@@ -338,7 +338,10 @@ impl App {
                 View::Missions | View::Log => near_end,
                 View::Agents => self.selected_talk().map_or(near_end, |talk| {
                     let place = self.read_place().unwrap_or(talk.entries().len());
-                    talk.runner.name == runner.name && place < LOOK_AHEAD_ROWS
+                    // What a session has spent is known only from all of it.
+                    let has_totals = talk.session.story().usage != Usage::default();
+                    let wants_all = has_totals && !self.settings.low_bandwidth;
+                    talk.runner.name == runner.name && (wants_all || place < LOOK_AHEAD_ROWS)
                 }),
                 View::Objectives => false,
             };

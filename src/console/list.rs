@@ -155,7 +155,7 @@ pub fn rows(app: &App) -> Vec<Row> {
         View::Agents => {
             let all = fleet.runners().flat_map(|r| r.record.sessions().map(move |s| (r, s)));
             let mut sessions: Vec<_> = all.collect();
-            sessions.sort_by_key(|(r, s)| Reverse(r.wall_time(s.started_at(), app.now)));
+            sessions.sort_by_key(|&(r, s)| Reverse((r.wall_time(s.started_at(), app.now), &s.id)));
             let keys = sessions.into_iter().map(|(r, s)| (r.name.clone(), s.id.clone()));
             keys.map(|(runner, id)| Row::Session(SessionKey { runner, id })).collect()
         }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::{
     fleet::{MissionRun, Record, Status, StepState, StepView},
-    protocol::{Event, Millis, PlanPayload, PlanStage},
+    protocol::{Event, Json, Millis, PlanPayload, PlanStage},
 };
 
 #[derive(Serialize)]
@@ -125,7 +125,7 @@ fn step_moments(run: &MissionRun, step: StepView) -> Option<Vec<Moment>> {
     let task_id = planned.and_then(|planned| planned.task_id()).map(String::from);
     let base = PlanPayload { task_id, ..base };
     if let Some(planned) = planned.filter(|_| base.task_id.is_some()) {
-        let routing_choice = planned.routing_choice().cloned();
+        let routing_choice = planned.routing_choice().map(|choice| Json::of(&choice.value()));
         let delegated = PlanPayload { routing_choice, ..base.clone() };
         let at = planned.delegated_at().unwrap_or(started_at);
         moments.push((at, PlanStage::StepDelegated, delegated));

@@ -3,7 +3,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{agents, mapper_tests::reduce, plans};
-use crate::{fleet::script::Script, protocol::Event};
+use crate::{
+    fleet::script::Script,
+    protocol::{Event, Json},
+};
 
 fn recorded(script: &Script) -> Vec<(Arc<str>, Event)> {
     script.events.iter().map(|event| ("dock".into(), event.clone())).collect()
@@ -79,6 +82,16 @@ fn an_unruly_plan_comes_out_in_a_legal_order() {
     assert_eq!(written[0]["payload"]["total_steps"], 4);
     assert_eq!(written[4]["payload"]["routing_choice"]["selected_agent"], "counter");
     assert_eq!(written[5]["payload"]["task_id"], "task-7");
+}
+
+#[test]
+fn a_routing_choice_is_written_alike_however_it_was_spaced() {
+    let event = r#"{"seq": 1, "type": "plan_step_delegated", "payload": {"plan_id": "p",
+        "ordinal": 0, "task_id": "t", "routing_choice": { "score": 9.1e-1 }}}"#;
+    let events = [("dock".into(), Event::decode(Json::parse(event).unwrap()))];
+    let mut written = Vec::new();
+    plans::write(&mut written, &events).unwrap();
+    assert!(String::from_utf8(written).unwrap().contains(r#""routing_choice":{"score":0.91}"#));
 }
 
 #[test]

@@ -63,10 +63,18 @@ fn nothing_is_said_to_run_on_a_runner_that_exited() {
 }
 
 #[test]
-fn totals_say_when_history_is_missing() {
+fn totals_say_when_history_is_missing_and_ask_for_it() {
     let mut desk = Desk::new(talk);
     desk.update("dock", Update::Past { events: Vec::new(), more: true });
     desk.press("4").shows("at least 2.4k in").shows("$0.0096+");
+    desk.then(|dock| (0..60).fold(dock, |dock, line| dock.agent("system", line, json!({}))));
+    for low_bandwidth in [false, true] {
+        desk.app.settings.low_bandwidth = low_bandwidth;
+        desk.app.effects.clear();
+        (0..3).for_each(|_| desk.update("dock", Update::Past { events: Vec::new(), more: true }));
+        let asks = Effect::Send("dock".into(), Request::LoadPast { pages: 1 });
+        assert_eq!(desk.app.effects.contains(&asks), !low_bandwidth);
+    }
 }
 
 #[test]

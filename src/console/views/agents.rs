@@ -24,6 +24,8 @@ use crate::{
 
 /// The list keeps one row in this many, and the story has the rest.
 const LIST_SHARE: usize = 4;
+/// Each heading, and its width.
+const FIGURES: [(&str, usize); 4] = [("TURNS", 5), ("CALLS", 6), ("TOKENS", 7), ("COST", 8)];
 
 pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let most = if app.reading().is_some() && area.width < WIDE {
@@ -66,30 +68,41 @@ pub fn is_partial(talk: Talk) -> bool {
     talk.runner.known_from().is_some()
 }
 
+fn figures(talk: Talk) -> [Option<String>; FIGURES.len()] {
+    let story = talk.session.story();
+    let figures = [
+        (story.turns > 0).then(|| story.turns.to_string()),
+        Some(story.calls.to_string()),
+        story.usage.tokens().map(words::tokens),
+        story.usage.cost_millicents.map(words::cost),
+    ];
+    figures.map(|figure| Some(figure? + if is_partial(talk) { "+" } else { "" }))
+}
+
 fn sessions(app: &App, canvas: &mut Canvas, mut area: Rect) {
-    let flexible = usize::from(area.width).saturating_sub(44);
+    let rows = app.list().visible(usize::from(area.height).saturating_sub(1)).iter();
+    let rows = rows.filter_map(|row| match row {
+        Row::Session(key) => app.talk(key).map(|talk| (row, talk, figures(talk))),
+        _ => None,
+    });
+    let rows: Vec<_> = rows.collect();
+    // A figure that no agent reports leaves its room to the names.
+    let is_reported = |place: &usize| rows.iter().any(|(.., figures)| figures[*place].is_some());
+    let reported = Vec::from_iter((0..FIGURES.len()).filter(is_reported));
+    let fixed: usize = reported.iter().map(|place| FIGURES[*place].1 + 1).sum();
+    let flexible = usize::from(area.width).saturating_sub(fixed + 14);
     let (name, runner) = ((flexible * 3 / 10).min(38), (flexible / 5).min(16));
-    let now = (flexible - name - runner).min(60);
-    let figures = [("TURNS", 5), ("CALLS", 5), ("TOKENS", 7), ("COST", 8), ("LAST", 8)];
-    let columns = [&[("AGENT", name), ("RUNNER", runner), ("NOW", now)][..], &figures].concat();
+    let now = (flexible - name - runner).min(40);
+    let mut columns = vec![("AGENT", name), ("RUNNER", runner), ("NOW", now)];
+    columns.extend(reported.iter().map(|place| FIGURES[*place]).chain([("LAST", 8)]));
     canvas.line(&mut area, heading(&columns));
-    for row in app.list().visible(area.height.into()) {
-        let Row::Session(key) = row else { continue };
-        let Some(talk) = app.talk(key) else { continue };
-        let story = talk.session.story();
-        let more = if is_partial(talk) { "+" } else { "" };
-        let values = [
-            (story.turns > 0).then(|| story.turns.to_string()),
-            Some(story.calls.to_string()),
-            story.usage.tokens().map(words::tokens),
-            story.usage.cost_millicents.map(words::cost),
-        ];
-        let mut line = row_start(app, row, phrase(Tone::Normal, &key.id), name)
-            .column(phrase(Tone::Quiet, &key.runner), runner)
-            .column(session_look(app, talk).phrase(), now);
-        for (value, (_, width)) in values.into_iter().zip(figures) {
-            let value = value.map(|value| phrase(Tone::Normal, value + more));
-            line = line.column(value.unwrap_or_else(|| phrase(Tone::Quiet, "-")), width);
+    for (row, talk, figures) in &rows {
+        let mut line = row_start(app, row, phrase(Tone::Normal, &talk.session.id), name)
+            .column(phrase(Tone::Quiet, &talk.runner.name), runner)
+            .column(session_look(app, *talk).phrase(), now);
+        for &place in &reported {
+            let figure = figures[place].as_deref().unwrap_or("-");
+            line = line.column(phrase(Tone::Normal, figure), FIGURES[place].1);
         }
         let last = app.time(talk.runner.wall_time(talk.session.last_at(), app.now), "%T");
         canvas.line(&mut area, line.and(Tone::Quiet, last));

@@ -155,7 +155,7 @@ fn laid_out(text: &str) -> String {
     if lines.is_empty() { text.into() } else { lines.join("\n") }
 }
 
-/// Keeps the text's own line breaks.
+/// Keeps the text's own line breaks and indents.
 fn block(tone: Tone, text: &str, width: usize) -> Vec<Phrase> {
     let pieces = text.lines().flat_map(|line| {
         let mut rest = Some(line);
@@ -165,7 +165,13 @@ fn block(tone: Tone, text: &str, width: usize) -> Vec<Phrase> {
             Some(piece)
         })
     });
-    let mut all = pieces.flat_map(|piece| wrapped(tone, piece, width));
+    let mut all = pieces.flat_map(|piece| {
+        let (text, indent) = (piece.trim_start(), piece.len() - piece.trim_start().len());
+        let (indent, hang) = (indent.min(width / 2), if text.starts_with("- ") { 2 } else { 0 });
+        let lines = wrapped(tone, text, width.saturating_sub(indent + hang)).into_iter();
+        let margins = std::iter::once(indent).chain(std::iter::repeat(indent + hang));
+        margins.zip(lines).map(|(margin, line)| Phrase::default().gap(margin).then(line))
+    });
     let mut lines = Vec::from_iter(all.by_ref().take(MOST_LINES));
     lines.extend(
         all.next().map(|_| phrase(Tone::Quiet, format!("{} the rest is cut", glyph::MORE))),

@@ -26,6 +26,8 @@ use crate::{
 
 /// From this width the inspector is beside the steps.
 pub const WIDE: u16 = 130;
+/// The most of a step's name that heads the inspector.
+pub const TITLE_CELLS: usize = 50;
 /// A running mission's waterfall is this long, doubled as often as it must be.
 const SHORTEST_WATERFALL_MS: u64 = 5_000;
 
@@ -98,7 +100,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, run: Run) {
 fn step_title(step: StepView) -> Phrase {
     let look = step_look(step.state());
     phrase(Tone::Strong, step.name())
-        .clipped(50)
+        .clipped(TITLE_CELLS)
         .and(Tone::Quiet, SEPARATOR)
         .and(look.tone, look.text)
 }

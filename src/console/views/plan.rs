@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::inspector::in_a_row;
+use super::{inspector::in_a_row, mission::TITLE_CELLS};
 use crate::{
     console::{
         app::App,
@@ -53,7 +53,7 @@ pub fn step_facts(step: PlanStep) -> Vec<Fact> {
         ("task", step.task_id().map(String::from)),
         ("routing", routing),
         ("calls", step.tool_calls().map(|calls| calls.to_string())),
-        ("step", step.description().map(String::from)),
+        ("step", step.description().filter(|text| text.len() > TITLE_CELLS).map(String::from)),
     ];
     let facts = facts.into_iter().filter_map(|(label, text)| Some((label, Tone::Normal, text?)));
     flags.chain(facts).collect()
