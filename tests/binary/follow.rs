@@ -164,6 +164,21 @@ fn a_store_is_only_watched_without_control_and_is_steered_with_it_after_a_restar
 }
 
 #[test]
+fn a_follower_beside_a_real_runner_does_not_spoil_a_halt() {
+    let machine = Machine::new();
+    machine.write("log", TRANSCRIPT);
+    let _follower = machine.serve("other", &["--follow", "log"]);
+    count_at(&machine, "gripper slipped", "");
+    let ran = machine.run(&["halt", "amr"]);
+    assert!(ran.status == 1 && ran.stderr.contains("only in a log"), "{ran:?}");
+    let _runner = machine.serve("dock", &["--sim", "--idle", "--robots", "amr"]);
+    for command in ["halt", "release"] {
+        let ran = machine.run(&[command, "amr"]);
+        assert!(ran.status == 0 && ran.stdout.contains("accepted by dock"), "{ran:?}");
+    }
+}
+
+#[test]
 fn a_follower_that_is_killed_in_a_long_log_journals_each_record_once() {
     let machine = Machine::new();
     let text = GRACKLE.lines().nth(3).unwrap().to_owned() + "\n";

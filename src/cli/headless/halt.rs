@@ -98,6 +98,12 @@ fn robots_of(runner: &Runner) -> Vec<String> {
 }
 
 fn no_such_robot(client: &Client, robot: &str) -> String {
+    let view = client.fleet.robot(robot, Now::read());
+    if view.is_some_and(|view| view.runners().all(Runner::follows)) {
+        return format!(
+            "`{robot}` is only in a log that reins follows, and nothing here controls it"
+        );
+    }
     let hint = hint(robot, client.fleet.robot_ids());
     format!("no runner that answered has a robot `{robot}`{hint}")
 }
@@ -153,9 +159,10 @@ pub async fn release(Arguments { robots, all, options }: Arguments) -> Result<()
     let mut holders: Vec<(RunnerName, &String)> = Vec::new();
     for robot in &robots {
         // A start is all or nothing, so one slip of the pen releases none.
-        let view = fleet.robot(robot, now);
+        let view = fleet.robot(robot, now).filter(|view| !view.runners().all(Runner::follows));
         let view = view.ok_or_else(|| client.not_found(&no_such_robot(&client, robot)))?;
-        holders.extend(view.runners().map(|runner| (runner.name.clone(), robot)));
+        let runners = view.runners().filter(|runner| !runner.follows());
+        holders.extend(runners.map(|runner| (runner.name.clone(), robot)));
     }
     for (runner, robot) in holders {
         sent.send(&mut client, &runner, Action::ReleaseRobot { robot_id: robot.clone() }, false);

@@ -129,6 +129,16 @@ impl<'a> Sent<'a> {
                     command.accepted = Some(accepted.clone());
                     self.report_accepted(command, accepted, announce);
                 }
+                Some(Delivery::Answered(Err(refusal)))
+                    if command.blind && refusal.code == RefusalCode::Unsupported =>
+                {
+                    // A runner that only follows a log has no work of its own to stop.
+                    match client.fleet.runner(&command.runner).filter(|r| r.session.is_some()) {
+                        Some(runner) if runner.follows() => {}
+                        None if !client.is_closed(&command.runner) => continue,
+                        _ => self.report_refused(command, refusal),
+                    }
+                }
                 Some(Delivery::Answered(Err(refusal))) => self.report_refused(command, refusal),
                 Some(Delivery::NotSent) => {
                     let (words, runner) = (command.words(), &command.runner);
