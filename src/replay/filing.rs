@@ -122,3 +122,25 @@ pub fn lane(body: &Body) -> Option<&str> {
         _ => Some(body.plan()?.source_id.as_deref().unwrap_or_default()),
     }
 }
+
+/// What an event's `at` says of its runner's clock. A runner that follows another system's log
+/// gives each record its own time, and between them speaks in the present.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dating {
+    Own,
+    /// It may be another system's, so going back does not mean that the clock was set.
+    MaybeCopied,
+    /// It does not hold later events to its time.
+    Aside,
+}
+
+impl Dating {
+    pub fn of(body: &Body) -> Self {
+        match body {
+            Body::RunnerUpdated(_) | Body::Notice(_) | Body::CommandLogged(_) => Self::Aside,
+            Body::Transcript(_) | Body::Agent(_) | Body::ObjectiveUpdated(_) => Self::MaybeCopied,
+            _ if body.plan().is_some() => Self::MaybeCopied,
+            _ => Self::Own,
+        }
+    }
+}

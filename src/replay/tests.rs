@@ -161,3 +161,26 @@ fn a_runner_that_counts_from_one_again_loses_no_event() {
     assert_eq!(tape.len(), 3);
     assert_eq!(tape.event("dock (2)", 2).unwrap().at, later + 1);
 }
+
+#[test]
+fn a_followed_log_keeps_its_own_times_between_its_runners_remarks() {
+    let event = |seq: u64, at: Millis, kind: &str| {
+        let fields = serde_json::json!({ "seq": seq, "at": at, "type": kind, "level": "info",
+            "message": "m", "payload": { "plan_id": seq.to_string() } });
+        Event::decode(crate::protocol::Json::of(&fields))
+    };
+    let events = [
+        event(1, 900_000, "notice"),
+        event(2, 10_000, "plan_created"),
+        event(3, 900_001, "notice"),
+        event(4, 50_000, "plan_created"),
+        event(5, 20_000, "plan_created"),
+        event(6, 900_002, "notice"),
+    ];
+    let mut live = Tape::default();
+    [0, 5, 3, 4, 2, 1].into_iter().for_each(|place| live.add(&"log".into(), &events[place], 0));
+    for tape in [Tape::of_file(events.map(|event| ("log".into(), event))), live] {
+        let times = Vec::from_iter(tape.tracks["log"].entries.iter().map(|entry| entry.time));
+        assert_eq!(times, [10_000, 10_000, 50_000, 50_000, 50_000, 900_002]);
+    }
+}

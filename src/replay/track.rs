@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 use super::{
     Place, Playhead,
-    filing::{self, Key, Nature},
+    filing::{self, Dating, Key, Nature},
 };
 use crate::protocol::{Body, Event, Json, Millis, MissionStarted};
 
@@ -32,6 +32,7 @@ pub struct Entry {
     pub at: Millis,
     pub is_failure: bool,
     is_ending: bool,
+    dating: Dating,
     group: u32,
     lane: Option<u32>,
     json: Json,
@@ -111,9 +112,11 @@ impl Track {
         self.place_of(event.seq).is_ok_and(|place| self.entries[place].at != event.at)
     }
 
-    /// True if it went in before the end.
+    /// True if it did more than add an event at the end.
     pub fn add(&mut self, event: &Event, time: Millis) -> bool {
         let Err(place) = self.place_of(event.seq) else { return false };
+        let dating = Dating::of(&event.body);
+        let is_retimed = dating != Dating::Aside && self.pull_back_asides(place, time);
         let before = place.checked_sub(1).map_or(0, |place| self.entries[place].time);
         let after = self.entries.get(place).map(|entry| entry.time);
         let (body, seq) = (&event.body, event.seq);
@@ -136,6 +139,7 @@ impl Track {
             at: event.at,
             is_failure: filing::is_failure(body, group.has_failed),
             is_ending: filing::is_ending(body),
+            dating,
             group: number,
             lane,
             json: event.json.clone(),
@@ -145,19 +149,40 @@ impl Track {
         group.ended_seq = group.ended_seq.max(entry.is_ending.then_some(seq));
         self.bytes += entry.bytes();
         self.entries.insert(place, entry);
-        after.is_some()
+        after.is_some() || is_retimed
+    }
+
+    /// Moves the asides just before `place` back towards `time`. True if any moved.
+    fn pull_back_asides(&mut self, place: usize, time: Millis) -> bool {
+        let is_later_aside = |entry: &&Entry| entry.dating == Dating::Aside && entry.time > time;
+        let start = place - self.entries.range(..place).rev().take_while(is_later_aside).count();
+        let time = start.checked_sub(1).map_or(time, |before| time.max(self.entries[before].time));
+        self.entries.range_mut(start..place).for_each(|entry| entry.time = time);
+        start < place
     }
 
     /// Gives a file's events their times, so that time goes on where the runner's clock was set back.
     pub fn retime(&mut self) {
         let first = self.entries.iter().map(|entry| entry.at).find(|at| *at > 0);
         let (mut time, mut lost_ms) = (first.unwrap_or(0), 0);
+        // The latest times of all but asides, and of all but what may be copied.
+        let (mut work, mut clock) = (0, 0);
         for entry in &mut self.entries {
             if entry.at > 0 {
-                let back_ms = time - entry.at.saturating_add(lost_ms);
+                let back_ms = match entry.dating {
+                    Dating::Own => clock.max(work) - entry.at.saturating_add(lost_ms),
+                    Dating::Aside => clock - entry.at.saturating_add(lost_ms),
+                    Dating::MaybeCopied => 0,
+                };
                 lost_ms += if back_ms > CLOCK_JUMP_MS { back_ms } else { 0 };
-                time = time.max(entry.at.saturating_add(lost_ms));
+                time = work.max(entry.at.saturating_add(lost_ms));
+                work = if entry.dating == Dating::Aside { work } else { time };
+                clock = if entry.dating == Dating::MaybeCopied { clock } else { clock.max(time) };
             }
+            entry.time = time;
+        }
+        for entry in self.entries.iter_mut().rev() {
+            time = time.min(entry.time);
             entry.time = time;
         }
     }
