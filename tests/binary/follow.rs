@@ -190,6 +190,9 @@ fn a_follower_that_is_killed_in_a_long_log_journals_each_record_once() {
     let _second = machine.serve("other", &["--follow", "log"]);
     assert_eq!(count_at(&machine, "is blocked", "agent_event"), 20_001);
     assert_eq!(count_at(&machine, "is blocked", "line 2 of log"), 1);
+    eventually("the count", || {
+        (machine.json(&["ls"])["runners"][0]["caveat"] == "1 unreadable").then_some(())
+    });
 }
 
 #[test]

@@ -28,7 +28,10 @@ fn run_waits_for_the_whole_result_and_ls_and_show_find_it() {
 
     let id = result["mission_id"].as_str().unwrap();
     let listing = machine.json(&["ls"]);
-    assert_eq!(listing["runners"], json!([{"name": "sim", "kind": "sim", "state": "live"}]));
+    assert_eq!(
+        listing["runners"],
+        json!([{"name": "sim", "kind": "sim", "state": "live", "disk_fault": null, "caveat": null}])
+    );
     assert_eq!(listing["missions"][0]["mission_id"], id);
     assert_eq!(machine.json(&["show", &id[..6]])["result"], result);
     assert!(machine.succeed(&["ls"]).contains("it is carrying nothing"));

@@ -57,7 +57,8 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
         let runner = |runner: &Runner| {
             let state = describe::runner_state(runner, now);
             let (name, kind, disk_fault) = (&runner.name, runner.kind(), runner.disk_fault());
-            json!({"name": name, "kind": kind, "state": state, "disk_fault": disk_fault})
+            json!({"name": name, "kind": kind, "state": state, "disk_fault": disk_fault,
+                "caveat": runner.caveat()})
         };
         output::json(&Listing {
             runners: fleet.runners().map(runner).collect(),
@@ -69,8 +70,9 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
         let runners = client.synced().map(|runner| {
             let state =
                 describe::runner_state(runner, now).replace("not_supervised", "NOT SUPERVISED");
-            let fault = runner.disk_fault().map(|fault| format!("; {fault}")).unwrap_or_default();
-            [runner.name.to_string(), runner.kind().into(), state + &fault]
+            let troubles = runner.disk_fault().into_iter().chain(runner.caveat());
+            let troubles: String = troubles.map(|trouble| format!("; {trouble}")).collect();
+            [runner.name.to_string(), runner.kind().into(), state + &troubles]
         });
         output::table(["RUNNER", "KIND", "STATE"], runners.collect())?;
         section(["ROBOT", "RUNNER", "NOW"], robots.iter().map(robot_row))?;
