@@ -23,7 +23,7 @@ fn message(title: &str, required: &[&str], mut properties: Value) -> Value {
 
 fn schema() -> Value {
     let mut types = SchemaSettings::draft2020_12().into_generator();
-    let (id, event) = (json!({ "type": ["string", "integer"] }), types.subschema_for::<Event>());
+    let (id, event) = (json!({ "type": ["string", "number"] }), types.subschema_for::<Event>());
     let request = |method: &str, required: &[&str], params: Value| {
         message(
             method,
@@ -39,7 +39,10 @@ fn schema() -> Value {
     // `Action` has a variant for each method, in the same order.
     let actions = Action::json_schema(&mut types);
     for (index, method) in Method::ALL.into_iter().enumerate() {
-        let own = actions.as_value()["anyOf"][index].clone();
+        let mut own = actions.as_value()["anyOf"][index].clone();
+        if let Some(least) = own.pointer_mut("/properties/max_rounds/minimum") {
+            *least = 1.into();
+        }
         let guard = (!method.is_stop()).then(|| types.subschema_for::<StartGuard>().into());
         let parts = [types.subschema_for::<Command>().into(), own].into_iter().chain(guard);
         let params = json!({ "allOf": Vec::from_iter(parts) });
@@ -58,7 +61,9 @@ fn schema() -> Value {
     page["properties"]["events"] = events.clone();
     let mut error = rpc::Error::json_schema(&mut types).to_value();
     error["properties"]["data"] =
-        json!({ "properties": { "code": types.subschema_for::<RefusalCode>() } });
+        json!({ "type": "object", "properties": { "code": types.subschema_for::<RefusalCode>() } });
+    error["required"] = json!(["code", "message"]);
+    let id_if_read = json!({ "type": ["string", "number", "null"] });
     let results = json!({ "anyOf": [
         types.subschema_for::<rpc::Subscribed>(),
         types.subschema_for::<rpc::Pong>(),
@@ -68,14 +73,21 @@ fn schema() -> Value {
     let from_runner = [
         notification(
             "events",
-            json!({ "required": ["events"], "properties": { "events": events } }),
+            json!({ "type": "object", "required": ["events"], "properties": { "events": events } }),
         ),
         notification("synced", types.subschema_for::<rpc::Synced>().into()),
         message("result", &["id", "result"], json!({ "id": id, "result": results })),
-        message("error", &["error"], json!({ "error": error })),
+        message("error", &["id", "error"], json!({ "id": id_if_read, "error": error })),
     ];
 
     let mut definitions = types.take_definitions(true);
+    // Whatever the types make of a sloppy field, a mission is passed on as it was written.
+    definitions["Mission"] = json!({ "anyOf": [definitions["Mission"], {
+        "title": "As an agent or a person wrote it, with fields of any type",
+        "type": "object",
+        "required": ["steps"],
+        "properties": { "steps": { "type": "array" } },
+    }] });
     definitions.insert("ClientMessage".into(), json!({ "anyOf": requests }));
     definitions.insert("RunnerMessage".into(), json!({ "anyOf": from_runner }));
     definitions.sort_keys();
