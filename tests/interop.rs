@@ -1,5 +1,9 @@
 //! Runs the suite in `tests/interop/` against the real AgenticROS server.
 
+#![cfg(test)]
+
+mod python;
+
 use std::{
     io::Write,
     path::{Path, PathBuf},
@@ -25,11 +29,13 @@ fn reins_supervises_the_real_agenticros() {
     let tests: Vec<PathBuf> =
         files.filter(|path| path.to_string_lossy().ends_with(".test.mjs")).collect();
     assert!(!tests.is_empty());
+    let python = python::interpreter("the check of the example runner and the schema");
     let run = Command::new("node")
         .args(["--test", "--test-reporter=spec", "--test-concurrency=2"])
         .args(tests)
         .env("REINS_BINARY", env!("CARGO_BIN_EXE_reins"))
         .env("AGENTICROS_FOLDER", agenticros)
+        .env("PYTHON_BINARY", python.unwrap_or_default())
         .status();
     assert!(run.unwrap().success());
 }

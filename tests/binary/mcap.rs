@@ -1,40 +1,19 @@
 //! `reins export --format mcap`, checked by the `mcap` reader for Python.
 
-use std::{io::Write, path::Path, process::Command};
+#[path = "../python/mod.rs"]
+mod python;
+
+use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::support::machine::{Machine, Ran};
 
-const SUITE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcap");
 const START_MS: u64 = 1_790_000_000_250;
-
-/// Python with the reader installed, in a folder that later runs reuse.
-fn python() -> Option<Command> {
-    let can_install = Command::new("python3").args(["-c", "import ensurepip, venv"]).output();
-    if !can_install.is_ok_and(|output| output.status.success()) {
-        assert!(std::env::var_os("CI").is_none(), "CI must check MCAP: install python3-venv");
-        // `eprintln!` would be captured, and nobody would see it.
-        writeln!(std::io::stderr(), "LEFT OUT: the MCAP check needs Python 3 with venv").unwrap();
-        return None;
-    }
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mcap-reader");
-    let python = folder.join("bin/python");
-    let succeed = |command: &mut Command| {
-        let ran = Ran::of(command);
-        assert_eq!(ran.status, 0, "{ran:?}");
-    };
-    if !folder.join("bin/pip").exists() {
-        succeed(Command::new("python3").args(["-m", "venv"]).arg(&folder));
-    }
-    let requirements = format!("{SUITE}/requirements.txt");
-    succeed(Command::new(&python).args(["-m", "pip", "install", "-q", "-r", &requirements]));
-    Some(Command::new(python))
-}
 
 #[test]
 fn the_reference_reader_finds_events_log_lines_and_lanes_on_the_runners_clock() {
-    let Some(mut python) = python() else { return };
+    let Some(python) = python::interpreter("the MCAP check") else { return };
     let step = |attempt, inputs| {
         json!({ "type": "step_started", "mission_id": "mn_1", "step_index": 0, "attempt": attempt,
             "robot_id": "arm-1", "inputs": inputs })
@@ -61,7 +40,8 @@ fn the_reference_reader_finds_events_log_lines_and_lanes_on_the_runners_clock() 
     let piped = machine.command(&["export", "day.jsonl", "--format", "mcap"]).output().unwrap();
     assert_eq!(piped.stdout, std::fs::read(machine.home().join("day.mcap")).unwrap());
 
-    let ran = Ran::of(python.arg(format!("{SUITE}/read.py")).arg(machine.home().join("day.mcap")));
+    let reader = format!("{}/read_mcap.py", python::FOLDER);
+    let ran = Ran::of(Command::new(python).arg(reader).arg(machine.home().join("day.mcap")));
     assert_eq!(ran.status, 0, "{ran:?}");
     let messages: Vec<Value> = serde_json::from_str(&ran.stdout).unwrap();
     let on = |topic: &str| {

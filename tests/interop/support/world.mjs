@@ -68,9 +68,19 @@ export class World {
 
   async operator(name, role = "control") {
     const listing = this.listing(name);
+    return this.operatorAt({ url: listing.url, token: listing[`${role}_token`] });
+  }
+
+  operatorAt({ url, token }) {
     const operator = new Operator();
     this.#operators.push(operator);
-    return operator.connect(listing.url, listing[`${role}_token`]);
+    return operator.connect(url, token);
+  }
+
+  /** `reins` for a runner that is known only by its address. */
+  reinsAt({ url, token }) {
+    this.env.REINS_TOKEN = token;
+    return (...args) => this.reins(...args, "--runner", url);
   }
 
   /** Runs a headless command to its end. */
