@@ -1,6 +1,6 @@
 //! A runner: its record, and how far that can be trusted.
 
-use super::{Record, RunnerName};
+use super::{Record, RunnerName, Work};
 use crate::{
     clock::Now,
     link::{Outage, OutageKind, Pulse, Update},
@@ -81,14 +81,17 @@ impl Runner {
                 self.syncing = true;
             }
             Update::Synced { reset, events, cursor } => {
+                let has_restarted = self.cursor.as_ref().is_some_and(|c| c.stream != cursor.stream);
+                let before = reset.then(|| std::mem::take(&mut self.record));
                 if reset {
-                    self.record = Record::default();
                     (self.more_past, self.past_from) = (true, self.clock(now));
                 }
                 (self.cursor, self.outage, self.syncing) = (Some(cursor), None, false);
                 self.current_mono_ms = now.mono_ms;
                 let connected = (Level::Info, format!("connected to {}", self.address));
-                return self.fold(events, true).or(Some(connected));
+                let complaint = self.fold(events, true);
+                let loss = before.filter(|_| has_restarted).and_then(|old| self.note_loss(&old));
+                return loss.or(complaint).or(Some(connected));
             }
             Update::Live(events) => {
                 self.current_mono_ms = now.mono_ms;
@@ -123,6 +126,22 @@ impl Runner {
             Update::Command { .. } | Update::Removed => {}
         }
         None
+    }
+
+    /// A runner without a journal forgets its work in a restart, and no event says so.
+    fn note_loss(&mut self, before: &Record) -> Option<(Level, String)> {
+        let unfinished = before.live_work().filter_map(Work::mission).filter(|_| !self.follows());
+        let mut gone = unfinished.filter(|mission| self.record.mission(&mission.id).is_none());
+        let first = gone.next()?;
+        let others = match gone.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        let text =
+            format!("restarted; the end of {} ({}){others} was not seen", first.title(), first.id);
+        let seq = self.cursor.as_ref()?.seq;
+        self.record.alerts.entry(seq).or_insert_with(|| text.clone());
+        Some((Level::Alert, text))
     }
 
     fn fold(&mut self, events: Vec<Event>, present: bool) -> Option<(Level, String)> {

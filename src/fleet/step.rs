@@ -159,7 +159,20 @@ impl<'a> StepView<'a> {
         }
         let planned = self.mission.plan().and_then(|plan| plan.robot_id());
         let heard = || self.mission.heading.as_ref()?.robot_id.as_deref();
-        planned.or_else(heard).unwrap_or_default().trim().into()
+        let named = planned.or_else(heard).map(str::trim).filter(|id| !id.is_empty());
+        named.or_else(|| self.runners_default()).unwrap_or_default().into()
+    }
+
+    /// Where the runner sent the mission's first step that named no robot.
+    fn runners_default(&self) -> Option<&'a str> {
+        let mut begun = self.mission.steps.iter().map(|step| self.mission.step(step.index));
+        let unnamed = begun.find(|step| step.plan().is_some_and(|plan| plan.robot_id().is_none()));
+        Some(&unnamed?.dispatch()?.robot_id)
+    }
+
+    /// As [`Self::robot`], for a sentence.
+    pub fn robot_words(&self) -> Cow<'a, str> {
+        Some(self.robot()).filter(|id| !id.is_empty()).unwrap_or("the default robot".into())
     }
 
     /// With templates resolved. `None` for a step that never got that far.

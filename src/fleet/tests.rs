@@ -235,3 +235,30 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_step_that_names_no_robot_waits_on_the_one_that_the_runner_chose() {
+    let steps = json!([{"id": "a", "capability": "go"}, {"id": "b", "capability": "go"}]);
+    let mut script = Script::dock();
+    script.emit("mission_started", json!({"mission_id": "m", "mission": {"steps": steps}}));
+    let second = |script: &Script| {
+        record_of(script.events.clone()).mission("m").unwrap().step(1).robot_words().to_string()
+    };
+    assert_eq!(second(&script), "the default robot");
+    assert_eq!(second(script.dispatch("m", 0, 1)), "amr");
+}
+
+#[test]
+fn work_that_a_restarted_runner_has_forgotten_needs_attention() {
+    let mut fleet = fleet_of(Script::dock().until_backoff("m", None));
+    let [_, connected, Update::Synced { events, mut cursor, .. }] = Script::dock().connection()
+    else {
+        panic!("a connection ends with its sync");
+    };
+    cursor.stream = "s2".into();
+    for update in [connected, Update::Synced { reset: true, events, cursor }] {
+        fleet.apply(&"dock".into(), update, now_at(6000));
+    }
+    let texts = Vec::from_iter(fleet.attention(now_at(6000)).into_iter().map(|item| item.text));
+    assert_eq!(texts, ["dock: restarted; the end of fetch the box (m) was not seen"]);
+}

@@ -37,6 +37,15 @@ test("reins watches, pauses, resumes and cancels the Python runner", NEEDS_PYTHO
   assert.equal((await operator.stop("mission/pause", { mission_id })).refused, "finished");
 });
 
+test("reins never points to the halt that it lacks", NEEDS_PYTHON, async (t) => {
+  const { world, runner, mission_id } = await patrolling(t, NEVER_ENDS);
+  const reins = world.reinsAt(runner);
+  const halt = await reins("halt", "--all");
+  assert.equal(halt.status, 1);
+  assert.ok(halt.stderr.includes(`\`reins cancel ${mission_id}\``), halt.stderr);
+  assert.doesNotMatch((await reins("pause", mission_id)).stdout, /halt/);
+});
+
 test("its missions run to their end, one after another", NEEDS_PYTHON, async (t) => {
   const { operator, mission_id } = await patrolling(t, 0.02);
   const { status, steps_run } = await operator.finished(mission_id);

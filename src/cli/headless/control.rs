@@ -14,7 +14,7 @@ use crate::{
     clock::Now,
     fleet::{LogEntry, Status},
     link::RunnerName,
-    protocol::Action,
+    protocol::{Action, Method},
 };
 
 /// A whole id is acted on at once. Part of one gives other runners this long to show a rival.
@@ -194,11 +194,9 @@ async fn print_effect(
             match mission.status() {
                 Status::Pausing { moving: true } | Status::Cancelling { moving: true } => {
                     let step = mission.current_step();
-                    format!(
-                        "{words} until `{}` ends; or `reins halt {}`",
-                        step.name(),
-                        step.robot()
-                    )
+                    let can_halt = runner.allows(Method::HaltRobot);
+                    let halt = can_halt.then(|| format!("; or `reins halt {}`", step.robot()));
+                    format!("{words} until `{}` ends{}", step.name(), halt.unwrap_or_default())
                 }
                 _ => words,
             }

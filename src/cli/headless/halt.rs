@@ -11,7 +11,7 @@ use super::{
 use crate::{
     clock::Now,
     draft::hint,
-    fleet::Runner,
+    fleet::{Runner, Work},
     link::RunnerName,
     protocol::{Action, Method, Millis, StopSent},
 };
@@ -70,6 +70,7 @@ pub async fn halt(Arguments { robots, all, options }: Arguments) -> Result<(), F
         return sent.finish();
     }
     report_stop_sequences(&mut client, &mut sent, began.wall_ms, options.common.json).await?;
+    point_to_cancel(&client, &mut sent, &robots);
 
     let is_halted =
         |sent: &Sent, id: &str| sent.accepted().any(|(.., asked, _)| *asked == halt(id));
@@ -82,6 +83,23 @@ pub async fn halt(Arguments { robots, all, options }: Arguments) -> Result<(), F
         sent.refuse("nothing was halted: no runner that answered lists a robot");
     }
     sent.finish()
+}
+
+/// A runner that has no halt may still have a cancel. No `robots` is all of them.
+fn point_to_cancel(client: &Client, sent: &mut Sent, robots: &[String]) {
+    let is_meant = |id: &str| robots.iter().any(|robot| robot == id);
+    let only_cancels =
+        |r: &&Runner| r.allows(Method::CancelMission) && !r.allows(Method::HaltRobot);
+    for runner in client.fleet.runners().filter(only_cancels) {
+        for mission in runner.record.live_work().filter_map(Work::mission) {
+            if robots.is_empty() || mission.robots().any(is_meant) {
+                let (name, id) = (&runner.name, &mission.id);
+                sent.refuse(&format!(
+                    "{name} cannot halt, and still runs {id}: `reins cancel {id}`"
+                ));
+            }
+        }
+    }
 }
 
 fn robots_of(runner: &Runner) -> Vec<String> {

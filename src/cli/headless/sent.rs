@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 use super::{Commanding, Failure, client::Client, output};
 use crate::{
     link::{Delivery, Order, Request, RunnerName},
-    protocol::{Accepted, Action, Method, Refusal, RefusalCode, TargetKind, limits, new_id},
+    protocol::{Accepted, Action, Refusal, RefusalCode, TargetKind, limits, new_id},
 };
 
 pub struct Sent<'a> {
@@ -32,9 +32,10 @@ struct Command {
 
 impl Command {
     fn verb(&self) -> &'static str {
-        match self.action.method() {
-            Method::CreateObjective => "pursue",
-            method => method.name().split_once('/').map_or("", |(_, verb)| verb),
+        match &self.action {
+            Action::CreateObjective { .. } => "pursue",
+            Action::RunMission { rerun_of: Some(_), .. } => "rerun",
+            action => action.method().name().split_once('/').map_or("", |(_, verb)| verb),
         }
     }
 

@@ -49,7 +49,7 @@ fn resume_missions(targets: &Targets, paused: &[Run]) -> Result<Confirm, String>
         let step = mission.current_step();
         let by = mission.control().and_then(|control| control.by.as_deref()).unwrap_or("the agent");
         let why = mission.stop_reason().map(|why| format!(": {why}")).unwrap_or_default();
-        let place = format!("{} on {}", step.name(), step.robot());
+        let place = format!("{} on {}", step.name(), step.robot_words());
         [mission.title(), &place, &format!("paused by {by}{why}")].join(SEPARATOR)
     });
     let title = format!("Resume {}?", words::count(intents.len(), "mission"));

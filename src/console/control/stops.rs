@@ -54,7 +54,13 @@ fn halt_live<'a>(app: &App, ids: impl Iterator<Item = &'a str>) -> Plan {
     let intents: Vec<_> = robots.iter().filter_map(halt_robot).collect();
     match robots.first() {
         None => Err("nothing was sent: no robot is known".into()),
-        Some(robot) if intents.is_empty() => Err(obstacle(robot.runners(), &[Method::HaltRobot])),
+        Some(robot) if intents.is_empty() => {
+            let why = obstacle(robot.runners(), &[Method::HaltRobot]);
+            Err(match robot.runners().any(|runner| runner.allows(Method::CancelMission)) {
+                true => format!("{why}. {} cancels its mission", app.key(Act::Cancel)),
+                false => why,
+            })
+        }
         Some(_) => Ok(Move::Send(intents)),
     }
 }

@@ -1,7 +1,10 @@
 use insta::assert_snapshot;
 
 use super::*;
-use crate::protocol::{RefusalCode, rpc::Role};
+use crate::protocol::{
+    RefusalCode,
+    rpc::{Role, Subscribed},
+};
 
 fn pause(mission: &str) -> Action {
     Action::PauseMission { mission_id: mission.into() }
@@ -169,4 +172,15 @@ fn a_watcher_is_offered_no_command() {
     for keys in ["H", "p", "c", "e", "b", "o", "F9 F9"] {
         assert_eq!(desk.press(keys).shows("may only watch dock").actions(), []);
     }
+}
+
+#[test]
+fn a_runner_without_a_halt_points_to_cancel() {
+    let mut desk = Desk::empty();
+    let mut connection = desk.dock.until_backoff("mn_1", None).connection();
+    let methods = vec!["mission/cancel".into()];
+    connection[1] = Update::Connected(Subscribed { methods, ..desk.dock.session() });
+    desk.connect("dock", connection);
+    desk.press("H").shows("dock has no robot/halt. c cancels its mission");
+    assert_eq!(desk.actions(), []);
 }

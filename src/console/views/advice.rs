@@ -39,7 +39,7 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
     }
     for (runner, mission) in targets.missions.values().take(1) {
         let step = mission.current_step();
-        let (name, robot) = (step.name(), step.robot());
+        let (name, robot) = (step.name(), step.robot_words());
         match mission.status() {
             _ if matches!(runner.health(app.now), Health::Stale { .. }) => {}
             Status::Pausing { moving: true } => {

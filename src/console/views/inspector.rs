@@ -173,8 +173,7 @@ impl Sheet {
         let by = start.and_then(|start| start.by.as_deref().or(start.adapter.as_deref()));
         let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
         let began = app.time(runner.wall_time(mission.started_at, app.now), "%T");
-        self.text("started", Tone::Quiet, &format!("{began}{by}"));
-        self.text("mission", Tone::Quiet, &mission.id);
+        self.text("mission", Tone::Quiet, &format!("started {began}{by}{SEPARATOR}{}", mission.id));
         if let Some(original) = start.and_then(|start| start.rerun_of.as_deref()) {
             self.text("rerun of", Tone::Normal, original);
         }

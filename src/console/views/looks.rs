@@ -167,13 +167,19 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
         }
         (count @ 2.., _) => look(Tone::Alert, glyph::WARNING, format!("{count} missions at once")),
         (0, Status::Running | Status::Retrying { .. }) if !is_asked => match robot.motion()[..] {
-            [] => look(Tone::Quiet, glyph::WAITING, format!("mission is on {}", step.robot())),
+            [] => {
+                look(Tone::Quiet, glyph::WAITING, format!("mission is on {}", step.robot_words()))
+            }
             _ => look(Tone::Warning, glyph::WARNING, "may be moving"),
         },
         (0, status @ (Status::Pausing { .. } | Status::Cancelling { .. }))
             if !is_asked && robot.motion().is_empty() =>
         {
-            look(Tone::Warning, glyph::WAITING, format!("{} on {}", status.word(), step.robot()))
+            look(
+                Tone::Warning,
+                glyph::WAITING,
+                format!("{} on {}", status.word(), step.robot_words()),
+            )
         }
         (_, Status::Running) if !is_asked => {
             let progress = format!("{}/{}", step.index.saturating_add(1), mission.step_count());
