@@ -17,6 +17,7 @@ mod mcap;
 mod mcp;
 mod objectives;
 mod recordings;
+mod reference;
 mod sim;
 mod spoiled;
 mod ssh;
