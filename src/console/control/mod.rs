@@ -5,7 +5,7 @@ pub mod stops;
 
 use super::{app::App, keymap::Act, orders::Intent, overlays::Overlay, targets::Targets};
 use crate::{
-    fleet::Runner,
+    fleet::{Runner, words},
     protocol::{Level, Method, rpc::Role},
 };
 
@@ -49,13 +49,32 @@ pub fn command(app: &mut App, act: Act, reason: Option<&str>) {
     };
     match plan {
         Ok(Move::Send(intents)) => {
+            let left_out = unhalted(app, act, &targets, &intents);
             for intent in intents {
                 app.send(intent, reason);
+            }
+            if let Some(warning) = left_out {
+                app.say(Level::Warning, warning);
             }
         }
         Ok(Move::Ask(overlay)) => app.overlays.push(overlay),
         Err(why) => app.say(Level::Warning, why),
     }
+}
+
+/// Names the robots that a halt was meant for and does not go to.
+fn unhalted(app: &App, act: Act, targets: &Targets, intents: &[Intent]) -> Option<String> {
+    let mut meant = match act {
+        Act::HaltAll => app.live_fleet().robot_ids(),
+        Act::Halt => targets.robots.keys().copied().collect(),
+        _ => return None,
+    };
+    meant.remove("");
+    for target in intents.iter().filter_map(|intent| intent.action.target()) {
+        meant.remove(&*target.id);
+    }
+    let (count, ids) = (words::count(meant.len(), "robot"), Vec::from_iter(meant).join(", "));
+    (!ids.is_empty()).then(|| format!("NOT HALTED: {count} that no runner here can halt: {ids}"))
 }
 
 fn is_stop(act: Act) -> bool {

@@ -113,3 +113,54 @@ fn the_plans_of_a_goal_are_listed_together() {
     assert_eq!(Vec::from_iter(titles), ["three", "one", "two"]);
     desk.press("m").shows("/odd").shows("2 plans: 2 running").lacks("two");
 }
+
+const DAY_MS: u64 = 86_400_000;
+
+#[test]
+fn a_time_of_another_day_has_its_date() {
+    let mut desk = Desk::new(|dock| talk(dock).survey("p1"));
+    desk.press("2").shows(" 14:13:26 ").lacks("Sep");
+    desk.then(|dock| dock.wait(DAY_MS)).shows(" Sep 21 14:13 ").shows("2026-09-21 14:13:26 by");
+    desk.press("4").shows(" Sep 21 14:13").press("5").shows(" Sep 21 14:13 ");
+    desk.then(|dock| dock.wait(365 * DAY_MS)).press("4").shows(" 2026-09-21").lacks("Sep");
+}
+
+#[test]
+fn a_time_stays_still_while_the_estimate_of_its_clock_wavers() {
+    let mut desk = Desk::new(|dock| dock.survey("p1"));
+    for (skew_ms, shown) in [(0, "14:13:20"), (60_000, "14:12:20")] {
+        for error_ms in [-40, -1, 0, 1, 40] {
+            let clock_offset_ms = now_at(0).wall_ms + skew_ms + error_ms;
+            desk.update("dock", Update::Pulse(Pulse { clock_offset_ms, ..Pulse::default() }));
+            desk.press("2").shows(&format!("stock      {shown} ")).shows(&format!("{shown} by"));
+        }
+    }
+}
+
+#[test]
+fn only_a_step_that_is_out_is_said_to_run() {
+    let mut desk = Desk::new(|dock| dock.plan("p", "created", json!({"total_steps": 2})));
+    desk.press("2").shows("► running").lacks("1/2");
+    desk.then(|dock| dock.plan("p", "step_started", json!({"ordinal": 0}))).shows("running 1/2");
+    desk.then(|dock| dock.plan("p", "step_completed", json!({"ordinal": 0})));
+    desk.shows("running after 1/2");
+}
+
+/// What a link says on connecting to a runner that follows a log.
+fn following(log: &mut Script) -> [Update; 3] {
+    let mut session = log.session();
+    (session.runner.kind, session.methods) = ("follow".into(), Vec::new());
+    let [added, _, synced] = log.connection();
+    [added, Update::Connected(session), synced]
+}
+
+#[test]
+fn a_halt_names_the_robots_that_it_could_not_reach() {
+    for keys in ["F9 F9", "* H"] {
+        let mut desk = Desk::new(|dock| dock);
+        desk.connect("log", following(Script::dock().robot("ghost", json!({}))));
+        assert_eq!(desk.press(keys).accept().len(), 2);
+        desk.shows("NOT HALTED: 1 robot that no runner here can halt: ghost");
+    }
+    Desk::new(|dock| dock.survey("p1")).press("F9 F9").lacks("NOT HALTED");
+}

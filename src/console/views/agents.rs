@@ -6,7 +6,7 @@ use super::{
     entry, heading,
     looks::{Look, call_look, look},
     mission::WIDE,
-    objectives, row_start, story,
+    objectives, row_start, story, times,
 };
 use crate::{
     console::{
@@ -90,11 +90,13 @@ fn sessions(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let is_reported = |place: &usize| rows.iter().any(|(.., figures)| figures[*place].is_some());
     let reported = Vec::from_iter((0..FIGURES.len()).filter(is_reported));
     let fixed: usize = reported.iter().map(|place| FIGURES[*place].1 + 1).sum();
-    let flexible = usize::from(area.width).saturating_sub(fixed + 14);
+    let last = |talk: &Talk| times::local(app, talk.runner, talk.session.last_at());
+    let when = times::column_width(app, rows.iter().map(|(_, talk, _)| last(talk)));
+    let flexible = usize::from(area.width).saturating_sub(fixed + when + 6);
     let (name, runner) = ((flexible * 3 / 10).min(38), (flexible / 5).min(16));
     let now = (flexible - name - runner).min(40);
     let mut columns = vec![("AGENT", name), ("RUNNER", runner), ("NOW", now)];
-    columns.extend(reported.iter().map(|place| FIGURES[*place]).chain([("LAST", 8)]));
+    columns.extend(reported.iter().map(|place| FIGURES[*place]).chain([("LAST", when)]));
     canvas.line(&mut area, heading(&columns));
     for (row, talk, figures) in &rows {
         let mut line = row_start(app, row, phrase(Tone::Normal, &talk.session.id), name)
@@ -104,8 +106,7 @@ fn sessions(app: &App, canvas: &mut Canvas, mut area: Rect) {
             let figure = figures[place].as_deref().unwrap_or("-");
             line = line.column(phrase(Tone::Normal, figure), FIGURES[place].1);
         }
-        let last = app.time(talk.runner.wall_time(talk.session.last_at(), app.now), "%T");
-        canvas.line(&mut area, line.and(Tone::Quiet, last));
+        canvas.line(&mut area, line.and(Tone::Quiet, times::brief(app, last(talk))));
     }
 }
 

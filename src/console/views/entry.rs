@@ -9,6 +9,7 @@ use super::{
     looks::mission_summary,
     mission::WIDE,
     story::{outcome_look, took},
+    times,
 };
 use crate::{
     console::{
@@ -85,7 +86,7 @@ pub fn detail_lines(app: &App) -> Vec<Phrase> {
         }
         Entry::Call(call) => sheet.call(app, talk, call),
     }
-    let started = app.time(talk.runner.wall_time(entry.at, app.now), "%F %T");
+    let started = app.time(times::local(app, talk.runner, entry.at), "%F %T");
     sheet.add("started", Tone::Quiet, Some(started));
     sheet.lines
 }

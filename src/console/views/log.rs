@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{heading, row_start};
+use super::{heading, row_start, times};
 use crate::{
     console::{
         app::App,
@@ -28,7 +28,7 @@ pub fn log_row<'a>(app: &'a App, key: &LogKey) -> Option<LogRow<'a>> {
         LogKey::Event(name, seq) => {
             let runner = app.fleet.runner(name)?;
             let entry = runner.record.log_entry(*seq)?;
-            let wall_ms = runner.wall_time(entry.at, app.now);
+            let wall_ms = times::local(app, runner, entry.at);
             let mut line = entry.line();
             if let times @ 2.. = runner.record.refusals_from(entry) {
                 line.text = format!("{times} times {}", line.text);
@@ -87,11 +87,13 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
         canvas.lines(&mut foot, lines);
     }
     let runner_width = runner_width(app);
-    canvas.line(&mut area, heading(&[("TIME", 8), ("RUNNER", runner_width), ("  WHAT", 6)]));
-    for row in app.list().visible(area.height.into()) {
-        let Some(entry) = entry(row) else { continue };
-        let time = phrase(Tone::Quiet, app.time(entry.wall_ms, "%T"));
-        canvas.line(&mut area, row_start(app, row, time, 8).then(rest_of(&entry, runner_width)));
+    let rows = app.list().visible(usize::from(area.height).saturating_sub(1)).iter();
+    let rows = Vec::from_iter(rows.filter_map(|row| Some((row, entry(row)?))));
+    let when = times::column_width(app, rows.iter().map(|(_, entry)| entry.wall_ms));
+    canvas.line(&mut area, heading(&[("TIME", when), ("RUNNER", runner_width), ("  WHAT", 6)]));
+    for (row, entry) in rows {
+        let time = phrase(Tone::Quiet, times::brief(app, entry.wall_ms));
+        canvas.line(&mut area, row_start(app, row, time, when).then(rest_of(&entry, runner_width)));
     }
 }
 
@@ -101,7 +103,7 @@ pub fn draw_recent(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let runner_width = runner_width(app);
     for entry in list::log_keys(app, area.height.into()).iter().filter_map(|key| log_row(app, key))
     {
-        let time = phrase(Tone::Quiet, format!("  {} ", app.time(entry.wall_ms, "%T")));
+        let time = phrase(Tone::Quiet, format!("  {} ", times::brief(app, entry.wall_ms)));
         canvas.line(&mut area, time.then(rest_of(&entry, runner_width)));
     }
 }

@@ -6,7 +6,7 @@ use super::{
     bars::{Brush, Strip},
     inspector,
     looks::{call_look, mission_look, step_look},
-    plan,
+    plan, times,
 };
 use crate::{
     console::{
@@ -180,7 +180,7 @@ pub fn draw_call(app: &App, canvas: &mut Canvas, mut area: Rect, runner: &Runner
     let title = phrase(Tone::Strong, &call.tool).and(Tone::Quiet, SEPARATOR);
     let origin = phrase(Tone::Quiet, format!("the agent's direct call{SEPARATOR}{}", runner.name));
     canvas.rule(&mut area, title.then(call_look(call.outcome()).phrase()), origin);
-    let started = app.time(runner.wall_time(call.started_at(), app.now), "%T");
+    let started = times::exact(app, runner, call.started_at());
     let facts = [
         ("started", Some(&*started)),
         ("args", call.args.as_ref().map(|args| args.text())),

@@ -2,17 +2,17 @@
 
 use ratatui::layout::Rect;
 
-use super::{heading, list_area, looks::mission_look, mission, row_start};
+use super::{heading, list_area, looks::mission_look, mission, row_start, times};
 use crate::{
     console::{
         app::App,
         canvas::{Canvas, phrase},
         glyph,
         list::Row,
-        targets::shown_mission,
+        targets::{Run, shown_mission},
         theme::Tone,
     },
-    fleet::{Status, words},
+    fleet::{Status, StepState, words},
 };
 
 pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
@@ -22,8 +22,15 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let (id, runner_width) = if width >= 120 { (24, 14) } else { (0, 0) };
     let has_goals = app.fleet.runners().any(|runner| runner.record.has_goals());
     let part_of = if has_goals { ("GOAL/ROUND", 10) } else { ("ROUND", 5) };
-    let flexible =
-        width.saturating_sub(23 + part_of.1 + id + runner_width + if id > 0 { 2 } else { 0 });
+    let rows = app.list().visible(usize::from(list.height).saturating_sub(1)).iter();
+    let rows = Vec::from_iter(rows.filter_map(|row| match row {
+        Row::Mission(key) => Some((row, app.mission(key)?)),
+        _ => None,
+    }));
+    let started = |(runner, run): Run| times::local(app, runner, run.started_at);
+    let when = times::column_width(app, rows.iter().map(|(_, run)| started(*run)));
+    let fixed = 15 + when + part_of.1 + id + runner_width + if id > 0 { 2 } else { 0 };
+    let flexible = width.saturating_sub(fixed);
     let (title, robots) = ((flexible * 3 / 10).min(40), (flexible / 6).min(20));
     let state = flexible - title - robots;
     let columns = [
@@ -31,20 +38,24 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
         ("STATE", state),
         ("ROBOTS", robots),
         part_of,
-        ("STARTED", 8),
+        ("STARTED", when),
         ("TOOK", 7),
         ("RUNNER", runner_width),
         ("ID", id),
     ];
     canvas.line(&mut list, heading(&columns));
-    for row in app.list().visible(list.height.into()) {
-        let Row::Mission(key) = row else { continue };
-        let Some((runner, run)) = app.mission(key) else { continue };
+    for (row, (runner, run)) in rows {
         let mut look = mission_look(app, (runner, run)).phrase();
         if runner.status(run) == Status::Running {
             let step = run.current_step();
             let progress = format!("{}/{}", step.index.saturating_add(1), run.step_count());
-            look = look.and(Tone::Normal, format!(" {progress} {}", step.name()));
+            // A log may tell of a step only once it has ended.
+            let place = match step.state() {
+                StepState::Waiting => String::new(),
+                StepState::Running => format!(" {progress} {}", step.name()),
+                _ => format!(" after {progress} {}", step.name()),
+            };
+            look = look.and(Tone::Normal, place);
         } else if let Some(failure) = run.failure() {
             look = look.and(Tone::Normal, format!(" {failure}"));
         }
@@ -57,15 +68,15 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
             look = phrase(Tone::Warning, format!("{} ", glyph::WARNING)).then(look);
         }
         let took = match run.ended_at() {
+            _ if runner.status(run) == Status::Unknown => glyph::UNKNOWN.into(),
             Some(ended_at) => words::duration(ended_at.abs_diff(run.started_at)),
             None => words::age((runner.known_until(app.now) - run.started_at).max(0) as u64),
         };
-        let started = app.time(runner.wall_time(run.started_at, app.now), "%T");
         let mut line = row_start(app, row, phrase(Tone::Normal, run.title()), title)
             .column(look, state)
             .column(phrase(Tone::Normal, Vec::from_iter(run.robots()).join(",")), robots)
             .column(phrase(Tone::Normal, round.or(goal).unwrap_or_default()), part_of.1)
-            .column(phrase(Tone::Quiet, started), 8)
+            .column(phrase(Tone::Quiet, times::brief(app, started((runner, run)))), when)
             .column(phrase(Tone::Quiet, took), 7);
         if id > 0 {
             line = line.column(phrase(Tone::Quiet, &runner.name), runner_width);

@@ -16,6 +16,7 @@ mod missions;
 mod objectives;
 mod plan;
 mod story;
+mod times;
 mod welcome;
 
 pub use agents::session_look;

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{inspector::in_a_row, mission::TITLE_CELLS};
+use super::{inspector::in_a_row, mission::TITLE_CELLS, times};
 use crate::{
     console::{
         app::App,
@@ -60,7 +60,7 @@ pub fn step_facts(step: PlanStep) -> Vec<Fact> {
 }
 
 pub fn plan_facts(app: &App, (runner, run): Run, plan: &Plan) -> Vec<Fact> {
-    let began = app.time(runner.wall_time(run.started_at, app.now), "%T");
+    let began = times::exact(app, runner, run.started_at);
     let calls = words::count(plan.tool_calls() as usize, "tool call");
     let cause = run.failure().map(|failure| ("cause", Tone::Alert, failure));
     let facts = [

@@ -7,6 +7,7 @@ use super::{
     agents::is_partial,
     inspector::in_a_row,
     looks::{Look, call_look, mission_look},
+    times,
 };
 use crate::{
     console::{
@@ -71,9 +72,10 @@ fn lines(app: &App, talk: Talk, entry: &Stamped<Entry>, width: usize, is_read: b
         Entry::Call(call) => call_lines(app, talk, call),
         Entry::Text(text) => prose(Tone::Normal, text),
         Entry::Error(error) => prose(Tone::Alert, &format!("{} error: {error}", glyph::FAILED)),
+        Entry::Remark { kind, text } if kind.is_empty() => prose(Tone::Quiet, text),
         Entry::Remark { kind, text } => prose(Tone::Quiet, &format!("{kind}: {text}")),
     };
-    let time = app.time(talk.runner.wall_time(entry.at, app.now), "%T");
+    let time = app.time(times::local(app, talk.runner, entry.at), "%T");
     let mut margin = Some(match is_read {
         true => phrase(Tone::Strong, format!("{} ", glyph::CURSOR)).and(Tone::Selected, time),
         false => Phrase::default().gap(2).and(Tone::Quiet, time),
