@@ -130,7 +130,9 @@ fn step_moments(run: &MissionRun, step: StepView) -> Option<Vec<Moment>> {
         let at = planned.delegated_at().unwrap_or(started_at);
         moments.push((at, PlanStage::StepDelegated, delegated));
     }
-    let calls = planned.map_or(step.attempt_number(), |planned| planned.tool_calls().unwrap_or(0));
+    let calls = planned.map_or(last.number.max(step.attempt_number()), |planned| {
+        planned.tool_calls().unwrap_or(0)
+    });
     let error = match step.state() {
         StepState::Ok => None,
         StepState::Failed => Some(step.error().unwrap_or("failed").into()),

@@ -118,3 +118,9 @@ fn an_agents_actions_carry_its_totals_and_what_was_dropped_is_told() {
     let call = &chat["turns"][1]["responseParts"][0]["toolCall"];
     assert_eq!([&call["toolName"], &call["status"]], ["ros2_publish", "completed"]);
 }
+
+#[test]
+fn a_step_known_only_from_its_transcript_made_one_call() {
+    let written = as_plans(Script::default().wait(9).result("m", 0, "ok", 9));
+    assert_eq!(written[2]["payload"]["tool_calls_made"], 1);
+}

@@ -71,7 +71,8 @@ pub fn mission_summary<'a>(runner: &'a Runner, mission: &'a MissionRun) -> Missi
 /// The number of the last step that was held or tried.
 pub fn step_reached(mission: &MissionRun) -> usize {
     let tried = mission.steps().rfind(|step| {
-        step.attempt_number() > 0 || matches!(step.state(), StepState::Held | StepState::Failed)
+        step.attempt_number() > 0
+            || matches!(step.state(), StepState::Held | StepState::Ok | StepState::Failed)
     });
     tried.map_or(0, |step| step.index + 1)
 }

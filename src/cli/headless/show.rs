@@ -164,8 +164,9 @@ fn step_lines(step: StepView, until: i64) -> Vec<String> {
     let took = step.duration_ms(until).map(words::duration).unwrap_or_default();
     let (state, robot) = (describe::step_word(step.state()), step.robot());
     let on = if robot.is_empty() { String::new() } else { format!(" on {robot}") };
-    let title =
-        format!("{}. {}: {}{on}  {state} {took}", step.index + 1, step.name(), step.capability());
+    let named = [&*step.name(), step.capability()].join(": ");
+    let named = named.trim_end_matches(": ");
+    let title = format!("{}. {named}{on}  {state} {took}", step.index + 1);
     let written = step.plan().and_then(|plan| plan.inputs.as_ref());
     let has_templates = |json: &&Json| !draft::template::references(&json.value()).is_empty();
     let mut lines = vec![
