@@ -13,7 +13,7 @@ pub struct Arguments {
     #[arg(long)]
     no_mcp: bool,
     /// Refuse the agent after N acting calls (with --no-mcp, missions), until an operator raises the cap. A stored budget beats this
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
+    #[arg(long, value_name = "N", value_parser = super::count)]
     max_rounds: Option<u64>,
     /// What the budget is for, as the console shows it
     #[arg(long, value_name = "TEXT", requires = "max_rounds", value_parser = objective)]

@@ -2,10 +2,13 @@
 
 use std::process::ExitCode;
 
-use super::{Failure, runners};
+use clap::CommandFactory;
+
+use super::{Cli, Failure, runners};
 use crate::{
     config::Config,
     console::{self, Keymap, Settings, Theme, ThemeError, View},
+    draft::near_miss,
     link::Address,
 };
 
@@ -81,11 +84,32 @@ fn keymap(config: &Config) -> Result<Keymap, String> {
         .map_err(|mistake| config.mistake(written[mistake.place].0.span(), &mistake.message))
 }
 
+/// Any word that is no command is taken for a runner's name, a hurried `reins stop` included.
+fn mistaken_for_a_runner(first: Option<Address>, failure: Failure) -> Failure {
+    let (Some(Address::Named(word)), Failure::Unreachable(cause)) = (first, &failure) else {
+        return failure;
+    };
+    let cli = Cli::command();
+    let meant = match word.as_str() {
+        "stop" | "estop" | "e-stop" | "kill" | "abort" => Some("halt --all"),
+        "status" | "list" => Some("ls"),
+        word => near_miss(word, cli.get_subcommands().map(clap::Command::get_name)),
+    };
+    match meant {
+        Some(meant) => Failure::Usage(format!(
+            "`{word}` is no command or runner, so nothing was done; did you mean `reins {meant}`?"
+        )),
+        None => Failure::Unreachable(format!("{cause}\n`reins --help` lists the commands")),
+    }
+}
+
 pub async fn run(Arguments { runners, access, options }: Arguments) -> Result<ExitCode, Failure> {
     let config = runners::configuration()?;
     // Before ssh asks for a password.
     let settings = options.settings(&config)?;
-    let links = runners::connect(runners, &access, &config)?;
+    let first = runners.first().cloned();
+    let links = runners::connect(runners, &access, &config)
+        .map_err(|failure| mistaken_for_a_runner(first, failure))?;
     runners::log_in(&links).await?;
     console::run(links, settings).await?;
     Ok(ExitCode::SUCCESS)

@@ -34,7 +34,7 @@ pub struct Arguments {
     insecure: bool,
     /// Drop the oldest finished work when the journal is larger than this
     #[arg(long, value_name = "MIB", default_value_t = host::DEFAULT_JOURNAL_MIB)]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(value_parser = super::count)]
     journal_limit: u64,
 }
 

@@ -65,6 +65,15 @@ enum Command {
     Man,
 }
 
+/// A number of rounds or the like, small enough for any JSON reader to keep exact.
+fn count(text: &str) -> Result<u64, &'static str> {
+    match text.parse() {
+        Ok(0) | Err(_) => Err("give a whole number, 1 or more"),
+        Ok(number) if number >= 1 << 53 => Err("that is too large"),
+        Ok(number) => Ok(number),
+    }
+}
+
 async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
     match cli.command {
         None => console::run(cli.console).await,

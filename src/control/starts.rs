@@ -109,6 +109,11 @@ impl Control {
         };
         let robots = match action {
             Action::ResumeMission { mission_id } => {
+                if self.ended_missions.get(mission_id).is_some() {
+                    return Err(
+                        Finished.because(format!("{mission_id} has ended: rerun it instead"))
+                    );
+                }
                 let running = self.require_running(mission_id)?;
                 if running.token.cancelled {
                     return Err(Finished

@@ -16,7 +16,7 @@ pub use lint::{Context, lint};
 pub use parse::parse;
 pub use pretty::pretty;
 pub use rerun::{Recording, RerunError, find_step, from_step};
-pub use suggest::hint;
+pub use suggest::{hint, near_miss};
 
 /// Each step's outputs object, by step id.
 pub type Outputs = std::collections::HashMap<String, serde_json::Value>;

@@ -39,6 +39,18 @@ fn run_waits_for_the_whole_result_and_ls_and_show_find_it() {
 }
 
 #[test]
+fn a_slip_of_a_command_points_to_the_right_one() {
+    let machine = Machine::new();
+    machine.run(&["hlat", "amr"]).assert_fails(2, "did you mean `reins halt`?");
+    machine.run(&["stop"]).assert_fails(2, "nothing was done; did you mean `reins halt --all`?");
+    machine.run(&["yard"]).assert_fails(3, "no runner named `yard`");
+    let _sim = machine.quiet_sim();
+    let ended = machine.result(&[instant("a")]);
+    let id = ended["mission_id"].as_str().unwrap();
+    machine.run(&["resume", id]).assert_fails(1, "has ended: rerun it instead");
+}
+
+#[test]
 fn a_pause_holds_a_retry_until_resume_and_cancel_ends_it() {
     let machine = Machine::new();
     let _sim = machine.quiet_sim();

@@ -49,6 +49,9 @@ fn until_keeps_it_going_to_the_cap_which_only_a_raise_lifts() {
     assert_eq!(machine.shown(id, |objective| objective["phase"] == "complete")["roundsStarted"], 3);
     let wrong = ["pursue", "mission.json", "--max-rounds", "1", "--until", "{{og.outputs.x}}"];
     machine.run(&wrong).assert_fails(2, "no step `og`");
+    let misspelt = [&wrong[..5], &["{{go.outputs.batery}}"]].concat();
+    machine.run(&misspelt).assert_fails(2, "no output `batery`; did you mean `battery`?");
+    machine.run(&["pursue", "mission.json", "--max-rounds", "0"]).assert_fails(2, "1 or more");
 }
 
 #[test]

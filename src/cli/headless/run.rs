@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     draft::{self, Recording, hint, template},
+    fleet::Runner,
     link::RunnerName,
     protocol::{Action, Mission},
 };
@@ -53,7 +54,7 @@ pub struct RerunArguments {
 #[derive(Args)]
 pub struct PursueArguments {
     /// The most rounds to start; only an operator can raise it later
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = crate::cli::count)]
     max_rounds: u64,
     /// What it is for [default: the mission's name]
     #[arg(long, value_name = "TEXT")]
@@ -81,6 +82,9 @@ pub async fn pursue(arguments: PursueArguments) -> Result<(), Failure> {
         check_until(until, &mission).map_err(Failure::Usage)?;
     }
     let (client, runner) = lint_for_its_runner(&draft, &mission, &starting).await?;
+    if let Some((until, runner)) = until.as_ref().zip(client.fleet.runner(&runner)) {
+        check_until_output(until, &mission, runner).map_err(Failure::Usage)?;
+    }
     let named =
         [mission.name(), mission.goal()].into_iter().flatten().find(|t| !t.trim().is_empty());
     let objective = objective.unwrap_or_else(|| output::brief(named.unwrap_or(&draft.label)));
@@ -96,6 +100,22 @@ fn check_until(until: &str, mission: &Mission) -> Result<(), String> {
     match reference.step {
         step if ids().any(|id| id == step) => Ok(()),
         step => Err(format!("--until: the mission has no step `{step}`{}", hint(&step, ids()))),
+    }
+}
+
+/// A misspelt output is never truthy, so work that succeeded would be repeated up to the cap.
+fn check_until_output(until: &str, mission: &Mission, runner: &Runner) -> Result<(), String> {
+    let Some(template::Reference { step, field }) = template::sole(until) else { return Ok(()) };
+    let declared = mission.steps().iter().find(|each| each.id == step).and_then(|step| {
+        let mut capabilities = runner.record.capabilities()?.iter();
+        capabilities.find(|capability| capability.id == step.capability)?.outputs.as_ref()
+    });
+    match declared {
+        Some(outputs) if !outputs.contains_key(&field) => {
+            let hint = hint(&field, outputs.keys().map(String::as_str));
+            Err(output::one_line(&format!("--until: step `{step}` has no output `{field}`{hint}")))
+        }
+        _ => Ok(()),
     }
 }
 

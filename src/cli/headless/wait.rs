@@ -124,6 +124,8 @@ impl Waiting {
         };
         let is_ours = |body: &Body| match (body, body.mission_id()) {
             (Body::ObjectiveUpdated(updated), _) => updated.objective.id == self.id,
+            // Such as why its `until` counts as false.
+            (Body::Notice(notice), None) => notice.message.contains(&self.id),
             (_, Some(id)) => {
                 let start = runner.record.mission(id).and_then(MissionRun::start);
                 id == self.id || start.is_some_and(|s| s.objective_id.as_ref() == Some(&self.id))
