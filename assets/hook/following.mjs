@@ -4,7 +4,7 @@ import { attribute } from "./fleet.mjs";
 import { admit, currentWork } from "./gate.mjs";
 import { begin, end, requireRoom } from "./motion.mjs";
 
-const NAME = "following (node)";
+export const NODE_FOLLOWING = "following (node)";
 
 /**
  * @param {{ topic: string, msg: any }} message
@@ -27,7 +27,7 @@ export function followCommand({ topic, msg }) {
 export function commandFollowing(line, message) {
   const { topic } = message;
   const { channel } = line;
-  const key = `${NAME} ${channel} ${topic}`;
+  const key = `${NODE_FOLLOWING} ${channel} ${topic}`;
   if (followCommand(message) === "stop") {
     const sending = line.publish(message);
     return sending instanceof Promise ? sending.then(() => end(key)) : end(key);
@@ -36,10 +36,16 @@ export function commandFollowing(line, message) {
   admit(topic, robotIds);
   requireRoom(key);
   const sending = line.publish(message);
-  const stop = async () => {
-    await commandFollowing(await lineFor(channel), { ...message, msg: { data: '{"action":"stop"}' } });
-    return `stop sent for ${NAME}`;
-  };
-  begin(key, { name: NAME, robotIds, channel, work: currentWork.getStore(), stop });
+  const stop = () => stopFollowing(channel, topic, message.type);
+  begin(key, { name: NODE_FOLLOWING, robotIds, channel, work: currentWork.getStore(), stop });
   return sending;
+}
+
+/**
+ * @param {string} channel
+ * @param {string} topic
+ */
+export async function stopFollowing(channel, topic, type = "std_msgs/msg/String") {
+  await commandFollowing(await lineFor(channel), { topic, type, msg: { data: '{"action":"stop"}' } });
+  return `stop sent for ${NODE_FOLLOWING}`;
 }

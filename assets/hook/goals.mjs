@@ -45,7 +45,7 @@ export function tapWire(transport) {
  * @param {string} channel
  * @param {string} action
  */
-async function cancelEveryGoal(channel, action) {
+export async function cancelEveryGoal(channel, action) {
   const line = await lineFor(channel);
   const service = `${action}/_action/cancel_goal`;
   const { result, values } = await line.callService({ service, type: "action_msgs/srv/CancelGoal", args: EVERY_GOAL });

@@ -1,6 +1,7 @@
 // The stop sequence: cancels open goals, then zeroes the velocities left standing.
 import { defaultVelocityTopics, robots } from "./fleet.mjs";
 import { endDirectCalls } from "./gate.mjs";
+import { stopLeftover } from "./leftovers.mjs";
 import { lanes, standing } from "./motion.mjs";
 import { zero } from "./velocities.mjs";
 
@@ -9,6 +10,7 @@ import { zero } from "./velocities.mjs";
  * @property {"missions" | "agent" | "halt" | "shutdown"} scope
  * @property {string[]} robots
  * @property {string[]} [missions]
+ * @property {Record<string, string[]>} [leftovers] By robot, what an earlier process left standing.
  * @property {string} [channel] Only what went out on this one.
  */
 
@@ -47,6 +49,9 @@ export async function sendSequence(stop) {
     if (!robot) {
       sending.push({ name: robotId, robotIds: [robotId], sent: Promise.reject(new Error("it is not in the configuration")) });
       continue;
+    }
+    for (const name of new Map(Object.entries(stop.leftovers ?? {})).get(robotId) ?? []) {
+      sending.push({ name, robotIds: [robotId], sent: stopLeftover(robot, name) });
     }
     for (const topic of defaultVelocityTopics(robot)) {
       const covered = motions.some(({ name, channel }) => name === topic && channel === robot.channel);

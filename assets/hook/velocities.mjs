@@ -5,7 +5,7 @@ import { admit, currentWork } from "./gate.mjs";
 import { begin, end, requireRoom } from "./motion.mjs";
 
 const TWIST = "geometry_msgs/msg/Twist";
-const VELOCITY_TYPE = /^geometry_msgs\/(msg\/)?Twist(Stamped)?$/;
+export const VELOCITY_TYPE = /^geometry_msgs\/(msg\/)?Twist(Stamped)?$/;
 /** As many as AgenticROS's own stop command sends, since a topic may drop some. */
 const ZEROES = 5;
 const MOST_TOPICS = 4096;
@@ -37,11 +37,12 @@ function isZeroVelocity(msg) {
 /**
  * @param {string} channel
  * @param {string} topic
+ * @param {string} [assumedType] For a topic on which this process has sent nothing.
  * @returns {Promise<string>}
  */
-export async function zero(channel, topic) {
+export async function zero(channel, topic, assumedType = TWIST) {
   const key = keyOf(channel, topic);
-  const { type, frame } = carried.get(key) ?? { type: TWIST, frame: "" };
+  const { type, frame } = carried.get(key) ?? { type: assumedType, frame: "" };
   const line = await lineFor(channel);
   const twist = { linear: { x: 0, y: 0, z: 0 }, angular: { x: 0, y: 0, z: 0 } };
   // Controllers drop a stamped velocity that looks old.

@@ -3,6 +3,7 @@
 mod calls;
 mod commands;
 pub mod ledger;
+mod leftovers;
 pub mod mirror;
 mod missions;
 pub mod objective;
@@ -141,6 +142,7 @@ pub struct Control {
 
     capabilities: Option<Vec<Capability>>,
     robots: robots::Robots,
+    leftovers: leftovers::Leftovers,
     missions: IndexMap<String, missions::Running>,
     ended_missions: Recent<String, ()>,
     calls: HashMap<String, calls::Admitted>,
@@ -173,6 +175,7 @@ impl Control {
             shutting_down: false,
             capabilities: None,
             robots: Default::default(),
+            leftovers: Default::default(),
             missions: IndexMap::new(),
             ended_missions: Recent::new(REMEMBERED),
             calls: HashMap::new(),
@@ -299,9 +302,7 @@ impl Control {
             Report::Link { robot_id, link } => {
                 self.update_robot(&robot_id, |robot| robot.link = link)
             }
-            Report::Motion { robot_id, standing } => {
-                self.update_robot(&robot_id, |robot| robot.motion = standing);
-            }
+            Report::Motion { robot_id, standing } => self.show_motion(&robot_id, standing),
             Report::Budget { objective, max_rounds } => self.ensure_budget(&objective, max_rounds),
             Report::Call(call) => self.call(call),
             Report::CallEnded { call_id } => self.call_ended(&call_id),
@@ -322,6 +323,7 @@ impl Control {
     fn set_state(&mut self, update: RunnerUpdated) {
         self.condition = RunnerUpdated { disk_fault: self.condition.disk_fault.take(), ..update };
         self.emit(Body::RunnerUpdated(self.condition.clone()));
+        self.stop_leftovers();
     }
 
     /// Why no work can start at all, if none can.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     draft::template,
-    protocol::{Body, Level, Mission, Notice, Refusal, RefusalCode, Robot, TargetKind},
+    protocol::{Body, Mission, Refusal, RefusalCode, Robot, TargetKind},
 };
 
 const MOST_ROBOTS: usize = 10_000;
@@ -56,16 +56,8 @@ impl Robots {
 impl Control {
     pub(super) fn recover_robots(&mut self, robots: Vec<Robot>) {
         for robot in robots.into_iter().filter(|robot| !robot.retired) {
-            if !robot.motion.is_empty() {
-                let message = format!(
-                    "{} may still be moving: the last run ended with {} standing. Halt it to be sure",
-                    robot.robot_id,
-                    robot.motion.join(", ")
-                );
-                let robot_id = Some(robot.robot_id.clone());
-                self.emit(Body::Notice(Notice { robot_id, ..Notice::new(Level::Alert, message) }));
-            }
-            self.publish_robot(Robot { link: None, motion: Vec::new(), ..robot });
+            let motion = self.inherit_motion(&robot);
+            self.publish_robot(Robot { link: None, motion, ..robot });
         }
         let halted: Vec<String> = self.ledger.halts.keys().cloned().collect();
         for robot_id in halted {
@@ -76,9 +68,12 @@ impl Control {
 
     pub(super) fn list_robots(&mut self, mut robots: Vec<Robot>) {
         robots.truncate(MOST_ROBOTS);
-        self.robots.listed = true;
+        self.robots.listed = !robots.is_empty();
         let listed: std::collections::HashSet<&str> =
             robots.iter().map(|robot| robot.robot_id.as_str()).collect();
+        for robot_id in self.leftovers.robots().iter().filter(|id| !listed.contains(id.as_str())) {
+            self.forget_leftovers(robot_id);
+        }
         let (halts, records) = (&self.ledger.halts, &mut self.robots.records);
         let is_gone = |id: &String, robot: &mut Robot| {
             !listed.contains(id.as_str()) && !halts.contains_key(id) && robot.motion.is_empty()
@@ -95,6 +90,7 @@ impl Control {
             let known = self.robots.records.get(&robot.robot_id).cloned().unwrap_or_default();
             self.publish_robot(Robot { link: known.link, motion: known.motion, ..robot });
         }
+        self.stop_leftovers();
     }
 
     pub(super) fn update_robot(&mut self, robot_id: &str, update: impl FnOnce(&mut Robot)) {
@@ -151,6 +147,9 @@ impl Control {
                 self.stop_mission_motion(&mission_id);
             }
             self.send_sequence(vec![robot_id.clone()], Scope::Halt);
+        } else {
+            // An operator has looked, and this is the way out where no stop can reach them.
+            self.forget_leftovers(&robot_id);
         }
         self.update_robot(&robot_id, |_| {});
         if halted.is_some() {

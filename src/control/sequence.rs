@@ -63,6 +63,10 @@ impl Control {
             }
             return;
         }
+        let leftovers = match scope {
+            Scope::Halt => self.leftovers.on(&robots),
+            _ => BTreeMap::new(),
+        };
         let sequences = &mut self.sequences;
         sequences.pending.retain(|_, Pending { stop, failed, .. }| {
             !(*failed && stop.scope == scope && stop.robots == robots)
@@ -71,7 +75,7 @@ impl Control {
             sequences.pending.pop_first();
         }
         sequences.last_id += 1;
-        let stop = Stop { stop_id: sequences.last_id, robots, scope };
+        let stop = Stop { stop_id: sequences.last_id, robots, scope, leftovers };
         let due_mono_ms = self.now.mono_ms + ANSWER_WITHIN_MS;
         sequences.pending.insert(
             stop.stop_id,
@@ -88,6 +92,9 @@ impl Control {
             .map(|result| result.robot_id.clone())
             .collect();
         for mut result in results.into_iter().filter(|result| result.ok || !pending.failed) {
+            if result.ok && pending.stop.leftovers.contains_key(&result.robot_id) {
+                self.forget_leftovers(&result.robot_id);
+            }
             result
                 .detail
                 .iter_mut()

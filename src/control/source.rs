@@ -2,6 +2,8 @@
 //!
 //! A source holds no policy. It runs missions, asks before every dispatch, obeys, and reports.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::mirror;
@@ -50,7 +52,7 @@ pub enum Report {
     /// Why [`Order::Run`] would fail for now, or `None` once it would not.
     CannotRun(Option<&'static str>),
     Capabilities(Vec<Capability>),
-    /// Every robot. Only what describes them is read: not `link`, `halted` or `motion`.
+    /// Every robot, or none if any id will do. `link`, `halted` and `motion` are not read.
     Robots(Vec<Robot>),
     Link {
         robot_id: String,
@@ -156,6 +158,8 @@ pub struct Stop {
     pub robots: Vec<String>,
     #[serde(flatten)]
     pub scope: Scope,
+    /// By robot, the names that an earlier run gave to motion that it left standing. End it too.
+    pub leftovers: BTreeMap<String, Vec<String>>,
 }
 
 /// Whose goals and velocities a stop sequence ends.

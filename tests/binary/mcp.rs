@@ -174,6 +174,32 @@ fn a_halt_sends_every_stop_call_and_one_that_fails_is_tried_again() {
 }
 
 #[test]
+fn a_restart_stops_what_a_killed_runner_left_and_shows_it_until_then() {
+    let (machine, runner) = bound();
+    machine.start(&[call("lift")]);
+    received(&machine, r#""name":"hang""#, 1);
+    // History is read after every event before it has been written.
+    machine.socket("mcp", "control").ask("history", json!({}));
+    drop(runner);
+    let jammed = machine.write("jammed", "");
+    let _again = machine.serve("mcp", &[&["--mcp", "--bindings", "b.toml"], &COMMAND[..]].concat());
+    received(&machine, "winch", 1);
+    eventually("the failure", || machine.succeed(&["ls"]).find("FAILED; may be moving (lift"));
+    std::fs::remove_file(jammed).unwrap();
+    machine.shown("cart", |robot| robot["motion"] == json!([]));
+}
+
+#[test]
+fn a_runner_that_no_longer_names_robots_forgets_the_old_ones() {
+    let (machine, runner) = bound();
+    machine.succeed(&["show", "cart"]);
+    machine.socket("mcp", "control").ask("history", json!({}));
+    drop(runner);
+    let _again = machine.serve("mcp", &[&["--mcp"], &COMMAND[..]].concat());
+    eventually("no cart", || (!machine.succeed(&["ls"]).contains("cart")).then_some(()));
+}
+
+#[test]
 fn a_call_that_times_out_is_stopped_before_its_retry() {
     let (machine, _runner) = bound();
     let mut dash = call("dash");

@@ -93,6 +93,20 @@ test("a server that is killed with the robot moving is an alert", async (t) => {
   await operator.events.next({ type: "mission_lost" });
 });
 
+test("what a killed server left standing shows after a restart, and a halt ends it", async (t) => {
+  const { world, agent, operator, server } = await driving(t);
+  await agent.call("ros2_publish", twist("/amr/base/vel", 0.2));
+  await operator.robot("amr", ({ motion }) => motion?.length === 3);
+  process.kill(server, "SIGKILL");
+  await agent.exit;
+  const again = (await world.attach()).operator;
+  await again.robot("amr", ({ motion }) => motion?.length === 3);
+  await again.stop("robot/halt", { robot_id: "amr" });
+  await world.ros.operations.next({ op: "call_service", service: "/amr/navigate_to_pose/_action/cancel_goal" });
+  await Promise.all([world.ros.zeroed("/amr/cmd_vel"), world.ros.zeroed("/amr/base/vel")]);
+  await again.robot("amr", ({ motion }) => !motion);
+});
+
 test("where the hook cannot take hold, that is loud and only reads and stops pass", async (t) => {
   const world = await World.create(t);
   const agent = world.spawn([REINS_BINARY, "attach", "--", "env", "-u", "NODE_OPTIONS", process.execPath, SERVER]);

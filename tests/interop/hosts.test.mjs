@@ -153,7 +153,7 @@ test("following that OpenClaw cannot start is not shown as standing", async (t) 
   const { agent, operator } = await openClaw(t, process.execPath, "import");
   await agent.run({ id: "follow", capability: "follow_person" });
   assert.equal((await operator.finished(await operator.mission())).status, "error");
-  await operator.events.next({ type: "stop_sent", ok: true, detail: /nothing standing/ });
+  await operator.events.next({ type: "stop_sent", ok: true, detail: /nothing to cancel or zero/ });
 });
 
 test("a halt ends the Gemini CLI's following, and the CLI still exits by itself", async (t) => {

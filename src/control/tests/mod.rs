@@ -1,6 +1,7 @@
 //! The rules, with a disk that commits only when the test says so.
 
 mod commands;
+mod leftovers;
 mod mirror;
 mod objectives;
 mod properties;
@@ -39,7 +40,12 @@ impl Bench {
         Self::recovering(Ledger::default(), Recovered::default())
     }
 
-    pub fn recovering(stored: Ledger, mut recovered: Recovered) -> Self {
+    pub fn recovering(stored: Ledger, recovered: Recovered) -> Self {
+        let profile = Profile { has_agent: true, ..Profile::running("test") };
+        Self::recovering_as(profile, stored, recovered)
+    }
+
+    pub fn recovering_as(profile: Profile, stored: Ledger, mut recovered: Recovered) -> Self {
         let halts = stored
             .halts
             .iter()
@@ -51,7 +57,7 @@ impl Bench {
             name: "dock".into(),
             family: "dock".into(),
             stream: "run".into(),
-            profile: Profile { has_agent: true, ..Profile::running("test") },
+            profile,
             started_mono_ms: 0,
         };
         let (control, effects) = Control::start(identity, recovered, Now::default());

@@ -15,7 +15,7 @@ macro_rules! embedded {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../assets/hook/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 17] = embedded![
+const FILES: [(&str, &str); 18] = embedded![
     "bypass.mjs",
     "channels.mjs",
     "endings.mjs",
@@ -23,6 +23,7 @@ const FILES: [(&str, &str); 17] = embedded![
     "following.mjs",
     "gate.mjs",
     "goals.mjs",
+    "leftovers.mjs",
     "link.mjs",
     "mission.mjs",
     "motion.mjs",

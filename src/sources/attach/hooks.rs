@@ -76,7 +76,7 @@ impl Supervisor {
             self.lose_mission(mission_id, "AgenticROS died while it was running".into());
         }
         for (robot_id, names) in gone.motion {
-            self.alert(format!("AgenticROS died with {} standing: {robot_id} may be moving, and must be stopped another way", names.join(", ")));
+            self.alert(format!("AgenticROS died with {} standing: {robot_id} may be moving. Restart the agent and halt it, or stop it another way", names.join(", ")));
         }
         for (request, stop) in gone.stops {
             self.stop_unsent(request, &stop, "AgenticROS ended before it answered");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::{errands::Errand, supervisor::Supervisor, tools};
@@ -167,12 +167,12 @@ impl Supervisor {
         }
         let results =
             std::mem::take(&mut gathering.results).into_iter().map(|(robot_id, parts)| {
-                let details: Vec<&str> =
+                let details: IndexSet<&str> =
                     parts.iter().filter_map(|part| part.detail.as_deref()).collect();
                 let detail = if details.is_empty() {
-                    "it left nothing standing".into()
+                    "nothing to cancel or zero".into()
                 } else {
-                    details.join("; ")
+                    Vec::from_iter(details).join("; ")
                 };
                 StopSent { robot_id, ok: parts.iter().all(|part| part.ok), detail: Some(detail) }
             });

@@ -44,6 +44,9 @@ pub trait Driver: Send + Sync + 'static {
         robot_id: &str,
     ) -> impl Future<Output = Result<Reply, Fault>> + Send;
 
+    /// Hears what an earlier run left standing on a robot, just before a stop that must end it.
+    fn inherit(&self, _robot_id: &str, _names: &[String]) {}
+
     /// Says what was sent, or why it could not be.
     fn stop(
         &self,
@@ -125,9 +128,7 @@ impl<D: Driver> Source<D> {
         let default_robot = default.map(|robot| robot.robot_id.clone()).unwrap_or_default();
         let reporter = Reporter::new(port.reports, motion);
         reporter.send(Report::Capabilities(registry.capabilities())).await;
-        if !robots.is_empty() {
-            reporter.send(Report::Robots(robots)).await;
-        }
+        reporter.send(Report::Robots(robots)).await;
         let adapter = Adapter {
             shared: Arc::new(Shared { driver, registry, default_robot, reporter }),
             running: HashMap::new(),
@@ -242,6 +243,7 @@ async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: Stop) -> Option<(Str
     // Calls that the same command aborted are dropped first, so that the stop follows them.
     tokio::task::yield_now().await;
     let sending = stop.robots.iter().map(async |robot_id| {
+        stop.leftovers.get(robot_id).inspect(|names| shared.driver.inherit(robot_id, names));
         let outcome = shared.driver.stop(robot_id, &stop.scope).await;
         let (ok, Ok(detail) | Err(detail)) = (outcome.is_ok(), outcome);
         StopSent { robot_id: robot_id.clone(), ok, detail: Some(detail) }

@@ -38,6 +38,10 @@ pub struct Tools {
 const VELOCITY: &str = " velocity";
 const UNCONFIRMED: &str = " unconfirmed";
 
+fn is_mark(name: &str) -> bool {
+    name.ends_with(VELOCITY) || name.ends_with(UNCONFIRMED)
+}
+
 /// A call that stands as motion until it is answered.
 struct Standing {
     motion: Option<Arc<Motion>>,
@@ -186,6 +190,18 @@ impl Driver for Tools {
         Ok(reply)
     }
 
+    /// A call that was in flight can no longer be answered.
+    fn inherit(&self, robot_id: &str, left: &[String]) {
+        let as_mark =
+            |name: &String| format!("{name}{}", if is_mark(name) { "" } else { UNCONFIRMED });
+        self.motion.change(robot_id, |names| {
+            for mark in left.iter().map(as_mark) {
+                names.retain(|name| *name != mark);
+                names.push(mark);
+            }
+        });
+    }
+
     async fn stop(&self, robot_id: &str, scope: &Scope) -> Result<String, String> {
         if self.bindings.stop.is_empty() {
             return Ok("this runner has no stop sequence".into());
@@ -201,7 +217,7 @@ impl Driver for Tools {
                 stands(VELOCITY) || stands(UNCONFIRMED) || stands("") && !spared
             })
         };
-        // A halt sends them all, since a goal may stand from before a crash of this runner.
+        // A halt sends them all, since a goal may stand that this runner never heard of.
         let calls = self.bindings.stop.iter().filter(|call| is_due(call) || *scope == Scope::Halt);
         // All go out at once and in order, so that one that hangs or fails holds back no other.
         let sending = calls.map(async |call| (call, self.send_stop(call, robot_id).await));
@@ -214,7 +230,6 @@ impl Driver for Tools {
                 Err(_) => {}
             }
         }
-        let is_mark = |name: &String| name.ends_with(VELOCITY) || name.ends_with(UNCONFIRMED);
         self.motion
             .change(robot_id, |names| names.retain(|n| !(is_mark(n) && standing.contains(n))));
         Ok(match called.join(", ") {

@@ -133,7 +133,7 @@ impl Driver for Simulator {
         let zeroed =
             Body { simulator: self, id }.with(|robot| robot.velocity.take_if(is_covered))?;
         let sent = zeroed.is_some() || *scope == Scope::Halt;
-        Ok(if sent { "zero sent to cmd_vel" } else { "it left nothing standing" }.into())
+        Ok(if sent { "zero sent to cmd_vel" } else { "nothing to cancel or zero" }.into())
     }
 }
 
