@@ -8,7 +8,7 @@ use crate::{
     clock::Now,
     fleet::{LogLine, Runner},
     link::{Delivery, Order, Request, RunnerName},
-    protocol::{Action, Cursor, Level, Millis, TargetKind, new_id},
+    protocol::{Action, Cursor, Level, Method, Millis, TargetKind, new_id},
 };
 
 const NOTES: usize = 500;
@@ -47,6 +47,16 @@ pub struct Ticket {
     pub waiting: Vec<RunnerName>,
     unknown: Vec<RunnerName>,
     is_shared: bool,
+    batch: u64,
+}
+
+/// The commands of one kind that one key sent, such as a halt of every robot.
+#[derive(Default)]
+struct Batch {
+    number: u64,
+    opened: Option<(u64, Method)>,
+    sent: usize,
+    accepted: usize,
 }
 
 pub struct Note {
@@ -59,6 +69,7 @@ pub struct Note {
 #[derive(Default)]
 pub struct Orders {
     tickets: IndexMap<String, Ticket>,
+    newest: Batch,
     /// Oldest first.
     pub notes: VecDeque<Note>,
 }
@@ -92,8 +103,13 @@ impl Orders {
             self.tickets.retain(|_, ticket| !ticket.waiting.is_empty());
         }
         if !waiting.is_empty() {
-            let (sent_mono_ms, unknown) = (now.mono_ms, Vec::new());
-            let ticket = Ticket { action, label, sent_mono_ms, waiting, unknown, is_shared };
+            let opened = Some((now.mono_ms, action.method()));
+            if self.newest.opened != opened || self.newest.accepted > 0 {
+                self.newest = Batch { number: self.newest.number + 1, opened, ..Batch::default() };
+            }
+            self.newest.sent += 1;
+            let (sent_mono_ms, unknown, batch) = (now.mono_ms, Vec::new(), self.newest.number);
+            let ticket = Ticket { action, label, sent_mono_ms, waiting, unknown, is_shared, batch };
             self.tickets.insert(command_id.clone(), ticket);
         }
         (command_id, requests)
@@ -119,8 +135,19 @@ impl Orders {
         } else {
             "".into()
         };
-        let line = LogLine { level, text: format!("{}{place}: {outcome}", ticket.label) };
-        if ticket.waiting.is_empty() && ticket.unknown.is_empty() {
+        let mut line = LogLine { level, text: format!("{}{place}: {outcome}", ticket.label) };
+        let is_settled = ticket.waiting.is_empty() && ticket.unknown.is_empty();
+        if level > Level::Info {
+            // One runner's trouble keeps it out of the count, whatever the others answer.
+            ticket.batch = 0;
+        } else if ticket.batch == self.newest.number {
+            // Only the last answer stays on screen, and must not read as the only one.
+            self.newest.accepted += usize::from(is_settled);
+            if let Batch { sent: sent @ 2.., accepted, .. } = self.newest {
+                line.text = format!("{} ({accepted} of {sent} accepted)", line.text);
+            }
+        }
+        if is_settled {
             self.tickets.shift_remove(command_id);
         }
         // The runner's journal has every answer but these.
@@ -190,5 +217,33 @@ fn outcome(delivery: &Delivery, ticket: &Ticket, runner: &str) -> (Level, String
         Delivery::Unknown => {
             (Level::Warning, format!("outcome UNKNOWN, the link dropped before {runner} answered"))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{Accepted, RefusalCode};
+
+    #[test]
+    fn the_answers_to_one_key_are_counted_together() {
+        let (mut orders, dock, now) = (Orders::default(), RunnerName::from("dock"), Now::default());
+        let halt = |orders: &mut Orders, robot: &str| {
+            let action = Action::HaltRobot { robot_id: robot.into() };
+            let (label, to) = (format!("halt {robot}"), vec![(dock.clone(), None)]);
+            orders.open(Intent { action, label, to }, "ana", None, now).0
+        };
+        let accepted = Delivery::Answered(Ok(Accepted::changed(true)));
+        let refused = Delivery::Answered(Err(RefusalCode::NotFound.because("no such robot")));
+        let [amr, arm, agv] = ["amr", "arm", "agv"].map(|robot| halt(&mut orders, robot));
+        orders.settle(&dock, &amr, &accepted, now);
+        orders.settle(&dock, &arm, &refused, now);
+        let last = orders.settle(&dock, &agv, &accepted, now).unwrap();
+        assert_eq!(last.text, "halt agv: accepted (2 of 3 accepted)");
+        let alone = halt(&mut orders, "amr");
+        assert_eq!(
+            orders.settle(&dock, &alone, &accepted, now).unwrap().text,
+            "halt amr: accepted"
+        );
     }
 }

@@ -39,6 +39,15 @@ fn run_waits_for_the_whole_result_and_ls_and_show_find_it() {
 }
 
 #[test]
+fn a_wait_for_a_failure_lasts_until_its_stop_sequence_has_gone_out() {
+    let machine = Machine::new();
+    let _sim = machine.quiet_sim();
+    let drive = step("go", "drive_base", json!({"linear_x": 0.1}));
+    let plan = machine.plan(&[drive, step("put", "place_object", json!({}))]);
+    machine.run(&["run", plan, "--wait"]).assert_fails(1, " failed: put: ");
+}
+
+#[test]
 fn a_slip_of_a_command_points_to_the_right_one() {
     let machine = Machine::new();
     machine.run(&["hlat", "amr"]).assert_fails(2, "did you mean `reins halt`?");

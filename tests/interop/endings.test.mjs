@@ -60,12 +60,13 @@ test("a hook whose reins has frozen stops the robot, and works again when reins 
 });
 
 test("a server that has frozen reads NOT SUPERVISED, and a stop through it is not claimed", async (t) => {
-  const { operator, server, stopped } = await driving(t);
+  const { world, operator, server, stopped } = await driving(t);
   process.kill(server, "SIGSTOP");
   try {
     await operator.stop("robot/halt", { robot_id: "amr" });
     await operator.events.next({ type: "stop_sent", ok: false });
     await operator.events.next({ type: "runner_updated", state: "not_supervised", detail: /stopped answering/ });
+    assert.match((await world.reins("ls")).stdout, /^arm +agenticros +NOT SUPERVISED$/m);
   } finally {
     process.kill(server, "SIGCONT");
   }

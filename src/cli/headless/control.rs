@@ -36,7 +36,7 @@ pub struct Arguments {
 #[derive(Args)]
 pub struct ResumeArguments {
     /// Raise the objective's cap to this many rounds in all
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = crate::cli::count)]
     max_rounds: Option<u64>,
     #[command(flatten)]
     target: Arguments,
@@ -181,8 +181,11 @@ async fn print_effect(
         log.any(|entry| matches!(&entry.value, LogEntry::Command(c) if c.command_id == command_id))
     };
     let is_in_effect = |client: &Client| {
-        let status = target.mission(client).map(|(_, mission)| mission.status());
-        !matches!(status, Some(Status::Pausing { .. } | Status::Cancelling { .. }))
+        target.mission(client).is_none_or(|(runner, mission)| match mission.status() {
+            Status::Pausing { .. } | Status::Cancelling { .. } => false,
+            Status::Paused | Status::Cancelled => !runner.may_be_moving(mission),
+            _ => true,
+        })
     };
     client.wait_for(EFFECT_MS, |client| is_logged(client) && is_in_effect(client)).await;
     let now = Now::read();

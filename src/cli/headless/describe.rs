@@ -114,6 +114,9 @@ pub fn robot_state(robot: &RobotView) -> String {
     if robot.last_stop().is_some_and(|(_, stop)| !stop.ok) {
         facts.push("STOP SEQUENCE FAILED".into());
     }
+    if robot.runners().any(Runner::is_unsupervised) {
+        facts.push("NOT SUPERVISED".into());
+    }
     if robot.is_link_down() {
         facts.push("link down".into());
     }

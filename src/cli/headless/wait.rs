@@ -11,6 +11,9 @@ use crate::{
 /// A runner that has exited gets this long to come back and say what became of the work.
 const RESTART_MS: u64 = 10_000;
 
+/// How long the stop sequence after a bad end is waited for, before saying `may be moving`.
+const STOP_SEQUENCE_MS: u64 = 3_000;
+
 pub struct Waiting {
     pub runner: RunnerName,
     pub id: String,
@@ -21,6 +24,12 @@ impl Waiting {
     pub async fn for_mission(&self, mut client: Client) -> Result<(), Failure> {
         let is_over = |client: &Client| self.mission(client).is_some_and(|(_, m)| m.is_over());
         self.follow(&mut client, is_over).await?;
+        let is_settled = |client: &Client| {
+            self.mission(client).is_none_or(|(runner, mission)| {
+                mission.ending() == Some(MissionStatus::Ok) || !runner.may_be_moving(mission)
+            })
+        };
+        client.wait_for(STOP_SEQUENCE_MS, is_settled).await;
         let id = &self.id;
         let Some((runner, mission)) = self.mission(&client) else { return Ok(()) };
         if let Some(result) = mission.result().filter(|_| self.json) {
