@@ -169,8 +169,10 @@ fn a_follower_beside_a_real_runner_does_not_spoil_a_halt() {
     machine.write("log", TRANSCRIPT);
     let _follower = machine.serve("other", &["--follow", "log"]);
     count_at(&machine, "gripper slipped", "");
-    let ran = machine.run(&["halt", "amr"]);
-    assert!(ran.status == 1 && ran.stderr.contains("only in a log"), "{ran:?}");
+    for robots in ["amr", "--all"] {
+        let ran = machine.run(&["halt", robots]);
+        assert!(ran.status == 1 && ran.stderr.contains("`amr` is only in a log"), "{ran:?}");
+    }
     let _runner = machine.serve("dock", &["--sim", "--idle", "--robots", "amr"]);
     for command in ["halt", "release"] {
         let ran = machine.run(&[command, "amr"]);

@@ -71,6 +71,10 @@ pub async fn halt(Arguments { robots, all, options }: Arguments) -> Result<(), F
     }
     report_stop_sequences(&mut client, &mut sent, began.wall_ms, options.common.json).await?;
     point_to_cancel(&client, &mut sent, &robots);
+    let everyone = client.fleet.robot_ids().into_iter().filter(|id| all && !id.is_empty());
+    for robot in everyone.filter(|robot| is_only_in_a_log(&client, robot)) {
+        output::note(&format!("NOT HALTED: {}", no_such_robot(&client, robot)));
+    }
 
     let is_halted =
         |sent: &Sent, id: &str| sent.accepted().any(|(.., asked, _)| *asked == halt(id));
@@ -80,7 +84,7 @@ pub async fn halt(Arguments { robots, all, options }: Arguments) -> Result<(), F
         client.wait_for(STOP_SEQUENCE_MS, |client| names.iter().all(|n| is_heard(client, n))).await;
         unknown.iter().for_each(|robot| sent.refuse(&no_such_robot(&client, robot)));
     } else if all && !names.iter().any(|name| sent.went_to(name)) {
-        sent.refuse("nothing was halted: no runner that answered lists a robot");
+        sent.refuse("nothing was halted: no runner that answered lists a robot that it can halt");
     }
     sent.finish()
 }
@@ -115,9 +119,12 @@ fn robots_of(runner: &Runner) -> Vec<String> {
     ids
 }
 
+fn is_only_in_a_log(client: &Client, robot: &str) -> bool {
+    client.fleet.robot(robot, Now::read()).is_some_and(|view| view.runners().all(Runner::follows))
+}
+
 fn no_such_robot(client: &Client, robot: &str) -> String {
-    let view = client.fleet.robot(robot, Now::read());
-    if view.is_some_and(|view| view.runners().all(Runner::follows)) {
+    if is_only_in_a_log(client, robot) {
         return format!(
             "`{robot}` is only in a log that reins follows, and nothing here controls it"
         );

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{looks::step_look, mission::inspector_width, plan};
+use super::{looks::step_look, mission::inspector_width, plan, times};
 use crate::{
     console::{
         app::App,
@@ -172,7 +172,7 @@ impl Sheet {
         let start = mission.start();
         let by = start.and_then(|start| start.by.as_deref().or(start.adapter.as_deref()));
         let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
-        let began = app.time(runner.wall_time(mission.started_at, app.now), "%T");
+        let began = times::exact(app, runner, mission.started_at);
         self.text("mission", Tone::Quiet, &format!("started {began}{by}{SEPARATOR}{}", mission.id));
         if let Some(original) = start.and_then(|start| start.rerun_of.as_deref()) {
             self.text("rerun of", Tone::Normal, original);

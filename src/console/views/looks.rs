@@ -1,5 +1,6 @@
 //! Each state's glyph, word and role: colour never says anything alone.
 
+use super::times;
 use crate::{
     console::{
         app::App,
@@ -99,9 +100,10 @@ pub fn work_line(app: &App, runner: &Runner, work: Work) -> Phrase {
         Work::Mission(mission) => (mission.title(), mission_look(app, (runner, mission))),
         Work::Call(call) => (&*call.tool, call_look(call.outcome())),
     };
-    let started = app.time(runner.wall_time(work.started_at(), app.now), "%T");
+    let started = times::brief(app, times::local(app, runner, work.started_at()));
     Phrase::default()
-        .column(phrase(Tone::Quiet, started), 8)
+        .and(Tone::Quiet, started)
+        .gap(1)
         .column(phrase(Tone::Normal, title), 20)
         .then(look.phrase())
         .and(Tone::Normal, work.failure().map(|why| format!(" {why}")).unwrap_or_default())
