@@ -44,6 +44,11 @@ impl<'a> Talk<'a> {
         self.session.story().entries()
     }
 
+    /// Such as `silent for 2d`, if it is in a log that has long said nothing of it.
+    pub fn silence(self) -> Option<String> {
+        self.runner.silence_since(self.session.last_at())
+    }
+
     /// Newest first.
     pub fn recent_calls(self) -> impl Iterator<Item = &'a Call> {
         self.entries().iter().rev().take(RECENT_ENTRIES).filter_map(|entry| entry.call())

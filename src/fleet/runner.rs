@@ -1,6 +1,6 @@
 //! A runner: its record, and how far that can be trusted.
 
-use super::{Record, RunnerName, Work};
+use super::{Record, RunnerName, Work, words};
 use crate::{
     clock::Now,
     link::{Outage, OutageKind, Pulse, Update},
@@ -12,6 +12,9 @@ use crate::{
 
 /// A console that trails the stream by less than this is not worth a warning.
 const BEHIND_MS: u64 = 1_000;
+/// A log does not tell that its writer has died, so its work is only believed to run this long
+/// after the last record of it.
+const SILENT_AFTER_MS: u64 = 10 * 60_000;
 
 #[derive(Clone, Debug)]
 pub struct Runner {
@@ -213,6 +216,15 @@ impl Runner {
     /// It shows another system's records, and runs nothing itself.
     pub fn follows(&self) -> bool {
         self.kind() == "follow"
+    }
+
+    /// Such as `silent for 2d`, if it follows a log and `last_at` is too long ago to say that the
+    /// work which was last heard of then still runs.
+    pub fn silence_since(&self, last_at: Millis) -> Option<String> {
+        let heard_at = self.pulse.clock_offset_ms + self.current_mono_ms as Millis;
+        let silent_ms = heard_at.saturating_sub(last_at).max(0) as u64;
+        (silent_ms >= SILENT_AFTER_MS && self.follows())
+            .then(|| format!("silent for {}", words::age(silent_ms)))
     }
 
     /// Why what it shows may not be all that has happened, such as `2 unreadable`.

@@ -1,5 +1,7 @@
 //! Where a mission stands, without claiming more than its runner has said.
 
+use std::borrow::Cow;
+
 use super::{Health, MissionRun, Runner, StepState, words};
 use crate::{
     clock::Now,
@@ -27,7 +29,8 @@ pub enum Status {
     Cancelled,
     /// The runner died or threw.
     Lost,
-    /// Its end is in history that has not been loaded, or its runner exited without telling it.
+    /// Its end is in history that has not been loaded, its runner exited without telling it, or
+    /// its log has fallen silent.
     Unknown,
 }
 
@@ -90,7 +93,21 @@ impl MissionRun {
 
 impl Runner {
     pub fn status(&self, mission: &MissionRun) -> Status {
-        if mission.is_live() && self.has_exited() { Status::Unknown } else { mission.status() }
+        let is_untold = mission.is_live() && self.has_exited() || self.silence(mission).is_some();
+        if is_untold { Status::Unknown } else { mission.status() }
+    }
+
+    /// Such as `silent for 2d`, if the mission is unfinished in a log that has fallen silent.
+    pub fn silence(&self, mission: &MissionRun) -> Option<String> {
+        self.silence_since((!mission.is_over()).then_some(mission.last_at)?)
+    }
+
+    /// The mission to show the steps of. None of a silent one's runs: it stops at its last record.
+    pub fn believed<'a>(&self, mission: &'a MissionRun) -> Cow<'a, MissionRun> {
+        match self.silence(mission) {
+            Some(_) => Cow::Owned(MissionRun { present: false, ..mission.clone() }),
+            None => Cow::Borrowed(mission),
+        }
     }
 
     /// A goal or a velocity stands on a robot that this mission was the last to use.
@@ -103,6 +120,9 @@ impl Runner {
 
     /// The status as a phrase, such as `pausing, STILL MOVING` or `ok, may be moving`.
     pub fn status_words(&self, mission: &MissionRun, now: Now) -> String {
+        if let Some(silence) = self.silence(mission) {
+            return format!("unknown, {silence}");
+        }
         let status = self.status(mission);
         let step = mission.current_step();
         let mut text = match status {

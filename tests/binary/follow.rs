@@ -181,6 +181,19 @@ fn a_follower_beside_a_real_runner_does_not_spoil_a_halt() {
 }
 
 #[test]
+fn work_left_unfinished_in_an_old_log_is_unknown() {
+    let machine = Machine::new();
+    let first = TRANSCRIPT.lines().next().unwrap().replace("1790000000000", "1690000000000");
+    machine.write("log", first + "\n");
+    let _follower = machine.serve("other", &["--follow", "log"]);
+    count_at(&machine, "mn_1", "");
+    let listed = &machine.json(&["ls"])["missions"][0];
+    assert_eq!((&listed["status"], &listed["step"]), (&"unknown".into(), &1.into()));
+    let shown = machine.run(&["show", "mn_1"]).stdout;
+    assert!(shown.contains("unknown, silent for") && shown.contains("2. #2 on amr"), "{shown}");
+}
+
+#[test]
 fn a_follower_that_is_killed_in_a_long_log_journals_each_record_once() {
     let machine = Machine::new();
     let text = GRACKLE.lines().nth(3).unwrap().to_owned() + "\n";

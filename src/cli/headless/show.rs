@@ -62,13 +62,15 @@ pub async fn run(Arguments { id, plan, common }: Arguments) -> Result<(), Failur
         }
         (Some((runner, mission)), _) if common.json => {
             let step_json = if mission.as_plan().is_some() { plan_step_json } else { step_json };
-            let steps: Vec<_> = mission.steps().map(step_json).collect();
+            let steps: Vec<_> = runner.believed(mission).steps().map(step_json).collect();
             let details =
                 json!({"steps": steps, "mission": mission.plan(), "result": mission.result()});
             let summary = describe::mission_summary(runner, mission);
             output::json(&Detailed { summary, details }).map(drop)
         }
-        (Some((runner, mission)), _) => print(mission_lines(runner, mission, now)),
+        (Some((runner, mission)), _) => {
+            print(mission_lines(runner, &runner.believed(mission), now))
+        }
         (None, Some(view)) if common.json => {
             let rounds: Vec<_> = view.rounds(LISTED_ROUNDS).iter().rev().map(round_json).collect();
             let (summary, details) =

@@ -164,3 +164,44 @@ fn a_halt_names_the_robots_that_it_could_not_reach() {
     }
     Desk::new(|dock| dock.survey("p1")).press("F9 F9").lacks("NOT HALTED");
 }
+
+const TEN_MINUTES_MS: u64 = 600_000;
+
+/// `dock` follows a log.
+fn follower(story: impl FnOnce(&mut Script) -> &mut Script) -> Desk {
+    let mut desk = Desk::empty();
+    desk.dock = Script::default();
+    let connection = following(story(&mut desk.dock));
+    desk.connect("dock", connection);
+    desk
+}
+
+fn hear_nothing_for(desk: &mut Desk, ms: u64) -> &mut Desk {
+    let mono_ms = desk.dock.wait(ms).mono_ms;
+    desk.update("dock", pulse(mono_ms, 0));
+    desk
+}
+
+#[test]
+fn a_plan_in_a_silent_log_is_unknown_until_the_log_goes_on() {
+    let mut desk = follower(|log| log.survey("p1"));
+    hear_nothing_for(desk.press("2"), TEN_MINUTES_MS - 1_001).shows("running 3/3");
+    hear_nothing_for(&mut desk, 1).shows("unknown, silent for 10m").lacks("►");
+    desk.press("1").shows("? silent for 10m").lacks("►").lacks("idle");
+    desk.press("t , ,").shows("► running").press("0");
+    desk.then(|log| log.plan("p1", "step_delegated", json!({"ordinal": 2, "task_id": "t"})));
+    desk.shows("► 3/3 survey").lacks("silent");
+}
+
+#[test]
+fn an_agent_in_a_silent_log_has_nothing_running_until_the_log_goes_on() {
+    let mut desk = follower(talk);
+    hear_nothing_for(desk.press("4").shows("► run_mission"), 2 * DAY_MS);
+    desk.shows("? silent for 2d").shows("no result was seen").lacks("►");
+    desk.then(|log| log.agent("text", "Still here.", json!({}))).shows("► run_mission");
+}
+
+#[test]
+fn a_runner_that_runs_its_work_is_believed_however_long_that_takes() {
+    hear_nothing_for(&mut Desk::new(talk), DAY_MS).press("4").shows("► run_mission");
+}

@@ -18,7 +18,7 @@ use crate::{
         targets::agent_budget,
         theme::Tone,
     },
-    fleet::{CallOutcome, Entry, Health, words},
+    fleet::{CallOutcome, Entry, Health, Story, words},
     protocol::Usage,
 };
 
@@ -132,6 +132,15 @@ pub fn session_look(app: &App, talk: Talk) -> Look {
         _ => {}
     }
     let story = talk.session.story();
+    let last_told = last_told(story);
+    let is_busy = last_told.glyph == glyph::RUNNING || story.status.as_deref() == Some("running");
+    match talk.silence().filter(|_| is_busy) {
+        Some(silence) => look(Tone::Warning, glyph::UNKNOWN, silence),
+        None => last_told,
+    }
+}
+
+fn last_told(story: &Story) -> Look {
     if let Some(call) = story.running_calls().next() {
         return look(Tone::Active, glyph::RUNNING, &call.tool);
     }

@@ -153,7 +153,8 @@ pub fn lane_words(app: &App, robot: &RobotView) -> Look {
 }
 
 fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
-    let missions = robot.live_missions();
+    let mut missions = robot.live_missions();
+    missions.retain(|(runner, mission)| runner.silence(mission).is_none());
     let Some(&(runner, mission)) = missions.first() else {
         return robot.live_work().find_map(|(_, work)| match work {
             Work::Call(call) => Some(look(Tone::Active, glyph::RUNNING, &call.tool)),
@@ -196,6 +197,9 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
 }
 
 fn idle_words(robot: &RobotView) -> Look {
+    if let Some(silence) = robot.last_mission().and_then(|(runner, last)| runner.silence(last)) {
+        return look(Tone::Warning, glyph::UNKNOWN, silence);
+    }
     let ending = robot.last_work().map(|(runner, work)| match work {
         Work::Mission(mission) => runner.status(mission).word().into(),
         Work::Call(call) => call_look(call.outcome()).text,

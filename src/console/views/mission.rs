@@ -42,7 +42,8 @@ fn steps_width(screen: u16) -> u16 {
 }
 
 pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, run: Run) {
-    let (runner, mission) = run;
+    let believed = run.0.believed(run.1);
+    let run @ (runner, mission) = (run.0, &*believed);
     let title = phrase(Tone::Strong, mission.title())
         .clipped(usize::from(area.width / 3))
         .and(Tone::Quiet, SEPARATOR)

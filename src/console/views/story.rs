@@ -100,16 +100,20 @@ fn excerpt(tone: Tone, text: &str, width: usize) -> Vec<Line> {
     lines.into_iter().map(|line| (Phrase::default().gap(2).then(line), Phrase::default())).collect()
 }
 
-/// What was running when its runner exited has no known end.
+/// What was running when its runner exited or its log fell silent has no known end.
+fn believed(talk: Talk, outcome: CallOutcome) -> CallOutcome {
+    let is_untold = || talk.runner.has_exited() || talk.silence().is_some();
+    if outcome == CallOutcome::Running && is_untold() { CallOutcome::Unknown } else { outcome }
+}
+
 pub fn outcome_look(talk: Talk, outcome: CallOutcome) -> Look {
-    let is_lost = outcome == CallOutcome::Running && talk.runner.has_exited();
-    call_look(if is_lost { CallOutcome::Unknown } else { outcome })
+    call_look(believed(talk, outcome))
 }
 
 /// How long it took, or has run so far.
 pub fn took(app: &App, talk: Talk, outcome: CallOutcome, from: Millis, ms: Option<u64>) -> String {
     let so_far = || words::age((talk.runner.known_until(app.now) - from).max(0) as u64);
-    let running = (outcome == CallOutcome::Running).then(so_far);
+    let running = (believed(talk, outcome) == CallOutcome::Running).then(so_far);
     ms.map(words::duration).or(running).unwrap_or_default()
 }
 
