@@ -89,7 +89,7 @@ fn a_long_log_opens_on_its_newest_work_and_keeps_its_oldest_complaint() {
         |n| last.replace("mn_1", &format!("mn_{n}")).replace("04000", &format!("{n:05}")) + "\n";
     let log = format!("garbage\n{}", String::from_iter((1..=1_000).map(mission)));
     let mut console = open(&machine.write("log", log), &[]);
-    console.wait_for("mission  mn_1000").press(":log\r").wait_for("line 1 of");
+    console.wait_for(" mn_1000").press(":log\r").wait_for("line 1 of");
 }
 
 #[test]
