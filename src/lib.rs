@@ -31,5 +31,5 @@ mod testing;
 #[doc(hidden)]
 pub use cli::main;
 #[doc(hidden)]
-pub use console::bench::Replay;
+pub use console::bench::Bench;
 pub use runner::{Aborted, Call, Capability, DispatchError, Dispatcher, Runner};

@@ -1,31 +1,105 @@
-//! The console without a terminal, for `benches/seek.rs`.
+//! The console at 200×50 with no terminal and no sockets, for `benches/`.
 
+use crossterm::event::{Event as Input, KeyCode};
 use ratatui::layout::Size;
 
-use super::{Settings, app::App, views};
+use super::{Settings, app::App, terminal::Painter, views};
 use crate::{
     clock::Now,
+    link::{
+        Pulse, RunnerName, Update,
+        session::{Output, Session},
+    },
     protocol::{Event, Json},
     replay::{Playhead, Tape},
 };
 
-pub struct Replay(App);
+pub struct Bench {
+    app: App,
+    painter: Painter,
+    links: Vec<(RunnerName, Session)>,
+}
 
-impl Replay {
+impl Default for Bench {
+    fn default() -> Self {
+        let app = App::new(Settings::default(), jiff::tz::TimeZone::UTC, Size::new(200, 50));
+        Self { app, painter: Painter::default(), links: Vec::new() }
+    }
+}
+
+impl Bench {
     /// Takes events as JSON, each with its runner's name.
-    pub fn of(events: impl Iterator<Item = (String, String)>) -> Self {
+    pub fn of_file(events: impl Iterator<Item = (String, String)>) -> Self {
         let decode = |(runner, text): (String, String)| {
             Some((runner.into(), Event::decode(Json::parse(&text).ok()?)))
         };
-        let mut app = App::new(Settings::default(), jiff::tz::TimeZone::UTC, Size::new(200, 50));
-        app.open_file(Tape::of_file(events.filter_map(decode)), &[]);
-        Self(app)
+        let mut bench = Self::default();
+        bench.app.open_file(Tape::of_file(events.filter_map(decode)), &[]);
+        bench
     }
 
-    /// All that follows a jump to this time, up to the text of the frame.
-    pub fn seek(&mut self, time_ms: i64) -> String {
-        self.0.go_to(Playhead::at(time_ms));
-        self.0.refresh(Now::read());
-        views::draw(&self.0).content.iter().map(|cell| cell.symbol()).collect()
+    /// Adds a runner, which gives these messages in answer to a subscription.
+    pub fn connect(&mut self, answer: impl Fn(&str) -> Vec<String>) {
+        let (mut session, runner) = (Session::default(), self.links.len());
+        session.opened(Now::read().mono_ms);
+        let outputs = session.take_outputs();
+        self.links.push((format!("dock-{runner}").into(), session));
+        for output in outputs {
+            let Output::Send(request) = output else { continue };
+            answer(&request).iter().for_each(|message| self.receive(runner, message));
+        }
+    }
+
+    pub fn receive(&mut self, runner: usize, message: &str) {
+        let ((name, session), now) = (&mut self.links[runner], Now::read());
+        session.receive(message, now.mono_ms);
+        for output in session.take_outputs() {
+            if let Output::Tell(update) = output {
+                self.app.update(name, update, now);
+            }
+        }
+    }
+
+    /// Keeps the runners from going stale.
+    pub fn hear_all(&mut self) {
+        let now = Now::read();
+        for (name, _) in &self.links {
+            let pulse = self.app.fleet.runner(name).map(|runner| runner.pulse).unwrap_or_default();
+            self.app.update(
+                name,
+                Update::Pulse(Pulse { heard_mono_ms: now.mono_ms, ..pulse }),
+                now,
+            );
+        }
+    }
+
+    pub fn steps_begun(&self) -> usize {
+        let missions = self.app.fleet.runners().flat_map(|runner| runner.record.missions());
+        missions.map(|mission| mission.begun_steps().count()).sum()
+    }
+
+    pub fn press(&mut self, key: char) {
+        self.app.input(Input::Key(KeyCode::Char(key).into()), Now::read());
+    }
+
+    pub fn seek(&mut self, time_ms: i64) {
+        self.app.go_to(Playhead::at(time_ms));
+    }
+
+    /// Rows and attention, as after a change to the fleet.
+    pub fn derive(&mut self) {
+        self.app.derived = None;
+        self.app.refresh(Now::read());
+    }
+
+    /// Everything up to the bytes for the terminal.
+    pub fn frame(&mut self) {
+        self.app.refresh(Now::read());
+        self.painter.paint(&views::draw(&self.app), &mut String::new());
+    }
+
+    pub fn screen(&mut self) -> String {
+        self.app.refresh(Now::read());
+        views::draw(&self.app).content.iter().map(|cell| cell.symbol()).collect()
     }
 }

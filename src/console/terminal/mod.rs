@@ -16,7 +16,7 @@ use std::{
 
 use crossterm::{Command, clipboard::CopyToClipboard, terminal};
 use pace::Pace;
-use painter::Painter;
+pub use painter::Painter;
 use ratatui::{buffer::Buffer, layout::Size};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use writer::Writer;

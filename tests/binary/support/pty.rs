@@ -77,16 +77,24 @@ impl Console {
     pub fn wait_until(&mut self, text: &str, is_so: impl Fn(&Self) -> bool) -> &mut Self {
         let deadline = Instant::now() + PATIENCE;
         while !is_so(self) {
-            match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-                Ok(bytes) => self.receive(&bytes),
-                Err(_) => panic!("no `{text}` in:\n{}", self.terminal.screen().contents()),
-            }
+            assert!(self.read(deadline), "no `{text}` in:\n{}", self.terminal.screen().contents());
         }
         self
     }
 
+    /// Takes in what it writes next. False if the deadline comes first.
+    pub fn read(&mut self, deadline: Instant) -> bool {
+        let patience = deadline.checked_duration_since(Instant::now());
+        let bytes = patience.and_then(|patience| self.output.recv_timeout(patience).ok());
+        bytes.map(|bytes| self.receive(&bytes)).is_some()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.process_id().unwrap()
+    }
+
     pub fn signal(&self, signal: rustix::process::Signal) {
-        let pid = rustix::process::Pid::from_raw(self.child.process_id().unwrap() as i32);
+        let pid = rustix::process::Pid::from_raw(self.pid() as i32);
         rustix::process::kill_process(pid.unwrap(), signal).unwrap();
     }
 

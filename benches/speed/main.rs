@@ -1,0 +1,63 @@
+//! The figures of `docs/performance.md`. `cargo bench` prints them all, and
+//! `cargo bench -- frame idle` only those rows. It fails if a target is missed.
+
+#![cfg(test)]
+
+mod attach;
+mod field;
+mod figures;
+mod fold;
+mod frame;
+mod latency;
+mod memory;
+mod process;
+mod runners;
+mod script;
+mod seek;
+#[path = "../../tests/binary/support/mod.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod support;
+mod terminal;
+
+use std::process::ExitCode;
+
+use figures::Figures;
+
+type Row = (&'static str, fn(&mut Figures));
+
+const ROWS: [Row; 12] = [
+    ("cancel", attach::cancel),
+    ("key", latency::cancel_key),
+    ("screen", latency::to_screen),
+    ("step", attach::step),
+    ("fold", fold::run),
+    ("frame", frame::run),
+    ("console-memory", memory::console),
+    ("runner-memory", memory::runner),
+    ("idle", terminal::idle),
+    ("demo", terminal::demo),
+    ("seek", seek::run),
+    ("ssh", field::run),
+];
+
+fn main() -> ExitCode {
+    let names = ROWS.map(|(name, _)| name);
+    let (flags, chosen): (Vec<_>, Vec<_>) =
+        std::env::args().skip(1).partition(|argument| argument.starts_with('-'));
+    // `cargo test --all-targets` runs it too, unoptimised.
+    if !flags.contains(&"--bench".into()) {
+        return ExitCode::SUCCESS;
+    }
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("there is no row `{unknown}`; the rows are {}", names.join(", "));
+        return ExitCode::FAILURE;
+    }
+    let mut figures = Figures::default();
+    for (name, measure) in ROWS {
+        if chosen.is_empty() || chosen.contains(&name.into()) {
+            println!("{name}");
+            measure(&mut figures);
+        }
+    }
+    if figures.has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}

@@ -1,0 +1,97 @@
+//! Whether memory stays flat from a million events to ten million.
+
+use std::time::Instant;
+
+use serde_json::json;
+
+use crate::{
+    figures::Figures,
+    process::resident_mb,
+    runners::{ROBOTS, RUNNERS, Runners, large_console},
+    script::{Script, wall_ms},
+    support::{machine::Machine, missions::step, socket::Socket},
+};
+
+const MILLION: usize = 1_000_000;
+/// What "flat" allows.
+const MOST_GROWTH: f64 = 1.1;
+const MISSIONS_AT_ONCE: usize = 100;
+
+/// `go_on` is told how many events there must have been when it returns.
+fn watch(figures: &mut Figures, pid: u32, mut go_on: impl FnMut(usize)) -> f64 {
+    let began = Instant::now();
+    let [early, late] = [1, 10].map(|millions| {
+        go_on(millions * MILLION);
+        let most = resident_mb(pid, "VmHWM");
+        figures.note(&format!("most resident, by {millions} million events"), most, "MB");
+        most
+    });
+    figures.at_most("growth", late / early, "×", MOST_GROWTH);
+    figures.note("rate", (10 * MILLION) as f64 / began.elapsed().as_secs_f64(), "events/s");
+    late
+}
+
+pub fn console(figures: &mut Figures) {
+    let runners = Runners::start(RUNNERS);
+    let mut console = large_console(&runners.urls, None);
+    let (mut script, mut sent) = (Script::new(RUNNERS, ROBOTS), 0);
+    let most = watch(figures, console.pid(), |events| {
+        while sent < events {
+            runners.send(script.turn(wall_ms(), 1));
+            sent += ROBOTS / RUNNERS;
+        }
+        runners.wait_until_read();
+    });
+    console.wait_for(&format!("/{ROBOTS} "));
+    figures.at_most("100 runners and 1,000 robots", most, "MB", 150.0);
+}
+
+pub fn runner(figures: &mut Figures) {
+    let machine = Machine::new();
+    let sim = machine.serve("sim", &["--sim", "--idle", "--faults", "0", "--robots", "1000"]);
+    let mut errands = Errands::on(&machine);
+    let robots = machine.json(&["ls"])["robots"].as_array().unwrap().clone();
+    let mut robots = robots.iter().map(|robot| robot["robot_id"].as_str().unwrap()).cycle();
+    watch(figures, sim.0.id(), |events| {
+        while errands.run("errand", 10, robots.by_ref().take(MISSIONS_AT_ONCE)) < events {}
+    });
+}
+
+/// Has the runner `sim` carry out missions that take no time.
+pub struct Errands {
+    socket: Socket,
+    start: serde_json::Value,
+}
+
+impl Errands {
+    pub fn on(machine: &Machine) -> Self {
+        let mut socket = machine.socket("sim", "control");
+        Self { start: socket.look(json!({})), socket }
+    }
+
+    /// Runs one on each robot, and gives the newest `seq` once they have all finished.
+    pub fn run<'a>(
+        &mut self,
+        name: &str,
+        steps: usize,
+        robots: impl Iterator<Item = &'a str>,
+    ) -> usize {
+        let stand = |index| step(&format!("stand{index}"), "drive_base", json!({"linear_x": 0}));
+        let steps = Vec::from_iter((0..steps).map(stand));
+        let (mut running, mut seq) = (0, 0);
+        for robot in robots {
+            self.start["mission"] = json!({"name": name, "robot_id": robot, "steps": steps});
+            self.socket.send("mission/run", self.start.clone());
+            running += 1;
+        }
+        while running > 0 {
+            let message = self.socket.receive().unwrap();
+            assert!(message["error"].is_null(), "{message}");
+            for event in self.socket.events.drain(..) {
+                running -= usize::from(event["type"] == "mission_finished");
+                seq = event["seq"].as_u64().unwrap() as usize;
+            }
+        }
+        seq
+    }
+}

@@ -1,0 +1,121 @@
+// Drives the real AgenticROS server for the rows that need it: `node rig.mjs cancel|step|moving`.
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { SERVER } from "../../tests/interop/support/installed.mjs";
+import { World, navigate } from "../../tests/interop/support/world.mjs";
+
+const CANCELS = 100;
+const MISSIONS = 20;
+const STEPS = 50;
+/** AgenticROS looks at its token this often, so a cancel comes at a random point of that period. */
+const POLL_MS = 100;
+
+/** AgenticROS tells a mission's id only when it has ended, and a cancel needs it sooner. */
+const TELL_IDS = `
+  const random = crypto.randomUUID.bind(crypto);
+  crypto.randomUUID = () => { const id = random(); console.error("mn_" + id); return id; };`;
+
+/**
+ * @typedef {object} Side
+ * @property {World} world
+ * @property {import("../../tests/interop/support/agent.mjs").Agent} agent
+ * @property {() => Promise<string>} missionId
+ * @property {(mission_id: string) => Promise<unknown>} cancel
+ */
+
+/** @type {(() => Promise<void>)[]} */
+const endings = [];
+const lifetime = { after: (/** @type {() => Promise<void>} */ end) => endings.push(end) };
+
+/** @returns {Promise<Side>} */
+async function alone() {
+  const world = await World.create(lifetime);
+  const agent = world.spawn([process.execPath, SERVER], world.preload(TELL_IDS));
+  await agent.initialize();
+  const missionId = async () => (await agent.errors.next({ line: /^mn_/ })).line;
+  return { world, agent, missionId, cancel: (mission_id) => agent.call("mission_cancel", { mission_id }) };
+}
+
+/** @returns {Promise<Side>} */
+async function attached() {
+  const { world, agent, operator } = await World.attached(lifetime);
+  return { world, agent, missionId: () => operator.mission(), cancel: (mission_id) => operator.stop("mission/cancel", { mission_id }) };
+}
+
+/**
+ * Waits for an operation to reach rosbridge. The feed is emptied, so that no wait is slower than the last.
+ * @param {World} world
+ * @param {string} op
+ */
+async function arrival({ ros }, op) {
+  const operation = await ros.operations.next({ op });
+  ros.operations.items.length = 0;
+  return operation;
+}
+
+/** @param {Side} side */
+async function timeCancel({ world, agent, missionId, cancel }) {
+  const answer = agent.run(navigate());
+  const [id] = await Promise.all([missionId(), arrival(world, "send_action_goal")]);
+  await sleep(Math.random() * POLL_MS);
+  const began = performance.now();
+  const cancelled = cancel(id);
+  await arrival(world, "cancel_action_goal");
+  const took = performance.now() - began;
+  await Promise.all([cancelled, answer]);
+  return [took];
+}
+
+/** @param {Side} side */
+async function timeSteps({ world, agent }) {
+  const answer = agent.run(...Array.from({ length: STEPS }, (_, index) => navigate(`go${index}`)));
+  let goal = await arrival(world, "send_action_goal");
+  const took = [];
+  while (took.length < STEPS - 1) {
+    // Real steps do not come back to back, and every process must be woken for each.
+    await sleep(5);
+    const began = performance.now();
+    goal.succeed();
+    goal = await arrival(world, "send_action_goal");
+    took.push(performance.now() - began);
+  }
+  goal.succeed();
+  await answer;
+  return took;
+}
+
+/**
+ * The two sides take turns. Prints the samples of each, AgenticROS alone first.
+ * @param {number} rounds
+ * @param {(side: Side) => Promise<number[]>} measure
+ */
+async function compare(rounds, measure) {
+  const sides = [await alone(), await attached()];
+  const samples = sides.map(() => /** @type {number[]} */ ([]));
+  for (let round = 0; round < rounds; round++) {
+    for (const [place, side] of sides.entries()) samples[place].push(...(await measure(side)));
+  }
+  for (const each of samples) console.log(JSON.stringify(each));
+}
+
+/** Prints its home, then keeps a robot moving and says each time that it is told to stop. */
+async function keepMoving() {
+  const { world, agent } = await attached();
+  console.log(world.home);
+  for (let round = 0; ; round++) {
+    const answer = agent.call("run_mission", { mission: { name: `trip ${round}.`, robot_id: "amr", steps: [navigate()] } });
+    await arrival(world, "send_action_goal");
+    console.log(`trip ${round}.`);
+    await arrival(world, "cancel_action_goal");
+    console.log("cancelled");
+    await answer;
+  }
+}
+
+const tasks = { cancel: () => compare(CANCELS, timeCancel), step: () => compare(MISSIONS, timeSteps), moving: keepMoving };
+try {
+  await Promise.race([tasks[/** @type {keyof tasks} */ (process.argv[2])](), once(process.stdin.resume(), "end")]);
+} finally {
+  process.stdin.destroy();
+  await Promise.all(endings.map((end) => end()));
+}
