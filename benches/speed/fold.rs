@@ -2,11 +2,12 @@
 
 use std::hint::black_box;
 
+use reins::Bench;
 use serde_json::Value;
 
 use crate::{
     figures::{Figures, ms_taken},
-    runners::{ROBOTS, RUNNERS, bare_console},
+    runners::{ROBOTS, RUNNERS, connect},
     script::{Script, wall_ms},
 };
 
@@ -15,7 +16,8 @@ const EVENTS: usize = 2_000_000;
 const SLICE_EVENTS: usize = 20_000;
 
 pub fn run(figures: &mut Figures) {
-    let (mut script, mut console) = (Script::new(RUNNERS, ROBOTS), bare_console(RUNNERS));
+    let (mut script, mut console) = (Script::new(RUNNERS, ROBOTS), Bench::default());
+    connect(&mut console, RUNNERS);
     let (mut parse_ms, mut fold_ms) = (0.0, 0.0);
     for _ in 0..EVENTS / SLICE_EVENTS {
         let turns = (0..SLICE_EVENTS * RUNNERS / ROBOTS).map(|_| script.turn(wall_ms(), 1));

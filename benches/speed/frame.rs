@@ -4,7 +4,7 @@ use reins::Bench;
 
 use crate::{
     figures::{Figures, median, ms_taken},
-    runners::bare_console,
+    runners::connect,
     script::{MISSION_EVENTS, Script, wall_ms},
 };
 
@@ -15,7 +15,8 @@ const ROUND_MS: i64 = 2_400;
 /// Ten robots to a runner, each in the first step of a mission.
 fn fleet(robots: usize, steps: usize) -> Bench {
     let runners = robots / 10;
-    let (mut script, mut console) = (Script::new(runners, robots), bare_console(runners));
+    let (mut script, mut console) = (Script::new(runners, robots), Bench::keeping_all());
+    connect(&mut console, runners);
     let (rounds, now) = (steps / robots / 3 * MISSION_EVENTS + 3, wall_ms());
     for left in (0..rounds as i64).rev() {
         for _ in 0..runners {

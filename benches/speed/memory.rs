@@ -66,7 +66,9 @@ pub struct Errands {
 impl Errands {
     pub fn on(machine: &Machine) -> Self {
         let mut socket = machine.socket("sim", "control");
-        Self { start: socket.look(json!({})), socket }
+        let start = socket.look(json!({}));
+        socket.events.clear();
+        Self { socket, start }
     }
 
     /// Runs one on each robot, and gives the newest `seq` once they have all finished.

@@ -146,7 +146,7 @@ async fn serve(listener: TcpListener, mut fed: mpsc::Receiver<Feed>) -> Option<(
 }
 
 /// What a runner with no past says to a request.
-pub fn answer(request: &str, born_ms: i64, seq: usize) -> Vec<String> {
+fn answer(request: &str, born_ms: i64, seq: usize) -> Vec<String> {
     let request: Value = serde_json::from_str(request).unwrap();
     let (now, uptime_ms) = (wall_ms(), wall_ms() - born_ms);
     let reply = |result| json!({"jsonrpc": "2.0", "id": request["id"], "result": result});
@@ -163,9 +163,6 @@ pub fn answer(request: &str, born_ms: i64, seq: usize) -> Vec<String> {
     messages.iter().map(Value::to_string).collect()
 }
 
-/// A console without a terminal, connected to this many runners.
-pub fn bare_console(runners: usize) -> reins::Bench {
-    let mut console = reins::Bench::default();
+pub fn connect(console: &mut reins::Bench, runners: usize) {
     (0..runners).for_each(|_| console.connect(|request| answer(request, 0, 0)));
-    console
 }

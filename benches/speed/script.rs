@@ -1,6 +1,6 @@
 //! A fleet's events. Each robot runs missions of three steps, and every seventh fails at its last.
 
-pub const MISSION_EVENTS: usize = 10;
+pub const MISSION_EVENTS: usize = 11;
 const STEPS: [&str; 3] = ["shelf", "dock", "home"];
 
 pub struct Script {
@@ -76,6 +76,7 @@ fn fields(robot: usize, round: usize, started_at: i64, step_ms: i64) -> String {
             )
         }
         8 => format!(r#""type":"mission_finished",{mission},"result":{{"status":"{ending}"}}"#),
-        _ => format!(r#""type":"robot_updated",{robot}"#),
+        9 => format!(r#""type":"robot_updated",{robot}"#),
+        _ => format!(r#""type":"stop_sent",{robot},"ok":true,"detail":"zero sent to cmd_vel""#),
     }
 }

@@ -13,6 +13,7 @@ use super::{
     Settings,
     alerts::Alerts,
     canvas, control,
+    derived::{Derived, Stamp},
     keymap::{self, Act, View},
     list::{self, List, MissionKey, Scroll},
     mouse::Spot,
@@ -34,11 +35,6 @@ use crate::{
 const BACKGROUND_PAGES: usize = 3;
 /// More of the past is asked for when the selection is this near the end of a list.
 const LOOK_AHEAD_ROWS: usize = 50;
-/// Rows and attention cost time in proportion to the fleet, so a large one's are reused this long.
-const REUSE_MS: u64 = 250;
-const LARGE_ROWS: usize = 200;
-/// Attention also depends on the time alone.
-const RECHECK_MS: u64 = 500;
 const GOOD_NEWS_MS: u64 = 5_000;
 const SECOND_PRESS_MS: u64 = 3_000;
 
@@ -105,8 +101,7 @@ pub struct App {
     pub armed_mono_ms: Option<u64>,
     pub effects: Vec<Effect>,
     pub zone: TimeZone,
-    /// The fleet's revision and the time when rows and attention were last derived.
-    pub derived: Option<(u64, u64)>,
+    pub derived: Derived,
     /// Pages of the past that were asked for and have not come.
     loading: HashMap<RunnerName, usize>,
 }
@@ -140,7 +135,7 @@ impl App {
             armed_mono_ms: None,
             effects: Vec::new(),
             zone,
-            derived: None,
+            derived: Derived::default(),
             loading: HashMap::new(),
         }
     }
@@ -295,16 +290,11 @@ impl App {
         let since = |mono_ms: u64| now.mono_ms.saturating_sub(mono_ms);
         self.armed_mono_ms.take_if(|at| since(*at) >= SECOND_PRESS_MS);
         self.message.take_if(|(line, at)| line.level == Level::Info && since(*at) >= GOOD_NEWS_MS);
-        let is_large = self.lists.iter().any(|list| list.rows.len() > LARGE_ROWS);
-        let is_due = self.derived.is_none_or(|(revision, at)| match self.fleet.revision() {
-            same if same == revision => since(at) >= RECHECK_MS,
-            _ => !is_large || since(at) >= REUSE_MS,
-        });
-        if is_due {
-            let is_changed = self.derived.is_none_or(|(seen, _)| seen != self.fleet.revision());
-            if is_changed || !self.list().filter.is_empty() {
-                self.rebuild_rows();
-            }
+        let revision = self.fleet.revision();
+        if self.derived.rows.is_due(revision, now, !self.list().filter.is_empty()) {
+            self.rebuild_rows();
+        }
+        if self.derived.attention.is_due(revision, now, true) {
             let mut is_new = self.alerts.refresh(self.fleet.attention(self.now));
             if let Some(past) = &mut self.past {
                 is_new = past.live_alerts.refresh(past.live.attention(now));
@@ -312,7 +302,7 @@ impl App {
             if is_new && self.settings.bell {
                 self.effects.push(Effect::Bell);
             }
-            self.derived = Some((self.fleet.revision(), now.mono_ms));
+            self.derived.attention = Stamp::new(revision, now, self.fleet.lane_count());
         }
         self.with_overlay(|overlay, app| {
             overlay.follow(app);
@@ -323,6 +313,8 @@ impl App {
 
     pub fn rebuild_rows(&mut self) {
         let rows = list::rows(self);
+        self.derived.rows = Stamp::new(self.fleet.revision(), self.real_now, rows.len());
+        let rows = list::filtered(self, rows);
         self.list_mut().set_rows(rows);
     }
 

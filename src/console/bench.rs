@@ -6,6 +6,7 @@ use ratatui::layout::Size;
 use super::{Settings, app::App, terminal::Painter, views};
 use crate::{
     clock::Now,
+    fleet::Fleet,
     link::{
         Pulse, RunnerName, Update,
         session::{Output, Session},
@@ -28,6 +29,13 @@ impl Default for Bench {
 }
 
 impl Bench {
+    /// It lets no work go, however much memory that takes.
+    pub fn keeping_all() -> Self {
+        let mut bench = Self::default();
+        bench.app.fleet = Fleet::keeping(usize::MAX);
+        bench
+    }
+
     /// Takes events as JSON, each with its runner's name.
     pub fn of_file(events: impl Iterator<Item = (String, String)>) -> Self {
         let decode = |(runner, text): (String, String)| {
@@ -88,7 +96,7 @@ impl Bench {
 
     /// Rows and attention, as after a change to the fleet.
     pub fn derive(&mut self) {
-        self.app.derived = None;
+        self.app.derived = Default::default();
         self.app.refresh(Now::read());
     }
 

@@ -130,11 +130,10 @@ impl List {
     }
 }
 
-/// The rows of the present view. Those that are selected or marked pass any filter, so that a
-/// key never acts on what is hidden, and a change of state never takes the selection away.
+/// The rows of the present view, before its filter.
 pub fn rows(app: &App) -> Vec<Row> {
-    let (fleet, list) = (&app.fleet, app.list());
-    let mut rows: Vec<Row> = match app.view {
+    let fleet = &app.fleet;
+    match app.view {
         View::Fleet => fleet.lane_ids().into_iter().map(|id| Row::Robot(id.into())).collect(),
         View::Missions => {
             let all = fleet.runners().flat_map(|r| r.record.missions().map(move |m| (r, m)));
@@ -160,7 +159,13 @@ pub fn rows(app: &App) -> Vec<Row> {
             keys.map(|(runner, id)| Row::Session(SessionKey { runner, id })).collect()
         }
         View::Log => log_keys(app, usize::MAX).into_iter().map(Row::Log).collect(),
-    };
+    }
+}
+
+/// Rows that are selected or marked pass any filter, so that a key never acts on what is hidden,
+/// and a change of state never takes the selection away.
+pub fn filtered(app: &App, mut rows: Vec<Row>) -> Vec<Row> {
+    let list = app.list();
     let filter = list.filter.to_lowercase();
     if !filter.trim().is_empty() {
         rows.retain(|row| {

@@ -7,6 +7,7 @@ pub mod bench;
 mod canvas;
 mod control;
 mod copy;
+mod derived;
 mod editing;
 mod glyph;
 mod keymap;

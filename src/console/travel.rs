@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp, civil};
 use super::{
     alerts::Alerts,
     app::App,
+    derived::Derived,
     keymap::{Travel, View},
     list::{MissionKey, Row},
     reading::SessionKey,
@@ -129,7 +130,7 @@ impl App {
         (past.playhead, past.played_ms) = (playhead, None);
         self.timeline.snap_back();
         self.project();
-        self.derived = None;
+        self.derived = Derived::default();
         self.rebuild_rows();
     }
 
@@ -140,7 +141,7 @@ impl App {
             self.go_to(Playhead::at(Millis::MAX));
         } else if let Some(past) = self.past.take() {
             (self.fleet, self.alerts) = (past.live, past.live_alerts);
-            (self.now, self.derived) = (self.real_now, None);
+            (self.now, self.derived) = (self.real_now, Derived::default());
             self.rebuild_rows();
         }
     }
@@ -153,7 +154,9 @@ impl App {
         let presence = |name: &str| presence(live.runner(name), now);
         let (shown, is_afresh) = projector.seek(&self.tape, playhead, &mut self.fleet, presence);
         self.now = shown;
-        self.derived.take_if(|_| is_afresh);
+        if is_afresh {
+            self.derived = Derived::default();
+        }
     }
 
     /// Folds one more page from the tape. False if the screen is live, or the tape has no more.

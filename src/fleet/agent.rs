@@ -80,7 +80,7 @@ impl Session {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sessions {
     pub by_id: BTreeMap<Arc<str>, Session>,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 impl Sessions {

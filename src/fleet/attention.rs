@@ -46,7 +46,7 @@ pub(super) fn gather(fleet: &Fleet, now: Now) -> Vec<Attention> {
     let mut items = Vec::new();
     for runner in fleet.runners() {
         of_runner(runner, now, &mut items);
-        of_missions(runner, &mut items);
+        items.extend_from_slice(runner.record.index.failures.get_or_init(|| of_missions(runner)));
     }
     for robot in fleet.robot_ids().into_iter().filter_map(|id| fleet.robot(id, now)) {
         of_robot(&robot, &mut items);
@@ -93,8 +93,8 @@ fn of_runner(runner: &Runner, now: Now, items: &mut Vec<Attention>) {
 }
 
 /// Missions that failed alike are one item, which a rerun of the newest settles.
-fn of_missions(runner: &Runner, items: &mut Vec<Attention>) {
-    let record = &runner.record;
+fn of_missions(runner: &Runner) -> Vec<Attention> {
+    let (record, mut items) = (&runner.record, Vec::new());
     let failed = record.newest_first(&record.index.failed).take(FAILURES).filter_map(Work::mission);
     let mut alike = indexmap::IndexMap::new();
     for mission in failed {
@@ -112,6 +112,7 @@ fn of_missions(runner: &Runner, items: &mut Vec<Attention>) {
             });
         }
     }
+    items
 }
 
 fn of_robot(robot: &RobotView, items: &mut Vec<Attention>) {

@@ -3,10 +3,10 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     ops::Range,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
-use super::Stamped;
+use super::{Attention, Stamped};
 use crate::protocol::{Millis, Robot, StopSent};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,7 +73,10 @@ pub(super) struct Index {
     pub live: Sequence,
     /// Missions that failed or were lost in the runner's present.
     pub failed: Sequence,
+    /// What `failed` asks of a human. It is worked out again after a failure or a rerun changes.
+    pub failures: OnceLock<Vec<Attention>>,
     pub lanes: BTreeMap<Arc<str>, Lane>,
+    pub has_new_lane: bool,
     /// By objective, numbered by round.
     pub rounds: HashMap<String, Sequence>,
     /// By the mission that was run again.
@@ -85,10 +88,14 @@ pub(super) struct Index {
 impl Index {
     pub fn lane_mut(&mut self, robot: &str) -> &mut Lane {
         let known = self.lanes.get_key_value(robot).map(|(id, _)| id.clone());
+        self.has_new_lane |= known.is_none();
         self.lanes.entry(known.unwrap_or_else(|| robot.into())).or_default()
     }
 
     pub fn relocate(&mut self, id: &WorkId, old: Option<Placement>, new: Option<Placement>) {
+        if old.iter().chain(&new).any(|either| either.failed || either.rerun_of.is_some()) {
+            self.failures.take();
+        }
         if old == new {
             return;
         }

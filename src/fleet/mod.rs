@@ -22,8 +22,8 @@ mod story;
 pub mod words;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    sync::Arc,
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    sync::{Arc, OnceLock},
 };
 
 pub use agent::Session;
@@ -51,12 +51,16 @@ use crate::{
 type RunnerName = Arc<str>;
 
 /// Roughly how much memory all runners' missions and calls may take. The oldest go first.
-const WORK_BYTES: usize = 96 << 20;
+const WORK_BYTES: usize = 72 << 20;
 const LINK_CHANGES: usize = 1_000;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Fleet {
     runners: BTreeMap<RunnerName, Runner>,
+    /// The runners that may have each lane, so that finding a robot does not ask them all.
+    /// It is made again after a lane has been added.
+    holders: OnceLock<HashMap<Arc<str>, Vec<RunnerName>>>,
+    work_bytes: usize,
     link_changes: VecDeque<LinkChange>,
     revision: u64,
 }
@@ -72,7 +76,18 @@ pub struct LinkChange {
     pub text: String,
 }
 
+impl Default for Fleet {
+    fn default() -> Self {
+        Self::keeping(WORK_BYTES)
+    }
+}
+
 impl Fleet {
+    pub fn keeping(work_bytes: usize) -> Self {
+        let (runners, holders, link_changes) = Default::default();
+        Self { runners, holders, work_bytes, link_changes, revision: 0 }
+    }
+
     /// [`Update::Command`] is left to whoever sent the command.
     pub fn apply(&mut self, name: &RunnerName, update: Update, now: Now) {
         if !matches!(update, Update::Pulse(_)) {
@@ -82,10 +97,13 @@ impl Fleet {
             self.runners.remove(name);
             return;
         }
-        let share = WORK_BYTES / self.runners.len().max(1);
+        let share = self.work_bytes / self.runners.len().max(1);
         let runner = self.runners.entry(name.clone()).or_insert_with(|| Runner::new(name.clone()));
         let change = runner.apply(update, now);
         runner.record.trim(share);
+        if std::mem::take(&mut runner.record.index.has_new_lane) {
+            self.holders.take();
+        }
         if let Some((level, text)) = change {
             if self.link_changes.len() == LINK_CHANGES {
                 self.link_changes.pop_front();
@@ -109,6 +127,20 @@ impl Fleet {
         self.runners.get(name)
     }
 
+    /// By name.
+    fn holders(&self, lane: &str) -> impl Iterator<Item = &Runner> {
+        let holders = self.holders.get_or_init(|| {
+            let mut holders = HashMap::<_, Vec<_>>::new();
+            for runner in self.runners() {
+                for lane in runner.record.index.lanes.keys() {
+                    holders.entry(lane.clone()).or_default().push(runner.name.clone());
+                }
+            }
+            holders
+        });
+        holders.get(lane).into_iter().flatten().filter_map(|name| self.runner(name))
+    }
+
     /// Oldest first.
     pub fn link_changes(&self) -> impl DoubleEndedIterator<Item = &LinkChange> {
         self.link_changes.iter()
@@ -125,6 +157,11 @@ impl Fleet {
         let emitters = self.runners().flat_map(|runner| runner.record.emitter_ids());
         let emitters: BTreeSet<_> = emitters.filter(|id| !robots.contains(id)).collect();
         robots.into_iter().chain(emitters).collect()
+    }
+
+    /// A lane counts once for each runner that has it.
+    pub fn lane_count(&self) -> usize {
+        self.runners().map(|runner| runner.record.index.lanes.len()).sum()
     }
 
     /// Any lane: a robot's or an emitter's.

@@ -16,18 +16,22 @@ use crate::protocol::{
 };
 
 const LOG_ENTRIES: usize = 2_000;
+/// Where many runners share the memory, each keeps one line of log for this much of its share.
+const BYTES_FOR_LOG_ENTRY: usize = 4 << 10;
 const STOPS: usize = 4;
 const ALERTS: usize = 20;
 const OBJECTIVES: usize = 2_000;
 const ROBOTS: usize = 10_000;
 /// What an event costs in memory beyond its text.
 const EVENT_OVERHEAD_BYTES: usize = 128;
+/// What a mission costs beyond its events: its own fields, and its places in the index.
+const MISSION_OVERHEAD_BYTES: usize = 768;
 
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     condition: Option<Stamped<RunnerUpdated>>,
     capabilities: Option<Stamped<Vec<Capability>>>,
-    missions: HashMap<Arc<str>, MissionRun>,
+    missions: HashMap<Arc<str>, Box<MissionRun>>,
     /// Those with an id, by their session and that id.
     calls: HashMap<Arc<str>, Call>,
     sessions: Sessions,
@@ -153,14 +157,20 @@ impl Record {
 
     fn apply_to_mission(&mut self, stamp: Stamped<()>, body: Body, bytes: usize, present: bool) {
         let Some(id) = body.work_id() else { return };
-        let id = self.missions.get(id).map_or_else(|| id.into(), |known| known.id.clone());
         let dispatched_to = match &body {
             Body::StepStarted(step) => Some(step.robot_id.clone()),
             _ => None,
         };
-        let mission = self.missions.entry(id.clone());
-        let mission = mission.or_insert_with(|| MissionRun::new(id.clone()));
-        let before = mission.placement();
+        let mission = match self.missions.get_mut(id) {
+            Some(known) => known,
+            None => {
+                let mut new = Box::new(MissionRun::new(id.into()));
+                new.bytes = MISSION_OVERHEAD_BYTES;
+                self.work_bytes += new.bytes;
+                self.missions.entry(new.id.clone()).or_insert(new)
+            }
+        };
+        let (id, before) = (mission.id.clone(), mission.placement());
         if mission.apply(stamp, body, present) {
             mission.bytes += bytes;
             self.work_bytes += bytes;
@@ -209,6 +219,10 @@ impl Record {
     /// last go only if they alone are over the limit.
     pub(super) fn trim(&mut self, limit: usize) {
         self.forgotten_until = self.forgotten_until.max(self.sessions.trim(limit / 3));
+        while self.log.len() > limit / BYTES_FOR_LOG_ENTRY {
+            self.log.pop_first();
+        }
+        let limit = limit.saturating_sub(self.sessions.bytes);
         if self.work_bytes <= limit {
             return;
         }
@@ -297,7 +311,7 @@ impl Record {
     }
 
     pub fn mission(&self, id: &str) -> Option<&MissionRun> {
-        self.missions.get(id).filter(|mission| mission.first_seq != u64::MAX)
+        self.missions.get(id).map(Box::as_ref).filter(|mission| mission.first_seq != u64::MAX)
     }
 
     /// Plans too. Newest first.
@@ -336,7 +350,7 @@ impl Record {
 
     pub(super) fn work(&self, id: &WorkId) -> Option<Work<'_>> {
         match id {
-            WorkId::Mission(id) => self.missions.get(id).map(Work::Mission),
+            WorkId::Mission(id) => self.missions.get(id).map(|mission| Work::Mission(mission)),
             WorkId::Call(id) => self.calls.get(id).map(Work::Call),
         }
     }

@@ -17,7 +17,7 @@ pub struct RobotView<'a> {
 
 impl<'a> RobotView<'a> {
     pub(super) fn gather(fleet: &'a Fleet, id: &str, now: Now) -> Option<Self> {
-        let lanes = fleet.runners().filter_map(|runner| Some((runner, runner.record.lane(id)?)));
+        let lanes = fleet.holders(id).filter_map(|runner| Some((runner, runner.record.lane(id)?)));
         let mut sources: Vec<_> = lanes.collect();
         sources.sort_by_key(|(runner, _)| std::cmp::Reverse(runner.authority(now)));
         let (id, _) = sources.first()?.0.record.index.lanes.get_key_value(id)?;

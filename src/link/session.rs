@@ -143,6 +143,9 @@ impl Session {
 
     pub fn receive(&mut self, text: &str, now: u64) {
         self.heard(now);
+        if let Some(batch) = rpc::Events::of_usual(text) {
+            return self.events(batch, text.len());
+        }
         let handled = Message::parse(text).and_then(|message| match message.method.as_deref() {
             Some("events") => message.params().map(|batch| self.events(batch, text.len())),
             Some("synced") => message.params().map(|rpc::Synced { seq }| self.synced(seq)),

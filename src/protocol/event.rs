@@ -112,7 +112,11 @@ impl Event {
             #[serde(rename = "type", default, borrow)]
             kind: Cow<'a, str>,
         }
-        let (seq, at, body) = match serde_json::from_str::<Head>(json.text()) {
+        let head = match usual_head(json.text()) {
+            Some((seq, at, kind)) => Ok(Head { seq, at, kind: kind.into() }),
+            None => serde_json::from_str(json.text()),
+        };
+        let (seq, at, body) = match head {
             Ok(head) => (head.seq, head.at, Body::decode(&head.kind, &json)),
             Err(error) => {
                 (0, 0, Body::Unreadable { kind: String::new(), cause: error.to_string() })
@@ -120,6 +124,15 @@ impl Event {
         };
         Self { seq, at, body, json }
     }
+}
+
+/// Events as reins writes them begin with `seq`, `at` and `type`, which spares a pass over the rest.
+fn usual_head(text: &str) -> Option<(u64, Millis, &str)> {
+    let whole = |digits: &str| digits.parse().ok().filter(|n| (0..1 << 53).contains(n));
+    let (seq, rest) = text.strip_prefix(r#"{"seq":"#)?.split_once(',')?;
+    let (at, rest) = rest.strip_prefix(r#""at":"#)?.split_once(',')?;
+    let (kind, _) = rest.strip_prefix(r#""type":""#)?.split_once('"')?;
+    (!kind.contains('\\')).then_some((whole(seq)? as u64, whole(at)?, kind))
 }
 
 impl Body {

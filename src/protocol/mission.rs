@@ -131,7 +131,10 @@ impl MissionStep {
         struct Addressed {
             robot_id: Value,
         }
-        let Addressed { robot_id: named } = self.inputs.as_ref()?.read().ok()?;
+        // Most inputs name none, and an error is slow to make.
+        let may_name =
+            |inputs: &&Json| inputs.text().contains("robot_id") || inputs.text().contains('\\');
+        let Addressed { robot_id: named } = self.inputs.as_ref().filter(may_name)?.read().ok()?;
         named.as_str().and_then(robot_id).map(String::from)
     }
 }

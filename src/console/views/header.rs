@@ -63,11 +63,12 @@ fn runners(app: &App, room: usize) -> Phrase {
         return phrase(Tone::Strong, " reins")
             .and(Tone::Quiet, format!("  a recording of {names}"));
     }
-    let mut chips: Vec<_> = app.live_fleet().runners().map(|runner| chip(app, runner)).collect();
+    let mut chips = Vec::from_iter(app.live_fleet().runners().map(|runner| chip(app, runner)));
     chips.sort_by_key(|(rank, _)| *rank);
     let mut line = phrase(Tone::Strong, if app.past.is_some() { " now:" } else { " reins" });
     let count = chips.len();
     for (place, (_, chip)) in chips.into_iter().enumerate() {
+        let chip = chip();
         let reserve = if place + 1 < count { 6 } else { 0 };
         if place > 0 && line.width() + chip.width() + 2 + reserve > room {
             return line.and(Tone::Quiet, format!("  +{}", count - place));
@@ -77,7 +78,8 @@ fn runners(app: &App, room: usize) -> Phrase {
     line
 }
 
-fn chip(app: &App, runner: &Runner) -> (u8, Phrase) {
+/// Its rank, and how to word it: of a large fleet's, few are shown.
+fn chip(app: &App, runner: &Runner) -> (u8, impl FnOnce() -> Phrase) {
     let (rank, tone, glyph, state) = match runner.health(app.real_now) {
         Health::Exited => (4, Tone::Quiet, glyph::FAILED, " exited".into()),
         Health::Stale { silent_ms } => {
@@ -100,11 +102,9 @@ fn chip(app: &App, runner: &Runner) -> (u8, Phrase) {
     let only_watches = (runner.session.as_ref())
         .is_some_and(|session| session.role == Role::Watch || session.methods.is_empty());
     let role = if only_watches { " (watch)" } else { "" };
-    let chip = phrase(tone, format!("{glyph} {}{state}{role}", runner.name));
-    match runner.caveat() {
-        Some(caveat) => {
-            (rank.min(2), chip.and(Tone::Warning, format!(" {} {caveat}", glyph::WARNING)))
-        }
-        None => (rank, chip),
-    }
+    let caveat = runner.caveat().map(|caveat| format!(" {} {caveat}", glyph::WARNING));
+    (if caveat.is_some() { rank.min(2) } else { rank }, move || {
+        phrase(tone, format!("{glyph} {}{state}{role}", runner.name))
+            .and(Tone::Warning, caveat.unwrap_or_default())
+    })
 }
