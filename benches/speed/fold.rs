@@ -31,6 +31,7 @@ pub fn run(figures: &mut Figures) {
             messages.iter().for_each(|(runner, message)| console.receive(*runner, message));
         });
     }
+    assert_eq!(console.events_folded(), EVENTS as u64);
     assert!(console.screen().contains(&format!("1/{ROBOTS} ")), "{}", console.screen());
     let rate = |ms| EVENTS as f64 / ms * 1e3;
     figures.note("parsing into Value", rate(parse_ms), "events/s");

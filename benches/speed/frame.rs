@@ -5,7 +5,7 @@ use reins::Bench;
 use crate::{
     figures::{Figures, median, ms_taken},
     runners::connect,
-    script::{MISSION_EVENTS, Script, wall_ms},
+    script::{MISSION_EVENTS, Script, Turn, wall_ms},
 };
 
 const FRAMES: usize = 500;
@@ -28,24 +28,37 @@ fn fleet(robots: usize, steps: usize) -> Bench {
     console
 }
 
+/// It follows an event that changes the screen, so nothing is left over from the frame before.
+fn time_frame(console: &mut Bench, seq: usize) -> f64 {
+    console.receive(0, &Turn::alert(0, seq, &format!("alert {seq}")).message());
+    console.hear_all();
+    ms_taken(|| assert!(!console.frame().is_empty()))
+}
+
 pub fn run(figures: &mut Figures) {
     let mut large = fleet(1_000, 100_000);
     let mut small = fleet(50, 500);
-    for (key, view) in [('1', "Fleet"), ('2', "Missions")] {
-        let mut took = [(); 2].map(|()| Vec::new());
+    let mut seqs = 1_000_000..;
+    for (key, view) in [('1', "Fleet"), ('2', "Missions"), ('5', "Log")] {
+        let mut took = [(); 3].map(|()| Vec::new());
         small.press(key);
         large.press(key);
-        for _ in 0..FRAMES {
+        for seq in seqs.by_ref().take(FRAMES) {
             for (console, took) in [&mut small, &mut large].into_iter().zip(&mut took) {
-                console.hear_all();
-                took.push(ms_taken(|| console.frame()));
+                // The selection stays on top, as the log grows.
+                console.press('g');
+                took.push(time_frame(console, seq));
             }
         }
-        let [small_ms, large_ms] = took.map(|took| median(&took));
+        for seq in seqs.by_ref().take(FRAMES / 10) {
+            large.forget_screen();
+            took[2].push(time_frame(&mut large, seq));
+        }
+        assert!(large.screen().contains(&format!("alert {}", seqs.start - 1)));
+        let [small_ms, large_ms, whole_ms] = took.map(|took| median(&took));
         figures.note(&format!("{view}: 50 robots, 500 steps"), small_ms, "ms");
         figures.at_most(&format!("{view}: 1,000 robots, 100,000 steps"), large_ms, "ms", 2.0);
         figures.at_most(&format!("{view}: ratio"), large_ms / small_ms, "×", 1.5);
-        let derived = Vec::from_iter((0..FRAMES / 10).map(|_| ms_taken(|| large.derive())));
-        figures.note(&format!("{view}: its rows and attention afresh"), median(&derived), "ms");
+        figures.at_most(&format!("{view}: the large one, painted whole"), whole_ms, "ms", 2.0);
     }
 }

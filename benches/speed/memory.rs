@@ -8,7 +8,7 @@ use crate::{
     figures::Figures,
     process::resident_mb,
     runners::{ROBOTS, RUNNERS, Runners, large_console},
-    script::{Script, wall_ms},
+    script::{Script, Turn, wall_ms},
     support::{machine::Machine, missions::step, socket::Socket},
 };
 
@@ -42,7 +42,8 @@ pub fn console(figures: &mut Figures) {
         }
         runners.wait_until_read();
     });
-    console.wait_for(&format!("/{ROBOTS} "));
+    runners.send(Turn::alert(0, sent, "that was all"));
+    console.wait_for("that was all").wait_for(&format!("/{ROBOTS} "));
     figures.at_most("100 runners and 1,000 robots", most, "MB", 150.0);
 }
 

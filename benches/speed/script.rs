@@ -35,6 +35,12 @@ impl Script {
 }
 
 impl Turn {
+    pub fn alert(runner: usize, seq: usize, message: &str) -> Self {
+        let fields = format!(r#""type":"notice","level":"alert","message":"{message}""#);
+        let event = format!(r#"{{"seq":{seq},"at":{},{fields}}}"#, wall_ms());
+        Self { runner, last_seq: seq, events: vec![event] }
+    }
+
     pub fn message(&self) -> String {
         let events = self.events.join(",");
         format!(r#"{{"jsonrpc":"2.0","method":"events","params":{{"events":[{events}]}}}}"#)

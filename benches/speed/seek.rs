@@ -13,7 +13,7 @@ const START_MS: i64 = 1_790_000_000_000;
 const EVENT_MS: i64 = 20;
 
 pub fn run(figures: &mut Figures) {
-    for (runners, robots) in [(1, 10), (10, 1_000)] {
+    for (runners, robots) in [(1, 10), (1, 1_000), (100, 1_000)] {
         let (mut script, each) = (Script::new(runners, robots), robots / runners);
         let time = |turn: usize| START_MS + (turn * each) as i64 * EVENT_MS;
         let events = (0..EVENTS / each).flat_map(|turn| {
@@ -27,9 +27,11 @@ pub fn run(figures: &mut Figures) {
                 console.seek(time(turn));
                 let screen = console.screen();
                 assert!(screen.contains(&format!(" {}/{EVENTS} ", (turn + 1) * each)), "{screen}");
+                assert!(screen.contains(" amr-0 "), "{screen}");
             })
         }));
-        figures.note(&format!("{robots} robots: median"), median(&took), "ms");
-        figures.at_most(&format!("{robots} robots: worst"), percentile(&took, 100), "ms", 100.0);
+        let fleet = format!("{robots} robots on {runners}");
+        figures.note(&format!("{fleet}: median"), median(&took), "ms");
+        figures.at_most(&format!("{fleet}: worst"), percentile(&took, 100), "ms", 100.0);
     }
 }

@@ -34,7 +34,8 @@ fn other(program: &str) -> Console {
     })
 }
 
-fn watch(mut console: Console) -> Cost {
+/// `proof` is on the screen of a program that is doing its job.
+fn watch(mut console: Console, proof: &str) -> Cost {
     let mut arrivals = Vec::new();
     let mut read = |console: &mut Console, span| {
         let (until, before) = (Instant::now() + span, arrivals.len());
@@ -51,17 +52,21 @@ fn watch(mut console: Console) -> Cost {
         arrivals[first..].iter().take_while(|(at, _)| *at < end).map(|(_, bytes)| bytes).sum()
     };
     let most: usize = (0..arrivals.len()).map(in_a_second).max().unwrap();
+    let cpu_ms = cpu_ms(console.pid()) - cpu_before;
+    console.wait_for(proof);
     Cost {
         bytes_a_second: bytes / WATCHED.as_secs_f64(),
         most_bytes_in_a_second: most as f64,
-        cpu_ms_a_second: (cpu_ms(console.pid()) - cpu_before) / WATCHED.as_secs_f64(),
+        cpu_ms_a_second: cpu_ms / WATCHED.as_secs_f64(),
         most_mb: resident_mb(console.pid(), "VmHWM"),
     }
 }
 
-fn side_by_side<const N: usize>(starts: [&(dyn Fn() -> Console + Sync); N]) -> [Cost; N] {
+fn side_by_side<const N: usize>(starts: [(&(dyn Fn() -> Console + Sync), &str); N]) -> [Cost; N] {
     thread::scope(|scope| {
-        starts.map(|start| scope.spawn(move || watch(start()))).map(|one| one.join().unwrap())
+        starts
+            .map(|(start, proof)| scope.spawn(move || watch(start(), proof)))
+            .map(|one| one.join().unwrap())
     })
 }
 
@@ -82,7 +87,7 @@ pub fn idle(figures: &mut Figures) {
     figures.at_most("start to first frame: median", median(&took[0]), "ms", 30.0);
     figures.note("start to the robots' lanes: median", median(&took[1]), "ms");
 
-    let [reins, htop] = side_by_side([&start, &|| other("htop")]);
+    let [reins, htop] = side_by_side([(&start, "● sim"), (&|| other("htop"), "Load average")]);
     figures.note("reins writes", reins.bytes_a_second, "bytes/s");
     figures.note("htop writes", htop.bytes_a_second, "bytes/s");
     figures.at_most("ratio", reins.bytes_a_second / htop.bytes_a_second, "×", 1.0);
@@ -94,10 +99,11 @@ pub fn idle(figures: &mut Figures) {
 
 pub fn demo(figures: &mut Figures) {
     let start = |arguments: &[&str]| Console::start_with(|command, _| command.args(arguments));
-    let [reins, slow, btop] =
-        side_by_side([&|| start(&["demo"]), &|| start(&["demo", "--low-bandwidth"]), &|| {
-            other("btop")
-        }]);
+    let [reins, slow, btop] = side_by_side([
+        (&|| start(&["demo"]), "ROBOT"),
+        (&|| start(&["demo", "--low-bandwidth"]), "ROBOT"),
+        (&|| other("btop"), "CPU"),
+    ]);
     figures.note("the demo writes", reins.bytes_a_second, "bytes/s");
     figures.note("btop writes", btop.bytes_a_second, "bytes/s");
     figures.at_most("ratio", reins.bytes_a_second / btop.bytes_a_second, "×", 1.0);

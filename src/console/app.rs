@@ -294,6 +294,7 @@ impl App {
         if self.derived.rows.is_due(revision, now, !self.list().filter.is_empty()) {
             self.rebuild_rows();
         }
+        self.reach_row(self.list().cursor().unwrap_or(0));
         if self.derived.attention.is_due(revision, now, true) {
             let mut is_new = self.alerts.refresh(self.fleet.attention(self.now));
             if let Some(past) = &mut self.past {
@@ -312,16 +313,29 @@ impl App {
     }
 
     pub fn rebuild_rows(&mut self) {
-        let rows = list::rows(self);
+        self.make_rows(self.list().cursor().unwrap_or(0));
+    }
+
+    /// Makes sure that the list has the row at `place`, and a screenful after it.
+    pub fn reach_row(&mut self, place: usize) {
+        if self.list().falls_short(place, self.size.height.into()) {
+            self.make_rows(place);
+        }
+    }
+
+    fn make_rows(&mut self, reach: usize) {
+        let (rows, total) = list::rows(self, reach);
         self.derived.rows = Stamp::new(self.fleet.revision(), self.real_now, rows.len());
+        let unmade = total.saturating_sub(rows.len());
         let rows = list::filtered(self, rows);
-        self.list_mut().set_rows(rows);
+        let total = rows.len() + unmade;
+        self.list_mut().set_rows(rows, total);
     }
 
     /// Asks for more of the past wherever the operator is looking beyond what is loaded.
     fn look_back(&mut self) {
         let list = self.list();
-        let near_end = list.cursor().unwrap_or(0) + LOOK_AHEAD_ROWS >= list.rows.len();
+        let near_end = list.cursor().unwrap_or(0) + LOOK_AHEAD_ROWS >= list.total;
         let axis = self.timeline.axis(self.size.width.into(), self.now);
         let wanted = self.fleet.runners().filter(|runner| {
             let left_edge = axis.shifted(runner.pulse.clock_offset_ms).start;

@@ -6,7 +6,7 @@ use ratatui::layout::Size;
 use super::{Settings, app::App, terminal::Painter, views};
 use crate::{
     clock::Now,
-    fleet::Fleet,
+    fleet::{Fleet, Runner},
     link::{
         Pulse, RunnerName, Update,
         session::{Output, Session},
@@ -86,6 +86,15 @@ impl Bench {
         missions.map(|mission| mission.begun_steps().count()).sum()
     }
 
+    /// Of runners that count from 1. Those that were not understood are left out.
+    pub fn events_folded(&self) -> u64 {
+        let folded = |runner: &Runner| {
+            let skipped = runner.garbled + runner.record.unknown + runner.record.unreadable;
+            runner.cursor.as_ref().map_or(0, |cursor| cursor.seq.saturating_sub(skipped))
+        };
+        self.app.fleet.runners().map(folded).sum()
+    }
+
     pub fn press(&mut self, key: char) {
         self.app.input(Input::Key(KeyCode::Char(key).into()), Now::read());
     }
@@ -94,16 +103,17 @@ impl Bench {
         self.app.go_to(Playhead::at(time_ms));
     }
 
-    /// Rows and attention, as after a change to the fleet.
-    pub fn derive(&mut self) {
-        self.app.derived = Default::default();
-        self.app.refresh(Now::read());
+    /// The next frame is painted whole.
+    pub fn forget_screen(&mut self) {
+        self.painter = Painter::default();
     }
 
-    /// Everything up to the bytes for the terminal.
-    pub fn frame(&mut self) {
+    /// Everything up to the bytes for the terminal, which it returns.
+    pub fn frame(&mut self) -> String {
+        let mut bytes = String::new();
         self.app.refresh(Now::read());
-        self.painter.paint(&views::draw(&self.app), &mut String::new());
+        self.painter.paint(&views::draw(&self.app), &mut bytes);
+        bytes
     }
 
     pub fn screen(&mut self) -> String {

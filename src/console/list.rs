@@ -3,6 +3,7 @@
 use std::{cell::Cell, cmp::Reverse, collections::HashSet, ops::Range, sync::Arc};
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::{
     app::App,
@@ -14,6 +15,7 @@ use super::{
 use crate::{
     fleet::{MissionRun, Plan, Runner},
     link::RunnerName,
+    protocol::Millis,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -47,7 +49,9 @@ pub enum LogKey {
 
 #[derive(Default)]
 pub struct List {
+    /// A long list has only its first rows, up to a screen or more past the selection.
     pub rows: Vec<Row>,
+    pub total: usize,
     selected: Option<Row>,
     /// Where `selected` is in `rows`.
     cursor: Option<usize>,
@@ -72,8 +76,8 @@ impl Scroll {
 }
 
 impl List {
-    pub fn set_rows(&mut self, rows: Vec<Row>) {
-        self.rows = rows;
+    pub fn set_rows(&mut self, rows: Vec<Row>, total: usize) {
+        (self.rows, self.total) = (rows, total);
         if let Some(row) = self.selected.take().or_else(|| self.rows.first().cloned()) {
             self.select(row);
         }
@@ -82,6 +86,11 @@ impl List {
     pub fn select(&mut self, row: Row) {
         self.cursor = self.rows.iter().position(|held| *held == row);
         self.selected = Some(row);
+    }
+
+    /// The row at `place`, or one that a screen of `height` may show with it, is yet to be made.
+    pub fn falls_short(&self, place: usize, height: usize) -> bool {
+        self.rows.len() < self.total.min(place.saturating_add(height.max(1)))
     }
 
     pub fn cursor(&self) -> Option<usize> {
@@ -130,21 +139,44 @@ impl List {
     }
 }
 
-/// The rows of the present view, before its filter.
-pub fn rows(app: &App) -> Vec<Row> {
+/// The rows of the present view before its filter, and how many there are in all. Those that are
+/// more than a screen past both `reach` and the selection may be left out.
+pub fn rows(app: &App, reach: usize) -> (Vec<Row>, usize) {
+    let (list, height) = (app.list(), usize::from(app.size.height).max(1));
+    let needs_all = !list.filter.is_empty() || !list.marks.is_empty();
+    let mut limit = if needs_all { usize::MAX } else { reach.saturating_add(2 * height) };
+    loop {
+        let (rows, total) = first_rows(app, limit);
+        let with_room = &rows[..rows.len().saturating_sub(height)];
+        if total <= limit.max(rows.len())
+            || list.selected.as_ref().is_none_or(|row| with_room.contains(row))
+        {
+            return (rows, total);
+        }
+        limit = limit.saturating_mul(4);
+    }
+}
+
+fn first_rows(app: &App, limit: usize) -> (Vec<Row>, usize) {
     let fleet = &app.fleet;
-    match app.view {
-        View::Fleet => fleet.lane_ids().into_iter().map(|id| Row::Robot(id.into())).collect(),
-        View::Missions => {
-            let all = fleet.runners().flat_map(|r| r.record.missions().map(move |m| (r, m)));
-            let mut missions: Vec<_> = all.collect();
-            missions.sort_by_cached_key(|(runner, mission)| {
-                Reverse((mission.is_live(), runner.wall_time(mission.started_at, app.now)))
-            });
-            let live = missions.partition_point(|(_, mission)| mission.is_live());
-            let (live, ended) = missions.split_at_mut(live);
+    let rows: Vec<Row> = match app.view {
+        View::Fleet => {
+            let ids = fleet.lane_ids();
+            return (ids.iter().take(limit).map(|&id| Row::Robot(id.into())).collect(), ids.len());
+        }
+        View::Missions if fleet.runners().any(|runner| runner.record.has_goals()) => {
+            let ranked = fleet.ranked_missions(app.now);
+            let mut runs =
+                Vec::from_iter(ranked.flat_map(|(r, id)| Some((r, r.record.mission(id)?))));
+            let live = runs.partition_point(|(_, mission)| mission.is_live());
+            let (live, ended) = runs.split_at_mut(live);
             [live, ended].into_iter().for_each(group_by_goal);
-            missions.into_iter().map(|(r, m)| Row::Mission(MissionKey::of(r, m))).collect()
+            runs.into_iter().map(|(r, m)| Row::Mission(MissionKey::of(r, m))).collect()
+        }
+        View::Missions => {
+            let ranked = fleet.ranked_missions(app.now).take(limit);
+            let keys = ranked.map(|(r, id)| MissionKey { runner: r.name.clone(), id: id.clone() });
+            return (keys.map(Row::Mission).collect(), fleet.mission_count());
         }
         View::Objectives => {
             let mut ids = Vec::from_iter(fleet.objective_ids());
@@ -158,8 +190,14 @@ pub fn rows(app: &App) -> Vec<Row> {
             let keys = sessions.into_iter().map(|(r, s)| (r.name.clone(), s.id.clone()));
             keys.map(|(runner, id)| Row::Session(SessionKey { runner, id })).collect()
         }
-        View::Log => log_keys(app, usize::MAX).into_iter().map(Row::Log).collect(),
-    }
+        View::Log => {
+            let journalled: usize = fleet.runners().map(|runner| runner.record.log_len()).sum();
+            let rows = log_keys(app, limit).into_iter().map(Row::Log).collect();
+            return (rows, journalled + own_log(app).count());
+        }
+    };
+    let total = rows.len();
+    (rows, total)
 }
 
 /// Rows that are selected or marked pass any filter, so that a key never acts on what is hidden,
@@ -196,20 +234,25 @@ fn group_by_goal(runs: &mut [Run]) {
 
 /// The newest `limit` lines of the log, newest first.
 pub fn log_keys(app: &App, limit: usize) -> Vec<LogKey> {
-    let mut keys = Vec::new();
-    for runner in app.fleet.runners() {
-        keys.extend(runner.record.log().rev().take(limit).map(|entry| {
-            (runner.wall_time(entry.at, app.now), LogKey::Event(runner.name.clone(), entry.seq))
-        }));
-    }
-    let until_ms = app.past.as_ref().map_or(i64::MAX, |_| app.now.wall_ms);
-    let links = app.live_fleet().link_changes().rev();
-    let links = links.filter(|change| change.wall_ms <= until_ms).take(limit);
-    keys.extend(links.map(|change| (change.wall_ms, LogKey::Link(change.number))));
-    let notes = app.orders.notes.iter().rev().filter(|note| note.wall_ms <= until_ms).take(limit);
-    keys.extend(notes.map(|note| (note.wall_ms, LogKey::Note(note.number))));
+    let lines = app.fleet.runners().map(|runner| {
+        let entries = runner.record.log().rev();
+        entries.map(move |entry| (runner.wall_time(entry.at, app.now), runner, entry.seq))
+    });
+    let newest =
+        lines.kmerge_by(|(at, one, _), (then, other, _)| (at, &other.name) > (then, &one.name));
+    let newest = newest.map(|(at, runner, seq)| (at, LogKey::Event(runner.name.clone(), seq)));
+    let mut keys = Vec::from_iter(newest.take(limit).chain(own_log(app)));
     keys.sort_by_key(|(wall_ms, _)| Reverse(*wall_ms));
     keys.into_iter().take(limit).map(|(_, key)| key).collect()
+}
+
+/// The lines of the log that no runner has, with their times.
+fn own_log(app: &App) -> impl Iterator<Item = (Millis, LogKey)> {
+    let until_ms = app.past.as_ref().map_or(Millis::MAX, |_| app.now.wall_ms);
+    let links = app.live_fleet().link_changes().rev();
+    let links = links.map(|change| (change.wall_ms, LogKey::Link(change.number)));
+    let notes = app.orders.notes.iter().rev().map(|note| (note.wall_ms, LogKey::Note(note.number)));
+    links.chain(notes).filter(move |(wall_ms, _)| *wall_ms <= until_ms)
 }
 
 fn searchable(app: &App, row: &Row) -> Option<String> {

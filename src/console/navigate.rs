@@ -32,6 +32,7 @@ impl App {
                 self.step(1);
             }
             Act::MarkAll => {
+                self.reach_row(usize::MAX);
                 let list = self.list_mut();
                 list.marks.extend(list.rows.iter().cloned());
             }
@@ -166,7 +167,10 @@ impl App {
         match &mut self.inspection {
             Some(Inspection { line: Some(line), .. }) => *line = within(*line, lines),
             Some(open) => open.step = within(open.step, steps),
-            None => self.list_mut().step(by),
+            None => {
+                self.reach_row(self.list().cursor().unwrap_or(0).saturating_add_signed(by));
+                self.list_mut().step(by);
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a human should act on.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Fleet, Health, ObjectiveView, RobotView, Runner, RunnerName, Work, words};
 use crate::{clock::Now, protocol::Phase};
@@ -48,7 +48,8 @@ pub(super) fn gather(fleet: &Fleet, now: Now) -> Vec<Attention> {
         of_runner(runner, now, &mut items);
         items.extend_from_slice(runner.record.index.failures.get_or_init(|| of_missions(runner)));
     }
-    for robot in fleet.robot_ids().into_iter().filter_map(|id| fleet.robot(id, now)) {
+    let robots = suspects(fleet).into_iter().filter_map(|id| fleet.robot(id, now));
+    for robot in robots.filter(|robot| !robot.is_emitter()) {
         of_robot(&robot, &mut items);
     }
     for objective in fleet.objective_ids().into_iter().filter_map(|id| fleet.objective(id, now)) {
@@ -56,6 +57,14 @@ pub(super) fn gather(fleet: &Fleet, now: Now) -> Vec<Attention> {
     }
     items.sort_by_key(|item| item.concern);
     items
+}
+
+/// The lanes that are worth a closer look, which in a large fleet are few.
+fn suspects(fleet: &Fleet) -> BTreeSet<&str> {
+    let lanes = fleet.runners().flat_map(|runner| &runner.record.index.lanes);
+    let troubled = lanes.filter(|(_, lane)| lane.may_need_attention()).map(|(id, _)| &**id);
+    let shared = fleet.holders_by_lane().iter().filter(|(_, holders)| holders.len() > 1);
+    troubled.chain(shared.map(|(id, _)| &**id)).collect()
 }
 
 fn of_runner(runner: &Runner, now: Now, items: &mut Vec<Attention>) {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{Attention, Stamped};
-use crate::protocol::{Millis, Robot, StopSent};
+use crate::protocol::{Millis, Robot, RobotLink, StopSent};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum WorkId {
@@ -21,6 +21,8 @@ pub(super) struct Placement {
     pub first_seq: u64,
     /// `None` while it is live.
     pub period: Option<(Millis, Millis)>,
+    /// `None` for a call.
+    pub mission_started_at: Option<Millis>,
     pub robots: Vec<Arc<str>>,
     pub round: Option<(String, u64)>,
     pub rerun_of: Option<String>,
@@ -31,6 +33,15 @@ pub(super) struct Placement {
 
 /// Work in the order in which it began.
 pub(super) type Sequence = BTreeSet<(u64, WorkId)>;
+
+/// A mission's place in a list, where the greatest comes first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    pub is_live: bool,
+    pub started_at: Millis,
+    first_seq: u64,
+    pub id: Arc<str>,
+}
 
 /// One robot, as one runner knows it.
 #[derive(Clone, Debug, Default)]
@@ -54,6 +65,13 @@ impl Lane {
         self.robot.is_none() && self.plans > 0 && self.plans == self.all.len()
     }
 
+    /// False if nothing on this runner alone can be wrong with its robot.
+    pub fn may_need_attention(&self) -> bool {
+        self.live.len() > 1
+            || self.robot.as_ref().is_some_and(|robot| robot.link == Some(RobotLink::Down))
+            || self.stops.last().is_some_and(|stop| !stop.ok)
+    }
+
     pub fn newest_seq(&self) -> Option<u64> {
         self.all.last().map(|(seq, _)| *seq)
     }
@@ -71,6 +89,7 @@ impl Lane {
 pub(super) struct Index {
     pub all: Sequence,
     pub live: Sequence,
+    pub ranks: BTreeSet<Rank>,
     /// Missions that failed or were lost in the runner's present.
     pub failed: Sequence,
     /// What `failed` asks of a human. It is worked out again after a failure or a rerun changes.
@@ -117,6 +136,10 @@ impl Index {
         set(&mut self.all, key(), member);
         if placement.period.is_none() {
             set(&mut self.live, key(), member);
+        }
+        if let (WorkId::Mission(id), Some(started_at)) = (id, placement.mission_started_at) {
+            let (is_live, first_seq) = (placement.period.is_none(), placement.first_seq);
+            set(&mut self.ranks, Rank { is_live, started_at, first_seq, id: id.clone() }, member);
         }
         if placement.failed {
             set(&mut self.failed, key(), member);

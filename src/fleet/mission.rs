@@ -161,6 +161,7 @@ impl MissionRun {
         (self.first_seq != u64::MAX).then(|| Placement {
             first_seq: self.first_seq,
             period: (!self.is_live()).then_some((self.started_at, self.last_at)),
+            mission_started_at: Some(self.started_at),
             robots: self.robots.clone(),
             round: started.and_then(|start| Some((start.objective_id.clone()?, start.round?))),
             rerun_of: started.and_then(|start| start.rerun_of.clone()),

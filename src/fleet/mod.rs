@@ -22,6 +22,7 @@ mod story;
 pub mod words;
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::{Arc, OnceLock},
 };
@@ -29,6 +30,7 @@ use std::{
 pub use agent::Session;
 pub use attention::{Attention, Concern, Subject};
 pub use call::{Call, CallOutcome};
+use itertools::Itertools;
 pub use log::{LogEntry, LogLine};
 pub use mission::MissionRun;
 pub use objective::{ObjectiveView, Round};
@@ -127,9 +129,8 @@ impl Fleet {
         self.runners.get(name)
     }
 
-    /// By name.
-    fn holders(&self, lane: &str) -> impl Iterator<Item = &Runner> {
-        let holders = self.holders.get_or_init(|| {
+    fn holders_by_lane(&self) -> &HashMap<Arc<str>, Vec<RunnerName>> {
+        self.holders.get_or_init(|| {
             let mut holders = HashMap::<_, Vec<_>>::new();
             for runner in self.runners() {
                 for lane in runner.record.index.lanes.keys() {
@@ -137,8 +138,28 @@ impl Fleet {
                 }
             }
             holders
+        })
+    }
+
+    /// By name.
+    fn holders(&self, lane: &str) -> impl Iterator<Item = &Runner> {
+        self.holders_by_lane().get(lane).into_iter().flatten().filter_map(|name| self.runner(name))
+    }
+
+    /// The ids of all missions and plans: unfinished ones first, then the newest. Only those that
+    /// are taken are visited.
+    pub fn ranked_missions(&self, now: Now) -> impl Iterator<Item = (&Runner, &Arc<str>)> {
+        let each = self.runners().enumerate().map(|(place, runner)| {
+            runner.record.index.ranks.iter().rev().map(move |rank| {
+                let started_at = runner.wall_time(rank.started_at, now);
+                ((rank.is_live, started_at, Reverse(place)), (runner, &rank.id))
+            })
         });
-        holders.get(lane).into_iter().flatten().filter_map(|name| self.runner(name))
+        each.kmerge_by(|one, other| one.0 > other.0).map(|(_, mission)| mission)
+    }
+
+    pub fn mission_count(&self) -> usize {
+        self.runners().map(|runner| runner.record.index.ranks.len()).sum()
     }
 
     /// Oldest first.
@@ -178,7 +199,7 @@ impl Fleet {
         ObjectiveView::gather(self, id, now)
     }
 
-    /// What a human should act on, the most urgent first. It visits every robot and objective.
+    /// What a human should act on, the most urgent first. It visits every lane and objective.
     pub fn attention(&self, now: Now) -> Vec<Attention> {
         attention::gather(self, now)
     }

@@ -25,7 +25,7 @@ const ROBOTS: usize = 10_000;
 /// What an event costs in memory beyond its text.
 const EVENT_OVERHEAD_BYTES: usize = 128;
 /// What a mission costs beyond its events: its own fields, and its places in the index.
-const MISSION_OVERHEAD_BYTES: usize = 768;
+const MISSION_OVERHEAD_BYTES: usize = 832;
 
 #[derive(Clone, Debug, Default)]
 pub struct Record {
@@ -366,6 +366,10 @@ impl Record {
             !matches!(entry.value, LogEntry::AgentRefused(_))
                 || before().is_none_or(|(_, before)| before.value != entry.value)
         })
+    }
+
+    pub fn log_len(&self) -> usize {
+        if self.refusal.is_some() { self.log().count() } else { self.log.len() }
     }
 
     /// How many refusals running an entry of the log stands for; 0 if it is no refusal.

@@ -3,6 +3,7 @@
 mod agents;
 mod control;
 mod explain;
+mod lists;
 mod manual;
 mod rerun;
 mod screens;

@@ -51,7 +51,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
         state = state.and(Tone::Warning, format!("{} marked  ", list.marks.len()));
     }
     if let Some(cursor) = list.cursor() {
-        state = state.and(Tone::Quiet, format!("{}/{} ", cursor + 1, list.rows.len()));
+        state = state.and(Tone::Quiet, format!("{}/{} ", cursor + 1, list.total));
     }
     canvas.ends(area, tabs, state);
 }
