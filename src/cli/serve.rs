@@ -43,7 +43,8 @@ pub struct Arguments {
 
 #[derive(clap::Args)]
 struct SimOptions {
-    /// How many robots to simulate, or their ids with commas between
+    /// How many robots to simulate, or their ids with commas between. Runners that have an id in
+    /// common are taken to share that robot
     #[arg(long, value_name = "N", default_value = "3", value_parser = robots)]
     robots: Robots,
     /// The same seed gives each robot the same faults

@@ -1,6 +1,8 @@
 //! Commands, alerts and whatever else is worth a line in the log.
 
-use crate::protocol::{CommandLogged, Level, Notice, RunnerState, RunnerUpdated, StopSent};
+use crate::protocol::{
+    CommandLogged, Level, Notice, RunnerState, RunnerUpdated, StopSent, Target, TargetKind,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum LogEntry {
@@ -27,12 +29,28 @@ pub struct LogLine {
 }
 
 impl LogEntry {
+    /// The robot, mission or objective that it tells of.
+    pub fn about(&self) -> Option<Target> {
+        let of = |kind, id: &Option<String>| Some(Target { kind, id: id.clone()? });
+        match self {
+            Self::Command(command) => command_target(command),
+            Self::Notice(notice) => of(TargetKind::Robot, &notice.robot_id)
+                .or_else(|| of(TargetKind::Mission, &notice.mission_id)),
+            Self::Stop(stop) => Some(Target { kind: TargetKind::Robot, id: stop.robot_id.clone() }),
+            _ => None,
+        }
+    }
+
     pub fn line(&self) -> LogLine {
+        self.line_calling_it(self.about().map(|target| target.id))
+    }
+
+    /// With `name` for what it is about.
+    pub fn line_calling_it(&self, name: Option<String>) -> LogLine {
         let (level, text) = match self {
-            Self::Command(command) => command_line(command),
+            Self::Command(command) => command_line(command, name),
             Self::Notice(notice) => {
-                let about = notice.robot_id.as_deref().or(notice.mission_id.as_deref());
-                let about = about.map(|id| format!("{id}: ")).unwrap_or_default();
+                let about = name.map(|name| format!("{name}: ")).unwrap_or_default();
                 (notice.level, format!("{about}{}", notice.message))
             }
             Self::Stop(stop) => {
@@ -69,13 +87,18 @@ fn detailed(what: &str, detail: &Option<String>) -> String {
     detail.as_ref().map_or_else(|| what.into(), |detail| format!("{what}: {detail}"))
 }
 
-fn command_line(command: &CommandLogged) -> (Level, String) {
-    let created = command
-        .result
-        .as_ref()
-        .and_then(|accepted| accepted.mission_id.as_deref().or(accepted.objective_id.as_deref()));
-    let target = command.target.as_ref().map(|target| &*target.id).or(created);
-    let target = target.map(|id| format!(" {id}")).unwrap_or_default();
+/// What it was aimed at, else what it created.
+fn command_target(command: &CommandLogged) -> Option<Target> {
+    command.target.clone().or_else(|| {
+        let accepted = command.result.as_ref()?;
+        let mission = accepted.mission_id.clone().map(|id| (TargetKind::Mission, id));
+        let objective = accepted.objective_id.clone().map(|id| (TargetKind::Objective, id));
+        mission.or(objective).map(|(kind, id)| Target { kind, id })
+    })
+}
+
+fn command_line(command: &CommandLogged, name: Option<String>) -> (Level, String) {
+    let target = name.map(|name| format!(" {name}")).unwrap_or_default();
     let reason = command.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
     let (level, outcome) = match command.answer() {
         Some(Ok(accepted)) if accepted.durable == Some(false) => {

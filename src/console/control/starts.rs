@@ -12,11 +12,12 @@ use crate::{
         theme::Tone,
     },
     fleet::{ObjectiveView, Runner, words},
-    protocol::{Action, Method, Mission},
+    protocol::{Action, Method, Mission, Phase},
 };
 
 /// How many rounds a dialog proposes to grant.
 const PROPOSED_ROUNDS: u64 = 5;
+const NAMED_LEFT: usize = 4;
 
 pub fn describe_objective(objective: &ObjectiveView) -> String {
     let record = objective.record();
@@ -31,12 +32,24 @@ pub(super) fn resume(app: &App, targets: &Targets, reason: Option<&str>) -> Plan
     } else {
         resume_missions(targets, &paused)?
     };
-    let halted = Vec::from_iter(targets.halted_robots().map(|robot| robot.id)).join(", ");
-    let dialog = match halted.is_empty() {
-        true => dialog,
-        false => dialog.noting(Tone::Warning, &format!("Still halted: {halted}.")),
-    };
+    let halted = targets.halted_robots().map(|robot| robot.id);
+    let budgets = targets.stopped_budgets().filter(|_| !paused.is_empty());
+    let budgets = budgets.map(|budget| &*budget.record().objective);
+    let left = [
+        still("halted", halted.collect(), format!("{} releases", app.key(Act::Release))),
+        still("stopped", budgets.collect(), format!("{} again resumes", app.key(Act::Resume))),
+    ];
+    let dialog = left.iter().flatten().fold(dialog, |d, note| d.noting(Tone::Warning, note));
     Ok(Move::Ask(Box::new(dialog.with_reason(reason))))
+}
+
+/// What a resume leaves as it is, and the key that moves it on.
+fn still(state: &str, mut names: Vec<&str>, next_move: String) -> Option<String> {
+    let more = match names.split_off(names.len().min(NAMED_LEFT)).len() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    (!names.is_empty()).then(|| format!("Still {state}: {}{more}. {next_move}.", names.join(", ")))
 }
 
 fn resume_missions(targets: &Targets, paused: &[Run]) -> Result<Confirm, String> {
@@ -95,6 +108,7 @@ fn resume_objectives(app: &App, targets: &Targets) -> Result<Confirm, String> {
         [only] => {
             let record = only.record();
             let title = match only.rounds_left() {
+                _ if record.phase == Phase::Active => "Raise the cap?",
                 0 => "Raise the cap and resume?",
                 _ => "Resume this budget?",
             };

@@ -22,6 +22,7 @@ use crate::{
 
 const WIDTH: usize = 76;
 const NAMED_TARGETS: usize = 6;
+const LONE_TARGET_ROWS: usize = 4;
 const MOST_DIGITS: usize = 9;
 
 pub enum Deed {
@@ -192,7 +193,11 @@ impl Confirm {
         Flow::Close
     }
 
-    fn targets(&self, app: &App) -> Vec<Phrase> {
+    fn targets(&self, app: &App, width: usize) -> Vec<Phrase> {
+        // There is room for all that is said of one, such as why it was stopped.
+        if let [only] = &self.named[..] {
+            return wrapped(Tone::Strong, only, width).into_iter().take(LONE_TARGET_ROWS).collect();
+        }
         let mut targets: Vec<_> =
             self.named.iter().map(|name| phrase(Tone::Strong, name)).collect();
         if let Deed::Cancel(cancellations) = &self.deed {
@@ -280,7 +285,7 @@ impl Overlay for Confirm {
 
     fn draw(&self, app: &App, canvas: &mut Canvas, area: Rect) {
         let width = WIDTH.min(area.width.saturating_sub(4).into());
-        let mut lines = self.targets(app);
+        let mut lines = self.targets(app, width);
         lines.extend(self.notes.iter().flat_map(|(tone, note)| wrapped(*tone, note, width)));
         lines.extend(self.fields(width));
         let mut inside = canvas.panel(area, &self.title, WIDTH, lines.len() + 2);

@@ -22,7 +22,9 @@ pub fn key(overlay: &mut impl Overlay, opener: Act, key: KeyEvent, app: &App) ->
     Flow::Stay
 }
 
+/// The hints are drawn before the text, so they cannot know whether there is more of it.
 pub fn hints(app: &App) -> Phrase {
-    let hints = Phrase::default().hint(app.key(Act::Down), "more");
+    let keys = format!("{} {}", app.key(Act::Up), app.key(Act::Down));
+    let hints = Phrase::default().hint(keys, "scroll");
     hints.hint(app.key(Act::Mark), "next page").hint("Esc", "close")
 }

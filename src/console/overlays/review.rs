@@ -242,6 +242,7 @@ impl Overlay for Review {
                     app.say(Level::Warning, why);
                 }
             }
+            ("Enter", Stage::Deciding) => app.say(Level::Info, "nothing was sent: only y runs it"),
             _ => {}
         }
         Flow::Stay

@@ -48,6 +48,11 @@ fn mistakes_are_shown_as_they_are_typed_and_do_not_run() {
 }
 
 #[test]
+fn enter_does_not_run_and_says_what_does() {
+    assert_eq!(failed().press("e Ctrl-S Enter").shows("only y runs it").actions(), []);
+}
+
+#[test]
 fn a_refused_run_keeps_the_draft() {
     let mut desk = failed();
     let refusal = Delivery::Answered(Err(RefusalCode::Halted.because("arm is halted")));

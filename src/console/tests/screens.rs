@@ -108,6 +108,44 @@ fn attention_is_jumped_to_acknowledged_and_rung_once() {
 }
 
 #[test]
+fn the_log_calls_work_by_its_name_and_still_finds_its_id() {
+    let mut desk = Desk::runaway();
+    for (kind, id) in [("mission", "mn_4"), ("objective", "ob_1"), ("mission", "mn_unheard")] {
+        let command = json!({"command_id": id, "method": format!("{kind}/pause"), "by": "bo",
+            "target": {"kind": kind, "id": id}, "result": {"changed": true}});
+        desk.then(|dock| dock.emit("command_logged", command));
+    }
+    desk.press("5").shows(r#"objective/pause "agent budget" by bo"#).shows("pause mn_unheard by");
+    desk.press("/").type_text("mn_4").shows(r#"mission/pause "fetch the box" by bo: accepted"#);
+}
+
+#[test]
+fn a_resume_says_what_it_leaves_stopped() {
+    let mut desk = Desk::runaway();
+    desk.then(|dock| dock.control("mn_4", json!({"paused": true})).budget("paused", 4, 5));
+    desk.then(|dock| dock.robot("amr", halted())).press("r").shows("Still halted: amr. R releases");
+    desk.shows("Still stopped: agent budget. r again resumes").press("y").accept();
+    desk.then(|dock| dock.control("mn_4", json!({}))).press("r").shows("Resume this budget?");
+    desk.lacks("Still stopped");
+}
+
+#[test]
+fn a_release_shows_the_whole_reason_for_the_halt() {
+    let reason = "mn_564e10cdc71c ended while paused by operator@field-2: a ladder is in aisle 4";
+    let mut desk =
+        Desk::new(|dock| dock.robot("amr", json!({"halted": {"by": "ana", "reason": reason}})));
+    desk.press("R").shows("ladder is in aisle 4");
+}
+
+#[test]
+fn resume_is_offered_only_for_an_objective_that_is_stopped() {
+    let mut desk = Desk::runaway();
+    desk.press("3").lacks("r resume").shows("r raise cap").press("r").shows("Raise the cap?");
+    desk.press("n").then(|dock| dock.budget("paused", 4, 5)).shows("r resume  ");
+    desk.then(|dock| dock.budget("complete", 4, 5)).lacks("r resume").lacks("r raise cap");
+}
+
+#[test]
 fn an_idle_screen_does_not_change() {
     let mut desk = Desk::new(|dock| dock.failing_mission("m", None).wait(30_000));
     let before = desk.screen();

@@ -110,9 +110,9 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
     let can_stop = is_fleet && !targets.are_only_plans()
         || !targets.missions.is_empty()
         || !targets.objectives.is_empty();
-    let is_stopped = targets.paused_missions().next().is_some()
-        || targets.stopped_budgets().next().is_some()
-        || !targets.objectives.is_empty();
+    let is_stopped =
+        targets.paused_missions().next().is_some() || targets.stopped_budgets().next().is_some();
+    let has_cap = targets.objectives.iter().any(|objective| objective.is_open());
     let is_halted = targets.halted_robots().next().is_some();
     let has_agent = app.fleet.runners().any(|runner| runner.kind() == "attach");
     let is_reading = app.inspection.as_ref().is_some_and(|open| open.line.is_some());
@@ -149,6 +149,7 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         (Act::Back, "back", is_inside),
         (Act::Release, "release", is_halted),
         (Act::Resume, "resume", is_stopped),
+        (Act::Resume, "raise cap", has_cap && !is_stopped),
         (Act::Edit, "edit+rerun", can_rerun),
         (Act::Compare, "compare", has_mission && has_kin),
         (Act::Mission, "mission", is_agents && has_mission),

@@ -11,16 +11,35 @@ use crate::{
         list::{self, LogKey, Row},
         theme::Tone,
     },
-    fleet::{LogLine, Runner, words},
-    protocol::{Level, Millis},
+    fleet::{LogEntry, LogLine, MissionRun, Runner, words},
+    protocol::{Level, Millis, Target, TargetKind},
 };
 
 const FULL_TEXT_ROWS: usize = 4;
+const LONGEST_NAME: usize = 24;
 
 pub struct LogRow<'a> {
     pub wall_ms: Millis,
     pub runner: &'a str,
     pub line: LogLine,
+}
+
+/// With a mission's or an objective's name where its id was. The id follows, for the filter.
+pub fn named_line(app: &App, runner: &Runner, entry: &LogEntry) -> LogLine {
+    let Some(Target { kind, id }) = entry.about() else { return entry.line() };
+    let name = match kind {
+        TargetKind::Mission => runner.record.mission(&id).map(MissionRun::title),
+        TargetKind::Objective => {
+            app.fleet.objective(&id, app.now).map(|view| &*view.record().objective)
+        }
+        TargetKind::Robot | TargetKind::Other => None,
+    };
+    let Some(name) = name.filter(|name| *name != id) else { return entry.line() };
+    // A long name would push who did it, and the outcome, out of sight.
+    let mut short = String::from_iter(name.chars().take(LONGEST_NAME));
+    short.extend((short.len() < name.len()).then_some(glyph::MORE));
+    let LogLine { level, text } = entry.line_calling_it(Some(format!("\"{short}\"")));
+    LogLine { level, text: format!("{text}{}{id}", glyph::SEPARATOR) }
 }
 
 pub fn log_row<'a>(app: &'a App, key: &LogKey) -> Option<LogRow<'a>> {
@@ -29,7 +48,7 @@ pub fn log_row<'a>(app: &'a App, key: &LogKey) -> Option<LogRow<'a>> {
             let runner = app.fleet.runner(name)?;
             let entry = runner.record.log_entry(*seq)?;
             let wall_ms = times::local(app, runner, entry.at);
-            let mut line = entry.line();
+            let mut line = named_line(app, runner, entry);
             if let times @ 2.. = runner.record.refusals_from(entry) {
                 line.text = format!("{times} times {}", line.text);
             }
