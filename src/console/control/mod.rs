@@ -49,7 +49,9 @@ pub fn command(app: &mut App, act: Act, reason: Option<&str>) {
     };
     match plan {
         Ok(Move::Send(intents)) => {
-            let left_out = unhalted(app, act, &targets, &intents);
+            let robots = unhalted(app, act, &targets, &intents);
+            let runners = stops::runners_left_out(app, act, &targets);
+            let left_out = robots.into_iter().chain(runners).reduce(|a, b| format!("{a}; {b}"));
             for intent in intents {
                 app.send(intent, reason);
             }

@@ -1,5 +1,7 @@
 //! Halt, pause and cancel.
 
+use indexmap::IndexSet;
+
 use super::{Move, Plan, allowed, obstacle, present};
 use crate::{
     console::{
@@ -11,8 +13,8 @@ use crate::{
         targets::{Run, Targets, objective_of},
         theme::Tone,
     },
-    fleet::{ObjectiveView, RobotView, words},
-    protocol::{Action, Method},
+    fleet::{ObjectiveView, RobotView, Runner, words},
+    protocol::{Action, Method, rpc::Role},
 };
 
 /// If all its runners have exited it still goes, and waits for one to start again.
@@ -63,6 +65,33 @@ fn halt_live<'a>(app: &App, ids: impl Iterator<Item = &'a str>) -> Plan {
         }
         Some(_) => Ok(Move::Send(intents)),
     }
+}
+
+/// Names the runners that a halt leaves out: work can still reach their robots through them.
+pub(super) fn runners_left_out(app: &App, act: Act, targets: &Targets) -> Option<String> {
+    let fleet = app.live_fleet();
+    let (ids, unheard) = match act {
+        Act::HaltAll => {
+            (fleet.robot_ids(), fleet.runners().filter(|r| r.cursor.is_none()).collect())
+        }
+        Act::Halt => (targets.robots.keys().copied().collect(), Vec::new()),
+        _ => return None,
+    };
+    let robots = ids.into_iter().filter_map(|id| fleet.robot(id, app.real_now));
+    let robots = Vec::from_iter(robots.filter(|robot| halt_robot(robot).is_some()));
+    let closed = robots.iter().flat_map(RobotView::runners);
+    let closed = closed.filter(|runner| !runner.allows(Method::HaltRobot));
+    let named: IndexSet<_> = present(closed.chain(unheard)).map(with_why_left_out).collect();
+    (!named.is_empty()).then(|| format!("halt NOT SENT to {}", Vec::from_iter(named).join(", ")))
+}
+
+fn with_why_left_out(runner: &Runner) -> String {
+    let why = match &runner.session {
+        Some(session) if session.role == Role::Watch => "watch only",
+        Some(_) if runner.cursor.is_some() => "it has no halt",
+        _ => "not reached",
+    };
+    format!("{} ({why})", runner.name)
 }
 
 fn nothing_running(app: &App, targets: &Targets) -> String {
@@ -117,7 +146,7 @@ pub(super) fn cancel(app: &App, targets: &Targets, reason: Option<&str>) -> Plan
         return Err(obstacle(targets.runners.values().copied(), &[Method::CancelMission]));
     }
     let used = targets.missions.values().flat_map(|(_, mission)| mission.robots());
-    let robots: indexmap::IndexSet<_> = targets.robots.keys().copied().chain(used).collect();
+    let robots: IndexSet<_> = targets.robots.keys().copied().chain(used).collect();
     let halts = robots.iter().filter_map(|id| halt_robot(&app.fleet.robot(id, app.now)?)).collect();
     let has_rounds = cancellations.iter().any(|each| each.pause_objective.is_some());
     let title = match cancellations.len() {

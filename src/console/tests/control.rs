@@ -184,3 +184,19 @@ fn a_runner_without_a_halt_points_to_cancel() {
     desk.press("H").shows("dock has no robot/halt. c cancels its mission");
     assert_eq!(desk.actions(), []);
 }
+
+#[test]
+fn a_halt_names_the_runners_that_it_did_not_go_to() {
+    let mut desk = Desk::runaway();
+    let mut yard = Script { mono_ms: desk.dock.mono_ms, ..Script::dock() };
+    let [added, _, synced] = yard.connection();
+    let session = Subscribed { role: Role::Watch, ..yard.session() };
+    desk.connect("yard", [added.clone(), Update::Connected(session), synced]);
+    desk.update("lab", added);
+    assert_eq!(desk.press("H").accept().len(), 1);
+    desk.shows("halt NOT SENT to yard (watch only)").lacks("lab (not");
+    desk.then(|dock| dock.robot("amr", halted())).shows("SOME RUNNERS STILL TAKE WORK");
+    assert_eq!(desk.lacks("all work is refused").press("F9 F9").accept().len(), 2);
+    desk.shows("halt NOT SENT to yard (watch only), lab (not reached)");
+    Desk::runaway().press("F9 F9").lacks("NOT SENT");
+}

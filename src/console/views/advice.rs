@@ -67,7 +67,11 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
         }
         if let Some(halt) = robot.halt() {
             let why = halt.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
-            let text = format!("{} halted by {}{why}: all work is refused", robot.id, halt.by);
+            let effect = match robot.is_partly_halted() {
+                true => "SOME RUNNERS STILL TAKE WORK",
+                false => "all work is refused",
+            };
+            let text = format!("{} halted by {}{why}: {effect}", robot.id, halt.by);
             add(Tone::Alert, glyph::HALTED, text, Some((Act::Release, "releases")));
         }
     }
