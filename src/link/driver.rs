@@ -14,7 +14,7 @@ use futures_util::{SinkExt, StreamExt, stream::SplitStream};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_tungstenite::{
     WebSocketStream,
-    tungstenite::{Error, Message},
+    tungstenite::{Error, Message, error::ProtocolError},
 };
 
 use super::{
@@ -203,6 +203,9 @@ async fn next_frame(
         Some(Ok(Message::Close(_))) | None => Err("it closed the connection".into()),
         Some(Ok(_)) => Ok(None),
         Some(Err(Error::Capacity(_))) => Err("it sent a message over the limit of 4 MiB".into()),
+        Some(Err(Error::Protocol(ProtocolError::ResetWithoutClosingHandshake))) => {
+            Err("the connection was cut".into())
+        }
         Some(Err(error)) => Err(format!("the connection broke: {error}")),
     }
 }

@@ -172,6 +172,11 @@ impl Links {
     pub fn remove(&mut self, name: &RunnerName) {
         if let Some(link) = self.links.remove(name) {
             self.removed.insert(link.address.to_string());
+            // With its last runner goes a machine's login, which nothing would show any more.
+            let is_used = |login: &Login| {
+                self.links.values().flat_map(|link| &link.machine).any(|m| m.login() == login)
+            };
+            self.searches.retain(|_, search| !search.has_listed || is_used(search.machine.login()));
         } else if self.searches.remove(name).is_none() {
             return;
         }

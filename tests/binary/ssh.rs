@@ -8,8 +8,10 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::support::{
+    eventually,
     machine::{Machine, Process, Ran},
     missions::step,
+    pty::Console,
     sshd::{Sshd, free_port},
     wire::{CELLULAR, Wire},
 };
@@ -33,6 +35,13 @@ impl Laptop {
 
     fn run(&self, arguments: &[&str]) -> Ran {
         Ran::of(&mut self.command(arguments))
+    }
+
+    fn console(&self, address: &str) -> Console {
+        Console::start_with(|command, _| {
+            command.arg(address);
+            command.env("PATH", &self.path);
+        })
     }
 
     #[track_caller]
@@ -92,13 +101,57 @@ fn a_jump_host_works_and_a_forced_read_only_proxy_refuses_commands() {
     );
     laptop.run(&["halt", "amr", "--runner", "ssh://robot"]).assert_fails(1, "watch");
     assert!(!is_halted(&robot, "amr"));
+
+    robot.write("user_key.pub", format!("command=\"reins-elsewhere proxy\" {key}"));
+    laptop.run(&["ls", "--runner", "ssh://robot"]).assert_fails(3, "needs its full path");
+}
+
+#[test]
+fn the_first_login_may_ask_and_speak_but_nothing_later_reaches_the_screen() {
+    let robot = Machine::new();
+    let Some(sshd) = Sshd::start(&robot) else { return };
+    let _sim = robot.quiet_sim();
+    let key = std::fs::read_to_string(robot.home().join("user_key.pub")).unwrap();
+    // Like a login that waits for a visit to a web page, and then talks on.
+    let script = robot.write(
+        "login.sh",
+        "printf 'visit a page\\033[2J\\n' >&2; until [ -e ~/visited ]; do sleep 0.05; done\n\
+         (until [ -e ~/shown ]; do sleep 0.05; done; echo afterthought >&2; touch ~/said) >&2 &\n\
+         exec ~/.cargo/bin/reins proxy",
+    );
+    robot.write("user_key.pub", format!("command=\"sh {}\" {key}", script.display()));
+    let laptop = Laptop::new(&sshd, sshd.port, "HostKeyAlias unheard");
+    let mut console = laptop.console("ssh://robot");
+    console.wait_for("continue connecting").press("yes\r").wait_for("visit a page").wait_for("[2J");
+    robot.write("visited", "");
+    console.wait_for("robot/sim");
+    robot.write("shown", "");
+    eventually("the remark", || robot.home().join("said").exists().then_some(()));
+    console.press("H").wait_for("halted");
+    assert!(!String::from_utf8_lossy(&console.received).contains("afterthought"));
+}
+
+#[test]
+fn dropping_a_machine_drops_its_runners_and_ends_its_login() {
+    let robot = Machine::new();
+    let Some(sshd) = Sshd::start(&robot) else { return };
+    let laptop = Laptop::new(&sshd, sshd.port, "");
+    let key = std::fs::read_to_string(robot.home().join("user_key.pub")).unwrap();
+    let command = "~/.cargo/bin/reins proxy; touch ~/ended";
+    robot.write("user_key.pub", format!("command=\"{command}\" {key}"));
+    let mut console = laptop.console("ssh://robot");
+    console.wait_for("no runner of this user");
+    let _runners = [robot.quiet_sim(), robot.serve("yard", &["--sim", "--idle"])];
+    console.wait_for("robot/sim").wait_for("robot/yard");
+    console.press(":disconnect robot/sim\r:disconnect robot/yard\r").wait_for("No runner yet");
+    eventually("the login's end", || robot.home().join("ended").exists().then_some(()));
 }
 
 #[test]
 fn each_way_of_failing_names_its_cause() {
     let robot = Machine::new();
     let Some(sshd) = Sshd::start(&robot) else { return };
-    let hosts = "Host stranger\nIdentityFile KEYS/stranger_key\n\
+    let hosts = "Host stranger\nLogLevel QUIET\nIdentityFile KEYS/stranger_key\n\
                  Host unheard\nHostKeyAlias unheard\nHost behind\nProxyJump unheard";
     let laptop = Laptop::new(&sshd, sshd.port, hosts);
     let fails = |address: &str, cause| {

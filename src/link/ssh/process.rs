@@ -1,6 +1,14 @@
 //! The user's own `ssh`: how it is started, and what its failures mean.
 
-use std::{io, process::Stdio, time::Duration};
+use std::{
+    io::{self, Write},
+    process::Stdio,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
 use tokio::{
@@ -9,10 +17,13 @@ use tokio::{
     task::JoinHandle,
 };
 
-use crate::link::{
-    Outage,
-    OutageKind::{Rejected, Unreachable},
-    address::Login,
+use crate::{
+    link::{
+        Outage,
+        OutageKind::{Rejected, Unreachable},
+        address::Login,
+    },
+    text::clean,
 };
 
 /// A command over ssh gets no login shell, so the folders that installers use are seldom on its
@@ -20,13 +31,15 @@ use crate::link::{
 const REMOTE_COMMAND: &str = "sh -c 'PATH=\"$PATH:$HOME/.cargo/bin:$HOME/.local/bin:\
                               /usr/local/bin:/opt/homebrew/bin\"; exec reins proxy'";
 /// They switch off what a host's configuration may ask for a person's sessions.
-const OPTIONS: [&str; 5] = [
+const OPTIONS: [&str; 6] = [
     "ClearAllForwardings=yes",
     "PermitLocalCommand=no",
     "RemoteCommand=none",
     // Ending a master would end the user's other sessions too.
     "ControlMaster=no",
     "ConnectTimeout=15",
+    // With less, a rejected login would pass for a bad link, and be tried until the server bans us.
+    "LogLevel=INFO",
 ];
 const COMMAND_NOT_FOUND: i32 = 127;
 const SSH_ITSELF_FAILED: i32 = 255;
@@ -36,7 +49,8 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {
-    /// It may ask for a password, or about a new host key, on the terminal.
+    /// It may ask for a password, or about a new host key, on the terminal. What else it says is
+    /// shown there too until it is hushed: a server's banner can ask for a visit to a web page.
     Asking,
     Silent,
     /// Silent, and past the user's `ControlMaster`, whose connection may be the one that died.
@@ -47,6 +61,7 @@ pub enum Manner {
 pub struct Ssh {
     child: Box<dyn ChildWrapper>,
     last_words: JoinHandle<Vec<String>>,
+    is_aloud: Arc<AtomicBool>,
 }
 
 impl Ssh {
@@ -75,11 +90,18 @@ impl Ssh {
         let started = command.spawn().and_then(|mut child| {
             let pipes = child.stdout().take().zip(child.stdin().take()).zip(child.stderr().take());
             let ((output, input), errors) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-            Ok((Self { child, last_words: tokio::spawn(last_words(errors)) }, output, input))
+            let is_aloud = Arc::new(AtomicBool::new(manner == Manner::Asking));
+            let last_words = tokio::spawn(last_words(errors, is_aloud.clone()));
+            Ok((Self { child, last_words, is_aloud }, output, input))
         });
         started.map_err(|error| {
             Rejected.because(format!("cannot run ssh: {error}; install OpenSSH's client"))
         })
+    }
+
+    /// The login is over, and the terminal is the console's.
+    pub fn hush(&self) {
+        self.is_aloud.store(false, Ordering::Relaxed);
     }
 
     /// Why the proxy did not answer.
@@ -99,14 +121,18 @@ impl Drop for Ssh {
     }
 }
 
-async fn last_words(errors: ChildStderr) -> Vec<String> {
+async fn last_words(errors: ChildStderr, is_aloud: Arc<AtomicBool>) -> Vec<String> {
     let (mut errors, mut lines) = (BufReader::new(errors), Vec::new());
     loop {
         let mut line = Vec::new();
         if !matches!((&mut errors).take(LINE_BYTES).read_until(b'\n', &mut line).await, Ok(1..)) {
             return lines;
         }
-        lines.push(String::from_utf8_lossy(&line).trim().to_owned());
+        let line = String::from_utf8_lossy(&line);
+        if is_aloud.load(Ordering::Relaxed) {
+            drop(writeln!(io::stderr(), "{}", clean(line.trim_end())));
+        }
+        lines.push(line.trim().trim_start_matches("ssh: ").to_owned());
         lines.retain(|line| !line.is_empty());
         lines.drain(..lines.len().saturating_sub(LAST_LINES));
     }
@@ -115,7 +141,15 @@ async fn last_words(errors: ChildStderr) -> Vec<String> {
 fn explain(login: &Login, status: Option<i32>, words: &[String]) -> Outage {
     let said = |phrase: &str| words.iter().find(|line| line.contains(phrase));
     let host = &login.host;
-    if status == Some(COMMAND_NOT_FOUND) {
+    // A shell names `exec` when it is our command that finds no reins.
+    let is_forced = said("exec").is_none() && said("not found").is_some();
+    if status == Some(COMMAND_NOT_FOUND) && is_forced {
+        return Rejected.because(format!(
+            "{host} did not find reins ({}): a command= in authorized_keys needs its full path",
+            words.join("; ")
+        ));
+    }
+    if status == Some(COMMAND_NOT_FOUND) && said("error while loading").is_none() {
         return Rejected.because(format!(
             "reins is not installed on {host}: install it there, on the PATH or in ~/.cargo/bin"
         ));

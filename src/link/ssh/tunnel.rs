@@ -74,6 +74,7 @@ impl Tunnel {
                 return Err(Unreachable.because(cause));
             }
         };
+        ssh.hush();
         let (requests, connection) = h2::client::Builder::new()
             .initial_window_size(WINDOW_BYTES)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
