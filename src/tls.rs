@@ -94,6 +94,17 @@ fn explain(error: io::Error) -> Fault {
                 "its certificate is not trusted: give that certificate, or its issuer's, with --ca"
                     .into()
             }
+            CertificateError::NotValidForNameContext { expected, presented } => {
+                // rustls gives each as `DnsName("amr-7")` or `IpAddress(10.0.0.7)`.
+                let names = presented.iter().filter_map(|name| name.split(['(', ')']).nth(1));
+                let names = Vec::from_iter(names.map(|name| name.trim_matches('"')));
+                format!(
+                    "its certificate is for {}, not {}: dial a name that it has, or make one with \
+                     this in its subjectAltName",
+                    if names.is_empty() { "no name".into() } else { names.join(", ") },
+                    expected.to_str()
+                )
+            }
             _ => format!("its certificate is not valid: {cause}"),
         }),
         Some(cause) => Fault::Refused(format!("TLS failed ({cause}): {PLAIN}")),

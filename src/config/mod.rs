@@ -1,5 +1,7 @@
 //! The user's configuration: one TOML file, for clients.
 
+mod hints;
+
 use std::{collections::BTreeMap, io, ops::Range, path::PathBuf};
 
 use serde::Deserialize;
@@ -133,7 +135,9 @@ impl Config {
     /// `message` with the file and line of `span`.
     pub fn mistake(&self, span: Range<usize>, message: &str) -> String {
         let line = text::line_at(&self.text, span.start);
-        format!("{}:{line}: {}", self.folder.join(FILE_NAME).display(), message.trim())
+        let hint =
+            hints::hint(&self.text, line).map(|hint| format!("; {hint}")).unwrap_or_default();
+        format!("{}:{line}: {}{hint}", self.folder.join(FILE_NAME).display(), message.trim())
     }
 
     /// Who commands are journalled as: the configured name, or else `user@machine`.

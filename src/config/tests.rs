@@ -42,9 +42,20 @@ fn a_mistake_gives_the_file_the_line_and_the_choices() {
         ("[runners.a]\nurl = 'ssh://a'\ntoken_env = 'A'", 3, "only a ws:// or wss://"),
         ("[runners.a]\nurl = 'ws://a:1'\nca = 'a.pem'", 3, "only a wss://"),
         ("[keys]\nhalt = 7", 2, "a list of keys"),
+        ("[keys]\nbell = true", 2, "`bell` goes above the first [table]"),
+        ("[runners.a]\nurl = 'a'\n\ntheme = 'dark'", 4, "`theme` goes above the first [table]"),
+        ("[[runners]]\nurl = 'a'", 1, "[runners.NAME]"),
+        ("theme\u{a0}= 'dark'", 1, "no-break"),
     ] {
         let error = parse(text).unwrap_err();
         assert!(error.starts_with(&format!("/etc/reins/config.toml:{line}: ")), "{error}");
         assert!(error.contains(advice) && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn a_setting_that_is_in_its_place_is_not_told_to_move() {
+    for text in ["bell = 'yes'\n[keys]", "[runners.a]\nurl = 'a'\nread_only = 'yes'"] {
+        assert!(parse(text).unwrap_err().ends_with("expected a boolean"), "{text}");
     }
 }

@@ -54,7 +54,7 @@ fn wss_trusts_only_what_the_ca_file_vouches_for() {
     assert!(list("wss://127.0.0.1", &["--ca", "ca.pem"]).stdout.contains("amr"));
     list("wss://127.0.0.1", &[]).assert_fails(3, "--ca");
     list("wss://127.0.0.1", &["--ca", "other.pem"]).assert_fails(3, "is not trusted");
-    list("wss://localhost", &["--ca", "ca.pem"]).assert_fails(3, "not valid for name");
+    list("wss://localhost", &["--ca", "ca.pem"]).assert_fails(3, "is for 127.0.0.1, not localhost");
     list("wss://127.0.0.1", &["--ca", "ca.key"]).assert_fails(2, "no whole PEM certificate");
     list("ws://127.0.0.1", &[]).assert_fails(3, "does it want wss://");
 }
@@ -71,7 +71,7 @@ fn a_self_signed_certificate_marked_as_a_ca_is_trusted_for_its_own_name_and_date
         |name, host, port, ca| list(&machine, name, format!("wss://{host}:{port}"), &["--ca", ca]);
 
     assert_eq!(list("dock", "127.0.0.1", port, "dock.pem").status, 0);
-    list("dock", "localhost", port, "dock.pem").assert_fails(3, "not valid for name");
+    list("dock", "localhost", port, "dock.pem").assert_fails(3, "is for 127.0.0.1, not localhost");
     list("dock", "127.0.0.1", port, "old.pem").assert_fails(3, "is not trusted");
     list("old", "127.0.0.1", old, "old.pem").assert_fails(3, "expired");
 }

@@ -66,7 +66,13 @@ impl Overlay for Palette {
                 return Flow::Close;
             }
             (KeyCode::Enter, None) if found.is_empty() => {
-                let name = self.name_and_reason().0;
+                let (name, reason) = self.name_and_reason();
+                // A command that is not on offer says why, as its key would.
+                let mut commands = BINDINGS.iter().filter(|each| !each.act.methods().is_empty());
+                if let Some(binding) = commands.find(|each| each.name.eq_ignore_ascii_case(name)) {
+                    app.act(binding.act, reason);
+                    return Flow::Close;
+                }
                 app.say(Level::Warning, format!("no action is called `{name}`"));
             }
             (KeyCode::Tab | KeyCode::Enter, Some(binding)) => {

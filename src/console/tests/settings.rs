@@ -220,3 +220,13 @@ fn a_slow_line_shows_steps_on_request() {
     desk.lacks(&"-".repeat(20));
     desk.shows("Enter shows its steps").lacks("navigate_to").press("Enter").shows("navigate_to");
 }
+
+#[test]
+fn the_palette_says_why_a_command_is_not_on_offer() {
+    let mut desk = Desk::runaway();
+    desk.press("t").palette("resume").shows("nothing starts from the past");
+    let mut desk = Desk::empty();
+    desk.app.is_read_only = true;
+    assert_eq!(desk.palette("halt spill").shows("this console is read-only").actions(), []);
+    desk.palette("hlat").shows("no action is called `hlat`");
+}
