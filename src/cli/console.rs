@@ -25,7 +25,7 @@ pub struct Arguments {
 }
 
 /// The flags of every command that opens the console.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[group(skip)]
 pub struct Options {
     /// Ring the terminal's bell when something new needs attention

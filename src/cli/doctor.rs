@@ -3,8 +3,9 @@
 use std::{io, process::ExitCode};
 
 use super::{
-    Failure,
+    Failure, console,
     headless::{Common, client::Client, output},
+    runners,
 };
 use crate::doctor::{self, Finding, Places, Verdict};
 
@@ -21,6 +22,7 @@ pub async fn run(Arguments { common }: Arguments) -> Result<ExitCode, Failure> {
         reins: std::env::current_exe()?.to_string_lossy().into_owned(),
     };
     let mut findings = doctor::examine(&places).await;
+    findings.extend(examine_console());
     let unreached = examine_runners(&common, &mut findings).await;
     if common.json {
         output::json(&findings)?;
@@ -33,6 +35,16 @@ pub async fn run(Arguments { common }: Arguments) -> Result<ExitCode, Failure> {
             Err(Failure::Unreachable(format!("{count} to fix, with a runner out of reach")))
         }
         count => Err(Failure::Refused(format!("{count} to fix; nothing was changed"))),
+    }
+}
+
+/// Only the console reads the theme and the keys, so no other command would find a mistake in them.
+fn examine_console() -> Option<Finding> {
+    match console::Options::default().settings(&runners::configuration().ok()?) {
+        Err(Failure::Usage(cause)) => {
+            Some(Verdict::Fix.that(format!("the console will not open: {cause}")))
+        }
+        _ => None,
     }
 }
 

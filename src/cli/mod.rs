@@ -11,6 +11,7 @@ mod follow;
 mod headless;
 mod hosting;
 mod open;
+mod order;
 mod proxy;
 mod record;
 mod records;
@@ -22,7 +23,7 @@ mod token;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use failure::{Failure, note};
 
 /// Watch and stop the missions that agents run on robots.
@@ -40,7 +41,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Try the console on simulated robots; it leaves nothing behind
-    Demo(console::Options),
+    Demo(demo::Arguments),
     /// Run an unmodified AgenticROS host, and make it a runner
     Attach(attach::Arguments),
     /// Be a runner: of simulated robots, any MCP server's tools, or another system's log
@@ -78,7 +79,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
     match cli.command {
         None => console::run(cli.console).await,
         Some(Command::Attach(arguments)) => attach::run(arguments).await,
-        Some(Command::Demo(options)) => demo::run(options).await,
+        Some(Command::Demo(arguments)) => demo::run(arguments).await,
         Some(Command::Export(arguments)) => export::run(arguments),
         Some(Command::Open(arguments)) => open::run(arguments).await,
         Some(Command::Record(arguments)) => record::run(arguments).await,
@@ -94,7 +95,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
 
 /// The `reins` binary.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(order::command_first(&Cli::command(), std::env::args_os().collect()));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));

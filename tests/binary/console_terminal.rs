@@ -11,7 +11,7 @@ use rustix::{
 
 use crate::support::{
     PATIENCE, eventually,
-    machine::{Machine, REINS},
+    machine::{Machine, REINS, Ran},
     mock::start_runner,
     pty::{self, Console},
 };
@@ -150,6 +150,11 @@ fn keys_come_from_the_configuration_and_a_mistake_names_its_line() {
         machine.write("config.toml", text);
         let ran = machine.run(&[]);
         assert!(ran.status == 2 && ran.stderr.contains(told), "{ran:?}");
+        let mut doctor = machine.command(&["doctor"]);
+        let ran = Ran::of(
+            doctor.env_clear().env("HOME", machine.home()).env("REINS_HOME", machine.home()),
+        );
+        assert!(ran.status == 1 && ran.stdout.contains(told), "{ran:?}");
     }
 }
 
@@ -174,4 +179,11 @@ fn a_read_only_console_offers_no_halt_before_any_runner_has_answered() {
 fn the_first_frame_does_not_deny_a_runner_that_was_named() {
     let (url, _commands) = start_runner();
     assert!(!has(&Console::start(&[&url], "true").wait_for("patrol").received, "AgenticROS"));
+}
+
+#[test]
+fn the_demo_takes_the_consoles_flags_on_either_side() {
+    let mut console = Console::start(&["--ascii", "demo", "--read-only"], "true");
+    console.wait_for("* dock (watch)").press("H").wait_for("this console is read-only").press("q");
+    assert_eq!(console.finish(), 0);
 }
