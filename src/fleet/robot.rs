@@ -19,7 +19,8 @@ impl<'a> RobotView<'a> {
     pub(super) fn gather(fleet: &'a Fleet, id: &str, now: Now) -> Option<Self> {
         let lanes = fleet.holders(id).filter_map(|runner| Some((runner, runner.record.lane(id)?)));
         let mut sources: Vec<_> = lanes.collect();
-        sources.sort_by_key(|(runner, _)| std::cmp::Reverse(runner.authority(now)));
+        // A log knows nothing of halts or motion, so it never speaks for a runner that has gone.
+        sources.sort_by_key(|(r, _)| (r.follows(), std::cmp::Reverse(r.authority(now))));
         let (id, _) = sources.first()?.0.record.index.lanes.get_key_value(id)?;
         Some(Self { id, sources, now })
     }
@@ -93,9 +94,26 @@ impl<'a> RobotView<'a> {
 
     /// Unfinished missions that use it or plan to, and direct calls, newest first on each runner.
     pub fn live_work(&self) -> impl Iterator<Item = (&'a Runner, Work<'a>)> {
-        self.current().flat_map(|(runner, lane)| {
+        let all = self.current().flat_map(|(runner, lane)| {
             runner.record.newest_first(&lane.live).map(move |work| (runner, work))
+        });
+        all.filter(|&(runner, work)| {
+            work.mission().is_none_or(|mission| runner.silence(mission).is_none())
+                && !self.is_echo(runner, work)
         })
+    }
+
+    /// A followed log tells of a mission that the runner which runs it also tells of.
+    fn is_echo(&self, runner: &Runner, work: Work) -> bool {
+        work.mission().filter(|_| runner.follows()).is_some_and(|mission| {
+            self.runners()
+                .any(|other| !other.follows() && other.record.mission(&mission.id).is_some())
+        })
+    }
+
+    /// Such as `silent for 2d`, if its last mission is unfinished in a log that has fallen silent.
+    pub fn silence(&self) -> Option<String> {
+        self.last_mission().and_then(|(runner, mission)| runner.silence(mission))
     }
 
     /// Unfinished missions, those whose present step is on this robot first.
@@ -130,7 +148,8 @@ impl<'a> RobotView<'a> {
 
     fn newest(&self, wanted: impl Fn(&Work) -> bool) -> Option<(&'a Runner, Work<'a>)> {
         let newest = self.sources.iter().filter_map(|&(runner, lane)| {
-            Some((runner, runner.record.newest_first(&lane.all).find(&wanted)?))
+            let work = runner.record.newest_first(&lane.all).find(&wanted)?;
+            (!self.is_echo(runner, work)).then_some((runner, work))
         });
         newest.max_by_key(|(runner, work)| runner.wall_time(work.started_at(), self.now))
     }

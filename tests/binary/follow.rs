@@ -189,6 +189,7 @@ fn work_left_unfinished_in_an_old_log_is_unknown() {
     count_at(&machine, "mn_1", "");
     let listed = &machine.json(&["ls"])["missions"][0];
     assert_eq!((&listed["status"], &listed["step"]), (&"unknown".into(), &1.into()));
+    assert!(machine.run(&["show", "amr"]).stdout.contains("now       silent for"));
     let shown = machine.run(&["show", "mn_1"]).stdout;
     assert!(shown.contains("unknown, silent for") && shown.contains("2. #2 on amr"), "{shown}");
 }

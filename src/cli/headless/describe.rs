@@ -127,7 +127,7 @@ pub fn robot_state(robot: &RobotView) -> String {
     if !robot.motion().is_empty() {
         facts.push(format!("may be moving ({})", robot.motion().join(", ")));
     }
-    if facts.is_empty() { "idle".into() } else { facts.join("; ") }
+    if facts.is_empty() { robot.silence().unwrap_or("idle".into()) } else { facts.join("; ") }
 }
 
 pub fn runner_state(runner: &Runner, now: Now) -> &'static str {

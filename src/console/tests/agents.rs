@@ -205,3 +205,26 @@ fn an_agent_in_a_silent_log_has_nothing_running_until_the_log_goes_on() {
 fn a_runner_that_runs_its_work_is_believed_however_long_that_takes() {
     hear_nothing_for(&mut Desk::new(talk), DAY_MS).press("4").shows("► run_mission");
 }
+
+#[test]
+fn a_mission_that_died_in_a_log_is_not_in_the_way_of_the_next() {
+    let mut desk = follower(|log| {
+        log.wait(9).result("dead", 0, "ok", 9).wait(DAY_MS).result("next", 0, "ok", 9)
+    });
+    desk.shows("► 1/3 fetch the box").lacks("at once");
+}
+
+#[test]
+fn a_mission_that_is_both_supervised_and_in_a_log_is_one_mission() {
+    let mut desk = Desk::new(|dock| dock.start("m", None).dispatch("m", 0, 1).wait(9));
+    desk.connect("a-log", following(Script::default().wait(9).result("m", 0, "ok", 9)));
+    desk.shows("► shelf").lacks("at once");
+}
+
+#[test]
+fn a_log_does_not_keep_a_halt_from_waiting_for_a_runner_that_exited() {
+    let mut desk = Desk::new(|dock| dock);
+    desk.connect("a-log", following(Script::default().wait(9).result("m", 0, "ok", 9)));
+    desk.exit("dock");
+    assert_eq!(desk.lacks("► 1/3").press("H").actions(), [halt("amr")]);
+}

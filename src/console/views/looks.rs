@@ -153,8 +153,7 @@ pub fn lane_words(app: &App, robot: &RobotView) -> Look {
 }
 
 fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
-    let mut missions = robot.live_missions();
-    missions.retain(|(runner, mission)| runner.silence(mission).is_none());
+    let missions = robot.live_missions();
     let Some(&(runner, mission)) = missions.first() else {
         return robot.live_work().find_map(|(_, work)| match work {
             Work::Call(call) => Some(look(Tone::Active, glyph::RUNNING, &call.tool)),
@@ -197,7 +196,7 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
 }
 
 fn idle_words(robot: &RobotView) -> Look {
-    if let Some(silence) = robot.last_mission().and_then(|(runner, last)| runner.silence(last)) {
+    if let Some(silence) = robot.silence() {
         return look(Tone::Warning, glyph::UNKNOWN, silence);
     }
     let ending = robot.last_work().map(|(runner, work)| match work {
