@@ -5,6 +5,7 @@ mod connection;
 mod database;
 mod door;
 mod hub;
+mod jobs;
 mod journal;
 mod listener;
 mod present;
@@ -42,7 +43,7 @@ pub const DEFAULT_JOURNAL_MIB: u64 = 256;
 /// MCP clients kill a server about four seconds after they close its input.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_millis(2_500);
 const FAREWELL_PATIENCE: Duration = Duration::from_millis(500);
-/// The queues to the source and the store never block the rules, so they are long.
+/// The rules never wait for the source, nor the store for the rules, so those queues are long.
 const LONG_QUEUE: usize = 65_536;
 const SHORT_QUEUE: usize = 1_024;
 
@@ -124,7 +125,7 @@ impl Host {
         };
         let (order_sender, orders) = mpsc::channel(LONG_QUEUE);
         let (report_sender, reports) = mpsc::channel(SHORT_QUEUE);
-        let (job_sender, jobs) = std::sync::mpsc::sync_channel(LONG_QUEUE / 4);
+        let (job_sender, jobs) = jobs::queue();
         let (done, stored) = mpsc::channel(LONG_QUEUE);
         std::thread::Builder::new().name("store".into()).spawn(move || store.run(jobs, done))?;
         let board = Arc::new(Switchboard::new(

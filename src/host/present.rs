@@ -139,7 +139,8 @@ impl Present {
     }
 
     fn add_to_item(&mut self, key: Key, event: &Event, filed: &mut Filed) {
-        let restarts = matches!(&event.body, Body::Agent(agent) if matches!(agent.event.kind.as_str(), "turn_started"));
+        let restarts =
+            matches!(&event.body, Body::Agent(agent) if agent.event.kind == "turn_started");
         if restarts {
             self.items.swap_remove(&key);
         }
@@ -215,7 +216,7 @@ fn subject(body: &Body) -> Option<&str> {
         Body::StopSent(stop) => Some(&stop.robot_id),
         Body::ObjectiveUpdated(update) => Some(&update.objective.id),
         Body::CommandLogged(logged) => Some(&logged.command_id),
-        _ => body.mission_id().or_else(|| body.plan().map(|plan| plan.payload.plan_id.as_str())),
+        _ => body.work_id(),
     }
 }
 

@@ -1,34 +1,27 @@
 //! Does all of a runner's disk work, in order, so that the rules never wait for a disk.
 
-use std::{collections::VecDeque, io, path::Path, sync::mpsc, time::Duration};
+use std::{collections::VecDeque, io, path::Path, time::Duration};
 
-use super::{journal::Journal, present::Filed, shared_ledger::SharedLedger};
+use super::{
+    jobs::{self, Job, MOST_UNSAVED_WRITES},
+    journal::Journal,
+    present::Filed,
+    shared_ledger::SharedLedger,
+};
 use crate::{
     clock::Now,
     control::{
         Caller, Commit, Input, Recovered,
         ledger::{Row, Write},
     },
-    protocol::{
-        Event, Refusal, RefusalCode,
-        rpc::{HistoryPage, HistoryQuery},
-    },
+    protocol::{Event, Refusal, RefusalCode, rpc::HistoryPage},
 };
 
 /// How soon a halt given to another runner of this name, and not to this one, binds here.
 const PULL_EVERY: Duration = Duration::from_millis(25);
 const RETRY_EVERY_MS: u64 = 1_000;
-const MOST_JOBS_A_TURN: usize = 4_096;
 /// What is kept for a disk that may come back.
 const MOST_UNSAVED_BYTES: usize = 16 << 20;
-const MOST_UNSAVED_WRITES: usize = 50_000;
-
-#[derive(Debug)]
-pub enum Job {
-    Append(Filed),
-    Commit(Commit),
-    History { caller: Caller, query: HistoryQuery },
-}
 
 #[derive(Debug)]
 pub enum Done {
@@ -85,15 +78,11 @@ impl Store {
     }
 
     /// Blocks its thread until `jobs` is closed and done.
-    pub fn run(mut self, jobs: mpsc::Receiver<Job>, done: tokio::sync::mpsc::Sender<Done>) {
-        loop {
-            let first = match jobs.recv_timeout(PULL_EVERY) {
-                Err(mpsc::RecvTimeoutError::Disconnected) => return drop(self.flush(Now::read())),
-                first => first.ok(),
-            };
-            let batch = first.into_iter().chain(jobs.try_iter().take(MOST_JOBS_A_TURN)).collect();
+    pub fn run(mut self, jobs: jobs::Receiver, done: tokio::sync::mpsc::Sender<Done>) {
+        while let Some(batch) = jobs.batch(PULL_EVERY) {
             self.turn(batch, Now::read, |result| drop(done.blocking_send(result)));
         }
+        let _ = self.flush(Now::read());
     }
 
     /// `clock` is read afresh for each job, because the one before may have stalled.

@@ -1,12 +1,13 @@
 //! Joins the [`Hub`] to its source, its store and the tasks of its connections.
 
-use std::sync::{Mutex, PoisonError, mpsc as blocking};
+use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::{mpsc, watch};
 
 use super::{
     hub::{Frame, Hub, Output},
-    store::{self, Job},
+    jobs::{self, Job},
+    store,
 };
 use crate::{
     clock::Now,
@@ -24,11 +25,11 @@ struct Inner {
     hub: Hub,
     orders: mpsc::Sender<Order>,
     /// `None` once the runner has exited.
-    jobs: Option<blocking::SyncSender<Job>>,
+    jobs: Option<jobs::Sender>,
 }
 
 impl Switchboard {
-    pub fn new(hub: Hub, orders: mpsc::Sender<Order>, jobs: blocking::SyncSender<Job>) -> Self {
+    pub fn new(hub: Hub, orders: mpsc::Sender<Order>, jobs: jobs::Sender) -> Self {
         let board = Self {
             inner: Mutex::new(Inner { hub, orders, jobs: Some(jobs) }),
             stirred: watch::Sender::new(()),
@@ -82,12 +83,7 @@ impl Inner {
             Output::Commit(commit) => Job::Commit(commit),
             Output::History { caller, query } => Job::History { caller, query },
         };
-        let Some(jobs) = &self.jobs else { return };
-        let Err(blocking::TrySendError::Full(job) | blocking::TrySendError::Disconnected(job)) =
-            jobs.try_send(job)
-        else {
-            return;
-        };
+        let Some(job) = self.jobs.as_ref().and_then(|jobs| jobs.offer(job)) else { return };
         let refusal = store::unwritable("it is not keeping up");
         match job {
             Job::Append(_) => {}

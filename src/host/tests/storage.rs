@@ -1,6 +1,7 @@
 use rusqlite::Connection;
 
-use super::*;
+use super::{jobs::Job, *};
+use crate::protocol::{Action, Body};
 
 fn path(folder: &tempfile::TempDir, file: &str) -> std::path::PathBuf {
     folder.path().join("runners/dock").join(file)
@@ -82,4 +83,26 @@ async fn a_stop_gets_through_a_disk_that_takes_no_writes_and_is_stored_once_it_d
     assert!(is_halted(
         &Running::start(options(&folder)).await.client().await.subscribe(json!({})).await.1
     ));
+}
+
+#[test]
+fn a_halt_waits_for_a_store_that_is_too_far_behind_to_take_events() {
+    let identity = Identity {
+        name: "dock".into(),
+        family: "dock".into(),
+        stream: "run".into(),
+        profile: Profile::running("test"),
+        started_mono_ms: 0,
+    };
+    let ((orders, _ordered), (jobs, stalled)) = (mpsc::channel(8), jobs::queue());
+    let hub = Hub::start(identity, Default::default(), Vec::new(), Now::read());
+    let board = Switchboard::new(hub, orders, jobs);
+    for _ in 0..jobs::MOST_JOBS {
+        board.handle(Input::Report(Report::Event(Body::Notice(Default::default()))));
+    }
+    let action = Action::HaltRobot { robot_id: "amr".into() };
+    board.handle(Input::Report(Report::Command { by: "operator".into(), action }));
+    board.close_store();
+    let mut queued = std::iter::from_fn(|| stalled.batch(Duration::ZERO)).flatten();
+    assert!(queued.any(|job| matches!(job, Job::Commit(commit) if commit.write.is_some())));
 }

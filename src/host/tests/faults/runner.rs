@@ -9,7 +9,8 @@ use crate::{
     control::{Identity, Input, source::Profile},
     host::{
         hub::{Frame, Hub, Output},
-        store::{Done, Job, Store},
+        jobs::Job,
+        store::{Done, Store},
     },
     protocol::{Event, new_id, rpc::Role},
 };
