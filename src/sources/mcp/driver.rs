@@ -1,6 +1,13 @@
 //! Steps and stop sequences as tool calls, and what they may have left moving.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use rmcp::model::Tool;
@@ -26,12 +33,13 @@ const STOP_PATIENCE: Duration = Duration::from_millis(2_500);
 const ORPHAN_PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Tools {
-    pub link: Link,
-    pub tools: HashMap<String, Tool>,
-    pub bindings: Bindings,
-    pub motion: Arc<Motion>,
-    /// The robots of the bindings file. No motion is kept for any other.
-    pub robots: Vec<String>,
+    link: Link,
+    tools: HashMap<String, Tool>,
+    bindings: Bindings,
+    motion: Arc<Motion>,
+    /// The robots of the bindings file, each with how many velocities it has been given. The answer
+    /// to a zero or a stop says nothing about one that was given since.
+    velocities: HashMap<String, AtomicU64>,
 }
 
 /// What stands on a robot is named `capability`, with one of these once its call is over.
@@ -100,6 +108,21 @@ impl Drop for Standing {
 }
 
 impl Tools {
+    pub fn new(
+        link: Link,
+        tools: HashMap<String, Tool>,
+        bindings: Bindings,
+        motion: Arc<Motion>,
+    ) -> Self {
+        let robots = bindings.robots().into_iter();
+        let velocities = robots.map(|robot| (robot.robot_id, AtomicU64::new(0))).collect();
+        Self { link, tools, bindings, motion, velocities }
+    }
+
+    fn velocities_given(&self, robot_id: &str) -> u64 {
+        self.velocities.get(robot_id).map_or(0, |given| given.load(Relaxed))
+    }
+
     /// Tells the tool its robot if it takes one, and not if it would refuse the argument.
     fn addressed(&self, tool: &str, mut args: Object, robot_id: &str) -> Object {
         let Some(schema) = self.tools.get(tool).map(|tool| &tool.input_schema) else { return args };
@@ -113,13 +136,13 @@ impl Tools {
         args
     }
 
-    async fn call(&self, call: &Call, bound: &Bound, robot_id: &str) -> Result<Reply, String> {
-        let is_known = self.robots.iter().any(|known| known == robot_id);
-        if !is_known && !self.robots.is_empty() {
-            return Err(format!("the bindings name no robot `{robot_id}`"));
+    async fn call(&self, call: &Call, bound: &Bound, robot_id: &str) -> Result<Reply, Fault> {
+        let velocities = self.velocities.get(robot_id);
+        if velocities.is_none() && !self.velocities.is_empty() {
+            return Err(Fault::Failed(format!("the bindings name no robot `{robot_id}`")));
         }
         let mut standing = Standing {
-            motion: is_known.then(|| self.motion.clone()),
+            motion: velocities.map(|_| self.motion.clone()),
             robot_id: robot_id.into(),
             name: call.capability.clone(),
             pending: None,
@@ -127,19 +150,30 @@ impl Tools {
         };
         standing.change(|names| names.push(call.capability.clone()));
         if !bound.velocity.is_empty() && !call.only_stops {
+            velocities.map(|given| given.fetch_add(1, Relaxed));
             standing.leave(VELOCITY);
         }
+        let given = self.velocities_given(robot_id);
         let args = self.addressed(&call.tool, call.args.clone(), robot_id);
-        standing.pending = Some(Pending::send(&self.link, &call.tool, args).await?);
+        let sent = Pending::send(&self.link, &call.tool, args).await;
+        standing.pending = Some(sent.map_err(Fault::Failed)?);
         let patience = bound.timeout().unwrap_or(Duration::MAX);
         match timeout(patience, standing.reply()).await {
-            Ok(Some(Ok(reply))) => {
-                let settled = [UNCONFIRMED, if call.only_stops { VELOCITY } else { UNCONFIRMED }];
-                let settled = settled.map(|suffix| format!("{}{suffix}", call.capability));
-                standing.change(|names| names.retain(|n| reply.is_error || !settled.contains(n)));
+            Ok(Some(Ok(mut reply))) => {
+                reply.is_error = has_failed(&reply, bound.ok_if.as_deref());
+                standing.change(|names| {
+                    let zeroed = call.only_stops && self.velocities_given(robot_id) == given;
+                    names.retain(|name| match name.strip_prefix(&call.capability) {
+                        Some(UNCONFIRMED) => reply.is_error,
+                        Some(VELOCITY) => reply.is_error || !zeroed,
+                        _ => true,
+                    });
+                });
                 Ok(reply)
             }
-            Ok(Some(Err(Unanswered::Refused(cause) | Unanswered::Lost(cause)))) => Err(cause),
+            Ok(Some(Err(Unanswered::Refused(cause) | Unanswered::Lost(cause)))) => {
+                Err(Fault::Failed(cause))
+            }
             Ok(None) | Err(_) => {
                 if let Some(pending) = standing.pending.take() {
                     pending.cancel().await;
@@ -148,10 +182,13 @@ impl Tools {
                 let late =
                     format!("no answer in {} s, so the call was cancelled", patience.as_secs_f64());
                 // No retry may start while the goal that timed out still runs.
-                match self.stop(robot_id, &Scope::Missions(vec![call.mission_id.clone()])).await {
-                    Ok(_) => Err(late),
-                    Err(cause) => Err(format!("{late}; the stop sequence failed: {cause}")),
-                }
+                let scope = Scope::Missions(vec![call.mission_id.clone()]);
+                Err(match self.stop(robot_id, &scope).await {
+                    Ok(_) => Fault::Failed(late),
+                    Err(cause) => {
+                        Fault::Aborted(format!("{late}; the stop sequence failed: {cause}"))
+                    }
+                })
             }
         }
     }
@@ -182,8 +219,7 @@ impl Driver for Tools {
     async fn dispatch(&self, call: &Call, robot_id: &str) -> Result<Reply, Fault> {
         let bound = self.bindings.capabilities.get(&call.capability);
         let bound = bound.ok_or_else(|| Fault::Failed("the capability has no binding".into()))?;
-        let mut reply = self.call(call, bound, robot_id).await.map_err(Fault::Failed)?;
-        reply.is_error = has_failed(&reply, bound.ok_if.as_deref());
+        let mut reply = self.call(call, bound, robot_id).await?;
         if let (Some(field), Some(outputs)) = (&bound.outputs_from, &reply.outputs) {
             reply.outputs = outputs.get(field).and_then(|inner| inner.as_object()).cloned();
         }
@@ -206,7 +242,7 @@ impl Driver for Tools {
         if self.bindings.stop.is_empty() {
             return Ok("this runner has no stop sequence".into());
         }
-        let mut standing = Vec::new();
+        let (mut standing, given) = (Vec::new(), self.velocities_given(robot_id));
         self.motion.change(robot_id, |names| standing.clone_from(names));
         let spares_uninterruptible = matches!(scope, Scope::Missions(_) | Scope::Agent);
         let is_due = |call: &StopCall| {
@@ -230,8 +266,12 @@ impl Driver for Tools {
                 Err(_) => {}
             }
         }
-        self.motion
-            .change(robot_id, |names| names.retain(|n| !(is_mark(n) && standing.contains(n))));
+        self.motion.change(robot_id, |names| {
+            if self.velocities_given(robot_id) != given {
+                standing.retain(|name| !name.ends_with(VELOCITY));
+            }
+            names.retain(|name| !(is_mark(name) && standing.contains(name)));
+        });
         Ok(match called.join(", ") {
             tools if tools.is_empty() => "no stop call applied".into(),
             tools => format!("called {tools}"),

@@ -72,8 +72,7 @@ impl Runner {
         }
         let (robots, motion) = (bindings.robots(), Arc::<Motion>::default());
         let (peer, link) = watch::channel(Some(server.peer()));
-        let ids = robots.iter().map(|robot| robot.robot_id.clone()).collect();
-        let driver = driver::Tools { link, tools, bindings, motion: motion.clone(), robots: ids };
+        let driver = driver::Tools::new(link, tools, bindings, motion.clone());
         let source = Source { driver, registry, robots, motion, agent: None };
         let restarting = server.keep_running(peer, port.reports.clone());
         tokio::select! {
@@ -106,3 +105,6 @@ fn fields(schema: &Object) -> Option<IndexMap<String, Field>> {
     });
     Some(properties.collect())
 }
+
+#[cfg(test)]
+mod tests;
