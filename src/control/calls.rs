@@ -5,16 +5,11 @@ use super::{
     ledger::{Row, Write},
     objective::{Denied, Verdict, check_round},
     rounds::debited,
-    source::{Call, Order, Round},
+    source::{Call, Order},
     starts::MOST_WAITING,
     stops::in_words,
 };
 use crate::protocol::{Halt, Objective, Refusal, RefusalCode, Turn};
-
-#[derive(Debug)]
-pub struct Admitted {
-    pub round: Option<Round>,
-}
 
 fn needs_human(cause: &str, next_move: &str) -> String {
     format!(
@@ -111,7 +106,7 @@ impl Control {
         if let Some(round) = &round {
             self.round_began(&round.objective_id, call.robots.iter().filter(|_| refusal.is_none()));
         }
-        self.calls.insert(call.call_id.clone(), Admitted { round: round.clone() });
+        self.calls.insert(call.call_id.clone(), round.clone());
         match refusal {
             None => {
                 call.robots.iter().for_each(|robot_id| self.sequences.work_started(robot_id));
@@ -125,7 +120,7 @@ impl Control {
     }
 
     pub(super) fn call_ended(&mut self, call_id: &str) {
-        if let Some(Admitted { round: Some(round) }) = self.calls.remove(call_id) {
+        if let Some(Some(round)) = self.calls.remove(call_id) {
             self.round_ended(&round.objective_id, Verdict::Unfinished);
         }
     }

@@ -98,7 +98,7 @@ impl Row {
 }
 
 impl Entry {
-    pub fn is_current_budget(&self) -> bool {
+    fn is_current_budget(&self) -> bool {
         self.pursuit.is_none() && self.replaced_by.is_none()
     }
 

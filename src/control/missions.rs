@@ -69,7 +69,7 @@ impl Control {
     }
 
     pub(super) fn agent_mission(&mut self, mut started: MissionStarted, call_id: Option<String>) {
-        if let Some(round) = call_id.and_then(|id| self.calls.get(&id)?.round.clone()) {
+        if let Some(round) = call_id.and_then(|id| self.calls.get(&id)?.clone()) {
             (started.objective_id, started.round) = (Some(round.objective_id), Some(round.number));
         }
         let (mission_id, findings) = (started.mission_id.clone(), self.lint(&started.mission));
@@ -393,6 +393,10 @@ impl Control {
             let reason = Some(format!("{mission_id} ended while {paused}"));
             let known: Vec<&String> =
                 running.robots.iter().filter(|id| self.robots.has(id)).collect();
+            let upshot = match known.is_empty() {
+                true => "and this runner has no robot to halt",
+                false => "so the pause became a halt",
+            };
             for robot_id in known {
                 self.halt(
                     robot_id,
@@ -401,10 +405,7 @@ impl Control {
                 );
             }
             self.send_locks();
-            self.notify(
-                Level::Warning,
-                format!("{mission_id} ended while {paused}, so the pause became a halt"),
-            );
+            self.notify(Level::Warning, format!("{mission_id} ended while {paused}, {upshot}"));
         }
         self.round_mission_ended(mission_id, running, verdict);
     }

@@ -145,7 +145,8 @@ pub struct Control {
     leftovers: leftovers::Leftovers,
     missions: IndexMap<String, missions::Running>,
     ended_missions: Recent<String, ()>,
-    calls: HashMap<String, calls::Admitted>,
+    /// Each admitted call that has not ended, with its round.
+    calls: HashMap<String, Option<source::Round>>,
     sequences: sequence::Sequences,
 
     ledger: Ledger,

@@ -1,7 +1,5 @@
 //! How an objective's record changes. An agent's budget and a pursued mission both follow this.
 
-use serde::{Deserialize, Serialize};
-
 use crate::protocol::{Block, BlockCode, Millis, Objective, Phase, Refusal, RefusalCode, Turn};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +16,7 @@ pub enum Change {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Unfinished,
     Complete,

@@ -7,6 +7,7 @@ use super::{
     ledger::{Halted, Row},
     missions::Cause,
     source::{Locks, Order, Scope},
+    stops::in_words,
 };
 use crate::{
     draft::template,
@@ -125,6 +126,24 @@ impl Control {
         Err(RefusalCode::NotFound.because(message))
     }
 
+    /// Why no work may go to `robot_id`, if none may.
+    pub(super) fn halt_against(&self, robot_id: &str) -> Option<String> {
+        let halted = |(robot_id, halted): (&String, &Halted)| {
+            format!(
+                "{robot_id} was {}",
+                in_words("halted", &halted.halt.by, halted.halt.reason.as_deref())
+            )
+        };
+        match self.ledger.halts.get_key_value(robot_id) {
+            Some(own) => Some(halted(own)),
+            None if self.robots.has(robot_id) => None,
+            None => {
+                let other = halted(self.ledger.halts.first_key_value()?);
+                Some(format!("this work cannot be attributed to a robot, and {other}"))
+            }
+        }
+    }
+
     /// A halt or a release, by this runner or another of its name.
     pub(super) fn adopt_halt(&mut self, robot_id: String, halted: Option<Halted>) {
         if self.ledger.halts.get(&robot_id) == halted.as_ref() {
@@ -147,14 +166,12 @@ impl Control {
                 self.stop_mission_motion(&mission_id);
             }
             self.send_sequence(vec![robot_id.clone()], Scope::Halt);
+            self.overrule_starts(TargetKind::Robot, &robot_id);
         } else {
             // An operator has looked, and this is the way out where no stop can reach them.
             self.forget_leftovers(&robot_id);
         }
         self.update_robot(&robot_id, |_| {});
-        if halted.is_some() {
-            self.mark_stopped(TargetKind::Robot, &robot_id);
-        }
     }
 
     pub(super) fn send_locks(&mut self) {

@@ -114,15 +114,16 @@ impl Control {
             return;
         }
         self.progress.entry(id.clone()).or_default();
-        if entry.is_cancelled() && !before.as_ref().is_some_and(Entry::is_cancelled) {
+        let cancels = entry.is_cancelled() && !before.as_ref().is_some_and(Entry::is_cancelled);
+        if cancels {
             self.cancel_rounds(&entry);
         }
         self.advance(&id, 0);
-        self.publish_objective(&id);
         let was_active = before.is_some_and(|before| before.record.phase == Phase::Active);
-        if was_active && (entry.record.phase == Phase::Paused || entry.is_cancelled()) {
-            self.mark_stopped(TargetKind::Objective, &id);
+        if cancels || was_active && entry.record.phase == Phase::Paused {
+            self.overrule_starts(TargetKind::Objective, &id);
         }
+        self.publish_objective(&id);
     }
 
     fn cancel_rounds(&mut self, entry: &Entry) {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::mirror;
 use crate::protocol::{
@@ -145,7 +145,7 @@ pub struct Round {
     pub number: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Locks {
     pub halted: Vec<String>,
     /// Robots on which an operator has paused a mission, each with that mission.

@@ -5,7 +5,6 @@ use super::{
     commands::trace,
     ledger::{Entry, Pursuit, Row, Write},
     objective::Change,
-    stops::in_words,
 };
 use crate::{
     draft::{self, FindingKind, Severity},
@@ -282,24 +281,6 @@ impl Control {
             Ok(())
         } else {
             Err(NotFound.because(format!("this runner has not run {mission_id}")))
-        }
-    }
-
-    /// Why no work may go to `robot_id`, if none may.
-    pub(super) fn halt_against(&self, robot_id: &str) -> Option<String> {
-        let halted = |(robot_id, halted): (&String, &super::ledger::Halted)| {
-            format!(
-                "{robot_id} was {}",
-                in_words("halted", &halted.halt.by, halted.halt.reason.as_deref())
-            )
-        };
-        match self.ledger.halts.get_key_value(robot_id) {
-            Some(own) => Some(halted(own)),
-            None if self.robots.has(robot_id) => None,
-            None => {
-                let other = halted(self.ledger.halts.first_key_value()?);
-                Some(format!("this work cannot be attributed to a robot, and {other}"))
-            }
         }
     }
 }

@@ -98,11 +98,7 @@ impl Control {
         Ok(stance(self) != Ok(before))
     }
 
-    pub(super) fn mark_stopped(&mut self, kind: TargetKind, id: &str) {
-        self.stopped_at.insert(Target { kind, id: id.into() }, self.seq);
-    }
-
-    /// From now, and not only from the next event, which is the first that anyone can have seen.
+    /// Makes a start stale unless its operator has seen the next event, the first that can show the stop.
     pub(super) fn overrule_starts(&mut self, kind: TargetKind, id: &str) {
         self.stopped_at.insert(Target { kind, id: id.into() }, self.seq + 1);
     }

@@ -53,7 +53,7 @@ impl Params {
             Method::ResumeMission => Action::ResumeMission { mission_id: mission_id()? },
             Method::RunMission => Action::RunMission {
                 mission: self.mission()?.ok_or_else(|| missing("mission"))?,
-                rerun_of: self.optional("rerun_of", "a mission id")?,
+                rerun_of: self.optional_text("rerun_of", limits::ID_BYTES)?,
             },
             Method::HaltRobot => Action::HaltRobot { robot_id: robot_id()? },
             Method::ReleaseRobot => Action::ReleaseRobot { robot_id: robot_id()? },
@@ -67,7 +67,7 @@ impl Params {
                 objective: self.text("objective", limits::REASON_BYTES)?,
                 max_rounds: self.max_rounds()?.ok_or_else(|| missing("max_rounds"))?,
                 mission: self.mission()?,
-                until: self.optional("until", "a template")?,
+                until: self.optional_text("until", limits::REASON_BYTES)?,
             },
         })
     }
@@ -103,13 +103,18 @@ impl Params {
     }
 
     fn text(&self, name: &str, limit: usize) -> Result<String, Refusal> {
-        let text: String = self.required(name, "text")?;
-        if text.trim().is_empty() {
-            Err(Invalid.because(format!("`{name}` is empty")))
-        } else if text.len() > limit {
-            Err(Invalid.because(format!("`{name}` is over the limit of {limit} bytes")))
-        } else {
-            Ok(text)
+        self.optional_text(name, limit)?.ok_or_else(|| missing(name))
+    }
+
+    fn optional_text(&self, name: &str, limit: usize) -> Result<Option<String>, Refusal> {
+        match self.optional::<String>(name, "text")? {
+            Some(text) if text.trim().is_empty() => {
+                Err(Invalid.because(format!("`{name}` is empty")))
+            }
+            Some(text) if text.len() > limit => {
+                Err(Invalid.because(format!("`{name}` is over the limit of {limit} bytes")))
+            }
+            text => Ok(text),
         }
     }
 

@@ -215,3 +215,51 @@ fn a_restart_keeps_halts_and_says_what_may_still_be_moving() {
     assert!(again.events.iter().any(|event| event.json.text().contains("arm may still be moving")));
     assert!(!again.events.iter().any(|event| event.json.text().contains(r#""link""#)));
 }
+
+#[test]
+fn a_start_is_stale_after_a_further_stop_through_another_runner_of_the_name() {
+    let mut bench = Bench::new();
+    bench.report(Report::Budget { objective: "work".into(), max_rounds: 5 });
+    bench.command(Method::HaltRobot, amr());
+    let objective_id = bench.objective().id;
+    bench.command(Method::PauseObjective, json!({ "objective_id": objective_id }));
+    let seen = json!({ "stream": "run", "seq": bench.control.seq() });
+
+    let halted = ledger::Halted { halt: Halt::default(), command_id: "again".into() };
+    let change =
+        objective::Change::Block(Block { code: BlockCode::External, message: "cancelled".into() });
+    for write in [
+        Write::Halt { robot_id: "amr".into(), halted },
+        Write::Change { objective_id: objective_id.clone(), change },
+    ] {
+        let rows = bench.stored.plan(&write, 0).unwrap();
+        rows.iter().for_each(|row| bench.stored.put(row.clone()));
+        bench.handle(Input::Stored { rows, through: 0 });
+    }
+    let start = json!({ "robot_id": "amr", "objective_id": objective_id, "seen": seen });
+    let starts = [Method::ReleaseRobot, Method::ResumeObjective];
+    assert_eq!(starts.map(|method| code(bench.command(method, start.clone()))), [Some(Stale); 2]);
+}
+
+#[test]
+fn a_refusal_stays_small_whatever_it_quotes() {
+    let mut bench = Bench::new();
+    let (long, mission) = ("x".repeat(1 << 20), mission(&["amr"]));
+    let until = format!("{{{{{long}.outputs.found}}}}");
+    let params = json!({ "mission": mission, "rerun_of": long, "until": until, "objective": "o", "max_rounds": 1 });
+    for method in [Method::RunMission, Method::CreateObjective] {
+        let refusal = bench.command(method, params.clone()).unwrap().unwrap_err();
+        assert!(refusal.message.len() < 100 && refusal.message.contains("over the limit"));
+    }
+}
+
+#[test]
+fn a_pause_that_had_no_robot_to_halt_does_not_claim_a_halt() {
+    let mut bench = Bench::new();
+    bench.report(Report::Robots(Vec::new()));
+    let mission_id = bench.run(&["amr"]);
+    bench.command(Method::PauseMission, json!({ "mission_id": mission_id }));
+    bench.finish(&mission_id, "ok");
+    let notice = bench.events.last().unwrap().json.text();
+    assert!(notice.contains("has no robot to halt"), "{notice}");
+}
