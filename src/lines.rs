@@ -1,15 +1,24 @@
-//! Splits bytes into numbered lines of JSON, as they arrive.
+//! Splits bytes into lines as they arrive: numbered JSON from a file, or raw from a process.
 
 use std::io::{self, Read};
 
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
+use tokio::io::AsyncRead;
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use crate::protocol::Json;
+use crate::protocol::{Json, json::unplaced};
 
+/// Room for a camera frame in base64.
 pub const MOST_LINE_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 64 << 10;
 /// Stands for bytes that are not text. JSON cannot hold it unescaped.
 const MALFORMED: char = '\0';
+
+/// Each line as it came, without its `\n`. One over the limit is an error.
+pub fn raw<R: AsyncRead>(input: R) -> FramedRead<R, AnyDelimiterCodec> {
+    let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MOST_LINE_BYTES);
+    FramedRead::new(input, codec)
+}
 
 pub struct Lines {
     decoder: Decoder,
@@ -34,12 +43,6 @@ impl Line {
         Json::parse(self.text.as_ref().map_err(|cause| cause.to_string())?)
             .map_err(|error| format!("not JSON: {} at column {}", unplaced(&error), error.column()))
     }
-}
-
-/// The error without its position, which is within one record and so not that in the file.
-pub fn unplaced(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).into()
 }
 
 impl Default for Lines {

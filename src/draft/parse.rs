@@ -102,8 +102,7 @@ fn syntax(text: &str, error: &serde_json::Error) -> Finding {
     let lines_before = text.split_inclusive('\n').take(error.line().saturating_sub(1));
     let at = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
     let at = text.floor_char_boundary(at);
-    let full = error.to_string();
-    let symptom = full.rsplit_once(" at line ").map_or(&*full, |(symptom, _)| symptom);
+    let symptom = json::unplaced(error);
     let cause = match text[at..].chars().next() {
         _ if text.trim().is_empty() => r#"there is nothing here; a mission is {"steps": […]}"#,
         _ if error.is_eof() => "the text ends before a closing quote, `]` or `}`",
@@ -119,7 +118,7 @@ fn syntax(text: &str, error: &serde_json::Error) -> Finding {
         }
         _ if symptom == "trailing characters" => "there is more after the mission's closing `}`",
         _ if symptom == "key must be a string" => "a field's name needs double quotes",
-        _ => symptom,
+        _ => &symptom,
     };
     Finding::fatal(text, at, Syntax, format!("not valid JSON: {cause}"))
 }

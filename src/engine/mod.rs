@@ -56,12 +56,5 @@ pub trait Environment: Sync {
     fn record(&self, progress: Progress) -> impl Future<Output = ()> + Send;
 }
 
-/// What names a run in its transcript and result.
-#[derive(Clone, Debug)]
-pub struct Identity {
-    pub mission_id: String,
-    pub adapter: Option<String>,
-}
-
 #[cfg(test)]
 mod tests;

@@ -22,6 +22,6 @@ pub enum Fault {
 
 /// The whole text as a JSON object, else its last line as one.
 pub fn parse_outputs(text: &str) -> Option<Object> {
-    let candidates = [Some(text), text.rsplit('\n').next()].into_iter().flatten();
-    candidates.into_iter().find_map(|json| serde_json::from_str(&mend_surrogates(json.trim())).ok())
+    let mut candidates = [text].into_iter().chain(text.rsplit('\n').next());
+    candidates.find_map(|json| serde_json::from_str(&mend_surrogates(json.trim())).ok())
 }

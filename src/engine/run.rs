@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
 
-use super::{Environment, Identity, Progress, Registry, Token};
+use super::{Environment, Progress, Registry, Token};
 use crate::{
     clock::Now,
     draft::Outputs,
@@ -16,7 +16,7 @@ use crate::{
 
 pub(super) struct Run<'a, E> {
     pub mission: &'a Mission,
-    pub identity: &'a Identity,
+    pub mission_id: &'a str,
     pub registry: &'a Registry,
     pub environment: &'a E,
     pub token: Token,
@@ -51,14 +51,14 @@ impl Place<'_> {
 
 pub async fn run(
     mission: &Mission,
-    identity: &Identity,
+    mission_id: &str,
     registry: &Registry,
     environment: &impl Environment,
     token: Token,
 ) -> MissionResult {
     let began = Now::read();
     let outputs = Outputs::new();
-    let mut run = Run { mission, identity, registry, environment, token, outputs, aborted: None };
+    let mut run = Run { mission, mission_id, registry, environment, token, outputs, aborted: None };
     let mut steps = Vec::new();
     let mut skipping = false;
     for (index, step) in mission.steps().iter().enumerate() {
@@ -102,9 +102,9 @@ impl<E: Environment> Run<'_, E> {
 
     async fn transcribe(&self, place: Place<'_>, result: StepResult) {
         let entry = TranscriptEntry {
-            mission_id: self.identity.mission_id.clone(),
+            mission_id: self.mission_id.into(),
             mission_name: self.mission.name().map(String::from),
-            adapter: self.identity.adapter.clone(),
+            adapter: Some("reins".into()),
             started_at: place.began.wall_ms,
             robot_id: Some(self.mission.robot_id().unwrap_or_default().into()),
             step_index: place.index,
@@ -140,7 +140,7 @@ impl<E: Environment> Run<'_, E> {
             duration_ms,
             summary: format!("{name} ran {steps_run} of {steps_total} steps; {words}"),
             robot_id: Some(self.mission.robot_id().unwrap_or_default().into()),
-            mission_id: Some(self.identity.mission_id.clone()),
+            mission_id: Some(self.mission_id.into()),
             cancellation_reason,
         };
         MissionResult { outcome, steps }

@@ -57,7 +57,7 @@ impl<E: Environment> Run<'_, E> {
             args.insert("robot_id".into(), planned.into());
         }
         Ok(Call {
-            mission_id: self.identity.mission_id.clone(),
+            mission_id: self.mission_id.into(),
             step_index: place.index,
             attempt: 1,
             capability: place.step.capability.clone(),

@@ -110,8 +110,7 @@ async fn play(case: Value) -> (MissionResult, Script) {
     let mission: Mission = serde_json::from_str(&case["mission"].to_string()).unwrap();
     let (signal, token) = Token::new();
     let script = Script { case, signal, calls: Mutex::default(), progress: Mutex::default() };
-    let identity = Identity { mission_id: "mn_1".into(), adapter: None };
-    (run(&mission, &identity, &registry, &script, token).await, script)
+    (run(&mission, "mn_1", &registry, &script, token).await, script)
 }
 
 /// The cases were recorded from AgenticROS 0.5.9, without times and prose.

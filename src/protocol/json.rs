@@ -88,6 +88,12 @@ pub fn shorten_text(text: &mut String, limit: usize) -> bool {
     cut.is_some()
 }
 
+/// The error without its position, for a caller that knows a better one.
+pub fn unplaced(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).into()
+}
+
 /// How many levels of arrays and objects `text` has.
 pub fn nesting(text: &str) -> usize {
     let (mut depth, mut deepest) = (0_usize, 0);

@@ -218,8 +218,7 @@ impl Supervisor {
                 tool_error,
                 ..Default::default()
             },
-            robot_id: lane
-                .filter(|id| self.roster.0.iter().any(|robot| robot.record.robot_id == *id)),
+            robot_id: lane.filter(|id| self.roster.has(id)),
             objective_id: call.round.as_ref().map(|round| round.objective_id.clone()),
             round: call.round.as_ref().map(|round| round.number),
             mission_id: call.mission_id.clone(),

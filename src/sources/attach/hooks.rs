@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Mode,
     errands::Dispatcher,
-    supervisor::{HOOK_PATIENCE_MS, Supervisor, Tracked, WAITING_FOR_HOOK},
+    supervisor::{HOOK_PATIENCE_MS, Supervisor, WAITING_FOR_HOOK},
     tools::{self, Configured, Effect, Roster},
 };
 use crate::{
@@ -228,11 +228,7 @@ impl Supervisor {
 
     fn mission_began(&mut self, hook: u64, started: MissionStarted) {
         let mission_id = started.mission_id.clone();
-        let tracked = self.missions.entry(mission_id.clone()).or_insert(Tracked {
-            hook: None,
-            by_operator: false,
-            asked: None,
-        });
+        let tracked = self.missions.entry(mission_id.clone()).or_default();
         tracked.hook = Some(hook);
         if tracked.by_operator {
             self.begin_mission(&mission_id, None);

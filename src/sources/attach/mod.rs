@@ -90,6 +90,7 @@ pub async fn run(host: Host, port: Port, options: Options) -> io::Result<u8> {
         writers: HashMap::new(),
         tasks: JoinSet::new(),
         ending: Some(ending),
+        last_hook: 0,
     };
     let mut agent_writing = JoinSet::new();
     if let (Some(stdout), Some(stdin)) = (process.child.stdout.take(), process.child.stdin.take()) {
@@ -138,6 +139,7 @@ struct Wiring {
     writers: HashMap<Peer, mpsc::Sender<Bytes>>,
     tasks: JoinSet<()>,
     ending: Option<oneshot::Sender<String>>,
+    last_hook: u64,
 }
 
 impl Wiring {
@@ -162,7 +164,7 @@ impl Wiring {
     async fn run(&mut self, listener: &UnixListener) {
         let mut ticks = tokio::time::interval(Duration::from_millis(supervisor::TICK_MS));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (now, mut last_hook) = (|| Now::read().mono_ms, 0);
+        let now = || Now::read().mono_ms;
         loop {
             self.carry_out().await;
             tokio::select! {
@@ -170,11 +172,11 @@ impl Wiring {
                 Some(order) = self.port.orders.recv() => self.supervisor.order(order, now()),
                 _ = ticks.tick() => self.supervisor.tick(now()),
                 Ok((stream, _)) = listener.accept(), if self.writers.len() < MOST_HOOKS => {
-                    last_hook += 1;
+                    self.last_hook += 1;
                     let (input, output) = stream.into_split();
-                    let writing = self.join(Peer::Hook(last_hook), input, output);
+                    let writing = self.join(Peer::Hook(self.last_hook), input, output);
                     self.tasks.spawn(writing);
-                    self.supervisor.hook_connected(last_hook);
+                    self.supervisor.hook_connected(self.last_hook);
                 }
                 Some((peer, line)) = self.lines.recv() => match line {
                     Some(line) => self.supervisor.line(peer, line, now()),

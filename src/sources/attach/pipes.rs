@@ -5,13 +5,8 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     sync::mpsc,
 };
-use tokio_util::{
-    bytes::Bytes,
-    codec::{AnyDelimiterCodec, FramedRead},
-};
+use tokio_util::bytes::Bytes;
 
-/// Room for a camera frame in base64.
-pub const MOST_LINE_BYTES: usize = 64 << 20;
 /// A peer with this many lines unread has stopped reading.
 const MOST_UNWRITTEN: usize = 4_096;
 
@@ -22,10 +17,7 @@ pub async fn read<P: Copy>(
     input: impl AsyncRead + Unpin,
     lines: mpsc::Sender<(P, Option<Bytes>)>,
 ) {
-    let mut frames = FramedRead::new(
-        input,
-        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MOST_LINE_BYTES),
-    );
+    let mut frames = crate::lines::raw(input);
     while let Some(Ok(line)) = frames.next().await
         && lines.send((peer, Some(line))).await.is_ok()
     {}

@@ -54,10 +54,7 @@ impl Supervisor {
         let (robot_id, mode) = (self.roster.addressed(args), tools::follow_mode(args));
         self.following
             .retain(|following| (&following.robot_id, following.mode) != (&robot_id, mode));
-        if tool == tools::FOLLOW_START
-            && mode != "node"
-            && self.roster.0.iter().any(|robot| robot.record.robot_id == robot_id)
-        {
+        if tool == tools::FOLLOW_START && mode != "node" && self.roster.has(&robot_id) {
             let by_operator = mission_id
                 .and_then(|id| self.missions.get(id))
                 .is_some_and(|tracked| tracked.by_operator);

@@ -38,7 +38,7 @@ pub enum Peer {
 }
 
 #[derive(Debug)]
-#[allow(clippy::large_enum_variant, reason = "each is carried out at once, and none is kept")]
+#[expect(clippy::large_enum_variant, reason = "each is carried out at once, and none is kept")]
 pub enum Output {
     Report(Report),
     Line(Peer, Bytes),
@@ -46,7 +46,7 @@ pub enum Output {
     Complaint(String),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Tracked {
     /// The hook that runs it. An operator's mission has none until it has begun.
     pub hook: Option<u64>,
@@ -139,7 +139,7 @@ impl Supervisor {
                     .map(|plan| plan.insert(self.secret.clone(), mission_id.as_str().into()));
                 self.missions.insert(
                     mission_id.clone(),
-                    Tracked { hook: None, by_operator: true, asked: None },
+                    Tracked { by_operator: true, ..Tracked::default() },
                 );
                 self.send_errand(
                     Errand::Run { mission_id },

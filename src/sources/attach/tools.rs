@@ -99,7 +99,11 @@ pub struct Configured {
 pub struct Roster(pub Vec<Configured>);
 
 impl Roster {
-    pub fn named(&self, robot_id: Option<&str>) -> String {
+    pub fn has(&self, robot_id: &str) -> bool {
+        self.0.iter().any(|robot| robot.record.robot_id == robot_id)
+    }
+
+    fn named(&self, robot_id: Option<&str>) -> String {
         let default = || {
             self.0
                 .iter()

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, mpsc};
 use super::{AGENT, Answer, Driver, Shared};
 use crate::{
     control::source::Report,
-    engine::{self, Call, Environment, Fault, Identity, Progress, Reply, Token},
+    engine::{self, Call, Environment, Fault, Progress, Reply, Token},
     protocol::{
         Json, Mission, MissionFinished, MissionLost, MissionStarted, MissionStatus, StepStarted,
     },
@@ -50,27 +50,27 @@ pub(super) async fn run<D: Driver>(
         let call_id = Some(mission_id.clone());
         shared.reporter.send(Report::MissionStarted { started, call_id }).await;
     }
-    let identity = Identity { mission_id: mission_id.clone(), adapter: Some("reins".into()) };
     let supervised = Supervised { shared: &shared, token: token.clone(), answers: answers.into() };
-    let running = engine::run(&mission, &identity, &shared.registry, &supervised, token);
-    let end = match AssertUnwindSafe(running).catch_unwind().await {
-        Ok(result) => Report::Finished(MissionFinished { mission_id, result: result.outcome }),
-        Err(_) => {
-            Report::Lost(MissionLost { mission_id, reason: "its dispatcher panicked".into() })
+    let running = engine::run(&mission, &mission_id, &shared.registry, &supervised, token);
+    let (id, outcome) = (mission_id.clone(), AssertUnwindSafe(running).catch_unwind().await);
+    let (answer, end) = match outcome.map(|result| result.outcome) {
+        Ok(result) => {
+            let answer = match result.status {
+                MissionStatus::Ok => Answer::Done(result.summary.clone()),
+                _ => Answer::Failed(result.summary.clone()),
+            };
+            (answer, Report::Finished(MissionFinished { mission_id: id, result }))
         }
-    };
-    let answer = match &end {
-        Report::Finished(MissionFinished { result, .. }) => match result.status {
-            MissionStatus::Ok => Answer::Done(result.summary.clone()),
-            _ => Answer::Failed(result.summary.clone()),
-        },
-        _ => Answer::Failed("The outcome is unknown.".into()),
+        Err(_) => {
+            let lost = MissionLost { mission_id: id, reason: "its dispatcher panicked".into() };
+            (Answer::Failed("The outcome is unknown.".into()), Report::Lost(lost))
+        }
     };
     shared.reporter.send(end).await;
     if origin == Origin::Agent {
-        shared.reporter.send(Report::CallEnded { call_id: identity.mission_id.clone() }).await;
+        shared.reporter.send(Report::CallEnded { call_id: mission_id.clone() }).await;
     }
-    Some((identity.mission_id, answer))
+    Some((mission_id, answer))
 }
 
 impl<D: Driver> Supervised<'_, D> {

@@ -84,7 +84,7 @@ pub enum Answer {
 pub struct Source<D> {
     pub driver: D,
     pub registry: Registry,
-    /// With none, missions may name any robot.
+    /// One is marked as the default. With none, missions may name any robot.
     pub robots: Vec<Robot>,
     pub motion: Arc<Motion>,
     pub agent: Option<Box<dyn Agent>>,
@@ -123,8 +123,7 @@ impl<D: Driver> Source<D> {
     /// Serves until `until` gives a reason to end, and the robots have been sent their stops.
     pub async fn serve(self, host: Host, port: Port, until: impl Future<Output = String>) {
         let Self { driver, registry, robots, motion, agent } = self;
-        let only = robots.first().filter(|_| robots.len() == 1);
-        let default = robots.iter().find(|robot| robot.default).or(only);
+        let default = robots.iter().find(|robot| robot.default);
         let default_robot = default.map(|robot| robot.robot_id.clone()).unwrap_or_default();
         let reporter = Reporter::new(port.reports, motion);
         reporter.send(Report::Capabilities(registry.capabilities())).await;

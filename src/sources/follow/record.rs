@@ -4,13 +4,10 @@ use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{
-    lines::unplaced,
-    protocol::{
-        AgentEvent, AgentEventFields, Body, Json, Millis, Transcript, TranscriptEntry,
-        json::{nesting, shorten_text},
-        limits,
-    },
+use crate::protocol::{
+    AgentEvent, AgentEventFields, Body, Json, Millis, Transcript, TranscriptEntry,
+    json::{nesting, shorten_text, unplaced},
+    limits,
 };
 
 const MILLICENTS_A_DOLLAR: f64 = 100_000.0;

@@ -8,16 +8,9 @@ use tokio::{
     io::AsyncRead,
     process::{ChildStdin, Command},
 };
-use tokio_util::{
-    bytes::Bytes,
-    codec::{AnyDelimiterCodec, FramedRead},
-    io::StreamReader,
-};
+use tokio_util::{bytes::Bytes, io::StreamReader};
 
-use crate::{config::withhold_tokens, protocol::json::mend_surrogates};
-
-/// Past rmcp's own limit of 16 MiB, which fails the call alone. A longer line ends the server.
-const MOST_LINE_BYTES: usize = 64 << 20;
+use crate::{config::withhold_tokens, lines, protocol::json::mend_surrogates};
 
 /// Dropping it ends the server and all that it started.
 pub struct Group(Option<Pid>);
@@ -39,9 +32,8 @@ pub fn spawn(
     let group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
     let (output, input) =
         child.stdout.take().zip(child.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-    let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MOST_LINE_BYTES);
     // rmcp skips a line that it cannot read, and the call would then wait for ever.
-    let lines = FramedRead::new(output, codec).map(|line| {
+    let lines = lines::raw(output).map(|line| {
         let line = line.map_err(io::Error::other)?;
         io::Result::Ok(Bytes::from(format!(
             "{}\n",
