@@ -83,6 +83,13 @@ impl LogEntry {
     }
 }
 
+/// What such an alert says needs attention already, and for just as long as it is true.
+pub(super) fn restates_a_state(notice: &Notice) -> bool {
+    ["the stop sequence for ", "NOT SUPERVISED: "]
+        .iter()
+        .any(|lead| notice.message.starts_with(lead))
+}
+
 fn detailed(what: &str, detail: &Option<String>) -> String {
     detail.as_ref().map_or_else(|| what.into(), |detail| format!("{what}: {detail}"))
 }

@@ -9,6 +9,7 @@ use super::{
     Call, CallOutcome, LogEntry, MissionRun, Session, Stamped,
     agent::{Act, Sessions},
     index::{Index, Lane, Sequence, WorkId},
+    log,
 };
 use crate::protocol::{
     AgentDeed, AgentEvent, Body, Capability, Event, Level, Millis, Objective, ObjectiveUpdated,
@@ -115,7 +116,7 @@ impl Record {
             Body::Notice(mut notice) => {
                 shorten_text(&mut notice.message, limits::REASON_BYTES);
                 let entry = LogEntry::Notice(notice.clone());
-                if present && notice.level == Level::Alert {
+                if present && notice.level == Level::Alert && !log::restates_a_state(&notice) {
                     self.alerts.insert(stamp.seq, entry.line().text);
                     if self.alerts.len() > ALERTS {
                         self.alerts.pop_first();

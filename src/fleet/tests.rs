@@ -262,3 +262,18 @@ fn work_that_a_restarted_runner_has_forgotten_needs_attention() {
     let texts = Vec::from_iter(fleet.attention(now_at(6000)).into_iter().map(|item| item.text));
     assert_eq!(texts, ["dock: restarted; the end of fetch the box (m) was not seen"]);
 }
+
+#[test]
+fn a_failed_stop_needs_attention_once_and_only_until_it_succeeds() {
+    let mut script = Script::dock();
+    let message = "the stop sequence for amr failed, and is being retried: jammed";
+    script.emit("stop_sent", json!({"robot_id": "amr", "ok": false, "detail": "jammed"}));
+    script.emit("notice", json!({"level": "alert", "robot_id": "amr", "message": message}));
+    let mut fleet = fleet_of(&mut script);
+    let texts = Vec::from_iter(fleet.attention(now_at(0)).into_iter().map(|item| item.text));
+    assert_eq!(texts, ["the stop sequence for amr failed: jammed"]);
+    let newest = fleet.runner("dock").unwrap().record.log().next_back().unwrap();
+    assert!(newest.line().text.ends_with(message));
+    flush(&mut fleet, script.emit("stop_sent", json!({"robot_id": "amr", "ok": true})));
+    assert_eq!(fleet.attention(now_at(0)), []);
+}
