@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use json_comments::StripComments;
 use serde_json::Value;
 
 use super::{Finding, Verdict};
@@ -55,9 +56,12 @@ impl Format {
     pub fn parse(self, text: &str) -> Result<Value, String> {
         let (name, parsed) = match self {
             Self::Json => {
+                // Gemini allows comments.
+                let text = io::read_to_string(StripComments::new(text.as_bytes()))
+                    .unwrap_or_else(|_| text.into());
                 // A conversation cut inside an emoji leaves half of it in Claude Code's file.
-                let read = crate::protocol::Json::parse(text).and_then(|json| json.read());
-                ("JSON (which has no comments)", read.map_err(|error| Some(error.line() as u64)))
+                let read = crate::protocol::Json::parse(&text).and_then(|json| json.read());
+                ("JSON", read.map_err(|error| Some(error.line() as u64)))
             }
             Self::Toml => {
                 let placed =

@@ -129,3 +129,12 @@ fn a_broken_configuration_refuses_a_start_but_not_a_stop() {
     std::fs::remove_file(path).unwrap();
     assert!(machine.succeed(&["show", "amr"]).to_lowercase().contains("halted"));
 }
+
+#[test]
+fn doctor_reads_geminis_settings_past_their_comments() {
+    let machine = Machine::new();
+    let entry = r#""agenticros": {"command": "node", /* as shipped */ "args": ["/a//b.js"]}"#;
+    machine.write(".gemini/settings.json", format!("{{ // mine\n\"mcpServers\": {{{entry}}}}}"));
+    let ran = Ran::of(machine.command(&["doctor"]).env_clear().env("HOME", machine.home()));
+    assert!(ran.stdout.contains(r#"["attach", "--", "node", "/a//b.js"]"#), "{ran:?}");
+}
