@@ -96,14 +96,19 @@ impl App {
 
     fn disconnect(&mut self, name: &str) {
         let names = Vec::from_iter(self.live_fleet().runners().map(|runner| runner.name.clone()));
-        let Some(runner) = names.iter().find(|known| ***known == *name) else {
+        // A machine's name stands for all of its runners.
+        let machine = format!("{name}/");
+        let meant = names.iter().filter(|known| ***known == *name || known.starts_with(&machine));
+        let meant = Vec::from_iter(meant.cloned());
+        if meant.is_empty() {
             return self.say(Level::Warning, format!("say which of these: {}", names.join(", ")));
-        };
-        if self.orders.pending().any(|ticket| ticket.waiting.contains(runner)) {
+        }
+        if self.orders.pending().flat_map(|ticket| &ticket.waiting).any(|to| meant.contains(to)) {
             let advice = format!("{} abandons a stop", self.key(Act::Abandon));
             return self.say(Level::Warning, format!("{name} has a command to answer; {advice}"));
         }
-        self.effects.push(Effect::Disconnect(runner.clone()));
+        self.effects.extend(meant.into_iter().map(Effect::Disconnect));
+        self.say(Level::Info, format!("dropped {name}; its robots carry on"));
     }
 
     fn ask_about_stops(&mut self, title: &str, verb: &'static str, deed: Deed) {

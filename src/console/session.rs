@@ -207,10 +207,7 @@ impl Session {
                     Err(why) => self.app.say(Level::Warning, why),
                 }
             }
-            Effect::Disconnect(runner) => {
-                self.links.as_mut()?.remove(&runner);
-                self.app.say(Level::Info, format!("dropped {runner}; its robots carry on"));
-            }
+            Effect::Disconnect(runner) => self.links.as_mut()?.remove(&runner),
             Effect::Theme(name) => self.change_theme(name),
             Effect::Bell => self.screen.ring(),
             Effect::Redraw => self.screen.forget(),

@@ -140,10 +140,10 @@ fn dropping_a_machine_drops_its_runners_and_ends_its_login() {
     let command = "~/.cargo/bin/reins proxy; touch ~/ended";
     robot.write("user_key.pub", format!("command=\"{command}\" {key}"));
     let mut console = laptop.console("ssh://robot");
-    console.wait_for("no runner of this user");
+    console.wait_for("robot not running");
     let _runners = [robot.quiet_sim(), robot.serve("yard", &["--sim", "--idle"])];
     console.wait_for("robot/sim").wait_for("robot/yard");
-    console.press(":disconnect robot/sim\r:disconnect robot/yard\r").wait_for("No runner yet");
+    console.press(":disconnect robot\r").wait_for("No runner yet").wait_for("dropped robot;");
     eventually("the login's end", || robot.home().join("ended").exists().then_some(()));
 }
 

@@ -81,6 +81,9 @@ fn runners(app: &App, room: usize) -> Phrase {
 /// Its rank, and how to word it: of a large fleet's, few are shown.
 fn chip(app: &App, runner: &Runner) -> (u8, impl FnOnce() -> Phrase) {
     let (rank, tone, glyph, state) = match runner.health(app.real_now) {
+        Health::Exited if runner.cursor.is_none() => {
+            (4, Tone::Quiet, glyph::FAILED, " not running".into())
+        }
         Health::Exited => (4, Tone::Quiet, glyph::FAILED, " exited".into()),
         Health::Stale { silent_ms } => {
             (1, Tone::Alert, glyph::FAILED, format!(" stale {}", words::age(silent_ms)))
