@@ -29,6 +29,7 @@ const LONGEST_WAIT_S: Millis = 30;
 const SCRUB_CELLS: Millis = 10;
 /// A live runner's history is loaded to this long before the playhead.
 const LEAD_IN_MS: Millis = 600_000;
+const DAY_AND_TIME: &str = "%F %T";
 
 pub struct Past {
     pub playhead: Playhead,
@@ -39,6 +40,8 @@ pub struct Past {
     speed: usize,
     /// While it plays: when the playhead last moved, on the real monotonic clock.
     played_ms: Option<u64>,
+    /// A time that was asked for, from before what has been loaded.
+    sought: Option<Millis>,
 }
 
 impl Past {
@@ -126,8 +129,9 @@ impl App {
             projector: Projector::default(),
             speed: REAL_SPEED,
             played_ms: None,
+            sought: None,
         });
-        (past.playhead, past.played_ms) = (playhead, None);
+        (past.playhead, past.played_ms, past.sought) = (playhead, None, None);
         self.timeline.snap_back();
         self.project();
         self.derived = Derived::default();
@@ -188,6 +192,7 @@ impl App {
                 return self.say(Level::Info, "caught up: this is live");
             }
         }
+        self.seek_on();
         self.project();
         self.recall();
         let wanted = self.partly_known().filter(|runner| {
@@ -196,6 +201,41 @@ impl App {
         });
         for runner in Vec::from_iter(wanted.map(|runner| runner.name.clone())) {
             self.load_more(runner);
+        }
+    }
+
+    /// Follows history back as it loads, to the time that was asked for or to where it begins.
+    fn seek_on(&mut self) {
+        let first = self.tape_span().start;
+        let Some(past) = &mut self.past else { return };
+        let Some(sought) = past.sought.take() else { return };
+        past.playhead = Playhead::at(sought);
+        let is_loading = past.live.runners().any(Runner::has_more_past);
+        if sought < first && is_loading && !self.tape.is_trimmed() {
+            past.sought = Some(sought);
+        } else if sought < first {
+            self.say(
+                Level::Warning,
+                format!("nothing is known before {}", self.time(first, DAY_AND_TIME)),
+            );
+        }
+    }
+
+    fn go_to_time(&mut self, text: &str) {
+        let Some(time) = self.read_time(text) else {
+            let advice =
+                "give a time such as 14:02:11 or 2026-09-21 14:02, or a step such as -5m or +90s";
+            return self.say(Level::Warning, advice);
+        };
+        self.go_to(Playhead::at(time));
+        let span = self.tape_span();
+        if time > span.end {
+            self.say(
+                Level::Warning,
+                format!("nothing is known after {}", self.time(span.end, DAY_AND_TIME)),
+            );
+        } else if let Some(past) = self.past.as_mut().filter(|_| time < span.start) {
+            past.sought = Some(time);
         }
     }
 
@@ -239,9 +279,7 @@ impl App {
             Travel::Failure(way) => self.tape.next_failure(&from, way).ok_or(none("failure", way)),
             Travel::End(Direction::Back) => Ok(Playhead::at(Millis::MIN)),
             Travel::End(Direction::Forward) => Ok(self.tape.last().unwrap_or(from)),
-            Travel::GoTo => self.read_time(argument.unwrap_or_default()).ok_or_else(|| {
-                "give a time such as 14:02:11 or 2026-09-21 14:02, or a step such as -5m or +90s".into()
-            }),
+            Travel::GoTo => return self.go_to_time(argument.unwrap_or_default()),
         };
         match to {
             Ok(playhead) => self.go_to(playhead),
@@ -260,20 +298,30 @@ impl App {
         if let Some(past) = &mut self.past {
             past.speed = past.speed.saturating_add_signed(faster).min(SPEEDS.len() - 1);
             past.played_ms.get_or_insert(self.real_now.mono_ms);
+            past.sought = None;
         }
     }
 
-    fn read_time(&self, text: &str) -> Option<Playhead> {
+    /// A time of day is the one nearest to the tape, and then to the playhead.
+    fn read_time(&self, text: &str) -> Option<Millis> {
         let shown = Timestamp::from_millisecond(self.now.wall_ms).ok()?;
-        let wanted = if text.starts_with(['-', '+']) {
-            shown.checked_add(text.parse::<SignedDuration>().ok()?).ok()?
-        } else {
-            let today = |time| self.zone.to_datetime(shown).date().to_datetime(time);
-            let padded = if text.find(':') == Some(1) { format!("0{text}") } else { text.into() };
-            let local = padded.parse::<civil::DateTime>().or_else(|_| padded.parse().map(today));
-            self.zone.to_timestamp(local.ok()?).ok()?
-        };
-        Some(Playhead::at(self.playhead().time + wanted.as_millisecond() - self.now.wall_ms))
+        let from = self.playhead().time;
+        let on_tape = |wanted: Timestamp| from + wanted.as_millisecond() - self.now.wall_ms;
+        if text.starts_with(['-', '+']) {
+            return shown.checked_add(text.parse::<SignedDuration>().ok()?).ok().map(on_tape);
+        }
+        let placed = |local| self.zone.to_timestamp(local).ok().map(on_tape);
+        let padded = if text.find(':') == Some(1) { format!("0{text}") } else { text.into() };
+        if let Ok(local) = padded.parse::<civil::DateTime>() {
+            return placed(local);
+        }
+        let (time, today) = (padded.parse().ok()?, self.zone.to_datetime(shown).date());
+        let days = [today.yesterday().ok(), Some(today), today.tomorrow().ok()];
+        let times = days.into_iter().flatten().filter_map(|day| placed(day.to_datetime(time)));
+        let span = self.tape_span();
+        times.min_by_key(|&time| {
+            (time.abs_diff(time.clamp(span.start, span.end)), time.abs_diff(from))
+        })
     }
 
     fn select_what_failed(&mut self) {

@@ -129,3 +129,30 @@ fn a_file_opens_at_its_end_plays_from_its_start_and_has_no_controls() {
     desk.dock.wait(9000);
     desk.shows("frozen").press("?").lacks("Halt");
 }
+
+#[test]
+fn a_time_off_the_tape_says_where_the_tape_ends() {
+    let mut desk = Desk::runaway();
+    desk.palette("goto 14:00").shows("nothing is known before 2026-09-21 14:13:20");
+    desk.palette("goto 15:00").shows("nothing is known after 2026-09-21 14:13:5");
+}
+
+#[test]
+fn a_time_of_day_may_be_on_either_side_of_midnight() {
+    const HOUR: i64 = 3_600_000;
+    let mut desk =
+        Desk::file(|dock| dock.failing_mission("m", None).wait(12 * HOUR as u64).start("n", None));
+    assert_eq!(desk.palette("goto 23:13:20").shown_ms(), 9 * HOUR);
+    assert_eq!(desk.palette("goto 0:13:20").shown_ms(), 10 * HOUR);
+}
+
+#[test]
+fn a_time_before_what_is_loaded_is_reached_as_history_comes() {
+    let mut desk = Desk::empty();
+    let old = std::mem::take(&mut desk.dock.failing_mission("old", None).events);
+    desk.dock.wait(60_000).robot("amr", json!({})).wait(5000);
+    desk.dock.connection().into_iter().for_each(|update| desk.update("dock", update));
+    desk.palette("goto 14:13:22").shows("PARTIAL").lacks("nothing is known");
+    desk.update("dock", Update::Past { events: old, more: true });
+    assert_eq!(desk.shown_ms(), 2000);
+}
