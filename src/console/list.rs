@@ -262,7 +262,8 @@ fn searchable(app: &App, row: &Row) -> Option<String> {
             let listed = robot.record().into_iter().flat_map(|robot| [&robot.name, &robot.kind]);
             let mut words: Vec<&str> = listed.flatten().map(String::as_str).collect();
             words.extend(robot.runners().map(|runner| &*runner.name));
-            words.extend(robot.live_missions().into_iter().map(|(_, mission)| mission.title()));
+            let runs = robot.live_missions().into_iter();
+            words.extend(runs.flat_map(|(runner, run)| [run.title(), runner.status(run).word()]));
             format!("{id} {} {}", words.join(" "), lane_words(app, &robot).text)
         }
         Row::Mission(key) => {

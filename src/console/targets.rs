@@ -1,5 +1,7 @@
 //! What the selection means: the robots, missions and objectives that a key would act on.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 
 use super::{
@@ -186,6 +188,23 @@ impl<'a> Targets<'a> {
         self.missions.values().copied().filter(|(_, mission)| {
             matches!(mission.status(), Status::Paused | Status::Pausing { .. })
         })
+    }
+
+    /// The objectives that a stop is for: those chosen, and any that would start its next round by
+    /// itself because none of the chosen missions is its round.
+    pub fn stoppable_objectives(&self) -> Vec<&ObjectiveView<'a>> {
+        if !self.objectives.is_empty() {
+            return self.objectives.iter().collect();
+        }
+        let starts = self.missions.values().filter_map(|(_, mission)| mission.start());
+        let in_flight = HashSet::<_>::from_iter(starts.filter_map(|s| s.objective_id.as_ref()));
+        let goes_on = |budget: &&ObjectiveView| {
+            let runner = budget.runner();
+            budget.record().phase == Phase::Active
+                && !(budget.updated().agent_budget || runner.follows() || runner.has_exited())
+                && !in_flight.contains(&budget.record().id)
+        };
+        self.budgets.values().filter(goes_on).collect()
     }
 
     pub fn stopped_budgets(&self) -> impl Iterator<Item = &ObjectiveView<'a>> {

@@ -105,6 +105,12 @@ impl<'a> ObjectiveView<'a> {
         }
     }
 
+    /// Who blocked it from outside and why, which its code does not say.
+    pub fn external_block(&self) -> Option<&'a str> {
+        let block = self.record().blocked_reason.as_ref()?;
+        (block.code == BlockCode::External && !block.message.is_empty()).then_some(&*block.message)
+    }
+
     /// The newest `limit` rounds that are known, newest first.
     pub fn rounds(&self, limit: usize) -> Vec<Round<'a>> {
         let id = &self.record().id;

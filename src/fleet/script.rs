@@ -127,6 +127,13 @@ impl Script {
         self.emit("control_changed", json!({"mission_id": id, "token": token, "by": "ana"}))
     }
 
+    /// One of `bo`'s, which was accepted.
+    pub fn command(&mut self, id: &str, method: &str, target: &str) -> &mut Self {
+        let fields = json!({"command_id": id, "method": method, "by": "bo", "reason": "spill",
+            "target": {"kind": method.split('/').next(), "id": target}, "result": {"changed": true}});
+        self.emit("command_logged", fields)
+    }
+
     pub fn finish(&mut self, id: &str, status: &str) -> &mut Self {
         self.emit("mission_finished", json!({"mission_id": id, "result": {"status": status}}))
     }

@@ -108,14 +108,15 @@ fn nothing_running(app: &App, targets: &Targets) -> String {
 }
 
 pub(super) fn pause(app: &App, targets: &Targets, reason: Option<&str>) -> Plan {
-    if targets.missions.is_empty() && targets.objectives.is_empty() {
+    let objectives = targets.stoppable_objectives();
+    if targets.missions.is_empty() && objectives.is_empty() {
         return Err(nothing_running(app, targets));
     }
     let missions = targets.missions.values().filter_map(|&(runner, mission)| {
         let action = Action::PauseMission { mission_id: mission.id.to_string() };
         Intent::new(action, format!("pause {}", mission.title()), [runner])
     });
-    let intents = missions.chain(targets.objectives.iter().filter_map(pause_objective)).collect();
+    let intents = missions.chain(objectives.iter().copied().filter_map(pause_objective)).collect();
     let intents = allowed(intents, targets, Method::PauseMission)?;
     let Some(warning) = targets.objectives.iter().find_map(ObjectiveView::stop_warning) else {
         return Ok(Move::Send(intents));
@@ -127,11 +128,11 @@ pub(super) fn pause(app: &App, targets: &Targets, reason: Option<&str>) -> Plan 
 }
 
 pub(super) fn cancel(app: &App, targets: &Targets, reason: Option<&str>) -> Plan {
-    if !targets.objectives.is_empty() {
-        return cancel_objectives(targets, reason);
-    }
-    if targets.missions.is_empty() {
-        return Err(nothing_running(app, targets));
+    let objectives = targets.stoppable_objectives();
+    match (targets.missions.is_empty(), objectives.is_empty()) {
+        (true, true) => return Err(nothing_running(app, targets)),
+        (true, false) => return cancel_objectives(&objectives, targets, reason),
+        (false, _) => {}
     }
     let cancellations = targets.missions.values().filter_map(|&(runner, mission)| {
         let objective = objective_of(app, mission).filter(ObjectiveView::is_open);
@@ -158,26 +159,35 @@ pub(super) fn cancel(app: &App, targets: &Targets, reason: Option<&str>) -> Plan
         let note = "This also pauses its budget: no new round starts until you resume it.";
         dialog = dialog.noting(Tone::Normal, note);
     }
+    if let Some(first) = objectives.first() {
+        let (title, key) = (&first.record().objective, app.key(Act::Pause));
+        let note = format!("{title} is between rounds, and goes on. {key} pauses it.");
+        dialog = dialog.noting(Tone::Warning, &note);
+    }
     Ok(Move::Ask(Box::new(dialog.with_reason(reason))))
 }
 
-fn cancel_objectives(targets: &Targets, reason: Option<&str>) -> Plan {
-    let intents = targets.objectives.iter().filter_map(|objective| {
+fn cancel_objectives(
+    objectives: &[&ObjectiveView],
+    targets: &Targets,
+    reason: Option<&str>,
+) -> Plan {
+    let intents = objectives.iter().filter_map(|objective| {
         let record = objective.record();
         let action = Action::CancelObjective { objective_id: record.id.clone() };
         Intent::new(action, format!("cancel {}", record.objective), present(objective.runners()))
     });
     let intents = allowed(intents.collect(), targets, Method::CancelObjective)?;
     let title = format!("Cancel {}?", words::count(intents.len(), "objective"));
-    let named = targets.objectives.iter().map(super::starts::describe_objective).collect();
+    let named = objectives.iter().copied().map(super::starts::describe_objective).collect();
     let mut dialog = Confirm::new(&title, "cancel", Deed::Send(intents))
         .naming(named)
         .or_halting(targets.robots.values().filter_map(halt_robot).collect());
-    if targets.objectives.iter().any(|objective| !objective.runner().follows()) {
+    if objectives.iter().any(|objective| !objective.runner().follows()) {
         dialog =
-            dialog.noting(Tone::Normal, "The round in flight is cancelled, and no other starts.");
+            dialog.noting(Tone::Normal, "Any round in flight is cancelled, and no other starts.");
     }
-    if let Some(warning) = targets.objectives.iter().find_map(ObjectiveView::stop_warning) {
+    if let Some(warning) = objectives.iter().copied().find_map(ObjectiveView::stop_warning) {
         dialog = dialog.noting(Tone::Warning, warning);
     }
     Ok(Move::Ask(Box::new(dialog.with_reason(reason))))

@@ -200,3 +200,39 @@ fn a_halt_names_the_runners_that_it_did_not_go_to() {
     desk.shows("halt NOT SENT to yard (watch only), lab (not reached)");
     Desk::runaway().press("F9 F9").lacks("NOT SENT");
 }
+
+/// An operator's objective, which starts its rounds by itself. Its first has failed.
+fn pursuit(dock: &mut Script) -> &mut Script {
+    let objective = json!({"id": "ob_1", "objective": "get the box", "phase": "active",
+        "revision": 1, "maxRounds": 9, "roundsStarted": 1});
+    dock.emit("objective_updated", json!({"objective": objective})).failing_mission("mn_1", Some(1))
+}
+
+#[test]
+fn a_stop_between_two_rounds_of_an_objective_is_not_lost() {
+    let objective_id = String::from("ob_1");
+    let held = [Action::PauseObjective { objective_id: objective_id.clone() }];
+    let ended = [Action::CancelObjective { objective_id }];
+    for row in ["1", "1 *", "1 Enter", "2"] {
+        assert_eq!(Desk::new(pursuit).press(row).shows("p pause").press("p").actions(), held);
+        let mut desk = Desk::new(pursuit);
+        assert_eq!(desk.press(row).press("c").shows("get the box").press("y").actions(), ended);
+    }
+    let mut desk = Desk::new(|dock| pursuit(dock).start("other", None));
+    desk.press("2 * c").shows("get the box is between rounds, and goes on");
+    assert_eq!(desk.press("n p").actions(), [pause("other"), held[0].clone()]);
+    let mut desk = Desk::new(|dock| pursuit(dock).start("mn_2", Some(2)));
+    assert_eq!(desk.press("p").actions(), [pause("mn_2")]);
+    let mut desk = Desk::new(|dock| dock.budget("active", 1, 5).failing_mission("m", Some(1)));
+    assert_eq!(desk.press("p").shows("H halts amr").actions(), []);
+}
+
+#[test]
+fn a_pause_promises_nothing_about_work_that_it_does_not_bind() {
+    let mut desk = Desk::new(|dock| {
+        dock.start("m", None).control("m", json!({"paused": true})).result("m", 0, "paused", 0)
+    });
+    desk.press("2").shows("nothing more goes to amr");
+    desk.connect("yard", Script::dock().start("other", None).dispatch("other", 0, 1).connection());
+    desk.lacks("nothing more goes").shows("OTHER WORK GOES ON on amr  H halts");
+}

@@ -110,13 +110,11 @@ fn attention_is_jumped_to_acknowledged_and_rung_once() {
 #[test]
 fn the_log_calls_work_by_its_name_and_still_finds_its_id() {
     let mut desk = Desk::runaway();
-    for (kind, id) in [("mission", "mn_4"), ("objective", "ob_1"), ("mission", "mn_unheard")] {
-        let command = json!({"command_id": id, "method": format!("{kind}/pause"), "by": "bo",
-            "target": {"kind": kind, "id": id}, "result": {"changed": true}});
-        desk.then(|dock| dock.emit("command_logged", command));
-    }
+    desk.then(|dock| dock.command("c1", "mission/pause", "mn_4"));
+    desk.then(|dock| dock.command("c2", "objective/pause", "ob_1"));
+    desk.then(|dock| dock.command("c3", "mission/pause", "mn_unheard"));
     desk.press("5").shows(r#"objective/pause "agent budget" by bo"#).shows("pause mn_unheard by");
-    desk.press("/").type_text("mn_4").shows(r#"mission/pause "fetch the box" by bo: accepted"#);
+    desk.press("/").type_text("mn_4").shows(r#"mission/pause "fetch the box" by bo (spill)"#);
 }
 
 #[test]
@@ -203,4 +201,11 @@ proptest! {
             prop_assert!(!screen.contains(|c| c != '\n' && crate::text::is_active(c)), "{screen}");
         }
     }
+}
+
+#[test]
+fn lanes_are_filtered_by_the_state_of_their_missions() {
+    let mut desk = Desk::new(|dock| dock.robot("scout", json!({})).start("m", None));
+    desk.then(|dock| dock.dispatch("m", 0, 1)).press("/").type_text("running");
+    desk.shows("1/3 fetch the box").lacks("scout");
 }

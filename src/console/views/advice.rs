@@ -8,7 +8,7 @@ use crate::{
         canvas::{Phrase, phrase},
         glyph,
         keymap::Act,
-        targets::Targets,
+        targets::{Run, Targets},
         theme::Tone,
     },
     fleet::{Health, ObjectiveView, RobotView, Status, words},
@@ -50,6 +50,12 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
                 let text = format!("cancelling, STILL MOVING: {name} has not ended on {robot}");
                 add(Tone::Alert, glyph::WARNING, text, halts);
             }
+            Status::Paused | Status::Pausing { .. }
+                if has_other_work(app, targets, &step.robot()) =>
+            {
+                let text = format!("this mission is paused, but OTHER WORK GOES ON on {robot}");
+                add(Tone::Alert, glyph::WARNING, text, halts);
+            }
             Status::Paused | Status::Pausing { .. } => {
                 let text = format!("nothing more goes to {robot} while this pause stands");
                 add(Tone::Warning, glyph::PAUSED, text, Some((Act::Resume, "resumes")));
@@ -85,6 +91,15 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
     lines
 }
 
+/// A pause keeps one runner's agent from a robot. It does not bind operators or other runners.
+fn has_other_work(app: &App, targets: &Targets, robot: &str) -> bool {
+    let missions = app.fleet.robot(robot, app.now).map(|robot| robot.live_missions());
+    let is_running = |(runner, mission): Run| {
+        matches!(runner.status(mission), Status::Running | Status::Retrying { .. })
+    };
+    missions.into_iter().flatten().any(is_running) || !targets.stoppable_objectives().is_empty()
+}
+
 fn stopped_budget(budget: &ObjectiveView) -> (String, &'static str) {
     let record = budget.record();
     let (why, does) = match (budget.rounds_left(), record.phase) {
@@ -93,7 +108,10 @@ fn stopped_budget(budget: &ObjectiveView) -> (String, &'static str) {
             (format!("budget of {rounds} spent"), "raises the cap")
         }
         (_, Phase::Paused) => ("budget paused".into(), "resumes"),
-        _ => (format!("budget {}", budget.phase_words()), "resumes"),
+        _ => match budget.external_block() {
+            Some(why) => (format!("budget blocked ({why})"), "resumes"),
+            None => (format!("budget {}", budget.phase_words()), "resumes"),
+        },
     };
     let text = match (budget.is_refusing_agent(), budget.updated().agent_budget) {
         (true, _) => format!("agent refused: {why}"),

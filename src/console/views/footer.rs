@@ -109,7 +109,7 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
     let can_rerun = has_mission && plan.is_none() && !is_agents;
     let can_stop = is_fleet && !targets.are_only_plans()
         || !targets.missions.is_empty()
-        || !targets.objectives.is_empty();
+        || !targets.stoppable_objectives().is_empty();
     let is_stopped =
         targets.paused_missions().next().is_some() || targets.stopped_budgets().next().is_some();
     let has_cap = targets.objectives.iter().any(|objective| objective.is_open());
