@@ -54,8 +54,7 @@ async fn examine_runners(common: &Common, findings: &mut Vec<Finding>) -> bool {
         Ok(client) => client,
         Err(failure) => {
             let unreached = matches!(failure, Failure::Unreachable(_));
-            let (Failure::Refused(cause) | Failure::Usage(cause) | Failure::Unreachable(cause)) =
-                failure;
+            let cause = failure.into_cause();
             findings.push(Verdict::Fix.that(format!("no runner was checked: {cause}")));
             return unreached;
         }
@@ -69,6 +68,9 @@ async fn examine_runners(common: &Common, findings: &mut Vec<Finding>) -> bool {
         let fault = runner.record.condition().filter(|_| runner.is_unsupervised());
         match fault.map(|condition| condition.detail.as_deref().unwrap_or("it gives no cause")) {
             Some(cause) => Verdict::Fix.that(format!("runner {name} is NOT SUPERVISED: {cause}")),
+            None if let Some(fault) = runner.disk_fault() => {
+                Verdict::Fix.that(format!("runner {name}: {fault}"))
+            }
             None => Verdict::Fine.that(format!("runner {name} answers")),
         }
     }));

@@ -25,6 +25,11 @@ pub fn note(text: &str) {
 }
 
 impl Failure {
+    pub fn into_cause(self) -> String {
+        let (Self::Refused(cause) | Self::Usage(cause) | Self::Unreachable(cause)) = self;
+        cause
+    }
+
     pub fn report(self) -> ExitCode {
         let (status, message) = match self {
             Self::Refused(message) => (1, message),

@@ -95,7 +95,15 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
 
 /// The `reins` binary.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse_from(order::command_first(&Cli::command(), std::env::args_os().collect()));
+    let words = order::command_first(&Cli::command(), std::env::args_os().collect());
+    let cli = match Cli::try_parse_from(words) {
+        Ok(cli) => cli,
+        // clap quotes a wrong argument as it came.
+        Err(error) if error.to_string().contains(|c| c != '\n' && crate::text::is_active(c)) => {
+            return Failure::Usage(error.to_string()).report();
+        }
+        Err(error) => error.exit(),
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));

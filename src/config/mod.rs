@@ -8,7 +8,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::{
-    home::{Home, Name, expand_user},
+    home::{Home, Name, TOKEN_VARIABLE, expand_user},
     link::{Address, Entry, TokenSource},
     protocol::limits,
     text,
@@ -80,9 +80,15 @@ impl Keys {
     }
 }
 
-/// Keeps every token from a runner's child. A mistake in the file is for clients to report.
+/// Keeps every token from a runner's child, also when the file has a mistake for clients to report.
 pub fn withhold_tokens(command: &mut tokio::process::Command) {
-    for name in crate::link::secret_variables(&Config::load().unwrap_or_default().runners) {
+    let file = Home::configuration_folder().map(|folder| folder.join(FILE_NAME));
+    let text = file.and_then(|file| text::read_small_file(&file)).unwrap_or_default();
+    let (written, _mistakes) = toml::de::DeTable::parse_recoverable(&text);
+    let runners = written.get_ref().get("runners").and_then(|runners| runners.get_ref().as_table());
+    let runners = runners.into_iter().flat_map(|runners| runners.values());
+    let named = runners.filter_map(|runner| runner.get_ref().get("token_env")?.get_ref().as_str());
+    for name in named.chain([TOKEN_VARIABLE]) {
         command.env_remove(name);
     }
 }

@@ -8,14 +8,18 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use tokio_tungstenite::tungstenite::{
-    Error, Message,
-    protocol::{CloseFrame, frame::coding::CloseCode},
+use futures_util::{SinkExt, StreamExt};
+use tokio::io::AsyncWriteExt;
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{
+        Error, Message,
+        protocol::{CloseFrame, frame::coding::CloseCode},
+    },
 };
 
 use super::{hub::Frame, switchboard::Switchboard};
-use crate::protocol::rpc::Role;
+use crate::{protocol::rpc::Role, socket::Stream};
 
 /// A slow client has to read its backlog before it can read why it was closed.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(10);
@@ -33,7 +37,7 @@ fn close(code: CloseCode, reason: &'static str) -> Option<CloseFrame> {
 }
 
 pub async fn serve(
-    socket: impl Stream<Item = Result<Message, Error>> + Sink<Message>,
+    socket: WebSocketStream<impl Stream>,
     client: u64,
     role: Role,
     heard_mono_ms: Arc<AtomicU64>,
@@ -80,10 +84,13 @@ pub async fn serve(
     };
     drop(registration);
     let closing = async {
-        if sink.send(Message::Close(farewell)).await.is_ok() {
-            // Closing with bytes unread would reset the connection and lose the close frame.
-            while let Some(Ok(_)) = incoming.next().await {}
-        }
+        // If the client closed first this fails, and the flush sends the reply to its frame.
+        let _ = sink.send(Message::Close(farewell)).await;
+        let _ = sink.flush().await;
+        let mut stream = sink.reunite(incoming).ok()?.into_inner();
+        stream.shutdown().await.ok()?;
+        // Closing with bytes unread would reset the connection and lose the close frame.
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.ok()
     };
     let _ = tokio::time::timeout(CLOSE_PATIENCE, closing).await;
 }

@@ -21,6 +21,7 @@ use crate::{
 const FORMAT: Format = Format {
     version: VERSION,
     synchronous: "NORMAL",
+    holds: "its history",
     schema: "
         CREATE TABLE events (
             seq INTEGER PRIMARY KEY, item INTEGER NOT NULL, kind TEXT NOT NULL,

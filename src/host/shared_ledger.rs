@@ -1,18 +1,19 @@
 //! The ledger on disk, shared by every runner of one name.
 
-use std::{io, path::Path};
+use std::{collections::HashSet, io, path::Path};
 
 use rusqlite::{Connection, TransactionBehavior, params, types::Type};
 
 use super::database::{self, Format};
 use crate::{
-    control::ledger::{Ledger, Row, Write},
-    protocol::{Json, Millis, Refusal},
+    control::ledger::{Halted, Ledger, Row, Write},
+    protocol::{Json, Millis, Refusal, Robot, new_id},
 };
 
 const FORMAT: Format = Format {
     version: 1,
     synchronous: "FULL",
+    holds: "its objectives and spent rounds",
     schema: "
         CREATE TABLE rows (key TEXT PRIMARY KEY, version INTEGER NOT NULL, json TEXT NOT NULL);
         CREATE INDEX by_version ON rows (version);",
@@ -61,6 +62,21 @@ impl SharedLedger {
             Self { connection: database::open(&path, &FORMAT)?, copy: Copy::default() };
         shared.pull().map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
         Ok(shared)
+    }
+
+    /// A release leaves a row, so a halt in the journal with none was lost, perhaps with the file.
+    pub fn restore_halts(&mut self, journalled: &[Robot], now: Millis) -> rusqlite::Result<()> {
+        let keys: HashSet<_> = self.copy.changes.iter().map(Row::key).collect();
+        let lost = journalled.iter().filter_map(|robot| {
+            let (robot_id, halt) = (robot.robot_id.clone(), robot.halted.clone()?);
+            let halted = Halted { halt, command_id: new_id("cmd") };
+            let key = Row::Robot { robot_id: robot_id.clone(), halted: None }.key();
+            (!keys.contains(&key)).then_some(Write::Halt { robot_id, halted })
+        });
+        match Vec::from_iter(lost) {
+            lost if lost.is_empty() => Ok(()),
+            lost => self.write(lost.iter(), now).map(drop),
+        }
     }
 
     pub fn pull(&mut self) -> rusqlite::Result<()> {

@@ -1,6 +1,13 @@
 //! Does all of a runner's disk work, in order, so that the rules never wait for a disk.
 
-use std::{collections::VecDeque, io, path::Path, time::Duration};
+use std::{
+    collections::VecDeque,
+    io::{self, Write as _},
+    path::Path,
+    time::Duration,
+};
+
+use itertools::Itertools;
 
 use super::{
     jobs::{self, Job, MOST_UNSAVED_WRITES},
@@ -15,6 +22,7 @@ use crate::{
         ledger::{Row, Write},
     },
     protocol::{Event, Refusal, RefusalCode, rpc::HistoryPage},
+    text,
 };
 
 /// How soon a halt given to another runner of this name, and not to this one, binds here.
@@ -62,6 +70,7 @@ impl Store {
                 own_folder.display()
             ))
         })?;
+        ledger.restore_halts(&recovered.robots, Now::read().wall_ms).map_err(io::Error::other)?;
         recovered.rows = ledger.take_changes();
         let store = Self {
             journal,
@@ -83,6 +92,24 @@ impl Store {
             self.turn(batch, Now::read, |result| drop(done.blocking_send(result)));
         }
         let _ = self.flush(Now::read());
+        self.name_unsaved();
+        // The host exits once `done` closes, and closing a database folds its log into it.
+        drop(self);
+    }
+
+    /// With no disk and no clients left, standard error is the last place to say so.
+    fn name_unsaved(&self) {
+        let stops = self.writes.iter().filter_map(|(_, write)| match write {
+            Write::Halt { robot_id, .. } => Some(format!("the halt of {robot_id}")),
+            Write::Change { objective_id, .. } => Some(format!("the state of {objective_id}")),
+            _ => None,
+        });
+        let stops = stops.unique().join(", ");
+        if !stops.is_empty() {
+            let stops = text::clean(&stops);
+            let _ =
+                writeln!(io::stderr(), "reins: NOT SAVED, and forgotten with this exit: {stops}");
+        }
     }
 
     /// `clock` is read afresh for each job, because the one before may have stalled.

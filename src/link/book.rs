@@ -96,16 +96,12 @@ impl Book {
         }
     }
 
+    /// The variables that may hold a token, which no child process is to inherit.
     pub fn secret_variables(&self) -> Vec<String> {
-        secret_variables(&self.configured)
+        let named = self.configured.values().filter_map(|entry| match &entry.token {
+            TokenSource::Variable(name) => Some(name.clone()),
+            TokenSource::File(_) => None,
+        });
+        named.chain([TOKEN_VARIABLE.into()]).collect()
     }
-}
-
-/// The variables that may hold a token, which no child process is to inherit.
-pub fn secret_variables(configured: &BTreeMap<Name, Entry>) -> Vec<String> {
-    let named = configured.values().filter_map(|entry| match &entry.token {
-        TokenSource::Variable(name) => Some(name.clone()),
-        TokenSource::File(_) => None,
-    });
-    named.chain([TOKEN_VARIABLE.into()]).collect()
 }

@@ -15,7 +15,7 @@ mod update;
 use std::sync::Arc;
 
 pub use address::Address;
-pub use book::{Book, Entry, TokenSource, secret_variables};
+pub use book::{Book, Entry, TokenSource};
 pub use links::Links;
 pub use ssh::proxy;
 pub use update::*;

@@ -138,3 +138,14 @@ fn doctor_reads_geminis_settings_past_their_comments() {
     let ran = Ran::of(machine.command(&["doctor"]).env_clear().env("HOME", machine.home()));
     assert!(ran.stdout.contains(r#"["attach", "--", "node", "/a//b.js"]"#), "{ran:?}");
 }
+
+#[test]
+fn too_many_configured_runners_keep_no_stop_from_a_local_one() {
+    let machine = Machine::new();
+    let _sim = machine.quiet_sim();
+    let entry = |number| format!("runners.r{number}.url = 'ws://127.0.0.1:1/{number}'\n");
+    let path = machine.write("config.toml", String::from_iter((0..=1_000).map(entry)));
+    machine.run(&["halt", "--all"]).assert_fails(3, "at most 1000 runners");
+    std::fs::remove_file(path).unwrap();
+    assert!(machine.json(&["show", "amr"])["halted"].is_object());
+}

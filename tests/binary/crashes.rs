@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, config::DbConfig};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -108,4 +108,33 @@ fn a_journal_and_a_ledger_of_format_1_open_whole() {
     let history = machine.socket("sim", "watch").history();
     assert!(history.iter().zip(1..).all(|(event, seq)| event["seq"] == seq));
     assert!(history.iter().any(|event| event["entry"]["result"]["outputs"]["found"] == true));
+}
+
+#[test]
+fn a_halt_outlives_the_loss_of_the_ledger_and_a_release_stands() {
+    let machine = Machine::new();
+    let mut sim = machine.quiet_sim();
+    machine.succeed(&["halt", "--all"]);
+    machine.succeed(&["release", "arm"]);
+    sim.signal(Signal::TERM);
+    sim.0.wait().unwrap();
+    assert!(!machine.home().join("runners/sim/ledger.db-wal").exists());
+    std::fs::remove_file(machine.home().join("runners/sim/ledger.db")).unwrap();
+    let _sim = machine.quiet_sim();
+    let is_halted = |robot| machine.json(&["show", robot])["halted"].is_object();
+    assert_eq!([is_halted("amr"), is_halted("arm")], [true, false]);
+}
+
+#[test]
+fn a_newer_database_keeps_its_write_ahead_log() {
+    let machine = Machine::new();
+    let path = machine.write("runners/sim/journal.db", "");
+    let newer = Connection::open(&path).unwrap();
+    newer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).unwrap();
+    newer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA user_version = 3").unwrap();
+    drop(newer);
+    let files = || [&path, &path.with_extension("db-wal")].map(|file| std::fs::read(file).ok());
+    let before = files();
+    machine.run(&["serve", "--sim", "--name", "sim"]).assert_fails(1, "upgrade reins");
+    assert_eq!(files(), before);
 }

@@ -44,6 +44,7 @@ fn stops_get_through_and_rounds_do_not(machine: &Machine, set_broken: impl Fn(bo
     assert!(machine.run(&["halt", "arm"]).stderr.contains("COULD NOT SAVE"));
     // One who comes late is told too.
     assert!(machine.succeed(&["ls"]).contains("cannot write to its disk"));
+    assert!(machine.run(&["doctor"]).stdout.contains("FIX   runner sim: the runner cannot write"));
 
     set_broken(false);
     eventually("the disk", || machine.json(&["halt", "amr"])["durable"].is_null().then_some(()));
@@ -65,6 +66,20 @@ fn a_disk_that_refuses_every_write() {
     drop(runner);
     let _sim = machine.quiet_sim();
     assert!(machine.json(&["show", "arm"])["halted"].is_object());
+}
+
+#[test]
+fn a_runner_names_the_halts_that_its_exit_forgets() {
+    let machine = Machine::new();
+    let mut command = machine.command(&Vec::from_iter(SIM.split(' ')));
+    let mut runner = Process(command.stderr(std::process::Stdio::piped()).spawn().unwrap());
+    eventually("the runner", || (machine.run(&["ls"]).status == 0).then_some(()));
+    let limit = Rlimit { current: Some(0), maximum: None };
+    prlimit(Some(Pid::from_child(&runner.0)), Resource::Fsize, limit).unwrap();
+    machine.succeed(&["halt", "arm"]);
+    runner.signal(rustix::process::Signal::TERM);
+    let said = std::io::read_to_string(runner.0.stderr.take().unwrap()).unwrap();
+    assert!(said.contains("NOT SAVED, and forgotten with this exit: the halt of arm"), "{said}");
 }
 
 /// Runs `script` where `$0` is a folder with a file system of its own, that nothing else sees.

@@ -62,6 +62,8 @@ fn what_is_past_a_limit_is_refused_by_name() {
     socket.inner.get_mut().write_all(&header).unwrap();
     let farewell = std::iter::from_fn(|| socket.inner.read().ok()).find(Message::is_close);
     assert_eq!(farewell.unwrap().to_text().unwrap(), "a message is at most 4 MiB");
+    // A client that reads only after it has written the rest must not meet a reset.
+    socket.inner.get_mut().write_all(&vec![0; 16 << 20]).unwrap();
 }
 
 #[test]
@@ -87,7 +89,8 @@ fn a_client_that_never_reads_holds_up_nobody() {
 fn tokens_reach_no_output_no_stored_event_and_no_child() {
     const SECRET: &str = "a-token-that-must-stay-put";
     let machine = Machine::new();
-    machine.write("config.toml", "[runners.far]\nurl = 'ws://127.0.0.1:1'\ntoken_env = 'FAR'");
+    let mistaken = "bel = tru\n[runners.far]\nurl = 'ws://127.0.0.1:1'\ntoken_env = 'FAR'";
+    machine.write("config.toml", mistaken);
     let child = ["sh", "-c", "env >>child.txt; ps -A -o args= >>child.txt; exit 7"];
     let mut said = Vec::new();
     for host in [&["attach", "--"][..], &["attach", "--no-mcp", "--"], &["serve", "--mcp", "--"]] {
@@ -98,8 +101,13 @@ fn tokens_reach_no_output_no_stored_event_and_no_child() {
             command.env("REINS_TOKEN", SECRET).env("FAR", SECRET).stdin(input).output().unwrap();
         said.extend([output.stdout, output.stderr]);
     }
+    let node = machine.write("bin/node", "#!/bin/sh\necho; /usr/bin/env >>child.txt");
+    std::fs::set_permissions(&node, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let mut doctor = machine.command(&["doctor"]);
+    doctor.env("PATH", node.parent().unwrap()).env("REINS_TOKEN", SECRET).env("FAR", SECRET);
+    said.push(doctor.output().unwrap().stdout);
     let seen_by_children = std::fs::read(machine.home().join("child.txt")).unwrap();
-    assert!(String::from_utf8_lossy(&seen_by_children).matches("\nPATH=").count() >= 3);
+    assert!(String::from_utf8_lossy(&seen_by_children).matches("\nPATH=").count() >= 4);
     said.push(seen_by_children);
 
     std::fs::remove_file(machine.home().join("config.toml")).unwrap();

@@ -64,3 +64,8 @@ fn a_megabyte_of_error_is_whole_in_json_and_cut_in_a_list() {
 fn wrong_types_and_extreme_numbers_panic_nothing() {
     (0..6).for_each(|seed| assert!(read_all(spoil::with_wrong_values(seed)).contains("RUNNER")));
 }
+
+#[test]
+fn a_wrong_argument_is_quoted_as_inert_text() {
+    Machine::new().run(&["ls", "--runner", "a\u{202e}\u{9b}"]).assert_fails(2, "'a��'");
+}

@@ -44,13 +44,10 @@ impl Client {
 
     /// A mistake in the configuration must not keep a stop from the runners that need none.
     pub fn dial_to_stop(common: &Common) -> Result<Self, Failure> {
-        match Config::load() {
-            Ok(config) => Self::dial_with(common, &config),
-            Err(cause) => match Self::dial_with(common, &Config::default()) {
-                Ok(client) => Ok(Self { unread_configuration: Some(cause), ..client }),
-                Err(_) => Err(Failure::Usage(cause)),
-            },
-        }
+        Self::dial(common).or_else(|failure| match Self::dial_with(common, &Config::default()) {
+            Ok(client) => Ok(Self { unread_configuration: Some(failure.into_cause()), ..client }),
+            Err(_) => Err(failure),
+        })
     }
 
     fn dial_with(common: &Common, config: &Config) -> Result<Self, Failure> {

@@ -82,7 +82,12 @@ pub async fn halt(Arguments { robots, all, options }: Arguments) -> Result<(), F
     if !unknown.is_empty() && !sent.has_refusals() {
         let is_heard = |client: &Client, n| client.seen(n).is_some() || client.outage(n).is_some();
         client.wait_for(STOP_SEQUENCE_MS, |client| names.iter().all(|n| is_heard(client, n))).await;
-        unknown.iter().for_each(|robot| sent.refuse(&no_such_robot(&client, robot)));
+        // If none answered, the name is not what is wrong.
+        if client.synced().next().is_some() {
+            unknown.iter().for_each(|robot| sent.refuse(&no_such_robot(&client, robot)));
+        } else {
+            sent.miss("no runner has confirmed the halt");
+        }
     } else if all && !names.iter().any(|name| sent.went_to(name)) {
         sent.refuse("nothing was halted: no runner that answered lists a robot that it can halt");
     }

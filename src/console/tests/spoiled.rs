@@ -62,3 +62,9 @@ fn wrong_types_and_extreme_numbers_cost_at_most_their_own_event() {
         walk(desk(&events).shows("aardvark"), 1 + seed as usize % 3);
     }
 }
+
+#[test]
+fn a_pile_of_combining_marks_is_one_small_symbol() {
+    let robot_id = format!("ae{}z", "\u{301}".repeat(100));
+    desk(&[json!({"seq": 1, "at": 0, "type": "robot_updated", "robot_id": robot_id})]).shows("a�z");
+}

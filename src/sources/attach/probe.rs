@@ -5,6 +5,7 @@ use std::{fs, io, process::Stdio, time::Duration};
 use tokio::{process::Command, time::timeout};
 
 use super::hook_files::HookFiles;
+use crate::config::withhold_tokens;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -17,6 +18,7 @@ pub enum Loading {
 }
 
 async fn output(command: &mut Command) -> io::Result<String> {
+    withhold_tokens(command);
     let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
     let output = timeout(PATIENCE, running).await??;
     Ok(String::from_utf8_lossy(&output.stdout).trim().into())

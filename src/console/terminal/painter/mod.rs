@@ -207,6 +207,10 @@ impl Painter {
             if !looks_alike(cell.symbol(), self.pen, pen(cell)) {
                 self.change_pen(pen(cell), out);
             }
+            // A terminal that takes a sequence such as `⚠️` to be narrow would leave its second cell.
+            if cells > 1 && cell.symbol().chars().count() > 1 {
+                let _ = write!(out, "\x1b[{cells}X");
+            }
             out.push_str(if is_erased { "\x1b[K" } else { cell.symbol() });
             if out.len() > limit {
                 out.truncate(before.0);

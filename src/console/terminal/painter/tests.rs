@@ -142,3 +142,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_symbol_that_the_terminal_takes_to_be_narrow_leaves_nothing_behind() {
+    let mut line = Line::new();
+    for text in ["abc", "⚠\u{fe0f}c"] {
+        let mut frame = Buffer::empty(AREA);
+        frame.set_string(0, 0, text, Style::new());
+        line.send(&frame, usize::MAX);
+    }
+    assert!(!line.1.screen().contents().contains('b'), "{}", line.1.screen().contents());
+}
