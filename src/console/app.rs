@@ -35,6 +35,7 @@ use crate::{
 const BACKGROUND_PAGES: usize = 3;
 /// More of the past is asked for when the selection is this near the end of a list.
 const LOOK_AHEAD_ROWS: usize = 50;
+const MANY_LANES: usize = 100;
 const GOOD_NEWS_MS: u64 = 5_000;
 const SECOND_PRESS_MS: u64 = 3_000;
 
@@ -290,6 +291,8 @@ impl App {
         let since = |mono_ms: u64| now.mono_ms.saturating_sub(mono_ms);
         self.armed_mono_ms.take_if(|at| since(*at) >= SECOND_PRESS_MS);
         self.message.take_if(|(line, at)| line.level == Level::Info && since(*at) >= GOOD_NEWS_MS);
+        // A large fleet's seek folds enough for one frame: more of the past waits for the next.
+        let is_spent = self.derived.attention.is_blank() && self.fleet.lane_count() > MANY_LANES;
         let revision = self.fleet.revision();
         if self.derived.rows.is_due(revision, now, !self.list().filter.is_empty()) {
             self.rebuild_rows();
@@ -309,7 +312,9 @@ impl App {
             overlay.follow(app);
             Flow::Stay
         });
-        self.look_back();
+        if !is_spent {
+            self.look_back();
+        }
     }
 
     pub fn rebuild_rows(&mut self) {

@@ -19,16 +19,22 @@ pub struct Bench {
     app: App,
     painter: Painter,
     links: Vec<(RunnerName, Session)>,
+    has_tape: bool,
 }
 
 impl Default for Bench {
     fn default() -> Self {
         let app = App::new(Settings::default(), jiff::tz::TimeZone::UTC, Size::new(200, 50));
-        Self { app, painter: Painter::default(), links: Vec::new() }
+        Self { app, painter: Painter::default(), links: Vec::new(), has_tape: true }
     }
 }
 
 impl Bench {
+    /// It keeps no events for time travel, like the headless commands.
+    pub fn without_tape() -> Self {
+        Self { has_tape: false, ..Self::default() }
+    }
+
     /// It lets no work go, however much memory that takes.
     pub fn keeping_all() -> Self {
         let mut bench = Self::default();
@@ -62,8 +68,10 @@ impl Bench {
         let ((name, session), now) = (&mut self.links[runner], Now::read());
         session.receive(message, now.mono_ms);
         for output in session.take_outputs() {
-            if let Output::Tell(update) = output {
-                self.app.update(name, update, now);
+            match output {
+                Output::Tell(update) if self.has_tape => self.app.update(name, update, now),
+                Output::Tell(update) => self.app.fleet.apply(name, update, now),
+                _ => {}
             }
         }
     }

@@ -27,6 +27,11 @@ impl Stamp {
         Self { revision: Some(revision), mono_ms: now.mono_ms, is_large: items > LARGE }
     }
 
+    /// Nothing has been derived since the fleet was made afresh.
+    pub fn is_blank(&self) -> bool {
+        self.revision.is_none()
+    }
+
     pub fn is_due(&self, revision: u64, now: Now, depends_on_time: bool) -> bool {
         let age_ms = now.mono_ms.saturating_sub(self.mono_ms);
         match self.revision == Some(revision) {

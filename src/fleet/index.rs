@@ -23,12 +23,18 @@ pub(super) struct Placement {
     pub period: Option<(Millis, Millis)>,
     /// `None` for a call.
     pub mission_started_at: Option<Millis>,
-    pub robots: Vec<Arc<str>>,
+    pub robots: Arc<[Arc<str>]>,
     pub round: Option<(String, u64)>,
     pub rerun_of: Option<String>,
     pub failed: bool,
     pub is_plan: bool,
     pub goal: Option<String>,
+}
+
+impl Placement {
+    fn beginning(&self) -> (u64, &[Arc<str>], bool) {
+        (self.first_seq, &self.robots, self.is_plan)
+    }
 }
 
 /// Work in the order in which it began.
@@ -118,12 +124,18 @@ impl Index {
         if old == new {
             return;
         }
+        // Most moves are only an ending, which leaves the order of beginning as it is.
+        let is_reordered =
+            old.as_ref().map(Placement::beginning) != new.as_ref().map(Placement::beginning);
         for (placement, member) in [(&old, false), (&new, true)] {
             if let Some(placement) = placement {
+                if is_reordered {
+                    self.set_beginning(id, placement, member);
+                }
                 self.set(id, placement, member);
             }
         }
-        for robot in old.iter().flat_map(|old| &old.robots) {
+        for robot in old.iter().flat_map(|old| old.robots.iter()) {
             let is_empty = |lane: &Lane| lane.all.is_empty() && lane.robot.is_none();
             if self.lanes.get(robot).is_some_and(is_empty) {
                 self.lanes.remove(robot);
@@ -131,9 +143,20 @@ impl Index {
         }
     }
 
+    fn set_beginning(&mut self, id: &WorkId, placement: &Placement, member: bool) {
+        let (first_seq, robots, is_plan) = placement.beginning();
+        set(&mut self.all, (first_seq, id.clone()), member);
+        for robot in robots {
+            let lane = self.lane_mut(robot);
+            set(&mut lane.all, (first_seq, id.clone()), member);
+            if is_plan {
+                lane.plans = lane.plans.saturating_add_signed(if member { 1 } else { -1 });
+            }
+        }
+    }
+
     fn set(&mut self, id: &WorkId, placement: &Placement, member: bool) {
         let key = || (placement.first_seq, id.clone());
-        set(&mut self.all, key(), member);
         if placement.period.is_none() {
             set(&mut self.live, key(), member);
         }
@@ -144,12 +167,8 @@ impl Index {
         if placement.failed {
             set(&mut self.failed, key(), member);
         }
-        for robot in &placement.robots {
+        for robot in placement.robots.iter() {
             let lane = self.lane_mut(robot);
-            set(&mut lane.all, key(), member);
-            if placement.is_plan {
-                lane.plans = lane.plans.saturating_add_signed(if member { 1 } else { -1 });
-            }
             match placement.period {
                 None => set(&mut lane.live, key(), member),
                 Some((from, to)) => {

@@ -1,6 +1,6 @@
 //! One run of a mission, or one plan.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Plan,
@@ -15,6 +15,8 @@ use crate::protocol::{
 
 /// A transcript can claim any `step_total`; this many steps are listed at most.
 const LISTED_STEPS: usize = 10_000;
+/// Room is made at once for this many of the planned steps.
+const RESERVED_STEPS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MissionRun {
@@ -37,7 +39,8 @@ pub struct MissionRun {
     pub(super) lost: Option<Stamped<String>>,
     /// The newest dispatch or result: a hold that is older has ended.
     pub(super) progress_seq: u64,
-    pub(super) robots: Vec<Arc<str>>,
+    /// Sorted. Shared, since every event takes two placements.
+    pub(super) robots: Arc<[Arc<str>]>,
     pub(super) planned: Option<Box<Plan>>,
     pub(super) bytes: usize,
 }
@@ -67,7 +70,7 @@ impl MissionRun {
             finished: None,
             lost: None,
             progress_seq: 0,
-            robots: Vec::new(),
+            robots: Arc::default(),
             planned: None,
             bytes: 0,
         }
@@ -87,11 +90,15 @@ impl MissionRun {
         }
         match body {
             Body::MissionStarted(started) => {
+                let mut robots = BTreeSet::from_iter(self.robots.iter().cloned());
                 for robot in started.mission.planned_robots().flatten() {
-                    if !robot.contains("{{") {
-                        self.involve(&robot);
+                    if !robot.contains("{{") && !robots.contains(&*robot) {
+                        robots.insert(robot.into());
                     }
                 }
+                self.robots = robots.into_iter().collect();
+                let expected = started.mission.steps().len().min(RESERVED_STEPS);
+                self.steps.reserve_exact(expected.saturating_sub(self.steps.len()));
                 stamp.on(started).claim(&mut self.started)
             }
             Body::StepStarted(event) => {
@@ -117,8 +124,8 @@ impl MissionRun {
 
     fn transcribe(&mut self, stamp: Stamped<()>, transcript: Transcript) -> bool {
         let Transcript { entry, truncated } = transcript;
-        let robot = addressed_robot(&entry.result.inputs).or_else(|| entry.robot_id.clone());
-        self.involve(robot.as_deref().unwrap_or_default().trim());
+        let addressed = addressed_robot(&entry.result.inputs);
+        self.involve(addressed.as_deref().or(entry.robot_id.as_deref()).unwrap_or_default().trim());
         let heading = Heading {
             name: entry.mission_name,
             robot_id: entry.robot_id,
@@ -144,7 +151,9 @@ impl MissionRun {
     fn involve(&mut self, robot: &str) -> Arc<str> {
         let place = self.robots.binary_search_by(|held| (**held).cmp(robot));
         let place = place.unwrap_or_else(|place| {
-            self.robots.insert(place, robot.into());
+            let (before, after) = self.robots.split_at(place);
+            let before = before.iter().cloned().chain([robot.into()]);
+            self.robots = before.chain(after.iter().cloned()).collect();
             place
         });
         self.robots[place].clone()

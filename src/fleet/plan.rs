@@ -248,7 +248,7 @@ impl MissionRun {
             None => &mut plan.own,
         };
         let is_new = facts.add(Fact { stage, event });
-        self.robots = vec![plan.emitter().into()];
+        self.robots = [plan.emitter().into()].into();
         self.finished = plan.end().map(|end| end.stamp().on(outcome(end)));
         if let Some(end) = &self.finished {
             self.last_at = end.at.max(self.started_at);

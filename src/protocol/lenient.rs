@@ -2,9 +2,7 @@
 //! for integers, numbers for names. None of these may cost an event.
 
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use serde_json::Value;
-
-use super::Json;
+use serde_json::{Value, value::RawValue};
 
 fn scalar<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Value>, D::Error> {
     Option::deserialize(input)
@@ -61,7 +59,7 @@ where
     D: Deserializer<'de>,
     T: DeserializeOwned + Default,
 {
-    Ok(Json::deserialize(input)?.read().unwrap_or_default())
+    Ok(serde_json::from_str(Box::<RawValue>::deserialize(input)?.get()).unwrap_or_default())
 }
 
 pub fn is_false(flag: &bool) -> bool {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// How many of the newest events a seek folds, shared among the runners. A page is as long.
-const WINDOW_EVENTS: usize = 4_000;
+const WINDOW_EVENTS: usize = 3_000;
 const SHORTEST_WINDOW: usize = 20;
 
 /// What a tape does not know of a runner that is live. A file's runners have the default.
