@@ -53,7 +53,7 @@ use crate::{
 type RunnerName = Arc<str>;
 
 /// Roughly how much memory all runners' missions and calls may take. The oldest go first.
-const WORK_BYTES: usize = 72 << 20;
+const WORK_BYTES: usize = 56 << 20;
 const LINK_CHANGES: usize = 1_000;
 
 #[derive(Clone, Debug)]

@@ -21,7 +21,7 @@ use crate::{
 
 /// About how much memory a file's events may take. The oldest go first.
 const FILE_BYTES: usize = 1 << 30;
-const LIVE_BYTES: usize = 32 << 20;
+const LIVE_BYTES: usize = 24 << 20;
 const MOST_TRACKS: usize = 1_000;
 
 /// A place on the tape. Events are ordered by time, then by runner, then by `seq`.
