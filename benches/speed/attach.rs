@@ -41,7 +41,8 @@ impl Rig {
 /// It ends its servers when its input closes.
 impl Drop for Rig {
     fn drop(&mut self) {
-        drop(self.node.wait());
+        let has_passed = self.node.wait().is_ok_and(|status| status.success());
+        assert!(has_passed || std::thread::panicking(), "the rig failed");
     }
 }
 

@@ -1,4 +1,5 @@
 // Drives the real AgenticROS server for the rows that need it: `node rig.mjs cancel|step|moving`.
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SERVER } from "../../tests/interop/support/installed.mjs";
@@ -19,8 +20,8 @@ const TELL_IDS = `
  * @typedef {object} Side
  * @property {World} world
  * @property {import("../../tests/interop/support/agent.mjs").Agent} agent
- * @property {() => Promise<string>} missionId
- * @property {(mission_id: string) => Promise<unknown>} cancel
+ * @property {() => Promise<string>} [missionId]
+ * @property {(mission_id: string) => Promise<unknown>} [cancel]
  */
 
 /** @type {(() => Promise<void>)[]} */
@@ -40,6 +41,20 @@ async function alone() {
 async function attached() {
   const { world, agent, operator } = await World.attached(lifetime);
   return { world, agent, missionId: () => operator.mission(), cancel: (mission_id) => operator.stop("mission/cancel", { mission_id }) };
+}
+
+/**
+ * Its client is a process of its own, as a console is: this one plays the robot, and must not be kept busy.
+ * @returns {Promise<Side>}
+ */
+async function watched() {
+  const { world, agent, operator } = await World.attached(lifetime);
+  operator.socket.close();
+  const tail = spawn(process.env.REINS_BINARY, ["tail"], { env: world.env, stdio: "ignore" });
+  endings.unshift(async () => {
+    if (!tail.kill()) throw new Error("reins tail did not last");
+  });
+  return { world, agent };
 }
 
 /**
@@ -87,10 +102,11 @@ async function timeSteps({ world, agent }) {
 /**
  * The two sides take turns. Prints the samples of each, AgenticROS alone first.
  * @param {number} rounds
+ * @param {() => Promise<Side>} supervised
  * @param {(side: Side) => Promise<number[]>} measure
  */
-async function compare(rounds, measure) {
-  const sides = [await alone(), await attached()];
+async function compare(rounds, supervised, measure) {
+  const sides = [await alone(), await supervised()];
   const samples = sides.map(() => /** @type {number[]} */ ([]));
   for (let round = 0; round < rounds; round++) {
     for (const [place, side] of sides.entries()) samples[place].push(...(await measure(side)));
@@ -112,7 +128,11 @@ async function keepMoving() {
   }
 }
 
-const tasks = { cancel: () => compare(CANCELS, timeCancel), step: () => compare(MISSIONS, timeSteps), moving: keepMoving };
+const tasks = {
+  cancel: () => compare(CANCELS, attached, timeCancel),
+  step: () => compare(MISSIONS, watched, timeSteps),
+  moving: keepMoving,
+};
 try {
   await Promise.race([tasks[/** @type {keyof tasks} */ (process.argv[2])](), once(process.stdin.resume(), "end")]);
 } finally {

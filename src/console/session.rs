@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// Events are drawn at most this often. A key is drawn at once.
-const FRAME_MS: u64 = 33;
+const FRAME_MS: u64 = 25;
 /// How often bars grow and ages count when nothing arrives.
 const TICK_MS: u64 = 250;
 /// Both of these, on a slow line.
@@ -35,7 +35,7 @@ const SLOW_FRAME_MS: u64 = 1_000;
 /// How soon the rest of a frame that a slow line had no room for is tried.
 const REST_MS: u64 = 100;
 /// Updates are folded for this long at most before the keyboard is looked at again.
-const FOLD_MS: u64 = 4;
+const FOLD_MS: u64 = 2;
 /// Long enough for a whole frame to leave at 9,600 baud, and the terminal's modes after it.
 const PATIENCE: Duration = Duration::from_secs(8);
 const PATIENCE_WHEN_ENDED: Duration = Duration::from_secs(1);

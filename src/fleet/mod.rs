@@ -23,13 +23,14 @@ pub mod words;
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::{Arc, OnceLock},
 };
 
 pub use agent::Session;
 pub use attention::{Attention, Concern, Subject};
 pub use call::{Call, CallOutcome};
+use indexmap::IndexMap;
 use itertools::Itertools;
 pub use log::{LogEntry, LogLine};
 pub use mission::MissionRun;
@@ -61,7 +62,7 @@ pub struct Fleet {
     runners: BTreeMap<RunnerName, Runner>,
     /// The runners that may have each lane, so that finding a robot does not ask them all.
     /// It is made again after a lane has been added.
-    holders: OnceLock<HashMap<Arc<str>, Vec<RunnerName>>>,
+    holders: OnceLock<IndexMap<Arc<str>, Vec<RunnerName>>>,
     work_bytes: usize,
     link_changes: VecDeque<LinkChange>,
     revision: u64,
@@ -129,14 +130,16 @@ impl Fleet {
         self.runners.get(name)
     }
 
-    fn holders_by_lane(&self) -> &HashMap<Arc<str>, Vec<RunnerName>> {
+    /// In the order of their ids.
+    fn holders_by_lane(&self) -> &IndexMap<Arc<str>, Vec<RunnerName>> {
         self.holders.get_or_init(|| {
-            let mut holders = HashMap::<_, Vec<_>>::new();
+            let mut holders = IndexMap::<_, Vec<_>>::new();
             for runner in self.runners() {
                 for lane in runner.record.index.lanes.keys() {
                     holders.entry(lane.clone()).or_default().push(runner.name.clone());
                 }
             }
+            holders.sort_unstable_keys();
             holders
         })
     }
@@ -174,6 +177,12 @@ impl Fleet {
 
     /// The robots, then the emitters of plans, which have lanes too.
     pub fn lane_ids(&self) -> Vec<&str> {
+        // Usually every lane that there has been is still a robot's, and they are in order already.
+        let holders = self.holders_by_lane();
+        let held: usize = holders.values().map(Vec::len).sum();
+        if held == self.runners().map(|runner| runner.record.robot_ids().count()).sum::<usize>() {
+            return holders.keys().map(|id| &**id).collect();
+        }
         let robots = self.robot_ids();
         let emitters = self.runners().flat_map(|runner| runner.record.emitter_ids());
         let emitters: BTreeSet<_> = emitters.filter(|id| !robots.contains(id)).collect();
