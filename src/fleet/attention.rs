@@ -141,9 +141,17 @@ fn of_robot(robot: &RobotView, items: &mut Vec<Attention>) {
     }
     let missions = robot.live_missions();
     let missions = missions.iter().filter(|(_, mission)| mission.as_plan().is_none());
-    let here = missions.filter(|(_, mission)| mission.current_step().robot() == id).count();
+    let here = missions.filter(|(_, mission)| mission.current_step().robot() == id);
+    let mut runners = Vec::from_iter(here.map(|(runner, _)| &*runner.name));
+    let here = runners.len();
     if here > 1 && !id.is_empty() {
-        raise(Concern::TwoMissions, format!("{here} missions are on {id} at once"));
+        runners.sort_unstable();
+        runners.dedup();
+        let from = match runners.len() {
+            1 => String::new(),
+            _ => format!(", from {}", runners.join(" and ")),
+        };
+        raise(Concern::TwoMissions, format!("{here} missions are on {id} at once{from}"));
     }
 }
 
@@ -159,7 +167,10 @@ fn of_objective(view: &ObjectiveView, items: &mut Vec<Attention>) {
     };
     match objective.phase {
         Phase::Blocked => {
-            let text = format!("{title} is {} after round {used}/{cap}", view.phase_words());
+            let text = match view.external_block() {
+                Some(why) => format!("{title} is blocked at {used}/{cap}: {why}"),
+                None => format!("{title} is {} after round {used}/{cap}", view.phase_words()),
+            };
             raise(Concern::ObjectiveBlocked, text);
         }
         Phase::Active => {
@@ -167,7 +178,7 @@ fn of_objective(view: &ObjectiveView, items: &mut Vec<Attention>) {
             if let Some((failure, rounds)) = repeated.filter(|(_, n)| *n >= SAME_FAILURE_ROUNDS) {
                 raise(
                     Concern::SameFailure,
-                    format!("same failure {rounds} rounds running: {failure}"),
+                    format!("{title}: same failure {rounds} times: {failure}"),
                 );
             }
             if used * 5 >= cap * 4 {

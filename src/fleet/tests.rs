@@ -137,7 +137,7 @@ fn a_runaway_is_one_failure_a_streak_and_a_low_budget() {
     assert_eq!(
         Vec::from_iter(fleet.attention(now).into_iter().map(|item| item.text)),
         [
-            "same failure 4 rounds running: pick: gripper slipped",
+            "agent budget: same failure 4 times: pick: gripper slipped",
             "agent budget has used 4 of 5 rounds",
             "fetch the box failed 4 times: pick: gripper slipped",
         ]

@@ -209,3 +209,17 @@ fn lanes_are_filtered_by_the_state_of_their_missions() {
     desk.then(|dock| dock.dispatch("m", 0, 1)).press("/").type_text("running");
     desk.shows("1/3 fetch the box").lacks("scout");
 }
+
+#[test]
+fn attention_names_the_objective_the_canceller_and_the_runners() {
+    let mut desk = Desk::runaway();
+    desk.shows("! agent budget: same failure 3 times");
+    let block = json!({"code": "external", "message": "cancelled by bo"});
+    let objective = json!({"id": "ob_1", "objective": "agent budget", "phase": "blocked",
+        "revision": 999, "maxRounds": 5, "roundsStarted": 4, "blockedReason": block});
+    desk.then(|dock| dock.emit("objective_updated", json!({"objective": objective})));
+    desk.shows("! agent budget is blocked at 4/5: cancelled by bo");
+    desk.shows("budget blocked (cancelled by bo)");
+    desk.connect("yard", Script::dock().until_backoff("other", None).connection());
+    desk.shows("! 2 missions are on arm at once, from dock and yard");
+}
