@@ -194,9 +194,13 @@ impl App {
             }
             Some(open) => open.line = Some(0),
             None => {
-                if let Some(Row::Objective(id)) = self.list().selected().cloned() {
-                    self.show(View::Missions);
-                    return self.filter(&id);
+                match self.list().selected().cloned() {
+                    Some(Row::Objective(id)) => {
+                        self.show(View::Missions);
+                        return self.filter(&id);
+                    }
+                    Some(Row::Log(key)) => return self.go_to_line(&key),
+                    _ => {}
                 }
                 self.inspection =
                     targets::shown_mission(self).map(|(runner, mission)| Inspection {
@@ -221,7 +225,13 @@ impl App {
             self.list_mut().marks.clear();
             self.rebuild_rows();
         } else if !self.list().filter.is_empty() {
+            let objective = self.fleet.objective(&self.list().filter, self.now);
+            let came_from = objective.filter(|_| self.view == View::Missions);
+            let came_from = came_from.map(|objective| objective.record().id.clone());
             self.filter("");
+            if let Some(id) = came_from {
+                self.jump(Subject::Objective(id));
+            }
         } else if self.view == View::Fleet {
             if !self.tape.is_file() {
                 self.return_to_now();

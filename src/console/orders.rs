@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::{
     clock::Now,
@@ -70,6 +70,8 @@ pub struct Note {
 pub struct Orders {
     tickets: IndexMap<String, Ticket>,
     newest: Batch,
+    /// The ids of the newest commands, answered or not: a journal's entry can follow the answer.
+    own: IndexSet<String>,
     /// Oldest first.
     pub notes: VecDeque<Note>,
 }
@@ -85,6 +87,10 @@ impl Orders {
     ) -> (String, Vec<(RunnerName, Request)>) {
         let Intent { action, label, mut to } = intent;
         let command_id = new_id("cmd");
+        if self.own.len() >= REMEMBERED {
+            self.own.drain(..REMEMBERED / 4);
+        }
+        self.own.insert(command_id.clone());
         let is_shared = to.len() > 1;
         if action.method().is_stop() {
             // A held key must not fill the link's queue with copies of what it already resends.
@@ -160,6 +166,10 @@ impl Orders {
             }
         }
         Some(line)
+    }
+
+    pub fn is_own(&self, command_id: &str) -> bool {
+        self.own.contains(command_id)
     }
 
     /// Oldest first.

@@ -9,15 +9,16 @@ use super::{
     app::App,
     derived::Derived,
     keymap::{Travel, View},
-    list::{MissionKey, Row},
+    list::{LogKey, MissionKey, Row},
     reading::SessionKey,
     targets::telling_step,
+    views::log_row,
 };
 use crate::{
     clock::Now,
-    fleet::{Fleet, Runner},
+    fleet::{Fleet, Runner, Subject},
     link::{RunnerName, Update},
-    protocol::{Body, Level, Method, Millis},
+    protocol::{Body, Level, Method, Millis, Target, TargetKind},
     replay::{Direction, Key, Playhead, Presence, Projector, Tape},
 };
 
@@ -322,6 +323,34 @@ impl App {
         times.min_by_key(|&time| {
             (time.abs_diff(time.clamp(span.start, span.end)), time.abs_diff(from))
         })
+    }
+
+    /// Shows the fleet as it was at a line of the log, with what the line tells of selected.
+    pub fn go_to_line(&mut self, key: &LogKey) {
+        let (time, subject) = match key {
+            LogKey::Event(runner, seq) => {
+                (self.tape.time_of(runner, *seq), self.subject_of(runner, *seq))
+            }
+            _ => (log_row(self, key).map(|row| row.wall_ms), None),
+        };
+        let Some(time) = time.filter(|time| *time >= self.tape_span().start) else {
+            return self.say(Level::Warning, "that is before the oldest event that is loaded");
+        };
+        self.go_to(Playhead::at(time));
+        match subject {
+            Some(subject) => self.jump(subject),
+            None => self.show(View::Fleet),
+        }
+    }
+
+    fn subject_of(&self, runner: &RunnerName, seq: u64) -> Option<Subject> {
+        let Target { kind, id } = self.fleet.runner(runner)?.record.log_entry(seq)?.about()?;
+        match kind {
+            TargetKind::Robot => Some(Subject::Robot(id)),
+            TargetKind::Mission => Some(Subject::Mission(runner.clone(), id.into())),
+            TargetKind::Objective => Some(Subject::Objective(id)),
+            TargetKind::Other => None,
+        }
     }
 
     fn select_what_failed(&mut self) {

@@ -113,7 +113,10 @@ fn the_log_calls_work_by_its_name_and_still_finds_its_id() {
     desk.then(|dock| dock.command("c1", "mission/pause", "mn_4"));
     desk.then(|dock| dock.command("c2", "objective/pause", "ob_1"));
     desk.then(|dock| dock.command("c3", "mission/pause", "mn_unheard"));
-    desk.press("5").shows(r#"objective/pause "agent budget" by bo"#).shows("pause mn_unheard by");
+    desk.then(|dock| dock.wait(10_000))
+        .press("5")
+        .shows(r#"objective/pause "agent budget" by bo"#)
+        .shows("pause mn_unheard by");
     desk.press("/").type_text("mn_4").shows(r#"mission/pause "fetch the box" by bo (spill)"#);
 }
 
@@ -222,4 +225,30 @@ fn attention_names_the_objective_the_canceller_and_the_runners() {
     desk.shows("budget blocked (cancelled by bo)");
     desk.connect("yard", Script::dock().until_backoff("other", None).connection());
     desk.shows("! 2 missions are on arm at once, from dock and yard");
+}
+
+#[test]
+fn escape_from_an_objectives_rounds_returns_to_it() {
+    let mut desk = Desk::runaway();
+    desk.press("3 Enter").shows("/ob_1").press("Esc").shows("OBJECTIVE").press("2").lacks("/ob_1");
+    desk.press("/").type_text("box").press("Enter Esc").shows("MISSION");
+}
+
+#[test]
+fn what_another_console_stops_or_frees_is_told_in_any_view_or_dialog() {
+    let mut desk = Desk::runaway();
+    desk.then(|dock| dock.command("c1", "robot/halt", "arm"));
+    desk.shows("elsewhere: robot/halt arm by bo (spill): accepted").press("3 r");
+    desk.then(|dock| dock.command("c2", "objective/cancel", "ob_1"));
+    desk.shows(r#"elsewhere: objective/cancel "agent budget" by bo"#).press("n t");
+    desk.then(|dock| dock.command("c3", "robot/release", "arm")).shows("robot/release arm by bo");
+    desk.press("0").then(|dock| dock.wait(10_000)).lacks("elsewhere");
+}
+
+#[test]
+fn its_own_commands_and_others_runs_are_no_news() {
+    let mut desk = Desk::runaway();
+    let own = desk.press("H").accept().remove(0).command_id;
+    desk.then(|dock| dock.command(&own, "robot/halt", "amr")).lacks("elsewhere");
+    desk.then(|dock| dock.command("c1", "mission/run", "mn_4")).lacks("elsewhere");
 }

@@ -156,3 +156,17 @@ fn a_time_before_what_is_loaded_is_reached_as_history_comes() {
     desk.update("dock", Update::Past { events: old, more: true });
     assert_eq!(desk.shown_ms(), 2000);
 }
+
+#[test]
+fn a_log_line_leads_to_its_moment_and_its_subject() {
+    fn story(dock: &mut Script) -> &mut Script {
+        dock.until_backoff("mn_1", None).command("c1", "mission/cancel", "mn_1");
+        dock.finish("mn_1", "cancelled").wait(1000).robot("arm", halted());
+        dock.command("c2", "robot/halt", "arm").wait(60_000).robot("arm", json!({}))
+    }
+    for mut desk in [Desk::file(story), Desk::new(story)] {
+        desk.press("5 /").type_text("by bo").press("Enter").shows("Enter go there");
+        assert_eq!(desk.press("Enter").shows("arm halted by ana").shown_ms(), 6000);
+        assert_eq!(desk.press("5 Down Enter").shows("MISSION").shows("mn_1").shown_ms(), 5000);
+    }
+}

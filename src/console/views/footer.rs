@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::advice::advice;
+use super::{advice::advice, log::news};
 use crate::{
     console::{
         app::App,
@@ -36,6 +36,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
         }));
     }
     lines.extend(tip(app));
+    lines.extend(news(app).map(|line| (line, Phrase::default())));
     lines.extend(pending(app));
     if let Some((message, _)) = &app.message {
         let text = wrapped(message.level.into(), &message.text, width.saturating_sub(1));
@@ -139,6 +140,7 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
     let offers = [
         (Act::Halt, "halt", !targets.robots.is_empty()),
         (Act::Travel(Travel::Freeze), if is_playing { "stop" } else { "play" }, is_past),
+        (Act::Open, "go there", app.view == View::Log && app.list().selected().is_some()),
         (Act::Travel(Travel::Slower), "speed", is_playing),
         (Act::Travel(Travel::Failure(Direction::Back)), "failure", is_past),
         (Act::Travel(Travel::Event(Direction::Back)), "event", is_past),

@@ -12,10 +12,13 @@ use crate::{
         theme::Tone,
     },
     fleet::{LogEntry, LogLine, MissionRun, Runner, words},
-    protocol::{Level, Millis, Target, TargetKind},
+    protocol::{Level, Method, Millis, Target, TargetKind},
 };
 
 const FULL_TEXT_ROWS: usize = 4;
+const NEWS_MS: u64 = 10_000;
+/// How far back in the log of each runner news is looked for.
+const NEWS_ENTRIES: usize = 200;
 const LONGEST_NAME: usize = 24;
 
 pub struct LogRow<'a> {
@@ -25,7 +28,7 @@ pub struct LogRow<'a> {
 }
 
 /// With a mission's or an objective's name where its id was. The id follows, for the filter.
-pub fn named_line(app: &App, runner: &Runner, entry: &LogEntry) -> LogLine {
+fn named_line(app: &App, runner: &Runner, entry: &LogEntry) -> LogLine {
     let Some(Target { kind, id }) = entry.about() else { return entry.line() };
     let name = match kind {
         TargetKind::Mission => runner.record.mission(&id).map(MissionRun::title),
@@ -65,6 +68,30 @@ pub fn log_row<'a>(app: &'a App, key: &LogKey) -> Option<LogRow<'a>> {
             LogRow { wall_ms: note.wall_ms, runner: &note.runner, line: note.line.clone() }
         }
     })
+}
+
+/// Runs and new objectives show as new work, and a script may send them by the hundred.
+fn is_news(app: &App, entry: &LogEntry) -> bool {
+    let LogEntry::Command(command) = entry else { return false };
+    let frees = [Method::ResumeMission, Method::ResumeObjective, Method::ReleaseRobot];
+    let method = Method::ALL.into_iter().find(|method| method.name() == command.method);
+    method.is_some_and(|method| method.is_stop() || frees.contains(&method))
+        && matches!(command.answer(), Some(Ok(accepted)) if accepted.changed)
+        && !app.orders.is_own(&command.command_id)
+}
+
+/// The last thing that another console or a script stopped or set going, while it is fresh.
+pub fn news(app: &App) -> Option<Phrase> {
+    let fresh = app.live_fleet().runners().filter_map(|runner| {
+        let newest = runner.record.log().rev().take(NEWS_ENTRIES);
+        let aged = newest.map(|entry| (runner.clock(app.real_now).abs_diff(entry.at), entry));
+        let mut fresh = aged.take_while(|(age_ms, _)| *age_ms < NEWS_MS);
+        let (age_ms, entry) = fresh.find(|(_, entry)| is_news(app, entry))?;
+        Some((age_ms, runner, entry))
+    });
+    let (_, runner, entry) = fresh.min_by_key(|(age_ms, ..)| *age_ms)?;
+    let line = named_line(app, runner, entry);
+    Some(phrase(line.level.into(), format!(" elsewhere: {}", line.text)))
 }
 
 fn runner_width(app: &App) -> usize {
