@@ -63,7 +63,7 @@ impl Control {
 
     /// The revision that this runner last showed.
     pub(super) fn mirrored_revision(&self, objective_id: &str) -> Result<u64, Refusal> {
-        self.mirrored.get(objective_id).copied().ok_or_else(|| {
+        self.mirrored.peek(objective_id).copied().ok_or_else(|| {
             RefusalCode::NotFound.because(format!("the store has no objective {objective_id}"))
         })
     }

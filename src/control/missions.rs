@@ -51,7 +51,7 @@ pub enum Cause {
 
 impl Control {
     pub(super) fn require_running(&self, mission_id: &str) -> Result<&Running, Refusal> {
-        self.missions.get(mission_id).ok_or_else(|| match self.ended_missions.get(mission_id) {
+        self.missions.get(mission_id).ok_or_else(|| match self.ended_missions.peek(mission_id) {
             Some(()) => RefusalCode::Finished.because(format!(
                 "{mission_id} has already ended; halt its robot if that may be moving"
             )),

@@ -8,7 +8,6 @@ pub mod mirror;
 mod missions;
 pub mod objective;
 mod overtaken;
-mod recent;
 mod robots;
 mod rounds;
 mod sequence;
@@ -18,9 +17,9 @@ mod stops;
 
 use std::collections::{BTreeMap, HashMap};
 
+use hashlink::LruCache;
 use indexmap::IndexMap;
 use ledger::{Ledger, Row, Write};
-pub use recent::Recent;
 use serde_json::Value;
 use source::{Call, Order, Profile, Report};
 pub use starts::MOST_WAITING;
@@ -144,7 +143,7 @@ pub struct Control {
     robots: robots::Robots,
     leftovers: leftovers::Leftovers,
     missions: IndexMap<String, missions::Running>,
-    ended_missions: Recent<String, ()>,
+    ended_missions: LruCache<String, ()>,
     /// Each admitted call that has not ended, with its round.
     calls: HashMap<String, Option<source::Round>>,
     sequences: sequence::Sequences,
@@ -154,13 +153,13 @@ pub struct Control {
     /// By row key, the ticket of a write that is in effect here and not yet seen in the store.
     unsaved: HashMap<String, u64>,
     /// The revision last shown of each of another system's objectives.
-    mirrored: Recent<String, u64>,
+    mirrored: LruCache<String, u64>,
     last_ticket: u64,
     waiting: BTreeMap<u64, Waiting>,
 
-    commands: Recent<String, commands::Memory>,
+    commands: LruCache<String, commands::Memory>,
     /// The `seq` of the newest stop of each target.
-    stopped_at: Recent<Target, u64>,
+    stopped_at: LruCache<Target, u64>,
 }
 
 impl Control {
@@ -178,17 +177,17 @@ impl Control {
             robots: Default::default(),
             leftovers: Default::default(),
             missions: IndexMap::new(),
-            ended_missions: Recent::new(REMEMBERED),
+            ended_missions: LruCache::new(REMEMBERED),
             calls: HashMap::new(),
             sequences: Default::default(),
             ledger: Ledger::default(),
             progress: BTreeMap::new(),
             unsaved: HashMap::new(),
-            mirrored: Recent::new(REMEMBERED),
+            mirrored: LruCache::new(REMEMBERED),
             last_ticket: 0,
             waiting: BTreeMap::new(),
-            commands: Recent::new(REMEMBERED),
-            stopped_at: Recent::new(REMEMBERED),
+            commands: LruCache::new(REMEMBERED),
+            stopped_at: LruCache::new(REMEMBERED),
         };
         control.recover(recovered);
         let effects = std::mem::take(&mut control.effects);
@@ -199,7 +198,7 @@ impl Control {
         // It takes the place of the last run's `exited`.
         self.set_state(self.identity.profile.first_state.clone());
         recovered.rows.into_iter().for_each(|row| self.ledger.put(row));
-        recovered.ended_missions.into_iter().for_each(|id| self.ended_missions.insert(id, ()));
+        recovered.ended_missions.into_iter().for_each(|id| _ = self.ended_missions.insert(id, ()));
         for logged in recovered.unlogged_starts {
             let message = Some("the runner died as it was carrying this out".into());
             self.emit(Body::CommandLogged(CommandLogged { result: None, message, ..logged }));

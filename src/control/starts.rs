@@ -1,7 +1,7 @@
 //! Starts are checked, committed, checked again, and only then carried out.
 
 use super::{
-    Control, Waiting,
+    Control, REMEMBERED, Waiting,
     commands::trace,
     ledger::{Entry, Pursuit, Row, Write},
     objective::Change,
@@ -83,7 +83,7 @@ impl Control {
             }
             let robots = robots.iter().map(|id| Target { kind: TargetKind::Robot, id: id.clone() });
             let stopped_since = |target: &Target| {
-                self.stopped_at.get(target).is_some_and(|&seq| seq > guard.seen.seq)
+                self.stopped_at.peek(target).is_some_and(|&seq| seq > guard.seen.seq)
             };
             if let Some(Target { id, .. }) = targets.into_iter().chain(robots).find(stopped_since) {
                 return Err(
@@ -108,7 +108,7 @@ impl Control {
         };
         let robots = match action {
             Action::ResumeMission { mission_id } => {
-                if self.ended_missions.get(mission_id).is_some() {
+                if self.ended_missions.contains_key(mission_id) {
                     return Err(
                         Finished.because(format!("{mission_id} has ended: rerun it instead"))
                     );
@@ -277,7 +277,9 @@ impl Control {
         if self.missions.contains_key(mission_id) {
             Err(Invalid
                 .because(format!("{mission_id} has not ended: cancel it, or wait, before a rerun")))
-        } else if self.ended_missions.get(mission_id).is_some() || self.ended_missions.is_full() {
+        } else if self.ended_missions.contains_key(mission_id)
+            || self.ended_missions.len() == REMEMBERED
+        {
             Ok(())
         } else {
             Err(NotFound.because(format!("this runner has not run {mission_id}")))

@@ -2,12 +2,10 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use hashlink::LruCache;
 use indexmap::IndexMap;
 
-use crate::{
-    control::Recent,
-    protocol::{AgentEvent, Body, Event, Json, StepStatus, robot_id},
-};
+use crate::protocol::{AgentEvent, Body, Event, Json, StepStatus, robot_id};
 
 /// A step can be retried without end. Past this an item loses its oldest events but the first.
 const MOST_ITEM_BYTES: usize = 8 << 20;
@@ -63,7 +61,7 @@ pub struct Present {
     records: IndexMap<(String, Option<String>), (u64, Json)>,
     items: IndexMap<Key, Item>,
     last_on_lane: HashMap<String, Key>,
-    ended: Recent<Key, u64>,
+    ended: LruCache<Key, u64>,
 }
 
 impl Default for Present {
@@ -72,7 +70,7 @@ impl Default for Present {
             records: IndexMap::new(),
             items: IndexMap::new(),
             last_on_lane: HashMap::new(),
-            ended: Recent::new(MOST_ENDED),
+            ended: LruCache::new(MOST_ENDED),
         }
     }
 }

@@ -30,7 +30,7 @@ pub enum Errand {
 impl Supervisor {
     pub(super) fn send_errand(&mut self, errand: Errand, tool: &str, args: Value) {
         let request = self.next_request();
-        self.errands.insert(request, Some(errand));
+        self.errands.insert(request, errand);
         if self.mode == Mode::Mcp {
             let id = format!("{}-{request}", self.secret);
             let line = rpc::request(id, "tools/call", &json!({ "name": tool, "arguments": args }));
@@ -62,7 +62,7 @@ impl Supervisor {
     }
 
     pub(super) fn errand_done(&mut self, request: u64, error: Option<String>) {
-        match self.errands.get_mut(&request).and_then(Option::take) {
+        match self.errands.remove(&request) {
             Some(Errand::ListRobots) => {
                 self.robots_asked = true;
                 error.inspect(|error| {

@@ -150,30 +150,24 @@ impl Supervisor {
     }
 
     pub(super) fn gather(&mut self, request: u64, results: Vec<StopSent>) {
-        let Some(gathering) =
-            self.gatherings.get_mut(&request).filter(|gathering| gathering.awaited > 0)
-        else {
-            return;
-        };
+        let Some(mut gathering) = self.gatherings.remove(&request) else { return };
         for result in results {
             gathering.results.entry(result.robot_id.clone()).or_default().push(result);
         }
         gathering.awaited -= 1;
         if gathering.awaited > 0 {
-            return;
+            return drop(self.gatherings.insert(request, gathering));
         }
-        let results =
-            std::mem::take(&mut gathering.results).into_iter().map(|(robot_id, parts)| {
-                let details: IndexSet<&str> =
-                    parts.iter().filter_map(|part| part.detail.as_deref()).collect();
-                let detail = if details.is_empty() {
-                    "nothing to cancel or zero".into()
-                } else {
-                    Vec::from_iter(details).join("; ")
-                };
-                StopSent { robot_id, ok: parts.iter().all(|part| part.ok), detail: Some(detail) }
-            });
-        let report = Report::Stopped { stop_id: gathering.stop_id, results: results.collect() };
-        self.report(report);
+        let results = gathering.results.into_iter().map(|(robot_id, parts)| {
+            let details: IndexSet<&str> =
+                parts.iter().filter_map(|part| part.detail.as_deref()).collect();
+            let detail = if details.is_empty() {
+                "nothing to cancel or zero".into()
+            } else {
+                Vec::from_iter(details).join("; ")
+            };
+            StopSent { robot_id, ok: parts.iter().all(|part| part.ok), detail: Some(detail) }
+        });
+        self.report(Report::Stopped { stop_id: gathering.stop_id, results: results.collect() });
     }
 }

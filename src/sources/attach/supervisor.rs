@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use hashlink::LruCache;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio_util::bytes::Bytes;
@@ -15,10 +16,7 @@ use super::{
     tools::{self, Roster},
 };
 use crate::{
-    control::{
-        Recent,
-        source::{Locks, Order, Report},
-    },
+    control::source::{Locks, Order, Report},
     protocol::{Body, Json, Level, MissionLost, Notice, RunnerState, RunnerUpdated},
 };
 
@@ -71,8 +69,8 @@ pub struct Supervisor {
     pub(super) calls: Calls,
     pub(super) following: Vec<Following>,
     pub(super) shown_motion: BTreeMap<String, Vec<String>>,
-    pub(super) gatherings: Recent<u64, Gathering>,
-    pub(super) errands: Recent<u64, Option<Errand>>,
+    pub(super) gatherings: LruCache<u64, Gathering>,
+    pub(super) errands: LruCache<u64, Errand>,
     last_request: u64,
 }
 
@@ -93,8 +91,8 @@ impl Supervisor {
             calls: Calls::default(),
             following: Vec::new(),
             shown_motion: BTreeMap::new(),
-            gatherings: Recent::new(MOST_REQUESTS),
-            errands: Recent::new(MOST_REQUESTS),
+            gatherings: LruCache::new(MOST_REQUESTS),
+            errands: LruCache::new(MOST_REQUESTS),
             last_request: 0,
         };
         match mode {
