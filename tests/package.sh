@@ -9,7 +9,7 @@ screen() { tmux -u -f /dev/null -S "$scratch/tmux" "$@"; }
 trap 'screen kill-server 2>/dev/null || true; rm -rf "$scratch"' EXIT
 
 cargo package --manifest-path "$checkout/Cargo.toml" --locked --allow-dirty --no-verify --target-dir "$scratch"
-tar -xzf "$scratch"/package/reins-*.crate -C "$scratch"
+tar -xmzf "$scratch"/package/reins-*.crate -C "$scratch"
 cargo install --locked --debug --path "$scratch"/reins-*/ --root "$scratch" --target-dir "$target"
 rm -rf "$scratch"/reins-*/ "$scratch/package"
 cd "$scratch"
