@@ -10,7 +10,10 @@ export const VELOCITY_TYPE = /^geometry_msgs\/(msg\/)?Twist(Stamped)?$/;
 const ZEROES = 5;
 const MOST_TOPICS = 4096;
 
-/** What each velocity topic last carried. @type {Map<string, { type: string, frame: unknown }>} */
+/**
+ * What each velocity topic last carried. A zero ends only the entry that it was sent after.
+ * @type {Map<string, { type: string, frame: unknown }>}
+ */
 const carried = new Map();
 
 /**
@@ -42,14 +45,15 @@ function isZeroVelocity(msg) {
  */
 export async function zero(channel, topic, assumedType = TWIST) {
   const key = keyOf(channel, topic);
-  const { type, frame } = carried.get(key) ?? { type: assumedType, frame: "" };
   const line = await lineFor(channel);
+  const last = carried.get(key);
+  const { type, frame } = last ?? { type: assumedType, frame: "" };
   const twist = { linear: { x: 0, y: 0, z: 0 }, angular: { x: 0, y: 0, z: 0 } };
   // Controllers drop a stamped velocity that looks old.
   const stamp = { sec: Math.floor(Date.now() / 1000), nanosec: (Date.now() % 1000) * 1e6 };
   const msg = type.endsWith("Stamped") ? { header: { stamp, frame_id: frame ?? "" }, twist } : twist;
   await Promise.all(Array.from({ length: ZEROES }, () => line.publish({ topic, type, msg })));
-  end(key);
+  if (carried.get(key) === last) end(key);
   return `zero sent to ${topic}`;
 }
 
@@ -68,8 +72,10 @@ export function publish(line, message) {
 
   if (isVelocity && isZeroVelocity(msg)) {
     const sending = line.publish(message);
+    const last = carried.get(key);
     // A zero of another type may never reach the subscriber that took the velocity.
-    const ends = () => type.endsWith("Stamped") === carried.get(key)?.type.endsWith("Stamped") && end(key);
+    const isOfItsType = type.endsWith("Stamped") === last?.type.endsWith("Stamped");
+    const ends = () => isOfItsType && carried.get(key) === last && end(key);
     if (sending instanceof Promise) return sending.then(() => void ends());
     return void ends();
   }

@@ -286,8 +286,9 @@ impl Control {
             Cause::Cancel | Cause::Objective | Cause::Agent => false,
         };
         let by_operator = matches!(cause, Cause::Cancel | Cause::Halt(_));
-        // An agent must not be able to shed an operator's pause by cancelling its own mission.
-        let unlocked = cause != Cause::Agent && running.operator_pause.take().is_some();
+        // An agent must not shed an operator's pause by cancelling its mission, or by restarting.
+        let pause_stands = cause == Cause::Agent || cause == Cause::ShutDown && running.by_agent;
+        let unlocked = !pause_stands && running.operator_pause.take().is_some();
         let (changed, objective_id) = (!running.token.cancelled, running.objective_id.clone());
         if changed {
             self.change_token(

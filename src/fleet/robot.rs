@@ -71,8 +71,15 @@ impl<'a> RobotView<'a> {
     }
 
     /// The goals and velocities still standing. While there are any, it may be moving.
+    /// What a runner left as it exited counts until another starts newer work.
     pub fn motion(&self) -> Vec<&'a str> {
-        let records = self.current().filter_map(|(_, lane)| lane.robot.as_deref());
+        let counts = |runner: &Runner| {
+            !runner.has_exited()
+                || self.runner().has_exited()
+                || self.last_work().is_none_or(|(last, _)| last.has_exited())
+        };
+        let lanes = self.sources.iter().filter(|(runner, _)| counts(runner));
+        let records = lanes.filter_map(|(_, lane)| lane.robot.as_deref());
         records.flat_map(|robot| &robot.motion).map(String::as_str).collect()
     }
 

@@ -277,3 +277,16 @@ fn a_failed_stop_needs_attention_once_and_only_until_it_succeeds() {
     flush(&mut fleet, script.emit("stop_sent", json!({"robot_id": "amr", "ok": true})));
     assert_eq!(fleet.attention(now_at(0)), []);
 }
+
+#[test]
+fn what_an_exited_window_left_standing_shows_until_another_starts_work() {
+    let mut first = Script::dock();
+    let mut fleet = fleet_of(&mut first);
+    let mut second = Script::dock();
+    second.failing_mission("m", None).robot("amr", json!({"motion": ["/amr/cmd_vel"]}));
+    connect(&mut fleet, "dock-2", second.emit("runner_updated", json!({"state": "exited"})));
+    let now = now_at(second.mono_ms);
+    assert_eq!(fleet.robot("amr", now).unwrap().motion(), ["/amr/cmd_vel"]);
+    flush(&mut fleet, first.wait(second.mono_ms).start("newer", None));
+    assert!(fleet.robot("amr", now).unwrap().motion().is_empty());
+}

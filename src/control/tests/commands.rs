@@ -276,3 +276,18 @@ fn the_newest_stop_of_a_target_decides_when_it_is_forgotten() {
     let release = bench.command(Method::ReleaseRobot, json!({ "robot_id": "amr", "seen": seen }));
     assert_eq!(code(release), Some(Stale));
 }
+
+#[test]
+fn an_agent_cannot_shed_a_pause_by_quitting() {
+    let mut bench = Bench::new();
+    let started = json!({ "mission_id": "m", "mission": mission(&["amr"]) });
+    let started = Json::of(&started).read().unwrap();
+    bench.report(Report::MissionStarted { started, call_id: None });
+    let operators_own = bench.run(&["arm"]);
+    for mission_id in ["m", &operators_own] {
+        bench.command(Method::PauseMission, json!({ "mission_id": mission_id }));
+    }
+    bench.handle(Input::Exit { reason: "the agent quit".into() });
+    bench.commit_all();
+    assert_eq!(Vec::from_iter(bench.stored.halts.keys()), ["amr"]);
+}

@@ -238,12 +238,17 @@ impl<D: Driver> Adapter<D> {
     }
 }
 
+/// The rules retry a silent stop long before this, and the tries must not pile up.
+const STOP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+
 async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: Stop) -> Option<(String, Answer)> {
     // Calls that the same command aborted are dropped first, so that the stop follows them.
     tokio::task::yield_now().await;
     let sending = stop.robots.iter().map(async |robot_id| {
         stop.leftovers.get(robot_id).inspect(|names| shared.driver.inherit(robot_id, names));
-        let outcome = shared.driver.stop(robot_id, &stop.scope).await;
+        let outcome =
+            tokio::time::timeout(STOP_PATIENCE, shared.driver.stop(robot_id, &stop.scope));
+        let outcome = outcome.await.unwrap_or_else(|_| Err("it never returned".into()));
         let (ok, Ok(detail) | Err(detail)) = (outcome.is_ok(), outcome);
         StopSent { robot_id: robot_id.clone(), ok, detail: Some(detail) }
     });
