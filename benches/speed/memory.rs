@@ -43,7 +43,7 @@ pub fn console(figures: &mut Figures) {
         runners.wait_until_read();
     });
     runners.send(Turn::alert(0, sent, "that was all"));
-    console.wait_for("that was all").wait_for(&format!(" 1/{ROBOTS}"));
+    console.wait_for("that was all").wait_for(&format!("/{ROBOTS}"));
     figures.at_most("100 runners and 1,000 robots", most, "MB", 150.0);
 }
 
