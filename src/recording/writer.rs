@@ -10,6 +10,13 @@ use crate::{
     text::clean_json,
 };
 
+/// An event as a recording has it. Fields that this version does not know are kept.
+pub fn with_runner(runner: &str, event: &Event) -> Json {
+    let mut fields: IndexMap<String, Json> = event.json.read().unwrap_or_default();
+    fields.insert("runner".into(), Json::of(&runner));
+    Json::of(&fields)
+}
+
 pub struct Writer<W>(W);
 
 impl<W: Write> Writer<W> {
@@ -24,11 +31,9 @@ impl<W: Write> Writer<W> {
         Self(out)
     }
 
-    /// Events may come in any order. Fields that this version does not know are kept.
+    /// Events may come in any order.
     pub fn write(&mut self, runner: &str, event: &Event) -> io::Result<()> {
-        let mut fields: IndexMap<String, Json> = event.json.read().unwrap_or_default();
-        fields.insert("runner".into(), Json::of(&runner));
-        writeln!(self.0, "{}", clean_json(Json::of(&fields).text()))
+        writeln!(self.0, "{}", clean_json(with_runner(runner, event).text()))
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use clap::Args;
-use indexmap::IndexMap;
 
 use super::{Common, Failure, client::Client, describe, output};
 use crate::{
     clock::Now,
     fleet::{Health, Runner},
     link::{RunnerName, Update},
-    protocol::{Event, Json},
+    protocol::Event,
+    recording::with_runner,
 };
 
 #[derive(Args)]
@@ -90,9 +90,7 @@ fn note_silences(client: &Client, silent: &mut Vec<RunnerName>) {
 /// False once the reader has gone.
 fn print(runner: &Runner, event: &Event, json: bool) -> Result<bool, Failure> {
     if json {
-        let mut fields: IndexMap<String, Json> = event.json.read().unwrap_or_default();
-        fields.insert("runner".into(), Json::of(&runner.name));
-        return output::json(&fields);
+        return output::json(&with_runner(&runner.name, event));
     }
     let time = output::local_time(runner.wall_time(event.at, Now::read()), "%T");
     let mission = event.body.mission_id().map(|id| format!("{id} ")).unwrap_or_default();
