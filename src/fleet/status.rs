@@ -1,8 +1,8 @@
-//! Where a mission stands, without claiming more than its runner has said.
+//! Where work stands, without claiming more than its runner has said.
 
 use std::borrow::Cow;
 
-use super::{Health, MissionRun, Runner, StepState, words};
+use super::{Call, CallOutcome, Health, MissionRun, Runner, StepState, words};
 use crate::{
     clock::Now,
     protocol::{Millis, MissionStatus},
@@ -147,10 +147,21 @@ impl Runner {
         {
             text = format!("{text}: {reason}");
         }
+        if mission.is_live() { self.dated(text, now) } else { text }
+    }
+
+    /// A call that was running when its runner exited has no known end.
+    pub fn outcome(&self, call: &Call) -> CallOutcome {
+        match call.outcome() {
+            CallOutcome::Running if self.has_exited() => CallOutcome::Unknown,
+            outcome => outcome,
+        }
+    }
+
+    /// Words for a state that can still change, with their age if this runner is stale.
+    pub fn dated(&self, text: String, now: Now) -> String {
         match self.health(now) {
-            Health::Stale { silent_ms } if mission.is_live() => {
-                format!("{text} (as of {} ago)", words::age(silent_ms))
-            }
+            Health::Stale { silent_ms } => format!("{text} (as of {} ago)", words::age(silent_ms)),
             _ => text,
         }
     }

@@ -220,7 +220,9 @@ fn step_json(step: StepView) -> Value {
 fn round_work<'a>(round: &Round<'a>) -> (&'a str, String) {
     match round.work {
         Work::Mission(mission) => (&mission.id, round.runner.status(mission).word().into()),
-        Work::Call(call) => (&call.tool, format!("{:?}", call.outcome()).to_lowercase()),
+        Work::Call(call) => {
+            (&call.tool, format!("{:?}", round.runner.outcome(call)).to_lowercase())
+        }
     }
 }
 

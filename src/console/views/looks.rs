@@ -10,7 +10,7 @@ use crate::{
         theme::Tone,
     },
     fleet::{
-        CallOutcome, Health, ObjectiveView, RobotView, Runner, Status, StepState, Work, words,
+        Call, CallOutcome, Health, ObjectiveView, RobotView, Runner, Status, StepState, Work, words,
     },
     protocol::{Phase, TargetKind},
 };
@@ -52,6 +52,16 @@ pub fn call_look(outcome: CallOutcome) -> Look {
         CallOutcome::Failed => step_look(StepState::Failed),
         CallOutcome::Unknown => step_look(StepState::Unknown),
         CallOutcome::Refused => look(Tone::Warning, glyph::CANCELLED, "refused"),
+    }
+}
+
+/// As far as its runner is still heard.
+pub fn direct_call_look(app: &App, runner: &Runner, call: &Call) -> Look {
+    let outcome = runner.outcome(call);
+    let look = call_look(outcome);
+    match outcome {
+        CallOutcome::Running => Look { text: runner.dated(look.text, app.now), ..look },
+        _ => look,
     }
 }
 
@@ -98,7 +108,7 @@ pub fn mission_summary(app: &App, run: Run) -> Phrase {
 pub fn work_line(app: &App, runner: &Runner, work: Work) -> Phrase {
     let (title, look) = match work {
         Work::Mission(mission) => (mission.title(), mission_look(app, (runner, mission))),
-        Work::Call(call) => (&*call.tool, call_look(call.outcome())),
+        Work::Call(call) => (&*call.tool, direct_call_look(app, runner, call)),
     };
     let started = times::brief(app, times::local(app, runner, work.started_at()));
     Phrase::default()
@@ -118,8 +128,14 @@ pub fn objective_look(app: &App, objective: &ObjectiveView) -> Look {
         Phase::Blocked => (Tone::Alert, glyph::HALTED),
         Phase::Complete => (Tone::Normal, glyph::OK),
     };
-    let asked = asked(app, TargetKind::Objective, &record.id);
-    asked.unwrap_or_else(|| look(tone, glyph, objective.phase_words()))
+    let (runner, words) = (objective.runner(), objective.phase_words());
+    asked(app, TargetKind::Objective, &record.id).unwrap_or_else(|| match record.phase {
+        _ if !objective.is_open() => look(tone, glyph, words),
+        Phase::Active if runner.has_exited() => {
+            look(Tone::Quiet, glyph::WAITING, "active, its runner exited")
+        }
+        _ => look(tone, glyph, runner.dated(words.into(), app.now)),
+    })
 }
 
 /// The one thing to know about a robot now.

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use super::{
     bars::{Brush, Strip},
     inspector,
-    looks::{call_look, mission_look, step_look},
+    looks::{direct_call_look, mission_look, step_look},
     plan, times,
 };
 use crate::{
@@ -180,7 +180,7 @@ fn waterfall(
 pub fn draw_call(app: &App, canvas: &mut Canvas, mut area: Rect, runner: &Runner, call: &Call) {
     let title = phrase(Tone::Strong, &call.tool).and(Tone::Quiet, SEPARATOR);
     let origin = phrase(Tone::Quiet, format!("the agent's direct call{SEPARATOR}{}", runner.name));
-    canvas.rule(&mut area, title.then(call_look(call.outcome()).phrase()), origin);
+    canvas.rule(&mut area, title.then(direct_call_look(app, runner, call).phrase()), origin);
     let started = times::exact(app, runner, call.started_at());
     let facts = [
         ("started", Some(&*started)),
