@@ -1,5 +1,5 @@
 //! The screen. [`app::App`] turns keys and updates into state and effects, views only read it,
-//! and `session` alone does I/O.
+//! and `session` carries out the effects: only what it calls does I/O.
 
 mod alerts;
 mod app;

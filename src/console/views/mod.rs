@@ -1,4 +1,5 @@
-//! Draws the application. Nothing here changes it, and only what is visible is visited.
+//! Draws the application, visiting only what is visible. It changes nothing but the cells that
+//! remember the last frame: where things were drawn, and how far they were scrolled.
 
 mod advice;
 mod agents;
