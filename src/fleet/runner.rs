@@ -3,6 +3,7 @@
 use super::{Record, RunnerName, Work, words};
 use crate::{
     clock::Now,
+    draft::{self, Context, Finding, Outputs},
     link::{Outage, OutageKind, Pulse, Update},
     protocol::{
         Body, Cursor, Event, Level, Method, Millis, RunnerState, limits,
@@ -57,6 +58,9 @@ pub enum Health {
 }
 
 impl Runner {
+    /// The id to halt where a runner lists no robot: any halt also stops the work that names none.
+    pub const UNNAMED_ROBOT: &str = "default";
+
     pub(super) fn new(name: RunnerName) -> Self {
         Self {
             name,
@@ -237,6 +241,27 @@ impl Runner {
         self.session.as_ref().is_some_and(|session| {
             session.role == Role::Control && session.methods.iter().any(|m| m == method.name())
         })
+    }
+
+    /// Its present is known, and has no robot's record. It may still run work.
+    pub fn lists_no_robot(&self) -> bool {
+        self.cursor.is_some() && self.record.robots().next().is_none()
+    }
+
+    /// Lints a mission's text against what is known of the runner that would run it.
+    pub fn lint(runner: Option<&Self>, text: &str, recorded: Option<&Outputs>) -> Vec<Finding> {
+        let robots = || runner.into_iter().flat_map(|runner| runner.record.robots());
+        // A runner that takes any robot id has bare records too, of the robots that were halted.
+        let lists_them =
+            robots().any(|robot| robot.default || robot.name.is_some() || robot.kind.is_some());
+        let ids = Vec::from_iter(robots().map(|robot| robot.robot_id.clone()));
+        let context = Context {
+            capabilities: runner.and_then(|runner| runner.record.capabilities()),
+            robots: lists_them.then_some(&ids),
+            agenticros: runner.is_some_and(|runner| runner.kind() == "attach"),
+            recorded,
+        };
+        draft::lint(text, &context)
     }
 
     /// There is older history to ask for, and room to keep it.

@@ -6,7 +6,10 @@ use super::{
     MissionRun,
     stamped::{Stamped, entry},
 };
-use crate::protocol::{Json, Millis, MissionStep, Notice, StepResult, StepStatus, robot_id};
+use crate::{
+    draft::Recording,
+    protocol::{Json, Millis, MissionStep, Notice, StepResult, StepStatus, robot_id},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Step {
@@ -287,5 +290,16 @@ impl<'a> StepView<'a> {
         let started_at = self.attempts().first()?.started_at;
         let so_far = || (self.mission.ended_at().unwrap_or(until) - started_at).max(0) as u64;
         Some(self.result().map_or_else(so_far, |result| result.duration_ms))
+    }
+}
+
+impl MissionRun {
+    /// What its steps gave, for a rerun to build on.
+    pub fn recording(&self) -> Recording {
+        let mut recording = Recording::default();
+        for (step, result) in self.begun_steps().filter_map(|step| Some((step, step.result()?))) {
+            recording.add(&result.id, result.status, step.outputs(), step.is_truncated());
+        }
+        recording
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Common, Failure, client::Client, output};
 use crate::{
     cli::file,
-    draft::{self, Context, Finding, Outputs},
+    draft::{self, Finding, Outputs},
     fleet::{Runner, words},
     protocol::{Method, Mission},
 };
@@ -84,15 +84,7 @@ impl Draft {
     }
 
     pub fn lint(&self, runner: Option<&Runner>, recorded: Option<&Outputs>) -> Vec<Finding> {
-        let robots = runner.into_iter().flat_map(|runner| runner.record.robots());
-        let robots: Vec<_> = robots.map(|robot| robot.robot_id.clone()).collect();
-        let context = Context {
-            capabilities: runner.and_then(|runner| runner.record.capabilities()),
-            robots: runner.is_some_and(lists_its_robots).then_some(&robots),
-            agenticros: runner.is_some_and(|runner| runner.kind() == "attach"),
-            recorded,
-        };
-        draft::lint(&self.text, &context)
+        Runner::lint(runner, &self.text, recorded)
     }
 
     /// Prints the findings, and fails if one is an error.
@@ -105,14 +97,6 @@ impl Draft {
             }
         }
     }
-}
-
-/// A runner that takes any robot id has bare records too, of the robots that were halted.
-fn lists_its_robots(runner: &Runner) -> bool {
-    runner
-        .record
-        .robots()
-        .any(|robot| robot.default || robot.name.is_some() || robot.kind.is_some())
 }
 
 fn robots_of(runner: &Runner) -> BTreeSet<&str> {

@@ -116,10 +116,9 @@ fn robots_of(runner: &Runner) -> Vec<String> {
     // A runner need not list its robots, and then its missions are all that names them.
     let live = runner.record.missions().filter(|mission| mission.is_live());
     let mut ids: Vec<_> = listed.map(String::from).collect();
-    if ids.is_empty() && runner.allows(Method::HaltRobot) {
+    if runner.lists_no_robot() && runner.allows(Method::HaltRobot) {
         ids.extend(live.flat_map(|mission| mission.robots()).map(String::from));
-        // Any halt also stops the work that names no robot.
-        ids.push("default".into());
+        ids.push(Runner::UNNAMED_ROBOT.into());
     }
     ids
 }

@@ -13,7 +13,7 @@ use super::{
     target, wait,
 };
 use crate::{
-    draft::{self, Recording, hint, template},
+    draft::{self, hint, template},
     fleet::Runner,
     link::RunnerName,
     protocol::{Action, Mission},
@@ -151,10 +151,7 @@ pub async fn rerun(arguments: RerunArguments) -> Result<(), Failure> {
     let first = from.map_or(Ok(0), |step| draft::find_step(&whole, &step));
     let first = first.map_err(|error| Failure::Usage(output::one_line(&error.to_string())))?;
 
-    let mut recording = Recording::default();
-    for (step, result) in old.steps().filter_map(|step| Some((step, step.result()?))) {
-        recording.add(&result.id, result.status, step.outputs(), step.is_truncated());
-    }
+    let recording = old.recording();
     let mission = draft::from_step(&whole, first, &recording);
     let mission = mission.map_err(|error| refuse(error.to_string()))?;
     let mut findings = draft.lint(Some(runner), Some(&recording.for_lint()));

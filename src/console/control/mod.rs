@@ -3,7 +3,14 @@
 pub mod starts;
 pub mod stops;
 
-use super::{app::App, keymap::Act, orders::Intent, overlays::Overlay, targets::Targets};
+use super::{
+    app::App,
+    keymap::{Act, View},
+    list::Row,
+    orders::Intent,
+    overlays::Overlay,
+    targets::Targets,
+};
 use crate::{
     fleet::{Runner, words},
     protocol::{Level, Method, rpc::Role},
@@ -17,7 +24,8 @@ pub enum Move {
 /// The move, or why there is none and what to do instead.
 type Plan = Result<Move, String>;
 
-pub fn command(app: &mut App, act: Act, reason: Option<&str>) {
+pub fn command(app: &mut App, act: Act, argument: Option<&str>) {
+    let (act, reason) = aim(app, act, argument);
     // The past shows work that may have ended, so these act on what the same rows are now.
     if matches!(act, Act::Pause | Act::Cancel) && app.past.is_some() && is_offered(app, act) {
         app.return_to_now();
@@ -49,9 +57,9 @@ pub fn command(app: &mut App, act: Act, reason: Option<&str>) {
     };
     match plan {
         Ok(Move::Send(intents)) => {
-            let robots = unhalted(app, act, &targets, &intents);
+            let missed = unstopped(app, act, &targets, &intents);
             let runners = stops::runners_left_out(app, act, &targets);
-            let left_out = robots.into_iter().chain(runners).reduce(|a, b| format!("{a}; {b}"));
+            let left_out = missed.into_iter().chain(runners).reduce(|a, b| format!("{a}; {b}"));
             for intent in intents {
                 app.send(intent, reason);
             }
@@ -64,19 +72,40 @@ pub fn command(app: &mut App, act: Act, reason: Option<&str>) {
     }
 }
 
-/// Names the robots that a halt was meant for and does not go to.
-fn unhalted(app: &App, act: Act, targets: &Targets, intents: &[Intent]) -> Option<String> {
-    let mut meant = match act {
-        Act::HaltAll => app.live_fleet().robot_ids(),
-        Act::Halt => targets.robots.keys().copied().collect(),
+/// `halt rover` in the palette means that robot, as it does on the command line. As a reason, the
+/// word would halt whichever robot was selected. Returns the action, and its reason if it has one.
+fn aim<'a>(app: &mut App, act: Act, argument: Option<&'a str>) -> (Act, Option<&'a str>) {
+    match (act, argument) {
+        (Act::HaltAll, _) => (act, argument),
+        (_, Some(id)) if app.live_fleet().robot_ids().contains(id) => {
+            app.reveal(View::Fleet, Row::Robot(id.into()));
+            (act, None)
+        }
+        (Act::Halt, Some("all" | "--all")) => (Act::HaltAll, None),
+        _ => (act, argument),
+    }
+}
+
+/// Names what a halt or a pause was meant for and does not go to.
+fn unstopped(app: &App, act: Act, targets: &Targets, intents: &[Intent]) -> Option<String> {
+    let (mut meant, noun) = match act {
+        Act::HaltAll => (app.live_fleet().robot_ids(), "robot"),
+        Act::Halt => (targets.robots.keys().copied().collect(), "robot"),
+        Act::Pause if targets.objectives.is_empty() => {
+            (targets.missions.keys().map(|key| &*key.id).collect(), "mission")
+        }
+        Act::Pause => {
+            (targets.objectives.iter().map(|view| &*view.record().id).collect(), "objective")
+        }
         _ => return None,
     };
     meant.remove("");
     for target in intents.iter().filter_map(|intent| intent.action.target()) {
         meant.remove(&*target.id);
     }
-    let (count, ids) = (words::count(meant.len(), "robot"), Vec::from_iter(meant).join(", "));
-    (!ids.is_empty()).then(|| format!("NOT HALTED: {count} that no runner here can halt: {ids}"))
+    let (done, verb) = if act == Act::Pause { ("PAUSED", "pause") } else { ("HALTED", "halt") };
+    let (count, ids) = (words::count(meant.len(), noun), Vec::from_iter(meant).join(", "));
+    (!ids.is_empty()).then(|| format!("NOT {done}: {count} that no runner here can {verb}: {ids}"))
 }
 
 fn is_stop(act: Act) -> bool {

@@ -43,27 +43,31 @@ pub(super) fn halt(app: &App, targets: &Targets) -> Plan {
     if targets.robots.is_empty() {
         return Err(format!("no robot here to halt: {} twice halts all", app.key(Act::HaltAll)));
     }
-    halt_live(app, targets.robots.keys().copied())
+    halt_live(app, targets.robots.keys().copied(), None)
 }
 
 pub(super) fn halt_all(app: &App) -> Plan {
-    halt_live(app, app.live_fleet().robot_ids().into_iter().filter(|id| !id.is_empty()))
+    let fleet = app.live_fleet();
+    let action = Action::HaltRobot { robot_id: Runner::UNNAMED_ROBOT.into() };
+    let unlisted = present(fleet.runners()).filter(|runner| runner.lists_no_robot());
+    let unnamed = Intent::new(action, format!("halt {}", Runner::UNNAMED_ROBOT), unlisted);
+    halt_live(app, fleet.robot_ids().into_iter().filter(|id| !id.is_empty()), unnamed)
 }
 
 /// Through the runners that have these robots now, whatever time the screen shows.
-fn halt_live<'a>(app: &App, ids: impl Iterator<Item = &'a str>) -> Plan {
+fn halt_live<'a>(app: &App, ids: impl Iterator<Item = &'a str>, also: Option<Intent>) -> Plan {
     let robots: Vec<_> = ids.filter_map(|id| app.live_fleet().robot(id, app.real_now)).collect();
-    let intents: Vec<_> = robots.iter().filter_map(halt_robot).collect();
+    let intents: Vec<_> = robots.iter().filter_map(halt_robot).chain(also).collect();
     match robots.first() {
+        _ if !intents.is_empty() => Ok(Move::Send(intents)),
         None => Err("nothing was sent: no robot is known".into()),
-        Some(robot) if intents.is_empty() => {
+        Some(robot) => {
             let why = obstacle(robot.runners(), &[Method::HaltRobot]);
             Err(match robot.runners().any(|runner| runner.allows(Method::CancelMission)) {
                 true => format!("{why}. {} cancels its mission", app.key(Act::Cancel)),
                 false => why,
             })
         }
-        Some(_) => Ok(Move::Send(intents)),
     }
 }
 

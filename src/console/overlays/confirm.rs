@@ -272,7 +272,10 @@ impl Overlay for Confirm {
                 app.say(Level::Info, "nothing was sent: only y confirms");
                 return Flow::Close;
             }
-            _ => self.edit_number(key.code),
+            _ => {
+                self.edit_number(key.code);
+                super::ignore(key, app);
+            }
         }
         Flow::Stay
     }

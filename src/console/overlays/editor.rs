@@ -20,8 +20,8 @@ use crate::{
         targets::{Run, telling_step},
         theme::Tone,
     },
-    draft::{self, Finding, Recording},
-    fleet::{MissionRun, words},
+    draft::{self, Finding},
+    fleet::{Runner, words},
     protocol::{Level, Mission, limits},
     text,
 };
@@ -62,17 +62,6 @@ pub struct Editor {
     /// `None` until the text as it stands has been linted.
     findings: Option<Vec<Finding>>,
     is_kept_draft: bool,
-}
-
-/// What a mission's steps gave.
-pub(super) fn recording(mission: &MissionRun) -> Recording {
-    let mut recording = Recording::default();
-    for step in mission.begun_steps() {
-        if let Some(result) = step.result() {
-            recording.add(&result.id, result.status, step.outputs(), step.is_truncated());
-        }
-    }
-    recording
 }
 
 pub(super) fn finding_lines(finding: &Finding, width: usize) -> Vec<Phrase> {
@@ -130,17 +119,8 @@ impl Editor {
     }
 
     fn lint(&self, app: &App) -> Vec<Finding> {
-        let runner = app.fleet.runner(&self.mission.runner);
-        let robots = runner.into_iter().flat_map(|runner| runner.record.robots());
-        let robots: Vec<_> = robots.map(|robot| robot.robot_id.clone()).collect();
-        let recorded = app.mission(&self.mission).map(|(_, run)| recording(run).for_lint());
-        let context = draft::Context {
-            capabilities: runner.and_then(|runner| runner.record.capabilities()),
-            robots: (!robots.is_empty()).then_some(&robots),
-            agenticros: runner.is_some_and(|runner| runner.kind() == "attach"),
-            recorded: recorded.as_ref(),
-        };
-        draft::lint(&self.text(), &context)
+        let recorded = app.mission(&self.mission).map(|(_, run)| run.recording().for_lint());
+        Runner::lint(app.fleet.runner(&self.mission.runner), &self.text(), recorded.as_ref())
     }
 
     fn review(&mut self, app: &mut App) {

@@ -22,9 +22,10 @@ use ratatui::layout::Rect;
 use super::{
     app::App,
     canvas::{Canvas, Phrase},
+    keymap::Act,
     list::MissionKey,
 };
-use crate::{fleet::LogLine, link::Delivery};
+use crate::{fleet::LogLine, link::Delivery, protocol::Level};
 
 pub enum Flow {
     Stay,
@@ -66,5 +67,13 @@ pub trait Overlay {
     /// News of a command, and the same in words.
     fn answered(&mut self, _id: &str, _state: &Delivery, _line: &LogLine, _app: &mut App) -> Flow {
         Flow::Stay
+    }
+}
+
+/// For a key that a dialog has no use for: an operator must not think that it stopped something.
+fn ignore(key: KeyEvent, app: &mut App) {
+    if let Some(act @ (Act::Halt | Act::Pause)) = app.settings.keys.lookup(key, false) {
+        let text = format!("nothing was sent: {} does not work here; Esc goes back", app.key(act));
+        app.say(Level::Warning, text);
     }
 }

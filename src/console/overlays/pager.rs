@@ -7,8 +7,8 @@ use crate::console::{app::App, canvas::Phrase, keymap::Act};
 
 const PAGE_ROWS: isize = 15;
 
-/// The action that opened it also closes it.
-pub fn key(overlay: &mut impl Overlay, opener: Act, key: KeyEvent, app: &App) -> Flow {
+/// The action that opened it also closes it. Nothing is typed here, so the keys that stop work.
+pub fn key(overlay: &mut impl Overlay, opener: Act, key: KeyEvent, app: &mut App) -> Flow {
     match app.settings.keys.lookup(key, false) {
         _ if key.code == KeyCode::Esc => return Flow::Close,
         Some(Act::Up) => overlay.scroll(-1),
@@ -17,6 +17,10 @@ pub fn key(overlay: &mut impl Overlay, opener: Act, key: KeyEvent, app: &App) ->
         Some(Act::PageDown | Act::Mark) => overlay.scroll(PAGE_ROWS),
         Some(Act::Back | Act::Quit | Act::Open) => return Flow::Close,
         Some(act) if act == opener => return Flow::Close,
+        Some(act @ (Act::Halt | Act::Pause | Act::Cancel)) => {
+            app.act(act, None);
+            return Flow::Close;
+        }
         _ => {}
     }
     Flow::Stay

@@ -9,10 +9,7 @@ use ratatui::{
     widgets::{Clear, Widget},
 };
 
-use super::{
-    Flow, Overlay,
-    editor::{finding_lines, recording},
-};
+use super::{Flow, Overlay, editor::finding_lines};
 use crate::{
     console::{
         app::App,
@@ -98,7 +95,7 @@ impl Review {
     }
 
     fn mission(&self, app: &App) -> Result<Mission, RerunError> {
-        let recorded = app.mission(&self.key).map(|(_, run)| recording(run)).unwrap_or_default();
+        let recorded = app.mission(&self.key).map(|(_, run)| run.recording()).unwrap_or_default();
         draft::from_step(&self.edited, self.first, &recorded)
     }
 
@@ -230,7 +227,7 @@ impl Overlay for Review {
         match (keymap::key_name(key).as_str(), &self.stage) {
             // A rerun that was sent cannot be taken back, so the editor closes too.
             ("Esc", Stage::Sent { .. }) => return Flow::CloseAll,
-            (_, Stage::Sent { .. }) => {}
+            (_, Stage::Sent { .. }) => super::ignore(key, app),
             ("Esc" | "n", _) => return Flow::Close,
             ("Up" | "k" | "Left", _) => self.first = self.first.saturating_sub(1),
             ("Down" | "j" | "Right", _) => self.first = last.min(self.first + 1),
@@ -243,7 +240,7 @@ impl Overlay for Review {
                 }
             }
             ("Enter", Stage::Deciding) => app.say(Level::Info, "nothing was sent: only y runs it"),
-            _ => {}
+            _ => super::ignore(key, app),
         }
         Flow::Stay
     }

@@ -1,6 +1,7 @@
 //! Presses keys on the real application, with scripted runners in place of links.
 
 mod agents;
+mod claims;
 mod control;
 mod explain;
 mod lists;
@@ -9,6 +10,7 @@ mod rerun;
 mod screens;
 mod settings;
 mod spoiled;
+mod stops;
 mod travel;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};

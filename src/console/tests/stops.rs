@@ -1,0 +1,55 @@
+//! A stop reaches what the operator meant, or the screen says that it did not.
+
+use super::*;
+use crate::protocol::rpc::{Role, Subscribed};
+
+#[test]
+fn stops_work_from_the_help() {
+    let mut desk = Desk::runaway();
+    assert_eq!(desk.press("? H").actions(), [halt("amr")]);
+    assert_eq!(desk.press("? p").actions(), [Action::PauseMission { mission_id: "mn_4".into() }]);
+    desk.press("? c").shows("Cancel this mission?");
+}
+
+#[test]
+fn a_dialog_that_ignores_a_stop_says_so() {
+    for keys in ["o H", "c p", "e Ctrl-S H"] {
+        assert_eq!(Desk::runaway().press(keys).shows("does not work here").actions(), []);
+    }
+}
+
+#[test]
+fn a_robot_named_in_the_palette_is_the_target() {
+    let orders = Desk::runaway().palette("halt arm").accept();
+    assert_eq!(
+        Vec::from_iter(orders.iter().map(|o| (&o.action, &o.reason))),
+        [(&halt("arm"), &None)]
+    );
+    assert_eq!(Desk::runaway().palette("halt all").actions(), [halt("amr"), halt("arm")]);
+    assert_eq!(Desk::runaway().palette("halt arm in the way").actions(), [halt("amr")]);
+}
+
+#[test]
+fn a_pause_names_the_missions_that_it_did_not_go_to() {
+    let mut desk = Desk::runaway();
+    let mut yard = Script { mono_ms: desk.dock.mono_ms, ..Script::dock() };
+    let [added, _, synced] = yard.start("mn_y", None).connection();
+    let session = Subscribed { role: Role::Watch, ..yard.session() };
+    desk.connect("yard", [added, Update::Connected(session), synced]);
+    assert_eq!(desk.press("* p").accept().len(), 1);
+    desk.shows("NOT PAUSED: 1 mission that no runner here can pause: mn_y");
+}
+
+#[test]
+fn halting_all_reaches_a_runner_that_lists_no_robot() {
+    let mut tools = Script::default();
+    let mission = json!({"steps": [{"id": "go", "capability": "drive"}]});
+    tools.emit("mission_started", json!({"mission_id": "m", "mission": mission}));
+    let connection = tools.connection();
+    for (mut desk, halts) in [(Desk::empty(), 1), (Desk::runaway(), 3)] {
+        desk.connect("tools", connection.clone());
+        let orders = desk.press("F9 F9").orders();
+        let (runner, order) = orders.last().unwrap();
+        assert_eq!((orders.len(), &**runner, &order.action), (halts, "tools", &halt("default")));
+    }
+}
