@@ -9,6 +9,7 @@ mod pretty;
 mod rerun;
 mod suggest;
 pub mod template;
+mod until;
 
 pub use diff::{DiffLine, diff};
 pub use finding::{Finding, FindingKind, Severity};
@@ -17,6 +18,7 @@ pub use parse::parse;
 pub use pretty::pretty;
 pub use rerun::{Recording, RerunError, find_step, from_step};
 pub use suggest::{hint, near_miss};
+pub use until::check_until;
 
 /// Each step's outputs object, by step id.
 pub type Outputs = std::collections::HashMap<String, serde_json::Value>;

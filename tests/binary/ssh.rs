@@ -115,8 +115,9 @@ fn the_first_login_may_ask_and_speak_but_nothing_later_reaches_the_screen() {
     // Like a login that waits for a visit to a web page, and then talks on.
     let script = robot.write(
         "login.sh",
-        "printf 'visit a page\\033[2J\\n' >&2; until [ -e ~/visited ]; do sleep 0.05; done\n\
-         (until [ -e ~/shown ]; do sleep 0.05; done; echo afterthought >&2; touch ~/said) >&2 &\n\
+        "printf 'visit a page\\033[2J\\n' >&2\n\
+         await() { until [ -e ~/$1 ]; do [ -d ~ ] || exit; sleep 0.05; done; }; await visited\n\
+         (await shown; echo afterthought >&2; touch ~/said) >&2 &\n\
          exec ~/.cargo/bin/reins proxy",
     );
     robot.write("user_key.pub", format!("command=\"sh {}\" {key}", script.display()));

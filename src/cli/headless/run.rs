@@ -13,8 +13,7 @@ use super::{
     target, wait,
 };
 use crate::{
-    draft::{self, hint, template},
-    fleet::Runner,
+    draft,
     link::RunnerName,
     protocol::{Action, Mission},
 };
@@ -78,45 +77,18 @@ pub async fn pursue(arguments: PursueArguments) -> Result<(), Failure> {
         arguments;
     let draft = Draft::read(&file)?;
     let mission = draft.parse()?;
-    if let Some(until) = &until {
-        check_until(until, &mission).map_err(Failure::Usage)?;
-    }
+    let check_until = |known| {
+        let checked = until.iter().try_for_each(|until| draft::check_until(until, &mission, known));
+        checked.map_err(|cause| Failure::Usage(output::one_line(&format!("--{cause}"))))
+    };
+    check_until(None)?;
     let (client, runner) = lint_for_its_runner(&draft, &mission, &starting).await?;
-    if let Some((until, runner)) = until.as_ref().zip(client.fleet.runner(&runner)) {
-        check_until_output(until, &mission, runner).map_err(Failure::Usage)?;
-    }
+    check_until(client.fleet.runner(&runner).and_then(|runner| runner.record.capabilities()))?;
     let named =
         [mission.name(), mission.goal()].into_iter().flatten().find(|t| !t.trim().is_empty());
     let objective = objective.unwrap_or_else(|| output::brief(named.unwrap_or(&draft.label)));
     let action = Action::CreateObjective { objective, max_rounds, mission: Some(mission), until };
     start(client, runner, action, &starting).await
-}
-
-/// Text around a template would always be truthy, and a wrong step never.
-fn check_until(until: &str, mission: &Mission) -> Result<(), String> {
-    let reference = template::sole(until)
-        .ok_or("--until takes one template and nothing else: '{{STEP.outputs.FIELD}}'")?;
-    let ids = || mission.steps().iter().map(|step| step.id.as_str());
-    match reference.step {
-        step if ids().any(|id| id == step) => Ok(()),
-        step => Err(format!("--until: the mission has no step `{step}`{}", hint(&step, ids()))),
-    }
-}
-
-/// A misspelt output is never truthy, so work that succeeded would be repeated up to the cap.
-fn check_until_output(until: &str, mission: &Mission, runner: &Runner) -> Result<(), String> {
-    let Some(template::Reference { step, field }) = template::sole(until) else { return Ok(()) };
-    let declared = mission.steps().iter().find(|each| each.id == step).and_then(|step| {
-        let mut capabilities = runner.record.capabilities()?.iter();
-        capabilities.find(|capability| capability.id == step.capability)?.outputs.as_ref()
-    });
-    match declared {
-        Some(outputs) if !outputs.contains_key(&field) => {
-            let hint = hint(&field, outputs.keys().map(String::as_str));
-            Err(output::one_line(&format!("--until: step `{step}` has no output `{field}`{hint}")))
-        }
-        _ => Ok(()),
-    }
 }
 
 async fn lint_for_its_runner(

@@ -84,7 +84,7 @@ pub(super) fn runners_left_out(app: &App, act: Act, targets: &Targets) -> Option
     let robots = ids.into_iter().filter_map(|id| fleet.robot(id, app.real_now));
     let robots = Vec::from_iter(robots.filter(|robot| halt_robot(robot).is_some()));
     let closed = robots.iter().flat_map(RobotView::runners);
-    let closed = closed.filter(|runner| !runner.allows(Method::HaltRobot));
+    let closed = closed.filter(|runner| !runner.allows(Method::HaltRobot) && !runner.follows());
     let named: IndexSet<_> = present(closed.chain(unheard)).map(with_why_left_out).collect();
     (!named.is_empty()).then(|| format!("halt NOT SENT to {}", Vec::from_iter(named).join(", ")))
 }

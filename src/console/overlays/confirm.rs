@@ -15,6 +15,7 @@ use crate::{
         theme::Tone,
         views::mission_summary,
     },
+    draft,
     fleet::words,
     link::{Request, RunnerName},
     protocol::{Action, Level},
@@ -186,6 +187,10 @@ impl Confirm {
             }
             Deed::Quit => app.effects.push(Effect::Quit),
         }
+        if let Some(cause) = intents.iter().find_map(|intent| fault_in_until(app, intent)) {
+            app.say(Level::Warning, cause);
+            return Flow::Stay;
+        }
         let reason = self.text(FieldKind::Reason);
         for intent in intents.into_iter().chain(halts.iter().cloned()) {
             app.send(intent, reason.as_deref());
@@ -251,6 +256,12 @@ impl Confirm {
         }
         choices.hint("n", "no (default)")
     }
+}
+
+fn fault_in_until(app: &App, intent: &Intent) -> Option<String> {
+    let Action::CreateObjective { mission, until, .. } = &intent.action else { return None };
+    let runner = app.fleet.runner(&intent.to.first()?.0)?;
+    draft::check_until(until.as_ref()?, mission.as_ref()?, runner.record.capabilities()).err()
 }
 
 impl Overlay for Confirm {

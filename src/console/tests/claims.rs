@@ -26,3 +26,10 @@ fn a_robot_that_was_once_halted_makes_no_other_unknown() {
     desk.connect("dock", connection);
     desk.press("e").shows("no problems found");
 }
+
+#[test]
+fn nor_is_a_step() {
+    let mut desk = Desk::new(|dock| dock.start("m", None).dispatch("m", 0, 1));
+    desk.shows("shelf · running").exit("dock");
+    desk.shows("shelf · unknown").lacks("running");
+}

@@ -236,3 +236,10 @@ fn a_pause_promises_nothing_about_work_that_it_does_not_bind() {
     desk.connect("yard", Script::dock().start("other", None).dispatch("other", 0, 1).connection());
     desk.lacks("nothing more goes").shows("OTHER WORK GOES ON on amr  H halts");
 }
+
+#[test]
+fn an_objective_that_could_never_end_is_not_started() {
+    let mut desk = Desk::runaway();
+    desk.press("o Tab Tab").type_text("{{pik.outputs.held}}").press("Enter y");
+    assert_eq!(desk.shows("no step `pik`").actions(), []);
+}

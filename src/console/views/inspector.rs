@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{looks::step_look, mission::inspector_width, plan, times};
+use super::{looks::step_look_in, mission::inspector_width, plan, times};
 use crate::{
     console::{
         app::App,
@@ -64,7 +64,7 @@ pub fn lines(app: &App, run: Run, step: StepView) -> Vec<Line> {
         return sheet.lines;
     }
     sheet.inputs(step);
-    sheet.attempts(step);
+    sheet.attempts(run, step);
     if step.is_truncated() {
         sheet.text("warning", Tone::Warning, "shortened by the runner; no rerun builds on it");
     }
@@ -124,11 +124,11 @@ impl Sheet {
         self.add("inputs", plain.into_iter().flatten().chain(templated).collect());
     }
 
-    fn attempts(&mut self, step: StepView) {
+    fn attempts(&mut self, run: Run, step: StepView) {
         let attempts = step.attempts();
         let mut last_error = None;
         for attempt in &attempts {
-            let look = step_look(attempt.state);
+            let look = step_look_in(run, attempt.state);
             let mut timing = String::new();
             if let Some(ended_at) = attempt.ended_at {
                 timing = format!("  {}", words::duration(ended_at.abs_diff(attempt.started_at)));

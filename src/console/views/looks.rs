@@ -45,6 +45,14 @@ pub fn step_look(state: StepState) -> Look {
     }
 }
 
+/// Nothing is said to go on in a mission whose own state is unknown.
+pub fn step_look_in((runner, mission): Run, state: StepState) -> Look {
+    let is_open =
+        matches!(state, StepState::Running | StepState::BackingOff { .. } | StepState::Held);
+    let is_unknown = is_open && runner.status(mission) == Status::Unknown;
+    step_look(if is_unknown { StepState::Unknown } else { state })
+}
+
 pub fn call_look(outcome: CallOutcome) -> Look {
     match outcome {
         CallOutcome::Running => step_look(StepState::Running),

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use super::{
     bars::{Brush, Strip},
     inspector,
-    looks::{direct_call_look, mission_look, step_look},
+    looks::{direct_call_look, mission_look, step_look_in},
     plan, times,
 };
 use crate::{
@@ -75,11 +75,11 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, run: Run) {
         waterfall(app, canvas, take_left(&mut area, columns), run, step.index);
         let divider = phrase(Tone::Quiet, format!(" {}", glyph::DIVIDER));
         canvas.lines(&mut take_left(&mut area, 2), std::iter::repeat(divider));
-        canvas.line(&mut area, Phrase::default().gap(2).then(step_title(step)));
+        canvas.line(&mut area, Phrase::default().gap(2).then(step_title(run, step)));
     } else {
         let rows = mission.step_count().min(usize::from(area.height / 2).max(1));
         waterfall(app, canvas, take_top(&mut area, rows), run, step.index);
-        canvas.rule(&mut area, step_title(step), Phrase::default());
+        canvas.rule(&mut area, step_title(run, step), Phrase::default());
     }
     let lines = inspector::lines(app, run, step);
     let cursor = app.inspection.as_ref().and_then(|open| open.line);
@@ -98,8 +98,8 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, run: Run) {
     }
 }
 
-fn step_title(step: StepView) -> Phrase {
-    let look = step_look(step.state());
+fn step_title(run: Run, step: StepView) -> Phrase {
+    let look = step_look_in(run, step.state());
     phrase(Tone::Strong, step.name())
         .clipped(TITLE_CELLS)
         .and(Tone::Quiet, SEPARATOR)
@@ -142,7 +142,7 @@ fn waterfall(
     let is_current = runner.is_heard(app.now);
 
     for step in steps {
-        let look = step_look(step.state());
+        let look = step_look_in((runner, mission), step.state());
         let is_chosen = step.index == chosen;
         let text = if look.tone == Tone::Quiet { Tone::Quiet } else { Tone::Normal };
         let name = match &app.inspection {
