@@ -93,6 +93,9 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
     }
 }
 
+/// A key waits behind at most this many busy links.
+const TASKS_A_TURN: u32 = 16;
+
 /// The `reins` binary.
 pub fn main() -> ExitCode {
     let words = order::command_first(&Cli::command(), std::env::args_os().collect());
@@ -104,7 +107,8 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.event_interval(TASKS_A_TURN).enable_all().build();
     let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
         // A read of standard input cannot be cancelled, and must not hold up the exit.

@@ -237,8 +237,9 @@ impl Record {
         let mut needed = self.index.live.clone();
         needed.extend(self.index.lanes.values().filter_map(|lane| lane.all.last().cloned()));
         let old: Vec<_> = self.index.all.difference(&needed).cloned().collect();
-        // Going well below the limit makes this pass rare.
-        self.evict(old, limit - limit / 8);
+        // Going well below the limit makes this pass rare, and by a random share keeps the passes
+        // of many runners from falling in one frame.
+        self.evict(old, limit - fastrand::usize(limit / 16..=limit / 8));
         self.evict(needed, limit);
     }
 

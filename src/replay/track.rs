@@ -193,25 +193,48 @@ impl Track {
         let Some(end_seq) = window.end.checked_sub(1).map(|last| self.entries[last].seq) else {
             return Vec::new();
         };
-        let mut is_met = vec![false; self.groups.len()];
+        let newest_first = || self.entries.range(..window.end).enumerate().rev();
         let mut is_taken = vec![false; self.groups.len()];
         let mut has_work = vec![false; self.lanes.len()];
-        let newest_first = || self.entries.range(..window.end).enumerate().rev();
+        let mut lanes_left = self.lanes.len();
         for (place, entry) in newest_first() {
+            if lanes_left == 0 && place < window.start {
+                break;
+            }
             let is_last = entry.lane.is_some_and(|lane| !set(&mut has_work[lane as usize]));
+            lanes_left -= usize::from(is_last);
             is_taken[entry.group as usize] |= is_last || place >= window.start;
         }
-        let standing = newest_first().filter(|(place, entry)| {
-            let (number, is_older) = (entry.group as usize, *place < window.start);
-            let group = &self.groups[number];
-            let counts = match group.nature {
-                Nature::Record => !set(&mut is_met[number]) && !entry.is_ending,
-                Nature::Work => is_taken[number] || group.ended_seq.is_none_or(|seq| seq > end_seq),
-                Nature::Remarks => false,
-            };
-            counts && is_older
+        // The search goes back no further than the oldest work that counts, and the last record.
+        let (mut oldest_work, mut records_left) = (u64::MAX, 0);
+        let wanted = self.groups.values().zip(is_taken).map(|(group, is_taken)| {
+            let is_open = group.ended_seq.is_none_or(|seq| seq > end_seq);
+            match group.nature {
+                _ if group.first_seq > end_seq => return None,
+                Nature::Record => records_left += 1,
+                Nature::Work if is_taken || is_open => {
+                    oldest_work = oldest_work.min(group.first_seq)
+                }
+                _ => return None,
+            }
+            Some(group.nature)
         });
-        let mut places: Vec<_> = standing.map(|(place, _)| place).take(MOST_STANDING).collect();
+        let mut wanted: Vec<_> = wanted.collect();
+        let mut places = Vec::new();
+        for (place, entry) in newest_first() {
+            if places.len() == MOST_STANDING || records_left == 0 && entry.seq < oldest_work {
+                break;
+            }
+            let wanted = &mut wanted[entry.group as usize];
+            let counts = match wanted.take_if(|nature| *nature == Nature::Record) {
+                Some(_) => {
+                    records_left -= 1;
+                    !entry.is_ending
+                }
+                None => wanted.is_some(),
+            };
+            places.extend((counts && place < window.start).then_some(place));
+        }
         places.reverse();
         places
     }
@@ -236,8 +259,9 @@ impl Track {
         if self.bytes <= limit {
             return false;
         }
-        // Going well below the limit makes this pass rare.
-        let mut room = limit / 2;
+        // Going well below the limit makes this pass rare, and by a random share keeps the passes
+        // of many runners from falling in one frame.
+        let mut room = limit / 2 + fastrand::usize(..=limit / 8);
         let fits = |entry: &&Entry| room.checked_sub(entry.bytes()).map(|r| room = r).is_some();
         let start = self.entries.len() - self.entries.iter().rev().take_while(fits).count().max(1);
         let mut standing = self.standing(start..start + 1);
