@@ -23,6 +23,10 @@ use std::process::ExitCode;
 
 use figures::Figures;
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Row = (&'static str, fn(&mut Figures));
 
 const ROWS: [Row; 12] = [
