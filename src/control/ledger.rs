@@ -87,9 +87,13 @@ impl Write {
 impl Row {
     pub fn key(&self) -> String {
         match self {
-            Self::Robot { robot_id, .. } => format!("robot/{robot_id}"),
+            Self::Robot { robot_id, .. } => Self::robot_key(robot_id),
             Self::Objective(entry) => Self::objective_key(&entry.record.id),
         }
+    }
+
+    pub fn robot_key(id: &str) -> String {
+        format!("robot/{id}")
     }
 
     pub fn objective_key(id: &str) -> String {

@@ -47,11 +47,9 @@ pub use story::{AgentTurn, Entry, Story};
 
 use crate::{
     clock::Now,
-    link::Update,
+    link::{RunnerName, Update},
     protocol::{Level, Millis},
 };
-
-type RunnerName = Arc<str>;
 
 /// Roughly how much memory all runners' missions and calls may take. The oldest go first.
 const WORK_BYTES: usize = 56 << 20;

@@ -70,8 +70,7 @@ impl SharedLedger {
         let lost = journalled.iter().filter_map(|robot| {
             let (robot_id, halt) = (robot.robot_id.clone(), robot.halted.clone()?);
             let halted = Halted { halt, command_id: new_id("cmd") };
-            let key = Row::Robot { robot_id: robot_id.clone(), halted: None }.key();
-            (!keys.contains(&key)).then_some(Write::Halt { robot_id, halted })
+            (!keys.contains(&Row::robot_key(&robot_id))).then_some(Write::Halt { robot_id, halted })
         });
         match Vec::from_iter(lost) {
             lost if lost.is_empty() => Ok(()),

@@ -168,9 +168,17 @@ impl Tape {
         })
     }
 
-    pub fn event(&self, runner: &str, seq: u64) -> Option<Event> {
+    fn entry(&self, runner: &str, seq: u64) -> Option<&Entry> {
         let track = self.tracks.get(runner)?;
-        Some(track.entries[track.place_of(seq).ok()?].event())
+        Some(&track.entries[track.place_of(seq).ok()?])
+    }
+
+    pub fn event(&self, runner: &str, seq: u64) -> Option<Event> {
+        self.entry(runner, seq).map(Entry::event)
+    }
+
+    pub fn time_of(&self, runner: &str, seq: u64) -> Option<Millis> {
+        self.entry(runner, seq).map(|entry| entry.time)
     }
 
     /// The missions that were started as reruns of this one, whenever that was.

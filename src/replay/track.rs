@@ -336,10 +336,3 @@ impl Track {
 fn set(flag: &mut bool) -> bool {
     std::mem::replace(flag, true)
 }
-
-impl super::Tape {
-    pub fn time_of(&self, runner: &str, seq: u64) -> Option<Millis> {
-        let track = self.tracks.get(runner)?;
-        Some(track.entries[track.place_of(seq).ok()?].time)
-    }
-}
