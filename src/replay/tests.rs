@@ -155,6 +155,14 @@ fn time_goes_on_where_a_clock_was_set_back_and_is_shown_as_written() {
 }
 
 #[test]
+fn a_clock_that_swings_between_its_extremes_overflows_nothing() {
+    let ats = [(1 << 53) - 1, 1].into_iter().cycle();
+    let tape = tape_of(&Vec::from_iter((1..=4_000).zip(ats).map(|(seq, at)| notice(seq, at))));
+    assert!(tape.tracks["dock"].entries.iter().map(|entry| entry.time).is_sorted());
+    assert_eq!(seek(&tape, &tape.last().unwrap()).2.wall_ms, 1);
+}
+
+#[test]
 fn a_runner_that_counts_from_one_again_loses_no_event() {
     let later = EPOCH + 60_000;
     let tape = tape_of(&[notice(1, EPOCH), notice(1, later), notice(2, later + 1)]);

@@ -19,6 +19,8 @@ const ENTRY_BYTES: usize = 112;
 const MOST_STANDING: usize = 30_000;
 /// A clock that goes back by more than this has been set. Less is only disorder.
 const CLOCK_JUMP_MS: Millis = 5_000;
+/// As large as a time can be. A clock that is set back over and over must not overflow the sum.
+const MOST_LOST_MS: Millis = 1 << 53;
 /// The stop sequences and commands that follow a mission's end by this much belong to it.
 const AFTERMATH_MS: Millis = 5_000;
 /// Work that ends this soon after a failure has ended with it.
@@ -174,7 +176,9 @@ impl Track {
                     Dating::Aside => clock - entry.at.saturating_add(lost_ms),
                     Dating::MaybeCopied => 0,
                 };
-                lost_ms += if back_ms > CLOCK_JUMP_MS { back_ms } else { 0 };
+                if back_ms > CLOCK_JUMP_MS {
+                    lost_ms = MOST_LOST_MS.min(lost_ms + back_ms);
+                }
                 time = work.max(entry.at.saturating_add(lost_ms));
                 work = if entry.dating == Dating::Aside { work } else { time };
                 clock = if entry.dating == Dating::MaybeCopied { clock } else { clock.max(time) };
