@@ -33,10 +33,9 @@ pub fn connect(
 ) -> Result<Links, Failure> {
     access.ca.as_deref().map(tls::certificates).transpose().map_err(Failure::Usage)?;
     let book = Book {
-        configured: config.runners.clone(),
         ca: access.ca.clone(),
         read_only: access.read_only || config.read_only,
-        ..Book::new(Home::locate()?)
+        ..config.book(Home::locate()?)
     };
     Links::start(book, addresses).map_err(Failure::Unreachable)
 }

@@ -67,7 +67,7 @@ impl Scratch {
         ready: impl Future<Output = ()>,
     ) -> Result<(), Failure> {
         let (names, serving): (Vec<_>, Vec<_>) = self.runners.drain(..).unzip();
-        let book = Book { read_only: config.read_only, ..Book::new(self.home()) };
+        let book = Book { configured: Default::default(), ..config.book(self.home()) };
         let addresses = names.into_iter().map(Address::Named).collect();
         let termination = signals::termination()?;
         let console = async {

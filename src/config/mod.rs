@@ -1,15 +1,17 @@
 //! The user's configuration: one TOML file, for clients.
 
 mod hints;
+mod safeguards;
 
 use std::{collections::BTreeMap, io, ops::Range, path::PathBuf};
 
+pub use safeguards::withhold_tokens;
 use serde::Deserialize;
 use toml::Spanned;
 
 use crate::{
-    home::{Home, Name, TOKEN_VARIABLE, expand_user},
-    link::{Address, Entry, TokenSource},
+    home::{Home, Name, expand_user},
+    link::{Address, Book, Entry, TokenSource},
     protocol::limits,
     text,
 };
@@ -80,19 +82,6 @@ impl Keys {
     }
 }
 
-/// Keeps every token from a runner's child, also when the file has a mistake for clients to report.
-pub fn withhold_tokens(command: &mut tokio::process::Command) {
-    let file = Home::configuration_folder().map(|folder| folder.join(FILE_NAME));
-    let text = file.and_then(|file| text::read_small_file(&file)).unwrap_or_default();
-    let (written, _mistakes) = toml::de::DeTable::parse_recoverable(&text);
-    let runners = written.get_ref().get("runners").and_then(|runners| runners.get_ref().as_table());
-    let runners = runners.into_iter().flat_map(|runners| runners.values());
-    let named = runners.filter_map(|runner| runner.get_ref().get("token_env")?.get_ref().as_str());
-    for name in named.chain([TOKEN_VARIABLE]) {
-        command.env_remove(name);
-    }
-}
-
 impl Config {
     /// Having no file is no mistake.
     pub fn load() -> Result<Self, String> {
@@ -136,6 +125,16 @@ impl Config {
             config.runners.insert(config.parsed(&name)?, entry);
         }
         Ok(config)
+    }
+
+    pub fn book(&self, home: Home) -> Book {
+        Book {
+            home,
+            configured: self.runners.clone(),
+            ca: None,
+            read_only: self.read_only,
+            secret_variables: self.secret_variables(),
+        }
     }
 
     /// `message` with the file and line of `span`.

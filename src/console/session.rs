@@ -243,7 +243,7 @@ impl Session {
 
     /// The links stay served meanwhile. `None` if the console was told to end.
     async fn wait_for_editor(&mut self, draft: &str) -> Option<io::Result<String>> {
-        let secrets = self.links.iter().flat_map(|links| links.book().secret_variables());
+        let secrets = self.links.iter().flat_map(|links| links.book().secret_variables.clone());
         let mut editing = std::pin::pin!(edit(draft, secrets.collect()));
         loop {
             tokio::select! {

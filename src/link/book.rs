@@ -16,6 +16,8 @@ pub struct Book {
     pub ca: Option<PathBuf>,
     /// No link may send a command.
     pub read_only: bool,
+    /// No child process is to inherit these.
+    pub secret_variables: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,11 +69,6 @@ impl TokenSource {
 }
 
 impl Book {
-    /// With no configured runner.
-    pub fn new(home: Home) -> Self {
-        Self { home, configured: BTreeMap::new(), ca: None, read_only: false }
-    }
-
     /// What to call the link to `address`, and how to dial it.
     pub fn look_up(&self, address: Address) -> Result<(String, Entry), String> {
         let label = address.label();
@@ -94,14 +91,5 @@ impl Book {
             [] => cause,
             _ => format!("{cause}; these are configured: {}", configured.join(", ")),
         }
-    }
-
-    /// The variables that may hold a token, which no child process is to inherit.
-    pub fn secret_variables(&self) -> Vec<String> {
-        let named = self.configured.values().filter_map(|entry| match &entry.token {
-            TokenSource::Variable(name) => Some(name.clone()),
-            TokenSource::File(_) => None,
-        });
-        named.chain([TOKEN_VARIABLE.into()]).collect()
     }
 }

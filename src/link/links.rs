@@ -191,7 +191,7 @@ impl Links {
     /// All links to one machine share one `ssh`.
     fn machine(&self, login: &Login) -> Machine {
         let known = self.machines().find(|machine| machine.login() == login).cloned();
-        known.unwrap_or_else(|| Machine::new(login.clone(), self.book.secret_variables()))
+        known.unwrap_or_else(|| Machine::new(login.clone(), self.book.secret_variables.clone()))
     }
 
     fn link(&mut self, label: &str, entry: Entry) -> Result<RunnerName, String> {

@@ -131,6 +131,21 @@ fn a_broken_configuration_refuses_a_start_but_not_a_stop() {
 }
 
 #[test]
+fn what_a_broken_configuration_makes_read_only_is_sent_no_stop() {
+    let machine = Machine::new();
+    let _sim = machine.quiet_sim();
+    for text in
+        ["bel = tru\nread_only = true", "bel = 1\n[runners.a]\nurl = 'sim'\nread_only = true"]
+    {
+        let path = machine.write("config.toml", text);
+        let ran = machine.run(&["halt", "--all"]);
+        assert!(ran.status != 0 && ran.stderr.contains("it is read-only here"), "{ran:?}");
+        std::fs::remove_file(path).unwrap();
+        assert!(!machine.succeed(&["show", "amr"]).to_lowercase().contains("halted"));
+    }
+}
+
+#[test]
 fn doctor_reads_geminis_settings_past_their_comments() {
     let machine = Machine::new();
     let entry = r#""agenticros": {"command": "node", /* as shipped */ "args": ["/a//b.js"]}"#;

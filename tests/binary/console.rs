@@ -86,6 +86,19 @@ fn the_users_editor_inherits_no_token() {
 }
 
 #[test]
+fn the_editor_inherits_no_token_in_the_demo_either() {
+    let mut console = Console::start_with(|command, home| {
+        let runner = "[runners.yard]\nurl = 'ws://127.0.0.1:1'\ntoken_env = 'YARD_TOKEN'";
+        std::fs::write(home.join("config.toml"), runner).unwrap();
+        command.arg("demo");
+        command.env("YARD_TOKEN", "another-token-for-the-console-tests");
+        command.env("VISUAL", r#"echo "<$REINS_TOKEN|$YARD_TOKEN>" >"#);
+    });
+    console.wait_for("running").press("2").wait_for("MISSION").press("e").wait_for("Edit ");
+    console.press(CTRL_O).wait_for("<|>");
+}
+
+#[test]
 fn an_editor_that_fails_loses_nothing() {
     let (url, _commands) = start_runner();
     let mut console = Console::start(&[&url], "false");

@@ -178,12 +178,15 @@ fn each_way_of_failing_names_its_cause() {
 #[test]
 fn ssh_inherits_no_token() {
     let laptop = Machine::new();
-    laptop.write("config.toml", "[runners.a]\nurl = 'ws://127.0.0.1:1'\ntoken_env = 'A_TOKEN'");
+    let runner = "[runners.a]\nurl = 'ws://127.0.0.1:1'\ntoken_env = 'A_TOKEN'";
     let ssh = laptop.write("bin/ssh", "#!/bin/sh\necho \"[$REINS_TOKEN$A_TOKEN]\" >&2; exit 255");
     std::fs::set_permissions(&ssh, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    let mut command = laptop.command(&["ls", "--runner", "ssh://robot"]);
-    command.env("PATH", ssh.parent().unwrap()).env("REINS_TOKEN", "one").env("A_TOKEN", "two");
-    Ran::of(&mut command).assert_fails(3, "ssh failed: []");
+    for (mistake, asked) in [("", &["ls"][..]), ("bel = tru", &["halt", "--all"])] {
+        laptop.write("config.toml", format!("{mistake}\n{runner}"));
+        let mut command = laptop.command(&[asked, &["--runner", "ssh://robot"]].concat());
+        command.env("PATH", ssh.parent().unwrap()).env("REINS_TOKEN", "one").env("A_TOKEN", "two");
+        Ran::of(&mut command).assert_fails(3, "ssh failed: []");
+    }
 }
 
 #[test]

@@ -44,7 +44,7 @@ impl Client {
 
     /// A mistake in the configuration must not keep a stop from the runners that need none.
     pub fn dial_to_stop(common: &Common) -> Result<Self, Failure> {
-        Self::dial(common).or_else(|failure| match Self::dial_with(common, &Config::default()) {
+        Self::dial(common).or_else(|failure| match Self::dial_with(common, &Config::safeguards()) {
             Ok(client) => Ok(Self { unread_configuration: Some(failure.into_cause()), ..client }),
             Err(_) => Err(failure),
         })
