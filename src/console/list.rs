@@ -165,9 +165,7 @@ fn first_rows(app: &App, limit: usize) -> (Vec<Row>, usize) {
             return (ids.iter().take(limit).map(|&id| Row::Robot(id.into())).collect(), ids.len());
         }
         View::Missions if fleet.runners().any(|runner| runner.record.has_goals()) => {
-            let ranked = fleet.ranked_missions(app.now);
-            let mut runs =
-                Vec::from_iter(ranked.flat_map(|(r, id)| Some((r, r.record.mission(id)?))));
+            let mut runs = Vec::from_iter(fleet.ranked_missions(app.now));
             let live = runs.partition_point(|(_, mission)| mission.is_live());
             let (live, ended) = runs.split_at_mut(live);
             [live, ended].into_iter().for_each(group_by_goal);
@@ -175,7 +173,7 @@ fn first_rows(app: &App, limit: usize) -> (Vec<Row>, usize) {
         }
         View::Missions => {
             let ranked = fleet.ranked_missions(app.now).take(limit);
-            let keys = ranked.map(|(r, id)| MissionKey { runner: r.name.clone(), id: id.clone() });
+            let keys = ranked.map(|(runner, mission)| MissionKey::of(runner, mission));
             return (keys.map(Row::Mission).collect(), fleet.mission_count());
         }
         View::Objectives => {

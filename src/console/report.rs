@@ -120,8 +120,8 @@ impl App {
                         context.extend(started.objective_id.into_iter().flat_map(keys));
                         started.mission.robot_id().map(String::from)
                     }
-                    Body::StepStarted(step) => Some(step.robot_id),
-                    Body::Transcript(transcript) => transcript.entry.robot_id,
+                    Body::StepStarted(step) => Some(step.robot_id.into()),
+                    Body::Transcript(transcript) => transcript.entry.robot_id.map(String::from),
                     _ => None,
                 };
                 let keys = |id: String| {

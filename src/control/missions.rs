@@ -116,7 +116,7 @@ impl Control {
     pub(super) fn attempt(&mut self, mut step: StepStarted, only_stops: bool) {
         let mission_id = step.mission_id.clone();
         if step.robot_id.is_empty() {
-            step.robot_id = self.robots.default_id();
+            step.robot_id = self.robots.default_id().into();
         }
         if !only_stops {
             self.enforce_locks(&mission_id, &step.robot_id);
@@ -134,9 +134,9 @@ impl Control {
             self.send_token(&mission_id);
             return self.order(Order::Attempt { mission_id, admitted: false });
         }
-        running.robots.insert(step.robot_id.clone());
-        running.moved.insert(step.robot_id.clone());
-        (running.last_robot, running.hold) = (step.robot_id.clone(), None);
+        running.robots.insert(step.robot_id.to_string());
+        running.moved.insert(step.robot_id.to_string());
+        (running.last_robot, running.hold) = (step.robot_id.to_string(), None);
         let planned = running
             .mission
             .steps()
@@ -219,7 +219,7 @@ impl Control {
             return self.show_hold(&mission_id);
         }
         if let Some(outputs) = &entry.result.outputs {
-            running.outputs.insert(entry.result.id.clone(), outputs.value());
+            running.outputs.insert(entry.result.id.to_string(), outputs.value());
         }
         let truncated = entry.result.shorten();
         self.emit(Body::Transcript(Transcript { entry, truncated }));

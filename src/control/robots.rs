@@ -46,10 +46,10 @@ impl Robots {
 
     /// The robots that a plan names. One that is a template is checked when its step comes.
     pub fn planned(&self, mission: &Mission) -> Vec<String> {
-        let mut named: Vec<Option<String>> = mission.planned_robots().collect();
+        let mut named: Vec<_> = mission.planned_robots().collect();
         named.sort();
         named.dedup();
-        let ids = named.into_iter().map(|id| id.unwrap_or_else(|| self.default_id()));
+        let ids = named.into_iter().map(|id| id.map_or_else(|| self.default_id(), String::from));
         ids.filter(|id| template::references(&id.as_str().into()).is_empty()).collect()
     }
 }

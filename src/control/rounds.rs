@@ -242,7 +242,7 @@ impl Control {
             Some(pursuit) => self.run(MissionStarted {
                 mission_id,
                 mission: pursuit.mission,
-                by: Some(pursuit.by),
+                by: Some(pursuit.by.into()),
                 adapter: None,
                 objective_id: Some(objective_id.into()),
                 round,

@@ -57,7 +57,7 @@ impl Control {
                 self.run(MissionStarted {
                     mission_id,
                     mission: mission.clone(),
-                    by: Some(command.by.clone()),
+                    by: Some(command.by.as_str().into()),
                     adapter: None,
                     objective_id: None,
                     round: None,

@@ -103,7 +103,7 @@ impl<E: Environment> Run<'_, E> {
     async fn transcribe(&self, place: Place<'_>, result: StepResult) {
         let entry = TranscriptEntry {
             mission_id: self.mission_id.into(),
-            mission_name: self.mission.name().map(String::from),
+            mission_name: self.mission.name().map(Into::into),
             adapter: Some("reins".into()),
             started_at: place.began.wall_ms,
             robot_id: Some(self.mission.robot_id().unwrap_or_default().into()),

@@ -31,7 +31,7 @@ impl<E: Environment> Run<'_, E> {
             Ok((call, binding, interruptible)) => {
                 self.try_until_done(place, call, binding, interruptible, &mut result).await;
                 let outputs = result.outputs.as_ref().map(Json::value).unwrap_or_default();
-                self.outputs.insert(place.step.id.clone(), outputs);
+                self.outputs.insert(place.step.id.to_string(), outputs);
             }
             Err(cause) => result.error = Some(cause),
         }
@@ -60,7 +60,7 @@ impl<E: Environment> Run<'_, E> {
             mission_id: self.mission_id.into(),
             step_index: place.index,
             attempt: 1,
-            capability: place.step.capability.clone(),
+            capability: place.step.capability.to_string(),
             tool: binding.tool().into(),
             robot_id: named(&args),
             only_stops: binding.only_stops(&inputs),

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Stamped, agent::Act, index::Placement};
+use super::{
+    Stamped,
+    agent::Act,
+    index::{Placement, Robots},
+};
 use crate::protocol::{AgentDeed, Json, Millis, ToolResult};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +68,7 @@ impl Call {
         Some(Placement {
             first_seq: self.events().next()?.seq,
             period: self.ended_at().map(|end| (self.started_at(), end)),
-            robots: robot.map(Arc::from).into_iter().collect(),
+            robots: robot.map(Robots::one).unwrap_or_default(),
             round: self.round().map(|(objective, round)| (objective.into(), round)),
             ..Placement::default()
         })

@@ -2,17 +2,57 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    ops::Range,
-    sync::{Arc, OnceLock},
+    ops::{Deref, Range},
+    sync::OnceLock,
 };
 
-use super::{Attention, Stamped};
-use crate::protocol::{Millis, Robot, RobotLink, StopSent};
+use smallvec::SmallVec;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum WorkId {
-    Mission(Arc<str>),
-    Call(Arc<str>),
+use super::{Attention, Stamped};
+use crate::protocol::{Millis, Name, Robot, RobotLink, StopSent};
+
+/// Where on its shelf a mission or a call is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Slot {
+    Mission(usize),
+    Call(usize),
+}
+
+/// Ordered by when the work began, which unlike its slot does not depend on the order of arrival.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct WorkId {
+    pub first_seq: u64,
+    pub slot: Slot,
+}
+
+impl WorkId {
+    const LEAST: Self = Self { first_seq: 0, slot: Slot::Mission(0) };
+}
+
+/// The lanes that a mission or a call lies on, sorted. Most lie on one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Robots(SmallVec<[Name; 1]>);
+
+impl Robots {
+    pub fn one(robot: &str) -> Self {
+        Self([robot.into()].into())
+    }
+
+    pub fn add(&mut self, robots: impl IntoIterator<Item = Name>) {
+        for robot in robots {
+            if let Err(place) = self.0.binary_search(&robot) {
+                self.0.insert(place, robot);
+            }
+        }
+    }
+}
+
+impl Deref for Robots {
+    type Target = [Name];
+
+    fn deref(&self) -> &[Name] {
+        &self.0
+    }
 }
 
 /// Everything about a mission or a call that decides where it is indexed.
@@ -23,7 +63,7 @@ pub(super) struct Placement {
     pub period: Option<(Millis, Millis)>,
     /// `None` for a call.
     pub mission_started_at: Option<Millis>,
-    pub robots: Arc<[Arc<str>]>,
+    pub robots: Robots,
     pub round: Option<(String, u64)>,
     pub rerun_of: Option<String>,
     pub failed: bool,
@@ -32,21 +72,20 @@ pub(super) struct Placement {
 }
 
 impl Placement {
-    fn beginning(&self) -> (u64, &[Arc<str>], bool) {
+    fn beginning(&self) -> (u64, &[Name], bool) {
         (self.first_seq, &self.robots, self.is_plan)
     }
 }
 
 /// Work in the order in which it began.
-pub(super) type Sequence = BTreeSet<(u64, WorkId)>;
+pub(super) type Sequence = BTreeSet<WorkId>;
 
 /// A mission's place in a list, where the greatest comes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
     pub is_live: bool,
     pub started_at: Millis,
-    first_seq: u64,
-    pub id: Arc<str>,
+    pub id: WorkId,
 }
 
 /// One robot, as one runner knows it.
@@ -79,15 +118,15 @@ impl Lane {
     }
 
     pub fn newest_seq(&self) -> Option<u64> {
-        self.all.last().map(|(seq, _)| *seq)
+        self.all.last().map(|id| id.first_seq)
     }
 
     /// All work that overlaps the window, and a little that follows it.
-    pub fn during(&self, window: Range<Millis>) -> impl Iterator<Item = &WorkId> {
+    pub fn during(&self, window: Range<Millis>) -> impl Iterator<Item = WorkId> {
         let last_end = window.end.saturating_add(self.longest_ms);
-        let ended = self.by_end.range((window.start, WorkId::Mission(Arc::default()))..);
+        let ended = self.by_end.range((window.start, WorkId::LEAST)..);
         let ended = ended.take_while(move |(end, _)| *end <= last_end).map(|(_, id)| id);
-        ended.chain(self.live.iter().map(|(_, id)| id))
+        ended.chain(&self.live).copied()
     }
 }
 
@@ -100,10 +139,10 @@ pub(super) struct Index {
     pub failed: Sequence,
     /// What `failed` asks of a human. It is worked out again after a failure or a rerun changes.
     pub failures: OnceLock<Vec<Attention>>,
-    pub lanes: BTreeMap<Arc<str>, Lane>,
+    pub lanes: BTreeMap<Name, Lane>,
     pub has_new_lane: bool,
     /// By objective, numbered by round.
-    pub rounds: HashMap<String, Sequence>,
+    pub rounds: HashMap<String, BTreeSet<(u64, WorkId)>>,
     /// By the mission that was run again.
     pub reruns: HashMap<String, Sequence>,
     /// Plans, by the goal that they serve.
@@ -111,13 +150,14 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub fn lane_mut(&mut self, robot: &str) -> &mut Lane {
-        let known = self.lanes.get_key_value(robot).map(|(id, _)| id.clone());
-        self.has_new_lane |= known.is_none();
-        self.lanes.entry(known.unwrap_or_else(|| robot.into())).or_default()
+    pub fn lane_mut(&mut self, robot: Name) -> &mut Lane {
+        self.lanes.entry(robot).or_insert_with(|| {
+            self.has_new_lane = true;
+            Lane::default()
+        })
     }
 
-    pub fn relocate(&mut self, id: &WorkId, old: Option<Placement>, new: Option<Placement>) {
+    pub fn relocate(&mut self, slot: Slot, old: Option<&Placement>, new: Option<&Placement>) {
         if old.iter().chain(&new).any(|either| either.failed || either.rerun_of.is_some()) {
             self.failures.take();
         }
@@ -125,17 +165,13 @@ impl Index {
             return;
         }
         // Most moves are only an ending, which leaves the order of beginning as it is.
-        let is_reordered =
-            old.as_ref().map(Placement::beginning) != new.as_ref().map(Placement::beginning);
-        for (placement, member) in [(&old, false), (&new, true)] {
+        let is_reordered = old.map(Placement::beginning) != new.map(Placement::beginning);
+        for (placement, member) in [(old, false), (new, true)] {
             if let Some(placement) = placement {
-                if is_reordered {
-                    self.set_beginning(id, placement, member);
-                }
-                self.set(id, placement, member);
+                self.set(slot, placement, member, is_reordered);
             }
         }
-        for robot in old.iter().flat_map(|old| old.robots.iter()) {
+        for robot in old.filter(|_| is_reordered).iter().flat_map(|old| old.robots.iter()) {
             let is_empty = |lane: &Lane| lane.all.is_empty() && lane.robot.is_none();
             if self.lanes.get(robot).is_some_and(is_empty) {
                 self.lanes.remove(robot);
@@ -143,48 +179,45 @@ impl Index {
         }
     }
 
-    fn set_beginning(&mut self, id: &WorkId, placement: &Placement, member: bool) {
-        let (first_seq, robots, is_plan) = placement.beginning();
-        set(&mut self.all, (first_seq, id.clone()), member);
-        for robot in robots {
-            let lane = self.lane_mut(robot);
-            set(&mut lane.all, (first_seq, id.clone()), member);
-            if is_plan {
-                lane.plans = lane.plans.saturating_add_signed(if member { 1 } else { -1 });
-            }
+    fn set(&mut self, slot: Slot, placement: &Placement, member: bool, is_reordered: bool) {
+        let id = WorkId { first_seq: placement.first_seq, slot };
+        let is_live = placement.period.is_none();
+        if is_reordered {
+            set(&mut self.all, id, member);
         }
-    }
-
-    fn set(&mut self, id: &WorkId, placement: &Placement, member: bool) {
-        let key = || (placement.first_seq, id.clone());
-        if placement.period.is_none() {
-            set(&mut self.live, key(), member);
+        if is_live {
+            set(&mut self.live, id, member);
         }
-        if let (WorkId::Mission(id), Some(started_at)) = (id, placement.mission_started_at) {
-            let (is_live, first_seq) = (placement.period.is_none(), placement.first_seq);
-            set(&mut self.ranks, Rank { is_live, started_at, first_seq, id: id.clone() }, member);
+        if let Some(started_at) = placement.mission_started_at {
+            set(&mut self.ranks, Rank { is_live, started_at, id }, member);
         }
         if placement.failed {
-            set(&mut self.failed, key(), member);
+            set(&mut self.failed, id, member);
         }
         for robot in placement.robots.iter() {
-            let lane = self.lane_mut(robot);
+            let lane = self.lane_mut(robot.clone());
+            if is_reordered {
+                set(&mut lane.all, id, member);
+            }
+            if is_reordered && placement.is_plan {
+                lane.plans = lane.plans.saturating_add_signed(if member { 1 } else { -1 });
+            }
             match placement.period {
-                None => set(&mut lane.live, key(), member),
+                None => set(&mut lane.live, id, member),
                 Some((from, to)) => {
                     lane.longest_ms = lane.longest_ms.max(to - from);
-                    set(&mut lane.by_end, (to, id.clone()), member);
+                    set(&mut lane.by_end, (to, id), member);
                 }
             }
         }
         if let Some((objective, round)) = &placement.round {
-            set_in(&mut self.rounds, objective, (*round, id.clone()), member);
+            set_in(&mut self.rounds, objective, (*round, id), member);
         }
         if let Some(goal) = &placement.goal {
-            set_in(&mut self.goals, goal, key(), member);
+            set_in(&mut self.goals, goal, id, member);
         }
         if let Some(original) = &placement.rerun_of {
-            set_in(&mut self.reruns, original, key(), member);
+            set_in(&mut self.reruns, original, id, member);
         }
     }
 }
@@ -197,7 +230,7 @@ fn set<T: Ord>(members: &mut BTreeSet<T>, key: T, member: bool) {
     }
 }
 
-fn set_in(groups: &mut HashMap<String, Sequence>, group: &str, key: (u64, WorkId), member: bool) {
+fn set_in<T: Ord>(groups: &mut HashMap<String, BTreeSet<T>>, group: &str, key: T, member: bool) {
     let members = groups.entry(group.into()).or_default();
     set(members, key, member);
     if members.is_empty() {

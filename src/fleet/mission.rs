@@ -1,16 +1,15 @@
 //! One run of a mission, or one plan.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use super::{
-    Plan,
-    index::Placement,
-    stamped::{Stamped, entry},
-    step::{Dispatch, Failure, Step, StepView, addressed_robot},
+    Plan, Stamped,
+    index::{Placement, Robots},
+    step::{Dispatch, Failure, Step, StepView},
 };
 use crate::protocol::{
     Body, ControlChanged, Millis, Mission, MissionOutcome, MissionResult, MissionStarted,
-    MissionStatus, Notice, StepResult, StepStatus, Transcript,
+    MissionStatus, Name, Notice, StepResult, StepStatus, Transcript, addressed_robot,
 };
 
 /// A transcript can claim any `step_total`; this many steps are listed at most.
@@ -39,8 +38,7 @@ pub struct MissionRun {
     pub(super) lost: Option<Stamped<String>>,
     /// The newest dispatch or result: a hold that is older has ended.
     pub(super) progress_seq: u64,
-    /// Sorted. Shared, since every event takes two placements.
-    pub(super) robots: Arc<[Arc<str>]>,
+    pub(super) robots: Robots,
     pub(super) planned: Option<Box<Plan>>,
     pub(super) bytes: usize,
 }
@@ -48,8 +46,8 @@ pub struct MissionRun {
 /// What a transcript entry says of its whole mission.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Heading {
-    name: Option<String>,
-    pub robot_id: Option<String>,
+    name: Option<Name>,
+    pub robot_id: Option<Name>,
     step_total: usize,
 }
 
@@ -70,7 +68,7 @@ impl MissionRun {
             finished: None,
             lost: None,
             progress_seq: 0,
-            robots: Arc::default(),
+            robots: Robots::default(),
             planned: None,
             bytes: 0,
         }
@@ -90,22 +88,20 @@ impl MissionRun {
         }
         match body {
             Body::MissionStarted(started) => {
-                let mut robots = BTreeSet::from_iter(self.robots.iter().cloned());
-                for robot in started.mission.planned_robots().flatten() {
-                    if !robot.contains("{{") && !robots.contains(&*robot) {
-                        robots.insert(robot.into());
-                    }
-                }
-                self.robots = robots.into_iter().collect();
-                let expected = started.mission.steps().len().min(RESERVED_STEPS);
+                let planned = started.mission.planned_robots().flatten();
+                self.robots.add(planned.filter(|robot| !robot.contains("{{")));
+                let expected = started.mission.step_count().min(RESERVED_STEPS);
                 self.steps.reserve_exact(expected.saturating_sub(self.steps.len()));
                 stamp.on(started).claim(&mut self.started)
             }
             Body::StepStarted(event) => {
                 self.progress_seq = self.progress_seq.max(stamp.seq);
-                let robot_id = self.involve(&event.robot_id);
-                let dispatch =
-                    Dispatch { robot_id, inputs: event.inputs, truncated: event.truncated };
+                self.robots.add([event.robot_id.clone()]);
+                let dispatch = Dispatch {
+                    robot_id: event.robot_id,
+                    inputs: event.inputs,
+                    truncated: event.truncated,
+                };
                 let attempt = self.step_mut(event.step_index).attempt_mut(event.attempt);
                 stamp.on(dispatch).claim(&mut attempt.dispatch)
             }
@@ -125,7 +121,8 @@ impl MissionRun {
     fn transcribe(&mut self, stamp: Stamped<()>, transcript: Transcript) -> bool {
         let Transcript { entry, truncated } = transcript;
         let addressed = addressed_robot(&entry.result.inputs);
-        self.involve(addressed.as_deref().or(entry.robot_id.as_deref()).unwrap_or_default().trim());
+        let robot = addressed.as_deref().or(entry.robot_id.as_deref()).unwrap_or_default();
+        self.robots.add([robot.trim().into()]);
         let heading = Heading {
             name: entry.mission_name,
             robot_id: entry.robot_id,
@@ -148,19 +145,16 @@ impl MissionRun {
         self.last_at = self.last_at.max(at);
     }
 
-    fn involve(&mut self, robot: &str) -> Arc<str> {
-        let place = self.robots.binary_search_by(|held| (**held).cmp(robot));
+    pub(super) fn step_mut(&mut self, index: usize) -> &mut Step {
+        let place = self.steps.binary_search_by_key(&index, |step| step.index);
         let place = place.unwrap_or_else(|place| {
-            let (before, after) = self.robots.split_at(place);
-            let before = before.iter().cloned().chain([robot.into()]);
-            self.robots = before.chain(after.iter().cloned()).collect();
+            if self.steps.len() < RESERVED_STEPS {
+                self.steps.reserve_exact(1);
+            }
+            self.steps.insert(place, Step::new(index));
             place
         });
-        self.robots[place].clone()
-    }
-
-    pub(super) fn step_mut(&mut self, index: usize) -> &mut Step {
-        entry(&mut self.steps, index, |step| step.index, || Step::new(index))
+        &mut self.steps[place]
     }
 
     /// `None` while only notices have named it.
@@ -205,7 +199,7 @@ impl MissionRun {
     }
 
     pub fn step_count(&self) -> usize {
-        let planned = self.plan().map_or(0, |plan| plan.steps().len());
+        let planned = self.plan().map_or(0, Mission::step_count);
         let claimed = self.heading.as_ref().map_or(0, |heading| heading.step_total);
         let claimed = claimed.max(self.as_plan().and_then(Plan::total_steps).unwrap_or(0));
         let seen = self.steps.last().map_or(0, |step| step.index.saturating_add(1));
@@ -307,7 +301,11 @@ impl MissionRun {
             steps_total: self.step_count(),
             duration_ms: self.last_at.abs_diff(self.started_at),
             summary: self.failure().unwrap_or_default(),
-            robot_id: self.heading.as_ref().and_then(|heading| heading.robot_id.clone()),
+            robot_id: self
+                .heading
+                .as_ref()
+                .and_then(|heading| heading.robot_id.as_deref())
+                .map(String::from),
             mission_id: Some(self.id.to_string()),
             cancellation_reason: None,
         });

@@ -14,6 +14,7 @@ mod plan;
 mod record;
 mod robot;
 mod runner;
+mod shelf;
 mod span;
 mod stamped;
 mod status;
@@ -24,7 +25,7 @@ pub mod words;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, VecDeque},
-    sync::{Arc, OnceLock},
+    sync::OnceLock,
 };
 
 pub use agent::Session;
@@ -48,7 +49,7 @@ pub use story::{AgentTurn, Entry, Story};
 use crate::{
     clock::Now,
     link::{RunnerName, Update},
-    protocol::{Level, Millis},
+    protocol::{Level, Millis, Name},
 };
 
 /// Roughly how much memory all runners' missions and calls may take. The oldest go first.
@@ -60,7 +61,7 @@ pub struct Fleet {
     runners: BTreeMap<RunnerName, Runner>,
     /// The runners that may have each lane, so that finding a robot does not ask them all.
     /// It is made again after a lane has been added.
-    holders: OnceLock<IndexMap<Arc<str>, Vec<RunnerName>>>,
+    holders: OnceLock<IndexMap<Name, Vec<RunnerName>>>,
     work_bytes: usize,
     link_changes: VecDeque<LinkChange>,
     revision: u64,
@@ -129,7 +130,7 @@ impl Fleet {
     }
 
     /// In the order of their ids.
-    fn holders_by_lane(&self) -> &IndexMap<Arc<str>, Vec<RunnerName>> {
+    fn holders_by_lane(&self) -> &IndexMap<Name, Vec<RunnerName>> {
         self.holders.get_or_init(|| {
             let mut holders = IndexMap::<_, Vec<_>>::new();
             for runner in self.runners() {
@@ -147,16 +148,17 @@ impl Fleet {
         self.holders_by_lane().get(lane).into_iter().flatten().filter_map(|name| self.runner(name))
     }
 
-    /// The ids of all missions and plans: unfinished ones first, then the newest. Only those that
+    /// All missions and plans: unfinished ones first, then the newest. Only those that
     /// are taken are visited.
-    pub fn ranked_missions(&self, now: Now) -> impl Iterator<Item = (&Runner, &Arc<str>)> {
+    pub fn ranked_missions(&self, now: Now) -> impl Iterator<Item = (&Runner, &MissionRun)> {
         let each = self.runners().enumerate().map(|(place, runner)| {
             runner.record.index.ranks.iter().rev().map(move |rank| {
                 let started_at = runner.wall_time(rank.started_at, now);
-                ((rank.is_live, started_at, Reverse(place)), (runner, &rank.id))
+                ((rank.is_live, started_at, Reverse(place)), (runner, rank.id))
             })
         });
-        each.kmerge_by(|one, other| one.0 > other.0).map(|(_, mission)| mission)
+        let ranked = each.kmerge_by(|one, other| one.0 > other.0);
+        ranked.filter_map(|(_, (runner, id))| Some((runner, runner.record.work(id)?.mission()?)))
     }
 
     pub fn mission_count(&self) -> usize {

@@ -119,7 +119,7 @@ impl<'a> ObjectiveView<'a> {
             let indexed = runner.record.index.rounds.get(id).into_iter().flatten().rev();
             // A round can be indexed twice: as the agent's call, and as the mission that it ran.
             rounds.extend(indexed.take(limit.saturating_mul(2)).filter_map(|(number, work)| {
-                let work = runner.record.work(work)?;
+                let work = runner.record.work(*work)?;
                 let turn = match work {
                     Work::Call(call) => call.turn(),
                     Work::Mission(_) => None,

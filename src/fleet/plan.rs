@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use super::{
     MissionRun, StepView,
+    index::Robots,
     stamped::Stamped,
     step::{Dispatch, Ending},
     words,
@@ -248,7 +249,7 @@ impl MissionRun {
             None => &mut plan.own,
         };
         let is_new = facts.add(Fact { stage, event });
-        self.robots = [plan.emitter().into()].into();
+        self.robots = Robots::one(plan.emitter());
         self.finished = plan.end().map(|end| end.stamp().on(outcome(end)));
         if let Some(end) = &self.finished {
             self.last_at = end.at.max(self.started_at);
@@ -269,7 +270,7 @@ impl MissionRun {
             let has_failed = end.stage == PlanStage::StepFailed;
             let result = StepResult {
                 id: step.step_id().unwrap_or_default().into(),
-                capability: String::new(),
+                capability: "".into(),
                 status: if has_failed { StepStatus::Error } else { StepStatus::Ok },
                 inputs: Json::default(),
                 outputs: None,

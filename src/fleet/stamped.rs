@@ -41,21 +41,3 @@ impl<T> Stamped<T> {
         place.map_err(|place| list.insert(place, self)).is_err()
     }
 }
-
-/// The item with this key in a list ordered by key, made if need be. Most of these lists hold
-/// one to three items, for which a map would take ten times the memory.
-pub(super) fn entry<T, K: Ord>(
-    list: &mut Vec<T>,
-    key: K,
-    key_of: impl Fn(&T) -> K,
-    make: impl FnOnce() -> T,
-) -> &mut T {
-    let place = list.binary_search_by_key(&key, key_of).unwrap_or_else(|place| {
-        if list.len() < 4 {
-            list.reserve_exact(1);
-        }
-        list.insert(place, make());
-        place
-    });
-    &mut list[place]
-}

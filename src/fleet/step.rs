@@ -1,20 +1,19 @@
 //! A mission's steps and their attempts.
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
-use super::{
-    MissionRun,
-    stamped::{Stamped, entry},
-};
+use smallvec::SmallVec;
+
+use super::{MissionRun, Stamped};
 use crate::{
     draft::Recording,
-    protocol::{Json, Millis, MissionStep, Notice, StepResult, StepStatus, robot_id},
+    protocol::{Json, Millis, MissionStep, Name, Notice, StepResult, StepStatus, addressed_robot},
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Step {
     pub index: usize,
-    pub attempts: Vec<AttemptRecord>,
+    pub attempts: SmallVec<[AttemptRecord; 1]>,
     pub ending: Option<Stamped<Ending>>,
 }
 
@@ -27,7 +26,7 @@ pub(super) struct AttemptRecord {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Dispatch {
-    pub robot_id: Arc<str>,
+    pub robot_id: Name,
     pub inputs: Json,
     pub truncated: bool,
 }
@@ -47,25 +46,22 @@ pub(super) struct Ending {
 
 impl Step {
     pub fn new(index: usize) -> Self {
-        Self { index, attempts: Vec::new(), ending: None }
+        Self { index, attempts: SmallVec::new(), ending: None }
     }
 
     pub fn attempt_mut(&mut self, number: u64) -> &mut AttemptRecord {
         let number = number.max(1);
-        let make = || AttemptRecord { number, dispatch: None, failure: None };
-        entry(&mut self.attempts, number, |attempt| attempt.number, make)
+        let place = self.attempts.binary_search_by_key(&number, |attempt| attempt.number);
+        let place = place.unwrap_or_else(|place| {
+            self.attempts.insert(place, AttemptRecord { number, dispatch: None, failure: None });
+            place
+        });
+        &mut self.attempts[place]
     }
 
     pub fn result(&self) -> Option<&StepResult> {
         self.ending.as_ref().map(|ending| &ending.value.result)
     }
-}
-
-/// The robot that resolved inputs name.
-pub(super) fn addressed_robot(inputs: &Json) -> Option<String> {
-    // Most inputs name none, and this spares parsing them.
-    let inputs = inputs.text().contains("robot_id").then(|| inputs.value())?;
-    inputs.get("robot_id")?.as_str().and_then(robot_id).map(String::from)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,14 +126,14 @@ impl<'a> StepView<'a> {
         }
         let id = self.plan().map(|plan| &plan.id).or(self.result().map(|result| &result.id));
         match id.filter(|id| !id.is_empty()) {
-            Some(id) => id.into(),
+            Some(id) => id.as_str().into(),
             None => format!("#{}", self.index.saturating_add(1)).into(),
         }
     }
 
     pub fn capability(&self) -> &'a str {
         let planned = self.plan().map(|plan| &plan.capability);
-        planned.or(self.result().map(|result| &result.capability)).map_or("", String::as_str)
+        planned.or(self.result().map(|result| &result.capability)).map_or("", Name::as_str)
     }
 
     fn records(&self) -> &'a [AttemptRecord] {
@@ -158,7 +154,7 @@ impl<'a> StepView<'a> {
         }
         let resolved = self.result().and_then(|result| addressed_robot(&result.inputs));
         if let Some(named) = resolved.or_else(|| self.plan()?.robot_id()) {
-            return named.into();
+            return String::from(named).into();
         }
         let planned = self.mission.plan().and_then(|plan| plan.robot_id());
         let heard = || self.mission.heading.as_ref()?.robot_id.as_deref();

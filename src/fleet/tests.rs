@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::{
+    index::{Sequence, WorkId},
     script::{EPOCH, Script, now_at},
     *,
 };
@@ -196,20 +197,43 @@ fn busy_day() -> Vec<Event> {
     script.emit("stop_sent", json!({"robot_id": "amr", "ok": true})).events.clone()
 }
 
+/// Slots depend on the order of arrival, so what is in them stands in their place.
 fn digest(record: &Record) -> String {
-    let lanes = record.index.lanes.iter().map(|(id, lane)| {
-        (id, &lane.robot, &lane.stops, &lane.all, Vec::from_iter(lane.during(0..EPOCH * 2)))
-    });
+    let work = |id: &WorkId| (id.first_seq, record.work(*id).unwrap());
+    let listed = |ids: &Sequence| Vec::from_iter(ids.iter().map(work));
     let index = &record.index;
+    let lanes = index.lanes.iter().map(|(id, lane)| {
+        let during = Vec::from_iter(lane.during(0..EPOCH * 2).map(|id| work(&id)));
+        (id, &lane.robot, &lane.stops, listed(&lane.all), during)
+    });
+    let rounds = index.rounds.get("ob_1").into_iter().flatten();
     format!(
         "{:?}",
         (
-            Vec::from_iter(record.newest_first(&index.all)),
+            [&index.all, &index.live, &index.failed].map(listed),
+            Vec::from_iter(index.ranks.iter().map(|rank| work(&rank.id))),
             Vec::from_iter(lanes),
-            Vec::from_iter(record.log()),
-            (&index.live, &index.failed, &index.rounds, record.objective("ob_1"), record.unknown),
+            Vec::from_iter(rounds.map(|(round, id)| (round, work(id)))),
+            (record.objective("ob_1"), record.unknown),
         )
     )
+}
+
+#[test]
+fn work_that_was_let_go_leaves_nothing_to_the_work_in_its_slot() {
+    let (mut script, mut record, mut all) = (Script::dock(), Record::default(), Vec::new());
+    for number in 0..200 {
+        script.emit("notice", json!({"mission_id": format!("never{number}")}));
+        script.failing_mission(&format!("m{number}"), Some(number));
+        for event in std::mem::take(&mut script.events) {
+            all.push(event.clone());
+            record.apply(event, true);
+        }
+        record.trim(100_000);
+    }
+    assert!(record.mission("m0").is_none() && record.mission("m199").is_some());
+    all.retain(|event| event.body.work_id().is_none_or(|id| record.mission(id).is_some()));
+    assert_eq!(digest(&record), digest(&record_of(all)));
 }
 
 proptest! {
@@ -221,7 +245,9 @@ proptest! {
         repeats in proptest::sample::subsequence(busy_day(), 0..20),
     ) {
         let jumbled = record_of(repeats.into_iter().chain(shuffled));
-        prop_assert_eq!(digest(&jumbled), digest(&record_of(busy_day())));
+        let ordered = record_of(busy_day());
+        prop_assert_eq!(digest(&jumbled), digest(&ordered));
+        prop_assert_eq!(Vec::from_iter(jumbled.log()), Vec::from_iter(ordered.log()));
     }
 
     #[test]

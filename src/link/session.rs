@@ -143,11 +143,13 @@ impl Session {
 
     pub fn receive(&mut self, text: &str, now: u64) {
         self.heard(now);
-        if let Some(batch) = rpc::Events::of_usual(text) {
-            return self.events(batch, text.len());
+        if let Some(events) = Event::all_in_usual(text) {
+            return self.events(events, text.len());
         }
         let handled = Message::parse(text).and_then(|message| match message.method.as_deref() {
-            Some("events") => message.params().map(|batch| self.events(batch, text.len())),
+            Some("events") => message.params().map(|rpc::Events { events }| {
+                self.events(events.into_iter().map(Event::decode).collect(), text.len());
+            }),
             Some("synced") => message.params().map(|rpc::Synced { seq }| self.synced(seq)),
             Some(_) => Ok(()),
             None => self.reply(message, now),
@@ -234,21 +236,19 @@ impl Session {
         }
     }
 
-    fn events(&mut self, batch: rpc::Events, batch_bytes: usize) {
-        let decoded = batch.events.into_iter().map(Event::decode);
+    fn events(&mut self, batch: Vec<Event>, batch_bytes: usize) {
         match (&mut self.stage, &mut self.cursor) {
             (Stage::Loading { bytes, .. }, _) if *bytes > MOST_PRESENT_BYTES => {
                 self.hang_up(OutageKind::Rejected.because("its present state is over 256 MiB"));
             }
             (Stage::Loading { events, bytes, .. }, _) => {
-                events.extend(decoded);
+                events.extend(batch);
                 *bytes += batch_bytes;
             }
             (Stage::Live, Some(cursor)) => {
-                let events: Vec<Event> = decoded.collect();
-                cursor.seq = events.iter().map(|event| event.seq).fold(cursor.seq, u64::max);
+                cursor.seq = batch.iter().map(|event| event.seq).fold(cursor.seq, u64::max);
                 self.timing.reach(cursor.seq);
-                self.tell(Update::Live(events));
+                self.tell(Update::Live(batch));
             }
             // The tail of a subscription that a new one is about to replace.
             _ => {}

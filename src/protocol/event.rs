@@ -1,14 +1,12 @@
 //! Events: everything that a runner tells its clients.
 
-use std::borrow::Cow;
-
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_with::skip_serializing_none;
 
 use super::{
     AgentEvent, Capability, CommandLogged, ControlToken, Json, Millis, Mission, MissionOutcome,
-    ObjectiveUpdated, PlanEvent, PlanStage, Robot, RunnerUpdated, StopSent, TranscriptEntry,
+    Name, ObjectiveUpdated, PlanEvent, PlanStage, Robot, RunnerUpdated, StopSent, TranscriptEntry,
     lenient,
 };
 
@@ -40,15 +38,11 @@ macro_rules! bodies {
 
         impl Body {
             /// Reads an event's fields as the type `kind`.
-            pub fn decode(kind: &str, json: &Json) -> Self {
-                let body = match kind {
-                    $($tag => json.read().map(Self::$variant),)*
-                    _ => Ok(Self::Unknown { kind: kind.into() }),
-                };
-                body.unwrap_or_else(|error| Self::Unreadable {
-                    kind: kind.into(),
-                    cause: error.to_string(),
-                })
+            pub(super) fn read<'de, D: Deserializer<'de>>(kind: &str, fields: D) -> Result<Self, D::Error> {
+                match kind {
+                    $($tag => Deserialize::deserialize(fields).map(Self::$variant),)*
+                    _ => IgnoredAny::deserialize(fields).map(|_| Self::Unknown { kind: kind.into() }),
+                }
             }
 
             /// The event's `type`.
@@ -99,40 +93,6 @@ impl Event {
         let json = Json::of(&Wire { seq, at, body: &body });
         Self { seq, at, body, json }
     }
-
-    /// Never fails: what cannot be read becomes [`Body::Unreadable`].
-    pub fn decode(json: Json) -> Self {
-        #[derive(Deserialize)]
-        #[serde(expecting = "an event: an object with `seq`, `at` and `type`")]
-        struct Head<'a> {
-            #[serde(deserialize_with = "lenient::count")]
-            seq: u64,
-            #[serde(default, deserialize_with = "lenient::millis")]
-            at: Millis,
-            #[serde(rename = "type", default, borrow)]
-            kind: Cow<'a, str>,
-        }
-        let head = match usual_head(json.text()) {
-            Some((seq, at, kind)) => Ok(Head { seq, at, kind: kind.into() }),
-            None => serde_json::from_str(json.text()),
-        };
-        let (seq, at, body) = match head {
-            Ok(head) => (head.seq, head.at, Body::decode(&head.kind, &json)),
-            Err(error) => {
-                (0, 0, Body::Unreadable { kind: String::new(), cause: error.to_string() })
-            }
-        };
-        Self { seq, at, body, json }
-    }
-}
-
-/// Events as reins writes them begin with `seq`, `at` and `type`, which spares a pass over the rest.
-fn usual_head(text: &str) -> Option<(u64, Millis, &str)> {
-    let whole = |digits: &str| digits.parse().ok().filter(|n| (0..1 << 53).contains(n));
-    let (seq, rest) = text.strip_prefix(r#"{"seq":"#)?.split_once(',')?;
-    let (at, rest) = rest.strip_prefix(r#""at":"#)?.split_once(',')?;
-    let (kind, _) = rest.strip_prefix(r#""type":""#)?.split_once('"')?;
-    (!kind.contains('\\')).then_some((whole(seq)? as u64, whole(at)?, kind))
 }
 
 impl Body {
@@ -185,7 +145,7 @@ pub struct MissionStarted {
     pub mission_id: String,
     pub mission: Mission,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
-    pub by: Option<String>,
+    pub by: Option<Name>,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub adapter: Option<String>,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
@@ -206,7 +166,7 @@ pub struct StepStarted {
     pub attempt: u64,
     /// The robot that really runs it; empty when the runner cannot tell.
     #[serde(default, deserialize_with = "lenient::text")]
-    pub robot_id: String,
+    pub robot_id: Name,
     #[serde(default)]
     pub inputs: Json,
     #[serde(default, deserialize_with = "lenient::flag")]

@@ -3,23 +3,42 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned, ser::Error};
 use serde_json::{Value, value::RawValue};
 
 use super::limits;
 
 /// Any JSON value, unparsed. Inputs and outputs are most of a fleet's bytes and are seldom
 /// looked at, so they stay compact and cheap to clone until someone asks.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(transparent)]
-#[schemars(inline, description = "")]
-pub struct Json(#[schemars(with = "Value")] Arc<RawValue>);
+///
+/// It is read only from text, never from a [`Value`] or a reader.
+#[derive(Clone, JsonSchema)]
+#[schemars(transparent, inline, description = "")]
+pub struct Json(#[schemars(with = "Value")] Arc<str>);
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(self.text()).map_err(S::Error::custom)?.serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self(<&RawValue>::deserialize(input)?.get().into()))
+    }
+}
 
 impl Json {
     /// `null` if the value has no JSON form.
     pub fn of(value: &impl Serialize) -> Self {
-        let raw = serde_json::value::to_raw_value(value).unwrap_or_default();
-        Self(raw.into())
+        Self(serde_json::to_string(value).as_deref().unwrap_or("null").into())
+    }
+
+    /// Reads the value that `text` begins with as a `T`, and keeps its text in the same pass.
+    pub(super) fn first_in<T: DeserializeOwned>(text: &str) -> Option<(T, Self)> {
+        let mut values = serde_json::Deserializer::from_str(text).into_iter();
+        let value = values.next()?.ok()?;
+        Some((value, Self(text.get(..values.byte_offset())?.into())))
     }
 
     pub fn parse(text: &str) -> serde_json::Result<Self> {
@@ -27,7 +46,7 @@ impl Json {
     }
 
     pub fn text(&self) -> &str {
-        self.0.get()
+        &self.0
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
@@ -55,7 +74,7 @@ impl Json {
 /// The empty object.
 impl Default for Json {
     fn default() -> Self {
-        Self::of(&serde_json::Map::new())
+        Self("{}".into())
     }
 }
 
@@ -123,7 +142,7 @@ pub fn mend_surrogates(text: &str) -> Cow<'_, str> {
     };
     let mut mended = Cow::Borrowed(text);
     let mut next_escape = 0;
-    for (at, _) in text.match_indices('\\') {
+    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
         if at < next_escape {
             continue;
         }

@@ -1,29 +1,103 @@
 //! Field readers for what JavaScript and language models really send: `null` for NaN, fractions
 //! for integers, numbers for names. None of these may cost an event.
 
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use std::{fmt, marker::PhantomData};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{
+        DeserializeOwned, MapAccess, SeqAccess, Visitor,
+        value::{MapAccessDeserializer, SeqAccessDeserializer},
+    },
+};
 use serde_json::{Value, value::RawValue};
 
-fn scalar<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Value>, D::Error> {
-    Option::deserialize(input)
+use super::Name;
+
+/// Any value, with text as a `T`. Going through a [`Value`] would allocate for every name.
+enum Loose<T> {
+    Null,
+    Text(T),
+    Whole(u64),
+    Other(Box<Value>),
 }
 
-pub fn maybe_text<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
-    Ok(scalar(input)?.map(|value| match value {
-        Value::String(text) => text,
-        other => other.to_string(),
-    }))
+struct Loosely<T>(PhantomData<T>);
+
+impl<T> Loose<T> {
+    fn other<E>(value: impl Into<Value>) -> Result<Self, E> {
+        Ok(Self::Other(Box::new(value.into())))
+    }
 }
 
-pub fn text<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+impl<'de, T: for<'a> From<&'a str>> Visitor<'de> for Loosely<T> {
+    type Value = Loose<T>;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("any value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Loose<T>, E> {
+        Ok(Loose::Null)
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Loose<T>, E> {
+        Ok(Loose::Text(text.into()))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Loose<T>, E> {
+        Ok(Loose::Whole(number))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Loose<T>, E> {
+        Loose::other(number)
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Loose<T>, E> {
+        Loose::other(number)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Loose<T>, E> {
+        Loose::other(flag)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Loose<T>, A::Error> {
+        Loose::other(Value::deserialize(SeqAccessDeserializer::new(items))?)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Loose<T>, A::Error> {
+        Loose::other(Value::deserialize(MapAccessDeserializer::new(fields))?)
+    }
+}
+
+pub fn maybe_text<'de, D, T>(input: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: for<'a> From<&'a str>,
+{
+    Ok(match input.deserialize_any(Loosely(PhantomData))? {
+        Loose::Null => None,
+        Loose::Text(text) => Some(text),
+        Loose::Whole(number) => Some(number.to_string().as_str().into()),
+        Loose::Other(value) => Some(value.to_string().as_str().into()),
+    })
+}
+
+pub fn text<'de, D, T>(input: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: for<'a> From<&'a str> + Default,
+{
     maybe_text(input).map(Option::unwrap_or_default)
 }
 
 pub fn maybe_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
-    Ok(scalar(input)?.and_then(|value| match value {
-        Value::String(text) => text.trim().parse().ok().filter(|n: &f64| n.is_finite()),
-        other => other.as_f64(),
-    }))
+    Ok(match input.deserialize_any(Loosely::<Name>(PhantomData))? {
+        Loose::Null => None,
+        Loose::Text(text) => text.trim().parse().ok().filter(|n: &f64| n.is_finite()),
+        Loose::Whole(number) => Some(number as f64),
+        Loose::Other(value) => value.as_f64(),
+    })
 }
 
 /// JavaScript's largest safe integer. Clamping to it keeps sums and differences from overflowing.
@@ -50,7 +124,7 @@ pub fn millis<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
 }
 
 pub fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
-    Ok(scalar(input)? == Some(Value::Bool(true)))
+    Ok(Value::deserialize(input)? == true)
 }
 
 /// The default in place of anything that is not a `T`.
@@ -59,7 +133,7 @@ where
     D: Deserializer<'de>,
     T: DeserializeOwned + Default,
 {
-    Ok(serde_json::from_str(Box::<RawValue>::deserialize(input)?.get()).unwrap_or_default())
+    Ok(serde_json::from_str(<&RawValue>::deserialize(input)?.get()).unwrap_or_default())
 }
 
 pub fn is_false(flag: &bool) -> bool {

@@ -1,44 +1,52 @@
 //! Missions and their results, with AgenticROS's field names.
 
+use std::{
+    collections::HashMap,
+    sync::{LazyLock, OnceLock},
+};
+
+use memchr::{memchr, memmem::Finder};
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Value, json};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::IgnoredAny};
+use serde_json::json;
 use serde_with::skip_serializing_none;
 
-use super::{Json, Millis, json::shorten_text, lenient, limits};
+use super::{Json, Millis, Name, json::shorten_text, lenient, limits};
 
 /// A plan of steps. It is written back exactly as it was read, unknown fields included.
 ///
 /// Reading accepts whatever a real runner would start, such as missing or duplicate step ids.
-#[derive(Clone, Debug, PartialEq, JsonSchema)]
-#[schemars(with = "Outline")]
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(with = "Outline<MissionStep>")]
 pub struct Mission {
     json: Json,
-    outline: Outline,
+    outline: Outline<IgnoredAny>,
+    /// Read when first asked for: nobody looks at most of a fleet's missions.
+    steps: OnceLock<Box<[MissionStep]>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(inline)]
 #[serde(expecting = "a mission: an object with `steps`")]
-struct Outline {
+struct Outline<Step> {
     #[serde(default, deserialize_with = "lenient::maybe_text")]
-    name: Option<String>,
+    name: Option<Name>,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     goal: Option<String>,
     #[serde(default, deserialize_with = "lenient::or_default")]
-    robot_id: Option<String>,
-    #[serde(deserialize_with = "steps")]
-    steps: Vec<MissionStep>,
+    robot_id: Option<Name>,
+    steps: Vec<Step>,
 }
 
-fn steps<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<MissionStep>, D::Error> {
-    let steps = Vec::<&serde_json::value::RawValue>::deserialize(input)?;
-    Ok(steps.iter().map(|step| serde_json::from_str(step.get()).unwrap_or_default()).collect())
+impl PartialEq for Mission {
+    fn eq(&self, other: &Self) -> bool {
+        self.json == other.json
+    }
 }
 
 impl Mission {
     pub(crate) fn from_json(json: Json) -> serde_json::Result<Self> {
-        Ok(Self { outline: json.read()?, json })
+        Ok(Self { outline: json.read()?, json, steps: OnceLock::new() })
     }
 
     pub(crate) fn json(&self) -> &Json {
@@ -77,16 +85,36 @@ impl Mission {
         self.outline.robot_id.as_deref().and_then(robot_id)
     }
 
+    pub(crate) fn step_count(&self) -> usize {
+        self.outline.steps.len()
+    }
+
+    /// What is no step at all reads as an empty one.
     pub(crate) fn steps(&self) -> &[MissionStep] {
-        &self.outline.steps
+        self.steps.get_or_init(|| {
+            let texts = self.json.read::<Outline<Json>>().into_iter().flat_map(|whole| whole.steps);
+            texts.map(|step| step.read().unwrap_or_default()).collect()
+        })
     }
 
     /// The robot that the plan gives each step; `None` leaves it to the runner's default.
     /// It can still be a template.
-    pub(crate) fn planned_robots(&self) -> impl Iterator<Item = Option<String>> {
-        let fallback = || self.robot_id().map(String::from);
-        self.steps().iter().map(move |step| step.robot_id().or_else(fallback))
+    pub(crate) fn planned_robots(&self) -> impl Iterator<Item = Option<Name>> {
+        let own = usize::from(self.outline.robot_id.is_some() && self.json.text().starts_with('{'));
+        let steps = if may_name_robots(&self.json, own) { self.steps() } else { &[] };
+        (0..self.step_count()).map(move |index| {
+            let named = steps.get(index).and_then(MissionStep::robot_id);
+            named.or_else(|| self.robot_id().map(Name::from))
+        })
     }
+}
+
+/// False if it has no more than `known` keys `robot_id`. Most have none, and need no parsing.
+fn may_name_robots(json: &Json, known: usize) -> bool {
+    static KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new("robot_id"));
+    let text = json.text().as_bytes();
+    // An escape can spell the key too.
+    KEY.find_iter(text).nth(known).is_some() || memchr(b'\\', text).is_some()
 }
 
 /// A robot id as runners compare it: trimmed, and unset when blank.
@@ -110,13 +138,13 @@ impl<'de> Deserialize<'de> for Mission {
 #[serde(default)]
 pub struct MissionStep {
     #[serde(deserialize_with = "lenient::text")]
-    pub id: String,
+    pub id: Name,
     #[serde(deserialize_with = "lenient::text")]
-    pub capability: String,
+    pub capability: Name,
     /// With its templates unresolved.
     pub inputs: Option<Json>,
     #[serde(deserialize_with = "lenient::maybe_text")]
-    on_fail: Option<String>,
+    on_fail: Option<Name>,
     #[serde(deserialize_with = "lenient::or_default")]
     pub retry: Retry,
 }
@@ -126,17 +154,15 @@ impl MissionStep {
         self.on_fail.as_deref().is_some_and(|choice| choice != "stop")
     }
 
-    pub fn robot_id(&self) -> Option<String> {
-        #[derive(Deserialize)]
-        struct Addressed {
-            robot_id: Value,
-        }
-        // Most inputs name none, and an error is slow to make.
-        let may_name =
-            |inputs: &&Json| inputs.text().contains("robot_id") || inputs.text().contains('\\');
-        let Addressed { robot_id: named } = self.inputs.as_ref().filter(may_name)?.read().ok()?;
-        named.as_str().and_then(robot_id).map(String::from)
+    pub fn robot_id(&self) -> Option<Name> {
+        addressed_robot(self.inputs.as_ref()?)
     }
+}
+
+/// The robot that a step's inputs name.
+pub fn addressed_robot(inputs: &Json) -> Option<Name> {
+    let fields: HashMap<Name, Json> = may_name_robots(inputs, 0).then(|| inputs.read().ok())??;
+    robot_id(&fields.get("robot_id")?.read::<Name>().ok()?).map(Name::from)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -184,9 +210,9 @@ pub enum StepStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StepResult {
     #[serde(default, deserialize_with = "lenient::text")]
-    pub id: String,
+    pub id: Name,
     #[serde(default, deserialize_with = "lenient::text")]
-    pub capability: String,
+    pub capability: Name,
     pub status: StepStatus,
     #[serde(default)]
     pub inputs: Json,
@@ -218,14 +244,14 @@ impl StepResult {
 pub struct TranscriptEntry {
     pub mission_id: String,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
-    pub mission_name: Option<String>,
+    pub mission_name: Option<Name>,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub adapter: Option<String>,
     #[serde(default, deserialize_with = "lenient::millis")]
     pub started_at: Millis,
     /// The mission's robot, not the step's; empty when unset.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
-    pub robot_id: Option<String>,
+    pub robot_id: Option<Name>,
     #[serde(deserialize_with = "lenient::index")]
     pub step_index: usize,
     #[serde(default, deserialize_with = "lenient::index")]

@@ -2,6 +2,7 @@
 
 mod activity;
 mod command;
+mod decode;
 mod deed;
 mod event;
 pub mod json;
@@ -27,6 +28,9 @@ pub const SUBPROTOCOL: &str = "reins.v1";
 
 /// Milliseconds since the epoch on the runner's clock, which can jump.
 pub type Millis = i64;
+
+/// Text that is mostly short and is kept in great numbers. Up to 23 bytes need no allocation.
+pub type Name = smol_str::SmolStr;
 
 /// A fresh id such as `mn_4f1c09a2b7d3`: short enough to read aloud, and 48 random bits.
 pub fn new_id(prefix: &str) -> String {

@@ -144,14 +144,6 @@ pub struct Events {
     pub events: Vec<Json>,
 }
 
-impl Events {
-    /// Reads a whole notification in one pass, if it is written as reins writes it.
-    pub fn of_usual(message: &str) -> Option<Self> {
-        let params = message.strip_prefix(r#"{"jsonrpc":"2.0","method":"events","params":"#)?;
-        serde_json::from_str(&mend_surrogates(params.strip_suffix('}')?)).ok()
-    }
-}
-
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Synced {
     #[serde(deserialize_with = "lenient::count")]

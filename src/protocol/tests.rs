@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::{json::*, *};
+use crate::testing::spoil;
 
 fn decode(text: &str) -> Event {
     Event::decode(Json::parse(text).unwrap())
@@ -38,6 +39,65 @@ fn unknown_and_unreadable_events_keep_their_place() {
     let broken = decode(r#"{"seq":4,"at":1,"type":"mission_lost"}"#);
     assert_eq!(broken.seq, 4);
     assert!(matches!(broken.body, Body::Unreadable { cause, .. } if cause.contains("mission_id")));
+}
+
+fn notification(events: &[String]) -> String {
+    let events = events.iter().map(|text| Json::parse(text).unwrap()).collect();
+    rpc::notification("events", &rpc::Events { events })
+}
+
+#[test]
+fn one_pass_reads_what_two_do() {
+    let spoiled = (0..200).flat_map(spoil::with_wrong_values);
+    let mut read_at_once = 0;
+    for event in spoil::with_nasty_text().into_iter().chain(spoiled) {
+        let head = ["seq", "at", "type"];
+        let mut fields = Vec::from_iter(event.as_object().cloned().unwrap_or_default());
+        fields.sort_by_key(|(name, _)| head.iter().position(|first| first == name).unwrap_or(3));
+        let usual = Value::from_iter(fields.clone()).to_string();
+        fields.reverse();
+        let unusual = decode(&Value::from_iter(fields).to_string());
+        let is_known = !matches!(unusual.body, Body::Unreadable { .. } | Body::Unknown { .. });
+        match Event::all_in_usual(&notification(&[usual.clone(), usual.clone()])) {
+            Some(events) => {
+                let expected = Event { json: Json::parse(&usual).unwrap(), ..unusual };
+                assert_eq!(events, [expected.clone(), expected]);
+                read_at_once += 1;
+            }
+            None => assert!(!is_known || event.get("at").is_none(), "{usual}"),
+        }
+    }
+    assert!(read_at_once > 1_000, "{read_at_once}");
+}
+
+#[test]
+fn one_pass_takes_no_message_that_is_not_json() {
+    let event = r#"{"seq":1,"at":2,"type":"weather","sky":["cut \ud83d",{}]}"#;
+    let message = notification(&[event.into(), event.into()]).replace("ufffd", "ud83d");
+    assert_eq!(Event::all_in_usual(&message), Some(vec![decode(event); 2]));
+    for at in 0..message.len() {
+        for (skipped, extra) in [(1, ""), (0, ","), (0, "}"), (0, "]")] {
+            let broken = format!("{}{extra}{}", &message[..at], &message[at + skipped..]);
+            let is_taken = Event::all_in_usual(&broken).is_some();
+            assert!(!is_taken || rpc::Message::parse(&broken).is_ok(), "{broken}");
+        }
+    }
+}
+
+#[test]
+fn a_steps_robot_is_found_however_it_is_written() {
+    for (text, expected) in [
+        (r#"{"robot_id":"amr","steps":[{},{"inputs":{"x":1}}]}"#, &["amr", "amr"][..]),
+        (r#"{"steps":[{"inputs":{"robot_id":"arm"}}]}"#, &["arm"]),
+        (r#"{"robot_id":7,"steps":[{"inputs":{"robot_id":"arm"}}]}"#, &["arm"]),
+        (r#"{"robot_id":"amr","steps":[{"inputs":{"robot\u005fid":"arm"}}]}"#, &["arm"]),
+        (r#"{"steps":[{"inputs":{"robot_id":"amr","x":1e999,"robot_id":"arm"}}]}"#, &["arm"]),
+        (r#"{"robot_id":"amr","steps":[{"inputs":{"to":{"robot_id":"arm"}}}]}"#, &["amr"]),
+        (r#"["name","goal","amr",[{"inputs":{"robot_id":"arm"}}]]"#, &["arm"]),
+    ] {
+        let mission: Mission = serde_json::from_str(text).unwrap();
+        assert_eq!(Vec::from_iter(mission.planned_robots().flatten()), expected, "{text}");
+    }
 }
 
 #[test]

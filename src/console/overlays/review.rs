@@ -103,7 +103,7 @@ impl Review {
         let listed = app.fleet.runner(&self.key.runner).into_iter().flat_map(|r| r.record.robots());
         let default = listed.into_iter().find(|robot| robot.default).map(|robot| &robot.robot_id);
         let planned = self.edited.planned_robots().skip(self.first);
-        planned.filter_map(|robot| robot.or_else(|| default.cloned())).collect()
+        planned.filter_map(|robot| robot.map(String::from).or_else(|| default.cloned())).collect()
     }
 
     fn unfinished_original<'a>(&self, app: &'a App) -> Option<Run<'a>> {
@@ -171,7 +171,7 @@ impl Review {
             std::cmp::Ordering::Greater => (Tone::Normal, "runs"),
         };
         let cursor = if index == self.first { glyph::CURSOR } else { ' ' };
-        let robot = step.robot_id().or(self.edited.robot_id().map(String::from));
+        let robot = step.robot_id().or(self.edited.robot_id().map(Into::into));
         let line = phrase(Tone::Strong, format!("{cursor} "))
             .column(phrase(tone, fate), 14)
             .column(phrase(tone, &step.id), 12)

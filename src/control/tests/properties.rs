@@ -58,7 +58,7 @@ proptest! {
                         prop_assert!(token.cancelled || !before.is_some_and(|token| token.cancelled), "a cancel was undone");
                     }
                     Order::Run { mission, .. } => {
-                        prop_assert!(mission.planned_robots().flatten().all(|robot| !source.halted.contains(&robot)));
+                        prop_assert!(mission.planned_robots().flatten().all(|robot| !source.halted.contains(&robot.to_string())));
                     }
                     Order::Call { call_id, verdict: Ok(round) } => {
                         prop_assert!(!source.halted.iter().any(|robot| call_id.starts_with(robot)));

@@ -57,7 +57,7 @@ impl Supervisor {
             .entry(call_id.clone())
             .and_modify(|call| call.mission_id = Some(mission_id.clone()));
         let agent = self.calls.client.clone().or_else(|| started.adapter.clone());
-        started.by = Some(agent.unwrap_or_else(|| "agent".into()));
+        started.by = Some(agent.as_deref().unwrap_or("agent").into());
         self.report(Report::MissionStarted { started, call_id: Some(call_id) });
         self.begin_mission(&mission_id, None);
     }

@@ -242,7 +242,7 @@ impl Supervisor {
     }
 
     fn attempt(&mut self, mut step: StepStarted, tool: String, args: Value) {
-        step.robot_id = self.roster.addressed(&args);
+        step.robot_id = self.roster.addressed(&args).into();
         let only_stops = tools::effect(&tool, &args) == Effect::Stops;
         if let Some(tracked) = self.missions.get_mut(&step.mission_id) {
             tracked.asked = Some((tool, args));

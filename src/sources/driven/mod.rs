@@ -202,9 +202,8 @@ impl<D: Driver> Adapter<D> {
     }
 
     fn robots_of(&self, mission: &Mission) -> Vec<String> {
-        let or_default =
-            |id: Option<String>| id.unwrap_or_else(|| self.shared.default_robot.clone());
-        mission.planned_robots().map(or_default).collect()
+        let default = || self.shared.default_robot.clone();
+        mission.planned_robots().map(|id| id.map_or_else(default, String::from)).collect()
     }
 
     fn start(&mut self, mission_id: String, mission: Mission, origin: Origin) {

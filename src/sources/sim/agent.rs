@@ -46,8 +46,12 @@ pub struct Planner {
 impl Planner {
     /// `None` if it would have nothing to do.
     pub fn new(Options { mut robots, seed, cues, idle, .. }: Options) -> Option<Self> {
-        let cast: Vec<_> =
-            cues.iter().flat_map(|cue| cue.mission.planned_robots()).flatten().collect();
+        let cast: Vec<_> = cues
+            .iter()
+            .flat_map(|cue| cue.mission.planned_robots())
+            .flatten()
+            .map(String::from)
+            .collect();
         robots.retain(|id| !idle && !cast.contains(id));
         let mut dice = Rng::with_seed(seed);
         let arms = robots.iter().filter(|id| is_arm(id)).cloned().collect();
@@ -88,7 +92,7 @@ impl Agent for Planner {
         let mut starts = self.follow_cues(now, is_free);
         let mut booked = std::collections::HashSet::new();
         for (id, rest_until) in &mut self.resting {
-            let is_available = |id: &String| is_free(id) && !booked.contains(id);
+            let is_available = |id: &String| is_free(id) && !booked.contains(id.as_str());
             if is_available(id) && now < *rest_until {
                 continue;
             }
@@ -168,8 +172,8 @@ mod tests {
             for start in planner.turn(turn * 5_000, &|id| id != "amr-2") {
                 let Start::Mission { mission, .. } = start else { panic!("a chore is a mission") };
                 assert_eq!(draft::lint(mission.json().text(), &context), []);
-                assert!(mission.planned_robots().flatten().all(|id| !used.contains(&id)));
-                used.extend(mission.planned_robots().flatten());
+                assert!(mission.planned_robots().flatten().all(|id| !used.contains(&id.into())));
+                used.extend(mission.planned_robots().flatten().map(String::from));
                 started += 1;
             }
         }

@@ -115,7 +115,8 @@ impl Source {
     }
 
     fn begin(&mut self, mission_id: String, mission: &Mission, call_id: Option<String>) {
-        let (robots, token) = (mission.planned_robots().flatten().collect(), Default::default());
+        let (robots, token) =
+            (mission.planned_robots().flatten().map(String::from).collect(), Default::default());
         let running = Running { robots, step_index: 0, token, call_id, stage: Stage::Ready };
         self.missions.insert(mission_id, running);
     }

@@ -95,7 +95,7 @@ struct Run {
 }
 
 fn robots(mission: &Mission) -> Vec<String> {
-    mission.planned_robots().flatten().collect()
+    mission.planned_robots().flatten().map(String::from).collect()
 }
 
 impl Witness {
@@ -182,7 +182,7 @@ impl Witness {
         let (missions, asking) = (&mut self.present.missions, &mut self.run.asking);
         match report {
             Report::Attempt { step, .. } => {
-                asking.insert(step.mission_id.clone(), step.robot_id.clone());
+                asking.insert(step.mission_id.clone(), step.robot_id.to_string());
             }
             Report::Call(call) => drop(asking.insert(call.call_id.clone(), call.robots[0].clone())),
             Report::MissionStarted { started, .. } => {

@@ -1,15 +1,18 @@
 //! The fold itself: one runner's events, in any order, as state.
 
+mod trim;
+
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
 use super::{
     Call, CallOutcome, LogEntry, MissionRun, Session, Stamped,
     agent::{Act, Sessions},
-    index::{Index, Lane, Sequence, WorkId},
+    index::{Index, Lane, Sequence, Slot, WorkId},
     log,
+    shelf::Shelf,
 };
 use crate::protocol::{
     AgentDeed, AgentEvent, Body, Capability, Event, Level, Millis, Objective, ObjectiveUpdated,
@@ -17,8 +20,6 @@ use crate::protocol::{
 };
 
 const LOG_ENTRIES: usize = 2_000;
-/// Where many runners share the memory, each keeps one line of log for this much of its share.
-const BYTES_FOR_LOG_ENTRY: usize = 4 << 10;
 const STOPS: usize = 4;
 const ALERTS: usize = 20;
 const OBJECTIVES: usize = 2_000;
@@ -32,9 +33,11 @@ const MISSION_OVERHEAD_BYTES: usize = 832;
 pub struct Record {
     condition: Option<Stamped<RunnerUpdated>>,
     capabilities: Option<Stamped<Vec<Capability>>>,
-    missions: HashMap<Arc<str>, Box<MissionRun>>,
+    missions: Shelf<MissionRun>,
+    /// The slots of missions that only notices have named, which are in no index.
+    only_noticed: BTreeSet<usize>,
     /// Those with an id, by their session and that id.
-    calls: HashMap<Arc<str>, Call>,
+    calls: Shelf<Call>,
     sessions: Sessions,
     objectives: BTreeMap<String, Option<Stamped<ObjectiveUpdated>>>,
     log: BTreeMap<u64, Stamped<LogEntry>>,
@@ -140,9 +143,17 @@ impl Record {
         }
     }
 
+    /// In a large fleet a mission has left the processor's cache by its next event. Reading those
+    /// of a whole batch at once lets the waits for memory overlap.
+    pub(super) fn prefetch(&self, events: &[Event]) {
+        for id in events.iter().filter_map(|event| event.body.work_id()) {
+            std::hint::black_box(self.mission(id).map(|mission| mission.current_step().index));
+        }
+    }
+
     fn admit_lane(&mut self, robot: &str) -> Option<&mut Lane> {
         let fits = self.index.lanes.len() < ROBOTS || self.index.lanes.contains_key(robot);
-        fits.then(|| self.index.lane_mut(robot))
+        fits.then(|| self.index.lane_mut(robot.into()))
     }
 
     fn apply_objective(&mut self, updated: Stamped<ObjectiveUpdated>) {
@@ -162,23 +173,22 @@ impl Record {
             Body::StepStarted(step) => Some(step.robot_id.clone()),
             _ => None,
         };
-        let mission = match self.missions.get_mut(id) {
-            Some(known) => known,
-            None => {
-                let mut new = Box::new(MissionRun::new(id.into()));
-                new.bytes = MISSION_OVERHEAD_BYTES;
-                self.work_bytes += new.bytes;
-                self.missions.entry(new.id.clone()).or_insert(new)
-            }
-        };
-        let (id, before) = (mission.id.clone(), mission.placement());
+        let (slot, mission) = self.missions.get_or_make(id, |id| MissionRun::new(id.clone()));
+        let (before, bytes_before) = (mission.placement(), mission.bytes);
+        mission.bytes = mission.bytes.max(MISSION_OVERHEAD_BYTES);
         if mission.apply(stamp, body, present) {
             mission.bytes += bytes;
-            self.work_bytes += bytes;
         }
-        self.index.relocate(&WorkId::Mission(id), before, mission.placement());
+        self.work_bytes += mission.bytes - bytes_before;
+        let after = mission.placement();
+        if after.is_none() {
+            self.only_noticed.insert(slot);
+        } else if before.is_none() {
+            self.only_noticed.remove(&slot);
+        }
+        self.index.relocate(Slot::Mission(slot), before.as_ref(), after.as_ref());
         if let Some(robot) = dispatched_to {
-            self.index.lane_mut(&robot).dispatched = true;
+            self.index.lane_mut(robot).dispatched = true;
         }
     }
 
@@ -197,14 +207,13 @@ impl Record {
         else {
             return;
         };
-        let id: Arc<str> = format!("{session}/{id}").into();
-        let call = self.calls.entry(id.clone()).or_default();
+        let (slot, call) = self.calls.get_or_make(&format!("{session}/{id}"), |_| Call::default());
         let before = call.placement();
         if call.apply(event, present) {
             call.bytes += bytes;
             self.work_bytes += bytes;
         }
-        self.index.relocate(&WorkId::Call(id), before, call.placement());
+        self.index.relocate(Slot::Call(slot), before.as_ref(), call.placement().as_ref());
     }
 
     /// True if the entry is new.
@@ -214,51 +223,6 @@ impl Record {
             self.log.pop_first();
         }
         is_new
-    }
-
-    /// Lets the oldest work go once it takes more than `limit` bytes. Live work and each robot's
-    /// last go only if they alone are over the limit.
-    pub(super) fn trim(&mut self, limit: usize) {
-        self.forgotten_until = self.forgotten_until.max(self.sessions.trim(limit / 3));
-        while self.log.len() > limit / BYTES_FOR_LOG_ENTRY {
-            self.log.pop_first();
-        }
-        let limit = limit.saturating_sub(self.sessions.bytes);
-        if self.work_bytes <= limit {
-            return;
-        }
-        let mut freed = 0;
-        self.missions.retain(|_, mission| {
-            let only_noticed = mission.first_seq == u64::MAX;
-            freed += if only_noticed { mission.bytes } else { 0 };
-            !only_noticed
-        });
-        self.work_bytes -= freed;
-        let mut needed = self.index.live.clone();
-        needed.extend(self.index.lanes.values().filter_map(|lane| lane.all.last().cloned()));
-        let old: Vec<_> = self.index.all.difference(&needed).cloned().collect();
-        // Going well below the limit makes this pass rare, and by a random share keeps the passes
-        // of many runners from falling in one frame.
-        self.evict(old, limit - fastrand::usize(limit / 16..=limit / 8));
-        self.evict(needed, limit);
-    }
-
-    fn evict(&mut self, oldest_first: impl IntoIterator<Item = (u64, WorkId)>, down_to: usize) {
-        for (_, id) in oldest_first {
-            if self.work_bytes <= down_to {
-                return;
-            }
-            let gone = match &id {
-                WorkId::Mission(id) => self.missions.remove(id).map(|m| (m.bytes, m.placement())),
-                WorkId::Call(id) => self.calls.remove(id).map(|c| (c.bytes, c.placement())),
-            };
-            if let Some((bytes, placement)) = gone {
-                self.work_bytes -= bytes;
-                let ended_at = placement.as_ref().and_then(|gone| Some(gone.period?.1));
-                self.forgotten_until = self.forgotten_until.max(ended_at);
-                self.index.relocate(&id, placement, None);
-            }
-        }
     }
 
     pub fn condition(&self) -> Option<&RunnerUpdated> {
@@ -313,7 +277,7 @@ impl Record {
     }
 
     pub fn mission(&self, id: &str) -> Option<&MissionRun> {
-        self.missions.get(id).map(Box::as_ref).filter(|mission| mission.first_seq != u64::MAX)
+        self.missions.get(id).filter(|mission| mission.first_seq != u64::MAX)
     }
 
     /// Plans too. Newest first.
@@ -350,15 +314,15 @@ impl Record {
         self.newest_first(&self.index.live)
     }
 
-    pub(super) fn work(&self, id: &WorkId) -> Option<Work<'_>> {
-        match id {
-            WorkId::Mission(id) => self.missions.get(id).map(|mission| Work::Mission(mission)),
-            WorkId::Call(id) => self.calls.get(id).map(Work::Call),
+    pub(super) fn work(&self, id: WorkId) -> Option<Work<'_>> {
+        match id.slot {
+            Slot::Mission(slot) => self.missions.at(slot).map(Work::Mission),
+            Slot::Call(slot) => self.calls.at(slot).map(Work::Call),
         }
     }
 
     pub(super) fn newest_first<'a>(&'a self, ids: &'a Sequence) -> impl Iterator<Item = Work<'a>> {
-        ids.iter().rev().filter_map(|(_, id)| self.work(id))
+        ids.iter().rev().filter_map(|&id| self.work(id))
     }
 
     /// Oldest first. An agent that keeps being refused alike has one entry, the first.

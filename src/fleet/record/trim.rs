@@ -1,0 +1,68 @@
+//! Letting old work go, to stay within memory.
+
+use super::{Record, Slot, Work, WorkId};
+
+/// Where many runners share the memory, each keeps one line of log for this much of its share.
+const BYTES_FOR_LOG_ENTRY: usize = 4 << 10;
+
+impl Work<'_> {
+    fn bytes(self) -> usize {
+        match self {
+            Self::Mission(mission) => mission.bytes,
+            Self::Call(call) => call.bytes,
+        }
+    }
+}
+
+impl Record {
+    /// Lets the oldest work go once it takes more than `limit` bytes. Live work and each robot's
+    /// last go only if they alone are over the limit.
+    pub(in crate::fleet) fn trim(&mut self, limit: usize) {
+        self.forgotten_until = self.forgotten_until.max(self.sessions.trim(limit / 3));
+        while self.log.len() > limit / BYTES_FOR_LOG_ENTRY {
+            self.log.pop_first();
+        }
+        let limit = limit.saturating_sub(self.sessions.bytes);
+        if self.work_bytes <= limit {
+            return;
+        }
+        while let Some(slot) = self.only_noticed.pop_first() {
+            self.evict(Slot::Mission(slot));
+        }
+        let mut needed = self.index.live.clone();
+        needed.extend(self.index.lanes.values().filter_map(|lane| lane.all.last()));
+        // Going well below the limit makes this pass rare, and by a random share keeps the passes
+        // of many runners from falling in one frame.
+        let well_below = limit - fastrand::usize(limit / 16..=limit / 8);
+        for slot in self.surplus(well_below, self.index.all.difference(&needed)) {
+            self.evict(slot);
+        }
+        for slot in self.surplus(limit, needed.iter()) {
+            self.evict(slot);
+        }
+    }
+
+    /// The first of `work` that must go for all the rest to fit in `bytes`.
+    fn surplus<'a>(&self, bytes: usize, work: impl Iterator<Item = &'a WorkId>) -> Vec<Slot> {
+        let mut left = self.work_bytes;
+        let going = work.take_while(|&&id| {
+            let is_over = left > bytes;
+            left -= self.work(id).map_or(0, Work::bytes);
+            is_over
+        });
+        going.map(|id| id.slot).collect()
+    }
+
+    fn evict(&mut self, slot: Slot) {
+        let gone = match slot {
+            Slot::Mission(slot) => self.missions.remove(slot, |m| (m.bytes, m.placement())),
+            Slot::Call(slot) => self.calls.remove(slot, |c| (c.bytes, c.placement())),
+        };
+        if let Some((bytes, placement)) = gone {
+            self.work_bytes -= bytes;
+            let ended_at = placement.as_ref().and_then(|gone| Some(gone.period?.1));
+            self.forgotten_until = self.forgotten_until.max(ended_at);
+            self.index.relocate(slot, placement.as_ref(), None);
+        }
+    }
+}
