@@ -68,7 +68,7 @@ impl Call {
         Some(Placement {
             first_seq: self.events().next()?.seq,
             period: self.ended_at().map(|end| (self.started_at(), end)),
-            robots: robot.map(Robots::one).unwrap_or_default(),
+            robots: robot.map_or(Robots::None, |robot| Robots::One(robot.into())),
             round: self.round().map(|(objective, round)| (objective.into(), round)),
             ..Placement::default()
         })

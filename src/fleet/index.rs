@@ -3,10 +3,10 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     ops::{Deref, Range},
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
 };
 
-use smallvec::SmallVec;
+use itertools::Itertools;
 
 use super::{Attention, Stamped};
 use crate::protocol::{Millis, Name, Robot, RobotLink, StopSent};
@@ -29,20 +29,28 @@ impl WorkId {
     const LEAST: Self = Self { first_seq: 0, slot: Slot::Mission(0) };
 }
 
-/// The lanes that a mission or a call lies on, sorted. Most lie on one.
+/// The lanes that a mission or a call lies on, sorted. Cheap to clone, since every event takes
+/// two placements.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Robots(SmallVec<[Name; 1]>);
+pub(super) enum Robots {
+    #[default]
+    None,
+    One(Name),
+    Many(Arc<[Name]>),
+}
 
 impl Robots {
-    pub fn one(robot: &str) -> Self {
-        Self([robot.into()].into())
-    }
-
     pub fn add(&mut self, robots: impl IntoIterator<Item = Name>) {
+        let mut more = BTreeSet::new();
         for robot in robots {
-            if let Err(place) = self.0.binary_search(&robot) {
-                self.0.insert(place, robot);
+            match self {
+                Self::None => *self = Self::One(robot),
+                _ if self.binary_search(&robot).is_ok() => {}
+                _ => more.extend([robot]),
             }
+        }
+        if !more.is_empty() {
+            *self = Self::Many(self.iter().cloned().merge(more).collect());
         }
     }
 }
@@ -51,7 +59,11 @@ impl Deref for Robots {
     type Target = [Name];
 
     fn deref(&self) -> &[Name] {
-        &self.0
+        match self {
+            Self::None => &[],
+            Self::One(robot) => std::slice::from_ref(robot),
+            Self::Many(robots) => robots,
+        }
     }
 }
 

@@ -249,7 +249,7 @@ impl MissionRun {
             None => &mut plan.own,
         };
         let is_new = facts.add(Fact { stage, event });
-        self.robots = Robots::one(plan.emitter());
+        self.robots = Robots::One(plan.emitter().into());
         self.finished = plan.end().map(|end| end.stamp().on(outcome(end)));
         if let Some(end) = &self.finished {
             self.last_at = end.at.max(self.started_at);

@@ -35,6 +35,11 @@ impl<T> Shelf<T> {
         self.at(self.slot(id, self.hasher.hash_one(id))?)
     }
 
+    /// Nearly always the thing with this id, found without reading it.
+    pub fn likely(&self, id: &str) -> Option<&T> {
+        self.at(*self.slots.find(self.hasher.hash_one(id), |_| true)?)
+    }
+
     pub fn at(&self, slot: usize) -> Option<&T> {
         self.items.get(slot).map(|item| &item.value)
     }

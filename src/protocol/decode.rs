@@ -4,10 +4,20 @@ use std::{borrow::Cow, fmt};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{Error, MapAccess, Visitor, value::MapAccessDeserializer},
+    de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer},
 };
 
 use super::{Body, Event, Json, Millis, json::mend_surrogates, lenient};
+
+const USUAL_START: &str = r#"{"jsonrpc":"2.0","method":"events","params":{"events":"#;
+/// Room is made at once for this many of a notification's events.
+const RESERVED_EVENTS: usize = 16;
+
+#[derive(Deserialize)]
+struct Seq(#[serde(deserialize_with = "lenient::count")] u64);
+
+#[derive(Default, Deserialize)]
+struct At(#[serde(deserialize_with = "lenient::millis")] Millis);
 
 impl Body {
     /// Reads an event's fields as the type `kind`.
@@ -23,95 +33,103 @@ impl Body {
 impl Event {
     /// Never fails: what cannot be read becomes [`Body::Unreadable`].
     pub fn decode(json: Json) -> Self {
-        let Fields { seq, at, body } = json.read().unwrap_or_else(|_| Fields::in_any_order(&json));
+        let usual = HeadFirst(|_, seq, at, body| (seq, at, body))
+            .deserialize(&mut serde_json::Deserializer::from_str(json.text()));
+        let (seq, at, body) = usual.unwrap_or_else(|_| in_any_order(&json));
         Self { seq, at, body, json }
     }
 
     /// The events of a notification. `None` unless it is written as reins writes it and every
     /// event is readable, which leaves all else to [`super::rpc::Message`] and [`Event::decode`].
     pub fn all_in_usual(message: &str) -> Option<Vec<Self>> {
-        let list =
-            message.strip_prefix(r#"{"jsonrpc":"2.0","method":"events","params":{"events":["#)?;
-        let list = mend_surrogates(list.strip_suffix("]}}")?);
-        let (mut rest, mut events) = (&*list, Vec::with_capacity(16));
-        while rest.starts_with('{') {
-            let (Fields { seq, at, body }, json) = Json::first_in(rest)?;
-            rest = rest.get(json.text().len()..)?;
-            events.push(Self { seq, at, body, json });
-            if rest.is_empty() {
-                return Some(events);
-            }
-            rest = rest.strip_prefix(',')?;
+        let list = mend_surrogates(message.strip_prefix(USUAL_START)?.strip_suffix("}}")?);
+        let mut reader = serde_json::Deserializer::from_str(&list);
+        let (mut events, first_keys) = reader.deserialize_seq(Batch).ok()?;
+        reader.end().ok()?;
+        // serde gives a value's text or its fields, not both. But a key is a slice of the list,
+        // which shows where its event begins, and so where the one before ends.
+        let mut before = &*list;
+        for (event, key) in events.iter_mut().zip(first_keys).rev() {
+            let key_at = key.as_ptr().addr().checked_sub(list.as_ptr().addr())?;
+            let (start, end) = (before.get(..key_at)?.rfind('{')?, before.rfind('}')?);
+            event.json = Json::already_checked(before.get(start..=end)?);
+            before = before.get(..start)?;
         }
-        None
+        Some(events)
     }
 }
 
-/// It deserializes only if `seq`, `at` and `type` come first, since they say how to read the rest.
-struct Fields {
-    seq: u64,
-    at: Millis,
-    body: Body,
-}
-
-#[derive(Deserialize)]
-struct Seq(#[serde(deserialize_with = "lenient::count")] u64);
-
-#[derive(Default, Deserialize)]
-struct At(#[serde(deserialize_with = "lenient::millis")] Millis);
-
-impl Fields {
-    fn in_any_order(json: &Json) -> Self {
-        #[derive(Deserialize)]
-        #[serde(expecting = "an event: an object with `seq`, `at` and `type`")]
-        struct Head<'a> {
-            seq: Seq,
-            #[serde(default)]
-            at: At,
-            #[serde(rename = "type", default, borrow)]
-            kind: Cow<'a, str>,
-        }
-        match serde_json::from_str(json.text()) {
-            Ok(Head { seq: Seq(seq), at: At(at), kind }) => {
-                Self { seq, at, body: Body::decode(&kind, json) }
-            }
-            Err(error) => {
-                let body = Body::Unreadable { kind: String::new(), cause: error.to_string() };
-                Self { seq: 0, at: 0, body }
-            }
-        }
+fn in_any_order(json: &Json) -> (u64, Millis, Body) {
+    #[derive(Deserialize)]
+    #[serde(expecting = "an event: an object with `seq`, `at` and `type`")]
+    struct Head<'a> {
+        seq: Seq,
+        #[serde(default)]
+        at: At,
+        #[serde(rename = "type", default, borrow)]
+        kind: Cow<'a, str>,
+    }
+    match serde_json::from_str(json.text()) {
+        Ok(Head { seq: Seq(seq), at: At(at), kind }) => (seq, at, Body::decode(&kind, json)),
+        Err(error) => (0, 0, Body::Unreadable { kind: String::new(), cause: error.to_string() }),
     }
 }
 
-impl<'de> Deserialize<'de> for Fields {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_map(HeadFirst)
+/// Reads a list of events without their text, and the first key of each.
+struct Batch;
+
+impl<'de> Visitor<'de> for Batch {
+    type Value = (Vec<Event>, Vec<&'de str>);
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a list of events")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let mut events = Vec::with_capacity(RESERVED_EVENTS);
+        let mut first_keys = Vec::with_capacity(RESERVED_EVENTS);
+        let no_text = Json::default();
+        // An event is large, and would be copied by each function that returned it.
+        let mut keep = |key, seq, at, body| {
+            events.push(Event { seq, at, body, json: no_text.clone() });
+            first_keys.push(key);
+        };
+        while list.next_element_seed(HeadFirst(&mut keep))?.is_some() {}
+        Ok((events, first_keys))
     }
 }
 
-struct HeadFirst;
+/// Reads an event that begins with `seq`, `at` and `type`, which says how to read the rest. Its
+/// function is given the first key, then the event's parts.
+struct HeadFirst<F>(F);
 
-impl<'de> Visitor<'de> for HeadFirst {
-    type Value = Fields;
+impl<'de, T, F: FnOnce(&'de str, u64, Millis, Body) -> T> DeserializeSeed<'de> for HeadFirst<F> {
+    type Value = T;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<T, D::Error> {
+        input.deserialize_map(self)
+    }
+}
+
+impl<'de, T, F: FnOnce(&'de str, u64, Millis, Body) -> T> Visitor<'de> for HeadFirst<F> {
+    type Value = T;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("an event")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Fields, A::Error> {
-        let Seq(seq) = next_field(&mut fields, "seq")?;
-        let At(at) = next_field(&mut fields, "at")?;
-        let kind = next_field(&mut fields, "type")?;
-        Ok(Fields { seq, at, body: Body::read(kind, MapAccessDeserializer::new(fields))? })
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<T, A::Error> {
+        let (first_key, Seq(seq)) = next_field(&mut fields, "seq")?;
+        let (_, At(at)) = next_field(&mut fields, "at")?;
+        let (_, kind) = next_field(&mut fields, "type")?;
+        Ok(self.0(first_key, seq, at, Body::read(kind, MapAccessDeserializer::new(fields))?))
     }
 }
 
 fn next_field<'de, A: MapAccess<'de>, T: Deserialize<'de>>(
     fields: &mut A,
     name: &'static str,
-) -> Result<T, A::Error> {
-    match fields.next_key::<&str>()? {
-        Some(key) if key == name => fields.next_value(),
-        _ => Err(Error::missing_field(name)),
-    }
+) -> Result<(&'de str, T), A::Error> {
+    let key = fields.next_key()?.filter(|key| *key == name);
+    Ok((key.ok_or_else(|| Error::missing_field(name))?, fields.next_value()?))
 }

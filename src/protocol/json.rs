@@ -34,11 +34,9 @@ impl Json {
         Self(serde_json::to_string(value).as_deref().unwrap_or("null").into())
     }
 
-    /// Reads the value that `text` begins with as a `T`, and keeps its text in the same pass.
-    pub(super) fn first_in<T: DeserializeOwned>(text: &str) -> Option<(T, Self)> {
-        let mut values = serde_json::Deserializer::from_str(text).into_iter();
-        let value = values.next()?.ok()?;
-        Some((value, Self(text.get(..values.byte_offset())?.into())))
+    /// `text` must be one JSON value, with no space around it.
+    pub(super) fn already_checked(text: &str) -> Self {
+        Self(text.into())
     }
 
     pub fn parse(text: &str) -> serde_json::Result<Self> {

@@ -1,9 +1,10 @@
 //! The fold itself: one runner's events, in any order, as state.
 
+mod prefetch;
 mod trim;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
@@ -40,7 +41,8 @@ pub struct Record {
     calls: Shelf<Call>,
     sessions: Sessions,
     objectives: BTreeMap<String, Option<Stamped<ObjectiveUpdated>>>,
-    log: BTreeMap<u64, Stamped<LogEntry>>,
+    /// By `seq`.
+    log: VecDeque<Stamped<LogEntry>>,
     /// Alerts raised in the runner's present, by `seq`.
     pub(super) alerts: BTreeMap<u64, String>,
     refusal: Option<Stamped<String>>,
@@ -143,14 +145,6 @@ impl Record {
         }
     }
 
-    /// In a large fleet a mission has left the processor's cache by its next event. Reading those
-    /// of a whole batch at once lets the waits for memory overlap.
-    pub(super) fn prefetch(&self, events: &[Event]) {
-        for id in events.iter().filter_map(|event| event.body.work_id()) {
-            std::hint::black_box(self.mission(id).map(|mission| mission.current_step().index));
-        }
-    }
-
     fn admit_lane(&mut self, robot: &str) -> Option<&mut Lane> {
         let fits = self.index.lanes.len() < ROBOTS || self.index.lanes.contains_key(robot);
         fits.then(|| self.index.lane_mut(robot.into()))
@@ -218,11 +212,19 @@ impl Record {
 
     /// True if the entry is new.
     fn write_log(&mut self, entry: Stamped<LogEntry>) -> bool {
-        let is_new = self.log.insert(entry.seq, entry).is_none();
+        let Err(place) = self.place_in_log(entry.seq) else { return false };
+        self.log.insert(place, entry);
         if self.log.len() > LOG_ENTRIES {
-            self.log.pop_first();
+            self.log.pop_front();
         }
-        is_new
+        true
+    }
+
+    fn place_in_log(&self, seq: u64) -> Result<usize, usize> {
+        match self.log.back() {
+            Some(last) if last.seq < seq => Err(self.log.len()),
+            _ => self.log.binary_search_by_key(&seq, |entry| entry.seq),
+        }
     }
 
     pub fn condition(&self) -> Option<&RunnerUpdated> {
@@ -327,11 +329,12 @@ impl Record {
 
     /// Oldest first. An agent that keeps being refused alike has one entry, the first.
     pub fn log(&self) -> impl DoubleEndedIterator<Item = &Stamped<LogEntry>> {
-        self.log.values().filter(|entry| {
-            let before = || self.log.range(..entry.seq).next_back();
+        let shown = self.log.iter().enumerate().filter(|(place, entry)| {
+            let before = || self.log.get(place.checked_sub(1)?);
             !matches!(entry.value, LogEntry::AgentRefused(_))
-                || before().is_none_or(|(_, before)| before.value != entry.value)
-        })
+                || before().is_none_or(|before| before.value != entry.value)
+        });
+        shown.map(|(_, entry)| entry)
     }
 
     pub fn log_len(&self) -> usize {
@@ -343,11 +346,12 @@ impl Record {
         let alike = |later: &&Stamped<LogEntry>| {
             matches!(later.value, LogEntry::AgentRefused(_)) && later.value == entry.value
         };
-        self.log.range(entry.seq..).map(|(_, later)| later).take_while(alike).count()
+        self.place_in_log(entry.seq)
+            .map_or(0, |place| self.log.range(place..).take_while(alike).count())
     }
 
     pub fn log_entry(&self, seq: u64) -> Option<&Stamped<LogEntry>> {
-        self.log.get(&seq)
+        self.log.get(self.place_in_log(seq).ok()?)
     }
 
     /// What the agent was told when a call of its was last refused.

@@ -19,9 +19,9 @@ impl Record {
     /// last go only if they alone are over the limit.
     pub(in crate::fleet) fn trim(&mut self, limit: usize) {
         self.forgotten_until = self.forgotten_until.max(self.sessions.trim(limit / 3));
-        while self.log.len() > limit / BYTES_FOR_LOG_ENTRY {
-            self.log.pop_first();
-        }
+        let log_entries = limit / BYTES_FOR_LOG_ENTRY;
+        self.log.drain(..self.log.len().saturating_sub(log_entries));
+        self.log.shrink_to(2 * log_entries);
         let limit = limit.saturating_sub(self.sessions.bytes);
         if self.work_bytes <= limit {
             return;
