@@ -8,7 +8,7 @@ use std::{
 
 use itertools::Itertools;
 
-use super::{Attention, Stamped};
+use super::{Attention, Stamped, sorted::Sorted};
 use crate::protocol::{Millis, Name, Robot, RobotLink, StopSent};
 
 /// Where on its shelf a mission or a call is.
@@ -90,7 +90,7 @@ impl Placement {
 }
 
 /// Work in the order in which it began.
-pub(super) type Sequence = BTreeSet<WorkId>;
+pub(super) type Sequence = Sorted<WorkId>;
 
 /// A mission's place in a list, where the greatest comes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,7 +112,7 @@ pub(super) struct Lane {
     plans: usize,
     pub all: Sequence,
     pub live: Sequence,
-    by_end: BTreeSet<(Millis, WorkId)>,
+    by_end: Sorted<(Millis, WorkId)>,
     longest_ms: Millis,
 }
 
@@ -130,15 +130,15 @@ impl Lane {
     }
 
     pub fn newest_seq(&self) -> Option<u64> {
-        self.all.last().map(|id| id.first_seq)
+        self.all.back().map(|id| id.first_seq)
     }
 
     /// All work that overlaps the window, and a little that follows it.
     pub fn during(&self, window: Range<Millis>) -> impl Iterator<Item = WorkId> {
         let last_end = window.end.saturating_add(self.longest_ms);
-        let ended = self.by_end.range((window.start, WorkId::LEAST)..);
+        let ended = self.by_end.starting_at(&(window.start, WorkId::LEAST));
         let ended = ended.take_while(move |(end, _)| *end <= last_end).map(|(_, id)| id);
-        ended.chain(&self.live).copied()
+        ended.chain(self.live.iter()).copied()
     }
 }
 
@@ -146,7 +146,7 @@ impl Lane {
 pub(super) struct Index {
     pub all: Sequence,
     pub live: Sequence,
-    pub ranks: BTreeSet<Rank>,
+    pub ranks: Sorted<Rank>,
     /// Missions that failed or were lost in the runner's present.
     pub failed: Sequence,
     /// What `failed` asks of a human. It is worked out again after a failure or a rerun changes.
@@ -154,7 +154,7 @@ pub(super) struct Index {
     pub lanes: BTreeMap<Name, Lane>,
     pub has_new_lane: bool,
     /// By objective, numbered by round.
-    pub rounds: HashMap<String, BTreeSet<(u64, WorkId)>>,
+    pub rounds: HashMap<String, Sorted<(u64, WorkId)>>,
     /// By the mission that was run again.
     pub reruns: HashMap<String, Sequence>,
     /// Plans, by the goal that they serve.
@@ -195,30 +195,30 @@ impl Index {
         let id = WorkId { first_seq: placement.first_seq, slot };
         let is_live = placement.period.is_none();
         if is_reordered {
-            set(&mut self.all, id, member);
+            self.all.set(id, member);
         }
         if is_live {
-            set(&mut self.live, id, member);
+            self.live.set(id, member);
         }
         if let Some(started_at) = placement.mission_started_at {
-            set(&mut self.ranks, Rank { is_live, started_at, id }, member);
+            self.ranks.set(Rank { is_live, started_at, id }, member);
         }
         if placement.failed {
-            set(&mut self.failed, id, member);
+            self.failed.set(id, member);
         }
         for robot in placement.robots.iter() {
             let lane = self.lane_mut(robot.clone());
             if is_reordered {
-                set(&mut lane.all, id, member);
+                lane.all.set(id, member);
             }
             if is_reordered && placement.is_plan {
                 lane.plans = lane.plans.saturating_add_signed(if member { 1 } else { -1 });
             }
             match placement.period {
-                None => set(&mut lane.live, id, member),
+                None => lane.live.set(id, member),
                 Some((from, to)) => {
                     lane.longest_ms = lane.longest_ms.max(to - from);
-                    set(&mut lane.by_end, (to, id), member);
+                    lane.by_end.set((to, id), member);
                 }
             }
         }
@@ -234,17 +234,9 @@ impl Index {
     }
 }
 
-fn set<T: Ord>(members: &mut BTreeSet<T>, key: T, member: bool) {
-    if member {
-        members.insert(key);
-    } else {
-        members.remove(&key);
-    }
-}
-
-fn set_in<T: Ord>(groups: &mut HashMap<String, BTreeSet<T>>, group: &str, key: T, member: bool) {
+fn set_in<T: Ord>(groups: &mut HashMap<String, Sorted<T>>, group: &str, key: T, member: bool) {
     let members = groups.entry(group.into()).or_default();
-    set(members, key, member);
+    members.set(key, member);
     if members.is_empty() {
         groups.remove(group);
     }

@@ -15,6 +15,7 @@ mod record;
 mod robot;
 mod runner;
 mod shelf;
+mod sorted;
 mod span;
 mod stamped;
 mod status;

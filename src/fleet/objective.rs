@@ -116,7 +116,8 @@ impl<'a> ObjectiveView<'a> {
         let id = &self.record().id;
         let mut rounds = Vec::new();
         for runner in self.runners() {
-            let indexed = runner.record.index.rounds.get(id).into_iter().flatten().rev();
+            let indexed =
+                runner.record.index.rounds.get(id).into_iter().flat_map(|all| all.iter().rev());
             // A round can be indexed twice: as the agent's call, and as the mission that it ran.
             rounds.extend(indexed.take(limit.saturating_mul(2)).filter_map(|(number, work)| {
                 let work = runner.record.work(*work)?;

@@ -206,7 +206,7 @@ fn digest(record: &Record) -> String {
         let during = Vec::from_iter(lane.during(0..EPOCH * 2).map(|id| work(&id)));
         (id, &lane.robot, &lane.stops, listed(&lane.all), during)
     });
-    let rounds = index.rounds.get("ob_1").into_iter().flatten();
+    let rounds = index.rounds.get("ob_1").into_iter().flat_map(|all| all.iter());
     format!(
         "{:?}",
         (

@@ -1,5 +1,7 @@
 //! Letting old work go, to stay within memory.
 
+use std::collections::BTreeSet;
+
 use super::{Record, Slot, Work, WorkId};
 
 /// Where many runners share the memory, each keeps one line of log for this much of its share.
@@ -29,12 +31,14 @@ impl Record {
         while let Some(slot) = self.only_noticed.pop_first() {
             self.evict(Slot::Mission(slot));
         }
-        let mut needed = self.index.live.clone();
-        needed.extend(self.index.lanes.values().filter_map(|lane| lane.all.last()));
+        let mut needed = BTreeSet::from_iter(self.index.live.iter().copied());
+        needed.extend(self.index.lanes.values().filter_map(|lane| lane.all.back()));
         // Going well below the limit makes this pass rare, and by a random share keeps the passes
         // of many runners from falling in one frame.
         let well_below = limit - fastrand::usize(limit / 16..=limit / 8);
-        for slot in self.surplus(well_below, self.index.all.difference(&needed)) {
+        for slot in
+            self.surplus(well_below, self.index.all.iter().filter(|id| !needed.contains(id)))
+        {
             self.evict(slot);
         }
         for slot in self.surplus(limit, needed.iter()) {
