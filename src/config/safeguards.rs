@@ -1,14 +1,20 @@
 //! What the file forbids. Runners and stops go ahead when it has a mistake, so this is read from
-//! as much of it as can be understood.
+//! each line that can be understood.
 
-use toml::de::{DeTable, DeValue};
+use std::{collections::BTreeMap, fs::File, io::Read};
+
+use toml::{Table, Value};
 
 use super::{Config, FILE_NAME};
 use crate::{
     home::{Home, TOKEN_VARIABLE},
     link::{Address, Entry},
-    text,
+    protocol::limits,
 };
+
+/// Twice what a file may hold, in UTF-16.
+const READ_BYTES: u64 = 4 << 20;
+const SETTINGS: [&str; 4] = ["token_env", "read_only", "url", "operator"];
 
 /// Keeps every token from a runner's child.
 pub fn withhold_tokens(command: &mut tokio::process::Command) {
@@ -18,47 +24,74 @@ pub fn withhold_tokens(command: &mut tokio::process::Command) {
 }
 
 impl Config {
-    /// Only which variables are secret, and what is read-only. No remote runner is kept: after a
-    /// broken header, one runner's token could be taken for another's.
+    /// Only which variables are secret, what is read-only, and who the operator is.
     pub fn safeguards() -> Self {
-        let file = Home::configuration_folder().map(|folder| folder.join(FILE_NAME));
-        let text = file.and_then(|file| text::read_small_file(&file)).unwrap_or_default();
-        let written = understood(&text);
-        let read_only = is_read_only(&written);
-        let watched = runners(&written).filter(|(_, runner)| is_read_only(runner));
-        let local = watched.filter_map(|(name, runner)| {
-            let address = field(runner, "url")?.as_str()?.parse().ok();
+        let mut bytes = Vec::new();
+        let file = Home::configuration_folder().and_then(|at| File::open(at.join(FILE_NAME)));
+        // Clients report a file that cannot be read.
+        drop(file.and_then(|file| file.take(READ_BYTES).read_to_end(&mut bytes)));
+        Self::safeguards_in(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    }
+
+    /// No remote runner is kept: after a broken header, one's token could be taken for another's.
+    pub(super) fn safeguards_in(text: String) -> Self {
+        let parts = understood(&text);
+        let read_only = parts.iter().any(is_read_only);
+        let operator = parts.iter().find_map(|part| part.get("operator")?.as_str()).map(str::trim);
+        let operator = operator.filter(|name| (1..=limits::ID_BYTES).contains(&name.len()));
+        let written = || {
+            let all = parts.iter().filter_map(|part| part.get("runners")?.as_table()).flatten();
+            all.filter_map(|(name, runner)| Some((name.as_str(), runner.as_table()?)))
+        };
+        let urls: BTreeMap<_, _> = written()
+            .filter_map(|(name, runner)| Some((name, runner.get("url")?.as_str()?)))
+            .collect();
+        let watched = written().filter(|(_, runner)| is_read_only(runner));
+        let local = watched.filter_map(|(name, _)| {
+            let address = urls.get(name).unwrap_or(&name).parse().ok();
             let address = address.filter(|address| matches!(address, Address::Named(_)))?;
             Some((name.parse().ok()?, Entry { read_only: true, ..Entry::new(address) }))
         });
-        let runners = local.collect();
-        drop(written);
-        Self { read_only, runners, text, ..Self::default() }
+        let (runners, operator) = (local.collect(), operator.map(String::from));
+        Self { read_only, runners, operator, text, ..Self::default() }
     }
 
     /// The variables that may hold a token, which no child process is to inherit.
     pub fn secret_variables(&self) -> Vec<String> {
-        let written = understood(&self.text);
-        let named =
-            runners(&written).filter_map(|(_, runner)| field(runner, "token_env")?.as_str());
-        named.chain([TOKEN_VARIABLE]).map(String::from).collect()
+        let (mut tables, mut names) = (understood(&self.text), vec![TOKEN_VARIABLE.into()]);
+        while let Some(table) = tables.pop() {
+            for (key, value) in table {
+                match value {
+                    Value::String(name) if key == "token_env" => names.push(name),
+                    Value::Table(inner) => tables.push(inner),
+                    _ => {}
+                }
+            }
+        }
+        names
     }
 }
 
-fn understood(text: &str) -> DeTable<'_> {
-    let (written, _mistakes) = DeTable::parse_recoverable(text);
-    written.into_inner()
+/// The whole file if it is TOML. Else each line that is, under its header: TOML's own recovery
+/// gives up at a line with no `=`.
+fn understood(text: &str) -> Vec<Table> {
+    if let Ok(whole) = text.parse() {
+        return vec![whole];
+    }
+    let mut header = String::new();
+    let tables = text.lines().map(str::trim).filter_map(|line| {
+        if line.starts_with('[') {
+            let name = line.trim_start_matches('[').split([']', '#']).next().unwrap_or_default();
+            let mended = format!("[{name}]");
+            let is_usable = name.len() <= limits::ID_BYTES && mended.parse::<Table>().is_ok();
+            header = if is_usable { mended } else { "[unknown]".into() };
+        }
+        let matters = SETTINGS.iter().any(|setting| line.contains(setting));
+        matters.then(|| format!("{header}\n{}", line.trim_end_matches(',')).parse().ok())?
+    });
+    tables.collect()
 }
 
-fn field<'a>(table: &'a DeTable<'a>, name: &str) -> Option<&'a DeValue<'a>> {
-    table.get(name).map(|value| value.get_ref())
-}
-
-fn is_read_only(table: &DeTable) -> bool {
-    field(table, "read_only").and_then(DeValue::as_bool) == Some(true)
-}
-
-fn runners<'a>(written: &'a DeTable<'a>) -> impl Iterator<Item = (&'a str, &'a DeTable<'a>)> {
-    let all = field(written, "runners").and_then(DeValue::as_table).into_iter().flatten();
-    all.filter_map(|(name, runner)| Some((&**name.get_ref(), runner.get_ref().as_table()?)))
+fn is_read_only(table: &Table) -> bool {
+    table.get("read_only") == Some(&Value::Boolean(true))
 }

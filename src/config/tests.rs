@@ -59,3 +59,30 @@ fn a_setting_that_is_in_its_place_is_not_told_to_move() {
         assert!(parse(text).unwrap_err().ends_with("expected a boolean"), "{text}");
     }
 }
+
+#[test]
+fn what_a_file_forbids_outlasts_any_mistake_in_it() {
+    let local = "[runners.dock]\nread_only = true # watch\n";
+    let far = "[runners.yard]\nurl = 'ws://127.0.0.1:1'\ntoken_env = 'YARD'\nread_only = true\n";
+    let mistakes =
+        ["theme dark", "oops", "mouse = [1,", "// note", "# caf\u{fffd}", "bel = 1", "x = '"];
+    let mut texts = Vec::from_iter(mistakes.map(|line| format!("{line}\n{local}{far}")));
+    texts.extend([
+        format!("{}{}", local.replace(']', ""), far.replace(']', "")),
+        format!("{local}{}", far.replace("runners", "runner")),
+        format!("{local}[runners.dock]\n[runners.yard]\n{far}"),
+        format!("oops\nrunners.yard = {{ token_env = 'YARD' }}\n{local}").replace('\n', "\r\n"),
+        "oops\n[runners.alias]\nread_only = true\nurl = 'dock'\n[?]\ntoken_env = 'YARD'".into(),
+    ]);
+    for text in texts {
+        let config = Config::safeguards_in(text.clone());
+        assert_eq!(config.secret_variables(), ["REINS_TOKEN", "YARD"], "{text}");
+        let watched = config.runners.values().map(|entry| (entry.address.label(), entry.read_only));
+        assert_eq!(Vec::from_iter(watched), [("dock".into(), true)], "{text}");
+        assert!(!config.read_only, "{text}");
+    }
+    for line in mistakes {
+        let config = Config::safeguards_in(format!("{line}\nread_only = true\noperator = 'night'"));
+        assert!(config.read_only && config.operator() == "night", "{line}");
+    }
+}
