@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Common, Failure, output};
 use crate::{
-    cli::runners,
+    cli::{note, runners},
     clock::{self, Now},
     config::Config,
     fleet::{Fleet, Runner},
@@ -27,7 +27,7 @@ pub struct Client {
     pub fleet: Fleet,
     pub operator: String,
     /// Why the configured runners were left out of a stop.
-    pub unread_configuration: Option<String>,
+    unread_configuration: Option<String>,
     /// The runners were named, so one that has exited is a failure.
     pub named: bool,
     /// Each runner's first `synced`: a stop accepted after it makes this command's start stale.
@@ -46,8 +46,17 @@ impl Client {
     pub fn dial_to_stop(common: &Common) -> Result<Self, Failure> {
         Self::dial(common).or_else(|failure| match Self::dial_with(common, &Config::safeguards()) {
             Ok(client) => Ok(Self { unread_configuration: Some(failure.into_cause()), ..client }),
-            Err(_) => Err(failure),
+            Err(_) => {
+                note("the stop was NOT SENT");
+                Err(failure)
+            }
         })
+    }
+
+    /// What to say of the runners that a stop left out, if it did.
+    pub fn left_out(&self) -> Option<String> {
+        let cause = self.unread_configuration.as_ref()?;
+        Some(format!("NOT SENT to any configured runner: {cause}"))
     }
 
     fn dial_with(common: &Common, config: &Config) -> Result<Self, Failure> {

@@ -105,7 +105,11 @@ pub async fn stop(stop: Stop, Arguments { id, options }: Arguments) -> Result<()
     sent.give_up(&client);
     if found.is_none() && client.names().all(|name| !sent.went_to(name)) {
         // It has ended, or never was. If it has ended, its runner says so and journals the try.
-        let ended = target::find(&mut client, &id).await?;
+        let ended = target::find(&mut client, &id).await;
+        let ended = ended.map_err(|failure| match client.left_out() {
+            Some(left_out) => Failure::Unreachable(format!("{}\n{left_out}", failure.into_cause())),
+            None => failure,
+        })?;
         send_to_holders(&mut client, &mut sent, stop, &ended);
         sent.await_starts(&mut client, true).await;
     }

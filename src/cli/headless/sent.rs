@@ -71,8 +71,8 @@ impl<'a> Sent<'a> {
 
     pub fn of_stops(options: &'a Commanding, client: &Client) -> Self {
         let mut sent = Self::new(options);
-        if let Some(cause) = &client.unread_configuration {
-            sent.miss(&format!("NOT SENT to any configured runner: {cause}"));
+        if let Some(left_out) = client.left_out() {
+            sent.miss(&left_out);
         }
         sent
     }
