@@ -29,7 +29,8 @@ pub struct Runner {
     /// Why the link is down, while it is.
     pub outage: Option<Outage>,
     pub pulse: Pulse,
-    /// Messages that were not of the protocol, and events without a `seq`.
+    /// Messages that were not of the protocol, and events without a `seq`, since its present
+    /// was last sent whole.
     pub garbled: u64,
     more_past: bool,
     /// How far back its history has been loaded.
@@ -84,6 +85,7 @@ impl Runner {
             Update::Added { address } => self.address = address,
             Update::Connected(session) => {
                 self.pulse.clock_offset_ms = session.now - now.mono_ms as Millis;
+                self.garbled = if session.reset { 0 } else { self.garbled };
                 self.session = Some(session);
                 self.syncing = true;
             }
@@ -233,8 +235,15 @@ impl Runner {
     }
 
     /// Why what it shows may not be all that has happened, such as `2 unreadable`.
-    pub fn caveat(&self) -> Option<&str> {
-        self.record.condition().filter(|_| self.follows() && !self.has_exited())?.detail.as_deref()
+    pub fn caveat(&self) -> Option<String> {
+        let own = self.record.condition().filter(|_| self.follows() && !self.has_exited());
+        let lost = match self.garbled + self.record.unreadable {
+            0 => None,
+            1 => Some("1 unreadable message".into()),
+            count => Some(format!("{count} unreadable messages")),
+        };
+        let caveats = own.and_then(|own| own.detail.clone()).into_iter().chain(lost);
+        caveats.reduce(|own, lost| format!("{own}, {lost}"))
     }
 
     /// It carries out this command, and this client's role may send it.

@@ -155,6 +155,19 @@ fn strange_events_are_counted_once_and_logged() {
     let runner = fleet.runner("dock").unwrap();
     assert_eq!((runner.record.unknown, runner.record.unreadable, runner.garbled), (1, 1, 1));
     assert_eq!(runner.record.log().count(), 2);
+    assert_eq!(runner.caveat().unwrap(), "2 unreadable messages");
+}
+
+#[test]
+fn a_message_lost_from_the_present_is_owned_up_to_until_that_is_sent_again() {
+    let (mut fleet, name) = (Fleet::default(), "dock".into());
+    let [added, connected, synced] = Script::dock().connection();
+    for update in [added, connected, Update::Garbled { cause: "NaN".into() }, synced] {
+        fleet.apply(&name, update, now_at(0));
+    }
+    assert_eq!(fleet.runner("dock").unwrap().caveat().unwrap(), "1 unreadable message");
+    connect(&mut fleet, "dock", &mut Script::dock());
+    assert_eq!(fleet.runner("dock").unwrap().caveat(), None);
 }
 
 #[test]

@@ -159,7 +159,7 @@ pub struct MissionStarted {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StepStarted {
     pub mission_id: String,
-    #[serde(deserialize_with = "lenient::index")]
+    #[serde(deserialize_with = "lenient::place")]
     pub step_index: usize,
     /// From 1.
     #[serde(default, deserialize_with = "lenient::count")]
@@ -178,7 +178,7 @@ pub struct StepStarted {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AttemptFailed {
     pub mission_id: String,
-    #[serde(deserialize_with = "lenient::index")]
+    #[serde(deserialize_with = "lenient::place")]
     pub step_index: usize,
     #[serde(default, deserialize_with = "lenient::count")]
     pub attempt: u64,

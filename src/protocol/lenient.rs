@@ -1,12 +1,12 @@
 //! Field readers for what JavaScript and language models really send: `null` for NaN, fractions
-//! for integers, numbers for names. None of these may cost an event.
+//! for integers, numbers for names. Only [`place`] may cost an event.
 
 use std::{fmt, marker::PhantomData};
 
 use serde::{
     Deserialize, Deserializer,
     de::{
-        DeserializeOwned, MapAccess, SeqAccess, Visitor,
+        DeserializeOwned, Error, MapAccess, SeqAccess, Visitor,
         value::{MapAccessDeserializer, SeqAccessDeserializer},
     },
 };
@@ -113,6 +113,13 @@ pub fn count<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
 
 pub fn index<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
     count(input).map(|count| usize::try_from(count).unwrap_or(usize::MAX))
+}
+
+/// An index that says what its event is about. Guessing one would overwrite another step.
+pub fn place<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
+    let place = maybe_number(input)?.filter(|number| *number >= 0.0);
+    let place = place.ok_or_else(|| Error::custom("an index must be a number of 0 or more"))?;
+    Ok(place.min(LARGEST) as usize)
 }
 
 pub fn maybe_index<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {

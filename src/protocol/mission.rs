@@ -252,7 +252,7 @@ pub struct TranscriptEntry {
     /// The mission's robot, not the step's; empty when unset.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub robot_id: Option<Name>,
-    #[serde(deserialize_with = "lenient::index")]
+    #[serde(deserialize_with = "lenient::place")]
     pub step_index: usize,
     #[serde(default, deserialize_with = "lenient::index")]
     pub step_total: usize,

@@ -41,6 +41,23 @@ fn unknown_and_unreadable_events_keep_their_place() {
     assert!(matches!(broken.body, Body::Unreadable { cause, .. } if cause.contains("mission_id")));
 }
 
+#[test]
+fn a_step_is_never_guessed() {
+    let entry =
+        |index| format!(r#""mission_id":"m","step_index":{index},"result":{{"status":"ok"}}"#);
+    for (index, is_read) in
+        [("1", true), (r#""1""#, true), (r#""x""#, false), ("null", false), ("-1", false)]
+    {
+        for kind in ["step_started", "attempt_failed", "transcript"] {
+            let fields = entry(index);
+            let event = decode(&format!(
+                r#"{{"seq":1,"at":1,"type":"{kind}",{fields},"entry":{{{fields}}}}}"#
+            ));
+            assert_eq!(event.body.mission_id().is_some(), is_read, "{event:?}");
+        }
+    }
+}
+
 fn notification(events: &[String]) -> String {
     let events = events.iter().map(|text| Json::parse(text).unwrap()).collect();
     rpc::notification("events", &rpc::Events { events })

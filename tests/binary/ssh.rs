@@ -125,7 +125,7 @@ fn the_first_login_may_ask_and_speak_but_nothing_later_reaches_the_screen() {
     let mut console = laptop.console("ssh://robot");
     console.wait_for("continue connecting").press("yes\r").wait_for("visit a page").wait_for("[2J");
     robot.write("visited", "");
-    console.wait_for("robot/sim");
+    console.wait_for("▸ amr");
     robot.write("shown", "");
     eventually("the remark", || robot.home().join("said").exists().then_some(()));
     console.press("H").wait_for("halted");

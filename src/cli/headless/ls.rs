@@ -70,7 +70,8 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
         let runners = client.synced().map(|runner| {
             let state =
                 describe::runner_state(runner, now).replace("not_supervised", "NOT SUPERVISED");
-            let troubles = runner.disk_fault().into_iter().chain(runner.caveat());
+            let caveat = runner.caveat();
+            let troubles = runner.disk_fault().into_iter().chain(caveat.as_deref());
             let troubles: String = troubles.map(|trouble| format!("; {trouble}")).collect();
             [runner.name.to_string(), runner.kind().into(), state + &troubles]
         });
