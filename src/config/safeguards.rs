@@ -79,7 +79,7 @@ fn understood(text: &str) -> Vec<Table> {
         return vec![whole];
     }
     let mut header = String::new();
-    let tables = text.lines().map(str::trim).filter_map(|line| {
+    let tables = text.split(['\n', '\r']).map(str::trim).filter_map(|line| {
         if line.starts_with('[') {
             let name = line.trim_start_matches('[').split([']', '#']).next().unwrap_or_default();
             let mended = format!("[{name}]");

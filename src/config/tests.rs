@@ -68,6 +68,7 @@ fn what_a_file_forbids_outlasts_any_mistake_in_it() {
         ["theme dark", "oops", "mouse = [1,", "// note", "# caf\u{fffd}", "bel = 1", "x = '"];
     let mut texts = Vec::from_iter(mistakes.map(|line| format!("{line}\n{local}{far}")));
     texts.extend([
+        format!("{local}{far}").replace('\n', "\r"),
         format!("{}{}", local.replace(']', ""), far.replace(']', "")),
         format!("{local}{}", far.replace("runners", "runner")),
         format!("{local}[runners.dock]\n[runners.yard]\n{far}"),
