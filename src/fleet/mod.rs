@@ -149,8 +149,8 @@ impl Fleet {
         self.holders_by_lane().get(lane).into_iter().flatten().filter_map(|name| self.runner(name))
     }
 
-    /// All missions and plans: unfinished ones first, then the newest. Only those that
-    /// are taken are visited.
+    /// All missions and plans: unfinished ones first, then the newest. Only those that are taken
+    /// are visited.
     pub fn ranked_missions(&self, now: Now) -> impl Iterator<Item = (&Runner, &MissionRun)> {
         let each = self.runners().enumerate().map(|(place, runner)| {
             runner.record.index.ranks.iter().rev().map(move |rank| {

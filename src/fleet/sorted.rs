@@ -1,5 +1,5 @@
-//! A sorted set for work, which nearly always comes at one end and goes at the other. There it
-//! reads one or two lines of memory, where a B-tree reads ten.
+//! A sorted set for work, which nearly always comes at one end and goes at the other. There it needs
+//! no search, so it reads less memory than a B-tree. A change in the middle shifts its items.
 
 use std::{collections::VecDeque, ops::Deref};
 
