@@ -17,6 +17,7 @@ mod link;
 mod protocol;
 mod recording;
 mod replay;
+mod ros;
 mod runner;
 mod signals;
 mod socket;

@@ -6,7 +6,7 @@ use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
 };
-use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::{http::Uri, protocol::WebSocketConfig};
 
 use crate::protocol::limits;
 
@@ -15,6 +15,20 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// A reply cannot overtake what the kernel already holds, so it is given little to hold.
 const UNSENT_BYTES: u32 = 8 << 10;
+
+pub fn is_tls(url: &Uri) -> bool {
+    url.scheme_str() == Some("wss")
+}
+
+/// The host of `url`, as a resolver or `ssh` takes it.
+pub fn bare_host(url: &Uri) -> &str {
+    url.host().unwrap_or_default().trim_matches(['[', ']'])
+}
+
+pub async fn connect(url: &Uri) -> io::Result<TcpStream> {
+    let port = url.port_u16().unwrap_or(if is_tls(url) { 443 } else { 80 });
+    TcpStream::connect((bare_host(url), port)).await.and_then(tuned)
+}
 
 pub fn tuned(stream: TcpStream) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;

@@ -33,6 +33,15 @@ pub enum Fault {
     Broken(String),
 }
 
+/// The next moves that a fault names.
+#[derive(Clone, Copy)]
+pub struct Advice {
+    /// The flag that gives a certificate to trust.
+    pub ca_flag: &'static str,
+    /// For a server that may not speak TLS.
+    pub if_plain: &'static str,
+}
+
 #[allow(
     deprecated,
     reason = "ring has no post-quantum key exchange, but builds quickly on a robot"
@@ -70,9 +79,12 @@ pub async fn connect<S: Stream>(
     stream: S,
     host: &str,
     ca: Option<&Path>,
+    advice: Advice,
 ) -> Result<TlsStream<S>, Fault> {
     let trusted = ca.map_or_else(|| Ok(SYSTEM_ROOTS.clone()), certificates);
-    let verifier = trusted.and_then(Verifier::new).map_err(Fault::Refused)?;
+    let verifier = trusted
+        .and_then(|trusted| Verifier::new(trusted, advice.ca_flag))
+        .map_err(Fault::Refused)?;
     let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(|error| Fault::Refused(error.to_string()))?
@@ -81,18 +93,21 @@ pub async fn connect<S: Stream>(
         .with_no_client_auth();
     let name = ServerName::try_from(host.to_owned());
     let name = name.map_err(|_| Fault::Refused(format!("`{host}` is not a host name")))?;
-    TlsConnector::from(Arc::new(config)).connect(name, stream).await.map_err(explain)
+    TlsConnector::from(Arc::new(config))
+        .connect(name, stream)
+        .await
+        .map_err(|error| explain(error, advice))
 }
 
-fn explain(error: io::Error) -> Fault {
-    const PLAIN: &str = "if that runner has no --tls-cert, use ws://";
+fn explain(error: io::Error, Advice { ca_flag, if_plain }: Advice) -> Fault {
     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
         Some(Error::InvalidCertificate(cause)) => Fault::Refused(match cause {
             CertificateError::UnknownIssuer
             | CertificateError::BadSignature
             | CertificateError::Other(_) => {
-                "its certificate is not trusted: give that certificate, or its issuer's, with --ca"
-                    .into()
+                format!(
+                    "its certificate is not trusted: give that certificate, or its issuer's, with {ca_flag}"
+                )
             }
             CertificateError::NotValidForNameContext { expected, presented } => {
                 // rustls gives each as `DnsName("amr-7")` or `IpAddress(10.0.0.7)`.
@@ -107,8 +122,8 @@ fn explain(error: io::Error) -> Fault {
             }
             _ => format!("its certificate is not valid: {cause}"),
         }),
-        Some(cause) => Fault::Refused(format!("TLS failed ({cause}): {PLAIN}")),
-        None => Fault::Broken(format!("it hung up during the TLS handshake: {PLAIN}")),
+        Some(cause) => Fault::Refused(format!("TLS failed ({cause}): {if_plain}")),
+        None => Fault::Broken(format!("it hung up during the TLS handshake: {if_plain}")),
     }
 }
 
@@ -121,12 +136,13 @@ struct Verifier {
 }
 
 impl Verifier {
-    fn new(trusted: Vec<Certificate>) -> Result<Self, String> {
+    fn new(trusted: Vec<Certificate>, ca_flag: &str) -> Result<Self, String> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
         let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build();
-        let usual =
-            usual.map_err(|_| "there is no usable certificate to trust: give one with --ca")?;
+        let usual = usual.map_err(|_| {
+            format!("there is no usable certificate to trust: give one with {ca_flag}")
+        })?;
         Ok(Self { usual, trusted })
     }
 }

@@ -36,6 +36,12 @@ const GUARDS = [
     ["control/objective.rs", "_ if record.rounds_started", "_ if ON && record.rounds_started"]],
   ["a start is called lost only once it has expired", "AnswersAreTrue",
     ["link/outbox.rs", "past || stream != stream_now", "!ON || past || stream != stream_now"]],
+  ["odometry grows too old to believe", "NeverStillWhileMoving",
+    ["ros/machine/senses.rs", "now < expiry", "now < expiry || !ON"]],
+  ["an active goal is movement", "NeverStillWhileMoving",
+    ["ros/machine/robot.rs", "_ if !goals.is_empty()", "_ if ON && !goals.is_empty()"]],
+  ["a halt is confirmed only once the robot is at rest", "OnlyTheRobotConfirmsAHalt",
+    ["ros/machine/stopping.rs", "true => is_at_rest &&", "true => (is_at_rest || !ON) &&"]],
 ];
 const SEEDS_A_TRY = 20;
 const SEEDS = 1000;

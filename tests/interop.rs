@@ -2,13 +2,10 @@
 
 #![cfg(test)]
 
+mod agenticros;
 mod python;
 
-use std::{
-    io::Write,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{io::Write, path::Path, process::Command};
 
 #[test]
 fn reins_supervises_the_real_agenticros() {
@@ -21,14 +18,7 @@ fn reins_supervises_the_real_agenticros() {
         return;
     }
     let suite = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/interop");
-    let agenticros = Path::new(env!("CARGO_TARGET_TMPDIR")).join("agenticros");
-    let install = Command::new("bash").arg(suite.join("install.sh")).arg(&agenticros).status();
-    assert!(install.unwrap().success(), "AgenticROS could not be installed");
-
-    let files = suite.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let tests: Vec<PathBuf> =
-        files.filter(|path| path.to_string_lossy().ends_with(".test.mjs")).collect();
-    assert!(!tests.is_empty());
+    let (agenticros, tests) = (agenticros::install(), agenticros::test_files(&suite));
     let python = python::interpreter("the check of the example runner and the schema");
     let run = Command::new("node")
         .args(["--test", "--test-reporter=spec", "--test-concurrency=2"])

@@ -7,7 +7,8 @@ import { send } from "./link.mjs";
  * @typedef {object} Line
  * @property {any} transport
  * @property {string} channel
- * @property {(message: { topic: string, type: string, msg: object }) => unknown} publish
+ * @property {string} mode `rosbridge`, `local` and so on.
+ * @property {(message: { topic: string, type?: string, msg: object }) => unknown} publish
  * @property {(request: object) => Promise<any>} callService
  * @property {(goal: object) => Promise<any>} sendActionGoal
  * @property {(action: string) => Promise<void>} cancelActionGoal
@@ -24,6 +25,8 @@ const OWN_LINE_IDLE_MS = 5000;
 const lineOfTransport = new WeakMap();
 /** @type {Map<string, Line[]>} */
 const lines = new Map();
+/** The lines that use rclnodejs, of which closing any one closes all. @type {Set<Line>} */
+const localLines = new Set();
 /** @type {Map<string, Promise<Line>>} */
 const connecting = new Map();
 /** @type {Map<string, boolean | undefined>} */
@@ -57,7 +60,7 @@ export function reportLinks() {
 
 /**
  * @param {any} transport
- * @param {object} config
+ * @param {{ mode: string }} config
  * @returns {Line}
  */
 export function addLine(transport, config) {
@@ -66,12 +69,14 @@ export function addLine(transport, config) {
   const line = {
     transport,
     channel: channelOf(config),
+    mode: config.mode,
     publish: transport.publish.bind(transport),
     callService: transport.callService.bind(transport),
     sendActionGoal: transport.sendActionGoal.bind(transport),
     cancelActionGoal: transport.cancelActionGoal.bind(transport),
     disconnect: async () => {
       line.closing = true;
+      if (localLines.delete(line) && !line.expiry) [...localLines].filter((other) => other.expiry).forEach(retire);
       try {
         await disconnect();
       } finally {
@@ -82,6 +87,7 @@ export function addLine(transport, config) {
   };
   lineOfTransport.set(transport, line);
   transport.onConnection((/** @type {string} */ status) => {
+    if (line.mode === "local") localLines[status === "disconnected" ? "delete" : "add"](line);
     if (status === "connecting" || !lineOfTransport.has(transport)) return;
     if (status !== "connected") line.drops += 1;
     const others = (lines.get(line.channel) ?? []).filter((other) => other !== line && isUp(other));
@@ -106,21 +112,32 @@ export function lineFor(channel) {
   return dialled;
 }
 
-/** @param {string} channel */
-async function dial(channel) {
+/**
+ * A new line, which stops use from then on.
+ * @param {string} channel
+ */
+export async function dial(channel) {
   const transport = await createTransport(JSON.parse(channel));
   const line = /** @type {Line} */ (lineOfTransport.get(transport));
   try {
     await transport.connect();
   } finally {
-    line.expiry = setTimeout(() => retire(line), OWN_LINE_IDLE_MS).unref();
+    line.expiry = setTimeout(() => expire(line), OWN_LINE_IDLE_MS).unref();
   }
   if (!isUp(line)) throw new Error("the transport did not connect");
   return line;
 }
 
 /** @param {Line} line */
+function expire(line) {
+  const wouldCloseHosts = localLines.has(line) && [...localLines].some((other) => !other.expiry);
+  if (wouldCloseHosts) line.expiry?.refresh();
+  else retire(line);
+}
+
+/** @param {Line} line */
 function retire(line) {
+  clearTimeout(line.expiry);
   lineOfTransport.delete(line.transport);
   const others = (lines.get(line.channel) ?? []).filter((other) => other !== line);
   // Closing a good line says nothing about the robot's link.

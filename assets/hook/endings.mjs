@@ -2,14 +2,16 @@
 import { rmSync, writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { folder, notify } from "./link.mjs";
-import { awaitResults } from "./motion.mjs";
+import { awaitResults, standing } from "./motion.mjs";
 import { refuseWork, refusesWork } from "./runs.mjs";
-import { sendSequence } from "./sequence.mjs";
+import { sendPastGoals, sendSequence } from "./sequence.mjs";
 
 const LAST_STOP_TRIES = 10;
 /** Lets the socket to the robot drain before the process ends. */
 const FLUSH_MS = 200;
-/** How long a robot that cannot be reached may hold up a signal. */
+/** How long a cancel may take before it is taken to be stuck behind its goal. */
+const STUCK_MS = 500;
+/** How long a robot that cannot be reached may hold up a signal, or the end of the process. */
 const SIGNAL_PATIENCE_MS = 5000;
 
 let closing = false;
@@ -45,11 +47,17 @@ export function close() {
   return stopEverything("reins is shutting down", true);
 }
 
-/** @param {string} cause */
-export function abandon(cause) {
+/**
+ * Without reins there is no other link to the robots, so this must get through by itself.
+ * @param {string} cause
+ */
+export async function abandon(cause) {
+  const stopped = [...standing.values()];
   const stopping = stopEverything(cause, false);
   if (!closing) complain(`${cause}, so its hook cancelled all work and sent the stop sequence`);
-  return stopping;
+  await awaitResults(undefined, STUCK_MS);
+  if (refusesWork()) await Promise.race([sendPastGoals(stopped), sleep(SIGNAL_PATIENCE_MS, undefined, { ref: false })]);
+  await stopping;
 }
 
 export async function exitWithoutReins() {

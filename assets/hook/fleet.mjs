@@ -5,9 +5,11 @@ import { notify, send } from "./link.mjs";
  * @typedef {object} Robot
  * @property {string} id
  * @property {string} namespace Without outer slashes.
- * @property {object} transport The configuration of its transport.
+ * @property {any} transport The configuration of its transport.
  * @property {string} channel That configuration as text: equal for robots that share a transport.
  */
+
+const DDS_VARIABLES = ["ROS_DOMAIN_ID", "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY"];
 
 /** The real `@agenticros/core`. @type {any} */
 export let core;
@@ -56,18 +58,37 @@ export function learn(next) {
       const transport = core.getTransportConfigForRobot(config, id);
       const robot = { id, namespace: bare(namespace), transport, channel: channelOf(transport) };
       const record = { robot_id: id, name, kind, default: id === defaultId, transport: transport.mode };
-      return { robot, wire: { record, namespace: robot.namespace } };
+      return { robot, record };
     });
     robots = described.map(({ robot }) => robot);
-    const wire = described.map((each) => each.wire);
+    const capabilities = core.listAllCapabilities(config);
+    const wire = described.map(({ robot, record }) => ({ record, namespace: robot.namespace, route: routeOf(robot, capabilities) }));
     if (JSON.stringify(wire) === lastSent) return;
     lastSent = JSON.stringify(wire);
     send("robots", { robots: wire });
-    send("capabilities", { capabilities: core.listAllCapabilities(config) });
+    send("capabilities", { capabilities });
     onChange();
   } catch (error) {
     notify("alert", `the robots of AgenticROS's configuration could not be read: ${error}`);
   }
+}
+
+/**
+ * What reins needs to make a link of its own to that robot.
+ * @param {Robot} robot
+ * @param {any[]} capabilities
+ */
+function routeOf(robot, capabilities) {
+  const { namespace, transport } = robot;
+  const actions = capabilities.map(({ implementation }) => implementation?.action).filter((action) => typeof action === "string");
+  return {
+    url: transport.rosbridge?.url,
+    domain: transport.local?.domainId,
+    variables: Object.fromEntries(DDS_VARIABLES.map((name) => [name, process.env[name]])),
+    namespaces: namespace ? [namespace, rewritten(namespace)] : [""],
+    actions: actions.map((action) => core.toNamespacedTopic(namespace, action)),
+    velocity_topics: defaultVelocityTopics(robot),
+  };
 }
 
 /** @param {unknown} name */

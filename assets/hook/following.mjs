@@ -5,6 +5,7 @@ import { admit, currentWork } from "./gate.mjs";
 import { begin, end, requireRoom } from "./motion.mjs";
 
 export const NODE_FOLLOWING = "following (node)";
+const STOP = '{"action":"stop"}';
 
 /**
  * @param {{ topic: string, msg: any }} message
@@ -37,7 +38,7 @@ export function commandFollowing(line, message) {
   requireRoom(key);
   const sending = line.publish(message);
   const stop = () => stopFollowing(channel, topic, message.type);
-  begin(key, { name: NODE_FOLLOWING, robotIds, channel, work: currentWork.getStore(), stop });
+  begin(key, { name: NODE_FOLLOWING, robotIds, channel, work: currentWork.getStore(), ending: { kind: "text", topic, text: STOP }, stop });
   return sending;
 }
 
@@ -46,6 +47,6 @@ export function commandFollowing(line, message) {
  * @param {string} topic
  */
 export async function stopFollowing(channel, topic, type = "std_msgs/msg/String") {
-  await commandFollowing(await lineFor(channel), { topic, type, msg: { data: '{"action":"stop"}' } });
+  await commandFollowing(await lineFor(channel), { topic, type, msg: { data: STOP } });
   return `stop sent for ${NODE_FOLLOWING}`;
 }

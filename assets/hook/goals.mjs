@@ -10,6 +10,29 @@ import { begin, end, requireRoom, standing } from "./motion.mjs";
 /** ROS 2 takes a zero id and a zero stamp to mean every goal of the action. */
 const EVERY_GOAL = { goal_info: { goal_id: { uuid: Array(16).fill(0) }, stamp: { sec: 0, nanosec: 0 } } };
 
+/** The statuses of a goal that did not succeed. @type {Record<number, string>} */
+const FAILURES = { 5: "the goal was cancelled on the robot", 6: "the robot aborted the goal" };
+
+/** The actions whose goals the user has told reins never to cancel. @type {Set<string>} */
+let leftAlone = new Set();
+
+/** @param {{ actions: string[] }} order */
+export function leaveAlone({ actions }) {
+  leftAlone = new Set(actions);
+}
+
+/**
+ * rosbridge_suite says `result: true` of any goal that has ended, and AgenticROS reads only that.
+ * @param {any} reply
+ */
+function withFailure(reply) {
+  if (reply?.op !== "action_result" || (reply.result && !FAILURES[reply.status])) return reply;
+  const { values, status } = reply;
+  // In place of the result, a bridge may give the cause as text, such as "goal rejected".
+  const told = typeof values === "string" ? { error: values } : { error: FAILURES[status] ?? "the goal failed", ...values };
+  return { ...reply, result: false, values: told };
+}
+
 /**
  * The rosbridge protocol underneath a transport, where goals have ids.
  * @typedef {object} Wire
@@ -26,6 +49,10 @@ export function tapWire(transport) {
   const [owner, method] = transport.client ? [transport.client, "send"] : [transport, "sendOverDataChannel"];
   if (typeof owner[method] !== "function" || typeof owner.resolvePending !== "function") return undefined;
   const resolvePending = owner.resolvePending.bind(owner);
+  // rosbridge_suite 2.1.0 keeps one table of goal ids for all its clients, and each counts from 1.
+  const nextId = owner.nextId?.bind(owner);
+  const unique = crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
+  if (nextId) owner.nextId = (/** @type {string} */ prefix) => `${nextId(prefix)}_${unique}`;
   /** @type {Wire} */
   const wire = { send: owner[method].bind(owner), lastGoalId: undefined, onResult: new Map() };
   owner[method] = (/** @type {any} */ operation) => {
@@ -35,7 +62,7 @@ export function tapWire(transport) {
   // AgenticROS forgets a goal that has timed out, but the robot still answers it.
   owner.resolvePending = (/** @type {string} */ id, /** @type {unknown} */ result) => {
     wire.onResult.get(id)?.();
-    resolvePending(id, result);
+    resolvePending(id, withFailure(result));
   };
   return wire;
 }
@@ -64,6 +91,7 @@ export async function sendGoal(line, wire, goal) {
   const robotIds = attribute(action, channel);
   const key = Symbol(action);
   admit(action, robotIds);
+  if (leftAlone.has(action.replace(/^\/*/, "/"))) return line.sendActionGoal(goal);
   requireRoom(key);
 
   if (wire) wire.lastGoalId = undefined;
@@ -80,13 +108,13 @@ export async function sendGoal(line, wire, goal) {
   const cancel = async () => {
     if (wire && isUp(line) && line.drops === drops) {
       wire.send({ op: "cancel_action_goal", id, action });
-    } else {
-      if (!wire) await line.cancelActionGoal(action);
-      if (standing.has(key)) await cancelEveryGoal(channel, action);
-      // Otherwise the robot's own result is still to come, and ends it.
-      if (wire || !awaited) forget();
+      return `cancel sent for ${action}`;
     }
-    return `cancel sent for ${action}`;
+    if (!wire) await line.cancelActionGoal(action);
+    if (standing.has(key)) await cancelEveryGoal(channel, action);
+    // Otherwise the robot's own result is still to come, and ends it.
+    if (wire || !awaited) forget();
+    return `cancel sent for every goal of ${action}`;
   };
 
   return new Promise((resolve, reject) => {
@@ -95,7 +123,7 @@ export async function sendGoal(line, wire, goal) {
       reject(new Error(`reins stopped the goal on ${action}. A human operator must continue it.`));
       return cancel();
     };
-    begin(key, { name: action, robotIds, channel, work: currentWork.getStore(), stop });
+    begin(key, { name: action, robotIds, channel, work: currentWork.getStore(), ending: { kind: "goal" }, stop });
     answer.then(
       (result) => {
         forget();

@@ -1,6 +1,8 @@
 // The stop sequence: cancels open goals, then zeroes the velocities left standing.
+import { dial } from "./channels.mjs";
 import { defaultVelocityTopics, robots } from "./fleet.mjs";
 import { endDirectCalls } from "./gate.mjs";
+import { cancelEveryGoal } from "./goals.mjs";
 import { stopLeftover } from "./leftovers.mjs";
 import { lanes, standing } from "./motion.mjs";
 import { zero } from "./velocities.mjs";
@@ -11,10 +13,16 @@ import { zero } from "./velocities.mjs";
  * @property {string[]} robots
  * @property {string[]} [missions]
  * @property {Record<string, string[]>} [leftovers] By robot, what an earlier process left standing.
+ * @property {string[]} [linked] The robots whose default velocity topics reins zeroes over its own link.
  * @property {string} [channel] Only what went out on this one.
  */
 
 /** @typedef {{ robot_id: string, ok: boolean, detail: string }} Outcome */
+
+/** @param {import("./motion.mjs").Motion} motion */
+function isGoal(motion) {
+  return motion.ending.kind === "goal";
+}
 
 /**
  * @param {Stop} stop
@@ -39,9 +47,8 @@ function covers(stop, { work, robotIds, channel }) {
  */
 export async function sendSequence(stop) {
   if (stop.scope === "agent") endDirectCalls();
-  // A goal's key is a symbol, and a velocity's is text.
-  const goalsFirst = [...standing].sort(([a], [b]) => Number(typeof b === "symbol") - Number(typeof a === "symbol"));
-  const motions = goalsFirst.map(([, motion]) => motion).filter((motion) => covers(stop, motion));
+  const goalsFirst = [...standing.values()].sort((a, b) => Number(isGoal(b)) - Number(isGoal(a)));
+  const motions = goalsFirst.filter((motion) => covers(stop, motion));
   const sending = motions.map((motion) => ({ name: motion.name, robotIds: lanes(motion), sent: motion.stop() }));
 
   for (const robotId of stop.scope === "halt" ? stop.robots : []) {
@@ -53,7 +60,7 @@ export async function sendSequence(stop) {
     for (const name of new Map(Object.entries(stop.leftovers ?? {})).get(robotId) ?? []) {
       sending.push({ name, robotIds: [robotId], sent: stopLeftover(robot, name) });
     }
-    for (const topic of defaultVelocityTopics(robot)) {
+    for (const topic of stop.linked?.includes(robotId) ? [] : defaultVelocityTopics(robot)) {
       const covered = motions.some(({ name, channel }) => name === topic && channel === robot.channel);
       if (!covered) sending.push({ name: topic, robotIds: [robotId], sent: zero(robot.channel, topic) });
     }
@@ -67,4 +74,20 @@ export async function sendSequence(stop) {
     return robotIds.map((robot_id) => ({ robot_id, ...outcome }));
   });
   return (await Promise.all(outcomes)).flat();
+}
+
+/**
+ * A goal can hold up its connection to rosbridge, with the stop sequence behind it. So where a goal
+ * has not ended, this sends the sequence again on a new connection.
+ * @param {import("./motion.mjs").Motion[]} stopped What stood before the sequence.
+ */
+export async function sendPastGoals(stopped) {
+  const open = [...standing.values()].filter(isGoal);
+  const channels = [...new Set(open.map((goal) => goal.channel))].filter((channel) => JSON.parse(channel).mode === "rosbridge");
+  const sendOn = async (/** @type {string} */ channel) => {
+    await dial(channel);
+    const again = [...stopped.filter((motion) => !isGoal(motion)), ...open].filter((motion) => motion.channel === channel);
+    await Promise.allSettled(again.map((motion) => (isGoal(motion) ? cancelEveryGoal(channel, motion.name) : motion.stop())));
+  };
+  await Promise.allSettled(channels.map(sendOn));
 }

@@ -4,7 +4,7 @@ import { abandon, close, exitWithoutReins, stopBeforeSignals } from "./endings.m
 import { attribute, isConfigured, learn, useCore } from "./fleet.mjs";
 import { commandFollowing, followCommand } from "./following.mjs";
 import { admit, currentWork, setLocks, tick } from "./gate.mjs";
-import { cancelGoals, sendGoal, tapWire } from "./goals.mjs";
+import { cancelGoals, leaveAlone, sendGoal, tapWire } from "./goals.mjs";
 import { notify, open, send } from "./link.mjs";
 import { awaitResults } from "./motion.mjs";
 import { acceptWork, callTool, endOperatorsRuns, runMission, runs } from "./runs.mjs";
@@ -28,6 +28,7 @@ const ORDERS = {
     send("pong");
   },
   locks: setLocks,
+  leave_alone: leaveAlone,
   begin: ({ mission_id, refusal }) => runs.get(mission_id)?.begin(refusal),
   token: ({ mission_id, token, abort_any }) => runs.get(mission_id)?.mission.setToken(token, abort_any),
   admission: ({ mission_id, admitted }) => runs.get(mission_id)?.mission.setAdmission(admitted),

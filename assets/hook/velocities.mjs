@@ -1,4 +1,5 @@
 // Gates what is published, and remembers each topic whose last velocity was not zero.
+import { setTimeout as sleep } from "node:timers/promises";
 import { lineFor } from "./channels.mjs";
 import { attribute } from "./fleet.mjs";
 import { admit, currentWork } from "./gate.mjs";
@@ -8,6 +9,8 @@ const TWIST = "geometry_msgs/msg/Twist";
 export const VELOCITY_TYPE = /^geometry_msgs\/(msg\/)?Twist(Stamped)?$/;
 /** As many as AgenticROS's own stop command sends, since a topic may drop some. */
 const ZEROES = 5;
+/** DDS drops what a new publisher sends before its subscribers have matched it. */
+const MATCHING_MS = 500;
 const MOST_TOPICS = 4096;
 
 /**
@@ -38,21 +41,49 @@ function isZeroVelocity(msg) {
 }
 
 /**
- * @param {string} channel
- * @param {string} topic
- * @param {string} [assumedType] For a topic on which this process has sent nothing.
- * @returns {Promise<string>}
+ * @param {boolean} isStamped
+ * @param {unknown} [frame]
  */
-export async function zero(channel, topic, assumedType = TWIST) {
-  const key = keyOf(channel, topic);
-  const line = await lineFor(channel);
-  const last = carried.get(key);
-  const { type, frame } = last ?? { type: assumedType, frame: "" };
+function zeroMessage(isStamped, frame) {
   const twist = { linear: { x: 0, y: 0, z: 0 }, angular: { x: 0, y: 0, z: 0 } };
   // Controllers drop a stamped velocity that looks old.
   const stamp = { sec: Math.floor(Date.now() / 1000), nanosec: (Date.now() % 1000) * 1e6 };
-  const msg = type.endsWith("Stamped") ? { header: { stamp, frame_id: frame ?? "" }, twist } : twist;
-  await Promise.all(Array.from({ length: ZEROES }, () => line.publish({ topic, type, msg })));
+  return isStamped ? { header: { stamp, frame_id: frame ?? "" }, twist } : twist;
+}
+
+/**
+ * A zero of the wrong type is dropped, and spoils the topic for the right one. So no type is guessed
+ * where the transport can find it.
+ * @param {import("./channels.mjs").Line} line
+ * @param {string} topic
+ * @param {{ type?: string, frame?: unknown }} known
+ * @returns {{ topic: string, type?: string, msg: object }[]}
+ */
+function zeroesFor(line, topic, known) {
+  const type = known.type ?? (line.mode === "zenoh" ? TWIST : line.transport.resolveTopicType?.(topic));
+  if (type) return VELOCITY_TYPE.test(type) ? [{ topic, type, msg: zeroMessage(type.endsWith("Stamped"), known.frame) }] : [];
+  // rosbridge takes the topic's own type, and refuses the form that does not fit it.
+  return line.mode === "local" ? [] : [false, true].map((isStamped) => ({ topic, msg: zeroMessage(isStamped) }));
+}
+
+/**
+ * @param {string} channel
+ * @param {string} topic
+ * @param {string} [listedType] For a topic on which this process has sent nothing.
+ * @returns {Promise<string>}
+ */
+export async function zero(channel, topic, listedType) {
+  const key = keyOf(channel, topic);
+  const line = await lineFor(channel);
+  const last = carried.get(key);
+  const zeroes = zeroesFor(line, topic, last ?? { type: listedType });
+  if (zeroes.length === 0) return `nothing takes a velocity on ${topic}`;
+  const sendAll = () => Promise.all(Array.from({ length: ZEROES }, () => zeroes.map((each) => line.publish(each))).flat());
+  await sendAll();
+  if (line.mode === "local" && !last) {
+    await sleep(MATCHING_MS);
+    if (!carried.has(key)) await sendAll();
+  }
   if (carried.get(key) === last) end(key);
   return `zero sent to ${topic}`;
 }
@@ -88,6 +119,7 @@ export function publish(line, message) {
   carried.delete(key);
   carried.set(key, { type, frame: msg?.header?.frame_id });
   if (carried.size > MOST_TOPICS) carried.delete(carried.keys().next().value ?? "");
-  begin(key, { name: topic, robotIds, channel, work: currentWork.getStore(), stop: () => zero(channel, topic) });
+  const ending = /** @type {const} */ ({ kind: "velocity", is_stamped: type.endsWith("Stamped") });
+  begin(key, { name: topic, robotIds, channel, work: currentWork.getStore(), ending, stop: () => zero(channel, topic) });
   return sending;
 }

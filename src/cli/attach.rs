@@ -2,8 +2,8 @@
 
 use std::{ffi::OsString, io, process::ExitCode};
 
-use super::{Failure, hosting};
-use crate::{protocol::limits, sources::attach};
+use super::{Failure, hosting, ros};
+use crate::{protocol::limits, ros::Endpoint, sources::attach};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,9 +18,24 @@ pub struct Arguments {
     /// What the budget is for, as the console shows it
     #[arg(long, value_name = "TEXT", requires = "max_rounds", value_parser = objective)]
     objective: Option<String>,
+    /// reins's own link to the robots: ws://HOST:PORT or wss://HOST:PORT for rosbridge, dds, or off [default: as AgenticROS is configured]
+    #[arg(long, value_name = "URL", value_parser = link)]
+    ros: Option<Link>,
     /// The command that starts AgenticROS's MCP server, or with --no-mcp its host
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<OsString>,
+    #[command(flatten, next_help_heading = ros::HEADING)]
+    ros_options: ros::RosOptions,
+}
+
+/// An endpoint, or why there is to be none.
+type Link = Result<Endpoint, String>;
+
+fn link(text: &str) -> Result<Link, String> {
+    match text.trim() {
+        "off" => Ok(Err("--ros is off".into())),
+        _ => text.parse().map(Ok).map_err(|cause| format!("{cause}; or off for no link")),
+    }
 }
 
 fn objective(text: &str) -> Result<String, String> {
@@ -31,12 +46,15 @@ fn objective(text: &str) -> Result<String, String> {
 }
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let Arguments { hosting, no_mcp, max_rounds, objective, command } = arguments;
-    let (host, port) = hosting.open("agenticros", attach::profile()).await?;
+    let Arguments { hosting, no_mcp, max_rounds, objective, ros, command, ros_options } = arguments;
+    let settings = ros_options.settings()?;
+    let link_choice = attach::LinkChoice { endpoint: ros, names: settings.names.clone() };
+    let (host, port) =
+        hosting.open_with_link("agenticros", attach::profile(), Some(settings)).await?;
     let budget =
         max_rounds.map(|cap| (objective.unwrap_or_else(|| "the agent's work".into()), cap));
     let mode = if no_mcp { attach::Mode::HookOnly } else { attach::Mode::Mcp };
-    match attach::run(host, port, attach::Options { mode, command, budget }).await {
+    match attach::run(host, port, attach::Options { mode, command, budget, link_choice }).await {
         Ok(status) => Ok(ExitCode::from(status)),
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
             Err(Failure::Usage(error.to_string()))

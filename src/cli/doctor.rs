@@ -5,17 +5,33 @@ use std::{io, process::ExitCode};
 use super::{
     Failure, console,
     headless::{Common, client::Client, output},
+    ros::{self, RosOptions},
     runners,
 };
-use crate::doctor::{self, Finding, Places, Verdict};
+use crate::{
+    doctor::{self, Finding, Places, Verdict},
+    ros::Endpoint,
+};
 
 #[derive(clap::Args)]
+#[command(mut_group("RosOptions", |group| group.requires("ros")))]
 pub struct Arguments {
+    /// Also try a link to ROS 2 robots, which only listens: ws://HOST:PORT, wss://HOST:PORT or dds
+    #[arg(long, value_name = "URL")]
+    ros: Option<Endpoint>,
+    /// The robots to look for there, as for `serve --ros`
+    #[arg(long, value_name = "IDS", requires = "ros")]
+    robots: Option<String>,
     #[command(flatten)]
     common: Common,
+    #[command(flatten, next_help_heading = ros::HEADING)]
+    ros_options: RosOptions,
 }
 
-pub async fn run(Arguments { common }: Arguments) -> Result<ExitCode, Failure> {
+pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let Arguments { ros, robots, common, ros_options } = arguments;
+    let link = ros.map(|endpoint| ros::Link { endpoint, robots, options: ros_options });
+    let link = link.map(|link| link.resolve(&[])).transpose()?;
     let places = Places {
         home: std::env::home_dir().ok_or(io::Error::other("there is no home folder: set HOME"))?,
         working: std::env::current_dir()?,
@@ -24,6 +40,9 @@ pub async fn run(Arguments { common }: Arguments) -> Result<ExitCode, Failure> {
     let mut findings = doctor::examine(&places).await;
     findings.extend(examine_console());
     let unreached = examine_runners(&common, &mut findings).await;
+    if let Some((settings, specs)) = link {
+        findings.extend(doctor::link::try_link(settings, specs).await);
+    }
     if common.json {
         output::json(&findings)?;
     } else {
@@ -74,6 +93,13 @@ async fn examine_runners(common: &Common, findings: &mut Vec<Finding>) -> bool {
             None => Verdict::Fine.that(format!("runner {name} answers")),
         }
     }));
+    for runner in client.synced() {
+        let links = runner.record.robots().filter_map(doctor::link::examine_link);
+        findings.extend(links.map(|it| Finding {
+            summary: format!("runner {}, {}", runner.name, it.summary),
+            ..it
+        }));
+    }
     let silent = client.names().filter(|name| client.seen(name).is_none());
     let causes: Vec<String> = silent.filter_map(|name| client.silence(name)).collect();
     findings.extend(causes.iter().map(|cause| Verdict::Fix.that(format!("runner {cause}"))));

@@ -11,7 +11,7 @@ use crate::{
     control::source::Profile,
     home::{Home, Name},
     host::{self, Host, Port},
-    tls,
+    ros, tls,
 };
 
 #[derive(clap::Args)]
@@ -46,12 +46,22 @@ fn socket_address(text: &str) -> Result<SocketAddr, String> {
 
 impl Arguments {
     pub async fn open(self, default_name: &str, profile: Profile) -> Result<(Host, Port), Failure> {
+        self.open_with_link(default_name, profile, None).await
+    }
+
+    pub async fn open_with_link(
+        self,
+        default_name: &str,
+        profile: Profile,
+        ros: Option<ros::Settings>,
+    ) -> Result<(Host, Port), Failure> {
         let name = self.name.map_or_else(|| default_name.parse(), Ok).map_err(Failure::Usage)?;
         let mut options = host::Options::new(Home::locate()?, name);
         options.listen = self.listen.unwrap_or(options.listen);
         let tls = self.tls_cert.zip(self.tls_key).map(|(cert, key)| tls::acceptor(&cert, &key));
         options.tls = tls.transpose().map_err(Failure::Usage)?;
-        (options.insecure, options.journal_mib) = (self.insecure, self.journal_limit);
+        (options.insecure, options.journal_mib, options.ros) =
+            (self.insecure, self.journal_limit, ros);
         Host::open(options, profile).await.map_err(|error| match error.kind() {
             io::ErrorKind::InvalidInput => Failure::Usage(error.to_string()),
             io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::StorageFull => Failure::Refused(format!(

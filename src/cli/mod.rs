@@ -16,6 +16,7 @@ mod proxy;
 mod record;
 mod records;
 mod reference;
+mod ros;
 mod runners;
 mod scratch;
 mod serve;
@@ -44,7 +45,7 @@ enum Command {
     Demo(demo::Arguments),
     /// Run an unmodified AgenticROS host, and make it a runner
     Attach(attach::Arguments),
-    /// Be a runner: of simulated robots, any MCP server's tools, or another system's log
+    /// Be a runner: of ROS 2 robots, simulated ones, any MCP server's tools, or another system's log
     Serve(serve::Arguments),
     /// Open the console on a recording, a runner's journal, or another system's log
     Open(open::Arguments),
@@ -56,7 +57,7 @@ enum Command {
     Export(export::Arguments),
     /// Print a local runner's token, for a client on another machine
     Token(token::Arguments),
-    /// Find agents that are not under reins, and check Node.js and the runners; it changes nothing
+    /// Find agents that are not under reins, and check Node.js, the runners and their robot links; it changes nothing
     Doctor(doctor::Arguments),
     /// The far end of `reins ssh://…`: this machine's runners, on standard input and output
     Proxy(proxy::Arguments),

@@ -6,33 +6,53 @@ use std::{
     process::ExitCode,
 };
 
-use super::{Failure, file, follow, hosting, note};
+use super::{
+    Failure, file, follow, hosting, note,
+    ros::{self, Link, RosOptions},
+};
 use crate::{
     host::Host,
     protocol::{limits, robot_id},
+    ros::{Endpoint, Input},
     signals,
-    sources::{mcp, sim},
+    sources::{self, mcp, sim},
 };
 
 const MOST_ROBOTS: usize = 10_000;
 
-// A source is a flag in the group `source`, a struct of its options, and an arm of `run`.
+// A source is a flag in the group `source`, a struct of its options, and an arm of `run`. Only
+// `--ros` goes with another, `--mcp`.
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("source").required(true))]
+#[command(group = clap::ArgGroup::new("source").required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("with_robots").args(["sim", "ros"]))]
+#[command(mut_group("RosOptions", |group| group.requires("ros")))]
 pub struct Arguments {
+    /// ROS 2 robots, by reins's own link: ws://HOST:PORT or wss://HOST:PORT for rosbridge, or dds.
+    /// Alone, it watches and halts them. With --mcp, it stops that server's robots
+    #[arg(long, value_name = "URL", group = "source")]
+    #[arg(conflicts_with_all = ["SimOptions", "FollowOptions"])]
+    ros: Option<Endpoint>,
     /// Simulated robots
-    #[arg(long, group = "source", conflicts_with_all = ["McpOptions", "FollowOptions"])]
+    #[arg(long, group = "source")]
+    #[arg(conflicts_with_all = ["ros", "mcp", "follow", "McpOptions", "RosOptions", "FollowOptions"])]
     sim: bool,
     /// The tools of the MCP server that CMD starts
     #[arg(long, group = "source", requires = "command")]
-    #[arg(conflicts_with_all = ["SimOptions", "FollowOptions"])]
+    #[arg(conflicts_with_all = ["follow", "SimOptions", "FollowOptions"])]
     mcp: bool,
     /// The records of motebit, Grackle, Namzu or AgenticROS, as they grow; - is standard input
     #[arg(long, value_name = "PATH", group = "source")]
-    #[arg(conflicts_with_all = ["SimOptions", "McpOptions"])]
+    #[arg(conflicts_with_all = ["ros", "robots", "SimOptions", "McpOptions", "RosOptions"])]
     follow: Option<PathBuf>,
+    /// The robots' ids, with commas between. With --ros an id is its namespace, unless written
+    /// ID=NAMESPACE, or ID=/ for none [default: one robot with no namespace]. With --sim it may be a
+    /// number [default: 3]. Runners that have an id in common are taken to share that robot
+    #[arg(long, value_name = "IDS", requires = "with_robots")]
+    robots: Option<String>,
     #[command(flatten)]
     hosting: hosting::Arguments,
+    #[command(flatten, next_help_heading = ros::HEADING)]
+    ros_options: RosOptions,
     #[command(flatten, next_help_heading = "With --sim")]
     sim_options: SimOptions,
     #[command(flatten, next_help_heading = "With --mcp")]
@@ -43,10 +63,6 @@ pub struct Arguments {
 
 #[derive(clap::Args)]
 struct SimOptions {
-    /// How many robots to simulate, or their ids with commas between. Runners that have an id in
-    /// common are taken to share that robot
-    #[arg(long, value_name = "N", default_value = "3", value_parser = robots)]
-    robots: Robots,
     /// The same seed gives each robot the same faults
     #[arg(long, value_name = "S", default_value_t = 1)]
     seed: u64,
@@ -62,26 +78,25 @@ struct SimOptions {
 #[derive(clap::Args)]
 struct McpOptions {
     /// A TOML file of robots, capabilities and the stop sequence [default: each tool as it is]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", requires = "mcp")]
     bindings: Option<PathBuf>,
     /// The command that starts the MCP server
-    #[arg(last = true, value_name = "CMD")]
+    #[arg(last = true, value_name = "CMD", requires = "mcp")]
     command: Vec<OsString>,
 }
 
-#[derive(Clone)]
-struct Robots(Vec<String>);
-
-fn robots(text: &str) -> Result<Robots, String> {
+fn sim_robots(text: &str) -> Result<Vec<String>, Failure> {
     let ids: indexmap::IndexSet<String> = match text.trim().parse::<f64>() {
         Ok(count) if count.fract() != 0.0 => Default::default(),
         Ok(count) => sim::robot_names((count as usize).min(MOST_ROBOTS + 1)).into_iter().collect(),
         Err(_) => text.split(',').filter_map(robot_id).map(String::from).collect(),
     };
     if !(1..=MOST_ROBOTS).contains(&ids.len()) || ids.iter().any(|id| id.len() > limits::ID_BYTES) {
-        return Err("give a number from 1 to 10000, or short ids such as amr,arm".into());
+        return Err(Failure::Usage(
+            "--robots: give a number from 1 to 10000, or short ids such as amr,arm".into(),
+        ));
     }
-    Ok(Robots(ids.into_iter().collect()))
+    Ok(ids.into_iter().collect())
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
@@ -89,18 +104,35 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 }
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    match arguments {
-        Arguments { sim: true, hosting, sim_options, .. } => serve_sim(hosting, sim_options).await,
-        Arguments { follow: Some(path), hosting, follow_options, .. } => {
-            follow::serve(path, follow_options, hosting).await
+    let Arguments { ros, sim, mcp, follow, robots, hosting, ros_options, .. } = arguments;
+    let link = ros.map(|endpoint| Link { endpoint, robots: robots.clone(), options: ros_options });
+    match (follow, link) {
+        _ if sim => {
+            serve_sim(hosting, robots.as_deref().unwrap_or("3"), arguments.sim_options).await
         }
-        Arguments { hosting, mcp_options, .. } => serve_mcp(hosting, mcp_options).await,
+        (Some(path), _) => follow::serve(path, arguments.follow_options, hosting).await,
+        (_, Some(link)) if !mcp => serve_ros(hosting, link).await,
+        (_, link) => serve_mcp(hosting, arguments.mcp_options, link).await,
     }
     .map(|()| ExitCode::SUCCESS)
 }
 
-async fn serve_sim(hosting: hosting::Arguments, options: SimOptions) -> Result<(), Failure> {
-    let SimOptions { robots: Robots(robots), seed, faults: fault_rate, idle } = options;
+async fn serve_ros(hosting: hosting::Arguments, link: Link) -> Result<(), Failure> {
+    let termination = signals::termination()?;
+    let (settings, specs) = link.resolve(&[])?;
+    let (host, port) =
+        hosting.open_with_link("ros", sources::ros::profile(), Some(settings)).await?;
+    announce(&host);
+    sources::ros::serve(specs, host, port, termination).await;
+    Ok(())
+}
+
+async fn serve_sim(
+    hosting: hosting::Arguments,
+    robots: &str,
+    options: SimOptions,
+) -> Result<(), Failure> {
+    let (robots, SimOptions { seed, faults: fault_rate, idle }) = (sim_robots(robots)?, options);
     let termination = signals::termination()?;
     let source = sim::source(sim::Options { robots, seed, fault_rate, cues: Vec::new(), idle });
     let (host, port) = hosting.open("sim", source.profile("sim")).await?;
@@ -109,19 +141,30 @@ async fn serve_sim(hosting: hosting::Arguments, options: SimOptions) -> Result<(
     Ok(())
 }
 
-async fn serve_mcp(hosting: hosting::Arguments, options: McpOptions) -> Result<(), Failure> {
+async fn serve_mcp(
+    hosting: hosting::Arguments,
+    options: McpOptions,
+    link: Option<Link>,
+) -> Result<(), Failure> {
     let mut termination = Box::pin(signals::termination()?);
-    let bindings = options.bindings.as_deref().map(read_bindings).transpose()?;
+    let mut bindings =
+        options.bindings.as_deref().map(read_bindings).transpose()?.unwrap_or_default();
+    let bound = Vec::from_iter(bindings.robots().into_iter().map(|robot| robot.robot_id));
+    let (settings, specs) = link.map(|link| link.resolve(&bound)).transpose()?.unzip();
+    bindings.add_robots(specs.iter().flatten().map(|spec| spec.robot_id.clone()));
     let server = tokio::select! {
         server = mcp::Server::start(&options.command) => server.map_err(Failure::Usage)?,
         _ = &mut termination => return Ok(()),
     };
-    let runner = mcp::Runner::new(server, bindings.unwrap_or_default()).map_err(Failure::Usage)?;
+    let runner = mcp::Runner::new(server, bindings).map_err(Failure::Usage)?;
     runner.warnings.iter().for_each(|warning| note(warning));
-    if !runner.profile().has_stop_sequence {
-        note("there is no stop sequence, so a halt cannot end a motion; give one with --bindings");
+    if !runner.profile().has_stop_sequence && settings.is_none() {
+        note(
+            "there is no stop sequence, so a halt cannot end a motion; give one with --bindings or --ros",
+        );
     }
-    let (host, port) = hosting.open("mcp", runner.profile()).await?;
+    let (host, port) = hosting.open_with_link("mcp", runner.profile(), settings).await?;
+    port.tell_link(Input::Robots(specs.unwrap_or_default()));
     announce(&host);
     runner.serve(host, port, termination).await;
     Ok(())

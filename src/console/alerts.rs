@@ -14,6 +14,8 @@ fn key(item: &Attention) -> Key {
 pub struct Alerts {
     /// The most urgent first.
     pub items: Vec<Attention>,
+    /// The texts of the stops that are not working, acknowledged or not.
+    pub alarms: Vec<String>,
     acknowledged: HashSet<Key>,
     /// The one last jumped to.
     visited: Option<Key>,
@@ -22,6 +24,11 @@ pub struct Alerts {
 impl Alerts {
     /// True if something is new. What has cleared is forgotten, so its return is new again.
     pub fn refresh(&mut self, mut items: Vec<Attention>) -> bool {
+        self.alarms = items
+            .iter()
+            .filter(|item| item.concern == Concern::Alarm)
+            .map(|item| item.text.clone())
+            .collect();
         let standing: HashSet<Key> = items.iter().map(key).collect();
         self.acknowledged.retain(|held| standing.contains(held));
         items.retain(|item| !self.acknowledged.contains(&key(item)));

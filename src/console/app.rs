@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
 };
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind};
@@ -105,6 +105,8 @@ pub struct App {
     pub derived: Derived,
     /// Pages of the past that were asked for and have not come.
     loading: HashMap<RunnerName, usize>,
+    /// By runner, the robots whose telemetry it has been asked for.
+    pub watched: BTreeMap<RunnerName, Vec<String>>,
 }
 
 impl App {
@@ -138,6 +140,7 @@ impl App {
             zone,
             derived: Derived::default(),
             loading: HashMap::new(),
+            watched: BTreeMap::new(),
         }
     }
 
@@ -315,6 +318,7 @@ impl App {
         if !is_spent {
             self.look_back();
         }
+        self.watch_telemetry();
     }
 
     pub fn rebuild_rows(&mut self) {

@@ -20,6 +20,7 @@ mod reading;
 mod report;
 mod session;
 mod targets;
+mod telemetry;
 mod terminal;
 mod theme;
 mod timeline;

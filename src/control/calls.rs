@@ -109,7 +109,7 @@ impl Control {
         self.calls.insert(call.call_id.clone(), round.clone());
         match refusal {
             None => {
-                call.robots.iter().for_each(|robot_id| self.sequences.work_started(robot_id));
+                call.robots.iter().for_each(|robot_id| self.work_started(robot_id, None));
                 self.order(Order::Call { call_id: call.call_id, verdict: Ok(round) });
             }
             Some(refusal) => {

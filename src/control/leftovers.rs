@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Control, source::Scope};
-use crate::protocol::{Body, Level, Notice, Robot, RunnerState};
+use crate::protocol::{Body, Level, Movement, Notice, Robot, RunnerState, Telemetry};
 
 #[derive(Debug, Default)]
 pub struct Leftovers {
@@ -21,6 +21,10 @@ impl Leftovers {
     pub fn robots(&self) -> Vec<String> {
         self.names.keys().cloned().collect()
     }
+
+    pub fn forget(&mut self, robot_id: &str) -> Option<Vec<String>> {
+        self.names.remove(robot_id)
+    }
 }
 
 impl Control {
@@ -35,7 +39,7 @@ impl Control {
             motion.join(", ")
         );
         // While the record shows it, an alert would only outlive its cause.
-        let can_stop = self.identity.profile.has_stop_sequence;
+        let can_stop = self.identity.profile.can_stop();
         let notice = Notice::new(if can_stop { Level::Warning } else { Level::Alert }, message);
         self.emit(Body::Notice(Notice { robot_id: Some(robot_id.clone()), ..notice }));
         if !can_stop {
@@ -58,16 +62,25 @@ impl Control {
     }
 
     /// New work under the same name takes a leftover's place.
-    pub(super) fn show_motion(&mut self, robot_id: &str, mut standing: Vec<String>) {
+    pub(super) fn show_motion(
+        &mut self,
+        robot_id: &str,
+        mut standing: Vec<String>,
+        sensed: Option<(Movement, Telemetry)>,
+    ) {
         if let Some(left) = self.leftovers.names.get_mut(robot_id) {
             left.retain(|name| !standing.contains(name));
             standing.extend(left.iter().cloned());
         }
-        self.update_robot(robot_id, |robot| robot.motion = standing);
+        let (movement, telemetry) = sensed.unzip();
+        self.telemetry.extend(telemetry.map(|telemetry| (robot_id.into(), telemetry)));
+        self.update_robot(robot_id, |robot| {
+            (robot.motion, robot.movement) = (standing, movement.or(robot.movement));
+        });
     }
 
     pub(super) fn forget_leftovers(&mut self, robot_id: &str) {
-        if let Some(left) = self.leftovers.names.remove(robot_id) {
+        if let Some(left) = self.leftovers.forget(robot_id) {
             self.update_robot(robot_id, |robot| robot.motion.retain(|name| !left.contains(name)));
         }
     }

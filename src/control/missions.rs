@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     Control,
     objective::{Change, Verdict},
+    robot_link::{AdmittedStep, LinkOrder},
     source::{Order, Scope},
     stops::in_words,
 };
@@ -93,6 +94,13 @@ impl Control {
         }
     }
 
+    /// A goal that someone else gave `robot_id`. It is running already, so nothing admits it.
+    pub(super) fn track_observed(&mut self, started: MissionStarted, robot_id: String) {
+        let mission_id = started.mission_id.clone();
+        self.track(started, false);
+        self.missions.entry(mission_id).and_modify(|running| _ = running.moved.insert(robot_id));
+    }
+
     fn track(&mut self, mut started: MissionStarted, by_agent: bool) {
         let running = Running {
             robots: self.robots.planned(&started.mission).into_iter().collect(),
@@ -150,10 +158,15 @@ impl Control {
             })
             .and_then(|inputs| template::resolve(&inputs.value(), &running.outputs).err());
 
-        self.order(Order::Attempt { mission_id: mission_id.clone(), admitted: true });
+        let capability = running.mission.steps().get(step.step_index).map(|it| &*it.capability);
+        let mut listed = self.capabilities.iter().flatten();
+        let must_finish = !listed.any(|it| Some(&*it.id) == capability && it.interruptible);
+
         if !only_stops {
-            self.sequences.work_started(&step.robot_id);
+            let admitted = AdmittedStep { mission_id: mission_id.clone(), must_finish };
+            self.work_started(&step.robot_id, Some(admitted));
         }
+        self.order(Order::Attempt { mission_id: mission_id.clone(), admitted: true });
         let step_index = Some(step.step_index);
         step.truncated |= step.inputs.shorten();
         self.emit(Body::StepStarted(step));
@@ -208,6 +221,8 @@ impl Control {
 
     pub(super) fn attempt_failed(&mut self, mut failed: AttemptFailed) {
         shorten_text(&mut failed.error, limits::STEP_FIELD_BYTES);
+        let mission_id = failed.mission_id.clone();
+        self.order_link(LinkOrder::AttemptEnded { mission_id, is_retried: true });
         self.emit(Body::AttemptFailed(failed));
     }
 
@@ -221,6 +236,8 @@ impl Control {
         if let Some(outputs) = &entry.result.outputs {
             running.outputs.insert(entry.result.id.to_string(), outputs.value());
         }
+        let mission_id = entry.mission_id.clone();
+        self.order_link(LinkOrder::AttemptEnded { mission_id, is_retried: false });
         let truncated = entry.result.shorten();
         self.emit(Body::Transcript(Transcript { entry, truncated }));
     }
@@ -383,7 +400,7 @@ impl Control {
 
     fn end_mission(&mut self, mission_id: String, verdict: Verdict, last_event: Body) {
         // A cancelled mission ends as soon as its step does, so this is also that step's sequence.
-        if verdict != Verdict::Complete {
+        if verdict != Verdict::Complete && !self.identity.profile.shows_goals {
             self.stop_mission_motion(&mission_id);
         }
         let Some(running) = self.missions.shift_remove(&mission_id) else { return };

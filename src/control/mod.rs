@@ -2,24 +2,28 @@
 
 mod calls;
 mod commands;
+pub mod goals;
 pub mod ledger;
 mod leftovers;
 pub mod mirror;
 mod missions;
 pub mod objective;
 mod overtaken;
+pub mod robot_link;
 mod robots;
 mod rounds;
 mod sequence;
 pub mod source;
 mod starts;
 mod stops;
+mod telemetry;
 
 use std::collections::{BTreeMap, HashMap};
 
 use hashlink::LruCache;
 use indexmap::IndexMap;
 use ledger::{Ledger, Row, Write};
+use robot_link::{LinkOrder, LinkReport};
 use serde_json::Value;
 use source::{Call, Order, Profile, Report};
 pub use starts::MOST_WAITING;
@@ -44,7 +48,6 @@ pub struct Caller {
 }
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly every input is the large one")]
 pub enum Input {
     Command {
         caller: Caller,
@@ -53,6 +56,7 @@ pub enum Input {
         params: Option<Json>,
     },
     Report(Report),
+    Link(LinkReport),
     /// Rows that changed in the store, by this runner or another of its name. Every write of this
     /// runner up to the ticket `through` is in them.
     Stored {
@@ -79,6 +83,7 @@ pub enum Input {
 #[derive(Debug)]
 pub enum Effect {
     Order(Order),
+    Link(LinkOrder),
     Emit(Event),
     Commit(Commit),
     Reply { caller: Caller, answer: Answer },
@@ -138,9 +143,12 @@ pub struct Control {
     condition: RunnerUpdated,
     cannot_run: Option<&'static str>,
     shutting_down: bool,
+    /// During a shutdown, the robot link is still seeing a stop through.
+    is_link_busy: bool,
 
     capabilities: Option<Vec<Capability>>,
     robots: robots::Robots,
+    telemetry: telemetry::Newest,
     leftovers: leftovers::Leftovers,
     missions: IndexMap<String, missions::Running>,
     ended_missions: LruCache<String, ()>,
@@ -173,8 +181,10 @@ impl Control {
             condition: RunnerUpdated::new(RunnerState::Ready, None),
             cannot_run: None,
             shutting_down: false,
+            is_link_busy: false,
             capabilities: None,
             robots: Default::default(),
+            telemetry: Default::default(),
             leftovers: Default::default(),
             missions: IndexMap::new(),
             ended_missions: LruCache::new(REMEMBERED),
@@ -210,7 +220,7 @@ impl Control {
         }
         self.recover_robots(recovered.robots);
         self.recover_objectives();
-        if !self.identity.profile.has_stop_sequence && !self.identity.profile.mirrors {
+        if !self.identity.profile.can_stop() && !self.identity.profile.mirrors {
             self.notify(Level::Warning, sequence::NONE);
         }
     }
@@ -222,6 +232,7 @@ impl Control {
                 self.receive(caller, role, method, params.as_ref());
             }
             Input::Report(report) => self.report(report),
+            Input::Link(report) => self.link_report(report),
             Input::Stored { rows, through } => {
                 self.unsaved.retain(|_, ticket| *ticket > through);
                 self.adopt_stored(rows);
@@ -275,9 +286,11 @@ impl Control {
         rounds.chain(stops).chain(self.sequences.deadline_mono_ms()).min()
     }
 
-    /// No mission is running, and every stop sequence has gone out.
+    /// No mission is running, and every stop has gone out.
     pub fn is_quiet(&self) -> bool {
-        self.missions.is_empty() && self.sequences.deadline_mono_ms().is_none()
+        self.missions.is_empty()
+            && self.sequences.deadline_mono_ms().is_none()
+            && !self.is_link_busy
     }
 
     pub fn identity(&self) -> &Identity {
@@ -300,9 +313,16 @@ impl Control {
             }
             Report::Robots(robots) => self.list_robots(robots),
             Report::Link { robot_id, link } => {
+                let link = self.robots.note_source_link(&robot_id, link);
                 self.update_robot(&robot_id, |robot| robot.link = link)
             }
-            Report::Motion { robot_id, standing } => self.show_motion(&robot_id, standing),
+            Report::Motion { robot_id, standing, sensed } => {
+                self.show_motion(&robot_id, standing, sensed)
+            }
+            Report::Telemetry(robots) => {
+                robots.into_iter().for_each(|(id, telemetry)| self.measured(id, telemetry))
+            }
+            Report::Failed { robots, cause } => self.source_failed(robots, &cause),
             Report::Budget { objective, max_rounds } => self.ensure_budget(&objective, max_rounds),
             Report::Call(call) => self.call(call),
             Report::CallEnded { call_id } => self.call_ended(&call_id),

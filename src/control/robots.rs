@@ -1,17 +1,20 @@
 //! Robots' records, and what a halt does.
 
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
 
 use super::{
     Control,
     ledger::{Halted, Row},
     missions::Cause,
+    robot_link::LinkOrder,
     source::{Locks, Order, Scope},
     stops::in_words,
 };
 use crate::{
     draft::template,
-    protocol::{Body, Mission, Refusal, RefusalCode, Robot, TargetKind},
+    protocol::{Body, Mission, Refusal, RefusalCode, Robot, RobotLink, TargetKind},
 };
 
 const MOST_ROBOTS: usize = 10_000;
@@ -22,9 +25,50 @@ pub struct Robots {
     records: IndexMap<String, Robot>,
     /// The source has said which robots it has. Until then these are the last run's.
     listed: bool,
+    links: HashMap<String, Links>,
+}
+
+/// The two ways to a robot.
+#[derive(Debug, Default)]
+struct Links {
+    source: Option<RobotLink>,
+    own: Option<RobotLink>,
+}
+
+impl Links {
+    /// Down if either is.
+    fn shown(&self) -> Option<RobotLink> {
+        self.source.filter(|link| *link == RobotLink::Down).or(self.own).or(self.source)
+    }
 }
 
 impl Robots {
+    pub fn get(&self, robot_id: &str) -> Option<&Robot> {
+        self.records.get(robot_id)
+    }
+
+    /// Returns what the robot's record should show.
+    pub fn note_source_link(
+        &mut self,
+        robot_id: &str,
+        link: Option<RobotLink>,
+    ) -> Option<RobotLink> {
+        let links = self.links.entry(robot_id.into()).or_default();
+        links.source = link;
+        links.shown()
+    }
+
+    /// Returns what the robot's record should show.
+    pub fn note_own_link(&mut self, robot_id: &str, link: Option<RobotLink>) -> Option<RobotLink> {
+        let links = self.links.entry(robot_id.into()).or_default();
+        links.own = link;
+        links.shown()
+    }
+
+    pub fn is_own_link_up(&self, robot_id: &str) -> bool {
+        self.links.get(robot_id).is_some_and(|links| links.own == Some(RobotLink::Up))
+    }
+
     pub fn is_listed(&self) -> bool {
         self.listed
     }
@@ -54,11 +98,20 @@ impl Robots {
     }
 }
 
+/// What `description` says that a robot is, with how `state` says that it stands.
+fn described(description: Robot, state: Robot) -> Robot {
+    let Robot { robot_id, name, kind, default, transport, .. } = description;
+    Robot { robot_id, name, kind, default, transport, ..state }
+}
+
 impl Control {
     pub(super) fn recover_robots(&mut self, robots: Vec<Robot>) {
         for robot in robots.into_iter().filter(|robot| !robot.retired) {
             let motion = self.inherit_motion(&robot);
-            self.publish_robot(Robot { link: None, motion, ..robot });
+            self.resume_halt(&robot);
+            // It stays until the link takes it up, in case this run dies first.
+            let stop = robot.stop.clone().filter(|_| self.identity.profile.has_link);
+            self.publish_robot(Robot { motion, stop, ..described(robot, Robot::default()) });
         }
         let halted: Vec<String> = self.ledger.halts.keys().cloned().collect();
         for robot_id in halted {
@@ -80,16 +133,17 @@ impl Control {
             !listed.contains(id.as_str()) && !halts.contains_key(id) && robot.motion.is_empty()
         };
         for (_, robot) in records.extract_if(.., is_gone).collect::<Vec<_>>() {
-            self.emit(Body::RobotUpdated(Robot {
-                retired: true,
-                link: None,
-                default: false,
-                ..robot
-            }));
+            self.robots.links.remove(&robot.robot_id);
+            self.telemetry.remove(&robot.robot_id);
+            let robot = described(robot, Robot::default());
+            self.emit(Body::RobotUpdated(Robot { retired: true, default: false, ..robot }));
         }
-        for robot in robots {
+        for mut robot in robots {
             let known = self.robots.records.get(&robot.robot_id).cloned().unwrap_or_default();
-            self.publish_robot(Robot { link: known.link, motion: known.motion, ..robot });
+            let telemetry = robot.telemetry.take();
+            self.telemetry.extend(telemetry.map(|telemetry| (robot.robot_id.clone(), *telemetry)));
+            let movement = robot.movement.or(known.movement);
+            self.publish_robot(Robot { movement, ..described(robot, known) });
         }
         self.stop_leftovers();
     }
@@ -107,9 +161,15 @@ impl Control {
     fn publish_robot(&mut self, mut robot: Robot) {
         robot.halted = self.ledger.halts.get(&robot.robot_id).map(|halted| halted.halt.clone());
         if self.robots.records.get(&robot.robot_id) != Some(&robot) {
-            self.robots.records.insert(robot.robot_id.clone(), robot.clone());
-            self.emit(Body::RobotUpdated(robot));
+            self.announce_robot(robot);
         }
+    }
+
+    /// Sends the record, with the newest telemetry.
+    pub(super) fn announce_robot(&mut self, mut robot: Robot) {
+        robot.telemetry = self.telemetry.get(&robot.robot_id).cloned().map(Box::new);
+        self.robots.records.insert(robot.robot_id.clone(), robot.clone());
+        self.emit(Body::RobotUpdated(robot));
     }
 
     /// Before the source has listed its robots any id may be one, and a halt must not be lost.
@@ -170,6 +230,7 @@ impl Control {
         } else {
             // An operator has looked, and this is the way out where no stop can reach them.
             self.forget_leftovers(&robot_id);
+            self.order_link(LinkOrder::Released { robot_id: robot_id.clone() });
         }
         self.update_robot(&robot_id, |_| {});
     }

@@ -247,6 +247,7 @@ impl Control {
                 objective_id: Some(objective_id.into()),
                 round,
                 rerun_of: None,
+                observed: false,
             }),
             // A stop came while the debit was being written. The round stays spent.
             None => self.round_ended(objective_id, Verdict::Unfinished),

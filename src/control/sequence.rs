@@ -1,12 +1,15 @@
 //! Stop sequences that have been ordered and have not yet succeeded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Control,
+    robot_link::{AdmittedStep, LinkOrder},
     source::{Order, Scope, Stop},
 };
-use crate::protocol::{Body, Level, Notice, StopSent, json::shorten_text, limits};
+use crate::protocol::{
+    Body, Level, Notice, Robot, StopSent, StopState, json::shorten_text, limits,
+};
 
 pub const NONE: &str =
     "this runner has no stop sequence: a goal or velocity that a step leaves standing stays";
@@ -29,6 +32,8 @@ struct Pending {
 pub struct Sequences {
     pending: BTreeMap<u64, Pending>,
     last_id: u64,
+    /// The robots whose last `stop_sent` told of a failure.
+    shown_failed: BTreeSet<String>,
 }
 
 impl Sequences {
@@ -36,8 +41,7 @@ impl Sequences {
         self.pending.values().map(|pending| pending.due_mono_ms).min()
     }
 
-    /// A retry must not stop work that is newer than the stop.
-    pub fn work_started(&mut self, robot_id: &str) {
+    fn retry_no_more(&mut self, robot_id: &str) {
         self.pending.retain(|_, pending| {
             if pending.failed {
                 pending.stop.robots.retain(|id| id != robot_id);
@@ -48,12 +52,55 @@ impl Sequences {
 }
 
 impl Control {
+    /// A retry must not stop work that is newer than the stop.
+    pub(super) fn work_started(&mut self, robot_id: &str, step: Option<AdmittedStep>) {
+        self.sequences.retry_no_more(robot_id);
+        self.order_link(LinkOrder::Work { robot_id: robot_id.into(), step });
+    }
+
+    /// The robot has confirmed a stop over the runner's own link, so the source's is not needed.
+    pub(super) fn sequence_confirmed(&mut self, robot_id: &str) {
+        self.sequences.retry_no_more(robot_id);
+        if self.sequences.shown_failed.contains(robot_id) {
+            let detail = Some("reins's own link sent it, and the robot confirmed it".into());
+            self.show_stop(StopSent { robot_id: robot_id.into(), ok: true, detail });
+        }
+    }
+
+    fn has_confirmed(&self, robot_id: &str) -> bool {
+        self.robots.get(robot_id).and_then(Robot::stop_state) == Some(StopState::Confirmed)
+    }
+
+    fn show_stop(&mut self, sent: StopSent) {
+        match sent.ok {
+            true => self.sequences.shown_failed.remove(&sent.robot_id),
+            false => self.sequences.shown_failed.insert(sent.robot_id.clone()),
+        };
+        self.emit(Body::StopSent(sent));
+    }
+
+    /// While the runner's own link is up, the robot's word decides whether a stop is an alert.
+    fn show_failure(&mut self, failure: StopSent) {
+        let robot_id = failure.robot_id.clone();
+        let cause = failure.detail.as_deref().unwrap_or("no cause was given");
+        let notice = if self.robots.is_own_link_up(&robot_id) || self.has_confirmed(&robot_id) {
+            let message = format!("only reins's own link sent the stop: {cause}");
+            Notice::new(Level::Warning, message)
+        } else {
+            let message =
+                format!("the stop sequence for {robot_id} failed, and is being retried: {cause}");
+            self.show_stop(failure);
+            Notice::new(Level::Alert, message)
+        };
+        self.emit(Body::Notice(Notice { robot_id: Some(robot_id), ..notice }));
+    }
+
     pub(super) fn send_sequence(&mut self, mut robots: Vec<String>, scope: Scope) {
         robots.retain(|id| self.robots.has(id) || self.ledger.halts.contains_key(id));
         if robots.is_empty() {
             return;
         }
-        if !self.identity.profile.has_stop_sequence {
+        if !self.identity.profile.can_stop() {
             for robot_id in robots.into_iter().filter(|_| scope != Scope::Shutdown) {
                 self.emit(Body::StopSent(StopSent {
                     robot_id,
@@ -67,15 +114,20 @@ impl Control {
             Scope::Halt => self.leftovers.on(&robots),
             _ => BTreeMap::new(),
         };
+        let linked = robots.iter().filter(|id| self.robots.is_own_link_up(id)).cloned().collect();
+        self.sequences.last_id += 1;
+        let stop = Stop { stop_id: self.sequences.last_id, robots, scope, leftovers, linked };
+        self.stop_by_link(&stop);
+        if !self.identity.profile.has_stop_sequence {
+            return;
+        }
         let sequences = &mut self.sequences;
-        sequences.pending.retain(|_, Pending { stop, failed, .. }| {
-            !(*failed && stop.scope == scope && stop.robots == robots)
+        sequences.pending.retain(|_, Pending { stop: older, failed, .. }| {
+            !(*failed && older.scope == stop.scope && older.robots == stop.robots)
         });
         if sequences.pending.len() >= MOST_PENDING {
             sequences.pending.pop_first();
         }
-        sequences.last_id += 1;
-        let stop = Stop { stop_id: sequences.last_id, robots, scope, leftovers };
         let due_mono_ms = self.now.mono_ms + ANSWER_WITHIN_MS;
         sequences.pending.insert(
             stop.stop_id,
@@ -99,20 +151,9 @@ impl Control {
                 .detail
                 .iter_mut()
                 .for_each(|detail| _ = shorten_text(detail, limits::REASON_BYTES));
-            let alert = (!result.ok).then(|| {
-                let cause = result.detail.as_deref().unwrap_or("no cause was given");
-                let message = format!(
-                    "the stop sequence for {} failed, and is being retried: {cause}",
-                    result.robot_id
-                );
-                Notice {
-                    robot_id: Some(result.robot_id.clone()),
-                    ..Notice::new(Level::Alert, message)
-                }
-            });
-            self.emit(Body::StopSent(result));
-            alert.into_iter().for_each(|alert| self.emit(Body::Notice(alert)));
+            if result.ok { self.show_stop(result) } else { self.show_failure(result) }
         }
+        pending.stop.robots.retain(|robot_id| !self.has_confirmed(robot_id));
         if !pending.stop.robots.is_empty() {
             let due_mono_ms = self.now.mono_ms + RETRY_AFTER_MS;
             self.sequences

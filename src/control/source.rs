@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::mirror;
 use crate::protocol::{
     Action, AttemptFailed, Body, Capability, ControlToken, Method, Mission, MissionFinished,
-    MissionLost, MissionStarted, Robot, RobotLink, RunnerState, RunnerUpdated, StepStarted,
-    StopSent, TranscriptEntry,
+    MissionLost, MissionStarted, Movement, Robot, RobotLink, RunnerState, RunnerUpdated,
+    StepStarted, StopSent, Telemetry, TranscriptEntry,
 };
 
 /// What a source can do.
@@ -23,8 +23,12 @@ pub struct Profile {
     pub agenticros: bool,
     /// An agent's calls pass through it, so it can have a budget.
     pub has_agent: bool,
-    /// Without one, no [`Order::Stop`] is given and the runner says that it has none.
+    /// Without one, no [`Order::Stop`] is given.
     pub has_stop_sequence: bool,
+    /// The runner has a link of its own to the robots, beside the source.
+    pub has_link: bool,
+    /// The goals that the link sees are shown as missions, since the source runs none.
+    pub shows_goals: bool,
     /// Its objectives are another system's, and the source carries out commands on them.
     pub mirrors: bool,
     /// Until the source reports another.
@@ -40,9 +44,15 @@ impl Profile {
             agenticros: false,
             has_agent: false,
             has_stop_sequence: true,
+            has_link: false,
+            shows_goals: false,
             mirrors: false,
             first_state: RunnerUpdated::new(RunnerState::Ready, None),
         }
+    }
+
+    pub fn can_stop(&self) -> bool {
+        self.has_stop_sequence || self.has_link
     }
 }
 
@@ -52,7 +62,8 @@ pub enum Report {
     /// Why [`Order::Run`] would fail for now, or `None` once it would not.
     CannotRun(Option<&'static str>),
     Capabilities(Vec<Capability>),
-    /// Every robot, or none if any id will do. `link`, `halted` and `motion` are not read.
+    /// Every robot, or none if any id will do. `link`, `halted`, `motion` and what the robot
+    /// link tells are not read.
     Robots(Vec<Robot>),
     Link {
         robot_id: String,
@@ -62,6 +73,14 @@ pub enum Report {
     Motion {
         robot_id: String,
         standing: Vec<String>,
+        /// From a source that hears the robot itself, as the simulator does.
+        sensed: Option<(Movement, Telemetry)>,
+    },
+    Telemetry(Vec<(String, Telemetry)>),
+    /// The source has died or frozen with motion standing on these robots. All work is cancelled.
+    Failed {
+        robots: Vec<String>,
+        cause: String,
     },
     /// Gives the agent a budget, unless one is stored.
     Budget {
@@ -160,6 +179,14 @@ pub struct Stop {
     pub scope: Scope,
     /// By robot, the names that an earlier run gave to motion that it left standing. End it too.
     pub leftovers: BTreeMap<String, Vec<String>>,
+    /// The robots to which the runner's own link is up. It zeroes their default velocity topics.
+    pub linked: Vec<String>,
+}
+
+impl Stop {
+    pub fn new(robots: Vec<String>, scope: Scope) -> Self {
+        Self { stop_id: 0, robots, scope, leftovers: BTreeMap::new(), linked: Vec::new() }
+    }
 }
 
 /// Whose goals and velocities a stop sequence ends.

@@ -62,6 +62,7 @@ impl Control {
                     objective_id: None,
                     round: None,
                     rerun_of: rerun_of.clone(),
+                    observed: false,
                 })
             }
             _ => {}

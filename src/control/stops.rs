@@ -6,11 +6,12 @@ use super::{
     ledger::{Halted, Write},
     missions::Cause,
     objective::Change,
+    robot_link::LinkOrder,
     source::Scope,
 };
 use crate::protocol::{
-    Accepted, Action, Block, BlockCode, Command, Halt, Phase, Refusal, RefusalCode, Target,
-    TargetKind,
+    Accepted, Action, Block, BlockCode, Command, Halt, MissionLost, Phase, Refusal, RefusalCode,
+    Target, TargetKind,
 };
 
 /// How long the answer waits for a stalled disk. The effect never waits.
@@ -117,17 +118,34 @@ impl Control {
         }
     }
 
+    fn cancel_all(&mut self, reason: &str) {
+        for mission_id in self.missions.keys().cloned().collect::<Vec<_>>() {
+            self.cancel_mission(&mission_id, Cause::ShutDown, "reins".into(), Some(reason.into()));
+        }
+    }
+
+    pub(super) fn source_failed(&mut self, robots: Vec<String>, cause: &str) {
+        self.cancel_all(cause);
+        self.send_sequence(robots, Scope::Shutdown);
+    }
+
     pub(super) fn shut_down(&mut self) {
         if std::mem::replace(&mut self.shutting_down, true) {
             return;
         }
-        for mission_id in self.missions.keys().cloned().collect::<Vec<_>>() {
-            let reason = Some("the runner is shutting down".into());
-            self.cancel_mission(&mission_id, Cause::ShutDown, "reins".into(), reason);
+        if self.identity.profile.shows_goals {
+            // They are not this runner's to end.
+            for mission_id in self.missions.keys().cloned().collect::<Vec<_>>() {
+                let reason = "the runner stopped watching it".into();
+                self.mission_lost(MissionLost { mission_id, reason });
+            }
         }
+        self.cancel_all("the runner is shutting down");
         if !self.identity.profile.mirrors {
             self.send_sequence(self.robots.ids(), Scope::Shutdown);
         }
+        self.is_link_busy = self.identity.profile.has_link;
+        self.order_link(LinkOrder::ShutDown);
         let pursued = self
             .own_objectives()
             .filter(|entry| entry.pursuit.is_some() && entry.record.phase == Phase::Active);

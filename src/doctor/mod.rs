@@ -4,6 +4,7 @@
 //! [`words::shown`] lets through of its command.
 
 mod files;
+pub mod link;
 mod node;
 mod openclaw;
 mod servers;

@@ -3,7 +3,10 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Fleet, Health, ObjectiveView, RobotView, Runner, RunnerName, Work, words};
-use crate::{clock::Now, protocol::Phase};
+use crate::{
+    clock::Now,
+    protocol::{Phase, StopState},
+};
 
 /// How many of a runner's newest failures are looked at.
 const FAILURES: usize = 100;
@@ -12,11 +15,14 @@ const SAME_FAILURE_ROUNDS: usize = 3;
 /// The most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Concern {
+    /// A stop is not working, or has been undone.
+    Alarm,
     StopFailed,
     NotSupervised,
     RunnerStale,
     DiskFault,
     RobotLinkDown,
+    StopUnconfirmed,
     TwoMissions,
     Alert,
     ObjectiveBlocked,
@@ -129,7 +135,10 @@ fn of_robot(robot: &RobotView, items: &mut Vec<Attention>) {
     let mut raise = |concern, text| {
         items.push(Attention { concern, subject: Subject::Robot(id.into()), seq: 0, text });
     };
-    if let Some((_, stop)) = robot.last_stop().filter(|(_, stop)| !stop.ok) {
+    if let Some((alarm, detail)) = robot.alarm() {
+        let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+        raise(Concern::Alarm, format!("{id} {}{detail}", alarm.words()));
+    } else if let Some((_, stop)) = robot.last_stop().filter(|(_, stop)| !stop.ok) {
         let detail = stop.detail.as_deref().unwrap_or("it may be moving");
         raise(Concern::StopFailed, format!("the stop sequence for {id} failed: {detail}"));
     }
@@ -137,10 +146,19 @@ fn of_robot(robot: &RobotView, items: &mut Vec<Attention>) {
         return;
     }
     if robot.is_link_down() {
-        raise(Concern::RobotLinkDown, format!("the link to {id} is down"));
+        let cause = robot.caveat().map(|caveat| format!(": {caveat}")).unwrap_or_default();
+        raise(Concern::RobotLinkDown, format!("the link to {id} is down{cause}"));
+    } else if let Some(stop) = robot
+        .link_stop()
+        .filter(|stop| stop.state == StopState::Unconfirmed && robot.halt().is_some())
+    {
+        let cause = stop.detail.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+        raise(Concern::StopUnconfirmed, format!("{id} has not confirmed its halt{cause}"));
     }
     let missions = robot.live_missions();
-    let missions = missions.iter().filter(|(_, mission)| mission.as_plan().is_none());
+    let missions = missions
+        .iter()
+        .filter(|(_, mission)| mission.as_plan().is_none() && !mission.is_observed());
     let here = missions.filter(|(_, mission)| mission.current_step().robot() == id);
     let mut runners = Vec::from_iter(here.map(|(runner, _)| &*runner.name));
     let here = runners.len();

@@ -125,7 +125,11 @@ impl Lane {
     /// False if nothing on this runner alone can be wrong with its robot.
     pub fn may_need_attention(&self) -> bool {
         self.live.len() > 1
-            || self.robot.as_ref().is_some_and(|robot| robot.link == Some(RobotLink::Down))
+            || self.robot.as_ref().is_some_and(|robot| {
+                robot.link == Some(RobotLink::Down)
+                    || robot.stop.is_some()
+                    || robot.is_moving_while_halted()
+            })
             || self.stops.last().is_some_and(|stop| !stop.ok)
     }
 

@@ -85,9 +85,15 @@ impl LogEntry {
 
 /// What such an alert says needs attention already, and for just as long as it is true.
 pub(super) fn restates_a_state(notice: &Notice) -> bool {
-    ["the stop sequence for ", "NOT SUPERVISED: "]
-        .iter()
-        .any(|lead| notice.message.starts_with(lead))
+    [
+        "the stop sequence for ",
+        "the stop is not taking effect",
+        "the stop has not been delivered",
+        "moving while halted",
+        "NOT SUPERVISED: ",
+    ]
+    .iter()
+    .any(|lead| notice.message.starts_with(lead))
 }
 
 fn detailed(what: &str, detail: &Option<String>) -> String {

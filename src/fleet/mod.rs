@@ -9,6 +9,7 @@ mod call;
 mod index;
 mod log;
 mod mission;
+mod movement;
 mod objective;
 mod plan;
 mod record;
@@ -36,6 +37,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 pub use log::{LogEntry, LogLine};
 pub use mission::MissionRun;
+pub use movement::{Alarm, Readings};
 pub use objective::{ObjectiveView, Round};
 pub use plan::{Plan, PlanStep};
 pub use record::{Record, Work};
@@ -93,7 +95,7 @@ impl Fleet {
 
     /// [`Update::Command`] is left to whoever sent the command.
     pub fn apply(&mut self, name: &RunnerName, update: Update, now: Now) {
-        if !matches!(update, Update::Pulse(_)) {
+        if !matches!(update, Update::Pulse(_) | Update::Telemetry(_)) {
             self.revision += 1;
         }
         if matches!(update, Update::Removed) {
@@ -116,7 +118,7 @@ impl Fleet {
         }
     }
 
-    /// Changes with every update but a pulse, so what is derived from the fleet can be cached.
+    /// Changes with every update but a pulse or telemetry, so what is derived from the fleet can be cached.
     pub fn revision(&self) -> u64 {
         self.revision
     }

@@ -12,7 +12,7 @@ pub struct RobotView<'a> {
     pub id: &'a str,
     /// Never empty; the most believable first.
     sources: Vec<(&'a Runner, &'a Lane)>,
-    now: Now,
+    pub(super) now: Now,
 }
 
 impl<'a> RobotView<'a> {
@@ -44,6 +44,11 @@ impl<'a> RobotView<'a> {
     fn current(&self) -> impl Iterator<Item = (&'a Runner, &'a Lane)> {
         let all_exited = self.runner().has_exited();
         self.sources.iter().copied().filter(move |(runner, _)| all_exited || !runner.has_exited())
+    }
+
+    /// Each runner's record of it.
+    pub fn records(&self) -> impl Iterator<Item = (&'a Runner, &'a Robot)> {
+        self.current().filter_map(|(runner, lane)| Some((runner, lane.robot.as_deref()?)))
     }
 
     /// The records of the runners that are as believable as the best.
@@ -110,8 +115,18 @@ impl<'a> RobotView<'a> {
         })
     }
 
-    /// A followed log tells of a mission that the runner which runs it also tells of.
+    /// A followed log, or a runner that only sees goals, tells of work that the runner which runs
+    /// it also tells of.
     fn is_echo(&self, runner: &Runner, work: Work) -> bool {
+        if work.mission().is_some_and(MissionRun::is_observed) {
+            let mut others = self.current().filter(|(other, _)| other.name != runner.name);
+            return others.any(|(other, lane)| {
+                other
+                    .record
+                    .newest_first(&lane.live)
+                    .any(|it| !it.mission().is_some_and(MissionRun::is_observed))
+            });
+        }
         work.mission().filter(|_| runner.follows()).is_some_and(|mission| {
             self.runners()
                 .any(|other| !other.follows() && other.record.mission(&mission.id).is_some())

@@ -1,12 +1,14 @@
 //! A runner: its record, and how far that can be trusted.
 
+use indexmap::IndexMap;
+
 use super::{Record, RunnerName, Work, words};
 use crate::{
     clock::Now,
     draft::{self, Context, Finding, Outputs},
     link::{Outage, OutageKind, Pulse, Update},
     protocol::{
-        Body, Cursor, Event, Level, Method, Millis, RunnerState, limits,
+        Body, Cursor, Event, Level, Method, Millis, RunnerState, Telemetry, limits,
         rpc::{Role, Subscribed},
     },
 };
@@ -29,6 +31,8 @@ pub struct Runner {
     /// Why the link is down, while it is.
     pub outage: Option<Outage>,
     pub pulse: Pulse,
+    /// The last answer for the robots that are being looked at.
+    pub telemetry: IndexMap<String, Telemetry>,
     /// Messages that were not of the protocol, and events without a `seq`, since its present
     /// was last sent whole.
     pub garbled: u64,
@@ -71,6 +75,7 @@ impl Runner {
             cursor: None,
             outage: None,
             pulse: Pulse::default(),
+            telemetry: IndexMap::new(),
             garbled: 0,
             more_past: false,
             past_from: 0,
@@ -123,6 +128,7 @@ impl Runner {
                     self.current_mono_ms = self.current_mono_ms.max(pulse.heard_mono_ms);
                 }
             }
+            Update::Telemetry(page) => self.telemetry = page.robots,
             Update::Garbled { cause } => {
                 self.garbled += 1;
                 return Some((Level::Warning, format!("unreadable message: {cause}")));

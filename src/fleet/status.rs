@@ -53,6 +53,11 @@ impl Status {
 }
 
 impl MissionRun {
+    /// It is a goal that someone else gave the robot, which its runner only sees.
+    pub fn is_observed(&self) -> bool {
+        self.start().is_some_and(|start| start.observed)
+    }
+
     /// The index of the step that a pause is holding now.
     pub(super) fn held_step(&self) -> Option<usize> {
         let hold = self.holds.last().filter(|hold| hold.seq > self.progress_seq)?;

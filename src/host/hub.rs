@@ -10,9 +10,12 @@ use super::{
 };
 use crate::{
     clock::Now,
-    control::{Caller, Commit, Control, Effect, Identity, Input, Recovered, source::Order},
+    control::{
+        Caller, Commit, Control, Effect, Identity, Input, Recovered, robot_link::LinkOrder,
+        source::Order,
+    },
     protocol::{
-        Event, Json, Method, Refusal, RefusalCode, json, limits,
+        Event, Json, Method, Refusal, RefusalCode, TelemetryQuery, json, limits,
         rpc::{
             self, HistoryPage, HistoryQuery, Message, Pong, Role, RunnerInfo, Subscribe, Subscribed,
         },
@@ -29,6 +32,7 @@ const MOST_HISTORY_REQUESTS: usize = 16;
 #[derive(Debug)]
 pub enum Output {
     Order(Order),
+    Link(LinkOrder),
     Append(Filed),
     Commit(Commit),
     /// Answer with [`Hub::history_read`].
@@ -110,6 +114,7 @@ impl Hub {
         for effect in effects {
             match effect {
                 Effect::Order(order) => self.outputs.push(Output::Order(order)),
+                Effect::Link(order) => self.outputs.push(Output::Link(order)),
                 Effect::Commit(commit) => self.outputs.push(Output::Commit(commit)),
                 Effect::Emit(event) => {
                     self.outputs.push(Output::Append(self.present.file(&event)));
@@ -172,6 +177,17 @@ impl Hub {
             Some("subscribe") => {
                 let request = message.params().map_err(|error| invalid(error.to_string()));
                 let answer = request.map(|request| self.subscribe(client, role, request, now));
+                self.reply(caller, answer);
+            }
+            Some("telemetry") => {
+                let most = limits::TELEMETRY_ROBOTS;
+                let answer = match message.params::<TelemetryQuery>() {
+                    Ok(query) if query.robot_ids.len() <= most => {
+                        Ok(self.control.telemetry(query.robot_ids))
+                    }
+                    Ok(_) => Err(invalid(format!("ask for at most {most} robots at a time"))),
+                    Err(error) => Err(invalid(error.to_string())),
+                };
                 self.reply(caller, answer);
             }
             Some("history") => match message.params() {

@@ -25,7 +25,7 @@ use hub::Hub;
 use listener::Listener;
 use store::{Done, Store};
 use switchboard::Switchboard;
-use tokio::{sync::mpsc, time::timeout};
+use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
@@ -36,7 +36,7 @@ use crate::{
     },
     home::{Claim, Home, Listing, Name, Token},
     protocol::{Event, new_id, rpc::Role},
-    recording,
+    recording, ros,
 };
 
 pub const DEFAULT_JOURNAL_MIB: u64 = 256;
@@ -56,6 +56,8 @@ pub struct Options {
     /// Allows `listen` to be beyond loopback without `tls`.
     pub insecure: bool,
     pub journal_mib: u64,
+    /// Gives the runner a link of its own to the robots that its source names.
+    pub ros: Option<ros::Settings>,
 }
 
 impl Options {
@@ -68,6 +70,7 @@ impl Options {
             tls: None,
             insecure: false,
             journal_mib: DEFAULT_JOURNAL_MIB,
+            ros: None,
         }
     }
 }
@@ -76,6 +79,14 @@ impl Options {
 pub struct Port {
     pub reports: mpsc::Sender<Report>,
     pub orders: mpsc::Receiver<Order>,
+    link: mpsc::Sender<ros::Input>,
+}
+
+impl Port {
+    /// It does nothing on a runner that has no robot link.
+    pub fn tell_link(&self, input: ros::Input) {
+        drop(self.link.try_send(input));
+    }
 }
 
 pub struct Host {
@@ -85,12 +96,13 @@ pub struct Host {
     board: Arc<Switchboard>,
     reports: mpsc::Receiver<Report>,
     stored: mpsc::Receiver<Done>,
+    link: Option<(ros::Settings, mpsc::Receiver<ros::Input>)>,
 }
 
 impl Host {
     /// Takes a name, recovers the journal, listens, and lists the runner for local clients.
     pub async fn open(options: Options, profile: Profile) -> io::Result<(Self, Port)> {
-        let Options { home, name, listen, tls, insecure, journal_mib } = options;
+        let Options { home, name, listen, tls, insecure, journal_mib, ros } = options;
         if !listen.ip().is_loopback() && tls.is_none() && !insecure {
             let message = format!(
                 "{listen} is beyond loopback, where tokens would travel in the clear: \
@@ -120,17 +132,20 @@ impl Host {
             name: claim.name.to_string(),
             family: name.to_string(),
             stream: new_id("run"),
-            profile,
+            profile: Profile { has_link: ros.is_some(), ..profile },
             started_mono_ms: now.mono_ms,
         };
         let (order_sender, orders) = mpsc::channel(LONG_QUEUE);
         let (report_sender, reports) = mpsc::channel(SHORT_QUEUE);
+        let (link_sender, link_inputs) = mpsc::channel(LONG_QUEUE);
+        let link = ros.map(|settings| (settings, link_inputs));
         let (job_sender, jobs) = jobs::queue();
         let (done, stored) = mpsc::channel(LONG_QUEUE);
         std::thread::Builder::new().name("store".into()).spawn(move || store.run(jobs, done))?;
         let board = Arc::new(Switchboard::new(
             Hub::start(identity, recovered, earlier, now),
             order_sender,
+            link_sender.clone(),
             job_sender,
         ));
 
@@ -138,8 +153,8 @@ impl Host {
         claim.publish(&Listing { url: local_url, control_token, watch_token })?;
         let url = listener.url()?;
         Ok((
-            Self { claim, url, listener, board, reports, stored },
-            Port { reports: report_sender, orders },
+            Self { claim, url, listener, board, reports, stored, link },
+            Port { reports: report_sender, orders, link: link_sender },
         ))
     }
 
@@ -164,7 +179,12 @@ impl Host {
     /// Serves until `until` gives a reason to end. Then it cancels all work and sends the stop
     /// sequences, so the source must go on obeying orders until this returns.
     pub async fn serve(self, until: impl Future<Output = String>) {
-        let Self { claim, mut listener, board, mut reports, mut stored, .. } = self;
+        let Self { claim, mut listener, board, mut reports, mut stored, link, .. } = self;
+        // Its reports wait in no queue, so none can be older than an order that it has been given.
+        let mut linking = JoinSet::from_iter(link.map(|(settings, inputs)| {
+            let board = board.clone();
+            ros::task::run(settings, inputs, move |report| board.handle(Input::Link(report)))
+        }));
         let working = async {
             let reason = tokio::select! {
                 biased;
@@ -177,6 +197,7 @@ impl Host {
                 pump(&board, &mut reports, &mut stored, |hub| hub.control().is_quiet()),
             )
             .await;
+            linking.abort_all();
             board.handle(Input::Exit { reason });
         };
         tokio::select! {

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     clock::Now,
     control::{Input, source::Order},
+    ros,
 };
 
 /// A command is handled on the task that read it, with no queue between it and the source.
@@ -24,14 +25,20 @@ pub struct Switchboard {
 struct Inner {
     hub: Hub,
     orders: mpsc::Sender<Order>,
+    link: mpsc::Sender<ros::Input>,
     /// `None` once the runner has exited.
     jobs: Option<jobs::Sender>,
 }
 
 impl Switchboard {
-    pub fn new(hub: Hub, orders: mpsc::Sender<Order>, jobs: jobs::Sender) -> Self {
+    pub fn new(
+        hub: Hub,
+        orders: mpsc::Sender<Order>,
+        link: mpsc::Sender<ros::Input>,
+        jobs: jobs::Sender,
+    ) -> Self {
         let board = Self {
-            inner: Mutex::new(Inner { hub, orders, jobs: Some(jobs) }),
+            inner: Mutex::new(Inner { hub, orders, link, jobs: Some(jobs) }),
             stirred: watch::Sender::new(()),
         };
         board.update(|_, _| {});
@@ -79,6 +86,7 @@ impl Inner {
         let job = match output {
             // A source that takes no orders leaves its stop sequences unanswered, which is an alert.
             Output::Order(order) => return drop(self.orders.try_send(order)),
+            Output::Link(order) => return drop(self.link.try_send(ros::Input::Order(order))),
             Output::Append(event) => Job::Append(event),
             Output::Commit(commit) => Job::Commit(commit),
             Output::History { caller, query } => Job::History { caller, query },

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use tokio_tungstenite::tungstenite::http::Uri;
 
-use crate::home::Name;
+use crate::{home::Name, socket::bare_host};
 
 const FORMS: &str =
     "a runner is a name, ws://HOST:PORT, wss://HOST:PORT or ssh://[USER@]HOST[:PORT][/NAME]";
@@ -81,11 +81,6 @@ impl FromStr for Address {
         }
         Ok(Self::Url(url))
     }
-}
-
-/// The host of `url`, as a resolver or `ssh` takes it.
-pub fn bare_host(url: &Uri) -> &str {
-    url.host().unwrap_or_default().trim_matches(['[', ']'])
 }
 
 fn ssh_address(url: &Uri, user: Option<&str>) -> Result<Address, String> {

@@ -28,16 +28,18 @@ use super::{
     Outage,
     OutageKind::{Exited, Rejected, Unreachable},
     TokenSource,
-    address::bare_host,
     ssh::Machine,
 };
 use crate::{
     clock::Now,
     home::{Home, Listing, Name, Token},
     protocol::{SUBPROTOCOL, limits},
-    socket::{self, Stream},
+    socket::{self, Stream, bare_host, is_tls},
     tls,
 };
+
+const TLS_ADVICE: tls::Advice =
+    tls::Advice { ca_flag: "--ca", if_plain: "if that runner has no --tls-cert, use ws://" };
 
 pub struct Connection {
     pub socket: WebSocketStream<Box<dyn Stream>>,
@@ -112,13 +114,8 @@ pub fn heeded<S: AsyncRead>(
     })
 }
 
-fn is_tls(url: &Uri) -> bool {
-    url.scheme_str() == Some("wss")
-}
-
 async fn reach(url: &Uri) -> Result<TcpStream, Outage> {
-    let port = url.port_u16().unwrap_or(if is_tls(url) { 443 } else { 80 });
-    let stream = TcpStream::connect((bare_host(url), port)).await.and_then(socket::tuned);
+    let stream = socket::connect(url).await;
     stream.map_err(|error| Unreachable.because(format!("{error}: is a runner listening at {url}?")))
 }
 
@@ -132,7 +129,7 @@ async fn dial_url(
     let stream = heeded(reach(&url).await?, heard_mono_ms);
     let stream: Box<dyn Stream> = match is_tls(&url) {
         false => Box::new(stream),
-        true => match tls::connect(stream, bare_host(&url), ca).await {
+        true => match tls::connect(stream, bare_host(&url), ca, TLS_ADVICE).await {
             Ok(stream) => Box::new(stream),
             Err(tls::Fault::Refused(cause)) => return Err(Rejected.because(cause)),
             Err(tls::Fault::Broken(cause)) => return Err(Unreachable.because(cause)),

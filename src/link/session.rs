@@ -12,7 +12,8 @@ use super::{
     timing::{Sample, Timing},
 };
 use crate::protocol::{
-    Accepted, Body, Command, Cursor, Event, Refusal, RefusalCode, StartGuard, limits,
+    Accepted, Body, Command, Cursor, Event, Refusal, RefusalCode, StartGuard, TelemetryQuery,
+    limits,
     rpc::{self, HistoryPage, HistoryQuery, Message, Pong, Subscribe, Subscribed},
 };
 
@@ -20,6 +21,8 @@ const MOST_PRESENT_BYTES: usize = 256 << 20;
 /// A runner that sends bytes and leaves this many requests unanswered is dialled afresh.
 const MOST_UNANSWERED: usize = 256;
 const MOST_INQUIRIES_A_SECOND: usize = 8;
+/// After an answer, telemetry rests this many times as long as it took, so it cannot fill a slow link.
+const TELEMETRY_REST: u64 = 4;
 
 #[derive(Debug, PartialEq)]
 pub enum Output {
@@ -50,6 +53,7 @@ enum Question {
     Subscribe,
     Ping,
     History,
+    Telemetry,
     Inquiry { command_id: String, too_late: bool },
 }
 
@@ -64,6 +68,9 @@ pub struct Session {
     timing: Timing,
     outbox: Outbox,
     past: Past,
+    /// The robots whose telemetry is wanted, and when it may next be asked for.
+    watched: Vec<String>,
+    next_telemetry_ms: u64,
     heard_ms: u64,
     pulsed_ms: u64,
     next_ping_ms: u64,
@@ -123,6 +130,7 @@ impl Session {
         if matches!(self.stage, Stage::Live) {
             self.inquire(now);
         }
+        self.pull_telemetry(now);
         if self.timing.behind_ms(now) > limits::RESUBSCRIBE_BEHIND_MS {
             self.subscribe(None, now);
         }
@@ -137,6 +145,11 @@ impl Session {
             }
             Request::LoadPast { pages } => self.past.want(pages),
             Request::Find(query) => self.past.search(query),
+            Request::WatchTelemetry { mut robot_ids } => {
+                robot_ids.truncate(limits::TELEMETRY_ROBOTS);
+                self.watched = robot_ids;
+                self.pull_telemetry(now);
+            }
         }
         self.pull_past(now);
     }
@@ -202,6 +215,15 @@ impl Session {
             && let Some(query) = self.past.next_query()
         {
             self.ask(Question::History, "history", &query, now);
+        }
+    }
+
+    fn pull_telemetry(&mut self, now: u64) {
+        let is_asked = || self.questions.values().any(|(it, _)| matches!(it, Question::Telemetry));
+        let is_due = matches!(self.stage, Stage::Live) && now >= self.next_telemetry_ms;
+        if is_due && !self.watched.is_empty() && !is_asked() {
+            let query = TelemetryQuery { robot_ids: self.watched.clone() };
+            self.ask(Question::Telemetry, "telemetry", &query, now);
         }
     }
 
@@ -326,6 +348,11 @@ impl Session {
                 });
                 let update = self.past.receive(page, now.saturating_sub(asked_ms));
                 self.outputs.extend(update.map(Output::Tell));
+            }
+            Question::Telemetry => {
+                self.next_telemetry_ms = now + TELEMETRY_REST * now.saturating_sub(asked_ms);
+                // A runner need not have the method, and then its records are all that there is.
+                self.tell(Update::Telemetry(result(message).unwrap_or_default()));
             }
             Question::Inquiry { command_id, too_late } => {
                 if let Ok(page) = result(message) {

@@ -1,7 +1,7 @@
 //! What a link tells its owner, and what its owner can ask of it.
 
 use crate::protocol::{
-    Action, Answer, Cursor, Event, Millis,
+    Action, Answer, Cursor, Event, Millis, TelemetryPage,
     rpc::{HistoryQuery, Subscribed},
 };
 
@@ -35,6 +35,8 @@ pub enum Update {
     },
     /// Sent on connecting and about once a second for as long as bytes arrive.
     Pulse(Pulse),
+    /// The newest of the robots of [`Request::WatchTelemetry`].
+    Telemetry(TelemetryPage),
     /// A message that was not of the protocol. The link carries on.
     Garbled {
         cause: String,
@@ -100,6 +102,10 @@ pub enum Request {
     },
     /// Pulls every page of a query, ahead of the pages of [`Request::LoadPast`].
     Find(HistoryQuery),
+    /// Asks for these robots' telemetry now, and about once a second, in place of any before.
+    WatchTelemetry {
+        robot_ids: Vec<String>,
+    },
 }
 
 /// A command before the link has given it an expiry.

@@ -154,6 +154,10 @@ pub struct MissionStarted {
     pub round: Option<u64>,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub rerun_of: Option<String>,
+    /// A goal that someone else gave the robot, which the runner only sees.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[serde(skip_serializing_if = "lenient::is_false")]
+    pub observed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -11,6 +11,9 @@ pub const STEP_FIELD_BYTES: usize = 512 << 10;
 pub const ID_BYTES: usize = 256;
 pub const REASON_BYTES: usize = 4 << 10;
 
+/// Of one `telemetry` request: more than a screen shows, and little for a reply to wait behind.
+pub const TELEMETRY_ROBOTS: usize = 100;
+
 pub const PING_EVERY_MS: u64 = 1_000;
 pub const STALE_AFTER_MS: u64 = 3_000;
 pub const REDIAL_AFTER_MS: u64 = 10_000;

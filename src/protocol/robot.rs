@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::lenient;
+use super::{Movement, StopProgress, StopState, Telemetry, lenient};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -69,6 +69,43 @@ pub struct Robot {
     #[serde(default, deserialize_with = "lenient::flag")]
     #[serde(skip_serializing_if = "lenient::is_false")]
     pub retired: bool,
+    /// The robot's own word. `None` from a runner that does not listen for it.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub movement: Option<Movement>,
+    /// The actions on which the robot reports an active goal, whoever sent it.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub goals: Vec<String>,
+    /// The actions that the runner knows the robot to have. A halt cancels their goals.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub actions: Vec<String>,
+    /// Where the runner's own link to the robot goes, if it has one.
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub own_link: Option<String>,
+    /// What limits the runner in seeing or stopping this robot.
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub caveat: Option<String>,
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub stop: Option<Box<StopProgress>>,
+    /// As it was when this record was sent. The method `telemetry` gives the newest.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub telemetry: Option<Box<Telemetry>>,
+}
+
+impl Robot {
+    pub fn stop_state(&self) -> Option<StopState> {
+        self.stop.as_ref().map(|stop| stop.state)
+    }
+
+    /// It moves though it is halted, and no stop is under way that would explain or end that.
+    pub fn is_moving_while_halted(&self) -> bool {
+        let is_being_stopped = match self.stop_state() {
+            Some(state) => state != StopState::Confirmed,
+            None => !self.motion.is_empty(),
+        };
+        self.halted.is_some() && self.movement == Some(Movement::Moving) && !is_being_stopped
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -35,6 +35,11 @@ fn schema() -> Value {
         request("subscribe", &["id", "method"], types.subschema_for::<rpc::Subscribe>().into()),
         request("ping", &["id", "method"], json!({ "type": "object" })),
         request("history", &["id", "method"], types.subschema_for::<rpc::HistoryQuery>().into()),
+        request(
+            "telemetry",
+            &["id", "method", "params"],
+            types.subschema_for::<super::TelemetryQuery>().into(),
+        ),
     ];
     // `Action` has a variant for each method, in the same order.
     let actions = Action::json_schema(&mut types);
@@ -68,6 +73,7 @@ fn schema() -> Value {
         types.subschema_for::<rpc::Subscribed>(),
         types.subschema_for::<rpc::Pong>(),
         page,
+        types.subschema_for::<super::TelemetryPage>(),
         { "allOf": [types.subschema_for::<Accepted>(), { "required": ["changed"] }] },
     ] });
     let from_runner = [

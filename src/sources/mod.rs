@@ -4,4 +4,5 @@ pub mod attach;
 pub mod driven;
 pub mod follow;
 pub mod mcp;
+pub mod ros;
 pub mod sim;

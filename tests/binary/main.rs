@@ -4,6 +4,7 @@
 
 mod access;
 mod activity;
+mod confirmation;
 mod console;
 mod console_terminal;
 mod crashes;

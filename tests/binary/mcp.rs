@@ -266,3 +266,15 @@ fn text_from_outside_stays_inert_in_every_output() {
     let plan = machine.run(&["show", id, "--plan"]).json();
     assert_eq!(plan, mission, "a plan that is printed for editing keeps its meaning");
 }
+
+#[test]
+fn stop_calls_that_are_slow_settle_and_are_not_sent_over_each_other() {
+    let (machine, _runner) = bound();
+    machine.write("slow", "");
+    assert!(machine.run(&["halt", "cart"]).status == 1);
+    eventually("the late answers count", || {
+        machine.run(&["show", "cart"]).stdout.contains("last stop called brake").then_some(())
+    });
+    let received = std::fs::read_to_string(machine.home().join("received.jsonl")).unwrap();
+    assert_eq!(received.matches(r#""name":"brake""#).count(), 2);
+}

@@ -17,7 +17,7 @@ while IFS= read -r line; do
     *'"name":"weigh"'*) text 'It weighs 250 g' ',"structuredContent":{"grams":250}' ;;
     *'"name":"fail"'*) text 'the pan is stuck' ',"isError":true' ;;
     *'"name":"shout"'*) text '\u001b[2J\u202eloud\u009b' ',"isError":true' ;;
-    *'"name":"brake"'*) if [ -e jammed ]; then text '{\"success\":false}'; else text '{\"success\":true}'; fi ;;
+    *'"name":"brake"'*) if [ -e slow ]; then sleep 2; fi; if [ -e jammed ]; then text '{\"success\":false}'; else text '{\"success\":true}'; fi ;;
     *'"name":"stammer"'*) echo 'a stray line of log'; text 'cut \ud83d' ;;
     *'"name":"mute"'*) text '' ',"isError":true' ;;
     *'"name":"hang"'*) ;;

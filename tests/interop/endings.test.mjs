@@ -8,10 +8,12 @@ import { World, drive, navigate, twist } from "./support/world.mjs";
 /** As Claude Code starts it. The trailing command keeps a shell from replacing itself with Node.js. */
 const WRAPPED = ["sh", "-c", `echo "shell $$" >&2; "${process.execPath}" "${SERVER}" 2>>"$HOME/log"; :`];
 
-async function driving(t) {
+const WITHOUT_OWN_LINK = ["--ros", "off"];
+
+async function driving(t, flags) {
   const world = await World.create(t);
   const env = world.preload(`require("fs").writeFileSync(process.env.HOME + "/pid", String(process.pid))`);
-  const { agent, operator } = await world.attach({ command: WRAPPED, env });
+  const { agent, operator } = await world.attach({ command: WRAPPED, env, flags });
   agent.run(drive("go", 0.3), navigate(), drive("stop", 0));
   await world.ros.goal();
   const shell = Number((await agent.errors.next({ line: /^shell/ })).line.split(" ")[1]);
@@ -60,13 +62,13 @@ test("a hook whose reins has frozen stops the robot, and works again when reins 
 });
 
 test("a server that has frozen reads NOT SUPERVISED, and a stop through it is not claimed", async (t) => {
-  const { world, operator, server, stopped } = await driving(t);
+  const { world, operator, server, stopped } = await driving(t, WITHOUT_OWN_LINK);
   process.kill(server, "SIGSTOP");
   try {
     await operator.stop("robot/halt", { robot_id: "amr" });
     await operator.events.next({ type: "stop_sent", ok: false });
     await operator.events.next({ type: "runner_updated", state: "not_supervised", detail: /stopped answering/ });
-    assert.match((await world.reins("ls")).stdout, /^arm +agenticros +NOT SUPERVISED$/m);
+    assert.match((await world.reins("ls")).stdout, /^arm +agenticros +NOT SUPERVISED; movement unknown$/m);
   } finally {
     process.kill(server, "SIGCONT");
   }
@@ -74,7 +76,7 @@ test("a server that has frozen reads NOT SUPERVISED, and a stop through it is no
 });
 
 test("a stop that the server dies on is answered as failed", async (t) => {
-  const { operator, server } = await driving(t);
+  const { operator, server } = await driving(t, WITHOUT_OWN_LINK);
   process.kill(server, "SIGSTOP");
   await operator.stop("robot/halt", { robot_id: "amr" }).finally(() => process.kill(server, "SIGKILL"));
   await operator.events.next({ type: "stop_sent", ok: false, detail: /ended before it answered/ });
@@ -87,10 +89,11 @@ test("a signal straight to the server still stops the robot", async (t) => {
 });
 
 test("a server that is killed with the robot moving is an alert", async (t) => {
-  const { operator, server } = await driving(t);
+  const { operator, server } = await driving(t, WITHOUT_OWN_LINK);
   await operator.robot("amr", ({ motion }) => motion?.length === 2);
   process.kill(server, "SIGKILL");
-  await operator.events.next({ type: "notice", level: "alert", message: /amr may be moving/ });
+  await operator.events.next({ type: "notice", level: "alert", message: /died with .* standing on amr/ });
+  await operator.events.next({ type: "stop_sent", robot_id: "amr", ok: false });
   await operator.events.next({ type: "mission_lost" });
 });
 

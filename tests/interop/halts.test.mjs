@@ -18,7 +18,7 @@ test("a halt aborts a direct goal, tells the agent, and zeroes the topic that ca
   assert.ok((await answer).isError);
   assert.match((await answer).text, /halted amr.*human/);
   await operator.robot("amr", ({ motion, halted }) => !motion && halted?.by === "tester");
-  await ros.operations.until(() => ros.speeds("/amr/cmd_vel").length === 5);
+  await ros.linkOperations.next({ op: "publish", topic: "/amr/cmd_vel" });
   const last = ros.operations.all({ topic: stamped.topic }).at(-1);
   assert.deepEqual([last.type, last.msg.header.frame_id], [stamped.type, "base"]);
   assert.deepEqual(ros.speeds("/arm/cmd_vel"), [0.1]);

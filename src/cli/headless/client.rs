@@ -33,7 +33,7 @@ pub struct Client {
     /// Each runner's first `synced`: a stop accepted after it makes this command's start stale.
     seen: HashMap<RunnerName, Cursor>,
     deliveries: HashMap<(RunnerName, String), Delivery>,
-    /// Runners that owe an answer from their history.
+    /// Runners that owe an answer from their history, or their telemetry.
     recalling: HashSet<RunnerName>,
 }
 
@@ -110,7 +110,10 @@ impl Client {
     }
 
     pub fn request(&mut self, name: &RunnerName, request: Request) {
-        if matches!(request, Request::Find(_) | Request::LoadPast { .. }) {
+        if matches!(
+            request,
+            Request::Find(_) | Request::LoadPast { .. } | Request::WatchTelemetry { .. }
+        ) {
             self.recalling.insert(name.clone());
         }
         self.links.send(name, request);
@@ -139,7 +142,7 @@ impl Client {
             Update::Synced { cursor, .. } => {
                 self.seen.entry(name.clone()).or_insert_with(|| cursor.clone());
             }
-            Update::Past { .. } | Update::Found { more: false, .. } => {
+            Update::Past { .. } | Update::Found { more: false, .. } | Update::Telemetry(_) => {
                 self.recalling.remove(name);
             }
             Update::Command { command_id, state } => {
@@ -201,6 +204,17 @@ impl Client {
         let names: Vec<_> = self.synced().map(|runner| runner.name.clone()).collect();
         for name in &names {
             self.request(name, Request::Find(query.clone()));
+        }
+        self.recall().await;
+    }
+
+    /// Asks for what is newer than these robots' records. Past the limit of one request, the
+    /// records are all that there is.
+    pub async fn load_telemetry(&mut self, robot_ids: &[String]) {
+        let wanted =
+            self.fleet.telemetry_holders(robot_ids.iter().map(String::as_str), Now::read());
+        for (name, robot_ids) in &wanted {
+            self.request(name, Request::WatchTelemetry { robot_ids: robot_ids.clone() });
         }
         self.recall().await;
     }

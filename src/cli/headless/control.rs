@@ -5,6 +5,7 @@ use clap::Args;
 use super::{
     Commanding, Failure,
     client::Client,
+    confirm::{self, Confirmation},
     describe, output,
     sent::Sent,
     target::{self, Target},
@@ -42,8 +43,16 @@ pub struct ResumeArguments {
     target: Arguments,
 }
 
+#[derive(Args)]
+pub struct CancelArguments {
+    #[command(flatten)]
+    confirmation: Confirmation,
+    #[command(flatten)]
+    target: Arguments,
+}
+
 #[derive(Clone, Copy)]
-pub enum Stop {
+enum Stop {
     Pause,
     Cancel,
 }
@@ -59,14 +68,28 @@ impl Stop {
     }
 }
 
-pub async fn stop(stop: Stop, Arguments { id, options }: Arguments) -> Result<(), Failure> {
+pub async fn pause(arguments: Arguments) -> Result<(), Failure> {
+    stop(Stop::Pause, arguments, None).await
+}
+
+pub async fn cancel(
+    CancelArguments { confirmation, target }: CancelArguments,
+) -> Result<(), Failure> {
+    stop(Stop::Cancel, target, Some(confirmation).filter(|it| it.wait)).await
+}
+
+async fn stop(
+    stop: Stop,
+    Arguments { id, options }: Arguments,
+    confirmation: Option<Confirmation>,
+) -> Result<(), Failure> {
     let mut client = Client::dial_to_stop(&options.common)?;
     let mut sent = Sent::of_stops(&options, &client);
-    let began = Now::read().mono_ms;
+    let began = Now::read();
     let mut found: Option<Target> = None;
     let mut warning = None;
     loop {
-        let waited = Now::read().mono_ms - began;
+        let waited = Now::read().mono_ms - began.mono_ms;
         let unheard = client.names().filter(|n| client.seen(n).is_none() && !client.is_closed(n));
         let mut unheard: Vec<_> = unheard.cloned().collect();
         if found.is_none() {
@@ -97,7 +120,7 @@ pub async fn stop(stop: Stop, Arguments { id, options }: Arguments) -> Result<()
             [RIVALS_MS, BLIND_AFTER_MS, client.patience_ms()].into_iter().find(|&ms| ms > waited);
         match next {
             Some(ms) if !(answered && (unheard.is_empty() || taken_blind)) => {
-                client.advance(began + ms).await
+                client.advance(began.mono_ms + ms).await
             }
             _ => break,
         };
@@ -119,7 +142,24 @@ pub async fn stop(stop: Stop, Arguments { id, options }: Arguments) -> Result<()
     if let Some(warning) = warning.filter(|_| sent.accepted().next().is_some()) {
         note(warning);
     }
-    if let Some(target) = &found {
+    if let Some(confirmation) = confirmation.filter(|_| sent.accepted().next().is_some()) {
+        let target = match found {
+            Some(target) => target,
+            None => {
+                client.settle().await;
+                target::find(&mut client, &id).await?
+            }
+        };
+        confirm::await_cancel(
+            &mut client,
+            &mut sent,
+            &target,
+            &confirmation,
+            began,
+            options.common.json,
+        )
+        .await?;
+    } else if let Some(target) = &found {
         print_effect(&mut client, &sent, target, &options).await?;
     }
     sent.finish()

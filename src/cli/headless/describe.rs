@@ -8,10 +8,12 @@ use super::output::brief;
 use crate::{
     clock::Now,
     fleet::{
-        Health, LogEntry, MissionRun, ObjectiveView, Plan, RobotView, Runner, StepState, Work,
-        words,
+        Health, LogEntry, MissionRun, ObjectiveView, Plan, Readings, RobotView, Runner, StepState,
+        Work, words,
     },
-    protocol::{Body, Millis, Objective, PlanPayload, StepStatus, TranscriptEntry},
+    protocol::{
+        Body, Millis, Movement, Objective, PlanPayload, StepStatus, StopState, TranscriptEntry,
+    },
 };
 
 #[skip_serializing_none]
@@ -102,17 +104,56 @@ pub fn robot_summary(robot: &RobotView) -> Value {
         "link": robot.record().and_then(|record| record.link),
         "motion": robot.motion(),
         "missions": robot.live_missions().iter().map(|(_, m)| &*m.id).collect::<Vec<_>>(),
+        "movement": robot.movement(),
+        "goals": robot.goals(),
+        "stop": robot.link_stop(),
+        "moving_while_halted": robot.records().any(|(runner, it)| !runner.has_exited() && it.is_moving_while_halted()),
+        "own_link": robot.records().find_map(|(_, record)| record.own_link.as_ref()),
+        "caveat": robot.caveat(),
+        "telemetry": robot.readings().map(aged),
     })
 }
 
+/// With an `age_ms` in each part, since its `at` is on the runner's clock.
+fn aged(readings: Readings) -> Value {
+    let mut telemetry = json!(readings.telemetry);
+    for part in telemetry.as_object_mut().into_iter().flat_map(|parts| parts.values_mut()) {
+        part["age_ms"] = part["at"].as_i64().map(|at| readings.age_ms(at)).into();
+    }
+    telemetry
+}
+
+pub fn alarm_words(robot: &RobotView) -> Option<String> {
+    robot.alarm().map(|(alarm, detail)| format!("{}{}", alarm.words(), because(detail)))
+}
+
+/// The robot's own word, or else why it may be moving. `None` if there is neither.
+pub fn movement_words(robot: &RobotView) -> Option<String> {
+    let named = |what: &str, names: Vec<&str>| match names.join(", ") {
+        names if names.is_empty() => what.into(),
+        names => format!("{what} ({names})"),
+    };
+    match (robot.movement(), robot.motion()) {
+        (Movement::Still, _) => Some("still".into()),
+        (Movement::Moving, motion) => {
+            Some(named("moving", Some(robot.goals()).filter(|it| !it.is_empty()).unwrap_or(motion)))
+        }
+        (Movement::Unknown, motion) if !motion.is_empty() => Some(named("may be moving", motion)),
+        (Movement::Unknown, _) => robot.reports_movement().then(|| "movement unknown".into()),
+    }
+}
+
 pub fn robot_state(robot: &RobotView) -> String {
-    let mut facts = Vec::new();
+    let mut facts = Vec::from_iter(alarm_words(robot));
     if let Some(halt) = robot.halt() {
         let partly = if robot.is_partly_halted() { " on some runners only," } else { "" };
         facts.push(format!("HALTED{partly} by {}{}", halt.by, because(halt.reason.as_deref())));
     }
     if robot.last_stop().is_some_and(|(_, stop)| !stop.ok) {
         facts.push("STOP SEQUENCE FAILED".into());
+    }
+    if robot.link_stop().is_some_and(|stop| stop.state == StopState::Unconfirmed) {
+        facts.push("stop not confirmed".into());
     }
     if robot.runners().any(Runner::is_unsupervised) {
         facts.push("NOT SUPERVISED".into());
@@ -124,10 +165,12 @@ pub fn robot_state(robot: &RobotView) -> String {
         Work::Mission(mission) => format!("{} {}", runner.status(mission).word(), mission.id),
         Work::Call(call) => format!("agent's {}", call.tool),
     }));
-    if !robot.motion().is_empty() {
-        facts.push(format!("may be moving ({})", robot.motion().join(", ")));
+    let is_idle = robot.movement() != Movement::Moving && robot.doubtful_motion().is_empty();
+    if facts.is_empty() && is_idle {
+        facts.push(robot.silence().unwrap_or("idle".into()));
     }
-    if facts.is_empty() { robot.silence().unwrap_or("idle".into()) } else { facts.join("; ") }
+    facts.extend(movement_words(robot));
+    facts.join("; ")
 }
 
 pub fn runner_state(runner: &Runner, now: Now) -> &'static str {
@@ -213,6 +256,9 @@ pub fn event(runner: &Runner, body: &Body) -> String {
             let halted = robot.halted.as_ref().map(|halt| format!("halted by {}", halt.by));
             let link = robot.link.map(|link| format!("link {link:?}").to_lowercase());
             let motion = match robot.motion.join(", ") {
+                _ if let Some(known @ (Movement::Still | Movement::Moving)) = robot.movement => {
+                    known.word().into()
+                }
                 names if names.is_empty() => "no goal or velocity standing".into(),
                 names => format!("may be moving ({names})"),
             };

@@ -5,6 +5,7 @@ use clap::Args;
 use super::{
     Commanding, Failure,
     client::{Client, NO_RUNNER},
+    confirm::{self, Confirmation},
     output,
     sent::Sent,
 };
@@ -13,11 +14,11 @@ use crate::{
     draft::hint,
     fleet::{Runner, Work},
     link::RunnerName,
-    protocol::{Action, Method, Millis, StopSent},
+    protocol::{Action, Method},
 };
 
-/// How long word of the stop sequence is waited for, once the halt is accepted.
-const STOP_SEQUENCE_MS: u64 = 1_500;
+/// How long the runners' robots are waited for, to say that a name is none of theirs.
+const LISTING_MS: u64 = 1_500;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -31,7 +32,16 @@ pub struct Arguments {
     options: Commanding,
 }
 
-pub async fn halt(Arguments { robots, all, options }: Arguments) -> Result<(), Failure> {
+#[derive(Args)]
+pub struct HaltArguments {
+    #[command(flatten)]
+    confirmation: Confirmation,
+    #[command(flatten)]
+    target: Arguments,
+}
+
+pub async fn halt(arguments: HaltArguments) -> Result<(), Failure> {
+    let HaltArguments { confirmation, target: Arguments { robots, all, options } } = arguments;
     let mut client = Client::dial_to_stop(&options.common)?;
     let mut sent = Sent::of_stops(&options, &client);
     let began = Now::read();
@@ -69,7 +79,8 @@ pub async fn halt(Arguments { robots, all, options }: Arguments) -> Result<(), F
         sent.miss(NO_RUNNER);
         return sent.finish();
     }
-    report_stop_sequences(&mut client, &mut sent, began.wall_ms, options.common.json).await?;
+    confirm::report_halts(&mut client, &mut sent, &confirmation, began, options.common.json)
+        .await?;
     point_to_cancel(&client, &mut sent, &robots);
     let everyone = client.fleet.robot_ids().into_iter().filter(|id| all && !id.is_empty());
     for robot in everyone.filter(|robot| is_only_in_a_log(&client, robot)) {
@@ -81,7 +92,7 @@ pub async fn halt(Arguments { robots, all, options }: Arguments) -> Result<(), F
     let unknown: Vec<_> = robots.iter().filter(|robot| !is_halted(&sent, robot)).collect();
     if !unknown.is_empty() && !sent.has_refusals() {
         let is_heard = |client: &Client, n| client.seen(n).is_some() || client.outage(n).is_some();
-        client.wait_for(STOP_SEQUENCE_MS, |client| names.iter().all(|n| is_heard(client, n))).await;
+        client.wait_for(LISTING_MS, |client| names.iter().all(|n| is_heard(client, n))).await;
         // If none answered, the name is not what is wrong.
         if client.synced().next().is_some() {
             unknown.iter().for_each(|robot| sent.refuse(&no_such_robot(&client, robot)));
@@ -135,42 +146,6 @@ fn no_such_robot(client: &Client, robot: &str) -> String {
     }
     let hint = hint(robot, client.fleet.robot_ids());
     format!("no runner that answered has a robot `{robot}`{hint}")
-}
-
-async fn report_stop_sequences(
-    client: &mut Client,
-    sent: &mut Sent<'_>,
-    since_wall_ms: Millis,
-    json: bool,
-) -> Result<(), Failure> {
-    let halted = sent.accepted().filter_map(|(.., action, _)| Some(action.target()?.id));
-    let halted: indexmap::IndexSet<_> = halted.collect();
-    let stop_of = |client: &Client, robot: &str| -> Option<StopSent> {
-        let now = Now::read();
-        let (runner, stop) = client.fleet.robot(robot, now)?.last_stop()?;
-        // The two clocks are compared to the millisecond, and each was rounded.
-        (runner.wall_time(stop.at, now) + 2 >= since_wall_ms).then(|| stop.value.clone())
-    };
-    let all_told = |client: &Client| halted.iter().all(|robot| stop_of(client, robot).is_some());
-    client.wait_for(STOP_SEQUENCE_MS, all_told).await;
-    for robot in &halted {
-        let told = match stop_of(client, robot) {
-            Some(StopSent { ok: false, detail, .. }) => {
-                let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
-                sent.refuse(&format!("{robot} may be moving: its STOP SEQUENCE FAILED{detail}"));
-                continue;
-            }
-            Some(stop) => stop.detail.unwrap_or_else(|| "stop sequence sent".into()),
-            None => "no word yet of a stop sequence".into(),
-        };
-        let motion = client.fleet.robot(robot, Now::read()).map(|view| view.motion().join(", "));
-        let motion = motion.filter(|names| !names.is_empty());
-        let motion = motion.map(|names| format!("; may be moving ({names})")).unwrap_or_default();
-        if !json {
-            output::line(&format!("{robot}: {told}{motion}"))?;
-        }
-    }
-    Ok(())
 }
 
 pub async fn release(Arguments { robots, all, options }: Arguments) -> Result<(), Failure> {

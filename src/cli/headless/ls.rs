@@ -41,6 +41,10 @@ struct Listing<'a> {
 pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> {
     let mut client = Client::connect(&common).await?;
     load_ended(&mut client, limit).await;
+    if common.json {
+        let robot_ids = Vec::from_iter(client.fleet.robot_ids().into_iter().map(String::from));
+        client.load_telemetry(&robot_ids).await;
+    }
     let (fleet, now) = (&client.fleet, Now::read());
     let robots = fleet.robot_ids().into_iter().filter(|id| !id.is_empty());
     let robots: Vec<_> = robots.filter_map(|id| fleet.robot(id, now)).collect();

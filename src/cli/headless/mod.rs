@@ -2,6 +2,7 @@
 
 mod check;
 pub(super) mod client;
+mod confirm;
 mod control;
 pub(super) mod describe;
 mod halt;
@@ -34,9 +35,9 @@ pub enum Command {
     /// Let a paused mission, or a paused or blocked objective, go on
     Resume(control::ResumeArguments),
     /// End a mission or an objective; a step that cannot be interrupted finishes first
-    Cancel(control::Arguments),
+    Cancel(control::CancelArguments),
     /// Cancel robots' work, send the stop sequence, and refuse all work until `release`
-    Halt(halt::Arguments),
+    Halt(halt::HaltArguments),
     /// Let halted robots take work again; nothing is resumed
     Release(halt::Arguments),
     /// Lint a mission and start it
@@ -54,9 +55,9 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Ls(arguments) => ls::run(arguments).await,
         Command::Show(arguments) => show::run(arguments).await,
         Command::Tail(arguments) => tail::run(arguments).await,
-        Command::Pause(arguments) => control::stop(control::Stop::Pause, arguments).await,
+        Command::Pause(arguments) => control::pause(arguments).await,
         Command::Resume(arguments) => control::resume(arguments).await,
-        Command::Cancel(arguments) => control::stop(control::Stop::Cancel, arguments).await,
+        Command::Cancel(arguments) => control::cancel(arguments).await,
         Command::Halt(arguments) => halt::halt(arguments).await,
         Command::Release(arguments) => halt::release(arguments).await,
         Command::Run(arguments) => run::run(arguments).await,

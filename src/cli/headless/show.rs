@@ -43,6 +43,7 @@ struct Detailed<Summary> {
 
 pub async fn run(Arguments { id, plan, common }: Arguments) -> Result<(), Failure> {
     let mut client = Client::connect(&common).await?;
+    client.load_telemetry(std::slice::from_ref(&id)).await;
     if let Some(robot) = client.fleet.robot(&id, Now::read()).filter(|_| !plan) {
         client.note_unreached();
         return match common.json {
@@ -262,13 +263,28 @@ fn robot_lines(robot: &RobotView) -> Vec<String> {
             runner.status_words(mission, Now::read())
         )
     });
+    let (readings, link) =
+        (robot.readings(), robot.records().find(|(_, it)| it.own_link.is_some()));
+    let link_stop = robot.link_stop().and_then(|stop| stop.detail.as_ref());
     let lines = [
         Some(robot.id.into()),
         field("name", robot.record().and_then(|record| record.name.as_ref())),
         field("now", Some(describe::robot_state(robot))),
+        field("speed", readings.as_ref().and_then(|it| it.speed())),
+        field("position", readings.as_ref().and_then(|it| it.pose())),
+        field("battery", readings.as_ref().and_then(|it| it.battery())),
         field("runner", Some(runners.join(", "))),
+        field("own link", link.and_then(|(_, record)| record.own_link.as_ref())),
+        field(
+            "actions",
+            link.map(|(_, record)| record.actions.join(", ")).filter(|it| !it.is_empty()),
+        ),
+        robot.caveat().map(|caveat| format!("  {:<10}{caveat}", "note")),
         field("mission", last),
-        field("last stop", robot.last_stop().and_then(|(_, stop)| stop.detail.as_ref())),
+        field(
+            "last stop",
+            link_stop.or(robot.last_stop().and_then(|(_, stop)| stop.detail.as_ref())),
+        ),
     ];
     lines.into_iter().flatten().collect()
 }

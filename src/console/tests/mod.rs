@@ -6,6 +6,7 @@ mod control;
 mod explain;
 mod lists;
 mod manual;
+mod movement;
 mod rerun;
 mod screens;
 mod settings;

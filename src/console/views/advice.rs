@@ -11,8 +11,8 @@ use crate::{
         targets::{Run, Targets},
         theme::Tone,
     },
-    fleet::{Health, ObjectiveView, RobotView, Status, words},
-    protocol::Phase,
+    fleet::{Alarm, Health, ObjectiveView, RobotView, Status, words},
+    protocol::{Movement, Phase, StopState},
 };
 
 pub struct Advice {
@@ -64,11 +64,20 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
         }
     }
     for robot in targets.robots.values() {
-        let motion = robot.motion();
+        let motion = robot.doubtful_motion();
         let is_working = robot.live_missions().iter().any(|(_, m)| m.status() != Status::Paused)
             || robot.live_work().any(|(_, work)| work.mission().is_none());
-        if !motion.is_empty() && (!is_working || robot.halt().is_some()) {
-            let text = format!("{} may be moving: {}", robot.id, motion.join(", "));
+        if let Some((alarm, _)) = robot.alarm() {
+            let (text, next) = match alarm {
+                Alarm::MovingWhileHalted => {
+                    ("was still, and reins does not fight whoever moves it now", halts)
+                }
+                _ => ("is being sent its stop again and again: STOP IT ANOTHER WAY", None),
+            };
+            add(Tone::Alert, glyph::WARNING, format!("{} {text}", robot.id), next);
+        } else if !motion.is_empty() && (!is_working || robot.halt().is_some()) {
+            let is_or_may_be = if robot.movement() == Movement::Moving { "is" } else { "may be" };
+            let text = format!("{} {is_or_may_be} moving: {}", robot.id, motion.join(", "));
             add(Tone::Alert, glyph::WARNING, text, halts);
         }
         if let Some(halt) = robot.halt() {
@@ -123,6 +132,16 @@ fn stopped_budget(budget: &ObjectiveView) -> (String, &'static str) {
 
 /// What the stop sequences sent, until newer work makes that old news.
 fn fresh_stop(app: &App, robot: &RobotView) -> Option<String> {
+    if let Some((runner, stop)) =
+        robot.link_stops().find(|(_, stop)| stop.state == StopState::Confirmed)
+    {
+        let sent_at = app.time(runner.wall_time(stop.at, app.now), "%T");
+        return Some(format!(
+            "{sent_at} {} confirmed the stop: {}",
+            robot.id,
+            stop.detail.as_deref()?
+        ));
+    }
     let sent = || robot.fresh_stops().filter(|(_, stop)| stop.ok);
     let sent_at = sent().map(|(sent_at, _)| sent_at).max()?;
     let details: IndexSet<_> = sent().filter_map(|(_, stop)| stop.detail.as_deref()).collect();

@@ -6,12 +6,12 @@ use super::{
     bars::{Brush, Strip},
     heading, list_area, log,
     looks::{lane_words, work_line},
-    mission, objectives, row_start,
+    mission, movement, objectives, row_start,
 };
 use crate::{
     console::{
         app::App,
-        canvas::{Canvas, Phrase, phrase, take_bottom, take_left},
+        canvas::{Canvas, Phrase, phrase, take_bottom, take_left, wrapped},
         glyph::SEPARATOR,
         list::Row,
         targets::{self, Targets},
@@ -25,6 +25,7 @@ use crate::{
 const CELLS_BETWEEN_TICKS: usize = 20;
 /// With this many rows beneath the lanes, half of them show what happened lately.
 const ROOM_FOR_PAST: u16 = 27;
+const CAVEAT_ROWS: usize = 2;
 
 pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let mut lanes = list_area(app, &mut area);
@@ -37,15 +38,26 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let width = usize::from(area.width);
     let longest = robots.iter().map(|(_, robot)| name(robot).width()).max().unwrap_or(0);
     let (name_width, now_width) = (longest.clamp(6, (width / 5).max(6)), (width / 3).min(40));
-    let axis = app.timeline.axis(width.saturating_sub(name_width + now_width + 4), app.now);
+    let measures = movement::columns(robots.iter().map(|(_, robot)| robot), width);
+    let measures_width: usize =
+        measures.iter().filter(|(_, cells)| *cells > 0).map(|(_, cells)| cells + 1).sum();
+    let axis = app
+        .timeline
+        .axis(width.saturating_sub(name_width + now_width + measures_width + 4), app.now);
     let when = if app.past.is_some() { "THEN" } else { "NOW" };
-    let columns = heading(&[("ROBOT", name_width), (when, now_width)]);
+    let columns = heading(&[&[("ROBOT", name_width), (when, now_width)], &measures[..]].concat());
     canvas.line(&mut lanes, columns.then(ruler(app, axis)));
     for (row, robot) in &robots {
-        let line = row_start(app, row, name(robot), name_width)
-            .column(lane_words(app, robot).phrase(), now_width)
-            .then(lane(app, robot, axis));
-        canvas.line(&mut lanes, line);
+        let mut line = row_start(app, row, name(robot), name_width)
+            .column(lane_words(app, robot).phrase(), now_width);
+        if measures_width > 0 {
+            let cells = movement::cells(robot)
+                .into_iter()
+                .zip(measures)
+                .filter(|(_, (_, cells))| *cells > 0);
+            line = cells.fold(line, |line, (cell, (_, cells))| line.column(cell, cells));
+        }
+        canvas.line(&mut lanes, line.then(lane(app, robot, axis)));
     }
     let Some(Row::Robot(id)) = app.list().selected() else { return };
     let Some(robot) = app.fleet.robot(id, app.now) else { return };
@@ -137,6 +149,24 @@ fn lane(app: &App, robot: &RobotView, axis: Axis) -> Phrase {
 
 fn details(app: &App, canvas: &mut Canvas, mut area: Rect, robot: &RobotView) {
     let targets = Targets::selected(app);
+    if app.inspection.is_none() {
+        canvas.lines(&mut area, movement::summary(robot));
+        let caveat = robot.caveat().map(|caveat| {
+            wrapped(
+                Tone::Warning,
+                &format!("{}: {caveat}", robot.id),
+                usize::from(area.width).saturating_sub(2),
+            )
+        });
+        canvas.lines(
+            &mut area,
+            caveat
+                .into_iter()
+                .flatten()
+                .take(CAVEAT_ROWS)
+                .map(|line| Phrase::default().gap(2).then(line)),
+        );
+    }
     for budget in targets.budgets.values().take(2) {
         objectives::budget_rule(app, canvas, &mut area, budget);
     }

@@ -19,6 +19,19 @@ use crate::{
 /// an idle screen stays still.
 const ROUND_TRIP_STEP_MS: u64 = 50;
 
+/// A stop that is not working takes a line across the top of every view, and cannot be acknowledged away.
+pub fn draw_alarm(app: &App, canvas: &mut Canvas, area: &mut Rect) {
+    let alerts = app.past.as_ref().map_or(&app.alerts, |past| &past.live_alerts);
+    let [first, others @ ..] = &alerts.alarms[..] else { return };
+    let more =
+        if others.is_empty() { String::new() } else { format!(" and {} more ", others.len()) };
+    let (width, more) = (usize::from(area.width), phrase(Tone::Alarm, more));
+    let line = phrase(Tone::Alarm, format!(" {} {first}", glyph::WARNING))
+        .clipped(width.saturating_sub(more.width()));
+    let fill = width.saturating_sub(line.width() + more.width());
+    canvas.line(area, line.and(Tone::Alarm, " ".repeat(fill)).then(more));
+}
+
 pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
     // This line is of the present, whatever time the rest of the screen shows.
     let alerts = app.past.as_ref().map_or(&app.alerts, |past| &past.live_alerts);

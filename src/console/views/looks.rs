@@ -12,7 +12,7 @@ use crate::{
     fleet::{
         Call, CallOutcome, Health, ObjectiveView, RobotView, Runner, Status, StepState, Work, words,
     },
-    protocol::{Phase, TargetKind},
+    protocol::{Movement, Phase, StopState, TargetKind},
 };
 
 pub struct Look {
@@ -152,9 +152,10 @@ pub fn lane_words(app: &App, robot: &RobotView) -> Look {
         return asked;
     }
     let alert = |text| look(Tone::Alert, glyph::WARNING, text);
-    let is_moving = !robot.motion().is_empty();
+    let (movement, has_motion) = (robot.movement(), !robot.doubtful_motion().is_empty());
+    let was_moving = robot.record().is_some_and(|it| it.movement == Some(Movement::Moving));
     match robot.runner().health(app.now) {
-        Health::Exited if is_moving => return alert("exited, may be moving"),
+        Health::Exited if has_motion || was_moving => return alert("exited, may be moving"),
         Health::Exited => return look(Tone::Quiet, glyph::UNKNOWN, "its runner exited"),
         Health::Stale { silent_ms } => {
             let text = format!("no data for {}", words::age(silent_ms));
@@ -162,16 +163,31 @@ pub fn lane_words(app: &App, robot: &RobotView) -> Look {
         }
         _ => {}
     }
+    let stop = robot.link_stop().map(|stop| stop.state);
+    let is_stopping = matches!(stop, Some(StopState::Sending | StopState::Sent));
     match robot.halt() {
+        _ if let Some((alarm, _)) = robot.alarm() => {
+            look(Tone::Alarm, glyph::WARNING, alarm.words())
+        }
         _ if robot.last_stop().is_some_and(|(_, stop)| !stop.ok) => alert("STOP FAILED"),
         _ if robot.runners().any(|runner| runner.is_unsupervised()) => alert("NOT SUPERVISED"),
         Some(_) if robot.is_partly_halted() => alert("halted on some runners"),
-        Some(_) if is_moving => alert("halted, MAY BE MOVING"),
+        Some(_) if movement == Movement::Moving => alert("halting, STILL MOVING"),
+        Some(_) if has_motion => alert("halted, MAY BE MOVING"),
+        Some(_) if is_stopping => look(Tone::Alert, glyph::PENDING, "halting"),
+        Some(_) if movement == Movement::Unknown && robot.reports_movement() => {
+            alert("halted, not confirmed")
+        }
         Some(_) => look(Tone::Alert, glyph::HALTED, "halted"),
         None if robot.is_link_down() => alert("link down"),
-        None => live_words(app, robot).unwrap_or_else(|| match is_moving {
-            true => look(Tone::Warning, glyph::WARNING, "may be moving"),
-            false => idle_words(robot),
+        None => live_words(app, robot).unwrap_or_else(|| match movement {
+            Movement::Moving if is_stopping => alert("stopping, STILL MOVING"),
+            Movement::Moving => {
+                let goal = robot.goals().first().and_then(|action| action.rsplit('/').next());
+                look(Tone::Warning, glyph::RUNNING, goal.unwrap_or("moving, no mission"))
+            }
+            _ if has_motion => look(Tone::Warning, glyph::WARNING, "may be moving"),
+            _ => idle_words(robot),
         }),
     }
 }
@@ -192,14 +208,18 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
             look(Tone::Active, glyph::RUNNING, format!("{count} plans running"))
         }
         (count @ 2.., _) => look(Tone::Alert, glyph::WARNING, format!("{count} missions at once")),
-        (0, Status::Running | Status::Retrying { .. }) if !is_asked => match robot.motion()[..] {
-            [] => {
-                look(Tone::Quiet, glyph::WAITING, format!("mission is on {}", step.robot_words()))
+        (0, Status::Running | Status::Retrying { .. }) if !is_asked => {
+            match robot.doubtful_motion()[..] {
+                [] => look(
+                    Tone::Quiet,
+                    glyph::WAITING,
+                    format!("mission is on {}", step.robot_words()),
+                ),
+                _ => look(Tone::Warning, glyph::WARNING, "may be moving"),
             }
-            _ => look(Tone::Warning, glyph::WARNING, "may be moving"),
-        },
+        }
         (0, status @ (Status::Pausing { .. } | Status::Cancelling { .. }))
-            if !is_asked && robot.motion().is_empty() =>
+            if !is_asked && robot.doubtful_motion().is_empty() =>
         {
             look(
                 Tone::Warning,

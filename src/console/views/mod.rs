@@ -14,6 +14,7 @@ mod log;
 mod looks;
 mod mission;
 mod missions;
+mod movement;
 mod objectives;
 mod plan;
 mod story;
@@ -25,6 +26,7 @@ pub use entry::detail_lines;
 pub use inspector::inspected_lines;
 pub use log::log_row;
 pub use looks::{lane_words, mission_look, mission_summary, step_look};
+pub use movement::WIDE_FLEET;
 use ratatui::{buffer::Buffer, layout::Rect};
 
 use super::{
@@ -47,6 +49,7 @@ pub fn draw(app: &App) -> Buffer {
     let mut buffer = Buffer::empty(area);
     let canvas = &mut Canvas { buffer: &mut buffer, theme: &app.settings.theme, spots: Vec::new() };
     banner::draw(app, canvas, &mut area);
+    header::draw_alarm(app, canvas, &mut area);
     footer::draw(app, canvas, &mut area);
     header::draw(app, canvas, &mut area);
     match app.view {

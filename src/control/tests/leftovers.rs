@@ -43,7 +43,7 @@ fn under_agenticros_it_waits_for_a_halt_or_for_work_that_replaces_it() {
     let mut bench = restarted(true, Ledger::default());
     assert!(bench.stops().is_empty());
     for standing in [vec!["/arm/vel".into()], Vec::new()] {
-        bench.report(Report::Motion { robot_id: "arm".into(), standing });
+        bench.report(Report::Motion { robot_id: "arm".into(), standing, sensed: None });
     }
     assert_eq!(motion(&bench), ["/arm/pick"]);
     bench.command(Method::HaltRobot, arm());

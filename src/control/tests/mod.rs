@@ -5,6 +5,7 @@ mod leftovers;
 mod mirror;
 mod objectives;
 mod properties;
+mod robot_link;
 
 use std::collections::VecDeque;
 
@@ -19,6 +20,7 @@ pub struct Bench {
     pub stored: Ledger,
     pub commits: VecDeque<Commit>,
     pub orders: Vec<Order>,
+    pub link_orders: Vec<LinkOrder>,
     pub events: Vec<Event>,
     pub answers: Vec<(u64, Answer)>,
     last_request: u64,
@@ -68,6 +70,7 @@ impl Bench {
             stored,
             commits,
             orders,
+            link_orders: Vec::new(),
             events,
             answers,
             last_request: 0,
@@ -83,6 +86,7 @@ impl Bench {
         for effect in effects {
             match effect {
                 Effect::Order(order) => self.orders.push(order),
+                Effect::Link(order) => self.link_orders.push(order),
                 Effect::Emit(event) => self.events.push(event),
                 Effect::Commit(commit) => self.commits.push_back(commit),
                 Effect::Reply { caller, answer } => {

@@ -96,7 +96,7 @@ fn a_halt_waits_for_a_store_that_is_too_far_behind_to_take_events() {
     };
     let ((orders, _ordered), (jobs, stalled)) = (mpsc::channel(8), jobs::queue());
     let hub = Hub::start(identity, Default::default(), Vec::new(), Now::read());
-    let board = Switchboard::new(hub, orders, jobs);
+    let board = Switchboard::new(hub, orders, tokio::sync::mpsc::channel(1).0, jobs);
     for _ in 0..jobs::MOST_JOBS {
         board.handle(Input::Report(Report::Event(Body::Notice(Default::default()))));
     }

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     Mode,
     errands::Dispatcher,
+    motion::Motions,
     supervisor::{HOOK_PATIENCE_MS, Supervisor, WAITING_FOR_HOOK},
     tools::{self, Configured, Effect, Roster},
 };
@@ -19,6 +21,7 @@ use crate::{
     },
 };
 
+const FROZEN: &str = "AgenticROS has stopped answering";
 const PING_EVERY_MS: u64 = 500;
 /// Pings are counted, not time, as reins may be the one that was held up.
 const SILENT_PINGS: u64 = limits::STALE_AFTER_MS / PING_EVERY_MS;
@@ -31,7 +34,7 @@ pub struct Hook {
     checked_in: bool,
     unanswered_pings: u64,
     next_ping_ms: u64,
-    pub motion: BTreeMap<String, Vec<String>>,
+    pub motions: Motions,
     pub dispatcher: Option<Dispatcher>,
     /// The requests that it has yet to answer.
     pub errands: Vec<u64>,
@@ -49,7 +52,7 @@ struct Message {
     capabilities: Vec<Capability>,
     robot_id: Option<String>,
     link: Option<RobotLink>,
-    motion: BTreeMap<String, Vec<String>>,
+    id: u64,
     mission_id: Option<String>,
     step: Option<StepStarted>,
     tool: String,
@@ -75,8 +78,15 @@ impl Supervisor {
         for mission_id in running.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.lose_mission(mission_id, "AgenticROS died while it was running".into());
         }
-        for (robot_id, names) in gone.motion {
-            self.alert(format!("AgenticROS died with {} standing: {robot_id} may be moving. Restart the agent and halt it, or stop it another way", names.join(", ")));
+        let left = BTreeMap::from_iter(gone.motions.names().into_group_map());
+        for (robot_id, names) in &left {
+            self.alert(format!(
+                "AgenticROS died with {} standing on {robot_id}",
+                names.iter().unique().join(", ")
+            ));
+        }
+        if !left.is_empty() {
+            self.stop_without_hook("AgenticROS has died");
         }
         for (request, stop) in gone.stops {
             self.stop_unsent(request, &stop, "AgenticROS ended before it answered");
@@ -126,7 +136,7 @@ impl Supervisor {
         let fault = if let Some(problem) = self.hook_problem() {
             Some(problem)
         } else if hooks().any(|hook| hook.checked_in && hook.unanswered_pings > SILENT_PINGS) {
-            Some("AgenticROS has stopped answering".into())
+            Some(FROZEN.into())
         } else if hooks().any(|hook| hook.checked_in) {
             None
         } else if self.state.detail.as_deref() == Some(WAITING_FOR_HOOK) {
@@ -144,6 +154,9 @@ impl Supervisor {
         self.state = update.clone();
         if let Some(fault) = update.detail.as_ref().filter(|_| is_news) {
             self.alert_unsupervised(fault, "");
+        }
+        if update.detail.as_deref() == Some(FROZEN) {
+            self.stop_without_hook(FROZEN);
         }
         self.report(Report::State(update));
     }
@@ -182,15 +195,14 @@ impl Supervisor {
             }
             ("no_such_tool", ..) if message.tool == tools::FOLLOW_START => self.forget_following(),
             ("no_such_tool", ..) => {}
-            ("motion", ..) => {
-                hook.motion = message.motion;
-                self.show_motion();
-            }
+            ("began", ..) => self.motion_began(hook_id, json.read()?),
+            ("ended", ..) => self.motion_ended(hook_id, message.id),
             ("robots", ..) => {
                 self.report(Report::Robots(
                     message.robots.iter().map(|robot| robot.record.clone()).collect(),
                 ));
                 self.roster = Roster(message.robots);
+                self.link_robots();
             }
             ("capabilities", ..) => self.report(Report::Capabilities(message.capabilities)),
             ("link", ..) => self.report(Report::Link {

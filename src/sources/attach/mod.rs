@@ -10,6 +10,7 @@ mod errands;
 mod hook_files;
 mod hooks;
 mod mcp;
+mod motion;
 mod pipes;
 pub mod probe;
 mod process;
@@ -26,6 +27,7 @@ use std::{
 };
 
 use hook_files::HookFiles;
+pub use motion::LinkChoice;
 use process::Process;
 use supervisor::{Output, Peer, Supervisor};
 use tokio::{
@@ -61,6 +63,7 @@ pub struct Options {
     pub command: Vec<OsString>,
     /// The text and cap of the agent's budget, unless one is stored.
     pub budget: Option<(String, u64)>,
+    pub link_choice: LinkChoice,
 }
 
 pub fn profile() -> Profile {
@@ -83,7 +86,12 @@ pub async fn run(host: Host, port: Port, options: Options) -> io::Result<u8> {
     let (line_sender, lines) = mpsc::channel(LINE_QUEUE);
     let (ending, ended) = oneshot::channel();
     let mut wiring = Wiring {
-        supervisor: Supervisor::new(options.mode, files.secret(), Now::read().mono_ms),
+        supervisor: Supervisor::new(
+            options.mode,
+            files.secret(),
+            options.link_choice,
+            Now::read().mono_ms,
+        ),
         port,
         line_sender,
         lines,
@@ -206,6 +214,7 @@ impl Wiring {
         for output in self.supervisor.take_outputs() {
             match output {
                 Output::Report(report) => drop(self.port.reports.send(report).await),
+                Output::Link(input) => self.port.tell_link(input),
                 // Never awaited: a peer that does not read must not hold up a stop.
                 Output::Line(peer, line) => {
                     if self.writers.get(&peer).is_some_and(|writer| writer.try_send(line).is_err())

@@ -1,7 +1,5 @@
 //! The stop sequence: the hook's part, and the following that only a tool call can end.
 
-use std::collections::BTreeMap;
-
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
@@ -15,14 +13,14 @@ use crate::{
 /// The mode `node` runs on the robot, and the hook tracks it at the transport.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Following {
-    robot_id: String,
+    pub robot_id: String,
     mode: &'static str,
     mission_id: Option<String>,
     by_operator: bool,
 }
 
 impl Following {
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         format!("following ({})", self.mode)
     }
 
@@ -43,6 +41,8 @@ impl Following {
 pub struct Gathering {
     stop_id: u64,
     awaited: usize,
+    /// The robots to which the robot link sends this stop, if the hook has nothing to send.
+    left_to_link: Vec<String>,
     results: IndexMap<String, Vec<StopSent>>,
 }
 
@@ -73,21 +73,6 @@ impl Supervisor {
         self.show_motion();
     }
 
-    pub(super) fn show_motion(&mut self) {
-        let mut motion: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for (robot_id, names) in self.hooks.values().flat_map(|hook| &hook.motion) {
-            motion.entry(robot_id.clone()).or_default().extend(names.iter().cloned());
-        }
-        for following in &self.following {
-            motion.entry(following.robot_id.clone()).or_default().push(following.name());
-        }
-        let before = std::mem::replace(&mut self.shown_motion, motion.clone());
-        before.into_keys().for_each(|robot_id| _ = motion.entry(robot_id).or_default());
-        for (robot_id, standing) in motion {
-            self.report(Report::Motion { robot_id, standing });
-        }
-    }
-
     pub(super) fn stop(&mut self, stop: Stop) {
         let request = self.next_request();
         self.tell_hooks(&json!({ "type": "stop", "request": request, "stop": stop }));
@@ -100,7 +85,9 @@ impl Supervisor {
             .collect();
         let results = stop.robots.iter().map(|robot_id| (robot_id.clone(), Vec::new())).collect();
         let awaited = self.hooks.len().max(1) + followers.len();
-        self.gatherings.insert(request, Gathering { stop_id: stop.stop_id, awaited, results });
+        let left_to_link = if stop.scope == Scope::Halt { stop.linked.clone() } else { Vec::new() };
+        self.gatherings
+            .insert(request, Gathering { stop_id: stop.stop_id, awaited, left_to_link, results });
         for following in followers {
             let args = json!({ "robot_id": following.robot_id, "mode": following.mode });
             self.send_errand(
@@ -161,10 +148,10 @@ impl Supervisor {
         let results = gathering.results.into_iter().map(|(robot_id, parts)| {
             let details: IndexSet<&str> =
                 parts.iter().filter_map(|part| part.detail.as_deref()).collect();
-            let detail = if details.is_empty() {
-                "nothing to cancel or zero".into()
-            } else {
-                Vec::from_iter(details).join("; ")
+            let detail = match details.is_empty() {
+                true if gathering.left_to_link.contains(&robot_id) => "by reins's own link".into(),
+                true => "nothing to cancel or zero".into(),
+                false => Vec::from_iter(details).join("; "),
             };
             StopSent { robot_id, ok: parts.iter().all(|part| part.ok), detail: Some(detail) }
         });

@@ -12,12 +12,14 @@ use super::{
     calls::Calls,
     errands::Errand,
     hooks::Hook,
+    motion::LinkChoice,
     stopping::{Following, Gathering},
     tools::{self, Roster},
 };
 use crate::{
     control::source::{Locks, Order, Report},
     protocol::{Body, Json, Level, MissionLost, Notice, RunnerState, RunnerUpdated},
+    ros,
 };
 
 pub const WAITING_FOR_HOOK: &str = "the hook has not checked in";
@@ -39,6 +41,7 @@ pub enum Peer {
 #[expect(clippy::large_enum_variant, reason = "each is carried out at once, and none is kept")]
 pub enum Output {
     Report(Report),
+    Link(ros::Input),
     Line(Peer, Bytes),
     /// For standard error, where a person who is not at a console may see it.
     Complaint(String),
@@ -56,6 +59,7 @@ pub struct Tracked {
 pub struct Supervisor {
     pub(super) mode: Mode,
     pub(super) secret: String,
+    pub(super) link_choice: LinkChoice,
     pub(super) now_ms: u64,
     pub(super) outputs: Vec<Output>,
     pub(super) roster: Roster,
@@ -75,10 +79,11 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(mode: Mode, secret: String, now_ms: u64) -> Self {
+    pub fn new(mode: Mode, secret: String, link_choice: LinkChoice, now_ms: u64) -> Self {
         let mut supervisor = Self {
             mode,
             secret,
+            link_choice,
             now_ms,
             outputs: Vec::new(),
             roster: Roster::default(),

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::motion::Route;
 use crate::protocol::{self, Robot};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,6 +93,8 @@ pub fn follow_mode(args: &Value) -> &'static str {
 pub struct Configured {
     pub record: Robot,
     pub namespace: String,
+    #[serde(default)]
+    pub route: Route,
 }
 
 /// The hook has the last word, at the transport. This is for refusing early and for the lanes.
@@ -182,6 +185,7 @@ mod tests {
     #[test]
     fn a_ros_name_beats_the_robot_id() {
         let robot = |id: &str, default| Configured {
+            route: Route::default(),
             record: Robot { robot_id: id.into(), default, ..Robot::default() },
             namespace: id.into(),
         };

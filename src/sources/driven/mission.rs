@@ -46,6 +46,7 @@ pub(super) async fn run<D: Driver>(
             objective_id: None,
             round: None,
             rerun_of: None,
+            observed: false,
         };
         let call_id = Some(mission_id.clone());
         shared.reporter.send(Report::MissionStarted { started, call_id }).await;

@@ -5,10 +5,11 @@ mod reporter;
 
 use std::{
     collections::{HashMap, HashSet},
+    panic::AssertUnwindSafe,
     sync::Arc,
 };
 
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use mission::Origin;
 pub use reporter::Motion;
 use reporter::Reporter;
@@ -22,11 +23,12 @@ use crate::{
     control::source::{self, Locks, Order, Profile, Report, Scope, Stop},
     engine::{Call, Fault, Registry, Reply, Signal, Token},
     host::{Host, Port},
-    protocol::{Action, Body, Mission, Robot, StopSent},
+    protocol::{Action, Body, Mission, Robot, StopSent, Telemetry},
 };
 
 const AGENT: &str = "agent";
 const AGENT_TURN_MS: u64 = 100;
+const TELEMETRY_EVERY_MS: u64 = 500;
 
 /// What carries out calls and stop sequences.
 pub trait Driver: Send + Sync + 'static {
@@ -46,6 +48,11 @@ pub trait Driver: Send + Sync + 'static {
 
     /// Hears what an earlier run left standing on a robot, just before a stop that must end it.
     fn inherit(&self, _robot_id: &str, _names: &[String]) {}
+
+    /// Each robot's, if the driver measures any.
+    fn telemetry(&self) -> Option<Vec<(String, Telemetry)>> {
+        None
+    }
 
     /// Says what was sent, or why it could not be.
     fn stop(
@@ -111,6 +118,9 @@ struct Adapter<D> {
     asked: HashMap<String, Mission>,
     /// A mission's task gives its id and its end.
     tasks: JoinSet<Option<(String, Answer)>>,
+    /// The stop sequences that are out. A retry of one would only queue behind it.
+    stops_out: HashSet<u64>,
+    stops: JoinSet<u64>,
     locks: Locks,
     agent: Option<Box<dyn Agent>>,
 }
@@ -133,6 +143,8 @@ impl<D: Driver> Source<D> {
             running: HashMap::new(),
             asked: HashMap::new(),
             tasks: JoinSet::new(),
+            stops_out: HashSet::new(),
+            stops: JoinSet::new(),
             locks: Locks::default(),
             agent,
         };
@@ -147,6 +159,14 @@ impl<D: Driver> Adapter<D> {
     async fn obey(mut self, mut orders: mpsc::Receiver<Order>) {
         let shared = self.shared.clone();
         self.tasks.spawn(async move { shared.reporter.follow_motion().await });
+        let shared = self.shared.clone();
+        self.tasks.spawn(async move {
+            while let Some(robots) = shared.driver.telemetry() {
+                shared.reporter.send(Report::Telemetry(robots)).await;
+                clock::sleep_until(Some(Now::read().mono_ms + TELEMETRY_EVERY_MS)).await;
+            }
+            None
+        });
         let mut turn_at = 0;
         loop {
             tokio::select! {
@@ -155,6 +175,9 @@ impl<D: Driver> Adapter<D> {
                     Some(order) => self.carry_out(order),
                     None => return,
                 },
+                Some(Ok(stop_id)) = self.stops.join_next() => {
+                    self.stops_out.remove(&stop_id);
+                }
                 Some(Ok(ended)) = self.tasks.join_next() => {
                     if let Some((mission_id, answer)) = ended {
                         self.running.remove(&mission_id);
@@ -185,7 +208,9 @@ impl<D: Driver> Adapter<D> {
             Order::Mirror(_) => {}
             Order::Stop(stop) => {
                 self.agent.take_if(|_| stop.scope == Scope::Shutdown);
-                self.tasks.spawn(send_stop(self.shared.clone(), stop));
+                if self.stops_out.insert(stop.stop_id) {
+                    self.stops.spawn(send_stop(self.shared.clone(), stop));
+                }
             }
             Order::Call { call_id, verdict } => match (self.asked.remove(&call_id), verdict) {
                 (Some(mission), Ok(_)) => self.start(call_id, mission, Origin::Agent),
@@ -237,21 +262,23 @@ impl<D: Driver> Adapter<D> {
     }
 }
 
-/// The rules retry a silent stop long before this, and the tries must not pile up.
+/// A stop sequence that has not returned in this time is given up, so that it can be tried again.
 const STOP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
 
-async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: Stop) -> Option<(String, Answer)> {
+async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: Stop) -> u64 {
     // Calls that the same command aborted are dropped first, so that the stop follows them.
     tokio::task::yield_now().await;
     let sending = stop.robots.iter().map(async |robot_id| {
         stop.leftovers.get(robot_id).inspect(|names| shared.driver.inherit(robot_id, names));
-        let outcome =
-            tokio::time::timeout(STOP_PATIENCE, shared.driver.stop(robot_id, &stop.scope));
-        let outcome = outcome.await.unwrap_or_else(|_| Err("it never returned".into()));
+        let stopping = AssertUnwindSafe(shared.driver.stop(robot_id, &stop.scope)).catch_unwind();
+        let outcome = match tokio::time::timeout(STOP_PATIENCE, stopping).await {
+            Ok(outcome) => outcome.unwrap_or_else(|_| Err("it panicked".into())),
+            Err(_) => Err("it never returned".into()),
+        };
         let (ok, Ok(detail) | Err(detail)) = (outcome.is_ok(), outcome);
         StopSent { robot_id: robot_id.clone(), ok, detail: Some(detail) }
     });
     let results = join_all(sending.collect::<Vec<_>>()).await;
     shared.reporter.send(Report::Stopped { stop_id: stop.stop_id, results }).await;
-    None
+    stop.stop_id
 }

@@ -7,7 +7,10 @@ use std::{
 
 use tokio::sync::{Notify, mpsc};
 
-use crate::control::source::Report;
+use crate::{
+    control::source::Report,
+    protocol::{Movement, Telemetry},
+};
 
 /// The goals and velocities that stand on each robot. It never waits, so a `Drop` can change it.
 #[derive(Default)]
@@ -19,6 +22,8 @@ pub struct Motion {
 #[derive(Default)]
 struct Board {
     standing: HashMap<String, Vec<String>>,
+    /// What a robot said of itself at its last change, until that is reported.
+    sensed: HashMap<String, (Movement, Telemetry)>,
     unreported: BTreeSet<String>,
 }
 
@@ -30,6 +35,13 @@ impl Motion {
         self.changed.notify_one();
     }
 
+    /// For a driver that hears the robot itself, so that what stands is all that moves it.
+    pub fn sense(&self, robot_id: &str, standing: Vec<String>, telemetry: Telemetry) {
+        let movement = if standing.is_empty() { Movement::Still } else { Movement::Moving };
+        self.board().sensed.insert(robot_id.into(), (movement, telemetry));
+        self.change(robot_id, |names| *names = standing);
+    }
+
     fn board(&self) -> MutexGuard<'_, Board> {
         self.board.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -39,7 +51,8 @@ impl Motion {
         let mut board = self.board();
         if let Some(robot_id) = board.unreported.pop_first() {
             let standing = board.standing.get(&robot_id).cloned().unwrap_or_default();
-            permit.send(Report::Motion { robot_id, standing });
+            let sensed = board.sensed.remove(&robot_id);
+            permit.send(Report::Motion { robot_id, standing, sensed });
         }
     }
 }

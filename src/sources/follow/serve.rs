@@ -53,7 +53,7 @@ impl Follower {
     pub async fn serve(
         self,
         host: Host,
-        Port { reports, mut orders }: Port,
+        Port { reports, mut orders, .. }: Port,
         until: impl Future<Output = String>,
     ) -> io::Result<()> {
         let (saved_sender, saved) = blocking::sync_channel(1);

@@ -85,12 +85,11 @@ impl Bindings {
             return Err("it is empty; leave --bindings out to serve each tool as it is".into());
         }
         bindings.check_robots()?;
-        let default = bindings.robots().into_iter().find(|robot| robot.default);
+        bindings.share_default_robot();
         for (id, bound) in &mut bindings.capabilities {
             if bound.tool.is_empty() {
                 bound.tool.clone_from(id);
             }
-            bound.default_robot = default.as_ref().map(|robot| robot.robot_id.clone());
             bound.check().map_err(|cause| format!("capabilities.{id}: {cause}"))?;
         }
         for StopCall { tool, args, after, .. } in &bindings.stop {
@@ -101,6 +100,24 @@ impl Bindings {
             }
         }
         Ok(bindings)
+    }
+
+    /// Adds those that it does not have.
+    pub fn add_robots(&mut self, ids: impl Iterator<Item = String>) {
+        let new = Vec::from_iter(ids.filter(|id| self.robots.iter().all(|robot| robot.id != *id)));
+        self.robots.extend(new.into_iter().map(|id| NamedRobot {
+            id,
+            name: None,
+            kind: None,
+            default: false,
+        }));
+        self.share_default_robot();
+    }
+
+    fn share_default_robot(&mut self) {
+        let default =
+            self.robots().into_iter().find(|robot| robot.default).map(|robot| robot.robot_id);
+        self.capabilities.values_mut().for_each(|bound| bound.default_robot.clone_from(&default));
     }
 
     fn check_robots(&self) -> Result<(), String> {

@@ -27,8 +27,8 @@ use crate::{
 
 /// How long a step waits for a server that is starting again.
 const RESTART_PATIENCE: Duration = Duration::from_secs(15);
-/// Under the three seconds after which the rules of control call a stop sequence unanswered.
-const STOP_PATIENCE: Duration = Duration::from_millis(2_500);
+/// The rules of control raise their alert much sooner, but a late answer still settles the stop.
+const STOP_PATIENCE: Duration = Duration::from_secs(30);
 /// How long the answer to a call that nobody waits for is still listened for.
 const ORPHAN_PATIENCE: Duration = Duration::from_secs(600);
 

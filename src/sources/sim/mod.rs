@@ -13,7 +13,11 @@ use agent::Cue;
 use skills::Simulator;
 
 use super::driven::{Motion, Source};
-use crate::{engine::Registry, protocol::Robot};
+use crate::{
+    clock::Now,
+    engine::Registry,
+    protocol::{Movement, Robot},
+};
 
 pub const DEFAULT_FAULT_RATE: f64 = 0.08;
 
@@ -43,19 +47,21 @@ pub fn source(options: Options) -> Source<Simulator> {
         let tool = capability.id.clone();
         registry.add(capability, skills::Skill(tool));
     }
+    let world = world::World::new(&options.robots, options.seed, options.fault_rate);
     let robots = options.robots.iter().enumerate().map(|(index, id)| Robot {
         robot_id: id.clone(),
         kind: Some(if world::is_arm(id) { "arm" } else { "amr" }.into()),
         default: index == 0,
         transport: Some("sim".into()),
+        movement: Some(Movement::Still),
+        telemetry: world.robots.get(id).map(|robot| robot.telemetry(Now::read()).into()),
         ..Robot::default()
     });
-    let motion = Arc::<Motion>::default();
-    let world = world::World::new(&options.robots, options.seed, options.fault_rate);
+    let (robots, motion) = (robots.collect(), Arc::<Motion>::default());
     Source {
         driver: Simulator::new(world, motion.clone()),
         registry,
-        robots: robots.collect(),
+        robots,
         motion,
         agent: agent::Planner::new(options).map(|planner| Box::new(planner) as _),
     }

@@ -8,12 +8,12 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::world::{DOCK, FLOOR, PERCENT_PER_METRE, Point, Robot, Velocity, World, is_arm};
+use super::world::{DOCK, FLOOR, PERCENT_PER_METRE, Point, Robot, Trip, Velocity, World, is_arm};
 use crate::{
     clock::Now,
     control::source::Scope,
     engine::{Binding, Call, Fault, Object, Reply},
-    protocol::Capability,
+    protocol::{Capability, Telemetry},
     sources::driven::{Driver, Motion},
 };
 
@@ -75,23 +75,11 @@ struct Body<'a> {
 }
 
 /// Stands until it is dropped, which leaves a driving robot wherever it has got to.
-struct Goal<'a> {
-    body: Body<'a>,
-    began_ms: u64,
-    /// Where to, and in how many seconds.
-    trip: Option<(Point, f64)>,
-}
+struct Goal<'a>(Body<'a>);
 
 impl Drop for Goal<'_> {
     fn drop(&mut self) {
-        let elapsed = (Now::read().mono_ms - self.began_ms) as f64 / 1_000.0;
-        let _ = self.body.with(|robot| {
-            if let Some((to, seconds)) = self.trip {
-                let share = if elapsed < seconds { elapsed / seconds } else { 1.0 };
-                robot.move_to(robot.at.towards(to, share));
-            }
-            robot.goal = None;
-        });
+        let _ = self.0.with(|robot| (robot.goal, robot.trip) = (None, None));
     }
 }
 
@@ -124,6 +112,15 @@ impl Driver for Simulator {
         Ok(Reply { text, ..Reply::default() })
     }
 
+    fn telemetry(&self) -> Option<Vec<(String, Telemetry)>> {
+        let (mut world, now) = (self.world(), Now::read());
+        let each = world.robots.iter_mut().map(|(id, robot)| {
+            robot.coast(now.mono_ms);
+            (id.clone(), robot.telemetry(now))
+        });
+        Some(each.collect())
+    }
+
     /// A goal ends with its aborted call, so only a velocity can be left standing.
     async fn stop(&self, id: &str, scope: &Scope) -> Result<String, String> {
         let is_covered = |velocity: &mut Velocity| match scope {
@@ -142,9 +139,10 @@ impl<'a> Body<'a> {
         let mut world = self.simulator.world();
         let robot = world.robots.get_mut(self.id);
         let robot = robot.ok_or_else(|| format!("there is no robot `{}`", self.id))?;
-        robot.coast(Now::read().mono_ms);
+        let now = Now::read();
+        robot.coast(now.mono_ms);
         let outcome = act(robot);
-        self.simulator.motion.change(self.id, |standing| *standing = robot.standing());
+        self.simulator.motion.sense(self.id, robot.standing(), robot.telemetry(now));
         Ok(outcome)
     }
 
@@ -153,7 +151,7 @@ impl<'a> Body<'a> {
             Some(other) => Err(format!("{} is busy with {other}", self.id)),
             None => Ok(robot.goal.replace(name.into())),
         })??;
-        Ok(Goal { body: self, began_ms: Now::read().mono_ms, trip: None })
+        Ok(Goal(self))
     }
 
     fn state(self) -> Result<Value, String> {
@@ -174,7 +172,7 @@ impl<'a> Body<'a> {
         if !(0.01..=FASTEST).contains(&speed) {
             return Err(format!("`speed` must be from 0.01 to {FASTEST} m/s"));
         }
-        let mut goal = self.begin("navigate_to")?;
+        let goal = self.begin("navigate_to")?;
         let (from, battery, blocked) = self.with(|robot| {
             robot.velocity = None;
             (robot.at, robot.battery, robot.is_unlucky())
@@ -185,9 +183,11 @@ impl<'a> Body<'a> {
         }
         let end = if blocked { from.towards(to, 0.5) } else { to };
         let seconds = from.distance(end) / speed;
-        goal.trip = Some((end, seconds));
+        self.with(|robot| {
+            robot.trip = Some(Trip { to: end, speed, since_ms: Now::read().mono_ms })
+        })?;
         pass(seconds).await?;
-        goal.trip = Some((end, 0.0));
+        self.with(|robot| robot.move_to(end))?;
         drop(goal);
         if end == to { self.state() } else { Err("path blocked".into()) }
     }

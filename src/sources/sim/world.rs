@@ -4,6 +4,11 @@ use std::collections::{HashMap, VecDeque};
 
 use fastrand::Rng;
 
+use crate::{
+    clock::Now,
+    protocol::{Battery, Pose, Speed, Telemetry, rounded},
+};
+
 /// In metres, from the dock at (0, 0).
 pub const FLOOR: Point = Point { x: 12.0, y: 8.0 };
 pub const DOCK: Point = Point { x: 0.0, y: 0.0 };
@@ -56,6 +61,14 @@ pub struct Velocity {
     pub mission_id: String,
 }
 
+/// A drive in a straight line.
+#[derive(Clone, Copy)]
+pub struct Trip {
+    pub to: Point,
+    pub speed: f64,
+    pub since_ms: u64,
+}
+
 pub struct Robot {
     pub at: Point,
     heading: f64,
@@ -64,6 +77,7 @@ pub struct Robot {
     /// The goal that it is working on. It takes one at a time.
     pub goal: Option<String>,
     pub velocity: Option<Velocity>,
+    pub trip: Option<Trip>,
     /// Its last grasp slipped, so the next is placed better.
     pub has_slipped: bool,
     /// Its own, so that its faults do not depend on what other robots do.
@@ -81,8 +95,14 @@ impl Robot {
         self.at = point;
     }
 
-    /// Moves it as far as its standing velocity has taken it by now.
+    /// Moves it as far as its trip, or its standing velocity, has taken it by now.
     pub fn coast(&mut self, now_ms: u64) {
+        if let Some(Trip { to, speed, since_ms }) = self.trip.filter(|trip| trip.to != self.at) {
+            let metres = speed * now_ms.saturating_sub(since_ms) as f64 / 1_000.0;
+            self.heading = (to.y - self.at.y).atan2(to.x - self.at.x);
+            self.trip = Some(Trip { to, speed, since_ms: now_ms });
+            self.move_to(self.at.towards(to, (metres / self.at.distance(to)).min(1.0)));
+        }
         let Some(velocity) = &mut self.velocity else { return };
         let since_ms = std::mem::replace(&mut velocity.since_ms, now_ms);
         let seconds = now_ms.saturating_sub(since_ms) as f64 / 1_000.0;
@@ -95,6 +115,19 @@ impl Robot {
         self.move_to(
             Point { x: self.at.x + chord * cos, y: self.at.y + chord * sin }.within_walls(),
         );
+    }
+
+    pub fn telemetry(&self, Now { wall_ms: at, .. }: Now) -> Telemetry {
+        let driven = self.velocity.as_ref().map(|it| (it.linear.abs(), it.angular.abs()));
+        let (linear, angular) =
+            self.trip.map(|trip| (trip.speed, 0.0)).or(driven).unwrap_or_default();
+        let (x, y) = (rounded(self.at.x), rounded(self.at.y));
+        let heading = rounded(self.heading.sin().atan2(self.heading.cos()));
+        Telemetry {
+            pose: Some(Pose { x, y, heading, frame: None, at }),
+            speed: Some(Speed { linear: rounded(linear), angular: rounded(angular), at }),
+            battery: Some(Battery { percent: self.battery.round(), at }),
+        }
     }
 
     pub fn standing(&self) -> Vec<String> {
@@ -126,6 +159,7 @@ impl World {
                 carrying: VecDeque::new(),
                 goal: None,
                 velocity: None,
+                trip: None,
                 has_slipped: false,
                 luck: seeds.fork(),
                 fault_rate,

@@ -1,5 +1,6 @@
 // Stands in for rosbridge. A goal runs until the test finishes it, or until a cancel that carries
-// its id comes on its own connection, which is rosbridge's rule.
+// its id comes on its own connection, which is rosbridge's rule. It has no odometry, and gives
+// reins's own link nothing to confirm a stop with: tests/ros2 has the real thing.
 import { once } from "node:events";
 import { Feed } from "./feed.mjs";
 import { WebSocketServer } from "./installed.mjs";
@@ -7,12 +8,17 @@ import { WebSocketServer } from "./installed.mjs";
 const [SUCCEEDED, CANCELED, ABORTED] = [4, 5, 6];
 
 export class Rosbridge {
+  /** AgenticROS's. */
   operations = new Feed("rosbridge");
+  linkOperations = new Feed("reins's own link");
   #server;
 
   async listen(port = 0) {
     this.#server = new WebSocketServer({ host: "127.0.0.1", port });
-    this.#server.on("connection", (socket) => this.#serve(socket));
+    this.#server.on("connection", (socket, { headers }) => {
+      if (headers["user-agent"]?.startsWith("reins/")) socket.on("message", (text) => this.linkOperations.push(JSON.parse(text)));
+      else this.#serve(socket);
+    });
     await once(this.#server, "listening");
     this.port = this.#server.address().port;
     return this;

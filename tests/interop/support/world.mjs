@@ -19,26 +19,32 @@ export class World {
   #agents = [];
   #operators = [];
 
+  constructor(test) {
+    this.home = mkdtempSync(join(tmpdir(), "reins-test-"));
+    const config = join(this.home, "agenticros.json");
+    this.env = { PATH: process.env.PATH, HOME: this.home, REINS_HOME: this.home, AGENTICROS_CONFIG_PATH: config };
+    test.after(() => this.#end());
+  }
+
+  /** With two robots behind a rosbridge stand-in. */
   static async create(test) {
-    const world = new World();
-    world.home = mkdtempSync(join(tmpdir(), "reins-test-"));
+    const world = new World(test);
     world.ros = await new Rosbridge().listen();
-    const config = join(world.home, "agenticros.json");
-    writeFileSync(
-      config,
-      JSON.stringify({
-        transport: { mode: "rosbridge" },
-        rosbridge: { url: `ws://127.0.0.1:${world.ros.port}` },
-        robots: [
-          { id: "amr", namespace: "amr", default: true },
-          { id: "arm", namespace: "arm", kind: "arm" },
-        ],
-        skillPaths: [fileURLToPath(new URL("../skill", import.meta.url))],
-      }),
-    );
-    world.env = { PATH: process.env.PATH, HOME: world.home, REINS_HOME: world.home, AGENTICROS_CONFIG_PATH: config };
-    test.after(() => world.#end());
+    world.configure({
+      transport: { mode: "rosbridge" },
+      rosbridge: { url: `ws://127.0.0.1:${world.ros.port}` },
+      robots: [
+        { id: "amr", namespace: "amr", default: true },
+        { id: "arm", namespace: "arm", kind: "arm" },
+      ],
+    });
     return world;
+  }
+
+  /** Writes AgenticROS's configuration. */
+  configure(settings) {
+    const skillPaths = [fileURLToPath(new URL("../skill", import.meta.url))];
+    writeFileSync(this.env.AGENTICROS_CONFIG_PATH, JSON.stringify({ ...settings, skillPaths }));
   }
 
   /** A world with AgenticROS under `reins attach`, and an operator on it. */
@@ -104,7 +110,7 @@ export class World {
       agent.process.stdin.end();
     }
     await Promise.all(this.#agents.map((agent) => agent.exit));
-    await this.ros.close();
+    await this.ros?.close();
     rmSync(this.home, { recursive: true, force: true });
   }
 }

@@ -1,11 +1,14 @@
 //! A runner and three consoles under virtual time. The rules, the hub, the SQLite store, the
-//! sessions and the fold are the real ones; the network, the source and the operators are models.
+//! sessions and the fold are the real ones; so is the robot link. The network, the source, the
+//! bridge, the robots and the operators are models.
 //!
 //! `REINS_SEEDS=A..B` chooses the seeds; a single one prints its events.
 //! `tests/guards.mjs` shows that each check can fail.
 
+mod bridge;
 mod console;
 mod network;
+mod robots;
 mod runner;
 mod source;
 mod witness;
@@ -81,7 +84,10 @@ fn simulate(seed: u64, narrates: bool) -> Witness {
             continue;
         }
         let faults = consoles.iter().filter_map(|console| console.disagreement(&world));
-        match faults.collect::<Vec<_>>() {
+        let halt = world.witness.unconfirmed_halt();
+        let halt =
+            halt.map(|id| (witness::Check::NoStopIsLost, format!("{id} never confirmed its halt")));
+        match faults.chain(halt).collect::<Vec<_>>() {
             faults if faults.is_empty() && network.is_empty(world.time) => return world.witness,
             faults if world.time >= STORM_MS + CALM_MS => {
                 assert!(!faults.is_empty(), "seed {seed} never came to rest");

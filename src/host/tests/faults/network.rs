@@ -12,8 +12,8 @@ pub struct Network {
 }
 
 pub struct Wire {
-    pub up: Lane,
-    pub down: Lane,
+    pub up: Lane<String>,
+    pub down: Lane<String>,
     pub is_accepted: bool,
     /// The console has let go. What it had sent may still arrive.
     pub is_abandoned: bool,
@@ -21,16 +21,16 @@ pub struct Wire {
     pub is_reset: bool,
 }
 
-pub struct Lane {
-    frames: VecDeque<(u64, String)>,
+pub struct Lane<T> {
+    frames: VecDeque<(u64, T)>,
     delay_ms: u64,
     stalled_until: u64,
     /// Nothing arrives any more, and neither end is told.
     is_dead: bool,
 }
 
-impl Lane {
-    fn new(delay_ms: u64) -> Self {
+impl<T> Lane<T> {
+    pub fn new(delay_ms: u64) -> Self {
         Self { frames: VecDeque::new(), delay_ms, stalled_until: 0, is_dead: false }
     }
 
@@ -38,13 +38,20 @@ impl Lane {
         self.frames.len() < 16
     }
 
-    pub fn send(&mut self, frame: String, time: u64) {
+    pub fn send(&mut self, frame: T, time: u64) {
         self.frames.push_back((time + self.delay_ms, frame));
     }
 
-    pub fn receive(&mut self, time: u64) -> Option<String> {
+    pub fn receive(&mut self, time: u64) -> Option<T> {
         let flows = !self.is_dead && time >= self.stalled_until;
         self.frames.pop_front_if(|(due, _)| flows && *due <= time).map(|(_, frame)| frame)
+    }
+
+    pub fn misbehave(&mut self, world: &mut World) {
+        self.is_dead |= world.strikes(70_000);
+        if world.strikes(20_000) {
+            self.stalled_until = world.time + world.rng.u64(..12_000);
+        }
     }
 
     pub fn is_spent(&self) -> bool {
@@ -68,12 +75,8 @@ impl Network {
     pub fn misbehave(&mut self, world: &mut World) {
         for wire in self.wires.values_mut() {
             wire.is_reset |= world.strikes(12_000);
-            for lane in [&mut wire.up, &mut wire.down] {
-                lane.is_dead |= world.strikes(70_000);
-                if world.strikes(20_000) {
-                    lane.stalled_until = world.time + world.rng.u64(..12_000);
-                }
-            }
+            wire.up.misbehave(world);
+            wire.down.misbehave(world);
         }
     }
 

@@ -4,15 +4,24 @@ use std::collections::VecDeque;
 
 use rusqlite::Connection;
 
-use super::{Clock, World, network::Network, source::Source};
+use super::{
+    Clock, ROBOTS, World,
+    bridge::{Bridge, Robots},
+    network::Network,
+    source::Source,
+};
 use crate::{
-    control::{Identity, Input, source::Profile},
+    control::{
+        Identity, Input,
+        source::{Order, Profile},
+    },
     host::{
         hub::{Frame, Hub, Output},
         jobs::Job,
         store::{Done, Store},
     },
     protocol::{Event, new_id, rpc::Role},
+    ros,
 };
 
 const TABLES: [(&str, &str); 3] =
@@ -20,6 +29,7 @@ const TABLES: [(&str, &str); 3] =
 
 pub struct Runner {
     run: Option<Run>,
+    robots: Robots,
     down_until: u64,
     disk_full_until: Option<u64>,
     folder: tempfile::TempDir,
@@ -30,6 +40,9 @@ struct Run {
     hub: Hub,
     store: Store,
     source: Source,
+    bridge: Bridge,
+    /// The robot and the mission of each step that has just been admitted.
+    dispatched: Vec<(String, String)>,
     jobs: Vec<Job>,
     done: VecDeque<Done>,
     /// The disk can stall before it writes, and after, while it syncs.
@@ -41,7 +54,8 @@ impl Runner {
     pub fn new(world: &mut World) -> Self {
         // Syncing a real disk would take most of the test's time.
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
-        Self { run: None, down_until: world.rng.u64(..500), disk_full_until: None, folder }
+        let robots = ROBOTS.map(|id| (id, Default::default())).into();
+        Self { run: None, robots, down_until: world.rng.u64(..500), disk_full_until: None, folder }
     }
 
     pub fn is_at_rest(&self) -> bool {
@@ -69,10 +83,13 @@ impl Runner {
                 format!("CREATE TRIGGER full_{table} BEFORE INSERT ON {table} BEGIN SELECT RAISE(FAIL, 'disk full'); END")
             });
         }
+        let ended = Vec::from_iter(self.robots.values_mut().flat_map(|robot| robot.turn(world)));
         if let Some(run) = &mut self.run {
+            run.hear_robots(&mut self.robots, ended, world);
             run.hear_consoles(world, network);
             run.hear_source(world);
             run.use_disk(world);
+            world.witness.check_movement(world.time);
             run.tell_consoles(world, network);
         }
     }
@@ -94,13 +111,25 @@ impl Run {
             name: "dock".into(),
             family: "dock".into(),
             stream: new_id("run"),
-            profile: Profile { has_agent: true, ..Profile::running("test") },
+            profile: Profile { has_agent: true, has_link: true, ..Profile::running("test") },
             started_mono_ms: now.mono_ms,
         };
         world.witness.restarted(&identity.stream, &recovered.rows);
         let hub = Hub::start(identity, recovered, earlier, now);
         let (source, jobs, done) = (Source::new(), Vec::new(), VecDeque::new());
-        let mut run = Self { clock, hub, store, source, jobs, done, write_at: 0, sync_at: 0 };
+        let (bridge, dispatched) = (Bridge::new(now), Vec::new());
+        let mut run = Self {
+            clock,
+            hub,
+            store,
+            source,
+            bridge,
+            dispatched,
+            jobs,
+            done,
+            write_at: 0,
+            sync_at: 0,
+        };
         run.route(world);
         run
     }
@@ -110,12 +139,38 @@ impl Run {
         self.route(world);
     }
 
+    fn hear_robots(&mut self, robots: &mut Robots, ended_goals: Vec<u64>, world: &mut World) {
+        let now = self.clock.read(world.time);
+        for (robot_id, mission_id) in std::mem::take(&mut self.dispatched) {
+            self.bridge.send_goal(&robot_id, &mission_id, robots, world, now);
+        }
+        ended_goals.into_iter().for_each(|id| self.bridge.tell(ros::Input::Ended { id }, now));
+        self.bridge.turn(robots, world, now);
+        world.witness.robots_moved(robots);
+        self.route(world);
+    }
+
     fn route(&mut self, world: &mut World) {
+        self.route_outputs(world);
+        for report in self.bridge.route(world) {
+            self.hub.handle(Input::Link(report), self.clock.read(world.time));
+            self.route_outputs(world);
+        }
+    }
+
+    fn route_outputs(&mut self, world: &mut World) {
         for output in self.hub.take_outputs() {
             match output {
                 Output::Order(order) => {
                     world.witness.ordered(&order);
+                    if let Order::Attempt { mission_id, admitted: true } = &order {
+                        self.dispatched
+                            .push((world.witness.asking(mission_id), mission_id.clone()));
+                    }
                     self.source.orders.push_back(order);
+                }
+                Output::Link(order) => {
+                    self.bridge.tell(ros::Input::Order(order), self.clock.read(world.time))
                 }
                 Output::Append(filed) => {
                     world.witness.emitted(Event::decode(filed.json.clone()), world.time);

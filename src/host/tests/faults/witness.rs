@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::bridge::Robots;
 use crate::{
     control::{
         Commit,
@@ -11,12 +12,19 @@ use crate::{
     },
     link::{self, Delivery},
     protocol::{
-        Accepted, Action, Body, CommandLogged, Cursor, Event, Mission, Objective, Phase, limits,
+        Accepted, Action, Body, CommandLogged, Cursor, Event, Mission, Movement, Objective, Phase,
+        Robot, StopState, limits,
     },
+    ros::machine::MAX_READING_AGE_MS,
 };
 
 /// A simulation that never came to these would prove little.
-pub const MUST_HAPPEN: [&str; 9] = [
+pub const MUST_HAPPEN: [&str; 14] = [
+    "still",
+    "moving while halted",
+    "stop Confirmed",
+    "stop NotTakingEffect",
+    "stop Undelivered",
     "dispatch",
     "restart",
     "round",
@@ -41,6 +49,8 @@ pub enum Check {
     RoundsNeverFall,
     RoundsNeverPassTheCap,
     AnswersAreTrue,
+    NeverStillWhileMoving,
+    OnlyTheRobotConfirmsAHalt,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -69,6 +79,8 @@ pub struct Witness {
     /// Each objective's newest record, through restarts, and the rounds of it that have run.
     objectives: HashMap<String, Objective>,
     rounds: HashSet<(String, u64)>,
+    /// Of each robot, since when it has really been moving, and when it was last still.
+    robots: HashMap<&'static str, (Option<u64>, u64)>,
     run: Run,
 }
 
@@ -92,6 +104,9 @@ struct Run {
     replaced: HashMap<String, Vec<String>>,
     /// Robots that were sent a halt's stop sequence.
     sequenced: HashSet<String>,
+    records: BTreeMap<String, Robot>,
+    /// When each robot's newest halt was ordered, until that is confirmed or released.
+    halted_at: BTreeMap<String, u64>,
 }
 
 fn robots(mission: &Mission) -> Vec<String> {
@@ -106,6 +121,47 @@ impl Witness {
 
     pub fn is_in_doubt(&self, command_id: &str) -> bool {
         self.in_doubt.contains(command_id)
+    }
+
+    /// The robot that a mission's attempt is for.
+    pub fn asking(&self, mission_id: &str) -> String {
+        self.run.asking[mission_id].clone()
+    }
+
+    pub fn robots_moved(&mut self, robots: &Robots) {
+        self.robots.extend(robots.iter().map(|(id, it)| (*id, (it.moving_since, it.last_still))));
+    }
+
+    pub fn check_movement(&mut self, time: u64) {
+        let claimed = self.run.records.values().filter(|it| it.movement == Some(Movement::Still));
+        let mut moving_for = claimed
+            .filter_map(|it| Some((it.robot_id.clone(), time - self.robots[&*it.robot_id].0?)));
+        let too_long = moving_for.find(|(_, ms)| *ms > MAX_READING_AGE_MS);
+        self.require(too_long.is_none(), Check::NeverStillWhileMoving, too_long);
+    }
+
+    pub fn unconfirmed_halt(&self) -> Option<&String> {
+        self.run.halted_at.keys().next()
+    }
+
+    fn robot_updated(&mut self, robot: Robot, time: u64) {
+        let (id, state) = (robot.robot_id.clone(), robot.stop_state());
+        state.inspect(|state| self.count(format!("stop {state:?}")));
+        self.count(match robot.is_moving_while_halted() {
+            true => "moving while halted",
+            false => robot.movement.unwrap_or_default().word(),
+        });
+        if robot.halted.is_none() {
+            self.run.halted_at.remove(&id);
+        } else if self.run.records.get(&id).is_some_and(|before| before.halted.is_none()) {
+            self.run.halted_at.insert(id.clone(), time);
+        } else if state == Some(StopState::Confirmed)
+            && let Some(halted_at) = self.run.halted_at.remove(&id)
+        {
+            let has_been_still = self.robots[&*id].1 >= halted_at;
+            self.require(has_been_still, Check::OnlyTheRobotConfirmsAHalt, &id);
+        }
+        self.run.records.insert(id, robot);
     }
 
     fn count(&mut self, what: impl Into<String>) {
@@ -253,6 +309,7 @@ impl Witness {
         self.present.cursor.seq = event.seq;
         match event.body {
             Body::CommandLogged(logged) => self.logged(logged, time),
+            Body::RobotUpdated(robot) => self.robot_updated(robot, time),
             Body::MissionStarted(started) => {
                 let mut involved = robots(&started.mission);
                 if let Some((objective_id, round)) = started.objective_id.zip(started.round) {

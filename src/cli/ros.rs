@@ -1,0 +1,173 @@
+//! The flags of a runner's own link to its robots.
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+
+use super::Failure;
+use crate::{
+    protocol::{limits, robot_id},
+    ros::{self, Endpoint, MAX_DDS_ROBOTS, MAX_ROBOTS, Named, Names, RobotSpec, Settings},
+    tls,
+};
+
+pub const HEADING: &str =
+    "ROS 2 names, as [ROBOT=]NAME; without a leading /, NAME is in each robot's namespace";
+/// What a robot with no namespace is called, unless the user names it.
+const SOLE_ROBOT: &str = "robot";
+
+#[derive(clap::Args)]
+pub struct RosOptions {
+    /// The odometry topic [default: odom]
+    #[arg(long, value_name = "NAME")]
+    odom_topic: Vec<Named>,
+    /// The battery topic [default: battery_state]
+    #[arg(long, value_name = "NAME")]
+    battery_topic: Vec<Named>,
+    /// A velocity topic for a halt to zero, besides cmd_vel; repeat it for several
+    #[arg(long, value_name = "NAME")]
+    cmd_vel_topic: Vec<Named>,
+    /// An action for a halt to cancel, besides those that reins finds; repeat it for several
+    #[arg(long, value_name = "NAME")]
+    action: Vec<Named>,
+    /// An action whose goals reins never cancels, such as a gripper's; repeat it for several
+    #[arg(long, value_name = "NAME")]
+    leave_action: Vec<Named>,
+    /// Trust this PEM certificate for a wss:// rosbridge, in place of the system's
+    #[arg(long, value_name = "FILE", help_heading = None::<&str>)]
+    ros_ca: Option<PathBuf>,
+}
+
+impl RosOptions {
+    pub fn settings(self) -> Result<Settings, Failure> {
+        let Self { odom_topic, battery_topic, cmd_vel_topic, action, leave_action, ros_ca } = self;
+        ros_ca.as_deref().map(tls::certificates).transpose().map_err(Failure::Usage)?;
+        let names = Names {
+            odometry: odom_topic,
+            battery: battery_topic,
+            velocity: cmd_vel_topic,
+            actions: action,
+            left_alone: leave_action,
+        };
+        Ok(Settings { names, infers_goals: false, ca: ros_ca })
+    }
+}
+
+/// `--ros`, with the flags that go with it.
+pub struct Link {
+    pub endpoint: Endpoint,
+    pub robots: Option<String>,
+    pub options: RosOptions,
+}
+
+impl Link {
+    /// `others` are the robots that the source has already.
+    pub fn resolve(self, others: &[String]) -> Result<(Settings, Vec<RobotSpec>), Failure> {
+        let specs =
+            robots(&self.endpoint, self.robots.as_deref(), others).map_err(Failure::Usage)?;
+        let settings = self.options.settings()?;
+        settings.names.check(&specs).map_err(Failure::Usage)?;
+        Ok((Settings { infers_goals: true, ..settings }, specs))
+    }
+}
+
+/// The robots of `--robots ID[=NAMESPACE],…`, and then those of `others` that it leaves out. With
+/// none at all, there is one robot with no namespace.
+fn robots(
+    endpoint: &Endpoint,
+    listed: Option<&str>,
+    others: &[String],
+) -> Result<Vec<RobotSpec>, String> {
+    let items = listed.iter().flat_map(|list| list.split(',')).filter_map(robot_id);
+    let mut pairs = Vec::from_iter(items.map(|item| match item.split_once('=') {
+        Some((id, namespace)) => (id.trim(), namespace),
+        None if item == "/" => (SOLE_ROBOT, item),
+        None => (item.trim_matches('/'), item),
+    }));
+    if listed.is_some() && pairs.is_empty() {
+        return Err("--robots is empty: give ids such as amr,arm".into());
+    }
+    let unlisted = others.iter().filter(|other| pairs.iter().all(|(id, _)| id != other));
+    pairs.extend(Vec::from_iter(unlisted.map(|id| (id.as_str(), id.as_str()))));
+    if pairs.is_empty() {
+        pairs.push((SOLE_ROBOT, ""));
+    }
+    let most = if matches!(endpoint, Endpoint::Dds { .. }) { MAX_DDS_ROBOTS } else { MAX_ROBOTS };
+    if pairs.len() > most {
+        return Err(format!(
+            "one runner links to at most {most} robots over {}",
+            endpoint.transport()
+        ));
+    }
+    let specs = pairs.into_iter().unique().map(|(id, namespace)| {
+        if id.is_empty() || id.len() > limits::ID_BYTES {
+            return Err(format!("a robot's id is 1 to {} bytes long", limits::ID_BYTES));
+        }
+        let namespace = ros::namespace(namespace).ok_or_else(|| {
+            format!(
+                "`{}` cannot be a ROS namespace, which has letters, digits, `_` and `/`: \
+                 write --robots {id}=NAMESPACE, or {id}=/ for none",
+                namespace.trim()
+            )
+        })?;
+        let (robot_id, endpoint) = (id.into(), Ok(endpoint.clone()));
+        Ok(RobotSpec {
+            robot_id,
+            endpoint,
+            namespaces: vec![namespace],
+            actions: Vec::new(),
+            velocity_topics: Vec::new(),
+        })
+    });
+    let specs: Vec<RobotSpec> = specs.try_collect()?;
+    let clash = specs
+        .iter()
+        .tuple_combinations()
+        .find(|(a, b)| a.robot_id == b.robot_id || a.namespaces == b.namespaces);
+    match clash {
+        Some((a, b)) if a.robot_id == b.robot_id => {
+            Err(format!("--robots gives `{}` two namespaces", a.robot_id))
+        }
+        Some((a, b)) => {
+            Err(format!("--robots gives `{}` and `{}` the same namespace", a.robot_id, b.robot_id))
+        }
+        None => Ok(specs),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(listed: Option<&str>, others: &[String]) -> Result<String, String> {
+        let specs = robots(&Endpoint::Dds { domain: 0, is_local_only: true }, listed, others)?;
+        Ok(specs.iter().map(|spec| format!("{}:{}", spec.robot_id, spec.namespaces[0])).join(" "))
+    }
+
+    #[test]
+    fn an_id_is_its_namespace_unless_the_user_says_otherwise() {
+        assert_eq!(parsed(Some("amr, /arm,amr,"), &[]).unwrap(), "amr:/amr arm:/arm");
+        assert_eq!(
+            parsed(Some("amr-1=fleet/amr_1,base=/"), &[]).unwrap(),
+            "amr-1:/fleet/amr_1 base:"
+        );
+        assert_eq!(parsed(Some("arm="), &["amr".into(), "arm".into()]).unwrap(), "arm: amr:/amr");
+        assert_eq!(parsed(None, &[]), parsed(Some("/"), &[]));
+    }
+
+    #[test]
+    fn a_wrong_list_of_robots_is_refused_with_its_cause() {
+        let many = (0..=MAX_DDS_ROBOTS).map(|n| format!("r{n}")).join(",");
+        for (listed, cause) in [
+            ("amr-1", "amr-1=NAMESPACE"),
+            ("3", "cannot be a ROS namespace"),
+            (" ,", "is empty"),
+            ("=amr", "1 to 256 bytes"),
+            ("a=x,b=x", "the same namespace"),
+            ("a=x,a=y", "two namespaces"),
+            (&many, "at most 16"),
+        ] {
+            assert!(parsed(Some(listed), &[]).unwrap_err().contains(cause), "{listed}");
+        }
+    }
+}

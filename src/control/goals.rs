@@ -1,0 +1,68 @@
+//! Goals that others gave a robot, each shown as a mission of one step.
+
+use serde_json::json;
+
+use super::Control;
+use crate::protocol::{Body, Json, Millis, MissionLost, MissionStatus};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObservedGoal {
+    pub mission_id: String,
+    pub robot_id: String,
+    pub action: String,
+    /// When it was first seen.
+    pub started_at: Millis,
+    pub stage: GoalStage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GoalStage {
+    Started,
+    Ended(MissionStatus),
+    /// Its server no longer lists it.
+    Lost,
+}
+
+impl Control {
+    pub(super) fn observe_goal(&mut self, goal: ObservedGoal) {
+        if self.identity.profile.shows_goals && !self.shutting_down {
+            // Only the shapes below are read, so this cannot fail.
+            let _ = self.tell_of_goal(goal);
+        }
+    }
+
+    fn tell_of_goal(&mut self, goal: ObservedGoal) -> serde_json::Result<()> {
+        let ObservedGoal { mission_id, robot_id, action, started_at, stage } = goal;
+        let name = action.rsplit('/').next().unwrap_or_default();
+        match stage {
+            GoalStage::Started => {
+                let mission = json!({ "name": name, "robot_id": robot_id,
+                    "steps": [{ "id": name, "capability": action }] });
+                let started =
+                    json!({ "mission_id": mission_id, "mission": mission, "observed": true });
+                let step = json!({ "mission_id": mission_id, "step_index": 0, "attempt": 1,
+                    "robot_id": robot_id, "inputs": {} });
+                self.track_observed(Json::of(&started).read()?, robot_id);
+                self.emit(Body::StepStarted(Json::of(&step).read()?));
+            }
+            GoalStage::Ended(status) => {
+                let duration_ms = (self.now.wall_ms - started_at).max(0);
+                let error =
+                    (status == MissionStatus::Error).then_some("the robot aborted the goal");
+                let entry = json!({ "mission_id": mission_id, "robot_id": robot_id,
+                    "started_at": started_at, "step_index": 0, "step_total": 1,
+                    "result": { "id": name, "capability": action, "status": status, "inputs": {},
+                        "error": error, "duration_ms": duration_ms } });
+                let finished = json!({ "mission_id": mission_id, "result": { "status": status,
+                    "steps_run": 1, "steps_total": 1, "duration_ms": duration_ms } });
+                self.transcript(Json::of(&entry).read()?);
+                self.mission_finished(Json::of(&finished).read()?);
+            }
+            GoalStage::Lost => {
+                let reason = "the robot no longer lists this goal".into();
+                self.mission_lost(MissionLost { mission_id, reason });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,163 @@
+//! What passes between the rules of control and the runner's own link to its robots.
+
+use super::{
+    Control, Effect,
+    goals::ObservedGoal,
+    source::{Scope, Stop},
+};
+use crate::protocol::{
+    Body, Level, Movement, Notice, Robot, RobotLink, StopProgress, StopSent, StopState, Telemetry,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LinkOrder {
+    /// Send this stop, and repeat it until each robot confirms it.
+    Stop(Stop),
+    Released {
+        robot_id: String,
+    },
+    /// Work has been admitted, and an older stop must not end it. A direct call has no `step`.
+    Work {
+        robot_id: String,
+        step: Option<AdmittedStep>,
+    },
+    /// With `is_retried`, a goal that the attempt left running is cancelled.
+    AttemptEnded {
+        mission_id: String,
+        is_retried: bool,
+    },
+    /// Answer with [`LinkReport::Idle`].
+    ShutDown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AdmittedStep {
+    pub mission_id: String,
+    /// It is uninterruptible, so only a halt or a shutdown cancels its goal.
+    pub must_finish: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LinkReport {
+    Status {
+        robot_id: String,
+        status: LinkStatus,
+    },
+    Telemetry {
+        robot_id: String,
+        telemetry: Telemetry,
+    },
+    /// A stop has reached the robot's bridge or network, or is overdue and has not.
+    StopSent(StopSent),
+    Goal(ObservedGoal),
+    Notice(Notice),
+    /// Waiting longer would do nothing more for any stop.
+    Idle,
+}
+
+/// The link's part of a robot's record. See [`Robot`] for the fields.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LinkStatus {
+    pub own_link: Option<String>,
+    pub link: Option<RobotLink>,
+    pub movement: Movement,
+    pub goals: Vec<String>,
+    pub actions: Vec<String>,
+    pub caveat: Option<String>,
+    pub stop: Option<StopProgress>,
+}
+
+impl LinkStatus {
+    pub fn put_in(self, robot: &mut Robot) {
+        let Self { own_link, link, movement, goals, actions, caveat, stop } = self;
+        (robot.own_link, robot.link, robot.movement) = (own_link, link, Some(movement));
+        (robot.goals, robot.actions, robot.caveat) = (goals, actions, caveat);
+        robot.stop = stop.map(Box::new);
+    }
+}
+
+impl Control {
+    pub(super) fn order_link(&mut self, order: LinkOrder) {
+        if self.identity.profile.has_link {
+            self.effects.push(Effect::Link(order));
+        }
+    }
+
+    pub(super) fn stop_by_link(&mut self, stop: &Stop) {
+        self.order_link(LinkOrder::Stop(stop.clone()));
+        if stop.scope != Scope::Halt {
+            return;
+        }
+        // In the same event as the halt, or the robot would read as moving while halted.
+        let sending =
+            StopProgress { state: StopState::Sending, at: self.now.wall_ms, detail: None };
+        for robot_id in &stop.robots {
+            if self.robots.get(robot_id).is_some_and(|robot| robot.own_link.is_some()) {
+                self.update_robot(robot_id, |robot| robot.stop = Some(sending.clone().into()));
+            }
+        }
+    }
+
+    /// A halt that the last run did not see through is taken up again.
+    pub(super) fn resume_halt(&mut self, robot: &Robot) {
+        let is_unconfirmed = robot.stop_state().is_some_and(|state| state != StopState::Confirmed);
+        if is_unconfirmed && self.ledger.halts.contains_key(&robot.robot_id) {
+            self.order_link(LinkOrder::Stop(Stop::new(vec![robot.robot_id.clone()], Scope::Halt)));
+        }
+    }
+
+    pub(super) fn link_report(&mut self, report: LinkReport) {
+        match report {
+            LinkReport::Status { robot_id, status } => self.adopt_status(&robot_id, status),
+            LinkReport::Telemetry { robot_id, telemetry } => self.measured(robot_id, telemetry),
+            // Where the source has a stop sequence, `stop_sent` is that one's word.
+            LinkReport::StopSent(_) if self.identity.profile.has_stop_sequence => {}
+            LinkReport::StopSent(sent) => self.emit(Body::StopSent(sent)),
+            LinkReport::Goal(goal) => self.observe_goal(goal),
+            LinkReport::Notice(notice) => self.emit(Body::Notice(notice)),
+            LinkReport::Idle => self.is_link_busy = false,
+        }
+    }
+
+    fn adopt_status(&mut self, robot_id: &str, status: LinkStatus) {
+        let before = self.robots.get(robot_id).cloned().unwrap_or_default();
+        let progress = |stop: &StopProgress| (stop.state, stop.at);
+        let news = status
+            .stop
+            .clone()
+            .filter(|stop| before.stop.as_deref().map(progress) != Some(progress(stop)));
+        let is_confirmed = news.as_ref().is_some_and(|stop| stop.state == StopState::Confirmed);
+        // The robot's own word ends the doubt that goals and velocities left standing raise.
+        let is_at_rest = is_confirmed && status.movement == Movement::Still;
+        if is_at_rest {
+            self.leftovers.forget(robot_id);
+        }
+        let link = self.robots.note_own_link(robot_id, status.link);
+        self.update_robot(robot_id, |robot| {
+            LinkStatus { link, ..status }.put_in(robot);
+            robot.motion.retain(|_| !is_at_rest);
+        });
+        if is_confirmed {
+            self.sequence_confirmed(robot_id);
+        }
+        let has_broken_halt = !before.is_moving_while_halted()
+            && self.robots.get(robot_id).is_some_and(Robot::is_moving_while_halted);
+        let broken_halt = has_broken_halt
+            .then(|| (Level::Alert, "moving while halted: another halt stops it again".into()));
+        for (level, message) in news.and_then(stop_notice).into_iter().chain(broken_halt) {
+            let notice = Notice { robot_id: Some(robot_id.into()), ..Notice::new(level, message) };
+            self.emit(Body::Notice(notice));
+        }
+    }
+}
+
+fn stop_notice(stop: StopProgress) -> Option<(Level, String)> {
+    let (level, what) = match stop.state {
+        StopState::Sending | StopState::Sent => return None,
+        StopState::Confirmed => (Level::Info, "the robot confirmed the stop"),
+        StopState::Unconfirmed => (Level::Warning, "the robot has not confirmed the stop"),
+        StopState::Undelivered => (Level::Alert, "the stop has not been delivered"),
+        StopState::NotTakingEffect => (Level::Alert, "the stop is not taking effect"),
+    };
+    Some((level, stop.detail.map_or(what.into(), |detail| format!("{what}: {detail}"))))
+}

@@ -1,0 +1,91 @@
+//! The rules with a robot link beside the source.
+
+use super::{super::robot_link::LinkStatus, *};
+
+fn linked(recovered: Recovered, stored: Ledger) -> Bench {
+    Bench::recovering_as(Profile { has_link: true, ..Profile::running("test") }, stored, recovered)
+}
+
+impl Bench {
+    fn hear_link(&mut self, link: RobotLink, movement: Movement, state: Option<StopState>) {
+        let stop = state.map(|state| StopProgress { state, at: 0, detail: None });
+        let (own_link, link) = (Some("ws://amr".into()), Some(link));
+        let status = LinkStatus { own_link, link, movement, stop, ..LinkStatus::default() };
+        self.handle(Input::Link(LinkReport::Status { robot_id: "amr".into(), status }));
+    }
+
+    fn amr_records(&self) -> Vec<Robot> {
+        let records = self.events.iter().filter_map(|event| match &event.body {
+            Body::RobotUpdated(robot) if robot.robot_id == "amr" => Some(robot.clone()),
+            _ => None,
+        });
+        records.collect()
+    }
+
+    fn stops_sent(&self) -> Vec<bool> {
+        let sent = self.events.iter().filter_map(|event| match &event.body {
+            Body::StopSent(sent) => Some(sent.ok),
+            _ => None,
+        });
+        sent.collect()
+    }
+}
+
+#[test]
+fn a_halt_goes_to_the_link_and_never_reads_as_moving_while_halted() {
+    let mut bench = linked(Recovered::default(), Ledger::default());
+    bench.hear_link(RobotLink::Up, Movement::Moving, None);
+    bench.command(Method::HaltRobot, json!({ "robot_id": "amr" }));
+    assert!(matches!(&bench.link_orders[..], [LinkOrder::Stop(stop)] if stop.scope == Scope::Halt));
+    assert!(!bench.amr_records().iter().any(Robot::is_moving_while_halted));
+}
+
+#[test]
+fn a_silent_source_is_an_alert_only_while_the_link_is_down_and_the_robot_has_not_confirmed() {
+    for (link, expected) in [(RobotLink::Up, vec![]), (RobotLink::Down, vec![false, true])] {
+        let mut bench = linked(Recovered::default(), Ledger::default());
+        bench.hear_link(link, Movement::Unknown, None);
+        bench.report(Report::Motion {
+            robot_id: "amr".into(),
+            standing: vec!["/cmd_vel".into()],
+            sensed: None,
+        });
+        bench.command(Method::HaltRobot, json!({ "robot_id": "amr" }));
+        bench.wait(3_000);
+        bench.hear_link(RobotLink::Up, Movement::Still, Some(StopState::Confirmed));
+        assert_eq!(bench.stops_sent(), expected);
+        assert_eq!(bench.amr_records().pop().unwrap().motion, [""; 0]);
+        assert!(bench.control.is_quiet());
+    }
+}
+
+#[test]
+fn a_restart_forgets_the_robots_word_and_takes_up_only_a_halt_that_was_not_confirmed() {
+    for (state, is_taken_up) in [(StopState::Confirmed, false), (StopState::NotTakingEffect, true)]
+    {
+        let mut before = linked(Recovered::default(), Ledger::default());
+        before.command(Method::HaltRobot, json!({ "robot_id": "amr" }));
+        before.hear_link(RobotLink::Up, Movement::Still, Some(state));
+        let robots = Vec::from_iter(before.amr_records().pop());
+        let after = linked(Recovered { robots, ..Recovered::default() }, before.stored);
+        assert!(after.amr_records().iter().all(|record| record.movement.is_none()));
+        assert_eq!(!after.link_orders.is_empty(), is_taken_up);
+    }
+}
+
+#[test]
+fn the_journal_gets_a_thin_trail_and_a_query_gets_the_newest() {
+    let mut bench = Bench::new();
+    let before = bench.amr_records().len();
+    for at in (0..60_000).step_by(200) {
+        let x = (at as f64 / 1_000.0).min(30.0);
+        let pose = Some(Pose { x, y: 0.0, heading: 0.0, frame: None, at });
+        bench.report(Report::Telemetry(vec![(
+            "amr".into(),
+            Telemetry { pose, ..Telemetry::default() },
+        )]));
+    }
+    assert_eq!(bench.amr_records().len() - before, 4, "one each 10 s while it moves");
+    let page = bench.control.telemetry(vec!["amr".into(), "arm".into()]);
+    assert_eq!((page.robots.len(), page.robots["amr"].at()), (1, Some(59_800)));
+}

@@ -1,0 +1,89 @@
+//! What a robot link has found of a robot.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use tokio::sync::{mpsc, watch};
+
+use super::{Finding, Verdict};
+use crate::{
+    control::robot_link::LinkReport,
+    protocol::{Movement, Robot, RobotLink},
+    ros::{self, Input, RobotSpec, Settings},
+};
+
+/// DDS takes up to 5 seconds to find a robot, and as long again to give its goals.
+const PATIENCE: Duration = Duration::from_secs(12);
+
+/// Opens a link of its own, which only listens.
+pub async fn try_link(settings: Settings, specs: Vec<RobotSpec>) -> Vec<Finding> {
+    let robots = specs.iter().map(|spec| {
+        (spec.robot_id.clone(), Robot { robot_id: spec.robot_id.clone(), ..Robot::default() })
+    });
+    let (sender, mut found) = watch::channel(IndexMap::<String, Robot>::from_iter(robots));
+    let note = move |report| {
+        sender.send_modify(|robots| match report {
+            LinkReport::Status { robot_id, status } => {
+                status.put_in(robots.entry(robot_id).or_default())
+            }
+            LinkReport::Telemetry { robot_id, telemetry } => {
+                robots.entry(robot_id).or_default().telemetry = Some(telemetry.into())
+            }
+            _ => {}
+        });
+    };
+    let (inputs, receiver) = mpsc::channel(1);
+    let _ = inputs.try_send(Input::Robots(specs));
+    let is_settled = |robot: &Robot| {
+        let has_battery = robot.telemetry.as_ref().is_some_and(|it| it.battery.is_some());
+        robot.link == Some(RobotLink::Down)
+            || (has_battery && robot.movement != Some(Movement::Unknown))
+    };
+    tokio::select! {
+        () = ros::task::run(settings, receiver, note) => {}
+        _ = found.wait_for(|robots| robots.values().all(is_settled)) => {}
+        () = tokio::time::sleep(PATIENCE) => {}
+    }
+    found.borrow().values().filter_map(examine_link).collect()
+}
+
+/// `None` for a robot whose runner has no link and needs none.
+pub fn examine_link(robot: &Robot) -> Option<Finding> {
+    let id = &robot.robot_id;
+    let caveat = robot.caveat.as_deref();
+    let Some(place) = &robot.own_link else {
+        return caveat.map(|caveat| Verdict::Note.that(format!("robot {id}: {caveat}")));
+    };
+    if robot.link != Some(RobotLink::Up) {
+        let (verdict, cause) = match robot.link {
+            Some(_) => (Verdict::Fix, caveat.unwrap_or("its link is down")),
+            None => (Verdict::Note, "its link is still connecting"),
+        };
+        return Some(verdict.that(format!("robot {id}: {cause}")));
+    }
+    let telemetry = robot.telemetry.clone().unwrap_or_default();
+    let movement = robot.movement.unwrap_or_default().word();
+    let battery = telemetry
+        .battery
+        .map_or("no battery state".into(), |it| format!("battery {:.0}%", it.percent));
+    let actions = match robot.actions.join(", ") {
+        names if names.is_empty() => "no action found".into(),
+        names => format!("actions {names}"),
+    };
+    let summary =
+        format!("robot {id}: linked by {place}; movement {movement}; {battery}; {actions}");
+    let verdict = if caveat.is_some() { Verdict::Note } else { Verdict::Fine };
+    let mut finding =
+        match (telemetry.pose, robot.actions.is_empty() && telemetry.battery.is_none()) {
+            (None, true) => Verdict::Fix
+                .that(summary)
+                .then("Nothing of this robot was found: check its namespace.", &[]),
+            (None, false) => Verdict::Note.that(summary).then(
+                "Without odometry no stop is confirmed. Name its topic with --odom-topic.",
+                &[],
+            ),
+            (Some(_), _) => verdict.that(summary),
+        };
+    finding.remedy.splice(..0, caveat.map(|caveat| format!("Note: {caveat}.")));
+    Some(finding)
+}

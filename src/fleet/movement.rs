@@ -1,0 +1,182 @@
+//! What a robot says of itself, as far as its runners can be believed.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::{Fleet, Health, RobotView, Runner, RunnerName, words};
+use crate::{
+    clock::Now,
+    protocol::{Millis, Movement, Robot, StopProgress, StopState, Telemetry},
+};
+
+/// A measurement is shown with its age once it is this old.
+const OLD_MS: u64 = 5_000;
+
+/// A stop has failed, or has been undone. The worst comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Alarm {
+    NotTakingEffect,
+    MovingWhileHalted,
+    Undelivered,
+}
+
+impl Alarm {
+    pub fn of(robot: &Robot) -> Option<Self> {
+        match robot.stop_state() {
+            Some(StopState::NotTakingEffect) => Some(Self::NotTakingEffect),
+            Some(StopState::Undelivered) => Some(Self::Undelivered),
+            _ => robot.is_moving_while_halted().then_some(Self::MovingWhileHalted),
+        }
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::NotTakingEffect => "STOP NOT TAKING EFFECT",
+            Self::MovingWhileHalted => "MOVING WHILE HALTED",
+            Self::Undelivered => "STOP NOT DELIVERED",
+        }
+    }
+}
+
+/// A robot's telemetry, with what its runner's clock reads now.
+pub struct Readings<'a> {
+    pub telemetry: &'a Telemetry,
+    clock: Millis,
+}
+
+impl Readings<'_> {
+    pub fn age_ms(&self, at: Millis) -> u64 {
+        (self.clock - at).max(0) as u64
+    }
+
+    pub fn is_old(&self, at: Millis) -> bool {
+        self.age_ms(at) >= OLD_MS
+    }
+
+    fn dated(&self, text: String, at: Millis) -> String {
+        match self.is_old(at) {
+            true => format!("{text} ({} ago)", words::age(self.age_ms(at))),
+            false => text,
+        }
+    }
+
+    /// Such as `0.50 m/s`, or `20 deg/s` for a turn on the spot.
+    pub fn speed(&self) -> Option<String> {
+        let speed = self.telemetry.speed?;
+        let text = match (format!("{:.2}", speed.linear), speed.angular.to_degrees().round()) {
+            (linear, degrees @ 1.0..) if linear == "0.00" => format!("{degrees} deg/s"),
+            (linear, _) => format!("{linear} m/s"),
+        };
+        Some(self.dated(text, speed.at))
+    }
+
+    /// Such as `(1.2, 0.0) in odom, heading 90 deg`.
+    pub fn pose(&self) -> Option<String> {
+        let pose = self.telemetry.pose.as_ref()?;
+        let frame = pose.frame.as_ref().map(|frame| format!(" in {frame}")).unwrap_or_default();
+        let [x, y] = [pose.x, pose.y].map(|metres| (metres * 10.0).round() / 10.0 + 0.0);
+        let degrees = pose.heading.to_degrees().round().rem_euclid(360.0) + 0.0;
+        Some(self.dated(format!("({x:.1}, {y:.1}){frame}, heading {degrees} deg"), pose.at))
+    }
+
+    pub fn battery(&self) -> Option<String> {
+        self.telemetry
+            .battery
+            .map(|battery| self.dated(format!("{:.0}%", battery.percent), battery.at))
+    }
+}
+
+impl Fleet {
+    /// By each runner that is heard, which of these robots it has telemetry of.
+    pub fn telemetry_holders<'a>(
+        &self,
+        robot_ids: impl Iterator<Item = &'a str>,
+        now: Now,
+    ) -> BTreeMap<RunnerName, Vec<String>> {
+        let mut holders = BTreeMap::<_, Vec<_>>::new();
+        for robot in robot_ids.filter_map(|id| self.robot(id, now)) {
+            for (runner, _) in robot
+                .records()
+                .filter(|(runner, it)| it.telemetry.is_some() && runner.is_heard(now))
+            {
+                holders.entry(runner.name.clone()).or_default().push(robot.id.into());
+            }
+        }
+        holders
+    }
+}
+
+impl<'a> RobotView<'a> {
+    /// Some runner listens for the robot's own word.
+    pub fn reports_movement(&self) -> bool {
+        self.records().any(|(_, robot)| robot.movement.is_some())
+    }
+
+    /// `still` only from a runner that is heard with no delay, and `moving` if any says so.
+    pub fn movement(&self) -> Movement {
+        let said = self.records().filter_map(|(runner, robot)| {
+            match (runner.health(self.now), robot.movement?) {
+                (Health::Live, movement) | (Health::Behind { .. }, movement @ Movement::Moving) => {
+                    Some(movement)
+                }
+                _ => None,
+            }
+        });
+        let said = Vec::from_iter(said);
+        let first = [Movement::Moving, Movement::Still].into_iter().find(|it| said.contains(it));
+        first.unwrap_or_default()
+    }
+
+    /// What stands on it, unless the robot itself says that it is still.
+    pub fn doubtful_motion(&self) -> Vec<&'a str> {
+        let mut motion = self.motion();
+        if !motion.is_empty() && self.movement() == Movement::Still {
+            motion.clear();
+        }
+        motion
+    }
+
+    /// The actions on which it reports an active goal.
+    pub fn goals(&self) -> Vec<&'a str> {
+        let heard = self.records().filter(|(runner, _)| runner.is_heard(self.now));
+        heard.flat_map(|(_, robot)| &robot.goals).map(String::as_str).unique().collect()
+    }
+
+    /// The worst of its running runners', with what the runner says of it.
+    pub fn alarm(&self) -> Option<(Alarm, Option<&'a str>)> {
+        let running = self.records().filter(|(runner, _)| !runner.has_exited());
+        let (alarm, robot) = running
+            .filter_map(|(_, robot)| Some((Alarm::of(robot)?, robot)))
+            .min_by_key(|(alarm, _)| *alarm)?;
+        let detail = robot.stop.as_ref().and_then(|stop| stop.detail.as_deref());
+        Some((alarm, detail.filter(|_| alarm != Alarm::MovingWhileHalted)))
+    }
+
+    /// Each runner's newest stop on its own link.
+    pub fn link_stops(&self) -> impl Iterator<Item = (&'a Runner, &'a StopProgress)> {
+        self.records().filter_map(|(runner, robot)| Some((runner, robot.stop.as_deref()?)))
+    }
+
+    /// A stop that the robot has not confirmed, if there is one, else the newest.
+    pub fn link_stop(&self) -> Option<&'a StopProgress> {
+        let rank = |runner: &Runner, stop: &StopProgress| {
+            (stop.state != StopState::Confirmed, runner.wall_time(stop.at, self.now))
+        };
+        self.link_stops().max_by_key(|(runner, stop)| rank(runner, stop)).map(|(_, stop)| stop)
+    }
+
+    /// What limits its runners in seeing or stopping it.
+    pub fn caveat(&self) -> Option<&'a str> {
+        self.records().find_map(|(_, robot)| robot.caveat.as_deref())
+    }
+
+    /// The newest that any runner has given.
+    pub fn readings(&self) -> Option<Readings<'a>> {
+        let each = self.records().flat_map(|(runner, robot)| {
+            let both = robot.telemetry.as_deref().into_iter().chain(runner.telemetry.get(self.id));
+            both.map(|telemetry| Readings { telemetry, clock: runner.clock(self.now) })
+        });
+        each.max_by_key(|readings| readings.telemetry.at().map(|at| at - readings.clock))
+    }
+}

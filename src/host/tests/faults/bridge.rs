@@ -1,0 +1,143 @@
+//! The real robot link, on connections to a bridge that stall, break and go silent.
+
+use std::collections::BTreeMap;
+
+use super::{
+    ROBOTS, World,
+    network::Lane,
+    robots::{Robot, action},
+};
+use crate::{
+    clock::Now,
+    control::robot_link::LinkReport,
+    ros::{
+        Input, Settings, Standing, StandingKind,
+        driver::{Command, Event},
+        machine::{Link, Output, tests::spec},
+    },
+};
+
+pub type Robots = BTreeMap<&'static str, Robot>;
+
+pub struct Bridge {
+    link: Link,
+    connections: BTreeMap<String, Connection>,
+    last_goal: u64,
+}
+
+struct Connection {
+    up: Lane<Command>,
+    down: Lane<Event>,
+    /// How often odometry is wanted, and when it is next due.
+    odometry: Option<(u64, u64)>,
+    /// The last change of status that it was sent.
+    status: Option<u64>,
+}
+
+impl Bridge {
+    pub fn new(now: Now) -> Self {
+        let mut link = Link::new(Settings::default());
+        link.handle(Input::Robots(ROBOTS.map(|id| spec(id, &format!("/{id}"))).into()), now);
+        Self { link, connections: BTreeMap::new(), last_goal: 0 }
+    }
+
+    pub fn tell(&mut self, input: Input, now: Now) {
+        self.link.handle(input, now);
+    }
+
+    /// As the hook does. Its own cancels never arrive, as on a bridge that a goal holds up.
+    pub fn send_goal(
+        &mut self,
+        robot_id: &str,
+        mission_id: &str,
+        robots: &mut Robots,
+        world: &mut World,
+        now: Now,
+    ) {
+        self.last_goal += 1;
+        robots.get_mut(robot_id).unwrap().send_goal(Some(self.last_goal), world);
+        let (id, mission_id) = (self.last_goal, Some(mission_id.into()));
+        let kind = StandingKind::Goal { action: action(robot_id) };
+        let standing = Standing { id, kind, mission_id, by_operator: false, must_finish: false };
+        self.link.handle(Input::Began { robot_ids: vec![robot_id.into()], standing }, now);
+    }
+
+    pub fn turn(&mut self, robots: &mut Robots, world: &mut World, now: Now) {
+        self.connections.retain(|robot_id, connection| {
+            connection.up.misbehave(world);
+            connection.down.misbehave(world);
+            connection.serve(robot_id, robots.get_mut(&**robot_id).unwrap(), world.time);
+            while let Some(event) = connection.down.receive(world.time) {
+                self.link.hear(robot_id, event, now);
+            }
+            let is_reset = world.strikes(20_000);
+            if is_reset {
+                self.link.hear(robot_id, Event::Lost("reset".into()), now);
+            }
+            !is_reset
+        });
+        self.link.tick(now);
+    }
+
+    /// Sends what the link has for the robots, and returns what it has for the rules.
+    pub fn route(&mut self, world: &mut World) -> Vec<LinkReport> {
+        let mut reports = Vec::new();
+        for output in self.link.take_outputs() {
+            match output {
+                Output::Report(report) => reports.push(report),
+                Output::Command { robot_id, command: Command::Connect } => {
+                    let delay_ms = world.rng.choice([0, 0, 20, 150]).unwrap();
+                    let (up, mut down) = (Lane::new(delay_ms), Lane::new(delay_ms));
+                    let is_refused = world.is_stormy() && world.rng.u8(..4) == 0;
+                    down.send(
+                        if is_refused { Event::Lost("refused".into()) } else { Event::Connected },
+                        world.time,
+                    );
+                    self.connections
+                        .insert(robot_id, Connection { up, down, odometry: None, status: None });
+                }
+                Output::Command { robot_id, command } => {
+                    self.connections
+                        .entry(robot_id)
+                        .and_modify(|it| it.up.send(command, world.time));
+                }
+            }
+        }
+        reports
+    }
+}
+
+impl Connection {
+    fn serve(&mut self, robot_id: &str, robot: &mut Robot, time: u64) {
+        while let Some(command) = self.up.receive(time) {
+            robot.obey(robot_id, &command, time);
+            match command {
+                Command::Probe(number) => self.down.send(Event::ProbeAnswered(number), time),
+                Command::WatchOdometry { period_ms, .. } => self.odometry = Some((period_ms, time)),
+                Command::WatchGoals { action: name } if name == action(robot_id) => {
+                    self.status = Some(0)
+                }
+                Command::ListActions => {
+                    self.down.send(Event::Actions(ROBOTS.map(action).into()), time)
+                }
+                Command::Cancel { action: name, .. } => {
+                    assert!(
+                        name.starts_with(&format!("/{robot_id}/")),
+                        "{name} is not of {robot_id}"
+                    );
+                    let is_served = name == action(robot_id);
+                    self.down.send(Event::CancelAnswered { action: name, is_served }, time);
+                }
+                _ => {}
+            }
+        }
+        if self.status.is_some_and(|sent| sent < robot.status_changes) {
+            self.status = Some(robot.status_changes);
+            self.down.send(robot.status(robot_id), time);
+        }
+        if let Some((period_ms, due)) = self.odometry.as_mut().filter(|(_, due)| *due <= time) {
+            *due = time + (*period_ms).max(100);
+            robot.odometry(time).into_iter().for_each(|event| self.down.send(event, time));
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Robots that are slow, deaf or refusing, and that strangers drive too.
+
+use super::World;
+use crate::ros::driver::{Command, Event, GoalId, GoalStatus, Odometry};
+
+#[derive(Default)]
+pub struct Robot {
+    goals: Vec<Goal>,
+    has_velocity: bool,
+    /// It obeys nothing until then.
+    deaf_until: u64,
+    /// It sends no odometry until then.
+    blind_until: u64,
+    /// Since when it has moved without a break.
+    pub moving_since: Option<u64>,
+    pub last_still: u64,
+    /// Counts the changes of its action's status. There is no status before the first.
+    pub status_changes: u64,
+}
+
+struct Goal {
+    id: GoalId,
+    /// The source's id for it, if the source sent it.
+    sender: Option<u64>,
+    /// A cancel is lost until the goal has been accepted.
+    accepted_at: u64,
+    is_accepted: bool,
+    ends_at: u64,
+    /// How long it takes to obey a cancel. `None` refuses them.
+    stops_in: Option<u64>,
+    is_cancelling: bool,
+}
+
+pub fn action(robot_id: &str) -> String {
+    format!("/{robot_id}/navigate_to_pose")
+}
+
+impl Robot {
+    pub fn send_goal(&mut self, sender: Option<u64>, world: &mut World) {
+        let rng = &mut world.rng;
+        let accepted_at = world.time + rng.choice([0, 0, 0, 500, 2_000]).unwrap();
+        self.goals.push(Goal {
+            id: rng.u128(1..).to_be_bytes(),
+            sender,
+            accepted_at,
+            is_accepted: false,
+            ends_at: accepted_at + rng.u64(200..9_000),
+            stops_in: rng.choice([Some(0), Some(0), Some(0), Some(3_000), None]).unwrap(),
+            is_cancelling: false,
+        });
+    }
+
+    /// Returns the source's ids of the goals that have ended.
+    pub fn turn(&mut self, world: &mut World) -> Vec<u64> {
+        if world.strikes(25_000) {
+            self.send_goal(None, world);
+        }
+        self.has_velocity |= world.strikes(25_000);
+        for until in [&mut self.deaf_until, &mut self.blind_until] {
+            if world.strikes(30_000) {
+                *until = world.time + world.rng.u64(..7_000);
+            }
+        }
+        for goal in
+            self.goals.iter_mut().filter(|it| !it.is_accepted && it.accepted_at <= world.time)
+        {
+            goal.is_accepted = true;
+            self.status_changes += 1;
+        }
+        let ended = Vec::from_iter(self.goals.extract_if(.., |goal| goal.ends_at <= world.time));
+        self.status_changes += ended.len() as u64;
+        self.note_movement(world.time);
+        ended.into_iter().filter_map(|goal| goal.sender).collect()
+    }
+
+    fn note_movement(&mut self, time: u64) {
+        if self.has_velocity || self.goals.iter().any(|goal| goal.is_accepted) {
+            self.moving_since.get_or_insert(time);
+        } else {
+            (self.moving_since, self.last_still) = (None, time);
+        }
+    }
+
+    pub fn obey(&mut self, robot_id: &str, command: &Command, time: u64) {
+        match command {
+            _ if time < self.deaf_until => {}
+            Command::Publish { topic, .. } => {
+                assert_eq!(*topic, format!("/{robot_id}/cmd_vel"));
+                self.has_velocity = false;
+                self.note_movement(time);
+            }
+            Command::Cancel { action: name, goal: id } if *name == action(robot_id) => {
+                let meant =
+                    |goal: &&mut Goal| goal.is_accepted && id.is_none_or(|id| id == goal.id);
+                for goal in self.goals.iter_mut().filter(meant).filter(|goal| !goal.is_cancelling) {
+                    let Some(stops_in) = goal.stops_in else { continue };
+                    (goal.is_cancelling, goal.ends_at) = (true, goal.ends_at.min(time + stops_in));
+                    self.status_changes += 1;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn odometry(&self, time: u64) -> Option<Event> {
+        // A goal that is being cancelled no longer shows in it, though it is still active.
+        let drives =
+            self.has_velocity || self.goals.iter().any(|it| it.is_accepted && !it.is_cancelling);
+        let linear = if drives { 0.5 } else { 0.0 };
+        (time >= self.blind_until)
+            .then(|| Event::Odometry(Odometry { linear, ..Odometry::default() }))
+    }
+
+    pub fn status(&self, robot_id: &str) -> Event {
+        let status = |goal: &Goal| {
+            if goal.is_cancelling { GoalStatus::Cancelling } else { GoalStatus::Running }
+        };
+        let goals =
+            self.goals.iter().filter(|goal| goal.is_accepted).map(|goal| (goal.id, status(goal)));
+        Event::Goals { action: action(robot_id), goals: goals.collect() }
+    }
+}

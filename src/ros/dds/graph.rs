@@ -1,0 +1,73 @@
+//! The ROS names that discovery has found. ROS puts a prefix on each: `rt` on a topic, and `rq` and
+//! `rr` on a service's requests and replies.
+
+use std::collections::HashMap;
+
+use rustdds::{DomainParticipant, GUID, RTPSEntity};
+
+pub const STATUS: &str = "/_action/status";
+pub const CANCEL_REQUEST: &str = "/_action/cancel_goalRequest";
+pub const CANCEL_REPLY: &str = "/_action/cancel_goalReply";
+
+pub struct Remote {
+    pub type_name: String,
+    pub guid: GUID,
+}
+
+/// Other participants' readers and writers, by their DDS names.
+#[derive(Default)]
+pub struct Graph {
+    pub readers: HashMap<String, Vec<Remote>>,
+    pub writers: HashMap<String, Vec<Remote>>,
+}
+
+impl Graph {
+    pub fn read(participant: &DomainParticipant) -> Self {
+        let (mut graph, own) = (Self::default(), participant.guid().prefix);
+        let add =
+            |to: &mut HashMap<String, Vec<Remote>>, name: &str, type_name: &str, guid: GUID| {
+                if guid.prefix != own {
+                    to.entry(name.into())
+                        .or_default()
+                        .push(Remote { type_name: type_name.into(), guid });
+                }
+            };
+        for reader in participant.discovered_readers() {
+            let data = reader.subscription_topic_data;
+            add(&mut graph.readers, data.topic_name(), data.type_name(), data.key());
+        }
+        for writer in participant.discovered_writers() {
+            let data = writer.publication_topic_data;
+            add(&mut graph.writers, &data.topic_name, &data.type_name, data.key);
+        }
+        graph
+    }
+
+    /// Those that have a server.
+    pub fn actions(&self) -> Vec<String> {
+        let served = self
+            .readers
+            .keys()
+            .filter_map(|name| name.strip_prefix("rq")?.strip_suffix(CANCEL_REQUEST));
+        served.map(String::from).collect()
+    }
+
+    /// The ends that a robot itself has, each with its ROS name: an action's server, a velocity's
+    /// subscriber, and the publishers of odometry and battery. Another link's ends are none of these.
+    pub fn robots_ends(&self) -> impl Iterator<Item = (&str, &Remote)> {
+        let readers =
+            self.readers.iter().flat_map(|(name, all)| all.iter().map(move |it| (name, it)));
+        let writers =
+            self.writers.iter().flat_map(|(name, all)| all.iter().map(move |it| (name, it)));
+        let readers =
+            readers.filter_map(|(name, remote)| match name.strip_suffix(CANCEL_REQUEST) {
+                Some(action) => Some((action.strip_prefix("rq")?, remote)),
+                None => Some((name.strip_prefix("rt")?, remote))
+                    .filter(|_| remote.type_name.contains("::Twist")),
+            });
+        let senses = writers.filter(|(_, it)| {
+            ["::Odometry_", "::BatteryState_"].iter().any(|end| it.type_name.ends_with(end))
+        });
+        readers.chain(senses.filter_map(|(name, remote)| Some((name.strip_prefix("rt")?, remote))))
+    }
+}

@@ -1,0 +1,450 @@
+//! One participant: it makes the readers and writers that the link asks for, as discovery finds
+//! their other ends.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    net::Ipv4Addr,
+    time::Duration,
+};
+
+use futures_util::{
+    FutureExt, StreamExt,
+    stream::{LocalBoxStream, SelectAll},
+};
+use rustdds::{
+    DomainParticipant, DomainParticipantBuilder, DomainParticipantStatusEvent as Status, GUID,
+    LostReason, Publisher, QosPolicies, QosPolicyBuilder, RTPSEntity, StatusEvented, Subscriber,
+    Topic, TopicKind,
+    dds::CreateResult,
+    no_key::{DataSample, DataWriter},
+    policy::{Durability, History, Reliability},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
+
+use super::graph::{CANCEL_REPLY, CANCEL_REQUEST, Graph, STATUS};
+use crate::ros::{
+    driver::{Command, Event, Message},
+    messages::{BatteryState, CancelGoal, GoalStatusArray, Odometry, Text, Twist, TwistStamped},
+    names::RobotNames,
+    task::Events,
+};
+
+/// Fast DDS announces itself every 3 seconds.
+const SEARCH: Duration = Duration::from_secs(5);
+/// Discovery comes in bursts, and the graph is read once for each.
+const GRAPH_DELAY: Duration = Duration::from_millis(50);
+const CYCLONE_VENDOR: [u8; 2] = [0x01, 0x10];
+const ACKNOWLEDGMENT_POLL: Duration = Duration::from_millis(5);
+/// It is no ROS name, so ROS's tools do not show it.
+const SENTINEL_TOPIC: &str = "reins/sentinel";
+
+/// Whatever a writer sends. Each variant is written as its content alone.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Sample {
+    Twist(Twist),
+    TwistStamped(TwistStamped),
+    Text(Text),
+    Cancel(CancelGoal),
+    CycloneCancel(CycloneHeader, CancelGoal),
+}
+
+/// Cyclone DDS puts this before a request and its reply. Fast DDS carries the same beside them.
+#[derive(Serialize, Deserialize)]
+struct CycloneHeader {
+    client: u64,
+    request: u64,
+}
+
+struct Writer {
+    writer: DataWriter<Sample>,
+    type_name: String,
+    /// Of the requests to a Cyclone server, how many have been sent.
+    cyclone_requests: Option<u64>,
+    /// It has written since the last probe was answered.
+    has_written: bool,
+}
+
+/// What the link has asked for, by ROS name.
+#[derive(Clone, Copy, PartialEq)]
+enum Wanted {
+    Odometry,
+    Battery,
+    Action,
+    Publisher,
+}
+
+pub struct Participant {
+    names: RobotNames,
+    graph: Graph,
+    wanted: BTreeMap<String, Wanted>,
+    /// By ROS name: a topic's, or an action's for its cancels.
+    writers: HashMap<String, Vec<Writer>>,
+    /// The DDS names that have a reader.
+    read: BTreeSet<String>,
+    samples: SelectAll<LocalBoxStream<'static, Event>>,
+    /// Each action's last status, for when it is asked for again.
+    statuses: HashMap<String, Event>,
+    /// The participants that have had an end of the robot's, and those that are Cyclone's.
+    robots_peers: HashSet<GUID>,
+    cyclone_peers: HashSet<GUID>,
+    /// The probe that waits until the robot acknowledges something of what was written before it.
+    probe: Option<u64>,
+    /// It writes nothing. Its stream of statuses ends when rustdds's event loop does.
+    sentinel: DataWriter<Sample>,
+    publisher: Publisher,
+    subscriber: Subscriber,
+    participant: DomainParticipant,
+}
+
+fn qos(is_reliable: bool, durability: Durability) -> QosPolicies {
+    let reliability = match is_reliable {
+        true => Reliability::Reliable { max_blocking_time: rustdds::Duration::ZERO },
+        false => Reliability::BestEffort,
+    };
+    QosPolicyBuilder::new()
+        .reliability(reliability)
+        .durability(durability)
+        .history(History::KeepLast { depth: 10 })
+        .build()
+}
+
+/// The participant that an end belongs to.
+fn peer(end: GUID) -> GUID {
+    GUID { entity_id: GUID::GUID_UNKNOWN.entity_id, ..end }
+}
+
+fn topic(
+    participant: &DomainParticipant,
+    name: &str,
+    type_name: &str,
+    qos: &QosPolicies,
+) -> CreateResult<Topic> {
+    participant.create_topic(name.into(), type_name.into(), qos, TopicKind::NoKey)
+}
+
+impl Participant {
+    pub fn join(domain: u16, is_local_only: bool, names: RobotNames) -> CreateResult<Self> {
+        let builder = DomainParticipantBuilder::new(domain);
+        let builder =
+            if is_local_only { builder.with_only_networks([Ipv4Addr::LOCALHOST]) } else { builder };
+        let (participant, qos) = (builder.build()?, qos(false, Durability::Volatile));
+        let (publisher, subscriber) =
+            (participant.create_publisher(&qos)?, participant.create_subscriber(&qos)?);
+        let sentinel = topic(&participant, SENTINEL_TOPIC, "reins::Sentinel", &qos)?;
+        Ok(Self {
+            names,
+            graph: Graph::default(),
+            wanted: BTreeMap::new(),
+            writers: HashMap::new(),
+            read: BTreeSet::new(),
+            samples: SelectAll::new(),
+            statuses: HashMap::new(),
+            robots_peers: HashSet::new(),
+            cyclone_peers: HashSet::new(),
+            probe: None,
+            sentinel: publisher.create_datawriter_no_key_cdr(&sentinel, None)?,
+            publisher,
+            subscriber,
+            participant,
+        })
+    }
+
+    /// Returns why the connection failed, or nothing once it is no longer wanted.
+    pub async fn serve(
+        &mut self,
+        mut commands: mpsc::Receiver<Command>,
+        events: &Events,
+    ) -> Result<(), String> {
+        let listener = self.participant.status_listener();
+        let mut discoveries = listener.as_async_status_stream();
+        let give_up_at = Instant::now() + SEARCH;
+        let (mut is_connected, mut graph_due) = (false, None::<Instant>);
+        let failed = |error| format!("DDS failed: {error}");
+        loop {
+            let mut news = None;
+            tokio::select! {
+                biased;
+                command = commands.recv() => match command {
+                    Some(command) => news = self.carry_out(command)?,
+                    None => return Ok(()),
+                },
+                () = sleep_until(graph_due.unwrap_or(give_up_at)), if graph_due.is_some() || !is_connected => {
+                    let before = self.graph.actions().len();
+                    (graph_due, self.graph) = (None, Graph::read(&self.participant));
+                    let is_found = self.note_robots_peers();
+                    self.make_ends().map_err(failed)?;
+                    if is_found && !std::mem::replace(&mut is_connected, true) {
+                        events.send(Event::Connected).await;
+                    } else if !is_found && (is_connected || Instant::now() >= give_up_at) {
+                        return Err(self.nothing_found());
+                    }
+                    let actions = self.graph.actions();
+                    news = (is_connected && actions.len() != before).then_some(Event::Actions(actions));
+                }
+                () = tokio::time::sleep(ACKNOWLEDGMENT_POLL), if self.probe.is_some() => {}
+                Some(status) = discoveries.next() => {
+                    self.discovered(status)?;
+                    graph_due.get_or_insert_with(|| Instant::now() + GRAPH_DELAY);
+                }
+                Some(event) = self.samples.next() => {
+                    if let Event::Goals { action, .. } = &event {
+                        self.statuses.insert(action.clone(), event.clone());
+                    }
+                    news = Some(event);
+                }
+            }
+            for event in news.into_iter().chain(self.answer_probe()) {
+                events.send(event).await;
+            }
+        }
+    }
+
+    fn check_threads(&self) -> Result<(), String> {
+        let has_event_loop =
+            !matches!(self.sentinel.as_async_status_stream().next().now_or_never(), Some(None));
+        // This is a message to its discovery thread.
+        let has_discovery = self.participant.assert_liveliness().is_ok();
+        (has_event_loop && has_discovery).then_some(()).ok_or("the DDS library has stopped".into())
+    }
+
+    fn answer_probe(&mut self) -> Option<Event> {
+        let number = self.probe?;
+        let mut written = self.writers.values().flatten().filter(|it| it.has_written).peekable();
+        let is_acknowledged =
+            |it: &Writer| matches!(it.writer.wait_for_acknowledgments(Duration::ZERO), Ok(true));
+        if written.peek().is_some() && !written.any(is_acknowledged) {
+            return None;
+        }
+        self.writers.values_mut().flatten().for_each(|writer| writer.has_written = false);
+        self.probe = None;
+        Some(Event::ProbeAnswered(number))
+    }
+
+    fn nothing_found(&self) -> String {
+        let place = match self.names.namespace() {
+            "" => "outside a namespace".into(),
+            namespace => format!("under {namespace}"),
+        };
+        format!("no robot was found {place}; check its namespace and ROS_DOMAIN_ID")
+    }
+
+    /// Returns whether the robot is in the graph.
+    fn note_robots_peers(&mut self) -> bool {
+        let own = self.graph.robots_ends().filter(|(name, _)| self.names.owns(name));
+        self.robots_peers = own.map(|(_, remote)| peer(remote.guid)).collect();
+        !self.robots_peers.is_empty()
+    }
+
+    fn discovered(&mut self, status: Status) -> Result<(), String> {
+        match status {
+            Status::ParticipantDiscovered { dpd } if dpd.vendor_id.as_bytes() == CYCLONE_VENDOR => {
+                self.cyclone_peers.insert(peer(dpd.guid));
+            }
+            Status::ParticipantLost { id: prefix, reason } => {
+                let lost = GUID { prefix, ..GUID::GUID_UNKNOWN };
+                self.cyclone_peers.remove(&lost);
+                if self.robots_peers.contains(&lost) && matches!(reason, LostReason::Timeout { .. })
+                {
+                    return Err("one of the robot's nodes stopped answering".into());
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, command: Command) -> Result<Option<Event>, String> {
+        let (name, wanted) = match command {
+            Command::Connect | Command::Disconnect => return Ok(None),
+            Command::Probe(number) => {
+                self.check_threads()?;
+                self.probe = Some(number);
+                return Ok(None);
+            }
+            Command::ListActions => return Ok(Some(Event::Actions(self.graph.actions()))),
+            Command::WatchOdometry { topic, .. } => (topic, Wanted::Odometry),
+            Command::WatchBattery { topic } => (topic, Wanted::Battery),
+            Command::Advertise { topic } => (topic, Wanted::Publisher),
+            Command::WatchGoals { action } => {
+                let is_served = self.graph.writers.contains_key(&format!("rt{action}{STATUS}"));
+                self.want(action.clone(), Wanted::Action)?;
+                return Ok(self.statuses.get(&action).filter(|_| is_served).cloned());
+            }
+            Command::Cancel { action, goal } => {
+                self.want(action.clone(), Wanted::Action)?;
+                let is_served =
+                    self.graph.readers.contains_key(&format!("rq{action}{CANCEL_REQUEST}"));
+                for writer in self.writers.get_mut(&action).into_iter().flatten() {
+                    writer.cancel(CancelGoal::new(goal));
+                }
+                return Ok((!is_served).then_some(Event::CancelAnswered { action, is_served }));
+            }
+            Command::Publish { topic, message, stamp_ns } => {
+                self.want(topic.clone(), Wanted::Publisher)?;
+                self.writers
+                    .get_mut(&topic)
+                    .into_iter()
+                    .flatten()
+                    .for_each(|it| it.publish(&message, stamp_ns));
+                return Ok(None);
+            }
+        };
+        self.want(name, wanted).map(|()| None)
+    }
+
+    fn want(&mut self, name: String, wanted: Wanted) -> Result<(), String> {
+        match self.wanted.insert(name, wanted) {
+            Some(_) => Ok(()),
+            None => self.make_ends().map_err(|error| format!("DDS failed: {error}")),
+        }
+    }
+
+    fn make_ends(&mut self) -> CreateResult<()> {
+        // A best-effort reader matches any writer.
+        let sensor = qos(false, Durability::Volatile);
+        for (name, wanted) in self.wanted.clone() {
+            let topic = format!("rt{name}");
+            match wanted {
+                Wanted::Odometry => self.listen(
+                    &topic,
+                    "nav_msgs::msg::dds_::Odometry_",
+                    &sensor,
+                    |it: DataSample<Odometry>| Some(it.into_value().into()),
+                )?,
+                Wanted::Battery => self.listen(
+                    &topic,
+                    "sensor_msgs::msg::dds_::BatteryState_",
+                    &sensor,
+                    |it: DataSample<BatteryState>| Some(it.into_value().into()),
+                )?,
+                Wanted::Publisher => self.make_writers(&name, &topic)?,
+                Wanted::Action => self.make_action_ends(name)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn make_action_ends(&mut self, action: String) -> CreateResult<()> {
+        self.make_writers(&action, &format!("rq{action}{CANCEL_REQUEST}"))?;
+        let Some(requests) = self.writers.get(&action).and_then(|writers| writers.first()) else {
+            return Ok(());
+        };
+        let (writer, is_cyclone) = (requests.writer.guid(), requests.cyclone_requests.is_some());
+        let (replies, reply_type) =
+            (format!("rr{action}{CANCEL_REPLY}"), "action_msgs::srv::dds_::CancelGoal_Response_");
+        let (answered, volatile) = (
+            Event::CancelAnswered { action: action.clone(), is_served: true },
+            qos(true, Durability::Volatile),
+        );
+        // Every client gets every reply. What one says proves nothing, so only its coming is told.
+        if is_cyclone {
+            self.listen(
+                &replies,
+                reply_type,
+                &volatile,
+                move |reply: DataSample<CycloneHeader>| {
+                    (reply.value().client == cyclone_client(writer)).then(|| answered.clone())
+                },
+            )?;
+        } else {
+            self.listen(&replies, reply_type, &volatile, move |reply: DataSample<i8>| {
+                let request = reply.sample_info().related_sample_identity()?;
+                (request.writer_guid == writer).then(|| answered.clone())
+            })?;
+        }
+        let (status, latched) =
+            (format!("rt{action}{STATUS}"), qos(true, Durability::TransientLocal));
+        self.listen(
+            &status,
+            "action_msgs::msg::dds_::GoalStatusArray_",
+            &latched,
+            move |it: DataSample<GoalStatusArray>| Some(it.into_value().into_event(action.clone())),
+        )
+    }
+
+    /// One for each type that a reader of `topic` has, so that no type is ever guessed.
+    fn make_writers(&mut self, name: &str, topic_name: &str) -> CreateResult<()> {
+        let qos = qos(true, Durability::Volatile);
+        for reader in self.graph.readers.get(topic_name).into_iter().flatten() {
+            let writers = self.writers.entry(name.into()).or_default();
+            if writers.iter().all(|writer| writer.type_name != reader.type_name) {
+                let topic = topic(&self.participant, topic_name, &reader.type_name, &qos)?;
+                writers.push(Writer {
+                    writer: self
+                        .publisher
+                        .create_datawriter_no_key_cdr(&topic, Some(qos.clone()))?,
+                    type_name: reader.type_name.clone(),
+                    cyclone_requests: self.cyclone_peers.contains(&peer(reader.guid)).then_some(0),
+                    has_written: false,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn listen<T: DeserializeOwned + 'static>(
+        &mut self,
+        name: &str,
+        type_name: &str,
+        qos: &QosPolicies,
+        to_event: impl Fn(DataSample<T>) -> Option<Event> + 'static,
+    ) -> CreateResult<()> {
+        if self.read.insert(name.into()) {
+            let topic = topic(&self.participant, name, type_name, qos)?;
+            let reader =
+                self.subscriber.create_datareader_no_key_cdr::<T>(&topic, Some(qos.clone()))?;
+            let unreadable = Event::Unreadable(format!(
+                "a message on {} could not be read",
+                name.get(2..).unwrap_or(name)
+            ));
+            let events = reader
+                .async_sample_stream()
+                .map(move |sample| sample.map_or(Some(unreadable.clone()), &to_event));
+            self.samples.push(events.filter_map(std::future::ready).boxed_local());
+        }
+        Ok(())
+    }
+}
+
+fn cyclone_client(writer: GUID) -> u64 {
+    u128::from_be_bytes(writer.to_bytes()) as u64
+}
+
+impl Writer {
+    /// A write that fails is made good by the stop's next round.
+    fn write(&mut self, sample: Sample) {
+        self.has_written = true;
+        drop(self.writer.write(sample, None));
+    }
+
+    fn cancel(&mut self, request: CancelGoal) {
+        self.cyclone_requests = self.cyclone_requests.map(|sent| sent + 1);
+        let client = cyclone_client(self.writer.guid());
+        self.write(match self.cyclone_requests {
+            Some(number) => {
+                Sample::CycloneCancel(CycloneHeader { client, request: number }, request)
+            }
+            None => Sample::Cancel(request),
+        });
+    }
+
+    fn publish(&mut self, message: &Message, stamp_ns: i64) {
+        match (message, self.type_name.as_str()) {
+            (Message::Zero { .. }, "geometry_msgs::msg::dds_::Twist_") => {
+                self.write(Sample::Twist(Twist::default()))
+            }
+            (Message::Zero { .. }, "geometry_msgs::msg::dds_::TwistStamped_") => {
+                self.write(Sample::TwistStamped(TwistStamped::zero(stamp_ns)))
+            }
+            (Message::Text(data), "std_msgs::msg::dds_::String_") => {
+                self.write(Sample::Text(Text { data: data.clone() }))
+            }
+            _ => {}
+        }
+    }
+}

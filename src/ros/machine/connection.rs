@@ -1,0 +1,184 @@
+//! One robot's connection: when to dial, when to probe it for life, and when to give it up.
+
+use std::collections::VecDeque;
+
+use crate::{
+    protocol::RobotLink,
+    ros::{Endpoint, driver::Command},
+};
+
+const PROBE_EVERY_MS: u64 = 500;
+/// A connection that lasts this long makes the next failure a first one.
+const STEADY_MS: u64 = 5_000;
+const FIRST_REDIAL_MS: u64 = 50;
+const LONGEST_REDIAL_MS: u64 = 2_000;
+const LONGEST_URGENT_REDIAL_MS: u64 = 400;
+/// A stop that is repeated probes more often than the answers can come.
+const MAX_PROBES: usize = 64;
+
+/// How long things take over one kind of transport.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    dial_ms: u64,
+    /// For a probe's answer while a stop is under way. Otherwise it is twice this.
+    probe_ms: u64,
+    /// For a cancel's answer.
+    pub cancel_ms: u64,
+    /// For an action's last status. A server that has never had a goal sends none.
+    pub status_ms: u64,
+}
+
+impl Timing {
+    pub fn of(endpoint: &Endpoint) -> Self {
+        match endpoint {
+            Endpoint::Rosbridge(_) => {
+                Self { dial_ms: 2_000, probe_ms: 1_000, cancel_ms: 1_500, status_ms: 700 }
+            }
+            Endpoint::Dds { .. } => {
+                Self { dial_ms: 15_000, probe_ms: 1_500, cancel_ms: 4_000, status_ms: 4_500 }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Stage {
+    Waiting { since_ms: u64 },
+    Dialling { since_ms: u64 },
+    Open { since_ms: u64 },
+}
+
+#[derive(Debug)]
+pub struct Connection {
+    timing: Timing,
+    stage: Stage,
+    /// Each unanswered one, with when it was sent.
+    probes: VecDeque<(u64, u64)>,
+    last_probe: u64,
+    next_probe_ms: u64,
+    round_trip_ms: u64,
+    /// All that is heard now was sent after this time, however long it spent in queues.
+    pub heard_since_ms: u64,
+    failures: u32,
+    /// Failures by silence since the last answer. Each doubles the patience, for a slow network.
+    silences: u32,
+    /// Why it last failed, until a probe is answered.
+    pub fault: Option<String>,
+    has_answered: bool,
+}
+
+impl Connection {
+    pub fn new(timing: Timing) -> Self {
+        Self {
+            timing,
+            stage: Stage::Waiting { since_ms: 0 },
+            probes: VecDeque::new(),
+            last_probe: 0,
+            next_probe_ms: 0,
+            round_trip_ms: 0,
+            heard_since_ms: 0,
+            failures: 0,
+            silences: 0,
+            fault: None,
+            has_answered: false,
+        }
+    }
+
+    pub fn open_since_ms(&self) -> Option<u64> {
+        match self.stage {
+            Stage::Open { since_ms } => Some(since_ms),
+            _ => None,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open_since_ms().is_some()
+    }
+
+    pub fn state(&self) -> Option<RobotLink> {
+        match self.fault {
+            Some(_) => Some(RobotLink::Down),
+            None => self.has_answered.then_some(RobotLink::Up),
+        }
+    }
+
+    pub fn opened(&mut self, now: u64) {
+        if let Stage::Dialling { since_ms } = self.stage {
+            (self.stage, self.heard_since_ms) = (Stage::Open { since_ms: now }, since_ms);
+            self.next_probe_ms = now;
+        }
+    }
+
+    pub fn lost(&mut self, cause: String, now: u64) {
+        let was_steady = self.open_since_ms().is_some_and(|since| now >= since + STEADY_MS);
+        self.failures = if was_steady { 1 } else { self.failures.saturating_add(1) };
+        (self.stage, self.fault) = (Stage::Waiting { since_ms: now }, Some(cause));
+        self.probes.clear();
+    }
+
+    /// Gives up a connection that has not failed, but on which something is stuck.
+    pub fn redial(&mut self, now: u64) -> Command {
+        self.stage = Stage::Dialling { since_ms: now };
+        self.probes.clear();
+        Command::Connect
+    }
+
+    /// Returns its number, and the command that sends it.
+    pub fn probe(&mut self, now: u64) -> (u64, Command) {
+        self.last_probe += 1;
+        if self.probes.len() < MAX_PROBES {
+            self.probes.push_back((self.last_probe, now));
+        }
+        self.next_probe_ms = now + PROBE_EVERY_MS;
+        (self.last_probe, Command::Probe(self.last_probe))
+    }
+
+    /// An answer stands for every earlier probe too.
+    pub fn answered(&mut self, number: u64, now: u64) {
+        while let Some((_, sent_ms)) = self.probes.pop_front_if(|(probe, _)| *probe <= number) {
+            (self.heard_since_ms, self.round_trip_ms) = (sent_ms, now - sent_ms);
+            (self.fault, self.silences, self.has_answered) = (None, 0, true);
+        }
+    }
+
+    /// When it is given up for silence, or dialled again.
+    fn expiry_ms(&self, is_urgent: bool) -> Option<u64> {
+        let stretched = |ms: u64| ms.max(4 * self.round_trip_ms) << self.silences.min(2);
+        match self.stage {
+            Stage::Waiting { since_ms } => {
+                let longest = if is_urgent { LONGEST_URGENT_REDIAL_MS } else { LONGEST_REDIAL_MS };
+                let delay = self.failures.checked_sub(1).map_or(0, |n| FIRST_REDIAL_MS << n.min(8));
+                Some(since_ms + delay.min(longest))
+            }
+            Stage::Dialling { since_ms } => Some(since_ms + stretched(self.timing.dial_ms)),
+            Stage::Open { .. } => {
+                let patience = self.timing.probe_ms * if is_urgent { 1 } else { 2 };
+                self.probes.front().map(|(_, sent_ms)| sent_ms + stretched(patience))
+            }
+        }
+    }
+
+    pub fn deadline_ms(&self, is_urgent: bool) -> u64 {
+        let probe = self.is_open().then_some(self.next_probe_ms);
+        self.expiry_ms(is_urgent).into_iter().chain(probe).min().unwrap_or(u64::MAX)
+    }
+
+    /// Dials if that is due. `is_urgent` while a stop is under way.
+    pub fn dial(&mut self, is_urgent: bool, now: u64) -> Option<Command> {
+        self.expiry_ms(is_urgent).filter(|expiry| *expiry <= now)?;
+        let silence = match self.stage {
+            Stage::Waiting { .. } => None,
+            Stage::Dialling { .. } => Some("no answer: check the address and the network"),
+            Stage::Open { .. } => Some("it stopped answering"),
+        };
+        if let Some(cause) = silence {
+            self.silences += 1;
+            self.fault = Some(cause.into());
+        }
+        Some(self.redial(now))
+    }
+
+    pub fn probe_if_due(&mut self, now: u64) -> Option<Command> {
+        (self.is_open() && self.next_probe_ms <= now).then(|| self.probe(now).1)
+    }
+}

@@ -1,0 +1,190 @@
+//! The robot link's state machine, for all of a runner's robots. No I/O.
+
+mod actions;
+mod connection;
+mod robot;
+mod senses;
+mod standing;
+mod stopping;
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use robot::Robot;
+#[cfg(test)]
+pub use senses::MAX_READING_AGE_MS;
+
+use super::{
+    Endpoint, Input, MAX_DDS_ROBOTS, MAX_ROBOTS, RobotSpec, Settings,
+    driver::{Command, Event},
+};
+use crate::{
+    clock::Now,
+    control::{
+        robot_link::{LinkOrder, LinkReport, LinkStatus},
+        source::Scope,
+    },
+    protocol::{Level, Notice},
+};
+
+#[derive(Debug, PartialEq)]
+pub enum Output {
+    /// For the driver of that robot's connection.
+    Command {
+        robot_id: String,
+        command: Command,
+    },
+    Report(LinkReport),
+}
+
+pub struct Link {
+    settings: Settings,
+    robots: IndexMap<String, Robot>,
+    /// Robots that were halted before the source had listed them.
+    early_halts: BTreeSet<String>,
+    /// A shutdown awaits [`LinkReport::Idle`].
+    owes_idle: bool,
+    outputs: Vec<Output>,
+}
+
+impl Link {
+    pub fn new(settings: Settings) -> Self {
+        let (robots, early_halts, outputs) = Default::default();
+        Self { settings, robots, early_halts, owes_idle: false, outputs }
+    }
+
+    pub fn take_outputs(&mut self) -> Vec<Output> {
+        if self.owes_idle && !self.robots.values().any(Robot::is_busy) {
+            self.owes_idle = false;
+            self.outputs.push(Output::Report(LinkReport::Idle));
+        }
+        std::mem::take(&mut self.outputs)
+    }
+
+    /// When [`Link::tick`] next has something to do.
+    pub fn deadline_mono_ms(&self) -> Option<u64> {
+        self.robots.values().map(Robot::deadline_ms).min()
+    }
+
+    pub fn tick(&mut self, now: Now) {
+        for robot in self.robots.values_mut().filter(|robot| robot.deadline_ms() <= now.mono_ms) {
+            robot.advance(now, &mut self.outputs);
+        }
+    }
+
+    /// What a driver needs for a [`Command::Connect`].
+    pub fn route(&self, robot_id: &str) -> Option<(Endpoint, super::names::RobotNames)> {
+        self.robots.get(robot_id).map(|robot| (robot.endpoint.clone(), robot.names.clone()))
+    }
+
+    pub fn hear(&mut self, robot_id: &str, event: Event, now: Now) {
+        self.with(robot_id, now, |robot| robot.hear(event, now));
+    }
+
+    pub fn handle(&mut self, input: Input, now: Now) {
+        match input {
+            Input::Robots(specs) => self.list(&specs, now),
+            Input::Began { robot_ids, standing } => {
+                for robot_id in robot_ids {
+                    self.with(&robot_id, now, |robot| robot.began(standing.clone(), now));
+                }
+            }
+            Input::Ended { id } => self.with_all(now, |robot| robot.standing.end(id)),
+            Input::Order(order) => self.obey(order, now),
+        }
+    }
+
+    fn obey(&mut self, order: LinkOrder, now: Now) {
+        match order {
+            LinkOrder::Stop(stop) => {
+                for robot_id in stop.robots {
+                    self.with(&robot_id, now, |robot| robot.stop(&stop.scope, now));
+                    if stop.scope == Scope::Halt && !self.robots.contains_key(&robot_id) {
+                        self.early_halts.insert(robot_id);
+                    }
+                }
+            }
+            LinkOrder::Released { robot_id } => {
+                self.early_halts.remove(&robot_id);
+                self.with(&robot_id, now, Robot::release);
+            }
+            LinkOrder::Work { robot_id, step } => {
+                let step = step.filter(|_| self.settings.infers_goals);
+                self.with(&robot_id, now, |robot| robot.work_started(step, now));
+            }
+            LinkOrder::AttemptEnded { mission_id, is_retried } => {
+                self.with_all(now, |robot| robot.attempt_ended(&mission_id, is_retried, now));
+            }
+            LinkOrder::ShutDown => self.owes_idle = true,
+        }
+    }
+
+    fn with(&mut self, robot_id: &str, now: Now, change: impl FnOnce(&mut Robot)) {
+        if let Some(robot) = self.robots.get_mut(robot_id) {
+            change(robot);
+            robot.advance(now, &mut self.outputs);
+        }
+    }
+
+    /// Only robots on which something stands are visited.
+    fn with_all(&mut self, now: Now, change: impl Fn(&mut Robot)) {
+        for robot in self.robots.values_mut().filter(|robot| !robot.standing.is_empty()) {
+            change(robot);
+            robot.advance(now, &mut self.outputs);
+        }
+    }
+
+    fn list(&mut self, specs: &[RobotSpec], now: Now) {
+        if let Err(cause) = self.settings.names.check(specs) {
+            self.outputs.push(Output::Report(LinkReport::Notice(Notice::new(Level::Alert, cause))));
+        }
+        let mut before = std::mem::take(&mut self.robots);
+        let mut unlinked = Vec::new();
+        for spec in specs {
+            match spec.endpoint.clone().and_then(|endpoint| self.room_for(endpoint)) {
+                Ok(endpoint) => {
+                    let names = self.settings.names.of(spec, specs);
+                    let robot = match before.shift_remove(&spec.robot_id) {
+                        Some(robot) => robot.moved_to(endpoint, names),
+                        None => Robot::new(spec.robot_id.clone(), endpoint, names),
+                    };
+                    self.robots.insert(spec.robot_id.clone(), robot);
+                }
+                Err(cause) => unlinked.push((spec.robot_id.clone(), cause)),
+            }
+        }
+        for robot_id in before.into_keys() {
+            // Its record may outlive it here, if it is halted or has motion standing.
+            if specs.iter().all(|spec| spec.robot_id != robot_id) {
+                unlinked.push((robot_id.clone(), "it is no longer configured".into()));
+            }
+            self.outputs.push(Output::Command { robot_id, command: Command::Disconnect });
+        }
+        self.outputs.extend(unlinked.into_iter().map(|(robot_id, cause)| {
+            let caveat =
+                Some(format!("only the hook can stop it, and nothing confirms a stop: {cause}"));
+            let status = LinkStatus { caveat, ..LinkStatus::default() };
+            Output::Report(LinkReport::Status { robot_id, status })
+        }));
+        for (robot_id, robot) in &mut self.robots {
+            if self.early_halts.remove(robot_id) {
+                robot.stop(&Scope::Halt, now);
+            }
+            robot.advance(now, &mut self.outputs);
+        }
+    }
+
+    fn room_for(&self, endpoint: Endpoint) -> Result<Endpoint, String> {
+        let is_dds = |endpoint: &Endpoint| matches!(endpoint, Endpoint::Dds { .. });
+        let on_dds = self.robots.values().filter(|robot| is_dds(&robot.endpoint)).count();
+        match self.robots.len() < MAX_ROBOTS && !(is_dds(&endpoint) && on_dds == MAX_DDS_ROBOTS) {
+            true => Ok(endpoint),
+            false => Err(format!(
+                "a runner links to at most {MAX_ROBOTS} robots, {MAX_DDS_ROBOTS} of them over DDS"
+            )),
+        }
+    }
+}
+
+#[cfg(test)]
+pub mod tests;

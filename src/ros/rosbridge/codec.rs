@@ -1,0 +1,287 @@
+//! The link's commands and events in rosbridge's protocol. No I/O.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json, value::RawValue};
+use tokio_tungstenite::tungstenite::Message as Frame;
+
+use crate::ros::{
+    driver::{Command, Event, Message},
+    messages::{BatteryState, CancelGoal, GoalStatusArray, Odometry, Text, Twist, TwistStamped},
+};
+
+const STATUS: &str = "/_action/status";
+const FEEDBACK: &str = "/_action/feedback";
+const CANCEL: &str = "/_action/cancel_goal";
+/// rosapi lists actions here. It hides their topics, which other bridges list.
+const ACTION_SERVERS: &str = "/rosapi/action_servers";
+const TOPICS: &str = "/rosapi/topics";
+const BATTERY_EVERY_MS: u64 = 2_000;
+
+enum Subscription {
+    Odometry,
+    Battery,
+    Goals { action: String },
+}
+
+#[derive(Default)]
+pub struct Codec {
+    subscriptions: HashMap<String, Subscription>,
+    /// By advertised topic, whether it takes `TwistStamped`, if the bridge has said.
+    velocity_types: HashMap<String, Option<bool>>,
+    last_call: u64,
+}
+
+#[derive(Deserialize)]
+struct Operation<'a> {
+    op: String,
+    #[serde(default)]
+    topic: String,
+    #[serde(default)]
+    service: String,
+    #[serde(default)]
+    result: bool,
+    #[serde(borrow, alias = "values")]
+    msg: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Listing {
+    topics: Vec<String>,
+    types: Vec<String>,
+    action_servers: Option<Vec<String>>,
+}
+
+impl Codec {
+    pub fn encode(&mut self, command: Command) -> Vec<Frame> {
+        let operations = match command {
+            Command::Connect | Command::Disconnect => Vec::new(),
+            // The bridge answers a ping in order with all else that it sends.
+            Command::Probe(number) => {
+                return vec![Frame::Ping(number.to_be_bytes().to_vec().into())];
+            }
+            Command::ListActions => {
+                vec![self.call(ACTION_SERVERS, json!({})), self.call(TOPICS, json!({}))]
+            }
+            Command::WatchOdometry { topic, period_ms } => {
+                vec![self.subscribe(
+                    topic,
+                    "nav_msgs/msg/Odometry",
+                    period_ms,
+                    Subscription::Odometry,
+                )]
+            }
+            Command::WatchBattery { topic } => {
+                vec![self.subscribe(
+                    topic,
+                    "sensor_msgs/msg/BatteryState",
+                    BATTERY_EVERY_MS,
+                    Subscription::Battery,
+                )]
+            }
+            Command::WatchGoals { action } => {
+                let topic = format!("{action}{STATUS}");
+                // Only a new subscription gets the last status.
+                let again = self.subscriptions.contains_key(&topic);
+                let end =
+                    again.then(|| json!({ "op": "unsubscribe", "id": topic, "topic": topic }));
+                let start = self.subscribe(
+                    topic,
+                    "action_msgs/msg/GoalStatusArray",
+                    0,
+                    Subscription::Goals { action },
+                );
+                end.into_iter().chain([start]).collect()
+            }
+            Command::Advertise { topic } => {
+                self.velocity_types.entry(topic).or_default();
+                Vec::new()
+            }
+            Command::Cancel { action, goal } => {
+                let args = goal.map_or(json!({}), |_| json!(CancelGoal::new(goal)));
+                vec![self.call(&format!("{action}{CANCEL}"), args)]
+            }
+            Command::Publish { topic, message, stamp_ns } => {
+                // With no `type` the bridge takes the topic's own. A wrong one would spoil the topic.
+                let publish = |msg| json!({ "op": "publish", "topic": topic, "msg": msg });
+                self.forms(&topic, message, stamp_ns).into_iter().map(publish).collect()
+            }
+        };
+        operations.into_iter().map(|operation| operation.to_string().into()).collect()
+    }
+
+    /// A zero of unknown type goes in both forms, and the bridge refuses the one that does not fit.
+    fn forms(&self, topic: &str, message: Message, stamp_ns: i64) -> Vec<Value> {
+        let (plain, stamped) = (json!(Twist::default()), json!(TwistStamped::zero(stamp_ns)));
+        match message {
+            Message::Text(data) => vec![json!(Text { data })],
+            Message::Zero { is_stamped } => {
+                match self.velocity_types.get(topic).copied().flatten().or(is_stamped) {
+                    Some(true) => vec![stamped],
+                    Some(false) => vec![plain],
+                    None => vec![plain, stamped],
+                }
+            }
+        }
+    }
+
+    /// With no `type`, so that a bridge fails the call at once if there is no such service.
+    fn call(&mut self, service: &str, args: Value) -> Value {
+        self.last_call += 1;
+        json!({ "op": "call_service", "id": format!("reins-{}", self.last_call), "service": service, "args": args })
+    }
+
+    fn subscribe(
+        &mut self,
+        topic: String,
+        kind: &str,
+        period_ms: u64,
+        subscription: Subscription,
+    ) -> Value {
+        // A throttled topic keeps its newest message for when it is due, and drops the rest.
+        let operation = json!({ "op": "subscribe", "id": topic, "topic": topic, "type": kind,
+            "throttle_rate": period_ms, "queue_length": u8::from(period_ms > 0) });
+        self.subscriptions.insert(topic, subscription);
+        operation
+    }
+
+    pub fn decode(&mut self, frame: Frame) -> Option<Event> {
+        let text = match frame {
+            Frame::Text(text) => text,
+            Frame::Pong(number) => {
+                return Some(Event::ProbeAnswered(u64::from_be_bytes(number[..].try_into().ok()?)));
+            }
+            Frame::Binary(_) => {
+                return Some(Event::Unreadable(
+                    "the bridge sent a binary message, which was skipped".into(),
+                ));
+            }
+            _ => return None,
+        };
+        let Ok(operation) = serde_json::from_str::<Operation>(&text) else {
+            return Some(Event::Unreadable(
+                "the bridge sent a message that is not of its protocol, which was skipped".into(),
+            ));
+        };
+        match operation.op.as_str() {
+            "publish" => {
+                let event = match self.subscriptions.get(&operation.topic)? {
+                    Subscription::Odometry => operation.read::<Odometry>().map(Event::from),
+                    Subscription::Battery => operation.read::<BatteryState>().map(Event::from),
+                    Subscription::Goals { action } => {
+                        operation.read::<GoalStatusArray>().map(|it| it.into_event(action.clone()))
+                    }
+                };
+                let unreadable =
+                    |error| format!("a message on {} could not be read: {error}", operation.topic);
+                Some(event.unwrap_or_else(|error| Event::Unreadable(unreadable(error))))
+            }
+            "service_response" => match operation.service.strip_suffix(CANCEL) {
+                Some(action) => Some(Event::CancelAnswered {
+                    action: action.into(),
+                    is_served: operation.result,
+                }),
+                None => self.listed(operation.read().ok().filter(|_| operation.result)?),
+            },
+            _ => None,
+        }
+    }
+
+    fn listed(&mut self, listing: Listing) -> Option<Event> {
+        for (topic, kind) in listing.topics.iter().zip(&listing.types) {
+            if let Some(is_stamped) = self.velocity_types.get_mut(topic) {
+                *is_stamped = kind.contains("/Twist").then(|| kind.ends_with("Stamped"));
+            }
+        }
+        // Not by their status topics, which the link's own subscriptions bring into being.
+        let actions = Vec::from_iter(
+            listing.topics.iter().filter_map(|it| it.strip_suffix(FEEDBACK)).map(String::from),
+        );
+        listing.action_servers.or((!actions.is_empty()).then_some(actions)).map(Event::Actions)
+    }
+}
+
+impl Operation<'_> {
+    fn read<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(self.msg.map_or("null", RawValue::get))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ros::driver::GoalStatus;
+
+    fn decode(codec: &mut Codec, operation: Value) -> Option<Event> {
+        codec.decode(operation.to_string().into())
+    }
+
+    #[test]
+    fn actions_are_listed_by_rosapi_or_by_their_feedback_topics() {
+        let mut codec = Codec::default();
+        let mut list = |values| {
+            decode(
+                &mut codec,
+                json!({"op": "service_response", "service": TOPICS, "result": true, "values": values}),
+            )
+        };
+        let spin = Some(Event::Actions(vec!["/spin".into()]));
+        assert_eq!(list(json!({"action_servers": ["/spin"]})), spin);
+        assert_eq!(
+            list(json!({"topics": ["/spin/_action/feedback", "/backup/_action/status"]})),
+            spin
+        );
+        assert_eq!(list(json!({"topics": ["/odom"], "types": ["nav_msgs/msg/Odometry"]})), None);
+    }
+
+    #[test]
+    fn a_zero_goes_in_both_forms_until_the_topics_type_is_known() {
+        let mut codec = Codec::default();
+        let zeroes = |codec: &mut Codec| {
+            let message = Message::Zero { is_stamped: None };
+            let frames = codec.encode(Command::Publish {
+                topic: "/cmd_vel".into(),
+                message,
+                stamp_ns: 1_500_000_000,
+            });
+            Vec::from_iter(
+                frames
+                    .iter()
+                    .map(|it| serde_json::from_str::<Value>(it.to_text().unwrap()).unwrap()),
+            )
+        };
+        codec.encode(Command::Advertise { topic: "/cmd_vel".into() });
+        assert_eq!(zeroes(&mut codec).iter().filter(|it| it.get("type").is_none()).count(), 2);
+        let values = json!({"topics": ["/cmd_vel"], "types": ["geometry_msgs/msg/TwistStamped"]});
+        decode(
+            &mut codec,
+            json!({"op": "service_response", "service": TOPICS, "result": true, "values": values}),
+        );
+        let [zero] = &zeroes(&mut codec)[..] else { panic!("one form is enough") };
+        assert_eq!(zero["msg"]["header"]["stamp"], json!({"sec": 1, "nanosec": 500_000_000}));
+    }
+
+    #[test]
+    fn a_goals_id_is_read_as_base64_or_as_numbers_and_a_battery_may_have_no_charge() {
+        let mut codec = Codec::default();
+        codec.encode(Command::WatchGoals { action: "/spin".into() });
+        codec.encode(Command::WatchBattery { topic: "/power".into() });
+        for uuid in [json!("AQEBAQEBAQEBAQEBAQEBAQ=="), json!(vec![1; 16])] {
+            let msg =
+                json!({"status_list": [{"goal_info": {"goal_id": {"uuid": uuid}}, "status": 3}]});
+            let event = decode(
+                &mut codec,
+                json!({"op": "publish", "topic": "/spin/_action/status", "msg": msg}),
+            );
+            let goals = vec![([1; 16], GoalStatus::Cancelling)];
+            assert_eq!(event, Some(Event::Goals { action: "/spin".into(), goals }));
+        }
+        let event = decode(
+            &mut codec,
+            json!({"op": "publish", "topic": "/power", "msg": {"percentage": null}}),
+        );
+        assert!(matches!(event, Some(Event::Battery(charge)) if charge.is_nan()));
+    }
+}

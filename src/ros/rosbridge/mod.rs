@@ -1,0 +1,111 @@
+//! The driver for rosbridge, over `ws://` or `wss://`.
+
+mod codec;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use codec::Codec;
+use futures_util::{SinkExt, StreamExt};
+use tokio::sync::mpsc;
+use tokio_tungstenite::{
+    WebSocketStream, client_async_with_config,
+    tungstenite::{ClientRequestBuilder, Error, http::Uri},
+};
+
+use super::{
+    driver::{Command, Event},
+    task::Events,
+};
+use crate::{
+    socket::{self, Stream},
+    tls,
+};
+
+const TLS_ADVICE: tls::Advice =
+    tls::Advice { ca_flag: "--ros-ca", if_plain: "if that bridge has no certificate, use ws://" };
+
+/// Runs one connection to its end.
+pub async fn drive(
+    url: Uri,
+    ca: Option<PathBuf>,
+    mut commands: mpsc::Receiver<Command>,
+    events: Events,
+) {
+    let (mut sink, mut frames) = match dial(url, ca.as_deref()).await {
+        Ok(socket) => socket.split(),
+        Err(cause) => return events.send(Event::Lost(cause)).await,
+    };
+    events.send(Event::Connected).await;
+    let codec = Mutex::new(Codec::default());
+    let codec = || codec.lock().unwrap_or_else(PoisonError::into_inner);
+    let writing = async {
+        while let Some(command) = commands.recv().await {
+            let frames = codec().encode(command);
+            for frame in frames {
+                sink.send(frame).await?;
+            }
+        }
+        Ok(())
+    };
+    let reading = async {
+        while let Some(frame) = frames.next().await {
+            let event = codec().decode(frame?);
+            if let Some(event) = event {
+                events.send(event).await;
+            }
+            // Frames that are already buffered would otherwise keep a stop from being written.
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    };
+    let ended: Result<(), Error> = tokio::select! {
+        biased;
+        ended = writing => ended,
+        ended = reading => ended,
+    };
+    let cause = match ended {
+        Err(Error::Capacity(_)) => {
+            let cause = "the bridge sent a message over the limit of 4 MiB";
+            events.send(Event::Unreadable(cause.into())).await;
+            cause.into()
+        }
+        Err(Error::Utf8(_)) => "the bridge sent text that is not UTF-8".into(),
+        _ => "the connection was closed".into(),
+    };
+    events.send(Event::Lost(cause)).await;
+}
+
+async fn dial(url: Uri, ca: Option<&Path>) -> Result<WebSocketStream<Box<dyn Stream>>, String> {
+    let stream = socket::connect(&url)
+        .await
+        .map_err(|error| format!("{error}; is rosbridge listening there?"))?;
+    let stream: Box<dyn Stream> = match socket::is_tls(&url) {
+        false => Box::new(stream),
+        true => match tls::connect(stream, socket::bare_host(&url), ca, TLS_ADVICE).await {
+            Ok(stream) => Box::new(stream),
+            Err(tls::Fault::Refused(cause) | tls::Fault::Broken(cause)) => return Err(cause),
+        },
+    };
+    let login = url.authority().and_then(|it| Some(it.as_str().rsplit_once('@')?.0));
+    let login = login.map(|login| {
+        BASE64_STANDARD.encode(Vec::from_iter(percent_encoding::percent_decode_str(login)))
+    });
+    let mut request = ClientRequestBuilder::new(url)
+        .with_header("User-Agent", concat!("reins/", env!("CARGO_PKG_VERSION")));
+    if let Some(login) = login {
+        request = request.with_header("Authorization", format!("Basic {login}"));
+    }
+    match client_async_with_config(request, stream, Some(socket::websocket_config())).await {
+        Ok((socket, _)) => Ok(socket),
+        Err(Error::Http(response)) => {
+            Err(format!("it answered HTTP {}; is this rosbridge?", response.status()))
+        }
+        Err(_) => {
+            Err("its answer was no WebSocket; is this rosbridge, and does it want wss://?".into())
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! A source that runs nothing. With the robot link beside it, it makes a runner that only watches
+//! and stops robots.
+
+use crate::{
+    control::source::{Profile, Report},
+    host::{Host, Port},
+    protocol::{Method, Robot},
+    ros::{Input, RobotSpec},
+};
+
+pub fn profile() -> Profile {
+    Profile {
+        methods: vec![Method::HaltRobot, Method::ReleaseRobot, Method::CancelMission],
+        has_stop_sequence: false,
+        shows_goals: true,
+        ..Profile::running("ros")
+    }
+}
+
+pub async fn serve(
+    specs: Vec<RobotSpec>,
+    host: Host,
+    mut port: Port,
+    until: impl Future<Output = String>,
+) {
+    let robots = specs.iter().map(|spec| Robot {
+        robot_id: spec.robot_id.clone(),
+        transport: spec.endpoint.as_ref().ok().map(|endpoint| endpoint.transport().into()),
+        ..Robot::default()
+    });
+    let _ = port.reports.send(Report::Robots(robots.collect())).await;
+    port.tell_link(Input::Robots(specs));
+    tokio::select! {
+        () = host.serve(until) => {}
+        // The link does all that its orders ask for.
+        () = async { while port.orders.recv().await.is_some() {} } => {}
+    }
+}
