@@ -1,0 +1,150 @@
+// One test's real robot, bridge and agents. It runs only inside run.sh.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { connect } from "node:net";
+import { networkInterfaces } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { REINS_BINARY, SERVER } from "../../interop/support/installed.mjs";
+import { World, navigate } from "../../interop/support/world.mjs";
+import { Front } from "./front.mjs";
+import { OBEY, OtherNode, Robot } from "./nodes.mjs";
+
+assert.deepEqual(Object.keys(networkInterfaces()), ["lo"], "DDS must not reach a network: start this through tests/ros2/run.sh");
+
+/** `rosbridge` is rosbridge-server-rs, `serial` is the same behind the front's serial habits, and `local` is DDS. */
+export const TRANSPORTS = ["rosbridge", "serial", "local"];
+export const amr = { robot_id: "amr" };
+export const go = (y = OBEY, x = 60) => navigate("go", { x, y });
+
+const RETRY_MS = 25;
+const TRIES = 1200;
+/** Each world has a domain and a port of its own, since DDS remembers a killed node for 20 seconds. */
+let lastDomain = 0;
+
+/** For what gives no sign of a change: tries until `attempt` returns something truthy. */
+export async function eventually(attempt, what = attempt) {
+  for (let tries = 0; tries < TRIES; tries++) {
+    const found = await attempt();
+    if (found) return found;
+    await sleep(RETRY_MS);
+  }
+  throw new Error(`it never happened: ${what}`);
+}
+
+export class RosWorld extends World {
+  #processes = [];
+
+  static async create(test, transport, ...robotFlags) {
+    const world = new RosWorld(test);
+    world.transport = transport;
+    world.domain = ++lastDomain;
+    world.env = { ...process.env, ...world.env, ROS_DOMAIN_ID: String(world.domain), LANG: "C.UTF-8" };
+    test.after(() => world.#end());
+    const robot = world.addRobot(...robotFlags);
+    if (transport !== "local") {
+      await world.startBridge();
+      world.front = await new Front().listen(world.bridgeUrl, transport === "serial");
+    }
+    world.url = world.front?.url ?? "dds";
+    world.configure({
+      transport: { mode: transport === "local" ? "local" : "rosbridge" },
+      rosbridge: { url: world.front?.url },
+      local: { domainId: world.domain },
+      robots: [{ id: "amr", namespace: "amr", default: true }],
+    });
+    world.robot = await robot;
+    return world;
+  }
+
+  /** With AgenticROS under `reins attach`, once reins has heard from the robot. */
+  static async attached(test, transport, ...robotFlags) {
+    const world = await RosWorld.create(test, transport, ...robotFlags);
+    const attached = await world.attach();
+    await attached.operator.robot("amr", ({ movement }) => movement === "still");
+    return { world, robot: world.robot, ...attached };
+  }
+
+  start([program, ...args], env) {
+    const child = spawn(program, args, { env: { ...this.env, ...env }, stdio: ["pipe", "pipe", "ignore"] });
+    this.#processes.push(child);
+    return child;
+  }
+
+  async addRobot(...flags) {
+    const robot = new Robot(this, flags);
+    await robot.saw("ready");
+    return robot;
+  }
+
+  get other() {
+    return (this.otherNode ??= new OtherNode(this));
+  }
+
+  async startBridge() {
+    const port = 9000 + this.domain;
+    this.bridgeUrl = `ws://127.0.0.1:${port}`;
+    this.bridge = this.start(["rosbridge-server-rs", "--bind", `127.0.0.1:${port}`, "--no-rosapi"], { LD_PRELOAD: process.env.LIBPYTHON });
+    this.bridge.stdout.resume();
+    await eventually(() => {
+      const socket = connect(port, "127.0.0.1");
+      return once(socket, "connect").then(() => socket.destroy(), () => false);
+    }, "the bridge listens");
+  }
+
+  async killBridge() {
+    this.bridge.kill("SIGKILL");
+    await once(this.bridge, "exit");
+  }
+
+  /** `server` in the result is the process id of AgenticROS. */
+  async attach(options = {}) {
+    const pidFile = join(this.home, "server.pid");
+    const preload = this.transport === "local" ? process.env.LIBPYTHON : "";
+    const command = ["sh", "-c", 'echo $$ >"$0"; LD_PRELOAD=$1 exec "$2" "$3"', pidFile, preload, process.execPath, SERVER];
+    const attached = await super.attach({ command, ...options });
+    return { ...attached, server: Number(readFileSync(pidFile, "utf8")) };
+  }
+
+  /** `reins serve` with these flags, and an operator on it. */
+  async serve(...flags) {
+    const runner = this.spawn([REINS_BINARY, "serve", ...flags]);
+    const { line } = await runner.errors.next({ line: /is serving/ });
+    return { runner, operator: await this.operator(line.split(" ")[1]) };
+  }
+
+  /** A runner with no agent, once it has heard from the robot. */
+  async watch(...flags) {
+    const served = await this.serve("--ros", this.url, "--robots", "amr", ...flags);
+    await served.operator.robot("amr", ({ movement }) => movement === "still");
+    return served;
+  }
+
+  /** The agent's first velocity is lost while DDS matches its publisher, so it sends more. */
+  async drive(agent, message = { topic: "/amr/cmd_vel", type: "geometry_msgs/msg/Twist", message: { linear: { x: 0.3 } } }) {
+    await eventually(async () => {
+      const { isError, text } = await agent.call("ros2_publish", message);
+      assert.ok(!isError, text);
+      return this.robot.isMoving;
+    }, "the robot drives");
+  }
+
+  async json(...args) {
+    return JSON.parse((await this.reins(...args, "--json")).stdout);
+  }
+
+  /** Runs a stop with `--wait`, which must succeed, and asks the robot itself. */
+  async stopAndWait(...args) {
+    const { status, stdout, stderr } = await this.reins(...args, "--wait");
+    assert.equal(status, 0, stdout + stderr);
+    assert.ok(!this.robot.isMoving, "reins says that the robot has stopped, and the robot does not");
+    return stdout;
+  }
+
+  #end() {
+    this.front?.close();
+    for (const child of this.#processes) child.kill("SIGKILL");
+  }
+}
