@@ -7,6 +7,7 @@ use std::{
 };
 
 use crate::{
+    agenticros,
     figures::{Figures, median, percentile},
     support::machine::REINS,
 };
@@ -18,13 +19,13 @@ pub struct Rig {
 
 impl Rig {
     pub fn start(task: &str) -> Self {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let agenticros = Path::new(env!("CARGO_TARGET_TMPDIR")).join("agenticros");
-        let installer = root.join("tests/interop/install.sh");
-        assert!(Command::new("bash").arg(installer).arg(&agenticros).status().unwrap().success());
         let mut node = Command::new("node");
-        node.arg(root.join("benches/speed/rig.mjs")).arg(task);
-        node.env("REINS_BINARY", REINS).env("AGENTICROS_FOLDER", agenticros);
+        node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/speed/rig.mjs")).arg(task);
+        Self::spawn(node)
+    }
+
+    pub fn spawn(mut node: Command) -> Self {
+        node.env("REINS_BINARY", REINS).env("AGENTICROS_FOLDER", agenticros::install());
         let mut node = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         Self { lines: BufReader::new(node.stdout.take().unwrap()).lines(), node }
     }
@@ -33,7 +34,7 @@ impl Rig {
         self.lines.next().expect("the rig has ended").unwrap()
     }
 
-    fn samples(&mut self) -> Vec<f64> {
+    pub fn samples(&mut self) -> Vec<f64> {
         serde_json::from_str(&self.line()).unwrap()
     }
 }

@@ -3,11 +3,15 @@
 
 #![cfg(test)]
 
+#[path = "../../tests/agenticros/mod.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod agenticros;
 mod attach;
 mod field;
 mod figures;
 mod fold;
 mod frame;
+mod halt;
 mod latency;
 mod memory;
 mod process;
@@ -29,7 +33,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Row = (&'static str, fn(&mut Figures));
 
-const ROWS: [Row; 12] = [
+const ROWS: [Row; 13] = [
+    ("halt", halt::run),
     ("cancel", attach::cancel),
     ("key", latency::cancel_key),
     ("screen", latency::to_screen),

@@ -1,0 +1,29 @@
+//! A halt of a real ROS 2 robot, beside a bare client's cancel. `halt.mjs` drives them.
+
+use std::{path::Path, process::Command};
+
+use crate::{
+    attach::Rig,
+    figures::{Figures, median, percentile},
+};
+
+pub fn run(figures: &mut Figures) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let ros2 = Path::new(env!("CARGO_TARGET_TMPDIR")).join("ros2");
+    assert!(
+        Command::new(root.join("tests/ros2/install.sh")).arg(&ros2).status().unwrap().success()
+    );
+    for (transport, name) in [("rosbridge", "rosbridge"), ("serial", "serial"), ("local", "DDS")] {
+        let mut node = Command::new(root.join("tests/ros2/run.sh"));
+        node.arg("node").arg(root.join("benches/speed/halt.mjs")).arg(transport);
+        node.env("ROS2_FOLDER", &ros2);
+        let mut rig = Rig::spawn(node);
+        let (bare, halt, still) = (median(&rig.samples()), median(&rig.samples()), rig.samples());
+        figures.note(&format!("{name}: a bare cancel_goal, median"), bare, "ms");
+        figures.note(&format!("{name}: a halt, median"), halt, "ms");
+        figures.at_most(&format!("{name}: cost of reins"), halt - bare, "ms", 5.0);
+        figures.note(&format!("{name}: odometry to `still`, median"), median(&still), "ms");
+        let worst = percentile(&still, 100);
+        figures.at_most(&format!("{name}: odometry to `still`, worst"), worst, "ms", 100.0);
+    }
+}
