@@ -39,7 +39,7 @@ const GUARDS = [
   ["odometry grows too old to believe", "NeverStillWhileMoving",
     ["ros/machine/senses.rs", "now < expiry", "now < expiry || !ON"]],
   ["an active goal is movement", "NeverStillWhileMoving",
-    ["ros/machine/robot.rs", "_ if !goals.is_empty()", "_ if ON && !goals.is_empty()"]],
+    ["ros/machine/robot/status.rs", "_ if !goals.is_empty()", "_ if ON && !goals.is_empty()"]],
   ["a halt is confirmed only once the robot is at rest", "OnlyTheRobotConfirmsAHalt",
     ["ros/machine/stopping.rs", "true => is_at_rest &&", "true => (is_at_rest || !ON) &&"]],
 ];

@@ -123,6 +123,7 @@ async fn serve_ros(hosting: hosting::Arguments, link: Link) -> Result<(), Failur
     let (host, port) =
         hosting.open_with_link("ros", sources::ros::profile(), Some(settings)).await?;
     announce(&host);
+    note("it keeps dialling a robot that it cannot reach; `reins doctor` says what it has found");
     sources::ros::serve(specs, host, port, termination).await;
     Ok(())
 }

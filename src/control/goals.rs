@@ -19,7 +19,7 @@ pub struct ObservedGoal {
 pub enum GoalStage {
     Started,
     Ended(MissionStatus),
-    /// Its server no longer lists it.
+    /// Its server no longer lists it, or has been silent for long.
     Lost,
 }
 
@@ -59,7 +59,7 @@ impl Control {
                 self.mission_finished(Json::of(&finished).read()?);
             }
             GoalStage::Lost => {
-                let reason = "the robot no longer lists this goal".into();
+                let reason = "its action server has stopped reporting it".into();
                 self.mission_lost(MissionLost { mission_id, reason });
             }
         }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Fleet, Health, RobotView, Runner, RunnerName, words};
 use crate::{
     clock::Now,
-    protocol::{Millis, Movement, Robot, StopProgress, StopState, Telemetry},
+    protocol::{Method, Millis, Movement, Robot, StopProgress, StopState, Telemetry},
 };
 
 /// A measurement is shown with its age once it is this old.
@@ -164,6 +164,12 @@ impl<'a> RobotView<'a> {
             (stop.state != StopState::Confirmed, runner.wall_time(stop.at, self.now))
         };
         self.link_stops().max_by_key(|(runner, stop)| rank(runner, stop)).map(|(_, stop)| stop)
+    }
+
+    /// Its runners have a link to it and run no work, so they have none to refuse.
+    pub fn has_no_gate(&self) -> bool {
+        self.records().all(|(_, robot)| robot.own_link.is_some())
+            && self.runners().all(|runner| !runner.offers(Method::PauseMission))
     }
 
     /// What limits its runners in seeing or stopping it.

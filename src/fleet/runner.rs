@@ -254,9 +254,12 @@ impl Runner {
 
     /// It carries out this command, and this client's role may send it.
     pub fn allows(&self, method: Method) -> bool {
-        self.session.as_ref().is_some_and(|session| {
-            session.role == Role::Control && session.methods.iter().any(|m| m == method.name())
-        })
+        self.offers(method) && self.session.as_ref().is_some_and(|it| it.role == Role::Control)
+    }
+
+    /// It carries that out for those who may ask.
+    pub(super) fn offers(&self, method: Method) -> bool {
+        self.session.as_ref().is_some_and(|it| it.methods.iter().any(|name| name == method.name()))
     }
 
     /// Its present is known, and has no robot's record. It may still run work.

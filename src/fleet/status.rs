@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{Call, CallOutcome, Health, MissionRun, Runner, StepState, words};
 use crate::{
     clock::Now,
-    protocol::{Millis, MissionStatus},
+    protocol::{Millis, MissionStatus, Movement},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,6 +123,16 @@ impl Runner {
         })
     }
 
+    /// What to say of a step that runs on after a stop. The robot's own word comes first.
+    pub fn step_words(&self, mission: &MissionRun) -> &'static str {
+        let lane = self.record.lane(&mission.current_step().robot());
+        match lane.and_then(|lane| lane.robot.as_ref()?.movement) {
+            Some(Movement::Still) => "not yet in effect",
+            Some(Movement::Unknown) => "MAY BE MOVING",
+            Some(Movement::Moving) | None => "STILL MOVING",
+        }
+    }
+
     /// The status as a phrase, such as `pausing, STILL MOVING` or `ok, may be moving`.
     pub fn status_words(&self, mission: &MissionRun, now: Now) -> String {
         if let Some(silence) = self.silence(mission) {
@@ -137,9 +147,11 @@ impl Runner {
                 let wait = words::age(wait.next_multiple_of(1_000));
                 format!("{}, try {next}/{} in {wait}", step.name(), most.max(next))
             }
-            Status::Pausing { moving: true } => "pausing, STILL MOVING".into(),
+            Status::Pausing { moving: true } => format!("pausing, {}", self.step_words(mission)),
             Status::Pausing { moving: false } => "pausing before the next try".into(),
-            Status::Cancelling { moving: true } => "cancelling, STILL MOVING".into(),
+            Status::Cancelling { moving: true } => {
+                format!("cancelling, {}", self.step_words(mission))
+            }
             Status::Lost => "lost, outcome unknown".into(),
             Status::Unknown if mission.is_live() => "unknown, its runner exited".into(),
             _ => status.word().into(),

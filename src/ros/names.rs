@@ -61,6 +61,8 @@ pub struct RobotNames {
     pub velocity: Vec<String>,
     pub actions: Vec<String>,
     pub left_alone: Vec<String>,
+    /// The actions that the user has named, to be cancelled or left alone.
+    pub given_actions: Vec<String>,
 }
 
 fn is_ros_name(name: &str) -> bool {
@@ -135,6 +137,7 @@ impl Names {
             velocity: velocity.chain(given(&self.velocity)).unique().collect(),
             actions: actions.chain(given(&self.actions)).unique().collect(),
             left_alone: given(&self.left_alone),
+            given_actions: [given(&self.actions), given(&self.left_alone)].concat(),
             ..standard
         }
     }
@@ -172,6 +175,7 @@ impl RobotNames {
             velocity: vec![within("cmd_vel")],
             actions: Vec::new(),
             left_alone: Vec::new(),
+            given_actions: Vec::new(),
         }
     }
 

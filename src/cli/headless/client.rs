@@ -19,8 +19,9 @@ const SSH_PATIENCE_MS: u64 = 20_000;
 /// How long a runner that keeps sending bytes may take over one answer.
 const SLOWEST_MS: u64 = 60_000;
 
-pub const NO_RUNNER: &str = "no runner is running here: start one with `reins serve --sim` or \
-                             `reins attach -- CMD`, or name one with --runner";
+pub const NO_RUNNER: &str = "no runner is running here: start one with `reins serve --sim`, \
+                             `reins serve --ros URL` or `reins attach -- CMD`, or name one with \
+                             --runner";
 
 pub struct Client {
     links: Links,

@@ -89,7 +89,10 @@ impl<'a> Halting<'a> {
             Some(stop) => {
                 let sent = link_detail.or(stop.detail.as_deref()).unwrap_or("stop sequence sent");
                 let state = describe::movement_words(&self.robot).map(|it| format!("; {it}"));
-                Ok(format!("{id}: {sent}{}", state.unwrap_or_default()))
+                let caveat =
+                    self.robot.caveat().filter(|_| self.robot.movement() == Movement::Unknown);
+                let caveat = caveat.map(|it| format!(" ({it})")).unwrap_or_default();
+                Ok(format!("{id}: {sent}{}{caveat}", state.unwrap_or_default()))
             }
         }
     }

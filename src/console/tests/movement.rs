@@ -21,7 +21,7 @@ fn a_halt_reads_still_only_on_the_robots_word_and_while_its_runner_is_heard() {
     desk.then(|dock| dock.robot("amr", halted_with("unknown", "unconfirmed", "no odometry")));
     desk.shows("halted, not confirmed").shows("amr has not confirmed its halt: no odometry");
     desk.then(|dock| dock.robot("amr", halted_with("still", "confirmed", "zero sent")));
-    desk.shows("■ halted                   still").shows("amr confirmed the stop: zero sent");
+    desk.shows("■ halted                   still").shows("amr confirmed the stop that was sent at");
     desk.update("dock", pulse(0, 2_000));
     desk.lacks("still");
     desk.update("dock", pulse(0, 0));
@@ -79,4 +79,17 @@ fn a_robot_that_only_the_hook_can_stop_says_so() {
     Desk::new(|dock| dock.robot("amr", record))
         .shows("amr: only the hook can stop it")
         .shows("unknown");
+}
+
+#[test]
+fn a_step_that_runs_on_after_a_cancel_is_called_moving_only_if_the_robot_is() {
+    let mut desk = Desk::new(|dock| dock.start("m", None).dispatch("m", 0, 1).wait(3000));
+    desk.then(|dock| dock.control("m", json!({"cancelled": true})));
+    for (movement, words) in
+        [("moving", "STILL MOVING"), ("unknown", "MAY BE MOVING"), ("still", "not yet in effect")]
+    {
+        desk.then(|dock| dock.robot("amr", linked(movement, json!({}))));
+        desk.shows(&format!("cancelling, {words}"));
+    }
+    desk.lacks("STILL MOVING");
 }

@@ -40,14 +40,15 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
     for (runner, mission) in targets.missions.values().take(1) {
         let step = mission.current_step();
         let (name, robot) = (step.name(), step.robot_words());
+        let state = runner.step_words(mission);
         match mission.status() {
             _ if matches!(runner.health(app.now), Health::Stale { .. }) => {}
             Status::Pausing { moving: true } => {
-                let text = format!("pausing, STILL MOVING: {robot} finishes {name} first");
+                let text = format!("pausing, {state}: {robot} finishes {name} first");
                 add(Tone::Alert, glyph::WARNING, text, halts);
             }
             Status::Cancelling { moving: true } => {
-                let text = format!("cancelling, STILL MOVING: {name} has not ended on {robot}");
+                let text = format!("cancelling, {state}: {name} has not ended on {robot}");
                 add(Tone::Alert, glyph::WARNING, text, halts);
             }
             Status::Paused | Status::Pausing { .. }
@@ -72,6 +73,9 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
                 Alarm::MovingWhileHalted => {
                     ("was still, and reins does not fight whoever moves it now", halts)
                 }
+                Alarm::NotTakingEffect if robot.halt().is_none() => {
+                    ("goes on after the cancel, which stops only its own work", halts)
+                }
                 _ => ("is being sent its stop again and again: STOP IT ANOTHER WAY", None),
             };
             add(Tone::Alert, glyph::WARNING, format!("{} {text}", robot.id), next);
@@ -84,6 +88,7 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
             let why = halt.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
             let effect = match robot.is_partly_halted() {
                 true => "SOME RUNNERS STILL TAKE WORK",
+                false if robot.has_no_gate() => "other nodes can still move it",
                 false => "all work is refused",
             };
             let text = format!("{} halted by {}{why}: {effect}", robot.id, halt.by);
@@ -136,11 +141,13 @@ fn fresh_stop(app: &App, robot: &RobotView) -> Option<String> {
         robot.link_stops().find(|(_, stop)| stop.state == StopState::Confirmed)
     {
         let sent_at = app.time(runner.wall_time(stop.at, app.now), "%T");
-        return Some(format!(
-            "{sent_at} {} confirmed the stop: {}",
-            robot.id,
-            stop.detail.as_deref()?
-        ));
+        let rest = if robot.movement() == Movement::Moving { ", and is moving now" } else { "" };
+        return Some(format!("{} confirmed the stop that was sent at {sent_at}{rest}", robot.id));
+    }
+    if let Some((runner, stop)) = robot.link_stops().find(|(_, stop)| stop.state == StopState::Sent)
+    {
+        let sent_at = app.time(runner.wall_time(stop.at, app.now), "%T");
+        return Some(format!("{sent_at} {}: {}", robot.id, stop.detail.as_deref()?));
     }
     let sent = || robot.fresh_stops().filter(|(_, stop)| stop.ok);
     let sent_at = sent().map(|(sent_at, _)| sent_at).max()?;

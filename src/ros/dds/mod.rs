@@ -8,6 +8,7 @@
 
 mod graph;
 mod participant;
+mod writer;
 
 use nix::sys::signal::SigSet;
 use participant::Participant;

@@ -19,16 +19,19 @@ use rustdds::{
     no_key::{DataSample, DataWriter},
     policy::{Durability, History, Reliability},
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until},
 };
 
-use super::graph::{CANCEL_REPLY, CANCEL_REQUEST, Graph, STATUS};
+use super::{
+    graph::{CANCEL_REPLY, CANCEL_REQUEST, Graph, STATUS},
+    writer::{CycloneHeader, Sample, Writer, cyclone_client},
+};
 use crate::ros::{
-    driver::{Command, Event, Message},
-    messages::{BatteryState, CancelGoal, GoalStatusArray, Odometry, Text, Twist, TwistStamped},
+    driver::{Command, Event},
+    messages::{BatteryState, CancelGoal, GoalStatusArray, Odometry},
     names::RobotNames,
     task::Events,
 };
@@ -41,33 +44,6 @@ const CYCLONE_VENDOR: [u8; 2] = [0x01, 0x10];
 const ACKNOWLEDGMENT_POLL: Duration = Duration::from_millis(5);
 /// It is no ROS name, so ROS's tools do not show it.
 const SENTINEL_TOPIC: &str = "reins/sentinel";
-
-/// Whatever a writer sends. Each variant is written as its content alone.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Sample {
-    Twist(Twist),
-    TwistStamped(TwistStamped),
-    Text(Text),
-    Cancel(CancelGoal),
-    CycloneCancel(CycloneHeader, CancelGoal),
-}
-
-/// Cyclone DDS puts this before a request and its reply. Fast DDS carries the same beside them.
-#[derive(Serialize, Deserialize)]
-struct CycloneHeader {
-    client: u64,
-    request: u64,
-}
-
-struct Writer {
-    writer: DataWriter<Sample>,
-    type_name: String,
-    /// Of the requests to a Cyclone server, how many have been sent.
-    cyclone_requests: Option<u64>,
-    /// It has written since the last probe was answered.
-    has_written: bool,
-}
 
 /// What the link has asked for, by ROS name.
 #[derive(Clone, Copy, PartialEq)]
@@ -408,43 +384,5 @@ impl Participant {
             self.samples.push(events.filter_map(std::future::ready).boxed_local());
         }
         Ok(())
-    }
-}
-
-fn cyclone_client(writer: GUID) -> u64 {
-    u128::from_be_bytes(writer.to_bytes()) as u64
-}
-
-impl Writer {
-    /// A write that fails is made good by the stop's next round.
-    fn write(&mut self, sample: Sample) {
-        self.has_written = true;
-        drop(self.writer.write(sample, None));
-    }
-
-    fn cancel(&mut self, request: CancelGoal) {
-        self.cyclone_requests = self.cyclone_requests.map(|sent| sent + 1);
-        let client = cyclone_client(self.writer.guid());
-        self.write(match self.cyclone_requests {
-            Some(number) => {
-                Sample::CycloneCancel(CycloneHeader { client, request: number }, request)
-            }
-            None => Sample::Cancel(request),
-        });
-    }
-
-    fn publish(&mut self, message: &Message, stamp_ns: i64) {
-        match (message, self.type_name.as_str()) {
-            (Message::Zero { .. }, "geometry_msgs::msg::dds_::Twist_") => {
-                self.write(Sample::Twist(Twist::default()))
-            }
-            (Message::Zero { .. }, "geometry_msgs::msg::dds_::TwistStamped_") => {
-                self.write(Sample::TwistStamped(TwistStamped::zero(stamp_ns)))
-            }
-            (Message::Text(data), "std_msgs::msg::dds_::String_") => {
-                self.write(Sample::Text(Text { data: data.clone() }))
-            }
-            _ => {}
-        }
     }
 }

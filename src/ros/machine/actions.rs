@@ -16,6 +16,9 @@ const RESEND_MS: u64 = 300;
 /// A server that dies says nothing. So a goal is asked about again this often while nothing else
 /// shows the robot moving.
 const RECHECK_MS: u64 = 5_000;
+/// A bridge that has just started, or a robot that stalls, is silent too. So a server is asked again
+/// for this long before its goals are given up.
+const LOST_AFTER_MS: u64 = 8_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
@@ -57,6 +60,8 @@ pub struct Action {
     pub is_heard: bool,
     /// The last request for its status on this connection, and when it came so far.
     asked: Option<(u64, Request)>,
+    /// Since when it has had goals, and has not answered for them.
+    silent_since_ms: Option<u64>,
     pub cancelled_ms: Option<u64>,
     /// When the oldest cancel that has no answer was sent.
     unanswered_ms: Option<u64>,
@@ -74,6 +79,10 @@ pub struct Change {
 impl Action {
     pub fn is_own(&self) -> bool {
         self.origin != Origin::Foreign
+    }
+
+    pub fn is_silent(&self) -> bool {
+        self.silent_since_ms.is_some()
     }
 
     pub fn goal(&self, id: GoalId) -> Option<&Goal> {
@@ -143,6 +152,7 @@ impl Actions {
                 last_end_ms: None,
                 is_heard: false,
                 asked: None,
+                silent_since_ms: None,
                 cancelled_ms: None,
                 unanswered_ms: None,
                 is_absent: false,
@@ -190,8 +200,15 @@ impl Actions {
                     action.asked = Some((now, Request::Arrived));
                 }
                 Some((at, Request::Arrived)) if heard_since_ms >= at + status_ms => {
-                    action.asked = Some((now, Request::Settled));
-                    changes.extend(action.end_goals(name, &[], now));
+                    if action.goals.is_empty()
+                        || now >= *action.silent_since_ms.get_or_insert(now) + LOST_AFTER_MS
+                    {
+                        (action.asked, action.silent_since_ms) =
+                            (Some((now, Request::Settled)), None);
+                        changes.extend(action.end_goals(name, &[], now));
+                    } else {
+                        action.asked = None;
+                    }
                 }
                 _ => {}
             }
@@ -217,6 +234,7 @@ impl Actions {
     ) -> Vec<Change> {
         let Some(action) = self.0.get_mut(name) else { return Vec::new() };
         (action.is_heard, action.asked) = (true, Some((now.mono_ms, Request::Settled)));
+        action.silent_since_ms = None;
         if action.origin == Origin::Guessed {
             action.origin = Origin::Known;
         }
@@ -250,6 +268,9 @@ impl Actions {
 
     pub fn cancel_answered(&mut self, name: &str, is_served: bool) {
         if let Some(action) = self.0.get_mut(name) {
+            if is_served && action.is_absent {
+                action.asked = None;
+            }
             (action.unanswered_ms, action.is_absent) = (None, !is_served);
         }
     }

@@ -16,7 +16,7 @@ use crate::{
 
 /// The first rounds are sent whatever the robot says, and close together, since a topic may drop some.
 const FIRST_ROUNDS: u32 = 3;
-const FIRST_ROUNDS_EVERY_MS: u64 = 50;
+pub const FIRST_ROUNDS_EVERY_MS: u64 = 50;
 const ROUND_EVERY_MS: u64 = 100;
 /// After this the stop is overdue. That is an alert, and the rounds slow down.
 const OVERDUE_MS: u64 = 2_000;
@@ -33,6 +33,8 @@ const GOAL_ARRIVAL_MS: u64 = 3_000;
 /// within this time, since it may have been on its way.
 pub const IN_FLIGHT_MS: u64 = 1_000;
 const BLIND_CANCEL_EVERY_MS: u64 = 1_000;
+/// A bridge logs an error for each cancel of a usual action that the robot does not have.
+const GUESSED_CANCEL_EVERY_MS: u64 = 5_000;
 const MAX_DETAILS: usize = 16;
 
 /// What a stop looks at, and acts on.
@@ -144,6 +146,7 @@ impl Stopping {
 
     pub fn round(&mut self, scene: &mut Scene) -> Round {
         let now = scene.now.mono_ms;
+        let is_first = !std::mem::replace(&mut self.has_sent, true);
         let widened = self.widen(scene);
         let cancels = self.cancels(scene);
         let (urgent, blind): (Vec<_>, Vec<_>) = cancels.into_iter().partition(|(name, _)| {
@@ -158,13 +161,15 @@ impl Stopping {
             });
             each.collect::<Vec<_>>()
         };
+        // Cancels of actions with no known goal wait a round, so as not to slow those that matter.
+        let blind = if is_first && !urgent.is_empty() { Vec::new() } else { blind };
         let (urgent, blind) = (cancel(urgent), cancel(blind));
         let publishes = self.publish(scene);
         // A call that hangs holds up all that follows it in some bridges. So only the very first
         // round puts a cancel ahead of the zeroes.
-        let commands = match std::mem::replace(&mut self.has_sent, true) {
-            false => [urgent, publishes, blind],
-            true => [publishes, urgent, blind],
+        let commands = match is_first {
+            true => [urgent, publishes, blind],
+            false => [publishes, urgent, blind],
         };
         self.rounds += 1;
         self.next_round_ms = now
@@ -197,10 +202,17 @@ impl Stopping {
         let is_still = scene.senses.movement(now) == Movement::Still;
         let needs_cancel = |action: &Action| match action.cancelled_ms {
             None => true,
-            _ if action.is_heard => action.goals.iter().any(|goal| !goal.is_cancelling),
+            _ if action.is_heard && !action.is_silent() => {
+                action.goals.iter().any(|goal| !goal.is_cancelling)
+            }
             Some(sent_ms) => {
-                let is_due = action.awaits_answer() || now >= sent_ms + BLIND_CANCEL_EVERY_MS;
-                is_due && !is_still && !action.is_absent
+                // Even one that failed is repeated: a bridge that has just started knows no server.
+                let every_ms = match action.origin == Origin::Guessed && action.is_absent {
+                    true => GUESSED_CANCEL_EVERY_MS,
+                    false => BLIND_CANCEL_EVERY_MS,
+                };
+                let is_due = action.awaits_answer() || now >= sent_ms + every_ms;
+                is_due && !(is_still && action.goals.is_empty())
             }
         };
         let halted = scene.actions.own().filter(|_| self.is_halt).map(|(name, _)| name.as_str());
@@ -301,18 +313,19 @@ impl Stopping {
     /// What the robot says that shows the stop not to have worked.
     fn disobedience(&self, scene: &Scene) -> Option<String> {
         let halted = scene.actions.busy().filter(|_| self.is_halt).map(|(name, _)| name.as_str());
+        let is_reported = |name: &&str| scene.actions.get(name).is_some_and(|it| !it.is_silent());
         let open = scene.standing.targets().filter(|entry| !self.is_over(entry, scene));
         let aimed = open.filter_map(|entry| Some(claimed(entry, scene)?.0));
         let has_moved =
             scene.senses.moved_ms.is_some_and(|at| scene.now.mono_ms < at + IN_FLIGHT_MS);
-        match halted.chain(aimed).next() {
+        match halted.chain(aimed).find(is_reported) {
             Some(name) => Some(format!("its goal on {name} is still active")),
             None => has_moved.then(|| "its odometry still shows it moving".into()),
         }
     }
 
-    /// `fault` is why the connection is down, and `no_odometry` why there is none, if that is so.
-    pub fn judge(&mut self, scene: &mut Scene, fault: Option<&str>, no_odometry: Option<String>) {
+    /// `fault` is why the connection is down, and `missing_word` what the robot does not say.
+    pub fn judge(&mut self, scene: &mut Scene, fault: Option<&str>, missing_word: Option<String>) {
         let is_overdue = scene.now.mono_ms >= self.overdue_ms();
         let is_heard = fault.is_none();
         self.verdict = match self.disobedience(scene) {
@@ -322,10 +335,14 @@ impl Stopping {
                 Some((StopState::Undelivered, fault.unwrap_or("the link is not up yet").into()))
             }
             Some(cause) if is_heard => Some((StopState::NotTakingEffect, cause)),
-            _ => fault
-                .map(String::from)
-                .or(no_odometry.clone())
-                .map(|it| (StopState::Unconfirmed, it)),
+            _ => match fault.map(String::from).or(missing_word) {
+                Some(cause) => Some((StopState::Unconfirmed, cause)),
+                // While a new connection has yet to bring odometry, nothing has changed.
+                None => self.verdict.take().filter(|(state, _)| {
+                    *state != StopState::Undelivered
+                        && scene.senses.movement(scene.now.mono_ms) != Movement::Still
+                }),
+            },
         };
         // Short of a halt, zeroes that nothing can confirm must not fight a person for ever.
         let is_all_done = !self.is_halt && is_heard && self.state() == StopState::Unconfirmed;

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    control::{robot_link::AdmittedStep, source::Stop},
+    control::{goals::GoalStage, robot_link::AdmittedStep, source::Stop},
     fleet::script::now_at,
     protocol::{Movement, StopState},
     ros::{
@@ -30,10 +30,13 @@ struct Rig {
     odometry: Option<Odometry>,
     answers_probes: bool,
     answers_cancels: bool,
+    /// If not, it gives no status and fails every cancel, as a bridge that has just started does.
+    knows_server: bool,
     goals: Vec<u8>,
     sent: Vec<Command>,
     statuses: Vec<LinkStatus>,
     notices: Vec<String>,
+    stages: Vec<GoalStage>,
 }
 
 impl Rig {
@@ -42,7 +45,7 @@ impl Rig {
     }
 
     fn with(settings: Settings) -> Self {
-        let (goals, sent, statuses, notices) = Default::default();
+        let (goals, sent, statuses, notices, stages) = Default::default();
         let (link, odometry) = (Link::new(settings), Some(Odometry::default()));
         let mut rig = Self {
             link,
@@ -50,10 +53,12 @@ impl Rig {
             odometry,
             answers_probes: true,
             answers_cancels: true,
+            knows_server: true,
             goals,
             sent,
             statuses,
             notices,
+            stages,
         };
         rig.tell(Input::Robots(vec![spec("amr", "/amr")])).wait(2_000).sent.clear();
         rig
@@ -75,6 +80,7 @@ impl Rig {
             match output {
                 Output::Report(LinkReport::Status { status, .. }) => self.statuses.push(status),
                 Output::Report(LinkReport::Notice(notice)) => self.notices.push(notice.message),
+                Output::Report(LinkReport::Goal(goal)) => self.stages.push(goal.stage),
                 Output::Report(_) => {}
                 Output::Command { command, .. } => {
                     answers.extend(match command.clone() {
@@ -85,11 +91,13 @@ impl Rig {
                         Command::ListActions => {
                             Some(Event::Actions(vec![NAVIGATE.into(), "/arm/pick".into()]))
                         }
-                        Command::WatchGoals { .. } if !self.goals.is_empty() => {
+                        Command::WatchGoals { .. }
+                            if self.knows_server && !self.goals.is_empty() =>
+                        {
                             Some(self.status_event())
                         }
                         Command::Cancel { action, .. } if self.answers_cancels => {
-                            Some(Event::CancelAnswered { action, is_served: true })
+                            Some(Event::CancelAnswered { action, is_served: self.knows_server })
                         }
                         _ => None,
                     });
@@ -329,4 +337,43 @@ fn a_halt_from_before_the_robots_are_listed_is_sent_unless_it_has_been_released(
         let stops = rig.tell(Input::Robots(vec![spec("amr", "/amr")])).stops();
         assert_eq!(stops.is_empty(), is_released);
     }
+}
+
+#[test]
+fn a_halt_keeps_cancelling_through_a_bridge_that_has_yet_to_find_the_server() {
+    for seconds in [3, 20] {
+        let mut rig = Rig::new();
+        rig.drive(0.5).run_goals(&[1]).wait(500).knows_server = false;
+        rig.hear(Event::Lost("reset".into())).stop(Scope::Halt).wait(seconds * 1_000).sent.clear();
+        rig.knows_server = true;
+        rig.wait(1_500);
+        assert!(rig.sent.contains(&Command::Cancel { action: NAVIGATE.into(), goal: None }));
+        assert_eq!(rig.statuses.last().unwrap().goals, [NAVIGATE]);
+    }
+}
+
+#[test]
+fn a_silent_servers_goal_is_unknown_and_is_given_up_only_after_a_long_time() {
+    let mut rig = Rig::new();
+    rig.run_goals(&[1]).knows_server = false;
+    assert_eq!(rig.wait(9_000).statuses.last().unwrap().movement, Movement::Unknown);
+    rig.knows_server = true;
+    assert_eq!(rig.wait(2_000).statuses.last().unwrap().movement, Movement::Moving);
+    assert_eq!(rig.stages, [GoalStage::Started]);
+    rig.knows_server = false;
+    assert_eq!(rig.wait(16_000).statuses.last().unwrap().movement, Movement::Still);
+    assert_eq!(rig.stages, [GoalStage::Started, GoalStage::Lost]);
+}
+
+#[test]
+fn an_action_that_the_user_names_and_the_robot_lacks_is_pointed_out() {
+    let (actions, left_alone) = (vec!["navigate".parse().unwrap()], vec!["grip".parse().unwrap()]);
+    let names = crate::ros::Names { actions, left_alone, ..Default::default() };
+    let rig = Rig::with(Settings { names, ..Settings::default() });
+    let status = rig.statuses.last().unwrap();
+    assert_eq!(status.actions, [NAVIGATE]);
+    assert_eq!(
+        status.caveat.as_deref(),
+        Some("it has no action /amr/navigate, /amr/grip: check the name")
+    );
 }

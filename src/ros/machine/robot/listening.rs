@@ -26,7 +26,7 @@ pub struct Session {
     odometry_period_ms: Option<u64>,
     pub has_odometry: bool,
     advertised: BTreeSet<String>,
-    pub listing_asked_ms: Option<u64>,
+    pub list_at_ms: u64,
 }
 
 impl Robot {
@@ -55,8 +55,8 @@ impl Robot {
             }
         }
         let every_ms = if self.is_listed == Some(true) { LIST_EVERY_MS } else { UNLISTED_EVERY_MS };
-        if self.session.listing_asked_ms.is_none_or(|at| now_ms >= at + every_ms) {
-            self.session.listing_asked_ms = Some(now_ms);
+        if now_ms >= self.session.list_at_ms {
+            self.session.list_at_ms = now_ms + every_ms;
             self.commands.push(Command::ListActions);
         }
         if self.connection.open_since_ms().is_some_and(|at| now_ms >= at + LISTING_MS) {
@@ -80,12 +80,15 @@ impl Robot {
         let is_late = self.connection.open_since_ms().is_some_and(|at| now > at + LISTING_MS);
         if !std::mem::replace(&mut self.session.has_odometry, true) && is_late {
             self.actions.ask_again_of_unheard();
-            self.session.listing_asked_ms = None;
+            self.session.list_at_ms = now;
         }
     }
 
     pub(super) fn listed(&mut self, names: Vec<String>) {
         self.is_listed = Some(true);
+        self.session.list_at_ms = self.session.list_at_ms.min(self.now_ms + LIST_EVERY_MS);
+        self.unfound.clone_from(&self.names.given_actions);
+        self.unfound.retain(|name| !names.contains(name));
         for name in names {
             if self.names.owns(&name) {
                 self.add_action(&name, Origin::Known);

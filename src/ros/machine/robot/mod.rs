@@ -12,7 +12,7 @@ use super::{
     connection::{Connection, Timing},
     senses::Senses,
     standing::{Certainty, Entry, Standings},
-    stopping::{IN_FLIGHT_MS, Scene, Stopping},
+    stopping::{FIRST_ROUNDS_EVERY_MS, IN_FLIGHT_MS, Scene, Stopping},
 };
 use crate::{
     clock::Now,
@@ -52,6 +52,8 @@ pub struct Robot {
     is_listed: Option<bool>,
     /// Listed actions that may be this robot's, though it has no namespace by which to tell.
     unplaced: BTreeSet<String>,
+    /// Actions that the user named, and that the listing lacks.
+    unfound: Vec<String>,
     /// Something unreadable that came lately, and when.
     complaint: Option<(String, u64)>,
     shown: LinkStatus,
@@ -79,6 +81,7 @@ impl Robot {
             stuck_connections: 0,
             is_listed: None,
             unplaced: BTreeSet::new(),
+            unfound: Vec::new(),
             complaint: None,
             shown: LinkStatus::default(),
             next_still_ms: 0,
@@ -195,7 +198,7 @@ impl Robot {
         self.begin_stop(is_halt, now).publishes.extend(published.chain(usual));
         if is_halt {
             self.guess_actions();
-            self.session.listing_asked_ms = None;
+            self.session.list_at_ms = now.mono_ms + FIRST_ROUNDS_EVERY_MS;
         }
     }
 
@@ -347,7 +350,7 @@ impl Robot {
     }
 
     fn see_to_stop(&mut self, now: Now) {
-        let no_odometry = self.no_odometry(now.mono_ms);
+        let missing_word = self.missing_word(now.mono_ms);
         let Some(stopping) = self.stopping.as_mut().filter(|stopping| !stopping.is_finished) else {
             return self.is_busy = false;
         };
@@ -360,7 +363,7 @@ impl Robot {
         let was_undelivered = stopping.state() == StopState::Undelivered;
         let fault =
             self.connection.fault.as_ref().map(|fault| format!("{}: {fault}", self.endpoint));
-        stopping.judge(scene, fault.as_deref(), no_odometry);
+        stopping.judge(scene, fault.as_deref(), missing_word);
         if !stopping.is_finished
             && self.connection.is_open()
             && stopping.next_round_ms <= now.mono_ms

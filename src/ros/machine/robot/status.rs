@@ -24,8 +24,14 @@ impl Robot {
         Some(LinkReport::Status { robot_id: self.id.clone(), status })
     }
 
+    /// What the robot does not say that a stop's confirmation needs.
+    pub(super) fn missing_word(&self, now: u64) -> Option<String> {
+        let silent = || self.actions.busy().find(|(_, action)| action.is_silent());
+        self.no_odometry(now).or_else(|| Some(format!("{} has gone silent", silent()?.0)))
+    }
+
     /// Says so, once a connection has had time to bring some.
-    pub(super) fn no_odometry(&self, now: u64) -> Option<String> {
+    fn no_odometry(&self, now: u64) -> Option<String> {
         let has_had_time =
             self.connection.open_since_ms().is_some_and(|at| now >= at + MAX_READING_AGE_MS);
         let is_missing = self.senses.movement(now) == Movement::Unknown;
@@ -37,7 +43,11 @@ impl Robot {
     fn status(&self, now: u64) -> LinkStatus {
         let is_heard =
             self.connection.is_open() && now < self.connection.heard_since_ms + MAX_READING_AGE_MS;
-        let goals = self.actions.busy().filter(|_| is_heard).map(|(name, _)| name.clone());
+        let goals = self
+            .actions
+            .busy()
+            .filter(|(_, action)| is_heard && !action.is_silent())
+            .map(|(name, _)| name.clone());
         let goals = Vec::from_iter(goals);
         let movement = match self.senses.movement(now) {
             _ if !goals.is_empty() => Movement::Moving,
@@ -62,7 +72,12 @@ impl Robot {
             link: self.connection.state(),
             movement,
             goals,
-            actions: self.actions.known().cloned().collect(),
+            actions: self
+                .actions
+                .known()
+                .filter(|it| !self.unfound.contains(it))
+                .cloned()
+                .collect(),
             caveat: self.caveat(now),
             stop: self.stopping.as_ref().and_then(Stopping::progress),
         }
@@ -81,8 +96,10 @@ impl Robot {
                 self.unplaced.iter().join(", ")
             )
         });
+        let unfound = (!self.unfound.is_empty())
+            .then(|| format!("it has no action {}: check the name", self.unfound.join(", ")));
         let complaint = self.complaint.as_ref().map(|(cause, _)| cause.clone());
-        let all = [complaint, self.no_odometry(now), unlisted, unplaced];
+        let all = [complaint, self.missing_word(now), unfound, unlisted, unplaced];
         all.into_iter().flatten().reduce(|all, next| format!("{all}; {next}"))
     }
 }
