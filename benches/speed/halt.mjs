@@ -58,7 +58,8 @@ try {
 
   /** @param {Stop} stop */
   const time = async (stop) => {
-    const answer = agent.run(go());
+    // AgenticROS 0.5.9 can send no goal over DDS.
+    const answer = world.transport === "local" ? world.other.goal() : agent.run(go());
     await robot.saw("odometry", { moving: true });
     await sleep(DRIVE_MS + Math.random() * ODOMETRY_MS);
     robot.lines.items.length = operator.events.items.length = 0;
