@@ -12,7 +12,7 @@ const GUARDS = [
   ["a resume is only of the same stream", "ConsolesEndInThePresent",
     ["host/hub.rs", "since.stream == *stream", "!ON || since.stream == *stream"]],
   ["a stop is resent", "NoStopIsLost",
-    ["link/outbox.rs", "if *sent_mono_ms + age_ms", "if ON && *sent_mono_ms + age_ms"]],
+    ["link/outbox.rs", "*sent_mono_ms + age_ms", "ON && *sent_mono_ms + age_ms"]],
   ["a stop that is not stored says so", "NoStopIsLost",
     ["control/stops.rs", "(!durable).then_some", "(ON && !durable).then_some"]],
   ["a command's id is remembered", "NoCommandRunsTwice",

@@ -1,6 +1,8 @@
 // Enforces, on each message to a robot, the locks that reins has set.
 import { AsyncLocalStorage } from "node:async_hooks";
 
+import { robots } from "./fleet.mjs";
+
 /**
  * One attempt of a step, or one direct call, with whatever it leaves running.
  * @typedef {object} Work
@@ -20,6 +22,8 @@ currentWork.run({ began: 0 }, () => {});
 let clock = 0;
 /** @type {Set<string>} */
 let halted = new Set();
+/** While the whole fleet is halted, the robots that have been released. @type {string[] | null} */
+let allBut = null;
 /** @type {[robotId: string, missionId: string][]} */
 let paused = [];
 /** Why nothing at all may go out, if nothing may. @type {string | undefined} */
@@ -34,12 +38,13 @@ export function tick() {
   return ++clock;
 }
 
-/** @param {{ halted: string[], paused: [string, string][] }} locks */
-export function setLocks(locks) {
+/** @param {{ locks: { halted: string[], all_but: string[] | null, paused: [string, string][] } }} order */
+export function setLocks({ locks }) {
   for (const robotId of locks.halted.filter((id) => !halted.has(id))) {
     haltedAt.set(robotId, (lastHaltAt = tick()));
   }
   halted = new Set(locks.halted);
+  allBut = locks.all_but;
   paused = locks.paused;
 }
 
@@ -61,7 +66,9 @@ export function endDirectCalls() {
 function obstacle(robotIds, work) {
   if (lockdown) return lockdown;
   const mayMove = (/** @type {string} */ id) => robotIds.length === 0 || robotIds.includes(id);
-  const haltedId = [...halted].find(mayMove);
+  // A robot that the host has only just learnt of is halted before reins hears of it.
+  const haltedWithFleet = robots.map(({ id }) => id).filter((id) => allBut !== null && !allBut.includes(id));
+  const haltedId = [...halted, ...haltedWithFleet].find(mayMove);
   if (haltedId !== undefined) {
     return robotIds.length > 0 ? `${haltedId} is halted` : `it may reach ${haltedId}, which is halted`;
   }

@@ -10,6 +10,9 @@ import { send } from "./link.mjs";
 /** The longest that `setTimeout` can wait. */
 const LONGEST_WAIT_MS = 2 ** 31 - 1;
 
+/** An admission that took longer to arrive is asked for again: this process may have been frozen. */
+const ADMISSION_LIFETIME_MS = 2000;
+
 /** @param {number} index */
 function freshStep(index) {
   return { index, attempts: 0, inputs: {}, backoffMs: 0, dueAt: 0, error: /** @type {string | undefined} */ (undefined) };
@@ -202,7 +205,9 @@ export class Mission {
         await this.#tokenChange(dueAt - performance.now());
       } else {
         send("attempt", { step, tool, args });
+        const askedAt = performance.now();
         admitted = await new Promise((answer) => (this.#answer = answer));
+        admitted &&= performance.now() - askedAt < ADMISSION_LIFETIME_MS;
       }
     }
     throw this.#abortError();

@@ -11,15 +11,14 @@ use futures_util::{SinkExt, StreamExt, future::join_all};
 use portable_pty::PtySize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
-use tokio_tungstenite::tungstenite::{
-    Message,
-    handshake::server::{Request, Response},
-    http::HeaderValue,
-};
+use tokio_tungstenite::tungstenite::Message;
 
 use crate::{
     script::{Script, Turn, wall_ms},
-    support::pty::{Console, cells},
+    support::{
+        mock::agree,
+        pty::{Console, cells},
+    },
 };
 
 pub const RUNNERS: usize = 100;
@@ -107,11 +106,6 @@ pub fn large_console(arguments: &[String], home: Option<&str>) -> Console {
 }
 
 async fn serve(listener: TcpListener, mut fed: mpsc::Receiver<Feed>) -> Option<()> {
-    let agree = |_: &Request, mut response: Response| {
-        let protocol = HeaderValue::from_static("reins.v1");
-        response.headers_mut().insert("Sec-WebSocket-Protocol", protocol);
-        Ok(response)
-    };
     listener.set_nonblocking(true).ok()?;
     let (stream, _) = tokio::net::TcpListener::from_std(listener).ok()?.accept().await.ok()?;
     stream.set_nodelay(true).ok()?;

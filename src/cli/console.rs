@@ -9,7 +9,7 @@ use crate::{
     config::Config,
     console::{self, Keymap, Settings, Theme, ThemeError, View},
     draft::near_miss,
-    link::Address,
+    link::{Address, Detail},
 };
 
 #[derive(clap::Args)]
@@ -108,9 +108,10 @@ pub async fn run(Arguments { runners, access, options }: Arguments) -> Result<Ex
     // Before ssh asks for a password.
     let settings = options.settings(&config)?;
     let first = runners.first().cloned();
-    let links = runners::connect(runners, &access, &config)
+    let mut links = runners::connect(runners, &access, &config, Detail::Abridged)
         .map_err(|failure| mistaken_for_a_runner(first, failure))?;
     runners::log_in(&links).await?;
+    links.add_dead_runners().await;
     console::run(links, settings).await?;
     Ok(ExitCode::SUCCESS)
 }

@@ -69,7 +69,7 @@ fn examine_console() -> Option<Finding> {
 
 /// Returns whether one could not be reached.
 async fn examine_runners(common: &Common, findings: &mut Vec<Finding>) -> bool {
-    let mut client = match Client::dial(common) {
+    let mut client = match Client::dial(common, crate::link::Detail::Abridged) {
         Ok(client) => client,
         Err(failure) => {
             let unreached = matches!(failure, Failure::Unreachable(_));

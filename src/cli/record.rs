@@ -47,7 +47,7 @@ struct Session {
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let Arguments { file, runners, access, append, once } = arguments;
     let mut termination = Box::pin(signals::termination()?);
-    let mut links = runners::connect(runners, &access, &runners::configuration()?)?;
+    let mut links = runners::watch(runners, &access, &runners::configuration()?)?;
     runners::log_in(&links).await?;
     if links.names().next().is_none() {
         if once {
@@ -79,7 +79,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             () = sleep_until(once.then_some(heard_mono_ms + limits::REDIAL_AFTER_MS)) => break,
         };
         heard_mono_ms = Now::read().mono_ms;
-        match session.take(&links, &name, update) {
+        match session.take(&mut links, &name, update) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 return Ok(ExitCode::SUCCESS);
             }
@@ -135,7 +135,7 @@ impl Session {
         links.names().filter(move |name| !is_complete(*name))
     }
 
-    fn take(&mut self, links: &Links, name: &RunnerName, update: Update) -> io::Result<()> {
+    fn take(&mut self, links: &mut Links, name: &RunnerName, update: Update) -> io::Result<()> {
         match &update {
             Update::Down(outage) => {
                 note(&format!("{name}: {}", outage.message));

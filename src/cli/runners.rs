@@ -6,7 +6,7 @@ use super::Failure;
 use crate::{
     config::Config,
     home::Home,
-    link::{Address, Book, Links, OutageKind},
+    link::{Address, Book, Detail, Links, OutageKind},
     tls,
 };
 
@@ -30,14 +30,21 @@ pub fn connect(
     addresses: Vec<Address>,
     access: &Access,
     config: &Config,
+    detail: Detail,
 ) -> Result<Links, Failure> {
     access.ca.as_deref().map(tls::certificates).transpose().map_err(Failure::Usage)?;
     let book = Book {
         ca: access.ca.clone(),
         read_only: access.read_only || config.read_only,
+        detail,
         ..config.book(Home::locate()?)
     };
     Links::start(book, addresses).map_err(Failure::Unreachable)
+}
+
+/// The same for a command that only takes events, and so leaves the room for stops to others.
+pub fn watch(addresses: Vec<Address>, access: &Access, config: &Config) -> Result<Links, Failure> {
+    connect(addresses, &Access { ca: access.ca.clone(), read_only: true }, config, Detail::Whole)
 }
 
 /// Lets ssh ask for a password before the console takes the terminal. With other runners to show,

@@ -134,6 +134,7 @@ impl Config {
             ca: None,
             read_only: self.read_only,
             secret_variables: self.secret_variables(),
+            detail: Default::default(),
         }
     }
 

@@ -5,16 +5,19 @@ use std::{
     collections::{BTreeMap, HashMap, HashSet},
 };
 
-use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind};
 use jiff::{Timestamp, tz::TimeZone};
 use ratatui::layout::{Rect, Size};
 
 use super::{
     Settings,
     alerts::Alerts,
-    canvas, control,
+    bulk::Fetches,
+    canvas,
+    consent::Consent,
     derived::{Derived, Stamp},
-    keymap::{self, Act, View},
+    halt_all::HaltOfAll,
+    keymap::{Act, View},
+    keys::Arming,
     list::{self, List, MissionKey, Scroll},
     mouse::Spot,
     orders::{Intent, Orders},
@@ -28,6 +31,7 @@ use crate::{
     clock::Now,
     fleet::{Fleet, LogLine, MissionRun, Runner},
     link::{Request, RunnerName, Update},
+    planner,
     protocol::{Level, Millis, Usage},
     replay::Tape,
 };
@@ -37,7 +41,6 @@ const BACKGROUND_PAGES: usize = 3;
 const LOOK_AHEAD_ROWS: usize = 50;
 const MANY_LANES: usize = 100;
 const GOOD_NEWS_MS: u64 = 5_000;
-const SECOND_PRESS_MS: u64 = 3_000;
 
 #[derive(Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "a key makes a few, and they are not kept")]
@@ -98,8 +101,13 @@ pub struct App {
     pub overlays: Vec<Box<dyn Overlay>>,
     /// A line for the operator, and when it was said.
     pub message: Option<(LogLine, u64)>,
-    /// When the first of the two presses that halt everything came.
-    pub armed_mono_ms: Option<u64>,
+    pub arming: Arming,
+    pub consent: Consent,
+    /// The open dialog is about the marked rows.
+    pub asks_of_marks: bool,
+    /// The last halt of every robot that this console sent.
+    pub halt_all: Option<HaltOfAll>,
+    pub fetches: Fetches,
     pub effects: Vec<Effect>,
     pub zone: TimeZone,
     pub derived: Derived,
@@ -135,7 +143,11 @@ impl App {
             drafts: Drafts::default(),
             overlays: Vec::new(),
             message: None,
-            armed_mono_ms: None,
+            arming: Arming::default(),
+            consent: Consent::default(),
+            asks_of_marks: false,
+            halt_all: None,
+            fetches: Fetches::default(),
             effects: Vec::new(),
             zone,
             derived: Derived::default(),
@@ -149,7 +161,7 @@ impl App {
         self.settings.keys.key(act)
     }
 
-    fn set_clock(&mut self, now: Now) {
+    pub fn set_clock(&mut self, now: Now) {
         self.real_now = now;
         if self.past.is_none() {
             self.now = now;
@@ -195,7 +207,10 @@ impl App {
         self.record(runner, &update);
         match &update {
             Update::Command { command_id, state } => {
-                if let Some(line) = self.orders.settle(runner, command_id, state, now) {
+                let answering = self.live_fleet().runner(runner);
+                let is_no_news =
+                    answering.and_then(|it| planner::is_no_news(state, it)) == Some(true);
+                if let Some(line) = self.orders.settle(runner, command_id, state, is_no_news, now) {
                     self.with_overlay(|overlay, app| {
                         overlay.answered(command_id, state, &line, app)
                     });
@@ -211,59 +226,15 @@ impl App {
             }
             Update::Removed => {
                 self.loading.remove(runner);
+                self.orders.forget(runner);
                 self.tape.remove(runner);
             }
             _ => {}
         }
+        self.fetches.follow(runner, &update);
+        self.settle_halt_all(runner, &update);
         self.live_fleet_mut().apply(runner, update, now);
-    }
-
-    pub fn input(&mut self, event: Event, now: Now) {
-        self.set_clock(now);
-        match event {
-            Event::Key(key) if key.kind != KeyEventKind::Release => self.press(key),
-            Event::Mouse(mouse) if !self.settings.no_mouse => self.point(mouse),
-            Event::Paste(_) if self.overlays.is_empty() => {
-                self.say(Level::Warning, "pasted text was ignored: it never runs as keys");
-            }
-            Event::Paste(text) => self.with_overlay(|overlay, app| {
-                overlay.paste(&text, app);
-                Flow::Stay
-            }),
-            Event::Resize(width, height) => self.size = Size { width, height },
-            _ => {}
-        }
-    }
-
-    fn press(&mut self, key: KeyEvent) {
-        self.message = None;
-        let act = self.settings.keys.lookup(key, false);
-        let armed = self.armed_mono_ms.take();
-        if act == Some(Act::HaltAll) {
-            match armed.filter(|at| self.real_now.mono_ms < at + SECOND_PRESS_MS) {
-                None if !control::is_read_only(self) => {
-                    self.armed_mono_ms = Some(self.real_now.mono_ms);
-                }
-                _ => self.act(Act::HaltAll, None),
-            }
-        } else if let Some(act @ (Act::Suspend | Act::Redraw)) = act.filter(|_| self.is_spare(key))
-        {
-            self.act(act, None);
-        } else if !self.overlays.is_empty() {
-            let key = if keymap::key_name(key) == "Ctrl-C" { KeyCode::Esc.into() } else { key };
-            self.with_overlay(|overlay, app| overlay.key(key, app));
-        } else if let Some(act) = act {
-            self.act(act, None);
-        } else if key.code == KeyCode::Char('h') && control::is_offered(self, Act::Halt) {
-            self.say(Level::Warning, format!("nothing was sent: {} halts", self.key(Act::Halt)));
-        }
-    }
-
-    /// No open overlay has a use for it.
-    fn is_spare(&self, key: KeyEvent) -> bool {
-        let is_editing = self.overlays.last().is_some_and(|overlay| overlay.is_editor());
-        keymap::key_name(key).starts_with("Ctrl-")
-            && !(is_editing && self.settings.keys.lookup(key, true).is_some())
+        self.follow_halt_all(runner);
     }
 
     /// What the user's own editor left, or why it could not be used.
@@ -292,7 +263,7 @@ impl App {
         self.play();
         self.go_on_saving();
         let since = |mono_ms: u64| now.mono_ms.saturating_sub(mono_ms);
-        self.armed_mono_ms.take_if(|at| since(*at) >= SECOND_PRESS_MS);
+        self.report_halt_all();
         self.message.take_if(|(line, at)| line.level == Level::Info && since(*at) >= GOOD_NEWS_MS);
         // A large fleet's seek folds enough for one frame: more of the past waits for the next.
         let is_spent = self.derived.attention.is_blank() && self.fleet.lane_count() > MANY_LANES;
@@ -319,6 +290,7 @@ impl App {
             self.look_back();
         }
         self.watch_telemetry();
+        self.fetch_what_is_shown();
     }
 
     pub fn rebuild_rows(&mut self) {

@@ -3,7 +3,7 @@
 use crossterm::event::{Event as Input, KeyCode};
 use ratatui::layout::Size;
 
-use super::{Settings, app::App, terminal::Painter, views};
+use super::{Settings, app::App, keyboard::Typed, terminal::Painter, views};
 use crate::{
     clock::Now,
     fleet::{Fleet, Runner},
@@ -104,7 +104,8 @@ impl Bench {
     }
 
     pub fn press(&mut self, key: char) {
-        self.app.input(Input::Key(KeyCode::Char(key).into()), Now::read());
+        let now = Now::read();
+        self.app.input(Typed::Event(Input::Key(KeyCode::Char(key).into())), now.mono_ms, now);
     }
 
     pub fn seek(&mut self, time_ms: i64) {

@@ -5,13 +5,13 @@ use serde_json::json;
 
 use super::{
     app::{App, Effect},
-    keymap::Copied,
+    keymap::{Act, Copied},
     list::{LogKey, Row},
     targets::shown_mission,
     views::log_row,
 };
 use crate::{
-    fleet::{CallOutcome, Entry, Stamped, words},
+    fleet::{CallOutcome, Entry, MissionRun, Stamped, words},
     protocol::{Json, Level},
     text,
 };
@@ -27,6 +27,22 @@ fn json(value: &impl Serialize) -> String {
 
 impl App {
     pub fn copy(&mut self, what: Copied) {
+        let inspected = self.inspection.as_ref().map(|open| open.step);
+        let unloaded = |mission: &MissionRun| match (what, inspected) {
+            (Copied::Id, _) => Vec::new(),
+            (Copied::Json, None) => Vec::from_iter(mission.unloaded_plan()),
+            (_, Some(step)) => {
+                mission.step(step).unloaded().into_iter().chain(mission.unloaded_plan()).collect()
+            }
+            (Copied::Error, None) => Some(mission.current_step())
+                .filter(|step| step.error().is_some())
+                .map(|step| step.unloaded())
+                .unwrap_or_default(),
+        };
+        if self.lacks_bulk(Act::Copy(what), unloaded) {
+            return;
+        }
+
         let (noun, found) = match what {
             Copied::Id => ("id", self.selected_id()),
             Copied::Error => ("error", self.selected_error()),
@@ -42,8 +58,7 @@ impl App {
         let most = if self.settings.low_bandwidth { MOST_SLOW_BYTES } else { MOST_BYTES };
         let size = words::count(text.len(), "byte");
         if text.len() > most {
-            let advice =
-                format!("{} saves the mission to a file", self.key(super::keymap::Act::Save));
+            let advice = format!("{} saves the mission to a file", self.key(Act::Save));
             return self
                 .say(Level::Warning, format!("not copied: {size} is over {most}; {advice}"));
         }

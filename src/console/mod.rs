@@ -4,13 +4,18 @@
 mod alerts;
 mod app;
 pub mod bench;
+mod bulk;
 mod canvas;
+mod consent;
 mod control;
 mod copy;
 mod derived;
 mod editing;
 mod glyph;
+mod halt_all;
+mod keyboard;
 mod keymap;
+mod keys;
 mod list;
 mod mouse;
 mod navigate;

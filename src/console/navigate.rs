@@ -2,7 +2,7 @@
 
 use super::{
     app::{App, Effect, Inspection},
-    control,
+    control::{self, aim::Aim},
     keymap::{Act, View},
     list::{MissionKey, Row},
     overlays::{Compare, Confirm, Deed, Filter, Help, Palette},
@@ -13,7 +13,7 @@ use super::{
 use crate::{fleet::Subject, protocol::Level};
 
 impl App {
-    pub fn act(&mut self, act: Act, reason: Option<&str>) {
+    pub fn act(&mut self, act: Act, argument: Option<&str>) {
         let page = (self.size.height / 3).max(1) as isize;
         match act {
             Act::Show(view) => self.show(view),
@@ -58,20 +58,20 @@ impl App {
             Act::Earlier if self.view == View::Fleet => self.timeline.pan(-1, self.now),
             Act::Later if self.view == View::Fleet => self.timeline.pan(1, self.now),
             Act::Present => self.return_to_now(),
-            Act::Travel(travel) => self.travel(travel, reason),
+            Act::Travel(travel) => self.travel(travel, argument),
             Act::Copy(what) => self.copy(what),
-            Act::Save => self.save(reason),
+            Act::Save => self.save(argument),
             Act::Compare => match Compare::open(self) {
                 Ok(overlay) => self.overlays.push(Box::new(overlay)),
                 Err(why) => self.say(Level::Warning, why),
             },
             Act::Connect | Act::Disconnect if self.tape.is_file() => {}
-            Act::Connect => match reason {
+            Act::Connect => match argument {
                 Some(runner) => self.effects.push(Effect::Connect(runner.into())),
                 None => self.say(Level::Warning, "say which: connect NAME, or connect ssh://HOST"),
             },
-            Act::Disconnect => self.disconnect(reason.unwrap_or_default()),
-            Act::Theme => self.effects.push(Effect::Theme(reason.map(String::from))),
+            Act::Disconnect => self.disconnect(argument.unwrap_or_default()),
+            Act::Theme => self.effects.push(Effect::Theme(argument.map(String::from))),
             Act::Redraw => self.effects.push(Effect::Redraw),
             Act::Suspend if self.orders.pending_stops().next().is_some() => {
                 self.say(
@@ -90,7 +90,8 @@ impl App {
                 let deed = Deed::Abandon(self.orders.abandonments());
                 self.ask_about_stops("Stop resending?", "stop resending", deed);
             }
-            _ => control::command(self, act, reason),
+            _ if act.methods().is_empty() => {}
+            _ => control::command(self, Aim::of_key(act)),
         }
     }
 
@@ -113,11 +114,11 @@ impl App {
 
     fn ask_about_stops(&mut self, title: &str, verb: &'static str, deed: Deed) {
         let stops = self.orders.pending_stops();
-        let named: Vec<_> =
-            stops.map(|t| format!("{} ({})", t.label, t.waiting.join(", "))).collect();
+        let named: Vec<_> = stops.map(|t| format!("{} ({})", t.label, t.silent())).collect();
         if named.is_empty() {
             return self.say(Level::Info, "no stop is pending");
         }
+        self.asks_of_marks = false;
         let dialog = Confirm::new(title, verb, deed).naming(named);
         let warning = "They will not be sent again, and may or may not have arrived.";
         self.overlays.push(Box::new(dialog.noting(Tone::Warning, warning)));
@@ -125,6 +126,16 @@ impl App {
 
     pub fn show(&mut self, view: View) {
         (self.view, self.inspection) = (view, None);
+        self.rebuild_rows();
+    }
+
+    /// A command would go to the marked rows.
+    pub fn has_marks(&self) -> bool {
+        self.inspection.is_none() && !self.list().marks.is_empty()
+    }
+
+    pub fn clear_marks(&mut self) {
+        self.list_mut().marks.clear();
         self.rebuild_rows();
     }
 
@@ -222,8 +233,7 @@ impl App {
         } else if self.reading().is_some() {
             self.stop_reading();
         } else if !self.list().marks.is_empty() {
-            self.list_mut().marks.clear();
-            self.rebuild_rows();
+            self.clear_marks();
         } else if !self.list().filter.is_empty() {
             let objective = self.fleet.objective(&self.list().filter, self.now);
             let came_from = objective.filter(|_| self.view == View::Missions);

@@ -1,17 +1,20 @@
 //! The commands that this console has sent, until each runner has answered.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use indexmap::{IndexMap, IndexSet};
+use hashlink::LinkedHashMap;
+use indexmap::IndexSet;
 
 use crate::{
     clock::Now,
-    fleet::{LogLine, Runner},
+    fleet::{LogLine, words},
     link::{Delivery, Order, Request, RunnerName},
-    protocol::{Action, Cursor, Level, Method, Millis, TargetKind, new_id},
+    planner::{self, Recipient},
+    protocol::{Action, Cursor, Level, Method, Millis, Target, TargetKind, new_id},
 };
 
 const NOTES: usize = 500;
+const NAMED_RUNNERS: usize = 6;
 /// Commands whose outcome is unknown are remembered in case a runner tells it after all.
 const REMEMBERED: usize = 20_000;
 
@@ -22,6 +25,8 @@ pub struct Intent {
     /// Such as `halt amr`.
     pub label: String,
     pub to: Vec<(RunnerName, Option<Cursor>)>,
+    /// Those of them that are not known to have the target.
+    pub blind: BTreeSet<RunnerName>,
 }
 
 impl Intent {
@@ -29,13 +34,17 @@ impl Intent {
     pub fn new<'a>(
         action: Action,
         label: String,
-        runners: impl IntoIterator<Item = &'a Runner>,
+        runners: impl IntoIterator<Item = impl Into<Recipient<'a>>>,
     ) -> Option<Self> {
         let method = action.method();
-        let allowing = runners.into_iter().filter(|runner| runner.allows(method));
-        let seen = |runner: &Runner| runner.cursor.clone().filter(|_| !method.is_stop());
-        let to: Vec<_> = allowing.map(|runner| (runner.name.clone(), seen(runner))).collect();
-        (!to.is_empty()).then_some(Self { action, label, to })
+        let (mut to, mut blind) = (Vec::new(), BTreeSet::new());
+        for Recipient { runner, is_blind } in runners.into_iter().map(Into::into) {
+            if runner.allows(method) || is_blind && runner.session.is_none() {
+                to.push((runner.name.clone(), runner.cursor.clone().filter(|_| !method.is_stop())));
+                blind.extend(is_blind.then(|| runner.name.clone()));
+            }
+        }
+        (!to.is_empty()).then_some(Self { action, label, to, blind })
     }
 }
 
@@ -44,9 +53,11 @@ pub struct Ticket {
     pub label: String,
     pub sent_mono_ms: u64,
     /// The runners that have not answered.
-    pub waiting: Vec<RunnerName>,
-    unknown: Vec<RunnerName>,
-    is_shared: bool,
+    pub waiting: BTreeSet<RunnerName>,
+    unknown: BTreeSet<RunnerName>,
+    blind: BTreeSet<RunnerName>,
+    /// Those that have accepted it.
+    accepting: usize,
     batch: u64,
 }
 
@@ -68,7 +79,11 @@ pub struct Note {
 
 #[derive(Default)]
 pub struct Orders {
-    tickets: IndexMap<String, Ticket>,
+    tickets: LinkedHashMap<String, Ticket>,
+    /// The ids of the tickets for each target, oldest first.
+    by_target: HashMap<Target, Vec<String>>,
+    /// What the halt of every robot waits for. The planner keeps its commands.
+    pub halt_all: Option<Ticket>,
     newest: Batch,
     /// The ids of the newest commands, answered or not: a journal's entry can follow the answer.
     own: IndexSet<String>,
@@ -85,28 +100,24 @@ impl Orders {
         reason: Option<&str>,
         now: Now,
     ) -> (String, Vec<(RunnerName, Request)>) {
-        let Intent { action, label, mut to } = intent;
+        let Intent { action, label, mut to, blind } = intent;
         let command_id = new_id("cmd");
-        if self.own.len() >= REMEMBERED {
-            self.own.drain(..REMEMBERED / 4);
-        }
-        self.own.insert(command_id.clone());
-        let is_shared = to.len() > 1;
-        if action.method().is_stop() {
+        self.claim(&command_id);
+        if let Some(target) = action.target().filter(|_| action.method().is_stop()) {
             // A held key must not fill the link's queue with copies of what it already resends.
-            for earlier in self.pending().filter(|ticket| ticket.action == action) {
+            for earlier in self.aimed_at(&target).filter(|ticket| ticket.action == action) {
                 to.retain(|(runner, _)| !earlier.waiting.contains(runner));
             }
         }
-        let waiting: Vec<_> = to.iter().map(|(runner, _)| runner.clone()).collect();
+        let waiting = BTreeSet::from_iter(to.iter().map(|(runner, _)| runner.clone()));
         let requests = to.into_iter().map(|(runner, seen)| {
             let (command_id, action) = (command_id.clone(), action.clone());
             let reason = reason.map(String::from);
             (runner, Request::Command(Order { command_id, by: by.into(), reason, action, seen }))
         });
         let requests = requests.collect();
-        if self.tickets.len() >= REMEMBERED {
-            self.tickets.retain(|_, ticket| !ticket.waiting.is_empty());
+        if self.tickets.len() % REMEMBERED == REMEMBERED - 1 {
+            self.close_all(|ticket| ticket.waiting.is_empty());
         }
         if !waiting.is_empty() {
             let opened = Some((now.mono_ms, action.method()));
@@ -114,36 +125,48 @@ impl Orders {
                 self.newest = Batch { number: self.newest.number + 1, opened, ..Batch::default() };
             }
             self.newest.sent += 1;
-            let (sent_mono_ms, unknown, batch) = (now.mono_ms, Vec::new(), self.newest.number);
-            let ticket = Ticket { action, label, sent_mono_ms, waiting, unknown, is_shared, batch };
+            if let Some(target) = action.target() {
+                self.by_target.entry(target).or_default().push(command_id.clone());
+            }
+            let ticket = Ticket {
+                waiting,
+                blind,
+                batch: self.newest.number,
+                ..Ticket::new(action, label, now)
+            };
             self.tickets.insert(command_id.clone(), ticket);
         }
         (command_id, requests)
     }
 
-    /// Returns what to tell the operator.
+    /// Remembers that a command is this console's.
+    pub fn claim(&mut self, command_id: &str) {
+        if self.own.len() >= REMEMBERED {
+            self.own.drain(..REMEMBERED / 4);
+        }
+        self.own.insert(command_id.into());
+    }
+
+    /// Returns what to tell the operator. `is_no_news` is [`planner::is_no_news`].
     pub fn settle(
         &mut self,
         runner: &RunnerName,
         command_id: &str,
         delivery: &Delivery,
+        is_no_news: bool,
         now: Now,
     ) -> Option<LogLine> {
         let ticket = self.tickets.get_mut(command_id)?;
-        ticket.waiting.retain(|name| name != runner);
-        ticket.unknown.retain(|name| name != runner);
-        if *delivery == Delivery::Unknown {
-            ticket.unknown.push(runner.clone());
-        }
-        let (level, outcome) = outcome(delivery, ticket, runner);
-        let place = if ticket.is_shared && level > Level::Info {
-            format!(" on {runner}")
-        } else {
-            "".into()
-        };
-        let mut line = LogLine { level, text: format!("{}{place}: {outcome}", ticket.label) };
+        ticket.waiting.remove(runner);
+        ticket.unknown.remove(runner);
+        ticket.unknown.extend((*delivery == Delivery::Unknown).then(|| runner.clone()));
+        ticket.accepting += usize::from(matches!(delivery, Delivery::Answered(Ok(_))));
         let is_settled = ticket.waiting.is_empty() && ticket.unknown.is_empty();
-        if level > Level::Info {
+        // If no runner at all has the target, the last of them says so.
+        let is_told =
+            !(is_no_news && ticket.blind.contains(runner)) || is_settled && ticket.accepting == 0;
+        let mut line = planner::outcome(&ticket.label, ticket.action.method(), delivery, runner);
+        if is_told && line.level > Level::Info {
             // One runner's trouble keeps it out of the count, whatever the others answer.
             ticket.batch = 0;
         } else if ticket.batch == self.newest.number {
@@ -154,39 +177,71 @@ impl Orders {
             }
         }
         if is_settled {
-            self.tickets.shift_remove(command_id);
+            self.close(command_id);
         }
         // The runner's journal has every answer but these.
-        if !matches!(delivery, Delivery::Answered(Ok(_))) {
-            let number = self.notes.back().map_or(0, |last| last.number + 1);
-            let (wall_ms, runner) = (now.wall_ms, runner.clone());
-            self.notes.push_back(Note { number, wall_ms, runner, line: line.clone() });
-            if self.notes.len() > NOTES {
-                self.notes.pop_front();
-            }
+        if is_told && !matches!(delivery, Delivery::Answered(Ok(_))) {
+            self.note(runner.clone(), line.clone(), now);
         }
-        Some(line)
+        is_told.then_some(line)
+    }
+
+    /// Adds a line to the log.
+    pub fn note(&mut self, runner: RunnerName, line: LogLine, now: Now) {
+        let number = self.notes.back().map_or(0, |last| last.number + 1);
+        self.notes.push_back(Note { number, wall_ms: now.wall_ms, runner, line });
+        if self.notes.len() > NOTES {
+            self.notes.pop_front();
+        }
+    }
+
+    fn close(&mut self, command_id: &str) -> Option<()> {
+        let target = self.tickets.remove(command_id)?.action.target()?;
+        let ids = self.by_target.get_mut(&target)?;
+        ids.retain(|id| id != command_id);
+        ids.is_empty().then(|| drop(self.by_target.remove(&target)))
+    }
+
+    fn close_all(&mut self, is_done: impl Fn(&Ticket) -> bool) {
+        let done = self.tickets.iter().filter(|(_, ticket)| is_done(ticket));
+        for command_id in Vec::from_iter(done.map(|(id, _)| id.clone())) {
+            self.close(&command_id);
+        }
+    }
+
+    /// Its link has gone for good, so it will never answer.
+    pub fn forget(&mut self, runner: &RunnerName) {
+        for ticket in self.tickets.values_mut() {
+            ticket.waiting.remove(runner);
+            ticket.unknown.remove(runner);
+        }
+        self.close_all(|ticket| ticket.waiting.is_empty() && ticket.unknown.is_empty());
+    }
+
+    fn aimed_at(&self, target: &Target) -> impl DoubleEndedIterator<Item = &Ticket> + use<'_> {
+        self.by_target.get(target).into_iter().flatten().filter_map(|id| self.tickets.get(id))
     }
 
     pub fn is_own(&self, command_id: &str) -> bool {
         self.own.contains(command_id)
     }
 
-    /// Oldest first.
+    /// The halt of every robot, and then the oldest first.
     pub fn pending(&self) -> impl Iterator<Item = &Ticket> {
-        self.tickets.values().filter(|ticket| !ticket.waiting.is_empty())
+        self.halt_all
+            .iter()
+            .chain(self.tickets.values())
+            .filter(|ticket| !ticket.waiting.is_empty())
     }
 
     pub fn pending_stops(&self) -> impl Iterator<Item = &Ticket> {
         self.pending().filter(|ticket| ticket.action.method().is_stop())
     }
 
-    /// The newest command for this target that has no answer yet.
+    /// The newest command for this target that a runner which has the target has yet to answer.
     pub fn asked_of(&self, kind: TargetKind, id: &str) -> Option<&Ticket> {
-        let aims_here = |ticket: &&Ticket| {
-            ticket.action.target().is_some_and(|target| target.kind == kind && target.id == id)
-        };
-        self.tickets.values().rev().filter(|ticket| !ticket.waiting.is_empty()).find(aims_here)
+        self.aimed_at(&Target { kind, id: id.into() })
+            .rfind(|ticket| !ticket.waiting.is_subset(&ticket.blind))
     }
 
     /// The requests that would end the resending of every pending stop.
@@ -201,32 +256,23 @@ impl Orders {
 }
 
 impl Ticket {
-    /// `halt`, `pause` and so on.
-    pub fn verb(&self) -> &str {
-        self.action.method().name().rsplit('/').next().unwrap_or_default()
+    pub fn new(action: Action, label: String, now: Now) -> Self {
+        let (waiting, unknown, blind) = Default::default();
+        Self {
+            action,
+            label,
+            sent_mono_ms: now.mono_ms,
+            waiting,
+            unknown,
+            blind,
+            accepting: 0,
+            batch: 0,
+        }
     }
-}
 
-fn outcome(delivery: &Delivery, ticket: &Ticket, runner: &str) -> (Level, String) {
-    match delivery {
-        Delivery::Answered(Ok(accepted)) if accepted.durable == Some(false) => {
-            (Level::Alert, "in effect but NOT SAVED, so a restart would forget it".into())
-        }
-        // Runners that share a name share their halts, so the second finds nothing to change.
-        Delivery::Answered(Ok(accepted)) if accepted.changed || ticket.is_shared => {
-            (Level::Info, "accepted".into())
-        }
-        Delivery::Answered(Ok(_)) => (Level::Info, "accepted, nothing to change".into()),
-        Delivery::Answered(Err(refusal)) => (Level::Warning, format!("REFUSED: {refusal}")),
-        Delivery::NotSent => {
-            (Level::Warning, format!("NOT SENT, the link to {runner} is down; try again later"))
-        }
-        Delivery::Unknown if ticket.action.method().is_stop() => {
-            (Level::Warning, "no longer resent; outcome UNKNOWN, it may still arrive".into())
-        }
-        Delivery::Unknown => {
-            (Level::Warning, format!("outcome UNKNOWN, the link dropped before {runner} answered"))
-        }
+    /// The runners that have not answered.
+    pub fn silent(&self) -> String {
+        words::list(self.waiting.iter(), NAMED_RUNNERS)
     }
 }
 
@@ -241,19 +287,19 @@ mod tests {
         let halt = |orders: &mut Orders, robot: &str| {
             let action = Action::HaltRobot { robot_id: robot.into() };
             let (label, to) = (format!("halt {robot}"), vec![(dock.clone(), None)]);
-            orders.open(Intent { action, label, to }, "ana", None, now).0
+            orders.open(Intent { action, label, to, blind: BTreeSet::new() }, "ana", None, now).0
         };
         let accepted = Delivery::Answered(Ok(Accepted::changed(true)));
         let refused = Delivery::Answered(Err(RefusalCode::NotFound.because("no such robot")));
         let [amr, arm, agv] = ["amr", "arm", "agv"].map(|robot| halt(&mut orders, robot));
-        orders.settle(&dock, &amr, &accepted, now);
-        orders.settle(&dock, &arm, &refused, now);
-        let last = orders.settle(&dock, &agv, &accepted, now).unwrap();
-        assert_eq!(last.text, "halt agv: accepted (2 of 3 accepted)");
+        orders.settle(&dock, &amr, &accepted, false, now);
+        orders.settle(&dock, &arm, &refused, false, now);
+        let last = orders.settle(&dock, &agv, &accepted, false, now).unwrap();
+        assert_eq!(last.text, "halt agv: accepted by dock (2 of 3 accepted)");
         let alone = halt(&mut orders, "amr");
         assert_eq!(
-            orders.settle(&dock, &alone, &accepted, now).unwrap().text,
-            "halt amr: accepted"
+            orders.settle(&dock, &alone, &accepted, false, now).unwrap().text,
+            "halt amr: accepted by dock"
         );
     }
 }

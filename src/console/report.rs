@@ -78,11 +78,16 @@ impl App {
         let Some(mut saving) = self.saving.take_if(is_ready) else { return };
         let runner = saving.mission.runner.clone();
         let (kin, context) = self.lineage(&saving.mission);
+        let own = kin.iter().flat_map(|id| {
+            [Key::Mission(id.clone()), Key::Plan(id.clone()), Key::Commands(id.clone())]
+        });
+        let events = self.tape.excerpt(&runner, &Vec::from_iter(own), &Vec::from_iter(context));
+        let lacks_bulk = events.iter().any(Event::is_abridged);
         let live = self.live_fleet().runner(&runner);
         let has_more =
             live.is_some_and(|live| live.known_from().is_some() || self.tape.is_trimmed());
         let can_ask = saving.unanswered == 0 && live.is_some_and(|live| live.is_heard(now));
-        if has_more && can_ask {
+        if (has_more || lacks_bulk) && can_ask {
             for id in kin.iter().filter(|id| saving.asked.insert(id.to_string())) {
                 let query = HistoryQuery { about: Some(id.clone()), ..HistoryQuery::default() };
                 self.effects.push(Effect::Send(runner.clone(), Request::Find(query)));
@@ -93,13 +98,9 @@ impl App {
                 return;
             }
         }
-        let own = kin.iter().flat_map(|id| {
-            [Key::Mission(id.clone()), Key::Plan(id.clone()), Key::Commands(id.clone())]
-        });
-        let events = self.tape.excerpt(&runner, &Vec::from_iter(own), &Vec::from_iter(context));
         let saved: HashSet<_> = events.iter().filter_map(|event| event.body.work_id()).collect();
         let missions = saved.len();
-        let is_whole = missions == kin.len() && (can_ask || !has_more);
+        let is_whole = missions == kin.len() && (can_ask || !has_more) && !lacks_bulk;
         let Saving { mission, path, .. } = saving;
         self.effects.push(Effect::Save(Report { mission, path, events, missions, is_whole }));
     }

@@ -2,8 +2,6 @@
 
 use std::{io, time::Duration};
 
-use crossterm::event::{Event, EventStream};
-use futures_util::StreamExt;
 use rustix::process::Signal as Raised;
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
@@ -15,6 +13,7 @@ use super::{
     Settings, Theme,
     app::{App, Effect},
     editing::edit,
+    keyboard::{Keyboard, Typed},
     terminal::{self, Screen},
     views,
 };
@@ -34,7 +33,9 @@ const TICK_MS: u64 = 250;
 const SLOW_FRAME_MS: u64 = 1_000;
 /// How soon the rest of a frame that a slow line had no room for is tried.
 const REST_MS: u64 = 100;
-/// Updates are folded for this long at most before the keyboard is looked at again.
+/// A dialog waits no longer than this for a pause in the keys before it is drawn.
+const DIALOG_MS: u64 = 100;
+/// Updates, or keys, are taken for this long at most before the other is looked at again.
 const FOLD_MS: u64 = 2;
 /// Long enough for a whole frame to leave at 9,600 baud, and the terminal's modes after it.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -67,6 +68,7 @@ struct Session {
     screen: Screen,
     endings: Endings,
     continued: Signal,
+    resized: Signal,
     saves: JoinSet<LogLine>,
 }
 
@@ -90,10 +92,11 @@ impl Session {
     fn open(links: Option<Links>, settings: Settings) -> io::Result<Self> {
         let endings = Endings::listen()?;
         let continued = signal(SignalKind::from_raw(Raised::CONT.as_raw()))?;
+        let resized = signal(SignalKind::window_change())?;
         let screen = Screen::open(&settings)?;
         let mut app = App::new(settings, jiff::tz::TimeZone::system(), screen.size());
         app.is_read_only = links.as_ref().is_some_and(|links| links.book().read_only);
-        Ok(Self { app, links, screen, endings, continued, saves: JoinSet::new() })
+        Ok(Self { app, links, screen, endings, continued, resized, saves: JoinSet::new() })
     }
 
     async fn run(mut self) -> io::Result<()> {
@@ -102,7 +105,7 @@ impl Session {
             self.fold(first);
         }
         loop {
-            let leaving = self.operate().await;
+            let leaving = self.operate(Keyboard::open()?).await;
             let is_ended = matches!(leaving, Leaving::Ended);
             self.screen.give_back(if is_ended { PATIENCE_WHEN_ENDED } else { PATIENCE }).await;
             match leaving {
@@ -122,12 +125,11 @@ impl Session {
         Ok(())
     }
 
-    async fn operate(&mut self) -> Leaving {
-        let mut input = EventStream::new();
+    async fn operate(&mut self, mut keyboard: Keyboard) -> Leaving {
         let is_slow = self.app.settings.low_bandwidth;
         let (frame_ms, tick_ms) =
             if is_slow { (SLOW_FRAME_MS, SLOW_FRAME_MS) } else { (FRAME_MS, TICK_MS) };
-        let (mut refreshed_ms, mut due_ms) = (0, 0);
+        let (mut refreshed_ms, mut due_ms, mut owed_since_ms) = (0, 0, 0);
         let (mut is_owed, mut is_for_key) = (false, true);
         loop {
             if self.screen.is_gone() {
@@ -137,12 +139,18 @@ impl Session {
             if is_due {
                 self.app.refresh(Now::read());
                 refreshed_ms = Now::read().mono_ms;
+                owed_since_ms = if is_owed { owed_since_ms } else { refreshed_ms };
                 (due_ms, is_owed) = (refreshed_ms + tick_ms, true);
             }
-            if is_owed && !self.screen.is_busy() {
+            let is_early = self.app.is_dialog_early() && refreshed_ms < owed_since_ms + DIALOG_MS;
+            if is_owed && !is_early && !self.screen.is_busy() {
                 is_owed = false;
+                let drawn_mono_ms = Now::read().mono_ms;
                 match self.screen.show(&views::draw(&self.app), is_for_key) {
-                    true => is_for_key = false,
+                    true => {
+                        is_for_key = false;
+                        self.app.drawn(drawn_mono_ms);
+                    }
                     false => due_ms = refreshed_ms + REST_MS,
                 }
             }
@@ -150,10 +158,16 @@ impl Session {
                 tokio::select! {
                     biased;
                     () = self.endings.next(true) => return Leaving::Ended,
-                    event = input.next() => {
-                        let Some(Ok(event)) = event else { return Leaving::Ended };
-                        self.take_input(event);
-                        (due_ms, is_for_key) = (0, true);
+                    typed = keyboard.next() => {
+                        let Some(typed) = typed else { return Leaving::Ended };
+                        if self.take_input(typed, &mut keyboard) {
+                            self.screen.hurry();
+                            (due_ms, is_for_key) = (0, true);
+                        }
+                    }
+                    _ = self.resized.recv() => {
+                        self.screen.forget();
+                        (self.app.size, due_ms, is_for_key) = (self.screen.size(), 0, true);
                     }
                     _ = self.continued.recv() => {
                         if self.screen.take().is_err() {
@@ -165,7 +179,7 @@ impl Session {
                         self.app.say(saved.level, saved.text);
                         due_ms = 0;
                     }
-                    () = self.screen.ready(), if is_owed => {}
+                    () = self.screen.ready(), if is_owed && !is_early => {}
                     update = next_update(&mut self.links) => {
                         // The answer to a command is as urgent as the key that sent it.
                         if self.fold(update) && is_slow {
@@ -186,18 +200,22 @@ impl Session {
         }
     }
 
-    fn take_input(&mut self, mut event: Event) {
-        if let Event::Resize(width, height) = &mut event {
-            (*width, *height) = self.screen.size().into();
-            self.screen.forget();
+    /// A burst of keys is drawn once, so a stop behind it does not wait for a frame for each.
+    fn take_input(&mut self, first: (Typed, u64), keyboard: &mut Keyboard) -> bool {
+        let began = Now::read();
+        let (mut next, mut has_changed) = (Some(first), false);
+        while let Some((typed, read_mono_ms)) = next {
+            let now = Now::read();
+            has_changed |= self.app.input(typed, read_mono_ms, now);
+            let goes_on = self.app.effects.is_empty() && now.mono_ms < began.mono_ms + FOLD_MS;
+            next = goes_on.then(|| keyboard.try_next()).flatten();
         }
-        self.screen.hurry();
-        self.app.input(event, Now::read());
+        has_changed
     }
 
     fn carry_out(&mut self, effect: Effect) -> Option<Leaving> {
         match effect {
-            Effect::Send(runner, request) => self.links.as_ref()?.send(&runner, request),
+            Effect::Send(runner, request) => self.links.as_mut()?.send(&runner, request),
             Effect::Copy(text) => self.screen.copy(text),
             Effect::Save(report) => drop(self.saves.spawn_blocking(|| report.save())),
             Effect::Connect(runner) => {

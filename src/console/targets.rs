@@ -88,7 +88,7 @@ impl<'a> Targets<'a> {
         targets
     }
 
-    fn of(app: &'a App, rows: impl IntoIterator<Item = &'a Row>) -> Self {
+    pub fn of<'r>(app: &'a App, rows: impl IntoIterator<Item = &'r Row>) -> Self {
         let mut targets = Self::default();
         for row in rows {
             targets.add(app, row);

@@ -81,6 +81,7 @@ impl App {
     /// Puts a live runner's events on the tape.
     pub fn record(&mut self, name: &RunnerName, update: &Update) {
         let (Update::Synced { events, .. }
+        | Update::Rest { events, .. }
         | Update::Live(events)
         | Update::Past { events, .. }
         | Update::Found { events, .. }) = update

@@ -2,8 +2,8 @@
 
 use super::{Caller, Control, Effect};
 use crate::protocol::{
-    Action, Answer, Body, Command, CommandLogged, Json, Method, Params, RefusalCode, Target,
-    TargetKind, new_id, rpc::Role,
+    Accepted, Action, Answer, Body, Command, CommandLogged, Json, Method, Params, RefusalCode,
+    Target, TargetKind, new_id, rpc::Role,
 };
 
 /// A stop is resent once a second, so a few callers can wait on one commit, but not many.
@@ -104,7 +104,7 @@ impl Control {
                     .clone()
                     .map(|id| Target { kind: TargetKind::Objective, id });
                 logged.target = logged.target.or(mission).or(objective);
-                logged.result = Some(accepted.clone());
+                logged.result = Some(Accepted { by_robot: None, ..accepted.clone() });
             }
             Err(refusal) => {
                 (logged.refused, logged.message) =
@@ -115,6 +115,13 @@ impl Control {
     }
 
     pub(super) fn answer(&mut self, command_id: &str, answer: Answer) {
+        // A list of robots is too long to remember for every command.
+        if answer.as_ref().is_ok_and(|accepted| accepted.by_robot.is_some())
+            && let Some(earlier) = self.last_listing.replace(command_id.into())
+            && let Some(Memory::Answered(Ok(accepted))) = self.commands.peek_mut(&earlier)
+        {
+            accepted.by_robot = None;
+        }
         let Some(memory) = self.commands.get_mut(command_id) else { return };
         if let Memory::Waiting(callers) =
             std::mem::replace(memory, Memory::Answered(answer.clone()))

@@ -16,11 +16,21 @@ use crate::protocol::{
 const MOST_CLOSED_OBJECTIVES: usize = 200;
 const MOST_OBJECTIVES: usize = 1_200;
 
-/// The stored form. A change here needs a new format version.
+/// A halt of the whole fleet is stored as that of the robot with this id, which no robot has. So an
+/// older runner of the same name can still read the ledger.
+pub const FLEET: &str = "";
+
+/// The stored form. A change that an older runner could not read needs a new format version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Row {
-    Robot { robot_id: String, halted: Option<Halted> },
+    Robot {
+        robot_id: String,
+        halted: Option<Halted>,
+        /// The `command_id` of the fleet's halt that this robot was released from.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        released_from: Option<String>,
+    },
     Objective(Box<Entry>),
 }
 
@@ -54,10 +64,17 @@ pub enum Write {
         robot_id: String,
         halted: Halted,
     },
+    /// `seen` is as [`Ledger::halt_ids`] gave it when the release arrived.
     Release {
         robot_id: String,
-        halt_command_id: Option<String>,
+        seen: Vec<String>,
     },
+    /// `seen` is every halt that stood when the release arrived.
+    ReleaseFleet {
+        seen: BTreeMap<String, Halted>,
+    },
+    /// Puts back what the journal knows and the ledger has lost.
+    Restore(Box<Entry>),
     /// A new budget replaces the one before it, unless `unless_budgeted`.
     Create {
         entry: Box<Entry>,
@@ -85,6 +102,10 @@ impl Write {
 }
 
 impl Row {
+    pub fn robot(robot_id: &str, halted: Option<Halted>) -> Self {
+        Self::Robot { robot_id: robot_id.into(), halted, released_from: None }
+    }
+
     pub fn key(&self) -> String {
         match self {
             Self::Robot { robot_id, .. } => Self::robot_key(robot_id),
@@ -102,7 +123,7 @@ impl Row {
 }
 
 impl Entry {
-    fn is_current_budget(&self) -> bool {
+    pub fn is_current_budget(&self) -> bool {
         self.pursuit.is_none() && self.replaced_by.is_none()
     }
 
@@ -134,11 +155,36 @@ impl Entry {
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
+    /// By robot, or [`FLEET`].
     pub halts: BTreeMap<String, Halted>,
+    /// The robots that were released one by one, each with the fleet's halt that stood then.
+    released_from: BTreeMap<String, String>,
     pub objectives: BTreeMap<String, Entry>,
 }
 
 impl Ledger {
+    pub fn fleet_halt(&self) -> Option<&Halted> {
+        self.halts.get(FLEET)
+    }
+
+    /// The robot's own halt, or else the fleet's, unless it has been released from that.
+    pub fn halt_of(&self, robot_id: &str) -> Option<&Halted> {
+        let binds = |fleet: &&Halted| self.released_from.get(robot_id) != Some(&fleet.command_id);
+        self.halts.get(robot_id).or_else(|| self.fleet_halt().filter(binds))
+    }
+
+    /// The robots that were released from the fleet's halt that stands, and not halted since.
+    pub fn released_from_fleet(&self) -> impl Iterator<Item = &String> {
+        let released = self.released_from.keys();
+        released.filter(|id| self.fleet_halt().is_some() && self.halt_of(id).is_none())
+    }
+
+    /// It changes with every halt of that robot, by its id or with the fleet.
+    pub fn halt_ids(&self, robot_id: &str) -> Vec<String> {
+        let halts = self.halts.get(robot_id).into_iter().chain(self.fleet_halt());
+        halts.map(|halted| halted.command_id.clone()).collect()
+    }
+
     pub fn budget(&self) -> Option<&Entry> {
         self.objectives.values().find(|entry| entry.is_current_budget())
     }
@@ -147,19 +193,31 @@ impl Ledger {
     pub fn plan(&self, write: &Write, now: Millis) -> Result<Vec<Row>, Refusal> {
         let row = match write {
             Write::Halt { robot_id, halted } => {
-                let halt = self.halts.get(robot_id).unwrap_or(halted).halt.clone();
-                let halted = Some(Halted { halt, command_id: halted.command_id.clone() });
-                Row::Robot { robot_id: robot_id.clone(), halted }
+                // A halt that changes nothing keeps the first one's name and reason.
+                let is_repeat = robot_id != FLEET || self.released_from_fleet().next().is_none();
+                let halt =
+                    self.halt_of(robot_id).filter(|_| is_repeat).unwrap_or(halted).halt.clone();
+                Row::robot(robot_id, Some(Halted { halt, command_id: halted.command_id.clone() }))
             }
-            Write::Release { robot_id, halt_command_id } => match self.halts.get(robot_id) {
-                None => return Ok(Vec::new()),
-                Some(halted) if Some(&halted.command_id) != halt_command_id.as_ref() => {
-                    let message =
-                        format!("{robot_id} was halted again after you looked: look again");
-                    return Err(RefusalCode::Stale.because(message));
-                }
-                Some(_) => Row::Robot { robot_id: robot_id.clone(), halted: None },
+            Write::Release { robot_id, .. } if self.halt_of(robot_id).is_none() => {
+                return Ok(Vec::new());
+            }
+            Write::Release { robot_id, seen } if self.halt_ids(robot_id) != *seen => {
+                return Err(halted_again(robot_id));
+            }
+            Write::Release { robot_id, .. } => Row::Robot {
+                robot_id: robot_id.clone(),
+                halted: None,
+                released_from: self.fleet_halt().map(|fleet| fleet.command_id.clone()),
             },
+            Write::ReleaseFleet { seen } => {
+                let release = |(id, halted): (&String, &Halted)| match seen.get(id) {
+                    Some(seen) if seen.command_id == halted.command_id => Ok(Row::robot(id, None)),
+                    _ => Err(halted_again(id)),
+                };
+                return self.halts.iter().map(release).collect();
+            }
+            Write::Restore(entry) => Row::Objective(entry.clone()),
             Write::Create { entry, unless_budgeted } => {
                 return self.create(entry, *unless_budgeted, now);
             }
@@ -216,10 +274,16 @@ impl Ledger {
 
     pub fn put(&mut self, row: Row) {
         match row {
-            Row::Robot { robot_id, halted: Some(halted) } => {
-                drop(self.halts.insert(robot_id, halted))
+            Row::Robot { robot_id, halted, released_from } => {
+                match released_from {
+                    Some(fleet) => self.released_from.insert(robot_id.clone(), fleet),
+                    None => self.released_from.remove(&robot_id),
+                };
+                match halted {
+                    Some(halted) => self.halts.insert(robot_id, halted),
+                    None => self.halts.remove(&robot_id),
+                };
             }
-            Row::Robot { robot_id, halted: None } => drop(self.halts.remove(&robot_id)),
             Row::Objective(entry) => drop(self.objectives.insert(entry.record.id.clone(), *entry)),
         }
     }
@@ -237,4 +301,9 @@ impl Ledger {
         ids.iter().for_each(|id| drop(self.objectives.remove(id)));
         ids
     }
+}
+
+fn halted_again(robot_id: &str) -> Refusal {
+    let subject = if robot_id == FLEET { "the fleet" } else { robot_id };
+    RefusalCode::Stale.because(format!("{subject} was halted again after you looked: look again"))
 }

@@ -57,7 +57,7 @@ impl Control {
             return;
         }
         let mut robots = self.leftovers.robots();
-        robots.retain(|id| !self.identity.profile.agenticros || self.ledger.halts.contains_key(id));
+        robots.retain(|id| !self.identity.profile.agenticros || self.is_halted(id));
         self.send_sequence(robots, Scope::Halt);
     }
 

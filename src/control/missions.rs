@@ -38,6 +38,11 @@ pub struct Running {
     /// The hold that the source reported, if nothing has been admitted since.
     hold: Option<TranscriptEntry>,
     hold_shown: bool,
+    /// Set by a run or a resume until its first attempt is over: that must go out by then, or never.
+    start_by_mono_ms: Option<u64>,
+    /// When the step that last failed may be tried again.
+    retry_at_mono_ms: u64,
+    was_resumed: bool,
     pub outputs: Outputs,
 }
 
@@ -45,6 +50,7 @@ pub struct Running {
 pub enum Cause {
     Cancel,
     Halt(String),
+    FleetHalt,
     Objective,
     Agent,
     ShutDown,
@@ -62,10 +68,12 @@ impl Control {
         })
     }
 
-    pub(super) fn run(&mut self, started: MissionStarted) {
+    pub(super) fn run(&mut self, started: MissionStarted, expiry_mono_ms: Option<u64>) {
         let order =
             Order::Run { mission_id: started.mission_id.clone(), mission: started.mission.clone() };
+        let mission_id = started.mission_id.clone();
         self.track(started, false);
+        self.missions.entry(mission_id).and_modify(|it| it.start_by_mono_ms = expiry_mono_ms);
         self.order(order);
     }
 
@@ -114,6 +122,9 @@ impl Control {
             abort_any: false,
             hold: None,
             hold_shown: false,
+            start_by_mono_ms: None,
+            retry_at_mono_ms: 0,
+            was_resumed: false,
             outputs: Outputs::new(),
         };
         self.missions.insert(started.mission_id.clone(), running);
@@ -128,6 +139,7 @@ impl Control {
         }
         if !only_stops {
             self.enforce_locks(&mission_id, &step.robot_id);
+            self.enforce_expiry(&mission_id);
         }
         let Some(running) = self.missions.get_mut(&mission_id) else {
             let token = ControlToken {
@@ -200,6 +212,23 @@ impl Control {
         }
     }
 
+    /// The source may have been frozen since the start was accepted. A late run is cancelled, and a
+    /// late resume is paused again.
+    fn enforce_expiry(&mut self, mission_id: &str) {
+        let is_late = |running: &&Running| {
+            running.start_by_mono_ms.is_some_and(|expiry| self.now.mono_ms > expiry)
+                && !(running.token.paused || running.token.cancelled)
+        };
+        let Some(running) = self.missions.get(mission_id).filter(is_late) else { return };
+        let reason = "its start expired before it could reach the robot";
+        if running.was_resumed {
+            self.pause_mission(mission_id, "reins".into(), Some(reason.into()));
+        } else {
+            self.cancel_mission(mission_id, Cause::Cancel, "reins".into(), Some(reason.into()));
+        }
+        self.warn_of_step(mission_id, None, reason.into());
+    }
+
     /// A mission on which an operator's pause keeps the agent from `robot_id`.
     pub(super) fn pause_against(&self, robot_id: &str) -> Option<(&String, &Halt)> {
         let attributed = self.robots.has(robot_id);
@@ -222,6 +251,10 @@ impl Control {
     pub(super) fn attempt_failed(&mut self, mut failed: AttemptFailed) {
         shorten_text(&mut failed.error, limits::STEP_FIELD_BYTES);
         let mission_id = failed.mission_id.clone();
+        if let Some(running) = self.missions.get_mut(&mission_id) {
+            running.start_by_mono_ms = None;
+            running.retry_at_mono_ms = self.now.mono_ms.saturating_add(failed.retry_in_ms);
+        }
         self.order_link(LinkOrder::AttemptEnded { mission_id, is_retried: true });
         self.emit(Body::AttemptFailed(failed));
     }
@@ -233,6 +266,7 @@ impl Control {
             running.hold = Some(entry);
             return self.show_hold(&mission_id);
         }
+        running.start_by_mono_ms = None;
         if let Some(outputs) = &entry.result.outputs {
             running.outputs.insert(entry.result.id.to_string(), outputs.value());
         }
@@ -268,18 +302,29 @@ impl Control {
         }
         running.operator_pause = Some(Halt { by: by.clone(), reason: reason.clone() });
         self.change_token(mission_id, ControlToken { cancelled: false, paused: true, reason }, by);
-        self.send_locks();
+        self.lock_paused();
         true
     }
 
-    pub(super) fn resume_mission(&mut self, mission_id: &str, by: &str) -> bool {
+    pub(super) fn resume_mission(
+        &mut self,
+        mission_id: &str,
+        by: &str,
+        expiry_mono_ms: Option<u64>,
+    ) -> bool {
         let Some(running) =
             self.missions.get_mut(mission_id).filter(|running| running.token.paused)
         else {
             return false;
         };
+        // Where the pause has not held yet, the step that runs may take any time.
+        if running.hold.is_some() || running.moved.is_empty() {
+            let after_backoff = running.retry_at_mono_ms.saturating_add(limits::START_LIFETIME_MS);
+            running.start_by_mono_ms = expiry_mono_ms.map(|expiry| expiry.max(after_backoff));
+            running.was_resumed = true;
+        }
         if running.operator_pause.take().is_some() {
-            self.send_locks();
+            self.lock_paused();
         }
         self.change_token(mission_id, ControlToken::default(), by.into());
         true
@@ -299,10 +344,10 @@ impl Control {
             Cause::Halt(robot_id) => {
                 running.last_robot == *robot_id || !self.robots.has(&running.last_robot)
             }
-            Cause::ShutDown => true,
+            Cause::FleetHalt | Cause::ShutDown => true,
             Cause::Cancel | Cause::Objective | Cause::Agent => false,
         };
-        let by_operator = matches!(cause, Cause::Cancel | Cause::Halt(_));
+        let by_operator = matches!(cause, Cause::Cancel | Cause::Halt(_) | Cause::FleetHalt);
         // An agent must not shed an operator's pause by cancelling its mission, or by restarting.
         let pause_stands = cause == Cause::Agent || cause == Cause::ShutDown && running.by_agent;
         let unlocked = !pause_stands && running.operator_pause.take().is_some();
@@ -317,7 +362,7 @@ impl Control {
             self.send_token(mission_id);
         }
         if unlocked {
-            self.send_locks();
+            self.lock_paused();
         }
         if let Some(objective_id) = objective_id.filter(|_| by_operator) {
             let _ = self.stop_objective(&objective_id, Change::Pause);
@@ -366,12 +411,23 @@ impl Control {
     }
 
     pub(super) fn stop_mission_motion(&mut self, mission_id: &str) {
+        self.stop_mission_motion_on(mission_id, |_| true);
+    }
+
+    pub(super) fn stop_mission_motion_on(
+        &mut self,
+        mission_id: &str,
+        is_meant: impl FnMut(&String) -> bool,
+    ) {
         let moved = self
             .missions
             .get(mission_id)
             .into_iter()
             .flat_map(|running| running.moved.iter().cloned());
-        self.send_sequence(moved.collect(), Scope::Missions(vec![mission_id.into()]));
+        self.send_sequence(
+            moved.filter(is_meant).collect(),
+            Scope::Missions(vec![mission_id.into()]),
+        );
     }
 
     pub(super) fn mission_finished(&mut self, mut finished: MissionFinished) {
@@ -403,28 +459,41 @@ impl Control {
         if verdict != Verdict::Complete && !self.identity.profile.shows_goals {
             self.stop_mission_motion(&mission_id);
         }
-        let Some(running) = self.missions.shift_remove(&mission_id) else { return };
+        let Some(running) = self.missions.swap_remove(&mission_id) else { return };
         self.ended_missions.insert(mission_id.clone(), ());
         self.emit(last_event);
         if let Some(pause) = &running.operator_pause {
-            let paused = in_words("paused", &pause.by, pause.reason.as_deref());
-            let reason = Some(format!("{mission_id} ended while {paused}"));
-            let known: Vec<&String> =
-                running.robots.iter().filter(|id| self.robots.has(id)).collect();
-            let upshot = match known.is_empty() {
-                true => "and this runner has no robot to halt",
-                false => "so the pause became a halt",
-            };
-            for robot_id in known {
-                self.halt(
-                    robot_id,
-                    Halt { by: pause.by.clone(), reason: reason.clone() },
-                    &new_id("cmd"),
-                );
-            }
-            self.send_locks();
-            self.notify(Level::Warning, format!("{mission_id} ended while {paused}, {upshot}"));
+            self.keep_pause(&mission_id, &running, pause);
         }
         self.round_mission_ended(mission_id, running, verdict);
+    }
+
+    /// The mission ended before its pause could hold. Whoever started it must not simply go on.
+    fn keep_pause(&mut self, mission_id: &str, running: &Running, pause: &Halt) {
+        let cause = format!(
+            "{mission_id} ended while {}",
+            in_words("paused", &pause.by, pause.reason.as_deref())
+        );
+        self.lock_paused();
+        let is_pursuit =
+            |id: &&String| self.objective(id).is_ok_and(|entry| entry.pursuit.is_some());
+        if let Some(objective_id) = running.objective_id.as_ref().filter(is_pursuit) {
+            let moved = running.moved.iter().cloned().collect();
+            self.send_sequence(moved, Scope::Missions(vec![mission_id.into()]));
+            return self.pause_pursuit(objective_id, &cause);
+        }
+        let known = Vec::from_iter(running.robots.iter().filter(|id| self.robots.has(id)));
+        let upshot = match known.is_empty() {
+            true => "and this runner has no robot to halt",
+            false => "so the pause became a halt",
+        };
+        for robot_id in known {
+            self.halt(
+                robot_id,
+                Halt { by: pause.by.clone(), reason: Some(cause.clone()) },
+                &new_id("cmd"),
+            );
+        }
+        self.notify(Level::Warning, format!("{cause}, {upshot}"));
     }
 }

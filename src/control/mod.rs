@@ -2,7 +2,9 @@
 
 mod calls;
 mod commands;
+mod fleet_halt;
 pub mod goals;
+mod halts;
 pub mod ledger;
 mod leftovers;
 pub mod mirror;
@@ -121,6 +123,8 @@ pub struct Recovered {
     /// Oldest first.
     pub ended_missions: Vec<String>,
     pub unlogged_starts: Vec<CommandLogged>,
+    /// The ledger had lost budgets or rounds, and the journal has given them back.
+    pub has_restored_rounds: bool,
 }
 
 /// What waits for a commit, or for the source.
@@ -168,6 +172,13 @@ pub struct Control {
     commands: LruCache<String, commands::Memory>,
     /// The `seq` of the newest stop of each target.
     stopped_at: LruCache<Target, u64>,
+    /// The same of the newest halt of any robot, and of the whole fleet.
+    any_halted_at: u64,
+    fleet_halted_at: u64,
+    /// Stored halts of the fleet, whose answers wait a moment for the stop sequences.
+    fleet_answers: Vec<fleet_halt::Unanswered>,
+    /// The one remembered command whose answer still lists the robots.
+    last_listing: Option<String>,
 }
 
 impl Control {
@@ -198,6 +209,10 @@ impl Control {
             waiting: BTreeMap::new(),
             commands: LruCache::new(REMEMBERED),
             stopped_at: LruCache::new(REMEMBERED),
+            any_halted_at: 0,
+            fleet_halted_at: 0,
+            fleet_answers: Vec::new(),
+            last_listing: None,
         };
         control.recover(recovered);
         let effects = std::mem::take(&mut control.effects);
@@ -205,9 +220,15 @@ impl Control {
     }
 
     fn recover(&mut self, recovered: Recovered) {
+        recovered.rows.into_iter().for_each(|row| self.ledger.put(row));
         // It takes the place of the last run's `exited`.
         self.set_state(self.identity.profile.first_state.clone());
-        recovered.rows.into_iter().for_each(|row| self.ledger.put(row));
+        if recovered.has_restored_rounds {
+            self.notify(
+                Level::Warning,
+                "the ledger had lost spent rounds; they are restored from the journal",
+            );
+        }
         recovered.ended_missions.into_iter().for_each(|id| _ = self.ended_missions.insert(id, ()));
         for logged in recovered.unlogged_starts {
             let message = Some("the runner died as it was carrying this out".into());
@@ -273,6 +294,7 @@ impl Control {
                 self.set_state(RunnerUpdated::new(RunnerState::Exited, Some(reason)));
             }
         }
+        self.answer_fleet_halts();
         std::mem::take(&mut self.effects)
     }
 
@@ -283,7 +305,8 @@ impl Control {
             _ => None,
         });
         let rounds = self.progress.values().filter_map(|progress| progress.next_round_mono_ms);
-        rounds.chain(stops).chain(self.sequences.deadline_mono_ms()).min()
+        let fleet = self.fleet_answers.iter().map(|unanswered| unanswered.until_mono_ms);
+        rounds.chain(stops).chain(fleet).chain(self.sequences.deadline_mono_ms()).min()
     }
 
     /// No mission is running, and every stop has gone out.
@@ -291,6 +314,11 @@ impl Control {
         self.missions.is_empty()
             && self.sequences.deadline_mono_ms().is_none()
             && !self.is_link_busy
+    }
+
+    /// As far as this runner knows, ending it now would leave no robot in motion.
+    pub fn is_at_rest(&self) -> bool {
+        self.missions.is_empty() && !self.robots.may_be_moving()
     }
 
     pub fn identity(&self) -> &Identity {
@@ -341,7 +369,9 @@ impl Control {
     }
 
     fn set_state(&mut self, update: RunnerUpdated) {
-        self.condition = RunnerUpdated { disk_fault: self.condition.disk_fault.take(), ..update };
+        let fleet_halt = self.ledger.fleet_halt().map(|halted| halted.halt.clone());
+        self.condition =
+            RunnerUpdated { disk_fault: self.condition.disk_fault.take(), fleet_halt, ..update };
         self.emit(Body::RunnerUpdated(self.condition.clone()));
         self.stop_leftovers();
     }
@@ -357,7 +387,10 @@ impl Control {
 
     fn adopt(&mut self, row: Row) {
         match row {
-            Row::Robot { robot_id, halted } => self.adopt_halt(robot_id, halted),
+            Row::Robot { ref robot_id, .. } if robot_id == ledger::FLEET => {
+                self.adopt_fleet_halt(row)
+            }
+            Row::Robot { ref robot_id, .. } => self.adopt_halt(robot_id.clone(), row),
             Row::Objective(entry) => self.adopt_objective(*entry),
         }
     }

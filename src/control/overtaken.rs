@@ -15,15 +15,17 @@ impl Control {
         rows: Vec<Row>,
         moment: Result<(), Refusal>,
     ) -> Result<(), Refusal> {
-        let overtaken = rows.last().filter(|_| moment.is_err()).cloned();
-        if let Some(Row::Robot { robot_id, .. }) = &overtaken
-            && let Some(halted) = self.ledger.halts.get(robot_id).cloned()
-        {
-            self.overrule_starts(TargetKind::Robot, robot_id);
-            let _ = self.take_effect(Write::Halt { robot_id: robot_id.clone(), halted });
+        let overtaken = if moment.is_err() { rows.clone() } else { Vec::new() };
+        for row in &overtaken {
+            if let Row::Robot { robot_id, .. } = row
+                && let Some(halted) = self.ledger.halt_of(robot_id).cloned()
+            {
+                self.overrule_starts(TargetKind::Robot, robot_id);
+                let _ = self.take_effect(Write::Halt { robot_id: robot_id.clone(), halted });
+            }
         }
         self.adopt_stored(rows);
-        let Some(Row::Objective(entry)) = overtaken else { return moment };
+        let Some(Row::Objective(entry)) = overtaken.last() else { return moment };
         let id = &entry.record.id;
         let _ = self.stop_objective(id, Change::Pause);
         moment.map_err(|late| late.code.because(format!("{late}. {id} was stored, and is stopped")))

@@ -101,7 +101,7 @@ impl Control {
     /// A halt that the last run did not see through is taken up again.
     pub(super) fn resume_halt(&mut self, robot: &Robot) {
         let is_unconfirmed = robot.stop_state().is_some_and(|state| state != StopState::Confirmed);
-        if is_unconfirmed && self.ledger.halts.contains_key(&robot.robot_id) {
+        if is_unconfirmed && self.is_halted(&robot.robot_id) {
             self.order_link(LinkOrder::Stop(Stop::new(vec![robot.robot_id.clone()], Scope::Halt)));
         }
     }

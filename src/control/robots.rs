@@ -1,20 +1,13 @@
-//! Robots' records, and what a halt does.
+//! Robots' records.
 
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::{
-    Control,
-    ledger::{Halted, Row},
-    missions::Cause,
-    robot_link::LinkOrder,
-    source::{Locks, Order, Scope},
-    stops::in_words,
-};
+use super::{Control, source::Scope};
 use crate::{
     draft::template,
-    protocol::{Body, Mission, Refusal, RefusalCode, Robot, RobotLink, TargetKind},
+    protocol::{Body, Level, Mission, Refusal, RefusalCode, Robot, RobotLink},
 };
 
 const MOST_ROBOTS: usize = 10_000;
@@ -25,6 +18,8 @@ pub struct Robots {
     records: IndexMap<String, Robot>,
     /// The source has said which robots it has. Until then these are the last run's.
     listed: bool,
+    /// The source has said that it has no list, so that any id will do.
+    pub takes_any_id: bool,
     links: HashMap<String, Links>,
 }
 
@@ -67,6 +62,10 @@ impl Robots {
 
     pub fn is_own_link_up(&self, robot_id: &str) -> bool {
         self.links.get(robot_id).is_some_and(|links| links.own == Some(RobotLink::Up))
+    }
+
+    pub fn may_be_moving(&self) -> bool {
+        self.records.values().any(Robot::may_be_moving)
     }
 
     pub fn is_listed(&self) -> bool {
@@ -113,16 +112,22 @@ impl Control {
             let stop = robot.stop.clone().filter(|_| self.identity.profile.has_link);
             self.publish_robot(Robot { motion, stop, ..described(robot, Robot::default()) });
         }
-        let halted: Vec<String> = self.ledger.halts.keys().cloned().collect();
-        for robot_id in halted {
-            self.update_robot(&robot_id, |_| {});
-        }
-        self.send_locks();
+        self.recover_halts();
     }
 
     pub(super) fn list_robots(&mut self, mut robots: Vec<Robot>) {
-        robots.truncate(MOST_ROBOTS);
-        self.robots.listed = !robots.is_empty();
+        if robots.len() > MOST_ROBOTS {
+            let message = format!(
+                "only the first {MOST_ROBOTS} of {} robots can be seen or halted",
+                robots.len()
+            );
+            self.notify(Level::Alert, message);
+            robots.truncate(MOST_ROBOTS);
+        }
+
+        (self.robots.listed, self.robots.takes_any_id) = (!robots.is_empty(), robots.is_empty());
+        let ids = robots.iter().map(|robot| robot.robot_id.clone());
+        let mut new = Vec::from_iter(ids.filter(|id| !self.robots.has(id)));
         let listed: std::collections::HashSet<&str> =
             robots.iter().map(|robot| robot.robot_id.as_str()).collect();
         for robot_id in self.leftovers.robots().iter().filter(|id| !listed.contains(id.as_str())) {
@@ -145,6 +150,10 @@ impl Control {
             let movement = robot.movement.or(known.movement);
             self.publish_robot(Robot { movement, ..described(robot, known) });
         }
+        // The fleet's halt binds them already, but they have not been sent its stop sequence.
+        new.retain(|id| self.ledger.halt_of(id).is_some());
+        self.lock_halted(&new);
+        self.send_sequence(new, Scope::Halt);
         self.stop_leftovers();
     }
 
@@ -159,7 +168,7 @@ impl Control {
     }
 
     fn publish_robot(&mut self, mut robot: Robot) {
-        robot.halted = self.ledger.halts.get(&robot.robot_id).map(|halted| halted.halt.clone());
+        robot.halted = self.ledger.halt_of(&robot.robot_id).map(|halted| halted.halt.clone());
         if self.robots.records.get(&robot.robot_id) != Some(&robot) {
             self.announce_robot(robot);
         }
@@ -184,64 +193,5 @@ impl Control {
             some.join(", ")
         );
         Err(RefusalCode::NotFound.because(message))
-    }
-
-    /// Why no work may go to `robot_id`, if none may.
-    pub(super) fn halt_against(&self, robot_id: &str) -> Option<String> {
-        let halted = |(robot_id, halted): (&String, &Halted)| {
-            format!(
-                "{robot_id} was {}",
-                in_words("halted", &halted.halt.by, halted.halt.reason.as_deref())
-            )
-        };
-        match self.ledger.halts.get_key_value(robot_id) {
-            Some(own) => Some(halted(own)),
-            None if self.robots.has(robot_id) => None,
-            None => {
-                let other = halted(self.ledger.halts.first_key_value()?);
-                Some(format!("this work cannot be attributed to a robot, and {other}"))
-            }
-        }
-    }
-
-    /// A halt or a release, by this runner or another of its name.
-    pub(super) fn adopt_halt(&mut self, robot_id: String, halted: Option<Halted>) {
-        if self.ledger.halts.get(&robot_id) == halted.as_ref() {
-            return;
-        }
-        self.ledger.put(Row::Robot { robot_id: robot_id.clone(), halted: halted.clone() });
-        self.send_locks();
-        if let Some(Halted { halt, .. }) = &halted {
-            let on_robot = self.missions.iter().filter(|(_, running)| {
-                running.robots.iter().any(|id| *id == robot_id || !self.robots.has(id))
-            });
-            for mission_id in on_robot.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-                let reason = self.halt_against(&robot_id);
-                self.cancel_mission(
-                    &mission_id,
-                    Cause::Halt(robot_id.clone()),
-                    halt.by.clone(),
-                    reason,
-                );
-                self.stop_mission_motion(&mission_id);
-            }
-            self.send_sequence(vec![robot_id.clone()], Scope::Halt);
-            self.overrule_starts(TargetKind::Robot, &robot_id);
-        } else {
-            // An operator has looked, and this is the way out where no stop can reach them.
-            self.forget_leftovers(&robot_id);
-            self.order_link(LinkOrder::Released { robot_id: robot_id.clone() });
-        }
-        self.update_robot(&robot_id, |_| {});
-    }
-
-    pub(super) fn send_locks(&mut self) {
-        let held = self.missions.iter().filter(|(_, running)| running.operator_pause.is_some());
-        let paused = held.flat_map(|(id, running)| {
-            running.robots.iter().map(move |robot| (robot.clone(), id.clone()))
-        });
-        let locks =
-            Locks { halted: self.ledger.halts.keys().cloned().collect(), paused: paused.collect() };
-        self.order(Order::Locks(locks));
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     draft::template,
     protocol::{
         Body, Level, MissionStarted, ObjectiveUpdated, Phase, Refusal, RefusalCode, TargetKind,
-        Turn, new_id,
+        Turn, limits, new_id,
     },
 };
 
@@ -209,7 +209,7 @@ impl Control {
             .or_else(|| robots.iter().find_map(|id| self.halt_against(id)))
     }
 
-    fn pause_pursuit(&mut self, objective_id: &str, cause: &str) {
+    pub(super) fn pause_pursuit(&mut self, objective_id: &str, cause: &str) {
         if self.stop_objective(objective_id, Change::Pause) == Ok(true) {
             self.notify(Level::Warning, format!("{objective_id} is paused: {cause}"));
         }
@@ -239,16 +239,19 @@ impl Control {
         let active =
             self.objective(objective_id).ok().filter(|entry| entry.record.phase == Phase::Active);
         match active.and_then(|entry| entry.pursuit.clone()) {
-            Some(pursuit) => self.run(MissionStarted {
-                mission_id,
-                mission: pursuit.mission,
-                by: Some(pursuit.by.into()),
-                adapter: None,
-                objective_id: Some(objective_id.into()),
-                round,
-                rerun_of: None,
-                observed: false,
-            }),
+            Some(pursuit) => self.run(
+                MissionStarted {
+                    mission_id,
+                    mission: pursuit.mission,
+                    by: Some(pursuit.by.into()),
+                    adapter: None,
+                    objective_id: Some(objective_id.into()),
+                    round,
+                    rerun_of: None,
+                    observed: false,
+                },
+                Some(self.now.mono_ms + limits::START_LIFETIME_MS),
+            ),
             // A stop came while the debit was being written. The round stays spent.
             None => self.round_ended(objective_id, Verdict::Unfinished),
         }

@@ -34,11 +34,17 @@ pub struct Sequences {
     last_id: u64,
     /// The robots whose last `stop_sent` told of a failure.
     shown_failed: BTreeSet<String>,
+    /// The robots whose newest halt the source has not sent, each with the id of that sequence.
+    unsent_halts: BTreeMap<String, u64>,
 }
 
 impl Sequences {
     pub fn deadline_mono_ms(&self) -> Option<u64> {
         self.pending.values().map(|pending| pending.due_mono_ms).min()
+    }
+
+    pub fn owes_halt(&self, robot_id: &str) -> bool {
+        self.unsent_halts.contains_key(robot_id)
     }
 
     fn retry_no_more(&mut self, robot_id: &str) {
@@ -96,7 +102,7 @@ impl Control {
     }
 
     pub(super) fn send_sequence(&mut self, mut robots: Vec<String>, scope: Scope) {
-        robots.retain(|id| self.robots.has(id) || self.ledger.halts.contains_key(id));
+        robots.retain(|id| self.robots.has(id) || self.is_halted(id));
         if robots.is_empty() {
             return;
         }
@@ -122,6 +128,9 @@ impl Control {
             return;
         }
         let sequences = &mut self.sequences;
+        if stop.scope == Scope::Halt {
+            sequences.unsent_halts.extend(stop.robots.iter().map(|id| (id.clone(), stop.stop_id)));
+        }
         sequences.pending.retain(|_, Pending { stop: older, failed, .. }| {
             !(*failed && older.scope == stop.scope && older.robots == stop.robots)
         });
@@ -144,6 +153,9 @@ impl Control {
             .map(|result| result.robot_id.clone())
             .collect();
         for mut result in results.into_iter().filter(|result| result.ok || !pending.failed) {
+            if result.ok && self.sequences.unsent_halts.get(&result.robot_id) == Some(&stop_id) {
+                self.sequences.unsent_halts.remove(&result.robot_id);
+            }
             if result.ok && pending.stop.leftovers.contains_key(&result.robot_id) {
                 self.forget_leftovers(&result.robot_id);
             }

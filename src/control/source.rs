@@ -2,7 +2,7 @@
 //!
 //! A source holds no policy. It runs missions, asks before every dispatch, obeys, and reports.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -150,8 +150,8 @@ pub enum Order {
     Attempt { mission_id: String, admitted: bool },
     /// The refusal is for the agent to read.
     Call { call_id: String, verdict: Result<Option<Round>, String> },
-    /// All the locks that now stand, for a source that can also enforce them further down.
-    Locks(Locks),
+    /// For a source that can also enforce the locks further down.
+    Lock(LockChange),
     /// Send the stop sequence, and answer with [`Report::Stopped`]. A retry has the same id.
     Stop(Stop),
     /// Only for a source whose profile says that it mirrors.
@@ -164,11 +164,40 @@ pub struct Round {
     pub number: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Locks {
-    pub halted: Vec<String>,
+    pub halted: BTreeSet<String>,
+    /// While the whole fleet is halted, the robots that have been released from that. Any other
+    /// is halted, though the rules may not have heard of it yet.
+    pub all_but: Option<BTreeSet<String>>,
     /// Robots on which an operator has paused a mission, each with that mission.
     pub paused: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LockChange {
+    Halted(Vec<String>),
+    Released(Vec<String>),
+    /// Whether the whole fleet is halted.
+    Fleet(bool),
+    /// All of [`Locks::paused`].
+    Paused(Vec<(String, String)>),
+}
+
+impl Locks {
+    pub fn apply(&mut self, change: LockChange) {
+        match change {
+            LockChange::Halted(robots) => self.halted.extend(robots),
+            LockChange::Released(robots) => {
+                robots.iter().for_each(|id| _ = self.halted.remove(id));
+                if let Some(released) = &mut self.all_but {
+                    released.extend(robots);
+                }
+            }
+            LockChange::Fleet(is_halted) => self.all_but = is_halted.then(BTreeSet::new),
+            LockChange::Paused(paused) => self.paused = paused,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

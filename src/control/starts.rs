@@ -49,12 +49,13 @@ impl Control {
         if self.identity.profile.mirrors {
             return self.delegate(command);
         }
+        let expiry = self.expiry_mono_ms(&command);
         match (&command.action, accepted.mission_id.clone()) {
             (Action::ResumeMission { mission_id }, _) => {
-                accepted.changed = self.resume_mission(mission_id, &command.by);
+                accepted.changed = self.resume_mission(mission_id, &command.by, expiry);
             }
-            (Action::RunMission { mission, rerun_of }, Some(mission_id)) => {
-                self.run(MissionStarted {
+            (Action::RunMission { mission, rerun_of }, Some(mission_id)) => self.run(
+                MissionStarted {
                     mission_id,
                     mission: mission.clone(),
                     by: Some(command.by.as_str().into()),
@@ -63,8 +64,9 @@ impl Control {
                     round: None,
                     rerun_of: rerun_of.clone(),
                     observed: false,
-                })
-            }
+                },
+                expiry,
+            ),
             _ => {}
         }
         self.conclude(&command, Ok(accepted));
@@ -81,6 +83,15 @@ impl Control {
                 return Err(
                     Expired.because("it arrived too late to be safe: look again and resend")
                 );
+            }
+            let halted_at = match command.action {
+                Action::ReleaseFleet { .. } => self.any_halted_at,
+                Action::ReleaseRobot { .. } => self.fleet_halted_at,
+                _ if robots.is_empty() => 0,
+                _ => self.fleet_halted_at,
+            };
+            if guard.seen.seq < halted_at {
+                return Err(Stale.because("someone halted robots after you looked: look again"));
             }
             let robots = robots.iter().map(|id| Target { kind: TargetKind::Robot, id: id.clone() });
             let stopped_since = |target: &Target| {
@@ -157,10 +168,16 @@ impl Control {
             }
             Action::ReleaseRobot { robot_id } => {
                 self.require_robot(robot_id)?;
-                let halt_command_id =
-                    self.ledger.halts.get(robot_id).map(|halted| halted.command_id.clone());
-                accepted.changed = halt_command_id.is_some();
-                Some(Write::Release { robot_id: robot_id.clone(), halt_command_id })
+                accepted.changed = self.is_halted(robot_id);
+                Some(Write::Release {
+                    robot_id: robot_id.clone(),
+                    seen: self.ledger.halt_ids(robot_id),
+                })
+            }
+            Action::ReleaseFleet { list } => {
+                let write;
+                (accepted, write) = self.plan_fleet_release(*list);
+                Some(write)
             }
             Action::ResumeObjective { objective_id, max_rounds }
                 if !self.identity.profile.mirrors =>

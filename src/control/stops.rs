@@ -3,7 +3,7 @@
 use super::{
     Control, Waiting,
     commands::trace,
-    ledger::{Halted, Write},
+    ledger::{FLEET, Halted, Write},
     missions::Cause,
     objective::Change,
     robot_link::LinkOrder,
@@ -22,19 +22,26 @@ impl Control {
         if self.identity.profile.mirrors {
             return self.delegate(command);
         }
+        if let Action::HaltFleet { list } = command.action {
+            let halt = Halt { by: command.by.clone(), reason: command.reason.clone() };
+            let accepted = self.halt_fleet(halt, &command.command_id, list);
+            return self.stop_accepted(command, accepted);
+        }
         let outcome = self.act_on_stop(&command);
         self.stop_acted(command, outcome);
     }
 
     pub(super) fn stop_acted(&mut self, command: Command, outcome: Result<bool, Refusal>) {
-        let accepted = match outcome {
-            Ok(changed) => Accepted::changed(changed),
-            Err(refusal) => return self.conclude(&command, Err(refusal)),
-        };
-        self.log(trace(&command), &Ok(accepted.clone()));
-        if let Some(target) = command.action.target() {
-            self.stopped_at.insert(target, self.seq);
+        match outcome {
+            Ok(changed) => self.stop_accepted(command, Accepted::changed(changed)),
+            Err(refusal) => self.conclude(&command, Err(refusal)),
         }
+    }
+
+    fn stop_accepted(&mut self, command: Command, accepted: Accepted) {
+        self.log(trace(&command), &Ok(accepted.clone()));
+        let fleet = || Target { kind: TargetKind::Robot, id: FLEET.into() };
+        self.note_stop(command.action.target().unwrap_or_else(fleet), self.seq);
         // This commit fails if the log entry, or any write that is in effect, is not on disk.
         let ticket = self.commit(None);
         let until_mono_ms = self.now.mono_ms + COMMIT_PATIENCE_MS;
@@ -72,7 +79,7 @@ impl Control {
     }
 
     pub(super) fn halt(&mut self, robot_id: &str, halt: Halt, command_id: &str) -> bool {
-        let standing = self.ledger.halts.get(robot_id);
+        let standing = self.ledger.halt_of(robot_id);
         let (changed, known) =
             (standing.is_none(), standing.is_some_and(|halted| halted.command_id == command_id));
         let halted = Halted { halt, command_id: command_id.into() };
@@ -101,11 +108,25 @@ impl Control {
 
     /// Makes a start stale unless its operator has seen the next event, the first that can show the stop.
     pub(super) fn overrule_starts(&mut self, kind: TargetKind, id: &str) {
-        self.stopped_at.insert(Target { kind, id: id.into() }, self.seq + 1);
+        self.note_stop(Target { kind, id: id.into() }, self.seq + 1);
+    }
+
+    fn note_stop(&mut self, target: Target, seq: u64) {
+        if target.kind == TargetKind::Robot {
+            self.any_halted_at = seq;
+            if target.id == FLEET {
+                self.fleet_halted_at = seq;
+            }
+        }
+        self.stopped_at.insert(target, seq);
     }
 
     pub(super) fn stop_committed(&mut self, command_id: &str, accepted: Accepted, durable: bool) {
-        self.answer(command_id, Ok(Accepted { durable: (!durable).then_some(false), ..accepted }));
+        let accepted = Accepted { durable: (!durable).then_some(false), ..accepted };
+        match accepted.robots {
+            Some(_) => self.await_fleet_sequence(command_id, accepted),
+            None => self.answer(command_id, Ok(accepted)),
+        }
     }
 
     pub(super) fn answer_slow_stops(&mut self) {

@@ -17,6 +17,7 @@ pub struct Recording {
     outputs: Outputs,
     failed: HashSet<String>,
     truncated: HashSet<String>,
+    unloaded: HashSet<String>,
 }
 
 impl Recording {
@@ -25,6 +26,7 @@ impl Recording {
         if !matches!(status, StepStatus::Ok | StepStatus::Error) {
             return;
         }
+        self.unloaded.remove(id);
         self.outputs.insert(id.into(), outputs.map(Json::value).unwrap_or_default());
         for (set, is_member) in
             [(&mut self.failed, status == StepStatus::Error), (&mut self.truncated, truncated)]
@@ -37,10 +39,17 @@ impl Recording {
         }
     }
 
+    /// The result that was last added under `id` lacks its large outputs.
+    pub fn note_unloaded(&mut self, id: &str) {
+        self.unloaded.insert(id.into());
+    }
+
     /// For [`super::Context::recorded`]. A failed or truncated result would make good templates
     /// look wrong, so those are left out.
     pub fn for_lint(&self) -> Outputs {
-        let whole = |id: &String| !self.failed.contains(id) && !self.truncated.contains(id);
+        let whole = |id: &String| {
+            [&self.failed, &self.truncated, &self.unloaded].iter().all(|set| !set.contains(id))
+        };
         let kept = self.outputs.iter().filter(|(id, outputs)| whole(id) && outputs.is_object());
         kept.map(|(id, outputs)| (id.clone(), outputs.clone())).collect()
     }
@@ -49,6 +58,10 @@ impl Recording {
         if self.truncated.contains(&reference.step) {
             let step = quoted(&reference.step);
             return Err(reference.fails(format!("the record of step {step} was truncated")));
+        }
+        if self.unloaded.contains(&reference.step) {
+            let step = quoted(&reference.step);
+            return Err(reference.fails(format!("the outputs of step {step} have not loaded yet")));
         }
         reference.look_up(&self.outputs)
     }

@@ -51,7 +51,7 @@ pub struct Attention {
 pub(super) fn gather(fleet: &Fleet, now: Now) -> Vec<Attention> {
     let mut items = Vec::new();
     for runner in fleet.runners() {
-        of_runner(runner, now, &mut items);
+        of_runner(fleet, runner, now, &mut items);
         items.extend_from_slice(runner.record.index.failures.get_or_init(|| of_missions(runner)));
     }
     let robots = suspects(fleet).into_iter().filter_map(|id| fleet.robot(id, now));
@@ -73,7 +73,7 @@ fn suspects(fleet: &Fleet) -> BTreeSet<&str> {
     troubled.chain(shared.map(|(id, _)| &**id)).collect()
 }
 
-fn of_runner(runner: &Runner, now: Now, items: &mut Vec<Attention>) {
+fn of_runner(fleet: &Fleet, runner: &Runner, now: Now, items: &mut Vec<Attention>) {
     let name = &runner.name;
     let mut raise = |concern, seq, text| {
         items.push(Attention { concern, subject: Subject::Runner(name.clone()), seq, text });
@@ -87,6 +87,16 @@ fn of_runner(runner: &Runner, now: Now, items: &mut Vec<Attention>) {
         }
         (Health::Connecting, Some(cause)) => {
             raise(Concern::RunnerStale, 0, format!("{name}: {cause}"));
+        }
+        (Health::Exited, _)
+            if let left = fleet.left_in_motion(runner, now)
+                && !left.is_empty() =>
+        {
+            let text = format!(
+                "{name} exited in mid-work, and {} may be moving; nothing can be stopped through it",
+                words::list(left.iter(), 3)
+            );
+            raise(Concern::RunnerStale, 0, text);
         }
         (Health::Exited, _) if runner.record.live_work().next().is_some() => {
             let text = format!("{name} exited in mid-work; nothing can be stopped through it");

@@ -41,6 +41,8 @@ pub struct MissionRun {
     pub(super) robots: Robots,
     pub(super) planned: Option<Box<Plan>>,
     pub(super) bytes: usize,
+    /// The `seq` of each event that is held without its bulk, in order.
+    pub(super) abridged: Vec<u64>,
 }
 
 /// What a transcript entry says of its whole mission.
@@ -71,11 +73,31 @@ impl MissionRun {
             robots: Robots::default(),
             planned: None,
             bytes: 0,
+            abridged: Vec::new(),
         }
     }
 
     /// True if the event took up new room.
-    pub(super) fn apply(&mut self, stamp: Stamped<()>, body: Body, present: bool) -> bool {
+    pub(super) fn apply(
+        &mut self,
+        stamp: Stamped<()>,
+        body: Body,
+        present: bool,
+        is_abridged: bool,
+    ) -> bool {
+        let place = self.abridged.binary_search(&stamp.seq);
+        let (seq, replaces) = (stamp.seq, place.is_ok() && !is_abridged);
+        let is_new = self.fold(stamp, body, present, replaces);
+        match place {
+            Ok(place) if replaces => drop(self.abridged.remove(place)),
+            Err(place) if is_abridged && is_new => self.abridged.insert(place, seq),
+            _ => {}
+        }
+        is_new
+    }
+
+    /// With `replaces`, the event is the whole of one that is held abridged.
+    fn fold(&mut self, stamp: Stamped<()>, body: Body, present: bool, replaces: bool) -> bool {
         // A remark about a mission does not show that it runs, nor move its ends.
         if let Body::Notice(notice) = body {
             return stamp.on(notice).join(&mut self.notices);
@@ -92,7 +114,7 @@ impl MissionRun {
                 self.robots.add(planned.filter(|robot| !robot.contains("{{")));
                 let expected = started.mission.step_count().min(RESERVED_STEPS);
                 self.steps.reserve_exact(expected.saturating_sub(self.steps.len()));
-                stamp.on(started).claim(&mut self.started)
+                stamp.on(started).claim_or_replace(&mut self.started, replaces)
             }
             Body::StepStarted(event) => {
                 self.progress_seq = self.progress_seq.max(stamp.seq);
@@ -103,22 +125,24 @@ impl MissionRun {
                     truncated: event.truncated,
                 };
                 let attempt = self.step_mut(event.step_index).attempt_mut(event.attempt);
-                stamp.on(dispatch).claim(&mut attempt.dispatch)
+                stamp.on(dispatch).claim_or_replace(&mut attempt.dispatch, replaces)
             }
             Body::AttemptFailed(event) => {
                 let failure = Failure { error: event.error, retry_in_ms: event.retry_in_ms };
                 let attempt = self.step_mut(event.step_index).attempt_mut(event.attempt);
-                stamp.on(failure).claim(&mut attempt.failure)
+                stamp.on(failure).claim_or_replace(&mut attempt.failure, replaces)
             }
-            Body::Transcript(transcript) => self.transcribe(stamp, transcript),
+            Body::Transcript(transcript) => self.transcribe(stamp, transcript, replaces),
             Body::ControlChanged(control) => stamp.on(control).join(&mut self.controls),
-            Body::MissionFinished(event) => stamp.on(event.result).claim(&mut self.finished),
+            Body::MissionFinished(event) => {
+                stamp.on(event.result).claim_or_replace(&mut self.finished, replaces)
+            }
             Body::MissionLost(event) => stamp.on(event.reason).claim(&mut self.lost),
             _ => false,
         }
     }
 
-    fn transcribe(&mut self, stamp: Stamped<()>, transcript: Transcript) -> bool {
+    fn transcribe(&mut self, stamp: Stamped<()>, transcript: Transcript, replaces: bool) -> bool {
         let Transcript { entry, truncated } = transcript;
         let addressed = addressed_robot(&entry.result.inputs);
         let robot = addressed.as_deref().or(entry.robot_id.as_deref()).unwrap_or_default();
@@ -137,7 +161,7 @@ impl MissionRun {
         self.cover(started_at + entry.result.duration_ms as Millis);
         self.progress_seq = self.progress_seq.max(stamp.seq);
         let ending = super::step::Ending { result: entry.result, started_at, truncated };
-        stamp.on(ending).claim(&mut self.step_mut(entry.step_index).ending)
+        stamp.on(ending).claim_or_replace(&mut self.step_mut(entry.step_index).ending, replaces)
     }
 
     fn cover(&mut self, at: Millis) {
@@ -180,6 +204,7 @@ impl MissionRun {
         self.started.as_deref()
     }
 
+    /// It may lack its large inputs: see [`Self::whole_plan`].
     pub fn plan(&self) -> Option<&Mission> {
         self.start().map(|start| &start.mission)
     }

@@ -5,6 +5,7 @@
 
 mod agent;
 mod attention;
+mod bulk;
 mod call;
 mod index;
 mod log;
@@ -91,6 +92,10 @@ impl Fleet {
     pub fn keeping(work_bytes: usize) -> Self {
         let (runners, holders, link_changes) = Default::default();
         Self { runners, holders, work_bytes, link_changes, revision: 0 }
+    }
+
+    pub fn keep(&mut self, work_bytes: usize) {
+        self.work_bytes = work_bytes;
     }
 
     /// [`Update::Command`] is left to whoever sent the command.

@@ -88,6 +88,29 @@ impl Readings<'_> {
 }
 
 impl Fleet {
+    /// The robots that `runner` left in motion when it exited, but for those that another runner has
+    /// a link of its own to, and so can see and stop.
+    pub fn left_in_motion(&self, runner: &Runner, now: Now) -> Vec<String> {
+        let is_looked_after = |id: &str| {
+            let robot = self.robot(id, now);
+            robot.is_some_and(|it| {
+                it.records().any(|(other, record)| other.is_heard(now) && record.own_link.is_some())
+            })
+        };
+        runner
+            .left_in_motion()
+            .into_iter()
+            .filter(|id| !is_looked_after(id))
+            .map(String::from)
+            .collect()
+    }
+
+    /// What to say of `runner`, if it exited and left robots in motion.
+    pub fn death_notice(&self, runner: &Runner, now: Now) -> Option<String> {
+        let (name, robots) = (&runner.name, self.left_in_motion(runner, now).join(", "));
+        (!robots.is_empty()).then(|| format!("{robots} MAY BE MOVING: {name} exited in mid-work, and nothing can be stopped through it"))
+    }
+
     /// By each runner that is heard, which of these robots it has telemetry of.
     pub fn telemetry_holders<'a>(
         &self,
@@ -164,6 +187,17 @@ impl<'a> RobotView<'a> {
             (stop.state != StopState::Confirmed, runner.wall_time(stop.at, self.now))
         };
         self.link_stops().max_by_key(|(runner, stop)| rank(runner, stop)).map(|(_, stop)| stop)
+    }
+
+    /// A stop is on its way to it, and not yet confirmed or given up on.
+    pub fn is_stopping(&self) -> bool {
+        self.link_stop()
+            .is_some_and(|stop| matches!(stop.state, StopState::Sending | StopState::Sent))
+    }
+
+    /// Of the most believable of its runners.
+    pub fn health(&self) -> Health {
+        self.runner().health(self.now)
     }
 
     /// Its runners have a link to it and run no work, so they have none to refuse.

@@ -1,15 +1,17 @@
 //! A runner: its record, and how far that can be trusted.
 
+use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
+
 use indexmap::IndexMap;
 
-use super::{Record, RunnerName, Work, words};
+use super::{MissionRun, Record, RunnerName, StepState, Work, words};
 use crate::{
     clock::Now,
     draft::{self, Context, Finding, Outputs},
     link::{Outage, OutageKind, Pulse, Update},
     protocol::{
-        Body, Cursor, Event, Level, Method, Millis, RunnerState, Telemetry, limits,
-        rpc::{Role, Subscribed},
+        Body, Cursor, Event, Halt, Level, Method, Millis, RunnerState, Telemetry, limits,
+        rpc::{Role, Subscribed, Traits},
     },
 };
 
@@ -36,6 +38,10 @@ pub struct Runner {
     /// Messages that were not of the protocol, and events without a `seq`, since its present
     /// was last sent whole.
     pub garbled: u64,
+    /// The rest of its present is still to come after an outline.
+    lacks_rest: bool,
+    /// The id and title of each mission that was running before it restarted, until its present is whole.
+    unfinished_before: Vec<(Arc<str>, String)>,
     more_past: bool,
     /// How far back its history has been loaded.
     past_from: Millis,
@@ -63,9 +69,6 @@ pub enum Health {
 }
 
 impl Runner {
-    /// The id to halt where a runner lists no robot: any halt also stops the work that names none.
-    pub const UNNAMED_ROBOT: &str = "default";
-
     pub(super) fn new(name: RunnerName) -> Self {
         Self {
             name,
@@ -77,6 +80,8 @@ impl Runner {
             pulse: Pulse::default(),
             telemetry: IndexMap::new(),
             garbled: 0,
+            lacks_rest: false,
+            unfinished_before: Vec::new(),
             more_past: false,
             past_from: 0,
             syncing: false,
@@ -104,8 +109,23 @@ impl Runner {
                 self.current_mono_ms = now.mono_ms;
                 let connected = (Level::Info, format!("connected to {}", self.address));
                 let complaint = self.fold(events, true);
-                let loss = before.filter(|_| has_restarted).and_then(|old| self.note_loss(&old));
-                return loss.or(complaint).or(Some(connected));
+                self.lacks_rest = self.session.as_ref().is_some_and(|session| session.outline);
+                if let Some(before) = before.filter(|_| has_restarted && !self.follows()) {
+                    let unfinished = before.live_work().filter_map(Work::mission);
+                    self.unfinished_before =
+                        unfinished.map(|it| (it.id.clone(), it.title().into())).collect();
+                }
+                return self.note_loss().or(complaint).or(Some(connected));
+            }
+            Update::Rest { events, more } => {
+                self.lacks_rest = more;
+                let complaint = self.fold(events, true);
+                return self.note_loss().or(complaint);
+            }
+            Update::LeftBehind(events) if self.cursor.is_none() => {
+                self.pulse.clock_offset_ms = now.wall_ms - now.mono_ms as Millis;
+                self.outage.get_or_insert_with(crate::link::not_running);
+                return self.fold(events, true);
             }
             Update::Live(events) => {
                 self.current_mono_ms = now.mono_ms;
@@ -138,22 +158,21 @@ impl Runner {
                 self.outage = Some(outage);
                 return Some((Level::Warning, text));
             }
-            Update::Command { .. } | Update::Removed => {}
+            Update::LeftBehind(_) | Update::Command { .. } | Update::Removed => {}
         }
         None
     }
 
     /// A runner without a journal forgets its work in a restart, and no event says so.
-    fn note_loss(&mut self, before: &Record) -> Option<(Level, String)> {
-        let unfinished = before.live_work().filter_map(Work::mission).filter(|_| !self.follows());
-        let mut gone = unfinished.filter(|mission| self.record.mission(&mission.id).is_none());
-        let first = gone.next()?;
+    fn note_loss(&mut self) -> Option<(Level, String)> {
+        let before = (!self.lacks_rest).then(|| std::mem::take(&mut self.unfinished_before))?;
+        let mut gone = before.iter().filter(|(id, _)| self.record.mission(id).is_none());
+        let (id, title) = gone.next()?;
         let others = match gone.count() {
             0 => String::new(),
             count => format!(" and {count} more"),
         };
-        let text =
-            format!("restarted; the end of {} ({}){others} was not seen", first.title(), first.id);
+        let text = format!("restarted; the end of {title} ({id}){others} was not seen");
         let seq = self.cursor.as_ref()?.seq;
         self.record.alerts.entry(seq).or_insert_with(|| text.clone());
         Some((Level::Alert, text))
@@ -221,14 +240,40 @@ impl Runner {
         }
     }
 
-    /// `attach`, `follow` and so on; empty until it has answered.
+    /// What it calls itself, for people to read; empty until it has answered.
     pub fn kind(&self) -> &str {
         self.session.as_ref().map_or("", |session| &session.runner.kind)
     }
 
     /// It shows another system's records, and runs nothing itself.
     pub fn follows(&self) -> bool {
-        self.kind() == "follow"
+        self.traits().follows
+    }
+
+    pub fn traits(&self) -> Traits {
+        self.session.as_ref().and_then(|session| session.traits).unwrap_or_default()
+    }
+
+    /// Its whole present is known, and not only the outline of it.
+    pub fn is_loaded(&self) -> bool {
+        self.cursor.is_some() && !self.lacks_rest
+    }
+
+    /// The halt of its whole fleet, while that stands.
+    pub fn fleet_halt(&self) -> Option<&Halt> {
+        self.record.condition()?.fleet_halt.as_ref().filter(|_| !self.has_exited())
+    }
+
+    /// If it has exited: the robots that were moving then, or were in the middle of a step.
+    pub fn left_in_motion(&self) -> BTreeSet<Cow<'_, str>> {
+        if !self.has_exited() || self.follows() {
+            return BTreeSet::new();
+        }
+        let moving = self.record.robots().filter(|robot| robot.may_be_moving());
+        let steps = self.record.live_work().filter_map(Work::mission).map(MissionRun::current_step);
+        let working =
+            steps.filter(|step| step.state() == StepState::Running).map(|step| step.robot_words());
+        moving.map(|robot| Cow::from(&*robot.robot_id)).chain(working).collect()
     }
 
     /// Such as `silent for 2d`, if it follows a log and `last_at` is too long ago to say that the
@@ -248,7 +293,8 @@ impl Runner {
             1 => Some("1 unreadable message".into()),
             count => Some(format!("{count} unreadable messages")),
         };
-        let caveats = own.and_then(|own| own.detail.clone()).into_iter().chain(lost);
+        let unkept = self.record.has_unkept_robots.then(|| "too many robots to show all".into());
+        let caveats = own.and_then(|own| own.detail.clone()).into_iter().chain(lost).chain(unkept);
         caveats.reduce(|own, lost| format!("{own}, {lost}"))
     }
 
@@ -258,8 +304,13 @@ impl Runner {
     }
 
     /// It carries that out for those who may ask.
-    pub(super) fn offers(&self, method: Method) -> bool {
-        self.session.as_ref().is_some_and(|it| it.methods.iter().any(|name| name == method.name()))
+    pub fn offers(&self, method: Method) -> bool {
+        self.session.as_ref().is_some_and(|it| it.offers(method))
+    }
+
+    /// It can be reached, and may have robots that this client does not know of.
+    pub fn has_unknown_robots(&self) -> bool {
+        self.outage.is_none() && (self.cursor.is_none() || self.record.has_unkept_robots)
     }
 
     /// Its present is known, and has no robot's record. It may still run work.
@@ -277,7 +328,7 @@ impl Runner {
         let context = Context {
             capabilities: runner.and_then(|runner| runner.record.capabilities()),
             robots: lists_them.then_some(&ids),
-            agenticros: runner.is_some_and(|runner| runner.kind() == "attach"),
+            agenticros: runner.is_some_and(|runner| runner.traits().agenticros),
             recorded,
         };
         draft::lint(text, &context)

@@ -54,6 +54,7 @@ impl Script {
             reset: true,
             ..Subscribed::default()
         }
+        .with_traits()
     }
 
     /// What a link says on connecting, with the events so far as the present.

@@ -44,6 +44,10 @@ impl<T> Shelf<T> {
         self.items.get(slot).map(|item| &item.value)
     }
 
+    pub fn at_mut(&mut self, slot: usize) -> Option<&mut T> {
+        self.items.get_mut(slot).map(|item| &mut item.value)
+    }
+
     /// With its slot.
     pub fn get_or_make(&mut self, id: &str, make: impl FnOnce(&Arc<str>) -> T) -> (usize, &mut T) {
         let hash = self.hasher.hash_one(id);

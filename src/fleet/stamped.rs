@@ -35,6 +35,12 @@ impl<T> Stamped<T> {
         was_empty
     }
 
+    /// As [`Self::claim`], but with `replaces` it also takes the place of the same event.
+    pub(super) fn claim_or_replace(self, slot: &mut Option<Self>, replaces: bool) -> bool {
+        slot.take_if(|held| replaces && held.seq == self.seq);
+        self.claim(slot)
+    }
+
     /// Takes its place in a list ordered by `seq`. True if it was not there yet.
     pub(super) fn join(self, list: &mut Vec<Self>) -> bool {
         let place = list.binary_search_by_key(&self.seq, |held| held.seq);

@@ -79,8 +79,25 @@ pub enum StepState {
     Failed,
     Skipped,
     Cancelled,
-    /// It began, and its mission ended or was lost without its result.
+    /// Its mission has ended or gone on, and its result is lost or not loaded.
     Unknown,
+}
+
+impl StepState {
+    /// One word, for the screen and for scripts.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Running => "running",
+            Self::BackingOff { .. } => "retrying",
+            Self::Held => "paused",
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+            Self::Cancelled => "cancelled",
+            Self::Unknown => "unknown",
+        }
+    }
 }
 
 /// One dispatch of a step. A step known only from its transcript has a single one.
@@ -224,6 +241,12 @@ impl<'a> StepView<'a> {
         self.plan().map_or(1, |plan| plan.retry.max_attempts()).max(self.attempt_number())
     }
 
+    /// A later step of its mission has begun. A plan's steps run in any order.
+    fn is_behind(&self) -> bool {
+        self.mission.planned.is_none()
+            && self.mission.steps.last().is_some_and(|last| last.index > self.index)
+    }
+
     pub fn state(&self) -> StepState {
         if let Some(result) = self.result() {
             return match result.status {
@@ -236,8 +259,9 @@ impl<'a> StepView<'a> {
         }
         match self.records().last() {
             _ if self.mission.held_step() == Some(self.index) => StepState::Held,
+            None if self.is_behind() => StepState::Unknown,
             None => StepState::Waiting,
-            Some(_) if !self.mission.is_live() => StepState::Unknown,
+            Some(_) if !self.mission.is_live() || self.is_behind() => StepState::Unknown,
             Some(AttemptRecord { failure: Some(failure), .. }) => {
                 StepState::BackingOff { due_at: failure.at + failure.retry_in_ms as Millis }
             }
@@ -295,6 +319,9 @@ impl MissionRun {
         let mut recording = Recording::default();
         for (step, result) in self.begun_steps().filter_map(|step| Some((step, step.result()?))) {
             recording.add(&result.id, result.status, step.outputs(), step.is_truncated());
+            if step.lacks_result() {
+                recording.note_unloaded(&result.id);
+            }
         }
         recording
     }

@@ -1,4 +1,6 @@
-//! Short forms of times and counts.
+//! Short forms of times, counts and text.
+
+use itertools::Itertools;
 
 /// To the nearest unit that matters: `12s`, `5m`, `3h`, `2d`.
 pub fn age(ms: u64) -> String {
@@ -25,6 +27,18 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// `a, b, c and 4 more`, naming no more than `most`.
+pub fn list(
+    mut names: impl ExactSizeIterator<Item = impl std::fmt::Display>,
+    most: usize,
+) -> String {
+    let named = names.by_ref().take(most).join(", ");
+    match names.len() {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
 /// `980`, `12.4k`, `3.1M`.
 pub fn tokens(count: i64) -> String {
     match count {
@@ -38,4 +52,18 @@ pub fn tokens(count: i64) -> String {
 pub fn cost(millicents: i64) -> String {
     let decimals = if millicents < 100_000 { 4 } else { 2 };
     format!("${:.decimals$}", millicents as f64 / 100_000.0)
+}
+
+/// A value or an error, cut to a length that suits a line meant for a person.
+pub fn brief(text: &str) -> String {
+    let kept = &text[..text.floor_char_boundary(200)];
+    format!("{kept}{}", if kept.len() < text.len() { "…" } else { "" })
+}
+
+/// `: reason`, if there is one.
+pub fn because(reason: Option<&str>) -> String {
+    reason
+        .filter(|text| !text.is_empty())
+        .map(|text| format!(": {}", brief(text)))
+        .unwrap_or_default()
 }

@@ -10,11 +10,13 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Home, Token, about, private_file};
+use super::{Home, LEDGER_FILE, Token, about, private_file};
 use crate::protocol::rpc::Role;
 
 const MOST_OF_ONE_NAME: usize = 100;
 const LISTING_FILE: &str = "listing.json";
+/// There from a runner's start until it ends with its robots at rest, or someone has checked them.
+const UNSETTLED_FILE: &str = "unsettled";
 
 /// A runner's name, which is safe as a folder's name and as a word in a command.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,8 +81,13 @@ impl Claim {
     pub fn publish(&mut self, listing: &Listing) -> io::Result<()> {
         let file = private_file(&self.folder, &serde_json::to_string(listing)?)?;
         file.as_file().lock()?;
+        File::create(self.folder.join(UNSETTLED_FILE))?;
         self.listing_lock = Some(file.persist(self.folder.join(LISTING_FILE))?);
         Ok(())
+    }
+
+    pub fn note_at_rest(&self) {
+        let _ = fs::remove_file(self.folder.join(UNSETTLED_FILE));
     }
 }
 
@@ -121,6 +128,37 @@ impl Home {
 
     pub fn running(&self) -> Vec<Name> {
         self.known_runners().into_iter().filter(|name| self.listing(name).is_some()).collect()
+    }
+
+    /// The folders of the runners that share this name's ledger, which is in the first.
+    pub fn family(&self, name: &Name) -> Vec<PathBuf> {
+        let is_numbered = |other: &Name| {
+            let number = other.0.strip_prefix(&name.0).and_then(|rest| rest.strip_prefix('-'));
+            number
+                .and_then(|it| it.parse().ok())
+                .is_some_and(|it| (2..=MOST_OF_ONE_NAME).contains(&it))
+        };
+        // One that was given such a name by hand has a ledger of its own.
+        let others =
+            self.known_runners().into_iter().filter(is_numbered).map(|it| self.runner(&it));
+        std::iter::once(self.runner(name))
+            .chain(others.filter(|it| !it.join(LEDGER_FILE).exists()))
+            .collect()
+    }
+
+    /// The runners that have ended, and may have left a robot in motion.
+    pub fn unsettled(&self) -> Vec<Name> {
+        let is_unsettled = |name: &Name| {
+            self.runner(name).join(UNSETTLED_FILE).exists() && self.listing(name).is_none()
+        };
+        self.known_runners().into_iter().filter(is_unsettled).collect()
+    }
+
+    /// What this runner left in motion when it ended is at rest, or has been looked at.
+    pub fn settle(&self, name: &Name) {
+        if self.listing(name).is_none() {
+            let _ = fs::remove_file(self.runner(name).join(UNSETTLED_FILE));
+        }
     }
 
     pub fn require_known(&self, name: &Name) -> Result<(), String> {

@@ -1,6 +1,7 @@
 //! What reins keeps on this machine: where it is, and how local runners are found.
 
 mod directory;
+pub mod last_state;
 mod tokens;
 
 use std::{
@@ -13,6 +14,9 @@ use std::{
 pub use directory::{Claim, Listing, Name};
 use tempfile::NamedTempFile;
 pub use tokens::{TOKEN_VARIABLE, Token};
+
+pub const JOURNAL_FILE: &str = "journal.db";
+pub const LEDGER_FILE: &str = "ledger.db";
 
 #[derive(Clone, Debug)]
 pub struct Home {

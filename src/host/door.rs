@@ -16,8 +16,7 @@ pub type Keys = Arc<Vec<(Token, Role)>>;
 
 pub struct Door<'a> {
     pub keys: Keys,
-    /// The roles that have no seat left.
-    pub full: Vec<Role>,
+    pub has_room_to_watch: bool,
     /// Set when the client is let in.
     pub role: &'a mut Option<Role>,
 }
@@ -41,7 +40,7 @@ impl Door<'_> {
                 "send Authorization: Bearer TOKEN; `reins token NAME` prints it",
             )),
             Some(_) if request.uri().path() != "/" => Err((StatusCode::NOT_FOUND, "the path is /")),
-            Some((_, role)) if self.full.contains(role) => {
+            Some((_, Role::Watch)) if !self.has_room_to_watch => {
                 Err((StatusCode::SERVICE_UNAVAILABLE, "too many connections"))
             }
             Some((_, role)) => Ok(*role),

@@ -17,7 +17,8 @@ use crate::{
     protocol::{
         Event, Json, Method, Refusal, RefusalCode, TelemetryQuery, json, limits,
         rpc::{
-            self, HistoryPage, HistoryQuery, Message, Pong, Role, RunnerInfo, Subscribe, Subscribed,
+            self, HistoryPage, HistoryQuery, Message, Pong, Role, RunnerInfo, Subscribe,
+            Subscribed, Traits,
         },
     },
 };
@@ -63,12 +64,17 @@ struct Subscription {
     catching_up: Option<VecDeque<Json>>,
     /// Live events follow this.
     seq: u64,
+    is_abridged: bool,
+    /// What an outline left out of the present, until the client has asked for it.
+    rest: VecDeque<Json>,
 }
 
 pub struct Hub {
     control: Control,
     present: Present,
     backlog: Backlog,
+    /// Kept apart, so that a burst of bulk leaves behind only the clients that take it.
+    abridged_backlog: Backlog,
     clients: BTreeMap<u64, Client>,
     outputs: Vec<Output>,
 }
@@ -82,12 +88,18 @@ impl Hub {
         now: Now,
     ) -> Self {
         let mut present = Present::default();
-        earlier.iter().for_each(|event| drop(present.file(event)));
+        earlier.iter().for_each(|event| drop(present.file(event, event.abridged())));
         recovered.unfinished_missions = present.unfinished_missions();
-        let backlog = Backlog::after(recovered.last_seq);
+        let [backlog, abridged_backlog] = [recovered.last_seq; 2].map(Backlog::after);
         let (control, effects) = Control::start(identity, recovered, now);
-        let mut hub =
-            Self { control, present, backlog, clients: BTreeMap::new(), outputs: Vec::new() };
+        let mut hub = Self {
+            control,
+            present,
+            backlog,
+            abridged_backlog,
+            clients: BTreeMap::new(),
+            outputs: Vec::new(),
+        };
         hub.carry_out(effects);
         hub
     }
@@ -97,7 +109,7 @@ impl Hub {
     }
 
     pub fn recall(&mut self, event: &Event) {
-        self.present.file(event);
+        self.present.file(event, event.abridged());
         self.control.recall(event);
     }
 
@@ -117,7 +129,9 @@ impl Hub {
                 Effect::Link(order) => self.outputs.push(Output::Link(order)),
                 Effect::Commit(commit) => self.outputs.push(Output::Commit(commit)),
                 Effect::Emit(event) => {
-                    self.outputs.push(Output::Append(self.present.file(&event)));
+                    let abridged = event.abridged();
+                    self.outputs.push(Output::Append(self.present.file(&event, abridged.clone())));
+                    self.abridged_backlog.push(abridged.unwrap_or_else(|| event.json.clone()));
                     self.backlog.push(event.json);
                 }
                 Effect::Reply { caller, answer } => self.reply(caller, answer),
@@ -190,6 +204,11 @@ impl Hub {
                 };
                 self.reply(caller, answer);
             }
+            Some("present") => {
+                let query = message.params().map_err(|error| invalid(error.to_string()));
+                let page = query.map(|query| self.rest_of_present(client, &query));
+                self.reply(caller, page);
+            }
             Some("history") => match message.params() {
                 Ok(query) => self.history(caller, query),
                 Err(error) => self.reply(caller, Err::<(), _>(invalid(error.to_string()))),
@@ -215,12 +234,19 @@ impl Hub {
     fn subscribe(&mut self, client: u64, role: Role, request: Subscribe, now: Now) -> Subscribed {
         let Identity { name, stream, profile, .. } = self.control.identity();
         let since = request.since.filter(|since| since.stream == *stream);
+        let backlog = if request.abridge { &self.abridged_backlog } else { &self.backlog };
         let missed = since
-            .and_then(|since| self.backlog.since(since.seq))
+            .and_then(|since| backlog.since(since.seq))
             .map(|events| events.cloned().collect::<Vec<_>>());
         let missed = missed.filter(|events| {
             events.iter().map(|event| event.text().len()).sum::<usize>() <= MOST_RESUME_BYTES
         });
+        let reset = missed.is_none();
+        let (first, rest) = match missed {
+            Some(missed) => (missed, Vec::new()),
+            None if request.abridge => self.present.outline_and_rest(),
+            None => (self.present.events(), Vec::new()),
+        };
         let subscribed = Subscribed {
             runner: RunnerInfo {
                 name: name.clone(),
@@ -232,13 +258,32 @@ impl Hub {
             uptime_ms: self.uptime_ms(now),
             role,
             methods: profile.methods.iter().map(|method| method.name().into()).collect(),
-            reset: missed.is_none(),
+            reset,
+            outline: !rest.is_empty(),
+            traits: Some(Traits {
+                agent: profile.has_agent,
+                follows: profile.mirrors,
+                agenticros: profile.agenticros,
+            }),
         };
-        let catching_up = Some(missed.unwrap_or_else(|| self.present.events()).into());
         if let Some(state) = self.clients.get_mut(&client) {
-            state.subscription = Some(Subscription { catching_up, seq: self.control.seq() });
+            state.subscription = Some(Subscription {
+                catching_up: Some(first.into()),
+                seq: self.control.seq(),
+                is_abridged: request.abridge,
+                rest: rest.into(),
+            });
         }
         subscribed
+    }
+
+    fn rest_of_present(&mut self, client: u64, query: &HistoryQuery) -> HistoryPage {
+        let subscription = self.clients.get_mut(&client).and_then(|it| it.subscription.as_mut());
+        let Some(Subscription { rest, .. }) = subscription else { return HistoryPage::default() };
+        let max_bytes = query.max_bytes.unwrap_or(BATCH_BYTES).min(limits::MESSAGE_BYTES / 2);
+        let events = batch(rest.iter(), max_bytes);
+        rest.drain(..events.len());
+        HistoryPage { events, next: (!rest.is_empty()).then(|| rest.len().into()) }
     }
 
     fn history(&mut self, caller: Caller, query: HistoryQuery) {
@@ -301,15 +346,17 @@ impl Hub {
                 )));
             }
             Some(events) => {
-                let batch = batch(events.iter());
+                let batch = batch(events.iter(), BATCH_BYTES);
                 events.drain(..batch.len());
                 batch
             }
             None => {
-                let Some(live) = self.backlog.since(subscription.seq) else {
+                let backlog =
+                    if subscription.is_abridged { &self.abridged_backlog } else { &self.backlog };
+                let Some(live) = backlog.since(subscription.seq) else {
                     return Some(Frame::TooSlow);
                 };
-                let batch = batch(live);
+                let batch = batch(live, BATCH_BYTES);
                 subscription.seq += batch.len() as u64;
                 batch
             }
@@ -319,12 +366,12 @@ impl Hub {
     }
 }
 
-fn batch<'a>(events: impl Iterator<Item = &'a Json>) -> Vec<Json> {
+fn batch<'a>(events: impl Iterator<Item = &'a Json>, max_bytes: usize) -> Vec<Json> {
     let mut bytes = 0;
     let fitting = events.take_while(|event| {
         let first = bytes == 0;
         bytes += event.text().len();
-        first || bytes <= BATCH_BYTES
+        first || bytes <= max_bytes
     });
     fitting.cloned().collect()
 }

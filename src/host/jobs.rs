@@ -11,11 +11,14 @@ use std::{
 
 use super::present::Filed;
 use crate::{
-    control::{Caller, Commit},
+    control::{Caller, Commit, ledger::Write},
     protocol::rpc::HistoryQuery,
 };
 
+/// Of starts, debits and readings.
 pub const MOST_JOBS: usize = 16_384;
+/// Room for all the events of a halt of 10,000 robots that each have a mission.
+const MAX_EVENT_BYTES: usize = 64 << 20;
 /// Stops that wait for the disk. The stored row of one that is dropped would later undo it.
 pub const MOST_UNSAVED_WRITES: usize = 50_000;
 const MOST_JOBS_A_TURN: usize = 4_096;
@@ -27,34 +30,51 @@ pub enum Job {
     History { caller: Caller, query: HistoryQuery },
 }
 
+/// What waits in the queue.
+#[derive(Default)]
+struct Load {
+    event_bytes: AtomicUsize,
+    other_jobs: AtomicUsize,
+}
+
+impl Load {
+    /// The count that `job` adds to, by how much, and the most that leaves room for it.
+    fn of(&self, job: &Job) -> (&AtomicUsize, usize, usize) {
+        match job {
+            Job::Append(event) => (&self.event_bytes, event.json.text().len(), MAX_EVENT_BYTES),
+            Job::Commit(Commit { intent: None, write, .. })
+                if write.as_ref().is_none_or(Write::is_in_effect) =>
+            {
+                (&self.other_jobs, 1, MOST_JOBS + MOST_UNSAVED_WRITES)
+            }
+            _ => (&self.other_jobs, 1, MOST_JOBS),
+        }
+    }
+}
+
 pub struct Sender {
     jobs: mpsc::Sender<Job>,
-    length: Arc<AtomicUsize>,
+    load: Arc<Load>,
 }
 
 pub struct Receiver {
     jobs: mpsc::Receiver<Job>,
-    length: Arc<AtomicUsize>,
+    load: Arc<Load>,
 }
 
 pub fn queue() -> (Sender, Receiver) {
-    let ((sender, jobs), length) = (mpsc::channel(), Arc::<AtomicUsize>::default());
-    (Sender { jobs: sender, length: length.clone() }, Receiver { jobs, length })
+    let ((sender, jobs), load) = (mpsc::channel(), Arc::<Load>::default());
+    (Sender { jobs: sender, load: load.clone() }, Receiver { jobs, load })
 }
 
 impl Sender {
     /// Gives the job back if the store cannot take it.
     pub fn offer(&self, job: Job) -> Option<Job> {
-        let room = match &job {
-            Job::Commit(Commit { write: Some(write), .. }) if write.is_in_effect() => {
-                MOST_JOBS + MOST_UNSAVED_WRITES
-            }
-            _ => MOST_JOBS,
-        };
-        if self.length.load(Relaxed) >= room {
+        let (count, size, room) = self.load.of(&job);
+        if count.load(Relaxed) >= room {
             return Some(job);
         }
-        self.length.fetch_add(1, Relaxed);
+        count.fetch_add(size, Relaxed);
         self.jobs.send(job).err().map(|unsent| unsent.0)
     }
 }
@@ -68,7 +88,9 @@ impl Receiver {
         };
         let batch: Vec<_> =
             first.into_iter().chain(self.jobs.try_iter().take(MOST_JOBS_A_TURN)).collect();
-        self.length.fetch_sub(batch.len(), Relaxed);
+        for (count, size, _) in batch.iter().map(|job| self.load.of(job)) {
+            count.fetch_sub(size, Relaxed);
+        }
         Some(batch)
     }
 }

@@ -35,6 +35,8 @@ const FORMAT: Format = Format {
 };
 
 const DEFAULT_PAGE_BYTES: usize = 64 << 10;
+/// A commit waits behind the reading of a page, however little of that is sent.
+const MAX_READ_BYTES: usize = 8 << 20;
 /// Each robot's last mission is looked for among this many of the last run's events.
 const RECALLED_EVENTS: i64 = 5_000;
 const TRIM_EVERY_BYTES: usize = 256 << 10;
@@ -186,15 +188,22 @@ impl Journal {
         let most_bytes =
             query.max_bytes.unwrap_or(DEFAULT_PAGE_BYTES).min(limits::MESSAGE_BYTES / 2);
         let (mut page, mut bytes, mut last) = (HistoryPage::default(), 0, (item, seq));
-        let mut rows = select.query(params![item, seq, id])?;
+        let (mut rows, mut read_bytes) = (select.query(params![item, seq, id])?, 0);
         while let Some(row) = rows.next()? {
+            if !query.seqs.is_empty() && !query.seqs.contains(&(row.get::<_, i64>(1)? as u64)) {
+                continue;
+            }
             let text = row.get_ref(2)?.as_str()?;
-            bytes += text.len() + 1;
-            if bytes > most_bytes && !page.events.is_empty() {
+            read_bytes += text.len();
+            let json = Json::parse(text)
+                .ok()
+                .map(|json| if query.abridge { Event::abridge_text(json) } else { json });
+            bytes += json.as_ref().map_or(0, |json| json.text().len() + 1);
+            if (bytes > most_bytes || read_bytes > MAX_READ_BYTES) && !page.events.is_empty() {
                 page.next = Some(Value::String(format!("{}.{}", last.0, last.1)));
                 break;
             }
-            page.events.extend(Json::parse(text));
+            page.events.extend(json);
             last = (row.get(0)?, row.get(1)?);
         }
         Ok(page)

@@ -31,6 +31,9 @@ use crate::{
 
 /// Counted by role, so that watchers can never use up the room of those who can stop.
 const MOST_CLIENTS_OF_A_ROLE: usize = 64;
+/// Clients with the control token may only be watching too. So a newcomer with it always gets one
+/// of these further seats, if need be from whoever has held one longest.
+const SPARE_SEATS: usize = 64;
 /// Past this the oldest is dropped, so that handshakes which never end keep nobody out.
 const MOST_HANDSHAKES: usize = 64;
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(5);
@@ -125,14 +128,11 @@ impl Listener {
         if self.oldest_handshakes.len() == MOST_HANDSHAKES {
             self.oldest_handshakes.pop_front().inspect(AbortHandle::abort);
         }
-        let full = [Role::Control, Role::Watch]
-            .into_iter()
-            .filter(|&role| !self.make_room(role))
-            .collect();
+        let has_room_to_watch = self.make_room(Role::Watch);
         let keys = self.keys.clone();
         self.oldest_handshakes.push_back(self.handshakes.spawn(async move {
             let mut role = None;
-            let door = Door { keys, full, role: &mut role };
+            let door = Door { keys, has_room_to_watch, role: &mut role };
             let shaking = async {
                 let stream = socket::tuned(stream).ok()?;
                 let stream: Box<dyn Stream> = match tls {
@@ -151,14 +151,16 @@ impl Listener {
     /// A bad link leaves half-open connections behind, so a silent one gives way to a new one.
     fn make_room(&mut self, role: Role) -> bool {
         let of_role = || self.seats.iter().filter(|(_, seat)| seat.role == role);
-        if of_role().count() < MOST_CLIENTS_OF_A_ROLE {
+        let spare_seats = if role == Role::Control { SPARE_SEATS } else { 0 };
+        if of_role().count() < MOST_CLIENTS_OF_A_ROLE + spare_seats {
             return true;
         }
         let silent_before = Now::read().mono_ms.saturating_sub(limits::REDIAL_AFTER_MS);
         let silent =
             of_role().find(|(_, seat)| seat.heard_mono_ms.load(Ordering::Relaxed) < silent_before);
+        let leaving = silent.or_else(|| of_role().nth(MOST_CLIENTS_OF_A_ROLE));
         let evicted =
-            silent.map(|(client, _)| *client).and_then(|client| self.seats.remove(&client));
+            leaving.map(|(client, _)| *client).and_then(|client| self.seats.remove(&client));
         evicted.inspect(|seat| seat.task.abort()).is_some()
     }
 

@@ -5,10 +5,13 @@ mod connection;
 mod database;
 mod door;
 mod hub;
+mod item_events;
 mod jobs;
 mod journal;
 mod listener;
+mod order_queue;
 mod present;
+mod restore;
 mod shared_ledger;
 mod store;
 mod switchboard;
@@ -126,7 +129,7 @@ impl Host {
 
         let mut claim = home.claim(&name)?;
         let (store, recovered, earlier) =
-            Store::open(&claim.folder, &home.runner(&name), journal_mib.saturating_mul(1 << 20))?;
+            Store::open(&claim.folder, &home.family(&name), journal_mib.saturating_mul(1 << 20))?;
         let now = Now::read();
         let identity = Identity {
             name: claim.name.to_string(),
@@ -198,6 +201,9 @@ impl Host {
             )
             .await;
             linking.abort_all();
+            if board.read(|hub| hub.control().is_at_rest()) {
+                claim.note_at_rest();
+            }
             board.handle(Input::Exit { reason });
         };
         tokio::select! {
@@ -239,6 +245,7 @@ async fn pump(
                 Some(report) => board.handle(Input::Report(report)),
                 None => return,
             },
+            () = board.flush_orders() => {}
             _ = stirred.changed() => {}
         }
     }

@@ -1,14 +1,14 @@
 //! Groups events into items, and keeps those that make up the present. No I/O.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 
 use hashlink::LruCache;
 use indexmap::IndexMap;
+use itertools::{Either, Itertools};
 
+use super::item_events::ItemEvents;
 use crate::protocol::{AgentEvent, Body, Event, Json, StepStatus, robot_id};
 
-/// A step can be retried without end. Past this an item loses its oldest events but the first.
-const MOST_ITEM_BYTES: usize = 8 << 20;
 const MOST_ITEMS: usize = 30_000;
 const MOST_RECORDS: usize = 30_000;
 /// How many ended items a late event can still be filed under.
@@ -46,8 +46,7 @@ enum Key {
 #[derive(Debug, Default)]
 struct Item {
     first_seq: u64,
-    events: VecDeque<(u64, Json)>,
-    bytes: usize,
+    events: ItemEvents,
     parent: Option<String>,
     announced: bool,
     ended: bool,
@@ -76,12 +75,28 @@ impl Default for Present {
 }
 
 impl Present {
-    /// In `seq` order.
+    /// Every event, whole, in `seq` order.
     pub fn events(&self) -> Vec<Json> {
-        let items = self.items.values().flat_map(|item| &item.events);
-        let mut events: Vec<_> = self.records.values().chain(items).collect();
-        events.sort_unstable_by_key(|(seq, _)| seq);
-        events.into_iter().map(|(_, json)| json.clone()).collect()
+        let items = self.items.values().flat_map(|item| item.events.whole());
+        in_order(self.records.values().map(|(seq, json)| (*seq, json)).chain(items).collect())
+    }
+
+    /// The outline that says how robots and running work stand, in `seq` order; then the rest, newest
+    /// first, so that no work seems to run for want of its end. Large events are abridged.
+    pub fn outline_and_rest(&self) -> (Vec<Json>, Vec<Json>) {
+        let records = self
+            .records
+            .iter()
+            .map(|((kind, _), (seq, json))| (kind != "capabilities_listed", (*seq, json)));
+        let items = self.items.values().flat_map(|item| {
+            item.events.abridged().map(|(is_telling, event)| (is_telling && !item.ended, event))
+        });
+        let (outline, rest) =
+            records.chain(items).partition_map(|(is_outline, event)| match is_outline {
+                true => Either::Left(event),
+                false => Either::Right(event),
+            });
+        (in_order(outline), in_order(rest).into_iter().rev().collect())
     }
 
     /// Those that this runner announced; a transcript from elsewhere may yet go on.
@@ -94,7 +109,8 @@ impl Present {
         ids.collect()
     }
 
-    pub fn file(&mut self, event: &Event) -> Filed {
+    /// `abridged` is as [`Event::abridged`] gives it.
+    pub fn file(&mut self, event: &Event, abridged: Option<Json>) -> Filed {
         let mut filed = Filed {
             seq: event.seq,
             item: event.seq,
@@ -105,7 +121,7 @@ impl Present {
             json: event.json.clone(),
         };
         if let Some(key) = self.key(&event.body) {
-            self.add_to_item(key, event, &mut filed);
+            self.add_to_item(key, event, abridged, &mut filed);
         } else if is_record(&event.body) {
             let slot = (filed.kind.clone(), filed.subject.clone());
             if matches!(&event.body, Body::RobotUpdated(robot) if robot.retired) {
@@ -136,7 +152,7 @@ impl Present {
         Some(Key::Call { session: session_id.clone(), id })
     }
 
-    fn add_to_item(&mut self, key: Key, event: &Event, filed: &mut Filed) {
+    fn add_to_item(&mut self, key: Key, event: &Event, abridged: Option<Json>, filed: &mut Filed) {
         let restarts =
             matches!(&event.body, Body::Agent(agent) if agent.event.kind == "turn_started");
         if restarts {
@@ -156,13 +172,7 @@ impl Present {
             .items
             .entry(key.clone())
             .or_insert_with(|| Item { first_seq: event.seq, ..Item::default() });
-        item.bytes += event.json.text().len();
-        item.events.push_back((event.seq, event.json.clone()));
-        while item.bytes > MOST_ITEM_BYTES
-            && let Some((_, dropped)) = item.events.remove(1)
-        {
-            item.bytes -= dropped.text().len();
-        }
+        item.events.push(event, abridged);
         item.announced |= matches!(event.body, Body::MissionStarted(_));
         item.ended |= ends(&key, &event.body, item.announced);
         item.parent = item.parent.take().or(filed.parent.take());
@@ -195,6 +205,11 @@ impl Present {
             self.ended.insert(key, first_seq);
         }
     }
+}
+
+fn in_order(mut events: Vec<(u64, &Json)>) -> Vec<Json> {
+    events.sort_unstable_by_key(|(seq, _)| *seq);
+    events.into_iter().map(|(_, json)| json.clone()).collect()
 }
 
 fn is_record(body: &Body) -> bool {

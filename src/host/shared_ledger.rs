@@ -1,19 +1,23 @@
 //! The ledger on disk, shared by every runner of one name.
 
-use std::{collections::HashSet, io, path::Path};
+use std::{io, path::Path};
 
 use rusqlite::{Connection, TransactionBehavior, params, types::Type};
 
-use super::database::{self, Format};
+use super::{
+    database::{self, Format},
+    restore,
+};
 use crate::{
-    control::ledger::{Halted, Ledger, Row, Write},
-    protocol::{Json, Millis, Refusal, Robot, new_id},
+    control::ledger::{Ledger, Row, Write},
+    home::LEDGER_FILE,
+    protocol::{Event, Json, Millis, ObjectiveUpdated, Refusal, Robot},
 };
 
 const FORMAT: Format = Format {
     version: 1,
     synchronous: "FULL",
-    holds: "its objectives and spent rounds",
+    holds: "its objectives, but for the agent's budget",
     schema: "
         CREATE TABLE rows (key TEXT PRIMARY KEY, version INTEGER NOT NULL, json TEXT NOT NULL);
         CREATE INDEX by_version ON rows (version);",
@@ -57,25 +61,28 @@ impl Copy {
 
 impl SharedLedger {
     pub fn open(folder: &Path) -> io::Result<Self> {
-        let path = folder.join("ledger.db");
+        let path = folder.join(LEDGER_FILE);
         let mut shared =
             Self { connection: database::open(&path, &FORMAT)?, copy: Copy::default() };
         shared.pull().map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
         Ok(shared)
     }
 
-    /// A release leaves a row, so a halt in the journal with none was lost, perhaps with the file.
-    pub fn restore_halts(&mut self, journalled: &[Robot], now: Millis) -> rusqlite::Result<()> {
-        let keys: HashSet<_> = self.copy.changes.iter().map(Row::key).collect();
-        let lost = journalled.iter().filter_map(|robot| {
-            let (robot_id, halt) = (robot.robot_id.clone(), robot.halted.clone()?);
-            let halted = Halted { halt, command_id: new_id("cmd") };
-            (!keys.contains(&Row::robot_key(&robot_id))).then_some(Write::Halt { robot_id, halted })
-        });
-        match Vec::from_iter(lost) {
-            lost if lost.is_empty() => Ok(()),
-            lost => self.write(lost.iter(), now).map(drop),
+    /// Puts back what the journals know and it has lost. True if that included any rounds.
+    pub fn restore(
+        &mut self,
+        robots: &[Robot],
+        earlier: &[Event],
+        objectives: Vec<ObjectiveUpdated>,
+        now: Millis,
+    ) -> rusqlite::Result<bool> {
+        let Copy { ledger, changes, .. } = &self.copy;
+        let halts = restore::halts(ledger, changes, robots, earlier);
+        let objectives = restore::objectives(ledger, objectives);
+        if !(halts.is_empty() && objectives.is_empty()) {
+            let _ = self.write(halts.iter().chain(&objectives), now)?;
         }
+        Ok(!objectives.is_empty())
     }
 
     pub fn pull(&mut self) -> rusqlite::Result<()> {

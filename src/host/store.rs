@@ -3,7 +3,7 @@
 use std::{
     collections::VecDeque,
     io::{self, Write as _},
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -19,8 +19,9 @@ use crate::{
     clock::Now,
     control::{
         Caller, Commit, Input, Recovered,
-        ledger::{Row, Write},
+        ledger::{FLEET, Row, Write},
     },
+    home::last_state,
     protocol::{Event, Refusal, RefusalCode, rpc::HistoryPage},
     text,
 };
@@ -57,20 +58,25 @@ pub fn unwritable(cause: impl std::fmt::Display) -> Refusal {
 }
 
 impl Store {
+    /// `family` has the folders of all runners of this name, as [`crate::home::Home::family`] gives them.
     pub fn open(
         own_folder: &Path,
-        family_folder: &Path,
+        family: &[PathBuf],
         journal_bytes: u64,
     ) -> io::Result<(Self, Recovered, Vec<Event>)> {
         let journal = Journal::open(own_folder, journal_bytes)?;
-        let mut ledger = SharedLedger::open(family_folder)?;
+        let mut ledger = SharedLedger::open(family.first().map_or(own_folder, PathBuf::as_path))?;
         let (mut recovered, earlier) = journal.recover().map_err(|error| {
             io::Error::other(format!(
                 "the journal in {} cannot be read: {error}",
                 own_folder.display()
             ))
         })?;
-        ledger.restore_halts(&recovered.robots, Now::read().wall_ms).map_err(io::Error::other)?;
+        let objectives =
+            family.iter().flat_map(|folder| last_state::objectives(folder)).flatten().collect();
+        recovered.has_restored_rounds = ledger
+            .restore(&recovered.robots, &earlier, objectives, Now::read().wall_ms)
+            .map_err(io::Error::other)?;
         recovered.rows = ledger.take_changes();
         let store = Self {
             journal,
@@ -100,6 +106,9 @@ impl Store {
     /// With no disk and no clients left, standard error is the last place to say so.
     fn name_unsaved(&self) {
         let stops = self.writes.iter().filter_map(|(_, write)| match write {
+            Write::Halt { robot_id, .. } if robot_id == FLEET => {
+                Some("the halt of all robots".into())
+            }
             Write::Halt { robot_id, .. } => Some(format!("the halt of {robot_id}")),
             Write::Change { objective_id, .. } => Some(format!("the state of {objective_id}")),
             _ => None,

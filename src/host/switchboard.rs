@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, watch};
 use super::{
     hub::{Frame, Hub, Output},
     jobs::{self, Job},
+    order_queue::OrderQueue,
     store,
 };
 use crate::{
@@ -24,8 +25,8 @@ pub struct Switchboard {
 
 struct Inner {
     hub: Hub,
-    orders: mpsc::Sender<Order>,
-    link: mpsc::Sender<ros::Input>,
+    orders: OrderQueue<Order>,
+    link: OrderQueue<ros::Input>,
     /// `None` once the runner has exited.
     jobs: Option<jobs::Sender>,
 }
@@ -38,7 +39,12 @@ impl Switchboard {
         jobs: jobs::Sender,
     ) -> Self {
         let board = Self {
-            inner: Mutex::new(Inner { hub, orders, link, jobs: Some(jobs) }),
+            inner: Mutex::new(Inner {
+                hub,
+                orders: OrderQueue::new(orders),
+                link: OrderQueue::new(link),
+                jobs: Some(jobs),
+            }),
             stirred: watch::Sender::new(()),
         };
         board.update(|_, _| {});
@@ -68,6 +74,18 @@ impl Switchboard {
         self.stirred.send_replace(());
     }
 
+    /// Passes on the orders that had to wait, once there is room for one.
+    pub async fn flush_orders(&self) {
+        let (source, link) = {
+            let inner = self.lock();
+            (inner.orders.room(), inner.link.room())
+        };
+        tokio::select! {
+            () = source => self.lock().orders.flush(),
+            () = link => self.lock().link.flush(),
+        }
+    }
+
     pub fn next_frame(&self, client: u64) -> Option<Frame> {
         self.lock().hub.next_frame(client)
     }
@@ -84,9 +102,8 @@ impl Switchboard {
 impl Inner {
     fn route(&mut self, output: Output) {
         let job = match output {
-            // A source that takes no orders leaves its stop sequences unanswered, which is an alert.
-            Output::Order(order) => return drop(self.orders.try_send(order)),
-            Output::Link(order) => return drop(self.link.try_send(ros::Input::Order(order))),
+            Output::Order(order) => return self.orders.push(order),
+            Output::Link(order) => return self.link.push(ros::Input::Order(order)),
             Output::Append(event) => Job::Append(event),
             Output::Commit(commit) => Job::Commit(commit),
             Output::History { caller, query } => Job::History { caller, query },

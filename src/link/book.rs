@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, io, path::PathBuf};
 
-use super::Address;
+use super::{Address, Detail};
 use crate::{
     home::{Home, Name, TOKEN_VARIABLE, Token},
     text,
@@ -18,6 +18,7 @@ pub struct Book {
     pub read_only: bool,
     /// No child process is to inherit these.
     pub secret_variables: Vec<String>,
+    pub detail: Detail,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -33,7 +33,7 @@ use super::{
 use crate::{
     clock::Now,
     home::{Home, Listing, Name, Token},
-    protocol::{SUBPROTOCOL, limits},
+    protocol::{SUBPROTOCOL, limits, rpc},
     socket::{self, Stream, bare_host, is_tls},
     tls,
 };
@@ -49,7 +49,7 @@ pub struct Connection {
 
 #[derive(Clone)]
 pub enum Route {
-    Local(Home, Name),
+    Local(Home, Name, rpc::Role),
     Url { url: Uri, token: TokenSource, ca: Option<PathBuf> },
     Ssh(Machine, Name),
 }
@@ -58,11 +58,11 @@ impl Route {
     pub async fn dial(self) -> Result<Connection, Outage> {
         let heard_mono_ms = Arc::new(AtomicU64::new(0));
         let socket = match self {
-            Self::Local(home, name) => {
+            Self::Local(home, name, role) => {
                 let (url, listing) = local_runner(&home, &name)?;
                 in_time(async {
                     let stream = heeded(reach(&url).await?, &heard_mono_ms);
-                    handshake(Box::new(stream) as _, url, Some(listing.control_token), None).await
+                    handshake(Box::new(stream) as _, url, Some(listing.token(role)), None).await
                 })
                 .await?
             }

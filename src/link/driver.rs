@@ -18,7 +18,7 @@ use tokio_tungstenite::{
 };
 
 use super::{
-    Delivery, Outage, OutageKind, Request, RunnerName, Update,
+    Delivery, Detail, Outage, OutageKind, Request, RunnerName, Update,
     dial::{Connection, Route},
     outbox::MOST_COMMANDS,
     session::{Output, Session},
@@ -81,13 +81,13 @@ fn backoff(route: &Route) -> ExponentialBackoff {
 }
 
 impl Driver {
-    pub fn new(route: Route, read_only: bool) -> Self {
+    pub fn new(route: Route, read_only: bool, detail: Detail) -> Self {
         Self {
             untaken: VecDeque::new(),
             backoff: backoff(&route),
             route,
             read_only,
-            session: Session::default(),
+            session: Session::new(detail),
             open: None,
             dialling: JoinSet::new(),
             redial_at_ms: Some(0),

@@ -1,7 +1,7 @@
 //! The set of links: which runners are dialled, and which machines are searched for more.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     time::Duration,
 };
 
@@ -13,14 +13,17 @@ use tokio::{
 };
 
 use super::{
-    Address, Book, Entry, Outage, OutageKind, Request, RunnerName, Update,
+    Address, Book, Delivery, Entry, Outage, OutageKind, Request, RunnerName, Update,
     address::Login,
     dial::Route,
     driver::Driver,
     outbox,
     ssh::{Listed, Machine},
 };
-use crate::home::Name;
+use crate::{
+    home::{Name, last_state},
+    protocol::rpc::Role,
+};
 
 const DISCOVER_EVERY: Duration = Duration::from_millis(500);
 const MOST_RUNNERS: usize = 1_000;
@@ -30,11 +33,15 @@ const UPDATE_QUEUE: usize = 64;
 pub struct Links {
     book: Book,
     links: BTreeMap<RunnerName, Link>,
+    /// What the link to each address is called.
+    names: HashMap<String, RunnerName>,
+    /// Runners that were found and not dialled, because there are too many.
+    surplus: BTreeSet<String>,
     /// Machines whose every runner is wanted. One shows as a link of its own until it lists a runner.
     searches: BTreeMap<RunnerName, Search>,
     /// What was removed is not discovered again.
     removed: BTreeSet<String>,
-    /// Told ahead of the links' own updates. It holds at most a few for each link.
+    /// Told ahead of the links' own updates. It holds a few for each link, and one for a command at most.
     news: VecDeque<(RunnerName, Update)>,
     updates: Channel<Update>,
     listings: Channel<Listed>,
@@ -84,9 +91,21 @@ impl Links {
             Some(_) => book.configured.keys().cloned().map(Address::Named).collect(),
             None => addresses,
         };
-        let (links, searches, removed, news) = Default::default();
+        allow_open_files();
+        let (links, names, surplus, searches, removed, news) = Default::default();
         let (updates, listings) = (Channel::new(), Channel::new());
-        let mut links = Self { book, links, searches, removed, news, updates, listings, discovery };
+        let mut links = Self {
+            book,
+            links,
+            names,
+            surplus,
+            searches,
+            removed,
+            news,
+            updates,
+            listings,
+            discovery,
+        };
         addresses.into_iter().try_for_each(|address| links.add(address).map(drop))?;
         if links.discovery.is_some() {
             links.discover();
@@ -151,10 +170,41 @@ impl Links {
     }
 
     /// A stop can be sent before the link is up: it goes first when it is.
-    pub fn send(&self, runner: &RunnerName, request: Request) {
-        // A driver takes requests before anything else, and the queue holds as many as it keeps.
-        if let Some(link) = self.links.get(runner) {
-            drop(link.requests.try_send(request));
+    pub fn send(&mut self, runner: &RunnerName, request: Request) {
+        let unsent = self.links.get(runner).and_then(|link| link.requests.try_send(request).err());
+        if let Some(Request::Command(order)) = unsent.map(mpsc::error::TrySendError::into_inner) {
+            let update =
+                Update::Command { command_id: order.command_id, state: Delivery::Overflowed };
+            self.news.push_back((runner.clone(), update));
+        }
+    }
+
+    /// The runners that were found and left undialled, because a client connects to only so many.
+    pub fn surplus(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.surplus.iter()
+    }
+
+    /// Adds each local runner that has died with a robot in motion, with what its journal says of that.
+    pub async fn add_dead_runners(&mut self) {
+        let (home, is_wanted) = (self.book.home.clone(), self.discovery.is_some());
+        let look = move || {
+            let names = home.unsettled().into_iter().filter_map(|name| {
+                let events = last_state::motion(&home.runner(&name)).ok()?;
+                if events.is_empty() {
+                    home.settle(&name);
+                }
+                (!events.is_empty()).then_some((name, events))
+            });
+            Vec::from_iter(names)
+        };
+        for (name, events) in tokio::task::spawn_blocking(look).await.unwrap_or_default() {
+            let address = Address::Named(name.clone());
+            if is_wanted {
+                self.found(name.as_str(), Entry::new(address.clone()));
+            }
+            if let Some(name) = self.names.get(&address.to_string()) {
+                self.news.push_back((name.clone(), Update::LeftBehind(events)));
+            }
         }
     }
 
@@ -171,6 +221,7 @@ impl Links {
     /// [`Update::Removed`] is the link's last update.
     pub fn remove(&mut self, name: &RunnerName) {
         if let Some(link) = self.links.remove(name) {
+            self.names.remove(&link.address.to_string());
             self.removed.insert(link.address.to_string());
             // With its last runner goes a machine's login, which nothing would show any more.
             let is_used = |login: &Login| {
@@ -196,14 +247,18 @@ impl Links {
 
     fn link(&mut self, label: &str, entry: Entry) -> Result<RunnerName, String> {
         let Entry { address, token, ca, read_only } = entry;
-        if let Some((name, _)) = self.links.iter().find(|(_, link)| link.address == address) {
+        if let Some(name) = self.names.get(&address.to_string()) {
             return Ok(name.clone());
         }
         if self.links.len() >= MOST_RUNNERS {
             return Err(format!("a client connects to at most {MOST_RUNNERS} runners"));
         }
         let (route, machine) = match address.clone() {
-            Address::Named(name) => (Route::Local(self.book.home.clone(), name), None),
+            Address::Named(name) => {
+                let only_watches = read_only || self.book.read_only;
+                let role = if only_watches { Role::Watch } else { Role::Control };
+                (Route::Local(self.book.home.clone(), name, role), None)
+            }
             Address::Url(url) => {
                 (Route::Url { url, token, ca: ca.or_else(|| self.book.ca.clone()) }, None)
             }
@@ -214,9 +269,10 @@ impl Links {
         };
         let name = self.free_name(label, &address);
         self.removed.remove(&address.to_string());
+        self.names.insert(address.to_string(), name.clone());
         self.news.push_back((name.clone(), Update::Added { address: address.to_string() }));
         let (requests, receiver) = mpsc::channel(outbox::MOST_COMMANDS);
-        let driver = Driver::new(route, read_only || self.book.read_only);
+        let driver = Driver::new(route, read_only || self.book.read_only, self.book.detail);
         let _driver = task(driver.run(name.clone(), receiver, self.updates.sender.clone()));
         self.links.insert(name.clone(), Link { address, machine, requests, _driver });
         Ok(name)
@@ -276,11 +332,25 @@ impl Links {
     fn found(&mut self, label: &str, entry: Entry) {
         if !self.removed.contains(&entry.address.to_string()) {
             // Only the limit on runners can refuse it.
-            drop(self.link(label, entry));
+            match self.link(label, entry) {
+                Ok(_) => self.surplus.remove(label),
+                Err(_) => self.surplus.insert(label.into()),
+            };
         }
     }
 }
 
 fn nothing_running() -> Outage {
     OutageKind::Exited.because("logged in, but no runner of this user is running there")
+}
+
+/// The usual limit of 1,024 is too few for as many runners as a client may have.
+fn allow_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(8 * MOST_RUNNERS as u64);
+    if current.is_some_and(|current| current < wanted) {
+        // If it fails, each runner that cannot be dialled says why.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
 }

@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 pub use address::Address;
 pub use book::{Book, Entry, TokenSource};
+pub use dial::not_running;
 pub use links::Links;
 pub use ssh::proxy;
 pub use update::*;

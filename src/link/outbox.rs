@@ -1,21 +1,17 @@
 //! Commands that have no answer yet: stops are kept for resending, starts only to be asked about.
 
-use indexmap::IndexMap;
+use hashlink::LinkedHashMap;
 
 use super::{Delivery, Update};
 use crate::protocol::{Answer, Command, RefusalCode, limits, rpc};
 
-/// Room to halt every robot of a large runner at once.
-pub const MOST_COMMANDS: usize = 10_000;
+/// Room to halt, one by one, every robot that a client keeps of a runner.
+pub const MOST_COMMANDS: usize = 50_000;
 /// An abandoned stop can sit in a dead connection's buffers, but not for ever.
 const ASK_ABOUT_ABANDONED_MS: u64 = 60_000;
 
 #[derive(Debug)]
 enum State {
-    Resending {
-        frame: String,
-        sent_mono_ms: u64,
-    },
     Abandoned {
         since_mono_ms: u64,
     },
@@ -29,7 +25,10 @@ enum State {
 
 #[derive(Debug, Default)]
 pub struct Outbox {
-    commands: IndexMap<String, State>,
+    /// Each with its frame and when that was last sent. The one that is due first comes first.
+    stops: LinkedHashMap<String, (String, u64)>,
+    /// Those that are not sent again.
+    commands: LinkedHashMap<String, State>,
 }
 
 fn update(command_id: &str, state: Delivery) -> Update {
@@ -38,36 +37,34 @@ fn update(command_id: &str, state: Delivery) -> Update {
 
 impl Outbox {
     pub fn is_full(&self) -> bool {
-        self.commands.len() >= MOST_COMMANDS
+        self.stops.len() + self.commands.len() >= MOST_COMMANDS
     }
 
     /// Returns the frame to send. Its JSON-RPC id is the command's, whichever connection it takes.
     pub fn add(&mut self, command: &Command, stream: &str, mono_ms: u64) -> String {
         let id = command.command_id.clone();
         let frame = rpc::request(id.as_str(), command.action.method().name(), command);
-        let state = match &command.guard {
-            None => State::Resending { frame: frame.clone(), sent_mono_ms: mono_ms },
-            Some(guard) => State::Started {
-                stream: stream.into(),
-                expires_at_uptime_ms: guard.expires_at_uptime_ms,
-                unknown: false,
-            },
-        };
-        self.commands.insert(id, state);
+        match &command.guard {
+            None => drop(self.stops.insert(id, (frame.clone(), mono_ms))),
+            Some(guard) => {
+                let (stream, expires_at_uptime_ms) = (stream.into(), guard.expires_at_uptime_ms);
+                self.commands
+                    .insert(id, State::Started { stream, expires_at_uptime_ms, unknown: false });
+            }
+        }
         frame
     }
 
     pub fn answer(&mut self, command_id: &str, answer: Answer) -> Option<Update> {
-        self.commands.shift_remove(command_id)?;
-        Some(update(command_id, Delivery::Answered(answer)))
+        let was_open =
+            self.stops.remove(command_id).is_some() || self.commands.remove(command_id).is_some();
+        was_open.then(|| update(command_id, Delivery::Answered(answer)))
     }
 
     pub fn abandon(&mut self, command_id: &str, mono_ms: u64) -> Option<Update> {
-        let state = self.commands.get_mut(command_id)?;
-        matches!(state, State::Resending { .. }).then(|| {
-            *state = State::Abandoned { since_mono_ms: mono_ms };
-            update(command_id, Delivery::Unknown)
-        })
+        self.stops.remove(command_id)?;
+        self.commands.insert(command_id.into(), State::Abandoned { since_mono_ms: mono_ms });
+        Some(update(command_id, Delivery::Unknown))
     }
 
     pub fn link_dropped(&mut self) -> Vec<Update> {
@@ -83,22 +80,20 @@ impl Outbox {
 
     /// The stops last sent at least `age_ms` ago, which now count as sent again.
     pub fn take_stops(&mut self, age_ms: u64, mono_ms: u64) -> Vec<String> {
-        let due = self.commands.values_mut().filter_map(|state| match state {
-            State::Resending { frame, sent_mono_ms } if *sent_mono_ms + age_ms <= mono_ms => {
-                *sent_mono_ms = mono_ms;
-                Some(frame.clone())
-            }
-            _ => None,
-        });
-        due.collect()
+        let due = self
+            .stops
+            .iter()
+            .take_while(|(_, (_, sent_mono_ms))| *sent_mono_ms + age_ms <= mono_ms);
+        let due = Vec::from_iter(due.map(|(id, (frame, _))| (id.clone(), frame.clone())));
+        let resend = |(id, frame): (String, String)| {
+            self.stops.insert(id, (frame.clone(), mono_ms));
+            frame
+        };
+        due.into_iter().map(resend).collect()
     }
 
     pub fn next_resend_mono_ms(&self) -> Option<u64> {
-        let sent = self.commands.values().filter_map(|state| match state {
-            State::Resending { sent_mono_ms, .. } => Some(*sent_mono_ms),
-            _ => None,
-        });
-        sent.min().map(|sent| sent + limits::STOP_RESEND_MS)
+        self.stops.front().map(|(_, (_, sent_mono_ms))| sent_mono_ms + limits::STOP_RESEND_MS)
     }
 
     /// The commands to look up in the runner's history, each with whether it is too late for

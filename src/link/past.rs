@@ -1,4 +1,4 @@
-//! Pulls history, one small request at a time.
+//! Pulls the rest of the present, and history, one small request at a time.
 
 use std::collections::VecDeque;
 
@@ -19,6 +19,7 @@ const MOST_SEARCHES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Asked {
+    Rest,
     Search,
     Past,
     /// A page of a past that a reset has since made void.
@@ -33,6 +34,8 @@ pub struct Past {
     searches: VecDeque<HistoryQuery>,
     asked: Option<Asked>,
     page_bytes: usize,
+    /// An outline of the present has come, and not yet all the rest.
+    pub lacks_rest: bool,
 }
 
 impl Past {
@@ -48,7 +51,7 @@ impl Past {
 
     pub fn restart(&mut self) {
         (self.cursor, self.complete) = (None, false);
-        if self.asked == Some(Asked::Past) {
+        if matches!(self.asked, Some(Asked::Past | Asked::Rest)) {
             self.asked = Some(Asked::Void);
         }
     }
@@ -57,20 +60,24 @@ impl Past {
         self.asked = None;
     }
 
-    pub fn next_query(&mut self) -> Option<HistoryQuery> {
+    /// With its method.
+    pub fn next_query(&mut self, abridge: bool) -> Option<(&'static str, HistoryQuery)> {
         if self.asked.is_some() {
             return None;
         }
         let (asked, query) = match self.searches.front() {
             Some(search) => (Asked::Search, search.clone()),
+            None if self.lacks_rest => (Asked::Rest, HistoryQuery::default()),
             None if self.complete || self.pages_wanted == 0 => return None,
-            None => {
-                (Asked::Past, HistoryQuery { cursor: self.cursor.clone(), ..Default::default() })
-            }
+            None => (
+                Asked::Past,
+                HistoryQuery { cursor: self.cursor.clone(), abridge, ..Default::default() },
+            ),
         };
         self.asked = Some(asked);
         self.page_bytes = self.page_bytes.clamp(SMALLEST_PAGE_BYTES, LARGEST_PAGE_BYTES);
-        Some(HistoryQuery { max_bytes: Some(self.page_bytes), ..query })
+        let method = if asked == Asked::Rest { "present" } else { "history" };
+        Some((method, HistoryQuery { max_bytes: Some(self.page_bytes), ..query }))
     }
 
     pub fn receive(&mut self, page: HistoryPage, took_ms: u64) -> Option<Update> {
@@ -83,6 +90,10 @@ impl Past {
         let more = page.next.is_some();
         match self.asked.take()? {
             Asked::Void => None,
+            Asked::Rest => {
+                self.lacks_rest = more;
+                Some(Update::Rest { events, more })
+            }
             Asked::Past => {
                 self.pages_wanted = self.pages_wanted.saturating_sub(1);
                 (self.cursor, self.complete) = (page.next, !more);

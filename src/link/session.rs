@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    Delivery, Order, Outage, OutageKind, Request, Update,
+    Delivery, Detail, Order, Outage, OutageKind, Request, Update,
     outbox::{self, Outbox},
     past::Past,
     timing::{Sample, Timing},
@@ -38,10 +38,13 @@ pub enum Output {
 enum Stage {
     #[default]
     Down,
+    /// Connected, and asked for no state.
+    Unsubscribed,
     Subscribing,
     Loading {
         stream: String,
         reset: bool,
+        is_outline: bool,
         events: Vec<Event>,
         bytes: usize,
     },
@@ -60,6 +63,7 @@ enum Question {
 /// Every time is this machine's monotonic milliseconds.
 #[derive(Debug, Default)]
 pub struct Session {
+    detail: Detail,
     stage: Stage,
     cursor: Option<Cursor>,
     /// By JSON-RPC id, with when each was asked.
@@ -79,6 +83,10 @@ pub struct Session {
 }
 
 impl Session {
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, ..Self::default() }
+    }
+
     pub fn take_outputs(&mut self) -> Vec<Output> {
         std::mem::take(&mut self.outputs)
     }
@@ -92,7 +100,14 @@ impl Session {
     pub fn opened(&mut self, now: u64) {
         (self.heard_ms, self.next_ping_ms) = (now, now + limits::PING_EVERY_MS);
         self.outputs.extend(self.outbox.take_stops(0, now).into_iter().map(Output::Send));
-        self.subscribe(self.cursor.clone(), now);
+        match self.detail {
+            Detail::OnRequest => {
+                self.stage = Stage::Unsubscribed;
+                self.outage = None;
+            }
+            // The rest of a present is kept only for the connection that had its outline.
+            _ => self.subscribe(self.cursor.clone().filter(|_| !self.past.lacks_rest), now),
+        }
     }
 
     pub fn closed(&mut self, outage: Outage) {
@@ -139,6 +154,13 @@ impl Session {
     pub fn request(&mut self, request: Request, now: u64) {
         match request {
             Request::Command(order) => self.command(order, now),
+            Request::Subscribe if self.detail == Detail::OnRequest => {
+                self.detail = Detail::Abridged;
+                if self.is_open() {
+                    self.subscribe(None, now);
+                }
+            }
+            Request::Subscribe => {}
             Request::Abandon { command_id } => {
                 let update = self.outbox.abandon(&command_id, now);
                 self.outputs.extend(update.map(Output::Tell));
@@ -201,7 +223,8 @@ impl Session {
     fn subscribe(&mut self, since: Option<Cursor>, now: u64) {
         self.stage = Stage::Subscribing;
         self.timing.reach(u64::MAX);
-        self.ask(Question::Subscribe, "subscribe", &Subscribe { since }, now);
+        let abridge = self.detail != Detail::Whole;
+        self.ask(Question::Subscribe, "subscribe", &Subscribe { since, abridge }, now);
     }
 
     fn pulse(&mut self, now: u64) {
@@ -212,9 +235,9 @@ impl Session {
 
     fn pull_past(&mut self, now: u64) {
         if matches!(self.stage, Stage::Live)
-            && let Some(query) = self.past.next_query()
+            && let Some((method, query)) = self.past.next_query(self.detail != Detail::Whole)
         {
-            self.ask(Question::History, "history", &query, now);
+            self.ask(Question::History, method, &query, now);
         }
     }
 
@@ -247,7 +270,10 @@ impl Session {
         let guard = seen
             .zip(expiry)
             .map(|(seen, expires_at_uptime_ms)| StartGuard { seen, expires_at_uptime_ms });
-        if self.outbox.is_full() || (!is_stop && guard.is_none()) {
+        if self.outbox.is_full() {
+            return self.tell(Update::Command { command_id, state: Delivery::Overflowed });
+        }
+        if !is_stop && guard.is_none() {
             return self.tell(Update::Command { command_id, state: Delivery::NotSent });
         }
         let stream = self.cursor.as_ref().map_or("", |cursor| &cursor.stream);
@@ -278,9 +304,12 @@ impl Session {
     }
 
     fn synced(&mut self, seq: u64) {
-        let Stage::Loading { stream, reset, events, .. } = &mut self.stage else { return };
+        let Stage::Loading { stream, reset, is_outline, events, .. } = &mut self.stage else {
+            return;
+        };
         let cursor = Cursor { stream: std::mem::take(stream), seq };
         let (reset, events) = (*reset, std::mem::take(events));
+        self.past.lacks_rest = *is_outline;
         if reset {
             self.past.restart();
         }
@@ -313,11 +342,17 @@ impl Session {
             uptime_ms,
         };
         match question {
-            Question::Subscribe => match result::<Subscribed>(message) {
+            Question::Subscribe => match result(message).map(Subscribed::with_traits) {
                 Ok(hello) => {
                     self.timing.sample(sample(hello.now, hello.uptime_ms));
                     let (stream, reset) = (hello.stream.clone(), hello.reset);
-                    self.stage = Stage::Loading { stream, reset, events: Vec::new(), bytes: 0 };
+                    self.stage = Stage::Loading {
+                        stream,
+                        reset,
+                        is_outline: hello.outline,
+                        events: Vec::new(),
+                        bytes: 0,
+                    };
                     self.outage = None;
                     self.tell(Update::Connected(hello));
                     self.pulse(now);

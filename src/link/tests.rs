@@ -210,7 +210,10 @@ fn a_client_that_falls_behind_says_so_and_then_subscribes_afresh() {
     }
     assert!(matches!(wire.told.last(), Some(Update::Pulse(Pulse { behind_ms: 10_000, .. }))));
     wire.second();
-    assert_eq!((wire.all("subscribe").len(), &wire.last("subscribe")["params"]), (2, &json!({})));
+    assert_eq!(
+        (wire.all("subscribe").len(), &wire.last("subscribe")["params"]),
+        (2, &json!({"abridge": true}))
+    );
 }
 
 #[test]

@@ -14,13 +14,20 @@ pub enum Update {
     },
     /// The runner accepted a subscription. Its state is not here until [`Update::Synced`].
     Connected(Subscribed),
-    /// The runner's present. With `reset` it takes the place of all that was known of the runner,
+    /// The runner's present, or its outline if [`Subscribed::outline`] said so. With `reset` it takes the place of all that was known of the runner,
     /// and the past starts to load afresh; without, it is every event that was missed.
     Synced {
         reset: bool,
         events: Vec<Event>,
         cursor: Cursor,
     },
+    /// A page of what an outline left out of the present. `more` is false on the last.
+    Rest {
+        events: Vec<Event>,
+        more: bool,
+    },
+    /// What the journal of a local runner that has died says that it left in motion.
+    LeftBehind(Vec<Event>),
     /// Events as they happen, in order.
     Live(Vec<Event>),
     /// A page of the past, asked for by [`Request::LoadPast`]. `more` is false on the last.
@@ -84,6 +91,8 @@ pub enum Delivery {
     Answered(Answer),
     /// A start that never left, because the link was down. Starts are never queued.
     NotSent,
+    /// It never left, because too many commands to this runner have no answer yet.
+    Overflowed,
     /// A start whose link dropped before the answer, or an abandoned stop that may still arrive.
     /// The link asks the runner when it can, and [`Delivery::Answered`] follows if it learns.
     Unknown,
@@ -92,6 +101,8 @@ pub enum Delivery {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
     Command(Order),
+    /// Only a link with [`Detail::OnRequest`] waits for this.
+    Subscribe,
     /// Stops resending a stop.
     Abandon {
         command_id: String,
@@ -106,6 +117,18 @@ pub enum Request {
     WatchTelemetry {
         robot_ids: Vec<String>,
     },
+}
+
+/// How much of a runner's state a link asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Detail {
+    /// Nothing until [`Request::Subscribe`], and then as `Abridged`.
+    OnRequest,
+    /// How things stand first. Large inputs and outputs come only in answer to [`Request::Find`].
+    #[default]
+    Abridged,
+    /// Every event whole.
+    Whole,
 }
 
 /// A command before the link has given it an expiry.

@@ -1,5 +1,6 @@
 //! Commands: what an operator asks of a runner, and the answers.
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -76,6 +77,19 @@ pub enum Action {
         mission: Option<Mission>,
         until: Option<String>,
     },
+    /// Every robot that the runner has, and any that appears until the fleet is released.
+    HaltFleet {
+        /// Asks for `by_robot` in the result.
+        #[serde(skip_serializing_if = "lenient::is_false")]
+        #[schemars(default)]
+        list: bool,
+    },
+    /// Ends every halt.
+    ReleaseFleet {
+        #[serde(skip_serializing_if = "lenient::is_false")]
+        #[schemars(default)]
+        list: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,10 +104,12 @@ pub enum Method {
     CancelObjective,
     ResumeObjective,
     CreateObjective,
+    HaltFleet,
+    ReleaseFleet,
 }
 
 impl Method {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::PauseMission,
         Self::CancelMission,
         Self::ResumeMission,
@@ -104,6 +120,8 @@ impl Method {
         Self::CancelObjective,
         Self::ResumeObjective,
         Self::CreateObjective,
+        Self::HaltFleet,
+        Self::ReleaseFleet,
     ];
 
     pub fn name(self) -> &'static str {
@@ -118,11 +136,18 @@ impl Method {
             Self::CancelObjective => "objective/cancel",
             Self::ResumeObjective => "objective/resume",
             Self::CreateObjective => "objective/create",
+            Self::HaltFleet => "fleet/halt",
+            Self::ReleaseFleet => "fleet/release",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|method| method.name() == name)
+    }
+
+    /// `halt`, `pause` and so on.
+    pub fn verb(self) -> &'static str {
+        self.name().split_once('/').map_or("", |(_, verb)| verb)
     }
 
     pub fn is_stop(self) -> bool {
@@ -132,6 +157,7 @@ impl Method {
                 | Self::CancelMission
                 | Self::HaltRobot
                 | Self::PauseObjective
+                | Self::HaltFleet
                 | Self::CancelObjective
         )
     }
@@ -150,10 +176,12 @@ impl Action {
             Self::CancelObjective { .. } => Method::CancelObjective,
             Self::ResumeObjective { .. } => Method::ResumeObjective,
             Self::CreateObjective { .. } => Method::CreateObjective,
+            Self::HaltFleet { .. } => Method::HaltFleet,
+            Self::ReleaseFleet { .. } => Method::ReleaseFleet,
         }
     }
 
-    /// `None` for a command that creates its target.
+    /// `None` for a command that creates its target, or is for the whole fleet.
     pub fn target(&self) -> Option<Target> {
         let (kind, id) = match self {
             Self::PauseMission { mission_id }
@@ -165,7 +193,10 @@ impl Action {
             Self::PauseObjective { objective_id }
             | Self::CancelObjective { objective_id }
             | Self::ResumeObjective { objective_id, .. } => (TargetKind::Objective, objective_id),
-            Self::RunMission { .. } | Self::CreateObjective { .. } => return None,
+            Self::RunMission { .. }
+            | Self::CreateObjective { .. }
+            | Self::HaltFleet { .. }
+            | Self::ReleaseFleet { .. } => return None,
         };
         Some(Target { kind, id: id.clone() })
     }
@@ -198,6 +229,13 @@ pub struct Accepted {
     pub objective_id: Option<String>,
     /// `Some(false)`: the stop is in effect but would not survive the runner's restart.
     pub durable: Option<bool>,
+    /// Of a command for the whole fleet: how many robots are now halted, or were released.
+    pub robots: Option<usize>,
+    /// Of a halt of the whole fleet: how many of its robots' stop sequences have gone out.
+    pub stops_sent: Option<usize>,
+    /// If they are few, or `list` asked for it: each of those robots, and whether the command changed it.
+    #[schemars(with = "Option<std::collections::HashMap<String, bool>>")]
+    pub by_robot: Option<Box<IndexMap<String, bool>>>,
 }
 
 impl Accepted {

@@ -1,5 +1,6 @@
 //! The wire types and limits of protocol version 1. No I/O.
 
+mod abridge;
 mod activity;
 mod command;
 mod decode;

@@ -47,6 +47,7 @@ impl Params {
         let mission_id = || self.id("mission_id");
         let robot_id = || self.id("robot_id").map(|id| id.trim().to_owned());
         let objective_id = || self.id("objective_id");
+        let list = self.optional("list", "true or false") == Ok(Some(true));
         Ok(match method {
             Method::PauseMission => Action::PauseMission { mission_id: mission_id()? },
             Method::CancelMission => Action::CancelMission { mission_id: mission_id()? },
@@ -57,6 +58,8 @@ impl Params {
             },
             Method::HaltRobot => Action::HaltRobot { robot_id: robot_id()? },
             Method::ReleaseRobot => Action::ReleaseRobot { robot_id: robot_id()? },
+            Method::HaltFleet => Action::HaltFleet { list },
+            Method::ReleaseFleet => Action::ReleaseFleet { list },
             Method::PauseObjective => Action::PauseObjective { objective_id: objective_id()? },
             Method::CancelObjective => Action::CancelObjective { objective_id: objective_id()? },
             Method::ResumeObjective => Action::ResumeObjective {

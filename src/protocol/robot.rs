@@ -94,6 +94,18 @@ pub struct Robot {
 }
 
 impl Robot {
+    /// The id to halt where a runner lists no robot: any halt also stops the work that names none.
+    pub const UNNAMED: &str = "default";
+
+    /// A goal or a velocity stands on it, or it says itself that it moves.
+    pub fn may_be_moving(&self) -> bool {
+        match self.movement {
+            Some(Movement::Moving) => true,
+            Some(Movement::Still) => false,
+            _ => !self.motion.is_empty(),
+        }
+    }
+
     pub fn stop_state(&self) -> Option<StopState> {
         self.stop.as_ref().map(|stop| stop.state)
     }
@@ -146,11 +158,14 @@ pub struct RunnerUpdated {
     /// Why it cannot store anything, for as long as it cannot.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub disk_fault: Option<String>,
+    /// A halt of the whole fleet stands, so any robot that appears is halted too.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub fleet_halt: Option<Halt>,
 }
 
 impl RunnerUpdated {
     pub fn new(state: RunnerState, detail: Option<String>) -> Self {
-        Self { state, detail, disk_fault: None }
+        Self { state, detail, disk_fault: None, fleet_halt: None }
     }
 }
 

@@ -1,11 +1,11 @@
-//! JSON-RPC framing, and the three reading methods.
+//! JSON-RPC framing, and the reading methods.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
-use super::{Cursor, Json, Millis, Refusal, RefusalCode, json::mend_surrogates, lenient};
+use super::{Cursor, Json, Method, Millis, Refusal, RefusalCode, json::mend_surrogates, lenient};
 
 pub const PARSE_ERROR: i64 = -32700;
 pub const INVALID_REQUEST: i64 = -32600;
@@ -103,13 +103,16 @@ pub enum Role {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Subscribe {
     pub since: Option<Cursor>,
+    /// Asks for state before bulk: an outline of the present first, and large events abridged.
+    #[serde(default, skip_serializing_if = "lenient::is_false")]
+    pub abridge: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RunnerInfo {
     pub name: String,
-    /// `attach`, `mcp`, `sim`, `follow`, or anything else.
+    /// `attach`, `mcp`, `sim`, `follow`, or anything else. It is only for people to read.
     pub kind: String,
     pub version: String,
 }
@@ -127,6 +130,39 @@ pub struct Subscribed {
     #[serde(default)]
     pub methods: Vec<String>,
     pub reset: bool,
+    /// Only an outline of the present comes before `synced`. The method `present` gives the rest.
+    #[serde(default, skip_serializing_if = "lenient::is_false")]
+    pub outline: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traits: Option<Traits>,
+}
+
+/// What a client must know of a runner, beyond its methods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Traits {
+    /// An agent's calls pass through it, so it can be given a budget.
+    pub agent: bool,
+    /// It shows another system's records, and has no robot of its own to stop.
+    pub follows: bool,
+    /// Its missions run on AgenticROS, whose templates are narrower.
+    pub agenticros: bool,
+}
+
+impl Subscribed {
+    pub fn offers(&self, method: Method) -> bool {
+        self.methods.iter().any(|name| name == method.name())
+    }
+
+    /// Fills in the traits of a runner from before `traits`, which had only its `kind` to say them.
+    pub fn with_traits(self) -> Self {
+        let implied = Traits {
+            agent: self.offers(Method::CreateObjective),
+            follows: self.runner.kind == "follow" && !self.offers(Method::HaltRobot),
+            agenticros: self.runner.kind == "attach",
+        };
+        Self { traits: self.traits.or(Some(implied)), ..self }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -162,6 +198,12 @@ pub struct HistoryQuery {
     /// Only items whose id starts with this, the commands aimed at them, and the rounds of such
     /// objectives. A runner may ignore it and send everything.
     pub about: Option<String>,
+    /// Only the events with these numbers. A runner may ignore it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub seqs: Vec<u64>,
+    /// Large events may be abridged.
+    #[serde(skip_serializing_if = "lenient::is_false")]
+    pub abridge: bool,
 }
 
 #[skip_serializing_none]

@@ -11,6 +11,9 @@ use super::{Accepted, Action, Body, Command, Method, Millis, RefusalCode, StartG
 struct Event {
     seq: u64,
     at: Millis,
+    /// Its large inputs, outputs and texts are left out. `history` gives it whole.
+    #[serde(default)]
+    abridged: bool,
     #[serde(flatten)]
     body: Body,
 }
@@ -35,6 +38,7 @@ fn schema() -> Value {
         request("subscribe", &["id", "method"], types.subschema_for::<rpc::Subscribe>().into()),
         request("ping", &["id", "method"], json!({ "type": "object" })),
         request("history", &["id", "method"], types.subschema_for::<rpc::HistoryQuery>().into()),
+        request("present", &["id", "method"], types.subschema_for::<rpc::HistoryQuery>().into()),
         request(
             "telemetry",
             &["id", "method", "params"],

@@ -8,7 +8,7 @@ use crate::{
     sqlite::Untouched,
 };
 
-pub const FILE: &str = "journal.db";
+pub const FILE: &str = crate::home::JOURNAL_FILE;
 pub const VERSION: i32 = 1;
 
 /// Gives each event's `seq` and text to `take`, in order.

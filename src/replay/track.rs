@@ -116,7 +116,10 @@ impl Track {
 
     /// True if it did more than add an event at the end.
     pub fn add(&mut self, event: &Event, time: Millis) -> bool {
-        let Err(place) = self.place_of(event.seq) else { return false };
+        let place = match self.place_of(event.seq) {
+            Ok(place) => return self.fill_in(place, event),
+            Err(place) => place,
+        };
         let dating = Dating::of(&event.body);
         let is_retimed = dating != Dating::Aside && self.pull_back_asides(place, time);
         let before = place.checked_sub(1).map_or(0, |place| self.entries[place].time);
@@ -152,6 +155,17 @@ impl Track {
         self.bytes += entry.bytes();
         self.entries.insert(place, entry);
         after.is_some() || is_retimed
+    }
+
+    /// Puts a whole event in the place of its abridged form. True if it did.
+    fn fill_in(&mut self, place: usize, event: &Event) -> bool {
+        let entry = &mut self.entries[place];
+        let added = event.json.text().len().saturating_sub(entry.json.text().len());
+        let is_fuller = added > 0 && entry.event().is_abridged();
+        if is_fuller {
+            (entry.json, self.bytes) = (event.json.clone(), self.bytes + added);
+        }
+        is_fuller
     }
 
     /// Moves the asides just before `place` back towards `time`. True if any moved.

@@ -10,7 +10,13 @@ use crate::{
 
 pub fn profile() -> Profile {
     Profile {
-        methods: vec![Method::HaltRobot, Method::ReleaseRobot, Method::CancelMission],
+        methods: vec![
+            Method::HaltRobot,
+            Method::ReleaseRobot,
+            Method::CancelMission,
+            Method::HaltFleet,
+            Method::ReleaseFleet,
+        ],
         has_stop_sequence: false,
         shows_goals: true,
         ..Profile::running("ros")

@@ -46,7 +46,7 @@ fn keys_reach_the_runner_and_pasted_text_does_not() {
     let mut console = Console::start(&[&url], "true");
     console.wait_for("patrol").press("\x1b[200~Hq\x1b[201~").wait_for("pasted text was ignored");
     assert!(commands.try_recv().is_err());
-    console.press("?").wait_for("Keys").press(F9).press(F9).wait_for("halt amr: accepted");
+    console.press("?").wait_for("Keys").press(F9).press(F9).wait_for("halt all: accepted");
     let halt = commands.recv_timeout(PATIENCE).unwrap();
     assert_eq!(
         (&halt["method"], &halt["params"]["robot_id"]),

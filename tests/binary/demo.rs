@@ -35,7 +35,11 @@ fn its_agent_reports_a_real_failure_and_its_plan_delegates() {
 fn a_budget_binds_its_agent() {
     let mut demo = Console::start(&["demo"], "true");
     demo.wait_for("picker").wait_for("planner").press("Gk").wait_for("Drive the aisles");
-    demo.press("b").wait_for("Give the agent of lab a budget?").press("1").press("y");
+    demo.press("b")
+        .wait_for("Give the agent of lab a budget?")
+        .press("1")
+        .wait_for("1 more round")
+        .press("y");
     demo.wait_for("budget of 1 round spent");
 }
 

@@ -41,7 +41,7 @@ fn stops_get_through_and_rounds_do_not(machine: &Machine, set_broken: impl Fn(bo
     }
     machine.shown(&mission, |it| it["status"] == "cancelled");
     assert_eq!(machine.json(&["show", &objective])["roundsStarted"], spent);
-    assert!(machine.run(&["halt", "arm"]).stderr.contains("COULD NOT SAVE"));
+    assert!(machine.run(&["halt", "arm"]).stderr.contains("NOT SAVED"));
     // One who comes late is told too.
     assert!(machine.succeed(&["ls"]).contains("cannot write to its disk"));
     assert!(machine.run(&["doctor"]).stdout.contains("FIX   runner sim: the runner cannot write"));

@@ -21,7 +21,7 @@ fn the_watch_token_is_refused_every_command_and_each_refusal_is_journalled() {
         "robot_id": "amr", "objective": "o", "max_rounds": 9, "mission": {"steps": [endless()]}}));
     let methods = machine.socket("sim", "control").ask("subscribe", json!({}))["methods"].take();
     let methods = methods.as_array().unwrap();
-    assert_eq!(methods.len(), 10);
+    assert_eq!(methods.len(), 12);
 
     for method in methods {
         let refusal = watcher.ask(method.as_str().unwrap(), params.clone());
@@ -134,7 +134,7 @@ fn tokens_reach_no_output_no_stored_event_and_no_child() {
     }
 
     let said = String::from_utf8_lossy(&said.concat()).into_owned();
-    assert!(said.contains("robot/halt"));
+    assert!(said.contains("fleet/halt"));
     let kept = ["control_token", "watch_token"].map(|role| listing[role].as_str().unwrap());
     for token in kept.into_iter().chain([SECRET]) {
         assert!(!said.contains(token), "{token}");

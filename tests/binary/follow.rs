@@ -171,7 +171,10 @@ fn a_follower_beside_a_real_runner_does_not_spoil_a_halt() {
     count_at(&machine, "gripper slipped", "");
     for robots in ["amr", "--all"] {
         let ran = machine.run(&["halt", robots]);
-        assert!(ran.status == 1 && ran.stderr.contains("`amr` is only in a log"), "{ran:?}");
+        assert!(
+            ran.status == 1 && ran.stderr.contains("amr") && ran.stderr.contains("only in a log"),
+            "{ran:?}"
+        );
     }
     let _runner = machine.serve("dock", &["--sim", "--idle", "--robots", "amr"]);
     for command in ["halt", "release"] {

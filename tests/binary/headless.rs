@@ -30,7 +30,8 @@ fn run_waits_for_the_whole_result_and_ls_and_show_find_it() {
     let listing = machine.json(&["ls"]);
     assert_eq!(
         listing["runners"],
-        json!([{"name": "sim", "kind": "sim", "state": "live", "disk_fault": null, "caveat": null}])
+        json!([{"name": "sim", "kind": "sim", "state": "live", "disk_fault": null, "caveat": null,
+"fleet_halt": null}])
     );
     assert_eq!(listing["missions"][0]["mission_id"], id);
     assert_eq!(machine.json(&["show", &id[..6]])["result"], result);
@@ -199,4 +200,21 @@ fn the_exit_status_tells_usage_from_refusal_from_no_runner() {
     let ids = [machine.start(&[endless()]), machine.start(&[endless()])];
     machine.run(&["cancel", "mn_"]).assert_fails(2, "2 ids start with");
     assert!(ids.iter().all(|id| machine.json(&["show", id])["status"] == "running"));
+}
+
+#[test]
+fn a_rerun_after_a_failure_names_the_finished_steps_that_run_again() {
+    let machine = Machine::new();
+    let _runner = machine.plain_mcp();
+    let weigh = |id| step(id, "weigh", json!({"item": "salt"}));
+    let failed = machine.result(&[weigh("tare"), weigh("dose"), step("pour", "fail", json!({}))]);
+    let id = failed["mission_id"].as_str().unwrap();
+    let again = machine.run(&["rerun", id]);
+    assert!(
+        again.status == 0
+            && again.stderr.contains("tare, dose")
+            && again.stderr.contains("--from pour"),
+        "{again:?}"
+    );
+    assert_eq!(machine.run(&["rerun", id, "--from", "pour"]).stderr, "");
 }

@@ -4,6 +4,7 @@
 
 mod access;
 mod activity;
+mod bulk;
 mod confirmation;
 mod console;
 mod console_terminal;
@@ -12,7 +13,9 @@ mod demo;
 mod disks;
 mod door;
 mod follow;
+mod halt_all;
 mod headless;
+mod keyboard;
 mod library;
 mod mcap;
 mod mcp;

@@ -46,7 +46,7 @@ args.part = "winch"
 
 fn plain() -> (Machine, Process) {
     let machine = Machine::new();
-    let runner = machine.serve("mcp", &[&["--mcp"], &COMMAND[..]].concat());
+    let runner = machine.plain_mcp();
     (machine, runner)
 }
 
@@ -195,7 +195,7 @@ fn a_runner_that_no_longer_names_robots_forgets_the_old_ones() {
     machine.succeed(&["show", "cart"]);
     machine.socket("mcp", "control").ask("history", json!({}));
     drop(runner);
-    let _again = machine.serve("mcp", &[&["--mcp"], &COMMAND[..]].concat());
+    let _again = machine.plain_mcp();
     eventually("no cart", || (!machine.succeed(&["ls"]).contains("cart")).then_some(()));
 }
 

@@ -94,3 +94,22 @@ fn kill_9_in_mid_round_leaves_the_round_spent_and_moves_no_robot() {
     machine.succeed(&["resume", &id]);
     machine.shown(&id, |objective| objective["roundsStarted"] == 2);
 }
+
+#[test]
+fn a_pause_of_a_round_of_one_step_holds_it_between_rounds_and_halts_nothing() {
+    let machine = Machine::new();
+    let _sim = machine.quiet_sim();
+    let brief = step("at", "wait", json!({"seconds": 1}));
+    let started = pursue(&machine, brief, &["--max-rounds", "1000", "--until", "{{at.outputs.x}}"]);
+    let id = started["objective_id"].as_str().unwrap();
+    // A round can end between the look and the pause, which is then refused.
+    crate::support::eventually("a pause", || {
+        let shown = machine.json(&["show", id]);
+        (machine.run(&["pause", shown["rounds"][0]["mission_id"].as_str()?]).status == 0)
+            .then_some(())
+    });
+    let held = machine.shown(id, |objective| {
+        objective["phase"] == "paused" || objective["rounds"][0]["status"] == "paused"
+    });
+    assert_eq!(machine.json(&["show", "amr"])["halted"], Value::Null, "{held}");
+}

@@ -102,7 +102,7 @@ fn a_killed_runners_journal_is_read_with_its_log_and_left_as_it_is() {
     let events = journalled(&machine);
     assert!(events.iter().any(|event| event["mission"]["name"] == "last words"));
     assert!(
-        events.iter().any(|event| event["method"] == "robot/halt" && event["runner"] == "dock")
+        events.iter().any(|event| event["method"] == "fleet/halt" && event["runner"] == "dock")
     );
     Console::start(&["open", folder.to_str().unwrap()], "true")
         .wait_for("dock logged no exit")

@@ -4,7 +4,7 @@ text() { answer "\"result\":{\"content\":[{\"type\":\"text\",\"text\":\"$1\"}]$2
 tool() { printf '{"name":"%s","inputSchema":{"type":"object"%s}}' "$1" "$2"; }
 
 tools=$(tool weigh ',"properties":{"item":{"type":"string"}},"required":["item"]')
-for name in fail refuse hang die brake shout stammer mute; do tools="$tools,$(tool $name)"; done
+for name in fail refuse hang die brake shout stammer mute scan; do tools="$tools,$(tool $name)"; done
 
 while IFS= read -r line; do
   printf '%s\n' "$line" >>"$1"
@@ -20,6 +20,7 @@ while IFS= read -r line; do
     *'"name":"brake"'*) if [ -e slow ]; then sleep 2; fi; if [ -e jammed ]; then text '{\"success\":false}'; else text '{\"success\":true}'; fi ;;
     *'"name":"stammer"'*) echo 'a stray line of log'; text 'cut \ud83d' ;;
     *'"name":"mute"'*) text '' ',"isError":true' ;;
+    *'"name":"scan"'*) text 'scanned' ",\"structuredContent\":{\"points\":\"$(printf '%0400000d' 7)\"}" ;;
     *'"name":"hang"'*) ;;
     *'"name":"die"'*) exit 1 ;;
     *) answer '"error":{"code":-32601,"message":"not today"}' ;;

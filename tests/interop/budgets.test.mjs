@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { World, directGoal, navigate, twist } from "./support/world.mjs";
 
@@ -79,3 +81,16 @@ test("a zero that follows a velocity at once does not overtake it", async (t) =>
   await agent.call("ros2_param_get", { node: "/amr/controller", parameter: "speed" });
   assert.equal(ros.speeds("/amr/cmd_vel").at(-1), 0);
 });
+
+for (const [loss, lose] of [["emptied", (path) => writeFileSync(path, "")], ["deleted", rmSync]]) {
+  test(`a spent budget is still spent when the ledger has been ${loss}`, async (t) => {
+    const { world, agent, operator } = await World.attached(t, budget(1));
+    assert.ok(!(await nudge(agent)).isError);
+    await operator.objective(({ blockedReason }) => blockedReason?.code === "round_cap");
+    await agent.end();
+    lose(join(world.home, "runners", "agenticros", "ledger.db"));
+
+    const again = await world.attach(budget(1));
+    assert.match((await nudge(again.agent)).text, /human operator must raise the cap/);
+  });
+}

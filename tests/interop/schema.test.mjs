@@ -66,6 +66,7 @@ test("the schema allows every command of reins, and all that the simulator answe
   // The first mission is that of the simulator's own agent.
   await operator.mission();
   const long = file("long.json", wait(600));
+  for (const verb of ["halt", "release"]) assert.equal((await reins(verb, "--all", "--json")).status, 0);
   await accepted("halt", "amr", "--reason", "a spill");
   assert.equal((await reins("run", long)).status, 1);
   await accepted("release", "amr");

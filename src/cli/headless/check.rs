@@ -13,6 +13,7 @@ use crate::{
     cli::file,
     draft::{self, Finding, Outputs},
     fleet::{Runner, words},
+    link::Detail,
     protocol::{Method, Mission},
 };
 
@@ -26,7 +27,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { file, common }: Arguments) -> Result<(), Failure> {
     let draft = Draft::read(&file)?;
-    let mut client = Client::dial(&common)?;
+    let mut client = Client::dial(&common, Detail::Abridged)?;
     let mut runner = None;
     if let Ok(mission) = draft::parse(&draft.text) {
         client.settle().await;
@@ -108,7 +109,7 @@ fn are_twins(one: &Runner, other: &Runner) -> bool {
     let stem = |runner: &Runner| {
         runner.name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('-').to_owned()
     };
-    (stem(one), one.kind(), robots_of(one)) == (stem(other), other.kind(), robots_of(other))
+    (stem(one), one.traits(), robots_of(one)) == (stem(other), other.traits(), robots_of(other))
 }
 
 /// The runner that has the mission's robots. It never guesses between unrelated runners.

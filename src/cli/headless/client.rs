@@ -1,14 +1,14 @@
 //! A command's links to its runners, and what it has learnt through them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::{Common, Failure, output};
 use crate::{
     cli::{note, runners},
     clock::{self, Now},
     config::Config,
-    fleet::{Fleet, Runner},
-    link::{Delivery, Links, OutageKind, Request, RunnerName, Update},
+    fleet::{Fleet, Runner, words},
+    link::{Delivery, Detail, Links, OutageKind, Request, RunnerName, Update},
     protocol::{Cursor, rpc::HistoryQuery},
 };
 
@@ -17,8 +17,12 @@ const PATIENCE_MS: u64 = 4_000;
 /// A login takes some ten round trips, and as many again for each jump host.
 const SSH_PATIENCE_MS: u64 = 20_000;
 /// How long a runner that keeps sending bytes may take over one answer.
-const SLOWEST_MS: u64 = 60_000;
+pub const SLOWEST_MS: u64 = 60_000;
 
+/// How long a runner's whole present is waited for, only to word a report.
+const BRIEF_MS: u64 = 1_500;
+/// How much memory missions may take, where one is read with all its inputs and outputs.
+const BULK_BYTES: usize = 1 << 30;
 pub const NO_RUNNER: &str = "no runner is running here: start one with `reins serve --sim`, \
                              `reins serve --ros URL` or `reins attach -- CMD`, or name one with \
                              --runner";
@@ -33,55 +37,113 @@ pub struct Client {
     pub named: bool,
     /// Each runner's first `synced`: a stop accepted after it makes this command's start stale.
     seen: HashMap<RunnerName, Cursor>,
-    deliveries: HashMap<(RunnerName, String), Delivery>,
+    /// News of commands, each with its id, until it is taken.
+    pub deliveries: VecDeque<(RunnerName, String, Delivery)>,
     /// Runners that owe an answer from their history, or their telemetry.
     recalling: HashSet<RunnerName>,
 }
 
 impl Client {
-    pub fn dial(common: &Common) -> Result<Self, Failure> {
-        Self::dial_with(common, &runners::configuration()?)
+    pub fn dial(common: &Common, detail: Detail) -> Result<Self, Failure> {
+        Self::dial_with(common, &runners::configuration()?, detail)
+    }
+
+    pub fn watch(common: &Common) -> Result<Self, Failure> {
+        let config = runners::configuration()?;
+        Ok(Self::new(
+            runners::watch(common.runners.clone(), &common.access, &config)?,
+            common,
+            &config,
+        ))
     }
 
     /// A mistake in the configuration must not keep a stop from the runners that need none.
-    pub fn dial_to_stop(common: &Common) -> Result<Self, Failure> {
-        Self::dial(common).or_else(|failure| match Self::dial_with(common, &Config::safeguards()) {
-            Ok(client) => Ok(Self { unread_configuration: Some(failure.into_cause()), ..client }),
-            Err(_) => {
-                note("the stop was NOT SENT");
-                Err(failure)
+    pub fn dial_to_stop(common: &Common, detail: Detail) -> Result<Self, Failure> {
+        Self::dial(common, detail).or_else(|failure| {
+            match Self::dial_with(common, &Config::safeguards(), detail) {
+                Ok(client) => {
+                    Ok(Self { unread_configuration: Some(failure.into_cause()), ..client })
+                }
+                Err(_) => {
+                    note("the stop was NOT SENT");
+                    Err(failure)
+                }
             }
         })
     }
 
-    /// What to say of the runners that a stop left out, if it did.
+    /// What to say of the runners that a stop left out.
     pub fn left_out(&self) -> Option<String> {
-        let cause = self.unread_configuration.as_ref()?;
-        Some(format!("NOT SENT to any configured runner: {cause}"))
+        let unread = self
+            .unread_configuration
+            .iter()
+            .map(|cause| format!("NOT SENT to any configured runner: {cause}"));
+        let surplus = (self.links.surplus().len() > 0).then(|| {
+            let names = words::list(self.links.surplus(), usize::MAX);
+            format!(
+                "NOT SENT to {names}: one client dials no more runners, so name these with --runner"
+            )
+        });
+        unread.chain(surplus).reduce(|one, other| format!("{one}; {other}"))
     }
 
-    fn dial_with(common: &Common, config: &Config) -> Result<Self, Failure> {
-        Ok(Self {
-            links: runners::connect(common.runners.clone(), &common.access, config)?,
+    fn dial_with(common: &Common, config: &Config, detail: Detail) -> Result<Self, Failure> {
+        let links = runners::connect(common.runners.clone(), &common.access, config, detail)?;
+        Ok(Self::new(links, common, config))
+    }
+
+    fn new(links: Links, common: &Common, config: &Config) -> Self {
+        let mut client = Self {
+            links,
             operator: config.operator(),
             unread_configuration: None,
             fleet: Fleet::default(),
             named: !common.runners.is_empty(),
             seen: HashMap::new(),
-            deliveries: HashMap::new(),
+            deliveries: VecDeque::new(),
             recalling: HashSet::new(),
-        })
+        };
+        client.fold_ready();
+        client
     }
 
-    /// Dials, and waits for each runner's present. It fails only if no runner gives it.
-    pub async fn connect(common: &Common) -> Result<Self, Failure> {
-        let mut client = Self::dial(common)?;
-        client.settle().await;
-        if client.synced().next().is_none() {
-            client.require_all()?;
+    pub fn keeping_bulk(mut self) -> Self {
+        self.fleet.keep(BULK_BYTES);
+        self
+    }
+
+    /// Waits for each runner's whole present. It fails only if no runner answers.
+    pub async fn loaded(mut self) -> Result<Self, Failure> {
+        self.settle().await;
+        self.require_any().map(|()| self)
+    }
+
+    pub fn require_any(&self) -> Result<(), Failure> {
+        if self.synced().next().is_none() {
+            self.require_all()?;
             return Err(Failure::Unreachable(NO_RUNNER.into()));
         }
-        Ok(client)
+        Ok(())
+    }
+
+    /// Looks on this machine for runners that died and left a robot in motion.
+    pub async fn add_dead_runners(&mut self) {
+        self.links.add_dead_runners().await;
+        self.fold_ready();
+    }
+
+    pub fn death_notices(&self) -> Vec<String> {
+        self.fleet
+            .runners()
+            .filter_map(|runner| self.fleet.death_notice(runner, Now::read()))
+            .collect()
+    }
+
+    /// A dead runner is no longer named for what it left in motion.
+    pub fn settle_dead_runner(&self, name: &RunnerName) {
+        if let Ok(name) = name.parse() {
+            self.links.book().home.settle(&name);
+        }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &RunnerName> {
@@ -104,10 +166,6 @@ impl Client {
 
     pub fn seen(&self, name: &RunnerName) -> Option<&Cursor> {
         self.seen.get(name)
-    }
-
-    pub fn delivery(&self, name: &RunnerName, command_id: &str) -> Option<&Delivery> {
-        self.deliveries.get(&(name.clone(), command_id.into()))
     }
 
     pub fn request(&mut self, name: &RunnerName, request: Request) {
@@ -147,20 +205,27 @@ impl Client {
                 self.recalling.remove(name);
             }
             Update::Command { command_id, state } => {
-                self.deliveries.insert((name.clone(), command_id.clone()), state.clone());
+                self.deliveries.push_back((name.clone(), command_id.clone(), state.clone()));
             }
             _ => {}
         }
         self.fleet.apply(name, update, Now::read());
     }
 
-    /// Folds one update. False if `deadline_mono_ms` came first.
+    fn fold_ready(&mut self) {
+        while let Some((name, update)) = self.links.try_next() {
+            self.fold(&name, update);
+        }
+    }
+
+    /// Folds the next updates. False if `deadline_mono_ms` came first.
     pub async fn advance(&mut self, deadline_mono_ms: u64) -> bool {
         tokio::select! {
             biased;
             () = clock::sleep_until(Some(deadline_mono_ms)) => false,
             (name, update) = self.links.next() => {
                 self.fold(&name, update);
+                self.fold_ready();
                 true
             }
         }
@@ -171,9 +236,25 @@ impl Client {
         while !done(self) && self.advance(deadline).await {}
     }
 
-    /// Waits for every runner's present.
+    /// Waits for every runner's whole present.
     pub async fn settle(&mut self) {
-        self.wait_on(|client, name| client.seen(name).is_none()).await;
+        self.wait_on(|client, name| !client.fleet.runner(name).is_some_and(Runner::is_loaded))
+            .await;
+    }
+
+    /// A robot that only ended work names is not in an outline.
+    pub async fn load_briefly(&mut self, is_wanted: impl Fn(&Runner) -> bool) {
+        let is_loading =
+            |runner: &Runner| is_wanted(runner) && !runner.is_loaded() && runner.outage.is_none();
+        self.wait_for(BRIEF_MS, |client| !client.fleet.runners().any(is_loading)).await;
+    }
+
+    /// Waits until these runners have told of their robots, halts and running work.
+    pub async fn outline(&mut self, is_wanted: impl Fn(&RunnerName) -> bool) {
+        for name in Vec::from_iter(self.names().filter(|name| is_wanted(name)).cloned()) {
+            self.request(&name, Request::Subscribe);
+        }
+        self.wait_on(|client, name| is_wanted(name) && client.seen(name).is_none()).await;
     }
 
     /// Waits for what has been asked of the runners' history.
@@ -182,7 +263,7 @@ impl Client {
     }
 
     /// Waits until each runner that `is_awaited` is no longer so, is down, or has fallen silent.
-    async fn wait_on(&mut self, is_awaited: fn(&Self, &RunnerName) -> bool) {
+    async fn wait_on(&mut self, is_awaited: impl Fn(&Self, &RunnerName) -> bool) {
         let began = Now::read().mono_ms;
         loop {
             let awaited = self.names().filter(|n| is_awaited(self, n) && self.outage(n).is_none());

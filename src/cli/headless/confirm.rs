@@ -1,17 +1,20 @@
 //! After a halt or a cancel: whether its stop went out, and with `--wait` the robot's own word.
 
 use clap::Args;
+use indexmap::IndexMap;
 use serde_json::json;
 
-use super::{Failure, client::Client, describe, output, sent::Sent, target::Target};
+use super::{Failure, client::Client, output, sent::Sent, target::Target};
 use crate::{
     clock::Now,
     fleet::{RobotView, Runner, words},
+    planner,
     protocol::{Millis, Movement, StopSent, StopState},
 };
 
 /// How long word that a stop went out is waited for. A runner calls one failed after 3 seconds.
 const STOP_SEQUENCE_MS: u64 = 3_500;
+const NO_WORD: &str = " may be moving: there is no word that its stop went out";
 
 #[derive(Args)]
 pub struct Confirmation {
@@ -70,7 +73,7 @@ impl<'a> Halting<'a> {
         is_sent && self.robot.movement() == Movement::Still
     }
 
-    /// What went out, or why that is not known.
+    /// What went out, or else why that is not known, in words that follow the robot's id.
     fn outcome(&self) -> Result<String, String> {
         let (id, link_detail) =
             (self.robot.id, self.robot.link_stop().and_then(|stop| stop.detail.as_deref()));
@@ -78,17 +81,17 @@ impl<'a> Halting<'a> {
             Some(StopSent { ok: false, detail, .. }) => {
                 let detail =
                     detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
-                Err(format!("{id} may be moving: its STOP SEQUENCE FAILED{detail}"))
+                Err(format!(" may be moving: its STOP SEQUENCE FAILED{detail}"))
             }
-            _ if !self.is_delivered() => Err(format!("{id} may be moving: {}", doubt(&self.robot))),
+            _ if !self.is_delivered() => Err(format!(" may be moving: {}", doubt(&self.robot))),
             None if self.has_own_link => Err(format!(
-                "{id}: {}; reins's own link sent the stop, but there is no word that the agent's server has taken the halt",
+                ": {}; reins's own link sent the stop, but there is no word that the agent's server has taken the halt",
                 self.robot.movement().word()
             )),
-            None => Err(format!("{id} may be moving: there is no word that its stop went out")),
+            None => Err(NO_WORD.into()),
             Some(stop) => {
                 let sent = link_detail.or(stop.detail.as_deref()).unwrap_or("stop sequence sent");
-                let state = describe::movement_words(&self.robot).map(|it| format!("; {it}"));
+                let state = planner::movement_words(&self.robot).map(|it| format!("; {it}"));
                 let caveat =
                     self.robot.caveat().filter(|_| self.robot.movement() == Movement::Unknown);
                 let caveat = caveat.map(|it| format!(" ({it})")).unwrap_or_default();
@@ -101,9 +104,9 @@ impl<'a> Halting<'a> {
 /// Why a robot has not confirmed a stop.
 fn doubt(robot: &RobotView) -> String {
     let stop = robot.link_stop().filter(|stop| stop.state == StopState::Unconfirmed);
-    match (describe::alarm_words(robot), robot.movement()) {
+    match (planner::alarm_words(robot), robot.movement()) {
         (Some(alarm), _) => alarm,
-        (_, Movement::Moving) => describe::movement_words(robot).unwrap_or_default(),
+        (_, Movement::Moving) => planner::movement_words(robot).unwrap_or_default(),
         (_, Movement::Still) => "it is still, but work that was sent to it may yet begin".into(),
         _ => {
             let cause = stop.and_then(|stop| stop.detail.as_deref()).or(robot.caveat());
@@ -112,34 +115,59 @@ fn doubt(robot: &RobotView) -> String {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Reporting {
+    pub began: Now,
+    pub json: bool,
+    /// A robot whose stop went out gets a line too.
+    pub names_successes: bool,
+}
+
+/// Waits until `is_done` has held for each robot. It looks no further than the first for which it
+/// does not, so that a large fleet is not gone through after every event.
+async fn await_each(
+    client: &mut Client,
+    robots: &[String],
+    longest_ms: u64,
+    is_done: impl Fn(&Client, &str) -> bool,
+) {
+    let deadline = Now::read().mono_ms + longest_ms;
+    for id in robots {
+        while !is_done(client, id) {
+            if !client.advance(deadline).await {
+                return;
+            }
+        }
+    }
+}
+
 pub async fn report_halts(
     client: &mut Client,
     sent: &mut Sent<'_>,
+    halted: Vec<String>,
     confirmation: &Confirmation,
-    began: Now,
-    json: bool,
+    Reporting { began, json, names_successes }: Reporting,
 ) -> Result<(), Failure> {
-    let halted = sent.accepted().filter_map(|(.., action, _)| Some(action.target()?.id));
-    let halted = Vec::from_iter(indexmap::IndexSet::<String>::from_iter(halted));
     if confirmation.wait {
         let is_confirmed = |client: &Client, id: &str| {
             Halting::of(client, id, began.wall_ms).is_some_and(|it| it.is_confirmed())
         };
         return confirmation.await_robots(client, sent, &halted, began, json, is_confirmed).await;
     }
-    let is_told =
-        |client: &Client, id| Halting::of(client, id, began.wall_ms).is_some_and(|it| it.is_told());
-    client.wait_for(STOP_SEQUENCE_MS, |client| halted.iter().all(|id| is_told(client, id))).await;
+    let is_told = |client: &Client, id: &str| {
+        Halting::of(client, id, began.wall_ms).is_some_and(|it| it.is_told())
+    };
+    await_each(client, &halted, STOP_SEQUENCE_MS, is_told).await;
+    let mut doubts = IndexMap::<String, Vec<&str>>::new();
     for id in &halted {
-        match Halting::of(client, id, began.wall_ms).map(|halting| halting.outcome()) {
-            Some(Ok(_)) if json => {}
-            Some(Ok(line)) => drop(output::line(&line)?),
-            Some(Err(cause)) => sent.refuse(&cause),
-            None => {
-                sent.refuse(&format!("{id} may be moving: there is no word that its stop went out"))
-            }
+        let outcome = Halting::of(client, id, began.wall_ms).map(|halting| halting.outcome());
+        match outcome.unwrap_or_else(|| Err(NO_WORD.into())) {
+            Ok(line) if names_successes && !json => drop(output::line(&line)?),
+            Ok(_) => {}
+            Err(doubt) => doubts.entry(doubt).or_default().push(id),
         }
     }
+    doubts.iter().for_each(|(doubt, robots)| sent.refuse(&format!("{}{doubt}", robots.join(", "))));
     Ok(())
 }
 
@@ -163,7 +191,7 @@ pub async fn await_cancel(
     if !has_ended(client) {
         let alarms = robots
             .iter()
-            .filter_map(|id| describe::alarm_words(&client.fleet.robot(id, Now::read())?));
+            .filter_map(|id| planner::alarm_words(&client.fleet.robot(id, Now::read())?));
         let alarms = String::from_iter(alarms.map(|alarm| format!("; {alarm}")));
         sent.refuse(&format!(
             "{} has not ended within {}{alarms}",
@@ -213,11 +241,8 @@ impl Confirmation {
         json: bool,
         is_confirmed: impl Fn(&Client, &str) -> bool,
     ) -> Result<(), Failure> {
-        client
-            .wait_for(self.left_ms(began), |client| {
-                robots.iter().all(|id| is_confirmed(client, id))
-            })
-            .await;
+        await_each(client, robots, self.left_ms(began), &is_confirmed).await;
+        let mut doubts = IndexMap::<String, Vec<&str>>::new();
         for id in robots {
             let (robot, confirmed) =
                 (client.fleet.robot(id, Now::read()), is_confirmed(client, id));
@@ -236,11 +261,16 @@ impl Confirmation {
             }
             if !confirmed {
                 let cause = robot.as_ref().map_or("its runner does not list it".into(), doubt);
-                sent.refuse(&format!(
-                    "{id} has not confirmed the stop within {}: {cause}",
-                    words::duration(self.timeout)
-                ));
+                doubts.entry(cause).or_default().push(id);
             }
+        }
+        for (cause, robots) in doubts {
+            let (robots, verb) =
+                (robots.join(", "), if robots.len() == 1 { "has" } else { "have" });
+            sent.refuse(&format!(
+                "{robots} {verb} not confirmed the stop within {}: {cause}",
+                words::duration(self.timeout)
+            ));
         }
         Ok(())
     }

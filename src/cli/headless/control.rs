@@ -14,7 +14,8 @@ use crate::{
     cli::note,
     clock::Now,
     fleet::{LogEntry, Status},
-    link::RunnerName,
+    link::Detail,
+    planner,
     protocol::{Action, Method},
 };
 
@@ -83,7 +84,7 @@ async fn stop(
     Arguments { id, options }: Arguments,
     confirmation: Option<Confirmation>,
 ) -> Result<(), Failure> {
-    let mut client = Client::dial_to_stop(&options.common)?;
+    let mut client = Client::dial_to_stop(&options.common, Detail::Abridged)?;
     let mut sent = Sent::of_stops(&options, &client);
     let began = Now::read();
     let mut found: Option<Target> = None;
@@ -114,7 +115,7 @@ async fn stop(
             }
             sent.send(&mut client, runner, stop.action(id, false), true);
         }
-        let answered = sent.collect(&client, true);
+        let answered = sent.collect(&mut client, true);
         let taken_blind = found.is_none() && sent.accepted().next().is_some();
         let next =
             [RIVALS_MS, BLIND_AFTER_MS, client.patience_ms()].into_iter().find(|&ms| ms > waited);
@@ -126,7 +127,7 @@ async fn stop(
         };
     }
     sent.give_up(&client);
-    if found.is_none() && client.names().all(|name| !sent.went_to(name)) {
+    if found.is_none() && sent.is_empty() {
         // It has ended, or never was. If it has ended, its runner says so and journals the try.
         let ended = target::find(&mut client, &id).await;
         let ended = ended.map_err(|failure| match client.left_out() {
@@ -172,17 +173,18 @@ fn is_shared(client: &Client, target: &Target) -> bool {
 }
 
 fn send_to_holders(client: &mut Client, sent: &mut Sent, stop: Stop, target: &Target) {
-    let objective = client.fleet.objective(&target.id, Now::read());
-    let sharers = objective.iter().flat_map(|view| view.runners()).map(|runner| &runner.name);
-    let holders: Vec<RunnerName> = target.mission_on.iter().chain(sharers).cloned().collect();
-    for runner in &holders {
-        sent.send(client, runner, stop.action(&target.id, target.mission_on.is_some()), false);
+    let action = stop.action(&target.id, target.mission_on.is_some());
+    match &target.mission_on {
+        Some(runner) => sent.send(client, runner, action, false),
+        None => sent.send_to_all(client, &action),
     }
 }
 
 pub async fn resume(arguments: ResumeArguments) -> Result<(), Failure> {
     let ResumeArguments { max_rounds, target: Arguments { id, options } } = arguments;
-    let mut client = Client::connect(&options.common).await?;
+    let mut client = Client::dial(&options.common, Detail::Abridged)?;
+    client.outline(|_| true).await;
+    client.require_any()?;
     let target = match target::open_matches(&client, &id) {
         open if open.is_empty() => target::find(&mut client, &id).await?,
         open => target::only(&client, &id, open)?,
@@ -190,7 +192,9 @@ pub async fn resume(arguments: ResumeArguments) -> Result<(), Failure> {
     let objective = client.fleet.objective(&target.id, Now::read());
     let (runner, action) = match (&target.mission_on, objective, target.id.clone()) {
         (None, Some(view), objective_id) => {
-            (view.runner().name.clone(), Action::ResumeObjective { objective_id, max_rounds })
+            let action = Action::ResumeObjective { objective_id, max_rounds };
+            let chosen = planner::recipients(&client.fleet, &action, Now::read()).pop();
+            (chosen.map_or(view.runner(), |it| it.runner).name.clone(), action)
         }
         (Some(runner), _, mission_id) if max_rounds.is_none() => {
             (runner.clone(), Action::ResumeMission { mission_id })

@@ -9,11 +9,9 @@ use crate::{
     clock::Now,
     fleet::{
         Health, LogEntry, MissionRun, ObjectiveView, Plan, Readings, RobotView, Runner, StepState,
-        Work, words,
+        words::{self, because},
     },
-    protocol::{
-        Body, Millis, Movement, Objective, PlanPayload, StepStatus, StopState, TranscriptEntry,
-    },
+    protocol::{Body, Millis, Movement, Objective, PlanPayload, StepStatus, TranscriptEntry},
 };
 
 #[skip_serializing_none]
@@ -123,56 +121,6 @@ fn aged(readings: Readings) -> Value {
     telemetry
 }
 
-pub fn alarm_words(robot: &RobotView) -> Option<String> {
-    robot.alarm().map(|(alarm, detail)| format!("{}{}", alarm.words(), because(detail)))
-}
-
-/// The robot's own word, or else why it may be moving. `None` if there is neither.
-pub fn movement_words(robot: &RobotView) -> Option<String> {
-    let named = |what: &str, names: Vec<&str>| match names.join(", ") {
-        names if names.is_empty() => what.into(),
-        names => format!("{what} ({names})"),
-    };
-    match (robot.movement(), robot.motion()) {
-        (Movement::Still, _) => Some("still".into()),
-        (Movement::Moving, motion) => {
-            Some(named("moving", Some(robot.goals()).filter(|it| !it.is_empty()).unwrap_or(motion)))
-        }
-        (Movement::Unknown, motion) if !motion.is_empty() => Some(named("may be moving", motion)),
-        (Movement::Unknown, _) => robot.reports_movement().then(|| "movement unknown".into()),
-    }
-}
-
-pub fn robot_state(robot: &RobotView) -> String {
-    let mut facts = Vec::from_iter(alarm_words(robot));
-    if let Some(halt) = robot.halt() {
-        let partly = if robot.is_partly_halted() { " on some runners only," } else { "" };
-        facts.push(format!("HALTED{partly} by {}{}", halt.by, because(halt.reason.as_deref())));
-    }
-    if robot.last_stop().is_some_and(|(_, stop)| !stop.ok) {
-        facts.push("STOP SEQUENCE FAILED".into());
-    }
-    if robot.link_stop().is_some_and(|stop| stop.state == StopState::Unconfirmed) {
-        facts.push("stop not confirmed".into());
-    }
-    if robot.runners().any(Runner::is_unsupervised) {
-        facts.push("NOT SUPERVISED".into());
-    }
-    if robot.is_link_down() {
-        facts.push("link down".into());
-    }
-    facts.extend(robot.live_work().map(|(runner, work)| match work {
-        Work::Mission(mission) => format!("{} {}", runner.status(mission).word(), mission.id),
-        Work::Call(call) => format!("agent's {}", call.tool),
-    }));
-    let is_idle = robot.movement() != Movement::Moving && robot.doubtful_motion().is_empty();
-    if facts.is_empty() && is_idle {
-        facts.push(robot.silence().unwrap_or("idle".into()));
-    }
-    facts.extend(movement_words(robot));
-    facts.join("; ")
-}
-
 pub fn runner_state(runner: &Runner, now: Now) -> &'static str {
     match runner.health(now) {
         Health::Exited => "exited",
@@ -182,27 +130,6 @@ pub fn runner_state(runner: &Runner, now: Now) -> &'static str {
         Health::Behind { .. } => "behind",
         Health::Live => "live",
     }
-}
-
-pub fn step_word(state: StepState) -> &'static str {
-    match state {
-        StepState::Waiting => "waiting",
-        StepState::Running => "running",
-        StepState::BackingOff { .. } => "retrying",
-        StepState::Held => "paused",
-        StepState::Ok => "ok",
-        StepState::Failed => "failed",
-        StepState::Skipped => "skipped",
-        StepState::Cancelled => "cancelled",
-        StepState::Unknown => "unknown",
-    }
-}
-
-fn because(reason: Option<&str>) -> String {
-    reason
-        .filter(|text| !text.is_empty())
-        .map(|text| format!(": {}", brief(text)))
-        .unwrap_or_default()
 }
 
 /// An event in one line, without its mission's id. `runner` has folded it, and names its step.

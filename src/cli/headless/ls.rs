@@ -15,7 +15,9 @@ use super::{
 use crate::{
     clock::Now,
     fleet::{MissionRun, ObjectiveView, RobotView, Runner, words},
-    link::Request,
+    link::{Detail, Request},
+    planner,
+    protocol::rpc::HistoryQuery,
 };
 
 /// A history that is mostly of other things is not read to its end for a few more missions.
@@ -39,11 +41,15 @@ struct Listing<'a> {
 }
 
 pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> {
-    let mut client = Client::connect(&common).await?;
+    let mut client = Client::dial(&common, Detail::Abridged)?;
+    client.add_dead_runners().await;
+    client.death_notices().iter().for_each(|notice| output::note(notice));
+    let mut client = client.loaded().await?;
     load_ended(&mut client, limit).await;
     if common.json {
         let robot_ids = Vec::from_iter(client.fleet.robot_ids().into_iter().map(String::from));
         client.load_telemetry(&robot_ids).await;
+        load_errors(&mut client).await;
     }
     let (fleet, now) = (&client.fleet, Now::read());
     let robots = fleet.robot_ids().into_iter().filter(|id| !id.is_empty());
@@ -62,7 +68,7 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
             let state = describe::runner_state(runner, now);
             let (name, kind, disk_fault) = (&runner.name, runner.kind(), runner.disk_fault());
             json!({"name": name, "kind": kind, "state": state, "disk_fault": disk_fault,
-                "caveat": runner.caveat()})
+                "caveat": runner.caveat(), "fleet_halt": runner.fleet_halt()})
         };
         output::json(&Listing {
             runners: fleet.runners().map(runner).collect(),
@@ -71,11 +77,17 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
             missions: missions.iter().map(|(r, m)| describe::mission_summary(r, m)).collect(),
         })?;
     } else {
-        let runners = client.synced().map(|runner| {
+        let is_listed =
+            |runner: &&Runner| runner.cursor.is_some() || !runner.left_in_motion().is_empty();
+        let runners = fleet.runners().filter(is_listed).map(|runner| {
             let state =
                 describe::runner_state(runner, now).replace("not_supervised", "NOT SUPERVISED");
             let caveat = runner.caveat();
-            let troubles = runner.disk_fault().into_iter().chain(caveat.as_deref());
+            let halt = runner
+                .fleet_halt()
+                .map(|halt| format!("all robots, new ones too, halted by {}", halt.by));
+            let troubles =
+                halt.as_deref().into_iter().chain(runner.disk_fault()).chain(caveat.as_deref());
             let troubles: String = troubles.map(|trouble| format!("; {trouble}")).collect();
             [runner.name.to_string(), runner.kind().into(), state + &troubles]
         });
@@ -112,6 +124,18 @@ async fn load_ended(client: &mut Client, wanted: usize) {
     }
 }
 
+/// A long error is abridged with the rest of its step's result.
+async fn load_errors(client: &mut Client) {
+    let lacking = client.synced().map(|runner| {
+        let failed = runner.record.missions().filter_map(MissionRun::failed_step);
+        (runner.name.clone(), Vec::from_iter(failed.flat_map(|step| step.unloaded())))
+    });
+    for (name, seqs) in Vec::from_iter(lacking.filter(|(_, seqs)| !seqs.is_empty())) {
+        client.request(&name, Request::Find(HistoryQuery { seqs, ..HistoryQuery::default() }));
+    }
+    client.recall().await;
+}
+
 fn section<const N: usize>(
     header: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
@@ -125,7 +149,7 @@ fn section<const N: usize>(
 
 fn robot_row(robot: &RobotView) -> [String; 3] {
     let runners: Vec<_> = robot.runners().map(|runner| &*runner.name).collect();
-    [robot.id.into(), runners.join(","), describe::robot_state(robot)]
+    [robot.id.into(), runners.join(","), planner::robot_state(robot)]
 }
 
 fn objective_row(view: &ObjectiveView) -> [String; 3] {

@@ -1,13 +1,16 @@
 //! The commands that read and control runners without a screen. None asks a question.
 
+mod answer_line;
 mod check;
 pub(super) mod client;
 mod confirm;
 mod control;
 pub(super) mod describe;
 mod halt;
+mod halt_all;
 mod ls;
 pub(super) mod output;
+mod release;
 mod run;
 mod sent;
 mod show;
@@ -59,7 +62,7 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Resume(arguments) => control::resume(arguments).await,
         Command::Cancel(arguments) => control::cancel(arguments).await,
         Command::Halt(arguments) => halt::halt(arguments).await,
-        Command::Release(arguments) => halt::release(arguments).await,
+        Command::Release(arguments) => release::run(arguments).await,
         Command::Run(arguments) => run::run(arguments).await,
         Command::Rerun(arguments) => run::rerun(arguments).await,
         Command::Pursue(arguments) => run::pursue(arguments).await,

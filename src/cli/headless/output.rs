@@ -6,14 +6,11 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::Failure;
-pub use crate::cli::failure::note;
+pub use crate::{cli::failure::note, fleet::words::brief};
 use crate::{
     protocol::{Json, Millis},
     text::{clean, clean_json},
 };
-
-/// The longest that a value or an error runs in a line meant for a person.
-const BRIEF_BYTES: usize = 200;
 
 /// False once the reader has gone.
 fn write(line: &str) -> Result<bool, Failure> {
@@ -50,11 +47,6 @@ pub fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> Resul
         write(padded.collect::<String>().trim_end())?;
     }
     Ok(())
-}
-
-pub fn brief(text: &str) -> String {
-    let kept = &text[..text.floor_char_boundary(BRIEF_BYTES)];
-    format!("{kept}{}", if kept.len() < text.len() { "…" } else { "" })
 }
 
 /// A time of this machine's wall clock, in its time zone.

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     draft,
-    link::RunnerName,
+    fleet::{MissionRun, StepState, words},
+    link::{Detail, RunnerName},
     protocol::{Action, Mission},
 };
 
@@ -25,6 +26,12 @@ struct Starting {
     wait: bool,
     #[command(flatten)]
     options: Commanding,
+}
+
+impl Starting {
+    fn dial(&self) -> Result<Client, Failure> {
+        Client::dial(&self.options.common, if self.wait { Detail::Whole } else { Detail::Abridged })
+    }
 }
 
 #[derive(Args)]
@@ -96,7 +103,7 @@ async fn lint_for_its_runner(
     mission: &Mission,
     starting: &Starting,
 ) -> Result<(Client, RunnerName), Failure> {
-    let client = Client::connect(&starting.options.common).await?;
+    let client = starting.dial()?.loaded().await?;
     let runner = choose_runner(&client, mission)?;
     draft.require_sound(&draft.lint(Some(runner), None))?;
     let name = runner.name.clone();
@@ -106,7 +113,7 @@ async fn lint_for_its_runner(
 pub async fn rerun(arguments: RerunArguments) -> Result<(), Failure> {
     let RerunArguments { id, file, from, starting } = arguments;
     let edited = file.as_deref().map(Draft::read).transpose()?;
-    let mut client = Client::connect(&starting.options.common).await?;
+    let mut client = starting.dial()?.keeping_bulk().loaded().await?;
     let target = target::find(&mut client, &id).await?;
     let id = &target.id;
     let refuse = |cause: String| Failure::Refused(output::one_line(&cause));
@@ -116,11 +123,11 @@ pub async fn rerun(arguments: RerunArguments) -> Result<(), Failure> {
     if old.is_live() {
         return Err(refuse(format!("{id} has not ended: wait for it, or `reins cancel {id}`")));
     }
-    let recorded = || Some(Draft { label: id.clone(), text: draft::pretty(old.plan()?) });
+    let recorded = || Some(Draft { label: id.clone(), text: draft::pretty(old.whole_plan()?) });
     let draft = edited.or_else(recorded);
     let draft = draft.ok_or_else(|| refuse(format!("{id} has no recorded plan; give --file")))?;
     let whole = draft.parse()?;
-    let first = from.map_or(Ok(0), |step| draft::find_step(&whole, &step));
+    let first = from.as_ref().map_or(Ok(0), |step| draft::find_step(&whole, step));
     let first = first.map_err(|error| Failure::Usage(output::one_line(&error.to_string())))?;
 
     let recording = old.recording();
@@ -129,9 +136,28 @@ pub async fn rerun(arguments: RerunArguments) -> Result<(), Failure> {
     let mut findings = draft.lint(Some(runner), Some(&recording.for_lint()));
     findings.retain(|finding| finding.step_index.is_none_or(|index| index >= first));
     draft.require_sound(&findings)?;
+    if let Some(warning) = repeated_steps(old, &whole).filter(|_| from.is_none()) {
+        output::note(&warning);
+    }
 
     let (runner, rerun_of) = (runner.name.clone(), Some(id.clone()));
     start(client, runner, Action::RunMission { mission, rerun_of }, &starting).await
+}
+
+/// Names the steps that had finished before the old mission stopped short, and that run again.
+fn repeated_steps(old: &MissionRun, rerun: &Mission) -> Option<String> {
+    let stopped_at =
+        old.steps().find(|step| !matches!(step.state(), StepState::Ok | StepState::Skipped))?;
+    let finished = old.steps().take(stopped_at.index).filter(|step| step.state() == StepState::Ok);
+    let is_kept = |name: &str| rerun.steps().iter().any(|step| step.id == name);
+    let repeated = Vec::from_iter(finished.map(|step| step.name()).filter(|name| is_kept(name)));
+    let next = Some(stopped_at.name()).filter(|name| is_kept(name)).unwrap_or("STEP".into());
+    (!repeated.is_empty()).then(|| {
+        let names = words::list(repeated.iter(), 10);
+        format!(
+            "these steps had finished, and will run again: {names}; `--from {next}` leaves them out"
+        )
+    })
 }
 
 async fn start(

@@ -2,71 +2,52 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
-use serde_with::skip_serializing_none;
+use indexmap::IndexMap;
 
-use super::{Commanding, Failure, client::Client, output};
+use super::{Commanding, Failure, answer_line, client::Client, output};
 use crate::{
+    clock::Now,
     link::{Delivery, Order, Request, RunnerName},
-    protocol::{Accepted, Action, Refusal, RefusalCode, TargetKind, limits, new_id},
+    planner,
+    protocol::{Accepted, Action, Level, limits, new_id},
 };
 
 pub struct Sent<'a> {
     options: &'a Commanding,
     /// By method and target, so that one command keeps its id on every runner.
     command_ids: HashMap<(&'static str, Option<String>), String>,
-    commands: Vec<Command>,
+    /// By runner and id.
+    commands: IndexMap<(RunnerName, String), Command>,
+    /// How many each runner has yet to answer. None is 0.
+    unanswered: HashMap<RunnerName, usize>,
     refusals: Vec<String>,
     silences: Vec<String>,
 }
 
 struct Command {
-    runner: RunnerName,
-    id: String,
     action: Action,
-    /// Sent without knowing that the runner has its target, so `not_found` is no news.
-    blind: bool,
+    is_blind: bool,
     accepted: Option<Accepted>,
-    reported: bool,
+    is_reported: bool,
 }
 
-impl Command {
-    fn verb(&self) -> &'static str {
-        match &self.action {
-            Action::CreateObjective { .. } => "pursue",
-            Action::RunMission { rerun_of: Some(_), .. } => "rerun",
-            action => action.method().name().split_once('/').map_or("", |(_, verb)| verb),
+/// Such as `halt amr`.
+fn label(action: &Action) -> String {
+    match action {
+        Action::CreateObjective { .. } => "pursue".into(),
+        Action::RunMission { rerun_of: Some(_), .. } => "rerun".into(),
+        Action::ReleaseFleet { .. } => "release all".into(),
+        _ => {
+            let target = action.target().map(|target| format!(" {}", target.id));
+            format!("{}{}", action.method().verb(), target.unwrap_or_default())
         }
     }
-
-    /// Such as `halt amr`.
-    fn words(&self) -> String {
-        let target = self.action.target().map(|target| format!(" {}", target.id));
-        format!("{}{}", self.verb(), target.unwrap_or_default())
-    }
-}
-
-/// One line of `--json`.
-#[skip_serializing_none]
-#[derive(Serialize)]
-struct Record<'a> {
-    runner: &'a str,
-    command_id: &'a str,
-    method: &'static str,
-    outcome: &'static str,
-    changed: Option<bool>,
-    durable: Option<bool>,
-    mission_id: Option<String>,
-    objective_id: Option<String>,
-    robot_id: Option<String>,
-    code: Option<RefusalCode>,
-    message: Option<&'a str>,
 }
 
 impl<'a> Sent<'a> {
     pub fn new(options: &'a Commanding) -> Self {
-        let (commands, refusals, silences) = Default::default();
-        Self { options, command_ids: HashMap::new(), commands, refusals, silences }
+        let (command_ids, commands, unanswered, refusals, silences) = Default::default();
+        Self { options, command_ids, commands, unanswered, refusals, silences }
     }
 
     pub fn of_stops(options: &'a Commanding, client: &Client) -> Self {
@@ -78,30 +59,46 @@ impl<'a> Sent<'a> {
     }
 
     /// Does nothing if this runner has been sent this command already.
-    pub fn send(&mut self, client: &mut Client, runner: &RunnerName, action: Action, blind: bool) {
+    pub fn send(
+        &mut self,
+        client: &mut Client,
+        runner: &RunnerName,
+        action: Action,
+        is_blind: bool,
+    ) {
         let key = (action.method().name(), action.target().map(|target| target.id));
         let id = self.command_ids.entry(key).or_insert_with(|| new_id("cmd")).clone();
-        let is_repeat = self.commands.iter().any(|sent| sent.id == id && sent.runner == *runner);
-        if is_repeat || !client.is_runner(runner) {
+        let key = (runner.clone(), id.clone());
+        if self.commands.contains_key(&key) || !client.is_runner(runner) {
             return;
         }
         let order = Order {
-            command_id: id.clone(),
+            command_id: id,
             by: client.operator.clone(),
             reason: self.options.reason.clone(),
             action: action.clone(),
             seen: client.seen(runner).cloned(),
         };
         client.request(runner, Request::Command(order));
-        let runner = runner.clone();
-        self.commands.push(Command { runner, id, action, blind, accepted: None, reported: false });
+        self.commands.insert(key, Command { action, is_blind, accepted: None, is_reported: false });
+        *self.unanswered.entry(runner.clone()).or_default() += 1;
+    }
+
+    /// To each runner that the planner gives. One that does not allow it refuses it, and journals that.
+    pub fn send_to_all(&mut self, client: &mut Client, action: &Action) {
+        let recipients = planner::recipients(&client.fleet, action, Now::read());
+        for (runner, is_blind) in
+            Vec::from_iter(recipients.iter().map(|it| (it.runner.name.clone(), it.is_blind)))
+        {
+            self.send(client, &runner, action.clone(), is_blind);
+        }
     }
 
     /// Each accepted command: its runner, its id, what it asked and the answer.
     pub fn accepted(&self) -> impl Iterator<Item = (&RunnerName, &str, &Action, &Accepted)> {
         let all = self.commands.iter();
-        all.filter_map(|sent| {
-            Some((&sent.runner, &*sent.id, &sent.action, sent.accepted.as_ref()?))
+        all.filter_map(|((runner, id), sent)| {
+            Some((runner, &**id, &sent.action, sent.accepted.as_ref()?))
         })
     }
 
@@ -109,8 +106,8 @@ impl<'a> Sent<'a> {
         !self.refusals.is_empty()
     }
 
-    pub fn went_to(&self, runner: &RunnerName) -> bool {
-        self.commands.iter().any(|sent| sent.runner == *runner)
+    pub fn is_empty(&self) -> bool {
+        self.commands.is_empty()
     }
 
     pub fn refuse(&mut self, message: &str) {
@@ -122,66 +119,57 @@ impl<'a> Sent<'a> {
     }
 
     /// Takes in the answers that have come. True once no other can be expected.
-    pub fn collect(&mut self, client: &Client, announce: bool) -> bool {
-        let mut commands = std::mem::take(&mut self.commands);
-        for command in commands.iter_mut().filter(|command| !command.reported) {
-            match client.delivery(&command.runner, &command.id) {
-                Some(Delivery::Answered(Ok(accepted))) => {
-                    command.accepted = Some(accepted.clone());
-                    self.report_accepted(command, accepted, announce);
+    pub fn collect(&mut self, client: &mut Client, announce: bool) -> bool {
+        for (runner, id, delivery) in std::mem::take(&mut client.deliveries) {
+            let key = (runner, id);
+            let open = self
+                .commands
+                .get(&key)
+                .filter(|it| !it.is_reported && delivery != Delivery::Unknown);
+            let Some((command, runner)) = open.zip(client.fleet.runner(&key.0)) else { continue };
+            match if command.is_blind {
+                planner::is_no_news(&delivery, runner)
+            } else {
+                Some(false)
+            } {
+                None if !client.is_closed(&key.0) => {
+                    client.deliveries.push_back((key.0, key.1, delivery))
                 }
-                Some(Delivery::Answered(Err(refusal)))
-                    if command.blind && refusal.code == RefusalCode::Unsupported =>
-                {
-                    // A runner that only follows a log has no work of its own to stop.
-                    match client.fleet.runner(&command.runner).filter(|r| r.session.is_some()) {
-                        Some(runner) if runner.follows() => {}
-                        None if !client.is_closed(&command.runner) => continue,
-                        _ => self.report_refused(command, refusal),
-                    }
-                }
-                Some(Delivery::Answered(Err(refusal))) => self.report_refused(command, refusal),
-                Some(Delivery::NotSent) => {
-                    let (words, runner) = (command.words(), &command.runner);
-                    self.miss(&format!("{words}: not sent, as the link to {runner} is down"));
-                    self.print_record(self.record(command, "not_sent"));
-                }
-                Some(Delivery::Unknown) | None => continue,
+                Some(true) => self.close(&key, None),
+                _ => self.report(&key, &delivery, announce),
             }
-            command.reported = true;
         }
-        self.commands = commands;
-        self.commands.iter().all(|sent| sent.reported || client.is_closed(&sent.runner))
+        self.unanswered.keys().all(|runner| client.is_closed(runner))
     }
 
     /// Waits for the answers to starts, for as long as one could still take effect and be told.
     pub async fn await_starts(&mut self, client: &mut Client, announce: bool) {
-        let deadline =
-            crate::clock::Now::read().mono_ms + limits::START_LIFETIME_MS + client.patience_ms();
+        let deadline = Now::read().mono_ms + limits::START_LIFETIME_MS + client.patience_ms();
         while !self.collect(client, announce) && client.advance(deadline).await {}
         self.give_up(client);
     }
 
-    /// Reports whatever still has no answer.
+    /// Reports whatever still has no answer, and once for each runner why.
     pub fn give_up(&mut self, client: &Client) {
-        for command in std::mem::take(&mut self.commands) {
-            let was_heard =
-                client.fleet.runner(&command.runner).is_some_and(|r| r.session.is_some());
-            let cause = client.silence(&command.runner);
-            let cause = cause.or_else(|| was_heard.then(|| format!("{} exited", command.runner)));
-            if let Some(cause) = cause.filter(|_| !command.reported) {
-                let meaning = match command.action.method().is_stop() {
-                    true => "NOT CONFIRMED, so the robot may still be moving",
-                    false => "outcome unknown; look at `reins ls` before trying again",
-                };
-                self.miss(&format!("{}: {meaning}", command.words()));
-                self.miss(&format!("  {cause}"));
-                self.print_record(Record {
-                    message: Some(&cause),
-                    ..self.record(&command, "unknown")
-                });
+        let mut open = IndexMap::<_, Vec<_>>::new();
+        for ((runner, id), command) in self.commands.iter_mut().filter(|(_, it)| !it.is_reported) {
+            command.is_reported = true;
+            open.entry(runner.clone()).or_default().push((id.clone(), command.action.clone()));
+        }
+        self.unanswered.clear();
+        for (runner, commands) in open {
+            let was_heard = client.fleet.runner(&runner).is_some_and(|it| it.session.is_some());
+            let cause =
+                client.silence(&runner).or_else(|| was_heard.then(|| format!("{runner} exited")));
+            let (Some(cause), [(_, first), others @ ..]) = (cause, &commands[..]) else { continue };
+            let others =
+                others.iter().filter_map(|(_, action)| Some(format!(", {}", action.target()?.id)));
+            let label = label(first) + &String::from_iter(others);
+            self.miss(&planner::outcome(&label, first.method(), &Delivery::Unknown, &runner).text);
+            self.miss(&format!("  {cause}"));
+            for (id, action) in commands.iter().filter(|_| self.options.common.json) {
+                answer_line::print(&runner, id, action, &Delivery::Unknown, Some(&cause));
             }
-            self.commands.push(Command { reported: true, ..command });
         }
     }
 
@@ -195,57 +183,41 @@ impl<'a> Sent<'a> {
         }
     }
 
-    fn report_accepted(&self, command: &Command, accepted: &Accepted, announce: bool) {
-        let (words, runner) = (command.words(), &command.runner);
-        if announce && self.options.common.json {
-            let record = self.record(command, "accepted");
-            self.print_record(Record {
-                changed: Some(accepted.changed),
-                durable: accepted.durable,
-                mission_id: accepted.mission_id.clone().or(record.mission_id.clone()),
-                objective_id: accepted.objective_id.clone().or(record.objective_id.clone()),
-                ..record
-            });
-        } else if announce {
-            let same = if accepted.changed { "" } else { ", with nothing to change" };
+    fn report(
+        &mut self,
+        key @ (runner, id): &(RunnerName, String),
+        delivery: &Delivery,
+        announce: bool,
+    ) {
+        let Some(Command { action, .. }) = self.commands.get(key) else { return };
+        let (line, json) = (
+            planner::outcome(&label(action), action.method(), delivery, runner),
+            self.options.common.json,
+        );
+        let accepted = match delivery {
+            Delivery::Answered(Ok(accepted)) => Some(accepted.clone()),
+            _ => None,
+        };
+        if json && (announce || accepted.is_none()) {
+            answer_line::print(runner, id, action, delivery, None);
+        }
+        match delivery {
+            Delivery::Answered(Ok(_)) if line.level > Level::Info => output::note(&line.text),
             // Trouble with the output must not keep a stop from the other runners.
-            let _ = output::line(&format!("{words}: accepted by {runner}{same}"));
+            Delivery::Answered(Ok(_)) if announce && !json => drop(output::line(&line.text)),
+            Delivery::Answered(Ok(_)) => {}
+            Delivery::Answered(Err(_)) => self.refuse(&line.text),
+            _ => self.miss(&line.text),
         }
-        if accepted.durable == Some(false) {
-            output::note(&format!(
-                "{words}: {runner} COULD NOT SAVE it; a restart would forget it"
-            ));
-        }
+        self.close(key, accepted);
     }
 
-    fn report_refused(&mut self, command: &Command, refusal: &Refusal) {
-        if !(command.blind && refusal.code == RefusalCode::NotFound) {
-            self.refuse(&format!("{}: refused by {}: {refusal}", command.words(), command.runner));
-            let (code, message) = (Some(refusal.code), Some(refusal.message.as_str()));
-            self.print_record(Record { code, message, ..self.record(command, "refused") });
+    fn close(&mut self, key: &(RunnerName, String), accepted: Option<Accepted>) {
+        if let Some(command) = self.commands.get_mut(key) {
+            (command.accepted, command.is_reported) = (accepted, true);
         }
-    }
-
-    fn record<'c>(&self, command: &'c Command, outcome: &'static str) -> Record<'c> {
-        let id_of = |kind| command.action.target().filter(|t| t.kind == kind).map(|t| t.id);
-        Record {
-            runner: &command.runner,
-            command_id: &command.id,
-            method: command.action.method().name(),
-            outcome,
-            changed: None,
-            durable: None,
-            mission_id: id_of(TargetKind::Mission),
-            objective_id: id_of(TargetKind::Objective),
-            robot_id: id_of(TargetKind::Robot),
-            code: None,
-            message: None,
-        }
-    }
-
-    fn print_record(&self, record: Record) {
-        if self.options.common.json {
-            let _ = output::json(&record);
+        if let Some(count @ 2..) = self.unanswered.remove(&key.0) {
+            self.unanswered.insert(key.0.clone(), count - 1);
         }
     }
 }

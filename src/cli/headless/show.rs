@@ -15,6 +15,8 @@ use crate::{
     clock::Now,
     draft,
     fleet::{MissionRun, ObjectiveView, PlanStep, RobotView, Round, Runner, StepView, Work, words},
+    link::Detail,
+    planner,
     protocol::Json,
 };
 
@@ -42,7 +44,7 @@ struct Detailed<Summary> {
 }
 
 pub async fn run(Arguments { id, plan, common }: Arguments) -> Result<(), Failure> {
-    let mut client = Client::connect(&common).await?;
+    let mut client = Client::dial(&common, Detail::Abridged)?.keeping_bulk().loaded().await?;
     client.load_telemetry(std::slice::from_ref(&id)).await;
     if let Some(robot) = client.fleet.robot(&id, Now::read()).filter(|_| !plan) {
         client.note_unreached();
@@ -53,10 +55,13 @@ pub async fn run(Arguments { id, plan, common }: Arguments) -> Result<(), Failur
     }
     let target = target::find(&mut client, &id).await?;
     client.note_unreached();
+    if target.mission(&client).is_some_and(|(_, mission)| !mission.unloaded().is_empty()) {
+        output::note("some large inputs or outputs could not be loaded");
+    }
     let now = Now::read();
     match (target.mission(&client), client.fleet.objective(&target.id, now)) {
         (found, _) if plan => {
-            let plan = found.and_then(|(_, mission)| mission.plan());
+            let plan = found.and_then(|(_, mission)| mission.whole_plan());
             let plan =
                 plan.ok_or_else(|| Failure::Refused(format!("{} has no plan", target.id)))?;
             print(draft::pretty(plan).lines().map(String::from).collect())
@@ -133,7 +138,7 @@ fn plan_lines(runner: &Runner, run: &MissionRun) -> Option<Vec<Option<String>>> 
 
 fn plan_step_lines(step: StepView, until: i64) -> Vec<String> {
     let took = step.duration_ms(until).map(words::duration).unwrap_or_default();
-    let (state, told) = (describe::step_word(step.state()), step.of_plan());
+    let (state, told) = (step.state().word(), step.of_plan());
     let title = format!("{}. {}  {state} {took}", step.index + 1, brief(&step.name()));
     let lines = [
         Some(String::new()),
@@ -152,7 +157,7 @@ fn plan_step_json(step: StepView) -> Value {
     json!({
         "id": told.and_then(PlanStep::step_id),
         "description": told.and_then(PlanStep::description),
-        "status": describe::step_word(step.state()),
+        "status": step.state().word(),
         "started_at": attempts.first().map(|attempt| attempt.started_at),
         "ended_at": attempts.first().and_then(|attempt| attempt.ended_at),
         "tool_calls": told.and_then(PlanStep::tool_calls),
@@ -165,7 +170,7 @@ fn plan_step_json(step: StepView) -> Value {
 
 fn step_lines(step: StepView, until: i64) -> Vec<String> {
     let took = step.duration_ms(until).map(words::duration).unwrap_or_default();
-    let (state, robot) = (describe::step_word(step.state()), step.robot());
+    let (state, robot) = (step.state().word(), step.robot());
     let on = if robot.is_empty() { String::new() } else { format!(" on {robot}") };
     let named = [&*step.name(), step.capability()].join(": ");
     let named = named.trim_end_matches(": ");
@@ -198,7 +203,7 @@ fn step_json(step: StepView) -> Value {
     let attempts = step.attempts().into_iter().map(|attempt| {
         json!({
             "attempt": attempt.number,
-            "status": describe::step_word(attempt.state),
+            "status": attempt.state.word(),
             "started_at": attempt.started_at,
             "ended_at": attempt.ended_at,
             "error": attempt.error,
@@ -208,7 +213,7 @@ fn step_json(step: StepView) -> Value {
         "id": step.name(),
         "capability": step.capability(),
         "robot_id": step.robot(),
-        "status": describe::step_word(step.state()),
+        "status": step.state().word(),
         "inputs": step.inputs(),
         "outputs": step.outputs(),
         "error": step.error(),
@@ -269,7 +274,7 @@ fn robot_lines(robot: &RobotView) -> Vec<String> {
     let lines = [
         Some(robot.id.into()),
         field("name", robot.record().and_then(|record| record.name.as_ref())),
-        field("now", Some(describe::robot_state(robot))),
+        field("now", Some(planner::robot_state(robot))),
         field("speed", readings.as_ref().and_then(|it| it.speed())),
         field("position", readings.as_ref().and_then(|it| it.pose())),
         field("battery", readings.as_ref().and_then(|it| it.battery())),

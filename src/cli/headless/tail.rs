@@ -23,7 +23,7 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { lines, common }: Arguments) -> Result<(), Failure> {
-    let mut client = Client::dial(&common)?;
+    let mut client = Client::watch(&common)?;
     if client.names().next().is_none() {
         output::note("no runner is running here yet; waiting for one");
     }

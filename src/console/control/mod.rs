@@ -1,7 +1,12 @@
 //! Turns a key and its targets into commands: stops at once, and starts through a dialog.
 
+pub mod aim;
 pub mod starts;
 pub mod stops;
+
+use std::collections::BTreeSet;
+
+use aim::{Aim, Scope};
 
 use super::{
     app::App,
@@ -13,83 +18,134 @@ use super::{
 };
 use crate::{
     fleet::{Runner, words},
-    protocol::{Level, Method, rpc::Role},
+    planner,
+    protocol::{Action, Level, Method, rpc::Role},
 };
 
 pub enum Move {
     Send(Vec<Intent>),
     Ask(Box<dyn Overlay>),
+    HaltAll,
 }
 
 /// The move, or why there is none and what to do instead.
 type Plan = Result<Move, String>;
 
-pub fn command(app: &mut App, act: Act, argument: Option<&str>) {
-    let (act, reason) = aim(app, act, argument);
+pub fn command(app: &mut App, aim: Aim) {
+    let act = aim.act;
     // The past shows work that may have ended, so these act on what the same rows are now.
-    if matches!(act, Act::Pause | Act::Cancel) && app.past.is_some() && is_offered(app, act) {
+    let needs_present = matches!(act, Act::Pause | Act::Cancel)
+        || act == Act::Halt && matches!(aim.scope, Scope::Named(_));
+    if needs_present && app.past.is_some() && is_offered(app, act) {
         app.return_to_now();
     }
-    let targets = Targets::chosen(app);
-    let plan = match act {
-        _ if act.methods().is_empty() => return,
-        _ if app.tape.is_file() => Err("nothing was sent: this is a recording".into()),
-        _ if app.is_read_only => Err("nothing was sent: this console is read-only".into()),
-        _ if is_read_only(app) => Err(obstacle(app.live_fleet().runners(), act.methods())),
-        _ if app.past.is_some() && !is_stop(act) => {
-            Err(format!("nothing starts from the past: {} returns to now", app.key(Act::Present)))
-        }
-        Act::HaltAll => stops::halt_all(app),
-        Act::Budget => starts::budget(app, &targets),
-        _ if targets.runners.is_empty() => Err("select a robot, mission or objective first".into()),
-        _ if targets.are_only_plans() => Err("nothing was sent: reins only watches a plan".into()),
-        Act::Halt => stops::halt(app, &targets),
-        _ if !targets.allow(act.methods()) => {
-            Err(obstacle(targets.runners.values().copied(), act.methods()))
-        }
-        Act::Pause => stops::pause(app, &targets, reason),
-        Act::Cancel => stops::cancel(app, &targets, reason),
-        Act::Resume => starts::resume(app, &targets, reason),
-        Act::Release => starts::release(&targets, reason),
-        Act::Edit => starts::edit(app, reason),
-        Act::Pursue => starts::pursue(app, reason),
-        _ => return,
-    };
-    match plan {
+    if let Err(why) = check(app, act).and_then(|()| select_sole_target(app, &aim)) {
+        return app.say(Level::Warning, why);
+    }
+    if matches!(act, Act::Edit | Act::Pursue)
+        && app.lacks_bulk(act, |mission| Vec::from_iter(mission.unloaded_plan()))
+    {
+        return;
+    }
+    let uses_marks = matches!(aim.scope, Scope::Chosen) && app.has_marks();
+    let (targets, reason) = (aim.targets(app), aim.reason.as_deref());
+    match plan(app, &aim, &targets) {
         Ok(Move::Send(intents)) => {
-            let missed = unstopped(app, act, &targets, &intents);
-            let runners = stops::runners_left_out(app, act, &targets);
+            let missed = unstopped(act, &targets, &intents);
+            let runners = stops::runners_left_out(app, &targets).filter(|_| act == Act::Halt);
             let left_out = missed.into_iter().chain(runners).reduce(|a, b| format!("{a}; {b}"));
             for intent in intents {
                 app.send(intent, reason);
+            }
+            if uses_marks {
+                app.clear_marks();
             }
             if let Some(warning) = left_out {
                 app.say(Level::Warning, warning);
             }
         }
-        Ok(Move::Ask(overlay)) => app.overlays.push(overlay),
+        Ok(Move::Ask(overlay)) => {
+            app.asks_of_marks = uses_marks;
+            app.overlays.push(overlay);
+        }
+        Ok(Move::HaltAll) => app.start_halt_all(reason),
         Err(why) => app.say(Level::Warning, why),
     }
 }
 
-/// `halt rover` in the palette means that robot, as it does on the command line. As a reason, the
-/// word would halt whichever robot was selected. Returns the action, and its reason if it has one.
-fn aim<'a>(app: &mut App, act: Act, argument: Option<&'a str>) -> (Act, Option<&'a str>) {
-    match (act, argument) {
-        (Act::HaltAll, _) => (act, argument),
-        (_, Some(id)) if app.live_fleet().robot_ids().contains(id) => {
-            app.reveal(View::Fleet, Row::Robot(id.into()));
-            (act, None)
+/// Why this console can send no such command, whatever it is aimed at.
+fn check(app: &App, act: Act) -> Result<(), String> {
+    Err(match act {
+        _ if app.tape.is_file() => "nothing was sent: this is a recording".into(),
+        _ if app.is_read_only => "nothing was sent: this console is read-only".into(),
+        _ if is_read_only(app) => obstacle(app.live_fleet().runners(), act.methods()),
+        _ if app.past.is_some() && !act.is_stop() => {
+            format!("nothing starts from the past: {} returns to now", app.key(Act::Present))
         }
-        (Act::Halt, Some("all" | "--all")) => (Act::HaltAll, None),
-        _ => (act, argument),
+        _ => return Ok(()),
+    })
+}
+
+/// A lone target that was named is brought into view. So is the one that an action needs which
+/// cannot take several.
+fn select_sole_target(app: &mut App, aim: &Aim) -> Result<(), String> {
+    let takes_one = matches!(aim.act, Act::Edit | Act::Pursue | Act::Budget);
+    let rows = match &aim.scope {
+        Scope::Named(rows) => rows.clone(),
+        Scope::Chosen if takes_one && app.has_marks() => app.list().marks.iter().cloned().collect(),
+        Scope::All => Vec::new(),
+        Scope::Chosen | Scope::Unlisted(_) => return Ok(()),
+    };
+    match &rows[..] {
+        [row] => {
+            let view = match row {
+                Row::Robot(_) => View::Fleet,
+                Row::Mission(_) => View::Missions,
+                Row::Objective(_) => View::Objectives,
+                Row::Session(_) | Row::Log(_) => app.view,
+            };
+            app.reveal(view, row.clone());
+        }
+        _ if takes_one && matches!(aim.scope, Scope::Chosen) => {
+            let (marked, key) = (rows.len(), app.key(Act::Back));
+            return Err(format!(
+                "this takes one row, and {marked} are marked: {key} clears the marks"
+            ));
+        }
+        _ if takes_one => return Err("this takes one target".into()),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn plan(app: &App, aim: &Aim, targets: &Targets) -> Plan {
+    let (act, reason) = (aim.act, aim.reason.as_deref());
+    match (act, &aim.scope) {
+        (Act::HaltAll, _) => Ok(Move::HaltAll),
+        (_, Scope::Unlisted(id)) => stops::halt_by_id(app, [id.as_str()]),
+        (Act::Release, Scope::All) => starts::release_all(app, reason),
+        (Act::Budget, _) => starts::budget(app, targets),
+        _ if targets.runners.is_empty() => Err("select a robot, mission or objective first".into()),
+        _ if targets.are_only_plans() => Err("nothing was sent: reins only watches a plan".into()),
+        (Act::Halt, _) => stops::halt(app, targets),
+        _ if !targets.allow(act.methods()) => {
+            Err(obstacle(targets.runners.values().copied(), act.methods()))
+        }
+        (Act::Pause, _) => stops::pause(app, targets, reason),
+        (Act::Cancel, _) => stops::cancel(app, targets, reason),
+        (Act::Resume, _) => starts::resume(app, targets, reason),
+        (Act::Release, Scope::Chosen) if starts::marks_cover_fleet(app, targets) => {
+            starts::release_all(app, reason)
+        }
+        (Act::Release, _) => starts::release(app, targets, reason),
+        (Act::Edit, _) => starts::edit(app, reason),
+        _ => starts::pursue(app, reason),
     }
 }
 
 /// Names what a halt or a pause was meant for and does not go to.
-fn unstopped(app: &App, act: Act, targets: &Targets, intents: &[Intent]) -> Option<String> {
-    let (mut meant, noun) = match act {
-        Act::HaltAll => (app.live_fleet().robot_ids(), "robot"),
+fn unstopped(act: Act, targets: &Targets, intents: &[Intent]) -> Option<String> {
+    let (mut meant, noun): (BTreeSet<&str>, _) = match act {
         Act::Halt => (targets.robots.keys().copied().collect(), "robot"),
         Act::Pause if targets.objectives.is_empty() => {
             (targets.missions.keys().map(|key| &*key.id).collect(), "mission")
@@ -108,10 +164,6 @@ fn unstopped(app: &App, act: Act, targets: &Targets, intents: &[Intent]) -> Opti
     (!ids.is_empty()).then(|| format!("NOT {done}: {count} that no runner here can {verb}: {ids}"))
 }
 
-fn is_stop(act: Act) -> bool {
-    act.methods().iter().any(|method| method.is_stop())
-}
-
 /// Every runner that has answered may only be watched.
 pub fn is_read_only(app: &App) -> bool {
     let mut sessions = app.live_fleet().runners().filter_map(|r| r.session.as_ref()).peekable();
@@ -122,37 +174,36 @@ pub fn is_read_only(app: &App) -> bool {
 
 /// Some runner would carry out this action, or it needs none.
 pub fn is_offered(app: &App, act: Act) -> bool {
-    let allows = |runner: &Runner| act.methods().iter().any(|method| runner.allows(*method));
+    // A halt needs nothing to be known of a runner.
+    let is_blind = |runner: &Runner| {
+        matches!(act, Act::Halt | Act::HaltAll) && runner.session.is_none() && !app.is_read_only
+    };
+    let allows = |runner: &Runner| {
+        is_blind(runner) || act.methods().iter().any(|method| runner.allows(*method))
+    };
     match act {
         Act::Abandon => [Act::Halt, Act::Pause, Act::Cancel].iter().any(|a| is_offered(app, *a)),
         Act::Review | Act::ExternalEditor | Act::Undo | Act::Revert => is_offered(app, Act::Edit),
         Act::Connect | Act::Disconnect => !app.tape.is_file(),
         _ if act.methods().is_empty() => true,
-        _ => (app.past.is_none() || is_stop(act)) && app.live_fleet().runners().any(allows),
+        _ => (app.past.is_none() || act.is_stop()) && app.live_fleet().runners().any(allows),
     }
 }
 
 /// Why none of these runners can be sent any of these commands.
 fn obstacle<'a>(runners: impl IntoIterator<Item = &'a Runner>, methods: &[Method]) -> String {
-    let Some(runner) = runners.into_iter().next() else {
-        return "nothing was sent: there is no runner".into();
-    };
-    let name = &runner.name;
-    match (&runner.session, methods.first()) {
-        _ if runner.has_exited() => format!("{name} has exited: nothing can be sent through it"),
-        (Some(session), _) if session.role == Role::Watch => {
-            format!("nothing was sent: this console may only watch {name}")
-        }
-        (Some(session), _) if session.methods.is_empty() => {
-            format!("nothing was sent: {name} can only be watched")
-        }
-        (Some(_), Some(method)) => format!("nothing was sent: {name} has no {}", method.name()),
-        _ => format!("nothing was sent: {name} has not answered yet"),
-    }
+    let why = runners
+        .into_iter()
+        .next()
+        .zip(methods.first())
+        .map(|(runner, method)| planner::obstacle(runner, *method));
+    format!("nothing was sent: {}", why.as_deref().unwrap_or("there is no runner"))
 }
 
-fn present<'a>(runners: impl Iterator<Item = &'a Runner>) -> impl Iterator<Item = &'a Runner> {
-    runners.filter(|runner| !runner.has_exited())
+/// `None` if no runner that has its target allows it.
+fn intent(app: &App, action: Action, label: String) -> Option<Intent> {
+    let recipients = planner::recipients(app.live_fleet(), &action, app.real_now);
+    Intent::new(action, label, recipients)
 }
 
 /// `intents`, unless there are none because no runner allows `method`.

@@ -1,6 +1,10 @@
 //! Resume, release, rerun and new objectives. Each opens a dialog that fixes its targets.
 
-use super::{Move, Plan, allowed, obstacle, present};
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::IndexMap;
+
+use super::{Move, Plan, allowed, intent, obstacle};
 use crate::{
     console::{
         app::App,
@@ -12,6 +16,7 @@ use crate::{
         theme::Tone,
     },
     fleet::{ObjectiveView, Runner, words},
+    planner,
     protocol::{Action, Method, Mission, Phase},
 };
 
@@ -91,9 +96,7 @@ fn resume_objectives(app: &App, targets: &Targets) -> Result<Confirm, String> {
     let intents = objectives.iter().filter_map(|objective| {
         let record = objective.record();
         let action = Action::ResumeObjective { objective_id: record.id.clone(), max_rounds: None };
-        // Runners that share a budget share its store, so one of them is told.
-        let runner = present(objective.runners()).find(|r| r.allows(Method::ResumeObjective));
-        Intent::new(action, format!("resume {}", record.objective), runner)
+        intent(app, action, format!("resume {}", record.objective))
     });
     let intents = allowed(intents.collect(), targets, Method::ResumeObjective)?;
     let named = objectives.iter().map(|objective| describe_objective(objective)).collect();
@@ -120,14 +123,14 @@ fn resume_objectives(app: &App, targets: &Targets) -> Result<Confirm, String> {
     })
 }
 
-pub(super) fn release(targets: &Targets, reason: Option<&str>) -> Plan {
+pub(super) fn release(app: &App, targets: &Targets, reason: Option<&str>) -> Plan {
     let halted: Vec<_> = targets.halted_robots().collect();
     if halted.is_empty() {
         return Err("nothing here is halted".into());
     }
     let intents = halted.iter().filter_map(|robot| {
         let action = Action::ReleaseRobot { robot_id: robot.id.into() };
-        Intent::new(action, format!("release {}", robot.id), present(robot.runners()))
+        intent(app, action, format!("release {}", robot.id))
     });
     let intents = allowed(intents.collect(), targets, Method::ReleaseRobot)?;
     let named = halted.iter().filter_map(|robot| {
@@ -145,9 +148,58 @@ pub(super) fn release(targets: &Targets, reason: Option<&str>) -> Plan {
     Ok(Move::Ask(Box::new(dialog.with_reason(reason))))
 }
 
+/// Whoever marks every robot to release it does not mean the next one to stay halted.
+pub(super) fn marks_cover_fleet(app: &App, targets: &Targets) -> bool {
+    let is_marked = |id: &&str| id.is_empty() || targets.robots.contains_key(id);
+    let is_fleet_halted = app.is_halting_newcomers()
+        || app.fleet.runners().any(|runner| runner.fleet_halt().is_some());
+    let controlled = app.fleet.runners().filter(|runner| !runner.follows() && !runner.has_exited());
+    app.has_marks()
+        && is_fleet_halted
+        && controlled
+            .flat_map(|runner| runner.record.robots())
+            .all(|robot| is_marked(&&*robot.robot_id))
+}
+
+pub(super) fn release_all(app: &App, reason: Option<&str>) -> Plan {
+    let commands = planner::release_all(&app.fleet, false);
+    if commands.is_empty() && !app.is_halting_newcomers() {
+        return Err("no robot is halted".into());
+    }
+    let (open, closed): (Vec<_>, Vec<_>) =
+        commands.into_iter().partition(|(runner, action)| runner.allows(action.method()));
+    let halted = open.iter().map(|(runner, _)| (&runner.name, *runner)).collect::<BTreeMap<_, _>>();
+    let halted = halted.into_values().flat_map(|runner| runner.record.robots());
+    let mut by_cause = IndexMap::<_, BTreeSet<_>>::new();
+    for (robot, halt) in halted.filter_map(|robot| Some((robot, robot.halted.as_ref()?))) {
+        by_cause.entry((&halt.by, halt.reason.as_deref())).or_default().insert(&robot.robot_id);
+    }
+    // Each cause has its line, so a halt that a colleague made for another reason is seen.
+    by_cause.sort_by_key(|_, robots| robots.len());
+    let named = by_cause.iter().map(|((by, why), robots)| {
+        format!(
+            "{}{SEPARATOR}halted by {by}{}",
+            words::list(robots.iter(), NAMED_LEFT),
+            words::because(*why)
+        )
+    });
+    let intents = open.iter().filter_map(|(runner, action)| {
+        let label = format!("release {}", action.target().map_or("all".into(), |target| target.id));
+        Intent::new(action.clone(), label, [*runner])
+    });
+    let mut dialog =
+        Confirm::new("Release EVERY robot?", "release", Deed::ReleaseAll(intents.collect()))
+            .naming(named.collect())
+            .noting(Tone::Normal, "Agents and operators can move them again. Nothing is resumed.");
+    if let Some((runner, action)) = closed.first() {
+        let why = planner::obstacle(runner, action.method());
+        dialog = dialog.noting(Tone::Warning, &format!("Some stay halted: {why}."));
+    }
+    Ok(Move::Ask(Box::new(dialog.with_reason(reason))))
+}
+
 pub(super) fn budget(app: &App, targets: &Targets) -> Plan {
-    let has_agent =
-        |runner: &&Runner| matches!(runner.kind(), "attach" | "sim") && !runner.has_exited();
+    let has_agent = |runner: &&Runner| runner.traits().agent && !runner.has_exited();
     let chosen = targets.runners.values().copied().find(has_agent);
     let any = || app.fleet.runners().find(has_agent).filter(|_| targets.runners.is_empty());
     let runner =
@@ -175,7 +227,7 @@ pub(super) fn budget(app: &App, targets: &Targets) -> Plan {
 
 fn shown_plan(app: &App) -> Result<(Run<'_>, &Mission), String> {
     let (runner, mission) = shown_mission(app).ok_or("no mission has run here yet")?;
-    let plan = mission.plan().ok_or("this mission's runner did not send its plan")?;
+    let plan = mission.whole_plan().ok_or("this mission's runner did not send its plan")?;
     Ok(((runner, mission), plan))
 }
 

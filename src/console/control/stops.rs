@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::{Move, Plan, allowed, obstacle, present};
+use super::{Move, Plan, allowed, intent, obstacle};
 use crate::{
     console::{
         app::App,
@@ -17,15 +17,8 @@ use crate::{
     protocol::{Action, Method, rpc::Role},
 };
 
-/// If all its runners have exited it still goes, and waits for one to start again.
-fn halt_robot(robot: &RobotView) -> Option<Intent> {
-    let all_exited = robot.runner().has_exited();
-    let runners = robot.runners().filter(|runner| all_exited || !runner.has_exited());
-    Intent::new(
-        Action::HaltRobot { robot_id: robot.id.into() },
-        format!("halt {}", robot.id),
-        runners,
-    )
+fn halt_robot(app: &App, id: &str) -> Option<Intent> {
+    intent(app, Action::HaltRobot { robot_id: id.into() }, format!("halt {id}"))
 }
 
 pub fn cancel_mission((runner, mission): Run) -> Option<Intent> {
@@ -33,32 +26,24 @@ pub fn cancel_mission((runner, mission): Run) -> Option<Intent> {
     Intent::new(action, format!("cancel {}", mission.title()), [runner])
 }
 
-pub fn pause_objective(objective: &ObjectiveView) -> Option<Intent> {
+pub fn pause_objective(app: &App, objective: &ObjectiveView) -> Option<Intent> {
     let record = objective.record();
     let action = Action::PauseObjective { objective_id: record.id.clone() };
-    Intent::new(action, format!("pause {}", record.objective), present(objective.runners()))
+    intent(app, action, format!("pause {}", record.objective))
 }
 
 pub(super) fn halt(app: &App, targets: &Targets) -> Plan {
     if targets.robots.is_empty() {
         return Err(format!("no robot here to halt: {} twice halts all", app.key(Act::HaltAll)));
     }
-    halt_live(app, targets.robots.keys().copied(), None)
-}
-
-pub(super) fn halt_all(app: &App) -> Plan {
-    let fleet = app.live_fleet();
-    let action = Action::HaltRobot { robot_id: Runner::UNNAMED_ROBOT.into() };
-    let unlisted = present(fleet.runners()).filter(|runner| runner.lists_no_robot());
-    let unnamed = Intent::new(action, format!("halt {}", Runner::UNNAMED_ROBOT), unlisted);
-    halt_live(app, fleet.robot_ids().into_iter().filter(|id| !id.is_empty()), unnamed)
+    halt_by_id(app, targets.robots.keys().copied())
 }
 
 /// Through the runners that have these robots now, whatever time the screen shows.
-fn halt_live<'a>(app: &App, ids: impl Iterator<Item = &'a str>, also: Option<Intent>) -> Plan {
-    let robots: Vec<_> = ids.filter_map(|id| app.live_fleet().robot(id, app.real_now)).collect();
-    let intents: Vec<_> = robots.iter().filter_map(halt_robot).chain(also).collect();
-    match robots.first() {
+pub(super) fn halt_by_id<'a>(app: &App, ids: impl IntoIterator<Item = &'a str>) -> Plan {
+    let ids = Vec::from_iter(ids);
+    let intents = Vec::from_iter(ids.iter().filter_map(|id| halt_robot(app, id)));
+    match ids.iter().find_map(|id| app.live_fleet().robot(id, app.real_now)) {
         _ if !intents.is_empty() => Ok(Move::Send(intents)),
         None => Err("nothing was sent: no robot is known".into()),
         Some(robot) => {
@@ -72,20 +57,16 @@ fn halt_live<'a>(app: &App, ids: impl Iterator<Item = &'a str>, also: Option<Int
 }
 
 /// Names the runners that a halt leaves out: work can still reach their robots through them.
-pub(super) fn runners_left_out(app: &App, act: Act, targets: &Targets) -> Option<String> {
-    let fleet = app.live_fleet();
-    let (ids, unheard) = match act {
-        Act::HaltAll => {
-            (fleet.robot_ids(), fleet.runners().filter(|r| r.cursor.is_none()).collect())
-        }
-        Act::Halt => (targets.robots.keys().copied().collect(), Vec::new()),
-        _ => return None,
+pub(super) fn runners_left_out(app: &App, targets: &Targets) -> Option<String> {
+    let robots = targets.robots.keys().filter_map(|id| app.live_fleet().robot(id, app.real_now));
+    let robots = Vec::from_iter(
+        robots.filter(|robot| robot.runners().any(|it| it.allows(Method::HaltRobot))),
+    );
+    let is_closed = |runner: &&Runner| {
+        !(runner.allows(Method::HaltRobot) || runner.follows() || runner.has_exited())
     };
-    let robots = ids.into_iter().filter_map(|id| fleet.robot(id, app.real_now));
-    let robots = Vec::from_iter(robots.filter(|robot| halt_robot(robot).is_some()));
-    let closed = robots.iter().flat_map(RobotView::runners);
-    let closed = closed.filter(|runner| !runner.allows(Method::HaltRobot) && !runner.follows());
-    let named: IndexSet<_> = present(closed.chain(unheard)).map(with_why_left_out).collect();
+    let closed = robots.iter().flat_map(RobotView::runners).filter(is_closed);
+    let named: IndexSet<_> = closed.map(with_why_left_out).collect();
     (!named.is_empty()).then(|| format!("halt NOT SENT to {}", Vec::from_iter(named).join(", ")))
 }
 
@@ -120,7 +101,9 @@ pub(super) fn pause(app: &App, targets: &Targets, reason: Option<&str>) -> Plan 
         let action = Action::PauseMission { mission_id: mission.id.to_string() };
         Intent::new(action, format!("pause {}", mission.title()), [runner])
     });
-    let intents = missions.chain(objectives.iter().copied().filter_map(pause_objective)).collect();
+    let intents = missions
+        .chain(objectives.iter().copied().filter_map(|it| pause_objective(app, it)))
+        .collect();
     let intents = allowed(intents, targets, Method::PauseMission)?;
     let Some(warning) = targets.objectives.iter().find_map(ObjectiveView::stop_warning) else {
         return Ok(Move::Send(intents));
@@ -135,7 +118,7 @@ pub(super) fn cancel(app: &App, targets: &Targets, reason: Option<&str>) -> Plan
     let objectives = targets.stoppable_objectives();
     match (targets.missions.is_empty(), objectives.is_empty()) {
         (true, true) => return Err(nothing_running(app, targets)),
-        (true, false) => return cancel_objectives(&objectives, targets, reason),
+        (true, false) => return cancel_objectives(app, &objectives, targets, reason),
         (false, _) => {}
     }
     let cancellations = targets.missions.values().filter_map(|&(runner, mission)| {
@@ -143,7 +126,7 @@ pub(super) fn cancel(app: &App, targets: &Targets, reason: Option<&str>) -> Plan
         Some(Cancellation {
             mission: MissionKey::of(runner, mission),
             cancel: cancel_mission((runner, mission))?,
-            pause_objective: objective.as_ref().and_then(pause_objective),
+            pause_objective: objective.as_ref().and_then(|it| pause_objective(app, it)),
         })
     });
     let cancellations: Vec<_> = cancellations.collect();
@@ -152,7 +135,8 @@ pub(super) fn cancel(app: &App, targets: &Targets, reason: Option<&str>) -> Plan
     }
     let used = targets.missions.values().flat_map(|(_, mission)| mission.robots());
     let robots: IndexSet<_> = targets.robots.keys().copied().chain(used).collect();
-    let halts = robots.iter().filter_map(|id| halt_robot(&app.fleet.robot(id, app.now)?)).collect();
+    let halts =
+        robots.iter().filter_map(|id| halt_robot(app, app.fleet.robot(id, app.now)?.id)).collect();
     let has_rounds = cancellations.iter().any(|each| each.pause_objective.is_some());
     let title = match cancellations.len() {
         1 => "Cancel this mission?".into(),
@@ -172,6 +156,7 @@ pub(super) fn cancel(app: &App, targets: &Targets, reason: Option<&str>) -> Plan
 }
 
 fn cancel_objectives(
+    app: &App,
     objectives: &[&ObjectiveView],
     targets: &Targets,
     reason: Option<&str>,
@@ -179,14 +164,14 @@ fn cancel_objectives(
     let intents = objectives.iter().filter_map(|objective| {
         let record = objective.record();
         let action = Action::CancelObjective { objective_id: record.id.clone() };
-        Intent::new(action, format!("cancel {}", record.objective), present(objective.runners()))
+        intent(app, action, format!("cancel {}", record.objective))
     });
     let intents = allowed(intents.collect(), targets, Method::CancelObjective)?;
     let title = format!("Cancel {}?", words::count(intents.len(), "objective"));
     let named = objectives.iter().copied().map(super::starts::describe_objective).collect();
     let mut dialog = Confirm::new(&title, "cancel", Deed::Send(intents))
         .naming(named)
-        .or_halting(targets.robots.values().filter_map(halt_robot).collect());
+        .or_halting(targets.robots.keys().filter_map(|id| halt_robot(app, id)).collect());
     if objectives.iter().any(|objective| !objective.runner().follows()) {
         dialog =
             dialog.noting(Tone::Normal, "Any round in flight is cancelled, and no other starts.");

@@ -210,7 +210,7 @@ pub const BINDINGS: &[Binding] = bindings! {
         Act::Compare, "compare", ["d"], "Compare a rerun with its original, step by step";
     }
     Console {
-        Act::Palette, "palette", [":"], "Any action by name, with a reason: pause wet floor";
+        Act::Palette, "palette", [":"], "Any action, target and reason: halt amr wet floor";
         Act::Help, "help", ["?"], "Keys and symbols";
         Act::Connect, "connect", [], "Add a runner: connect ssh://robot";
         Act::Disconnect, "disconnect", [], "Drop a runner from this console: disconnect yard";
@@ -240,6 +240,10 @@ impl Act {
             Self::Budget | Self::Pursue => &[Method::CreateObjective],
             _ => &[],
         }
+    }
+
+    pub fn is_stop(self) -> bool {
+        self.methods().iter().any(|method| method.is_stop())
     }
 }
 

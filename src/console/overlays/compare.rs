@@ -24,7 +24,7 @@ use crate::{
         views::{mission_look, step_look},
     },
     fleet::{MissionRun, StepView, words},
-    link::Request,
+    link::{Request, RunnerName},
     protocol::{Json, rpc::HistoryQuery},
 };
 
@@ -182,6 +182,14 @@ impl Overlay for Compare {
 
     fn scroll(&mut self, rows: isize) {
         self.first.update(|first| first.saturating_add_signed(rows));
+    }
+
+    fn unloaded(&self, app: &App) -> Option<(RunnerName, Vec<u64>)> {
+        let runs = [&self.original, &self.rerun].into_iter().filter_map(|key| app.mission(key));
+        Some((
+            self.rerun.runner.clone(),
+            runs.flat_map(|(_, run)| run.unloaded()).copied().collect(),
+        ))
     }
 
     /// In the past the original may be far behind the playhead.

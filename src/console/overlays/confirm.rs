@@ -16,7 +16,7 @@ use crate::{
         views::mission_summary,
     },
     draft,
-    fleet::words,
+    fleet::{Runner, words},
     link::{Request, RunnerName},
     protocol::{Action, Level},
 };
@@ -29,8 +29,19 @@ const MOST_DIGITS: usize = 9;
 pub enum Deed {
     Send(Vec<Intent>),
     Cancel(Vec<Cancellation>),
+    /// It also ends this console's halt of every robot.
+    ReleaseAll(Vec<Intent>),
     Abandon(Vec<(RunnerName, Request)>),
     Quit,
+}
+
+impl Deed {
+    fn is_stop(&self) -> bool {
+        match self {
+            Self::Send(intents) => intents.iter().all(|intent| intent.action.method().is_stop()),
+            other => matches!(other, Self::Cancel(_)),
+        }
+    }
 }
 
 pub struct Cancellation {
@@ -136,18 +147,20 @@ impl Confirm {
         self.number.as_ref().and_then(|(_, digits)| digits.parse().ok()).unwrap_or(0)
     }
 
-    fn edit_number(&mut self, code: KeyCode) {
+    /// False if the key is not one for that.
+    fn edit_number(&mut self, code: KeyCode) -> bool {
         let rounds = self.rounds();
-        let Some((_, digits)) = &mut self.number else { return };
+        let Some((_, digits)) = &mut self.number else { return false };
         match code {
             KeyCode::Char(digit @ '0'..='9') if !self.is_number_typed => *digits = digit.into(),
             KeyCode::Char(digit @ '0'..='9') if digits.len() < MOST_DIGITS => digits.push(digit),
             KeyCode::Backspace => drop(digits.pop()),
             KeyCode::Up | KeyCode::Char('+') => *digits = rounds.saturating_add(1).to_string(),
             KeyCode::Down | KeyCode::Char('-') => *digits = rounds.saturating_sub(1).to_string(),
-            _ => return,
+            _ => return false,
         }
         self.is_number_typed = true;
+        true
     }
 
     fn filled_in(&self, mut intent: Intent) -> Intent {
@@ -181,7 +194,12 @@ impl Confirm {
                 let is_over = app.mission(&each.mission).is_some_and(|(_, run)| run.is_over());
                 each.pause_objective.as_ref().filter(|_| is_over).unwrap_or(&each.cancel).clone()
             })),
+            Deed::ReleaseAll(releases) => {
+                app.end_halt_all(Runner::has_exited);
+                intents.clone_from(releases);
+            }
             Deed::Abandon(requests) => {
+                app.end_halt_all(|_| true);
                 let requests = requests.iter().cloned();
                 app.effects.extend(requests.map(|(runner, request)| Effect::Send(runner, request)));
             }
@@ -191,9 +209,16 @@ impl Confirm {
             app.say(Level::Warning, cause);
             return Flow::Stay;
         }
+        self.send(app, intents.into_iter().chain(halts.iter().cloned()))
+    }
+
+    fn send(&self, app: &mut App, intents: impl IntoIterator<Item = Intent>) -> Flow {
         let reason = self.text(FieldKind::Reason);
-        for intent in intents.into_iter().chain(halts.iter().cloned()) {
+        for intent in intents {
             app.send(intent, reason.as_deref());
+        }
+        if app.asks_of_marks {
+            app.clear_marks();
         }
         Flow::Close
     }
@@ -211,7 +236,7 @@ impl Confirm {
         }
         if targets.len() > NAMED_TARGETS + 1 {
             let more = targets.split_off(NAMED_TARGETS).len();
-            targets.push(phrase(Tone::Strong, format!("and {more} more, as marked")));
+            targets.push(phrase(Tone::Strong, format!("and {more} more")));
         }
         targets
     }
@@ -275,20 +300,34 @@ impl Overlay for Confirm {
             }
             ("Enter" | "Esc", Some(_)) => self.focus = None,
             (_, Some((_, input))) => input.key(key),
-            ("y", _) => return self.confirm(app, &[]),
+            ("Y", _) if !self.deed.is_stop() => {
+                super::ignore(key, app);
+                app.say(Level::Warning, "nothing was sent: only y confirms; is Caps Lock on?");
+            }
+            ("y" | "Y", _) if !app.confirms(key, self.deed.is_stop()) => {}
+            ("y" | "Y", _) => return self.confirm(app, &[]),
             _ if is_halt && !self.halts.is_empty() => {
-                return self.confirm(app, &self.halts);
+                // A halt needs no dialog, so it goes even if this one has not been read.
+                return match app.consent.is_informed() {
+                    true => self.confirm(app, &self.halts),
+                    false => self.send(app, self.halts.clone()),
+                };
             }
             ("Enter" | "Esc" | "n" | "q", _) => {
                 app.say(Level::Info, "nothing was sent: only y confirms");
                 return Flow::Close;
             }
             _ => {
-                self.edit_number(key.code);
-                super::ignore(key, app);
+                if !self.edit_number(key.code) {
+                    super::ignore(key, app);
+                }
             }
         }
         Flow::Stay
+    }
+
+    fn is_dialog(&self) -> bool {
+        true
     }
 
     fn paste(&mut self, text: &str, _: &mut App) {

@@ -22,10 +22,13 @@ use ratatui::layout::Rect;
 use super::{
     app::App,
     canvas::{Canvas, Phrase},
-    keymap::Act,
     list::MissionKey,
 };
-use crate::{fleet::LogLine, link::Delivery, protocol::Level};
+use crate::{
+    fleet::LogLine,
+    link::{Delivery, RunnerName},
+    protocol::Level,
+};
 
 pub enum Flow {
     Stay,
@@ -46,6 +49,16 @@ pub trait Overlay {
     /// The editor's keys are in force.
     fn is_editor(&self) -> bool {
         false
+    }
+
+    /// A key can make it send a command, and it asks [`App::confirms`] of that key first.
+    fn is_dialog(&self) -> bool {
+        false
+    }
+
+    /// The `seq` of each event whose large values it needs.
+    fn unloaded(&self, _app: &App) -> Option<(RunnerName, Vec<u64>)> {
+        None
     }
 
     /// The mouse wheel. It only ever scrolls: it changes nothing that a dialog would send.
@@ -72,8 +85,13 @@ pub trait Overlay {
 
 /// For a key that a dialog has no use for: an operator must not think that it stopped something.
 fn ignore(key: KeyEvent, app: &mut App) {
-    if let Some(act @ (Act::Halt | Act::Pause)) = app.settings.keys.lookup(key, false) {
-        let text = format!("nothing was sent: {} does not work here; Esc goes back", app.key(act));
-        app.say(Level::Warning, text);
+    app.consent.key_was_stray();
+    match app.act_of(key).filter(|act| act.is_stop()) {
+        Some(act) => {
+            let text =
+                format!("nothing was sent: {} does not work here; Esc goes back", app.key(act));
+            app.say(Level::Warning, text);
+        }
+        None => app.warn_of_unbound(key),
     }
 }

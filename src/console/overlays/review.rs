@@ -25,7 +25,7 @@ use crate::{
     },
     draft::{self, DiffLine, Finding, RerunError},
     fleet::{LogLine, ObjectiveView, Status, StepState},
-    link::Delivery,
+    link::{Delivery, RunnerName},
     protocol::{Action, Cursor, Level, Mission, Phase},
 };
 
@@ -131,7 +131,7 @@ impl Review {
     }
 
     fn make_way(&mut self, app: &mut App) {
-        let pause = self.active_budget(app).as_ref().and_then(stops::pause_objective);
+        let pause = self.active_budget(app).as_ref().and_then(|it| stops::pause_objective(app, it));
         let cancels = self.rivals(app).into_iter().filter_map(stops::cancel_mission);
         for intent in Vec::from_iter(pause.into_iter().chain(cancels)) {
             app.send(intent, Some(self.reason.as_deref().unwrap_or("to make way for a rerun")));
@@ -154,8 +154,12 @@ impl Review {
         let mission = self.mission(app).map_err(|error| error.to_string())?;
         let label = format!("rerun {}", mission.name().unwrap_or(&self.key.id));
         let action = Action::RunMission { mission, rerun_of: Some(self.key.id.to_string()) };
-        let intent =
-            Intent { action, label, to: vec![(self.key.runner.clone(), self.seen.clone())] };
+        let intent = Intent {
+            action,
+            label,
+            to: vec![(self.key.runner.clone(), self.seen.clone())],
+            blind: Default::default(),
+        };
         self.refusal = None;
         self.stage = Stage::Sent { command_id: app.send(intent, self.reason.as_deref()) };
         Ok(())
@@ -233,7 +237,9 @@ impl Overlay for Review {
             ("Down" | "j" | "Right", _) => self.first = last.min(self.first + 1),
             ("PageUp", _) => self.diff_scroll.update(|first| first.saturating_sub(5)),
             ("PageDown", _) => self.diff_scroll.update(|first| first + 5),
-            ("c", _) => self.make_way(app),
+            ("c" | "C", _) if !app.confirms(key, true) => {}
+            ("c" | "C", _) => self.make_way(app),
+            ("y" | "Y", Stage::Deciding) if !app.confirms(key, false) => {}
             (yes @ ("y" | "Y"), Stage::Deciding) => {
                 if let Err(why) = self.run(app, yes == "Y") {
                     app.say(Level::Warning, why);
@@ -243,6 +249,15 @@ impl Overlay for Review {
             _ => super::ignore(key, app),
         }
         Flow::Stay
+    }
+
+    fn is_dialog(&self) -> bool {
+        true
+    }
+
+    fn unloaded(&self, app: &App) -> Option<(RunnerName, Vec<u64>)> {
+        let (runner, original) = app.mission(&self.key)?;
+        Some((runner.name.clone(), original.unloaded_for(&self.edited)))
     }
 
     fn scroll(&mut self, rows: isize) {

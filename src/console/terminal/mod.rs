@@ -174,7 +174,7 @@ fn hangs_up() -> bool {
         || rustix::termios::tcgetattr(&output).is_err()
 }
 
-/// Resolves as soon as the terminal hangs up, with or without a signal: crossterm's reader spins from then on.
+/// Resolves as soon as the terminal hangs up, with or without a signal.
 pub fn hang_up() -> tokio::sync::oneshot::Receiver<()> {
     let (hung_up, receiver) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || {

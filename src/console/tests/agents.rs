@@ -2,6 +2,7 @@ use insta::assert_snapshot;
 
 use super::*;
 use crate::fleet::script::fetch_the_box;
+use crate::protocol::rpc::Traits;
 
 /// A finished turn with an orphan before it, and a second whose mission waits to pick again.
 fn talk(dock: &mut Script) -> &mut Script {
@@ -22,7 +23,7 @@ fn a_session_shows_turns_text_calls_errors_and_cost() {
     let mut desk = Desk::new(talk);
     assert_snapshot!("story", desk.press("4").screen());
     assert_snapshot!("call", desk.press("Enter").screen());
-    assert_snapshot!("wide", desk.input(Event::Resize(150, 24)).press("g j j").screen());
+    assert_snapshot!("wide", desk.resize(150, 24).press("g j j").screen());
 }
 
 #[test]
@@ -96,7 +97,7 @@ fn a_plan_has_a_lane_and_shows_its_delegation() {
     for keys in ["1 p", "c", "H", "e", "2 g p"] {
         assert_eq!(desk.press(keys).shows("reins only watches").actions(), []);
     }
-    assert_eq!(desk.press("F9 F9").actions(), [halt("amr"), halt("arm")]);
+    assert_eq!(desk.press("F9 F9").actions(), [halt_fleet()]);
 }
 
 #[test]
@@ -149,18 +150,21 @@ fn only_a_step_that_is_out_is_said_to_run() {
 /// What a link says on connecting to a runner that follows a log.
 fn following(log: &mut Script) -> [Update; 3] {
     let mut session = log.session();
-    (session.runner.kind, session.methods) = ("follow".into(), Vec::new());
+    (session.traits, session.methods) =
+        (Some(Traits { follows: true, ..Traits::default() }), Vec::new());
     let [added, _, synced] = log.connection();
     [added, Update::Connected(session), synced]
 }
 
 #[test]
 fn a_halt_names_the_robots_that_it_could_not_reach() {
-    for keys in ["F9 F9", "* H"] {
+    for (keys, commands, named) in [
+        ("F9 F9", 1, "NOT HALTED (ghost): only in a log"),
+        ("* H", 2, "NOT HALTED: 1 robot that no runner here can halt: ghost"),
+    ] {
         let mut desk = Desk::new(|dock| dock);
         desk.connect("log", following(Script::dock().robot("ghost", json!({}))));
-        assert_eq!(desk.press(keys).accept().len(), 2);
-        desk.shows("NOT HALTED: 1 robot that no runner here can halt: ghost");
+        assert_eq!(desk.press(keys).shows(named).accept().len(), commands);
     }
     Desk::new(|dock| dock.survey("p1")).press("F9 F9").lacks("NOT HALTED");
 }

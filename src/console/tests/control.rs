@@ -36,7 +36,7 @@ fn f9_twice_halts_every_robot_from_inside_any_overlay() {
     for opening in ["", "e", "e Ctrl-S", "c Tab", ":", "/", "?"] {
         let mut desk = Desk::runaway();
         assert_eq!(desk.press(opening).press("F9").shows("F9 again").actions(), []);
-        assert_eq!(desk.press("F9").actions(), [halt("amr"), halt("arm")]);
+        assert_eq!(desk.press("F9").actions(), [halt_fleet()]);
     }
     assert_eq!(Desk::runaway().press("F9 j F9").actions(), []);
 }
@@ -82,7 +82,7 @@ fn a_start_carries_what_was_seen_when_its_dialog_opened() {
     let refusal = RefusalCode::Stale.because("someone paused it again");
     let orders = desk.press("y").answer(Delivery::Answered(Err(refusal)));
     assert_eq!(orders[0].seen.as_ref().unwrap().seq, seen);
-    desk.shows("REFUSED: someone paused it again");
+    desk.shows("refused by dock: someone paused it again");
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn a_pending_stop_holds_up_quitting_and_can_be_abandoned() {
     let abandon = Request::Abandon { command_id: command_id.clone() };
     assert_eq!(std::mem::take(&mut desk.app.effects), [Effect::Send("dock".into(), abandon)]);
     desk.update("dock", Update::Command { command_id, state: Delivery::Unknown });
-    desk.shows("outcome UNKNOWN, it may still arrive").press("q");
+    desk.shows("NOT CONFIRMED by dock, so the robot may still be moving").press("q");
     assert_eq!(desk.app.effects, [Effect::Quit]);
 }
 
@@ -181,7 +181,7 @@ fn a_runner_without_a_halt_points_to_cancel() {
     let methods = vec!["mission/cancel".into()];
     connection[1] = Update::Connected(Subscribed { methods, ..desk.dock.session() });
     desk.connect("dock", connection);
-    desk.press("H").shows("dock has no robot/halt. c cancels its mission");
+    desk.press("H").shows("dock cannot halt. c cancels its mission");
     assert_eq!(desk.actions(), []);
 }
 
@@ -193,12 +193,14 @@ fn a_halt_names_the_runners_that_it_did_not_go_to() {
     let session = Subscribed { role: Role::Watch, ..yard.session() };
     desk.connect("yard", [added.clone(), Update::Connected(session), synced]);
     desk.update("lab", added);
-    assert_eq!(desk.press("H").accept().len(), 1);
-    desk.shows("halt NOT SENT to yard (watch only)").lacks("lab (not");
+    // It goes to `lab` too, which has not said which robots it has.
+    assert_eq!(desk.press("H").accept().len(), 2);
+    desk.shows("halt NOT SENT to yard (watch only)");
     desk.then(|dock| dock.robot("amr", halted())).shows("SOME RUNNERS STILL TAKE WORK");
-    assert_eq!(desk.lacks("all work is refused").press("F9 F9").accept().len(), 2);
-    desk.shows("halt NOT SENT to yard (watch only), lab (not reached)");
-    Desk::runaway().press("F9 F9").lacks("NOT SENT");
+    assert_eq!(desk.lacks("all work is refused").press("F9 F9").actions().len(), 2);
+    desk.shows("NOT HALTED (amr, arm): this client may only watch yard")
+        .shows("no answer from dock, lab");
+    Desk::runaway().press("F9 F9").lacks("NOT HALTED");
 }
 
 /// An operator's objective, which starts its rounds by itself. Its first has failed.

@@ -1,9 +1,13 @@
 //! Presses keys on the real application, with scripted runners in place of links.
 
 mod agents;
+mod aim;
+mod bulk;
+mod bytes;
 mod claims;
 mod control;
 mod explain;
+mod halt_all;
 mod lists;
 mod manual;
 mod movement;
@@ -21,6 +25,7 @@ use serde_json::json;
 use super::{
     Settings,
     app::{App, Effect},
+    keyboard::Typed,
     views,
 };
 use crate::{
@@ -83,10 +88,24 @@ impl Desk {
         self.update(name, Update::Down(Outage { kind: OutageKind::Exited, message }));
     }
 
+    /// As a person does it: they see the screen, and pause before and after.
     fn input(&mut self, event: Event) -> &mut Self {
+        self.take([Typed::Event(event), Typed::Silence(300)])
+    }
+
+    fn take(&mut self, typed: impl IntoIterator<Item = Typed>) -> &mut Self {
         let now = now_at(self.dock.mono_ms);
-        self.app.input(event, now);
-        self.app.refresh(now);
+        for typed in typed {
+            self.app.input(typed, now.mono_ms, now);
+            self.app.refresh(now);
+            self.app.drawn(now.mono_ms);
+        }
+        self
+    }
+
+    fn resize(&mut self, width: u16, height: u16) -> &mut Self {
+        self.app.size = Size { width, height };
+        self.app.refresh(now_at(self.dock.mono_ms));
         self
     }
 
@@ -193,4 +212,8 @@ fn halted() -> serde_json::Value {
 fn pulse(mono_ms: u64, behind_ms: u64) -> Update {
     let clock_offset_ms = now_at(0).wall_ms;
     Update::Pulse(Pulse { heard_mono_ms: mono_ms, round_trip_ms: 1, clock_offset_ms, behind_ms })
+}
+
+fn halt_fleet() -> Action {
+    Action::HaltFleet { list: false }
 }

@@ -65,7 +65,7 @@ fn telemetry_is_asked_for_only_while_it_is_on_screen_and_shows_its_age_once_old(
         serde_json::from_str(&json!({"robots": {"amr": telemetry(2.0)}}).to_string()).unwrap();
     desk.update("dock", Update::Telemetry(page));
     desk.shows("amr moving · 0.50 m/s · battery 42% · at (2.0, 0.0), heading 270 deg");
-    desk.input(Event::Resize(120, 24)).shows("moving  0.50 m/s  42%");
+    desk.resize(120, 24).shows("moving  0.50 m/s  42%");
     assert_eq!(asked(&mut desk), ["amr,arm"]);
     desk.then(|dock| dock.wait(7_000).robot("amr", record()))
         .shows("battery 42% (7s ago)")

@@ -57,7 +57,7 @@ fn a_refused_run_keeps_the_draft() {
     let mut desk = failed();
     let refusal = Delivery::Answered(Err(RefusalCode::Halted.because("arm is halted")));
     glass_to_box(&mut desk).press("Ctrl-S y").answer(refusal);
-    desk.shows("REFUSED: arm is halted").press("Esc Esc");
+    desk.shows("refused by dock: arm is halted").press("Esc Esc");
     desk.then(|dock| dock.failing_mission("mn_2", None));
     desk.press("e").shows("your kept draft").shows(r#""box""#).press("Ctrl-N").shows(r#""glass""#);
 }

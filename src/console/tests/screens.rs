@@ -11,7 +11,7 @@ fn a_runaway_in_each_view() {
     assert_snapshot!("missions", desk.press("2 Down").screen());
     assert_snapshot!("objectives", desk.press("3").screen());
     assert_snapshot!("help", desk.press("?").screen());
-    desk.press("Esc 1").input(Event::Resize(140, 36));
+    desk.press("Esc 1").resize(140, 36);
     assert_snapshot!("fleet_wide", desk.screen());
 }
 
@@ -181,7 +181,7 @@ fn no_size_panics() {
         desk.press(keys);
         for width in [1, 2, 3, 4, 5, 7, 12, 30, 61, 130] {
             for height in [1, 2, 3, 4, 5, 6, 8, 13, 40] {
-                let screen = desk.input(Event::Resize(width, height)).screen();
+                let screen = desk.resize(width, height).screen();
                 assert_eq!(screen.split('\n').count(), usize::from(height));
             }
         }
@@ -198,7 +198,7 @@ proptest! {
     ) {
         let names = Vec::from_iter(BINDINGS.iter().flat_map(|binding| binding.keys).chain(&["y"]));
         let mut desk = hostile();
-        desk.input(Event::Resize(width, height));
+        desk.resize(width, height);
         for pick in keys {
             let screen = desk.press(names[pick.index(names.len())]).screen();
             prop_assert!(!screen.contains(|c| c != '\n' && crate::text::is_active(c)), "{screen}");

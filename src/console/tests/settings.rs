@@ -24,7 +24,7 @@ fn dispatch_hints_help_and_dialogs_follow_the_users_keys() {
     assert_eq!(desk.shows("X halt").press("H F9 F9").actions(), []);
     assert_eq!(desk.press("Space").actions(), [halt("amr")]);
     desk.press("?").shows("X Space").shows("Ctrl-X").press("Esc c").shows("X cancel and halt");
-    assert_eq!(desk.press("Ctrl-X Ctrl-X").actions(), [halt("arm")]);
+    assert_eq!(desk.press("Ctrl-X Ctrl-X").actions(), [halt_fleet()]);
     assert_eq!(desk.app.key(crate::console::keymap::Act::Mark), ":mark");
 }
 
@@ -60,7 +60,7 @@ fn a_read_only_console_shows_no_control() {
     let mut session = desk.dock.session();
     (session.role, session.methods) = (Role::Watch, Vec::new());
     desk.connect("dock", [added, Update::Connected(session), synced]);
-    desk.input(Event::Resize(200, 60));
+    desk.resize(200, 60);
     for keys in ["h", "F9", "Down", "2", "3", "?", "Esc :"] {
         desk.press(keys);
         for control in ["H halt", "halts", "Halt", "resume", "release", "abandon", "Ctrl-S", "edit"]

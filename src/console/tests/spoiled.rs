@@ -43,7 +43,7 @@ fn escapes_and_overrides_in_every_field_stay_inert() {
     let mut desk = desk(&spoil::with_nasty_text());
     desk.shows("amr\u{fffd}]0;");
     walk(&mut desk, 5);
-    walk(desk.input(crossterm::event::Event::Resize(160, 40)).press("0"), 2);
+    walk(desk.resize(160, 40).press("0"), 2);
 }
 
 #[test]

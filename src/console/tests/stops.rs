@@ -19,17 +19,6 @@ fn a_dialog_that_ignores_a_stop_says_so() {
 }
 
 #[test]
-fn a_robot_named_in_the_palette_is_the_target() {
-    let orders = Desk::runaway().palette("halt arm").accept();
-    assert_eq!(
-        Vec::from_iter(orders.iter().map(|o| (&o.action, &o.reason))),
-        [(&halt("arm"), &None)]
-    );
-    assert_eq!(Desk::runaway().palette("halt all").actions(), [halt("amr"), halt("arm")]);
-    assert_eq!(Desk::runaway().palette("halt arm in the way").actions(), [halt("amr")]);
-}
-
-#[test]
 fn a_pause_names_the_missions_that_it_did_not_go_to() {
     let mut desk = Desk::runaway();
     let mut yard = Script { mono_ms: desk.dock.mono_ms, ..Script::dock() };
@@ -41,12 +30,14 @@ fn a_pause_names_the_missions_that_it_did_not_go_to() {
 }
 
 #[test]
-fn halting_all_reaches_a_runner_that_lists_no_robot() {
+fn halting_all_reaches_an_older_runner_that_lists_no_robot() {
     let mut tools = Script::default();
     let mission = json!({"steps": [{"id": "go", "capability": "drive"}]});
     tools.emit("mission_started", json!({"mission_id": "m", "mission": mission}));
-    let connection = tools.connection();
-    for (mut desk, halts) in [(Desk::empty(), 1), (Desk::runaway(), 3)] {
+    let mut connection = tools.connection();
+    let Update::Connected(session) = &mut connection[1] else { unreachable!() };
+    session.methods.retain(|name| !name.starts_with("fleet/"));
+    for (mut desk, halts) in [(Desk::empty(), 1), (Desk::runaway(), 2)] {
         desk.connect("tools", connection.clone());
         let orders = desk.press("F9 F9").orders();
         let (runner, order) = orders.last().unwrap();

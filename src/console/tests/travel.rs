@@ -57,7 +57,7 @@ fn nothing_starts_from_the_past_and_a_halt_goes_out() {
     }
     assert_eq!(desk.press("{ H").actions(), [halt("amr")]);
     // The playhead is before `arm` was first heard of.
-    assert_eq!(desk.lacks("arm").press("F9 F9").shows("NOT LIVE").actions(), [halt("arm")]);
+    assert_eq!(desk.lacks("arm").press("F9 F9").shows("NOT LIVE").actions(), [halt_fleet()]);
 }
 
 #[test]

@@ -7,12 +7,14 @@ use crate::{
     console::{
         app::App,
         canvas::{Canvas, Phrase, phrase, take_bottom, wrapped},
-        control, glyph,
+        control::{self, aim},
+        glyph,
         keymap::{Act, Keymap, Travel, View},
         targets::{Targets, shown_mission},
         theme::Tone,
     },
     fleet::{Concern, words},
+    protocol::Method,
     replay::Direction,
 };
 
@@ -29,6 +31,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
     // Their keys do not work in an overlay.
     if app.overlays.is_empty() {
         lines.extend(attention(app, height / ROWS_FOR_ATTENTION));
+        lines.extend(fleet_halt(app));
         let advice = advice(app, &targets).into_iter().take(height / ROWS_FOR_ADVICE);
         lines.extend(advice.map(|advice| {
             let state = advice.state.clipped(width.saturating_sub(advice.next_move.width() + 1));
@@ -44,7 +47,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
         lines.extend(text.map(|line| (Phrase::default().gap(1).then(line), Phrase::default())));
     }
     lines.push(match app.overlays.last() {
-        _ if app.armed_mono_ms.is_some() => {
+        _ if app.arming.is_armed(app.real_now) => {
             let text = format!(" {} again halts EVERY robot ", app.key(Act::HaltAll));
             (phrase(Tone::Alarm, text), Phrase::default())
         }
@@ -73,6 +76,18 @@ fn attention(app: &App, rows: usize) -> impl Iterator<Item = (Phrase, Phrase)> {
     })
 }
 
+/// No lane shows that a robot which is not here yet will be halted.
+fn fleet_halt(app: &App) -> Option<(Phrase, Phrase)> {
+    let stands = app.is_halting_newcomers()
+        || app.fleet.runners().any(|runner| runner.fleet_halt().is_some());
+    let text = format!(" {} all were halted, and so is any robot that appears", glyph::HALTED);
+    let mut keys = Phrase::default();
+    if control::is_offered(app, Act::Release) {
+        keys = keys.gap(1).hint(format!("{}release all", app.key(Act::Palette)), "ends it");
+    }
+    (stands && app.past.is_none()).then(|| (phrase(Tone::Alert, text), keys))
+}
+
 fn tip(app: &App) -> Option<(Phrase, Phrase)> {
     let tips = app.settings.tips;
     let turn = ((app.now.mono_ms / TIP_MS) as usize).checked_rem(tips.len())?;
@@ -90,7 +105,7 @@ fn pending(app: &App) -> Option<(Phrase, Phrase)> {
         0 => String::new(),
         more => format!(" and {more} more"),
     };
-    let silent = oldest.waiting.join(", ");
+    let silent = oldest.silent();
     let (pending, label) = (glyph::PENDING, &oldest.label);
     let text = format!(" {pending} PENDING {waited}: {label}{others}, no answer from {silent}");
     let mut keys = Phrase::default();
@@ -115,7 +130,7 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         targets.paused_missions().next().is_some() || targets.stopped_budgets().next().is_some();
     let has_cap = targets.objectives.iter().any(|objective| objective.is_open());
     let is_halted = targets.halted_robots().next().is_some();
-    let has_agent = app.fleet.runners().any(|runner| runner.kind() == "attach");
+    let has_agent = app.fleet.runners().any(|runner| runner.traits().agent);
     let is_reading = app.inspection.as_ref().is_some_and(|open| open.line.is_some());
     let going_in = match app.view {
         View::Agents if is_inside => "details",
@@ -138,7 +153,6 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         false => has_mission || !targets.objectives.is_empty(),
     };
     let offers = [
-        (Act::Halt, "halt", !targets.robots.is_empty()),
         (Act::Travel(Travel::Freeze), if is_playing { "stop" } else { "play" }, is_past),
         (Act::Open, "go there", app.view == View::Log && app.list().selected().is_some()),
         (Act::Travel(Travel::Slower), "speed", is_playing),
@@ -170,6 +184,13 @@ fn hints(app: &App, targets: &Targets, width: usize) -> (Phrase, Phrase) {
     let always = phrase(Tone::Key, app.key(Act::Help)).and(Tone::Normal, " help  ");
     let always = always.and(Tone::Key, app.key(Act::Quit)).and(Tone::Normal, " quit ");
     let mut line = Phrase::default().gap(1);
+    let can_halt = targets.robots.is_empty()
+        || app.has_marks()
+        || targets.runners.values().any(|runner| runner.allows(Method::HaltRobot));
+    if control::is_offered(app, Act::Halt) {
+        let does = if can_halt { aim::halt_hint(app, targets) } else { "cannot halt this".into() };
+        line = line.hint(app.key(Act::Halt), &does);
+    }
     for (act, does, applies) in offers {
         let is_allowed = match act {
             Act::Budget => control::is_offered(app, act),

@@ -10,6 +10,7 @@ use crate::{
         app::App,
         canvas::{Phrase, phrase, wrapped},
         glyph::{self, SEPARATOR},
+        keymap::Act,
         targets::Run,
         theme::Tone,
     },
@@ -62,6 +63,13 @@ pub fn lines(app: &App, run: Run, step: StepView) -> Vec<Line> {
             sheet.text(label, tone, &text);
         }
         return sheet.lines;
+    }
+    if !step.unloaded().is_empty() {
+        let text = match app.inspection {
+            Some(_) => "its large values have not come yet".into(),
+            None => format!("{} loads its large values", app.key(Act::Open)),
+        };
+        sheet.text("note", Tone::Warning, &text);
     }
     sheet.inputs(step);
     sheet.attempts(run, step);

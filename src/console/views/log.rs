@@ -73,7 +73,12 @@ pub fn log_row<'a>(app: &'a App, key: &LogKey) -> Option<LogRow<'a>> {
 /// Runs and new objectives show as new work, and a script may send them by the hundred.
 fn is_news(app: &App, entry: &LogEntry) -> bool {
     let LogEntry::Command(command) = entry else { return false };
-    let frees = [Method::ResumeMission, Method::ResumeObjective, Method::ReleaseRobot];
+    let frees = [
+        Method::ResumeMission,
+        Method::ResumeObjective,
+        Method::ReleaseRobot,
+        Method::ReleaseFleet,
+    ];
     let method = Method::ALL.into_iter().find(|method| method.name() == command.method);
     method.is_some_and(|method| method.is_stop() || frees.contains(&method))
         && matches!(command.answer(), Some(Ok(accepted)) if accepted.changed)

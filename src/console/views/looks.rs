@@ -6,13 +6,13 @@ use crate::{
         app::App,
         canvas::{Phrase, phrase},
         glyph::{self, SEPARATOR},
+        orders::Ticket,
         targets::Run,
         theme::Tone,
     },
-    fleet::{
-        Call, CallOutcome, Health, ObjectiveView, RobotView, Runner, Status, StepState, Work, words,
-    },
-    protocol::{Movement, Phase, StopState, TargetKind},
+    fleet::{Call, CallOutcome, ObjectiveView, RobotView, Runner, Status, StepState, Work},
+    planner::Condition,
+    protocol::{Movement, Phase, TargetKind},
 };
 
 pub struct Look {
@@ -32,17 +32,18 @@ impl Look {
 }
 
 pub fn step_look(state: StepState) -> Look {
-    match state {
-        StepState::Waiting => look(Tone::Quiet, glyph::WAITING, "not begun"),
-        StepState::Running => look(Tone::Active, glyph::RUNNING, "running"),
-        StepState::BackingOff { .. } => look(Tone::Warning, glyph::RETRYING, "retrying"),
-        StepState::Held => look(Tone::Warning, glyph::PAUSED, "held"),
-        StepState::Ok => look(Tone::Normal, glyph::OK, "ok"),
-        StepState::Failed => look(Tone::Alert, glyph::FAILED, "failed"),
-        StepState::Skipped => look(Tone::Quiet, glyph::SKIPPED, "skipped"),
-        StepState::Cancelled => look(Tone::Warning, glyph::CANCELLED, "cancelled"),
-        StepState::Unknown => look(Tone::Warning, glyph::UNKNOWN, "unknown"),
-    }
+    let (tone, glyph) = match state {
+        StepState::Waiting => (Tone::Quiet, glyph::WAITING),
+        StepState::Running => (Tone::Active, glyph::RUNNING),
+        StepState::BackingOff { .. } => (Tone::Warning, glyph::RETRYING),
+        StepState::Held => (Tone::Warning, glyph::PAUSED),
+        StepState::Ok => (Tone::Normal, glyph::OK),
+        StepState::Failed => (Tone::Alert, glyph::FAILED),
+        StepState::Skipped => (Tone::Quiet, glyph::SKIPPED),
+        StepState::Cancelled => (Tone::Warning, glyph::CANCELLED),
+        StepState::Unknown => (Tone::Warning, glyph::UNKNOWN),
+    };
+    look(tone, glyph, state.word())
 }
 
 /// Nothing is said to go on in a mission whose own state is unknown.
@@ -75,8 +76,12 @@ pub fn direct_call_look(app: &App, runner: &Runner, call: &Call) -> Look {
 
 /// A command that was asked and not yet accepted.
 fn asked(app: &App, kind: TargetKind, id: &str) -> Option<Look> {
-    let ticket = app.orders.asked_of(kind, id).filter(|_| app.past.is_none())?;
-    Some(look(Tone::Warning, glyph::PENDING, format!("{} asked, no answer yet", ticket.verb())))
+    asked_look(app, app.orders.asked_of(kind, id)?)
+}
+
+fn asked_look(app: &App, ticket: &Ticket) -> Option<Look> {
+    let text = format!("{} asked, no answer yet", ticket.action.method().verb());
+    app.past.is_none().then(|| look(Tone::Warning, glyph::PENDING, text))
 }
 
 pub fn mission_look(app: &App, (runner, mission): Run) -> Look {
@@ -148,48 +153,43 @@ pub fn objective_look(app: &App, objective: &ObjectiveView) -> Look {
 
 /// The one thing to know about a robot now.
 pub fn lane_words(app: &App, robot: &RobotView) -> Look {
-    if let Some(asked) = asked(app, TargetKind::Robot, robot.id) {
+    let is_asked = |all: &&Ticket| robot.runners().any(|runner| all.waiting.contains(&runner.name));
+    let ticket = app.orders.asked_of(TargetKind::Robot, robot.id).or(app
+        .orders
+        .halt_all
+        .as_ref()
+        .filter(is_asked));
+    if let Some(asked) = ticket.and_then(|ticket| asked_look(app, ticket)) {
         return asked;
     }
-    let alert = |text| look(Tone::Alert, glyph::WARNING, text);
-    let (movement, has_motion) = (robot.movement(), !robot.doubtful_motion().is_empty());
-    let was_moving = robot.record().is_some_and(|it| it.movement == Some(Movement::Moving));
-    match robot.runner().health(app.now) {
-        Health::Exited if has_motion || was_moving => return alert("exited, may be moving"),
-        Health::Exited => return look(Tone::Quiet, glyph::UNKNOWN, "its runner exited"),
-        Health::Stale { silent_ms } => {
-            let text = format!("no data for {}", words::age(silent_ms));
-            return look(Tone::Warning, glyph::UNKNOWN, text);
-        }
-        _ => {}
+    if let Some(&condition) = Condition::of(robot).first() {
+        return condition_look(condition);
     }
-    let stop = robot.link_stop().map(|stop| stop.state);
-    let is_stopping = matches!(stop, Some(StopState::Sending | StopState::Sent));
-    match robot.halt() {
-        _ if let Some((alarm, _)) = robot.alarm() => {
-            look(Tone::Alarm, glyph::WARNING, alarm.words())
+    live_words(app, robot).unwrap_or_else(|| match robot.movement() {
+        Movement::Moving if robot.is_stopping() => {
+            look(Tone::Alert, glyph::WARNING, "stopping, STILL MOVING")
         }
-        _ if robot.last_stop().is_some_and(|(_, stop)| !stop.ok) => alert("STOP FAILED"),
-        _ if robot.runners().any(|runner| runner.is_unsupervised()) => alert("NOT SUPERVISED"),
-        Some(_) if robot.is_partly_halted() => alert("halted on some runners"),
-        Some(_) if movement == Movement::Moving => alert("halting, STILL MOVING"),
-        Some(_) if has_motion => alert("halted, MAY BE MOVING"),
-        Some(_) if is_stopping => look(Tone::Alert, glyph::PENDING, "halting"),
-        Some(_) if movement == Movement::Unknown && robot.reports_movement() => {
-            alert("halted, not confirmed")
+        Movement::Moving => {
+            let goal = robot.goals().first().and_then(|action| action.rsplit('/').next());
+            look(Tone::Warning, glyph::RUNNING, goal.unwrap_or("moving, no mission"))
         }
-        Some(_) => look(Tone::Alert, glyph::HALTED, "halted"),
-        None if robot.is_link_down() => alert("link down"),
-        None => live_words(app, robot).unwrap_or_else(|| match movement {
-            Movement::Moving if is_stopping => alert("stopping, STILL MOVING"),
-            Movement::Moving => {
-                let goal = robot.goals().first().and_then(|action| action.rsplit('/').next());
-                look(Tone::Warning, glyph::RUNNING, goal.unwrap_or("moving, no mission"))
-            }
-            _ if has_motion => look(Tone::Warning, glyph::WARNING, "may be moving"),
-            _ => idle_words(robot),
-        }),
-    }
+        _ if !robot.doubtful_motion().is_empty() => {
+            look(Tone::Warning, glyph::WARNING, "may be moving")
+        }
+        _ => idle_words(robot),
+    })
+}
+
+fn condition_look(condition: Condition) -> Look {
+    let (tone, glyph) = match condition {
+        Condition::Exited => (Tone::Quiet, glyph::UNKNOWN),
+        Condition::Stale { .. } => (Tone::Warning, glyph::UNKNOWN),
+        Condition::Alarm(_) => (Tone::Alarm, glyph::WARNING),
+        Condition::Halting => (Tone::Alert, glyph::PENDING),
+        Condition::Halted => (Tone::Alert, glyph::HALTED),
+        _ => (Tone::Alert, glyph::WARNING),
+    };
+    look(tone, glyph, condition.words())
 }
 
 fn live_words(app: &App, robot: &RobotView) -> Option<Look> {

@@ -48,10 +48,7 @@ impl Bench {
     }
 
     pub fn recovering_as(profile: Profile, stored: Ledger, mut recovered: Recovered) -> Self {
-        let halts = stored
-            .halts
-            .iter()
-            .map(|(id, halted)| Row::Robot { robot_id: id.clone(), halted: Some(halted.clone()) });
+        let halts = stored.halts.iter().map(|(id, halted)| Row::robot(id, Some(halted.clone())));
         recovered.rows = halts
             .chain(stored.objectives.values().map(|entry| Row::Objective(Box::new(entry.clone()))))
             .collect();

@@ -12,7 +12,7 @@ const ROBOTS: [&str; 2] = ["amr", "arm"];
 #[derive(Default)]
 struct Source {
     read: usize,
-    halted: Vec<String>,
+    locks: Locks,
     tokens: HashMap<String, ControlToken>,
     rounds: HashSet<(String, u64)>,
 }
@@ -28,9 +28,9 @@ fn play(bench: &mut Bench, (kind, pick): (u8, usize), step: usize) {
     match kind {
         0 => _ = bench.send(Method::RunMission, json!({ "mission": mission(&[robot]) })),
         1 => _ = bench.send(Method::CreateObjective, json!({ "objective": "o", "max_rounds": 2, "mission": (pick > 2).then(|| mission(&[robot])) })),
-        2..=9 => {
+        2..=9 | 22 | 23 => {
             let on_a_target = Method::ALL.into_iter().filter(|method| !matches!(method, Method::RunMission | Method::CreateObjective));
-            bench.send(on_a_target.cycle().nth(kind.into()).unwrap(), target);
+            bench.send(on_a_target.cycle().nth(usize::from(kind) % 22).unwrap(), target);
         }
         10 => _ = bench.send(Method::ReleaseRobot, target),
         11 => bench.finish(&mission_id, ["ok", "error"][pick % 2]),
@@ -46,22 +46,22 @@ proptest! {
     #![proptest_config(crate::testing::seeded(300))]
 
     #[test]
-    fn nothing_moves_against_a_stop_or_past_a_budget(moves in prop::collection::vec((0_u8..22, 0_usize..6), 1..120)) {
+    fn nothing_moves_against_a_stop_or_past_a_budget(moves in prop::collection::vec((0_u8..24, 0_usize..6), 1..120)) {
         let (mut bench, mut source) = (Bench::new(), Source::default());
         for (step, &each) in moves.iter().enumerate() {
             play(&mut bench, each, step);
             for order in &bench.orders[source.read..] {
                 match order {
-                    Order::Locks(locks) => source.halted = locks.halted.clone(),
+                    Order::Lock(change) => source.locks.apply(change.clone()),
                     Order::Token { mission_id, token, .. } => {
                         let before = source.tokens.insert(mission_id.clone(), token.clone());
                         prop_assert!(token.cancelled || !before.is_some_and(|token| token.cancelled), "a cancel was undone");
                     }
                     Order::Run { mission, .. } => {
-                        prop_assert!(mission.planned_robots().flatten().all(|robot| !source.halted.contains(&robot.to_string())));
+                        prop_assert!(mission.planned_robots().flatten().all(|robot| !source.locks.halted.contains(&robot.to_string())));
                     }
                     Order::Call { call_id, verdict: Ok(round) } => {
-                        prop_assert!(!source.halted.iter().any(|robot| call_id.starts_with(robot)));
+                        prop_assert!(!source.locks.halted.iter().any(|robot| call_id.starts_with(robot)));
                         if let Some(Round { objective_id, number }) = round {
                             prop_assert!(bench.stored.objectives[objective_id].record.rounds_started >= *number);
                             prop_assert!(source.rounds.insert((objective_id.clone(), *number)), "a round ran twice");
@@ -74,10 +74,13 @@ proptest! {
             if let Some(mission_id) = bench.runs().last().filter(|_| step % 3 == 0) {
                 let stopped = source.tokens.get(mission_id).is_some_and(|token| token.cancelled || token.paused);
                 let admitted = bench.attempt(mission_id, "amr");
-                prop_assert!(!(admitted && (stopped || source.halted.iter().any(|robot| robot == "amr"))));
+                prop_assert!(!(admitted && (stopped || source.locks.halted.iter().any(|robot| robot == "amr"))));
             }
         }
 
+        bench.commit_all();
+        // The answer to a halt of the fleet waits a moment for its stop sequence.
+        bench.wait(500);
         bench.commit_all();
         let mut spent: HashMap<&str, u64> = HashMap::new();
         for event in &bench.events {

@@ -24,7 +24,7 @@ const LOG_ENTRIES: usize = 2_000;
 const STOPS: usize = 4;
 const ALERTS: usize = 20;
 const OBJECTIVES: usize = 2_000;
-const ROBOTS: usize = 10_000;
+const ROBOTS: usize = 50_000;
 /// What an event costs in memory beyond its text.
 const EVENT_OVERHEAD_BYTES: usize = 128;
 /// What a mission costs beyond its events: its own fields, and its places in the index.
@@ -49,6 +49,10 @@ pub struct Record {
     pub(super) index: Index,
     lists_robots: bool,
     work_bytes: usize,
+    /// Running work can keep it over its limit. It is not trimmed again until it has grown to this.
+    trim_at_bytes: usize,
+    /// The runner has more robots than are kept.
+    pub has_unkept_robots: bool,
     /// Work that ended before this may have been let go, to stay within memory.
     pub(super) forgotten_until: Option<Millis>,
     /// How many events were of a type that this version has no view of.
@@ -92,6 +96,7 @@ impl Record {
     pub fn apply(&mut self, event: Event, present: bool) {
         let stamp = Stamped { seq: event.seq, at: event.at, value: () };
         let bytes = event.json.text().len() + EVENT_OVERHEAD_BYTES;
+        let is_abridged = event.is_abridged();
         match event.body {
             Body::RunnerUpdated(condition) => {
                 self.write_log(stamp.on(LogEntry::Runner(condition.clone())));
@@ -128,14 +133,14 @@ impl Record {
                     }
                 }
                 self.write_log(stamp.on(entry));
-                self.apply_to_mission(stamp, Body::Notice(notice), bytes, present);
+                self.apply_to_mission(stamp, Body::Notice(notice), bytes, present, false);
             }
             Body::Unreadable { kind, cause } => {
                 let is_new = self.write_log(stamp.on(LogEntry::Unreadable { kind, cause }));
                 self.unreadable += u64::from(is_new);
             }
             body if body.work_id().is_some() => {
-                self.apply_to_mission(stamp, body, bytes, present);
+                self.apply_to_mission(stamp, body, bytes, present, is_abridged);
             }
             body => {
                 let is_new =
@@ -147,6 +152,7 @@ impl Record {
 
     fn admit_lane(&mut self, robot: &str) -> Option<&mut Lane> {
         let fits = self.index.lanes.len() < ROBOTS || self.index.lanes.contains_key(robot);
+        self.has_unkept_robots |= !fits;
         fits.then(|| self.index.lane_mut(robot.into()))
     }
 
@@ -161,7 +167,14 @@ impl Record {
         }
     }
 
-    fn apply_to_mission(&mut self, stamp: Stamped<()>, body: Body, bytes: usize, present: bool) {
+    fn apply_to_mission(
+        &mut self,
+        stamp: Stamped<()>,
+        body: Body,
+        bytes: usize,
+        present: bool,
+        is_abridged: bool,
+    ) {
         let Some(id) = body.work_id() else { return };
         let dispatched_to = match &body {
             Body::StepStarted(step) => Some(step.robot_id.clone()),
@@ -170,7 +183,7 @@ impl Record {
         let (slot, mission) = self.missions.get_or_make(id, |id| MissionRun::new(id.clone()));
         let (before, bytes_before) = (mission.placement(), mission.bytes);
         mission.bytes = mission.bytes.max(MISSION_OVERHEAD_BYTES);
-        if mission.apply(stamp, body, present) {
+        if mission.apply(stamp, body, present, is_abridged) {
             mission.bytes += bytes;
         }
         self.work_bytes += mission.bytes - bytes_before;
@@ -242,7 +255,7 @@ impl Record {
         listed.filter(|robot| !robot.retired)
     }
 
-    pub(super) fn robot_ids(&self) -> impl Iterator<Item = &str> {
+    pub fn robot_ids(&self) -> impl Iterator<Item = &str> {
         let robots = self.index.lanes.iter().filter(|(_, lane)| !lane.is_emitter());
         robots.filter(|(_, lane)| self.shows(lane)).map(|(id, _)| &**id)
     }

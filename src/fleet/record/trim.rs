@@ -7,6 +7,9 @@ use super::{Record, Slot, Work, WorkId};
 /// Where many runners share the memory, each keeps one line of log for this much of its share.
 const BYTES_FOR_LOG_ENTRY: usize = 4 << 10;
 
+/// Running work is kept up to this, far more than any runner of reins's own can have without its bulk.
+const MAX_RUNNING_BYTES: usize = 256 << 20;
+
 impl Work<'_> {
     fn bytes(self) -> usize {
         match self {
@@ -17,15 +20,15 @@ impl Work<'_> {
 }
 
 impl Record {
-    /// Lets the oldest work go once it takes more than `limit` bytes. Live work and each robot's
-    /// last go only if they alone are over the limit.
+    /// Once work takes more than `limit` bytes, the oldest goes. Then the bulk of running work and of
+    /// each robot's last goes, and then that last work. Running work stays, so that it can be stopped.
     pub(in crate::fleet) fn trim(&mut self, limit: usize) {
         self.forgotten_until = self.forgotten_until.max(self.sessions.trim(limit / 3));
         let log_entries = limit / BYTES_FOR_LOG_ENTRY;
         self.log.drain(..self.log.len().saturating_sub(log_entries));
         self.log.shrink_to(2 * log_entries);
         let limit = limit.saturating_sub(self.sessions.bytes);
-        if self.work_bytes <= limit {
+        if self.work_bytes <= limit.max(self.trim_at_bytes) {
             return;
         }
         while let Some(slot) = self.only_noticed.pop_first() {
@@ -41,9 +44,21 @@ impl Record {
         {
             self.evict(slot);
         }
-        for slot in self.surplus(limit, needed.iter()) {
+        for id in &needed {
+            let wanted = self.work_bytes.saturating_sub(well_below);
+            if let (Slot::Mission(slot), 1..) = (id.slot, wanted) {
+                self.work_bytes -= self.missions.at_mut(slot).map_or(0, |it| it.unload(wanted));
+            }
+        }
+        let running = BTreeSet::from_iter(self.index.live.iter().copied());
+        for slot in self.surplus(limit, needed.difference(&running)) {
             self.evict(slot);
         }
+        for slot in self.surplus(limit.max(MAX_RUNNING_BYTES), running.iter()) {
+            self.evict(slot);
+        }
+        self.trim_at_bytes =
+            if self.work_bytes > limit { self.work_bytes + self.work_bytes / 16 } else { 0 };
     }
 
     /// The first of `work` that must go for all the rest to fit in `bytes`.

@@ -114,9 +114,7 @@ impl Supervisor {
     }
 
     pub(super) fn send_locks(&mut self) {
-        self.tell_hooks(
-            &json!({ "type": "locks", "halted": self.locks.halted, "paused": self.locks.paused }),
-        );
+        self.tell_hooks(&json!({ "type": "locks", "locks": self.locks }));
     }
 
     pub(super) fn ping_hooks(&mut self) {

@@ -164,8 +164,8 @@ impl Supervisor {
                 }
             }
             Order::Call { call_id, verdict } => self.call_decided(call_id, verdict),
-            Order::Locks(locks) => {
-                self.locks = locks;
+            Order::Lock(change) => {
+                self.locks.apply(change);
                 self.send_locks();
             }
             Order::Stop(stop) => self.stop(stop),

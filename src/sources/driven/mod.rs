@@ -204,7 +204,7 @@ impl<D: Driver> Adapter<D> {
                 // A mission asks one question at a time, so there is room for the answer.
                 self.running.get(&mission_id).map(|running| running.admissions.try_send(admitted));
             }
-            Order::Locks(locks) => self.locks = locks,
+            Order::Lock(change) => self.locks.apply(change),
             Order::Mirror(_) => {}
             Order::Stop(stop) => {
                 self.agent.take_if(|_| stop.scope == Scope::Shutdown);

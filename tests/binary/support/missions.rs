@@ -23,6 +23,32 @@ impl Machine {
         self.serve("sim", &["--sim", "--idle", "--faults", "0", "--robots", "amr,arm"])
     }
 
+    /// The runner `mcp`, which names no robots. Its tools are those of `tests/data/mcp-server.sh`.
+    #[track_caller]
+    pub fn plain_mcp(&self) -> Process {
+        let server = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/mcp-server.sh");
+        self.serve("mcp", &["--mcp", "--", "sh", server, "received.jsonl"])
+    }
+
+    /// On [`Self::plain_mcp`], a mission that has made this many outputs of 400 kB and now waits.
+    #[track_caller]
+    pub fn start_bulky(&self, outputs: usize) -> String {
+        let scans = (0..outputs).map(|number| step(&format!("scan{number}"), "scan", json!({})));
+        let steps = Vec::from_iter(scans.chain([step("stay", "hang", json!({}))]));
+        self.write(
+            "mission.json",
+            json!({"name": "survey", "robot_id": "cart", "steps": steps}).to_string(),
+        );
+        let id = self.succeed(&["run", "mission.json"]);
+        let has_begun = |last: usize| {
+            let calls = std::fs::read_to_string(self.home().join("received.jsonl")).unwrap();
+            calls.matches("tools/call").count() > last
+        };
+        (0..=outputs)
+            .for_each(|step| eventually("the next step", || has_begun(step).then_some(())));
+        id
+    }
+
     /// Writes `mission.json`.
     pub fn plan(&self, steps: &[Value]) -> &'static str {
         self.write("mission.json", json!({"name": "errand", "steps": steps}).to_string());

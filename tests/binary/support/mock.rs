@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::{
     self, Message,
-    handshake::server::{Request, Response},
+    handshake::server::{ErrorResponse, Request, Response},
     http::HeaderValue,
 };
 
@@ -24,7 +24,7 @@ pub fn start_runner() -> (String, Receiver<Value>) {
     ])
 }
 
-/// Returns its URL, and the commands that it is sent. It accepts them all.
+/// Returns its URL, and the commands that it is sent. It accepts them all, but has no halt of its fleet.
 pub fn start_runner_with(present: Vec<Value>) -> (String, Receiver<Value>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("ws://{}", listener.local_addr().unwrap());
@@ -38,12 +38,13 @@ pub fn start_runner_with(present: Vec<Value>) -> (String, Receiver<Value>) {
     (url, commands)
 }
 
+#[allow(clippy::result_large_err, reason = "tungstenite asks for this type")]
+pub fn agree(_: &Request, mut response: Response) -> Result<Response, ErrorResponse> {
+    response.headers_mut().insert("Sec-WebSocket-Protocol", HeaderValue::from_static("reins.v1"));
+    Ok(response)
+}
+
 fn serve(stream: TcpStream, present: &[Value], commands: &Sender<Value>) -> Option<()> {
-    let agree = |_: &Request, mut response: Response| {
-        let protocol = HeaderValue::from_static("reins.v1");
-        response.headers_mut().insert("Sec-WebSocket-Protocol", protocol);
-        Ok(response)
-    };
     let mut socket = tungstenite::accept_hdr(stream, agree).ok()?;
     let seq = present.len();
     loop {
@@ -60,6 +61,10 @@ fn serve(stream: TcpStream, present: &[Value], commands: &Sender<Value>) -> Opti
             ],
             "ping" => vec![reply(json!({"now": 10, "uptime_ms": 10, "seq": seq}))],
             "history" => vec![reply(json!({"events": []}))],
+            "fleet/halt" => {
+                let error = json!({"code": -32601, "message": "no such method"});
+                vec![json!({"jsonrpc": "2.0", "id": request["id"], "error": error})]
+            }
             _ => {
                 commands.send(request.clone()).ok()?;
                 vec![reply(json!({"changed": true}))]

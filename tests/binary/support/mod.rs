@@ -1,3 +1,4 @@
+pub mod crowd;
 pub mod machine;
 pub mod missions;
 pub mod mock;

@@ -5,7 +5,11 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, WebSocket, client};
 
-use super::{PATIENCE, machine::Machine};
+use super::{
+    PATIENCE,
+    machine::Machine,
+    wire::{Quality, Wire},
+};
 
 pub struct Socket {
     pub inner: WebSocket<TcpStream>,
@@ -18,6 +22,15 @@ impl Machine {
     pub fn listing(&self, name: &str) -> Value {
         let path = self.home().join("runners").join(name).join("listing.json");
         serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+    }
+
+    /// A slow way to a local runner: its URL, and the token to give as `REINS_TOKEN`.
+    pub fn slow_way_to(&self, name: &str, quality: Quality) -> (String, String) {
+        let listing = self.listing(name);
+        let port =
+            listing["url"].as_str().unwrap().rsplit(':').next().unwrap().trim_end_matches('/');
+        let wire = Wire::to(port.parse().unwrap(), quality);
+        (format!("ws://127.0.0.1:{}", wire.port), listing["control_token"].as_str().unwrap().into())
     }
 
     pub fn dial(&self, name: &str) -> TcpStream {

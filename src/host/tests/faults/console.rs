@@ -155,6 +155,8 @@ impl Console {
                 Action::ResumeMission { mission_id: rng.choice(missions(Some(Status::Paused)))? }
             }
             7..9 => Action::RunMission { mission: mission(&robots), rerun_of: None },
+            9 if rng.u8(..3) == 0 => Action::HaltFleet { list: false },
+            11 if !halted.is_empty() => Action::ReleaseFleet { list: false },
             9..11 => Action::HaltRobot { robot_id: robots[0].clone() },
             11..16 => Action::ReleaseRobot { robot_id: rng.choice(halted)? },
             16 => Action::PauseObjective { objective_id: rng.choice(objectives)? },

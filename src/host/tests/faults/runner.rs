@@ -104,7 +104,7 @@ impl Runner {
 
 impl Run {
     fn start(folder: &std::path::Path, world: &mut World) -> Self {
-        let (store, recovered, earlier) = Store::open(folder, folder, 1 << 30).unwrap();
+        let (store, recovered, earlier) = Store::open(folder, &[folder.into()], 1 << 30).unwrap();
         let clock = Clock::random(&mut world.rng);
         let now = clock.read(world.time);
         let identity = Identity {

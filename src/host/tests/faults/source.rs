@@ -110,7 +110,7 @@ impl Source {
                 let stop_id = stop.stop_id;
                 self.reports.push(Report::Stopped { stop_id, results: results.collect() });
             }
-            Order::Locks(_) | Order::Mirror(_) => {}
+            Order::Lock(_) | Order::Mirror(_) => {}
         }
     }
 

@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::bridge::Robots;
+use super::{ROBOTS, bridge::Robots};
 use crate::{
     control::{
         Commit,
-        ledger::{Row, Write},
-        source::{Order, Report, Scope},
+        ledger::{Ledger, Row, Write},
+        source::{Locks, Order, Report, Scope},
     },
     link::{self, Delivery},
     protocol::{
@@ -19,7 +19,9 @@ use crate::{
 };
 
 /// A simulation that never came to these would prove little.
-pub const MUST_HAPPEN: [&str; 14] = [
+pub const MUST_HAPPEN: [&str; 16] = [
+    "accepted fleet/halt",
+    "accepted fleet/release",
     "still",
     "moving while halted",
     "stop Confirmed",
@@ -104,6 +106,7 @@ struct Run {
     replaced: HashMap<String, Vec<String>>,
     /// Robots that were sent a halt's stop sequence.
     sequenced: HashSet<String>,
+    locks: Locks,
     records: BTreeMap<String, Robot>,
     /// When each robot's newest halt was ordered, until that is confirmed or released.
     halted_at: BTreeMap<String, u64>,
@@ -192,7 +195,9 @@ impl Witness {
             Delivery::Answered(Err(refusal)) => {
                 self.require(is_stop || !ran, Check::AnswersAreTrue, (action, refusal));
             }
-            Delivery::NotSent => self.require(!is_stop, Check::NoStopIsLost, action),
+            Delivery::NotSent | Delivery::Overflowed => {
+                self.require(!is_stop, Check::NoStopIsLost, action)
+            }
             Delivery::Unknown => self.count("start unknown"),
         }
     }
@@ -202,17 +207,14 @@ impl Witness {
         self.run = Run::default();
         self.present = Present::default();
         self.present.cursor.stream = stream.into();
-        for row in rows {
-            match row {
-                Row::Robot { robot_id, halted: Some(_) } => {
-                    _ = self.run.halted.insert(robot_id.clone())
-                }
-                Row::Robot { .. } => {}
-                Row::Objective(entry) => {
-                    let involved = entry.pursuit.iter().flat_map(|it| robots(&it.mission));
-                    self.run.involved.insert(entry.record.id.clone(), involved.collect());
-                }
-            }
+        let mut ledger = Ledger::default();
+        rows.iter().for_each(|row| ledger.put(row.clone()));
+        self.run
+            .halted
+            .extend(ROBOTS.into_iter().filter(|id| ledger.halt_of(id).is_some()).map(String::from));
+        for (id, entry) in &ledger.objectives {
+            let involved = entry.pursuit.iter().flat_map(|it| robots(&it.mission));
+            self.run.involved.insert(id.clone(), involved.collect());
         }
         for (robot, halts) in self.halts.clone() {
             let stands = self.run.halted.contains(&robot);
@@ -226,6 +228,7 @@ impl Witness {
         self.in_doubt.extend(commit.intent.iter().map(|start| start.command_id.clone()));
         match &commit.write {
             Some(Write::Release { robot_id, .. }) => drop(self.halts.remove(robot_id)),
+            Some(Write::ReleaseFleet { .. }) => self.halts.clear(),
             Some(Write::Create { entry, .. }) => {
                 let involved = entry.pursuit.iter().flat_map(|it| robots(&it.mission));
                 self.run.involved.insert(entry.record.id.clone(), involved.collect());
@@ -264,7 +267,10 @@ impl Witness {
                 self.dispatch(call_id);
                 round.iter().for_each(|round| self.round(&round.objective_id, round.number));
             }
-            Order::Locks(locks) => self.present.halted = locks.halted.iter().cloned().collect(),
+            Order::Lock(change) => {
+                self.run.locks.apply(change.clone());
+                self.present.halted = self.run.locks.halted.clone();
+            }
             Order::Stop(stop) if stop.scope == Scope::Halt => {
                 self.run.sequenced.extend(stop.robots.iter().cloned());
             }
@@ -351,7 +357,7 @@ impl Witness {
                 self.count(format!("refused {:?}", refusal.code));
                 let is_there = self.present.missions.contains_key(&target)
                     || self.run.budget.as_ref() == Some(&target)
-                    || matches!(order.action, Action::HaltRobot { .. });
+                    || matches!(order.action, Action::HaltRobot { .. } | Action::HaltFleet { .. });
                 self.require(!(is_stop && is_there), Check::NoStopIsLost, (order, refusal));
             }
             Ok(accepted) => {
@@ -359,12 +365,20 @@ impl Witness {
                 // A stop may be sent again to a runner that has restarted; a start may not.
                 let is_first = self.accepted.insert(id);
                 self.require(is_first || is_stop, Check::NoCommandRunsTwice, &order);
+                let targets = match order.action {
+                    Action::HaltFleet { .. } | Action::ReleaseFleet { .. } => {
+                        ROBOTS.map(String::from).into()
+                    }
+                    _ => vec![target],
+                };
                 if is_stop {
-                    self.stopped(&order, target);
+                    targets.into_iter().for_each(|target| self.stopped(&order, target));
                 } else {
                     let is_in_time = time <= sent_at + limits::START_LIFETIME_MS;
                     self.require(is_in_time, Check::NoStartRunsLate, (time - sent_at, &order));
-                    self.started(&order, target, accepted);
+                    targets
+                        .into_iter()
+                        .for_each(|target| self.started(&order, target, accepted.clone()));
                 }
             }
         }
@@ -374,7 +388,7 @@ impl Witness {
         let run = &mut self.run;
         run.stopped_at.insert(target.clone(), self.present.cursor.seq);
         match order.action {
-            Action::HaltRobot { .. } => {
+            Action::HaltRobot { .. } | Action::HaltFleet { .. } => {
                 run.halted.insert(target.clone());
                 self.halts.entry(target.clone()).or_default().insert(order.command_id.clone());
                 let is_told = self.present.halted.contains(&target);

@@ -1,0 +1,137 @@
+//! What the bytes at the front of the input mean, as xterm, rxvt, tmux and Linux's console send them.
+
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
+
+pub const ESC: u8 = 0x1b;
+/// No key has a longer sequence.
+const LONGEST: usize = 32;
+
+pub enum Token {
+    Event(Event),
+    PasteStart,
+    /// The end mark of a paste that was given up on, or a use of the mouse that means nothing here.
+    Ignored,
+    Unreadable,
+}
+
+/// The first token and its length. `None` if more bytes are needed to tell.
+pub fn first(bytes: &[u8]) -> Option<(Token, usize)> {
+    match bytes {
+        [] | [ESC] | [ESC, b'O'] | [ESC, b'[', b'['] => None,
+        [ESC, b'[', b'[', last @ b'A'..=b'E', ..] => Some((key(KeyCode::F(last - b'@')), 4)),
+        [ESC, b'[', b'M', rest @ ..] => {
+            let report = rest.first_chunk::<3>()?.map(|byte| u16::from(byte.saturating_sub(32)));
+            Some((mouse(report), 6))
+        }
+        [ESC, b'[', rest @ ..] => control_sequence(rest).map(|(token, length)| (token, length + 2)),
+        [ESC, b'O', last, ..] if let Some(code) = lettered(*last) => Some((key(code), 3)),
+        [ESC, ESC, ..] => Some((key(KeyCode::Esc), 1)),
+        [ESC, rest @ ..] => Some(match character(rest)? {
+            (Token::Event(Event::Key(mut key)), length) => {
+                key.modifiers |= KeyModifiers::ALT;
+                (Token::Event(Event::Key(key)), length + 1)
+            }
+            _ => (key(KeyCode::Esc), 1),
+        }),
+        _ => character(bytes),
+    }
+}
+
+fn key(code: KeyCode) -> Token {
+    Token::Event(Event::Key(code.into()))
+}
+
+fn held(code: KeyCode, modifiers: KeyModifiers) -> Token {
+    Token::Event(Event::Key(KeyEvent::new(code, modifiers)))
+}
+
+fn character(bytes: &[u8]) -> Option<(Token, usize)> {
+    let bytes = &bytes[..bytes.len().min(4)];
+    let Some(letter) = bytes.utf8_chunks().next()?.valid().chars().next() else {
+        return Some((Token::Unreadable, str::from_utf8(bytes).err()?.error_len()?));
+    };
+    let control = |byte: u8| held(KeyCode::Char(byte.into()), KeyModifiers::CONTROL);
+    let token = match letter {
+        '\r' => key(KeyCode::Enter),
+        '\t' => key(KeyCode::Tab),
+        '\x7f' => key(KeyCode::Backspace),
+        '\0' => control(b' '),
+        '\x01'..='\x1a' => control(bytes[0] - 1 + b'a'),
+        '\x1c'..='\x1f' => control(bytes[0] - 0x1c + b'4'),
+        _ => key(KeyCode::Char(letter)),
+    };
+    Some((token, letter.len_utf8()))
+}
+
+/// What follows `ESC [`. A byte that cannot be part of it ends it, and is read as a key of its own.
+fn control_sequence(bytes: &[u8]) -> Option<(Token, usize)> {
+    let length = bytes.iter().take(LONGEST).take_while(|byte| (b'0'..=b'?').contains(byte)).count();
+    let (parameters, last) = (String::from_utf8_lossy(&bytes[..length]), *bytes.get(length)?);
+    if !last.is_ascii_graphic() || length == LONGEST {
+        return Some((Token::Unreadable, length));
+    }
+    let numbers = parameters.trim_start_matches('<').split(';').map(|it| it.parse().unwrap_or(1));
+    let numbers: Vec<u16> = numbers.collect();
+    let modified =
+        |code| held(code, modifiers(numbers.get(1).map_or(0, |it| it.saturating_sub(1))));
+    let token = match (last, &numbers[..]) {
+        (b'M', &[button, column, row]) if parameters.starts_with('<') => {
+            mouse([button, column, row])
+        }
+        (b'm', _) if parameters.starts_with('<') => Token::Ignored,
+        (b'~', [200]) => Token::PasteStart,
+        (b'~', [201]) => Token::Ignored,
+        (b'~', [number, ..]) => numbered(*number).map_or(Token::Unreadable, modified),
+        (b'Z', _) => key(KeyCode::BackTab),
+        _ => lettered(last).map_or(Token::Unreadable, modified),
+    };
+    Some((token, length + 1))
+}
+
+fn modifiers(bits: u16) -> KeyModifiers {
+    let each = [(1, KeyModifiers::SHIFT), (2, KeyModifiers::ALT), (4, KeyModifiers::CONTROL)];
+    each.into_iter().filter(|(bit, _)| bits & bit != 0).map(|(_, modifier)| modifier).collect()
+}
+
+fn lettered(last: u8) -> Option<KeyCode> {
+    Some(match last {
+        b'A' => KeyCode::Up,
+        b'B' => KeyCode::Down,
+        b'C' => KeyCode::Right,
+        b'D' => KeyCode::Left,
+        b'F' => KeyCode::End,
+        b'H' => KeyCode::Home,
+        b'P'..=b'S' => KeyCode::F(last - b'O'),
+        _ => return None,
+    })
+}
+
+fn numbered(number: u16) -> Option<KeyCode> {
+    Some(match u8::try_from(number).ok()? {
+        1 | 7 => KeyCode::Home,
+        2 => KeyCode::Insert,
+        3 => KeyCode::Delete,
+        4 | 8 => KeyCode::End,
+        5 => KeyCode::PageUp,
+        6 => KeyCode::PageDown,
+        number @ 11..=15 => KeyCode::F(number - 10),
+        number @ 17..=21 => KeyCode::F(number - 11),
+        number @ 23..=26 => KeyCode::F(number - 12),
+        _ => return None,
+    })
+}
+
+/// The terminal counts columns and rows from 1.
+fn mouse([button, column, row]: [u16; 3]) -> Token {
+    const MODIFIER_BITS: u16 = 0b1_1100;
+    let kind = match button & !MODIFIER_BITS {
+        0 => MouseEventKind::Down(MouseButton::Left),
+        64 => MouseEventKind::ScrollUp,
+        65 => MouseEventKind::ScrollDown,
+        _ => return Token::Ignored,
+    };
+    let (column, row) = (column.saturating_sub(1), row.saturating_sub(1));
+    Token::Event(Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }))
+}

@@ -1,0 +1,143 @@
+//! The halt of the whole fleet: one command and one stored row, however many robots there are.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{
+    Control,
+    ledger::{FLEET, Halted, Row, Write},
+    missions::Cause,
+    source::{LockChange, Order, Scope},
+    stops::in_words,
+};
+use crate::protocol::{Accepted, Halt, Robot, StopState, TargetKind, new_id};
+
+/// How long the answer waits for the stop sequences. A client resends after a second.
+const SEQUENCE_PATIENCE_MS: u64 = 500;
+/// An answer names this many robots unasked, so that a client can count a shared robot once.
+const NAMED_UNASKED: usize = 100;
+
+#[derive(Debug)]
+pub struct Unanswered {
+    command_id: String,
+    accepted: Accepted,
+    pub until_mono_ms: u64,
+    /// The robots whose stop sequence has not gone out.
+    awaited: Vec<String>,
+}
+
+fn summary(by_robot: IndexMap<String, bool>, list: bool, changed: bool) -> Accepted {
+    let (robots, list) = (Some(by_robot.len()), list || by_robot.len() <= NAMED_UNASKED);
+    Accepted { robots, by_robot: list.then(|| by_robot.into()), ..Accepted::changed(changed) }
+}
+
+impl Control {
+    pub(super) fn halt_fleet(&mut self, halt: Halt, command_id: &str, list: bool) -> Accepted {
+        let standing = self.ledger.fleet_halt();
+        // Another runner of this name can have stored this very command.
+        let is_known =
+            standing.is_some_and(|it| it.command_id.starts_with(&format!("{command_id} ")));
+        let was_standing = standing.is_some();
+        let changes = |id: String| {
+            let changed = is_known || !self.is_halted(&id);
+            (id, changed)
+        };
+        let by_robot = IndexMap::from_iter(self.whole_fleet().into_iter().map(changes));
+        // Never the same twice, or a robot that was released from this command would stay free if
+        // the command came again after a restart.
+        let halted = Halted { halt, command_id: format!("{command_id} {}", new_id("halt")) };
+        let _ = self.take_effect(Write::Halt { robot_id: FLEET.into(), halted });
+        let changed = !was_standing || by_robot.values().any(|changed| *changed);
+        summary(by_robot, list, changed)
+    }
+
+    pub(super) fn plan_fleet_release(&self, list: bool) -> (Accepted, Write) {
+        let by_robot = self.halted_robots().into_iter().map(|id| (id, true)).collect();
+        let seen = self.ledger.halts.clone();
+        (summary(by_robot, list, !seen.is_empty()), Write::ReleaseFleet { seen })
+    }
+
+    /// A runner that takes any id has no record of a robot until something stands on it.
+    fn whole_fleet(&self) -> IndexSet<String> {
+        let mut robots = IndexSet::from_iter(self.robots.ids());
+        if self.robots.takes_any_id {
+            let used = self.missions.values().flat_map(|running| &running.robots);
+            robots.extend(used.map(|id| if id.is_empty() { Robot::UNNAMED } else { id }.into()));
+            robots.extend(robots.is_empty().then(|| Robot::UNNAMED.into()));
+        }
+        robots
+    }
+
+    /// A halt or a release, by this runner or another of its name.
+    pub(super) fn adopt_fleet_halt(&mut self, row: Row) {
+        let (before, mut were_halted) = (self.ledger.fleet_halt().cloned(), self.halted_robots());
+        self.ledger.put(row);
+        let after = self.ledger.fleet_halt().cloned();
+        if after == before {
+            return;
+        }
+        self.order(Order::Lock(LockChange::Fleet(after.is_some())));
+        if let Some(Halted { halt, .. }) = after {
+            self.stop_fleet(&halt);
+        } else {
+            were_halted.retain(|id| !self.is_halted(id));
+            self.unlock(were_halted);
+        }
+        if self.ledger.fleet_halt().map(|it| &it.halt) != self.condition.fleet_halt.as_ref() {
+            self.set_state(self.condition.clone());
+        }
+    }
+
+    fn stop_fleet(&mut self, halt: &Halt) {
+        // A robot can have been released, by another runner of this name, before this row came.
+        let robots = Vec::from_iter(self.whole_fleet().into_iter().filter(|id| self.is_halted(id)));
+        self.lock_halted(&robots);
+        let released = Vec::from_iter(self.ledger.released_from_fleet().cloned());
+        if !released.is_empty() {
+            self.unlock(released);
+        }
+        self.overrule_starts(TargetKind::Robot, FLEET);
+        let reason =
+            format!("the whole fleet was {}", in_words("halted", &halt.by, halt.reason.as_deref()));
+        for mission_id in Vec::from_iter(self.missions.keys().cloned()) {
+            self.cancel_mission(
+                &mission_id,
+                Cause::FleetHalt,
+                halt.by.clone(),
+                Some(reason.clone()),
+            );
+        }
+        self.send_sequence(robots.clone(), Scope::Halt);
+        robots.iter().for_each(|robot_id| self.update_robot(robot_id, |_| {}));
+    }
+
+    pub(super) fn await_fleet_sequence(&mut self, command_id: &str, accepted: Accepted) {
+        let until_mono_ms = self.now.mono_ms + SEQUENCE_PATIENCE_MS;
+        let (command_id, awaited) = (command_id.into(), self.robots.ids());
+        self.fleet_answers.push(Unanswered { command_id, accepted, until_mono_ms, awaited });
+    }
+
+    fn has_sent_stop(&self, robot_id: &str) -> bool {
+        let is_undelivered = self.robots.get(robot_id).is_some_and(|robot| {
+            robot.own_link.is_some()
+                && matches!(
+                    robot.stop_state(),
+                    None | Some(StopState::Sending | StopState::Undelivered)
+                )
+        });
+        self.identity.profile.can_stop() && !is_undelivered && !self.sequences.owes_halt(robot_id)
+    }
+
+    pub(super) fn answer_fleet_halts(&mut self) {
+        for mut each in std::mem::take(&mut self.fleet_answers) {
+            // This runs after every input, so it looks no further than the first that is unsent.
+            while each.awaited.pop_if(|id| self.has_sent_stop(id)).is_some() {}
+            if !each.awaited.is_empty() && self.now.mono_ms < each.until_mono_ms {
+                self.fleet_answers.push(each);
+                continue;
+            }
+            let unsent = each.awaited.iter().filter(|id| !self.has_sent_stop(id)).count();
+            let stops_sent = each.accepted.robots.map(|robots| robots.saturating_sub(unsent));
+            self.answer(&each.command_id, Ok(Accepted { stops_sent, ..each.accepted }));
+        }
+    }
+}

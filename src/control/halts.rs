@@ -1,0 +1,108 @@
+//! What a robot's halt and its release do, and the work that a halt refuses.
+
+use super::{
+    Control,
+    ledger::{FLEET, Halted, Row},
+    missions::Cause,
+    robot_link::LinkOrder,
+    source::{LockChange, Order, Scope},
+    stops::in_words,
+};
+use crate::protocol::TargetKind;
+
+impl Control {
+    pub(super) fn recover_halts(&mut self) {
+        let named = self.ledger.halts.keys().filter(|id| *id != FLEET);
+        for robot_id in Vec::from_iter(named.cloned()) {
+            self.update_robot(&robot_id, |_| {});
+        }
+        if self.ledger.fleet_halt().is_some() {
+            let released = self.ledger.released_from_fleet().cloned().collect();
+            self.order(Order::Lock(LockChange::Fleet(true)));
+            self.order(Order::Lock(LockChange::Released(released)));
+        }
+        self.lock_halted(&self.halted_robots());
+    }
+
+    pub(super) fn is_halted(&self, robot_id: &str) -> bool {
+        robot_id != FLEET && self.ledger.halt_of(robot_id).is_some()
+    }
+
+    /// Of those that have a record.
+    pub(super) fn halted_robots(&self) -> Vec<String> {
+        self.robots.ids().into_iter().filter(|id| self.is_halted(id)).collect()
+    }
+
+    /// Why no work may go to `robot_id`, if none may.
+    pub(super) fn halt_against(&self, robot_id: &str) -> Option<String> {
+        let words = |subject: &str, Halted { halt, .. }: &Halted| {
+            format!("{subject} was {}", in_words("halted", &halt.by, halt.reason.as_deref()))
+        };
+        if self.robots.has(robot_id)
+            || robot_id != FLEET && self.ledger.halts.contains_key(robot_id)
+        {
+            return Some(words(robot_id, self.ledger.halt_of(robot_id)?));
+        }
+        // Where there is no list, an unknown id is a robot that has only just appeared.
+        if let Some(fleet) = self.ledger.halt_of(robot_id).filter(|_| !self.robots.is_listed()) {
+            return Some(words("the whole fleet", fleet));
+        }
+        let other = match self.ledger.fleet_halt() {
+            Some(_) => self.halted_robots().into_iter().next()?,
+            None => self.ledger.halts.keys().next()?.clone(),
+        };
+        let other = words(&other, self.ledger.halt_of(&other)?);
+        Some(format!("this work cannot be attributed to a robot, and {other}"))
+    }
+
+    /// A halt or a release, by this runner or another of its name.
+    pub(super) fn adopt_halt(&mut self, robot_id: String, row: Row) {
+        let before = self.ledger.halt_of(&robot_id).cloned();
+        self.ledger.put(row);
+        let after = self.ledger.halt_of(&robot_id).cloned();
+        let Some(halted) = after.as_ref().filter(|_| after != before) else {
+            if after != before {
+                self.unlock(vec![robot_id]);
+            }
+            return;
+        };
+        self.lock_halted(std::slice::from_ref(&robot_id));
+        let on_robot = self.missions.iter().filter(|(_, running)| {
+            running.robots.iter().any(|id| *id == robot_id || !self.robots.has(id))
+        });
+        for mission_id in Vec::from_iter(on_robot.map(|(id, _)| id.clone())) {
+            let (cause, reason) = (Cause::Halt(robot_id.clone()), self.halt_against(&robot_id));
+            self.cancel_mission(&mission_id, cause, halted.halt.by.clone(), reason);
+            // The halt's own sequence covers this robot, and a second cancel would only delay it.
+            self.stop_mission_motion_on(&mission_id, |id| *id != robot_id);
+        }
+        self.send_sequence(vec![robot_id.clone()], Scope::Halt);
+        self.overrule_starts(TargetKind::Robot, &robot_id);
+        self.update_robot(&robot_id, |_| {});
+    }
+
+    pub(super) fn lock_halted(&mut self, robots: &[String]) {
+        if !robots.is_empty() {
+            self.order(Order::Lock(LockChange::Halted(robots.into())));
+        }
+    }
+
+    /// Tells everyone that these robots, which were halted, are free.
+    pub(super) fn unlock(&mut self, robots: Vec<String>) {
+        self.order(Order::Lock(LockChange::Released(robots.clone())));
+        for robot_id in robots {
+            // An operator has looked, and this is the way out where no stop can reach them.
+            self.forget_leftovers(&robot_id);
+            self.order_link(LinkOrder::Released { robot_id: robot_id.clone() });
+            self.update_robot(&robot_id, |_| {});
+        }
+    }
+
+    pub(super) fn lock_paused(&mut self) {
+        let held = self.missions.iter().filter(|(_, running)| running.operator_pause.is_some());
+        let paused = held.flat_map(|(id, running)| {
+            running.robots.iter().map(move |robot| (robot.clone(), id.clone()))
+        });
+        self.order(Order::Lock(LockChange::Paused(paused.collect())));
+    }
+}

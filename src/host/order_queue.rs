@@ -1,0 +1,123 @@
+//! Orders on their way to a source or to the robot link. None is dropped when that falls behind.
+
+use hashlink::LinkedHashMap;
+use tokio::sync::mpsc::{self, error::TrySendError};
+
+use crate::{
+    control::{
+        robot_link::LinkOrder,
+        source::{LockChange, Order},
+    },
+    ros,
+};
+
+pub trait Queued {
+    /// Of two orders with the same subject, the newer says all that the older did.
+    fn subject(&self) -> String;
+}
+
+pub struct OrderQueue<T> {
+    sender: mpsc::Sender<T>,
+    /// What the channel had no room for. It holds one order for each subject, which bounds it.
+    overflow: LinkedHashMap<String, T>,
+}
+
+impl<T: Queued> OrderQueue<T> {
+    pub fn new(sender: mpsc::Sender<T>) -> Self {
+        Self { sender, overflow: LinkedHashMap::new() }
+    }
+
+    pub fn push(&mut self, order: T) {
+        let unsent = match self.overflow.is_empty() {
+            true => self.sender.try_send(order),
+            false => Err(TrySendError::Full(order)),
+        };
+        if let Err(TrySendError::Full(order)) = unsent {
+            self.overflow.insert(order.subject(), order);
+        }
+    }
+
+    pub fn flush(&mut self) {
+        while !self.overflow.is_empty()
+            && let Ok(permit) = self.sender.try_reserve()
+            && let Some((_, order)) = self.overflow.pop_front()
+        {
+            permit.send(order);
+        }
+    }
+
+    /// Resolves when [`Self::flush`] has something to do.
+    pub fn room(&self) -> impl Future<Output = ()> + use<T> {
+        let sender = (!self.overflow.is_empty()).then(|| self.sender.clone());
+        async move {
+            match sender {
+                Some(sender) if sender.reserve().await.is_ok() => {}
+                _ => std::future::pending().await,
+            }
+        }
+    }
+}
+
+impl Queued for Order {
+    fn subject(&self) -> String {
+        match self {
+            Self::Run { mission_id, .. } => format!("run {mission_id}"),
+            Self::Token { mission_id, .. } => format!("token {mission_id}"),
+            Self::Attempt { mission_id, .. } => format!("attempt {mission_id}"),
+            Self::Call { call_id, .. } => format!("call {call_id}"),
+            Self::Lock(LockChange::Halted(robots) | LockChange::Released(robots)) => {
+                format!("lock {robots:?}")
+            }
+            Self::Lock(LockChange::Fleet(_)) => "lock the fleet".into(),
+            Self::Lock(LockChange::Paused(_)) => "paused".into(),
+            Self::Stop(stop) => format!("stop {:?} {:?}", stop.scope, stop.robots),
+            Self::Mirror(order) => format!("{order:?}"),
+        }
+    }
+}
+
+impl Queued for ros::Input {
+    fn subject(&self) -> String {
+        match self {
+            Self::Order(LinkOrder::Stop(stop)) => {
+                format!("stop {:?} {:?}", stop.scope, stop.robots)
+            }
+            Self::Order(LinkOrder::Work { robot_id, .. }) => format!("work {robot_id}"),
+            other => format!("{other:?}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{control::source::Locks, protocol::ControlToken};
+
+    #[test]
+    fn a_source_that_is_far_behind_still_gets_every_cancel_and_lock() {
+        let (sender, mut orders) = mpsc::channel(2);
+        let mut queue = OrderQueue::new(sender);
+        let token = |cancelled| Order::Token {
+            mission_id: "m".into(),
+            token: ControlToken { cancelled, ..ControlToken::default() },
+            abort_any: false,
+        };
+        for _ in 0..1_000 {
+            queue.push(token(false));
+            queue.push(Order::Lock(LockChange::Halted(vec!["amr".into(), "arm".into()])));
+            queue.push(Order::Lock(LockChange::Released(vec!["amr".into()])));
+        }
+        queue.push(token(true));
+        assert_eq!(queue.overflow.len(), 3);
+
+        let (mut locks, mut last) = (Locks::default(), None);
+        while let Ok(order) = orders.try_recv() {
+            match order {
+                Order::Lock(change) => locks.apply(change),
+                other => last = Some(other),
+            }
+            queue.flush();
+        }
+        assert_eq!((Vec::from_iter(locks.halted), last), (vec!["arm".into()], Some(token(true))));
+    }
+}

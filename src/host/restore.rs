@@ -1,0 +1,75 @@
+//! What a ledger has lost, perhaps with its file, and the journals still know. No I/O.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::{
+    control::ledger::{Entry, FLEET, Halted, Ledger, Row, Write},
+    protocol::{Body, Event, Halt, ObjectiveUpdated, Robot, new_id},
+};
+
+/// A release leaves a row, so a halt in the journal with none was lost.
+pub fn halts(ledger: &Ledger, rows: &[Row], robots: &[Robot], earlier: &[Event]) -> Vec<Write> {
+    let keys = HashSet::<String>::from_iter(rows.iter().map(Row::key));
+    let fleet = earlier.iter().rev().find_map(|event| match &event.body {
+        Body::RunnerUpdated(runner) => Some(runner.fleet_halt.as_ref()),
+        _ => None,
+    });
+    // A robot that was halted with the fleet has no row of its own.
+    let with_fleet = |halt: &Halt| {
+        Some(halt) == fleet.flatten() || ledger.fleet_halt().is_some_and(|it| it.halt == *halt)
+    };
+    let own = robots.iter().filter_map(|robot| {
+        Some((&*robot.robot_id, robot.halted.as_ref().filter(|it| !with_fleet(it))?))
+    });
+    let journalled = own.chain(fleet.flatten().map(|halt| (FLEET, halt)));
+    let lost = journalled.filter(|(id, _)| !keys.contains(&Row::robot_key(id)));
+    let command_id = new_id("cmd");
+    let write = |(id, halt): (&str, &Halt)| Write::Halt {
+        robot_id: id.into(),
+        halted: Halted { halt: halt.clone(), command_id: command_id.clone() },
+    };
+    // The journal has each robot's halt before the fleet's, so one that is free was released since.
+    let is_fleet_lost = fleet.flatten().is_some() && !keys.contains(&Row::robot_key(FLEET));
+    let released = robots.iter().filter(|robot| {
+        is_fleet_lost && robot.halted.is_none() && !ledger.halts.contains_key(&robot.robot_id)
+    });
+    let release = |robot: &Robot| Write::Release {
+        robot_id: robot.robot_id.clone(),
+        seen: vec![command_id.clone()],
+    };
+    lost.map(write).chain(released.map(release)).collect()
+}
+
+/// The objectives of which the ledger has fewer rounds than were spent, and the agent's budget if
+/// it has none. A lost objective with a mission stays lost, and so starts nothing.
+pub fn objectives(ledger: &Ledger, mut journalled: Vec<ObjectiveUpdated>) -> Vec<Write> {
+    journalled.sort_by_key(|it| {
+        (it.replaced_by.is_some(), it.objective.rounds_started, it.objective.revision)
+    });
+    let newest =
+        BTreeMap::from_iter(journalled.into_iter().map(|it| (it.objective.id.clone(), it)));
+    let (mut restored, mut budgets) = (Vec::new(), Vec::new());
+    for ObjectiveUpdated { objective: record, agent_budget, replaced_by, .. } in
+        newest.into_values()
+    {
+        match ledger.objectives.get(&record.id) {
+            Some(held)
+                if held.record.rounds_started < record.rounds_started
+                    || held.replaced_by.is_none() && replaced_by.is_some() =>
+            {
+                restored.push(Entry { record, replaced_by, pursuit: held.pursuit.clone() });
+            }
+            None if agent_budget && replaced_by.is_none() => {
+                budgets.push(Entry { record, replaced_by, pursuit: None })
+            }
+            _ => {}
+        }
+    }
+    let is_replaced = |budget: &Entry| {
+        restored.iter().any(|it| it.record.id == budget.record.id && !it.is_current_budget())
+    };
+    if ledger.budget().is_none_or(is_replaced) {
+        restored.extend(budgets.into_iter().max_by_key(|budget| budget.record.updated_at));
+    }
+    restored.into_iter().map(|entry| Write::Restore(entry.into())).collect()
+}

@@ -1,0 +1,66 @@
+//! What became of a command, in words.
+
+use crate::{
+    fleet::{LogLine, Runner, words},
+    link::Delivery,
+    protocol::{Level, Method, RefusalCode, rpc::Role},
+};
+
+/// `label` is such as `halt amr`.
+pub fn outcome(label: &str, method: Method, delivery: &Delivery, runner: &str) -> LogLine {
+    let (level, text) = match delivery {
+        Delivery::Answered(Ok(accepted)) if accepted.durable == Some(false) => (
+            Level::Alert,
+            format!("accepted by {runner} but NOT SAVED, so a restart would forget it"),
+        ),
+        Delivery::Answered(Ok(accepted)) => {
+            let effect = match accepted.robots {
+                _ if !accepted.changed => ", with nothing to change".into(),
+                Some(robots) => format!(", for {}", words::count(robots, "robot")),
+                None => String::new(),
+            };
+            (Level::Info, format!("accepted by {runner}{effect}"))
+        }
+        Delivery::Answered(Err(refusal)) => {
+            (Level::Warning, format!("refused by {runner}: {refusal}"))
+        }
+        Delivery::NotSent => (Level::Warning, format!("NOT SENT, as the link to {runner} is down")),
+        Delivery::Overflowed => {
+            (Level::Alert, format!("NOT SENT, as too many commands to {runner} have no answer yet"))
+        }
+        Delivery::Unknown if method.is_stop() => {
+            (Level::Warning, format!("NOT CONFIRMED by {runner}, so the robot may still be moving"))
+        }
+        Delivery::Unknown => (
+            Level::Warning,
+            format!("outcome unknown, as {runner} did not answer; look before trying again"),
+        ),
+    };
+    LogLine { level, text: format!("{label}: {text}") }
+}
+
+/// The answer to a stop that was sent blind says only that the runner has no such work: it lacks
+/// the target, or only follows a log. `None` until the runner has said which kind it is.
+pub fn is_no_news(delivery: &Delivery, runner: &Runner) -> Option<bool> {
+    match delivery {
+        Delivery::Answered(Err(refusal)) if refusal.code == RefusalCode::Unsupported => {
+            runner.session.is_some().then(|| runner.follows())
+        }
+        Delivery::Answered(Err(refusal)) => Some(refusal.code == RefusalCode::NotFound),
+        _ => Some(false),
+    }
+}
+
+/// Why a runner that does not allow `method` cannot be sent it.
+pub fn obstacle(runner: &Runner, method: Method) -> String {
+    let name = &runner.name;
+    match &runner.session {
+        _ if runner.has_exited() => format!("{name} has exited"),
+        Some(session) if session.role == Role::Watch => {
+            format!("this client may only watch {name}")
+        }
+        Some(session) if session.methods.is_empty() => format!("{name} can only be watched"),
+        Some(_) => format!("{name} cannot {}", method.verb()),
+        None => format!("{name} has not answered yet"),
+    }
+}

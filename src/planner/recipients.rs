@@ -1,0 +1,70 @@
+//! The runners that a command goes to.
+
+use crate::{
+    clock::Now,
+    fleet::{Fleet, Runner},
+    protocol::{Action, Method, TargetKind},
+};
+
+#[derive(Clone, Copy)]
+pub struct Recipient<'a> {
+    pub runner: &'a Runner,
+    /// It is not known to have the target, so it is no news if it has not.
+    pub is_blind: bool,
+}
+
+impl<'a> From<&'a Runner> for Recipient<'a> {
+    fn from(runner: &'a Runner) -> Self {
+        Self { runner, is_blind: false }
+    }
+}
+
+/// For a command aimed at a robot or an objective, which several runners can share. A mission has
+/// one runner, and its commands go to no other.
+pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipient<'a>> {
+    let Some(target) = action.target() else { return Vec::new() };
+    let method = action.method();
+    let mut holders = match target.kind {
+        TargetKind::Robot => {
+            let robot = fleet.robot(&target.id, now);
+            robot.iter().flat_map(|it| it.runners()).filter(|it| !it.follows()).collect()
+        }
+        TargetKind::Objective => {
+            fleet.objective(&target.id, now).iter().flat_map(|it| it.runners()).collect()
+        }
+        TargetKind::Mission | TargetKind::Other => Vec::new(),
+    };
+    // If all have exited a halt still goes, and waits for one to start again.
+    if method != Method::HaltRobot || holders.iter().any(|runner| !runner.has_exited()) {
+        holders.retain(|runner| !runner.has_exited());
+    }
+    if method == Method::ResumeObjective {
+        // Runners that share a budget share its store, so one of them is told.
+        holders.sort_by_key(|runner| !runner.allows(method));
+        holders.truncate(1);
+    }
+    let may_have_it = |runner: &&Runner| {
+        method == Method::HaltRobot
+            && runner.has_unknown_robots()
+            && holders.iter().all(|holder| holder.name != runner.name)
+    };
+    let blind =
+        fleet.runners().filter(may_have_it).map(|runner| Recipient { runner, is_blind: true });
+    holders.iter().copied().map(Recipient::from).chain(blind).collect()
+}
+
+/// The commands that end every halt: one for each runner, or for each robot of a runner that has no
+/// release of its fleet. `list` asks each runner to name the robots in its answer.
+pub fn release_all(fleet: &Fleet, list: bool) -> Vec<(&Runner, Action)> {
+    let mut commands = Vec::new();
+    for runner in fleet.runners().filter(|runner| !runner.has_exited() && !runner.follows()) {
+        let mut halted = runner.record.robots().filter(|robot| robot.halted.is_some());
+        if !runner.offers(Method::ReleaseFleet) {
+            let releases = halted.map(|it| Action::ReleaseRobot { robot_id: it.robot_id.clone() });
+            commands.extend(releases.map(|action| (runner, action)));
+        } else if runner.fleet_halt().is_some() || halted.next().is_some() {
+            commands.push((runner, Action::ReleaseFleet { list }));
+        }
+    }
+    commands
+}

@@ -1,0 +1,190 @@
+//! For any fleet, and however much of it is known, a halt of all leaves each robot halted or named.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use fastrand::Rng;
+use serde_json::json;
+
+use super::HaltAll;
+use crate::{
+    fleet::{
+        Fleet,
+        script::{Script, now_at},
+    },
+    link::{Delivery, Order, OutageKind, Request, RunnerName, Update},
+    protocol::{Accepted, Action, Method, RefusalCode, rpc::Role},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Current,
+    /// It refuses the halt of a fleet as an unknown method.
+    Released,
+    /// It leaves that unanswered.
+    Ignoring,
+    /// It answers that with success, and does nothing.
+    Nodding,
+    WithoutHalt,
+    WatchOnly,
+    Unreachable,
+    /// It was known, and has died in the middle of a step.
+    Dead,
+}
+
+const KINDS: [Kind; 8] = [
+    Kind::Current,
+    Kind::Released,
+    Kind::Ignoring,
+    Kind::Nodding,
+    Kind::WithoutHalt,
+    Kind::WatchOnly,
+    Kind::Unreachable,
+    Kind::Dead,
+];
+
+struct Model {
+    name: RunnerName,
+    kind: Kind,
+    robots: Vec<String>,
+    /// It refuses to halt this one alone.
+    stubborn: Option<String>,
+    halted: BTreeSet<String>,
+    /// What its link has yet to tell.
+    updates: VecDeque<Update>,
+    /// Answers can overtake the runner's state.
+    answers: VecDeque<Update>,
+}
+
+impl Model {
+    fn random(number: usize, random: &mut Rng) -> Self {
+        let kind = random.choice(KINDS).unwrap();
+        let robots =
+            Vec::from_iter((0..random.usize(1..5)).map(|robot| format!("r{number}-{robot}.")));
+        let mut script = Script::default();
+        for robot in &robots {
+            // A robot can be known by its work alone.
+            if random.bool() {
+                script.robot(robot, json!({}));
+            }
+            let mission = json!({"robot_id": robot, "steps": [{"id": "go", "capability": "go"}]});
+            script.emit(
+                "mission_started",
+                json!({"mission_id": format!("mn{robot}"), "mission": mission}),
+            );
+            script.emit("step_started", json!({"mission_id": format!("mn{robot}"), "step_index": 0, "attempt": 1, "robot_id": robot}));
+        }
+        let mut updates = VecDeque::from(script.connection());
+        let Update::Connected(session) = &mut updates[1] else { unreachable!() };
+        match kind {
+            Kind::Released | Kind::Ignoring | Kind::Nodding => {
+                session.methods.retain(|name| !name.starts_with("fleet/"))
+            }
+            Kind::WithoutHalt => session.methods = vec![Method::CancelMission.name().into()],
+            Kind::WatchOnly => session.role = Role::Watch,
+            Kind::Unreachable => {
+                updates.truncate(random.usize(1..4));
+                updates.extend(
+                    random
+                        .bool()
+                        .then(|| Update::Down(OutageKind::Unreachable.because("no route"))),
+                );
+            }
+            Kind::Dead => updates.push_back(Update::Down(OutageKind::Exited.because("exited"))),
+            Kind::Current => {}
+        }
+        let stubborn = random.choice(&robots).filter(|_| random.u8(..4) == 0).cloned();
+        Self {
+            name: format!("dock{number}.").into(),
+            kind,
+            robots,
+            stubborn,
+            halted: BTreeSet::new(),
+            updates,
+            answers: VecDeque::new(),
+        }
+    }
+
+    fn receive(&mut self, request: Request) {
+        let Request::Command(Order { command_id, action, .. }) = request else { return };
+        let answer = match (self.kind, action) {
+            (Kind::Unreachable | Kind::Dead, _) | (Kind::Ignoring, Action::HaltFleet { .. }) => {
+                return;
+            }
+            (Kind::WatchOnly, _) => Err(RefusalCode::Forbidden.because("it may only watch")),
+            (Kind::Current, Action::HaltFleet { .. }) => {
+                self.halted.extend(self.robots.clone());
+                Ok(Accepted { robots: Some(self.robots.len()), ..Accepted::changed(true) })
+            }
+            (Kind::Nodding, Action::HaltFleet { .. }) => Ok(Accepted::changed(true)),
+            (Kind::WithoutHalt, _) | (_, Action::HaltFleet { .. }) => {
+                Err(RefusalCode::Unsupported.because("no such method"))
+            }
+            (_, Action::HaltRobot { robot_id }) if self.stubborn.as_ref() != Some(&robot_id) => {
+                self.halted.insert(robot_id);
+                Ok(Accepted::changed(true))
+            }
+            _ => Err(RefusalCode::Other.because("it will not")),
+        };
+        self.answers.push_back(Update::Command { command_id, state: Delivery::Answered(answer) });
+    }
+}
+
+#[test]
+fn a_halt_of_all_leaves_each_robot_halted_or_named() {
+    let now = now_at(0);
+    for seed in 0..1_000 {
+        let mut random = Rng::with_seed(seed);
+        let mut models = Vec::from_iter(
+            (0..random.usize(1..7)).map(|number| Model::random(number, &mut random)),
+        );
+        let (mut fleet, mut halt) = (Fleet::default(), HaltAll::new("ana", None, false));
+        let pressed_at = random.usize(..3 * models.len());
+        for turn in 0..400 {
+            let place = random.usize(..models.len());
+            let model = &mut models[place];
+            let queue = if random.bool() { &mut model.updates } else { &mut model.answers };
+            if let Some(update) = queue.pop_front() {
+                if let Update::Command { command_id, state } = &update {
+                    halt.settle(&model.name, command_id, state);
+                }
+                fleet.apply(&model.name, update, now);
+            }
+            if turn < pressed_at {
+                continue;
+            }
+            for (_, model) in models
+                .iter_mut()
+                .enumerate()
+                .filter(|(each, _)| *each == place || turn == pressed_at)
+            {
+                let requests = fleet.runner(&model.name).map(|runner| halt.follow(runner, now));
+                requests.into_iter().flatten().for_each(|request| model.receive(request));
+            }
+            if turn < 60 || turn == 399 {
+                let gaps = String::from_iter(
+                    halt.report(&fleet, now).gaps.into_iter().map(|(_, text)| text + "\n"),
+                );
+                for model in models.iter().filter(|model| fleet.runner(&model.name).is_some()) {
+                    let is_known = fleet.runner(&model.name).unwrap().cursor.is_some();
+                    for robot in model.robots.iter().filter(|robot| !model.halted.contains(*robot))
+                    {
+                        let name = if is_known { robot } else { &*model.name };
+                        assert!(
+                            gaps.contains(name),
+                            "seed {seed}: {robot} of a {:?} runner is not in:\n{gaps}",
+                            model.kind
+                        );
+                    }
+                }
+            }
+        }
+        for model in models.iter().filter(|it| {
+            matches!(it.kind, Kind::Current | Kind::Released | Kind::Ignoring | Kind::Nodding)
+        }) {
+            let left = model.robots.iter().find(|robot| {
+                !model.halted.contains(*robot) && model.stubborn.as_ref() != Some(robot)
+            });
+            assert_eq!(left, None, "seed {seed}: {:?}", model.kind);
+        }
+    }
+}
