@@ -12,6 +12,7 @@ mod figures;
 mod fold;
 mod frame;
 mod halt;
+mod halt_all;
 mod latency;
 mod memory;
 mod process;
@@ -33,8 +34,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Row = (&'static str, fn(&mut Figures));
 
-const ROWS: [Row; 13] = [
+const ROWS: [Row; 16] = [
     ("halt", halt::run),
+    ("all-robots", halt_all::robots),
+    ("all-runners", halt_all::runners),
+    ("all-slow", halt_all::slow_link),
     ("cancel", attach::cancel),
     ("key", latency::cancel_key),
     ("screen", latency::to_screen),
