@@ -180,12 +180,12 @@ impl<'a> Tally<'a> {
     fn summary(&self) -> Option<String> {
         let runners = match self.accepting.len() {
             0 => return None,
-            ..=NAMED => self.accepting.join(", "),
+            1..=NAMED => self.accepting.join(", "),
             count => words::count(count, "runner"),
         };
         let robots = match self.halted.len() + self.unnamed {
             0 => "any robot that appears".into(),
-            ..=NAMED if self.unnamed == 0 => words::list(self.halted.iter(), NAMED),
+            1..=NAMED if self.unnamed == 0 => words::list(self.halted.iter(), NAMED),
             count => words::count(count, "robot"),
         };
         Some(format!("halt all: accepted by {runners}, for {robots}"))
