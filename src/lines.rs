@@ -9,14 +9,14 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use crate::protocol::{Json, json::unplaced};
 
 /// Room for a camera frame in base64.
-pub const MOST_LINE_BYTES: usize = 64 << 20;
+pub const MAX_LINE_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 64 << 10;
 /// Stands for bytes that are not text. JSON cannot hold it unescaped.
 const MALFORMED: char = '\0';
 
 /// Each line as it came, without its `\n`. One over the limit is an error.
 pub fn raw<R: AsyncRead>(input: R) -> FramedRead<R, AnyDelimiterCodec> {
-    let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MOST_LINE_BYTES);
+    let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
     FramedRead::new(input, codec)
 }
 
@@ -66,7 +66,7 @@ impl Lines {
                 }
             }
             self.text.drain(..self.start);
-            if self.text.len() > MOST_LINE_BYTES {
+            if self.text.len() > MAX_LINE_BYTES {
                 (self.text, self.is_overlong) = (String::new(), true);
             }
             (self.start, self.searched) = (0, self.text.len());

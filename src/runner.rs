@@ -5,13 +5,13 @@ use std::{error::Error, io, sync::Arc};
 use serde_json::{Map, Value};
 
 use crate::{
-    control::source::{Profile, Scope},
+    control::source::{Profile, StopScope},
     engine::{self, Fault, Registry, Reply},
     home::Home,
     host::{self, Host},
     protocol::{self, Field, Robot},
     signals,
-    sources::driven::{Driver, Motion, Source},
+    sources::engine_source::{Driver, Motion, Source},
 };
 
 /// Why a call or a stop failed. Its text is what the operator reads.
@@ -125,7 +125,7 @@ impl Runner {
         if self.robots.is_empty() {
             return Err(invalid("a runner needs at least one robot".into()));
         }
-        let options = host::Options::new(Home::locate()?, self.name.parse().map_err(invalid)?);
+        let options = host::HostOptions::new(Home::locate()?, self.name.parse().map_err(invalid)?);
         let termination = signals::termination()?;
         let (host, port) = Host::open(options, Profile::running("library")).await?;
         let mut registry = Registry::default();
@@ -153,7 +153,7 @@ struct Own<D> {
 }
 
 impl<D: Dispatcher> Driver for Own<D> {
-    async fn dispatch(&self, call: &engine::Call, robot_id: &str) -> Result<Reply, Fault> {
+    async fn dispatch(&self, call: &engine::StepCall, robot_id: &str) -> Result<Reply, Fault> {
         if !self.robots.iter().any(|known| known == robot_id) {
             return Err(Fault::Failed(format!("there is no robot `{robot_id}`")));
         }
@@ -168,7 +168,7 @@ impl<D: Dispatcher> Driver for Own<D> {
         }
     }
 
-    async fn stop(&self, robot_id: &str, _: &Scope) -> Result<String, String> {
+    async fn stop(&self, robot_id: &str, _: &StopScope) -> Result<String, String> {
         self.dispatcher.stop(robot_id).await.map_err(|error| error.to_string())
     }
 }

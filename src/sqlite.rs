@@ -15,7 +15,7 @@ use rusqlite::{Connection, OpenFlags};
 const MAGIC: &[u8] = b"SQLite format 3\0";
 /// The header's byte that is 2 in a database with a write-ahead log.
 const WRITE_VERSION_AT: usize = 18;
-const BUSY_PATIENCE: Duration = Duration::from_secs(2);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Untouched {
     connection: Connection,
@@ -60,7 +60,7 @@ impl Untouched {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
         let connection = Connection::open_with_flags(format!("file:{uri}?{options}"), flags)
             .map_err(io::Error::other)?;
-        connection.busy_timeout(BUSY_PATIENCE).map_err(io::Error::other)?;
+        connection.busy_timeout(BUSY_TIMEOUT).map_err(io::Error::other)?;
         Ok(Self { connection, _copy: copy })
     }
 

@@ -38,7 +38,7 @@ fn rates(mut console: Bench) -> [f64; 2] {
 }
 
 pub fn run(figures: &mut Figures) {
-    let [parsed, folded] = rates(Bench::without_tape());
+    let [parsed, folded] = rates(Bench::without_event_store());
     figures.note("parsing into Value", parsed, "events/s");
     figures.note("decoding and folding", folded, "events/s");
     figures.at_least("ratio", folded / parsed, "×", 0.8);

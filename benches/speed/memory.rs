@@ -14,7 +14,7 @@ use crate::{
 
 const MILLION: usize = 1_000_000;
 /// What "flat" allows.
-const MOST_GROWTH: f64 = 1.1;
+const MAX_GROWTH: f64 = 1.1;
 const MISSIONS_AT_ONCE: usize = 100;
 
 /// `go_on` is told how many events there must have been when it returns.
@@ -26,7 +26,7 @@ fn watch(figures: &mut Figures, pid: u32, mut go_on: impl FnMut(usize)) -> f64 {
         figures.note(&format!("most resident, by {millions} million events"), most, "MB");
         most
     });
-    figures.at_most("growth", late / early, "×", MOST_GROWTH);
+    figures.at_most("growth", late / early, "×", MAX_GROWTH);
     figures.note("rate", (10 * MILLION) as f64 / began.elapsed().as_secs_f64(), "events/s");
     late
 }

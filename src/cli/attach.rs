@@ -12,7 +12,7 @@ pub struct Arguments {
     /// CMD is no MCP server but OpenClaw's gateway or the Gemini CLI: leave its input and output alone
     #[arg(long)]
     no_mcp: bool,
-    /// Refuse the agent after N acting calls (with --no-mcp, missions), until an operator raises the cap. A stored budget beats this
+    /// Refuse the agent after N acting calls (with --no-mcp, missions), until an operator raises the budget. A stored budget beats this
     #[arg(long, value_name = "N", value_parser = super::count)]
     max_rounds: Option<u64>,
     /// What the budget is for, as the console shows it

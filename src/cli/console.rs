@@ -9,7 +9,7 @@ use crate::{
     config::Config,
     console::{self, Keymap, Settings, Theme, ThemeError, View},
     draft::near_miss,
-    link::{Address, Detail},
+    link::{Address, SyncDetail},
 };
 
 #[derive(clap::Args)]
@@ -108,7 +108,7 @@ pub async fn run(Arguments { runners, access, options }: Arguments) -> Result<Ex
     // Before ssh asks for a password.
     let settings = options.settings(&config)?;
     let first = runners.first().cloned();
-    let mut links = runners::connect(runners, &access, &config, Detail::Abridged)
+    let mut links = runners::connect(runners, &access, &config, SyncDetail::Abridged)
         .map_err(|failure| mistaken_for_a_runner(first, failure))?;
     runners::log_in(&links).await?;
     links.add_dead_runners().await;

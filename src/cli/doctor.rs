@@ -9,7 +9,7 @@ use super::{
     runners,
 };
 use crate::{
-    doctor::{self, Finding, Places, Verdict},
+    doctor::{self, Diagnosis, Places, Verdict},
     ros::Endpoint,
 };
 
@@ -58,7 +58,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 }
 
 /// Only the console reads the theme and the keys, so no other command would find a mistake in them.
-fn examine_console() -> Option<Finding> {
+fn examine_console() -> Option<Diagnosis> {
     match console::Options::default().settings(&runners::configuration().ok()?) {
         Err(Failure::Usage(cause)) => {
             Some(Verdict::Fix.that(format!("the console will not open: {cause}")))
@@ -68,8 +68,8 @@ fn examine_console() -> Option<Finding> {
 }
 
 /// Returns whether one could not be reached.
-async fn examine_runners(common: &Common, findings: &mut Vec<Finding>) -> bool {
-    let mut client = match Client::dial(common, crate::link::Detail::Abridged) {
+async fn examine_runners(common: &Common, findings: &mut Vec<Diagnosis>) -> bool {
+    let mut client = match Client::dial(common, crate::link::SyncDetail::Abridged) {
         Ok(client) => client,
         Err(failure) => {
             let unreached = matches!(failure, Failure::Unreachable(_));
@@ -95,7 +95,7 @@ async fn examine_runners(common: &Common, findings: &mut Vec<Finding>) -> bool {
     }));
     for runner in client.synced() {
         let links = runner.record.robots().filter_map(doctor::link::examine_link);
-        findings.extend(links.map(|it| Finding {
+        findings.extend(links.map(|it| Diagnosis {
             summary: format!("runner {}, {}", runner.name, it.summary),
             ..it
         }));
@@ -106,7 +106,7 @@ async fn examine_runners(common: &Common, findings: &mut Vec<Finding>) -> bool {
     !causes.is_empty()
 }
 
-fn print(finding: &Finding) -> Result<(), Failure> {
+fn print(finding: &Diagnosis) -> Result<(), Failure> {
     let word = match finding.verdict {
         Verdict::Fine => "ok",
         Verdict::Note => "note",

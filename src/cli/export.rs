@@ -13,7 +13,7 @@ use super::{
     Failure,
     headless::describe,
     note,
-    records::{MOST_BYTES, Records, pipe, unreadable},
+    records::{MAX_BYTES, Records, pipe, unreadable},
 };
 use crate::{
     clock::Now,
@@ -130,7 +130,7 @@ fn read(path: &Path) -> Result<Recording, Failure> {
 fn spool(path: &Path) -> io::Result<Option<tempfile::NamedTempFile>> {
     let Some(mut pipe) = pipe(path)? else { return Ok(None) };
     let mut spool = tempfile::NamedTempFile::new()?;
-    if io::copy(&mut io::Read::take(&mut pipe, MOST_BYTES + 1), &mut spool)? > MOST_BYTES {
+    if io::copy(&mut io::Read::take(&mut pipe, MAX_BYTES + 1), &mut spool)? > MAX_BYTES {
         return Err(io::Error::other("it is over the limit of 1 GiB"));
     }
     Ok(Some(spool))

@@ -53,10 +53,10 @@ impl Arguments {
         self,
         default_name: &str,
         profile: Profile,
-        ros: Option<ros::Settings>,
+        ros: Option<ros::RobotLinkSettings>,
     ) -> Result<(Host, Port), Failure> {
         let name = self.name.map_or_else(|| default_name.parse(), Ok).map_err(Failure::Usage)?;
-        let mut options = host::Options::new(Home::locate()?, name);
+        let mut options = host::HostOptions::new(Home::locate()?, name);
         options.listen = self.listen.unwrap_or(options.listen);
         let tls = self.tls_cert.zip(self.tls_key).map(|(cert, key)| tls::acceptor(&cert, &key));
         options.tls = tls.transpose().map_err(Failure::Usage)?;

@@ -23,7 +23,7 @@ use crate::{
 
 const SILENT_WAIT: Duration = Duration::from_millis(500);
 /// A source can grow as fast as it is read.
-const LONGEST_WAIT: Duration = Duration::from_secs(15);
+const MAX_WAIT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -67,7 +67,7 @@ pub async fn run(Arguments { path, following, options }: Arguments) -> Result<Ex
 async fn await_reading(mut first_pass: oneshot::Receiver<()>, path: &Path) {
     if timeout(SILENT_WAIT, &mut first_pass).await.is_err() {
         note(&format!("reading {}", file::label(path)));
-        let _ = timeout(LONGEST_WAIT, first_pass).await;
+        let _ = timeout(MAX_WAIT, first_pass).await;
     }
 }
 

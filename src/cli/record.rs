@@ -13,7 +13,7 @@ use super::{Failure, note, runners};
 use crate::{
     clock::{Now, sleep_until},
     fleet::words,
-    link::{Address, Links, Request, RunnerName, Update},
+    link::{Address, LinkRequest, Links, RunnerName, Update},
     protocol::limits,
     recording::{self, Recorder, Writer},
     signals,
@@ -36,7 +36,7 @@ pub struct Arguments {
     once: bool,
 }
 
-struct Session {
+struct RecordingSession {
     writer: Writer<BufWriter<Box<dyn Write>>>,
     recorders: HashMap<RunnerName, Recorder>,
     /// The runners whose link is down, with why.
@@ -66,7 +66,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             _ => format!("cannot record to {place}: {error}"),
         })
     };
-    let mut session = Session::open(&file, append).map_err(failed)?;
+    let mut session = RecordingSession::open(&file, append).map_err(failed)?;
     if !once {
         note(&format!("recording to {place}; Ctrl-C ends it"));
     }
@@ -106,7 +106,7 @@ fn label(name: &str, recorder: &Recorder) -> String {
     }
 }
 
-impl Session {
+impl RecordingSession {
     fn open(path: &Path, append: bool) -> io::Result<Self> {
         let mut recorders = HashMap::new();
         let buffered = |out: Box<dyn Write>| BufWriter::new(out);
@@ -159,7 +159,7 @@ impl Session {
             note(&format!("{name}: its journal no longer has {lost} from meanwhile"));
         }
         if step.load_past {
-            links.send(name, Request::LoadPast { pages: 1 });
+            links.send(name, LinkRequest::LoadPast { pages: 1 });
         }
         self.written += step.write.len();
         step.write.iter().try_for_each(|event| self.writer.write(&label, event))?;

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A recording is held in memory, at about three times its size.
-pub const MOST_BYTES: u64 = 1 << 30;
+pub const MAX_BYTES: u64 = 1 << 30;
 
 pub enum Records {
     /// A recording, or a runner's journal.
@@ -53,7 +53,7 @@ impl Records {
         if !is_recording {
             return Ok(Self::Other(Follower::piped(whole, label)?.into()));
         }
-        let mut whole = whole.take(MOST_BYTES);
+        let mut whole = whole.take(MAX_BYTES);
         let recording = recording::read(&mut whole)?;
         if whole.limit() == 0 { Err(too_large()) } else { Ok(Self::Own(recording)) }
     }
@@ -100,7 +100,7 @@ fn read_own(path: &Path) -> io::Result<Option<Recording>> {
     };
     match is_own {
         false => Ok(None),
-        true if path.metadata()?.len() > MOST_BYTES => Err(too_large()),
+        true if path.metadata()?.len() > MAX_BYTES => Err(too_large()),
         true if is_database => journal::read(path).map(Some),
         true => recording::read(File::open(path)?).map(Some),
     }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::Failure;
 use crate::{
     protocol::{limits, robot_id},
-    ros::{self, Endpoint, MAX_DDS_ROBOTS, MAX_ROBOTS, Named, Names, RobotSpec, Settings},
+    ros::{self, Endpoint, MAX_DDS_ROBOTS, MAX_ROBOTS, Named, Names, RobotLinkSettings, RobotSpec},
     tls,
 };
 
@@ -39,7 +39,7 @@ pub struct RosOptions {
 }
 
 impl RosOptions {
-    pub fn settings(self) -> Result<Settings, Failure> {
+    pub fn settings(self) -> Result<RobotLinkSettings, Failure> {
         let Self { odom_topic, battery_topic, cmd_vel_topic, action, leave_action, ros_ca } = self;
         ros_ca.as_deref().map(tls::certificates).transpose().map_err(Failure::Usage)?;
         let names = Names {
@@ -49,7 +49,7 @@ impl RosOptions {
             actions: action,
             left_alone: leave_action,
         };
-        Ok(Settings { names, infers_goals: false, ca: ros_ca })
+        Ok(RobotLinkSettings { names, infers_goals: false, ca: ros_ca })
     }
 }
 
@@ -62,12 +62,15 @@ pub struct Link {
 
 impl Link {
     /// `others` are the robots that the source has already.
-    pub fn resolve(self, others: &[String]) -> Result<(Settings, Vec<RobotSpec>), Failure> {
+    pub fn resolve(
+        self,
+        others: &[String],
+    ) -> Result<(RobotLinkSettings, Vec<RobotSpec>), Failure> {
         let specs =
             robots(&self.endpoint, self.robots.as_deref(), others).map_err(Failure::Usage)?;
         let settings = self.options.settings()?;
         settings.names.check(&specs).map_err(Failure::Usage)?;
-        Ok((Settings { infers_goals: true, ..settings }, specs))
+        Ok((RobotLinkSettings { infers_goals: true, ..settings }, specs))
     }
 }
 

@@ -6,7 +6,7 @@ use super::Failure;
 use crate::{
     config::Config,
     home::Home,
-    link::{Address, Book, Detail, Links, OutageKind},
+    link::{Address, AddressBook, Links, OutageKind, SyncDetail},
     tls,
 };
 
@@ -30,21 +30,26 @@ pub fn connect(
     addresses: Vec<Address>,
     access: &Access,
     config: &Config,
-    detail: Detail,
+    detail: SyncDetail,
 ) -> Result<Links, Failure> {
     access.ca.as_deref().map(tls::certificates).transpose().map_err(Failure::Usage)?;
-    let book = Book {
+    let address_book = AddressBook {
         ca: access.ca.clone(),
         read_only: access.read_only || config.read_only,
         detail,
-        ..config.book(Home::locate()?)
+        ..config.address_book(Home::locate()?)
     };
-    Links::start(book, addresses).map_err(Failure::Unreachable)
+    Links::start(address_book, addresses).map_err(Failure::Unreachable)
 }
 
 /// The same for a command that only takes events, and so leaves the room for stops to others.
 pub fn watch(addresses: Vec<Address>, access: &Access, config: &Config) -> Result<Links, Failure> {
-    connect(addresses, &Access { ca: access.ca.clone(), read_only: true }, config, Detail::Whole)
+    connect(
+        addresses,
+        &Access { ca: access.ca.clone(), read_only: true },
+        config,
+        SyncDetail::Whole,
+    )
 }
 
 /// Lets ssh ask for a password before the console takes the terminal. With other runners to show,

@@ -16,7 +16,7 @@ use crate::{
     control::source::Profile,
     home::{Home, Name},
     host::{self, Host, Port},
-    link::{Address, Book, Links},
+    link::{Address, AddressBook, Links},
     signals,
 };
 
@@ -47,7 +47,7 @@ impl Scratch {
         profile: Profile,
         serve: impl FnOnce(Host, Port, Closed) -> Serving,
     ) -> Result<(), Failure> {
-        let options = host::Options::new(self.home(), name.parse().map_err(Failure::Usage)?);
+        let options = host::HostOptions::new(self.home(), name.parse().map_err(Failure::Usage)?);
         let (host, port) = Host::open(options, profile).await?;
         let mut closed = self.closed.subscribe();
         let closed = async move {
@@ -67,7 +67,8 @@ impl Scratch {
         ready: impl Future<Output = ()>,
     ) -> Result<(), Failure> {
         let (names, serving): (Vec<_>, Vec<_>) = self.runners.drain(..).unzip();
-        let book = Book { configured: Default::default(), ..config.book(self.home()) };
+        let address_book =
+            AddressBook { configured: Default::default(), ..config.address_book(self.home()) };
         let addresses = names.into_iter().map(Address::Named).collect();
         let termination = signals::termination()?;
         let console = async {
@@ -75,7 +76,7 @@ impl Scratch {
                 () = ready => {}
                 _ = termination => return Ok(()),
             }
-            let links = Links::start(book, addresses).map_err(Failure::Refused)?;
+            let links = Links::start(address_book, addresses).map_err(Failure::Refused)?;
             Ok(console::run(links, settings).await?)
         };
         let showing = async {

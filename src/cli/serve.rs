@@ -13,12 +13,12 @@ use super::{
 use crate::{
     host::Host,
     protocol::{limits, robot_id},
-    ros::{Endpoint, Input},
+    ros::{Endpoint, RobotLinkInput},
     signals,
     sources::{self, mcp, sim},
 };
 
-const MOST_ROBOTS: usize = 10_000;
+const MAX_ROBOTS: usize = 10_000;
 
 // A source is a flag in the group `source`, a struct of its options, and an arm of `run`. Only
 // `--ros` goes with another, `--mcp`.
@@ -88,10 +88,10 @@ struct McpOptions {
 fn sim_robots(text: &str) -> Result<Vec<String>, Failure> {
     let ids: indexmap::IndexSet<String> = match text.trim().parse::<f64>() {
         Ok(count) if count.fract() != 0.0 => Default::default(),
-        Ok(count) => sim::robot_names((count as usize).min(MOST_ROBOTS + 1)).into_iter().collect(),
+        Ok(count) => sim::robot_names((count as usize).min(MAX_ROBOTS + 1)).into_iter().collect(),
         Err(_) => text.split(',').filter_map(robot_id).map(String::from).collect(),
     };
-    if !(1..=MOST_ROBOTS).contains(&ids.len()) || ids.iter().any(|id| id.len() > limits::ID_BYTES) {
+    if !(1..=MAX_ROBOTS).contains(&ids.len()) || ids.iter().any(|id| id.len() > limits::ID_BYTES) {
         return Err(Failure::Usage(
             "--robots: give a number from 1 to 10000, or short ids such as amr,arm".into(),
         ));
@@ -157,7 +157,7 @@ async fn serve_mcp(
         server = mcp::Server::start(&options.command) => server.map_err(Failure::Usage)?,
         _ = &mut termination => return Ok(()),
     };
-    let runner = mcp::Runner::new(server, bindings).map_err(Failure::Usage)?;
+    let runner = mcp::McpRunner::new(server, bindings).map_err(Failure::Usage)?;
     runner.warnings.iter().for_each(|warning| note(warning));
     if !runner.profile().has_stop_sequence && settings.is_none() {
         note(
@@ -165,7 +165,7 @@ async fn serve_mcp(
         );
     }
     let (host, port) = hosting.open_with_link("mcp", runner.profile(), settings).await?;
-    port.tell_link(Input::Robots(specs.unwrap_or_default()));
+    port.tell_link(RobotLinkInput::Robots(specs.unwrap_or_default()));
     announce(&host);
     runner.serve(host, port, termination).await;
     Ok(())

@@ -11,7 +11,7 @@ use toml::Spanned;
 
 use crate::{
     home::{Home, Name, expand_user},
-    link::{Address, Book, Entry, TokenSource},
+    link::{Address, AddressBook, RunnerEntry, TokenSource},
     protocol::limits,
     text,
 };
@@ -24,7 +24,7 @@ pub struct Config {
     pub folder: PathBuf,
     operator: Option<String>,
     pub read_only: bool,
-    pub runners: BTreeMap<Name, Entry>,
+    pub runners: BTreeMap<Name, RunnerEntry>,
     /// The console knows the valid choices, and reports a wrong one through [`Config::mistake`].
     pub console: ConsoleSettings,
     text: String,
@@ -127,8 +127,8 @@ impl Config {
         Ok(config)
     }
 
-    pub fn book(&self, home: Home) -> Book {
-        Book {
+    pub fn address_book(&self, home: Home) -> AddressBook {
+        AddressBook {
             home,
             configured: self.runners.clone(),
             ca: None,
@@ -162,7 +162,7 @@ impl Config {
         at.get_ref().parse().map_err(|cause: String| self.mistake(at.span(), &cause))
     }
 
-    fn entry(&self, written: WrittenRunner) -> Result<Entry, String> {
+    fn entry(&self, written: WrittenRunner) -> Result<RunnerEntry, String> {
         let WrittenRunner { url, token_file, token_env, ca, read_only } = written;
         let address: Address = self.parsed(&url)?;
         let scheme = if let Address::Url(url) = &address { url.scheme_str() } else { None };
@@ -184,7 +184,7 @@ impl Config {
         if let Some(at) = ca.as_ref().filter(|_| scheme != Some("wss")) {
             return refuse(at, "only a wss:// runner takes a `ca`");
         }
-        Ok(Entry { address, token, ca: ca.map(|ca| self.path(ca.get_ref())), read_only })
+        Ok(RunnerEntry { address, token, ca: ca.map(|ca| self.path(ca.get_ref())), read_only })
     }
 
     fn path(&self, written: &str) -> PathBuf {

@@ -8,7 +8,7 @@ use toml::{Table, Value};
 use super::{Config, FILE_NAME};
 use crate::{
     home::{Home, TOKEN_VARIABLE},
-    link::{Address, Entry},
+    link::{Address, RunnerEntry},
     protocol::limits,
 };
 
@@ -50,7 +50,7 @@ impl Config {
         let local = watched.filter_map(|(name, _)| {
             let address = urls.get(name).unwrap_or(&name).parse().ok();
             let address = address.filter(|address| matches!(address, Address::Named(_)))?;
-            Some((name.parse().ok()?, Entry { read_only: true, ..Entry::new(address) }))
+            Some((name.parse().ok()?, RunnerEntry { read_only: true, ..RunnerEntry::new(address) }))
         });
         let (runners, operator) = (local.collect(), operator.map(String::from));
         Self { read_only, runners, operator, text, ..Self::default() }

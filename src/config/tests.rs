@@ -19,13 +19,13 @@ fn runners_take_their_token_and_ca_from_beside_the_file() {
     .unwrap();
     assert_eq!(config.operator(), "night shift");
     let entries: Vec<_> = config.runners.values().cloned().collect();
-    let yard = Entry {
+    let yard = RunnerEntry {
         address: "wss://yard.example:7400".parse().unwrap(),
         token: TokenSource::File("/etc/reins/yard.token".into()),
         ca: Some("/srv/ca.pem".into()),
         read_only: true,
     };
-    assert_eq!(entries, [Entry::new("ssh://pi@rover".parse().unwrap()), yard]);
+    assert_eq!(entries, [RunnerEntry::new("ssh://pi@rover".parse().unwrap()), yard]);
 }
 
 #[test]

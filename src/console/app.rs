@@ -23,17 +23,17 @@ use super::{
     orders::{Intent, Orders},
     overlays::{Drafts, Flow, Overlay},
     reading::Reading,
-    report::{Report, Saving},
+    report::{MissionExport, Saving},
     timeline::Timeline,
     travel::Past,
 };
 use crate::{
     clock::Now,
-    fleet::{Fleet, LogLine, MissionRun, Runner},
-    link::{Request, RunnerName, Update},
+    fleet::{Fleet, LogLine, MissionRun, RunnerView},
+    link::{LinkRequest, RunnerName, Update},
     planner,
     protocol::{Level, Millis, Usage},
-    replay::Tape,
+    replay::EventStore,
 };
 
 const BACKGROUND_PAGES: usize = 3;
@@ -44,12 +44,12 @@ const GOOD_NEWS_MS: u64 = 5_000;
 
 #[derive(Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "a key makes a few, and they are not kept")]
-pub enum Effect {
-    Send(RunnerName, Request),
+pub enum ConsoleEffect {
+    Send(RunnerName, LinkRequest),
     /// Open this text in the user's own editor, and answer with [`App::edited`].
     Edit(String),
     Copy(String),
-    Save(Report),
+    Save(MissionExport),
     Connect(String),
     Disconnect(RunnerName),
     /// Change to the theme of this name; with none, say which there are.
@@ -79,7 +79,7 @@ pub struct App {
     pub real_now: Now,
     /// `None` while the screen is live.
     pub past: Option<Past>,
-    pub tape: Tape,
+    pub event_store: EventStore,
     /// No link may send a command, so nothing waits for a runner to say so.
     pub is_read_only: bool,
     pub saving: Option<Saving>,
@@ -108,7 +108,7 @@ pub struct App {
     /// The last halt of every robot that this console sent.
     pub halt_all: Option<HaltOfAll>,
     pub fetches: Fetches,
-    pub effects: Vec<Effect>,
+    pub effects: Vec<ConsoleEffect>,
     pub zone: TimeZone,
     pub derived: Derived,
     /// Pages of the past that were asked for and have not come.
@@ -127,7 +127,7 @@ impl App {
             now: Now::default(),
             real_now: Now::default(),
             past: None,
-            tape: Tape::default(),
+            event_store: EventStore::default(),
             is_read_only: false,
             saving: None,
             spots: RefCell::default(),
@@ -176,7 +176,7 @@ impl App {
         &mut self.lists[self.view as usize]
     }
 
-    pub fn mission(&self, key: &MissionKey) -> Option<(&Runner, &MissionRun)> {
+    pub fn mission(&self, key: &MissionKey) -> Option<(&RunnerView, &MissionRun)> {
         let runner = self.fleet.runner(&key.runner)?;
         Some((runner, runner.record.mission(&key.id)?))
     }
@@ -198,7 +198,8 @@ impl App {
     pub fn send(&mut self, intent: Intent, reason: Option<&str>) -> String {
         let (id, requests) =
             self.orders.open(intent, &self.settings.operator, reason, self.real_now);
-        self.effects.extend(requests.into_iter().map(|(to, request)| Effect::Send(to, request)));
+        self.effects
+            .extend(requests.into_iter().map(|(to, request)| ConsoleEffect::Send(to, request)));
         id
     }
 
@@ -227,7 +228,7 @@ impl App {
             Update::Removed => {
                 self.loading.remove(runner);
                 self.orders.forget(runner);
-                self.tape.remove(runner);
+                self.event_store.remove(runner);
             }
             _ => {}
         }
@@ -278,7 +279,7 @@ impl App {
                 is_new = past.live_alerts.refresh(past.live.attention(now));
             }
             if is_new && self.settings.bell {
-                self.effects.push(Effect::Bell);
+                self.effects.push(ConsoleEffect::Bell);
             }
             self.derived.attention = Stamp::new(revision, now, self.fleet.lane_count());
         }
@@ -319,7 +320,7 @@ impl App {
         let near_end = list.cursor().unwrap_or(0) + LOOK_AHEAD_ROWS >= list.total;
         let axis = self.timeline.axis(self.size.width.into(), self.now);
         let wanted = self.fleet.runners().filter(|runner| {
-            let left_edge = axis.shifted(runner.pulse.clock_offset_ms).start;
+            let left_edge = axis.shifted(runner.heartbeat.clock_offset_ms).start;
             let is_looking = match self.view {
                 View::Fleet => runner.known_from().is_some_and(|from| left_edge < from),
                 View::Missions | View::Log => near_end,
@@ -335,7 +336,7 @@ impl App {
             is_looking && runner.has_more_past()
         });
         for runner in Vec::from_iter(wanted.map(|runner| runner.name.clone())) {
-            if !self.load_from_tape(&runner) {
+            if !self.load_from_event_store(&runner) {
                 self.load_more(runner);
             }
         }
@@ -344,13 +345,13 @@ impl App {
     /// Asks a runner for one more page of its past, unless one is on its way.
     pub fn load_more(&mut self, runner: RunnerName) {
         let is_idle = self.loading.get(&runner).is_none_or(|due| *due == 0);
-        if is_idle && self.live_fleet().runner(&runner).is_some_and(Runner::has_more_past) {
+        if is_idle && self.live_fleet().runner(&runner).is_some_and(RunnerView::has_more_past) {
             self.load_past(runner, 1);
         }
     }
 
     fn load_past(&mut self, runner: RunnerName, pages: usize) {
         self.loading.insert(runner.clone(), pages);
-        self.effects.push(Effect::Send(runner, Request::LoadPast { pages }));
+        self.effects.push(ConsoleEffect::Send(runner, LinkRequest::LoadPast { pages }));
     }
 }

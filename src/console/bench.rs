@@ -6,33 +6,33 @@ use ratatui::layout::Size;
 use super::{Settings, app::App, keyboard::Typed, terminal::Painter, views};
 use crate::{
     clock::Now,
-    fleet::{Fleet, Runner},
+    fleet::{Fleet, RunnerView},
     link::{
-        Pulse, RunnerName, Update,
-        session::{Output, Session},
+        Heartbeat, RunnerName, Update,
+        session::{ClientSession, SessionOutput},
     },
     protocol::{Event, Json},
-    replay::{Playhead, Tape},
+    replay::{EventStore, Playhead},
 };
 
 pub struct Bench {
     app: App,
     painter: Painter,
-    links: Vec<(RunnerName, Session)>,
-    has_tape: bool,
+    links: Vec<(RunnerName, ClientSession)>,
+    has_event_store: bool,
 }
 
 impl Default for Bench {
     fn default() -> Self {
         let app = App::new(Settings::default(), jiff::tz::TimeZone::UTC, Size::new(200, 50));
-        Self { app, painter: Painter::default(), links: Vec::new(), has_tape: true }
+        Self { app, painter: Painter::default(), links: Vec::new(), has_event_store: true }
     }
 }
 
 impl Bench {
     /// It keeps no events for time travel, like the headless commands.
-    pub fn without_tape() -> Self {
-        Self { has_tape: false, ..Self::default() }
+    pub fn without_event_store() -> Self {
+        Self { has_event_store: false, ..Self::default() }
     }
 
     /// It lets no work go, however much memory that takes.
@@ -48,18 +48,18 @@ impl Bench {
             Some((runner.into(), Event::decode(Json::parse(&text).ok()?)))
         };
         let mut bench = Self::default();
-        bench.app.open_file(Tape::of_file(events.filter_map(decode)), &[]);
+        bench.app.open_file(EventStore::of_file(events.filter_map(decode)), &[]);
         bench
     }
 
     /// Adds a runner, which gives these messages in answer to a subscription.
     pub fn connect(&mut self, answer: impl Fn(&str) -> Vec<String>) {
-        let (mut session, runner) = (Session::default(), self.links.len());
+        let (mut session, runner) = (ClientSession::default(), self.links.len());
         session.opened(Now::read().mono_ms);
         let outputs = session.take_outputs();
         self.links.push((format!("dock-{runner}").into(), session));
         for output in outputs {
-            let Output::Send(request) = output else { continue };
+            let SessionOutput::Send(request) = output else { continue };
             answer(&request).iter().for_each(|message| self.receive(runner, message));
         }
     }
@@ -69,8 +69,10 @@ impl Bench {
         session.receive(message, now.mono_ms);
         for output in session.take_outputs() {
             match output {
-                Output::Tell(update) if self.has_tape => self.app.update(name, update, now),
-                Output::Tell(update) => self.app.fleet.apply(name, update, now),
+                SessionOutput::Tell(update) if self.has_event_store => {
+                    self.app.update(name, update, now)
+                }
+                SessionOutput::Tell(update) => self.app.fleet.apply(name, update, now),
                 _ => {}
             }
         }
@@ -80,10 +82,11 @@ impl Bench {
     pub fn hear_all(&mut self) {
         let now = Now::read();
         for (name, _) in &self.links {
-            let pulse = self.app.fleet.runner(name).map(|runner| runner.pulse).unwrap_or_default();
+            let heartbeat =
+                self.app.fleet.runner(name).map(|runner| runner.heartbeat).unwrap_or_default();
             self.app.update(
                 name,
-                Update::Pulse(Pulse { heard_mono_ms: now.mono_ms, ..pulse }),
+                Update::Heartbeat(Heartbeat { heard_mono_ms: now.mono_ms, ..heartbeat }),
                 now,
             );
         }
@@ -96,7 +99,7 @@ impl Bench {
 
     /// Of runners that count from 1. Those that were not understood are left out.
     pub fn events_folded(&self) -> u64 {
-        let folded = |runner: &Runner| {
+        let folded = |runner: &RunnerView| {
             let skipped = runner.garbled + runner.record.unknown + runner.record.unreadable;
             runner.cursor.as_ref().map_or(0, |cursor| cursor.seq.saturating_sub(skipped))
         };

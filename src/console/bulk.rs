@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    app::{App, Effect},
+    app::{App, ConsoleEffect},
     keymap::Act,
     targets::shown_mission,
 };
 use crate::{
     fleet::MissionRun,
-    link::{Request, RunnerName, Update},
+    link::{LinkRequest, RunnerName, Update},
     protocol::{Level, rpc::HistoryQuery},
 };
 
@@ -83,7 +83,7 @@ impl App {
         if is_heard && !seqs.is_empty() && busy.insert(runner.clone()) {
             asked_mono_ms.extend(seqs.iter().map(|seq| ((runner.clone(), *seq), now.mono_ms)));
             let query = HistoryQuery { seqs, ..HistoryQuery::default() };
-            self.effects.push(Effect::Send(runner, Request::Find(query)));
+            self.effects.push(ConsoleEffect::Send(runner, LinkRequest::Find(query)));
         }
     }
 }

@@ -19,9 +19,9 @@ use super::{
 use crate::text;
 
 /// More of one value than any screen is asked to lay out.
-const LONGEST_BYTES: usize = 8 << 10;
+const MAX_BYTES: usize = 8 << 10;
 /// No script or emoji needs more for one cell, and a pile of combining marks would flood a slow line.
-const LONGEST_GRAPHEME_BYTES: usize = 64;
+const MAX_GRAPHEME_BYTES: usize = 64;
 const LONG_RULE: usize = 20;
 const RULE_END: usize = 2;
 
@@ -57,13 +57,10 @@ pub fn phrase(tone: Tone, text: impl AsRef<str>) -> Phrase {
 }
 
 pub fn inert(text: &str) -> String {
-    let kept = &text[..text.floor_char_boundary(LONGEST_BYTES)];
+    let kept = &text[..text.floor_char_boundary(MAX_BYTES)];
     let mut clean = text::clean(kept);
-    let is_pile = |grapheme: &str| grapheme.len() > LONGEST_GRAPHEME_BYTES;
-    if clean.len() > LONGEST_GRAPHEME_BYTES
-        && !clean.is_ascii()
-        && clean.graphemes(true).any(is_pile)
-    {
+    let is_pile = |grapheme: &str| grapheme.len() > MAX_GRAPHEME_BYTES;
+    if clean.len() > MAX_GRAPHEME_BYTES && !clean.is_ascii() && clean.graphemes(true).any(is_pile) {
         let graphemes = clean.graphemes(true).map(|one| if is_pile(one) { "�" } else { one });
         clean = String::from_iter(graphemes).into();
     }

@@ -4,22 +4,22 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    app::{App, Effect},
+    app::{App, ConsoleEffect},
     keymap::{Act, Copied},
     list::{LogKey, Row},
     targets::shown_mission,
     views::log_row,
 };
 use crate::{
-    fleet::{CallOutcome, Entry, MissionRun, Stamped, words},
+    fleet::{CallOutcome, ConversationEntry, MissionRun, Stamped, words},
     protocol::{Json, Level},
     text,
 };
 
 /// As base64 this is the 100,000 bytes beyond which common terminals drop a copy without a word.
-const MOST_BYTES: usize = 74_000;
+const MAX_BYTES: usize = 74_000;
 /// Nothing else can be drawn while a copy crosses a slow line: these take three seconds.
-const MOST_SLOW_BYTES: usize = 1_200;
+const MAX_SLOW_BYTES: usize = 1_200;
 
 fn json(value: &impl Serialize) -> String {
     Json::of(value).text().into()
@@ -55,7 +55,7 @@ impl App {
         // It may be pasted into a shell, where a line break or an escape would act.
         let text =
             if what == Copied::Json { text::clean_json(&found) } else { text::clean(&found) };
-        let most = if self.settings.low_bandwidth { MOST_SLOW_BYTES } else { MOST_BYTES };
+        let most = if self.settings.low_bandwidth { MAX_SLOW_BYTES } else { MAX_BYTES };
         let size = words::count(text.len(), "byte");
         if text.len() > most {
             let advice = format!("{} saves the mission to a file", self.key(Act::Save));
@@ -65,7 +65,7 @@ impl App {
         let named =
             if what == Copied::Id { text.to_string() } else { format!("the {noun}, {size},") };
         self.say(Level::Info, format!("sent {named} to the terminal's clipboard"));
-        self.effects.push(Effect::Copy(text.into()));
+        self.effects.push(ConsoleEffect::Copy(text.into()));
     }
 
     fn selected_id(&self) -> Option<String> {
@@ -101,9 +101,9 @@ impl App {
                 last.failure().or_else(of_mission)
             }
             Some(Row::Session(key)) => {
-                let error = |entry: &Stamped<Entry>| match &entry.value {
-                    Entry::Error(error) => Some(error.clone()),
-                    Entry::Call(call) if call.outcome() != CallOutcome::Ok => {
+                let error = |entry: &Stamped<ConversationEntry>| match &entry.value {
+                    ConversationEntry::Error(error) => Some(error.clone()),
+                    ConversationEntry::Call(call) if call.outcome() != CallOutcome::Ok => {
                         call.reply().map(String::from)
                     }
                     _ => None,
@@ -138,7 +138,7 @@ impl App {
             }
             Row::Objective(id) => Some(json(self.fleet.objective(id, self.now)?.record())),
             Row::Log(LogKey::Event(runner, seq)) => {
-                Some(json(&self.tape.event(runner, *seq)?.json))
+                Some(json(&self.event_store.event(runner, *seq)?.json))
             }
             Row::Session(_) => match self.read_entry().and_then(|entry| entry.call()) {
                 Some(call) => Some(json(

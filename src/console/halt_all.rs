@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use super::{
-    app::{App, Effect},
+    app::{App, ConsoleEffect},
     keymap::{Act, View},
     orders::Ticket,
 };
 use crate::{
-    fleet::{LogLine, Runner},
-    link::{Request, RunnerName, Update},
+    fleet::{LogLine, RunnerView},
+    link::{LinkRequest, RunnerName, Update},
     planner::{Gap, HaltAll},
     protocol::{Action, Level},
 };
@@ -67,7 +67,8 @@ impl App {
         }
         halt.has_news |= was_waiting != halt.plan.is_waiting_for(name);
         // One that has exited gets the halt if it starts again, but owes no answer meanwhile.
-        let is_owing = halt.plan.is_waiting_for(name) && !runner.is_some_and(Runner::has_exited);
+        let is_owing =
+            halt.plan.is_waiting_for(name) && !runner.is_some_and(RunnerView::has_exited);
         if let Some(ticket) = &mut self.orders.halt_all {
             match is_owing {
                 true => ticket.waiting.insert(name.clone()),
@@ -76,15 +77,15 @@ impl App {
         }
         self.halt_all = Some(halt);
         for request in requests {
-            if let Request::Command(order) = &request {
+            if let LinkRequest::Command(order) = &request {
                 self.orders.claim(&order.command_id);
             }
-            self.effects.push(Effect::Send(name.clone(), request));
+            self.effects.push(ConsoleEffect::Send(name.clone(), request));
         }
     }
 
     /// Halts no more runners, and stops resending to those for which `gives_up` holds.
-    pub fn end_halt_all(&mut self, gives_up: impl Fn(&Runner) -> bool) {
+    pub fn end_halt_all(&mut self, gives_up: impl Fn(&RunnerView) -> bool) {
         let Some(mut halt) = self.halt_all.take() else { return };
         halt.plan.end();
         let waiting = halt
@@ -97,7 +98,7 @@ impl App {
                 halt.plan
                     .abandon(name)
                     .into_iter()
-                    .map(|request| Effect::Send(name.clone(), request)),
+                    .map(|request| ConsoleEffect::Send(name.clone(), request)),
             );
         }
         self.halt_all = Some(halt);

@@ -13,7 +13,7 @@ use super::{
     views::{lane_words, log_row, session_look},
 };
 use crate::{
-    fleet::{MissionRun, Plan, Runner},
+    fleet::{MissionRun, Plan, RunnerView},
     link::RunnerName,
     protocol::Millis,
 };
@@ -34,7 +34,7 @@ pub struct MissionKey {
 }
 
 impl MissionKey {
-    pub fn of(runner: &Runner, mission: &MissionRun) -> Self {
+    pub fn of(runner: &RunnerView, mission: &MissionRun) -> Self {
         Self { runner: runner.name.clone(), id: mission.id.clone() }
     }
 }

@@ -61,7 +61,7 @@ impl App {
                 self.go_in();
             }
             (Spot::Scrubber, _) => {
-                let span = self.tape_span();
+                let span = self.event_store_span();
                 let share = f64::from(at.x - area.x) / f64::from(area.width.max(2) - 1);
                 self.go_to(Playhead::at(
                     span.start + ((span.end - span.start) as f64 * share) as i64,

@@ -1,7 +1,7 @@
 //! Carries out an action. Those that command a runner are in `control`.
 
 use super::{
-    app::{App, Effect, Inspection},
+    app::{App, ConsoleEffect, Inspection},
     control::{self, aim::Aim},
     keymap::{Act, View},
     list::{MissionKey, Row},
@@ -65,25 +65,25 @@ impl App {
                 Ok(overlay) => self.overlays.push(Box::new(overlay)),
                 Err(why) => self.say(Level::Warning, why),
             },
-            Act::Connect | Act::Disconnect if self.tape.is_file() => {}
+            Act::Connect | Act::Disconnect if self.event_store.is_file() => {}
             Act::Connect => match argument {
-                Some(runner) => self.effects.push(Effect::Connect(runner.into())),
+                Some(runner) => self.effects.push(ConsoleEffect::Connect(runner.into())),
                 None => self.say(Level::Warning, "say which: connect NAME, or connect ssh://HOST"),
             },
             Act::Disconnect => self.disconnect(argument.unwrap_or_default()),
-            Act::Theme => self.effects.push(Effect::Theme(argument.map(String::from))),
-            Act::Redraw => self.effects.push(Effect::Redraw),
+            Act::Theme => self.effects.push(ConsoleEffect::Theme(argument.map(String::from))),
+            Act::Redraw => self.effects.push(ConsoleEffect::Redraw),
             Act::Suspend if self.orders.pending_stops().next().is_some() => {
                 self.say(
                     Level::Warning,
                     "not suspended: a stop is pending, and would not be resent",
                 );
             }
-            Act::Suspend => self.effects.push(Effect::Suspend),
+            Act::Suspend => self.effects.push(ConsoleEffect::Suspend),
             Act::Palette => self.overlays.push(Box::new(Palette::default())),
             Act::Help => self.overlays.push(Box::new(Help::default())),
             Act::Quit if self.orders.pending_stops().next().is_none() => {
-                self.effects.push(Effect::Quit);
+                self.effects.push(ConsoleEffect::Quit);
             }
             Act::Quit => self.ask_about_stops("Quit with stops unanswered?", "quit", Deed::Quit),
             Act::Abandon => {
@@ -108,7 +108,7 @@ impl App {
             let advice = format!("{} abandons a stop", self.key(Act::Abandon));
             return self.say(Level::Warning, format!("{name} has a command to answer; {advice}"));
         }
-        self.effects.extend(meant.into_iter().map(Effect::Disconnect));
+        self.effects.extend(meant.into_iter().map(ConsoleEffect::Disconnect));
         self.say(Level::Info, format!("dropped {name}; its robots carry on"));
     }
 
@@ -243,7 +243,7 @@ impl App {
                 self.jump(Subject::Objective(id));
             }
         } else if self.view == View::Fleet {
-            if !self.tape.is_file() {
+            if !self.event_store.is_file() {
                 self.return_to_now();
             }
         } else {

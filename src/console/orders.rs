@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use crate::{
     clock::Now,
     fleet::{LogLine, words},
-    link::{Delivery, Order, Request, RunnerName},
+    link::{Delivery, LinkRequest, OutgoingCommand, RunnerName},
     planner::{self, Recipient},
     protocol::{Action, Cursor, Level, Method, Millis, Target, TargetKind, new_id},
 };
@@ -99,7 +99,7 @@ impl Orders {
         by: &str,
         reason: Option<&str>,
         now: Now,
-    ) -> (String, Vec<(RunnerName, Request)>) {
+    ) -> (String, Vec<(RunnerName, LinkRequest)>) {
         let Intent { action, label, mut to, blind } = intent;
         let command_id = new_id("cmd");
         self.claim(&command_id);
@@ -113,7 +113,16 @@ impl Orders {
         let requests = to.into_iter().map(|(runner, seen)| {
             let (command_id, action) = (command_id.clone(), action.clone());
             let reason = reason.map(String::from);
-            (runner, Request::Command(Order { command_id, by: by.into(), reason, action, seen }))
+            (
+                runner,
+                LinkRequest::Command(OutgoingCommand {
+                    command_id,
+                    by: by.into(),
+                    reason,
+                    action,
+                    seen,
+                }),
+            )
         });
         let requests = requests.collect();
         if self.tickets.len() % REMEMBERED == REMEMBERED - 1 {
@@ -245,10 +254,10 @@ impl Orders {
     }
 
     /// The requests that would end the resending of every pending stop.
-    pub fn abandonments(&self) -> Vec<(RunnerName, Request)> {
+    pub fn abandonments(&self) -> Vec<(RunnerName, LinkRequest)> {
         let stops = self.tickets.iter().filter(|(_, ticket)| ticket.action.method().is_stop());
         let requests = stops.flat_map(|(id, ticket)| {
-            let abandon = || Request::Abandon { command_id: id.clone() };
+            let abandon = || LinkRequest::Abandon { command_id: id.clone() };
             ticket.waiting.iter().map(move |runner| (runner.clone(), abandon()))
         });
         requests.collect()

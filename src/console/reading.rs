@@ -10,7 +10,7 @@ use super::{
     views,
 };
 use crate::{
-    fleet::{Call, Entry, Runner, Session, Stamped},
+    fleet::{AgentSession, ConversationEntry, RunnerView, Stamped, ToolCall},
     link::RunnerName,
     protocol::Level,
 };
@@ -35,12 +35,12 @@ pub struct Reading {
 /// A session, with the runner that tells of it.
 #[derive(Clone, Copy)]
 pub struct Talk<'a> {
-    pub runner: &'a Runner,
-    pub session: &'a Session,
+    pub runner: &'a RunnerView,
+    pub session: &'a AgentSession,
 }
 
 impl<'a> Talk<'a> {
-    pub fn entries(self) -> &'a [Stamped<Entry>] {
+    pub fn entries(self) -> &'a [Stamped<ConversationEntry>] {
         self.session.story().entries()
     }
 
@@ -50,11 +50,11 @@ impl<'a> Talk<'a> {
     }
 
     /// Newest first.
-    pub fn recent_calls(self) -> impl Iterator<Item = &'a Call> {
+    pub fn recent_calls(self) -> impl Iterator<Item = &'a ToolCall> {
         self.entries().iter().rev().take(RECENT_ENTRIES).filter_map(|entry| entry.call())
     }
 
-    pub fn mission_of(self, app: &'a App, call: &Call) -> Option<Run<'a>> {
+    pub fn mission_of(self, app: &'a App, call: &ToolCall) -> Option<Run<'a>> {
         app.fleet.mission_of(self.runner, call)
     }
 
@@ -91,7 +91,7 @@ impl App {
         (!entries.is_empty()).then(|| up_to.saturating_sub(1))
     }
 
-    pub fn read_entry(&self) -> Option<&Stamped<Entry>> {
+    pub fn read_entry(&self) -> Option<&Stamped<ConversationEntry>> {
         self.selected_talk()?.entries().get(self.read_place()?)
     }
 
@@ -131,7 +131,7 @@ impl App {
     pub(super) fn go_to_mission(&mut self) {
         let Some((runner, mission)) = shown_mission(self) else {
             let call = self.read_entry().and_then(|entry| entry.call());
-            let why = match call.is_some_and(Call::runs_a_mission) {
+            let why = match call.is_some_and(ToolCall::runs_a_mission) {
                 true => "no mission of this call is known",
                 false => "there is no mission here",
             };

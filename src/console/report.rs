@@ -10,23 +10,23 @@ use std::{
 use indexmap::IndexSet;
 
 use super::{
-    app::{App, Effect},
+    app::{App, ConsoleEffect},
     list::MissionKey,
     targets::shown_mission,
 };
 use crate::{
     fleet::{LogLine, words},
-    link::{Request, RunnerName},
+    link::{LinkRequest, RunnerName},
     protocol::{Body, Event, Level, rpc::HistoryQuery},
     recording::Writer,
-    replay::Key,
+    replay::IndexKey,
 };
 
 /// How many missions of one lineage are followed, the nearest first.
-const MOST_KIN: usize = 50;
+const MAX_KIN: usize = 50;
 /// How long a runner may leave a request for history unanswered.
-const PATIENCE_MS: u64 = 10_000;
-const MOST_COPIES: usize = 1_000;
+const TIMEOUT_MS: u64 = 10_000;
+const MAX_COPIES: usize = 1_000;
 
 /// A save that waits for a live runner's history, which the console may not have loaded.
 pub struct Saving {
@@ -46,7 +46,7 @@ impl Saving {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Report {
+pub struct MissionExport {
     pub mission: MissionKey,
     /// `None` for a name of its own, in the current folder.
     path: Option<PathBuf>,
@@ -74,23 +74,28 @@ impl App {
     pub fn go_on_saving(&mut self) {
         let now = self.real_now;
         let is_ready =
-            |s: &mut Saving| s.unanswered == 0 || now.mono_ms > s.asked_mono_ms + PATIENCE_MS;
+            |s: &mut Saving| s.unanswered == 0 || now.mono_ms > s.asked_mono_ms + TIMEOUT_MS;
         let Some(mut saving) = self.saving.take_if(is_ready) else { return };
         let runner = saving.mission.runner.clone();
         let (kin, context) = self.lineage(&saving.mission);
         let own = kin.iter().flat_map(|id| {
-            [Key::Mission(id.clone()), Key::Plan(id.clone()), Key::Commands(id.clone())]
+            [
+                IndexKey::Mission(id.clone()),
+                IndexKey::Plan(id.clone()),
+                IndexKey::Commands(id.clone()),
+            ]
         });
-        let events = self.tape.excerpt(&runner, &Vec::from_iter(own), &Vec::from_iter(context));
+        let events =
+            self.event_store.excerpt(&runner, &Vec::from_iter(own), &Vec::from_iter(context));
         let lacks_bulk = events.iter().any(Event::is_abridged);
         let live = self.live_fleet().runner(&runner);
         let has_more =
-            live.is_some_and(|live| live.known_from().is_some() || self.tape.is_trimmed());
+            live.is_some_and(|live| live.known_from().is_some() || self.event_store.is_trimmed());
         let can_ask = saving.unanswered == 0 && live.is_some_and(|live| live.is_heard(now));
         if (has_more || lacks_bulk) && can_ask {
             for id in kin.iter().filter(|id| saving.asked.insert(id.to_string())) {
                 let query = HistoryQuery { about: Some(id.clone()), ..HistoryQuery::default() };
-                self.effects.push(Effect::Send(runner.clone(), Request::Find(query)));
+                self.effects.push(ConsoleEffect::Send(runner.clone(), LinkRequest::Find(query)));
                 (saving.unanswered, saving.asked_mono_ms) = (saving.unanswered + 1, now.mono_ms);
             }
             if saving.unanswered > 0 {
@@ -102,22 +107,29 @@ impl App {
         let missions = saved.len();
         let is_whole = missions == kin.len() && (can_ask || !has_more) && !lacks_bulk;
         let Saving { mission, path, .. } = saving;
-        self.effects.push(Effect::Save(Report { mission, path, events, missions, is_whole }));
+        self.effects.push(ConsoleEffect::Save(MissionExport {
+            mission,
+            path,
+            events,
+            missions,
+            is_whole,
+        }));
     }
 
     /// The mission, what it reran and what reran those; and the records that bear on them.
-    fn lineage(&self, mission: &MissionKey) -> (IndexSet<String>, IndexSet<Key>) {
+    fn lineage(&self, mission: &MissionKey) -> (IndexSet<String>, IndexSet<IndexKey>) {
         let mut kin = IndexSet::from([mission.id.to_string()]);
-        let mut context = IndexSet::from([Key::Condition, Key::Capabilities]);
+        let mut context = IndexSet::from([IndexKey::Condition, IndexKey::Capabilities]);
         let mut place = 0;
         while let Some(id) = kin.get_index(place).cloned() {
             place += 1;
-            kin.extend(self.tape.reruns_of(&mission.runner, &id).map(String::from));
-            for event in self.tape.excerpt(&mission.runner, &[Key::Mission(id)], &[]) {
+            kin.extend(self.event_store.reruns_of(&mission.runner, &id).map(String::from));
+            for event in self.event_store.excerpt(&mission.runner, &[IndexKey::Mission(id)], &[]) {
                 let robot = match event.body {
                     Body::MissionStarted(started) => {
                         kin.extend(started.rerun_of);
-                        let keys = |id: String| [Key::Objective(id.clone()), Key::Commands(id)];
+                        let keys =
+                            |id: String| [IndexKey::Objective(id.clone()), IndexKey::Commands(id)];
                         context.extend(started.objective_id.into_iter().flat_map(keys));
                         started.mission.robot_id().map(String::from)
                     }
@@ -126,17 +138,21 @@ impl App {
                     _ => None,
                 };
                 let keys = |id: String| {
-                    [Key::Robot(id.clone()), Key::Stops(id.clone()), Key::Commands(id)]
+                    [
+                        IndexKey::Robot(id.clone()),
+                        IndexKey::Stops(id.clone()),
+                        IndexKey::Commands(id),
+                    ]
                 };
                 context.extend(robot.into_iter().flat_map(keys));
             }
-            kin.truncate(MOST_KIN);
+            kin.truncate(MAX_KIN);
         }
         (kin, context)
     }
 }
 
-impl Report {
+impl MissionExport {
     /// Returns what to tell the operator. It never writes over a file.
     pub fn save(self) -> LogLine {
         let (level, text) = match (self.write(), self.is_whole) {
@@ -175,7 +191,7 @@ fn free_name(id: &str) -> PathBuf {
     let harmless = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
     let stem: String = id.chars().take(64).map(harmless).collect();
     let usual = format!("reins-{stem}.jsonl");
-    let copies = (2..MOST_COPIES).map(|copy| format!("reins-{stem}-{copy}.jsonl"));
+    let copies = (2..MAX_COPIES).map(|copy| format!("reins-{stem}-{copy}.jsonl"));
     let free = std::iter::once(usual.clone()).chain(copies).find(|name| !Path::new(name).exists());
     free.unwrap_or(usual).into()
 }

@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{
     Settings, Theme,
-    app::{App, Effect},
+    app::{App, ConsoleEffect},
     editing::edit,
     keyboard::{Keyboard, Typed},
     terminal::{self, Screen},
@@ -22,7 +22,7 @@ use crate::{
     fleet::LogLine,
     link::{Links, RunnerName, Update},
     protocol::{self, Level},
-    replay::Tape,
+    replay::EventStore,
 };
 
 /// Events are drawn at most this often. A key is drawn at once.
@@ -38,11 +38,11 @@ const DIALOG_MS: u64 = 100;
 /// Updates, or keys, are taken for this long at most before the other is looked at again.
 const FOLD_MS: u64 = 2;
 /// Long enough for a whole frame to leave at 9,600 baud, and the terminal's modes after it.
-const PATIENCE: Duration = Duration::from_secs(8);
-const PATIENCE_WHEN_ENDED: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(8);
+const TIMEOUT_WHEN_ENDED: Duration = Duration::from_secs(1);
 
 pub async fn run(links: Links, settings: Settings) -> io::Result<()> {
-    Session::open(Some(links), settings)?.run().await
+    EventLoop::open(Some(links), settings)?.run().await
 }
 
 /// The console on a recording, with the playhead at its end. Events may come in any order.
@@ -52,16 +52,16 @@ pub async fn replay(
     warnings: &[String],
     settings: Settings,
 ) -> io::Result<()> {
-    let tape = Tape::of_file(events);
-    if tape.last().is_none() {
+    let event_store = EventStore::of_file(events);
+    if event_store.last().is_none() {
         return Err(io::Error::other("there are no events to show"));
     }
-    let mut session = Session::open(None, settings)?;
-    session.app.open_file(tape, warnings);
+    let mut session = EventLoop::open(None, settings)?;
+    session.app.open_file(event_store, warnings);
     session.run().await
 }
 
-struct Session {
+struct EventLoop {
     app: App,
     /// `None` on a recording.
     links: Option<Links>,
@@ -88,14 +88,14 @@ async fn next_update(links: &mut Option<Links>) -> (RunnerName, Update) {
     }
 }
 
-impl Session {
+impl EventLoop {
     fn open(links: Option<Links>, settings: Settings) -> io::Result<Self> {
         let endings = Endings::listen()?;
         let continued = signal(SignalKind::from_raw(Raised::CONT.as_raw()))?;
         let resized = signal(SignalKind::window_change())?;
         let screen = Screen::open(&settings)?;
         let mut app = App::new(settings, jiff::tz::TimeZone::system(), screen.size());
-        app.is_read_only = links.as_ref().is_some_and(|links| links.book().read_only);
+        app.is_read_only = links.as_ref().is_some_and(|links| links.address_book().read_only);
         Ok(Self { app, links, screen, endings, continued, resized, saves: JoinSet::new() })
     }
 
@@ -107,7 +107,7 @@ impl Session {
         loop {
             let leaving = self.operate(Keyboard::open()?).await;
             let is_ended = matches!(leaving, Leaving::Ended);
-            self.screen.give_back(if is_ended { PATIENCE_WHEN_ENDED } else { PATIENCE }).await;
+            self.screen.give_back(if is_ended { TIMEOUT_WHEN_ENDED } else { TIMEOUT }).await;
             match leaving {
                 Leaving::Quit | Leaving::Ended => break,
                 // The whole job, as the terminal's own Ctrl-Z would. With no shell to come back
@@ -121,7 +121,7 @@ impl Session {
             self.screen.take()?;
             self.app.size = self.screen.size();
         }
-        let _ = tokio::time::timeout(PATIENCE_WHEN_ENDED / 2, self.saves.join_all()).await;
+        let _ = tokio::time::timeout(TIMEOUT_WHEN_ENDED / 2, self.saves.join_all()).await;
         Ok(())
     }
 
@@ -213,25 +213,25 @@ impl Session {
         has_changed
     }
 
-    fn carry_out(&mut self, effect: Effect) -> Option<Leaving> {
+    fn carry_out(&mut self, effect: ConsoleEffect) -> Option<Leaving> {
         match effect {
-            Effect::Send(runner, request) => self.links.as_mut()?.send(&runner, request),
-            Effect::Copy(text) => self.screen.copy(text),
-            Effect::Save(report) => drop(self.saves.spawn_blocking(|| report.save())),
-            Effect::Connect(runner) => {
+            ConsoleEffect::Send(runner, request) => self.links.as_mut()?.send(&runner, request),
+            ConsoleEffect::Copy(text) => self.screen.copy(text),
+            ConsoleEffect::Save(report) => drop(self.saves.spawn_blocking(|| report.save())),
+            ConsoleEffect::Connect(runner) => {
                 let links = self.links.as_mut()?;
                 match runner.parse().and_then(|address| links.add(address)) {
                     Ok(name) => self.app.say(Level::Info, format!("added {name}")),
                     Err(why) => self.app.say(Level::Warning, why),
                 }
             }
-            Effect::Disconnect(runner) => self.links.as_mut()?.remove(&runner),
-            Effect::Theme(name) => self.change_theme(name),
-            Effect::Bell => self.screen.ring(),
-            Effect::Redraw => self.screen.forget(),
-            Effect::Edit(draft) => return Some(Leaving::Edit(draft)),
-            Effect::Suspend => return Some(Leaving::Suspend),
-            Effect::Quit => return Some(Leaving::Quit),
+            ConsoleEffect::Disconnect(runner) => self.links.as_mut()?.remove(&runner),
+            ConsoleEffect::Theme(name) => self.change_theme(name),
+            ConsoleEffect::Bell => self.screen.ring(),
+            ConsoleEffect::Redraw => self.screen.forget(),
+            ConsoleEffect::Edit(draft) => return Some(Leaving::Edit(draft)),
+            ConsoleEffect::Suspend => return Some(Leaving::Suspend),
+            ConsoleEffect::Quit => return Some(Leaving::Quit),
         }
         None
     }
@@ -261,7 +261,8 @@ impl Session {
 
     /// The links stay served meanwhile. `None` if the console was told to end.
     async fn wait_for_editor(&mut self, draft: &str) -> Option<io::Result<String>> {
-        let secrets = self.links.iter().flat_map(|links| links.book().secret_variables.clone());
+        let secrets =
+            self.links.iter().flat_map(|links| links.address_book().secret_variables.clone());
         let mut editing = std::pin::pin!(edit(draft, secrets.collect()));
         loop {
             tokio::select! {

@@ -10,11 +10,13 @@ use super::{
     reading::Talk,
 };
 use crate::{
-    fleet::{Call, MissionRun, ObjectiveView, RobotView, Runner, Status, StepView, Work},
+    fleet::{
+        MissionRun, ObjectiveView, RobotView, RunnerView, StepView, ToolCall, Work, WorkStatus,
+    },
     protocol::{Method, Phase},
 };
 
-pub type Run<'a> = (&'a Runner, &'a MissionRun);
+pub type Run<'a> = (&'a RunnerView, &'a MissionRun);
 
 /// The mission beneath the list: on a lane its running one, else its last.
 pub fn shown_mission(app: &App) -> Option<Run<'_>> {
@@ -41,7 +43,7 @@ pub fn shown_mission(app: &App) -> Option<Run<'_>> {
 
 /// The step that explains how a mission stands.
 pub fn telling_step(mission: &MissionRun) -> StepView<'_> {
-    let failed = || mission.failed_step().filter(|_| mission.status() == Status::Failed);
+    let failed = || mission.failed_step().filter(|_| mission.status() == WorkStatus::Failed);
     let last_run = || mission.begun_steps().filter(|step| !step.attempts().is_empty()).last();
     let ended = (!mission.is_live()).then(|| failed().or_else(last_run));
     ended.flatten().unwrap_or_else(|| mission.current_step())
@@ -53,7 +55,7 @@ pub fn objective_of<'a>(app: &'a App, mission: &MissionRun) -> Option<ObjectiveV
 }
 
 /// The budget that a runner's agent is spending.
-pub fn agent_budget<'a>(app: &'a App, runner: &'a Runner) -> Option<ObjectiveView<'a>> {
+pub fn agent_budget<'a>(app: &'a App, runner: &'a RunnerView) -> Option<ObjectiveView<'a>> {
     let held = runner.record.agent_budget()?;
     app.fleet.objective(&held.id, app.now).filter(ObjectiveView::is_open)
 }
@@ -67,7 +69,7 @@ pub struct Targets<'a> {
     pub objectives: Vec<ObjectiveView<'a>>,
     /// The open objectives that govern the chosen rows' work.
     pub budgets: IndexMap<&'a str, ObjectiveView<'a>>,
-    pub runners: IndexMap<&'a str, &'a Runner>,
+    pub runners: IndexMap<&'a str, &'a RunnerView>,
     has_plan: bool,
 }
 
@@ -138,7 +140,8 @@ impl<'a> Targets<'a> {
     /// What the agent has running, or else what it last used, whichever entry is being read.
     fn add_session(&mut self, app: &'a App, talk: Talk<'a>) {
         self.add_runners([talk.runner]);
-        let acts = |call: &&Call| call.robot().is_some() || talk.mission_of(app, call).is_some();
+        let acts =
+            |call: &&ToolCall| call.robot().is_some() || talk.mission_of(app, call).is_some();
         let running = talk.session.story().running_calls();
         for call in running.chain(talk.recent_calls().find(acts)) {
             self.add_robot(app, call.robot().unwrap_or_default());
@@ -170,7 +173,7 @@ impl<'a> Targets<'a> {
         self.budgets.extend(open.map(|objective| (&*objective.record().id, objective)));
     }
 
-    fn add_runners(&mut self, runners: impl IntoIterator<Item = &'a Runner>) {
+    fn add_runners(&mut self, runners: impl IntoIterator<Item = &'a RunnerView>) {
         self.runners.extend(runners.into_iter().map(|runner| (&*runner.name, runner)));
     }
 
@@ -186,7 +189,7 @@ impl<'a> Targets<'a> {
 
     pub fn paused_missions(&self) -> impl Iterator<Item = Run<'a>> {
         self.missions.values().copied().filter(|(_, mission)| {
-            matches!(mission.status(), Status::Paused | Status::Pausing { .. })
+            matches!(mission.status(), WorkStatus::Paused | WorkStatus::Pausing { .. })
         })
     }
 

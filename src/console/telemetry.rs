@@ -1,12 +1,12 @@
 //! Asks runners for the telemetry of the robots on screen, and of no others.
 
 use super::{
-    app::{App, Effect},
+    app::{App, ConsoleEffect},
     keymap::View,
     list::Row,
     views::WIDE_FLEET,
 };
-use crate::link::Request;
+use crate::link::LinkRequest;
 
 impl App {
     pub fn watch_telemetry(&mut self) {
@@ -28,7 +28,7 @@ impl App {
             .map(|runner| (runner, Vec::new()))
             .chain(changed.map(|(runner, ids)| (runner, ids.clone())));
         self.effects.extend(requests.map(|(runner, robot_ids)| {
-            Effect::Send(runner.clone(), Request::WatchTelemetry { robot_ids })
+            ConsoleEffect::Send(runner.clone(), LinkRequest::WatchTelemetry { robot_ids })
         }));
         self.watched = wanted;
     }

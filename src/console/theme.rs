@@ -111,8 +111,8 @@ impl Theme {
     }
 
     fn overlaid(mut self, text: &str) -> Result<Self, toml::de::Error> {
-        let looks: HashMap<Tone, Look> = toml::from_str(text)?;
-        self.0.extend(looks.into_iter().map(|(tone, look)| (tone, look.style())));
+        let status_style: HashMap<Tone, Look> = toml::from_str(text)?;
+        self.0.extend(status_style.into_iter().map(|(tone, look)| (tone, look.style())));
         Ok(self)
     }
 

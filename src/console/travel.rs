@@ -16,17 +16,17 @@ use super::{
 };
 use crate::{
     clock::Now,
-    fleet::{Fleet, Runner, Subject},
+    fleet::{Fleet, RunnerView, Subject},
     link::{RunnerName, Update},
     protocol::{Body, Level, Method, Millis, Target, TargetKind},
-    replay::{Direction, Key, Playhead, Presence, Projector, Tape},
+    replay::{Direction, EventStore, IndexKey, Playhead, Presence, Projector},
 };
 
 /// Milliseconds of the tape in each second of play.
 const SPEEDS: [Millis; 9] = [250, 500, 1_000, 2_000, 4_000, 10_000, 30_000, 120_000, 600_000];
 const REAL_SPEED: usize = 2;
 /// Play skips a silence that would take longer than this.
-const LONGEST_WAIT_S: Millis = 30;
+const MAX_WAIT_S: Millis = 30;
 const SCRUB_CELLS: Millis = 10;
 /// A live runner's history is loaded to this long before the playhead.
 const LEAD_IN_MS: Millis = 600_000;
@@ -57,7 +57,7 @@ impl Past {
 }
 
 /// In the past a runner allows nothing but a halt.
-fn presence(runner: Option<&Runner>, now: Now) -> Presence {
+fn presence(runner: Option<&RunnerView>, now: Now) -> Presence {
     let Some(runner) = runner else { return Presence::default() };
     let mut session = runner.session.clone().unwrap_or_default();
     session.methods.retain(|method| method == Method::HaltRobot.name());
@@ -90,16 +90,17 @@ impl App {
         };
         let now = self.real_now;
         if let Update::Synced { reset: true, cursor, .. } = update {
-            self.tape.rejoin(name, cursor.seq, now.wall_ms);
+            self.event_store.rejoin(name, cursor.seq, now.wall_ms);
         }
         let ahead_ms = self.live_fleet().runner(name).map_or(0, |r| r.clock(now) - now.wall_ms);
-        events.iter().for_each(|event| self.tape.add(name, event, ahead_ms));
+        events.iter().for_each(|event| self.event_store.add(name, event, ahead_ms));
     }
 
-    pub fn open_file(&mut self, tape: Tape, warnings: &[String]) {
-        self.tape = tape;
+    pub fn open_file(&mut self, event_store: EventStore, warnings: &[String]) {
+        self.event_store = event_store;
         self.go_to(Playhead::at(Millis::MAX));
-        let trimmed = self.tape.is_trimmed().then_some("its oldest events did not fit in memory");
+        let trimmed =
+            self.event_store.is_trimmed().then_some("its oldest events did not fit in memory");
         let warnings = Vec::from_iter(trimmed.into_iter().chain(warnings.iter().map(|w| &**w)));
         if !warnings.is_empty() {
             self.say(Level::Warning, warnings.join("; "));
@@ -107,17 +108,18 @@ impl App {
     }
 
     /// The times that the playhead can take.
-    pub fn tape_span(&self) -> Range<Millis> {
-        let present = (!self.tape.is_file()).then_some(self.real_now.wall_ms);
-        let end = self.tape.last().map(|last| last.time).max(present).unwrap_or_default();
-        self.tape.first().map_or(end, |first| first.time)..end
+    pub fn event_store_span(&self) -> Range<Millis> {
+        let present = (!self.event_store.is_file()).then_some(self.real_now.wall_ms);
+        let end = self.event_store.last().map(|last| last.time).max(present).unwrap_or_default();
+        self.event_store.first().map_or(end, |first| first.time)..end
     }
 
     /// The live runners with history from before the playhead that is not loaded.
-    pub fn partly_known(&self) -> impl Iterator<Item = &Runner> {
+    pub fn partly_known(&self) -> impl Iterator<Item = &RunnerView> {
         self.past.iter().flat_map(|past| {
             past.live.runners().filter(|runner| {
-                runner.known_from().is_some() && past.playhead.time < self.tape.joined(&runner.name)
+                runner.known_from().is_some()
+                    && past.playhead.time < self.event_store.joined(&runner.name)
             })
         })
     }
@@ -143,7 +145,7 @@ impl App {
     /// In a file, its end is as near as one gets.
     pub fn return_to_now(&mut self) {
         self.timeline.snap_back();
-        if self.tape.is_file() {
+        if self.event_store.is_file() {
             self.go_to(Playhead::at(Millis::MAX));
         } else if let Some(past) = self.past.take() {
             (self.fleet, self.alerts) = (past.live, past.live_alerts);
@@ -153,12 +155,13 @@ impl App {
     }
 
     fn project(&mut self) {
-        let (end, now) = (Playhead::at(self.tape_span().end), self.real_now);
+        let (end, now) = (Playhead::at(self.event_store_span().end), self.real_now);
         let Some(Past { playhead, live, projector, .. }) = &mut self.past else { return };
         let within = playhead.clone().min(end);
-        *playhead = self.tape.first().into_iter().fold(within, Ord::max);
+        *playhead = self.event_store.first().into_iter().fold(within, Ord::max);
         let presence = |name: &str| presence(live.runner(name), now);
-        let (shown, is_afresh) = projector.seek(&self.tape, playhead, &mut self.fleet, presence);
+        let (shown, is_afresh) =
+            projector.seek(&self.event_store, playhead, &mut self.fleet, presence);
         self.now = shown;
         if is_afresh {
             self.derived = Derived::default();
@@ -166,30 +169,30 @@ impl App {
     }
 
     /// Folds one more page from the tape. False if the screen is live, or the tape has no more.
-    pub fn load_from_tape(&mut self, runner: &RunnerName) -> bool {
+    pub fn load_from_event_store(&mut self, runner: &RunnerName) -> bool {
         self.past.as_mut().is_some_and(|past| {
             let presence = presence(past.live.runner(runner), self.real_now);
-            past.projector.load_past(&self.tape, runner, &mut self.fleet, &presence)
+            past.projector.load_past(&self.event_store, runner, &mut self.fleet, &presence)
         })
     }
 
     /// Moves a playing playhead on, and keeps a still one up with history as it loads.
     pub fn play(&mut self) {
-        let (end, now) = (self.tape_span().end, self.real_now);
+        let (end, now) = (self.event_store_span().end, self.real_now);
         let Some(past) = &mut self.past else { return };
         if let Some(played_ms) = past.played_ms.take() {
             let speed = SPEEDS[past.speed];
             let passed_ms = now.mono_ms.saturating_sub(played_ms) as Millis * speed / 1_000;
             let mut time = past.playhead.time + passed_ms;
-            let next = self.tape.next_event(&past.playhead, Direction::Forward);
-            if let Some(next) = next.filter(|next| next.time - time > LONGEST_WAIT_S * speed) {
+            let next = self.event_store.next_event(&past.playhead, Direction::Forward);
+            if let Some(next) = next.filter(|next| next.time - time > MAX_WAIT_S * speed) {
                 time = next.time - speed;
             }
             past.playhead = Playhead::at(time);
             // A live tape grows as fast as it plays, so only a faster playhead reaches its end.
-            let is_over = if self.tape.is_file() { time >= end } else { time > end };
+            let is_over = if self.event_store.is_file() { time >= end } else { time > end };
             past.played_ms = (!is_over).then_some(now.mono_ms);
-            if is_over && !self.tape.is_file() {
+            if is_over && !self.event_store.is_file() {
                 self.return_to_now();
                 return self.say(Level::Info, "caught up: this is live");
             }
@@ -208,12 +211,12 @@ impl App {
 
     /// Follows history back as it loads, to the time that was asked for or to where it begins.
     fn seek_on(&mut self) {
-        let first = self.tape_span().start;
+        let first = self.event_store_span().start;
         let Some(past) = &mut self.past else { return };
         let Some(sought) = past.sought.take() else { return };
         past.playhead = Playhead::at(sought);
-        let is_loading = past.live.runners().any(Runner::has_more_past);
-        if sought < first && is_loading && !self.tape.is_trimmed() {
+        let is_loading = past.live.runners().any(RunnerView::has_more_past);
+        if sought < first && is_loading && !self.event_store.is_trimmed() {
             past.sought = Some(sought);
         } else if sought < first {
             self.say(
@@ -230,7 +233,7 @@ impl App {
             return self.say(Level::Warning, advice);
         };
         self.go_to(Playhead::at(time));
-        let span = self.tape_span();
+        let span = self.event_store_span();
         if time > span.end {
             self.say(
                 Level::Warning,
@@ -247,7 +250,8 @@ impl App {
         let open = open.or(self.inspection.as_ref().map(|open| &open.mission));
         let Some(key) = open.filter(|key| self.mission(key).is_none()) else { return };
         let shown_seq = self.fleet.runner(&key.runner).and_then(|r| Some(r.cursor.as_ref()?.seq));
-        let mut events = self.tape.excerpt(&key.runner, &[Key::Mission(key.id.to_string())], &[]);
+        let mut events =
+            self.event_store.excerpt(&key.runner, &[IndexKey::Mission(key.id.to_string())], &[]);
         events.retain(|event| Some(event.seq) <= shown_seq);
         if !events.is_empty() {
             self.fleet.apply(&key.runner, Update::Found { events, more: false }, self.now);
@@ -255,7 +259,7 @@ impl App {
     }
 
     fn playhead(&self) -> Playhead {
-        let present = || Playhead::at(self.tape_span().end);
+        let present = || Playhead::at(self.event_store_span().end);
         self.past.as_ref().map_or_else(present, |past| past.playhead.clone())
     }
 
@@ -271,16 +275,18 @@ impl App {
             format!("there is no {side} {what}")
         };
         let to = match travel {
-            _ if self.tape.last().is_none() => Err("nothing has happened yet".into()),
+            _ if self.event_store.last().is_none() => Err("nothing has happened yet".into()),
             Travel::Freeze if self.past.as_ref().is_none_or(Past::is_playing) => Ok(from),
             Travel::Freeze => return self.play_at(0),
             Travel::Slower | Travel::Faster if self.past.is_none() => Ok(from),
             Travel::Slower => return self.play_at(-1),
             Travel::Faster => return self.play_at(1),
-            Travel::Event(way) => self.tape.next_event(&from, way).ok_or(none("event", way)),
-            Travel::Failure(way) => self.tape.next_failure(&from, way).ok_or(none("failure", way)),
+            Travel::Event(way) => self.event_store.next_event(&from, way).ok_or(none("event", way)),
+            Travel::Failure(way) => {
+                self.event_store.next_failure(&from, way).ok_or(none("failure", way))
+            }
             Travel::End(Direction::Back) => Ok(Playhead::at(Millis::MIN)),
-            Travel::End(Direction::Forward) => Ok(self.tape.last().unwrap_or(from)),
+            Travel::End(Direction::Forward) => Ok(self.event_store.last().unwrap_or(from)),
             Travel::GoTo => return self.go_to_time(argument.unwrap_or_default()),
         };
         match to {
@@ -294,7 +300,7 @@ impl App {
 
     /// From the start, if a file is at its end.
     fn play_at(&mut self, faster: isize) {
-        if self.tape.is_file() && self.playhead().time >= self.tape_span().end {
+        if self.event_store.is_file() && self.playhead().time >= self.event_store_span().end {
             self.go_to(Playhead::at(Millis::MIN));
         }
         if let Some(past) = &mut self.past {
@@ -308,11 +314,14 @@ impl App {
     fn read_time(&self, text: &str) -> Option<Millis> {
         let shown = Timestamp::from_millisecond(self.now.wall_ms).ok()?;
         let from = self.playhead().time;
-        let on_tape = |wanted: Timestamp| from + wanted.as_millisecond() - self.now.wall_ms;
+        let on_event_store = |wanted: Timestamp| from + wanted.as_millisecond() - self.now.wall_ms;
         if text.starts_with(['-', '+']) {
-            return shown.checked_add(text.parse::<SignedDuration>().ok()?).ok().map(on_tape);
+            return shown
+                .checked_add(text.parse::<SignedDuration>().ok()?)
+                .ok()
+                .map(on_event_store);
         }
-        let placed = |local| self.zone.to_timestamp(local).ok().map(on_tape);
+        let placed = |local| self.zone.to_timestamp(local).ok().map(on_event_store);
         let padded = if text.find(':') == Some(1) { format!("0{text}") } else { text.into() };
         if let Ok(local) = padded.parse::<civil::DateTime>() {
             return placed(local);
@@ -320,7 +329,7 @@ impl App {
         let (time, today) = (padded.parse().ok()?, self.zone.to_datetime(shown).date());
         let days = [today.yesterday().ok(), Some(today), today.tomorrow().ok()];
         let times = days.into_iter().flatten().filter_map(|day| placed(day.to_datetime(time)));
-        let span = self.tape_span();
+        let span = self.event_store_span();
         times.min_by_key(|&time| {
             (time.abs_diff(time.clamp(span.start, span.end)), time.abs_diff(from))
         })
@@ -330,11 +339,11 @@ impl App {
     pub fn go_to_line(&mut self, key: &LogKey) {
         let (time, subject) = match key {
             LogKey::Event(runner, seq) => {
-                (self.tape.time_of(runner, *seq), self.subject_of(runner, *seq))
+                (self.event_store.time_of(runner, *seq), self.subject_of(runner, *seq))
             }
             _ => (log_row(self, key).map(|row| row.wall_ms), None),
         };
-        let Some(time) = time.filter(|time| *time >= self.tape_span().start) else {
+        let Some(time) = time.filter(|time| *time >= self.event_store_span().start) else {
             return self.say(Level::Warning, "that is before the oldest event that is loaded");
         };
         self.go_to(Playhead::at(time));
@@ -356,7 +365,7 @@ impl App {
 
     fn select_what_failed(&mut self) {
         let playhead = self.playhead();
-        let Some((runner, event)) = self.tape.event_at(&playhead) else { return };
+        let Some((runner, event)) = self.event_store.event_at(&playhead) else { return };
         let key =
             event.body.work_id().map(|id| MissionKey { runner: runner.clone(), id: id.into() });
         let robot = match &event.body {

@@ -2,11 +2,11 @@
 
 use super::{
     Control, Waiting,
-    ledger::{Row, Write},
-    objective::{Denied, Verdict, check_round},
+    ledger::{LedgerRow, LedgerWrite},
+    objective::{Denied, RoundOutcome, check_round},
     rounds::debited,
-    source::{Call, Order},
-    starts::MOST_WAITING,
+    source::{Call, Instruction},
+    starts::MAX_WAITING,
     stops::in_words,
 };
 use crate::protocol::{Halt, Objective, Refusal, RefusalCode, Turn};
@@ -19,7 +19,7 @@ fn needs_human(cause: &str, next_move: &str) -> String {
 
 fn over_budget(record: &Objective, denied: &Denied) -> String {
     let next_move = match denied {
-        Denied::Exhausted(_) => "raise the cap",
+        Denied::Exhausted(_) => "raise the budget",
         _ => "resume it",
     };
     needs_human(
@@ -35,11 +35,11 @@ impl Control {
             check_round(record).map_err(|denied| over_budget(record, &denied))
         });
         if let Err(refusal) = self.check_call(&call).and(within_budget) {
-            return self.order(Order::Call { call_id: call.call_id, verdict: Err(refusal) });
+            return self.order(Instruction::Call { call_id: call.call_id, verdict: Err(refusal) });
         }
         // Also with no budget known here: another runner of this name may just have been given one.
         let turn = Turn { session_id: call.session_id.clone(), turn_id: call.call_id.clone() };
-        let ticket = self.commit(Some(Write::DebitAgent(turn)));
+        let ticket = self.commit(Some(LedgerWrite::DebitAgent(turn)));
         self.waiting.insert(ticket, Waiting::Call(call));
     }
 
@@ -47,9 +47,9 @@ impl Control {
         if let Some(cause) = self.unavailable() {
             return Err(needs_human(cause, "start it again"));
         }
-        if self.waiting.len() + self.calls.len() >= MOST_WAITING {
+        if self.waiting.len() + self.calls.len() >= MAX_WAITING {
             return Err(format!(
-                "Refused by reins: {MOST_WAITING} calls are unfinished. Wait for them."
+                "Refused by reins: {MAX_WAITING} calls are unfinished. Wait for them."
             ));
         }
         if let Some(cause) = call.robots.iter().find_map(|robot_id| self.halt_against(robot_id)) {
@@ -73,7 +73,7 @@ impl Control {
         }
     }
 
-    pub(super) fn call_debited(&mut self, call: Call, outcome: Result<Vec<Row>, Refusal>) {
+    pub(super) fn call_debited(&mut self, call: Call, outcome: Result<Vec<LedgerRow>, Refusal>) {
         let round = outcome.as_deref().ok().and_then(debited);
         let budget = self.ledger.budget().map(|budget| &budget.record);
         // The round just spent may be the last, so the cap no longer stands against this call.
@@ -110,18 +110,18 @@ impl Control {
         match refusal {
             None => {
                 call.robots.iter().for_each(|robot_id| self.work_started(robot_id, None));
-                self.order(Order::Call { call_id: call.call_id, verdict: Ok(round) });
+                self.order(Instruction::Call { call_id: call.call_id, verdict: Ok(round) });
             }
             Some(refusal) => {
                 self.call_ended(&call.call_id);
-                self.order(Order::Call { call_id: call.call_id, verdict: Err(refusal) });
+                self.order(Instruction::Call { call_id: call.call_id, verdict: Err(refusal) });
             }
         }
     }
 
     pub(super) fn call_ended(&mut self, call_id: &str) {
         if let Some(Some(round)) = self.calls.remove(call_id) {
-            self.round_ended(&round.objective_id, Verdict::Unfinished);
+            self.round_ended(&round.objective_id, RoundOutcome::Unfinished);
         }
     }
 }

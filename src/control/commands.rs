@@ -1,13 +1,13 @@
 //! What every command goes through: the role, repeats, the journal and the reply.
 
-use super::{Caller, Control, Effect};
+use super::{Caller, Control, ControlEffect};
 use crate::protocol::{
     Accepted, Action, Answer, Body, Command, CommandLogged, Json, Method, Params, RefusalCode,
     Target, TargetKind, new_id, rpc::Role,
 };
 
 /// A stop is resent once a second, so a few callers can wait on one commit, but not many.
-const MOST_CALLERS: usize = 16;
+const MAX_CALLERS: usize = 16;
 
 #[derive(Debug)]
 pub enum Memory {
@@ -47,15 +47,15 @@ impl Control {
             Err(refusal) => {
                 let answer = Err(refusal);
                 self.log(params.trace(method), &answer);
-                return self.effects.push(Effect::Reply { caller, answer });
+                return self.effects.push(ControlEffect::Reply { caller, answer });
             }
         };
         match self.commands.get_mut(&command.command_id) {
             Some(Memory::Answered(answer)) => {
-                self.effects.push(Effect::Reply { caller, answer: answer.clone() });
+                self.effects.push(ControlEffect::Reply { caller, answer: answer.clone() });
             }
             Some(Memory::Waiting(callers)) => {
-                if callers.len() == MOST_CALLERS {
+                if callers.len() == MAX_CALLERS {
                     callers.remove(0);
                 }
                 callers.push(caller);
@@ -126,8 +126,9 @@ impl Control {
         if let Memory::Waiting(callers) =
             std::mem::replace(memory, Memory::Answered(answer.clone()))
         {
-            let replies =
-                callers.into_iter().map(|caller| Effect::Reply { caller, answer: answer.clone() });
+            let replies = callers
+                .into_iter()
+                .map(|caller| ControlEffect::Reply { caller, answer: answer.clone() });
             self.effects.extend(replies);
         }
     }

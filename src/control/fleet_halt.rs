@@ -4,15 +4,15 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{
     Control,
-    ledger::{FLEET, Halted, Row, Write},
-    missions::Cause,
-    source::{LockChange, Order, Scope},
+    ledger::{FLEET, LedgerRow, LedgerWrite, StoredHalt},
+    missions::CancelCause,
+    source::{Instruction, LockChange, StopScope},
     stops::in_words,
 };
 use crate::protocol::{Accepted, Halt, Robot, StopState, TargetKind, new_id};
 
 /// How long the answer waits for the stop sequences. A client resends after a second.
-const SEQUENCE_PATIENCE_MS: u64 = 500;
+const SEQUENCE_TIMEOUT_MS: u64 = 500;
 /// An answer names this many robots unasked, so that a client can count a shared robot once.
 const NAMED_UNASKED: usize = 100;
 
@@ -44,16 +44,16 @@ impl Control {
         let by_robot = IndexMap::from_iter(self.whole_fleet().into_iter().map(changes));
         // Never the same twice, or a robot that was released from this command would stay free if
         // the command came again after a restart.
-        let halted = Halted { halt, command_id: format!("{command_id} {}", new_id("halt")) };
-        let _ = self.take_effect(Write::Halt { robot_id: FLEET.into(), halted });
+        let halted = StoredHalt { halt, command_id: format!("{command_id} {}", new_id("halt")) };
+        let _ = self.take_effect(LedgerWrite::Halt { robot_id: FLEET.into(), halted });
         let changed = !was_standing || by_robot.values().any(|changed| *changed);
         summary(by_robot, list, changed)
     }
 
-    pub(super) fn plan_fleet_release(&self, list: bool) -> (Accepted, Write) {
+    pub(super) fn plan_fleet_release(&self, list: bool) -> (Accepted, LedgerWrite) {
         let by_robot = self.halted_robots().into_iter().map(|id| (id, true)).collect();
         let seen = self.ledger.halts.clone();
-        (summary(by_robot, list, !seen.is_empty()), Write::ReleaseFleet { seen })
+        (summary(by_robot, list, !seen.is_empty()), LedgerWrite::ReleaseFleet { seen })
     }
 
     /// A runner that takes any id has no record of a robot until something stands on it.
@@ -68,15 +68,15 @@ impl Control {
     }
 
     /// A halt or a release, by this runner or another of its name.
-    pub(super) fn adopt_fleet_halt(&mut self, row: Row) {
+    pub(super) fn adopt_fleet_halt(&mut self, row: LedgerRow) {
         let (before, mut were_halted) = (self.ledger.fleet_halt().cloned(), self.halted_robots());
         self.ledger.put(row);
         let after = self.ledger.fleet_halt().cloned();
         if after == before {
             return;
         }
-        self.order(Order::Lock(LockChange::Fleet(after.is_some())));
-        if let Some(Halted { halt, .. }) = after {
+        self.order(Instruction::Lock(LockChange::Fleet(after.is_some())));
+        if let Some(StoredHalt { halt, .. }) = after {
             self.stop_fleet(&halt);
         } else {
             were_halted.retain(|id| !self.is_halted(id));
@@ -101,17 +101,17 @@ impl Control {
         for mission_id in Vec::from_iter(self.missions.keys().cloned()) {
             self.cancel_mission(
                 &mission_id,
-                Cause::FleetHalt,
+                CancelCause::FleetHalt,
                 halt.by.clone(),
                 Some(reason.clone()),
             );
         }
-        self.send_sequence(robots.clone(), Scope::Halt);
+        self.send_sequence(robots.clone(), StopScope::Halt);
         robots.iter().for_each(|robot_id| self.update_robot(robot_id, |_| {}));
     }
 
     pub(super) fn await_fleet_sequence(&mut self, command_id: &str, accepted: Accepted) {
-        let until_mono_ms = self.now.mono_ms + SEQUENCE_PATIENCE_MS;
+        let until_mono_ms = self.now.mono_ms + SEQUENCE_TIMEOUT_MS;
         let (command_id, awaited) = (command_id.into(), self.robots.ids());
         self.fleet_answers.push(Unanswered { command_id, accepted, until_mono_ms, awaited });
     }

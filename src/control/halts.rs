@@ -2,10 +2,10 @@
 
 use super::{
     Control,
-    ledger::{FLEET, Halted, Row},
-    missions::Cause,
-    robot_link::LinkOrder,
-    source::{LockChange, Order, Scope},
+    ledger::{FLEET, LedgerRow, StoredHalt},
+    missions::CancelCause,
+    robot_link::RobotLinkInstruction,
+    source::{Instruction, LockChange, StopScope},
     stops::in_words,
 };
 use crate::protocol::TargetKind;
@@ -18,8 +18,8 @@ impl Control {
         }
         if self.ledger.fleet_halt().is_some() {
             let released = self.ledger.released_from_fleet().cloned().collect();
-            self.order(Order::Lock(LockChange::Fleet(true)));
-            self.order(Order::Lock(LockChange::Released(released)));
+            self.order(Instruction::Lock(LockChange::Fleet(true)));
+            self.order(Instruction::Lock(LockChange::Released(released)));
         }
         self.lock_halted(&self.halted_robots());
     }
@@ -35,7 +35,7 @@ impl Control {
 
     /// Why no work may go to `robot_id`, if none may.
     pub(super) fn halt_against(&self, robot_id: &str) -> Option<String> {
-        let words = |subject: &str, Halted { halt, .. }: &Halted| {
+        let words = |subject: &str, StoredHalt { halt, .. }: &StoredHalt| {
             format!("{subject} was {}", in_words("halted", &halt.by, halt.reason.as_deref()))
         };
         if self.robots.has(robot_id)
@@ -56,7 +56,7 @@ impl Control {
     }
 
     /// A halt or a release, by this runner or another of its name.
-    pub(super) fn adopt_halt(&mut self, robot_id: String, row: Row) {
+    pub(super) fn adopt_halt(&mut self, robot_id: String, row: LedgerRow) {
         let before = self.ledger.halt_of(&robot_id).cloned();
         self.ledger.put(row);
         let after = self.ledger.halt_of(&robot_id).cloned();
@@ -71,29 +71,30 @@ impl Control {
             running.robots.iter().any(|id| *id == robot_id || !self.robots.has(id))
         });
         for mission_id in Vec::from_iter(on_robot.map(|(id, _)| id.clone())) {
-            let (cause, reason) = (Cause::Halt(robot_id.clone()), self.halt_against(&robot_id));
+            let (cause, reason) =
+                (CancelCause::Halt(robot_id.clone()), self.halt_against(&robot_id));
             self.cancel_mission(&mission_id, cause, halted.halt.by.clone(), reason);
             // The halt's own sequence covers this robot, and a second cancel would only delay it.
             self.stop_mission_motion_on(&mission_id, |id| *id != robot_id);
         }
-        self.send_sequence(vec![robot_id.clone()], Scope::Halt);
+        self.send_sequence(vec![robot_id.clone()], StopScope::Halt);
         self.overrule_starts(TargetKind::Robot, &robot_id);
         self.update_robot(&robot_id, |_| {});
     }
 
     pub(super) fn lock_halted(&mut self, robots: &[String]) {
         if !robots.is_empty() {
-            self.order(Order::Lock(LockChange::Halted(robots.into())));
+            self.order(Instruction::Lock(LockChange::Halted(robots.into())));
         }
     }
 
     /// Tells everyone that these robots, which were halted, are free.
     pub(super) fn unlock(&mut self, robots: Vec<String>) {
-        self.order(Order::Lock(LockChange::Released(robots.clone())));
+        self.order(Instruction::Lock(LockChange::Released(robots.clone())));
         for robot_id in robots {
             // An operator has looked, and this is the way out where no stop can reach them.
             self.forget_leftovers(&robot_id);
-            self.order_link(LinkOrder::Released { robot_id: robot_id.clone() });
+            self.order_link(RobotLinkInstruction::Released { robot_id: robot_id.clone() });
             self.update_robot(&robot_id, |_| {});
         }
     }
@@ -103,6 +104,6 @@ impl Control {
         let paused = held.flat_map(|(id, running)| {
             running.robots.iter().map(move |robot| (robot.clone(), id.clone()))
         });
-        self.order(Order::Lock(LockChange::Paused(paused.collect())));
+        self.order(Instruction::Lock(LockChange::Paused(paused.collect())));
     }
 }

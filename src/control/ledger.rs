@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::objective::{self, Change};
+use super::objective::{self, ObjectiveChange};
 use crate::protocol::{
     Block, BlockCode, Halt, Millis, Mission, Objective, Phase, Refusal, RefusalCode, Turn,
 };
 
 /// Older ones that nobody will resume are forgotten; their events stay in the journal.
-const MOST_CLOSED_OBJECTIVES: usize = 200;
-const MOST_OBJECTIVES: usize = 1_200;
+const MAX_CLOSED_OBJECTIVES: usize = 200;
+const MAX_OBJECTIVES: usize = 1_200;
 
 /// A halt of the whole fleet is stored as that of the robot with this id, which no robot has. So an
 /// older runner of the same name can still read the ledger.
@@ -23,26 +23,26 @@ pub const FLEET: &str = "";
 /// The stored form. A change that an older runner could not read needs a new format version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Row {
+pub enum LedgerRow {
     Robot {
         robot_id: String,
-        halted: Option<Halted>,
+        halted: Option<StoredHalt>,
         /// The `command_id` of the fleet's halt that this robot was released from.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         released_from: Option<String>,
     },
-    Objective(Box<Entry>),
+    Objective(Box<StoredObjective>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Halted {
+pub struct StoredHalt {
     pub halt: Halt,
     /// Of the newest halt, even one that changed nothing. A release must name it.
     pub command_id: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct StoredObjective {
     pub record: Objective,
     /// `None` for an agent's budget.
     pub pursuit: Option<Pursuit>,
@@ -59,10 +59,10 @@ pub struct Pursuit {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Write {
+pub enum LedgerWrite {
     Halt {
         robot_id: String,
-        halted: Halted,
+        halted: StoredHalt,
     },
     /// `seen` is as [`Ledger::halt_ids`] gave it when the release arrived.
     Release {
@@ -71,38 +71,38 @@ pub enum Write {
     },
     /// `seen` is every halt that stood when the release arrived.
     ReleaseFleet {
-        seen: BTreeMap<String, Halted>,
+        seen: BTreeMap<String, StoredHalt>,
     },
     /// Puts back what the journal knows and the ledger has lost.
-    Restore(Box<Entry>),
+    Restore(Box<StoredObjective>),
     /// A new budget replaces the one before it, unless `unless_budgeted`.
     Create {
-        entry: Box<Entry>,
+        entry: Box<StoredObjective>,
         unless_budgeted: bool,
     },
     Change {
         objective_id: String,
-        change: Change,
+        change: ObjectiveChange,
     },
     /// Spends a round of whichever budget is current, if there is one.
     DebitAgent(Turn),
 }
 
-impl Write {
+impl LedgerWrite {
     /// A write that is already in effect is retried until the disk takes it.
     pub fn is_in_effect(&self) -> bool {
         match self {
             Self::Halt { .. } => true,
             Self::Change { change, .. } => {
-                !matches!(change, Change::Debit(_) | Change::Resume { .. })
+                !matches!(change, ObjectiveChange::Debit(_) | ObjectiveChange::Resume { .. })
             }
             _ => false,
         }
     }
 }
 
-impl Row {
-    pub fn robot(robot_id: &str, halted: Option<Halted>) -> Self {
+impl LedgerRow {
+    pub fn robot(robot_id: &str, halted: Option<StoredHalt>) -> Self {
         Self::Robot { robot_id: robot_id.into(), halted, released_from: None }
     }
 
@@ -122,7 +122,7 @@ impl Row {
     }
 }
 
-impl Entry {
+impl StoredObjective {
     pub fn is_current_budget(&self) -> bool {
         self.pursuit.is_none() && self.replaced_by.is_none()
     }
@@ -143,7 +143,7 @@ impl Entry {
                 || self.replaced_by.is_some())
     }
 
-    fn changed(&self, change: &Change, now: Millis) -> Result<Box<Self>, Refusal> {
+    fn changed(&self, change: &ObjectiveChange, now: Millis) -> Result<Box<Self>, Refusal> {
         if let Some(newer) = &self.replaced_by {
             return Err(
                 RefusalCode::Finished.because(format!("the budget {newer} has replaced it"))
@@ -156,20 +156,21 @@ impl Entry {
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
     /// By robot, or [`FLEET`].
-    pub halts: BTreeMap<String, Halted>,
+    pub halts: BTreeMap<String, StoredHalt>,
     /// The robots that were released one by one, each with the fleet's halt that stood then.
     released_from: BTreeMap<String, String>,
-    pub objectives: BTreeMap<String, Entry>,
+    pub objectives: BTreeMap<String, StoredObjective>,
 }
 
 impl Ledger {
-    pub fn fleet_halt(&self) -> Option<&Halted> {
+    pub fn fleet_halt(&self) -> Option<&StoredHalt> {
         self.halts.get(FLEET)
     }
 
     /// The robot's own halt, or else the fleet's, unless it has been released from that.
-    pub fn halt_of(&self, robot_id: &str) -> Option<&Halted> {
-        let binds = |fleet: &&Halted| self.released_from.get(robot_id) != Some(&fleet.command_id);
+    pub fn halt_of(&self, robot_id: &str) -> Option<&StoredHalt> {
+        let binds =
+            |fleet: &&StoredHalt| self.released_from.get(robot_id) != Some(&fleet.command_id);
         self.halts.get(robot_id).or_else(|| self.fleet_halt().filter(binds))
     }
 
@@ -185,52 +186,59 @@ impl Ledger {
         halts.map(|halted| halted.command_id.clone()).collect()
     }
 
-    pub fn budget(&self) -> Option<&Entry> {
+    pub fn budget(&self) -> Option<&StoredObjective> {
         self.objectives.values().find(|entry| entry.is_current_budget())
     }
 
     /// The rows as they would be after `write`, with its main subject last.
-    pub fn plan(&self, write: &Write, now: Millis) -> Result<Vec<Row>, Refusal> {
+    pub fn plan(&self, write: &LedgerWrite, now: Millis) -> Result<Vec<LedgerRow>, Refusal> {
         let row = match write {
-            Write::Halt { robot_id, halted } => {
+            LedgerWrite::Halt { robot_id, halted } => {
                 // A halt that changes nothing keeps the first one's name and reason.
                 let is_repeat = robot_id != FLEET || self.released_from_fleet().next().is_none();
                 let halt =
                     self.halt_of(robot_id).filter(|_| is_repeat).unwrap_or(halted).halt.clone();
-                Row::robot(robot_id, Some(Halted { halt, command_id: halted.command_id.clone() }))
+                LedgerRow::robot(
+                    robot_id,
+                    Some(StoredHalt { halt, command_id: halted.command_id.clone() }),
+                )
             }
-            Write::Release { robot_id, .. } if self.halt_of(robot_id).is_none() => {
+            LedgerWrite::Release { robot_id, .. } if self.halt_of(robot_id).is_none() => {
                 return Ok(Vec::new());
             }
-            Write::Release { robot_id, seen } if self.halt_ids(robot_id) != *seen => {
+            LedgerWrite::Release { robot_id, seen } if self.halt_ids(robot_id) != *seen => {
                 return Err(halted_again(robot_id));
             }
-            Write::Release { robot_id, .. } => Row::Robot {
+            LedgerWrite::Release { robot_id, .. } => LedgerRow::Robot {
                 robot_id: robot_id.clone(),
                 halted: None,
                 released_from: self.fleet_halt().map(|fleet| fleet.command_id.clone()),
             },
-            Write::ReleaseFleet { seen } => {
-                let release = |(id, halted): (&String, &Halted)| match seen.get(id) {
-                    Some(seen) if seen.command_id == halted.command_id => Ok(Row::robot(id, None)),
+            LedgerWrite::ReleaseFleet { seen } => {
+                let release = |(id, halted): (&String, &StoredHalt)| match seen.get(id) {
+                    Some(seen) if seen.command_id == halted.command_id => {
+                        Ok(LedgerRow::robot(id, None))
+                    }
                     _ => Err(halted_again(id)),
                 };
                 return self.halts.iter().map(release).collect();
             }
-            Write::Restore(entry) => Row::Objective(entry.clone()),
-            Write::Create { entry, unless_budgeted } => {
+            LedgerWrite::Restore(entry) => LedgerRow::Objective(entry.clone()),
+            LedgerWrite::Create { entry, unless_budgeted } => {
                 return self.create(entry, *unless_budgeted, now);
             }
-            Write::Change { objective_id, change } => {
+            LedgerWrite::Change { objective_id, change } => {
                 let missing = || {
                     RefusalCode::NotFound.because(format!("there is no objective {objective_id}"))
                 };
-                Row::Objective(
+                LedgerRow::Objective(
                     self.objectives.get(objective_id).ok_or_else(missing)?.changed(change, now)?,
                 )
             }
-            Write::DebitAgent(turn) => match self.budget() {
-                Some(budget) => Row::Objective(budget.changed(&Change::Debit(turn.clone()), now)?),
+            LedgerWrite::DebitAgent(turn) => match self.budget() {
+                Some(budget) => LedgerRow::Objective(
+                    budget.changed(&ObjectiveChange::Debit(turn.clone()), now)?,
+                ),
                 None => return Ok(Vec::new()),
             },
         };
@@ -239,10 +247,10 @@ impl Ledger {
 
     fn create(
         &self,
-        entry: &Entry,
+        entry: &StoredObjective,
         unless_budgeted: bool,
         now: Millis,
-    ) -> Result<Vec<Row>, Refusal> {
+    ) -> Result<Vec<LedgerRow>, Refusal> {
         let mut rows = Vec::new();
         match self.budget().filter(|_| entry.pursuit.is_none()) {
             Some(_) if unless_budgeted => return Ok(rows),
@@ -251,30 +259,30 @@ impl Ledger {
                     code: BlockCode::External,
                     message: "a fresh budget replaced it".into(),
                 };
-                let mut old = old.changed(&Change::Block(block), now)?;
+                let mut old = old.changed(&ObjectiveChange::Block(block), now)?;
                 old.replaced_by = Some(entry.record.id.clone());
-                rows.push(Row::Objective(old));
+                rows.push(LedgerRow::Objective(old));
             }
-            None if self.objectives.len() >= MOST_OBJECTIVES => {
-                let message = format!("this runner has {MOST_OBJECTIVES} objectives: cancel some");
+            None if self.objectives.len() >= MAX_OBJECTIVES => {
+                let message = format!("this runner has {MAX_OBJECTIVES} objectives: cancel some");
                 return Err(RefusalCode::Invalid.because(message));
             }
             None => {}
         }
-        rows.push(Row::Objective(Box::new(entry.clone())));
+        rows.push(LedgerRow::Objective(Box::new(entry.clone())));
         Ok(rows)
     }
 
     /// The row that `write` is aimed at. When the shared copy refuses a write that the rules have
     /// already applied to theirs, they must hear how that row stands.
-    pub fn standing(&self, write: &Write) -> Option<Row> {
-        let Write::Change { objective_id, .. } = write else { return None };
-        self.objectives.get(objective_id).map(|entry| Row::Objective(Box::new(entry.clone())))
+    pub fn standing(&self, write: &LedgerWrite) -> Option<LedgerRow> {
+        let LedgerWrite::Change { objective_id, .. } = write else { return None };
+        self.objectives.get(objective_id).map(|entry| LedgerRow::Objective(Box::new(entry.clone())))
     }
 
-    pub fn put(&mut self, row: Row) {
+    pub fn put(&mut self, row: LedgerRow) {
         match row {
-            Row::Robot { robot_id, halted, released_from } => {
+            LedgerRow::Robot { robot_id, halted, released_from } => {
                 match released_from {
                     Some(fleet) => self.released_from.insert(robot_id.clone(), fleet),
                     None => self.released_from.remove(&robot_id),
@@ -284,7 +292,9 @@ impl Ledger {
                     None => self.halts.remove(&robot_id),
                 };
             }
-            Row::Objective(entry) => drop(self.objectives.insert(entry.record.id.clone(), *entry)),
+            LedgerRow::Objective(entry) => {
+                drop(self.objectives.insert(entry.record.id.clone(), *entry))
+            }
         }
     }
 
@@ -295,7 +305,7 @@ impl Ledger {
         closed.sort_by_key(|entry| std::cmp::Reverse(entry.record.updated_at));
         let ids: Vec<_> = closed
             .iter()
-            .skip(MOST_CLOSED_OBJECTIVES)
+            .skip(MAX_CLOSED_OBJECTIVES)
             .map(|entry| entry.record.id.clone())
             .collect();
         ids.iter().for_each(|id| drop(self.objectives.remove(id)));

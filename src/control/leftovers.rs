@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Control, source::Scope};
+use super::{Control, source::StopScope};
 use crate::protocol::{Body, Level, Movement, Notice, Robot, RunnerState, Telemetry};
 
 #[derive(Debug, Default)]
@@ -58,7 +58,7 @@ impl Control {
         }
         let mut robots = self.leftovers.robots();
         robots.retain(|id| !self.identity.profile.agenticros || self.is_halted(id));
-        self.send_sequence(robots, Scope::Halt);
+        self.send_sequence(robots, StopScope::Halt);
     }
 
     /// New work under the same name takes a leftover's place.

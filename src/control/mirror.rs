@@ -1,26 +1,31 @@
 //! A runner that mirrors another system. Its objectives are that system's, so a command on one
 //! passes the rules as any other does, and is then carried out by the source.
 
-use super::{Control, Waiting, objective::Change, source, starts::MOST_WAITING};
+use super::{Control, Waiting, objective::ObjectiveChange, source, starts::MAX_WAITING};
 use crate::protocol::{
     Accepted, Action, Body, Command, Event, Millis, Objective, Phase, Refusal, RefusalCode,
     TargetKind,
 };
 
 #[derive(Clone, Debug)]
-pub enum Report {
-    /// Each with the time at which it happened. [`Order::Saved`] answers.
+pub enum MirrorEvent {
+    /// Each with the time at which it happened. [`MirrorInstruction::Saved`] answers.
     Records(Vec<(Millis, Body)>),
-    /// Whether an [`Order::Change`] changed anything. It follows the record that shows the change.
+    /// Whether an [`MirrorInstruction::ObjectiveChange`] changed anything. It follows the record that shows the change.
     Changed { ticket: u64, outcome: Result<bool, Refusal> },
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Order {
+pub enum MirrorInstruction {
     /// The journal has caught up. A source that sent more sooner could outrun the disk.
     Saved,
     /// A start is not carried out after `expires_mono_ms`.
-    Change { ticket: u64, objective_id: String, change: Change, expires_mono_ms: Option<u64> },
+    Change {
+        ticket: u64,
+        objective_id: String,
+        change: ObjectiveChange,
+        expires_mono_ms: Option<u64>,
+    },
 }
 
 impl Control {
@@ -29,9 +34,9 @@ impl Control {
         self.note_mirrored(&event.body);
     }
 
-    pub(super) fn mirror_report(&mut self, report: Report) {
+    pub(super) fn mirror_report(&mut self, report: MirrorEvent) {
         match report {
-            Report::Records(records) => {
+            MirrorEvent::Records(records) => {
                 for (at, body) in records {
                     self.note_mirrored(&body);
                     self.emit_at(at, body);
@@ -39,7 +44,7 @@ impl Control {
                 let ticket = self.commit(None);
                 self.waiting.insert(ticket, Waiting::Records);
             }
-            Report::Changed { ticket, outcome } => match self.waiting.remove(&ticket) {
+            MirrorEvent::Changed { ticket, outcome } => match self.waiting.remove(&ticket) {
                 Some(Waiting::Source(command)) if command.action.method().is_stop() => {
                     self.stop_acted(*command, outcome);
                 }
@@ -80,22 +85,24 @@ impl Control {
         self.last_ticket += 1;
         let (ticket, expires_mono_ms) = (self.last_ticket, self.expiry_mono_ms(&command));
         self.waiting.insert(ticket, Waiting::Source(Box::new(command)));
-        let order = Order::Change { ticket, objective_id, change, expires_mono_ms };
-        self.order(source::Order::Mirror(order));
+        let order = MirrorInstruction::Change { ticket, objective_id, change, expires_mono_ms };
+        self.order(source::Instruction::Mirror(order));
     }
 
-    fn change_for(&self, command: &Command) -> Result<(String, Change), Refusal> {
-        if self.waiting.len() >= MOST_WAITING {
+    fn change_for(&self, command: &Command) -> Result<(String, ObjectiveChange), Refusal> {
+        if self.waiting.len() >= MAX_WAITING {
             return Err(RefusalCode::Storage.because("the followed store is not answering"));
         }
         Ok(match &command.action {
-            Action::PauseObjective { objective_id } => (objective_id.clone(), Change::Pause),
+            Action::PauseObjective { objective_id } => {
+                (objective_id.clone(), ObjectiveChange::Pause)
+            }
             Action::CancelObjective { objective_id } => {
                 (objective_id.clone(), super::stops::cancellation(command))
             }
             Action::ResumeObjective { objective_id, max_rounds } => {
                 let expected_revision = self.mirrored_revision(objective_id)?;
-                let change = Change::Resume { expected_revision, max_rounds: *max_rounds };
+                let change = ObjectiveChange::Resume { expected_revision, max_rounds: *max_rounds };
                 (objective_id.clone(), change)
             }
             _ => return Err(RefusalCode::Unsupported.because("it can only steer objectives")),

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{
     Control,
-    objective::{Change, Verdict},
-    robot_link::{AdmittedStep, LinkOrder},
-    source::{Order, Scope},
+    objective::{ObjectiveChange, RoundOutcome},
+    robot_link::{AdmittedStep, RobotLinkInstruction},
+    source::{Instruction, StopScope},
     stops::in_words,
 };
 use crate::{
@@ -18,10 +18,10 @@ use crate::{
     },
 };
 
-const MOST_WARNINGS: usize = 20;
+const MAX_WARNINGS: usize = 20;
 
 #[derive(Debug)]
-pub struct Running {
+pub struct RunningMission {
     mission: Mission,
     pub token: ControlToken,
     /// Who paused it and why, while an operator's pause stands.
@@ -47,7 +47,7 @@ pub struct Running {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Cause {
+pub enum CancelCause {
     Cancel,
     Halt(String),
     FleetHalt,
@@ -57,7 +57,7 @@ pub enum Cause {
 }
 
 impl Control {
-    pub(super) fn require_running(&self, mission_id: &str) -> Result<&Running, Refusal> {
+    pub(super) fn require_running(&self, mission_id: &str) -> Result<&RunningMission, Refusal> {
         self.missions.get(mission_id).ok_or_else(|| match self.ended_missions.peek(mission_id) {
             Some(()) => RefusalCode::Finished.because(format!(
                 "{mission_id} has already ended; halt its robot if that may be moving"
@@ -69,8 +69,10 @@ impl Control {
     }
 
     pub(super) fn run(&mut self, started: MissionStarted, expiry_mono_ms: Option<u64>) {
-        let order =
-            Order::Run { mission_id: started.mission_id.clone(), mission: started.mission.clone() };
+        let order = Instruction::Run {
+            mission_id: started.mission_id.clone(),
+            mission: started.mission.clone(),
+        };
         let mission_id = started.mission_id.clone();
         self.track(started, false);
         self.missions.entry(mission_id).and_modify(|it| it.start_by_mono_ms = expiry_mono_ms);
@@ -91,12 +93,17 @@ impl Control {
         self.track(started, true);
         if cancelled || self.shutting_down {
             let reason = self.unavailable().unwrap_or("its objective was cancelled");
-            self.cancel_mission(&mission_id, Cause::ShutDown, "reins".into(), Some(reason.into()));
+            self.cancel_mission(
+                &mission_id,
+                CancelCause::ShutDown,
+                "reins".into(),
+                Some(reason.into()),
+            );
         }
         for finding in findings
             .into_iter()
             .filter(|finding| finding.kind == FindingKind::Template)
-            .take(MOST_WARNINGS)
+            .take(MAX_WARNINGS)
         {
             self.warn_of_step(&mission_id, finding.step_index, finding.message);
         }
@@ -110,7 +117,7 @@ impl Control {
     }
 
     fn track(&mut self, mut started: MissionStarted, by_agent: bool) {
-        let running = Running {
+        let running = RunningMission {
             robots: self.robots.planned(&started.mission).into_iter().collect(),
             mission: started.mission.clone(),
             token: ControlToken::default(),
@@ -147,12 +154,16 @@ impl Control {
                 paused: false,
                 reason: Some("reins has lost track of it".into()),
             };
-            self.order(Order::Token { mission_id: mission_id.clone(), token, abort_any: true });
-            return self.order(Order::Attempt { mission_id, admitted: false });
+            self.order(Instruction::Token {
+                mission_id: mission_id.clone(),
+                token,
+                abort_any: true,
+            });
+            return self.order(Instruction::Attempt { mission_id, admitted: false });
         };
         if running.token.cancelled || running.token.paused {
             self.send_token(&mission_id);
-            return self.order(Order::Attempt { mission_id, admitted: false });
+            return self.order(Instruction::Attempt { mission_id, admitted: false });
         }
         running.robots.insert(step.robot_id.to_string());
         running.moved.insert(step.robot_id.to_string());
@@ -178,7 +189,7 @@ impl Control {
             let admitted = AdmittedStep { mission_id: mission_id.clone(), must_finish };
             self.work_started(&step.robot_id, Some(admitted));
         }
-        self.order(Order::Attempt { mission_id: mission_id.clone(), admitted: true });
+        self.order(Instruction::Attempt { mission_id: mission_id.clone(), admitted: true });
         let step_index = Some(step.step_index);
         step.truncated |= step.inputs.shorten();
         self.emit(Body::StepStarted(step));
@@ -195,7 +206,7 @@ impl Control {
         if let Some(cause) = self.halt_against(robot_id) {
             if self.cancel_mission(
                 mission_id,
-                Cause::Halt(robot_id.into()),
+                CancelCause::Halt(robot_id.into()),
                 "reins".into(),
                 Some(cause),
             ) {
@@ -215,7 +226,7 @@ impl Control {
     /// The source may have been frozen since the start was accepted. A late run is cancelled, and a
     /// late resume is paused again.
     fn enforce_expiry(&mut self, mission_id: &str) {
-        let is_late = |running: &&Running| {
+        let is_late = |running: &&RunningMission| {
             running.start_by_mono_ms.is_some_and(|expiry| self.now.mono_ms > expiry)
                 && !(running.token.paused || running.token.cancelled)
         };
@@ -224,7 +235,12 @@ impl Control {
         if running.was_resumed {
             self.pause_mission(mission_id, "reins".into(), Some(reason.into()));
         } else {
-            self.cancel_mission(mission_id, Cause::Cancel, "reins".into(), Some(reason.into()));
+            self.cancel_mission(
+                mission_id,
+                CancelCause::Cancel,
+                "reins".into(),
+                Some(reason.into()),
+            );
         }
         self.warn_of_step(mission_id, None, reason.into());
     }
@@ -255,7 +271,7 @@ impl Control {
             running.start_by_mono_ms = None;
             running.retry_at_mono_ms = self.now.mono_ms.saturating_add(failed.retry_in_ms);
         }
-        self.order_link(LinkOrder::AttemptEnded { mission_id, is_retried: true });
+        self.order_link(RobotLinkInstruction::AttemptEnded { mission_id, is_retried: true });
         self.emit(Body::AttemptFailed(failed));
     }
 
@@ -271,7 +287,7 @@ impl Control {
             running.outputs.insert(entry.result.id.to_string(), outputs.value());
         }
         let mission_id = entry.mission_id.clone();
-        self.order_link(LinkOrder::AttemptEnded { mission_id, is_retried: false });
+        self.order_link(RobotLinkInstruction::AttemptEnded { mission_id, is_retried: false });
         let truncated = entry.result.shorten();
         self.emit(Body::Transcript(Transcript { entry, truncated }));
     }
@@ -334,22 +350,24 @@ impl Control {
     pub(super) fn cancel_mission(
         &mut self,
         mission_id: &str,
-        cause: Cause,
+        cause: CancelCause,
         by: String,
         reason: Option<String>,
     ) -> bool {
         let Some(running) = self.missions.get_mut(mission_id) else { return false };
         running.abort_any |= match &cause {
             // A step on another robot, which is not halted, gets an ordinary cancel.
-            Cause::Halt(robot_id) => {
+            CancelCause::Halt(robot_id) => {
                 running.last_robot == *robot_id || !self.robots.has(&running.last_robot)
             }
-            Cause::FleetHalt | Cause::ShutDown => true,
-            Cause::Cancel | Cause::Objective | Cause::Agent => false,
+            CancelCause::FleetHalt | CancelCause::ShutDown => true,
+            CancelCause::Cancel | CancelCause::Objective | CancelCause::Agent => false,
         };
-        let by_operator = matches!(cause, Cause::Cancel | Cause::Halt(_) | Cause::FleetHalt);
+        let by_operator =
+            matches!(cause, CancelCause::Cancel | CancelCause::Halt(_) | CancelCause::FleetHalt);
         // An agent must not shed an operator's pause by cancelling its mission, or by restarting.
-        let pause_stands = cause == Cause::Agent || cause == Cause::ShutDown && running.by_agent;
+        let pause_stands =
+            cause == CancelCause::Agent || cause == CancelCause::ShutDown && running.by_agent;
         let unlocked = !pause_stands && running.operator_pause.take().is_some();
         let (changed, objective_id) = (!running.token.cancelled, running.objective_id.clone());
         if changed {
@@ -365,7 +383,7 @@ impl Control {
             self.lock_paused();
         }
         if let Some(objective_id) = objective_id.filter(|_| by_operator) {
-            let _ = self.stop_objective(&objective_id, Change::Pause);
+            let _ = self.stop_objective(&objective_id, ObjectiveChange::Pause);
         }
         changed
     }
@@ -377,7 +395,7 @@ impl Control {
             return;
         };
         if token.cancelled {
-            self.cancel_mission(mission_id, Cause::Agent, "agent".into(), token.reason);
+            self.cancel_mission(mission_id, CancelCause::Agent, "agent".into(), token.reason);
             self.stop_mission_motion(mission_id);
         } else if running.operator_pause.is_some() || token.paused == running.token.paused {
             self.send_token(mission_id);
@@ -401,8 +419,8 @@ impl Control {
     }
 
     fn send_token(&mut self, mission_id: &str) {
-        if let Some(Running { token, abort_any, .. }) = self.missions.get(mission_id) {
-            self.order(Order::Token {
+        if let Some(RunningMission { token, abort_any, .. }) = self.missions.get(mission_id) {
+            self.order(Instruction::Token {
                 mission_id: mission_id.into(),
                 token: token.clone(),
                 abort_any: *abort_any,
@@ -426,7 +444,7 @@ impl Control {
             .flat_map(|running| running.moved.iter().cloned());
         self.send_sequence(
             moved.filter(is_meant).collect(),
-            Scope::Missions(vec![mission_id.into()]),
+            StopScope::Missions(vec![mission_id.into()]),
         );
     }
 
@@ -438,9 +456,9 @@ impl Control {
             shorten_text(text, limits::STEP_FIELD_BYTES);
         }
         let verdict = if result.status == MissionStatus::Ok {
-            Verdict::Complete
+            RoundOutcome::Complete
         } else {
-            Verdict::Unfinished
+            RoundOutcome::Unfinished
         };
         self.end_mission(finished.mission_id.clone(), verdict, Body::MissionFinished(finished));
     }
@@ -448,15 +466,15 @@ impl Control {
     pub(super) fn mission_lost(&mut self, mut lost: MissionLost) {
         shorten_text(&mut lost.reason, limits::REASON_BYTES);
         let verdict = match self.shutting_down {
-            true => Verdict::Unfinished,
-            false => Verdict::RunnerFailed(lost.reason.clone()),
+            true => RoundOutcome::Unfinished,
+            false => RoundOutcome::RunnerFailed(lost.reason.clone()),
         };
         self.end_mission(lost.mission_id.clone(), verdict, Body::MissionLost(lost));
     }
 
-    fn end_mission(&mut self, mission_id: String, verdict: Verdict, last_event: Body) {
+    fn end_mission(&mut self, mission_id: String, verdict: RoundOutcome, last_event: Body) {
         // A cancelled mission ends as soon as its step does, so this is also that step's sequence.
-        if verdict != Verdict::Complete && !self.identity.profile.shows_goals {
+        if verdict != RoundOutcome::Complete && !self.identity.profile.shows_goals {
             self.stop_mission_motion(&mission_id);
         }
         let Some(running) = self.missions.swap_remove(&mission_id) else { return };
@@ -469,7 +487,7 @@ impl Control {
     }
 
     /// The mission ended before its pause could hold. Whoever started it must not simply go on.
-    fn keep_pause(&mut self, mission_id: &str, running: &Running, pause: &Halt) {
+    fn keep_pause(&mut self, mission_id: &str, running: &RunningMission, pause: &Halt) {
         let cause = format!(
             "{mission_id} ended while {}",
             in_words("paused", &pause.by, pause.reason.as_deref())
@@ -479,7 +497,7 @@ impl Control {
             |id: &&String| self.objective(id).is_ok_and(|entry| entry.pursuit.is_some());
         if let Some(objective_id) = running.objective_id.as_ref().filter(is_pursuit) {
             let moved = running.moved.iter().cloned().collect();
-            self.send_sequence(moved, Scope::Missions(vec![mission_id.into()]));
+            self.send_sequence(moved, StopScope::Missions(vec![mission_id.into()]));
             return self.pause_pursuit(objective_id, &cause);
         }
         let known = Vec::from_iter(running.robots.iter().filter(|id| self.robots.has(id)));

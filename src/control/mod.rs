@@ -24,11 +24,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use hashlink::LruCache;
 use indexmap::IndexMap;
-use ledger::{Ledger, Row, Write};
-use robot_link::{LinkOrder, LinkReport};
+use ledger::{Ledger, LedgerRow, LedgerWrite};
+use robot_link::{RobotLinkEvent, RobotLinkInstruction};
 use serde_json::Value;
-use source::{Call, Order, Profile, Report};
-pub use starts::MOST_WAITING;
+use source::{Call, Instruction, Profile, SourceEvent};
+pub use starts::MAX_WAITING;
 
 use crate::{
     clock::Now,
@@ -50,26 +50,26 @@ pub struct Caller {
 }
 
 #[derive(Debug)]
-pub enum Input {
+pub enum ControlInput {
     Command {
         caller: Caller,
         role: Role,
         method: Method,
         params: Option<Json>,
     },
-    Report(Report),
-    Link(LinkReport),
+    Report(SourceEvent),
+    Link(RobotLinkEvent),
     /// Rows that changed in the store, by this runner or another of its name. Every write of this
     /// runner up to the ticket `through` is in them.
     Stored {
-        rows: Vec<Row>,
+        rows: Vec<LedgerRow>,
         through: u64,
     },
-    /// The outcome of a [`Commit`]. That of a start comes before the [`Input::Stored`] that carries
+    /// The outcome of a [`Commit`]. That of a start comes before the [`ControlInput::Stored`] that carries
     /// its rows, so that it can still be refused; any other comes after.
     Committed {
         ticket: u64,
-        outcome: Result<Vec<Row>, Refusal>,
+        outcome: Result<Vec<LedgerRow>, Refusal>,
     },
     /// Why the disk takes no writes, or `None` once it does again.
     Disk(Option<String>),
@@ -83,9 +83,9 @@ pub enum Input {
 }
 
 #[derive(Debug)]
-pub enum Effect {
-    Order(Order),
-    Link(LinkOrder),
+pub enum ControlEffect {
+    Order(Instruction),
+    Link(RobotLinkInstruction),
     Emit(Event),
     Commit(Commit),
     Reply { caller: Caller, answer: Answer },
@@ -97,7 +97,7 @@ pub struct Commit {
     pub ticket: u64,
     /// A start about to act. It stands in the journal until its `command_logged` is there.
     pub intent: Option<CommandLogged>,
-    pub write: Option<Write>,
+    pub write: Option<LedgerWrite>,
     /// A start that the store only reaches after this is not written.
     pub expires_mono_ms: Option<u64>,
 }
@@ -117,7 +117,7 @@ pub struct Identity {
 #[derive(Debug, Default)]
 pub struct Recovered {
     pub last_seq: u64,
-    pub rows: Vec<Row>,
+    pub rows: Vec<LedgerRow>,
     pub robots: Vec<Robot>,
     pub unfinished_missions: Vec<String>,
     /// Oldest first.
@@ -132,7 +132,7 @@ pub struct Recovered {
 enum Waiting {
     Start { command: Box<Command>, accepted: Accepted },
     Stop { command_id: String, accepted: Accepted, until_mono_ms: u64 },
-    Budget(Box<ledger::Entry>),
+    Budget(Box<ledger::StoredObjective>),
     Call(Call),
     Round { objective_id: String, mission_id: String },
     Records,
@@ -143,7 +143,7 @@ pub struct Control {
     identity: Identity,
     now: Now,
     seq: u64,
-    effects: Vec<Effect>,
+    effects: Vec<ControlEffect>,
     condition: RunnerUpdated,
     cannot_run: Option<&'static str>,
     shutting_down: bool,
@@ -154,7 +154,7 @@ pub struct Control {
     robots: robots::Robots,
     telemetry: telemetry::Newest,
     leftovers: leftovers::Leftovers,
-    missions: IndexMap<String, missions::Running>,
+    missions: IndexMap<String, missions::RunningMission>,
     ended_missions: LruCache<String, ()>,
     /// Each admitted call that has not ended, with its round.
     calls: HashMap<String, Option<source::Round>>,
@@ -183,7 +183,7 @@ pub struct Control {
 
 impl Control {
     /// The effects tell what the last run left undone. None of them moves a robot.
-    pub fn start(identity: Identity, recovered: Recovered, now: Now) -> (Self, Vec<Effect>) {
+    pub fn start(identity: Identity, recovered: Recovered, now: Now) -> (Self, Vec<ControlEffect>) {
         let mut control = Self {
             identity,
             now,
@@ -246,19 +246,19 @@ impl Control {
         }
     }
 
-    pub fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
+    pub fn handle(&mut self, input: ControlInput, now: Now) -> Vec<ControlEffect> {
         self.now = now;
         match input {
-            Input::Command { caller, role, method, params } => {
+            ControlInput::Command { caller, role, method, params } => {
                 self.receive(caller, role, method, params.as_ref());
             }
-            Input::Report(report) => self.report(report),
-            Input::Link(report) => self.link_report(report),
-            Input::Stored { rows, through } => {
+            ControlInput::Report(report) => self.report(report),
+            ControlInput::Link(report) => self.link_report(report),
+            ControlInput::Stored { rows, through } => {
                 self.unsaved.retain(|_, ticket| *ticket > through);
                 self.adopt_stored(rows);
             }
-            Input::Committed { ticket, outcome } => match self.waiting.remove(&ticket) {
+            ControlInput::Committed { ticket, outcome } => match self.waiting.remove(&ticket) {
                 Some(Waiting::Start { command, accepted }) => {
                     self.start_committed(*command, accepted, outcome)
                 }
@@ -272,20 +272,22 @@ impl Control {
                 Some(Waiting::Round { objective_id, mission_id }) => {
                     self.round_debited(&objective_id, mission_id, outcome);
                 }
-                Some(Waiting::Records) => self.order(Order::Mirror(mirror::Order::Saved)),
+                Some(Waiting::Records) => {
+                    self.order(Instruction::Mirror(mirror::MirrorInstruction::Saved))
+                }
                 Some(Waiting::Source(_)) | None => {}
             },
-            Input::Disk(disk_fault) => {
+            ControlInput::Disk(disk_fault) => {
                 self.condition.disk_fault = disk_fault;
                 self.set_state(self.condition.clone());
             }
-            Input::Tick => {
+            ControlInput::Tick => {
                 self.answer_slow_stops();
                 self.retry_sequences();
                 self.begin_due_rounds();
             }
-            Input::ShutDown => self.shut_down(),
-            Input::Exit { reason } => {
+            ControlInput::ShutDown => self.shut_down(),
+            ControlInput::Exit { reason } => {
                 self.shut_down();
                 for mission_id in self.missions.keys().cloned().collect::<Vec<_>>() {
                     let reason = "the runner exited before it ended".into();
@@ -298,7 +300,7 @@ impl Control {
         std::mem::take(&mut self.effects)
     }
 
-    /// When the next [`Input::Tick`] is due.
+    /// When the next [`ControlInput::Tick`] is due.
     pub fn deadline_mono_ms(&self) -> Option<u64> {
         let stops = self.waiting.values().find_map(|waiting| match waiting {
             Waiting::Stop { until_mono_ms, .. } => Some(*until_mono_ms),
@@ -329,42 +331,46 @@ impl Control {
         self.seq
     }
 
-    fn report(&mut self, report: Report) {
+    fn report(&mut self, report: SourceEvent) {
         match report {
-            Report::State(update) => self.set_state(update),
-            Report::CannotRun(cause) => self.cannot_run = cause,
-            Report::Capabilities(capabilities) => {
+            SourceEvent::State(update) => self.set_state(update),
+            SourceEvent::CannotRun(cause) => self.cannot_run = cause,
+            SourceEvent::Capabilities(capabilities) => {
                 if self.capabilities.as_ref() != Some(&capabilities) {
                     self.capabilities = Some(capabilities.clone());
                     self.emit(Body::CapabilitiesListed(CapabilitiesListed { capabilities }));
                 }
             }
-            Report::Robots(robots) => self.list_robots(robots),
-            Report::Link { robot_id, link } => {
+            SourceEvent::Robots(robots) => self.list_robots(robots),
+            SourceEvent::Link { robot_id, link } => {
                 let link = self.robots.note_source_link(&robot_id, link);
                 self.update_robot(&robot_id, |robot| robot.link = link)
             }
-            Report::Motion { robot_id, standing, sensed } => {
+            SourceEvent::Motion { robot_id, standing, sensed } => {
                 self.show_motion(&robot_id, standing, sensed)
             }
-            Report::Telemetry(robots) => {
+            SourceEvent::Telemetry(robots) => {
                 robots.into_iter().for_each(|(id, telemetry)| self.measured(id, telemetry))
             }
-            Report::Failed { robots, cause } => self.source_failed(robots, &cause),
-            Report::Budget { objective, max_rounds } => self.ensure_budget(&objective, max_rounds),
-            Report::Call(call) => self.call(call),
-            Report::CallEnded { call_id } => self.call_ended(&call_id),
-            Report::MissionStarted { started, call_id } => self.agent_mission(started, call_id),
-            Report::Attempt { step, only_stops } => self.attempt(step, only_stops),
-            Report::AttemptFailed(failed) => self.attempt_failed(failed),
-            Report::Transcript(entry) => self.transcript(entry),
-            Report::AgentToken { mission_id, token } => self.agent_token(&mission_id, token),
-            Report::Finished(finished) => self.mission_finished(finished),
-            Report::Lost(lost) => self.mission_lost(lost),
-            Report::Stopped { stop_id, results } => self.sequence_answered(stop_id, results),
-            Report::Command { by, action } => self.own_command(by, action),
-            Report::Event(body) => self.emit(body),
-            Report::Mirror(report) => self.mirror_report(report),
+            SourceEvent::Failed { robots, cause } => self.source_failed(robots, &cause),
+            SourceEvent::Budget { objective, max_rounds } => {
+                self.ensure_budget(&objective, max_rounds)
+            }
+            SourceEvent::Call(call) => self.call(call),
+            SourceEvent::CallEnded { call_id } => self.call_ended(&call_id),
+            SourceEvent::MissionStarted { started, call_id } => {
+                self.agent_mission(started, call_id)
+            }
+            SourceEvent::Attempt { step, only_stops } => self.attempt(step, only_stops),
+            SourceEvent::AttemptFailed(failed) => self.attempt_failed(failed),
+            SourceEvent::Transcript(entry) => self.transcript(entry),
+            SourceEvent::AgentToken { mission_id, token } => self.agent_token(&mission_id, token),
+            SourceEvent::Finished(finished) => self.mission_finished(finished),
+            SourceEvent::Lost(lost) => self.mission_lost(lost),
+            SourceEvent::Stopped { stop_id, results } => self.sequence_answered(stop_id, results),
+            SourceEvent::Command { by, action } => self.own_command(by, action),
+            SourceEvent::Event(body) => self.emit(body),
+            SourceEvent::Mirror(report) => self.mirror_report(report),
         }
     }
 
@@ -385,18 +391,18 @@ impl Control {
         }
     }
 
-    fn adopt(&mut self, row: Row) {
+    fn adopt(&mut self, row: LedgerRow) {
         match row {
-            Row::Robot { ref robot_id, .. } if robot_id == ledger::FLEET => {
+            LedgerRow::Robot { ref robot_id, .. } if robot_id == ledger::FLEET => {
                 self.adopt_fleet_halt(row)
             }
-            Row::Robot { ref robot_id, .. } => self.adopt_halt(robot_id.clone(), row),
-            Row::Objective(entry) => self.adopt_objective(*entry),
+            LedgerRow::Robot { ref robot_id, .. } => self.adopt_halt(robot_id.clone(), row),
+            LedgerRow::Objective(entry) => self.adopt_objective(*entry),
         }
     }
 
     /// Applies a stop here at once and sends it to the store. Returns its ticket.
-    fn take_effect(&mut self, write: Write) -> Result<u64, Refusal> {
+    fn take_effect(&mut self, write: LedgerWrite) -> Result<u64, Refusal> {
         let rows = self.ledger.plan(&write, self.now.wall_ms)?;
         let ticket = self.commit(Some(write));
         for row in rows {
@@ -406,24 +412,24 @@ impl Control {
         Ok(ticket)
     }
 
-    fn commit(&mut self, write: Option<Write>) -> u64 {
+    fn commit(&mut self, write: Option<LedgerWrite>) -> u64 {
         self.commit_with(write, None, None)
     }
 
     fn commit_with(
         &mut self,
-        write: Option<Write>,
+        write: Option<LedgerWrite>,
         intent: Option<CommandLogged>,
         expires_mono_ms: Option<u64>,
     ) -> u64 {
         self.last_ticket += 1;
         let ticket = self.last_ticket;
-        self.effects.push(Effect::Commit(Commit { ticket, intent, write, expires_mono_ms }));
+        self.effects.push(ControlEffect::Commit(Commit { ticket, intent, write, expires_mono_ms }));
         ticket
     }
 
-    fn order(&mut self, order: Order) {
-        self.effects.push(Effect::Order(order));
+    fn order(&mut self, order: Instruction) {
+        self.effects.push(ControlEffect::Order(order));
     }
 
     fn emit(&mut self, body: Body) {
@@ -432,7 +438,7 @@ impl Control {
 
     fn emit_at(&mut self, at: Millis, body: Body) {
         self.seq += 1;
-        self.effects.push(Effect::Emit(Event::new(self.seq, at, body)));
+        self.effects.push(ControlEffect::Emit(Event::new(self.seq, at, body)));
     }
 
     fn notify(&mut self, level: Level, message: impl Into<String>) {

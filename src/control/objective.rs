@@ -3,11 +3,11 @@
 use crate::protocol::{Block, BlockCode, Millis, Objective, Phase, Refusal, RefusalCode, Turn};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Change {
+pub enum ObjectiveChange {
     /// Spends a round, before its work runs.
     Debit(Turn),
     /// The last round in flight is over.
-    Settle(Verdict),
+    Settle(RoundOutcome),
     Pause,
     Block(Block),
     Resume {
@@ -17,7 +17,7 @@ pub enum Change {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum RoundOutcome {
     Unfinished,
     Complete,
     RunnerFailed(String),
@@ -35,7 +35,7 @@ pub enum Denied {
     Blocked(String),
     #[error("it is complete, which is final")]
     Complete,
-    #[error("{0} rounds have been started: give a new cap above that")]
+    #[error("{0} rounds have been started: give a budget above that")]
     CapTooLow(u64),
 }
 
@@ -66,31 +66,37 @@ pub fn check_round(record: &Objective) -> Result<(), Denied> {
 }
 
 /// The next revision, or the same one if `change` changes nothing.
-pub fn apply(record: &Objective, change: &Change, now: Millis) -> Result<Objective, Denied> {
+pub fn apply(
+    record: &Objective,
+    change: &ObjectiveChange,
+    now: Millis,
+) -> Result<Objective, Denied> {
     let mut next = record.clone();
     let going = matches!(record.phase, Phase::Active | Phase::Paused);
     let mut block = |code, message: String| {
         (next.phase, next.blocked_reason) = (Phase::Blocked, Some(Block { code, message }));
     };
     match change {
-        Change::Settle(_) if !going => {}
+        ObjectiveChange::Settle(_) if !going => {}
         _ if record.phase == Phase::Complete => return Err(Denied::Complete),
-        Change::Debit(turn) => {
+        ObjectiveChange::Debit(turn) => {
             check_round(record)?;
             next.rounds_started += 1;
             next.last_turn = Some(turn.clone());
         }
-        Change::Settle(Verdict::Complete) => next.phase = Phase::Complete,
-        Change::Settle(Verdict::RunnerFailed(cause)) => {
+        ObjectiveChange::Settle(RoundOutcome::Complete) => next.phase = Phase::Complete,
+        ObjectiveChange::Settle(RoundOutcome::RunnerFailed(cause)) => {
             block(BlockCode::RunnerFailed, cause.clone())
         }
-        Change::Settle(Verdict::Unfinished) if record.rounds_started >= record.max_rounds => {
+        ObjectiveChange::Settle(RoundOutcome::Unfinished)
+            if record.rounds_started >= record.max_rounds =>
+        {
             block(BlockCode::RoundCap, Denied::Exhausted(record.max_rounds).to_string());
         }
-        Change::Pause if going => next.phase = Phase::Paused,
-        Change::Settle(Verdict::Unfinished) | Change::Pause => {}
-        Change::Block(Block { code, message }) => block(*code, message.clone()),
-        &Change::Resume { expected_revision, max_rounds } => {
+        ObjectiveChange::Pause if going => next.phase = Phase::Paused,
+        ObjectiveChange::Settle(RoundOutcome::Unfinished) | ObjectiveChange::Pause => {}
+        ObjectiveChange::Block(Block { code, message }) => block(*code, message.clone()),
+        &ObjectiveChange::Resume { expected_revision, max_rounds } => {
             if expected_revision != record.revision {
                 let (id, actual_revision) = (record.id.clone(), record.revision);
                 return Err(Denied::Stale { id, expected_revision, actual_revision });

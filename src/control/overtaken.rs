@@ -3,8 +3,8 @@
 
 use super::{
     Control,
-    ledger::{Row, Write},
-    objective::Change,
+    ledger::{LedgerRow, LedgerWrite},
+    objective::ObjectiveChange,
 };
 use crate::protocol::{Refusal, TargetKind};
 
@@ -12,27 +12,27 @@ impl Control {
     /// Adopts what a start stored, unless `moment` says that its time has passed.
     pub(super) fn adopt_start(
         &mut self,
-        rows: Vec<Row>,
+        rows: Vec<LedgerRow>,
         moment: Result<(), Refusal>,
     ) -> Result<(), Refusal> {
         let overtaken = if moment.is_err() { rows.clone() } else { Vec::new() };
         for row in &overtaken {
-            if let Row::Robot { robot_id, .. } = row
+            if let LedgerRow::Robot { robot_id, .. } = row
                 && let Some(halted) = self.ledger.halt_of(robot_id).cloned()
             {
                 self.overrule_starts(TargetKind::Robot, robot_id);
-                let _ = self.take_effect(Write::Halt { robot_id: robot_id.clone(), halted });
+                let _ = self.take_effect(LedgerWrite::Halt { robot_id: robot_id.clone(), halted });
             }
         }
         self.adopt_stored(rows);
-        let Some(Row::Objective(entry)) = overtaken.last() else { return moment };
+        let Some(LedgerRow::Objective(entry)) = overtaken.last() else { return moment };
         let id = &entry.record.id;
-        let _ = self.stop_objective(id, Change::Pause);
+        let _ = self.stop_objective(id, ObjectiveChange::Pause);
         moment.map_err(|late| late.code.because(format!("{late}. {id} was stored, and is stopped")))
     }
 
     /// A row with a stop that is not stored yet is left as that stop made it.
-    pub(super) fn adopt_stored(&mut self, rows: Vec<Row>) {
+    pub(super) fn adopt_stored(&mut self, rows: Vec<LedgerRow>) {
         for row in rows {
             if !self.unsaved.contains_key(&row.key()) {
                 self.adopt(row);

@@ -1,18 +1,18 @@
 //! What passes between the rules of control and the runner's own link to its robots.
 
 use super::{
-    Control, Effect,
+    Control, ControlEffect,
     goals::ObservedGoal,
-    source::{Scope, Stop},
+    source::{StopRequest, StopScope},
 };
 use crate::protocol::{
     Body, Level, Movement, Notice, Robot, RobotLink, StopProgress, StopSent, StopState, Telemetry,
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum LinkOrder {
+pub enum RobotLinkInstruction {
     /// Send this stop, and repeat it until each robot confirms it.
-    Stop(Stop),
+    Stop(StopRequest),
     Released {
         robot_id: String,
     },
@@ -26,7 +26,7 @@ pub enum LinkOrder {
         mission_id: String,
         is_retried: bool,
     },
-    /// Answer with [`LinkReport::Idle`].
+    /// Answer with [`RobotLinkEvent::Idle`].
     ShutDown,
 }
 
@@ -38,10 +38,10 @@ pub struct AdmittedStep {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum LinkReport {
+pub enum RobotLinkEvent {
     Status {
         robot_id: String,
-        status: LinkStatus,
+        status: RobotLinkStatus,
     },
     Telemetry {
         robot_id: String,
@@ -57,7 +57,7 @@ pub enum LinkReport {
 
 /// The link's part of a robot's record. See [`Robot`] for the fields.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct LinkStatus {
+pub struct RobotLinkStatus {
     pub own_link: Option<String>,
     pub link: Option<RobotLink>,
     pub movement: Movement,
@@ -67,7 +67,7 @@ pub struct LinkStatus {
     pub stop: Option<StopProgress>,
 }
 
-impl LinkStatus {
+impl RobotLinkStatus {
     pub fn put_in(self, robot: &mut Robot) {
         let Self { own_link, link, movement, goals, actions, caveat, stop } = self;
         (robot.own_link, robot.link, robot.movement) = (own_link, link, Some(movement));
@@ -77,15 +77,15 @@ impl LinkStatus {
 }
 
 impl Control {
-    pub(super) fn order_link(&mut self, order: LinkOrder) {
+    pub(super) fn order_link(&mut self, order: RobotLinkInstruction) {
         if self.identity.profile.has_link {
-            self.effects.push(Effect::Link(order));
+            self.effects.push(ControlEffect::Link(order));
         }
     }
 
-    pub(super) fn stop_by_link(&mut self, stop: &Stop) {
-        self.order_link(LinkOrder::Stop(stop.clone()));
-        if stop.scope != Scope::Halt {
+    pub(super) fn stop_by_link(&mut self, stop: &StopRequest) {
+        self.order_link(RobotLinkInstruction::Stop(stop.clone()));
+        if stop.scope != StopScope::Halt {
             return;
         }
         // In the same event as the halt, or the robot would read as moving while halted.
@@ -102,24 +102,27 @@ impl Control {
     pub(super) fn resume_halt(&mut self, robot: &Robot) {
         let is_unconfirmed = robot.stop_state().is_some_and(|state| state != StopState::Confirmed);
         if is_unconfirmed && self.is_halted(&robot.robot_id) {
-            self.order_link(LinkOrder::Stop(Stop::new(vec![robot.robot_id.clone()], Scope::Halt)));
+            self.order_link(RobotLinkInstruction::Stop(StopRequest::new(
+                vec![robot.robot_id.clone()],
+                StopScope::Halt,
+            )));
         }
     }
 
-    pub(super) fn link_report(&mut self, report: LinkReport) {
+    pub(super) fn link_report(&mut self, report: RobotLinkEvent) {
         match report {
-            LinkReport::Status { robot_id, status } => self.adopt_status(&robot_id, status),
-            LinkReport::Telemetry { robot_id, telemetry } => self.measured(robot_id, telemetry),
+            RobotLinkEvent::Status { robot_id, status } => self.adopt_status(&robot_id, status),
+            RobotLinkEvent::Telemetry { robot_id, telemetry } => self.measured(robot_id, telemetry),
             // Where the source has a stop sequence, `stop_sent` is that one's word.
-            LinkReport::StopSent(_) if self.identity.profile.has_stop_sequence => {}
-            LinkReport::StopSent(sent) => self.emit(Body::StopSent(sent)),
-            LinkReport::Goal(goal) => self.observe_goal(goal),
-            LinkReport::Notice(notice) => self.emit(Body::Notice(notice)),
-            LinkReport::Idle => self.is_link_busy = false,
+            RobotLinkEvent::StopSent(_) if self.identity.profile.has_stop_sequence => {}
+            RobotLinkEvent::StopSent(sent) => self.emit(Body::StopSent(sent)),
+            RobotLinkEvent::Goal(goal) => self.observe_goal(goal),
+            RobotLinkEvent::Notice(notice) => self.emit(Body::Notice(notice)),
+            RobotLinkEvent::Idle => self.is_link_busy = false,
         }
     }
 
-    fn adopt_status(&mut self, robot_id: &str, status: LinkStatus) {
+    fn adopt_status(&mut self, robot_id: &str, status: RobotLinkStatus) {
         let before = self.robots.get(robot_id).cloned().unwrap_or_default();
         let progress = |stop: &StopProgress| (stop.state, stop.at);
         let news = status
@@ -134,7 +137,7 @@ impl Control {
         }
         let link = self.robots.note_own_link(robot_id, status.link);
         self.update_robot(robot_id, |robot| {
-            LinkStatus { link, ..status }.put_in(robot);
+            RobotLinkStatus { link, ..status }.put_in(robot);
             robot.motion.retain(|_| !is_at_rest);
         });
         if is_confirmed {

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::{Control, source::Scope};
+use super::{Control, source::StopScope};
 use crate::{
     draft::template,
     protocol::{Body, Level, Mission, Refusal, RefusalCode, Robot, RobotLink},
 };
 
-const MOST_ROBOTS: usize = 10_000;
+const MAX_ROBOTS: usize = 10_000;
 
 #[derive(Debug, Default)]
 pub struct Robots {
@@ -116,13 +116,13 @@ impl Control {
     }
 
     pub(super) fn list_robots(&mut self, mut robots: Vec<Robot>) {
-        if robots.len() > MOST_ROBOTS {
+        if robots.len() > MAX_ROBOTS {
             let message = format!(
-                "only the first {MOST_ROBOTS} of {} robots can be seen or halted",
+                "only the first {MAX_ROBOTS} of {} robots can be seen or halted",
                 robots.len()
             );
             self.notify(Level::Alert, message);
-            robots.truncate(MOST_ROBOTS);
+            robots.truncate(MAX_ROBOTS);
         }
 
         (self.robots.listed, self.robots.takes_any_id) = (!robots.is_empty(), robots.is_empty());
@@ -153,14 +153,14 @@ impl Control {
         // The fleet's halt binds them already, but they have not been sent its stop sequence.
         new.retain(|id| self.ledger.halt_of(id).is_some());
         self.lock_halted(&new);
-        self.send_sequence(new, Scope::Halt);
+        self.send_sequence(new, StopScope::Halt);
         self.stop_leftovers();
     }
 
     pub(super) fn update_robot(&mut self, robot_id: &str, update: impl FnOnce(&mut Robot)) {
         let mut robot = match self.robots.records.get(robot_id) {
             Some(known) => known.clone(),
-            None if self.robots.records.len() >= MOST_ROBOTS => return,
+            None if self.robots.records.len() >= MAX_ROBOTS => return,
             None => Robot { robot_id: robot_id.into(), ..Robot::default() },
         };
         update(&mut robot);
@@ -183,7 +183,7 @@ impl Control {
 
     /// Before the source has listed its robots any id may be one, and a halt must not be lost.
     pub(super) fn require_robot(&self, robot_id: &str) -> Result<(), Refusal> {
-        let may_exist = !self.robots.listed && self.ledger.halts.len() < MOST_ROBOTS;
+        let may_exist = !self.robots.listed && self.ledger.halts.len() < MAX_ROBOTS;
         if may_exist || self.robots.has(robot_id) {
             return Ok(());
         }

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::{
     Control, Waiting,
-    ledger::{Entry, Row, Write},
-    missions::{Cause, Running},
-    objective::{self, Change, Verdict},
-    source::{Round, Scope},
+    ledger::{LedgerRow, LedgerWrite, StoredObjective},
+    missions::{CancelCause, RunningMission},
+    objective::{self, ObjectiveChange, RoundOutcome},
+    source::{Round, StopScope},
 };
 use crate::{
     draft::template,
@@ -20,7 +20,7 @@ use crate::{
 /// Keeps a mission that fails at once from spending a whole budget before anyone can react.
 const BETWEEN_ROUNDS_MS: u64 = 250;
 /// How many rounds' leftover motion a pursuit's stop sequence covers.
-const MOST_MISSIONS: usize = 64;
+const MAX_MISSIONS: usize = 64;
 
 /// What this runner alone knows of an objective.
 #[derive(Debug, Default)]
@@ -34,29 +34,29 @@ pub struct Progress {
 }
 
 /// The round that a debit's rows record.
-pub fn debited(rows: &[Row]) -> Option<Round> {
+pub fn debited(rows: &[LedgerRow]) -> Option<Round> {
     match rows.last()? {
-        Row::Objective(entry) => Some(Round {
+        LedgerRow::Objective(entry) => Some(Round {
             objective_id: entry.record.id.clone(),
             number: entry.record.rounds_started,
         }),
-        Row::Robot { .. } => None,
+        LedgerRow::Robot { .. } => None,
     }
 }
 
 impl Control {
-    fn is_own(&self, entry: &Entry) -> bool {
+    fn is_own(&self, entry: &StoredObjective) -> bool {
         entry
             .pursuit
             .as_ref()
             .map_or(self.identity.profile.has_agent, |pursuit| pursuit.runner == self.identity.name)
     }
 
-    pub(super) fn own_objectives(&self) -> impl Iterator<Item = &Entry> {
+    pub(super) fn own_objectives(&self) -> impl Iterator<Item = &StoredObjective> {
         self.ledger.objectives.values().filter(|entry| self.is_own(entry))
     }
 
-    pub(super) fn objective(&self, objective_id: &str) -> Result<&Entry, Refusal> {
+    pub(super) fn objective(&self, objective_id: &str) -> Result<&StoredObjective, Refusal> {
         let entry = self.ledger.objectives.get(objective_id).filter(|entry| self.is_own(entry));
         entry.ok_or_else(|| {
             RefusalCode::NotFound.because(format!("this runner has no objective {objective_id}"))
@@ -68,13 +68,15 @@ impl Control {
         match self.ledger.budget().map(|budget| budget.record.max_rounds) {
             None => {
                 let entry = self.new_objective(text, max_rounds, None);
-                let ticket = self
-                    .commit(Some(Write::Create { entry: entry.clone(), unless_budgeted: true }));
+                let ticket = self.commit(Some(LedgerWrite::Create {
+                    entry: entry.clone(),
+                    unless_budgeted: true,
+                }));
                 self.waiting.insert(ticket, Waiting::Budget(entry));
             }
             Some(stored) if stored != max_rounds => {
                 let message = format!(
-                    "the stored cap of {stored} rounds stands, not --max-rounds {max_rounds}; change it with `reins resume`"
+                    "the stored budget of {stored} rounds stands, not --max-rounds {max_rounds}; change it with `reins resume`"
                 );
                 self.notify(Level::Info, message);
             }
@@ -83,7 +85,7 @@ impl Control {
     }
 
     /// A budget that was asked for and could not be stored must not leave the agent without one.
-    pub(super) fn budget_failed(&mut self, entry: Entry, refusal: &Refusal) {
+    pub(super) fn budget_failed(&mut self, entry: StoredObjective, refusal: &Refusal) {
         self.adopt_objective(entry);
         self.notify(
             Level::Alert,
@@ -92,19 +94,19 @@ impl Control {
     }
 
     pub(super) fn recover_objectives(&mut self) {
-        let own: Vec<Entry> = self.own_objectives().cloned().collect();
-        for Entry { record, pursuit, .. } in own {
+        let own: Vec<StoredObjective> = self.own_objectives().cloned().collect();
+        for StoredObjective { record, pursuit, .. } in own {
             self.progress.insert(record.id.clone(), Progress::default());
             if record.phase == Phase::Active && pursuit.is_some() {
-                let _ = self.stop_objective(&record.id, Change::Pause);
-            } else if !self.settle(&record.id, Verdict::Unfinished) {
+                let _ = self.stop_objective(&record.id, ObjectiveChange::Pause);
+            } else if !self.settle(&record.id, RoundOutcome::Unfinished) {
                 self.publish_objective(&record.id);
             }
         }
     }
 
     /// A change by this runner or another of its name.
-    pub(super) fn adopt_objective(&mut self, entry: Entry) {
+    pub(super) fn adopt_objective(&mut self, entry: StoredObjective) {
         let id = entry.record.id.clone();
         let before = self.ledger.objectives.insert(id.clone(), entry.clone());
         if before.is_none() {
@@ -114,7 +116,8 @@ impl Control {
             return;
         }
         self.progress.entry(id.clone()).or_default();
-        let cancels = entry.is_cancelled() && !before.as_ref().is_some_and(Entry::is_cancelled);
+        let cancels =
+            entry.is_cancelled() && !before.as_ref().is_some_and(StoredObjective::is_cancelled);
         if cancels {
             self.cancel_rounds(&entry);
         }
@@ -126,7 +129,7 @@ impl Control {
         self.publish_objective(&id);
     }
 
-    fn cancel_rounds(&mut self, entry: &Entry) {
+    fn cancel_rounds(&mut self, entry: &StoredObjective) {
         let id = &entry.record.id;
         let reason = entry
             .record
@@ -136,13 +139,18 @@ impl Control {
         let rounds =
             self.missions.iter().filter(|(_, running)| running.objective_id.as_ref() == Some(id));
         for mission_id in rounds.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.cancel_mission(&mission_id, Cause::Objective, "reins".into(), reason.clone());
+            self.cancel_mission(
+                &mission_id,
+                CancelCause::Objective,
+                "reins".into(),
+                reason.clone(),
+            );
             self.stop_mission_motion(&mission_id);
         }
         // A direct call in flight has no token, so only the sequence can end it.
         let in_flight = self.progress.get(id).filter(|progress| progress.in_flight > 0);
         if let Some(progress) = in_flight.filter(|_| entry.pursuit.is_none()) {
-            self.send_sequence(progress.robots.iter().cloned().collect(), Scope::Agent);
+            self.send_sequence(progress.robots.iter().cloned().collect(), StopScope::Agent);
         }
     }
 
@@ -163,8 +171,8 @@ impl Control {
         {
             let robots = std::mem::take(&mut progress.robots).into_iter().collect();
             let scope = match entry.pursuit {
-                Some(_) => Scope::Missions(std::mem::take(&mut progress.missions).into()),
-                None => Scope::Agent,
+                Some(_) => StopScope::Missions(std::mem::take(&mut progress.missions).into()),
+                None => StopScope::Agent,
             };
             self.send_sequence(robots, scope);
         }
@@ -193,8 +201,10 @@ impl Control {
             let mission_id = new_id("mn");
             let turn =
                 Turn { session_id: self.identity.stream.clone(), turn_id: mission_id.clone() };
-            let write =
-                Write::Change { objective_id: objective_id.clone(), change: Change::Debit(turn) };
+            let write = LedgerWrite::Change {
+                objective_id: objective_id.clone(),
+                change: ObjectiveChange::Debit(turn),
+            };
             let ticket = self.commit(Some(write));
             self.progress.entry(objective_id.clone()).or_default().debiting = true;
             self.waiting.insert(ticket, Waiting::Round { objective_id, mission_id });
@@ -210,7 +220,7 @@ impl Control {
     }
 
     pub(super) fn pause_pursuit(&mut self, objective_id: &str, cause: &str) {
-        if self.stop_objective(objective_id, Change::Pause) == Ok(true) {
+        if self.stop_objective(objective_id, ObjectiveChange::Pause) == Ok(true) {
             self.notify(Level::Warning, format!("{objective_id} is paused: {cause}"));
         }
     }
@@ -219,7 +229,7 @@ impl Control {
         &mut self,
         objective_id: &str,
         mission_id: String,
-        outcome: Result<Vec<Row>, Refusal>,
+        outcome: Result<Vec<LedgerRow>, Refusal>,
     ) {
         self.progress.entry(objective_id.into()).or_default().debiting = false;
         let round = match outcome {
@@ -253,7 +263,7 @@ impl Control {
                 Some(self.now.mono_ms + limits::START_LIFETIME_MS),
             ),
             // A stop came while the debit was being written. The round stays spent.
-            None => self.round_ended(objective_id, Verdict::Unfinished),
+            None => self.round_ended(objective_id, RoundOutcome::Unfinished),
         }
     }
 
@@ -271,8 +281,8 @@ impl Control {
     pub(super) fn round_mission_ended(
         &mut self,
         mission_id: String,
-        running: Running,
-        mut verdict: Verdict,
+        running: RunningMission,
+        mut verdict: RoundOutcome,
     ) {
         let Some(objective_id) = running.objective_id else { return };
         let (Some(entry), Some(progress)) =
@@ -283,14 +293,15 @@ impl Control {
         progress.robots.extend(running.moved.into_iter().filter(|id| self.robots.has(id)));
         // An agent's round is its call, which has no verdict and ends by itself.
         let Some(pursuit) = &entry.pursuit else { return };
-        if progress.missions.len() == MOST_MISSIONS {
+        if progress.missions.len() == MAX_MISSIONS {
             progress.missions.pop_front();
         }
         progress.missions.push_back(mission_id);
-        if let Some(until) = pursuit.until.as_deref().filter(|_| verdict == Verdict::Complete) {
+        if let Some(until) = pursuit.until.as_deref().filter(|_| verdict == RoundOutcome::Complete)
+        {
             let reached = template::resolve(&until.into(), &running.outputs);
             if !reached.as_ref().is_ok_and(template::is_truthy) {
-                verdict = Verdict::Unfinished;
+                verdict = RoundOutcome::Unfinished;
             }
             if let Err(unresolved) = reached {
                 self.notify(
@@ -302,7 +313,7 @@ impl Control {
         self.round_ended(&objective_id, verdict);
     }
 
-    pub(super) fn round_ended(&mut self, objective_id: &str, verdict: Verdict) {
+    pub(super) fn round_ended(&mut self, objective_id: &str, verdict: RoundOutcome) {
         let Some(progress) = self.progress.get_mut(objective_id) else { return };
         progress.in_flight = progress.in_flight.saturating_sub(1);
         if progress.in_flight > 0 || !self.settle(objective_id, verdict) {
@@ -312,14 +323,17 @@ impl Control {
     }
 
     /// True if the verdict, or the cap, changed the record.
-    fn settle(&mut self, objective_id: &str, verdict: Verdict) -> bool {
-        let change = Change::Settle(verdict);
-        let changes =
-            self.ledger.objectives.get(objective_id).is_some_and(|Entry { record, .. }| {
+    fn settle(&mut self, objective_id: &str, verdict: RoundOutcome) -> bool {
+        let change = ObjectiveChange::Settle(verdict);
+        let changes = self.ledger.objectives.get(objective_id).is_some_and(
+            |StoredObjective { record, .. }| {
                 objective::apply(record, &change, self.now.wall_ms)
                     .is_ok_and(|next| next != *record)
-            });
+            },
+        );
         changes
-            && self.take_effect(Write::Change { objective_id: objective_id.into(), change }).is_ok()
+            && self
+                .take_effect(LedgerWrite::Change { objective_id: objective_id.into(), change })
+                .is_ok()
     }
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Control,
-    robot_link::{AdmittedStep, LinkOrder},
-    source::{Order, Scope, Stop},
+    robot_link::{AdmittedStep, RobotLinkInstruction},
+    source::{Instruction, StopRequest, StopScope},
 };
 use crate::protocol::{
     Body, Level, Notice, Robot, StopSent, StopState, json::shorten_text, limits,
@@ -16,11 +16,11 @@ pub const NONE: &str =
 const ANSWER_WITHIN_MS: u64 = 3_000;
 const RETRY_AFTER_MS: u64 = 1_000;
 /// Past this the oldest is given up; it has raised its alert by then.
-const MOST_PENDING: usize = 20_000;
+const MAX_PENDING: usize = 20_000;
 
 #[derive(Debug)]
 struct Pending {
-    stop: Stop,
+    stop: StopRequest,
     due_mono_ms: u64,
     /// False between a failure and its retry.
     awaited: bool,
@@ -61,7 +61,7 @@ impl Control {
     /// A retry must not stop work that is newer than the stop.
     pub(super) fn work_started(&mut self, robot_id: &str, step: Option<AdmittedStep>) {
         self.sequences.retry_no_more(robot_id);
-        self.order_link(LinkOrder::Work { robot_id: robot_id.into(), step });
+        self.order_link(RobotLinkInstruction::Work { robot_id: robot_id.into(), step });
     }
 
     /// The robot has confirmed a stop over the runner's own link, so the source's is not needed.
@@ -101,13 +101,13 @@ impl Control {
         self.emit(Body::Notice(Notice { robot_id: Some(robot_id), ..notice }));
     }
 
-    pub(super) fn send_sequence(&mut self, mut robots: Vec<String>, scope: Scope) {
+    pub(super) fn send_sequence(&mut self, mut robots: Vec<String>, scope: StopScope) {
         robots.retain(|id| self.robots.has(id) || self.is_halted(id));
         if robots.is_empty() {
             return;
         }
         if !self.identity.profile.can_stop() {
-            for robot_id in robots.into_iter().filter(|_| scope != Scope::Shutdown) {
+            for robot_id in robots.into_iter().filter(|_| scope != StopScope::Shutdown) {
                 self.emit(Body::StopSent(StopSent {
                     robot_id,
                     ok: false,
@@ -117,24 +117,25 @@ impl Control {
             return;
         }
         let leftovers = match scope {
-            Scope::Halt => self.leftovers.on(&robots),
+            StopScope::Halt => self.leftovers.on(&robots),
             _ => BTreeMap::new(),
         };
         let linked = robots.iter().filter(|id| self.robots.is_own_link_up(id)).cloned().collect();
         self.sequences.last_id += 1;
-        let stop = Stop { stop_id: self.sequences.last_id, robots, scope, leftovers, linked };
+        let stop =
+            StopRequest { stop_id: self.sequences.last_id, robots, scope, leftovers, linked };
         self.stop_by_link(&stop);
         if !self.identity.profile.has_stop_sequence {
             return;
         }
         let sequences = &mut self.sequences;
-        if stop.scope == Scope::Halt {
+        if stop.scope == StopScope::Halt {
             sequences.unsent_halts.extend(stop.robots.iter().map(|id| (id.clone(), stop.stop_id)));
         }
         sequences.pending.retain(|_, Pending { stop: older, failed, .. }| {
             !(*failed && older.scope == stop.scope && older.robots == stop.robots)
         });
-        if sequences.pending.len() >= MOST_PENDING {
+        if sequences.pending.len() >= MAX_PENDING {
             sequences.pending.pop_first();
         }
         let due_mono_ms = self.now.mono_ms + ANSWER_WITHIN_MS;
@@ -142,7 +143,7 @@ impl Control {
             stop.stop_id,
             Pending { stop: stop.clone(), due_mono_ms, awaited: true, failed: false },
         );
-        self.order(Order::Stop(stop));
+        self.order(Instruction::Stop(stop));
     }
 
     pub(super) fn sequence_answered(&mut self, stop_id: u64, results: Vec<StopSent>) {
@@ -191,7 +192,7 @@ impl Control {
                 });
                 self.sequence_answered(stop.stop_id, results.collect());
             } else {
-                self.order(Order::Stop(stop));
+                self.order(Instruction::Stop(stop));
             }
         }
     }

@@ -23,7 +23,7 @@ pub struct Profile {
     pub agenticros: bool,
     /// An agent's calls pass through it, so it can have a budget.
     pub has_agent: bool,
-    /// Without one, no [`Order::Stop`] is given.
+    /// Without one, no [`Instruction::StopRequest`] is given.
     pub has_stop_sequence: bool,
     /// The runner has a link of its own to the robots, beside the source.
     pub has_link: bool,
@@ -57,9 +57,9 @@ impl Profile {
 }
 
 #[derive(Clone, Debug)]
-pub enum Report {
+pub enum SourceEvent {
     State(RunnerUpdated),
-    /// Why [`Order::Run`] would fail for now, or `None` once it would not.
+    /// Why [`Instruction::Run`] would fail for now, or `None` once it would not.
     CannotRun(Option<&'static str>),
     Capabilities(Vec<Capability>),
     /// Every robot, or none if any id will do. `link`, `halted`, `motion` and what the robot
@@ -87,18 +87,18 @@ pub enum Report {
         objective: String,
         max_rounds: u64,
     },
-    /// An agent wants to act. [`Order::Call`] answers.
+    /// An agent wants to act. [`Instruction::Call`] answers.
     Call(Call),
     /// An admitted call is over, and with it its round.
     CallEnded {
         call_id: String,
     },
-    /// A mission that no [`Order::Run`] asked for, and the admitted call that started it, if any.
+    /// A mission that no [`Instruction::Run`] asked for, and the admitted call that started it, if any.
     MissionStarted {
         started: MissionStarted,
         call_id: Option<String>,
     },
-    /// Asks to dispatch. [`Order::Attempt`] answers; with no answer there is no dispatch.
+    /// Asks to dispatch. [`Instruction::Attempt`] answers; with no answer there is no dispatch.
     /// An empty `robot_id` means the default robot. `only_stops` marks a zero velocity or a cancel.
     Attempt {
         step: StepStarted,
@@ -107,14 +107,14 @@ pub enum Report {
     AttemptFailed(AttemptFailed),
     /// A step's result, or with status `paused`, that a hold is in effect.
     Transcript(TranscriptEntry),
-    /// The agent flipped its own mission's token. A resume counts only once [`Order::Token`] says so.
+    /// The agent flipped its own mission's token. A resume counts only once [`Instruction::Token`] says so.
     AgentToken {
         mission_id: String,
         token: ControlToken,
     },
     Finished(MissionFinished),
     Lost(MissionLost),
-    /// The outcome of an [`Order::Stop`], for each of its robots.
+    /// The outcome of an [`Instruction::StopRequest`], for each of its robots.
     Stopped {
         stop_id: u64,
         results: Vec<StopSent>,
@@ -126,7 +126,7 @@ pub enum Report {
     },
     /// An event that the rules have no say in: a notice, or agent activity.
     Event(Body),
-    Mirror(mirror::Report),
+    Mirror(mirror::MirrorEvent),
 }
 
 #[derive(Clone, Debug)]
@@ -140,22 +140,22 @@ pub struct Call {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Order {
+pub enum Instruction {
     /// `mission_started` has been sent; report the rest.
     Run { mission_id: String, mission: Mission },
     /// Pause holds before the next dispatch. Cancel aborts an interruptible step, and with
     /// `abort_any`, which a halt or a shutdown sets, any step.
     Token { mission_id: String, token: ControlToken, abort_any: bool },
-    /// If not admitted, the [`Order::Token`] just before this says why: end, or hold and ask again.
+    /// If not admitted, the [`Instruction::Token`] just before this says why: end, or hold and ask again.
     Attempt { mission_id: String, admitted: bool },
     /// The refusal is for the agent to read.
     Call { call_id: String, verdict: Result<Option<Round>, String> },
     /// For a source that can also enforce the locks further down.
     Lock(LockChange),
-    /// Send the stop sequence, and answer with [`Report::Stopped`]. A retry has the same id.
-    Stop(Stop),
+    /// Send the stop sequence, and answer with [`SourceEvent::Stopped`]. A retry has the same id.
+    Stop(StopRequest),
     /// Only for a source whose profile says that it mirrors.
-    Mirror(mirror::Order),
+    Mirror(mirror::MirrorInstruction),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -201,19 +201,19 @@ impl Locks {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Stop {
+pub struct StopRequest {
     pub stop_id: u64,
     pub robots: Vec<String>,
     #[serde(flatten)]
-    pub scope: Scope,
+    pub scope: StopScope,
     /// By robot, the names that an earlier run gave to motion that it left standing. End it too.
     pub leftovers: BTreeMap<String, Vec<String>>,
     /// The robots to which the runner's own link is up. It zeroes their default velocity topics.
     pub linked: Vec<String>,
 }
 
-impl Stop {
-    pub fn new(robots: Vec<String>, scope: Scope) -> Self {
+impl StopRequest {
+    pub fn new(robots: Vec<String>, scope: StopScope) -> Self {
         Self { stop_id: 0, robots, scope, leftovers: BTreeMap::new(), linked: Vec::new() }
     }
 }
@@ -221,7 +221,7 @@ impl Stop {
 /// Whose goals and velocities a stop sequence ends.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "scope", content = "missions", rename_all = "snake_case")]
-pub enum Scope {
+pub enum StopScope {
     /// Those missions', except the goal of an uninterruptible step that is still running.
     Missions(Vec<String>),
     /// The attached agent's, by missions or direct calls, with the same exception.

@@ -3,8 +3,8 @@
 use super::{
     Control, REMEMBERED, Waiting,
     commands::trace,
-    ledger::{Entry, Pursuit, Row, Write},
-    objective::Change,
+    ledger::{LedgerRow, LedgerWrite, Pursuit, StoredObjective},
+    objective::ObjectiveChange,
 };
 use crate::{
     draft::{self, FindingKind, Severity},
@@ -15,9 +15,9 @@ use crate::{
     },
 };
 
-const MOST_MISSIONS: usize = 10_000;
+const MAX_MISSIONS: usize = 10_000;
 /// Starts and debits that wait for the disk. Past this it is plainly stalled.
-pub const MOST_WAITING: usize = 4_096;
+pub const MAX_WAITING: usize = 4_096;
 
 impl Control {
     pub(super) fn begin_start(&mut self, command: Command) {
@@ -40,7 +40,7 @@ impl Control {
         &mut self,
         command: Command,
         mut accepted: Accepted,
-        outcome: Result<Vec<Row>, Refusal>,
+        outcome: Result<Vec<LedgerRow>, Refusal>,
     ) {
         let moment = outcome.and_then(|rows| self.adopt_start(rows, self.check_moment(&command)));
         if let Err(refusal) = moment {
@@ -154,8 +154,8 @@ impl Control {
         Ok((targets, robots))
     }
 
-    fn plan_start(&self, command: &Command) -> Result<(Accepted, Option<Write>), Refusal> {
-        if self.waiting.len() >= MOST_WAITING {
+    fn plan_start(&self, command: &Command) -> Result<(Accepted, Option<LedgerWrite>), Refusal> {
+        if self.waiting.len() >= MAX_WAITING {
             return Err(Storage.because("the runner's disk is not answering"));
         }
         let mut accepted = Accepted::changed(true);
@@ -169,7 +169,7 @@ impl Control {
             Action::ReleaseRobot { robot_id } => {
                 self.require_robot(robot_id)?;
                 accepted.changed = self.is_halted(robot_id);
-                Some(Write::Release {
+                Some(LedgerWrite::Release {
                     robot_id: robot_id.clone(),
                     seen: self.ledger.halt_ids(robot_id),
                 })
@@ -185,15 +185,17 @@ impl Control {
                 let record = &self.objective(objective_id)?.record;
                 accepted.changed = record.phase != Phase::Active
                     || max_rounds.is_some_and(|cap| cap != record.max_rounds);
-                let change =
-                    Change::Resume { expected_revision: record.revision, max_rounds: *max_rounds };
-                Some(Write::Change { objective_id: objective_id.clone(), change })
+                let change = ObjectiveChange::Resume {
+                    expected_revision: record.revision,
+                    max_rounds: *max_rounds,
+                };
+                Some(LedgerWrite::Change { objective_id: objective_id.clone(), change })
             }
             Action::CreateObjective { objective, max_rounds, mission, until } => {
                 let pursuit = self.plan_pursuit(command, mission.as_ref(), until.as_deref())?;
                 let entry = self.new_objective(objective, *max_rounds, pursuit);
                 accepted.objective_id = Some(entry.record.id.clone());
-                Some(Write::Create { entry, unless_budgeted: false })
+                Some(LedgerWrite::Create { entry, unless_budgeted: false })
             }
             _ => None,
         };
@@ -238,7 +240,7 @@ impl Control {
         text: &str,
         max_rounds: u64,
         pursuit: Option<Pursuit>,
-    ) -> Box<Entry> {
+    ) -> Box<StoredObjective> {
         let id = new_id("ob");
         let record = Objective {
             topic_id: if pursuit.is_some() { id.replacen("ob", "top", 1) } else { "agent".into() },
@@ -254,7 +256,7 @@ impl Control {
             last_run_id: None,
             updated_at: self.now.wall_ms,
         };
-        Box::new(Entry { record, pursuit, replaced_by: None })
+        Box::new(StoredObjective { record, pursuit, replaced_by: None })
     }
 
     pub(super) fn lint(&self, mission: &Mission) -> Vec<draft::Finding> {
@@ -277,9 +279,9 @@ impl Control {
         if let Some(cause) = self.cannot_run {
             return Err(Unsupported.because(cause));
         }
-        if self.missions.len() >= MOST_MISSIONS {
+        if self.missions.len() >= MAX_MISSIONS {
             return Err(
-                Invalid.because(format!("{MOST_MISSIONS} missions are running: cancel some"))
+                Invalid.because(format!("{MAX_MISSIONS} missions are running: cancel some"))
             );
         }
         match self.lint(mission).into_iter().next() {

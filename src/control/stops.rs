@@ -3,11 +3,11 @@
 use super::{
     Control, Waiting,
     commands::trace,
-    ledger::{FLEET, Halted, Write},
-    missions::Cause,
-    objective::Change,
-    robot_link::LinkOrder,
-    source::Scope,
+    ledger::{FLEET, LedgerWrite, StoredHalt},
+    missions::CancelCause,
+    objective::ObjectiveChange,
+    robot_link::RobotLinkInstruction,
+    source::StopScope,
 };
 use crate::protocol::{
     Accepted, Action, Block, BlockCode, Command, Halt, MissionLost, Phase, Refusal, RefusalCode,
@@ -15,7 +15,7 @@ use crate::protocol::{
 };
 
 /// How long the answer waits for a stalled disk. The effect never waits.
-const COMMIT_PATIENCE_MS: u64 = 2_000;
+const COMMIT_TIMEOUT_MS: u64 = 2_000;
 
 impl Control {
     pub(super) fn stop(&mut self, command: Command) {
@@ -44,7 +44,7 @@ impl Control {
         self.note_stop(command.action.target().unwrap_or_else(fleet), self.seq);
         // This commit fails if the log entry, or any write that is in effect, is not on disk.
         let ticket = self.commit(None);
-        let until_mono_ms = self.now.mono_ms + COMMIT_PATIENCE_MS;
+        let until_mono_ms = self.now.mono_ms + COMMIT_TIMEOUT_MS;
         self.waiting.insert(
             ticket,
             Waiting::Stop { command_id: command.command_id, accepted, until_mono_ms },
@@ -60,7 +60,7 @@ impl Control {
             }
             Action::CancelMission { mission_id } => {
                 self.require_running(mission_id)?;
-                let changed = self.cancel_mission(mission_id, Cause::Cancel, by, reason);
+                let changed = self.cancel_mission(mission_id, CancelCause::Cancel, by, reason);
                 self.stop_mission_motion(mission_id);
                 Ok(changed)
             }
@@ -69,7 +69,7 @@ impl Control {
                 Ok(self.halt(robot_id, Halt { by, reason }, &command.command_id))
             }
             Action::PauseObjective { objective_id } => {
-                self.stop_objective(objective_id, Change::Pause)
+                self.stop_objective(objective_id, ObjectiveChange::Pause)
             }
             Action::CancelObjective { objective_id } => {
                 self.stop_objective(objective_id, cancellation(command))
@@ -82,12 +82,12 @@ impl Control {
         let standing = self.ledger.halt_of(robot_id);
         let (changed, known) =
             (standing.is_none(), standing.is_some_and(|halted| halted.command_id == command_id));
-        let halted = Halted { halt, command_id: command_id.into() };
-        let _ = self.take_effect(Write::Halt { robot_id: robot_id.into(), halted });
+        let halted = StoredHalt { halt, command_id: command_id.into() };
+        let _ = self.take_effect(LedgerWrite::Halt { robot_id: robot_id.into(), halted });
         // Another runner of this name, or a run of this one that died before it could send the
         // sequence, can have stored this very command.
         if known {
-            self.send_sequence(vec![robot_id.into()], Scope::Halt);
+            self.send_sequence(vec![robot_id.into()], StopScope::Halt);
         }
         changed || known
     }
@@ -95,14 +95,14 @@ impl Control {
     pub(super) fn stop_objective(
         &mut self,
         objective_id: &str,
-        change: Change,
+        change: ObjectiveChange,
     ) -> Result<bool, Refusal> {
         let stance = |control: &Self| {
             control.objective(objective_id).map(|entry| (entry.record.phase, entry.is_cancelled()))
         };
         let before = stance(self)?;
         self.overrule_starts(TargetKind::Objective, objective_id);
-        self.take_effect(Write::Change { objective_id: objective_id.into(), change })?;
+        self.take_effect(LedgerWrite::Change { objective_id: objective_id.into(), change })?;
         Ok(stance(self) != Ok(before))
     }
 
@@ -141,13 +141,18 @@ impl Control {
 
     fn cancel_all(&mut self, reason: &str) {
         for mission_id in self.missions.keys().cloned().collect::<Vec<_>>() {
-            self.cancel_mission(&mission_id, Cause::ShutDown, "reins".into(), Some(reason.into()));
+            self.cancel_mission(
+                &mission_id,
+                CancelCause::ShutDown,
+                "reins".into(),
+                Some(reason.into()),
+            );
         }
     }
 
     pub(super) fn source_failed(&mut self, robots: Vec<String>, cause: &str) {
         self.cancel_all(cause);
-        self.send_sequence(robots, Scope::Shutdown);
+        self.send_sequence(robots, StopScope::Shutdown);
     }
 
     pub(super) fn shut_down(&mut self) {
@@ -163,22 +168,22 @@ impl Control {
         }
         self.cancel_all("the runner is shutting down");
         if !self.identity.profile.mirrors {
-            self.send_sequence(self.robots.ids(), Scope::Shutdown);
+            self.send_sequence(self.robots.ids(), StopScope::Shutdown);
         }
         self.is_link_busy = self.identity.profile.has_link;
-        self.order_link(LinkOrder::ShutDown);
+        self.order_link(RobotLinkInstruction::ShutDown);
         let pursued = self
             .own_objectives()
             .filter(|entry| entry.pursuit.is_some() && entry.record.phase == Phase::Active);
         for objective_id in pursued.map(|entry| entry.record.id.clone()).collect::<Vec<_>>() {
-            let _ = self.stop_objective(&objective_id, Change::Pause);
+            let _ = self.stop_objective(&objective_id, ObjectiveChange::Pause);
         }
     }
 }
 
-pub(super) fn cancellation(command: &Command) -> Change {
+pub(super) fn cancellation(command: &Command) -> ObjectiveChange {
     let message = in_words("cancelled", &command.by, command.reason.as_deref());
-    Change::Block(Block { code: BlockCode::External, message })
+    ObjectiveChange::Block(Block { code: BlockCode::External, message })
 }
 
 /// Such as "halted by operator@field-2: human in aisle".

@@ -8,11 +8,11 @@ use std::{
 use json_comments::StripComments;
 use serde_json::Value;
 
-use super::{Finding, Verdict};
+use super::{Diagnosis, Verdict};
 use crate::text::{line_at, read_start};
 
 /// Claude Code keeps its history in the same file as its servers.
-const MOST_MIB: u64 = 64;
+const MAX_MIB: u64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
@@ -21,18 +21,18 @@ pub enum Format {
     Yaml,
 }
 
-pub fn unchecked(agent: &str, path: &Path, cause: &str) -> Finding {
+pub fn unchecked(agent: &str, path: &Path, cause: &str) -> Diagnosis {
     Verdict::Fix.that(format!("{agent}: {} could not be checked: {cause}", path.display()))
 }
 
 /// `None` if there is no such file.
-pub fn read(agent: &str, path: &Path) -> Result<Option<String>, Finding> {
+pub fn read(agent: &str, path: &Path) -> Result<Option<String>, Diagnosis> {
     let text = fs::metadata(path).and_then(|metadata| match metadata.len() {
         _ if !metadata.is_file() => Err(io::Error::other("it is not a file")),
-        length if length > MOST_MIB << 20 => {
-            Err(io::Error::other(format!("it is over {MOST_MIB} MiB")))
+        length if length > MAX_MIB << 20 => {
+            Err(io::Error::other(format!("it is over {MAX_MIB} MiB")))
         }
-        _ => read_start(fs::File::open(path)?, (MOST_MIB << 20) as usize),
+        _ => read_start(fs::File::open(path)?, (MAX_MIB << 20) as usize),
     });
     match text.map_err(|error| (error.kind(), error)) {
         Ok(text) => Ok(Some(text)),

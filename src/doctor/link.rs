@@ -5,35 +5,35 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use tokio::sync::{mpsc, watch};
 
-use super::{Finding, Verdict};
+use super::{Diagnosis, Verdict};
 use crate::{
-    control::robot_link::LinkReport,
+    control::robot_link::RobotLinkEvent,
     protocol::{Movement, Robot, RobotLink},
-    ros::{self, Input, RobotSpec, Settings},
+    ros::{self, RobotLinkInput, RobotLinkSettings, RobotSpec},
 };
 
 /// DDS takes up to 5 seconds to find a robot, and as long again to give its goals.
-const PATIENCE: Duration = Duration::from_secs(12);
+const TIMEOUT: Duration = Duration::from_secs(12);
 
 /// Opens a link of its own, which only listens.
-pub async fn try_link(settings: Settings, specs: Vec<RobotSpec>) -> Vec<Finding> {
+pub async fn try_link(settings: RobotLinkSettings, specs: Vec<RobotSpec>) -> Vec<Diagnosis> {
     let robots = specs.iter().map(|spec| {
         (spec.robot_id.clone(), Robot { robot_id: spec.robot_id.clone(), ..Robot::default() })
     });
     let (sender, mut found) = watch::channel(IndexMap::<String, Robot>::from_iter(robots));
     let note = move |report| {
         sender.send_modify(|robots| match report {
-            LinkReport::Status { robot_id, status } => {
+            RobotLinkEvent::Status { robot_id, status } => {
                 status.put_in(robots.entry(robot_id).or_default())
             }
-            LinkReport::Telemetry { robot_id, telemetry } => {
+            RobotLinkEvent::Telemetry { robot_id, telemetry } => {
                 robots.entry(robot_id).or_default().telemetry = Some(telemetry.into())
             }
             _ => {}
         });
     };
     let (inputs, receiver) = mpsc::channel(1);
-    let _ = inputs.try_send(Input::Robots(specs));
+    let _ = inputs.try_send(RobotLinkInput::Robots(specs));
     let is_settled = |robot: &Robot| {
         let has_battery = robot.telemetry.as_ref().is_some_and(|it| it.battery.is_some());
         robot.link == Some(RobotLink::Down)
@@ -42,13 +42,13 @@ pub async fn try_link(settings: Settings, specs: Vec<RobotSpec>) -> Vec<Finding>
     tokio::select! {
         () = ros::task::run(settings, receiver, note) => {}
         _ = found.wait_for(|robots| robots.values().all(is_settled)) => {}
-        () = tokio::time::sleep(PATIENCE) => {}
+        () = tokio::time::sleep(TIMEOUT) => {}
     }
     found.borrow().values().filter_map(examine_link).collect()
 }
 
 /// `None` for a robot whose runner has no link and needs none.
-pub fn examine_link(robot: &Robot) -> Option<Finding> {
+pub fn examine_link(robot: &Robot) -> Option<Diagnosis> {
     let id = &robot.robot_id;
     let caveat = robot.caveat.as_deref();
     let Some(place) = &robot.own_link else {

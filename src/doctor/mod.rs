@@ -26,7 +26,7 @@ pub enum Verdict {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Finding {
+pub struct Diagnosis {
     pub verdict: Verdict,
     pub summary: String,
     /// What to do, a line each.
@@ -34,12 +34,12 @@ pub struct Finding {
 }
 
 impl Verdict {
-    pub fn that(self, summary: impl Into<String>) -> Finding {
-        Finding { verdict: self, summary: summary.into(), remedy: Vec::new() }
+    pub fn that(self, summary: impl Into<String>) -> Diagnosis {
+        Diagnosis { verdict: self, summary: summary.into(), remedy: Vec::new() }
     }
 }
 
-impl Finding {
+impl Diagnosis {
     /// Adds a sentence, and under it the lines to copy.
     fn then(mut self, sentence: impl Into<String>, lines: &[String]) -> Self {
         self.remedy.push(sentence.into());
@@ -70,7 +70,7 @@ impl Places {
 }
 
 /// This machine's Node.js, and its agents.
-pub async fn examine(places: &Places) -> Vec<Finding> {
+pub async fn examine(places: &Places) -> Vec<Diagnosis> {
     let mut findings = servers::examine(places);
     findings.extend(openclaw::examine(places).await);
     if findings.is_empty() {

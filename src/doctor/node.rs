@@ -2,10 +2,10 @@
 
 use std::io;
 
-use super::{Finding, Verdict};
+use super::{Diagnosis, Verdict};
 use crate::sources::attach::probe::{self, Loading};
 
-pub async fn examine(program: &str, loading: Loading) -> Finding {
+pub async fn examine(program: &str, loading: Loading) -> Diagnosis {
     let (host, needed) = match loading {
         Loading::Import => ("AgenticROS's MCP server and its Gemini CLI", "20.6 or later"),
         Loading::Require => ("OpenClaw's gateway", "24"),

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::{Finding, Places, Verdict, files, node, servers::under_reins, words};
+use super::{Diagnosis, Places, Verdict, files, node, servers::under_reins, words};
 use crate::sources::attach::probe::Loading;
 
 const AGENT: &str = "OpenClaw";
 const DROP_IN: &str = "reins.conf";
 const WRAPPER: &str = ".openclaw/under-reins";
 
-pub async fn examine(places: &Places) -> Vec<Finding> {
+pub async fn examine(places: &Places) -> Vec<Diagnosis> {
     let configuration = places.moved("OPENCLAW_CONFIG", ".openclaw/openclaw.json");
     match files::read(AGENT, &configuration) {
         Ok(Some(text)) if text.contains("agenticros") => {}
@@ -68,7 +68,7 @@ struct Service<'a> {
 }
 
 impl<'a> Service<'a> {
-    fn read(unit: &'a Path) -> Result<Self, Finding> {
+    fn read(unit: &'a Path) -> Result<Self, Diagnosis> {
         let folder = unit.with_added_extension("d");
         let (mut line, mut drop_in) = (String::new(), folder.join(DROP_IN));
         for path in [unit.to_owned()].into_iter().chain(files::named(&folder, "", ".conf")) {
@@ -96,7 +96,7 @@ impl<'a> Service<'a> {
         candidates.find(|word| shown.contains(word)).map_or("node", String::as_str)
     }
 
-    fn judge(&self, places: &Places) -> Finding {
+    fn judge(&self, places: &Places) -> Diagnosis {
         let Self { unit, drop_in, modifiers, command } = self;
         let label = format!("{AGENT}: {}", unit.display());
         if let Some(reins) = words::reins_in(command) {
@@ -131,7 +131,7 @@ impl<'a> Service<'a> {
 }
 
 /// OpenClaw rewrites its launchd job, and keeps only a wrapper that it was told of.
-fn launchd(job: &Path, places: &Places) -> Result<Finding, Finding> {
+fn launchd(job: &Path, places: &Places) -> Result<Diagnosis, Diagnosis> {
     let text = files::read(AGENT, job)?.unwrap_or_default();
     let (label, wrapper) = (format!("{AGENT}: {}", job.display()), places.home.join(WRAPPER));
     if text.contains("--no-mcp") || (text.contains(WRAPPER) && is_wrapper(&wrapper, places)) {

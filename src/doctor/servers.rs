@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::{
-    Finding, Places, Verdict,
+    Diagnosis, Places, Verdict,
     files::{self, Format},
     words,
 };
@@ -50,7 +50,7 @@ fn sources(places: &Places) -> IndexSet<Source> {
         .collect()
 }
 
-pub fn examine(places: &Places) -> Vec<Finding> {
+pub fn examine(places: &Places) -> Vec<Diagnosis> {
     let each = sources(places).into_iter().map(|source| source.examine(places));
     each.flat_map(|findings| findings.unwrap_or_else(|unchecked| vec![unchecked])).collect()
 }
@@ -64,7 +64,7 @@ fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 impl Source {
-    fn examine(&self, places: &Places) -> Result<Vec<Finding>, Finding> {
+    fn examine(&self, places: &Places) -> Result<Vec<Diagnosis>, Diagnosis> {
         let text = files::read(self.agent, &self.path)?;
         let Some(text) = text.filter(|text| mentions_agenticros(text)) else {
             return Ok(Vec::new());
@@ -87,7 +87,7 @@ impl Source {
         Ok(findings)
     }
 
-    fn judge(&self, label: &str, entry: &Value, command: &[String], places: &Places) -> Finding {
+    fn judge(&self, label: &str, entry: &Value, command: &[String], places: &Places) -> Diagnosis {
         if entry["enabled"] == false {
             return Verdict::Note.that(format!("{label} is disabled"));
         }
@@ -115,7 +115,7 @@ impl Source {
     }
 }
 
-pub fn under_reins(label: &str, reins: &str, places: &Places) -> Finding {
+pub fn under_reins(label: &str, reins: &str, places: &Places) -> Diagnosis {
     match reins.starts_with('/') && !Path::new(reins).exists() {
         true => Verdict::Fix
             .that(format!("{label} names a reins that is not there"))

@@ -9,7 +9,7 @@ use crate::protocol::Mission;
 
 const CONTEXT_LINES: usize = 2;
 /// After this the diff is still right, though perhaps longer than it need be.
-const PATIENCE: Duration = Duration::from_millis(200);
+const TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DiffLine {
@@ -23,7 +23,7 @@ pub enum DiffLine {
 /// The changed lines of the two missions' [`pretty`] text. Empty if only the layout differs.
 pub fn diff(old: &Mission, new: &Mission) -> Vec<DiffLine> {
     let (old, new) = (pretty(old), pretty(new));
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(old.as_str(), new.as_str());
+    let diff = TextDiff::configure().timeout(TIMEOUT).diff_lines(old.as_str(), new.as_str());
     let mut lines = Vec::new();
     for group in diff.grouped_ops(CONTEXT_LINES) {
         if !lines.is_empty() {

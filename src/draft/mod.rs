@@ -16,7 +16,7 @@ pub use finding::{Finding, FindingKind, Severity};
 pub use lint::{Context, lint};
 pub use parse::parse;
 pub use pretty::pretty;
-pub use rerun::{Recording, RerunError, find_step, from_step};
+pub use rerun::{RecordedOutputs, RerunError, find_step, from_step};
 pub use suggest::{hint, near_miss};
 pub use until::check_until;
 

@@ -13,14 +13,14 @@ use crate::protocol::{Json, Mission, StepStatus, limits};
 
 /// What the steps of an earlier run gave.
 #[derive(Clone, Debug, Default)]
-pub struct Recording {
+pub struct RecordedOutputs {
     outputs: Outputs,
     failed: HashSet<String>,
     truncated: HashSet<String>,
     unloaded: HashSet<String>,
 }
 
-impl Recording {
+impl RecordedOutputs {
     /// Takes the steps' results in the mission's order.
     pub fn add(&mut self, id: &str, status: StepStatus, outputs: Option<&Json>, truncated: bool) {
         if !matches!(status, StepStatus::Ok | StepStatus::Error) {
@@ -101,7 +101,7 @@ pub fn find_step(mission: &Mission, name: &str) -> Result<usize, RerunError> {
 pub fn from_step(
     mission: &Mission,
     first: usize,
-    recording: &Recording,
+    recording: &RecordedOutputs,
 ) -> Result<Mission, RerunError> {
     if first == 0 {
         return Ok(mission.clone());
@@ -154,8 +154,8 @@ mod tests {
         parse(&plan.to_string()).unwrap()
     }
 
-    fn recorded(outputs: Value, truncated: bool) -> Recording {
-        let mut recording = Recording::default();
+    fn recorded(outputs: Value, truncated: bool) -> RecordedOutputs {
+        let mut recording = RecordedOutputs::default();
         recording.add("shelf", StepStatus::Ok, Some(&Json::of(&outputs)), truncated);
         recording.add("pick", StepStatus::Error, Some(&Json::of(&json!({"held": "old"}))), false);
         recording
@@ -176,7 +176,7 @@ mod tests {
         for (recording, cause) in [
             (recorded(json!({"x": 4}), true), "was truncated. Rerun from step `shelf`"),
             (recorded(json!({"y": 4}), false), "gave no output `x`"),
-            (Recording::default(), "gave no outputs"),
+            (RecordedOutputs::default(), "gave no outputs"),
             (recorded(json!({"x": "{{pick.outputs.held}}"}), false), "read as a template"),
         ] {
             let error = from_step(&mission(), 1, &recording).unwrap_err().to_string();

@@ -1,17 +1,17 @@
 //! "Did you mean", and names quoted at a length that a message can bear.
 
-const LONGEST_NAME: usize = 64;
+const MAX_NAME: usize = 64;
 const LISTED_NAMES: usize = 8;
 
 pub fn quoted(name: &str) -> String {
-    let shown = &name[..name.floor_char_boundary(LONGEST_NAME)];
+    let shown = &name[..name.floor_char_boundary(MAX_NAME)];
     format!("`{shown}{}`", if shown.len() < name.len() { "…" } else { "" })
 }
 
 /// The known name that `name` is most likely a slip for. Case and separators count for nothing.
 pub fn near_miss<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let letters = |name: &str| -> String {
-        let kept = name.chars().take(LONGEST_NAME).filter(|c| !matches!(c, '_' | '-' | ' '));
+        let kept = name.chars().take(MAX_NAME).filter(|c| !matches!(c, '_' | '-' | ' '));
         kept.flat_map(char::to_lowercase).collect()
     };
     let typed = letters(name);

@@ -9,10 +9,10 @@ mod run;
 mod step;
 mod token;
 
-pub use registry::{Binding, Registry};
+pub use registry::{CapabilityBinding, Registry};
 pub use reply::{Fault, Reply, parse_outputs};
 pub use run::run;
-pub use token::{Signal, Token};
+pub use token::{Signal, TokenHandle};
 
 use crate::protocol::{AttemptFailed, TranscriptEntry};
 
@@ -20,7 +20,7 @@ pub type Object = serde_json::Map<String, serde_json::Value>;
 
 /// One attempt at a step.
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct StepCall {
     pub mission_id: String,
     pub step_index: usize,
     /// From 1.
@@ -38,7 +38,7 @@ pub struct Call {
 
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "each is passed on at once")]
-pub enum Progress {
+pub enum StepProgress {
     /// Only when another attempt is due.
     AttemptFailed(AttemptFailed),
     Transcript(TranscriptEntry),
@@ -47,13 +47,13 @@ pub enum Progress {
 /// What one mission runs against.
 pub trait Environment: Sync {
     /// Asked before every dispatch. After a no, the token is read and the question asked again.
-    fn admit(&self, call: &Call) -> impl Future<Output = bool> + Send;
+    fn admit(&self, call: &StepCall) -> impl Future<Output = bool> + Send;
 
     /// A call is aborted by dropping this future.
-    fn dispatch(&self, call: &Call) -> impl Future<Output = Result<Reply, Fault>> + Send;
+    fn dispatch(&self, call: &StepCall) -> impl Future<Output = Result<Reply, Fault>> + Send;
 
     /// The transcript sink. Not even a panic here fails the mission.
-    fn record(&self, progress: Progress) -> impl Future<Output = ()> + Send;
+    fn record(&self, progress: StepProgress) -> impl Future<Output = ()> + Send;
 }
 
 #[cfg(test)]

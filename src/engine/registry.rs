@@ -6,7 +6,7 @@ use super::Object;
 use crate::{draft::hint, protocol::Capability};
 
 /// How a capability becomes a tool call.
-pub trait Binding: Send + Sync {
+pub trait CapabilityBinding: Send + Sync {
     fn tool(&self) -> &str;
 
     /// `robot_id` is the step's robot, else the mission's. A `robot_id` in the result beats both.
@@ -26,7 +26,7 @@ pub trait Binding: Send + Sync {
 }
 
 /// A tool's name alone: the inputs are its arguments.
-impl Binding for String {
+impl CapabilityBinding for String {
     fn tool(&self) -> &str {
         self
     }
@@ -34,12 +34,12 @@ impl Binding for String {
 
 #[derive(Default)]
 pub struct Registry {
-    bound: IndexMap<String, (Capability, Box<dyn Binding>)>,
+    bound: IndexMap<String, (Capability, Box<dyn CapabilityBinding>)>,
     unavailable: IndexMap<String, String>,
 }
 
 impl Registry {
-    pub fn add(&mut self, capability: Capability, binding: impl Binding + 'static) {
+    pub fn add(&mut self, capability: Capability, binding: impl CapabilityBinding + 'static) {
         self.bound.insert(capability.id.clone(), (capability, Box::new(binding)));
     }
 
@@ -57,7 +57,7 @@ impl Registry {
         self.bound.values().map(|(capability, _)| capability.clone()).chain(unavailable).collect()
     }
 
-    pub(super) fn get(&self, id: &str) -> Result<(&Capability, &dyn Binding), String> {
+    pub(super) fn get(&self, id: &str) -> Result<(&Capability, &dyn CapabilityBinding), String> {
         match (self.bound.get(id), self.unavailable.get(id)) {
             (Some((capability, binding)), _) => Ok((capability, binding.as_ref())),
             (None, Some(why)) => Err(why.clone()),

@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
 
-use super::{Environment, Progress, Registry, Token};
+use super::{Environment, Registry, StepProgress, TokenHandle};
 use crate::{
     clock::Now,
     draft::Outputs,
@@ -19,7 +19,7 @@ pub(super) struct Run<'a, E> {
     pub mission_id: &'a str,
     pub registry: &'a Registry,
     pub environment: &'a E,
-    pub token: Token,
+    pub token: TokenHandle,
     pub outputs: Outputs,
     /// Why the dispatcher aborted a call by itself, if it did.
     pub aborted: Option<String>,
@@ -54,7 +54,7 @@ pub async fn run(
     mission_id: &str,
     registry: &Registry,
     environment: &impl Environment,
-    token: Token,
+    token: TokenHandle,
 ) -> MissionResult {
     let began = Now::read();
     let outputs = Outputs::new();
@@ -111,10 +111,10 @@ impl<E: Environment> Run<'_, E> {
             step_total: self.mission.steps().len(),
             result,
         };
-        self.record(Progress::Transcript(entry)).await;
+        self.record(StepProgress::Transcript(entry)).await;
     }
 
-    pub async fn record(&self, progress: Progress) {
+    pub async fn record(&self, progress: StepProgress) {
         let recording = async { self.environment.record(progress).await };
         let _ = AssertUnwindSafe(recording).catch_unwind().await;
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{
-    Binding, Call, Environment, Fault, Object, Progress, Reply, Signal, parse_outputs,
+    CapabilityBinding, Environment, Fault, Object, Reply, Signal, StepCall, StepProgress,
+    parse_outputs,
     run::{Place, Run},
 };
 use crate::{
@@ -15,7 +16,7 @@ use crate::{
 };
 
 /// A backoff that multiplies for long enough would overflow any clock.
-const LONGEST_BACKOFF_MS: f64 = 7.0 * 24.0 * 3_600_000.0;
+const MAX_BACKOFF_MS: f64 = 7.0 * 24.0 * 3_600_000.0;
 
 impl<E: Environment> Run<'_, E> {
     pub(super) async fn step(&mut self, place: Place<'_>) -> StepResult {
@@ -47,7 +48,12 @@ impl<E: Environment> Run<'_, E> {
         }
     }
 
-    fn prepare(&self, place: Place, binding: &dyn Binding, inputs: Object) -> Result<Call, String> {
+    fn prepare(
+        &self,
+        place: Place,
+        binding: &dyn CapabilityBinding,
+        inputs: Object,
+    ) -> Result<StepCall, String> {
         let named = |fields: &Object| Some(robot_id(fields.get("robot_id")?.as_str()?)?.to_owned());
         let planned = named(&inputs).or_else(|| self.mission.robot_id().map(String::from));
         let mut args = binding
@@ -56,7 +62,7 @@ impl<E: Environment> Run<'_, E> {
         if let (None, Some(planned)) = (named(&args), planned) {
             args.insert("robot_id".into(), planned.into());
         }
-        Ok(Call {
+        Ok(StepCall {
             mission_id: self.mission_id.into(),
             step_index: place.index,
             attempt: 1,
@@ -72,8 +78,8 @@ impl<E: Environment> Run<'_, E> {
     async fn try_until_done(
         &mut self,
         place: Place<'_>,
-        mut call: Call,
-        binding: &dyn Binding,
+        mut call: StepCall,
+        binding: &dyn CapabilityBinding,
         interruptible: bool,
         result: &mut StepResult,
     ) {
@@ -117,7 +123,7 @@ impl<E: Environment> Run<'_, E> {
     }
 
     /// Holds and asks until the call may go. False if the mission is cancelled first.
-    async fn admission(&self, place: Place<'_>, call: &Call) -> bool {
+    async fn admission(&self, place: Place<'_>, call: &StepCall) -> bool {
         while self.hold(place).await.is_none() {
             if self.environment.admit(call).await {
                 return true;
@@ -127,7 +133,7 @@ impl<E: Environment> Run<'_, E> {
     }
 
     /// `None` if the token aborted it.
-    async fn attempt(&self, call: &Call, interruptible: bool) -> Option<Result<Reply, Fault>> {
+    async fn attempt(&self, call: &StepCall, interruptible: bool) -> Option<Result<Reply, Fault>> {
         let aborts =
             |signal: &Signal| signal.token.cancelled && (interruptible || signal.abort_any);
         tokio::select! {
@@ -139,11 +145,11 @@ impl<E: Environment> Run<'_, E> {
         }
     }
 
-    async fn back_off(&self, call: &Call, error: String, retry_in_ms: u64) {
-        let Call { step_index, attempt, .. } = *call;
+    async fn back_off(&self, call: &StepCall, error: String, retry_in_ms: u64) {
+        let StepCall { step_index, attempt, .. } = *call;
         let mission_id = call.mission_id.clone();
         let failed = AttemptFailed { mission_id, step_index, attempt, error, retry_in_ms };
-        self.record(Progress::AttemptFailed(failed)).await;
+        self.record(StepProgress::AttemptFailed(failed)).await;
         let _ =
             tokio::time::timeout(Duration::from_millis(retry_in_ms), self.token.stopped()).await;
     }
@@ -151,7 +157,7 @@ impl<E: Environment> Run<'_, E> {
 
 /// The wait after each failed attempt, in milliseconds.
 fn backoffs(retry: &Retry) -> impl Iterator<Item = u64> + use<> {
-    let bounded = |ms: f64| ms.clamp(0.0, LONGEST_BACKOFF_MS);
+    let bounded = |ms: f64| ms.clamp(0.0, MAX_BACKOFF_MS);
     let multiplier = retry.backoff_multiplier.unwrap_or(1.0);
     let first = bounded(retry.backoff_ms.unwrap_or(0.0));
     std::iter::successors(Some(first), move |ms| Some(bounded((ms * multiplier).round())))

@@ -11,7 +11,7 @@ struct Script {
     case: Value,
     signal: watch::Sender<Signal>,
     calls: Mutex<Vec<Value>>,
-    progress: Mutex<Vec<Progress>>,
+    progress: Mutex<Vec<StepProgress>>,
 }
 
 impl Script {
@@ -25,8 +25,8 @@ impl Script {
     fn transcript(&self) -> Value {
         let progress = self.progress.lock().unwrap();
         let entries = progress.iter().filter_map(|progress| match progress {
-            Progress::Transcript(entry) => Some(json!([entry.step_index, entry.result.status])),
-            Progress::AttemptFailed(_) => None,
+            StepProgress::Transcript(entry) => Some(json!([entry.step_index, entry.result.status])),
+            StepProgress::AttemptFailed(_) => None,
         });
         entries.collect()
     }
@@ -37,7 +37,7 @@ impl Script {
 }
 
 impl Environment for Script {
-    async fn admit(&self, _: &Call) -> bool {
+    async fn admit(&self, _: &StepCall) -> bool {
         let refuses = self.case["during"]["action"] == "refuse";
         if refuses {
             self.flip(true, false);
@@ -45,7 +45,7 @@ impl Environment for Script {
         !refuses
     }
 
-    async fn dispatch(&self, call: &Call) -> Result<Reply, Fault> {
+    async fn dispatch(&self, call: &StepCall) -> Result<Reply, Fault> {
         self.calls.lock().unwrap().push(json!({"tool": call.tool, "args": call.args}));
         let (step, during) = (call.args["step"].as_str().unwrap(), &self.case["during"]);
         if during["step"] == step && call.attempt == 1 {
@@ -67,13 +67,15 @@ impl Environment for Script {
         }
     }
 
-    async fn record(&self, progress: Progress) {
+    async fn record(&self, progress: StepProgress) {
         let action = &self.case["during"]["action"];
         match &progress {
-            Progress::Transcript(entry) if entry.result.status == StepStatus::Paused => {
+            StepProgress::Transcript(entry) if entry.result.status == StepStatus::Paused => {
                 self.flip(action == "pause_then_cancel", false);
             }
-            Progress::AttemptFailed(_) if action == "cancel_in_backoff" => self.flip(true, false),
+            StepProgress::AttemptFailed(_) if action == "cancel_in_backoff" => {
+                self.flip(true, false)
+            }
             _ => assert_ne!(action, "break_the_sink"),
         }
         self.progress.lock().unwrap().push(progress);
@@ -83,7 +85,7 @@ impl Environment for Script {
 /// Always addresses one robot, and reads its outputs from plain text.
 struct Docking;
 
-impl Binding for Docking {
+impl CapabilityBinding for Docking {
     fn tool(&self) -> &str {
         "dock_tool"
     }
@@ -108,7 +110,7 @@ async fn play(case: Value) -> (MissionResult, Script) {
     registry.add(capability("dock", false), Docking);
     registry.add_unavailable("fly", "this robot has no rotors".into());
     let mission: Mission = serde_json::from_str(&case["mission"].to_string()).unwrap();
-    let (signal, token) = Token::new();
+    let (signal, token) = TokenHandle::new();
     let script = Script { case, signal, calls: Mutex::default(), progress: Mutex::default() };
     (run(&mission, "mn_1", &registry, &script, token).await, script)
 }
@@ -211,8 +213,8 @@ async fn backoff_multiplies_and_is_told_only_when_another_attempt_is_due() {
         json!({"max_attempts": 4.9, "backoff_ms": 2, "backoff_multiplier": 1.5});
     let (_, script) = play(case).await;
     let waits = script.progress.into_inner().unwrap().into_iter().filter_map(|told| match told {
-        Progress::AttemptFailed(failed) => Some(failed.retry_in_ms),
-        Progress::Transcript(_) => None,
+        StepProgress::AttemptFailed(failed) => Some(failed.retry_in_ms),
+        StepProgress::Transcript(_) => None,
     });
     assert_eq!(waits.collect::<Vec<_>>(), [2, 3, 5]);
 }

@@ -13,9 +13,9 @@ pub struct Signal {
 
 /// A mission's view of its [`Signal`]. Losing the sender counts as a halt.
 #[derive(Clone)]
-pub struct Token(watch::Receiver<Signal>);
+pub struct TokenHandle(watch::Receiver<Signal>);
 
-impl Token {
+impl TokenHandle {
     pub fn new() -> (watch::Sender<Signal>, Self) {
         let (sender, receiver) = watch::channel(Signal::default());
         (sender, Self(receiver))

@@ -16,7 +16,7 @@ fn a_plan_has_steps_counts_a_delegation_and_a_lane_that_is_no_robot() {
     let record = &fleet.runner("dock").unwrap().record;
     assert_eq!(Vec::from_iter(record.plans_for("stock").map(|plan| &*plan.id)), ["p2", "p1"]);
     let run = record.mission("p1").unwrap();
-    assert_eq!((run.title(), run.status()), ("survey", Status::Running));
+    assert_eq!((run.title(), run.status()), ("survey", WorkStatus::Running));
     assert_eq!((run.as_plan().unwrap().tool_calls(), record.unknown), (5, 0));
     let (step, planned) = (run.step(1), run.step(1).of_plan().unwrap());
     assert_eq!((&*step.name(), step.duration_ms(0)), ("Count the boxes", Some(3000)));
@@ -38,7 +38,7 @@ fn unruly_plans() -> Vec<Event> {
 fn a_plan_that_breaks_the_rules_is_flagged_and_stays_as_it_ended() {
     let record = record_of(unruly_plans());
     let run = record.mission("p1").unwrap();
-    assert_eq!((run.status(), run.step(2).error()), (Status::Ok, Some("no printer")));
+    assert_eq!((run.status(), run.step(2).error()), (WorkStatus::Ok, Some("no printer")));
     assert_eq!(
         run.as_plan().unwrap().flags(),
         [
@@ -57,7 +57,7 @@ fn a_plan_that_breaks_the_rules_is_flagged_and_stays_as_it_ended() {
     assert!(failed.as_plan().unwrap().flags().is_empty());
 }
 
-fn plans_as_shown(record: &Record) -> String {
+fn plans_as_shown(record: &RunnerRecord) -> String {
     let shown = ["p1", "p2"].map(|id| {
         let (run, plan) = record.mission(id).map(|run| (run, run.as_plan().unwrap())).unwrap();
         let steps = run.steps().map(|step| {
@@ -92,9 +92,15 @@ fn a_story_pairs_calls_and_loses_none() {
     let record = record_of(conversation());
     let story = record.session("a").unwrap().story();
     let told = story.entries().iter().map(|entry| match &entry.value {
-        Entry::Turn(turn) => format!("{} {:?} {:?}", turn.prompt, turn.outcome, turn.duration_ms),
-        Entry::Call(call) => format!("{} {:?} {:?}", call.tool, call.outcome(), call.reply()),
-        Entry::Text(text) | Entry::Error(text) | Entry::Remark { text, .. } => text.clone(),
+        ConversationEntry::Turn(turn) => {
+            format!("{} {:?} {:?}", turn.prompt, turn.outcome, turn.duration_ms)
+        }
+        ConversationEntry::Call(call) => {
+            format!("{} {:?} {:?}", call.tool, call.outcome(), call.reply())
+        }
+        ConversationEntry::Text(text)
+        | ConversationEntry::Error(text)
+        | ConversationEntry::Remark { text, .. } => text.clone(),
     });
     assert_eq!(
         Vec::from_iter(told),
@@ -122,7 +128,8 @@ fn a_call_finds_its_mission_while_it_runs_and_by_its_result() {
     let found = |script: &Script| {
         let fleet = fleet_of(&mut Script { events: script.events.clone(), ..*script });
         let runner = fleet.runner("dock").unwrap();
-        let Entry::Call(call) = &runner.record.session("a").unwrap().story().entries()[0].value
+        let ConversationEntry::Call(call) =
+            &runner.record.session("a").unwrap().story().entries()[0].value
         else {
             panic!("no call")
         };
@@ -165,7 +172,7 @@ proptest! {
     fn a_story_is_the_same_for_any_order_however_often_it_is_read(
         arrivals in Just([conversation(), conversation()].concat()).prop_shuffle(),
     ) {
-        let mut record = Record::default();
+        let mut record = RunnerRecord::default();
         for event in arrivals {
             record.apply(event, true);
             record.session("a").unwrap().story();

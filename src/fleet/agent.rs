@@ -1,17 +1,17 @@
-//! Agents' sessions: their events by `seq`, from which a [`Story`] is told when it is looked at.
+//! Agents' sessions: their events by `seq`, from which a [`Conversation`] is told when it is looked at.
 
 use std::{
     collections::BTreeMap,
     sync::{Arc, OnceLock},
 };
 
-use super::{Call, CallOutcome, Fleet, MissionRun, Runner, Stamped, Story};
-use crate::protocol::{AgentDeed, AgentEvent, Millis, Mission};
+use super::{CallOutcome, Conversation, Fleet, MissionRun, RunnerView, Stamped, ToolCall};
+use crate::protocol::{AgentActivity, AgentEvent, Millis, Mission};
 
 /// An agent's event, read once.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Act {
-    pub deed: AgentDeed,
+    pub activity: AgentActivity,
     pub call_id: Option<String>,
     pub turn_id: Option<String>,
     pub robot_id: Option<String>,
@@ -27,7 +27,7 @@ impl From<AgentEvent> for Act {
     fn from(agent: AgentEvent) -> Self {
         let AgentEvent { event, robot_id, objective_id, round, mission_id, refused, .. } = agent;
         Self {
-            deed: event.deed(),
+            activity: event.activity(),
             call_id: event.call_id().map(String::from),
             turn_id: event.turn().map(String::from),
             robot_id,
@@ -49,18 +49,18 @@ struct Heard {
 }
 
 #[derive(Clone, Debug)]
-pub struct Session {
+pub struct AgentSession {
     pub id: Arc<str>,
     /// Never empty.
     heard: BTreeMap<u64, Heard>,
     /// Pairing depends on order, so an event from the past has the story told again.
-    story: OnceLock<Story>,
+    story: OnceLock<Conversation>,
 }
 
-impl Session {
-    pub fn story(&self) -> &Story {
+impl AgentSession {
+    pub fn story(&self) -> &Conversation {
         self.story.get_or_init(|| {
-            let mut story = Story::default();
+            let mut story = Conversation::default();
             self.heard.values().for_each(|heard| story.add(&heard.act, heard.present));
             story
         })
@@ -78,14 +78,14 @@ impl Session {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Sessions {
-    pub by_id: BTreeMap<Arc<str>, Session>,
+pub(super) struct AgentSessions {
+    pub by_id: BTreeMap<Arc<str>, AgentSession>,
     pub bytes: usize,
 }
 
-impl Sessions {
+impl AgentSessions {
     pub fn apply(&mut self, id: &str, act: Arc<Stamped<Act>>, bytes: usize, present: bool) {
-        let session = self.by_id.entry(id.into()).or_insert_with_key(|id| Session {
+        let session = self.by_id.entry(id.into()).or_insert_with_key(|id| AgentSession {
             id: id.clone(),
             heard: BTreeMap::new(),
             story: OnceLock::new(),
@@ -132,9 +132,9 @@ impl Fleet {
     /// The mission that a call ran, on any runner: an agent's log and its robots' runner may be two.
     pub fn mission_of<'a>(
         &'a self,
-        runner: &'a Runner,
-        call: &Call,
-    ) -> Option<(&'a Runner, &'a MissionRun)> {
+        runner: &'a RunnerView,
+        call: &ToolCall,
+    ) -> Option<(&'a RunnerView, &'a MissionRun)> {
         let Some(id) = call.mission_id() else {
             return running_for(runner, call).map(|mission| (runner, mission));
         };
@@ -145,7 +145,7 @@ impl Fleet {
 
 /// Only a call's result names its mission. Until then it is the one of the call's round, or else
 /// the only one that began after the call and has its steps.
-fn running_for<'a>(runner: &'a Runner, call: &Call) -> Option<&'a MissionRun> {
+fn running_for<'a>(runner: &'a RunnerView, call: &ToolCall) -> Option<&'a MissionRun> {
     if !call.runs_a_mission() || call.outcome() != CallOutcome::Running {
         return None;
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Fleet, Health, ObjectiveView, RobotView, Runner, RunnerName, Work, words};
+use super::{Fleet, Health, ObjectiveView, RobotView, RunnerName, RunnerView, Work, words};
 use crate::{
     clock::Now,
     protocol::{Phase, StopState},
@@ -73,7 +73,7 @@ fn suspects(fleet: &Fleet) -> BTreeSet<&str> {
     troubled.chain(shared.map(|(id, _)| &**id)).collect()
 }
 
-fn of_runner(fleet: &Fleet, runner: &Runner, now: Now, items: &mut Vec<Attention>) {
+fn of_runner(fleet: &Fleet, runner: &RunnerView, now: Now, items: &mut Vec<Attention>) {
     let name = &runner.name;
     let mut raise = |concern, seq, text| {
         items.push(Attention { concern, subject: Subject::Runner(name.clone()), seq, text });
@@ -118,7 +118,7 @@ fn of_runner(fleet: &Fleet, runner: &Runner, now: Now, items: &mut Vec<Attention
 }
 
 /// Missions that failed alike are one item, which a rerun of the newest settles.
-fn of_missions(runner: &Runner) -> Vec<Attention> {
+fn of_missions(runner: &RunnerView) -> Vec<Attention> {
     let (record, mut items) = (&runner.record, Vec::new());
     let failed = record.newest_first(&record.index.failed).take(FAILURES).filter_map(Work::mission);
     let mut alike = indexmap::IndexMap::new();

@@ -7,10 +7,10 @@ use super::{
     agent::Act,
     index::{Placement, Robots},
 };
-use crate::protocol::{AgentDeed, Json, Millis, ToolResult};
+use crate::protocol::{AgentActivity, Json, Millis, ToolResult};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Call {
+pub struct ToolCall {
     pub tool: String,
     pub args: Option<Json>,
     request: Option<Arc<Stamped<Act>>>,
@@ -31,22 +31,22 @@ pub enum CallOutcome {
     Unknown,
 }
 
-impl Default for Call {
+impl Default for ToolCall {
     fn default() -> Self {
         let tool = "tool call".into();
         Self { tool, args: None, request: None, reply: None, present: false, bytes: 0 }
     }
 }
 
-impl Call {
+impl ToolCall {
     /// True if the event took up new room.
     pub(super) fn apply(&mut self, act: Arc<Stamped<Act>>, present: bool) -> bool {
         self.present |= present;
-        let is_request = matches!(act.deed, AgentDeed::ToolUse(_));
+        let is_request = matches!(act.activity, AgentActivity::ToolUse(_));
         let slot = if is_request { &mut self.request } else { &mut self.reply };
         let was_empty = slot.is_none();
         if slot.as_ref().is_none_or(|held| held.seq < act.seq) {
-            if let AgentDeed::ToolUse(used) = &act.deed {
+            if let AgentActivity::ToolUse(used) = &act.activity {
                 (self.tool, self.args) = (used.name.clone(), used.args.clone());
             }
             *slot = Some(act);
@@ -124,8 +124,8 @@ impl Call {
     }
 
     fn result(&self) -> Option<&ToolResult> {
-        match &self.reply.as_ref()?.deed {
-            AgentDeed::ToolResult(result) => Some(result),
+        match &self.reply.as_ref()?.activity {
+            AgentActivity::ToolResult(result) => Some(result),
             _ => None,
         }
     }

@@ -7,6 +7,7 @@ mod agent;
 mod attention;
 mod bulk;
 mod call;
+mod id_slab;
 mod index;
 mod log;
 mod mission;
@@ -16,7 +17,6 @@ mod plan;
 mod record;
 mod robot;
 mod runner;
-mod shelf;
 mod sorted;
 mod span;
 mod stamped;
@@ -31,24 +31,24 @@ use std::{
     sync::OnceLock,
 };
 
-pub use agent::Session;
+pub use agent::AgentSession;
 pub use attention::{Attention, Concern, Subject};
-pub use call::{Call, CallOutcome};
+pub use call::{CallOutcome, ToolCall};
 use indexmap::IndexMap;
 use itertools::Itertools;
 pub use log::{LogEntry, LogLine};
 pub use mission::MissionRun;
 pub use movement::{Alarm, Readings};
-pub use objective::{ObjectiveView, Round};
+pub use objective::{ObjectiveView, RoundView};
 pub use plan::{Plan, PlanStep};
-pub use record::{Record, Work};
+pub use record::{RunnerRecord, Work};
 pub use robot::RobotView;
-pub use runner::{Health, Runner};
+pub use runner::{Health, RunnerView};
 pub use span::{Span, SpanKind};
 pub use stamped::Stamped;
-pub use status::Status;
+pub use status::WorkStatus;
 pub use step::{StepState, StepView};
-pub use story::{AgentTurn, Entry, Story};
+pub use story::{AgentTurn, Conversation, ConversationEntry};
 
 use crate::{
     clock::Now,
@@ -62,7 +62,7 @@ const LINK_CHANGES: usize = 1_000;
 
 #[derive(Clone, Debug)]
 pub struct Fleet {
-    runners: BTreeMap<RunnerName, Runner>,
+    runners: BTreeMap<RunnerName, RunnerView>,
     /// The runners that may have each lane, so that finding a robot does not ask them all.
     /// It is made again after a lane has been added.
     holders: OnceLock<IndexMap<Name, Vec<RunnerName>>>,
@@ -100,7 +100,7 @@ impl Fleet {
 
     /// [`Update::Command`] is left to whoever sent the command.
     pub fn apply(&mut self, name: &RunnerName, update: Update, now: Now) {
-        if !matches!(update, Update::Pulse(_) | Update::Telemetry(_)) {
+        if !matches!(update, Update::Heartbeat(_) | Update::Telemetry(_)) {
             self.revision += 1;
         }
         if matches!(update, Update::Removed) {
@@ -108,7 +108,8 @@ impl Fleet {
             return;
         }
         let share = self.work_bytes / self.runners.len().max(1);
-        let runner = self.runners.entry(name.clone()).or_insert_with(|| Runner::new(name.clone()));
+        let runner =
+            self.runners.entry(name.clone()).or_insert_with(|| RunnerView::new(name.clone()));
         let change = runner.apply(update, now);
         runner.record.trim(share);
         if std::mem::take(&mut runner.record.index.has_new_lane) {
@@ -129,11 +130,11 @@ impl Fleet {
     }
 
     /// By name.
-    pub fn runners(&self) -> impl ExactSizeIterator<Item = &Runner> + Clone {
+    pub fn runners(&self) -> impl ExactSizeIterator<Item = &RunnerView> + Clone {
         self.runners.values()
     }
 
-    pub fn runner(&self, name: &str) -> Option<&Runner> {
+    pub fn runner(&self, name: &str) -> Option<&RunnerView> {
         self.runners.get(name)
     }
 
@@ -152,13 +153,13 @@ impl Fleet {
     }
 
     /// By name.
-    fn holders(&self, lane: &str) -> impl Iterator<Item = &Runner> {
+    fn holders(&self, lane: &str) -> impl Iterator<Item = &RunnerView> {
         self.holders_by_lane().get(lane).into_iter().flatten().filter_map(|name| self.runner(name))
     }
 
     /// All missions and plans: unfinished ones first, then the newest. Only those that are taken
     /// are visited.
-    pub fn ranked_missions(&self, now: Now) -> impl Iterator<Item = (&Runner, &MissionRun)> {
+    pub fn ranked_missions(&self, now: Now) -> impl Iterator<Item = (&RunnerView, &MissionRun)> {
         let each = self.runners().enumerate().map(|(place, runner)| {
             runner.record.index.ranks.iter().rev().map(move |rank| {
                 let started_at = runner.wall_time(rank.started_at, now);

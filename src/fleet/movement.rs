@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Fleet, Health, RobotView, Runner, RunnerName, words};
+use super::{Fleet, Health, RobotView, RunnerName, RunnerView, words};
 use crate::{
     clock::Now,
     protocol::{Method, Millis, Movement, Robot, StopProgress, StopState, Telemetry},
@@ -90,7 +90,7 @@ impl Readings<'_> {
 impl Fleet {
     /// The robots that `runner` left in motion when it exited, but for those that another runner has
     /// a link of its own to, and so can see and stop.
-    pub fn left_in_motion(&self, runner: &Runner, now: Now) -> Vec<String> {
+    pub fn left_in_motion(&self, runner: &RunnerView, now: Now) -> Vec<String> {
         let is_looked_after = |id: &str| {
             let robot = self.robot(id, now);
             robot.is_some_and(|it| {
@@ -106,7 +106,7 @@ impl Fleet {
     }
 
     /// What to say of `runner`, if it exited and left robots in motion.
-    pub fn death_notice(&self, runner: &Runner, now: Now) -> Option<String> {
+    pub fn death_notice(&self, runner: &RunnerView, now: Now) -> Option<String> {
         let (name, robots) = (&runner.name, self.left_in_motion(runner, now).join(", "));
         (!robots.is_empty()).then(|| format!("{robots} MAY BE MOVING: {name} exited in mid-work, and nothing can be stopped through it"))
     }
@@ -177,13 +177,13 @@ impl<'a> RobotView<'a> {
     }
 
     /// Each runner's newest stop on its own link.
-    pub fn link_stops(&self) -> impl Iterator<Item = (&'a Runner, &'a StopProgress)> {
+    pub fn link_stops(&self) -> impl Iterator<Item = (&'a RunnerView, &'a StopProgress)> {
         self.records().filter_map(|(runner, robot)| Some((runner, robot.stop.as_deref()?)))
     }
 
     /// A stop that the robot has not confirmed, if there is one, else the newest.
     pub fn link_stop(&self) -> Option<&'a StopProgress> {
-        let rank = |runner: &Runner, stop: &StopProgress| {
+        let rank = |runner: &RunnerView, stop: &StopProgress| {
             (stop.state != StopState::Confirmed, runner.wall_time(stop.at, self.now))
         };
         self.link_stops().max_by_key(|(runner, stop)| rank(runner, stop)).map(|(_, stop)| stop)

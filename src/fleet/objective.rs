@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{CallOutcome, Fleet, Runner, Stamped, Work};
+use super::{CallOutcome, Fleet, RunnerView, Stamped, Work};
 use crate::{
     clock::Now,
     protocol::{BlockCode, Objective, ObjectiveUpdated, Phase},
@@ -17,21 +17,21 @@ const STREAK_ROUNDS: usize = 99;
 
 pub struct ObjectiveView<'a> {
     /// Never empty; the most believable first.
-    sources: Vec<(&'a Runner, &'a Stamped<ObjectiveUpdated>)>,
+    sources: Vec<(&'a RunnerView, &'a Stamped<ObjectiveUpdated>)>,
     now: Now,
 }
 
 #[derive(Clone, Copy)]
-pub struct Round<'a> {
+pub struct RoundView<'a> {
     pub number: u64,
-    pub runner: &'a Runner,
+    pub runner: &'a RunnerView,
     /// Its mission if it ran one, else the agent's call.
     pub work: Work<'a>,
     /// The agent's turn in which it was called, if the runner said.
     pub turn: Option<&'a str>,
 }
 
-impl Round<'_> {
+impl RoundView<'_> {
     pub fn is_live(&self) -> bool {
         match self.work {
             Work::Mission(mission) => mission.is_live(),
@@ -51,12 +51,12 @@ impl<'a> ObjectiveView<'a> {
     }
 
     /// The runner whose record is believed.
-    pub fn runner(&self) -> &'a Runner {
+    pub fn runner(&self) -> &'a RunnerView {
         self.sources[0].0
     }
 
     /// Every runner that has it, exited ones included.
-    pub fn runners(&self) -> impl Iterator<Item = &'a Runner> {
+    pub fn runners(&self) -> impl Iterator<Item = &'a RunnerView> {
         self.sources.iter().map(|(runner, _)| *runner)
     }
 
@@ -112,7 +112,7 @@ impl<'a> ObjectiveView<'a> {
     }
 
     /// The newest `limit` rounds that are known, newest first.
-    pub fn rounds(&self, limit: usize) -> Vec<Round<'a>> {
+    pub fn rounds(&self, limit: usize) -> Vec<RoundView<'a>> {
         let id = &self.record().id;
         let mut rounds = Vec::new();
         for runner in self.runners() {
@@ -125,7 +125,7 @@ impl<'a> ObjectiveView<'a> {
                     Work::Call(call) => call.turn(),
                     Work::Mission(_) => None,
                 };
-                Some(Round { number: *number, runner, work, turn })
+                Some(RoundView { number: *number, runner, work, turn })
             }));
         }
         rounds.sort_by_key(|round| (Reverse(round.number), round.work.mission().is_none()));
@@ -151,7 +151,7 @@ impl<'a> ObjectiveView<'a> {
     /// The time from one round's start to the next, lately.
     pub fn round_ms(&self) -> Option<u64> {
         let rounds = self.rounds(RATE_ROUNDS);
-        let began = |round: &Round| round.runner.wall_time(round.work.started_at(), self.now);
+        let began = |round: &RoundView| round.runner.wall_time(round.work.started_at(), self.now);
         let mut gaps: Vec<u64> = std::iter::zip(&rounds, rounds.iter().skip(1))
             .map(|(new, old)| began(new).abs_diff(began(old)) / (new.number - old.number))
             .collect();

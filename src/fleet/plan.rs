@@ -18,7 +18,7 @@ use crate::protocol::{
 };
 
 /// A plan or a step has three events at most, unless its emitter is at fault.
-const MOST_FACTS: usize = 32;
+const MAX_FACTS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Fact {
@@ -58,7 +58,7 @@ impl Facts {
         self.0.retain(|held| !held.repeats(&fact));
         self.0.reserve_exact(1);
         self.0.insert(self.0.partition_point(|held| held.order() < fact.order()), fact);
-        self.0.truncate(MOST_FACTS);
+        self.0.truncate(MAX_FACTS);
         self.0.len() > before
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Fleet, MissionRun, Runner, Stamped, Work, index::Lane};
+use super::{Fleet, MissionRun, RunnerView, Stamped, Work, index::Lane};
 use crate::{
     clock::Now,
     protocol::{Halt, Millis, Robot, RobotLink, StopSent},
@@ -11,7 +11,7 @@ use crate::{
 pub struct RobotView<'a> {
     pub id: &'a str,
     /// Never empty; the most believable first.
-    sources: Vec<(&'a Runner, &'a Lane)>,
+    sources: Vec<(&'a RunnerView, &'a Lane)>,
     pub(super) now: Now,
 }
 
@@ -26,7 +26,7 @@ impl<'a> RobotView<'a> {
     }
 
     /// The most believable of its runners.
-    pub fn runner(&self) -> &'a Runner {
+    pub fn runner(&self) -> &'a RunnerView {
         self.sources[0].0
     }
 
@@ -36,18 +36,18 @@ impl<'a> RobotView<'a> {
     }
 
     /// Every runner that has it, exited ones included.
-    pub fn runners(&self) -> impl Iterator<Item = &'a Runner> {
+    pub fn runners(&self) -> impl Iterator<Item = &'a RunnerView> {
         self.sources.iter().map(|(runner, _)| *runner)
     }
 
     /// An exited runner has a say only if all have exited.
-    fn current(&self) -> impl Iterator<Item = (&'a Runner, &'a Lane)> {
+    fn current(&self) -> impl Iterator<Item = (&'a RunnerView, &'a Lane)> {
         let all_exited = self.runner().has_exited();
         self.sources.iter().copied().filter(move |(runner, _)| all_exited || !runner.has_exited())
     }
 
     /// Each runner's record of it.
-    pub fn records(&self) -> impl Iterator<Item = (&'a Runner, &'a Robot)> {
+    pub fn records(&self) -> impl Iterator<Item = (&'a RunnerView, &'a Robot)> {
         self.current().filter_map(|(runner, lane)| Some((runner, lane.robot.as_deref()?)))
     }
 
@@ -78,7 +78,7 @@ impl<'a> RobotView<'a> {
     /// The goals and velocities still standing. While there are any, it may be moving.
     /// What a runner left as it exited counts until another starts newer work.
     pub fn motion(&self) -> Vec<&'a str> {
-        let counts = |runner: &Runner| {
+        let counts = |runner: &RunnerView| {
             !runner.has_exited()
                 || self.runner().has_exited()
                 || self.last_work().is_none_or(|(last, _)| last.has_exited())
@@ -89,7 +89,7 @@ impl<'a> RobotView<'a> {
     }
 
     /// A failed stop sequence if any runner's last one failed, else the newest.
-    pub fn last_stop(&self) -> Option<(&'a Runner, &'a Stamped<StopSent>)> {
+    pub fn last_stop(&self) -> Option<(&'a RunnerView, &'a Stamped<StopSent>)> {
         let stops = self.current().filter_map(|(runner, lane)| Some((runner, lane.stops.last()?)));
         stops.max_by_key(|(runner, stop)| (!stop.ok, runner.wall_time(stop.at, self.now)))
     }
@@ -105,7 +105,7 @@ impl<'a> RobotView<'a> {
     }
 
     /// Unfinished missions that use it or plan to, and direct calls, newest first on each runner.
-    pub fn live_work(&self) -> impl Iterator<Item = (&'a Runner, Work<'a>)> {
+    pub fn live_work(&self) -> impl Iterator<Item = (&'a RunnerView, Work<'a>)> {
         let all = self.current().flat_map(|(runner, lane)| {
             runner.record.newest_first(&lane.live).map(move |work| (runner, work))
         });
@@ -117,7 +117,7 @@ impl<'a> RobotView<'a> {
 
     /// A followed log, or a runner that only sees goals, tells of work that the runner which runs
     /// it also tells of.
-    fn is_echo(&self, runner: &Runner, work: Work) -> bool {
+    fn is_echo(&self, runner: &RunnerView, work: Work) -> bool {
         if work.mission().is_some_and(MissionRun::is_observed) {
             let mut others = self.current().filter(|(other, _)| other.name != runner.name);
             return others.any(|(other, lane)| {
@@ -139,7 +139,7 @@ impl<'a> RobotView<'a> {
     }
 
     /// Unfinished missions, those whose present step is on this robot first.
-    pub fn live_missions(&self) -> Vec<(&'a Runner, &'a MissionRun)> {
+    pub fn live_missions(&self) -> Vec<(&'a RunnerView, &'a MissionRun)> {
         let missions =
             self.live_work().filter_map(|(runner, work)| Some((runner, work.mission()?)));
         let mut missions: Vec<_> = missions.collect();
@@ -148,17 +148,17 @@ impl<'a> RobotView<'a> {
     }
 
     /// The mission or call that began last.
-    pub fn last_work(&self) -> Option<(&'a Runner, Work<'a>)> {
+    pub fn last_work(&self) -> Option<(&'a RunnerView, Work<'a>)> {
         self.newest(|_| true)
     }
 
-    pub fn last_mission(&self) -> Option<(&'a Runner, &'a MissionRun)> {
+    pub fn last_mission(&self) -> Option<(&'a RunnerView, &'a MissionRun)> {
         let (runner, work) = self.newest(|work| work.mission().is_some())?;
         Some((runner, work.mission()?))
     }
 
     /// Its newest missions and calls, newest first.
-    pub fn recent_work(&self, limit: usize) -> Vec<(&'a Runner, Work<'a>)> {
+    pub fn recent_work(&self, limit: usize) -> Vec<(&'a RunnerView, Work<'a>)> {
         let each = self.sources.iter().flat_map(|&(runner, lane)| {
             runner.record.newest_first(&lane.all).take(limit).map(move |work| (runner, work))
         });
@@ -168,7 +168,7 @@ impl<'a> RobotView<'a> {
         recent
     }
 
-    fn newest(&self, wanted: impl Fn(&Work) -> bool) -> Option<(&'a Runner, Work<'a>)> {
+    fn newest(&self, wanted: impl Fn(&Work) -> bool) -> Option<(&'a RunnerView, Work<'a>)> {
         let newest = self.sources.iter().filter_map(|&(runner, lane)| {
             let work = runner.record.newest_first(&lane.all).find(&wanted)?;
             (!self.is_echo(runner, work)).then_some((runner, work))
@@ -177,9 +177,12 @@ impl<'a> RobotView<'a> {
     }
 
     /// The work that may overlap a window of this machine's monotonic time; ended work first.
-    pub fn during(&self, window: Range<Millis>) -> impl Iterator<Item = (&'a Runner, Work<'a>)> {
+    pub fn during(
+        &self,
+        window: Range<Millis>,
+    ) -> impl Iterator<Item = (&'a RunnerView, Work<'a>)> {
         self.sources.iter().flat_map(move |&(runner, lane)| {
-            let offset = runner.pulse.clock_offset_ms;
+            let offset = runner.heartbeat.clock_offset_ms;
             let ids = lane.during(window.start + offset..window.end + offset);
             ids.filter_map(move |id| Some((runner, runner.record.work(id)?)))
         })

@@ -4,11 +4,11 @@ use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
 use indexmap::IndexMap;
 
-use super::{MissionRun, Record, RunnerName, StepState, Work, words};
+use super::{MissionRun, RunnerName, RunnerRecord, StepState, Work, words};
 use crate::{
     clock::Now,
     draft::{self, Context, Finding, Outputs},
-    link::{Outage, OutageKind, Pulse, Update},
+    link::{Heartbeat, Outage, OutageKind, Update},
     protocol::{
         Body, Cursor, Event, Halt, Level, Method, Millis, RunnerState, Telemetry, limits,
         rpc::{Role, Subscribed, Traits},
@@ -22,17 +22,17 @@ const BEHIND_MS: u64 = 1_000;
 const SILENT_AFTER_MS: u64 = 10 * 60_000;
 
 #[derive(Clone, Debug)]
-pub struct Runner {
+pub struct RunnerView {
     pub name: RunnerName,
     pub address: String,
-    pub record: Record,
+    pub record: RunnerRecord,
     /// What it said of itself when it last accepted a subscription.
     pub session: Option<Subscribed>,
     /// The newest event folded from its present: a start's `seen`. `None` until the first sync.
     pub cursor: Option<Cursor>,
     /// Why the link is down, while it is.
     pub outage: Option<Outage>,
-    pub pulse: Pulse,
+    pub heartbeat: Heartbeat,
     /// The last answer for the robots that are being looked at.
     pub telemetry: IndexMap<String, Telemetry>,
     /// Messages that were not of the protocol, and events without a `seq`, since its present
@@ -53,7 +53,7 @@ pub struct Runner {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
-    /// Nothing is known of it yet. [`Runner::outage`] may say why.
+    /// Nothing is known of it yet. [`RunnerView::outage`] may say why.
     Connecting,
     Live,
     /// Heard, but its events arrive this late.
@@ -68,16 +68,16 @@ pub enum Health {
     Exited,
 }
 
-impl Runner {
+impl RunnerView {
     pub(super) fn new(name: RunnerName) -> Self {
         Self {
             name,
             address: String::new(),
-            record: Record::default(),
+            record: RunnerRecord::default(),
             session: None,
             cursor: None,
             outage: None,
-            pulse: Pulse::default(),
+            heartbeat: Heartbeat::default(),
             telemetry: IndexMap::new(),
             garbled: 0,
             lacks_rest: false,
@@ -94,7 +94,7 @@ impl Runner {
         match update {
             Update::Added { address } => self.address = address,
             Update::Connected(session) => {
-                self.pulse.clock_offset_ms = session.now - now.mono_ms as Millis;
+                self.heartbeat.clock_offset_ms = session.now - now.mono_ms as Millis;
                 self.garbled = if session.reset { 0 } else { self.garbled };
                 self.session = Some(session);
                 self.syncing = true;
@@ -123,7 +123,7 @@ impl Runner {
                 return self.note_loss().or(complaint);
             }
             Update::LeftBehind(events) if self.cursor.is_none() => {
-                self.pulse.clock_offset_ms = now.wall_ms - now.mono_ms as Millis;
+                self.heartbeat.clock_offset_ms = now.wall_ms - now.mono_ms as Millis;
                 self.outage.get_or_insert_with(crate::link::not_running);
                 return self.fold(events, true);
             }
@@ -142,10 +142,10 @@ impl Runner {
                 return self.fold(events, false);
             }
             Update::Found { events, .. } => return self.fold(events, false),
-            Update::Pulse(pulse) => {
-                self.pulse = pulse;
+            Update::Heartbeat(heartbeat) => {
+                self.heartbeat = heartbeat;
                 if !self.syncing {
-                    self.current_mono_ms = self.current_mono_ms.max(pulse.heard_mono_ms);
+                    self.current_mono_ms = self.current_mono_ms.max(heartbeat.heard_mono_ms);
                 }
             }
             Update::Telemetry(page) => self.telemetry = page.robots,
@@ -201,8 +201,8 @@ impl Runner {
             Health::Connecting
         } else if self.outage.is_some() || silent_ms >= limits::STALE_AFTER_MS {
             Health::Stale { silent_ms }
-        } else if self.pulse.behind_ms >= BEHIND_MS {
-            Health::Behind { by_ms: self.pulse.behind_ms }
+        } else if self.heartbeat.behind_ms >= BEHIND_MS {
+            Health::Behind { by_ms: self.heartbeat.behind_ms }
         } else {
             Health::Live
         }
@@ -279,7 +279,7 @@ impl Runner {
     /// Such as `silent for 2d`, if it follows a log and `last_at` is too long ago to say that the
     /// work which was last heard of then still runs.
     pub fn silence_since(&self, last_at: Millis) -> Option<String> {
-        let heard_at = self.pulse.clock_offset_ms + self.current_mono_ms as Millis;
+        let heard_at = self.heartbeat.clock_offset_ms + self.current_mono_ms as Millis;
         let silent_ms = heard_at.saturating_sub(last_at).max(0) as u64;
         (silent_ms >= SILENT_AFTER_MS && self.follows())
             .then(|| format!("silent for {}", words::age(silent_ms)))
@@ -346,7 +346,7 @@ impl Runner {
 
     /// What its clock reads now.
     pub fn clock(&self, now: Now) -> Millis {
-        self.pulse.clock_offset_ms + now.mono_ms as Millis
+        self.heartbeat.clock_offset_ms + now.mono_ms as Millis
     }
 
     /// One of its times on this machine's wall clock.
@@ -359,7 +359,7 @@ impl Runner {
         match self.health(now) {
             Health::Live => self.clock(now),
             Health::Behind { by_ms } => self.clock(now) - by_ms as Millis,
-            _ => self.pulse.clock_offset_ms + self.current_mono_ms as Millis,
+            _ => self.heartbeat.clock_offset_ms + self.current_mono_ms as Millis,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Work as stretches of time, for timelines.
 
-use super::{Call, CallOutcome, MissionRun, StepState, StepView};
+use super::{CallOutcome, MissionRun, StepState, StepView, ToolCall};
 use crate::protocol::Millis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ impl MissionRun {
     }
 }
 
-impl Call {
+impl ToolCall {
     /// `None` for a refused call, which never reached a robot.
     pub fn span(&self) -> Option<Span> {
         let state = match self.outcome() {

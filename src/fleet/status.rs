@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use super::{Call, CallOutcome, Health, MissionRun, Runner, StepState, words};
+use super::{CallOutcome, Health, MissionRun, RunnerView, StepState, ToolCall, words};
 use crate::{
     clock::Now,
     protocol::{Millis, MissionStatus, Movement},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
+pub enum WorkStatus {
     Running,
     /// Waiting for its step's next attempt.
     Retrying {
@@ -34,7 +34,7 @@ pub enum Status {
     Unknown,
 }
 
-impl Status {
+impl WorkStatus {
     /// One word, for columns, filters and scripts.
     pub fn word(self) -> &'static str {
         match self {
@@ -65,24 +65,24 @@ impl MissionRun {
         (stands && self.is_live()).then_some(hold.value)
     }
 
-    /// As its events tell it. [`Runner::status`] also knows whether the runner is still there.
-    pub fn status(&self) -> Status {
+    /// As its events tell it. [`RunnerView::status`] also knows whether the runner is still there.
+    pub fn status(&self) -> WorkStatus {
         match self.ending() {
-            Some(MissionStatus::Ok) => return Status::Ok,
-            Some(MissionStatus::Error) => return Status::Failed,
-            Some(MissionStatus::Cancelled) => return Status::Cancelled,
-            None if self.lost.is_some() => return Status::Lost,
-            None if !self.present => return Status::Unknown,
+            Some(MissionStatus::Ok) => return WorkStatus::Ok,
+            Some(MissionStatus::Error) => return WorkStatus::Failed,
+            Some(MissionStatus::Cancelled) => return WorkStatus::Cancelled,
+            None if self.lost.is_some() => return WorkStatus::Lost,
+            None if !self.present => return WorkStatus::Unknown,
             None => {}
         }
         let step = self.current_step().state();
         let moving = step == StepState::Running;
         match (self.control().map(|control| &control.token), step) {
-            (Some(token), _) if token.cancelled => Status::Cancelling { moving },
-            (_, StepState::Held) => Status::Paused,
-            (Some(token), _) if token.paused => Status::Pausing { moving },
-            (_, StepState::BackingOff { due_at }) => Status::Retrying { due_at },
-            _ => Status::Running,
+            (Some(token), _) if token.cancelled => WorkStatus::Cancelling { moving },
+            (_, StepState::Held) => WorkStatus::Paused,
+            (Some(token), _) if token.paused => WorkStatus::Pausing { moving },
+            (_, StepState::BackingOff { due_at }) => WorkStatus::Retrying { due_at },
+            _ => WorkStatus::Running,
         }
     }
 
@@ -96,10 +96,10 @@ impl MissionRun {
     }
 }
 
-impl Runner {
-    pub fn status(&self, mission: &MissionRun) -> Status {
+impl RunnerView {
+    pub fn status(&self, mission: &MissionRun) -> WorkStatus {
         let is_untold = mission.is_live() && self.has_exited() || self.silence(mission).is_some();
-        if is_untold { Status::Unknown } else { mission.status() }
+        if is_untold { WorkStatus::Unknown } else { mission.status() }
     }
 
     /// Such as `silent for 2d`, if the mission is unfinished in a log that has fallen silent.
@@ -141,26 +141,30 @@ impl Runner {
         let status = self.status(mission);
         let step = mission.current_step();
         let mut text = match status {
-            Status::Retrying { due_at } => {
+            WorkStatus::Retrying { due_at } => {
                 let (next, most) = (step.attempt_number() + 1, step.max_attempts());
                 let wait = (due_at - self.known_until(now)).max(0) as u64;
                 let wait = words::age(wait.next_multiple_of(1_000));
                 format!("{}, try {next}/{} in {wait}", step.name(), most.max(next))
             }
-            Status::Pausing { moving: true } => format!("pausing, {}", self.step_words(mission)),
-            Status::Pausing { moving: false } => "pausing before the next try".into(),
-            Status::Cancelling { moving: true } => {
+            WorkStatus::Pausing { moving: true } => {
+                format!("pausing, {}", self.step_words(mission))
+            }
+            WorkStatus::Pausing { moving: false } => "pausing before the next try".into(),
+            WorkStatus::Cancelling { moving: true } => {
                 format!("cancelling, {}", self.step_words(mission))
             }
-            Status::Lost => "lost, outcome unknown".into(),
-            Status::Unknown if mission.is_live() => "unknown, its runner exited".into(),
+            WorkStatus::Lost => "lost, outcome unknown".into(),
+            WorkStatus::Unknown if mission.is_live() => "unknown, its runner exited".into(),
             _ => status.word().into(),
         };
-        let at_rest = !mission.is_live() || matches!(status, Status::Paused | Status::Unknown);
+        let at_rest =
+            !mission.is_live() || matches!(status, WorkStatus::Paused | WorkStatus::Unknown);
         if at_rest && self.may_be_moving(mission) {
             text.push_str(", may be moving");
         }
-        if let (Status::Paused | Status::Cancelled, Some(reason)) = (status, mission.stop_reason())
+        if let (WorkStatus::Paused | WorkStatus::Cancelled, Some(reason)) =
+            (status, mission.stop_reason())
         {
             text = format!("{text}: {reason}");
         }
@@ -168,7 +172,7 @@ impl Runner {
     }
 
     /// A call that was running when its runner exited has no known end.
-    pub fn outcome(&self, call: &Call) -> CallOutcome {
+    pub fn outcome(&self, call: &ToolCall) -> CallOutcome {
         match call.outcome() {
             CallOutcome::Running if self.has_exited() => CallOutcome::Unknown,
             outcome => outcome,

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{MissionRun, Stamped};
 use crate::{
-    draft::Recording,
+    draft::RecordedOutputs,
     protocol::{Json, Millis, MissionStep, Name, Notice, StepResult, StepStatus, addressed_robot},
 };
 
@@ -315,8 +315,8 @@ impl<'a> StepView<'a> {
 
 impl MissionRun {
     /// What its steps gave, for a rerun to build on.
-    pub fn recording(&self) -> Recording {
-        let mut recording = Recording::default();
+    pub fn recording(&self) -> RecordedOutputs {
+        let mut recording = RecordedOutputs::default();
         for (step, result) in self.begun_steps().filter_map(|step| Some((step, step.result()?))) {
             recording.add(&result.id, result.status, step.outputs(), step.is_truncated());
             if step.lacks_result() {

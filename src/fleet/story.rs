@@ -2,13 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Call, CallOutcome, Stamped, agent::Act};
-use crate::protocol::{AgentDeed, Millis, Usage};
+use super::{CallOutcome, Stamped, ToolCall, agent::Act};
+use crate::protocol::{AgentActivity, Millis, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Story {
+pub struct Conversation {
     /// In the order of their first events.
-    entries: Vec<Stamped<Entry>>,
+    entries: Vec<Stamped<ConversationEntry>>,
     pub usage: Usage,
     pub turns: usize,
     pub calls: usize,
@@ -25,10 +25,10 @@ pub struct Story {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Entry {
+pub enum ConversationEntry {
     Turn(AgentTurn),
     Text(String),
-    Call(Call),
+    Call(ToolCall),
     Error(String),
     /// A system message, or an event of a type that has no view of its own.
     Remark {
@@ -46,8 +46,8 @@ pub struct AgentTurn {
     pub usage: Usage,
 }
 
-impl Entry {
-    pub fn call(&self) -> Option<&Call> {
+impl ConversationEntry {
+    pub fn call(&self) -> Option<&ToolCall> {
         match self {
             Self::Call(call) => Some(call),
             _ => None,
@@ -55,14 +55,14 @@ impl Entry {
     }
 }
 
-impl Story {
+impl Conversation {
     /// Oldest first.
-    pub fn entries(&self) -> &[Stamped<Entry>] {
+    pub fn entries(&self) -> &[Stamped<ConversationEntry>] {
         &self.entries
     }
 
     /// By the `seq` of its first event.
-    pub fn entry(&self, seq: u64) -> Option<&Stamped<Entry>> {
+    pub fn entry(&self, seq: u64) -> Option<&Stamped<ConversationEntry>> {
         self.entries.get(self.entries.binary_search_by_key(&seq, |entry| entry.seq).ok()?)
     }
 
@@ -74,36 +74,36 @@ impl Story {
 
     pub fn last_turn(&self) -> Option<&AgentTurn> {
         match &self.entries.get(self.last_turn?)?.value {
-            Entry::Turn(turn) => Some(turn),
+            ConversationEntry::Turn(turn) => Some(turn),
             _ => None,
         }
     }
 
     /// Newest first.
-    pub fn running_calls(&self) -> impl Iterator<Item = &Call> {
+    pub fn running_calls(&self) -> impl Iterator<Item = &ToolCall> {
         let open = self.open_calls.iter().rev().filter_map(|place| self.call(*place));
         open.filter(|call| call.outcome() == CallOutcome::Running)
     }
 
-    fn call(&self, place: usize) -> Option<&Call> {
+    fn call(&self, place: usize) -> Option<&ToolCall> {
         self.entries.get(place)?.call()
     }
 
-    fn call_mut(&mut self, place: usize) -> Option<&mut Call> {
+    fn call_mut(&mut self, place: usize) -> Option<&mut ToolCall> {
         match &mut self.entries.get_mut(place)?.value {
-            Entry::Call(call) => Some(call),
+            ConversationEntry::Call(call) => Some(call),
             _ => None,
         }
     }
 
     fn turn_mut(&mut self, place: Option<usize>) -> Option<(Millis, &mut AgentTurn)> {
         match self.entries.get_mut(place?)? {
-            Stamped { at, value: Entry::Turn(turn), .. } => Some((*at, turn)),
+            Stamped { at, value: ConversationEntry::Turn(turn), .. } => Some((*at, turn)),
             _ => None,
         }
     }
 
-    fn push(&mut self, act: &Stamped<Act>, value: Entry) -> usize {
+    fn push(&mut self, act: &Stamped<Act>, value: ConversationEntry) -> usize {
         self.entries.push(Stamped { seq: act.seq, at: act.at, value });
         self.entries.len() - 1
     }
@@ -112,42 +112,52 @@ impl Story {
     pub(super) fn add(&mut self, act: &Arc<Stamped<Act>>, present: bool) {
         let named_turn = act.turn_id.as_ref().and_then(|id| self.turns_by_id.get(id)).copied();
         let echoed = self.last_result.take();
-        match &act.deed {
-            AgentDeed::TurnStarted(prompt) => self.begin_turn(act, prompt, present),
-            AgentDeed::TurnComplete if named_turn.is_none_or(|n| Some(n) == self.active_turn) => {
+        match &act.activity {
+            AgentActivity::TurnStarted(prompt) => self.begin_turn(act, prompt, present),
+            AgentActivity::TurnComplete
+                if named_turn.is_none_or(|n| Some(n) == self.active_turn) =>
+            {
                 self.end_turn(CallOutcome::Ok, Some(act.at));
             }
-            AgentDeed::Text(text) => self.say(act, text),
-            AgentDeed::ToolUse(_) => {
+            AgentActivity::Text(text) => self.say(act, text),
+            AgentActivity::ToolUse(_) => {
                 let place = self.begin_call(act, present);
                 self.open_calls.push(place);
                 self.unanswered_by_id.extend(act.call_id.clone().map(|id| (id, place)));
                 self.status = None;
             }
-            AgentDeed::ToolResult(_) => self.last_result = Some(self.answer(act, present)),
-            AgentDeed::Usage(usage) => {
+            AgentActivity::ToolResult(_) => self.last_result = Some(self.answer(act, present)),
+            AgentActivity::Usage(usage) => {
                 self.usage.add(*usage);
                 if let Some((_, turn)) = self.turn_mut(named_turn.or(self.last_turn)) {
                     turn.usage.add(*usage);
                 }
             }
-            AgentDeed::Error(message) => {
-                self.push(act, Entry::Error(message.clone()));
+            AgentActivity::Error(message) => {
+                self.push(act, ConversationEntry::Error(message.clone()));
                 self.end_turn(CallOutcome::Failed, Some(act.at));
             }
-            AgentDeed::Status(word) => self.stand(act, word),
-            AgentDeed::InputNeeded => self.status = Some("waiting_input".into()),
-            AgentDeed::System(text) => {
+            AgentActivity::Status(word) => self.stand(act, word),
+            AgentActivity::InputNeeded => self.status = Some("waiting_input".into()),
+            AgentActivity::System(text) => {
                 // Newer logs repeat the start of each result as a system message.
                 let reply = echoed.and_then(|place| self.call(place)?.reply());
                 if !reply.is_some_and(|reply| reply.starts_with(text.trim_end_matches("..."))) {
-                    self.push(act, Entry::Remark { kind: "system".into(), text: text.clone() });
+                    self.push(
+                        act,
+                        ConversationEntry::Remark { kind: "system".into(), text: text.clone() },
+                    );
                 }
             }
-            AgentDeed::Other { kind, content } => {
-                self.push(act, Entry::Remark { kind: kind.clone(), text: content.clone() });
+            AgentActivity::Other { kind, content } => {
+                self.push(
+                    act,
+                    ConversationEntry::Remark { kind: kind.clone(), text: content.clone() },
+                );
             }
-            AgentDeed::TurnComplete | AgentDeed::Diagnostic | AgentDeed::RuntimeSessionId(_) => {}
+            AgentActivity::TurnComplete
+            | AgentActivity::Diagnostic
+            | AgentActivity::RuntimeSessionId(_) => {}
         }
     }
 
@@ -160,7 +170,7 @@ impl Story {
             duration_ms: None,
             usage: Usage::default(),
         };
-        let place = self.push(act, Entry::Turn(turn));
+        let place = self.push(act, ConversationEntry::Turn(turn));
         self.turns_by_id.extend(act.turn_id.clone().map(|id| (id, place)));
         (self.active_turn, self.last_turn, self.status) = (Some(place), Some(place), None);
         self.turns += 1;
@@ -185,8 +195,14 @@ impl Story {
 
     fn stand(&mut self, act: &Stamped<Act>, word: &str) {
         if act.is_fatal {
-            if !matches!(self.entries.last().map(|last| &last.value), Some(Entry::Error(_))) {
-                self.push(act, Entry::Error(format!("the agent's status became {word}")));
+            if !matches!(
+                self.entries.last().map(|last| &last.value),
+                Some(ConversationEntry::Error(_))
+            ) {
+                self.push(
+                    act,
+                    ConversationEntry::Error(format!("the agent's status became {word}")),
+                );
             }
             self.end_turn(CallOutcome::Failed, Some(act.at));
         } else if act.is_last {
@@ -199,22 +215,22 @@ impl Story {
     fn say(&mut self, act: &Stamped<Act>, text: &str) {
         self.status = None;
         match self.entries.last_mut().map(|last| &mut last.value) {
-            Some(Entry::Text(said)) => {
+            Some(ConversationEntry::Text(said)) => {
                 let is_new_paragraph =
                     said.ends_with(['.', '!', '?', ':']) && text.starts_with(char::is_uppercase);
                 said.extend(is_new_paragraph.then_some('\n'));
                 said.push_str(text);
             }
             _ if text.trim().is_empty() => {}
-            _ => drop(self.push(act, Entry::Text(text.into()))),
+            _ => drop(self.push(act, ConversationEntry::Text(text.into()))),
         }
     }
 
     fn begin_call(&mut self, act: &Arc<Stamped<Act>>, present: bool) -> usize {
-        let mut call = Call::default();
+        let mut call = ToolCall::default();
         call.apply(act.clone(), present);
         self.calls += 1;
-        self.push(act, Entry::Call(call))
+        self.push(act, ConversationEntry::Call(call))
     }
 
     /// By its id, else the newest open call. A result that answers none is a call of its own.

@@ -34,8 +34,8 @@ fn words_of(fleet: &mut Fleet, script: &mut Script) -> String {
     runner.status_words(runner.record.mission("m").unwrap(), now_at(script.mono_ms))
 }
 
-pub(super) fn record_of(events: impl IntoIterator<Item = Event>) -> Record {
-    let mut record = Record::default();
+pub(super) fn record_of(events: impl IntoIterator<Item = Event>) -> RunnerRecord {
+    let mut record = RunnerRecord::default();
     events.into_iter().for_each(|event| record.apply(event, true));
     record
 }
@@ -99,7 +99,7 @@ fn half_a_mission_from_history_is_not_running() {
     let events = Script::default().until_backoff("m", None).events.clone();
     fleet.apply(&"dock".into(), Update::Past { events, more: true }, now_at(0));
     let record = &fleet.runner("dock").unwrap().record;
-    assert_eq!(record.mission("m").unwrap().status(), Status::Unknown);
+    assert_eq!(record.mission("m").unwrap().status(), WorkStatus::Unknown);
     assert_eq!(record.live_work().count(), 0);
 }
 
@@ -211,7 +211,7 @@ fn busy_day() -> Vec<Event> {
 }
 
 /// Slots depend on the order of arrival, so what is in them stands in their place.
-fn digest(record: &Record) -> String {
+fn digest(record: &RunnerRecord) -> String {
     let work = |id: &WorkId| (id.first_seq, record.work(*id).unwrap());
     let listed = |ids: &Sequence| Vec::from_iter(ids.iter().map(work));
     let index = &record.index;
@@ -234,7 +234,7 @@ fn digest(record: &Record) -> String {
 
 #[test]
 fn work_that_was_let_go_leaves_nothing_to_the_work_in_its_slot() {
-    let (mut script, mut record, mut all) = (Script::dock(), Record::default(), Vec::new());
+    let (mut script, mut record, mut all) = (Script::dock(), RunnerRecord::default(), Vec::new());
     for number in 0..200 {
         script.emit("notice", json!({"mission_id": format!("never{number}")}));
         script.failing_mission(&format!("m{number}"), Some(number));

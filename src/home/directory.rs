@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{Home, LEDGER_FILE, Token, about, private_file};
 use crate::protocol::rpc::Role;
 
-const MOST_OF_ONE_NAME: usize = 100;
+const MAX_OF_ONE_NAME: usize = 100;
 const LISTING_FILE: &str = "listing.json";
 /// There from a runner's start until it ends with its robots at rest, or someone has checked them.
 const UNSETTLED_FILE: &str = "unsettled";
@@ -100,7 +100,7 @@ impl Drop for Claim {
 impl Home {
     /// Takes `wanted`, or else the first free one of `wanted-2`, `wanted-3` and so on.
     pub fn claim(&self, wanted: &Name) -> io::Result<Claim> {
-        for number in 1..=MOST_OF_ONE_NAME {
+        for number in 1..=MAX_OF_ONE_NAME {
             let name = match number {
                 1 => wanted.clone(),
                 _ => format!("{wanted}-{number}").parse().map_err(io::Error::other)?,
@@ -115,7 +115,7 @@ impl Home {
             }
         }
         Err(io::Error::other(format!(
-            "{MOST_OF_ONE_NAME} runners named {wanted} are running: end some, or use another --name"
+            "{MAX_OF_ONE_NAME} runners named {wanted} are running: end some, or use another --name"
         )))
     }
 
@@ -136,7 +136,7 @@ impl Home {
             let number = other.0.strip_prefix(&name.0).and_then(|rest| rest.strip_prefix('-'));
             number
                 .and_then(|it| it.parse().ok())
-                .is_some_and(|it| (2..=MOST_OF_ONE_NAME).contains(&it))
+                .is_some_and(|it| (2..=MAX_OF_ONE_NAME).contains(&it))
         };
         // One that was given such a name by hand has a ledger of its own.
         let others =

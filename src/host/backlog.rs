@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::protocol::Json;
 
 /// A client further behind than this is too slow, and is closed.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
 #[derive(Debug)]
 pub struct Backlog {
@@ -23,7 +23,7 @@ impl Backlog {
     pub fn push(&mut self, event: Json) {
         self.bytes += event.text().len();
         self.events.push_back(event);
-        while self.bytes > MOST_BYTES
+        while self.bytes > MAX_BYTES
             && let Some(oldest) = self.events.pop_front()
         {
             self.bytes -= oldest.text().len();

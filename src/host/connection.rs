@@ -18,13 +18,13 @@ use tokio_tungstenite::{
     },
 };
 
-use super::{hub::Frame, switchboard::Switchboard};
+use super::{hub::Frame, shared_hub::SharedHub};
 use crate::{protocol::rpc::Role, socket::Stream};
 
 /// A slow client has to read its backlog before it can read why it was closed.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
-struct Registration(u64, Arc<Switchboard>);
+struct Registration(u64, Arc<SharedHub>);
 
 impl Drop for Registration {
     fn drop(&mut self) {
@@ -41,15 +41,15 @@ pub async fn serve(
     client: u64,
     role: Role,
     heard_mono_ms: Arc<AtomicU64>,
-    board: Arc<Switchboard>,
+    shared_hub: Arc<SharedHub>,
 ) {
-    board.update(|hub, _| hub.connect(client, role));
-    let registration = Registration(client, board.clone());
+    shared_hub.update(|hub, _| hub.connect(client, role));
+    let registration = Registration(client, shared_hub.clone());
     let (mut sink, mut incoming) = socket.split();
     let reading = async {
         loop {
             match incoming.next().await? {
-                Ok(Message::Text(text)) => board.update(|hub, now| {
+                Ok(Message::Text(text)) => shared_hub.update(|hub, now| {
                     heard_mono_ms.store(now.mono_ms, Ordering::Relaxed);
                     hub.receive(client, &text, now);
                 }),
@@ -65,15 +65,15 @@ pub async fn serve(
         }
     };
     let writing = async {
-        let mut stirred = board.stirred.subscribe();
+        let mut changed = shared_hub.changed.subscribe();
         loop {
-            match board.next_frame(client) {
+            match shared_hub.next_frame(client) {
                 Some(Frame::Text(text)) => sink.send(text.into()).await.ok()?,
                 Some(Frame::TooSlow) => return close(CloseCode::Again, "this client is too slow"),
-                None if board.has_exited() => {
+                None if shared_hub.has_exited() => {
                     return close(CloseCode::Away, "the runner has exited");
                 }
-                None => stirred.changed().await.ok()?,
+                None => changed.changed().await.ok()?,
             }
         }
     };
@@ -92,5 +92,5 @@ pub async fn serve(
         // Closing with bytes unread would reset the connection and lose the close frame.
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.ok()
     };
-    let _ = tokio::time::timeout(CLOSE_PATIENCE, closing).await;
+    let _ = tokio::time::timeout(CLOSE_TIMEOUT, closing).await;
 }

@@ -5,7 +5,7 @@ use std::{io, path::Path, time::Duration};
 use rusqlite::{Connection, config::DbConfig};
 
 /// Another runner of the same name holds the ledger only for one small transaction.
-const BUSY_PATIENCE: Duration = Duration::from_secs(1);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Format {
     pub version: i32,
@@ -25,7 +25,7 @@ pub fn open(path: &Path, format: &Format) -> io::Result<Connection> {
     let setup = std::fs::File::open(path.parent().unwrap_or(path))?;
     setup.lock()?;
     let connection = Connection::open(path).map_err(failed)?;
-    connection.busy_timeout(BUSY_PATIENCE).map_err(failed)?;
+    connection.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
     let version: i32 =
         connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
     if version > *current {

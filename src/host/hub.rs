@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::{
     backlog::Backlog,
-    present::{Filed, Present},
+    snapshot::{JournalEntry, Snapshot},
 };
 use crate::{
     clock::Now,
     control::{
-        Caller, Commit, Control, Effect, Identity, Input, Recovered, robot_link::LinkOrder,
-        source::Order,
+        Caller, Commit, Control, ControlEffect, ControlInput, Identity, Recovered,
+        robot_link::RobotLinkInstruction, source::Instruction,
     },
     protocol::{
         Event, Json, Method, Refusal, RefusalCode, TelemetryQuery, json, limits,
@@ -26,15 +26,15 @@ use crate::{
 /// A reply waits for at most one batch of events: half a second of it at 64 kbit/s.
 const BATCH_BYTES: usize = 4 << 10;
 /// A client that has missed more than this is better served by the present.
-const MOST_RESUME_BYTES: usize = 1 << 20;
-const MOST_REPLY_BYTES: usize = 3 * limits::MESSAGE_BYTES;
-const MOST_HISTORY_REQUESTS: usize = 16;
+const MAX_RESUME_BYTES: usize = 1 << 20;
+const MAX_REPLY_BYTES: usize = 3 * limits::MESSAGE_BYTES;
+const MAX_HISTORY_REQUESTS: usize = 16;
 
 #[derive(Debug)]
-pub enum Output {
-    Order(Order),
-    Link(LinkOrder),
-    Append(Filed),
+pub enum HubOutput {
+    Order(Instruction),
+    Link(RobotLinkInstruction),
+    Append(JournalEntry),
     Commit(Commit),
     /// Answer with [`Hub::history_read`].
     History {
@@ -71,12 +71,12 @@ struct Subscription {
 
 pub struct Hub {
     control: Control,
-    present: Present,
+    present: Snapshot,
     backlog: Backlog,
     /// Kept apart, so that a burst of bulk leaves behind only the clients that take it.
     abridged_backlog: Backlog,
     clients: BTreeMap<u64, Client>,
-    outputs: Vec<Output>,
+    outputs: Vec<HubOutput>,
 }
 
 impl Hub {
@@ -87,7 +87,7 @@ impl Hub {
         earlier: Vec<Event>,
         now: Now,
     ) -> Self {
-        let mut present = Present::default();
+        let mut present = Snapshot::default();
         earlier.iter().for_each(|event| drop(present.file(event, event.abridged())));
         recovered.unfinished_missions = present.unfinished_missions();
         let [backlog, abridged_backlog] = [recovered.last_seq; 2].map(Backlog::after);
@@ -113,28 +113,29 @@ impl Hub {
         self.control.recall(event);
     }
 
-    pub fn take_outputs(&mut self) -> Vec<Output> {
+    pub fn take_outputs(&mut self) -> Vec<HubOutput> {
         std::mem::take(&mut self.outputs)
     }
 
-    pub fn handle(&mut self, input: Input, now: Now) {
+    pub fn handle(&mut self, input: ControlInput, now: Now) {
         let effects = self.control.handle(input, now);
         self.carry_out(effects);
     }
 
-    fn carry_out(&mut self, effects: Vec<Effect>) {
+    fn carry_out(&mut self, effects: Vec<ControlEffect>) {
         for effect in effects {
             match effect {
-                Effect::Order(order) => self.outputs.push(Output::Order(order)),
-                Effect::Link(order) => self.outputs.push(Output::Link(order)),
-                Effect::Commit(commit) => self.outputs.push(Output::Commit(commit)),
-                Effect::Emit(event) => {
+                ControlEffect::Order(order) => self.outputs.push(HubOutput::Order(order)),
+                ControlEffect::Link(order) => self.outputs.push(HubOutput::Link(order)),
+                ControlEffect::Commit(commit) => self.outputs.push(HubOutput::Commit(commit)),
+                ControlEffect::Emit(event) => {
                     let abridged = event.abridged();
-                    self.outputs.push(Output::Append(self.present.file(&event, abridged.clone())));
+                    self.outputs
+                        .push(HubOutput::Append(self.present.file(&event, abridged.clone())));
                     self.abridged_backlog.push(abridged.unwrap_or_else(|| event.json.clone()));
                     self.backlog.push(event.json);
                 }
-                Effect::Reply { caller, answer } => self.reply(caller, answer),
+                ControlEffect::Reply { caller, answer } => self.reply(caller, answer),
             }
         }
     }
@@ -214,8 +215,10 @@ impl Hub {
                 Err(error) => self.reply(caller, Err::<(), _>(invalid(error.to_string()))),
             },
             Some(name) => match Method::named(name) {
-                Some(method) => self
-                    .handle(Input::Command { caller, role, method, params: message.params }, now),
+                Some(method) => self.handle(
+                    ControlInput::Command { caller, role, method, params: message.params },
+                    now,
+                ),
                 None => {
                     let name = &name[..name.floor_char_boundary(limits::ID_BYTES)];
                     self.reply(
@@ -239,7 +242,7 @@ impl Hub {
             .and_then(|since| backlog.since(since.seq))
             .map(|events| events.cloned().collect::<Vec<_>>());
         let missed = missed.filter(|events| {
-            events.iter().map(|event| event.text().len()).sum::<usize>() <= MOST_RESUME_BYTES
+            events.iter().map(|event| event.text().len()).sum::<usize>() <= MAX_RESUME_BYTES
         });
         let reset = missed.is_none();
         let (first, rest) = match missed {
@@ -288,13 +291,13 @@ impl Hub {
 
     fn history(&mut self, caller: Caller, query: HistoryQuery) {
         let Some(state) = self.clients.get_mut(&caller.client) else { return };
-        if state.history_requests == MOST_HISTORY_REQUESTS {
+        if state.history_requests == MAX_HISTORY_REQUESTS {
             let refusal = RefusalCode::Invalid
                 .because("too many history requests are open: ask one at a time");
             return self.reply(caller, Err::<(), _>(refusal));
         }
         state.history_requests += 1;
-        self.outputs.push(Output::History { caller, query });
+        self.outputs.push(HubOutput::History { caller, query });
     }
 
     pub fn history_read(&mut self, caller: Caller, page: Result<HistoryPage, Refusal>) {
@@ -312,7 +315,7 @@ impl Hub {
         let Some(state) = self
             .clients
             .get_mut(&caller.client)
-            .filter(|state| state.reply_bytes <= MOST_REPLY_BYTES)
+            .filter(|state| state.reply_bytes <= MAX_REPLY_BYTES)
         else {
             return;
         };
@@ -329,7 +332,7 @@ impl Hub {
     /// What to send that client next, asked only when its socket has room: so replies go first.
     pub fn next_frame(&mut self, client: u64) -> Option<Frame> {
         let state = self.clients.get_mut(&client)?;
-        if state.reply_bytes > MOST_REPLY_BYTES {
+        if state.reply_bytes > MAX_REPLY_BYTES {
             return Some(Frame::TooSlow);
         }
         if let Some(reply) = state.replies.pop_front() {

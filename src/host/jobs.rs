@@ -9,23 +9,23 @@ use std::{
     time::Duration,
 };
 
-use super::present::Filed;
+use super::snapshot::JournalEntry;
 use crate::{
-    control::{Caller, Commit, ledger::Write},
+    control::{Caller, Commit, ledger::LedgerWrite},
     protocol::rpc::HistoryQuery,
 };
 
 /// Of starts, debits and readings.
-pub const MOST_JOBS: usize = 16_384;
+pub const MAX_JOBS: usize = 16_384;
 /// Room for all the events of a halt of 10,000 robots that each have a mission.
 const MAX_EVENT_BYTES: usize = 64 << 20;
 /// Stops that wait for the disk. The stored row of one that is dropped would later undo it.
-pub const MOST_UNSAVED_WRITES: usize = 50_000;
-const MOST_JOBS_A_TURN: usize = 4_096;
+pub const MAX_UNSAVED_WRITES: usize = 50_000;
+const MAX_JOBS_A_TURN: usize = 4_096;
 
 #[derive(Debug)]
 pub enum Job {
-    Append(Filed),
+    Append(JournalEntry),
     Commit(Commit),
     History { caller: Caller, query: HistoryQuery },
 }
@@ -43,11 +43,11 @@ impl Load {
         match job {
             Job::Append(event) => (&self.event_bytes, event.json.text().len(), MAX_EVENT_BYTES),
             Job::Commit(Commit { intent: None, write, .. })
-                if write.as_ref().is_none_or(Write::is_in_effect) =>
+                if write.as_ref().is_none_or(LedgerWrite::is_in_effect) =>
             {
-                (&self.other_jobs, 1, MOST_JOBS + MOST_UNSAVED_WRITES)
+                (&self.other_jobs, 1, MAX_JOBS + MAX_UNSAVED_WRITES)
             }
-            _ => (&self.other_jobs, 1, MOST_JOBS),
+            _ => (&self.other_jobs, 1, MAX_JOBS),
         }
     }
 }
@@ -81,13 +81,13 @@ impl Sender {
 
 impl Receiver {
     /// Empty if nothing came in time, and `None` once the queue is closed and done.
-    pub fn batch(&self, patience: Duration) -> Option<Vec<Job>> {
-        let first = match self.jobs.recv_timeout(patience) {
+    pub fn batch(&self, time_limit: Duration) -> Option<Vec<Job>> {
+        let first = match self.jobs.recv_timeout(time_limit) {
             Err(mpsc::RecvTimeoutError::Disconnected) => return None,
             first => first.ok(),
         };
         let batch: Vec<_> =
-            first.into_iter().chain(self.jobs.try_iter().take(MOST_JOBS_A_TURN)).collect();
+            first.into_iter().chain(self.jobs.try_iter().take(MAX_JOBS_A_TURN)).collect();
         for (count, size, _) in batch.iter().map(|job| self.load.of(job)) {
             count.fetch_sub(size, Relaxed);
         }

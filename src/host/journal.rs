@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     database::{self, Format},
-    present::Filed,
+    snapshot::JournalEntry,
 };
 use crate::{
     control::{REMEMBERED, Recovered},
@@ -102,11 +102,14 @@ impl Journal {
         self.connection.prepare(query)?.query_map(params, |row| row.get(0))?.collect()
     }
 
-    pub fn append<'a>(&mut self, events: impl Iterator<Item = &'a Filed>) -> rusqlite::Result<()> {
+    pub fn append<'a>(
+        &mut self,
+        events: impl Iterator<Item = &'a JournalEntry>,
+    ) -> rusqlite::Result<()> {
         let transaction = self.connection.transaction()?;
         let run =
             |sql, params: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(params);
-        for Filed { seq, item, kind, subject, parent, ends_item, json } in events {
+        for JournalEntry { seq, item, kind, subject, parent, ends_item, json } in events {
             let (seq, item) = (*seq as i64, *item as i64);
             run(
                 "INSERT OR REPLACE INTO events VALUES (?1, ?2, ?3, ?4, ?5, ?6)",

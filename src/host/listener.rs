@@ -20,8 +20,8 @@ use tokio_tungstenite::{WebSocketStream, accept_hdr_async_with_config};
 
 use super::{
     connection,
-    door::{Door, Keys},
-    switchboard::Switchboard,
+    handshake::{Handshake, Tokens},
+    shared_hub::SharedHub,
 };
 use crate::{
     clock::Now,
@@ -30,19 +30,19 @@ use crate::{
 };
 
 /// Counted by role, so that watchers can never use up the room of those who can stop.
-const MOST_CLIENTS_OF_A_ROLE: usize = 64;
+const MAX_CLIENTS_OF_A_ROLE: usize = 64;
 /// Clients with the control token may only be watching too. So a newcomer with it always gets one
 /// of these further seats, if need be from whoever has held one longest.
-const SPARE_SEATS: usize = 64;
+const SPARE_SLOTS: usize = 64;
 /// Past this the oldest is dropped, so that handshakes which never end keep nobody out.
-const MOST_HANDSHAKES: usize = 64;
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(5);
+const MAX_HANDSHAKES: usize = 64;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// After an error such as too many open files, which would otherwise repeat at once.
 const ACCEPT_REST: Duration = Duration::from_millis(100);
 
 type Socket = WebSocketStream<Box<dyn Stream>>;
 
-struct Seat {
+struct ClientSlot {
     role: Role,
     heard_mono_ms: Arc<AtomicU64>,
     task: AbortHandle,
@@ -52,11 +52,11 @@ pub struct Listener {
     /// With TLS this is on loopback, for local clients: the certificate is not made out to them.
     plain: TcpListener,
     secure: Option<(TcpListener, TlsAcceptor)>,
-    keys: Keys,
+    keys: Tokens,
     handshakes: JoinSet<Option<(Socket, Role)>>,
     oldest_handshakes: VecDeque<AbortHandle>,
     clients: JoinSet<()>,
-    seats: BTreeMap<u64, Seat>,
+    slots: BTreeMap<u64, ClientSlot>,
     last_client: u64,
 }
 
@@ -64,7 +64,7 @@ impl Listener {
     pub async fn bind(
         address: SocketAddr,
         tls: Option<TlsAcceptor>,
-        keys: Keys,
+        keys: Tokens,
     ) -> io::Result<Self> {
         let socket = TcpListener::bind(address).await.map_err(|error| {
             let message = format!("cannot listen on {address}: {error}; choose another --listen");
@@ -82,7 +82,7 @@ impl Listener {
             handshakes,
             oldest_handshakes: VecDeque::new(),
             clients,
-            seats: BTreeMap::new(),
+            slots: BTreeMap::new(),
             last_client: 0,
         })
     }
@@ -100,14 +100,14 @@ impl Listener {
     }
 
     /// Never returns.
-    pub async fn serve(&mut self, board: &Arc<Switchboard>) {
+    pub async fn serve(&mut self, shared_hub: &Arc<SharedHub>) {
         loop {
             tokio::select! {
                 biased;
-                Some(_) = self.clients.join_next() => self.seats.retain(|_, seat| !seat.task.is_finished()),
+                Some(_) = self.clients.join_next() => self.slots.retain(|_, slot| !slot.task.is_finished()),
                 Some(shaken) = self.handshakes.join_next() => {
                     if let Ok(Some((socket, role))) = shaken {
-                        self.seat(socket, role, board);
+                        self.slot(socket, role, shared_hub);
                     }
                 }
                 accepted = accept(&self.plain, self.secure.as_ref()) => match accepted {
@@ -125,46 +125,46 @@ impl Listener {
 
     fn greet(&mut self, stream: TcpStream, tls: Option<TlsAcceptor>) {
         self.oldest_handshakes.retain(|handshake| !handshake.is_finished());
-        if self.oldest_handshakes.len() == MOST_HANDSHAKES {
+        if self.oldest_handshakes.len() == MAX_HANDSHAKES {
             self.oldest_handshakes.pop_front().inspect(AbortHandle::abort);
         }
         let has_room_to_watch = self.make_room(Role::Watch);
         let keys = self.keys.clone();
         self.oldest_handshakes.push_back(self.handshakes.spawn(async move {
             let mut role = None;
-            let door = Door { keys, has_room_to_watch, role: &mut role };
+            let handshake = Handshake { keys, has_room_to_watch, role: &mut role };
             let shaking = async {
                 let stream = socket::tuned(stream).ok()?;
                 let stream: Box<dyn Stream> = match tls {
                     Some(tls) => Box::new(tls.accept(stream).await.ok()?),
                     None => Box::new(stream),
                 };
-                accept_hdr_async_with_config(stream, door, Some(socket::websocket_config()))
+                accept_hdr_async_with_config(stream, handshake, Some(socket::websocket_config()))
                     .await
                     .ok()
             };
-            let socket = tokio::time::timeout(HANDSHAKE_PATIENCE, shaking).await.ok()??;
+            let socket = tokio::time::timeout(HANDSHAKE_TIMEOUT, shaking).await.ok()??;
             Some((socket, role?))
         }));
     }
 
     /// A bad link leaves half-open connections behind, so a silent one gives way to a new one.
     fn make_room(&mut self, role: Role) -> bool {
-        let of_role = || self.seats.iter().filter(|(_, seat)| seat.role == role);
-        let spare_seats = if role == Role::Control { SPARE_SEATS } else { 0 };
-        if of_role().count() < MOST_CLIENTS_OF_A_ROLE + spare_seats {
+        let of_role = || self.slots.iter().filter(|(_, slot)| slot.role == role);
+        let spare_slots = if role == Role::Control { SPARE_SLOTS } else { 0 };
+        if of_role().count() < MAX_CLIENTS_OF_A_ROLE + spare_slots {
             return true;
         }
         let silent_before = Now::read().mono_ms.saturating_sub(limits::REDIAL_AFTER_MS);
         let silent =
-            of_role().find(|(_, seat)| seat.heard_mono_ms.load(Ordering::Relaxed) < silent_before);
-        let leaving = silent.or_else(|| of_role().nth(MOST_CLIENTS_OF_A_ROLE));
+            of_role().find(|(_, slot)| slot.heard_mono_ms.load(Ordering::Relaxed) < silent_before);
+        let leaving = silent.or_else(|| of_role().nth(MAX_CLIENTS_OF_A_ROLE));
         let evicted =
-            leaving.map(|(client, _)| *client).and_then(|client| self.seats.remove(&client));
-        evicted.inspect(|seat| seat.task.abort()).is_some()
+            leaving.map(|(client, _)| *client).and_then(|client| self.slots.remove(&client));
+        evicted.inspect(|slot| slot.task.abort()).is_some()
     }
 
-    fn seat(&mut self, socket: Socket, role: Role, board: &Arc<Switchboard>) {
+    fn slot(&mut self, socket: Socket, role: Role, shared_hub: &Arc<SharedHub>) {
         if !self.make_room(role) {
             return;
         }
@@ -175,9 +175,9 @@ impl Listener {
             self.last_client,
             role,
             heard_mono_ms.clone(),
-            board.clone(),
+            shared_hub.clone(),
         ));
-        self.seats.insert(self.last_client, Seat { role, heard_mono_ms, task });
+        self.slots.insert(self.last_client, ClientSlot { role, heard_mono_ms, task });
     }
 }
 

@@ -3,18 +3,18 @@
 mod backlog;
 mod connection;
 mod database;
-mod door;
+mod handshake;
 mod hub;
 mod item_events;
 mod jobs;
 mod journal;
 mod listener;
 mod order_queue;
-mod present;
 mod restore;
+mod shared_hub;
 mod shared_ledger;
+mod snapshot;
 mod store;
-mod switchboard;
 
 use std::{
     io,
@@ -26,16 +26,16 @@ use std::{
 
 use hub::Hub;
 use listener::Listener;
+use shared_hub::SharedHub;
 use store::{Done, Store};
-use switchboard::Switchboard;
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
     clock::{self, Now},
     control::{
-        Identity, Input,
-        source::{Order, Profile, Report},
+        ControlInput, Identity,
+        source::{Instruction, Profile, SourceEvent},
     },
     home::{Claim, Home, Listing, Name, Token},
     protocol::{Event, new_id, rpc::Role},
@@ -44,14 +44,14 @@ use crate::{
 
 pub const DEFAULT_JOURNAL_MIB: u64 = 256;
 /// MCP clients kill a server about four seconds after they close its input.
-const SHUTDOWN_PATIENCE: Duration = Duration::from_millis(2_500);
-const FAREWELL_PATIENCE: Duration = Duration::from_millis(500);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(2_500);
+const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
 /// The rules never wait for the source, nor the store for the rules, so those queues are long.
 const LONG_QUEUE: usize = 65_536;
 const SHORT_QUEUE: usize = 1_024;
 
 #[derive(Clone)]
-pub struct Options {
+pub struct HostOptions {
     pub home: Home,
     pub name: Name,
     pub listen: SocketAddr,
@@ -60,10 +60,10 @@ pub struct Options {
     pub insecure: bool,
     pub journal_mib: u64,
     /// Gives the runner a link of its own to the robots that its source names.
-    pub ros: Option<ros::Settings>,
+    pub ros: Option<ros::RobotLinkSettings>,
 }
 
-impl Options {
+impl HostOptions {
     /// On loopback, on a free port.
     pub fn new(home: Home, name: Name) -> Self {
         Self {
@@ -80,14 +80,14 @@ impl Options {
 
 /// A source's end of a host. Dropping every sender of `reports` shuts the host down.
 pub struct Port {
-    pub reports: mpsc::Sender<Report>,
-    pub orders: mpsc::Receiver<Order>,
-    link: mpsc::Sender<ros::Input>,
+    pub reports: mpsc::Sender<SourceEvent>,
+    pub orders: mpsc::Receiver<Instruction>,
+    link: mpsc::Sender<ros::RobotLinkInput>,
 }
 
 impl Port {
     /// It does nothing on a runner that has no robot link.
-    pub fn tell_link(&self, input: ros::Input) {
+    pub fn tell_link(&self, input: ros::RobotLinkInput) {
         drop(self.link.try_send(input));
     }
 }
@@ -96,16 +96,16 @@ pub struct Host {
     claim: Claim,
     url: String,
     listener: Listener,
-    board: Arc<Switchboard>,
-    reports: mpsc::Receiver<Report>,
+    shared_hub: Arc<SharedHub>,
+    reports: mpsc::Receiver<SourceEvent>,
     stored: mpsc::Receiver<Done>,
-    link: Option<(ros::Settings, mpsc::Receiver<ros::Input>)>,
+    link: Option<(ros::RobotLinkSettings, mpsc::Receiver<ros::RobotLinkInput>)>,
 }
 
 impl Host {
     /// Takes a name, recovers the journal, listens, and lists the runner for local clients.
-    pub async fn open(options: Options, profile: Profile) -> io::Result<(Self, Port)> {
-        let Options { home, name, listen, tls, insecure, journal_mib, ros } = options;
+    pub async fn open(options: HostOptions, profile: Profile) -> io::Result<(Self, Port)> {
+        let HostOptions { home, name, listen, tls, insecure, journal_mib, ros } = options;
         if !listen.ip().is_loopback() && tls.is_none() && !insecure {
             let message = format!(
                 "{listen} is beyond loopback, where tokens would travel in the clear: \
@@ -145,7 +145,7 @@ impl Host {
         let (job_sender, jobs) = jobs::queue();
         let (done, stored) = mpsc::channel(LONG_QUEUE);
         std::thread::Builder::new().name("store".into()).spawn(move || store.run(jobs, done))?;
-        let board = Arc::new(Switchboard::new(
+        let shared_hub = Arc::new(SharedHub::new(
             Hub::start(identity, recovered, earlier, now),
             order_sender,
             link_sender.clone(),
@@ -156,7 +156,7 @@ impl Host {
         claim.publish(&Listing { url: local_url, control_token, watch_token })?;
         let url = listener.url()?;
         Ok((
-            Self { claim, url, listener, board, reports, stored, link },
+            Self { claim, url, listener, shared_hub, reports, stored, link },
             Port { reports: report_sender, orders, link: link_sender },
         ))
     }
@@ -176,85 +176,90 @@ impl Host {
 
     /// Puts objectives' records from the journal back in the present. They are not logged again.
     pub fn recall(&self, events: &[Event]) {
-        self.board.update(|hub, _| events.iter().for_each(|event| hub.recall(event)));
+        self.shared_hub.update(|hub, _| events.iter().for_each(|event| hub.recall(event)));
     }
 
     /// Serves until `until` gives a reason to end. Then it cancels all work and sends the stop
     /// sequences, so the source must go on obeying orders until this returns.
     pub async fn serve(self, until: impl Future<Output = String>) {
-        let Self { claim, mut listener, board, mut reports, mut stored, link, .. } = self;
+        let Self { claim, mut listener, shared_hub, mut reports, mut stored, link, .. } = self;
         // Its reports wait in no queue, so none can be older than an order that it has been given.
         let mut linking = JoinSet::from_iter(link.map(|(settings, inputs)| {
-            let board = board.clone();
-            ros::task::run(settings, inputs, move |report| board.handle(Input::Link(report)))
+            let shared_hub = shared_hub.clone();
+            ros::task::run(settings, inputs, move |report| {
+                shared_hub.handle(ControlInput::Link(report))
+            })
         }));
         let working = async {
             let reason = tokio::select! {
                 biased;
                 reason = until => reason,
-                () = pump(&board, &mut reports, &mut stored, |_| false) => "its source has ended".into(),
+                () = pump(&shared_hub, &mut reports, &mut stored, |_| false) => "its source has ended".into(),
             };
-            board.handle(Input::ShutDown);
+            shared_hub.handle(ControlInput::ShutDown);
             let _ = timeout(
-                SHUTDOWN_PATIENCE,
-                pump(&board, &mut reports, &mut stored, |hub| hub.control().is_quiet()),
+                SHUTDOWN_TIMEOUT,
+                pump(&shared_hub, &mut reports, &mut stored, |hub| hub.control().is_quiet()),
             )
             .await;
             linking.abort_all();
-            if board.read(|hub| hub.control().is_at_rest()) {
+            if shared_hub.read(|hub| hub.control().is_at_rest()) {
                 claim.note_at_rest();
             }
-            board.handle(Input::Exit { reason });
+            shared_hub.handle(ControlInput::Exit { reason });
         };
         tokio::select! {
             biased;
             () = working => {}
-            () = listener.serve(&board) => {}
+            () = listener.serve(&shared_hub) => {}
         }
-        board.close_store();
+        shared_hub.close_store();
         let storing = async {
             while let Some(done) = stored.recv().await {
-                deliver(&board, done);
+                deliver(&shared_hub, done);
             }
         };
-        board.stirred.send_replace(());
-        let _ = timeout(FAREWELL_PATIENCE, async { tokio::join!(storing, listener.drain()) }).await;
+        shared_hub.changed.send_replace(());
+        let _ = timeout(FAREWELL_TIMEOUT, async { tokio::join!(storing, listener.drain()) }).await;
         drop(claim);
     }
 }
 
 /// Feeds the hub until `is_done`, or until the source has gone.
 async fn pump(
-    board: &Switchboard,
-    reports: &mut mpsc::Receiver<Report>,
+    shared_hub: &SharedHub,
+    reports: &mut mpsc::Receiver<SourceEvent>,
     stored: &mut mpsc::Receiver<Done>,
     is_done: impl Fn(&Hub) -> bool,
 ) {
-    let mut stirred = board.stirred.subscribe();
+    let mut changed = shared_hub.changed.subscribe();
     loop {
-        stirred.mark_unchanged();
-        let (done, deadline) = board.read(|hub| (is_done(hub), hub.control().deadline_mono_ms()));
+        changed.mark_unchanged();
+        let (done, deadline) =
+            shared_hub.read(|hub| (is_done(hub), hub.control().deadline_mono_ms()));
         if done {
             return;
         }
         tokio::select! {
             biased;
-            Some(done) = stored.recv() => deliver(board, done),
-            () = clock::sleep_until(deadline) => board.handle(Input::Tick),
+            Some(done) = stored.recv() => deliver(shared_hub, done),
+            () = clock::sleep_until(deadline) => shared_hub.handle(ControlInput::Tick),
             report = reports.recv() => match report {
-                Some(report) => board.handle(Input::Report(report)),
+                Some(report) => shared_hub.handle(ControlInput::Report(report)),
                 None => return,
             },
-            () = board.flush_orders() => {}
-            _ = stirred.changed() => {}
+            () = shared_hub.flush_orders() => {}
+            _ = changed.changed() => {}
         }
     }
 }
 
-fn deliver(board: &Switchboard, done: Done) {
+fn deliver(shared_hub: &SharedHub, done: Done) {
     match done {
-        Done::Input(input) => board.handle(input),
-        Done::History { caller, page } => board.update(|hub, _| hub.history_read(caller, page)),
+        Done::Input(input) => shared_hub.handle(input),
+        Done::History { caller, page } => {
+            shared_hub.update(|hub, _| hub.history_read(caller, page))
+        }
     }
 }
 

@@ -5,8 +5,8 @@ use tokio::sync::mpsc::{self, error::TrySendError};
 
 use crate::{
     control::{
-        robot_link::LinkOrder,
-        source::{LockChange, Order},
+        robot_link::RobotLinkInstruction,
+        source::{Instruction, LockChange},
     },
     ros,
 };
@@ -58,7 +58,7 @@ impl<T: Queued> OrderQueue<T> {
     }
 }
 
-impl Queued for Order {
+impl Queued for Instruction {
     fn subject(&self) -> String {
         match self {
             Self::Run { mission_id, .. } => format!("run {mission_id}"),
@@ -76,13 +76,13 @@ impl Queued for Order {
     }
 }
 
-impl Queued for ros::Input {
+impl Queued for ros::RobotLinkInput {
     fn subject(&self) -> String {
         match self {
-            Self::Order(LinkOrder::Stop(stop)) => {
+            Self::Order(RobotLinkInstruction::Stop(stop)) => {
                 format!("stop {:?} {:?}", stop.scope, stop.robots)
             }
-            Self::Order(LinkOrder::Work { robot_id, .. }) => format!("work {robot_id}"),
+            Self::Order(RobotLinkInstruction::Work { robot_id, .. }) => format!("work {robot_id}"),
             other => format!("{other:?}"),
         }
     }
@@ -97,15 +97,15 @@ mod tests {
     fn a_source_that_is_far_behind_still_gets_every_cancel_and_lock() {
         let (sender, mut orders) = mpsc::channel(2);
         let mut queue = OrderQueue::new(sender);
-        let token = |cancelled| Order::Token {
+        let token = |cancelled| Instruction::Token {
             mission_id: "m".into(),
             token: ControlToken { cancelled, ..ControlToken::default() },
             abort_any: false,
         };
         for _ in 0..1_000 {
             queue.push(token(false));
-            queue.push(Order::Lock(LockChange::Halted(vec!["amr".into(), "arm".into()])));
-            queue.push(Order::Lock(LockChange::Released(vec!["amr".into()])));
+            queue.push(Instruction::Lock(LockChange::Halted(vec!["amr".into(), "arm".into()])));
+            queue.push(Instruction::Lock(LockChange::Released(vec!["amr".into()])));
         }
         queue.push(token(true));
         assert_eq!(queue.overflow.len(), 3);
@@ -113,7 +113,7 @@ mod tests {
         let (mut locks, mut last) = (Locks::default(), None);
         while let Ok(order) = orders.try_recv() {
             match order {
-                Order::Lock(change) => locks.apply(change),
+                Instruction::Lock(change) => locks.apply(change),
                 other => last = Some(other),
             }
             queue.flush();

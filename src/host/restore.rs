@@ -3,13 +3,18 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::{
-    control::ledger::{Entry, FLEET, Halted, Ledger, Row, Write},
+    control::ledger::{FLEET, Ledger, LedgerRow, LedgerWrite, StoredHalt, StoredObjective},
     protocol::{Body, Event, Halt, ObjectiveUpdated, Robot, new_id},
 };
 
 /// A release leaves a row, so a halt in the journal with none was lost.
-pub fn halts(ledger: &Ledger, rows: &[Row], robots: &[Robot], earlier: &[Event]) -> Vec<Write> {
-    let keys = HashSet::<String>::from_iter(rows.iter().map(Row::key));
+pub fn halts(
+    ledger: &Ledger,
+    rows: &[LedgerRow],
+    robots: &[Robot],
+    earlier: &[Event],
+) -> Vec<LedgerWrite> {
+    let keys = HashSet::<String>::from_iter(rows.iter().map(LedgerRow::key));
     let fleet = earlier.iter().rev().find_map(|event| match &event.body {
         Body::RunnerUpdated(runner) => Some(runner.fleet_halt.as_ref()),
         _ => None,
@@ -22,18 +27,18 @@ pub fn halts(ledger: &Ledger, rows: &[Row], robots: &[Robot], earlier: &[Event])
         Some((&*robot.robot_id, robot.halted.as_ref().filter(|it| !with_fleet(it))?))
     });
     let journalled = own.chain(fleet.flatten().map(|halt| (FLEET, halt)));
-    let lost = journalled.filter(|(id, _)| !keys.contains(&Row::robot_key(id)));
+    let lost = journalled.filter(|(id, _)| !keys.contains(&LedgerRow::robot_key(id)));
     let command_id = new_id("cmd");
-    let write = |(id, halt): (&str, &Halt)| Write::Halt {
+    let write = |(id, halt): (&str, &Halt)| LedgerWrite::Halt {
         robot_id: id.into(),
-        halted: Halted { halt: halt.clone(), command_id: command_id.clone() },
+        halted: StoredHalt { halt: halt.clone(), command_id: command_id.clone() },
     };
     // The journal has each robot's halt before the fleet's, so one that is free was released since.
-    let is_fleet_lost = fleet.flatten().is_some() && !keys.contains(&Row::robot_key(FLEET));
+    let is_fleet_lost = fleet.flatten().is_some() && !keys.contains(&LedgerRow::robot_key(FLEET));
     let released = robots.iter().filter(|robot| {
         is_fleet_lost && robot.halted.is_none() && !ledger.halts.contains_key(&robot.robot_id)
     });
-    let release = |robot: &Robot| Write::Release {
+    let release = |robot: &Robot| LedgerWrite::Release {
         robot_id: robot.robot_id.clone(),
         seen: vec![command_id.clone()],
     };
@@ -42,7 +47,7 @@ pub fn halts(ledger: &Ledger, rows: &[Row], robots: &[Robot], earlier: &[Event])
 
 /// The objectives of which the ledger has fewer rounds than were spent, and the agent's budget if
 /// it has none. A lost objective with a mission stays lost, and so starts nothing.
-pub fn objectives(ledger: &Ledger, mut journalled: Vec<ObjectiveUpdated>) -> Vec<Write> {
+pub fn objectives(ledger: &Ledger, mut journalled: Vec<ObjectiveUpdated>) -> Vec<LedgerWrite> {
     journalled.sort_by_key(|it| {
         (it.replaced_by.is_some(), it.objective.rounds_started, it.objective.revision)
     });
@@ -57,19 +62,23 @@ pub fn objectives(ledger: &Ledger, mut journalled: Vec<ObjectiveUpdated>) -> Vec
                 if held.record.rounds_started < record.rounds_started
                     || held.replaced_by.is_none() && replaced_by.is_some() =>
             {
-                restored.push(Entry { record, replaced_by, pursuit: held.pursuit.clone() });
+                restored.push(StoredObjective {
+                    record,
+                    replaced_by,
+                    pursuit: held.pursuit.clone(),
+                });
             }
             None if agent_budget && replaced_by.is_none() => {
-                budgets.push(Entry { record, replaced_by, pursuit: None })
+                budgets.push(StoredObjective { record, replaced_by, pursuit: None })
             }
             _ => {}
         }
     }
-    let is_replaced = |budget: &Entry| {
+    let is_replaced = |budget: &StoredObjective| {
         restored.iter().any(|it| it.record.id == budget.record.id && !it.is_current_budget())
     };
     if ledger.budget().is_none_or(is_replaced) {
         restored.extend(budgets.into_iter().max_by_key(|budget| budget.record.updated_at));
     }
-    restored.into_iter().map(|entry| Write::Restore(entry.into())).collect()
+    restored.into_iter().map(|entry| LedgerWrite::Restore(entry.into())).collect()
 }

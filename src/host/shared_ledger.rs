@@ -9,7 +9,7 @@ use super::{
     restore,
 };
 use crate::{
-    control::ledger::{Ledger, Row, Write},
+    control::ledger::{Ledger, LedgerRow, LedgerWrite},
     home::LEDGER_FILE,
     protocol::{Event, Json, Millis, ObjectiveUpdated, Refusal, Robot},
 };
@@ -34,11 +34,11 @@ struct Copy {
     /// Each write takes the next version, so that a reader can ask for what is new.
     version: i64,
     /// Read or written since [`SharedLedger::take_changes`].
-    changes: Vec<Row>,
+    changes: Vec<LedgerRow>,
 }
 
 impl Copy {
-    fn put(&mut self, row: Row) {
+    fn put(&mut self, row: LedgerRow) {
         self.ledger.put(row.clone());
         self.changes.push(row);
     }
@@ -89,21 +89,21 @@ impl SharedLedger {
         self.copy.pull(&self.connection)
     }
 
-    pub fn take_changes(&mut self) -> Vec<Row> {
+    pub fn take_changes(&mut self) -> Vec<LedgerRow> {
         std::mem::take(&mut self.copy.changes)
     }
 
     /// What `write` would store, as of the last pull.
-    pub fn plan(&self, write: &Write, now: Millis) -> Result<Vec<Row>, Refusal> {
+    pub fn plan(&self, write: &LedgerWrite, now: Millis) -> Result<Vec<LedgerRow>, Refusal> {
         self.copy.ledger.plan(write, now)
     }
 
     /// Applies `writes` to the newest rows in one transaction, and returns the last one's outcome.
     pub fn write<'a>(
         &mut self,
-        writes: impl Iterator<Item = &'a Write>,
+        writes: impl Iterator<Item = &'a LedgerWrite>,
         now: Millis,
-    ) -> rusqlite::Result<Result<Vec<Row>, Refusal>> {
+    ) -> rusqlite::Result<Result<Vec<LedgerRow>, Refusal>> {
         let transaction =
             self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         self.copy.pull(&transaction)?;
@@ -124,7 +124,7 @@ impl SharedLedger {
         for id in next.ledger.prune() {
             transaction.execute(
                 "DELETE FROM rows WHERE key = ?1 AND version < ?2",
-                params![Row::objective_key(&id), next.version],
+                params![LedgerRow::objective_key(&id), next.version],
             )?;
         }
         transaction.commit()?;

@@ -10,16 +10,16 @@ use std::{
 use itertools::Itertools;
 
 use super::{
-    jobs::{self, Job, MOST_UNSAVED_WRITES},
+    jobs::{self, Job, MAX_UNSAVED_WRITES},
     journal::Journal,
-    present::Filed,
     shared_ledger::SharedLedger,
+    snapshot::JournalEntry,
 };
 use crate::{
     clock::Now,
     control::{
-        Caller, Commit, Input, Recovered,
-        ledger::{FLEET, Row, Write},
+        Caller, Commit, ControlInput, Recovered,
+        ledger::{FLEET, LedgerRow, LedgerWrite},
     },
     home::last_state,
     protocol::{Event, Refusal, RefusalCode, rpc::HistoryPage},
@@ -30,21 +30,21 @@ use crate::{
 const PULL_EVERY: Duration = Duration::from_millis(25);
 const RETRY_EVERY_MS: u64 = 1_000;
 /// What is kept for a disk that may come back.
-const MOST_UNSAVED_BYTES: usize = 16 << 20;
+const MAX_UNSAVED_BYTES: usize = 16 << 20;
 
 #[derive(Debug)]
 pub enum Done {
-    Input(Input),
+    Input(ControlInput),
     History { caller: Caller, page: Result<HistoryPage, Refusal> },
 }
 
 pub struct Store {
     journal: Journal,
     ledger: SharedLedger,
-    events: VecDeque<Filed>,
+    events: VecDeque<JournalEntry>,
     event_bytes: usize,
     /// Writes that are in effect and not on disk, with their tickets.
-    writes: VecDeque<(u64, Write)>,
+    writes: VecDeque<(u64, LedgerWrite)>,
     /// Commits that are answered together by the next flush, to share one sync.
     tickets: Vec<u64>,
     last_ticket: u64,
@@ -106,11 +106,13 @@ impl Store {
     /// With no disk and no clients left, standard error is the last place to say so.
     fn name_unsaved(&self) {
         let stops = self.writes.iter().filter_map(|(_, write)| match write {
-            Write::Halt { robot_id, .. } if robot_id == FLEET => {
+            LedgerWrite::Halt { robot_id, .. } if robot_id == FLEET => {
                 Some("the halt of all robots".into())
             }
-            Write::Halt { robot_id, .. } => Some(format!("the halt of {robot_id}")),
-            Write::Change { objective_id, .. } => Some(format!("the state of {objective_id}")),
+            LedgerWrite::Halt { robot_id, .. } => Some(format!("the halt of {robot_id}")),
+            LedgerWrite::Change { objective_id, .. } => {
+                Some(format!("the state of {objective_id}"))
+            }
             _ => None,
         });
         let stops = stops.unique().join(", ");
@@ -145,7 +147,7 @@ impl Store {
                 self.event_bytes += event.json.text().len();
                 self.events.push_back(event);
                 while self.failed_mono_ms.is_some()
-                    && self.event_bytes > MOST_UNSAVED_BYTES
+                    && self.event_bytes > MAX_UNSAVED_BYTES
                     && let Some(oldest) = self.events.pop_front()
                 {
                     self.event_bytes -= oldest.json.text().len();
@@ -156,9 +158,9 @@ impl Store {
                 self.done.push(Done::History { caller, page: self.journal.history(&query) });
             }
             Job::Commit(Commit { ticket, intent: None, write, .. })
-                if write.as_ref().is_none_or(Write::is_in_effect) =>
+                if write.as_ref().is_none_or(LedgerWrite::is_in_effect) =>
             {
-                if self.writes.len() == MOST_UNSAVED_WRITES {
+                if self.writes.len() == MAX_UNSAVED_WRITES {
                     self.writes.pop_front();
                 }
                 self.writes.extend(write.map(|write| (ticket, write)));
@@ -171,14 +173,15 @@ impl Store {
                 if commit.intent.is_none() {
                     self.tell_changes();
                 }
-                self.done.push(Done::Input(Input::Committed { ticket: commit.ticket, outcome }));
+                self.done
+                    .push(Done::Input(ControlInput::Committed { ticket: commit.ticket, outcome }));
                 self.tell_changes();
             }
         }
     }
 
     /// Commits a start or a debit, which is tried once and never later.
-    fn start(&mut self, commit: &Commit, now: Now) -> Result<Vec<Row>, Refusal> {
+    fn start(&mut self, commit: &Commit, now: Now) -> Result<Vec<LedgerRow>, Refusal> {
         if commit.expires_mono_ms.is_some_and(|expiry| now.mono_ms > expiry) {
             return Err(
                 RefusalCode::Expired.because("the runner's disk was too slow to commit it in time")
@@ -214,10 +217,10 @@ impl Store {
         };
         let outcome = ledger.and(journal).map_err(|error| self.fail(error, now));
         if wrote && outcome.is_ok() && self.failed_mono_ms.take().is_some() {
-            self.done.push(Done::Input(Input::Disk(None)));
+            self.done.push(Done::Input(ControlInput::Disk(None)));
         }
         self.tell_changes();
-        let answers = self.tickets.drain(..).map(|ticket| Input::Committed {
+        let answers = self.tickets.drain(..).map(|ticket| ControlInput::Committed {
             ticket,
             outcome: outcome.clone().map(|()| Vec::new()),
         });
@@ -228,7 +231,7 @@ impl Store {
     fn fail(&mut self, error: rusqlite::Error, now: Now) -> Refusal {
         let refusal = unwritable(error);
         if self.failed_mono_ms.replace(now.mono_ms).is_none() {
-            self.done.push(Done::Input(Input::Disk(Some(format!(
+            self.done.push(Done::Input(ControlInput::Disk(Some(format!(
                 "{refusal}: stops work but may not survive a restart; starts and rounds are refused"
             )))));
         }
@@ -241,8 +244,10 @@ impl Store {
             self.ledger.take_changes().into_iter().map(|row| (row.key(), row)).collect();
         if !newest.is_empty() {
             let through = self.writes.front().map_or(self.last_ticket, |(ticket, _)| ticket - 1);
-            self.done
-                .push(Done::Input(Input::Stored { rows: newest.into_values().collect(), through }));
+            self.done.push(Done::Input(ControlInput::Stored {
+                rows: newest.into_values().collect(),
+                through,
+            }));
         }
     }
 }

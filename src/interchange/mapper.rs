@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::actions;
-use crate::protocol::{AgentDeed, AgentEventFields, Millis, ToolResult, ToolUse, Usage};
+use crate::protocol::{AgentActivity, AgentEventFields, Millis, ToolResult, ToolUse, Usage};
 
-const MOST_CALLS: usize = 1_000;
+const MAX_CALLS: usize = 1_000;
 /// How much of a result is repeated as a notification, in UTF-16 units.
 const ECHO_UNITS: usize = 200;
 
@@ -96,8 +96,8 @@ type Verdict = (Disposition, &'static str);
 impl Mapping<'_> {
     fn run(&mut self) -> Verdict {
         use Disposition::{Carried, Dropped, Mapped};
-        match self.event.deed() {
-            AgentDeed::TurnStarted(message) => {
+        match self.event.activity() {
+            AgentActivity::TurnStarted(message) => {
                 let id =
                     self.event.turn().map_or_else(|| format!("turn-{}", self.index), String::from);
                 if let Some(unfinished) = self.context.turn.take() {
@@ -108,7 +108,7 @@ impl Mapping<'_> {
                 self.start_turn(id, Some(message));
                 (Mapped, "starts a turn")
             }
-            AgentDeed::TurnComplete => {
+            AgentActivity::TurnComplete => {
                 let Some((id, duration)) = self.end_turn() else {
                     return (Dropped, "no turn is open");
                 };
@@ -118,35 +118,37 @@ impl Mapping<'_> {
                 self.actions.push(actions::turn_complete(id, duration));
                 (Mapped, "ends its turn")
             }
-            AgentDeed::Text(text) => self.within_turn(|this, turn| {
+            AgentActivity::Text(text) => self.within_turn(|this, turn| {
                 let id = this.synthetic_id("part");
                 this.actions.push(actions::markdown(turn, id, text));
             }),
-            AgentDeed::System(text) => {
+            AgentActivity::System(text) => {
                 self.within_turn(|this, turn| this.actions.push(actions::notification(turn, text)))
             }
-            AgentDeed::ToolUse(tool) => self.within_turn(|this, turn| this.use_tool(turn, tool)),
-            AgentDeed::ToolResult(result) => {
+            AgentActivity::ToolUse(tool) => {
+                self.within_turn(|this, turn| this.use_tool(turn, tool))
+            }
+            AgentActivity::ToolResult(result) => {
                 self.within_turn(|this, turn| this.answer(turn, result))
             }
-            AgentDeed::Error(message) => self.fail(message, true),
-            AgentDeed::Status(word) if self.event.is_fatal_status() => {
+            AgentActivity::Error(message) => self.fail(message, true),
+            AgentActivity::Status(word) if self.event.is_fatal_status() => {
                 self.fail(format!("Session {word}"), word == "failed")
             }
-            AgentDeed::Usage(usage) => {
+            AgentActivity::Usage(usage) => {
                 self.context.meta.usage.add(usage);
                 (Carried, "added to the totals in _meta")
             }
-            AgentDeed::RuntimeSessionId(id) => {
+            AgentActivity::RuntimeSessionId(id) => {
                 if !id.is_empty() {
                     self.context.meta.runtime_session_id = Some(id);
                 }
                 (Carried, "kept in _meta")
             }
-            AgentDeed::Diagnostic => (Carried, "telemetry, not conversation"),
-            AgentDeed::InputNeeded => (Dropped, "only advisory"),
-            AgentDeed::Status(_) => (Dropped, "AHP tells this from the turns"),
-            AgentDeed::Other { .. } => (Dropped, "no AHP action has its meaning"),
+            AgentActivity::Diagnostic => (Carried, "telemetry, not conversation"),
+            AgentActivity::InputNeeded => (Dropped, "only advisory"),
+            AgentActivity::Status(_) => (Dropped, "AHP tells this from the turns"),
+            AgentActivity::Other { .. } => (Dropped, "no AHP action has its meaning"),
         }
     }
 
@@ -241,7 +243,7 @@ impl Mapping<'_> {
 }
 
 fn remember<T>(calls: &mut VecDeque<T>, call: T) {
-    if calls.len() == MOST_CALLS {
+    if calls.len() == MAX_CALLS {
         calls.pop_front();
     }
     calls.push_back(call);

@@ -10,7 +10,7 @@ use std::{
 use serde::Serialize;
 
 use crate::{
-    fleet::{MissionRun, Record, Status, StepState, StepView},
+    fleet::{MissionRun, RunnerRecord, StepState, StepView, WorkStatus},
     protocol::{Event, Json, Millis, PlanPayload, PlanStage},
 };
 
@@ -30,7 +30,7 @@ type Moment = (Millis, PlanStage, PlanPayload);
 
 /// Returns how many missions and plans it wrote.
 pub fn write(out: &mut dyn Write, events: &[(Arc<str>, Event)]) -> io::Result<usize> {
-    let mut records: BTreeMap<&str, Record> = BTreeMap::new();
+    let mut records: BTreeMap<&str, RunnerRecord> = BTreeMap::new();
     for (runner, event) in events.iter().filter(|(_, event)| event.body.work_id().is_some()) {
         records.entry(runner).or_default().apply(event.clone(), true);
     }
@@ -89,10 +89,10 @@ fn lifecycle(run: &MissionRun) -> Vec<Moment> {
     }
     let failed = |reason| (PlanStage::Failed, Some(reason));
     let (stage, reason) = match (run.status(), run.failure().unwrap_or_default()) {
-        (Status::Ok, _) => (PlanStage::Completed, None),
-        (Status::Failed, why) => failed(if why.is_empty() { "failed".into() } else { why }),
-        (Status::Cancelled, _) => failed(cancellation(run)),
-        (Status::Lost, why) => failed(format!("lost, outcome unknown: {why}")),
+        (WorkStatus::Ok, _) => (PlanStage::Completed, None),
+        (WorkStatus::Failed, why) => failed(if why.is_empty() { "failed".into() } else { why }),
+        (WorkStatus::Cancelled, _) => failed(cancellation(run)),
+        (WorkStatus::Lost, why) => failed(format!("lost, outcome unknown: {why}")),
         _ => return moments,
     };
     let ended_at = run.ended_at().unwrap_or(latest).max(latest);

@@ -93,9 +93,9 @@ pub fn local_runner(home: &Home, name: &Name) -> Result<(Uri, Listing), Outage> 
 }
 
 pub async fn in_time<T>(dialling: impl Future<Output = Result<T, Outage>>) -> Result<T, Outage> {
-    let patience = Duration::from_millis(limits::REDIAL_AFTER_MS);
-    tokio::time::timeout(patience, dialling).await.unwrap_or_else(|_| {
-        let seconds = patience.as_secs();
+    let time_limit = Duration::from_millis(limits::REDIAL_AFTER_MS);
+    tokio::time::timeout(time_limit, dialling).await.unwrap_or_else(|_| {
+        let seconds = time_limit.as_secs();
         let cause = format!("no answer in {seconds} s: check the address and the network");
         Err(Unreachable.because(cause))
     })

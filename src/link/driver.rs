@@ -1,4 +1,4 @@
-//! Gives one [`Session`] its sockets and timers, and dials for ever.
+//! Gives one [`ClientSession`] its sockets and timers, and dials for ever.
 
 use std::{
     collections::VecDeque,
@@ -18,10 +18,10 @@ use tokio_tungstenite::{
 };
 
 use super::{
-    Delivery, Detail, Outage, OutageKind, Request, RunnerName, Update,
+    Delivery, LinkRequest, Outage, OutageKind, RunnerName, SyncDetail, Update,
     dial::{Connection, Route},
-    outbox::MOST_COMMANDS,
-    session::{Output, Session},
+    outbox::MAX_COMMANDS,
+    session::{ClientSession, SessionOutput},
 };
 use crate::{
     clock::{self, Now},
@@ -30,9 +30,9 @@ use crate::{
 };
 
 /// With this many updates untaken the socket is left unread, while stops still go out.
-const MOST_UNTAKEN: usize = 16;
+const MAX_UNTAKEN: usize = 16;
 /// One a second may start, and each may take as long as a dial does on a bad link.
-const MOST_ASIDES: usize = 4;
+const MAX_ASIDES: usize = 4;
 
 struct Open {
     incoming: SplitStream<WebSocketStream<Box<dyn Stream>>>,
@@ -45,7 +45,7 @@ struct Open {
 impl Open {
     fn new(connection: Connection) -> Self {
         let (mut sink, incoming) = connection.socket.split();
-        let (outgoing, mut frames) = mpsc::channel::<String>(2 * MOST_COMMANDS);
+        let (outgoing, mut frames) = mpsc::channel::<String>(2 * MAX_COMMANDS);
         let mut writer = JoinSet::new();
         writer.spawn(async move {
             while let Some(frame) = frames.recv().await
@@ -56,10 +56,10 @@ impl Open {
     }
 }
 
-pub struct Driver {
+pub struct LinkDriver {
     route: Route,
     read_only: bool,
-    session: Session,
+    session: ClientSession,
     open: Option<Open>,
     dialling: JoinSet<Result<Connection, Outage>>,
     redial_at_ms: Option<u64>,
@@ -80,14 +80,14 @@ fn backoff(route: &Route) -> ExponentialBackoff {
         .build()
 }
 
-impl Driver {
-    pub fn new(route: Route, read_only: bool, detail: Detail) -> Self {
+impl LinkDriver {
+    pub fn new(route: Route, read_only: bool, detail: SyncDetail) -> Self {
         Self {
             untaken: VecDeque::new(),
             backoff: backoff(&route),
             route,
             read_only,
-            session: Session::new(detail),
+            session: ClientSession::new(detail),
             open: None,
             dialling: JoinSet::new(),
             redial_at_ms: Some(0),
@@ -98,16 +98,16 @@ impl Driver {
     pub async fn run(
         mut self,
         name: RunnerName,
-        mut requests: mpsc::Receiver<Request>,
+        mut requests: mpsc::Receiver<LinkRequest>,
         updates: mpsc::Sender<(RunnerName, Update)>,
     ) {
         let now = || Now::read().mono_ms;
         loop {
-            let keeping_up = self.untaken.len() < MOST_UNTAKEN;
+            let keeping_up = self.untaken.len() < MAX_UNTAKEN;
             tokio::select! {
                 biased;
                 request = requests.recv() => match request {
-                    Some(Request::Command(order)) if self.read_only => self.forbid(order.command_id),
+                    Some(LinkRequest::Command(order)) if self.read_only => self.forbid(order.command_id),
                     Some(request) => self.session.request(request, now()),
                     None => return,
                 },
@@ -167,15 +167,15 @@ impl Driver {
         for output in self.session.take_outputs() {
             match output {
                 // If the queue is full the peer is not reading, and the session will hang up.
-                Output::Send(frame) => {
+                SessionOutput::Send(frame) => {
                     drop(self.open.as_ref().map(|open| open.outgoing.try_send(frame)))
                 }
-                Output::SendAside(stops) if self.asides.len() < MOST_ASIDES => {
+                SessionOutput::SendAside(stops) if self.asides.len() < MAX_ASIDES => {
                     self.asides.spawn(send_aside(self.route.clone(), stops));
                 }
-                Output::SendAside(_) => {}
-                Output::HangUp => self.dial_later(),
-                Output::Tell(mut update) => {
+                SessionOutput::SendAside(_) => {}
+                SessionOutput::HangUp => self.dial_later(),
+                SessionOutput::Tell(mut update) => {
                     match &mut update {
                         Update::Synced { .. } => self.backoff = backoff(&self.route),
                         Update::Connected(hello) if self.read_only => {

@@ -13,10 +13,11 @@ use tokio::{
 };
 
 use super::{
-    Address, Book, Delivery, Entry, Outage, OutageKind, Request, RunnerName, Update,
+    Address, AddressBook, Delivery, LinkRequest, Outage, OutageKind, RunnerEntry, RunnerName,
+    Update,
     address::Login,
     dial::Route,
-    driver::Driver,
+    driver::LinkDriver,
     outbox,
     ssh::{Listed, Machine},
 };
@@ -26,12 +27,12 @@ use crate::{
 };
 
 const DISCOVER_EVERY: Duration = Duration::from_millis(500);
-const MOST_RUNNERS: usize = 1_000;
+const MAX_RUNNERS: usize = 1_000;
 const UPDATE_QUEUE: usize = 64;
 
 /// The links to several runners. Each runs as a task until it is removed, or this is dropped.
 pub struct Links {
-    book: Book,
+    address_book: AddressBook,
     links: BTreeMap<RunnerName, Link>,
     /// What the link to each address is called.
     names: HashMap<String, RunnerName>,
@@ -56,7 +57,7 @@ struct Channel<T> {
 struct Link {
     address: Address,
     machine: Option<Machine>,
-    requests: mpsc::Sender<Request>,
+    requests: mpsc::Sender<LinkRequest>,
     _driver: JoinSet<()>,
 }
 
@@ -81,21 +82,21 @@ fn task(work: impl Future<Output = ()> + Send + 'static) -> JoinSet<()> {
 impl Links {
     /// Dials `addresses`. With none it dials every configured runner and every local one, those
     /// that start later included. It needs a tokio runtime.
-    pub fn start(book: Book, addresses: Vec<Address>) -> Result<Self, String> {
+    pub fn start(address_book: AddressBook, addresses: Vec<Address>) -> Result<Self, String> {
         let discovery = addresses.is_empty().then(|| {
             let mut interval = tokio::time::interval(DISCOVER_EVERY);
             interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
             interval
         });
         let addresses = match discovery {
-            Some(_) => book.configured.keys().cloned().map(Address::Named).collect(),
+            Some(_) => address_book.configured.keys().cloned().map(Address::Named).collect(),
             None => addresses,
         };
         allow_open_files();
         let (links, names, surplus, searches, removed, news) = Default::default();
         let (updates, listings) = (Channel::new(), Channel::new());
         let mut links = Self {
-            book,
+            address_book,
             links,
             names,
             surplus,
@@ -113,8 +114,8 @@ impl Links {
         Ok(links)
     }
 
-    pub fn book(&self) -> &Book {
-        &self.book
+    pub fn address_book(&self) -> &AddressBook {
+        &self.address_book
     }
 
     /// Every link so far. Local runners that were running at the start are here at once.
@@ -170,9 +171,10 @@ impl Links {
     }
 
     /// A stop can be sent before the link is up: it goes first when it is.
-    pub fn send(&mut self, runner: &RunnerName, request: Request) {
+    pub fn send(&mut self, runner: &RunnerName, request: LinkRequest) {
         let unsent = self.links.get(runner).and_then(|link| link.requests.try_send(request).err());
-        if let Some(Request::Command(order)) = unsent.map(mpsc::error::TrySendError::into_inner) {
+        if let Some(LinkRequest::Command(order)) = unsent.map(mpsc::error::TrySendError::into_inner)
+        {
             let update =
                 Update::Command { command_id: order.command_id, state: Delivery::Overflowed };
             self.news.push_back((runner.clone(), update));
@@ -186,7 +188,7 @@ impl Links {
 
     /// Adds each local runner that has died with a robot in motion, with what its journal says of that.
     pub async fn add_dead_runners(&mut self) {
-        let (home, is_wanted) = (self.book.home.clone(), self.discovery.is_some());
+        let (home, is_wanted) = (self.address_book.home.clone(), self.discovery.is_some());
         let look = move || {
             let names = home.unsettled().into_iter().filter_map(|name| {
                 let events = last_state::motion(&home.runner(&name)).ok()?;
@@ -200,7 +202,7 @@ impl Links {
         for (name, events) in tokio::task::spawn_blocking(look).await.unwrap_or_default() {
             let address = Address::Named(name.clone());
             if is_wanted {
-                self.found(name.as_str(), Entry::new(address.clone()));
+                self.found(name.as_str(), RunnerEntry::new(address.clone()));
             }
             if let Some(name) = self.names.get(&address.to_string()) {
                 self.news.push_back((name.clone(), Update::LeftBehind(events)));
@@ -210,7 +212,7 @@ impl Links {
 
     /// Starts to dial, unless it already does, and returns what the link is called.
     pub fn add(&mut self, address: Address) -> Result<RunnerName, String> {
-        let (label, entry) = self.book.look_up(address)?;
+        let (label, entry) = self.address_book.look_up(address)?;
         match &entry.address {
             Address::Ssh(login, None) => Ok(self.search(&label, login, entry.read_only)),
             _ => self.link(&label, entry),
@@ -242,25 +244,27 @@ impl Links {
     /// All links to one machine share one `ssh`.
     fn machine(&self, login: &Login) -> Machine {
         let known = self.machines().find(|machine| machine.login() == login).cloned();
-        known.unwrap_or_else(|| Machine::new(login.clone(), self.book.secret_variables.clone()))
+        known.unwrap_or_else(|| {
+            Machine::new(login.clone(), self.address_book.secret_variables.clone())
+        })
     }
 
-    fn link(&mut self, label: &str, entry: Entry) -> Result<RunnerName, String> {
-        let Entry { address, token, ca, read_only } = entry;
+    fn link(&mut self, label: &str, entry: RunnerEntry) -> Result<RunnerName, String> {
+        let RunnerEntry { address, token, ca, read_only } = entry;
         if let Some(name) = self.names.get(&address.to_string()) {
             return Ok(name.clone());
         }
-        if self.links.len() >= MOST_RUNNERS {
-            return Err(format!("a client connects to at most {MOST_RUNNERS} runners"));
+        if self.links.len() >= MAX_RUNNERS {
+            return Err(format!("a client connects to at most {MAX_RUNNERS} runners"));
         }
         let (route, machine) = match address.clone() {
             Address::Named(name) => {
-                let only_watches = read_only || self.book.read_only;
+                let only_watches = read_only || self.address_book.read_only;
                 let role = if only_watches { Role::Watch } else { Role::Control };
-                (Route::Local(self.book.home.clone(), name, role), None)
+                (Route::Local(self.address_book.home.clone(), name, role), None)
             }
             Address::Url(url) => {
-                (Route::Url { url, token, ca: ca.or_else(|| self.book.ca.clone()) }, None)
+                (Route::Url { url, token, ca: ca.or_else(|| self.address_book.ca.clone()) }, None)
             }
             Address::Ssh(login, name) => {
                 let machine = self.machine(&login);
@@ -271,8 +275,12 @@ impl Links {
         self.removed.remove(&address.to_string());
         self.names.insert(address.to_string(), name.clone());
         self.news.push_back((name.clone(), Update::Added { address: address.to_string() }));
-        let (requests, receiver) = mpsc::channel(outbox::MOST_COMMANDS);
-        let driver = Driver::new(route, read_only || self.book.read_only, self.book.detail);
+        let (requests, receiver) = mpsc::channel(outbox::MAX_COMMANDS);
+        let driver = LinkDriver::new(
+            route,
+            read_only || self.address_book.read_only,
+            self.address_book.detail,
+        );
         let _driver = task(driver.run(name.clone(), receiver, self.updates.sender.clone()));
         self.links.insert(name.clone(), Link { address, machine, requests, _driver });
         Ok(name)
@@ -312,8 +320,8 @@ impl Links {
         let (login, read_only) = (search.machine.login().clone(), search.read_only);
         for runner in runners {
             let label = format!("{name}/{runner}");
-            let entry = Entry::new(Address::Ssh(login.clone(), Some(runner)));
-            self.found(&label, Entry { read_only, ..entry });
+            let entry = RunnerEntry::new(Address::Ssh(login.clone(), Some(runner)));
+            self.found(&label, RunnerEntry { read_only, ..entry });
         }
     }
 
@@ -321,15 +329,15 @@ impl Links {
         let is_linked = |name: &Name| {
             self.links.get(name.as_str()).is_some_and(|l| matches!(l.address, Address::Named(_)))
         };
-        let home = &self.book.home;
+        let home = &self.address_book.home;
         let known = home.known_runners().into_iter();
         let new: Vec<Name> = known.filter(|n| !is_linked(n) && home.listing(n).is_some()).collect();
         for name in new {
-            self.found(&name.to_string(), Entry::new(Address::Named(name)));
+            self.found(&name.to_string(), RunnerEntry::new(Address::Named(name)));
         }
     }
 
-    fn found(&mut self, label: &str, entry: Entry) {
+    fn found(&mut self, label: &str, entry: RunnerEntry) {
         if !self.removed.contains(&entry.address.to_string()) {
             // Only the limit on runners can refuse it.
             match self.link(label, entry) {
@@ -348,7 +356,7 @@ fn nothing_running() -> Outage {
 fn allow_open_files() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = maximum.unwrap_or(u64::MAX).min(8 * MOST_RUNNERS as u64);
+    let wanted = maximum.unwrap_or(u64::MAX).min(8 * MAX_RUNNERS as u64);
     if current.is_some_and(|current| current < wanted) {
         // If it fails, each runner that cannot be dialled says why.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });

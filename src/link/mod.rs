@@ -1,7 +1,7 @@
 //! A client's connections to runners: resume and delivery (no I/O), and dialling.
 
 mod address;
-mod book;
+mod address_book;
 mod dial;
 mod driver;
 mod links;
@@ -15,7 +15,7 @@ mod update;
 use std::sync::Arc;
 
 pub use address::Address;
-pub use book::{Book, Entry, TokenSource};
+pub use address_book::{AddressBook, RunnerEntry, TokenSource};
 pub use dial::not_running;
 pub use links::Links;
 pub use ssh::proxy;

@@ -6,7 +6,7 @@ use super::{Delivery, Update};
 use crate::protocol::{Answer, Command, RefusalCode, limits, rpc};
 
 /// Room to halt, one by one, every robot that a client keeps of a runner.
-pub const MOST_COMMANDS: usize = 50_000;
+pub const MAX_COMMANDS: usize = 50_000;
 /// An abandoned stop can sit in a dead connection's buffers, but not for ever.
 const ASK_ABOUT_ABANDONED_MS: u64 = 60_000;
 
@@ -37,7 +37,7 @@ fn update(command_id: &str, state: Delivery) -> Update {
 
 impl Outbox {
     pub fn is_full(&self) -> bool {
-        self.stops.len() + self.commands.len() >= MOST_COMMANDS
+        self.stops.len() + self.commands.len() >= MAX_COMMANDS
     }
 
     /// Returns the frame to send. Its JSON-RPC id is the command's, whichever connection it takes.

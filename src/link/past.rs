@@ -15,7 +15,7 @@ const SMALLEST_PAGE_BYTES: usize = 4 << 10;
 const LARGEST_PAGE_BYTES: usize = 256 << 10;
 const QUICK_PAGE_MS: u64 = 100;
 const SLOW_PAGE_MS: u64 = 500;
-const MOST_SEARCHES: usize = 64;
+const MAX_SEARCHES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Asked {
@@ -27,7 +27,7 @@ enum Asked {
 }
 
 #[derive(Debug, Default)]
-pub struct Past {
+pub struct HistoryLoader {
     cursor: Option<Value>,
     complete: bool,
     pages_wanted: usize,
@@ -38,13 +38,13 @@ pub struct Past {
     pub lacks_rest: bool,
 }
 
-impl Past {
+impl HistoryLoader {
     pub fn want(&mut self, pages: usize) {
         self.pages_wanted = self.pages_wanted.max(pages);
     }
 
     pub fn search(&mut self, query: HistoryQuery) {
-        if self.searches.len() < MOST_SEARCHES {
+        if self.searches.len() < MAX_SEARCHES {
             self.searches.push_back(query);
         }
     }

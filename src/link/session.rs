@@ -6,9 +6,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    Delivery, Detail, Order, Outage, OutageKind, Request, Update,
+    Delivery, LinkRequest, Outage, OutageKind, OutgoingCommand, SyncDetail, Update,
     outbox::{self, Outbox},
-    past::Past,
+    past::HistoryLoader,
     timing::{Sample, Timing},
 };
 use crate::protocol::{
@@ -17,17 +17,17 @@ use crate::protocol::{
     rpc::{self, HistoryPage, HistoryQuery, Message, Pong, Subscribe, Subscribed},
 };
 
-const MOST_PRESENT_BYTES: usize = 256 << 20;
+const MAX_PRESENT_BYTES: usize = 256 << 20;
 /// A runner that sends bytes and leaves this many requests unanswered is dialled afresh.
-const MOST_UNANSWERED: usize = 256;
-const MOST_INQUIRIES_A_SECOND: usize = 8;
+const MAX_UNANSWERED: usize = 256;
+const MAX_INQUIRIES_A_SECOND: usize = 8;
 /// After an answer, telemetry rests this many times as long as it took, so it cannot fill a slow link.
 const TELEMETRY_REST: u64 = 4;
 
 #[derive(Debug, PartialEq)]
-pub enum Output {
+pub enum SessionOutput {
     Send(String),
-    /// Send these stops on a fresh connection, and give its replies to [`Session::receive_aside`].
+    /// Send these stops on a fresh connection, and give its replies to [`ClientSession::receive_aside`].
     SendAside(Vec<String>),
     /// The session has given up on the connection: close it and dial again.
     HangUp,
@@ -62,8 +62,8 @@ enum Question {
 
 /// Every time is this machine's monotonic milliseconds.
 #[derive(Debug, Default)]
-pub struct Session {
-    detail: Detail,
+pub struct ClientSession {
+    detail: SyncDetail,
     stage: Stage,
     cursor: Option<Cursor>,
     /// By JSON-RPC id, with when each was asked.
@@ -71,7 +71,7 @@ pub struct Session {
     last_id: u64,
     timing: Timing,
     outbox: Outbox,
-    past: Past,
+    past: HistoryLoader,
     /// The robots whose telemetry is wanted, and when it may next be asked for.
     watched: Vec<String>,
     next_telemetry_ms: u64,
@@ -79,19 +79,19 @@ pub struct Session {
     pulsed_ms: u64,
     next_ping_ms: u64,
     outage: Option<Outage>,
-    outputs: Vec<Output>,
+    outputs: Vec<SessionOutput>,
 }
 
-impl Session {
-    pub fn new(detail: Detail) -> Self {
+impl ClientSession {
+    pub fn new(detail: SyncDetail) -> Self {
         Self { detail, ..Self::default() }
     }
 
-    pub fn take_outputs(&mut self) -> Vec<Output> {
+    pub fn take_outputs(&mut self) -> Vec<SessionOutput> {
         std::mem::take(&mut self.outputs)
     }
 
-    /// When [`Session::tick`] next has something to do.
+    /// When [`ClientSession::tick`] next has something to do.
     pub fn deadline_ms(&self) -> Option<u64> {
         let ping = self.is_open().then_some(self.next_ping_ms);
         ping.into_iter().chain(self.outbox.next_resend_mono_ms()).min()
@@ -99,9 +99,9 @@ impl Session {
 
     pub fn opened(&mut self, now: u64) {
         (self.heard_ms, self.next_ping_ms) = (now, now + limits::PING_EVERY_MS);
-        self.outputs.extend(self.outbox.take_stops(0, now).into_iter().map(Output::Send));
+        self.outputs.extend(self.outbox.take_stops(0, now).into_iter().map(SessionOutput::Send));
         match self.detail {
-            Detail::OnRequest => {
+            SyncDetail::OnRequest => {
                 self.stage = Stage::Unsubscribed;
                 self.outage = None;
             }
@@ -117,7 +117,7 @@ impl Session {
         if self.outage.replace(outage.clone()).as_ref() != Some(&outage) {
             self.tell(Update::Down(outage));
         }
-        self.outputs.extend(self.outbox.link_dropped().into_iter().map(Output::Tell));
+        self.outputs.extend(self.outbox.link_dropped().into_iter().map(SessionOutput::Tell));
     }
 
     /// Bytes came at `when`, though perhaps not yet a whole message.
@@ -128,18 +128,17 @@ impl Session {
     pub fn tick(&mut self, now: u64) {
         let overdue = self.outbox.take_stops(limits::STOP_RESEND_MS, now);
         if !overdue.is_empty() {
-            self.outputs.push(Output::SendAside(overdue));
+            self.outputs.push(SessionOutput::SendAside(overdue));
         }
         if !self.is_open() || now < self.next_ping_ms {
             return;
         }
         self.next_ping_ms = now + limits::PING_EVERY_MS;
-        if now >= self.heard_ms + limits::REDIAL_AFTER_MS || self.questions.len() > MOST_UNANSWERED
-        {
+        if now >= self.heard_ms + limits::REDIAL_AFTER_MS || self.questions.len() > MAX_UNANSWERED {
             return self.hang_up(OutageKind::Unreachable.because("it stopped answering"));
         }
         if self.heard_ms > self.pulsed_ms {
-            self.pulse(now);
+            self.heartbeat(now);
         }
         self.ask(Question::Ping, "ping", &serde_json::Map::new(), now);
         if matches!(self.stage, Stage::Live) {
@@ -151,23 +150,23 @@ impl Session {
         }
     }
 
-    pub fn request(&mut self, request: Request, now: u64) {
+    pub fn request(&mut self, request: LinkRequest, now: u64) {
         match request {
-            Request::Command(order) => self.command(order, now),
-            Request::Subscribe if self.detail == Detail::OnRequest => {
-                self.detail = Detail::Abridged;
+            LinkRequest::Command(order) => self.command(order, now),
+            LinkRequest::Subscribe if self.detail == SyncDetail::OnRequest => {
+                self.detail = SyncDetail::Abridged;
                 if self.is_open() {
                     self.subscribe(None, now);
                 }
             }
-            Request::Subscribe => {}
-            Request::Abandon { command_id } => {
+            LinkRequest::Subscribe => {}
+            LinkRequest::Abandon { command_id } => {
                 let update = self.outbox.abandon(&command_id, now);
-                self.outputs.extend(update.map(Output::Tell));
+                self.outputs.extend(update.map(SessionOutput::Tell));
             }
-            Request::LoadPast { pages } => self.past.want(pages),
-            Request::Find(query) => self.past.search(query),
-            Request::WatchTelemetry { mut robot_ids } => {
+            LinkRequest::LoadPast { pages } => self.past.want(pages),
+            LinkRequest::Find(query) => self.past.search(query),
+            LinkRequest::WatchTelemetry { mut robot_ids } => {
                 robot_ids.truncate(limits::TELEMETRY_ROBOTS);
                 self.watched = robot_ids;
                 self.pull_telemetry(now);
@@ -206,36 +205,40 @@ impl Session {
     }
 
     fn tell(&mut self, update: Update) {
-        self.outputs.push(Output::Tell(update));
+        self.outputs.push(SessionOutput::Tell(update));
     }
 
     fn hang_up(&mut self, outage: Outage) {
-        self.outputs.push(Output::HangUp);
+        self.outputs.push(SessionOutput::HangUp);
         self.closed(outage);
     }
 
     fn ask(&mut self, question: Question, method: &str, params: &impl Serialize, now: u64) {
         self.last_id += 1;
         self.questions.insert(self.last_id, (question, now));
-        self.outputs.push(Output::Send(rpc::request(self.last_id, method, params)));
+        self.outputs.push(SessionOutput::Send(rpc::request(self.last_id, method, params)));
     }
 
     fn subscribe(&mut self, since: Option<Cursor>, now: u64) {
         self.stage = Stage::Subscribing;
         self.timing.reach(u64::MAX);
-        let abridge = self.detail != Detail::Whole;
+        let abridge = self.detail != SyncDetail::Whole;
         self.ask(Question::Subscribe, "subscribe", &Subscribe { since, abridge }, now);
     }
 
-    fn pulse(&mut self, now: u64) {
+    fn heartbeat(&mut self, now: u64) {
         self.pulsed_ms = self.heard_ms;
-        self.outputs
-            .extend(self.timing.pulse(self.heard_ms, now).map(Update::Pulse).map(Output::Tell));
+        self.outputs.extend(
+            self.timing
+                .heartbeat(self.heard_ms, now)
+                .map(Update::Heartbeat)
+                .map(SessionOutput::Tell),
+        );
     }
 
     fn pull_past(&mut self, now: u64) {
         if matches!(self.stage, Stage::Live)
-            && let Some((method, query)) = self.past.next_query(self.detail != Detail::Whole)
+            && let Some((method, query)) = self.past.next_query(self.detail != SyncDetail::Whole)
         {
             self.ask(Question::History, method, &query, now);
         }
@@ -256,14 +259,14 @@ impl Session {
             return;
         };
         let unknown = self.outbox.unknown(&cursor.stream, uptime_ms, now);
-        for (command_id, too_late) in unknown.into_iter().take(MOST_INQUIRIES_A_SECOND) {
+        for (command_id, too_late) in unknown.into_iter().take(MAX_INQUIRIES_A_SECOND) {
             let query = HistoryQuery { id: Some(command_id.clone()), ..HistoryQuery::default() };
             self.ask(Question::Inquiry { command_id, too_late }, "history", &query, now);
         }
     }
 
-    fn command(&mut self, order: Order, now: u64) {
-        let Order { command_id, by, reason, action, seen } = order;
+    fn command(&mut self, order: OutgoingCommand, now: u64) {
+        let OutgoingCommand { command_id, by, reason, action, seen } = order;
         let is_stop = action.method().is_stop();
         let fresh = now < self.heard_ms + limits::STALE_AFTER_MS;
         let expiry = self.timing.expiry(now).filter(|_| fresh && !is_stop);
@@ -280,13 +283,13 @@ impl Session {
         let frame =
             self.outbox.add(&Command { command_id, by, reason, action, guard }, stream, now);
         if self.is_open() {
-            self.outputs.push(Output::Send(frame));
+            self.outputs.push(SessionOutput::Send(frame));
         }
     }
 
     fn events(&mut self, batch: Vec<Event>, batch_bytes: usize) {
         match (&mut self.stage, &mut self.cursor) {
-            (Stage::Loading { bytes, .. }, _) if *bytes > MOST_PRESENT_BYTES => {
+            (Stage::Loading { bytes, .. }, _) if *bytes > MAX_PRESENT_BYTES => {
                 self.hang_up(OutageKind::Rejected.because("its present state is over 256 MiB"));
             }
             (Stage::Loading { events, bytes, .. }, _) => {
@@ -326,7 +329,7 @@ impl Session {
                 Ok(result.and_then(|json| json.read::<Accepted>().ok()).unwrap_or_default())
             }
         };
-        self.outputs.extend(self.outbox.answer(command_id, answer).map(Output::Tell));
+        self.outputs.extend(self.outbox.answer(command_id, answer).map(SessionOutput::Tell));
     }
 
     fn reply(&mut self, message: Message, now: u64) -> serde_json::Result<()> {
@@ -355,7 +358,7 @@ impl Session {
                     };
                     self.outage = None;
                     self.tell(Update::Connected(hello));
-                    self.pulse(now);
+                    self.heartbeat(now);
                 }
                 Err(refusal) => {
                     self.hang_up(
@@ -366,7 +369,7 @@ impl Session {
             Question::Ping => {
                 let pong: Pong = result(message).map_err(serde::de::Error::custom)?;
                 self.timing.sample(sample(pong.now, pong.uptime_ms));
-                self.pulse(now);
+                self.heartbeat(now);
                 if let (Stage::Live | Stage::Loading { reset: false, .. }, Some(cursor)) =
                     (&self.stage, &self.cursor)
                     && pong.seq > cursor.seq
@@ -382,7 +385,7 @@ impl Session {
                     HistoryPage::default()
                 });
                 let update = self.past.receive(page, now.saturating_sub(asked_ms));
-                self.outputs.extend(update.map(Output::Tell));
+                self.outputs.extend(update.map(SessionOutput::Tell));
             }
             Question::Telemetry => {
                 self.next_telemetry_ms = now + TELEMETRY_REST * now.saturating_sub(asked_ms);
@@ -408,7 +411,7 @@ impl Session {
             None => too_late.then(outbox::never_arrived),
         };
         let update = answer.and_then(|answer| self.outbox.answer(command_id, answer));
-        self.outputs.extend(update.map(Output::Tell));
+        self.outputs.extend(update.map(SessionOutput::Tell));
     }
 }
 

@@ -7,7 +7,7 @@ use crate::protocol::{Accepted, Action, Cursor, RefusalCode};
 
 #[derive(Default)]
 struct Wire {
-    session: Session,
+    session: ClientSession,
     now: u64,
     sent: Vec<Value>,
     asides: Vec<Value>,
@@ -27,10 +27,10 @@ impl Wire {
         let read = |frame: &String| serde_json::from_str::<Value>(frame).unwrap();
         for output in self.session.take_outputs() {
             match output {
-                Output::Send(frame) => self.sent.push(read(&frame)),
-                Output::SendAside(frames) => self.asides.extend(frames.iter().map(read)),
-                Output::HangUp => self.hang_ups += 1,
-                Output::Tell(update) => self.told.push(update),
+                SessionOutput::Send(frame) => self.sent.push(read(&frame)),
+                SessionOutput::SendAside(frames) => self.asides.extend(frames.iter().map(read)),
+                SessionOutput::HangUp => self.hang_ups += 1,
+                SessionOutput::Tell(update) => self.told.push(update),
             }
         }
     }
@@ -78,14 +78,14 @@ impl Wire {
         self.drain();
     }
 
-    fn request(&mut self, request: Request) {
+    fn request(&mut self, request: LinkRequest) {
         self.session.request(request, self.now);
         self.drain();
     }
 
     fn order(&mut self, action: Action) {
         let seen = Some(Cursor { stream: "a".into(), seq: 7 });
-        self.request(Request::Command(Order {
+        self.request(LinkRequest::Command(OutgoingCommand {
             command_id: "c".into(),
             by: "operator".into(),
             reason: None,
@@ -131,7 +131,7 @@ fn a_stop_waits_for_the_link_goes_first_and_is_resent_until_answered() {
 fn an_abandoned_stop_is_unknown_and_not_resent() {
     let mut wire = Wire::synced();
     wire.order(halt());
-    wire.request(Request::Abandon { command_id: "c".into() });
+    wire.request(LinkRequest::Abandon { command_id: "c".into() });
     wire.second();
     assert_eq!((wire.delivery(), wire.asides.len()), (Some(&Delivery::Unknown), 0));
 }
@@ -208,7 +208,10 @@ fn a_client_that_falls_behind_says_so_and_then_subscribes_afresh() {
         wire.second();
         wire.reply("ping", json!({ "now": 1e6, "uptime_ms": 500, "seq": 99 }));
     }
-    assert!(matches!(wire.told.last(), Some(Update::Pulse(Pulse { behind_ms: 10_000, .. }))));
+    assert!(matches!(
+        wire.told.last(),
+        Some(Update::Heartbeat(Heartbeat { behind_ms: 10_000, .. }))
+    ));
     wire.second();
     assert_eq!(
         (wire.all("subscribe").len(), &wire.last("subscribe")["params"]),
@@ -219,7 +222,7 @@ fn a_client_that_falls_behind_says_so_and_then_subscribes_afresh() {
 #[test]
 fn the_past_comes_one_page_at_a_time_and_garbage_is_survived() {
     let mut wire = Wire::synced();
-    wire.request(Request::LoadPast { pages: 5 });
+    wire.request(LinkRequest::LoadPast { pages: 5 });
     wire.session.receive("not json", 0);
     wire.drain();
     assert!(matches!(wire.told.last(), Some(Update::Garbled { .. })));

@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 
-use super::Pulse;
+use super::Heartbeat;
 use crate::protocol::{Millis, limits};
 
 /// A delayed reply skews its sample, so the clock offset comes from the quickest of the last few.
 const SAMPLES: usize = 8;
-const MOST_ANNOUNCEMENTS: usize = 64;
+const MAX_ANNOUNCEMENTS: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
@@ -39,7 +39,7 @@ impl Timing {
     }
 
     pub fn announce(&mut self, seq: u64, mono_ms: u64) {
-        if self.announced.len() < MOST_ANNOUNCEMENTS {
+        if self.announced.len() < MAX_ANNOUNCEMENTS {
             self.announced.push_back((seq, mono_ms));
         }
     }
@@ -62,13 +62,13 @@ impl Timing {
         Some(last.uptime_ms + mono_ms.saturating_sub(last.received_mono_ms))
     }
 
-    pub fn pulse(&self, heard_mono_ms: u64, mono_ms: u64) -> Option<Pulse> {
+    pub fn heartbeat(&self, heard_mono_ms: u64, mono_ms: u64) -> Option<Heartbeat> {
         let last = self.samples.back()?;
         let best = self.samples.iter().min_by_key(|sample| sample.round_trip_ms())?;
         // The wall clock can jump between samples, so only uptime is taken from the older one.
         let started_at = last.now - last.uptime_ms as Millis;
         let answered_mono_ms = best.sent_mono_ms + best.round_trip_ms() / 2;
-        Some(Pulse {
+        Some(Heartbeat {
             heard_mono_ms,
             round_trip_ms: last.round_trip_ms(),
             clock_offset_ms: started_at + best.uptime_ms as Millis - answered_mono_ms as Millis,

@@ -30,19 +30,19 @@ pub enum Update {
     LeftBehind(Vec<Event>),
     /// Events as they happen, in order.
     Live(Vec<Event>),
-    /// A page of the past, asked for by [`Request::LoadPast`]. `more` is false on the last.
+    /// A page of the past, asked for by [`LinkRequest::LoadPast`]. `more` is false on the last.
     Past {
         events: Vec<Event>,
         more: bool,
     },
-    /// A page of the answer to [`Request::Find`]. `more` is false on the last.
+    /// A page of the answer to [`LinkRequest::Find`]. `more` is false on the last.
     Found {
         events: Vec<Event>,
         more: bool,
     },
     /// Sent on connecting and about once a second for as long as bytes arrive.
-    Pulse(Pulse),
-    /// The newest of the robots of [`Request::WatchTelemetry`].
+    Heartbeat(Heartbeat),
+    /// The newest of the robots of [`LinkRequest::WatchTelemetry`].
     Telemetry(TelemetryPage),
     /// A message that was not of the protocol. The link carries on.
     Garbled {
@@ -59,7 +59,7 @@ pub enum Update {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Pulse {
+pub struct Heartbeat {
     /// When the last byte came. The runner is stale once this is `STALE_AFTER_MS` old.
     pub heard_mono_ms: u64,
     pub round_trip_ms: u64,
@@ -99,9 +99,9 @@ pub enum Delivery {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Request {
-    Command(Order),
-    /// Only a link with [`Detail::OnRequest`] waits for this.
+pub enum LinkRequest {
+    Command(OutgoingCommand),
+    /// Only a link with [`SyncDetail::OnRequest`] waits for this.
     Subscribe,
     /// Stops resending a stop.
     Abandon {
@@ -111,7 +111,7 @@ pub enum Request {
     LoadPast {
         pages: usize,
     },
-    /// Pulls every page of a query, ahead of the pages of [`Request::LoadPast`].
+    /// Pulls every page of a query, ahead of the pages of [`LinkRequest::LoadPast`].
     Find(HistoryQuery),
     /// Asks for these robots' telemetry now, and about once a second, in place of any before.
     WatchTelemetry {
@@ -121,10 +121,10 @@ pub enum Request {
 
 /// How much of a runner's state a link asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Detail {
-    /// Nothing until [`Request::Subscribe`], and then as `Abridged`.
+pub enum SyncDetail {
+    /// Nothing until [`LinkRequest::Subscribe`], and then as `Abridged`.
     OnRequest,
-    /// How things stand first. Large inputs and outputs come only in answer to [`Request::Find`].
+    /// How things stand first. Large inputs and outputs come only in answer to [`LinkRequest::Find`].
     #[default]
     Abridged,
     /// Every event whole.
@@ -133,7 +133,7 @@ pub enum Detail {
 
 /// A command before the link has given it an expiry.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Order {
+pub struct OutgoingCommand {
     /// One halt or release sent to several runners keeps one id.
     pub command_id: String,
     pub by: String,

@@ -17,8 +17,8 @@ const LIKE_ALL: [&str; 5] = ["every", "everyone", "everybody", "everything", "fl
 /// What follows it is the reason, whatever it looks like.
 const REASON_MARK: &str = "--";
 /// A shorter start of an id is too often an ordinary word.
-const SHORTEST_PREFIX: usize = 3;
-const MOST_SUGGESTIONS: usize = 8;
+const MIN_PREFIX: usize = 3;
+const MAX_SUGGESTIONS: usize = 8;
 
 /// What a command can be aimed at.
 #[derive(Default)]
@@ -77,7 +77,7 @@ fn stem_and_number(plain: &str) -> (&str, &str) {
 }
 
 /// Such as `rover-9`, which no one would write as a reason's first word.
-fn looks_like_an_id(word: &str) -> bool {
+fn status_style_like_an_id(word: &str) -> bool {
     word.starts_with(char::is_alphabetic)
         && word.contains(|it: char| it.is_ascii_digit() || it == '_')
 }
@@ -176,7 +176,7 @@ impl Names {
             let by_number =
                 stem.is_empty() && !number.is_empty() && stem_and_number(plain).1 == number;
             by_number && is_first
-                || typed.chars().count() >= SHORTEST_PREFIX && plain.starts_with(&typed)
+                || typed.chars().count() >= MIN_PREFIX && plain.starts_with(&typed)
         });
         let related = related.sorted_by_key(|(plain, _)| plain.len());
         let aliased = self.aliases.iter().filter(|(alias, _)| is_first && *alias == typed);
@@ -187,8 +187,8 @@ impl Names {
             .chain(near_miss(word, self.ids.keys().map(String::as_str)))
             .chain((like_all && is_first).then_some(ALL));
         let suggestions =
-            Vec::from_iter(suggestions.unique().take(MOST_SUGGESTIONS).map(String::from));
-        (!typed.is_empty() && (!suggestions.is_empty() || looks_like_an_id(word)))
+            Vec::from_iter(suggestions.unique().take(MAX_SUGGESTIONS).map(String::from));
+        (!typed.is_empty() && (!suggestions.is_empty() || status_style_like_an_id(word)))
             .then(|| Question { word: word.into(), suggestions, is_misplaced: false })
     }
 

@@ -2,19 +2,19 @@
 
 use crate::{
     clock::Now,
-    fleet::{Fleet, Runner},
+    fleet::{Fleet, RunnerView},
     protocol::{Action, Method, TargetKind},
 };
 
 #[derive(Clone, Copy)]
 pub struct Recipient<'a> {
-    pub runner: &'a Runner,
+    pub runner: &'a RunnerView,
     /// It is not known to have the target, so it is no news if it has not.
     pub is_blind: bool,
 }
 
-impl<'a> From<&'a Runner> for Recipient<'a> {
-    fn from(runner: &'a Runner) -> Self {
+impl<'a> From<&'a RunnerView> for Recipient<'a> {
+    fn from(runner: &'a RunnerView) -> Self {
         Self { runner, is_blind: false }
     }
 }
@@ -43,7 +43,7 @@ pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipi
         holders.sort_by_key(|runner| !runner.allows(method));
         holders.truncate(1);
     }
-    let may_have_it = |runner: &&Runner| {
+    let may_have_it = |runner: &&RunnerView| {
         method == Method::HaltRobot
             && runner.has_unknown_robots()
             && holders.iter().all(|holder| holder.name != runner.name)
@@ -55,7 +55,7 @@ pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipi
 
 /// The commands that end every halt: one for each runner, or for each robot of a runner that has no
 /// release of its fleet. `list` asks each runner to name the robots in its answer.
-pub fn release_all(fleet: &Fleet, list: bool) -> Vec<(&Runner, Action)> {
+pub fn release_all(fleet: &Fleet, list: bool) -> Vec<(&RunnerView, Action)> {
     let mut commands = Vec::new();
     for runner in fleet.runners().filter(|runner| !runner.has_exited() && !runner.follows()) {
         let mut halted = runner.record.robots().filter(|robot| robot.halted.is_some());

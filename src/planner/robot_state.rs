@@ -1,7 +1,7 @@
 //! How a robot stands, in words.
 
 use crate::{
-    fleet::{Alarm, Health, RobotView, Runner, Work, words},
+    fleet::{Alarm, Health, RobotView, RunnerView, Work, words},
     protocol::{Movement, StopState},
 };
 
@@ -40,7 +40,7 @@ impl Condition {
             health,
             robot.alarm().map(|(alarm, _)| Self::Alarm(alarm)),
             robot.last_stop().filter(|(_, stop)| !stop.ok).map(|_| Self::StopFailed),
-            robot.runners().any(Runner::is_unsupervised).then_some(Self::NotSupervised),
+            robot.runners().any(RunnerView::is_unsupervised).then_some(Self::NotSupervised),
             robot.halt().map(|_| Self::of_halted(robot)),
             robot.is_link_down().then_some(Self::LinkDown),
         ];

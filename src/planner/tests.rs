@@ -11,7 +11,7 @@ use crate::{
         Fleet,
         script::{Script, now_at},
     },
-    link::{Delivery, Order, OutageKind, Request, RunnerName, Update},
+    link::{Delivery, LinkRequest, OutageKind, OutgoingCommand, RunnerName, Update},
     protocol::{Accepted, Action, Method, RefusalCode, rpc::Role},
 };
 
@@ -104,8 +104,10 @@ impl Model {
         }
     }
 
-    fn receive(&mut self, request: Request) {
-        let Request::Command(Order { command_id, action, .. }) = request else { return };
+    fn receive(&mut self, request: LinkRequest) {
+        let LinkRequest::Command(OutgoingCommand { command_id, action, .. }) = request else {
+            return;
+        };
         let answer = match (self.kind, action) {
             (Kind::Unreachable | Kind::Dead, _) | (Kind::Ignoring, Action::HaltFleet { .. }) => {
                 return;

@@ -2,9 +2,9 @@
 
 mod abridge;
 mod activity;
+mod agent_activity;
 mod command;
 mod decode;
-mod deed;
 mod event;
 pub mod json;
 mod lenient;
@@ -17,8 +17,8 @@ mod robot;
 pub mod rpc;
 
 pub use activity::*;
+pub use agent_activity::*;
 pub use command::*;
-pub use deed::*;
 pub use event::*;
 pub use json::Json;
 pub use mission::*;

@@ -18,7 +18,7 @@ use crate::protocol::{Event, Millis};
 
 const VERSION: u64 = 1;
 /// A file can be damaged on every line, and a person reads only so many.
-const MOST_WARNINGS: usize = 100;
+const MAX_WARNINGS: usize = 100;
 
 #[derive(Debug, Default)]
 pub struct Recording {
@@ -37,7 +37,7 @@ pub struct Skipped {
 impl Skipped {
     fn note(&mut self, warning: String) {
         self.count += 1;
-        if self.warnings.len() < MOST_WARNINGS {
+        if self.warnings.len() < MAX_WARNINGS {
             self.warnings.push(warning);
         }
     }

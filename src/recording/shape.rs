@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 /// Outputs can be keyed by anything, and a schema is for a person to browse.
-const MOST_PROPERTIES: usize = 200;
+const MAX_PROPERTIES: usize = 200;
 
 /// Foxglove needs one type for each field, so a field of several types is left undeclared.
 #[derive(Default)]
@@ -38,7 +38,7 @@ impl Shape {
             }
             (Self::Object(shapes), Value::Object(fields), _) => {
                 for (name, field) in fields {
-                    if shapes.len() < MOST_PROPERTIES || shapes.contains_key(name) {
+                    if shapes.len() < MAX_PROPERTIES || shapes.contains_key(name) {
                         shapes.entry(name.clone()).or_default().cover(field);
                     }
                 }

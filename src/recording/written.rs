@@ -10,7 +10,7 @@ use crate::protocol::Event;
 
 const PAGE_EVENTS: u64 = 1_024;
 /// 16 million events, which is more than a journal keeps.
-const MOST_PAGES: usize = 16_384;
+const MAX_PAGES: usize = 16_384;
 
 /// A `seq` alone is not enough: a runner that is killed gives out the unsaved ones again.
 #[derive(Default)]
@@ -45,7 +45,7 @@ impl Written {
         let page = self.pages.entry(event.seq / PAGE_EVENTS);
         let page = page.or_insert_with(|| vec![0; PAGE_EVENTS as usize]);
         let before = std::mem::replace(&mut page[(event.seq % PAGE_EVENTS) as usize], fingerprint);
-        if self.pages.len() > MOST_PAGES {
+        if self.pages.len() > MAX_PAGES {
             self.pages.pop_first();
         }
         before != fingerprint

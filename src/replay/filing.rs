@@ -1,10 +1,10 @@
 //! What an event is about, which decides for how long it counts.
 
-use crate::protocol::{AgentDeed, AgentEvent, Body, MissionStatus, Phase, StepStatus};
+use crate::protocol::{AgentActivity, AgentEvent, Body, MissionStatus, Phase, StepStatus};
 
 /// The events that belong together.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Key {
+pub enum IndexKey {
     Condition,
     Capabilities,
     Robot(String),
@@ -31,7 +31,7 @@ pub enum Nature {
     Remarks,
 }
 
-impl Key {
+impl IndexKey {
     pub(super) fn of(body: &Body) -> Self {
         match body {
             Body::RunnerUpdated(_) => Self::Condition,
@@ -103,9 +103,9 @@ pub fn is_failure(body: &Body, has_failed: bool) -> bool {
         Body::StopSent(stop) => !stop.ok,
         Body::Agent(agent) => {
             let is_own = !agent.refused && agent.mission_id.is_none();
-            match agent.event.deed() {
-                AgentDeed::ToolResult(result) => is_own && !result.success,
-                deed => matches!(deed, AgentDeed::Error(_)),
+            match agent.event.activity() {
+                AgentActivity::ToolResult(result) => is_own && !result.success,
+                deed => matches!(deed, AgentActivity::Error(_)),
             }
         }
         _ => false,

@@ -10,9 +10,9 @@ mod track;
 
 use std::{collections::BTreeMap, ops::Range};
 
-pub use filing::Key;
+pub use filing::IndexKey;
 pub use projector::{Presence, Projector};
-use track::{Entry, Track};
+use track::{StoredEvent, Track};
 
 use crate::{
     link::RunnerName,
@@ -22,7 +22,7 @@ use crate::{
 /// About how much memory a file's events may take. The oldest go first.
 const FILE_BYTES: usize = 1 << 30;
 const LIVE_BYTES: usize = 24 << 20;
-const MOST_TRACKS: usize = 1_000;
+const MAX_TRACKS: usize = 1_000;
 
 /// A place on the tape. Events are ordered by time, then by runner, then by `seq`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +43,7 @@ impl Playhead {
         Self { time, place: Place::AfterAll }
     }
 
-    fn on(runner: &RunnerName, entry: &Entry) -> Self {
+    fn on(runner: &RunnerName, entry: &StoredEvent) -> Self {
         Self { time: entry.time, place: Place::Event(runner.clone(), entry.seq) }
     }
 }
@@ -56,23 +56,24 @@ pub enum Direction {
 
 /// The events of several runners on one time axis.
 #[derive(Default)]
-pub struct Tape {
+pub struct EventStore {
     tracks: BTreeMap<RunnerName, Track>,
     is_file: bool,
     /// Counts the changes other than an event added at the end.
     splices: u64,
 }
 
-impl Tape {
+impl EventStore {
     /// The events may come in any order, and more than once.
     pub fn of_file(events: impl IntoIterator<Item = (RunnerName, Event)>) -> Self {
-        let mut tape = Self { is_file: true, ..Self::default() };
+        let mut event_store = Self { is_file: true, ..Self::default() };
         let mut lives: BTreeMap<RunnerName, Vec<RunnerName>> = BTreeMap::new();
         for (runner, event) in events {
             // A runner that lost its journal counts from 1 again, and is shown as another.
             let lives = lives.entry(runner.clone()).or_default();
             let fitting = lives.iter().filter_map(|life| {
-                let track = tape.tracks.get(life).filter(|track| !track.contradicts(&event))?;
+                let track =
+                    event_store.tracks.get(life).filter(|track| !track.contradicts(&event))?;
                 Some((track.entries.back()?.at.abs_diff(event.at), life))
             });
             let life = match (fitting.min(), lives.len()) {
@@ -80,18 +81,18 @@ impl Tape {
                 (None, 0) => runner,
                 (None, count) => format!("{runner} ({})", count + 1).into(),
             };
-            tape.add(&life, &event, 0);
-            if !lives.contains(&life) && tape.tracks.contains_key(&life) {
+            event_store.add(&life, &event, 0);
+            if !lives.contains(&life) && event_store.tracks.contains_key(&life) {
                 lives.push(life);
             }
         }
-        tape.tracks.values_mut().for_each(Track::retime);
-        tape
+        event_store.tracks.values_mut().for_each(Track::retime);
+        event_store
     }
 
     /// `ahead_ms` is how far the runner's clock is ahead of the tape's.
     pub fn add(&mut self, runner: &RunnerName, event: &Event, ahead_ms: Millis) {
-        if event.seq == 0 || self.tracks.len() >= MOST_TRACKS && !self.tracks.contains_key(runner) {
+        if event.seq == 0 || self.tracks.len() >= MAX_TRACKS && !self.tracks.contains_key(runner) {
             return;
         }
         let share = if self.is_file { FILE_BYTES } else { LIVE_BYTES } / self.tracks.len().max(1);
@@ -168,13 +169,13 @@ impl Tape {
         })
     }
 
-    fn entry(&self, runner: &str, seq: u64) -> Option<&Entry> {
+    fn entry(&self, runner: &str, seq: u64) -> Option<&StoredEvent> {
         let track = self.tracks.get(runner)?;
         Some(&track.entries[track.place_of(seq).ok()?])
     }
 
     pub fn event(&self, runner: &str, seq: u64) -> Option<Event> {
-        self.entry(runner, seq).map(Entry::event)
+        self.entry(runner, seq).map(StoredEvent::event)
     }
 
     pub fn time_of(&self, runner: &str, seq: u64) -> Option<Millis> {
@@ -200,7 +201,7 @@ impl Tape {
         &self,
         from: &Playhead,
         direction: Direction,
-        stop: impl Fn(&Track, usize) -> Option<&Entry>,
+        stop: impl Fn(&Track, usize) -> Option<&StoredEvent>,
     ) -> Option<Playhead> {
         let found = self.tracks.iter().filter_map(|(name, track)| {
             let cut = track.cut(name, from);
@@ -218,7 +219,7 @@ impl Tape {
 
     /// Every event of `whole`, and those of `context` from the time of these, in order. Of a
     /// record in `context`, the version that stood at the start is there too.
-    pub fn excerpt(&self, runner: &str, whole: &[Key], context: &[Key]) -> Vec<Event> {
+    pub fn excerpt(&self, runner: &str, whole: &[IndexKey], context: &[IndexKey]) -> Vec<Event> {
         self.tracks.get(runner).map(|track| track.excerpt(whole, context)).unwrap_or_default()
     }
 }

@@ -2,17 +2,17 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use super::{Playhead, Tape, track::Track};
+use super::{EventStore, Playhead, track::Track};
 use crate::{
     clock::Now,
     fleet::Fleet,
-    link::{Outage, Pulse, RunnerName, Update},
+    link::{Heartbeat, Outage, RunnerName, Update},
     protocol::{Cursor, Event, Millis, rpc::Subscribed},
 };
 
 /// How many of the newest events a seek folds, shared among the runners. A page is as long.
 const WINDOW_EVENTS: usize = 3_000;
-const SHORTEST_WINDOW: usize = 20;
+const MIN_WINDOW: usize = 20;
 
 /// What a tape does not know of a runner that is live. A file's runners have the default.
 #[derive(Default)]
@@ -34,8 +34,8 @@ pub struct Projector {
     splices: u64,
 }
 
-fn window(tape: &Tape) -> usize {
-    (WINDOW_EVENTS / tape.tracks.len().max(1)).max(SHORTEST_WINDOW)
+fn window(event_store: &EventStore) -> usize {
+    (WINDOW_EVENTS / event_store.tracks.len().max(1)).max(MIN_WINDOW)
 }
 
 fn events(track: &Track, places: impl IntoIterator<Item = usize>) -> Vec<Event> {
@@ -52,26 +52,27 @@ impl Projector {
     /// was made afresh. A short way forward folds only what lies between.
     pub fn seek(
         &mut self,
-        tape: &Tape,
+        event_store: &EventStore,
         playhead: &Playhead,
         fleet: &mut Fleet,
         presence: impl Fn(&str) -> Presence,
     ) -> (Now, bool) {
         let is_near = self.shown.as_ref().is_some_and(|shown| {
             shown <= playhead
-                && self.splices == tape.splices
+                && self.splices == event_store.splices
                 && !fleet
                     .runners()
                     .any(|r| r.outage.is_some() && presence(&r.name).outage.is_none())
-                && tape.count_until(playhead) - tape.count_until(shown) <= WINDOW_EVENTS
+                && event_store.count_until(playhead) - event_store.count_until(shown)
+                    <= WINDOW_EVENTS
         });
         if !is_near {
             (*fleet, self.folded) = Default::default();
         }
-        (self.shown, self.splices) = (Some(playhead.clone()), tape.splices);
+        (self.shown, self.splices) = (Some(playhead.clone()), event_store.splices);
         let mut now = clock(playhead.time);
         let mut newest = None;
-        for (name, track) in &tape.tracks {
+        for (name, track) in &event_store.tracks {
             let cut = track.cut(name, playhead);
             let Some(last) = cut.checked_sub(1).map(|last| &track.entries[last]) else { continue };
             let presence = presence(name);
@@ -86,7 +87,7 @@ impl Projector {
                     folded.end = last.seq + 1;
                 }
                 None => {
-                    let start = cut.saturating_sub(window(tape)).max(track.whole_start());
+                    let start = cut.saturating_sub(window(event_store)).max(track.whole_start());
                     let start = start.min(cut - 1);
                     let places = track.standing(start..cut).into_iter().chain(start..cut);
                     let now = heard.wall_ms + clock_offset_ms;
@@ -98,7 +99,11 @@ impl Projector {
                 }
             }
             let heard_mono_ms = heard.mono_ms;
-            tell(Update::Pulse(Pulse { heard_mono_ms, clock_offset_ms, ..Pulse::default() }));
+            tell(Update::Heartbeat(Heartbeat {
+                heard_mono_ms,
+                clock_offset_ms,
+                ..Heartbeat::default()
+            }));
             let is_down = fleet.runner(name).is_some_and(|runner| runner.outage.is_some());
             if let Some(outage) =
                 presence.outage.filter(|_| heard.wall_ms < playhead.time && !is_down)
@@ -107,25 +112,25 @@ impl Projector {
             }
         }
         // A file's times are shown as its runner wrote them, also after that clock was set.
-        now.wall_ms += newest.filter(|_| tape.is_file).map_or(0, |(_, offset_ms)| offset_ms);
+        now.wall_ms += newest.filter(|_| event_store.is_file).map_or(0, |(_, offset_ms)| offset_ms);
         (now, !is_near)
     }
 
     /// Folds one more page of a runner's past. False if the tape has no more.
     pub fn load_past(
         &mut self,
-        tape: &Tape,
+        event_store: &EventStore,
         runner: &RunnerName,
         fleet: &mut Fleet,
         presence: &Presence,
     ) -> bool {
         let (Some(track), Some(folded), Some(shown)) =
-            (tape.tracks.get(runner), self.folded.get_mut(runner), &self.shown)
+            (event_store.tracks.get(runner), self.folded.get_mut(runner), &self.shown)
         else {
             return false;
         };
         let end = track.count_before(folded.start);
-        let start = end.saturating_sub(window(tape)).max(track.whole_start());
+        let start = end.saturating_sub(window(event_store)).max(track.whole_start());
         if start >= end {
             return false;
         }

@@ -11,8 +11,8 @@ use crate::{
     protocol::{Cursor, Json},
 };
 
-fn tape_of(events: &[Event]) -> Tape {
-    Tape::of_file(events.iter().map(|event| ("dock".into(), event.clone())))
+fn event_store_of(events: &[Event]) -> EventStore {
+    EventStore::of_file(events.iter().map(|event| ("dock".into(), event.clone())))
 }
 
 /// Far longer than a seek's window. What happens first still counts at the end.
@@ -32,9 +32,9 @@ fn long_day() -> Vec<Event> {
     dock.events
 }
 
-fn seek(tape: &Tape, playhead: &Playhead) -> (Projector, Fleet, Now) {
+fn seek(event_store: &EventStore, playhead: &Playhead) -> (Projector, Fleet, Now) {
     let (mut projector, mut fleet) = <(Projector, Fleet)>::default();
-    let (now, _) = projector.seek(tape, playhead, &mut fleet, |_| Presence::default());
+    let (now, _) = projector.seek(event_store, playhead, &mut fleet, |_| Presence::default());
     (projector, fleet, now)
 }
 
@@ -67,9 +67,9 @@ fn on(events: &[Event], place: usize) -> Playhead {
 #[test]
 fn a_seek_gives_the_state_that_folding_from_the_start_does() {
     let events = long_day();
-    let tape = tape_of(&events);
+    let event_store = event_store_of(&events);
     for place in [0, 7, 30, 4_003, 4_700, 5_514, 7_777, events.len() - 1] {
-        let (_, fleet, now) = seek(&tape, &on(&events, place));
+        let (_, fleet, now) = seek(&event_store, &on(&events, place));
         assert_eq!(now.wall_ms, events[place].at);
         assert_eq!(state(&fleet, now), state(&folded(&events[..=place]), now), "at {place}");
     }
@@ -78,11 +78,11 @@ fn a_seek_gives_the_state_that_folding_from_the_start_does() {
 #[test]
 fn what_a_seek_leaves_out_is_marked_and_loads_as_pages() {
     let events = long_day();
-    let (tape, dock) = (tape_of(&events), RunnerName::from("dock"));
-    let (mut projector, mut fleet, now) = seek(&tape, &on(&events, events.len() - 1));
+    let (event_store, dock) = (event_store_of(&events), RunnerName::from("dock"));
+    let (mut projector, mut fleet, now) = seek(&event_store, &on(&events, events.len() - 1));
     assert!(mission_count(&fleet) < 400);
     assert!(fleet.runner("dock").unwrap().known_from() > Some(EPOCH + 1_000_000));
-    while projector.load_past(&tape, &dock, &mut fleet, &Presence::default()) {}
+    while projector.load_past(&event_store, &dock, &mut fleet, &Presence::default()) {}
     assert_eq!((mission_count(&fleet), fleet.runner("dock").unwrap().known_from()), (802, None));
     assert_eq!(state(&fleet, now), state(&folded(&events), now));
 }
@@ -90,26 +90,26 @@ fn what_a_seek_leaves_out_is_marked_and_loads_as_pages() {
 #[test]
 fn going_forward_and_back_in_small_steps_agrees_with_a_fresh_seek() {
     let events = long_day();
-    let tape = tape_of(&events);
-    let (mut projector, mut fleet, _) = seek(&tape, &on(&events, 5_500));
+    let event_store = event_store_of(&events);
+    let (mut projector, mut fleet, _) = seek(&event_store, &on(&events, 5_500));
     for place in [5_501, 5_520, 5_520, 5_505, 5_900] {
         let (now, _) =
-            projector.seek(&tape, &on(&events, place), &mut fleet, |_| Presence::default());
+            projector.seek(&event_store, &on(&events, place), &mut fleet, |_| Presence::default());
         assert_eq!(state(&fleet, now), state(&folded(&events[..=place]), now), "at {place}");
     }
 }
 
 #[test]
-fn a_trimmed_tape_keeps_what_still_counts_and_starts_where_it_is_whole() {
+fn a_trimmed_event_store_keeps_what_still_counts_and_starts_where_it_is_whole() {
     let events = long_day();
-    let mut tape = tape_of(&events);
-    assert!(tape.tracks.get_mut("dock").unwrap().trim(200_000));
-    assert!(tape.len() < 500 && tape.is_trimmed());
-    let first = tape.first().unwrap();
-    assert_eq!(tape.next_event(&first, Direction::Back), None);
-    for playhead in [first, tape.last().unwrap()] {
-        let seq = tape.event_at(&playhead).unwrap().1.seq;
-        let (_, fleet, now) = seek(&tape, &playhead);
+    let mut event_store = event_store_of(&events);
+    assert!(event_store.tracks.get_mut("dock").unwrap().trim(200_000));
+    assert!(event_store.len() < 500 && event_store.is_trimmed());
+    let first = event_store.first().unwrap();
+    assert_eq!(event_store.next_event(&first, Direction::Back), None);
+    for playhead in [first, event_store.last().unwrap()] {
+        let seq = event_store.event_at(&playhead).unwrap().1.seq;
+        let (_, fleet, now) = seek(&event_store, &playhead);
         assert_eq!(state(&fleet, now), state(&folded(&events[..seq as usize]), now));
     }
 }
@@ -119,14 +119,18 @@ fn steps_visit_every_event_of_every_runner_once_in_any_order_of_arrival() {
     let mut dock = Script::dock();
     dock.failing_mission("m", None);
     let both = dock.events.iter().rev().chain(&dock.events);
-    let tape = Tape::of_file(both.flat_map(|e| ["a", "b"].map(|name| (name.into(), e.clone()))));
-    let walk =
-        |from, way| Vec::from_iter(std::iter::successors(from, |at| tape.next_event(at, way)));
+    let event_store =
+        EventStore::of_file(both.flat_map(|e| ["a", "b"].map(|name| (name.into(), e.clone()))));
+    let walk = |from, way| {
+        Vec::from_iter(std::iter::successors(from, |at| event_store.next_event(at, way)))
+    };
     let (forward, mut back) =
-        (walk(tape.first(), Direction::Forward), walk(tape.last(), Direction::Back));
+        (walk(event_store.first(), Direction::Forward), walk(event_store.last(), Direction::Back));
     back.reverse();
     assert_eq!((forward.len(), &forward), (2 * dock.events.len(), &back));
-    assert!(forward.iter().zip(1..).all(|(playhead, count)| tape.count_until(playhead) == count));
+    assert!(
+        forward.iter().zip(1..).all(|(playhead, count)| event_store.count_until(playhead) == count)
+    );
 }
 
 #[test]
@@ -134,10 +138,12 @@ fn a_failure_is_one_stop_though_its_mission_ends_with_it() {
     let mut dock = Script::dock();
     dock.failing_mission("m", None).start("n", None).finish("n", "error");
     dock.emit("stop_sent", json!({"robot_id": "amr", "ok": false}));
-    let tape = tape_of(&dock.events);
-    let failures =
-        std::iter::successors(tape.first(), |at| tape.next_failure(at, Direction::Forward));
-    let kinds = failures.skip(1).map(|at| tape.event_at(&at).unwrap().1.body.kind().to_owned());
+    let event_store = event_store_of(&dock.events);
+    let failures = std::iter::successors(event_store.first(), |at| {
+        event_store.next_failure(at, Direction::Forward)
+    });
+    let kinds =
+        failures.skip(1).map(|at| event_store.event_at(&at).unwrap().1.body.kind().to_owned());
     assert_eq!(Vec::from_iter(kinds), ["mission_finished", "mission_finished", "stop_sent"]);
 }
 
@@ -148,26 +154,28 @@ fn notice(seq: u64, at: Millis) -> Event {
 #[test]
 fn time_goes_on_where_a_clock_was_set_back_and_is_shown_as_written() {
     let ats = [EPOCH, 0, EPOCH + 1_000, EPOCH - 3_600_000, EPOCH - 3_598_000];
-    let tape = tape_of(&Vec::from_iter(ats.iter().zip(1..).map(|(at, seq)| notice(seq, *at))));
-    let last = tape.last().unwrap();
-    assert_eq!(last.time - tape.first().unwrap().time, 3_000);
-    assert_eq!(seek(&tape, &last).2.wall_ms, EPOCH - 3_598_000);
+    let event_store =
+        event_store_of(&Vec::from_iter(ats.iter().zip(1..).map(|(at, seq)| notice(seq, *at))));
+    let last = event_store.last().unwrap();
+    assert_eq!(last.time - event_store.first().unwrap().time, 3_000);
+    assert_eq!(seek(&event_store, &last).2.wall_ms, EPOCH - 3_598_000);
 }
 
 #[test]
 fn a_clock_that_swings_between_its_extremes_overflows_nothing() {
     let ats = [(1 << 53) - 1, 1].into_iter().cycle();
-    let tape = tape_of(&Vec::from_iter((1..=4_000).zip(ats).map(|(seq, at)| notice(seq, at))));
-    assert!(tape.tracks["dock"].entries.iter().map(|entry| entry.time).is_sorted());
-    assert_eq!(seek(&tape, &tape.last().unwrap()).2.wall_ms, 1);
+    let event_store =
+        event_store_of(&Vec::from_iter((1..=4_000).zip(ats).map(|(seq, at)| notice(seq, at))));
+    assert!(event_store.tracks["dock"].entries.iter().map(|entry| entry.time).is_sorted());
+    assert_eq!(seek(&event_store, &event_store.last().unwrap()).2.wall_ms, 1);
 }
 
 #[test]
 fn a_runner_that_counts_from_one_again_loses_no_event() {
     let later = EPOCH + 60_000;
-    let tape = tape_of(&[notice(1, EPOCH), notice(1, later), notice(2, later + 1)]);
-    assert_eq!(tape.len(), 3);
-    assert_eq!(tape.event("dock (2)", 2).unwrap().at, later + 1);
+    let event_store = event_store_of(&[notice(1, EPOCH), notice(1, later), notice(2, later + 1)]);
+    assert_eq!(event_store.len(), 3);
+    assert_eq!(event_store.event("dock (2)", 2).unwrap().at, later + 1);
 }
 
 #[test]
@@ -185,10 +193,11 @@ fn a_followed_log_keeps_its_own_times_between_its_runners_remarks() {
         event(5, 20_000, "plan_created"),
         event(6, 900_002, "notice"),
     ];
-    let mut live = Tape::default();
+    let mut live = EventStore::default();
     [0, 5, 3, 4, 2, 1].into_iter().for_each(|place| live.add(&"log".into(), &events[place], 0));
-    for tape in [Tape::of_file(events.map(|event| ("log".into(), event))), live] {
-        let times = Vec::from_iter(tape.tracks["log"].entries.iter().map(|entry| entry.time));
+    for event_store in [EventStore::of_file(events.map(|event| ("log".into(), event))), live] {
+        let times =
+            Vec::from_iter(event_store.tracks["log"].entries.iter().map(|entry| entry.time));
         assert_eq!(times, [10_000, 10_000, 50_000, 50_000, 50_000, 900_002]);
     }
 }

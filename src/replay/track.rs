@@ -9,24 +9,24 @@ use indexmap::IndexMap;
 
 use super::{
     Place, Playhead,
-    filing::{self, Dating, Key, Nature},
+    filing::{self, Dating, IndexKey, Nature},
 };
 use crate::protocol::{Body, Event, Json, Millis, MissionStarted};
 
 /// What an event costs in memory beyond its text, with its share of a group.
 const ENTRY_BYTES: usize = 112;
 /// How many events from before a window are picked at most, the newest first.
-const MOST_STANDING: usize = 30_000;
+const MAX_STANDING: usize = 30_000;
 /// A clock that goes back by more than this has been set. Less is only disorder.
 const CLOCK_JUMP_MS: Millis = 5_000;
 /// As large as a time can be. A clock that is set back over and over must not overflow the sum.
-const MOST_LOST_MS: Millis = 1 << 53;
+const MAX_LOST_MS: Millis = 1 << 53;
 /// The stop sequences and commands that follow a mission's end by this much belong to it.
 const AFTERMATH_MS: Millis = 5_000;
 /// Work that ends this soon after a failure has ended with it.
 const AT_ONCE_MS: Millis = 100;
 
-pub struct Entry {
+pub struct StoredEvent {
     pub seq: u64,
     /// On the tape's clock, which never goes back.
     pub time: Millis,
@@ -40,7 +40,7 @@ pub struct Entry {
     json: Json,
 }
 
-impl Entry {
+impl StoredEvent {
     pub fn event(&self) -> Event {
         Event::decode(self.json.clone())
     }
@@ -60,13 +60,13 @@ struct Group {
 
 #[derive(Default)]
 pub struct Track {
-    pub entries: VecDeque<Entry>,
+    pub entries: VecDeque<StoredEvent>,
     /// Of the events before this `seq`, only those that still counted then have been kept.
     pub whole_from: u64,
     pub joined: Millis,
     /// The original of each rerun.
     pub reruns: IndexMap<String, String>,
-    groups: IndexMap<Key, Group>,
+    groups: IndexMap<IndexKey, Group>,
     /// A lane has two numbers, since its last mission counts even when a call has followed it.
     lanes: HashMap<(String, bool), u32>,
     bytes: usize,
@@ -101,7 +101,7 @@ impl Track {
 
     /// A failure at this place, or the end of its work if that follows at once: until then the
     /// work would show as running.
-    pub fn failure_at(&self, place: usize) -> Option<&Entry> {
+    pub fn failure_at(&self, place: usize) -> Option<&StoredEvent> {
         let failure = self.entries.get(place).filter(|entry| entry.is_failure)?;
         let next = self.entries.range(place..).take_while(|e| e.time <= failure.time + AT_ONCE_MS);
         next.filter(|entry| entry.group == failure.group && entry.is_ending)
@@ -128,17 +128,17 @@ impl Track {
         if let Body::MissionStarted(MissionStarted { mission_id, rerun_of: Some(id), .. }) = body {
             self.reruns.insert(mission_id.clone(), id.clone());
         }
-        let key = Key::of(body);
+        let key = IndexKey::of(body);
         let lane = filing::lane(body).map(|lane| {
             let next = self.lanes.len() as u32;
-            *self.lanes.entry((lane.into(), matches!(key, Key::Mission(_)))).or_insert(next)
+            *self.lanes.entry((lane.into(), matches!(key, IndexKey::Mission(_)))).or_insert(next)
         });
         let new =
             Group { nature: key.nature(), has_failed: false, first_seq: seq, ended_seq: None };
         let slot = self.groups.entry(key);
         let number = slot.index() as u32;
         let group = slot.or_insert(new);
-        let entry = Entry {
+        let entry = StoredEvent {
             seq,
             time: time.max(before).min(after.unwrap_or(Millis::MAX)),
             at: event.at,
@@ -170,7 +170,8 @@ impl Track {
 
     /// Moves the asides just before `place` back towards `time`. True if any moved.
     fn pull_back_asides(&mut self, place: usize, time: Millis) -> bool {
-        let is_later_aside = |entry: &&Entry| entry.dating == Dating::Aside && entry.time > time;
+        let is_later_aside =
+            |entry: &&StoredEvent| entry.dating == Dating::Aside && entry.time > time;
         let start = place - self.entries.range(..place).rev().take_while(is_later_aside).count();
         let time = start.checked_sub(1).map_or(time, |before| time.max(self.entries[before].time));
         self.entries.range_mut(start..place).for_each(|entry| entry.time = time);
@@ -191,7 +192,7 @@ impl Track {
                     Dating::MaybeCopied => 0,
                 };
                 if back_ms > CLOCK_JUMP_MS {
-                    lost_ms = MOST_LOST_MS.min(lost_ms + back_ms);
+                    lost_ms = MAX_LOST_MS.min(lost_ms + back_ms);
                 }
                 time = work.max(entry.at.saturating_add(lost_ms));
                 work = if entry.dating == Dating::Aside { work } else { time };
@@ -240,7 +241,7 @@ impl Track {
         let mut wanted: Vec<_> = wanted.collect();
         let mut places = Vec::new();
         for (place, entry) in newest_first() {
-            if places.len() == MOST_STANDING || records_left == 0 && entry.seq < oldest_work {
+            if places.len() == MAX_STANDING || records_left == 0 && entry.seq < oldest_work {
                 break;
             }
             let wanted = &mut wanted[entry.group as usize];
@@ -280,7 +281,8 @@ impl Track {
         // Going well below the limit makes this pass rare, and by a random share keeps the passes
         // of many runners from falling in one frame.
         let mut room = limit / 2 + fastrand::usize(..=limit / 8);
-        let fits = |entry: &&Entry| room.checked_sub(entry.bytes()).map(|r| room = r).is_some();
+        let fits =
+            |entry: &&StoredEvent| room.checked_sub(entry.bytes()).map(|r| room = r).is_some();
         let start = self.entries.len() - self.entries.iter().rev().take_while(fits).count().max(1);
         let mut standing = self.standing(start..start + 1);
         let mut room = limit / 4;
@@ -319,16 +321,16 @@ impl Track {
         let mut groups = groups.into_iter();
         self.groups.retain(|_, _| groups.next().flatten().is_some());
         self.lanes.retain(|_, number| lanes[*number as usize].map(|new| *number = new).is_some());
-        self.reruns.retain(|id, _| self.groups.contains_key(&Key::Mission(id.clone())));
-        self.bytes = self.entries.iter().map(Entry::bytes).sum();
+        self.reruns.retain(|id, _| self.groups.contains_key(&IndexKey::Mission(id.clone())));
+        self.bytes = self.entries.iter().map(StoredEvent::bytes).sum();
     }
 
-    pub fn excerpt(&self, whole: &[Key], context: &[Key]) -> Vec<Event> {
-        let numbers = |keys: &[Key]| -> Vec<u32> {
+    pub fn excerpt(&self, whole: &[IndexKey], context: &[IndexKey]) -> Vec<Event> {
+        let numbers = |keys: &[IndexKey]| -> Vec<u32> {
             keys.iter().filter_map(|key| Some(self.groups.get_index_of(key)? as u32)).collect()
         };
         let (whole, context) = (numbers(whole), numbers(context));
-        let is_whole = |entry: &&Entry| whole.contains(&entry.group);
+        let is_whole = |entry: &&StoredEvent| whole.contains(&entry.group);
         let mut own = self.entries.iter().filter(is_whole);
         let Some(first) = own.next() else { return Vec::new() };
         let until = own.next_back().unwrap_or(first).time.saturating_add(AFTERMATH_MS);
@@ -344,7 +346,7 @@ impl Track {
                     && entry.time <= until
                     && is_current(&mut is_met[number])
         });
-        let mut events: Vec<_> = picked.map(Entry::event).collect();
+        let mut events: Vec<_> = picked.map(StoredEvent::event).collect();
         events.reverse();
         events
     }

@@ -3,14 +3,14 @@
 pub type GoalId = [u8; 16];
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Command {
+pub enum DriverCommand {
     /// Drop the connection, if there is one, and make a new one. Nothing more is heard of the old.
     Connect,
     Disconnect,
-    /// Answer with [`Event::ProbeAnswered`] once all that came before it has gone out. All that is
+    /// Answer with [`DriverEvent::ProbeAnswered`] once all that came before it has gone out. All that is
     /// heard after the answer is newer than the probe.
     Probe(u64),
-    /// Answer with [`Event::Actions`], if they can be listed.
+    /// Answer with [`DriverEvent::Actions`], if they can be listed.
     ListActions,
     /// A second one changes the period.
     WatchOdometry {
@@ -36,13 +36,13 @@ pub enum Command {
     /// `stamp_ns` is the robot's time, since a controller drops a stamped velocity that looks old.
     Publish {
         topic: String,
-        message: Message,
+        message: RosMessage,
         stamp_ns: i64,
     },
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Message {
+pub enum RosMessage {
     /// A zero velocity: a `TwistStamped`, a `Twist`, or with `None` whichever the topic takes.
     Zero {
         is_stamped: Option<bool>,
@@ -51,7 +51,7 @@ pub enum Message {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Event {
+pub enum DriverEvent {
     Connected,
     /// The connection failed or ended, for this cause.
     Lost(String),

@@ -5,7 +5,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
-use super::driver::{self, Event, GoalId, GoalStatus};
+use super::driver::{self, DriverEvent, GoalId, GoalStatus};
 
 const NANOSECONDS: i64 = 1_000_000_000;
 
@@ -112,7 +112,7 @@ pub struct Odometry {
     twist: TwistWithCovariance,
 }
 
-impl From<Odometry> for Event {
+impl From<Odometry> for DriverEvent {
     fn from(Odometry { header, pose, twist, .. }: Odometry) -> Self {
         let (position, Quaternion { x, y, z, w }) = (pose.pose.position, pose.pose.orientation);
         Self::Odometry(driver::Odometry {
@@ -151,7 +151,7 @@ pub struct BatteryState {
     percentage: Measure,
 }
 
-impl From<BatteryState> for Event {
+impl From<BatteryState> for DriverEvent {
     fn from(battery: BatteryState) -> Self {
         Self::Battery(battery.percentage.0.into())
     }
@@ -217,7 +217,7 @@ pub struct GoalStatusArray {
 }
 
 impl GoalStatusArray {
-    pub fn into_event(self, action: String) -> Event {
+    pub fn into_event(self, action: String) -> DriverEvent {
         let goals = self.status_list.into_iter().map(|goal| {
             let status = match goal.status {
                 3 => GoalStatus::Cancelling,
@@ -229,6 +229,6 @@ impl GoalStatusArray {
             };
             (goal.goal_info.goal_id.uuid, status)
         });
-        Event::Goals { action, goals: goals.collect() }
+        DriverEvent::Goals { action, goals: goals.collect() }
     }
 }

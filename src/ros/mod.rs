@@ -15,7 +15,7 @@ pub mod task;
 pub use endpoint::Endpoint;
 pub use names::{Named, Names, RobotSpec, namespace};
 
-use crate::control::robot_link::LinkOrder;
+use crate::control::robot_link::RobotLinkInstruction;
 
 /// Each robot has a connection of its own, so that one that hangs holds up no other's stop.
 pub const MAX_ROBOTS: usize = 256;
@@ -23,7 +23,7 @@ pub const MAX_ROBOTS: usize = 256;
 pub const MAX_DDS_ROBOTS: usize = 16;
 
 #[derive(Clone, Debug, Default)]
-pub struct Settings {
+pub struct RobotLinkSettings {
     pub names: Names,
     /// The source does not say what it sends. A goal that appears during a step is taken for that step's.
     pub infers_goals: bool,
@@ -33,8 +33,8 @@ pub struct Settings {
 
 /// What the link is told: by the rules of control, or by the source.
 #[derive(Clone, Debug)]
-pub enum Input {
-    Order(LinkOrder),
+pub enum RobotLinkInput {
+    Order(RobotLinkInstruction),
     /// Every robot.
     Robots(Vec<RobotSpec>),
     /// The source is sending this. It replaces what had the same id.
@@ -67,7 +67,7 @@ pub enum StandingKind {
     /// Publishing `ending` on `topic` ends it.
     Published {
         topic: String,
-        ending: driver::Message,
+        ending: driver::RosMessage,
     },
     /// Whatever a step did, for a source that does not say.
     Inferred,

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
-    Endpoint, Input, Settings, dds,
-    driver::{Command, Event},
-    machine::{Link, Output},
+    Endpoint, RobotLinkInput, RobotLinkSettings, dds,
+    driver::{DriverCommand, DriverEvent},
+    machine::{RobotLinkMachine, RobotLinkOutput},
     rosbridge,
 };
 use crate::{
     clock::{self, Now},
-    control::robot_link::LinkReport,
+    control::robot_link::RobotLinkEvent,
 };
 
 /// A driver that is this far behind is stuck, and its probes will show that.
@@ -23,11 +23,11 @@ const EVENT_QUEUE: usize = 1_024;
 #[derive(Clone)]
 pub struct Events {
     connection: u64,
-    sender: mpsc::Sender<(u64, Event)>,
+    sender: mpsc::Sender<(u64, DriverEvent)>,
 }
 
 impl Events {
-    pub async fn send(&self, event: Event) {
+    pub async fn send(&self, event: DriverEvent) {
         // It fails only once the link has ended, and the driver's commands end with it.
         let _ = self.sender.send((self.connection, event)).await;
     }
@@ -36,17 +36,17 @@ impl Events {
 /// Dropping it ends its driver.
 struct Driver {
     robot_id: String,
-    commands: mpsc::Sender<Command>,
+    commands: mpsc::Sender<DriverCommand>,
     _task: JoinSet<()>,
 }
 
 /// Runs until `inputs` is closed. `report` must not wait.
 pub async fn run(
-    settings: Settings,
-    mut inputs: mpsc::Receiver<Input>,
-    report: impl Fn(LinkReport),
+    settings: RobotLinkSettings,
+    mut inputs: mpsc::Receiver<RobotLinkInput>,
+    report: impl Fn(RobotLinkEvent),
 ) {
-    let (ca, mut link) = (settings.ca.clone(), Link::new(settings));
+    let (ca, mut link) = (settings.ca.clone(), RobotLinkMachine::new(settings));
     let (sender, mut events) = mpsc::channel(EVENT_QUEUE);
     let (mut drivers, mut last_connection) = (HashMap::<u64, Driver>::new(), 0);
     loop {
@@ -67,13 +67,13 @@ pub async fn run(
         link.tick(Now::read());
         for output in link.take_outputs() {
             let (robot_id, command) = match output {
-                Output::Report(news) => {
+                RobotLinkOutput::Report(news) => {
                     report(news);
                     continue;
                 }
-                Output::Command { robot_id, command } => (robot_id, command),
+                RobotLinkOutput::Command { robot_id, command } => (robot_id, command),
             };
-            if !matches!(command, Command::Connect | Command::Disconnect) {
+            if !matches!(command, DriverCommand::Connect | DriverCommand::Disconnect) {
                 let driver = drivers.values().find(|driver| driver.robot_id == robot_id);
                 drop(driver.map(|driver| driver.commands.try_send(command)));
                 continue;

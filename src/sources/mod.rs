@@ -1,7 +1,7 @@
 //! What a host serves.
 
 pub mod attach;
-pub mod driven;
+pub mod engine_source;
 pub mod follow;
 pub mod mcp;
 pub mod ros;

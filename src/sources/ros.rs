@@ -2,10 +2,10 @@
 //! and stops robots.
 
 use crate::{
-    control::source::{Profile, Report},
+    control::source::{Profile, SourceEvent},
     host::{Host, Port},
     protocol::{Method, Robot},
-    ros::{Input, RobotSpec},
+    ros::{RobotLinkInput, RobotSpec},
 };
 
 pub fn profile() -> Profile {
@@ -34,8 +34,8 @@ pub async fn serve(
         transport: spec.endpoint.as_ref().ok().map(|endpoint| endpoint.transport().into()),
         ..Robot::default()
     });
-    let _ = port.reports.send(Report::Robots(robots.collect())).await;
-    port.tell_link(Input::Robots(specs));
+    let _ = port.reports.send(SourceEvent::Robots(robots.collect())).await;
+    port.tell_link(RobotLinkInput::Robots(specs));
     tokio::select! {
         () = host.serve(until) => {}
         // The link does all that its orders ask for.

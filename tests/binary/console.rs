@@ -1,7 +1,7 @@
 //! The console as a user meets it: the real binary, in a pseudo-terminal.
 
 use crate::support::{
-    PATIENCE,
+    TIMEOUT,
     mock::start_runner,
     pty::{self, Console, cells},
 };
@@ -47,7 +47,7 @@ fn keys_reach_the_runner_and_pasted_text_does_not() {
     console.wait_for("patrol").press("\x1b[200~Hq\x1b[201~").wait_for("pasted text was ignored");
     assert!(commands.try_recv().is_err());
     console.press("?").wait_for("Keys").press(F9).press(F9).wait_for("halt all: accepted");
-    let halt = commands.recv_timeout(PATIENCE).unwrap();
+    let halt = commands.recv_timeout(TIMEOUT).unwrap();
     assert_eq!(
         (&halt["method"], &halt["params"]["robot_id"]),
         (&"robot/halt".into(), &"amr".into())
@@ -66,7 +66,7 @@ fn the_users_editor_changes_the_draft_that_runs() {
         .press(CTRL_O)
         .wait_for(r#""x": 7"#);
     console.press(CTRL_S).wait_for("STARTS HERE").press("y").wait_for("rerun patrol: accepted");
-    let run = &commands.recv_timeout(PATIENCE).unwrap()["params"];
+    let run = &commands.recv_timeout(TIMEOUT).unwrap()["params"];
     assert_eq!(run["mission"]["steps"][0]["inputs"]["x"], 7);
     assert_restored(console.press("q"));
 }

@@ -10,7 +10,7 @@ use rustix::{
 };
 
 use crate::support::{
-    PATIENCE, eventually,
+    TIMEOUT, eventually,
     machine::{Machine, REINS, Ran},
     mock::start_runner,
     pty::{self, Console},
@@ -40,7 +40,7 @@ fn a_stop_goes_out_while_the_terminal_takes_no_output_and_frames_are_dropped() {
     tcflow(&terminal, Action::OOff).unwrap();
     let before = console.received.len();
     console.press(&"??".repeat(100)).press("H");
-    assert_eq!(commands.recv_timeout(PATIENCE).unwrap()["method"], "robot/halt");
+    assert_eq!(commands.recv_timeout(TIMEOUT).unwrap()["method"], "robot/halt");
     tcflow(&terminal, Action::OOn).unwrap();
     console.press("5").wait_for("WHAT");
     let frames = String::from_utf8_lossy(&console.received[before..]).matches("Keys").count();
@@ -138,7 +138,7 @@ fn keys_come_from_the_configuration_and_a_mistake_names_its_line() {
     let (url, commands) = start_runner();
     let mut console = configured("[keys]\nhalt = 'F2'", &[&url]);
     console.wait_for("F2 halt").press("\x1bOQ");
-    assert_eq!(commands.recv_timeout(PATIENCE).unwrap()["method"], "robot/halt");
+    assert_eq!(commands.recv_timeout(TIMEOUT).unwrap()["method"], "robot/halt");
     let machine = Machine::new();
     for (text, told) in [
         ("[keys]\nsave = 'w'\nedit = 'H'", "config.toml:3: `H` cannot be both edit and halt"),

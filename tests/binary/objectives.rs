@@ -42,7 +42,7 @@ fn until_keeps_it_going_to_the_cap_which_only_a_raise_lifts() {
     let capped = pursue(&machine, at_the_dock, &flags);
     assert_eq!(capped["blockedReason"]["code"], "round_cap");
     let id = capped["id"].as_str().unwrap();
-    machine.run(&["resume", id]).assert_fails(1, "new cap");
+    machine.run(&["resume", id]).assert_fails(1, "a budget above");
 
     machine.result(&[step("go", "navigate_to", json!({"x": 1, "y": 0, "speed": 100}))]);
     machine.succeed(&["resume", id, "--max-rounds", "4"]);

@@ -7,13 +7,13 @@ import { World, directGoal, navigate, twist } from "./support/world.mjs";
 const budget = (rounds) => ({ flags: ["--max-rounds", String(rounds)] });
 const nudge = (agent) => agent.call("ros2_publish", twist("/cmd_vel", 0.1));
 
-test("the call past the cap is refused, also after a restart, until the operator raises it", async (t) => {
+test("the call past the budget is refused, also after a restart, until the operator raises it", async (t) => {
   const { world, ros, agent, operator } = await World.attached(t, budget(2));
   assert.ok(!(await agent.call("ros2_list_robots")).isError && !(await nudge(agent)).isError && !(await nudge(agent)).isError);
   const { id, roundsStarted } = await operator.objective(({ blockedReason }) => blockedReason?.code === "round_cap");
   assert.equal(roundsStarted, 2);
   await ros.zeroed("/amr/cmd_vel");
-  assert.match((await nudge(agent)).text, /all 2 rounds.*human operator must raise the cap/);
+  assert.match((await nudge(agent)).text, /all 2 rounds.*human operator must raise the budget/);
   assert.ok(!(await agent.call("ros2_publish", twist("/cmd_vel", 0))).isError);
   await agent.end();
 
@@ -91,6 +91,6 @@ for (const [loss, lose] of [["emptied", (path) => writeFileSync(path, "")], ["de
     lose(join(world.home, "runners", "agenticros", "ledger.db"));
 
     const again = await world.attach(budget(1));
-    assert.match((await nudge(again.agent)).text, /human operator must raise the cap/);
+    assert.match((await nudge(again.agent)).text, /human operator must raise the budget/);
   });
 }

@@ -72,7 +72,7 @@ const SCENES = {
     assert.match((await agent.run(drive("go", 0.4))).text, /completed 1\/1/);
     await operator.objective(({ blockedReason }) => blockedReason?.code === "round_cap");
     await ros.zeroed("/amr/cmd_vel");
-    assert.match((await agent.run(drive("go", 0.5))).text, /must raise the cap/);
+    assert.match((await agent.run(drive("go", 0.5))).text, /must raise the budget/);
   },
 };
 

@@ -12,8 +12,8 @@ use super::{Common, Failure, client::Client, output};
 use crate::{
     cli::file,
     draft::{self, Finding, Outputs},
-    fleet::{Runner, words},
-    link::Detail,
+    fleet::{RunnerView, words},
+    link::SyncDetail,
     protocol::{Method, Mission},
 };
 
@@ -27,7 +27,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { file, common }: Arguments) -> Result<(), Failure> {
     let draft = Draft::read(&file)?;
-    let mut client = Client::dial(&common, Detail::Abridged)?;
+    let mut client = Client::dial(&common, SyncDetail::Abridged)?;
     let mut runner = None;
     if let Ok(mission) = draft::parse(&draft.text) {
         client.settle().await;
@@ -84,8 +84,8 @@ impl Draft {
         draft::parse(&self.text).map_err(|finding| Failure::Refused(placed(finding)))
     }
 
-    pub fn lint(&self, runner: Option<&Runner>, recorded: Option<&Outputs>) -> Vec<Finding> {
-        Runner::lint(runner, &self.text, recorded)
+    pub fn lint(&self, runner: Option<&RunnerView>, recorded: Option<&Outputs>) -> Vec<Finding> {
+        RunnerView::lint(runner, &self.text, recorded)
     }
 
     /// Prints the findings, and fails if one is an error.
@@ -100,20 +100,20 @@ impl Draft {
     }
 }
 
-fn robots_of(runner: &Runner) -> BTreeSet<&str> {
+fn robots_of(runner: &RunnerView) -> BTreeSet<&str> {
     runner.record.robots().map(|robot| robot.robot_id.as_str()).collect()
 }
 
 /// Two windows of one agent: `NAME` and `NAME-2`, on the same robots.
-fn are_twins(one: &Runner, other: &Runner) -> bool {
-    let stem = |runner: &Runner| {
+fn are_twins(one: &RunnerView, other: &RunnerView) -> bool {
+    let stem = |runner: &RunnerView| {
         runner.name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('-').to_owned()
     };
     (stem(one), one.traits(), robots_of(one)) == (stem(other), other.traits(), robots_of(other))
 }
 
 /// The runner that has the mission's robots. It never guesses between unrelated runners.
-pub fn choose_runner<'a>(client: &'a Client, mission: &Mission) -> Result<&'a Runner, Failure> {
+pub fn choose_runner<'a>(client: &'a Client, mission: &Mission) -> Result<&'a RunnerView, Failure> {
     let planned = mission.planned_robots().flatten();
     let wanted: BTreeSet<_> = planned.filter(|robot| !robot.contains("{{")).collect();
     if wanted.is_empty() {
@@ -121,7 +121,7 @@ pub fn choose_runner<'a>(client: &'a Client, mission: &Mission) -> Result<&'a Ru
     }
     let mut runners: Vec<_> = client.synced().filter(|runner| !runner.has_exited()).collect();
     // Each test is dropped if nobody passes it, so that the lint or the runner names the cause.
-    let mut prefer = |test: &dyn Fn(&Runner) -> bool| {
+    let mut prefer = |test: &dyn Fn(&RunnerView) -> bool| {
         let any = runners.iter().any(|runner| test(runner));
         runners.retain(|runner| !any || test(runner));
         any
@@ -132,7 +132,7 @@ pub fn choose_runner<'a>(client: &'a Client, mission: &Mission) -> Result<&'a Ru
     if !has_robots {
         client.require_all()?;
     }
-    let list = |describe: &dyn Fn(&Runner) -> String| {
+    let list = |describe: &dyn Fn(&RunnerView) -> String| {
         runners.iter().map(|runner| describe(runner)).collect::<Vec<_>>().join("; ")
     };
     match runners.first() {

@@ -7,15 +7,15 @@ use crate::{
     cli::{note, runners},
     clock::{self, Now},
     config::Config,
-    fleet::{Fleet, Runner, words},
-    link::{Delivery, Detail, Links, OutageKind, Request, RunnerName, Update},
+    fleet::{Fleet, RunnerView, words},
+    link::{Delivery, LinkRequest, Links, OutageKind, RunnerName, SyncDetail, Update},
     protocol::{Cursor, rpc::HistoryQuery},
 };
 
 /// How long a runner may stay silent before a command gives up on it.
-const PATIENCE_MS: u64 = 4_000;
+const TIMEOUT_MS: u64 = 4_000;
 /// A login takes some ten round trips, and as many again for each jump host.
-const SSH_PATIENCE_MS: u64 = 20_000;
+const SSH_TIMEOUT_MS: u64 = 20_000;
 /// How long a runner that keeps sending bytes may take over one answer.
 pub const SLOWEST_MS: u64 = 60_000;
 
@@ -44,7 +44,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn dial(common: &Common, detail: Detail) -> Result<Self, Failure> {
+    pub fn dial(common: &Common, detail: SyncDetail) -> Result<Self, Failure> {
         Self::dial_with(common, &runners::configuration()?, detail)
     }
 
@@ -58,7 +58,7 @@ impl Client {
     }
 
     /// A mistake in the configuration must not keep a stop from the runners that need none.
-    pub fn dial_to_stop(common: &Common, detail: Detail) -> Result<Self, Failure> {
+    pub fn dial_to_stop(common: &Common, detail: SyncDetail) -> Result<Self, Failure> {
         Self::dial(common, detail).or_else(|failure| {
             match Self::dial_with(common, &Config::safeguards(), detail) {
                 Ok(client) => {
@@ -87,7 +87,7 @@ impl Client {
         unread.chain(surplus).reduce(|one, other| format!("{one}; {other}"))
     }
 
-    fn dial_with(common: &Common, config: &Config, detail: Detail) -> Result<Self, Failure> {
+    fn dial_with(common: &Common, config: &Config, detail: SyncDetail) -> Result<Self, Failure> {
         let links = runners::connect(common.runners.clone(), &common.access, config, detail)?;
         Ok(Self::new(links, common, config))
     }
@@ -142,7 +142,7 @@ impl Client {
     /// A dead runner is no longer named for what it left in motion.
     pub fn settle_dead_runner(&self, name: &RunnerName) {
         if let Ok(name) = name.parse() {
-            self.links.book().home.settle(&name);
+            self.links.address_book().home.settle(&name);
         }
     }
 
@@ -155,12 +155,12 @@ impl Client {
         self.links.is_runner(name)
     }
 
-    pub fn patience_ms(&self) -> u64 {
-        if self.links.uses_ssh() { SSH_PATIENCE_MS } else { PATIENCE_MS }
+    pub fn timeout_ms(&self) -> u64 {
+        if self.links.uses_ssh() { SSH_TIMEOUT_MS } else { TIMEOUT_MS }
     }
 
     /// The runners whose present is known.
-    pub fn synced(&self) -> impl Iterator<Item = &Runner> {
+    pub fn synced(&self) -> impl Iterator<Item = &RunnerView> {
         self.fleet.runners().filter(|runner| runner.cursor.is_some())
     }
 
@@ -168,10 +168,12 @@ impl Client {
         self.seen.get(name)
     }
 
-    pub fn request(&mut self, name: &RunnerName, request: Request) {
+    pub fn request(&mut self, name: &RunnerName, request: LinkRequest) {
         if matches!(
             request,
-            Request::Find(_) | Request::LoadPast { .. } | Request::WatchTelemetry { .. }
+            LinkRequest::Find(_)
+                | LinkRequest::LoadPast { .. }
+                | LinkRequest::WatchTelemetry { .. }
         ) {
             self.recalling.insert(name.clone());
         }
@@ -238,21 +240,22 @@ impl Client {
 
     /// Waits for every runner's whole present.
     pub async fn settle(&mut self) {
-        self.wait_on(|client, name| !client.fleet.runner(name).is_some_and(Runner::is_loaded))
+        self.wait_on(|client, name| !client.fleet.runner(name).is_some_and(RunnerView::is_loaded))
             .await;
     }
 
     /// A robot that only ended work names is not in an outline.
-    pub async fn load_briefly(&mut self, is_wanted: impl Fn(&Runner) -> bool) {
-        let is_loading =
-            |runner: &Runner| is_wanted(runner) && !runner.is_loaded() && runner.outage.is_none();
+    pub async fn load_briefly(&mut self, is_wanted: impl Fn(&RunnerView) -> bool) {
+        let is_loading = |runner: &RunnerView| {
+            is_wanted(runner) && !runner.is_loaded() && runner.outage.is_none()
+        };
         self.wait_for(BRIEF_MS, |client| !client.fleet.runners().any(is_loading)).await;
     }
 
     /// Waits until these runners have told of their robots, halts and running work.
     pub async fn outline(&mut self, is_wanted: impl Fn(&RunnerName) -> bool) {
         for name in Vec::from_iter(self.names().filter(|name| is_wanted(name)).cloned()) {
-            self.request(&name, Request::Subscribe);
+            self.request(&name, LinkRequest::Subscribe);
         }
         self.wait_on(|client, name| is_wanted(name) && client.seen(name).is_none()).await;
     }
@@ -267,10 +270,10 @@ impl Client {
         let began = Now::read().mono_ms;
         loop {
             let awaited = self.names().filter(|n| is_awaited(self, n) && self.outage(n).is_none());
-            let heard = |name: &RunnerName| self.fleet.runner(name).map(|r| r.pulse.heard_mono_ms);
+            let heard =
+                |name: &RunnerName| self.fleet.runner(name).map(|r| r.heartbeat.heard_mono_ms);
             let Some(heard) = awaited.map(|name| heard(name).unwrap_or(0)).max() else { return };
-            if !self.advance((heard.max(began) + self.patience_ms()).min(began + SLOWEST_MS)).await
-            {
+            if !self.advance((heard.max(began) + self.timeout_ms()).min(began + SLOWEST_MS)).await {
                 return;
             }
         }
@@ -285,7 +288,7 @@ impl Client {
         let query = HistoryQuery { about: Some(prefix.into()), ..HistoryQuery::default() };
         let names: Vec<_> = self.synced().map(|runner| runner.name.clone()).collect();
         for name in &names {
-            self.request(name, Request::Find(query.clone()));
+            self.request(name, LinkRequest::Find(query.clone()));
         }
         self.recall().await;
     }
@@ -296,7 +299,7 @@ impl Client {
         let wanted =
             self.fleet.telemetry_holders(robot_ids.iter().map(String::as_str), Now::read());
         for (name, robot_ids) in &wanted {
-            self.request(name, Request::WatchTelemetry { robot_ids: robot_ids.clone() });
+            self.request(name, LinkRequest::WatchTelemetry { robot_ids: robot_ids.clone() });
         }
         self.recall().await;
     }
@@ -306,9 +309,7 @@ impl Client {
         match self.fleet.runner(name).and_then(|runner| runner.outage.as_ref()) {
             Some(outage) if outage.kind == OutageKind::Exited && !self.named => None,
             Some(outage) => Some(format!("{name}: {}", outage.message)),
-            None => {
-                Some(format!("{name}: no answer within {} seconds", self.patience_ms() / 1_000))
-            }
+            None => Some(format!("{name}: no answer within {} seconds", self.timeout_ms() / 1_000)),
         }
     }
 

@@ -4,10 +4,10 @@ use clap::Args;
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::{Failure, client::Client, output, sent::Sent, target::Target};
+use super::{Failure, client::Client, output, sent::Sent, target::NamedTarget};
 use crate::{
     clock::Now,
-    fleet::{RobotView, Runner, words},
+    fleet::{RobotView, RunnerView, words},
     planner,
     protocol::{Millis, Movement, StopSent, StopState},
 };
@@ -46,7 +46,7 @@ impl<'a> Halting<'a> {
         let now = Now::read();
         let robot = client.fleet.robot(robot_id, now)?;
         // The two clocks are compared to the millisecond, and each was rounded.
-        let is_fresh = |runner: &Runner, at| runner.wall_time(at, now) + 2 >= since_wall_ms;
+        let is_fresh = |runner: &RunnerView, at| runner.wall_time(at, now) + 2 >= since_wall_ms;
         let sequence = robot.last_stop().filter(|(runner, stop)| is_fresh(runner, stop.at));
         let stops = robot.link_stops().filter(|(runner, stop)| is_fresh(runner, stop.at));
         let states = stops.map(|(_, stop)| stop.state).collect();
@@ -175,7 +175,7 @@ pub async fn report_halts(
 pub async fn await_cancel(
     client: &mut Client,
     sent: &mut Sent<'_>,
-    target: &Target,
+    target: &NamedTarget,
     confirmation: &Confirmation,
     began: Now,
     json: bool,
@@ -212,7 +212,7 @@ pub async fn await_cancel(
 }
 
 /// The robots that a mission or an objective may have moved.
-fn robots_of(client: &Client, target: &Target) -> Vec<String> {
+fn robots_of(client: &Client, target: &NamedTarget) -> Vec<String> {
     let objective = client.fleet.objective(&target.id, Now::read());
     let rounds = objective.iter().flat_map(|view| view.rounds(1));
     let missions = rounds

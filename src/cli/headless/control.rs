@@ -8,13 +8,13 @@ use super::{
     confirm::{self, Confirmation},
     describe, output,
     sent::Sent,
-    target::{self, Target},
+    target::{self, NamedTarget},
 };
 use crate::{
     cli::note,
     clock::Now,
-    fleet::{LogEntry, Status},
-    link::Detail,
+    fleet::{LogEntry, WorkStatus},
+    link::SyncDetail,
     planner,
     protocol::{Action, Method},
 };
@@ -84,10 +84,10 @@ async fn stop(
     Arguments { id, options }: Arguments,
     confirmation: Option<Confirmation>,
 ) -> Result<(), Failure> {
-    let mut client = Client::dial_to_stop(&options.common, Detail::Abridged)?;
+    let mut client = Client::dial_to_stop(&options.common, SyncDetail::Abridged)?;
     let mut sent = Sent::of_stops(&options, &client);
     let began = Now::read();
-    let mut found: Option<Target> = None;
+    let mut found: Option<NamedTarget> = None;
     let mut warning = None;
     loop {
         let waited = Now::read().mono_ms - began.mono_ms;
@@ -118,7 +118,7 @@ async fn stop(
         let answered = sent.collect(&mut client, true);
         let taken_blind = found.is_none() && sent.accepted().next().is_some();
         let next =
-            [RIVALS_MS, BLIND_AFTER_MS, client.patience_ms()].into_iter().find(|&ms| ms > waited);
+            [RIVALS_MS, BLIND_AFTER_MS, client.timeout_ms()].into_iter().find(|&ms| ms > waited);
         match next {
             Some(ms) if !(answered && (unheard.is_empty() || taken_blind)) => {
                 client.advance(began.mono_ms + ms).await
@@ -167,12 +167,12 @@ async fn stop(
 }
 
 /// Only an agent's budget is held by several runners.
-fn is_shared(client: &Client, target: &Target) -> bool {
+fn is_shared(client: &Client, target: &NamedTarget) -> bool {
     let objective = client.fleet.objective(&target.id, Now::read());
     objective.is_some_and(|view| view.updated().agent_budget)
 }
 
-fn send_to_holders(client: &mut Client, sent: &mut Sent, stop: Stop, target: &Target) {
+fn send_to_holders(client: &mut Client, sent: &mut Sent, stop: Stop, target: &NamedTarget) {
     let action = stop.action(&target.id, target.mission_on.is_some());
     match &target.mission_on {
         Some(runner) => sent.send(client, runner, action, false),
@@ -182,7 +182,7 @@ fn send_to_holders(client: &mut Client, sent: &mut Sent, stop: Stop, target: &Ta
 
 pub async fn resume(arguments: ResumeArguments) -> Result<(), Failure> {
     let ResumeArguments { max_rounds, target: Arguments { id, options } } = arguments;
-    let mut client = Client::dial(&options.common, Detail::Abridged)?;
+    let mut client = Client::dial(&options.common, SyncDetail::Abridged)?;
     client.outline(|_| true).await;
     client.require_any()?;
     let target = match target::open_matches(&client, &id) {
@@ -217,7 +217,7 @@ pub async fn resume(arguments: ResumeArguments) -> Result<(), Failure> {
 async fn print_effect(
     client: &mut Client,
     sent: &Sent<'_>,
-    target: &Target,
+    target: &NamedTarget,
     options: &Commanding,
 ) -> Result<(), Failure> {
     let Some((runner, command_id, ..)) = sent.accepted().next().filter(|_| !options.common.json)
@@ -230,8 +230,8 @@ async fn print_effect(
     };
     let is_in_effect = |client: &Client| {
         target.mission(client).is_none_or(|(runner, mission)| match mission.status() {
-            Status::Pausing { .. } | Status::Cancelling { .. } => false,
-            Status::Paused | Status::Cancelled => !runner.may_be_moving(mission),
+            WorkStatus::Pausing { .. } | WorkStatus::Cancelling { .. } => false,
+            WorkStatus::Paused | WorkStatus::Cancelled => !runner.may_be_moving(mission),
             _ => true,
         })
     };
@@ -243,7 +243,7 @@ async fn print_effect(
         (Some((runner, mission)), _) => {
             let words = runner.status_words(mission, now);
             match mission.status() {
-                Status::Pausing { moving: true } | Status::Cancelling { moving: true } => {
+                WorkStatus::Pausing { moving: true } | WorkStatus::Cancelling { moving: true } => {
                     let step = mission.current_step();
                     let can_halt = runner.allows(Method::HaltRobot);
                     let halt = can_halt.then(|| format!("; or `reins halt {}`", step.robot()));

@@ -8,7 +8,8 @@ use super::output::brief;
 use crate::{
     clock::Now,
     fleet::{
-        Health, LogEntry, MissionRun, ObjectiveView, Plan, Readings, RobotView, Runner, StepState,
+        Health, LogEntry, MissionRun, ObjectiveView, Plan, Readings, RobotView, RunnerView,
+        StepState,
         words::{self, because},
     },
     protocol::{Body, Millis, Movement, Objective, PlanPayload, StepStatus, TranscriptEntry},
@@ -41,7 +42,7 @@ pub struct MissionSummary<'a> {
     flags: Option<Vec<String>>,
 }
 
-pub fn mission_summary<'a>(runner: &'a Runner, mission: &'a MissionRun) -> MissionSummary<'a> {
+pub fn mission_summary<'a>(runner: &'a RunnerView, mission: &'a MissionRun) -> MissionSummary<'a> {
     let (start, plan) = (mission.start(), mission.as_plan());
     MissionSummary {
         mission_id: &mission.id,
@@ -121,7 +122,7 @@ fn aged(readings: Readings) -> Value {
     telemetry
 }
 
-pub fn runner_state(runner: &Runner, now: Now) -> &'static str {
+pub fn runner_state(runner: &RunnerView, now: Now) -> &'static str {
     match runner.health(now) {
         Health::Exited => "exited",
         Health::Connecting => "unreachable",
@@ -133,7 +134,7 @@ pub fn runner_state(runner: &Runner, now: Now) -> &'static str {
 }
 
 /// An event in one line, without its mission's id. `runner` has folded it, and names its step.
-pub fn event(runner: &Runner, body: &Body) -> String {
+pub fn event(runner: &RunnerView, body: &Body) -> String {
     let mission = body.mission_id().and_then(|id| runner.record.mission(id));
     let step = |index: usize| match mission.map(|mission| mission.step(index)) {
         Some(step) => format!("{} ({})", step.name(), step.capability()),

@@ -15,8 +15,8 @@ use super::{
 use crate::{
     clock::Now,
     draft::hint,
-    fleet::{Runner, Work},
-    link::Detail,
+    fleet::{RunnerView, Work},
+    link::SyncDetail,
     protocol::{Action, Method},
 };
 
@@ -48,7 +48,7 @@ pub async fn halt(arguments: HaltArguments) -> Result<(), Failure> {
     if all {
         return halt_all::run(&confirmation, &options).await;
     }
-    let mut client = Client::dial_to_stop(&options.common, Detail::Abridged)?;
+    let mut client = Client::dial_to_stop(&options.common, SyncDetail::Abridged)?;
     let mut sent = Sent::of_stops(&options, &client);
     let began = Now::read();
     let (mut dialled, mut heard_mono_ms) = (HashSet::new(), began.mono_ms);
@@ -68,7 +68,7 @@ pub async fn halt(arguments: HaltArguments) -> Result<(), Failure> {
             heard_mono_ms = Now::read().mono_ms;
         }
         let is_done = is_answered && !client.names().any(|name| is_searching(&client, name));
-        if is_done || !client.advance(heard_mono_ms + client.patience_ms()).await {
+        if is_done || !client.advance(heard_mono_ms + client.timeout_ms()).await {
             break;
         }
     }
@@ -137,7 +137,7 @@ fn name_the_unknown(client: &Client, sent: &mut Sent, unknown: &[&String]) {
 fn point_to_cancel(client: &Client, sent: &mut Sent, robots: &[String]) {
     let is_meant = |id: &str| robots.iter().any(|robot| robot == id);
     let only_cancels =
-        |r: &&Runner| r.allows(Method::CancelMission) && !r.allows(Method::HaltRobot);
+        |r: &&RunnerView| r.allows(Method::CancelMission) && !r.allows(Method::HaltRobot);
     for runner in client.fleet.runners().filter(only_cancels) {
         for mission in runner.record.live_work().filter_map(Work::mission) {
             if mission.robots().any(is_meant) {
@@ -154,7 +154,7 @@ pub fn no_such_robot(client: &Client, robot: &str) -> String {
     if client
         .fleet
         .robot(robot, Now::read())
-        .is_some_and(|view| view.runners().all(Runner::follows))
+        .is_some_and(|view| view.runners().all(RunnerView::follows))
     {
         return format!(
             "`{robot}` is only in a log that reins follows, and nothing here controls it"

@@ -11,24 +11,24 @@ use super::{
 };
 use crate::{
     clock::{Now, sleep_until},
-    fleet::Runner,
-    link::{Delivery, Detail, Request, RunnerName, Update},
+    fleet::RunnerView,
+    link::{Delivery, LinkRequest, RunnerName, SyncDetail, Update},
     planner::{Gap, HaltAll},
     protocol::limits,
 };
 
 pub async fn run(confirmation: &Confirmation, options: &Commanding) -> Result<(), Failure> {
     let json = options.common.json;
-    let mut client = Client::dial_to_stop(&options.common, Detail::OnRequest)?;
+    let mut client = Client::dial_to_stop(&options.common, SyncDetail::OnRequest)?;
     let mut sent = Sent::of_stops(options, &client);
     let began = Now::read();
     let mut halt = HaltAll::new(&client.operator, options.reason.as_deref(), json);
     exchange(&mut client, &mut halt).await;
 
     client.add_dead_runners().await;
-    client.load_briefly(Runner::follows).await;
+    client.load_briefly(RunnerView::follows).await;
     // Whether a robot of a log or of a dead runner is another runner's too shows only in that one's state.
-    let is_in_doubt = |runner: &Runner| runner.follows() || !runner.left_in_motion().is_empty();
+    let is_in_doubt = |runner: &RunnerView| runner.follows() || !runner.left_in_motion().is_empty();
     let needs_all = confirmation.wait || client.fleet.runners().any(is_in_doubt);
     let accepting = HashSet::<RunnerName>::from_iter(halt.answers().into_iter().filter_map(
         |(name, .., delivery)| matches!(delivery, Delivery::Answered(Ok(_))).then(|| name.clone()),
@@ -77,7 +77,7 @@ pub async fn run(confirmation: &Confirmation, options: &Commanding) -> Result<()
     {
         sent.miss(&format!("halt NOT SENT to {cause}"));
     }
-    if !client.named && client.fleet.runners().all(Runner::has_exited) && summary.is_none() {
+    if !client.named && client.fleet.runners().all(RunnerView::has_exited) && summary.is_none() {
         sent.miss(NO_RUNNER);
     } else if summary.is_none() {
         sent.refuse("no runner has accepted the halt");
@@ -92,7 +92,7 @@ async fn exchange(client: &mut Client, halt: &mut HaltAll) {
     }
     let mut waiting = HashSet::<RunnerName>::from_iter(halt.waiting().cloned());
     let began_mono_ms = Now::read().mono_ms;
-    let (mut heard_mono_ms, patience_ms) = (began_mono_ms, client.patience_ms());
+    let (mut heard_mono_ms, timeout_ms) = (began_mono_ms, client.timeout_ms());
     let mut enquire_at = Some(heard_mono_ms + limits::STOP_RESEND_MS);
     // A machine that has listed its runners is removed, and they are added, in one go.
     let mut is_listing = false;
@@ -102,16 +102,16 @@ async fn exchange(client: &mut Client, halt: &mut HaltAll) {
             received = client.receive() => received,
             () = sleep_until(enquire_at) => {
                 // It may be a runner that ignores what it does not know.
-                waiting.iter().for_each(|name| client.request(name, Request::Subscribe));
+                waiting.iter().for_each(|name| client.request(name, LinkRequest::Subscribe));
                 enquire_at = None;
                 continue;
             }
-            () = sleep_until(Some(heard_mono_ms + patience_ms)) => return,
+            () = sleep_until(Some(heard_mono_ms + timeout_ms)) => return,
         };
         is_listing = update == Update::Removed;
         let is_progress = matches!(update, Update::Command { .. } | Update::Added { .. });
         // A runner that has no halt of its fleet can take long to say which robots it has.
-        let is_loading = matches!(update, Update::Pulse(_))
+        let is_loading = matches!(update, Update::Heartbeat(_))
             && waiting.contains(&name)
             && client.seen(&name).is_none();
         if is_progress || is_loading && heard_mono_ms < began_mono_ms + SLOWEST_MS {

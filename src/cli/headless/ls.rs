@@ -14,14 +14,14 @@ use super::{
 };
 use crate::{
     clock::Now,
-    fleet::{MissionRun, ObjectiveView, RobotView, Runner, words},
-    link::{Detail, Request},
+    fleet::{MissionRun, ObjectiveView, RobotView, RunnerView, words},
+    link::{LinkRequest, SyncDetail},
     planner,
     protocol::rpc::HistoryQuery,
 };
 
 /// A history that is mostly of other things is not read to its end for a few more missions.
-const MOST_PAGES: usize = 200;
+const MAX_PAGES: usize = 200;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -41,7 +41,7 @@ struct Listing<'a> {
 }
 
 pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> {
-    let mut client = Client::dial(&common, Detail::Abridged)?;
+    let mut client = Client::dial(&common, SyncDetail::Abridged)?;
     client.add_dead_runners().await;
     client.death_notices().iter().for_each(|notice| output::note(notice));
     let mut client = client.loaded().await?;
@@ -64,7 +64,7 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
     missions.truncate(missions.partition_point(|(_, m)| m.is_live()).saturating_add(limit));
 
     if common.json {
-        let runner = |runner: &Runner| {
+        let runner = |runner: &RunnerView| {
             let state = describe::runner_state(runner, now);
             let (name, kind, disk_fault) = (&runner.name, runner.kind(), runner.disk_fault());
             json!({"name": name, "kind": kind, "state": state, "disk_fault": disk_fault,
@@ -78,7 +78,7 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
         })?;
     } else {
         let is_listed =
-            |runner: &&Runner| runner.cursor.is_some() || !runner.left_in_motion().is_empty();
+            |runner: &&RunnerView| runner.cursor.is_some() || !runner.left_in_motion().is_empty();
         let runners = fleet.runners().filter(is_listed).map(|runner| {
             let state =
                 describe::runner_state(runner, now).replace("not_supervised", "NOT SUPERVISED");
@@ -107,7 +107,7 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
 }
 
 async fn load_ended(client: &mut Client, wanted: usize) {
-    for _ in 0..MOST_PAGES {
+    for _ in 0..MAX_PAGES {
         // The present holds each robot's last mission however old, so those are not counted on.
         let lacking = client.synced().filter(|runner| {
             let ended = runner.record.missions().filter(|mission| !mission.is_live()).count();
@@ -119,7 +119,7 @@ async fn load_ended(client: &mut Client, wanted: usize) {
         if lacking.is_empty() {
             return;
         }
-        lacking.iter().for_each(|name| client.request(name, Request::LoadPast { pages: 1 }));
+        lacking.iter().for_each(|name| client.request(name, LinkRequest::LoadPast { pages: 1 }));
         client.recall().await;
     }
 }
@@ -131,7 +131,7 @@ async fn load_errors(client: &mut Client) {
         (runner.name.clone(), Vec::from_iter(failed.flat_map(|step| step.unloaded())))
     });
     for (name, seqs) in Vec::from_iter(lacking.filter(|(_, seqs)| !seqs.is_empty())) {
-        client.request(&name, Request::Find(HistoryQuery { seqs, ..HistoryQuery::default() }));
+        client.request(&name, LinkRequest::Find(HistoryQuery { seqs, ..HistoryQuery::default() }));
     }
     client.recall().await;
 }
@@ -156,7 +156,7 @@ fn objective_row(view: &ObjectiveView) -> [String; 3] {
     [view.record().id.clone(), view.record().objective.clone(), describe::objective_state(view)]
 }
 
-fn plan_row(runner: &Runner, run: &MissionRun, now: Now) -> Option<[String; 8]> {
+fn plan_row(runner: &RunnerView, run: &MissionRun, now: Now) -> Option<[String; 8]> {
     let plan = run.as_plan()?;
     let [id, name, emitter, step, age, state] = mission_row(runner, run, now);
     let state = [vec![state], plan.flags()].concat().join("; ");
@@ -164,7 +164,7 @@ fn plan_row(runner: &Runner, run: &MissionRun, now: Now) -> Option<[String; 8]> 
     Some([id, name, goal, emitter, step, plan.tool_calls().to_string(), age, state])
 }
 
-fn mission_row(runner: &Runner, mission: &MissionRun, now: Now) -> [String; 6] {
+fn mission_row(runner: &RunnerView, mission: &MissionRun, now: Now) -> [String; 6] {
     let failure = mission.failure().map(|failure| format!(": {failure}")).unwrap_or_default();
     [
         mission.id.to_string(),

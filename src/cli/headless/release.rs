@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     clock::Now,
-    link::{Detail, RunnerName},
+    link::{RunnerName, SyncDetail},
     planner,
     protocol::Action,
 };
@@ -18,7 +18,7 @@ use crate::{
 const AT_ONCE: usize = 200;
 
 pub async fn run(Arguments { robots, all, options }: Arguments) -> Result<(), Failure> {
-    let mut client = Client::dial(&options.common, Detail::Abridged)?;
+    let mut client = Client::dial(&options.common, SyncDetail::Abridged)?;
     client.add_dead_runners().await;
     client.outline(|_| true).await;
     let (fleet, now) = (&client.fleet, Now::read());

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     draft,
     fleet::{MissionRun, StepState, words},
-    link::{Detail, RunnerName},
+    link::{RunnerName, SyncDetail},
     protocol::{Action, Mission},
 };
 
@@ -30,7 +30,10 @@ struct Starting {
 
 impl Starting {
     fn dial(&self) -> Result<Client, Failure> {
-        Client::dial(&self.options.common, if self.wait { Detail::Whole } else { Detail::Abridged })
+        Client::dial(
+            &self.options.common,
+            if self.wait { SyncDetail::Whole } else { SyncDetail::Abridged },
+        )
     }
 }
 

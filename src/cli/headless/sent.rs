@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{Commanding, Failure, answer_line, client::Client, output};
 use crate::{
     clock::Now,
-    link::{Delivery, Order, Request, RunnerName},
+    link::{Delivery, LinkRequest, OutgoingCommand, RunnerName},
     planner,
     protocol::{Accepted, Action, Level, limits, new_id},
 };
@@ -72,14 +72,14 @@ impl<'a> Sent<'a> {
         if self.commands.contains_key(&key) || !client.is_runner(runner) {
             return;
         }
-        let order = Order {
+        let order = OutgoingCommand {
             command_id: id,
             by: client.operator.clone(),
             reason: self.options.reason.clone(),
             action: action.clone(),
             seen: client.seen(runner).cloned(),
         };
-        client.request(runner, Request::Command(order));
+        client.request(runner, LinkRequest::Command(order));
         self.commands.insert(key, Command { action, is_blind, accepted: None, is_reported: false });
         *self.unanswered.entry(runner.clone()).or_default() += 1;
     }
@@ -144,7 +144,7 @@ impl<'a> Sent<'a> {
 
     /// Waits for the answers to starts, for as long as one could still take effect and be told.
     pub async fn await_starts(&mut self, client: &mut Client, announce: bool) {
-        let deadline = Now::read().mono_ms + limits::START_LIFETIME_MS + client.patience_ms();
+        let deadline = Now::read().mono_ms + limits::START_LIFETIME_MS + client.timeout_ms();
         while !self.collect(client, announce) && client.advance(deadline).await {}
         self.give_up(client);
     }

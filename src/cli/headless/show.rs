@@ -14,8 +14,11 @@ use super::{
 use crate::{
     clock::Now,
     draft,
-    fleet::{MissionRun, ObjectiveView, PlanStep, RobotView, Round, Runner, StepView, Work, words},
-    link::Detail,
+    fleet::{
+        MissionRun, ObjectiveView, PlanStep, RobotView, RoundView, RunnerView, StepView, Work,
+        words,
+    },
+    link::SyncDetail,
     planner,
     protocol::Json,
 };
@@ -44,7 +47,7 @@ struct Detailed<Summary> {
 }
 
 pub async fn run(Arguments { id, plan, common }: Arguments) -> Result<(), Failure> {
-    let mut client = Client::dial(&common, Detail::Abridged)?.keeping_bulk().loaded().await?;
+    let mut client = Client::dial(&common, SyncDetail::Abridged)?.keeping_bulk().loaded().await?;
     client.load_telemetry(std::slice::from_ref(&id)).await;
     if let Some(robot) = client.fleet.robot(&id, Now::read()).filter(|_| !plan) {
         client.note_unreached();
@@ -96,7 +99,7 @@ fn field(name: &str, value: Option<impl AsRef<str>>) -> Option<String> {
     Some(format!("  {name:<10}{}", brief(value?.as_ref())))
 }
 
-fn mission_lines(runner: &Runner, mission: &MissionRun, now: Now) -> Vec<String> {
+fn mission_lines(runner: &RunnerView, mission: &MissionRun, now: Now) -> Vec<String> {
     let start = mission.start();
     let started = output::local_time(runner.wall_time(mission.started_at, now), "%F %T");
     let round = start.and_then(|start| Some((start.round?, start.objective_id.as_ref()?)));
@@ -118,7 +121,7 @@ fn mission_lines(runner: &Runner, mission: &MissionRun, now: Now) -> Vec<String>
     heading.chain(notices).flatten().chain(steps).collect()
 }
 
-fn plan_lines(runner: &Runner, run: &MissionRun) -> Option<Vec<Option<String>>> {
+fn plan_lines(runner: &RunnerView, run: &MissionRun) -> Option<Vec<Option<String>>> {
     let plan = run.as_plan()?;
     let others = plan.goal_id().into_iter().flat_map(|goal| runner.record.plans_for(goal));
     let others = Vec::from_iter(others.map(|other| &*other.id).filter(|id| **id != *run.id));
@@ -223,7 +226,7 @@ fn step_json(step: StepView) -> Value {
 }
 
 /// What the round ran, and a word for how that stands.
-fn round_work<'a>(round: &Round<'a>) -> (&'a str, String) {
+fn round_work<'a>(round: &RoundView<'a>) -> (&'a str, String) {
     match round.work {
         Work::Mission(mission) => (&mission.id, round.runner.status(mission).word().into()),
         Work::Call(call) => {
@@ -232,7 +235,7 @@ fn round_work<'a>(round: &Round<'a>) -> (&'a str, String) {
     }
 }
 
-fn round_json(round: &Round) -> Value {
+fn round_json(round: &RoundView) -> Value {
     let (work, status) = round_work(round);
     let key = if round.work.mission().is_some() { "mission_id" } else { "tool" };
     json!({"round": round.number, key: work, "status": status, "error": round.work.failure()})
@@ -246,7 +249,7 @@ fn objective_lines(view: &ObjectiveView) -> Vec<String> {
         field("state", Some(describe::objective_state(view))),
         field("because", objective.blocked_reason.as_ref().map(|block| &block.message)),
         field("runner", Some(runners.join(", "))),
-        field("cap in", view.time_to_cap_ms().map(|ms| format!("about {}", words::age(ms)))),
+        field("spent in", view.time_to_cap_ms().map(|ms| format!("about {}", words::age(ms)))),
     ];
     let rounds = view.rounds(LISTED_ROUNDS);
     let rounds = rounds.iter().rev().map(|round| {

@@ -7,7 +7,7 @@ use clap::Args;
 use super::{Common, Failure, client::Client, describe, output};
 use crate::{
     clock::Now,
-    fleet::{Health, Runner},
+    fleet::{Health, RunnerView},
     link::{RunnerName, Update},
     protocol::Event,
     recording::with_runner,
@@ -79,7 +79,7 @@ pub async fn run(Arguments { lines, common }: Arguments) -> Result<(), Failure> 
 /// A quiet fleet and a dead link must not look alike.
 fn note_silences(client: &Client, silent: &mut Vec<RunnerName>) {
     let now = Now::read();
-    let is_stale = |runner: &&Runner| matches!(runner.health(now), Health::Stale { .. });
+    let is_stale = |runner: &&RunnerView| matches!(runner.health(now), Health::Stale { .. });
     let stale = client.synced().filter(is_stale).filter(|runner| runner.outage.is_none());
     let before = std::mem::replace(silent, stale.map(|runner| runner.name.clone()).collect());
     for name in silent.iter().filter(|name| !before.contains(name)) {
@@ -88,7 +88,7 @@ fn note_silences(client: &Client, silent: &mut Vec<RunnerName>) {
 }
 
 /// False once the reader has gone.
-fn print(runner: &Runner, event: &Event, json: bool) -> Result<bool, Failure> {
+fn print(runner: &RunnerView, event: &Event, json: bool) -> Result<bool, Failure> {
     if json {
         return output::json(&with_runner(&runner.name, event));
     }

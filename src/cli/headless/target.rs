@@ -3,14 +3,14 @@
 use super::{Failure, client::Client, output};
 use crate::{
     clock::Now,
-    fleet::{MissionRun, Runner},
+    fleet::{MissionRun, RunnerView},
     link::RunnerName,
 };
 
 const LISTED_MATCHES: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Target {
+pub struct NamedTarget {
     pub id: String,
     /// The runner of a mission. `None` for an objective, which several runners can share.
     pub mission_on: Option<RunnerName>,
@@ -19,18 +19,18 @@ pub struct Target {
     title: String,
 }
 
-impl Target {
-    pub fn mission<'a>(&self, client: &'a Client) -> Option<(&'a Runner, &'a MissionRun)> {
+impl NamedTarget {
+    pub fn mission<'a>(&self, client: &'a Client) -> Option<(&'a RunnerView, &'a MissionRun)> {
         let runner = client.fleet.runner(self.mission_on.as_ref()?)?;
         Some((runner, runner.record.mission(&self.id)?))
     }
 }
 
 /// What is known to start with `prefix`; only the one with that very id, if there is one.
-pub fn matches(client: &Client, prefix: &str) -> Vec<Target> {
+pub fn matches(client: &Client, prefix: &str) -> Vec<NamedTarget> {
     let missions = client.synced().flat_map(|runner| {
         let missions = runner.record.missions().filter(|mission| mission.id.starts_with(prefix));
-        missions.map(|mission| Target {
+        missions.map(|mission| NamedTarget {
             id: mission.id.to_string(),
             mission_on: Some(runner.name.clone()),
             is_open: mission.is_live(),
@@ -39,7 +39,7 @@ pub fn matches(client: &Client, prefix: &str) -> Vec<Target> {
     });
     let ids = client.fleet.objective_ids().into_iter().filter(|id| id.starts_with(prefix));
     let objectives =
-        ids.filter_map(|id| client.fleet.objective(id, Now::read())).map(|view| Target {
+        ids.filter_map(|id| client.fleet.objective(id, Now::read())).map(|view| NamedTarget {
             id: view.record().id.clone(),
             mission_on: None,
             is_open: view.is_open(),
@@ -56,11 +56,15 @@ pub fn matches(client: &Client, prefix: &str) -> Vec<Target> {
 }
 
 /// The matches that a command could still act on.
-pub fn open_matches(client: &Client, prefix: &str) -> Vec<Target> {
+pub fn open_matches(client: &Client, prefix: &str) -> Vec<NamedTarget> {
     matches(client, prefix).into_iter().filter(|target| target.is_open).collect()
 }
 
-pub fn only(client: &Client, prefix: &str, mut found: Vec<Target>) -> Result<Target, Failure> {
+pub fn only(
+    client: &Client,
+    prefix: &str,
+    mut found: Vec<NamedTarget>,
+) -> Result<NamedTarget, Failure> {
     if found.len() > 1 {
         let listed = found.iter().take(LISTED_MATCHES).map(|target| {
             output::one_line(&format!("  {}  {}", target.id, output::brief(&target.title)))
@@ -78,7 +82,7 @@ pub fn only(client: &Client, prefix: &str, mut found: Vec<Target>) -> Result<Tar
 }
 
 /// Looks in the runners' history as well as their present.
-pub async fn find(client: &mut Client, prefix: &str) -> Result<Target, Failure> {
+pub async fn find(client: &mut Client, prefix: &str) -> Result<NamedTarget, Failure> {
     client.search(prefix).await;
     only(client, prefix, matches(client, prefix))
 }

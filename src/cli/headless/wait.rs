@@ -3,8 +3,8 @@
 use super::{Failure, client::Client, describe, output};
 use crate::{
     clock::{self, Now},
-    fleet::{MissionRun, Runner},
-    link::{Request, RunnerName, Update},
+    fleet::{MissionRun, RunnerView},
+    link::{LinkRequest, RunnerName, Update},
     protocol::{Body, Event, MissionStatus, Phase, rpc::HistoryQuery},
 };
 
@@ -68,7 +68,7 @@ impl Waiting {
         }
     }
 
-    fn mission<'a>(&self, client: &'a Client) -> Option<(&'a Runner, &'a MissionRun)> {
+    fn mission<'a>(&self, client: &'a Client) -> Option<(&'a RunnerView, &'a MissionRun)> {
         let runner = client.fleet.runner(&self.runner)?;
         Some((runner, runner.record.mission(&self.id)?))
     }
@@ -98,7 +98,7 @@ impl Waiting {
                 // It may have ended meanwhile, and be no part of the present.
                 Update::Synced { .. } => {
                     let query = HistoryQuery { id: Some(id.clone()), ..HistoryQuery::default() };
-                    client.request(runner, Request::Find(query));
+                    client.request(runner, LinkRequest::Find(query));
                     Vec::new()
                 }
                 Update::Down(outage) => {

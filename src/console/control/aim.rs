@@ -7,7 +7,7 @@ use crate::{
         list::{MissionKey, Row},
         targets::{Run, Targets},
     },
-    fleet::{ObjectiveView, Runner, words},
+    fleet::{ObjectiveView, RunnerView, words},
     planner::{Aimed, Names, Question},
     protocol::{Target, TargetKind},
 };
@@ -38,7 +38,7 @@ pub fn read(app: &App, names: &Names, act: Act, argument: Option<&str>) -> Resul
     let (first, rest) = argument.split_once(' ').unwrap_or((argument, ""));
     let may_be_unlisted = act == Act::Halt
         && first != "--"
-        && app.live_fleet().runners().any(Runner::has_unknown_robots);
+        && app.live_fleet().runners().any(RunnerView::has_unknown_robots);
     let unlisted = || {
         let reason = Some(rest.trim().to_owned()).filter(|rest| !rest.is_empty());
         Aim { act, scope: Scope::Unlisted(first.into()), reason }

@@ -17,7 +17,7 @@ use super::{
     targets::Targets,
 };
 use crate::{
-    fleet::{Runner, words},
+    fleet::{RunnerView, words},
     planner,
     protocol::{Action, Level, Method, rpc::Role},
 };
@@ -76,7 +76,7 @@ pub fn command(app: &mut App, aim: Aim) {
 /// Why this console can send no such command, whatever it is aimed at.
 fn check(app: &App, act: Act) -> Result<(), String> {
     Err(match act {
-        _ if app.tape.is_file() => "nothing was sent: this is a recording".into(),
+        _ if app.event_store.is_file() => "nothing was sent: this is a recording".into(),
         _ if app.is_read_only => "nothing was sent: this console is read-only".into(),
         _ if is_read_only(app) => obstacle(app.live_fleet().runners(), act.methods()),
         _ if app.past.is_some() && !act.is_stop() => {
@@ -168,30 +168,30 @@ fn unstopped(act: Act, targets: &Targets, intents: &[Intent]) -> Option<String> 
 pub fn is_read_only(app: &App) -> bool {
     let mut sessions = app.live_fleet().runners().filter_map(|r| r.session.as_ref()).peekable();
     app.is_read_only
-        || app.tape.is_file()
+        || app.event_store.is_file()
         || sessions.peek().is_some() && sessions.all(|s| s.role == Role::Watch)
 }
 
 /// Some runner would carry out this action, or it needs none.
 pub fn is_offered(app: &App, act: Act) -> bool {
     // A halt needs nothing to be known of a runner.
-    let is_blind = |runner: &Runner| {
+    let is_blind = |runner: &RunnerView| {
         matches!(act, Act::Halt | Act::HaltAll) && runner.session.is_none() && !app.is_read_only
     };
-    let allows = |runner: &Runner| {
+    let allows = |runner: &RunnerView| {
         is_blind(runner) || act.methods().iter().any(|method| runner.allows(*method))
     };
     match act {
         Act::Abandon => [Act::Halt, Act::Pause, Act::Cancel].iter().any(|a| is_offered(app, *a)),
         Act::Review | Act::ExternalEditor | Act::Undo | Act::Revert => is_offered(app, Act::Edit),
-        Act::Connect | Act::Disconnect => !app.tape.is_file(),
+        Act::Connect | Act::Disconnect => !app.event_store.is_file(),
         _ if act.methods().is_empty() => true,
         _ => (app.past.is_none() || act.is_stop()) && app.live_fleet().runners().any(allows),
     }
 }
 
 /// Why none of these runners can be sent any of these commands.
-fn obstacle<'a>(runners: impl IntoIterator<Item = &'a Runner>, methods: &[Method]) -> String {
+fn obstacle<'a>(runners: impl IntoIterator<Item = &'a RunnerView>, methods: &[Method]) -> String {
     let why = runners
         .into_iter()
         .next()

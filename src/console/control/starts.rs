@@ -15,7 +15,7 @@ use crate::{
         targets::{Run, Targets, agent_budget, shown_mission},
         theme::Tone,
     },
-    fleet::{ObjectiveView, Runner, words},
+    fleet::{ObjectiveView, RunnerView, words},
     planner,
     protocol::{Action, Method, Mission, Phase},
 };
@@ -111,15 +111,15 @@ fn resume_objectives(app: &App, targets: &Targets) -> Result<Confirm, String> {
         [only] => {
             let record = only.record();
             let title = match only.rounds_left() {
-                _ if record.phase == Phase::Active => "Raise the cap?",
-                0 => "Raise the cap and resume?",
+                _ if record.phase == Phase::Active => "Raise the budget?",
+                0 => "Raise the budget and resume?",
                 _ => "Resume this budget?",
             };
             let kind = FieldKind::Cap { used: record.rounds_started, present: record.max_rounds };
             asking(title).with_field(kind, &proposed(only).to_string())
         }
         _ => asking(&format!("Resume {} objectives?", objectives.len()))
-            .noting(Tone::Normal, "Their caps stay as they are; raise them one at a time."),
+            .noting(Tone::Normal, "Their budgets stay as they are; raise them one at a time."),
     })
 }
 
@@ -199,7 +199,7 @@ pub(super) fn release_all(app: &App, reason: Option<&str>) -> Plan {
 }
 
 pub(super) fn budget(app: &App, targets: &Targets) -> Plan {
-    let has_agent = |runner: &&Runner| runner.traits().agent && !runner.has_exited();
+    let has_agent = |runner: &&RunnerView| runner.traits().agent && !runner.has_exited();
     let chosen = targets.runners.values().copied().find(has_agent);
     let any = || app.fleet.runners().find(has_agent).filter(|_| targets.runners.is_empty());
     let runner =
@@ -216,7 +216,10 @@ pub(super) fn budget(app: &App, targets: &Targets) -> Plan {
     let intent = intent.ok_or_else(|| obstacle([runner], &[Method::CreateObjective]))?;
     let title = format!("Give the agent of {} a budget?", runner.name);
     let mut dialog = Confirm::new(&title, "give it", Deed::Send(vec![intent]))
-        .noting(Tone::Normal, "Each call that acts costs a round. At the cap the agent is refused.")
+        .noting(
+            Tone::Normal,
+            "Each call that acts costs a round. With none left, the agent is refused.",
+        )
         .with_field(FieldKind::Rounds, &PROPOSED_ROUNDS.to_string())
         .with_field(FieldKind::Objective, text);
     if let Some(old) = &old {
@@ -252,7 +255,7 @@ pub(super) fn pursue(app: &App, reason: Option<&str>) -> Plan {
     let intent = intent.ok_or_else(|| obstacle([runner], &[Method::CreateObjective]))?;
     let robots = Vec::from_iter(mission.robots()).join(", ");
     let dialog =
-        Confirm::new("Repeat this mission as an objective?", "start", Deed::Send(vec![intent]))
+        Confirm::new("Pursue this mission as an objective?", "start", Deed::Send(vec![intent]))
             .naming(vec![[mission.title(), &robots, &runner.name].join(SEPARATOR)])
             .noting(
                 Tone::Normal,

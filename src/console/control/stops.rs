@@ -13,7 +13,7 @@ use crate::{
         targets::{Run, Targets, objective_of},
         theme::Tone,
     },
-    fleet::{ObjectiveView, RobotView, Runner, words},
+    fleet::{ObjectiveView, RobotView, RunnerView, words},
     protocol::{Action, Method, rpc::Role},
 };
 
@@ -62,7 +62,7 @@ pub(super) fn runners_left_out(app: &App, targets: &Targets) -> Option<String> {
     let robots = Vec::from_iter(
         robots.filter(|robot| robot.runners().any(|it| it.allows(Method::HaltRobot))),
     );
-    let is_closed = |runner: &&Runner| {
+    let is_closed = |runner: &&RunnerView| {
         !(runner.allows(Method::HaltRobot) || runner.follows() || runner.has_exited())
     };
     let closed = robots.iter().flat_map(RobotView::runners).filter(is_closed);
@@ -70,7 +70,7 @@ pub(super) fn runners_left_out(app: &App, targets: &Targets) -> Option<String> {
     (!named.is_empty()).then(|| format!("halt NOT SENT to {}", Vec::from_iter(named).join(", ")))
 }
 
-fn with_why_left_out(runner: &Runner) -> String {
+fn with_why_left_out(runner: &RunnerView) -> String {
     let why = match &runner.session {
         Some(session) if session.role == Role::Watch => "watch only",
         Some(_) if runner.cursor.is_some() => "it has no halt",

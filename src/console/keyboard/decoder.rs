@@ -21,9 +21,9 @@ const UNFINISHED_MS: u64 = 150;
 const SEQUENCE_MS: u64 = 1_000;
 const PASTE_END: &[u8] = b"\x1b[201~";
 /// More than this, with no pause, was not typed.
-const MOST_TYPED_BYTES: usize = 64;
+const MAX_TYPED_BYTES: usize = 64;
 /// More than the editor takes, so that it refuses a paste that was cut.
-const MOST_PASTE_BYTES: usize = 5 << 20;
+const MAX_PASTE_BYTES: usize = 5 << 20;
 
 #[derive(Default)]
 pub struct Decoder {
@@ -49,7 +49,7 @@ impl Decoder {
             (self.pending.len(), std::mem::take(&mut self.silent_ms) >= TYPING_GAP_MS);
         self.pending.extend(bytes);
         if let Mode::Paste { typed_from } = &mut self.mode {
-            let is_short = |from: &usize| self.pending.len() - from <= MOST_TYPED_BYTES;
+            let is_short = |from: &usize| self.pending.len() - from <= MAX_TYPED_BYTES;
             *typed_from =
                 typed_from.filter(is_short).or(had_pause.then_some(known).filter(is_short));
         }
@@ -129,8 +129,8 @@ impl Decoder {
             }
         }
         self.pending.drain(..done);
-        if self.pending.len() > MOST_PASTE_BYTES + 2 * MOST_TYPED_BYTES {
-            self.pending.drain(MOST_PASTE_BYTES..self.pending.len() - MOST_TYPED_BYTES);
+        if self.pending.len() > MAX_PASTE_BYTES + 2 * MAX_TYPED_BYTES {
+            self.pending.drain(MAX_PASTE_BYTES..self.pending.len() - MAX_TYPED_BYTES);
             self.mode = Mode::Paste { typed_from: None };
         }
     }
@@ -138,7 +138,7 @@ impl Decoder {
     /// A paste that has lost its end mark must not swallow the stop that is typed after it. One
     /// that is only held up ends in no such bytes, and stays open.
     fn give_up_paste(&mut self, typed_from: Option<usize>, typed: &mut Vec<Typed>) {
-        let tail = self.pending.len().saturating_sub(MOST_TYPED_BYTES);
+        let tail = self.pending.len().saturating_sub(MAX_TYPED_BYTES);
         let escape = memchr::memchr(ESC, &self.pending[tail..]).map(|place| tail + place);
         if let Some(keys_from) = typed_from.or(escape) {
             typed.push(Typed::Event(paste(self.pending.drain(..keys_from).as_slice())));

@@ -6,7 +6,7 @@ use crossterm::event::{
 
 pub const ESC: u8 = 0x1b;
 /// No key has a longer sequence.
-const LONGEST: usize = 32;
+const MAX: usize = 32;
 
 pub enum Token {
     Event(Event),
@@ -67,9 +67,9 @@ fn character(bytes: &[u8]) -> Option<(Token, usize)> {
 
 /// What follows `ESC [`. A byte that cannot be part of it ends it, and is read as a key of its own.
 fn control_sequence(bytes: &[u8]) -> Option<(Token, usize)> {
-    let length = bytes.iter().take(LONGEST).take_while(|byte| (b'0'..=b'?').contains(byte)).count();
+    let length = bytes.iter().take(MAX).take_while(|byte| (b'0'..=b'?').contains(byte)).count();
     let (parameters, last) = (String::from_utf8_lossy(&bytes[..length]), *bytes.get(length)?);
-    if !last.is_ascii_graphic() || length == LONGEST {
+    if !last.is_ascii_graphic() || length == MAX {
         return Some((Token::Unreadable, length));
     }
     let numbers = parameters.trim_start_matches('<').split(';').map(|it| it.parse().unwrap_or(1));

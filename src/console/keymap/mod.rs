@@ -156,11 +156,11 @@ pub const BINDINGS: &[Binding] = bindings! {
         Act::Abandon, "abandon", ["x"], "Stop resending the stops that have no answer";
     }
     Start {
-        Act::Resume, "resume", ["r"], "Resume a mission or a budget, or raise its cap";
+        Act::Resume, "resume", ["r"], "Resume a mission or objective, or raise a budget";
         Act::Release, "release", ["R"], "Release a halted robot; this resumes nothing";
         Act::Edit, "edit", ["e"], "Edit the mission and rerun it, from any step";
         Act::Budget, "budget", ["b"], "Give the attached agent a budget, or a fresh one";
-        Act::Pursue, "pursue", ["o"], "Repeat the mission as an objective";
+        Act::Pursue, "pursue", ["o"], "Pursue the mission as an objective, in rounds";
     }
     Look {
         Act::Show(View::Fleet), "fleet", ["1"], "Fleet: a lane for each robot";

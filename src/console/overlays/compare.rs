@@ -14,7 +14,7 @@ use similar::{Algorithm, DiffTag};
 use super::{Flow, Overlay, pager};
 use crate::{
     console::{
-        app::{App, Effect},
+        app::{App, ConsoleEffect},
         canvas::{Canvas, Phrase, phrase, wrapped},
         glyph,
         keymap::Act,
@@ -24,13 +24,13 @@ use crate::{
         views::{mission_look, step_look},
     },
     fleet::{MissionRun, StepView, words},
-    link::{Request, RunnerName},
+    link::{LinkRequest, RunnerName},
     protocol::{Json, rpc::HistoryQuery},
 };
 
 const LABEL: usize = 18;
 /// Of one step. The saved recording has the rest.
-const MOST_DIFFERENCES: usize = 40;
+const MAX_DIFFERENCES: usize = 40;
 
 pub struct Compare {
     original: MissionKey,
@@ -56,7 +56,8 @@ impl Compare {
         };
         if app.mission(&original).is_none() {
             let query = HistoryQuery { id: Some(original.id.to_string()), ..Default::default() };
-            app.effects.push(Effect::Send(original.runner.clone(), Request::Find(query)));
+            app.effects
+                .push(ConsoleEffect::Send(original.runner.clone(), LinkRequest::Find(query)));
         }
         Ok(Self { original, rerun, first: Cell::new(0) })
     }
@@ -156,7 +157,7 @@ fn lines(app: &App, old: Run, new: Run, width: usize) -> Vec<Phrase> {
             lines.extend(labels.zip(text).map(line));
         }
         let found = differences(before, after);
-        for [path, was, is] in found.iter().take(MOST_DIFFERENCES) {
+        for [path, was, is] in found.iter().take(MAX_DIFFERENCES) {
             let mut columns = [
                 wrapped(Tone::Quiet, path, LABEL - 2).into_iter(),
                 wrapped(Tone::Normal, was, side).into_iter(),
@@ -168,7 +169,7 @@ fn lines(app: &App, old: Run, new: Run, width: usize) -> Vec<Phrase> {
                 lines.push(row(Phrase::default().gap(2).then(path), was, is));
             }
         }
-        if let more @ 1.. = found.len().saturating_sub(MOST_DIFFERENCES) {
+        if let more @ 1.. = found.len().saturating_sub(MAX_DIFFERENCES) {
             lines.push(phrase(Tone::Quiet, format!("   {} {more} more", glyph::MORE)));
         }
     }

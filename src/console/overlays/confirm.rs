@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use super::{Flow, Overlay, input::Input};
 use crate::{
     console::{
-        app::{App, Effect},
+        app::{App, ConsoleEffect},
         canvas::{Canvas, Phrase, phrase, take_bottom, wrapped},
         glyph,
         keymap::{self, Act},
@@ -16,22 +16,22 @@ use crate::{
         views::mission_summary,
     },
     draft,
-    fleet::{Runner, words},
-    link::{Request, RunnerName},
+    fleet::{RunnerView, words},
+    link::{LinkRequest, RunnerName},
     protocol::{Action, Level},
 };
 
 const WIDTH: usize = 76;
 const NAMED_TARGETS: usize = 6;
 const LONE_TARGET_ROWS: usize = 4;
-const MOST_DIGITS: usize = 9;
+const MAX_DIGITS: usize = 9;
 
 pub enum Deed {
     Send(Vec<Intent>),
     Cancel(Vec<Cancellation>),
     /// It also ends this console's halt of every robot.
     ReleaseAll(Vec<Intent>),
-    Abandon(Vec<(RunnerName, Request)>),
+    Abandon(Vec<(RunnerName, LinkRequest)>),
     Quit,
 }
 
@@ -63,7 +63,7 @@ pub enum FieldKind {
 impl FieldKind {
     fn label(self) -> &'static str {
         match self {
-            Self::Cap { .. } => "cap",
+            Self::Cap { .. } => "budget",
             Self::Rounds => "rounds",
             Self::Objective => "objective",
             Self::Until => "until",
@@ -153,7 +153,7 @@ impl Confirm {
         let Some((_, digits)) = &mut self.number else { return false };
         match code {
             KeyCode::Char(digit @ '0'..='9') if !self.is_number_typed => *digits = digit.into(),
-            KeyCode::Char(digit @ '0'..='9') if digits.len() < MOST_DIGITS => digits.push(digit),
+            KeyCode::Char(digit @ '0'..='9') if digits.len() < MAX_DIGITS => digits.push(digit),
             KeyCode::Backspace => drop(digits.pop()),
             KeyCode::Up | KeyCode::Char('+') => *digits = rounds.saturating_add(1).to_string(),
             KeyCode::Down | KeyCode::Char('-') => *digits = rounds.saturating_sub(1).to_string(),
@@ -195,15 +195,16 @@ impl Confirm {
                 each.pause_objective.as_ref().filter(|_| is_over).unwrap_or(&each.cancel).clone()
             })),
             Deed::ReleaseAll(releases) => {
-                app.end_halt_all(Runner::has_exited);
+                app.end_halt_all(RunnerView::has_exited);
                 intents.clone_from(releases);
             }
             Deed::Abandon(requests) => {
                 app.end_halt_all(|_| true);
                 let requests = requests.iter().cloned();
-                app.effects.extend(requests.map(|(runner, request)| Effect::Send(runner, request)));
+                app.effects
+                    .extend(requests.map(|(runner, request)| ConsoleEffect::Send(runner, request)));
             }
-            Deed::Quit => app.effects.push(Effect::Quit),
+            Deed::Quit => app.effects.push(ConsoleEffect::Quit),
         }
         if let Some(cause) = intents.iter().find_map(|intent| fault_in_until(app, intent)) {
             app.say(Level::Warning, cause);

@@ -12,7 +12,7 @@ use ratatui_textarea::{CursorMove, TextArea, WrapMode};
 use super::{Flow, Overlay, review::Review};
 use crate::{
     console::{
-        app::{App, Effect},
+        app::{App, ConsoleEffect},
         canvas::{Canvas, Phrase, phrase, spelled, take_bottom, wrapped},
         glyph::{self, SEPARATOR},
         keymap::Act,
@@ -21,7 +21,7 @@ use crate::{
         theme::Tone,
     },
     draft::{self, Finding},
-    fleet::{Runner, words},
+    fleet::{RunnerView, words},
     protocol::{Level, Mission, limits},
     text,
 };
@@ -29,7 +29,7 @@ use crate::{
 const KEPT_DRAFTS: usize = 16;
 const FINDING_ROWS: usize = 4;
 /// Room for the largest mission, laid out.
-const LONGEST_BYTES: usize = 4 * limits::MISSION_BYTES;
+const MAX_BYTES: usize = 4 * limits::MISSION_BYTES;
 
 /// Edits that have not run, by the text that they began from: an agent's next try at the same
 /// plan is another mission, and the draft should still be there.
@@ -120,7 +120,7 @@ impl Editor {
 
     fn lint(&self, app: &App) -> Vec<Finding> {
         let recorded = app.mission(&self.mission).map(|(_, run)| run.recording().for_lint());
-        Runner::lint(app.fleet.runner(&self.mission.runner), &self.text(), recorded.as_ref())
+        RunnerView::lint(app.fleet.runner(&self.mission.runner), &self.text(), recorded.as_ref())
     }
 
     fn review(&mut self, app: &mut App) {
@@ -145,7 +145,7 @@ impl Overlay for Editor {
         let mut is_changed = false;
         match app.settings.keys.lookup(key, true) {
             Some(Act::Review) => self.review(app),
-            Some(Act::ExternalEditor) => app.effects.push(Effect::Edit(self.text())),
+            Some(Act::ExternalEditor) => app.effects.push(ConsoleEffect::Edit(self.text())),
             Some(Act::Undo) => is_changed = self.area.undo(),
             Some(Act::Revert) => self.replace_text(&self.original.clone()),
             _ if key.code == KeyCode::Esc => {
@@ -171,7 +171,7 @@ impl Overlay for Editor {
     }
 
     fn paste(&mut self, text: &str, app: &mut App) {
-        if self.text().len() + text.len() > LONGEST_BYTES {
+        if self.text().len() + text.len() > MAX_BYTES {
             return app.say(Level::Warning, "not pasted: a mission is at most 1 MiB");
         }
         self.area.insert_str(inert_lines(text).join("\n"));

@@ -24,7 +24,7 @@ use crate::{
         views::{mission_summary, step_look},
     },
     draft::{self, DiffLine, Finding, RerunError},
-    fleet::{LogLine, ObjectiveView, Status, StepState},
+    fleet::{LogLine, ObjectiveView, StepState, WorkStatus},
     link::{Delivery, RunnerName},
     protocol::{Action, Cursor, Level, Mission, Phase},
 };
@@ -67,7 +67,7 @@ impl Review {
         reason: Option<String>,
     ) -> Self {
         // Where it went wrong, but never past an edit, which would then have no effect.
-        let unfinished = app.mission(&key).filter(|(_, run)| run.status() != Status::Ok);
+        let unfinished = app.mission(&key).filter(|(_, run)| run.status() != WorkStatus::Ok);
         let trouble = unfinished.map_or(0, |(_, run)| {
             let step = telling_step(run);
             step.index + usize::from(step.state() == StepState::Ok)

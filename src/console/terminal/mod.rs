@@ -90,10 +90,10 @@ impl Screen {
     }
 
     /// Waits no longer than `patience` for a terminal that takes no output.
-    pub async fn give_back(&mut self, patience: Duration) {
+    pub async fn give_back(&mut self, time_limit: Duration) {
         if TAKEN.swap(false, Ordering::SeqCst) {
             self.writer.send(LEAVE.into());
-            let _ = tokio::time::timeout(patience, self.writer.idle()).await;
+            let _ = tokio::time::timeout(time_limit, self.writer.idle()).await;
             // On a terminal that has gone this fails, and there is nobody left to tell.
             let _ = terminal::disable_raw_mode();
         }

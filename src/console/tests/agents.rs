@@ -73,7 +73,7 @@ fn totals_say_when_history_is_missing_and_ask_for_it() {
         desk.app.settings.low_bandwidth = low_bandwidth;
         desk.app.effects.clear();
         (0..3).for_each(|_| desk.update("dock", Update::Past { events: Vec::new(), more: true }));
-        let asks = Effect::Send("dock".into(), Request::LoadPast { pages: 1 });
+        let asks = ConsoleEffect::Send("dock".into(), LinkRequest::LoadPast { pages: 1 });
         assert_eq!(desk.app.effects.contains(&asks), !low_bandwidth);
     }
 }
@@ -132,7 +132,10 @@ fn a_time_stays_still_while_the_estimate_of_its_clock_wavers() {
     for (skew_ms, shown) in [(0, "14:13:20"), (60_000, "14:12:20")] {
         for error_ms in [-40, -1, 0, 1, 40] {
             let clock_offset_ms = now_at(0).wall_ms + skew_ms + error_ms;
-            desk.update("dock", Update::Pulse(Pulse { clock_offset_ms, ..Pulse::default() }));
+            desk.update(
+                "dock",
+                Update::Heartbeat(Heartbeat { clock_offset_ms, ..Heartbeat::default() }),
+            );
             desk.press("2").shows(&format!("stock      {shown} ")).shows(&format!("{shown} by"));
         }
     }
@@ -182,7 +185,7 @@ fn follower(story: impl FnOnce(&mut Script) -> &mut Script) -> Desk {
 
 fn hear_nothing_for(desk: &mut Desk, ms: u64) -> &mut Desk {
     let mono_ms = desk.dock.wait(ms).mono_ms;
-    desk.update("dock", pulse(mono_ms, 0));
+    desk.update("dock", heartbeat(mono_ms, 0));
     desk
 }
 

@@ -82,7 +82,7 @@ fn marks_are_spent_by_the_action_that_used_them() {
 
 #[test]
 fn what_takes_one_row_takes_the_marked_one_or_says_why_not() {
-    for (key, opened) in [("e", "Edit fetch the box"), ("o", "Repeat this mission")] {
+    for (key, opened) in [("e", "Edit fetch the box"), ("o", "Pursue this mission")] {
         let mut desk = Desk::new(|dock| dock.robot("tug", json!({})).failing_mission("mn_1", None));
         desk.press("Space Space")
             .press(key)

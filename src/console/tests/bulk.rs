@@ -31,7 +31,7 @@ fn abridged(story: impl FnOnce(&mut Script) -> &mut Script) -> (Desk, Vec<Wire>)
 /// Answers what has been asked for, and returns how many events that was.
 fn deliver(desk: &mut Desk, whole: &[Wire]) -> usize {
     let asked = desk.app.effects.drain(..).flat_map(|effect| match effect {
-        Effect::Send(_, Request::Find(query)) => query.seqs,
+        ConsoleEffect::Send(_, LinkRequest::Find(query)) => query.seqs,
         _ => Vec::new(),
     });
     let events = Vec::from_iter(asked.map(|seq| whole[seq as usize - 1].clone()));
@@ -53,7 +53,7 @@ fn an_output_is_fetched_when_its_step_is_inspected() {
 fn a_plan_is_never_edited_repeated_or_copied_without_its_inputs() {
     let mut mission = fetch_the_box();
     mission["steps"][0]["inputs"]["map"] = "7".repeat(40_000).into();
-    for (key, done) in [("e", "Edit fetch"), ("o", "Repeat this mission"), ("Y", "sent the JSON")] {
+    for (key, done) in [("e", "Edit fetch"), ("o", "Pursue this mission"), ("Y", "sent the JSON")] {
         let (mut desk, whole) = abridged(|dock| {
             dock.emit("mission_started", json!({"mission_id": "mn_1", "mission": mission}))
                 .finish("mn_1", "ok")

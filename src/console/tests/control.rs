@@ -90,9 +90,9 @@ fn a_spent_budget_is_raised_from_the_lane() {
     let mut desk = Desk::new(|dock| {
         dock.failing_mission("m", Some(5)).budget("blocked", 5, 5).reply("c", "no rounds", true)
     });
-    desk.shows("agent refused: budget of 5 rounds spent  r raises the cap");
+    desk.shows("agent refused: budget of 5 rounds spent  r raises the budget");
     assert_snapshot!("raise_cap", desk.press("r").screen());
-    assert_eq!(desk.press("5 y").shows("the cap must be 6 or more").actions(), []);
+    assert_eq!(desk.press("5 y").shows("the budget must be 6 or more").actions(), []);
     let raise = Action::ResumeObjective { objective_id: "ob_1".into(), max_rounds: Some(50) };
     assert_eq!(desk.press("0 y").actions(), [raise]);
 }
@@ -148,11 +148,14 @@ fn a_pending_stop_holds_up_quitting_and_can_be_abandoned() {
     let mut desk = Desk::runaway();
     let command_id = desk.press("H").orders().remove(0).1.command_id;
     desk.press("q").shows("Quit with stops unanswered?").press("n x y");
-    let abandon = Request::Abandon { command_id: command_id.clone() };
-    assert_eq!(std::mem::take(&mut desk.app.effects), [Effect::Send("dock".into(), abandon)]);
+    let abandon = LinkRequest::Abandon { command_id: command_id.clone() };
+    assert_eq!(
+        std::mem::take(&mut desk.app.effects),
+        [ConsoleEffect::Send("dock".into(), abandon)]
+    );
     desk.update("dock", Update::Command { command_id, state: Delivery::Unknown });
     desk.shows("NOT CONFIRMED by dock, so the robot may still be moving").press("q");
-    assert_eq!(desk.app.effects, [Effect::Quit]);
+    assert_eq!(desk.app.effects, [ConsoleEffect::Quit]);
 }
 
 #[test]

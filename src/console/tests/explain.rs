@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use serde_json::Value;
 
 use super::*;
-use crate::{console::report::Report, fleet::script::fetch_the_box};
+use crate::{console::report::MissionExport, fleet::script::fetch_the_box};
 
 /// `old` fails at its pick, and `new` reruns it from there with another object.
 fn rerun(dock: &mut Script) -> &mut Script {
@@ -30,14 +30,14 @@ fn rerun(dock: &mut Script) -> &mut Script {
 impl Desk {
     fn copied(&mut self) -> Option<String> {
         self.app.effects.drain(..).find_map(|effect| match effect {
-            Effect::Copy(text) => Some(text),
+            ConsoleEffect::Copy(text) => Some(text),
             _ => None,
         })
     }
 
-    fn report(&mut self) -> Option<Report> {
+    fn report(&mut self) -> Option<MissionExport> {
         self.app.effects.drain(..).find_map(|effect| match effect {
-            Effect::Save(report) => Some(report),
+            ConsoleEffect::Save(report) => Some(report),
             _ => None,
         })
     }
@@ -109,7 +109,7 @@ fn a_saved_mission_has_its_lineage_and_commands_and_opens_again() {
 
     let mut reopened = Desk::empty();
     let events = crate::recording::read(text.as_bytes()).unwrap().events;
-    reopened.app.open_file(crate::replay::Tape::of_file(events), &[]);
+    reopened.app.open_file(crate::replay::EventStore::of_file(events), &[]);
     reopened.press("2 d").shows("ORIGINAL old").shows("\"glass\"");
 }
 

@@ -24,13 +24,13 @@ use serde_json::json;
 
 use super::{
     Settings,
-    app::{App, Effect},
+    app::{App, ConsoleEffect},
     keyboard::Typed,
     views,
 };
 use crate::{
     fleet::script::{Script, now_at},
-    link::{Delivery, Order, Outage, OutageKind, Pulse, Request, Update},
+    link::{Delivery, Heartbeat, LinkRequest, Outage, OutageKind, OutgoingCommand, Update},
     protocol::{Accepted, Action},
 };
 
@@ -129,9 +129,11 @@ impl Desk {
     }
 
     /// The commands sent since the last call, each with its runner.
-    fn orders(&mut self) -> Vec<(String, Order)> {
+    fn orders(&mut self) -> Vec<(String, OutgoingCommand)> {
         let sent = self.app.effects.drain(..).filter_map(|effect| match effect {
-            Effect::Send(runner, Request::Command(order)) => Some((runner.to_string(), order)),
+            ConsoleEffect::Send(runner, LinkRequest::Command(order)) => {
+                Some((runner.to_string(), order))
+            }
             _ => None,
         });
         sent.collect()
@@ -141,7 +143,7 @@ impl Desk {
         self.orders().into_iter().map(|(_, order)| order.action).collect()
     }
 
-    fn answer(&mut self, state: Delivery) -> Vec<Order> {
+    fn answer(&mut self, state: Delivery) -> Vec<OutgoingCommand> {
         let orders = self.orders();
         for (runner, order) in &orders {
             let command_id = order.command_id.clone();
@@ -150,7 +152,7 @@ impl Desk {
         orders.into_iter().map(|(_, order)| order).collect()
     }
 
-    fn accept(&mut self) -> Vec<Order> {
+    fn accept(&mut self) -> Vec<OutgoingCommand> {
         self.answer(Delivery::Answered(Ok(Accepted::changed(true))))
     }
 
@@ -209,9 +211,14 @@ fn halted() -> serde_json::Value {
     json!({"halted": {"by": "ana", "reason": "spill"}})
 }
 
-fn pulse(mono_ms: u64, behind_ms: u64) -> Update {
+fn heartbeat(mono_ms: u64, behind_ms: u64) -> Update {
     let clock_offset_ms = now_at(0).wall_ms;
-    Update::Pulse(Pulse { heard_mono_ms: mono_ms, round_trip_ms: 1, clock_offset_ms, behind_ms })
+    Update::Heartbeat(Heartbeat {
+        heard_mono_ms: mono_ms,
+        round_trip_ms: 1,
+        clock_offset_ms,
+        behind_ms,
+    })
 }
 
 fn halt_fleet() -> Action {

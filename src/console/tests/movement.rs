@@ -22,9 +22,9 @@ fn a_halt_reads_still_only_on_the_robots_word_and_while_its_runner_is_heard() {
     desk.shows("halted, not confirmed").shows("amr has not confirmed its halt: no odometry");
     desk.then(|dock| dock.robot("amr", halted_with("still", "confirmed", "zero sent")));
     desk.shows("■ halted                   still").shows("amr confirmed the stop that was sent at");
-    desk.update("dock", pulse(0, 2_000));
+    desk.update("dock", heartbeat(0, 2_000));
     desk.lacks("still");
-    desk.update("dock", pulse(0, 0));
+    desk.update("dock", heartbeat(0, 0));
     desk.shows("still").dock.wait(4_000);
     desk.lacks("still").shows("unknown");
 }
@@ -37,7 +37,7 @@ fn a_stop_that_is_not_working_tops_every_view_and_cannot_be_acknowledged_away() 
         ("confirmed", " ! amr MOVING WHILE HALTED"),
     ] {
         let mut desk = Desk::new(|dock| dock.robot("amr", halted_with("moving", state, "why")));
-        assert!(desk.app.effects.contains(&Effect::Bell));
+        assert!(desk.app.effects.contains(&ConsoleEffect::Bell));
         for keys in ["", "A", "2", "?"] {
             assert_eq!(desk.press(keys).screen().lines().next(), Some(alarm), "after `{keys}`");
         }
@@ -55,7 +55,9 @@ fn telemetry_is_asked_for_only_while_it_is_on_screen_and_shows_its_age_once_old(
     let mut desk = Desk::new(|dock| dock.robot("amr", record()).robot("arm", record()));
     let asked = |desk: &mut Desk| {
         let requests = desk.app.effects.drain(..).filter_map(|effect| match effect {
-            Effect::Send(_, Request::WatchTelemetry { robot_ids }) => Some(robot_ids.join(",")),
+            ConsoleEffect::Send(_, LinkRequest::WatchTelemetry { robot_ids }) => {
+                Some(robot_ids.join(","))
+            }
             _ => None,
         });
         Vec::from_iter(requests)

@@ -18,7 +18,8 @@ fn an_edit_reruns_from_the_failed_step_on_recorded_outputs() {
     assert_snapshot!("editor", glass_to_box(&mut desk).screen());
     assert_snapshot!("review", desk.press("Ctrl-S").screen());
     let orders = desk.press("y y").accept();
-    let [Order { action: Action::RunMission { mission, rerun_of }, .. }] = &orders[..] else {
+    let [OutgoingCommand { action: Action::RunMission { mission, rerun_of }, .. }] = &orders[..]
+    else {
         panic!("{orders:?}")
     };
     let steps = &mission.json().value()["steps"];

@@ -55,7 +55,7 @@ fn a_halted_robot_shows_its_direct_call_and_what_was_sent() {
 #[test]
 fn runners_that_cannot_be_trusted_say_so() {
     let mut desk = Desk::runaway();
-    desk.update("dock", pulse(desk.dock.mono_ms, 4000));
+    desk.update("dock", heartbeat(desk.dock.mono_ms, 4000));
     desk.shows("dock 4s behind").dock.wait(12_000);
     assert_snapshot!("stale", desk.screen());
     desk.then(|dock| dock.emit("runner_updated", json!({"state": "not_supervised"})));
@@ -95,14 +95,14 @@ fn the_timeline_pans_into_the_past_and_asks_for_it() {
     // The last two of the pages that load in the background.
     desk.update("dock", Update::Past { events: Vec::new(), more: true });
     desk.update("dock", Update::Past { events: Vec::new(), more: true });
-    let more = Effect::Send("dock".into(), Request::LoadPast { pages: 1 });
+    let more = ConsoleEffect::Send("dock".into(), LinkRequest::LoadPast { pages: 1 });
     assert_eq!(desk.press("Left").app.effects.iter().filter(|e| **e == more).count(), 1);
 }
 
 #[test]
 fn attention_is_jumped_to_acknowledged_and_rung_once() {
     let mut desk = Desk::runaway();
-    assert_eq!(desk.app.effects.iter().filter(|effect| **effect == Effect::Bell).count(), 1);
+    assert_eq!(desk.app.effects.iter().filter(|effect| **effect == ConsoleEffect::Bell).count(), 1);
     desk.shows("3 need attention").press("a").shows("OBJECTIVE").press("a a").shows("mn_3");
     desk.press("A").shows("2 need attention").shows("acknowledged: fetch the box failed 3 times");
 }
@@ -141,9 +141,9 @@ fn a_release_shows_the_whole_reason_for_the_halt() {
 #[test]
 fn resume_is_offered_only_for_an_objective_that_is_stopped() {
     let mut desk = Desk::runaway();
-    desk.press("3").lacks("r resume").shows("r raise cap").press("r").shows("Raise the cap?");
+    desk.press("3").lacks("r resume").shows("r raise budget").press("r").shows("Raise the budget?");
     desk.press("n").then(|dock| dock.budget("paused", 4, 5)).shows("r resume  ");
-    desk.then(|dock| dock.budget("complete", 4, 5)).lacks("r resume").lacks("r raise cap");
+    desk.then(|dock| dock.budget("complete", 4, 5)).lacks("r resume").lacks("r raise budget");
 }
 
 #[test]

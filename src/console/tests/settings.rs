@@ -181,7 +181,7 @@ fn the_mouse_selects_and_scrolls_but_changes_no_dialog() {
     desk.click("shelf  nav").shows("shelf · ok").click("+ pose").shows("- pose");
     desk.click("Objectives").shows("OBJECTIVE");
     let dialog = desk.press("r").screen();
-    assert_eq!(desk.mouse(MouseEventKind::ScrollUp, "cap").click("Fleet").screen(), dialog);
+    assert_eq!(desk.mouse(MouseEventKind::ScrollUp, "more round").click("Fleet").screen(), dialog);
     desk.press("n t").click("━").shows("14:13:20.000");
     desk.app.settings.no_mouse = true;
     assert_eq!(desk.click("Fleet").shows("OBJECTIVE").actions(), []);
@@ -194,10 +194,16 @@ fn a_pending_stop_is_neither_suspended_nor_disconnected() {
         .shows("not suspended")
         .palette("disconnect dock")
         .shows("a command to answer");
-    assert!(!desk.app.effects.iter().any(|e| matches!(e, Effect::Suspend | Effect::Disconnect(_))));
+    assert!(
+        !desk
+            .app
+            .effects
+            .iter()
+            .any(|e| matches!(e, ConsoleEffect::Suspend | ConsoleEffect::Disconnect(_)))
+    );
     desk.accept();
     assert_eq!(desk.press("e Ctrl-Z Esc").app.effects, [], "in the editor it is undo");
-    assert_eq!(desk.press("? Ctrl-Z").app.effects, [Effect::Suspend]);
+    assert_eq!(desk.press("? Ctrl-Z").app.effects, [ConsoleEffect::Suspend]);
 }
 
 #[test]

@@ -1,20 +1,21 @@
 use insta::assert_snapshot;
 
 use super::*;
-use crate::{fleet::script::EPOCH, replay::Tape};
+use crate::{fleet::script::EPOCH, replay::EventStore};
 
 impl Desk {
     pub fn file(story: impl FnOnce(&mut Script) -> &mut Script) -> Self {
         let mut desk = Self::empty();
         let events = std::mem::take(&mut story(&mut desk.dock).events);
-        desk.app.open_file(Tape::of_file(events.into_iter().map(|e| ("dock".into(), e))), &[]);
+        desk.app
+            .open_file(EventStore::of_file(events.into_iter().map(|e| ("dock".into(), e))), &[]);
         desk
     }
 
     /// Time passes, and the runner is heard.
     fn pass(&mut self, ms: u64) -> &mut Self {
         self.dock.wait(ms);
-        self.update("dock", pulse(self.dock.mono_ms, 0));
+        self.update("dock", heartbeat(self.dock.mono_ms, 0));
         self
     }
 
@@ -39,7 +40,7 @@ fn a_frozen_view_stays_still_while_the_header_tells_of_the_present() {
     let before = body(desk.press("t"));
     desk.app.effects.clear();
     desk.then(|dock| dock.wait(2000).emit("stop_sent", json!({"robot_id": "amr", "ok": false})));
-    assert!(desk.app.effects.contains(&Effect::Bell));
+    assert!(desk.app.effects.contains(&ConsoleEffect::Bell));
     assert_eq!(body(desk.shows("4 need attention").shows("2s ago")), before);
     desk.dock.wait(5000);
     desk.shows("dock stale 5s");
@@ -101,7 +102,9 @@ fn a_past_that_is_not_all_loaded_says_so_and_is_asked_for() {
     (0..3).for_each(|_| desk.update("dock", Update::Past { events: Vec::new(), more: true }));
     desk.press("{").shows("PARTIAL");
     assert!(
-        desk.app.effects.contains(&Effect::Send("dock".into(), Request::LoadPast { pages: 1 }))
+        desk.app
+            .effects
+            .contains(&ConsoleEffect::Send("dock".into(), LinkRequest::LoadPast { pages: 1 }))
     );
     desk.update("dock", Update::Past { events: old, more: false });
     desk.lacks("PARTIAL").press("[").shows("fetch the box failed: pick");
@@ -131,7 +134,7 @@ fn a_file_opens_at_its_end_plays_from_its_start_and_has_no_controls() {
 }
 
 #[test]
-fn a_time_off_the_tape_says_where_the_tape_ends() {
+fn a_time_off_the_event_store_says_where_the_event_store_ends() {
     let mut desk = Desk::runaway();
     desk.palette("goto 14:00").shows("nothing is known before 2026-09-21 14:13:20");
     desk.palette("goto 15:00").shows("nothing is known after 2026-09-21 14:13:5");

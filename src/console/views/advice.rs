@@ -11,7 +11,7 @@ use crate::{
         targets::{Run, Targets},
         theme::Tone,
     },
-    fleet::{Alarm, Health, ObjectiveView, RobotView, Status, words},
+    fleet::{Alarm, Health, ObjectiveView, RobotView, WorkStatus, words},
     protocol::{Movement, Phase, StopState},
 };
 
@@ -43,21 +43,21 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
         let state = runner.step_words(mission);
         match mission.status() {
             _ if matches!(runner.health(app.now), Health::Stale { .. }) => {}
-            Status::Pausing { moving: true } => {
+            WorkStatus::Pausing { moving: true } => {
                 let text = format!("pausing, {state}: {robot} finishes {name} first");
                 add(Tone::Alert, glyph::WARNING, text, halts);
             }
-            Status::Cancelling { moving: true } => {
+            WorkStatus::Cancelling { moving: true } => {
                 let text = format!("cancelling, {state}: {name} has not ended on {robot}");
                 add(Tone::Alert, glyph::WARNING, text, halts);
             }
-            Status::Paused | Status::Pausing { .. }
+            WorkStatus::Paused | WorkStatus::Pausing { .. }
                 if has_other_work(app, targets, &step.robot()) =>
             {
                 let text = format!("this mission is paused, but OTHER WORK GOES ON on {robot}");
                 add(Tone::Alert, glyph::WARNING, text, halts);
             }
-            Status::Paused | Status::Pausing { .. } => {
+            WorkStatus::Paused | WorkStatus::Pausing { .. } => {
                 let text = format!("nothing more goes to {robot} while this pause stands");
                 add(Tone::Warning, glyph::PAUSED, text, Some((Act::Resume, "resumes")));
             }
@@ -66,8 +66,9 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
     }
     for robot in targets.robots.values() {
         let motion = robot.doubtful_motion();
-        let is_working = robot.live_missions().iter().any(|(_, m)| m.status() != Status::Paused)
-            || robot.live_work().any(|(_, work)| work.mission().is_none());
+        let is_working =
+            robot.live_missions().iter().any(|(_, m)| m.status() != WorkStatus::Paused)
+                || robot.live_work().any(|(_, work)| work.mission().is_none());
         if let Some((alarm, _)) = robot.alarm() {
             let (text, next) = match alarm {
                 Alarm::MovingWhileHalted => {
@@ -109,7 +110,7 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
 fn has_other_work(app: &App, targets: &Targets, robot: &str) -> bool {
     let missions = app.fleet.robot(robot, app.now).map(|robot| robot.live_missions());
     let is_running = |(runner, mission): Run| {
-        matches!(runner.status(mission), Status::Running | Status::Retrying { .. })
+        matches!(runner.status(mission), WorkStatus::Running | WorkStatus::Retrying { .. })
     };
     missions.into_iter().flatten().any(is_running) || !targets.stoppable_objectives().is_empty()
 }
@@ -119,7 +120,7 @@ fn stopped_budget(budget: &ObjectiveView) -> (String, &'static str) {
     let (why, does) = match (budget.rounds_left(), record.phase) {
         (0, _) => {
             let rounds = words::count(record.max_rounds as usize, "round");
-            (format!("budget of {rounds} spent"), "raises the cap")
+            (format!("budget of {rounds} spent"), "raises the budget")
         }
         (_, Phase::Paused) => ("budget paused".into(), "resumes"),
         _ => match budget.external_block() {

@@ -4,9 +4,10 @@ use ratatui::layout::Rect;
 
 use super::{
     entry, heading,
-    looks::{Look, call_look, look},
     mission::WIDE,
-    objectives, row_start, story, times,
+    objectives, row_start,
+    status_style::{Look, call_look, look},
+    story, times,
 };
 use crate::{
     console::{
@@ -18,7 +19,7 @@ use crate::{
         targets::agent_budget,
         theme::Tone,
     },
-    fleet::{CallOutcome, Entry, Health, Story, words},
+    fleet::{CallOutcome, Conversation, ConversationEntry, Health, words},
     protocol::Usage,
 };
 
@@ -140,7 +141,7 @@ pub fn session_look(app: &App, talk: Talk) -> Look {
     }
 }
 
-fn last_told(story: &Story) -> Look {
+fn last_told(story: &Conversation) -> Look {
     if let Some(call) = story.running_calls().next() {
         return look(Tone::Active, glyph::RUNNING, &call.tool);
     }
@@ -151,9 +152,9 @@ fn last_told(story: &Story) -> Look {
         (Some(word @ ("failed" | "killed" | "terminated")), ..) => {
             look(Tone::Alert, glyph::FAILED, word)
         }
-        (.., Some(Entry::Error(error))) => look(Tone::Alert, glyph::FAILED, error),
+        (.., Some(ConversationEntry::Error(error))) => look(Tone::Alert, glyph::FAILED, error),
         (_, Some(CallOutcome::Running), _) => look(Tone::Active, glyph::RUNNING, "in a turn"),
-        (_, None, Some(Entry::Call(call))) if call.outcome() != CallOutcome::Ok => {
+        (_, None, Some(ConversationEntry::Call(call))) if call.outcome() != CallOutcome::Ok => {
             let outcome = call_look(call.outcome());
             Look { text: format!("last call {}", outcome.text), ..outcome }
         }

@@ -20,7 +20,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
     let Some(past) = &app.past else { return };
     let mut facts = vec![" NOT LIVE".into()];
     let mut way_back = String::new();
-    if app.tape.is_file() {
+    if app.event_store.is_file() {
         facts.push(app.time(app.now.wall_ms, "%F %T%.3f"));
     } else {
         let age = words::age(app.real_now.wall_ms.abs_diff(past.playhead.time));
@@ -41,8 +41,9 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
     take_left(&mut row, 1);
     let cells = usize::from(row.width / 4);
     canvas.line(&mut take_left(&mut row, cells), scrubber(app, past, cells));
-    let place = format!(" {}/{}  ", app.tape.count_until(&past.playhead), app.tape.len());
-    let event = app.tape.event_at(&past.playhead);
+    let place =
+        format!(" {}/{}  ", app.event_store.count_until(&past.playhead), app.event_store.len());
+    let event = app.event_store.event_at(&past.playhead);
     let event =
         event.map(|(runner, event)| format!("{runner}: {}", describe(app, runner, &event.body)));
     canvas.line(&mut row, phrase(Tone::Quiet, place).and(Tone::Normal, event.unwrap_or_default()));
@@ -50,12 +51,12 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
 
 /// The whole tape, with its failures.
 fn scrubber(app: &App, past: &Past, cells: usize) -> Phrase {
-    let span = app.tape_span();
+    let span = app.event_store_span();
     let length = i128::from(span.end - span.start) + 1;
     let start = |cell: usize| span.start + (length * cell as i128 / cells as i128) as Millis;
     let cell = |cell: usize| match start(cell)..start(cell + 1) {
         during if during.contains(&past.playhead.time) => (Tone::Strong, glyph::PLAYHEAD),
-        during if app.tape.has_failure(during.clone()) => (Tone::Alert, glyph::FAILED),
+        during if app.event_store.has_failure(during.clone()) => (Tone::Alert, glyph::FAILED),
         during if during.start <= past.playhead.time => (Tone::Normal, glyph::BAR),
         _ => (Tone::Quiet, glyph::RULE),
     };

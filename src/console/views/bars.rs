@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A label is cut to fit its bar, but to no less than this.
-const SHORTEST_LABEL: usize = 4;
+const MIN_LABEL: usize = 4;
 
 pub struct Strip(Vec<(Tone, char)>);
 
@@ -82,7 +82,7 @@ impl Strip {
         let label = inert(label);
         let letters = label.chars().take(cells.len() + 1);
         let letters: Vec<_> = letters.filter(|letter| letter.width() == Some(1)).collect();
-        if cells.len() >= letters.len().min(SHORTEST_LABEL) {
+        if cells.len() >= letters.len().min(MIN_LABEL) {
             let margin = usize::from(cells.len() > letters.len());
             let open = cells.iter_mut().skip(margin).zip(letters);
             open.filter(|(cell, _)| cell.1 != glyph::FAILED)

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::{
     agents::usage_words,
     inspector::{LABEL, in_a_row, labelled},
-    looks::mission_summary,
     mission::WIDE,
+    status_style::mission_summary,
     story::{outcome_look, took},
     times,
 };
@@ -20,10 +20,10 @@ use crate::{
         reading::Talk,
         theme::Tone,
     },
-    fleet::{Call, CallOutcome, Entry, Stamped},
+    fleet::{CallOutcome, ConversationEntry, Stamped, ToolCall},
 };
 
-const MOST_LINES: usize = 1_000;
+const MAX_LINES: usize = 1_000;
 /// A longer line is wrapped in pieces, because the canvas lays out only so much of one text.
 const PIECE_BYTES: usize = 4 << 10;
 
@@ -33,7 +33,7 @@ pub fn story_width(screen: u16) -> u16 {
 }
 
 /// The entry that is read, else the newest call, else the newest entry.
-fn shown<'a>(app: &'a App, talk: Talk<'a>) -> Option<&'a Stamped<Entry>> {
+fn shown<'a>(app: &'a App, talk: Talk<'a>) -> Option<&'a Stamped<ConversationEntry>> {
     let newest_call = || talk.session.story().entry(talk.recent_calls().next()?.seq());
     app.read_entry().or_else(newest_call).or(talk.entries().last())
 }
@@ -49,11 +49,11 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, talk: Talk) {
             .and(Tone::Quiet, format!(" {}", took(app, talk, outcome, entry.at, ms)))
     };
     let title = match &entry.value {
-        Entry::Turn(turn) => stands("turn", turn.outcome, turn.duration_ms),
-        Entry::Call(call) => stands(&call.tool, call.outcome(), call.duration_ms()),
-        Entry::Text(_) => phrase(tone, "the agent said"),
-        Entry::Error(_) => phrase(tone, "error"),
-        Entry::Remark { kind, .. } => phrase(tone, kind),
+        ConversationEntry::Turn(turn) => stands("turn", turn.outcome, turn.duration_ms),
+        ConversationEntry::Call(call) => stands(&call.tool, call.outcome(), call.duration_ms()),
+        ConversationEntry::Text(_) => phrase(tone, "the agent said"),
+        ConversationEntry::Error(_) => phrase(tone, "error"),
+        ConversationEntry::Remark { kind, .. } => phrase(tone, kind),
     };
     let (lines, rows) = (detail_lines(app), usize::from(area.height) - 1);
     app.detail_rows.set(rows);
@@ -77,14 +77,16 @@ pub fn detail_lines(app: &App) -> Vec<Phrase> {
     let width = usize::from(pane).saturating_sub(3);
     let mut sheet = Sheet { lines: Vec::new(), width: width.saturating_sub(LABEL + 1) };
     match &entry.value {
-        Entry::Text(text) | Entry::Remark { text, .. } => return block(Tone::Normal, text, width),
-        Entry::Error(error) => return block(Tone::Alert, error, width),
-        Entry::Turn(turn) => {
+        ConversationEntry::Text(text) | ConversationEntry::Remark { text, .. } => {
+            return block(Tone::Normal, text, width);
+        }
+        ConversationEntry::Error(error) => return block(Tone::Alert, error, width),
+        ConversationEntry::Turn(turn) => {
             sheet.add("prompt", Tone::Normal, Some(&turn.prompt));
             sheet.add("spent", Tone::Normal, usage_words(turn.usage));
             sheet.add("id", Tone::Quiet, turn.id.as_ref());
         }
-        Entry::Call(call) => sheet.call(app, talk, call),
+        ConversationEntry::Call(call) => sheet.call(app, talk, call),
     }
     let started = app.time(times::local(app, talk.runner, entry.at), "%F %T");
     sheet.add("started", Tone::Quiet, Some(started));
@@ -103,7 +105,7 @@ impl Sheet {
         self.lines.extend(labelled(label, lines.unwrap_or_default()));
     }
 
-    fn call(&mut self, app: &App, talk: Talk, call: &Call) {
+    fn call(&mut self, app: &App, talk: Talk, call: &ToolCall) {
         if let Some(run) = talk.mission_of(app, call) {
             let way = Phrase::default().hint(app.key(Act::Mission), "goes to");
             let lines = vec![mission_summary(app, run), way.and(Tone::Quiet, &run.1.id)];
@@ -173,7 +175,7 @@ fn block(tone: Tone, text: &str, width: usize) -> Vec<Phrase> {
         let margins = std::iter::once(indent).chain(std::iter::repeat(indent + hang));
         margins.zip(lines).map(|(margin, line)| Phrase::default().gap(margin).then(line))
     });
-    let mut lines = Vec::from_iter(all.by_ref().take(MOST_LINES));
+    let mut lines = Vec::from_iter(all.by_ref().take(MAX_LINES));
     lines.extend(
         all.next().map(|_| phrase(Tone::Quiet, format!("{} the rest is cut", glyph::MORE))),
     );

@@ -4,9 +4,8 @@ use ratatui::layout::Rect;
 
 use super::{
     bars::{Brush, Strip},
-    heading, list_area, log,
-    looks::{lane_words, work_line},
-    mission, movement, objectives, row_start,
+    heading, list_area, log, mission, movement, objectives, row_start,
+    status_style::{lane_words, work_line},
 };
 use crate::{
     console::{
@@ -118,7 +117,7 @@ fn lane(app: &App, robot: &RobotView, axis: Axis) -> Phrase {
     let mut strip = Strip::new(axis.cells);
     for (runner, work) in robot.during(axis.window()) {
         let (axis, until) =
-            (axis.shifted(runner.pulse.clock_offset_ms), runner.known_until(app.now));
+            (axis.shifted(runner.heartbeat.clock_offset_ms), runner.known_until(app.now));
         match work {
             Work::Mission(mission) => {
                 let mission = runner.believed(mission);
@@ -136,7 +135,7 @@ fn lane(app: &App, robot: &RobotView, axis: Axis) -> Phrase {
         }
     }
     let runner = robot.runner();
-    let axis = axis.shifted(runner.pulse.clock_offset_ms);
+    let axis = axis.shifted(runner.heartbeat.clock_offset_ms);
     if let Some(from) = runner.known_from() {
         strip.shade(0, axis.cell_of(from) - 1);
     }

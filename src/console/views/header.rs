@@ -11,7 +11,7 @@ use crate::{
         mouse::Spot,
         theme::Tone,
     },
-    fleet::{Health, Runner, words},
+    fleet::{Health, RunnerView, words},
     protocol::rpc::Role,
 };
 
@@ -42,7 +42,11 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
     };
     let right = phrase(Tone::Warning, attention).and(
         Tone::Quiet,
-        if app.tape.is_file() { String::new() } else { app.time(app.real_now.wall_ms, "%R ") },
+        if app.event_store.is_file() {
+            String::new()
+        } else {
+            app.time(app.real_now.wall_ms, "%R ")
+        },
     );
     let room = usize::from(area.width).saturating_sub(right.width() + 1);
     canvas.ends(area, runners(app, room), right);
@@ -71,7 +75,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
 
 /// Those in trouble come first, so they are the last to be left out.
 fn runners(app: &App, room: usize) -> Phrase {
-    if app.tape.is_file() {
+    if app.event_store.is_file() {
         let names = Vec::from_iter(app.fleet.runners().map(|runner| &*runner.name)).join(", ");
         return phrase(Tone::Strong, " reins")
             .and(Tone::Quiet, format!("  a recording of {names}"));
@@ -92,7 +96,7 @@ fn runners(app: &App, room: usize) -> Phrase {
 }
 
 /// Its rank, and how to word it: of a large fleet's, few are shown.
-fn chip(app: &App, runner: &Runner) -> (u8, impl FnOnce() -> Phrase) {
+fn chip(app: &App, runner: &RunnerView) -> (u8, impl FnOnce() -> Phrase) {
     let (rank, tone, glyph, state) = match runner.health(app.real_now) {
         Health::Exited if runner.cursor.is_none() => {
             (4, Tone::Quiet, glyph::FAILED, " not running".into())
@@ -110,7 +114,8 @@ fn chip(app: &App, runner: &Runner) -> (u8, impl FnOnce() -> Phrase) {
             (2, Tone::Warning, glyph::WARNING, format!(" {} behind", words::age(by_ms)))
         }
         Health::Live => {
-            let steps = (runner.pulse.round_trip_ms + ROUND_TRIP_STEP_MS / 2) / ROUND_TRIP_STEP_MS;
+            let steps =
+                (runner.heartbeat.round_trip_ms + ROUND_TRIP_STEP_MS / 2) / ROUND_TRIP_STEP_MS;
             let delay = (steps > 0).then(|| format!(" {}ms", steps * ROUND_TRIP_STEP_MS));
             (3, Tone::Normal, glyph::LIVE, delay.unwrap_or_default())
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{looks::step_look_in, mission::inspector_width, plan, times};
+use super::{mission::inspector_width, plan, status_style::step_look_in, times};
 use crate::{
     console::{
         app::App,
@@ -20,7 +20,7 @@ use crate::{
 };
 
 pub const LABEL: usize = 8;
-const MOST_TREE_LINES: usize = 2_000;
+const MAX_TREE_LINES: usize = 2_000;
 
 pub struct Line {
     pub text: Phrase,
@@ -231,7 +231,7 @@ struct Tree<'a> {
 impl Tree<'_> {
     fn add_all(&mut self, fields: Vec<(String, &Value)>, parent: &str, depth: usize) {
         for (place, (name, value)) in fields.iter().enumerate() {
-            if self.lines.len() >= MOST_TREE_LINES {
+            if self.lines.len() >= MAX_TREE_LINES {
                 let text = format!("{} {} more", glyph::MORE, fields.len() - place);
                 return self.lines.push(Line { text: phrase(Tone::Quiet, text), fold: None });
             }

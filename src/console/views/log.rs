@@ -11,7 +11,7 @@ use crate::{
         list::{self, LogKey, Row},
         theme::Tone,
     },
-    fleet::{LogEntry, LogLine, MissionRun, Runner, words},
+    fleet::{LogEntry, LogLine, MissionRun, RunnerView, words},
     protocol::{Level, Method, Millis, Target, TargetKind},
 };
 
@@ -19,7 +19,7 @@ const FULL_TEXT_ROWS: usize = 4;
 const NEWS_MS: u64 = 10_000;
 /// How far back in the log of each runner news is looked for.
 const NEWS_ENTRIES: usize = 200;
-const LONGEST_NAME: usize = 24;
+const MAX_NAME: usize = 24;
 
 pub struct LogRow<'a> {
     pub wall_ms: Millis,
@@ -28,7 +28,7 @@ pub struct LogRow<'a> {
 }
 
 /// With a mission's or an objective's name where its id was. The id follows, for the filter.
-fn named_line(app: &App, runner: &Runner, entry: &LogEntry) -> LogLine {
+fn named_line(app: &App, runner: &RunnerView, entry: &LogEntry) -> LogLine {
     let Some(Target { kind, id }) = entry.about() else { return entry.line() };
     let name = match kind {
         TargetKind::Mission => runner.record.mission(&id).map(MissionRun::title),
@@ -39,7 +39,7 @@ fn named_line(app: &App, runner: &Runner, entry: &LogEntry) -> LogLine {
     };
     let Some(name) = name.filter(|name| *name != id) else { return entry.line() };
     // A long name would push who did it, and the outcome, out of sight.
-    let mut short = String::from_iter(name.chars().take(LONGEST_NAME));
+    let mut short = String::from_iter(name.chars().take(MAX_NAME));
     short.extend((short.len() < name.len()).then_some(glyph::MORE));
     let LogLine { level, text } = entry.line_calling_it(Some(format!("\"{short}\"")));
     LogLine { level, text: format!("{text}{}{id}", glyph::SEPARATOR) }
@@ -114,7 +114,7 @@ fn rest_of(entry: &LogRow, runner_width: usize) -> Phrase {
         .and(entry.line.level.into(), format!("{sign} {}", entry.line.text))
 }
 
-fn skipped(runner: &Runner) -> Option<Phrase> {
+fn skipped(runner: &RunnerView) -> Option<Phrase> {
     let (unknown, unreadable) = (runner.record.unknown, runner.record.unreadable + runner.garbled);
     let unknown_events = words::count(unknown as usize, "event");
     let text =

@@ -4,9 +4,9 @@ use ratatui::layout::Rect;
 
 use super::{
     bars::{Brush, Strip},
-    inspector,
-    looks::{direct_call_look, mission_look, step_look_in},
-    plan, times,
+    inspector, plan,
+    status_style::{direct_call_look, mission_look, step_look_in},
+    times,
 };
 use crate::{
     console::{
@@ -20,7 +20,7 @@ use crate::{
         theme::Tone,
         timeline::Axis,
     },
-    fleet::{Call, PlanStep, Runner, StepState, StepView, words},
+    fleet::{PlanStep, RunnerView, StepState, StepView, ToolCall, words},
     protocol::Millis,
 };
 
@@ -29,7 +29,7 @@ pub const WIDE: u16 = 130;
 /// The most of a step's name that heads the inspector.
 pub const TITLE_CELLS: usize = 50;
 /// A running mission's waterfall is this long, doubled as often as it must be.
-const SHORTEST_WATERFALL_MS: u64 = 5_000;
+const MIN_WATERFALL_MS: u64 = 5_000;
 
 /// The width of the inspector's text on a screen of this width.
 pub fn inspector_width(screen: u16) -> usize {
@@ -134,7 +134,7 @@ fn waterfall(
     let until = runner.known_until(app.now);
     let took_ms = (mission.ended_at().unwrap_or(until) - mission.started_at).max(1) as u64;
     let length_ms = match mission.is_live() {
-        true => took_ms.div_ceil(SHORTEST_WATERFALL_MS).next_power_of_two() * SHORTEST_WATERFALL_MS,
+        true => took_ms.div_ceil(MIN_WATERFALL_MS).next_power_of_two() * MIN_WATERFALL_MS,
         false => took_ms + 1,
     };
     let cell_ms = length_ms.div_ceil(cells.max(1) as u64) as Millis;
@@ -177,7 +177,13 @@ fn waterfall(
     }
 }
 
-pub fn draw_call(app: &App, canvas: &mut Canvas, mut area: Rect, runner: &Runner, call: &Call) {
+pub fn draw_call(
+    app: &App,
+    canvas: &mut Canvas,
+    mut area: Rect,
+    runner: &RunnerView,
+    call: &ToolCall,
+) {
     let title = phrase(Tone::Strong, &call.tool).and(Tone::Quiet, SEPARATOR);
     let origin = phrase(Tone::Quiet, format!("the agent's direct call{SEPARATOR}{}", runner.name));
     canvas.rule(&mut area, title.then(direct_call_look(app, runner, call).phrase()), origin);

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{heading, list_area, looks::mission_look, mission, row_start, times};
+use super::{heading, list_area, mission, row_start, status_style::mission_look, times};
 use crate::{
     console::{
         app::App,
@@ -12,7 +12,7 @@ use crate::{
         targets::{Run, shown_mission},
         theme::Tone,
     },
-    fleet::{Status, StepState, words},
+    fleet::{StepState, WorkStatus, words},
 };
 
 pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
@@ -46,7 +46,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     canvas.line(&mut list, heading(&columns));
     for (row, (runner, run)) in rows {
         let mut look = mission_look(app, (runner, run)).phrase();
-        if runner.status(run) == Status::Running {
+        if runner.status(run) == WorkStatus::Running {
             let step = run.current_step();
             let progress = format!("{}/{}", step.index.saturating_add(1), run.step_count());
             // A log may tell of a step only once it has ended.
@@ -68,7 +68,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
             look = phrase(Tone::Warning, format!("{} ", glyph::WARNING)).then(look);
         }
         let took = match run.ended_at() {
-            _ if runner.status(run) == Status::Unknown => glyph::UNKNOWN.into(),
+            _ if runner.status(run) == WorkStatus::Unknown => glyph::UNKNOWN.into(),
             Some(ended_at) => words::duration(ended_at.abs_diff(run.started_at)),
             None => words::age((runner.known_until(app.now) - run.started_at).max(0) as u64),
         };

@@ -11,12 +11,12 @@ mod footer;
 mod header;
 mod inspector;
 mod log;
-mod looks;
 mod mission;
 mod missions;
 mod movement;
 mod objectives;
 mod plan;
+mod status_style;
 mod story;
 mod times;
 mod welcome;
@@ -25,9 +25,9 @@ pub use agents::session_look;
 pub use entry::detail_lines;
 pub use inspector::inspected_lines;
 pub use log::log_row;
-pub use looks::{lane_words, mission_look, mission_summary, step_look};
 pub use movement::WIDE_FLEET;
 use ratatui::{buffer::Buffer, layout::Rect};
+pub use status_style::{lane_words, mission_look, mission_summary, step_look};
 
 use super::{
     app::App,

@@ -4,9 +4,8 @@ use ratatui::layout::Rect;
 
 use super::{
     bars::budget_bar,
-    heading, list_area,
-    looks::{objective_look, work_line},
-    row_start,
+    heading, list_area, row_start,
+    status_style::{objective_look, work_line},
 };
 use crate::{
     console::{
@@ -16,7 +15,7 @@ use crate::{
         list::Row,
         theme::Tone,
     },
-    fleet::{ObjectiveView, Round, words},
+    fleet::{ObjectiveView, RoundView, words},
     protocol::Phase,
 };
 
@@ -25,7 +24,7 @@ const BAR_CELLS: usize = 10;
 pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let mut list = list_area(app, &mut area);
     let title = usize::from(area.width).saturating_sub(60).clamp(10, 60);
-    let columns = [("OBJECTIVE", title), ("BUDGET", 18), ("PHASE", 27), ("CAP IN", 7)];
+    let columns = [("OBJECTIVE", title), ("BUDGET", 18), ("PHASE", 27), ("SPENT IN", 8)];
     canvas.line(&mut list, heading(&columns));
     let view = |row: &Row| match row {
         Row::Objective(id) => app.fleet.objective(id, app.now),
@@ -62,7 +61,7 @@ pub fn budget_rule(app: &App, canvas: &mut Canvas, area: &mut Rect, objective: &
     if record.phase != Phase::Active || look.glyph == glyph::PENDING {
         title = title.and(Tone::Quiet, SEPARATOR).then(look.phrase());
     } else if let Some(ms) = objective.time_to_cap_ms() {
-        title = title.and(Tone::Quiet, format!("{SEPARATOR}cap in ~{}", words::age(ms)));
+        title = title.and(Tone::Quiet, format!("{SEPARATOR}spent in ~{}", words::age(ms)));
     }
     canvas.rule(area, title, streak(objective));
 }
@@ -98,7 +97,7 @@ fn details(app: &App, canvas: &mut Canvas, mut area: Rect, objective: &Objective
     }
 }
 
-fn round_line(app: &App, round: &Round) -> Phrase {
+fn round_line(app: &App, round: &RoundView) -> Phrase {
     let turn = round.turn.map(|turn| format!("{SEPARATOR}turn {turn}"));
     Phrase::default()
         .gap(2)

@@ -11,7 +11,7 @@ use crate::{
         targets::Run,
         theme::Tone,
     },
-    fleet::{Plan, PlanStep, Runner, words},
+    fleet::{Plan, PlanStep, RunnerView, words},
 };
 
 /// A goal that has run for months is told by its newest plans.
@@ -21,7 +21,7 @@ const COUNTED_PLANS: usize = 1_000;
 pub type Fact = (&'static str, Tone, String);
 
 /// The lines above a plan's steps.
-pub fn heading(runner: &Runner, plan: &Plan) -> Vec<Phrase> {
+pub fn heading(runner: &RunnerView, plan: &Plan) -> Vec<Phrase> {
     let goal = plan.goal_id().map(|goal| {
         phrase(Tone::Quiet, "  goal ")
             .then(phrase(Tone::Normal, goal).clipped(36))
@@ -34,7 +34,7 @@ pub fn heading(runner: &Runner, plan: &Plan) -> Vec<Phrase> {
 }
 
 /// Such as `3 plans: 1 running, 2 ok`.
-fn standing(runner: &Runner, goal: &str) -> String {
+fn standing(runner: &RunnerView, goal: &str) -> String {
     let mut counts = IndexMap::<_, usize>::new();
     for plan in runner.record.plans_for(goal).take(COUNTED_PLANS) {
         *counts.entry(runner.status(plan).word()).or_default() += 1;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{
     agents::is_partial,
     inspector::in_a_row,
-    looks::{Look, call_look, mission_look},
+    status_style::{Look, call_look, mission_look},
     times,
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
         reading::Talk,
         theme::Tone,
     },
-    fleet::{AgentTurn, Call, CallOutcome, Entry, Stamped, words},
+    fleet::{AgentTurn, CallOutcome, ConversationEntry, Stamped, ToolCall, words},
     protocol::{Json, Millis},
 };
 
@@ -65,15 +65,23 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, talk: Talk) {
     }
 }
 
-fn lines(app: &App, talk: Talk, entry: &Stamped<Entry>, width: usize, is_read: bool) -> Vec<Line> {
+fn lines(
+    app: &App,
+    talk: Talk,
+    entry: &Stamped<ConversationEntry>,
+    width: usize,
+    is_read: bool,
+) -> Vec<Line> {
     let prose = |tone, text: &str| excerpt(tone, text, width.saturating_sub(MARGIN + 3));
     let lines = match &entry.value {
-        Entry::Turn(turn) => vec![turn_line(app, talk, entry.at, turn)],
-        Entry::Call(call) => call_lines(app, talk, call),
-        Entry::Text(text) => prose(Tone::Normal, text),
-        Entry::Error(error) => prose(Tone::Alert, &format!("{} error: {error}", glyph::FAILED)),
-        Entry::Remark { kind, text } if kind.is_empty() => prose(Tone::Quiet, text),
-        Entry::Remark { kind, text } => prose(Tone::Quiet, &format!("{kind}: {text}")),
+        ConversationEntry::Turn(turn) => vec![turn_line(app, talk, entry.at, turn)],
+        ConversationEntry::Call(call) => call_lines(app, talk, call),
+        ConversationEntry::Text(text) => prose(Tone::Normal, text),
+        ConversationEntry::Error(error) => {
+            prose(Tone::Alert, &format!("{} error: {error}", glyph::FAILED))
+        }
+        ConversationEntry::Remark { kind, text } if kind.is_empty() => prose(Tone::Quiet, text),
+        ConversationEntry::Remark { kind, text } => prose(Tone::Quiet, &format!("{kind}: {text}")),
     };
     let time = app.time(times::local(app, talk.runner, entry.at), "%T");
     let mut margin = Some(match is_read {
@@ -134,7 +142,7 @@ fn turn_line(app: &App, talk: Talk, at: Millis, turn: &AgentTurn) -> Line {
     (left, phrase(Tone::Quiet, format!(" {spent} {took:>6} ")))
 }
 
-fn call_lines(app: &App, talk: Talk, call: &Call) -> Vec<Line> {
+fn call_lines(app: &App, talk: Talk, call: &ToolCall) -> Vec<Line> {
     let (outcome, run) = (call.outcome(), talk.mission_of(app, call));
     let look = outcome_look(talk, outcome);
     let mut left = Phrase::default()

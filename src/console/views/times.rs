@@ -1,13 +1,13 @@
 //! When things happened, as the screen says it.
 
-use crate::{console::app::App, fleet::Runner, protocol::Millis};
+use crate::{console::app::App, fleet::RunnerView, protocol::Millis};
 
 /// The width of a time of day.
 const CLOCK_CELLS: usize = 8;
 
 /// One of a runner's times on this machine's clock, to show. The difference between two clocks is
 /// an estimate that wavers, so only its whole seconds count: else the last digit would flicker.
-pub fn local(app: &App, runner: &Runner, at: Millis) -> Millis {
+pub fn local(app: &App, runner: &RunnerView, at: Millis) -> Millis {
     let skew_ms = runner.wall_time(at, app.now) - at;
     at + (skew_ms + 500).div_euclid(1_000) * 1_000
 }
@@ -32,7 +32,7 @@ pub fn column_width(app: &App, times: impl IntoIterator<Item = Millis>) -> usize
 }
 
 /// To the second, and with its date unless that is today's.
-pub fn exact(app: &App, runner: &Runner, at: Millis) -> String {
+pub fn exact(app: &App, runner: &RunnerView, at: Millis) -> String {
     let wall_ms = local(app, runner, at);
     app.time(wall_ms, if is_in_this(app, "%F", wall_ms) { "%T" } else { "%F %T" })
 }

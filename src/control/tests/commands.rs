@@ -10,7 +10,7 @@ fn a_stop_acts_before_its_commit_and_is_answered_after() {
     let mut bench = Bench::new();
     let mission_id = bench.run(&["amr"]);
     let request = bench.send(Method::HaltRobot, amr());
-    assert_eq!(bench.stops().last().unwrap().scope, Scope::Halt);
+    assert_eq!(bench.stops().last().unwrap().scope, StopScope::Halt);
     assert!(!bench.attempt(&mission_id, "amr"));
     assert_eq!(bench.answer(request), None);
     bench.commit_all();
@@ -144,7 +144,7 @@ fn a_halt_of_one_robot_lets_an_uninterruptible_step_on_another_finish() {
     let mission_id = bench.run(&["arm", "amr"]);
     assert!(bench.attempt(&mission_id, "arm"));
     let aborts = |bench: &Bench| {
-        bench.orders.iter().any(|order| matches!(order, Order::Token { abort_any: true, .. }))
+        bench.orders.iter().any(|order| matches!(order, Instruction::Token { abort_any: true, .. }))
     };
     bench.command(Method::HaltRobot, amr());
     assert!(!aborts(&bench) && !bench.attempt(&mission_id, "arm"));
@@ -187,7 +187,7 @@ fn a_failed_sequence_alerts_once_and_is_retried_until_newer_work_starts() {
         let stops = bench.stops();
         assert_eq!(stops.len(), tries);
         let results = vec![StopSent { robot_id: "amr".into(), ok: false, detail: None }];
-        bench.report(Report::Stopped { stop_id: stops[0].stop_id, results });
+        bench.report(SourceEvent::Stopped { stop_id: stops[0].stop_id, results });
         bench.wait(1_000);
     }
     assert_eq!((bench.count("stop_sent"), bench.count("notice")), (1, 1));
@@ -219,22 +219,24 @@ fn a_restart_keeps_halts_and_says_what_may_still_be_moving() {
 #[test]
 fn a_start_is_stale_after_a_further_stop_through_another_runner_of_the_name() {
     let mut bench = Bench::new();
-    bench.report(Report::Budget { objective: "work".into(), max_rounds: 5 });
+    bench.report(SourceEvent::Budget { objective: "work".into(), max_rounds: 5 });
     bench.command(Method::HaltRobot, amr());
     let objective_id = bench.objective().id;
     bench.command(Method::PauseObjective, json!({ "objective_id": objective_id }));
     let seen = json!({ "stream": "run", "seq": bench.control.seq() });
 
-    let halted = ledger::Halted { halt: Halt::default(), command_id: "again".into() };
-    let change =
-        objective::Change::Block(Block { code: BlockCode::External, message: "cancelled".into() });
+    let halted = ledger::StoredHalt { halt: Halt::default(), command_id: "again".into() };
+    let change = objective::ObjectiveChange::Block(Block {
+        code: BlockCode::External,
+        message: "cancelled".into(),
+    });
     for write in [
-        Write::Halt { robot_id: "amr".into(), halted },
-        Write::Change { objective_id: objective_id.clone(), change },
+        LedgerWrite::Halt { robot_id: "amr".into(), halted },
+        LedgerWrite::Change { objective_id: objective_id.clone(), change },
     ] {
         let rows = bench.stored.plan(&write, 0).unwrap();
         rows.iter().for_each(|row| bench.stored.put(row.clone()));
-        bench.handle(Input::Stored { rows, through: 0 });
+        bench.handle(ControlInput::Stored { rows, through: 0 });
     }
     let start = json!({ "robot_id": "amr", "objective_id": objective_id, "seen": seen });
     let starts = [Method::ReleaseRobot, Method::ResumeObjective];
@@ -256,7 +258,7 @@ fn a_refusal_stays_small_whatever_it_quotes() {
 #[test]
 fn a_pause_that_had_no_robot_to_halt_does_not_claim_a_halt() {
     let mut bench = Bench::new();
-    bench.report(Report::Robots(Vec::new()));
+    bench.report(SourceEvent::Robots(Vec::new()));
     let mission_id = bench.run(&["amr"]);
     bench.command(Method::PauseMission, json!({ "mission_id": mission_id }));
     bench.finish(&mission_id, "ok");
@@ -282,12 +284,12 @@ fn an_agent_cannot_shed_a_pause_by_quitting() {
     let mut bench = Bench::new();
     let started = json!({ "mission_id": "m", "mission": mission(&["amr"]) });
     let started = Json::of(&started).read().unwrap();
-    bench.report(Report::MissionStarted { started, call_id: None });
+    bench.report(SourceEvent::MissionStarted { started, call_id: None });
     let operators_own = bench.run(&["arm"]);
     for mission_id in ["m", &operators_own] {
         bench.command(Method::PauseMission, json!({ "mission_id": mission_id }));
     }
-    bench.handle(Input::Exit { reason: "the agent quit".into() });
+    bench.handle(ControlInput::Exit { reason: "the agent quit".into() });
     bench.commit_all();
     assert_eq!(Vec::from_iter(bench.stored.halts.keys()), ["amr"]);
 }

@@ -20,7 +20,7 @@ fn motion(bench: &Bench) -> Vec<String> {
 fn answer_stop(bench: &mut Bench, ok: bool) {
     let stop_id = bench.stops().last().unwrap().stop_id;
     let results = vec![StopSent { robot_id: "arm".into(), ok, detail: None }];
-    bench.report(Report::Stopped { stop_id, results });
+    bench.report(SourceEvent::Stopped { stop_id, results });
 }
 
 fn arm() -> Value {
@@ -43,7 +43,7 @@ fn under_agenticros_it_waits_for_a_halt_or_for_work_that_replaces_it() {
     let mut bench = restarted(true, Ledger::default());
     assert!(bench.stops().is_empty());
     for standing in [vec!["/arm/vel".into()], Vec::new()] {
-        bench.report(Report::Motion { robot_id: "arm".into(), standing, sensed: None });
+        bench.report(SourceEvent::Motion { robot_id: "arm".into(), standing, sensed: None });
     }
     assert_eq!(motion(&bench), ["/arm/pick"]);
     bench.command(Method::HaltRobot, arm());

@@ -1,7 +1,7 @@
 //! Commands on another system's objectives pass the same rules, and then go to the source.
 
 use super::*;
-use crate::control::{mirror, objective::Change};
+use crate::control::{mirror, objective::ObjectiveChange};
 
 fn mirroring() -> Bench {
     let mut bench = Bench::new();
@@ -13,12 +13,12 @@ fn mirroring() -> Bench {
 fn show(bench: &mut Bench, revision: u64, phase: &str) {
     let objective = json!({ "id": "o", "revision": revision, "phase": phase, "maxRounds": 5, "roundsStarted": 1 });
     let body = Body::ObjectiveUpdated(Json::of(&json!({ "objective": objective })).read().unwrap());
-    bench.report(Report::Mirror(mirror::Report::Records(vec![(-7, body)])));
+    bench.report(SourceEvent::Mirror(mirror::MirrorEvent::Records(vec![(-7, body)])));
 }
 
-fn changes(bench: &Bench) -> Vec<(u64, Change)> {
+fn changes(bench: &Bench) -> Vec<(u64, ObjectiveChange)> {
     let changes = bench.orders.iter().filter_map(|order| match order {
-        Order::Mirror(mirror::Order::Change { ticket, change, .. }) => {
+        Instruction::Mirror(mirror::MirrorInstruction::Change { ticket, change, .. }) => {
             Some((*ticket, change.clone()))
         }
         _ => None,
@@ -29,7 +29,7 @@ fn changes(bench: &Bench) -> Vec<(u64, Change)> {
 #[test]
 fn records_keep_their_time_and_are_acknowledged_once_on_disk() {
     let mut bench = mirroring();
-    let saved = Order::Mirror(mirror::Order::Saved);
+    let saved = Instruction::Mirror(mirror::MirrorInstruction::Saved);
     assert!(bench.events.last().unwrap().at == -7 && !bench.orders.contains(&saved));
     bench.commit_all();
     assert!(bench.orders.contains(&saved));
@@ -42,10 +42,12 @@ fn a_repeated_stop_reaches_the_store_once_and_is_answered_by_it() {
     let watcher = bench.send_as(rpc::Role::Watch, Method::PauseObjective, params.clone());
     assert_eq!(code(bench.answer(watcher)), Some(RefusalCode::Forbidden));
     let requests = [(); 2].map(|()| bench.send(Method::PauseObjective, params.clone()));
-    let [(ticket, Change::Pause)] = changes(&bench)[..] else { panic!("{:?}", bench.orders) };
+    let [(ticket, ObjectiveChange::Pause)] = changes(&bench)[..] else {
+        panic!("{:?}", bench.orders)
+    };
     bench.commit_all();
     assert_eq!(bench.answer(requests[0]), None);
-    bench.report(Report::Mirror(mirror::Report::Changed { ticket, outcome: Ok(true) }));
+    bench.report(SourceEvent::Mirror(mirror::MirrorEvent::Changed { ticket, outcome: Ok(true) }));
     bench.commit_all();
     assert_eq!(requests.map(|id| bench.answer(id).unwrap().unwrap().changed), [true, true]);
     assert_eq!(bench.count("command_logged"), 2);
@@ -70,5 +72,8 @@ fn a_resume_names_the_revision_shown_and_never_overrules_a_later_stop() {
     assert_eq!(changes(&bench).len(), 1);
 
     bench.command(Method::ResumeObjective, target);
-    assert_eq!(changes(&bench)[1].1, Change::Resume { expected_revision: 5, max_rounds: None });
+    assert_eq!(
+        changes(&bench)[1].1,
+        ObjectiveChange::Resume { expected_revision: 5, max_rounds: None }
+    );
 }

@@ -19,8 +19,8 @@ pub struct Bench {
     pub now: Now,
     pub stored: Ledger,
     pub commits: VecDeque<Commit>,
-    pub orders: Vec<Order>,
-    pub link_orders: Vec<LinkOrder>,
+    pub orders: Vec<Instruction>,
+    pub link_orders: Vec<RobotLinkInstruction>,
     pub events: Vec<Event>,
     pub answers: Vec<(u64, Answer)>,
     last_request: u64,
@@ -48,9 +48,15 @@ impl Bench {
     }
 
     pub fn recovering_as(profile: Profile, stored: Ledger, mut recovered: Recovered) -> Self {
-        let halts = stored.halts.iter().map(|(id, halted)| Row::robot(id, Some(halted.clone())));
+        let halts =
+            stored.halts.iter().map(|(id, halted)| LedgerRow::robot(id, Some(halted.clone())));
         recovered.rows = halts
-            .chain(stored.objectives.values().map(|entry| Row::Objective(Box::new(entry.clone()))))
+            .chain(
+                stored
+                    .objectives
+                    .values()
+                    .map(|entry| LedgerRow::Objective(Box::new(entry.clone()))),
+            )
             .collect();
         let identity = Identity {
             name: "dock".into(),
@@ -75,46 +81,48 @@ impl Bench {
         bench.take(effects);
         let robot =
             |id: &str| Robot { robot_id: id.into(), default: id == "amr", ..Robot::default() };
-        bench.report(Report::Robots(vec![robot("amr"), robot("arm")]));
+        bench.report(SourceEvent::Robots(vec![robot("amr"), robot("arm")]));
         bench
     }
 
-    fn take(&mut self, effects: Vec<Effect>) {
+    fn take(&mut self, effects: Vec<ControlEffect>) {
         for effect in effects {
             match effect {
-                Effect::Order(order) => self.orders.push(order),
-                Effect::Link(order) => self.link_orders.push(order),
-                Effect::Emit(event) => self.events.push(event),
-                Effect::Commit(commit) => self.commits.push_back(commit),
-                Effect::Reply { caller, answer } => {
+                ControlEffect::Order(order) => self.orders.push(order),
+                ControlEffect::Link(order) => self.link_orders.push(order),
+                ControlEffect::Emit(event) => self.events.push(event),
+                ControlEffect::Commit(commit) => self.commits.push_back(commit),
+                ControlEffect::Reply { caller, answer } => {
                     self.answers.push((caller.request.as_u64().unwrap(), answer))
                 }
             }
         }
     }
 
-    pub fn handle(&mut self, input: Input) {
+    pub fn handle(&mut self, input: ControlInput) {
         let effects = self.control.handle(input, self.now);
         self.take(effects);
     }
 
-    pub fn report(&mut self, report: Report) {
-        self.handle(Input::Report(report));
+    pub fn report(&mut self, report: SourceEvent) {
+        self.handle(ControlInput::Report(report));
     }
 
     pub fn wait(&mut self, ms: u64) {
         self.now.mono_ms += ms;
-        self.handle(Input::Tick);
+        self.handle(ControlInput::Tick);
     }
 
     pub fn commit_one(&mut self) {
         let Some(Commit { ticket, write, intent, .. }) = self.commits.pop_front() else { return };
         let outcome = write.as_ref().map_or(Ok(Vec::new()), |write| self.stored.plan(write, 0));
         let standing = || write.iter().filter_map(|write| self.stored.standing(write)).collect();
-        let rows: Vec<Row> = outcome.clone().unwrap_or_else(|_| standing());
+        let rows: Vec<LedgerRow> = outcome.clone().unwrap_or_else(|_| standing());
         rows.iter().for_each(|row| self.stored.put(row.clone()));
-        let mut inputs =
-            [Input::Stored { rows, through: ticket }, Input::Committed { ticket, outcome }];
+        let mut inputs = [
+            ControlInput::Stored { rows, through: ticket },
+            ControlInput::Committed { ticket, outcome },
+        ];
         if intent.is_some() {
             inputs.reverse();
         }
@@ -129,7 +137,7 @@ impl Bench {
 
     pub fn fail_commits(&mut self) {
         while let Some(Commit { ticket, .. }) = self.commits.pop_front() {
-            self.handle(Input::Committed {
+            self.handle(ControlInput::Committed {
                 ticket,
                 outcome: Err(RefusalCode::Storage.because("disk full")),
             });
@@ -147,7 +155,7 @@ impl Bench {
         });
         all.as_object_mut().unwrap().extend(params.as_object().unwrap().clone());
         let caller = Caller { client: 1, request: self.last_request.into() };
-        self.handle(Input::Command { caller, role, method, params: Some(Json::of(&all)) });
+        self.handle(ControlInput::Command { caller, role, method, params: Some(Json::of(&all)) });
         self.last_request
     }
 
@@ -184,20 +192,23 @@ impl Bench {
             truncated: false,
         };
         let before = self.orders.len();
-        self.report(Report::Attempt { step, only_stops: false });
+        self.report(SourceEvent::Attempt { step, only_stops: false });
         self.orders[before..]
             .iter()
-            .any(|order| matches!(order, Order::Attempt { admitted: true, .. }))
+            .any(|order| matches!(order, Instruction::Attempt { admitted: true, .. }))
     }
 
     pub fn transcribe(&mut self, mission_id: &str, result: Value) {
         let entry = json!({ "mission_id": mission_id, "step_index": 0, "result": result });
-        self.report(Report::Transcript(Json::of(&entry).read().unwrap()));
+        self.report(SourceEvent::Transcript(Json::of(&entry).read().unwrap()));
     }
 
     pub fn finish(&mut self, mission_id: &str, status: &str) {
         let result = Json::of(&json!({ "status": status })).read().unwrap();
-        self.report(Report::Finished(MissionFinished { mission_id: mission_id.into(), result }));
+        self.report(SourceEvent::Finished(MissionFinished {
+            mission_id: mission_id.into(),
+            result,
+        }));
     }
 
     pub fn call(&mut self, call_id: &str, robot_id: &str) {
@@ -207,27 +218,27 @@ impl Bench {
             robots: vec![robot_id.into()],
             resumes: None,
         };
-        self.report(Report::Call(call));
+        self.report(SourceEvent::Call(call));
     }
 
     pub fn verdict(&self, wanted: &str) -> Option<Result<Option<Round>, String>> {
         self.orders.iter().find_map(|order| match order {
-            Order::Call { call_id, verdict } if call_id == wanted => Some(verdict.clone()),
+            Instruction::Call { call_id, verdict } if call_id == wanted => Some(verdict.clone()),
             _ => None,
         })
     }
 
     pub fn runs(&self) -> Vec<String> {
         let runs = self.orders.iter().filter_map(|order| match order {
-            Order::Run { mission_id, .. } => Some(mission_id.clone()),
+            Instruction::Run { mission_id, .. } => Some(mission_id.clone()),
             _ => None,
         });
         runs.collect()
     }
 
-    pub fn stops(&self) -> Vec<Stop> {
+    pub fn stops(&self) -> Vec<StopRequest> {
         let stops = self.orders.iter().filter_map(|order| match order {
-            Order::Stop(stop) => Some(stop.clone()),
+            Instruction::Stop(stop) => Some(stop.clone()),
             _ => None,
         });
         stops.collect()

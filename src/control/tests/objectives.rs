@@ -1,5 +1,5 @@
 use super::*;
-use crate::control::objective::{self, Change, Denied};
+use crate::control::objective::{self, Denied, ObjectiveChange};
 
 fn pursue(bench: &mut Bench, max_rounds: u64, until: Option<&str>) -> Value {
     let params = json!({ "objective": "fetch", "max_rounds": max_rounds, "mission": mission(&["amr"]), "until": until });
@@ -80,7 +80,7 @@ fn until_decides_and_stopping_short_ends_what_the_rounds_left_standing() {
     let first = play(&mut bench, 0);
     assert!(bench.stops().is_empty());
     bench.command(Method::PauseObjective, target.clone());
-    assert_eq!(bench.stops()[0].scope, Scope::Missions(vec![first]));
+    assert_eq!(bench.stops()[0].scope, StopScope::Missions(vec![first]));
     bench.command(Method::ResumeObjective, target);
     play(&mut bench, 1);
     assert_eq!(bench.objective().phase, Phase::Complete);
@@ -98,7 +98,7 @@ fn a_cancel_blocks_as_external_and_a_lost_mission_as_runner_failed() {
 
     bench.command(Method::ResumeObjective, target);
     let mission_id = next_round(&mut bench).unwrap();
-    bench.report(Report::Lost(MissionLost { mission_id, reason: "threw".into() }));
+    bench.report(SourceEvent::Lost(MissionLost { mission_id, reason: "threw".into() }));
     assert_eq!(block(&bench), Some(BlockCode::RunnerFailed));
 }
 
@@ -118,7 +118,7 @@ fn a_restart_leaves_the_round_spent_and_the_objective_paused() {
 #[test]
 fn a_stop_during_the_debit_spends_the_round_and_dispatches_nothing() {
     let mut bench = Bench::new();
-    bench.report(Report::Budget { objective: "work".into(), max_rounds: 5 });
+    bench.report(SourceEvent::Budget { objective: "work".into(), max_rounds: 5 });
     bench.commit_all();
     bench.call("call", "amr");
     bench.command(Method::PauseObjective, json!({ "objective_id": bench.objective().id }));
@@ -132,7 +132,7 @@ fn a_broken_disk_refuses_rounds_but_not_an_agent_without_a_budget() {
     bench.call("free", "amr");
     bench.fail_commits();
     assert_eq!(bench.verdict("free"), Some(Ok(None)));
-    bench.report(Report::Budget { objective: "work".into(), max_rounds: 5 });
+    bench.report(SourceEvent::Budget { objective: "work".into(), max_rounds: 5 });
     bench.fail_commits();
     bench.call("budgeted", "amr");
     bench.commit_all();
@@ -144,8 +144,11 @@ fn a_resume_of_an_old_revision_is_a_typed_error() {
     let mut bench = Bench::new();
     pursue(&mut bench, 5, None);
     let record = bench.objective();
-    let stale =
-        objective::apply(&record, &Change::Resume { expected_revision: 0, max_rounds: None }, 0);
+    let stale = objective::apply(
+        &record,
+        &ObjectiveChange::Resume { expected_revision: 0, max_rounds: None },
+        0,
+    );
     assert_eq!(
         stale,
         Err(Denied::Stale { id: record.id, expected_revision: 0, actual_revision: 1 })

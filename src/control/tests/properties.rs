@@ -35,7 +35,7 @@ fn play(bench: &mut Bench, (kind, pick): (u8, usize), step: usize) {
         10 => _ = bench.send(Method::ReleaseRobot, target),
         11 => bench.finish(&mission_id, ["ok", "error"][pick % 2]),
         12 | 13 => bench.call(&format!("{robot}/{step}"), robot),
-        14 => (0..step).for_each(|earlier| bench.report(Report::CallEnded { call_id: format!("{robot}/{earlier}") })),
+        14 => (0..step).for_each(|earlier| bench.report(SourceEvent::CallEnded { call_id: format!("{robot}/{earlier}") })),
         15 => bench.wait(300),
         16 => bench.commit_all(),
         _ => bench.commit_one(),
@@ -52,15 +52,15 @@ proptest! {
             play(&mut bench, each, step);
             for order in &bench.orders[source.read..] {
                 match order {
-                    Order::Lock(change) => source.locks.apply(change.clone()),
-                    Order::Token { mission_id, token, .. } => {
+                    Instruction::Lock(change) => source.locks.apply(change.clone()),
+                    Instruction::Token { mission_id, token, .. } => {
                         let before = source.tokens.insert(mission_id.clone(), token.clone());
                         prop_assert!(token.cancelled || !before.is_some_and(|token| token.cancelled), "a cancel was undone");
                     }
-                    Order::Run { mission, .. } => {
+                    Instruction::Run { mission, .. } => {
                         prop_assert!(mission.planned_robots().flatten().all(|robot| !source.locks.halted.contains(&robot.to_string())));
                     }
-                    Order::Call { call_id, verdict: Ok(round) } => {
+                    Instruction::Call { call_id, verdict: Ok(round) } => {
                         prop_assert!(!source.locks.halted.iter().any(|robot| call_id.starts_with(robot)));
                         if let Some(Round { objective_id, number }) = round {
                             prop_assert!(bench.stored.objectives[objective_id].record.rounds_started >= *number);

@@ -1,6 +1,6 @@
 //! The rules with a robot link beside the source.
 
-use super::{super::robot_link::LinkStatus, *};
+use super::{super::robot_link::RobotLinkStatus, *};
 
 fn linked(recovered: Recovered, stored: Ledger) -> Bench {
     Bench::recovering_as(Profile { has_link: true, ..Profile::running("test") }, stored, recovered)
@@ -10,8 +10,9 @@ impl Bench {
     fn hear_link(&mut self, link: RobotLink, movement: Movement, state: Option<StopState>) {
         let stop = state.map(|state| StopProgress { state, at: 0, detail: None });
         let (own_link, link) = (Some("ws://amr".into()), Some(link));
-        let status = LinkStatus { own_link, link, movement, stop, ..LinkStatus::default() };
-        self.handle(Input::Link(LinkReport::Status { robot_id: "amr".into(), status }));
+        let status =
+            RobotLinkStatus { own_link, link, movement, stop, ..RobotLinkStatus::default() };
+        self.handle(ControlInput::Link(RobotLinkEvent::Status { robot_id: "amr".into(), status }));
     }
 
     fn amr_records(&self) -> Vec<Robot> {
@@ -36,7 +37,9 @@ fn a_halt_goes_to_the_link_and_never_reads_as_moving_while_halted() {
     let mut bench = linked(Recovered::default(), Ledger::default());
     bench.hear_link(RobotLink::Up, Movement::Moving, None);
     bench.command(Method::HaltRobot, json!({ "robot_id": "amr" }));
-    assert!(matches!(&bench.link_orders[..], [LinkOrder::Stop(stop)] if stop.scope == Scope::Halt));
+    assert!(
+        matches!(&bench.link_orders[..], [RobotLinkInstruction::Stop(stop)] if stop.scope == StopScope::Halt)
+    );
     assert!(!bench.amr_records().iter().any(Robot::is_moving_while_halted));
 }
 
@@ -45,7 +48,7 @@ fn a_silent_source_is_an_alert_only_while_the_link_is_down_and_the_robot_has_not
     for (link, expected) in [(RobotLink::Up, vec![]), (RobotLink::Down, vec![false, true])] {
         let mut bench = linked(Recovered::default(), Ledger::default());
         bench.hear_link(link, Movement::Unknown, None);
-        bench.report(Report::Motion {
+        bench.report(SourceEvent::Motion {
             robot_id: "amr".into(),
             standing: vec!["/cmd_vel".into()],
             sensed: None,
@@ -80,7 +83,7 @@ fn the_journal_gets_a_thin_trail_and_a_query_gets_the_newest() {
     for at in (0..60_000).step_by(200) {
         let x = (at as f64 / 1_000.0).min(30.0);
         let pose = Some(Pose { x, y: 0.0, heading: 0.0, frame: None, at });
-        bench.report(Report::Telemetry(vec![(
+        bench.report(SourceEvent::Telemetry(vec![(
             "amr".into(),
             Telemetry { pose, ..Telemetry::default() },
         )]));

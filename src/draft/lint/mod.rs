@@ -26,7 +26,7 @@ pub struct Context<'a> {
 }
 
 /// Of each severity, so that a flood of warnings hides no error.
-const MOST_FINDINGS: usize = limits::MISSION_STEPS;
+const MAX_FINDINGS: usize = limits::MISSION_STEPS;
 
 /// Every finding, in the order of the text. Without an error among them, [`parse`] succeeds.
 ///
@@ -84,14 +84,14 @@ impl<'a> Linter<'a> {
             Severity::Error => &mut self.errors,
             Severity::Warning => &mut self.warnings,
         };
-        if found.len() < MOST_FINDINGS {
+        if found.len() < MAX_FINDINGS {
             let step_index = self.step_index;
             found.push((at, Finding { severity, kind, step_index, line: 0, column: 0, message }));
         }
     }
 
     fn has_errors_enough(&self) -> bool {
-        self.errors.len() >= MOST_FINDINGS
+        self.errors.len() >= MAX_FINDINGS
     }
 
     fn placed_in(self, text: &str) -> Vec<Finding> {

@@ -9,14 +9,14 @@ use std::{
 };
 
 use super::{
-    Call, CallOutcome, LogEntry, MissionRun, Session, Stamped,
-    agent::{Act, Sessions},
+    AgentSession, CallOutcome, LogEntry, MissionRun, Stamped, ToolCall,
+    agent::{Act, AgentSessions},
+    id_slab::IdSlab,
     index::{Index, Lane, Sequence, Slot, WorkId},
     log,
-    shelf::Shelf,
 };
 use crate::protocol::{
-    AgentDeed, AgentEvent, Body, Capability, Event, Level, Millis, Objective, ObjectiveUpdated,
+    AgentActivity, AgentEvent, Body, Capability, Event, Level, Millis, Objective, ObjectiveUpdated,
     Robot, RunnerUpdated, json::shorten_text, limits,
 };
 
@@ -31,15 +31,15 @@ const EVENT_OVERHEAD_BYTES: usize = 128;
 const MISSION_OVERHEAD_BYTES: usize = 832;
 
 #[derive(Clone, Debug, Default)]
-pub struct Record {
+pub struct RunnerRecord {
     condition: Option<Stamped<RunnerUpdated>>,
     capabilities: Option<Stamped<Vec<Capability>>>,
-    missions: Shelf<MissionRun>,
+    missions: IdSlab<MissionRun>,
     /// The slots of missions that only notices have named, which are in no index.
     only_noticed: BTreeSet<usize>,
     /// Those with an id, by their session and that id.
-    calls: Shelf<Call>,
-    sessions: Sessions,
+    calls: IdSlab<ToolCall>,
+    sessions: AgentSessions,
     objectives: BTreeMap<String, Option<Stamped<ObjectiveUpdated>>>,
     /// By `seq`.
     log: VecDeque<Stamped<LogEntry>>,
@@ -63,7 +63,7 @@ pub struct Record {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work<'a> {
     Mission(&'a MissionRun),
-    Call(&'a Call),
+    Call(&'a ToolCall),
 }
 
 impl<'a> Work<'a> {
@@ -90,7 +90,7 @@ impl<'a> Work<'a> {
     }
 }
 
-impl Record {
+impl RunnerRecord {
     /// `present` is false for an event from history, whose work cannot still be running: the
     /// runner's present has all that is.
     pub fn apply(&mut self, event: Event, present: bool) {
@@ -209,12 +209,13 @@ impl Record {
         let session = event.session_id.clone();
         let event = Arc::new(stamp.on(Act::from(event)));
         self.sessions.apply(&session, event.clone(), bytes, present);
-        let (AgentDeed::ToolUse(_) | AgentDeed::ToolResult(_), Some(id)) =
-            (&event.deed, &event.call_id)
+        let (AgentActivity::ToolUse(_) | AgentActivity::ToolResult(_), Some(id)) =
+            (&event.activity, &event.call_id)
         else {
             return;
         };
-        let (slot, call) = self.calls.get_or_make(&format!("{session}/{id}"), |_| Call::default());
+        let (slot, call) =
+            self.calls.get_or_make(&format!("{session}/{id}"), |_| ToolCall::default());
         let before = call.placement();
         if call.apply(event, present) {
             call.bytes += bytes;
@@ -316,11 +317,11 @@ impl Record {
         !self.index.goals.is_empty()
     }
 
-    pub fn sessions(&self) -> impl Iterator<Item = &Session> {
+    pub fn sessions(&self) -> impl Iterator<Item = &AgentSession> {
         self.sessions.by_id.values()
     }
 
-    pub fn session(&self, id: &str) -> Option<&Session> {
+    pub fn session(&self, id: &str) -> Option<&AgentSession> {
         self.sessions.by_id.get(id)
     }
 

@@ -5,10 +5,10 @@ use std::hint::black_box;
 
 use smallvec::SmallVec;
 
-use super::Record;
+use super::RunnerRecord;
 use crate::protocol::Event;
 
-impl Record {
+impl RunnerRecord {
     pub(in crate::fleet) fn prefetch(&self, events: &[Event]) {
         let ids = events.iter().filter_map(|event| event.body.work_id());
         let missions: SmallVec<[_; 16]> = ids.filter_map(|id| self.missions.likely(id)).collect();

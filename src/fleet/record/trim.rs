@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Record, Slot, Work, WorkId};
+use super::{RunnerRecord, Slot, Work, WorkId};
 
 /// Where many runners share the memory, each keeps one line of log for this much of its share.
 const BYTES_FOR_LOG_ENTRY: usize = 4 << 10;
@@ -19,7 +19,7 @@ impl Work<'_> {
     }
 }
 
-impl Record {
+impl RunnerRecord {
     /// Once work takes more than `limit` bytes, the oldest goes. Then the bulk of running work and of
     /// each robot's last goes, and then that last work. Running work stays, so that it can be stopped.
     pub(in crate::fleet) fn trim(&mut self, limit: usize) {

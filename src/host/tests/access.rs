@@ -46,7 +46,7 @@ async fn neither_watchers_nor_endless_handshakes_keep_a_stop_out() {
 #[tokio::test]
 async fn listening_beyond_loopback_must_be_asked_for() {
     let folder = tempfile::tempdir().unwrap();
-    let options = Options { listen: "0.0.0.0:0".parse().unwrap(), ..options(&folder) };
+    let options = HostOptions { listen: "0.0.0.0:0".parse().unwrap(), ..options(&folder) };
     let refusal = Host::open(options, Profile::running("test")).await.err().unwrap();
     assert!(refusal.to_string().contains("--insecure"));
 }

@@ -23,12 +23,12 @@ struct Running {
     serving: JoinHandle<()>,
 }
 
-fn options(folder: &tempfile::TempDir) -> Options {
-    Options::new(Home::at(folder.path().into()), "dock".parse().unwrap())
+fn options(folder: &tempfile::TempDir) -> HostOptions {
+    HostOptions::new(Home::at(folder.path().into()), "dock".parse().unwrap())
 }
 
 impl Running {
-    async fn start(options: Options) -> Self {
+    async fn start(options: HostOptions) -> Self {
         let home = options.home.clone();
         let (host, port) = Host::open(options, Profile::running("test")).await.unwrap();
         let listing = home.listing(host.name()).unwrap();
@@ -42,18 +42,21 @@ impl Running {
         self.serving.await.unwrap();
     }
 
-    async fn report(&self, report: Report) {
+    async fn report(&self, report: SourceEvent) {
         self.port.reports.send(report).await.unwrap();
     }
 
     async fn list(&self, robot_id: &str) {
-        self.report(Report::Robots(vec![Robot { robot_id: robot_id.into(), ..Robot::default() }]))
-            .await;
+        self.report(SourceEvent::Robots(vec![Robot {
+            robot_id: robot_id.into(),
+            ..Robot::default()
+        }]))
+        .await;
     }
 
     async fn emit(&self, mut event: Value) {
         event["seq"] = json!(0);
-        self.report(Report::Event(Event::decode(Json::of(&event)).body)).await;
+        self.report(SourceEvent::Event(Event::decode(Json::of(&event)).body)).await;
     }
 
     async fn mission(&self, mission_id: &str, robot_id: &str, finished: bool) {

@@ -30,7 +30,7 @@ async fn a_file_from_a_newer_version_is_refused_untouched() {
 #[tokio::test]
 async fn retention_drops_the_oldest_finished_work_and_keeps_halts_and_open_missions() {
     let folder = tempfile::tempdir().unwrap();
-    let small = || Options { journal_mib: 1, ..options(&folder) };
+    let small = || HostOptions { journal_mib: 1, ..options(&folder) };
     let host = Running::start(small()).await;
     host.client().await.halt("amr").await;
     host.mission("open", "arm", false).await;
@@ -64,7 +64,7 @@ async fn a_stop_gets_through_a_disk_that_takes_no_writes_and_is_stored_once_it_d
 
     let mut client = host.client().await;
     assert_eq!(client.halt("amr").await, json!({ "changed": true, "durable": false }));
-    while !matches!(host.port.orders.recv().await.unwrap(), Order::Stop(_)) {}
+    while !matches!(host.port.orders.recv().await.unwrap(), Instruction::Stop(_)) {}
     let (hello, _, seq) = client.subscribe(json!({})).await;
     let seen = json!({ "stream": hello["stream"], "seq": seq });
     let release = json!({ "command_id": "r", "by": "operator", "robot_id": "amr", "seen": seen, "expires_at_uptime_ms": 1e9 });
@@ -96,13 +96,14 @@ fn a_halt_waits_for_a_store_that_is_too_far_behind_to_take_events() {
     };
     let ((orders, _ordered), (jobs, stalled)) = (mpsc::channel(8), jobs::queue());
     let hub = Hub::start(identity, Default::default(), Vec::new(), Now::read());
-    let board = Switchboard::new(hub, orders, tokio::sync::mpsc::channel(1).0, jobs);
-    for _ in 0..jobs::MOST_JOBS {
-        board.handle(Input::Report(Report::Event(Body::Notice(Default::default()))));
+    let shared_hub = SharedHub::new(hub, orders, tokio::sync::mpsc::channel(1).0, jobs);
+    for _ in 0..jobs::MAX_JOBS {
+        shared_hub
+            .handle(ControlInput::Report(SourceEvent::Event(Body::Notice(Default::default()))));
     }
     let action = Action::HaltRobot { robot_id: "amr".into() };
-    board.handle(Input::Report(Report::Command { by: "operator".into(), action }));
-    board.close_store();
+    shared_hub.handle(ControlInput::Report(SourceEvent::Command { by: "operator".into(), action }));
+    shared_hub.close_store();
     let mut queued = std::iter::from_fn(|| stalled.batch(Duration::ZERO)).flatten();
     assert!(queued.any(|job| matches!(job, Job::Commit(commit) if commit.write.is_some())));
 }

@@ -20,7 +20,7 @@ use crate::{
 
 const REST_MS: u64 = 500;
 /// Servers ban a client whose logins keep failing, so those rests double up to this.
-const LONGEST_REST_MS: u64 = 60_000;
+const MAX_REST_MS: u64 = 60_000;
 
 pub type Listed = Result<Vec<Name>, Outage>;
 
@@ -101,7 +101,7 @@ impl Machine {
         let digging = async move {
             Tunnel::dig(&login, manner, &secrets).await.map(Arc::new).map_err(|outage| {
                 let rest_ms = match outage.kind {
-                    OutageKind::Rejected => (2 * last_rest_ms).min(LONGEST_REST_MS),
+                    OutageKind::Rejected => (2 * last_rest_ms).min(MAX_REST_MS),
                     _ => REST_MS,
                 };
                 Failed { outage, manner, rest_ms, at_mono_ms: Now::read().mono_ms }

@@ -45,7 +45,7 @@ const COMMAND_NOT_FOUND: i32 = 127;
 const SSH_ITSELF_FAILED: i32 = 255;
 const LAST_LINES: usize = 4;
 const LINE_BYTES: u64 = 1 << 10;
-const EXIT_PATIENCE: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {
@@ -106,10 +106,10 @@ impl Ssh {
 
     /// Why the proxy did not answer.
     pub async fn explain(mut self, login: &Login) -> Outage {
-        let status = tokio::time::timeout(EXIT_PATIENCE, self.child.wait()).await;
+        let status = tokio::time::timeout(EXIT_TIMEOUT, self.child.wait()).await;
         let status = status.ok().and_then(|status| status.ok()?.code());
         drop(self.child.start_kill());
-        let words = tokio::time::timeout(EXIT_PATIENCE, &mut self.last_words).await;
+        let words = tokio::time::timeout(EXIT_TIMEOUT, &mut self.last_words).await;
         explain(login, status, &words.ok().and_then(Result::ok).unwrap_or_default())
     }
 }

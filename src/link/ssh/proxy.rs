@@ -25,9 +25,9 @@ use crate::{
     socket,
 };
 
-const MOST_STREAMS: u32 = 5_000;
+const MAX_STREAMS: u32 = 5_000;
 /// sshd can take hours to notice a client that has vanished.
-const CLIENT_PATIENCE: Duration = Duration::from_secs(60);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(60);
 /// The most that a close frame can say.
 const REASON_BYTES: usize = 123;
 
@@ -37,10 +37,10 @@ pub async fn serve(home: Home, role: Role) -> io::Result<()> {
     output.write_all(format!("{}\n", listing(&home.running())).as_bytes()).await?;
     output.flush().await?;
     let handshake = h2::server::Builder::new()
-        .max_concurrent_streams(MOST_STREAMS)
+        .max_concurrent_streams(MAX_STREAMS)
         .handshake(tokio::io::join(tokio::io::stdin(), output));
     let mut connection =
-        tokio::time::timeout(CLIENT_PATIENCE, handshake).await?.map_err(io::Error::other)?;
+        tokio::time::timeout(CLIENT_TIMEOUT, handshake).await?.map_err(io::Error::other)?;
     let mut client_gone = std::pin::pin!(until_unanswered(connection.ping_pong()));
     let mut streams = JoinSet::new();
     loop {
@@ -60,8 +60,8 @@ pub async fn serve(home: Home, role: Role) -> io::Result<()> {
 async fn until_unanswered(pings: Option<PingPong>) -> Option<()> {
     let mut pings = pings?;
     loop {
-        tokio::time::sleep(CLIENT_PATIENCE / 4).await;
-        tokio::time::timeout(CLIENT_PATIENCE, pings.ping(Ping::opaque())).await.ok()?.ok()?;
+        tokio::time::sleep(CLIENT_TIMEOUT / 4).await;
+        tokio::time::timeout(CLIENT_TIMEOUT, pings.ping(Ping::opaque())).await.ok()?.ok()?;
     }
 }
 

@@ -43,7 +43,7 @@ use crate::{
 };
 
 /// Room for two jump hosts on a bad link.
-const LOGIN_PATIENCE: Duration = Duration::from_secs(30);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// So large that a runner whose events go unread never holds up another.
 const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
 
@@ -65,12 +65,12 @@ impl Tunnel {
         let (ssh, output, input) = Ssh::start(login, manner, secrets)?;
         let heard_mono_ms = Arc::new(AtomicU64::new(0));
         let mut output = BufReader::new(heeded(output, &heard_mono_ms));
-        let patience = if manner == Manner::Asking { Duration::MAX } else { LOGIN_PATIENCE };
-        let runners = match tokio::time::timeout(patience, greeting(&mut output)).await {
+        let time_limit = if manner == Manner::Asking { Duration::MAX } else { LOGIN_TIMEOUT };
+        let runners = match tokio::time::timeout(time_limit, greeting(&mut output)).await {
             Ok(Some(runners)) => runners,
             Ok(None) => return Err(ssh.explain(login).await),
             Err(_) => {
-                let cause = format!("ssh did not log in within {} s", LOGIN_PATIENCE.as_secs());
+                let cause = format!("ssh did not log in within {} s", LOGIN_TIMEOUT.as_secs());
                 return Err(Unreachable.because(cause));
             }
         };

@@ -10,8 +10,8 @@ pub use report::Gap;
 use super::obstacle;
 use crate::{
     clock::Now,
-    fleet::{Runner, Work},
-    link::{Delivery, Order, Request, RunnerName},
+    fleet::{RunnerView, Work},
+    link::{Delivery, LinkRequest, OutgoingCommand, RunnerName},
     protocol::{Accepted, Action, Method, RefusalCode, Robot, new_id, rpc::Role},
 };
 
@@ -94,7 +94,7 @@ impl HaltAll {
     }
 
     /// What to send this runner now. Call it for every runner at first, and after each update of one.
-    pub fn follow(&mut self, runner: &Runner, now: Now) -> Vec<Request> {
+    pub fn follow(&mut self, runner: &RunnerView, now: Now) -> Vec<LinkRequest> {
         let is_known = runner.cursor.is_some() && !runner.has_exited();
         let lacks_fleet_halt = is_known && !runner.offers(Method::HaltFleet);
         let only_watches =
@@ -109,7 +109,7 @@ impl HaltAll {
             Some(Progress::Listing) if is_known => self.halt_each(runner),
             // Some runners leave a method that they do not know unanswered.
             Some(Progress::Asked(command_id)) if lacks_fleet_halt && runner.is_heard(now) => {
-                let abandon = Request::Abandon { command_id: command_id.clone() };
+                let abandon = LinkRequest::Abandon { command_id: command_id.clone() };
                 let (progress, requests) = self.halt_each(runner);
                 (progress, requests.into_iter().chain([abandon]).collect())
             }
@@ -124,14 +124,17 @@ impl HaltAll {
         requests
     }
 
-    fn command(&mut self, robot_id: &str, action: Action) -> (String, Request) {
+    fn command(&mut self, robot_id: &str, action: Action) -> (String, LinkRequest) {
         let command_id =
             self.command_ids.entry(robot_id.into()).or_insert_with(|| new_id("cmd")).clone();
         let (by, reason) = (self.by.clone(), self.reason.clone());
-        (command_id.clone(), Request::Command(Order { command_id, by, reason, action, seen: None }))
+        (
+            command_id.clone(),
+            LinkRequest::Command(OutgoingCommand { command_id, by, reason, action, seen: None }),
+        )
     }
 
-    fn halt_each(&mut self, runner: &Runner) -> (Progress, Vec<Request>) {
+    fn halt_each(&mut self, runner: &RunnerView) -> (Progress, Vec<LinkRequest>) {
         if runner.follows() {
             return (Progress::Following, Vec::new());
         }
@@ -156,7 +159,7 @@ impl HaltAll {
         runner: &RunnerName,
         command_id: &str,
         delivery: &Delivery,
-    ) -> Option<Request> {
+    ) -> Option<LinkRequest> {
         let progress = self.runners.get_mut(runner)?;
         match progress {
             Progress::OneByOne(halts) => {
@@ -175,7 +178,7 @@ impl HaltAll {
                     Delivery::Answered(_) => Progress::Listing,
                     _ => Progress::Failed(delivery.clone()),
                 };
-                return matches!(progress, Progress::Listing).then_some(Request::Subscribe);
+                return matches!(progress, Progress::Listing).then_some(LinkRequest::Subscribe);
             }
             _ => {}
         }
@@ -206,7 +209,7 @@ impl HaltAll {
     }
 
     /// Gives up on this runner. Returns the requests that end the resending.
-    pub fn abandon(&mut self, runner: &RunnerName) -> Vec<Request> {
+    pub fn abandon(&mut self, runner: &RunnerName) -> Vec<LinkRequest> {
         let Some(progress) = self.runners.get_mut(runner) else { return Vec::new() };
         if matches!(progress, Progress::Listing) {
             *progress = Progress::Failed(Delivery::Unknown);
@@ -214,7 +217,7 @@ impl HaltAll {
         progress
             .unanswered()
             .into_iter()
-            .map(|id| Request::Abandon { command_id: id.clone() })
+            .map(|id| LinkRequest::Abandon { command_id: id.clone() })
             .collect()
     }
 
@@ -262,7 +265,7 @@ impl HaltAll {
 }
 
 /// A runner need not list its robots, and then its work is all that names them.
-fn robots_of(runner: &Runner) -> BTreeSet<String> {
+fn robots_of(runner: &RunnerView) -> BTreeSet<String> {
     let listed = runner.record.robots().map(|robot| robot.robot_id.clone());
     let missions =
         runner.record.live_work().filter_map(Work::mission).filter(|it| it.as_plan().is_none());

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{HaltAll, OneByOne, Progress, robots_of};
 use crate::{
     clock::Now,
-    fleet::{Fleet, Runner, Work, words},
+    fleet::{Fleet, RunnerView, Work, words},
     link::Delivery,
     protocol::{Method, RefusalCode},
 };
@@ -16,7 +16,7 @@ use crate::{
 const NAMED: usize = 4;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Report {
+pub struct HaltReport {
     /// `None` until a runner has accepted.
     pub summary: Option<String>,
     /// The worst first.
@@ -46,7 +46,7 @@ struct Tally<'a> {
 }
 
 impl HaltAll {
-    pub fn report(&self, fleet: &Fleet, now: Now) -> Report {
+    pub fn report(&self, fleet: &Fleet, now: Now) -> HaltReport {
         let mut tally = Tally::default();
         for (name, progress) in &self.runners {
             let Some(runner) = fleet.runner(name) else { continue };
@@ -86,12 +86,12 @@ impl HaltAll {
         );
         tally.name_uncontrolled(fleet, now);
         tally.gaps.sort_by_key(|(gap, _)| *gap);
-        Report { summary: tally.summary(), gaps: tally.gaps }
+        HaltReport { summary: tally.summary(), gaps: tally.gaps }
     }
 }
 
 impl<'a> Tally<'a> {
-    fn accept(&mut self, runner: &'a Runner, durable: Option<bool>) {
+    fn accept(&mut self, runner: &'a RunnerView, durable: Option<bool>) {
         self.accepting.push(&runner.name);
         if durable == Some(false) {
             let text = format!("NOT SAVED by {}, so a restart would forget the halt", runner.name);
@@ -99,7 +99,7 @@ impl<'a> Tally<'a> {
         }
     }
 
-    fn count_each(&mut self, runner: &'a Runner, halts: &'a OneByOne) {
+    fn count_each(&mut self, runner: &'a RunnerView, halts: &'a OneByOne) {
         let listed = BTreeSet::from_iter(runner.record.robots().map(|robot| &robot.robot_id));
         let (mut accepted, mut failed) = (Vec::new(), IndexMap::<_, (_, BTreeSet<_>)>::new());
         for (robot_id, delivery) in &halts.answered {
@@ -141,7 +141,12 @@ impl<'a> Tally<'a> {
         }
     }
 
-    fn miss(&mut self, runner: &Runner, delivery: Option<&Delivery>, robots: &BTreeSet<String>) {
+    fn miss(
+        &mut self,
+        runner: &RunnerView,
+        delivery: Option<&Delivery>,
+        robots: &BTreeSet<String>,
+    ) {
         let (name, robots) = (&runner.name, named(robots));
         let unconfirmed = |cause: &str| format!("NOT CONFIRMED by {name}{robots}: {cause}");
         self.gaps.push(match (delivery, &runner.outage) {
@@ -165,7 +170,7 @@ impl<'a> Tally<'a> {
         let is_uncontrolled = |id: &&str| {
             let robot =
                 fleet.robot(id, now).filter(|_| !id.is_empty() && !self.halted.contains(id));
-            robot.is_some_and(|robot| robot.runners().all(Runner::follows))
+            robot.is_some_and(|robot| robot.runners().all(RunnerView::follows))
         };
         let robots = BTreeSet::from_iter(logged.filter(is_uncontrolled).map(String::from));
         if !robots.is_empty() {
@@ -202,7 +207,7 @@ fn named(robots: &BTreeSet<String>) -> String {
 }
 
 /// A runner that has no halt may still have a cancel.
-fn cancels(runner: &Runner) -> String {
+fn cancels(runner: &RunnerView) -> String {
     let running = runner.record.live_work().filter_map(Work::mission).map(|mission| &*mission.id);
     match Vec::from_iter(running.filter(|_| runner.allows(Method::CancelMission))) {
         ids if ids.is_empty() => String::new(),

@@ -15,7 +15,7 @@ use participant::Participant;
 use tokio::sync::mpsc;
 
 use super::{
-    driver::{Command, Event},
+    driver::{DriverCommand, DriverEvent},
     names::RobotNames,
     task::Events,
 };
@@ -25,7 +25,7 @@ pub async fn drive(
     domain: u16,
     is_local_only: bool,
     names: RobotNames,
-    commands: mpsc::Receiver<Command>,
+    commands: mpsc::Receiver<DriverCommand>,
     events: Events,
 ) {
     let own_events = events.clone();
@@ -41,11 +41,11 @@ pub async fn drive(
                 Err(error) => Err(format!("DDS could not be started: {error}")),
             };
             if let Err(cause) = ended {
-                own_events.send(Event::Lost(cause)).await;
+                own_events.send(DriverEvent::Lost(cause)).await;
             }
         });
     });
     if let Err(error) = spawned {
-        events.send(Event::Lost(format!("DDS could not be started: {error}"))).await;
+        events.send(DriverEvent::Lost(format!("DDS could not be started: {error}"))).await;
     }
 }

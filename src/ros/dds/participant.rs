@@ -30,7 +30,7 @@ use super::{
     writer::{CycloneHeader, Sample, Writer, cyclone_client},
 };
 use crate::ros::{
-    driver::{Command, Event},
+    driver::{DriverCommand, DriverEvent},
     messages::{BatteryState, CancelGoal, GoalStatusArray, Odometry},
     names::RobotNames,
     task::Events,
@@ -62,9 +62,9 @@ pub struct Participant {
     writers: HashMap<String, Vec<Writer>>,
     /// The DDS names that have a reader.
     read: BTreeSet<String>,
-    samples: SelectAll<LocalBoxStream<'static, Event>>,
+    samples: SelectAll<LocalBoxStream<'static, DriverEvent>>,
     /// Each action's last status, for when it is asked for again.
-    statuses: HashMap<String, Event>,
+    statuses: HashMap<String, DriverEvent>,
     /// The participants that have had an end of the robot's, and those that are Cyclone's.
     robots_peers: HashSet<GUID>,
     cyclone_peers: HashSet<GUID>,
@@ -133,7 +133,7 @@ impl Participant {
     /// Returns why the connection failed, or nothing once it is no longer wanted.
     pub async fn serve(
         &mut self,
-        mut commands: mpsc::Receiver<Command>,
+        mut commands: mpsc::Receiver<DriverCommand>,
         events: &Events,
     ) -> Result<(), String> {
         let listener = self.participant.status_listener();
@@ -155,12 +155,12 @@ impl Participant {
                     let is_found = self.note_robots_peers();
                     self.make_ends().map_err(failed)?;
                     if is_found && !std::mem::replace(&mut is_connected, true) {
-                        events.send(Event::Connected).await;
+                        events.send(DriverEvent::Connected).await;
                     } else if !is_found && (is_connected || Instant::now() >= give_up_at) {
                         return Err(self.nothing_found());
                     }
                     let actions = self.graph.actions();
-                    news = (is_connected && actions.len() != before).then_some(Event::Actions(actions));
+                    news = (is_connected && actions.len() != before).then_some(DriverEvent::Actions(actions));
                 }
                 () = tokio::time::sleep(ACKNOWLEDGMENT_POLL), if self.probe.is_some() => {}
                 Some(status) = discoveries.next() => {
@@ -168,7 +168,7 @@ impl Participant {
                     graph_due.get_or_insert_with(|| Instant::now() + GRAPH_DELAY);
                 }
                 Some(event) = self.samples.next() => {
-                    if let Event::Goals { action, .. } = &event {
+                    if let DriverEvent::Goals { action, .. } = &event {
                         self.statuses.insert(action.clone(), event.clone());
                     }
                     news = Some(event);
@@ -188,7 +188,7 @@ impl Participant {
         (has_event_loop && has_discovery).then_some(()).ok_or("the DDS library has stopped".into())
     }
 
-    fn answer_probe(&mut self) -> Option<Event> {
+    fn answer_probe(&mut self) -> Option<DriverEvent> {
         let number = self.probe?;
         let mut written = self.writers.values().flatten().filter(|it| it.has_written).peekable();
         let is_acknowledged =
@@ -198,7 +198,7 @@ impl Participant {
         }
         self.writers.values_mut().flatten().for_each(|writer| writer.has_written = false);
         self.probe = None;
-        Some(Event::ProbeAnswered(number))
+        Some(DriverEvent::ProbeAnswered(number))
     }
 
     fn nothing_found(&self) -> String {
@@ -234,33 +234,37 @@ impl Participant {
         Ok(())
     }
 
-    fn carry_out(&mut self, command: Command) -> Result<Option<Event>, String> {
+    fn carry_out(&mut self, command: DriverCommand) -> Result<Option<DriverEvent>, String> {
         let (name, wanted) = match command {
-            Command::Connect | Command::Disconnect => return Ok(None),
-            Command::Probe(number) => {
+            DriverCommand::Connect | DriverCommand::Disconnect => return Ok(None),
+            DriverCommand::Probe(number) => {
                 self.check_threads()?;
                 self.probe = Some(number);
                 return Ok(None);
             }
-            Command::ListActions => return Ok(Some(Event::Actions(self.graph.actions()))),
-            Command::WatchOdometry { topic, .. } => (topic, Wanted::Odometry),
-            Command::WatchBattery { topic } => (topic, Wanted::Battery),
-            Command::Advertise { topic } => (topic, Wanted::Publisher),
-            Command::WatchGoals { action } => {
+            DriverCommand::ListActions => {
+                return Ok(Some(DriverEvent::Actions(self.graph.actions())));
+            }
+            DriverCommand::WatchOdometry { topic, .. } => (topic, Wanted::Odometry),
+            DriverCommand::WatchBattery { topic } => (topic, Wanted::Battery),
+            DriverCommand::Advertise { topic } => (topic, Wanted::Publisher),
+            DriverCommand::WatchGoals { action } => {
                 let is_served = self.graph.writers.contains_key(&format!("rt{action}{STATUS}"));
                 self.want(action.clone(), Wanted::Action)?;
                 return Ok(self.statuses.get(&action).filter(|_| is_served).cloned());
             }
-            Command::Cancel { action, goal } => {
+            DriverCommand::Cancel { action, goal } => {
                 self.want(action.clone(), Wanted::Action)?;
                 let is_served =
                     self.graph.readers.contains_key(&format!("rq{action}{CANCEL_REQUEST}"));
                 for writer in self.writers.get_mut(&action).into_iter().flatten() {
                     writer.cancel(CancelGoal::new(goal));
                 }
-                return Ok((!is_served).then_some(Event::CancelAnswered { action, is_served }));
+                return Ok(
+                    (!is_served).then_some(DriverEvent::CancelAnswered { action, is_served })
+                );
             }
-            Command::Publish { topic, message, stamp_ns } => {
+            DriverCommand::Publish { topic, message, stamp_ns } => {
                 self.want(topic.clone(), Wanted::Publisher)?;
                 self.writers
                     .get_mut(&topic)
@@ -314,7 +318,7 @@ impl Participant {
         let (replies, reply_type) =
             (format!("rr{action}{CANCEL_REPLY}"), "action_msgs::srv::dds_::CancelGoal_Response_");
         let (answered, volatile) = (
-            Event::CancelAnswered { action: action.clone(), is_served: true },
+            DriverEvent::CancelAnswered { action: action.clone(), is_served: true },
             qos(true, Durability::Volatile),
         );
         // Every client gets every reply. What one says proves nothing, so only its coming is told.
@@ -368,13 +372,13 @@ impl Participant {
         name: &str,
         type_name: &str,
         qos: &QosPolicies,
-        to_event: impl Fn(DataSample<T>) -> Option<Event> + 'static,
+        to_event: impl Fn(DataSample<T>) -> Option<DriverEvent> + 'static,
     ) -> CreateResult<()> {
         if self.read.insert(name.into()) {
             let topic = topic(&self.participant, name, type_name, qos)?;
             let reader =
                 self.subscriber.create_datareader_no_key_cdr::<T>(&topic, Some(qos.clone()))?;
-            let unreadable = Event::Unreadable(format!(
+            let unreadable = DriverEvent::Unreadable(format!(
                 "a message on {} could not be read",
                 name.get(2..).unwrap_or(name)
             ));

@@ -4,7 +4,7 @@ use rustdds::{GUID, RTPSEntity, no_key::DataWriter};
 use serde::{Deserialize, Serialize};
 
 use crate::ros::{
-    driver::Message,
+    driver::RosMessage,
     messages::{CancelGoal, Text, Twist, TwistStamped},
 };
 
@@ -57,15 +57,15 @@ impl Writer {
         });
     }
 
-    pub fn publish(&mut self, message: &Message, stamp_ns: i64) {
+    pub fn publish(&mut self, message: &RosMessage, stamp_ns: i64) {
         match (message, self.type_name.as_str()) {
-            (Message::Zero { .. }, "geometry_msgs::msg::dds_::Twist_") => {
+            (RosMessage::Zero { .. }, "geometry_msgs::msg::dds_::Twist_") => {
                 self.write(Sample::Twist(Twist::default()))
             }
-            (Message::Zero { .. }, "geometry_msgs::msg::dds_::TwistStamped_") => {
+            (RosMessage::Zero { .. }, "geometry_msgs::msg::dds_::TwistStamped_") => {
                 self.write(Sample::TwistStamped(TwistStamped::zero(stamp_ns)))
             }
-            (Message::Text(data), "std_msgs::msg::dds_::String_") => {
+            (RosMessage::Text(data), "std_msgs::msg::dds_::String_") => {
                 self.write(Sample::Text(Text { data: data.clone() }))
             }
             _ => {}

@@ -6,7 +6,7 @@ use crate::{
     clock::Now,
     control::goals::GoalStage,
     protocol::{Millis, MissionStatus, limits, new_id},
-    ros::driver::{Command, GoalId, GoalStatus},
+    ros::driver::{DriverCommand, GoalId, GoalStatus},
 };
 
 const MAX_ACTIONS: usize = 256;
@@ -179,14 +179,14 @@ impl Actions {
     }
 
     /// The requests for status that are due.
-    pub fn ask(&mut self, is_seen_moving: bool, now: u64) -> Vec<Command> {
+    pub fn ask(&mut self, is_seen_moving: bool, now: u64) -> Vec<DriverCommand> {
         let due = self.0.iter_mut().filter(|(_, action)| {
             let is_in_doubt = !action.goals.is_empty() && !is_seen_moving;
             action.asked.is_none_or(|(asked_ms, _)| is_in_doubt && now >= asked_ms + RECHECK_MS)
         });
         let asking = due.map(|(name, action)| {
             action.asked = Some((now, Request::Sent));
-            Command::WatchGoals { action: name.clone() }
+            DriverCommand::WatchGoals { action: name.clone() }
         });
         asking.collect()
     }
@@ -258,12 +258,12 @@ impl Actions {
         changes
     }
 
-    pub fn cancel(&mut self, name: &str, goal: Option<GoalId>, now: u64) -> Command {
+    pub fn cancel(&mut self, name: &str, goal: Option<GoalId>, now: u64) -> DriverCommand {
         if let Some(action) = self.0.get_mut(name) {
             action.cancelled_ms = Some(now);
             action.unanswered_ms.get_or_insert(now);
         }
-        Command::Cancel { action: name.into(), goal }
+        DriverCommand::Cancel { action: name.into(), goal }
     }
 
     pub fn cancel_answered(&mut self, name: &str, is_served: bool) {

@@ -4,15 +4,15 @@ use std::collections::VecDeque;
 
 use crate::{
     protocol::RobotLink,
-    ros::{Endpoint, driver::Command},
+    ros::{Endpoint, driver::DriverCommand},
 };
 
 const PROBE_EVERY_MS: u64 = 500;
 /// A connection that lasts this long makes the next failure a first one.
 const STEADY_MS: u64 = 5_000;
 const FIRST_REDIAL_MS: u64 = 50;
-const LONGEST_REDIAL_MS: u64 = 2_000;
-const LONGEST_URGENT_REDIAL_MS: u64 = 400;
+const MAX_REDIAL_MS: u64 = 2_000;
+const MAX_URGENT_REDIAL_MS: u64 = 400;
 /// A stop that is repeated probes more often than the answers can come.
 const MAX_PROBES: usize = 64;
 
@@ -117,20 +117,20 @@ impl Connection {
     }
 
     /// Gives up a connection that has not failed, but on which something is stuck.
-    pub fn redial(&mut self, now: u64) -> Command {
+    pub fn redial(&mut self, now: u64) -> DriverCommand {
         self.stage = Stage::Dialling { since_ms: now };
         self.probes.clear();
-        Command::Connect
+        DriverCommand::Connect
     }
 
     /// Returns its number, and the command that sends it.
-    pub fn probe(&mut self, now: u64) -> (u64, Command) {
+    pub fn probe(&mut self, now: u64) -> (u64, DriverCommand) {
         self.last_probe += 1;
         if self.probes.len() < MAX_PROBES {
             self.probes.push_back((self.last_probe, now));
         }
         self.next_probe_ms = now + PROBE_EVERY_MS;
-        (self.last_probe, Command::Probe(self.last_probe))
+        (self.last_probe, DriverCommand::Probe(self.last_probe))
     }
 
     /// An answer stands for every earlier probe too.
@@ -146,14 +146,14 @@ impl Connection {
         let stretched = |ms: u64| ms.max(4 * self.round_trip_ms) << self.silences.min(2);
         match self.stage {
             Stage::Waiting { since_ms } => {
-                let longest = if is_urgent { LONGEST_URGENT_REDIAL_MS } else { LONGEST_REDIAL_MS };
+                let longest = if is_urgent { MAX_URGENT_REDIAL_MS } else { MAX_REDIAL_MS };
                 let delay = self.failures.checked_sub(1).map_or(0, |n| FIRST_REDIAL_MS << n.min(8));
                 Some(since_ms + delay.min(longest))
             }
             Stage::Dialling { since_ms } => Some(since_ms + stretched(self.timing.dial_ms)),
             Stage::Open { .. } => {
-                let patience = self.timing.probe_ms * if is_urgent { 1 } else { 2 };
-                self.probes.front().map(|(_, sent_ms)| sent_ms + stretched(patience))
+                let time_limit = self.timing.probe_ms * if is_urgent { 1 } else { 2 };
+                self.probes.front().map(|(_, sent_ms)| sent_ms + stretched(time_limit))
             }
         }
     }
@@ -164,7 +164,7 @@ impl Connection {
     }
 
     /// Dials if that is due. `is_urgent` while a stop is under way.
-    pub fn dial(&mut self, is_urgent: bool, now: u64) -> Option<Command> {
+    pub fn dial(&mut self, is_urgent: bool, now: u64) -> Option<DriverCommand> {
         self.expiry_ms(is_urgent).filter(|expiry| *expiry <= now)?;
         let silence = match self.stage {
             Stage::Waiting { .. } => None,
@@ -178,7 +178,7 @@ impl Connection {
         Some(self.redial(now))
     }
 
-    pub fn probe_if_due(&mut self, now: u64) -> Option<Command> {
+    pub fn probe_if_due(&mut self, now: u64) -> Option<DriverCommand> {
         (self.is_open() && self.next_probe_ms <= now).then(|| self.probe(now).1)
     }
 }

@@ -10,60 +10,60 @@ mod stopping;
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
-use robot::Robot;
+use robot::LinkedRobot;
 #[cfg(test)]
 pub use senses::MAX_READING_AGE_MS;
 
 use super::{
-    Endpoint, Input, MAX_DDS_ROBOTS, MAX_ROBOTS, RobotSpec, Settings,
-    driver::{Command, Event},
+    Endpoint, MAX_DDS_ROBOTS, MAX_ROBOTS, RobotLinkInput, RobotLinkSettings, RobotSpec,
+    driver::{DriverCommand, DriverEvent},
 };
 use crate::{
     clock::Now,
     control::{
-        robot_link::{LinkOrder, LinkReport, LinkStatus},
-        source::Scope,
+        robot_link::{RobotLinkEvent, RobotLinkInstruction, RobotLinkStatus},
+        source::StopScope,
     },
     protocol::{Level, Notice},
 };
 
 #[derive(Debug, PartialEq)]
-pub enum Output {
+pub enum RobotLinkOutput {
     /// For the driver of that robot's connection.
     Command {
         robot_id: String,
-        command: Command,
+        command: DriverCommand,
     },
-    Report(LinkReport),
+    Report(RobotLinkEvent),
 }
 
-pub struct Link {
-    settings: Settings,
-    robots: IndexMap<String, Robot>,
+pub struct RobotLinkMachine {
+    settings: RobotLinkSettings,
+    robots: IndexMap<String, LinkedRobot>,
     /// Robots that were halted before the source had listed them.
     early_halts: BTreeSet<String>,
-    /// A shutdown awaits [`LinkReport::Idle`].
+    /// A shutdown awaits [`RobotLinkEvent::Idle`].
     owes_idle: bool,
-    outputs: Vec<Output>,
+    outputs: Vec<RobotLinkOutput>,
 }
 
-impl Link {
-    pub fn new(settings: Settings) -> Self {
+impl RobotLinkMachine {
+    pub fn new(settings: RobotLinkSettings) -> Self {
         let (robots, early_halts, outputs) = Default::default();
         Self { settings, robots, early_halts, owes_idle: false, outputs }
     }
 
-    pub fn take_outputs(&mut self) -> Vec<Output> {
-        if self.owes_idle && !self.robots.values().any(Robot::is_busy) {
+    pub fn take_outputs(&mut self) -> Vec<RobotLinkOutput> {
+        if self.owes_idle && !self.robots.values().any(LinkedRobot::is_busy) {
             self.owes_idle = false;
-            self.outputs.push(Output::Report(LinkReport::Idle));
+            self.outputs.push(RobotLinkOutput::Report(RobotLinkEvent::Idle));
         }
         std::mem::take(&mut self.outputs)
     }
 
-    /// When [`Link::tick`] next has something to do.
+    /// When [`RobotLinkMachine::tick`] next has something to do.
     pub fn deadline_mono_ms(&self) -> Option<u64> {
-        self.robots.values().map(Robot::deadline_ms).min()
+        self.robots.values().map(LinkedRobot::deadline_ms).min()
     }
 
     pub fn tick(&mut self, now: Now) {
@@ -72,54 +72,54 @@ impl Link {
         }
     }
 
-    /// What a driver needs for a [`Command::Connect`].
+    /// What a driver needs for a [`DriverCommand::Connect`].
     pub fn route(&self, robot_id: &str) -> Option<(Endpoint, super::names::RobotNames)> {
         self.robots.get(robot_id).map(|robot| (robot.endpoint.clone(), robot.names.clone()))
     }
 
-    pub fn hear(&mut self, robot_id: &str, event: Event, now: Now) {
+    pub fn hear(&mut self, robot_id: &str, event: DriverEvent, now: Now) {
         self.with(robot_id, now, |robot| robot.hear(event, now));
     }
 
-    pub fn handle(&mut self, input: Input, now: Now) {
+    pub fn handle(&mut self, input: RobotLinkInput, now: Now) {
         match input {
-            Input::Robots(specs) => self.list(&specs, now),
-            Input::Began { robot_ids, standing } => {
+            RobotLinkInput::Robots(specs) => self.list(&specs, now),
+            RobotLinkInput::Began { robot_ids, standing } => {
                 for robot_id in robot_ids {
                     self.with(&robot_id, now, |robot| robot.began(standing.clone(), now));
                 }
             }
-            Input::Ended { id } => self.with_all(now, |robot| robot.standing.end(id)),
-            Input::Order(order) => self.obey(order, now),
+            RobotLinkInput::Ended { id } => self.with_all(now, |robot| robot.standing.end(id)),
+            RobotLinkInput::Order(order) => self.obey(order, now),
         }
     }
 
-    fn obey(&mut self, order: LinkOrder, now: Now) {
+    fn obey(&mut self, order: RobotLinkInstruction, now: Now) {
         match order {
-            LinkOrder::Stop(stop) => {
+            RobotLinkInstruction::Stop(stop) => {
                 for robot_id in stop.robots {
                     self.with(&robot_id, now, |robot| robot.stop(&stop.scope, now));
-                    if stop.scope == Scope::Halt && !self.robots.contains_key(&robot_id) {
+                    if stop.scope == StopScope::Halt && !self.robots.contains_key(&robot_id) {
                         self.early_halts.insert(robot_id);
                     }
                 }
             }
-            LinkOrder::Released { robot_id } => {
+            RobotLinkInstruction::Released { robot_id } => {
                 self.early_halts.remove(&robot_id);
-                self.with(&robot_id, now, Robot::release);
+                self.with(&robot_id, now, LinkedRobot::release);
             }
-            LinkOrder::Work { robot_id, step } => {
+            RobotLinkInstruction::Work { robot_id, step } => {
                 let step = step.filter(|_| self.settings.infers_goals);
                 self.with(&robot_id, now, |robot| robot.work_started(step, now));
             }
-            LinkOrder::AttemptEnded { mission_id, is_retried } => {
+            RobotLinkInstruction::AttemptEnded { mission_id, is_retried } => {
                 self.with_all(now, |robot| robot.attempt_ended(&mission_id, is_retried, now));
             }
-            LinkOrder::ShutDown => self.owes_idle = true,
+            RobotLinkInstruction::ShutDown => self.owes_idle = true,
         }
     }
 
-    fn with(&mut self, robot_id: &str, now: Now, change: impl FnOnce(&mut Robot)) {
+    fn with(&mut self, robot_id: &str, now: Now, change: impl FnOnce(&mut LinkedRobot)) {
         if let Some(robot) = self.robots.get_mut(robot_id) {
             change(robot);
             robot.advance(now, &mut self.outputs);
@@ -127,7 +127,7 @@ impl Link {
     }
 
     /// Only robots on which something stands are visited.
-    fn with_all(&mut self, now: Now, change: impl Fn(&mut Robot)) {
+    fn with_all(&mut self, now: Now, change: impl Fn(&mut LinkedRobot)) {
         for robot in self.robots.values_mut().filter(|robot| !robot.standing.is_empty()) {
             change(robot);
             robot.advance(now, &mut self.outputs);
@@ -136,7 +136,10 @@ impl Link {
 
     fn list(&mut self, specs: &[RobotSpec], now: Now) {
         if let Err(cause) = self.settings.names.check(specs) {
-            self.outputs.push(Output::Report(LinkReport::Notice(Notice::new(Level::Alert, cause))));
+            self.outputs.push(RobotLinkOutput::Report(RobotLinkEvent::Notice(Notice::new(
+                Level::Alert,
+                cause,
+            ))));
         }
         let mut before = std::mem::take(&mut self.robots);
         let mut unlinked = Vec::new();
@@ -146,7 +149,7 @@ impl Link {
                     let names = self.settings.names.of(spec, specs);
                     let robot = match before.shift_remove(&spec.robot_id) {
                         Some(robot) => robot.moved_to(endpoint, names),
-                        None => Robot::new(spec.robot_id.clone(), endpoint, names),
+                        None => LinkedRobot::new(spec.robot_id.clone(), endpoint, names),
                     };
                     self.robots.insert(spec.robot_id.clone(), robot);
                 }
@@ -158,17 +161,18 @@ impl Link {
             if specs.iter().all(|spec| spec.robot_id != robot_id) {
                 unlinked.push((robot_id.clone(), "it is no longer configured".into()));
             }
-            self.outputs.push(Output::Command { robot_id, command: Command::Disconnect });
+            self.outputs
+                .push(RobotLinkOutput::Command { robot_id, command: DriverCommand::Disconnect });
         }
         self.outputs.extend(unlinked.into_iter().map(|(robot_id, cause)| {
             let caveat =
                 Some(format!("only the hook can stop it, and nothing confirms a stop: {cause}"));
-            let status = LinkStatus { caveat, ..LinkStatus::default() };
-            Output::Report(LinkReport::Status { robot_id, status })
+            let status = RobotLinkStatus { caveat, ..RobotLinkStatus::default() };
+            RobotLinkOutput::Report(RobotLinkEvent::Status { robot_id, status })
         }));
         for (robot_id, robot) in &mut self.robots {
             if self.early_halts.remove(robot_id) {
-                robot.stop(&Scope::Halt, now);
+                robot.stop(&StopScope::Halt, now);
             }
             robot.advance(now, &mut self.outputs);
         }

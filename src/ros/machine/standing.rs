@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::actions::{Actions, Change};
 use crate::{
-    control::{goals::GoalStage, source::Scope},
+    control::{goals::GoalStage, source::StopScope},
     ros::{Standing, StandingKind, driver::GoalId},
 };
 
@@ -57,14 +57,14 @@ impl Entry {
         matches!(self.standing.kind, StandingKind::Published { .. })
     }
 
-    pub fn is_covered_by(&self, scope: &Scope) -> bool {
+    pub fn is_covered_by(&self, scope: &StopScope) -> bool {
         let Standing { mission_id, by_operator, must_finish, .. } = &self.standing;
         match scope {
-            Scope::Missions(ids) => {
+            StopScope::Missions(ids) => {
                 !must_finish && mission_id.as_ref().is_some_and(|id| ids.contains(id))
             }
-            Scope::Agent => !must_finish && !by_operator,
-            Scope::Halt | Scope::Shutdown => true,
+            StopScope::Agent => !must_finish && !by_operator,
+            StopScope::Halt | StopScope::Shutdown => true,
         }
     }
 

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     clock::Now,
     protocol::{Millis, Movement, StopProgress, StopState},
-    ros::driver::{Command, GoalId, Message},
+    ros::driver::{DriverCommand, GoalId, RosMessage},
 };
 
 /// The first rounds are sent whatever the robot says, and close together, since a topic may drop some.
@@ -52,7 +52,7 @@ pub struct Stopping {
     pub is_halt: bool,
     /// Newer work has started. Only the stopped goals themselves are still cancelled.
     is_superseded: bool,
-    pub publishes: IndexMap<String, Message>,
+    pub publishes: IndexMap<String, RosMessage>,
     /// On this connection.
     rounds: u32,
     has_sent: bool,
@@ -72,7 +72,7 @@ pub struct Stopping {
 /// One round's commands, and the actions to which it has widened a cancel.
 #[derive(Default)]
 pub struct Round {
-    pub commands: Vec<Command>,
+    pub commands: Vec<DriverCommand>,
     pub widened: Vec<String>,
 }
 
@@ -181,17 +181,17 @@ impl Stopping {
         Round { commands: commands.concat(), widened }
     }
 
-    fn publish(&mut self, scene: &Scene) -> Vec<Command> {
+    fn publish(&mut self, scene: &Scene) -> Vec<DriverCommand> {
         let now = scene.now;
         if self.rounds >= FIRST_ROUNDS && scene.senses.movement(now.mono_ms) == Movement::Still {
             return Vec::new();
         }
         let stamp_ns = scene.senses.robot_time_ns(now);
         let each = self.publishes.clone().into_iter().map(|(topic, message)| {
-            let what = if matches!(message, Message::Text(_)) { "stop" } else { "zero" };
+            let what = if matches!(message, RosMessage::Text(_)) { "stop" } else { "zero" };
             self.note(format!("{what} sent to {topic}"));
             self.published_ms = now.mono_ms;
-            Command::Publish { topic, message, stamp_ns }
+            DriverCommand::Publish { topic, message, stamp_ns }
         });
         each.collect()
     }

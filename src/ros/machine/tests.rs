@@ -2,12 +2,12 @@
 
 use super::*;
 use crate::{
-    control::{goals::GoalStage, robot_link::AdmittedStep, source::Stop},
+    control::{goals::GoalStage, robot_link::AdmittedStep, source::StopRequest},
     fleet::script::now_at,
     protocol::{Movement, StopState},
     ros::{
         Standing, StandingKind,
-        driver::{GoalStatus, Message, Odometry},
+        driver::{GoalStatus, Odometry, RosMessage},
     },
 };
 
@@ -24,7 +24,7 @@ pub fn spec(robot_id: &str, namespace: &str) -> RobotSpec {
 }
 
 struct Rig {
-    link: Link,
+    link: RobotLinkMachine,
     time: u64,
     /// What the robot's odometry says, if it has any.
     odometry: Option<Odometry>,
@@ -33,20 +33,20 @@ struct Rig {
     /// If not, it gives no status and fails every cancel, as a bridge that has just started does.
     knows_server: bool,
     goals: Vec<u8>,
-    sent: Vec<Command>,
-    statuses: Vec<LinkStatus>,
+    sent: Vec<DriverCommand>,
+    statuses: Vec<RobotLinkStatus>,
     notices: Vec<String>,
     stages: Vec<GoalStage>,
 }
 
 impl Rig {
     fn new() -> Self {
-        Self::with(Settings::default())
+        Self::with(RobotLinkSettings::default())
     }
 
-    fn with(settings: Settings) -> Self {
+    fn with(settings: RobotLinkSettings) -> Self {
         let (goals, sent, statuses, notices, stages) = Default::default();
-        let (link, odometry) = (Link::new(settings), Some(Odometry::default()));
+        let (link, odometry) = (RobotLinkMachine::new(settings), Some(Odometry::default()));
         let mut rig = Self {
             link,
             time: 0,
@@ -60,16 +60,16 @@ impl Rig {
             notices,
             stages,
         };
-        rig.tell(Input::Robots(vec![spec("amr", "/amr")])).wait(2_000).sent.clear();
+        rig.tell(RobotLinkInput::Robots(vec![spec("amr", "/amr")])).wait(2_000).sent.clear();
         rig
     }
 
-    fn tell(&mut self, input: Input) -> &mut Self {
+    fn tell(&mut self, input: RobotLinkInput) -> &mut Self {
         self.link.handle(input, now_at(self.time));
         self.answer()
     }
 
-    fn hear(&mut self, event: Event) -> &mut Self {
+    fn hear(&mut self, event: DriverEvent) -> &mut Self {
         self.link.hear("amr", event, now_at(self.time));
         self.answer()
     }
@@ -78,26 +78,33 @@ impl Rig {
         let mut answers = Vec::new();
         for output in self.link.take_outputs() {
             match output {
-                Output::Report(LinkReport::Status { status, .. }) => self.statuses.push(status),
-                Output::Report(LinkReport::Notice(notice)) => self.notices.push(notice.message),
-                Output::Report(LinkReport::Goal(goal)) => self.stages.push(goal.stage),
-                Output::Report(_) => {}
-                Output::Command { command, .. } => {
+                RobotLinkOutput::Report(RobotLinkEvent::Status { status, .. }) => {
+                    self.statuses.push(status)
+                }
+                RobotLinkOutput::Report(RobotLinkEvent::Notice(notice)) => {
+                    self.notices.push(notice.message)
+                }
+                RobotLinkOutput::Report(RobotLinkEvent::Goal(goal)) => self.stages.push(goal.stage),
+                RobotLinkOutput::Report(_) => {}
+                RobotLinkOutput::Command { command, .. } => {
                     answers.extend(match command.clone() {
-                        Command::Connect => Some(Event::Connected),
-                        Command::Probe(number) if self.answers_probes => {
-                            Some(Event::ProbeAnswered(number))
+                        DriverCommand::Connect => Some(DriverEvent::Connected),
+                        DriverCommand::Probe(number) if self.answers_probes => {
+                            Some(DriverEvent::ProbeAnswered(number))
                         }
-                        Command::ListActions => {
-                            Some(Event::Actions(vec![NAVIGATE.into(), "/arm/pick".into()]))
+                        DriverCommand::ListActions => {
+                            Some(DriverEvent::Actions(vec![NAVIGATE.into(), "/arm/pick".into()]))
                         }
-                        Command::WatchGoals { .. }
+                        DriverCommand::WatchGoals { .. }
                             if self.knows_server && !self.goals.is_empty() =>
                         {
                             Some(self.status_event())
                         }
-                        Command::Cancel { action, .. } if self.answers_cancels => {
-                            Some(Event::CancelAnswered { action, is_served: self.knows_server })
+                        DriverCommand::Cancel { action, .. } if self.answers_cancels => {
+                            Some(DriverEvent::CancelAnswered {
+                                action,
+                                is_served: self.knows_server,
+                            })
                         }
                         _ => None,
                     });
@@ -114,7 +121,7 @@ impl Rig {
             self.time += 10;
             if let Some(odometry) = self.odometry.clone().filter(|_| self.time.is_multiple_of(100))
             {
-                self.hear(Event::Odometry(odometry));
+                self.hear(DriverEvent::Odometry(odometry));
             }
             self.link.tick(now_at(self.time));
             self.answer();
@@ -127,9 +134,9 @@ impl Rig {
         self
     }
 
-    fn status_event(&self) -> Event {
+    fn status_event(&self) -> DriverEvent {
         let goals = self.goals.iter().map(|id| ([*id; 16], GoalStatus::Running));
-        Event::Goals { action: NAVIGATE.into(), goals: goals.collect() }
+        DriverEvent::Goals { action: NAVIGATE.into(), goals: goals.collect() }
     }
 
     /// These goals are active now, and no others.
@@ -138,12 +145,15 @@ impl Rig {
         self.hear(self.status_event())
     }
 
-    fn stop(&mut self, scope: Scope) -> &mut Self {
-        self.tell(Input::Order(LinkOrder::Stop(Stop::new(vec!["amr".into()], scope))))
+    fn stop(&mut self, scope: StopScope) -> &mut Self {
+        self.tell(RobotLinkInput::Order(RobotLinkInstruction::Stop(StopRequest::new(
+            vec!["amr".into()],
+            scope,
+        ))))
     }
 
     fn cancel(&mut self) -> &mut Self {
-        self.stop(Scope::Missions(vec!["mn_1".into()]))
+        self.stop(StopScope::Missions(vec!["mn_1".into()]))
     }
 
     fn source_sends(&mut self, kind: StandingKind, must_finish: bool) -> &mut Self {
@@ -154,7 +164,7 @@ impl Rig {
             by_operator: false,
             must_finish,
         };
-        self.tell(Input::Began { robot_ids: vec!["amr".into()], standing })
+        self.tell(RobotLinkInput::Began { robot_ids: vec!["amr".into()], standing })
     }
 
     fn source_sends_goal(&mut self) -> &mut Self {
@@ -163,17 +173,20 @@ impl Rig {
 
     fn admit(&mut self, mission_id: &str) -> &mut Self {
         let step = Some(AdmittedStep { mission_id: mission_id.into(), must_finish: false });
-        self.tell(Input::Order(LinkOrder::Work { robot_id: "amr".into(), step }))
+        self.tell(RobotLinkInput::Order(RobotLinkInstruction::Work {
+            robot_id: "amr".into(),
+            step,
+        }))
     }
 
     /// The stops sent since the last call, without repeats: `zero`, `cancel all` or `cancel 2`.
     fn stops(&mut self) -> Vec<String> {
         let stops = self.sent.drain(..).filter_map(|command| match command {
-            Command::Publish { .. } => Some("zero".into()),
-            Command::Cancel { action, .. } if action != NAVIGATE => {
+            DriverCommand::Publish { .. } => Some("zero".into()),
+            DriverCommand::Cancel { action, .. } if action != NAVIGATE => {
                 Some(format!("cancel on {action}"))
             }
-            Command::Cancel { goal, .. } => {
+            DriverCommand::Cancel { goal, .. } => {
                 Some(goal.map_or("cancel all".into(), |id| format!("cancel {}", id[0])))
             }
             _ => None,
@@ -190,7 +203,7 @@ impl Rig {
 #[test]
 fn a_halt_is_repeated_until_the_robot_is_still_and_then_never_again() {
     let mut rig = Rig::new();
-    rig.drive(0.5).run_goals(&[1]).wait(200).stop(Scope::Halt);
+    rig.drive(0.5).run_goals(&[1]).wait(200).stop(StopScope::Halt);
     assert_eq!(rig.stops(), ["cancel all", "zero"]);
     assert_eq!(rig.wait(2_500).state(), (Movement::Moving, Some(StopState::NotTakingEffect)));
     rig.stops();
@@ -206,7 +219,7 @@ fn a_halt_is_repeated_until_the_robot_is_still_and_then_never_again() {
 fn a_halt_waits_for_a_goal_of_the_sources_that_has_not_appeared_and_cancels_it_however_late() {
     let mut rig = Rig::new();
     assert_eq!(
-        rig.source_sends_goal().stop(Scope::Halt).wait(2_500).state(),
+        rig.source_sends_goal().stop(StopScope::Halt).wait(2_500).state(),
         (Movement::Still, Some(StopState::Sent))
     );
     assert_eq!(rig.wait(60_000).state().1, Some(StopState::Confirmed));
@@ -241,7 +254,7 @@ fn a_cancel_is_confirmed_while_anothers_goal_goes_on() {
         .run_goals(&[1, 2])
         .cancel()
         .wait(200);
-    rig.run_goals(&[1]).tell(Input::Ended { id: 1 }).wait(3_000);
+    rig.run_goals(&[1]).tell(RobotLinkInput::Ended { id: 1 }).wait(3_000);
     assert_eq!(rig.stops(), ["cancel 2"]);
     assert_eq!(rig.state(), (Movement::Moving, Some(StopState::Confirmed)));
 }
@@ -251,23 +264,24 @@ fn only_a_halt_cancels_a_goal_that_must_finish() {
     let mut rig = Rig::new();
     rig.source_sends(StandingKind::Goal { action: NAVIGATE.into() }, true).run_goals(&[1]);
     assert_eq!(rig.cancel().wait(2_000).stops(), [""; 0]);
-    assert_eq!(rig.stop(Scope::Halt).stops(), ["cancel all", "zero"]);
+    assert_eq!(rig.stop(StopScope::Halt).stops(), ["cancel all", "zero"]);
 }
 
 #[test]
 fn newer_work_ends_the_zeroes_and_the_widening_but_not_the_cancel_of_the_old_goal() {
     let mut rig = Rig::new();
-    rig.drive(0.5).source_sends_goal().run_goals(&[1]).stop(Scope::Halt).wait(200).stops();
+    rig.drive(0.5).source_sends_goal().run_goals(&[1]).stop(StopScope::Halt).wait(200).stops();
     assert_eq!(rig.admit("mn_2").run_goals(&[1, 2]).wait(5_000).stops(), ["cancel 1"]);
     assert_eq!(rig.state(), (Movement::Moving, None));
 }
 
 #[test]
 fn a_goal_that_an_attempt_left_running_is_cancelled_before_its_retry() {
-    let mut rig = Rig::with(Settings { infers_goals: true, ..Settings::default() });
+    let mut rig =
+        Rig::with(RobotLinkSettings { infers_goals: true, ..RobotLinkSettings::default() });
     rig.admit("mn_1").wait(50).run_goals(&[1]);
-    let failed = LinkOrder::AttemptEnded { mission_id: "mn_1".into(), is_retried: true };
-    assert_eq!(rig.tell(Input::Order(failed)).stops(), ["cancel 1"]);
+    let failed = RobotLinkInstruction::AttemptEnded { mission_id: "mn_1".into(), is_retried: true };
+    assert_eq!(rig.tell(RobotLinkInput::Order(failed)).stops(), ["cancel 1"]);
 }
 
 #[test]
@@ -276,11 +290,11 @@ fn without_odometry_a_halt_is_repeated_and_a_cancel_is_not() {
     rig.odometry = None;
     let zero = StandingKind::Published {
         topic: "/amr/cmd_vel".into(),
-        ending: Message::Zero { is_stamped: None },
+        ending: RosMessage::Zero { is_stamped: None },
     };
     assert_eq!(rig.wait(9_000).source_sends(zero, false).cancel().wait(3_000).stops(), ["zero"]);
     assert_eq!(rig.wait(3_000).stops(), [""; 0]);
-    rig.stop(Scope::Halt).wait(60_000).stops();
+    rig.stop(StopScope::Halt).wait(60_000).stops();
     assert!(rig.wait(1_000).stops().contains(&"zero".into()));
     assert_eq!(rig.state(), (Movement::Unknown, Some(StopState::Unconfirmed)));
     assert_eq!(
@@ -295,9 +309,13 @@ fn a_stop_goes_again_on_a_new_connection_if_a_probe_or_a_cancel_has_no_answer() 
         let mut rig = Rig::new();
         rig.drive(0.5).run_goals(&[1]);
         (rig.answers_probes, rig.answers_cancels) = (answers_probes, answers_cancels);
-        rig.stop(Scope::Halt).wait(1_600);
-        let redial = rig.sent.iter().position(|command| *command == Command::Connect).unwrap();
-        assert!(matches!(rig.sent[redial + 1], Command::Publish { .. }), "the zero goes first");
+        rig.stop(StopScope::Halt).wait(1_600);
+        let redial =
+            rig.sent.iter().position(|command| *command == DriverCommand::Connect).unwrap();
+        assert!(
+            matches!(rig.sent[redial + 1], DriverCommand::Publish { .. }),
+            "the zero goes first"
+        );
     }
 }
 
@@ -330,11 +348,13 @@ fn a_robot_that_flickers_is_not_a_flood_of_events() {
 fn a_halt_from_before_the_robots_are_listed_is_sent_unless_it_has_been_released() {
     for is_released in [false, true] {
         let mut rig = Rig::new();
-        rig.tell(Input::Robots(Vec::new())).stop(Scope::Halt);
+        rig.tell(RobotLinkInput::Robots(Vec::new())).stop(StopScope::Halt);
         if is_released {
-            rig.tell(Input::Order(LinkOrder::Released { robot_id: "amr".into() }));
+            rig.tell(RobotLinkInput::Order(RobotLinkInstruction::Released {
+                robot_id: "amr".into(),
+            }));
         }
-        let stops = rig.tell(Input::Robots(vec![spec("amr", "/amr")])).stops();
+        let stops = rig.tell(RobotLinkInput::Robots(vec![spec("amr", "/amr")])).stops();
         assert_eq!(stops.is_empty(), is_released);
     }
 }
@@ -344,10 +364,14 @@ fn a_halt_keeps_cancelling_through_a_bridge_that_has_yet_to_find_the_server() {
     for seconds in [3, 20] {
         let mut rig = Rig::new();
         rig.drive(0.5).run_goals(&[1]).wait(500).knows_server = false;
-        rig.hear(Event::Lost("reset".into())).stop(Scope::Halt).wait(seconds * 1_000).sent.clear();
+        rig.hear(DriverEvent::Lost("reset".into()))
+            .stop(StopScope::Halt)
+            .wait(seconds * 1_000)
+            .sent
+            .clear();
         rig.knows_server = true;
         rig.wait(1_500);
-        assert!(rig.sent.contains(&Command::Cancel { action: NAVIGATE.into(), goal: None }));
+        assert!(rig.sent.contains(&DriverCommand::Cancel { action: NAVIGATE.into(), goal: None }));
         assert_eq!(rig.statuses.last().unwrap().goals, [NAVIGATE]);
     }
 }
@@ -369,7 +393,7 @@ fn a_silent_servers_goal_is_unknown_and_is_given_up_only_after_a_long_time() {
 fn an_action_that_the_user_names_and_the_robot_lacks_is_pointed_out() {
     let (actions, left_alone) = (vec!["navigate".parse().unwrap()], vec!["grip".parse().unwrap()]);
     let names = crate::ros::Names { actions, left_alone, ..Default::default() };
-    let rig = Rig::with(Settings { names, ..Settings::default() });
+    let rig = Rig::with(RobotLinkSettings { names, ..RobotLinkSettings::default() });
     let status = rig.statuses.last().unwrap();
     assert_eq!(status.actions, [NAVIGATE]);
     assert_eq!(

@@ -7,7 +7,7 @@ use serde_json::{Value, json, value::RawValue};
 use tokio_tungstenite::tungstenite::Message as Frame;
 
 use crate::ros::{
-    driver::{Command, Event, Message},
+    driver::{DriverCommand, DriverEvent, RosMessage},
     messages::{BatteryState, CancelGoal, GoalStatusArray, Odometry, Text, Twist, TwistStamped},
 };
 
@@ -55,17 +55,17 @@ struct Listing {
 }
 
 impl Codec {
-    pub fn encode(&mut self, command: Command) -> Vec<Frame> {
+    pub fn encode(&mut self, command: DriverCommand) -> Vec<Frame> {
         let operations = match command {
-            Command::Connect | Command::Disconnect => Vec::new(),
+            DriverCommand::Connect | DriverCommand::Disconnect => Vec::new(),
             // The bridge answers a ping in order with all else that it sends.
-            Command::Probe(number) => {
+            DriverCommand::Probe(number) => {
                 return vec![Frame::Ping(number.to_be_bytes().to_vec().into())];
             }
-            Command::ListActions => {
+            DriverCommand::ListActions => {
                 vec![self.call(ACTION_SERVERS, json!({})), self.call(TOPICS, json!({}))]
             }
-            Command::WatchOdometry { topic, period_ms } => {
+            DriverCommand::WatchOdometry { topic, period_ms } => {
                 vec![self.subscribe(
                     topic,
                     "nav_msgs/msg/Odometry",
@@ -73,7 +73,7 @@ impl Codec {
                     Subscription::Odometry,
                 )]
             }
-            Command::WatchBattery { topic } => {
+            DriverCommand::WatchBattery { topic } => {
                 vec![self.subscribe(
                     topic,
                     "sensor_msgs/msg/BatteryState",
@@ -81,7 +81,7 @@ impl Codec {
                     Subscription::Battery,
                 )]
             }
-            Command::WatchGoals { action } => {
+            DriverCommand::WatchGoals { action } => {
                 let topic = format!("{action}{STATUS}");
                 // Only a new subscription gets the last status.
                 let again = self.subscriptions.contains_key(&topic);
@@ -95,15 +95,15 @@ impl Codec {
                 );
                 end.into_iter().chain([start]).collect()
             }
-            Command::Advertise { topic } => {
+            DriverCommand::Advertise { topic } => {
                 self.velocity_types.entry(topic).or_default();
                 Vec::new()
             }
-            Command::Cancel { action, goal } => {
+            DriverCommand::Cancel { action, goal } => {
                 let args = goal.map_or(json!({}), |_| json!(CancelGoal::new(goal)));
                 vec![self.call(&format!("{action}{CANCEL}"), args)]
             }
-            Command::Publish { topic, message, stamp_ns } => {
+            DriverCommand::Publish { topic, message, stamp_ns } => {
                 // With no `type` the bridge takes the topic's own. A wrong one would spoil the topic.
                 let publish = |msg| json!({ "op": "publish", "topic": topic, "msg": msg });
                 self.forms(&topic, message, stamp_ns).into_iter().map(publish).collect()
@@ -113,11 +113,11 @@ impl Codec {
     }
 
     /// A zero of unknown type goes in both forms, and the bridge refuses the one that does not fit.
-    fn forms(&self, topic: &str, message: Message, stamp_ns: i64) -> Vec<Value> {
+    fn forms(&self, topic: &str, message: RosMessage, stamp_ns: i64) -> Vec<Value> {
         let (plain, stamped) = (json!(Twist::default()), json!(TwistStamped::zero(stamp_ns)));
         match message {
-            Message::Text(data) => vec![json!(Text { data })],
-            Message::Zero { is_stamped } => {
+            RosMessage::Text(data) => vec![json!(Text { data })],
+            RosMessage::Zero { is_stamped } => {
                 match self.velocity_types.get(topic).copied().flatten().or(is_stamped) {
                     Some(true) => vec![stamped],
                     Some(false) => vec![plain],
@@ -147,39 +147,43 @@ impl Codec {
         operation
     }
 
-    pub fn decode(&mut self, frame: Frame) -> Option<Event> {
+    pub fn decode(&mut self, frame: Frame) -> Option<DriverEvent> {
         let text = match frame {
             Frame::Text(text) => text,
             Frame::Pong(number) => {
-                return Some(Event::ProbeAnswered(u64::from_be_bytes(number[..].try_into().ok()?)));
+                return Some(DriverEvent::ProbeAnswered(u64::from_be_bytes(
+                    number[..].try_into().ok()?,
+                )));
             }
             Frame::Binary(_) => {
-                return Some(Event::Unreadable(
+                return Some(DriverEvent::Unreadable(
                     "the bridge sent a binary message, which was skipped".into(),
                 ));
             }
             _ => return None,
         };
         let Ok(operation) = serde_json::from_str::<Operation>(&text) else {
-            return Some(Event::Unreadable(
+            return Some(DriverEvent::Unreadable(
                 "the bridge sent a message that is not of its protocol, which was skipped".into(),
             ));
         };
         match operation.op.as_str() {
             "publish" => {
                 let event = match self.subscriptions.get(&operation.topic)? {
-                    Subscription::Odometry => operation.read::<Odometry>().map(Event::from),
-                    Subscription::Battery => operation.read::<BatteryState>().map(Event::from),
+                    Subscription::Odometry => operation.read::<Odometry>().map(DriverEvent::from),
+                    Subscription::Battery => {
+                        operation.read::<BatteryState>().map(DriverEvent::from)
+                    }
                     Subscription::Goals { action } => {
                         operation.read::<GoalStatusArray>().map(|it| it.into_event(action.clone()))
                     }
                 };
                 let unreadable =
                     |error| format!("a message on {} could not be read: {error}", operation.topic);
-                Some(event.unwrap_or_else(|error| Event::Unreadable(unreadable(error))))
+                Some(event.unwrap_or_else(|error| DriverEvent::Unreadable(unreadable(error))))
             }
             "service_response" => match operation.service.strip_suffix(CANCEL) {
-                Some(action) => Some(Event::CancelAnswered {
+                Some(action) => Some(DriverEvent::CancelAnswered {
                     action: action.into(),
                     is_served: operation.result,
                 }),
@@ -189,7 +193,7 @@ impl Codec {
         }
     }
 
-    fn listed(&mut self, listing: Listing) -> Option<Event> {
+    fn listed(&mut self, listing: Listing) -> Option<DriverEvent> {
         for (topic, kind) in listing.topics.iter().zip(&listing.types) {
             if let Some(is_stamped) = self.velocity_types.get_mut(topic) {
                 *is_stamped = kind.contains("/Twist").then(|| kind.ends_with("Stamped"));
@@ -199,7 +203,10 @@ impl Codec {
         let actions = Vec::from_iter(
             listing.topics.iter().filter_map(|it| it.strip_suffix(FEEDBACK)).map(String::from),
         );
-        listing.action_servers.or((!actions.is_empty()).then_some(actions)).map(Event::Actions)
+        listing
+            .action_servers
+            .or((!actions.is_empty()).then_some(actions))
+            .map(DriverEvent::Actions)
     }
 }
 
@@ -214,7 +221,7 @@ mod tests {
     use super::*;
     use crate::ros::driver::GoalStatus;
 
-    fn decode(codec: &mut Codec, operation: Value) -> Option<Event> {
+    fn decode(codec: &mut Codec, operation: Value) -> Option<DriverEvent> {
         codec.decode(operation.to_string().into())
     }
 
@@ -227,7 +234,7 @@ mod tests {
                 json!({"op": "service_response", "service": TOPICS, "result": true, "values": values}),
             )
         };
-        let spin = Some(Event::Actions(vec!["/spin".into()]));
+        let spin = Some(DriverEvent::Actions(vec!["/spin".into()]));
         assert_eq!(list(json!({"action_servers": ["/spin"]})), spin);
         assert_eq!(
             list(json!({"topics": ["/spin/_action/feedback", "/backup/_action/status"]})),
@@ -240,8 +247,8 @@ mod tests {
     fn a_zero_goes_in_both_forms_until_the_topics_type_is_known() {
         let mut codec = Codec::default();
         let zeroes = |codec: &mut Codec| {
-            let message = Message::Zero { is_stamped: None };
-            let frames = codec.encode(Command::Publish {
+            let message = RosMessage::Zero { is_stamped: None };
+            let frames = codec.encode(DriverCommand::Publish {
                 topic: "/cmd_vel".into(),
                 message,
                 stamp_ns: 1_500_000_000,
@@ -252,7 +259,7 @@ mod tests {
                     .map(|it| serde_json::from_str::<Value>(it.to_text().unwrap()).unwrap()),
             )
         };
-        codec.encode(Command::Advertise { topic: "/cmd_vel".into() });
+        codec.encode(DriverCommand::Advertise { topic: "/cmd_vel".into() });
         assert_eq!(zeroes(&mut codec).iter().filter(|it| it.get("type").is_none()).count(), 2);
         let values = json!({"topics": ["/cmd_vel"], "types": ["geometry_msgs/msg/TwistStamped"]});
         decode(
@@ -266,8 +273,8 @@ mod tests {
     #[test]
     fn a_goals_id_is_read_as_base64_or_as_numbers_and_a_battery_may_have_no_charge() {
         let mut codec = Codec::default();
-        codec.encode(Command::WatchGoals { action: "/spin".into() });
-        codec.encode(Command::WatchBattery { topic: "/power".into() });
+        codec.encode(DriverCommand::WatchGoals { action: "/spin".into() });
+        codec.encode(DriverCommand::WatchBattery { topic: "/power".into() });
         for uuid in [json!("AQEBAQEBAQEBAQEBAQEBAQ=="), json!(vec![1; 16])] {
             let msg =
                 json!({"status_list": [{"goal_info": {"goal_id": {"uuid": uuid}}, "status": 3}]});
@@ -276,12 +283,12 @@ mod tests {
                 json!({"op": "publish", "topic": "/spin/_action/status", "msg": msg}),
             );
             let goals = vec![([1; 16], GoalStatus::Cancelling)];
-            assert_eq!(event, Some(Event::Goals { action: "/spin".into(), goals }));
+            assert_eq!(event, Some(DriverEvent::Goals { action: "/spin".into(), goals }));
         }
         let event = decode(
             &mut codec,
             json!({"op": "publish", "topic": "/power", "msg": {"percentage": null}}),
         );
-        assert!(matches!(event, Some(Event::Battery(charge)) if charge.is_nan()));
+        assert!(matches!(event, Some(DriverEvent::Battery(charge)) if charge.is_nan()));
     }
 }

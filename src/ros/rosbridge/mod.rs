@@ -17,7 +17,7 @@ use tokio_tungstenite::{
 };
 
 use super::{
-    driver::{Command, Event},
+    driver::{DriverCommand, DriverEvent},
     task::Events,
 };
 use crate::{
@@ -32,14 +32,14 @@ const TLS_ADVICE: tls::Advice =
 pub async fn drive(
     url: Uri,
     ca: Option<PathBuf>,
-    mut commands: mpsc::Receiver<Command>,
+    mut commands: mpsc::Receiver<DriverCommand>,
     events: Events,
 ) {
     let (mut sink, mut frames) = match dial(url, ca.as_deref()).await {
         Ok(socket) => socket.split(),
-        Err(cause) => return events.send(Event::Lost(cause)).await,
+        Err(cause) => return events.send(DriverEvent::Lost(cause)).await,
     };
-    events.send(Event::Connected).await;
+    events.send(DriverEvent::Connected).await;
     let codec = Mutex::new(Codec::default());
     let codec = || codec.lock().unwrap_or_else(PoisonError::into_inner);
     let writing = async {
@@ -70,13 +70,13 @@ pub async fn drive(
     let cause = match ended {
         Err(Error::Capacity(_)) => {
             let cause = "the bridge sent a message over the limit of 4 MiB";
-            events.send(Event::Unreadable(cause.into())).await;
+            events.send(DriverEvent::Unreadable(cause.into())).await;
             cause.into()
         }
         Err(Error::Utf8(_)) => "the bridge sent text that is not UTF-8".into(),
         _ => "the connection was closed".into(),
     };
-    events.send(Event::Lost(cause)).await;
+    events.send(DriverEvent::Lost(cause)).await;
 }
 
 async fn dial(url: Uri, ca: Option<&Path>) -> Result<WebSocketStream<Box<dyn Stream>>, String> {

@@ -9,7 +9,7 @@ use super::{
     tools,
 };
 use crate::{
-    control::source::{Report, Scope, Stop},
+    control::source::{SourceEvent, StopRequest, StopScope},
     protocol::{Body, Level, Notice, rpc},
 };
 
@@ -25,7 +25,7 @@ impl Supervisor {
         };
         call.stage = Stage::Answered;
         if call.acts {
-            self.report(Report::CallEnded { call_id: call_id.into() });
+            self.report(SourceEvent::CallEnded { call_id: call_id.into() });
         }
         self.record(call_id, Some(outcome), false);
     }
@@ -44,7 +44,7 @@ impl Supervisor {
         {
             if let Some(request) = self.own_request(&id) {
                 let outcome = Outcome::of(response);
-                return self.errand_done(request, outcome.is_error.then_some(outcome.text));
+                return self.internal_call_done(request, outcome.is_error.then_some(outcome.text));
             }
             if let Some(call_id) = self.calls.find(&id) {
                 let answered =
@@ -69,7 +69,7 @@ impl Supervisor {
                 Level::Warning,
                 "its agent has stopped waiting for it; the mission carries on",
             );
-            self.report(Report::Event(Body::Notice(Notice {
+            self.report(SourceEvent::Event(Body::Notice(Notice {
                 mission_id: Some(mission_id),
                 ..notice
             })));
@@ -81,7 +81,7 @@ impl Supervisor {
             self.refuse_undecided("you sent a stop before this call could be admitted");
         }
         let over = self.calls.open.iter().filter(|(_, call)| {
-            let patience = if call.tool == tools::RUN_MISSION && call.mission_id.is_none() {
+            let time_limit = if call.tool == tools::RUN_MISSION && call.mission_id.is_none() {
                 UNSTARTED_MS
             } else {
                 0
@@ -89,7 +89,7 @@ impl Supervisor {
             let running = call.mission_id.as_ref().is_some_and(|id| self.missions.contains_key(id));
             matches!(call.stage, Stage::Sent | Stage::Answered)
                 && !running
-                && call.abandoned_ms.is_some_and(|at| at + patience <= self.now_ms)
+                && call.abandoned_ms.is_some_and(|at| at + time_limit <= self.now_ms)
         });
         for call_id in over.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.close(
@@ -100,7 +100,7 @@ impl Supervisor {
     }
 
     /// A stop ends the direct calls that it covers, and their agent is told so at once.
-    pub(super) fn interrupt_calls(&mut self, stop: &Stop) {
+    pub(super) fn interrupt_calls(&mut self, stop: &StopRequest) {
         let covered = self.calls.open.iter().filter_map(|(call_id, call)| {
             let robot_id = self.roster.addressed(&call.args);
             let cause = match stop.scope {
@@ -110,10 +110,10 @@ impl Supervisor {
                 {
                     return None;
                 }
-                Scope::Halt if stop.robots.contains(&robot_id) => {
+                StopScope::Halt if stop.robots.contains(&robot_id) => {
                     format!("an operator halted {robot_id}")
                 }
-                Scope::Agent => "its objective was stopped".into(),
+                StopScope::Agent => "its objective was stopped".into(),
                 _ => return None,
             };
             Some((call_id.clone(), call.id.clone()?, cause))

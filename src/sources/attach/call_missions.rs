@@ -1,13 +1,13 @@
 //! Ties each of the agent's missions to the call that pays for it.
 
 use super::{
-    calls::{Call, Stage},
+    calls::{ProxiedCall, Stage},
     mcp::Outcome,
     supervisor::Supervisor,
-    tools::{self, Effect},
+    tools::{self, ToolKind},
 };
 use crate::{
-    control::source::Report,
+    control::source::SourceEvent,
     protocol::{MissionStarted, new_id},
 };
 
@@ -20,7 +20,7 @@ impl Supervisor {
                 && call.stage == Stage::Sent
                 && call.mission_id.is_none()
         });
-        let likeness = |call: &Call| {
+        let likeness = |call: &ProxiedCall| {
             (
                 call.args["mission"] == plan,
                 !call.args["mission"].is_object() && call.args["goal"] == plan["goal"],
@@ -30,16 +30,16 @@ impl Supervisor {
             Some((call_id, _)) => self.start_mission(call_id.clone(), started),
             None => {
                 let args = serde_json::json!({ "mission": plan });
-                let acts = tools::effect(tools::RUN_MISSION, &args) == Effect::Acts;
+                let acts = tools::effect(tools::RUN_MISSION, &args) == ToolKind::Acts;
                 let (call_id, stage) =
                     (new_id("call"), if acts { Stage::Unasked } else { Stage::Asked });
-                let call = Call {
+                let call = ProxiedCall {
                     tool: tools::RUN_MISSION.into(),
                     args,
                     acts,
                     stage,
                     unplaced: Some(started),
-                    ..Call::default()
+                    ..ProxiedCall::default()
                 };
                 self.calls.open.insert(call_id.clone(), call);
                 match acts {
@@ -58,7 +58,7 @@ impl Supervisor {
             .and_modify(|call| call.mission_id = Some(mission_id.clone()));
         let agent = self.calls.client.clone().or_else(|| started.adapter.clone());
         started.by = Some(agent.as_deref().unwrap_or("agent").into());
-        self.report(Report::MissionStarted { started, call_id: Some(call_id) });
+        self.report(SourceEvent::MissionStarted { started, call_id: Some(call_id) });
         self.begin_mission(&mission_id, None);
     }
 

@@ -9,10 +9,10 @@ use tokio_util::bytes::Bytes;
 use super::{
     mcp::{self, FromAgent, Outcome},
     supervisor::{Output, Peer, Supervisor},
-    tools::{self, Effect},
+    tools::{self, ToolKind},
 };
 use crate::{
-    control::source::{self, Report, Round},
+    control::source::{self, Round, SourceEvent},
     protocol::{
         AgentEvent, AgentEventFields, Body, MissionStarted, json::shorten_text, limits, new_id, rpc,
     },
@@ -21,7 +21,7 @@ use crate::{
 /// A stop waits this long behind calls that are not yet admitted. Then they are refused, since
 /// they would undo it if they followed.
 const OVERTAKE_MS: u64 = 250;
-const MOST_CALLS: usize = 1_024;
+const MAX_CALLS: usize = 1_024;
 
 #[derive(Debug, Default, PartialEq)]
 pub enum Stage {
@@ -36,7 +36,7 @@ pub enum Stage {
 }
 
 #[derive(Debug, Default)]
-pub struct Call {
+pub struct ProxiedCall {
     /// `None` for a mission that came by no MCP call.
     pub id: Option<Value>,
     pub tool: String,
@@ -55,7 +55,7 @@ pub struct Calls {
     session_id: String,
     /// The agent's name for itself.
     pub client: Option<String>,
-    pub open: IndexMap<String, Call>,
+    pub open: IndexMap<String, ProxiedCall>,
     /// Lines for the server, each with its call if it is one.
     queue: VecDeque<(Bytes, Option<String>)>,
     pub overtake_at_ms: Option<u64>,
@@ -97,21 +97,21 @@ impl Supervisor {
             }
             FromAgent::Call { id, tool, args } => {
                 let effect = tools::effect(&tool, &args);
-                if self.calls.open.len() >= MOST_CALLS && effect != Effect::Stops {
+                if self.calls.open.len() >= MAX_CALLS && effect != ToolKind::Stops {
                     let refusal = mcp::tool_error(
                         id,
-                        &format!("Refused by reins: {MOST_CALLS} calls are unfinished."),
+                        &format!("Refused by reins: {MAX_CALLS} calls are unfinished."),
                     );
                     return self.outputs.push(Output::Line(Peer::Agent, refusal.into()));
                 }
-                if effect == Effect::Stops {
+                if effect == ToolKind::Stops {
                     self.calls.overtake_at_ms.get_or_insert(self.now_ms + OVERTAKE_MS);
                 }
-                let (acts, own_id) = (effect == Effect::Acts, new_id("call"));
+                let (acts, own_id) = (effect == ToolKind::Acts, new_id("call"));
                 let stage = if acts { Stage::Unasked } else { Stage::Admitted };
                 self.calls.open.insert(
                     own_id.clone(),
-                    Call { id: Some(id), tool, args, acts, stage, ..Call::default() },
+                    ProxiedCall { id: Some(id), tool, args, acts, stage, ..ProxiedCall::default() },
                 );
                 call_id = Some(own_id);
             }
@@ -125,7 +125,7 @@ impl Supervisor {
             FromAgent::Other => {}
         }
         self.calls.queue.push_back((line, call_id));
-        if self.calls.queue.len() > MOST_CALLS {
+        if self.calls.queue.len() > MAX_CALLS {
             self.refuse_undecided("too much was sent before it could be admitted");
         }
         self.ask_about_calls();
@@ -153,7 +153,7 @@ impl Supervisor {
                 robots,
                 resumes,
             };
-            self.outputs.push(Output::Report(Report::Call(asking)));
+            self.outputs.push(Output::Report(SourceEvent::Call(asking)));
         }
     }
 
@@ -161,7 +161,7 @@ impl Supervisor {
         let Some(call) =
             self.calls.open.get_mut(&call_id).filter(|call| call.stage == Stage::Asked)
         else {
-            return self.report(Report::CallEnded { call_id });
+            return self.report(SourceEvent::CallEnded { call_id });
         };
         match verdict {
             Err(refusal) => self.refuse(&call_id, refusal),
@@ -224,17 +224,17 @@ impl Supervisor {
             mission_id: call.mission_id.clone(),
             refused,
         };
-        self.report(Report::Event(Body::Agent(event)));
+        self.report(SourceEvent::Event(Body::Agent(event)));
     }
 
     fn refuse(&mut self, call_id: &str, refusal: String) {
         self.record(call_id, None, true);
         self.record(call_id, Some(Outcome::error(&refusal)), true);
         match self.calls.open.shift_remove(call_id) {
-            Some(Call { id: Some(id), .. }) => {
+            Some(ProxiedCall { id: Some(id), .. }) => {
                 self.outputs.push(Output::Line(Peer::Agent, mcp::tool_error(id, &refusal).into()))
             }
-            Some(Call { unplaced: Some(started), .. }) => {
+            Some(ProxiedCall { unplaced: Some(started), .. }) => {
                 self.missions.remove(&started.mission_id);
                 self.begin_mission(&started.mission_id, Some(refusal));
             }

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::{
     Mode,
-    errands::Dispatcher,
+    internal_calls::Dispatcher,
     motion::Motions,
-    supervisor::{HOOK_PATIENCE_MS, Supervisor, WAITING_FOR_HOOK},
-    tools::{self, Configured, Effect, Roster},
+    supervisor::{HOOK_TIMEOUT_MS, Supervisor, WAITING_FOR_HOOK},
+    tools::{self, Configured, Roster, ToolKind},
 };
 use crate::{
-    control::source::{Report, Stop},
+    control::source::{SourceEvent, StopRequest},
     protocol::{
         Body, Capability, ControlToken, Json, MissionFinished, MissionLost, MissionStarted,
         RobotLink, RunnerState, RunnerUpdated, StepStarted, StopSent, TranscriptEntry, limits,
@@ -37,8 +37,8 @@ pub struct Hook {
     pub motions: Motions,
     pub dispatcher: Option<Dispatcher>,
     /// The requests that it has yet to answer.
-    pub errands: Vec<u64>,
-    pub stops: BTreeMap<u64, Stop>,
+    pub internal_calls: Vec<u64>,
+    pub stops: BTreeMap<u64, StopRequest>,
 }
 
 /// The fields of every message; its `type` says which are there.
@@ -91,12 +91,12 @@ impl Supervisor {
         for (request, stop) in gone.stops {
             self.stop_unsent(request, &stop, "AgenticROS ended before it answered");
         }
-        for request in gone.errands {
-            self.errand_done(request, Some("AgenticROS has ended".into()));
+        for request in gone.internal_calls {
+            self.internal_call_done(request, Some("AgenticROS has ended".into()));
         }
         if self.mode == Mode::HookOnly && self.hooks.is_empty() {
             // This is how such a host ends, so it is an alert only if the command lives on.
-            self.starting_until_ms = Some(self.now_ms + HOOK_PATIENCE_MS);
+            self.starting_until_ms = Some(self.now_ms + HOOK_TIMEOUT_MS);
             self.forget_following();
         }
         self.review_dispatchers();
@@ -156,7 +156,7 @@ impl Supervisor {
         if update.detail.as_deref() == Some(FROZEN) {
             self.stop_without_hook(FROZEN);
         }
-        self.report(Report::State(update));
+        self.report(SourceEvent::State(update));
     }
 
     pub(super) fn hook_line(&mut self, hook: u64, line: &[u8]) {
@@ -188,38 +188,38 @@ impl Supervisor {
                 self.review_dispatchers();
             }
             ("errand_done", ..) => {
-                hook.errands.retain(|&request| request != message.request);
-                self.errand_done(message.request, message.error);
+                hook.internal_calls.retain(|&request| request != message.request);
+                self.internal_call_done(message.request, message.error);
             }
             ("no_such_tool", ..) if message.tool == tools::FOLLOW_START => self.forget_following(),
             ("no_such_tool", ..) => {}
             ("began", ..) => self.motion_began(hook_id, json.read()?),
             ("ended", ..) => self.motion_ended(hook_id, message.id),
             ("robots", ..) => {
-                self.report(Report::Robots(
+                self.report(SourceEvent::Robots(
                     message.robots.iter().map(|robot| robot.record.clone()).collect(),
                 ));
                 self.roster = Roster(message.robots);
                 self.link_robots();
             }
-            ("capabilities", ..) => self.report(Report::Capabilities(message.capabilities)),
-            ("link", ..) => self.report(Report::Link {
+            ("capabilities", ..) => self.report(SourceEvent::Capabilities(message.capabilities)),
+            ("link", ..) => self.report(SourceEvent::Link {
                 robot_id: message.robot_id.unwrap_or_default(),
                 link: message.link,
             }),
             ("mission", ..) => self.mission_began(hook_id, json.read()?),
             ("attempt", Some(step), _) => self.attempt(step, message.tool, message.args.value()),
-            ("attempt_failed", ..) => self.report(Report::AttemptFailed(json.read()?)),
-            ("transcript", _, Some(entry)) => self.report(Report::Transcript(entry)),
+            ("attempt_failed", ..) => self.report(SourceEvent::AttemptFailed(json.read()?)),
+            ("transcript", _, Some(entry)) => self.report(SourceEvent::Transcript(entry)),
             ("agent_token", ..) => {
-                self.report(Report::AgentToken {
+                self.report(SourceEvent::AgentToken {
                     mission_id: message.mission_id.unwrap_or_default(),
                     token: message.token,
                 });
             }
             ("finished", ..) => {
                 let finished: MissionFinished = json.read()?;
-                self.report(Report::Finished(finished.clone()));
+                self.report(SourceEvent::Finished(finished.clone()));
                 self.mission_over(&finished.mission_id);
             }
             ("lost", ..) => {
@@ -230,7 +230,7 @@ impl Supervisor {
                 hook.stops.remove(&message.request);
                 self.gather(message.request, message.results);
             }
-            ("notice", ..) => self.report(Report::Event(Body::Notice(json.read()?))),
+            ("notice", ..) => self.report(SourceEvent::Event(Body::Notice(json.read()?))),
             (other, ..) => return Err(serde::de::Error::custom(format!("its type is `{other}`"))),
         }
         Ok(())
@@ -253,10 +253,10 @@ impl Supervisor {
 
     fn attempt(&mut self, mut step: StepStarted, tool: String, args: Value) {
         step.robot_id = self.roster.addressed(&args).into();
-        let only_stops = tools::effect(&tool, &args) == Effect::Stops;
+        let only_stops = tools::effect(&tool, &args) == ToolKind::Stops;
         if let Some(tracked) = self.missions.get_mut(&step.mission_id) {
             tracked.asked = Some((tool, args));
         }
-        self.report(Report::Attempt { step, only_stops });
+        self.report(SourceEvent::Attempt { step, only_stops });
     }
 }

@@ -6,9 +6,9 @@
 mod call_ends;
 mod call_missions;
 mod calls;
-mod errands;
 mod hook_files;
 mod hooks;
+mod internal_calls;
 mod mcp;
 mod motion;
 mod pipes;
@@ -40,13 +40,13 @@ use tokio_util::bytes::Bytes;
 
 use crate::{
     clock::Now,
-    control::source::{Profile, Report},
+    control::source::{Profile, SourceEvent},
     host::{Host, Port},
     protocol::{RunnerState, RunnerUpdated},
     signals, text,
 };
 
-const MOST_HOOKS: usize = 32;
+const MAX_HOOKS: usize = 32;
 const LINE_QUEUE: usize = 16;
 /// For the answers to cancelled calls to reach an agent that is still listening.
 const LAST_WORDS: Duration = Duration::from_millis(200);
@@ -79,7 +79,7 @@ pub async fn run(host: Host, port: Port, options: Options) -> io::Result<u8> {
     let signal = signals::termination()?;
     let (files, listener) = HookFiles::install()?;
     if let Some((objective, max_rounds)) = options.budget {
-        let _ = port.reports.send(Report::Budget { objective, max_rounds }).await;
+        let _ = port.reports.send(SourceEvent::Budget { objective, max_rounds }).await;
     }
     let mut process = Process::start(&options.command, options.mode, files.node_options())?;
 
@@ -179,7 +179,7 @@ impl Wiring {
                 biased;
                 Some(order) = self.port.orders.recv() => self.supervisor.order(order, now()),
                 _ = ticks.tick() => self.supervisor.tick(now()),
-                Ok((stream, _)) = listener.accept(), if self.writers.len() < MOST_HOOKS => {
+                Ok((stream, _)) = listener.accept(), if self.writers.len() < MAX_HOOKS => {
                     self.last_hook += 1;
                     let (input, output) = stream.into_split();
                     let writing = self.join(Peer::Hook(self.last_hook), input, output);

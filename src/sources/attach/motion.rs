@@ -10,8 +10,8 @@ use super::{
     tools::Configured,
 };
 use crate::{
-    control::source::Report,
-    ros::{self, Endpoint, RobotSpec, Standing, StandingKind, driver::Message},
+    control::source::SourceEvent,
+    ros::{self, Endpoint, RobotSpec, Standing, StandingKind, driver::RosMessage},
 };
 
 /// What `--ros` says, and the names that go with it.
@@ -113,31 +113,31 @@ impl Supervisor {
         let left_alone =
             Vec::from_iter(specs.iter().flat_map(|spec| names.of(spec, &specs).left_alone));
         self.tell_hooks(&json!({ "type": "leave_alone", "actions": left_alone }));
-        self.outputs.push(Output::Link(ros::Input::Robots(specs)));
+        self.outputs.push(Output::Link(ros::RobotLinkInput::Robots(specs)));
     }
 
     pub(super) fn motion_began(&mut self, hook_id: u64, began: Began) {
         let kind = match began.ending.clone() {
             Ending::Goal => StandingKind::Goal { action: in_full(&began.name) },
             Ending::Velocity { is_stamped } => {
-                let ending = Message::Zero { is_stamped: Some(is_stamped) };
+                let ending = RosMessage::Zero { is_stamped: Some(is_stamped) };
                 StandingKind::Published { topic: in_full(&began.name), ending }
             }
             Ending::Text { topic, text } => {
-                StandingKind::Published { topic: in_full(&topic), ending: Message::Text(text) }
+                StandingKind::Published { topic: in_full(&topic), ending: RosMessage::Text(text) }
             }
         };
         let Began { id, by_operator, must_finish, .. } = began;
         let (mission_id, robot_ids) = (began.mission_id.clone(), began.robot_ids.clone());
         let standing =
             Standing { id: link_id(hook_id, id), kind, mission_id, by_operator, must_finish };
-        self.outputs.push(Output::Link(ros::Input::Began { robot_ids, standing }));
+        self.outputs.push(Output::Link(ros::RobotLinkInput::Began { robot_ids, standing }));
         self.hooks.get_mut(&hook_id).map(|hook| hook.motions.0.insert(id, began));
         self.show_motion();
     }
 
     pub(super) fn motion_ended(&mut self, hook_id: u64, id: u64) {
-        self.outputs.push(Output::Link(ros::Input::Ended { id: link_id(hook_id, id) }));
+        self.outputs.push(Output::Link(ros::RobotLinkInput::Ended { id: link_id(hook_id, id) }));
         self.hooks.get_mut(&hook_id).map(|hook| hook.motions.0.remove(&id));
         self.show_motion();
     }
@@ -157,7 +157,7 @@ impl Supervisor {
         let before = std::mem::replace(&mut self.shown_motion, motion.clone());
         before.into_keys().for_each(|robot_id| _ = motion.entry(robot_id).or_default());
         for (robot_id, standing) in motion {
-            self.report(Report::Motion { robot_id, standing, sensed: None });
+            self.report(SourceEvent::Motion { robot_id, standing, sensed: None });
         }
     }
 
@@ -165,7 +165,7 @@ impl Supervisor {
     pub(super) fn stop_without_hook(&mut self, cause: &str) {
         let robots = Vec::from_iter(self.shown_motion.keys().cloned());
         if !robots.is_empty() {
-            self.report(Report::Failed { robots, cause: cause.into() });
+            self.report(SourceEvent::Failed { robots, cause: cause.into() });
         }
     }
 }

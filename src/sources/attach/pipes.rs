@@ -8,7 +8,7 @@ use tokio::{
 use tokio_util::bytes::Bytes;
 
 /// A peer with this many lines unread has stopped reading.
-const MOST_UNWRITTEN: usize = 4_096;
+const MAX_UNWRITTEN: usize = 4_096;
 
 /// Sends each line, without its `\n`, and then `None`: at the end of the input, on an error, and on
 /// a line over the limit, after which the stream could no longer be passed on unchanged.
@@ -28,7 +28,7 @@ pub async fn read<P: Copy>(
 pub fn writer(
     mut output: impl AsyncWrite + Unpin,
 ) -> (mpsc::Sender<Bytes>, impl Future<Output = ()>) {
-    let (sender, mut lines) = mpsc::channel::<Bytes>(MOST_UNWRITTEN);
+    let (sender, mut lines) = mpsc::channel::<Bytes>(MAX_UNWRITTEN);
     let writing = async move {
         while let Some(line) = lines.recv().await
             && output.write_all(&[&line, &b"\n"[..]].concat()).await.is_ok()

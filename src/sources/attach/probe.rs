@@ -7,7 +7,7 @@ use tokio::{process::Command, time::timeout};
 use super::hook_files::HookFiles;
 use crate::config::withhold_tokens;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy)]
 pub enum Loading {
@@ -20,7 +20,7 @@ pub enum Loading {
 async fn output(command: &mut Command) -> io::Result<String> {
     withhold_tokens(command);
     let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = timeout(PATIENCE, running).await??;
+    let output = timeout(TIMEOUT, running).await??;
     Ok(String::from_utf8_lossy(&output.stdout).trim().into())
 }
 
@@ -46,5 +46,5 @@ pub async fn hook_takes_hold(program: &str, loading: Loading) -> io::Result<bool
     let mut node = Command::new(program);
     node.arg(folder.path().join(script)).env("NODE_OPTIONS", files.node_options());
     let wrapped = output(&mut node).await?.ends_with("function");
-    Ok(wrapped && timeout(PATIENCE, listener.accept()).await.is_ok_and(|caller| caller.is_ok()))
+    Ok(wrapped && timeout(TIMEOUT, listener.accept()).await.is_ok_and(|caller| caller.is_ok()))
 }

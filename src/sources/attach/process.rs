@@ -15,16 +15,16 @@ use super::Mode;
 use crate::config::withhold_tokens;
 
 /// MCP clients kill a server about four seconds after they close its input.
-const SERVER_PATIENCE: Duration = Duration::from_secs(1);
+const SERVER_TIMEOUT: Duration = Duration::from_secs(1);
 /// A gateway has sessions to save, and launchd gives OpenClaw's 20 seconds.
-const HOST_PATIENCE: Duration = Duration::from_secs(15);
+const HOST_TIMEOUT: Duration = Duration::from_secs(15);
 const EXIT_POLL: Duration = Duration::from_millis(10);
 
 pub struct Process {
     pub child: Child,
     /// A process group of its own, so that a wrapper's children end with it.
     group: Option<Pid>,
-    patience: Duration,
+    time_limit: Duration,
 }
 
 impl Process {
@@ -50,8 +50,8 @@ impl Process {
             io::Error::new(io::ErrorKind::InvalidInput, message)
         })?;
         let group = pid(&child).filter(|_| !shares_terminal);
-        let patience = if mode == Mode::Mcp { SERVER_PATIENCE } else { HOST_PATIENCE };
-        Ok(Self { child, group, patience })
+        let time_limit = if mode == Mode::Mcp { SERVER_TIMEOUT } else { HOST_TIMEOUT };
+        Ok(Self { child, group, time_limit })
     }
 
     pub async fn end(mut self) -> io::Result<ExitStatus> {
@@ -62,7 +62,7 @@ impl Process {
                 tokio::time::sleep(EXIT_POLL).await;
             }
         };
-        if tokio::time::timeout(self.patience, gone).await.is_err() {
+        if tokio::time::timeout(self.time_limit, gone).await.is_err() {
             self.signal(Signal::KILL);
             let _ = self.child.start_kill();
         }

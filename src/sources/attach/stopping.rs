@@ -3,9 +3,9 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::{errands::Errand, supervisor::Supervisor, tools};
+use super::{internal_calls::InternalCall, supervisor::Supervisor, tools};
 use crate::{
-    control::source::{Report, Scope, Stop},
+    control::source::{SourceEvent, StopRequest, StopScope},
     protocol::StopSent,
 };
 
@@ -24,21 +24,21 @@ impl Following {
         format!("following ({})", self.mode)
     }
 
-    fn is_covered_by(&self, stop: &Stop) -> bool {
+    fn is_covered_by(&self, stop: &StopRequest) -> bool {
         match &stop.scope {
-            Scope::Missions(missions) => {
+            StopScope::Missions(missions) => {
                 self.mission_id.as_ref().is_some_and(|id| missions.contains(id))
             }
-            Scope::Agent => !self.by_operator,
-            Scope::Halt => stop.robots.contains(&self.robot_id),
-            Scope::Shutdown => true,
+            StopScope::Agent => !self.by_operator,
+            StopScope::Halt => stop.robots.contains(&self.robot_id),
+            StopScope::Shutdown => true,
         }
     }
 }
 
 /// The answers to one try of a stop sequence, as they come in.
 #[derive(Debug)]
-pub struct Gathering {
+pub struct PendingStop {
     stop_id: u64,
     awaited: usize,
     /// The robots to which the robot link sends this stop, if the hook has nothing to send.
@@ -73,7 +73,7 @@ impl Supervisor {
         self.show_motion();
     }
 
-    pub(super) fn stop(&mut self, stop: Stop) {
+    pub(super) fn stop(&mut self, stop: StopRequest) {
         let request = self.next_request();
         self.tell_hooks(&json!({ "type": "stop", "request": request, "stop": stop }));
         self.interrupt_calls(&stop);
@@ -85,13 +85,14 @@ impl Supervisor {
             .collect();
         let results = stop.robots.iter().map(|robot_id| (robot_id.clone(), Vec::new())).collect();
         let awaited = self.hooks.len().max(1) + followers.len();
-        let left_to_link = if stop.scope == Scope::Halt { stop.linked.clone() } else { Vec::new() };
+        let left_to_link =
+            if stop.scope == StopScope::Halt { stop.linked.clone() } else { Vec::new() };
         self.gatherings
-            .insert(request, Gathering { stop_id: stop.stop_id, awaited, left_to_link, results });
+            .insert(request, PendingStop { stop_id: stop.stop_id, awaited, left_to_link, results });
         for following in followers {
             let args = json!({ "robot_id": following.robot_id, "mode": following.mode });
-            self.send_errand(
-                Errand::EndFollowing { gathering: request, following },
+            self.send_internal_call(
+                InternalCall::EndFollowing { gathering: request, following },
                 tools::FOLLOW_STOP,
                 args,
             );
@@ -105,9 +106,9 @@ impl Supervisor {
     }
 
     /// Answers in a hook's place. A shutdown needs nothing sent to a robot with nothing standing.
-    pub(super) fn stop_unsent(&mut self, request: u64, stop: &Stop, cause: &str) {
+    pub(super) fn stop_unsent(&mut self, request: u64, stop: &StopRequest, cause: &str) {
         let in_need = |robot_id: &&String| {
-            stop.scope != Scope::Shutdown || self.shown_motion.contains_key(*robot_id)
+            stop.scope != StopScope::Shutdown || self.shown_motion.contains_key(*robot_id)
         };
         let failures = stop.robots.iter().filter(in_need).map(|id| StopSent {
             robot_id: id.clone(),
@@ -155,6 +156,9 @@ impl Supervisor {
             };
             StopSent { robot_id, ok: parts.iter().all(|part| part.ok), detail: Some(detail) }
         });
-        self.report(Report::Stopped { stop_id: gathering.stop_id, results: results.collect() });
+        self.report(SourceEvent::Stopped {
+            stop_id: gathering.stop_id,
+            results: results.collect(),
+        });
     }
 }

@@ -10,14 +10,14 @@ use tokio_util::bytes::Bytes;
 use super::{
     Mode,
     calls::Calls,
-    errands::Errand,
     hooks::Hook,
+    internal_calls::InternalCall,
     motion::LinkChoice,
-    stopping::{Following, Gathering},
+    stopping::{Following, PendingStop},
     tools::{self, Roster},
 };
 use crate::{
-    control::source::{Locks, Order, Report},
+    control::source::{Instruction, Locks, SourceEvent},
     protocol::{Body, Json, Level, MissionLost, Notice, RunnerState, RunnerUpdated},
     ros,
 };
@@ -25,10 +25,10 @@ use crate::{
 pub const WAITING_FOR_HOOK: &str = "the hook has not checked in";
 pub const TICK_MS: u64 = 50;
 /// Long enough for `npx` to fetch a package.
-const START_PATIENCE_MS: u64 = 30_000;
+const START_TIMEOUT_MS: u64 = 30_000;
 /// Once the server speaks it has loaded its core, and with it the hook if it ever will.
-pub const HOOK_PATIENCE_MS: u64 = 2_000;
-const MOST_REQUESTS: usize = 30_000;
+pub const HOOK_TIMEOUT_MS: u64 = 2_000;
+const MAX_REQUESTS: usize = 30_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Peer {
@@ -40,8 +40,8 @@ pub enum Peer {
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "each is carried out at once, and none is kept")]
 pub enum Output {
-    Report(Report),
-    Link(ros::Input),
+    Report(SourceEvent),
+    Link(ros::RobotLinkInput),
     Line(Peer, Bytes),
     /// For standard error, where a person who is not at a console may see it.
     Complaint(String),
@@ -73,8 +73,8 @@ pub struct Supervisor {
     pub(super) calls: Calls,
     pub(super) following: Vec<Following>,
     pub(super) shown_motion: BTreeMap<String, Vec<String>>,
-    pub(super) gatherings: LruCache<u64, Gathering>,
-    pub(super) errands: LruCache<u64, Errand>,
+    pub(super) gatherings: LruCache<u64, PendingStop>,
+    pub(super) internal_calls: LruCache<u64, InternalCall>,
     last_request: u64,
 }
 
@@ -90,19 +90,23 @@ impl Supervisor {
             locks: Locks::default(),
             hooks: BTreeMap::new(),
             state: RunnerUpdated::new(RunnerState::NotSupervised, Some(WAITING_FOR_HOOK.into())),
-            starting_until_ms: Some(now_ms + START_PATIENCE_MS),
+            starting_until_ms: Some(now_ms + START_TIMEOUT_MS),
             robots_asked: mode == Mode::HookOnly,
             missions: HashMap::new(),
             calls: Calls::default(),
             following: Vec::new(),
             shown_motion: BTreeMap::new(),
-            gatherings: LruCache::new(MOST_REQUESTS),
-            errands: LruCache::new(MOST_REQUESTS),
+            gatherings: LruCache::new(MAX_REQUESTS),
+            internal_calls: LruCache::new(MAX_REQUESTS),
             last_request: 0,
         };
         match mode {
             // It makes the server load its configuration, which the hook then reports.
-            Mode::Mcp => supervisor.send_errand(Errand::ListRobots, "ros2_list_robots", json!({})),
+            Mode::Mcp => supervisor.send_internal_call(
+                InternalCall::ListRobots,
+                "ros2_list_robots",
+                json!({}),
+            ),
             Mode::HookOnly => supervisor.review_dispatchers(),
         }
         supervisor
@@ -118,7 +122,7 @@ impl Supervisor {
             Peer::Agent => self.agent_line(line),
             Peer::Server => {
                 self.starting_until_ms =
-                    self.starting_until_ms.map(|until| until.min(now_ms + HOOK_PATIENCE_MS));
+                    self.starting_until_ms.map(|until| until.min(now_ms + HOOK_TIMEOUT_MS));
                 self.server_line(line);
             }
             Peer::Hook(hook) => self.hook_line(hook, &line),
@@ -133,10 +137,10 @@ impl Supervisor {
         self.expire_calls();
     }
 
-    pub fn order(&mut self, order: Order, now_ms: u64) {
+    pub fn order(&mut self, order: Instruction, now_ms: u64) {
         self.now_ms = now_ms;
         match order {
-            Order::Run { mission_id, mission } => {
+            Instruction::Run { mission_id, mission } => {
                 let mut plan = mission.json().value();
                 plan.as_object_mut()
                     .map(|plan| plan.insert(self.secret.clone(), mission_id.as_str().into()));
@@ -144,16 +148,16 @@ impl Supervisor {
                     mission_id.clone(),
                     Tracked { by_operator: true, ..Tracked::default() },
                 );
-                self.send_errand(
-                    Errand::Run { mission_id },
+                self.send_internal_call(
+                    InternalCall::Run { mission_id },
                     tools::RUN_MISSION,
                     json!({ "mission": plan }),
                 );
             }
-            Order::Token { mission_id, token, abort_any } => {
+            Instruction::Token { mission_id, token, abort_any } => {
                 self.tell_hooks(&json!({ "type": "token", "mission_id": mission_id, "token": token, "abort_any": abort_any }));
             }
-            Order::Attempt { mission_id, admitted } => {
+            Instruction::Attempt { mission_id, admitted } => {
                 self.tell_hooks(
                     &json!({ "type": "admission", "mission_id": mission_id, "admitted": admitted }),
                 );
@@ -163,13 +167,13 @@ impl Supervisor {
                     self.note_following(&tool, &args, Some(&mission_id));
                 }
             }
-            Order::Call { call_id, verdict } => self.call_decided(call_id, verdict),
-            Order::Lock(change) => {
+            Instruction::Call { call_id, verdict } => self.call_decided(call_id, verdict),
+            Instruction::Lock(change) => {
                 self.locks.apply(change);
                 self.send_locks();
             }
-            Order::Stop(stop) => self.stop(stop),
-            Order::Mirror(_) => {}
+            Instruction::Stop(stop) => self.stop(stop),
+            Instruction::Mirror(_) => {}
         }
     }
 
@@ -207,7 +211,7 @@ impl Supervisor {
     }
 
     pub(super) fn lose_mission(&mut self, mission_id: String, reason: String) {
-        self.report(Report::Lost(MissionLost { mission_id: mission_id.clone(), reason }));
+        self.report(SourceEvent::Lost(MissionLost { mission_id: mission_id.clone(), reason }));
         self.mission_over(&mission_id);
     }
 
@@ -216,13 +220,13 @@ impl Supervisor {
         self.mission_call_over(mission_id);
     }
 
-    pub(super) fn report(&mut self, report: Report) {
+    pub(super) fn report(&mut self, report: SourceEvent) {
         self.outputs.push(Output::Report(report));
     }
 
     pub(super) fn alert(&mut self, message: String) {
         self.outputs.push(Output::Complaint(message.clone()));
-        self.report(Report::Event(Body::Notice(Notice::new(Level::Alert, message))));
+        self.report(SourceEvent::Event(Body::Notice(Notice::new(Level::Alert, message))));
     }
 
     pub(super) fn tell_hooks(&mut self, message: &impl Serialize) {

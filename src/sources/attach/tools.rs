@@ -7,7 +7,7 @@ use super::motion::Route;
 use crate::protocol::{self, Robot};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Effect {
+pub enum ToolKind {
     Reads,
     /// Never refused, by anything.
     Stops,
@@ -19,7 +19,7 @@ pub const RUN_MISSION: &str = "run_mission";
 pub const FOLLOW_START: &str = "ros2_follow_me_start";
 pub const FOLLOW_STOP: &str = "ros2_follow_me_stop";
 
-pub fn effect(tool: &str, args: &Value) -> Effect {
+pub fn effect(tool: &str, args: &Value) -> ToolKind {
     match tool {
         "ros2_discover_robots"
         | "ros2_find_robots_for"
@@ -27,15 +27,15 @@ pub fn effect(tool: &str, args: &Value) -> Effect {
         | "ros2_param_get"
         | "ros2_camera_snapshot"
         | "ros2_depth_distance"
-        | "ros2_follow_me_status" => Effect::Reads,
-        _ if tool.starts_with("ros2_list_") || tool.starts_with("memory_") => Effect::Reads,
-        FOLLOW_STOP | "mission_cancel" | "mission_pause" => Effect::Stops,
-        "ros2_publish" if is_zero_velocity(args) => Effect::Stops,
+        | "ros2_follow_me_status" => ToolKind::Reads,
+        _ if tool.starts_with("ros2_list_") || tool.starts_with("memory_") => ToolKind::Reads,
+        FOLLOW_STOP | "mission_cancel" | "mission_pause" => ToolKind::Stops,
+        "ros2_publish" if is_zero_velocity(args) => ToolKind::Stops,
         "ros2_service_call" if text(args, "service").ends_with("/_action/cancel_goal") => {
-            Effect::Stops
+            ToolKind::Stops
         }
-        RUN_MISSION if only_brakes(&args["mission"]) => Effect::Stops,
-        _ => Effect::Acts,
+        RUN_MISSION if only_brakes(&args["mission"]) => ToolKind::Stops,
+        _ => ToolKind::Acts,
     }
 }
 
@@ -169,17 +169,17 @@ mod tests {
         };
         assert_eq!(
             publish("geometry_msgs/msg/Twist", json!({ "linear": { "x": 0 } })),
-            Effect::Stops
+            ToolKind::Stops
         );
         let stamped =
             json!({ "header": { "frame_id": "base" }, "twist": { "angular": { "z": 0.0 } } });
-        assert_eq!(publish("geometry_msgs/TwistStamped", stamped), Effect::Stops);
+        assert_eq!(publish("geometry_msgs/TwistStamped", stamped), ToolKind::Stops);
         assert_eq!(
             publish("geometry_msgs/msg/Twist", json!({ "linear": { "x": "0.3" } })),
-            Effect::Acts
+            ToolKind::Acts
         );
-        assert_eq!(publish("std_msgs/msg/Float64", json!({ "data": 0 })), Effect::Acts);
-        assert_eq!(effect("a_tool_from_next_year", &json!({})), Effect::Acts);
+        assert_eq!(publish("std_msgs/msg/Float64", json!({ "data": 0 })), ToolKind::Acts);
+        assert_eq!(effect("a_tool_from_next_year", &json!({})), ToolKind::Acts);
     }
 
     #[test]

@@ -19,7 +19,7 @@ use crate::{
 const BATCH_RECORDS: usize = 256;
 const BATCH_MS: u64 = 100;
 /// Of one file in one poll. A database whose every row is encrypted must not flood the log.
-const MOST_COMPLAINTS: u64 = 100;
+const MAX_COMPLAINTS: u64 = 100;
 
 pub type Batch = Vec<(Millis, Body)>;
 
@@ -109,7 +109,7 @@ impl Intake {
             }
         };
         reading.complaints += 1;
-        if reading.complaints <= MOST_COMPLAINTS {
+        if reading.complaints <= MAX_COMPLAINTS {
             self.complain(
                 reading,
                 format!("{} {place} of {}: {cause}", reading.unit, reading.label),
@@ -119,7 +119,7 @@ impl Intake {
 
     /// The reading has reached the end of what is there.
     pub fn caught_up(&mut self, reading: &mut Reading) {
-        let untold = std::mem::take(&mut reading.complaints).saturating_sub(MOST_COMPLAINTS);
+        let untold = std::mem::take(&mut reading.complaints).saturating_sub(MAX_COMPLAINTS);
         if untold > 0 {
             let Reading { unit, label, .. } = &reading;
             self.complain(reading, format!("{untold} more {unit}s of {label} were left out"));

@@ -13,8 +13,8 @@ use super::{
 };
 
 /// As deep as `logs/SESSION/stream.jsonl` under Grackle's own folder.
-const MOST_DEPTH: usize = 2;
-const MOST_ENTRIES: usize = 100_000;
+const MAX_DEPTH: usize = 2;
+const MAX_ENTRIES: usize = 100_000;
 
 pub struct Logs(BTreeMap<PathBuf, Follower>);
 
@@ -25,14 +25,14 @@ fn find(folder: &Path) -> io::Result<Vec<PathBuf>> {
     while let Some((entries, depth)) = next {
         for path in entries.flatten().map(|entry| entry.path()) {
             visited += 1;
-            if visited > MOST_ENTRIES {
+            if visited > MAX_ENTRIES {
                 return Err(io::Error::other("it is over the limit of 100,000 files and folders"));
             }
             let is_log = path.ends_with("stream.jsonl")
                 || depth == 0 && path.extension().is_some_and(|ending| ending == "jsonl");
             if is_log && path.is_file() {
                 found.push(path);
-            } else if depth < MOST_DEPTH && path.is_dir() {
+            } else if depth < MAX_DEPTH && path.is_dir() {
                 folders.push((path, depth + 1));
             }
         }

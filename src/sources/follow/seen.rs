@@ -8,7 +8,7 @@ use std::{
 use crate::protocol::{Body, Json, Millis, PlanEvent};
 
 /// More than a journal of the default size holds.
-const MOST_RECORDS: usize = 1_500_000;
+const MAX_RECORDS: usize = 1_500_000;
 /// The reading that stands for the journal.
 pub const JOURNAL: u64 = 0;
 
@@ -46,7 +46,7 @@ impl Seen {
         (copies.reading, copies.met) = (reading, before.saturating_add(1).min(most));
         let is_new = copies.met > copies.taken;
         copies.taken = copies.taken.max(copies.met);
-        if self.order.len() > MOST_RECORDS
+        if self.order.len() > MAX_RECORDS
             && let Some((oldest, at)) = self.order.pop_front()
         {
             self.copies.remove(&oldest);

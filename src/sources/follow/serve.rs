@@ -14,9 +14,10 @@ use super::{Follower, Reader, intake::Intake, seen};
 use crate::{
     clock::Now,
     control::{
-        MOST_WAITING, mirror,
-        objective::Change,
-        source::{Order, Profile, Report},
+        MAX_WAITING,
+        mirror::{MirrorEvent, MirrorInstruction},
+        objective::ObjectiveChange,
+        source::{Instruction, Profile, SourceEvent},
     },
     host::{Host, Port},
     protocol::{
@@ -57,10 +58,10 @@ impl Follower {
         until: impl Future<Output = String>,
     ) -> io::Result<()> {
         let (saved_sender, saved) = blocking::sync_channel(1);
-        let (change_sender, changes) = blocking::sync_channel(MOST_WAITING);
+        let (change_sender, changes) = blocking::sync_channel(MAX_WAITING);
         let outlet = reports.clone();
         let mut intake = Intake::new(move |batch| {
-            if outlet.blocking_send(Report::Mirror(mirror::Report::Records(batch))).is_ok() {
+            if outlet.blocking_send(SourceEvent::Mirror(MirrorEvent::Records(batch))).is_ok() {
                 let _ = saved.recv();
             }
         });
@@ -85,8 +86,10 @@ impl Follower {
         let passing_on = async {
             while let Some(order) = orders.recv().await {
                 match order {
-                    Order::Mirror(mirror::Order::Saved) => drop(saved_sender.try_send(())),
-                    Order::Mirror(change) => drop(change_sender.try_send(change)),
+                    Instruction::Mirror(MirrorInstruction::Saved) => {
+                        _ = saved_sender.try_send(());
+                    }
+                    Instruction::Mirror(change) => drop(change_sender.try_send(change)),
                     _ => {}
                 }
             }
@@ -134,8 +137,8 @@ impl Follower {
     fn keep_up(
         mut self,
         mut intake: Intake,
-        reports: &mpsc::Sender<Report>,
-        changes: &blocking::Receiver<mirror::Order>,
+        reports: &mpsc::Sender<SourceEvent>,
+        changes: &blocking::Receiver<MirrorInstruction>,
     ) -> io::Result<()> {
         intake.tell(Level::Info, format!("following {}", self.label));
         let (mut told, mut told_at) = (None, None::<Instant>);
@@ -155,7 +158,7 @@ impl Follower {
             let is_due = caveat != told && told_at.is_none_or(|at| at.elapsed() >= CAVEAT_EVERY);
             let state = is_due.then(|| {
                 (told, told_at) = (caveat.clone(), Some(Instant::now()));
-                Report::State(RunnerUpdated::new(RunnerState::Ready, caveat))
+                SourceEvent::State(RunnerUpdated::new(RunnerState::Ready, caveat))
             });
             for report in answer.take().into_iter().chain(state) {
                 let _ = reports.blocking_send(report);
@@ -164,9 +167,9 @@ impl Follower {
             let took = began.elapsed();
             let rest = took.min(std::mem::replace(&mut last_took, took)) * 10;
             match changes.recv_timeout(rest.clamp(POLL_EVERY, SLOWEST_POLL)) {
-                Ok(mirror::Order::Change { ticket, objective_id, change, expires_mono_ms }) => {
+                Ok(MirrorInstruction::Change { ticket, objective_id, change, expires_mono_ms }) => {
                     let outcome = self.change(&objective_id, &change, expires_mono_ms);
-                    answer = Some(Report::Mirror(mirror::Report::Changed { ticket, outcome }));
+                    answer = Some(SourceEvent::Mirror(MirrorEvent::Changed { ticket, outcome }));
                 }
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
                 _ => {}
@@ -174,7 +177,12 @@ impl Follower {
         }
     }
 
-    fn change(&self, id: &str, change: &Change, expiry: Option<u64>) -> Result<bool, Refusal> {
+    fn change(
+        &self,
+        id: &str,
+        change: &ObjectiveChange,
+        expiry: Option<u64>,
+    ) -> Result<bool, Refusal> {
         match &self.reader {
             _ if expiry.is_some_and(|expiry| Now::read().mono_ms > expiry) => {
                 Err(RefusalCode::Expired.because("the store was too slow to take it in time"))

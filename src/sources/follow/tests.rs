@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{intake::Batch, *};
 use crate::{
-    control::objective::Change,
+    control::objective::ObjectiveChange,
     protocol::{Json, RefusalCode},
 };
 
@@ -66,7 +66,7 @@ impl Bench {
         self.poll().into_iter().map(field).collect::<Vec<_>>().join(" ")
     }
 
-    fn change(&self, change: Change) -> Result<bool, RefusalCode> {
+    fn change(&self, change: ObjectiveChange) -> Result<bool, RefusalCode> {
         let Some(Reader::Store(store)) = &self.follower.reader else { panic!("no store") };
         store.change("a.b", &change).map_err(|refusal| refusal.code)
     }
@@ -241,8 +241,8 @@ fn a_change_builds_on_the_newest_revision_and_keeps_unknown_fields() {
     let mut bench = Bench::new();
     bench.revise(1, json!({})).poll();
     bench.revise(2, json!({ "roundsStarted": 2, "novel": [1.50] }));
-    assert_eq!(bench.change(Change::Pause), Ok(true));
-    assert_eq!(bench.change(Change::Pause), Ok(false));
+    assert_eq!(bench.change(ObjectiveChange::Pause), Ok(true));
+    assert_eq!(bench.change(ObjectiveChange::Pause), Ok(false));
     let written = fs::read_to_string(bench.path("log/.revisions/a~002eb/3.json")).unwrap();
     assert_eq!(written, fs::read_to_string(bench.path("log/a.b.json")).unwrap());
     let written = Json::parse(&written).unwrap().value();
@@ -250,13 +250,14 @@ fn a_change_builds_on_the_newest_revision_and_keeps_unknown_fields() {
     assert_eq!(kept, [json!(3), json!("paused"), json!(2), json!([1.5])]);
     assert_eq!(bench.path("log/.revisions/a~002eb").read_dir().unwrap().count(), 3);
 
-    let resume = |expected_revision| Change::Resume { expected_revision, max_rounds: None };
+    let resume =
+        |expected_revision| ObjectiveChange::Resume { expected_revision, max_rounds: None };
     assert_eq!(bench.change(resume(2)), Err(RefusalCode::Stale));
     assert_eq!(bench.change(resume(3)), Ok(true));
     bench.revise(5, json!({ "phase": "complete" }));
-    assert_eq!(bench.change(Change::Pause), Err(RefusalCode::Finished));
+    assert_eq!(bench.change(ObjectiveChange::Pause), Err(RefusalCode::Finished));
     bench.revise(6, json!({ "schemaVersion": 2 }));
-    assert_eq!(bench.change(Change::Pause), Err(RefusalCode::Unsupported));
+    assert_eq!(bench.change(ObjectiveChange::Pause), Err(RefusalCode::Unsupported));
     assert!(!bench.path("log/.revisions/a~002eb/7.json").exists());
 }
 
@@ -265,9 +266,9 @@ fn a_record_with_only_a_copy_gets_its_next_revision_unless_it_has_no_number() {
     let copy = |revision: Value| json!({ "id": "a.b", "revision": revision, "phase": "active", "maxRounds": 3, "roundsStarted": 1 });
     let mut bench = Bench::new();
     bench.write("log/a.b.json", &copy(Value::Null).to_string()).poll();
-    assert_eq!(bench.change(Change::Pause), Err(RefusalCode::Storage));
+    assert_eq!(bench.change(ObjectiveChange::Pause), Err(RefusalCode::Storage));
     bench.write("log/a.b.json", &copy(json!(4)).to_string());
-    assert_eq!(bench.change(Change::Pause), Ok(true));
+    assert_eq!(bench.change(ObjectiveChange::Pause), Ok(true));
     assert!(bench.path("log/.revisions/a~002eb/5.json").exists());
 }
 
@@ -277,7 +278,7 @@ fn rival_writers_never_lose_a_revision_to_each_other() {
     bench.revise(1, json!({}));
     let store = namzu::Store::open(&bench.path("log")).unwrap();
     let raise = |first: u64| {
-        let tries = (1..=40).map(|expected_revision| Change::Resume {
+        let tries = (1..=40).map(|expected_revision| ObjectiveChange::Resume {
             expected_revision,
             max_rounds: Some(first + expected_revision),
         });

@@ -11,12 +11,12 @@ use super::{
     unknown,
 };
 use crate::{
-    lines::{Line, Lines, MOST_LINE_BYTES},
+    lines::{Line, Lines, MAX_LINE_BYTES},
     protocol::{Json, json::mend_surrogates},
 };
 
 /// Text is of no known kind if none of this many lines is a record.
-const MOST_STRANGE_LINES: usize = 1_000;
+const MAX_STRANGE_LINES: usize = 1_000;
 
 pub struct Text {
     pub reading: Reading,
@@ -117,11 +117,11 @@ impl Text {
         // In a document, a comma stands between two records.
         if let Some(kind) = kind.filter(|_| !self.may_be_document || self.records_running > 1) {
             self.form = Some((Form::Lines, kind));
-        } else if self.held_bytes > MOST_LINE_BYTES {
+        } else if self.held_bytes > MAX_LINE_BYTES {
             return Err(unknown(
                 "it is not JSON Lines, and over the limit of 64 MiB for a document",
             ));
-        } else if !self.may_be_document && self.held.len() >= MOST_STRANGE_LINES {
+        } else if !self.may_be_document && self.held.len() >= MAX_STRANGE_LINES {
             return Err(self.refusal());
         }
         Ok(())

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::arguments;
 use crate::{
     draft::hint,
-    engine::{Binding, Object, parse_outputs},
+    engine::{CapabilityBinding, Object, parse_outputs},
     protocol::{Capability, Field, Robot, limits, robot_id},
 };
 
@@ -209,7 +209,7 @@ impl Bound {
     }
 }
 
-impl Binding for Bound {
+impl CapabilityBinding for Bound {
     fn tool(&self) -> &str {
         &self.tool
     }

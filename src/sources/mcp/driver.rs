@@ -19,18 +19,18 @@ use super::{
     server::{Link, Pending, Unanswered},
 };
 use crate::{
-    control::source::Scope,
+    control::source::StopScope,
     draft::template::is_truthy,
-    engine::{Call, Fault, Object, Reply, parse_outputs},
-    sources::driven::{Driver, Motion},
+    engine::{Fault, Object, Reply, StepCall, parse_outputs},
+    sources::engine_source::{Driver, Motion},
 };
 
 /// How long a step waits for a server that is starting again.
-const RESTART_PATIENCE: Duration = Duration::from_secs(15);
+const RESTART_TIMEOUT: Duration = Duration::from_secs(15);
 /// The rules of control raise their alert much sooner, but a late answer still settles the stop.
-const STOP_PATIENCE: Duration = Duration::from_secs(30);
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long the answer to a call that nobody waits for is still listened for.
-const ORPHAN_PATIENCE: Duration = Duration::from_secs(600);
+const ORPHAN_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Tools {
     link: Link,
@@ -95,7 +95,7 @@ impl Drop for Standing {
             let (motion, robot_id, name) =
                 (self.motion.take(), self.robot_id.clone(), self.name.clone());
             let mut orphan = Self { motion, robot_id, name, pending, outlives_its_step: false };
-            runtime.spawn(async move { drop(timeout(ORPHAN_PATIENCE, orphan.reply()).await) });
+            runtime.spawn(async move { drop(timeout(ORPHAN_TIMEOUT, orphan.reply()).await) });
             return;
         }
         if self.pending.is_some() {
@@ -136,7 +136,7 @@ impl Tools {
         args
     }
 
-    async fn call(&self, call: &Call, bound: &Bound, robot_id: &str) -> Result<Reply, Fault> {
+    async fn call(&self, call: &StepCall, bound: &Bound, robot_id: &str) -> Result<Reply, Fault> {
         let velocities = self.velocities.get(robot_id);
         if velocities.is_none() && !self.velocities.is_empty() {
             return Err(Fault::Failed(format!("the bindings name no robot `{robot_id}`")));
@@ -157,8 +157,8 @@ impl Tools {
         let args = self.addressed(&call.tool, call.args.clone(), robot_id);
         let sent = Pending::send(&self.link, &call.tool, args).await;
         standing.pending = Some(sent.map_err(Fault::Failed)?);
-        let patience = bound.timeout().unwrap_or(Duration::MAX);
-        match timeout(patience, standing.reply()).await {
+        let time_limit = bound.timeout().unwrap_or(Duration::MAX);
+        match timeout(time_limit, standing.reply()).await {
             Ok(Some(Ok(mut reply))) => {
                 reply.is_error = has_failed(&reply, bound.ok_if.as_deref());
                 standing.change(|names| {
@@ -179,10 +179,12 @@ impl Tools {
                     pending.cancel().await;
                 }
                 standing.leave(UNCONFIRMED);
-                let late =
-                    format!("no answer in {} s, so the call was cancelled", patience.as_secs_f64());
+                let late = format!(
+                    "no answer in {} s, so the call was cancelled",
+                    time_limit.as_secs_f64()
+                );
                 // No retry may start while the goal that timed out still runs.
-                let scope = Scope::Missions(vec![call.mission_id.clone()]);
+                let scope = StopScope::Missions(vec![call.mission_id.clone()]);
                 Err(match self.stop(robot_id, &scope).await {
                     Ok(_) => Fault::Failed(late),
                     Err(cause) => {
@@ -203,7 +205,7 @@ impl Tools {
                 Err(Unanswered::Refused(cause) | Unanswered::Lost(cause)) => Err(cause),
             }
         };
-        let outcome = timeout(STOP_PATIENCE, exchange).await.unwrap_or(Err("no answer".into()));
+        let outcome = timeout(STOP_TIMEOUT, exchange).await.unwrap_or(Err("no answer".into()));
         outcome.map_err(|cause| format!("{}: {cause}", call.tool))
     }
 }
@@ -213,10 +215,10 @@ impl Driver for Tools {
         let is_up =
             |peer: &Option<rmcp::Peer<_>>| peer.as_ref().is_some_and(|p| !p.is_transport_closed());
         let mut link = self.link.clone();
-        let _ = timeout(RESTART_PATIENCE, link.wait_for(is_up)).await;
+        let _ = timeout(RESTART_TIMEOUT, link.wait_for(is_up)).await;
     }
 
-    async fn dispatch(&self, call: &Call, robot_id: &str) -> Result<Reply, Fault> {
+    async fn dispatch(&self, call: &StepCall, robot_id: &str) -> Result<Reply, Fault> {
         let bound = self.bindings.capabilities.get(&call.capability);
         let bound = bound.ok_or_else(|| Fault::Failed("the capability has no binding".into()))?;
         let mut reply = self.call(call, bound, robot_id).await?;
@@ -238,13 +240,13 @@ impl Driver for Tools {
         });
     }
 
-    async fn stop(&self, robot_id: &str, scope: &Scope) -> Result<String, String> {
+    async fn stop(&self, robot_id: &str, scope: &StopScope) -> Result<String, String> {
         if self.bindings.stop.is_empty() {
             return Ok("this runner has no stop sequence".into());
         }
         let (mut standing, given) = (Vec::new(), self.velocities_given(robot_id));
         self.motion.change(robot_id, |names| standing.clone_from(names));
-        let spares_uninterruptible = matches!(scope, Scope::Missions(_) | Scope::Agent);
+        let spares_uninterruptible = matches!(scope, StopScope::Missions(_) | StopScope::Agent);
         let is_due = |call: &StopCall| {
             call.after.as_ref().is_none_or(|id| {
                 let spared = spares_uninterruptible
@@ -254,7 +256,8 @@ impl Driver for Tools {
             })
         };
         // A halt sends them all, since a goal may stand that this runner never heard of.
-        let calls = self.bindings.stop.iter().filter(|call| is_due(call) || *scope == Scope::Halt);
+        let calls =
+            self.bindings.stop.iter().filter(|call| is_due(call) || *scope == StopScope::Halt);
         // All go out at once and in order, so that one that hangs or fails holds back no other.
         let sending = calls.map(async |call| (call, self.send_stop(call, robot_id).await));
         let mut called = Vec::new();

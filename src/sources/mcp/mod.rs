@@ -16,9 +16,9 @@ use serde_json::Value;
 pub use server::Server;
 use tokio::sync::watch;
 
-use super::driven::{Motion, Source};
+use super::engine_source::{Motion, Source};
 use crate::{
-    control::source::{Profile, Report},
+    control::source::{Profile, SourceEvent},
     draft::hint,
     engine::{Object, Registry},
     host::{Host, Port},
@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// A server that has started, with the bindings checked against its tools.
-pub struct Runner {
+pub struct McpRunner {
     server: Server,
     bindings: Bindings,
     tools: HashMap<String, Tool>,
@@ -35,7 +35,7 @@ pub struct Runner {
     pub warnings: Vec<String>,
 }
 
-impl Runner {
+impl McpRunner {
     pub fn new(server: Server, mut bindings: Bindings) -> Result<Self, String> {
         let names = || server.tools.iter().map(|tool| &*tool.name);
         let lacking =
@@ -68,7 +68,7 @@ impl Runner {
         let Self { server, bindings, tools, registry, warnings } = self;
         for warning in warnings {
             let notice = Body::Notice(Notice::new(Level::Warning, warning));
-            let _ = port.reports.try_send(Report::Event(notice));
+            let _ = port.reports.try_send(SourceEvent::Event(notice));
         }
         let (robots, motion) = (bindings.robots(), Arc::<Motion>::default());
         let (peer, link) = watch::channel(Some(server.peer()));

@@ -18,13 +18,13 @@ use tokio::{
 
 use super::process::{self, Group};
 use crate::{
-    control::source::Report,
+    control::source::SourceEvent,
     engine::{Object, Reply},
     protocol::{Body, Level, Notice},
 };
 
 /// `npx` may have to fetch the server first.
-const START_PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// A server that lasted this long is started again at once.
 const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 
@@ -52,7 +52,7 @@ impl Server {
             let tools = service.list_all_tools().await.map_err(|error| error.to_string())?;
             Ok(Self { command: command.into(), service, process_group, tools })
         };
-        let greeted = timeout(START_PATIENCE, greeting).await;
+        let greeted = timeout(START_TIMEOUT, greeting).await;
         greeted.unwrap_or_else(|_| Err("no answer in 60 seconds".into())).map_err(
             |cause: String| {
                 format!(
@@ -70,10 +70,11 @@ impl Server {
     pub async fn keep_running(
         mut self,
         link: watch::Sender<Option<Peer<RoleClient>>>,
-        reports: mpsc::Sender<Report>,
+        reports: mpsc::Sender<SourceEvent>,
     ) {
         let tell = async |level, message: String| {
-            let _ = reports.send(Report::Event(Body::Notice(Notice::new(level, message)))).await;
+            let _ =
+                reports.send(SourceEvent::Event(Body::Notice(Notice::new(level, message)))).await;
         };
         let waits = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(100))

@@ -10,9 +10,9 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
 use super::{driver::Tools, *};
 use crate::{
-    control::source::Scope,
-    engine::{Call, Fault, Reply},
-    sources::driven::Driver,
+    control::source::StopScope,
+    engine::{Fault, Reply, StepCall},
+    sources::engine_source::Driver,
 };
 
 const BINDINGS: &str = r#"
@@ -66,7 +66,7 @@ fn connected() -> (Tools, Script) {
 }
 
 async fn step(tools: &Tools, capability: &str, only_stops: bool) -> Result<Reply, Fault> {
-    let call = Call {
+    let call = StepCall {
         mission_id: "mn_1".into(),
         step_index: 0,
         attempt: 1,
@@ -86,7 +86,7 @@ async fn cancel(tools: &Tools, script: &mut Script) -> Result<String, String> {
         script.serve("brake", true).await;
         std::future::pending().await
     };
-    let scope = Scope::Missions(vec!["mn_1".into()]);
+    let scope = StopScope::Missions(vec!["mn_1".into()]);
     tokio::select! {
         sent = tools.stop("amr", &scope) => sent,
         never = answering => never,
@@ -110,7 +110,7 @@ async fn a_velocity_outlasts_the_late_answer_to_an_earlier_stop_or_zero() {
         tokio::join!(step(&tools, "drive", false), script.serve("drive", true)).0.unwrap();
         let stopping = async {
             match tool {
-                "brake" => drop(tools.stop("amr", &Scope::Shutdown).await.unwrap()),
+                "brake" => drop(tools.stop("amr", &StopScope::Shutdown).await.unwrap()),
                 _ => drop(step(&tools, "drive", true).await.unwrap()),
             }
         };

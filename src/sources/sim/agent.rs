@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     protocol::{Action, Json, Mission, new_id},
-    sources::driven::{Agent, Start},
+    sources::engine_source::{Agent, Start},
 };
 
 const REST_MS: std::ops::Range<u64> = 800..4_000;

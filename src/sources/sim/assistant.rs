@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use crate::{
     protocol::{AgentEvent, AgentEventFields, Body, Mission, new_id},
-    sources::driven::{Agent, Answer, Start},
+    sources::engine_source::{Agent, Answer, Start},
 };
 
 const THINKING_MS: u64 = 300;
 
-pub struct Errand {
+pub struct Task {
     pub session: &'static str,
     pub prompt: &'static str,
     /// What it says before it runs the mission.
@@ -23,7 +23,7 @@ pub struct Errand {
 }
 
 pub struct Assistant {
-    errand: Errand,
+    errand: Task,
     /// What it does next, one beat for each `THINKING_MS`.
     beats: VecDeque<Vec<Start>>,
     due_ms: u64,
@@ -33,7 +33,7 @@ pub struct Assistant {
 }
 
 impl Assistant {
-    pub fn new(errand: Errand) -> Self {
+    pub fn new(errand: Task) -> Self {
         Self { errand, beats: VecDeque::new(), due_ms: 0, turns: 0, awaited: None }
     }
 
@@ -64,7 +64,7 @@ impl Assistant {
     fn begin_turn(&mut self, robots: Value) {
         self.turns += 1;
         let (look, mission_id) = (new_id("call"), new_id("mn"));
-        let Errand { prompt, intention, mission, .. } = &self.errand;
+        let Task { prompt, intention, mission, .. } = &self.errand;
         let asked = json!({"tool": "check_robots", "args": {"robots": robots}});
         let run = json!({"tool": "run_mission", "args": {"mission": mission}});
         let run = self.event("tool_use", run, Some(&mission_id));

@@ -3,12 +3,12 @@
 use super::{
     Options, Simulator, Source,
     agent::{Cue, Plot},
-    assistant::{Assistant, Errand},
+    assistant::{Assistant, Task},
     stocktake::Stocktake,
 };
 use crate::{
     draft,
-    sources::driven::{Agent, Answer, Start},
+    sources::engine_source::{Agent, Answer, Start},
 };
 
 /// Shown in turn. Each fits a line of 80 columns.
@@ -51,14 +51,14 @@ fn runner(robots: &[&str], cues: Vec<Cue>, mut agents: Vec<Box<dyn Agent>>) -> S
 /// Each runner, by name.
 pub fn runners() -> Result<[(&'static str, Source<Simulator>); 2], String> {
     let mission = |text| draft::parse(text).map_err(|finding| finding.to_string());
-    let courier = Assistant::new(Errand {
+    let courier = Assistant::new(Task {
         session: "courier",
         prompt: "The packing arm needs another can.",
         intention: "amr will fetch a can and bring it to the bench, where arm takes it.",
         mission: mission(DELIVER)?,
         rest_ms: Some(1_500),
     });
-    let waiter = Assistant::new(Errand {
+    let waiter = Assistant::new(Task {
         session: "waiter",
         prompt: "Bring me a glass, please.",
         intention: "picker is free. I'll have it grip the glass firmly, so that it can't fall.",

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use agent::Cue;
 use skills::Simulator;
 
-use super::driven::{Motion, Source};
+use super::engine_source::{Motion, Source};
 use crate::{
     clock::Now,
     engine::Registry,

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::world::{DOCK, FLOOR, PERCENT_PER_METRE, Point, Robot, Trip, Velocity, World, is_arm};
 use crate::{
     clock::Now,
-    control::source::Scope,
-    engine::{Binding, Call, Fault, Object, Reply},
+    control::source::StopScope,
+    engine::{CapabilityBinding, Fault, Object, Reply, StepCall},
     protocol::{Capability, Telemetry},
-    sources::driven::{Driver, Motion},
+    sources::engine_source::{Driver, Motion},
 };
 
 const REACH_M: f64 = 1.5;
@@ -28,7 +28,7 @@ pub fn capabilities() -> Vec<Capability> {
 
 pub struct Skill(pub String);
 
-impl Binding for Skill {
+impl CapabilityBinding for Skill {
     fn tool(&self) -> &str {
         &self.0
     }
@@ -94,7 +94,7 @@ impl Simulator {
 }
 
 impl Driver for Simulator {
-    async fn dispatch(&self, call: &Call, id: &str) -> Result<Reply, Fault> {
+    async fn dispatch(&self, call: &StepCall, id: &str) -> Result<Reply, Fault> {
         let (body, args) = (Body { simulator: self, id }, &call.args);
         let outputs = match call.tool.as_str() {
             "navigate_to" | "drive_base" | "charge" if is_arm(id) && !call.only_stops => {
@@ -122,14 +122,14 @@ impl Driver for Simulator {
     }
 
     /// A goal ends with its aborted call, so only a velocity can be left standing.
-    async fn stop(&self, id: &str, scope: &Scope) -> Result<String, String> {
+    async fn stop(&self, id: &str, scope: &StopScope) -> Result<String, String> {
         let is_covered = |velocity: &mut Velocity| match scope {
-            Scope::Missions(ids) => ids.contains(&velocity.mission_id),
+            StopScope::Missions(ids) => ids.contains(&velocity.mission_id),
             _ => true,
         };
         let zeroed =
             Body { simulator: self, id }.with(|robot| robot.velocity.take_if(is_covered))?;
-        let sent = zeroed.is_some() || *scope == Scope::Halt;
+        let sent = zeroed.is_some() || *scope == StopScope::Halt;
         Ok(if sent { "zero sent to cmd_vel" } else { "nothing to cancel or zero" }.into())
     }
 }

@@ -8,7 +8,7 @@ use crate::{
         PlanStage::{self, *},
         new_id,
     },
-    sources::driven::{Agent, Start},
+    sources::engine_source::{Agent, Start},
 };
 
 const EMITTER: &str = "planner";

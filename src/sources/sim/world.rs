@@ -26,8 +26,8 @@ const STOCK: [(&str, Point); 7] = [
     ("can", BENCH),
 ];
 /// Past these the oldest is tidied away.
-const MOST_LOOSE: usize = 256;
-const MOST_CARRIED: usize = 8;
+const MAX_LOOSE: usize = 256;
+const MAX_CARRIED: usize = 8;
 pub const PERCENT_PER_METRE: f64 = 0.4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -118,9 +118,9 @@ impl Robot {
     }
 
     pub fn telemetry(&self, Now { wall_ms: at, .. }: Now) -> Telemetry {
-        let driven = self.velocity.as_ref().map(|it| (it.linear.abs(), it.angular.abs()));
+        let engine_source = self.velocity.as_ref().map(|it| (it.linear.abs(), it.angular.abs()));
         let (linear, angular) =
-            self.trip.map(|trip| (trip.speed, 0.0)).or(driven).unwrap_or_default();
+            self.trip.map(|trip| (trip.speed, 0.0)).or(engine_source).unwrap_or_default();
         let (x, y) = (rounded(self.at.x), rounded(self.at.y));
         let heading = rounded(self.heading.sin().atan2(self.heading.cos()));
         Telemetry {
@@ -135,7 +135,7 @@ impl Robot {
     }
 
     pub fn stow(&mut self, object: &str) {
-        if self.carrying.len() == MOST_CARRIED {
+        if self.carrying.len() == MAX_CARRIED {
             self.carrying.pop_front();
         }
         self.carrying.push_back(object.into());
@@ -181,7 +181,7 @@ impl World {
     }
 
     pub fn put(&mut self, object: String, at: Point) {
-        if self.loose.len() == MOST_LOOSE {
+        if self.loose.len() == MAX_LOOSE {
             self.loose.pop_front();
         }
         self.loose.push_back((object, at));

@@ -9,7 +9,7 @@ use std::{
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 pub struct Console {
     pub terminal: vt100::Parser,
@@ -75,7 +75,7 @@ impl Console {
 
     #[track_caller]
     pub fn wait_until(&mut self, text: &str, is_so: impl Fn(&Self) -> bool) -> &mut Self {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while !is_so(self) {
             assert!(self.read(deadline), "no `{text}` in:\n{}", self.terminal.screen().contents());
         }
@@ -101,7 +101,7 @@ impl Console {
     /// Reads all that it writes, and returns its exit status.
     pub fn finish(&mut self) -> u32 {
         loop {
-            match self.output.recv_timeout(PATIENCE) {
+            match self.output.recv_timeout(TIMEOUT) {
                 Ok(bytes) => self.receive(&bytes),
                 Err(mpsc::RecvTimeoutError::Timeout) => panic!("the console did not end"),
                 Err(_) => return self.child.wait().unwrap().exit_code(),

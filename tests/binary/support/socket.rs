@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, WebSocket, client};
 
 use super::{
-    PATIENCE,
+    TIMEOUT,
     machine::Machine,
     wire::{Quality, Wire},
 };
@@ -36,7 +36,7 @@ impl Machine {
     pub fn dial(&self, name: &str) -> TcpStream {
         let url = self.listing(name)["url"].as_str().unwrap().replace("ws://", "");
         let stream = TcpStream::connect(url).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream.set_nodelay(true).unwrap();
         stream
     }

@@ -7,8 +7,8 @@ use ratatui::buffer::{Buffer, Cell};
 /// A slide must spare more cells than its own sequences take bytes.
 const ROWS_BYTES: isize = 24;
 const CELLS_BYTES: isize = 10;
-const MOST_ROWS: i16 = 4;
-const MOST_CELLS: usize = 12;
+const MAX_ROWS: i16 = 4;
+const MAX_CELLS: usize = 12;
 
 /// These rows move down by `by`, or up. What leaves them is lost, and blank rows come in.
 pub struct Rows {
@@ -43,7 +43,7 @@ pub fn of_rows(shown: &Buffer, frame: &Buffer) -> Option<Rows> {
     let spared = |y: u16, source: &[Cell]| still[usize::from(y)] - distance(source, row(frame, y));
     let blanked = Vec::from_iter((0..height).map(|y| spared(y, &[])));
     let mut best = (ROWS_BYTES, None);
-    for by in (-MOST_ROWS..=MOST_ROWS).filter(|by| *by != 0) {
+    for by in (-MAX_ROWS..=MAX_ROWS).filter(|by| *by != 0) {
         let count = by.unsigned_abs();
         // Place 0 is the edge at which blank rows come in.
         let y = |place: u16| if by > 0 { place } else { height - 1 - place };
@@ -68,7 +68,7 @@ pub fn of_cells(shown: &[Cell], wanted: &[Cell]) -> Option<Cells> {
         return None;
     }
     let mut best = (CELLS_BYTES, None);
-    for by in 1..=MOST_CELLS {
+    for by in 1..=MAX_CELLS {
         let mut spared = 0;
         for (from, cell) in wanted.iter().enumerate().rev() {
             spared += differs(shown.get(from), cell) - differs(shown.get(from + by), cell);

@@ -125,8 +125,8 @@ proptest! {
         let mut moved = last.clone();
         moved.content.rotate_left(moved_rows * usize::from(AREA.width));
         for frame in [&last, &moved] {
-            prop_assert!((0..100).any(|_| line.send(frame, LONGEST_WHOLE_ROW).0));
-            prop_assert_eq!(line.send(frame, LONGEST_WHOLE_ROW), (true, 0));
+            prop_assert!((0..100).any(|_| line.send(frame, MAX_WHOLE_ROW).0));
+            prop_assert_eq!(line.send(frame, MAX_WHOLE_ROW), (true, 0));
             line.assert_shows(frame);
         }
     }

@@ -9,25 +9,25 @@ use super::{
 };
 use crate::{
     clock::Now,
-    control::robot_link::LinkReport,
+    control::robot_link::RobotLinkEvent,
     ros::{
-        Input, Settings, Standing, StandingKind,
-        driver::{Command, Event},
-        machine::{Link, Output, tests::spec},
+        RobotLinkInput, RobotLinkSettings, Standing, StandingKind,
+        driver::{DriverCommand, DriverEvent},
+        machine::{RobotLinkMachine, RobotLinkOutput, tests::spec},
     },
 };
 
 pub type Robots = BTreeMap<&'static str, Robot>;
 
 pub struct Bridge {
-    link: Link,
+    link: RobotLinkMachine,
     connections: BTreeMap<String, Connection>,
     last_goal: u64,
 }
 
 struct Connection {
-    up: Lane<Command>,
-    down: Lane<Event>,
+    up: Lane<DriverCommand>,
+    down: Lane<DriverEvent>,
     /// How often odometry is wanted, and when it is next due.
     odometry: Option<(u64, u64)>,
     /// The last change of status that it was sent.
@@ -36,12 +36,15 @@ struct Connection {
 
 impl Bridge {
     pub fn new(now: Now) -> Self {
-        let mut link = Link::new(Settings::default());
-        link.handle(Input::Robots(ROBOTS.map(|id| spec(id, &format!("/{id}"))).into()), now);
+        let mut link = RobotLinkMachine::new(RobotLinkSettings::default());
+        link.handle(
+            RobotLinkInput::Robots(ROBOTS.map(|id| spec(id, &format!("/{id}"))).into()),
+            now,
+        );
         Self { link, connections: BTreeMap::new(), last_goal: 0 }
     }
 
-    pub fn tell(&mut self, input: Input, now: Now) {
+    pub fn tell(&mut self, input: RobotLinkInput, now: Now) {
         self.link.handle(input, now);
     }
 
@@ -59,7 +62,7 @@ impl Bridge {
         let (id, mission_id) = (self.last_goal, Some(mission_id.into()));
         let kind = StandingKind::Goal { action: action(robot_id) };
         let standing = Standing { id, kind, mission_id, by_operator: false, must_finish: false };
-        self.link.handle(Input::Began { robot_ids: vec![robot_id.into()], standing }, now);
+        self.link.handle(RobotLinkInput::Began { robot_ids: vec![robot_id.into()], standing }, now);
     }
 
     pub fn turn(&mut self, robots: &mut Robots, world: &mut World, now: Now) {
@@ -72,7 +75,7 @@ impl Bridge {
             }
             let is_reset = world.strikes(20_000);
             if is_reset {
-                self.link.hear(robot_id, Event::Lost("reset".into()), now);
+                self.link.hear(robot_id, DriverEvent::Lost("reset".into()), now);
             }
             !is_reset
         });
@@ -80,23 +83,27 @@ impl Bridge {
     }
 
     /// Sends what the link has for the robots, and returns what it has for the rules.
-    pub fn route(&mut self, world: &mut World) -> Vec<LinkReport> {
+    pub fn route(&mut self, world: &mut World) -> Vec<RobotLinkEvent> {
         let mut reports = Vec::new();
         for output in self.link.take_outputs() {
             match output {
-                Output::Report(report) => reports.push(report),
-                Output::Command { robot_id, command: Command::Connect } => {
+                RobotLinkOutput::Report(report) => reports.push(report),
+                RobotLinkOutput::Command { robot_id, command: DriverCommand::Connect } => {
                     let delay_ms = world.rng.choice([0, 0, 20, 150]).unwrap();
                     let (up, mut down) = (Lane::new(delay_ms), Lane::new(delay_ms));
                     let is_refused = world.is_stormy() && world.rng.u8(..4) == 0;
                     down.send(
-                        if is_refused { Event::Lost("refused".into()) } else { Event::Connected },
+                        if is_refused {
+                            DriverEvent::Lost("refused".into())
+                        } else {
+                            DriverEvent::Connected
+                        },
                         world.time,
                     );
                     self.connections
                         .insert(robot_id, Connection { up, down, odometry: None, status: None });
                 }
-                Output::Command { robot_id, command } => {
+                RobotLinkOutput::Command { robot_id, command } => {
                     self.connections
                         .entry(robot_id)
                         .and_modify(|it| it.up.send(command, world.time));
@@ -112,21 +119,25 @@ impl Connection {
         while let Some(command) = self.up.receive(time) {
             robot.obey(robot_id, &command, time);
             match command {
-                Command::Probe(number) => self.down.send(Event::ProbeAnswered(number), time),
-                Command::WatchOdometry { period_ms, .. } => self.odometry = Some((period_ms, time)),
-                Command::WatchGoals { action: name } if name == action(robot_id) => {
+                DriverCommand::Probe(number) => {
+                    self.down.send(DriverEvent::ProbeAnswered(number), time)
+                }
+                DriverCommand::WatchOdometry { period_ms, .. } => {
+                    self.odometry = Some((period_ms, time))
+                }
+                DriverCommand::WatchGoals { action: name } if name == action(robot_id) => {
                     self.status = Some(0)
                 }
-                Command::ListActions => {
-                    self.down.send(Event::Actions(ROBOTS.map(action).into()), time)
+                DriverCommand::ListActions => {
+                    self.down.send(DriverEvent::Actions(ROBOTS.map(action).into()), time)
                 }
-                Command::Cancel { action: name, .. } => {
+                DriverCommand::Cancel { action: name, .. } => {
                     assert!(
                         name.starts_with(&format!("/{robot_id}/")),
                         "{name} is not of {robot_id}"
                     );
                     let is_served = name == action(robot_id);
-                    self.down.send(Event::CancelAnswered { action: name, is_served }, time);
+                    self.down.send(DriverEvent::CancelAnswered { action: name, is_served }, time);
                 }
                 _ => {}
             }

@@ -9,10 +9,10 @@ use super::{
     witness::{Check, Present},
 };
 use crate::{
-    fleet::{Fleet, Health, Status},
+    fleet::{Fleet, Health, WorkStatus},
     link::{
-        Delivery, Order, OutageKind, Request, Update,
-        session::{Output, Session},
+        Delivery, LinkRequest, OutageKind, OutgoingCommand, Update,
+        session::{ClientSession, SessionOutput},
     },
     protocol::{Action, limits, new_id},
 };
@@ -20,14 +20,14 @@ use crate::{
 pub struct Console {
     name: String,
     clock: Clock,
-    session: Session,
+    session: ClientSession,
     fleet: Fleet,
     wire: Option<u64>,
     redial_at: u64,
     /// Connections that carry only stops, and when each is given up.
     asides: Vec<(u64, u64)>,
     /// An open dialog, and when it will be confirmed.
-    dialog: Option<(u64, Order)>,
+    dialog: Option<(u64, OutgoingCommand)>,
     /// The commands that the screen shows as pending or unknown.
     unanswered: BTreeMap<String, Action>,
 }
@@ -83,7 +83,7 @@ impl Console {
     fn carry_out(&mut self, world: &mut World, network: &mut Network) {
         for output in self.session.take_outputs() {
             match output {
-                Output::Send(frame) => {
+                SessionOutput::Send(frame) => {
                     if let Some(wire) = self.wire.and_then(|id| network.wires.get_mut(&id)) {
                         // A script may send any command again.
                         if frame.contains("command_id") && world.rng.u8(..10) == 0 {
@@ -92,20 +92,20 @@ impl Console {
                         wire.up.send(frame, world.time);
                     }
                 }
-                Output::SendAside(stops) => {
+                SessionOutput::SendAside(stops) => {
                     let Some(id) = network.dial(world) else { continue };
                     let lane = &mut network.wires.get_mut(&id).unwrap().up;
                     stops.into_iter().for_each(|stop| lane.send(stop, world.time));
                     self.asides.push((id, world.time + limits::STALE_AFTER_MS));
                 }
-                Output::HangUp => self.hang_up(world, network),
-                Output::Tell(Update::Command { command_id, state }) => {
+                SessionOutput::HangUp => self.hang_up(world, network),
+                SessionOutput::Tell(Update::Command { command_id, state }) => {
                     world.witness.told(&command_id, &state);
                     if state != Delivery::Unknown {
                         self.unanswered.remove(&command_id);
                     }
                 }
-                Output::Tell(update) => {
+                SessionOutput::Tell(update) => {
                     self.fleet.apply(&"dock".into(), update, self.clock.read(world.time));
                 }
             }
@@ -114,7 +114,7 @@ impl Console {
 
     fn operate(&mut self, world: &mut World, now: u64) {
         if world.strikes(20_000) {
-            self.session.request(Request::LoadPast { pages: 1 }, now);
+            self.session.request(LinkRequest::LoadPast { pages: 1 }, now);
         }
         if self.dialog.is_none() && world.strikes(900) {
             self.dialog = self.choose(world).map(|action| {
@@ -122,19 +122,22 @@ impl Console {
                 let seen = self.fleet.runner("dock").and_then(|runner| runner.cursor.clone());
                 let (command_id, by) = (new_id("cmd"), self.name.clone());
                 let thought_ms = if is_stop { 0 } else { world.rng.u64(..1_200) };
-                (world.time + thought_ms, Order { command_id, by, reason: None, action, seen })
+                (
+                    world.time + thought_ms,
+                    OutgoingCommand { command_id, by, reason: None, action, seen },
+                )
             });
         }
         if let Some((_, order)) = self.dialog.take_if(|(due, _)| *due <= world.time) {
             world.witness.asked(&order, world.time);
             self.unanswered.insert(order.command_id.clone(), order.action.clone());
-            self.session.request(Request::Command(order), now);
+            self.session.request(LinkRequest::Command(order), now);
         }
     }
 
     fn choose(&self, world: &mut World) -> Option<Action> {
         let record = &self.fleet.runner("dock")?.record;
-        let missions = |status: Option<Status>| {
+        let missions = |status: Option<WorkStatus>| {
             let live = record.live_work().filter_map(|work| work.mission());
             let wanted = live.filter(|mission| status.is_none_or(|it| mission.status() == it));
             Vec::from_iter(wanted.map(|mission| mission.id.to_string()))
@@ -151,9 +154,9 @@ impl Console {
         Some(match rng.u8(..24) {
             0..3 => Action::PauseMission { mission_id: rng.choice(missions(None))? },
             3 => Action::CancelMission { mission_id: rng.choice(missions(None))? },
-            4..7 => {
-                Action::ResumeMission { mission_id: rng.choice(missions(Some(Status::Paused)))? }
-            }
+            4..7 => Action::ResumeMission {
+                mission_id: rng.choice(missions(Some(WorkStatus::Paused)))?,
+            },
             7..9 => Action::RunMission { mission: mission(&robots), rerun_of: None },
             9 if rng.u8(..3) == 0 => Action::HaltFleet { list: false },
             11 if !halted.is_empty() => Action::ReleaseFleet { list: false },
@@ -194,7 +197,7 @@ impl Console {
             cursor: runner.cursor.clone().unwrap_or_default(),
             halted: BTreeSet::from_iter(halted.map(|robot| robot.robot_id.clone())),
             missions: missions
-                .map(|it| (it.id.to_string(), it.status() == Status::Paused))
+                .map(|it| (it.id.to_string(), it.status() == WorkStatus::Paused))
                 .collect(),
             objectives: objectives
                 .map(|it| (it.record().id.clone(), it.record().clone()))

@@ -1,7 +1,7 @@
 //! Robots that are slow, deaf or refusing, and that strangers drive too.
 
 use super::World;
-use crate::ros::driver::{Command, Event, GoalId, GoalStatus, Odometry};
+use crate::ros::driver::{DriverCommand, DriverEvent, GoalId, GoalStatus, Odometry};
 
 #[derive(Default)]
 pub struct Robot {
@@ -81,15 +81,15 @@ impl Robot {
         }
     }
 
-    pub fn obey(&mut self, robot_id: &str, command: &Command, time: u64) {
+    pub fn obey(&mut self, robot_id: &str, command: &DriverCommand, time: u64) {
         match command {
             _ if time < self.deaf_until => {}
-            Command::Publish { topic, .. } => {
+            DriverCommand::Publish { topic, .. } => {
                 assert_eq!(*topic, format!("/{robot_id}/cmd_vel"));
                 self.has_velocity = false;
                 self.note_movement(time);
             }
-            Command::Cancel { action: name, goal: id } if *name == action(robot_id) => {
+            DriverCommand::Cancel { action: name, goal: id } if *name == action(robot_id) => {
                 let meant =
                     |goal: &&mut Goal| goal.is_accepted && id.is_none_or(|id| id == goal.id);
                 for goal in self.goals.iter_mut().filter(meant).filter(|goal| !goal.is_cancelling) {
@@ -102,21 +102,21 @@ impl Robot {
         }
     }
 
-    pub fn odometry(&self, time: u64) -> Option<Event> {
+    pub fn odometry(&self, time: u64) -> Option<DriverEvent> {
         // A goal that is being cancelled no longer shows in it, though it is still active.
         let drives =
             self.has_velocity || self.goals.iter().any(|it| it.is_accepted && !it.is_cancelling);
         let linear = if drives { 0.5 } else { 0.0 };
         (time >= self.blind_until)
-            .then(|| Event::Odometry(Odometry { linear, ..Odometry::default() }))
+            .then(|| DriverEvent::Odometry(Odometry { linear, ..Odometry::default() }))
     }
 
-    pub fn status(&self, robot_id: &str) -> Event {
+    pub fn status(&self, robot_id: &str) -> DriverEvent {
         let status = |goal: &Goal| {
             if goal.is_cancelling { GoalStatus::Cancelling } else { GoalStatus::Running }
         };
         let goals =
             self.goals.iter().filter(|goal| goal.is_accepted).map(|goal| (goal.id, status(goal)));
-        Event::Goals { action: action(robot_id), goals: goals.collect() }
+        DriverEvent::Goals { action: action(robot_id), goals: goals.collect() }
     }
 }

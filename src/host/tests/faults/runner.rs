@@ -12,11 +12,11 @@ use super::{
 };
 use crate::{
     control::{
-        Identity, Input,
-        source::{Order, Profile},
+        ControlInput, Identity,
+        source::{Instruction, Profile},
     },
     host::{
-        hub::{Frame, Hub, Output},
+        hub::{Frame, Hub, HubOutput},
         jobs::Job,
         store::{Done, Store},
     },
@@ -134,7 +134,7 @@ impl Run {
         run
     }
 
-    fn handle(&mut self, input: Input, world: &mut World) {
+    fn handle(&mut self, input: ControlInput, world: &mut World) {
         self.hub.handle(input, self.clock.read(world.time));
         self.route(world);
     }
@@ -144,7 +144,9 @@ impl Run {
         for (robot_id, mission_id) in std::mem::take(&mut self.dispatched) {
             self.bridge.send_goal(&robot_id, &mission_id, robots, world, now);
         }
-        ended_goals.into_iter().for_each(|id| self.bridge.tell(ros::Input::Ended { id }, now));
+        ended_goals
+            .into_iter()
+            .for_each(|id| self.bridge.tell(ros::RobotLinkInput::Ended { id }, now));
         self.bridge.turn(robots, world, now);
         world.witness.robots_moved(robots);
         self.route(world);
@@ -153,7 +155,7 @@ impl Run {
     fn route(&mut self, world: &mut World) {
         self.route_outputs(world);
         for report in self.bridge.route(world) {
-            self.hub.handle(Input::Link(report), self.clock.read(world.time));
+            self.hub.handle(ControlInput::Link(report), self.clock.read(world.time));
             self.route_outputs(world);
         }
     }
@@ -161,26 +163,28 @@ impl Run {
     fn route_outputs(&mut self, world: &mut World) {
         for output in self.hub.take_outputs() {
             match output {
-                Output::Order(order) => {
+                HubOutput::Order(order) => {
                     world.witness.ordered(&order);
-                    if let Order::Attempt { mission_id, admitted: true } = &order {
+                    if let Instruction::Attempt { mission_id, admitted: true } = &order {
                         self.dispatched
                             .push((world.witness.asking(mission_id), mission_id.clone()));
                     }
                     self.source.orders.push_back(order);
                 }
-                Output::Link(order) => {
-                    self.bridge.tell(ros::Input::Order(order), self.clock.read(world.time))
+                HubOutput::Link(order) => {
+                    self.bridge.tell(ros::RobotLinkInput::Order(order), self.clock.read(world.time))
                 }
-                Output::Append(filed) => {
+                HubOutput::Append(filed) => {
                     world.witness.emitted(Event::decode(filed.json.clone()), world.time);
                     self.jobs.push(Job::Append(filed));
                 }
-                Output::Commit(commit) => {
+                HubOutput::Commit(commit) => {
                     world.witness.committing(&commit);
                     self.jobs.push(Job::Commit(commit));
                 }
-                Output::History { caller, query } => self.jobs.push(Job::History { caller, query }),
+                HubOutput::History { caller, query } => {
+                    self.jobs.push(Job::History { caller, query })
+                }
             }
         }
     }
@@ -208,11 +212,11 @@ impl Run {
     fn hear_source(&mut self, world: &mut World) {
         for report in self.source.turn(world) {
             world.witness.reported(&report);
-            self.handle(Input::Report(report), world);
+            self.handle(ControlInput::Report(report), world);
         }
         let now = self.clock.read(world.time).mono_ms;
         if self.hub.control().deadline_mono_ms().is_some_and(|deadline| deadline <= now) {
-            self.handle(Input::Tick, world);
+            self.handle(ControlInput::Tick, world);
         }
     }
 

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::{ROBOTS, World};
 use crate::{
-    control::source::{Call, Order, Report},
+    control::source::{Call, Instruction, SourceEvent},
     protocol::{ControlToken, Json, Mission, Robot, StopSent, new_id},
 };
 
 pub struct Source {
-    pub orders: VecDeque<Order>,
-    reports: Vec<Report>,
+    pub orders: VecDeque<Instruction>,
+    reports: Vec<SourceEvent>,
     missions: IndexMap<String, Running>,
     /// The robot of each call that has no verdict yet.
     calls: IndexMap<String, String>,
@@ -50,9 +50,9 @@ pub fn mission(robots: &[String]) -> Mission {
 impl Source {
     pub fn new() -> Self {
         let robots = ROBOTS.map(|id| Robot { robot_id: id.into(), ..Robot::default() });
-        let budget = Report::Budget { objective: "patrol".into(), max_rounds: 4 };
+        let budget = SourceEvent::Budget { objective: "patrol".into(), max_rounds: 4 };
         let (orders, missions, calls) = Default::default();
-        Self { orders, reports: vec![Report::Robots(robots.into()), budget], missions, calls }
+        Self { orders, reports: vec![SourceEvent::Robots(robots.into()), budget], missions, calls }
     }
 
     pub fn is_at_rest(&self) -> bool {
@@ -60,7 +60,7 @@ impl Source {
         self.orders.is_empty() && self.calls.is_empty() && self.missions.values().all(is_held)
     }
 
-    pub fn turn(&mut self, world: &mut World) -> Vec<Report> {
+    pub fn turn(&mut self, world: &mut World) -> Vec<SourceEvent> {
         while let Some(order) = self.orders.pop_front() {
             self.obey(order, world);
         }
@@ -68,7 +68,12 @@ impl Source {
             let (call_id, robot) = (new_id("call"), world.robot());
             self.calls.insert(call_id.clone(), robot.clone());
             let (session_id, robots) = ("agent".into(), vec![robot]);
-            self.reports.push(Report::Call(Call { call_id, session_id, robots, resumes: None }));
+            self.reports.push(SourceEvent::Call(Call {
+                call_id,
+                session_id,
+                robots,
+                resumes: None,
+            }));
         }
         for mission_id in Vec::from_iter(self.missions.keys().cloned()) {
             self.advance(&mission_id, world);
@@ -76,13 +81,13 @@ impl Source {
         std::mem::take(&mut self.reports)
     }
 
-    fn obey(&mut self, order: Order, world: &mut World) {
+    fn obey(&mut self, order: Instruction, world: &mut World) {
         match order {
-            Order::Run { mission_id, mission } => self.begin(mission_id, &mission, None),
-            Order::Token { mission_id, token, .. } => {
+            Instruction::Run { mission_id, mission } => self.begin(mission_id, &mission, None),
+            Instruction::Token { mission_id, token, .. } => {
                 self.missions.entry(mission_id).and_modify(|running| running.token = token);
             }
-            Order::Attempt { mission_id, admitted } => {
+            Instruction::Attempt { mission_id, admitted } => {
                 let running = &mut self.missions[&mission_id];
                 if admitted {
                     running.stage = Stage::Moving { until: world.time + world.rng.u64(..3_000) };
@@ -93,24 +98,24 @@ impl Source {
                     self.transcribe(&mission_id, "paused");
                 }
             }
-            Order::Call { call_id, verdict } => {
+            Instruction::Call { call_id, verdict } => {
                 let robot = self.calls.shift_remove(&call_id).unwrap();
                 if verdict.is_ok() {
                     let (mission_id, mission) = (new_id("mn"), mission(&[robot, world.robot()]));
                     let started = read(json!({ "mission_id": mission_id, "mission": mission }));
                     let call_id = Some(call_id);
                     self.begin(mission_id, &mission, call_id.clone());
-                    self.reports.push(Report::MissionStarted { started, call_id });
+                    self.reports.push(SourceEvent::MissionStarted { started, call_id });
                 }
             }
-            Order::Stop(stop) => {
+            Instruction::Stop(stop) => {
                 let ok = !world.is_stormy() || world.rng.u8(..10) > 0;
                 let results = stop.robots.into_iter();
                 let results = results.map(|robot_id| StopSent { robot_id, ok, detail: None });
                 let stop_id = stop.stop_id;
-                self.reports.push(Report::Stopped { stop_id, results: results.collect() });
+                self.reports.push(SourceEvent::Stopped { stop_id, results: results.collect() });
             }
-            Order::Lock(_) | Order::Mirror(_) => {}
+            Instruction::Lock(_) | Instruction::Mirror(_) => {}
         }
     }
 
@@ -132,7 +137,7 @@ impl Source {
                 let robot_id = if world.rng.u8(..8) == 0 { world.robot() } else { planned };
                 let step = read(json!({ "mission_id": mission_id, "robot_id": robot_id,
                     "step_index": running.step_index, "attempt": 1 }));
-                self.reports.push(Report::Attempt { step, only_stops: false });
+                self.reports.push(SourceEvent::Attempt { step, only_stops: false });
             }
             Stage::Moving { until } if until <= world.time => {
                 let status = if world.rng.u8(..3) == 0 { "error" } else { "ok" };
@@ -149,7 +154,7 @@ impl Source {
 
     fn transcribe(&mut self, mission_id: &str, status: &str) {
         let running = &self.missions[mission_id];
-        self.reports.push(Report::Transcript(read(json!({
+        self.reports.push(SourceEvent::Transcript(read(json!({
             "mission_id": mission_id,
             "step_index": running.step_index,
             "step_total": running.robots.len(),
@@ -159,8 +164,8 @@ impl Source {
 
     fn end(&mut self, mission_id: &str, status: &str) {
         let finished = read(json!({ "mission_id": mission_id, "result": { "status": status } }));
-        self.reports.push(Report::Finished(finished));
+        self.reports.push(SourceEvent::Finished(finished));
         let call_id = self.missions.shift_remove(mission_id).unwrap().call_id;
-        self.reports.extend(call_id.map(|call_id| Report::CallEnded { call_id }));
+        self.reports.extend(call_id.map(|call_id| SourceEvent::CallEnded { call_id }));
     }
 }

@@ -7,8 +7,8 @@ use super::{ROBOTS, bridge::Robots};
 use crate::{
     control::{
         Commit,
-        ledger::{Ledger, Row, Write},
-        source::{Locks, Order, Report, Scope},
+        ledger::{Ledger, LedgerRow, LedgerWrite},
+        source::{Instruction, Locks, SourceEvent, StopScope},
     },
     link::{self, Delivery},
     protocol::{
@@ -71,7 +71,7 @@ pub struct Witness {
     pub narrates: bool,
     tally: BTreeMap<String, usize>,
     /// Each command, and when its operator sent it.
-    asked: HashMap<String, (link::Order, u64)>,
+    asked: HashMap<String, (link::OutgoingCommand, u64)>,
     accepted: HashSet<String>,
     /// Starts that were being committed when the runner died.
     in_doubt: HashSet<String>,
@@ -177,7 +177,7 @@ impl Witness {
         }
     }
 
-    pub fn asked(&mut self, order: &link::Order, time: u64) {
+    pub fn asked(&mut self, order: &link::OutgoingCommand, time: u64) {
         self.asked.insert(order.command_id.clone(), (order.clone(), time));
     }
 
@@ -202,7 +202,7 @@ impl Witness {
         }
     }
 
-    pub fn restarted(&mut self, stream: &str, rows: &[Row]) {
+    pub fn restarted(&mut self, stream: &str, rows: &[LedgerRow]) {
         self.count("restart");
         self.run = Run::default();
         self.present = Present::default();
@@ -227,9 +227,9 @@ impl Witness {
     pub fn committing(&mut self, commit: &Commit) {
         self.in_doubt.extend(commit.intent.iter().map(|start| start.command_id.clone()));
         match &commit.write {
-            Some(Write::Release { robot_id, .. }) => drop(self.halts.remove(robot_id)),
-            Some(Write::ReleaseFleet { .. }) => self.halts.clear(),
-            Some(Write::Create { entry, .. }) => {
+            Some(LedgerWrite::Release { robot_id, .. }) => drop(self.halts.remove(robot_id)),
+            Some(LedgerWrite::ReleaseFleet { .. }) => self.halts.clear(),
+            Some(LedgerWrite::Create { entry, .. }) => {
                 let involved = entry.pursuit.iter().flat_map(|it| robots(&it.mission));
                 self.run.involved.insert(entry.record.id.clone(), involved.collect());
             }
@@ -237,41 +237,43 @@ impl Witness {
         }
     }
 
-    pub fn reported(&mut self, report: &Report) {
+    pub fn reported(&mut self, report: &SourceEvent) {
         let (missions, asking) = (&mut self.present.missions, &mut self.run.asking);
         match report {
-            Report::Attempt { step, .. } => {
+            SourceEvent::Attempt { step, .. } => {
                 asking.insert(step.mission_id.clone(), step.robot_id.to_string());
             }
-            Report::Call(call) => drop(asking.insert(call.call_id.clone(), call.robots[0].clone())),
-            Report::MissionStarted { started, .. } => {
+            SourceEvent::Call(call) => {
+                drop(asking.insert(call.call_id.clone(), call.robots[0].clone()))
+            }
+            SourceEvent::MissionStarted { started, .. } => {
                 missions.insert(started.mission_id.clone(), false);
             }
-            Report::Finished(finished) => drop(missions.remove(&finished.mission_id)),
+            SourceEvent::Finished(finished) => drop(missions.remove(&finished.mission_id)),
             _ => {}
         }
     }
 
-    pub fn ordered(&mut self, order: &Order) {
+    pub fn ordered(&mut self, order: &Instruction) {
         match order {
-            Order::Run { mission_id, .. } => {
+            Instruction::Run { mission_id, .. } => {
                 self.present.missions.insert(mission_id.clone(), false);
             }
-            Order::Attempt { mission_id, admitted } => {
+            Instruction::Attempt { mission_id, admitted } => {
                 self.present.missions.insert(mission_id.clone(), !admitted);
                 if *admitted {
                     self.dispatch(mission_id);
                 }
             }
-            Order::Call { call_id, verdict: Ok(round) } => {
+            Instruction::Call { call_id, verdict: Ok(round) } => {
                 self.dispatch(call_id);
                 round.iter().for_each(|round| self.round(&round.objective_id, round.number));
             }
-            Order::Lock(change) => {
+            Instruction::Lock(change) => {
                 self.run.locks.apply(change.clone());
                 self.present.halted = self.run.locks.halted.clone();
             }
-            Order::Stop(stop) if stop.scope == Scope::Halt => {
+            Instruction::Stop(stop) if stop.scope == StopScope::Halt => {
                 self.run.sequenced.extend(stop.robots.iter().cloned());
             }
             _ => {}
@@ -384,7 +386,7 @@ impl Witness {
         }
     }
 
-    fn stopped(&mut self, order: &link::Order, target: String) {
+    fn stopped(&mut self, order: &link::OutgoingCommand, target: String) {
         let run = &mut self.run;
         run.stopped_at.insert(target.clone(), self.present.cursor.seq);
         match order.action {
@@ -406,7 +408,7 @@ impl Witness {
         }
     }
 
-    fn started(&mut self, order: &link::Order, target: String, accepted: Accepted) {
+    fn started(&mut self, order: &link::OutgoingCommand, target: String, accepted: Accepted) {
         let run = &mut self.run;
         let mut involved = run.involved.get(&target).cloned().unwrap_or_default();
         match &order.action {

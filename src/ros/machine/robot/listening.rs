@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Robot, shortened};
+use super::{LinkedRobot, shortened};
 use crate::{
     clock::Now,
     protocol::Movement,
-    ros::{driver::Command, machine::actions::Origin},
+    ros::{driver::DriverCommand, machine::actions::Origin},
 };
 
 /// Odometry is asked for this often while the robot moves or is being stopped, and otherwise.
@@ -22,14 +22,14 @@ const MAX_UNPLACED: usize = 3;
 
 /// What is known only of the present connection.
 #[derive(Default)]
-pub struct Session {
+pub struct Subscriptions {
     odometry_period_ms: Option<u64>,
     pub has_odometry: bool,
     advertised: BTreeSet<String>,
     pub list_at_ms: u64,
 }
 
-impl Robot {
+impl LinkedRobot {
     /// Keeps the subscriptions of an open connection as they should be.
     pub(super) fn listen(&mut self, now: Now) {
         let now_ms = now.mono_ms;
@@ -40,9 +40,11 @@ impl Robot {
         match self.session.odometry_period_ms.replace(period_ms) {
             Some(before) if before == period_ms => {}
             before => {
-                self.commands
-                    .push(Command::WatchOdometry { topic: self.names.odometry.clone(), period_ms });
-                let battery = || Command::WatchBattery { topic: self.names.battery.clone() };
+                self.commands.push(DriverCommand::WatchOdometry {
+                    topic: self.names.odometry.clone(),
+                    period_ms,
+                });
+                let battery = || DriverCommand::WatchBattery { topic: self.names.battery.clone() };
                 self.commands.extend(before.is_none().then(battery));
             }
         }
@@ -51,13 +53,13 @@ impl Robot {
                 && self.session.advertised.len() < MAX_TOPICS
             {
                 self.session.advertised.insert(topic.into());
-                self.commands.push(Command::Advertise { topic: topic.into() });
+                self.commands.push(DriverCommand::Advertise { topic: topic.into() });
             }
         }
         let every_ms = if self.is_listed == Some(true) { LIST_EVERY_MS } else { UNLISTED_EVERY_MS };
         if now_ms >= self.session.list_at_ms {
             self.session.list_at_ms = now_ms + every_ms;
-            self.commands.push(Command::ListActions);
+            self.commands.push(DriverCommand::ListActions);
         }
         if self.connection.open_since_ms().is_some_and(|at| now_ms >= at + LISTING_MS) {
             self.guess_actions();

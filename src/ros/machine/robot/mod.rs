@@ -5,9 +5,9 @@ mod status;
 
 use std::collections::BTreeSet;
 
-use self::listening::Session;
+use self::listening::Subscriptions;
 use super::{
-    Output,
+    RobotLinkOutput,
     actions::{Actions, Change, Origin},
     connection::{Connection, Timing},
     senses::Senses,
@@ -18,13 +18,13 @@ use crate::{
     clock::Now,
     control::{
         goals::{GoalStage, ObservedGoal},
-        robot_link::{AdmittedStep, LinkReport, LinkStatus},
-        source::Scope,
+        robot_link::{AdmittedStep, RobotLinkEvent, RobotLinkStatus},
+        source::StopScope,
     },
     protocol::{Level, Notice, StopSent, StopState, json::shorten_text, limits},
     ros::{
         Endpoint, Standing, StandingKind,
-        driver::{Command, Event, Message},
+        driver::{DriverCommand, DriverEvent, RosMessage},
         names::RobotNames,
     },
 };
@@ -35,13 +35,13 @@ const COMPLAINT_MS: u64 = 60_000;
 /// The id of whatever stands that the source has not told of.
 const OWN_ID: u64 = u64::MAX;
 
-pub struct Robot {
+pub struct LinkedRobot {
     id: String,
     pub endpoint: Endpoint,
     pub names: RobotNames,
     timing: Timing,
     connection: Connection,
-    session: Session,
+    session: Subscriptions,
     senses: Senses,
     actions: Actions,
     pub standing: Standings,
@@ -56,15 +56,15 @@ pub struct Robot {
     unfound: Vec<String>,
     /// Something unreadable that came lately, and when.
     complaint: Option<(String, u64)>,
-    shown: LinkStatus,
+    shown: RobotLinkStatus,
     next_still_ms: u64,
     is_busy: bool,
     now_ms: u64,
-    commands: Vec<Command>,
-    reports: Vec<LinkReport>,
+    commands: Vec<DriverCommand>,
+    reports: Vec<RobotLinkEvent>,
 }
 
-impl Robot {
+impl LinkedRobot {
     pub fn new(id: String, endpoint: Endpoint, names: RobotNames) -> Self {
         let timing = Timing::of(&endpoint);
         let mut robot = Self {
@@ -73,7 +73,7 @@ impl Robot {
             names,
             timing,
             connection: Connection::new(timing),
-            session: Session::default(),
+            session: Subscriptions::default(),
             senses: Senses::default(),
             actions: Actions::default(),
             standing: Standings::default(),
@@ -83,7 +83,7 @@ impl Robot {
             unplaced: BTreeSet::new(),
             unfound: Vec::new(),
             complaint: None,
-            shown: LinkStatus::default(),
+            shown: RobotLinkStatus::default(),
             next_still_ms: 0,
             is_busy: false,
             now_ms: 0,
@@ -166,7 +166,7 @@ impl Robot {
 
     pub fn attempt_ended(&mut self, mission_id: &str, is_retried: bool, now: Now) {
         self.standing.attempt_ended(mission_id);
-        let scope = Scope::Missions(vec![mission_id.into()]);
+        let scope = StopScope::Missions(vec![mission_id.into()]);
         let is_left =
             |entry: &Entry| is_retried && entry.action().is_some() && entry.is_covered_by(&scope);
         if !self.standing.stop(is_left, now.mono_ms).is_empty() {
@@ -178,19 +178,20 @@ impl Robot {
         self.stopping.iter_mut().for_each(Stopping::supersede);
     }
 
-    pub fn stop(&mut self, scope: &Scope, now: Now) {
-        if let Scope::Missions(mission_ids) = scope {
+    pub fn stop(&mut self, scope: &StopScope, now: Now) {
+        if let StopScope::Missions(mission_ids) = scope {
             self.adopt_goals(mission_ids, now.mono_ms);
         }
         let covered = self.standing.stop(|entry| entry.is_covered_by(scope), now.mono_ms);
-        let is_halt = *scope == Scope::Halt;
+        let is_halt = *scope == StopScope::Halt;
         if covered.is_empty() && !is_halt {
             return;
         }
         let zeroes_all = is_halt || covered.contains(&StandingKind::Inferred);
         let usual = self.names.velocity.iter().filter(|_| zeroes_all);
-        let usual =
-            Vec::from_iter(usual.map(|topic| (topic.clone(), Message::Zero { is_stamped: None })));
+        let usual = Vec::from_iter(
+            usual.map(|topic| (topic.clone(), RosMessage::Zero { is_stamped: None })),
+        );
         let published = covered.into_iter().filter_map(|kind| match kind {
             StandingKind::Published { topic, ending } => Some((topic, ending)),
             _ => None,
@@ -232,17 +233,17 @@ impl Robot {
         self.stopping.insert(stopping)
     }
 
-    pub fn hear(&mut self, event: Event, now: Now) {
+    pub fn hear(&mut self, event: DriverEvent, now: Now) {
         let now_ms = now.mono_ms;
         match event {
-            Event::Connected => {
+            DriverEvent::Connected => {
                 self.connection.opened(now_ms);
-                self.session = Session::default();
+                self.session = Subscriptions::default();
                 self.actions.reconnected();
                 self.stopping.iter_mut().for_each(Stopping::reconnected);
             }
-            Event::Lost(cause) => self.connection.lost(shortened(cause), now_ms),
-            Event::ProbeAnswered(number) => {
+            DriverEvent::Lost(cause) => self.connection.lost(shortened(cause), now_ms),
+            DriverEvent::ProbeAnswered(number) => {
                 self.connection.answered(number, now_ms);
                 if self.stopping.as_mut().is_some_and(|stop| stop.probe_answered(number, now_ms)) {
                     self.report_sent(
@@ -251,8 +252,8 @@ impl Robot {
                     );
                 }
             }
-            Event::Actions(names) => self.listed(names),
-            Event::Odometry(odometry) => {
+            DriverEvent::Actions(names) => self.listed(names),
+            DriverEvent::Odometry(odometry) => {
                 if !self.senses.odometry(odometry, self.connection.heard_since_ms, now) {
                     self.complain(
                         format!("{} holds numbers that are not finite", self.names.odometry),
@@ -261,15 +262,15 @@ impl Robot {
                 }
                 self.odometry_came(now_ms);
             }
-            Event::Battery(charge) => self.senses.battery(charge, now),
-            Event::Goals { action, goals } => {
+            DriverEvent::Battery(charge) => self.senses.battery(charge, now),
+            DriverEvent::Goals { action, goals } => {
                 let changes = self.actions.status(&action, &goals, now);
                 self.follow(changes, now);
             }
-            Event::CancelAnswered { action, is_served } => {
+            DriverEvent::CancelAnswered { action, is_served } => {
                 self.actions.cancel_answered(&action, is_served)
             }
-            Event::Unreadable(cause) => self.complain(cause, now_ms),
+            DriverEvent::Unreadable(cause) => self.complain(cause, now_ms),
         }
     }
 
@@ -292,7 +293,7 @@ impl Robot {
                 stage == GoalStage::Started && self.stopping.as_ref().is_some_and(was_in_flight);
             let (mission_id, robot_id, started_at) =
                 (goal.mission_id, self.id.clone(), goal.started_at);
-            self.reports.push(LinkReport::Goal(ObservedGoal {
+            self.reports.push(RobotLinkEvent::Goal(ObservedGoal {
                 mission_id,
                 robot_id,
                 action,
@@ -308,7 +309,7 @@ impl Robot {
     }
 
     /// Does all that is due, and tells what has changed.
-    pub fn advance(&mut self, now: Now, outputs: &mut Vec<Output>) {
+    pub fn advance(&mut self, now: Now, outputs: &mut Vec<RobotLinkOutput>) {
         self.now_ms = now.mono_ms;
         self.keep_connected(now.mono_ms);
         // A stop goes ahead of all else, on a new connection too.
@@ -324,22 +325,26 @@ impl Robot {
         outputs.extend(
             self.commands
                 .drain(..)
-                .map(|command| Output::Command { robot_id: robot_id(), command }),
+                .map(|command| RobotLinkOutput::Command { robot_id: robot_id(), command }),
         );
         let telemetry = self.senses.take_report(now.mono_ms);
-        let telemetry =
-            telemetry.map(|telemetry| LinkReport::Telemetry { robot_id: robot_id(), telemetry });
+        let telemetry = telemetry
+            .map(|telemetry| RobotLinkEvent::Telemetry { robot_id: robot_id(), telemetry });
         let status = self.take_status(now.mono_ms);
         outputs.extend(
-            telemetry.into_iter().chain(status).chain(self.reports.drain(..)).map(Output::Report),
+            telemetry
+                .into_iter()
+                .chain(status)
+                .chain(self.reports.drain(..))
+                .map(RobotLinkOutput::Report),
         );
     }
 
     fn keep_connected(&mut self, now: u64) {
         let is_stopping = self.active_stop().is_some();
-        let patience = self.timing.cancel_ms << self.stuck_connections.min(5);
+        let time_limit = self.timing.cancel_ms << self.stuck_connections.min(5);
         let is_stuck =
-            is_stopping && self.actions.unanswered_ms().is_some_and(|at| now >= at + patience);
+            is_stopping && self.actions.unanswered_ms().is_some_and(|at| now >= at + time_limit);
         let has_gone_quiet = self.session.has_odometry
             && self.senses.received_ms().is_some_and(|at| now >= at + ODOMETRY_SILENCE_MS);
         if self.connection.is_open() && (is_stuck || has_gone_quiet) {
@@ -377,7 +382,7 @@ impl Robot {
             }
             self.reports.extend(round.widened.into_iter().map(|action| {
                 let message = format!("the cancel of one goal did not take effect, so every goal of {action} is cancelled");
-                LinkReport::Notice(Notice { robot_id: Some(self.id.clone()), ..Notice::new(Level::Warning, message) })
+                RobotLinkEvent::Notice(Notice { robot_id: Some(self.id.clone()), ..Notice::new(Level::Warning, message) })
             }));
         }
         self.is_busy = stopping.needs_time(scene);
@@ -392,7 +397,11 @@ impl Robot {
     }
 
     fn report_sent(&mut self, ok: bool, detail: Option<String>) {
-        self.reports.push(LinkReport::StopSent(StopSent { robot_id: self.id.clone(), ok, detail }));
+        self.reports.push(RobotLinkEvent::StopSent(StopSent {
+            robot_id: self.id.clone(),
+            ok,
+            detail,
+        }));
     }
 }
 

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::Robot;
+use super::LinkedRobot;
 use crate::{
-    control::robot_link::{LinkReport, LinkStatus},
+    control::robot_link::{RobotLinkEvent, RobotLinkStatus},
     protocol::Movement,
     ros::machine::{senses::MAX_READING_AGE_MS, stopping::Stopping},
 };
@@ -13,15 +13,15 @@ use crate::{
 const STILL_EVERY_MS: u64 = 1_000;
 const NO_ODOMETRY: &str = "no odometry comes on";
 
-impl Robot {
+impl LinkedRobot {
     /// `None` if nothing has changed.
-    pub(super) fn take_status(&mut self, now: u64) -> Option<LinkReport> {
+    pub(super) fn take_status(&mut self, now: u64) -> Option<RobotLinkEvent> {
         let status = Some(self.status(now)).filter(|status| *status != self.shown)?;
         if (self.shown.movement, status.movement) == (Movement::Moving, Movement::Still) {
             self.next_still_ms = now + STILL_EVERY_MS;
         }
         self.shown = status.clone();
-        Some(LinkReport::Status { robot_id: self.id.clone(), status })
+        Some(RobotLinkEvent::Status { robot_id: self.id.clone(), status })
     }
 
     /// What the robot does not say that a stop's confirmation needs.
@@ -40,7 +40,7 @@ impl Robot {
             .then(|| format!("{NO_ODOMETRY} {}", self.names.odometry))
     }
 
-    fn status(&self, now: u64) -> LinkStatus {
+    fn status(&self, now: u64) -> RobotLinkStatus {
         let is_heard =
             self.connection.is_open() && now < self.connection.heard_since_ms + MAX_READING_AGE_MS;
         let goals = self
@@ -67,7 +67,7 @@ impl Robot {
             }
             by_odometry => by_odometry,
         };
-        LinkStatus {
+        RobotLinkStatus {
             own_link: Some(self.endpoint.to_string()),
             link: self.connection.state(),
             movement,

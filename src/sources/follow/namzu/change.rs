@@ -12,21 +12,21 @@ use tempfile::NamedTempFile;
 use super::{Record, Store, Stored, head, revision_file, unknown_schema};
 use crate::{
     clock::Now,
-    control::objective::{self, Change},
+    control::objective::{self, ObjectiveChange},
     protocol::{Json, Objective, Refusal, RefusalCode},
 };
 
 /// A stop that loses to another writer is applied to the winner's record, this often at most.
-const MOST_TRIES: usize = 100;
+const MAX_TRIES: usize = 100;
 
 impl Store {
     /// True if it wrote a revision.
-    pub fn change(&self, id: &str, change: &Change) -> Result<bool, Refusal> {
+    pub fn change(&self, id: &str, change: &ObjectiveChange) -> Result<bool, Refusal> {
         let failed = |error: io::Error| {
             RefusalCode::Storage.because(format!("{id} could not be written to the store: {error}"))
         };
         let revisions = self.revisions(id);
-        for _ in 0..MOST_TRIES {
+        for _ in 0..MAX_TRIES {
             let (stored, permissions) = self.current(id)?;
             let next = objective::apply(&stored.objective, change, Now::read().wall_ms)?;
             if stance(&next) == stance(&stored.objective) {

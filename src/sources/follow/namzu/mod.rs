@@ -20,8 +20,8 @@ use crate::protocol::{Json, Level, Objective, limits};
 const REVISIONS: &str = ".revisions";
 const SCHEMA_VERSION: f64 = 1.0;
 /// How far back an objective's past is read.
-const MOST_REVISIONS: u64 = 1_000;
-const MOST_OBJECTIVES: usize = 20_000;
+const MAX_REVISIONS: u64 = 1_000;
+const MAX_OBJECTIVES: usize = 20_000;
 
 pub struct Store {
     folder: PathBuf,
@@ -159,7 +159,7 @@ impl Store {
                 present.entry(entry.file_name()).or_default();
             }
         }
-        if present.len() > MOST_OBJECTIVES {
+        if present.len() > MAX_OBJECTIVES {
             return Err(io::Error::other("it is over the limit of 20,000 objectives"));
         }
         let mut before = std::mem::take(&mut self.objectives);
@@ -214,7 +214,7 @@ impl Store {
             return;
         }
         let first = shown.map_or(0, |shown| shown.revision) + 1;
-        for number in first.max(watched.head.saturating_sub(MOST_REVISIONS))..watched.head {
+        for number in first.max(watched.head.saturating_sub(MAX_REVISIONS))..watched.head {
             let earlier = revision_file(revisions, number);
             match Stored::read(&earlier) {
                 Ok(stored) => intake.objective(stored.objective),

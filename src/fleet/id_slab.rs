@@ -7,7 +7,7 @@ use slab::Slab;
 
 /// The table and the slab are kept small, since every event goes through both.
 #[derive(Clone, Debug)]
-pub(super) struct Shelf<T> {
+pub(super) struct IdSlab<T> {
     slots: HashTable<usize>,
     hasher: DefaultHashBuilder,
     items: Slab<Box<Item<T>>>,
@@ -20,13 +20,13 @@ struct Item<T> {
     value: T,
 }
 
-impl<T> Default for Shelf<T> {
+impl<T> Default for IdSlab<T> {
     fn default() -> Self {
         Self { slots: HashTable::new(), hasher: DefaultHashBuilder::default(), items: Slab::new() }
     }
 }
 
-impl<T> Shelf<T> {
+impl<T> IdSlab<T> {
     fn slot(&self, id: &str, hash: u64) -> Option<usize> {
         self.slots.find(hash, |&slot| *self.items[slot].id == *id).copied()
     }

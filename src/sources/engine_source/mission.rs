@@ -7,8 +7,8 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::{AGENT, Answer, Driver, Shared};
 use crate::{
-    control::source::Report,
-    engine::{self, Call, Environment, Fault, Progress, Reply, Token},
+    control::source::SourceEvent,
+    engine::{self, Environment, Fault, Reply, StepCall, StepProgress, TokenHandle},
     protocol::{
         Json, Mission, MissionFinished, MissionLost, MissionStarted, MissionStatus, StepStarted,
     },
@@ -24,7 +24,7 @@ pub(super) enum Origin {
 
 struct Supervised<'a, D> {
     shared: &'a Shared<D>,
-    token: Token,
+    token: TokenHandle,
     answers: Mutex<mpsc::Receiver<bool>>,
 }
 
@@ -34,7 +34,7 @@ pub(super) async fn run<D: Driver>(
     mission_id: String,
     mission: Mission,
     origin: Origin,
-    token: Token,
+    token: TokenHandle,
     answers: mpsc::Receiver<bool>,
 ) -> Option<(String, Answer)> {
     if origin == Origin::Agent {
@@ -49,7 +49,7 @@ pub(super) async fn run<D: Driver>(
             observed: false,
         };
         let call_id = Some(mission_id.clone());
-        shared.reporter.send(Report::MissionStarted { started, call_id }).await;
+        shared.reporter.send(SourceEvent::MissionStarted { started, call_id }).await;
     }
     let supervised = Supervised { shared: &shared, token: token.clone(), answers: answers.into() };
     let running = engine::run(&mission, &mission_id, &shared.registry, &supervised, token);
@@ -60,28 +60,28 @@ pub(super) async fn run<D: Driver>(
                 MissionStatus::Ok => Answer::Done(result.summary.clone()),
                 _ => Answer::Failed(result.summary.clone()),
             };
-            (answer, Report::Finished(MissionFinished { mission_id: id, result }))
+            (answer, SourceEvent::Finished(MissionFinished { mission_id: id, result }))
         }
         Err(_) => {
             let lost = MissionLost { mission_id: id, reason: "its dispatcher panicked".into() };
-            (Answer::Failed("The outcome is unknown.".into()), Report::Lost(lost))
+            (Answer::Failed("The outcome is unknown.".into()), SourceEvent::Lost(lost))
         }
     };
     shared.reporter.send(end).await;
     if origin == Origin::Agent {
-        shared.reporter.send(Report::CallEnded { call_id: mission_id.clone() }).await;
+        shared.reporter.send(SourceEvent::CallEnded { call_id: mission_id.clone() }).await;
     }
     Some((mission_id, answer))
 }
 
 impl<D: Driver> Supervised<'_, D> {
-    fn robot<'a>(&'a self, call: &'a Call) -> &'a str {
+    fn robot<'a>(&'a self, call: &'a StepCall) -> &'a str {
         call.robot_id.as_deref().unwrap_or(&self.shared.default_robot)
     }
 }
 
 impl<D: Driver> Environment for Supervised<'_, D> {
-    async fn admit(&self, call: &Call) -> bool {
+    async fn admit(&self, call: &StepCall) -> bool {
         tokio::select! {
             biased;
             () = self.token.stopped() => return false,
@@ -95,18 +95,18 @@ impl<D: Driver> Environment for Supervised<'_, D> {
             inputs: Json::of(&call.inputs),
             truncated: false,
         };
-        self.shared.reporter.send(Report::Attempt { step, only_stops: call.only_stops }).await;
+        self.shared.reporter.send(SourceEvent::Attempt { step, only_stops: call.only_stops }).await;
         self.answers.lock().await.recv().await == Some(true)
     }
 
-    async fn dispatch(&self, call: &Call) -> Result<Reply, Fault> {
+    async fn dispatch(&self, call: &StepCall) -> Result<Reply, Fault> {
         self.shared.driver.dispatch(call, self.robot(call)).await
     }
 
-    async fn record(&self, progress: Progress) {
+    async fn record(&self, progress: StepProgress) {
         let report = match progress {
-            Progress::AttemptFailed(failed) => Report::AttemptFailed(failed),
-            Progress::Transcript(entry) => Report::Transcript(entry),
+            StepProgress::AttemptFailed(failed) => SourceEvent::AttemptFailed(failed),
+            StepProgress::Transcript(entry) => SourceEvent::Transcript(entry),
         };
         self.shared.reporter.send(report).await;
     }

@@ -20,8 +20,8 @@ use tokio::{
 
 use crate::{
     clock::{self, Now},
-    control::source::{self, Locks, Order, Profile, Report, Scope, Stop},
-    engine::{Call, Fault, Registry, Reply, Signal, Token},
+    control::source::{self, Instruction, Locks, Profile, SourceEvent, StopRequest, StopScope},
+    engine::{Fault, Registry, Reply, Signal, StepCall, TokenHandle},
     host::{Host, Port},
     protocol::{Action, Body, Mission, Robot, StopSent, Telemetry},
 };
@@ -42,7 +42,7 @@ pub trait Driver: Send + Sync + 'static {
     /// and empty if the runner names no robots.
     fn dispatch(
         &self,
-        call: &Call,
+        call: &StepCall,
         robot_id: &str,
     ) -> impl Future<Output = Result<Reply, Fault>> + Send;
 
@@ -58,7 +58,7 @@ pub trait Driver: Send + Sync + 'static {
     fn stop(
         &self,
         robot_id: &str,
-        scope: &Scope,
+        scope: &StopScope,
     ) -> impl Future<Output = Result<String, String>> + Send;
 }
 
@@ -136,8 +136,8 @@ impl<D: Driver> Source<D> {
         let default = robots.iter().find(|robot| robot.default);
         let default_robot = default.map(|robot| robot.robot_id.clone()).unwrap_or_default();
         let reporter = Reporter::new(port.reports, motion);
-        reporter.send(Report::Capabilities(registry.capabilities())).await;
-        reporter.send(Report::Robots(robots)).await;
+        reporter.send(SourceEvent::Capabilities(registry.capabilities())).await;
+        reporter.send(SourceEvent::Robots(robots)).await;
         let adapter = Adapter {
             shared: Arc::new(Shared { driver, registry, default_robot, reporter }),
             running: HashMap::new(),
@@ -156,13 +156,13 @@ impl<D: Driver> Source<D> {
 }
 
 impl<D: Driver> Adapter<D> {
-    async fn obey(mut self, mut orders: mpsc::Receiver<Order>) {
+    async fn obey(mut self, mut orders: mpsc::Receiver<Instruction>) {
         let shared = self.shared.clone();
         self.tasks.spawn(async move { shared.reporter.follow_motion().await });
         let shared = self.shared.clone();
         self.tasks.spawn(async move {
             while let Some(robots) = shared.driver.telemetry() {
-                shared.reporter.send(Report::Telemetry(robots)).await;
+                shared.reporter.send(SourceEvent::Telemetry(robots)).await;
                 clock::sleep_until(Some(Now::read().mono_ms + TELEMETRY_EVERY_MS)).await;
             }
             None
@@ -192,31 +192,35 @@ impl<D: Driver> Adapter<D> {
         }
     }
 
-    fn carry_out(&mut self, order: Order) {
+    fn carry_out(&mut self, order: Instruction) {
         match order {
-            Order::Run { mission_id, mission } => self.start(mission_id, mission, Origin::Order),
-            Order::Token { mission_id, token, abort_any } => {
+            Instruction::Run { mission_id, mission } => {
+                self.start(mission_id, mission, Origin::Order)
+            }
+            Instruction::Token { mission_id, token, abort_any } => {
                 if let Some(running) = self.running.get(&mission_id) {
                     running.signal.send_replace(Signal { token, abort_any });
                 }
             }
-            Order::Attempt { mission_id, admitted } => {
+            Instruction::Attempt { mission_id, admitted } => {
                 // A mission asks one question at a time, so there is room for the answer.
                 self.running.get(&mission_id).map(|running| running.admissions.try_send(admitted));
             }
-            Order::Lock(change) => self.locks.apply(change),
-            Order::Mirror(_) => {}
-            Order::Stop(stop) => {
-                self.agent.take_if(|_| stop.scope == Scope::Shutdown);
+            Instruction::Lock(change) => self.locks.apply(change),
+            Instruction::Mirror(_) => {}
+            Instruction::Stop(stop) => {
+                self.agent.take_if(|_| stop.scope == StopScope::Shutdown);
                 if self.stops_out.insert(stop.stop_id) {
                     self.stops.spawn(send_stop(self.shared.clone(), stop));
                 }
             }
-            Order::Call { call_id, verdict } => match (self.asked.remove(&call_id), verdict) {
-                (Some(mission), Ok(_)) => self.start(call_id, mission, Origin::Agent),
-                (_, Err(refusal)) => self.tell_the_agent(&call_id, &Answer::Refused(refusal)),
-                (None, Ok(_)) => {}
-            },
+            Instruction::Call { call_id, verdict } => {
+                match (self.asked.remove(&call_id), verdict) {
+                    (Some(mission), Ok(_)) => self.start(call_id, mission, Origin::Agent),
+                    (_, Err(refusal)) => self.tell_the_agent(&call_id, &Answer::Refused(refusal)),
+                    (None, Ok(_)) => {}
+                }
+            }
         }
     }
 
@@ -232,7 +236,7 @@ impl<D: Driver> Adapter<D> {
     }
 
     fn start(&mut self, mission_id: String, mission: Mission, origin: Origin) {
-        let (signal, token) = Token::new();
+        let (signal, token) = TokenHandle::new();
         let (admissions, answers) = mpsc::channel(1);
         let robots = self.robots_of(&mission);
         self.running.insert(mission_id.clone(), Running { signal, admissions, robots });
@@ -248,13 +252,13 @@ impl<D: Driver> Adapter<D> {
         let Some(agent) = &mut self.agent else { return };
         for start in agent.turn(Now::read().mono_ms, &|robot_id| !taken.contains(robot_id)) {
             let report = match start {
-                Start::Command(action) => Report::Command { by: AGENT.into(), action },
-                Start::Event(body) => Report::Event(*body),
+                Start::Command(action) => SourceEvent::Command { by: AGENT.into(), action },
+                Start::Event(body) => SourceEvent::Event(*body),
                 Start::Mission { mission_id: call_id, mission } => {
                     let robots = self.robots_of(&mission);
                     self.asked.insert(call_id.clone(), mission);
                     let session_id = AGENT.into();
-                    Report::Call(source::Call { call_id, session_id, robots, resumes: None })
+                    SourceEvent::Call(source::Call { call_id, session_id, robots, resumes: None })
                 }
             };
             self.shared.reporter.send(report).await;
@@ -263,15 +267,15 @@ impl<D: Driver> Adapter<D> {
 }
 
 /// A stop sequence that has not returned in this time is given up, so that it can be tried again.
-const STOP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+const STOP_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
 
-async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: Stop) -> u64 {
+async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: StopRequest) -> u64 {
     // Calls that the same command aborted are dropped first, so that the stop follows them.
     tokio::task::yield_now().await;
     let sending = stop.robots.iter().map(async |robot_id| {
         stop.leftovers.get(robot_id).inspect(|names| shared.driver.inherit(robot_id, names));
         let stopping = AssertUnwindSafe(shared.driver.stop(robot_id, &stop.scope)).catch_unwind();
-        let outcome = match tokio::time::timeout(STOP_PATIENCE, stopping).await {
+        let outcome = match tokio::time::timeout(STOP_TIMEOUT, stopping).await {
             Ok(outcome) => outcome.unwrap_or_else(|_| Err("it panicked".into())),
             Err(_) => Err("it never returned".into()),
         };
@@ -279,6 +283,6 @@ async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: Stop) -> u64 {
         StopSent { robot_id: robot_id.clone(), ok, detail: Some(detail) }
     });
     let results = join_all(sending.collect::<Vec<_>>()).await;
-    shared.reporter.send(Report::Stopped { stop_id: stop.stop_id, results }).await;
+    shared.reporter.send(SourceEvent::Stopped { stop_id: stop.stop_id, results }).await;
     stop.stop_id
 }

@@ -9,14 +9,14 @@ use itertools::{Either, Itertools};
 use super::item_events::ItemEvents;
 use crate::protocol::{AgentEvent, Body, Event, Json, StepStatus, robot_id};
 
-const MOST_ITEMS: usize = 30_000;
-const MOST_RECORDS: usize = 30_000;
+const MAX_ITEMS: usize = 30_000;
+const MAX_RECORDS: usize = 30_000;
 /// How many ended items a late event can still be filed under.
-const MOST_ENDED: usize = 4_096;
+const MAX_ENDED: usize = 4_096;
 
 /// Where an event belongs in the journal.
 #[derive(Clone, Debug)]
-pub struct Filed {
+pub struct JournalEntry {
     pub seq: u64,
     /// The `seq` of its item's first event.
     pub item: u64,
@@ -55,7 +55,7 @@ struct Item {
 }
 
 #[derive(Debug)]
-pub struct Present {
+pub struct Snapshot {
     /// The latest event of each kind and subject, for kinds in which only that one counts.
     records: IndexMap<(String, Option<String>), (u64, Json)>,
     items: IndexMap<Key, Item>,
@@ -63,18 +63,18 @@ pub struct Present {
     ended: LruCache<Key, u64>,
 }
 
-impl Default for Present {
+impl Default for Snapshot {
     fn default() -> Self {
         Self {
             records: IndexMap::new(),
             items: IndexMap::new(),
             last_on_lane: HashMap::new(),
-            ended: LruCache::new(MOST_ENDED),
+            ended: LruCache::new(MAX_ENDED),
         }
     }
 }
 
-impl Present {
+impl Snapshot {
     /// Every event, whole, in `seq` order.
     pub fn events(&self) -> Vec<Json> {
         let items = self.items.values().flat_map(|item| item.events.whole());
@@ -110,8 +110,8 @@ impl Present {
     }
 
     /// `abridged` is as [`Event::abridged`] gives it.
-    pub fn file(&mut self, event: &Event, abridged: Option<Json>) -> Filed {
-        let mut filed = Filed {
+    pub fn file(&mut self, event: &Event, abridged: Option<Json>) -> JournalEntry {
+        let mut filed = JournalEntry {
             seq: event.seq,
             item: event.seq,
             kind: event.body.kind().into(),
@@ -127,7 +127,7 @@ impl Present {
             if matches!(&event.body, Body::RobotUpdated(robot) if robot.retired) {
                 self.records.retain(|(_, subject), _| *subject != filed.subject);
             } else if self.records.insert(slot, (event.seq, event.json.clone())).is_none()
-                && self.records.len() > MOST_RECORDS
+                && self.records.len() > MAX_RECORDS
             {
                 let oldest = self.records.keys().position(|(kind, _)| *kind == filed.kind);
                 oldest.map(|oldest| self.records.shift_remove_index(oldest));
@@ -152,7 +152,13 @@ impl Present {
         Some(Key::Call { session: session_id.clone(), id })
     }
 
-    fn add_to_item(&mut self, key: Key, event: &Event, abridged: Option<Json>, filed: &mut Filed) {
+    fn add_to_item(
+        &mut self,
+        key: Key,
+        event: &Event,
+        abridged: Option<Json>,
+        filed: &mut JournalEntry,
+    ) {
         let restarts =
             matches!(&event.body, Body::Agent(agent) if agent.event.kind == "turn_started");
         if restarts {
@@ -163,7 +169,7 @@ impl Present {
                 filed.item = first_seq;
                 return;
             }
-            if self.items.len() >= MOST_ITEMS {
+            if self.items.len() >= MAX_ITEMS {
                 let oldest = self.items.values().enumerate().min_by_key(|(_, item)| item.first_seq);
                 oldest.map(|(index, _)| index).map(|index| self.items.swap_remove_index(index));
             }
@@ -181,7 +187,7 @@ impl Present {
 
         if let Some(lane) = lane(&event.body, item.announced)
             .filter(|lane| self.last_on_lane.get(*lane) != Some(&key))
-            && (self.last_on_lane.len() < MOST_RECORDS || self.last_on_lane.contains_key(lane))
+            && (self.last_on_lane.len() < MAX_RECORDS || self.last_on_lane.contains_key(lane))
         {
             item.lanes += 1;
             if let Some(displaced) = self.last_on_lane.insert(lane.into(), key.clone()) {

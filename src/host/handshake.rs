@@ -12,16 +12,16 @@ use crate::{
     protocol::{SUBPROTOCOL, rpc::Role},
 };
 
-pub type Keys = Arc<Vec<(Token, Role)>>;
+pub type Tokens = Arc<Vec<(Token, Role)>>;
 
-pub struct Door<'a> {
-    pub keys: Keys,
+pub struct Handshake<'a> {
+    pub keys: Tokens,
     pub has_room_to_watch: bool,
     /// Set when the client is let in.
     pub role: &'a mut Option<Role>,
 }
 
-impl Door<'_> {
+impl Handshake<'_> {
     fn admit(&self, request: &Request) -> Result<Role, (StatusCode, &'static str)> {
         if request.headers().contains_key(header::ORIGIN) {
             return Err((StatusCode::FORBIDDEN, "a web page may not connect to a runner"));
@@ -48,7 +48,7 @@ impl Door<'_> {
     }
 }
 
-impl Callback for Door<'_> {
+impl Callback for Handshake<'_> {
     fn on_request(
         self,
         request: &Request,

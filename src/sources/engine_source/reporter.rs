@@ -8,7 +8,7 @@ use std::{
 use tokio::sync::{Notify, mpsc};
 
 use crate::{
-    control::source::Report,
+    control::source::SourceEvent,
     protocol::{Movement, Telemetry},
 };
 
@@ -47,28 +47,28 @@ impl Motion {
     }
 
     /// Sends one robot's news while the board is locked, so that old news never follows new.
-    fn report_one(&self, permit: mpsc::Permit<Report>) {
+    fn report_one(&self, permit: mpsc::Permit<SourceEvent>) {
         let mut board = self.board();
         if let Some(robot_id) = board.unreported.pop_first() {
             let standing = board.standing.get(&robot_id).cloned().unwrap_or_default();
             let sensed = board.sensed.remove(&robot_id);
-            permit.send(Report::Motion { robot_id, standing, sensed });
+            permit.send(SourceEvent::Motion { robot_id, standing, sensed });
         }
     }
 }
 
 pub(super) struct Reporter {
-    reports: mpsc::Sender<Report>,
+    reports: mpsc::Sender<SourceEvent>,
     motion: std::sync::Arc<Motion>,
 }
 
 impl Reporter {
-    pub fn new(reports: mpsc::Sender<Report>, motion: std::sync::Arc<Motion>) -> Self {
+    pub fn new(reports: mpsc::Sender<SourceEvent>, motion: std::sync::Arc<Motion>) -> Self {
         Self { reports, motion }
     }
 
     /// A host that has gone needs no report, and its missions are about to be dropped.
-    pub async fn send(&self, report: Report) {
+    pub async fn send(&self, report: SourceEvent) {
         self.report_motion().await;
         let _ = self.reports.send(report).await;
     }

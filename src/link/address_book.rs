@@ -2,27 +2,27 @@
 
 use std::{collections::BTreeMap, io, path::PathBuf};
 
-use super::{Address, Detail};
+use super::{Address, SyncDetail};
 use crate::{
     home::{Home, Name, TOKEN_VARIABLE, Token},
     text,
 };
 
 #[derive(Clone, Debug)]
-pub struct Book {
+pub struct AddressBook {
     pub home: Home,
-    pub configured: BTreeMap<Name, Entry>,
+    pub configured: BTreeMap<Name, RunnerEntry>,
     /// For a `wss://` runner that is configured without one.
     pub ca: Option<PathBuf>,
     /// No link may send a command.
     pub read_only: bool,
     /// No child process is to inherit these.
     pub secret_variables: Vec<String>,
-    pub detail: Detail,
+    pub detail: SyncDetail,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct RunnerEntry {
     /// A name here is always that of a local runner.
     pub address: Address,
     pub token: TokenSource,
@@ -37,7 +37,7 @@ pub enum TokenSource {
     File(PathBuf),
 }
 
-impl Entry {
+impl RunnerEntry {
     pub fn new(address: Address) -> Self {
         Self { address, token: TokenSource::default(), ca: None, read_only: false }
     }
@@ -69,19 +69,19 @@ impl TokenSource {
     }
 }
 
-impl Book {
+impl AddressBook {
     /// What to call the link to `address`, and how to dial it.
-    pub fn look_up(&self, address: Address) -> Result<(String, Entry), String> {
+    pub fn look_up(&self, address: Address) -> Result<(String, RunnerEntry), String> {
         let label = address.label();
         let entry = match &address {
             Address::Named(name) => match self.configured.get(name) {
                 Some(entry) => entry.clone(),
                 None => {
                     self.home.require_known(name).map_err(|cause| self.with_choices(cause))?;
-                    Entry::new(address)
+                    RunnerEntry::new(address)
                 }
             },
-            _ => Entry::new(address),
+            _ => RunnerEntry::new(address),
         };
         Ok((label, entry))
     }

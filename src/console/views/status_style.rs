@@ -10,7 +10,9 @@ use crate::{
         targets::Run,
         theme::Tone,
     },
-    fleet::{Call, CallOutcome, ObjectiveView, RobotView, Runner, Status, StepState, Work},
+    fleet::{
+        CallOutcome, ObjectiveView, RobotView, RunnerView, StepState, ToolCall, Work, WorkStatus,
+    },
     planner::Condition,
     protocol::{Movement, Phase, TargetKind},
 };
@@ -50,7 +52,7 @@ pub fn step_look(state: StepState) -> Look {
 pub fn step_look_in((runner, mission): Run, state: StepState) -> Look {
     let is_open =
         matches!(state, StepState::Running | StepState::BackingOff { .. } | StepState::Held);
-    let is_unknown = is_open && runner.status(mission) == Status::Unknown;
+    let is_unknown = is_open && runner.status(mission) == WorkStatus::Unknown;
     step_look(if is_unknown { StepState::Unknown } else { state })
 }
 
@@ -65,7 +67,7 @@ pub fn call_look(outcome: CallOutcome) -> Look {
 }
 
 /// As far as its runner is still heard.
-pub fn direct_call_look(app: &App, runner: &Runner, call: &Call) -> Look {
+pub fn direct_call_look(app: &App, runner: &RunnerView, call: &ToolCall) -> Look {
     let outcome = runner.outcome(call);
     let look = call_look(outcome);
     match outcome {
@@ -89,18 +91,18 @@ pub fn mission_look(app: &App, (runner, mission): Run) -> Look {
         return asked;
     }
     let (tone, glyph) = match runner.status(mission) {
-        Status::Running => (Tone::Active, glyph::RUNNING),
-        Status::Retrying { .. } => (Tone::Warning, glyph::RETRYING),
-        Status::Pausing { moving: true } | Status::Cancelling { moving: true } => {
+        WorkStatus::Running => (Tone::Active, glyph::RUNNING),
+        WorkStatus::Retrying { .. } => (Tone::Warning, glyph::RETRYING),
+        WorkStatus::Pausing { moving: true } | WorkStatus::Cancelling { moving: true } => {
             (Tone::Alert, glyph::WARNING)
         }
-        Status::Pausing { .. } | Status::Paused => (Tone::Warning, glyph::PAUSED),
-        Status::Cancelling { .. } | Status::Cancelled => (Tone::Warning, glyph::CANCELLED),
-        Status::Ok if runner.may_be_moving(mission) => (Tone::Warning, glyph::WARNING),
-        Status::Ok => (Tone::Normal, glyph::OK),
-        Status::Failed => (Tone::Alert, glyph::FAILED),
-        Status::Lost => (Tone::Alert, glyph::UNKNOWN),
-        Status::Unknown => (Tone::Warning, glyph::UNKNOWN),
+        WorkStatus::Pausing { .. } | WorkStatus::Paused => (Tone::Warning, glyph::PAUSED),
+        WorkStatus::Cancelling { .. } | WorkStatus::Cancelled => (Tone::Warning, glyph::CANCELLED),
+        WorkStatus::Ok if runner.may_be_moving(mission) => (Tone::Warning, glyph::WARNING),
+        WorkStatus::Ok => (Tone::Normal, glyph::OK),
+        WorkStatus::Failed => (Tone::Alert, glyph::FAILED),
+        WorkStatus::Lost => (Tone::Alert, glyph::UNKNOWN),
+        WorkStatus::Unknown => (Tone::Warning, glyph::UNKNOWN),
     };
     look(tone, glyph, runner.status_words(mission, app.now))
 }
@@ -118,7 +120,7 @@ pub fn mission_summary(app: &App, run: Run) -> Phrase {
 }
 
 /// When a mission or a call began, what it was, and how it stands.
-pub fn work_line(app: &App, runner: &Runner, work: Work) -> Phrase {
+pub fn work_line(app: &App, runner: &RunnerView, work: Work) -> Phrase {
     let (title, look) = match work {
         Work::Mission(mission) => (mission.title(), mission_look(app, (runner, mission))),
         Work::Call(call) => (&*call.tool, direct_call_look(app, runner, call)),
@@ -208,7 +210,7 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
             look(Tone::Active, glyph::RUNNING, format!("{count} plans running"))
         }
         (count @ 2.., _) => look(Tone::Alert, glyph::WARNING, format!("{count} missions at once")),
-        (0, Status::Running | Status::Retrying { .. }) if !is_asked => {
+        (0, WorkStatus::Running | WorkStatus::Retrying { .. }) if !is_asked => {
             match robot.doubtful_motion()[..] {
                 [] => look(
                     Tone::Quiet,
@@ -218,7 +220,7 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
                 _ => look(Tone::Warning, glyph::WARNING, "may be moving"),
             }
         }
-        (0, status @ (Status::Pausing { .. } | Status::Cancelling { .. }))
+        (0, status @ (WorkStatus::Pausing { .. } | WorkStatus::Cancelling { .. }))
             if !is_asked && robot.doubtful_motion().is_empty() =>
         {
             look(
@@ -227,7 +229,7 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
                 format!("{} on {}", status.word(), step.robot_words()),
             )
         }
-        (_, Status::Running) if !is_asked => {
+        (_, WorkStatus::Running) if !is_asked => {
             let progress = format!("{}/{}", step.index.saturating_add(1), mission.step_count());
             let text = match step.attempt_number() {
                 ..=1 => format!("{progress} {}", mission.title()),

@@ -5,50 +5,50 @@ use std::sync::{Mutex, PoisonError};
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    hub::{Frame, Hub, Output},
+    hub::{Frame, Hub, HubOutput},
     jobs::{self, Job},
     order_queue::OrderQueue,
     store,
 };
 use crate::{
     clock::Now,
-    control::{Input, source::Order},
+    control::{ControlInput, source::Instruction},
     ros,
 };
 
 /// A command is handled on the task that read it, with no queue between it and the source.
-pub struct Switchboard {
+pub struct SharedHub {
     inner: Mutex<Inner>,
     /// Changes whenever a client may have something to send, or the deadline may have moved.
-    pub stirred: watch::Sender<()>,
+    pub changed: watch::Sender<()>,
 }
 
 struct Inner {
     hub: Hub,
-    orders: OrderQueue<Order>,
-    link: OrderQueue<ros::Input>,
+    orders: OrderQueue<Instruction>,
+    link: OrderQueue<ros::RobotLinkInput>,
     /// `None` once the runner has exited.
     jobs: Option<jobs::Sender>,
 }
 
-impl Switchboard {
+impl SharedHub {
     pub fn new(
         hub: Hub,
-        orders: mpsc::Sender<Order>,
-        link: mpsc::Sender<ros::Input>,
+        orders: mpsc::Sender<Instruction>,
+        link: mpsc::Sender<ros::RobotLinkInput>,
         jobs: jobs::Sender,
     ) -> Self {
-        let board = Self {
+        let shared_hub = Self {
             inner: Mutex::new(Inner {
                 hub,
                 orders: OrderQueue::new(orders),
                 link: OrderQueue::new(link),
                 jobs: Some(jobs),
             }),
-            stirred: watch::Sender::new(()),
+            changed: watch::Sender::new(()),
         };
-        board.update(|_, _| {});
-        board
+        shared_hub.update(|_, _| {});
+        shared_hub
     }
 
     fn lock(&self) -> std::sync::MutexGuard<'_, Inner> {
@@ -59,7 +59,7 @@ impl Switchboard {
         read(&self.lock().hub)
     }
 
-    pub fn handle(&self, input: Input) {
+    pub fn handle(&self, input: ControlInput) {
         self.update(|hub, now| hub.handle(input, now));
     }
 
@@ -71,7 +71,7 @@ impl Switchboard {
         {
             outputs.into_iter().for_each(|output| inner.route(output));
         }
-        self.stirred.send_replace(());
+        self.changed.send_replace(());
     }
 
     /// Passes on the orders that had to wait, once there is room for one.
@@ -100,20 +100,20 @@ impl Switchboard {
 }
 
 impl Inner {
-    fn route(&mut self, output: Output) {
+    fn route(&mut self, output: HubOutput) {
         let job = match output {
-            Output::Order(order) => return self.orders.push(order),
-            Output::Link(order) => return self.link.push(ros::Input::Order(order)),
-            Output::Append(event) => Job::Append(event),
-            Output::Commit(commit) => Job::Commit(commit),
-            Output::History { caller, query } => Job::History { caller, query },
+            HubOutput::Order(order) => return self.orders.push(order),
+            HubOutput::Link(order) => return self.link.push(ros::RobotLinkInput::Order(order)),
+            HubOutput::Append(event) => Job::Append(event),
+            HubOutput::Commit(commit) => Job::Commit(commit),
+            HubOutput::History { caller, query } => Job::History { caller, query },
         };
         let Some(job) = self.jobs.as_ref().and_then(|jobs| jobs.offer(job)) else { return };
         let refusal = store::unwritable("it is not keeping up");
         match job {
             Job::Append(_) => {}
             Job::Commit(commit) => self.hub.handle(
-                Input::Committed { ticket: commit.ticket, outcome: Err(refusal) },
+                ControlInput::Committed { ticket: commit.ticket, outcome: Err(refusal) },
                 Now::read(),
             ),
             Job::History { caller, .. } => self.hub.history_read(caller, Err(refusal)),

@@ -8,7 +8,7 @@ use super::{
     supervisor::{Output, Peer, Supervisor},
     tools,
 };
-use crate::{control::source::Report, protocol::rpc};
+use crate::{control::source::SourceEvent, protocol::rpc};
 
 const NO_DISPATCHER: &str = "this host has no MCP, so reins can start a mission only once its agent \
                              has run one on the present connection to the robots: ask the agent for any mission first";
@@ -21,16 +21,21 @@ pub enum Dispatcher {
 }
 
 #[derive(Debug)]
-pub enum Errand {
+pub enum InternalCall {
     ListRobots,
     Run { mission_id: String },
     EndFollowing { gathering: u64, following: Following },
 }
 
 impl Supervisor {
-    pub(super) fn send_errand(&mut self, errand: Errand, tool: &str, args: Value) {
+    pub(super) fn send_internal_call(
+        &mut self,
+        internal_call: InternalCall,
+        tool: &str,
+        args: Value,
+    ) {
         let request = self.next_request();
-        self.errands.insert(request, errand);
+        self.internal_calls.insert(request, internal_call);
         if self.mode == Mode::Mcp {
             let id = format!("{}-{request}", self.secret);
             let line = rpc::request(id, "tools/call", &json!({ "name": tool, "arguments": args }));
@@ -42,9 +47,9 @@ impl Supervisor {
             _ => hook.dispatcher.is_some(),
         });
         let Some((&hook_id, hook)) = able.last() else {
-            return self.errand_done(request, Some(NO_DISPATCHER.into()));
+            return self.internal_call_done(request, Some(NO_DISPATCHER.into()));
         };
-        hook.errands.push(request);
+        hook.internal_calls.push(request);
         let order = json!({ "type": "errand", "request": request, "tool": tool, "args": args });
         self.outputs.push(Output::Line(Peer::Hook(hook_id), order.to_string().into()));
     }
@@ -52,7 +57,7 @@ impl Supervisor {
     pub(super) fn review_dispatchers(&mut self) {
         if self.mode == Mode::HookOnly {
             let able = self.hooks.values().any(|hook| hook.dispatcher == Some(Dispatcher::Usable));
-            self.report(Report::CannotRun((!able).then_some(NO_DISPATCHER)));
+            self.report(SourceEvent::CannotRun((!able).then_some(NO_DISPATCHER)));
         }
     }
 
@@ -61,25 +66,25 @@ impl Supervisor {
         id.as_str()?.strip_prefix(&self.secret)?.strip_prefix('-')?.parse().ok()
     }
 
-    pub(super) fn errand_done(&mut self, request: u64, error: Option<String>) {
-        match self.errands.remove(&request) {
-            Some(Errand::ListRobots) => {
+    pub(super) fn internal_call_done(&mut self, request: u64, error: Option<String>) {
+        match self.internal_calls.remove(&request) {
+            Some(InternalCall::ListRobots) => {
                 self.robots_asked = true;
                 error.inspect(|error| {
                     self.alert(format!("AgenticROS could not list its robots: {error}"))
                 });
             }
-            Some(Errand::Run { mission_id })
+            Some(InternalCall::Run { mission_id })
                 if self.missions.get(&mission_id).is_some_and(|tracked| tracked.hook.is_none()) =>
             {
                 let cause =
                     error.unwrap_or_else(|| "it ran where the hook could not see it".into());
                 self.lose_mission(mission_id, format!("AgenticROS did not start it: {cause}"));
             }
-            Some(Errand::EndFollowing { gathering, following }) => {
+            Some(InternalCall::EndFollowing { gathering, following }) => {
                 self.following_ended(gathering, following, error)
             }
-            Some(Errand::Run { .. }) | None => {}
+            Some(InternalCall::Run { .. }) | None => {}
         }
     }
 }

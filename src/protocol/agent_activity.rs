@@ -8,7 +8,7 @@ const UNKNOWN_TOOL: &str = "unknown_tool";
 const MILLICENTS_A_DOLLAR: f64 = 100_000.0;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum AgentDeed {
+pub enum AgentActivity {
     /// With the message that began it.
     TurnStarted(String),
     TurnComplete,
@@ -110,28 +110,28 @@ impl AgentEventFields {
         self.is_fatal_status() || self.kind == "status" && self.text() == "completed"
     }
 
-    pub fn deed(&self) -> AgentDeed {
+    pub fn activity(&self) -> AgentActivity {
         let text = self.text();
         let fields = || Fields(serde_json::from_str(&mend_surrogates(text)).unwrap_or_default());
         match &*self.kind {
-            "turn_started" => {
-                AgentDeed::TurnStarted(fields().text("user_message").unwrap_or_else(|| text.into()))
-            }
-            "turn_complete" => AgentDeed::TurnComplete,
-            "input_needed" => AgentDeed::InputNeeded,
-            "text" => AgentDeed::Text(text.into()),
-            "tool_use" => AgentDeed::ToolUse(fields().tool_use()),
-            "tool_result" => AgentDeed::ToolResult(fields().tool_result(text, self.tool_error)),
-            "usage" => AgentDeed::Usage(fields().usage()),
-            "error" if text.is_empty() => AgentDeed::Error("Unknown error".into()),
-            "error" => AgentDeed::Error(text.into()),
-            "status" => AgentDeed::Status(text.into()),
+            "turn_started" => AgentActivity::TurnStarted(
+                fields().text("user_message").unwrap_or_else(|| text.into()),
+            ),
+            "turn_complete" => AgentActivity::TurnComplete,
+            "input_needed" => AgentActivity::InputNeeded,
+            "text" => AgentActivity::Text(text.into()),
+            "tool_use" => AgentActivity::ToolUse(fields().tool_use()),
+            "tool_result" => AgentActivity::ToolResult(fields().tool_result(text, self.tool_error)),
+            "usage" => AgentActivity::Usage(fields().usage()),
+            "error" if text.is_empty() => AgentActivity::Error("Unknown error".into()),
+            "error" => AgentActivity::Error(text.into()),
+            "status" => AgentActivity::Status(text.into()),
             "system" if self.diagnostic == Some(true) || fields().is_telemetry() => {
-                AgentDeed::Diagnostic
+                AgentActivity::Diagnostic
             }
-            "system" => AgentDeed::System(text.into()),
-            "runtime_session_id" => AgentDeed::RuntimeSessionId(text.into()),
-            kind => AgentDeed::Other { kind: kind.into(), content: text.into() },
+            "system" => AgentActivity::System(text.into()),
+            "runtime_session_id" => AgentActivity::RuntimeSessionId(text.into()),
+            kind => AgentActivity::Other { kind: kind.into(), content: text.into() },
         }
     }
 }
