@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use color_eyre::eyre::{Result, eyre};
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
 use tokio::io::AsyncRead;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
@@ -39,9 +40,9 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn json(&self) -> Result<Json, String> {
-        Json::parse(self.text.as_ref().map_err(|cause| cause.to_string())?)
-            .map_err(|error| format!("not JSON: {} at column {}", unplaced(&error), error.column()))
+    pub fn json(&self) -> Result<Json> {
+        Json::parse(self.text.as_ref().map_err(|cause| eyre!(*cause))?)
+            .map_err(|error| eyre!("not JSON: {} at column {}", unplaced(&error), error.column()))
     }
 }
 

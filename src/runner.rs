@@ -2,6 +2,7 @@
 
 use std::{error::Error, io, sync::Arc};
 
+use color_eyre::eyre::{Report, Result, eyre};
 use serde_json::{Map, Value};
 
 use crate::{
@@ -121,9 +122,9 @@ impl Runner {
     ///
     /// If the name is not valid, there is no robot, or the journal or the socket cannot be opened.
     pub async fn serve(self, dispatcher: impl Dispatcher) -> io::Result<()> {
-        let invalid = |cause: String| io::Error::new(io::ErrorKind::InvalidInput, cause);
+        let invalid = |cause: Report| io::Error::new(io::ErrorKind::InvalidInput, cause);
         if self.robots.is_empty() {
-            return Err(invalid("a runner needs at least one robot".into()));
+            return Err(invalid(eyre!("a runner needs at least one robot")));
         }
         let options = host::HostOptions::new(Home::locate()?, self.name.parse().map_err(invalid)?);
         let termination = signals::termination()?;
@@ -168,7 +169,7 @@ impl<D: Dispatcher> Driver for Own<D> {
         }
     }
 
-    async fn stop(&self, robot_id: &str, _: &StopScope) -> Result<String, String> {
-        self.dispatcher.stop(robot_id).await.map_err(|error| error.to_string())
+    async fn stop(&self, robot_id: &str, _: &StopScope) -> Result<String> {
+        self.dispatcher.stop(robot_id).await.map_err(|error| eyre!(error))
     }
 }

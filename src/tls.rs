@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use color_eyre::eyre::{Result, eyre};
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, ServerConfig,
     SignatureScheme,
@@ -50,27 +51,27 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
 
-pub fn certificates(path: &Path) -> Result<Vec<Certificate>, String> {
-    let text = text::read_small_file(path).map_err(|error| error.to_string())?;
+pub fn certificates(path: &Path) -> Result<Vec<Certificate>> {
+    let text = text::read_small_file(path)?;
     match Certificate::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if !certificates.is_empty() => Ok(certificates),
-        _ => Err(format!("{} holds no whole PEM certificate (BEGIN CERTIFICATE)", path.display())),
+        _ => Err(eyre!("{} holds no whole PEM certificate (BEGIN CERTIFICATE)", path.display())),
     }
 }
 
-pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, String> {
+pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
     let chain = certificates(certificate)?;
-    let text = text::read_small_file(key).map_err(|error| error.to_string())?;
+    let text = text::read_small_file(key)?;
     let (certificate, key) = (certificate.display(), key.display());
     let secret = PrivateKeyDer::from_pem_slice(text.as_bytes())
-        .map_err(|_| format!("{key} holds no unencrypted PEM private key (BEGIN PRIVATE KEY)"))?;
+        .map_err(|_| eyre!("{key} holds no unencrypted PEM private key (BEGIN PRIVATE KEY)"))?;
     let builder =
         ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
     match builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
     {
         Ok(config) => Ok(Arc::new(config).into()),
-        Err(Error::InconsistentKeys(_)) => Err(format!("{key} is not the key of {certificate}")),
-        Err(error) => Err(format!("cannot use {certificate} with {key}: {error}")),
+        Err(Error::InconsistentKeys(_)) => Err(eyre!("{key} is not the key of {certificate}")),
+        Err(error) => Err(eyre!("cannot use {certificate} with {key}: {error}")),
     }
 }
 
@@ -84,7 +85,7 @@ pub async fn connect<S: Stream>(
     let trusted = ca.map_or_else(|| Ok(SYSTEM_ROOTS.clone()), certificates);
     let verifier = trusted
         .and_then(|trusted| Verifier::new(trusted, advice.ca_flag))
-        .map_err(Fault::Refused)?;
+        .map_err(|error| Fault::Refused(format!("{error:#}")))?;
     let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(|error| Fault::Refused(error.to_string()))?
@@ -136,12 +137,12 @@ struct Verifier {
 }
 
 impl Verifier {
-    fn new(trusted: Vec<Certificate>, ca_flag: &str) -> Result<Self, String> {
+    fn new(trusted: Vec<Certificate>, ca_flag: &str) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
         let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build();
         let usual = usual.map_err(|_| {
-            format!("there is no usable certificate to trust: give one with {ca_flag}")
+            eyre!("there is no usable certificate to trust: give one with {ca_flag}")
         })?;
         Ok(Self { usual, trusted })
     }

@@ -2,6 +2,8 @@
 
 use std::{ffi::OsString, io, process::ExitCode};
 
+use color_eyre::eyre::{Result, eyre};
+
 use super::{Failure, hosting, ros};
 use crate::{protocol::limits, ros::Endpoint, sources::attach};
 
@@ -31,17 +33,17 @@ pub struct Arguments {
 /// An endpoint, or why there is to be none.
 type Link = Result<Endpoint, String>;
 
-fn link(text: &str) -> Result<Link, String> {
+fn link(text: &str) -> Result<Link> {
     match text.trim() {
         "off" => Ok(Err("--ros is off".into())),
-        _ => text.parse().map(Ok).map_err(|cause| format!("{cause}; or off for no link")),
+        _ => text.parse().map(Ok).map_err(|cause| eyre!("{cause}; or off for no link")),
     }
 }
 
-fn objective(text: &str) -> Result<String, String> {
+fn objective(text: &str) -> Result<String> {
     match text.trim().len() {
         1..=limits::REASON_BYTES => Ok(text.trim().into()),
-        _ => Err(format!("give 1 to {} bytes of text", limits::REASON_BYTES)),
+        _ => Err(eyre!("give 1 to {} bytes of text", limits::REASON_BYTES)),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use clap::CommandFactory;
+use color_eyre::eyre::Result;
 
 use super::{Cli, Failure, runners};
 use crate::{
@@ -54,16 +55,16 @@ impl Options {
             bell: self.bell || written.bell,
             tips: &[],
             view: View::Fleet,
-            theme: self.theme(config).map_err(Failure::Usage)?,
+            theme: self.theme(config).map_err(Failure::usage)?,
             folder: config.folder.clone(),
-            keys: keymap(config).map_err(Failure::Usage)?,
+            keys: keymap(config).map_err(Failure::usage)?,
             ascii: self.ascii || written.ascii,
             low_bandwidth: self.low_bandwidth || written.low_bandwidth,
             no_mouse: self.no_mouse || written.mouse == Some(false),
         })
     }
 
-    fn theme(&self, config: &Config) -> Result<Theme, String> {
+    fn theme(&self, config: &Config) -> Result<Theme> {
         let is_colourless = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let chosen = self.theme.as_deref().or(is_colourless.then_some(Theme::COLOURLESS));
         let Some(written) = config.console.theme.as_ref().filter(|_| chosen.is_none()) else {
@@ -71,12 +72,12 @@ impl Options {
         };
         Theme::load(written.get_ref(), &config.folder).map_err(|error| match error {
             ThemeError::NoSuchName(message) => config.mistake(written.span(), &message),
-            ThemeError::Mistake(message) => message,
+            mistake => mistake.into(),
         })
     }
 }
 
-fn keymap(config: &Config) -> Result<Keymap, String> {
+fn keymap(config: &Config) -> Result<Keymap> {
     let written = Vec::from_iter(&config.console.keys);
     let overrides =
         written.iter().map(|(name, keys)| (&**name.get_ref(), keys.get_ref().as_slice()));

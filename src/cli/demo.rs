@@ -19,7 +19,7 @@ pub async fn run(Arguments { read_only, options }: Arguments) -> Result<ExitCode
     config.read_only |= read_only;
     let settings = Settings { tips: demo::TIPS, ..options.settings(&config)? };
     let mut scratch = Scratch::new()?;
-    for (name, source) in demo::runners().map_err(Failure::Refused)? {
+    for (name, source) in demo::runners().map_err(Failure::refused)? {
         let profile = source.profile("sim");
         scratch.add(name, profile, |host, port, closed| source.serve(host, port, closed)).await?;
     }

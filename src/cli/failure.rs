@@ -5,6 +5,8 @@ use std::{
     process::ExitCode,
 };
 
+use color_eyre::Report;
+
 use crate::text::clean;
 
 pub const EXIT_STATUS_HELP: &str = "Exit status: 0 done, 1 refused or the mission did not end ok, \
@@ -25,6 +27,18 @@ pub fn note(text: &str) {
 }
 
 impl Failure {
+    pub fn usage(error: Report) -> Self {
+        Self::Usage(format!("{error:#}"))
+    }
+
+    pub fn unreachable(error: Report) -> Self {
+        Self::Unreachable(format!("{error:#}"))
+    }
+
+    pub fn refused(error: Report) -> Self {
+        Self::Refused(format!("{error:#}"))
+    }
+
     pub fn into_cause(self) -> String {
         let (Self::Refused(cause) | Self::Usage(cause) | Self::Unreachable(cause)) = self;
         cause

@@ -6,6 +6,8 @@ use std::{
     path::PathBuf,
 };
 
+use color_eyre::eyre::{OptionExt, Result};
+
 use super::Failure;
 use crate::{
     control::source::Profile,
@@ -38,10 +40,10 @@ pub struct Arguments {
     journal_limit: u64,
 }
 
-fn socket_address(text: &str) -> Result<SocketAddr, String> {
+fn socket_address(text: &str) -> Result<SocketAddr> {
     let first =
         text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-    first.ok_or_else(|| "write HOST:PORT, such as 127.0.0.1:7400".into())
+    first.ok_or_eyre("write HOST:PORT, such as 127.0.0.1:7400")
 }
 
 impl Arguments {
@@ -55,11 +57,11 @@ impl Arguments {
         profile: Profile,
         ros: Option<ros::RobotLinkSettings>,
     ) -> Result<(Host, Port), Failure> {
-        let name = self.name.map_or_else(|| default_name.parse(), Ok).map_err(Failure::Usage)?;
+        let name = self.name.map_or_else(|| default_name.parse(), Ok).map_err(Failure::usage)?;
         let mut options = host::HostOptions::new(Home::locate()?, name);
         options.listen = self.listen.unwrap_or(options.listen);
         let tls = self.tls_cert.zip(self.tls_key).map(|(cert, key)| tls::acceptor(&cert, &key));
-        options.tls = tls.transpose().map_err(Failure::Usage)?;
+        options.tls = tls.transpose().map_err(Failure::usage)?;
         (options.insecure, options.journal_mib, options.ros) =
             (self.insecure, self.journal_limit, ros);
         Host::open(options, profile).await.map_err(|error| match error.kind() {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use color_eyre::eyre::{Result, bail, eyre};
 use itertools::Itertools;
 
 use super::Failure;
@@ -41,7 +42,7 @@ pub struct RosOptions {
 impl RosOptions {
     pub fn settings(self) -> Result<RobotLinkSettings, Failure> {
         let Self { odom_topic, battery_topic, cmd_vel_topic, action, leave_action, ros_ca } = self;
-        ros_ca.as_deref().map(tls::certificates).transpose().map_err(Failure::Usage)?;
+        ros_ca.as_deref().map(tls::certificates).transpose().map_err(Failure::usage)?;
         let names = Names {
             odometry: odom_topic,
             battery: battery_topic,
@@ -67,20 +68,16 @@ impl Link {
         others: &[String],
     ) -> Result<(RobotLinkSettings, Vec<RobotSpec>), Failure> {
         let specs =
-            robots(&self.endpoint, self.robots.as_deref(), others).map_err(Failure::Usage)?;
+            robots(&self.endpoint, self.robots.as_deref(), others).map_err(Failure::usage)?;
         let settings = self.options.settings()?;
-        settings.names.check(&specs).map_err(Failure::Usage)?;
+        settings.names.check(&specs).map_err(Failure::usage)?;
         Ok((RobotLinkSettings { infers_goals: true, ..settings }, specs))
     }
 }
 
 /// The robots of `--robots ID[=NAMESPACE],…`, and then those of `others` that it leaves out. With
 /// none at all, there is one robot with no namespace.
-fn robots(
-    endpoint: &Endpoint,
-    listed: Option<&str>,
-    others: &[String],
-) -> Result<Vec<RobotSpec>, String> {
+fn robots(endpoint: &Endpoint, listed: Option<&str>, others: &[String]) -> Result<Vec<RobotSpec>> {
     let items = listed.iter().flat_map(|list| list.split(',')).filter_map(robot_id);
     let mut pairs = Vec::from_iter(items.map(|item| match item.split_once('=') {
         Some((id, namespace)) => (id.trim(), namespace),
@@ -88,7 +85,7 @@ fn robots(
         None => (item.trim_matches('/'), item),
     }));
     if listed.is_some() && pairs.is_empty() {
-        return Err("--robots is empty: give ids such as amr,arm".into());
+        bail!("--robots is empty: give ids such as amr,arm");
     }
     let unlisted = others.iter().filter(|other| pairs.iter().all(|(id, _)| id != other));
     pairs.extend(Vec::from_iter(unlisted.map(|id| (id.as_str(), id.as_str()))));
@@ -97,17 +94,14 @@ fn robots(
     }
     let most = if matches!(endpoint, Endpoint::Dds { .. }) { MAX_DDS_ROBOTS } else { MAX_ROBOTS };
     if pairs.len() > most {
-        return Err(format!(
-            "one runner links to at most {most} robots over {}",
-            endpoint.transport()
-        ));
+        bail!("one runner links to at most {most} robots over {}", endpoint.transport());
     }
     let specs = pairs.into_iter().unique().map(|(id, namespace)| {
         if id.is_empty() || id.len() > limits::ID_BYTES {
-            return Err(format!("a robot's id is 1 to {} bytes long", limits::ID_BYTES));
+            bail!("a robot's id is 1 to {} bytes long", limits::ID_BYTES);
         }
         let namespace = ros::namespace(namespace).ok_or_else(|| {
-            format!(
+            eyre!(
                 "`{}` cannot be a ROS namespace, which has letters, digits, `_` and `/`: \
                  write --robots {id}=NAMESPACE, or {id}=/ for none",
                 namespace.trim()
@@ -129,10 +123,10 @@ fn robots(
         .find(|(a, b)| a.robot_id == b.robot_id || a.namespaces == b.namespaces);
     match clash {
         Some((a, b)) if a.robot_id == b.robot_id => {
-            Err(format!("--robots gives `{}` two namespaces", a.robot_id))
+            Err(eyre!("--robots gives `{}` two namespaces", a.robot_id))
         }
         Some((a, b)) => {
-            Err(format!("--robots gives `{}` and `{}` the same namespace", a.robot_id, b.robot_id))
+            Err(eyre!("--robots gives `{}` and `{}` the same namespace", a.robot_id, b.robot_id))
         }
         None => Ok(specs),
     }
@@ -142,7 +136,7 @@ fn robots(
 mod tests {
     use super::*;
 
-    fn parsed(listed: Option<&str>, others: &[String]) -> Result<String, String> {
+    fn parsed(listed: Option<&str>, others: &[String]) -> Result<String> {
         let specs = robots(&Endpoint::Dds { domain: 0, is_local_only: true }, listed, others)?;
         Ok(specs.iter().map(|spec| format!("{}:{}", spec.robot_id, spec.namespaces[0])).join(" "))
     }
@@ -155,7 +149,7 @@ mod tests {
             "amr-1:/fleet/amr_1 base:"
         );
         assert_eq!(parsed(Some("arm="), &["amr".into(), "arm".into()]).unwrap(), "arm: amr:/amr");
-        assert_eq!(parsed(None, &[]), parsed(Some("/"), &[]));
+        assert_eq!(parsed(None, &[]).unwrap(), parsed(Some("/"), &[]).unwrap());
     }
 
     #[test]
@@ -170,7 +164,7 @@ mod tests {
             ("a=x,a=y", "two namespaces"),
             (&many, "at most 16"),
         ] {
-            assert!(parsed(Some(listed), &[]).unwrap_err().contains(cause), "{listed}");
+            assert!(parsed(Some(listed), &[]).unwrap_err().to_string().contains(cause), "{listed}");
         }
     }
 }

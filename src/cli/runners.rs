@@ -22,7 +22,7 @@ pub struct Access {
 }
 
 pub fn configuration() -> Result<Config, Failure> {
-    Config::load().map_err(Failure::Usage)
+    Config::load().map_err(Failure::usage)
 }
 
 /// Dials `addresses`, or every configured and local runner if there are none.
@@ -32,14 +32,14 @@ pub fn connect(
     config: &Config,
     detail: SyncDetail,
 ) -> Result<Links, Failure> {
-    access.ca.as_deref().map(tls::certificates).transpose().map_err(Failure::Usage)?;
+    access.ca.as_deref().map(tls::certificates).transpose().map_err(Failure::usage)?;
     let address_book = AddressBook {
         ca: access.ca.clone(),
         read_only: access.read_only || config.read_only,
         detail,
         ..config.address_book(Home::locate()?)
     };
-    Links::start(address_book, addresses).map_err(Failure::Unreachable)
+    Links::start(address_book, addresses).map_err(Failure::unreachable)
 }
 
 /// The same for a command that only takes events, and so leaves the room for stops to others.

@@ -47,7 +47,7 @@ impl Scratch {
         profile: Profile,
         serve: impl FnOnce(Host, Port, Closed) -> Serving,
     ) -> Result<(), Failure> {
-        let options = host::HostOptions::new(self.home(), name.parse().map_err(Failure::Usage)?);
+        let options = host::HostOptions::new(self.home(), name.parse().map_err(Failure::usage)?);
         let (host, port) = Host::open(options, profile).await?;
         let mut closed = self.closed.subscribe();
         let closed = async move {
@@ -76,7 +76,7 @@ impl Scratch {
                 () = ready => {}
                 _ = termination => return Ok(()),
             }
-            let links = Links::start(address_book, addresses).map_err(Failure::Refused)?;
+            let links = Links::start(address_book, addresses).map_err(Failure::refused)?;
             Ok(console::run(links, settings).await?)
         };
         let showing = async {

@@ -6,6 +6,8 @@ use std::{
     process::ExitCode,
 };
 
+use color_eyre::eyre::{Report, eyre};
+
 use super::{
     Failure, file, follow, hosting, note,
     ros::{self, Link, RosOptions},
@@ -154,10 +156,10 @@ async fn serve_mcp(
     let (settings, specs) = link.map(|link| link.resolve(&bound)).transpose()?.unzip();
     bindings.add_robots(specs.iter().flatten().map(|spec| spec.robot_id.clone()));
     let server = tokio::select! {
-        server = mcp::Server::start(&options.command) => server.map_err(Failure::Usage)?,
+        server = mcp::Server::start(&options.command) => server.map_err(Failure::usage)?,
         _ = &mut termination => return Ok(()),
     };
-    let runner = mcp::McpRunner::new(server, bindings).map_err(Failure::Usage)?;
+    let runner = mcp::McpRunner::new(server, bindings).map_err(Failure::usage)?;
     runner.warnings.iter().for_each(|warning| note(warning));
     if !runner.profile().has_stop_sequence && settings.is_none() {
         note(
@@ -173,9 +175,9 @@ async fn serve_mcp(
 
 fn read_bindings(path: &Path) -> Result<mcp::Bindings, Failure> {
     let text = file::read_text(path)?;
-    let invalid = |cause| Failure::Usage(format!("{}: {cause}", path.display()));
+    let invalid = |error: Report| Failure::usage(error.wrap_err(path.display().to_string()));
     if text.len() > limits::MISSION_BYTES {
-        return Err(invalid("it is over the limit of 1 MiB".into()));
+        return Err(invalid(eyre!("it is over the limit of 1 MiB")));
     }
     mcp::Bindings::parse(&text).map_err(invalid)
 }

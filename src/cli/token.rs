@@ -22,7 +22,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { name, watch }: Arguments) -> Result<ExitCode, Failure> {
     let home = Home::locate()?;
-    home.require_known(&name).map_err(Failure::Refused)?;
+    home.require_known(&name).map_err(Failure::refused)?;
     let role = if watch { Role::Watch } else { Role::Control };
     let token = match home.listing(&name) {
         Some(listing) => listing.token(role),

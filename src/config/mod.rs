@@ -5,6 +5,7 @@ mod safeguards;
 
 use std::{collections::BTreeMap, io, ops::Range, path::PathBuf};
 
+use color_eyre::eyre::{Report, Result, eyre};
 pub use safeguards::withhold_tokens;
 use serde::Deserialize;
 use toml::Spanned;
@@ -84,18 +85,18 @@ impl Keys {
 
 impl Config {
     /// Having no file is no mistake.
-    pub fn load() -> Result<Self, String> {
-        let folder = Home::configuration_folder().map_err(|error| error.to_string())?;
+    pub fn load() -> Result<Self> {
+        let folder = Home::configuration_folder()?;
         match text::read_small_file(&folder.join(FILE_NAME)) {
             Ok(text) => Self::parse(folder, text),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Ok(Self { folder, ..Self::default() })
             }
-            Err(error) => Err(error.to_string()),
+            Err(error) => Err(error.into()),
         }
     }
 
-    pub fn parse(folder: PathBuf, text: String) -> Result<Self, String> {
+    pub fn parse(folder: PathBuf, text: String) -> Result<Self> {
         let mut config = Self { folder, text, ..Self::default() };
         let written: Written = toml::from_str(&config.text)
             .map_err(|error| config.mistake(error.span().unwrap_or_default(), error.message()))?;
@@ -139,11 +140,11 @@ impl Config {
     }
 
     /// `message` with the file and line of `span`.
-    pub fn mistake(&self, span: Range<usize>, message: &str) -> String {
+    pub fn mistake(&self, span: Range<usize>, message: &str) -> Report {
         let line = text::line_at(&self.text, span.start);
         let hint =
             hints::hint(&self.text, line).map(|hint| format!("; {hint}")).unwrap_or_default();
-        format!("{}:{line}: {}{hint}", self.folder.join(FILE_NAME).display(), message.trim())
+        eyre!("{}:{line}: {}{hint}", self.folder.join(FILE_NAME).display(), message.trim())
     }
 
     /// Who commands are journalled as: the configured name, or else `user@machine`.
@@ -155,14 +156,11 @@ impl Config {
         })
     }
 
-    fn parsed<T: std::str::FromStr<Err = String>>(
-        &self,
-        at: &Spanned<String>,
-    ) -> Result<T, String> {
-        at.get_ref().parse().map_err(|cause: String| self.mistake(at.span(), &cause))
+    fn parsed<T: std::str::FromStr<Err = Report>>(&self, at: &Spanned<String>) -> Result<T> {
+        at.get_ref().parse().map_err(|error| self.mistake(at.span(), &format!("{error:#}")))
     }
 
-    fn entry(&self, written: WrittenRunner) -> Result<RunnerEntry, String> {
+    fn entry(&self, written: WrittenRunner) -> Result<RunnerEntry> {
         let WrittenRunner { url, token_file, token_env, ca, read_only } = written;
         let address: Address = self.parsed(&url)?;
         let scheme = if let Address::Url(url) = &address { url.scheme_str() } else { None };

@@ -1,7 +1,7 @@
 use super::*;
 
 fn parse(text: &str) -> Result<Config, String> {
-    Config::parse("/etc/reins".into(), text.into())
+    Config::parse("/etc/reins".into(), text.into()).map_err(|error| format!("{error:#}"))
 }
 
 #[test]

@@ -222,7 +222,7 @@ impl EventLoop {
                 let links = self.links.as_mut()?;
                 match runner.parse().and_then(|address| links.add(address)) {
                     Ok(name) => self.app.say(Level::Info, format!("added {name}")),
-                    Err(why) => self.app.say(Level::Warning, why),
+                    Err(error) => self.app.say(Level::Warning, format!("{error:#}")),
                 }
             }
             ConsoleEffect::Disconnect(runner) => self.links.as_mut()?.remove(&runner),
@@ -239,7 +239,8 @@ impl EventLoop {
     fn change_theme(&mut self, name: Option<String>) {
         let folder = &self.app.settings.folder;
         let chosen = name.ok_or_else(|| format!("say which: {}", Theme::names(folder).join(", ")));
-        match chosen.and_then(|name| Ok(Theme::load(&name, folder)?)) {
+        match chosen.and_then(|name| Theme::load(&name, folder).map_err(|error| error.to_string()))
+        {
             Ok(theme) => self.app.settings.theme = theme,
             Err(why) => self.app.say(Level::Warning, why),
         }

@@ -88,6 +88,8 @@ impl Look {
 #[derive(Clone, Debug)]
 pub struct Theme(HashMap<Tone, Style>);
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub enum ThemeError {
     /// With the names that there are.
     NoSuchName(String),
@@ -155,10 +157,4 @@ impl Theme {
 
 fn folder(configuration: &Path) -> PathBuf {
     configuration.join("themes")
-}
-
-impl From<ThemeError> for String {
-    fn from((ThemeError::NoSuchName(text) | ThemeError::Mistake(text)): ThemeError) -> Self {
-        text
-    }
 }

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use color_eyre::eyre::{Result, eyre};
 use json_comments::StripComments;
 use serde_json::Value;
 
@@ -53,7 +54,7 @@ pub fn named(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
 
 impl Format {
     /// A parser's own message can quote a secret, so only its line is kept.
-    pub fn parse(self, text: &str) -> Result<Value, String> {
+    pub fn parse(self, text: &str) -> Result<Value> {
         let (name, parsed) = match self {
             Self::Json => {
                 // Gemini allows comments.
@@ -75,7 +76,7 @@ impl Format {
         };
         parsed.map_err(|line| {
             let place = line.map(|line| format!(" at line {line}")).unwrap_or_default();
-            format!("it is not valid {name}{place}; mend that and run this again")
+            eyre!("it is not valid {name}{place}; mend that and run this again")
         })
     }
 }

@@ -70,7 +70,8 @@ impl Source {
             return Ok(Vec::new());
         };
         let root = self.format.parse(&text);
-        let root = root.map_err(|cause| files::unchecked(self.agent, &self.path, &cause))?;
+        let root =
+            root.map_err(|cause| files::unchecked(self.agent, &self.path, &cause.to_string()))?;
         let key = if self.format == Format::Json { "mcpServers" } else { "mcp_servers" };
         let projects =
             fields(&root["projects"]).map(|(folder, own)| (format!(", project {folder}"), own));

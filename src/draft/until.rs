@@ -1,25 +1,23 @@
 //! The template that ends an objective. One that is never truthy repeats good work up to the cap.
 
+use color_eyre::eyre::{OptionExt, Result, bail, eyre};
+
 use super::{hint, template};
 use crate::protocol::{Capability, Mission};
 
-pub fn check_until(
-    until: &str,
-    mission: &Mission,
-    known: Option<&[Capability]>,
-) -> Result<(), String> {
+pub fn check_until(until: &str, mission: &Mission, known: Option<&[Capability]>) -> Result<()> {
     // Text around a template would always be truthy.
     let template::Reference { step, field } = template::sole(until)
-        .ok_or("until takes one template and nothing else: '{{STEP.outputs.FIELD}}'")?;
+        .ok_or_eyre("until takes one template and nothing else: '{{STEP.outputs.FIELD}}'")?;
     let Some(named) = mission.steps().iter().find(|each| each.id == step) else {
         let hint = hint(&step, mission.steps().iter().map(|each| each.id.as_str()));
-        return Err(format!("until: the mission has no step `{step}`{hint}"));
+        bail!("until: the mission has no step `{step}`{hint}");
     };
     let capability = known.unwrap_or_default().iter().find(|each| each.id == named.capability);
     match capability.and_then(|capability| capability.outputs.as_ref()) {
         Some(outputs) if !outputs.contains_key(&field) => {
             let hint = hint(&field, outputs.keys().map(String::as_str));
-            Err(format!("until: step `{step}` has no output `{field}`{hint}"))
+            Err(eyre!("until: step `{step}` has no output `{field}`{hint}"))
         }
         _ => Ok(()),
     }

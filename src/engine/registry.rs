@@ -1,5 +1,6 @@
 //! Capabilities, and the tools that carry them out.
 
+use color_eyre::eyre::{Result, eyre};
 use indexmap::IndexMap;
 
 use super::Object;
@@ -10,7 +11,7 @@ pub trait CapabilityBinding: Send + Sync {
     fn tool(&self) -> &str;
 
     /// `robot_id` is the step's robot, else the mission's. A `robot_id` in the result beats both.
-    fn build_args(&self, inputs: &Object, _robot_id: Option<&str>) -> Result<Object, String> {
+    fn build_args(&self, inputs: &Object, _robot_id: Option<&str>) -> Result<Object> {
         Ok(inputs.clone())
     }
 
@@ -57,13 +58,13 @@ impl Registry {
         self.bound.values().map(|(capability, _)| capability.clone()).chain(unavailable).collect()
     }
 
-    pub(super) fn get(&self, id: &str) -> Result<(&Capability, &dyn CapabilityBinding), String> {
+    pub(super) fn get(&self, id: &str) -> Result<(&Capability, &dyn CapabilityBinding)> {
         match (self.bound.get(id), self.unavailable.get(id)) {
             (Some((capability, binding)), _) => Ok((capability, binding.as_ref())),
-            (None, Some(why)) => Err(why.clone()),
+            (None, Some(why)) => Err(eyre!("{why}")),
             (None, None) => {
                 let hint = hint(id, self.bound.keys().map(String::as_str));
-                Err(format!("unknown capability `{id}`{hint}"))
+                Err(eyre!("unknown capability `{id}`{hint}"))
             }
         }
     }

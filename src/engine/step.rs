@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use color_eyre::eyre::{Result, WrapErr, eyre};
 use serde_json::Value;
 
 use super::{
@@ -34,17 +35,16 @@ impl<E: Environment> Run<'_, E> {
                 let outputs = result.outputs.as_ref().map(Json::value).unwrap_or_default();
                 self.outputs.insert(place.step.id.to_string(), outputs);
             }
-            Err(cause) => result.error = Some(cause),
+            Err(error) => result.error = Some(format!("{error:#}")),
         }
         result.duration_ms = Now::read().mono_ms - place.began.mono_ms;
         result
     }
 
-    fn resolve(&self, inputs: &Json) -> Result<Object, String> {
-        match template::resolve(&inputs.value(), &self.outputs) {
-            Ok(Value::Object(inputs)) => Ok(inputs),
-            Ok(_) => Err("`inputs` must be an object".into()),
-            Err(unresolved) => Err(unresolved.to_string()),
+    fn resolve(&self, inputs: &Json) -> Result<Object> {
+        match template::resolve(&inputs.value(), &self.outputs)? {
+            Value::Object(inputs) => Ok(inputs),
+            _ => Err(eyre!("`inputs` must be an object")),
         }
     }
 
@@ -53,12 +53,12 @@ impl<E: Environment> Run<'_, E> {
         place: Place,
         binding: &dyn CapabilityBinding,
         inputs: Object,
-    ) -> Result<StepCall, String> {
+    ) -> Result<StepCall> {
         let named = |fields: &Object| Some(robot_id(fields.get("robot_id")?.as_str()?)?.to_owned());
         let planned = named(&inputs).or_else(|| self.mission.robot_id().map(String::from));
         let mut args = binding
             .build_args(&inputs, planned.as_deref())
-            .map_err(|cause| format!("cannot call `{}`: {cause}", binding.tool()))?;
+            .wrap_err_with(|| format!("cannot call `{}`", binding.tool()))?;
         if let (None, Some(planned)) = (named(&args), planned) {
             args.insert("robot_id".into(), planned.into());
         }

@@ -1,5 +1,6 @@
 use std::sync::Mutex;
 
+use color_eyre::eyre::{OptionExt, Result};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -90,8 +91,8 @@ impl CapabilityBinding for Docking {
         "dock_tool"
     }
 
-    fn build_args(&self, inputs: &Object, _: Option<&str>) -> Result<Object, String> {
-        let step = inputs.get("step").ok_or("no step")?;
+    fn build_args(&self, inputs: &Object, _: Option<&str>) -> Result<Object> {
+        let step = inputs.get("step").ok_or_eyre("no step")?;
         Ok(Object::from_iter([("step".into(), step.clone()), ("robot_id".into(), "dock".into())]))
     }
 

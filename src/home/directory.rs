@@ -8,6 +8,7 @@ use std::{
     str::FromStr,
 };
 
+use color_eyre::eyre::{Report, Result, eyre};
 use serde::{Deserialize, Serialize};
 
 use super::{Home, LEDGER_FILE, Token, about, private_file};
@@ -29,17 +30,18 @@ impl Name {
 }
 
 impl FromStr for Name {
-    type Err = String;
+    type Err = Report;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         let allowed = |character: char| character.is_alphanumeric() || "-_.".contains(character);
         if text.starts_with(char::is_alphanumeric) && text.chars().all(allowed) && text.len() <= 80
         {
             Ok(Self(text.into()))
         } else {
-            Err("a runner's name starts with a letter or digit, has only those, `-`, `_` and `.`, \
+            Err(eyre!(
+                "a runner's name starts with a letter or digit, has only those, `-`, `_` and `.`, \
                  and is at most 80 bytes long"
-                .into())
+            ))
         }
     }
 }
@@ -161,7 +163,7 @@ impl Home {
         }
     }
 
-    pub fn require_known(&self, name: &Name) -> Result<(), String> {
+    pub fn require_known(&self, name: &Name) -> Result<()> {
         let known = self.known_runners();
         if known.contains(name) {
             return Ok(());
@@ -169,8 +171,8 @@ impl Home {
         let known: Vec<&str> = known.iter().map(Name::as_str).collect();
         let unknown = format!("no runner named `{name}` has run here");
         Err(match known.as_slice() {
-            [] => format!("{unknown}: start one with `reins attach -- CMD`"),
-            _ => format!("{unknown}; these have: {}", known.join(", ")),
+            [] => eyre!("{unknown}: start one with `reins attach -- CMD`"),
+            _ => eyre!("{unknown}; these have: {}", known.join(", ")),
         })
     }
 

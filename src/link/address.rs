@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use color_eyre::eyre::{Report, Result, bail, eyre};
 use tokio_tungstenite::tungstenite::http::Uri;
 
 use crate::{home::Name, socket::bare_host};
@@ -47,21 +48,21 @@ impl Address {
 }
 
 impl FromStr for Address {
-    type Err = String;
+    type Err = Report;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         let text = text.trim();
         let Some((scheme, _)) = text.split_once("://") else {
             return match text {
-                _ if text.contains('@') => Err(format!("{FORMS}; did you mean ssh://{text}?")),
-                _ if text.contains(':') => Err(format!("{FORMS}; did you mean ws://{text}?")),
+                _ if text.contains('@') => Err(eyre!("{FORMS}; did you mean ssh://{text}?")),
+                _ if text.contains(':') => Err(eyre!("{FORMS}; did you mean ws://{text}?")),
                 _ => text.parse().map(Self::Named),
             };
         };
         if !["ws", "wss", "ssh"].contains(&scheme) {
-            return Err(format!("{FORMS}, not {scheme}://"));
+            bail!("{FORMS}, not {scheme}://");
         }
-        let url: Uri = text.parse().map_err(|error| format!("{error}: {FORMS}"))?;
+        let url: Uri = text.parse().map_err(|error| eyre!("{error}: {FORMS}"))?;
         let authority = url.authority().map_or("", |authority| authority.as_str());
         let (user, place) = match authority.rsplit_once('@') {
             Some((user, place)) => (Some(user), place),
@@ -69,23 +70,21 @@ impl FromStr for Address {
         };
         let host = url.host().unwrap_or_default();
         if host.is_empty() || (place != host && url.port_u16().is_none_or(|port| port == 0)) {
-            return Err(format!("it needs a host, and a port from 1 to 65535: {FORMS}"));
+            bail!("it needs a host, and a port from 1 to 65535: {FORMS}");
         }
         if scheme == "ssh" {
             return ssh_address(&url, user);
         }
         if user.is_some() || url.query().is_some() {
-            return Err(
-                "a URL carries no credentials or query: put the token in REINS_TOKEN".into()
-            );
+            bail!("a URL carries no credentials or query: put the token in REINS_TOKEN");
         }
         Ok(Self::Url(url))
     }
 }
 
-fn ssh_address(url: &Uri, user: Option<&str>) -> Result<Address, String> {
+fn ssh_address(url: &Uri, user: Option<&str>) -> Result<Address> {
     if user.is_some_and(|user| user.contains(':')) || url.query().is_some() {
-        return Err("an ssh address carries no password or query: ssh does the login".into());
+        bail!("an ssh address carries no password or query: ssh does the login");
     }
     // ssh puts both into the shell commands of its configuration, such as ProxyCommand.
     let is_plain = |word: &str| {
@@ -94,9 +93,10 @@ fn ssh_address(url: &Uri, user: Option<&str>) -> Result<Address, String> {
     };
     let host = bare_host(url);
     if !is_plain(host) || !user.is_none_or(is_plain) {
-        return Err("an ssh user or host has only letters, digits, `-`, `_` and `.`, \
+        bail!(
+            "an ssh user or host has only letters, digits, `-`, `_` and `.`, \
                     and does not start with `-`"
-            .into());
+        );
     }
     let name = Some(url.path().trim_matches('/')).filter(|name| !name.is_empty());
     let login = Login { user: user.map(String::from), host: host.into(), port: url.port_u16() };
@@ -144,7 +144,7 @@ mod tests {
             ("ssh://$(id)@rover", "only letters"),
             ("ssh://rover/a/b", "a runner's name"),
         ] {
-            let error = text.parse::<Address>().unwrap_err();
+            let error = text.parse::<Address>().unwrap_err().to_string();
             assert!(error.contains(advice), "{text}: {error}");
         }
     }

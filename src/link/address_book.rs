@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, io, path::PathBuf};
 
+use color_eyre::eyre::{Report, Result, eyre};
+
 use super::{Address, SyncDetail};
 use crate::{
     home::{Home, Name, TOKEN_VARIABLE, Token},
@@ -71,7 +73,7 @@ impl TokenSource {
 
 impl AddressBook {
     /// What to call the link to `address`, and how to dial it.
-    pub fn look_up(&self, address: Address) -> Result<(String, RunnerEntry), String> {
+    pub fn look_up(&self, address: Address) -> Result<(String, RunnerEntry)> {
         let label = address.label();
         let entry = match &address {
             Address::Named(name) => match self.configured.get(name) {
@@ -86,11 +88,11 @@ impl AddressBook {
         Ok((label, entry))
     }
 
-    fn with_choices(&self, cause: String) -> String {
+    fn with_choices(&self, cause: Report) -> Report {
         let configured: Vec<&str> = self.configured.keys().map(Name::as_str).collect();
         match configured.as_slice() {
             [] => cause,
-            _ => format!("{cause}; these are configured: {}", configured.join(", ")),
+            _ => eyre!("{cause}; these are configured: {}", configured.join(", ")),
         }
     }
 }

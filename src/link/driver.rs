@@ -10,6 +10,7 @@ use std::{
 };
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use color_eyre::eyre::{Result, eyre};
 use futures_util::{SinkExt, StreamExt, stream::SplitStream};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_tungstenite::{
@@ -139,7 +140,7 @@ impl LinkDriver {
                 frame = next_frame(&mut self.open), if keeping_up => match frame {
                     Ok(Some(text)) => self.session.receive(&text, now()),
                     Ok(None) => {}
-                    Err(cause) => self.lose(OutageKind::Unreachable.because(cause)),
+                    Err(error) => self.lose(OutageKind::Unreachable.because(format!("{error:#}"))),
                 },
             }
             self.carry_out();
@@ -193,20 +194,20 @@ impl LinkDriver {
 /// `None` for a frame that carries no message.
 async fn next_frame(
     open: &mut Option<Open>,
-) -> Result<Option<tokio_tungstenite::tungstenite::Utf8Bytes>, String> {
+) -> Result<Option<tokio_tungstenite::tungstenite::Utf8Bytes>> {
     let Some(open) = open else { return std::future::pending().await };
     match open.incoming.next().await {
         Some(Ok(Message::Text(text))) => Ok(Some(text)),
         Some(Ok(Message::Close(Some(frame)))) if !frame.reason.is_empty() => {
-            Err(format!("it closed the connection: {}", frame.reason))
+            Err(eyre!("it closed the connection: {}", frame.reason))
         }
-        Some(Ok(Message::Close(_))) | None => Err("it closed the connection".into()),
+        Some(Ok(Message::Close(_))) | None => Err(eyre!("it closed the connection")),
         Some(Ok(_)) => Ok(None),
-        Some(Err(Error::Capacity(_))) => Err("it sent a message over the limit of 4 MiB".into()),
+        Some(Err(Error::Capacity(_))) => Err(eyre!("it sent a message over the limit of 4 MiB")),
         Some(Err(Error::Protocol(ProtocolError::ResetWithoutClosingHandshake))) => {
-            Err("the connection was cut".into())
+            Err(eyre!("the connection was cut"))
         }
-        Some(Err(error)) => Err(format!("the connection broke: {error}")),
+        Some(Err(error)) => Err(eyre!("the connection broke: {error}")),
     }
 }
 

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use color_eyre::eyre::{OptionExt, Result, bail};
 use futures_util::future::OptionFuture;
 use tokio::{
     sync::mpsc,
@@ -82,7 +83,7 @@ fn task(work: impl Future<Output = ()> + Send + 'static) -> JoinSet<()> {
 impl Links {
     /// Dials `addresses`. With none it dials every configured runner and every local one, those
     /// that start later included. It needs a tokio runtime.
-    pub fn start(address_book: AddressBook, addresses: Vec<Address>) -> Result<Self, String> {
+    pub fn start(address_book: AddressBook, addresses: Vec<Address>) -> Result<Self> {
         let discovery = addresses.is_empty().then(|| {
             let mut interval = tokio::time::interval(DISCOVER_EVERY);
             interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -211,7 +212,7 @@ impl Links {
     }
 
     /// Starts to dial, unless it already does, and returns what the link is called.
-    pub fn add(&mut self, address: Address) -> Result<RunnerName, String> {
+    pub fn add(&mut self, address: Address) -> Result<RunnerName> {
         let (label, entry) = self.address_book.look_up(address)?;
         match &entry.address {
             Address::Ssh(login, None) => Ok(self.search(&label, login, entry.read_only)),
@@ -249,13 +250,13 @@ impl Links {
         })
     }
 
-    fn link(&mut self, label: &str, entry: RunnerEntry) -> Result<RunnerName, String> {
+    fn link(&mut self, label: &str, entry: RunnerEntry) -> Result<RunnerName> {
         let RunnerEntry { address, token, ca, read_only } = entry;
         if let Some(name) = self.names.get(&address.to_string()) {
             return Ok(name.clone());
         }
         if self.links.len() >= MAX_RUNNERS {
-            return Err(format!("a client connects to at most {MAX_RUNNERS} runners"));
+            bail!("a client connects to at most {MAX_RUNNERS} runners");
         }
         let (route, machine) = match address.clone() {
             Address::Named(name) => {
@@ -268,7 +269,7 @@ impl Links {
             }
             Address::Ssh(login, name) => {
                 let machine = self.machine(&login);
-                (Route::Ssh(machine.clone(), name.ok_or("it names no runner")?), Some(machine))
+                (Route::Ssh(machine.clone(), name.ok_or_eyre("it names no runner")?), Some(machine))
             }
         };
         let name = self.free_name(label, &address);

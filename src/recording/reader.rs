@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use color_eyre::eyre::{OptionExt, Result, eyre};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -54,28 +55,28 @@ pub fn scan(mut source: impl Read, mut take: impl FnMut(&str, Event)) -> io::Res
             )));
         }
     }
-    let mut read = |number, json: Result<Json, String>| match json.and_then(labelled) {
+    let mut read = |number, json: Result<Json>| match json.and_then(labelled) {
         Ok(Some((runner, event))) => take(&runner, event),
         Ok(None) => {}
-        Err(cause) => skipped.note(format!("line {number} was skipped: {cause}")),
+        Err(cause) => skipped.note(format!("line {number} was skipped: {cause:#}")),
     };
     while let Some(line) = lines.next(&mut source)? {
         read(line.number, line.json());
     }
     if let Some(line) = lines.unended() {
-        read(line.number, line.json().map_err(|_| "cut off".into()));
+        read(line.number, line.json().map_err(|_| eyre!("cut off")));
     }
     Ok(skipped)
 }
 
 /// `None` for a header: recordings that were joined have one each.
-fn labelled(json: Json) -> Result<Option<(String, Event)>, String> {
+fn labelled(json: Json) -> Result<Option<(String, Event)>> {
     let labels: Labels = json.read().unwrap_or_default();
     if labels.reins_recording.is_some() {
         return Ok(None);
     }
-    match (labels.runner.ok_or("it has no `runner`")?, Event::decode(json)) {
-        (_, Event { seq: 0, .. }) => Err("it has no `seq`".into()),
+    match (labels.runner.ok_or_eyre("it has no `runner`")?, Event::decode(json)) {
+        (_, Event { seq: 0, .. }) => Err(eyre!("it has no `seq`")),
         labelled => Ok(Some(labelled)),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use color_eyre::eyre::{Report, Result, bail, eyre};
 use tokio_tungstenite::tungstenite::http::Uri;
 
 const FORMS: &str = "write ws://HOST:PORT or wss://HOST:PORT for rosbridge, or dds";
@@ -17,7 +18,7 @@ pub enum Endpoint {
 impl Endpoint {
     /// DDS as ROS 2 would use it with these variables. A `domain` other than 0 beats `ROS_DOMAIN_ID`,
     /// as it does in AgenticROS.
-    pub fn dds(domain: u64, variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+    pub fn dds(domain: u64, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let variable = |name| variable(name).map(|text| text.trim().to_owned());
         let variable = |name| variable(name).filter(|text| !text.is_empty());
         let domain = match variable("ROS_DOMAIN_ID") {
@@ -25,7 +26,7 @@ impl Endpoint {
             _ => domain.to_string(),
         };
         let domain = domain.parse().ok().filter(|domain| *domain <= MAX_DOMAIN).ok_or_else(|| {
-            format!("the ROS domain is `{domain}`: set ROS_DOMAIN_ID to a number from 0 to {MAX_DOMAIN}")
+            eyre!("the ROS domain is `{domain}`: set ROS_DOMAIN_ID to a number from 0 to {MAX_DOMAIN}")
         })?;
         let is_local_only = match variable("ROS_AUTOMATIC_DISCOVERY_RANGE").as_deref() {
             // Humble has only this, and later releases let it win.
@@ -33,24 +34,24 @@ impl Endpoint {
             Some("LOCALHOST") => true,
             None | Some("SUBNET" | "SYSTEM_DEFAULT") => false,
             Some(other) => {
-                return Err(format!(
+                bail!(
                     "ROS_AUTOMATIC_DISCOVERY_RANGE is `{other}`, and reins can find a robot only \
                      with LOCALHOST or SUBNET"
-                ));
+                );
             }
         };
         Ok(Self::Dds { domain, is_local_only })
     }
 
-    pub fn rosbridge(text: &str) -> Result<Self, String> {
-        let url: Uri = text.trim().parse().map_err(|_| FORMS)?;
+    pub fn rosbridge(text: &str) -> Result<Self> {
+        let url: Uri = text.trim().parse().map_err(|_| eyre!(FORMS))?;
         let host = url.host().unwrap_or_default();
         let place = url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
         if !matches!(url.scheme_str(), Some("ws" | "wss")) || host.is_empty() {
-            return Err(FORMS.into());
+            bail!(FORMS);
         }
         if place != Some(host) && url.port_u16().is_none_or(|port| port == 0) {
-            return Err("its port must be a number from 1 to 65535".into());
+            bail!("its port must be a number from 1 to 65535");
         }
         Ok(Self::Rosbridge(url))
     }
@@ -64,9 +65,9 @@ impl Endpoint {
 }
 
 impl FromStr for Endpoint {
-    type Err = String;
+    type Err = Report;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         match text.trim().eq_ignore_ascii_case("dds") {
             true => Self::dds(0, |name| std::env::var(name).ok()),
             false => Self::rosbridge(text),
@@ -92,7 +93,7 @@ impl fmt::Display for Endpoint {
 mod tests {
     use super::*;
 
-    fn dds(domain: u64, variables: &[(&str, &str)]) -> Result<Endpoint, String> {
+    fn dds(domain: u64, variables: &[(&str, &str)]) -> Result<Endpoint> {
         Endpoint::dds(domain, |name| {
             variables.iter().find(|(set, _)| *set == name).map(|(_, value)| value.to_string())
         })
@@ -101,11 +102,16 @@ mod tests {
     #[test]
     fn dds_follows_the_variables_of_ros() {
         let local = [("ROS_DOMAIN_ID", " 7 "), ("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")];
-        assert_eq!(dds(0, &[]), Ok(Endpoint::Dds { domain: 0, is_local_only: false }));
-        assert_eq!(dds(0, &local), Ok(Endpoint::Dds { domain: 7, is_local_only: true }));
-        assert_eq!(dds(3, &local), Ok(Endpoint::Dds { domain: 3, is_local_only: true }));
-        assert!(dds(0, &[("ROS_DOMAIN_ID", "233")]).unwrap_err().contains("0 to 232"));
-        assert!(dds(0, &[("ROS_AUTOMATIC_DISCOVERY_RANGE", "OFF")]).unwrap_err().contains("`OFF`"));
+        assert_eq!(dds(0, &[]).unwrap(), Endpoint::Dds { domain: 0, is_local_only: false });
+        assert_eq!(dds(0, &local).unwrap(), Endpoint::Dds { domain: 7, is_local_only: true });
+        assert_eq!(dds(3, &local).unwrap(), Endpoint::Dds { domain: 3, is_local_only: true });
+        assert!(dds(0, &[("ROS_DOMAIN_ID", "233")]).unwrap_err().to_string().contains("0 to 232"));
+        assert!(
+            dds(0, &[("ROS_AUTOMATIC_DISCOVERY_RANGE", "OFF")])
+                .unwrap_err()
+                .to_string()
+                .contains("`OFF`")
+        );
     }
 
     #[test]

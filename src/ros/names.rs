@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use color_eyre::eyre::{Report, Result, eyre};
 use itertools::Itertools;
 
 use super::Endpoint;
@@ -89,9 +90,9 @@ fn claim(namespace: &str, name: &str) -> Option<usize> {
 }
 
 impl FromStr for Named {
-    type Err = String;
+    type Err = Report;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         let (robot_id, name) = match text.rsplit_once('=') {
             Some((robot_id, name)) => (Some(robot_id.trim().into()), name),
             None => (None, text),
@@ -99,7 +100,7 @@ impl FromStr for Named {
         match name.trim().trim_end_matches('/') {
             name if is_ros_name(name) => Ok(Self { robot_id, name: name.into() }),
             _ => {
-                Err("a ROS name has words of letters, digits and `_`, with `/` between them".into())
+                Err(eyre!("a ROS name has words of letters, digits and `_`, with `/` between them"))
             }
         }
     }
@@ -143,16 +144,16 @@ impl Names {
     }
 
     /// Says which of them is meant for none of these robots, if one is.
-    pub fn check(&self, all: &[RobotSpec]) -> Result<(), String> {
+    pub fn check(&self, all: &[RobotSpec]) -> Result<()> {
         let Self { odometry, battery, velocity, actions, left_alone } = self;
         let mut names = [odometry, battery, velocity, actions, left_alone].into_iter().flatten();
         let robots = || all.iter().map(|robot| &robot.robot_id).take(12).join(", ");
         match names.find(|named| all.iter().all(|robot| named.on(robot, all).is_none())) {
             Some(Named { robot_id: Some(robot_id), name }) => {
-                Err(format!("`{robot_id}={name}` names no robot; the robots are {}", robots()))
+                Err(eyre!("`{robot_id}={name}` names no robot; the robots are {}", robots()))
             }
             Some(Named { name, .. }) => {
-                Err(format!("`{name}` is in no robot's namespace: write ROBOT={name}"))
+                Err(eyre!("`{name}` is in no robot's namespace: write ROBOT={name}"))
             }
             None => Ok(()),
         }
@@ -236,10 +237,10 @@ mod tests {
         let [amr, arm] = [0, 1].map(|robot| names.of(&all[robot], &all));
         assert_eq!([&amr.odometry, &arm.odometry], ["/amr/odometry/filtered", "/rail/odom"]);
         assert_eq!([amr.left_alone.len(), arm.left_alone.len()], [0, 1]);
-        assert_eq!(names.check(&all), Ok(()));
+        names.check(&all).unwrap();
         for (stray, cause) in [("agv=dock", "names no robot"), ("/lift", "ROBOT=/lift")] {
             let names = Names { actions: named(&[stray]), ..Names::default() };
-            assert!(names.check(&all).unwrap_err().contains(cause));
+            assert!(names.check(&all).unwrap_err().to_string().contains(cause));
         }
         assert!(
             ["", "a b", "amr=", "a//b", "9lives", "a-b"]

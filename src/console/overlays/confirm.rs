@@ -287,7 +287,9 @@ impl Confirm {
 fn fault_in_until(app: &App, intent: &Intent) -> Option<String> {
     let Action::CreateObjective { mission, until, .. } = &intent.action else { return None };
     let runner = app.fleet.runner(&intent.to.first()?.0)?;
-    draft::check_until(until.as_ref()?, mission.as_ref()?, runner.record.capabilities()).err()
+    draft::check_until(until.as_ref()?, mission.as_ref()?, runner.record.capabilities())
+        .err()
+        .map(|error| error.to_string())
 }
 
 impl Overlay for Confirm {

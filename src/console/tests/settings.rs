@@ -110,7 +110,7 @@ fn luminance(colour: Color) -> f64 {
 }
 
 fn theme(name: &str, folder: &std::path::Path) -> Result<Theme, String> {
-    Ok(Theme::load(name, folder)?)
+    Theme::load(name, folder).map_err(|error| error.to_string())
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod graph;
 mod participant;
 mod writer;
 
+use color_eyre::eyre::eyre;
 use nix::sys::signal::SigSet;
 use participant::Participant;
 use tokio::sync::mpsc;
@@ -38,10 +39,10 @@ pub async fn drive(
         runtime.block_on(async {
             let ended = match Participant::join(domain, is_local_only, names) {
                 Ok(mut participant) => participant.serve(commands, &own_events).await,
-                Err(error) => Err(format!("DDS could not be started: {error}")),
+                Err(error) => Err(eyre!(error).wrap_err("DDS could not be started")),
             };
-            if let Err(cause) = ended {
-                own_events.send(DriverEvent::Lost(cause)).await;
+            if let Err(error) = ended {
+                own_events.send(DriverEvent::Lost(format!("{error:#}"))).await;
             }
         });
     });

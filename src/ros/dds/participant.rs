@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use color_eyre::eyre::{OptionExt, Result, WrapErr, bail};
 use futures_util::{
     FutureExt, StreamExt,
     stream::{LocalBoxStream, SelectAll},
@@ -135,12 +136,11 @@ impl Participant {
         &mut self,
         mut commands: mpsc::Receiver<DriverCommand>,
         events: &Events,
-    ) -> Result<(), String> {
+    ) -> Result<()> {
         let listener = self.participant.status_listener();
         let mut discoveries = listener.as_async_status_stream();
         let give_up_at = Instant::now() + SEARCH;
         let (mut is_connected, mut graph_due) = (false, None::<Instant>);
-        let failed = |error| format!("DDS failed: {error}");
         loop {
             let mut news = None;
             tokio::select! {
@@ -153,11 +153,11 @@ impl Participant {
                     let before = self.graph.actions().len();
                     (graph_due, self.graph) = (None, Graph::read(&self.participant));
                     let is_found = self.note_robots_peers();
-                    self.make_ends().map_err(failed)?;
+                    self.make_ends().wrap_err("DDS failed")?;
                     if is_found && !std::mem::replace(&mut is_connected, true) {
                         events.send(DriverEvent::Connected).await;
                     } else if !is_found && (is_connected || Instant::now() >= give_up_at) {
-                        return Err(self.nothing_found());
+                        bail!(self.nothing_found());
                     }
                     let actions = self.graph.actions();
                     news = (is_connected && actions.len() != before).then_some(DriverEvent::Actions(actions));
@@ -180,12 +180,12 @@ impl Participant {
         }
     }
 
-    fn check_threads(&self) -> Result<(), String> {
+    fn check_threads(&self) -> Result<()> {
         let has_event_loop =
             !matches!(self.sentinel.as_async_status_stream().next().now_or_never(), Some(None));
         // This is a message to its discovery thread.
         let has_discovery = self.participant.assert_liveliness().is_ok();
-        (has_event_loop && has_discovery).then_some(()).ok_or("the DDS library has stopped".into())
+        (has_event_loop && has_discovery).then_some(()).ok_or_eyre("the DDS library has stopped")
     }
 
     fn answer_probe(&mut self) -> Option<DriverEvent> {
@@ -216,7 +216,7 @@ impl Participant {
         !self.robots_peers.is_empty()
     }
 
-    fn discovered(&mut self, status: Status) -> Result<(), String> {
+    fn discovered(&mut self, status: Status) -> Result<()> {
         match status {
             Status::ParticipantDiscovered { dpd } if dpd.vendor_id.as_bytes() == CYCLONE_VENDOR => {
                 self.cyclone_peers.insert(peer(dpd.guid));
@@ -226,7 +226,7 @@ impl Participant {
                 self.cyclone_peers.remove(&lost);
                 if self.robots_peers.contains(&lost) && matches!(reason, LostReason::Timeout { .. })
                 {
-                    return Err("one of the robot's nodes stopped answering".into());
+                    bail!("one of the robot's nodes stopped answering");
                 }
             }
             _ => {}
@@ -234,7 +234,7 @@ impl Participant {
         Ok(())
     }
 
-    fn carry_out(&mut self, command: DriverCommand) -> Result<Option<DriverEvent>, String> {
+    fn carry_out(&mut self, command: DriverCommand) -> Result<Option<DriverEvent>> {
         let (name, wanted) = match command {
             DriverCommand::Connect | DriverCommand::Disconnect => return Ok(None),
             DriverCommand::Probe(number) => {
@@ -277,10 +277,10 @@ impl Participant {
         self.want(name, wanted).map(|()| None)
     }
 
-    fn want(&mut self, name: String, wanted: Wanted) -> Result<(), String> {
+    fn want(&mut self, name: String, wanted: Wanted) -> Result<()> {
         match self.wanted.insert(name, wanted) {
             Some(_) => Ok(()),
-            None => self.make_ends().map_err(|error| format!("DDS failed: {error}")),
+            None => self.make_ends().wrap_err("DDS failed"),
         }
     }
 

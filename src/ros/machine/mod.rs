@@ -138,7 +138,7 @@ impl RobotLinkMachine {
         if let Err(cause) = self.settings.names.check(specs) {
             self.outputs.push(RobotLinkOutput::Report(RobotLinkEvent::Notice(Notice::new(
                 Level::Alert,
-                cause,
+                cause.to_string(),
             ))));
         }
         let mut before = std::mem::take(&mut self.robots);

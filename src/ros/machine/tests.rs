@@ -16,7 +16,7 @@ const NAVIGATE: &str = "/amr/navigate_to_pose";
 pub fn spec(robot_id: &str, namespace: &str) -> RobotSpec {
     RobotSpec {
         robot_id: robot_id.into(),
-        endpoint: Endpoint::rosbridge("ws://bridge:9090"),
+        endpoint: Ok(Endpoint::rosbridge("ws://bridge:9090").unwrap()),
         namespaces: vec![namespace.into()],
         actions: Vec::new(),
         velocity_topics: Vec::new(),

@@ -9,6 +9,7 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use codec::Codec;
+use color_eyre::eyre::{Result, bail, eyre};
 use futures_util::{SinkExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio_tungstenite::{
@@ -37,7 +38,7 @@ pub async fn drive(
 ) {
     let (mut sink, mut frames) = match dial(url, ca.as_deref()).await {
         Ok(socket) => socket.split(),
-        Err(cause) => return events.send(DriverEvent::Lost(cause)).await,
+        Err(error) => return events.send(DriverEvent::Lost(format!("{error:#}"))).await,
     };
     events.send(DriverEvent::Connected).await;
     let codec = Mutex::new(Codec::default());
@@ -79,15 +80,15 @@ pub async fn drive(
     events.send(DriverEvent::Lost(cause)).await;
 }
 
-async fn dial(url: Uri, ca: Option<&Path>) -> Result<WebSocketStream<Box<dyn Stream>>, String> {
+async fn dial(url: Uri, ca: Option<&Path>) -> Result<WebSocketStream<Box<dyn Stream>>> {
     let stream = socket::connect(&url)
         .await
-        .map_err(|error| format!("{error}; is rosbridge listening there?"))?;
+        .map_err(|error| eyre!("{error}; is rosbridge listening there?"))?;
     let stream: Box<dyn Stream> = match socket::is_tls(&url) {
         false => Box::new(stream),
         true => match tls::connect(stream, socket::bare_host(&url), ca, TLS_ADVICE).await {
             Ok(stream) => Box::new(stream),
-            Err(tls::Fault::Refused(cause) | tls::Fault::Broken(cause)) => return Err(cause),
+            Err(tls::Fault::Refused(cause) | tls::Fault::Broken(cause)) => bail!(cause),
         },
     };
     let login = url.authority().and_then(|it| Some(it.as_str().rsplit_once('@')?.0));
@@ -102,10 +103,10 @@ async fn dial(url: Uri, ca: Option<&Path>) -> Result<WebSocketStream<Box<dyn Str
     match client_async_with_config(request, stream, Some(socket::websocket_config())).await {
         Ok((socket, _)) => Ok(socket),
         Err(Error::Http(response)) => {
-            Err(format!("it answered HTTP {}; is this rosbridge?", response.status()))
+            Err(eyre!("it answered HTTP {}; is this rosbridge?", response.status()))
         }
         Err(_) => {
-            Err("its answer was no WebSocket; is this rosbridge, and does it want wss://?".into())
+            Err(eyre!("its answer was no WebSocket; is this rosbridge, and does it want wss://?"))
         }
     }
 }

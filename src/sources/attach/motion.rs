@@ -83,7 +83,8 @@ impl LinkChoice {
             Some("rosbridge") => Endpoint::rosbridge(url).map_err(|cause| {
                 format!("the rosbridge URL in AgenticROS's configuration is wrong: {cause}")
             }),
-            Some("local") => Endpoint::dds(*domain, |name| variables.get(name).cloned()),
+            Some("local") => Endpoint::dds(*domain, |name| variables.get(name).cloned())
+                .map_err(|error| error.to_string()),
             other => Err(format!(
                 "reins has no link of its own over {}; give it one with --ros",
                 other.unwrap_or("that transport")

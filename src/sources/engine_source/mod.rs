@@ -9,6 +9,7 @@ use std::{
     sync::Arc,
 };
 
+use color_eyre::eyre::{Result, eyre};
 use futures_util::{FutureExt, future::join_all};
 use mission::Origin;
 pub use reporter::Motion;
@@ -59,7 +60,7 @@ pub trait Driver: Send + Sync + 'static {
         &self,
         robot_id: &str,
         scope: &StopScope,
-    ) -> impl Future<Output = Result<String, String>> + Send;
+    ) -> impl Future<Output = Result<String>> + Send;
 }
 
 /// Something that starts work by itself, as an agent would.
@@ -276,10 +277,10 @@ async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: StopRequest) -> u64 
         stop.leftovers.get(robot_id).inspect(|names| shared.driver.inherit(robot_id, names));
         let stopping = AssertUnwindSafe(shared.driver.stop(robot_id, &stop.scope)).catch_unwind();
         let outcome = match tokio::time::timeout(STOP_TIMEOUT, stopping).await {
-            Ok(outcome) => outcome.unwrap_or_else(|_| Err("it panicked".into())),
-            Err(_) => Err("it never returned".into()),
+            Ok(outcome) => outcome.unwrap_or_else(|_| Err(eyre!("it panicked"))),
+            Err(_) => Err(eyre!("it never returned")),
         };
-        let (ok, Ok(detail) | Err(detail)) = (outcome.is_ok(), outcome);
+        let (ok, detail) = (outcome.is_ok(), outcome.unwrap_or_else(|error| format!("{error:#}")));
         StopSent { robot_id: robot_id.clone(), ok, detail: Some(detail) }
     });
     let results = join_all(sending.collect::<Vec<_>>()).await;

@@ -58,12 +58,12 @@ fn list(text: &str) -> serde_json::Result<(Vec<&RawValue>, Option<Kind>)> {
     })
 }
 
-fn record(line: &Line) -> Result<Record, String> {
+fn record(line: &Line) -> color_eyre::Result<Record> {
     line.json().map(|json| Record::new(&json))
 }
 
-fn event(record: Result<Record, String>) -> Outcome {
-    record.map_err(Fault::Unreadable)?.event()
+fn event(line: &Line) -> Outcome {
+    record(line).map_err(|error| Fault::Unreadable(format!("{error:#}")))?.event()
 }
 
 impl Text {
@@ -187,10 +187,10 @@ impl Text {
             Some((Form::Document, _)) => self.read_document(intake),
             Some((Form::Lines, _)) => {
                 for line in std::mem::take(&mut self.held) {
-                    intake.take(&mut self.reading, line.number, event(record(&line)));
+                    intake.take(&mut self.reading, line.number, event(&line));
                 }
                 while let Some(line) = self.lines.next(source)? {
-                    intake.take(&mut self.reading, line.number, event(record(&line)));
+                    intake.take(&mut self.reading, line.number, event(&line));
                 }
                 // No longer line starts with a whole object, so its line break is not waited for.
                 if let Some(line) = self.lines.unended()

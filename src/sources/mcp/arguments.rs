@@ -1,5 +1,6 @@
 //! The templates in a binding's arguments: `{{inputs.NAME}}` and `{{robot_id}}`.
 
+use color_eyre::eyre::{Result, eyre};
 use serde_json::Value;
 
 use crate::{
@@ -15,10 +16,10 @@ enum Slot<'a> {
     Robot,
 }
 
-type LookUp<'a> = dyn Fn(Slot) -> Result<Option<Value>, String> + 'a;
+type LookUp<'a> = dyn Fn(Slot) -> Result<Option<Value>> + 'a;
 
 /// An argument that is nothing but the template of an absent input is left out.
-pub fn fill(args: &Object, inputs: &Object, robot_id: Option<&str>) -> Result<Object, String> {
+pub fn fill(args: &Object, inputs: &Object, robot_id: Option<&str>) -> Result<Object> {
     fill_object(args, &|slot| match slot {
         Slot::Input(name) => Ok(inputs.get(name).cloned()),
         Slot::Robot => Ok(robot_id.map(Value::from)),
@@ -26,7 +27,7 @@ pub fn fill(args: &Object, inputs: &Object, robot_id: Option<&str>) -> Result<Ob
 }
 
 /// Whether every template is well formed, and names one of `inputs` where those are known.
-pub fn check(args: &Object, inputs: Option<&[&str]>) -> Result<(), String> {
+pub fn check(args: &Object, inputs: Option<&[&str]>) -> Result<()> {
     let look_up = |slot: Slot| match slot {
         Slot::Input(name) => require(name, inputs).map(|()| Some(Value::Null)),
         Slot::Robot => Ok(Some(Value::Null)),
@@ -34,16 +35,16 @@ pub fn check(args: &Object, inputs: Option<&[&str]>) -> Result<(), String> {
     fill_object(args, &look_up).map(drop)
 }
 
-pub fn require(name: &str, inputs: Option<&[&str]>) -> Result<(), String> {
+pub fn require(name: &str, inputs: Option<&[&str]>) -> Result<()> {
     match inputs.filter(|inputs| !inputs.contains(&name)) {
         Some(inputs) => {
-            Err(format!("there is no input `{name}`{}", hint(name, inputs.iter().copied())))
+            Err(eyre!("there is no input `{name}`{}", hint(name, inputs.iter().copied())))
         }
         None => Ok(()),
     }
 }
 
-fn fill_object(fields: &Object, look_up: &LookUp) -> Result<Object, String> {
+fn fill_object(fields: &Object, look_up: &LookUp) -> Result<Object> {
     let mut filled = Object::new();
     for (name, value) in fields {
         filled.extend(fill_value(value, look_up)?.map(|value| (name.clone(), value)));
@@ -51,13 +52,13 @@ fn fill_object(fields: &Object, look_up: &LookUp) -> Result<Object, String> {
     Ok(filled)
 }
 
-fn fill_value(value: &Value, look_up: &LookUp) -> Result<Option<Value>, String> {
+fn fill_value(value: &Value, look_up: &LookUp) -> Result<Option<Value>> {
     Ok(Some(match value {
         Value::Object(fields) => fill_object(fields, look_up)?.into(),
         Value::Array(items) => {
             // Leaving an item out would give the ones after it another meaning.
             let item =
-                |item| fill_value(item, look_up)?.ok_or_else(|| format!("{item} has no value"));
+                |item| fill_value(item, look_up)?.ok_or_else(|| eyre!("{item} has no value"));
             items.iter().map(item).collect::<Result<_, _>>()?
         }
         Value::String(text) => return fill_text(text, look_up),
@@ -65,7 +66,7 @@ fn fill_value(value: &Value, look_up: &LookUp) -> Result<Option<Value>, String> 
     }))
 }
 
-fn fill_text(text: &str, look_up: &LookUp) -> Result<Option<Value>, String> {
+fn fill_text(text: &str, look_up: &LookUp) -> Result<Option<Value>> {
     let (mut written, mut copied_to) = (String::new(), 0);
     for (span, _) in braces(text) {
         let template = &text[span.clone()];
@@ -73,13 +74,15 @@ fn fill_text(text: &str, look_up: &LookUp) -> Result<Option<Value>, String> {
         let found = look_up(match inside.strip_prefix("inputs.") {
             Some(name) => Slot::Input(name),
             None if inside == "robot_id" => Slot::Robot,
-            None => return Err(template.to_owned() + " is not {{inputs.NAME}} or {{robot_id}}"),
+            None => {
+                return Err(eyre!(template.to_owned() + " is not {{inputs.NAME}} or {{robot_id}}"));
+            }
         })?;
         if template == text.trim() {
             return Ok(found);
         }
         written += &text[copied_to..span.start];
-        written += &as_text(&found.ok_or_else(|| format!("{template} has no value"))?);
+        written += &as_text(&found.ok_or_else(|| eyre!("{template} has no value"))?);
         copied_to = span.end;
     }
     Ok(Some((written + &text[copied_to..]).into()))
@@ -97,7 +100,7 @@ mod tests {
         let inputs = object(json!({"x": 1.5, "say": "{{robot_id}}"}));
         let args = json!({"at": ["{{inputs.x}}"], "gone": "{{inputs.y}}", "t": "/{{robot_id}}/{{inputs.say}}"});
         let filled = json!({"at": [1.5], "t": "/amr/{{robot_id}}"});
-        assert_eq!(fill(&object(args), &inputs, Some("amr")), Ok(object(filled)));
+        assert_eq!(fill(&object(args), &inputs, Some("amr")).unwrap(), object(filled));
         assert!(fill(&object(json!({"t": "y is {{inputs.y}}"})), &inputs, None).is_err());
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
@@ -76,13 +77,13 @@ pub struct StopCall {
 }
 
 impl Bindings {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let mut bindings: Self = toml::from_str(text).map_err(|error| error.to_string())?;
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut bindings: Self = toml::from_str(text)?;
         if bindings.robots.is_empty()
             && bindings.capabilities.is_empty()
             && bindings.stop.is_empty()
         {
-            return Err("it is empty; leave --bindings out to serve each tool as it is".into());
+            bail!("it is empty; leave --bindings out to serve each tool as it is");
         }
         bindings.check_robots()?;
         bindings.share_default_robot();
@@ -90,13 +91,13 @@ impl Bindings {
             if bound.tool.is_empty() {
                 bound.tool.clone_from(id);
             }
-            bound.check().map_err(|cause| format!("capabilities.{id}: {cause}"))?;
+            bound.check().wrap_err_with(|| format!("capabilities.{id}"))?;
         }
         for StopCall { tool, args, after, .. } in &bindings.stop {
-            arguments::check(args, Some(&[])).map_err(|cause| format!("stop `{tool}`: {cause}"))?;
+            arguments::check(args, Some(&[])).wrap_err_with(|| format!("stop `{tool}`"))?;
             if let Some(id) = after.as_ref().filter(|id| !bindings.capabilities.contains_key(*id)) {
                 let hint = hint(id, bindings.capabilities.keys().map(String::as_str));
-                return Err(format!("stop `{tool}`: `after` names no capability `{id}`{hint}"));
+                bail!("stop `{tool}`: `after` names no capability `{id}`{hint}");
             }
         }
         Ok(bindings)
@@ -120,20 +121,18 @@ impl Bindings {
         self.capabilities.values_mut().for_each(|bound| bound.default_robot.clone_from(&default));
     }
 
-    fn check_robots(&self) -> Result<(), String> {
+    fn check_robots(&self) -> Result<()> {
         let mut seen = std::collections::HashSet::new();
         for NamedRobot { id, .. } in &self.robots {
             if robot_id(id) != Some(id) || id.len() > limits::ID_BYTES || !seen.insert(id) {
-                return Err(format!(
-                    "robots: the id `{id}` is blank, padded, too long or repeated"
-                ));
+                bail!("robots: the id `{id}` is blank, padded, too long or repeated");
             }
         }
         if self.robots.iter().filter(|robot| robot.default).count() > 1 {
-            return Err("robots: only one can be the default".into());
+            bail!("robots: only one can be the default");
         }
         if self.robots.is_empty() && !self.stop.is_empty() {
-            return Err("a stop sequence is sent to a robot: name one under [[robots]]".into());
+            bail!("a stop sequence is sent to a robot: name one under [[robots]]");
         }
         Ok(())
     }
@@ -158,9 +157,9 @@ impl Bound {
         Self { tool: tool.into(), ..Self::default() }
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Result<()> {
         if self.timeout_seconds.is_some() && self.timeout().is_none_or(|span| span.is_zero()) {
-            return Err("`timeout_seconds` must be more than 0".into());
+            bail!("`timeout_seconds` must be more than 0");
         }
         let names: Option<Vec<_>> =
             self.inputs.as_ref().map(|inputs| inputs.keys().map(String::as_str).collect());
@@ -195,13 +194,13 @@ impl Bound {
         }
     }
 
-    fn with_defaults(&self, inputs: &Object) -> Result<Object, String> {
+    fn with_defaults(&self, inputs: &Object) -> Result<Object> {
         let mut inputs = inputs.clone();
         for (name, declared) in self.inputs.iter().flatten() {
             let given = inputs.get(name).filter(|value| !value.is_null());
             match (given, &declared.default) {
                 (None, Some(default)) => drop(inputs.insert(name.clone(), default.clone())),
-                (None, None) if !declared.optional => return Err(format!("`{name}` is missing")),
+                (None, None) if !declared.optional => return Err(eyre!("`{name}` is missing")),
                 _ => {}
             }
         }
@@ -214,7 +213,7 @@ impl CapabilityBinding for Bound {
         &self.tool
     }
 
-    fn build_args(&self, inputs: &Object, robot_id: Option<&str>) -> Result<Object, String> {
+    fn build_args(&self, inputs: &Object, robot_id: Option<&str>) -> Result<Object> {
         let inputs = self.with_defaults(inputs)?;
         match &self.args {
             Some(args) => {
@@ -267,7 +266,7 @@ mod tests {
             ("robots = [{id = 'a'}, {id = 'a'}]", "repeated"),
             ("robots = [{id = 'a'}]\nstop = [{tool = 'b', after = 'go'}]", "no capability `go`"),
         ] {
-            let error = Bindings::parse(text).unwrap_err();
+            let error = format!("{:#}", Bindings::parse(text).unwrap_err());
             assert!(error.contains(cause), "{error}");
         }
     }

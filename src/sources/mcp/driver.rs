@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use color_eyre::eyre::{Result, WrapErr, eyre};
 use futures_util::future::join_all;
 use rmcp::model::Tool;
 use tokio::time::timeout;
@@ -156,7 +157,7 @@ impl Tools {
         let given = self.velocities_given(robot_id);
         let args = self.addressed(&call.tool, call.args.clone(), robot_id);
         let sent = Pending::send(&self.link, &call.tool, args).await;
-        standing.pending = Some(sent.map_err(Fault::Failed)?);
+        standing.pending = Some(sent.map_err(|error| Fault::Failed(format!("{error:#}")))?);
         let time_limit = bound.timeout().unwrap_or(Duration::MAX);
         match timeout(time_limit, standing.reply()).await {
             Ok(Some(Ok(mut reply))) => {
@@ -195,18 +196,19 @@ impl Tools {
         }
     }
 
-    async fn send_stop(&self, call: &StopCall, robot_id: &str) -> Result<(), String> {
+    async fn send_stop(&self, call: &StopCall, robot_id: &str) -> Result<()> {
         let args = arguments::fill(&call.args, &Object::new(), Some(robot_id))?;
         let args = self.addressed(&call.tool, args, robot_id);
         let exchange = async {
             match Pending::send(&self.link, &call.tool, args).await?.reply().await {
-                Ok(reply) if has_failed(&reply, call.ok_if.as_deref()) => Err(reply.text),
+                Ok(reply) if has_failed(&reply, call.ok_if.as_deref()) => Err(eyre!(reply.text)),
                 Ok(_) => Ok(()),
-                Err(Unanswered::Refused(cause) | Unanswered::Lost(cause)) => Err(cause),
+                Err(Unanswered::Refused(cause) | Unanswered::Lost(cause)) => Err(eyre!(cause)),
             }
         };
-        let outcome = timeout(STOP_TIMEOUT, exchange).await.unwrap_or(Err("no answer".into()));
-        outcome.map_err(|cause| format!("{}: {cause}", call.tool))
+        let outcome =
+            timeout(STOP_TIMEOUT, exchange).await.unwrap_or_else(|_| Err(eyre!("no answer")));
+        outcome.wrap_err_with(|| call.tool.clone())
     }
 }
 
@@ -240,7 +242,7 @@ impl Driver for Tools {
         });
     }
 
-    async fn stop(&self, robot_id: &str, scope: &StopScope) -> Result<String, String> {
+    async fn stop(&self, robot_id: &str, scope: &StopScope) -> Result<String> {
         if self.bindings.stop.is_empty() {
             return Ok("this runner has no stop sequence".into());
         }

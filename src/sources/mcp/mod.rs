@@ -10,6 +10,7 @@ use std::{collections::HashMap, sync::Arc};
 
 pub use bindings::Bindings;
 use bindings::Bound;
+use color_eyre::eyre::{Result, bail};
 use indexmap::IndexMap;
 use rmcp::model::Tool;
 use serde_json::Value;
@@ -36,13 +37,13 @@ pub struct McpRunner {
 }
 
 impl McpRunner {
-    pub fn new(server: Server, mut bindings: Bindings) -> Result<Self, String> {
+    pub fn new(server: Server, mut bindings: Bindings) -> Result<Self> {
         let names = || server.tools.iter().map(|tool| &*tool.name);
         let lacking =
             |tool: &str| format!("the server has no tool `{tool}`{}", hint(tool, names()));
         let tools: HashMap<_, _> = names().map(String::from).zip(server.tools.clone()).collect();
         if let Some(call) = bindings.stop.iter().find(|call| !tools.contains_key(&call.tool)) {
-            return Err(format!("the stop sequence cannot be sent: {}", lacking(&call.tool)));
+            bail!("the stop sequence cannot be sent: {}", lacking(&call.tool));
         }
         if bindings.capabilities.is_empty() {
             bindings.capabilities = names().map(|name| (name.into(), Bound::plain(name))).collect();

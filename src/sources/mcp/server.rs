@@ -3,6 +3,7 @@
 use std::{ffi::OsString, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use color_eyre::eyre::{OptionExt, Result, WrapErr, eyre};
 use rmcp::{
     Peer, RoleClient, ServiceError, ServiceExt,
     model::{
@@ -39,27 +40,23 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(command: &[OsString]) -> Result<Self, String> {
-        let (program, arguments) = command.split_first().ok_or("no command was given")?;
+    pub async fn start(command: &[OsString]) -> Result<Self> {
+        let (program, arguments) = command.split_first().ok_or_eyre("no command was given")?;
         let name = program.to_string_lossy();
         let (process_group, streams) = process::spawn(program, arguments).map_err(|error| {
-            format!("cannot start `{name}`: {error}; check the command after `--`")
+            eyre!("cannot start `{name}`: {error}; check the command after `--`")
         })?;
         let client = Implementation::new("reins", env!("CARGO_PKG_VERSION"));
         let greeting = async {
             let config = ClientConfig::new(Default::default(), client);
-            let service = config.serve(streams).await.map_err(|error| error.to_string())?;
-            let tools = service.list_all_tools().await.map_err(|error| error.to_string())?;
+            let service = config.serve(streams).await?;
+            let tools = service.list_all_tools().await?;
             Ok(Self { command: command.into(), service, process_group, tools })
         };
         let greeted = timeout(START_TIMEOUT, greeting).await;
-        greeted.unwrap_or_else(|_| Err("no answer in 60 seconds".into())).map_err(
-            |cause: String| {
-                format!(
-                    "`{name}` did not answer as an MCP server on standard input and output: {cause}"
-                )
-            },
-        )
+        greeted.unwrap_or_else(|_| Err(eyre!("no answer in 60 seconds"))).wrap_err_with(|| {
+            format!("`{name}` did not answer as an MCP server on standard input and output")
+        })
     }
 
     pub fn peer(&self) -> Peer<RoleClient> {
@@ -94,7 +91,7 @@ impl Server {
             let mut last_cause = String::new();
             self = loop {
                 tokio::time::sleep(backoff.next().unwrap_or_default()).await;
-                match Self::start(&command).await {
+                match Self::start(&command).await.map_err(|error| format!("{error:#}")) {
                     Ok(server) => break server,
                     Err(cause) if cause != last_cause => {
                         last_cause.clone_from(&cause);
@@ -120,13 +117,13 @@ pub enum Unanswered {
 }
 
 impl Pending {
-    pub async fn send(link: &Link, tool: &str, args: Object) -> Result<Self, String> {
+    pub async fn send(link: &Link, tool: &str, args: Object) -> Result<Self> {
         const DOWN: &str = "the MCP server is down, and is being started again";
-        let peer = link.borrow().clone().ok_or(DOWN)?;
+        let peer = link.borrow().clone().ok_or_eyre(DOWN)?;
         let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(args);
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
         let sent = peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await;
-        sent.map(|handle| Self(Some(handle))).map_err(|_| DOWN.into())
+        sent.map(|handle| Self(Some(handle))).map_err(|_| eyre!(DOWN))
     }
 
     /// Cancel-safe.

@@ -81,7 +81,7 @@ async fn step(tools: &Tools, capability: &str, only_stops: bool) -> Result<Reply
 }
 
 /// What a cancel's stop sequence says that it sent.
-async fn cancel(tools: &Tools, script: &mut Script) -> Result<String, String> {
+async fn cancel(tools: &Tools, script: &mut Script) -> color_eyre::Result<String> {
     let answering = async {
         script.serve("brake", true).await;
         std::future::pending().await

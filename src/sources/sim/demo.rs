@@ -49,8 +49,8 @@ fn runner(robots: &[&str], cues: Vec<Cue>, mut agents: Vec<Box<dyn Agent>>) -> S
 }
 
 /// Each runner, by name.
-pub fn runners() -> Result<[(&'static str, Source<Simulator>); 2], String> {
-    let mission = |text| draft::parse(text).map_err(|finding| finding.to_string());
+pub fn runners() -> color_eyre::Result<[(&'static str, Source<Simulator>); 2]> {
+    let mission = |text| draft::parse(text).map_err(|finding| color_eyre::eyre::eyre!("{finding}"));
     let courier = Assistant::new(Task {
         session: "courier",
         prompt: "The packing arm needs another can.",

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use color_eyre::eyre::{OptionExt, Result, WrapErr, bail, eyre};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -35,20 +36,20 @@ impl CapabilityBinding for Skill {
 
     fn only_stops(&self, inputs: &Object) -> bool {
         self.0 == "drive_base"
-            && number(inputs, "linear_x", Some(0.0)) == Ok(0.0)
-            && number(inputs, "angular_z", Some(0.0)) == Ok(0.0)
+            && number(inputs, "linear_x", Some(0.0)).ok() == Some(0.0)
+            && number(inputs, "angular_z", Some(0.0)).ok() == Some(0.0)
     }
 }
 
 /// A template can give any type, whatever the lint has passed.
-fn input<'a, T: Deserialize<'a>>(args: &'a Object, name: &str, or: Option<T>) -> Result<T, String> {
+fn input<'a, T: Deserialize<'a>>(args: &'a Object, name: &str, or: Option<T>) -> Result<T> {
     match args.get(name).filter(|value| !value.is_null()) {
-        Some(value) => T::deserialize(value).map_err(|error| format!("`{name}`: {error}")),
-        None => or.ok_or_else(|| format!("`{name}` is missing")),
+        Some(value) => T::deserialize(value).wrap_err_with(|| format!("`{name}`")),
+        None => or.ok_or_else(|| eyre!("`{name}` is missing")),
     }
 }
 
-fn number(args: &Object, name: &str, or: Option<f64>) -> Result<f64, String> {
+fn number(args: &Object, name: &str, or: Option<f64>) -> Result<f64> {
     input(args, name, or)
 }
 
@@ -56,9 +57,9 @@ fn rounded(number: f64) -> f64 {
     (number * 100.0).round() / 100.0
 }
 
-async fn pass(seconds: f64) -> Result<(), String> {
+async fn pass(seconds: f64) -> Result<()> {
     let span = Duration::try_from_secs_f64(seconds);
-    tokio::time::sleep(span.map_err(|_| format!("{seconds} seconds is not a span of time"))?).await;
+    tokio::time::sleep(span.map_err(|_| eyre!("{seconds} seconds is not a span of time"))?).await;
     Ok(())
 }
 
@@ -98,7 +99,7 @@ impl Driver for Simulator {
         let (body, args) = (Body { simulator: self, id }, &call.args);
         let outputs = match call.tool.as_str() {
             "navigate_to" | "drive_base" | "charge" if is_arm(id) && !call.only_stops => {
-                Err(format!("{id} is fixed to its bench"))
+                Err(eyre!("{id} is fixed to its bench"))
             }
             "navigate_to" => body.navigate(args).await,
             "drive_base" => body.drive(args, &call.mission_id),
@@ -108,7 +109,7 @@ impl Driver for Simulator {
             "charge" => body.charge().await,
             _ => body.wait(args).await,
         };
-        let text = outputs.map_err(Fault::Failed)?.to_string();
+        let text = outputs.map_err(|error| Fault::Failed(format!("{error:#}")))?.to_string();
         Ok(Reply { text, ..Reply::default() })
     }
 
@@ -122,7 +123,7 @@ impl Driver for Simulator {
     }
 
     /// A goal ends with its aborted call, so only a velocity can be left standing.
-    async fn stop(&self, id: &str, scope: &StopScope) -> Result<String, String> {
+    async fn stop(&self, id: &str, scope: &StopScope) -> Result<String> {
         let is_covered = |velocity: &mut Velocity| match scope {
             StopScope::Missions(ids) => ids.contains(&velocity.mission_id),
             _ => true,
@@ -135,10 +136,10 @@ impl Driver for Simulator {
 }
 
 impl<'a> Body<'a> {
-    fn with<T>(self, act: impl FnOnce(&mut Robot) -> T) -> Result<T, String> {
+    fn with<T>(self, act: impl FnOnce(&mut Robot) -> T) -> Result<T> {
         let mut world = self.simulator.world();
         let robot = world.robots.get_mut(self.id);
-        let robot = robot.ok_or_else(|| format!("there is no robot `{}`", self.id))?;
+        let robot = robot.ok_or_else(|| eyre!("there is no robot `{}`", self.id))?;
         let now = Now::read();
         robot.coast(now.mono_ms);
         let outcome = act(robot);
@@ -146,31 +147,28 @@ impl<'a> Body<'a> {
         Ok(outcome)
     }
 
-    fn begin(self, name: &str) -> Result<Goal<'a>, String> {
+    fn begin(self, name: &str) -> Result<Goal<'a>> {
         self.with(|robot| match &robot.goal {
-            Some(other) => Err(format!("{} is busy with {other}", self.id)),
+            Some(other) => Err(eyre!("{} is busy with {other}", self.id)),
             None => Ok(robot.goal.replace(name.into())),
         })??;
         Ok(Goal(self))
     }
 
-    fn state(self) -> Result<Value, String> {
+    fn state(self) -> Result<Value> {
         self.with(|robot| {
             json!({"x": rounded(robot.at.x), "y": rounded(robot.at.y), "battery": robot.battery.round()})
         })
     }
 
-    async fn navigate(self, args: &Object) -> Result<Value, String> {
+    async fn navigate(self, args: &Object) -> Result<Value> {
         let to = Point { x: number(args, "x", None)?, y: number(args, "y", None)? };
         let speed = number(args, "speed", Some(CRUISING_M_PER_S))?;
         if to != to.within_walls() {
-            return Err(format!(
-                "({}, {}) is off the floor of {} by {} m",
-                to.x, to.y, FLOOR.x, FLOOR.y
-            ));
+            bail!("({}, {}) is off the floor of {} by {} m", to.x, to.y, FLOOR.x, FLOOR.y);
         }
         if !(0.01..=FASTEST).contains(&speed) {
-            return Err(format!("`speed` must be from 0.01 to {FASTEST} m/s"));
+            bail!("`speed` must be from 0.01 to {FASTEST} m/s");
         }
         let goal = self.begin("navigate_to")?;
         let (from, battery, blocked) = self.with(|robot| {
@@ -179,7 +177,7 @@ impl<'a> Body<'a> {
         })?;
         // It keeps enough in reserve that the way to the dock is always open.
         if to != DOCK && battery < (from.distance(to) + to.distance(DOCK)) * PERCENT_PER_METRE {
-            return Err(format!("battery at {battery:.0}%: charge at the dock (0, 0) first"));
+            bail!("battery at {battery:.0}%: charge at the dock (0, 0) first");
         }
         let end = if blocked { from.towards(to, 0.5) } else { to };
         let seconds = from.distance(end) / speed;
@@ -189,10 +187,10 @@ impl<'a> Body<'a> {
         pass(seconds).await?;
         self.with(|robot| robot.move_to(end))?;
         drop(goal);
-        if end == to { self.state() } else { Err("path blocked".into()) }
+        if end == to { self.state() } else { Err(eyre!("path blocked")) }
     }
 
-    fn drive(self, args: &Object, mission_id: &str) -> Result<Value, String> {
+    fn drive(self, args: &Object, mission_id: &str) -> Result<Value> {
         let speed = |name| number(args, name, Some(0.0)).map(|n| n.clamp(-FASTEST, FASTEST));
         let (linear, angular) = (speed("linear_x")?, speed("angular_z")?);
         let (since_ms, mission_id) = (Now::read().mono_ms, mission_id.into());
@@ -202,7 +200,7 @@ impl<'a> Body<'a> {
         self.state()
     }
 
-    async fn find(self, args: &Object) -> Result<Value, String> {
+    async fn find(self, args: &Object) -> Result<Value> {
         let target: &str = input(args, "target", None)?;
         let _goal = self.begin("find_object")?;
         let from = self.with(|robot| robot.at)?;
@@ -214,25 +212,25 @@ impl<'a> Body<'a> {
         })
     }
 
-    async fn pick(self, args: &Object) -> Result<Value, String> {
+    async fn pick(self, args: &Object) -> Result<Value> {
         let object: &str = input(args, "object", None)?;
         let gentle = match input(args, "grip", Some("firm"))? {
             grip @ ("firm" | "gentle") => grip == "gentle",
-            other => return Err(format!("`grip` is firm or gentle, not {other}")),
+            other => return Err(eyre!("`grip` is firm or gentle, not {other}")),
         };
         let _goal = self.begin("pick_object")?;
         pass(if gentle { 2.0 } else { 1.0 }).await?;
         let from = self.with(|robot| robot.at)?;
         let nearest = self.simulator.world().nearest(object, from);
         let at = nearest.filter(|at| at.distance(from) <= REACH_M);
-        let at = at.ok_or_else(|| format!("no {object} within reach"))?;
+        let at = at.ok_or_else(|| eyre!("no {object} within reach"))?;
         if object == "glass" && !gentle {
-            return Err("the glass slipped: it needs \"grip\": \"gentle\"".into());
+            bail!("the glass slipped: it needs \"grip\": \"gentle\"");
         }
         self.with(|robot| {
             robot.has_slipped = !robot.has_slipped && (object == "can" || robot.is_unlucky());
             if robot.has_slipped {
-                return Err("gripper slipped");
+                bail!("gripper slipped");
             }
             robot.stow(object);
             Ok(())
@@ -241,26 +239,26 @@ impl<'a> Body<'a> {
         Ok(json!({"held": object}))
     }
 
-    async fn place(self) -> Result<Value, String> {
+    async fn place(self) -> Result<Value> {
         let _goal = self.begin("place_object")?;
         pass(0.8).await?;
         let (object, at) = self.with(|robot| (robot.carrying.pop_back(), robot.at))?;
-        let object = object.ok_or("it is carrying nothing")?;
+        let object = object.ok_or_eyre("it is carrying nothing")?;
         self.simulator.world().put(object.clone(), at);
         Ok(json!({"object": object, "x": rounded(at.x), "y": rounded(at.y)}))
     }
 
-    async fn charge(self) -> Result<Value, String> {
+    async fn charge(self) -> Result<Value> {
         let (at, battery) = self.with(|robot| (robot.at, robot.battery))?;
         if at.distance(DOCK) > REACH_M {
-            return Err("not at the dock (0, 0)".into());
+            bail!("not at the dock (0, 0)");
         }
         pass((100.0 - battery) / CHARGE_PERCENT_PER_S).await?;
         self.with(|robot| robot.battery = 100.0)?;
         self.state()
     }
 
-    async fn wait(self, args: &Object) -> Result<Value, String> {
+    async fn wait(self, args: &Object) -> Result<Value> {
         pass(number(args, "seconds", None)?).await?;
         self.state()
     }

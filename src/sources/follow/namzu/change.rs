@@ -9,6 +9,8 @@ use std::{
 
 use tempfile::NamedTempFile;
 
+use color_eyre::eyre::{Report, eyre};
+
 use super::{Record, Store, Stored, head, revision_file, unknown_schema};
 use crate::{
     clock::Now,
@@ -51,12 +53,12 @@ impl Store {
 
     /// The record that Namzu would read, if it is one that may be built on.
     fn current(&self, id: &str) -> Result<(Stored, fs::Permissions), Refusal> {
-        let damaged = |cause: String| {
-            RefusalCode::Storage.because(format!("{id} was left as it is: {cause}"))
+        let damaged = |cause: Report| {
+            RefusalCode::Storage.because(format!("{id} was left as it is: {cause:#}"))
         };
         // Read before the revisions: a copy that is ahead of those is then no mere race.
         let copied = Stored::read(&self.copy(id)).map_or(0, |copy| copy.objective.revision);
-        let number = head(&self.revisions(id)).map_err(|error| damaged(error.to_string()))?;
+        let number = head(&self.revisions(id)).map_err(|error| damaged(error.into()))?;
         let path =
             if number == 0 { self.copy(id) } else { revision_file(&self.revisions(id), number) };
         let missing = |_| RefusalCode::NotFound.because(format!("the store has no objective {id}"));
@@ -67,15 +69,15 @@ impl Store {
             return Err(RefusalCode::Unsupported.because(message));
         }
         if stored.objective.id != id || number > 0 && stored.objective.revision != number {
-            return Err(damaged(format!("{} holds another id or revision", path.display())));
+            return Err(damaged(eyre!("{} holds another id or revision", path.display())));
         }
         if stored.objective.revision == 0 {
-            return Err(damaged("it has no revision number".into()));
+            return Err(damaged(eyre!("it has no revision number")));
         }
         if copied > stored.objective.revision {
-            return Err(damaged(
-                "its copy is ahead of its revisions, which Namzu refuses too".into(),
-            ));
+            return Err(damaged(eyre!(
+                "its copy is ahead of its revisions, which Namzu refuses too"
+            )));
         }
         Ok((stored, permissions))
     }

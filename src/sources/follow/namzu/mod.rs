@@ -10,6 +10,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use color_eyre::eyre::{Report, Result, WrapErr, bail, eyre};
+
 use super::{
     intake::{Intake, Reading, Tally},
     record::Record,
@@ -75,20 +77,20 @@ fn head(revisions: &Path) -> io::Result<u64> {
 }
 
 impl Stored {
-    fn read(path: &Path) -> Result<Self, String> {
+    fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
         let most = limits::MISSION_BYTES as u64;
         let read = File::open(path).and_then(|file| file.take(most + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| error.to_string())? as u64 > most {
-            return Err("over the limit of 1 MiB".into());
+        if read? as u64 > most {
+            bail!("over the limit of 1 MiB");
         }
         let (text, _, false) = encoding_rs::UTF_8.decode(&bytes) else {
-            return Err("not UTF-8 text".into());
+            bail!("not UTF-8 text");
         };
-        let json = Json::parse(&text).map_err(|error| format!("not JSON: {error}"))?;
+        let json = Json::parse(&text).wrap_err("not JSON")?;
         let fields = Record::new(&json);
         let objective = json.read().map_err(|error| {
-            unknown_schema(&fields).unwrap_or_else(|| format!("not an objective: {error}"))
+            eyre!(unknown_schema(&fields).unwrap_or_else(|| format!("not an objective: {error}")))
         })?;
         Ok(Self { objective, fields })
     }
@@ -193,7 +195,7 @@ impl Store {
         }
         let was_told = watched.is_unreadable && stamps == watched.stamps;
         watched.stamps = stamps;
-        let found = head(revisions).map_err(|error| error.to_string());
+        let found = head(revisions).map_err(Report::new);
         let path = match (&found, copy) {
             (Ok(0), None) => return,
             (Ok(0), Some(copy)) => copy.into(),
@@ -206,7 +208,7 @@ impl Store {
         let Stored { objective, fields } = match stored {
             Ok(stored) => stored,
             Err(_) if was_told => return,
-            Err(cause) => return self.complain(&path, &cause, intake),
+            Err(cause) => return self.complain(&path, cause, intake),
         };
         watched.id = Some(objective.id.clone());
         let shown = intake.objectives.get(&objective.id);
@@ -218,18 +220,18 @@ impl Store {
             let earlier = revision_file(revisions, number);
             match Stored::read(&earlier) {
                 Ok(stored) => intake.objective(stored.objective),
-                Err(cause) if earlier.exists() => self.complain(&earlier, &cause, intake),
+                Err(cause) if earlier.exists() => self.complain(&earlier, cause, intake),
                 Err(_) => {}
             }
         }
         if let Some(cause) = unknown_schema(&fields) {
-            self.complain(&path, &format!("{cause}, so it cannot be controlled"), intake);
+            self.complain(&path, eyre!("{cause}, so it cannot be controlled"), intake);
         }
         intake.objective(objective);
     }
 
-    fn complain(&self, path: &Path, cause: &str, intake: &mut Intake) {
+    fn complain(&self, path: &Path, cause: Report, intake: &mut Intake) {
         let file = path.strip_prefix(&self.folder).unwrap_or(path).display();
-        intake.complain(&self.reading, format!("{file}: {cause}"));
+        intake.complain(&self.reading, format!("{file}: {cause:#}"));
     }
 }
