@@ -7,7 +7,7 @@ use encoding_rs::{Decoder, DecoderResult, UTF_8};
 use tokio::io::AsyncRead;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use crate::protocol::{Json, json::unplaced};
+use crate::protocol::{Json, json::without_position};
 
 /// Room for a camera frame in base64.
 pub const MAX_LINE_BYTES: usize = 64 << 20;
@@ -41,8 +41,9 @@ pub struct Line {
 
 impl Line {
     pub fn json(&self) -> Result<Json> {
-        Json::parse(self.text.as_ref().map_err(|cause| eyre!(*cause))?)
-            .map_err(|error| eyre!("not JSON: {} at column {}", unplaced(&error), error.column()))
+        Json::parse(self.text.as_ref().map_err(|cause| eyre!(*cause))?).map_err(|error| {
+            eyre!("not JSON: {} at column {}", without_position(&error), error.column())
+        })
     }
 }
 

@@ -21,7 +21,7 @@ use crate::{
     interchange::{agents, plans},
     link::Update,
     protocol::{Body, Event, Level, MissionStatus, Phase, StepStatus},
-    recording::{self, Recording, Writer},
+    recording::{self, Recording, RecordingWriter},
     text::clean,
 };
 
@@ -57,7 +57,7 @@ impl Format {
     fn write(self, events: &[(Arc<str>, Event)], out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Jsonl => {
-                let mut writer = Writer::new(out)?;
+                let mut writer = RecordingWriter::new(out)?;
                 events.iter().try_for_each(|(runner, event)| writer.write(runner, event))
             }
             Self::Mcap => {

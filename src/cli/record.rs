@@ -15,7 +15,7 @@ use crate::{
     fleet::words,
     link::{Address, LinkRequest, Links, RunnerName, Update},
     protocol::limits,
-    recording::{self, Recorder, Writer},
+    recording::{self, Recorder, RecordingWriter},
     signals,
 };
 
@@ -37,7 +37,7 @@ pub struct Arguments {
 }
 
 struct RecordingSession {
-    writer: Writer<BufWriter<Box<dyn Write>>>,
+    writer: RecordingWriter<BufWriter<Box<dyn Write>>>,
     recorders: HashMap<RunnerName, Recorder>,
     /// The runners whose link is down, with why.
     outages: HashMap<RunnerName, String>,
@@ -111,7 +111,7 @@ impl RecordingSession {
         let mut recorders = HashMap::new();
         let buffered = |out: Box<dyn Write>| BufWriter::new(out);
         let mut writer = if path == "-" {
-            Writer::new(buffered(Box::new(io::stdout())))?
+            RecordingWriter::new(buffered(Box::new(io::stdout())))?
         } else {
             let mut options = OpenOptions::new();
             let mut file =
@@ -120,10 +120,10 @@ impl RecordingSession {
                 return Err(io::Error::other("another `reins record` is writing it"));
             }
             if file.metadata()?.len() == 0 {
-                Writer::new(buffered(Box::new(file)))?
+                RecordingWriter::new(buffered(Box::new(file)))?
             } else {
                 recorders = resume(path, &mut file)?;
-                Writer::after_header(buffered(Box::new(file)))
+                RecordingWriter::after_header(buffered(Box::new(file)))
             }
         };
         writer.flush()?;

@@ -209,9 +209,10 @@ impl App {
         match &update {
             Update::Command { command_id, state } => {
                 let answering = self.live_fleet().runner(runner);
-                let is_no_news =
-                    answering.and_then(|it| planner::is_no_news(state, it)) == Some(true);
-                if let Some(line) = self.orders.settle(runner, command_id, state, is_no_news, now) {
+                let lacks_target =
+                    answering.and_then(|it| planner::lacks_target(state, it)) == Some(true);
+                if let Some(line) = self.orders.settle(runner, command_id, state, lacks_target, now)
+                {
                     self.with_overlay(|overlay, app| {
                         overlay.answered(command_id, state, &line, app)
                     });
@@ -327,7 +328,7 @@ impl App {
                 View::Agents => self.selected_talk().map_or(near_end, |talk| {
                     let place = self.read_place().unwrap_or(talk.entries().len());
                     // What a session has spent is known only from all of it.
-                    let has_totals = talk.session.story().usage != Usage::default();
+                    let has_totals = talk.session.conversation().usage != Usage::default();
                     let wants_all = has_totals && !self.settings.low_bandwidth;
                     talk.runner.name == runner.name && (wants_all || place < LOOK_AHEAD_ROWS)
                 }),

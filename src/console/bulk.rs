@@ -41,7 +41,7 @@ impl App {
         let inspected = self.inspection.as_ref().and_then(|open| {
             let (runner, mission) = self.mission(&open.mission)?;
             let seqs =
-                mission.step(open.step).unloaded().into_iter().chain(mission.unloaded_plan());
+                mission.step(open.step).unloaded().into_iter().chain(mission.unloaded_definition());
             Some((runner.name.clone(), seqs.collect()))
         });
         let in_overlay = self.overlays.last().and_then(|overlay| overlay.unloaded(self));

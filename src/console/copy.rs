@@ -30,10 +30,13 @@ impl App {
         let inspected = self.inspection.as_ref().map(|open| open.step);
         let unloaded = |mission: &MissionRun| match (what, inspected) {
             (Copied::Id, _) => Vec::new(),
-            (Copied::Json, None) => Vec::from_iter(mission.unloaded_plan()),
-            (_, Some(step)) => {
-                mission.step(step).unloaded().into_iter().chain(mission.unloaded_plan()).collect()
-            }
+            (Copied::Json, None) => Vec::from_iter(mission.unloaded_definition()),
+            (_, Some(step)) => mission
+                .step(step)
+                .unloaded()
+                .into_iter()
+                .chain(mission.unloaded_definition())
+                .collect(),
             (Copied::Error, None) => Some(mission.current_step())
                 .filter(|step| step.error().is_some())
                 .map(|step| step.unloaded())
@@ -125,12 +128,12 @@ impl App {
     fn selected_json(&self) -> Option<String> {
         if let Some(open) = &self.inspection {
             let (_, mission) = self.mission(&open.mission)?;
-            let planned = || mission.plan()?.json().value()["steps"].get(open.step).map(json);
+            let planned = || mission.definition()?.json().value()["steps"].get(open.step).map(json);
             return mission.step(open.step).result().map(json).or_else(planned);
         }
         let of_mission = || {
             let (_, mission) = shown_mission(self)?;
-            mission.plan().map(json).or_else(|| mission.result().as_ref().map(json))
+            mission.definition().map(json).or_else(|| mission.result().as_ref().map(json))
         };
         match self.list().selected()? {
             Row::Robot(id) => {

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     fleet::{LogLine, RunnerView},
     link::{LinkRequest, RunnerName, Update},
-    planner::{Gap, HaltAll},
+    planner::{HaltAll, HaltProblem},
     protocol::{Action, Level},
 };
 
@@ -42,7 +42,7 @@ impl App {
 
     /// A runner that this console reaches from now on is halted too.
     pub fn is_halting_newcomers(&self) -> bool {
-        self.halt_all.as_ref().is_some_and(|halt| halt.plan.stands())
+        self.halt_all.as_ref().is_some_and(|halt| halt.plan.is_in_force())
     }
 
     /// Comes before the update is folded, and [`App::follow_halt_all`] after.
@@ -52,7 +52,7 @@ impl App {
             && matches!(update, Update::Command { .. } | Update::Down(_));
         if let Update::Command { command_id, state } = update {
             // A console's links subscribe by themselves, which is all that this can ask for.
-            halt.plan.settle(runner, command_id, state);
+            halt.plan.record_delivery(runner, command_id, state);
         }
     }
 
@@ -61,7 +61,7 @@ impl App {
         let (runner, was_waiting) =
             (self.live_fleet().runner(name), halt.plan.is_waiting_for(name));
         let requests =
-            runner.map(|runner| halt.plan.follow(runner, self.real_now)).unwrap_or_default();
+            runner.map(|runner| halt.plan.next_requests(runner, self.real_now)).unwrap_or_default();
         if runner.is_none() {
             halt.plan.forget(name);
         }
@@ -109,10 +109,14 @@ impl App {
         let Some(mut halt) = self.halt_all.take_if(|halt| halt.has_news) else { return };
         let report = halt.plan.report(self.live_fleet(), self.real_now);
         // The line of pending commands names those whose answer is on its way.
-        let gaps = Vec::from_iter(
-            report.gaps.into_iter().filter(|(gap, _)| *gap != Gap::Awaited).map(|(_, text)| text),
+        let problems = Vec::from_iter(
+            report
+                .problems
+                .into_iter()
+                .filter(|(problem, _)| *problem != HaltProblem::Awaited)
+                .map(|(_, text)| text),
         );
-        for text in gaps.iter().filter(|text| !halt.logged.contains(*text)) {
+        for text in problems.iter().filter(|text| !halt.logged.contains(*text)) {
             self.orders.note(
                 "all".into(),
                 LogLine { level: Level::Alert, text: text.clone() },
@@ -124,15 +128,16 @@ impl App {
         let is_futile = report.summary.is_none() && !is_pending;
         let summary =
             report.summary.or(is_futile.then(|| "halt all: no runner has accepted it".into()));
-        let more = (gaps.len() > SHOWN_GAPS).then(|| {
+        let more = (problems.len() > SHOWN_GAPS).then(|| {
             format!(
                 "{} more in the log ({})",
-                gaps.len() - SHOWN_GAPS,
+                problems.len() - SHOWN_GAPS,
                 self.key(Act::Show(View::Log))
             )
         });
-        let parts = summary.into_iter().chain(gaps.iter().take(SHOWN_GAPS).cloned()).chain(more);
-        let level = if gaps.is_empty() && !is_futile { Level::Info } else { Level::Alert };
+        let parts =
+            summary.into_iter().chain(problems.iter().take(SHOWN_GAPS).cloned()).chain(more);
+        let level = if problems.is_empty() && !is_futile { Level::Info } else { Level::Alert };
         let line = parts
             .reduce(|line, part| format!("{line}; {part}"))
             .map(|text| LogLine { level, text });
@@ -140,7 +145,7 @@ impl App {
             self.message.take_if(|(shown, _)| Some(&*shown) == halt.said.as_ref());
             line.iter().for_each(|line| self.say(line.level, &line.text));
         }
-        (halt.has_news, halt.said, halt.logged) = (false, line, HashSet::from_iter(gaps));
+        (halt.has_news, halt.said, halt.logged) = (false, line, HashSet::from_iter(problems));
         self.halt_all = Some(halt);
     }
 }

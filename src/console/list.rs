@@ -282,7 +282,7 @@ fn searchable(app: &App, row: &Row) -> Option<String> {
             let talk = app.talk(key)?;
             let state = session_look(app, talk).text;
             let mut words = vec![&*key.id, &key.runner, &state];
-            words.extend(talk.session.story().last_turn().map(|turn| &*turn.prompt));
+            words.extend(talk.session.conversation().last_turn().map(|turn| &*turn.prompt));
             words.extend(talk.recent_calls().map(|call| &*call.tool));
             words.join(" ")
         }

@@ -38,10 +38,10 @@ impl Intent {
     ) -> Option<Self> {
         let method = action.method();
         let (mut to, mut blind) = (Vec::new(), BTreeSet::new());
-        for Recipient { runner, is_blind } in runners.into_iter().map(Into::into) {
-            if runner.allows(method) || is_blind && runner.session.is_none() {
+        for Recipient { runner, is_speculative } in runners.into_iter().map(Into::into) {
+            if runner.allows(method) || is_speculative && runner.session.is_none() {
                 to.push((runner.name.clone(), runner.cursor.clone().filter(|_| !method.is_stop())));
-                blind.extend(is_blind.then(|| runner.name.clone()));
+                blind.extend(is_speculative.then(|| runner.name.clone()));
             }
         }
         (!to.is_empty()).then_some(Self { action, label, to, blind })
@@ -162,7 +162,7 @@ impl Orders {
         runner: &RunnerName,
         command_id: &str,
         delivery: &Delivery,
-        is_no_news: bool,
+        lacks_target: bool,
         now: Now,
     ) -> Option<LogLine> {
         let ticket = self.tickets.get_mut(command_id)?;
@@ -173,7 +173,7 @@ impl Orders {
         let is_settled = ticket.waiting.is_empty() && ticket.unknown.is_empty();
         // If no runner at all has the target, the last of them says so.
         let is_told =
-            !(is_no_news && ticket.blind.contains(runner)) || is_settled && ticket.accepting == 0;
+            !(lacks_target && ticket.blind.contains(runner)) || is_settled && ticket.accepting == 0;
         let mut line = planner::outcome(&ticket.label, ticket.action.method(), delivery, runner);
         if is_told && line.level > Level::Info {
             // One runner's trouble keeps it out of the count, whatever the others answer.

@@ -41,7 +41,7 @@ pub struct Talk<'a> {
 
 impl<'a> Talk<'a> {
     pub fn entries(self) -> &'a [Stamped<ConversationEntry>] {
-        self.session.story().entries()
+        self.session.conversation().entries()
     }
 
     /// Such as `silent for 2d`, if it is in a log that has long said nothing of it.

@@ -18,7 +18,7 @@ use crate::{
     fleet::{LogLine, words},
     link::{LinkRequest, RunnerName},
     protocol::{Body, Event, Level, rpc::HistoryQuery},
-    recording::Writer,
+    recording::RecordingWriter,
     replay::IndexKey,
 };
 
@@ -177,7 +177,7 @@ impl MissionExport {
         }
         let path = self.path.clone().unwrap_or_else(|| free_name(&self.mission.id));
         let write = || -> io::Result<PathBuf> {
-            let mut writer = Writer::new(BufWriter::new(File::create_new(&path)?))?;
+            let mut writer = RecordingWriter::new(BufWriter::new(File::create_new(&path)?))?;
             self.events.iter().try_for_each(|event| writer.write(&self.mission.runner, event))?;
             writer.flush()?;
             std::path::absolute(&path)

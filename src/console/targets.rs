@@ -142,7 +142,7 @@ impl<'a> Targets<'a> {
         self.add_runners([talk.runner]);
         let acts =
             |call: &&ToolCall| call.robot().is_some() || talk.mission_of(app, call).is_some();
-        let running = talk.session.story().running_calls();
+        let running = talk.session.conversation().running_calls();
         for call in running.chain(talk.recent_calls().find(acts)) {
             self.add_robot(app, call.robot().unwrap_or_default());
             if let Some((runner, mission)) = talk.mission_of(app, call) {

@@ -19,7 +19,7 @@ use crate::{
     fleet::{Fleet, RunnerView, Subject},
     link::{RunnerName, Update},
     protocol::{Body, Level, Method, Millis, Target, TargetKind},
-    replay::{Direction, EventStore, IndexKey, Playhead, Presence, Projector},
+    replay::{Direction, EventStore, IndexKey, LiveRunner, Playhead, Seeker},
 };
 
 /// Milliseconds of the tape in each second of play.
@@ -37,7 +37,7 @@ pub struct Past {
     /// Empty when the tape is a file.
     pub live: Fleet,
     pub live_alerts: Alerts,
-    projector: Projector,
+    seeker: Seeker,
     speed: usize,
     /// While it plays: when the playhead last moved, on the real monotonic clock.
     played_ms: Option<u64>,
@@ -57,11 +57,11 @@ impl Past {
 }
 
 /// In the past a runner allows nothing but a halt.
-fn presence(runner: Option<&RunnerView>, now: Now) -> Presence {
-    let Some(runner) = runner else { return Presence::default() };
+fn live_runner(runner: Option<&RunnerView>, now: Now) -> LiveRunner {
+    let Some(runner) = runner else { return LiveRunner::default() };
     let mut session = runner.session.clone().unwrap_or_default();
     session.methods.retain(|method| method == Method::HaltRobot.name());
-    Presence {
+    LiveRunner {
         session,
         known_until: Some(runner.wall_time(runner.known_until(now), now)),
         outage: runner.outage.clone(),
@@ -130,7 +130,7 @@ impl App {
             playhead: playhead.clone(),
             live: std::mem::take(&mut self.fleet),
             live_alerts: std::mem::take(&mut self.alerts),
-            projector: Projector::default(),
+            seeker: Seeker::default(),
             speed: REAL_SPEED,
             played_ms: None,
             sought: None,
@@ -156,12 +156,12 @@ impl App {
 
     fn project(&mut self) {
         let (end, now) = (Playhead::at(self.event_store_span().end), self.real_now);
-        let Some(Past { playhead, live, projector, .. }) = &mut self.past else { return };
+        let Some(Past { playhead, live, seeker, .. }) = &mut self.past else { return };
         let within = playhead.clone().min(end);
         *playhead = self.event_store.first().into_iter().fold(within, Ord::max);
-        let presence = |name: &str| presence(live.runner(name), now);
+        let live_runner = |name: &str| live_runner(live.runner(name), now);
         let (shown, is_afresh) =
-            projector.seek(&self.event_store, playhead, &mut self.fleet, presence);
+            seeker.seek(&self.event_store, playhead, &mut self.fleet, live_runner);
         self.now = shown;
         if is_afresh {
             self.derived = Derived::default();
@@ -171,8 +171,8 @@ impl App {
     /// Folds one more page from the tape. False if the screen is live, or the tape has no more.
     pub fn load_from_event_store(&mut self, runner: &RunnerName) -> bool {
         self.past.as_mut().is_some_and(|past| {
-            let presence = presence(past.live.runner(runner), self.real_now);
-            past.projector.load_past(&self.event_store, runner, &mut self.fleet, &presence)
+            let live_runner = live_runner(past.live.runner(runner), self.real_now);
+            past.seeker.load_past(&self.event_store, runner, &mut self.fleet, &live_runner)
         })
     }
 
@@ -381,7 +381,8 @@ impl App {
         {
             let session =
                 SessionKey { runner: runner.clone(), id: agent.session_id.as_str().into() };
-            let told = self.talk(&session).and_then(|talk| talk.session.story().last_told());
+            let told =
+                self.talk(&session).and_then(|talk| talk.session.conversation().last_changed_seq());
             self.reveal(View::Agents, Row::Session(session));
             return told.into_iter().for_each(|seq| self.read(seq));
         }

@@ -46,7 +46,7 @@ impl Control {
             // Not remembered, or a watcher could spend the id of someone else's stop.
             Err(refusal) => {
                 let answer = Err(refusal);
-                self.log(params.trace(method), &answer);
+                self.log(params.log_entry(method), &answer);
                 return self.effects.push(ControlEffect::Reply { caller, answer });
             }
         };

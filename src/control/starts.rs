@@ -261,7 +261,7 @@ impl Control {
 
     pub(super) fn lint(&self, mission: &Mission) -> Vec<draft::Finding> {
         let robots = self.robots.is_listed().then(|| self.robots.ids());
-        let context = draft::Context {
+        let context = draft::LintContext {
             capabilities: self.capabilities.as_deref(),
             robots: robots.as_deref(),
             agenticros: self.identity.profile.agenticros,

@@ -102,7 +102,7 @@ fn syntax(text: &str, error: &serde_json::Error) -> Finding {
     let lines_before = text.split_inclusive('\n').take(error.line().saturating_sub(1));
     let at = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
     let at = text.floor_char_boundary(at);
-    let symptom = json::unplaced(error);
+    let symptom = json::without_position(error);
     let cause = match text[at..].chars().next() {
         _ if text.trim().is_empty() => r#"there is nothing here; a mission is {"steps": […]}"#,
         _ if error.is_eof() => "the text ends before a closing quote, `]` or `}`",

@@ -90,7 +90,7 @@ fn conversation() -> Vec<Event> {
 #[test]
 fn a_story_pairs_calls_and_loses_none() {
     let record = record_of(conversation());
-    let story = record.session("a").unwrap().story();
+    let story = record.session("a").unwrap().conversation();
     let told = story.entries().iter().map(|entry| match &entry.value {
         ConversationEntry::Turn(turn) => {
             format!("{} {:?} {:?}", turn.prompt, turn.outcome, turn.duration_ms)
@@ -129,7 +129,7 @@ fn a_call_finds_its_mission_while_it_runs_and_by_its_result() {
         let fleet = fleet_of(&mut Script { events: script.events.clone(), ..*script });
         let runner = fleet.runner("dock").unwrap();
         let ConversationEntry::Call(call) =
-            &runner.record.session("a").unwrap().story().entries()[0].value
+            &runner.record.session("a").unwrap().conversation().entries()[0].value
         else {
             panic!("no call")
         };
@@ -149,7 +149,7 @@ fn a_talkative_agent_loses_its_oldest_words() {
     }
     let mut record = record_of(script.events);
     record.trim(60_000);
-    let entries = record.session("a").unwrap().story().entries();
+    let entries = record.session("a").unwrap().conversation().entries();
     assert!((40..100).contains(&entries.len()) && record.forgotten_until.is_some());
     assert_eq!(entries.last().unwrap().seq, 500);
 }
@@ -175,9 +175,9 @@ proptest! {
         let mut record = RunnerRecord::default();
         for event in arrivals {
             record.apply(event, true);
-            record.session("a").unwrap().story();
+            record.session("a").unwrap().conversation();
         }
         let whole = record_of(conversation());
-        prop_assert_eq!(record.session("a").unwrap().story(), whole.session("a").unwrap().story());
+        prop_assert_eq!(record.session("a").unwrap().conversation(), whole.session("a").unwrap().conversation());
     }
 }

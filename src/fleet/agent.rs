@@ -58,7 +58,7 @@ pub struct AgentSession {
 }
 
 impl AgentSession {
-    pub fn story(&self) -> &Conversation {
+    pub fn conversation(&self) -> &Conversation {
         self.story.get_or_init(|| {
             let mut story = Conversation::default();
             self.heard.values().for_each(|heard| story.add(&heard.act, heard.present));

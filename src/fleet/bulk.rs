@@ -19,13 +19,13 @@ impl MissionRun {
     }
 
     /// The `seq` of the event that has its plan, if that lacks its large inputs.
-    pub fn unloaded_plan(&self) -> Option<u64> {
+    pub fn unloaded_definition(&self) -> Option<u64> {
         self.started.as_ref().map(|started| started.seq).filter(|seq| self.is_unloaded(*seq))
     }
 
     /// The only plan that may be run again, or given out as the mission's.
-    pub fn whole_plan(&self) -> Option<&Mission> {
-        self.plan().filter(|_| self.unloaded_plan().is_none())
+    pub fn full_definition(&self) -> Option<&Mission> {
+        self.definition().filter(|_| self.unloaded_definition().is_none())
     }
 
     /// The unloaded results of the steps that the templates of `rerun` name.

@@ -42,11 +42,11 @@ impl LogEntry {
     }
 
     pub fn line(&self) -> LogLine {
-        self.line_calling_it(self.about().map(|target| target.id))
+        self.line_with_name(self.about().map(|target| target.id))
     }
 
     /// With `name` for what it is about.
-    pub fn line_calling_it(&self, name: Option<String>) -> LogLine {
+    pub fn line_with_name(&self, name: Option<String>) -> LogLine {
         let (level, text) = match self {
             Self::Command(command) => command_line(command, name),
             Self::Notice(notice) => {

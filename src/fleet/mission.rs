@@ -205,13 +205,13 @@ impl MissionRun {
     }
 
     /// It may lack its large inputs: see [`Self::whole_plan`].
-    pub fn plan(&self) -> Option<&Mission> {
+    pub fn definition(&self) -> Option<&Mission> {
         self.start().map(|start| &start.mission)
     }
 
     /// Its name, else its goal, else its id.
     pub fn title(&self) -> &str {
-        let planned = self.plan().map(|plan| [plan.name(), plan.goal()]).unwrap_or_default();
+        let planned = self.definition().map(|plan| [plan.name(), plan.goal()]).unwrap_or_default();
         let heard = self.heading.as_ref().and_then(|heading| heading.name.as_deref());
         let mut titles =
             planned.into_iter().chain([heard, self.as_plan().and_then(Plan::title)]).flatten();
@@ -224,7 +224,7 @@ impl MissionRun {
     }
 
     pub fn step_count(&self) -> usize {
-        let planned = self.plan().map_or(0, Mission::step_count);
+        let planned = self.definition().map_or(0, Mission::step_count);
         let claimed = self.heading.as_ref().map_or(0, |heading| heading.step_total);
         let claimed = claimed.max(self.as_plan().and_then(Plan::total_steps).unwrap_or(0));
         let seen = self.steps.last().map_or(0, |step| step.index.saturating_add(1));

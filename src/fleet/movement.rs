@@ -106,7 +106,7 @@ impl Fleet {
     }
 
     /// What to say of `runner`, if it exited and left robots in motion.
-    pub fn death_notice(&self, runner: &RunnerView, now: Now) -> Option<String> {
+    pub fn exit_warning(&self, runner: &RunnerView, now: Now) -> Option<String> {
         let (name, robots) = (&runner.name, self.left_in_motion(runner, now).join(", "));
         (!robots.is_empty()).then(|| format!("{robots} MAY BE MOVING: {name} exited in mid-work, and nothing can be stopped through it"))
     }
@@ -152,7 +152,7 @@ impl<'a> RobotView<'a> {
     }
 
     /// What stands on it, unless the robot itself says that it is still.
-    pub fn doubtful_motion(&self) -> Vec<&'a str> {
+    pub fn possible_motion(&self) -> Vec<&'a str> {
         let mut motion = self.motion();
         if !motion.is_empty() && self.movement() == Movement::Still {
             motion.clear();
@@ -201,7 +201,7 @@ impl<'a> RobotView<'a> {
     }
 
     /// Its runners have a link to it and run no work, so they have none to refuse.
-    pub fn has_no_gate(&self) -> bool {
+    pub fn cannot_refuse_work(&self) -> bool {
         self.records().all(|(_, robot)| robot.own_link.is_some())
             && self.runners().all(|runner| !runner.offers(Method::PauseMission))
     }

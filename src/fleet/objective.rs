@@ -162,7 +162,7 @@ impl<'a> ObjectiveView<'a> {
 
     /// How long the rounds that are left will last at the present rate. `None` if there is none:
     /// the objective has stopped, its runner is not heard, or its rounds have ceased to come.
-    pub fn time_to_cap_ms(&self) -> Option<u64> {
+    pub fn budget_lasts_ms(&self) -> Option<u64> {
         let (round_ms, last) = (self.round_ms()?, *self.rounds(1).first()?);
         let idle_ms = last.runner.clock(self.now).abs_diff(last.work.started_at());
         let is_spending = self.record().phase == Phase::Active

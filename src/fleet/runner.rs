@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{MissionRun, RunnerName, RunnerRecord, StepState, Work, words};
 use crate::{
     clock::Now,
-    draft::{self, Context, Finding, Outputs},
+    draft::{self, Finding, LintContext, Outputs},
     link::{Heartbeat, Outage, OutageKind, Update},
     protocol::{
         Body, Cursor, Event, Halt, Level, Method, Millis, RunnerState, Telemetry, limits,
@@ -325,7 +325,7 @@ impl RunnerView {
         let lists_them =
             robots().any(|robot| robot.default || robot.name.is_some() || robot.kind.is_some());
         let ids = Vec::from_iter(robots().map(|robot| robot.robot_id.clone()));
-        let context = Context {
+        let context = LintContext {
             capabilities: runner.and_then(|runner| runner.record.capabilities()),
             robots: lists_them.then_some(&ids),
             agenticros: runner.is_some_and(|runner| runner.traits().agenticros),

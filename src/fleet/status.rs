@@ -108,7 +108,7 @@ impl RunnerView {
     }
 
     /// The mission to show the steps of. None of a silent one's runs: it stops at its last record.
-    pub fn believed<'a>(&self, mission: &'a MissionRun) -> Cow<'a, MissionRun> {
+    pub fn as_shown<'a>(&self, mission: &'a MissionRun) -> Cow<'a, MissionRun> {
         match self.silence(mission) {
             Some(_) => Cow::Owned(MissionRun { present: false, ..mission.clone() }),
             None => Cow::Borrowed(mission),

@@ -128,8 +128,8 @@ impl<'a> StepView<'a> {
     }
 
     /// As it was written, with its templates.
-    pub fn plan(&self) -> Option<&'a MissionStep> {
-        self.mission.plan()?.steps().get(self.index)
+    pub fn definition(&self) -> Option<&'a MissionStep> {
+        self.mission.definition()?.steps().get(self.index)
     }
 
     pub fn result(&self) -> Option<&'a StepResult> {
@@ -141,7 +141,7 @@ impl<'a> StepView<'a> {
         if let Some(description) = self.of_plan().and_then(|step| step.description()) {
             return description.into();
         }
-        let id = self.plan().map(|plan| &plan.id).or(self.result().map(|result| &result.id));
+        let id = self.definition().map(|plan| &plan.id).or(self.result().map(|result| &result.id));
         match id.filter(|id| !id.is_empty()) {
             Some(id) => id.as_str().into(),
             None => format!("#{}", self.index.saturating_add(1)).into(),
@@ -149,7 +149,7 @@ impl<'a> StepView<'a> {
     }
 
     pub fn capability(&self) -> &'a str {
-        let planned = self.plan().map(|plan| &plan.capability);
+        let planned = self.definition().map(|plan| &plan.capability);
         planned.or(self.result().map(|result| &result.capability)).map_or("", Name::as_str)
     }
 
@@ -170,10 +170,10 @@ impl<'a> StepView<'a> {
             return Cow::Borrowed(&dispatch.robot_id);
         }
         let resolved = self.result().and_then(|result| addressed_robot(&result.inputs));
-        if let Some(named) = resolved.or_else(|| self.plan()?.robot_id()) {
+        if let Some(named) = resolved.or_else(|| self.definition()?.robot_id()) {
             return String::from(named).into();
         }
-        let planned = self.mission.plan().and_then(|plan| plan.robot_id());
+        let planned = self.mission.definition().and_then(|plan| plan.robot_id());
         let heard = || self.mission.heading.as_ref()?.robot_id.as_deref();
         let named = planned.or_else(heard).map(str::trim).filter(|id| !id.is_empty());
         named.or_else(|| self.runners_default()).unwrap_or_default().into()
@@ -182,7 +182,8 @@ impl<'a> StepView<'a> {
     /// Where the runner sent the mission's first step that named no robot.
     fn runners_default(&self) -> Option<&'a str> {
         let mut begun = self.mission.steps.iter().map(|step| self.mission.step(step.index));
-        let unnamed = begun.find(|step| step.plan().is_some_and(|plan| plan.robot_id().is_none()));
+        let unnamed =
+            begun.find(|step| step.definition().is_some_and(|plan| plan.robot_id().is_none()));
         Some(&unnamed?.dispatch()?.robot_id)
     }
 
@@ -238,7 +239,7 @@ impl<'a> StepView<'a> {
     }
 
     pub fn max_attempts(&self) -> u64 {
-        self.plan().map_or(1, |plan| plan.retry.max_attempts()).max(self.attempt_number())
+        self.definition().map_or(1, |plan| plan.retry.max_attempts()).max(self.attempt_number())
     }
 
     /// A later step of its mission has begun. A plan's steps run in any order.
@@ -315,7 +316,7 @@ impl<'a> StepView<'a> {
 
 impl MissionRun {
     /// What its steps gave, for a rerun to build on.
-    pub fn recording(&self) -> RecordedOutputs {
+    pub fn recorded_outputs(&self) -> RecordedOutputs {
         let mut recording = RecordedOutputs::default();
         for (step, result) in self.begun_steps().filter_map(|step| Some((step, step.result()?))) {
             recording.add(&result.id, result.status, step.outputs(), step.is_truncated());

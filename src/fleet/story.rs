@@ -67,7 +67,7 @@ impl Conversation {
     }
 
     /// The `seq` of the call that the newest event answered, else of the newest entry.
-    pub fn last_told(&self) -> Option<u64> {
+    pub fn last_changed_seq(&self) -> Option<u64> {
         let answered = self.last_result.and_then(|place| self.entries.get(place));
         answered.or(self.entries.last()).map(|entry| entry.seq)
     }

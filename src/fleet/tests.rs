@@ -134,7 +134,7 @@ fn a_runaway_is_one_failure_a_streak_and_a_low_budget() {
         script.budget("active", round, 5).failing_mission(&format!("m{round}"), Some(round));
     }
     let (fleet, now) = (fleet_of(&mut script), now_at(40_000));
-    assert_eq!(fleet.objective("ob_1", now).unwrap().time_to_cap_ms(), Some(10_000));
+    assert_eq!(fleet.objective("ob_1", now).unwrap().budget_lasts_ms(), Some(10_000));
     assert_eq!(
         Vec::from_iter(fleet.attention(now).into_iter().map(|item| item.text)),
         [

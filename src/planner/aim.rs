@@ -22,7 +22,7 @@ const MAX_SUGGESTIONS: usize = 8;
 
 /// What a command can be aimed at.
 #[derive(Default)]
-pub struct Names {
+pub struct TargetNames {
     ids: BTreeMap<String, TargetKind>,
     /// Robots' display names and their runners' names, in [`plain`] form, each with a robot's id.
     aliases: Vec<(String, String)>,
@@ -30,12 +30,12 @@ pub struct Names {
 
 #[derive(Debug, PartialEq)]
 pub struct Aim {
-    pub at: Aimed,
+    pub at: TargetChoice,
     pub reason: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Aimed {
+pub enum TargetChoice {
     /// Nothing was named.
     Selection,
     All,
@@ -44,7 +44,7 @@ pub enum Aimed {
 
 /// A word that may have been meant as a target, and names none.
 #[derive(Debug, PartialEq)]
-pub struct Question {
+pub struct UnclearTarget {
     pub word: String,
     /// The likeliest first. It may be empty.
     pub suggestions: Vec<String>,
@@ -52,7 +52,7 @@ pub struct Question {
     is_misplaced: bool,
 }
 
-impl std::fmt::Display for Question {
+impl std::fmt::Display for UnclearTarget {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let word = &self.word;
         match self.suggestions.first() {
@@ -92,7 +92,7 @@ fn split_word(text: &str) -> (&str, &str) {
     (word, rest.trim_start_matches(is_separator))
 }
 
-impl Names {
+impl TargetNames {
     /// The robots, the unfinished missions and the open objectives.
     pub fn of(fleet: &Fleet, now: Now) -> Self {
         let mut names = Self::default();
@@ -120,7 +120,7 @@ impl Names {
         ids.map(|(id, _)| id.as_str()).chain(all).collect()
     }
 
-    pub fn aim(&self, text: &str) -> Result<Aim, Question> {
+    pub fn parse(&self, text: &str) -> Result<Aim, UnclearTarget> {
         let reason = |text: &str| {
             let text = text.strip_prefix(REASON_MARK).unwrap_or(text).trim();
             (!text.is_empty()).then(|| text.to_owned())
@@ -128,7 +128,7 @@ impl Names {
         let mut rest = text.trim();
         let (first, after) = split_word(rest);
         if first == "*" || first.trim_start_matches('-').eq_ignore_ascii_case(ALL) {
-            return Ok(Aim { at: Aimed::All, reason: reason(after) });
+            return Ok(Aim { at: TargetChoice::All, reason: reason(after) });
         }
         let mut targets = Vec::new();
         loop {
@@ -145,12 +145,12 @@ impl Names {
             rest = after;
         }
         if !targets.is_empty() {
-            return Ok(Aim { at: Aimed::Named(targets), reason: reason(rest) });
+            return Ok(Aim { at: TargetChoice::Named(targets), reason: reason(rest) });
         }
         let mut unmarked = rest.split(is_separator).take_while(|word| *word != REASON_MARK);
         match unmarked.find_map(|word| self.misplaced(word)) {
             Some(question) => Err(question),
-            None => Ok(Aim { at: Aimed::Selection, reason: reason(rest) }),
+            None => Ok(Aim { at: TargetChoice::Selection, reason: reason(rest) }),
         }
     }
 
@@ -167,7 +167,7 @@ impl Names {
     }
 
     /// The question that a word in a target's place raises, if it could be meant as one.
-    fn doubt(&self, word: &str, is_first: bool) -> Option<Question> {
+    fn doubt(&self, word: &str, is_first: bool) -> Option<UnclearTarget> {
         let typed = plain(word);
         let (stem, number) = stem_and_number(&typed);
         let ids = Vec::from_iter(self.ids.keys().map(|id| (plain(id), id.as_str())));
@@ -189,13 +189,13 @@ impl Names {
         let suggestions =
             Vec::from_iter(suggestions.unique().take(MAX_SUGGESTIONS).map(String::from));
         (!typed.is_empty() && (!suggestions.is_empty() || status_style_like_an_id(word)))
-            .then(|| Question { word: word.into(), suggestions, is_misplaced: false })
+            .then(|| UnclearTarget { word: word.into(), suggestions, is_misplaced: false })
     }
 
     /// With no target named, an id within the reason may be what was meant, and not the selection.
-    fn misplaced(&self, word: &str) -> Option<Question> {
+    fn misplaced(&self, word: &str) -> Option<UnclearTarget> {
         let typed = Some(plain(word)).filter(|typed| !typed.is_empty())?;
         let id = self.ids.keys().find(|id| plain(id) == typed)?;
-        Some(Question { word: word.into(), suggestions: vec![id.clone()], is_misplaced: true })
+        Some(UnclearTarget { word: word.into(), suggestions: vec![id.clone()], is_misplaced: true })
     }
 }

@@ -7,11 +7,11 @@ mod outcome;
 mod recipients;
 mod robot_state;
 
-pub use aim::{Aimed, Names, Question};
-pub use halt_all::{Gap, HaltAll};
-pub use outcome::{is_no_news, obstacle, outcome};
+pub use aim::{TargetChoice, TargetNames, UnclearTarget};
+pub use halt_all::{HaltAll, HaltProblem};
+pub use outcome::{lacks_target, outcome, why_not_allowed};
 pub use recipients::{Recipient, recipients, release_all};
-pub use robot_state::{Condition, alarm_words, movement_words, robot_state};
+pub use robot_state::{RobotCondition, alarm_words, movement_words, robot_state};
 
 #[cfg(test)]
 mod tests;

@@ -41,7 +41,7 @@ pub fn outcome(label: &str, method: Method, delivery: &Delivery, runner: &str) -
 
 /// The answer to a stop that was sent blind says only that the runner has no such work: it lacks
 /// the target, or only follows a log. `None` until the runner has said which kind it is.
-pub fn is_no_news(delivery: &Delivery, runner: &RunnerView) -> Option<bool> {
+pub fn lacks_target(delivery: &Delivery, runner: &RunnerView) -> Option<bool> {
     match delivery {
         Delivery::Answered(Err(refusal)) if refusal.code == RefusalCode::Unsupported => {
             runner.session.is_some().then(|| runner.follows())
@@ -52,7 +52,7 @@ pub fn is_no_news(delivery: &Delivery, runner: &RunnerView) -> Option<bool> {
 }
 
 /// Why a runner that does not allow `method` cannot be sent it.
-pub fn obstacle(runner: &RunnerView, method: Method) -> String {
+pub fn why_not_allowed(runner: &RunnerView, method: Method) -> String {
     let name = &runner.name;
     match &runner.session {
         _ if runner.has_exited() => format!("{name} has exited"),

@@ -10,12 +10,12 @@ use crate::{
 pub struct Recipient<'a> {
     pub runner: &'a RunnerView,
     /// It is not known to have the target, so it is no news if it has not.
-    pub is_blind: bool,
+    pub is_speculative: bool,
 }
 
 impl<'a> From<&'a RunnerView> for Recipient<'a> {
     fn from(runner: &'a RunnerView) -> Self {
-        Self { runner, is_blind: false }
+        Self { runner, is_speculative: false }
     }
 }
 
@@ -48,8 +48,10 @@ pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipi
             && runner.has_unknown_robots()
             && holders.iter().all(|holder| holder.name != runner.name)
     };
-    let blind =
-        fleet.runners().filter(may_have_it).map(|runner| Recipient { runner, is_blind: true });
+    let blind = fleet
+        .runners()
+        .filter(may_have_it)
+        .map(|runner| Recipient { runner, is_speculative: true });
     holders.iter().copied().map(Recipient::from).chain(blind).collect()
 }
 

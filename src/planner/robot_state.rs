@@ -7,7 +7,7 @@ use crate::{
 
 /// Something that is not normal about a robot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Condition {
+pub enum RobotCondition {
     ExitedInMotion,
     Exited,
     Stale { silent_ms: u64 },
@@ -23,7 +23,7 @@ pub enum Condition {
     LinkDown,
 }
 
-impl Condition {
+impl RobotCondition {
     /// The one that matters most comes first.
     pub fn of(robot: &RobotView) -> Vec<Self> {
         let runner = robot.runner();
@@ -31,7 +31,7 @@ impl Condition {
             Health::Exited if runner.left_in_motion().contains(robot.id) => {
                 Some(Self::ExitedInMotion)
             }
-            Health::Exited if !robot.doubtful_motion().is_empty() => Some(Self::ExitedInMotion),
+            Health::Exited if !robot.possible_motion().is_empty() => Some(Self::ExitedInMotion),
             Health::Exited => Some(Self::Exited),
             Health::Stale { silent_ms } => Some(Self::Stale { silent_ms }),
             _ => None,
@@ -51,7 +51,7 @@ impl Condition {
         match robot.movement() {
             _ if robot.is_partly_halted() => Self::PartlyHalted,
             Movement::Moving => Self::HaltingInMotion,
-            _ if !robot.doubtful_motion().is_empty() => Self::HaltedInDoubt,
+            _ if !robot.possible_motion().is_empty() => Self::HaltedInDoubt,
             _ if robot.is_stopping() => Self::Halting,
             Movement::Unknown if robot.reports_movement() => Self::HaltUnconfirmed,
             _ => Self::Halted,
@@ -100,11 +100,12 @@ pub fn movement_words(robot: &RobotView) -> Option<String> {
 
 /// All that is known of it, where a lane has room only for its first [`Condition`].
 pub fn robot_state(robot: &RobotView) -> String {
-    let conditions = Condition::of(robot).into_iter().filter_map(|condition| match condition {
-        Condition::Alarm(_) => alarm_words(robot),
-        Condition::Halted => None,
-        other => Some(other.words()),
-    });
+    let conditions =
+        RobotCondition::of(robot).into_iter().filter_map(|condition| match condition {
+            RobotCondition::Alarm(_) => alarm_words(robot),
+            RobotCondition::Halted => None,
+            other => Some(other.words()),
+        });
     let mut facts = Vec::from_iter(conditions);
     match robot.halt() {
         Some(halt) => {
@@ -119,7 +120,7 @@ pub fn robot_state(robot: &RobotView) -> String {
         Work::Mission(mission) => format!("{} {}", runner.status(mission).word(), mission.id),
         Work::Call(call) => format!("agent's {}", call.tool),
     }));
-    let is_idle = robot.movement() != Movement::Moving && robot.doubtful_motion().is_empty();
+    let is_idle = robot.movement() != Movement::Moving && robot.possible_motion().is_empty();
     if facts.is_empty() && is_idle {
         facts.push(robot.silence().unwrap_or("idle".into()));
     }

@@ -147,7 +147,7 @@ fn a_halt_of_all_leaves_each_robot_halted_or_named() {
             let queue = if random.bool() { &mut model.updates } else { &mut model.answers };
             if let Some(update) = queue.pop_front() {
                 if let Update::Command { command_id, state } = &update {
-                    halt.settle(&model.name, command_id, state);
+                    halt.record_delivery(&model.name, command_id, state);
                 }
                 fleet.apply(&model.name, update, now);
             }
@@ -159,12 +159,13 @@ fn a_halt_of_all_leaves_each_robot_halted_or_named() {
                 .enumerate()
                 .filter(|(each, _)| *each == place || turn == pressed_at)
             {
-                let requests = fleet.runner(&model.name).map(|runner| halt.follow(runner, now));
+                let requests =
+                    fleet.runner(&model.name).map(|runner| halt.next_requests(runner, now));
                 requests.into_iter().flatten().for_each(|request| model.receive(request));
             }
             if turn < 60 || turn == 399 {
-                let gaps = String::from_iter(
-                    halt.report(&fleet, now).gaps.into_iter().map(|(_, text)| text + "\n"),
+                let problems = String::from_iter(
+                    halt.report(&fleet, now).problems.into_iter().map(|(_, text)| text + "\n"),
                 );
                 for model in models.iter().filter(|model| fleet.runner(&model.name).is_some()) {
                     let is_known = fleet.runner(&model.name).unwrap().cursor.is_some();
@@ -172,8 +173,8 @@ fn a_halt_of_all_leaves_each_robot_halted_or_named() {
                     {
                         let name = if is_known { robot } else { &*model.name };
                         assert!(
-                            gaps.contains(name),
-                            "seed {seed}: {robot} of a {:?} runner is not in:\n{gaps}",
+                            problems.contains(name),
+                            "seed {seed}: {robot} of a {:?} runner is not in:\n{problems}",
                             model.kind
                         );
                     }

@@ -135,7 +135,7 @@ pub fn shorten_text(text: &mut String, limit: usize) -> bool {
 }
 
 /// The error without its position, for a caller that knows a better one.
-pub fn unplaced(error: &serde_json::Error) -> String {
+pub fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();
     message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).into()
 }

@@ -32,7 +32,7 @@ impl Params {
     }
 
     /// As much as can be journalled of a command that could not be read.
-    pub fn trace(&self, method: Method) -> CommandLogged {
+    pub fn log_entry(&self, method: Method) -> CommandLogged {
         CommandLogged {
             command_id: self.id("command_id").unwrap_or_else(|_| super::new_id("cmd")),
             method: method.name().into(),

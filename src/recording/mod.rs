@@ -12,7 +12,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use reader::{HEADER_WITHIN_BYTES, has_header, read, scan};
 pub use recorder::Recorder;
-pub use writer::{Writer, with_runner};
+pub use writer::{RecordingWriter, with_runner};
 
 use crate::protocol::{Event, Millis};
 

@@ -12,7 +12,7 @@ fn event(seq: u64, at: Millis) -> Event {
 
 fn written(events: &[(&str, Event)]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    let mut writer = Writer::new(&mut bytes).unwrap();
+    let mut writer = RecordingWriter::new(&mut bytes).unwrap();
     events.iter().for_each(|(runner, event)| writer.write(runner, event).unwrap());
     writer.flush().unwrap();
     bytes

@@ -17,9 +17,9 @@ pub fn with_runner(runner: &str, event: &Event) -> Json {
     Json::of(&fields)
 }
 
-pub struct Writer<W>(W);
+pub struct RecordingWriter<W>(W);
 
-impl<W: Write> Writer<W> {
+impl<W: Write> RecordingWriter<W> {
     /// Writes the header. Give it a buffered `out`, and [`Writer::flush`] at the end.
     pub fn new(mut out: W) -> io::Result<Self> {
         writeln!(out, r#"{{"reins_recording":{VERSION}}}"#)?;

@@ -5,13 +5,13 @@
 //! counted then, gives them to the one fold, and serves the rest as pages of history.
 
 mod filing;
-mod projector;
+mod seeker;
 mod track;
 
 use std::{collections::BTreeMap, ops::Range};
 
 pub use filing::IndexKey;
-pub use projector::{Presence, Projector};
+pub use seeker::{LiveRunner, Seeker};
 use track::{StoredEvent, Track};
 
 use crate::{

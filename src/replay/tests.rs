@@ -32,10 +32,10 @@ fn long_day() -> Vec<Event> {
     dock.events
 }
 
-fn seek(event_store: &EventStore, playhead: &Playhead) -> (Projector, Fleet, Now) {
-    let (mut projector, mut fleet) = <(Projector, Fleet)>::default();
-    let (now, _) = projector.seek(event_store, playhead, &mut fleet, |_| Presence::default());
-    (projector, fleet, now)
+fn seek(event_store: &EventStore, playhead: &Playhead) -> (Seeker, Fleet, Now) {
+    let (mut seeker, mut fleet) = <(Seeker, Fleet)>::default();
+    let (now, _) = seeker.seek(event_store, playhead, &mut fleet, |_| LiveRunner::default());
+    (seeker, fleet, now)
 }
 
 /// What a console that had heard everything would hold.
@@ -79,10 +79,10 @@ fn a_seek_gives_the_state_that_folding_from_the_start_does() {
 fn what_a_seek_leaves_out_is_marked_and_loads_as_pages() {
     let events = long_day();
     let (event_store, dock) = (event_store_of(&events), RunnerName::from("dock"));
-    let (mut projector, mut fleet, now) = seek(&event_store, &on(&events, events.len() - 1));
+    let (mut seeker, mut fleet, now) = seek(&event_store, &on(&events, events.len() - 1));
     assert!(mission_count(&fleet) < 400);
     assert!(fleet.runner("dock").unwrap().known_from() > Some(EPOCH + 1_000_000));
-    while projector.load_past(&event_store, &dock, &mut fleet, &Presence::default()) {}
+    while seeker.load_past(&event_store, &dock, &mut fleet, &LiveRunner::default()) {}
     assert_eq!((mission_count(&fleet), fleet.runner("dock").unwrap().known_from()), (802, None));
     assert_eq!(state(&fleet, now), state(&folded(&events), now));
 }
@@ -91,10 +91,10 @@ fn what_a_seek_leaves_out_is_marked_and_loads_as_pages() {
 fn going_forward_and_back_in_small_steps_agrees_with_a_fresh_seek() {
     let events = long_day();
     let event_store = event_store_of(&events);
-    let (mut projector, mut fleet, _) = seek(&event_store, &on(&events, 5_500));
+    let (mut seeker, mut fleet, _) = seek(&event_store, &on(&events, 5_500));
     for place in [5_501, 5_520, 5_520, 5_505, 5_900] {
         let (now, _) =
-            projector.seek(&event_store, &on(&events, place), &mut fleet, |_| Presence::default());
+            seeker.seek(&event_store, &on(&events, place), &mut fleet, |_| LiveRunner::default());
         assert_eq!(state(&fleet, now), state(&folded(&events[..=place]), now), "at {place}");
     }
 }

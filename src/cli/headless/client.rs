@@ -135,7 +135,7 @@ impl Client {
     pub fn death_notices(&self) -> Vec<String> {
         self.fleet
             .runners()
-            .filter_map(|runner| self.fleet.death_notice(runner, Now::read()))
+            .filter_map(|runner| self.fleet.exit_warning(runner, Now::read()))
             .collect()
     }
 

@@ -114,7 +114,7 @@ fn name_the_dead(client: &Client, sent: &mut Sent, robots: &[String]) -> HashSet
     for runner in fleet.runners() {
         let left = fleet.left_in_motion(runner, now);
         if left.iter().any(|id| robots.contains(id)) {
-            fleet.death_notice(runner, now).into_iter().for_each(|notice| sent.miss(&notice));
+            fleet.exit_warning(runner, now).into_iter().for_each(|notice| sent.miss(&notice));
         }
         all_left.extend(left);
     }

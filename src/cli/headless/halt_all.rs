@@ -13,7 +13,7 @@ use crate::{
     clock::{Now, sleep_until},
     fleet::RunnerView,
     link::{Delivery, LinkRequest, RunnerName, SyncDetail, Update},
-    planner::{Gap, HaltAll},
+    planner::{HaltAll, HaltProblem},
     protocol::limits,
 };
 
@@ -33,7 +33,7 @@ pub async fn run(confirmation: &Confirmation, options: &Commanding) -> Result<()
     let accepting = HashSet::<RunnerName>::from_iter(halt.answers().into_iter().filter_map(
         |(name, .., delivery)| matches!(delivery, Delivery::Answered(Ok(_))).then(|| name.clone()),
     ));
-    let unproven = HashSet::<RunnerName>::from_iter(halt.unproven().cloned());
+    let unproven = HashSet::<RunnerName>::from_iter(halt.with_unsent_stops().cloned());
     let summary = halt.report(&client.fleet, Now::read()).summary;
     match &summary {
         _ if json => print_answers(&client, &halt),
@@ -63,12 +63,12 @@ pub async fn run(confirmation: &Confirmation, options: &Commanding) -> Result<()
     )
     .await?;
 
-    let gaps = halt.report(&client.fleet, Now::read()).gaps;
-    for (gap, text) in &gaps {
-        match gap {
-            Gap::Unreached | Gap::Awaited => sent.miss(text),
-            Gap::Refused => sent.refuse(text),
-            Gap::Unsaved | Gap::Uncontrolled => output::note(text),
+    let problems = halt.report(&client.fleet, Now::read()).problems;
+    for (problem, text) in &problems {
+        match problem {
+            HaltProblem::Unreached | HaltProblem::Awaited => sent.miss(text),
+            HaltProblem::Refused => sent.refuse(text),
+            HaltProblem::Unsaved | HaltProblem::Uncontrolled => output::note(text),
         }
     }
     let exited = client.fleet.runners().filter(|runner| runner.has_exited());
@@ -128,10 +128,11 @@ async fn exchange(client: &mut Client, halt: &mut HaltAll) {
 
 fn follow(client: &mut Client, halt: &mut HaltAll, name: &RunnerName) {
     let deliveries = client.deliveries.drain(..);
-    let mut requests =
-        Vec::from_iter(deliveries.filter_map(|(runner, id, it)| halt.settle(&runner, &id, &it)));
+    let mut requests = Vec::from_iter(
+        deliveries.filter_map(|(runner, id, it)| halt.record_delivery(&runner, &id, &it)),
+    );
     match client.fleet.runner(name) {
-        Some(runner) => requests.extend(halt.follow(runner, Now::read())),
+        Some(runner) => requests.extend(halt.next_requests(runner, Now::read())),
         None => halt.forget(name),
     }
     requests.into_iter().for_each(|request| client.request(name, request));

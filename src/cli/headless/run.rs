@@ -126,14 +126,15 @@ pub async fn rerun(arguments: RerunArguments) -> Result<(), Failure> {
     if old.is_live() {
         return Err(refuse(format!("{id} has not ended: wait for it, or `reins cancel {id}`")));
     }
-    let recorded = || Some(Draft { label: id.clone(), text: draft::pretty(old.whole_plan()?) });
+    let recorded =
+        || Some(Draft { label: id.clone(), text: draft::pretty(old.full_definition()?) });
     let draft = edited.or_else(recorded);
     let draft = draft.ok_or_else(|| refuse(format!("{id} has no recorded plan; give --file")))?;
     let whole = draft.parse()?;
     let first = from.as_ref().map_or(Ok(0), |step| draft::find_step(&whole, step));
     let first = first.map_err(|error| Failure::Usage(output::one_line(&error.to_string())))?;
 
-    let recording = old.recording();
+    let recording = old.recorded_outputs();
     let mission = draft::from_step(&whole, first, &recording);
     let mission = mission.map_err(|error| refuse(error.to_string()))?;
     let mut findings = draft.lint(Some(runner), Some(&recording.for_lint()));

@@ -26,7 +26,7 @@ pub struct Sent<'a> {
 
 struct Command {
     action: Action,
-    is_blind: bool,
+    is_speculative: bool,
     accepted: Option<Accepted>,
     is_reported: bool,
 }
@@ -64,7 +64,7 @@ impl<'a> Sent<'a> {
         client: &mut Client,
         runner: &RunnerName,
         action: Action,
-        is_blind: bool,
+        is_speculative: bool,
     ) {
         let key = (action.method().name(), action.target().map(|target| target.id));
         let id = self.command_ids.entry(key).or_insert_with(|| new_id("cmd")).clone();
@@ -80,17 +80,18 @@ impl<'a> Sent<'a> {
             seen: client.seen(runner).cloned(),
         };
         client.request(runner, LinkRequest::Command(order));
-        self.commands.insert(key, Command { action, is_blind, accepted: None, is_reported: false });
+        self.commands
+            .insert(key, Command { action, is_speculative, accepted: None, is_reported: false });
         *self.unanswered.entry(runner.clone()).or_default() += 1;
     }
 
     /// To each runner that the planner gives. One that does not allow it refuses it, and journals that.
     pub fn send_to_all(&mut self, client: &mut Client, action: &Action) {
         let recipients = planner::recipients(&client.fleet, action, Now::read());
-        for (runner, is_blind) in
-            Vec::from_iter(recipients.iter().map(|it| (it.runner.name.clone(), it.is_blind)))
+        for (runner, is_speculative) in
+            Vec::from_iter(recipients.iter().map(|it| (it.runner.name.clone(), it.is_speculative)))
         {
-            self.send(client, &runner, action.clone(), is_blind);
+            self.send(client, &runner, action.clone(), is_speculative);
         }
     }
 
@@ -127,8 +128,8 @@ impl<'a> Sent<'a> {
                 .get(&key)
                 .filter(|it| !it.is_reported && delivery != Delivery::Unknown);
             let Some((command, runner)) = open.zip(client.fleet.runner(&key.0)) else { continue };
-            match if command.is_blind {
-                planner::is_no_news(&delivery, runner)
+            match if command.is_speculative {
+                planner::lacks_target(&delivery, runner)
             } else {
                 Some(false)
             } {

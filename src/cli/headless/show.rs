@@ -64,21 +64,20 @@ pub async fn run(Arguments { id, plan, common }: Arguments) -> Result<(), Failur
     let now = Now::read();
     match (target.mission(&client), client.fleet.objective(&target.id, now)) {
         (found, _) if plan => {
-            let plan = found.and_then(|(_, mission)| mission.whole_plan());
+            let plan = found.and_then(|(_, mission)| mission.full_definition());
             let plan =
                 plan.ok_or_else(|| Failure::Refused(format!("{} has no plan", target.id)))?;
             print(draft::pretty(plan).lines().map(String::from).collect())
         }
         (Some((runner, mission)), _) if common.json => {
             let step_json = if mission.as_plan().is_some() { plan_step_json } else { step_json };
-            let steps: Vec<_> = runner.believed(mission).steps().map(step_json).collect();
-            let details =
-                json!({"steps": steps, "mission": mission.plan(), "result": mission.result()});
+            let steps: Vec<_> = runner.as_shown(mission).steps().map(step_json).collect();
+            let details = json!({"steps": steps, "mission": mission.definition(), "result": mission.result()});
             let summary = describe::mission_summary(runner, mission);
             output::json(&Detailed { summary, details }).map(drop)
         }
         (Some((runner, mission)), _) => {
-            print(mission_lines(runner, &runner.believed(mission), now))
+            print(mission_lines(runner, &runner.as_shown(mission), now))
         }
         (None, Some(view)) if common.json => {
             let rounds: Vec<_> = view.rounds(LISTED_ROUNDS).iter().rev().map(round_json).collect();
@@ -107,7 +106,7 @@ fn mission_lines(runner: &RunnerView, mission: &MissionRun, now: Now) -> Vec<Str
         Some(format!("{}  {}", mission.id, brief(mission.title()))),
         field("state", Some(runner.status_words(mission, now))),
         field("error", mission.failure()),
-        field("goal", mission.plan().and_then(|plan| plan.goal())),
+        field("goal", mission.definition().and_then(|plan| plan.goal())),
         field("started", Some(format!("{started} on {}", runner.name))),
         field("by", start.and_then(|start| start.by.as_ref())),
         field("round", round.map(|(round, objective)| format!("{round} of {objective}"))),
@@ -178,7 +177,7 @@ fn step_lines(step: StepView, until: i64) -> Vec<String> {
     let named = [&*step.name(), step.capability()].join(": ");
     let named = named.trim_end_matches(": ");
     let title = format!("{}. {named}{on}  {state} {took}", step.index + 1);
-    let written = step.plan().and_then(|plan| plan.inputs.as_ref());
+    let written = step.definition().and_then(|plan| plan.inputs.as_ref());
     let has_templates = |json: &&Json| !draft::template::references(&json.value()).is_empty();
     let mut lines = vec![
         Some(String::new()),
@@ -249,7 +248,7 @@ fn objective_lines(view: &ObjectiveView) -> Vec<String> {
         field("state", Some(describe::objective_state(view))),
         field("because", objective.blocked_reason.as_ref().map(|block| &block.message)),
         field("runner", Some(runners.join(", "))),
-        field("spent in", view.time_to_cap_ms().map(|ms| format!("about {}", words::age(ms)))),
+        field("spent in", view.budget_lasts_ms().map(|ms| format!("about {}", words::age(ms)))),
     ];
     let rounds = view.rounds(LISTED_ROUNDS);
     let rounds = rounds.iter().rev().map(|round| {

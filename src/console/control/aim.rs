@@ -8,7 +8,7 @@ use crate::{
         targets::{Run, Targets},
     },
     fleet::{ObjectiveView, RunnerView, words},
-    planner::{Aimed, Names, Question},
+    planner::{TargetChoice, TargetNames, UnclearTarget},
     protocol::{Target, TargetKind},
 };
 
@@ -31,7 +31,12 @@ pub enum Scope {
 }
 
 /// Reads what was typed after a command's name.
-pub fn read(app: &App, names: &Names, act: Act, argument: Option<&str>) -> Result<Aim, Question> {
+pub fn read(
+    app: &App,
+    names: &TargetNames,
+    act: Act,
+    argument: Option<&str>,
+) -> Result<Aim, UnclearTarget> {
     let Some(argument) = argument.filter(|_| act != Act::HaltAll) else {
         return Ok(Aim { reason: argument.map(String::from), ..Aim::of_key(act) });
     };
@@ -43,7 +48,7 @@ pub fn read(app: &App, names: &Names, act: Act, argument: Option<&str>) -> Resul
         let reason = Some(rest.trim().to_owned()).filter(|rest| !rest.is_empty());
         Aim { act, scope: Scope::Unlisted(first.into()), reason }
     };
-    let aim = match names.aim(argument) {
+    let aim = match names.parse(argument) {
         Err(question)
             if may_be_unlisted && question.word == first && question.suggestions.is_empty() =>
         {
@@ -52,12 +57,12 @@ pub fn read(app: &App, names: &Names, act: Act, argument: Option<&str>) -> Resul
         aim => aim?,
     };
     let (act, scope) = match aim.at {
-        Aimed::Selection if may_be_unlisted && Targets::chosen(app).robots.is_empty() => {
+        TargetChoice::Selection if may_be_unlisted && Targets::chosen(app).robots.is_empty() => {
             return Ok(unlisted());
         }
-        Aimed::Selection => (act, Scope::Chosen),
-        Aimed::All => (if act == Act::Halt { Act::HaltAll } else { act }, Scope::All),
-        Aimed::Named(targets) => {
+        TargetChoice::Selection => (act, Scope::Chosen),
+        TargetChoice::All => (if act == Act::Halt { Act::HaltAll } else { act }, Scope::All),
+        TargetChoice::Named(targets) => {
             (act, Scope::Named(targets.into_iter().flat_map(|it| rows_of(app, it)).collect()))
         }
     };

@@ -43,7 +43,7 @@ pub fn command(app: &mut App, aim: Aim) {
         return app.say(Level::Warning, why);
     }
     if matches!(act, Act::Edit | Act::Pursue)
-        && app.lacks_bulk(act, |mission| Vec::from_iter(mission.unloaded_plan()))
+        && app.lacks_bulk(act, |mission| Vec::from_iter(mission.unloaded_definition()))
     {
         return;
     }
@@ -175,11 +175,11 @@ pub fn is_read_only(app: &App) -> bool {
 /// Some runner would carry out this action, or it needs none.
 pub fn is_offered(app: &App, act: Act) -> bool {
     // A halt needs nothing to be known of a runner.
-    let is_blind = |runner: &RunnerView| {
+    let is_speculative = |runner: &RunnerView| {
         matches!(act, Act::Halt | Act::HaltAll) && runner.session.is_none() && !app.is_read_only
     };
     let allows = |runner: &RunnerView| {
-        is_blind(runner) || act.methods().iter().any(|method| runner.allows(*method))
+        is_speculative(runner) || act.methods().iter().any(|method| runner.allows(*method))
     };
     match act {
         Act::Abandon => [Act::Halt, Act::Pause, Act::Cancel].iter().any(|a| is_offered(app, *a)),
@@ -196,7 +196,7 @@ fn obstacle<'a>(runners: impl IntoIterator<Item = &'a RunnerView>, methods: &[Me
         .into_iter()
         .next()
         .zip(methods.first())
-        .map(|(runner, method)| planner::obstacle(runner, *method));
+        .map(|(runner, method)| planner::why_not_allowed(runner, *method));
     format!("nothing was sent: {}", why.as_deref().unwrap_or("there is no runner"))
 }
 

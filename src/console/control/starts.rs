@@ -192,7 +192,7 @@ pub(super) fn release_all(app: &App, reason: Option<&str>) -> Plan {
             .naming(named.collect())
             .noting(Tone::Normal, "Agents and operators can move them again. Nothing is resumed.");
     if let Some((runner, action)) = closed.first() {
-        let why = planner::obstacle(runner, action.method());
+        let why = planner::why_not_allowed(runner, action.method());
         dialog = dialog.noting(Tone::Warning, &format!("Some stay halted: {why}."));
     }
     Ok(Move::Ask(Box::new(dialog.with_reason(reason))))
@@ -230,7 +230,7 @@ pub(super) fn budget(app: &App, targets: &Targets) -> Plan {
 
 fn shown_plan(app: &App) -> Result<(Run<'_>, &Mission), String> {
     let (runner, mission) = shown_mission(app).ok_or("no mission has run here yet")?;
-    let plan = mission.whole_plan().ok_or("this mission's runner did not send its plan")?;
+    let plan = mission.full_definition().ok_or("this mission's runner did not send its plan")?;
     Ok(((runner, mission), plan))
 }
 

@@ -112,7 +112,7 @@ fn differ(path: &str, old: Option<&Value>, new: Option<&Value>, found: &mut Vec<
 
 fn differences(old: StepView, new: StepView) -> Vec<[String; 3]> {
     let facts = |step: StepView| {
-        let inputs = step.inputs().or_else(|| step.plan()?.inputs.as_ref());
+        let inputs = step.inputs().or_else(|| step.definition()?.inputs.as_ref());
         [
             ("capability", Some(step.capability().into())),
             ("robot", Some(step.robot().into())),

@@ -119,7 +119,7 @@ impl Editor {
     }
 
     fn lint(&self, app: &App) -> Vec<Finding> {
-        let recorded = app.mission(&self.mission).map(|(_, run)| run.recording().for_lint());
+        let recorded = app.mission(&self.mission).map(|(_, run)| run.recorded_outputs().for_lint());
         RunnerView::lint(app.fleet.runner(&self.mission.runner), &self.text(), recorded.as_ref())
     }
 

@@ -13,7 +13,7 @@ use crate::{
         list::Scroll,
         theme::Tone,
     },
-    planner::Names,
+    planner::TargetNames,
     protocol::Level,
 };
 
@@ -29,7 +29,7 @@ pub struct Palette {
     choice: Option<usize>,
     scroll: Scroll,
     /// With when they were gathered.
-    names: Option<(Names, u64)>,
+    names: Option<(TargetNames, u64)>,
     /// `None` until it is worked out for what has been typed.
     preview: Option<Preview>,
     /// Which of the preview's completions Tab takes.
@@ -83,7 +83,7 @@ impl Palette {
         (self.preview, self.completion) = (None, 0);
     }
 
-    fn look_ahead(&self, app: &App, names: &Names, act: Act) -> Preview {
+    fn look_ahead(&self, app: &App, names: &TargetNames, act: Act) -> Preview {
         let argument = self.name_and_argument().1;
         let last_word = self.input.text().rsplit([' ', ',']).next().unwrap_or_default();
         let takes_target = self.is_past_name()
@@ -156,7 +156,7 @@ impl Overlay for Palette {
         match (key.code, self.chosen(app)) {
             (KeyCode::Esc, _) => return Flow::Close,
             (KeyCode::Enter, Some(binding)) if !binding.act.methods().is_empty() => {
-                let names = Names::of(app.live_fleet(), app.real_now);
+                let names = TargetNames::of(app.live_fleet(), app.real_now);
                 match aim::read(app, &names, binding.act, self.name_and_argument().1) {
                     Ok(aim) => {
                         control::command(app, aim);
@@ -208,7 +208,7 @@ impl Overlay for Palette {
         };
         let is_due = fresh.is_none() || self.preview.is_none();
         let (names, gathered_ms) =
-            fresh.unwrap_or_else(|| (Names::of(app.live_fleet(), now), now.mono_ms));
+            fresh.unwrap_or_else(|| (TargetNames::of(app.live_fleet(), now), now.mono_ms));
         if is_due {
             self.preview = Some(self.look_ahead(app, &names, binding.act));
         }

@@ -95,7 +95,8 @@ impl Review {
     }
 
     fn mission(&self, app: &App) -> Result<Mission, RerunError> {
-        let recorded = app.mission(&self.key).map(|(_, run)| run.recording()).unwrap_or_default();
+        let recorded =
+            app.mission(&self.key).map(|(_, run)| run.recorded_outputs()).unwrap_or_default();
         draft::from_step(&self.edited, self.first, &recorded)
     }
 
@@ -168,7 +169,7 @@ impl Review {
     fn step_line(&self, app: &App, index: usize) -> Option<Phrase> {
         let step = self.edited.steps().get(index)?;
         let before = app.mission(&self.key).map(|(_, run)| run.step(index));
-        let before = before.filter(|old| old.plan().is_some_and(|plan| plan.id == step.id));
+        let before = before.filter(|old| old.definition().is_some_and(|plan| plan.id == step.id));
         let (tone, fate) = match index.cmp(&self.first) {
             std::cmp::Ordering::Less => (Tone::Quiet, "not run again"),
             std::cmp::Ordering::Equal => (Tone::Strong, "STARTS HERE"),

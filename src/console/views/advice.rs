@@ -65,7 +65,7 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
         }
     }
     for robot in targets.robots.values() {
-        let motion = robot.doubtful_motion();
+        let motion = robot.possible_motion();
         let is_working =
             robot.live_missions().iter().any(|(_, m)| m.status() != WorkStatus::Paused)
                 || robot.live_work().any(|(_, work)| work.mission().is_none());
@@ -89,7 +89,7 @@ pub fn advice(app: &App, targets: &Targets) -> Vec<Advice> {
             let why = halt.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
             let effect = match robot.is_partly_halted() {
                 true => "SOME RUNNERS STILL TAKE WORK",
-                false if robot.has_no_gate() => "other nodes can still move it",
+                false if robot.cannot_refuse_work() => "other nodes can still move it",
                 false => "all work is refused",
             };
             let text = format!("{} halted by {}{why}: {effect}", robot.id, halt.by);

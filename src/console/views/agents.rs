@@ -39,7 +39,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     if let Some(budget) = agent_budget(app, talk.runner) {
         objectives::budget_rule(app, canvas, &mut area, &budget);
     }
-    let spent = match usage_words(talk.session.story().usage) {
+    let spent = match usage_words(talk.session.conversation().usage) {
         None => "no tokens reported".into(),
         Some(spent) if is_partial(talk) => format!("at least {spent}"),
         Some(spent) => spent,
@@ -70,7 +70,7 @@ pub fn is_partial(talk: Talk) -> bool {
 }
 
 fn figures(talk: Talk) -> [Option<String>; FIGURES.len()] {
-    let story = talk.session.story();
+    let story = talk.session.conversation();
     let figures = [
         (story.turns > 0).then(|| story.turns.to_string()),
         Some(story.calls.to_string()),
@@ -132,7 +132,7 @@ pub fn session_look(app: &App, talk: Talk) -> Look {
         }
         _ => {}
     }
-    let story = talk.session.story();
+    let story = talk.session.conversation();
     let last_told = last_told(story);
     let is_busy = last_told.glyph == glyph::RUNNING || story.status.as_deref() == Some("running");
     match talk.silence().filter(|_| is_busy) {

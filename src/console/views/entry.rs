@@ -34,7 +34,7 @@ pub fn story_width(screen: u16) -> u16 {
 
 /// The entry that is read, else the newest call, else the newest entry.
 fn shown<'a>(app: &'a App, talk: Talk<'a>) -> Option<&'a Stamped<ConversationEntry>> {
-    let newest_call = || talk.session.story().entry(talk.recent_calls().next()?.seq());
+    let newest_call = || talk.session.conversation().entry(talk.recent_calls().next()?.seq());
     app.read_entry().or_else(newest_call).or(talk.entries().last())
 }
 

@@ -120,7 +120,7 @@ fn lane(app: &App, robot: &RobotView, axis: Axis) -> Phrase {
             (axis.shifted(runner.heartbeat.clock_offset_ms), runner.known_until(app.now));
         match work {
             Work::Mission(mission) => {
-                let mission = runner.believed(mission);
+                let mission = runner.as_shown(mission);
                 for step in mission.begun_steps().filter(|step| step.robot() == robot.id) {
                     let brush =
                         Brush { axis, until, label: &step.name(), is_call: step.is_delegated() };

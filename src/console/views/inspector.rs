@@ -110,7 +110,7 @@ impl Sheet {
 
     /// Plain inputs run together. Each template has a line, beside what it became.
     fn inputs(&mut self, step: StepView) {
-        let planned = step.plan().and_then(|plan| plan.inputs.as_ref()).map(Json::value);
+        let planned = step.definition().and_then(|plan| plan.inputs.as_ref()).map(Json::value);
         let resolved = step.inputs().map(Json::value);
         let fields = planned.as_ref().or(resolved.as_ref()).and_then(Value::as_object);
         let (mut plain, mut templated) = (Vec::new(), Vec::new());
@@ -205,7 +205,7 @@ impl Sheet {
         for notice in mission.notices().filter(|notice| notice.step_index.is_none()) {
             self.text("notice", notice.level.into(), &notice.message);
         }
-        let goal = mission.plan().and_then(|plan| plan.goal());
+        let goal = mission.definition().and_then(|plan| plan.goal());
         if let Some(goal) = goal.filter(|goal| goal.len() > self.width) {
             self.text("goal", Tone::Normal, goal);
         }

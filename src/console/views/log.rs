@@ -41,7 +41,7 @@ fn named_line(app: &App, runner: &RunnerView, entry: &LogEntry) -> LogLine {
     // A long name would push who did it, and the outcome, out of sight.
     let mut short = String::from_iter(name.chars().take(MAX_NAME));
     short.extend((short.len() < name.len()).then_some(glyph::MORE));
-    let LogLine { level, text } = entry.line_calling_it(Some(format!("\"{short}\"")));
+    let LogLine { level, text } = entry.line_with_name(Some(format!("\"{short}\"")));
     LogLine { level, text: format!("{text}{}{id}", glyph::SEPARATOR) }
 }
 

@@ -42,7 +42,7 @@ fn steps_width(screen: u16) -> u16 {
 }
 
 pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, run: Run) {
-    let believed = run.0.believed(run.1);
+    let believed = run.0.as_shown(run.1);
     let run @ (runner, mission) = (run.0, &*believed);
     let title = phrase(Tone::Strong, mission.title())
         .clipped(usize::from(area.width / 3))
@@ -62,7 +62,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect, run: Run) {
         let hint = Phrase::default().gap(2).hint(app.key(Act::Open), "shows its steps");
         return canvas.line(&mut area, hint);
     }
-    if let Some(goal) = mission.plan().and_then(|plan| plan.goal()) {
+    if let Some(goal) = mission.definition().and_then(|plan| plan.goal()) {
         canvas.line(&mut area, phrase(Tone::Quiet, "  goal ").and(Tone::Normal, goal));
     }
     if let Some(plan) = mission.as_plan() {

@@ -32,7 +32,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     };
     for row in app.list().visible(list.height.into()) {
         let Some(objective) = view(row) else { continue };
-        let cap_in = objective.time_to_cap_ms().map(|ms| format!("~{}", words::age(ms)));
+        let cap_in = objective.budget_lasts_ms().map(|ms| format!("~{}", words::age(ms)));
         let line = row_start(app, row, phrase(Tone::Normal, &objective.record().objective), title)
             .column(budget_bar(objective.record(), BAR_CELLS), 18)
             .column(objective_look(app, &objective).phrase(), 27)
@@ -60,7 +60,7 @@ pub fn budget_rule(app: &App, canvas: &mut Canvas, area: &mut Rect, objective: &
     let look = objective_look(app, objective);
     if record.phase != Phase::Active || look.glyph == glyph::PENDING {
         title = title.and(Tone::Quiet, SEPARATOR).then(look.phrase());
-    } else if let Some(ms) = objective.time_to_cap_ms() {
+    } else if let Some(ms) = objective.budget_lasts_ms() {
         title = title.and(Tone::Quiet, format!("{SEPARATOR}spent in ~{}", words::age(ms)));
     }
     canvas.rule(area, title, streak(objective));

@@ -13,7 +13,7 @@ use crate::{
     fleet::{
         CallOutcome, ObjectiveView, RobotView, RunnerView, StepState, ToolCall, Work, WorkStatus,
     },
-    planner::Condition,
+    planner::RobotCondition,
     protocol::{Movement, Phase, TargetKind},
 };
 
@@ -164,7 +164,7 @@ pub fn lane_words(app: &App, robot: &RobotView) -> Look {
     if let Some(asked) = ticket.and_then(|ticket| asked_look(app, ticket)) {
         return asked;
     }
-    if let Some(&condition) = Condition::of(robot).first() {
+    if let Some(&condition) = RobotCondition::of(robot).first() {
         return condition_look(condition);
     }
     live_words(app, robot).unwrap_or_else(|| match robot.movement() {
@@ -175,20 +175,20 @@ pub fn lane_words(app: &App, robot: &RobotView) -> Look {
             let goal = robot.goals().first().and_then(|action| action.rsplit('/').next());
             look(Tone::Warning, glyph::RUNNING, goal.unwrap_or("moving, no mission"))
         }
-        _ if !robot.doubtful_motion().is_empty() => {
+        _ if !robot.possible_motion().is_empty() => {
             look(Tone::Warning, glyph::WARNING, "may be moving")
         }
         _ => idle_words(robot),
     })
 }
 
-fn condition_look(condition: Condition) -> Look {
+fn condition_look(condition: RobotCondition) -> Look {
     let (tone, glyph) = match condition {
-        Condition::Exited => (Tone::Quiet, glyph::UNKNOWN),
-        Condition::Stale { .. } => (Tone::Warning, glyph::UNKNOWN),
-        Condition::Alarm(_) => (Tone::Alarm, glyph::WARNING),
-        Condition::Halting => (Tone::Alert, glyph::PENDING),
-        Condition::Halted => (Tone::Alert, glyph::HALTED),
+        RobotCondition::Exited => (Tone::Quiet, glyph::UNKNOWN),
+        RobotCondition::Stale { .. } => (Tone::Warning, glyph::UNKNOWN),
+        RobotCondition::Alarm(_) => (Tone::Alarm, glyph::WARNING),
+        RobotCondition::Halting => (Tone::Alert, glyph::PENDING),
+        RobotCondition::Halted => (Tone::Alert, glyph::HALTED),
         _ => (Tone::Alert, glyph::WARNING),
     };
     look(tone, glyph, condition.words())
@@ -211,7 +211,7 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
         }
         (count @ 2.., _) => look(Tone::Alert, glyph::WARNING, format!("{count} missions at once")),
         (0, WorkStatus::Running | WorkStatus::Retrying { .. }) if !is_asked => {
-            match robot.doubtful_motion()[..] {
+            match robot.possible_motion()[..] {
                 [] => look(
                     Tone::Quiet,
                     glyph::WAITING,
@@ -221,7 +221,7 @@ fn live_words(app: &App, robot: &RobotView) -> Option<Look> {
             }
         }
         (0, status @ (WorkStatus::Pausing { .. } | WorkStatus::Cancelling { .. }))
-            if !is_asked && robot.doubtful_motion().is_empty() =>
+            if !is_asked && robot.possible_motion().is_empty() =>
         {
             look(
                 Tone::Warning,

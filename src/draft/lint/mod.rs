@@ -16,7 +16,7 @@ use crate::protocol::{Capability, limits};
 
 /// What is known of the runner. Whatever is `None` is not checked.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Context<'a> {
+pub struct LintContext<'a> {
     pub capabilities: Option<&'a [Capability]>,
     pub robots: Option<&'a [String]>,
     /// AgenticROS's own runner will resolve the templates.
@@ -31,7 +31,7 @@ const MAX_FINDINGS: usize = limits::MISSION_STEPS;
 /// Every finding, in the order of the text. Without an error among them, [`parse`] succeeds.
 ///
 /// [`parse`]: fn@super::parse
-pub fn lint(text: &str, context: &Context) -> Vec<Finding> {
+pub fn lint(text: &str, context: &LintContext) -> Vec<Finding> {
     let text = parse::prepare(text);
     let document = match parse::read(&text) {
         Ok(document) => document,
@@ -54,7 +54,7 @@ pub fn lint(text: &str, context: &Context) -> Vec<Finding> {
 }
 
 struct Linter<'a> {
-    context: &'a Context<'a>,
+    context: &'a LintContext<'a>,
     /// The id of every step.
     ids: Vec<&'a str>,
     /// The steps before the one in hand, by id.

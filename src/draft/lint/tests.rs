@@ -21,13 +21,13 @@ fn lint_with(text: &str, agenticros: bool, recorded: Option<&Outputs>) -> Vec<Fi
     let capabilities: Vec<Capability> = serde_json::from_str(&capabilities.to_string()).unwrap();
     let robots = ["amr".into(), "arm".into()];
     let (capabilities, robots) = (Some(&capabilities[..]), Some(&robots[..]));
-    lint(text, &Context { capabilities, robots, agenticros, recorded })
+    lint(text, &LintContext { capabilities, robots, agenticros, recorded })
 }
 
 #[test]
 fn a_sound_mission_has_no_findings() {
     assert_eq!(lint_with(FETCH, true, None), []);
-    assert_eq!(lint(FETCH, &Context::default()), []);
+    assert_eq!(lint(FETCH, &LintContext::default()), []);
 }
 
 #[test]
@@ -127,7 +127,7 @@ proptest! {
         });
         let text = json!({"steps": steps.collect::<Value>()}).to_string();
         let gave = |count| (0..count).map(|n| (format!("s{n}"), json!({"a": 1}))).collect();
-        let findings = lint(&text, &Context { recorded: Some(&gave(5)), ..Context::default() });
+        let findings = lint(&text, &LintContext { recorded: Some(&gave(5)), ..LintContext::default() });
         for (index, text) in uses.iter().enumerate() {
             let flagged = findings.iter().any(|finding| finding.step_index == Some(index));
             prop_assert_eq!(flagged, template::resolve(&json!(text), &gave(index)).is_err());

@@ -5,9 +5,9 @@ mod report;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-pub use report::Gap;
+pub use report::HaltProblem;
 
-use super::obstacle;
+use super::why_not_allowed;
 use crate::{
     clock::Now,
     fleet::{RunnerView, Work},
@@ -94,7 +94,7 @@ impl HaltAll {
     }
 
     /// What to send this runner now. Call it for every runner at first, and after each update of one.
-    pub fn follow(&mut self, runner: &RunnerView, now: Now) -> Vec<LinkRequest> {
+    pub fn next_requests(&mut self, runner: &RunnerView, now: Now) -> Vec<LinkRequest> {
         let is_known = runner.cursor.is_some() && !runner.has_exited();
         let lacks_fleet_halt = is_known && !runner.offers(Method::HaltFleet);
         let only_watches =
@@ -139,7 +139,7 @@ impl HaltAll {
             return (Progress::Following, Vec::new());
         }
         if !runner.allows(Method::HaltRobot) {
-            return (Progress::Closed(obstacle(runner, Method::HaltRobot)), Vec::new());
+            return (Progress::Closed(why_not_allowed(runner, Method::HaltRobot)), Vec::new());
         }
         let mut robots = robots_of(runner);
         robots.extend(runner.lists_no_robot().then(|| Robot::UNNAMED.into()));
@@ -154,7 +154,7 @@ impl HaltAll {
     }
 
     /// Takes in news of a command, which need not be one of its own. Returns what to send the runner.
-    pub fn settle(
+    pub fn record_delivery(
         &mut self,
         runner: &RunnerName,
         command_id: &str,
@@ -199,7 +199,7 @@ impl HaltAll {
         self.runners.get(runner).is_some_and(Progress::is_waiting)
     }
 
-    pub fn stands(&self) -> bool {
+    pub fn is_in_force(&self) -> bool {
         self.stands
     }
 
@@ -222,7 +222,7 @@ impl HaltAll {
     }
 
     /// The runners that have halted robots, and have not said that every stop sequence went out.
-    pub fn unproven(&self) -> impl Iterator<Item = &RunnerName> {
+    pub fn with_unsent_stops(&self) -> impl Iterator<Item = &RunnerName> {
         let is_unproven = |progress: &Progress| match progress {
             Progress::Halted { accepted, .. } => accepted.stops_sent != accepted.robots,
             other => matches!(other, Progress::OneByOne(_)),

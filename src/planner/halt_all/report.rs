@@ -20,11 +20,11 @@ pub struct HaltReport {
     /// `None` until a runner has accepted.
     pub summary: Option<String>,
     /// The worst first.
-    pub gaps: Vec<(Gap, String)>,
+    pub problems: Vec<(HaltProblem, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gap {
+pub enum HaltProblem {
     /// Its runner has died, or has not answered.
     Unreached,
     Refused,
@@ -42,7 +42,7 @@ struct Tally<'a> {
     halted: BTreeSet<&'a str>,
     /// Halted by runners that have too many robots to name.
     unnamed: usize,
-    gaps: Vec<(Gap, String)>,
+    problems: Vec<(HaltProblem, String)>,
 }
 
 impl HaltAll {
@@ -74,19 +74,19 @@ impl HaltAll {
                         named(&robots_of(runner)),
                         cancels(runner)
                     );
-                    tally.gaps.push((Gap::Refused, text));
+                    tally.problems.push((HaltProblem::Refused, text));
                 }
             }
         }
-        tally.gaps.extend(
+        tally.problems.extend(
             fleet
                 .runners()
-                .filter_map(|it| fleet.death_notice(it, now))
-                .map(|it| (Gap::Unreached, it)),
+                .filter_map(|it| fleet.exit_warning(it, now))
+                .map(|it| (HaltProblem::Unreached, it)),
         );
         tally.name_uncontrolled(fleet, now);
-        tally.gaps.sort_by_key(|(gap, _)| *gap);
-        HaltReport { summary: tally.summary(), gaps: tally.gaps }
+        tally.problems.sort_by_key(|(problem, _)| *problem);
+        HaltReport { summary: tally.summary(), problems: tally.problems }
     }
 }
 
@@ -95,7 +95,7 @@ impl<'a> Tally<'a> {
         self.accepting.push(&runner.name);
         if durable == Some(false) {
             let text = format!("NOT SAVED by {}, so a restart would forget the halt", runner.name);
-            self.gaps.push((Gap::Unsaved, text));
+            self.problems.push((HaltProblem::Unsaved, text));
         }
     }
 
@@ -137,7 +137,7 @@ impl<'a> Tally<'a> {
                 "NOT HALTED: the robots of {} beyond those that a client can hold",
                 runner.name
             );
-            self.gaps.push((Gap::Unreached, text));
+            self.problems.push((HaltProblem::Unreached, text));
         }
     }
 
@@ -149,19 +149,19 @@ impl<'a> Tally<'a> {
     ) {
         let (name, robots) = (&runner.name, named(robots));
         let unconfirmed = |cause: &str| format!("NOT CONFIRMED by {name}{robots}: {cause}");
-        self.gaps.push(match (delivery, &runner.outage) {
+        self.problems.push(match (delivery, &runner.outage) {
             (Some(Delivery::Answered(Err(refusal))), _) => {
-                (Gap::Refused, format!("NOT HALTED{robots}: refused by {name}: {refusal}"))
+                (HaltProblem::Refused, format!("NOT HALTED{robots}: refused by {name}: {refusal}"))
             }
             (Some(Delivery::Unknown), _) => {
-                (Gap::Unreached, unconfirmed("the halt is no longer resent"))
+                (HaltProblem::Unreached, unconfirmed("the halt is no longer resent"))
             }
             (Some(_), _) => (
-                Gap::Unreached,
+                HaltProblem::Unreached,
                 format!("NOT SENT to {name}{robots}: too many commands have no answer"),
             ),
-            (None, Some(outage)) => (Gap::Unreached, unconfirmed(&outage.message)),
-            (None, None) => (Gap::Awaited, unconfirmed("no answer")),
+            (None, Some(outage)) => (HaltProblem::Unreached, unconfirmed(&outage.message)),
+            (None, None) => (HaltProblem::Awaited, unconfirmed("no answer")),
         });
     }
 
@@ -178,7 +178,7 @@ impl<'a> Tally<'a> {
                 "NOT HALTED{}: only in a log that reins follows, and nothing here controls it",
                 named(&robots)
             );
-            self.gaps.push((Gap::Uncontrolled, text));
+            self.problems.push((HaltProblem::Uncontrolled, text));
         }
     }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::protocol::{
     AgentEvent, AgentEventFields, Body, Json, Millis, Transcript, TranscriptEntry,
-    json::{nesting, shorten_text, unplaced},
+    json::{nesting, shorten_text, without_position},
     limits,
 };
 
@@ -195,7 +195,7 @@ impl Record {
         }
         let unreadable = |cause| Fault::Unreadable(format!("transcript entry: {cause}"));
         let mut entry: TranscriptEntry =
-            Json::of(&self.0).read().map_err(|error| unreadable(unplaced(&error)))?;
+            Json::of(&self.0).read().map_err(|error| unreadable(without_position(&error)))?;
         let truncated = entry.result.shorten();
         let at = self.time("started_at").map(|at| at + entry.result.duration_ms as Millis);
         Ok(Some((at, Body::Transcript(Transcript { entry, truncated }))))

@@ -160,7 +160,7 @@ mod tests {
     #[test]
     fn chores_are_sound_and_never_share_a_robot() {
         let (capabilities, robots) = (sim::skills::capabilities(), sim::robot_names(6));
-        let context = draft::Context {
+        let context = draft::LintContext {
             capabilities: Some(&capabilities),
             robots: Some(&robots),
             ..Default::default()

@@ -82,7 +82,8 @@ mod tests {
     #[test]
     fn its_missions_pass_the_lint_and_its_tips_fit() {
         let capabilities = crate::sources::sim::skills::capabilities();
-        let context = draft::Context { capabilities: Some(&capabilities), ..Default::default() };
+        let context =
+            draft::LintContext { capabilities: Some(&capabilities), ..Default::default() };
         for text in [DELIVER, PATROL, GLASS, KEYS] {
             assert_eq!(draft::lint(text, &context), []);
         }

@@ -16,7 +16,7 @@ const MIN_WINDOW: usize = 20;
 
 /// What a tape does not know of a runner that is live. A file's runners have the default.
 #[derive(Default)]
-pub struct Presence {
+pub struct LiveRunner {
     pub session: Subscribed,
     /// Nothing is known of it after this time on the tape's clock.
     pub known_until: Option<Millis>,
@@ -27,7 +27,7 @@ pub struct Presence {
 
 /// How much of each track the fleet holds.
 #[derive(Default)]
-pub struct Projector {
+pub struct Seeker {
     /// The `seq`s from the oldest that was folded without gaps, to just past the newest.
     folded: BTreeMap<RunnerName, Range<u64>>,
     shown: Option<Playhead>,
@@ -47,7 +47,7 @@ fn clock(time: Millis) -> Now {
     Now { wall_ms: time, mono_ms: time.max(0) as u64 }
 }
 
-impl Projector {
+impl Seeker {
     /// Makes `fleet` that of the playhead, and returns the time to read it with and whether it
     /// was made afresh. A short way forward folds only what lies between.
     pub fn seek(
@@ -55,14 +55,14 @@ impl Projector {
         event_store: &EventStore,
         playhead: &Playhead,
         fleet: &mut Fleet,
-        presence: impl Fn(&str) -> Presence,
+        live_runner: impl Fn(&str) -> LiveRunner,
     ) -> (Now, bool) {
         let is_near = self.shown.as_ref().is_some_and(|shown| {
             shown <= playhead
                 && self.splices == event_store.splices
                 && !fleet
                     .runners()
-                    .any(|r| r.outage.is_some() && presence(&r.name).outage.is_none())
+                    .any(|r| r.outage.is_some() && live_runner(&r.name).outage.is_none())
                 && event_store.count_until(playhead) - event_store.count_until(shown)
                     <= WINDOW_EVENTS
         });
@@ -75,8 +75,8 @@ impl Projector {
         for (name, track) in &event_store.tracks {
             let cut = track.cut(name, playhead);
             let Some(last) = cut.checked_sub(1).map(|last| &track.entries[last]) else { continue };
-            let presence = presence(name);
-            let heard = clock(playhead.time.min(presence.known_until.unwrap_or(Millis::MAX)));
+            let live_runner = live_runner(name);
+            let heard = clock(playhead.time.min(live_runner.known_until.unwrap_or(Millis::MAX)));
             let mut tell = |update| fleet.apply(name, update, heard);
             let clock_offset_ms = if last.at > 0 { last.at - last.time } else { 0 };
             newest = newest.max(Some((last.time, clock_offset_ms)));
@@ -91,10 +91,10 @@ impl Projector {
                     let start = start.min(cut - 1);
                     let places = track.standing(start..cut).into_iter().chain(start..cut);
                     let now = heard.wall_ms + clock_offset_ms;
-                    tell(Update::Connected(Subscribed { now, ..presence.session.clone() }));
+                    tell(Update::Connected(Subscribed { now, ..live_runner.session.clone() }));
                     let cursor = Cursor { stream: String::new(), seq: last.seq };
                     tell(Update::Synced { reset: true, events: events(track, places), cursor });
-                    tell(page(track, start..start + 1, &presence));
+                    tell(page(track, start..start + 1, &live_runner));
                     self.folded.insert(name.clone(), track.entries[start].seq..last.seq + 1);
                 }
             }
@@ -106,7 +106,7 @@ impl Projector {
             }));
             let is_down = fleet.runner(name).is_some_and(|runner| runner.outage.is_some());
             if let Some(outage) =
-                presence.outage.filter(|_| heard.wall_ms < playhead.time && !is_down)
+                live_runner.outage.filter(|_| heard.wall_ms < playhead.time && !is_down)
             {
                 fleet.apply(name, Update::Down(outage), heard);
             }
@@ -122,7 +122,7 @@ impl Projector {
         event_store: &EventStore,
         runner: &RunnerName,
         fleet: &mut Fleet,
-        presence: &Presence,
+        live_runner: &LiveRunner,
     ) -> bool {
         let (Some(track), Some(folded), Some(shown)) =
             (event_store.tracks.get(runner), self.folded.get_mut(runner), &self.shown)
@@ -137,16 +137,16 @@ impl Projector {
         folded.start = track.entries[start].seq;
         let beginnings = events(track, track.beginnings(start..end));
         fleet.apply(runner, Update::Found { events: beginnings, more: false }, clock(shown.time));
-        fleet.apply(runner, page(track, start..end, presence), clock(shown.time));
+        fleet.apply(runner, page(track, start..end, live_runner), clock(shown.time));
         true
     }
 }
 
 /// Its oldest event tells the fold how far back the work is known, so it has none from before that.
-fn page(track: &Track, places: Range<usize>, presence: &Presence) -> Update {
-    let more = places.start > 0 || track.whole_from > 0 || presence.known_from.is_some();
+fn page(track: &Track, places: Range<usize>, live_runner: &LiveRunner) -> Update {
+    let more = places.start > 0 || track.whole_from > 0 || live_runner.known_from.is_some();
     let mut events = events(track, places);
-    if let Some(known_from) = presence.known_from {
+    if let Some(known_from) = live_runner.known_from {
         events.retain(|event| event.at >= known_from);
     }
     Update::Past { events, more }
