@@ -1,12 +1,15 @@
-//! The user's configuration: one TOML file, for clients.
+//! The user's configuration: one TOML file, for the console and the commands.
+//!
+//! A file with any mistake is ignored as a whole. Stops then go to the local runners with the default
+//! settings, and everything else that reads the file is refused.
 
 mod hints;
-mod safeguards;
+mod secrets;
 
 use std::{collections::BTreeMap, io, ops::Range, path::PathBuf};
 
 use color_eyre::eyre::{Report, Result, eyre};
-pub use safeguards::withhold_tokens;
+pub use secrets::withhold_tokens;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -134,7 +137,7 @@ impl Config {
             configured: self.runners.clone(),
             ca: None,
             read_only: self.read_only,
-            secret_variables: self.secret_variables(),
+            secret_variables: secrets::secret_variables(),
             detail: Default::default(),
         }
     }

@@ -61,7 +61,7 @@ fn a_setting_that_is_in_its_place_is_not_told_to_move() {
 }
 
 #[test]
-fn what_a_file_forbids_outlasts_any_mistake_in_it() {
+fn a_variable_that_holds_a_token_is_found_despite_any_mistake_in_the_file() {
     let local = "[runners.dock]\nread_only = true # watch\n";
     let far = "[runners.yard]\nurl = 'ws://127.0.0.1:1'\ntoken_env = 'YARD'\nread_only = true\n";
     let mistakes =
@@ -75,15 +75,8 @@ fn what_a_file_forbids_outlasts_any_mistake_in_it() {
         format!("oops\nrunners.yard = {{ token_env = 'YARD' }}\n{local}").replace('\n', "\r\n"),
         "oops\n[runners.alias]\nread_only = true\nurl = 'dock'\n[?]\ntoken_env = 'YARD'".into(),
     ]);
+    texts.push("# token_env is no PATH\nrunners.a.\"token_env\"\t= \'\'\'\nYARD\'\'\'".into());
     for text in texts {
-        let config = Config::safeguards_in(text.clone());
-        assert_eq!(config.secret_variables(), ["REINS_TOKEN", "YARD"], "{text}");
-        let watched = config.runners.values().map(|entry| (entry.address.label(), entry.read_only));
-        assert_eq!(Vec::from_iter(watched), [("dock".into(), true)], "{text}");
-        assert!(!config.read_only, "{text}");
-    }
-    for line in mistakes {
-        let config = Config::safeguards_in(format!("{line}\nread_only = true\noperator = 'night'"));
-        assert!(config.read_only && config.operator() == "night", "{line}");
+        assert_eq!(secrets::named_in(&text), ["REINS_TOKEN", "YARD"], "{text}");
     }
 }

@@ -133,17 +133,23 @@ fn a_broken_configuration_refuses_a_start_but_not_a_stop() {
 }
 
 #[test]
-fn what_a_broken_configuration_makes_read_only_is_sent_no_stop() {
+fn no_setting_in_a_broken_configuration_keeps_a_stop_from_a_local_runner() {
     let machine = Machine::new();
     let _sim = machine.quiet_sim();
     for text in
         ["bel = tru\nread_only = true", "bel = 1\n[runners.a]\nurl = 'sim'\nread_only = true"]
     {
         let path = machine.write("config.toml", text);
-        let ran = machine.run(&["halt", "--all"]);
-        assert!(ran.status != 0 && ran.stderr.contains("it is read-only here"), "{ran:?}");
+        let is_halted = || machine.json(&["show", "amr"])["halted"].is_object();
+        let ran = machine.run(&["halt", "--all", "--read-only"]);
+        assert!(ran.status != 0 && ran.stderr.contains("read-only"), "{ran:?}");
+        std::fs::remove_file(&path).unwrap();
+        assert!(!is_halted());
+        machine.write("config.toml", text);
+        machine.run(&["halt", "--all"]).assert_fails(3, "config.toml:1");
         std::fs::remove_file(path).unwrap();
-        assert!(!machine.succeed(&["show", "amr"]).to_lowercase().contains("halted"));
+        assert!(is_halted());
+        machine.succeed(&["release", "--all"]);
     }
 }
 

@@ -60,7 +60,7 @@ impl Client {
     /// A mistake in the configuration must not keep a stop from the runners that need none.
     pub fn dial_to_stop(common: &Common, detail: SyncDetail) -> Result<Self, Failure> {
         Self::dial(common, detail).or_else(|failure| {
-            match Self::dial_with(common, &Config::safeguards(), detail) {
+            match Self::dial_with(common, &Config::default(), detail) {
                 Ok(client) => {
                     Ok(Self { unread_configuration: Some(failure.into_cause()), ..client })
                 }
