@@ -14,6 +14,7 @@ mod host;
 mod interchange;
 mod lines;
 mod link;
+mod log;
 mod planner;
 mod protocol;
 mod recording;

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     doctor::{self, Diagnosis, Places, Verdict},
+    home::Home,
     ros::Endpoint,
 };
 
@@ -40,6 +41,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let mut findings = doctor::examine(&places).await;
     findings.extend(examine_console());
     let unreached = examine_runners(&common, &mut findings).await;
+    findings.extend(locate_logs(&Home::locate()?));
     if let Some((settings, specs)) = link {
         findings.extend(doctor::link::try_link(settings, specs).await);
     }
@@ -55,6 +57,15 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         }
         count => Err(Failure::Refused(format!("{count} to fix; nothing was changed"))),
     }
+}
+
+/// Includes runners that have exited, whose logs are often the ones wanted.
+fn locate_logs(home: &Home) -> impl Iterator<Item = Diagnosis> {
+    home.known_runners().into_iter().filter_map(|name| {
+        let path = home.log_file(&name);
+        let summary = format!("the diagnostic log of runner {name} is {}", path.display());
+        path.exists().then(|| Verdict::Note.that(summary))
+    })
 }
 
 /// Only the console reads the theme and the keys, so no other command would find a mistake in them.

@@ -50,6 +50,7 @@ impl Failure {
             Self::Usage(message) => (2, message),
             Self::Unreachable(message) => (3, message),
         };
+        tracing::error!(status, "exiting: {message}");
         message.lines().for_each(note);
         ExitCode::from(status)
     }

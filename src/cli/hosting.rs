@@ -8,12 +8,12 @@ use std::{
 
 use color_eyre::eyre::{OptionExt, Result};
 
-use super::Failure;
+use super::{Failure, note};
 use crate::{
     control::source::Profile,
     home::{Home, Name},
     host::{self, Host, Port},
-    ros, tls,
+    log, ros, tls,
 };
 
 #[derive(clap::Args)]
@@ -58,13 +58,25 @@ impl Arguments {
         ros: Option<ros::RobotLinkSettings>,
     ) -> Result<(Host, Port), Failure> {
         let name = self.name.map_or_else(|| default_name.parse(), Ok).map_err(Failure::usage)?;
-        let mut options = host::HostOptions::new(Home::locate()?, name);
+        let home = Home::locate()?;
+        let mut options = host::HostOptions::new(home.clone(), name.clone());
         options.listen = self.listen.unwrap_or(options.listen);
         let tls = self.tls_cert.zip(self.tls_key).map(|(cert, key)| tls::acceptor(&cert, &key));
         options.tls = tls.transpose().map_err(Failure::usage)?;
         (options.insecure, options.journal_mib, options.ros) =
             (self.insecure, self.journal_limit, ros);
-        Host::open(options, profile).await.map_err(|error| match error.kind() {
+        let opened = Host::open(options, profile).await;
+        // A runner that fails to start says why in the log of the name that it asked for.
+        let path = home.log_file(opened.as_ref().map_or(&name, |(host, _)| host.name()));
+        let logging = log::start_for_runner(&path);
+        if let Ok((host, _)) = &opened {
+            let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
+            tracing::info!(name = %host.name(), url = host.url(), version, pid, "runner listening");
+            if let Err(error) = logging {
+                note(&format!("going on without a log: cannot use {}: {error}", path.display()));
+            }
+        }
+        opened.map_err(|error| match error.kind() {
             io::ErrorKind::InvalidInput => Failure::Usage(error.to_string()),
             io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::StorageFull => Failure::Refused(format!(
                 "{error}; a runner must be able to store its halts: mend that disk, or set REINS_HOME"

@@ -22,10 +22,12 @@ mod scratch;
 mod serve;
 mod token;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 use failure::{Failure, note};
+
+use crate::log;
 
 /// Watch and stop the missions that agents run on robots.
 ///
@@ -37,6 +39,9 @@ struct Cli {
     command: Option<Command>,
     #[command(flatten)]
     console: console::Arguments,
+    /// Append a diagnostic log to this file: connections, commands, hook and robot traffic, and failures
+    #[arg(long, value_name = "FILE", global = true, help_heading = "Diagnostics")]
+    log: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -99,6 +104,7 @@ const TASKS_A_TURN: u32 = 16;
 
 /// The `reins` binary.
 pub fn main() -> ExitCode {
+    log::panic::install_hooks();
     let words = order::command_first(&Cli::command(), std::env::args_os().collect());
     let cli = match Cli::try_parse_from(words) {
         Ok(cli) => cli,
@@ -108,6 +114,13 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
+    // A log that cannot be written must not keep a stop from being sent.
+    if let Some(path) = &cli.log
+        && let Err(error) = log::start(path)
+    {
+        note(&format!("going on without a log: cannot use {}: {error}", path.display()));
+    }
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "started");
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.event_interval(TASKS_A_TURN).enable_all().build();
     let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
@@ -116,5 +129,7 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    outcome.unwrap_or_else(Failure::report)
+    let status = outcome.unwrap_or_else(Failure::report);
+    log::flush();
+    status
 }

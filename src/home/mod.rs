@@ -47,6 +47,11 @@ impl Home {
         self.runners().join(name.as_str())
     }
 
+    /// The diagnostic log that a runner keeps, whether or not it exists.
+    pub fn log_file(&self, name: &Name) -> PathBuf {
+        self.runner(name).join("runner.log")
+    }
+
     fn create_runner(&self, name: &Name) -> io::Result<PathBuf> {
         let folder = self.runner(name);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(about(&folder))?;
