@@ -8,7 +8,10 @@ use itertools::Itertools;
 use super::Failure;
 use crate::{
     protocol::{limits, robot_id},
-    ros::{self, Endpoint, MAX_DDS_ROBOTS, MAX_ROBOTS, Named, Names, RobotLinkSettings, RobotSpec},
+    ros::{
+        self, Endpoint, GivenName, GivenNames, MAX_DDS_ROBOTS, MAX_ROBOTS, RobotLinkSettings,
+        RobotSpec,
+    },
     tls,
 };
 
@@ -21,19 +24,19 @@ const SOLE_ROBOT: &str = "robot";
 pub struct RosOptions {
     /// The odometry topic [default: odom]
     #[arg(long, value_name = "NAME")]
-    odom_topic: Vec<Named>,
+    odom_topic: Vec<GivenName>,
     /// The battery topic [default: battery_state]
     #[arg(long, value_name = "NAME")]
-    battery_topic: Vec<Named>,
+    battery_topic: Vec<GivenName>,
     /// A velocity topic for a halt to zero, besides cmd_vel; repeat it for several
     #[arg(long, value_name = "NAME")]
-    cmd_vel_topic: Vec<Named>,
+    cmd_vel_topic: Vec<GivenName>,
     /// An action for a halt to cancel, besides those that reins finds; repeat it for several
     #[arg(long, value_name = "NAME")]
-    action: Vec<Named>,
+    action: Vec<GivenName>,
     /// An action whose goals reins never cancels, such as a gripper's; repeat it for several
     #[arg(long, value_name = "NAME")]
-    leave_action: Vec<Named>,
+    leave_action: Vec<GivenName>,
     /// Trust this PEM certificate for a wss:// rosbridge, in place of the system's
     #[arg(long, value_name = "FILE", help_heading = None::<&str>)]
     ros_ca: Option<PathBuf>,
@@ -43,7 +46,7 @@ impl RosOptions {
     pub fn settings(self) -> Result<RobotLinkSettings, Failure> {
         let Self { odom_topic, battery_topic, cmd_vel_topic, action, leave_action, ros_ca } = self;
         ros_ca.as_deref().map(tls::certificates).transpose().map_err(Failure::usage)?;
-        let names = Names {
+        let names = GivenNames {
             odometry: odom_topic,
             battery: battery_topic,
             velocity: cmd_vel_topic,

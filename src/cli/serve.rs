@@ -137,7 +137,7 @@ async fn serve_sim(
 ) -> Result<(), Failure> {
     let (robots, SimOptions { seed, faults: fault_rate, idle }) = (sim_robots(robots)?, options);
     let termination = signals::termination()?;
-    let source = sim::source(sim::Options { robots, seed, fault_rate, cues: Vec::new(), idle });
+    let source = sim::source(sim::SimSettings { robots, seed, fault_rate, cues: Vec::new(), idle });
     let (host, port) = hosting.open("sim", source.profile("sim")).await?;
     announce(&host);
     source.serve(host, port, termination).await;
@@ -167,7 +167,7 @@ async fn serve_mcp(
         );
     }
     let (host, port) = hosting.open_with_link("mcp", runner.profile(), settings).await?;
-    port.tell_link(RobotLinkInput::Robots(specs.unwrap_or_default()));
+    port.send_to_robot_link(RobotLinkInput::Robots(specs.unwrap_or_default()));
     announce(&host);
     runner.serve(host, port, termination).await;
     Ok(())

@@ -69,10 +69,10 @@ impl Bench {
         session.receive(message, now.mono_ms);
         for output in session.take_outputs() {
             match output {
-                SessionOutput::Tell(update) if self.has_event_store => {
+                SessionOutput::Update(update) if self.has_event_store => {
                     self.app.update(name, update, now)
                 }
-                SessionOutput::Tell(update) => self.app.fleet.apply(name, update, now),
+                SessionOutput::Update(update) => self.app.fleet.apply(name, update, now),
                 _ => {}
             }
         }

@@ -27,7 +27,7 @@ use std::{
 use hub::Hub;
 use listener::Listener;
 use shared_hub::SharedHub;
-use store::{Done, Store};
+use store::{Store, StoreOutput};
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -80,14 +80,14 @@ impl HostOptions {
 
 /// A source's end of a host. Dropping every sender of `reports` shuts the host down.
 pub struct Port {
-    pub reports: mpsc::Sender<SourceEvent>,
-    pub orders: mpsc::Receiver<Instruction>,
+    pub events: mpsc::Sender<SourceEvent>,
+    pub instructions: mpsc::Receiver<Instruction>,
     link: mpsc::Sender<ros::RobotLinkInput>,
 }
 
 impl Port {
     /// It does nothing on a runner that has no robot link.
-    pub fn tell_link(&self, input: ros::RobotLinkInput) {
+    pub fn send_to_robot_link(&self, input: ros::RobotLinkInput) {
         drop(self.link.try_send(input));
     }
 }
@@ -98,7 +98,7 @@ pub struct Host {
     listener: Listener,
     shared_hub: Arc<SharedHub>,
     reports: mpsc::Receiver<SourceEvent>,
-    stored: mpsc::Receiver<Done>,
+    stored: mpsc::Receiver<StoreOutput>,
     link: Option<(ros::RobotLinkSettings, mpsc::Receiver<ros::RobotLinkInput>)>,
 }
 
@@ -157,7 +157,7 @@ impl Host {
         let url = listener.url()?;
         Ok((
             Self { claim, url, listener, shared_hub, reports, stored, link },
-            Port { reports: report_sender, orders, link: link_sender },
+            Port { events: report_sender, instructions: orders, link: link_sender },
         ))
     }
 
@@ -229,7 +229,7 @@ impl Host {
 async fn pump(
     shared_hub: &SharedHub,
     reports: &mut mpsc::Receiver<SourceEvent>,
-    stored: &mut mpsc::Receiver<Done>,
+    stored: &mut mpsc::Receiver<StoreOutput>,
     is_done: impl Fn(&Hub) -> bool,
 ) {
     let mut changed = shared_hub.changed.subscribe();
@@ -254,10 +254,10 @@ async fn pump(
     }
 }
 
-fn deliver(shared_hub: &SharedHub, done: Done) {
+fn deliver(shared_hub: &SharedHub, done: StoreOutput) {
     match done {
-        Done::Input(input) => shared_hub.handle(input),
-        Done::History { caller, page } => {
+        StoreOutput::Input(input) => shared_hub.handle(input),
+        StoreOutput::History { caller, page } => {
             shared_hub.update(|hub, _| hub.history_read(caller, page))
         }
     }

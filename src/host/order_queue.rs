@@ -79,10 +79,12 @@ impl Queued for Instruction {
 impl Queued for ros::RobotLinkInput {
     fn subject(&self) -> String {
         match self {
-            Self::Order(RobotLinkInstruction::Stop(stop)) => {
+            Self::Instruction(RobotLinkInstruction::Stop(stop)) => {
                 format!("stop {:?} {:?}", stop.scope, stop.robots)
             }
-            Self::Order(RobotLinkInstruction::Work { robot_id, .. }) => format!("work {robot_id}"),
+            Self::Instruction(RobotLinkInstruction::Work { robot_id, .. }) => {
+                format!("work {robot_id}")
+            }
             other => format!("{other:?}"),
         }
     }

@@ -102,8 +102,10 @@ impl SharedHub {
 impl Inner {
     fn route(&mut self, output: HubOutput) {
         let job = match output {
-            HubOutput::Order(order) => return self.orders.push(order),
-            HubOutput::Link(order) => return self.link.push(ros::RobotLinkInput::Order(order)),
+            HubOutput::Instruction(order) => return self.orders.push(order),
+            HubOutput::Link(order) => {
+                return self.link.push(ros::RobotLinkInput::Instruction(order));
+            }
             HubOutput::Append(event) => Job::Append(event),
             HubOutput::Commit(commit) => Job::Commit(commit),
             HubOutput::History { caller, query } => Job::History { caller, query },

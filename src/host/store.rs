@@ -33,7 +33,7 @@ const RETRY_EVERY_MS: u64 = 1_000;
 const MAX_UNSAVED_BYTES: usize = 16 << 20;
 
 #[derive(Debug)]
-pub enum Done {
+pub enum StoreOutput {
     Input(ControlInput),
     History { caller: Caller, page: Result<HistoryPage, Refusal> },
 }
@@ -50,7 +50,7 @@ pub struct Store {
     last_ticket: u64,
     /// When the disk last failed, until it works again.
     failed_mono_ms: Option<u64>,
-    done: Vec<Done>,
+    done: Vec<StoreOutput>,
 }
 
 pub fn unwritable(cause: impl std::fmt::Display) -> Refusal {
@@ -93,9 +93,9 @@ impl Store {
     }
 
     /// Blocks its thread until `jobs` is closed and done.
-    pub fn run(mut self, jobs: jobs::Receiver, done: tokio::sync::mpsc::Sender<Done>) {
+    pub fn run(mut self, jobs: jobs::Receiver, done: tokio::sync::mpsc::Sender<StoreOutput>) {
         while let Some(batch) = jobs.batch(PULL_EVERY) {
-            self.turn(batch, Now::read, |result| drop(done.blocking_send(result)));
+            self.process(batch, Now::read, |result| drop(done.blocking_send(result)));
         }
         let _ = self.flush(Now::read());
         self.name_unsaved();
@@ -124,7 +124,12 @@ impl Store {
     }
 
     /// `clock` is read afresh for each job, because the one before may have stalled.
-    pub fn turn(&mut self, jobs: Vec<Job>, clock: impl Fn() -> Now, mut deliver: impl FnMut(Done)) {
+    pub fn process(
+        &mut self,
+        jobs: Vec<Job>,
+        clock: impl Fn() -> Now,
+        mut deliver: impl FnMut(StoreOutput),
+    ) {
         for job in jobs {
             self.take(job, clock());
             self.done.drain(..).for_each(&mut deliver);
@@ -155,7 +160,7 @@ impl Store {
             }
             Job::History { caller, query } => {
                 let _ = self.flush(now);
-                self.done.push(Done::History { caller, page: self.journal.history(&query) });
+                self.done.push(StoreOutput::History { caller, page: self.journal.history(&query) });
             }
             Job::Commit(Commit { ticket, intent: None, write, .. })
                 if write.as_ref().is_none_or(LedgerWrite::is_in_effect) =>
@@ -173,8 +178,10 @@ impl Store {
                 if commit.intent.is_none() {
                     self.tell_changes();
                 }
-                self.done
-                    .push(Done::Input(ControlInput::Committed { ticket: commit.ticket, outcome }));
+                self.done.push(StoreOutput::Input(ControlInput::Committed {
+                    ticket: commit.ticket,
+                    outcome,
+                }));
                 self.tell_changes();
             }
         }
@@ -217,21 +224,21 @@ impl Store {
         };
         let outcome = ledger.and(journal).map_err(|error| self.fail(error, now));
         if wrote && outcome.is_ok() && self.failed_mono_ms.take().is_some() {
-            self.done.push(Done::Input(ControlInput::Disk(None)));
+            self.done.push(StoreOutput::Input(ControlInput::Disk(None)));
         }
         self.tell_changes();
         let answers = self.tickets.drain(..).map(|ticket| ControlInput::Committed {
             ticket,
             outcome: outcome.clone().map(|()| Vec::new()),
         });
-        self.done.extend(answers.map(Done::Input));
+        self.done.extend(answers.map(StoreOutput::Input));
         outcome
     }
 
     fn fail(&mut self, error: rusqlite::Error, now: Now) -> Refusal {
         let refusal = unwritable(error);
         if self.failed_mono_ms.replace(now.mono_ms).is_none() {
-            self.done.push(Done::Input(ControlInput::Disk(Some(format!(
+            self.done.push(StoreOutput::Input(ControlInput::Disk(Some(format!(
                 "{refusal}: stops work but may not survive a restart; starts and rounds are refused"
             )))));
         }
@@ -244,7 +251,7 @@ impl Store {
             self.ledger.take_changes().into_iter().map(|row| (row.key(), row)).collect();
         if !newest.is_empty() {
             let through = self.writes.front().map_or(self.last_ticket, |(ticket, _)| ticket - 1);
-            self.done.push(Done::Input(ControlInput::Stored {
+            self.done.push(StoreOutput::Input(ControlInput::Stored {
                 rows: newest.into_values().collect(),
                 through,
             }));

@@ -135,7 +135,7 @@ impl LinkDriver {
                     Err(outage) => self.lose(outage),
                 },
                 Some(Ok(replies)) = self.asides.join_next() => {
-                    replies.iter().for_each(|reply| self.session.receive_aside(reply));
+                    replies.iter().for_each(|reply| self.session.receive_side_reply(reply));
                 }
                 frame = next_frame(&mut self.open), if keeping_up => match frame {
                     Ok(Some(text)) => self.session.receive(&text, now()),
@@ -171,12 +171,12 @@ impl LinkDriver {
                 SessionOutput::Send(frame) => {
                     drop(self.open.as_ref().map(|open| open.outgoing.try_send(frame)))
                 }
-                SessionOutput::SendAside(stops) if self.asides.len() < MAX_ASIDES => {
+                SessionOutput::SendOnSideConnection(stops) if self.asides.len() < MAX_ASIDES => {
                     self.asides.spawn(send_aside(self.route.clone(), stops));
                 }
-                SessionOutput::SendAside(_) => {}
+                SessionOutput::SendOnSideConnection(_) => {}
                 SessionOutput::HangUp => self.dial_later(),
-                SessionOutput::Tell(mut update) => {
+                SessionOutput::Update(mut update) => {
                     match &mut update {
                         Update::Synced { .. } => self.backoff = backoff(&self.route),
                         Update::Connected(hello) if self.read_only => {

@@ -27,11 +27,11 @@ const TELEMETRY_REST: u64 = 4;
 #[derive(Debug, PartialEq)]
 pub enum SessionOutput {
     Send(String),
-    /// Send these stops on a fresh connection, and give its replies to [`ClientSession::receive_aside`].
-    SendAside(Vec<String>),
+    /// Send these stops on a fresh connection, and give its replies to [`ClientSession::receive_side_reply`].
+    SendOnSideConnection(Vec<String>),
     /// The session has given up on the connection: close it and dial again.
     HangUp,
-    Tell(Update),
+    Update(Update),
 }
 
 #[derive(Debug, Default)]
@@ -117,7 +117,7 @@ impl ClientSession {
         if self.outage.replace(outage.clone()).as_ref() != Some(&outage) {
             self.tell(Update::Down(outage));
         }
-        self.outputs.extend(self.outbox.link_dropped().into_iter().map(SessionOutput::Tell));
+        self.outputs.extend(self.outbox.link_dropped().into_iter().map(SessionOutput::Update));
     }
 
     /// Bytes came at `when`, though perhaps not yet a whole message.
@@ -128,7 +128,7 @@ impl ClientSession {
     pub fn tick(&mut self, now: u64) {
         let overdue = self.outbox.take_stops(limits::STOP_RESEND_MS, now);
         if !overdue.is_empty() {
-            self.outputs.push(SessionOutput::SendAside(overdue));
+            self.outputs.push(SessionOutput::SendOnSideConnection(overdue));
         }
         if !self.is_open() || now < self.next_ping_ms {
             return;
@@ -162,7 +162,7 @@ impl ClientSession {
             LinkRequest::Subscribe => {}
             LinkRequest::Abandon { command_id } => {
                 let update = self.outbox.abandon(&command_id, now);
-                self.outputs.extend(update.map(SessionOutput::Tell));
+                self.outputs.extend(update.map(SessionOutput::Update));
             }
             LinkRequest::LoadPast { pages } => self.past.want(pages),
             LinkRequest::Find(query) => self.past.search(query),
@@ -194,7 +194,7 @@ impl ClientSession {
         self.pull_past(now);
     }
 
-    pub fn receive_aside(&mut self, text: &str) {
+    pub fn receive_side_reply(&mut self, text: &str) {
         if let Ok(message) = Message::parse(text) {
             self.answer(message);
         }
@@ -205,7 +205,7 @@ impl ClientSession {
     }
 
     fn tell(&mut self, update: Update) {
-        self.outputs.push(SessionOutput::Tell(update));
+        self.outputs.push(SessionOutput::Update(update));
     }
 
     fn hang_up(&mut self, outage: Outage) {
@@ -232,7 +232,7 @@ impl ClientSession {
             self.timing
                 .heartbeat(self.heard_ms, now)
                 .map(Update::Heartbeat)
-                .map(SessionOutput::Tell),
+                .map(SessionOutput::Update),
         );
     }
 
@@ -329,7 +329,7 @@ impl ClientSession {
                 Ok(result.and_then(|json| json.read::<Accepted>().ok()).unwrap_or_default())
             }
         };
-        self.outputs.extend(self.outbox.answer(command_id, answer).map(SessionOutput::Tell));
+        self.outputs.extend(self.outbox.answer(command_id, answer).map(SessionOutput::Update));
     }
 
     fn reply(&mut self, message: Message, now: u64) -> serde_json::Result<()> {
@@ -385,7 +385,7 @@ impl ClientSession {
                     HistoryPage::default()
                 });
                 let update = self.past.receive(page, now.saturating_sub(asked_ms));
-                self.outputs.extend(update.map(SessionOutput::Tell));
+                self.outputs.extend(update.map(SessionOutput::Update));
             }
             Question::Telemetry => {
                 self.next_telemetry_ms = now + TELEMETRY_REST * now.saturating_sub(asked_ms);
@@ -411,7 +411,7 @@ impl ClientSession {
             None => too_late.then(outbox::never_arrived),
         };
         let update = answer.and_then(|answer| self.outbox.answer(command_id, answer));
-        self.outputs.extend(update.map(SessionOutput::Tell));
+        self.outputs.extend(update.map(SessionOutput::Update));
     }
 }
 

@@ -28,9 +28,11 @@ impl Wire {
         for output in self.session.take_outputs() {
             match output {
                 SessionOutput::Send(frame) => self.sent.push(read(&frame)),
-                SessionOutput::SendAside(frames) => self.asides.extend(frames.iter().map(read)),
+                SessionOutput::SendOnSideConnection(frames) => {
+                    self.asides.extend(frames.iter().map(read))
+                }
                 SessionOutput::HangUp => self.hang_ups += 1,
-                SessionOutput::Tell(update) => self.told.push(update),
+                SessionOutput::Update(update) => self.told.push(update),
             }
         }
     }
@@ -119,7 +121,7 @@ fn a_stop_waits_for_the_link_goes_first_and_is_resent_until_answered() {
     wire.second();
     wire.second();
     assert_eq!(wire.asides, [wire.sent[0].clone(), wire.sent[0].clone()]);
-    wire.session.receive_aside(r#"{"id":"c","result":{"changed":true}}"#);
+    wire.session.receive_side_reply(r#"{"id":"c","result":{"changed":true}}"#);
     wire.second();
     assert_eq!(
         (wire.delivery(), wire.asides.len()),

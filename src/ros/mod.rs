@@ -13,7 +13,7 @@ mod rosbridge;
 pub mod task;
 
 pub use endpoint::Endpoint;
-pub use names::{Named, Names, RobotSpec, namespace};
+pub use names::{GivenName, GivenNames, RobotSpec, namespace};
 
 use crate::control::robot_link::RobotLinkInstruction;
 
@@ -24,7 +24,7 @@ pub const MAX_DDS_ROBOTS: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct RobotLinkSettings {
-    pub names: Names,
+    pub names: GivenNames,
     /// The source does not say what it sends. A goal that appears during a step is taken for that step's.
     pub infers_goals: bool,
     /// The certificates to trust for `wss://`, in place of the system's.
@@ -34,13 +34,13 @@ pub struct RobotLinkSettings {
 /// What the link is told: by the rules of control, or by the source.
 #[derive(Clone, Debug)]
 pub enum RobotLinkInput {
-    Order(RobotLinkInstruction),
+    Instruction(RobotLinkInstruction),
     /// Every robot.
     Robots(Vec<RobotSpec>),
     /// The source is sending this. It replaces what had the same id.
     Began {
         robot_ids: Vec<String>,
-        standing: Standing,
+        motion: SourceMotion,
     },
     /// The source has had that goal's result, or has sent what ends that velocity.
     Ended {
@@ -50,9 +50,9 @@ pub enum RobotLinkInput {
 
 /// A goal or a velocity of the source's, which outlives the message that started it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Standing {
+pub struct SourceMotion {
     pub id: u64,
-    pub kind: StandingKind,
+    pub kind: MotionKind,
     pub mission_id: Option<String>,
     pub by_operator: bool,
     /// Its step is uninterruptible, and is still running.
@@ -60,7 +60,7 @@ pub struct Standing {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum StandingKind {
+pub enum MotionKind {
     Goal {
         action: String,
     },

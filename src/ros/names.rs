@@ -35,20 +35,20 @@ pub struct RobotSpec {
 
 /// A topic or an action as the user names it: `[ROBOT=]NAME`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Named {
+pub struct GivenName {
     robot_id: Option<String>,
     /// It is within the robot's namespace, unless it starts with a slash.
     name: String,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Names {
-    pub odometry: Vec<Named>,
-    pub battery: Vec<Named>,
-    pub velocity: Vec<Named>,
-    pub actions: Vec<Named>,
+pub struct GivenNames {
+    pub odometry: Vec<GivenName>,
+    pub battery: Vec<GivenName>,
+    pub velocity: Vec<GivenName>,
+    pub actions: Vec<GivenName>,
     /// Actions whose goals reins never cancels, and does not count as movement.
-    pub left_alone: Vec<Named>,
+    pub left_alone: Vec<GivenName>,
 }
 
 /// One robot's names, in full.
@@ -89,7 +89,7 @@ fn claim(namespace: &str, name: &str) -> Option<usize> {
     (!namespace.is_empty() || !rest.contains('/')).then_some(namespace.len())
 }
 
-impl FromStr for Named {
+impl FromStr for GivenName {
     type Err = Report;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -106,7 +106,7 @@ impl FromStr for Named {
     }
 }
 
-impl Named {
+impl GivenName {
     /// Its full name, if it is meant for that robot.
     fn on(&self, robot: &RobotSpec, all: &[RobotSpec]) -> Option<String> {
         let is_absolute = self.name.starts_with('/');
@@ -125,10 +125,10 @@ impl RobotSpec {
     }
 }
 
-impl Names {
+impl GivenNames {
     pub fn of(&self, robot: &RobotSpec, all: &[RobotSpec]) -> RobotNames {
         let given =
-            |names: &[Named]| Vec::from_iter(names.iter().filter_map(|it| it.on(robot, all)));
+            |names: &[GivenName]| Vec::from_iter(names.iter().filter_map(|it| it.on(robot, all)));
         let standard = RobotNames::bare(robot, all);
         let velocity = robot.velocity_topics.iter().cloned().chain(standard.velocity.clone());
         let actions = robot.actions.iter().filter(|action| standard.owns(action)).cloned();
@@ -149,10 +149,10 @@ impl Names {
         let mut names = [odometry, battery, velocity, actions, left_alone].into_iter().flatten();
         let robots = || all.iter().map(|robot| &robot.robot_id).take(12).join(", ");
         match names.find(|named| all.iter().all(|robot| named.on(robot, all).is_none())) {
-            Some(Named { robot_id: Some(robot_id), name }) => {
+            Some(GivenName { robot_id: Some(robot_id), name }) => {
                 Err(eyre!("`{robot_id}={name}` names no robot; the robots are {}", robots()))
             }
-            Some(Named { name, .. }) => {
+            Some(GivenName { name, .. }) => {
                 Err(eyre!("`{name}` is in no robot's namespace: write ROBOT={name}"))
             }
             None => Ok(()),
@@ -210,7 +210,7 @@ mod tests {
     use super::*;
     use crate::ros::machine::tests::spec;
 
-    fn named(texts: &[&str]) -> Vec<Named> {
+    fn named(texts: &[&str]) -> Vec<GivenName> {
         texts.iter().map(|text| text.parse().unwrap()).collect()
     }
 
@@ -219,7 +219,8 @@ mod tests {
         let all =
             [spec("amr", "/amr"), spec("arm", "/amr/arm"), spec("amr2", "/amr2"), spec("base", "")];
         let owners = |name: &str| {
-            let owning = all.iter().filter(|robot| Names::default().of(robot, &all).owns(name));
+            let owning =
+                all.iter().filter(|robot| GivenNames::default().of(robot, &all).owns(name));
             owning.map(|robot| &robot.robot_id).join(",")
         };
         let names = ["/amr/spin", "/amr/arm/move", "/amr2/a/b", "/spin", "/stranger/spin", "/amr"];
@@ -229,23 +230,23 @@ mod tests {
     #[test]
     fn a_given_name_goes_to_the_robots_that_it_is_meant_for() {
         let all = [spec("amr", "/amr"), spec("arm", "/arm")];
-        let names = Names {
+        let names = GivenNames {
             odometry: named(&["odometry/filtered", "arm=/rail/odom"]),
             left_alone: named(&["/arm/grip"]),
-            ..Names::default()
+            ..GivenNames::default()
         };
         let [amr, arm] = [0, 1].map(|robot| names.of(&all[robot], &all));
         assert_eq!([&amr.odometry, &arm.odometry], ["/amr/odometry/filtered", "/rail/odom"]);
         assert_eq!([amr.left_alone.len(), arm.left_alone.len()], [0, 1]);
         names.check(&all).unwrap();
         for (stray, cause) in [("agv=dock", "names no robot"), ("/lift", "ROBOT=/lift")] {
-            let names = Names { actions: named(&[stray]), ..Names::default() };
+            let names = GivenNames { actions: named(&[stray]), ..GivenNames::default() };
             assert!(names.check(&all).unwrap_err().to_string().contains(cause));
         }
         assert!(
             ["", "a b", "amr=", "a//b", "9lives", "a-b"]
                 .iter()
-                .all(|it| it.parse::<Named>().is_err())
+                .all(|it| it.parse::<GivenName>().is_err())
         );
     }
 }

@@ -58,7 +58,7 @@ pub async fn run(
             },
             Some((connection, event)) = events.recv() => {
                 if let Some(driver) = drivers.get(&connection) {
-                    link.hear(&driver.robot_id, event, Now::read());
+                    link.handle_driver_event(&driver.robot_id, event, Now::read());
                 }
             }
             () = clock::sleep_until(link.deadline_mono_ms()) => {}

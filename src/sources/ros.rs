@@ -34,11 +34,11 @@ pub async fn serve(
         transport: spec.endpoint.as_ref().ok().map(|endpoint| endpoint.transport().into()),
         ..Robot::default()
     });
-    let _ = port.reports.send(SourceEvent::Robots(robots.collect())).await;
-    port.tell_link(RobotLinkInput::Robots(specs));
+    let _ = port.events.send(SourceEvent::Robots(robots.collect())).await;
+    port.send_to_robot_link(RobotLinkInput::Robots(specs));
     tokio::select! {
         () = host.serve(until) => {}
         // The link does all that its orders ask for.
-        () = async { while port.orders.recv().await.is_some() {} } => {}
+        () = async { while port.instructions.recv().await.is_some() {} } => {}
     }
 }

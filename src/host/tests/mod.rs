@@ -43,7 +43,7 @@ impl Running {
     }
 
     async fn report(&self, report: SourceEvent) {
-        self.port.reports.send(report).await.unwrap();
+        self.port.events.send(report).await.unwrap();
     }
 
     async fn list(&self, robot_id: &str) {
@@ -68,7 +68,7 @@ impl Running {
 
     /// Waits until the host has taken every report.
     async fn settle(&self) {
-        drop(self.port.reports.reserve_many(SHORT_QUEUE).await.unwrap());
+        drop(self.port.events.reserve_many(SHORT_QUEUE).await.unwrap());
     }
 
     fn request(&self, token: &Token) -> ClientRequestBuilder {

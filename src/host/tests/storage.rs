@@ -64,7 +64,7 @@ async fn a_stop_gets_through_a_disk_that_takes_no_writes_and_is_stored_once_it_d
 
     let mut client = host.client().await;
     assert_eq!(client.halt("amr").await, json!({ "changed": true, "durable": false }));
-    while !matches!(host.port.orders.recv().await.unwrap(), Instruction::Stop(_)) {}
+    while !matches!(host.port.instructions.recv().await.unwrap(), Instruction::Stop(_)) {}
     let (hello, _, seq) = client.subscribe(json!({})).await;
     let seen = json!({ "stream": hello["stream"], "seq": seq });
     let release = json!({ "command_id": "r", "by": "operator", "robot_id": "amr", "seen": seen, "expires_at_uptime_ms": 1e9 });

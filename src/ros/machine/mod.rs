@@ -77,20 +77,20 @@ impl RobotLinkMachine {
         self.robots.get(robot_id).map(|robot| (robot.endpoint.clone(), robot.names.clone()))
     }
 
-    pub fn hear(&mut self, robot_id: &str, event: DriverEvent, now: Now) {
-        self.with(robot_id, now, |robot| robot.hear(event, now));
+    pub fn handle_driver_event(&mut self, robot_id: &str, event: DriverEvent, now: Now) {
+        self.with(robot_id, now, |robot| robot.handle_driver_event(event, now));
     }
 
     pub fn handle(&mut self, input: RobotLinkInput, now: Now) {
         match input {
             RobotLinkInput::Robots(specs) => self.list(&specs, now),
-            RobotLinkInput::Began { robot_ids, standing } => {
+            RobotLinkInput::Began { robot_ids, motion: standing } => {
                 for robot_id in robot_ids {
                     self.with(&robot_id, now, |robot| robot.began(standing.clone(), now));
                 }
             }
             RobotLinkInput::Ended { id } => self.with_all(now, |robot| robot.standing.end(id)),
-            RobotLinkInput::Order(order) => self.obey(order, now),
+            RobotLinkInput::Instruction(order) => self.obey(order, now),
         }
     }
 

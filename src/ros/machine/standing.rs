@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use super::actions::{Actions, Change};
 use crate::{
     control::{goals::GoalStage, source::StopScope},
-    ros::{Standing, StandingKind, driver::GoalId},
+    ros::{MotionKind, SourceMotion, driver::GoalId},
 };
 
 const MAX_STANDING: usize = 4_096;
@@ -31,7 +31,7 @@ pub enum Certainty {
 
 #[derive(Debug)]
 pub struct Entry {
-    pub standing: Standing,
+    pub standing: SourceMotion,
     sent_ms: u64,
     /// The action and the id of the robot's goal that it is taken for.
     pub claim: Option<(String, GoalId)>,
@@ -48,17 +48,17 @@ impl Entry {
     /// The action of its goal, as far as that is known.
     pub fn action(&self) -> Option<&str> {
         match &self.standing.kind {
-            StandingKind::Goal { action } => Some(action),
+            MotionKind::Goal { action } => Some(action),
             _ => self.claim.as_ref().map(|(action, _)| action.as_str()),
         }
     }
 
     pub fn is_published(&self) -> bool {
-        matches!(self.standing.kind, StandingKind::Published { .. })
+        matches!(self.standing.kind, MotionKind::Published { .. })
     }
 
     pub fn is_covered_by(&self, scope: &StopScope) -> bool {
-        let Standing { mission_id, by_operator, must_finish, .. } = &self.standing;
+        let SourceMotion { mission_id, by_operator, must_finish, .. } = &self.standing;
         match scope {
             StopScope::Missions(ids) => {
                 !must_finish && mission_id.as_ref().is_some_and(|id| ids.contains(id))
@@ -73,9 +73,9 @@ impl Entry {
             !self.has_ended && (self.claim.is_none() || self.certainty == Certainty::Doubtful);
         is_open
             && match &self.standing.kind {
-                StandingKind::Goal { action: own } => own == action,
-                StandingKind::Inferred => !self.is_settled,
-                StandingKind::Published { .. } => false,
+                MotionKind::Goal { action: own } => own == action,
+                MotionKind::Inferred => !self.is_settled,
+                MotionKind::Published { .. } => false,
             }
     }
 }
@@ -91,7 +91,7 @@ impl Standings {
 
     pub fn add(
         &mut self,
-        standing: Standing,
+        standing: SourceMotion,
         claim: Option<(String, GoalId, Certainty)>,
         now: u64,
     ) {
@@ -116,16 +116,16 @@ impl Standings {
 
     pub fn topics(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|entry| match &entry.standing.kind {
-            StandingKind::Published { topic, .. } => Some(topic.as_str()),
+            MotionKind::Published { topic, .. } => Some(topic.as_str()),
             _ => None,
         })
     }
 
     /// As the source tells of it.
-    pub fn begin(&mut self, standing: Standing, actions: &Actions, now: u64) {
+    pub fn begin(&mut self, standing: SourceMotion, actions: &Actions, now: u64) {
         self.end(standing.id);
         let claim = match &standing.kind {
-            StandingKind::Goal { action } => actions.get(action).and_then(|known| {
+            MotionKind::Goal { action } => actions.get(action).and_then(|known| {
                 let recent =
                     known.goals.iter().rev().filter(|goal| now <= goal.first_seen_ms + OVERTAKE_MS);
                 recent
@@ -151,7 +151,7 @@ impl Standings {
         {
             entry.standing.must_finish = false;
             entry.has_ended |=
-                entry.standing.kind == StandingKind::Inferred && entry.stopped_ms.is_none();
+                entry.standing.kind == MotionKind::Inferred && entry.stopped_ms.is_none();
         }
     }
 
@@ -165,7 +165,7 @@ impl Standings {
         if change.stage != GoalStage::Started {
             // A step may send one goal after another.
             let is_free = |entry: &&mut Entry| {
-                entry.standing.kind == StandingKind::Inferred && entry.stopped_ms.is_none()
+                entry.standing.kind == MotionKind::Inferred && entry.stopped_ms.is_none()
             };
             self.0
                 .iter_mut()
@@ -183,7 +183,7 @@ impl Standings {
     }
 
     /// Marks those that `is_covered` as being stopped, and returns the ones that were not already.
-    pub fn stop(&mut self, is_covered: impl Fn(&Entry) -> bool, now: u64) -> Vec<StandingKind> {
+    pub fn stop(&mut self, is_covered: impl Fn(&Entry) -> bool, now: u64) -> Vec<MotionKind> {
         let covered =
             self.0.iter_mut().filter(|entry| entry.stopped_ms.is_none() && is_covered(entry));
         let marking = covered.map(|entry| {
@@ -213,7 +213,7 @@ impl Standings {
     pub fn settle(&mut self) {
         self.0.retain_mut(|entry| {
             entry.is_settled = entry.stopped_ms.is_some();
-            let is_goal = matches!(entry.standing.kind, StandingKind::Goal { .. });
+            let is_goal = matches!(entry.standing.kind, MotionKind::Goal { .. });
             !entry.is_settled || (is_goal && entry.claim.is_none() && !entry.has_ended)
         });
     }

@@ -6,7 +6,7 @@ use crate::{
     fleet::script::now_at,
     protocol::{Movement, StopState},
     ros::{
-        Standing, StandingKind,
+        MotionKind, SourceMotion,
         driver::{GoalStatus, Odometry, RosMessage},
     },
 };
@@ -70,7 +70,7 @@ impl Rig {
     }
 
     fn hear(&mut self, event: DriverEvent) -> &mut Self {
-        self.link.hear("amr", event, now_at(self.time));
+        self.link.handle_driver_event("amr", event, now_at(self.time));
         self.answer()
     }
 
@@ -146,7 +146,7 @@ impl Rig {
     }
 
     fn stop(&mut self, scope: StopScope) -> &mut Self {
-        self.tell(RobotLinkInput::Order(RobotLinkInstruction::Stop(StopRequest::new(
+        self.tell(RobotLinkInput::Instruction(RobotLinkInstruction::Stop(StopRequest::new(
             vec!["amr".into()],
             scope,
         ))))
@@ -156,24 +156,24 @@ impl Rig {
         self.stop(StopScope::Missions(vec!["mn_1".into()]))
     }
 
-    fn source_sends(&mut self, kind: StandingKind, must_finish: bool) -> &mut Self {
-        let standing = Standing {
+    fn source_sends(&mut self, kind: MotionKind, must_finish: bool) -> &mut Self {
+        let standing = SourceMotion {
             id: 1,
             kind,
             mission_id: Some("mn_1".into()),
             by_operator: false,
             must_finish,
         };
-        self.tell(RobotLinkInput::Began { robot_ids: vec!["amr".into()], standing })
+        self.tell(RobotLinkInput::Began { robot_ids: vec!["amr".into()], motion: standing })
     }
 
     fn source_sends_goal(&mut self) -> &mut Self {
-        self.source_sends(StandingKind::Goal { action: NAVIGATE.into() }, false)
+        self.source_sends(MotionKind::Goal { action: NAVIGATE.into() }, false)
     }
 
     fn admit(&mut self, mission_id: &str) -> &mut Self {
         let step = Some(AdmittedStep { mission_id: mission_id.into(), must_finish: false });
-        self.tell(RobotLinkInput::Order(RobotLinkInstruction::Work {
+        self.tell(RobotLinkInput::Instruction(RobotLinkInstruction::Work {
             robot_id: "amr".into(),
             step,
         }))
@@ -262,7 +262,7 @@ fn a_cancel_is_confirmed_while_anothers_goal_goes_on() {
 #[test]
 fn only_a_halt_cancels_a_goal_that_must_finish() {
     let mut rig = Rig::new();
-    rig.source_sends(StandingKind::Goal { action: NAVIGATE.into() }, true).run_goals(&[1]);
+    rig.source_sends(MotionKind::Goal { action: NAVIGATE.into() }, true).run_goals(&[1]);
     assert_eq!(rig.cancel().wait(2_000).stops(), [""; 0]);
     assert_eq!(rig.stop(StopScope::Halt).stops(), ["cancel all", "zero"]);
 }
@@ -281,14 +281,14 @@ fn a_goal_that_an_attempt_left_running_is_cancelled_before_its_retry() {
         Rig::with(RobotLinkSettings { infers_goals: true, ..RobotLinkSettings::default() });
     rig.admit("mn_1").wait(50).run_goals(&[1]);
     let failed = RobotLinkInstruction::AttemptEnded { mission_id: "mn_1".into(), is_retried: true };
-    assert_eq!(rig.tell(RobotLinkInput::Order(failed)).stops(), ["cancel 1"]);
+    assert_eq!(rig.tell(RobotLinkInput::Instruction(failed)).stops(), ["cancel 1"]);
 }
 
 #[test]
 fn without_odometry_a_halt_is_repeated_and_a_cancel_is_not() {
     let mut rig = Rig::new();
     rig.odometry = None;
-    let zero = StandingKind::Published {
+    let zero = MotionKind::Published {
         topic: "/amr/cmd_vel".into(),
         ending: RosMessage::Zero { is_stamped: None },
     };
@@ -350,7 +350,7 @@ fn a_halt_from_before_the_robots_are_listed_is_sent_unless_it_has_been_released(
         let mut rig = Rig::new();
         rig.tell(RobotLinkInput::Robots(Vec::new())).stop(StopScope::Halt);
         if is_released {
-            rig.tell(RobotLinkInput::Order(RobotLinkInstruction::Released {
+            rig.tell(RobotLinkInput::Instruction(RobotLinkInstruction::Released {
                 robot_id: "amr".into(),
             }));
         }
@@ -392,7 +392,7 @@ fn a_silent_servers_goal_is_unknown_and_is_given_up_only_after_a_long_time() {
 #[test]
 fn an_action_that_the_user_names_and_the_robot_lacks_is_pointed_out() {
     let (actions, left_alone) = (vec!["navigate".parse().unwrap()], vec!["grip".parse().unwrap()]);
-    let names = crate::ros::Names { actions, left_alone, ..Default::default() };
+    let names = crate::ros::GivenNames { actions, left_alone, ..Default::default() };
     let rig = Rig::with(RobotLinkSettings { names, ..RobotLinkSettings::default() });
     let status = rig.statuses.last().unwrap();
     assert_eq!(status.actions, [NAVIGATE]);

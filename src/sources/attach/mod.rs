@@ -79,7 +79,7 @@ pub async fn run(host: Host, port: Port, options: Options) -> io::Result<u8> {
     let signal = signals::termination()?;
     let (files, listener) = HookFiles::install()?;
     if let Some((objective, max_rounds)) = options.budget {
-        let _ = port.reports.send(SourceEvent::Budget { objective, max_rounds }).await;
+        let _ = port.events.send(SourceEvent::Budget { objective, max_rounds }).await;
     }
     let mut process = Process::start(&options.command, options.mode, files.node_options())?;
 
@@ -177,7 +177,7 @@ impl Wiring {
             self.carry_out().await;
             tokio::select! {
                 biased;
-                Some(order) = self.port.orders.recv() => self.supervisor.order(order, now()),
+                Some(order) = self.port.instructions.recv() => self.supervisor.order(order, now()),
                 _ = ticks.tick() => self.supervisor.tick(now()),
                 Ok((stream, _)) = listener.accept(), if self.writers.len() < MAX_HOOKS => {
                     self.last_hook += 1;
@@ -213,8 +213,8 @@ impl Wiring {
     async fn carry_out(&mut self) {
         for output in self.supervisor.take_outputs() {
             match output {
-                Output::Report(report) => drop(self.port.reports.send(report).await),
-                Output::Link(input) => self.port.tell_link(input),
+                Output::Report(report) => drop(self.port.events.send(report).await),
+                Output::Link(input) => self.port.send_to_robot_link(input),
                 // Never awaited: a peer that does not read must not hold up a stop.
                 Output::Line(peer, line) => {
                     if self.writers.get(&peer).is_some_and(|writer| writer.try_send(line).is_err())
@@ -222,7 +222,7 @@ impl Wiring {
                         self.part(peer, "stopped reading");
                     }
                 }
-                Output::Complaint(message) if !self.port.reports.is_closed() => {
+                Output::Complaint(message) if !self.port.events.is_closed() => {
                     let line = format!("reins: {}\n", text::clean(&message));
                     self.tasks
                         .spawn_blocking(move || drop(io::stderr().write_all(line.as_bytes())));

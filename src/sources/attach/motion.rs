@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     control::source::SourceEvent,
-    ros::{self, Endpoint, RobotSpec, Standing, StandingKind, driver::RosMessage},
+    ros::{self, Endpoint, MotionKind, RobotSpec, SourceMotion, driver::RosMessage},
 };
 
 /// What `--ros` says, and the names that go with it.
@@ -19,7 +19,7 @@ use crate::{
 pub struct LinkChoice {
     /// In place of the one in AgenticROS's configuration, or why there is to be none.
     pub endpoint: Option<Result<Endpoint, String>>,
-    pub names: ros::Names,
+    pub names: ros::GivenNames,
 }
 
 /// How AgenticROS reaches a robot, and the names that it uses there.
@@ -119,20 +119,20 @@ impl Supervisor {
 
     pub(super) fn motion_began(&mut self, hook_id: u64, began: Began) {
         let kind = match began.ending.clone() {
-            Ending::Goal => StandingKind::Goal { action: in_full(&began.name) },
+            Ending::Goal => MotionKind::Goal { action: in_full(&began.name) },
             Ending::Velocity { is_stamped } => {
                 let ending = RosMessage::Zero { is_stamped: Some(is_stamped) };
-                StandingKind::Published { topic: in_full(&began.name), ending }
+                MotionKind::Published { topic: in_full(&began.name), ending }
             }
             Ending::Text { topic, text } => {
-                StandingKind::Published { topic: in_full(&topic), ending: RosMessage::Text(text) }
+                MotionKind::Published { topic: in_full(&topic), ending: RosMessage::Text(text) }
             }
         };
         let Began { id, by_operator, must_finish, .. } = began;
         let (mission_id, robot_ids) = (began.mission_id.clone(), began.robot_ids.clone());
         let standing =
-            Standing { id: link_id(hook_id, id), kind, mission_id, by_operator, must_finish };
-        self.outputs.push(Output::Link(ros::RobotLinkInput::Began { robot_ids, standing }));
+            SourceMotion { id: link_id(hook_id, id), kind, mission_id, by_operator, must_finish };
+        self.outputs.push(Output::Link(ros::RobotLinkInput::Began { robot_ids, motion: standing }));
         self.hooks.get_mut(&hook_id).map(|hook| hook.motions.0.insert(id, began));
         self.show_motion();
     }

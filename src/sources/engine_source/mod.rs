@@ -136,7 +136,7 @@ impl<D: Driver> Source<D> {
         let Self { driver, registry, robots, motion, agent } = self;
         let default = robots.iter().find(|robot| robot.default);
         let default_robot = default.map(|robot| robot.robot_id.clone()).unwrap_or_default();
-        let reporter = Reporter::new(port.reports, motion);
+        let reporter = Reporter::new(port.events, motion);
         reporter.send(SourceEvent::Capabilities(registry.capabilities())).await;
         reporter.send(SourceEvent::Robots(robots)).await;
         let adapter = Adapter {
@@ -151,7 +151,7 @@ impl<D: Driver> Source<D> {
         };
         // Dropping the set ends the adapter, and with it every mission's task.
         let mut obeying = JoinSet::new();
-        obeying.spawn(adapter.obey(port.orders));
+        obeying.spawn(adapter.obey(port.instructions));
         host.serve(until).await;
     }
 }

@@ -54,7 +54,7 @@ impl Follower {
     pub async fn serve(
         self,
         host: Host,
-        Port { reports, mut orders, .. }: Port,
+        Port { events: reports, instructions: mut orders, .. }: Port,
         until: impl Future<Output = String>,
     ) -> io::Result<()> {
         let (saved_sender, saved) = blocking::sync_channel(1);

@@ -69,13 +69,13 @@ impl McpRunner {
         let Self { server, bindings, tools, registry, warnings } = self;
         for warning in warnings {
             let notice = Body::Notice(Notice::new(Level::Warning, warning));
-            let _ = port.reports.try_send(SourceEvent::Event(notice));
+            let _ = port.events.try_send(SourceEvent::Event(notice));
         }
         let (robots, motion) = (bindings.robots(), Arc::<Motion>::default());
         let (peer, link) = watch::channel(Some(server.peer()));
         let driver = driver::Tools::new(link, tools, bindings, motion.clone());
         let source = Source { driver, registry, robots, motion, agent: None };
-        let restarting = server.keep_running(peer, port.reports.clone());
+        let restarting = server.keep_running(peer, port.events.clone());
         tokio::select! {
             () = source.serve(host, port, until) => {}
             () = restarting => {}

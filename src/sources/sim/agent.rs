@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{
-    Options,
+    SimSettings,
     world::{BENCH, is_arm},
 };
 use crate::{
@@ -45,7 +45,7 @@ pub struct Planner {
 
 impl Planner {
     /// `None` if it would have nothing to do.
-    pub fn new(Options { mut robots, seed, cues, idle, .. }: Options) -> Option<Self> {
+    pub fn new(SimSettings { mut robots, seed, cues, idle, .. }: SimSettings) -> Option<Self> {
         let cast: Vec<_> = cues
             .iter()
             .flat_map(|cue| cue.mission.planned_robots())
@@ -153,8 +153,8 @@ mod tests {
     use super::*;
     use crate::{draft, sources::sim};
 
-    fn options(cues: Vec<Cue>, idle: bool) -> Options {
-        Options { robots: sim::robot_names(6), seed: 1, fault_rate: 0.0, cues, idle }
+    fn options(cues: Vec<Cue>, idle: bool) -> SimSettings {
+        SimSettings { robots: sim::robot_names(6), seed: 1, fault_rate: 0.0, cues, idle }
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The demo's fleet: which robots it has, and what its agents ask of them.
 
 use super::{
-    Options, Simulator, Source,
+    SimSettings, Simulator, Source,
     agent::{Cue, Plot},
     assistant::{Assistant, Task},
     stocktake::Stocktake,
@@ -43,7 +43,8 @@ impl Agent for Troupe {
 fn runner(robots: &[&str], cues: Vec<Cue>, mut agents: Vec<Box<dyn Agent>>) -> Source<Simulator> {
     let robots = robots.iter().copied().map(String::from).collect();
     // Chance has no part in it, so that it tells the same story every time.
-    let mut source = super::source(Options { robots, seed: 1, fault_rate: 0.0, cues, idle: true });
+    let mut source =
+        super::source(SimSettings { robots, seed: 1, fault_rate: 0.0, cues, idle: true });
     agents.extend(source.agent.take());
     Source { agent: Some(Box::new(Troupe(agents))), ..source }
 }

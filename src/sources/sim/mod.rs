@@ -21,7 +21,7 @@ use crate::{
 
 pub const DEFAULT_FAULT_RATE: f64 = 0.08;
 
-pub struct Options {
+pub struct SimSettings {
     /// An id with `arm` as a word is an arm fixed at the bench. The first is the default robot.
     pub robots: Vec<String>,
     pub seed: u64,
@@ -41,7 +41,7 @@ pub fn robot_names(count: usize) -> Vec<String> {
     (1..=count).map(name).collect()
 }
 
-pub fn source(options: Options) -> Source<Simulator> {
+pub fn source(options: SimSettings) -> Source<Simulator> {
     let mut registry = Registry::default();
     for capability in skills::capabilities() {
         let tool = capability.id.clone();

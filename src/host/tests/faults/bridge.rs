@@ -11,7 +11,7 @@ use crate::{
     clock::Now,
     control::robot_link::RobotLinkEvent,
     ros::{
-        RobotLinkInput, RobotLinkSettings, Standing, StandingKind,
+        MotionKind, RobotLinkInput, RobotLinkSettings, SourceMotion,
         driver::{DriverCommand, DriverEvent},
         machine::{RobotLinkMachine, RobotLinkOutput, tests::spec},
     },
@@ -60,9 +60,13 @@ impl Bridge {
         self.last_goal += 1;
         robots.get_mut(robot_id).unwrap().send_goal(Some(self.last_goal), world);
         let (id, mission_id) = (self.last_goal, Some(mission_id.into()));
-        let kind = StandingKind::Goal { action: action(robot_id) };
-        let standing = Standing { id, kind, mission_id, by_operator: false, must_finish: false };
-        self.link.handle(RobotLinkInput::Began { robot_ids: vec![robot_id.into()], standing }, now);
+        let kind = MotionKind::Goal { action: action(robot_id) };
+        let standing =
+            SourceMotion { id, kind, mission_id, by_operator: false, must_finish: false };
+        self.link.handle(
+            RobotLinkInput::Began { robot_ids: vec![robot_id.into()], motion: standing },
+            now,
+        );
     }
 
     pub fn turn(&mut self, robots: &mut Robots, world: &mut World, now: Now) {
@@ -71,11 +75,11 @@ impl Bridge {
             connection.down.misbehave(world);
             connection.serve(robot_id, robots.get_mut(&**robot_id).unwrap(), world.time);
             while let Some(event) = connection.down.receive(world.time) {
-                self.link.hear(robot_id, event, now);
+                self.link.handle_driver_event(robot_id, event, now);
             }
             let is_reset = world.strikes(20_000);
             if is_reset {
-                self.link.hear(robot_id, DriverEvent::Lost("reset".into()), now);
+                self.link.handle_driver_event(robot_id, DriverEvent::Lost("reset".into()), now);
             }
             !is_reset
         });

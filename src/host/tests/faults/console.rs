@@ -60,7 +60,7 @@ impl Console {
         self.asides.retain(|(id, until)| {
             let Some(wire) = network.wires.get_mut(id) else { return false };
             while let Some(frame) = wire.down.receive(world.time) {
-                self.session.receive_aside(&frame);
+                self.session.receive_side_reply(&frame);
             }
             wire.is_abandoned = world.time >= *until;
             !wire.is_abandoned
@@ -92,20 +92,20 @@ impl Console {
                         wire.up.send(frame, world.time);
                     }
                 }
-                SessionOutput::SendAside(stops) => {
+                SessionOutput::SendOnSideConnection(stops) => {
                     let Some(id) = network.dial(world) else { continue };
                     let lane = &mut network.wires.get_mut(&id).unwrap().up;
                     stops.into_iter().for_each(|stop| lane.send(stop, world.time));
                     self.asides.push((id, world.time + limits::STALE_AFTER_MS));
                 }
                 SessionOutput::HangUp => self.hang_up(world, network),
-                SessionOutput::Tell(Update::Command { command_id, state }) => {
+                SessionOutput::Update(Update::Command { command_id, state }) => {
                     world.witness.told(&command_id, &state);
                     if state != Delivery::Unknown {
                         self.unanswered.remove(&command_id);
                     }
                 }
-                SessionOutput::Tell(update) => {
+                SessionOutput::Update(update) => {
                     self.fleet.apply(&"dock".into(), update, self.clock.read(world.time));
                 }
             }

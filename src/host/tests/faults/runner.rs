@@ -18,7 +18,7 @@ use crate::{
     host::{
         hub::{Frame, Hub, HubOutput},
         jobs::Job,
-        store::{Done, Store},
+        store::{Store, StoreOutput},
     },
     protocol::{Event, new_id, rpc::Role},
     ros,
@@ -44,7 +44,7 @@ struct Run {
     /// The robot and the mission of each step that has just been admitted.
     dispatched: Vec<(String, String)>,
     jobs: Vec<Job>,
-    done: VecDeque<Done>,
+    done: VecDeque<StoreOutput>,
     /// The disk can stall before it writes, and after, while it syncs.
     write_at: u64,
     sync_at: u64,
@@ -163,7 +163,7 @@ impl Run {
     fn route_outputs(&mut self, world: &mut World) {
         for output in self.hub.take_outputs() {
             match output {
-                HubOutput::Order(order) => {
+                HubOutput::Instruction(order) => {
                     world.witness.ordered(&order);
                     if let Instruction::Attempt { mission_id, admitted: true } = &order {
                         self.dispatched
@@ -171,9 +171,9 @@ impl Run {
                     }
                     self.source.orders.push_back(order);
                 }
-                HubOutput::Link(order) => {
-                    self.bridge.tell(ros::RobotLinkInput::Order(order), self.clock.read(world.time))
-                }
+                HubOutput::Link(order) => self
+                    .bridge
+                    .tell(ros::RobotLinkInput::Instruction(order), self.clock.read(world.time)),
                 HubOutput::Append(filed) => {
                     world.witness.emitted(Event::decode(filed.json.clone()), world.time);
                     self.jobs.push(Job::Append(filed));
@@ -231,7 +231,7 @@ impl Run {
         let has_work = !self.jobs.is_empty() || world.rng.u8(..25) == 0;
         if has_work && world.time >= self.write_at && self.done.is_empty() {
             let now = self.clock.read(world.time);
-            self.store.turn(
+            self.store.process(
                 std::mem::take(&mut self.jobs),
                 || now,
                 |done| self.done.push_back(done),
@@ -243,8 +243,8 @@ impl Run {
             && let Some(done) = self.done.pop_front()
         {
             match done {
-                Done::Input(input) => self.handle(input, world),
-                Done::History { caller, page } => self.hub.history_read(caller, page),
+                StoreOutput::Input(input) => self.handle(input, world),
+                StoreOutput::History { caller, page } => self.hub.history_read(caller, page),
             }
         }
     }

@@ -23,7 +23,7 @@ use crate::{
     },
     protocol::{Level, Notice, StopSent, StopState, json::shorten_text, limits},
     ros::{
-        Endpoint, Standing, StandingKind,
+        Endpoint, MotionKind, SourceMotion,
         driver::{DriverCommand, DriverEvent, RosMessage},
         names::RobotNames,
     },
@@ -143,8 +143,8 @@ impl LinkedRobot {
         );
     }
 
-    pub fn began(&mut self, standing: Standing, now: Now) {
-        if let StandingKind::Goal { action } = &standing.kind {
+    pub fn began(&mut self, standing: SourceMotion, now: Now) {
+        if let MotionKind::Goal { action } = &standing.kind {
             if self.names.left_alone.contains(action) {
                 return;
             }
@@ -157,9 +157,9 @@ impl LinkedRobot {
     pub fn work_started(&mut self, step: Option<AdmittedStep>, now: Now) {
         self.stopping.iter_mut().for_each(Stopping::supersede);
         if let Some(AdmittedStep { mission_id, must_finish }) = step {
-            let (kind, mission_id) = (StandingKind::Inferred, Some(mission_id));
+            let (kind, mission_id) = (MotionKind::Inferred, Some(mission_id));
             let standing =
-                Standing { id: OWN_ID, kind, mission_id, by_operator: true, must_finish };
+                SourceMotion { id: OWN_ID, kind, mission_id, by_operator: true, must_finish };
             self.standing.add(standing, None, now.mono_ms);
         }
     }
@@ -187,13 +187,13 @@ impl LinkedRobot {
         if covered.is_empty() && !is_halt {
             return;
         }
-        let zeroes_all = is_halt || covered.contains(&StandingKind::Inferred);
+        let zeroes_all = is_halt || covered.contains(&MotionKind::Inferred);
         let usual = self.names.velocity.iter().filter(|_| zeroes_all);
         let usual = Vec::from_iter(
             usual.map(|topic| (topic.clone(), RosMessage::Zero { is_stamped: None })),
         );
         let published = covered.into_iter().filter_map(|kind| match kind {
-            StandingKind::Published { topic, ending } => Some((topic, ending)),
+            MotionKind::Published { topic, ending } => Some((topic, ending)),
             _ => None,
         });
         self.begin_stop(is_halt, now).publishes.extend(published.chain(usual));
@@ -209,8 +209,8 @@ impl LinkedRobot {
             let meant = known.goals.iter().filter(|goal| mission_ids.contains(&goal.mission_id));
             for goal in meant.filter(|goal| !self.standing.claims(goal.id)).collect::<Vec<_>>() {
                 let (kind, mission_id) =
-                    (StandingKind::Goal { action: action.clone() }, Some(goal.mission_id.clone()));
-                let standing = Standing {
+                    (MotionKind::Goal { action: action.clone() }, Some(goal.mission_id.clone()));
+                let standing = SourceMotion {
                     id: OWN_ID,
                     kind,
                     mission_id,
@@ -233,7 +233,7 @@ impl LinkedRobot {
         self.stopping.insert(stopping)
     }
 
-    pub fn hear(&mut self, event: DriverEvent, now: Now) {
+    pub fn handle_driver_event(&mut self, event: DriverEvent, now: Now) {
         let now_ms = now.mono_ms;
         match event {
             DriverEvent::Connected => {
