@@ -32,14 +32,14 @@ pub struct Lines {
 }
 
 /// Never blank.
-pub struct Line {
+pub struct NumberedLine {
     /// From 1.
     pub number: u64,
     /// Or why it is not text.
     pub text: Result<String, &'static str>,
 }
 
-impl Line {
+impl NumberedLine {
     pub fn json(&self) -> Result<Json> {
         Json::parse(self.text.as_ref().map_err(|cause| eyre!(*cause))?).map_err(|error| {
             eyre!("not JSON: {} at column {}", without_position(&error), error.column())
@@ -56,7 +56,7 @@ impl Default for Lines {
 
 impl Lines {
     /// The next whole line. `None` when `source` has no more for now.
-    pub fn next(&mut self, source: &mut impl Read) -> io::Result<Option<Line>> {
+    pub fn next(&mut self, source: &mut impl Read) -> io::Result<Option<NumberedLine>> {
         loop {
             while let Some(length) = self.text[self.searched..].find('\n') {
                 let end = self.searched + length;
@@ -84,16 +84,16 @@ impl Lines {
     }
 
     /// What follows the last line break.
-    pub fn unended(&self) -> Option<Line> {
+    pub fn unterminated(&self) -> Option<NumberedLine> {
         self.line(self.text.len())
     }
 
-    /// Takes [`Lines::unended`] as read.
-    pub fn skip_unended(&mut self) {
+    /// Takes [`Lines::unterminated`] as read.
+    pub fn skip_unterminated(&mut self) {
         (self.start, self.searched, self.is_overlong) = (self.text.len(), self.text.len(), false);
     }
 
-    fn line(&self, end: usize) -> Option<Line> {
+    fn line(&self, end: usize) -> Option<NumberedLine> {
         // Files that were joined with `cat` have a byte order mark in the middle.
         let text = match self.text[self.start..end].trim_end().trim_start_matches('\u{feff}') {
             _ if self.is_overlong => Err("over the limit of 64 MiB"),
@@ -102,7 +102,7 @@ impl Lines {
             text if text.contains("}\r{") => Err("several records, with only CR to end them"),
             text => Ok(text.into()),
         };
-        Some(Line { number: self.ended_lines + 1, text })
+        Some(NumberedLine { number: self.ended_lines + 1, text })
     }
 
     fn decode(&mut self, mut bytes: &[u8]) {
@@ -128,7 +128,7 @@ mod tests {
         for mut byte in bytes.chunks(1) {
             read.extend(lines.next(&mut byte).unwrap());
         }
-        read.into_iter().chain(lines.unended()).map(|line| (line.number, line.text)).collect()
+        read.into_iter().chain(lines.unterminated()).map(|line| (line.number, line.text)).collect()
     }
 
     #[test]

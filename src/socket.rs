@@ -27,10 +27,10 @@ pub fn bare_host(url: &Uri) -> &str {
 
 pub async fn connect(url: &Uri) -> io::Result<TcpStream> {
     let port = url.port_u16().unwrap_or(if is_tls(url) { 443 } else { 80 });
-    TcpStream::connect((bare_host(url), port)).await.and_then(tuned)
+    TcpStream::connect((bare_host(url), port)).await.and_then(with_low_latency)
 }
 
-pub fn tuned(stream: TcpStream) -> io::Result<TcpStream> {
+pub fn with_low_latency(stream: TcpStream) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
     let socket = socket2::SockRef::from(&stream);
     // This bounds only what is unsent, and so costs no throughput, but not every system has it.

@@ -17,7 +17,7 @@ const MAGIC: &[u8] = b"SQLite format 3\0";
 const WRITE_VERSION_AT: usize = 18;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Untouched {
+pub struct ReadOnlyDatabase {
     connection: Connection,
     _copy: Option<tempfile::TempDir>,
 }
@@ -38,7 +38,7 @@ fn beside(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-impl Untouched {
+impl ReadOnlyDatabase {
     /// Even a read-only connection creates or rewrites a write-ahead log's index unless told not to.
     pub fn open(path: &Path) -> io::Result<Self> {
         let (mut path, mut copy) = (path.canonicalize()?, None);
@@ -74,7 +74,7 @@ impl Untouched {
     }
 }
 
-impl Deref for Untouched {
+impl Deref for ReadOnlyDatabase {
     type Target = Connection;
 
     fn deref(&self) -> &Connection {

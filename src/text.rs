@@ -10,7 +10,7 @@ use std::{
 const SMALL_FILE_BYTES: usize = 1 << 20;
 
 /// At most the first `most_bytes` of `source`, as UTF-8 or in the encoding that its BOM names.
-pub fn read_start(source: impl Read, most_bytes: usize) -> io::Result<String> {
+pub fn read_prefix(source: impl Read, most_bytes: usize) -> io::Result<String> {
     let mut bytes = Vec::new();
     source.take(most_bytes as u64).read_to_end(&mut bytes)?;
     match encoding_rs::UTF_8.decode(&bytes) {
@@ -25,7 +25,7 @@ pub fn read_start(source: impl Read, most_bytes: usize) -> io::Result<String> {
 /// A file of settings or keys. An error names the file.
 pub fn read_small_file(path: &Path) -> io::Result<String> {
     // UTF-16 takes up to twice the room of the text that it holds.
-    let text = File::open(path).and_then(|file| read_start(file, 2 * SMALL_FILE_BYTES + 4));
+    let text = File::open(path).and_then(|file| read_prefix(file, 2 * SMALL_FILE_BYTES + 4));
     let text = text.and_then(|text| match text.len() > SMALL_FILE_BYTES {
         true => Err(io::Error::other("it is over the limit of 1 MiB")),
         false => Ok(text),
@@ -41,7 +41,7 @@ pub fn line_at(text: &str, offset: usize) -> usize {
 }
 
 /// Characters that a terminal acts on, or that reorder or hide the text around them.
-pub fn is_active(character: char) -> bool {
+pub fn is_unsafe_to_print(character: char) -> bool {
     character.is_control()
         || matches!(
             character,
@@ -52,12 +52,12 @@ pub fn is_active(character: char) -> bool {
 
 /// `text` as one inert line: breaks and tabs become spaces, and other active characters `�`.
 pub fn clean(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_active) {
+    if !text.contains(is_unsafe_to_print) {
         return Cow::Borrowed(text);
     }
     let inert = |character| match character {
         '\n' | '\r' | '\t' => ' ',
-        _ if is_active(character) => char::REPLACEMENT_CHARACTER,
+        _ if is_unsafe_to_print(character) => char::REPLACEMENT_CHARACTER,
         _ => character,
     };
     Cow::Owned(text.chars().map(inert).collect())
@@ -65,7 +65,7 @@ pub fn clean(text: &str) -> Cow<'_, str> {
 
 /// Compact JSON as one inert line with the same meaning: active characters become escapes.
 pub fn clean_json(json: &str) -> Cow<'_, str> {
-    if !json.contains(is_active) {
+    if !json.contains(is_unsafe_to_print) {
         return Cow::Borrowed(json);
     }
     let mut inert = String::with_capacity(json.len());
@@ -73,7 +73,9 @@ pub fn clean_json(json: &str) -> Cow<'_, str> {
         match character {
             // JSON allows these three only between tokens.
             '\n' | '\r' | '\t' => inert.push(' '),
-            _ if is_active(character) => inert.push_str(&format!("\\u{:04x}", character as u32)),
+            _ if is_unsafe_to_print(character) => {
+                inert.push_str(&format!("\\u{:04x}", character as u32))
+            }
             _ => inert.push(character),
         }
     }

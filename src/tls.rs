@@ -28,7 +28,7 @@ type Certificate = CertificateDer<'static>;
 static SYSTEM_ROOTS: LazyLock<Vec<Certificate>> =
     LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
 
-pub enum Fault {
+pub enum ConnectError {
     /// Trying again will not help.
     Refused(String),
     Broken(String),
@@ -36,7 +36,7 @@ pub enum Fault {
 
 /// The next moves that a fault names.
 #[derive(Clone, Copy)]
-pub struct Advice {
+pub struct ErrorAdvice {
     /// The flag that gives a certificate to trust.
     pub ca_flag: &'static str,
     /// For a server that may not speak TLS.
@@ -80,29 +80,29 @@ pub async fn connect<S: Stream>(
     stream: S,
     host: &str,
     ca: Option<&Path>,
-    advice: Advice,
-) -> Result<TlsStream<S>, Fault> {
+    advice: ErrorAdvice,
+) -> Result<TlsStream<S>, ConnectError> {
     let trusted = ca.map_or_else(|| Ok(SYSTEM_ROOTS.clone()), certificates);
     let verifier = trusted
         .and_then(|trusted| Verifier::new(trusted, advice.ca_flag))
-        .map_err(|error| Fault::Refused(format!("{error:#}")))?;
+        .map_err(|error| ConnectError::Refused(format!("{error:#}")))?;
     let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
-        .map_err(|error| Fault::Refused(error.to_string()))?
+        .map_err(|error| ConnectError::Refused(error.to_string()))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth();
     let name = ServerName::try_from(host.to_owned());
-    let name = name.map_err(|_| Fault::Refused(format!("`{host}` is not a host name")))?;
+    let name = name.map_err(|_| ConnectError::Refused(format!("`{host}` is not a host name")))?;
     TlsConnector::from(Arc::new(config))
         .connect(name, stream)
         .await
         .map_err(|error| explain(error, advice))
 }
 
-fn explain(error: io::Error, Advice { ca_flag, if_plain }: Advice) -> Fault {
+fn explain(error: io::Error, ErrorAdvice { ca_flag, if_plain }: ErrorAdvice) -> ConnectError {
     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-        Some(Error::InvalidCertificate(cause)) => Fault::Refused(match cause {
+        Some(Error::InvalidCertificate(cause)) => ConnectError::Refused(match cause {
             CertificateError::UnknownIssuer
             | CertificateError::BadSignature
             | CertificateError::Other(_) => {
@@ -123,8 +123,8 @@ fn explain(error: io::Error, Advice { ca_flag, if_plain }: Advice) -> Fault {
             }
             _ => format!("its certificate is not valid: {cause}"),
         }),
-        Some(cause) => Fault::Refused(format!("TLS failed ({cause}): {if_plain}")),
-        None => Fault::Broken(format!("it hung up during the TLS handshake: {if_plain}")),
+        Some(cause) => ConnectError::Refused(format!("TLS failed ({cause}): {if_plain}")),
+        None => ConnectError::Broken(format!("it hung up during the TLS handshake: {if_plain}")),
     }
 }
 

@@ -20,7 +20,7 @@ pub fn read_text(path: &Path) -> Result<String, Failure> {
         true => Ok(Box::new(io::stdin())),
         false => File::open(path).map(|file| Box::new(file) as _),
     };
-    let text = source.and_then(|source| text::read_start(source, 2 * limits::MESSAGE_BYTES + 4));
+    let text = source.and_then(|source| text::read_prefix(source, 2 * limits::MESSAGE_BYTES + 4));
     text.map_err(|error| match error.kind() {
         io::ErrorKind::InvalidData => Failure::Refused(format!("{}: {error}", label(path))),
         _ => Failure::Usage(format!("cannot read {}: {error}", label(path))),

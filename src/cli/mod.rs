@@ -109,7 +109,9 @@ pub fn main() -> ExitCode {
     let cli = match Cli::try_parse_from(words) {
         Ok(cli) => cli,
         // clap quotes a wrong argument as it came.
-        Err(error) if error.to_string().contains(|c| c != '\n' && crate::text::is_active(c)) => {
+        Err(error)
+            if error.to_string().contains(|c| c != '\n' && crate::text::is_unsafe_to_print(c)) =>
+        {
             return Failure::Usage(error.to_string()).report();
         }
         Err(error) => error.exit(),

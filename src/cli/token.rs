@@ -26,7 +26,7 @@ pub fn run(Arguments { name, watch }: Arguments) -> Result<ExitCode, Failure> {
     let role = if watch { Role::Watch } else { Role::Control };
     let token = match home.listing(&name) {
         Some(listing) => listing.token(role),
-        None => home.kept_token(&name, role)?,
+        None => home.stored_token(&name, role)?,
     };
     writeln!(io::stdout(), "{}", token.reveal())?;
     Ok(ExitCode::SUCCESS)

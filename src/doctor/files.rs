@@ -10,7 +10,7 @@ use json_comments::StripComments;
 use serde_json::Value;
 
 use super::{Diagnosis, Verdict};
-use crate::text::{line_at, read_start};
+use crate::text::{line_at, read_prefix};
 
 /// Claude Code keeps its history in the same file as its servers.
 const MAX_MIB: u64 = 64;
@@ -33,7 +33,7 @@ pub fn read(agent: &str, path: &Path) -> Result<Option<String>, Diagnosis> {
         length if length > MAX_MIB << 20 => {
             Err(io::Error::other(format!("it is over {MAX_MIB} MiB")))
         }
-        _ => read_start(fs::File::open(path)?, (MAX_MIB << 20) as usize),
+        _ => read_prefix(fs::File::open(path)?, (MAX_MIB << 20) as usize),
     });
     match text.map_err(|error| (error.kind(), error)) {
         Ok(text) => Ok(Some(text)),

@@ -88,7 +88,7 @@ impl Claim {
         Ok(())
     }
 
-    pub fn note_at_rest(&self) {
+    pub fn mark_at_rest(&self) {
         let _ = fs::remove_file(self.folder.join(UNSETTLED_FILE));
     }
 }
@@ -133,7 +133,7 @@ impl Home {
     }
 
     /// The folders of the runners that share this name's ledger, which is in the first.
-    pub fn family(&self, name: &Name) -> Vec<PathBuf> {
+    pub fn folders_sharing_ledger(&self, name: &Name) -> Vec<PathBuf> {
         let is_numbered = |other: &Name| {
             let number = other.0.strip_prefix(&name.0).and_then(|rest| rest.strip_prefix('-'));
             number
@@ -149,7 +149,7 @@ impl Home {
     }
 
     /// The runners that have ended, and may have left a robot in motion.
-    pub fn unsettled(&self) -> Vec<Name> {
+    pub fn possibly_left_moving(&self) -> Vec<Name> {
         let is_unsettled = |name: &Name| {
             self.runner(name).join(UNSETTLED_FILE).exists() && self.listing(name).is_none()
         };
@@ -157,7 +157,7 @@ impl Home {
     }
 
     /// What this runner left in motion when it ended is at rest, or has been looked at.
-    pub fn settle(&self, name: &Name) {
+    pub fn mark_at_rest(&self, name: &Name) {
         if self.listing(name).is_none() {
             let _ = fs::remove_file(self.runner(name).join(UNSETTLED_FILE));
         }

@@ -5,11 +5,11 @@ use std::{io, path::Path};
 use super::JOURNAL_FILE;
 use crate::{
     protocol::{Body, Event, Json, ObjectiveUpdated},
-    sqlite::Untouched,
+    sqlite::ReadOnlyDatabase,
 };
 
 fn select(folder: &Path, query: &str) -> io::Result<Vec<Event>> {
-    let journal = Untouched::open(&folder.join(JOURNAL_FILE))?;
+    let journal = ReadOnlyDatabase::open(&folder.join(JOURNAL_FILE))?;
     let texts = || -> rusqlite::Result<Vec<String>> {
         journal.prepare(query)?.query_map([], |row| row.get(0))?.collect()
     };

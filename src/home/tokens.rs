@@ -55,7 +55,7 @@ impl fmt::Debug for Token {
 
 impl Home {
     /// The token that runners of this name keep for `role`, made on first use.
-    pub fn kept_token(&self, name: &Name, role: Role) -> io::Result<Token> {
+    pub fn stored_token(&self, name: &Name, role: Role) -> io::Result<Token> {
         let folder = self.create_runner(name)?;
         let path = folder.join(match role {
             Role::Control => "control.token",

@@ -134,7 +134,7 @@ impl Listener {
             let mut role = None;
             let handshake = Handshake { keys, has_room_to_watch, role: &mut role };
             let shaking = async {
-                let stream = socket::tuned(stream).ok()?;
+                let stream = socket::with_low_latency(stream).ok()?;
                 let stream: Box<dyn Stream> = match tls {
                     Some(tls) => Box::new(tls.accept(stream).await.ok()?),
                     None => Box::new(stream),

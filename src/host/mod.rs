@@ -117,9 +117,9 @@ impl Host {
         // A token from the environment is never written down, so local clients get one of this run.
         let control_token = match given_token {
             Some(_) => Token::random(),
-            None => home.kept_token(&name, Role::Control)?,
+            None => home.stored_token(&name, Role::Control)?,
         };
-        let watch_token = home.kept_token(&name, Role::Watch)?;
+        let watch_token = home.stored_token(&name, Role::Watch)?;
         let control_keys = given_token
             .into_iter()
             .chain([control_token.clone()])
@@ -128,8 +128,11 @@ impl Host {
         let listener = Listener::bind(listen, tls, Arc::new(keys)).await?;
 
         let mut claim = home.claim(&name)?;
-        let (store, recovered, earlier) =
-            Store::open(&claim.folder, &home.family(&name), journal_mib.saturating_mul(1 << 20))?;
+        let (store, recovered, earlier) = Store::open(
+            &claim.folder,
+            &home.folders_sharing_ledger(&name),
+            journal_mib.saturating_mul(1 << 20),
+        )?;
         let now = Now::read();
         let identity = Identity {
             name: claim.name.to_string(),
@@ -204,7 +207,7 @@ impl Host {
             .await;
             linking.abort_all();
             if shared_hub.read(|hub| hub.control().is_at_rest()) {
-                claim.note_at_rest();
+                claim.mark_at_rest();
             }
             shared_hub.handle(ControlInput::Exit { reason });
         };

@@ -38,8 +38,8 @@ use crate::{
     tls,
 };
 
-const TLS_ADVICE: tls::Advice =
-    tls::Advice { ca_flag: "--ca", if_plain: "if that runner has no --tls-cert, use ws://" };
+const TLS_ADVICE: tls::ErrorAdvice =
+    tls::ErrorAdvice { ca_flag: "--ca", if_plain: "if that runner has no --tls-cert, use ws://" };
 
 pub struct Connection {
     pub socket: WebSocketStream<Box<dyn Stream>>,
@@ -131,8 +131,8 @@ async fn dial_url(
         false => Box::new(stream),
         true => match tls::connect(stream, bare_host(&url), ca, TLS_ADVICE).await {
             Ok(stream) => Box::new(stream),
-            Err(tls::Fault::Refused(cause)) => return Err(Rejected.because(cause)),
-            Err(tls::Fault::Broken(cause)) => return Err(Unreachable.because(cause)),
+            Err(tls::ConnectError::Refused(cause)) => return Err(Rejected.because(cause)),
+            Err(tls::ConnectError::Broken(cause)) => return Err(Unreachable.because(cause)),
         },
     };
     handshake(stream, url, token, Some(source)).await

@@ -191,10 +191,10 @@ impl Links {
     pub async fn add_dead_runners(&mut self) {
         let (home, is_wanted) = (self.address_book.home.clone(), self.discovery.is_some());
         let look = move || {
-            let names = home.unsettled().into_iter().filter_map(|name| {
+            let names = home.possibly_left_moving().into_iter().filter_map(|name| {
                 let events = last_state::motion(&home.runner(&name)).ok()?;
                 if events.is_empty() {
-                    home.settle(&name);
+                    home.mark_at_rest(&name);
                 }
                 (!events.is_empty()).then_some((name, events))
             });

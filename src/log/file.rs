@@ -44,7 +44,7 @@ fn open_to_append(path: &Path) -> io::Result<File> {
 }
 
 fn starts_with_a_time(path: &Path) -> bool {
-    let start = File::open(path).and_then(|file| text::read_start(file, 64)).unwrap_or_default();
+    let start = File::open(path).and_then(|file| text::read_prefix(file, 64)).unwrap_or_default();
     start.split(' ').next().is_some_and(|word| word.parse::<jiff::Timestamp>().is_ok())
 }
 

@@ -5,14 +5,14 @@ use std::{io, path::Path, sync::Arc};
 use super::{Recording, Skipped};
 use crate::{
     protocol::{Body, Event, Json, RunnerState, RunnerUpdated},
-    sqlite::Untouched,
+    sqlite::ReadOnlyDatabase,
 };
 
 pub const FILE: &str = crate::home::JOURNAL_FILE;
 pub const VERSION: i32 = 1;
 
 /// Gives each event's `seq` and text to `take`, in order.
-pub fn scan(database: &Untouched, mut take: impl FnMut(u64, &str)) -> io::Result<()> {
+pub fn scan(database: &ReadOnlyDatabase, mut take: impl FnMut(u64, &str)) -> io::Result<()> {
     let version = database.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0));
     let version = version.map_err(io::Error::other)?;
     if version > VERSION {
@@ -32,12 +32,12 @@ pub fn scan(database: &Untouched, mut take: impl FnMut(u64, &str)) -> io::Result
 }
 
 pub fn is_journal(database: &Path) -> io::Result<bool> {
-    Untouched::open(database)?.has_columns("events", &["seq", "item", "json"])
+    ReadOnlyDatabase::open(database)?.has_columns("events", &["seq", "item", "json"])
 }
 
 /// The runner is named after the journal's folder.
 pub fn read(path: &Path) -> io::Result<Recording> {
-    let database = Untouched::open(path)?;
+    let database = ReadOnlyDatabase::open(path)?;
     let whole_path = path.canonicalize()?;
     let named = match path.ends_with(FILE) {
         true => whole_path.parent().and_then(Path::file_name),

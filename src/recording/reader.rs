@@ -25,7 +25,7 @@ struct Labels {
 }
 
 fn version(lines: &mut Lines, source: &mut impl Read) -> io::Result<Option<Value>> {
-    let first = lines.next(source)?.or_else(|| lines.unended());
+    let first = lines.next(source)?.or_else(|| lines.unterminated());
     Ok(first.and_then(|line| line.json().ok()?.read::<Labels>().ok()?.reins_recording))
 }
 
@@ -63,7 +63,7 @@ pub fn scan(mut source: impl Read, mut take: impl FnMut(&str, Event)) -> io::Res
     while let Some(line) = lines.next(&mut source)? {
         read(line.number, line.json());
     }
-    if let Some(line) = lines.unended() {
+    if let Some(line) = lines.unterminated() {
         read(line.number, line.json().map_err(|_| eyre!("cut off")));
     }
     Ok(skipped)

@@ -142,7 +142,7 @@ impl Client {
     /// A dead runner is no longer named for what it left in motion.
     pub fn settle_dead_runner(&self, name: &RunnerName) {
         if let Ok(name) = name.parse() {
-            self.links.address_book().home.settle(&name);
+            self.links.address_book().home.mark_at_rest(&name);
         }
     }
 

@@ -127,7 +127,7 @@ fn parse(written: &str) -> Result<KeyEvent, String> {
     let mut letters = written.chars();
     // crokey reads "H" as "h", and takes nothing outside ASCII.
     if let (Some(letter), None) = (letters.next(), letters.next())
-        && !crate::text::is_active(letter)
+        && !crate::text::is_unsafe_to_print(letter)
     {
         return Ok(KeyCode::Char(letter).into());
     }
@@ -150,7 +150,7 @@ fn parse(written: &str) -> Result<KeyEvent, String> {
             false
         }
         KeyCode::Char(letter) => {
-            !crate::text::is_active(letter) && (!shift || letter.is_alphabetic())
+            !crate::text::is_unsafe_to_print(letter) && (!shift || letter.is_alphabetic())
         }
         _ => !shift || code == KeyCode::BackTab,
     };

@@ -155,7 +155,7 @@ impl Overlay for Editor {
                 }
                 return Flow::Close;
             }
-            _ if matches!(key.code, KeyCode::Char(typed) if text::is_active(typed)) => {}
+            _ if matches!(key.code, KeyCode::Char(typed) if text::is_unsafe_to_print(typed)) => {}
             _ => is_changed = self.area.input(key),
         }
         self.findings.take_if(|_| is_changed);

@@ -201,7 +201,7 @@ proptest! {
         desk.resize(width, height);
         for pick in keys {
             let screen = desk.press(names[pick.index(names.len())]).screen();
-            prop_assert!(!screen.contains(|c| c != '\n' && crate::text::is_active(c)), "{screen}");
+            prop_assert!(!screen.contains(|c| c != '\n' && crate::text::is_unsafe_to_print(c)), "{screen}");
         }
     }
 }

@@ -109,7 +109,7 @@ async fn reach(home: &Home, name: &Name, role: Role) -> Result<TcpStream, Outage
         let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
         // Events must wait in the runner, where a reply can overtake them, and not here.
         socket.set_recv_buffer_size(WINDOW_BYTES / 2)?;
-        socket::tuned(socket.connect(address).await?)
+        socket::with_low_latency(socket.connect(address).await?)
     };
     let stream =
         connecting.await.map_err(|error| OutageKind::Unreachable.because(error.to_string()))?;

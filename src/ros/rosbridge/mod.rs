@@ -26,8 +26,10 @@ use crate::{
     tls,
 };
 
-const TLS_ADVICE: tls::Advice =
-    tls::Advice { ca_flag: "--ros-ca", if_plain: "if that bridge has no certificate, use ws://" };
+const TLS_ADVICE: tls::ErrorAdvice = tls::ErrorAdvice {
+    ca_flag: "--ros-ca",
+    if_plain: "if that bridge has no certificate, use ws://",
+};
 
 /// Runs one connection to its end.
 pub async fn drive(
@@ -88,7 +90,9 @@ async fn dial(url: Uri, ca: Option<&Path>) -> Result<WebSocketStream<Box<dyn Str
         false => Box::new(stream),
         true => match tls::connect(stream, socket::bare_host(&url), ca, TLS_ADVICE).await {
             Ok(stream) => Box::new(stream),
-            Err(tls::Fault::Refused(cause) | tls::Fault::Broken(cause)) => bail!(cause),
+            Err(tls::ConnectError::Refused(cause) | tls::ConnectError::Broken(cause)) => {
+                bail!(cause)
+            }
         },
     };
     let login = url.authority().and_then(|it| Some(it.as_str().rsplit_once('@')?.0));

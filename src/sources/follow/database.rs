@@ -12,7 +12,7 @@ use super::{
     tail::Stamp,
     unknown,
 };
-use crate::{protocol::Json, sqlite::Untouched};
+use crate::{protocol::Json, sqlite::ReadOnlyDatabase};
 
 const COLUMNS: [&str; 6] =
     ["event_id", "motebit_id", "event_type", "payload", "version_clock", "timestamp"];
@@ -38,7 +38,7 @@ fn json(value: ValueRef) -> Json {
 impl Database {
     pub fn open(path: &Path, label: &str) -> io::Result<Self> {
         let identity = Stamp::from(path.metadata()?).identity;
-        let database = Untouched::open(path)?;
+        let database = ReadOnlyDatabase::open(path)?;
         if !database.has_columns("events", &COLUMNS)? {
             // Its table may be yet to come, in a write-ahead log, so this is not final.
             return Err(io::Error::other(
@@ -58,7 +58,7 @@ impl Database {
         if Stamp::from(path.metadata()?).identity != self.identity {
             return Ok(Progress::Replaced(Some("was replaced")));
         }
-        let database = Untouched::open(path)?;
+        let database = ReadOnlyDatabase::open(path)?;
         loop {
             let rows = match self.next_page(&database) {
                 Ok(Some(rows)) => rows,
@@ -83,7 +83,10 @@ impl Database {
     }
 
     /// `None` if the last row read is no longer there.
-    fn next_page(&self, database: &Untouched) -> rusqlite::Result<Option<Vec<(i64, Record)>>> {
+    fn next_page(
+        &self,
+        database: &ReadOnlyDatabase,
+    ) -> rusqlite::Result<Option<Vec<(i64, Record)>>> {
         let snapshot = database.unchecked_transaction()?;
         if let Some((number, id)) = &self.last {
             let select = "SELECT event_id FROM events WHERE rowid = ?1";

@@ -24,7 +24,7 @@ use crate::{
         Body, Event, Json, Level, Method, Refusal, RefusalCode, RunnerState, RunnerUpdated,
     },
     recording::journal,
-    sqlite::Untouched,
+    sqlite::ReadOnlyDatabase,
 };
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
@@ -106,7 +106,7 @@ impl Follower {
     /// the newest event of each objective that the store still has.
     fn remember(&self, journal: &Path, intake: &mut Intake) -> io::Result<Vec<Event>> {
         let (mut objectives, mut last_seq, mut follows_gap) = (HashMap::new(), 0, false);
-        journal::scan(&Untouched::open(journal)?, |seq, text| {
+        journal::scan(&ReadOnlyDatabase::open(journal)?, |seq, text| {
             follows_gap |= seq != std::mem::replace(&mut last_seq, seq) + 1;
             let Ok(event) = Json::parse(text).map(Event::decode) else { return };
             match &event.body {

@@ -11,7 +11,7 @@ use super::{
     unknown,
 };
 use crate::{
-    lines::{Line, Lines, MAX_LINE_BYTES},
+    lines::{Lines, MAX_LINE_BYTES, NumberedLine},
     protocol::{Json, json::mend_surrogates},
 };
 
@@ -23,7 +23,7 @@ pub struct Text {
     lines: Lines,
     form: Option<(Form, Kind)>,
     /// What was read to tell the form, and has not been taken in.
-    held: Vec<Line>,
+    held: Vec<NumberedLine>,
     held_bytes: usize,
     may_be_document: bool,
     /// The kind of the newest held line that is a record, and how many in a row are.
@@ -58,11 +58,11 @@ fn list(text: &str) -> serde_json::Result<(Vec<&RawValue>, Option<Kind>)> {
     })
 }
 
-fn record(line: &Line) -> color_eyre::Result<Record> {
+fn record(line: &NumberedLine) -> color_eyre::Result<Record> {
     line.json().map(|json| Record::new(&json))
 }
 
-fn event(line: &Line) -> Outcome {
+fn event(line: &NumberedLine) -> Outcome {
     record(line).map_err(|error| Fault::Unreadable(format!("{error:#}")))?.event()
 }
 
@@ -98,7 +98,7 @@ impl Text {
         Ok(())
     }
 
-    fn hold(&mut self, line: Line) -> io::Result<()> {
+    fn hold(&mut self, line: NumberedLine) -> io::Result<()> {
         let text = line.text.as_deref().unwrap_or_default();
         let fields = record(&line).ok();
         let kind = fields.as_ref().and_then(Record::kind);
@@ -130,15 +130,15 @@ impl Text {
     /// Decides on what has been read. Blank text stays undecided.
     pub fn decide(&mut self) -> io::Result<()> {
         if self.form.is_none()
-            && let Some(line) = self.lines.unended()
+            && let Some(line) = self.lines.unterminated()
         {
             let is_whole = line.json().is_ok();
             if is_whole || self.may_be_document && self.held_kind.is_none() || self.held.is_empty()
             {
-                self.lines.skip_unended();
+                self.lines.skip_unterminated();
                 self.hold(line)?;
             } else if self.may_be_document && self.document_kind(Some(&line)).is_ok() {
-                self.lines.skip_unended();
+                self.lines.skip_unterminated();
                 self.held.push(line);
             }
         }
@@ -163,7 +163,7 @@ impl Text {
     }
 
     /// The held lines, each at its number.
-    fn document(&self, last: Option<&Line>) -> String {
+    fn document(&self, last: Option<&NumberedLine>) -> String {
         let (mut text, mut number) = (String::with_capacity(self.held_bytes), 1);
         for line in self.held.iter().chain(last) {
             text.extend((number..line.number).map(|_| '\n'));
@@ -173,7 +173,7 @@ impl Text {
         mend_surrogates(&text).into_owned()
     }
 
-    fn document_kind(&self, last: Option<&Line>) -> serde_json::Result<Option<Kind>> {
+    fn document_kind(&self, last: Option<&NumberedLine>) -> serde_json::Result<Option<Kind>> {
         let text = self.document(last);
         let (records, if_empty) = list(&text)?;
         let kind = |raw: &&RawValue| Record::new(&Json::of(raw)).kind();
@@ -193,11 +193,11 @@ impl Text {
                     intake.take(&mut self.reading, line.number, event(&line));
                 }
                 // No longer line starts with a whole object, so its line break is not waited for.
-                if let Some(line) = self.lines.unended()
+                if let Some(line) = self.lines.unterminated()
                     && line.text.as_ref().is_ok_and(|text| text.ends_with('}'))
                     && let Ok(whole) = record(&line)
                 {
-                    self.lines.skip_unended();
+                    self.lines.skip_unterminated();
                     intake.take(&mut self.reading, line.number, whole.event());
                 }
             }
@@ -220,8 +220,8 @@ impl Text {
 
     /// No more will come.
     pub fn finish(&mut self, intake: &mut Intake) {
-        if let Some(line) = self.lines.unended() {
-            self.lines.skip_unended();
+        if let Some(line) = self.lines.unterminated() {
+            self.lines.skip_unterminated();
             let cause = line.text.err().unwrap_or("cut off");
             intake.take(&mut self.reading, line.number, Err(Fault::Unreadable(cause.into())));
         }
