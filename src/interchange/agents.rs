@@ -6,26 +6,17 @@ use std::{
     sync::Arc,
 };
 
-use ahp_types::actions::{SessionMetaChangedAction, StateAction};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Serialize;
+use serde_json::Value;
 
 use super::mapper::{Context, Disposition, Mapped, Note};
 use crate::{
     fleet::words,
-    protocol::{Body, Event, Json},
+    protocol::{Body, Event},
 };
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const LISTED_DROPS: usize = 10;
-
-/// An action does not say whose it is, and a file may hold many sessions.
-#[derive(Serialize)]
-struct Line<'a> {
-    #[serde(flatten)]
-    action: &'a StateAction,
-    channel: String,
-}
 
 /// Returns lines for a person on what became of the events.
 pub fn write(out: &mut dyn Write, events: &[(Arc<str>, Event)]) -> io::Result<Vec<String>> {
@@ -38,22 +29,21 @@ pub fn write(out: &mut dyn Write, events: &[(Arc<str>, Event)]) -> io::Result<Ve
         let Mapped { mut actions, note } = context.map(&agent.event, event.at);
         // The action replaces the whole map, so each carries every total.
         if context.meta != meta_before {
-            let meta = Json::of(&context.meta).read().ok();
-            actions.push(StateAction::SessionMetaChanged(SessionMetaChangedAction { meta }));
+            actions.push(super::actions::meta_changed(&context.meta));
         }
-        for action in &actions {
-            super::write_line(out, &Line { action, channel: channel(action, &agent.session_id) })?;
+        for mut action in actions {
+            // An action does not name its session, and one file may hold many sessions.
+            action["channel"] = channel(&action, &agent.session_id).into();
+            super::write_line(out, &action)?;
         }
         tally.count(&agent.session_id, note);
     }
     Ok(tally.lines())
 }
 
-fn channel(action: &StateAction, session: &str) -> String {
-    let scheme = match action {
-        StateAction::SessionMetaChanged(_) | StateAction::SessionCreationFailed(_) => "ahp-session",
-        _ => "ahp-chat",
-    };
+fn channel(action: &Value, session: &str) -> String {
+    let is_of_session = action["type"].as_str().is_some_and(|kind| kind.starts_with("session/"));
+    let scheme = if is_of_session { "ahp-session" } else { "ahp-chat" };
     format!("{scheme}:/{}", utf8_percent_encode(session, RESERVED))
 }
 

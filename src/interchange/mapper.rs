@@ -5,8 +5,8 @@
 
 use std::collections::VecDeque;
 
-use ahp_types::actions::StateAction;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use super::actions;
@@ -35,7 +35,7 @@ pub struct Note {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mapped {
-    pub actions: Vec<StateAction>,
+    pub actions: Vec<Value>,
     pub note: Note,
 }
 
@@ -88,7 +88,7 @@ struct Mapping<'a> {
     event: &'a AgentEventFields,
     index: u64,
     at: Millis,
-    actions: Vec<StateAction>,
+    actions: Vec<Value>,
 }
 
 type Verdict = (Disposition, &'static str);

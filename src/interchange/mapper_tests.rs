@@ -32,7 +32,7 @@ fn map_all(context: &mut Context, events: &[&str]) -> Vec<Outcome> {
 
 fn wire(events: &[&str]) -> Vec<Value> {
     let mapped = map_all(&mut Context::default(), events).into_iter();
-    mapped.flat_map(|mapped| mapped.actions).map(|action| json!(action)).collect()
+    mapped.flat_map(|mapped| mapped.actions).collect()
 }
 
 /// Folds actions, as read from the wire, with AHP's own reducers. Returns the chat, the session,
@@ -47,6 +47,9 @@ pub(super) fn reduce(wire: &[Value]) -> (Value, Value, usize) {
     let mut ignored = 0;
     for line in wire {
         let action: StateAction = serde_json::from_value(line.clone()).unwrap();
+        let mut bare = line.clone();
+        bare.as_object_mut().unwrap().shift_remove("channel");
+        assert_eq!(Json::of(&action), Json::of(&bare), "AHP's own types write it differently");
         let outcome = match line["type"].as_str().unwrap().starts_with("chat/") {
             true => apply_action_to_chat(&mut chat, &action),
             false => apply_action_to_session(&mut session, &action),
@@ -57,8 +60,7 @@ pub(super) fn reduce(wire: &[Value]) -> (Value, Value, usize) {
     (json!(chat), json!(session), ignored)
 }
 
-fn outline(action: &StateAction) -> String {
-    let action = json!(action);
+fn outline(action: &Value) -> String {
     let (_, kind) = action["type"].as_str().unwrap().split_once('/').unwrap();
     let part = &action["part"];
     let named = [&action["toolCallId"], &part["id"], &part["kind"], &action["turnId"]];
@@ -214,7 +216,7 @@ fn any_events(turns: &'static [&str]) -> impl Strategy<Value = Vec<(AgentEventFi
 
 fn actions(context: &mut Context, events: &[(AgentEventFields, i64)]) -> Vec<Value> {
     let actions = events.iter().flat_map(|(event, at)| context.map(event, *at).actions);
-    actions.map(|action| json!(action)).collect()
+    actions.collect()
 }
 
 proptest! {
