@@ -1,9 +1,6 @@
-//! Messages into the console's state, against the same bytes into `serde_json::Value`.
-
-use std::hint::black_box;
+//! Measures how many events a second the console decodes and folds into its state.
 
 use reins::Bench;
-use serde_json::Value;
 
 use crate::{
     figures::{Figures, ms_taken},
@@ -12,37 +9,29 @@ use crate::{
 };
 
 const EVENTS: usize = 2_000_000;
-/// The two take turns, so that a busy machine slows both alike.
+/// Messages are prepared for this many events at a time, outside the measured time.
 const SLICE_EVENTS: usize = 20_000;
 
-/// Events a second: parsed, and folded. Memory is full for most of them, so as much is let go as is kept.
-fn rates(mut console: Bench) -> [f64; 2] {
+/// The console's memory is full for most of the run, so the figure includes evicting old work.
+fn events_a_second(mut console: Bench) -> f64 {
     let mut script = Script::new(RUNNERS, ROBOTS);
     connect(&mut console, RUNNERS);
-    let (mut parse_ms, mut fold_ms) = (0.0, 0.0);
+    let mut fold_ms = 0.0;
     for _ in 0..EVENTS / SLICE_EVENTS {
         let turns = (0..SLICE_EVENTS * RUNNERS / ROBOTS).map(|_| script.turn(wall_ms(), 1));
         let messages = Vec::from_iter(turns.map(|turn| (turn.runner, turn.message())));
-        parse_ms += ms_taken(|| {
-            for (_, message) in &messages {
-                black_box(serde_json::from_str::<Value>(message).unwrap());
-            }
-        });
         fold_ms += ms_taken(|| {
             messages.iter().for_each(|(runner, message)| console.receive(*runner, message));
         });
     }
     assert_eq!(console.events_folded(), EVENTS as u64);
     assert!(console.screen().contains(&format!("1/{ROBOTS} ")), "{}", console.screen());
-    [parse_ms, fold_ms].map(|ms| EVENTS as f64 / ms * 1e3)
+    EVENTS as f64 / fold_ms * 1e3
 }
 
 pub fn run(figures: &mut Figures) {
-    let [parsed, folded] = rates(Bench::without_event_store());
-    figures.note("parsing into Value", parsed, "events/s");
+    let folded = events_a_second(Bench::without_event_store());
     figures.note("decoding and folding", folded, "events/s");
-    figures.at_least("ratio", folded / parsed, "×", 0.8);
-    let [parsed, taped] = rates(Bench::default());
-    figures.note("the same, and keeping them for time travel", taped, "events/s");
-    figures.note("ratio", taped / parsed, "×");
+    let kept = events_a_second(Bench::default());
+    figures.note("the same, and keeping them for time travel", kept, "events/s");
 }

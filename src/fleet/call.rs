@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     Stamped,
     agent::Act,
-    index::{Placement, Robots},
+    index::{LaneIds, Placement},
 };
 use crate::protocol::{AgentActivity, Json, Millis, ToolResult};
 
@@ -68,7 +68,7 @@ impl ToolCall {
         Some(Placement {
             first_seq: self.events().next()?.seq,
             period: self.ended_at().map(|end| (self.started_at(), end)),
-            robots: robot.map_or(Robots::None, |robot| Robots::One(robot.into())),
+            robots: robot.map(LaneIds::one).unwrap_or_default(),
             round: self.round().map(|(objective, round)| (objective.into(), round)),
             ..Placement::default()
         })

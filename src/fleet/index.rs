@@ -2,13 +2,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    ops::{Deref, Range},
+    ops::Range,
     sync::{Arc, OnceLock},
 };
 
-use itertools::Itertools;
-
-use super::{Attention, Stamped, sorted::Sorted};
+use super::{Attention, Stamped};
 use crate::protocol::{Millis, Name, Robot, RobotLink, StopSent};
 
 /// Where on its shelf a mission or a call is.
@@ -29,41 +27,27 @@ impl WorkId {
     const LEAST: Self = Self { first_seq: 0, slot: Slot::Mission(0) };
 }
 
-/// The lanes that a mission or a call lies on, sorted. Cheap to clone, since every event takes
-/// two placements.
+/// The sorted ids of the lanes that a mission or a call is shown on. A slice takes less memory than a
+/// set, and is cheap to clone into a [`Placement`].
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) enum Robots {
-    #[default]
-    None,
-    One(Name),
-    Many(Arc<[Name]>),
-}
+pub(super) struct LaneIds(Arc<[Name]>);
 
-impl Robots {
-    pub fn add(&mut self, robots: impl IntoIterator<Item = Name>) {
-        let mut more = BTreeSet::new();
-        for robot in robots {
-            match self {
-                Self::None => *self = Self::One(robot),
-                _ if self.binary_search(&robot).is_ok() => {}
-                _ => more.extend([robot]),
-            }
-        }
-        if !more.is_empty() {
-            *self = Self::Many(self.iter().cloned().merge(more).collect());
+impl LaneIds {
+    pub fn one(id: &str) -> Self {
+        Self([id.into()].into())
+    }
+
+    pub fn add(&mut self, ids: impl IntoIterator<Item = Name>) {
+        let mut new =
+            BTreeSet::from_iter(ids.into_iter().filter(|id| self.0.binary_search(id).is_err()));
+        if !new.is_empty() {
+            new.extend(self.iter().cloned());
+            self.0 = new.into_iter().collect();
         }
     }
-}
 
-impl Deref for Robots {
-    type Target = [Name];
-
-    fn deref(&self) -> &[Name] {
-        match self {
-            Self::None => &[],
-            Self::One(robot) => std::slice::from_ref(robot),
-            Self::Many(robots) => robots,
-        }
+    pub fn iter(&self) -> impl Iterator<Item = &Name> {
+        self.0.iter()
     }
 }
 
@@ -75,7 +59,7 @@ pub(super) struct Placement {
     pub period: Option<(Millis, Millis)>,
     /// `None` for a call.
     pub mission_started_at: Option<Millis>,
-    pub robots: Robots,
+    pub robots: LaneIds,
     pub round: Option<(String, u64)>,
     pub rerun_of: Option<String>,
     pub failed: bool,
@@ -83,14 +67,8 @@ pub(super) struct Placement {
     pub goal: Option<String>,
 }
 
-impl Placement {
-    fn beginning(&self) -> (u64, &[Name], bool) {
-        (self.first_seq, &self.robots, self.is_plan)
-    }
-}
-
 /// Work in the order in which it began.
-pub(super) type Sequence = Sorted<WorkId>;
+pub(super) type Sequence = BTreeSet<WorkId>;
 
 /// A mission's place in a list, where the greatest comes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,7 +90,7 @@ pub(super) struct Lane {
     plans: usize,
     pub all: Sequence,
     pub live: Sequence,
-    by_end: Sorted<(Millis, WorkId)>,
+    by_end: BTreeSet<(Millis, WorkId)>,
     longest_ms: Millis,
 }
 
@@ -134,13 +112,13 @@ impl Lane {
     }
 
     pub fn newest_seq(&self) -> Option<u64> {
-        self.all.back().map(|id| id.first_seq)
+        self.all.last().map(|id| id.first_seq)
     }
 
     /// All work that overlaps the window, and a little that follows it.
     pub fn during(&self, window: Range<Millis>) -> impl Iterator<Item = WorkId> {
         let last_end = window.end.saturating_add(self.longest_ms);
-        let ended = self.by_end.starting_at(&(window.start, WorkId::LEAST));
+        let ended = self.by_end.range((window.start, WorkId::LEAST)..);
         let ended = ended.take_while(move |(end, _)| *end <= last_end).map(|(_, id)| id);
         ended.chain(self.live.iter()).copied()
     }
@@ -150,7 +128,7 @@ impl Lane {
 pub(super) struct Index {
     pub all: Sequence,
     pub live: Sequence,
-    pub ranks: Sorted<Rank>,
+    pub ranks: BTreeSet<Rank>,
     /// Missions that failed or were lost in the runner's present.
     pub failed: Sequence,
     /// What `failed` asks of a human. It is worked out again after a failure or a rerun changes.
@@ -158,7 +136,7 @@ pub(super) struct Index {
     pub lanes: BTreeMap<Name, Lane>,
     pub has_new_lane: bool,
     /// By objective, numbered by round.
-    pub rounds: HashMap<String, Sorted<(u64, WorkId)>>,
+    pub rounds: HashMap<String, BTreeSet<(u64, WorkId)>>,
     /// By the mission that was run again.
     pub reruns: HashMap<String, Sequence>,
     /// Plans, by the goal that they serve.
@@ -180,14 +158,12 @@ impl Index {
         if old == new {
             return;
         }
-        // Most moves are only an ending, which leaves the order of beginning as it is.
-        let is_reordered = old.map(Placement::beginning) != new.map(Placement::beginning);
         for (placement, member) in [(old, false), (new, true)] {
             if let Some(placement) = placement {
-                self.set(slot, placement, member, is_reordered);
+                self.set(slot, placement, member);
             }
         }
-        for robot in old.filter(|_| is_reordered).iter().flat_map(|old| old.robots.iter()) {
+        for robot in old.iter().flat_map(|old| old.robots.iter()) {
             let is_empty = |lane: &Lane| lane.all.is_empty() && lane.robot.is_none();
             if self.lanes.get(robot).is_some_and(is_empty) {
                 self.lanes.remove(robot);
@@ -195,34 +171,30 @@ impl Index {
         }
     }
 
-    fn set(&mut self, slot: Slot, placement: &Placement, member: bool, is_reordered: bool) {
+    fn set(&mut self, slot: Slot, placement: &Placement, member: bool) {
         let id = WorkId { first_seq: placement.first_seq, slot };
         let is_live = placement.period.is_none();
-        if is_reordered {
-            self.all.set(id, member);
-        }
+        set_member(&mut self.all, id, member);
         if is_live {
-            self.live.set(id, member);
+            set_member(&mut self.live, id, member);
         }
         if let Some(started_at) = placement.mission_started_at {
-            self.ranks.set(Rank { is_live, started_at, id }, member);
+            set_member(&mut self.ranks, Rank { is_live, started_at, id }, member);
         }
         if placement.failed {
-            self.failed.set(id, member);
+            set_member(&mut self.failed, id, member);
         }
         for robot in placement.robots.iter() {
             let lane = self.lane_mut(robot.clone());
-            if is_reordered {
-                lane.all.set(id, member);
-            }
-            if is_reordered && placement.is_plan {
+            set_member(&mut lane.all, id, member);
+            if placement.is_plan {
                 lane.plans = lane.plans.saturating_add_signed(if member { 1 } else { -1 });
             }
             match placement.period {
-                None => lane.live.set(id, member),
+                None => set_member(&mut lane.live, id, member),
                 Some((from, to)) => {
                     lane.longest_ms = lane.longest_ms.max(to - from);
-                    lane.by_end.set((to, id), member);
+                    set_member(&mut lane.by_end, (to, id), member);
                 }
             }
         }
@@ -238,9 +210,17 @@ impl Index {
     }
 }
 
-fn set_in<T: Ord>(groups: &mut HashMap<String, Sorted<T>>, group: &str, key: T, member: bool) {
+fn set_member<T: Ord>(set: &mut BTreeSet<T>, item: T, member: bool) {
+    if member {
+        set.insert(item)
+    } else {
+        set.remove(&item)
+    };
+}
+
+fn set_in<T: Ord>(groups: &mut HashMap<String, BTreeSet<T>>, group: &str, key: T, member: bool) {
     let members = groups.entry(group.into()).or_default();
-    members.set(key, member);
+    set_member(members, key, member);
     if members.is_empty() {
         groups.remove(group);
     }

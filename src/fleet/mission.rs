@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Plan, Stamped,
-    index::{Placement, Robots},
+    index::{LaneIds, Placement},
     step::{Dispatch, Failure, Step, StepView},
 };
 use crate::protocol::{
@@ -14,8 +14,8 @@ use crate::protocol::{
 
 /// A transcript can claim any `step_total`; this many steps are listed at most.
 const LISTED_STEPS: usize = 10_000;
-/// Room is made at once for this many of the planned steps.
-const RESERVED_STEPS: usize = 4;
+/// Up to this length, the list of steps grows one at a time, so that short missions waste no memory.
+const FEW_STEPS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MissionRun {
@@ -38,7 +38,7 @@ pub struct MissionRun {
     pub(super) lost: Option<Stamped<String>>,
     /// The newest dispatch or result: a hold that is older has ended.
     pub(super) progress_seq: u64,
-    pub(super) robots: Robots,
+    pub(super) robots: LaneIds,
     pub(super) planned: Option<Box<Plan>>,
     pub(super) bytes: usize,
     /// The `seq` of each event that is held without its bulk, in order.
@@ -70,7 +70,7 @@ impl MissionRun {
             finished: None,
             lost: None,
             progress_seq: 0,
-            robots: Robots::default(),
+            robots: LaneIds::default(),
             planned: None,
             bytes: 0,
             abridged: Vec::new(),
@@ -112,8 +112,6 @@ impl MissionRun {
             Body::MissionStarted(started) => {
                 let planned = started.mission.planned_robots().flatten();
                 self.robots.add(planned.filter(|robot| !robot.contains("{{")));
-                let expected = started.mission.step_count().min(RESERVED_STEPS);
-                self.steps.reserve_exact(expected.saturating_sub(self.steps.len()));
                 stamp.on(started).claim_or_replace(&mut self.started, replaces)
             }
             Body::StepStarted(event) => {
@@ -172,7 +170,7 @@ impl MissionRun {
     pub(super) fn step_mut(&mut self, index: usize) -> &mut Step {
         let place = self.steps.binary_search_by_key(&index, |step| step.index);
         let place = place.unwrap_or_else(|place| {
-            if self.steps.len() < RESERVED_STEPS {
+            if self.steps.len() < FEW_STEPS {
                 self.steps.reserve_exact(1);
             }
             self.steps.insert(place, Step::new(index));

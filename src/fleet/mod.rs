@@ -17,7 +17,6 @@ mod plan;
 mod record;
 mod robot;
 mod runner;
-mod sorted;
 mod span;
 mod stamped;
 mod status;

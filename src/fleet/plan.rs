@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::{
     MissionRun, StepView,
-    index::Robots,
+    index::LaneIds,
     stamped::Stamped,
     step::{Dispatch, Ending},
     words,
@@ -249,7 +249,7 @@ impl MissionRun {
             None => &mut plan.own,
         };
         let is_new = facts.add(Fact { stage, event });
-        self.robots = Robots::One(plan.emitter().into());
+        self.robots = LaneIds::one(plan.emitter());
         self.finished = plan.end().map(|end| end.stamp().on(outcome(end)));
         if let Some(end) = &self.finished {
             self.last_at = end.at.max(self.started_at);

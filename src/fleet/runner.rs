@@ -180,7 +180,6 @@ impl RunnerView {
 
     fn fold(&mut self, events: Vec<Event>, present: bool) -> Option<(Level, String)> {
         let mut complaint = None;
-        self.record.prefetch(&events);
         for event in events {
             match &event.body {
                 Body::Unreadable { cause, .. } if event.seq == 0 => {

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use smallvec::SmallVec;
-
 use super::{MissionRun, Stamped};
 use crate::{
     draft::RecordedOutputs,
@@ -13,7 +11,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Step {
     pub index: usize,
-    pub attempts: SmallVec<[AttemptRecord; 1]>,
+    pub attempts: Vec<AttemptRecord>,
     pub ending: Option<Stamped<Ending>>,
 }
 
@@ -46,7 +44,8 @@ pub(super) struct Ending {
 
 impl Step {
     pub fn new(index: usize) -> Self {
-        Self { index, attempts: SmallVec::new(), ending: None }
+        // Most steps have one attempt, and an empty `Vec` would grow straight to four.
+        Self { index, attempts: Vec::with_capacity(1), ending: None }
     }
 
     pub fn attempt_mut(&mut self, number: u64) -> &mut AttemptRecord {

@@ -177,9 +177,7 @@ impl ClientSession {
 
     pub fn receive(&mut self, text: &str, now: u64) {
         self.heard(now);
-        if let Some(events) = Event::all_in_usual(text) {
-            return self.events(events, text.len());
-        }
+
         let handled = Message::parse(text).and_then(|message| match message.method.as_deref() {
             Some("events") => message.params().map(|rpc::Events { events }| {
                 self.events(events.into_iter().map(Event::decode).collect(), text.len());

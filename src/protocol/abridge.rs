@@ -1,8 +1,5 @@
 //! Events without their bulk, for a client that needs to know how things stand first.
 
-use std::sync::LazyLock;
-
-use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -98,8 +95,7 @@ impl Event {
             abridged: bool,
         }
         // Nearly every event lacks the word, and so needs no second parse.
-        static WORD: LazyLock<Finder> = LazyLock::new(|| Finder::new("abridged"));
-        WORD.find(self.json.text().as_bytes()).is_some()
+        self.json.text().contains("abridged")
             && self.json.read::<Mark>().is_ok_and(|mark| mark.abridged)
     }
 }

@@ -3,11 +3,7 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
 use schemars::JsonSchema;
-use serde::{
-    Deserialize, Deserializer, Serialize, Serializer,
-    de::{self, DeserializeOwned, IgnoredAny, MapAccess, Visitor},
-    ser::Error,
-};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned, ser::Error};
 use serde_json::{Value, value::RawValue};
 
 use super::limits;
@@ -28,32 +24,7 @@ impl Serialize for Json {
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_newtype_struct(RAW_VALUE, TextOfValue)
-    }
-}
-
-/// The name by which a [`RawValue`] asks serde_json for a value's text, which comes checked.
-/// Asking directly spares the second check that a `RawValue` makes, about 7% of a fold.
-const RAW_VALUE: &str = "$serde_json::private::RawValue";
-
-struct TextOfValue;
-
-impl<'de> Visitor<'de> for TextOfValue {
-    type Value = Json;
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("any JSON value")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut wrapper: A) -> Result<Json, A::Error> {
-        let entry = wrapper.next_entry::<IgnoredAny, &str>()?;
-        let (_, text) = entry.ok_or_else(|| de::Error::invalid_length(0, &self))?;
-        Ok(Json::already_checked(text))
-    }
-
-    /// serde_json does not promise that name. One that does not know it comes here.
-    fn visit_newtype_struct<D: Deserializer<'de>>(self, input: D) -> Result<Json, D::Error> {
-        Ok(Json::already_checked(<&RawValue>::deserialize(input)?.get()))
+        Ok(Self(<&RawValue>::deserialize(input)?.get().into()))
     }
 }
 
@@ -61,11 +32,6 @@ impl Json {
     /// `null` if the value has no JSON form.
     pub fn of(value: &impl Serialize) -> Self {
         Self(serde_json::to_string(value).as_deref().unwrap_or("null").into())
-    }
-
-    /// `text` must be one JSON value, with no space around it.
-    pub(super) fn already_checked(text: &str) -> Self {
-        Self(text.into())
     }
 
     pub fn parse(text: &str) -> serde_json::Result<Self> {
@@ -169,7 +135,7 @@ pub fn mend_surrogates(text: &str) -> Cow<'_, str> {
     };
     let mut mended = Cow::Borrowed(text);
     let mut next_escape = 0;
-    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
+    for (at, _) in text.match_indices('\\') {
         if at < next_escape {
             continue;
         }
@@ -188,17 +154,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_value_keeps_its_text_whether_or_not_serde_json_knows_the_name() {
-        for name in [RAW_VALUE, "renamed"] {
-            let read = |text| {
-                serde_json::Deserializer::from_str(text)
-                    .deserialize_newtype_struct(name, TextOfValue)
-            };
-            assert_eq!(
-                read(r#" {"x": [1e999, "\n"]} "#).unwrap().text(),
-                r#"{"x": [1e999, "\n"]}"#
-            );
-            assert!(read(r#"{"x": [1,]}"#).is_err());
-        }
+    fn a_value_keeps_its_text() {
+        let json = Json::parse(r#" {"x": [1e999, "\n"]} "#).unwrap();
+        assert_eq!(json.text(), r#"{"x": [1e999, "\n"]}"#);
+        assert!(Json::parse(r#"{"x": [1,]}"#).is_err());
     }
 }

@@ -1,85 +1,21 @@
 //! Field readers for what JavaScript and language models really send: `null` for NaN, fractions
 //! for integers, numbers for names. Only [`place`] may cost an event.
 
-use std::{fmt, marker::PhantomData};
-
 use serde::{
     Deserialize, Deserializer,
-    de::{
-        DeserializeOwned, Error, MapAccess, SeqAccess, Visitor,
-        value::{MapAccessDeserializer, SeqAccessDeserializer},
-    },
+    de::{DeserializeOwned, Error},
 };
 use serde_json::{Value, value::RawValue};
-
-use super::Name;
-
-/// Any value, with text as a `T`. Going through a [`Value`] would allocate for every name.
-enum Loose<T> {
-    Null,
-    Text(T),
-    Whole(u64),
-    Other(Box<Value>),
-}
-
-struct Loosely<T>(PhantomData<T>);
-
-impl<T> Loose<T> {
-    fn other<E>(value: impl Into<Value>) -> Result<Self, E> {
-        Ok(Self::Other(Box::new(value.into())))
-    }
-}
-
-impl<'de, T: for<'a> From<&'a str>> Visitor<'de> for Loosely<T> {
-    type Value = Loose<T>;
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("any value")
-    }
-
-    fn visit_unit<E>(self) -> Result<Loose<T>, E> {
-        Ok(Loose::Null)
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Loose<T>, E> {
-        Ok(Loose::Text(text.into()))
-    }
-
-    fn visit_u64<E>(self, number: u64) -> Result<Loose<T>, E> {
-        Ok(Loose::Whole(number))
-    }
-
-    fn visit_i64<E>(self, number: i64) -> Result<Loose<T>, E> {
-        Loose::other(number)
-    }
-
-    fn visit_f64<E>(self, number: f64) -> Result<Loose<T>, E> {
-        Loose::other(number)
-    }
-
-    fn visit_bool<E>(self, flag: bool) -> Result<Loose<T>, E> {
-        Loose::other(flag)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Loose<T>, A::Error> {
-        Loose::other(Value::deserialize(SeqAccessDeserializer::new(items))?)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Loose<T>, A::Error> {
-        Loose::other(Value::deserialize(MapAccessDeserializer::new(fields))?)
-    }
-}
 
 pub fn maybe_text<'de, D, T>(input: D) -> Result<Option<T>, D::Error>
 where
     D: Deserializer<'de>,
     T: for<'a> From<&'a str>,
 {
-    Ok(match input.deserialize_any(Loosely(PhantomData))? {
-        Loose::Null => None,
-        Loose::Text(text) => Some(text),
-        Loose::Whole(number) => Some(number.to_string().as_str().into()),
-        Loose::Other(value) => Some(value.to_string().as_str().into()),
+    Ok(match Value::deserialize(input)? {
+        Value::Null => None,
+        Value::String(text) => Some(text.as_str().into()),
+        other => Some(other.to_string().as_str().into()),
     })
 }
 
@@ -92,11 +28,9 @@ where
 }
 
 pub fn maybe_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
-    Ok(match input.deserialize_any(Loosely::<Name>(PhantomData))? {
-        Loose::Null => None,
-        Loose::Text(text) => text.trim().parse().ok().filter(|n: &f64| n.is_finite()),
-        Loose::Whole(number) => Some(number as f64),
-        Loose::Other(value) => value.as_f64(),
+    Ok(match Value::deserialize(input)? {
+        Value::String(text) => text.trim().parse().ok().filter(|n: &f64| n.is_finite()),
+        other => other.as_f64(),
     })
 }
 

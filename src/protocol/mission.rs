@@ -1,11 +1,7 @@
 //! Missions and their results, with AgenticROS's field names.
 
-use std::{
-    collections::HashMap,
-    sync::{LazyLock, OnceLock},
-};
+use std::{collections::HashMap, sync::OnceLock};
 
-use memchr::{memchr, memmem::Finder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::IgnoredAny};
 use serde_json::json;
@@ -91,30 +87,20 @@ impl Mission {
 
     /// What is no step at all reads as an empty one.
     pub(crate) fn steps(&self) -> &[MissionStep] {
-        self.steps.get_or_init(|| {
-            let texts = self.json.read::<Outline<Json>>().into_iter().flat_map(|whole| whole.steps);
-            texts.map(|step| step.read().unwrap_or_default()).collect()
-        })
+        self.steps.get_or_init(|| self.parse_steps().collect())
+    }
+
+    fn parse_steps(&self) -> impl Iterator<Item = MissionStep> {
+        let texts = self.json.read::<Outline<Json>>().into_iter().flat_map(|whole| whole.steps);
+        texts.map(|step| step.read().unwrap_or_default())
     }
 
     /// The robot that the plan gives each step; `None` leaves it to the runner's default.
     /// It can still be a template.
     pub(crate) fn planned_robots(&self) -> impl Iterator<Item = Option<Name>> {
-        let own = usize::from(self.outline.robot_id.is_some() && self.json.text().starts_with('{'));
-        let steps = if may_name_robots(&self.json, own) { self.steps() } else { &[] };
-        (0..self.step_count()).map(move |index| {
-            let named = steps.get(index).and_then(MissionStep::robot_id);
-            named.or_else(|| self.robot_id().map(Name::from))
-        })
+        // Every mission is asked this, and `steps` would keep all their parsed steps in memory.
+        self.parse_steps().map(|step| step.robot_id().or_else(|| self.robot_id().map(Name::from)))
     }
-}
-
-/// False if it has no more than `known` keys `robot_id`. Most have none, and need no parsing.
-fn may_name_robots(json: &Json, known: usize) -> bool {
-    static KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new("robot_id"));
-    let text = json.text().as_bytes();
-    // An escape can spell the key too.
-    KEY.find_iter(text).nth(known).is_some() || memchr(b'\\', text).is_some()
 }
 
 /// A robot id as runners compare it: trimmed, and unset when blank.
@@ -161,7 +147,7 @@ impl MissionStep {
 
 /// The robot that a step's inputs name.
 pub fn addressed_robot(inputs: &Json) -> Option<Name> {
-    let fields: HashMap<Name, Json> = may_name_robots(inputs, 0).then(|| inputs.read().ok())??;
+    let fields: HashMap<Name, Json> = inputs.read().ok()?;
     robot_id(&fields.get("robot_id")?.read::<Name>().ok()?).map(Name::from)
 }
 

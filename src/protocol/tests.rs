@@ -63,10 +63,16 @@ fn notification(events: &[String]) -> String {
     rpc::notification("events", &rpc::Events { events })
 }
 
+/// Reads a notification's events as a client's link does.
+fn events_in(message: &str) -> Option<Vec<Event>> {
+    let rpc::Events { events } = rpc::Message::parse(message).ok()?.params().ok()?;
+    Some(events.into_iter().map(Event::decode).collect())
+}
+
 #[test]
-fn one_pass_reads_what_two_do() {
+fn the_order_of_an_events_keys_does_not_matter() {
     let spoiled = (0..200).flat_map(spoil::with_wrong_values);
-    let mut read_at_once = 0;
+    let mut readable = 0;
     for event in spoil::with_nasty_text().into_iter().chain(spoiled) {
         let head = ["seq", "at", "type"];
         let mut fields = Vec::from_iter(event.as_object().cloned().unwrap_or_default());
@@ -74,29 +80,29 @@ fn one_pass_reads_what_two_do() {
         let usual = Value::from_iter(fields.clone()).to_string();
         fields.reverse();
         let unusual = decode(&Value::from_iter(fields).to_string());
-        let is_known = !matches!(unusual.body, Body::Unreadable { .. } | Body::Unknown { .. });
-        match Event::all_in_usual(&notification(&[usual.clone(), usual.clone()])) {
-            Some(events) => {
-                let expected = Event { json: Json::parse(&usual).unwrap(), ..unusual };
-                assert_eq!(events, [expected.clone(), expected]);
-                read_at_once += 1;
-            }
-            None => assert!(!is_known || event.get("at").is_none(), "{usual}"),
+        let events = events_in(&notification(&[usual.clone(), usual.clone()])).unwrap();
+        if matches!(unusual.body, Body::Unreadable { .. }) {
+            // The cause has a column number, which does depend on the order.
+            assert!(matches!(events[0].body, Body::Unreadable { .. }), "{usual}");
+            continue;
         }
+        let expected = Event { json: Json::parse(&usual).unwrap(), ..unusual };
+        assert_eq!(events, [expected.clone(), expected]);
+        readable += 1;
     }
-    assert!(read_at_once > 1_000, "{read_at_once}");
+    assert!(readable > 1_000, "{readable}");
 }
 
 #[test]
-fn one_pass_takes_no_message_that_is_not_json() {
+fn no_event_is_taken_from_a_message_that_is_not_json() {
     let event = r#"{"seq":1,"at":2,"type":"weather","sky":["cut \ud83d",{}]}"#;
     let message = notification(&[event.into(), event.into()]).replace("ufffd", "ud83d");
-    assert_eq!(Event::all_in_usual(&message), Some(vec![decode(event); 2]));
+    assert_eq!(events_in(&message), Some(vec![decode(event); 2]));
     for at in 0..message.len() {
         for (skipped, extra) in [(1, ""), (0, ","), (0, "}"), (0, "]")] {
             let broken = format!("{}{extra}{}", &message[..at], &message[at + skipped..]);
-            let is_taken = Event::all_in_usual(&broken).is_some();
-            assert!(!is_taken || rpc::Message::parse(&broken).is_ok(), "{broken}");
+            let is_taken = events_in(&broken).is_some();
+            assert!(!is_taken || Json::parse(&broken).is_ok(), "{broken}");
         }
     }
 }

@@ -74,10 +74,7 @@ pub struct Track {
 
 impl Track {
     pub fn place_of(&self, seq: u64) -> Result<usize, usize> {
-        match self.entries.back() {
-            Some(last) if last.seq < seq => Err(self.entries.len()),
-            _ => self.entries.binary_search_by_key(&seq, |entry| entry.seq),
-        }
+        self.entries.binary_search_by_key(&seq, |entry| entry.seq)
     }
 
     /// How many entries come before this `seq`.

@@ -1,6 +1,5 @@
 //! The fold itself: one runner's events, in any order, as state.
 
-mod prefetch;
 mod trim;
 
 use std::{
@@ -235,10 +234,7 @@ impl RunnerRecord {
     }
 
     fn place_in_log(&self, seq: u64) -> Result<usize, usize> {
-        match self.log.back() {
-            Some(last) if last.seq < seq => Err(self.log.len()),
-            _ => self.log.binary_search_by_key(&seq, |entry| entry.seq),
-        }
+        self.log.binary_search_by_key(&seq, |entry| entry.seq)
     }
 
     pub fn condition(&self) -> Option<&RunnerUpdated> {

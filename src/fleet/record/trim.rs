@@ -1,7 +1,5 @@
 //! Letting old work go, to stay within memory.
 
-use std::collections::BTreeSet;
-
 use super::{RunnerRecord, Slot, Work, WorkId};
 
 /// Where many runners share the memory, each keeps one line of log for this much of its share.
@@ -34,8 +32,8 @@ impl RunnerRecord {
         while let Some(slot) = self.only_noticed.pop_first() {
             self.evict(Slot::Mission(slot));
         }
-        let mut needed = BTreeSet::from_iter(self.index.live.iter().copied());
-        needed.extend(self.index.lanes.values().filter_map(|lane| lane.all.back()));
+        let mut needed = self.index.live.clone();
+        needed.extend(self.index.lanes.values().filter_map(|lane| lane.all.last()));
         // Going well below the limit makes this pass rare, and by a random share keeps the passes
         // of many runners from falling in one frame.
         let well_below = limit - fastrand::usize(limit / 16..=limit / 8);
@@ -50,7 +48,7 @@ impl RunnerRecord {
                 self.work_bytes -= self.missions.at_mut(slot).map_or(0, |it| it.unload(wanted));
             }
         }
-        let running = BTreeSet::from_iter(self.index.live.iter().copied());
+        let running = self.index.live.clone();
         for slot in self.surplus(limit, needed.difference(&running)) {
             self.evict(slot);
         }
@@ -74,8 +72,8 @@ impl RunnerRecord {
 
     fn evict(&mut self, slot: Slot) {
         let gone = match slot {
-            Slot::Mission(slot) => self.missions.remove(slot, |m| (m.bytes, m.placement())),
-            Slot::Call(slot) => self.calls.remove(slot, |c| (c.bytes, c.placement())),
+            Slot::Mission(slot) => self.missions.remove(slot).map(|it| (it.bytes, it.placement())),
+            Slot::Call(slot) => self.calls.remove(slot).map(|it| (it.bytes, it.placement())),
         };
         if let Some((bytes, placement)) = gone {
             self.work_bytes -= bytes;
