@@ -8,7 +8,7 @@ use color_eyre::eyre::Result;
 use super::{Cli, Failure, runners};
 use crate::{
     config::Config,
-    console::{self, Keymap, Settings, Theme, ThemeError, View},
+    console::{self, Keymap, Settings, Theme, ThemeError, ViewId},
     draft::near_miss,
     link::{Address, SyncDetail},
 };
@@ -54,7 +54,7 @@ impl Options {
             operator: config.operator(),
             bell: self.bell || written.bell,
             tips: &[],
-            view: View::Fleet,
+            view: ViewId::FLEET,
             theme: self.theme(config).map_err(Failure::usage)?,
             folder: config.folder.clone(),
             keys: keymap(config).map_err(Failure::usage)?,
@@ -81,7 +81,9 @@ fn keymap(config: &Config) -> Result<Keymap> {
     let written = Vec::from_iter(&config.console.keys);
     let overrides =
         written.iter().map(|(name, keys)| (&**name.get_ref(), keys.get_ref().as_slice()));
-    Keymap::with(&Vec::from_iter(overrides))
+    Settings::default()
+        .keys
+        .with(&Vec::from_iter(overrides))
         .map_err(|mistake| config.mistake(written[mistake.place].0.span(), &mistake.message))
 }
 

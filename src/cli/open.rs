@@ -15,7 +15,7 @@ use super::{
     scratch::Scratch,
 };
 use crate::{
-    console::{self, Settings, View},
+    console::{self, Settings, ViewId},
     protocol::Body,
     recording::Recording,
     sources::follow::Kind,
@@ -71,22 +71,23 @@ async fn await_reading(mut first_pass: oneshot::Receiver<()>, path: &Path) {
     }
 }
 
-fn view_of_kind(kind: Option<Kind>) -> View {
+fn view_of_kind(kind: Option<Kind>) -> ViewId {
     match kind {
-        Some(Kind::Namzu) => View::Objectives,
-        Some(Kind::Motebit | Kind::AgenticRos) => View::Missions,
-        Some(Kind::Grackle) => View::Agents,
-        None => View::Fleet,
+        Some(Kind::Namzu) => ViewId::OBJECTIVES,
+        Some(Kind::Motebit | Kind::AgenticRos) => ViewId::MISSIONS,
+        Some(Kind::Grackle) => ViewId::AGENTS,
+        None => ViewId::FLEET,
     }
 }
 
 /// The Fleet view, unless it would be empty.
-fn view_of_recording(recording: &Recording) -> View {
+fn view_of_recording(recording: &Recording) -> ViewId {
     let views = recording.events.iter().filter_map(|(_, event)| match &event.body {
-        Body::RobotUpdated(_) => Some(View::Fleet),
-        Body::ObjectiveUpdated(_) => Some(View::Objectives),
-        Body::Agent(_) => Some(View::Agents),
-        body => body.work_id().is_some().then_some(View::Fleet),
+        Body::RobotUpdated(_) => Some(ViewId::FLEET),
+        Body::ObjectiveUpdated(_) => Some(ViewId::OBJECTIVES),
+        Body::Agent(_) => Some(ViewId::AGENTS),
+        body => body.work_id().is_some().then_some(ViewId::FLEET),
     });
-    views.min_by_key(|view| *view as usize).unwrap_or_default()
+    let preferred = [ViewId::FLEET, ViewId::OBJECTIVES, ViewId::AGENTS];
+    views.min_by_key(|view| preferred.iter().position(|it| it == view)).unwrap_or(ViewId::FLEET)
 }

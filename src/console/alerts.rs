@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use crate::fleet::{Attention, Concern, Subject};
 
-type Key = (Concern, Subject, u64);
+type AlertKey = (Concern, Subject, u64);
 
-fn key(item: &Attention) -> Key {
+fn key(item: &Attention) -> AlertKey {
     (item.concern, item.subject.clone(), item.seq)
 }
 
@@ -16,9 +16,9 @@ pub struct Alerts {
     pub items: Vec<Attention>,
     /// The texts of the stops that are not working, acknowledged or not.
     pub alarms: Vec<String>,
-    acknowledged: HashSet<Key>,
+    acknowledged: HashSet<AlertKey>,
     /// The one last jumped to.
-    visited: Option<Key>,
+    visited: Option<AlertKey>,
 }
 
 impl Alerts {
@@ -29,10 +29,10 @@ impl Alerts {
             .filter(|item| item.concern == Concern::Alarm)
             .map(|item| item.text.clone())
             .collect();
-        let standing: HashSet<Key> = items.iter().map(key).collect();
+        let standing: HashSet<AlertKey> = items.iter().map(key).collect();
         self.acknowledged.retain(|held| standing.contains(held));
         items.retain(|item| !self.acknowledged.contains(&key(item)));
-        let known: HashSet<Key> = self.items.iter().map(key).collect();
+        let known: HashSet<AlertKey> = self.items.iter().map(key).collect();
         self.items = items;
         self.items.iter().any(|item| !known.contains(&key(item)))
     }

@@ -1,242 +1,183 @@
 //! The console's state, and how input changes it. What must happen outside comes back as effects.
 
-use std::{
-    cell::{Cell, RefCell},
-    collections::{BTreeMap, HashMap, HashSet},
-};
+use std::collections::BTreeMap;
 
-use jiff::{Timestamp, tz::TimeZone};
-use ratatui::layout::{Rect, Size};
+use jiff::tz::TimeZone;
+use ratatui::{buffer::Buffer, layout::Size};
 
 use super::{
-    Settings,
-    alerts::Alerts,
-    bulk::Fetches,
-    canvas,
-    consent::Consent,
-    derived::{Derived, Stamp},
-    halt_all::HaltOfAll,
-    keymap::{Act, View},
-    keys::Arming,
-    list::{self, List, MissionKey, Scroll},
-    mouse::Spot,
-    orders::{Intent, Orders},
-    overlays::{Drafts, Flow, Overlay},
-    reading::Reading,
-    report::{MissionExport, Saving},
-    timeline::Timeline,
-    travel::Past,
+    bulk,
+    cache::CacheStamp,
+    frame, halt_all, history,
+    keymap::Keymap,
+    navigate,
+    overlays::overlay::Overlay,
+    prelude::*,
+    save::{self, PendingSave},
+    settings::Settings,
+    telemetry, travel,
+    views::VIEWS,
 };
 use crate::{
     clock::Now,
-    fleet::{Fleet, LogLine, MissionRun, RunnerView},
-    link::{LinkRequest, RunnerName, Update},
+    link::{RunnerName, Update},
     planner,
-    protocol::{Level, Millis, Usage},
-    replay::EventStore,
+    protocol::Level,
 };
 
 const BACKGROUND_PAGES: usize = 3;
-/// More of the past is asked for when the selection is this near the end of a list.
-const LOOK_AHEAD_ROWS: usize = 50;
 const MANY_LANES: usize = 100;
-const GOOD_NEWS_MS: u64 = 5_000;
-
-#[derive(Debug, PartialEq)]
-#[allow(clippy::large_enum_variant, reason = "a key makes a few, and they are not kept")]
-pub enum ConsoleEffect {
-    Send(RunnerName, LinkRequest),
-    /// Open this text in the user's own editor, and answer with [`App::edited`].
-    Edit(String),
-    Copy(String),
-    Save(MissionExport),
-    Connect(String),
-    Disconnect(RunnerName),
-    /// Change to the theme of this name; with none, say which there are.
-    Theme(Option<String>),
-    Bell,
-    Redraw,
-    Suspend,
-    Quit,
-}
-
-/// The operator is inside one mission, which stays on screen whatever starts after it.
-pub struct Inspection {
-    pub mission: MissionKey,
-    pub step: usize,
-    /// The inspector's line, once the operator has gone in from the steps.
-    pub line: Option<usize>,
-    /// The paths of the outputs that the operator has opened.
-    pub unfolded: HashSet<String>,
-    pub scroll: Scroll,
-}
+const INFO_MESSAGE_MS: u64 = 5_000;
 
 pub struct App {
-    pub settings: Settings,
-    /// What the views show: in the past, the fleet and the time of the playhead.
-    pub fleet: Fleet,
-    pub now: Now,
-    pub real_now: Now,
-    /// `None` while the screen is live.
-    pub past: Option<Past>,
-    pub event_store: EventStore,
-    /// No link may send a command, so nothing waits for a runner to say so.
-    pub is_read_only: bool,
-    pub saving: Option<Saving>,
-    /// What a click means where, in the last frame.
-    pub spots: RefCell<Vec<(Rect, Spot)>>,
-    pub size: Size,
-    pub view: View,
-    lists: [List; View::ALL.len()],
-    pub inspection: Option<Inspection>,
-    pub reading: Option<Reading>,
-    /// In the last frame: the `seq` at the top of an agent's story, and the rows of its details.
-    pub story_top: Cell<u64>,
-    pub detail_rows: Cell<usize>,
-    pub timeline: Timeline,
-    pub alerts: Alerts,
-    pub orders: Orders,
-    pub drafts: Drafts,
-    /// The last takes the keys.
+    pub ui: UiState,
+    /// Only the last overlay is drawn, and it gets the keys.
     pub overlays: Vec<Box<dyn Overlay>>,
-    /// A line for the operator, and when it was said.
-    pub message: Option<(LogLine, u64)>,
-    pub arming: Arming,
-    pub consent: Consent,
-    /// The open dialog is about the marked rows.
-    pub asks_of_marks: bool,
-    /// The last halt of every robot that this console sent.
-    pub halt_all: Option<HaltOfAll>,
-    pub fetches: Fetches,
-    pub effects: Vec<ConsoleEffect>,
-    pub zone: TimeZone,
-    pub derived: Derived,
-    /// Pages of the past that were asked for and have not come.
-    loading: HashMap<RunnerName, usize>,
-    /// By runner, the robots whose telemetry it has been asked for.
-    pub watched: BTreeMap<RunnerName, Vec<String>>,
+    /// The clickable areas of the last frame.
+    pub clickable: Vec<(Rect, ClickTarget)>,
+    /// The value of `armed_until_ms` before the last key, in case that was an Esc that turns out
+    /// to be the first byte of another key.
+    pub was_armed_until_ms: Option<u64>,
+    pub saving: Option<PendingSave>,
+    /// The robots whose telemetry each runner has been asked for.
+    watched: BTreeMap<RunnerName, Vec<String>>,
+}
+
+/// This is here, and not beside `Settings`, because the default keys include the views' keys.
+impl Default for Settings {
+    fn default() -> Self {
+        let (operator, theme, folder, bell, ascii, low_bandwidth, no_mouse) = Default::default();
+        let (view, keys) = (VIEWS[0].info().id, Keymap::new(VIEWS.iter().map(|view| view.info())));
+        Self {
+            operator,
+            bell,
+            tips: &[],
+            view,
+            theme,
+            folder,
+            keys,
+            ascii,
+            low_bandwidth,
+            no_mouse,
+        }
+    }
 }
 
 impl App {
     pub fn new(settings: Settings, zone: TimeZone, size: Size) -> Self {
-        canvas::keep_to_ascii(settings.ascii);
-        Self {
-            view: settings.view,
-            settings,
-            fleet: Fleet::default(),
-            now: Now::default(),
-            real_now: Now::default(),
-            past: None,
-            event_store: EventStore::default(),
-            is_read_only: false,
-            saving: None,
-            spots: RefCell::default(),
-            size,
-            lists: Default::default(),
-            inspection: None,
-            reading: None,
-            story_top: Cell::default(),
-            detail_rows: Cell::default(),
-            timeline: Timeline::default(),
-            alerts: Alerts::default(),
-            orders: Orders::default(),
-            drafts: Drafts::default(),
-            overlays: Vec::new(),
-            message: None,
-            arming: Arming::default(),
-            consent: Consent::default(),
-            asks_of_marks: false,
-            halt_all: None,
-            fetches: Fetches::default(),
-            effects: Vec::new(),
-            zone,
-            derived: Derived::default(),
-            loading: HashMap::new(),
-            watched: BTreeMap::new(),
+        let (overlays, clickable, watched) = Default::default();
+        let ui = UiState::new(VIEWS, settings, zone, size);
+        Self { ui, overlays, clickable, was_armed_until_ms: None, saving: None, watched }
+    }
+
+    /// Draws a frame, and keeps the scroll positions and clickable areas that it reports.
+    pub fn draw(&mut self) -> Buffer {
+        let (buffer, layout) = frame::draw(&self.ui, self.overlays.last().map(Box::as_ref));
+        let ui = &mut self.ui;
+        ui.list_mut().top = layout.list_top.unwrap_or(ui.list().top);
+        ui.story_top = layout.story_top.unwrap_or(ui.story_top);
+        ui.detail_rows = layout.detail_rows.unwrap_or(ui.detail_rows);
+        if let Some((open, top)) = ui.inspection.as_mut().zip(layout.inspector_top) {
+            open.top = top;
+        }
+        if let Some(scroll) = self.overlays.last_mut().and_then(|top| top.scroll_position()) {
+            *scroll = layout.overlay;
+        }
+        self.clickable = layout.clickable;
+        buffer
+    }
+
+    /// A whole frame has gone to the terminal.
+    pub fn drawn(&mut self, mono_ms: u64) {
+        if self.is_in_dialog() {
+            self.ui.paste_guard.dialog_drawn(mono_ms);
         }
     }
 
-    /// What to press for an action.
-    pub fn key(&self, act: Act) -> String {
-        self.settings.keys.key(act)
+    /// The dialog would refuse an answer that came now, so it is better drawn after the pause.
+    pub fn is_dialog_early(&self) -> bool {
+        self.is_in_dialog() && !self.ui.paste_guard.has_paused()
     }
 
-    pub fn set_clock(&mut self, now: Now) {
-        self.real_now = now;
-        if self.past.is_none() {
-            self.now = now;
-        }
-    }
-
-    pub fn list(&self) -> &List {
-        &self.lists[self.view as usize]
-    }
-
-    pub fn list_mut(&mut self) -> &mut List {
-        &mut self.lists[self.view as usize]
-    }
-
-    pub fn mission(&self, key: &MissionKey) -> Option<(&RunnerView, &MissionRun)> {
-        let runner = self.fleet.runner(&key.runner)?;
-        Some((runner, runner.record.mission(&key.id)?))
-    }
-
-    /// A time on this machine's wall clock, in `strftime`'s notation.
-    pub fn time(&self, wall_ms: Millis, format: &str) -> String {
-        let local = Timestamp::from_millisecond(wall_ms).map(|at| self.zone.to_datetime(at));
-        local.map_or_else(|_| "?".into(), |local| local.strftime(format).to_string())
-    }
-
-    /// Good news does not cover bad, which stays until the next key.
-    pub fn say(&mut self, level: Level, text: impl Into<String>) {
-        if self.message.as_ref().is_none_or(|(shown, _)| shown.level <= level) {
-            self.message = Some((LogLine { level, text: text.into() }, self.real_now.mono_ms));
-        }
-    }
-
-    /// Returns the command's id.
-    pub fn send(&mut self, intent: Intent, reason: Option<&str>) -> String {
-        let (id, requests) =
-            self.orders.open(intent, &self.settings.operator, reason, self.real_now);
-        self.effects
-            .extend(requests.into_iter().map(|(to, request)| ConsoleEffect::Send(to, request)));
-        id
+    pub fn is_in_dialog(&self) -> bool {
+        self.overlays.last().is_some_and(|overlay| overlay.is_dialog())
     }
 
     pub fn update(&mut self, runner: &RunnerName, update: Update, now: Now) {
-        self.set_clock(now);
-        self.record(runner, &update);
+        let ui = &mut self.ui;
+        ui.set_clock(now);
+        travel::record(ui, runner, &update);
         match &update {
             Update::Command { command_id, state } => {
-                let answering = self.live_fleet().runner(runner);
+                let answering = ui.live_fleet().runner(runner);
                 let lacks_target =
                     answering.and_then(|it| planner::lacks_target(state, it)) == Some(true);
-                if let Some(line) = self.orders.settle(runner, command_id, state, lacks_target, now)
+                if let Some(line) = ui.commands.settle(runner, command_id, state, lacks_target, now)
                 {
-                    self.with_overlay(|overlay, app| {
-                        overlay.answered(command_id, state, &line, app)
-                    });
-                    self.say(line.level, line.text);
+                    let top = self.overlays.last_mut();
+                    if top.is_some_and(|overlay| overlay.answered(command_id, state, &line, ui)) {
+                        self.overlays.clear();
+                    }
+                    ui.say(line.level, line.text);
                 }
             }
-            Update::Synced { reset: true, .. } => self.load_past(runner.clone(), BACKGROUND_PAGES),
+            Update::Synced { reset: true, .. } => {
+                history::load_past(ui, runner.clone(), BACKGROUND_PAGES)
+            }
             Update::Past { .. } => {
-                self.loading.entry(runner.clone()).and_modify(|due| *due = due.saturating_sub(1));
+                ui.loading.entry(runner.clone()).and_modify(|due| *due = due.saturating_sub(1));
             }
             Update::Found { more: false, .. } => {
                 self.saving.iter_mut().for_each(|saving| saving.answered(runner));
             }
             Update::Removed => {
-                self.loading.remove(runner);
-                self.orders.forget(runner);
-                self.event_store.remove(runner);
+                ui.loading.remove(runner);
+                ui.commands.forget(runner);
+                ui.event_store.remove(runner);
             }
             _ => {}
         }
-        self.fetches.follow(runner, &update);
-        self.settle_halt_all(runner, &update);
-        self.live_fleet_mut().apply(runner, update, now);
-        self.follow_halt_all(runner);
+        bulk::follow(ui, runner, &update);
+        halt_all::note_answer(ui, runner, &update);
+        ui.live_fleet_mut().apply(runner, update, now);
+        halt_all::follow_runner(ui, runner);
+    }
+
+    /// Brings what is derived up to date. Call it before drawing.
+    pub fn refresh(&mut self, now: Now) {
+        let ui = &mut self.ui;
+        ui.set_clock(now);
+        travel::play(ui, self.overlays.last().and_then(|overlay| overlay.wanted()));
+        save::continue_saving(ui, &mut self.saving);
+        let since = |mono_ms: u64| now.mono_ms.saturating_sub(mono_ms);
+        halt_all::report(ui);
+        ui.message.take_if(|(line, at)| line.level == Level::Info && since(*at) >= INFO_MESSAGE_MS);
+        // A large fleet's seek folds enough for one frame: more of the past waits for the next.
+        let is_frame_full = ui.cache.attention.is_blank() && ui.fleet.lane_count() > MANY_LANES;
+        let revision = ui.fleet.revision();
+        if ui.cache.rows.is_due(revision, now, !ui.list().filter.is_empty()) {
+            navigate::rebuild_rows(ui);
+        }
+        navigate::reach_row(ui, ui.list().cursor().unwrap_or(0));
+        if ui.cache.attention.is_due(revision, now, true) {
+            let mut is_new = ui.alerts.refresh(ui.fleet.attention(ui.now));
+            if let Some(past) = &mut ui.past {
+                is_new = past.live_alerts.refresh(past.live.attention(now));
+            }
+            if is_new && ui.settings.bell {
+                ui.effects.push(ConsoleEffect::Bell);
+            }
+            ui.cache.attention = CacheStamp::new(revision, now, ui.fleet.lane_count());
+        }
+        if let Some(overlay) = self.overlays.last_mut() {
+            overlay.follow(ui);
+        }
+        if !is_frame_full {
+            load_wanted_history(ui);
+        }
+        telemetry::watch(ui, &mut self.watched);
+        let in_overlay = self.overlays.last().and_then(|overlay| overlay.unloaded(ui));
+        bulk::fetch_what_is_shown(ui, in_overlay);
     }
 
     /// What the user's own editor left, or why it could not be used.
@@ -244,115 +185,18 @@ impl App {
         match (text, self.overlays.last_mut()) {
             (Ok(text), Some(overlay)) => overlay.replace_text(&text),
             (Ok(_), None) => {}
-            (Err(cause), _) => self.say(Level::Warning, cause),
+            (Err(cause), _) => self.ui.warn(cause),
         }
     }
+}
 
-    pub fn with_overlay(&mut self, handle: impl FnOnce(&mut dyn Overlay, &mut Self) -> Flow) {
-        let Some(mut overlay) = self.overlays.pop() else { return };
-        // It goes back beneath any that it opens.
-        let place = self.overlays.len();
-        match handle(&mut *overlay, self) {
-            Flow::Stay => self.overlays.insert(place, overlay),
-            Flow::Close => {}
-            Flow::CloseAll => self.overlays.clear(),
+/// Loads more history from each runner for which the view looks beyond what is loaded.
+fn load_wanted_history(ui: &mut UiState) {
+    let wanted =
+        ui.fleet.runners().filter(|it| it.has_more_past() && ui.view().wants_history(ui, it));
+    for runner in Vec::from_iter(wanted.map(|runner| runner.name.clone())) {
+        if !travel::load_from_event_store(ui, &runner) {
+            history::load_more(ui, runner);
         }
-    }
-
-    /// Brings what is derived up to date. Call it before drawing.
-    pub fn refresh(&mut self, now: Now) {
-        self.set_clock(now);
-        self.play();
-        self.go_on_saving();
-        let since = |mono_ms: u64| now.mono_ms.saturating_sub(mono_ms);
-        self.report_halt_all();
-        self.message.take_if(|(line, at)| line.level == Level::Info && since(*at) >= GOOD_NEWS_MS);
-        // A large fleet's seek folds enough for one frame: more of the past waits for the next.
-        let is_spent = self.derived.attention.is_blank() && self.fleet.lane_count() > MANY_LANES;
-        let revision = self.fleet.revision();
-        if self.derived.rows.is_due(revision, now, !self.list().filter.is_empty()) {
-            self.rebuild_rows();
-        }
-        self.reach_row(self.list().cursor().unwrap_or(0));
-        if self.derived.attention.is_due(revision, now, true) {
-            let mut is_new = self.alerts.refresh(self.fleet.attention(self.now));
-            if let Some(past) = &mut self.past {
-                is_new = past.live_alerts.refresh(past.live.attention(now));
-            }
-            if is_new && self.settings.bell {
-                self.effects.push(ConsoleEffect::Bell);
-            }
-            self.derived.attention = Stamp::new(revision, now, self.fleet.lane_count());
-        }
-        self.with_overlay(|overlay, app| {
-            overlay.follow(app);
-            Flow::Stay
-        });
-        if !is_spent {
-            self.look_back();
-        }
-        self.watch_telemetry();
-        self.fetch_what_is_shown();
-    }
-
-    pub fn rebuild_rows(&mut self) {
-        self.make_rows(self.list().cursor().unwrap_or(0));
-    }
-
-    /// Makes sure that the list has the row at `place`, and a screenful after it.
-    pub fn reach_row(&mut self, place: usize) {
-        if self.list().falls_short(place, self.size.height.into()) {
-            self.make_rows(place);
-        }
-    }
-
-    fn make_rows(&mut self, reach: usize) {
-        let (rows, total) = list::rows(self, reach);
-        self.derived.rows = Stamp::new(self.fleet.revision(), self.real_now, rows.len());
-        let unmade = total.saturating_sub(rows.len());
-        let rows = list::filtered(self, rows);
-        let total = rows.len() + unmade;
-        self.list_mut().set_rows(rows, total);
-    }
-
-    /// Asks for more of the past wherever the operator is looking beyond what is loaded.
-    fn look_back(&mut self) {
-        let list = self.list();
-        let near_end = list.cursor().unwrap_or(0) + LOOK_AHEAD_ROWS >= list.total;
-        let axis = self.timeline.axis(self.size.width.into(), self.now);
-        let wanted = self.fleet.runners().filter(|runner| {
-            let left_edge = axis.shifted(runner.heartbeat.clock_offset_ms).start;
-            let is_looking = match self.view {
-                View::Fleet => runner.known_from().is_some_and(|from| left_edge < from),
-                View::Missions | View::Log => near_end,
-                View::Agents => self.selected_talk().map_or(near_end, |talk| {
-                    let place = self.read_place().unwrap_or(talk.entries().len());
-                    // What a session has spent is known only from all of it.
-                    let has_totals = talk.session.conversation().usage != Usage::default();
-                    let wants_all = has_totals && !self.settings.low_bandwidth;
-                    talk.runner.name == runner.name && (wants_all || place < LOOK_AHEAD_ROWS)
-                }),
-                View::Objectives => false,
-            };
-            is_looking && runner.has_more_past()
-        });
-        for runner in Vec::from_iter(wanted.map(|runner| runner.name.clone())) {
-            if !self.load_from_event_store(&runner) {
-                self.load_more(runner);
-            }
-        }
-    }
-
-    /// Asks a runner for one more page of its past, unless one is on its way.
-    pub fn load_more(&mut self, runner: RunnerName) {
-        let is_idle = self.loading.get(&runner).is_none_or(|due| *due == 0);
-        if is_idle && self.live_fleet().runner(&runner).is_some_and(RunnerView::has_more_past) {
-            self.load_past(runner, 1);
-        }
-    }
-
-    fn load_past(&mut self, runner: RunnerName, pages: usize) {
-        self.loading.insert(runner.clone(), pages);
-        self.effects.push(ConsoleEffect::Send(runner, LinkRequest::LoadPast { pages }));
     }
 }

@@ -3,7 +3,7 @@
 use crossterm::event::{Event as Input, KeyCode};
 use ratatui::layout::Size;
 
-use super::{Settings, app::App, keyboard::Typed, terminal::Painter, views};
+use super::{app::App, input, keyboard::InputEvent, settings::Settings, terminal::Painter, travel};
 use crate::{
     clock::Now,
     fleet::{Fleet, RunnerView},
@@ -38,7 +38,7 @@ impl Bench {
     /// It lets no work go, however much memory that takes.
     pub fn keeping_all() -> Self {
         let mut bench = Self::default();
-        bench.app.fleet = Fleet::keeping(usize::MAX);
+        bench.app.ui.fleet = Fleet::keeping(usize::MAX);
         bench
     }
 
@@ -48,7 +48,7 @@ impl Bench {
             Some((runner.into(), Event::decode(Json::parse(&text).ok()?)))
         };
         let mut bench = Self::default();
-        bench.app.open_file(EventStore::of_file(events.filter_map(decode)), &[]);
+        travel::open_file(&mut bench.app.ui, EventStore::of_file(events.filter_map(decode)), &[]);
         bench
     }
 
@@ -72,7 +72,7 @@ impl Bench {
                 SessionOutput::Update(update) if self.has_event_store => {
                     self.app.update(name, update, now)
                 }
-                SessionOutput::Update(update) => self.app.fleet.apply(name, update, now),
+                SessionOutput::Update(update) => self.app.ui.fleet.apply(name, update, now),
                 _ => {}
             }
         }
@@ -83,7 +83,7 @@ impl Bench {
         let now = Now::read();
         for (name, _) in &self.links {
             let heartbeat =
-                self.app.fleet.runner(name).map(|runner| runner.heartbeat).unwrap_or_default();
+                self.app.ui.fleet.runner(name).map(|runner| runner.heartbeat).unwrap_or_default();
             self.app.update(
                 name,
                 Update::Heartbeat(Heartbeat { heard_mono_ms: now.mono_ms, ..heartbeat }),
@@ -93,7 +93,7 @@ impl Bench {
     }
 
     pub fn steps_begun(&self) -> usize {
-        let missions = self.app.fleet.runners().flat_map(|runner| runner.record.missions());
+        let missions = self.app.ui.fleet.runners().flat_map(|runner| runner.record.missions());
         missions.map(|mission| mission.begun_steps().count()).sum()
     }
 
@@ -103,16 +103,21 @@ impl Bench {
             let skipped = runner.garbled + runner.record.unknown + runner.record.unreadable;
             runner.cursor.as_ref().map_or(0, |cursor| cursor.seq.saturating_sub(skipped))
         };
-        self.app.fleet.runners().map(folded).sum()
+        self.app.ui.fleet.runners().map(folded).sum()
     }
 
     pub fn press(&mut self, key: char) {
         let now = Now::read();
-        self.app.input(Typed::Event(Input::Key(KeyCode::Char(key).into())), now.mono_ms, now);
+        input::handle(
+            &mut self.app,
+            InputEvent::Event(Input::Key(KeyCode::Char(key).into())),
+            now.mono_ms,
+            now,
+        );
     }
 
     pub fn seek(&mut self, time_ms: i64) {
-        self.app.go_to(Playhead::at(time_ms));
+        travel::go_to(&mut self.app.ui, Playhead::at(time_ms));
     }
 
     /// The next frame is painted whole.
@@ -124,12 +129,12 @@ impl Bench {
     pub fn frame(&mut self) -> String {
         let mut bytes = String::new();
         self.app.refresh(Now::read());
-        self.painter.paint(&views::draw(&self.app), &mut bytes);
+        self.painter.paint(&self.app.draw(), &mut bytes);
         bytes
     }
 
     pub fn screen(&mut self) -> String {
         self.app.refresh(Now::read());
-        views::draw(&self.app).content.iter().map(|cell| cell.symbol()).collect()
+        self.app.draw().content.iter().map(|cell| cell.symbol()).collect()
     }
 }

@@ -1,61 +1,59 @@
-//! The screen. [`app::App`] turns keys and updates into state and effects, views only read it,
-//! and `session` carries out the effects: only what it calls does I/O.
+//! The operator's screen. Keys and updates change a `UiState`, views draw it, and `event_loop` does
+//! the I/O that it asks for. `docs/architecture.md` gives the order in which these modules import.
 
+mod actions;
 mod alerts;
 mod app;
 pub mod bench;
+mod bindings;
 mod bulk;
+mod cache;
 mod canvas;
-mod consent;
-mod control;
+mod commands;
 mod copy;
-mod derived;
-mod editing;
+mod cursor;
+mod effect;
+mod event_loop;
+mod export;
+mod external_editor;
+mod frame;
 mod glyph;
 mod halt_all;
+mod history;
+mod input;
+mod intents;
 mod keyboard;
 mod keymap;
-mod keys;
+mod layout;
 mod list;
+mod lookup;
 mod mouse;
 mod navigate;
-mod orders;
 mod overlays;
-mod reading;
-mod report;
-mod session;
+mod past;
+mod paste_guard;
+mod permissions;
+mod phrase;
+mod prelude;
+mod request;
+mod save;
+mod settings;
+mod state;
 mod targets;
 mod telemetry;
 mod terminal;
 mod theme;
 mod timeline;
+mod tracker;
 mod travel;
 mod views;
+mod widgets;
 
-pub use keymap::{Keymap, View};
-pub use session::{replay, run};
+pub use bindings::ViewId;
+pub use event_loop::{replay, run};
+pub use keymap::Keymap;
+pub use settings::Settings;
 pub use theme::{Theme, ThemeError};
-
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    /// Who commands are journalled as.
-    pub operator: String,
-    /// Ring when something new needs attention.
-    pub bell: bool,
-    /// Lines for a newcomer, shown in turn above the keys.
-    pub tips: &'static [&'static str],
-    /// The view to open on.
-    pub view: View,
-    pub theme: Theme,
-    /// The configuration's folder, in which other themes are looked for.
-    pub folder: std::path::PathBuf,
-    pub keys: Keymap,
-    /// Send the terminal nothing but ASCII.
-    pub ascii: bool,
-    /// Send it no more than a 9,600 baud line carries with room to spare.
-    pub low_bandwidth: bool,
-    pub no_mouse: bool,
-}
 
 #[cfg(test)]
 mod tests;

@@ -51,7 +51,7 @@ impl From<Level> for Tone {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { fg = \"red\", bold = true }")]
-struct Look {
+struct StyleSpec {
     fg: Option<Colour>,
     bg: Option<Colour>,
     bold: bool,
@@ -73,7 +73,7 @@ impl TryFrom<toml::Value> for Colour {
     }
 }
 
-impl Look {
+impl StyleSpec {
     fn style(self) -> Style {
         let mut style = Style::new();
         (style.fg, style.bg) = (self.fg.map(|fg| fg.0), self.bg.map(|bg| bg.0));
@@ -113,8 +113,8 @@ impl Theme {
     }
 
     fn overlaid(mut self, text: &str) -> Result<Self, toml::de::Error> {
-        let status_style: HashMap<Tone, Look> = toml::from_str(text)?;
-        self.0.extend(status_style.into_iter().map(|(tone, look)| (tone, look.style())));
+        let specs: HashMap<Tone, StyleSpec> = toml::from_str(text)?;
+        self.0.extend(specs.into_iter().map(|(tone, spec)| (tone, spec.style())));
         Ok(self)
     }
 

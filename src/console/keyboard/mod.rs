@@ -16,8 +16,7 @@ use std::{
     time::Duration,
 };
 
-use crossterm::event::Event;
-pub use decoder::{Decoder, SILENCES_MS};
+pub use decoder::{Decoder, InputEvent, SILENCES_MS};
 use filedescriptor::{POLLIN, pollfd};
 use tokio::sync::mpsc;
 
@@ -25,20 +24,9 @@ use crate::clock::Now;
 
 const QUEUE: usize = 1_024;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Typed {
-    Event(Event),
-    /// Bytes that are no key, such as a letter in another encoding than UTF-8.
-    Unreadable,
-    /// The last Esc has turned out to be the first byte of the key that follows.
-    NotEscape,
-    /// Nothing has come for this many milliseconds.
-    Silence(u64),
-}
-
 /// It reads until it is dropped.
 pub struct Keyboard {
-    typed: mpsc::Receiver<(Typed, u64)>,
+    typed: mpsc::Receiver<(InputEvent, u64)>,
     /// Closing this wakes the thread, which then ends without another read.
     _running: UnixStream,
 }
@@ -58,17 +46,21 @@ impl Keyboard {
     }
 
     /// With the `mono_ms` at which it was read. `None` once the terminal has gone.
-    pub async fn next(&mut self) -> Option<(Typed, u64)> {
+    pub async fn next(&mut self) -> Option<(InputEvent, u64)> {
         self.typed.recv().await
     }
 
-    pub fn try_next(&mut self) -> Option<(Typed, u64)> {
+    pub fn try_next(&mut self) -> Option<(InputEvent, u64)> {
         self.typed.try_recv().ok()
     }
 }
 
 /// A silence is a wait that found nothing to read, so a console that stalls never makes one up.
-fn read(mut terminal: File, stop: &UnixStream, sender: &mpsc::Sender<(Typed, u64)>) -> Option<()> {
+fn read(
+    mut terminal: File,
+    stop: &UnixStream,
+    sender: &mpsc::Sender<(InputEvent, u64)>,
+) -> Option<()> {
     let (mut decoder, mut bytes, mut silent_ms) = (Decoder::default(), [0; 4096], 0);
     loop {
         let next_ms = SILENCES_MS.into_iter().find(|ms| *ms > silent_ms);
@@ -91,11 +83,11 @@ fn read(mut terminal: File, stop: &UnixStream, sender: &mpsc::Sender<(Typed, u64
                     silent_ms = 0;
                     decoder.feed(&bytes[..count])
                 }
-                Err(error) if is_passing(&error) => continue,
+                Err(error) if is_transient(&error) => continue,
                 _ => return None,
             },
             Err(filedescriptor::Error::Poll(error) | filedescriptor::Error::Io(error))
-                if is_passing(&error) =>
+                if is_transient(&error) =>
             {
                 continue;
             }
@@ -106,6 +98,6 @@ fn read(mut terminal: File, stop: &UnixStream, sender: &mpsc::Sender<(Typed, u64
     }
 }
 
-fn is_passing(error: &io::Error) -> bool {
+fn is_transient(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock)
 }

@@ -8,7 +8,7 @@ pub const ESC: u8 = 0x1b;
 /// No key has a longer sequence.
 const MAX: usize = 32;
 
-pub enum Token {
+pub enum InputToken {
     Event(Event),
     PasteStart,
     /// The end mark of a paste that was given up on, or a use of the mouse that means nothing here.
@@ -17,7 +17,7 @@ pub enum Token {
 }
 
 /// The first token and its length. `None` if more bytes are needed to tell.
-pub fn first(bytes: &[u8]) -> Option<(Token, usize)> {
+pub fn first(bytes: &[u8]) -> Option<(InputToken, usize)> {
     match bytes {
         [] | [ESC] | [ESC, b'O'] | [ESC, b'[', b'['] => None,
         [ESC, b'[', b'[', last @ b'A'..=b'E', ..] => Some((key(KeyCode::F(last - b'@')), 4)),
@@ -29,9 +29,9 @@ pub fn first(bytes: &[u8]) -> Option<(Token, usize)> {
         [ESC, b'O', last, ..] if let Some(code) = lettered(*last) => Some((key(code), 3)),
         [ESC, ESC, ..] => Some((key(KeyCode::Esc), 1)),
         [ESC, rest @ ..] => Some(match character(rest)? {
-            (Token::Event(Event::Key(mut key)), length) => {
+            (InputToken::Event(Event::Key(mut key)), length) => {
                 key.modifiers |= KeyModifiers::ALT;
-                (Token::Event(Event::Key(key)), length + 1)
+                (InputToken::Event(Event::Key(key)), length + 1)
             }
             _ => (key(KeyCode::Esc), 1),
         }),
@@ -39,18 +39,18 @@ pub fn first(bytes: &[u8]) -> Option<(Token, usize)> {
     }
 }
 
-fn key(code: KeyCode) -> Token {
-    Token::Event(Event::Key(code.into()))
+fn key(code: KeyCode) -> InputToken {
+    InputToken::Event(Event::Key(code.into()))
 }
 
-fn held(code: KeyCode, modifiers: KeyModifiers) -> Token {
-    Token::Event(Event::Key(KeyEvent::new(code, modifiers)))
+fn held(code: KeyCode, modifiers: KeyModifiers) -> InputToken {
+    InputToken::Event(Event::Key(KeyEvent::new(code, modifiers)))
 }
 
-fn character(bytes: &[u8]) -> Option<(Token, usize)> {
+fn character(bytes: &[u8]) -> Option<(InputToken, usize)> {
     let bytes = &bytes[..bytes.len().min(4)];
     let Some(letter) = bytes.utf8_chunks().next()?.valid().chars().next() else {
-        return Some((Token::Unreadable, str::from_utf8(bytes).err()?.error_len()?));
+        return Some((InputToken::Unreadable, str::from_utf8(bytes).err()?.error_len()?));
     };
     let control = |byte: u8| held(KeyCode::Char(byte.into()), KeyModifiers::CONTROL);
     let token = match letter {
@@ -66,11 +66,11 @@ fn character(bytes: &[u8]) -> Option<(Token, usize)> {
 }
 
 /// What follows `ESC [`. A byte that cannot be part of it ends it, and is read as a key of its own.
-fn control_sequence(bytes: &[u8]) -> Option<(Token, usize)> {
+fn control_sequence(bytes: &[u8]) -> Option<(InputToken, usize)> {
     let length = bytes.iter().take(MAX).take_while(|byte| (b'0'..=b'?').contains(byte)).count();
     let (parameters, last) = (String::from_utf8_lossy(&bytes[..length]), *bytes.get(length)?);
     if !last.is_ascii_graphic() || length == MAX {
-        return Some((Token::Unreadable, length));
+        return Some((InputToken::Unreadable, length));
     }
     let numbers = parameters.trim_start_matches('<').split(';').map(|it| it.parse().unwrap_or(1));
     let numbers: Vec<u16> = numbers.collect();
@@ -80,12 +80,12 @@ fn control_sequence(bytes: &[u8]) -> Option<(Token, usize)> {
         (b'M', &[button, column, row]) if parameters.starts_with('<') => {
             mouse([button, column, row])
         }
-        (b'm', _) if parameters.starts_with('<') => Token::Ignored,
-        (b'~', [200]) => Token::PasteStart,
-        (b'~', [201]) => Token::Ignored,
-        (b'~', [number, ..]) => numbered(*number).map_or(Token::Unreadable, modified),
+        (b'm', _) if parameters.starts_with('<') => InputToken::Ignored,
+        (b'~', [200]) => InputToken::PasteStart,
+        (b'~', [201]) => InputToken::Ignored,
+        (b'~', [number, ..]) => numbered(*number).map_or(InputToken::Unreadable, modified),
         (b'Z', _) => key(KeyCode::BackTab),
-        _ => lettered(last).map_or(Token::Unreadable, modified),
+        _ => lettered(last).map_or(InputToken::Unreadable, modified),
     };
     Some((token, length + 1))
 }
@@ -124,14 +124,14 @@ fn numbered(number: u16) -> Option<KeyCode> {
 }
 
 /// The terminal counts columns and rows from 1.
-fn mouse([button, column, row]: [u16; 3]) -> Token {
+fn mouse([button, column, row]: [u16; 3]) -> InputToken {
     const MODIFIER_BITS: u16 = 0b1_1100;
     let kind = match button & !MODIFIER_BITS {
         0 => MouseEventKind::Down(MouseButton::Left),
         64 => MouseEventKind::ScrollUp,
         65 => MouseEventKind::ScrollDown,
-        _ => return Token::Ignored,
+        _ => return InputToken::Ignored,
     };
     let (column, row) = (column.saturating_sub(1), row.saturating_sub(1));
-    Token::Event(Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }))
+    InputToken::Event(Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }))
 }

@@ -1,27 +1,19 @@
 //! A rerun beside its original, step by step.
 
-use std::cell::Cell;
-
 use crossterm::event::KeyEvent;
 use indexmap::IndexSet;
-use ratatui::{
-    layout::Rect,
-    widgets::{Clear, Widget},
-};
+use ratatui::widgets::{Clear, Widget};
 use serde_json::Value;
 use similar::{Algorithm, DiffTag};
 
-use super::{Flow, Overlay, pager};
+use super::{
+    overlay::{AfterKey, Overlay},
+    pager,
+};
 use crate::{
     console::{
-        app::{App, ConsoleEffect},
-        canvas::{Canvas, Phrase, phrase, wrapped},
-        glyph,
-        keymap::Act,
-        list::MissionKey,
-        targets::{Run, shown_mission},
-        theme::Tone,
-        views::{mission_look, step_look},
+        prelude::*,
+        widgets::badges::{mission_badge, step_badge},
     },
     fleet::{MissionRun, StepView, words},
     link::{LinkRequest, RunnerName},
@@ -35,31 +27,27 @@ const MAX_DIFFERENCES: usize = 40;
 pub struct Compare {
     original: MissionKey,
     rerun: MissionKey,
-    /// Drawing brings it back within the text.
-    first: Cell<usize>,
+    scroll: OverlayScroll,
 }
 
 impl Compare {
     /// A rerun is compared with what it reran, and an original with its newest rerun.
-    pub fn open(app: &mut App) -> Result<Self, &'static str> {
-        let (runner, mission) = shown_mission(app).ok_or("select a mission first")?;
+    pub fn open(ui: &mut UiState) -> Result<Self, &'static str> {
+        let (runner, mission) = ui.shown_mission().ok_or("select a mission first")?;
         let own = MissionKey::of(runner, mission);
         let (original, rerun) = match mission.start().and_then(|start| start.rerun_of.as_deref()) {
             Some(id) => (MissionKey { runner: own.runner.clone(), id: id.into() }, own),
             None => {
                 let rerun = runner.record.reruns_of(&mission.id).next();
-                (
-                    own,
-                    MissionKey::of(runner, rerun.ok_or("this mission is no rerun, and has none")?),
-                )
+                let rerun = rerun.ok_or("this mission is no rerun, and has none")?;
+                (own, MissionKey::of(runner, rerun))
             }
         };
-        if app.mission(&original).is_none() {
+        if ui.mission(&original).is_none() {
             let query = HistoryQuery { id: Some(original.id.to_string()), ..Default::default() };
-            app.effects
-                .push(ConsoleEffect::Send(original.runner.clone(), LinkRequest::Find(query)));
+            ui.request(original.runner.clone(), LinkRequest::Find(query));
         }
-        Ok(Self { original, rerun, first: Cell::new(0) })
+        Ok(Self { original, rerun, scroll: OverlayScroll::default() })
     }
 }
 
@@ -91,7 +79,7 @@ fn outcome(step: StepView, until: i64) -> Phrase {
         ..=1 => String::new(),
         tries => format!(", {tries} tries"),
     };
-    step_look(step.state()).phrase().and(Tone::Quiet, took + &tries)
+    step_badge(step.state()).phrase().and(Tone::Quiet, took + &tries)
 }
 
 /// Each leaf at which two values differ, by its path.
@@ -128,40 +116,37 @@ fn differences(old: StepView, new: StepView) -> Vec<[String; 3]> {
     found
 }
 
-fn lines(app: &App, old: Run, new: Run, width: usize) -> Vec<Phrase> {
+fn lines(ui: &UiState, old: MissionRef, new: MissionRef, width: usize) -> Vec<Phrase> {
     let side = (width.saturating_sub(LABEL + 3) / 2).max(1);
     let row =
         |label, old, new| Phrase::default().gap(1).column(label, LABEL).column(old, side).then(new);
-    let title = |word, (_, run): Run| phrase(Tone::Strong, word).and(Tone::Quiet, &run.id);
+    let title = |word, (_, run): MissionRef| phrase(Tone::Strong, word).and(Tone::Quiet, &run.id);
     let mut lines = vec![
         row(Phrase::default(), title("ORIGINAL ", old), title("RERUN ", new)),
-        row(Phrase::default(), mission_look(app, old).phrase(), mission_look(app, new).phrase()),
+        row(Phrase::default(), mission_badge(ui, old).phrase(), mission_badge(ui, new).phrase()),
     ];
-    let until = old.0.known_until(app.now);
+    let until = old.0.known_until(ui.now);
     for pair @ [before, after] in pairs(old.1, new.1) {
         let name =
             before.or(after).map(|step| phrase(Tone::Strong, step.name())).unwrap_or_default();
-        let [before_look, after_look] = pair.map(|step| step.map(|step| outcome(step, until)));
-        let before_look = before_look.unwrap_or(phrase(Tone::Quiet, "not in it"));
-        lines.push(row(
-            name,
-            before_look,
-            after_look.unwrap_or(phrase(Tone::Quiet, "not run again")),
-        ));
+        let [before_badge, after_badge] = pair.map(|step| step.map(|step| outcome(step, until)));
+        let before_badge = before_badge.unwrap_or(phrase(Tone::Quiet, "not in it"));
+        let after_badge = after_badge.unwrap_or(phrase(Tone::Quiet, "not run again"));
+        lines.push(row(name, before_badge, after_badge));
         let Some((before, after)) = before.zip(after) else { continue };
         if let Some(error) = before.error().filter(|error| after.error() == Some(error)) {
             let label = Phrase::default().gap(2).and(Tone::Quiet, "the same error");
             let labels = std::iter::once(label).chain(std::iter::repeat(Phrase::default()));
-            let text = wrapped(Tone::Normal, error, 2 * side).into_iter();
+            let text = ui.wrap(Tone::Normal, error, 2 * side).into_iter();
             let line = |(label, text)| Phrase::default().gap(1).column(label, LABEL).then(text);
             lines.extend(labels.zip(text).map(line));
         }
         let found = differences(before, after);
         for [path, was, is] in found.iter().take(MAX_DIFFERENCES) {
             let mut columns = [
-                wrapped(Tone::Quiet, path, LABEL - 2).into_iter(),
-                wrapped(Tone::Normal, was, side).into_iter(),
-                wrapped(Tone::Normal, is, side).into_iter(),
+                ui.wrap(Tone::Quiet, path, LABEL - 2).into_iter(),
+                ui.wrap(Tone::Normal, was, side).into_iter(),
+                ui.wrap(Tone::Normal, is, side).into_iter(),
             ];
             while columns.iter().any(|column| column.len() > 0) {
                 let [path, was, is] =
@@ -177,20 +162,18 @@ fn lines(app: &App, old: Run, new: Run, width: usize) -> Vec<Phrase> {
 }
 
 impl Overlay for Compare {
-    fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow {
-        pager::key(self, Act::Compare, key, app)
+    fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
+        pager::key(self, UiAction::Compare, key, ui)
     }
 
-    fn scroll(&mut self, rows: isize) {
-        self.first.update(|first| first.saturating_add_signed(rows));
+    fn scroll_position(&mut self) -> Option<&mut OverlayScroll> {
+        Some(&mut self.scroll)
     }
 
-    fn unloaded(&self, app: &App) -> Option<(RunnerName, Vec<u64>)> {
-        let runs = [&self.original, &self.rerun].into_iter().filter_map(|key| app.mission(key));
-        Some((
-            self.rerun.runner.clone(),
-            runs.flat_map(|(_, run)| run.unloaded()).copied().collect(),
-        ))
+    fn unloaded(&self, ui: &UiState) -> Option<(RunnerName, Vec<u64>)> {
+        let runs = [&self.original, &self.rerun].into_iter().filter_map(|key| ui.mission(key));
+        let seqs = runs.flat_map(|(_, run)| run.unloaded()).copied().collect();
+        Some((self.rerun.runner.clone(), seqs))
     }
 
     /// In the past the original may be far behind the playhead.
@@ -198,24 +181,25 @@ impl Overlay for Compare {
         Some(&self.original)
     }
 
-    fn draw(&self, app: &App, canvas: &mut Canvas, mut area: Rect) {
+    fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
         Clear.render(area, canvas.buffer);
-        let lines = match (app.mission(&self.original), app.mission(&self.rerun)) {
-            (Some(old), Some(new)) => lines(app, old, new, area.width.into()),
+        let lines = match (ui.mission(&self.original), ui.mission(&self.rerun)) {
+            (Some(old), Some(new)) => lines(ui, old, new, area.width.into()),
             (old, _) => {
                 let id = if old.is_none() { &self.original.id } else { &self.rerun.id };
                 vec![phrase(Tone::Warning, format!(" {id} is not in the history loaded so far"))]
             }
         };
         let hidden = (lines.len() + 1).saturating_sub(area.height.into());
-        self.first.update(|first| first.min(hidden));
-        let more = if self.first.get() < hidden { "more below" } else { "" };
+        let first = self.scroll.text_top.min(hidden);
+        canvas.layout.overlay.text_top = first;
+        let more = if first < hidden { "more below" } else { "" };
         let title = phrase(Tone::Strong, "Each step, and what differed in it");
         canvas.rule(&mut area, title, phrase(Tone::Quiet, more));
-        canvas.lines(&mut area, lines.into_iter().skip(self.first.get()));
+        canvas.lines(&mut area, lines.into_iter().skip(first));
     }
 
-    fn hints(&self, app: &App) -> Phrase {
-        pager::hints(app)
+    fn hints(&self, ui: &UiState) -> Phrase {
+        pager::hints(ui)
     }
 }

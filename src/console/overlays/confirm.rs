@@ -1,19 +1,16 @@
 //! A question whose targets were fixed when it opened. Only `y` means yes.
 
 use crossterm::event::{KeyCode, KeyEvent};
-use ratatui::layout::Rect;
 
-use super::{Flow, Overlay, input::Input};
+use super::{
+    dialog_keys,
+    overlay::{AfterKey, Overlay},
+    text_field::TextField,
+};
 use crate::{
     console::{
-        app::{App, ConsoleEffect},
-        canvas::{Canvas, Phrase, phrase, take_bottom, wrapped},
-        glyph,
-        keymap::{self, Act},
-        list::MissionKey,
-        orders::Intent,
-        theme::Tone,
-        views::mission_summary,
+        bindings::key_name, halt_all, navigate, prelude::*, tracker::Intent,
+        widgets::badges::mission_summary,
     },
     draft,
     fleet::{RunnerView, words},
@@ -26,7 +23,7 @@ const NAMED_TARGETS: usize = 6;
 const LONE_TARGET_ROWS: usize = 4;
 const MAX_DIGITS: usize = 9;
 
-pub enum Deed {
+pub enum OnConfirm {
     Send(Vec<Intent>),
     Cancel(Vec<Cancellation>),
     /// It also ends this console's halt of every robot.
@@ -35,7 +32,7 @@ pub enum Deed {
     Quit,
 }
 
-impl Deed {
+impl OnConfirm {
     fn is_stop(&self) -> bool {
         match self {
             Self::Send(intents) => intents.iter().all(|intent| intent.action.method().is_stop()),
@@ -53,7 +50,7 @@ pub struct Cancellation {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum FieldKind {
-    Cap { used: u64, present: u64 },
+    Budget { used: u64, present: u64 },
     Rounds,
     Objective,
     Until,
@@ -63,7 +60,7 @@ pub enum FieldKind {
 impl FieldKind {
     fn label(self) -> &'static str {
         match self {
-            Self::Cap { .. } => "budget",
+            Self::Budget { .. } => "budget",
             Self::Rounds => "rounds",
             Self::Objective => "objective",
             Self::Until => "until",
@@ -74,7 +71,7 @@ impl FieldKind {
     /// The least that a number may be; `None` for text.
     fn least(self) -> Option<u64> {
         match self {
-            Self::Cap { used, .. } => Some(used + 1),
+            Self::Budget { used, .. } => Some(used + 1),
             Self::Rounds => Some(1),
             _ => None,
         }
@@ -84,24 +81,24 @@ impl FieldKind {
 pub struct Confirm {
     title: String,
     verb: &'static str,
-    deed: Deed,
+    on_confirm: OnConfirm,
     halts: Vec<Intent>,
     named: Vec<String>,
     notes: Vec<(Tone, String)>,
     /// Digits go here without any focus, the first in place of what was proposed.
     number: Option<(FieldKind, String)>,
     is_number_typed: bool,
-    texts: Vec<(FieldKind, Input)>,
+    texts: Vec<(FieldKind, TextField)>,
     /// The text being typed in. While there is one, no key confirms.
     focus: Option<usize>,
 }
 
 impl Confirm {
-    pub fn new(title: &str, verb: &'static str, deed: Deed) -> Self {
+    pub fn new(title: &str, verb: &'static str, on_confirm: OnConfirm) -> Self {
         Self {
             title: title.into(),
             verb,
-            deed,
+            on_confirm,
             halts: Vec::new(),
             named: Vec::new(),
             notes: Vec::new(),
@@ -112,16 +109,16 @@ impl Confirm {
         }
     }
 
-    pub fn naming(self, named: Vec<String>) -> Self {
+    pub fn with_targets(self, named: Vec<String>) -> Self {
         Self { named, ..self }
     }
 
     /// Offers to send these as well.
-    pub fn or_halting(self, halts: Vec<Intent>) -> Self {
+    pub fn with_halts(self, halts: Vec<Intent>) -> Self {
         Self { halts, ..self }
     }
 
-    pub fn noting(mut self, tone: Tone, note: &str) -> Self {
+    pub fn with_note(mut self, tone: Tone, note: &str) -> Self {
         self.notes.push((tone, note.into()));
         self
     }
@@ -129,7 +126,7 @@ impl Confirm {
     pub fn with_field(mut self, kind: FieldKind, proposed: &str) -> Self {
         match kind.least() {
             Some(_) => self.number = Some((kind, proposed.into())),
-            None => self.texts.push((kind, Input::new(proposed))),
+            None => self.texts.push((kind, TextField::new(proposed))),
         }
         self
     }
@@ -167,9 +164,9 @@ impl Confirm {
         match (&mut intent.action, &self.number) {
             (
                 Action::ResumeObjective { max_rounds, .. },
-                Some((FieldKind::Cap { present, .. }, _)),
+                Some((FieldKind::Budget { present, .. }, _)),
             ) => {
-                *max_rounds = Some(self.rounds()).filter(|cap| cap != present);
+                *max_rounds = Some(self.rounds()).filter(|rounds| rounds != present);
             }
             (Action::CreateObjective { objective, max_rounds, until, .. }, _) => {
                 *objective = self.text(FieldKind::Objective).unwrap_or(objective.clone());
@@ -180,60 +177,60 @@ impl Confirm {
         intent
     }
 
-    fn confirm(&self, app: &mut App, halts: &[Intent]) -> Flow {
+    fn confirm(&self, ui: &mut UiState, halts: &[Intent]) -> AfterKey {
         if let Some((kind, _)) = self.number
             && let Some(least) = kind.least().filter(|least| self.rounds() < *least)
         {
-            app.say(Level::Warning, format!("the {} must be {least} or more", kind.label()));
-            return Flow::Stay;
+            ui.warn(format!("the {} must be {least} or more", kind.label()));
+            return AfterKey::Stay;
         }
         let mut intents = Vec::new();
-        match &self.deed {
-            Deed::Send(asked) => intents.extend(asked.iter().map(|i| self.filled_in(i.clone()))),
-            Deed::Cancel(cancellations) => intents.extend(cancellations.iter().map(|each| {
-                let is_over = app.mission(&each.mission).is_some_and(|(_, run)| run.is_over());
+        match &self.on_confirm {
+            OnConfirm::Send(asked) => {
+                intents.extend(asked.iter().map(|i| self.filled_in(i.clone())))
+            }
+            OnConfirm::Cancel(cancellations) => intents.extend(cancellations.iter().map(|each| {
+                let is_over = ui.mission(&each.mission).is_some_and(|(_, run)| run.is_over());
                 each.pause_objective.as_ref().filter(|_| is_over).unwrap_or(&each.cancel).clone()
             })),
-            Deed::ReleaseAll(releases) => {
-                app.end_halt_all(RunnerView::has_exited);
+            OnConfirm::ReleaseAll(releases) => {
+                halt_all::end(ui, RunnerView::has_exited);
                 intents.clone_from(releases);
             }
-            Deed::Abandon(requests) => {
-                app.end_halt_all(|_| true);
-                let requests = requests.iter().cloned();
-                app.effects
-                    .extend(requests.map(|(runner, request)| ConsoleEffect::Send(runner, request)));
+            OnConfirm::Abandon(requests) => {
+                halt_all::end(ui, |_| true);
+                requests.iter().cloned().for_each(|(runner, request)| ui.request(runner, request));
             }
-            Deed::Quit => app.effects.push(ConsoleEffect::Quit),
+            OnConfirm::Quit => ui.effects.push(ConsoleEffect::Quit),
         }
-        if let Some(cause) = intents.iter().find_map(|intent| fault_in_until(app, intent)) {
-            app.say(Level::Warning, cause);
-            return Flow::Stay;
+        if let Some(cause) = intents.iter().find_map(|intent| fault_in_until(ui, intent)) {
+            ui.warn(cause);
+            return AfterKey::Stay;
         }
-        self.send(app, intents.into_iter().chain(halts.iter().cloned()))
+        self.send(ui, intents.into_iter().chain(halts.iter().cloned()))
     }
 
-    fn send(&self, app: &mut App, intents: impl IntoIterator<Item = Intent>) -> Flow {
+    fn send(&self, ui: &mut UiState, intents: impl IntoIterator<Item = Intent>) -> AfterKey {
         let reason = self.text(FieldKind::Reason);
         for intent in intents {
-            app.send(intent, reason.as_deref());
+            ui.send(intent, reason.as_deref());
         }
-        if app.asks_of_marks {
-            app.clear_marks();
+        if ui.dialog_uses_marks {
+            navigate::clear_marks(ui);
         }
-        Flow::Close
+        AfterKey::Close
     }
 
-    fn targets(&self, app: &App, width: usize) -> Vec<Phrase> {
+    fn targets(&self, ui: &UiState, width: usize) -> Vec<Phrase> {
         // There is room for all that is said of one, such as why it was stopped.
         if let [only] = &self.named[..] {
-            return wrapped(Tone::Strong, only, width).into_iter().take(LONE_TARGET_ROWS).collect();
+            return ui.wrap(Tone::Strong, only, width).into_iter().take(LONE_TARGET_ROWS).collect();
         }
         let mut targets: Vec<_> =
             self.named.iter().map(|name| phrase(Tone::Strong, name)).collect();
-        if let Deed::Cancel(cancellations) = &self.deed {
-            let runs = cancellations.iter().filter_map(|each| app.mission(&each.mission));
-            targets.extend(runs.map(|run| mission_summary(app, run)));
+        if let OnConfirm::Cancel(cancellations) = &self.on_confirm {
+            let runs = cancellations.iter().filter_map(|each| ui.mission(&each.mission));
+            targets.extend(runs.map(|run| mission_summary(ui, run)));
         }
         if targets.len() > NAMED_TARGETS + 1 {
             let more = targets.split_off(NAMED_TARGETS).len();
@@ -267,7 +264,7 @@ impl Confirm {
         number.chain(texts).collect()
     }
 
-    fn choices(&self, app: &App) -> Phrase {
+    fn choices(&self, ui: &UiState) -> Phrase {
         if self.focus.is_some() {
             return Phrase::default().hint("Enter", "done typing").hint("Tab", "next");
         }
@@ -278,78 +275,79 @@ impl Confirm {
                 ..=3 => Vec::from_iter(robots).join(", "),
                 count => words::count(count, "robot"),
             };
-            choices = choices.hint(app.key(Act::Halt), &format!("{} and halt {robots}", self.verb));
+            choices =
+                choices.hint(ui.key(UiAction::Halt), &format!("{} and halt {robots}", self.verb));
         }
         choices.hint("n", "no (default)")
     }
 }
 
-fn fault_in_until(app: &App, intent: &Intent) -> Option<String> {
+fn fault_in_until(ui: &UiState, intent: &Intent) -> Option<String> {
     let Action::CreateObjective { mission, until, .. } = &intent.action else { return None };
-    let runner = app.fleet.runner(&intent.to.first()?.0)?;
+    let runner = ui.fleet.runner(&intent.to.first()?.0)?;
     draft::check_until(until.as_ref()?, mission.as_ref()?, runner.record.capabilities())
         .err()
         .map(|error| error.to_string())
 }
 
 impl Overlay for Confirm {
-    fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow {
-        let is_halt = app.settings.keys.lookup(key, false) == Some(Act::Halt);
+    fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
+        let is_halt = ui.settings.keys.lookup(key, false) == Some(UiAction::Halt);
         let typing = self.focus.and_then(|place| self.texts.get_mut(place));
-        match (keymap::key_name(key).as_str(), typing) {
+        match (key_name(key).as_str(), typing) {
             ("Tab", _) => {
                 let next = self.focus.map_or(0, |place| place + 1);
                 self.focus = (next < self.texts.len()).then_some(next);
             }
             ("Enter" | "Esc", Some(_)) => self.focus = None,
             (_, Some((_, input))) => input.key(key),
-            ("Y", _) if !self.deed.is_stop() => {
-                super::ignore(key, app);
-                app.say(Level::Warning, "nothing was sent: only y confirms; is Caps Lock on?");
+            ("Y", _) if !self.on_confirm.is_stop() => {
+                dialog_keys::ignore(key, ui);
+                ui.warn("nothing was sent: only y confirms; is Caps Lock on?");
             }
-            ("y" | "Y", _) if !app.confirms(key, self.deed.is_stop()) => {}
-            ("y" | "Y", _) => return self.confirm(app, &[]),
+            ("y" | "Y", _) if !dialog_keys::confirms(ui, key, self.on_confirm.is_stop()) => {}
+            ("y" | "Y", _) => return self.confirm(ui, &[]),
             _ if is_halt && !self.halts.is_empty() => {
                 // A halt needs no dialog, so it goes even if this one has not been read.
-                return match app.consent.is_informed() {
-                    true => self.confirm(app, &self.halts),
-                    false => self.send(app, self.halts.clone()),
+                return match ui.paste_guard.is_deliberate() {
+                    true => self.confirm(ui, &self.halts),
+                    false => self.send(ui, self.halts.clone()),
                 };
             }
             ("Enter" | "Esc" | "n" | "q", _) => {
-                app.say(Level::Info, "nothing was sent: only y confirms");
-                return Flow::Close;
+                ui.say(Level::Info, "nothing was sent: only y confirms");
+                return AfterKey::Close;
             }
             _ => {
                 if !self.edit_number(key.code) {
-                    super::ignore(key, app);
+                    dialog_keys::ignore(key, ui);
                 }
             }
         }
-        Flow::Stay
+        AfterKey::Stay
     }
 
     fn is_dialog(&self) -> bool {
         true
     }
 
-    fn paste(&mut self, text: &str, _: &mut App) {
+    fn paste(&mut self, text: &str, _: &mut UiState) {
         if let Some((_, input)) = self.focus.and_then(|place| self.texts.get_mut(place)) {
             input.paste(text);
         }
     }
 
-    fn draw(&self, app: &App, canvas: &mut Canvas, area: Rect) {
+    fn draw(&self, ui: &UiState, canvas: &mut Canvas, area: Rect) {
         let width = WIDTH.min(area.width.saturating_sub(4).into());
-        let mut lines = self.targets(app, width);
-        lines.extend(self.notes.iter().flat_map(|(tone, note)| wrapped(*tone, note, width)));
+        let mut lines = self.targets(ui, width);
+        lines.extend(self.notes.iter().flat_map(|(tone, note)| ui.wrap(*tone, note, width)));
         lines.extend(self.fields(width));
         let mut inside = canvas.panel(area, &self.title, WIDTH, lines.len() + 2);
-        canvas.line(&mut take_bottom(&mut inside, 1), self.choices(app));
+        canvas.line(&mut take_bottom(&mut inside, 1), self.choices(ui));
         canvas.lines(&mut inside, lines);
     }
 
-    fn hints(&self, _: &App) -> Phrase {
+    fn hints(&self, _: &UiState) -> Phrase {
         Phrase::default()
     }
 }

@@ -1,25 +1,18 @@
 //! A mission's JSON, linted as one types.
 
 use crossterm::event::{KeyCode, KeyEvent};
-use indexmap::IndexMap;
 use ratatui::{
-    layout::Rect,
     style::Style,
     widgets::{Clear, Widget},
 };
 use ratatui_textarea::{CursorMove, TextArea, WrapMode};
 
-use super::{Flow, Overlay, review::Review};
+use super::{
+    overlay::{AfterKey, Overlay},
+    review::{Review, finding_lines},
+};
 use crate::{
-    console::{
-        app::{App, ConsoleEffect},
-        canvas::{Canvas, Phrase, phrase, spelled, take_bottom, wrapped},
-        glyph::{self, SEPARATOR},
-        keymap::Act,
-        list::MissionKey,
-        targets::{Run, telling_step},
-        theme::Tone,
-    },
+    console::{lookup::focus_step, phrase::Charset, prelude::*},
     draft::{self, Finding},
     fleet::{RunnerView, words},
     protocol::{Level, Mission, limits},
@@ -31,27 +24,6 @@ const FINDING_ROWS: usize = 4;
 /// Room for the largest mission, laid out.
 const MAX_BYTES: usize = 4 * limits::MISSION_BYTES;
 
-/// Edits that have not run, by the text that they began from: an agent's next try at the same
-/// plan is another mission, and the draft should still be there.
-#[derive(Default)]
-pub struct Drafts(IndexMap<String, String>);
-
-impl Drafts {
-    fn keep(&mut self, original: &str, draft: String) {
-        self.forget(original);
-        if inert_lines(draft.trim_end()) != inert_lines(original.trim_end()) {
-            self.0.insert(original.into(), draft);
-        }
-        if self.0.len() > KEPT_DRAFTS {
-            self.0.shift_remove_index(0);
-        }
-    }
-
-    pub(super) fn forget(&mut self, original: &str) {
-        self.0.shift_remove(original);
-    }
-}
-
 pub struct Editor {
     mission: MissionKey,
     plan: Mission,
@@ -62,17 +34,14 @@ pub struct Editor {
     /// `None` until the text as it stands has been linted.
     findings: Option<Vec<Finding>>,
     is_kept_draft: bool,
-}
-
-pub(super) fn finding_lines(finding: &Finding, width: usize) -> Vec<Phrase> {
-    let tone = if finding.is_error() { Tone::Alert } else { Tone::Warning };
-    wrapped(tone, &finding.to_string(), width)
+    charset: Charset,
 }
 
 /// Any line ending becomes `\n`, and nothing is left that a terminal would act on.
-fn inert_lines(text: &str) -> Vec<String> {
+fn inert_lines(charset: Charset, text: &str) -> Vec<String> {
     let text = text.replace("\r\n", "\n");
-    text.split(['\n', '\r']).map(|line| spelled(&text::clean_json(line), |_| false)).collect()
+    let inert = |line| charset.escape(&text::clean_json(line), |_| false).into_owned();
+    text.split(['\n', '\r']).map(inert).collect()
 }
 
 /// Where [`draft::pretty`] puts the inputs of a step, or else the step.
@@ -85,20 +54,26 @@ fn line_of_step(lines: &[String], index: usize) -> Option<usize> {
 }
 
 impl Editor {
-    pub fn new(app: &App, (runner, mission): Run, plan: &Mission, reason: Option<&str>) -> Self {
+    pub fn new(
+        ui: &UiState,
+        (runner, mission): MissionRef,
+        plan: &Mission,
+        reason: Option<&str>,
+    ) -> Self {
         let original = draft::pretty(plan);
-        let kept = app.drafts.0.get(&original);
+        let kept = ui.drafts.get(&original);
         let mut editor = Self {
             mission: MissionKey::of(runner, mission),
             plan: plan.clone(),
             title: mission.title().into(),
             reason: reason.map(String::from),
-            area: TextArea::new(inert_lines(kept.unwrap_or(&original).trim_end())),
+            area: TextArea::new(inert_lines(ui.charset(), kept.unwrap_or(&original).trim_end())),
             is_kept_draft: kept.is_some(),
             original,
             findings: None,
+            charset: ui.charset(),
         };
-        let step = app.inspection.as_ref().map_or(telling_step(mission).index, |open| open.step);
+        let step = ui.inspection.as_ref().map_or(focus_step(mission).index, |open| open.step);
         let line = line_of_step(editor.area.lines(), step).unwrap_or(0);
         let indent = editor.area.lines().get(line).map_or(0, |l| l.len() - l.trim_start().len());
         editor.jump(line, indent);
@@ -118,48 +93,63 @@ impl Editor {
         self.area.lines().join("\n") + "\n"
     }
 
-    fn lint(&self, app: &App) -> Vec<Finding> {
-        let recorded = app.mission(&self.mission).map(|(_, run)| run.recorded_outputs().for_lint());
-        RunnerView::lint(app.fleet.runner(&self.mission.runner), &self.text(), recorded.as_ref())
+    fn lint(&self, ui: &UiState) -> Vec<Finding> {
+        let recorded = ui.mission(&self.mission).map(|(_, run)| run.recorded_outputs().for_lint());
+        RunnerView::lint(ui.fleet.runner(&self.mission.runner), &self.text(), recorded.as_ref())
     }
 
-    fn review(&mut self, app: &mut App) {
-        app.drafts.keep(&self.original, self.text());
+    fn keep_draft(&self, ui: &mut UiState) {
+        let lines = |text: &str| inert_lines(self.charset, text.trim_end());
+        ui.drafts.shift_remove(&self.original);
+        if lines(&self.text()) != lines(&self.original) {
+            ui.drafts.insert(self.original.clone(), self.text());
+        }
+        if ui.drafts.len() > KEPT_DRAFTS {
+            ui.drafts.shift_remove_index(0);
+        }
+    }
+
+    fn review(&mut self, ui: &mut UiState) -> AfterKey {
+        self.keep_draft(ui);
         match draft::parse(&self.text()) {
             Ok(edited) => {
-                let (key, findings) = (self.mission.clone(), self.lint(app));
+                let (key, findings) = (self.mission.clone(), self.lint(ui));
                 let review =
-                    Review::new(app, key, &self.plan, edited, findings, self.reason.clone());
-                app.overlays.push(Box::new(review));
+                    Review::new(ui, key, &self.plan, edited, findings, self.reason.clone());
+                AfterKey::Open(Box::new(review))
             }
             Err(finding) => {
                 self.jump(finding.line.saturating_sub(1), finding.column.saturating_sub(1));
-                app.say(Level::Warning, "it cannot run until this error is fixed");
+                ui.warn("it cannot run until this error is fixed");
+                AfterKey::Stay
             }
         }
     }
 }
 
 impl Overlay for Editor {
-    fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow {
+    fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
         let mut is_changed = false;
-        match app.settings.keys.lookup(key, true) {
-            Some(Act::Review) => self.review(app),
-            Some(Act::ExternalEditor) => app.effects.push(ConsoleEffect::Edit(self.text())),
-            Some(Act::Undo) => is_changed = self.area.undo(),
-            Some(Act::Revert) => self.replace_text(&self.original.clone()),
+        match ui.settings.keys.lookup(key, true) {
+            Some(UiAction::Review) => return self.review(ui),
+            Some(UiAction::ExternalEditor) => ui.effects.push(ConsoleEffect::Edit(self.text())),
+            Some(UiAction::Undo) => is_changed = self.area.undo(),
+            Some(UiAction::Revert) => self.replace_text(&self.original.clone()),
             _ if key.code == KeyCode::Esc => {
-                app.drafts.keep(&self.original, self.text());
-                if app.drafts.0.contains_key(&self.original) {
-                    app.say(Level::Info, format!("draft kept: {} reopens it", app.key(Act::Edit)));
+                self.keep_draft(ui);
+                if ui.drafts.contains_key(&self.original) {
+                    ui.say(
+                        Level::Info,
+                        format!("draft kept: {} reopens it", ui.key(UiAction::Edit)),
+                    );
                 }
-                return Flow::Close;
+                return AfterKey::Close;
             }
             _ if matches!(key.code, KeyCode::Char(typed) if text::is_unsafe_to_print(typed)) => {}
             _ => is_changed = self.area.input(key),
         }
         self.findings.take_if(|_| is_changed);
-        Flow::Stay
+        AfterKey::Stay
     }
 
     fn is_editor(&self) -> bool {
@@ -170,32 +160,32 @@ impl Overlay for Editor {
         self.area.scroll((rows as i16, 0));
     }
 
-    fn paste(&mut self, text: &str, app: &mut App) {
+    fn paste(&mut self, text: &str, ui: &mut UiState) {
         if self.text().len() + text.len() > MAX_BYTES {
-            return app.say(Level::Warning, "not pasted: a mission is at most 1 MiB");
+            return ui.warn("not pasted: a mission is at most 1 MiB");
         }
-        self.area.insert_str(inert_lines(text).join("\n"));
+        self.area.insert_str(inert_lines(self.charset, text).join("\n"));
         self.findings = None;
     }
 
     fn replace_text(&mut self, text: &str) {
         let cursor = self.area.cursor();
         self.area.select_all();
-        self.area.insert_str(inert_lines(text.trim_end()).join("\n"));
+        self.area.insert_str(inert_lines(self.charset, text.trim_end()).join("\n"));
         self.jump(cursor.0, cursor.1);
         (self.findings, self.is_kept_draft) = (None, false);
     }
 
-    fn follow(&mut self, app: &App) {
+    fn follow(&mut self, ui: &UiState) {
         if self.findings.is_none() {
-            self.findings = Some(self.lint(app));
+            self.findings = Some(self.lint(ui));
         }
     }
 
-    fn draw(&self, app: &App, canvas: &mut Canvas, mut area: Rect) {
+    fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
         Clear.render(area, canvas.buffer);
         let mut title = phrase(Tone::Strong, format!("Edit {}", self.title));
-        if let Some(failure) = app.mission(&self.mission).and_then(|(_, run)| run.failure()) {
+        if let Some(failure) = ui.mission(&self.mission).and_then(|(_, run)| run.failure()) {
             title = title.and(Tone::Quiet, SEPARATOR).and(Tone::Alert, failure);
         }
         let kept = if self.is_kept_draft { "your kept draft" } else { "" };
@@ -205,7 +195,8 @@ impl Overlay for Editor {
         let cursor = self.area.cursor();
         let mut nearest: Vec<_> = findings.iter().collect();
         nearest.sort_by_key(|finding| (!finding.is_error(), finding.line.abs_diff(cursor.0 + 1)));
-        let lines = nearest.iter().flat_map(|finding| finding_lines(finding, area.width.into()));
+        let lines =
+            nearest.iter().flat_map(|finding| finding_lines(ui, finding, area.width.into()));
         let lines: Vec<_> = lines.take(FINDING_ROWS).collect();
         let mut foot = take_bottom(&mut area, lines.len() + 1);
         let verdict = match findings.len() {
@@ -220,11 +211,11 @@ impl Overlay for Editor {
         }
     }
 
-    fn hints(&self, app: &App) -> Phrase {
+    fn hints(&self, ui: &UiState) -> Phrase {
         Phrase::default()
-            .hint(app.key(Act::Review), "review and run")
-            .hint(app.key(Act::ExternalEditor), "$EDITOR")
-            .hint(app.key(Act::Revert), "start again")
+            .hint(ui.key(UiAction::Review), "review and run")
+            .hint(ui.key(UiAction::ExternalEditor), "$EDITOR")
+            .hint(ui.key(UiAction::Revert), "start again")
             .hint("Esc", "close")
     }
 }

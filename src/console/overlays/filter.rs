@@ -1,49 +1,47 @@
 //! Narrows the rows as one types.
 
 use crossterm::event::{KeyCode, KeyEvent};
-use ratatui::layout::Rect;
 
-use super::{Flow, Overlay, input::Input};
-use crate::console::{
-    app::App,
-    canvas::{Canvas, Phrase, phrase},
-    theme::Tone,
+use super::{
+    overlay::{AfterKey, Overlay},
+    text_field::TextField,
 };
+use crate::console::{navigate, prelude::*};
 
-pub struct Filter(Input);
+pub struct Filter(TextField);
 
 impl Filter {
     pub fn new(text: &str) -> Self {
-        Self(Input::new(text))
+        Self(TextField::new(text))
     }
 }
 
 impl Overlay for Filter {
-    fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow {
+    fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
         match key.code {
-            KeyCode::Enter => return Flow::Close,
+            KeyCode::Enter => return AfterKey::Close,
             KeyCode::Esc => {
-                app.filter("");
-                return Flow::Close;
+                navigate::filter(ui, "");
+                return AfterKey::Close;
             }
-            KeyCode::Up => app.list_mut().step(-1),
-            KeyCode::Down => app.list_mut().step(1),
+            KeyCode::Up => ui.list_mut().step(-1),
+            KeyCode::Down => ui.list_mut().step(1),
             _ => {
                 self.0.key(key);
-                app.filter(self.0.text());
+                navigate::filter(ui, self.0.text());
             }
         }
-        Flow::Stay
+        AfterKey::Stay
     }
 
-    fn paste(&mut self, text: &str, app: &mut App) {
+    fn paste(&mut self, text: &str, ui: &mut UiState) {
         self.0.paste(text);
-        app.filter(self.0.text());
+        navigate::filter(ui, self.0.text());
     }
 
-    fn draw(&self, _: &App, _: &mut Canvas, _: Rect) {}
+    fn draw(&self, _: &UiState, _: &mut Canvas, _: Rect) {}
 
-    fn hints(&self, _: &App) -> Phrase {
+    fn hints(&self, _: &UiState) -> Phrase {
         let typed = phrase(Tone::Key, "/").column(self.0.phrase(40), 40);
         typed.hint("Enter", "keep").hint("Esc", "clear")
     }

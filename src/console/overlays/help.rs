@@ -1,25 +1,18 @@
 //! The keys that work here, and what the symbols mean.
 
-use std::cell::Cell;
-
 use crossterm::event::KeyEvent;
-use ratatui::layout::Rect;
 
-use super::{Flow, Overlay, pager};
-use crate::console::{
-    app::App,
-    canvas::{Canvas, Phrase, phrase, take_left},
-    control, glyph,
-    keymap::{Act, BINDINGS},
-    theme::Tone,
+use super::{
+    overlay::{AfterKey, Overlay},
+    pager,
 };
+use crate::console::{permissions, prelude::*};
 
 const COLUMN: usize = 76;
 
 #[derive(Default)]
 pub struct Help {
-    /// Drawing brings it back within the text.
-    first: Cell<usize>,
+    scroll: OverlayScroll,
 }
 
 fn row(heading: &str, key: Phrase, meaning: &str) -> Phrase {
@@ -27,14 +20,14 @@ fn row(heading: &str, key: Phrase, meaning: &str) -> Phrase {
     heading.column(key, 11).and(Tone::Normal, meaning)
 }
 
-fn lines(app: &App) -> Vec<Phrase> {
+fn lines(ui: &UiState) -> Vec<Phrase> {
     let mut lines = Vec::new();
     let mut group = None;
-    for binding in BINDINGS.iter().filter(|binding| control::is_offered(app, binding.act)) {
+    for binding in ui.settings.keys.bindings().filter(|it| permissions::is_offered(ui, it.act)) {
         let is_first = group.replace(binding.group) != Some(binding.group);
-        let heading = if is_first { binding.group.title() } else { "" };
-        let keys = match app.settings.keys.keys(binding.act) {
-            [] => app.key(binding.act),
+        let heading = if is_first { &format!("{:?}", binding.group) } else { "" };
+        let keys = match ui.settings.keys.keys(binding.act) {
+            [] => ui.key(binding.act),
             keys => keys.join(" "),
         };
         lines.push(row(heading, phrase(Tone::Key, keys), binding.help));
@@ -57,28 +50,29 @@ fn lines(app: &App) -> Vec<Phrase> {
 }
 
 impl Overlay for Help {
-    fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow {
-        pager::key(self, Act::Help, key, app)
+    fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
+        pager::key(self, UiAction::Help, key, ui)
     }
 
-    fn scroll(&mut self, rows: isize) {
-        self.first.update(|first| first.saturating_add_signed(rows));
+    fn scroll_position(&mut self) -> Option<&mut OverlayScroll> {
+        Some(&mut self.scroll)
     }
 
-    fn draw(&self, app: &App, canvas: &mut Canvas, area: Rect) {
-        let lines = lines(app);
+    fn draw(&self, ui: &UiState, canvas: &mut Canvas, area: Rect) {
+        let lines = lines(ui);
         let columns = if usize::from(area.width) >= 2 * COLUMN + 4 { 2 } else { 1 };
         let rows = lines.len().div_ceil(columns);
         let mut inside = canvas.panel(area, "Keys", columns * COLUMN, rows);
         let height = usize::from(inside.height);
-        self.first.set(self.first.get().min(lines.len().saturating_sub(height * columns)));
-        let mut rest = lines.into_iter().skip(self.first.get());
+        let first = self.scroll.text_top.min(lines.len().saturating_sub(height * columns));
+        canvas.layout.overlay.text_top = first;
+        let mut rest = lines.into_iter().skip(first);
         for _ in 0..columns {
             canvas.lines(&mut take_left(&mut inside, COLUMN), rest.by_ref());
         }
     }
 
-    fn hints(&self, app: &App) -> Phrase {
-        pager::hints(app)
+    fn hints(&self, ui: &UiState) -> Phrase {
+        pager::hints(ui)
     }
 }

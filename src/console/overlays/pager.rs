@@ -2,33 +2,37 @@
 
 use crossterm::event::{KeyCode, KeyEvent};
 
-use super::{Flow, Overlay};
-use crate::console::{app::App, canvas::Phrase, keymap::Act};
+use super::overlay::{AfterKey, Overlay};
+use crate::console::prelude::*;
 
 const PAGE_ROWS: isize = 15;
 
 /// The action that opened it also closes it. Nothing is typed here, so the keys that stop work.
-pub fn key(overlay: &mut impl Overlay, opener: Act, key: KeyEvent, app: &mut App) -> Flow {
-    match app.settings.keys.lookup(key, false) {
-        _ if key.code == KeyCode::Esc => return Flow::Close,
-        Some(Act::Up) => overlay.scroll(-1),
-        Some(Act::Down) => overlay.scroll(1),
-        Some(Act::PageUp) => overlay.scroll(-PAGE_ROWS),
-        Some(Act::PageDown | Act::Mark) => overlay.scroll(PAGE_ROWS),
-        Some(Act::Back | Act::Quit | Act::Open) => return Flow::Close,
-        Some(act) if act == opener => return Flow::Close,
-        Some(act @ (Act::Halt | Act::Pause | Act::Cancel)) => {
-            app.act(act, None);
-            return Flow::Close;
+pub fn key(
+    overlay: &mut impl Overlay,
+    opener: UiAction,
+    key: KeyEvent,
+    ui: &mut UiState,
+) -> AfterKey {
+    match ui.settings.keys.lookup(key, false) {
+        _ if key.code == KeyCode::Esc => return AfterKey::Close,
+        Some(UiAction::Up) => overlay.scroll(-1),
+        Some(UiAction::Down) => overlay.scroll(1),
+        Some(UiAction::PageUp) => overlay.scroll(-PAGE_ROWS),
+        Some(UiAction::PageDown | UiAction::Mark) => overlay.scroll(PAGE_ROWS),
+        Some(UiAction::Back | UiAction::Quit | UiAction::Open) => return AfterKey::Close,
+        Some(act) if act == opener => return AfterKey::Close,
+        Some(act @ (UiAction::Halt | UiAction::Pause | UiAction::Cancel)) => {
+            return AfterKey::Perform(act, None);
         }
         _ => {}
     }
-    Flow::Stay
+    AfterKey::Stay
 }
 
 /// The hints are drawn before the text, so they cannot know whether there is more of it.
-pub fn hints(app: &App) -> Phrase {
-    let keys = format!("{} {}", app.key(Act::Up), app.key(Act::Down));
+pub fn hints(ui: &UiState) -> Phrase {
+    let keys = format!("{} {}", ui.key(UiAction::Up), ui.key(UiAction::Down));
     let hints = Phrase::default().hint(keys, "scroll");
-    hints.hint(app.key(Act::Mark), "next page").hint("Esc", "close")
+    hints.hint(ui.key(UiAction::Mark), "next page").hint("Esc", "close")
 }

@@ -1,20 +1,21 @@
 //! Any action by name. What follows the name is its argument, or its targets and then a reason.
 
-use crossterm::event::{KeyCode, KeyEvent};
-use ratatui::layout::Rect;
+use std::ops::Range;
 
-use super::{Flow, Overlay, input::Input};
+use crossterm::event::{KeyCode, KeyEvent};
+
+use super::{
+    overlay::{AfterKey, Overlay},
+    text_field::TextField,
+};
 use crate::{
     console::{
-        app::App,
-        canvas::{Canvas, Phrase, phrase, wrapped},
-        control::{self, aim},
-        keymap::{Act, BINDINGS, Binding, Group},
-        list::Scroll,
-        theme::Tone,
+        bindings::{Binding, KeyGroup},
+        permissions,
+        prelude::*,
+        request,
     },
     planner::TargetNames,
-    protocol::Level,
 };
 
 const ROWS: usize = 8;
@@ -24,10 +25,10 @@ const REUSE_MS: u64 = 500;
 
 #[derive(Default)]
 pub struct Palette {
-    input: Input,
+    input: TextField,
     /// Nothing is chosen until the operator types or moves, so a stray Enter does nothing.
     choice: Option<usize>,
-    scroll: Scroll,
+    scroll: OverlayScroll,
     /// With when they were gathered.
     names: Option<(TargetNames, u64)>,
     /// `None` until it is worked out for what has been typed.
@@ -54,23 +55,23 @@ impl Palette {
         self.input.text().trim_start().contains(' ')
     }
 
-    fn matches(&self, app: &App) -> Vec<&'static Binding> {
+    fn matches(&self, ui: &UiState) -> Vec<Binding> {
         let name = self.name_and_argument().0.to_lowercase();
         // A command that is not on offer is found by its whole name, and says why, as its key would.
         let usable = |binding: &&Binding| {
             let is_named = binding.name == name && !binding.act.methods().is_empty();
-            binding.group != Group::Editor
-                && binding.act != Act::Palette
-                && (is_named || control::is_offered(app, binding.act))
+            binding.group != KeyGroup::Editor
+                && binding.act != UiAction::Palette
+                && (is_named || permissions::is_offered(ui, binding.act))
         };
-        let mut found: Vec<_> = BINDINGS.iter().filter(usable).collect();
+        let mut found: Vec<_> = ui.settings.keys.bindings().filter(usable).copied().collect();
         found.retain(|binding| binding.name.contains(&name));
         found.sort_by_key(|binding| (binding.name != name, !binding.name.starts_with(&name)));
         found
     }
 
-    fn chosen(&self, app: &App) -> Option<&'static Binding> {
-        self.matches(app).get(self.choice?).copied()
+    fn chosen(&self, ui: &UiState) -> Option<Binding> {
+        self.matches(ui).get(self.choice?).copied()
     }
 
     /// An action that has no key of its own takes an argument, and none can be typed yet.
@@ -83,17 +84,17 @@ impl Palette {
         (self.preview, self.completion) = (None, 0);
     }
 
-    fn look_ahead(&self, app: &App, names: &TargetNames, act: Act) -> Preview {
+    fn look_ahead(&self, ui: &UiState, names: &TargetNames, act: UiAction) -> Preview {
         let argument = self.name_and_argument().1;
         let last_word = self.input.text().rsplit([' ', ',']).next().unwrap_or_default();
         let takes_target = self.is_past_name()
-            && act != Act::HaltAll
+            && act != UiAction::HaltAll
             && (!last_word.is_empty() || argument.is_none());
         let completions = names.completions(last_word).into_iter().filter(|_| takes_target);
         let mut completions = Vec::from_iter(completions.take(ROWS).map(String::from));
         let mut word = last_word.to_owned();
-        let verdict = match aim::read(app, names, act, argument) {
-            Ok(aim) => (Tone::Strong, aim.preview(app)),
+        let verdict = match request::read(ui, names, act, argument) {
+            Ok(request) => (Tone::Strong, request.preview(ui)),
             Err(question) => {
                 let verdict = (Tone::Warning, question.to_string());
                 if completions.is_empty() || question.word != word {
@@ -114,31 +115,42 @@ impl Palette {
         let id = preview.completions.get(self.completion)?;
         let (name, argument) = self.input.text().trim_start().split_once(' ')?;
         let (before, after) = argument.rsplit_once(&preview.word)?;
-        self.input = Input::new(&format!("{name} {before}{id} {}", after.trim_start()));
+        self.input = TextField::new(&format!("{name} {before}{id} {}", after.trim_start()));
         self.retype();
         Some(())
     }
 
-    fn step(&mut self, app: &App, by: isize) {
+    fn step(&mut self, ui: &UiState, by: isize) {
         let moved = |place: usize, count: usize| {
             place.saturating_add_signed(by).min(count.saturating_sub(1))
         };
         if self.completions().is_empty() {
             let first = (by > 0).then_some(0);
-            self.choice =
-                self.choice.map(|choice| moved(choice, self.matches(app).len())).or(first);
+            self.choice = self.choice.map(|choice| moved(choice, self.matches(ui).len())).or(first);
             self.preview = None;
         } else {
             self.completion = moved(self.completion, self.completions().len());
         }
     }
 
-    fn draw_actions(&self, app: &App, canvas: &mut Canvas, mut area: Rect) {
-        let found = self.matches(app);
-        for place in self.scroll.window(self.choice, found.len(), area.height.into()) {
+    fn visible(
+        &self,
+        canvas: &mut Canvas,
+        at: Option<usize>,
+        rows: usize,
+        area: Rect,
+    ) -> Range<usize> {
+        let shown = layout::window(self.scroll.list_top, at, rows, area.height.into());
+        canvas.layout.overlay.list_top = shown.start;
+        shown
+    }
+
+    fn draw_actions(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
+        let found = self.matches(ui);
+        for place in self.visible(canvas, self.choice, found.len(), area) {
             let Some(binding) = found.get(place) else { break };
             let tone = if self.choice == Some(place) { Tone::Selected } else { Tone::Strong };
-            let key = app.settings.keys.keys(binding.act).first().map_or("", |key| key);
+            let key = ui.settings.keys.keys(binding.act).first().map_or("", |key| key);
             let row = Phrase::default()
                 .column(phrase(tone, binding.name), 12)
                 .column(phrase(Tone::Quiet, key), 8);
@@ -148,96 +160,90 @@ impl Palette {
 }
 
 impl Overlay for Palette {
-    fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow {
+    fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
         // Keys can come faster than frames.
         if matches!(key.code, KeyCode::Tab | KeyCode::Up | KeyCode::Down) {
-            self.follow(app);
+            self.follow(ui);
         }
-        match (key.code, self.chosen(app)) {
-            (KeyCode::Esc, _) => return Flow::Close,
+        match (key.code, self.chosen(ui)) {
+            (KeyCode::Esc, _) => return AfterKey::Close,
             (KeyCode::Enter, Some(binding)) if !binding.act.methods().is_empty() => {
-                let names = TargetNames::of(app.live_fleet(), app.real_now);
-                match aim::read(app, &names, binding.act, self.name_and_argument().1) {
-                    Ok(aim) => {
-                        control::command(app, aim);
-                        return Flow::Close;
-                    }
-                    Err(question) => {
-                        app.say(Level::Warning, format!("nothing was sent: {question}"))
-                    }
+                let names = TargetNames::of(ui.live_fleet(), ui.real_now);
+                match request::read(ui, &names, binding.act, self.name_and_argument().1) {
+                    Ok(request) => return AfterKey::Command(request),
+                    Err(question) => ui.warn(format!("nothing was sent: {question}")),
                 }
             }
-            (KeyCode::Enter, Some(binding)) if !self.wants_argument(binding) => {
-                app.act(binding.act, self.name_and_argument().1);
-                return Flow::Close;
+            (KeyCode::Enter, Some(binding)) if !self.wants_argument(&binding) => {
+                return AfterKey::Perform(
+                    binding.act,
+                    self.name_and_argument().1.map(String::from),
+                );
             }
             (KeyCode::Enter, None) if self.choice.is_some() => {
-                app.say(
-                    Level::Warning,
-                    format!("no action is called `{}`", self.name_and_argument().0),
-                );
+                ui.warn(format!("no action is called `{}`", self.name_and_argument().0));
             }
             (KeyCode::Tab, _) if self.is_past_name() => self.complete_target().unwrap_or_default(),
             (KeyCode::Tab | KeyCode::Enter, Some(binding)) => {
-                self.input = Input::new(&format!("{} ", binding.name));
+                self.input = TextField::new(&format!("{} ", binding.name));
                 self.retype();
             }
-            (KeyCode::Up, _) => self.step(app, -1),
-            (KeyCode::Down, _) => self.step(app, 1),
+            (KeyCode::Up, _) => self.step(ui, -1),
+            (KeyCode::Down, _) => self.step(ui, 1),
             _ => {
                 self.input.key(key);
                 self.retype();
             }
         }
-        Flow::Stay
+        AfterKey::Stay
     }
 
-    fn paste(&mut self, text: &str, _: &mut App) {
+    fn scroll_position(&mut self) -> Option<&mut OverlayScroll> {
+        Some(&mut self.scroll)
+    }
+
+    fn paste(&mut self, text: &str, _: &mut UiState) {
         self.input.paste(text);
         self.retype();
     }
 
-    fn follow(&mut self, app: &App) {
-        let now = app.real_now;
+    fn follow(&mut self, ui: &UiState) {
+        let now = ui.real_now;
         let fresh =
             self.names.take().filter(|(_, gathered_ms)| now.mono_ms < gathered_ms + REUSE_MS);
-        let Some(binding) = self.chosen(app).filter(|binding| !binding.act.methods().is_empty())
+        let Some(binding) = self.chosen(ui).filter(|binding| !binding.act.methods().is_empty())
         else {
             (self.names, self.preview) = (fresh, None);
             return;
         };
         let is_due = fresh.is_none() || self.preview.is_none();
         let (names, gathered_ms) =
-            fresh.unwrap_or_else(|| (TargetNames::of(app.live_fleet(), now), now.mono_ms));
+            fresh.unwrap_or_else(|| (TargetNames::of(ui.live_fleet(), now), now.mono_ms));
         if is_due {
-            self.preview = Some(self.look_ahead(app, &names, binding.act));
+            self.preview = Some(self.look_ahead(ui, &names, binding.act));
         }
         self.names = Some((names, gathered_ms));
     }
 
-    fn draw(&self, app: &App, canvas: &mut Canvas, area: Rect) {
+    fn draw(&self, ui: &UiState, canvas: &mut Canvas, area: Rect) {
         let mut inside =
             canvas.panel(area, "Action, then a target and a reason if you like", 76, ROWS + 1);
         let typed = phrase(Tone::Key, ":").then(self.input.phrase(inside.width.into()));
         canvas.line(&mut inside, typed);
         if let Some(Preview { verdict: (tone, verdict), .. }) = &self.preview {
-            let lines = wrapped(*tone, verdict, inside.width.into());
+            let lines = ui.wrap(*tone, verdict, inside.width.into());
             canvas.lines(&mut inside, lines.into_iter().take(PREVIEW_ROWS));
         }
         if self.completions().is_empty() {
-            return self.draw_actions(app, canvas, inside);
+            return self.draw_actions(ui, canvas, inside);
         }
-        for place in self.scroll.window(
-            Some(self.completion),
-            self.completions().len(),
-            inside.height.into(),
-        ) {
+        for place in self.visible(canvas, Some(self.completion), self.completions().len(), inside) {
             let tone = if place == self.completion { Tone::Selected } else { Tone::Normal };
             canvas.line(&mut inside, phrase(tone, &self.completions()[place]));
         }
     }
 
-    fn hints(&self, _: &App) -> Phrase {
+    fn hints(&self, _: &UiState) -> Phrase {
         Phrase::default().hint("Enter", "do it").hint("Tab", "complete").hint("Esc", "close")
     }
 }

@@ -1,27 +1,22 @@
 //! The last look before a rerun: the diff, which steps will run, and what is in the way.
 
-use std::cell::Cell;
-
 use crossterm::event::KeyEvent;
 use indexmap::IndexSet;
-use ratatui::{
-    layout::Rect,
-    widgets::{Clear, Widget},
-};
+use ratatui::widgets::{Clear, Widget};
 
-use super::{Flow, Overlay, editor::finding_lines};
+use super::{
+    dialog_keys,
+    overlay::{AfterKey, Overlay},
+};
 use crate::{
     console::{
-        app::App,
-        canvas::{Canvas, Phrase, phrase, take_bottom, take_top, wrapped},
-        control::stops,
-        glyph,
-        keymap::{self, View},
-        list::{MissionKey, Row, Scroll},
-        orders::Intent,
-        targets::{Run, agent_budget, telling_step},
-        theme::Tone,
-        views::{mission_summary, step_look},
+        bindings::key_name,
+        intents::{cancel_mission, pause_objective},
+        lookup::{agent_budget, focus_step},
+        navigate,
+        prelude::*,
+        tracker::Intent,
+        widgets::badges::{mission_summary, step_badge},
     },
     draft::{self, DiffLine, Finding, RerunError},
     fleet::{LogLine, ObjectiveView, StepState, WorkStatus},
@@ -32,7 +27,7 @@ use crate::{
 const STEP_ROWS: usize = 6;
 const FINDING_ROWS: usize = 3;
 
-enum Stage {
+enum ReviewStage {
     Deciding,
     /// For the work in the way to end.
     Waiting,
@@ -51,15 +46,14 @@ pub struct Review {
     reason: Option<String>,
     first: usize,
     seen: Option<Cursor>,
-    stage: Stage,
+    stage: ReviewStage,
     refusal: Option<String>,
-    steps_scroll: Scroll,
-    diff_scroll: Cell<usize>,
+    scroll: OverlayScroll,
 }
 
 impl Review {
     pub fn new(
-        app: &App,
+        ui: &UiState,
         key: MissionKey,
         plan: &Mission,
         edited: Mission,
@@ -67,9 +61,9 @@ impl Review {
         reason: Option<String>,
     ) -> Self {
         // Where it went wrong, but never past an edit, which would then have no effect.
-        let unfinished = app.mission(&key).filter(|(_, run)| run.status() != WorkStatus::Ok);
+        let unfinished = ui.mission(&key).filter(|(_, run)| run.status() != WorkStatus::Ok);
         let trouble = unfinished.map_or(0, |(_, run)| {
-            let step = telling_step(run);
+            let step = focus_step(run);
             step.index + usize::from(step.state() == StepState::Ok)
         });
         let same = std::iter::zip(plan.steps(), edited.steps()).take_while(|(old, new)| {
@@ -80,63 +74,62 @@ impl Review {
         let same = if plan.robot_id() == edited.robot_id() { same.count() } else { 0 };
         Self {
             first: trouble.min(same).min(edited.steps().len().saturating_sub(1)),
-            seen: cursor(app, &key),
+            seen: cursor(ui, &key),
             original: draft::pretty(plan),
             diff: draft::diff(plan, &edited),
             key,
             edited,
             findings,
             reason,
-            stage: Stage::Deciding,
+            stage: ReviewStage::Deciding,
             refusal: None,
-            steps_scroll: Scroll::default(),
-            diff_scroll: Cell::new(0),
+            scroll: OverlayScroll::default(),
         }
     }
 
-    fn mission(&self, app: &App) -> Result<Mission, RerunError> {
+    fn mission(&self, ui: &UiState) -> Result<Mission, RerunError> {
         let recorded =
-            app.mission(&self.key).map(|(_, run)| run.recorded_outputs()).unwrap_or_default();
+            ui.mission(&self.key).map(|(_, run)| run.recorded_outputs()).unwrap_or_default();
         draft::from_step(&self.edited, self.first, &recorded)
     }
 
-    fn robots(&self, app: &App) -> IndexSet<String> {
-        let listed = app.fleet.runner(&self.key.runner).into_iter().flat_map(|r| r.record.robots());
+    fn robots(&self, ui: &UiState) -> IndexSet<String> {
+        let listed = ui.fleet.runner(&self.key.runner).into_iter().flat_map(|r| r.record.robots());
         let default = listed.into_iter().find(|robot| robot.default).map(|robot| &robot.robot_id);
         let planned = self.edited.planned_robots().skip(self.first);
         planned.filter_map(|robot| robot.map(String::from).or_else(|| default.cloned())).collect()
     }
 
-    fn unfinished_original<'a>(&self, app: &'a App) -> Option<Run<'a>> {
-        app.mission(&self.key).filter(|(_, mission)| mission.is_live())
+    fn unfinished_original<'a>(&self, ui: &'a UiState) -> Option<MissionRef<'a>> {
+        ui.mission(&self.key).filter(|(_, mission)| mission.is_live())
     }
 
     /// The unfinished missions on the robots that the rerun needs, the original among them.
-    fn rivals<'a>(&self, app: &'a App) -> Vec<Run<'a>> {
-        let robots = self.robots(app);
-        let on_robots = robots.iter().filter_map(|id| app.fleet.robot(id, app.now));
+    fn conflicting<'a>(&self, ui: &'a UiState) -> Vec<MissionRef<'a>> {
+        let robots = self.robots(ui);
+        let on_robots = robots.iter().filter_map(|id| ui.fleet.robot(id, ui.now));
         let runs = on_robots.flat_map(|robot| robot.live_missions());
         let mut known = IndexSet::new();
-        let runs = self.unfinished_original(app).into_iter().chain(runs);
+        let runs = self.unfinished_original(ui).into_iter().chain(runs);
         runs.filter(|(runner, mission)| known.insert(MissionKey::of(runner, mission))).collect()
     }
 
     /// The budget with which an agent could start a round beside the rerun.
-    fn active_budget<'a>(&self, app: &'a App) -> Option<ObjectiveView<'a>> {
-        let budget = agent_budget(app, app.fleet.runner(&self.key.runner)?)?;
+    fn active_budget<'a>(&self, ui: &'a UiState) -> Option<ObjectiveView<'a>> {
+        let budget = agent_budget(&ui.fleet, ui.now, ui.fleet.runner(&self.key.runner)?)?;
         (budget.record().phase == Phase::Active && budget.rounds_left() > 0).then_some(budget)
     }
 
-    fn is_clear(&self, app: &App) -> bool {
-        self.rivals(app).is_empty() && self.active_budget(app).is_none()
+    fn is_clear(&self, ui: &UiState) -> bool {
+        self.conflicting(ui).is_empty() && self.active_budget(ui).is_none()
     }
 
-    fn make_way(&mut self, app: &mut App) {
-        let pause = self.active_budget(app).as_ref().and_then(|it| stops::pause_objective(app, it));
-        let cancels = self.rivals(app).into_iter().filter_map(stops::cancel_mission);
+    fn stop_conflicting(&mut self, ui: &mut UiState) {
+        let pause = self.active_budget(ui).as_ref().and_then(|it| pause_objective(ui, it));
+        let cancels = self.conflicting(ui).into_iter().filter_map(cancel_mission);
         for intent in Vec::from_iter(pause.into_iter().chain(cancels)) {
-            app.send(intent, Some(self.reason.as_deref().unwrap_or("to make way for a rerun")));
-            self.stage = Stage::Waiting;
+            ui.send(intent, Some(self.reason.as_deref().unwrap_or("to make way for a rerun")));
+            self.stage = ReviewStage::Waiting;
         }
     }
 
@@ -145,30 +138,26 @@ impl Review {
         self.findings.iter().filter(will_run).any(Finding::is_error)
     }
 
-    fn run(&mut self, app: &mut App, despite_errors: bool) -> Result<(), String> {
-        if self.unfinished_original(app).is_some() {
+    fn run(&mut self, ui: &mut UiState, despite_errors: bool) -> Result<(), String> {
+        if self.unfinished_original(ui).is_some() {
             return Err("the original must end first: c cancels it".into());
         }
         if self.has_errors() && !despite_errors {
             return Err("it has errors: Esc to fix them, or Y to run it as it is".into());
         }
-        let mission = self.mission(app).map_err(|error| error.to_string())?;
+        let mission = self.mission(ui).map_err(|error| error.to_string())?;
         let label = format!("rerun {}", mission.name().unwrap_or(&self.key.id));
         let action = Action::RunMission { mission, rerun_of: Some(self.key.id.to_string()) };
-        let intent = Intent {
-            action,
-            label,
-            to: vec![(self.key.runner.clone(), self.seen.clone())],
-            blind: Default::default(),
-        };
+        let to = vec![(self.key.runner.clone(), self.seen.clone())];
+        let intent = Intent { action, label, to, blind: Default::default() };
         self.refusal = None;
-        self.stage = Stage::Sent { command_id: app.send(intent, self.reason.as_deref()) };
+        self.stage = ReviewStage::Sent { command_id: ui.send(intent, self.reason.as_deref()) };
         Ok(())
     }
 
-    fn step_line(&self, app: &App, index: usize) -> Option<Phrase> {
+    fn step_line(&self, ui: &UiState, index: usize) -> Option<Phrase> {
         let step = self.edited.steps().get(index)?;
-        let before = app.mission(&self.key).map(|(_, run)| run.step(index));
+        let before = ui.mission(&self.key).map(|(_, run)| run.step(index));
         let before = before.filter(|old| old.definition().is_some_and(|plan| plan.id == step.id));
         let (tone, fate) = match index.cmp(&self.first) {
             std::cmp::Ordering::Less => (Tone::Quiet, "not run again"),
@@ -183,38 +172,39 @@ impl Review {
             .column(phrase(tone, &step.capability), 16)
             .column(phrase(tone, robot.unwrap_or_default()), 10);
         let was =
-            before.map(|old| phrase(Tone::Quiet, "was ").then(step_look(old.state()).phrase()));
+            before.map(|old| phrase(Tone::Quiet, "was ").then(step_badge(old.state()).phrase()));
         Some(line.then(was.unwrap_or_default()))
     }
 
-    fn obstacles(&self, app: &App, width: usize) -> Vec<Phrase> {
-        let findings = self.findings.iter().flat_map(|finding| finding_lines(finding, width));
+    fn obstacles(&self, ui: &UiState, width: usize) -> Vec<Phrase> {
+        let findings = self.findings.iter().flat_map(|finding| finding_lines(ui, finding, width));
         let mut lines: Vec<_> = findings.take(FINDING_ROWS).collect();
-        let mut warn = |tone, text: &str| lines.extend(wrapped(tone, text, width));
+        let mut warn = |tone, text: &str| lines.extend(ui.wrap(tone, text, width));
         if let Some(refusal) = &self.refusal {
             warn(Tone::Alert, refusal);
         }
-        if let Err(error) = self.mission(app) {
+        if let Err(error) = self.mission(ui) {
             warn(Tone::Alert, &error.to_string());
         }
-        for id in self.robots(app) {
-            if app.fleet.robot(&id, app.now).is_some_and(|robot| robot.halt().is_some()) {
+        for id in self.robots(ui) {
+            if ui.fleet.robot(&id, ui.now).is_some_and(|robot| robot.halt().is_some()) {
                 warn(Tone::Alert, &format!("{id} is halted: release it first, the draft is kept"));
             }
         }
-        if self.active_budget(app).is_some() {
+        if self.active_budget(ui).is_some() {
             warn(Tone::Warning, "The agent has rounds left, and may start one beside the rerun.");
         }
-        let rivals = self.rivals(app).into_iter().take(FINDING_ROWS);
+        let conflicting = self.conflicting(ui).into_iter().take(FINDING_ROWS);
         lines.extend(
-            rivals.map(|run| phrase(Tone::Warning, "In the way: ").then(mission_summary(app, run))),
+            conflicting
+                .map(|run| phrase(Tone::Warning, "In the way: ").then(mission_summary(ui, run))),
         );
         lines
     }
 }
 
-fn cursor(app: &App, key: &MissionKey) -> Option<Cursor> {
-    app.fleet.runner(&key.runner)?.cursor.clone()
+fn cursor(ui: &UiState, key: &MissionKey) -> Option<Cursor> {
+    ui.fleet.runner(&key.runner)?.cursor.clone()
 }
 
 fn diff_line(line: &DiffLine) -> Phrase {
@@ -227,108 +217,120 @@ fn diff_line(line: &DiffLine) -> Phrase {
 }
 
 impl Overlay for Review {
-    fn key(&mut self, key: KeyEvent, app: &mut App) -> Flow {
+    fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
         let last = self.edited.steps().len().saturating_sub(1);
-        match (keymap::key_name(key).as_str(), &self.stage) {
+        match (key_name(key).as_str(), &self.stage) {
             // A rerun that was sent cannot be taken back, so the editor closes too.
-            ("Esc", Stage::Sent { .. }) => return Flow::CloseAll,
-            (_, Stage::Sent { .. }) => super::ignore(key, app),
-            ("Esc" | "n", _) => return Flow::Close,
+            ("Esc", ReviewStage::Sent { .. }) => return AfterKey::CloseAll,
+            (_, ReviewStage::Sent { .. }) => dialog_keys::ignore(key, ui),
+            ("Esc" | "n", _) => return AfterKey::Close,
             ("Up" | "k" | "Left", _) => self.first = self.first.saturating_sub(1),
             ("Down" | "j" | "Right", _) => self.first = last.min(self.first + 1),
-            ("PageUp", _) => self.diff_scroll.update(|first| first.saturating_sub(5)),
-            ("PageDown", _) => self.diff_scroll.update(|first| first + 5),
-            ("c" | "C", _) if !app.confirms(key, true) => {}
-            ("c" | "C", _) => self.make_way(app),
-            ("y" | "Y", Stage::Deciding) if !app.confirms(key, false) => {}
-            (yes @ ("y" | "Y"), Stage::Deciding) => {
-                if let Err(why) = self.run(app, yes == "Y") {
-                    app.say(Level::Warning, why);
+            ("PageUp", _) => self.scroll(-5),
+            ("PageDown", _) => self.scroll(5),
+            ("c" | "C", _) if !dialog_keys::confirms(ui, key, true) => {}
+            ("c" | "C", _) => self.stop_conflicting(ui),
+            ("y" | "Y", ReviewStage::Deciding) if !dialog_keys::confirms(ui, key, false) => {}
+            (yes @ ("y" | "Y"), ReviewStage::Deciding) => {
+                if let Err(why) = self.run(ui, yes == "Y") {
+                    ui.warn(why);
                 }
             }
-            ("Enter", Stage::Deciding) => app.say(Level::Info, "nothing was sent: only y runs it"),
-            _ => super::ignore(key, app),
+            ("Enter", ReviewStage::Deciding) => {
+                ui.say(Level::Info, "nothing was sent: only y runs it")
+            }
+            _ => dialog_keys::ignore(key, ui),
         }
-        Flow::Stay
+        AfterKey::Stay
     }
 
     fn is_dialog(&self) -> bool {
         true
     }
 
-    fn unloaded(&self, app: &App) -> Option<(RunnerName, Vec<u64>)> {
-        let (runner, original) = app.mission(&self.key)?;
+    fn unloaded(&self, ui: &UiState) -> Option<(RunnerName, Vec<u64>)> {
+        let (runner, original) = ui.mission(&self.key)?;
         Some((runner.name.clone(), original.unloaded_for(&self.edited)))
     }
 
-    fn scroll(&mut self, rows: isize) {
-        self.diff_scroll.update(|first| first.saturating_add_signed(rows));
+    fn scroll_position(&mut self) -> Option<&mut OverlayScroll> {
+        Some(&mut self.scroll)
     }
 
-    fn follow(&mut self, app: &App) {
-        if matches!(self.stage, Stage::Waiting) && self.is_clear(app) {
+    fn follow(&mut self, ui: &UiState) {
+        if matches!(self.stage, ReviewStage::Waiting) && self.is_clear(ui) {
             // The question is put afresh, so the operator's own stops do not make it stale.
-            (self.stage, self.seen) = (Stage::Deciding, cursor(app, &self.key));
+            (self.stage, self.seen) = (ReviewStage::Deciding, cursor(ui, &self.key));
         }
     }
 
-    fn answered(&mut self, id: &str, state: &Delivery, line: &LogLine, app: &mut App) -> Flow {
+    fn answered(&mut self, id: &str, state: &Delivery, line: &LogLine, ui: &mut UiState) -> bool {
         match (&self.stage, state) {
-            (Stage::Sent { command_id }, _) if command_id != id => {}
-            (Stage::Sent { .. }, Delivery::Answered(Ok(accepted))) => {
-                app.drafts.forget(&self.original);
-                app.inspection = None;
-                if let (View::Missions, Some(id)) = (app.view, accepted.mission_id.as_deref()) {
+            (ReviewStage::Sent { command_id }, _) if command_id != id => {}
+            (ReviewStage::Sent { .. }, Delivery::Answered(Ok(accepted))) => {
+                ui.drafts.shift_remove(&self.original);
+                ui.inspection = None;
+                if let Some(id) = accepted.mission_id.as_deref()
+                    && ui.is_showing(ViewId::MISSIONS)
+                {
                     let rerun = MissionKey { runner: self.key.runner.clone(), id: id.into() };
-                    app.reveal(View::Missions, Row::Mission(rerun));
+                    navigate::reveal(ui, Row::Mission(rerun));
                 }
-                return Flow::CloseAll;
+                return true;
             }
             // It may be running, so a second `y` must not be at hand.
-            (Stage::Sent { .. }, Delivery::Unknown) => return Flow::CloseAll,
-            (Stage::Sent { .. }, _) => {
+            (ReviewStage::Sent { .. }, Delivery::Unknown) => return true,
+            (ReviewStage::Sent { .. }, _) => {
                 self.refusal = Some(line.text.clone());
-                (self.stage, self.seen) = (Stage::Deciding, cursor(app, &self.key));
+                (self.stage, self.seen) = (ReviewStage::Deciding, cursor(ui, &self.key));
             }
             _ => {}
         }
-        Flow::Stay
+        false
     }
 
-    fn draw(&self, app: &App, canvas: &mut Canvas, mut area: Rect) {
+    fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
         Clear.render(area, canvas.buffer);
         let title = phrase(Tone::Strong, format!("Rerun {}?", self.edited.name().unwrap_or("it")));
         let origin = format!("{} on {}", self.key.id, self.key.runner);
         canvas.rule(&mut area, title, phrase(Tone::Quiet, origin));
         let count = self.edited.steps().len();
         let mut steps = take_top(&mut area, count.min(STEP_ROWS));
-        let shown = self.steps_scroll.window(Some(self.first), count, steps.height.into());
-        canvas.lines(&mut steps, shown.filter_map(|index| self.step_line(app, index)));
-        let obstacles = self.obstacles(app, area.width.into());
+        let shown =
+            layout::window(self.scroll.list_top, Some(self.first), count, steps.height.into());
+        canvas.layout.overlay.list_top = shown.start;
+        canvas.lines(&mut steps, shown.filter_map(|index| self.step_line(ui, index)));
+        let obstacles = self.obstacles(ui, area.width.into());
         canvas.lines(&mut take_bottom(&mut area, obstacles.len()), obstacles);
 
         let hidden = (self.diff.len() + 1).saturating_sub(area.height.into());
-        self.diff_scroll.update(|first| first.min(hidden));
+        let first = self.scroll.text_top.min(hidden);
+        canvas.layout.overlay.text_top = first;
         let title = if self.diff.is_empty() { "no changes" } else { "changes" };
         let more = if hidden > 0 { "PageDown for more" } else { "" };
         canvas.rule(&mut area, phrase(Tone::Strong, title), phrase(Tone::Warning, more));
-        canvas.lines(&mut area, self.diff.iter().skip(self.diff_scroll.get()).map(diff_line));
+        canvas.lines(&mut area, self.diff.iter().skip(first).map(diff_line));
     }
 
-    fn hints(&self, app: &App) -> Phrase {
+    fn hints(&self, ui: &UiState) -> Phrase {
         let hints = Phrase::default();
         let hints = match self.stage {
-            Stage::Sent { .. } => return hints.hint("Esc", "close; the rerun has been sent"),
-            Stage::Waiting => hints.and(Tone::Warning, "waiting for it to end  "),
-            Stage::Deciding if self.unfinished_original(app).is_some() => {
+            ReviewStage::Sent { .. } => return hints.hint("Esc", "close; the rerun has been sent"),
+            ReviewStage::Waiting => hints.and(Tone::Warning, "waiting for it to end  "),
+            ReviewStage::Deciding if self.unfinished_original(ui).is_some() => {
                 hints.hint("c", "cancel the original first")
             }
-            Stage::Deciding if self.has_errors() => hints.hint("Y", "run despite errors"),
-            Stage::Deciding if !self.is_clear(app) => {
+            ReviewStage::Deciding if self.has_errors() => hints.hint("Y", "run despite errors"),
+            ReviewStage::Deciding if !self.is_clear(ui) => {
                 hints.hint("c", "stop the other work first").hint("y", "run anyway")
             }
-            Stage::Deciding => hints.hint("y", "run"),
+            ReviewStage::Deciding => hints.hint("y", "run"),
         };
         hints.hint("Up Down", "first step").hint("Esc", "back")
     }
+}
+
+pub(super) fn finding_lines(ui: &UiState, finding: &Finding, width: usize) -> Vec<Phrase> {
+    let tone = if finding.is_error() { Tone::Alert } else { Tone::Warning };
+    ui.wrap(tone, &finding.to_string(), width)
 }

@@ -1,8 +1,8 @@
 //! The real terminal: taken, drawn on, and given back however the console ends. Nothing here
 //! blocks, so a slow or stalled terminal cannot hold up a stop.
 
-mod pace;
 mod painter;
+mod rate_limit;
 mod writer;
 
 use std::{
@@ -15,13 +15,13 @@ use std::{
 };
 
 use crossterm::{Command, clipboard::CopyToClipboard, terminal};
-use pace::Pace;
 pub use painter::Painter;
 use ratatui::{buffer::Buffer, layout::Size};
+use rate_limit::RateLimiter;
 use rustix::event::{PollFd, PollFlags, Timespec};
-use writer::Writer;
+use writer::TerminalWriter;
 
-use super::Settings;
+use super::settings::Settings;
 use crate::clock::Now;
 
 /// The alternate screen, bracketed paste and no cursor.
@@ -31,15 +31,15 @@ const MOUSE: &str = "\x1b[?1000h\x1b[?1006h";
 /// It begins by cancelling a sequence that was cut short.
 const LEAVE: &str = "\x18\x1b[m\x1b[?1006l\x1b[?1000l\x1b[?2004l\x1b[?1049l\x1b[?25h";
 /// What is assumed of a terminal that does not say its size, as a serial line does not.
-const USUAL_SIZE: Size = Size::new(80, 24);
+const DEFAULT_SIZE: Size = Size::new(80, 24);
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Screen {
-    writer: Writer,
+    writer: TerminalWriter,
     painter: Painter,
     /// `None` unless the line is slow.
-    pace: Option<Pace>,
+    limiter: Option<RateLimiter>,
     has_mouse: bool,
     /// What goes out ahead of the next frame.
     unsent: String,
@@ -67,9 +67,9 @@ impl Screen {
             }));
         });
         let mut screen = Self {
-            writer: Writer::start()?,
+            writer: TerminalWriter::start()?,
             painter: Painter::default(),
-            pace: settings.low_bandwidth.then(Pace::default),
+            limiter: settings.low_bandwidth.then(RateLimiter::default),
             has_mouse: !settings.no_mouse,
             unsent: String::new(),
             clipboard: None,
@@ -90,7 +90,7 @@ impl Screen {
     }
 
     /// Waits no longer than `patience` for a terminal that takes no output.
-    pub async fn give_back(&mut self, time_limit: Duration) {
+    pub async fn restore(&mut self, time_limit: Duration) {
         if TAKEN.swap(false, Ordering::SeqCst) {
             self.writer.send(LEAVE.into());
             let _ = tokio::time::timeout(time_limit, self.writer.idle()).await;
@@ -102,7 +102,7 @@ impl Screen {
     pub fn size(&self) -> Size {
         match rustix::termios::tcgetwinsize(io::stdout()) {
             Ok(size) if size.ws_col > 0 && size.ws_row > 0 => Size::new(size.ws_col, size.ws_row),
-            _ => USUAL_SIZE,
+            _ => DEFAULT_SIZE,
         }
     }
 
@@ -123,17 +123,17 @@ impl Screen {
             }
             self.unsent.extend(std::mem::take(&mut self.is_ringing).then_some('\x07'));
         }
-        let Some(pace) = &mut self.pace else {
+        let Some(limiter) = &mut self.limiter else {
             let mut out = std::mem::take(&mut self.unsent);
             self.painter.paint(frame, &mut out);
             self.writer.send(out.into_bytes());
             return true;
         };
         let mono_ms = Now::read().mono_ms;
-        let room = pace.room(self.unsent.len() + self.painter.cost(frame), is_for_key, mono_ms);
+        let room = limiter.room(self.unsent.len() + self.painter.cost(frame), is_for_key, mono_ms);
         let mut out: String = self.unsent.drain(..room.min(self.unsent.len())).collect();
         let is_whole = self.unsent.is_empty() && self.painter.paint_within(frame, &mut out, room);
-        pace.spend(out.len(), mono_ms);
+        limiter.spend(out.len(), mono_ms);
         self.writer.send(out.into_bytes());
         is_whole
     }

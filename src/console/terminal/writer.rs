@@ -11,13 +11,13 @@ use tokio::sync::watch;
 /// Frames are sent only to an idle writer, so this holds nothing but changes of mode.
 const QUEUE: usize = 16;
 
-pub struct Writer {
+pub struct TerminalWriter {
     chunks: mpsc::SyncSender<Vec<u8>>,
     sent: u64,
     written: watch::Receiver<u64>,
 }
 
-impl Writer {
+impl TerminalWriter {
     pub fn start() -> io::Result<Self> {
         let (chunks, queue) = mpsc::sync_channel::<Vec<u8>>(QUEUE);
         let (progress, written) = watch::channel(0);

@@ -2,14 +2,16 @@
 
 use super::*;
 
-fn warehouse() -> Desk {
-    Desk::new(|dock| {
+fn warehouse() -> TestConsole {
+    TestConsole::new(|dock| {
         (1..=80).fold(dock, |dock, number| dock.robot(&format!("amr-{number}"), json!({})))
     })
 }
 
-fn sole_order(desk: &mut Desk) -> (Action, Option<String>) {
-    let [(_, order)] = &desk.orders()[..] else { panic!("not one order:\n{}", desk.screen()) };
+fn sole_order(console: &mut TestConsole) -> (Action, Option<String>) {
+    let [(_, order)] = &console.commands()[..] else {
+        panic!("not one order:\n{}", console.screen())
+    };
     (order.action.clone(), order.reason.clone())
 }
 
@@ -52,49 +54,55 @@ fn a_word_that_nearly_names_a_target_is_a_question() {
 
 #[test]
 fn tab_completes_an_id_or_takes_the_answer_to_a_question() {
-    let mut desk = warehouse();
-    desk.palette("halt amr77 spill").press("Tab").shows(":halt amr-77 spill").press("Enter");
-    assert_eq!(sole_order(&mut desk), (halt("amr-77"), Some("spill".into())));
-    desk.press(":").type_text("halt amr-7").shows("amr-70").press("Down Tab Enter");
-    assert_eq!(desk.actions(), [halt("amr-70")]);
+    let mut console = warehouse();
+    console.palette("halt amr77 spill").press("Tab").shows(":halt amr-77 spill").press("Enter");
+    assert_eq!(sole_order(&mut console), (halt("amr-77"), Some("spill".into())));
+    console.press(":").type_text("halt amr-7").shows("amr-70").press("Down Tab Enter");
+    assert_eq!(console.actions(), [halt("amr-70")]);
 }
 
 #[test]
 fn the_palette_shows_what_enter_will_hit() {
-    let mut desk = Desk::runaway();
-    desk.press(":").type_text("halt").shows("Enter: halt amr");
-    desk.type_text(" arm spill").shows("Enter: halt arm, with the reason \"spill\"");
-    desk.press("Ctrl-U").type_text("halt all").shows("Enter: halt EVERY robot");
-    desk.press("Ctrl-U").type_text("pause mn_4").shows("Enter: pause fetch the box on arm");
-    desk.press("Ctrl-U").type_text("release amr").shows("there is nothing here to release");
+    let mut console = TestConsole::runaway();
+    console.press(":").type_text("halt").shows("Enter: halt amr");
+    console.type_text(" arm spill").shows("Enter: halt arm, with the reason \"spill\"");
+    console.press("Ctrl-U").type_text("halt all").shows("Enter: halt EVERY robot");
+    console.press("Ctrl-U").type_text("pause mn_4").shows("Enter: pause fetch the box on arm");
+    console.press("Ctrl-U").type_text("release amr").shows("there is nothing here to release");
 }
 
 #[test]
 fn marks_are_spent_by_the_action_that_used_them() {
-    let mut desk = Desk::new(|dock| dock.robot("tug", json!({})).until_backoff("mn_1", None));
-    desk.shows("H halt amr").press("Space Space").shows("H halt amr, arm").press("p").accept();
-    desk.lacks("marked").shows("H halt tug");
-    assert_eq!(desk.press("H").actions(), [halt("tug")]);
+    let mut console =
+        TestConsole::new(|dock| dock.robot("tug", json!({})).until_backoff("mn_1", None));
+    console.shows("H halt amr").press("Space Space").shows("H halt amr, arm").press("p").accept();
+    console.lacks("marked").shows("H halt tug");
+    assert_eq!(console.press("H").actions(), [halt("tug")]);
 
-    desk.press("g Space Space c n").shows("2 marked").press("c y").lacks("marked");
+    console.press("g Space Space c n").shows("2 marked").press("c y").lacks("marked");
     warehouse().press("*").shows("H halt 82 marked").press("5").shows("H no robot");
 }
 
 #[test]
 fn what_takes_one_row_takes_the_marked_one_or_says_why_not() {
     for (key, opened) in [("e", "Edit fetch the box"), ("o", "Pursue this mission")] {
-        let mut desk = Desk::new(|dock| dock.robot("tug", json!({})).failing_mission("mn_1", None));
-        desk.press("Space Space")
+        let mut console =
+            TestConsole::new(|dock| dock.robot("tug", json!({})).failing_mission("mn_1", None));
+        console
+            .press("Space Space")
             .press(key)
             .shows("this takes one row, and 2 are marked")
             .lacks(opened);
-        desk.press("Esc g Space G").press(key).shows(opened);
+        console.press("Esc g Space G").press(key).shows(opened);
     }
 }
 
 #[test]
 fn a_robot_can_be_halted_by_its_id_before_its_runner_has_answered() {
-    let mut desk = Desk::empty();
-    desk.update("dock", Update::Added { address: "ws://127.0.0.1:7000".into() });
-    assert_eq!(sole_order(desk.palette("halt rover spill")), (halt("rover"), Some("spill".into())));
+    let mut console = TestConsole::empty();
+    console.update("dock", Update::Added { address: "ws://127.0.0.1:7000".into() });
+    assert_eq!(
+        sole_order(console.palette("halt rover spill")),
+        (halt("rover"), Some("spill".into()))
+    );
 }

@@ -14,10 +14,10 @@ fn scan(dock: &mut Script, step: usize) -> &mut Script {
     )
 }
 
-/// The desk, which was sent the events abridged, and the same events whole.
-fn abridged(story: impl FnOnce(&mut Script) -> &mut Script) -> (Desk, Vec<Wire>) {
+/// The console, which was sent the events abridged, and the same events whole.
+fn abridged(story: impl FnOnce(&mut Script) -> &mut Script) -> (TestConsole, Vec<Wire>) {
     let mut whole = Vec::new();
-    let desk = Desk::new(|dock| {
+    let console = TestConsole::new(|dock| {
         whole = story(dock).events.clone();
         dock.events = whole
             .iter()
@@ -25,28 +25,28 @@ fn abridged(story: impl FnOnce(&mut Script) -> &mut Script) -> (Desk, Vec<Wire>)
             .collect();
         dock
     });
-    (desk, whole)
+    (console, whole)
 }
 
 /// Answers what has been asked for, and returns how many events that was.
-fn deliver(desk: &mut Desk, whole: &[Wire]) -> usize {
-    let asked = desk.app.effects.drain(..).flat_map(|effect| match effect {
+fn deliver(console: &mut TestConsole, whole: &[Wire]) -> usize {
+    let asked = console.app.ui.effects.drain(..).flat_map(|effect| match effect {
         ConsoleEffect::Send(_, LinkRequest::Find(query)) => query.seqs,
         _ => Vec::new(),
     });
     let events = Vec::from_iter(asked.map(|seq| whole[seq as usize - 1].clone()));
     let count = events.len();
-    desk.update("dock", Update::Found { events, more: false });
+    console.update("dock", Update::Found { events, more: false });
     count
 }
 
 #[test]
 fn an_output_is_fetched_when_its_step_is_inspected() {
-    let (mut desk, whole) =
+    let (mut console, whole) =
         abridged(|dock| scan(dock.start("mn_1", None), 0).dispatch("mn_1", 1, 1));
-    assert_eq!(deliver(desk.press("Enter"), &whole), 0);
-    assert_eq!(deliver(desk.press("k").shows("have not come yet"), &whole), 1);
-    desk.shows("7777777777").lacks("have not come yet");
+    assert_eq!(deliver(console.press("Enter"), &whole), 0);
+    assert_eq!(deliver(console.press("k").shows("have not come yet"), &whole), 1);
+    console.shows("7777777777").lacks("have not come yet");
 }
 
 #[test]
@@ -54,25 +54,25 @@ fn a_plan_is_never_edited_repeated_or_copied_without_its_inputs() {
     let mut mission = fetch_the_box();
     mission["steps"][0]["inputs"]["map"] = "7".repeat(40_000).into();
     for (key, done) in [("e", "Edit fetch"), ("o", "Pursue this mission"), ("Y", "sent the JSON")] {
-        let (mut desk, whole) = abridged(|dock| {
+        let (mut console, whole) = abridged(|dock| {
             dock.emit("mission_started", json!({"mission_id": "mn_1", "mission": mission}))
                 .finish("mn_1", "ok")
         });
-        assert_eq!(deliver(desk.press(key).shows("is being loaded").lacks(done), &whole), 1);
-        desk.press(key).shows(done);
+        assert_eq!(deliver(console.press(key).shows("is being loaded").lacks(done), &whole), 1);
+        console.press(key).shows(done);
     }
 }
 
 #[test]
 fn running_work_is_never_let_go_to_save_memory() {
-    let mut desk = Desk::empty();
-    desk.app.fleet = Fleet::keeping(200_000);
-    let connection = desk.dock.start("mn_1", None).connection();
-    desk.connect("dock", connection);
+    let mut console = TestConsole::empty();
+    console.app.ui.fleet = Fleet::keeping(200_000);
+    let connection = console.dock.start("mn_1", None).connection();
+    console.connect("dock", connection);
     for step in 0..150 {
-        desk.then(|dock| scan(dock, step));
+        console.then(|dock| scan(dock, step));
     }
-    let mission = desk.app.fleet.runner("dock").unwrap().record.mission("mn_1").unwrap();
+    let mission = console.app.ui.fleet.runner("dock").unwrap().record.mission("mn_1").unwrap();
     assert!(mission.unloaded().len() > 140);
-    assert_eq!(desk.press("p").actions(), [Action::PauseMission { mission_id: "mn_1".into() }]);
+    assert_eq!(console.press("p").actions(), [Action::PauseMission { mission_id: "mn_1".into() }]);
 }

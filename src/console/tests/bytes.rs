@@ -7,7 +7,7 @@ const F9: &[u8] = b"\x1b[20~";
 const LONG: u64 = 2_000;
 
 /// Each read, with the silence in milliseconds that follows it.
-fn decode(reads: &[(&[u8], u64)]) -> Vec<Typed> {
+fn decode(reads: &[(&[u8], u64)]) -> Vec<InputEvent> {
     let (mut decoder, mut typed) = (Decoder::default(), Vec::new());
     for (bytes, silent_ms) in reads {
         typed.extend(decoder.feed(bytes));
@@ -20,13 +20,13 @@ fn decode(reads: &[(&[u8], u64)]) -> Vec<Typed> {
 
 fn events(reads: &[(&[u8], u64)]) -> Vec<Event> {
     let events = decode(reads).into_iter().filter_map(|typed| match typed {
-        Typed::Event(event) => Some(event),
+        InputEvent::Event(event) => Some(event),
         _ => None,
     });
     events.collect()
 }
 
-impl Desk {
+impl TestConsole {
     fn read(&mut self, reads: &[(&[u8], u64)]) -> &mut Self {
         self.take(decode(reads))
     }
@@ -37,8 +37,8 @@ impl Desk {
 }
 
 /// Every kind of start is a key or two away.
-fn all_stopped() -> Desk {
-    Desk::new(|dock| {
+fn all_stopped() -> TestConsole {
+    TestConsole::new(|dock| {
         dock.failing_mission("mn_1", Some(1)).budget("paused", 2, 5).until_backoff("mn_2", Some(2));
         dock.control("mn_2", json!({"paused": true})).robot("amr", halted())
     })
@@ -47,7 +47,7 @@ fn all_stopped() -> Desk {
 #[test]
 fn a_pasted_word_confirms_no_dialog() {
     assert_eq!(all_stopped().burst("Ready").shows("y came too fast").actions(), []);
-    assert_eq!(Desk::runaway().burst("check battery").actions(), []);
+    assert_eq!(TestConsole::runaway().burst("check battery").actions(), []);
     assert_eq!(all_stopped().press("R").burst("yes, go on").actions(), []);
     assert_eq!(all_stopped().read(&[(b"Read", 200), (b"y", LONG)]).actions(), []);
     let slowly =
@@ -60,17 +60,17 @@ fn a_pasted_word_confirms_no_dialog() {
 
 #[test]
 fn a_dialog_takes_no_key_that_was_read_before_it_was_drawn() {
-    let mut desk = all_stopped();
-    let now = now_at(desk.dock.mono_ms);
+    let mut console = all_stopped();
+    let now = now_at(console.dock.mono_ms);
     for typed in decode(&[(b"R", LONG), (b"y", LONG)]) {
-        desk.app.input(typed, now.mono_ms, now);
+        input::handle(&mut console.app, typed, now.mono_ms, now);
     }
-    assert_eq!(desk.shows("Release amr?").actions(), []);
+    assert_eq!(console.shows("Release amr?").actions(), []);
 }
 
 #[test]
 fn a_halt_in_the_same_burst_as_a_cancel_halts_and_confirms_nothing() {
-    assert_eq!(Desk::runaway().burst("cH").actions(), [halt("amr"), halt("arm")]);
+    assert_eq!(TestConsole::runaway().burst("cH").actions(), [halt("amr"), halt("arm")]);
 }
 
 #[test]
@@ -80,12 +80,12 @@ fn a_stop_gets_through_whatever_came_just_before_it() {
         before.into_iter().flat_map(|bytes| [0, 30, 200].map(|gap_ms| (bytes, gap_ms)))
     {
         assert_eq!(
-            Desk::runaway().read(&[(bytes, gap_ms), (b"H", LONG)]).actions(),
+            TestConsole::runaway().read(&[(bytes, gap_ms), (b"H", LONG)]).actions(),
             [halt("amr")],
             "{bytes:?}"
         );
         let twice = [(bytes, gap_ms), (F9, 200), (F9, LONG)];
-        assert_eq!(Desk::runaway().read(&twice).actions(), [halt_fleet()], "{bytes:?}");
+        assert_eq!(TestConsole::runaway().read(&twice).actions(), [halt_fleet()], "{bytes:?}");
     }
 }
 
@@ -95,22 +95,26 @@ fn a_sequence_is_one_key_wherever_it_is_split() {
         for place in 1..F9.len() {
             let (start, rest) = F9.split_at(place);
             let twice = [(start, gap_ms), (rest, 200), (start, gap_ms), (rest, LONG)];
-            assert_eq!(Desk::runaway().read(&twice).actions(), [halt_fleet()], "{place} {gap_ms}");
+            assert_eq!(
+                TestConsole::runaway().read(&twice).actions(),
+                [halt_fleet()],
+                "{place} {gap_ms}"
+            );
         }
         for (home, place) in
             [b"\x1b[H", b"\x1bOH"].into_iter().flat_map(|home| [(home, 1), (home, 2)])
         {
             let (start, rest) = home.split_at(place);
-            let mut desk = Desk::runaway();
-            desk.press("j").read(&[(start, gap_ms), (rest, LONG)]).shows("H halt amr");
-            assert_eq!(desk.actions(), [], "{place} {gap_ms}");
+            let mut console = TestConsole::runaway();
+            console.press("j").read(&[(start, gap_ms), (rest, LONG)]).shows("H halt amr");
+            assert_eq!(console.actions(), [], "{place} {gap_ms}");
         }
     }
 }
 
 #[test]
 fn esc_still_takes_back_the_first_press_and_a_bracket_after_it_is_a_key() {
-    assert_eq!(Desk::runaway().read(&[(F9, 200), (b"\x1b", 200), (F9, LONG)]).actions(), []);
+    assert_eq!(TestConsole::runaway().read(&[(F9, 200), (b"\x1b", 200), (F9, LONG)]).actions(), []);
     let typed = events(&[(b"\x1b", 300), (b"[", 300), (b"H", LONG)]);
     assert_eq!(typed, ["Esc", "[", "H"].map(|name| Event::Key(key(name))));
 }
@@ -120,11 +124,14 @@ fn a_paste_that_lost_its_end_mark_swallows_no_stop() {
     let paste: &[u8] = b"\x1b[200~Hold on";
     for gap_ms in [0, 200, LONG] {
         assert_eq!(
-            Desk::runaway().read(&[(paste, gap_ms), (F9, 80), (F9, LONG)]).actions(),
+            TestConsole::runaway().read(&[(paste, gap_ms), (F9, 80), (F9, LONG)]).actions(),
             [halt_fleet()]
         );
     }
-    assert_eq!(Desk::runaway().read(&[(paste, LONG), (b"H", LONG)]).actions(), [halt("amr")]);
+    assert_eq!(
+        TestConsole::runaway().read(&[(paste, LONG), (b"H", LONG)]).actions(),
+        [halt("amr")]
+    );
 }
 
 #[test]
@@ -141,17 +148,17 @@ fn a_paste_that_is_only_held_up_stays_one_paste() {
 fn a_stop_in_caps_lock_stops_and_in_another_layout_says_why_not() {
     let mission_id = || "mn_4".to_owned();
     assert_eq!(
-        Desk::runaway().burst("P").actions(),
+        TestConsole::runaway().burst("P").actions(),
         [Action::PauseMission { mission_id: mission_id() }]
     );
     assert_eq!(
-        Desk::runaway().burst("C").burst("Y").actions(),
+        TestConsole::runaway().burst("C").burst("Y").actions(),
         [Action::CancelMission { mission_id: mission_id() }]
     );
-    Desk::runaway().burst("h").shows("nothing was sent: H halts");
-    Desk::runaway().burst("\u{437}").shows("is another keyboard layout on?");
-    Desk::runaway().burst("c").burst("\u{43d}").shows("is another keyboard layout on?");
-    Desk::runaway().read(&[(b"\xda", LONG)]).shows("a key could not be read");
+    TestConsole::runaway().burst("h").shows("nothing was sent: H halts");
+    TestConsole::runaway().burst("\u{437}").shows("is another keyboard layout on?");
+    TestConsole::runaway().burst("c").burst("\u{43d}").shows("is another keyboard layout on?");
+    TestConsole::runaway().read(&[(b"\xda", LONG)]).shows("a key could not be read");
     assert_eq!(all_stopped().burst("R").burst("Y").shows("is Caps Lock on?").actions(), []);
 }
 
@@ -175,7 +182,7 @@ fn each_terminals_spelling_of_a_key_is_read() {
         ("\u{1f916}", "\u{1f916}"),
     ] {
         let [Event::Key(key)] = events(&[(bytes.as_bytes(), LONG)])[..] else { panic!("{name}") };
-        assert_eq!(crate::console::keymap::key_name(key), name);
+        assert_eq!(crate::console::bindings::key_name(key), name);
     }
     // In the older form of a click, column 40 is the byte `H`.
     for click in ["\x1b[<0;40;3M\x1b[<0;40;3m", "\x1b[M H#\x1b[M#H#"] {
@@ -235,20 +242,21 @@ fn no_burst_of_bytes_starts_anything() {
             bytes.chunks(random.usize(1..20)).map(|chunk| (chunk, random.u64(..25))),
         );
         reads.push((b"", LONG));
-        let mut desk = all_stopped();
-        desk.press(random.choice(["", "", "R", "r", "b", "o", "2 j e Ctrl-S"]).unwrap());
+        let mut console = all_stopped();
+        console.press(random.choice(["", "", "R", "r", "b", "o", "2 j e Ctrl-S"]).unwrap());
         let is_one_key =
             events(&reads).iter().filter(|event| !matches!(event, Event::Mouse(_))).count() == 1;
         let started =
-            desk.read(&reads).actions().into_iter().find(|action| !action.method().is_stop());
+            console.read(&reads).actions().into_iter().find(|action| !action.method().is_stop());
         assert!(
             started.is_none() || is_one_key,
             "seed {seed}: {:?} sent {started:?}",
             bytes.escape_ascii().to_string()
         );
-        dialogs += usize::from(desk.app.overlays.last().is_some_and(|overlay| overlay.is_dialog()));
+        dialogs +=
+            usize::from(console.app.overlays.last().is_some_and(|overlay| overlay.is_dialog()));
         starts_by_hand +=
-            desk.press("y").actions().iter().filter(|action| !action.method().is_stop()).count();
+            console.press("y").actions().iter().filter(|action| !action.method().is_stop()).count();
     }
     assert!(
         dialogs > 300 && starts_by_hand > 200,

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use serde_json::Value;
 
 use super::*;
-use crate::{console::report::MissionExport, fleet::script::fetch_the_box};
+use crate::{console::export::MissionExport, fleet::script::fetch_the_box};
 
 /// `old` fails at its pick, and `new` reruns it from there with another object.
 fn rerun(dock: &mut Script) -> &mut Script {
@@ -27,16 +27,16 @@ fn rerun(dock: &mut Script) -> &mut Script {
     dock.emit("transcript", json!({"entry": entry})).wait(900).finish("new", "ok")
 }
 
-impl Desk {
+impl TestConsole {
     fn copied(&mut self) -> Option<String> {
-        self.app.effects.drain(..).find_map(|effect| match effect {
+        self.app.ui.effects.drain(..).find_map(|effect| match effect {
             ConsoleEffect::Copy(text) => Some(text),
             _ => None,
         })
     }
 
     fn report(&mut self) -> Option<MissionExport> {
-        self.app.effects.drain(..).find_map(|effect| match effect {
+        self.app.ui.effects.drain(..).find_map(|effect| match effect {
             ConsoleEffect::Save(report) => Some(report),
             _ => None,
         })
@@ -45,41 +45,42 @@ impl Desk {
 
 #[test]
 fn an_id_an_error_and_json_are_copied() {
-    let mut desk = Desk::new(|dock| dock.failing_mission("m", None));
-    assert_eq!(desk.press("y").copied().unwrap(), "amr");
-    assert_eq!(desk.press("2 y").copied().unwrap(), "m");
-    assert_eq!(desk.press("E").copied().unwrap(), "pick: gripper slipped");
+    let mut console = TestConsole::new(|dock| dock.failing_mission("m", None));
+    assert_eq!(console.press("y").copied().unwrap(), "amr");
+    assert_eq!(console.press("2 y").copied().unwrap(), "m");
+    assert_eq!(console.press("E").copied().unwrap(), "pick: gripper slipped");
     let mut json =
-        |keys| serde_json::from_str::<Value>(&desk.press(keys).copied().unwrap()).unwrap();
+        |keys| serde_json::from_str::<Value>(&console.press(keys).copied().unwrap()).unwrap();
     assert_eq!(json("Y"), fetch_the_box());
     assert_eq!(json("Enter Y")["error"], "gripper slipped");
 }
 
 #[test]
 fn a_copy_is_inert_and_one_too_long_is_refused() {
-    let mut desk = Desk::new(|dock| dock.emit("notice", json!({"message": "a\nrm \u{1b}[2J"})));
-    assert_eq!(desk.press("E").shows("there is no error here").copied(), None);
+    let mut console =
+        TestConsole::new(|dock| dock.emit("notice", json!({"message": "a\nrm \u{1b}[2J"})));
+    assert_eq!(console.press("E").shows("there is no error here").copied(), None);
     assert_eq!(
-        desk.palette("log").press("/").type_text("rm").press("Enter E").copied().unwrap(),
+        console.palette("log").press("/").type_text("rm").press("Enter E").copied().unwrap(),
         "a rm �[2J"
     );
-    desk.app.settings.low_bandwidth = true;
-    desk.then(|dock| dock.robot(&"x".repeat(2000), json!({})));
-    assert_eq!(desk.press("1 G y").shows("not copied: 2000 bytes").copied(), None);
+    console.app.ui.settings.low_bandwidth = true;
+    console.then(|dock| dock.robot(&"x".repeat(2000), json!({})));
+    assert_eq!(console.press("1 G y").shows("not copied: 2000 bytes").copied(), None);
 }
 
 #[test]
 fn a_rerun_is_compared_with_its_original_from_either() {
-    let mut desk = Desk::new(rerun);
-    let screen = desk.press("2 d").screen();
+    let mut console = TestConsole::new(rerun);
+    let screen = console.press("2 d").screen();
     assert_snapshot!("compare", screen);
-    desk.press("d Down d").shows("ORIGINAL old").shows("RERUN new");
-    desk.press("Esc Down d").shows("is no rerun, and has none");
+    console.press("d Down d").shows("ORIGINAL old").shows("RERUN new");
+    console.press("Esc Down d").shows("is no rerun, and has none");
 }
 
 #[test]
 fn a_rerun_that_failed_alike_shows_the_error() {
-    let mut desk = Desk::new(|dock| {
+    let mut console = TestConsole::new(|dock| {
         dock.failing_mission("old", None);
         let start = json!({"mission_id": "new", "mission": fetch_the_box(), "rerun_of": "old"});
         let result = json!({"id": "pick", "status": "error", "error": "gripper slipped"});
@@ -87,16 +88,16 @@ fn a_rerun_that_failed_alike_shows_the_error() {
             json!({"mission_id": "new", "step_index": 1, "step_total": 3, "result": result});
         dock.emit("mission_started", start).emit("transcript", json!({"entry": entry}))
     });
-    desk.press("2 d").shows("the same error   gripper slipped");
+    console.press("2 d").shows("the same error   gripper slipped");
 }
 
 #[test]
 fn a_saved_mission_has_its_lineage_and_commands_and_opens_again() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("bug report.jsonl");
-    let mut desk = Desk::new(rerun);
+    let mut console = TestConsole::new(rerun);
     let mut save =
-        || desk.press("2").palette(&format!("save {}", path.display())).report().unwrap().save();
+        || console.press("2").palette(&format!("save {}", path.display())).report().unwrap().save();
     assert!(save().text.starts_with("saved 2 missions"));
     let text = std::fs::read_to_string(&path).unwrap();
     assert!(save().text.starts_with("NOT SAVED"));
@@ -107,22 +108,26 @@ fn a_saved_mission_has_its_lineage_and_commands_and_opens_again() {
     }
     assert!(text.contains("mission/cancel") && text.contains("robot_updated"));
 
-    let mut reopened = Desk::empty();
+    let mut reopened = TestConsole::empty();
     let events = crate::recording::read(text.as_bytes()).unwrap().events;
-    reopened.app.open_file(crate::replay::EventStore::of_file(events), &[]);
+    crate::console::travel::open_file(
+        &mut reopened.app.ui,
+        crate::replay::EventStore::of_file(events),
+        &[],
+    );
     reopened.press("2 d").shows("ORIGINAL old").shows("\"glass\"");
 }
 
 #[test]
 fn saving_asks_the_runner_for_what_is_not_loaded() {
-    let mut desk = Desk::empty();
-    let events = std::mem::take(&mut rerun(&mut desk.dock).events);
+    let mut console = TestConsole::empty();
+    let events = std::mem::take(&mut rerun(&mut console.dock).events);
     let (old, rest) = events.into_iter().partition(|e| e.body.mission_id() == Some("old"));
-    desk.dock.events = rest;
-    desk.dock.connection().into_iter().for_each(|update| desk.update("dock", update));
-    assert_eq!(desk.press("2 s").report(), None);
-    desk.update("dock", Update::Found { events: Vec::new(), more: false });
-    assert_eq!(desk.report(), None);
-    desk.update("dock", Update::Found { events: old, more: false });
-    assert!(desk.report().unwrap().events.iter().any(|e| e.body.mission_id() == Some("old")));
+    console.dock.events = rest;
+    console.dock.connection().into_iter().for_each(|update| console.update("dock", update));
+    assert_eq!(console.press("2 s").report(), None);
+    console.update("dock", Update::Found { events: Vec::new(), more: false });
+    assert_eq!(console.report(), None);
+    console.update("dock", Update::Found { events: old, more: false });
+    assert!(console.report().unwrap().events.iter().any(|e| e.body.mission_id() == Some("old")));
 }

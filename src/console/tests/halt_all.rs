@@ -10,8 +10,8 @@ fn for_robots(count: usize) -> Delivery {
     Delivery::Answered(Ok(Accepted { robots: Some(count), ..Accepted::changed(true) }))
 }
 
-fn fleet_halted() -> Desk {
-    Desk::new(|dock| {
+fn fleet_halted() -> TestConsole {
+    TestConsole::new(|dock| {
         let halt = json!({"by": "bo", "reason": "fire alarm"});
         dock.emit("runner_updated", json!({"state": "ready", "fleet_halt": halt}));
         dock.robot("amr", json!({"halted": halt})).robot("arm", halted())
@@ -20,34 +20,40 @@ fn fleet_halted() -> Desk {
 
 #[test]
 fn it_goes_to_a_runner_that_is_still_loading_and_to_one_that_comes_later() {
-    let mut desk = Desk::empty();
-    desk.update("dock", added());
-    desk.press("F9 F9").shows("halt all, no answer from dock");
-    assert_eq!(desk.answer(for_robots(200))[0].action, halt_fleet());
-    desk.shows("halt all: accepted by dock, for 200 robots").lacks("PENDING");
+    let mut console = TestConsole::empty();
+    console.update("dock", added());
+    console.press("F9 F9").shows("halt all, no answer from dock");
+    assert_eq!(console.answer(for_robots(200))[0].action, halt_fleet());
+    console.shows("halt all: accepted by dock, for 200 robots").lacks("PENDING");
 
-    desk.update("yard", added());
-    assert_eq!(desk.answer(for_robots(5))[0].action, halt_fleet());
-    desk.shows("accepted by dock, yard, for 205 robots");
+    console.update("yard", added());
+    assert_eq!(console.answer(for_robots(5))[0].action, halt_fleet());
+    console.shows("accepted by dock, yard, for 205 robots");
 }
 
 #[test]
 fn a_runner_that_cannot_be_reached_is_named_until_it_answers() {
-    let mut desk = Desk::runaway();
-    desk.update(
+    let mut console = TestConsole::runaway();
+    console.update(
         "dock",
         Update::Down(Outage { kind: OutageKind::Unreachable, message: "no route".into() }),
     );
-    desk.press("F9 F9").shows("NOT CONFIRMED by dock (amr, arm): no route").answer(for_robots(2));
-    desk.shows("accepted by dock, for 2 robots").lacks("NOT CONFIRMED");
+    console
+        .press("F9 F9")
+        .shows("NOT CONFIRMED by dock (amr, arm): no route")
+        .answer(for_robots(2));
+    console.shows("accepted by dock, for 2 robots").lacks("NOT CONFIRMED");
 }
 
 #[test]
 fn its_release_is_one_command_and_shows_each_cause_first() {
-    let mut desk = fleet_halted();
-    desk.shows("so is any robot that appears").palette("release all").shows("Release EVERY robot?");
-    desk.shows("halted by bo: fire alarm").shows("halted by ana: spill");
-    assert_eq!(desk.press("y").actions(), [Action::ReleaseFleet { list: false }]);
+    let mut console = fleet_halted();
+    console
+        .shows("so is any robot that appears")
+        .palette("release all")
+        .shows("Release EVERY robot?");
+    console.shows("halted by bo: fire alarm").shows("halted by ana: spill");
+    assert_eq!(console.press("y").actions(), [Action::ReleaseFleet { list: false }]);
     assert_eq!(fleet_halted().press("* R y").actions(), [Action::ReleaseFleet { list: false }]);
     assert_eq!(
         fleet_halted().press("R y").actions(),
@@ -58,13 +64,13 @@ fn its_release_is_one_command_and_shows_each_cause_first() {
 #[test]
 fn once_it_is_released_here_or_elsewhere_a_new_runner_is_left_alone() {
     let (mut here, mut elsewhere) = (fleet_halted(), fleet_halted());
-    for desk in [&mut here, &mut elsewhere] {
-        desk.press("F9 F9").answer(for_robots(2));
+    for console in [&mut here, &mut elsewhere] {
+        console.press("F9 F9").answer(for_robots(2));
     }
     here.palette("release all").press("y").accept();
     elsewhere.then(|dock| dock.emit("runner_updated", json!({"state": "ready"})));
-    for mut desk in [here, elsewhere] {
-        desk.update("yard", added());
-        assert_eq!(desk.actions(), []);
+    for mut console in [here, elsewhere] {
+        console.update("yard", added());
+        assert_eq!(console.actions(), []);
     }
 }

@@ -1,15 +1,16 @@
 use std::collections::HashSet;
 
-use crate::console::keymap::{BINDINGS, Group};
+use crate::console::{Settings, bindings::KeyGroup};
 
 const PAGE: &str = "docs/operating.md";
 const TABLE_HEAD: &str = "| | Key | Name | Does |\n| --- | --- | --- | --- |\n";
 
 fn key_table() -> String {
     let mut table = String::from(TABLE_HEAD);
-    for group in BINDINGS.chunk_by(|one, next| one.group == next.group) {
+    let bindings = Vec::from_iter(Settings::default().keys.bindings().copied());
+    for group in bindings.chunk_by(|one, next| one.group == next.group) {
         for (place, binding) in group.iter().enumerate() {
-            let title = if place == 0 { binding.group.title() } else { "" };
+            let title = if place == 0 { &format!("{:?}", binding.group) } else { "" };
             let keys = Vec::from_iter(binding.keys.iter().map(|key| format!("`{key}`"))).join(" ");
             table += &format!("| {title} | {keys} | {} | {} |\n", binding.name, binding.help);
         }
@@ -27,10 +28,10 @@ fn the_manual_has_the_key_table() {
 #[test]
 fn no_key_or_name_means_two_things() {
     let (mut keys, mut names) = (HashSet::new(), HashSet::new());
-    for binding in BINDINGS {
+    for binding in Settings::default().keys.bindings() {
         assert!(names.insert(binding.name), "{}", binding.name);
         for key in binding.keys {
-            assert!(keys.insert((binding.group == Group::Editor, key)), "{key}");
+            assert!(keys.insert((binding.group == KeyGroup::Editor, key)), "{key}");
         }
     }
 }

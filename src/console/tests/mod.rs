@@ -22,25 +22,20 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Size;
 use serde_json::json;
 
-use super::{
-    Settings,
-    app::{App, ConsoleEffect},
-    keyboard::Typed,
-    views,
-};
+use super::{Settings, app::App, effect::ConsoleEffect, input, keyboard::InputEvent};
 use crate::{
     fleet::script::{Script, now_at},
     link::{Delivery, Heartbeat, LinkRequest, Outage, OutageKind, OutgoingCommand, Update},
     protocol::{Accepted, Action},
 };
 
-struct Desk {
+struct TestConsole {
     app: App,
     /// The runner `dock`.
     dock: Script,
 }
 
-impl Desk {
+impl TestConsole {
     fn empty() -> Self {
         let settings = Settings { operator: "ana".into(), bell: true, ..Settings::default() };
         let app = App::new(settings, jiff::tz::TimeZone::UTC, Size::new(80, 24));
@@ -48,11 +43,11 @@ impl Desk {
     }
 
     fn new(story: impl FnOnce(&mut Script) -> &mut Script) -> Self {
-        let mut desk = Self::empty();
-        story(&mut desk.dock);
-        let connection = desk.dock.connection();
-        desk.connect("dock", connection);
-        desk
+        let mut console = Self::empty();
+        story(&mut console.dock);
+        let connection = console.dock.connection();
+        console.connect("dock", connection);
+        console
     }
 
     /// Three rounds have failed alike, and the fourth waits to pick again.
@@ -90,13 +85,13 @@ impl Desk {
 
     /// As a person does it: they see the screen, and pause before and after.
     fn input(&mut self, event: Event) -> &mut Self {
-        self.take([Typed::Event(event), Typed::Silence(300)])
+        self.take([InputEvent::Event(event), InputEvent::Silence(300)])
     }
 
-    fn take(&mut self, typed: impl IntoIterator<Item = Typed>) -> &mut Self {
+    fn take(&mut self, typed: impl IntoIterator<Item = InputEvent>) -> &mut Self {
         let now = now_at(self.dock.mono_ms);
         for typed in typed {
-            self.app.input(typed, now.mono_ms, now);
+            input::handle(&mut self.app, typed, now.mono_ms, now);
             self.app.refresh(now);
             self.app.drawn(now.mono_ms);
         }
@@ -104,7 +99,7 @@ impl Desk {
     }
 
     fn resize(&mut self, width: u16, height: u16) -> &mut Self {
-        self.app.size = Size { width, height };
+        self.app.ui.size = Size { width, height };
         self.app.refresh(now_at(self.dock.mono_ms));
         self
     }
@@ -129,8 +124,8 @@ impl Desk {
     }
 
     /// The commands sent since the last call, each with its runner.
-    fn orders(&mut self) -> Vec<(String, OutgoingCommand)> {
-        let sent = self.app.effects.drain(..).filter_map(|effect| match effect {
+    fn commands(&mut self) -> Vec<(String, OutgoingCommand)> {
+        let sent = self.app.ui.effects.drain(..).filter_map(|effect| match effect {
             ConsoleEffect::Send(runner, LinkRequest::Command(order)) => {
                 Some((runner.to_string(), order))
             }
@@ -140,16 +135,16 @@ impl Desk {
     }
 
     fn actions(&mut self) -> Vec<Action> {
-        self.orders().into_iter().map(|(_, order)| order.action).collect()
+        self.commands().into_iter().map(|(_, order)| order.action).collect()
     }
 
     fn answer(&mut self, state: Delivery) -> Vec<OutgoingCommand> {
-        let orders = self.orders();
-        for (runner, order) in &orders {
+        let commands = self.commands();
+        for (runner, order) in &commands {
             let command_id = order.command_id.clone();
             self.update(runner, Update::Command { command_id, state: state.clone() });
         }
-        orders.into_iter().map(|(_, order)| order).collect()
+        commands.into_iter().map(|(_, order)| order).collect()
     }
 
     fn accept(&mut self) -> Vec<OutgoingCommand> {
@@ -158,7 +153,7 @@ impl Desk {
 
     fn screen(&mut self) -> String {
         self.app.refresh(now_at(self.dock.mono_ms));
-        let buffer = views::draw(&self.app);
+        let buffer = self.app.draw();
         let rows = buffer.content.chunks(buffer.area.width.max(1).into());
         let text =
             |row: &[ratatui::buffer::Cell]| String::from_iter(row.iter().map(|c| c.symbol()));

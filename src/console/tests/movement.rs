@@ -16,17 +16,19 @@ fn halted_with(movement: &str, state: &str, detail: &str) -> serde_json::Value {
 
 #[test]
 fn a_halt_reads_still_only_on_the_robots_word_and_while_its_runner_is_heard() {
-    let mut desk = Desk::new(|dock| dock.robot("amr", halted_with("moving", "sent", "")));
-    desk.shows("! halting, STILL MOVING    moving").lacks("WHILE HALTED");
-    desk.then(|dock| dock.robot("amr", halted_with("unknown", "unconfirmed", "no odometry")));
-    desk.shows("halted, not confirmed").shows("amr has not confirmed its halt: no odometry");
-    desk.then(|dock| dock.robot("amr", halted_with("still", "confirmed", "zero sent")));
-    desk.shows("■ halted                   still").shows("amr confirmed the stop that was sent at");
-    desk.update("dock", heartbeat(0, 2_000));
-    desk.lacks("still");
-    desk.update("dock", heartbeat(0, 0));
-    desk.shows("still").dock.wait(4_000);
-    desk.lacks("still").shows("unknown");
+    let mut console = TestConsole::new(|dock| dock.robot("amr", halted_with("moving", "sent", "")));
+    console.shows("! halting, STILL MOVING    moving").lacks("WHILE HALTED");
+    console.then(|dock| dock.robot("amr", halted_with("unknown", "unconfirmed", "no odometry")));
+    console.shows("halted, not confirmed").shows("amr has not confirmed its halt: no odometry");
+    console.then(|dock| dock.robot("amr", halted_with("still", "confirmed", "zero sent")));
+    console
+        .shows("■ halted                   still")
+        .shows("amr confirmed the stop that was sent at");
+    console.update("dock", heartbeat(0, 2_000));
+    console.lacks("still");
+    console.update("dock", heartbeat(0, 0));
+    console.shows("still").dock.wait(4_000);
+    console.lacks("still").shows("unknown");
 }
 
 #[test]
@@ -36,12 +38,13 @@ fn a_stop_that_is_not_working_tops_every_view_and_cannot_be_acknowledged_away() 
         ("undelivered", " ! amr STOP NOT DELIVERED: why"),
         ("confirmed", " ! amr MOVING WHILE HALTED"),
     ] {
-        let mut desk = Desk::new(|dock| dock.robot("amr", halted_with("moving", state, "why")));
-        assert!(desk.app.effects.contains(&ConsoleEffect::Bell));
+        let mut console =
+            TestConsole::new(|dock| dock.robot("amr", halted_with("moving", state, "why")));
+        assert!(console.app.ui.effects.contains(&ConsoleEffect::Bell));
         for keys in ["", "A", "2", "?"] {
-            assert_eq!(desk.press(keys).screen().lines().next(), Some(alarm), "after `{keys}`");
+            assert_eq!(console.press(keys).screen().lines().next(), Some(alarm), "after `{keys}`");
         }
-        desk.then(|dock| dock.robot("amr", halted_with("still", "confirmed", ""))).lacks(alarm);
+        console.then(|dock| dock.robot("amr", halted_with("still", "confirmed", ""))).lacks(alarm);
     }
 }
 
@@ -52,9 +55,9 @@ fn telemetry_is_asked_for_only_while_it_is_on_screen_and_shows_its_age_once_old(
         "speed": {"linear": 0.5, "angular": 0, "at": EPOCH}, "battery": {"percent": 42, "at": EPOCH}})
     };
     let record = || linked("moving", json!({"telemetry": telemetry(1.0)}));
-    let mut desk = Desk::new(|dock| dock.robot("amr", record()).robot("arm", record()));
-    let asked = |desk: &mut Desk| {
-        let requests = desk.app.effects.drain(..).filter_map(|effect| match effect {
+    let mut console = TestConsole::new(|dock| dock.robot("amr", record()).robot("arm", record()));
+    let asked = |console: &mut TestConsole| {
+        let requests = console.app.ui.effects.drain(..).filter_map(|effect| match effect {
             ConsoleEffect::Send(_, LinkRequest::WatchTelemetry { robot_ids }) => {
                 Some(robot_ids.join(","))
             }
@@ -62,36 +65,37 @@ fn telemetry_is_asked_for_only_while_it_is_on_screen_and_shows_its_age_once_old(
         });
         Vec::from_iter(requests)
     };
-    assert_eq!(asked(&mut desk), ["amr"]);
+    assert_eq!(asked(&mut console), ["amr"]);
     let page: TelemetryPage =
         serde_json::from_str(&json!({"robots": {"amr": telemetry(2.0)}}).to_string()).unwrap();
-    desk.update("dock", Update::Telemetry(page));
-    desk.shows("amr moving · 0.50 m/s · battery 42% · at (2.0, 0.0), heading 270 deg");
-    desk.resize(120, 24).shows("moving  0.50 m/s  42%");
-    assert_eq!(asked(&mut desk), ["amr,arm"]);
-    desk.then(|dock| dock.wait(7_000).robot("amr", record()))
+    console.update("dock", Update::Telemetry(page));
+    console.shows("amr moving · 0.50 m/s · battery 42% · at (2.0, 0.0), heading 270 deg");
+    console.resize(120, 24).shows("moving  0.50 m/s  42%");
+    assert_eq!(asked(&mut console), ["amr,arm"]);
+    console
+        .then(|dock| dock.wait(7_000).robot("amr", record()))
         .shows("battery 42% (7s ago)")
         .lacks("0.50 m/s  42%");
-    assert_eq!(asked(desk.press("2")).last().unwrap(), "");
+    assert_eq!(asked(console.press("2")).last().unwrap(), "");
 }
 
 #[test]
 fn a_robot_that_only_the_hook_can_stop_says_so() {
     let record = json!({"movement": "unknown", "caveat": "only the hook can stop it"});
-    Desk::new(|dock| dock.robot("amr", record))
+    TestConsole::new(|dock| dock.robot("amr", record))
         .shows("amr: only the hook can stop it")
         .shows("unknown");
 }
 
 #[test]
 fn a_step_that_runs_on_after_a_cancel_is_called_moving_only_if_the_robot_is() {
-    let mut desk = Desk::new(|dock| dock.start("m", None).dispatch("m", 0, 1).wait(3000));
-    desk.then(|dock| dock.control("m", json!({"cancelled": true})));
+    let mut console = TestConsole::new(|dock| dock.start("m", None).dispatch("m", 0, 1).wait(3000));
+    console.then(|dock| dock.control("m", json!({"cancelled": true})));
     for (movement, words) in
         [("moving", "STILL MOVING"), ("unknown", "MAY BE MOVING"), ("still", "not yet in effect")]
     {
-        desk.then(|dock| dock.robot("amr", linked(movement, json!({}))));
-        desk.shows(&format!("cancelling, {words}"));
+        console.then(|dock| dock.robot("amr", linked(movement, json!({}))));
+        console.shows(&format!("cancelling, {words}"));
     }
-    desk.lacks("STILL MOVING");
+    console.lacks("STILL MOVING");
 }

@@ -3,24 +3,24 @@ use insta::assert_snapshot;
 use super::*;
 use crate::protocol::RefusalCode;
 
-fn failed() -> Desk {
-    Desk::new(|dock| dock.failing_mission("mn_1", None))
+fn failed() -> TestConsole {
+    TestConsole::new(|dock| dock.failing_mission("mn_1", None))
 }
 
-fn glass_to_box(desk: &mut Desk) -> &mut Desk {
-    desk.press("e End").press(&"Left ".repeat(r#"", "seconds": 1},"#.len()));
-    desk.press(&"Backspace ".repeat(5)).type_text("box")
+fn glass_to_box(console: &mut TestConsole) -> &mut TestConsole {
+    console.press("e End").press(&"Left ".repeat(r#"", "seconds": 1},"#.len()));
+    console.press(&"Backspace ".repeat(5)).type_text("box")
 }
 
 #[test]
 fn an_edit_reruns_from_the_failed_step_on_recorded_outputs() {
-    let mut desk = failed();
-    assert_snapshot!("editor", glass_to_box(&mut desk).screen());
-    assert_snapshot!("review", desk.press("Ctrl-S").screen());
-    let orders = desk.press("y y").accept();
-    let [OutgoingCommand { action: Action::RunMission { mission, rerun_of }, .. }] = &orders[..]
+    let mut console = failed();
+    assert_snapshot!("editor", glass_to_box(&mut console).screen());
+    assert_snapshot!("review", console.press("Ctrl-S").screen());
+    let commands = console.press("y y").accept();
+    let [OutgoingCommand { action: Action::RunMission { mission, rerun_of }, .. }] = &commands[..]
     else {
-        panic!("{orders:?}")
+        panic!("{commands:?}")
     };
     let steps = &mission.json().value()["steps"];
     assert_eq!(
@@ -28,24 +28,24 @@ fn an_edit_reruns_from_the_failed_step_on_recorded_outputs() {
         (&json!("box"), &json!(4))
     );
     assert_eq!((mission.steps().len(), rerun_of.as_deref()), (2, Some("mn_1")));
-    assert!(desk.app.overlays.is_empty());
+    assert!(console.app.overlays.is_empty());
 }
 
 #[test]
 fn an_edit_to_an_earlier_step_is_not_skipped() {
-    let mut desk = failed();
+    let mut console = failed();
     let text = crate::fleet::script::fetch_the_box().to_string().replace(r#""x":4"#, r#""x":2"#);
-    desk.press("e").app.edited(Ok(text));
-    desk.press("Ctrl-S").shows("STARTS HERE    shelf");
+    console.press("e").app.edited(Ok(text));
+    console.press("Ctrl-S").shows("STARTS HERE    shelf");
 }
 
 #[test]
 fn mistakes_are_shown_as_they_are_typed_and_do_not_run() {
-    let mut desk = failed();
-    desk.press("e").type_text("}").shows("error").press("Ctrl-S").shows("cannot run until");
+    let mut console = failed();
+    console.press("e").type_text("}").shows("error").press("Ctrl-S").shows("cannot run until");
     let text = crate::fleet::script::fetch_the_box().to_string().replace("arm", "army");
-    desk.app.edited(Ok(text));
-    assert_eq!(desk.shows("army").press("Ctrl-S y").shows("it has errors").actions(), []);
+    console.app.edited(Ok(text));
+    assert_eq!(console.shows("army").press("Ctrl-S y").shows("it has errors").actions(), []);
 }
 
 #[test]
@@ -55,21 +55,26 @@ fn enter_does_not_run_and_says_what_does() {
 
 #[test]
 fn a_refused_run_keeps_the_draft() {
-    let mut desk = failed();
+    let mut console = failed();
     let refusal = Delivery::Answered(Err(RefusalCode::Halted.because("arm is halted")));
-    glass_to_box(&mut desk).press("Ctrl-S y").answer(refusal);
-    desk.shows("refused by dock: arm is halted").press("Esc Esc");
-    desk.then(|dock| dock.failing_mission("mn_2", None));
-    desk.press("e").shows("your kept draft").shows(r#""box""#).press("Ctrl-N").shows(r#""glass""#);
+    glass_to_box(&mut console).press("Ctrl-S y").answer(refusal);
+    console.shows("refused by dock: arm is halted").press("Esc Esc");
+    console.then(|dock| dock.failing_mission("mn_2", None));
+    console
+        .press("e")
+        .shows("your kept draft")
+        .shows(r#""box""#)
+        .press("Ctrl-N")
+        .shows(r#""glass""#);
 }
 
 #[test]
 fn an_unfinished_original_is_cancelled_and_awaited() {
-    let mut desk = Desk::runaway();
-    assert_eq!(glass_to_box(&mut desk).press("Ctrl-S y").actions(), []);
-    let stops = Vec::from_iter(desk.press("c").accept().into_iter().map(|order| order.action));
+    let mut console = TestConsole::runaway();
+    assert_eq!(glass_to_box(&mut console).press("Ctrl-S y").actions(), []);
+    let stops = Vec::from_iter(console.press("c").accept().into_iter().map(|order| order.action));
     assert!(matches!(stops[..], [Action::PauseObjective { .. }, Action::CancelMission { .. }]));
-    assert_eq!(desk.press("y").shows("waiting for it to end").actions(), []);
-    desk.then(|dock| dock.budget("paused", 4, 5).finish("mn_4", "cancelled"));
-    assert_eq!(desk.press("y").orders()[0].1.seen.as_ref().unwrap().seq, desk.dock.seq);
+    assert_eq!(console.press("y").shows("waiting for it to end").actions(), []);
+    console.then(|dock| dock.budget("paused", 4, 5).finish("mn_4", "cancelled"));
+    assert_eq!(console.press("y").commands()[0].1.seen.as_ref().unwrap().seq, console.dock.seq);
 }

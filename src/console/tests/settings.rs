@@ -6,7 +6,7 @@ use ratatui::style::Color;
 
 use super::*;
 use crate::{
-    console::{Keymap, Theme, canvas, glyph, theme::Tone},
+    console::{Keymap, Theme, glyph, theme::Tone},
     protocol::rpc::Role,
 };
 
@@ -14,18 +14,18 @@ fn keymap(overrides: &[(&str, &str)]) -> Result<Keymap, String> {
     let keys = |keys: &str| Vec::from_iter(keys.split_whitespace().map(String::from));
     let owned = Vec::from_iter(overrides.iter().map(|(name, written)| (*name, keys(written))));
     let overrides = Vec::from_iter(owned.iter().map(|(name, keys)| (*name, &keys[..])));
-    Keymap::with(&overrides).map_err(|mistake| mistake.message)
+    Settings::default().keys.with(&overrides).map_err(|mistake| mistake.message)
 }
 
 #[test]
 fn dispatch_hints_help_and_dialogs_follow_the_users_keys() {
-    let mut desk = Desk::runaway();
-    desk.app.settings.keys = keymap(&[("halt", "X space"), ("halt-all", "ctrl-x")]).unwrap();
-    assert_eq!(desk.shows("X halt").press("H F9 F9").actions(), []);
-    assert_eq!(desk.press("Space").actions(), [halt("amr")]);
-    desk.press("?").shows("X Space").shows("Ctrl-X").press("Esc c").shows("X cancel and halt");
-    assert_eq!(desk.press("Ctrl-X Ctrl-X").actions(), [halt_fleet()]);
-    assert_eq!(desk.app.key(crate::console::keymap::Act::Mark), ":mark");
+    let mut console = TestConsole::runaway();
+    console.app.ui.settings.keys = keymap(&[("halt", "X space"), ("halt-all", "ctrl-x")]).unwrap();
+    assert_eq!(console.shows("X halt").press("H F9 F9").actions(), []);
+    assert_eq!(console.press("Space").actions(), [halt("amr")]);
+    console.press("?").shows("X Space").shows("Ctrl-X").press("Esc c").shows("X cancel and halt");
+    assert_eq!(console.press("Ctrl-X Ctrl-X").actions(), [halt_fleet()]);
+    assert_eq!(console.app.ui.key(crate::console::bindings::UiAction::Mark), ":mark");
 }
 
 #[test]
@@ -53,22 +53,27 @@ fn a_stop_is_never_unbound_or_shadowed() {
 
 #[test]
 fn a_read_only_console_shows_no_control() {
-    let mut desk = Desk::empty();
-    desk.dock.budget("paused", 1, 5).robot("arm", halted()).start("m", Some(1)).dispatch("m", 0, 1);
-    desk.dock.control("m", json!({"paused": true}));
-    let [added, _, synced] = desk.dock.connection();
-    let mut session = desk.dock.session();
+    let mut console = TestConsole::empty();
+    console
+        .dock
+        .budget("paused", 1, 5)
+        .robot("arm", halted())
+        .start("m", Some(1))
+        .dispatch("m", 0, 1);
+    console.dock.control("m", json!({"paused": true}));
+    let [added, _, synced] = console.dock.connection();
+    let mut session = console.dock.session();
     (session.role, session.methods) = (Role::Watch, Vec::new());
-    desk.connect("dock", [added, Update::Connected(session), synced]);
-    desk.resize(200, 60);
+    console.connect("dock", [added, Update::Connected(session), synced]);
+    console.resize(200, 60);
     for keys in ["h", "F9", "Down", "2", "3", "?", "Esc :"] {
-        desk.press(keys);
+        console.press(keys);
         for control in ["H halt", "halts", "Halt", "resume", "release", "abandon", "Ctrl-S", "edit"]
         {
-            desk.lacks(control);
+            console.lacks(control);
         }
     }
-    assert_eq!(desk.press("Esc 1 H p c y r y R y F9 F9").shows("may only watch").actions(), []);
+    assert_eq!(console.press("Esc 1 H p c y r y R y F9 F9").shows("may only watch").actions(), []);
 }
 
 #[test]
@@ -83,12 +88,11 @@ fn ascii_keeps_every_state_and_every_letter_apart() {
         let plain: std::collections::HashSet<_> = plain.filter(char::is_ascii).collect();
         assert_eq!(plain.len(), symbols.len());
     }
-    let mut desk = Desk::runaway();
-    desk.app.settings.ascii = true;
-    canvas::keep_to_ascii(true);
-    assert_snapshot!("ascii", desk.then(|dock| dock.robot("café", json!({}))).screen());
+    let mut console = TestConsole::runaway();
+    console.app.ui.settings.ascii = true;
+    assert_snapshot!("ascii", console.then(|dock| dock.robot("café", json!({}))).screen());
     for keys in ["2", "3", "4", "?", "Space Space Space", "Esc 1 c", "n e", "Ctrl-S", "Esc Esc ["] {
-        let screen = desk.press(keys).screen();
+        let screen = console.press(keys).screen();
         assert!(screen.is_ascii() && !screen.contains("??"), "{screen}");
     }
 }
@@ -128,9 +132,9 @@ fn every_role_of_a_painted_theme_can_be_read() {
             let [text, ground] = [style.fg, style.bg].map(|c| luminance(c.unwrap()) + 0.05);
             assert!(text.max(ground) / text.min(ground) >= least, "{name} {tone:?}");
         }
-        let mut desk = Desk::runaway();
-        desk.app.settings.theme = theme;
-        let frame = views::draw(&desk.press("e").app);
+        let mut console = TestConsole::runaway();
+        console.app.ui.settings.theme = theme;
+        let frame = console.press("e").app.draw();
         assert!(frame.content.iter().all(|cell| ![cell.fg, cell.bg].contains(&Color::Reset)));
     }
 }
@@ -159,7 +163,7 @@ fn a_theme_file_changes_the_roles_that_it_names() {
     assert!(theme("nope", folder.path()).unwrap_err().contains("light, mine, monochrome"));
 }
 
-impl Desk {
+impl TestConsole {
     fn mouse(&mut self, kind: MouseEventKind, text: &str) -> &mut Self {
         let screen = self.screen();
         let mut places = (0..)
@@ -176,63 +180,68 @@ impl Desk {
 
 #[test]
 fn the_mouse_selects_and_scrolls_but_changes_no_dialog() {
-    let mut desk = Desk::runaway();
-    desk.click("↻ pick").shows("▸ arm").mouse(MouseEventKind::ScrollUp, "arm").shows("▸ amr");
-    desk.click("shelf  nav").shows("shelf · ok").click("+ pose").shows("- pose");
-    desk.click("Objectives").shows("OBJECTIVE");
-    let dialog = desk.press("r").screen();
-    assert_eq!(desk.mouse(MouseEventKind::ScrollUp, "more round").click("Fleet").screen(), dialog);
-    desk.press("n t").click("━").shows("14:13:20.000");
-    desk.app.settings.no_mouse = true;
-    assert_eq!(desk.click("Fleet").shows("OBJECTIVE").actions(), []);
+    let mut console = TestConsole::runaway();
+    console.click("↻ pick").shows("▸ arm").mouse(MouseEventKind::ScrollUp, "arm").shows("▸ amr");
+    console.click("shelf  nav").shows("shelf · ok").click("+ pose").shows("- pose");
+    console.click("Objectives").shows("OBJECTIVE");
+    let dialog = console.press("r").screen();
+    assert_eq!(
+        console.mouse(MouseEventKind::ScrollUp, "more round").click("Fleet").screen(),
+        dialog
+    );
+    console.press("n t").click("━").shows("14:13:20.000");
+    console.app.ui.settings.no_mouse = true;
+    assert_eq!(console.click("Fleet").shows("OBJECTIVE").actions(), []);
 }
 
 #[test]
 fn a_pending_stop_is_neither_suspended_nor_disconnected() {
-    let mut desk = Desk::runaway();
-    desk.press("H Ctrl-Z")
+    let mut console = TestConsole::runaway();
+    console
+        .press("H Ctrl-Z")
         .shows("not suspended")
         .palette("disconnect dock")
         .shows("a command to answer");
     assert!(
-        !desk
+        !console
             .app
+            .ui
             .effects
             .iter()
             .any(|e| matches!(e, ConsoleEffect::Suspend | ConsoleEffect::Disconnect(_)))
     );
-    desk.accept();
-    assert_eq!(desk.press("e Ctrl-Z Esc").app.effects, [], "in the editor it is undo");
-    assert_eq!(desk.press("? Ctrl-Z").app.effects, [ConsoleEffect::Suspend]);
+    console.accept();
+    assert_eq!(console.press("e Ctrl-Z Esc").app.ui.effects, [], "in the editor it is undo");
+    assert_eq!(console.press("? Ctrl-Z").app.ui.effects, [ConsoleEffect::Suspend]);
 }
 
 #[test]
 fn the_palette_waits_for_an_argument_and_then_gives_the_choices() {
-    let mut desk = Desk::runaway();
-    desk.palette("disc").shows(":disconnect").press("Enter").shows("say which of these: dock");
+    let mut console = TestConsole::runaway();
+    console.palette("disc").shows(":disconnect").press("Enter").shows("say which of these: dock");
 }
 
 #[test]
 fn a_dropped_runner_leaves_the_past_too() {
-    let mut desk = Desk::runaway();
-    desk.press("[").update("dock", Update::Removed);
-    desk.lacks("amr").press("0").shows("No runner yet");
+    let mut console = TestConsole::runaway();
+    console.press("[").update("dock", Update::Removed);
+    console.lacks("amr").press("0").shows("No runner yet");
 }
 
 #[test]
 fn a_slow_line_shows_steps_on_request() {
-    let mut desk = Desk::runaway();
-    desk.app.settings.low_bandwidth = true;
-    desk.lacks(&"-".repeat(20));
-    desk.shows("Enter shows its steps").lacks("navigate_to").press("Enter").shows("navigate_to");
+    let mut console = TestConsole::runaway();
+    console.app.ui.settings.low_bandwidth = true;
+    console.lacks(&"-".repeat(20));
+    console.shows("Enter shows its steps").lacks("navigate_to").press("Enter").shows("navigate_to");
 }
 
 #[test]
 fn the_palette_says_why_a_command_is_not_on_offer() {
-    let mut desk = Desk::runaway();
-    desk.press("t").palette("resume").shows("nothing starts from the past");
-    let mut desk = Desk::empty();
-    desk.app.is_read_only = true;
-    assert_eq!(desk.palette("halt spill").shows("this console is read-only").actions(), []);
-    desk.palette("hlat").shows("no action is called `hlat`");
+    let mut console = TestConsole::runaway();
+    console.press("t").palette("resume").shows("nothing starts from the past");
+    let mut console = TestConsole::empty();
+    console.app.ui.is_read_only = true;
+    assert_eq!(console.palette("halt spill").shows("this console is read-only").actions(), []);
+    console.palette("hlat").shows("no action is called `hlat`");
 }

@@ -1,25 +1,25 @@
 //! Agents' sessions, and beneath them the selected one's story.
 
-use ratatui::layout::Rect;
+use std::cmp::Reverse;
 
-use super::{
-    entry, heading,
-    mission::WIDE,
-    objectives, row_start,
-    status_style::{Look, call_look, look},
-    story, times,
-};
+use super::objectives;
 use crate::{
     console::{
-        app::App,
-        canvas::{Canvas, phrase, take_bottom, take_left, take_top},
-        glyph::{self, SEPARATOR},
-        list::Row,
-        reading::Talk,
-        targets::agent_budget,
-        theme::Tone,
+        list::SessionKey,
+        lookup::agent_budget,
+        navigate,
+        prelude::*,
+        state::LOOK_AHEAD_ROWS,
+        widgets::{
+            badges::{Badge, badge, call_badge},
+            details::WIDE,
+            entry::{self, usage_words},
+            story,
+            table::{self, heading, row_start},
+            times,
+        },
     },
-    fleet::{CallOutcome, Conversation, ConversationEntry, Health, words},
+    fleet::{CallOutcome, Conversation, ConversationEntry, Health, RunnerView, words},
     protocol::Usage,
 };
 
@@ -28,62 +28,130 @@ const LIST_SHARE: usize = 4;
 /// Each heading, and its width.
 const FIGURES: [(&str, usize); 4] = [("TURNS", 5), ("CALLS", 6), ("TOKENS", 7), ("COST", 8)];
 
-pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
-    let most = if app.reading().is_some() && area.width < WIDE {
-        1
-    } else {
-        (usize::from(area.height) / LIST_SHARE).max(1)
-    };
-    sessions(app, canvas, take_top(&mut area, app.list().rows.len().min(most) + 1));
-    let Some(talk) = app.selected_talk() else { return };
-    if let Some(budget) = agent_budget(app, talk.runner) {
-        objectives::budget_rule(app, canvas, &mut area, &budget);
+pub struct AgentsTab;
+
+impl View for AgentsTab {
+    fn info(&self) -> ViewInfo {
+        ViewInfo {
+            id: ViewId::AGENTS,
+            title: "Agents",
+            keys: &["4"],
+            help: "Agents: turns, tool calls, tokens and cost",
+            when_empty: "No agent has been heard. `reins attach -- CMD` shows one here.",
+        }
     }
-    let spent = match usage_words(talk.session.conversation().usage) {
-        None => "no tokens reported".into(),
-        Some(spent) if is_partial(talk) => format!("at least {spent}"),
-        Some(spent) => spent,
-    };
-    let title = phrase(Tone::Strong, &talk.session.id).clipped(usize::from(area.width / 3));
-    canvas.rule(&mut area, title, phrase(Tone::Quiet, spent));
-    if area.width >= WIDE {
-        let columns = entry::story_width(area.width).into();
-        story::draw(app, canvas, take_left(&mut area, columns), talk);
-        let divider = phrase(Tone::Quiet, format!(" {}", glyph::DIVIDER));
-        canvas.lines(&mut take_left(&mut area, 2), std::iter::repeat(divider));
-        entry::draw(app, canvas, area, talk);
-    } else {
-        let height = usize::from(area.height);
-        let rows = match app.reading().map(|reading| reading.line) {
-            None => 0,
-            Some(None) => height / 2,
-            Some(Some(_)) => height.saturating_sub(2),
+
+    fn rows(&self, ui: &UiState, _limit: usize) -> (Vec<Row>, usize) {
+        let all = ui.fleet.runners().flat_map(|r| r.record.sessions().map(move |s| (r, s)));
+        let mut sessions: Vec<_> = all.collect();
+        sessions.sort_by_key(|&(r, s)| Reverse((r.wall_time(s.started_at(), ui.now), &s.id)));
+        let keys =
+            sessions.iter().map(|(r, s)| SessionKey { runner: r.name.clone(), id: s.id.clone() });
+        (keys.map(Row::Session).collect(), sessions.len())
+    }
+
+    fn search_text(&self, ui: &UiState, row: &Row) -> Option<String> {
+        let Row::Session(key) = row else { return None };
+        let agent = ui.session(key)?;
+        let state = session_badge(ui, agent).text;
+        let mut words = vec![&*key.id, &key.runner, &state];
+        words.extend(agent.session.conversation().last_turn().map(|turn| &*turn.prompt));
+        words.extend(agent.recent_calls().map(|call| &*call.tool));
+        Some(words.join(" "))
+    }
+
+    /// Goes from the session to its newest entry, then to the entry's details, then to its mission.
+    fn open(&self, ui: &mut UiState) -> Option<()> {
+        match ui.reading().map(|reading| reading.line) {
+            None => ui.read(ui.selected_session()?.entries().last()?.seq),
+            Some(None) => ui.reading.as_mut()?.line = Some(0),
+            Some(Some(_)) => navigate::go_to_mission(ui),
+        }
+        Some(())
+    }
+
+    fn open_hint(&self, ui: &UiState) -> Option<&'static str> {
+        let hint = ui.reading().map_or(Some("read"), |at| at.line.is_none().then_some("details"));
+        ui.selected_session().and(hint)
+    }
+
+    /// Inside a story, scrolls the open details, or else moves to another entry.
+    fn step(&self, ui: &mut UiState, by: isize) -> Option<()> {
+        if let Some(line) = ui.reading()?.line {
+            let last = entry::detail_lines(ui).len().saturating_sub(ui.detail_rows);
+            ui.reading.as_mut()?.line = Some(line.min(last).saturating_add_signed(by).min(last));
+        } else {
+            let (entries, index) = (ui.selected_session()?.entries(), ui.entry_index()?);
+            ui.read(entries.get(index.saturating_add_signed(by)).or(entries.last())?.seq);
+        }
+        Some(())
+    }
+
+    fn wants_history(&self, ui: &UiState, runner: &RunnerView) -> bool {
+        let Some(agent) = ui.selected_session() else { return ui.is_near_end_of_list() };
+        let index = ui.entry_index().unwrap_or(agent.entries().len());
+        // The total of a session's tokens and cost is right only when all of it is loaded.
+        let has_totals = agent.session.conversation().usage != Usage::default();
+        let wants_all = has_totals && !ui.settings.low_bandwidth;
+        agent.runner.name == runner.name && (wants_all || index < LOOK_AHEAD_ROWS)
+    }
+
+    fn suggests_budget(&self, selected: &Targets) -> bool {
+        selected.budgets.is_empty()
+    }
+
+    fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
+        let most = if ui.reading().is_some() && area.width < WIDE {
+            1
+        } else {
+            (usize::from(area.height) / LIST_SHARE).max(1)
         };
-        entry::draw(app, canvas, take_bottom(&mut area, rows), talk);
-        story::draw(app, canvas, area, talk);
+        sessions(ui, canvas, take_top(&mut area, ui.list().rows.len().min(most) + 1));
+        let Some(agent) = ui.selected_session() else { return };
+        if let Some(budget) = agent_budget(&ui.fleet, ui.now, agent.runner) {
+            objectives::budget_rule(ui, canvas, &mut area, &budget);
+        }
+        let spent = match usage_words(agent.session.conversation().usage) {
+            None => "no tokens reported".into(),
+            Some(spent) if agent.is_partial() => format!("at least {spent}"),
+            Some(spent) => spent,
+        };
+        let title = phrase(Tone::Strong, &agent.session.id).clipped(usize::from(area.width / 3));
+        canvas.rule(&mut area, title, phrase(Tone::Quiet, spent));
+        if area.width >= WIDE {
+            let columns = entry::story_width(area.width).into();
+            story::draw(ui, canvas, take_left(&mut area, columns), agent);
+            let divider = phrase(Tone::Quiet, format!(" {}", glyph::DIVIDER));
+            canvas.lines(&mut take_left(&mut area, 2), std::iter::repeat(divider));
+            entry::draw(ui, canvas, area, agent);
+        } else {
+            let height = usize::from(area.height);
+            let rows = match ui.reading().map(|reading| reading.line) {
+                None => 0,
+                Some(None) => height / 2,
+                Some(Some(_)) => height.saturating_sub(2),
+            };
+            entry::draw(ui, canvas, take_bottom(&mut area, rows), agent);
+            story::draw(ui, canvas, area, agent);
+        }
     }
 }
 
-/// Its runner has history that is not here, which may hold more of it.
-pub fn is_partial(talk: Talk) -> bool {
-    talk.runner.known_from().is_some()
-}
-
-fn figures(talk: Talk) -> [Option<String>; FIGURES.len()] {
-    let story = talk.session.conversation();
+fn figures(agent: SessionRef) -> [Option<String>; FIGURES.len()] {
+    let story = agent.session.conversation();
     let figures = [
         (story.turns > 0).then(|| story.turns.to_string()),
         Some(story.calls.to_string()),
         story.usage.tokens().map(words::tokens),
         story.usage.cost_millicents.map(words::cost),
     ];
-    figures.map(|figure| Some(figure? + if is_partial(talk) { "+" } else { "" }))
+    figures.map(|figure| Some(figure? + if agent.is_partial() { "+" } else { "" }))
 }
 
-fn sessions(app: &App, canvas: &mut Canvas, mut area: Rect) {
-    let rows = app.list().visible(usize::from(area.height).saturating_sub(1)).iter();
+fn sessions(ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
+    let rows = table::visible_rows(ui, canvas, area).iter();
     let rows = rows.filter_map(|row| match row {
-        Row::Session(key) => app.talk(key).map(|talk| (row, talk, figures(talk))),
+        Row::Session(key) => ui.session(key).map(|agent| (row, agent, figures(agent))),
         _ => None,
     });
     let rows: Vec<_> = rows.collect();
@@ -91,76 +159,66 @@ fn sessions(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let is_reported = |place: &usize| rows.iter().any(|(.., figures)| figures[*place].is_some());
     let reported = Vec::from_iter((0..FIGURES.len()).filter(is_reported));
     let fixed: usize = reported.iter().map(|place| FIGURES[*place].1 + 1).sum();
-    let last = |talk: &Talk| times::local(app, talk.runner, talk.session.last_at());
-    let when = times::column_width(app, rows.iter().map(|(_, talk, _)| last(talk)));
+    let last = |agent: &SessionRef| times::local(ui, agent.runner, agent.session.last_at());
+    let when = times::column_width(ui, rows.iter().map(|(_, agent, _)| last(agent)));
     let flexible = usize::from(area.width).saturating_sub(fixed + when + 6);
     let (name, runner) = ((flexible * 3 / 10).min(38), (flexible / 5).min(16));
     let now = (flexible - name - runner).min(40);
     let mut columns = vec![("AGENT", name), ("RUNNER", runner), ("NOW", now)];
     columns.extend(reported.iter().map(|place| FIGURES[*place]).chain([("LAST", when)]));
     canvas.line(&mut area, heading(&columns));
-    for (row, talk, figures) in &rows {
-        let mut line = row_start(app, row, phrase(Tone::Normal, &talk.session.id), name)
-            .column(phrase(Tone::Quiet, &talk.runner.name), runner)
-            .column(session_look(app, *talk).phrase(), now);
+    for (row, agent, figures) in &rows {
+        let mut line = row_start(ui, row, phrase(Tone::Normal, &agent.session.id), name)
+            .column(phrase(Tone::Quiet, &agent.runner.name), runner)
+            .column(session_badge(ui, *agent).phrase(), now);
         for &place in &reported {
             let figure = figures[place].as_deref().unwrap_or("-");
             line = line.column(phrase(Tone::Normal, figure), FIGURES[place].1);
         }
-        canvas.line(&mut area, line.and(Tone::Quiet, times::brief(app, last(talk))));
+        canvas.line(&mut area, line.and(Tone::Quiet, times::brief(ui, last(agent))));
     }
-}
-
-/// Such as `12.4k in · 416 out · $0.0431`. `None` if nothing was reported.
-pub fn usage_words(usage: Usage) -> Option<String> {
-    let tokens = |count: Option<i64>, way| count.map(|n| format!("{} {way}", words::tokens(n)));
-    let figures = [
-        tokens(usage.input_tokens, "in"),
-        tokens(usage.output_tokens, "out"),
-        usage.cost_millicents.map(words::cost),
-    ];
-    Some(Vec::from_iter(figures.into_iter().flatten()).join(SEPARATOR)).filter(|s| !s.is_empty())
 }
 
 /// The one thing to know about an agent now.
-pub fn session_look(app: &App, talk: Talk) -> Look {
-    match talk.runner.health(app.now) {
-        Health::Exited => return look(Tone::Quiet, glyph::UNKNOWN, "its runner exited"),
+fn session_badge(ui: &UiState, agent: SessionRef) -> Badge {
+    match agent.runner.health(ui.now) {
+        Health::Exited => return badge(Tone::Quiet, glyph::UNKNOWN, "its runner exited"),
         Health::Stale { silent_ms } => {
             let text = format!("no data for {}", words::age(silent_ms));
-            return look(Tone::Warning, glyph::UNKNOWN, text);
+            return badge(Tone::Warning, glyph::UNKNOWN, text);
         }
         _ => {}
     }
-    let story = talk.session.conversation();
-    let last_told = last_told(story);
-    let is_busy = last_told.glyph == glyph::RUNNING || story.status.as_deref() == Some("running");
-    match talk.silence().filter(|_| is_busy) {
-        Some(silence) => look(Tone::Warning, glyph::UNKNOWN, silence),
-        None => last_told,
+    let story = agent.session.conversation();
+    let latest_state = latest_state(story);
+    let is_busy =
+        latest_state.glyph == glyph::RUNNING || story.status.as_deref() == Some("running");
+    match agent.silence().filter(|_| is_busy) {
+        Some(silence) => badge(Tone::Warning, glyph::UNKNOWN, silence),
+        None => latest_state,
     }
 }
 
-fn last_told(story: &Conversation) -> Look {
+fn latest_state(story: &Conversation) -> Badge {
     if let Some(call) = story.running_calls().next() {
-        return look(Tone::Active, glyph::RUNNING, &call.tool);
+        return badge(Tone::Active, glyph::RUNNING, &call.tool);
     }
     let last = story.entries().last().map(|entry| &entry.value);
     match (story.status.as_deref(), story.last_turn().map(|turn| turn.outcome), last) {
-        (Some("waiting_input"), ..) => look(Tone::Warning, glyph::PAUSED, "waiting for input"),
-        (Some("completed"), ..) => look(Tone::Normal, glyph::OK, "completed"),
+        (Some("waiting_input"), ..) => badge(Tone::Warning, glyph::PAUSED, "waiting for input"),
+        (Some("completed"), ..) => badge(Tone::Normal, glyph::OK, "completed"),
         (Some(word @ ("failed" | "killed" | "terminated")), ..) => {
-            look(Tone::Alert, glyph::FAILED, word)
+            badge(Tone::Alert, glyph::FAILED, word)
         }
-        (.., Some(ConversationEntry::Error(error))) => look(Tone::Alert, glyph::FAILED, error),
-        (_, Some(CallOutcome::Running), _) => look(Tone::Active, glyph::RUNNING, "in a turn"),
+        (.., Some(ConversationEntry::Error(error))) => badge(Tone::Alert, glyph::FAILED, error),
+        (_, Some(CallOutcome::Running), _) => badge(Tone::Active, glyph::RUNNING, "in a turn"),
         (_, None, Some(ConversationEntry::Call(call))) if call.outcome() != CallOutcome::Ok => {
-            let outcome = call_look(call.outcome());
-            Look { text: format!("last call {}", outcome.text), ..outcome }
+            let outcome = call_badge(call.outcome());
+            Badge { text: format!("last call {}", outcome.text), ..outcome }
         }
-        (Some(word), ..) => look(Tone::Normal, glyph::WAITING, word),
+        (Some(word), ..) => badge(Tone::Normal, glyph::WAITING, word),
         // Without turns, nothing tells thinking from resting.
-        (_, None, _) => look(Tone::Quiet, glyph::WAITING, "no call running"),
-        _ => look(Tone::Quiet, glyph::WAITING, "between turns"),
+        (_, None, _) => badge(Tone::Quiet, glyph::WAITING, "no call running"),
+        _ => badge(Tone::Quiet, glyph::WAITING, "between turns"),
     }
 }

@@ -1,18 +1,25 @@
 //! Commands, alerts and link changes of every runner, newest first.
 
-use ratatui::layout::Rect;
+use std::cmp::Reverse;
 
-use super::{heading, row_start, times};
+use itertools::Itertools;
+
 use crate::{
     console::{
-        app::App,
-        canvas::{Canvas, Phrase, phrase, take_bottom, wrapped},
-        glyph,
-        list::{self, LogKey, Row},
-        theme::Tone,
+        bindings::CopyKind,
+        list::CustomKey,
+        navigate,
+        prelude::*,
+        travel,
+        widgets::{
+            table::{self, heading, row_start},
+            times,
+        },
     },
-    fleet::{LogEntry, LogLine, MissionRun, RunnerView, words},
+    fleet::{LogEntry, LogLine, MissionRun, RunnerView, Subject, words},
+    link::RunnerName,
     protocol::{Level, Method, Millis, Target, TargetKind},
+    replay::Playhead,
 };
 
 const FULL_TEXT_ROWS: usize = 4;
@@ -21,19 +28,25 @@ const NEWS_MS: u64 = 10_000;
 const NEWS_ENTRIES: usize = 200;
 const MAX_NAME: usize = 24;
 
-pub struct LogRow<'a> {
-    pub wall_ms: Millis,
-    pub runner: &'a str,
-    pub line: LogLine,
+/// The kinds of row: an event in a runner's journal, a change of a link's state, and the outcome
+/// of a command that no journal has.
+const EVENT: &str = "event";
+const LINK: &str = "link";
+const NOTE: &str = "note";
+
+struct LogRow<'a> {
+    wall_ms: Millis,
+    runner: &'a str,
+    line: LogLine,
 }
 
 /// With a mission's or an objective's name where its id was. The id follows, for the filter.
-fn named_line(app: &App, runner: &RunnerView, entry: &LogEntry) -> LogLine {
+fn named_line(ui: &UiState, runner: &RunnerView, entry: &LogEntry) -> LogLine {
     let Some(Target { kind, id }) = entry.about() else { return entry.line() };
     let name = match kind {
         TargetKind::Mission => runner.record.mission(&id).map(MissionRun::title),
         TargetKind::Objective => {
-            app.fleet.objective(&id, app.now).map(|view| &*view.record().objective)
+            ui.fleet.objective(&id, ui.now).map(|view| &*view.record().objective)
         }
         TargetKind::Robot | TargetKind::Other => None,
     };
@@ -45,62 +58,58 @@ fn named_line(app: &App, runner: &RunnerView, entry: &LogEntry) -> LogLine {
     LogLine { level, text: format!("{text}{}{id}", glyph::SEPARATOR) }
 }
 
-pub fn log_row<'a>(app: &'a App, key: &LogKey) -> Option<LogRow<'a>> {
-    Some(match key {
-        LogKey::Event(name, seq) => {
-            let runner = app.fleet.runner(name)?;
-            let entry = runner.record.log_entry(*seq)?;
-            let wall_ms = times::local(app, runner, entry.at);
-            let mut line = named_line(app, runner, entry);
+fn log_row<'a>(ui: &'a UiState, row: &Row) -> Option<LogRow<'a>> {
+    let Row::Custom(CustomKey { kind, name, number }) = row else { return None };
+    Some(match *kind {
+        EVENT => {
+            let runner = ui.fleet.runner(name)?;
+            let entry = runner.record.log_entry(*number)?;
+            let wall_ms = times::local(ui, runner, entry.at);
+            let mut line = named_line(ui, runner, entry);
             if let times @ 2.. = runner.record.refusals_from(entry) {
                 line.text = format!("{times} times {}", line.text);
             }
             LogRow { wall_ms, runner: &runner.name, line }
         }
-        LogKey::Link(number) => {
-            let change =
-                app.live_fleet().link_changes().rfind(|change| change.number == *number)?;
+        LINK => {
+            let change = ui.live_fleet().link_changes().rfind(|change| change.number == *number)?;
             let line = LogLine { level: change.level, text: change.text.clone() };
             LogRow { wall_ms: change.wall_ms, runner: &change.runner, line }
         }
-        LogKey::Note(number) => {
-            let note = app.orders.notes.iter().rfind(|note| note.number == *number)?;
+        _ => {
+            let note = ui.commands.notes.iter().rfind(|note| note.number == *number)?;
             LogRow { wall_ms: note.wall_ms, runner: &note.runner, line: note.line.clone() }
         }
     })
 }
 
 /// Runs and new objectives show as new work, and a script may send them by the hundred.
-fn is_news(app: &App, entry: &LogEntry) -> bool {
+fn is_news(ui: &UiState, entry: &LogEntry) -> bool {
     let LogEntry::Command(command) = entry else { return false };
-    let frees = [
-        Method::ResumeMission,
-        Method::ResumeObjective,
-        Method::ReleaseRobot,
-        Method::ReleaseFleet,
-    ];
+    use Method::{ReleaseFleet, ReleaseRobot, ResumeMission, ResumeObjective};
+    let frees = [ResumeMission, ResumeObjective, ReleaseRobot, ReleaseFleet];
     let method = Method::ALL.into_iter().find(|method| method.name() == command.method);
     method.is_some_and(|method| method.is_stop() || frees.contains(&method))
         && matches!(command.answer(), Some(Ok(accepted)) if accepted.changed)
-        && !app.orders.is_own(&command.command_id)
+        && !ui.commands.is_own(&command.command_id)
 }
 
 /// The last thing that another console or a script stopped or set going, while it is fresh.
-pub fn news(app: &App) -> Option<Phrase> {
-    let fresh = app.live_fleet().runners().filter_map(|runner| {
+pub fn news(ui: &UiState) -> Option<Phrase> {
+    let fresh = ui.live_fleet().runners().filter_map(|runner| {
         let newest = runner.record.log().rev().take(NEWS_ENTRIES);
-        let aged = newest.map(|entry| (runner.clock(app.real_now).abs_diff(entry.at), entry));
+        let aged = newest.map(|entry| (runner.clock(ui.real_now).abs_diff(entry.at), entry));
         let mut fresh = aged.take_while(|(age_ms, _)| *age_ms < NEWS_MS);
-        let (age_ms, entry) = fresh.find(|(_, entry)| is_news(app, entry))?;
+        let (age_ms, entry) = fresh.find(|(_, entry)| is_news(ui, entry))?;
         Some((age_ms, runner, entry))
     });
     let (_, runner, entry) = fresh.min_by_key(|(age_ms, ..)| *age_ms)?;
-    let line = named_line(app, runner, entry);
+    let line = named_line(ui, runner, entry);
     Some(phrase(line.level.into(), format!(" elsewhere: {}", line.text)))
 }
 
-fn runner_width(app: &App) -> usize {
-    app.fleet.runners().map(|runner| runner.name.len()).max().unwrap_or(0).clamp(6, 16)
+fn runner_width(ui: &UiState) -> usize {
+    ui.fleet.runners().map(|runner| runner.name.len()).max().unwrap_or(0).clamp(6, 16)
 }
 
 fn rest_of(entry: &LogRow, runner_width: usize) -> Phrase {
@@ -122,39 +131,139 @@ fn skipped(runner: &RunnerView) -> Option<Phrase> {
     (unknown + unreadable > 0).then(|| phrase(Tone::Warning, text))
 }
 
-pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
-    canvas.lines(&mut area, app.fleet.runners().filter_map(skipped).take(3));
-    let entry = |row: &Row| match row {
-        Row::Log(key) => log_row(app, key),
-        _ => None,
-    };
-    if let Some(selected) = app.list().selected().and_then(entry) {
-        let lines = wrapped(selected.line.level.into(), &selected.line.text, area.width.into());
-        let rows =
-            lines.len().clamp(FULL_TEXT_ROWS, FULL_TEXT_ROWS.max(usize::from(area.height / 2)));
-        let mut foot = take_bottom(&mut area, rows + 1);
-        let title = phrase(Tone::Strong, app.time(selected.wall_ms, "%F %T%.3f"));
-        canvas.rule(&mut foot, title, phrase(Tone::Quiet, selected.runner));
-        canvas.lines(&mut foot, lines);
+pub struct LogTab;
+
+impl View for LogTab {
+    fn info(&self) -> ViewInfo {
+        ViewInfo {
+            id: ViewId::LOG,
+            title: "Log",
+            keys: &["5"],
+            help: "Log: commands, alerts and link changes",
+            when_empty: "Nothing has happened yet.",
+        }
     }
-    let runner_width = runner_width(app);
-    let rows = app.list().visible(usize::from(area.height).saturating_sub(1)).iter();
-    let rows = Vec::from_iter(rows.filter_map(|row| Some((row, entry(row)?))));
-    let when = times::column_width(app, rows.iter().map(|(_, entry)| entry.wall_ms));
-    canvas.line(&mut area, heading(&[("TIME", when), ("RUNNER", runner_width), ("  WHAT", 6)]));
-    for (row, entry) in rows {
-        let time = phrase(Tone::Quiet, times::brief(app, entry.wall_ms));
-        canvas.line(&mut area, row_start(app, row, time, when).then(rest_of(&entry, runner_width)));
+
+    fn rows(&self, ui: &UiState, limit: usize) -> (Vec<Row>, usize) {
+        let journalled: usize = ui.fleet.runners().map(|runner| runner.record.log_len()).sum();
+        (newest_rows(ui, limit), journalled + local_rows(ui).count())
+    }
+
+    fn search_text(&self, ui: &UiState, row: &Row) -> Option<String> {
+        log_row(ui, row).map(|row| format!("{} {}", row.runner, row.line.text))
+    }
+
+    /// Shows the fleet as it was at the time of the selected line, with the line's subject selected.
+    fn open(&self, ui: &mut UiState) -> Option<()> {
+        let row = ui.list().selected()?;
+        let (time, subject) = match row {
+            Row::Custom(CustomKey { kind: EVENT, name, number }) => {
+                (ui.event_store.time_of(name, *number), subject_of(ui, name, *number))
+            }
+            _ => (log_row(ui, row).map(|row| row.wall_ms), None),
+        };
+        let Some(time) = time.filter(|time| *time >= ui.event_store_span().start) else {
+            ui.warn("that is before the oldest event that is loaded");
+            return Some(());
+        };
+        travel::go_to(ui, Playhead::at(time));
+        match subject {
+            Some(subject) => navigate::jump(ui, subject),
+            None => navigate::show(ui, ViewId::FLEET),
+        }
+        Some(())
+    }
+
+    fn open_hint(&self, ui: &UiState) -> Option<&'static str> {
+        ui.list().selected().map(|_| "go there")
+    }
+
+    fn copy(&self, ui: &UiState, row: &Row, what: CopyKind) -> Option<String> {
+        match (what, row) {
+            (CopyKind::Id, _) => log_row(ui, row).map(|row| row.runner.into()),
+            (CopyKind::Error, _) => log_row(ui, row).map(|row| row.line.text),
+            (CopyKind::Json, Row::Custom(CustomKey { kind: EVENT, name, number })) => {
+                Some(ui.event_store.event(name, *number)?.json.text().into())
+            }
+            (CopyKind::Json, _) => None,
+        }
+    }
+
+    fn can_mark(&self) -> bool {
+        false
+    }
+
+    fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
+        canvas.lines(&mut area, ui.fleet.runners().filter_map(skipped).take(3));
+        let entry = |row: &Row| log_row(ui, row);
+        if let Some(selected) = ui.list().selected().and_then(entry) {
+            let lines = ui.wrap(selected.line.level.into(), &selected.line.text, area.width.into());
+            let rows =
+                lines.len().clamp(FULL_TEXT_ROWS, FULL_TEXT_ROWS.max(usize::from(area.height / 2)));
+            let mut foot = take_bottom(&mut area, rows + 1);
+            let title = phrase(Tone::Strong, ui.time(selected.wall_ms, "%F %T%.3f"));
+            canvas.rule(&mut foot, title, phrase(Tone::Quiet, selected.runner));
+            canvas.lines(&mut foot, lines);
+        }
+        let runner_width = runner_width(ui);
+        let rows = table::visible_rows(ui, canvas, area).iter();
+        let rows = Vec::from_iter(rows.filter_map(|row| Some((row, entry(row)?))));
+        let when = times::column_width(ui, rows.iter().map(|(_, entry)| entry.wall_ms));
+        canvas.line(&mut area, heading(&[("TIME", when), ("RUNNER", runner_width), ("  WHAT", 6)]));
+        for (row, entry) in rows {
+            let time = phrase(Tone::Quiet, times::brief(ui, entry.wall_ms));
+            canvas.line(
+                &mut area,
+                row_start(ui, row, time, when).then(rest_of(&entry, runner_width)),
+            );
+        }
+    }
+}
+
+fn row(kind: &'static str, runner: &RunnerName, number: u64) -> Row {
+    Row::Custom(CustomKey { kind, name: runner.clone(), number })
+}
+
+/// The newest `limit` lines of the log, newest first.
+fn newest_rows(ui: &UiState, limit: usize) -> Vec<Row> {
+    let lines = ui.fleet.runners().map(|runner| {
+        let entries = runner.record.log().rev();
+        entries.map(move |entry| (runner.wall_time(entry.at, ui.now), runner, entry.seq))
+    });
+    let newest =
+        lines.kmerge_by(|(at, one, _), (then, other, _)| (at, &other.name) > (then, &one.name));
+    let newest = newest.map(|(at, runner, seq)| (at, row(EVENT, &runner.name, seq)));
+    let mut rows = Vec::from_iter(newest.take(limit).chain(local_rows(ui)));
+    rows.sort_by_key(|(wall_ms, _)| Reverse(*wall_ms));
+    rows.into_iter().take(limit).map(|(_, row)| row).collect()
+}
+
+/// The lines that this console made itself and no runner's journal has, with their times.
+fn local_rows(ui: &UiState) -> impl Iterator<Item = (Millis, Row)> {
+    let until_ms = ui.past.as_ref().map_or(Millis::MAX, |_| ui.now.wall_ms);
+    let links = ui.live_fleet().link_changes().rev();
+    let links = links.map(|it| (it.wall_ms, row(LINK, &it.runner, it.number)));
+    let notes =
+        ui.commands.notes.iter().rev().map(|it| (it.wall_ms, row(NOTE, &it.runner, it.number)));
+    links.chain(notes).filter(move |(wall_ms, _)| *wall_ms <= until_ms)
+}
+
+fn subject_of(ui: &UiState, runner: &RunnerName, seq: u64) -> Option<Subject> {
+    let Target { kind, id } = ui.fleet.runner(runner)?.record.log_entry(seq)?.about()?;
+    match kind {
+        TargetKind::Robot => Some(Subject::Robot(id)),
+        TargetKind::Mission => Some(Subject::Mission(runner.clone(), id.into())),
+        TargetKind::Objective => Some(Subject::Objective(id)),
+        TargetKind::Other => None,
     }
 }
 
 /// The newest lines, for a view with room to spare.
-pub fn draw_recent(app: &App, canvas: &mut Canvas, mut area: Rect) {
+pub fn draw_recent(ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
     canvas.rule(&mut area, phrase(Tone::Strong, "log"), Phrase::default());
-    let runner_width = runner_width(app);
-    for entry in list::log_keys(app, area.height.into()).iter().filter_map(|key| log_row(app, key))
-    {
-        let time = phrase(Tone::Quiet, format!("  {} ", times::brief(app, entry.wall_ms)));
+    let runner_width = runner_width(ui);
+    for entry in newest_rows(ui, area.height.into()).iter().filter_map(|row| log_row(ui, row)) {
+        let time = phrase(Tone::Quiet, format!("  {} ", times::brief(ui, entry.wall_ms)));
         canvas.line(&mut area, time.then(rest_of(&entry, runner_width)));
     }
 }

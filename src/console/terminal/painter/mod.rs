@@ -32,13 +32,13 @@ fn pen(cell: &Cell) -> Pen {
 }
 
 /// On a space, most of a style does not show.
-fn status_style_alike(symbol: &str, one: Pen, other: Pen) -> bool {
+fn looks_alike(symbol: &str, one: Pen, other: Pen) -> bool {
     let shows = |pen: Pen| pen.2.intersects(Modifier::REVERSED | Modifier::UNDERLINED);
     one == other || symbol == " " && one.1 == other.1 && !shows(one) && !shows(other)
 }
 
 fn is_same(one: &Cell, other: &Cell) -> bool {
-    one.symbol() == other.symbol() && status_style_alike(one.symbol(), pen(one), pen(other))
+    one.symbol() == other.symbol() && looks_alike(one.symbol(), pen(one), pen(other))
 }
 
 /// What the terminal shows, as far as it has been told.
@@ -144,7 +144,7 @@ impl Painter {
     fn prepare_to_erase(&mut self, x: u16, y: u16, out: &mut String) {
         self.move_to(x, y, out);
         self.cursor = Some((x, y));
-        if !status_style_alike(" ", self.pen, PLAIN) {
+        if !looks_alike(" ", self.pen, PLAIN) {
             self.change_pen(PLAIN, out);
         }
     }
@@ -204,7 +204,7 @@ impl Painter {
             let stale = (x..width).filter(|x| !is_blank(&self.shown[(*x, y)]));
             let is_erased = x >= blank_from && stale.count() >= ERASE_FROM_CELLS;
             self.move_to(x, y, out);
-            if !status_style_alike(cell.symbol(), self.pen, pen(cell)) {
+            if !looks_alike(cell.symbol(), self.pen, pen(cell)) {
                 self.change_pen(pen(cell), out);
             }
             // A terminal that takes a sequence such as `⚠️` to be narrow would leave its second cell.
@@ -236,8 +236,7 @@ impl Painter {
             Some((from, row)) if row == y && from <= x => {
                 let between = (from..x).map(|x| &self.shown[(x, y)]);
                 let is_plain = |cell: &Cell| {
-                    cell.symbol().len() == 1
-                        && status_style_alike(cell.symbol(), self.pen, pen(cell))
+                    cell.symbol().len() == 1 && looks_alike(cell.symbol(), self.pen, pen(cell))
                 };
                 match x - from <= REWRITE_CELLS && between.clone().all(is_plain) {
                     true => between.map(Cell::symbol).try_for_each(|text| out.write_str(text)),

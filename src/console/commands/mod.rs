@@ -1,0 +1,151 @@
+//! Turns a key and its targets into commands: stops at once, and starts through a dialog.
+
+mod next_step;
+mod starts;
+mod stops;
+
+use std::collections::BTreeSet;
+
+use next_step::{NextStep, Planned};
+
+use super::{
+    bulk, halt_all, navigate,
+    overlays::overlay::Overlay,
+    permissions::{self, obstacle},
+    prelude::*,
+    request::{CommandRequest, Scope},
+    tracker::Intent,
+    travel,
+};
+use crate::fleet::words;
+
+/// Sends the command, or returns the dialog that must confirm it first.
+pub fn run(ui: &mut UiState, request: CommandRequest) -> Option<Box<dyn Overlay>> {
+    let act = request.act;
+    // The past shows work that may have ended, so these act on what the same rows are now.
+    let needs_present = matches!(act, UiAction::Pause | UiAction::Cancel)
+        || act == UiAction::Halt && matches!(request.scope, Scope::Named(_));
+    if needs_present && ui.past.is_some() && permissions::is_offered(ui, act) {
+        travel::return_to_now(ui);
+    }
+    if let Err(why) = check(ui, act).and_then(|()| select_sole_target(ui, &request)) {
+        ui.warn(why);
+        return None;
+    }
+    if matches!(act, UiAction::Edit | UiAction::Pursue)
+        && bulk::lacks_large_values(ui, act, |mission| {
+            Vec::from_iter(mission.unloaded_definition())
+        })
+    {
+        return None;
+    }
+    let uses_marks = matches!(request.scope, Scope::Chosen) && ui.has_marks();
+    let (targets, reason) = (request.targets(ui), request.reason.as_deref());
+    match plan(ui, &request, &targets) {
+        Ok(NextStep::Send(intents)) => {
+            let missed = missed_targets(act, &targets, &intents);
+            let runners = stops::runners_left_out(ui, &targets).filter(|_| act == UiAction::Halt);
+            let left_out = missed.into_iter().chain(runners).reduce(|a, b| format!("{a}; {b}"));
+            for intent in intents {
+                ui.send(intent, reason);
+            }
+            if uses_marks {
+                navigate::clear_marks(ui);
+            }
+            if let Some(warning) = left_out {
+                ui.warn(warning);
+            }
+        }
+        Ok(NextStep::Ask(overlay)) => {
+            ui.dialog_uses_marks = uses_marks;
+            return Some(overlay);
+        }
+        Ok(NextStep::HaltAll) => halt_all::start(ui, reason),
+        Err(why) => ui.warn(why),
+    }
+    None
+}
+
+/// Why this console can send no such command, whatever it is aimed at.
+fn check(ui: &UiState, act: UiAction) -> Result<(), String> {
+    Err(match act {
+        _ if ui.event_store.is_file() => "nothing was sent: this is a recording".into(),
+        _ if ui.is_read_only => "nothing was sent: this console is read-only".into(),
+        _ if permissions::is_read_only(ui) => obstacle(ui.live_fleet().runners(), act.methods()),
+        _ if ui.past.is_some() && !act.is_stop() => {
+            format!("nothing starts from the past: {} returns to now", ui.key(UiAction::Present))
+        }
+        _ => return Ok(()),
+    })
+}
+
+/// A lone target that was named is brought into view. So is the one that an action needs which
+/// cannot take several.
+fn select_sole_target(ui: &mut UiState, request: &CommandRequest) -> Result<(), String> {
+    let takes_one = matches!(request.act, UiAction::Edit | UiAction::Pursue | UiAction::Budget);
+    let rows = match &request.scope {
+        Scope::Named(rows) => rows.clone(),
+        Scope::Chosen if takes_one && ui.has_marks() => ui.list().marks.iter().cloned().collect(),
+        Scope::All => Vec::new(),
+        Scope::Chosen | Scope::Unlisted(_) => return Ok(()),
+    };
+    match &rows[..] {
+        [row] => navigate::reveal(ui, row.clone()),
+        _ if takes_one && matches!(request.scope, Scope::Chosen) => {
+            let (marked, key) = (rows.len(), ui.key(UiAction::Back));
+            return Err(format!(
+                "this takes one row, and {marked} are marked: {key} clears the marks"
+            ));
+        }
+        _ if takes_one => return Err("this takes one target".into()),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn plan(ui: &UiState, request: &CommandRequest, targets: &Targets) -> Planned {
+    let (act, reason) = (request.act, request.reason.as_deref());
+    match (act, &request.scope) {
+        (UiAction::HaltAll, _) => Ok(NextStep::HaltAll),
+        (_, Scope::Unlisted(id)) => stops::halt_by_id(ui, [id.as_str()]),
+        (UiAction::Release, Scope::All) => starts::release_all(ui, reason),
+        (UiAction::Budget, _) => starts::budget(ui, targets),
+        _ if targets.runners.is_empty() => Err("select a robot, mission or objective first".into()),
+        _ if targets.are_only_plans() => Err("nothing was sent: reins only watches a plan".into()),
+        (UiAction::Halt, _) => stops::halt(ui, targets),
+        _ if !targets.allow(act.methods()) => {
+            Err(obstacle(targets.runners.values().copied(), act.methods()))
+        }
+        (UiAction::Pause, _) => stops::pause(ui, targets, reason),
+        (UiAction::Cancel, _) => stops::cancel(ui, targets, reason),
+        (UiAction::Resume, _) => starts::resume(ui, targets, reason),
+        (UiAction::Release, Scope::Chosen) if starts::marks_cover_fleet(ui, targets) => {
+            starts::release_all(ui, reason)
+        }
+        (UiAction::Release, _) => starts::release(ui, targets, reason),
+        (UiAction::Edit, _) => starts::edit(ui, reason),
+        _ => starts::pursue(ui, reason),
+    }
+}
+
+/// Names what a halt or a pause was meant for and does not go to.
+fn missed_targets(act: UiAction, targets: &Targets, intents: &[Intent]) -> Option<String> {
+    let (mut meant, noun): (BTreeSet<&str>, _) = match act {
+        UiAction::Halt => (targets.robots.keys().copied().collect(), "robot"),
+        UiAction::Pause if targets.objectives.is_empty() => {
+            (targets.missions.keys().map(|key| &*key.id).collect(), "mission")
+        }
+        UiAction::Pause => {
+            (targets.objectives.iter().map(|view| &*view.record().id).collect(), "objective")
+        }
+        _ => return None,
+    };
+    meant.remove("");
+    for target in intents.iter().filter_map(|intent| intent.action.target()) {
+        meant.remove(&*target.id);
+    }
+    let (done, verb) =
+        if act == UiAction::Pause { ("PAUSED", "pause") } else { ("HALTED", "halt") };
+    let (count, ids) = (words::count(meant.len(), noun), Vec::from_iter(meant).join(", "));
+    (!ids.is_empty()).then(|| format!("NOT {done}: {count} that no runner here can {verb}: {ids}"))
+}

@@ -1,0 +1,272 @@
+//! Resume, release, rerun and new objectives. Each opens a dialog that fixes its targets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::IndexMap;
+
+use super::next_step::{NextStep, Planned, describe_objective};
+use crate::{
+    console::{
+        intents::{allowed, intent},
+        lookup::agent_budget,
+        overlays::{
+            confirm::{Confirm, FieldKind, OnConfirm},
+            editor::Editor,
+        },
+        permissions::obstacle,
+        prelude::*,
+        tracker::Intent,
+    },
+    fleet::{ObjectiveView, RunnerView, words},
+    planner,
+    protocol::{Action, Method, Mission, Phase},
+};
+
+/// How many rounds a dialog proposes to grant.
+const PROPOSED_ROUNDS: u64 = 5;
+const NAMED_LEFT: usize = 4;
+
+pub(super) fn resume(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Planned {
+    let paused: Vec<MissionRef> = targets.paused_missions().collect();
+    let dialog = if paused.is_empty() {
+        resume_objectives(ui, targets)?
+    } else {
+        resume_missions(targets, &paused)?
+    };
+    let halted = targets.halted_robots().map(|robot| robot.id);
+    let budgets = targets.stopped_budgets().filter(|_| !paused.is_empty());
+    let budgets = budgets.map(|budget| &*budget.record().objective);
+    let left = [
+        still("halted", halted.collect(), format!("{} releases", ui.key(UiAction::Release))),
+        still("stopped", budgets.collect(), format!("{} again resumes", ui.key(UiAction::Resume))),
+    ];
+    let dialog = left.iter().flatten().fold(dialog, |d, note| d.with_note(Tone::Warning, note));
+    Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
+}
+
+/// What a resume leaves as it is, and the key that moves it on.
+fn still(state: &str, mut names: Vec<&str>, next_move: String) -> Option<String> {
+    let more = match names.split_off(names.len().min(NAMED_LEFT)).len() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    (!names.is_empty()).then(|| format!("Still {state}: {}{more}. {next_move}.", names.join(", ")))
+}
+
+fn resume_missions(targets: &Targets, paused: &[MissionRef]) -> Result<Confirm, String> {
+    let intents = paused.iter().filter_map(|&(runner, mission)| {
+        let action = Action::ResumeMission { mission_id: mission.id.to_string() };
+        Intent::new(action, format!("resume {}", mission.title()), [runner])
+    });
+    let intents = allowed(intents.collect(), targets, Method::ResumeMission)?;
+    let named = paused.iter().map(|(_, mission)| {
+        let step = mission.current_step();
+        let by = mission.control().and_then(|control| control.by.as_deref()).unwrap_or("the agent");
+        let why = mission.stop_reason().map(|why| format!(": {why}")).unwrap_or_default();
+        let place = format!("{} on {}", step.name(), step.robot_words());
+        [mission.title(), &place, &format!("paused by {by}{why}")].join(SEPARATOR)
+    });
+    let title = format!("Resume {}?", words::count(intents.len(), "mission"));
+    let dialog =
+        Confirm::new(&title, "resume", OnConfirm::Send(intents)).with_targets(named.collect());
+    Ok(dialog.with_note(Tone::Normal, "The robots will move again."))
+}
+
+fn resume_objectives(ui: &UiState, targets: &Targets) -> Result<Confirm, String> {
+    // An objective chosen in its own right can have its cap raised while it is active.
+    let objectives: Vec<_> = match targets.objectives.is_empty() {
+        true => targets.stopped_budgets().collect(),
+        false => targets.budgets.values().collect(),
+    };
+    if objectives.is_empty() {
+        return Err(match targets.halted_robots().next() {
+            Some(robot) => {
+                format!("nothing is paused. {} releases {}", ui.key(UiAction::Release), robot.id)
+            }
+            None => "nothing here is paused".into(),
+        });
+    }
+    let proposed = |objective: &ObjectiveView| match objective.rounds_left() {
+        0 => objective.record().rounds_started + PROPOSED_ROUNDS,
+        _ => objective.record().max_rounds,
+    };
+    let intents = objectives.iter().filter_map(|objective| {
+        let record = objective.record();
+        let action = Action::ResumeObjective { objective_id: record.id.clone(), max_rounds: None };
+        intent(ui, action, format!("resume {}", record.objective))
+    });
+    let intents = allowed(intents.collect(), targets, Method::ResumeObjective)?;
+    let named = objectives.iter().map(|objective| describe_objective(objective)).collect();
+    let asking = |title: &str| {
+        let dialog = Confirm::new(title, "resume", OnConfirm::Send(intents)).with_targets(named);
+        match objectives.iter().any(|objective| objective.runner().follows()) {
+            true => {
+                dialog.with_note(Tone::Normal, "Rounds run when its Namzu host next drives it.")
+            }
+            false => dialog,
+        }
+    };
+    Ok(match objectives[..] {
+        [only] => {
+            let record = only.record();
+            let title = match only.rounds_left() {
+                _ if record.phase == Phase::Active => "Raise the budget?",
+                0 => "Raise the budget and resume?",
+                _ => "Resume this budget?",
+            };
+            let kind =
+                FieldKind::Budget { used: record.rounds_started, present: record.max_rounds };
+            asking(title).with_field(kind, &proposed(only).to_string())
+        }
+        _ => asking(&format!("Resume {} objectives?", objectives.len()))
+            .with_note(Tone::Normal, "Their budgets stay as they are; raise them one at a time."),
+    })
+}
+
+pub(super) fn release(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Planned {
+    let halted: Vec<_> = targets.halted_robots().collect();
+    if halted.is_empty() {
+        return Err("nothing here is halted".into());
+    }
+    let intents = halted.iter().filter_map(|robot| {
+        let action = Action::ReleaseRobot { robot_id: robot.id.into() };
+        intent(ui, action, format!("release {}", robot.id))
+    });
+    let intents = allowed(intents.collect(), targets, Method::ReleaseRobot)?;
+    let named = halted.iter().filter_map(|robot| {
+        let halt = robot.halt()?;
+        let why = halt.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        Some(format!("{}{SEPARATOR}halted by {}{why}", robot.id, halt.by))
+    });
+    let title = match halted[..] {
+        [only] => format!("Release {}?", only.id),
+        _ => format!("Release {} robots?", halted.len()),
+    };
+    let dialog = Confirm::new(&title, "release", OnConfirm::Send(intents))
+        .with_targets(named.collect())
+        .with_note(Tone::Normal, "Agents and operators can move it again. Nothing is resumed.");
+    Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
+}
+
+/// Whoever marks every robot to release it does not mean the next one to stay halted.
+pub(super) fn marks_cover_fleet(ui: &UiState, targets: &Targets) -> bool {
+    let is_marked = |id: &&str| id.is_empty() || targets.robots.contains_key(id);
+    let is_fleet_halted =
+        ui.halts_new_runners() || ui.fleet.runners().any(|runner| runner.fleet_halt().is_some());
+    let controlled = ui.fleet.runners().filter(|runner| !runner.follows() && !runner.has_exited());
+    ui.has_marks()
+        && is_fleet_halted
+        && controlled
+            .flat_map(|runner| runner.record.robots())
+            .all(|robot| is_marked(&&*robot.robot_id))
+}
+
+pub(super) fn release_all(ui: &UiState, reason: Option<&str>) -> Planned {
+    let commands = planner::release_all(&ui.fleet, false);
+    if commands.is_empty() && !ui.halts_new_runners() {
+        return Err("no robot is halted".into());
+    }
+    let (open, closed): (Vec<_>, Vec<_>) =
+        commands.into_iter().partition(|(runner, action)| runner.allows(action.method()));
+    let halted = open.iter().map(|(runner, _)| (&runner.name, *runner)).collect::<BTreeMap<_, _>>();
+    let halted = halted.into_values().flat_map(|runner| runner.record.robots());
+    let mut by_cause = IndexMap::<_, BTreeSet<_>>::new();
+    for (robot, halt) in halted.filter_map(|robot| Some((robot, robot.halted.as_ref()?))) {
+        by_cause.entry((&halt.by, halt.reason.as_deref())).or_default().insert(&robot.robot_id);
+    }
+    // Each cause has its line, so a halt that a colleague made for another reason is seen.
+    by_cause.sort_by_key(|_, robots| robots.len());
+    let named = by_cause.iter().map(|((by, why), robots)| {
+        format!(
+            "{}{SEPARATOR}halted by {by}{}",
+            words::list(robots.iter(), NAMED_LEFT),
+            words::because(*why)
+        )
+    });
+    let intents = open.iter().filter_map(|(runner, action)| {
+        let label = format!("release {}", action.target().map_or("all".into(), |target| target.id));
+        Intent::new(action.clone(), label, [*runner])
+    });
+    let mut dialog =
+        Confirm::new("Release EVERY robot?", "release", OnConfirm::ReleaseAll(intents.collect()))
+            .with_targets(named.collect())
+            .with_note(
+                Tone::Normal,
+                "Agents and operators can move them again. Nothing is resumed.",
+            );
+    if let Some((runner, action)) = closed.first() {
+        let why = planner::why_not_allowed(runner, action.method());
+        dialog = dialog.with_note(Tone::Warning, &format!("Some stay halted: {why}."));
+    }
+    Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
+}
+
+pub(super) fn budget(ui: &UiState, targets: &Targets) -> Planned {
+    let has_agent = |runner: &&RunnerView| runner.traits().agent && !runner.has_exited();
+    let chosen = targets.runners.values().copied().find(has_agent);
+    let any = || ui.fleet.runners().find(has_agent).filter(|_| targets.runners.is_empty());
+    let runner =
+        chosen.or_else(any).ok_or("only `reins attach` and the simulator have an agent")?;
+    let old = agent_budget(&ui.fleet, ui.now, runner);
+    let text = old.as_ref().map_or("agent budget", |old| &old.record().objective);
+    let action = Action::CreateObjective {
+        objective: text.into(),
+        max_rounds: PROPOSED_ROUNDS,
+        mission: None,
+        until: None,
+    };
+    let intent = Intent::new(action, format!("budget for {}", runner.name), [runner]);
+    let intent = intent.ok_or_else(|| obstacle([runner], &[Method::CreateObjective]))?;
+    let title = format!("Give the agent of {} a budget?", runner.name);
+    let mut dialog = Confirm::new(&title, "give it", OnConfirm::Send(vec![intent]))
+        .with_note(
+            Tone::Normal,
+            "Each call that acts costs a round. With none left, the agent is refused.",
+        )
+        .with_field(FieldKind::Rounds, &PROPOSED_ROUNDS.to_string())
+        .with_field(FieldKind::Objective, text);
+    if let Some(old) = &old {
+        dialog =
+            dialog.with_note(Tone::Warning, &format!("It replaces: {}", describe_objective(old)));
+    }
+    Ok(NextStep::Ask(Box::new(dialog)))
+}
+
+fn shown_plan(ui: &UiState) -> Result<(MissionRef<'_>, &Mission), String> {
+    let (runner, mission) = ui.shown_mission().ok_or("no mission has run here yet")?;
+    let plan = mission.full_definition().ok_or("this mission's runner did not send its plan")?;
+    Ok(((runner, mission), plan))
+}
+
+pub(super) fn edit(ui: &UiState, reason: Option<&str>) -> Planned {
+    let ((runner, mission), plan) = shown_plan(ui)?;
+    if runner.has_exited() || !runner.allows(Method::RunMission) {
+        return Err(obstacle([runner], &[Method::RunMission]));
+    }
+    Ok(NextStep::Ask(Box::new(Editor::new(ui, (runner, mission), plan, reason))))
+}
+
+pub(super) fn pursue(ui: &UiState, reason: Option<&str>) -> Planned {
+    let ((runner, mission), plan) = shown_plan(ui)?;
+    let action = Action::CreateObjective {
+        objective: mission.title().into(),
+        max_rounds: PROPOSED_ROUNDS,
+        mission: Some(plan.clone()),
+        until: None,
+    };
+    let runs_missions = Some(runner).filter(|runner| !runner.follows());
+    let intent = Intent::new(action, format!("pursue {}", mission.title()), runs_missions);
+    let intent = intent.ok_or_else(|| obstacle([runner], &[Method::CreateObjective]))?;
+    let robots = Vec::from_iter(mission.robots()).join(", ");
+    let dialog = Confirm::new(
+        "Pursue this mission as an objective?",
+        "start",
+        OnConfirm::Send(vec![intent]),
+    )
+    .with_targets(vec![[mission.title(), &robots, &runner.name].join(SEPARATOR)])
+    .with_note(Tone::Normal, "It runs now, and again until it succeeds or the rounds are spent.")
+    .with_field(FieldKind::Rounds, &PROPOSED_ROUNDS.to_string())
+    .with_field(FieldKind::Objective, mission.title())
+    .with_field(FieldKind::Until, "");
+    Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
+}

@@ -1,0 +1,171 @@
+//! Halt, pause and cancel.
+
+use indexmap::IndexSet;
+
+use super::next_step::{NextStep, Planned, describe_objective};
+use crate::{
+    console::{
+        intents::{allowed, cancel_mission, halt_robot, intent, pause_objective},
+        lookup::objective_of,
+        overlays::confirm::{Cancellation, Confirm, OnConfirm},
+        permissions::obstacle,
+        prelude::*,
+        tracker::Intent,
+    },
+    fleet::{ObjectiveView, RobotView, RunnerView, words},
+    protocol::{Action, Method, rpc::Role},
+};
+
+pub(super) fn halt(ui: &UiState, targets: &Targets) -> Planned {
+    if targets.robots.is_empty() {
+        return Err(format!(
+            "no robot here to halt: {} twice halts all",
+            ui.key(UiAction::HaltAll)
+        ));
+    }
+    halt_by_id(ui, targets.robots.keys().copied())
+}
+
+/// Through the runners that have these robots now, whatever time the screen shows.
+pub(super) fn halt_by_id<'a>(ui: &UiState, ids: impl IntoIterator<Item = &'a str>) -> Planned {
+    let ids = Vec::from_iter(ids);
+    let intents = Vec::from_iter(ids.iter().filter_map(|id| halt_robot(ui, id)));
+    match ids.iter().find_map(|id| ui.live_fleet().robot(id, ui.real_now)) {
+        _ if !intents.is_empty() => Ok(NextStep::Send(intents)),
+        None => Err("nothing was sent: no robot is known".into()),
+        Some(robot) => {
+            let why = obstacle(robot.runners(), &[Method::HaltRobot]);
+            Err(match robot.runners().any(|runner| runner.allows(Method::CancelMission)) {
+                true => format!("{why}. {} cancels its mission", ui.key(UiAction::Cancel)),
+                false => why,
+            })
+        }
+    }
+}
+
+/// Names the runners that a halt leaves out: work can still reach their robots through them.
+pub(super) fn runners_left_out(ui: &UiState, targets: &Targets) -> Option<String> {
+    let robots = targets.robots.keys().filter_map(|id| ui.live_fleet().robot(id, ui.real_now));
+    let robots = Vec::from_iter(
+        robots.filter(|robot| robot.runners().any(|it| it.allows(Method::HaltRobot))),
+    );
+    let is_closed = |runner: &&RunnerView| {
+        !(runner.allows(Method::HaltRobot) || runner.follows() || runner.has_exited())
+    };
+    let closed = robots.iter().flat_map(RobotView::runners).filter(is_closed);
+    let named: IndexSet<_> = closed.map(with_why_left_out).collect();
+    (!named.is_empty()).then(|| format!("halt NOT SENT to {}", Vec::from_iter(named).join(", ")))
+}
+
+fn with_why_left_out(runner: &RunnerView) -> String {
+    let why = match &runner.session {
+        Some(session) if session.role == Role::Watch => "watch only",
+        Some(_) if runner.cursor.is_some() => "it has no halt",
+        _ => "not reached",
+    };
+    format!("{} ({why})", runner.name)
+}
+
+fn nothing_running(ui: &UiState, targets: &Targets) -> String {
+    let robots = Vec::from_iter(targets.robots.keys().copied()).join(", ");
+    match robots.is_empty() {
+        true => "nothing was sent: it is not running".into(),
+        false => {
+            format!(
+                "nothing was sent: no mission is running. {} halts {robots}",
+                ui.key(UiAction::Halt)
+            )
+        }
+    }
+}
+
+pub(super) fn pause(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Planned {
+    let objectives = targets.stoppable_objectives();
+    if targets.missions.is_empty() && objectives.is_empty() {
+        return Err(nothing_running(ui, targets));
+    }
+    let missions = targets.missions.values().filter_map(|&(runner, mission)| {
+        let action = Action::PauseMission { mission_id: mission.id.to_string() };
+        Intent::new(action, format!("pause {}", mission.title()), [runner])
+    });
+    let intents = missions
+        .chain(objectives.iter().copied().filter_map(|it| pause_objective(ui, it)))
+        .collect();
+    let intents = allowed(intents, targets, Method::PauseMission)?;
+    let Some(warning) = targets.objectives.iter().find_map(ObjectiveView::stop_warning) else {
+        return Ok(NextStep::Send(intents));
+    };
+    let title = format!("Pause {}?", words::count(intents.len(), "objective"));
+    let named = targets.objectives.iter().map(describe_objective).collect();
+    let dialog = Confirm::new(&title, "pause", OnConfirm::Send(intents)).with_targets(named);
+    Ok(NextStep::Ask(Box::new(dialog.with_note(Tone::Warning, warning).with_reason(reason))))
+}
+
+pub(super) fn cancel(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Planned {
+    let objectives = targets.stoppable_objectives();
+    match (targets.missions.is_empty(), objectives.is_empty()) {
+        (true, true) => return Err(nothing_running(ui, targets)),
+        (true, false) => return cancel_objectives(ui, &objectives, targets, reason),
+        (false, _) => {}
+    }
+    let cancellations = targets.missions.values().filter_map(|&(runner, mission)| {
+        let objective = objective_of(&ui.fleet, ui.now, mission).filter(ObjectiveView::is_open);
+        Some(Cancellation {
+            mission: MissionKey::of(runner, mission),
+            cancel: cancel_mission((runner, mission))?,
+            pause_objective: objective.as_ref().and_then(|it| pause_objective(ui, it)),
+        })
+    });
+    let cancellations: Vec<_> = cancellations.collect();
+    if cancellations.is_empty() {
+        return Err(obstacle(targets.runners.values().copied(), &[Method::CancelMission]));
+    }
+    let used = targets.missions.values().flat_map(|(_, mission)| mission.robots());
+    let robots: IndexSet<_> = targets.robots.keys().copied().chain(used).collect();
+    let halts =
+        robots.iter().filter_map(|id| halt_robot(ui, ui.fleet.robot(id, ui.now)?.id)).collect();
+    let has_rounds = cancellations.iter().any(|each| each.pause_objective.is_some());
+    let title = match cancellations.len() {
+        1 => "Cancel this mission?".into(),
+        count => format!("Cancel {count} missions?"),
+    };
+    let mut dialog =
+        Confirm::new(&title, "cancel", OnConfirm::Cancel(cancellations)).with_halts(halts);
+    if has_rounds {
+        let note = "This also pauses its budget: no new round starts until you resume it.";
+        dialog = dialog.with_note(Tone::Normal, note);
+    }
+    if let Some(first) = objectives.first() {
+        let (title, key) = (&first.record().objective, ui.key(UiAction::Pause));
+        let note = format!("{title} is between rounds, and goes on. {key} pauses it.");
+        dialog = dialog.with_note(Tone::Warning, &note);
+    }
+    Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
+}
+
+fn cancel_objectives(
+    ui: &UiState,
+    objectives: &[&ObjectiveView],
+    targets: &Targets,
+    reason: Option<&str>,
+) -> Planned {
+    let intents = objectives.iter().filter_map(|objective| {
+        let record = objective.record();
+        let action = Action::CancelObjective { objective_id: record.id.clone() };
+        intent(ui, action, format!("cancel {}", record.objective))
+    });
+    let intents = allowed(intents.collect(), targets, Method::CancelObjective)?;
+    let title = format!("Cancel {}?", words::count(intents.len(), "objective"));
+    let named = objectives.iter().copied().map(describe_objective).collect();
+    let mut dialog = Confirm::new(&title, "cancel", OnConfirm::Send(intents))
+        .with_targets(named)
+        .with_halts(targets.robots.keys().filter_map(|id| halt_robot(ui, id)).collect());
+    if objectives.iter().any(|objective| !objective.runner().follows()) {
+        dialog = dialog
+            .with_note(Tone::Normal, "Any round in flight is cancelled, and no other starts.");
+    }
+    if let Some(warning) = objectives.iter().copied().find_map(ObjectiveView::stop_warning) {
+        dialog = dialog.with_note(Tone::Warning, warning);
+    }
+    Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
+}

@@ -1,0 +1,22 @@
+//! What the console asks its event loop to do, since the rest of it does no I/O.
+
+use super::export::MissionExport;
+use crate::link::{LinkRequest, RunnerName};
+
+#[derive(Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "a key makes a few, and they are not kept")]
+pub enum ConsoleEffect {
+    Send(RunnerName, LinkRequest),
+    /// Open this text in the user's own editor, and answer with `App::edited`.
+    Edit(String),
+    Copy(String),
+    Save(MissionExport),
+    Connect(String),
+    Disconnect(RunnerName),
+    /// Change to the theme of this name; with none, say which there are.
+    Theme(Option<String>),
+    Bell,
+    Redraw,
+    Suspend,
+    Quit,
+}

@@ -1,0 +1,315 @@
+//! The loop that joins the terminal and the links to the application.
+
+use std::{io, time::Duration};
+
+use rustix::process::Signal as Raised;
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    sync::oneshot,
+    task::JoinSet,
+};
+
+use super::{
+    app::App,
+    effect::ConsoleEffect,
+    external_editor, input,
+    keyboard::{InputEvent, Keyboard},
+    settings::Settings,
+    terminal::Screen,
+    theme::Theme,
+    travel,
+};
+use crate::{
+    clock::{Now, sleep_until},
+    fleet::LogLine,
+    link::{Links, RunnerName, Update},
+    protocol::{self, Level},
+    replay::EventStore,
+};
+
+/// Events are drawn at most this often. A key is drawn at once.
+const FRAME_MS: u64 = 25;
+/// How often bars grow and ages count when nothing arrives.
+const TICK_MS: u64 = 250;
+/// Both of these, on a slow line.
+const SLOW_FRAME_MS: u64 = 1_000;
+/// How soon the rest of a frame that a slow line had no room for is tried.
+const REST_MS: u64 = 100;
+/// A dialog waits no longer than this for a pause in the keys before it is drawn.
+const DIALOG_MS: u64 = 100;
+/// Updates, or keys, are taken for this long at most before the other is looked at again.
+const FOLD_MS: u64 = 2;
+/// Long enough for a whole frame to leave at 9,600 baud, and the terminal's modes after it.
+const TIMEOUT: Duration = Duration::from_secs(8);
+const TIMEOUT_WHEN_ENDED: Duration = Duration::from_secs(1);
+
+pub async fn run(links: Links, settings: Settings) -> io::Result<()> {
+    EventLoop::open(Some(links), settings)?.run().await
+}
+
+/// The console on a recording, with the playhead at its end. Events may come in any order.
+/// `warnings` are shown on the first screen.
+pub async fn replay(
+    events: impl IntoIterator<Item = (RunnerName, protocol::Event)>,
+    warnings: &[String],
+    settings: Settings,
+) -> io::Result<()> {
+    let event_store = EventStore::of_file(events);
+    if event_store.last().is_none() {
+        return Err(io::Error::other("there are no events to show"));
+    }
+    let mut session = EventLoop::open(None, settings)?;
+    travel::open_file(&mut session.app.ui, event_store, warnings);
+    session.run().await
+}
+
+struct EventLoop {
+    app: App,
+    /// `None` on a recording.
+    links: Option<Links>,
+    screen: Screen,
+    shutdown: ShutdownSignals,
+    continued: Signal,
+    resized: Signal,
+    saves: JoinSet<LogLine>,
+}
+
+/// Why the console lets go of the terminal.
+enum ExitReason {
+    Quit,
+    /// By a signal, or because the terminal has gone.
+    Ended,
+    Suspend,
+    Edit(String),
+}
+
+async fn next_update(links: &mut Option<Links>) -> (RunnerName, Update) {
+    match links {
+        Some(links) => links.next().await,
+        None => std::future::pending().await,
+    }
+}
+
+impl EventLoop {
+    fn open(links: Option<Links>, settings: Settings) -> io::Result<Self> {
+        let shutdown = ShutdownSignals::listen()?;
+        let continued = signal(SignalKind::from_raw(Raised::CONT.as_raw()))?;
+        let resized = signal(SignalKind::window_change())?;
+        let screen = Screen::open(&settings)?;
+        let mut app = App::new(settings, jiff::tz::TimeZone::system(), screen.size());
+        app.ui.is_read_only = links.as_ref().is_some_and(|links| links.address_book().read_only);
+        Ok(Self { app, links, screen, shutdown, continued, resized, saves: JoinSet::new() })
+    }
+
+    async fn run(mut self) -> io::Result<()> {
+        // Or the first frame would say that there is no runner.
+        if let Some(first) = self.links.as_mut().and_then(Links::try_next) {
+            self.fold(first);
+        }
+        loop {
+            let leaving = self.operate(Keyboard::open()?).await;
+            let is_ended = matches!(leaving, ExitReason::Ended);
+            self.screen.restore(if is_ended { TIMEOUT_WHEN_ENDED } else { TIMEOUT }).await;
+            match leaving {
+                ExitReason::Quit | ExitReason::Ended => break,
+                // The whole job, as the terminal's own Ctrl-Z would. With no shell to come back
+                // from, the system ignores it.
+                ExitReason::Suspend => rustix::process::kill_current_process_group(Raised::TSTP)?,
+                ExitReason::Edit(draft) => {
+                    let Some(edited) = self.wait_for_editor(&draft).await else { break };
+                    self.app.edited(edited.map_err(|e| format!("{e}; the draft is as it was")));
+                }
+            }
+            self.screen.take()?;
+            self.app.ui.size = self.screen.size();
+        }
+        let _ = tokio::time::timeout(TIMEOUT_WHEN_ENDED / 2, self.saves.join_all()).await;
+        Ok(())
+    }
+
+    async fn operate(&mut self, mut keyboard: Keyboard) -> ExitReason {
+        let is_slow = self.app.ui.settings.low_bandwidth;
+        let (frame_ms, tick_ms) =
+            if is_slow { (SLOW_FRAME_MS, SLOW_FRAME_MS) } else { (FRAME_MS, TICK_MS) };
+        let (mut refreshed_ms, mut due_ms, mut owed_since_ms) = (0, 0, 0);
+        let (mut is_owed, mut is_for_key) = (false, true);
+        loop {
+            if self.screen.is_gone() {
+                return ExitReason::Ended;
+            }
+            let is_due = Now::read().mono_ms >= due_ms;
+            if is_due {
+                self.app.refresh(Now::read());
+                refreshed_ms = Now::read().mono_ms;
+                owed_since_ms = if is_owed { owed_since_ms } else { refreshed_ms };
+                (due_ms, is_owed) = (refreshed_ms + tick_ms, true);
+            }
+            let is_early = self.app.is_dialog_early() && refreshed_ms < owed_since_ms + DIALOG_MS;
+            if is_owed && !is_early && !self.screen.is_busy() {
+                is_owed = false;
+                let drawn_mono_ms = Now::read().mono_ms;
+                match self.screen.show(&self.app.draw(), is_for_key) {
+                    true => {
+                        is_for_key = false;
+                        self.app.drawn(drawn_mono_ms);
+                    }
+                    false => due_ms = refreshed_ms + REST_MS,
+                }
+            }
+            if self.app.ui.effects.is_empty() {
+                tokio::select! {
+                    biased;
+                    () = self.shutdown.next(true) => return ExitReason::Ended,
+                    typed = keyboard.next() => {
+                        let Some(typed) = typed else { return ExitReason::Ended };
+                        if self.take_input(typed, &mut keyboard) {
+                            self.screen.hurry();
+                            (due_ms, is_for_key) = (0, true);
+                        }
+                    }
+                    _ = self.resized.recv() => {
+                        self.screen.forget();
+                        (self.app.ui.size, due_ms, is_for_key) = (self.screen.size(), 0, true);
+                    }
+                    _ = self.continued.recv() => {
+                        if self.screen.take().is_err() {
+                            return ExitReason::Ended;
+                        }
+                        (self.app.ui.size, due_ms) = (self.screen.size(), 0);
+                    }
+                    Some(Ok(saved)) = self.saves.join_next() => {
+                        self.app.ui.say(saved.level, saved.text);
+                        due_ms = 0;
+                    }
+                    () = self.screen.ready(), if is_owed && !is_early => {}
+                    update = next_update(&mut self.links) => {
+                        // The answer to a command is as urgent as the key that sent it.
+                        if self.fold(update) && is_slow {
+                            (due_ms, is_for_key) = (0, true);
+                        }
+                        due_ms = due_ms.min(refreshed_ms + frame_ms);
+                    }
+                    () = sleep_until(Some(due_ms)) => {}
+                }
+            }
+            for effect in std::mem::take(&mut self.app.ui.effects) {
+                if let Some(leaving) = self.carry_out(effect) {
+                    return leaving;
+                }
+            }
+            // The links share this thread: a stop leaves before the frame that shows it is drawn.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// A burst of keys is drawn once, so a stop behind it does not wait for a frame for each.
+    fn take_input(&mut self, first: (InputEvent, u64), keyboard: &mut Keyboard) -> bool {
+        let began = Now::read();
+        let (mut next, mut has_changed) = (Some(first), false);
+        while let Some((typed, read_mono_ms)) = next {
+            let now = Now::read();
+            has_changed |= input::handle(&mut self.app, typed, read_mono_ms, now);
+            let goes_on = self.app.ui.effects.is_empty() && now.mono_ms < began.mono_ms + FOLD_MS;
+            next = goes_on.then(|| keyboard.try_next()).flatten();
+        }
+        has_changed
+    }
+
+    fn carry_out(&mut self, effect: ConsoleEffect) -> Option<ExitReason> {
+        match effect {
+            ConsoleEffect::Send(runner, request) => self.links.as_mut()?.send(&runner, request),
+            ConsoleEffect::Copy(text) => self.screen.copy(text),
+            ConsoleEffect::Save(report) => drop(self.saves.spawn_blocking(|| report.save())),
+            ConsoleEffect::Connect(runner) => {
+                let links = self.links.as_mut()?;
+                match runner.parse().and_then(|address| links.add(address)) {
+                    Ok(name) => self.app.ui.say(Level::Info, format!("added {name}")),
+                    Err(error) => self.app.ui.warn(format!("{error:#}")),
+                }
+            }
+            ConsoleEffect::Disconnect(runner) => self.links.as_mut()?.remove(&runner),
+            ConsoleEffect::Theme(name) => self.change_theme(name),
+            ConsoleEffect::Bell => self.screen.ring(),
+            ConsoleEffect::Redraw => self.screen.forget(),
+            ConsoleEffect::Edit(draft) => return Some(ExitReason::Edit(draft)),
+            ConsoleEffect::Suspend => return Some(ExitReason::Suspend),
+            ConsoleEffect::Quit => return Some(ExitReason::Quit),
+        }
+        None
+    }
+
+    fn change_theme(&mut self, name: Option<String>) {
+        let folder = &self.app.ui.settings.folder;
+        let chosen = name.ok_or_else(|| format!("say which: {}", Theme::names(folder).join(", ")));
+        match chosen.and_then(|name| Theme::load(&name, folder).map_err(|error| error.to_string()))
+        {
+            Ok(theme) => self.app.ui.settings.theme = theme,
+            Err(why) => self.app.ui.warn(why),
+        }
+    }
+
+    /// True if there was news of a command.
+    fn fold(&mut self, first: (RunnerName, Update)) -> bool {
+        let began = Now::read();
+        let (mut next, mut is_answer) = (Some(first), false);
+        while let Some((runner, update)) = next {
+            let now = Now::read();
+            is_answer |= matches!(update, Update::Command { .. });
+            self.app.update(&runner, update, now);
+            let links = self.links.as_mut().filter(|_| now.mono_ms < began.mono_ms + FOLD_MS);
+            next = links.and_then(Links::try_next);
+        }
+        is_answer
+    }
+
+    /// The links stay served meanwhile. `None` if the console was told to end.
+    async fn wait_for_editor(&mut self, draft: &str) -> Option<io::Result<String>> {
+        let secrets =
+            self.links.iter().flat_map(|links| links.address_book().secret_variables.clone());
+        let mut editing = std::pin::pin!(external_editor::edit(draft, secrets.collect()));
+        loop {
+            tokio::select! {
+                edited = &mut editing => return Some(edited),
+                update = next_update(&mut self.links) => drop(self.fold(update)),
+                // Ctrl-C is the editor's while it has the terminal.
+                () = self.shutdown.next(false) => return None,
+            }
+        }
+    }
+}
+
+/// What ends the console in order: these signals, and the loss of its terminal.
+struct ShutdownSignals {
+    terminate: Signal,
+    hang_up: Signal,
+    interrupt: Signal,
+    quit: Signal,
+    terminal_gone: oneshot::Receiver<()>,
+}
+
+impl ShutdownSignals {
+    fn listen() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            hang_up: signal(SignalKind::hangup())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            quit: signal(SignalKind::quit())?,
+            terminal_gone: super::terminal::hang_up(),
+        })
+    }
+
+    async fn next(&mut self, from_keyboard_too: bool) {
+        loop {
+            tokio::select! {
+                _ = self.terminate.recv() => return,
+                _ = self.hang_up.recv() => return,
+                _ = &mut self.terminal_gone => return,
+                _ = self.interrupt.recv() => {}
+                _ = self.quit.recv() => {}
+            }
+            if from_keyboard_too {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! What stands between the selection and its work, and the key that moves it on.
+
+use indexmap::IndexSet;
+
+use crate::{
+    console::prelude::*,
+    fleet::{Alarm, Health, ObjectiveView, RobotView, WorkStatus, words},
+    protocol::{Movement, Phase, StopState},
+};
+
+pub struct AdviceLine {
+    pub state: Phrase,
+    /// It keeps its room when the state is cut short.
+    pub next_move: Phrase,
+}
+
+/// The most pressing first.
+pub fn advice(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
+    let mut lines = Vec::new();
+    let mut add = |tone, glyph: char, text: String, next: Option<(UiAction, &str)>| {
+        let next = next.filter(|(act, _)| targets.allow(act.methods()) && ui.past.is_none());
+        let next_move = next.map(|(act, does)| Phrase::default().gap(1).hint(ui.key(act), does));
+        let state = phrase(tone, format!(" {glyph} {text}"));
+        lines.push(AdviceLine { state, next_move: next_move.unwrap_or_default() });
+    };
+    let halts = Some((UiAction::Halt, "halts"));
+    if let Some(gone) = targets.runners.values().next()
+        && targets.runners.values().all(|runner| runner.has_exited())
+    {
+        let text = format!("{} has exited: nothing can be stopped through it", gone.name);
+        add(Tone::Warning, glyph::FAILED, text, None);
+    }
+    for (runner, mission) in targets.missions.values().take(1) {
+        let step = mission.current_step();
+        let (name, robot) = (step.name(), step.robot_words());
+        let state = runner.step_words(mission);
+        match mission.status() {
+            _ if matches!(runner.health(ui.now), Health::Stale { .. }) => {}
+            WorkStatus::Pausing { moving: true } => {
+                let text = format!("pausing, {state}: {robot} finishes {name} first");
+                add(Tone::Alert, glyph::WARNING, text, halts);
+            }
+            WorkStatus::Cancelling { moving: true } => {
+                let text = format!("cancelling, {state}: {name} has not ended on {robot}");
+                add(Tone::Alert, glyph::WARNING, text, halts);
+            }
+            WorkStatus::Paused | WorkStatus::Pausing { .. }
+                if has_other_work(ui, targets, &step.robot()) =>
+            {
+                let text = format!("this mission is paused, but OTHER WORK GOES ON on {robot}");
+                add(Tone::Alert, glyph::WARNING, text, halts);
+            }
+            WorkStatus::Paused | WorkStatus::Pausing { .. } => {
+                let text = format!("nothing more goes to {robot} while this pause stands");
+                add(Tone::Warning, glyph::PAUSED, text, Some((UiAction::Resume, "resumes")));
+            }
+            _ => {}
+        }
+    }
+    for robot in targets.robots.values() {
+        let motion = robot.possible_motion();
+        let is_working =
+            robot.live_missions().iter().any(|(_, m)| m.status() != WorkStatus::Paused)
+                || robot.live_work().any(|(_, work)| work.mission().is_none());
+        if let Some((alarm, _)) = robot.alarm() {
+            let (text, next) = match alarm {
+                Alarm::MovingWhileHalted => {
+                    ("was still, and reins does not fight whoever moves it now", halts)
+                }
+                Alarm::NotTakingEffect if robot.halt().is_none() => {
+                    ("goes on after the cancel, which stops only its own work", halts)
+                }
+                _ => ("is being sent its stop again and again: STOP IT ANOTHER WAY", None),
+            };
+            add(Tone::Alert, glyph::WARNING, format!("{} {text}", robot.id), next);
+        } else if !motion.is_empty() && (!is_working || robot.halt().is_some()) {
+            let is_or_may_be = if robot.movement() == Movement::Moving { "is" } else { "may be" };
+            let text = format!("{} {is_or_may_be} moving: {}", robot.id, motion.join(", "));
+            add(Tone::Alert, glyph::WARNING, text, halts);
+        }
+        if let Some(halt) = robot.halt() {
+            let why = halt.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+            let effect = match robot.is_partly_halted() {
+                true => "SOME RUNNERS STILL TAKE WORK",
+                false if robot.cannot_refuse_work() => "other nodes can still move it",
+                false => "all work is refused",
+            };
+            let text = format!("{} halted by {}{why}: {effect}", robot.id, halt.by);
+            add(Tone::Alert, glyph::HALTED, text, Some((UiAction::Release, "releases")));
+        }
+    }
+    for budget in targets.stopped_budgets() {
+        let (text, does) = stopped_budget(budget);
+        add(Tone::Warning, glyph::PAUSED, text, Some((UiAction::Resume, does)));
+    }
+    for text in targets.robots.values().filter_map(|robot| fresh_stop(ui, robot)) {
+        add(Tone::Quiet, ' ', text, None);
+    }
+    lines
+}
+
+/// A pause keeps one runner's agent from a robot. It does not bind operators or other runners.
+fn has_other_work(ui: &UiState, targets: &Targets, robot: &str) -> bool {
+    let missions = ui.fleet.robot(robot, ui.now).map(|robot| robot.live_missions());
+    let is_running = |(runner, mission): MissionRef| {
+        matches!(runner.status(mission), WorkStatus::Running | WorkStatus::Retrying { .. })
+    };
+    missions.into_iter().flatten().any(is_running) || !targets.stoppable_objectives().is_empty()
+}
+
+fn stopped_budget(budget: &ObjectiveView) -> (String, &'static str) {
+    let record = budget.record();
+    let (why, does) = match (budget.rounds_left(), record.phase) {
+        (0, _) => {
+            let rounds = words::count(record.max_rounds as usize, "round");
+            (format!("budget of {rounds} spent"), "raises the budget")
+        }
+        (_, Phase::Paused) => ("budget paused".into(), "resumes"),
+        _ => match budget.external_block() {
+            Some(why) => (format!("budget blocked ({why})"), "resumes"),
+            None => (format!("budget {}", budget.phase_words()), "resumes"),
+        },
+    };
+    let text = match (budget.is_refusing_agent(), budget.updated().agent_budget) {
+        (true, _) => format!("agent refused: {why}"),
+        (false, true) => format!("{why}: the agent's next call will be refused"),
+        (false, false) => format!("{why}: no new round starts"),
+    };
+    (text, does)
+}
+
+/// What the stop sequences sent, until newer work makes that old news.
+fn fresh_stop(ui: &UiState, robot: &RobotView) -> Option<String> {
+    if let Some((runner, stop)) =
+        robot.link_stops().find(|(_, stop)| stop.state == StopState::Confirmed)
+    {
+        let sent_at = ui.time(runner.wall_time(stop.at, ui.now), "%T");
+        let rest = if robot.movement() == Movement::Moving { ", and is moving now" } else { "" };
+        return Some(format!("{} confirmed the stop that was sent at {sent_at}{rest}", robot.id));
+    }
+    if let Some((runner, stop)) = robot.link_stops().find(|(_, stop)| stop.state == StopState::Sent)
+    {
+        let sent_at = ui.time(runner.wall_time(stop.at, ui.now), "%T");
+        return Some(format!("{sent_at} {}: {}", robot.id, stop.detail.as_deref()?));
+    }
+    let sent = || robot.fresh_stops().filter(|(_, stop)| stop.ok);
+    let sent_at = sent().map(|(sent_at, _)| sent_at).max()?;
+    let details: IndexSet<_> = sent().filter_map(|(_, stop)| stop.detail.as_deref()).collect();
+    let mut details = Vec::from_iter(details);
+    // The longest says what was really sent, and must not be the one that is cut off.
+    details.sort_by_key(|detail| std::cmp::Reverse(detail.len()));
+    (!details.is_empty())
+        .then(|| format!("{} {}: {}", ui.time(sent_at, "%T"), robot.id, details.join("; ")))
+}

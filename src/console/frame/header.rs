@@ -1,0 +1,120 @@
+//! The top two lines: runners, attention and the time; then the views.
+
+use crate::{
+    console::prelude::*,
+    fleet::{Health, RunnerView, words},
+    protocol::rpc::Role,
+};
+
+/// A round trip is shown to the nearest of these, and not at all when it rounds to none, so that
+/// an idle screen stays still.
+const ROUND_TRIP_STEP_MS: u64 = 50;
+
+/// A stop that is not working takes a line across the top of every view, and cannot be acknowledged away.
+pub fn draw_alarm(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
+    let alerts = ui.past.as_ref().map_or(&ui.alerts, |past| &past.live_alerts);
+    let [first, others @ ..] = &alerts.alarms[..] else { return };
+    let more =
+        if others.is_empty() { String::new() } else { format!(" and {} more ", others.len()) };
+    let (width, more) = (usize::from(area.width), phrase(Tone::Alarm, more));
+    let line = phrase(Tone::Alarm, format!(" {} {first}", glyph::WARNING))
+        .clipped(width.saturating_sub(ui.width_of(&more)));
+    let fill = width.saturating_sub(ui.width_of(&line) + ui.width_of(&more));
+    canvas.line(area, line.and(Tone::Alarm, " ".repeat(fill)).then(more));
+}
+
+pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
+    // This line is of the present, whatever time the rest of the screen shows.
+    let alerts = ui.past.as_ref().map_or(&ui.alerts, |past| &past.live_alerts);
+    let attention = match alerts.items.len() {
+        0 => String::new(),
+        1 => "1 needs attention  ".into(),
+        count => format!("{count} need attention  "),
+    };
+    let clock = ui.time(ui.real_now.wall_ms, if ui.event_store.is_file() { "" } else { "%R " });
+    let right = phrase(Tone::Warning, attention).and(Tone::Quiet, clock);
+    let room = usize::from(area.width).saturating_sub(ui.width_of(&right) + 1);
+    canvas.ends(area, runners(ui, room), right);
+
+    let tabs = ui.views.iter().fold(Phrase::default(), |tabs, (view, _)| {
+        let ViewInfo { id, title, .. } = view.info();
+        let tone = if ui.is_showing(id) { Tone::Selected } else { Tone::Quiet };
+        let tab = phrase(tone, format!(" {} {title} ", ui.key(UiAction::Show(id))));
+        let mut row = take_top(&mut area.clone(), 1);
+        take_left(&mut row, ui.width_of(&tabs));
+        canvas
+            .layout
+            .clickable
+            .push((take_left(&mut row, ui.width_of(&tab)), ClickTarget::Tab(id)));
+        tabs.then(tab)
+    });
+    let list = ui.list();
+    let mut state = Phrase::default();
+    if !list.filter.is_empty() {
+        state = phrase(Tone::Warning, format!("/{}", list.filter)).clipped(20).gap(2);
+    }
+    if !list.marks.is_empty() {
+        state = state.and(Tone::Warning, format!("{} marked  ", list.marks.len()));
+    }
+    if let Some(cursor) = list.cursor() {
+        state = state.and(Tone::Quiet, format!("{}/{} ", cursor + 1, list.total));
+    }
+    canvas.ends(area, tabs, state);
+}
+
+/// Those in trouble come first, so they are the last to be left out.
+fn runners(ui: &UiState, room: usize) -> Phrase {
+    if ui.event_store.is_file() {
+        let names = Vec::from_iter(ui.fleet.runners().map(|runner| &*runner.name)).join(", ");
+        return phrase(Tone::Strong, " reins")
+            .and(Tone::Quiet, format!("  a recording of {names}"));
+    }
+    let mut chips = Vec::from_iter(ui.live_fleet().runners().map(|runner| chip(ui, runner)));
+    chips.sort_by_key(|(rank, _)| *rank);
+    let mut line = phrase(Tone::Strong, if ui.past.is_some() { " now:" } else { " reins" });
+    let count = chips.len();
+    for (place, (_, chip)) in chips.into_iter().enumerate() {
+        let chip = chip();
+        let reserve = if place + 1 < count { 6 } else { 0 };
+        if place > 0 && ui.width_of(&line) + ui.width_of(&chip) + 2 + reserve > room {
+            return line.and(Tone::Quiet, format!("  +{}", count - place));
+        }
+        line = line.gap(2).then(chip);
+    }
+    line
+}
+
+/// Its rank, and how to word it: of a large fleet's, few are shown.
+fn chip(ui: &UiState, runner: &RunnerView) -> (u8, impl FnOnce() -> Phrase) {
+    let (rank, tone, glyph, state) = match runner.health(ui.real_now) {
+        Health::Exited if runner.cursor.is_none() => {
+            (4, Tone::Quiet, glyph::FAILED, " not running".into())
+        }
+        Health::Exited => (4, Tone::Quiet, glyph::FAILED, " exited".into()),
+        Health::Stale { silent_ms } => {
+            (1, Tone::Alert, glyph::FAILED, format!(" stale {}", words::age(silent_ms)))
+        }
+        Health::Connecting if runner.outage.is_some() => {
+            (1, Tone::Alert, glyph::FAILED, " not reached".into())
+        }
+        Health::Connecting => (2, Tone::Quiet, glyph::PENDING, " connecting".into()),
+        _ if runner.is_unsupervised() => (0, Tone::Alarm, glyph::WARNING, " NOT SUPERVISED".into()),
+        Health::Behind { by_ms } => {
+            (2, Tone::Warning, glyph::WARNING, format!(" {} behind", words::age(by_ms)))
+        }
+        Health::Live => {
+            let steps =
+                (runner.heartbeat.round_trip_ms + ROUND_TRIP_STEP_MS / 2) / ROUND_TRIP_STEP_MS;
+            let delay = (steps > 0).then(|| format!(" {}ms", steps * ROUND_TRIP_STEP_MS));
+            (3, Tone::Normal, glyph::LIVE, delay.unwrap_or_default())
+        }
+    };
+    let only_watches = (runner.session.as_ref())
+        .is_some_and(|session| session.role == Role::Watch || session.methods.is_empty());
+    let role = if only_watches { " (watch)" } else { "" };
+    let caveat = runner.caveat().map(|caveat| format!(" {} {caveat}", glyph::WARNING));
+    (if caveat.is_some() { rank.min(2) } else { rank }, move || {
+        phrase(tone, format!("{glyph} {}{state}{role}", runner.name))
+            .and(Tone::Warning, caveat.unwrap_or_default())
+    })
+}

@@ -1,0 +1,105 @@
+//! Where each key, click and paste goes: to a stop, to the open overlay, or to the key table.
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+
+use super::{
+    actions, app::App, bindings::key_name, keyboard::InputEvent, mouse, overlays::dialog_keys,
+    permissions, prelude::*,
+};
+use crate::clock::Now;
+
+const SECOND_PRESS_MS: u64 = 3_000;
+/// With Alt these move over or delete a word, wherever text is typed.
+const WORD_KEYS: [KeyCode; 4] =
+    [KeyCode::Char('b'), KeyCode::Char('f'), KeyCode::Char('d'), KeyCode::Backspace];
+
+/// Returns whether the screen may have changed.
+pub fn handle(app: &mut App, typed: InputEvent, read_mono_ms: u64, now: Now) -> bool {
+    app.ui.set_clock(now);
+    match typed {
+        InputEvent::Silence(ms) => {
+            let Some(key) = app.ui.paste_guard.silence(ms) else { return false };
+            actions::give_to_overlay(app, key);
+        }
+        InputEvent::NotEscape => app.ui.armed_until_ms = app.was_armed_until_ms.take(),
+        InputEvent::Event(Event::Key(key)) if is_escape_and_key(app, key) => {
+            for key in
+                [KeyCode::Esc.into(), KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT)]
+            {
+                with_paste_guard(app, read_mono_ms, |app| press(app, key));
+            }
+        }
+        InputEvent::Event(Event::Mouse(mouse)) if !app.ui.settings.no_mouse => {
+            mouse::handle(app, mouse)
+        }
+        InputEvent::Event(Event::Key(key)) => {
+            with_paste_guard(app, read_mono_ms, |app| press(app, key))
+        }
+        InputEvent::Event(Event::Paste(text)) => {
+            with_paste_guard(app, read_mono_ms, |app| paste(app, &text))
+        }
+        InputEvent::Unreadable => with_paste_guard(app, read_mono_ms, |app| {
+            app.ui.paste_guard.key_was_unused();
+            app.ui.warn("nothing was sent: a key could not be read; is the terminal set to UTF-8?");
+        }),
+        InputEvent::Event(_) => return false,
+    }
+    true
+}
+
+fn with_paste_guard(app: &mut App, read_mono_ms: u64, deliver: impl FnOnce(&mut App)) {
+    let overtaken = app.ui.paste_guard.key_arrived(read_mono_ms, app.is_in_dialog());
+    deliver(app);
+    if let Some(key) = overtaken {
+        dialog_keys::refuse_too_fast(&mut app.ui, key);
+    }
+}
+
+/// A terminal sends Alt and a key just as it sends Esc and then that key.
+fn is_escape_and_key(app: &App, key: KeyEvent) -> bool {
+    let is_one_character =
+        matches!(key.code, KeyCode::Char(_) | KeyCode::Enter | KeyCode::Tab | KeyCode::Backspace);
+    let is_bound = [false, true]
+        .into_iter()
+        .any(|in_editor| app.ui.settings.keys.lookup(key, in_editor).is_some());
+    let edits_text = !app.overlays.is_empty() && WORD_KEYS.contains(&key.code);
+    key.modifiers.contains(KeyModifiers::ALT) && is_one_character && !is_bound && !edits_text
+}
+
+fn paste(app: &mut App, text: &str) {
+    match app.overlays.last_mut() {
+        Some(overlay) => overlay.paste(text, &mut app.ui),
+        None => app.ui.warn("pasted text was ignored: it never runs as keys"),
+    }
+}
+
+fn press(app: &mut App, key: KeyEvent) {
+    app.ui.message = None;
+    let act = app.ui.settings.keys.action_of(key);
+    let is_armed = app.ui.is_armed();
+    app.was_armed_until_ms = app.ui.armed_until_ms.take();
+    if act == Some(UiAction::HaltAll) {
+        match is_armed || permissions::is_read_only(&app.ui) {
+            true => actions::perform(app, UiAction::HaltAll, None),
+            false => app.ui.armed_until_ms = Some(app.ui.real_now.mono_ms + SECOND_PRESS_MS),
+        }
+    } else if let Some(act @ (UiAction::Suspend | UiAction::Redraw)) =
+        act.filter(|_| works_over_overlay(app, key))
+    {
+        actions::perform(app, act, None);
+    } else if !app.overlays.is_empty() {
+        let key = if key_name(key) == "Ctrl-C" { KeyCode::Esc.into() } else { key };
+        actions::give_to_overlay(app, key);
+    } else if let Some(act) = act {
+        actions::perform(app, act, None);
+    } else {
+        dialog_keys::warn_of_unbound(&mut app.ui, key);
+    }
+}
+
+/// No open overlay has a use for it.
+fn works_over_overlay(app: &App, key: KeyEvent) -> bool {
+    let is_editing = app.overlays.last().is_some_and(|overlay| overlay.is_editor());
+    key_name(key).starts_with("Ctrl-")
+        && !(is_editing && app.ui.settings.keys.lookup(key, true).is_some())
+}

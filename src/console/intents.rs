@@ -1,0 +1,41 @@
+//! Builds commands, each addressed to the runners that have its target and allow it.
+
+use super::{permissions::obstacle, prelude::*, tracker::Intent};
+use crate::{
+    fleet::ObjectiveView,
+    planner,
+    protocol::{Action, Method},
+};
+
+/// `None` if no runner that has its target allows it.
+pub fn intent(ui: &UiState, action: Action, label: String) -> Option<Intent> {
+    let recipients = planner::recipients(ui.live_fleet(), &action, ui.real_now);
+    Intent::new(action, label, recipients)
+}
+
+/// `intents`, unless there are none because no runner allows `method`.
+pub fn allowed(
+    intents: Vec<Intent>,
+    targets: &Targets,
+    method: Method,
+) -> Result<Vec<Intent>, String> {
+    match intents.is_empty() {
+        true => Err(obstacle(targets.runners.values().copied(), &[method])),
+        false => Ok(intents),
+    }
+}
+
+pub fn halt_robot(ui: &UiState, id: &str) -> Option<Intent> {
+    intent(ui, Action::HaltRobot { robot_id: id.into() }, format!("halt {id}"))
+}
+
+pub fn cancel_mission((runner, mission): MissionRef) -> Option<Intent> {
+    let action = Action::CancelMission { mission_id: mission.id.to_string() };
+    Intent::new(action, format!("cancel {}", mission.title()), [runner])
+}
+
+pub fn pause_objective(ui: &UiState, objective: &ObjectiveView) -> Option<Intent> {
+    let record = objective.record();
+    let action = Action::PauseObjective { objective_id: record.id.clone() };
+    intent(ui, action, format!("pause {}", record.objective))
+}

@@ -1,0 +1,188 @@
+//! The keys in force: the table's, and the user's in their place.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::bindings::{BINDINGS, Binding, KeyGroup, UiAction, ViewInfo, key_name};
+
+/// Dialogs read these themselves, and the cancel dialog also reads the key that halts.
+const DIALOG_KEYS: [&str; 6] = ["y", "n", "q", "Enter", "Esc", "Tab"];
+/// Inside a dialog or a line of text these close it or clear it.
+const OVERLAY_KEYS: [&str; 2] = ["Ctrl-C", "Ctrl-U"];
+
+/// Every action, with the keys that are bound to it, as [`key_name`] spells them.
+#[derive(Clone, Debug)]
+pub struct Keymap(Vec<(Binding, Vec<String>)>);
+
+/// Which override is wrong, by its place among those given, and what would be right.
+#[derive(Debug, PartialEq)]
+pub struct Mistake {
+    pub place: usize,
+    pub message: String,
+}
+
+impl Keymap {
+    /// The default keys. The actions that open `views` come first in the group `Look`.
+    pub fn new(views: impl IntoIterator<Item = ViewInfo>) -> Self {
+        let show = |ViewInfo { id, keys, help, .. }| Binding {
+            group: KeyGroup::Look,
+            act: UiAction::Show(id),
+            name: id.0,
+            keys,
+            help,
+        };
+        let mut bindings = BINDINGS.to_vec();
+        let look = bindings.iter().take_while(|binding| binding.group != KeyGroup::Look).count();
+        bindings.splice(look..look, views.into_iter().map(show));
+        let keys = |binding: &Binding| binding.keys.iter().map(|key| key.to_string()).collect();
+        Self(bindings.iter().map(|binding| (*binding, keys(binding))).collect())
+    }
+
+    /// Each override is an action's name and all its keys. It may take a key from another action,
+    /// which is then still in the palette, but never from a stop.
+    pub fn with(mut self, overrides: &[(&str, &[String])]) -> Result<Self, Mistake> {
+        let mut changed = Vec::new();
+        for (place, (name, written)) in overrides.iter().enumerate() {
+            let (index, keys) =
+                read(&self, name, written).map_err(|message| Mistake { place, message })?;
+            self.0[index].1 = keys;
+            changed.push(index);
+        }
+        for (place, &index) in changed.iter().enumerate() {
+            let (own, keys) = self.0[index].clone();
+            for (other, (binding, other_keys)) in self.0.iter_mut().enumerate() {
+                let shared = other_keys.iter().find(|key| keys.contains(key));
+                let Some(key) = shared.filter(|_| other != index && compete(&own, binding)) else {
+                    continue;
+                };
+                if changed.contains(&other) || needs_a_key(binding) {
+                    let (own, name) = (own.name, binding.name);
+                    let message = format!(
+                        "`{key}` cannot be both {own} and {name}: give one of them another key"
+                    );
+                    return Err(Mistake { place, message });
+                }
+                other_keys.retain(|key| !keys.contains(key));
+            }
+        }
+        Ok(self)
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.0.iter().all(|(binding, keys)| keys == binding.keys)
+    }
+
+    pub fn bindings(&self) -> impl Iterator<Item = &Binding> {
+        self.0.iter().map(|(binding, _)| binding)
+    }
+
+    /// The action's name in the palette.
+    pub fn name(&self, act: UiAction) -> &'static str {
+        self.bindings().find(|binding| binding.act == act).map_or("", |binding| binding.name)
+    }
+
+    pub fn keys(&self, act: UiAction) -> &[String] {
+        self.0.iter().find(|(binding, _)| binding.act == act).map_or(&[], |(_, keys)| keys)
+    }
+
+    /// What to press, for hints: its first key, or else its name in the palette.
+    pub fn key(&self, act: UiAction) -> String {
+        let in_palette = || format!("{}{}", self.key(UiAction::Palette), self.name(act));
+        self.keys(act).first().cloned().unwrap_or_else(in_palette)
+    }
+
+    pub fn lookup(&self, key: KeyEvent, in_editor: bool) -> Option<UiAction> {
+        let name = key_name(key);
+        let mut bound = self.0.iter().filter(|(_, keys)| keys.contains(&name));
+        bound.find(|(b, _)| (b.group == KeyGroup::Editor) == in_editor).map(|(b, _)| b.act)
+    }
+
+    /// Looks a key up outside the editor. A stop works with Caps Lock on too, unless the capital
+    /// letter is bound to something else.
+    pub fn action_of(&self, key: KeyEvent) -> Option<UiAction> {
+        self.lookup(key, false).or_else(|| {
+            let code = KeyCode::Char(key.code.as_char()?.to_ascii_lowercase());
+            self.lookup(KeyEvent { code, ..key }, false).filter(|act| act.is_stop())
+        })
+    }
+}
+
+/// Whether both actions can be active at once, so that they cannot share a key.
+fn compete(one: &Binding, other: &Binding) -> bool {
+    (one.group == KeyGroup::Editor) == (other.group == KeyGroup::Editor)
+        || [one.act, other.act].contains(&UiAction::HaltAll)
+}
+
+/// Stops, the editor's actions and the palette need a key. The palette reaches all the others.
+fn needs_a_key(binding: &Binding) -> bool {
+    matches!(binding.group, KeyGroup::Stop | KeyGroup::Editor) || binding.act == UiAction::Palette
+}
+
+fn read(keymap: &Keymap, name: &str, written: &[String]) -> Result<(usize, Vec<String>), String> {
+    let index = keymap.bindings().position(|binding| binding.name == name).ok_or_else(|| {
+        let names = Vec::from_iter(keymap.bindings().map(|binding| binding.name));
+        format!("no action is called `{name}`; there are {}", names.join(", "))
+    })?;
+    let binding = &keymap.0[index].0;
+    if written.is_empty() && needs_a_key(binding) {
+        return Err(format!("{name} cannot be left without a key"));
+    }
+    let is_read_while_typing =
+        binding.act == UiAction::HaltAll || binding.group == KeyGroup::Editor;
+    let keys = written.iter().map(|written| {
+        let key = parse(written)?;
+        let spelled = key_name(key);
+        let is_for_typing = key.modifiers.is_empty() && !matches!(key.code, KeyCode::F(_));
+        if is_read_while_typing && (is_for_typing || OVERLAY_KEYS.contains(&&*spelled)) {
+            return Err(format!(
+                "{name} works while you type, which needs `{spelled}`: \
+                 give it a key such as \"F8\" or \"ctrl-x\""
+            ));
+        }
+        let is_taken = DIALOG_KEYS.iter().chain(&OVERLAY_KEYS).any(|taken| *taken == spelled);
+        if binding.act == UiAction::Halt && is_taken {
+            return Err(format!("{name} works in the cancel dialog, which needs `{spelled}`"));
+        }
+        Ok(spelled)
+    });
+    Ok((index, keys.collect::<Result<_, _>>()?))
+}
+
+/// Only keys that every terminal can send, and tell from all others.
+fn parse(written: &str) -> Result<KeyEvent, String> {
+    let mut letters = written.chars();
+    // crokey reads "H" as "h", and takes nothing outside ASCII.
+    if let (Some(letter), None) = (letters.next(), letters.next())
+        && !crate::text::is_unsafe_to_print(letter)
+    {
+        return Ok(KeyCode::Char(letter).into());
+    }
+    let combination = crokey::parse(written).ok().filter(|keys| keys.is_ansi_compatible());
+    let combination = combination.ok_or_else(|| {
+        format!(
+            "`{written}` is not a key; write one character, F1 to F24, space, enter, tab, esc, \
+             backspace, delete, insert, up, down, left, right, home, end, pageup or pagedown, \
+             after ctrl- or alt- if you like"
+        )
+    })?;
+    let (code, held) = (*combination.codes.first(), combination.modifiers);
+    let (control, shift) =
+        (held.contains(KeyModifiers::CONTROL), held.contains(KeyModifiers::SHIFT));
+    let is_sendable = match code {
+        KeyCode::Char(letter @ ('a'..='z' | ' ')) if control => !"im".contains(letter),
+        KeyCode::Char(_) | KeyCode::Enter | KeyCode::Tab | KeyCode::Esc | KeyCode::Backspace
+            if control =>
+        {
+            false
+        }
+        KeyCode::Char(letter) => {
+            !crate::text::is_unsafe_to_print(letter) && (!shift || letter.is_alphabetic())
+        }
+        _ => !shift || code == KeyCode::BackTab,
+    };
+    if !is_sendable || held.contains(KeyModifiers::SUPER) {
+        return Err(format!(
+            "not every terminal can tell `{written}` from another key: choose another"
+        ));
+    }
+    Ok(KeyEvent::new(code, held - KeyModifiers::SHIFT))
+}

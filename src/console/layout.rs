@@ -1,0 +1,51 @@
+//! What drawing a frame reports back: where things can be clicked, and how far each pane scrolled.
+
+use std::ops::Range;
+
+use ratatui::layout::Rect;
+
+use super::{bindings::ViewId, list::Row};
+
+/// What was drawn at a place. A row is named by its id, so a click takes what was seen.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ClickTarget {
+    Tab(ViewId),
+    Row(Row),
+    Step(usize),
+    /// Of the inspector.
+    Line(usize),
+    /// Of an agent's story, by its `seq`.
+    Entry(u64),
+    /// The whole tape, from left to right.
+    Scrubber,
+}
+
+/// A scroll position is `None` if the frame did not draw that pane.
+#[derive(Default)]
+pub struct Layout {
+    pub clickable: Vec<(Rect, ClickTarget)>,
+    /// The first visible row of the view's list, and the first visible line of the inspector.
+    pub list_top: Option<usize>,
+    pub inspector_top: Option<usize>,
+    /// The `seq` of the first visible entry of an agent's story.
+    pub story_top: Option<u64>,
+    /// How many lines of an entry's details fit on the screen.
+    pub detail_rows: Option<usize>,
+    pub overlay: OverlayScroll,
+}
+
+/// The first visible line of an overlay's text, and the first visible row of its list of choices.
+#[derive(Clone, Copy, Default)]
+pub struct OverlayScroll {
+    pub text_top: usize,
+    pub list_top: usize,
+}
+
+/// The visible rows of a list that began at row `top`. It scrolls only to keep `cursor` in sight.
+pub fn window(top: usize, cursor: Option<usize>, total: usize, height: usize) -> Range<usize> {
+    let mut first = top.min(total.saturating_sub(height));
+    if let Some(cursor) = cursor {
+        first = first.max((cursor + 1).saturating_sub(height)).min(cursor);
+    }
+    first..total.min(first + height)
+}

@@ -1,0 +1,412 @@
+//! Everything that the screen shows, and the [`View`] trait that turns it into rows and cells.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
+
+use indexmap::IndexMap;
+use jiff::{Timestamp, tz::TimeZone};
+use ratatui::layout::{Rect, Size};
+
+use super::{
+    alerts::Alerts,
+    bindings::{CopyKind, UiAction, ViewId, ViewInfo},
+    cache::CacheStamps,
+    canvas::Canvas,
+    effect::ConsoleEffect,
+    list::{List, MissionKey, Row, SessionKey},
+    lookup::{MissionRef, SessionRef},
+    past::TimeTravel,
+    paste_guard::PasteGuard,
+    phrase::{Charset, Phrase, inert, phrase},
+    settings::Settings,
+    targets::Targets,
+    theme::Tone,
+    timeline::Timeline,
+    tracker::{CommandTracker, HaltAllProgress, Intent},
+};
+use crate::{
+    clock::Now,
+    fleet::{ConversationEntry, Fleet, LogLine, RunnerView, Stamped},
+    link::{LinkRequest, RunnerName},
+    protocol::{Level, Millis},
+    replay::EventStore,
+};
+
+/// More of the past is asked for when the selection is this near the end of a list.
+pub const LOOK_AHEAD_ROWS: usize = 50;
+
+/// One tab of the console. The first four methods are all that a new view must have.
+pub trait View {
+    fn info(&self) -> ViewInfo;
+
+    /// The rows in order, before any filter, and how many there are in all. A long list should
+    /// stop at `limit` rows, so that a frame's work does not grow with the fleet.
+    fn rows(&self, ui: &UiState, limit: usize) -> (Vec<Row>, usize);
+
+    /// The text in which the filter looks for its words.
+    fn search_text(&self, ui: &UiState, row: &Row) -> Option<String>;
+
+    /// Draws the visible rows. Clickable areas and scroll positions go back in `canvas.layout`.
+    fn draw(&self, ui: &UiState, canvas: &mut Canvas, area: Rect);
+
+    /// The robots, missions, objectives or sessions that a command on `row` goes to.
+    fn targets(&self, _ui: &UiState, row: &Row) -> Vec<Row> {
+        vec![row.clone()]
+    }
+
+    /// Handles Enter. `None` leaves it to the console, which opens the selected mission's steps.
+    fn open(&self, _ui: &mut UiState) -> Option<()> {
+        None
+    }
+
+    /// What the hint line says that Enter does, if [`Self::open`] would handle it.
+    fn open_hint(&self, _ui: &UiState) -> Option<&'static str> {
+        None
+    }
+
+    /// Handles a move up or down. `None` leaves it to the console, which moves the selection.
+    fn step(&self, _ui: &mut UiState, _by: isize) -> Option<()> {
+        None
+    }
+
+    /// What a copy key takes from one of this view's [`Row::Custom`] rows.
+    fn copy(&self, _ui: &UiState, _row: &Row, _what: CopyKind) -> Option<String> {
+        None
+    }
+
+    /// Whether the operator is looking further back than the loaded history of `runner`.
+    fn wants_history(&self, ui: &UiState, _runner: &RunnerView) -> bool {
+        ui.is_near_end_of_list()
+    }
+
+    /// Whether the hint line offers to give an agent a budget.
+    fn suggests_budget(&self, _selected: &Targets) -> bool {
+        false
+    }
+
+    fn can_mark(&self) -> bool {
+        true
+    }
+
+    /// Whether the keys that pan the timeline apply.
+    fn has_timeline(&self) -> bool {
+        false
+    }
+}
+
+/// The operator is inside one mission, which stays on screen whatever starts after it.
+pub struct Inspection {
+    pub mission: MissionKey,
+    pub step: usize,
+    /// The inspector's line, once the operator has gone in from the steps.
+    pub line: Option<usize>,
+    /// The paths of the outputs that the operator has opened.
+    pub unfolded: HashSet<String>,
+    /// The inspector's first visible line in the last frame.
+    pub top: usize,
+}
+
+/// The operator is on one entry, which stays on screen whatever the agent does next.
+pub struct StoryCursor {
+    pub session: SessionKey,
+    pub seq: u64,
+    /// The first line shown of the entry's details, once the operator has gone into them.
+    pub line: Option<usize>,
+}
+
+/// Views and overlays get a shared reference to this when they draw, so drawing cannot change it.
+pub struct UiState {
+    pub settings: Settings,
+    pub zone: TimeZone,
+    pub size: Size,
+    /// The fleet and the time that the views show. During time travel they are the playhead's.
+    pub fleet: Fleet,
+    pub now: Now,
+    pub real_now: Now,
+    /// `None` while the screen is live.
+    pub past: Option<TimeTravel>,
+    pub event_store: EventStore,
+    /// The console was started read-only, whatever its runners would allow.
+    pub is_read_only: bool,
+    /// Every view with its list, in the order of the tabs, and the index of the one on screen.
+    pub views: Vec<(&'static dyn View, List)>,
+    pub current_view: usize,
+    pub inspection: Option<Inspection>,
+    pub reading: Option<StoryCursor>,
+    /// These two are copied from the [`Layout`] of the last frame that drew a story.
+    pub story_top: u64,
+    pub detail_rows: usize,
+    pub timeline: Timeline,
+    pub alerts: Alerts,
+    pub cache: CacheStamps,
+    pub commands: CommandTracker,
+    /// The last halt of every robot that this console sent.
+    pub halt_all: Option<HaltAllProgress>,
+    /// Set by the first of the two presses that halt every robot: when the second is too late.
+    pub armed_until_ms: Option<u64>,
+    /// Edits that have not run, by the text that they began from. They are not kept by mission,
+    /// because an agent's next try at the same plan has another id.
+    pub drafts: IndexMap<String, String>,
+    /// The message at the foot of the screen, and when it appeared.
+    pub message: Option<(LogLine, u64)>,
+    pub paste_guard: PasteGuard,
+    /// The open dialog acts on the marked rows, so confirming it clears the marks.
+    pub dialog_uses_marks: bool,
+    /// The runners that have yet to answer a request for large values.
+    pub fetching_from: HashSet<RunnerName>,
+    /// When the large values of each event, by runner and `seq`, were last requested.
+    pub fetched_mono_ms: HashMap<(RunnerName, u64), u64>,
+    /// How many requested pages of history each runner has yet to send.
+    pub loading: HashMap<RunnerName, usize>,
+    pub effects: Vec<ConsoleEffect>,
+}
+
+impl UiState {
+    pub fn new(
+        views: &[&'static dyn View],
+        settings: Settings,
+        zone: TimeZone,
+        size: Size,
+    ) -> Self {
+        Self {
+            current_view: views.iter().position(|it| it.info().id == settings.view).unwrap_or(0),
+            views: views.iter().map(|view| (*view, List::default())).collect(),
+            settings,
+            zone,
+            size,
+            fleet: Fleet::default(),
+            now: Now::default(),
+            real_now: Now::default(),
+            past: None,
+            event_store: EventStore::default(),
+            is_read_only: false,
+            inspection: None,
+            reading: None,
+            story_top: 0,
+            detail_rows: 0,
+            timeline: Timeline::default(),
+            alerts: Alerts::default(),
+            cache: CacheStamps::default(),
+            commands: CommandTracker::default(),
+            halt_all: None,
+            armed_until_ms: None,
+            drafts: IndexMap::new(),
+            message: None,
+            paste_guard: PasteGuard::default(),
+            dialog_uses_marks: false,
+            fetching_from: HashSet::new(),
+            fetched_mono_ms: HashMap::new(),
+            loading: HashMap::new(),
+            effects: Vec::new(),
+        }
+    }
+
+    pub fn view(&self) -> &'static dyn View {
+        self.views[self.current_view].0
+    }
+
+    pub fn is_showing(&self, id: ViewId) -> bool {
+        self.view().info().id == id
+    }
+
+    pub fn list(&self) -> &List {
+        &self.views[self.current_view].1
+    }
+
+    pub fn list_mut(&mut self) -> &mut List {
+        &mut self.views[self.current_view].1
+    }
+
+    pub fn is_near_end_of_list(&self) -> bool {
+        self.list().cursor().unwrap_or(0) + LOOK_AHEAD_ROWS >= self.list().total
+    }
+
+    pub fn mission(&self, key: &MissionKey) -> Option<MissionRef<'_>> {
+        key.find(&self.fleet)
+    }
+
+    pub fn session(&self, key: &SessionKey) -> Option<SessionRef<'_>> {
+        SessionRef::find(&self.fleet, key)
+    }
+
+    /// The mission beneath the list: on a lane its running one, else its last.
+    pub fn shown_mission(&self) -> Option<MissionRef<'_>> {
+        if let Some(open) = &self.inspection {
+            return self.mission(&open.mission);
+        }
+        match self.view().targets(self, self.list().selected()?).first()? {
+            Row::Robot(id) => {
+                let robot = self.fleet.robot(id, self.now)?;
+                robot.live_missions().first().copied().or_else(|| robot.last_mission())
+            }
+            Row::Mission(key) => self.mission(key),
+            Row::Objective(id) => {
+                let round = *self.fleet.objective(id, self.now)?.rounds(1).first()?;
+                Some((round.runner, round.work.mission()?))
+            }
+            Row::Session(key) => match self.selected_entry() {
+                Some(entry) => self.session(key)?.mission_of(entry.call()?),
+                None => self.session(key)?.last_mission(),
+            },
+            Row::Custom(_) => None,
+        }
+    }
+
+    /// What a command goes to: the marked rows, or else the selected one.
+    pub fn chosen_targets(&self) -> Targets<'_> {
+        if self.has_marks() {
+            self.targets_of(self.list().chosen())
+        } else {
+            self.selected_targets()
+        }
+    }
+
+    pub fn selected_targets(&self) -> Targets<'_> {
+        let mut targets = self.targets_of(self.list().selected());
+        if let Some(open) = &self.inspection {
+            targets.missions.retain(|key, _| *key == open.mission);
+        }
+        targets
+    }
+
+    fn targets_of<'r>(&self, rows: impl IntoIterator<Item = &'r Row>) -> Targets<'_> {
+        let rows = rows.into_iter().flat_map(|row| self.view().targets(self, row));
+        Targets::of(&self.fleet, self.now, rows)
+    }
+
+    pub fn charset(&self) -> Charset {
+        if self.settings.ascii { Charset::Ascii } else { Charset::Unicode }
+    }
+
+    pub fn width_of(&self, phrase: &Phrase) -> usize {
+        phrase.width(self.charset())
+    }
+
+    /// Breaks `text` into lines of at most `width` cells.
+    pub fn wrap(&self, tone: Tone, text: &str, width: usize) -> Vec<Phrase> {
+        let text = inert(text);
+        let text = self.charset().spell(&text);
+        textwrap::wrap(&text, width.max(1)).iter().map(|line| phrase(tone, line)).collect()
+    }
+
+    /// Whether the next press of its key would halt every robot.
+    pub fn is_armed(&self) -> bool {
+        self.armed_until_ms.is_some_and(|until_ms| self.real_now.mono_ms < until_ms)
+    }
+
+    pub fn warn(&mut self, text: impl Into<String>) {
+        self.say(Level::Warning, text);
+    }
+
+    pub fn request(&mut self, runner: RunnerName, request: LinkRequest) {
+        self.effects.push(ConsoleEffect::Send(runner, request));
+    }
+
+    /// What to press for an action.
+    pub fn key(&self, act: UiAction) -> String {
+        self.settings.keys.key(act)
+    }
+
+    pub fn set_clock(&mut self, now: Now) {
+        self.real_now = now;
+        if self.past.is_none() {
+            self.now = now;
+        }
+    }
+
+    pub fn live_fleet(&self) -> &Fleet {
+        self.past.as_ref().map_or(&self.fleet, |past| &past.live)
+    }
+
+    pub fn live_fleet_mut(&mut self) -> &mut Fleet {
+        self.past.as_mut().map_or(&mut self.fleet, |past| &mut past.live)
+    }
+
+    /// The times that the playhead can take.
+    pub fn event_store_span(&self) -> Range<Millis> {
+        let present = (!self.event_store.is_file()).then_some(self.real_now.wall_ms);
+        let end = self.event_store.last().map(|last| last.time).max(present).unwrap_or_default();
+        self.event_store.first().map_or(end, |first| first.time)..end
+    }
+
+    /// The live runners with history from before the playhead that is not loaded.
+    pub fn partly_known(&self) -> impl Iterator<Item = &RunnerView> {
+        self.past.iter().flat_map(|past| {
+            past.live.runners().filter(|runner| {
+                runner.known_from().is_some()
+                    && past.playhead.time < self.event_store.joined(&runner.name)
+            })
+        })
+    }
+
+    /// A runner that this console reaches from now on is halted too.
+    pub fn halts_new_runners(&self) -> bool {
+        self.halt_all.as_ref().is_some_and(|halt| halt.plan.is_in_force())
+    }
+
+    /// A time on this machine's wall clock, in `strftime`'s notation.
+    pub fn time(&self, wall_ms: Millis, format: &str) -> String {
+        let local = Timestamp::from_millisecond(wall_ms).map(|at| self.zone.to_datetime(at));
+        local.map_or_else(|_| "?".into(), |local| local.strftime(format).to_string())
+    }
+
+    /// Good news does not cover bad, which stays until the next key.
+    pub fn say(&mut self, level: Level, text: impl Into<String>) {
+        if self.message.as_ref().is_none_or(|(shown, _)| shown.level <= level) {
+            self.message = Some((LogLine { level, text: text.into() }, self.real_now.mono_ms));
+        }
+    }
+
+    /// Returns the command's id.
+    pub fn send(&mut self, intent: Intent, reason: Option<&str>) -> String {
+        let (id, requests) =
+            self.commands.open(intent, &self.settings.operator, reason, self.real_now);
+        self.effects
+            .extend(requests.into_iter().map(|(to, request)| ConsoleEffect::Send(to, request)));
+        id
+    }
+
+    /// A command would go to the marked rows.
+    pub fn has_marks(&self) -> bool {
+        self.inspection.is_none() && !self.list().marks.is_empty()
+    }
+
+    /// The keys move within the selected row's mission or story, not among the rows.
+    pub fn is_inside(&self) -> bool {
+        self.inspection.is_some() || self.reading().is_some()
+    }
+
+    pub fn selected_session(&self) -> Option<SessionRef<'_>> {
+        match self.list().selected()? {
+            Row::Session(key) => self.session(key),
+            _ => None,
+        }
+    }
+
+    /// It is kept while another view is shown, so that the operator comes back to their place.
+    pub fn reading(&self) -> Option<&StoryCursor> {
+        self.reading.as_ref().filter(|reading| {
+            matches!(self.list().selected(), Some(Row::Session(key)) if *key == reading.session)
+        })
+    }
+
+    /// The place of the entry that is read. An entry can join an earlier one as history arrives,
+    /// or lie beyond the playhead: then it is the one before.
+    pub fn entry_index(&self) -> Option<usize> {
+        let (seq, entries) = (self.reading()?.seq, self.selected_session()?.entries());
+        let up_to = entries.partition_point(|entry| entry.seq <= seq);
+        (!entries.is_empty()).then(|| up_to.saturating_sub(1))
+    }
+
+    pub fn selected_entry(&self) -> Option<&Stamped<ConversationEntry>> {
+        self.selected_session()?.entries().get(self.entry_index()?)
+    }
+
+    pub fn read(&mut self, seq: u64) {
+        if let Some(Row::Session(key)) = self.list().selected() {
+            self.reading = Some(StoryCursor { session: key.clone(), seq, line: None });
+        }
+    }
+}

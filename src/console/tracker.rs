@@ -1,0 +1,335 @@
+//! The commands that this console has sent, until each runner has answered.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+
+use hashlink::LinkedHashMap;
+use indexmap::IndexSet;
+
+use crate::{
+    clock::Now,
+    fleet::{LogLine, words},
+    link::{Delivery, LinkRequest, OutgoingCommand, RunnerName},
+    planner::{self, HaltAll, Recipient},
+    protocol::{Action, Cursor, Level, Method, Millis, Target, TargetKind, new_id},
+};
+
+const MAX_NOTES: usize = 500;
+const NAMED_RUNNERS: usize = 6;
+/// Commands whose outcome is unknown are remembered in case a runner tells it after all.
+const MAX_REMEMBERED: usize = 20_000;
+
+/// A command with its targets fixed, and what the operator had seen of each runner by then.
+#[derive(Clone, Debug)]
+pub struct Intent {
+    pub action: Action,
+    /// Such as `halt amr`.
+    pub label: String,
+    pub to: Vec<(RunnerName, Option<Cursor>)>,
+    /// Those of them that are not known to have the target.
+    pub blind: BTreeSet<RunnerName>,
+}
+
+impl Intent {
+    /// `None` if none of the runners allows it.
+    pub fn new<'a>(
+        action: Action,
+        label: String,
+        runners: impl IntoIterator<Item = impl Into<Recipient<'a>>>,
+    ) -> Option<Self> {
+        let method = action.method();
+        let (mut to, mut blind) = (Vec::new(), BTreeSet::new());
+        for Recipient { runner, is_speculative } in runners.into_iter().map(Into::into) {
+            if runner.allows(method) || is_speculative && runner.session.is_none() {
+                to.push((runner.name.clone(), runner.cursor.clone().filter(|_| !method.is_stop())));
+                blind.extend(is_speculative.then(|| runner.name.clone()));
+            }
+        }
+        (!to.is_empty()).then_some(Self { action, label, to, blind })
+    }
+}
+
+pub struct SentCommand {
+    pub action: Action,
+    pub label: String,
+    pub sent_mono_ms: u64,
+    /// The runners that have not answered.
+    pub waiting: BTreeSet<RunnerName>,
+    unknown: BTreeSet<RunnerName>,
+    blind: BTreeSet<RunnerName>,
+    /// Those that have accepted it.
+    accepting: usize,
+    batch: u64,
+}
+
+/// The commands of one kind that one key sent, such as a halt of every robot.
+#[derive(Default)]
+struct CommandBatch {
+    number: u64,
+    opened: Option<(u64, Method)>,
+    sent: usize,
+    accepted: usize,
+}
+
+pub struct HaltAllProgress {
+    pub plan: HaltAll,
+    /// Something has happened that may change its report.
+    pub has_news: bool,
+    pub said: Option<LogLine>,
+    pub logged: HashSet<String>,
+}
+
+pub struct LocalLogEntry {
+    pub number: u64,
+    pub wall_ms: Millis,
+    pub runner: RunnerName,
+    pub line: LogLine,
+}
+
+#[derive(Default)]
+pub struct CommandTracker {
+    unsettled: LinkedHashMap<String, SentCommand>,
+    /// The ids of the tickets for each target, oldest first.
+    by_target: HashMap<Target, Vec<String>>,
+    /// What the halt of every robot waits for. The planner keeps its commands.
+    pub halt_all: Option<SentCommand>,
+    newest: CommandBatch,
+    /// The ids of the newest commands, answered or not: a journal's entry can follow the answer.
+    own: IndexSet<String>,
+    /// Oldest first.
+    pub notes: VecDeque<LocalLogEntry>,
+}
+
+impl CommandTracker {
+    /// Returns the command's id, which is the same for every runner, and the requests to send.
+    pub fn open(
+        &mut self,
+        intent: Intent,
+        by: &str,
+        reason: Option<&str>,
+        now: Now,
+    ) -> (String, Vec<(RunnerName, LinkRequest)>) {
+        let Intent { action, label, mut to, blind } = intent;
+        let command_id = new_id("cmd");
+        self.claim(&command_id);
+        if let Some(target) = action.target().filter(|_| action.method().is_stop()) {
+            // A held key must not fill the link's queue with copies of what it already resends.
+            for earlier in
+                self.sent_to(&target).filter(|sent_command| sent_command.action == action)
+            {
+                to.retain(|(runner, _)| !earlier.waiting.contains(runner));
+            }
+        }
+        let waiting = BTreeSet::from_iter(to.iter().map(|(runner, _)| runner.clone()));
+        let requests = to.into_iter().map(|(runner, seen)| {
+            let (command_id, action) = (command_id.clone(), action.clone());
+            let reason = reason.map(String::from);
+            (
+                runner,
+                LinkRequest::Command(OutgoingCommand {
+                    command_id,
+                    by: by.into(),
+                    reason,
+                    action,
+                    seen,
+                }),
+            )
+        });
+        let requests = requests.collect();
+        if self.unsettled.len() % MAX_REMEMBERED == MAX_REMEMBERED - 1 {
+            self.close_all(|sent_command| sent_command.waiting.is_empty());
+        }
+        if !waiting.is_empty() {
+            let opened = Some((now.mono_ms, action.method()));
+            if self.newest.opened != opened || self.newest.accepted > 0 {
+                self.newest = CommandBatch {
+                    number: self.newest.number + 1,
+                    opened,
+                    ..CommandBatch::default()
+                };
+            }
+            self.newest.sent += 1;
+            if let Some(target) = action.target() {
+                self.by_target.entry(target).or_default().push(command_id.clone());
+            }
+            let sent_command = SentCommand {
+                waiting,
+                blind,
+                batch: self.newest.number,
+                ..SentCommand::new(action, label, now)
+            };
+            self.unsettled.insert(command_id.clone(), sent_command);
+        }
+        (command_id, requests)
+    }
+
+    /// Remembers that a command is this console's.
+    pub fn claim(&mut self, command_id: &str) {
+        if self.own.len() >= MAX_REMEMBERED {
+            self.own.drain(..MAX_REMEMBERED / 4);
+        }
+        self.own.insert(command_id.into());
+    }
+
+    /// Returns what to tell the operator. `is_no_news` is [`planner::is_no_news`].
+    pub fn settle(
+        &mut self,
+        runner: &RunnerName,
+        command_id: &str,
+        delivery: &Delivery,
+        lacks_target: bool,
+        now: Now,
+    ) -> Option<LogLine> {
+        let sent_command = self.unsettled.get_mut(command_id)?;
+        sent_command.waiting.remove(runner);
+        sent_command.unknown.remove(runner);
+        sent_command.unknown.extend((*delivery == Delivery::Unknown).then(|| runner.clone()));
+        sent_command.accepting += usize::from(matches!(delivery, Delivery::Answered(Ok(_))));
+        let is_settled = sent_command.waiting.is_empty() && sent_command.unknown.is_empty();
+        // If no runner at all has the target, the last of them says so.
+        let is_told = !(lacks_target && sent_command.blind.contains(runner))
+            || is_settled && sent_command.accepting == 0;
+        let mut line =
+            planner::outcome(&sent_command.label, sent_command.action.method(), delivery, runner);
+        if is_told && line.level > Level::Info {
+            // One runner's trouble keeps it out of the count, whatever the others answer.
+            sent_command.batch = 0;
+        } else if sent_command.batch == self.newest.number {
+            // Only the last answer stays on screen, and must not read as the only one.
+            self.newest.accepted += usize::from(is_settled);
+            if let CommandBatch { sent: sent @ 2.., accepted, .. } = self.newest {
+                line.text = format!("{} ({accepted} of {sent} accepted)", line.text);
+            }
+        }
+        if is_settled {
+            self.close(command_id);
+        }
+        // The runner's journal has every answer but these.
+        if is_told && !matches!(delivery, Delivery::Answered(Ok(_))) {
+            self.note(runner.clone(), line.clone(), now);
+        }
+        is_told.then_some(line)
+    }
+
+    /// Adds a line to the log.
+    pub fn note(&mut self, runner: RunnerName, line: LogLine, now: Now) {
+        let number = self.notes.back().map_or(0, |last| last.number + 1);
+        self.notes.push_back(LocalLogEntry { number, wall_ms: now.wall_ms, runner, line });
+        if self.notes.len() > MAX_NOTES {
+            self.notes.pop_front();
+        }
+    }
+
+    fn close(&mut self, command_id: &str) -> Option<()> {
+        let target = self.unsettled.remove(command_id)?.action.target()?;
+        let ids = self.by_target.get_mut(&target)?;
+        ids.retain(|id| id != command_id);
+        ids.is_empty().then(|| drop(self.by_target.remove(&target)))
+    }
+
+    fn close_all(&mut self, is_done: impl Fn(&SentCommand) -> bool) {
+        let done = self.unsettled.iter().filter(|(_, sent_command)| is_done(sent_command));
+        for command_id in Vec::from_iter(done.map(|(id, _)| id.clone())) {
+            self.close(&command_id);
+        }
+    }
+
+    /// Its link has gone for good, so it will never answer.
+    pub fn forget(&mut self, runner: &RunnerName) {
+        for sent_command in self.unsettled.values_mut() {
+            sent_command.waiting.remove(runner);
+            sent_command.unknown.remove(runner);
+        }
+        self.close_all(|sent_command| {
+            sent_command.waiting.is_empty() && sent_command.unknown.is_empty()
+        });
+    }
+
+    fn sent_to(&self, target: &Target) -> impl DoubleEndedIterator<Item = &SentCommand> + use<'_> {
+        self.by_target.get(target).into_iter().flatten().filter_map(|id| self.unsettled.get(id))
+    }
+
+    pub fn is_own(&self, command_id: &str) -> bool {
+        self.own.contains(command_id)
+    }
+
+    /// The halt of every robot, and then the oldest first.
+    pub fn pending(&self) -> impl Iterator<Item = &SentCommand> {
+        self.halt_all
+            .iter()
+            .chain(self.unsettled.values())
+            .filter(|sent_command| !sent_command.waiting.is_empty())
+    }
+
+    pub fn pending_stops(&self) -> impl Iterator<Item = &SentCommand> {
+        self.pending().filter(|sent_command| sent_command.action.method().is_stop())
+    }
+
+    /// The newest command for this target that a runner which has the target has yet to answer.
+    pub fn pending_for(&self, kind: TargetKind, id: &str) -> Option<&SentCommand> {
+        self.sent_to(&Target { kind, id: id.into() })
+            .rfind(|sent_command| !sent_command.waiting.is_subset(&sent_command.blind))
+    }
+
+    /// The requests that would end the resending of every pending stop.
+    pub fn abandonments(&self) -> Vec<(RunnerName, LinkRequest)> {
+        let stops = self
+            .unsettled
+            .iter()
+            .filter(|(_, sent_command)| sent_command.action.method().is_stop());
+        let requests = stops.flat_map(|(id, sent_command)| {
+            let abandon = || LinkRequest::Abandon { command_id: id.clone() };
+            sent_command.waiting.iter().map(move |runner| (runner.clone(), abandon()))
+        });
+        requests.collect()
+    }
+}
+
+impl SentCommand {
+    pub fn new(action: Action, label: String, now: Now) -> Self {
+        let (waiting, unknown, blind) = Default::default();
+        Self {
+            action,
+            label,
+            sent_mono_ms: now.mono_ms,
+            waiting,
+            unknown,
+            blind,
+            accepting: 0,
+            batch: 0,
+        }
+    }
+
+    /// The runners that have not answered.
+    pub fn silent(&self) -> String {
+        words::list(self.waiting.iter(), NAMED_RUNNERS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{Accepted, RefusalCode};
+
+    #[test]
+    fn the_answers_to_one_key_are_counted_together() {
+        let (mut tracker, dock, now) =
+            (CommandTracker::default(), RunnerName::from("dock"), Now::default());
+        let halt = |tracker: &mut CommandTracker, robot: &str| {
+            let action = Action::HaltRobot { robot_id: robot.into() };
+            let (label, to) = (format!("halt {robot}"), vec![(dock.clone(), None)]);
+            tracker.open(Intent { action, label, to, blind: BTreeSet::new() }, "ana", None, now).0
+        };
+        let accepted = Delivery::Answered(Ok(Accepted::changed(true)));
+        let refused = Delivery::Answered(Err(RefusalCode::NotFound.because("no such robot")));
+        let [amr, arm, agv] = ["amr", "arm", "agv"].map(|robot| halt(&mut tracker, robot));
+        tracker.settle(&dock, &amr, &accepted, false, now);
+        tracker.settle(&dock, &arm, &refused, false, now);
+        let last = tracker.settle(&dock, &agv, &accepted, false, now).unwrap();
+        assert_eq!(last.text, "halt agv: accepted by dock (2 of 3 accepted)");
+        let alone = halt(&mut tracker, "amr");
+        assert_eq!(
+            tracker.settle(&dock, &alone, &accepted, false, now).unwrap().text,
+            "halt amr: accepted by dock"
+        );
+    }
+}

@@ -1,0 +1,244 @@
+//! Each state's glyph, word and role: colour never says anything alone.
+
+use super::times;
+use crate::{
+    console::{prelude::*, tracker::SentCommand},
+    fleet::{
+        CallOutcome, ObjectiveView, RobotView, RunnerView, StepState, ToolCall, Work, WorkStatus,
+    },
+    planner::RobotCondition,
+    protocol::{Movement, Phase, TargetKind},
+};
+
+pub struct Badge {
+    pub tone: Tone,
+    pub glyph: char,
+    pub text: String,
+}
+
+pub fn badge(tone: Tone, glyph: char, text: impl Into<String>) -> Badge {
+    Badge { tone, glyph, text: text.into() }
+}
+
+impl Badge {
+    pub fn phrase(&self) -> Phrase {
+        phrase(self.tone, format!("{} {}", self.glyph, self.text))
+    }
+}
+
+pub fn step_badge(state: StepState) -> Badge {
+    let (tone, glyph) = match state {
+        StepState::Waiting => (Tone::Quiet, glyph::WAITING),
+        StepState::Running => (Tone::Active, glyph::RUNNING),
+        StepState::BackingOff { .. } => (Tone::Warning, glyph::RETRYING),
+        StepState::Held => (Tone::Warning, glyph::PAUSED),
+        StepState::Ok => (Tone::Normal, glyph::OK),
+        StepState::Failed => (Tone::Alert, glyph::FAILED),
+        StepState::Skipped => (Tone::Quiet, glyph::SKIPPED),
+        StepState::Cancelled => (Tone::Warning, glyph::CANCELLED),
+        StepState::Unknown => (Tone::Warning, glyph::UNKNOWN),
+    };
+    badge(tone, glyph, state.word())
+}
+
+/// Nothing is said to go on in a mission whose own state is unknown.
+pub fn step_badge_in((runner, mission): MissionRef, state: StepState) -> Badge {
+    let is_open =
+        matches!(state, StepState::Running | StepState::BackingOff { .. } | StepState::Held);
+    let is_unknown = is_open && runner.status(mission) == WorkStatus::Unknown;
+    step_badge(if is_unknown { StepState::Unknown } else { state })
+}
+
+pub fn call_badge(outcome: CallOutcome) -> Badge {
+    match outcome {
+        CallOutcome::Running => step_badge(StepState::Running),
+        CallOutcome::Ok => step_badge(StepState::Ok),
+        CallOutcome::Failed => step_badge(StepState::Failed),
+        CallOutcome::Unknown => step_badge(StepState::Unknown),
+        CallOutcome::Refused => badge(Tone::Warning, glyph::CANCELLED, "refused"),
+    }
+}
+
+/// As far as its runner is still heard.
+pub fn direct_call_badge(ui: &UiState, runner: &RunnerView, call: &ToolCall) -> Badge {
+    let outcome = runner.outcome(call);
+    let badge = call_badge(outcome);
+    match outcome {
+        CallOutcome::Running => Badge { text: runner.dated(badge.text, ui.now), ..badge },
+        _ => badge,
+    }
+}
+
+/// A command that was asked and not yet accepted.
+fn asked(ui: &UiState, kind: TargetKind, id: &str) -> Option<Badge> {
+    asked_badge(ui, ui.commands.pending_for(kind, id)?)
+}
+
+fn asked_badge(ui: &UiState, sent_command: &SentCommand) -> Option<Badge> {
+    let text = format!("{} asked, no answer yet", sent_command.action.method().verb());
+    ui.past.is_none().then(|| badge(Tone::Warning, glyph::PENDING, text))
+}
+
+pub fn mission_badge(ui: &UiState, (runner, mission): MissionRef) -> Badge {
+    if let Some(asked) = asked(ui, TargetKind::Mission, &mission.id) {
+        return asked;
+    }
+    let (tone, glyph) = match runner.status(mission) {
+        WorkStatus::Running => (Tone::Active, glyph::RUNNING),
+        WorkStatus::Retrying { .. } => (Tone::Warning, glyph::RETRYING),
+        WorkStatus::Pausing { moving: true } | WorkStatus::Cancelling { moving: true } => {
+            (Tone::Alert, glyph::WARNING)
+        }
+        WorkStatus::Pausing { .. } | WorkStatus::Paused => (Tone::Warning, glyph::PAUSED),
+        WorkStatus::Cancelling { .. } | WorkStatus::Cancelled => (Tone::Warning, glyph::CANCELLED),
+        WorkStatus::Ok if runner.may_be_moving(mission) => (Tone::Warning, glyph::WARNING),
+        WorkStatus::Ok => (Tone::Normal, glyph::OK),
+        WorkStatus::Failed => (Tone::Alert, glyph::FAILED),
+        WorkStatus::Lost => (Tone::Alert, glyph::UNKNOWN),
+        WorkStatus::Unknown => (Tone::Warning, glyph::UNKNOWN),
+    };
+    badge(tone, glyph, runner.status_words(mission, ui.now))
+}
+
+/// One line that names a mission and says how it stands now.
+pub fn mission_summary(ui: &UiState, run: MissionRef) -> Phrase {
+    let (_, mission) = run;
+    let robots = Vec::from_iter(mission.robots()).join(", ");
+    let round = mission.start().and_then(|start| start.round);
+    let round = round.map(|round| format!("round {round}{SEPARATOR}")).unwrap_or_default();
+    phrase(Tone::Strong, mission.title())
+        .clipped(30)
+        .and(Tone::Normal, format!("{SEPARATOR}{round}{robots}{SEPARATOR}"))
+        .then(mission_badge(ui, run).phrase())
+}
+
+/// When a mission or a call began, what it was, and how it stands.
+pub fn work_line(ui: &UiState, runner: &RunnerView, work: Work) -> Phrase {
+    let (title, badge) = match work {
+        Work::Mission(mission) => (mission.title(), mission_badge(ui, (runner, mission))),
+        Work::Call(call) => (&*call.tool, direct_call_badge(ui, runner, call)),
+    };
+    let started = times::brief(ui, times::local(ui, runner, work.started_at()));
+    Phrase::default()
+        .and(Tone::Quiet, started)
+        .gap(1)
+        .column(phrase(Tone::Normal, title), 20)
+        .then(badge.phrase())
+        .and(Tone::Normal, work.failure().map(|why| format!(" {why}")).unwrap_or_default())
+}
+
+pub fn objective_badge(ui: &UiState, objective: &ObjectiveView) -> Badge {
+    let record = objective.record();
+    let (tone, glyph) = match record.phase {
+        _ if objective.updated().replaced_by.is_some() => (Tone::Quiet, glyph::SKIPPED),
+        Phase::Active => (Tone::Normal, glyph::RUNNING),
+        Phase::Paused => (Tone::Warning, glyph::PAUSED),
+        Phase::Blocked => (Tone::Alert, glyph::HALTED),
+        Phase::Complete => (Tone::Normal, glyph::OK),
+    };
+    let (runner, words) = (objective.runner(), objective.phase_words());
+    asked(ui, TargetKind::Objective, &record.id).unwrap_or_else(|| match record.phase {
+        _ if !objective.is_open() => badge(tone, glyph, words),
+        Phase::Active if runner.has_exited() => {
+            badge(Tone::Quiet, glyph::WAITING, "active, its runner exited")
+        }
+        _ => badge(tone, glyph, runner.dated(words.into(), ui.now)),
+    })
+}
+
+/// The one thing to know about a robot now.
+pub fn robot_badge(ui: &UiState, robot: &RobotView) -> Badge {
+    let is_asked =
+        |all: &&SentCommand| robot.runners().any(|runner| all.waiting.contains(&runner.name));
+    let halt_of_all = ui.commands.halt_all.as_ref().filter(is_asked);
+    let sent_command = ui.commands.pending_for(TargetKind::Robot, robot.id).or(halt_of_all);
+    if let Some(asked) = sent_command.and_then(|sent_command| asked_badge(ui, sent_command)) {
+        return asked;
+    }
+    if let Some(&condition) = RobotCondition::of(robot).first() {
+        return condition_badge(condition);
+    }
+    live_badge(ui, robot).unwrap_or_else(|| match robot.movement() {
+        Movement::Moving if robot.is_stopping() => {
+            badge(Tone::Alert, glyph::WARNING, "stopping, STILL MOVING")
+        }
+        Movement::Moving => {
+            let goal = robot.goals().first().and_then(|action| action.rsplit('/').next());
+            badge(Tone::Warning, glyph::RUNNING, goal.unwrap_or("moving, no mission"))
+        }
+        _ if !robot.possible_motion().is_empty() => {
+            badge(Tone::Warning, glyph::WARNING, "may be moving")
+        }
+        _ => idle_badge(robot),
+    })
+}
+
+fn condition_badge(condition: RobotCondition) -> Badge {
+    let (tone, glyph) = match condition {
+        RobotCondition::Exited => (Tone::Quiet, glyph::UNKNOWN),
+        RobotCondition::Stale { .. } => (Tone::Warning, glyph::UNKNOWN),
+        RobotCondition::Alarm(_) => (Tone::Alarm, glyph::WARNING),
+        RobotCondition::Halting => (Tone::Alert, glyph::PENDING),
+        RobotCondition::Halted => (Tone::Alert, glyph::HALTED),
+        _ => (Tone::Alert, glyph::WARNING),
+    };
+    badge(tone, glyph, condition.words())
+}
+
+fn live_badge(ui: &UiState, robot: &RobotView) -> Option<Badge> {
+    let missions = robot.live_missions();
+    let Some(&(runner, mission)) = missions.first() else {
+        return robot.live_work().find_map(|(_, work)| match work {
+            Work::Call(call) => Some(badge(Tone::Active, glyph::RUNNING, &call.tool)),
+            Work::Mission(_) => None,
+        });
+    };
+    let is_here = |(_, mission): &&MissionRef| mission.current_step().robot() == robot.id;
+    let step = mission.current_step();
+    let is_asked = asked(ui, TargetKind::Mission, &mission.id).is_some();
+    Some(match (missions.iter().filter(is_here).count(), mission.status()) {
+        (count @ 2.., _) if robot.is_emitter() => {
+            badge(Tone::Active, glyph::RUNNING, format!("{count} plans running"))
+        }
+        (count @ 2.., _) => badge(Tone::Alert, glyph::WARNING, format!("{count} missions at once")),
+        (0, WorkStatus::Running | WorkStatus::Retrying { .. }) if !is_asked => {
+            let text = format!("mission is on {}", step.robot_words());
+            match robot.possible_motion()[..] {
+                [] => badge(Tone::Quiet, glyph::WAITING, text),
+                _ => badge(Tone::Warning, glyph::WARNING, "may be moving"),
+            }
+        }
+        (0, status @ (WorkStatus::Pausing { .. } | WorkStatus::Cancelling { .. }))
+            if !is_asked && robot.possible_motion().is_empty() =>
+        {
+            let text = format!("{} on {}", status.word(), step.robot_words());
+            badge(Tone::Warning, glyph::WAITING, text)
+        }
+        (_, WorkStatus::Running) if !is_asked => {
+            let progress = format!("{}/{}", step.index.saturating_add(1), mission.step_count());
+            let text = match step.attempt_number() {
+                ..=1 => format!("{progress} {}", mission.title()),
+                attempt => format!("{}, try {attempt}/{}", step.name(), step.max_attempts()),
+            };
+            badge(Tone::Active, glyph::RUNNING, text)
+        }
+        _ => mission_badge(ui, (runner, mission)),
+    })
+}
+
+fn idle_badge(robot: &RobotView) -> Badge {
+    if let Some(silence) = robot.silence() {
+        return badge(Tone::Warning, glyph::UNKNOWN, silence);
+    }
+    let ending = robot.last_work().map(|(runner, work)| match work {
+        Work::Mission(mission) => runner.status(mission).word().into(),
+        Work::Call(call) => call_badge(call.outcome()).text,
+    });
+    match ending.as_deref() {
+        None => badge(Tone::Quiet, glyph::WAITING, "idle"),
+        Some(word @ ("failed" | "lost")) => {
+            badge(Tone::Alert, glyph::FAILED, format!("idle, last {word}"))
+        }
+        Some(word) => badge(Tone::Quiet, glyph::WAITING, format!("idle, last {word}")),
+    }
+}

@@ -1,0 +1,34 @@
+//! The sizes and labels that the panes of details beneath a list share.
+
+use serde_json::Value;
+
+use crate::console::prelude::*;
+
+/// From this width the inspector is beside the steps.
+pub const WIDE: u16 = 130;
+/// The most of a step's name that heads the inspector.
+pub const TITLE_CELLS: usize = 50;
+pub const LABEL: usize = 8;
+
+/// The width of the inspector's text on a screen of this width.
+pub fn inspector_width(screen: u16) -> usize {
+    let pane = if screen >= WIDE { screen - steps_width(screen) - 2 } else { screen };
+    pane.saturating_sub(2).into()
+}
+
+pub fn steps_width(screen: u16) -> u16 {
+    screen / 2
+}
+
+pub fn labelled(label: &str, lines: Vec<Phrase>) -> impl Iterator<Item = Phrase> {
+    lines.into_iter().enumerate().map(move |(place, line)| {
+        let label = if place == 0 { label } else { "" };
+        Phrase::default().column(phrase(Tone::Quiet, label), LABEL).then(line)
+    })
+}
+
+/// An object as `x 4  y 1`, which wraps between its fields.
+pub fn in_a_row(value: &Value) -> String {
+    let Some(fields) = value.as_object() else { return value.to_string() };
+    Vec::from_iter(fields.iter().map(|(name, value)| format!("{name} {value}"))).join("  ")
+}

@@ -1,0 +1,56 @@
+//! A robot's own word and its telemetry: the columns of its lane, and the lines of its details.
+
+use crate::{console::prelude::*, fleet::RobotView, protocol::Movement};
+
+/// A screen of this width has room for speed and battery on every lane.
+pub const WIDE_FLEET: usize = 110;
+
+/// The heading and width of each. One of no width is not shown.
+pub fn columns<'a>(
+    mut robots: impl Iterator<Item = &'a RobotView<'a>>,
+    width: usize,
+) -> [(&'static str, usize); 3] {
+    let is_reported = usize::from(robots.any(RobotView::reports_movement));
+    let is_wide = is_reported * usize::from(width >= WIDE_FLEET);
+    [("MOTION", 7 * is_reported), ("SPEED", 9 * is_wide), ("BATT", 4 * is_wide)]
+}
+
+/// One for each of [`columns`]. A measurement that has grown old is left to the details.
+pub fn cells(robot: &RobotView) -> [Phrase; 3] {
+    let (mut speed, mut battery) = (None, None);
+    if let Some(readings) = robot.readings() {
+        let is_moving = robot.movement() == Movement::Moving;
+        speed = readings
+            .telemetry
+            .speed
+            .filter(|it| is_moving && !readings.is_old(it.at))
+            .and(readings.speed());
+        battery =
+            readings.telemetry.battery.filter(|it| !readings.is_old(it.at)).and(readings.battery());
+    }
+    let [speed, battery] =
+        [speed, battery].map(|text| phrase(Tone::Quiet, text.unwrap_or_default()));
+    [word(robot), speed, battery]
+}
+
+fn word(robot: &RobotView) -> Phrase {
+    let movement = robot.movement();
+    let tone = match movement {
+        Movement::Moving if robot.halt().is_some() => Tone::Alert,
+        Movement::Moving => Tone::Active,
+        Movement::Still => Tone::Quiet,
+        Movement::Unknown => Tone::Warning,
+    };
+    phrase(tone, if robot.reports_movement() { movement.word() } else { "" })
+}
+
+/// Such as `moving · 0.50 m/s · at (1.2, 0.0), heading 90 deg · battery 42%`.
+pub fn summary(robot: &RobotView) -> Option<Phrase> {
+    let readings = robot.readings()?;
+    let pose = readings.pose().map(|pose| format!("at {pose}"));
+    let battery = readings.battery().map(|battery| format!("battery {battery}"));
+    let facts = [readings.speed(), battery, pose].into_iter().flatten();
+    let facts = String::from_iter(facts.map(|fact| format!("{SEPARATOR}{fact}")));
+    let id = phrase(Tone::Normal, format!("  {} ", robot.id));
+    Some(id.then(word(robot)).and(Tone::Quiet, facts))
+}

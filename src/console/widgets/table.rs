@@ -1,0 +1,44 @@
+//! The list at the top of a view: its size, its visible rows, its heading and its cursor.
+
+use crate::console::prelude::*;
+
+/// The rows that a list leaves to the details beneath it, when it could use them all.
+const DETAIL_ROWS: usize = 9;
+/// The rows that a list keeps while the operator is inside a mission.
+const INSPECTING_ROWS: usize = 4;
+
+/// Takes the room for a list and its heading off the top of a view.
+pub fn list_area(ui: &UiState, area: &mut Rect) -> Rect {
+    let height = usize::from(area.height);
+    let most = match ui.inspection {
+        Some(_) => INSPECTING_ROWS.max(height / 5),
+        None => height.saturating_sub(DETAIL_ROWS.max(height / 3)).max(height.div_ceil(2)),
+    };
+    take_top(area, most.min(ui.list().rows.len() + 1))
+}
+
+/// The first cells of a row: whether it is selected or marked, and what it is called.
+pub fn row_start(ui: &UiState, row: &Row, name: Phrase, width: usize) -> Phrase {
+    let is_selected = ui.list().selected() == Some(row);
+    let cursor = if is_selected { glyph::CURSOR } else { ' ' };
+    let mark = if ui.list().marks.contains(row) { glyph::MARK } else { ' ' };
+    let name = if is_selected && !ui.is_inside() { name.in_tone(Tone::Selected) } else { name };
+    phrase(Tone::Strong, format!("{cursor}{mark}"))
+        .column(name, width)
+        .on_click(ClickTarget::Row(row.clone()))
+}
+
+pub fn heading(columns: &[(&str, usize)]) -> Phrase {
+    let add = |row: Phrase, &(title, width): &(&str, usize)| {
+        row.column(phrase(Tone::Quiet, title), width)
+    };
+    columns.iter().filter(|(_, width)| *width > 0).fold(Phrase::default().gap(2), add)
+}
+
+/// The rows that fit in `area` beneath a heading. Reports the scroll position to the canvas.
+pub fn visible_rows<'a>(ui: &'a UiState, canvas: &mut Canvas, area: Rect) -> &'a [Row] {
+    let (list, height) = (ui.list(), usize::from(area.height).saturating_sub(1));
+    let shown = layout::window(list.top, list.cursor(), list.rows.len(), height);
+    canvas.layout.list_top = Some(shown.start);
+    list.rows.get(shown).unwrap_or_default()
+}
