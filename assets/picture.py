@@ -13,10 +13,10 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 COLUMNS, ROWS = 100, 26
-# By then the timeline has filled, and the runaway objective shows.
+# After ten rounds, the timeline is full and the console warns that the objective keeps failing.
 SCENE = re.compile(r"\b1\d/20.*same failure", re.DOTALL)
-PATIENCE_SECONDS = 120
-# Rich's own frame would fetch a font from the web.
+TIMEOUT_SECONDS = 120
+# Rich's default SVG template would fetch a font from the web.
 FRAME = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
 <style>
 text {{ font: {char_height}px "DejaVu Sans Mono", Menlo, monospace; white-space: pre }}
@@ -36,14 +36,14 @@ def capture(reins: str, socket: Path) -> str:
 
     tmux("new", "-d", "-x", f"{COLUMNS}", "-y", f"{ROWS}", reins, "demo", "--theme", "dark")
     try:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             screen = tmux("capture-pane", "-p", "-e", "-N")
             plain = Text.from_ansi(screen).plain
             if SCENE.search(plain) and "try 2/3" in plain:
                 return screen
             time.sleep(0.1)
-        sys.exit("the demo never showed a runaway and a retry at once")
+        sys.exit("the demo never showed a failing objective and a retry at the same time")
     finally:
         tmux("kill-server")
 
