@@ -1,4 +1,4 @@
-//! What an edit changed.
+//! Compares two missions line by line, to show an operator what an edit changed.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use super::pretty;
 use crate::protocol::Mission;
 
 const CONTEXT_LINES: usize = 2;
-/// After this the diff is still right, though perhaps longer than it need be.
+/// Past this time the search for the shortest diff stops, and a longer but correct one is used.
 const TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum DiffLine {
     Gap,
 }
 
-/// The changed lines of the two missions' [`pretty`] text. Empty if only the layout differs.
+/// Compares the [`pretty`] text of two missions. The result is empty if only the layout differs.
 pub fn diff(old: &Mission, new: &Mission) -> Vec<DiffLine> {
     let (old, new) = (pretty(old), pretty(new));
     let diff = TextDiff::configure().timeout(TIMEOUT).diff_lines(old.as_str(), new.as_str());

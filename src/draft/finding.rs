@@ -1,4 +1,4 @@
-//! What is wrong with a mission's text, and where.
+//! A finding: one error or warning about a mission's text, with its line and column.
 
 use std::fmt;
 
@@ -9,11 +9,11 @@ pub struct Finding {
     pub severity: Severity,
     pub kind: FindingKind,
     pub step_index: Option<usize>,
-    /// From 1.
+    /// Lines are counted from 1.
     pub line: usize,
-    /// From 1, in characters.
+    /// Columns are counted in characters, from 1.
     pub column: usize,
-    /// It quotes the mission, so it needs [`crate::text::clean`] before a terminal.
+    /// The message quotes the mission, so pass it through [`crate::text::clean`] before showing it.
     pub message: String,
 }
 
@@ -47,7 +47,7 @@ impl Finding {
         self.severity == Severity::Error
     }
 
-    /// An error of the text as a whole, at the byte `offset`.
+    /// Makes an error that keeps the text from being read at all, located at the byte `offset`.
     pub(super) fn fatal(text: &str, offset: usize, kind: FindingKind, message: String) -> Self {
         let (line, column) = advance((1, 1), &text[..text.floor_char_boundary(offset)]);
         Self { severity: Severity::Error, kind, step_index: None, line, column, message }

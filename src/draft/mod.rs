@@ -1,4 +1,4 @@
-//! A mission as text: parse, lint, diff, and rerun from a step. No I/O.
+//! Works on a mission as text: parses, lints and diffs it, and cuts it down for a rerun. No I/O.
 
 mod diff;
 mod finding;

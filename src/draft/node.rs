@@ -1,4 +1,4 @@
-//! JSON values that know where they are: each is a slice of the text that it was read from.
+//! JSON values kept as slices of the original text, so that a finding can point at one.
 
 use std::fmt;
 
@@ -20,10 +20,10 @@ pub struct Member<'a> {
 
 /// An object's members in order, repeated keys included.
 #[derive(Default)]
-pub struct Object<'a>(pub Vec<Member<'a>>);
+pub struct JsonObject<'a>(pub Vec<Member<'a>>);
 
-impl<'a> Object<'a> {
-    /// The last of a repeated key wins, and `null` is as good as absent.
+impl<'a> JsonObject<'a> {
+    /// Finds a member. The last of a repeated key wins, and a `null` counts as absent.
     pub fn get(&self, name: &str) -> Option<Node<'a>> {
         let member = self.0.iter().rfind(|member| member.name == name)?;
         Some(member.value).filter(|value| value.kind() != "null")
@@ -39,7 +39,7 @@ impl<'a> Node<'a> {
         self.0
     }
 
-    /// The name of its type, as JSON Schema has it.
+    /// Returns the name that JSON Schema gives this value's type.
     pub fn kind(self) -> &'static str {
         match self.0.bytes().next() {
             Some(b'{') => "object",
@@ -64,12 +64,12 @@ impl<'a> Node<'a> {
         Some(items.into_iter().map(|item| Self(item.get())).collect())
     }
 
-    pub fn object(self) -> Option<Object<'a>> {
-        serde_json::Deserializer::from_str(self.0).deserialize_map(Object::default()).ok()
+    pub fn object(self) -> Option<JsonObject<'a>> {
+        serde_json::Deserializer::from_str(self.0).deserialize_map(JsonObject::default()).ok()
     }
 }
 
-impl<'a> Visitor<'a> for Object<'a> {
+impl<'a> Visitor<'a> for JsonObject<'a> {
     type Value = Self;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

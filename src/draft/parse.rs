@@ -7,12 +7,12 @@ use serde_json::Value;
 use super::{
     Finding,
     FindingKind::{Field, Limit, Syntax},
-    node::{Node, Object, offset},
+    node::{JsonObject, Node, offset},
     suggest::{near_miss, quoted},
 };
 use crate::protocol::{Json, Mission, json, limits};
 
-/// An event and its message wrap a mission in four more levels.
+/// A mission may nest four levels less than a message, because its event and message wrap it.
 const MISSION_NESTING: usize = limits::NESTING - 4;
 
 /// Reads a mission, bare or wrapped as the arguments of `run_mission`: `{"mission": …}`.
@@ -21,21 +21,21 @@ pub fn parse(text: &str) -> Result<Mission, Finding> {
     read(&prepare(text)).map(|document| document.mission)
 }
 
-/// Text with the same lines and columns that serde_json can read.
+/// Removes a byte order mark and repairs lone surrogates, without moving any line or column.
 pub(super) fn prepare(text: &str) -> Cow<'_, str> {
     json::mend_surrogates(text.trim_start_matches('\u{feff}'))
 }
 
-pub(super) struct Document<'a> {
+pub(super) struct ParsedMission<'a> {
     pub mission: Mission,
     /// The object around the mission, if it came wrapped.
-    pub wrapper: Option<Object<'a>>,
-    pub fields: Object<'a>,
+    pub wrapper: Option<JsonObject<'a>>,
+    pub fields: JsonObject<'a>,
     pub step_list: Node<'a>,
     pub steps: Vec<Node<'a>>,
 }
 
-pub(super) fn read(text: &str) -> Result<Document<'_>, Finding> {
+pub(super) fn read(text: &str) -> Result<ParsedMission<'_>, Finding> {
     let refuse = |at: &str, kind, message| Finding::fatal(text, offset(text, at), kind, message);
     let too_large = || refuse(text, Limit, "the mission is over the limit of 1 MiB".into());
     // Indentation does not count against the limit, so the text may be longer than the mission.
@@ -81,10 +81,10 @@ pub(super) fn read(text: &str) -> Result<Document<'_>, Finding> {
     }
     let mission =
         Mission::from_json(compact).map_err(|error| refuse(text, Field, error.to_string()))?;
-    Ok(Document { mission, wrapper, fields, step_list, steps })
+    Ok(ParsedMission { mission, wrapper, fields, step_list, steps })
 }
 
-fn without_steps<'a>(mission: Node<'a>, fields: &Object<'a>) -> (Node<'a>, String) {
+fn without_steps<'a>(mission: Node<'a>, fields: &JsonObject<'a>) -> (Node<'a>, String) {
     let misspelt = |name: &str| name != "steps" && near_miss(name, ["steps"]).is_some();
     match fields.0.iter().find(|member| misspelt(&member.name)) {
         Some(member) => {
@@ -97,7 +97,7 @@ fn without_steps<'a>(mission: Node<'a>, fields: &Object<'a>) -> (Node<'a>, Strin
     }
 }
 
-/// Names the habit behind a syntax error, where serde_json names only the symptom.
+/// Explains a syntax error by its likely cause, such as a comment or curly quotes.
 fn syntax(text: &str, error: &serde_json::Error) -> Finding {
     let lines_before = text.split_inclusive('\n').take(error.line().saturating_sub(1));
     let at = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);

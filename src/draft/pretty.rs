@@ -1,4 +1,4 @@
-//! A mission laid out for a small editor: a line for each field of a step, where that fits.
+//! Formats a mission for a small editor, with one line for each field of a step where that fits.
 
 use serde_json::Value;
 
@@ -6,10 +6,10 @@ use crate::{protocol::Mission, text::clean_json};
 
 /// Leaves room for line numbers and a border in 80 columns.
 const WIDTH: usize = 72;
-/// The mission, its `steps` and each step always open out, so that a diff points at one field.
+/// The mission, its `steps` and each step always span lines, so that a diff shows a single field.
 const OPEN_LEVELS: usize = 3;
 
-/// Safe for a terminal, and read back as the same mission.
+/// Returns text that is safe to show in a terminal, and that parses back to the same mission.
 pub fn pretty(mission: &Mission) -> String {
     let mut text = String::new();
     write(&mut text, "", &mission.json().value(), 0);
@@ -41,7 +41,7 @@ fn inline(value: &Value) -> String {
     format!("{open}{}{close}", members.join(", "))
 }
 
-/// A container's brackets, and its members with the text that goes before each.
+/// Splits an array or object into its brackets and its members, each with its `"key": ` label.
 fn parts(value: &Value) -> (char, Vec<(String, &Value)>, char) {
     let label = |key: &str| inline(&key.into()) + ": ";
     match value {

@@ -1,4 +1,4 @@
-//! A mission cut down to its later steps, with what the earlier ones gave written in.
+//! Cuts a mission down to its later steps for a rerun, filling in the earlier steps' outputs.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::protocol::{Json, Mission, StepStatus, limits};
 
-/// What the steps of an earlier run gave.
+/// The outputs that the steps of an earlier run produced.
 #[derive(Clone, Debug, Default)]
 pub struct RecordedOutputs {
     outputs: Outputs,
@@ -21,7 +21,7 @@ pub struct RecordedOutputs {
 }
 
 impl RecordedOutputs {
-    /// Takes the steps' results in the mission's order.
+    /// Adds one step's result. Call it in step order, since a repeated id replaces the earlier one.
     pub fn add(&mut self, id: &str, status: StepStatus, outputs: Option<&Json>, truncated: bool) {
         if !matches!(status, StepStatus::Ok | StepStatus::Error) {
             return;
@@ -39,13 +39,13 @@ impl RecordedOutputs {
         }
     }
 
-    /// The result that was last added under `id` lacks its large outputs.
+    /// Notes that step `id` has large outputs which have not been fetched from the runner.
     pub fn note_unloaded(&mut self, id: &str) {
         self.unloaded.insert(id.into());
     }
 
-    /// For [`super::Context::recorded`]. A failed or truncated result would make good templates
-    /// look wrong, so those are left out.
+    /// Returns the outputs for [`super::LintContext::recorded`]. A failed or incomplete result
+    /// would make good templates look wrong, so those are left out.
     pub fn for_lint(&self) -> Outputs {
         let whole = |id: &String| {
             [&self.failed, &self.truncated, &self.unloaded].iter().all(|set| !set.contains(id))
@@ -57,11 +57,13 @@ impl RecordedOutputs {
     fn look_up(&self, reference: &Reference) -> Result<&Value, Unresolved> {
         if self.truncated.contains(&reference.step) {
             let step = quoted(&reference.step);
-            return Err(reference.fails(format!("the record of step {step} was truncated")));
+            return Err(reference.unresolved(format!("the record of step {step} was truncated")));
         }
         if self.unloaded.contains(&reference.step) {
             let step = quoted(&reference.step);
-            return Err(reference.fails(format!("the outputs of step {step} have not loaded yet")));
+            return Err(
+                reference.unresolved(format!("the outputs of step {step} have not loaded yet"))
+            );
         }
         reference.look_up(&self.outputs)
     }
@@ -84,7 +86,7 @@ pub enum RerunError {
     TooLarge,
 }
 
-/// The index of the step that a person means: an id, or else a number counted from 1.
+/// Finds the index of the step that a person named, by its id or else by its number from 1.
 pub fn find_step(mission: &Mission, name: &str) -> Result<usize, RerunError> {
     let ids = || mission.steps().iter().map(|step| step.id.as_str());
     let mut named = ids().enumerate().filter(|&(_, id)| id == name);
@@ -96,12 +98,12 @@ pub fn find_step(mission: &Mission, name: &str) -> Result<usize, RerunError> {
     }
 }
 
-/// `mission` without its steps before the index `first`, whose recorded outputs take the place of
-/// the templates that name them. All else is kept as it is, in order.
+/// Drops the steps before the index `first`, and replaces each template that names a dropped step
+/// with the recorded output. Everything else is kept as it is, in order.
 pub fn from_step(
     mission: &Mission,
     first: usize,
-    recording: &RecordedOutputs,
+    recorded: &RecordedOutputs,
 ) -> Result<Mission, RerunError> {
     if first == 0 {
         return Ok(mission.clone());
@@ -120,7 +122,7 @@ pub fn from_step(
             let mut remaining = template::references(inputs);
             remaining.retain(|reference| !is_dropped(reference));
             *inputs = template::substitute(inputs, |reference| {
-                is_dropped(reference).then(|| recording.look_up(reference)).transpose()
+                is_dropped(reference).then(|| recorded.look_up(reference)).transpose()
             })?;
             if template::references(inputs) != remaining {
                 return Err(RerunError::BecomesTemplate(index + 1));
@@ -130,7 +132,7 @@ pub fn from_step(
                 return Err(RerunError::TooLarge);
             }
         }
-        // From here on, a repeated id means this step.
+        // If a dropped step had the same id, later templates refer to this step instead.
         dropped.remove(id);
     }
     steps.drain(..first);
@@ -155,10 +157,10 @@ mod tests {
     }
 
     fn recorded(outputs: Value, truncated: bool) -> RecordedOutputs {
-        let mut recording = RecordedOutputs::default();
-        recording.add("shelf", StepStatus::Ok, Some(&Json::of(&outputs)), truncated);
-        recording.add("pick", StepStatus::Error, Some(&Json::of(&json!({"held": "old"}))), false);
-        recording
+        let mut recorded = RecordedOutputs::default();
+        recorded.add("shelf", StepStatus::Ok, Some(&Json::of(&outputs)), truncated);
+        recorded.add("pick", StepStatus::Error, Some(&Json::of(&json!({"held": "old"}))), false);
+        recorded
     }
 
     #[test]
@@ -173,13 +175,13 @@ mod tests {
 
     #[test]
     fn doubtful_outputs_are_never_built_on() {
-        for (recording, cause) in [
+        for (recorded, cause) in [
             (recorded(json!({"x": 4}), true), "was truncated. Rerun from step `shelf`"),
             (recorded(json!({"y": 4}), false), "gave no output `x`"),
             (RecordedOutputs::default(), "gave no outputs"),
             (recorded(json!({"x": "{{pick.outputs.held}}"}), false), "read as a template"),
         ] {
-            let error = from_step(&mission(), 1, &recording).unwrap_err().to_string();
+            let error = from_step(&mission(), 1, &recorded).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
     }

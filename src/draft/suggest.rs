@@ -1,4 +1,4 @@
-//! "Did you mean", and names quoted at a length that a message can bear.
+//! Suggests the name that was probably meant, for "did you mean" messages.
 
 const MAX_NAME: usize = 64;
 const LISTED_NAMES: usize = 8;
@@ -8,26 +8,27 @@ pub fn quoted(name: &str) -> String {
     format!("`{shown}{}`", if shown.len() < name.len() { "…" } else { "" })
 }
 
-/// The known name that `name` is most likely a slip for. Case and separators count for nothing.
+/// Finds the known name that `name` is most likely a typo of, ignoring case and separators.
 pub fn near_miss<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let letters = |name: &str| -> String {
         let kept = name.chars().take(MAX_NAME).filter(|c| !matches!(c, '_' | '-' | ' '));
         kept.flat_map(char::to_lowercase).collect()
     };
     let typed = letters(name);
-    // Any two very short names are one slip apart.
+    // Very short names must match exactly, since `x` and `y` are also only one edit apart.
     let allowed = match typed.chars().count() {
         0..=2 => 0,
         3..=5 => 1,
         6..=9 => 2,
         _ => 3,
     };
-    let slips = |candidate: &'a str| (strsim::osa_distance(&typed, &letters(candidate)), candidate);
-    let nearest = known.into_iter().map(slips).min_by_key(|&(slips, _)| slips);
-    nearest.filter(|&(slips, _)| slips <= allowed).map(|(_, candidate)| candidate)
+    let distance =
+        |candidate: &'a str| (strsim::osa_distance(&typed, &letters(candidate)), candidate);
+    let nearest = known.into_iter().map(distance).min_by_key(|&(distance, _)| distance);
+    nearest.filter(|&(distance, _)| distance <= allowed).map(|(_, candidate)| candidate)
 }
 
-/// The end of a message about an unknown name: the likely one, or else those that there are.
+/// Ends a message about an unknown name with the likely one, or else a list of the known ones.
 pub fn hint<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
     if let Some(meant) = near_miss(name, known.iter().copied()) {
@@ -46,7 +47,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slips_are_recognised_and_other_words_are_not() {
+    fn typos_are_recognised_and_other_words_are_not() {
         let known = ["on_fail", "inputs", "x", "robot_id"];
         assert_eq!(near_miss("onFail", known), Some("on_fail"));
         assert_eq!(near_miss("inptus", known), Some("inputs"));

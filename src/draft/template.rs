@@ -1,4 +1,4 @@
-//! Templates: `{{step.outputs.field}}` in any string of a step's inputs.
+//! Finds and resolves templates, written `{{step.outputs.field}}`, in a step's inputs.
 
 use std::{fmt, ops::Range};
 
@@ -26,14 +26,14 @@ impl Reference {
         let step = || quoted(&self.step);
         let fields = outputs.get(&self.step).and_then(Value::as_object);
         let fields =
-            fields.ok_or_else(|| self.fails(format!("step {} gave no outputs", step())))?;
+            fields.ok_or_else(|| self.unresolved(format!("step {} gave no outputs", step())))?;
         fields.get(&self.field).ok_or_else(|| {
             let hint = hint(&self.field, fields.keys().map(String::as_str));
-            self.fails(format!("step {} gave no output {}{hint}", step(), quoted(&self.field)))
+            self.unresolved(format!("step {} gave no output {}{hint}", step(), quoted(&self.field)))
         })
     }
 
-    pub(super) fn fails(&self, cause: String) -> Unresolved {
+    pub(super) fn unresolved(&self, cause: String) -> Unresolved {
         Unresolved { reference: self.clone(), cause }
     }
 }
@@ -51,7 +51,7 @@ pub struct Unresolved {
     cause: String,
 }
 
-/// Each stretch of `text` in double braces, and its reference if it is a template.
+/// Finds each `{{…}}` in `text`, with its reference if it is a valid template.
 pub fn braces(text: &str) -> impl Iterator<Item = (Range<usize>, Option<Reference>)> {
     let mut read_to = 0;
     text.match_indices("}}").filter_map(move |(close, _)| {
@@ -75,12 +75,12 @@ pub(super) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, Reference)
     braces(text).filter_map(|(span, reference)| Some((span, reference?)))
 }
 
-/// The template that is all of `text`, spaces aside. It takes its value with the value's type.
+/// Returns the template if `text` is just one template. Such a template keeps its value's JSON type.
 pub fn sole(text: &str) -> Option<Reference> {
     reference(text.trim().strip_prefix("{{")?.strip_suffix("}}")?)
 }
 
-/// Every template at any depth of `value`, in order. Keys hold none.
+/// Lists every template at any depth of `value`, in order. Object keys are not searched.
 pub fn references(value: &Value) -> Vec<Reference> {
     match value {
         Value::String(text) => find(text).map(|(_, reference)| reference).collect(),
@@ -90,7 +90,7 @@ pub fn references(value: &Value) -> Vec<Reference> {
     }
 }
 
-/// Replaces every template. What an output holds is never read as a template in its turn.
+/// Replaces every template. An output that itself looks like a template is not resolved again.
 pub fn resolve(value: &Value, outputs: &Outputs) -> Result<Value, Unresolved> {
     substitute(value, |reference| reference.look_up(outputs).map(Some))
 }
@@ -104,9 +104,10 @@ pub(super) fn substitute<'a>(
     let mut bytes_left = limits::MESSAGE_BYTES;
     let mut bounded = |reference: &Reference| {
         let found = look_up(reference)?;
-        bytes_left = bytes_left
-            .checked_sub(found.map_or(0, |value| value.to_string().len()))
-            .ok_or_else(|| reference.fails("the inputs would pass the limit of 4 MiB".into()))?;
+        bytes_left =
+            bytes_left.checked_sub(found.map_or(0, |value| value.to_string().len())).ok_or_else(
+                || reference.unresolved("the inputs would pass the limit of 4 MiB".into()),
+            )?;
         Ok(found)
     };
     let mut filled = value.clone();
@@ -143,7 +144,7 @@ fn fill<'a>(
     Ok(())
 }
 
-/// A value as it reads inside text. As in JavaScript, 4.0 is `4`.
+/// Formats a value for use inside a string. As in JavaScript, 4.0 becomes `4`.
 pub fn as_text(value: &Value) -> String {
     match (value, value.as_f64()) {
         (Value::String(text), _) => text.clone(),
@@ -153,7 +154,7 @@ pub fn as_text(value: &Value) -> String {
     }
 }
 
-/// JavaScript's rule: all but `null`, `false`, 0 and the empty string.
+/// As in JavaScript, every value is true except `null`, `false`, 0 and the empty string.
 pub fn is_truthy(value: &Value) -> bool {
     match value {
         Value::Null => false,

@@ -1,4 +1,5 @@
-//! The template that ends an objective. One that is never truthy repeats good work up to the cap.
+//! Checks the `until` template, which ends an objective. One that can never be true would use up
+//! the objective's whole budget on work that had already succeeded.
 
 use color_eyre::eyre::{OptionExt, Result, bail, eyre};
 
@@ -6,7 +7,7 @@ use super::{hint, template};
 use crate::protocol::{Capability, Mission};
 
 pub fn check_until(until: &str, mission: &Mission, known: Option<&[Capability]>) -> Result<()> {
-    // Text around a template would always be truthy.
+    // A template with text around it resolves to a string that is not empty, which is always true.
     let template::Reference { step, field } = template::sole(until)
         .ok_or_eyre("until takes one template and nothing else: '{{STEP.outputs.FIELD}}'")?;
     let Some(named) = mission.steps().iter().find(|each| each.id == step) else {

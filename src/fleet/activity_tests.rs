@@ -1,3 +1,5 @@
+//! Tests the fold of plans and of agents' events into a fleet.
+
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -24,7 +26,7 @@ fn a_plan_has_steps_counts_a_delegation_and_a_lane_that_is_no_robot() {
     assert_eq!(planned.summary(), "delegated to counter, 2 calls");
 }
 
-/// A plan that completes despite a failed step and then goes on, and one that fails.
+/// Makes a plan that completes despite a failed step and then sends more events, and one that fails.
 fn unruly_plans() -> Vec<Event> {
     let mut script = Script::default();
     script.survey("p1").plan("p1", "step_failed", json!({"ordinal": 2, "error": "no printer"}));
@@ -61,8 +63,8 @@ fn plans_as_shown(record: &RunnerRecord) -> String {
     let shown = ["p1", "p2"].map(|id| {
         let (run, plan) = record.mission(id).map(|run| (run, run.as_plan().unwrap())).unwrap();
         let steps = run.steps().map(|step| {
-            let told = step.of_plan().map(|told| (told.summary(), told.task_id()));
-            (step.name(), step.state(), step.spans(), step.error(), step.flags(), told)
+            let message = step.of_plan().map(|message| (message.summary(), message.task_id()));
+            (step.name(), step.state(), step.spans(), step.error(), step.flags(), message)
         });
         let whole = (run.title(), run.status(), run.started_at, run.ended_at(), run.failure());
         format!("{:?}", (whole, plan.flags(), plan.goal_id(), Vec::from_iter(steps)))
@@ -88,10 +90,10 @@ fn conversation() -> Vec<Event> {
 }
 
 #[test]
-fn a_story_pairs_calls_and_loses_none() {
+fn a_conversation_pairs_calls_and_loses_none() {
     let record = record_of(conversation());
-    let story = record.session("a").unwrap().conversation();
-    let told = story.entries().iter().map(|entry| match &entry.value {
+    let conversation = record.session("a").unwrap().conversation();
+    let message = conversation.entries().iter().map(|entry| match &entry.value {
         ConversationEntry::Turn(turn) => {
             format!("{} {:?} {:?}", turn.prompt, turn.outcome, turn.duration_ms)
         }
@@ -103,7 +105,7 @@ fn a_story_pairs_calls_and_loses_none() {
         | ConversationEntry::Remark { text, .. } => text.clone(),
     });
     assert_eq!(
-        Vec::from_iter(told),
+        Vec::from_iter(message),
         [
             "tool call Ok Some(\"from nowhere\")",
             "tidy up Ok Some(500)",
@@ -117,7 +119,7 @@ fn a_story_pairs_calls_and_loses_none() {
     );
     let total =
         Usage { input_tokens: Some(200), output_tokens: Some(40), cost_millicents: Some(14) };
-    assert_eq!((story.usage, story.turns, story.calls), (total, 2, 4));
+    assert_eq!((conversation.usage, conversation.turns, conversation.calls), (total, 2, 4));
 }
 
 #[test]
@@ -142,7 +144,7 @@ fn a_call_finds_its_mission_while_it_runs_and_by_its_result() {
 }
 
 #[test]
-fn a_talkative_agent_loses_its_oldest_words() {
+fn a_long_session_loses_its_oldest_events() {
     let mut script = Script::default();
     for number in 0..500 {
         script.agent("system", number, json!({}));
@@ -169,7 +171,7 @@ proptest! {
     }
 
     #[test]
-    fn a_story_is_the_same_for_any_order_however_often_it_is_read(
+    fn a_conversation_is_the_same_for_any_order_however_often_it_is_read(
         arrivals in Just([conversation(), conversation()].concat()).prop_shuffle(),
     ) {
         let mut record = RunnerRecord::default();

@@ -1,4 +1,4 @@
-//! Agents' sessions: their events by `seq`, from which a [`Conversation`] is told when it is looked at.
+//! Stores the events of agents' sessions, and builds a [`Conversation`] from them when one is needed.
 
 use std::{
     collections::BTreeMap,
@@ -8,9 +8,9 @@ use std::{
 use super::{CallOutcome, Conversation, Fleet, MissionRun, RunnerView, Stamped, ToolCall};
 use crate::protocol::{AgentActivity, AgentEvent, Millis, Mission};
 
-/// An agent's event, read once.
+/// An agent's event whose `content` has been parsed, so that it need not be parsed again.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Act {
+pub(super) struct ParsedAgentEvent {
     pub activity: AgentActivity,
     pub call_id: Option<String>,
     pub turn_id: Option<String>,
@@ -23,7 +23,7 @@ pub(super) struct Act {
     pub is_last: bool,
 }
 
-impl From<AgentEvent> for Act {
+impl From<AgentEvent> for ParsedAgentEvent {
     fn from(agent: AgentEvent) -> Self {
         let AgentEvent { event, robot_id, objective_id, round, mission_id, refused, .. } = agent;
         Self {
@@ -42,8 +42,8 @@ impl From<AgentEvent> for Act {
 }
 
 #[derive(Clone, Debug)]
-struct Heard {
-    act: Arc<Stamped<Act>>,
+struct SessionEvent {
+    event: Arc<Stamped<ParsedAgentEvent>>,
     present: bool,
     bytes: usize,
 }
@@ -51,29 +51,28 @@ struct Heard {
 #[derive(Clone, Debug)]
 pub struct AgentSession {
     pub id: Arc<str>,
-    /// Never empty.
-    heard: BTreeMap<u64, Heard>,
-    /// Pairing depends on order, so an event from the past has the story told again.
-    story: OnceLock<Conversation>,
+    /// The session's events by `seq`. There is always at least one.
+    events: BTreeMap<u64, SessionEvent>,
+    /// A cache. Pairing calls with results depends on order, so an older event clears it.
+    conversation: OnceLock<Conversation>,
 }
 
 impl AgentSession {
     pub fn conversation(&self) -> &Conversation {
-        self.story.get_or_init(|| {
-            let mut story = Conversation::default();
-            self.heard.values().for_each(|heard| story.add(&heard.act, heard.present));
-            story
+        self.conversation.get_or_init(|| {
+            let mut conversation = Conversation::default();
+            self.events.values().for_each(|stored| conversation.add(&stored.event, stored.present));
+            conversation
         })
     }
 
-    /// Of its first known event.
     pub fn started_at(&self) -> Millis {
-        self.heard.first_key_value().map_or(0, |(_, heard)| heard.act.at)
+        self.events.first_key_value().map_or(0, |(_, stored)| stored.event.at)
     }
 
-    /// Of its newest event.
+    /// Returns the time of the session's newest event.
     pub fn last_at(&self) -> Millis {
-        self.heard.last_key_value().map_or(0, |(_, heard)| heard.act.at)
+        self.events.last_key_value().map_or(0, |(_, stored)| stored.event.at)
     }
 }
 
@@ -84,52 +83,59 @@ pub(super) struct AgentSessions {
 }
 
 impl AgentSessions {
-    pub fn apply(&mut self, id: &str, act: Arc<Stamped<Act>>, bytes: usize, present: bool) {
+    pub fn apply(
+        &mut self,
+        id: &str,
+        event: Arc<Stamped<ParsedAgentEvent>>,
+        bytes: usize,
+        present: bool,
+    ) {
         let session = self.by_id.entry(id.into()).or_insert_with_key(|id| AgentSession {
             id: id.clone(),
-            heard: BTreeMap::new(),
-            story: OnceLock::new(),
+            events: BTreeMap::new(),
+            conversation: OnceLock::new(),
         });
-        if let Some(known) = session.heard.get_mut(&act.seq) {
+        if let Some(known) = session.events.get_mut(&event.seq) {
             if present && !std::mem::replace(&mut known.present, true) {
-                session.story.take();
+                session.conversation.take();
             }
             return;
         }
-        let is_newest = session.heard.last_key_value().is_none_or(|(last, _)| *last < act.seq);
-        match session.story.get_mut() {
-            Some(story) if is_newest => story.add(&act, present),
-            _ => drop(session.story.take()),
+        let is_newest = session.events.last_key_value().is_none_or(|(last, _)| *last < event.seq);
+        match session.conversation.get_mut() {
+            Some(conversation) if is_newest => conversation.add(&event, present),
+            _ => drop(session.conversation.take()),
         }
-        session.heard.insert(act.seq, Heard { act, present, bytes });
+        session.events.insert(event.seq, SessionEvent { event, present, bytes });
         self.bytes += bytes;
     }
 
-    /// Lets the oldest events go once all take more than `limit` bytes. Returns the time of the
-    /// last that went.
+    /// Drops the oldest events if all take more than `limit` bytes. Returns the newest dropped time.
     pub fn trim(&mut self, limit: usize) -> Option<Millis> {
         if self.bytes <= limit {
             return None;
         }
-        let all = self.by_id.values().flat_map(|session| session.heard.values());
-        let mut all = Vec::from_iter(all.map(|heard| (heard.act.seq, heard.act.at, heard.bytes)));
+        let all = self.by_id.values().flat_map(|session| session.events.values());
+        let mut all =
+            Vec::from_iter(all.map(|stored| (stored.event.seq, stored.event.at, stored.bytes)));
         all.sort_unstable();
-        // Going well below the limit makes this pass rare.
+        // Dropping to well below the limit means that this slow pass is seldom needed.
         let (last_seq, last_at, _) = all.into_iter().find(|(.., bytes)| {
             self.bytes -= bytes;
             self.bytes <= limit - limit / 8
         })?;
         self.by_id.retain(|_, session| {
-            session.heard.retain(|seq, _| *seq > last_seq);
-            session.story.take();
-            !session.heard.is_empty()
+            session.events.retain(|seq, _| *seq > last_seq);
+            session.conversation.take();
+            !session.events.is_empty()
         });
         Some(last_at)
     }
 }
 
 impl Fleet {
-    /// The mission that a call ran, on any runner: an agent's log and its robots' runner may be two.
+    /// Finds the mission that a call ran. Every runner is searched, because one runner may follow
+    /// the agent's log while another runs its missions.
     pub fn mission_of<'a>(
         &'a self,
         runner: &'a RunnerView,
@@ -143,8 +149,8 @@ impl Fleet {
     }
 }
 
-/// Only a call's result names its mission. Until then it is the one of the call's round, or else
-/// the only one that began after the call and has its steps.
+/// Guesses the mission of a `run_mission` call that has no result yet, and so names no mission. It
+/// is the only later mission that has the call's round or, with no round, the same steps.
 fn running_for<'a>(runner: &'a RunnerView, call: &ToolCall) -> Option<&'a MissionRun> {
     if !call.runs_a_mission() || call.outcome() != CallOutcome::Running {
         return None;

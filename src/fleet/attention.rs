@@ -1,4 +1,4 @@
-//! What a human should act on.
+//! Finds the problems in a fleet that a human should act on.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -8,14 +8,14 @@ use crate::{
     protocol::{Phase, StopState},
 };
 
-/// How many of a runner's newest failures are looked at.
-const FAILURES: usize = 100;
+/// Only this many of a runner's newest failed missions are considered.
+const MAX_FAILURES: usize = 100;
 const SAME_FAILURE_ROUNDS: usize = 3;
 
-/// The most urgent first.
+/// The kinds of problem, ordered with the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Concern {
-    /// A stop is not working, or has been undone.
+    /// A stop is not working, or a halted robot is moving again.
     Alarm,
     StopFailed,
     NotSupervised,
@@ -43,7 +43,7 @@ pub enum Subject {
 pub struct Attention {
     pub concern: Concern,
     pub subject: Subject,
-    /// Tells apart the alerts of one runner; 0 for the other concerns.
+    /// An alert's `seq`, which tells apart the alerts of one runner. It is 0 for other concerns.
     pub seq: u64,
     pub text: String,
 }
@@ -54,7 +54,7 @@ pub(super) fn gather(fleet: &Fleet, now: Now) -> Vec<Attention> {
         of_runner(fleet, runner, now, &mut items);
         items.extend_from_slice(runner.record.index.failures.get_or_init(|| of_missions(runner)));
     }
-    let robots = suspects(fleet).into_iter().filter_map(|id| fleet.robot(id, now));
+    let robots = robots_to_check(fleet).into_iter().filter_map(|id| fleet.robot(id, now));
     for robot in robots.filter(|robot| !robot.is_emitter()) {
         of_robot(&robot, &mut items);
     }
@@ -65,8 +65,8 @@ pub(super) fn gather(fleet: &Fleet, now: Now) -> Vec<Attention> {
     items
 }
 
-/// The lanes that are worth a closer look, which in a large fleet are few.
-fn suspects(fleet: &Fleet) -> BTreeSet<&str> {
+/// Picks the few robots that may have a problem, so that a large fleet is not checked in full.
+fn robots_to_check(fleet: &Fleet) -> BTreeSet<&str> {
     let lanes = fleet.runners().flat_map(|runner| &runner.record.index.lanes);
     let troubled = lanes.filter(|(_, lane)| lane.may_need_attention()).map(|(id, _)| &**id);
     let shared = fleet.holders_by_lane().iter().filter(|(_, holders)| holders.len() > 1);
@@ -117,10 +117,11 @@ fn of_runner(fleet: &Fleet, runner: &RunnerView, now: Now, items: &mut Vec<Atten
     }
 }
 
-/// Missions that failed alike are one item, which a rerun of the newest settles.
+/// Groups missions with the same title and failure into one item. Rerunning the newest clears it.
 fn of_missions(runner: &RunnerView) -> Vec<Attention> {
     let (record, mut items) = (&runner.record, Vec::new());
-    let failed = record.newest_first(&record.index.failed).take(FAILURES).filter_map(Work::mission);
+    let failed =
+        record.newest_first(&record.index.failed).take(MAX_FAILURES).filter_map(Work::mission);
     let mut alike = indexmap::IndexMap::new();
     for mission in failed {
         alike.entry((mission.title(), mission.failure())).or_insert((mission, 0)).1 += 1;
@@ -188,7 +189,8 @@ fn of_objective(view: &ObjectiveView, items: &mut Vec<Attention>) {
     if !view.is_open() {
         return;
     }
-    let (title, used, cap) = (&objective.objective, objective.rounds_started, objective.max_rounds);
+    let (title, used, budget) =
+        (&objective.objective, objective.rounds_started, objective.max_rounds);
     let mut raise = |concern, text| {
         let subject = Subject::Objective(objective.id.clone());
         items.push(Attention { concern, subject, seq: 0, text });
@@ -196,8 +198,8 @@ fn of_objective(view: &ObjectiveView, items: &mut Vec<Attention>) {
     match objective.phase {
         Phase::Blocked => {
             let text = match view.external_block() {
-                Some(why) => format!("{title} is blocked at {used}/{cap}: {why}"),
-                None => format!("{title} is {} after round {used}/{cap}", view.phase_words()),
+                Some(why) => format!("{title} is blocked at {used}/{budget}: {why}"),
+                None => format!("{title} is {} after round {used}/{budget}", view.phase_words()),
             };
             raise(Concern::ObjectiveBlocked, text);
         }
@@ -209,8 +211,8 @@ fn of_objective(view: &ObjectiveView, items: &mut Vec<Attention>) {
                     format!("{title}: same failure {rounds} times: {failure}"),
                 );
             }
-            if used * 5 >= cap * 4 {
-                raise(Concern::BudgetLow, format!("{title} has used {used} of {cap} rounds"));
+            if used * 5 >= budget * 4 {
+                raise(Concern::BudgetLow, format!("{title} has used {used} of {budget} rounds"));
             }
         }
         Phase::Paused | Phase::Complete => {}

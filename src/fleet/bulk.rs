@@ -1,15 +1,15 @@
-//! A mission's large inputs and outputs, which a client holds only while someone looks at them.
+//! Tracks a mission's bulk: its large inputs and outputs, which a client fetches only when needed.
 
 use super::{MissionRun, StepView};
 use crate::{draft::template, protocol::Mission};
 
 /// A step keeps this many of its newest attempts when memory is short.
 const KEPT_ATTEMPTS: usize = 100;
-/// No more than an attempt is counted as, so that the count of bytes errs high.
+/// The bytes credited for dropping an attempt. It is low, so that memory use is never undercounted.
 const ATTEMPT_BYTES: usize = 200;
 
 impl MissionRun {
-    /// The `seq` of each of its events that is held without its bulk.
+    /// Lists the `seq` of each of the mission's events that is stored without its bulk.
     pub fn unloaded(&self) -> &[u64] {
         &self.abridged
     }
@@ -18,17 +18,17 @@ impl MissionRun {
         self.abridged.binary_search(&seq).is_ok()
     }
 
-    /// The `seq` of the event that has its plan, if that lacks its large inputs.
+    /// Returns the `seq` of `mission_started`, if that event is stored without its large inputs.
     pub fn unloaded_definition(&self) -> Option<u64> {
         self.started.as_ref().map(|started| started.seq).filter(|seq| self.is_unloaded(*seq))
     }
 
-    /// The only plan that may be run again, or given out as the mission's.
+    /// Returns the definition only if nothing is left out. Use this to rerun or print a mission.
     pub fn full_definition(&self) -> Option<&Mission> {
         self.definition().filter(|_| self.unloaded_definition().is_none())
     }
 
-    /// The unloaded results of the steps that the templates of `rerun` name.
+    /// Lists the `seq` of each result that must be fetched before the templates of `rerun` can resolve.
     pub fn unloaded_for(&self, rerun: &Mission) -> Vec<u64> {
         if self.abridged.is_empty() {
             return Vec::new();
@@ -39,7 +39,7 @@ impl MissionRun {
         needed.map(|ending| ending.seq).filter(|seq| self.is_unloaded(*seq)).collect()
     }
 
-    /// Lets its steps' bulk go, oldest first, until `wanted` bytes are free. Returns how many are.
+    /// Drops the steps' bulk, oldest first, until `wanted` bytes are free. Returns the bytes freed.
     pub(super) fn unload(&mut self, wanted: usize) -> usize {
         let mut freed = 0;
         for step in &mut self.steps {
@@ -67,7 +67,7 @@ impl MissionRun {
 }
 
 impl StepView<'_> {
-    /// The `seq` of each event that lacks some of what is shown of it.
+    /// Lists the `seq` of each event that must be fetched to show this step in full.
     pub fn unloaded(&self) -> Vec<u64> {
         let last = self.record.and_then(|step| step.attempts.last());
         let tried = last.into_iter().flat_map(|it| {

@@ -1,10 +1,10 @@
-//! An agent's tool calls. Those that name a robot lie on its lane.
+//! An agent's tool call with its result. A call that names a robot is shown on that robot's lane.
 
 use std::sync::Arc;
 
 use super::{
     Stamped,
-    agent::Act,
+    agent::ParsedAgentEvent,
     index::{LaneIds, Placement},
 };
 use crate::protocol::{AgentActivity, Json, Millis, ToolResult};
@@ -13,9 +13,9 @@ use crate::protocol::{AgentActivity, Json, Millis, ToolResult};
 pub struct ToolCall {
     pub tool: String,
     pub args: Option<Json>,
-    request: Option<Arc<Stamped<Act>>>,
-    reply: Option<Arc<Stamped<Act>>>,
-    /// Its result may yet come.
+    request: Option<Arc<Stamped<ParsedAgentEvent>>>,
+    reply: Option<Arc<Stamped<ParsedAgentEvent>>>,
+    /// The call is part of the runner's present, so its result may still come.
     pub(super) present: bool,
     pub(super) bytes: usize,
 }
@@ -25,9 +25,9 @@ pub enum CallOutcome {
     Running,
     Ok,
     Failed,
-    /// By the runner: it never reached a robot.
+    /// The runner refused the call, so it never reached a robot.
     Refused,
-    /// History has no result for it, or its turn ended without one.
+    /// History has no result for the call, or the agent's turn ended without one.
     Unknown,
 }
 
@@ -39,26 +39,26 @@ impl Default for ToolCall {
 }
 
 impl ToolCall {
-    /// True if the event took up new room.
-    pub(super) fn apply(&mut self, act: Arc<Stamped<Act>>, present: bool) -> bool {
+    /// Returns true if the event was new, and so takes more memory.
+    pub(super) fn apply(&mut self, event: Arc<Stamped<ParsedAgentEvent>>, present: bool) -> bool {
         self.present |= present;
-        let is_request = matches!(act.activity, AgentActivity::ToolUse(_));
+        let is_request = matches!(event.activity, AgentActivity::ToolUse(_));
         let slot = if is_request { &mut self.request } else { &mut self.reply };
         let was_empty = slot.is_none();
-        if slot.as_ref().is_none_or(|held| held.seq < act.seq) {
-            if let AgentActivity::ToolUse(used) = &act.activity {
+        if slot.as_ref().is_none_or(|held| held.seq < event.seq) {
+            if let AgentActivity::ToolUse(used) = &event.activity {
                 (self.tool, self.args) = (used.name.clone(), used.args.clone());
             }
-            *slot = Some(act);
+            *slot = Some(event);
         }
         was_empty
     }
 
-    fn events(&self) -> impl Iterator<Item = &Arc<Stamped<Act>>> {
+    fn events(&self) -> impl Iterator<Item = &Arc<Stamped<ParsedAgentEvent>>> {
         self.request.iter().chain(&self.reply)
     }
 
-    /// Of its first known event.
+    /// Returns the `seq` of the call's first known event.
     pub fn seq(&self) -> u64 {
         self.events().next().map_or(0, |event| event.seq)
     }
@@ -78,7 +78,7 @@ impl ToolCall {
         self.events().find_map(|event| event.robot_id.as_deref())
     }
 
-    /// The objective that it was charged to, and as which round.
+    /// Returns the id of the objective that the call was charged to, and the round's number.
     pub fn round(&self) -> Option<(&str, u64)> {
         self.events().find_map(|event| Some((event.objective_id.as_deref()?, event.round?)))
     }
@@ -87,12 +87,12 @@ impl ToolCall {
         self.events().find_map(|event| event.turn_id.as_deref())
     }
 
-    /// MCP clients put their server's name before a tool's.
+    /// Only the end of the name is compared, because MCP clients put the server's name before it.
     pub fn runs_a_mission(&self) -> bool {
         self.tool.ends_with("run_mission")
     }
 
-    /// The mission that it ran, if the runner or the tool's result names it.
+    /// Returns the id of the mission that the call ran, if the runner or the tool's result names it.
     pub(super) fn mission_id(&self) -> Option<&str> {
         let in_reply = || {
             let (_, rest) =
@@ -104,7 +104,7 @@ impl ToolCall {
         self.events().find_map(|event| event.mission_id.as_deref()).or_else(in_reply)
     }
 
-    /// A result whose call was never heard of.
+    /// True if only the result was received, and not the call itself.
     pub fn is_orphan(&self) -> bool {
         self.request.is_none()
     }
@@ -118,7 +118,7 @@ impl ToolCall {
         self.reply.as_ref().map(|reply| reply.at).or(abandoned)
     }
 
-    /// `None` unless both of its ends are known.
+    /// Returns `None` unless both the call and its result were received.
     pub fn duration_ms(&self) -> Option<u64> {
         Some((self.reply.as_ref()?.at - self.request.as_ref()?.at).max(0) as u64)
     }
@@ -140,8 +140,8 @@ impl ToolCall {
         }
     }
 
-    /// What the agent was told.
+    /// Returns the text of the result that the agent received.
     pub fn reply(&self) -> Option<&str> {
-        self.result().map(ToolResult::told)
+        self.result().map(ToolResult::text_for_agent)
     }
 }

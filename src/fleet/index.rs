@@ -1,4 +1,4 @@
-//! Ways to find a runner's work without visiting all of it.
+//! Indexes a runner's missions and calls, so that views need not scan all of them.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -9,22 +9,22 @@ use std::{
 use super::{Attention, Stamped};
 use crate::protocol::{Millis, Name, Robot, RobotLink, StopSent};
 
-/// Where on its shelf a mission or a call is.
+/// The slot of a mission or a call in its `IdSlab`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Slot {
+pub(super) enum WorkSlot {
     Mission(usize),
     Call(usize),
 }
 
-/// Ordered by when the work began, which unlike its slot does not depend on the order of arrival.
+/// Identifies a mission or a call. It sorts by when the work began, whatever order events arrived in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct WorkId {
     pub first_seq: u64,
-    pub slot: Slot,
+    pub slot: WorkSlot,
 }
 
 impl WorkId {
-    const LEAST: Self = Self { first_seq: 0, slot: Slot::Mission(0) };
+    const LEAST: Self = Self { first_seq: 0, slot: WorkSlot::Mission(0) };
 }
 
 /// The sorted ids of the lanes that a mission or a call is shown on. A slice takes less memory than a
@@ -55,9 +55,9 @@ impl LaneIds {
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Placement {
     pub first_seq: u64,
-    /// `None` while it is live.
+    /// When the work began and ended, or `None` while it is unfinished.
     pub period: Option<(Millis, Millis)>,
-    /// `None` for a call.
+    /// This is `None` for a call.
     pub mission_started_at: Option<Millis>,
     pub robots: LaneIds,
     pub round: Option<(String, u64)>,
@@ -67,10 +67,10 @@ pub(super) struct Placement {
     pub goal: Option<String>,
 }
 
-/// Work in the order in which it began.
-pub(super) type Sequence = BTreeSet<WorkId>;
+/// A set of missions and calls, in the order in which they began.
+pub(super) type WorkSet = BTreeSet<WorkId>;
 
-/// A mission's place in a list, where the greatest comes first.
+/// A mission's sort key. Lists show the greatest first: unfinished missions, then the newest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
     pub is_live: bool,
@@ -78,29 +78,29 @@ pub(super) struct Rank {
     pub id: WorkId,
 }
 
-/// One robot, as one runner knows it.
+/// One robot or one emitter of plans, with its work, as a single runner knows it.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lane {
     pub robot: Option<Stamped<Robot>>,
-    /// The last few, oldest first: one cancel sends the sequence more than once.
+    /// The last few stop sequences, oldest first. One cancel can send several.
     pub stops: Vec<Stamped<StopSent>>,
-    /// Work was really sent to it, not only planned.
+    /// A step has really been sent to this robot, and not only planned for it.
     pub dispatched: bool,
-    /// How much of its work is plans.
+    /// How many of the items in `all` are plans.
     plans: usize,
-    pub all: Sequence,
-    pub live: Sequence,
+    pub all: WorkSet,
+    pub live: WorkSet,
     by_end: BTreeSet<(Millis, WorkId)>,
     longest_ms: Millis,
 }
 
 impl Lane {
-    /// It is a planner's, and no robot is behind it.
+    /// True if the lane belongs to an emitter of plans, and not to a robot.
     pub fn is_emitter(&self) -> bool {
         self.robot.is_none() && self.plans > 0 && self.plans == self.all.len()
     }
 
-    /// False if nothing on this runner alone can be wrong with its robot.
+    /// A cheap test. False means that this runner's events show no problem with the robot.
     pub fn may_need_attention(&self) -> bool {
         self.live.len() > 1
             || self.robot.as_ref().is_some_and(|robot| {
@@ -115,7 +115,7 @@ impl Lane {
         self.all.last().map(|id| id.first_seq)
     }
 
-    /// All work that overlaps the window, and a little that follows it.
+    /// Lists all work that overlaps the window. It may include some that began after the window.
     pub fn during(&self, window: Range<Millis>) -> impl Iterator<Item = WorkId> {
         let last_end = window.end.saturating_add(self.longest_ms);
         let ended = self.by_end.range((window.start, WorkId::LEAST)..);
@@ -126,21 +126,21 @@ impl Lane {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Index {
-    pub all: Sequence,
-    pub live: Sequence,
+    pub all: WorkSet,
+    pub live: WorkSet,
     pub ranks: BTreeSet<Rank>,
     /// Missions that failed or were lost in the runner's present.
-    pub failed: Sequence,
-    /// What `failed` asks of a human. It is worked out again after a failure or a rerun changes.
+    pub failed: WorkSet,
+    /// A cache of the attention items for `failed`. A change to a failure or a rerun clears it.
     pub failures: OnceLock<Vec<Attention>>,
     pub lanes: BTreeMap<Name, Lane>,
     pub has_new_lane: bool,
-    /// By objective, numbered by round.
+    /// Each objective's work with its round number, by objective id.
     pub rounds: HashMap<String, BTreeSet<(u64, WorkId)>>,
-    /// By the mission that was run again.
-    pub reruns: HashMap<String, Sequence>,
-    /// Plans, by the goal that they serve.
-    pub goals: HashMap<String, Sequence>,
+    /// The reruns of each mission, by the original mission's id.
+    pub reruns: HashMap<String, WorkSet>,
+    /// The plans that serve each goal, by goal id.
+    pub goals: HashMap<String, WorkSet>,
 }
 
 impl Index {
@@ -151,16 +151,16 @@ impl Index {
         })
     }
 
-    pub fn relocate(&mut self, slot: Slot, old: Option<&Placement>, new: Option<&Placement>) {
+    pub fn relocate(&mut self, slot: WorkSlot, old: Option<&Placement>, new: Option<&Placement>) {
         if old.iter().chain(&new).any(|either| either.failed || either.rerun_of.is_some()) {
             self.failures.take();
         }
         if old == new {
             return;
         }
-        for (placement, member) in [(old, false), (new, true)] {
+        for (placement, is_member) in [(old, false), (new, true)] {
             if let Some(placement) = placement {
-                self.set(slot, placement, member);
+                self.set(slot, placement, is_member);
             }
         }
         for robot in old.iter().flat_map(|old| old.robots.iter()) {
@@ -171,56 +171,56 @@ impl Index {
         }
     }
 
-    fn set(&mut self, slot: Slot, placement: &Placement, member: bool) {
+    fn set(&mut self, slot: WorkSlot, placement: &Placement, is_member: bool) {
         let id = WorkId { first_seq: placement.first_seq, slot };
         let is_live = placement.period.is_none();
-        set_member(&mut self.all, id, member);
+        set_member(&mut self.all, id, is_member);
         if is_live {
-            set_member(&mut self.live, id, member);
+            set_member(&mut self.live, id, is_member);
         }
         if let Some(started_at) = placement.mission_started_at {
-            set_member(&mut self.ranks, Rank { is_live, started_at, id }, member);
+            set_member(&mut self.ranks, Rank { is_live, started_at, id }, is_member);
         }
         if placement.failed {
-            set_member(&mut self.failed, id, member);
+            set_member(&mut self.failed, id, is_member);
         }
         for robot in placement.robots.iter() {
             let lane = self.lane_mut(robot.clone());
-            set_member(&mut lane.all, id, member);
+            set_member(&mut lane.all, id, is_member);
             if placement.is_plan {
-                lane.plans = lane.plans.saturating_add_signed(if member { 1 } else { -1 });
+                lane.plans = lane.plans.saturating_add_signed(if is_member { 1 } else { -1 });
             }
             match placement.period {
-                None => set_member(&mut lane.live, id, member),
+                None => set_member(&mut lane.live, id, is_member),
                 Some((from, to)) => {
                     lane.longest_ms = lane.longest_ms.max(to - from);
-                    set_member(&mut lane.by_end, (to, id), member);
+                    set_member(&mut lane.by_end, (to, id), is_member);
                 }
             }
         }
         if let Some((objective, round)) = &placement.round {
-            set_in(&mut self.rounds, objective, (*round, id), member);
+            set_in(&mut self.rounds, objective, (*round, id), is_member);
         }
         if let Some(goal) = &placement.goal {
-            set_in(&mut self.goals, goal, id, member);
+            set_in(&mut self.goals, goal, id, is_member);
         }
         if let Some(original) = &placement.rerun_of {
-            set_in(&mut self.reruns, original, id, member);
+            set_in(&mut self.reruns, original, id, is_member);
         }
     }
 }
 
-fn set_member<T: Ord>(set: &mut BTreeSet<T>, item: T, member: bool) {
-    if member {
+fn set_member<T: Ord>(set: &mut BTreeSet<T>, item: T, is_member: bool) {
+    if is_member {
         set.insert(item)
     } else {
         set.remove(&item)
     };
 }
 
-fn set_in<T: Ord>(groups: &mut HashMap<String, BTreeSet<T>>, group: &str, key: T, member: bool) {
+fn set_in<T: Ord>(groups: &mut HashMap<String, BTreeSet<T>>, group: &str, key: T, is_member: bool) {
     let members = groups.entry(group.into()).or_default();
-    set_member(members, key, member);
+    set_member(members, key, is_member);
     if members.is_empty() {
         groups.remove(group);
     }

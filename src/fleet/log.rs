@@ -1,4 +1,4 @@
-//! Commands, alerts and whatever else is worth a line in the log.
+//! The entries of the Log view, such as commands and alerts, and the line of text for each.
 
 use crate::protocol::{
     CommandLogged, Level, Notice, RunnerState, RunnerUpdated, StopSent, Target, TargetKind,
@@ -10,9 +10,9 @@ pub enum LogEntry {
     Notice(Notice),
     Stop(StopSent),
     Runner(RunnerUpdated),
-    /// The runner refused an agent's call, and told it this.
+    /// The runner refused an agent's call with this message.
     AgentRefused(String),
-    /// An event that this version has no view of.
+    /// An event of a type that this version does not know.
     Unknown {
         kind: String,
     },
@@ -29,7 +29,7 @@ pub struct LogLine {
 }
 
 impl LogEntry {
-    /// The robot, mission or objective that it tells of.
+    /// Returns the robot, mission or objective that the entry is about.
     pub fn about(&self) -> Option<Target> {
         let of = |kind, id: &Option<String>| Some(Target { kind, id: id.clone()? });
         match self {
@@ -45,7 +45,7 @@ impl LogEntry {
         self.line_with_name(self.about().map(|target| target.id))
     }
 
-    /// With `name` for what it is about.
+    /// Like [`Self::line`], but it shows `name` in place of the id of what the entry is about.
     pub fn line_with_name(&self, name: Option<String>) -> LogLine {
         let (level, text) = match self {
             Self::Command(command) => command_line(command, name),
@@ -73,7 +73,7 @@ impl LogEntry {
                 };
                 (level, detailed(what, &runner.detail))
             }
-            Self::AgentRefused(told) => (Level::Warning, format!("to the agent: {told}")),
+            Self::AgentRefused(message) => (Level::Warning, format!("to the agent: {message}")),
             Self::Unknown { kind } => (Level::Info, format!("event of unknown type `{kind}`")),
             Self::Unreadable { kind, cause } => {
                 (Level::Warning, format!("unreadable `{kind}` event: {cause}"))
@@ -83,8 +83,9 @@ impl LogEntry {
     }
 }
 
-/// What such an alert says needs attention already, and for just as long as it is true.
-pub(super) fn restates_a_state(notice: &Notice) -> bool {
+/// True for an alert about a state, such as a failed stop. That state already raises an attention
+/// item for as long as it lasts, so the alert must not raise a second.
+pub(super) fn duplicates_attention(notice: &Notice) -> bool {
     [
         "the stop sequence for ",
         "the stop is not taking effect",
@@ -100,7 +101,7 @@ fn detailed(what: &str, detail: &Option<String>) -> String {
     detail.as_ref().map_or_else(|| what.into(), |detail| format!("{what}: {detail}"))
 }
 
-/// What it was aimed at, else what it created.
+/// Returns the command's target, or else the mission or objective that it created.
 fn command_target(command: &CommandLogged) -> Option<Target> {
     command.target.clone().or_else(|| {
         let accepted = command.result.as_ref()?;

@@ -1,53 +1,53 @@
-//! One run of a mission, or one plan.
+//! The state of one run of a mission, folded from its events. A plan is stored the same way.
 
 use std::sync::Arc;
 
 use super::{
     Plan, Stamped,
     index::{LaneIds, Placement},
-    step::{Dispatch, Failure, Step, StepView},
+    step::{AttemptFailure, Dispatch, StepRecord, StepView},
 };
 use crate::protocol::{
     Body, ControlChanged, Millis, Mission, MissionOutcome, MissionResult, MissionStarted,
     MissionStatus, Name, Notice, StepResult, StepStatus, Transcript, addressed_robot,
 };
 
-/// A transcript can claim any `step_total`; this many steps are listed at most.
-const LISTED_STEPS: usize = 10_000;
+/// A transcript can claim any `step_total`, so no more than this many steps are listed.
+const MAX_LISTED_STEPS: usize = 10_000;
 /// Up to this length, the list of steps grows one at a time, so that short missions waste no memory.
 const FEW_STEPS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MissionRun {
     pub id: Arc<str>,
-    /// Of its first known event: the order of missions on one runner.
+    /// The `seq` of the mission's first known event, which orders the missions of one runner.
     pub first_seq: u64,
-    /// On the runner's clock, as every time here is.
+    /// This and every other time here are on the runner's clock.
     pub started_at: Millis,
     pub(super) last_at: Millis,
-    /// Seen in the runner's present, not only in its history.
+    /// The mission is part of the runner's present, and not only of its history.
     pub(super) present: bool,
     pub(super) started: Option<Stamped<MissionStarted>>,
-    pub(super) heading: Option<Stamped<Heading>>,
-    pub(super) steps: Vec<Step>,
+    pub(super) header: Option<Stamped<TranscriptHeader>>,
+    pub(super) steps: Vec<StepRecord>,
     pub(super) controls: Vec<Stamped<ControlChanged>>,
-    /// Each time that a pause took hold, with the index of the step that it held.
+    /// Each time that a pause took effect, with the index of the step that it held back.
     pub(super) holds: Vec<Stamped<usize>>,
     pub(super) notices: Vec<Stamped<Notice>>,
     pub(super) finished: Option<Stamped<MissionOutcome>>,
     pub(super) lost: Option<Stamped<String>>,
-    /// The newest dispatch or result: a hold that is older has ended.
+    /// The `seq` of the newest dispatch or result. Any hold that is older than this has ended.
     pub(super) progress_seq: u64,
     pub(super) robots: LaneIds,
-    pub(super) planned: Option<Box<Plan>>,
+    pub(super) plan: Option<Box<Plan>>,
     pub(super) bytes: usize,
-    /// The `seq` of each event that is held without its bulk, in order.
+    /// The `seq` of each event that is stored without its large inputs and outputs, in order.
     pub(super) abridged: Vec<u64>,
 }
 
-/// What a transcript entry says of its whole mission.
+/// The fields of a transcript entry that describe the whole mission.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Heading {
+pub(super) struct TranscriptHeader {
     name: Option<Name>,
     pub robot_id: Option<Name>,
     step_total: usize,
@@ -62,7 +62,7 @@ impl MissionRun {
             last_at: Millis::MIN,
             present: false,
             started: None,
-            heading: None,
+            header: None,
             steps: Vec::new(),
             controls: Vec::new(),
             holds: Vec::new(),
@@ -71,13 +71,13 @@ impl MissionRun {
             lost: None,
             progress_seq: 0,
             robots: LaneIds::default(),
-            planned: None,
+            plan: None,
             bytes: 0,
             abridged: Vec::new(),
         }
     }
 
-    /// True if the event took up new room.
+    /// Returns true if the event was new, and so takes more memory.
     pub(super) fn apply(
         &mut self,
         stamp: Stamped<()>,
@@ -85,34 +85,34 @@ impl MissionRun {
         present: bool,
         is_abridged: bool,
     ) -> bool {
-        let place = self.abridged.binary_search(&stamp.seq);
-        let (seq, replaces) = (stamp.seq, place.is_ok() && !is_abridged);
+        let position = self.abridged.binary_search(&stamp.seq);
+        let (seq, replaces) = (stamp.seq, position.is_ok() && !is_abridged);
         let is_new = self.fold(stamp, body, present, replaces);
-        match place {
-            Ok(place) if replaces => drop(self.abridged.remove(place)),
-            Err(place) if is_abridged && is_new => self.abridged.insert(place, seq),
+        match position {
+            Ok(position) if replaces => drop(self.abridged.remove(position)),
+            Err(position) if is_abridged && is_new => self.abridged.insert(position, seq),
             _ => {}
         }
         is_new
     }
 
-    /// With `replaces`, the event is the whole of one that is held abridged.
+    /// `replaces` means that this is the full form of an event that is stored abridged.
     fn fold(&mut self, stamp: Stamped<()>, body: Body, present: bool, replaces: bool) -> bool {
-        // A remark about a mission does not show that it runs, nor move its ends.
+        // A notice does not show that the mission is running, so it changes neither state nor times.
         if let Body::Notice(notice) = body {
-            return stamp.on(notice).join(&mut self.notices);
+            return stamp.with(notice).insert_sorted(&mut self.notices);
         }
         self.present |= present;
         self.first_seq = self.first_seq.min(stamp.seq);
-        self.cover(stamp.at);
+        self.extend_period(stamp.at);
         if let Some((stage, event)) = body.plan_stage() {
-            return self.apply_plan(stage, stamp.on(event.clone()));
+            return self.apply_plan(stage, stamp.with(event.clone()));
         }
         match body {
             Body::MissionStarted(started) => {
                 let planned = started.mission.planned_robots().flatten();
                 self.robots.add(planned.filter(|robot| !robot.contains("{{")));
-                stamp.on(started).claim_or_replace(&mut self.started, replaces)
+                stamp.with(started).store_or_replace(&mut self.started, replaces)
             }
             Body::StepStarted(event) => {
                 self.progress_seq = self.progress_seq.max(stamp.seq);
@@ -123,63 +123,68 @@ impl MissionRun {
                     truncated: event.truncated,
                 };
                 let attempt = self.step_mut(event.step_index).attempt_mut(event.attempt);
-                stamp.on(dispatch).claim_or_replace(&mut attempt.dispatch, replaces)
+                stamp.with(dispatch).store_or_replace(&mut attempt.dispatch, replaces)
             }
             Body::AttemptFailed(event) => {
-                let failure = Failure { error: event.error, retry_in_ms: event.retry_in_ms };
+                let failure = AttemptFailure { error: event.error, retry_in_ms: event.retry_in_ms };
                 let attempt = self.step_mut(event.step_index).attempt_mut(event.attempt);
-                stamp.on(failure).claim_or_replace(&mut attempt.failure, replaces)
+                stamp.with(failure).store_or_replace(&mut attempt.failure, replaces)
             }
-            Body::Transcript(transcript) => self.transcribe(stamp, transcript, replaces),
-            Body::ControlChanged(control) => stamp.on(control).join(&mut self.controls),
+            Body::Transcript(transcript) => self.apply_transcript(stamp, transcript, replaces),
+            Body::ControlChanged(control) => stamp.with(control).insert_sorted(&mut self.controls),
             Body::MissionFinished(event) => {
-                stamp.on(event.result).claim_or_replace(&mut self.finished, replaces)
+                stamp.with(event.result).store_or_replace(&mut self.finished, replaces)
             }
-            Body::MissionLost(event) => stamp.on(event.reason).claim(&mut self.lost),
+            Body::MissionLost(event) => stamp.with(event.reason).store_if_newer(&mut self.lost),
             _ => false,
         }
     }
 
-    fn transcribe(&mut self, stamp: Stamped<()>, transcript: Transcript, replaces: bool) -> bool {
+    fn apply_transcript(
+        &mut self,
+        stamp: Stamped<()>,
+        transcript: Transcript,
+        replaces: bool,
+    ) -> bool {
         let Transcript { entry, truncated } = transcript;
         let addressed = addressed_robot(&entry.result.inputs);
         let robot = addressed.as_deref().or(entry.robot_id.as_deref()).unwrap_or_default();
         self.robots.add([robot.trim().into()]);
-        let heading = Heading {
+        let header = TranscriptHeader {
             name: entry.mission_name,
             robot_id: entry.robot_id,
             step_total: entry.step_total,
         };
-        stamp.on(heading).claim(&mut self.heading);
+        stamp.with(header).store_if_newer(&mut self.header);
         if entry.result.status == StepStatus::Paused {
-            return stamp.on(entry.step_index).join(&mut self.holds);
+            return stamp.with(entry.step_index).insert_sorted(&mut self.holds);
         }
         let started_at = if entry.started_at > 0 { entry.started_at } else { stamp.at };
-        self.cover(started_at);
-        self.cover(started_at + entry.result.duration_ms as Millis);
+        self.extend_period(started_at);
+        self.extend_period(started_at + entry.result.duration_ms as Millis);
         self.progress_seq = self.progress_seq.max(stamp.seq);
-        let ending = super::step::Ending { result: entry.result, started_at, truncated };
-        stamp.on(ending).claim_or_replace(&mut self.step_mut(entry.step_index).ending, replaces)
+        let ending = super::step::StepEnd { result: entry.result, started_at, truncated };
+        stamp.with(ending).store_or_replace(&mut self.step_mut(entry.step_index).ending, replaces)
     }
 
-    fn cover(&mut self, at: Millis) {
+    fn extend_period(&mut self, at: Millis) {
         self.started_at = self.started_at.min(at);
         self.last_at = self.last_at.max(at);
     }
 
-    pub(super) fn step_mut(&mut self, index: usize) -> &mut Step {
-        let place = self.steps.binary_search_by_key(&index, |step| step.index);
-        let place = place.unwrap_or_else(|place| {
+    pub(super) fn step_mut(&mut self, index: usize) -> &mut StepRecord {
+        let position = self.steps.binary_search_by_key(&index, |step| step.index);
+        let position = position.unwrap_or_else(|position| {
             if self.steps.len() < FEW_STEPS {
                 self.steps.reserve_exact(1);
             }
-            self.steps.insert(place, Step::new(index));
-            place
+            self.steps.insert(position, StepRecord::new(index));
+            position
         });
-        &mut self.steps[place]
+        &mut self.steps[position]
     }
 
-    /// `None` while only notices have named it.
+    /// Returns `None` if only notices have named the mission, which keeps it out of the index.
     pub(super) fn placement(&self) -> Option<Placement> {
         let started = self.start();
         let ending = self.ending();
@@ -192,66 +197,66 @@ impl MissionRun {
             rerun_of: started.and_then(|start| start.rerun_of.clone()),
             failed: self.present
                 && (ending == Some(MissionStatus::Error) || ending.is_none() && self.is_over()),
-            is_plan: self.planned.is_some(),
+            is_plan: self.plan.is_some(),
             goal: self.as_plan().and_then(Plan::goal_id).map(String::from),
         })
     }
 
-    /// `None` from a runner that sends only transcripts.
+    /// Returns `mission_started`, which a runner that sends only transcripts never gives.
     pub fn start(&self) -> Option<&MissionStarted> {
         self.started.as_deref()
     }
 
-    /// It may lack its large inputs: see [`Self::whole_plan`].
+    /// Returns the mission as written. It may lack large inputs: see [`Self::full_definition`].
     pub fn definition(&self) -> Option<&Mission> {
         self.start().map(|start| &start.mission)
     }
 
-    /// Its name, else its goal, else its id.
+    /// Returns the mission's name, or else its goal, or else its id.
     pub fn title(&self) -> &str {
         let planned = self.definition().map(|plan| [plan.name(), plan.goal()]).unwrap_or_default();
-        let heard = self.heading.as_ref().and_then(|heading| heading.name.as_deref());
+        let heard = self.header.as_ref().and_then(|header| header.name.as_deref());
         let mut titles =
             planned.into_iter().chain([heard, self.as_plan().and_then(Plan::title)]).flatten();
         titles.find(|title| !title.trim().is_empty()).unwrap_or(&self.id)
     }
 
-    /// The robots that it used or plans to use, by id.
+    /// Lists the ids of the robots that the mission used or will use.
     pub fn robots(&self) -> impl Iterator<Item = &str> {
         self.robots.iter().map(|id| &**id).filter(|id| !id.is_empty())
     }
 
     pub fn step_count(&self) -> usize {
         let planned = self.definition().map_or(0, Mission::step_count);
-        let claimed = self.heading.as_ref().map_or(0, |heading| heading.step_total);
+        let claimed = self.header.as_ref().map_or(0, |header| header.step_total);
         let claimed = claimed.max(self.as_plan().and_then(Plan::total_steps).unwrap_or(0));
         let seen = self.steps.last().map_or(0, |step| step.index.saturating_add(1));
-        planned.max(claimed).max(seen).min(LISTED_STEPS)
+        planned.max(claimed).max(seen).min(MAX_LISTED_STEPS)
     }
 
     pub fn step(&self, index: usize) -> StepView<'_> {
-        let place = self.steps.binary_search_by_key(&index, |step| step.index);
-        StepView::new(self, index, place.ok().and_then(|place| self.steps.get(place)))
+        let position = self.steps.binary_search_by_key(&index, |step| step.index);
+        StepView::new(self, index, position.ok().and_then(|position| self.steps.get(position)))
     }
 
-    /// Every step, those still to come included.
+    /// Lists every step, including those that have not begun.
     pub fn steps(&self) -> impl DoubleEndedIterator<Item = StepView<'_>> {
         (0..self.step_count()).map(|index| self.step(index))
     }
 
-    /// The step that is running or held, else the last one heard of.
+    /// Returns the step that is running or paused, or else the last one that has an event.
     pub fn current_step(&self) -> StepView<'_> {
         let heard = self.steps.last().map_or(0, |step| step.index);
         self.step(self.holds.last().map_or(heard, |hold| hold.value.max(heard)))
     }
 
-    /// The first step that ended in an error.
     pub fn failed_step(&self) -> Option<StepView<'_>> {
-        let failed = |step: &&Step| step.result().is_some_and(|r| r.status == StepStatus::Error);
+        let failed =
+            |step: &&StepRecord| step.result().is_some_and(|r| r.status == StepStatus::Error);
         self.steps.iter().find(failed).map(|step| self.step(step.index))
     }
 
-    /// Why it failed or was lost, such as `pick: gripper slipped`.
+    /// Says why the mission failed or was lost, such as `pick: gripper slipped`.
     pub fn failure(&self) -> Option<String> {
         let reason = self.as_plan().and(self.finished.as_ref()).map(|end| &end.summary);
         match self.ending() {
@@ -272,18 +277,18 @@ impl MissionRun {
         self.controls.last().map(|control| &control.value)
     }
 
-    /// Oldest first, those about single steps included.
+    /// Lists the notices about the mission or any of its steps, oldest first.
     pub fn notices(&self) -> impl Iterator<Item = &Notice> {
         self.notices.iter().map(|notice| &notice.value)
     }
 
-    /// How it ended. Without `mission_started`, the last step's result ends it.
+    /// Returns how the mission ended. If it had no `mission_started`, its last step's result ends it.
     pub fn ending(&self) -> Option<MissionStatus> {
         if let Some(finished) = &self.finished {
             return Some(finished.status);
         }
         let last = self.steps.last().filter(|_| self.started.is_none())?;
-        let total = self.heading.as_ref()?.step_total;
+        let total = self.header.as_ref()?.step_total;
         if last.ending.is_none() || last.index.saturating_add(1) < total {
             return None;
         }
@@ -295,12 +300,12 @@ impl MissionRun {
         })
     }
 
-    /// Finished or lost.
+    /// True if the mission has finished or was lost.
     pub fn is_over(&self) -> bool {
         self.lost.is_some() || self.ending().is_some()
     }
 
-    /// Unfinished when its runner was last heard.
+    /// True if the mission was unfinished when its runner last reported.
     pub fn is_live(&self) -> bool {
         self.present && !self.is_over()
     }
@@ -310,12 +315,12 @@ impl MissionRun {
     }
 
     fn step_results(&self) -> impl Iterator<Item = &StepResult> {
-        self.steps.iter().filter_map(Step::result)
+        self.steps.iter().filter_map(StepRecord::result)
     }
 
-    /// `None` until it has finished, and for ever if it was lost or is a plan.
+    /// Returns `None` until the mission has finished. A lost mission or a plan never has a result.
     pub fn result(&self) -> Option<MissionResult> {
-        let status = self.ending().filter(|_| self.planned.is_none())?;
+        let status = self.ending().filter(|_| self.plan.is_none())?;
         let steps: Vec<_> = self.step_results().cloned().collect();
         let ran = |step: &&StepResult| matches!(step.status, StepStatus::Ok | StepStatus::Error);
         let outcome = self.finished.as_deref().cloned().unwrap_or_else(|| MissionOutcome {
@@ -325,9 +330,9 @@ impl MissionRun {
             duration_ms: self.last_at.abs_diff(self.started_at),
             summary: self.failure().unwrap_or_default(),
             robot_id: self
-                .heading
+                .header
                 .as_ref()
-                .and_then(|heading| heading.robot_id.as_deref())
+                .and_then(|header| header.robot_id.as_deref())
                 .map(String::from),
             mission_id: Some(self.id.to_string()),
             cancellation_reason: None,

@@ -1,12 +1,19 @@
-//! What is known of every runner, folded from its events. No I/O.
+//! What a client knows of every runner, built by folding the runners' events into state. No I/O.
 //!
-//! Folding is idempotent, and the order of arrival does not matter: of two events that set the
-//! same thing, the higher `seq` wins. Text is kept as it came: clean it before it is shown.
+//! Folding an event twice changes nothing, and the order of arrival does not matter: of two events
+//! that set the same thing, the higher `seq` wins. Text is kept as it came, so clean it before it
+//! is shown.
+//!
+//! *Work* is a mission, a plan or an agent's tool call. A *plan* comes from an outside planner, its
+//! *emitter*, and reins only watches it. A *lane* is the row of one robot or emitter. A runner's
+//! *present* is the events that make up its current state, with all unfinished work; the rest is
+//! its *history*.
 
 mod agent;
 mod attention;
 mod bulk;
 mod call;
+mod conversation;
 mod id_slab;
 mod index;
 mod log;
@@ -21,7 +28,6 @@ mod span;
 mod stamped;
 mod status;
 mod step;
-mod story;
 pub mod words;
 
 use std::{
@@ -33,6 +39,7 @@ use std::{
 pub use agent::AgentSession;
 pub use attention::{Attention, Concern, Subject};
 pub use call::{CallOutcome, ToolCall};
+pub use conversation::{AgentTurn, Conversation, ConversationEntry};
 use indexmap::IndexMap;
 use itertools::Itertools;
 pub use log::{LogEntry, LogLine};
@@ -47,7 +54,6 @@ pub use span::{Span, SpanKind};
 pub use stamped::Stamped;
 pub use status::WorkStatus;
 pub use step::{StepState, StepView};
-pub use story::{AgentTurn, Conversation, ConversationEntry};
 
 use crate::{
     clock::Now,
@@ -57,23 +63,23 @@ use crate::{
 
 /// Roughly how much memory all runners' missions and calls may take. The oldest go first.
 const WORK_BYTES: usize = 56 << 20;
-const LINK_CHANGES: usize = 1_000;
+const MAX_LINK_CHANGES: usize = 1_000;
 
 #[derive(Clone, Debug)]
 pub struct Fleet {
     runners: BTreeMap<RunnerName, RunnerView>,
-    /// The runners that may have each lane, so that finding a robot does not ask them all.
-    /// It is made again after a lane has been added.
+    /// A cache of the runners that may have each lane, so that finding a robot need not search them
+    /// all. Adding a lane clears it.
     holders: OnceLock<IndexMap<Name, Vec<RunnerName>>>,
     work_bytes: usize,
     link_changes: VecDeque<LinkChange>,
     revision: u64,
 }
 
-/// Something that happened to a connection, which no runner's journal has.
+/// A log line about a connection, such as its loss. Only the client knows of it, so it is no event.
 #[derive(Clone, Debug)]
 pub struct LinkChange {
-    /// Counts up, so it names this change.
+    /// A number that identifies this change, and is higher for later ones.
     pub number: u64,
     pub wall_ms: Millis,
     pub runner: RunnerName,
@@ -97,7 +103,7 @@ impl Fleet {
         self.work_bytes = work_bytes;
     }
 
-    /// [`Update::Command`] is left to whoever sent the command.
+    /// Folds in an update. [`Update::Command`] is ignored: the command's sender handles it.
     pub fn apply(&mut self, name: &RunnerName, update: Update, now: Now) {
         if !matches!(update, Update::Heartbeat(_) | Update::Telemetry(_)) {
             self.revision += 1;
@@ -115,7 +121,7 @@ impl Fleet {
             self.holders.take();
         }
         if let Some((level, text)) = change {
-            if self.link_changes.len() == LINK_CHANGES {
+            if self.link_changes.len() == MAX_LINK_CHANGES {
                 self.link_changes.pop_front();
             }
             let (number, wall_ms, runner) = (self.revision, now.wall_ms, name.clone());
@@ -123,12 +129,12 @@ impl Fleet {
         }
     }
 
-    /// Changes with every update but a pulse or telemetry, so what is derived from the fleet can be cached.
+    /// Goes up with every update except heartbeats and telemetry, so that callers can cache by it.
     pub fn revision(&self) -> u64 {
         self.revision
     }
 
-    /// By name.
+    /// Lists the runners, sorted by name.
     pub fn runners(&self) -> impl ExactSizeIterator<Item = &RunnerView> + Clone {
         self.runners.values()
     }
@@ -137,7 +143,7 @@ impl Fleet {
         self.runners.get(name)
     }
 
-    /// In the order of their ids.
+    /// Returns the names of each lane's runners, sorted by lane id.
     fn holders_by_lane(&self) -> &IndexMap<Name, Vec<RunnerName>> {
         self.holders.get_or_init(|| {
             let mut holders = IndexMap::<_, Vec<_>>::new();
@@ -151,18 +157,18 @@ impl Fleet {
         })
     }
 
-    /// By name.
+    /// Lists the runners that may have this lane, sorted by name.
     fn holders(&self, lane: &str) -> impl Iterator<Item = &RunnerView> {
         self.holders_by_lane().get(lane).into_iter().flatten().filter_map(|name| self.runner(name))
     }
 
-    /// All missions and plans: unfinished ones first, then the newest. Only those that are taken
-    /// are visited.
+    /// Lists missions and plans: unfinished ones first, then the newest. The list is lazy, so
+    /// taking one screenful is cheap.
     pub fn ranked_missions(&self, now: Now) -> impl Iterator<Item = (&RunnerView, &MissionRun)> {
-        let each = self.runners().enumerate().map(|(place, runner)| {
+        let each = self.runners().enumerate().map(|(position, runner)| {
             runner.record.index.ranks.iter().rev().map(move |rank| {
                 let started_at = runner.wall_time(rank.started_at, now);
-                ((rank.is_live, started_at, Reverse(place)), (runner, rank.id))
+                ((rank.is_live, started_at, Reverse(position)), (runner, rank.id))
             })
         });
         let ranked = each.kmerge_by(|one, other| one.0 > other.0);
@@ -173,19 +179,19 @@ impl Fleet {
         self.runners().map(|runner| runner.record.index.ranks.len()).sum()
     }
 
-    /// Oldest first.
+    /// Lists the changes of connection, oldest first.
     pub fn link_changes(&self) -> impl DoubleEndedIterator<Item = &LinkChange> {
         self.link_changes.iter()
     }
 
-    /// Each id once, however many runners have it. The empty id is work that names no robot.
+    /// Lists each robot once, however many runners have it. Work that names no robot has the empty id.
     pub fn robot_ids(&self) -> BTreeSet<&str> {
         self.runners().flat_map(|runner| runner.record.robot_ids()).collect()
     }
 
-    /// The robots, then the emitters of plans, which have lanes too.
+    /// Lists the ids of the robots, and then those of the emitters of plans.
     pub fn lane_ids(&self) -> Vec<&str> {
-        // Usually every lane that there has been is still a robot's, and they are in order already.
+        // Each frame calls this, so avoid sorting when every cached lane is a robot's, as is usual.
         let holders = self.holders_by_lane();
         let held: usize = holders.values().map(Vec::len).sum();
         if held == self.runners().map(|runner| runner.record.robot_ids().count()).sum::<usize>() {
@@ -197,17 +203,17 @@ impl Fleet {
         robots.into_iter().chain(emitters).collect()
     }
 
-    /// A lane counts once for each runner that has it.
+    /// Counts the lanes. A lane counts once for each runner that has it.
     pub fn lane_count(&self) -> usize {
         self.runners().map(|runner| runner.record.index.lanes.len()).sum()
     }
 
-    /// Any lane: a robot's or an emitter's.
+    /// Finds a robot, or an emitter of plans, by the id of its lane.
     pub fn robot(&self, id: &str, now: Now) -> Option<RobotView<'_>> {
         RobotView::gather(self, id, now)
     }
 
-    /// Each id once, however many runners share it.
+    /// Lists each objective once, however many runners share it.
     pub fn objective_ids(&self) -> BTreeSet<&str> {
         self.runners().flat_map(|runner| runner.record.objective_ids()).collect()
     }
@@ -216,7 +222,7 @@ impl Fleet {
         ObjectiveView::gather(self, id, now)
     }
 
-    /// What a human should act on, the most urgent first. It visits every lane and objective.
+    /// Lists what a human should act on, most urgent first. It is slow: it visits every lane.
     pub fn attention(&self, now: Now) -> Vec<Attention> {
         attention::gather(self, now)
     }

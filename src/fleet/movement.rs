@@ -1,4 +1,4 @@
-//! What a robot says of itself, as far as its runners can be believed.
+//! Combines what a robot's runners report of its movement, stops and telemetry.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::{
 /// A measurement is shown with its age once it is this old.
 const OLD_MS: u64 = 5_000;
 
-/// A stop has failed, or has been undone. The worst comes first.
+/// The ways in which a stop can have failed or been undone, with the worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Alarm {
     NotTakingEffect,
@@ -39,7 +39,7 @@ impl Alarm {
     }
 }
 
-/// A robot's telemetry, with what its runner's clock reads now.
+/// A robot's telemetry, with the current time on its runner's clock to tell how old it is.
 pub struct Readings<'a> {
     pub telemetry: &'a Telemetry,
     clock: Millis,
@@ -61,7 +61,7 @@ impl Readings<'_> {
         }
     }
 
-    /// Such as `0.50 m/s`, or `20 deg/s` for a turn on the spot.
+    /// Formats the speed as `0.50 m/s`, or as `20 deg/s` for a turn on the spot.
     pub fn speed(&self) -> Option<String> {
         let speed = self.telemetry.speed?;
         let text = match (format!("{:.2}", speed.linear), speed.angular.to_degrees().round()) {
@@ -71,7 +71,7 @@ impl Readings<'_> {
         Some(self.dated(text, speed.at))
     }
 
-    /// Such as `(1.2, 0.0) in odom, heading 90 deg`.
+    /// Formats the pose as `(1.2, 0.0) in odom, heading 90 deg`.
     pub fn pose(&self) -> Option<String> {
         let pose = self.telemetry.pose.as_ref()?;
         let frame = pose.frame.as_ref().map(|frame| format!(" in {frame}")).unwrap_or_default();
@@ -88,30 +88,25 @@ impl Readings<'_> {
 }
 
 impl Fleet {
-    /// The robots that `runner` left in motion when it exited, but for those that another runner has
-    /// a link of its own to, and so can see and stop.
+    /// Lists the robots that may have been moving when `runner` exited. It leaves out any that
+    /// another runner has a robot link to, since that runner can see and stop them.
     pub fn left_in_motion(&self, runner: &RunnerView, now: Now) -> Vec<String> {
-        let is_looked_after = |id: &str| {
+        let is_covered = |id: &str| {
             let robot = self.robot(id, now);
             robot.is_some_and(|it| {
                 it.records().any(|(other, record)| other.is_heard(now) && record.own_link.is_some())
             })
         };
-        runner
-            .left_in_motion()
-            .into_iter()
-            .filter(|id| !is_looked_after(id))
-            .map(String::from)
-            .collect()
+        runner.left_in_motion().into_iter().filter(|id| !is_covered(id)).map(String::from).collect()
     }
 
-    /// What to say of `runner`, if it exited and left robots in motion.
+    /// Returns a warning if `runner` exited while robots may have been moving.
     pub fn exit_warning(&self, runner: &RunnerView, now: Now) -> Option<String> {
         let (name, robots) = (&runner.name, self.left_in_motion(runner, now).join(", "));
         (!robots.is_empty()).then(|| format!("{robots} MAY BE MOVING: {name} exited in mid-work, and nothing can be stopped through it"))
     }
 
-    /// By each runner that is heard, which of these robots it has telemetry of.
+    /// Lists, for each responding runner, those of `robot_ids` that it has telemetry for.
     pub fn telemetry_holders<'a>(
         &self,
         robot_ids: impl Iterator<Item = &'a str>,
@@ -131,14 +126,14 @@ impl Fleet {
 }
 
 impl<'a> RobotView<'a> {
-    /// Some runner listens for the robot's own word.
+    /// True if any runner listens to the robot's own reports of its movement.
     pub fn reports_movement(&self) -> bool {
         self.records().any(|(_, robot)| robot.movement.is_some())
     }
 
-    /// `still` only from a runner that is heard with no delay, and `moving` if any says so.
+    /// Returns `Moving` if any responding runner says so. Only a runner with no delay can say `Still`.
     pub fn movement(&self) -> Movement {
-        let said = self.records().filter_map(|(runner, robot)| {
+        let reported = self.records().filter_map(|(runner, robot)| {
             match (runner.health(self.now), robot.movement?) {
                 (Health::Live, movement) | (Health::Behind { .. }, movement @ Movement::Moving) => {
                     Some(movement)
@@ -146,12 +141,13 @@ impl<'a> RobotView<'a> {
                 _ => None,
             }
         });
-        let said = Vec::from_iter(said);
-        let first = [Movement::Moving, Movement::Still].into_iter().find(|it| said.contains(it));
+        let reported = Vec::from_iter(reported);
+        let first =
+            [Movement::Moving, Movement::Still].into_iter().find(|it| reported.contains(it));
         first.unwrap_or_default()
     }
 
-    /// What stands on it, unless the robot itself says that it is still.
+    /// Lists the robot's uncancelled goals and velocities, unless it reports that it is still.
     pub fn possible_motion(&self) -> Vec<&'a str> {
         let mut motion = self.motion();
         if !motion.is_empty() && self.movement() == Movement::Still {
@@ -160,13 +156,13 @@ impl<'a> RobotView<'a> {
         motion
     }
 
-    /// The actions on which it reports an active goal.
+    /// Lists the ROS actions on which the robot reports an active goal.
     pub fn goals(&self) -> Vec<&'a str> {
         let heard = self.records().filter(|(runner, _)| runner.is_heard(self.now));
         heard.flat_map(|(_, robot)| &robot.goals).map(String::as_str).unique().collect()
     }
 
-    /// The worst of its running runners', with what the runner says of it.
+    /// Returns the worst alarm of any runner that has not exited, with that runner's explanation.
     pub fn alarm(&self) -> Option<(Alarm, Option<&'a str>)> {
         let running = self.records().filter(|(runner, _)| !runner.has_exited());
         let (alarm, robot) = running
@@ -176,12 +172,12 @@ impl<'a> RobotView<'a> {
         Some((alarm, detail.filter(|_| alarm != Alarm::MovingWhileHalted)))
     }
 
-    /// Each runner's newest stop on its own link.
+    /// Lists the newest stop that each runner has sent over its robot link.
     pub fn link_stops(&self) -> impl Iterator<Item = (&'a RunnerView, &'a StopProgress)> {
         self.records().filter_map(|(runner, robot)| Some((runner, robot.stop.as_deref()?)))
     }
 
-    /// A stop that the robot has not confirmed, if there is one, else the newest.
+    /// Returns a stop that the robot has not confirmed, if there is one, or else the newest stop.
     pub fn link_stop(&self) -> Option<&'a StopProgress> {
         let rank = |runner: &RunnerView, stop: &StopProgress| {
             (stop.state != StopState::Confirmed, runner.wall_time(stop.at, self.now))
@@ -189,29 +185,29 @@ impl<'a> RobotView<'a> {
         self.link_stops().max_by_key(|(runner, stop)| rank(runner, stop)).map(|(_, stop)| stop)
     }
 
-    /// A stop is on its way to it, and not yet confirmed or given up on.
+    /// True if a stop is on its way to the robot, and is neither confirmed nor overdue.
     pub fn is_stopping(&self) -> bool {
         self.link_stop()
             .is_some_and(|stop| matches!(stop.state, StopState::Sending | StopState::Sent))
     }
 
-    /// Of the most believable of its runners.
+    /// Returns the health of the robot's most trusted runner.
     pub fn health(&self) -> Health {
         self.runner().health(self.now)
     }
 
-    /// Its runners have a link to it and run no work, so they have none to refuse.
+    /// True if the robot's runners only watch and stop it. They run no work, so a halt blocks none.
     pub fn cannot_refuse_work(&self) -> bool {
         self.records().all(|(_, robot)| robot.own_link.is_some())
             && self.runners().all(|runner| !runner.offers(Method::PauseMission))
     }
 
-    /// What limits its runners in seeing or stopping it.
+    /// Says what limits a runner in seeing or stopping the robot, if anything does.
     pub fn caveat(&self) -> Option<&'a str> {
         self.records().find_map(|(_, robot)| robot.caveat.as_deref())
     }
 
-    /// The newest that any runner has given.
+    /// Returns the newest telemetry from any runner.
     pub fn readings(&self) -> Option<Readings<'a>> {
         let each = self.records().flat_map(|(runner, robot)| {
             let both = robot.telemetry.as_deref().into_iter().chain(runner.telemetry.get(self.id));

@@ -1,4 +1,4 @@
-//! One objective, across every runner that shares it.
+//! A view of one objective, combined from every runner that shares it.
 
 use std::cmp::Reverse;
 
@@ -8,16 +8,16 @@ use crate::{
     protocol::{BlockCode, Objective, ObjectiveUpdated, Phase},
 };
 
-/// How many of the newest rounds give the present rate.
+/// The pace of an objective is measured over this many of its newest rounds.
 const RATE_ROUNDS: usize = 6;
-/// After the time of this many rounds without one, there is no present rate.
+/// If no round has begun for this many times the usual gap, the objective counts as idle.
 const MISSED_ROUNDS: u64 = 3;
-/// A run of the same failure is counted this far back at most.
+/// A streak of rounds with the same failure is counted up to this length.
 const STREAK_ROUNDS: usize = 99;
 
 pub struct ObjectiveView<'a> {
-    /// Never empty; the most believable first.
-    sources: Vec<(&'a RunnerView, &'a Stamped<ObjectiveUpdated>)>,
+    /// The runners that have the objective, with the most trusted first. There is at least one.
+    holders: Vec<(&'a RunnerView, &'a Stamped<ObjectiveUpdated>)>,
     now: Now,
 }
 
@@ -25,9 +25,9 @@ pub struct ObjectiveView<'a> {
 pub struct RoundView<'a> {
     pub number: u64,
     pub runner: &'a RunnerView,
-    /// Its mission if it ran one, else the agent's call.
+    /// The round's mission if it ran one, or else the agent's call.
     pub work: Work<'a>,
-    /// The agent's turn in which it was called, if the runner said.
+    /// The id of the agent's turn in which the round was started, if the runner gave one.
     pub turn: Option<&'a str>,
 }
 
@@ -43,32 +43,36 @@ impl RoundView<'_> {
 impl<'a> ObjectiveView<'a> {
     pub(super) fn gather(fleet: &'a Fleet, id: &str, now: Now) -> Option<Self> {
         let held = fleet.runners().filter_map(|r| Some((r, r.record.objective(id)?)));
-        let mut sources: Vec<_> = held.collect();
-        sources.sort_by_key(|(runner, held)| {
-            Reverse((runner.authority(now), held.objective.revision, held.objective.rounds_started))
+        let mut holders: Vec<_> = held.collect();
+        holders.sort_by_key(|(runner, held)| {
+            Reverse((
+                runner.trust_rank(now),
+                held.objective.revision,
+                held.objective.rounds_started,
+            ))
         });
-        (!sources.is_empty()).then_some(Self { sources, now })
+        (!holders.is_empty()).then_some(Self { holders, now })
     }
 
-    /// The runner whose record is believed.
+    /// Returns the most trusted runner, whose record of the objective is the one shown.
     pub fn runner(&self) -> &'a RunnerView {
-        self.sources[0].0
+        self.holders[0].0
     }
 
-    /// Every runner that has it, exited ones included.
+    /// Lists every runner that has the objective, including those that have exited.
     pub fn runners(&self) -> impl Iterator<Item = &'a RunnerView> {
-        self.sources.iter().map(|(runner, _)| *runner)
+        self.holders.iter().map(|(runner, _)| *runner)
     }
 
     pub fn updated(&self) -> &'a ObjectiveUpdated {
-        self.sources[0].1
+        self.holders[0].1
     }
 
     pub fn record(&self) -> &'a Objective {
         &self.updated().objective
     }
 
-    /// It can still run rounds, now or once it is resumed.
+    /// True if the objective can still run rounds, now or once it is resumed.
     pub fn is_open(&self) -> bool {
         self.record().phase != Phase::Complete && self.updated().replaced_by.is_none()
     }
@@ -78,18 +82,19 @@ impl<'a> ObjectiveView<'a> {
     }
 
     pub fn has_round_in_flight(&self) -> bool {
-        let mut present = self.sources.iter().filter(|(runner, _)| !runner.has_exited());
+        let mut present = self.holders.iter().filter(|(runner, _)| !runner.has_exited());
         present.any(|(_, held)| held.rounds_in_flight.is_some_and(|rounds| rounds > 0))
     }
 
-    /// What a stop may cost. Namzu does not mark a round in flight, so an active one may have one.
+    /// Warns of what a stop may cost when the objective belongs to Namzu, an outside agent
+    /// framework. Namzu does not say when a round is running, so any active objective may have one.
     pub fn stop_warning(&self) -> Option<&'static str> {
         (self.runner().follows() && self.record().phase == Phase::Active).then_some(
             "Namzu loses the verdict of a round in flight: its work goes on, and the round is spent.",
         )
     }
 
-    /// Its phase as a phrase, such as `blocked: round_cap`.
+    /// Describes the objective's phase in a few words.
     pub fn phase_words(&self) -> &'static str {
         let code = self.record().blocked_reason.as_ref().map(|block| block.code);
         match (self.record().phase, code) {
@@ -105,7 +110,7 @@ impl<'a> ObjectiveView<'a> {
         }
     }
 
-    /// Who blocked it from outside and why, which its code does not say.
+    /// Says who blocked the objective from outside and why, which the code `external` does not.
     pub fn external_block(&self) -> Option<&'a str> {
         let block = self.record().blocked_reason.as_ref()?;
         (block.code == BlockCode::External && !block.message.is_empty()).then_some(&*block.message)
@@ -118,7 +123,7 @@ impl<'a> ObjectiveView<'a> {
         for runner in self.runners() {
             let indexed =
                 runner.record.index.rounds.get(id).into_iter().flat_map(|all| all.iter().rev());
-            // A round can be indexed twice: as the agent's call, and as the mission that it ran.
+            // Take twice as many, since a round can be listed both as a call and as the mission it ran.
             rounds.extend(indexed.take(limit.saturating_mul(2)).filter_map(|(number, work)| {
                 let work = runner.record.work(*work)?;
                 let turn = match work {
@@ -138,7 +143,7 @@ impl<'a> ObjectiveView<'a> {
         rounds
     }
 
-    /// The failure of the last settled round, and how many rounds running have had it.
+    /// Returns the failure of the last finished round, and how many rounds in a row have had it.
     pub fn repeated_failure(&self) -> Option<(String, usize)> {
         let rounds = self.rounds(STREAK_ROUNDS);
         let mut failures =
@@ -148,20 +153,20 @@ impl<'a> ObjectiveView<'a> {
         Some((failure, repeats + 1))
     }
 
-    /// The time from one round's start to the next, lately.
+    /// Returns the typical time from the start of one recent round to the start of the next.
     pub fn round_ms(&self) -> Option<u64> {
         let rounds = self.rounds(RATE_ROUNDS);
         let began = |round: &RoundView| round.runner.wall_time(round.work.started_at(), self.now);
         let mut gaps: Vec<u64> = std::iter::zip(&rounds, rounds.iter().skip(1))
             .map(|(new, old)| began(new).abs_diff(began(old)) / (new.number - old.number))
             .collect();
-        // The median, so that one long pause does not count as the rate.
+        // Use the median, so that one long pause does not distort the result.
         gaps.sort_unstable();
         gaps.get(gaps.len().checked_sub(1)? / 2).copied()
     }
 
-    /// How long the rounds that are left will last at the present rate. `None` if there is none:
-    /// the objective has stopped, its runner is not heard, or its rounds have ceased to come.
+    /// Estimates how long the remaining rounds will last at the current pace. Returns `None` if the
+    /// objective has stopped or is idle, or if its runner is not responding.
     pub fn budget_lasts_ms(&self) -> Option<u64> {
         let (round_ms, last) = (self.round_ms()?, *self.rounds(1).first()?);
         let idle_ms = last.runner.clock(self.now).abs_diff(last.work.started_at());
@@ -172,11 +177,11 @@ impl<'a> ObjectiveView<'a> {
         is_spending.then(|| round_ms.saturating_mul(self.rounds_left()))
     }
 
-    /// The agent has been refused since this budget last changed.
+    /// True if a call by the agent has been refused since this budget last changed.
     pub fn is_refusing_agent(&self) -> bool {
         self.updated().agent_budget
             && self.record().phase != Phase::Active
-            && self.sources.iter().any(|(runner, held)| {
+            && self.holders.iter().any(|(runner, held)| {
                 runner.record.last_refusal().is_some_and(|refusal| refusal.seq > held.seq)
             })
     }

@@ -1,7 +1,7 @@
-//! A planner's plan, which is listed and drawn as a mission of its emitter.
+//! A plan from an outside planner, its emitter. It is listed and drawn like a mission.
 //!
-//! A plan's events reach a runner in any order and more than once, each time under a new `seq`.
-//! So they are ordered by their emitter's own clock, where they carry it.
+//! A plan's events reach a runner in any order and more than once, each time under a new `seq`. So
+//! they are ordered by the emitter's own `version_clock`, if they have one.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use super::{
     MissionRun, StepView,
     index::LaneIds,
     stamped::Stamped,
-    step::{Dispatch, Ending},
+    step::{Dispatch, StepEnd},
     words,
 };
 use crate::protocol::{
@@ -17,16 +17,16 @@ use crate::protocol::{
     StepStatus,
 };
 
-/// A plan or a step has three events at most, unless its emitter is at fault.
-const MAX_FACTS: usize = 32;
+/// A plan or a step normally has three events at most. This bounds those of a faulty emitter.
+const MAX_ENTRIES: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
-struct Fact {
+struct PlanEntry {
     stage: PlanStage,
     event: Stamped<PlanEvent>,
 }
 
-impl Fact {
+impl PlanEntry {
     fn order(&self) -> impl Ord + use<'_> {
         let event = &self.event;
         let by_emitter =
@@ -44,49 +44,49 @@ impl Fact {
     }
 }
 
-/// Distinct events, in their emitter's order.
+/// The events of a plan or of one step, without repeats, in their emitter's order.
 #[derive(Clone, Debug, Default, PartialEq)]
-struct Facts(Vec<Fact>);
+struct PlanEntries(Vec<PlanEntry>);
 
-impl Facts {
-    /// True if it took up new room. Of repeats, the earliest stays.
-    fn add(&mut self, fact: Fact) -> bool {
+impl PlanEntries {
+    /// Returns true if the list grew. If an event comes twice, the earlier copy is kept.
+    fn add(&mut self, entry: PlanEntry) -> bool {
         let before = self.0.len();
-        if self.0.iter().any(|held| held.repeats(&fact) && held.order() <= fact.order()) {
+        if self.0.iter().any(|stored| stored.repeats(&entry) && stored.order() <= entry.order()) {
             return false;
         }
-        self.0.retain(|held| !held.repeats(&fact));
+        self.0.retain(|stored| !stored.repeats(&entry));
         self.0.reserve_exact(1);
-        self.0.insert(self.0.partition_point(|held| held.order() < fact.order()), fact);
-        self.0.truncate(MAX_FACTS);
+        self.0.insert(self.0.partition_point(|stored| stored.order() < entry.order()), entry);
+        self.0.truncate(MAX_ENTRIES);
         self.0.len() > before
     }
 
     fn first<'a, T>(&'a self, field: impl Fn(&'a PlanPayload) -> Option<T>) -> Option<T> {
-        self.0.iter().find_map(|fact| field(&fact.event.payload))
+        self.0.iter().find_map(|entry| field(&entry.event.payload))
     }
 
-    fn ends(&self) -> impl DoubleEndedIterator<Item = &Fact> {
-        self.0.iter().filter(|fact| fact.stage.is_an_end())
+    fn ends(&self) -> impl DoubleEndedIterator<Item = &PlanEntry> {
+        self.0.iter().filter(|entry| entry.stage.is_end())
     }
 
-    fn after<'a>(&'a self, end: Option<&'a Fact>) -> impl Iterator<Item = &'a Fact> {
-        self.0.iter().filter(move |fact| end.is_some_and(|end| fact.order() > end.order()))
+    fn after<'a>(&'a self, end: Option<&'a PlanEntry>) -> impl Iterator<Item = &'a PlanEntry> {
+        self.0.iter().filter(move |entry| end.is_some_and(|end| entry.order() > end.order()))
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
-    own: Facts,
-    steps: BTreeMap<usize, Facts>,
+    own: PlanEntries,
+    steps: BTreeMap<usize, PlanEntries>,
     /// Step events without an `ordinal`.
-    unplaced: Facts,
+    unplaced: PlanEntries,
     source: Option<String>,
     goal: Option<String>,
 }
 
 impl Plan {
-    /// The name of its lane.
+    /// Returns the id of the planner that sent the plan, which is also the id of its lane.
     pub fn emitter(&self) -> &str {
         self.source.as_deref().unwrap_or(PlanEvent::UNNAMED_EMITTER)
     }
@@ -99,27 +99,27 @@ impl Plan {
         self.own.first(|payload| payload.title.as_deref())
     }
 
-    /// How many steps it was created with.
+    /// Returns how many steps the plan declared when it was created.
     pub fn total_steps(&self) -> Option<usize> {
         self.own.first(|payload| payload.total_steps)
     }
 
-    /// Of the steps that have said.
+    /// Adds up the tool calls of the steps that have reported a count.
     pub fn tool_calls(&self) -> u64 {
         let counts = self.steps.keys().filter_map(|ordinal| self.step(*ordinal)?.tool_calls());
         counts.fold(0, u64::saturating_add)
     }
 
-    /// The first stands: a closed plan stays as it closed.
-    fn end(&self) -> Option<&Fact> {
+    /// Returns the first event that ended the plan. Later ones cannot change its outcome.
+    fn end(&self) -> Option<&PlanEntry> {
         self.own.ends().next()
     }
 
     fn step(&self, ordinal: usize) -> Option<PlanStep<'_>> {
-        self.steps.get(&ordinal).map(|facts| PlanStep { plan: self, ordinal, facts })
+        self.steps.get(&ordinal).map(|entries| PlanStep { plan: self, ordinal, entries })
     }
 
-    /// How its events break the lifecycle's rules. None of these keeps it from being shown.
+    /// Lists how the plan's events break the rules of the lifecycle. It is shown all the same.
     pub fn flags(&self) -> Vec<String> {
         let mut flags = Vec::new();
         let seen = self.steps.last_key_value().map_or(0, |(last, _)| last.saturating_add(1));
@@ -127,7 +127,7 @@ impl Plan {
             flags.push(format!("more steps than total_steps: {seen} of {total}"));
         }
         let all = [&self.own, &self.unplaced].into_iter().chain(self.steps.values());
-        if let late @ 1.. = all.flat_map(|facts| facts.after(self.end())).count() {
+        if let late @ 1.. = all.flat_map(|entries| entries.after(self.end())).count() {
             flags.push(format!("{} after the end of the plan", words::count(late, "event")));
         }
         if let unplaced @ 1.. = self.unplaced.0.len() {
@@ -141,42 +141,42 @@ impl Plan {
 pub struct PlanStep<'a> {
     plan: &'a Plan,
     ordinal: usize,
-    facts: &'a Facts,
+    entries: &'a PlanEntries,
 }
 
 impl<'a> PlanStep<'a> {
     pub fn step_id(self) -> Option<&'a str> {
-        self.facts.first(|payload| payload.step_id.as_deref())
+        self.entries.first(|payload| payload.step_id.as_deref())
     }
 
     pub fn description(self) -> Option<&'a str> {
-        self.facts.first(|payload| payload.description.as_deref().filter(|text| !text.is_empty()))
+        self.entries.first(|payload| payload.description.as_deref().filter(|text| !text.is_empty()))
     }
 
-    /// The last stands: a step that was recovered ends as it ended then.
-    fn end(self) -> Option<&'a Fact> {
-        self.facts.ends().next_back()
+    /// Returns the last event that ended the step, since a failed step can later succeed.
+    fn end(self) -> Option<&'a PlanEntry> {
+        self.entries.ends().next_back()
     }
 
     pub fn tool_calls(self) -> Option<u64> {
         self.end()?.event.payload.tool_calls_made
     }
 
-    /// Set if it was delegated, which its end also tells.
+    /// Returns the id of the task that the step was delegated as, if it was delegated.
     pub fn task_id(self) -> Option<&'a str> {
-        self.facts.first(|payload| payload.task_id.as_deref())
+        self.entries.first(|payload| payload.task_id.as_deref())
     }
 
     pub fn delegated_at(self) -> Option<Millis> {
-        let told = self.facts.0.iter().find(|fact| fact.stage == PlanStage::StepDelegated);
-        told.map(|fact| fact.event.at)
+        let delegated = self.entries.0.iter().find(|entry| entry.stage == PlanStage::StepDelegated);
+        delegated.map(|entry| entry.event.at)
     }
 
     pub fn routing_choice(self) -> Option<&'a Json> {
-        self.facts.first(|payload| payload.routing_choice.as_ref())
+        self.entries.first(|payload| payload.routing_choice.as_ref())
     }
 
-    /// Such as `delegated to mapper`, or `3 tool calls`.
+    /// Describes the step as `delegated to mapper` or `3 tool calls`, for example.
     pub fn summary(self) -> String {
         let routing = self.routing_choice().map(Json::value).unwrap_or_default();
         let delegated = match (routing["selected_agent"].as_str(), self.task_id()) {
@@ -194,12 +194,13 @@ impl<'a> PlanStep<'a> {
         if let Some(total) = self.plan.total_steps().filter(|total| self.ordinal >= *total) {
             flags.push(format!("beyond the plan's total_steps of {total}"));
         }
-        let ends = [("plan", self.plan.end()), ("step", self.facts.ends().next())];
+        let ends = [("plan", self.plan.end()), ("step", self.entries.ends().next())];
         flags.extend(ends.into_iter().find_map(|(what, end)| {
-            let late = self.facts.after(end).next()?;
+            let late = self.entries.after(end).next()?;
             Some(format!("{} came after the end of the {what}", late.stage.name()))
         }));
-        let mut ids = self.facts.0.iter().filter_map(|fact| fact.event.payload.step_id.as_deref());
+        let mut ids =
+            self.entries.0.iter().filter_map(|entry| entry.event.payload.step_id.as_deref());
         if let Some(other) = ids.find(|id| Some(*id) != self.step_id()) {
             flags.push(format!("step {other} has the same ordinal"));
         }
@@ -208,7 +209,7 @@ impl<'a> PlanStep<'a> {
 }
 
 impl<'a> StepView<'a> {
-    /// `None` for a mission's step, and for a plan's of which nothing has been heard.
+    /// Returns this as a step of a plan, or `None` if it is a mission's step or has no events.
     pub fn of_plan(&self) -> Option<PlanStep<'a>> {
         self.mission.as_plan()?.step(self.index)
     }
@@ -217,53 +218,53 @@ impl<'a> StepView<'a> {
         self.of_plan().is_some_and(|step| step.task_id().is_some())
     }
 
-    /// How a plan's step breaks the lifecycle's rules.
+    /// Lists how the events of a plan's step break the rules of the lifecycle.
     pub fn flags(&self) -> Vec<String> {
         self.of_plan().map(PlanStep::flags).unwrap_or_default()
     }
 }
 
-/// The least of those named, so that the order of arrival does not matter.
-fn agree(held: &mut Option<String>, named: Option<&str>) {
+/// Keeps whichever name sorts first, so that the result does not depend on the order of arrival.
+fn keep_least(stored: &mut Option<String>, named: Option<&str>) {
     let named = named.filter(|named| !named.is_empty());
-    if named.is_some_and(|named| held.as_deref().is_none_or(|held| named < held)) {
-        *held = named.map(String::from);
+    if named.is_some_and(|named| stored.as_deref().is_none_or(|stored| named < stored)) {
+        *stored = named.map(String::from);
     }
 }
 
 impl MissionRun {
-    /// `Some` if this is a planner's plan, which reins only watches.
+    /// Returns `Some` if this is a plan from an outside planner, which reins only watches.
     pub fn as_plan(&self) -> Option<&Plan> {
-        self.planned.as_deref()
+        self.plan.as_deref()
     }
 
-    /// True if the event took up new room.
+    /// Returns true if the event was new, and so takes more memory.
     pub(super) fn apply_plan(&mut self, stage: PlanStage, event: Stamped<PlanEvent>) -> bool {
-        let plan = self.planned.get_or_insert_default();
-        agree(&mut plan.source, event.named_emitter());
-        agree(&mut plan.goal, event.payload.goal_id.as_deref());
-        let ordinal = event.payload.ordinal.filter(|_| stage.is_of_a_step());
-        let facts = match ordinal {
+        let plan = self.plan.get_or_insert_default();
+        keep_least(&mut plan.source, event.named_emitter());
+        keep_least(&mut plan.goal, event.payload.goal_id.as_deref());
+        let ordinal = event.payload.ordinal.filter(|_| stage.is_step_event());
+        let entries = match ordinal {
             Some(ordinal) => plan.steps.entry(ordinal).or_default(),
-            None if stage.is_of_a_step() => &mut plan.unplaced,
+            None if stage.is_step_event() => &mut plan.unplaced,
             None => &mut plan.own,
         };
-        let is_new = facts.add(Fact { stage, event });
+        let is_new = entries.add(PlanEntry { stage, event });
         self.robots = LaneIds::one(plan.emitter());
-        self.finished = plan.end().map(|end| end.stamp().on(outcome(end)));
+        self.finished = plan.end().map(|end| end.stamp().with(outcome(end)));
         if let Some(end) = &self.finished {
             self.last_at = end.at.max(self.started_at);
         }
         if let Some(ordinal) = ordinal {
-            self.restate_step(ordinal);
+            self.sync_step(ordinal);
         }
         is_new
     }
 
-    /// Puts what is known of a plan's step as a mission's step with one attempt.
-    fn restate_step(&mut self, ordinal: usize) -> Option<()> {
+    /// Stores a plan's step as a mission's step with one attempt, so that the same views draw both.
+    fn sync_step(&mut self, ordinal: usize) -> Option<()> {
         let step = self.as_plan()?.step(ordinal)?;
-        let began = step.facts.0.iter().find(|fact| !fact.stage.is_an_end()).map(Fact::stamp);
+        let began = step.entries.0.iter().find(|entry| !entry.stage.is_end()).map(PlanEntry::stamp);
         let ending = step.end().map(|end| {
             let started_at = began.as_ref().map_or(end.event.at, |began| began.at);
             let at = end.event.at.max(started_at);
@@ -279,19 +280,19 @@ impl MissionRun {
                 duration_ms: at.abs_diff(started_at),
                 attempts: None,
             };
-            Stamped { at, ..end.stamp() }.on(Ending { result, started_at, truncated: false })
+            Stamped { at, ..end.stamp() }.with(StepEnd { result, started_at, truncated: false })
         });
         let step = self.step_mut(ordinal);
         step.ending = ending;
         let dispatch = Dispatch { robot_id: "".into(), inputs: Json::default(), truncated: false };
-        let dispatch = began?.on(dispatch);
+        let dispatch = began?.with(dispatch);
         step.attempt_mut(1).dispatch = Some(dispatch);
         Some(())
     }
 }
 
-/// Only its status and summary are read: the rest follows from the steps.
-fn outcome(end: &Fact) -> MissionOutcome {
+/// Makes an outcome from the event that ended a plan. Only its status and summary are ever read.
+fn outcome(end: &PlanEntry) -> MissionOutcome {
     let has_failed = end.stage == PlanStage::Failed;
     MissionOutcome {
         status: if has_failed { MissionStatus::Error } else { MissionStatus::Ok },

@@ -1,4 +1,4 @@
-//! One robot, across every runner that has its id.
+//! A view of one robot, combined from every runner that has its id.
 
 use std::ops::Range;
 
@@ -10,91 +10,92 @@ use crate::{
 
 pub struct RobotView<'a> {
     pub id: &'a str,
-    /// Never empty; the most believable first.
-    sources: Vec<(&'a RunnerView, &'a Lane)>,
+    /// The runners that have the robot, with the most trusted first. There is at least one.
+    holders: Vec<(&'a RunnerView, &'a Lane)>,
     pub(super) now: Now,
 }
 
 impl<'a> RobotView<'a> {
     pub(super) fn gather(fleet: &'a Fleet, id: &str, now: Now) -> Option<Self> {
         let lanes = fleet.holders(id).filter_map(|runner| Some((runner, runner.record.lane(id)?)));
-        let mut sources: Vec<_> = lanes.collect();
-        // A log knows nothing of halts or motion, so it never speaks for a runner that has gone.
-        sources.sort_by_key(|(r, _)| (r.follows(), std::cmp::Reverse(r.authority(now))));
-        let (id, _) = sources.first()?.0.record.index.lanes.get_key_value(id)?;
-        Some(Self { id, sources, now })
+        let mut holders: Vec<_> = lanes.collect();
+        // A runner that follows a log knows nothing of halts or motion, so it ranks below even an
+        // exited one.
+        holders.sort_by_key(|(r, _)| (r.follows(), std::cmp::Reverse(r.trust_rank(now))));
+        let (id, _) = holders.first()?.0.record.index.lanes.get_key_value(id)?;
+        Some(Self { id, holders, now })
     }
 
-    /// The most believable of its runners.
+    /// Returns the most trusted of the robot's runners.
     pub fn runner(&self) -> &'a RunnerView {
-        self.sources[0].0
+        self.holders[0].0
     }
 
-    /// The lane is a planner's: there is no robot to stop.
+    /// True if this lane belongs to an emitter of plans, so that there is no robot to stop.
     pub fn is_emitter(&self) -> bool {
-        self.sources.iter().all(|(_, lane)| lane.is_emitter())
+        self.holders.iter().all(|(_, lane)| lane.is_emitter())
     }
 
-    /// Every runner that has it, exited ones included.
+    /// Lists every runner that has the robot, including those that have exited.
     pub fn runners(&self) -> impl Iterator<Item = &'a RunnerView> {
-        self.sources.iter().map(|(runner, _)| *runner)
+        self.holders.iter().map(|(runner, _)| *runner)
     }
 
-    /// An exited runner has a say only if all have exited.
+    /// Lists the runners that have not exited, or all of them if all have exited.
     fn current(&self) -> impl Iterator<Item = (&'a RunnerView, &'a Lane)> {
         let all_exited = self.runner().has_exited();
-        self.sources.iter().copied().filter(move |(runner, _)| all_exited || !runner.has_exited())
+        self.holders.iter().copied().filter(move |(runner, _)| all_exited || !runner.has_exited())
     }
 
-    /// Each runner's record of it.
+    /// Lists each current runner with its record of the robot.
     pub fn records(&self) -> impl Iterator<Item = (&'a RunnerView, &'a Robot)> {
         self.current().filter_map(|(runner, lane)| Some((runner, lane.robot.as_deref()?)))
     }
 
-    /// The records of the runners that are as believable as the best.
-    fn believed(&self) -> impl Iterator<Item = &'a Robot> {
-        let best = self.runner().authority(self.now);
-        let equals = self.sources.iter().filter(move |(r, _)| r.authority(self.now) == best);
+    /// Lists the records from the runners that are tied for the highest trust.
+    fn trusted_records(&self) -> impl Iterator<Item = &'a Robot> {
+        let best = self.runner().trust_rank(self.now);
+        let equals = self.holders.iter().filter(move |(r, _)| r.trust_rank(self.now) == best);
         equals.filter_map(|(_, lane)| lane.robot.as_deref())
     }
 
     pub fn record(&self) -> Option<&'a Robot> {
-        self.believed().next()
+        self.trusted_records().next()
     }
 
     pub fn halt(&self) -> Option<&'a Halt> {
-        self.believed().find_map(|robot| robot.halted.as_ref())
+        self.trusted_records().find_map(|robot| robot.halted.as_ref())
     }
 
-    /// Runners that are heard and do not hold the halt that another does: work can still reach it.
+    /// True if only some trusted runners have halted the robot, so work can reach it through others.
     pub fn is_partly_halted(&self) -> bool {
-        self.halt().is_some() && self.believed().any(|robot| robot.halted.is_none())
+        self.halt().is_some() && self.trusted_records().any(|robot| robot.halted.is_none())
     }
 
     pub fn is_link_down(&self) -> bool {
-        self.believed().any(|robot| robot.link == Some(RobotLink::Down))
+        self.trusted_records().any(|robot| robot.link == Some(RobotLink::Down))
     }
 
-    /// The goals and velocities still standing. While there are any, it may be moving.
-    /// What a runner left as it exited counts until another starts newer work.
+    /// Lists the goals and velocities that nothing has ended. While there are any, the robot may be
+    /// moving. Those of an exited runner count until another runner starts newer work.
     pub fn motion(&self) -> Vec<&'a str> {
         let counts = |runner: &RunnerView| {
             !runner.has_exited()
                 || self.runner().has_exited()
                 || self.last_work().is_none_or(|(last, _)| last.has_exited())
         };
-        let lanes = self.sources.iter().filter(|(runner, _)| counts(runner));
+        let lanes = self.holders.iter().filter(|(runner, _)| counts(runner));
         let records = lanes.filter_map(|(_, lane)| lane.robot.as_deref());
         records.flat_map(|robot| &robot.motion).map(String::as_str).collect()
     }
 
-    /// A failed stop sequence if any runner's last one failed, else the newest.
+    /// Returns the last stop sequence of a runner on which it failed, or else the newest of all.
     pub fn last_stop(&self) -> Option<(&'a RunnerView, &'a Stamped<StopSent>)> {
         let stops = self.current().filter_map(|(runner, lane)| Some((runner, lane.stops.last()?)));
         stops.max_by_key(|(runner, stop)| (!stop.ok, runner.wall_time(stop.at, self.now)))
     }
 
-    /// The stop sequences sent since its last work began, each with its time on the wall clock.
+    /// Lists the stop sequences sent since the robot's last work began, with their wall-clock times.
     pub fn fresh_stops(&self) -> impl Iterator<Item = (Millis, &'a StopSent)> {
         let began =
             self.last_work().map(|(runner, work)| runner.wall_time(work.started_at(), self.now));
@@ -104,20 +105,19 @@ impl<'a> RobotView<'a> {
         stops.filter(move |(sent_at, _)| began.is_none_or(|began| began <= *sent_at))
     }
 
-    /// Unfinished missions that use it or plan to, and direct calls, newest first on each runner.
+    /// Lists the robot's unfinished missions and calls, newest first on each runner.
     pub fn live_work(&self) -> impl Iterator<Item = (&'a RunnerView, Work<'a>)> {
         let all = self.current().flat_map(|(runner, lane)| {
             runner.record.newest_first(&lane.live).map(move |work| (runner, work))
         });
         all.filter(|&(runner, work)| {
             work.mission().is_none_or(|mission| runner.silence(mission).is_none())
-                && !self.is_echo(runner, work)
+                && !self.is_duplicate(runner, work)
         })
     }
 
-    /// A followed log, or a runner that only sees goals, tells of work that the runner which runs
-    /// it also tells of.
-    fn is_echo(&self, runner: &RunnerView, work: Work) -> bool {
+    /// True if `runner` only observes this work, and the runner that really runs it reports it too.
+    fn is_duplicate(&self, runner: &RunnerView, work: Work) -> bool {
         if work.mission().is_some_and(MissionRun::is_observed) {
             let mut others = self.current().filter(|(other, _)| other.name != runner.name);
             return others.any(|(other, lane)| {
@@ -133,12 +133,13 @@ impl<'a> RobotView<'a> {
         })
     }
 
-    /// Such as `silent for 2d`, if its last mission is unfinished in a log that has fallen silent.
+    /// Says `silent for 2d`, for example, if the last mission is unfinished in a log that has gone
+    /// quiet.
     pub fn silence(&self) -> Option<String> {
         self.last_mission().and_then(|(runner, mission)| runner.silence(mission))
     }
 
-    /// Unfinished missions, those whose present step is on this robot first.
+    /// Lists the unfinished missions. Those whose current step is on this robot come first.
     pub fn live_missions(&self) -> Vec<(&'a RunnerView, &'a MissionRun)> {
         let missions =
             self.live_work().filter_map(|(runner, work)| Some((runner, work.mission()?)));
@@ -157,9 +158,9 @@ impl<'a> RobotView<'a> {
         Some((runner, work.mission()?))
     }
 
-    /// Its newest missions and calls, newest first.
+    /// Lists the robot's newest missions and calls, newest first.
     pub fn recent_work(&self, limit: usize) -> Vec<(&'a RunnerView, Work<'a>)> {
-        let each = self.sources.iter().flat_map(|&(runner, lane)| {
+        let each = self.holders.iter().flat_map(|&(runner, lane)| {
             runner.record.newest_first(&lane.all).take(limit).map(move |work| (runner, work))
         });
         let mut recent: Vec<_> = each.collect();
@@ -169,19 +170,19 @@ impl<'a> RobotView<'a> {
     }
 
     fn newest(&self, wanted: impl Fn(&Work) -> bool) -> Option<(&'a RunnerView, Work<'a>)> {
-        let newest = self.sources.iter().filter_map(|&(runner, lane)| {
+        let newest = self.holders.iter().filter_map(|&(runner, lane)| {
             let work = runner.record.newest_first(&lane.all).find(&wanted)?;
-            (!self.is_echo(runner, work)).then_some((runner, work))
+            (!self.is_duplicate(runner, work)).then_some((runner, work))
         });
         newest.max_by_key(|(runner, work)| runner.wall_time(work.started_at(), self.now))
     }
 
-    /// The work that may overlap a window of this machine's monotonic time; ended work first.
+    /// Lists the work that may overlap a window of this machine's monotonic time, ended work first.
     pub fn during(
         &self,
         window: Range<Millis>,
     ) -> impl Iterator<Item = (&'a RunnerView, Work<'a>)> {
-        self.sources.iter().flat_map(move |&(runner, lane)| {
+        self.holders.iter().flat_map(move |&(runner, lane)| {
             let offset = runner.heartbeat.clock_offset_ms;
             let ids = lane.during(window.start + offset..window.end + offset);
             ids.filter_map(move |id| Some((runner, runner.record.work(id)?)))

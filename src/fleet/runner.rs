@@ -1,4 +1,4 @@
-//! A runner: its record, and how far that can be trusted.
+//! A client's view of one runner: its record, its connection, and how current the record is.
 
 use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
@@ -15,10 +15,10 @@ use crate::{
     },
 };
 
-/// A console that trails the stream by less than this is not worth a warning.
+/// A runner is marked as behind only once its events arrive this late.
 const BEHIND_MS: u64 = 1_000;
-/// A log does not tell that its writer has died, so its work is only believed to run this long
-/// after the last record of it.
+/// A followed log does not show that its writer has died. So unfinished work in it counts as
+/// running for only this long after its last record.
 const SILENT_AFTER_MS: u64 = 10 * 60_000;
 
 #[derive(Clone, Debug)]
@@ -26,26 +26,26 @@ pub struct RunnerView {
     pub name: RunnerName,
     pub address: String,
     pub record: RunnerRecord,
-    /// What it said of itself when it last accepted a subscription.
+    /// The runner's description of itself, from its last answer to `subscribe`.
     pub session: Option<Subscribed>,
-    /// The newest event folded from its present: a start's `seen`. `None` until the first sync.
+    /// The newest event folded so far, sent as a start command's `seen`. `None` until the first sync.
     pub cursor: Option<Cursor>,
     /// Why the link is down, while it is.
     pub outage: Option<Outage>,
     pub heartbeat: Heartbeat,
-    /// The last answer for the robots that are being looked at.
+    /// The newest telemetry of the robots that the client is watching, by robot id.
     pub telemetry: IndexMap<String, Telemetry>,
-    /// Messages that were not of the protocol, and events without a `seq`, since its present
-    /// was last sent whole.
+    /// Counts invalid messages and events without a `seq`, since the runner last sent all its state.
     pub garbled: u64,
-    /// The rest of its present is still to come after an outline.
-    lacks_rest: bool,
-    /// The id and title of each mission that was running before it restarted, until its present is whole.
+    /// Only an outline of the runner's present has arrived, and the rest is still loading.
+    has_only_outline: bool,
+    /// The id and title of each mission that was running when the runner restarted. They are
+    /// checked against its new state once that has loaded.
     unfinished_before: Vec<(Arc<str>, String)>,
     more_past: bool,
-    /// How far back its history has been loaded.
+    /// The runner's history has been loaded back to this time.
     past_from: Millis,
-    /// Connected, but the record is still that of the connection before.
+    /// The link has reconnected, but the record still dates from the previous connection.
     syncing: bool,
     /// When the record was last known to be current.
     current_mono_ms: u64,
@@ -53,18 +53,18 @@ pub struct RunnerView {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
-    /// Nothing is known of it yet. [`RunnerView::outage`] may say why.
+    /// The runner has sent no state yet. [`RunnerView::outage`] may say why.
     Connecting,
     Live,
-    /// Heard, but its events arrive this late.
+    /// The runner is responding, but its events arrive this late.
     Behind {
         by_ms: u64,
     },
-    /// Silent or disconnected. Its record is as it was that long ago.
+    /// The runner has been silent or disconnected for this long, so its record is that old.
     Stale {
         silent_ms: u64,
     },
-    /// Nothing can be stopped through it.
+    /// The runner has exited, so nothing can be stopped through it.
     Exited,
 }
 
@@ -80,7 +80,7 @@ impl RunnerView {
             heartbeat: Heartbeat::default(),
             telemetry: IndexMap::new(),
             garbled: 0,
-            lacks_rest: false,
+            has_only_outline: false,
             unfinished_before: Vec::new(),
             more_past: false,
             past_from: 0,
@@ -89,7 +89,7 @@ impl RunnerView {
         }
     }
 
-    /// Returns what the log should say of the link, if anything.
+    /// Folds in an update. Returns a line for the log if the connection changed or had a problem.
     pub(super) fn apply(&mut self, update: Update, now: Now) -> Option<(Level, String)> {
         match update {
             Update::Added { address } => self.address = address,
@@ -108,19 +108,20 @@ impl RunnerView {
                 (self.cursor, self.outage, self.syncing) = (Some(cursor), None, false);
                 self.current_mono_ms = now.mono_ms;
                 let connected = (Level::Info, format!("connected to {}", self.address));
-                let complaint = self.fold(events, true);
-                self.lacks_rest = self.session.as_ref().is_some_and(|session| session.outline);
+                let warning = self.fold(events, true);
+                self.has_only_outline =
+                    self.session.as_ref().is_some_and(|session| session.outline);
                 if let Some(before) = before.filter(|_| has_restarted && !self.follows()) {
                     let unfinished = before.live_work().filter_map(Work::mission);
                     self.unfinished_before =
                         unfinished.map(|it| (it.id.clone(), it.title().into())).collect();
                 }
-                return self.note_loss().or(complaint).or(Some(connected));
+                return self.report_lost_missions().or(warning).or(Some(connected));
             }
             Update::Rest { events, more } => {
-                self.lacks_rest = more;
-                let complaint = self.fold(events, true);
-                return self.note_loss().or(complaint);
+                self.has_only_outline = more;
+                let warning = self.fold(events, true);
+                return self.report_lost_missions().or(warning);
             }
             Update::LeftBehind(events) if self.cursor.is_none() => {
                 self.heartbeat.clock_offset_ms = now.wall_ms - now.mono_ms as Millis;
@@ -163,9 +164,10 @@ impl RunnerView {
         None
     }
 
-    /// A runner without a journal forgets its work in a restart, and no event says so.
-    fn note_loss(&mut self) -> Option<(Level, String)> {
-        let before = (!self.lacks_rest).then(|| std::mem::take(&mut self.unfinished_before))?;
+    /// Raises an alert for missions that vanished in a restart, as they do if a runner has no journal.
+    fn report_lost_missions(&mut self) -> Option<(Level, String)> {
+        let before =
+            (!self.has_only_outline).then(|| std::mem::take(&mut self.unfinished_before))?;
         let mut gone = before.iter().filter(|(id, _)| self.record.mission(id).is_none());
         let (id, title) = gone.next()?;
         let others = match gone.count() {
@@ -179,17 +181,17 @@ impl RunnerView {
     }
 
     fn fold(&mut self, events: Vec<Event>, present: bool) -> Option<(Level, String)> {
-        let mut complaint = None;
+        let mut warning = None;
         for event in events {
             match &event.body {
                 Body::Unreadable { cause, .. } if event.seq == 0 => {
                     self.garbled += 1;
-                    complaint = Some((Level::Warning, format!("unreadable event: {cause}")));
+                    warning = Some((Level::Warning, format!("unreadable event: {cause}")));
                 }
                 _ => self.record.apply(event, present),
             }
         }
-        complaint
+        warning
     }
 
     pub fn health(&self, now: Now) -> Health {
@@ -216,12 +218,12 @@ impl RunnerView {
             || self.state() == RunnerState::Exited
     }
 
-    /// It cannot see or stop what its host does.
+    /// True if the runner cannot see or stop the work of the server that it is attached to.
     pub fn is_unsupervised(&self) -> bool {
         self.state() == RunnerState::NotSupervised && !self.has_exited()
     }
 
-    /// Why it cannot store anything, while it runs and cannot.
+    /// Says why the runner cannot write to its disk, if it is running and cannot.
     pub fn disk_fault(&self) -> Option<&str> {
         self.record.condition()?.disk_fault.as_deref().filter(|_| !self.has_exited())
     }
@@ -230,8 +232,9 @@ impl RunnerView {
         self.record.condition().map_or(RunnerState::Ready, |condition| condition.state)
     }
 
-    /// Where runners disagree about a robot or an objective, the higher of these is believed.
-    pub(super) fn authority(&self, now: Now) -> u8 {
+    /// When runners disagree about a robot or an objective, the one with the higher rank is
+    /// believed.
+    pub(super) fn trust_rank(&self, now: Now) -> u8 {
         match self.health(now) {
             Health::Live | Health::Behind { .. } => 2,
             Health::Stale { .. } | Health::Connecting => 1,
@@ -239,12 +242,13 @@ impl RunnerView {
         }
     }
 
-    /// What it calls itself, for people to read; empty until it has answered.
+    /// Returns the runner's kind, such as `sim`, for display only. It is empty until the runner
+    /// answers.
     pub fn kind(&self) -> &str {
         self.session.as_ref().map_or("", |session| &session.runner.kind)
     }
 
-    /// It shows another system's records, and runs nothing itself.
+    /// True if the runner only shows another system's log, and runs nothing itself.
     pub fn follows(&self) -> bool {
         self.traits().follows
     }
@@ -253,17 +257,17 @@ impl RunnerView {
         self.session.as_ref().and_then(|session| session.traits).unwrap_or_default()
     }
 
-    /// Its whole present is known, and not only the outline of it.
+    /// True once all of the runner's present has arrived, and not only an outline of it.
     pub fn is_loaded(&self) -> bool {
-        self.cursor.is_some() && !self.lacks_rest
+        self.cursor.is_some() && !self.has_only_outline
     }
 
-    /// The halt of its whole fleet, while that stands.
+    /// Returns the halt of the runner's whole fleet, if one is in force.
     pub fn fleet_halt(&self) -> Option<&Halt> {
         self.record.condition()?.fleet_halt.as_ref().filter(|_| !self.has_exited())
     }
 
-    /// If it has exited: the robots that were moving then, or were in the middle of a step.
+    /// If the runner has exited, lists the robots that were moving or in the middle of a step then.
     pub fn left_in_motion(&self) -> BTreeSet<Cow<'_, str>> {
         if !self.has_exited() || self.follows() {
             return BTreeSet::new();
@@ -275,8 +279,8 @@ impl RunnerView {
         moving.map(|robot| Cow::from(&*robot.robot_id)).chain(working).collect()
     }
 
-    /// Such as `silent for 2d`, if it follows a log and `last_at` is too long ago to say that the
-    /// work which was last heard of then still runs.
+    /// Says `silent for 2d`, for example, if the runner follows a log and `last_at` is so long ago
+    /// that work last seen then can no longer be assumed to be running.
     pub fn silence_since(&self, last_at: Millis) -> Option<String> {
         let heard_at = self.heartbeat.clock_offset_ms + self.current_mono_ms as Millis;
         let silent_ms = heard_at.saturating_sub(last_at).max(0) as u64;
@@ -284,7 +288,7 @@ impl RunnerView {
             .then(|| format!("silent for {}", words::age(silent_ms)))
     }
 
-    /// Why what it shows may not be all that has happened, such as `2 unreadable`.
+    /// Says why the record may be incomplete, such as `2 unreadable messages`.
     pub fn caveat(&self) -> Option<String> {
         let own = self.record.condition().filter(|_| self.follows() && !self.has_exited());
         let lost = match self.garbled + self.record.unreadable {
@@ -297,22 +301,22 @@ impl RunnerView {
         caveats.reduce(|own, lost| format!("{own}, {lost}"))
     }
 
-    /// It carries out this command, and this client's role may send it.
+    /// True if the runner offers this command, and this client's role may send it.
     pub fn allows(&self, method: Method) -> bool {
         self.offers(method) && self.session.as_ref().is_some_and(|it| it.role == Role::Control)
     }
 
-    /// It carries that out for those who may ask.
+    /// True if the runner offers this command, whether or not this client may send it.
     pub fn offers(&self, method: Method) -> bool {
         self.session.as_ref().is_some_and(|it| it.offers(method))
     }
 
-    /// It can be reached, and may have robots that this client does not know of.
+    /// True if the runner is reachable and may have robots that this client does not know of.
     pub fn has_unknown_robots(&self) -> bool {
         self.outage.is_none() && (self.cursor.is_none() || self.record.has_unkept_robots)
     }
 
-    /// Its present is known, and has no robot's record. It may still run work.
+    /// True if the runner's state has arrived and lists no robot. It may still run work.
     pub fn lists_no_robot(&self) -> bool {
         self.cursor.is_some() && self.record.robots().next().is_none()
     }
@@ -320,7 +324,8 @@ impl RunnerView {
     /// Lints a mission's text against what is known of the runner that would run it.
     pub fn lint(runner: Option<&Self>, text: &str, recorded: Option<&Outputs>) -> Vec<Finding> {
         let robots = || runner.into_iter().flat_map(|runner| runner.record.robots());
-        // A runner that takes any robot id has bare records too, of the robots that were halted.
+        // A runner that accepts any robot id lists only those that were halted, with no name or
+        // kind. Such a list is not complete, so robot ids are not checked against it.
         let lists_them =
             robots().any(|robot| robot.default || robot.name.is_some() || robot.kind.is_some());
         let ids = Vec::from_iter(robots().map(|robot| robot.robot_id.clone()));
@@ -333,27 +338,27 @@ impl RunnerView {
         draft::lint(text, &context)
     }
 
-    /// There is older history to ask for, and room to keep it.
+    /// True if there is older history to ask for, and room to keep it.
     pub fn has_more_past(&self) -> bool {
         self.more_past && self.record.forgotten_until.is_none()
     }
 
-    /// The time on its clock before which work may be missing. `None` if none is.
+    /// Returns the time on the runner's clock before which work may be missing, if any may be.
     pub fn known_from(&self) -> Option<Millis> {
         self.more_past.then_some(self.past_from).max(self.record.forgotten_until)
     }
 
-    /// What its clock reads now.
+    /// Returns the current time on the runner's clock.
     pub fn clock(&self, now: Now) -> Millis {
         self.heartbeat.clock_offset_ms + now.mono_ms as Millis
     }
 
-    /// One of its times on this machine's wall clock.
+    /// Converts a time on the runner's clock to this machine's wall clock.
     pub fn wall_time(&self, at: Millis, now: Now) -> Millis {
         now.wall_ms - (self.clock(now) - at)
     }
 
-    /// The time on its clock up to which its record is known. Bars grow no further.
+    /// Returns the time on the runner's clock up to which its record is current. Timelines end there.
     pub fn known_until(&self, now: Now) -> Millis {
         match self.health(now) {
             Health::Live => self.clock(now),

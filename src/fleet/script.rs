@@ -1,4 +1,4 @@
-//! Writes a runner's events for tests, as the wire has them.
+//! Builds a runner's events for tests, from the JSON that a runner would send.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-/// 2026-09-21 14:13:20 UTC, on every clock, when the monotonic one reads 0.
+/// The wall-clock time, 2026-09-21 14:13:20 UTC, at which a test's monotonic clock reads 0.
 pub const EPOCH: Millis = 1_790_000_000_000;
 
 pub fn now_at(mono_ms: u64) -> Now {
@@ -57,7 +57,7 @@ impl Script {
         .with_traits()
     }
 
-    /// What a link says on connecting, with the events so far as the present.
+    /// Returns the updates that a link gives on connecting, with the events so far as the state.
     pub fn connection(&mut self) -> [Update; 3] {
         let cursor = Cursor { stream: "s1".into(), seq: self.seq };
         [
@@ -86,10 +86,10 @@ impl Script {
         self.emit("robot_updated", fields)
     }
 
-    pub fn budget(&mut self, phase: &str, used: u64, cap: u64) -> &mut Self {
+    pub fn budget(&mut self, phase: &str, used: u64, budget: u64) -> &mut Self {
         let block = (phase == "blocked").then(|| json!({"code": "round_cap", "message": "spent"}));
         let objective = json!({"id": "ob_1", "objective": "agent budget", "phase": phase,
-            "revision": self.seq, "maxRounds": cap, "roundsStarted": used, "blockedReason": block});
+            "revision": self.seq, "maxRounds": budget, "roundsStarted": used, "blockedReason": block});
         self.emit("objective_updated", json!({"objective": objective, "agent_budget": true}))
     }
 
@@ -128,7 +128,7 @@ impl Script {
         self.emit("control_changed", json!({"mission_id": id, "token": token, "by": "ana"}))
     }
 
-    /// One of `bo`'s, which was accepted.
+    /// Logs an accepted command from the operator `bo`.
     pub fn command(&mut self, id: &str, method: &str, target: &str) -> &mut Self {
         let fields = json!({"command_id": id, "method": method, "by": "bo", "reason": "spill",
             "target": {"kind": method.split('/').next(), "id": target}, "result": {"changed": true}});
@@ -139,13 +139,13 @@ impl Script {
         self.emit("mission_finished", json!({"mission_id": id, "result": {"status": status}}))
     }
 
-    /// Five seconds: the drive to the shelf, and a first pick that slips.
+    /// Plays five seconds of a mission: the drive to the shelf, and a first pick that fails.
     pub fn until_backoff(&mut self, id: &str, round: Option<u64>) -> &mut Self {
         self.start(id, round).dispatch(id, 0, 1).wait(4000).result(id, 0, "ok", 4000);
         self.dispatch(id, 1, 1).wait(1000).slip(id, 1)
     }
 
-    /// Ten seconds: the whole mission, failing at its third pick.
+    /// Plays a whole mission of ten seconds, which fails at its third attempt to pick.
     pub fn failing_mission(&mut self, id: &str, round: Option<u64>) -> &mut Self {
         self.until_backoff(id, round).wait(1000).dispatch(id, 1, 2).wait(1000).slip(id, 2);
         self.wait(2000).dispatch(id, 1, 3).wait(1000).result(id, 1, "error", 6000);
@@ -158,13 +158,13 @@ impl Script {
         self.emit("agent_event", json!({"session_id": "a", "event": event, "robot_id": robot}))
     }
 
-    /// An event of the session `a`; `more` has its other fields.
+    /// Adds an agent's event to the session `a`. `more` holds its other fields.
     pub fn agent(&mut self, kind: &str, content: impl ToString, mut more: Value) -> &mut Self {
         (more["type"], more["content"]) = (kind.into(), content.to_string().into());
         self.emit("agent_event", json!({"session_id": "a", "event": more}))
     }
 
-    /// An event of the emitter `mote`.
+    /// Adds an event of a plan from the planner `mote`.
     pub fn plan(&mut self, id: &str, stage: &str, mut payload: Value) -> &mut Self {
         payload["plan_id"] = id.into();
         if let Some(ordinal) = payload["ordinal"].as_u64() {
@@ -175,7 +175,7 @@ impl Script {
         self.emit(&format!("plan_{stage}"), fields)
     }
 
-    /// Six seconds: a plan of three steps, whose second is delegated and whose third has begun.
+    /// Plays six seconds of a three-step plan. The second step is delegated, and the third has begun.
     pub fn survey(&mut self, id: &str) -> &mut Self {
         self.plan(id, "created", json!({"title": "survey", "total_steps": 3, "goal_id": "stock"}));
         self.plan(id, "step_started", json!({"ordinal": 0, "description": "List the aisles"}));
@@ -188,7 +188,7 @@ impl Script {
         self.plan(id, "step_started", json!({"ordinal": 2, "description": "Report"})).wait(1000)
     }
 
-    /// A result with no `error` is a success.
+    /// Adds a tool call's result, which is a success if `error` is empty.
     pub fn reply(&mut self, id: &str, error: &str, refused: bool) -> &mut Self {
         let event = json!({"type": "tool_result", "toolCallId": id, "content": error, "toolError": !error.is_empty()});
         self.emit("agent_event", json!({"session_id": "a", "event": event, "refused": refused}))

@@ -20,30 +20,30 @@ impl<T> Deref for Stamped<T> {
 }
 
 impl Stamped<()> {
-    pub(super) fn on<T>(&self, value: T) -> Stamped<T> {
+    pub(super) fn with<T>(&self, value: T) -> Stamped<T> {
         Stamped { seq: self.seq, at: self.at, value }
     }
 }
 
 impl<T> Stamped<T> {
-    /// Takes the slot unless a newer event holds it. True if the slot was empty.
-    pub(super) fn claim(self, slot: &mut Option<Self>) -> bool {
+    /// Stores this in `slot` unless that holds a newer event. Returns true if the slot was empty.
+    pub(super) fn store_if_newer(self, slot: &mut Option<Self>) -> bool {
         let was_empty = slot.is_none();
-        if slot.as_ref().is_none_or(|held| held.seq < self.seq) {
+        if slot.as_ref().is_none_or(|stored| stored.seq < self.seq) {
             *slot = Some(self);
         }
         was_empty
     }
 
-    /// As [`Self::claim`], but with `replaces` it also takes the place of the same event.
-    pub(super) fn claim_or_replace(self, slot: &mut Option<Self>, replaces: bool) -> bool {
-        slot.take_if(|held| replaces && held.seq == self.seq);
-        self.claim(slot)
+    /// Like [`Self::store_if_newer`], but with `replaces` it also overwrites an equal `seq`.
+    pub(super) fn store_or_replace(self, slot: &mut Option<Self>, replaces: bool) -> bool {
+        slot.take_if(|stored| replaces && stored.seq == self.seq);
+        self.store_if_newer(slot)
     }
 
-    /// Takes its place in a list ordered by `seq`. True if it was not there yet.
-    pub(super) fn join(self, list: &mut Vec<Self>) -> bool {
-        let place = list.binary_search_by_key(&self.seq, |held| held.seq);
-        place.map_err(|place| list.insert(place, self)).is_err()
+    /// Inserts this into a list that is sorted by `seq`. Returns true if it was not there yet.
+    pub(super) fn insert_sorted(self, list: &mut Vec<Self>) -> bool {
+        let position = list.binary_search_by_key(&self.seq, |stored| stored.seq);
+        position.map_err(|position| list.insert(position, self)).is_err()
     }
 }

@@ -1,4 +1,4 @@
-//! Where work stands, without claiming more than its runner has said.
+//! Works out the status of a mission or a call, without claiming more than its runner has said.
 
 use std::borrow::Cow;
 
@@ -11,11 +11,11 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WorkStatus {
     Running,
-    /// Waiting for its step's next attempt.
+    /// The mission is waiting for the next attempt at a failed step.
     Retrying {
         due_at: Millis,
     },
-    /// A pause was accepted and is not in effect. `moving`: an attempt is still out.
+    /// A pause was accepted but is not yet in effect. `moving` means that a step is still running.
     Pausing {
         moving: bool,
     },
@@ -27,15 +27,15 @@ pub enum WorkStatus {
     Ok,
     Failed,
     Cancelled,
-    /// The runner died or threw.
+    /// The runner crashed or hit an exception, so the outcome is unknown.
     Lost,
-    /// Its end is in history that has not been loaded, its runner exited without telling it, or
-    /// its log has fallen silent.
+    /// The mission's end is in history that has not been loaded, or its runner exited without
+    /// reporting it, or the log that it comes from has gone quiet.
     Unknown,
 }
 
 impl WorkStatus {
-    /// One word, for columns, filters and scripts.
+    /// Returns the status as one word, for columns, filters and scripts.
     pub fn word(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -53,19 +53,19 @@ impl WorkStatus {
 }
 
 impl MissionRun {
-    /// It is a goal that someone else gave the robot, which its runner only sees.
+    /// True if this is a goal that someone else gave the robot, which the runner only observes.
     pub fn is_observed(&self) -> bool {
         self.start().is_some_and(|start| start.observed)
     }
 
-    /// The index of the step that a pause is holding now.
+    /// Returns the index of the step that a pause is holding back now.
     pub(super) fn held_step(&self) -> Option<usize> {
         let hold = self.holds.last().filter(|hold| hold.seq > self.progress_seq)?;
-        let stands = self.control().is_none_or(|control| control.token.paused);
-        (stands && self.is_live()).then_some(hold.value)
+        let is_paused = self.control().is_none_or(|control| control.token.paused);
+        (is_paused && self.is_live()).then_some(hold.value)
     }
 
-    /// As its events tell it. [`RunnerView::status`] also knows whether the runner is still there.
+    /// Uses only the mission's events. [`RunnerView::status`] also knows if the runner has exited.
     pub fn status(&self) -> WorkStatus {
         match self.ending() {
             Some(MissionStatus::Ok) => return WorkStatus::Ok,
@@ -86,7 +86,7 @@ impl MissionRun {
         }
     }
 
-    /// Why it was paused or cancelled, if anyone said.
+    /// Says why the mission was paused or cancelled, if anyone gave a reason.
     pub fn stop_reason(&self) -> Option<&str> {
         // Runners fill in these words when no reason was given.
         let says_why = |reason: &&str| !matches!(*reason, "" | "paused" | "cancelled");
@@ -98,16 +98,17 @@ impl MissionRun {
 
 impl RunnerView {
     pub fn status(&self, mission: &MissionRun) -> WorkStatus {
-        let is_untold = mission.is_live() && self.has_exited() || self.silence(mission).is_some();
-        if is_untold { WorkStatus::Unknown } else { mission.status() }
+        let is_end_missing =
+            mission.is_live() && self.has_exited() || self.silence(mission).is_some();
+        if is_end_missing { WorkStatus::Unknown } else { mission.status() }
     }
 
-    /// Such as `silent for 2d`, if the mission is unfinished in a log that has fallen silent.
+    /// Says `silent for 2d`, for example, if the mission is unfinished in a log that has gone quiet.
     pub fn silence(&self, mission: &MissionRun) -> Option<String> {
         self.silence_since((!mission.is_over()).then_some(mission.last_at)?)
     }
 
-    /// The mission to show the steps of. None of a silent one's runs: it stops at its last record.
+    /// Returns the mission as it should be drawn. If its log has gone quiet, no step shows as running.
     pub fn as_shown<'a>(&self, mission: &'a MissionRun) -> Cow<'a, MissionRun> {
         match self.silence(mission) {
             Some(_) => Cow::Owned(MissionRun { present: false, ..mission.clone() }),
@@ -115,7 +116,7 @@ impl RunnerView {
         }
     }
 
-    /// A goal or a velocity stands on a robot that this mission was the last to use.
+    /// True if a robot that this mission was the last to use still has an open goal or velocity.
     pub fn may_be_moving(&self, mission: &MissionRun) -> bool {
         mission.robots().filter_map(|id| self.record.lane(id)).any(|lane| {
             lane.robot.as_ref().is_some_and(|robot| !robot.motion.is_empty())
@@ -123,7 +124,7 @@ impl RunnerView {
         })
     }
 
-    /// What to say of a step that runs on after a stop. The robot's own word comes first.
+    /// Describes a step that is still running after a stop, by the robot's own report if there is one.
     pub fn step_words(&self, mission: &MissionRun) -> &'static str {
         let lane = self.record.lane(&mission.current_step().robot());
         match lane.and_then(|lane| lane.robot.as_ref()?.movement) {
@@ -133,7 +134,7 @@ impl RunnerView {
         }
     }
 
-    /// The status as a phrase, such as `pausing, STILL MOVING` or `ok, may be moving`.
+    /// Describes the status in a phrase, such as `pausing, STILL MOVING` or `ok, may be moving`.
     pub fn status_words(&self, mission: &MissionRun, now: Now) -> String {
         if let Some(silence) = self.silence(mission) {
             return format!("unknown, {silence}");
@@ -171,7 +172,7 @@ impl RunnerView {
         if mission.is_live() { self.dated(text, now) } else { text }
     }
 
-    /// A call that was running when its runner exited has no known end.
+    /// Returns the call's outcome, which is unknown if the runner exited while the call was running.
     pub fn outcome(&self, call: &ToolCall) -> CallOutcome {
         match call.outcome() {
             CallOutcome::Running if self.has_exited() => CallOutcome::Unknown,
@@ -179,7 +180,7 @@ impl RunnerView {
         }
     }
 
-    /// Words for a state that can still change, with their age if this runner is stale.
+    /// Adds the age of the information, such as `(as of 12s ago)`, if this runner is stale.
     pub fn dated(&self, text: String, now: Now) -> String {
         match self.health(now) {
             Health::Stale { silent_ms } => format!("{text} (as of {} ago)", words::age(silent_ms)),

@@ -1,4 +1,4 @@
-//! A mission's steps and their attempts.
+//! The stored record of a mission's steps and their attempts, and a view for reading them.
 
 use std::borrow::Cow;
 
@@ -9,17 +9,17 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Step {
+pub(super) struct StepRecord {
     pub index: usize,
     pub attempts: Vec<AttemptRecord>,
-    pub ending: Option<Stamped<Ending>>,
+    pub ending: Option<Stamped<StepEnd>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct AttemptRecord {
     pub number: u64,
     pub dispatch: Option<Stamped<Dispatch>>,
-    pub failure: Option<Stamped<Failure>>,
+    pub failure: Option<Stamped<AttemptFailure>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,19 +30,19 @@ pub(super) struct Dispatch {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Failure {
+pub(super) struct AttemptFailure {
     pub error: String,
     pub retry_in_ms: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Ending {
+pub(super) struct StepEnd {
     pub result: StepResult,
     pub started_at: Millis,
     pub truncated: bool,
 }
 
-impl Step {
+impl StepRecord {
     pub fn new(index: usize) -> Self {
         // Most steps have one attempt, and an empty `Vec` would grow straight to four.
         Self { index, attempts: Vec::with_capacity(1), ending: None }
@@ -50,12 +50,12 @@ impl Step {
 
     pub fn attempt_mut(&mut self, number: u64) -> &mut AttemptRecord {
         let number = number.max(1);
-        let place = self.attempts.binary_search_by_key(&number, |attempt| attempt.number);
-        let place = place.unwrap_or_else(|place| {
-            self.attempts.insert(place, AttemptRecord { number, dispatch: None, failure: None });
-            place
+        let position = self.attempts.binary_search_by_key(&number, |attempt| attempt.number);
+        let position = position.unwrap_or_else(|position| {
+            self.attempts.insert(position, AttemptRecord { number, dispatch: None, failure: None });
+            position
         });
-        &mut self.attempts[place]
+        &mut self.attempts[position]
     }
 
     pub fn result(&self) -> Option<&StepResult> {
@@ -65,25 +65,25 @@ impl Step {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepState {
-    /// Not begun.
+    /// The step has not begun.
     Waiting,
     Running,
-    /// Between attempts.
+    /// An attempt failed, and the next is due at this time.
     BackingOff {
         due_at: Millis,
     },
-    /// A pause is holding it.
+    /// A pause is keeping the step from being dispatched.
     Held,
     Ok,
     Failed,
     Skipped,
     Cancelled,
-    /// Its mission has ended or gone on, and its result is lost or not loaded.
+    /// The mission has ended or moved on, and this step's result is lost or not loaded.
     Unknown,
 }
 
 impl StepState {
-    /// One word, for the screen and for scripts.
+    /// Returns the state as one word, for the screen and for scripts.
     pub fn word(self) -> &'static str {
         match self {
             Self::Waiting => "waiting",
@@ -99,34 +99,38 @@ impl StepState {
     }
 }
 
-/// One dispatch of a step. A step known only from its transcript has a single one.
+/// One attempt at a step. A step that is known only from its transcript has exactly one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Attempt<'a> {
+pub struct AttemptView<'a> {
     pub number: u64,
     pub started_at: Millis,
-    /// `None` while it runs.
+    /// This is `None` while the attempt is running.
     pub ended_at: Option<Millis>,
-    /// `Running`, `Ok`, `Failed`, `Cancelled` or `Unknown`.
+    /// This is one of `Running`, `Ok`, `Failed`, `Cancelled` and `Unknown`.
     pub state: StepState,
     pub error: Option<&'a str>,
-    /// Set if another attempt was due.
+    /// The wait before the next attempt, if one was due.
     pub retry_in_ms: Option<u64>,
 }
 
-/// A step's plan and its record, side by side.
+/// One step of a mission: its definition together with what happened when it ran.
 #[derive(Clone, Copy)]
 pub struct StepView<'a> {
     pub index: usize,
     pub(super) mission: &'a MissionRun,
-    pub(super) record: Option<&'a Step>,
+    pub(super) record: Option<&'a StepRecord>,
 }
 
 impl<'a> StepView<'a> {
-    pub(super) fn new(mission: &'a MissionRun, index: usize, record: Option<&'a Step>) -> Self {
+    pub(super) fn new(
+        mission: &'a MissionRun,
+        index: usize,
+        record: Option<&'a StepRecord>,
+    ) -> Self {
         Self { index, mission, record }
     }
 
-    /// As it was written, with its templates.
+    /// Returns the step as it was written, with its templates unresolved.
     pub fn definition(&self) -> Option<&'a MissionStep> {
         self.mission.definition()?.steps().get(self.index)
     }
@@ -135,7 +139,8 @@ impl<'a> StepView<'a> {
         self.record?.result()
     }
 
-    /// Its id, or `#3` for a third step that has none. A plan's step goes by its description.
+    /// Returns the step's id, or `#3` for a third step with none. A plan's step uses its
+    /// description.
     pub fn name(&self) -> Cow<'a, str> {
         if let Some(description) = self.of_plan().and_then(|step| step.description()) {
             return description.into();
@@ -160,7 +165,7 @@ impl<'a> StepView<'a> {
         self.records().iter().rev().find_map(|attempt| attempt.dispatch.as_deref())
     }
 
-    /// The robot that ran it, else the one planned. Empty if neither is known.
+    /// Returns the robot that ran the step, or else the one planned. It is empty if neither is known.
     pub fn robot(&self) -> Cow<'a, str> {
         if let Some(plan) = self.mission.as_plan() {
             return plan.emitter().into();
@@ -173,38 +178,38 @@ impl<'a> StepView<'a> {
             return String::from(named).into();
         }
         let planned = self.mission.definition().and_then(|plan| plan.robot_id());
-        let heard = || self.mission.heading.as_ref()?.robot_id.as_deref();
+        let heard = || self.mission.header.as_ref()?.robot_id.as_deref();
         let named = planned.or_else(heard).map(str::trim).filter(|id| !id.is_empty());
-        named.or_else(|| self.runners_default()).unwrap_or_default().into()
+        named.or_else(|| self.default_robot()).unwrap_or_default().into()
     }
 
-    /// Where the runner sent the mission's first step that named no robot.
-    fn runners_default(&self) -> Option<&'a str> {
+    /// Infers the runner's default robot from where it sent the first step that named no robot.
+    fn default_robot(&self) -> Option<&'a str> {
         let mut begun = self.mission.steps.iter().map(|step| self.mission.step(step.index));
         let unnamed =
             begun.find(|step| step.definition().is_some_and(|plan| plan.robot_id().is_none()));
         Some(&unnamed?.dispatch()?.robot_id)
     }
 
-    /// As [`Self::robot`], for a sentence.
+    /// Like [`Self::robot`], but it says `the default robot` if the robot is unknown.
     pub fn robot_words(&self) -> Cow<'a, str> {
         Some(self.robot()).filter(|id| !id.is_empty()).unwrap_or("the default robot".into())
     }
 
-    /// With templates resolved. `None` for a step that never got that far.
+    /// Returns the inputs with their templates resolved, or `None` if the step never ran.
     pub fn inputs(&self) -> Option<&'a Json> {
         let ran =
             |result: &&StepResult| matches!(result.status, StepStatus::Ok | StepStatus::Error);
         let dispatched = self.dispatch().map(|dispatch| &dispatch.inputs);
         let inputs = dispatched.or(self.result().filter(ran).map(|result| &result.inputs));
-        inputs.filter(|_| self.mission.planned.is_none())
+        inputs.filter(|_| self.mission.plan.is_none())
     }
 
     pub fn outputs(&self) -> Option<&'a Json> {
         self.result()?.outputs.as_ref()
     }
 
-    /// The runner shortened its result, so a rerun must not build on the outputs.
+    /// True if the runner shortened the step's result, so that a rerun must not use its outputs.
     pub fn is_truncated(&self) -> bool {
         match self.record.and_then(|step| step.ending.as_ref()) {
             Some(ending) => ending.truncated,
@@ -212,7 +217,7 @@ impl<'a> StepView<'a> {
         }
     }
 
-    /// Why it failed; while it is being retried, why its last attempt did.
+    /// Says why the step failed or, while it is being retried, why its last attempt did.
     pub fn error(&self) -> Option<&'a str> {
         match self.result() {
             Some(result) if result.status == StepStatus::Error => {
@@ -220,7 +225,8 @@ impl<'a> StepView<'a> {
             }
             Some(_) => None,
             None => {
-                let mut failures = self.records().iter().filter_map(|try_| try_.failure.as_ref());
+                let mut failures =
+                    self.records().iter().filter_map(|attempt| attempt.failure.as_ref());
                 failures.next_back().map(|failure| failure.value.error.as_str())
             }
         }
@@ -231,7 +237,7 @@ impl<'a> StepView<'a> {
         self.mission.notices().filter(move |notice| notice.step_index == Some(index))
     }
 
-    /// The number of its newest attempt; 0 before the first.
+    /// Returns the number of the newest attempt, or 0 before the first.
     pub fn attempt_number(&self) -> u64 {
         let heard = self.records().last().map_or(0, |attempt| attempt.number);
         heard.max(self.result().and_then(|result| result.attempts).unwrap_or(0))
@@ -241,9 +247,9 @@ impl<'a> StepView<'a> {
         self.definition().map_or(1, |plan| plan.retry.max_attempts()).max(self.attempt_number())
     }
 
-    /// A later step of its mission has begun. A plan's steps run in any order.
-    fn is_behind(&self) -> bool {
-        self.mission.planned.is_none()
+    /// True if a later step has begun. It is never true in a plan, whose steps run in any order.
+    fn is_passed(&self) -> bool {
+        self.mission.plan.is_none()
             && self.mission.steps.last().is_some_and(|last| last.index > self.index)
     }
 
@@ -259,9 +265,9 @@ impl<'a> StepView<'a> {
         }
         match self.records().last() {
             _ if self.mission.held_step() == Some(self.index) => StepState::Held,
-            None if self.is_behind() => StepState::Unknown,
+            None if self.is_passed() => StepState::Unknown,
             None => StepState::Waiting,
-            Some(_) if !self.mission.is_live() || self.is_behind() => StepState::Unknown,
+            Some(_) if !self.mission.is_live() || self.is_passed() => StepState::Unknown,
             Some(AttemptRecord { failure: Some(failure), .. }) => {
                 StepState::BackingOff { due_at: failure.at + failure.retry_in_ms as Millis }
             }
@@ -269,14 +275,14 @@ impl<'a> StepView<'a> {
         }
     }
 
-    /// Oldest first.
-    pub fn attempts(&self) -> Vec<Attempt<'a>> {
+    /// Lists the attempts, oldest first.
+    pub fn attempts(&self) -> Vec<AttemptView<'a>> {
         let ending = self.record.and_then(|step| step.ending.as_ref());
         let records = self.records();
-        let attempts = records.iter().enumerate().filter_map(|(place, record)| {
+        let attempts = records.iter().enumerate().filter_map(|(position, record)| {
             let failure = record.failure.as_ref();
             let started_at = record.dispatch.as_ref().map(|d| d.at).or(failure.map(|f| f.at))?;
-            let next = records.get(place + 1).and_then(|next| next.dispatch.as_ref());
+            let next = records.get(position + 1).and_then(|next| next.dispatch.as_ref());
             let (state, ended_at, error) = match (failure, next, ending) {
                 (Some(failure), ..) => {
                     (StepState::Failed, Some(failure.at), Some(&*failure.value.error))
@@ -287,14 +293,21 @@ impl<'a> StepView<'a> {
                 _ => (StepState::Unknown, self.mission.ended_at(), None),
             };
             let retry_in_ms = failure.map(|failure| failure.retry_in_ms);
-            Some(Attempt { number: record.number, started_at, ended_at, state, error, retry_in_ms })
+            Some(AttemptView {
+                number: record.number,
+                started_at,
+                ended_at,
+                state,
+                error,
+                retry_in_ms,
+            })
         });
         let transcribed = ending.filter(|ending| {
             let ran = matches!(ending.result.status, StepStatus::Ok | StepStatus::Error);
             let timed = self.mission.started.is_none() && ending.result.duration_ms > 0;
             records.is_empty() && (ran || timed)
         });
-        let transcribed = transcribed.map(|ending| Attempt {
+        let transcribed = transcribed.map(|ending| AttemptView {
             number: self.attempt_number().max(1),
             started_at: ending.started_at,
             ended_at: Some(ending.started_at + ending.result.duration_ms as Millis),
@@ -305,7 +318,7 @@ impl<'a> StepView<'a> {
         attempts.chain(transcribed).collect()
     }
 
-    /// From its first dispatch to its end, or to `until` if it has none yet.
+    /// Measures from the step's first attempt to its end, or to `until` if it has not ended.
     pub fn duration_ms(&self, until: Millis) -> Option<u64> {
         let started_at = self.attempts().first()?.started_at;
         let so_far = || (self.mission.ended_at().unwrap_or(until) - started_at).max(0) as u64;
@@ -314,7 +327,7 @@ impl<'a> StepView<'a> {
 }
 
 impl MissionRun {
-    /// What its steps gave, for a rerun to build on.
+    /// Collects the outputs of the mission's steps, for a rerun to use.
     pub fn recorded_outputs(&self) -> RecordedOutputs {
         let mut recording = RecordedOutputs::default();
         for (step, result) in self.begun_steps().filter_map(|step| Some((step, step.result()?))) {

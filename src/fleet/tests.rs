@@ -1,8 +1,10 @@
+//! Tests the fold of missions, robots, objectives and runners into a fleet.
+
 use proptest::prelude::*;
 use serde_json::json;
 
 use super::{
-    index::{Sequence, WorkId},
+    index::{WorkId, WorkSet},
     script::{EPOCH, Script, now_at},
     *,
 };
@@ -159,7 +161,7 @@ fn strange_events_are_counted_once_and_logged() {
 }
 
 #[test]
-fn a_message_lost_from_the_present_is_owned_up_to_until_that_is_sent_again() {
+fn an_unreadable_message_is_reported_until_the_state_is_sent_again() {
     let (mut fleet, name) = (Fleet::default(), "dock".into());
     let [added, connected, synced] = Script::dock().connection();
     for update in [added, connected, Update::Garbled { cause: "NaN".into() }, synced] {
@@ -210,10 +212,10 @@ fn busy_day() -> Vec<Event> {
     script.emit("stop_sent", json!({"robot_id": "amr", "ok": true})).events.clone()
 }
 
-/// Slots depend on the order of arrival, so what is in them stands in their place.
+/// Describes a record by its work and not by slot numbers, which depend on the order of arrival.
 fn digest(record: &RunnerRecord) -> String {
     let work = |id: &WorkId| (id.first_seq, record.work(*id).unwrap());
-    let listed = |ids: &Sequence| Vec::from_iter(ids.iter().map(work));
+    let listed = |ids: &WorkSet| Vec::from_iter(ids.iter().map(work));
     let index = &record.index;
     let lanes = index.lanes.iter().map(|(id, lane)| {
         let during = Vec::from_iter(lane.during(0..EPOCH * 2).map(|id| work(&id)));
@@ -233,7 +235,7 @@ fn digest(record: &RunnerRecord) -> String {
 }
 
 #[test]
-fn work_that_was_let_go_leaves_nothing_to_the_work_in_its_slot() {
+fn dropped_work_leaves_nothing_behind_in_a_reused_slot() {
     let (mut script, mut record, mut all) = (Script::dock(), RunnerRecord::default(), Vec::new());
     for number in 0..200 {
         script.emit("notice", json!({"mission_id": format!("never{number}")}));
@@ -318,7 +320,7 @@ fn a_failed_stop_needs_attention_once_and_only_until_it_succeeds() {
 }
 
 #[test]
-fn what_an_exited_window_left_standing_shows_until_another_starts_work() {
+fn motion_left_by_an_exited_runner_shows_until_another_starts_work() {
     let mut first = Script::dock();
     let mut fleet = fleet_of(&mut first);
     let mut second = Script::dock();

@@ -1,8 +1,8 @@
-//! Short forms of times, counts and text.
+//! Formats times, counts and long text in short forms for people to read.
 
 use itertools::Itertools;
 
-/// To the nearest unit that matters: `12s`, `5m`, `3h`, `2d`.
+/// Formats an age in a single unit: `12s`, `5m`, `3h`, `2d`.
 pub fn age(ms: u64) -> String {
     match ms / 1_000 {
         seconds @ ..120 => format!("{seconds}s"),
@@ -12,7 +12,7 @@ pub fn age(ms: u64) -> String {
     }
 }
 
-/// How long something took: `40ms`, `2.1s`, `3m05s`, `2h10m`.
+/// Formats how long something took: `40ms`, `2.1s`, `3m05s`, `2h10m`.
 pub fn duration(ms: u64) -> String {
     match ms / 1_000 {
         _ if ms < 100 => format!("{ms}ms"),
@@ -22,12 +22,12 @@ pub fn duration(ms: u64) -> String {
     }
 }
 
-/// `1 robot`, `3 robots`.
+/// Formats a count with its noun: `1 robot`, `3 robots`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// `a, b, c and 4 more`, naming no more than `most`.
+/// Lists no more than `most` names: `a, b, c and 4 more`.
 pub fn list(
     mut names: impl ExactSizeIterator<Item = impl std::fmt::Display>,
     most: usize,
@@ -39,7 +39,7 @@ pub fn list(
     }
 }
 
-/// `980`, `12.4k`, `3.1M`.
+/// Formats a count of tokens: `980`, `12.4k`, `3.1M`.
 pub fn tokens(count: i64) -> String {
     match count {
         ..1_000 => count.to_string(),
@@ -48,19 +48,19 @@ pub fn tokens(count: i64) -> String {
     }
 }
 
-/// `$0.0042`, `$1.25`.
+/// Formats a cost in dollars: `$0.0042`, `$1.25`.
 pub fn cost(millicents: i64) -> String {
     let decimals = if millicents < 100_000 { 4 } else { 2 };
     format!("${:.decimals$}", millicents as f64 / 100_000.0)
 }
 
-/// A value or an error, cut to a length that suits a line meant for a person.
+/// Cuts a value or an error message to 200 bytes, so that it fits in a line of text.
 pub fn brief(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(200)];
     format!("{kept}{}", if kept.len() < text.len() { "…" } else { "" })
 }
 
-/// `: reason`, if there is one.
+/// Returns `: ` and the reason, to end a message with, or nothing if there is no reason.
 pub fn because(reason: Option<&str>) -> String {
     reason
         .filter(|text| !text.is_empty())

@@ -91,7 +91,7 @@ pub fn call_complete(turn: &str, id: &str, result: &ToolResult, content: &str) -
     let mut fields = json!({ "success": result.success, "pastTenseMessage": message });
     match result.success {
         true => fields["content"] = json!([{ "type": "text", "text": result.text }]),
-        false => fields["error"] = json!({ "message": result.told() }),
+        false => fields["error"] = json!({ "message": result.text_for_agent() }),
     }
     json!({ "type": "chat/toolCallComplete", "turnId": turn, "toolCallId": id, "result": fields })
 }

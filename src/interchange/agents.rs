@@ -1,4 +1,4 @@
-//! Agents' activity as JSON Lines of AHP actions.
+//! Exports agents' activity as JSON Lines of Agent Host Protocol (AHP) actions.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -9,7 +9,7 @@ use std::{
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::mapper::{Context, Disposition, Mapped, Note};
+use super::mapper::{Disposition, Mapped, MappingNote, SessionMapper};
 use crate::{
     fleet::words,
     protocol::{Body, Event},
@@ -18,27 +18,27 @@ use crate::{
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const LISTED_DROPS: usize = 10;
 
-/// Returns lines for a person on what became of the events.
+/// Writes the actions. Returns a summary of how many events were mapped, carried and dropped.
 pub fn write(out: &mut dyn Write, events: &[(Arc<str>, Event)]) -> io::Result<Vec<String>> {
-    let mut contexts: HashMap<&str, Context> = HashMap::new();
-    let mut tally = Tally::default();
+    let mut mappers: HashMap<&str, SessionMapper> = HashMap::new();
+    let mut counts = DispositionCounts::default();
     for (_, event) in events {
         let Body::Agent(agent) = &event.body else { continue };
-        let context = contexts.entry(&agent.session_id).or_default();
-        let meta_before = context.meta.clone();
-        let Mapped { mut actions, note } = context.map(&agent.event, event.at);
-        // The action replaces the whole map, so each carries every total.
-        if context.meta != meta_before {
-            actions.push(super::actions::meta_changed(&context.meta));
+        let mapper = mappers.entry(&agent.session_id).or_default();
+        let meta_before = mapper.meta.clone();
+        let Mapped { mut actions, note } = mapper.map(&agent.event, event.at);
+        // This action replaces all of `_meta`, so it must carry every total, changed or not.
+        if mapper.meta != meta_before {
+            actions.push(super::actions::meta_changed(&mapper.meta));
         }
         for mut action in actions {
             // An action does not name its session, and one file may hold many sessions.
             action["channel"] = channel(&action, &agent.session_id).into();
             super::write_line(out, &action)?;
         }
-        tally.count(&agent.session_id, note);
+        counts.count(&agent.session_id, note);
     }
-    Ok(tally.lines())
+    Ok(counts.lines())
 }
 
 fn channel(action: &Value, session: &str) -> String {
@@ -48,15 +48,19 @@ fn channel(action: &Value, session: &str) -> String {
 }
 
 #[derive(Default)]
-struct Tally {
+struct DispositionCounts {
     mapped: usize,
     carried: usize,
-    /// By type and cause: how many, and where the first is.
+    /// For each event type and reason, how many events were dropped and where the first one is.
     dropped: BTreeMap<(String, &'static str), (usize, String)>,
 }
 
-impl Tally {
-    fn count(&mut self, session: &str, Note { index, kind, disposition, detail }: Note) {
+impl DispositionCounts {
+    fn count(
+        &mut self,
+        session: &str,
+        MappingNote { index, kind, disposition, detail }: MappingNote,
+    ) {
         match disposition {
             Disposition::Mapped => self.mapped += 1,
             Disposition::Carried => self.carried += 1,

@@ -1,7 +1,7 @@
-//! An agent's events as AHP actions, by the table of Grackle's `mapAgentEvent`.
+//! Converts an agent's events to Agent Host Protocol (AHP) actions, as Grackle's `mapAgentEvent` does.
 //!
-//! AHP's reducers silently drop what belongs to no open turn or call, and an unfinished turn when
-//! the next starts. So the actions of the table come with the starts and ends that they lack.
+//! A reader of AHP silently drops an action that belongs to no open turn or call, and drops an
+//! unfinished turn when the next one starts. So the mapper adds any missing starts and ends.
 
 use std::collections::VecDeque;
 
@@ -19,14 +19,14 @@ const ECHO_UNITS: usize = 200;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Disposition {
     Mapped,
-    /// It has no action; what counts of it is in the context.
+    /// The event produces no action of its own, but its data may be kept in the session's `_meta`.
     Carried,
     Dropped,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Note {
-    /// The event's place in its session, from 0.
+pub struct MappingNote {
+    /// The event's position in its session, counted from 0.
     pub index: u64,
     pub kind: String,
     pub disposition: Disposition,
@@ -36,10 +36,10 @@ pub struct Note {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mapped {
     pub actions: Vec<Value>,
-    pub note: Note,
+    pub note: MappingNote,
 }
 
-/// A session's `_meta`.
+/// The session's totals and runtime id, which AHP carries in its `_meta` field.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Meta {
@@ -48,63 +48,63 @@ pub struct Meta {
     usage: Usage,
 }
 
-/// All that the mapper remembers of one session. A saved copy goes on with the same ids.
+/// The mapper's state for one session. A saved and restored copy generates the same ids.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Context {
-    turn: Option<Turn>,
+pub struct SessionMapper {
+    turn: Option<OpenTurn>,
     ended_turn: Option<String>,
-    /// Unanswered, the newest last.
+    /// The tool calls that have no result yet, with the newest last.
     open_calls: VecDeque<(String, ToolUse)>,
-    /// Numbers the synthetic ids of parts and of calls.
+    /// The next number to use in a generated id, such as `part-3` or `tc-4`.
     counter: u64,
     event_index: u64,
     pub meta: Meta,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Turn {
+struct OpenTurn {
     id: String,
     started_at: Millis,
-    /// The ids of the calls that were started in it.
+    /// The ids of the tool calls that were started in this turn.
     calls: VecDeque<String>,
 }
 
-impl Context {
-    /// `at` is when the event happened.
+impl SessionMapper {
+    /// Converts one event, which happened at the time `at`.
     pub fn map(&mut self, event: &AgentEventFields, at: Millis) -> Mapped {
         let index = self.event_index;
         self.event_index += 1;
         let at = actions::representable(at);
-        let mut mapping = Mapping { context: self, event, index, at, actions: Vec::new() };
+        let mut mapping = Mapping { mapper: self, event, index, at, actions: Vec::new() };
         let (disposition, detail) = mapping.run();
-        let note = Note { index, kind: event.kind.clone(), disposition, detail };
+        let note = MappingNote { index, kind: event.kind.clone(), disposition, detail };
         Mapped { actions: mapping.actions, note }
     }
 }
 
-/// One event on its way through.
+/// The working state while one event is being converted.
 struct Mapping<'a> {
-    context: &'a mut Context,
+    mapper: &'a mut SessionMapper,
     event: &'a AgentEventFields,
     index: u64,
     at: Millis,
     actions: Vec<Value>,
 }
 
-type Verdict = (Disposition, &'static str);
+type Classification = (Disposition, &'static str);
 
 impl Mapping<'_> {
-    fn run(&mut self) -> Verdict {
+    fn run(&mut self) -> Classification {
         use Disposition::{Carried, Dropped, Mapped};
         match self.event.activity() {
             AgentActivity::TurnStarted(message) => {
                 let id =
                     self.event.turn().map_or_else(|| format!("turn-{}", self.index), String::from);
-                if let Some(unfinished) = self.context.turn.take() {
+                if let Some(unfinished) = self.mapper.turn.take() {
                     let duration = (self.at - unfinished.started_at).max(0);
                     self.actions.push(actions::turn_cancelled(unfinished.id, duration));
                 }
-                self.context.open_calls.clear();
+                self.mapper.open_calls.clear();
                 self.start_turn(id, Some(message));
                 (Mapped, "starts a turn")
             }
@@ -112,8 +112,8 @@ impl Mapping<'_> {
                 let Some((id, duration)) = self.end_turn() else {
                     return (Dropped, "no turn is open");
                 };
-                if self.context.turn.is_none() {
-                    self.context.open_calls.clear();
+                if self.mapper.turn.is_none() {
+                    self.mapper.open_calls.clear();
                 }
                 self.actions.push(actions::turn_complete(id, duration));
                 (Mapped, "ends its turn")
@@ -129,19 +129,19 @@ impl Mapping<'_> {
                 self.within_turn(|this, turn| this.use_tool(turn, tool))
             }
             AgentActivity::ToolResult(result) => {
-                self.within_turn(|this, turn| this.answer(turn, result))
+                self.within_turn(|this, turn| this.complete_call(turn, result))
             }
             AgentActivity::Error(message) => self.fail(message, true),
             AgentActivity::Status(word) if self.event.is_fatal_status() => {
                 self.fail(format!("Session {word}"), word == "failed")
             }
             AgentActivity::Usage(usage) => {
-                self.context.meta.usage.add(usage);
+                self.mapper.meta.usage.add(usage);
                 (Carried, "added to the totals in _meta")
             }
             AgentActivity::RuntimeSessionId(id) => {
                 if !id.is_empty() {
-                    self.context.meta.runtime_session_id = Some(id);
+                    self.mapper.meta.runtime_session_id = Some(id);
                 }
                 (Carried, "kept in _meta")
             }
@@ -153,39 +153,40 @@ impl Mapping<'_> {
     }
 
     fn synthetic_id(&mut self, prefix: &str) -> String {
-        self.context.counter += 1;
-        format!("{prefix}-{}", self.context.counter - 1)
+        self.mapper.counter += 1;
+        format!("{prefix}-{}", self.mapper.counter - 1)
     }
 
     fn start_turn(&mut self, id: String, message: Option<String>) {
         self.actions.push(actions::turn_started(&id, self.at, message));
-        self.context.turn = Some(Turn { id, started_at: self.at, calls: VecDeque::new() });
+        self.mapper.turn = Some(OpenTurn { id, started_at: self.at, calls: VecDeque::new() });
     }
 
-    /// The event's own, else the open one. A log can begin in the middle of a turn.
+    /// Returns the turn that the event names, or else the open one. It starts a named turn if none
+    /// is open, because a log can begin in the middle of a turn.
     fn turn_id(&mut self) -> Option<String> {
         let Some(named) = self.event.turn() else {
-            return self.context.turn.as_ref().map(|turn| turn.id.clone());
+            return self.mapper.turn.as_ref().map(|turn| turn.id.clone());
         };
-        if self.context.turn.is_none() && self.context.ended_turn.as_deref() != Some(named) {
+        if self.mapper.turn.is_none() && self.mapper.ended_turn.as_deref() != Some(named) {
             self.start_turn(named.into(), None);
         }
         Some(named.into())
     }
 
-    /// The turn that the event ends, and how long that took.
+    /// Ends the event's turn, and returns its id and duration.
     fn end_turn(&mut self) -> Option<(String, i64)> {
         let id = self.turn_id()?;
-        let Some(turn) = self.context.turn.take_if(|turn| turn.id == id) else {
+        let Some(turn) = self.mapper.turn.take_if(|turn| turn.id == id) else {
             return Some((id, 0));
         };
-        self.context.ended_turn = Some(turn.id);
+        self.mapper.ended_turn = Some(turn.id);
         Some((id, (self.at - turn.started_at).max(0)))
     }
 
-    /// With no turn open, the event gets one of its own.
-    fn within_turn(&mut self, emit: impl FnOnce(&mut Self, &str)) -> Verdict {
-        if let Some(turn) = self.turn_id().filter(|_| self.context.turn.is_some()) {
+    /// Calls `emit` inside the open turn or, if none is open, inside a turn made just for this event.
+    fn within_turn(&mut self, emit: impl FnOnce(&mut Self, &str)) -> Classification {
+        if let Some(turn) = self.turn_id().filter(|_| self.mapper.turn.is_some()) {
             emit(self, &turn);
             return (Disposition::Mapped, "part of its turn");
         }
@@ -196,7 +197,7 @@ impl Mapping<'_> {
         (Disposition::Mapped, "an orphan, in a turn of its own")
     }
 
-    fn fail(&mut self, message: String, counts_without_turn: bool) -> Verdict {
+    fn fail(&mut self, message: String, counts_without_turn: bool) -> Classification {
         match self.end_turn() {
             Some((id, duration)) => {
                 self.actions.push(actions::turn_failed(id, duration, message));
@@ -212,7 +213,7 @@ impl Mapping<'_> {
 
     fn begin_call(&mut self, turn: &str, id: &str, tool: &ToolUse) {
         self.actions.extend(actions::call_began(turn, id, tool));
-        if let Some(turn) = &mut self.context.turn {
+        if let Some(turn) = &mut self.mapper.turn {
             remember(&mut turn.calls, id.into());
         }
     }
@@ -220,18 +221,18 @@ impl Mapping<'_> {
     fn use_tool(&mut self, turn: &str, tool: ToolUse) {
         let id = self.event.call_id().map_or_else(|| self.synthetic_id("tc"), String::from);
         self.begin_call(turn, &id, &tool);
-        remember(&mut self.context.open_calls, (id, tool));
+        remember(&mut self.mapper.open_calls, (id, tool));
     }
 
-    /// By its id, else the newest open call.
-    fn answer(&mut self, turn: &str, result: ToolResult) {
-        let (named, open) = (self.event.call_id(), &mut self.context.open_calls);
-        let place = open.iter().rposition(|(id, _)| named.is_none_or(|named| named == id));
-        let (id, tool) = place.and_then(|place| open.remove(place)).unwrap_or_else(|| {
+    /// Completes the call that has the result's id or, if the result has no id, the newest open call.
+    fn complete_call(&mut self, turn: &str, result: ToolResult) {
+        let (named, open) = (self.event.call_id(), &mut self.mapper.open_calls);
+        let position = open.iter().rposition(|(id, _)| named.is_none_or(|named| named == id));
+        let (id, tool) = position.and_then(|position| open.remove(position)).unwrap_or_else(|| {
             let id = named.map_or_else(|| self.synthetic_id("tc-orphan-result"), String::from);
             (id, ToolUse::unknown())
         });
-        if !self.context.turn.as_ref().is_some_and(|turn| turn.calls.contains(&id)) {
+        if !self.mapper.turn.as_ref().is_some_and(|turn| turn.calls.contains(&id)) {
             self.begin_call(turn, &id, &tool);
         }
         let whole = self.event.content.as_deref().unwrap_or_default();
@@ -249,7 +250,7 @@ fn remember<T>(calls: &mut VecDeque<T>, call: T) {
     calls.push_back(call);
 }
 
-/// Cut where JavaScript would, but never inside a character.
+/// Shortens a result to the length that Grackle's JavaScript does, but never inside a character.
 fn echo(text: &str) -> String {
     let mut units = 0;
     let cut = text.char_indices().find(|(_, character)| {

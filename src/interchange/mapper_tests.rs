@@ -1,3 +1,5 @@
+//! Tests the conversion of an agent's events to AHP actions, against AHP's own reducers.
+
 use ahp::reducers::{ReduceOutcome, apply_action_to_chat, apply_action_to_session};
 use ahp_types::{
     actions::StateAction,
@@ -6,10 +8,10 @@ use ahp_types::{
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::mapper::{Context, Disposition::*, Mapped as Outcome};
+use super::mapper::{Disposition::*, Mapped as Outcome, SessionMapper};
 use crate::protocol::{AgentEventFields, Json};
 
-/// From `type`, `type content`, or either after `@turn` and `#call`.
+/// Parses an event written as `[@turn] [#call] type [content]`.
 fn event(mut written: &str) -> AgentEventFields {
     let mut event = AgentEventFields::default();
     loop {
@@ -25,18 +27,18 @@ fn event(mut written: &str) -> AgentEventFields {
     }
 }
 
-fn map_all(context: &mut Context, events: &[&str]) -> Vec<Outcome> {
+fn map_all(mapper: &mut SessionMapper, events: &[&str]) -> Vec<Outcome> {
     let times = (0..).step_by(1_000);
-    events.iter().zip(times).map(|(written, at)| context.map(&event(written), at)).collect()
+    events.iter().zip(times).map(|(written, at)| mapper.map(&event(written), at)).collect()
 }
 
 fn wire(events: &[&str]) -> Vec<Value> {
-    let mapped = map_all(&mut Context::default(), events).into_iter();
+    let mapped = map_all(&mut SessionMapper::default(), events).into_iter();
     mapped.flat_map(|mapped| mapped.actions).collect()
 }
 
-/// Folds actions, as read from the wire, with AHP's own reducers. Returns the chat, the session,
-/// and how many changed nothing.
+/// Applies actions with AHP's own reducers. Returns the chat's state, the session's state, and how
+/// many actions changed nothing.
 pub(super) fn reduce(wire: &[Value]) -> (Value, Value, usize) {
     let chat = json!({"resource": "ahp-chat:/s", "title": "", "status": 1, "turns": [],
         "modifiedAt": "2026-01-01T00:00:00Z"});
@@ -117,14 +119,15 @@ fn every_row_of_the_table() {
         (&[turn, "finding x"], "", Dropped),
     ];
     for (events, expected, disposition) in rows {
-        let Outcome { actions, note } = map_all(&mut Context::default(), events).pop().unwrap();
+        let Outcome { actions, note } =
+            map_all(&mut SessionMapper::default(), events).pop().unwrap();
         let outlined = Vec::from_iter(actions.iter().map(outline)).join(" ");
         assert_eq!((&*outlined, note.disposition), (expected, disposition), "{events:?}");
         assert_eq!(note.index as usize, events.len() - 1);
         reduce(&wire(events));
     }
     let flagged = AgentEventFields { diagnostic: Some(true), ..event("system hi") };
-    assert_eq!(Context::default().map(&flagged, 0).note.disposition, Carried);
+    assert_eq!(SessionMapper::default().map(&flagged, 0).note.disposition, Carried);
 }
 
 #[test]
@@ -141,8 +144,8 @@ fn results_pair_by_id_and_else_with_the_newest_call() {
     ]));
     let turn = &chat["turns"][0];
     assert_eq!((&turn["message"]["text"], &turn["duration"]), (&json!("tidy up"), &json!(7000)));
-    let call = |place: usize, fields: &[&str]| {
-        let call = &turn["responseParts"][place]["toolCall"];
+    let call = |position: usize, fields: &[&str]| {
+        let call = &turn["responseParts"][position]["toolCall"];
         Value::from_iter(fields.iter().map(|field| call[field].clone()))
     };
     assert_eq!(
@@ -173,7 +176,7 @@ fn a_result_that_outlives_its_turn_keeps_its_tool() {
 fn the_runtimes_own_error_flag_beats_the_content() {
     let failed =
         AgentEventFields { tool_error: Some(true), ..event(r#"tool_result {"is_ok":true}"#) };
-    let actions = Context::default().map(&failed, 0).actions;
+    let actions = SessionMapper::default().map(&failed, 0).actions;
     assert_eq!(json!(actions[3])["result"]["success"], false);
 }
 
@@ -185,17 +188,17 @@ fn a_long_result_is_echoed_in_whole_characters() {
 
 #[test]
 fn usage_is_coerced_truncated_and_never_negative() {
-    let mut context = Context::default();
+    let mut mapper = SessionMapper::default();
     let first = r#"usage {"input_tokens": "12", "output_tokens": 7.9, "cost_millicents": null}"#;
     let second = r#"usage {"input_tokens": -50, "output_tokens": "NaN"}"#;
-    map_all(&mut context, &[first, second, "usage 3", "runtime_session_id r"]);
+    map_all(&mut mapper, &[first, second, "usage 3", "runtime_session_id r"]);
     let expected = json!({"runtime_session_id": "r", "input_tokens": 0, "output_tokens": 7});
-    assert_eq!(json!(context.meta), expected);
+    assert_eq!(json!(mapper.meta), expected);
 }
 
 fn any_events(turns: &'static [&str]) -> impl Strategy<Value = Vec<(AgentEventFields, i64)>> {
     use proptest::sample::select;
-    let deeds = [
+    let activities = [
         "turn_started go",
         "turn_complete",
         "text hi",
@@ -209,13 +212,14 @@ fn any_events(turns: &'static [&str]) -> impl Strategy<Value = Vec<(AgentEventFi
         "system hi",
     ];
     let at = prop_oneof![0..100_000_i64, any::<i64>(), Just(i64::MAX)];
-    let one = (select(turns), select(&["#", "#", "#a", "#b"][..]), select(deeds.to_vec()), at);
-    let one = one.prop_map(|(turn, call, deed, at)| (event(&format!("{turn} {call} {deed}")), at));
+    let one = (select(turns), select(&["#", "#", "#a", "#b"][..]), select(activities.to_vec()), at);
+    let one = one
+        .prop_map(|(turn, call, activity, at)| (event(&format!("{turn} {call} {activity}")), at));
     proptest::collection::vec(one, 0..40)
 }
 
-fn actions(context: &mut Context, events: &[(AgentEventFields, i64)]) -> Vec<Value> {
-    let actions = events.iter().flat_map(|(event, at)| context.map(event, *at).actions);
+fn actions(mapper: &mut SessionMapper, events: &[(AgentEventFields, i64)]) -> Vec<Value> {
+    let actions = events.iter().flat_map(|(event, at)| mapper.map(event, *at).actions);
     actions.collect()
 }
 
@@ -227,18 +231,18 @@ proptest! {
         events in any_events(&["@", "@", "@t", "@u"]),
         cut in 0..40_usize,
     ) {
-        let whole = actions(&mut Context::default(), &events);
+        let whole = actions(&mut SessionMapper::default(), &events);
         reduce(&whole);
         let (before, after) = events.split_at(cut.min(events.len()));
-        let mut context = Context::default();
-        let mut resumed = actions(&mut context, before);
-        resumed.extend(actions(&mut Json::of(&context).read().unwrap(), after));
+        let mut mapper = SessionMapper::default();
+        let mut resumed = actions(&mut mapper, before);
+        resumed.extend(actions(&mut Json::of(&mapper).read().unwrap(), after));
         prop_assert_eq!(resumed, whole);
     }
 
     #[test]
     fn the_reducers_keep_every_text_and_call(events in any_events(&["@"])) {
-        let (chat, _, ignored) = reduce(&actions(&mut Context::default(), &events));
+        let (chat, _, ignored) = reduce(&actions(&mut SessionMapper::default(), &events));
         let sent = |kind| events.iter().filter(|(event, _)| event.kind == kind).count();
         let kept = |kind| chat.to_string().matches(&format!("\"kind\":\"{kind}\"")).count();
         prop_assert_eq!((ignored, kept("markdown")), (0, sent("text")));

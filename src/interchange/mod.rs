@@ -1,4 +1,4 @@
-//! What reins has seen, in other systems' formats.
+//! Exports events in the formats of other systems: AHP actions and motebit's plan events.
 
 mod actions;
 pub mod agents;

@@ -1,5 +1,5 @@
-//! Missions and plans as JSON Lines of motebit's event envelopes, in an order that its lifecycle
-//! allows.
+//! Exports missions and plans as JSON Lines of plan events for motebit, an outside planner. The
+//! events are written in an order that motebit's plan lifecycle allows.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -16,7 +16,7 @@ use crate::{
 
 #[derive(Serialize)]
 struct Envelope {
-    /// The same in every export, so that a receiver can drop what it already has.
+    /// This id is the same in every export, so that a receiver can drop events it already has.
     event_id: String,
     motebit_id: String,
     timestamp: Millis,
@@ -26,7 +26,7 @@ struct Envelope {
     tombstoned: bool,
 }
 
-type Moment = (Millis, PlanStage, PlanPayload);
+type TimedStage = (Millis, PlanStage, PlanPayload);
 
 /// Returns how many missions and plans it wrote.
 pub fn write(out: &mut dyn Write, events: &[(Arc<str>, Event)]) -> io::Result<usize> {
@@ -39,10 +39,9 @@ pub fn write(out: &mut dyn Write, events: &[(Arc<str>, Event)]) -> io::Result<us
         for run in Vec::from_iter(record.missions()).into_iter().rev() {
             let first_robot = run.step(0).robot();
             let emitter = if first_robot.is_empty() { runner } else { &*first_robot };
-            // One runner can be recorded under two names.
+            // One runner can be recorded under two names, so skip a mission that was already written.
             if written.insert((emitter.to_owned(), &run.id)) {
-                envelopes
-                    .extend(lifecycle(run).into_iter().map(|moment| wrap(run, emitter, moment)));
+                envelopes.extend(lifecycle(run).into_iter().map(|stage| wrap(run, emitter, stage)));
             }
         }
     }
@@ -56,7 +55,7 @@ pub fn write(out: &mut dyn Write, events: &[(Arc<str>, Event)]) -> io::Result<us
     Ok(written.len())
 }
 
-fn wrap(run: &MissionRun, emitter: &str, (timestamp, stage, payload): Moment) -> Envelope {
+fn wrap(run: &MissionRun, emitter: &str, (timestamp, stage, payload): TimedStage) -> Envelope {
     let objective = || run.start()?.objective_id.as_deref();
     let goal_id =
         run.as_plan().and_then(|plan| plan.goal_id()).or_else(objective).map(String::from);
@@ -72,18 +71,18 @@ fn wrap(run: &MissionRun, emitter: &str, (timestamp, stage, payload): Moment) ->
     }
 }
 
-/// Readers replay by time, so where a clock jumped back, times are raised to keep the order.
-fn lifecycle(run: &MissionRun) -> Vec<Moment> {
+/// Lists a run's events. Readers sort by time, so times are raised where a clock jumped back.
+fn lifecycle(run: &MissionRun) -> Vec<TimedStage> {
     let (title, total_steps) = (Some(run.title().into()), Some(run.step_count()));
     let created = PlanPayload { title, total_steps, ..PlanPayload::default() };
-    let mut moments = vec![(run.started_at, PlanStage::Created, created)];
+    let mut stages = vec![(run.started_at, PlanStage::Created, created)];
     let mut latest = run.started_at;
     for step in run.steps() {
-        // A mission's steps follow each other; a plan's may overlap.
+        // A mission's steps run one after another, but a plan's steps may overlap.
         let mut floor = if run.as_plan().is_some() { run.started_at } else { latest };
-        for (at, stage, payload) in step_moments(run, step).unwrap_or_default() {
+        for (at, stage, payload) in step_stages(run, step).unwrap_or_default() {
             floor = floor.max(at);
-            moments.push((floor, stage, payload));
+            stages.push((floor, stage, payload));
         }
         latest = latest.max(floor);
     }
@@ -93,22 +92,22 @@ fn lifecycle(run: &MissionRun) -> Vec<Moment> {
         (WorkStatus::Failed, why) => failed(if why.is_empty() { "failed".into() } else { why }),
         (WorkStatus::Cancelled, _) => failed(cancellation(run)),
         (WorkStatus::Lost, why) => failed(format!("lost, outcome unknown: {why}")),
-        _ => return moments,
+        _ => return stages,
     };
     let ended_at = run.ended_at().unwrap_or(latest).max(latest);
-    moments.push((ended_at, stage, PlanPayload { reason, ..PlanPayload::default() }));
-    moments
+    stages.push((ended_at, stage, PlanPayload { reason, ..PlanPayload::default() }));
+    stages
 }
 
 fn cancellation(run: &MissionRun) -> String {
     run.stop_reason().map_or("cancelled".into(), |reason| format!("cancelled: {reason}"))
 }
 
-/// `None` for a step that never began: the lifecycle has no event for one that was skipped.
-fn step_moments(run: &MissionRun, step: StepView) -> Option<Vec<Moment>> {
+/// Lists a step's events. Returns `None` if it never began, as motebit has no event for a skip.
+fn step_stages(run: &MissionRun, step: StepView) -> Option<Vec<TimedStage>> {
     let (attempts, planned) = (step.attempts(), step.of_plan());
     let (started_at, last) = (attempts.first()?.started_at, attempts.last()?);
-    // The ids of a mission's steps may repeat or be missing.
+    // A mission's step ids may repeat or be missing, so make an id from the step's index.
     let step_id = planned.and_then(|planned| planned.step_id()).map(String::from);
     let base = PlanPayload {
         step_id: step_id.or_else(|| Some(format!("{}-{}", run.id, step.index))),
@@ -121,14 +120,14 @@ fn step_moments(run: &MissionRun, step: StepView) -> Option<Vec<Moment>> {
         (capability, robot) => format!("{}: {capability} on {robot}", step.name()),
     };
     let started = PlanPayload { description: Some(description), ..base.clone() };
-    let mut moments = vec![(started_at, PlanStage::StepStarted, started)];
+    let mut stages = vec![(started_at, PlanStage::StepStarted, started)];
     let task_id = planned.and_then(|planned| planned.task_id()).map(String::from);
     let base = PlanPayload { task_id, ..base };
     if let Some(planned) = planned.filter(|_| base.task_id.is_some()) {
         let routing_choice = planned.routing_choice().map(|choice| Json::of(&choice.value()));
         let delegated = PlanPayload { routing_choice, ..base.clone() };
         let at = planned.delegated_at().unwrap_or(started_at);
-        moments.push((at, PlanStage::StepDelegated, delegated));
+        stages.push((at, PlanStage::StepDelegated, delegated));
     }
     let calls = planned.map_or(last.number.max(step.attempt_number()), |planned| {
         planned.tool_calls().unwrap_or(0)
@@ -137,10 +136,10 @@ fn step_moments(run: &MissionRun, step: StepView) -> Option<Vec<Moment>> {
         StepState::Ok => None,
         StepState::Failed => Some(step.error().unwrap_or("failed").into()),
         StepState::Cancelled => Some(cancellation(run)),
-        _ => return Some(moments),
+        _ => return Some(stages),
     };
     let stage = if error.is_some() { PlanStage::StepFailed } else { PlanStage::StepCompleted };
     let ended = PlanPayload { tool_calls_made: error.is_none().then_some(calls), error, ..base };
-    moments.push((last.ended_at.unwrap_or(started_at), stage, ended));
-    Some(moments)
+    stages.push((last.ended_at.unwrap_or(started_at), stage, ended));
+    Some(stages)
 }

@@ -1,3 +1,5 @@
+//! Tests the export of missions and plans for motebit, and of agents for AHP.
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -95,7 +97,7 @@ fn a_routing_choice_is_written_alike_however_it_was_spaced() {
 }
 
 #[test]
-fn an_agents_actions_carry_its_totals_and_what_was_dropped_is_told() {
+fn an_agents_actions_carry_its_totals_and_dropped_events_are_reported() {
     let mut script = Script::dock();
     script.agent("usage", json!({"input_tokens": 5}), json!({}));
     script.call("c1", "ros2_publish", "amr").reply("c1", "", false);

@@ -1,17 +1,17 @@
-//! Whom a command goes to, and the words for its outcome and for a robot's state. The console and
-//! the headless commands both take these from here. No I/O.
+//! Decides which runners a command goes to, and describes its outcome and a robot's state in words.
+//! The console and the headless commands share this, so that they behave alike. No I/O.
 
-mod aim;
 mod halt_all;
 mod outcome;
 mod recipients;
 mod robot_state;
+mod targets;
 
-pub use aim::{TargetChoice, TargetNames, UnclearTarget};
 pub use halt_all::{HaltAll, HaltProblem};
 pub use outcome::{lacks_target, outcome, why_not_allowed};
 pub use recipients::{Recipient, recipients, release_all};
 pub use robot_state::{RobotCondition, alarm_words, movement_words, robot_state};
+pub use targets::{TargetChoice, TargetNames, UnclearTarget};
 
 #[cfg(test)]
 mod tests;

@@ -1,4 +1,4 @@
-//! What became of a command, in words.
+//! Describes what became of a command, or why it cannot be sent.
 
 use crate::{
     fleet::{LogLine, RunnerView, words},
@@ -6,7 +6,7 @@ use crate::{
     protocol::{Level, Method, RefusalCode, rpc::Role},
 };
 
-/// `label` is such as `halt amr`.
+/// Makes the log line for a command's outcome. `label` names the command, such as `halt amr`.
 pub fn outcome(label: &str, method: Method, delivery: &Delivery, runner: &str) -> LogLine {
     let (level, text) = match delivery {
         Delivery::Answered(Ok(accepted)) if accepted.durable == Some(false) => (
@@ -39,8 +39,9 @@ pub fn outcome(label: &str, method: Method, delivery: &Delivery, runner: &str) -
     LogLine { level, text: format!("{label}: {text}") }
 }
 
-/// The answer to a stop that was sent blind says only that the runner has no such work: it lacks
-/// the target, or only follows a log. `None` until the runner has said which kind it is.
+/// True if a refusal means only that the runner does not have the target, or only follows a log.
+/// That is not worth reporting for a stop that was sent to it just in case. Returns `None` if the
+/// answer depends on the runner's traits, and they have not arrived yet.
 pub fn lacks_target(delivery: &Delivery, runner: &RunnerView) -> Option<bool> {
     match delivery {
         Delivery::Answered(Err(refusal)) if refusal.code == RefusalCode::Unsupported => {
@@ -51,7 +52,7 @@ pub fn lacks_target(delivery: &Delivery, runner: &RunnerView) -> Option<bool> {
     }
 }
 
-/// Why a runner that does not allow `method` cannot be sent it.
+/// Says why `method` cannot be sent to a runner that does not allow it.
 pub fn why_not_allowed(runner: &RunnerView, method: Method) -> String {
     let name = &runner.name;
     match &runner.session {

@@ -1,4 +1,4 @@
-//! The runners that a command goes to.
+//! Chooses the runners that a command is sent to.
 
 use crate::{
     clock::Now,
@@ -9,7 +9,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Recipient<'a> {
     pub runner: &'a RunnerView,
-    /// It is not known to have the target, so it is no news if it has not.
+    /// The runner is sent the command only in case it has the target, so "not found" is no failure.
     pub is_speculative: bool,
 }
 
@@ -19,8 +19,8 @@ impl<'a> From<&'a RunnerView> for Recipient<'a> {
     }
 }
 
-/// For a command aimed at a robot or an objective, which several runners can share. A mission has
-/// one runner, and its commands go to no other.
+/// Chooses the runners for a command about a robot or an objective, which several runners can
+/// share. A mission has only one runner, so this returns none for a mission's command.
 pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipient<'a>> {
     let Some(target) = action.target() else { return Vec::new() };
     let method = action.method();
@@ -34,12 +34,12 @@ pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipi
         }
         TargetKind::Mission | TargetKind::Other => Vec::new(),
     };
-    // If all have exited a halt still goes, and waits for one to start again.
+    // Skip exited runners. If all have exited, a halt is still sent, in case one starts again.
     if method != Method::HaltRobot || holders.iter().any(|runner| !runner.has_exited()) {
         holders.retain(|runner| !runner.has_exited());
     }
     if method == Method::ResumeObjective {
-        // Runners that share a budget share its store, so one of them is told.
+        // Runners that share a budget also share its ledger, so only one of them needs the command.
         holders.sort_by_key(|runner| !runner.allows(method));
         holders.truncate(1);
     }
@@ -48,15 +48,15 @@ pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipi
             && runner.has_unknown_robots()
             && holders.iter().all(|holder| holder.name != runner.name)
     };
-    let blind = fleet
+    let speculative = fleet
         .runners()
         .filter(may_have_it)
         .map(|runner| Recipient { runner, is_speculative: true });
-    holders.iter().copied().map(Recipient::from).chain(blind).collect()
+    holders.iter().copied().map(Recipient::from).chain(speculative).collect()
 }
 
-/// The commands that end every halt: one for each runner, or for each robot of a runner that has no
-/// release of its fleet. `list` asks each runner to name the robots in its answer.
+/// Lists the commands that end every halt: one for each runner, or one for each robot if a runner
+/// does not support `fleet/release`. `list` asks each runner to name the robots in its answer.
 pub fn release_all(fleet: &Fleet, list: bool) -> Vec<(&RunnerView, Action)> {
     let mut commands = Vec::new();
     for runner in fleet.runners().filter(|runner| !runner.has_exited() && !runner.follows()) {

@@ -1,4 +1,4 @@
-//! How a robot stands, in words.
+//! Describes the state of a robot in words, for the screen and for the headless commands.
 
 use crate::{
     fleet::{Alarm, Health, RobotView, RunnerView, Work, words},
@@ -24,7 +24,7 @@ pub enum RobotCondition {
 }
 
 impl RobotCondition {
-    /// The one that matters most comes first.
+    /// Lists the robot's conditions, with the most important first.
     pub fn of(robot: &RobotView) -> Vec<Self> {
         let runner = robot.runner();
         let health = match robot.health() {
@@ -82,7 +82,7 @@ pub fn alarm_words(robot: &RobotView) -> Option<String> {
     robot.alarm().map(|(alarm, detail)| format!("{}{}", alarm.words(), words::because(detail)))
 }
 
-/// The robot's own word, or else why it may be moving. `None` if there is neither.
+/// Describes the movement that the robot reports, or else why it may be moving, if either is known.
 pub fn movement_words(robot: &RobotView) -> Option<String> {
     let named = |what: &str, names: Vec<&str>| match names.join(", ") {
         names if names.is_empty() => what.into(),
@@ -98,7 +98,7 @@ pub fn movement_words(robot: &RobotView) -> Option<String> {
     }
 }
 
-/// All that is known of it, where a lane has room only for its first [`Condition`].
+/// Describes the robot in full. A lane has room only for the first [`RobotCondition`].
 pub fn robot_state(robot: &RobotView) -> String {
     let conditions =
         RobotCondition::of(robot).into_iter().filter_map(|condition| match condition {

@@ -1,4 +1,4 @@
-//! For any fleet, and however much of it is known, a halt of all leaves each robot halted or named.
+//! Tests that a halt of all robots leaves each one either halted or named in the report.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -16,42 +16,42 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
+enum RunnerKind {
     Current,
-    /// It refuses the halt of a fleet as an unknown method.
-    Released,
-    /// It leaves that unanswered.
+    /// An older runner, which refuses `fleet/halt` as an unknown method.
+    Older,
+    /// A runner that never answers `fleet/halt`.
     Ignoring,
-    /// It answers that with success, and does nothing.
-    Nodding,
+    /// A runner that answers `fleet/halt` with success, and does nothing.
+    FalselyAccepting,
     WithoutHalt,
     WatchOnly,
     Unreachable,
-    /// It was known, and has died in the middle of a step.
+    /// A runner that was connected, and died in the middle of a step.
     Dead,
 }
 
-const KINDS: [Kind; 8] = [
-    Kind::Current,
-    Kind::Released,
-    Kind::Ignoring,
-    Kind::Nodding,
-    Kind::WithoutHalt,
-    Kind::WatchOnly,
-    Kind::Unreachable,
-    Kind::Dead,
+const KINDS: [RunnerKind; 8] = [
+    RunnerKind::Current,
+    RunnerKind::Older,
+    RunnerKind::Ignoring,
+    RunnerKind::FalselyAccepting,
+    RunnerKind::WithoutHalt,
+    RunnerKind::WatchOnly,
+    RunnerKind::Unreachable,
+    RunnerKind::Dead,
 ];
 
 struct Model {
     name: RunnerName,
-    kind: Kind,
+    kind: RunnerKind,
     robots: Vec<String>,
-    /// It refuses to halt this one alone.
-    stubborn: Option<String>,
+    /// The one robot whose own halt the runner refuses.
+    refused_robot: Option<String>,
     halted: BTreeSet<String>,
-    /// What its link has yet to tell.
+    /// The updates that the link has not delivered yet.
     updates: VecDeque<Update>,
-    /// Answers can overtake the runner's state.
+    /// Answers have their own queue, because they can arrive before the runner's state.
     answers: VecDeque<Update>,
 }
 
@@ -62,7 +62,7 @@ impl Model {
             Vec::from_iter((0..random.usize(1..5)).map(|robot| format!("r{number}-{robot}.")));
         let mut script = Script::default();
         for robot in &robots {
-            // A robot can be known by its work alone.
+            // A runner may not list a robot, which is then known only from its missions.
             if random.bool() {
                 script.robot(robot, json!({}));
             }
@@ -76,12 +76,12 @@ impl Model {
         let mut updates = VecDeque::from(script.connection());
         let Update::Connected(session) = &mut updates[1] else { unreachable!() };
         match kind {
-            Kind::Released | Kind::Ignoring | Kind::Nodding => {
+            RunnerKind::Older | RunnerKind::Ignoring | RunnerKind::FalselyAccepting => {
                 session.methods.retain(|name| !name.starts_with("fleet/"))
             }
-            Kind::WithoutHalt => session.methods = vec![Method::CancelMission.name().into()],
-            Kind::WatchOnly => session.role = Role::Watch,
-            Kind::Unreachable => {
+            RunnerKind::WithoutHalt => session.methods = vec![Method::CancelMission.name().into()],
+            RunnerKind::WatchOnly => session.role = Role::Watch,
+            RunnerKind::Unreachable => {
                 updates.truncate(random.usize(1..4));
                 updates.extend(
                     random
@@ -89,15 +89,17 @@ impl Model {
                         .then(|| Update::Down(OutageKind::Unreachable.because("no route"))),
                 );
             }
-            Kind::Dead => updates.push_back(Update::Down(OutageKind::Exited.because("exited"))),
-            Kind::Current => {}
+            RunnerKind::Dead => {
+                updates.push_back(Update::Down(OutageKind::Exited.because("exited")))
+            }
+            RunnerKind::Current => {}
         }
-        let stubborn = random.choice(&robots).filter(|_| random.u8(..4) == 0).cloned();
+        let refused_robot = random.choice(&robots).filter(|_| random.u8(..4) == 0).cloned();
         Self {
             name: format!("dock{number}.").into(),
             kind,
             robots,
-            stubborn,
+            refused_robot,
             halted: BTreeSet::new(),
             updates,
             answers: VecDeque::new(),
@@ -109,19 +111,22 @@ impl Model {
             return;
         };
         let answer = match (self.kind, action) {
-            (Kind::Unreachable | Kind::Dead, _) | (Kind::Ignoring, Action::HaltFleet { .. }) => {
+            (RunnerKind::Unreachable | RunnerKind::Dead, _)
+            | (RunnerKind::Ignoring, Action::HaltFleet { .. }) => {
                 return;
             }
-            (Kind::WatchOnly, _) => Err(RefusalCode::Forbidden.because("it may only watch")),
-            (Kind::Current, Action::HaltFleet { .. }) => {
+            (RunnerKind::WatchOnly, _) => Err(RefusalCode::Forbidden.because("it may only watch")),
+            (RunnerKind::Current, Action::HaltFleet { .. }) => {
                 self.halted.extend(self.robots.clone());
                 Ok(Accepted { robots: Some(self.robots.len()), ..Accepted::changed(true) })
             }
-            (Kind::Nodding, Action::HaltFleet { .. }) => Ok(Accepted::changed(true)),
-            (Kind::WithoutHalt, _) | (_, Action::HaltFleet { .. }) => {
+            (RunnerKind::FalselyAccepting, Action::HaltFleet { .. }) => Ok(Accepted::changed(true)),
+            (RunnerKind::WithoutHalt, _) | (_, Action::HaltFleet { .. }) => {
                 Err(RefusalCode::Unsupported.because("no such method"))
             }
-            (_, Action::HaltRobot { robot_id }) if self.stubborn.as_ref() != Some(&robot_id) => {
+            (_, Action::HaltRobot { robot_id })
+                if self.refused_robot.as_ref() != Some(&robot_id) =>
+            {
                 self.halted.insert(robot_id);
                 Ok(Accepted::changed(true))
             }
@@ -182,10 +187,16 @@ fn a_halt_of_all_leaves_each_robot_halted_or_named() {
             }
         }
         for model in models.iter().filter(|it| {
-            matches!(it.kind, Kind::Current | Kind::Released | Kind::Ignoring | Kind::Nodding)
+            matches!(
+                it.kind,
+                RunnerKind::Current
+                    | RunnerKind::Older
+                    | RunnerKind::Ignoring
+                    | RunnerKind::FalselyAccepting
+            )
         }) {
             let left = model.robots.iter().find(|robot| {
-                !model.halted.contains(*robot) && model.stubborn.as_ref() != Some(robot)
+                !model.halted.contains(*robot) && model.refused_robot.as_ref() != Some(robot)
             });
             assert_eq!(left, None, "seed {seed}: {:?}", model.kind);
         }

@@ -1,4 +1,4 @@
-//! Events without their bulk, for a client that needs to know how things stand first.
+//! Abridges events by leaving out large inputs, outputs and texts, so that state loads quickly.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -7,11 +7,11 @@ use super::{Body, Event, Json, Millis, Mission, StepResult, addressed_robot, jso
 
 /// A smaller event is always sent whole. This much takes a quarter of a second at 64 kbit/s.
 const LARGE_EVENT_BYTES: usize = 2 << 10;
-/// What an abridged event keeps of each value or text.
+/// An abridged event keeps at most this many bytes of each value or text.
 const KEPT_BYTES: usize = 512;
 
 impl Json {
-    /// Puts a note of its size in place of a large value. Returns how many bytes it left out.
+    /// Replaces a large value with a note of its size. Returns how many bytes were left out.
     pub fn abridge(&mut self) -> usize {
         let bytes = self.text().len();
         if bytes <= KEPT_BYTES {
@@ -35,7 +35,7 @@ fn abridge_text(text: &mut String) -> usize {
 }
 
 impl StepResult {
-    /// Returns how many bytes it left out.
+    /// Shortens the result's large values and texts. Returns how many bytes were left out.
     pub fn abridge(&mut self) -> usize {
         let values = [Some(&mut self.inputs), self.outputs.as_mut()].into_iter().flatten();
         let texts = [self.message.as_mut(), self.error.as_mut()].into_iter().flatten();
@@ -44,7 +44,7 @@ impl StepResult {
 }
 
 impl Mission {
-    /// Leaves out its steps' large inputs. Returns how many bytes those were.
+    /// Abridges the large inputs of the mission's steps. Returns how many bytes were left out.
     fn abridge(&mut self) -> usize {
         let (mut plan, mut bytes) = (self.json().value(), 0);
         let steps = plan.get_mut("steps").and_then(|steps| steps.as_array_mut());
@@ -61,10 +61,10 @@ impl Mission {
 }
 
 impl Event {
-    /// The text of this event without its bulk. `None` if it has none.
+    /// Returns the event's text in abridged form, or `None` if there is nothing large to leave out.
     pub fn abridged(&self) -> Option<Json> {
         #[derive(Serialize)]
-        struct Wire {
+        struct Abridged {
             seq: u64,
             at: Millis,
             #[serde(flatten)]
@@ -80,10 +80,11 @@ impl Event {
             Body::MissionFinished(finished) => abridge_text(&mut finished.result.summary),
             _ => 0,
         };
-        (left_out > 0).then(|| Json::of(&Wire { seq: self.seq, at: self.at, body, abridged: true }))
+        (left_out > 0)
+            .then(|| Json::of(&Abridged { seq: self.seq, at: self.at, body, abridged: true }))
     }
 
-    /// The same for an event's text, which is returned as it is if it has no bulk.
+    /// Abridges an event that is given as text. A small event is returned unchanged.
     pub fn abridge_text(json: Json) -> Json {
         let large = (json.text().len() > LARGE_EVENT_BYTES).then(|| Self::decode(json.clone()));
         large.and_then(|event| event.abridged()).unwrap_or(json)
@@ -94,7 +95,7 @@ impl Event {
         struct Mark {
             abridged: bool,
         }
-        // Nearly every event lacks the word, and so needs no second parse.
+        // This runs for every event, so parse the text again only if it contains the word.
         self.json.text().contains("abridged")
             && self.json.read::<Mark>().is_ok_and(|mark| mark.abridged)
     }

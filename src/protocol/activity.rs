@@ -1,4 +1,4 @@
-//! What agents and planners do: Grackle's agent events and motebit's plan lifecycle.
+//! The events of agents, in Grackle's format, and of outside planners, in motebit's format.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,15 +11,15 @@ use super::{Json, lenient};
 pub struct AgentEvent {
     pub session_id: String,
     pub event: AgentEventFields,
-    /// The lane of a direct call, on its `tool_use` and its `tool_result`.
+    /// The robot that a direct call is for. It is set on both the `tool_use` and the `tool_result`.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub robot_id: Option<String>,
-    /// The budget that this call was charged to, and as which round.
+    /// The objective that this call was charged to. `round` says as which round.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub objective_id: Option<String>,
     #[serde(default, deserialize_with = "lenient::maybe_count")]
     pub round: Option<u64>,
-    /// On a `run_mission` call, or only on its result: the mission that it ran.
+    /// The mission that a `run_mission` call ran. It may be set only on the call's result.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub mission_id: Option<String>,
     /// The runner refused this call, so it never reached a robot.
@@ -51,7 +51,7 @@ pub struct AgentEventFields {
     pub raw: Option<String>,
 }
 
-/// Any of the seven plan-lifecycle events; the event's `type` says which.
+/// Any of the seven events in the life of a plan. The event's `type` says which.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlanEvent {
@@ -65,7 +65,7 @@ pub struct PlanEvent {
 }
 
 impl PlanEvent {
-    /// The lane of plans that come without a `source_id`.
+    /// The lane id for plans that come without a `source_id`.
     pub const UNNAMED_EMITTER: &str = "planner";
 
     pub fn named_emitter(&self) -> Option<&str> {
@@ -73,7 +73,7 @@ impl PlanEvent {
     }
 }
 
-/// Which of the seven an event is, in the order in which they may come.
+/// The seven events in the life of a plan, in the order in which they may come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PlanStage {
     Created,
@@ -86,7 +86,6 @@ pub enum PlanStage {
 }
 
 impl PlanStage {
-    /// The event's `type`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Created => "plan_created",
@@ -99,17 +98,17 @@ impl PlanStage {
         }
     }
 
-    pub fn is_of_a_step(self) -> bool {
+    pub fn is_step_event(self) -> bool {
         (Self::StepStarted..=Self::StepFailed).contains(&self)
     }
 
-    /// Of a step or of the plan.
-    pub fn is_an_end(self) -> bool {
+    /// True if the event ends a step or the whole plan.
+    pub fn is_end(self) -> bool {
         self >= Self::StepCompleted
     }
 }
 
-/// The fields of all seven payloads.
+/// The fields of all seven plan events. Each event uses only some of them.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlanPayload {

@@ -1,4 +1,4 @@
-//! What an agent's event means. Its `content` is text, often JSON, and differs by runtime.
+//! Interprets an agent's event, whose `content` is text, often JSON, that differs between agents.
 
 use serde_json::{Map, Value};
 
@@ -9,7 +9,7 @@ const MILLICENTS_A_DOLLAR: f64 = 100_000.0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum AgentActivity {
-    /// With the message that began it.
+    /// A turn began with this message from the user.
     TurnStarted(String),
     TurnComplete,
     InputNeeded,
@@ -23,7 +23,7 @@ pub enum AgentActivity {
     /// A system event that is meant for telemetry, not for a reader.
     Diagnostic,
     RuntimeSessionId(String),
-    /// Of a type that has no meaning here, with its content.
+    /// An event of a type that reins does not know.
     Other {
         kind: String,
         content: String,
@@ -42,27 +42,27 @@ pub struct ToolUse {
 pub struct ToolResult {
     pub success: bool,
     pub text: String,
-    /// `None` where it would be the whole content again.
+    /// The agent's own summary of the call, such as `Read 3 files`, if it gave one.
     pub past_tense_message: Option<String>,
 }
 
-/// An increment or a total. `None` is a figure that was never reported.
+/// Tokens and cost, as an increment or as a total. A figure that was never reported is `None`.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Usage {
     pub input_tokens: Option<i64>,
     pub output_tokens: Option<i64>,
-    /// 100,000 to the dollar.
+    /// The cost in thousandths of a cent.
     pub cost_millicents: Option<i64>,
 }
 
 impl Usage {
-    /// In and out together.
+    /// Adds up the input and output tokens.
     pub fn tokens(self) -> Option<i64> {
         self.input_tokens.into_iter().chain(self.output_tokens).reduce(i64::saturating_add)
     }
 
-    /// A correction may be negative, but no total is.
+    /// Adds an increment. It may be negative, as a correction, but no total goes below zero.
     pub fn add(&mut self, more: Self) {
         let add = |total: &mut Option<i64>, more: Option<i64>| {
             *total = more.map(|more| total.unwrap_or(0).saturating_add(more).max(0)).or(*total);
@@ -80,14 +80,15 @@ impl ToolUse {
 }
 
 impl ToolResult {
-    /// What the agent was told. Newer logs have a failure's text only in the past-tense message.
-    pub fn told(&self) -> &str {
+    /// Returns the text that the agent received. Newer logs put a failure's only in
+    /// `past_tense_message`.
+    pub fn text_for_agent(&self) -> &str {
         self.past_tense_message.as_deref().filter(|_| self.text.is_empty()).unwrap_or(&self.text)
     }
 }
 
 impl AgentEventFields {
-    /// An empty id is none.
+    /// Returns the tool call's id. An empty id counts as missing.
     pub fn call_id(&self) -> Option<&str> {
         self.tool_call_id.as_deref().filter(|id| !id.is_empty())
     }
@@ -100,19 +101,20 @@ impl AgentEventFields {
         self.content.as_deref().unwrap_or_default()
     }
 
-    /// It says that the agent has died or been stopped.
+    /// True if the event says that the agent has died or been stopped.
     pub fn is_fatal_status(&self) -> bool {
         self.kind == "status" && matches!(self.text(), "failed" | "killed" | "terminated")
     }
 
-    /// The session does nothing more, unless a new turn starts.
+    /// True if the event says that the session will do nothing more, unless a new turn starts.
     pub fn is_last_status(&self) -> bool {
         self.is_fatal_status() || self.kind == "status" && self.text() == "completed"
     }
 
     pub fn activity(&self) -> AgentActivity {
         let text = self.text();
-        let fields = || Fields(serde_json::from_str(&mend_surrogates(text)).unwrap_or_default());
+        let fields =
+            || ContentFields(serde_json::from_str(&mend_surrogates(text)).unwrap_or_default());
         match &*self.kind {
             "turn_started" => AgentActivity::TurnStarted(
                 fields().text("user_message").unwrap_or_else(|| text.into()),
@@ -136,10 +138,10 @@ impl AgentEventFields {
     }
 }
 
-/// Empty for content that is no JSON object.
-struct Fields(Map<String, Value>);
+/// The fields of an event's `content`. There are none if the content is not a JSON object.
+struct ContentFields(Map<String, Value>);
 
-impl Fields {
+impl ContentFields {
     fn get(&self, name: &str) -> Option<&Value> {
         self.0.get(name).filter(|value| !value.is_null())
     }
@@ -172,13 +174,13 @@ impl Fields {
         }
     }
 
-    fn tool_result(&self, whole: &str, tool_error: Option<bool>) -> ToolResult {
-        let claimed = self.0.get("is_ok").or(self.0.get("success")).map(|said| *said == true);
+    fn tool_result(&self, content: &str, tool_error: Option<bool>) -> ToolResult {
+        let claimed = self.0.get("is_ok").or(self.0.get("success")).map(|flag| *flag == true);
         let (text, past_tense_message) = (self.text("content"), self.text("past_tense_message"));
         let is_bare = text.is_none() && past_tense_message.is_some();
         ToolResult {
             success: tool_error.map(|failed| !failed).or(claimed).unwrap_or(true),
-            text: text.unwrap_or_else(|| if is_bare { String::new() } else { whole.into() }),
+            text: text.unwrap_or_else(|| if is_bare { String::new() } else { content.into() }),
             past_tense_message,
         }
     }

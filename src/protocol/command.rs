@@ -1,4 +1,4 @@
-//! Commands: what an operator asks of a runner, and the answers.
+//! The commands that an operator sends to a runner, and the runner's answers.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -16,7 +16,7 @@ pub struct Command {
     #[serde(flatten)]
     #[schemars(skip)]
     pub action: Action,
-    /// Every start has one.
+    /// Every start command has a guard, with which the runner refuses it if it is late or outdated.
     #[serde(flatten)]
     #[schemars(skip)]
     pub guard: Option<StartGuard>,
@@ -29,7 +29,7 @@ pub struct StartGuard {
     pub expires_at_uptime_ms: u64,
 }
 
-/// A place in one run of a runner.
+/// A position in a runner's events. `stream` changes each time that the runner restarts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Cursor {
     pub stream: String,
@@ -70,14 +70,14 @@ pub enum Action {
         objective_id: String,
         max_rounds: Option<u64>,
     },
-    /// Without a mission it becomes the attached agent's budget.
+    /// Creates an objective. Without a mission, it becomes the budget of the attached agent.
     CreateObjective {
         objective: String,
         max_rounds: u64,
         mission: Option<Mission>,
         until: Option<String>,
     },
-    /// Every robot that the runner has, and any that appears until the fleet is released.
+    /// Halts every robot that the runner has, and any that appears until the fleet is released.
     HaltFleet {
         /// Asks for `by_robot` in the result.
         #[serde(skip_serializing_if = "lenient::is_false")]
@@ -145,7 +145,7 @@ impl Method {
         Self::ALL.into_iter().find(|method| method.name() == name)
     }
 
-    /// `halt`, `pause` and so on.
+    /// Returns the part of the name after the slash, such as `halt` or `pause`.
     pub fn verb(self) -> &'static str {
         self.name().split_once('/').map_or("", |(_, verb)| verb)
     }
@@ -181,7 +181,7 @@ impl Action {
         }
     }
 
-    /// `None` for a command that creates its target, or is for the whole fleet.
+    /// Returns `None` for a command that creates its target, or is for the whole fleet.
     pub fn target(&self) -> Option<Target> {
         let (kind, id) = match self {
             Self::PauseMission { mission_id }
@@ -227,13 +227,13 @@ pub struct Accepted {
     pub changed: bool,
     pub mission_id: Option<String>,
     pub objective_id: Option<String>,
-    /// `Some(false)`: the stop is in effect but would not survive the runner's restart.
+    /// If false, the stop is in effect but would not survive a restart of the runner.
     pub durable: Option<bool>,
-    /// Of a command for the whole fleet: how many robots are now halted, or were released.
+    /// For a command to the whole fleet, how many robots are now halted, or were released.
     pub robots: Option<usize>,
-    /// Of a halt of the whole fleet: how many of its robots' stop sequences have gone out.
+    /// For a halt of the whole fleet, how many robots have been sent their stop sequence.
     pub stops_sent: Option<usize>,
-    /// If they are few, or `list` asked for it: each of those robots, and whether the command changed it.
+    /// Whether the command changed each robot. It is given if there are few, or if `list` was set.
     #[schemars(with = "Option<std::collections::HashMap<String, bool>>")]
     pub by_robot: Option<Box<IndexMap<String, bool>>>,
 }
@@ -288,13 +288,13 @@ pub struct CommandLogged {
     pub reason: Option<String>,
     pub result: Option<Accepted>,
     pub refused: Option<RefusalCode>,
-    /// The refusal in words.
+    /// Why the command was refused, for people to read.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub message: Option<String>,
 }
 
 impl CommandLogged {
-    /// `None` if the runner died between committing the command and acting on it.
+    /// Returns `None` if the runner died after storing the command and before acting on it.
     pub fn answer(&self) -> Option<Answer> {
         match self.refused {
             Some(code) => Some(Err(code.because(self.message.as_deref().unwrap_or("refused")))),

@@ -1,4 +1,4 @@
-//! Events: everything that a runner tells its clients.
+//! The events in which a runner reports everything that happens to its clients.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
@@ -12,26 +12,26 @@ use super::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
-    /// The only order of events. 0 on one so broken that it has none.
+    /// The event's number, which alone decides the order of events. It is 0 if it could not be read.
     pub seq: u64,
     pub at: Millis,
     pub body: Body,
-    /// As it is on the wire, with the fields that this version does not know.
+    /// The event's text as it was sent, including any fields that this version does not know.
     pub json: Json,
 }
 
-/// Names each event type once, for writing and for reading. serde's own tagged reader buffers
-/// the fields first, which is slow and cannot keep [`Json`] unparsed.
+/// Defines [`Body`] from one list of event types. serde's derived reader for tagged enums is not
+/// used, because it buffers the fields and so cannot keep a [`Json`] as text.
 macro_rules! bodies {
     ($($tag:literal => $variant:ident($fields:ty),)*) => {
         #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
         #[serde(tag = "type")]
         pub enum Body {
             $(#[serde(rename = $tag)] $variant($fields),)*
-            /// Of a type that this version does not know. Shown and counted.
+            /// An event of a type that this version does not know. Clients log and count it.
             #[serde(skip)]
             Unknown { kind: String },
-            /// Not what its type requires. Shown and counted.
+            /// An event that lacks what its type requires. Clients log and count it.
             #[serde(skip)]
             Unreadable { kind: String, cause: String },
         }
@@ -45,7 +45,7 @@ macro_rules! bodies {
                 }
             }
 
-            /// The event's `type`.
+            /// Returns the event's `type`.
             pub fn kind(&self) -> &str {
                 match self {
                     $(Self::$variant(_) => $tag,)*
@@ -84,13 +84,13 @@ bodies! {
 impl Event {
     pub fn new(seq: u64, at: Millis, body: Body) -> Self {
         #[derive(Serialize)]
-        struct Wire<'a> {
+        struct Numbered<'a> {
             seq: u64,
             at: Millis,
             #[serde(flatten)]
             body: &'a Body,
         }
-        let json = Json::of(&Wire { seq, at, body: &body });
+        let json = Json::of(&Numbered { seq, at, body: &body });
         Self { seq, at, body, json }
     }
 }
@@ -154,7 +154,7 @@ pub struct MissionStarted {
     pub round: Option<u64>,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub rerun_of: Option<String>,
-    /// A goal that someone else gave the robot, which the runner only sees.
+    /// This is a goal that someone else gave the robot, which the runner only observes.
     #[serde(default, deserialize_with = "lenient::flag")]
     #[serde(skip_serializing_if = "lenient::is_false")]
     pub observed: bool,
@@ -163,12 +163,12 @@ pub struct MissionStarted {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StepStarted {
     pub mission_id: String,
-    #[serde(deserialize_with = "lenient::place")]
+    #[serde(deserialize_with = "lenient::required_index")]
     pub step_index: usize,
-    /// From 1.
+    /// Attempts are counted from 1.
     #[serde(default, deserialize_with = "lenient::count")]
     pub attempt: u64,
-    /// The robot that really runs it; empty when the runner cannot tell.
+    /// The robot that really runs the step. It is empty if the runner cannot tell.
     #[serde(default, deserialize_with = "lenient::text")]
     pub robot_id: Name,
     #[serde(default)]
@@ -178,11 +178,12 @@ pub struct StepStarted {
     pub truncated: bool,
 }
 
-/// Sent only when another attempt is due.
+/// An attempt at a step failed, and another is due. The last attempt's failure is in the
+/// transcript.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AttemptFailed {
     pub mission_id: String,
-    #[serde(deserialize_with = "lenient::place")]
+    #[serde(deserialize_with = "lenient::required_index")]
     pub step_index: usize,
     #[serde(default, deserialize_with = "lenient::count")]
     pub attempt: u64,
@@ -215,7 +216,7 @@ pub struct MissionFinished {
     pub result: MissionOutcome,
 }
 
-/// The runner died or threw, and the outcome is unknown.
+/// The runner crashed or hit an exception, so the mission's outcome is unknown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MissionLost {
     pub mission_id: String,

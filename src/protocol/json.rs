@@ -1,4 +1,4 @@
-//! JSON kept as text, and the repairs and measures that work on such text.
+//! A JSON value that is kept as text, and functions that repair and measure JSON text.
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
@@ -8,10 +8,10 @@ use serde_json::{Value, value::RawValue};
 
 use super::limits;
 
-/// Any JSON value, unparsed. Inputs and outputs are most of a fleet's bytes and are seldom
-/// looked at, so they stay compact and cheap to clone until someone asks.
+/// Any JSON value, unparsed. Inputs and outputs are most of a fleet's bytes and are seldom looked
+/// at, so keeping them as text saves memory.
 ///
-/// It is read only from text, never from a [`Value`] or a reader.
+/// It can be deserialized only from a string, not from a [`Value`] or a reader.
 #[derive(Clone, JsonSchema)]
 #[schemars(transparent, inline, description = "")]
 pub struct Json(#[schemars(with = "Value")] Arc<str>);
@@ -29,7 +29,7 @@ impl<'de> Deserialize<'de> for Json {
 }
 
 impl Json {
-    /// `null` if the value has no JSON form.
+    /// Serializes a value. The result is `null` if the value has no JSON form.
     pub fn of(value: &impl Serialize) -> Self {
         Self(serde_json::to_string(value).as_deref().unwrap_or("null").into())
     }
@@ -46,12 +46,12 @@ impl Json {
         serde_json::from_str(self.text())
     }
 
-    /// `null` for what a [`Value`] cannot hold: over 128 levels, or a number past `f64`.
+    /// Parses the text. Returns `null` if it has over 128 levels or a number too large for `f64`.
     pub fn value(&self) -> Value {
         self.read().unwrap_or_default()
     }
 
-    /// Replaces a value too large or deep for an event with a preview. True if it did.
+    /// Replaces a value that is too large or deep for an event with a preview. Returns true if it did.
     pub fn shorten(&mut self) -> bool {
         // The event and its message wrap the value in up to six more levels.
         let fits = self.text().len() <= limits::STEP_FIELD_BYTES
@@ -64,7 +64,7 @@ impl Json {
     }
 }
 
-/// The empty object.
+/// The default is the empty object.
 impl Default for Json {
     fn default() -> Self {
         Self("{}".into())
@@ -83,7 +83,7 @@ impl fmt::Debug for Json {
     }
 }
 
-/// Cuts `text` so that it takes at most `limit` bytes inside a JSON string. True if it did.
+/// Cuts `text` to take at most `limit` bytes once escaped for JSON. Returns true if it was cut.
 pub fn shorten_text(text: &mut String, limit: usize) -> bool {
     let mut escaped_bytes = 0;
     let cut = text.char_indices().find(|&(_, character)| {
@@ -100,7 +100,7 @@ pub fn shorten_text(text: &mut String, limit: usize) -> bool {
     cut.is_some()
 }
 
-/// The error without its position, for a caller that knows a better one.
+/// Returns the error's message without its line and column, for a caller that gives its own.
 pub fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();
     message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).into()

@@ -1,5 +1,6 @@
-//! Field readers for what JavaScript and language models really send: `null` for NaN, fractions
-//! for integers, numbers for names. Only [`place`] may cost an event.
+//! Forgiving field readers, for what JavaScript and language models really send: `null` for NaN,
+//! fractions for integers, numbers for names. Only [`required_index`] rejects a value of the wrong
+//! type.
 
 use serde::{
     Deserialize, Deserializer,
@@ -35,10 +36,10 @@ pub fn maybe_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, 
 }
 
 /// JavaScript's largest safe integer. Clamping to it keeps sums and differences from overflowing.
-const LARGEST: f64 = 9_007_199_254_740_991.0;
+const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
 pub fn maybe_count<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
-    Ok(maybe_number(input)?.map(|number| number.min(LARGEST) as u64))
+    Ok(maybe_number(input)?.map(|number| number.min(MAX_SAFE_INTEGER) as u64))
 }
 
 pub fn count<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
@@ -49,11 +50,11 @@ pub fn index<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
     count(input).map(|count| usize::try_from(count).unwrap_or(usize::MAX))
 }
 
-/// An index that says what its event is about. Guessing one would overwrite another step.
-pub fn place<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
-    let place = maybe_number(input)?.filter(|number| *number >= 0.0);
-    let place = place.ok_or_else(|| Error::custom("an index must be a number of 0 or more"))?;
-    Ok(place.min(LARGEST) as usize)
+/// Reads a step's index, and fails if it is invalid. A guess would overwrite another step's record.
+pub fn required_index<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
+    let index = maybe_number(input)?.filter(|number| *number >= 0.0);
+    let index = index.ok_or_else(|| Error::custom("an index must be a number of 0 or more"))?;
+    Ok(index.min(MAX_SAFE_INTEGER) as usize)
 }
 
 pub fn maybe_index<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
@@ -61,14 +62,15 @@ pub fn maybe_index<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>,
 }
 
 pub fn millis<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
-    Ok(maybe_number(input)?.map_or(0, |number| number.clamp(-LARGEST, LARGEST) as i64))
+    Ok(maybe_number(input)?
+        .map_or(0, |number| number.clamp(-MAX_SAFE_INTEGER, MAX_SAFE_INTEGER) as i64))
 }
 
 pub fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
     Ok(Value::deserialize(input)? == true)
 }
 
-/// The default in place of anything that is not a `T`.
+/// Reads a `T`, or gives the default if the value is anything else.
 pub fn or_default<'de, D, T>(input: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,

@@ -1,17 +1,17 @@
-//! The limits and timings that both ends agree on.
+//! The size limits and timings that clients and runners agree on.
 
 pub const MESSAGE_BYTES: usize = 4 << 20;
 pub const MISSION_BYTES: usize = 1 << 20;
 pub const MISSION_STEPS: usize = 1_000;
 pub const NESTING: usize = 64;
 
-/// A step's inputs, outputs, message and error may each be this long and still share a message.
+/// A step's inputs, outputs, message and error may each be this long and still fit in one message.
 pub const STEP_FIELD_BYTES: usize = 512 << 10;
-/// Ids, `by` and `reason` are kept in memory and shown to everyone.
+/// Ids, `by` and `reason` are limited because every client stores and shows them.
 pub const ID_BYTES: usize = 256;
 pub const REASON_BYTES: usize = 4 << 10;
 
-/// Of one `telemetry` request: more than a screen shows, and little for a reply to wait behind.
+/// The most robots in one `telemetry` request. It fills a screen, yet keeps the reply small.
 pub const TELEMETRY_ROBOTS: usize = 100;
 
 pub const PING_EVERY_MS: u64 = 1_000;

@@ -9,22 +9,24 @@ use serde_with::skip_serializing_none;
 
 use super::{Json, Millis, Name, json::shorten_text, lenient, limits};
 
-/// A plan of steps. It is written back exactly as it was read, unknown fields included.
+/// A list of steps for robots to run. It is written back exactly as it was read, unknown fields
+/// included.
 ///
 /// Reading accepts whatever a real runner would start, such as missing or duplicate step ids.
 #[derive(Clone, Debug, JsonSchema)]
-#[schemars(with = "Outline<MissionStep>")]
+#[schemars(with = "MissionFields<MissionStep>")]
 pub struct Mission {
     json: Json,
-    outline: Outline<IgnoredAny>,
-    /// Read when first asked for: nobody looks at most of a fleet's missions.
+    fields: MissionFields<IgnoredAny>,
+    /// The steps are parsed on first use, to save memory: nobody looks at most of a fleet's
+    /// missions.
     steps: OnceLock<Box<[MissionStep]>>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(inline)]
 #[serde(expecting = "a mission: an object with `steps`")]
-struct Outline<Step> {
+struct MissionFields<Step> {
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     name: Option<Name>,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
@@ -42,14 +44,15 @@ impl PartialEq for Mission {
 
 impl Mission {
     pub(crate) fn from_json(json: Json) -> serde_json::Result<Self> {
-        Ok(Self { outline: json.read()?, json, steps: OnceLock::new() })
+        Ok(Self { fields: json.read()?, json, steps: OnceLock::new() })
     }
 
     pub(crate) fn json(&self) -> &Json {
         &self.json
     }
 
-    /// A runner can be made to start a mission that no event could carry. Its outline then stands in.
+    /// Cuts a mission that is too large for an event down to its name, robot, step ids and
+    /// capabilities.
     pub(crate) fn within_limits(self) -> Self {
         let text = self.json.text();
         if text.len() <= 2 * limits::MISSION_BYTES {
@@ -69,41 +72,41 @@ impl Mission {
     }
 
     pub fn name(&self) -> Option<&str> {
-        self.outline.name.as_deref()
+        self.fields.name.as_deref()
     }
 
     pub fn goal(&self) -> Option<&str> {
-        self.outline.goal.as_deref()
+        self.fields.goal.as_deref()
     }
 
-    /// The robot of every step that names none. Trimmed; a blank one counts as unset.
+    /// Returns the robot for steps that name none. The id is trimmed, and a blank one counts as unset.
     pub fn robot_id(&self) -> Option<&str> {
-        self.outline.robot_id.as_deref().and_then(robot_id)
+        self.fields.robot_id.as_deref().and_then(robot_id)
     }
 
     pub(crate) fn step_count(&self) -> usize {
-        self.outline.steps.len()
+        self.fields.steps.len()
     }
 
-    /// What is no step at all reads as an empty one.
+    /// Returns the steps. One that cannot be read, such as `null`, becomes a step with empty fields.
     pub(crate) fn steps(&self) -> &[MissionStep] {
         self.steps.get_or_init(|| self.parse_steps().collect())
     }
 
     fn parse_steps(&self) -> impl Iterator<Item = MissionStep> {
-        let texts = self.json.read::<Outline<Json>>().into_iter().flat_map(|whole| whole.steps);
+        let texts =
+            self.json.read::<MissionFields<Json>>().into_iter().flat_map(|whole| whole.steps);
         texts.map(|step| step.read().unwrap_or_default())
     }
 
-    /// The robot that the plan gives each step; `None` leaves it to the runner's default.
-    /// It can still be a template.
+    /// Lists each step's robot, which may still be a template. `None` means the runner's default robot.
     pub(crate) fn planned_robots(&self) -> impl Iterator<Item = Option<Name>> {
-        // Every mission is asked this, and `steps` would keep all their parsed steps in memory.
+        // This runs for every mission, so it avoids `steps`, which would keep the result in memory.
         self.parse_steps().map(|step| step.robot_id().or_else(|| self.robot_id().map(Name::from)))
     }
 }
 
-/// A robot id as runners compare it: trimmed, and unset when blank.
+/// Normalizes a robot id as runners do: it is trimmed, and a blank one counts as unset.
 pub fn robot_id(text: &str) -> Option<&str> {
     Some(text.trim()).filter(|id| !id.is_empty())
 }
@@ -127,7 +130,7 @@ pub struct MissionStep {
     pub id: Name,
     #[serde(deserialize_with = "lenient::text")]
     pub capability: Name,
-    /// With its templates unresolved.
+    /// The step's inputs as written, with any templates unresolved.
     pub inputs: Option<Json>,
     #[serde(deserialize_with = "lenient::maybe_text")]
     on_fail: Option<Name>,
@@ -168,7 +171,7 @@ impl Retry {
     }
 }
 
-/// Whether a mission has been told to stop or to hold.
+/// Whether a mission has been told to cancel or to pause.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -188,7 +191,7 @@ pub enum StepStatus {
     Error,
     Skipped,
     Cancelled,
-    /// Only in a transcript: the hold is in effect before this step or its next attempt.
+    /// This appears only in a transcript. A pause is in effect before this step or its next attempt.
     Paused,
 }
 
@@ -214,7 +217,7 @@ pub struct StepResult {
 }
 
 impl StepResult {
-    /// Makes the result fit in an event. True if anything was lost.
+    /// Shortens the result to fit in an event. Returns true if anything was cut.
     pub(crate) fn shorten(&mut self) -> bool {
         let values = [Some(&mut self.inputs), self.outputs.as_mut()];
         let texts = [self.message.as_mut(), self.error.as_mut()];
@@ -235,10 +238,10 @@ pub struct TranscriptEntry {
     pub adapter: Option<String>,
     #[serde(default, deserialize_with = "lenient::millis")]
     pub started_at: Millis,
-    /// The mission's robot, not the step's; empty when unset.
+    /// The mission's robot, which may not be the step's. It is empty if the mission names none.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub robot_id: Option<Name>,
-    #[serde(deserialize_with = "lenient::place")]
+    #[serde(deserialize_with = "lenient::required_index")]
     pub step_index: usize,
     #[serde(default, deserialize_with = "lenient::index")]
     pub step_total: usize,

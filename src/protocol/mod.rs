@@ -32,12 +32,12 @@ pub const SUBPROTOCOL: &str = "reins.v1";
 /// Milliseconds since the epoch on the runner's clock, which can jump.
 pub type Millis = i64;
 
-/// Text that is mostly short and is kept in great numbers. Up to 23 bytes need no allocation.
+/// A string for short ids that are stored in great numbers. Up to 23 bytes need no allocation.
 pub type Name = smol_str::SmolStr;
 
-/// A fresh id such as `mn_4f1c09a2b7d3`: short enough to read aloud, and 48 random bits.
+/// Makes an id such as `mn_4f1c09a2b7d3`. It has 48 random bits, yet is short enough to read aloud.
 pub fn new_id(prefix: &str) -> String {
-    // A seeded test must come out the same each time, and ids decide some orders.
+    // Tests use the seeded generator, because ids affect ordering and each run must be repeatable.
     let random = if cfg!(test) { fastrand::u128(..) } else { uuid::Uuid::new_v4().as_u128() };
     format!("{prefix}_{:012x}", random >> 80)
 }

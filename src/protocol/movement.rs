@@ -1,4 +1,4 @@
-//! What a robot says of itself: whether it moves, whether a stop has worked, and its telemetry.
+//! What a robot itself reports: whether it moves, whether a stop has worked, and its telemetry.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -10,9 +10,9 @@ use super::{Millis, Name, lenient};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Movement {
-    /// Fresh odometry says so, and no goal is active.
+    /// Fresh odometry shows no movement, and no goal is active.
     Still,
-    /// Its odometry says so, or a goal is active.
+    /// Odometry shows movement, or a goal is active.
     Moving,
     #[default]
     #[serde(other)]
@@ -29,7 +29,7 @@ impl Movement {
     }
 }
 
-/// How the newest stop on the runner's own link to a robot stands.
+/// The progress of the newest stop that the runner sent over its own link to a robot.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StopProgress {
@@ -46,19 +46,19 @@ pub struct StopProgress {
 #[serde(rename_all = "snake_case")]
 pub enum StopState {
     Sending,
-    /// It has reached the robot's bridge or network. The robot has yet to confirm it.
+    /// The stop has reached the robot's bridge or network, but the robot has not confirmed it yet.
     Sent,
     Confirmed,
-    /// It is overdue, and has not reached the robot's bridge or network.
+    /// The stop is overdue, and has not reached the robot's bridge or network.
     Undelivered,
-    /// It is overdue, and the robot reports that it is moving.
+    /// The stop is overdue, and the robot reports that it is moving.
     NotTakingEffect,
-    /// It is overdue, and the robot reports nothing that would confirm it.
+    /// The stop is overdue, and the robot has reported nothing that would confirm it.
     #[serde(other)]
     Unconfirmed,
 }
 
-/// Each part has the time at which it was measured.
+/// A robot's latest measurements. Each has the time at which it was taken.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -74,10 +74,10 @@ pub struct Telemetry {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pose {
-    /// In metres.
+    /// The position, `x` and `y`, is in metres.
     pub x: f64,
     pub y: f64,
-    /// In radians, anticlockwise from the x axis.
+    /// The heading is in radians, anticlockwise from the x axis.
     pub heading: f64,
     pub frame: Option<Name>,
     #[serde(deserialize_with = "lenient::millis")]
@@ -86,9 +86,9 @@ pub struct Pose {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Speed {
-    /// In metres a second, in whatever direction.
+    /// The speed in metres a second, whatever its direction.
     pub linear: f64,
-    /// In radians a second, about whatever axis.
+    /// The rate of turn in radians a second, whatever its axis.
     pub angular: f64,
     #[serde(deserialize_with = "lenient::millis")]
     pub at: Millis,
@@ -102,14 +102,14 @@ pub struct Battery {
 }
 
 impl Telemetry {
-    /// When its newest part was measured.
+    /// Returns the time of the newest measurement.
     pub fn at(&self) -> Option<Millis> {
         let pose = self.pose.as_ref().map(|pose| pose.at);
         pose.max(self.speed.map(|speed| speed.at)).max(self.battery.map(|battery| battery.at))
     }
 }
 
-/// Three decimals are finer than any robot knows itself, and keep a message short.
+/// Rounds to three decimals, which is finer than robots measure and keeps messages short.
 pub fn rounded(measure: f64) -> f64 {
     // Adding zero turns -0 into 0.
     (measure * 1e3).round() / 1e3 + 0.0
@@ -123,7 +123,7 @@ pub struct TelemetryQuery {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TelemetryPage {
-    /// By robot. One that has no telemetry is left out.
+    /// The telemetry of each robot, by id. A robot that has none is left out.
     #[schemars(with = "std::collections::HashMap<String, Telemetry>")]
     pub robots: IndexMap<String, Telemetry>,
 }

@@ -1,4 +1,4 @@
-//! Objectives, with Namzu's field names.
+//! The wire types of objectives. Their field names are those of Namzu, an agent framework.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,12 +23,12 @@ pub struct Objective {
     pub blocked_reason: Option<Block>,
     #[serde(deserialize_with = "lenient::count")]
     pub max_rounds: u64,
-    /// Rounds begun, so one that crashed still counts.
+    /// How many rounds have begun. A round counts even if it crashed.
     #[serde(deserialize_with = "lenient::count")]
     pub rounds_started: u64,
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub last_turn: Option<Turn>,
-    /// What Namzu 31 has in place of `last_turn`.
+    /// The id of the last run, which version 31 of Namzu writes in place of `lastTurn`.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub last_run_id: Option<String>,
     #[serde(default, deserialize_with = "lenient::millis")]
@@ -70,14 +70,14 @@ pub struct Turn {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ObjectiveUpdated {
     pub objective: Objective,
-    /// `None` where the runner cannot know.
+    /// How many rounds are running now. It is absent if the runner cannot know.
     #[serde(default, deserialize_with = "lenient::maybe_count")]
     pub rounds_in_flight: Option<u64>,
-    /// Its rounds are an attached agent's calls. Runners that share a name share it, under one id.
+    /// The objective's rounds are an attached agent's calls. Runners of the same name share it.
     #[serde(default, deserialize_with = "lenient::flag")]
     #[serde(skip_serializing_if = "lenient::is_false")]
     pub agent_budget: bool,
-    /// The fresh budget that took this one's place. A replaced budget needs no attention.
+    /// The id of the new budget that replaced this one. A replaced budget needs no attention.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub replaced_by: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! Reads a command's params, with a message for each way in which they can be wrong.
+//! Reads a command's params, and says which field is wrong if they are invalid.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -11,7 +11,7 @@ use super::{
 pub struct Params(indexmap::IndexMap<String, Json>);
 
 impl Params {
-    /// Anything but an object reads as having no fields.
+    /// Params that are not a JSON object are treated as having no fields.
     pub fn new(params: Option<&Json>) -> Self {
         Self(params.and_then(|json| json.read().ok()).unwrap_or_default())
     }
@@ -19,7 +19,7 @@ impl Params {
     pub fn command(&self, method: Method) -> Result<Command, Refusal> {
         let mut reason = self.optional("reason", "text")?;
         if let Some(reason) = &mut reason {
-            // A stop is not refused for saying too much.
+            // A reason that is too long is cut, because a stop must not be refused for that.
             shorten_text(reason, limits::REASON_BYTES);
         }
         Ok(Command {
@@ -31,7 +31,7 @@ impl Params {
         })
     }
 
-    /// As much as can be journalled of a command that could not be read.
+    /// Makes a journal entry for an invalid command, from whichever of its fields can be read.
     pub fn log_entry(&self, method: Method) -> CommandLogged {
         CommandLogged {
             command_id: self.id("command_id").unwrap_or_else(|_| super::new_id("cmd")),

@@ -1,4 +1,4 @@
-//! What a runner has: robots, capabilities, and its own condition.
+//! The wire types for a runner's robots, its capabilities and its own state.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,7 @@ pub struct Capability {
     pub id: String,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub description: Option<String>,
-    /// `None` says nothing about the inputs; an empty map says that there are none.
+    /// If this is absent, the inputs are unknown. An empty map means that there are none.
     #[serde(default, deserialize_with = "lenient::or_default")]
     #[schemars(with = "Option<HashMap<String, Field>>")]
     pub inputs: Option<IndexMap<String, Field>>,
@@ -27,7 +27,7 @@ pub struct Capability {
     #[serde(default, deserialize_with = "lenient::flag")]
     #[serde(skip_serializing_if = "lenient::is_false")]
     pub blocks_base: bool,
-    /// Why no step can use it on this runner.
+    /// If this is set, no step can use the capability on this runner, and it says why.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub unavailable: Option<String>,
 }
@@ -57,19 +57,19 @@ pub struct Robot {
     pub default: bool,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub transport: Option<String>,
-    /// `None` is unknown.
+    /// Whether the connection to the robot is up. It is absent if that is unknown.
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub link: Option<RobotLink>,
     pub halted: Option<Halt>,
-    /// The goals and velocities still standing: while there are any, the robot may be moving.
+    /// The goals and velocities that nothing has ended. While there are any, the robot may be moving.
     #[serde(default, deserialize_with = "lenient::or_default")]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub motion: Vec<String>,
-    /// The runner once had this robot and no longer does.
+    /// The robot has been removed from this runner.
     #[serde(default, deserialize_with = "lenient::flag")]
     #[serde(skip_serializing_if = "lenient::is_false")]
     pub retired: bool,
-    /// The robot's own word. `None` from a runner that does not listen for it.
+    /// What the robot itself reports. It is absent if the runner does not listen to the robot.
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub movement: Option<Movement>,
     /// The actions on which the robot reports an active goal, whoever sent it.
@@ -88,16 +88,16 @@ pub struct Robot {
     pub caveat: Option<String>,
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub stop: Option<Box<StopProgress>>,
-    /// As it was when this record was sent. The method `telemetry` gives the newest.
+    /// The telemetry when this record was sent. The method `telemetry` gives the newest.
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub telemetry: Option<Box<Telemetry>>,
 }
 
 impl Robot {
-    /// The id to halt where a runner lists no robot: any halt also stops the work that names none.
+    /// The id to halt if a runner lists no robot. Any halt also stops the work that names no robot.
     pub const UNNAMED: &str = "default";
 
-    /// A goal or a velocity stands on it, or it says itself that it moves.
+    /// Goes by the robot's own report if it gives one, or else by its open goals and velocities.
     pub fn may_be_moving(&self) -> bool {
         match self.movement {
             Some(Movement::Moving) => true,
@@ -110,7 +110,7 @@ impl Robot {
         self.stop.as_ref().map(|stop| stop.state)
     }
 
-    /// It moves though it is halted, and no stop is under way that would explain or end that.
+    /// True if the robot is halted yet moving, and no stop is still on its way to it.
     pub fn is_moving_while_halted(&self) -> bool {
         let is_being_stopped = match self.stop_state() {
             Some(state) => state != StopState::Confirmed,
@@ -141,24 +141,24 @@ pub struct Halt {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StopSent {
     pub robot_id: String,
-    /// Handed to the robot's transport. It does not say that the robot has stopped.
+    /// The stop was handed to the robot's transport. This does not mean that the robot has stopped.
     #[serde(default, deserialize_with = "lenient::flag")]
     pub ok: bool,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub detail: Option<String>,
 }
 
-/// A runner that never sends this counts as [`RunnerState::Ready`].
+/// The runner's own state. A runner that never sends this event counts as `ready`.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunnerUpdated {
     pub state: RunnerState,
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub detail: Option<String>,
-    /// Why it cannot store anything, for as long as it cannot.
+    /// While the runner cannot write to its disk, this says why.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub disk_fault: Option<String>,
-    /// A halt of the whole fleet stands, so any robot that appears is halted too.
+    /// A halt of the whole fleet is in force, so any robot that appears is halted too.
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub fleet_halt: Option<Halt>,
 }
@@ -173,8 +173,8 @@ impl RunnerUpdated {
 #[serde(rename_all = "snake_case")]
 pub enum RunnerState {
     Ready,
-    /// The runner cannot see or stop what its host does, so it admits no work.
+    /// The runner cannot see or stop the work of the server it is attached to, so it admits none.
     NotSupervised,
-    /// The last event of a runner that shut down in order.
+    /// The runner has shut down cleanly. This is its last event.
     Exited,
 }

@@ -1,4 +1,4 @@
-//! JSON-RPC framing, and the reading methods.
+//! JSON-RPC messages, and the params and results of the methods that only read, such as `history`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -41,7 +41,7 @@ impl Message {
         serde_json::from_str(&mend_surrogates(text))
     }
 
-    /// Absent params read as `{}`.
+    /// Parses the params. If there are none, they are read as `{}`.
     pub fn params<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         serde_json::from_str(self.params.as_ref().map_or("{}", Json::text))
     }
@@ -103,7 +103,8 @@ pub enum Role {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Subscribe {
     pub since: Option<Cursor>,
-    /// Asks for state before bulk: an outline of the present first, and large events abridged.
+    /// Asks for a faster first load: an outline of the current state first, and large events
+    /// abridged.
     #[serde(default, skip_serializing_if = "lenient::is_false")]
     pub abridge: bool,
 }
@@ -112,7 +113,7 @@ pub struct Subscribe {
 #[serde(default)]
 pub struct RunnerInfo {
     pub name: String,
-    /// `attach`, `mcp`, `sim`, `follow`, or anything else. It is only for people to read.
+    /// The kind of runner, such as `attach`, `mcp`, `sim` or `follow`. It is only for people to read.
     pub kind: String,
     pub version: String,
 }
@@ -130,7 +131,7 @@ pub struct Subscribed {
     #[serde(default)]
     pub methods: Vec<String>,
     pub reset: bool,
-    /// Only an outline of the present comes before `synced`. The method `present` gives the rest.
+    /// Only an outline of the current state comes before `synced`. The method `present` gives the rest.
     #[serde(default, skip_serializing_if = "lenient::is_false")]
     pub outline: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -141,11 +142,11 @@ pub struct Subscribed {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Traits {
-    /// An agent's calls pass through it, so it can be given a budget.
+    /// An agent's calls pass through the runner, so the agent can be given a budget.
     pub agent: bool,
-    /// It shows another system's records, and has no robot of its own to stop.
+    /// The runner shows another system's log, and has no robot of its own to stop.
     pub follows: bool,
-    /// Its missions run on AgenticROS, whose templates are narrower.
+    /// The runner's missions run on AgenticROS, which cannot resolve a template that has a hyphen.
     pub agenticros: bool,
 }
 
@@ -154,7 +155,7 @@ impl Subscribed {
         self.methods.iter().any(|name| name == method.name())
     }
 
-    /// Fills in the traits of a runner from before `traits`, which had only its `kind` to say them.
+    /// Infers the traits of an older runner, which sends none, from its `kind` and its methods.
     pub fn with_traits(self) -> Self {
         let implied = Traits {
             agent: self.offers(Method::CreateObjective),
@@ -193,15 +194,15 @@ pub struct HistoryQuery {
     pub cursor: Option<Value>,
     #[serde(deserialize_with = "lenient::maybe_index")]
     pub max_bytes: Option<usize>,
-    /// Only that mission, plan, objective or command.
+    /// Asks only for the events of the mission, plan, objective or command that has this id.
     pub id: Option<String>,
-    /// Only items whose id starts with this, the commands aimed at them, and the rounds of such
-    /// objectives. A runner may ignore it and send everything.
+    /// Asks only for items whose id starts with this, the commands that target them, and the rounds
+    /// of such objectives. A runner may ignore it and send everything.
     pub about: Option<String>,
-    /// Only the events with these numbers. A runner may ignore it.
+    /// Asks only for the events with these numbers. A runner may ignore it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub seqs: Vec<u64>,
-    /// Large events may be abridged.
+    /// Allows the runner to leave large inputs, outputs and texts out of the events.
     #[serde(skip_serializing_if = "lenient::is_false")]
     pub abridge: bool,
 }

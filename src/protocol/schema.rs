@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use super::{Accepted, Action, Body, Command, Method, Millis, RefusalCode, StartGuard, rpc};
 
-/// Everything that a runner tells its clients.
+/// One thing that a runner reports to its clients.
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "only its schema is used")]
 struct Event {
     seq: u64,
     at: Millis,
-    /// Its large inputs, outputs and texts are left out. `history` gives it whole.
+    /// The event's large inputs, outputs and texts are left out. `history` gives it in full.
     #[serde(default)]
     abridged: bool,
     #[serde(flatten)]
@@ -91,7 +91,7 @@ fn schema() -> Value {
     ];
 
     let mut definitions = types.take_definitions(true);
-    // Whatever the types make of a sloppy field, a mission is passed on as it was written.
+    // A mission is passed on exactly as it was written, so its fields may have any type.
     definitions["Mission"] = json!({ "anyOf": [definitions["Mission"], {
         "title": "As an agent or a person wrote it, with fields of any type",
         "type": "object",

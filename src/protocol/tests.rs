@@ -1,3 +1,5 @@
+//! Tests that events and commands are read and written as the protocol says.
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -9,7 +11,7 @@ fn decode(text: &str) -> Event {
 }
 
 #[test]
-fn what_javascript_sends_costs_no_event() {
+fn sloppy_values_from_javascript_are_read() {
     let event = decode(
         r#"{"seq":7.0,"at":1790000000000.5,"type":"attempt_failed","mission_id":"m","new":1,
             "step_index":1.0,"attempt":2,"error":"cut \ud83d","retry_in_ms":null}"#,

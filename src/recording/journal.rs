@@ -11,7 +11,7 @@ use crate::{
 pub const FILE: &str = crate::home::JOURNAL_FILE;
 pub const VERSION: i32 = 1;
 
-/// Gives each event's `seq` and text to `take`, in order.
+/// Passes each event's `seq` and text to `take`, in order.
 pub fn scan(database: &ReadOnlyDatabase, mut take: impl FnMut(u64, &str)) -> io::Result<()> {
     let version = database.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0));
     let version = version.map_err(io::Error::other)?;
@@ -35,7 +35,7 @@ pub fn is_journal(database: &Path) -> io::Result<bool> {
     ReadOnlyDatabase::open(database)?.has_columns("events", &["seq", "item", "json"])
 }
 
-/// The runner is named after the journal's folder.
+/// Reads a journal as a recording. The runner is named after the folder, or after a renamed file.
 pub fn read(path: &Path) -> io::Result<Recording> {
     let database = ReadOnlyDatabase::open(path)?;
     let whole_path = path.canonicalize()?;

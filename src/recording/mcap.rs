@@ -1,4 +1,4 @@
-//! Events as MCAP, laid out for Foxglove, to be opened beside ROS bags.
+//! Exports events as an MCAP file, so that Foxglove can show them beside ROS bags.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -18,7 +18,7 @@ use crate::{
 const LOG: &str = "foxglove.Log";
 const ACTIVITY: &str = "reins.Activity";
 
-/// `describe` is given each event in order, and says it in a line for a person.
+/// Writes the file. `describe` is called on each event in order, and returns its line for the log.
 pub fn write(
     out: impl Write,
     events: &[(Arc<str>, Event)],
@@ -26,12 +26,13 @@ pub fn write(
 ) -> io::Result<()> {
     let mut shapes = HashMap::<&str, Shape>::new();
     for (_, event) in events {
-        shapes.entry(kind(&event.body)).or_default().cover(&event.json.value());
+        shapes.entry(kind(&event.body)).or_default().include(&event.json.value());
     }
     let options = WriteOptions::new().library(concat!("reins ", env!("CARGO_PKG_VERSION")));
     let write = || -> McapResult<()> {
         let writer = options.disable_seeking(true).create(NoSeek::new(out))?;
-        let (mut file, mut lanes) = (File { writer, channels: HashMap::new() }, Lanes::default());
+        let (mut file, mut activities) =
+            (McapFile { writer, channels: HashMap::new() }, RobotActivities::default());
         for (runner, event) in events {
             let topic = |rest: &str| format!("/reins/{}/{rest}", ros_name(runner));
             let kind = kind(&event.body);
@@ -42,7 +43,7 @@ pub fn write(
             file.publish(topic(kind), schema, event, &event.json)?;
             let line = log_message(runner, event, describe(runner, event));
             file.publish(topic("log"), || (LOG.into(), log_schema()), event, &line)?;
-            if let Some((robot, activity)) = lanes.activity(runner, &event.body) {
+            if let Some((robot, activity)) = activities.activity(runner, &event.body) {
                 let topic = topic(&format!("robots/{}", ros_name(&robot)));
                 file.publish(topic, || (ACTIVITY.into(), activity_schema()), event, &activity)?;
             }
@@ -55,12 +56,12 @@ pub fn write(
     })
 }
 
-struct File<W: Write> {
+struct McapFile<W: Write> {
     writer: mcap::Writer<NoSeek<W>>,
     channels: HashMap<String, u16>,
 }
 
-impl<W: Write> File<W> {
+impl<W: Write> McapFile<W> {
     fn publish(
         &mut self,
         topic: String,
@@ -96,7 +97,7 @@ fn kind(body: &Body) -> &str {
     }
 }
 
-/// Other characters would have to be quoted in a Foxglove message path.
+/// Replaces all but letters and digits with `_`, as Foxglove would need other characters quoted.
 fn ros_name(name: &str) -> String {
     name.replace(|character: char| !character.is_ascii_alphanumeric(), "_")
 }
@@ -132,25 +133,26 @@ fn activity_schema() -> Value {
     object(json!({ "state": text, "mission_id": text }))
 }
 
-/// What each robot is doing, as one changing word, for Foxglove's State Transitions panel.
+/// Tracks what each robot is doing as one word, for Foxglove's State Transitions panel.
 #[derive(Default)]
-struct Lanes<'a> {
-    /// By runner and mission.
-    missions: HashMap<(&'a str, &'a str), Run<'a>>,
+struct RobotActivities<'a> {
+    /// The progress of each mission, by runner name and mission id.
+    missions: HashMap<(&'a str, &'a str), MissionProgress<'a>>,
 }
 
 #[derive(Default)]
-struct Run<'a> {
-    /// Of each step.
+struct MissionProgress<'a> {
+    /// The capability of each step, in order.
     capabilities: Vec<&'a str>,
-    /// That of its newest step.
+    /// The robot that the mission's newest step was sent to.
     robot: Option<&'a str>,
 }
 
-impl<'a> Lanes<'a> {
+impl<'a> RobotActivities<'a> {
     fn activity(&mut self, runner: &'a str, body: &'a Body) -> Option<(String, Json)> {
         let mission_id = body.mission_id()?;
-        let Run { capabilities, robot } = self.missions.entry((runner, mission_id)).or_default();
+        let MissionProgress { capabilities, robot } =
+            self.missions.entry((runner, mission_id)).or_default();
         let state = match body {
             Body::MissionStarted(start) => {
                 *capabilities =

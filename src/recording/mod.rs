@@ -1,4 +1,4 @@
-//! What happened, in files: recordings, and the journals that runners leave.
+//! Reads and writes files of events: recordings, MCAP exports, and the journals that runners keep.
 
 pub mod journal;
 pub mod mcap;
@@ -17,14 +17,14 @@ pub use writer::{RecordingWriter, with_runner};
 use crate::protocol::{Event, Millis};
 
 const VERSION: u64 = 1;
-/// A file can be damaged on every line, and a person reads only so many.
+/// A file can be damaged on every line, so only this many warnings are kept.
 const MAX_WARNINGS: usize = 100;
 
 #[derive(Debug, Default)]
 pub struct Recording {
-    /// Each with its runner's name. A runner's are in `seq` order, and runners are merged by time.
+    /// Each event with its runner's name. One runner's are in `seq` order, and runners merge by time.
     pub events: Vec<(Arc<str>, Event)>,
-    /// What was skipped, each with its line number and cause.
+    /// A warning for each part of the file that was skipped, with its line number and the cause.
     pub warnings: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Reads a recording. A line that cannot be read costs only itself.
+//! Reads a recording. A line that cannot be read is skipped with a warning.
 
 use std::{
     collections::HashSet,
@@ -19,14 +19,14 @@ use crate::{
 pub const HEADER_WITHIN_BYTES: u64 = 64 << 10;
 
 #[derive(Default, Deserialize)]
-struct Labels {
+struct LineLabels {
     reins_recording: Option<Value>,
     runner: Option<String>,
 }
 
 fn version(lines: &mut Lines, source: &mut impl Read) -> io::Result<Option<Value>> {
     let first = lines.next(source)?.or_else(|| lines.unterminated());
-    Ok(first.and_then(|line| line.json().ok()?.read::<Labels>().ok()?.reins_recording))
+    Ok(first.and_then(|line| line.json().ok()?.read::<LineLabels>().ok()?.reins_recording))
 }
 
 pub fn has_header(source: impl Read) -> io::Result<bool> {
@@ -69,9 +69,10 @@ pub fn scan(mut source: impl Read, mut take: impl FnMut(&str, Event)) -> io::Res
     Ok(skipped)
 }
 
-/// `None` for a header: recordings that were joined have one each.
+/// Splits a line into its runner's name and its event. Returns `None` for a header line, which can
+/// appear in the middle of recordings that were concatenated.
 fn labelled(json: Json) -> Result<Option<(String, Event)>> {
-    let labels: Labels = json.read().unwrap_or_default();
+    let labels: LineLabels = json.read().unwrap_or_default();
     if labels.reins_recording.is_some() {
         return Ok(None);
     }

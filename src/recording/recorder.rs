@@ -1,40 +1,40 @@
-//! Turns one link's updates into every event of its runner, once. No I/O.
+//! Decides which events from a link to write, so that a recording has each exactly once. No I/O.
 
-use super::written::Written;
+use super::written::WrittenEvents;
 use crate::{link::Update, protocol::Event};
 
 #[derive(Default)]
 pub struct Recorder {
-    written: Written,
-    /// How many times its runner has begun a new journal, whose numbers start over.
+    written: WrittenEvents,
+    /// How many times the runner has begun a new journal, in which `seq` starts from 1 again.
     pub new_journals: u64,
     /// Every event up to this `seq` is written, or is known to be gone.
     complete_to: u64,
     newest: u64,
-    past: Past,
+    backfill: Backfill,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Past {
+enum Backfill {
     #[default]
-    Unasked,
-    /// Until no `seq` is missing.
+    NotStarted,
+    /// History is being loaded until no `seq` is missing.
     Gaps,
-    /// To its end, as some numbers now stand for other events.
+    /// All of the history is being loaded, because the runner has reused some `seq` numbers.
     Whole,
     Done,
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Step {
+pub struct RecorderOutput {
     pub write: Vec<Event>,
     pub load_past: bool,
-    /// Events from while the link was down that the runner's journal no longer has.
+    /// How many events were missed while the link was down, and are gone from the runner's journal.
     pub lost: u64,
 }
 
 impl Recorder {
-    /// Counts an event of an earlier recording as written.
+    /// Marks an event as already written, when appending to an existing recording.
     pub fn resume(&mut self, new_journals: u64, event: &Event) {
         if new_journals > self.new_journals {
             *self = Self { new_journals, ..Self::default() };
@@ -45,12 +45,12 @@ impl Recorder {
         }
     }
 
-    /// The present and all the past are written.
+    /// True once the runner's current state and all its history have been written.
     pub fn is_complete(&self) -> bool {
-        self.past == Past::Done
+        self.backfill == Backfill::Done
     }
 
-    pub fn update(&mut self, update: Update) -> Step {
+    pub fn update(&mut self, update: Update) -> RecorderOutput {
         let (events, more) = match update {
             Update::Synced { reset, events, cursor } => {
                 if reset {
@@ -61,23 +61,23 @@ impl Recorder {
             }
             Update::Live(events) => (events, None),
             Update::Past { events, more } => (events, Some(more)),
-            _ => return Step::default(),
+            _ => return RecorderOutput::default(),
         };
-        let mut step = Step { write: events, ..Step::default() };
-        step.write.retain(|event| event.seq > 0 && self.written.insert(event));
-        self.newest = step.write.iter().map(|event| event.seq).fold(self.newest, u64::max);
+        let mut output = RecorderOutput { write: events, ..RecorderOutput::default() };
+        output.write.retain(|event| event.seq > 0 && self.written.insert(event));
+        self.newest = output.write.iter().map(|event| event.seq).fold(self.newest, u64::max);
         if let Some(more) = more.filter(|_| !self.is_complete()) {
             let missing = self.written.missing(self.complete_to + 1..=self.newest);
-            step.load_past = more && (missing > 0 || self.past == Past::Whole);
-            if !step.load_past {
-                step.lost = if self.complete_to > 0 { missing } else { 0 };
-                self.past = Past::Done;
+            output.load_past = more && (missing > 0 || self.backfill == Backfill::Whole);
+            if !output.load_past {
+                output.lost = if self.complete_to > 0 { missing } else { 0 };
+                self.backfill = Backfill::Done;
             }
         }
         if self.is_complete() {
             self.complete_to = self.newest;
         }
-        step
+        output
     }
 
     fn start_over(&mut self, present: &[Event], seq: u64) {
@@ -87,7 +87,10 @@ impl Recorder {
             *self = Self { new_journals: self.new_journals + 1, ..Self::default() };
         }
         self.complete_to = self.complete_to.min(seq);
-        self.past =
-            if is_renumbered || self.past == Past::Whole { Past::Whole } else { Past::Gaps };
+        self.backfill = if is_renumbered || self.backfill == Backfill::Whole {
+            Backfill::Whole
+        } else {
+            Backfill::Gaps
+        };
     }
 }

@@ -1,9 +1,9 @@
-//! The JSON Schema that a set of values all follow.
+//! Infers a JSON Schema from example values, for the channels of an MCAP file.
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-/// Outputs can be keyed by anything, and a schema is for a person to browse.
+/// Outputs can have any number of keys, so an object's schema lists no more than this many.
 const MAX_PROPERTIES: usize = 200;
 
 /// Foxglove needs one type for each field, so a field of several types is left undeclared.
@@ -18,7 +18,7 @@ pub enum Shape {
 }
 
 impl Shape {
-    pub fn cover(&mut self, value: &Value) {
+    pub fn include(&mut self, value: &Value) {
         let own = match value {
             Value::Null => Self::Mixed,
             Value::Bool(_) => Self::Scalar("boolean"),
@@ -30,16 +30,16 @@ impl Shape {
         match (&mut *self, value, own) {
             (Self::Unseen, _, own) => {
                 *self = own;
-                self.cover(value);
+                self.include(value);
             }
             (Self::Scalar(name), _, Self::Scalar(own)) if *name == own => {}
             (Self::Array(item), Value::Array(items), _) => {
-                items.iter().for_each(|each| item.cover(each))
+                items.iter().for_each(|each| item.include(each))
             }
             (Self::Object(shapes), Value::Object(fields), _) => {
                 for (name, field) in fields {
                     if shapes.len() < MAX_PROPERTIES || shapes.contains_key(name) {
-                        shapes.entry(name.clone()).or_default().cover(field);
+                        shapes.entry(name.clone()).or_default().include(field);
                     }
                 }
             }
@@ -47,7 +47,7 @@ impl Shape {
         }
     }
 
-    /// `None` for what Foxglove has no type for.
+    /// Returns `None` for a shape that Foxglove has no type for, such as an array of arrays.
     pub fn schema(&self) -> Option<Value> {
         match self {
             Self::Unseen | Self::Mixed => None,

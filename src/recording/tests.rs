@@ -1,3 +1,5 @@
+//! Tests the reading and writing of recordings, and what a recorder chooses to write.
+
 use serde_json::json;
 
 use super::*;
@@ -61,7 +63,7 @@ fn past(seqs: &[u64], more: bool) -> Update {
     Update::Past { events: seqs.iter().map(|&seq| event(seq, 0)).collect(), more }
 }
 
-/// What is written, whether more of the past is wanted, and how many events are lost.
+/// Returns the events to write, whether to load more history, and how many events were lost.
 fn step(recorder: &mut Recorder, update: Update) -> (Vec<u64>, bool, u64) {
     let step = recorder.update(update);
     (step.write.iter().map(|event| event.seq).collect(), step.load_past, step.lost)

@@ -10,7 +10,7 @@ use crate::{
     text::clean_json,
 };
 
-/// An event as a recording has it. Fields that this version does not know are kept.
+/// Adds the field `runner` to an event's text. Fields that this version does not know are kept.
 pub fn with_runner(runner: &str, event: &Event) -> Json {
     let mut fields: IndexMap<String, Json> = event.json.read().unwrap_or_default();
     fields.insert("runner".into(), Json::of(&runner));
@@ -26,7 +26,7 @@ impl<W: Write> RecordingWriter<W> {
         Ok(Self(out))
     }
 
-    /// Goes on with a recording that has its header.
+    /// Appends to a recording that already has its header.
     pub fn after_header(out: W) -> Self {
         Self(out)
     }

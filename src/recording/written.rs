@@ -1,4 +1,4 @@
-//! Which of one runner's events a recording has, so that none is written twice and a gap shows.
+//! Remembers which of a runner's events have been recorded, to avoid repeats and to find gaps.
 
 use std::{
     collections::BTreeMap,
@@ -9,19 +9,19 @@ use std::{
 use crate::protocol::Event;
 
 const PAGE_EVENTS: u64 = 1_024;
-/// 16 million events, which is more than a journal keeps.
+/// This many pages hold 16 million events, which is more than a journal keeps.
 const MAX_PAGES: usize = 16_384;
 
-/// A `seq` alone is not enough: a runner that is killed gives out the unsaved ones again.
+/// Keeps a fingerprint for each `seq`, because a killed runner reuses the numbers it had not saved.
 #[derive(Default)]
-pub struct Written {
+pub struct WrittenEvents {
     hasher: RandomState,
-    /// A fingerprint for each `seq`; 0 where there is none.
+    /// The fingerprints in pages of `PAGE_EVENTS`. A 0 means that no event has that `seq`.
     pages: BTreeMap<u64, Vec<u32>>,
 }
 
-impl Written {
-    /// Not of the whole text, which has `runner` added once it has been in a recording.
+impl WrittenEvents {
+    /// Hashes only a few fields, since the text differs once a recording has added `runner` to it.
     fn fingerprint(&self, event: &Event) -> u32 {
         self.hasher.hash_one((event.at, event.body.kind(), event.body.mission_id())) as u32 | 1
     }
@@ -34,12 +34,12 @@ impl Written {
         self.at(event.seq) == self.fingerprint(event)
     }
 
-    /// Another event was written under its `seq`.
+    /// True if a different event was written with the same `seq`.
     pub fn contradicts(&self, event: &Event) -> bool {
         self.at(event.seq) != 0 && !self.has(event)
     }
 
-    /// True if it is new.
+    /// Returns true if the event is new.
     pub fn insert(&mut self, event: &Event) -> bool {
         let fingerprint = self.fingerprint(event);
         let page = self.pages.entry(event.seq / PAGE_EVENTS);

@@ -1,3 +1,5 @@
+//! Tests that a seek gives the same state as folding every event from the start.
+
 use serde_json::json;
 
 use super::*;
@@ -15,7 +17,7 @@ fn event_store_of(events: &[Event]) -> EventStore {
     EventStore::of_file(events.iter().map(|event| ("dock".into(), event.clone())))
 }
 
-/// Far longer than a seek's window. What happens first still counts at the end.
+/// Makes far more events than a seek folds. Some of the first ones still matter at the end.
 fn long_day() -> Vec<Event> {
     let mut dock = Script::dock();
     dock.robot("cart", json!({"halted": {"by": "ana"}})).budget("active", 0, 900);
@@ -38,7 +40,7 @@ fn seek(event_store: &EventStore, playhead: &Playhead) -> (Seeker, Fleet, Now) {
     (seeker, fleet, now)
 }
 
-/// What a console that had heard everything would hold.
+/// Folds all the events from the start, to compare a seek with.
 fn folded(events: &[Event]) -> Fleet {
     let mut fleet = Fleet::default();
     let cursor = Cursor { stream: String::new(), seq: 0 };
@@ -60,18 +62,21 @@ fn mission_count(fleet: &Fleet) -> usize {
     fleet.runners().map(|runner| runner.record.missions().count()).sum()
 }
 
-fn on(events: &[Event], place: usize) -> Playhead {
-    Playhead { time: events[place].at, place: Place::Event("dock".into(), events[place].seq) }
+fn on(events: &[Event], position: usize) -> Playhead {
+    Playhead {
+        time: events[position].at,
+        tiebreak: Tiebreak::Event("dock".into(), events[position].seq),
+    }
 }
 
 #[test]
 fn a_seek_gives_the_state_that_folding_from_the_start_does() {
     let events = long_day();
     let event_store = event_store_of(&events);
-    for place in [0, 7, 30, 4_003, 4_700, 5_514, 7_777, events.len() - 1] {
-        let (_, fleet, now) = seek(&event_store, &on(&events, place));
-        assert_eq!(now.wall_ms, events[place].at);
-        assert_eq!(state(&fleet, now), state(&folded(&events[..=place]), now), "at {place}");
+    for position in [0, 7, 30, 4_003, 4_700, 5_514, 7_777, events.len() - 1] {
+        let (_, fleet, now) = seek(&event_store, &on(&events, position));
+        assert_eq!(now.wall_ms, events[position].at);
+        assert_eq!(state(&fleet, now), state(&folded(&events[..=position]), now), "at {position}");
     }
 }
 
@@ -92,15 +97,15 @@ fn going_forward_and_back_in_small_steps_agrees_with_a_fresh_seek() {
     let events = long_day();
     let event_store = event_store_of(&events);
     let (mut seeker, mut fleet, _) = seek(&event_store, &on(&events, 5_500));
-    for place in [5_501, 5_520, 5_520, 5_505, 5_900] {
-        let (now, _) =
-            seeker.seek(&event_store, &on(&events, place), &mut fleet, |_| LiveRunner::default());
-        assert_eq!(state(&fleet, now), state(&folded(&events[..=place]), now), "at {place}");
+    for position in [5_501, 5_520, 5_520, 5_505, 5_900] {
+        let (now, _) = seeker
+            .seek(&event_store, &on(&events, position), &mut fleet, |_| LiveRunner::default());
+        assert_eq!(state(&fleet, now), state(&folded(&events[..=position]), now), "at {position}");
     }
 }
 
 #[test]
-fn a_trimmed_event_store_keeps_what_still_counts_and_starts_where_it_is_whole() {
+fn a_trimmed_event_store_keeps_what_still_matters_and_starts_where_it_is_complete() {
     let events = long_day();
     let mut event_store = event_store_of(&events);
     assert!(event_store.tracks.get_mut("dock").unwrap().trim(200_000));
@@ -194,7 +199,9 @@ fn a_followed_log_keeps_its_own_times_between_its_runners_remarks() {
         event(6, 900_002, "notice"),
     ];
     let mut live = EventStore::default();
-    [0, 5, 3, 4, 2, 1].into_iter().for_each(|place| live.add(&"log".into(), &events[place], 0));
+    [0, 5, 3, 4, 2, 1]
+        .into_iter()
+        .for_each(|position| live.add(&"log".into(), &events[position], 0));
     for event_store in [EventStore::of_file(events.map(|event| ("log".into(), event))), live] {
         let times =
             Vec::from_iter(event_store.tracks["log"].entries.iter().map(|entry| entry.time));

@@ -1,12 +1,12 @@
-//! The fields of a mission, of its steps and of their `retry`.
+//! Checks the field names and values of a mission, of its steps and of their `retry`.
 
 use std::collections::HashSet;
 
-use super::{Earlier, Linter};
+use super::{EarlierStep, Linter};
 use crate::draft::{
     FindingKind::{DuplicateId, Field, Robot},
-    node::{Node, Object},
-    parse::Document,
+    node::{JsonObject, Node},
+    parse::ParsedMission,
     suggest::{hint, near_miss, quoted},
 };
 
@@ -15,7 +15,8 @@ const STEP: &[&str] = &["id", "capability", "inputs", "on_fail", "retry"];
 const RETRY: &[&str] = &["max_attempts", "backoff_ms", "backoff_multiplier"];
 const ON_FAIL: [&str; 2] = ["stop", "continue"];
 
-/// What other formats call these fields. Ignoring one would lose as much as ignoring a slip.
+/// Other formats' names for our fields. A runner would silently ignore `args`, just as it would a
+/// misspelt `inputs`, so both are errors.
 const SYNONYMS: &[(&str, &[&str])] = &[
     ("robot_id", &["robot"]),
     ("inputs", &["args", "arguments", "params", "parameters"]),
@@ -27,7 +28,7 @@ const SYNONYMS: &[(&str, &[&str])] = &[
 ];
 
 impl<'a> Linter<'a> {
-    pub(super) fn mission(&mut self, document: &Document<'a>) {
+    pub(super) fn mission(&mut self, document: &ParsedMission<'a>) {
         let fields = &document.fields;
         if let Some(outer) = document.wrapper.as_ref().and_then(|wrapper| wrapper.get("robot_id"))
             && outer.string().as_deref() != document.mission.robot_id()
@@ -35,7 +36,7 @@ impl<'a> Linter<'a> {
             let message = "a `robot_id` beside `mission` is ignored; move it inside";
             self.error(outer, Robot, message.into());
         }
-        self.names(fields, MISSION);
+        self.check_names(fields, MISSION);
         for name in ["name", "goal"] {
             self.text(fields, name);
         }
@@ -49,7 +50,7 @@ impl<'a> Linter<'a> {
 
     pub(super) fn step(&mut self, step: Node<'a>) {
         let fields = step.object().unwrap_or_default();
-        self.names(&fields, STEP);
+        self.check_names(&fields, STEP);
         if fields.get("id").is_none() {
             self.warning(step, Field, "the step has no `id`, so no template can name it".into());
         }
@@ -69,9 +70,10 @@ impl<'a> Linter<'a> {
             self.retry(retry);
         }
         if let Some((at, id)) = self.text(&fields, "id") {
-            let step = Earlier { index: self.step_index.unwrap_or_default(), capability };
-            if let Some(twin) = self.earlier.insert(id.clone(), step) {
-                let message = format!("step {} already has the id {}", twin.index + 1, quoted(&id));
+            let step = EarlierStep { index: self.step_index.unwrap_or_default(), capability };
+            if let Some(duplicate) = self.earlier.insert(id.clone(), step) {
+                let message =
+                    format!("step {} already has the id {}", duplicate.index + 1, quoted(&id));
                 self.error(at, DuplicateId, message);
             }
         }
@@ -82,7 +84,7 @@ impl<'a> Linter<'a> {
             let message = r#"`retry` must be an object, such as {"max_attempts": 3}"#;
             return self.error(retry, Field, message.into());
         };
-        self.names(&fields, RETRY);
+        self.check_names(&fields, RETRY);
         if fields.get("max_attempts").is_none() {
             let message = "`retry` has no `max_attempts`, so the step is tried once";
             self.warning(retry, Field, message.into());
@@ -99,8 +101,12 @@ impl<'a> Linter<'a> {
         }
     }
 
-    /// The field `name`, if it is there and is a string.
-    pub(super) fn text(&mut self, fields: &Object<'a>, name: &str) -> Option<(Node<'a>, String)> {
+    /// Returns the field `name` if it is a string, and reports an error if it has another type.
+    pub(super) fn text(
+        &mut self,
+        fields: &JsonObject<'a>,
+        name: &str,
+    ) -> Option<(Node<'a>, String)> {
         let at = fields.get(name)?;
         let text = at.string();
         if text.is_none() {
@@ -109,23 +115,25 @@ impl<'a> Linter<'a> {
         Some((at, text?))
     }
 
-    fn names(&mut self, fields: &Object<'a>, known: &[&'static str]) {
-        self.repeats(fields);
+    fn check_names(&mut self, fields: &JsonObject<'a>, known: &[&'static str]) {
+        self.check_duplicates(fields);
         let absent: Vec<_> = known.iter().copied().filter(|k| fields.get(k).is_none()).collect();
         for member in fields.0.iter().filter(|member| !known.contains(&member.name.as_str())) {
             let name = member.name.as_str();
             let synonym =
                 SYNONYMS.iter().find(|(f, all)| absent.contains(f) && all.contains(&name));
             let meant = near_miss(name, known.iter().copied()).or(synonym.map(|&(field, _)| field));
-            let home = match name {
+            let belongs_in = match name {
                 "robot_id" | "robot" if known == STEP => Some("`inputs`, as `robot_id`"),
                 _ if known == STEP && RETRY.contains(&name) => Some("`retry`"),
                 "on_fail" | "retry" | "inputs" => Some("a step"),
                 _ => None,
             };
             let (at, name) = (member.key, quoted(name));
-            match (home, meant) {
-                (Some(home), _) => self.error(at, Field, format!("{name} belongs in {home}")),
+            match (belongs_in, meant) {
+                (Some(belongs_in), _) => {
+                    self.error(at, Field, format!("{name} belongs in {belongs_in}"))
+                }
                 (_, Some(meant)) => {
                     self.error(at, Field, format!("unknown field {name}; did you mean `{meant}`?"));
                 }
@@ -134,7 +142,7 @@ impl<'a> Linter<'a> {
         }
     }
 
-    pub(super) fn repeats(&mut self, fields: &Object<'a>) {
+    pub(super) fn check_duplicates(&mut self, fields: &JsonObject<'a>) {
         let mut seen = HashSet::new();
         for member in fields.0.iter().filter(|member| !seen.insert(&member.name)) {
             let message = format!("{} is given twice; keep one", quoted(&member.name));

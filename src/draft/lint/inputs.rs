@@ -1,10 +1,10 @@
-//! A step against what the runner has: its capability, its robot and its inputs.
+//! Checks a step's capability, robot and inputs against what the runner offers.
 
 use super::Linter;
 use crate::{
     draft::{
         FindingKind::{self, Input, Robot},
-        node::{Member, Node, Object},
+        node::{JsonObject, Member, Node},
         suggest::{hint, near_miss, quoted},
         template,
     },
@@ -43,7 +43,7 @@ impl<'a> Linter<'a> {
         capability: Option<&Capability>,
     ) {
         let at = inputs.unwrap_or(step);
-        let Some(given) = inputs.map_or_else(|| Some(Object::default()), Node::object) else {
+        let Some(given) = inputs.map_or_else(|| Some(JsonObject::default()), Node::object) else {
             return self.error(at, Input, "`inputs` must be an object".into());
         };
         if let Some(inputs) = inputs {
@@ -70,7 +70,8 @@ impl<'a> Linter<'a> {
                     self.error(member.key, Input, unknown + &hint(meant, [meant]));
                     absent.retain(|&name| name != meant);
                 }
-                // Bindings often take more than their capability declares.
+                // This is only a warning, because many capabilities accept inputs that they do not
+                // declare.
                 None => {
                     let hint = hint("", declared.keys().map(String::as_str));
                     self.warning(member.key, Input, unknown + &hint);

@@ -14,18 +14,18 @@ use super::{
 };
 use crate::protocol::{Capability, limits};
 
-/// What is known of the runner. Whatever is `None` is not checked.
+/// What the linter knows of the runner. If a field is `None`, the checks that need it are skipped.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LintContext<'a> {
     pub capabilities: Option<&'a [Capability]>,
     pub robots: Option<&'a [String]>,
-    /// AgenticROS's own runner will resolve the templates.
+    /// The mission will run on AgenticROS, which cannot resolve a template that has a hyphen.
     pub agenticros: bool,
     /// The outputs of an earlier run of these steps.
     pub recorded: Option<&'a Outputs>,
 }
 
-/// Of each severity, so that a flood of warnings hides no error.
+/// Errors and warnings each have this limit, so that a flood of warnings hides no error.
 const MAX_FINDINGS: usize = limits::MISSION_STEPS;
 
 /// Every finding, in the order of the text. Without an error among them, [`parse`] succeeds.
@@ -50,22 +50,22 @@ pub fn lint(text: &str, context: &LintContext) -> Vec<Finding> {
         linter.step_index = Some(index);
         linter.step(step);
     }
-    linter.placed_in(&text)
+    linter.into_findings(&text)
 }
 
 struct Linter<'a> {
     context: &'a LintContext<'a>,
     /// The id of every step.
     ids: Vec<&'a str>,
-    /// The steps before the one in hand, by id.
-    earlier: IndexMap<String, Earlier<'a>>,
+    /// The steps that come before the one being checked, by id.
+    earlier: IndexMap<String, EarlierStep<'a>>,
     step_index: Option<usize>,
     /// Each finding with the slice of the text that it points at.
     errors: Vec<(&'a str, Finding)>,
     warnings: Vec<(&'a str, Finding)>,
 }
 
-struct Earlier<'a> {
+struct EarlierStep<'a> {
     index: usize,
     capability: Option<&'a Capability>,
 }
@@ -90,11 +90,11 @@ impl<'a> Linter<'a> {
         }
     }
 
-    fn has_errors_enough(&self) -> bool {
+    fn has_max_errors(&self) -> bool {
         self.errors.len() >= MAX_FINDINGS
     }
 
-    fn placed_in(self, text: &str) -> Vec<Finding> {
+    fn into_findings(self, text: &str) -> Vec<Finding> {
         let found = self.errors.into_iter().chain(self.warnings);
         let mut found: Vec<_> = found.map(|(at, finding)| (offset(text, at), finding)).collect();
         found.sort_by_key(|&(offset, _)| offset);

@@ -1,4 +1,4 @@
-//! The templates in a step's inputs.
+//! Checks the templates, such as `{{pick.outputs.held}}`, in a step's inputs.
 
 use serde_json::Value;
 
@@ -20,7 +20,7 @@ impl<'a> Linter<'a> {
         match value.kind() {
             "object" => {
                 let fields = value.object().unwrap_or_default();
-                self.repeats(&fields);
+                self.check_duplicates(&fields);
                 fields.0.iter().for_each(|member| self.templates(member.value));
             }
             "array" => value.items().into_iter().flatten().for_each(|item| self.templates(item)),
@@ -29,15 +29,15 @@ impl<'a> Linter<'a> {
         }
     }
 
-    /// `source` is the string as written, and `text` is what it means.
+    /// `source` is the JSON string as written, with quotes and escapes, and `text` is its value.
     fn templates_in(&mut self, source: &'a str, text: &str) {
-        // Escapes shift positions, so a string that has any is pointed at as a whole.
+        // Escapes shift positions, so a finding in a string that has any points at the string's start.
         let is_plain = source.len() == text.len() + 2;
         let at = |start: usize| if is_plain { &source[start + 1..] } else { source };
         let mut outside = Vec::new();
         let mut read_to = 0;
         for (span, reference) in template::braces(text) {
-            if self.has_errors_enough() {
+            if self.has_max_errors() {
                 return;
             }
             outside.push(read_to..span.start);
@@ -90,7 +90,7 @@ impl<'a> Linter<'a> {
             return None;
         }
         if declared.is_none() && recorded.is_none() {
-            // With the capabilities unknown, nothing about outputs is being checked.
+            // If the step's capability is unknown, its outputs cannot be checked, so report nothing.
             source.capability?;
             let message = format!("step {step} declares no outputs, so {field} cannot be checked");
             return Some((Warning, Output, message));
@@ -102,7 +102,8 @@ impl<'a> Linter<'a> {
     }
 }
 
-/// Double braces that no runner resolves. Without a dot they may well be meant as text.
+/// Describes double braces that are not a valid template. If they hold no dot, they may be meant as
+/// plain text, so that is only a warning.
 fn malformed(braces: &str) -> Problem {
     let inside = braces.trim_matches(['{', '}']);
     let advice = match inside.split('.').map(str::trim).collect::<Vec<_>>()[..] {

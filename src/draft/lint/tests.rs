@@ -1,3 +1,5 @@
+//! Tests that the linter reports each mistake in a mission once, at the right position.
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! The fold itself: one runner's events, in any order, as state.
+//! Folds one runner's events, in any order, into a record of its robots, work and log.
 
 mod trim;
 
@@ -9,9 +9,9 @@ use std::{
 
 use super::{
     AgentSession, CallOutcome, LogEntry, MissionRun, Stamped, ToolCall,
-    agent::{Act, AgentSessions},
+    agent::{AgentSessions, ParsedAgentEvent},
     id_slab::IdSlab,
-    index::{Index, Lane, Sequence, Slot, WorkId},
+    index::{Index, Lane, WorkId, WorkSet, WorkSlot},
     log,
 };
 use crate::protocol::{
@@ -19,14 +19,14 @@ use crate::protocol::{
     Robot, RunnerUpdated, json::shorten_text, limits,
 };
 
-const LOG_ENTRIES: usize = 2_000;
-const STOPS: usize = 4;
-const ALERTS: usize = 20;
-const OBJECTIVES: usize = 2_000;
-const ROBOTS: usize = 50_000;
+const MAX_LOG_ENTRIES: usize = 2_000;
+const MAX_STOPS: usize = 4;
+const MAX_ALERTS: usize = 20;
+const MAX_OBJECTIVES: usize = 2_000;
+const MAX_ROBOTS: usize = 50_000;
 /// What an event costs in memory beyond its text.
 const EVENT_OVERHEAD_BYTES: usize = 128;
-/// What a mission costs beyond its events: its own fields, and its places in the index.
+/// What a mission costs in memory beyond its events: its own fields and its index entries.
 const MISSION_OVERHEAD_BYTES: usize = 832;
 
 #[derive(Clone, Debug, Default)]
@@ -34,13 +34,13 @@ pub struct RunnerRecord {
     condition: Option<Stamped<RunnerUpdated>>,
     capabilities: Option<Stamped<Vec<Capability>>>,
     missions: IdSlab<MissionRun>,
-    /// The slots of missions that only notices have named, which are in no index.
-    only_noticed: BTreeSet<usize>,
-    /// Those with an id, by their session and that id.
+    /// The slots of missions that only notices have named. These missions are in no index.
+    notice_only: BTreeSet<usize>,
+    /// The tool calls that have an id, under the key `session/id`.
     calls: IdSlab<ToolCall>,
     sessions: AgentSessions,
     objectives: BTreeMap<String, Option<Stamped<ObjectiveUpdated>>>,
-    /// By `seq`.
+    /// The log's entries, sorted by `seq`.
     log: VecDeque<Stamped<LogEntry>>,
     /// Alerts raised in the runner's present, by `seq`.
     pub(super) alerts: BTreeMap<u64, String>,
@@ -48,13 +48,13 @@ pub struct RunnerRecord {
     pub(super) index: Index,
     lists_robots: bool,
     work_bytes: usize,
-    /// Running work can keep it over its limit. It is not trimmed again until it has grown to this.
+    /// If running work keeps the record over its limit, the next trim waits until it is this large.
     trim_at_bytes: usize,
-    /// The runner has more robots than are kept.
+    /// The runner has more than `MAX_ROBOTS` robots, so some are missing here.
     pub has_unkept_robots: bool,
-    /// Work that ended before this may have been let go, to stay within memory.
+    /// Work that ended before this time may have been dropped to save memory.
     pub(super) forgotten_until: Option<Millis>,
-    /// How many events were of a type that this version has no view of.
+    /// How many events were of a type that this version does not know.
     pub unknown: u64,
     pub unreadable: u64,
 }
@@ -90,52 +90,52 @@ impl<'a> Work<'a> {
 }
 
 impl RunnerRecord {
-    /// `present` is false for an event from history, whose work cannot still be running: the
-    /// runner's present has all that is.
+    /// Folds in one event. `present` is false for an event from history. Work known only from
+    /// history is never shown as running, because the runner's present includes all running work.
     pub fn apply(&mut self, event: Event, present: bool) {
         let stamp = Stamped { seq: event.seq, at: event.at, value: () };
         let bytes = event.json.text().len() + EVENT_OVERHEAD_BYTES;
         let is_abridged = event.is_abridged();
         match event.body {
             Body::RunnerUpdated(condition) => {
-                self.write_log(stamp.on(LogEntry::Runner(condition.clone())));
-                stamp.on(condition).claim(&mut self.condition);
+                self.write_log(stamp.with(LogEntry::Runner(condition.clone())));
+                stamp.with(condition).store_if_newer(&mut self.condition);
             }
             Body::CapabilitiesListed(listed) => {
-                stamp.on(listed.capabilities).claim(&mut self.capabilities);
+                stamp.with(listed.capabilities).store_if_newer(&mut self.capabilities);
             }
             Body::RobotUpdated(robot) => {
                 self.lists_robots = true;
-                if let Some(lane) = self.admit_lane(&robot.robot_id) {
-                    stamp.on(robot).claim(&mut lane.robot);
+                if let Some(lane) = self.lane_within_limit(&robot.robot_id) {
+                    stamp.with(robot).store_if_newer(&mut lane.robot);
                 }
             }
             Body::StopSent(stop) => {
-                self.write_log(stamp.on(LogEntry::Stop(stop.clone())));
-                if let Some(lane) = self.admit_lane(&stop.robot_id) {
-                    stamp.on(stop).join(&mut lane.stops);
-                    lane.stops.drain(..lane.stops.len().saturating_sub(STOPS));
+                self.write_log(stamp.with(LogEntry::Stop(stop.clone())));
+                if let Some(lane) = self.lane_within_limit(&stop.robot_id) {
+                    stamp.with(stop).insert_sorted(&mut lane.stops);
+                    lane.stops.drain(..lane.stops.len().saturating_sub(MAX_STOPS));
                 }
             }
-            Body::ObjectiveUpdated(updated) => self.apply_objective(stamp.on(updated)),
+            Body::ObjectiveUpdated(updated) => self.apply_objective(stamp.with(updated)),
             Body::Agent(agent) => self.apply_agent(stamp, agent, bytes, present),
             Body::CommandLogged(command) => {
-                self.write_log(stamp.on(LogEntry::Command(command)));
+                self.write_log(stamp.with(LogEntry::Command(command)));
             }
             Body::Notice(mut notice) => {
                 shorten_text(&mut notice.message, limits::REASON_BYTES);
                 let entry = LogEntry::Notice(notice.clone());
-                if present && notice.level == Level::Alert && !log::restates_a_state(&notice) {
+                if present && notice.level == Level::Alert && !log::duplicates_attention(&notice) {
                     self.alerts.insert(stamp.seq, entry.line().text);
-                    if self.alerts.len() > ALERTS {
+                    if self.alerts.len() > MAX_ALERTS {
                         self.alerts.pop_first();
                     }
                 }
-                self.write_log(stamp.on(entry));
+                self.write_log(stamp.with(entry));
                 self.apply_to_mission(stamp, Body::Notice(notice), bytes, present, false);
             }
             Body::Unreadable { kind, cause } => {
-                let is_new = self.write_log(stamp.on(LogEntry::Unreadable { kind, cause }));
+                let is_new = self.write_log(stamp.with(LogEntry::Unreadable { kind, cause }));
                 self.unreadable += u64::from(is_new);
             }
             body if body.work_id().is_some() => {
@@ -143,24 +143,24 @@ impl RunnerRecord {
             }
             body => {
                 let is_new =
-                    self.write_log(stamp.on(LogEntry::Unknown { kind: body.kind().into() }));
+                    self.write_log(stamp.with(LogEntry::Unknown { kind: body.kind().into() }));
                 self.unknown += u64::from(is_new);
             }
         }
     }
 
-    fn admit_lane(&mut self, robot: &str) -> Option<&mut Lane> {
-        let fits = self.index.lanes.len() < ROBOTS || self.index.lanes.contains_key(robot);
+    fn lane_within_limit(&mut self, robot: &str) -> Option<&mut Lane> {
+        let fits = self.index.lanes.len() < MAX_ROBOTS || self.index.lanes.contains_key(robot);
         self.has_unkept_robots |= !fits;
         fits.then(|| self.index.lane_mut(robot.into()))
     }
 
     fn apply_objective(&mut self, updated: Stamped<ObjectiveUpdated>) {
         let slot = self.objectives.entry(updated.objective.id.clone()).or_default();
-        updated.claim(slot);
-        if self.objectives.len() > OBJECTIVES {
-            let oldest = self.objectives.values().flatten().min_by_key(|held| held.seq);
-            if let Some(id) = oldest.map(|held| held.objective.id.clone()) {
+        updated.store_if_newer(slot);
+        if self.objectives.len() > MAX_OBJECTIVES {
+            let oldest = self.objectives.values().flatten().min_by_key(|stored| stored.seq);
+            if let Some(id) = oldest.map(|stored| stored.objective.id.clone()) {
                 self.objectives.remove(&id);
             }
         }
@@ -188,11 +188,11 @@ impl RunnerRecord {
         self.work_bytes += mission.bytes - bytes_before;
         let after = mission.placement();
         if after.is_none() {
-            self.only_noticed.insert(slot);
+            self.notice_only.insert(slot);
         } else if before.is_none() {
-            self.only_noticed.remove(&slot);
+            self.notice_only.remove(&slot);
         }
-        self.index.relocate(Slot::Mission(slot), before.as_ref(), after.as_ref());
+        self.index.relocate(WorkSlot::Mission(slot), before.as_ref(), after.as_ref());
         if let Some(robot) = dispatched_to {
             self.index.lane_mut(robot).dispatched = true;
         }
@@ -200,13 +200,13 @@ impl RunnerRecord {
 
     fn apply_agent(&mut self, stamp: Stamped<()>, event: AgentEvent, bytes: usize, present: bool) {
         if event.refused && event.event.kind == "tool_result" {
-            let mut told = event.event.content.clone().unwrap_or_default();
-            shorten_text(&mut told, limits::REASON_BYTES);
-            self.write_log(stamp.on(LogEntry::AgentRefused(told.clone())));
-            stamp.on(told).claim(&mut self.refusal);
+            let mut message = event.event.content.clone().unwrap_or_default();
+            shorten_text(&mut message, limits::REASON_BYTES);
+            self.write_log(stamp.with(LogEntry::AgentRefused(message.clone())));
+            stamp.with(message).store_if_newer(&mut self.refusal);
         }
         let session = event.session_id.clone();
-        let event = Arc::new(stamp.on(Act::from(event)));
+        let event = Arc::new(stamp.with(ParsedAgentEvent::from(event)));
         self.sessions.apply(&session, event.clone(), bytes, present);
         let (AgentActivity::ToolUse(_) | AgentActivity::ToolResult(_), Some(id)) =
             (&event.activity, &event.call_id)
@@ -220,20 +220,20 @@ impl RunnerRecord {
             call.bytes += bytes;
             self.work_bytes += bytes;
         }
-        self.index.relocate(Slot::Call(slot), before.as_ref(), call.placement().as_ref());
+        self.index.relocate(WorkSlot::Call(slot), before.as_ref(), call.placement().as_ref());
     }
 
-    /// True if the entry is new.
+    /// Returns true if the entry is new.
     fn write_log(&mut self, entry: Stamped<LogEntry>) -> bool {
-        let Err(place) = self.place_in_log(entry.seq) else { return false };
-        self.log.insert(place, entry);
-        if self.log.len() > LOG_ENTRIES {
+        let Err(position) = self.position_in_log(entry.seq) else { return false };
+        self.log.insert(position, entry);
+        if self.log.len() > MAX_LOG_ENTRIES {
             self.log.pop_front();
         }
         true
     }
 
-    fn place_in_log(&self, seq: u64) -> Result<usize, usize> {
+    fn position_in_log(&self, seq: u64) -> Result<usize, usize> {
         self.log.binary_search_by_key(&seq, |entry| entry.seq)
     }
 
@@ -241,7 +241,7 @@ impl RunnerRecord {
         self.condition.as_deref()
     }
 
-    /// `None` if the runner has listed none.
+    /// Returns `None` if the runner has not listed its capabilities.
     pub fn capabilities(&self) -> Option<&[Capability]> {
         self.capabilities.as_ref().map(|listed| &listed.value[..])
     }
@@ -254,7 +254,7 @@ impl RunnerRecord {
 
     pub fn robot_ids(&self) -> impl Iterator<Item = &str> {
         let robots = self.index.lanes.iter().filter(|(_, lane)| !lane.is_emitter());
-        robots.filter(|(_, lane)| self.shows(lane)).map(|(id, _)| &**id)
+        robots.filter(|(_, lane)| self.is_visible(lane)).map(|(id, _)| &**id)
     }
 
     pub(super) fn emitter_ids(&self) -> impl Iterator<Item = &str> {
@@ -262,11 +262,11 @@ impl RunnerRecord {
     }
 
     pub(super) fn lane(&self, robot: &str) -> Option<&Lane> {
-        self.index.lanes.get(robot).filter(|lane| self.shows(lane))
+        self.index.lanes.get(robot).filter(|lane| self.is_visible(lane))
     }
 
-    /// A robot that was only planned for, perhaps by a slip of the pen, gets no lane.
-    fn shows(&self, lane: &Lane) -> bool {
+    /// Hides a retired robot, and one that a mission named but never used, which may be a typo.
+    fn is_visible(&self, lane: &Lane) -> bool {
         match &lane.robot {
             Some(robot) => !robot.retired || robot.halted.is_some(),
             None => lane.dispatched || lane.is_emitter() || !self.lists_robots,
@@ -283,16 +283,16 @@ impl RunnerRecord {
 
     /// The budget of the agent that is attached to this runner.
     pub fn agent_budget(&self) -> Option<&Objective> {
-        let held = self.objectives.values().flatten();
-        let budgets = held.filter(|held| held.agent_budget && held.replaced_by.is_none());
-        budgets.max_by_key(|held| held.seq).map(|held| &held.value.objective)
+        let stored = self.objectives.values().flatten();
+        let budgets = stored.filter(|stored| stored.agent_budget && stored.replaced_by.is_none());
+        budgets.max_by_key(|stored| stored.seq).map(|stored| &stored.value.objective)
     }
 
     pub fn mission(&self, id: &str) -> Option<&MissionRun> {
         self.missions.get(id).filter(|mission| mission.first_seq != u64::MAX)
     }
 
-    /// Plans too. Newest first.
+    /// Lists the missions and plans, newest first.
     pub fn missions(&self) -> impl Iterator<Item = &MissionRun> {
         self.newest_first(&self.index.all).filter_map(Work::mission)
     }
@@ -328,19 +328,20 @@ impl RunnerRecord {
 
     pub(super) fn work(&self, id: WorkId) -> Option<Work<'_>> {
         match id.slot {
-            Slot::Mission(slot) => self.missions.at(slot).map(Work::Mission),
-            Slot::Call(slot) => self.calls.at(slot).map(Work::Call),
+            WorkSlot::Mission(slot) => self.missions.at(slot).map(Work::Mission),
+            WorkSlot::Call(slot) => self.calls.at(slot).map(Work::Call),
         }
     }
 
-    pub(super) fn newest_first<'a>(&'a self, ids: &'a Sequence) -> impl Iterator<Item = Work<'a>> {
+    pub(super) fn newest_first<'a>(&'a self, ids: &'a WorkSet) -> impl Iterator<Item = Work<'a>> {
         ids.iter().rev().filter_map(|&id| self.work(id))
     }
 
-    /// Oldest first. An agent that keeps being refused alike has one entry, the first.
+    /// Lists the log, oldest first. Of identical refusals of an agent in a row, only the first is
+    /// listed.
     pub fn log(&self) -> impl DoubleEndedIterator<Item = &Stamped<LogEntry>> {
-        let shown = self.log.iter().enumerate().filter(|(place, entry)| {
-            let before = || self.log.get(place.checked_sub(1)?);
+        let shown = self.log.iter().enumerate().filter(|(position, entry)| {
+            let before = || self.log.get(position.checked_sub(1)?);
             !matches!(entry.value, LogEntry::AgentRefused(_))
                 || before().is_none_or(|before| before.value != entry.value)
         });
@@ -351,20 +352,20 @@ impl RunnerRecord {
         if self.refusal.is_some() { self.log().count() } else { self.log.len() }
     }
 
-    /// How many refusals running an entry of the log stands for; 0 if it is no refusal.
+    /// Counts the identical refusals in a row that begin at `entry`. Returns 0 if it is no refusal.
     pub fn refusals_from(&self, entry: &Stamped<LogEntry>) -> usize {
         let alike = |later: &&Stamped<LogEntry>| {
             matches!(later.value, LogEntry::AgentRefused(_)) && later.value == entry.value
         };
-        self.place_in_log(entry.seq)
-            .map_or(0, |place| self.log.range(place..).take_while(alike).count())
+        self.position_in_log(entry.seq)
+            .map_or(0, |position| self.log.range(position..).take_while(alike).count())
     }
 
     pub fn log_entry(&self, seq: u64) -> Option<&Stamped<LogEntry>> {
-        self.log.get(self.place_in_log(seq).ok()?)
+        self.log.get(self.position_in_log(seq).ok()?)
     }
 
-    /// What the agent was told when a call of its was last refused.
+    /// Returns the message with which the runner last refused a call by the agent.
     pub fn last_refusal(&self) -> Option<&Stamped<String>> {
         self.refusal.as_ref()
     }

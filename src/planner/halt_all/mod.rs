@@ -1,5 +1,5 @@
-//! A halt of every robot. Each runner is sent one message, before anything is known of it. One that
-//! does not understand it is asked for its robots, and sent a halt for each.
+//! Halts every robot. Each runner is sent one `fleet/halt`, without waiting for its state to load.
+//! A runner that does not support it is asked for its robots, and is sent a halt for each.
 
 mod report;
 
@@ -18,42 +18,43 @@ use crate::{
 pub struct HaltAll {
     by: String,
     reason: Option<String>,
-    /// Each runner is to name its robots in its answer, however many they are.
+    /// Asks each runner to name all its robots in its answer, however many there are.
     list: bool,
-    /// By robot, with the fleet under the empty id. One halt keeps its id on every runner.
+    /// The command id of each robot's halt, which is the same on every runner. The halt of a whole
+    /// fleet is under the empty robot id.
     command_ids: HashMap<String, String>,
-    runners: BTreeMap<RunnerName, Progress>,
-    /// Until a release, runners that appear are halted too.
-    stands: bool,
+    runners: BTreeMap<RunnerName, RunnerProgress>,
+    /// While this is true, any runner that appears is halted too. A release clears it.
+    is_in_force: bool,
 }
 
-enum Progress {
-    /// With the command's id.
+enum RunnerProgress {
+    /// The runner was sent `fleet/halt` with this command id, and has not answered.
     Asked(String),
     Halted {
         accepted: Accepted,
-        /// The runner's events have shown the halt, so if they no longer do, it was released.
+        /// The runner's events have shown the halt. If they stop showing it, someone released it.
         is_shown: bool,
     },
-    /// It has no halt of its fleet, and has yet to say which robots it has.
+    /// The runner does not support `fleet/halt`, and has not yet said which robots it has.
     Listing,
     OneByOne(OneByOne),
-    /// It only follows a log.
+    /// The runner only follows a log, so it has nothing to halt.
     Following,
-    /// It was sent nothing, for this reason.
-    Closed(String),
-    /// Refused, never sent, or abandoned.
+    /// The runner cannot be sent a halt, for this reason.
+    NotAllowed(String),
+    /// The halt was refused, was never sent, or was abandoned.
     Failed(Delivery),
 }
 
 #[derive(Default)]
 struct OneByOne {
-    /// The robots, by the id of their command.
+    /// The robots whose halts have no answer yet, by command id.
     unanswered: HashMap<String, String>,
     answered: BTreeMap<String, Delivery>,
 }
 
-impl Progress {
+impl RunnerProgress {
     fn unanswered(&self) -> Vec<&String> {
         match self {
             Self::Asked(command_id) => vec![command_id],
@@ -80,42 +81,42 @@ impl HaltAll {
             list,
             command_ids,
             runners,
-            stands: true,
+            is_in_force: true,
         }
     }
 
-    /// What `earlier` is still resending with no answer at all is not sent a second time.
+    /// Adopts the wholly unanswered halts that `earlier` is still resending, to avoid duplicates.
     pub fn taking_over(mut self, earlier: Self) -> Self {
         self.runners.extend(earlier.runners.into_iter().filter(|(_, progress)| match progress {
-            Progress::OneByOne(halts) => halts.answered.is_empty(),
-            other => matches!(other, Progress::Asked(_)),
+            RunnerProgress::OneByOne(halts) => halts.answered.is_empty(),
+            other => matches!(other, RunnerProgress::Asked(_)),
         }));
         self
     }
 
-    /// What to send this runner now. Call it for every runner at first, and after each update of one.
+    /// Returns what to send this runner. Call it for every runner at first, and after each update.
     pub fn next_requests(&mut self, runner: &RunnerView, now: Now) -> Vec<LinkRequest> {
         let is_known = runner.cursor.is_some() && !runner.has_exited();
         let lacks_fleet_halt = is_known && !runner.offers(Method::HaltFleet);
         let only_watches =
             is_known && runner.session.as_ref().is_some_and(|it| it.role == Role::Watch);
         let (progress, requests) = match self.runners.get_mut(&runner.name) {
-            None if !self.stands => return Vec::new(),
+            None if !self.is_in_force => return Vec::new(),
             None if lacks_fleet_halt || only_watches => self.halt_each(runner),
             None => {
                 let (command_id, request) = self.command("", Action::HaltFleet { list: self.list });
-                (Progress::Asked(command_id), vec![request])
+                (RunnerProgress::Asked(command_id), vec![request])
             }
-            Some(Progress::Listing) if is_known => self.halt_each(runner),
-            // Some runners leave a method that they do not know unanswered.
-            Some(Progress::Asked(command_id)) if lacks_fleet_halt && runner.is_heard(now) => {
+            Some(RunnerProgress::Listing) if is_known => self.halt_each(runner),
+            // Some runners never answer a method that they do not know, so do not wait for an answer.
+            Some(RunnerProgress::Asked(command_id)) if lacks_fleet_halt && runner.is_heard(now) => {
                 let abandon = LinkRequest::Abandon { command_id: command_id.clone() };
                 let (progress, requests) = self.halt_each(runner);
                 (progress, requests.into_iter().chain([abandon]).collect())
             }
-            Some(Progress::Halted { is_shown, .. }) if runner.is_heard(now) => {
+            Some(RunnerProgress::Halted { is_shown, .. }) if runner.is_heard(now) => {
                 let was_shown = std::mem::replace(is_shown, runner.fleet_halt().is_some());
-                self.stands &= *is_shown || !was_shown;
+                self.is_in_force &= *is_shown || !was_shown;
                 return Vec::new();
             }
             Some(_) => return Vec::new(),
@@ -134,12 +135,15 @@ impl HaltAll {
         )
     }
 
-    fn halt_each(&mut self, runner: &RunnerView) -> (Progress, Vec<LinkRequest>) {
+    fn halt_each(&mut self, runner: &RunnerView) -> (RunnerProgress, Vec<LinkRequest>) {
         if runner.follows() {
-            return (Progress::Following, Vec::new());
+            return (RunnerProgress::Following, Vec::new());
         }
         if !runner.allows(Method::HaltRobot) {
-            return (Progress::Closed(why_not_allowed(runner, Method::HaltRobot)), Vec::new());
+            return (
+                RunnerProgress::NotAllowed(why_not_allowed(runner, Method::HaltRobot)),
+                Vec::new(),
+            );
         }
         let mut robots = robots_of(runner);
         robots.extend(runner.lists_no_robot().then(|| Robot::UNNAMED.into()));
@@ -150,10 +154,10 @@ impl HaltAll {
             halts.unanswered.insert(command_id, robot_id);
             requests.push(request);
         }
-        (Progress::OneByOne(halts), requests)
+        (RunnerProgress::OneByOne(halts), requests)
     }
 
-    /// Takes in news of a command, which need not be one of its own. Returns what to send the runner.
+    /// Records what became of a command, ignoring unrelated ones. Returns what to send the runner.
     pub fn record_delivery(
         &mut self,
         runner: &RunnerName,
@@ -162,57 +166,58 @@ impl HaltAll {
     ) -> Option<LinkRequest> {
         let progress = self.runners.get_mut(runner)?;
         match progress {
-            Progress::OneByOne(halts) => {
+            RunnerProgress::OneByOne(halts) => {
                 let robot_id = halts.unanswered.remove(command_id)?;
                 halts.answered.insert(robot_id, delivery.clone());
             }
-            Progress::Asked(asked) if asked == command_id => {
+            RunnerProgress::Asked(asked) if asked == command_id => {
                 *progress = match delivery {
                     Delivery::Answered(Ok(accepted)) if accepted.robots.is_some() => {
-                        Progress::Halted { accepted: accepted.clone(), is_shown: false }
+                        RunnerProgress::Halted { accepted: accepted.clone(), is_shown: false }
                     }
                     Delivery::Answered(Err(refusal)) if refusal.code == RefusalCode::Forbidden => {
-                        Progress::Failed(delivery.clone())
+                        RunnerProgress::Failed(delivery.clone())
                     }
-                    // Whatever else it says, it has not halted its fleet, and may halt a robot.
-                    Delivery::Answered(_) => Progress::Listing,
-                    _ => Progress::Failed(delivery.clone()),
+                    // Any other answer means that the fleet is not halted, so try halting each robot.
+                    Delivery::Answered(_) => RunnerProgress::Listing,
+                    _ => RunnerProgress::Failed(delivery.clone()),
                 };
-                return matches!(progress, Progress::Listing).then_some(LinkRequest::Subscribe);
+                return matches!(progress, RunnerProgress::Listing)
+                    .then_some(LinkRequest::Subscribe);
             }
             _ => {}
         }
         None
     }
 
-    /// The link is no longer wanted.
+    /// Stops tracking a runner that the client has disconnected from.
     pub fn forget(&mut self, runner: &RunnerName) {
         self.runners.remove(runner);
     }
 
-    /// The runners that owe an answer.
+    /// Lists the runners that have not answered yet.
     pub fn waiting(&self) -> impl Iterator<Item = &RunnerName> {
         self.runners.iter().filter(|(_, progress)| progress.is_waiting()).map(|(name, _)| name)
     }
 
     pub fn is_waiting_for(&self, runner: &str) -> bool {
-        self.runners.get(runner).is_some_and(Progress::is_waiting)
+        self.runners.get(runner).is_some_and(RunnerProgress::is_waiting)
     }
 
     pub fn is_in_force(&self) -> bool {
-        self.stands
+        self.is_in_force
     }
 
-    /// Runners that appear from now on are not halted.
+    /// Stops halting runners that appear from now on.
     pub fn end(&mut self) {
-        self.stands = false;
+        self.is_in_force = false;
     }
 
     /// Gives up on this runner. Returns the requests that end the resending.
     pub fn abandon(&mut self, runner: &RunnerName) -> Vec<LinkRequest> {
         let Some(progress) = self.runners.get_mut(runner) else { return Vec::new() };
-        if matches!(progress, Progress::Listing) {
-            *progress = Progress::Failed(Delivery::Unknown);
+        if matches!(progress, RunnerProgress::Listing) {
+            *progress = RunnerProgress::Failed(Delivery::Unknown);
         }
         progress
             .unanswered()
@@ -221,16 +226,20 @@ impl HaltAll {
             .collect()
     }
 
-    /// The runners that have halted robots, and have not said that every stop sequence went out.
+    /// Lists the runners that have not confirmed sending the stop sequence to every halted robot.
     pub fn with_unsent_stops(&self) -> impl Iterator<Item = &RunnerName> {
-        let is_unproven = |progress: &Progress| match progress {
-            Progress::Halted { accepted, .. } => accepted.stops_sent != accepted.robots,
-            other => matches!(other, Progress::OneByOne(_)),
+        let has_unsent_stops = |progress: &RunnerProgress| match progress {
+            RunnerProgress::Halted { accepted, .. } => accepted.stops_sent != accepted.robots,
+            other => matches!(other, RunnerProgress::OneByOne(_)),
         };
-        self.runners.iter().filter(move |(_, progress)| is_unproven(progress)).map(|(name, _)| name)
+        self.runners
+            .iter()
+            .filter(move |(_, progress)| has_unsent_stops(progress))
+            .map(|(name, _)| name)
     }
 
-    /// Each runner's answer for each robot that it names, or else for its fleet, with the command's id.
+    /// Lists every halt with its runner, command id and outcome: one for a fleet, or one for each
+    /// robot.
     pub fn answers(&self) -> Vec<(&RunnerName, &str, Action, Delivery)> {
         let id = |robot_id: &str| self.command_ids.get(robot_id).map_or("", String::as_str);
         let halt = |robot_id: &str| Action::HaltRobot { robot_id: robot_id.into() };
@@ -239,17 +248,19 @@ impl HaltAll {
             let of_fleet =
                 |delivery| (name, id(""), Action::HaltFleet { list: self.list }, delivery);
             match progress {
-                Progress::Halted { accepted, .. } => {
+                RunnerProgress::Halted { accepted, .. } => {
                     answers.push(of_fleet(Delivery::Answered(Ok(accepted.clone()))))
                 }
-                Progress::Failed(delivery) => answers.push(of_fleet(delivery.clone())),
-                Progress::Asked(_) | Progress::Listing => answers.push(of_fleet(Delivery::Unknown)),
-                Progress::Closed(why) => {
+                RunnerProgress::Failed(delivery) => answers.push(of_fleet(delivery.clone())),
+                RunnerProgress::Asked(_) | RunnerProgress::Listing => {
+                    answers.push(of_fleet(Delivery::Unknown))
+                }
+                RunnerProgress::NotAllowed(why) => {
                     answers.push(of_fleet(Delivery::Answered(Err(
                         RefusalCode::Unsupported.because(why)
                     ))));
                 }
-                Progress::OneByOne(halts) => {
+                RunnerProgress::OneByOne(halts) => {
                     let unknown =
                         halts.unanswered.values().map(|robot_id| (robot_id, &Delivery::Unknown));
                     let each = halts.answered.iter().chain(unknown);
@@ -257,14 +268,14 @@ impl HaltAll {
                         each.map(|(robot_id, it)| (name, id(robot_id), halt(robot_id), it.clone())),
                     );
                 }
-                Progress::Following => {}
+                RunnerProgress::Following => {}
             }
         }
         answers
     }
 }
 
-/// A runner need not list its robots, and then its work is all that names them.
+/// Lists a runner's robots, including any that only its running missions name.
 fn robots_of(runner: &RunnerView) -> BTreeSet<String> {
     let listed = runner.record.robots().map(|robot| robot.robot_id.clone());
     let missions =

@@ -1,10 +1,10 @@
-//! What a halt of every robot has come to: a summary, and by name whatever it has not reached.
+//! Reports on a halt of every robot: a summary, and the name of everything it did not reach.
 
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
-use super::{HaltAll, OneByOne, Progress, robots_of};
+use super::{HaltAll, OneByOne, RunnerProgress, robots_of};
 use crate::{
     clock::Now,
     fleet::{Fleet, RunnerView, Work, words},
@@ -12,85 +12,85 @@ use crate::{
     protocol::{Method, RefusalCode},
 };
 
-/// How many robots or runners the summary names.
-const NAMED: usize = 4;
+/// The summary names up to this many robots or runners, and only counts more than that.
+const MAX_NAMED: usize = 4;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct HaltReport {
-    /// `None` until a runner has accepted.
+    /// This is `None` until a runner has accepted the halt.
     pub summary: Option<String>,
-    /// The worst first.
+    /// Each problem with its message, the worst first.
     pub problems: Vec<(HaltProblem, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HaltProblem {
-    /// Its runner has died, or has not answered.
+    /// A runner has died, or the halt could not be delivered to it.
     Unreached,
     Refused,
-    /// The halt is in effect, and a restart would forget it.
+    /// The halt is in effect but is not on disk, so a restart would forget it.
     Unsaved,
-    /// It is only in a log, so no runner here was ever able to halt it.
+    /// A robot appears only in a followed log, so no connected runner can halt it.
     Uncontrolled,
-    /// Its runner's link is up, and the answer is not here yet.
+    /// The link to a runner is up, but its answer has not come yet.
     Awaited,
 }
 
 #[derive(Default)]
-struct Tally<'a> {
+struct ReportBuilder<'a> {
     accepting: Vec<&'a str>,
     halted: BTreeSet<&'a str>,
-    /// Halted by runners that have too many robots to name.
+    /// How many robots were halted by runners that gave a count and no names.
     unnamed: usize,
     problems: Vec<(HaltProblem, String)>,
 }
 
 impl HaltAll {
     pub fn report(&self, fleet: &Fleet, now: Now) -> HaltReport {
-        let mut tally = Tally::default();
+        let mut builder = ReportBuilder::default();
         for (name, progress) in &self.runners {
             let Some(runner) = fleet.runner(name) else { continue };
             match progress {
-                Progress::Halted { accepted, .. } => {
-                    tally.accept(runner, accepted.durable);
+                RunnerProgress::Halted { accepted, .. } => {
+                    builder.accept(runner, accepted.durable);
                     match &accepted.by_robot {
-                        Some(robots) => tally.halted.extend(robots.keys().map(String::as_str)),
-                        None => tally.unnamed += accepted.robots.unwrap_or(0),
+                        Some(robots) => builder.halted.extend(robots.keys().map(String::as_str)),
+                        None => builder.unnamed += accepted.robots.unwrap_or(0),
                     }
                 }
-                Progress::OneByOne(halts) => tally.count_each(runner, halts),
-                Progress::Following => {}
-                // It runs no work, so it matters only if it left a robot in motion.
+                RunnerProgress::OneByOne(halts) => builder.count_each(runner, halts),
+                RunnerProgress::Following => {}
+                // An exited runner runs no work. Any robots that it left moving are reported below.
                 _ if runner.has_exited() => {}
-                Progress::Asked(_) | Progress::Listing => {
-                    tally.miss(runner, None, &robots_of(runner))
+                RunnerProgress::Asked(_) | RunnerProgress::Listing => {
+                    builder.add_unhalted(runner, None, &robots_of(runner))
                 }
-                Progress::Failed(delivery) => {
-                    tally.miss(runner, Some(delivery), &robots_of(runner))
+                RunnerProgress::Failed(delivery) => {
+                    builder.add_unhalted(runner, Some(delivery), &robots_of(runner))
                 }
-                Progress::Closed(why) => {
+                RunnerProgress::NotAllowed(why) => {
                     let text = format!(
                         "NOT HALTED{}: {why}{}",
-                        named(&robots_of(runner)),
-                        cancels(runner)
+                        in_brackets(&robots_of(runner)),
+                        cancel_advice(runner)
                     );
-                    tally.problems.push((HaltProblem::Refused, text));
+                    builder.problems.push((HaltProblem::Refused, text));
                 }
             }
         }
-        tally.problems.extend(
+        builder.problems.extend(
             fleet
                 .runners()
                 .filter_map(|it| fleet.exit_warning(it, now))
                 .map(|it| (HaltProblem::Unreached, it)),
         );
-        tally.name_uncontrolled(fleet, now);
-        tally.problems.sort_by_key(|(problem, _)| *problem);
-        HaltReport { summary: tally.summary(), problems: tally.problems }
+        builder.name_uncontrolled(fleet, now);
+        builder.problems.sort_by_key(|(problem, _)| *problem);
+        HaltReport { summary: builder.summary(), problems: builder.problems }
     }
 }
 
-impl<'a> Tally<'a> {
+impl<'a> ReportBuilder<'a> {
     fn accept(&mut self, runner: &'a RunnerView, durable: Option<bool>) {
         self.accepting.push(&runner.name);
         if durable == Some(false) {
@@ -112,7 +112,7 @@ impl<'a> Tally<'a> {
                 Delivery::Answered(Err(refusal)) => Some(refusal.code),
                 _ => None,
             };
-            // Work for a robot that the runner does not have was stopped with the rest.
+            // A robot that the runner never listed is no failure: any halt also stops such work.
             if code != Some(RefusalCode::NotFound) || listed.contains(robot_id) || listed.is_empty()
             {
                 let alike = (std::mem::discriminant(delivery), code.map(|code| code as u8));
@@ -127,10 +127,10 @@ impl<'a> Tally<'a> {
             self.accept(runner, accepted.contains(&Some(false)).then_some(false));
         }
         for (delivery, robots) in failed.values() {
-            self.miss(runner, Some(delivery), robots);
+            self.add_unhalted(runner, Some(delivery), robots);
         }
         if !halts.unanswered.is_empty() {
-            self.miss(runner, None, &halts.unanswered.values().cloned().collect());
+            self.add_unhalted(runner, None, &halts.unanswered.values().cloned().collect());
         }
         if runner.record.has_unkept_robots {
             let text = format!(
@@ -141,13 +141,13 @@ impl<'a> Tally<'a> {
         }
     }
 
-    fn miss(
+    fn add_unhalted(
         &mut self,
         runner: &RunnerView,
         delivery: Option<&Delivery>,
         robots: &BTreeSet<String>,
     ) {
-        let (name, robots) = (&runner.name, named(robots));
+        let (name, robots) = (&runner.name, in_brackets(robots));
         let unconfirmed = |cause: &str| format!("NOT CONFIRMED by {name}{robots}: {cause}");
         self.problems.push(match (delivery, &runner.outage) {
             (Some(Delivery::Answered(Err(refusal))), _) => {
@@ -176,7 +176,7 @@ impl<'a> Tally<'a> {
         if !robots.is_empty() {
             let text = format!(
                 "NOT HALTED{}: only in a log that reins follows, and nothing here controls it",
-                named(&robots)
+                in_brackets(&robots)
             );
             self.problems.push((HaltProblem::Uncontrolled, text));
         }
@@ -185,20 +185,20 @@ impl<'a> Tally<'a> {
     fn summary(&self) -> Option<String> {
         let runners = match self.accepting.len() {
             0 => return None,
-            1..=NAMED => self.accepting.join(", "),
+            1..=MAX_NAMED => self.accepting.join(", "),
             count => words::count(count, "runner"),
         };
         let robots = match self.halted.len() + self.unnamed {
             0 => "any robot that appears".into(),
-            1..=NAMED if self.unnamed == 0 => words::list(self.halted.iter(), NAMED),
+            1..=MAX_NAMED if self.unnamed == 0 => words::list(self.halted.iter(), MAX_NAMED),
             count => words::count(count, "robot"),
         };
         Some(format!("halt all: accepted by {runners}, for {robots}"))
     }
 }
 
-/// Such as ` (amr, arm)`.
-fn named(robots: &BTreeSet<String>) -> String {
+/// Formats robot ids as ` (amr, arm)`, or as nothing if there are none.
+fn in_brackets(robots: &BTreeSet<String>) -> String {
     if robots.is_empty() {
         String::new()
     } else {
@@ -206,8 +206,8 @@ fn named(robots: &BTreeSet<String>) -> String {
     }
 }
 
-/// A runner that has no halt may still have a cancel.
-fn cancels(runner: &RunnerView) -> String {
+/// Suggests `reins cancel` for the running missions of a runner that can cancel but cannot halt.
+fn cancel_advice(runner: &RunnerView) -> String {
     let running = runner.record.live_work().filter_map(Work::mission).map(|mission| &*mission.id);
     match Vec::from_iter(running.filter(|_| runner.allows(Method::CancelMission))) {
         ids if ids.is_empty() => String::new(),

@@ -55,7 +55,7 @@ impl Agent for Stocktake {
         }
         (self.clock, self.due_ms) = (self.clock + 1, mono_ms + wait_ms);
         (payload["plan_id"], payload["goal_id"]) = (json!(self.plan_id), json!("inventory"));
-        if stage.is_of_a_step() {
+        if stage.is_step_event() {
             payload["step_id"] = format!("step-{}", payload["ordinal"]).into();
         }
         let event = json!({"payload": payload, "source_id": EMITTER, "version_clock": self.clock});

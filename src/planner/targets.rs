@@ -1,4 +1,4 @@
-//! Reads what is typed after a command's name: its targets, and then a reason.
+//! Parses the words after a command's name, as in `halt amr arm spill`: targets, then a reason.
 
 use std::collections::BTreeMap;
 
@@ -12,43 +12,44 @@ use crate::{
 };
 
 const ALL: &str = "all";
-/// Other words that someone in a hurry may type for it.
+/// Words that someone in a hurry may type when they mean `all`.
 const LIKE_ALL: [&str; 5] = ["every", "everyone", "everybody", "everything", "fleet"];
-/// What follows it is the reason, whatever it looks like.
+/// Everything after this mark is the reason, even if it looks like a target.
 const REASON_MARK: &str = "--";
-/// A shorter start of an id is too often an ordinary word.
+/// A word must be this long to count as the start of an id. Shorter ones match too often by chance.
 const MIN_PREFIX: usize = 3;
 const MAX_SUGGESTIONS: usize = 8;
 
-/// What a command can be aimed at.
+/// The ids that a command can name as its targets.
 #[derive(Default)]
 pub struct TargetNames {
     ids: BTreeMap<String, TargetKind>,
-    /// Robots' display names and their runners' names, in [`plain`] form, each with a robot's id.
+    /// Pairs of an alias and a robot's id. An alias is the [`normalized`] name of the robot or its
+    /// runner.
     aliases: Vec<(String, String)>,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Aim {
+pub struct ParsedTargets {
     pub at: TargetChoice,
     pub reason: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum TargetChoice {
-    /// Nothing was named.
+    /// No target was named, so the command applies to what is selected on screen.
     Selection,
     All,
     Named(Vec<Target>),
 }
 
-/// A word that may have been meant as a target, and names none.
+/// A word that may have been meant as a target, so the operator is asked before anything is sent.
 #[derive(Debug, PartialEq)]
 pub struct UnclearTarget {
     pub word: String,
-    /// The likeliest first. It may be empty.
+    /// The targets that may have been meant, with the likeliest first. There may be none.
     pub suggestions: Vec<String>,
-    /// It does name a target, but from within the reason.
+    /// The word does name a target, but it comes after the reason has begun.
     is_misplaced: bool,
 }
 
@@ -66,18 +67,18 @@ impl std::fmt::Display for UnclearTarget {
     }
 }
 
-/// Without case or separators.
-fn plain(word: &str) -> String {
+/// Lowers the case and removes separators, so that `AMR-77` becomes `amr77`.
+fn normalized(word: &str) -> String {
     word.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// `amr` and `77`, of a plain `amr77`.
-fn stem_and_number(plain: &str) -> (&str, &str) {
-    plain.split_at(plain.trim_end_matches(|letter: char| letter.is_ascii_digit()).len())
+/// Splits `amr77` into `amr` and `77`.
+fn stem_and_number(normalized: &str) -> (&str, &str) {
+    normalized.split_at(normalized.trim_end_matches(|letter: char| letter.is_ascii_digit()).len())
 }
 
-/// Such as `rover-9`, which no one would write as a reason's first word.
-fn status_style_like_an_id(word: &str) -> bool {
+/// True for a word like `rover-9`, which no one would write as the first word of a reason.
+fn looks_like_an_id(word: &str) -> bool {
     word.starts_with(char::is_alphabetic)
         && word.contains(|it: char| it.is_ascii_digit() || it == '_')
 }
@@ -86,14 +87,14 @@ fn is_separator(letter: char) -> bool {
     letter.is_whitespace() || matches!(letter, ',' | ';' | ':')
 }
 
-/// The first word, and what follows the separators after it.
+/// Splits off the first word, and drops the separators after it.
 fn split_word(text: &str) -> (&str, &str) {
     let (word, rest) = text.split_once(is_separator).unwrap_or((text, ""));
     (word, rest.trim_start_matches(is_separator))
 }
 
 impl TargetNames {
-    /// The robots, the unfinished missions and the open objectives.
+    /// Collects the ids of the robots, the unfinished missions and the open objectives.
     pub fn of(fleet: &Fleet, now: Now) -> Self {
         let mut names = Self::default();
         for runner in fleet.runners() {
@@ -101,7 +102,9 @@ impl TargetNames {
             names.ids.extend(missions.map(|mission| (mission.id.to_string(), TargetKind::Mission)));
             for robot in runner.record.robots() {
                 let aliases = robot.name.as_deref().into_iter().chain([&*runner.name]);
-                names.aliases.extend(aliases.map(|alias| (plain(alias), robot.robot_id.clone())));
+                names
+                    .aliases
+                    .extend(aliases.map(|alias| (normalized(alias), robot.robot_id.clone())));
             }
         }
         let is_open = |id: &&str| fleet.objective(id, now).is_some_and(|view| view.is_open());
@@ -112,7 +115,7 @@ impl TargetNames {
         names
     }
 
-    /// What a word that has been typed this far can become: robots first, and shorter ids first.
+    /// Lists the completions of a partly typed target: robots first, and shorter ids first.
     pub fn completions(&self, start: &str) -> Vec<&str> {
         let ids = self.ids.iter().filter(|(id, _)| id.starts_with(start));
         let ids = ids.sorted_by_key(|(id, kind)| (**kind != TargetKind::Robot, id.len()));
@@ -120,7 +123,7 @@ impl TargetNames {
         ids.map(|(id, _)| id.as_str()).chain(all).collect()
     }
 
-    pub fn parse(&self, text: &str) -> Result<Aim, UnclearTarget> {
+    pub fn parse(&self, text: &str) -> Result<ParsedTargets, UnclearTarget> {
         let reason = |text: &str| {
             let text = text.strip_prefix(REASON_MARK).unwrap_or(text).trim();
             (!text.is_empty()).then(|| text.to_owned())
@@ -128,7 +131,7 @@ impl TargetNames {
         let mut rest = text.trim();
         let (first, after) = split_word(rest);
         if first == "*" || first.trim_start_matches('-').eq_ignore_ascii_case(ALL) {
-            return Ok(Aim { at: TargetChoice::All, reason: reason(after) });
+            return Ok(ParsedTargets { at: TargetChoice::All, reason: reason(after) });
         }
         let mut targets = Vec::new();
         loop {
@@ -138,23 +141,23 @@ impl TargetNames {
                 break;
             }
             let Some((target, after)) = self.leading_target(joined) else {
-                self.doubt(word, targets.is_empty()).map_or(Ok(()), Err)?;
+                self.unclear_target(word, targets.is_empty()).map_or(Ok(()), Err)?;
                 break;
             };
             targets.push(target);
             rest = after;
         }
         if !targets.is_empty() {
-            return Ok(Aim { at: TargetChoice::Named(targets), reason: reason(rest) });
+            return Ok(ParsedTargets { at: TargetChoice::Named(targets), reason: reason(rest) });
         }
         let mut unmarked = rest.split(is_separator).take_while(|word| *word != REASON_MARK);
         match unmarked.find_map(|word| self.misplaced(word)) {
-            Some(question) => Err(question),
-            None => Ok(Aim { at: TargetChoice::Selection, reason: reason(rest) }),
+            Some(unclear) => Err(unclear),
+            None => Ok(ParsedTargets { at: TargetChoice::Selection, reason: reason(rest) }),
         }
     }
 
-    /// The longest id that the text starts with, since an id can have separators in it.
+    /// Splits off the longest id that the text starts with, since an id can contain separators.
     fn leading_target<'a>(&self, text: &'a str) -> Option<(Target, &'a str)> {
         let ends = text.match_indices(is_separator).map(|(end, _)| end).chain([text.len()]);
         ends.rev().find_map(|end| {
@@ -166,19 +169,19 @@ impl TargetNames {
         })
     }
 
-    /// The question that a word in a target's place raises, if it could be meant as one.
-    fn doubt(&self, word: &str, is_first: bool) -> Option<UnclearTarget> {
-        let typed = plain(word);
+    /// Decides whether a word that is no known id may still be a mistyped target.
+    fn unclear_target(&self, word: &str, is_first: bool) -> Option<UnclearTarget> {
+        let typed = normalized(word);
         let (stem, number) = stem_and_number(&typed);
-        let ids = Vec::from_iter(self.ids.keys().map(|id| (plain(id), id.as_str())));
-        let same = ids.iter().filter(|(plain, _)| *plain == typed);
-        let related = ids.iter().filter(|(plain, _)| {
+        let ids = Vec::from_iter(self.ids.keys().map(|id| (normalized(id), id.as_str())));
+        let same = ids.iter().filter(|(normalized, _)| *normalized == typed);
+        let related = ids.iter().filter(|(normalized, _)| {
             let by_number =
-                stem.is_empty() && !number.is_empty() && stem_and_number(plain).1 == number;
+                stem.is_empty() && !number.is_empty() && stem_and_number(normalized).1 == number;
             by_number && is_first
-                || typed.chars().count() >= MIN_PREFIX && plain.starts_with(&typed)
+                || typed.chars().count() >= MIN_PREFIX && normalized.starts_with(&typed)
         });
-        let related = related.sorted_by_key(|(plain, _)| plain.len());
+        let related = related.sorted_by_key(|(normalized, _)| normalized.len());
         let aliased = self.aliases.iter().filter(|(alias, _)| is_first && *alias == typed);
         let like_all =
             typed == "al" || LIKE_ALL.contains(&&*typed) || near_miss(word, [ALL]).is_some();
@@ -188,14 +191,15 @@ impl TargetNames {
             .chain((like_all && is_first).then_some(ALL));
         let suggestions =
             Vec::from_iter(suggestions.unique().take(MAX_SUGGESTIONS).map(String::from));
-        (!typed.is_empty() && (!suggestions.is_empty() || status_style_like_an_id(word)))
+        (!typed.is_empty() && (!suggestions.is_empty() || looks_like_an_id(word)))
             .then(|| UnclearTarget { word: word.into(), suggestions, is_misplaced: false })
     }
 
-    /// With no target named, an id within the reason may be what was meant, and not the selection.
+    /// Catches an id inside the reason, as in `halt the amr`, which would otherwise halt the
+    /// selection.
     fn misplaced(&self, word: &str) -> Option<UnclearTarget> {
-        let typed = Some(plain(word)).filter(|typed| !typed.is_empty())?;
-        let id = self.ids.keys().find(|id| plain(id) == typed)?;
+        let typed = Some(normalized(word)).filter(|typed| !typed.is_empty())?;
+        let id = self.ids.keys().find(|id| normalized(id) == typed)?;
         Some(UnclearTarget { word: word.into(), suggestions: vec![id.clone()], is_misplaced: true })
     }
 }

@@ -1,8 +1,8 @@
-//! What an event is about, which decides for how long it counts.
+//! Classifies events by what they are about, which decides how long each one affects the state.
 
 use crate::protocol::{AgentActivity, AgentEvent, Body, MissionStatus, Phase, StepStatus};
 
-/// The events that belong together.
+/// Identifies a group of events that are about the same thing, such as one mission.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum IndexKey {
     Condition,
@@ -10,25 +10,25 @@ pub enum IndexKey {
     Robot(String),
     Stops(String),
     Objective(String),
-    /// An agent session's newest event of one type, outside any turn or call.
+    /// An agent's events outside any turn or call, by session id and event type.
     Session(String, String),
     Mission(String),
     Plan(String),
     Turn(String, String),
     Call(String, String),
-    /// The commands aimed at an id, or that made it.
+    /// The commands that target an id, or that created it.
     Commands(String),
     Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Nature {
-    /// Each event takes the place of the one before.
-    Record,
-    /// Its events count together, until it has ended.
+pub enum GroupKind {
+    /// Only the latest event matters, as with a robot's record.
+    Latest,
+    /// All the events matter until the work has ended, as with a mission.
     Work,
-    /// Lines for the log.
-    Remarks,
+    /// The events only add lines to the log.
+    LogOnly,
 }
 
 impl IndexKey {
@@ -61,17 +61,17 @@ impl IndexKey {
         }
     }
 
-    pub(super) fn nature(&self) -> Nature {
+    pub(super) fn kind(&self) -> GroupKind {
         match self {
-            Self::Mission(_) | Self::Plan(_) | Self::Turn(..) | Self::Call(..) => Nature::Work,
-            Self::Commands(_) | Self::Other => Nature::Remarks,
-            _ => Nature::Record,
+            Self::Mission(_) | Self::Plan(_) | Self::Turn(..) | Self::Call(..) => GroupKind::Work,
+            Self::Commands(_) | Self::Other => GroupKind::LogOnly,
+            _ => GroupKind::Latest,
         }
     }
 }
 
-/// Its work, or its objective, is over. A mission's last result may be followed by
-/// `mission_finished`, and the later of the two counts.
+/// True if the event ends its work or its objective. A mission can have two such events, its last
+/// step's result and `mission_finished`, and then the later one counts.
 pub fn is_ending(body: &Body) -> bool {
     match body {
         Body::MissionFinished(_)
@@ -93,7 +93,7 @@ pub fn is_ending(body: &Body) -> bool {
     }
 }
 
-/// `has_failed`: its work already has a failure, which the end of that work only repeats.
+/// `has_failed` means that the work already had a failure, so its end does not count as another.
 pub fn is_failure(body: &Body, has_failed: bool) -> bool {
     match body {
         Body::Transcript(transcript) => transcript.entry.result.status == StepStatus::Error,
@@ -105,14 +105,14 @@ pub fn is_failure(body: &Body, has_failed: bool) -> bool {
             let is_own = !agent.refused && agent.mission_id.is_none();
             match agent.event.activity() {
                 AgentActivity::ToolResult(result) => is_own && !result.success,
-                deed => matches!(deed, AgentActivity::Error(_)),
+                activity => matches!(activity, AgentActivity::Error(_)),
             }
         }
         _ => false,
     }
 }
 
-/// The robot, or a plan's source, on whose lane it puts work.
+/// Returns the id of the robot, or of the emitter of plans, on whose lane the event puts work.
 pub fn lane(body: &Body) -> Option<&str> {
     match body {
         Body::MissionStarted(started) => started.mission.robot_id(),
@@ -123,21 +123,21 @@ pub fn lane(body: &Body) -> Option<&str> {
     }
 }
 
-/// What an event's `at` says of its runner's clock. A runner that follows another system's log
-/// gives each record its own time, and between them speaks in the present.
+/// Which clock an event's `at` comes from. A runner that follows another system's log gives each
+/// copied record its original time, but gives its own notices the current time.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dating {
+pub enum TimeOrigin {
     Own,
-    /// It may be another system's, so going back does not mean that the clock was set.
+    /// The time may come from another system's log, so going back does not mean that a clock was set.
     MaybeCopied,
-    /// It does not hold later events to its time.
-    Aside,
+    /// A notice or the like, dated now. The copied records that follow it may have earlier times.
+    Remark,
 }
 
-impl Dating {
+impl TimeOrigin {
     pub fn of(body: &Body) -> Self {
         match body {
-            Body::RunnerUpdated(_) | Body::Notice(_) | Body::CommandLogged(_) => Self::Aside,
+            Body::RunnerUpdated(_) | Body::Notice(_) | Body::CommandLogged(_) => Self::Remark,
             Body::Transcript(_) | Body::Agent(_) | Body::ObjectiveUpdated(_) => Self::MaybeCopied,
             _ if body.plan().is_some() => Self::MaybeCopied,
             _ => Self::Own,
