@@ -1,4 +1,4 @@
-//! Carries out an action. Those that command a runner are in `control`.
+//! Carries out each action of the key table. Those that command a runner go on to `commands`.
 
 use crossterm::event::KeyEvent;
 
@@ -116,7 +116,7 @@ fn ask_about_stops(app: &mut App, title: &str, verb: &'static str, on_confirm: O
 
 fn disconnect(ui: &mut UiState, name: &str) {
     let names = Vec::from_iter(ui.live_fleet().runners().map(|runner| runner.name.clone()));
-    // A machine's name stands for all of its runners.
+    // The name of a machine, such as `yard`, means all of its runners, such as `yard/sim`.
     let machine = format!("{name}/");
     let meant = names.iter().filter(|known| ***known == *name || known.starts_with(&machine));
     let meant = Vec::from_iter(meant.cloned());

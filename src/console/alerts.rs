@@ -1,4 +1,4 @@
-//! What needs attention, less what the operator has acknowledged.
+//! The things that need the operator's attention, without those that were acknowledged.
 
 use std::collections::HashSet;
 
@@ -12,17 +12,17 @@ fn key(item: &Attention) -> AlertKey {
 
 #[derive(Default)]
 pub struct Alerts {
-    /// The most urgent first.
+    /// The unacknowledged items, with the most urgent first.
     pub items: Vec<Attention>,
-    /// The texts of the stops that are not working, acknowledged or not.
+    /// The messages about stops that are not working. Acknowledging does not remove these.
     pub alarms: Vec<String>,
     acknowledged: HashSet<AlertKey>,
-    /// The one last jumped to.
+    /// The item that the operator last jumped to.
     visited: Option<AlertKey>,
 }
 
 impl Alerts {
-    /// True if something is new. What has cleared is forgotten, so its return is new again.
+    /// Returns true if any item is new. An item that clears and then comes back counts as new.
     pub fn refresh(&mut self, mut items: Vec<Attention>) -> bool {
         self.alarms = items
             .iter()
@@ -42,7 +42,7 @@ impl Alerts {
         self.items.iter().position(|item| key(item) == *visited)
     }
 
-    /// Which item the acknowledge key would take.
+    /// The index of the item that the acknowledge key would remove.
     pub fn current(&self) -> usize {
         self.visited_place().unwrap_or(0)
     }

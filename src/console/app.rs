@@ -1,4 +1,4 @@
-//! The console's state, and how input changes it. What must happen outside comes back as effects.
+//! The console without its I/O: it applies runners' updates to the state, and draws frames.
 
 use std::collections::BTreeMap;
 
@@ -33,10 +33,8 @@ pub struct App {
     pub ui: UiState,
     /// Only the last overlay is drawn, and it gets the keys.
     pub overlays: Vec<Box<dyn Overlay>>,
-    /// The clickable areas of the last frame.
     pub clickable: Vec<(Rect, ClickTarget)>,
-    /// The value of `armed_until_ms` before the last key, in case that was an Esc that turns out
-    /// to be the first byte of another key.
+    /// `armed_until_ms` before the last key. It is restored if an Esc was only part of another key.
     pub was_armed_until_ms: Option<u64>,
     pub saving: Option<PendingSave>,
     /// The robots whose telemetry each runner has been asked for.
@@ -87,14 +85,14 @@ impl App {
         buffer
     }
 
-    /// A whole frame has gone to the terminal.
+    /// Records that a whole frame reached the terminal, so the operator can have seen any dialog.
     pub fn drawn(&mut self, mono_ms: u64) {
         if self.is_in_dialog() {
             self.ui.paste_guard.dialog_drawn(mono_ms);
         }
     }
 
-    /// The dialog would refuse an answer that came now, so it is better drawn after the pause.
+    /// Whether a dialog is open that would refuse a `y` now, because keys are still arriving fast.
     pub fn is_dialog_early(&self) -> bool {
         self.is_in_dialog() && !self.ui.paste_guard.has_paused()
     }
@@ -143,7 +141,8 @@ impl App {
         halt_all::follow_runner(ui, runner);
     }
 
-    /// Brings what is derived up to date. Call it before drawing.
+    /// Advances time travel, refreshes the caches and requests missing data. Call it before
+    /// drawing.
     pub fn refresh(&mut self, now: Now) {
         let ui = &mut self.ui;
         ui.set_clock(now);
@@ -152,7 +151,8 @@ impl App {
         let since = |mono_ms: u64| now.mono_ms.saturating_sub(mono_ms);
         halt_all::report(ui);
         ui.message.take_if(|(line, at)| line.level == Level::Info && since(*at) >= INFO_MESSAGE_MS);
-        // A large fleet's seek folds enough for one frame: more of the past waits for the next.
+        // On a large fleet, a seek uses up this frame's time, so older history loads in the next
+        // one.
         let is_frame_full = ui.cache.attention.is_blank() && ui.fleet.lane_count() > MANY_LANES;
         let revision = ui.fleet.revision();
         if ui.cache.rows.is_due(revision, now, !ui.list().filter.is_empty()) {
@@ -180,7 +180,7 @@ impl App {
         bulk::fetch_what_is_shown(ui, in_overlay);
     }
 
-    /// What the user's own editor left, or why it could not be used.
+    /// Takes the text that the user's external editor saved, or the reason why the editor failed.
     pub fn edited(&mut self, text: Result<String, String>) {
         match (text, self.overlays.last_mut()) {
             (Ok(text), Some(overlay)) => overlay.replace_text(&text),

@@ -30,19 +30,19 @@ impl Default for Bench {
 }
 
 impl Bench {
-    /// It keeps no events for time travel, like the headless commands.
+    /// A console that keeps no events for time travel, as the headless commands keep none.
     pub fn without_event_store() -> Self {
         Self { has_event_store: false, ..Self::default() }
     }
 
-    /// It lets no work go, however much memory that takes.
+    /// A console that never drops old missions, however much memory that takes.
     pub fn keeping_all() -> Self {
         let mut bench = Self::default();
         bench.app.ui.fleet = Fleet::keeping(usize::MAX);
         bench
     }
 
-    /// Takes events as JSON, each with its runner's name.
+    /// A console on a recording. Each event is a runner's name and the event's JSON.
     pub fn of_file(events: impl Iterator<Item = (String, String)>) -> Self {
         let decode = |(runner, text): (String, String)| {
             Some((runner.into(), Event::decode(Json::parse(&text).ok()?)))
@@ -52,7 +52,7 @@ impl Bench {
         bench
     }
 
-    /// Adds a runner, which gives these messages in answer to a subscription.
+    /// Adds a runner. `answer` returns the runner's replies to the subscription request.
     pub fn connect(&mut self, answer: impl Fn(&str) -> Vec<String>) {
         let (mut session, runner) = (ClientSession::default(), self.links.len());
         session.opened(Now::read().mono_ms);
@@ -78,7 +78,7 @@ impl Bench {
         }
     }
 
-    /// Keeps the runners from going stale.
+    /// Delivers a heartbeat from every runner, so that none is shown as stale.
     pub fn hear_all(&mut self) {
         let now = Now::read();
         for (name, _) in &self.links {
@@ -97,7 +97,7 @@ impl Bench {
         missions.map(|mission| mission.begun_steps().count()).sum()
     }
 
-    /// Of runners that count from 1. Those that were not understood are left out.
+    /// How many events were understood and applied, assuming that each runner's `seq` starts at 1.
     pub fn events_folded(&self) -> u64 {
         let folded = |runner: &RunnerView| {
             let skipped = runner.garbled + runner.record.unknown + runner.record.unreadable;
@@ -120,12 +120,12 @@ impl Bench {
         travel::go_to(&mut self.app.ui, Playhead::at(time_ms));
     }
 
-    /// The next frame is painted whole.
+    /// Makes the next frame repaint every cell.
     pub fn forget_screen(&mut self) {
         self.painter = Painter::default();
     }
 
-    /// Everything up to the bytes for the terminal, which it returns.
+    /// Refreshes, draws and paints one frame, and returns the bytes for the terminal.
     pub fn frame(&mut self) -> String {
         let mut bytes = String::new();
         self.app.refresh(Now::read());

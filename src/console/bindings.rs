@@ -1,4 +1,4 @@
-//! The one table of actions. It drives dispatch, hints, help, the palette and the manual.
+//! The table of actions and default keys. It drives input, hints, help, the palette and the manual.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -91,7 +91,6 @@ impl ViewId {
 /// The fixed facts about a view.
 pub struct ViewInfo {
     pub id: ViewId,
-    /// The text of its tab.
     pub title: &'static str,
     /// The default keys that open it.
     pub keys: &'static [&'static str],
@@ -119,9 +118,9 @@ pub enum KeyGroup {
 pub struct Binding {
     pub group: KeyGroup,
     pub act: UiAction,
-    /// What the palette calls it.
+    /// The action's name in the palette and in the configuration file.
     pub name: &'static str,
-    /// The usual ones, as [`key_name`] spells them. [`Keymap`] has those in force.
+    /// The default keys, as [`key_name`] spells them. `Keymap` adds the user's changes.
     pub keys: &'static [&'static str],
     pub help: &'static str,
 }
@@ -209,7 +208,7 @@ pub const BINDINGS: &[Binding] = bindings! {
 };
 
 impl UiAction {
-    /// A runner must allow one of these for the action to be offered. Empty if it sends nothing.
+    /// The protocol methods that the action sends. It is offered if a runner allows any of them.
     pub fn methods(self) -> &'static [Method] {
         match self {
             Self::Halt | Self::HaltAll => &[Method::HaltRobot],
@@ -228,7 +227,7 @@ impl UiAction {
     }
 }
 
-/// Such as `p`, `H`, `Space`, `F9` or `Ctrl-S`.
+/// The name of a key, such as `p`, `H`, `Space`, `F9` or `Ctrl-S`.
 pub fn key_name(key: KeyEvent) -> String {
     let held = |modifier, name| if key.modifiers.contains(modifier) { name } else { "" };
     let (control, alt) = (held(KeyModifiers::CONTROL, "Ctrl-"), held(KeyModifiers::ALT, "Alt-"));

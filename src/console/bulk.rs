@@ -1,4 +1,4 @@
-//! Asks for large inputs and outputs when someone looks at them.
+//! Runners leave large inputs and outputs out of events. This requests them when they are shown.
 
 use super::prelude::*;
 use crate::{
@@ -7,9 +7,9 @@ use crate::{
     protocol::rpc::HistoryQuery,
 };
 
-/// So few that what is no longer looked at does not hold a slow link for long.
+/// Requests are small, so that values the operator has moved away from do not tie up a slow link.
 const EVENTS_AT_ONCE: usize = 8;
-/// An event that was asked for and is still not whole is not asked for again within this time.
+/// The large values of one event are requested at most once in this time.
 const RETRY_MS: u64 = 10_000;
 
 /// A runner that has answered, reconnected or gone can be asked again.
@@ -33,8 +33,7 @@ pub fn fetch_what_is_shown(ui: &mut UiState, in_overlay: Option<(RunnerName, Vec
     }
 }
 
-/// For an action that needs some of the shown mission whole. If that is not here yet, it is
-/// asked for, and the operator is told.
+/// If large values of the shown mission are missing, requests them, warns, and returns true.
 pub fn lacks_large_values(
     ui: &mut UiState,
     act: UiAction,

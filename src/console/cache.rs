@@ -1,11 +1,11 @@
-//! When the rows and the attention that are derived from the fleet must be derived again.
+//! Decides when the list's rows and the alerts must be computed again from the fleet.
 
 use crate::clock::Now;
 
-/// What is made of more items than this takes milliseconds, so it is reused for a while.
+/// A result made from more items than this takes milliseconds, so it is kept for `REUSE_MS`.
 const LARGE: usize = 2_000;
 const REUSE_MS: u64 = 250;
-/// For what also depends on the time alone.
+/// A result that depends on the time is recomputed this often even if the fleet has not changed.
 const RECHECK_MS: u64 = 500;
 
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub struct CacheStamps {
     pub attention: CacheStamp,
 }
 
-/// The default is due at once.
+/// When a result was computed, and from which revision of the fleet. The default is out of date.
 #[derive(Default)]
 pub struct CacheStamp {
     revision: Option<u64>,
@@ -27,7 +27,7 @@ impl CacheStamp {
         Self { revision: Some(revision), mono_ms: now.mono_ms, is_large: items > LARGE }
     }
 
-    /// Nothing has been derived since the fleet was made afresh.
+    /// Whether the result has not been computed since the fleet was replaced.
     pub fn is_blank(&self) -> bool {
         self.revision.is_none()
     }

@@ -1,4 +1,4 @@
-//! Text with roles, and the one way in which it reaches the screen: cleaned and clipped.
+//! Writes phrases, rules and panels into a frame's buffer, clipped to the area that they are given.
 
 use ratatui::{
     buffer::{self, Buffer},
@@ -21,7 +21,6 @@ pub struct Canvas<'a> {
     pub buffer: &'a mut Buffer,
     pub theme: &'a Theme,
     pub charset: Charset,
-    /// What the drawing reports back to its caller.
     pub layout: Layout,
 }
 
@@ -67,12 +66,13 @@ impl Canvas<'_> {
         }
     }
 
-    /// One row with `right` at its end, for which `left` gives way.
+    /// Writes a row with `left` at its start and `right` at its end. `left` is cut if both do not
+    /// fit.
     pub fn ends(&mut self, area: &mut Rect, left: Phrase, right: Phrase) {
         self.spread(area, left, ' ', right);
     }
 
-    /// A horizontal rule that carries a title.
+    /// Draws a horizontal rule with a title in it.
     pub fn rule(&mut self, area: &mut Rect, title: Phrase, right: Phrase) {
         let dash = || phrase(Tone::Quiet, glyph::RULE.to_string());
         let right = match right.width(self.charset) {
@@ -89,7 +89,7 @@ impl Canvas<'_> {
         self.line(area, left.and(Tone::Quiet, fill).then(right));
     }
 
-    /// Leaves a long rule or border only its ends, since a slow line skips blank cells.
+    /// Blanks the middle of long rules and borders, because blank cells cost a slow link nothing.
     pub fn shorten_rules(&mut self) {
         let is_rule = |cell: &buffer::Cell| cell.symbol().starts_with(glyph::RULE);
         for row in self.buffer.content.chunks_mut(usize::from(self.buffer.area.width).max(1)) {
@@ -101,7 +101,7 @@ impl Canvas<'_> {
         }
     }
 
-    /// Lays the theme's ground under all that was drawn, and puts ASCII for symbols if asked.
+    /// Fills in the theme's default colours. With `is_plain`, also replaces symbols with ASCII.
     pub fn finish(&mut self, is_plain: bool) {
         let ground = self.theme.style(Tone::Normal);
         for cell in &mut self.buffer.content {
@@ -117,8 +117,8 @@ impl Canvas<'_> {
         }
     }
 
-    /// Clears a framed box at the foot of `over`, so that the lanes stay in view, and returns
-    /// its inside.
+    /// Draws an empty box at the foot of `over`, where it hides the fewest rows. Returns its
+    /// inside.
     pub fn panel(&mut self, mut over: Rect, title: &str, width: usize, rows: usize) -> Rect {
         let mut area = take_bottom(&mut over, rows + 2);
         Clear.render(area, self.buffer);

@@ -1,4 +1,4 @@
-//! What the copy keys take from the selection.
+//! Copies the selection's id, error or JSON to the clipboard.
 
 use serde::Serialize;
 use serde_json::json;
@@ -10,9 +10,9 @@ use crate::{
     text,
 };
 
-/// As base64 this is the 100,000 bytes beyond which common terminals drop a copy without a word.
+/// In base64 this is just under 100,000 bytes, above which common terminals silently drop a copy.
 const MAX_BYTES: usize = 74_000;
-/// Nothing else can be drawn while a copy crosses a slow line: these take three seconds.
+/// This much takes three seconds on a slow link, and nothing else can be drawn meanwhile.
 const MAX_SLOW_BYTES: usize = 1_200;
 
 fn json(value: &impl Serialize) -> String {
@@ -44,7 +44,7 @@ pub fn copy(ui: &mut UiState, what: CopyKind) {
     let Some(found) = found.filter(|text| !text.is_empty()) else {
         return ui.warn(format!("nothing was copied: there is no {noun} here"));
     };
-    // It may be pasted into a shell, where a line break or an escape would act.
+    // The text may be pasted into a shell, where a line break or an escape could run something.
     let text = if what == CopyKind::Json { text::clean_json(&found) } else { text::clean(&found) };
     let most = if ui.settings.low_bandwidth { MAX_SLOW_BYTES } else { MAX_BYTES };
     let size = words::count(text.len(), "byte");

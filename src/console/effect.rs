@@ -7,13 +7,13 @@ use crate::link::{LinkRequest, RunnerName};
 #[allow(clippy::large_enum_variant, reason = "a key makes a few, and they are not kept")]
 pub enum ConsoleEffect {
     Send(RunnerName, LinkRequest),
-    /// Open this text in the user's own editor, and answer with `App::edited`.
+    /// Open this text in the user's external editor, and pass the result to `App::edited`.
     Edit(String),
     Copy(String),
     Save(MissionExport),
     Connect(String),
     Disconnect(RunnerName),
-    /// Change to the theme of this name; with none, say which there are.
+    /// Change to the theme of this name. Without a name, list the themes.
     Theme(Option<String>),
     Bell,
     Redraw,

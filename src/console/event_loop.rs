@@ -1,4 +1,5 @@
-//! The loop that joins the terminal and the links to the application.
+//! The console's I/O: it feeds keys and updates to the `App`, shows frames, and carries out
+//! effects.
 
 use std::{io, time::Duration};
 
@@ -27,19 +28,19 @@ use crate::{
     replay::EventStore,
 };
 
-/// Events are drawn at most this often. A key is drawn at once.
+/// Updates from runners cause a frame at most this often. A key causes one at once.
 const FRAME_MS: u64 = 25;
-/// How often bars grow and ages count when nothing arrives.
+/// When nothing arrives, a frame is still drawn this often, so that bars and ages advance.
 const TICK_MS: u64 = 250;
-/// Both of these, on a slow line.
+/// On a slow link, this replaces both `FRAME_MS` and `TICK_MS`.
 const SLOW_FRAME_MS: u64 = 1_000;
-/// How soon the rest of a frame that a slow line had no room for is tried.
+/// If only part of a frame fitted on a slow link, the rest is tried again after this long.
 const REST_MS: u64 = 100;
-/// A dialog waits no longer than this for a pause in the keys before it is drawn.
+/// A dialog is drawn once the keys pause, or after this long at the latest.
 const DIALOG_MS: u64 = 100;
-/// Updates, or keys, are taken for this long at most before the other is looked at again.
+/// The loop spends at most this long on a burst of keys or of updates before it checks the other.
 const FOLD_MS: u64 = 2;
-/// Long enough for a whole frame to leave at 9,600 baud, and the terminal's modes after it.
+/// How long to wait to restore the terminal. It is enough for a whole frame at 9,600 baud.
 const TIMEOUT: Duration = Duration::from_secs(8);
 const TIMEOUT_WHEN_ENDED: Duration = Duration::from_secs(1);
 
@@ -47,7 +48,7 @@ pub async fn run(links: Links, settings: Settings) -> io::Result<()> {
     EventLoop::open(Some(links), settings)?.run().await
 }
 
-/// The console on a recording, with the playhead at its end. Events may come in any order.
+/// Runs the console on a recording, with the playhead at its end. Events may come in any order.
 /// `warnings` are shown on the first screen.
 pub async fn replay(
     events: impl IntoIterator<Item = (RunnerName, protocol::Event)>,
@@ -65,7 +66,7 @@ pub async fn replay(
 
 struct EventLoop {
     app: App,
-    /// `None` on a recording.
+    /// This is `None` when the console shows a recording.
     links: Option<Links>,
     screen: Screen,
     shutdown: ShutdownSignals,
@@ -74,10 +75,10 @@ struct EventLoop {
     saves: JoinSet<LogLine>,
 }
 
-/// Why the console lets go of the terminal.
+/// Why the console gives the terminal back, for good or for a while.
 enum ExitReason {
     Quit,
-    /// By a signal, or because the terminal has gone.
+    /// A signal arrived, or the terminal closed.
     Ended,
     Suspend,
     Edit(String),
@@ -102,7 +103,7 @@ impl EventLoop {
     }
 
     async fn run(mut self) -> io::Result<()> {
-        // Or the first frame would say that there is no runner.
+        // Apply the waiting updates first, or the first frame would say that there is no runner.
         if let Some(first) = self.links.as_mut().and_then(Links::try_next) {
             self.fold(first);
         }
@@ -112,8 +113,8 @@ impl EventLoop {
             self.screen.restore(if is_ended { TIMEOUT_WHEN_ENDED } else { TIMEOUT }).await;
             match leaving {
                 ExitReason::Quit | ExitReason::Ended => break,
-                // The whole job, as the terminal's own Ctrl-Z would. With no shell to come back
-                // from, the system ignores it.
+                // Stop the whole process group, as the terminal's own Ctrl-Z would. The system
+                // ignores the signal if there is no shell to return to.
                 ExitReason::Suspend => rustix::process::kill_current_process_group(Raised::TSTP)?,
                 ExitReason::Edit(draft) => {
                     let Some(edited) = self.wait_for_editor(&draft).await else { break };
@@ -183,7 +184,7 @@ impl EventLoop {
                     }
                     () = self.screen.ready(), if is_owed && !is_early => {}
                     update = next_update(&mut self.links) => {
-                        // The answer to a command is as urgent as the key that sent it.
+                        // On a slow link, the answer to a command is drawn at once, as a key is.
                         if self.fold(update) && is_slow {
                             (due_ms, is_for_key) = (0, true);
                         }
@@ -197,12 +198,12 @@ impl EventLoop {
                     return leaving;
                 }
             }
-            // The links share this thread: a stop leaves before the frame that shows it is drawn.
+            // The links run on this thread. Yielding lets them send a stop before the next frame.
             tokio::task::yield_now().await;
         }
     }
 
-    /// A burst of keys is drawn once, so a stop behind it does not wait for a frame for each.
+    /// Handles a burst of keys without drawing between them, so that a stop at its end is not late.
     fn take_input(&mut self, first: (InputEvent, u64), keyboard: &mut Keyboard) -> bool {
         let began = Now::read();
         let (mut next, mut has_changed) = (Some(first), false);
@@ -248,7 +249,7 @@ impl EventLoop {
         }
     }
 
-    /// True if there was news of a command.
+    /// Applies a burst of updates. Returns true if one of them was the outcome of a command.
     fn fold(&mut self, first: (RunnerName, Update)) -> bool {
         let began = Now::read();
         let (mut next, mut is_answer) = (Some(first), false);
@@ -262,7 +263,7 @@ impl EventLoop {
         is_answer
     }
 
-    /// The links stay served meanwhile. `None` if the console was told to end.
+    /// Keeps applying updates while the editor runs. Returns `None` if the console must exit.
     async fn wait_for_editor(&mut self, draft: &str) -> Option<io::Result<String>> {
         let secrets =
             self.links.iter().flat_map(|links| links.address_book().secret_variables.clone());
@@ -271,14 +272,15 @@ impl EventLoop {
             tokio::select! {
                 edited = &mut editing => return Some(edited),
                 update = next_update(&mut self.links) => drop(self.fold(update)),
-                // Ctrl-C is the editor's while it has the terminal.
+                // Ctrl-C is meant for the editor while it has the terminal, so the console ignores
+                // it.
                 () = self.shutdown.next(false) => return None,
             }
         }
     }
 }
 
-/// What ends the console in order: these signals, and the loss of its terminal.
+/// The events on which the console exits cleanly: four signals, and the terminal closing.
 struct ShutdownSignals {
     terminate: Signal,
     hang_up: Signal,

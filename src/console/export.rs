@@ -18,7 +18,7 @@ const MAX_COPIES: usize = 1_000;
 #[derive(Debug, PartialEq)]
 pub struct MissionExport {
     pub mission: MissionKey,
-    /// `None` for a name of its own, in the current folder.
+    /// With `None`, the file is named after the mission and goes in the current folder.
     pub path: Option<PathBuf>,
     pub events: Vec<Event>,
     pub missions: usize,
@@ -26,7 +26,7 @@ pub struct MissionExport {
 }
 
 impl MissionExport {
-    /// Returns what to tell the operator. It never writes over a file.
+    /// Writes a new file, never overwriting one, and returns the message for the operator.
     pub fn save(self) -> LogLine {
         let (level, text) = match (self.write(), self.is_whole) {
             (Ok(path), is_whole) => {
@@ -59,7 +59,7 @@ impl MissionExport {
     }
 }
 
-/// The id comes from a runner, so only its harmless characters reach the file system.
+/// An unused file name. The id comes from a runner, so only its letters and digits are kept.
 fn free_name(id: &str) -> PathBuf {
     let harmless = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
     let stem: String = id.chars().take(64).map(harmless).collect();

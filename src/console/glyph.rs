@@ -36,8 +36,7 @@ pub const SPENT: char = '█';
 pub const UNSPENT: char = '▁';
 pub const PLAYHEAD: char = '┃';
 
-/// What stands for a symbol where only ASCII may be sent. No two states share one, and no two
-/// kinds of bar.
+/// The ASCII substitute for a symbol. No two states, and no two kinds of bar, share one.
 pub fn in_ascii(symbol: char) -> Option<char> {
     Some(match symbol {
         CURSOR | BECOMES | RUNNING => '>',

@@ -1,4 +1,4 @@
-//! The console's side of a halt of every robot: it sends what the planner says, and shows its report.
+//! Halts every robot: sends the requests that the planner asks for, and shows the planner's report.
 
 use std::collections::HashSet;
 
@@ -13,7 +13,7 @@ use crate::{
     protocol::{Action, Level},
 };
 
-/// The log has the rest.
+/// The message names this many problems. The log has all of them.
 const SHOWN_GAPS: usize = 2;
 
 pub fn start(ui: &mut UiState, reason: Option<&str>) {
@@ -30,13 +30,13 @@ pub fn start(ui: &mut UiState, reason: Option<&str>) {
     }
 }
 
-/// Comes before the update is folded, and [`App::follow_halt_all`] after.
+/// Call this before an update is applied to the fleet, and [`follow_runner`] after.
 pub fn note_answer(ui: &mut UiState, runner: &RunnerName, update: &Update) {
     let Some(halt) = &mut ui.halt_all else { return };
     halt.has_news |= halt.plan.is_waiting_for(runner)
         && matches!(update, Update::Command { .. } | Update::Down(_));
     if let Update::Command { command_id, state } = update {
-        // A console's links subscribe by themselves, which is all that this can ask for.
+        // The only request this can return is to subscribe, which a console's links do anyway.
         halt.plan.record_delivery(runner, command_id, state);
     }
 }
@@ -50,7 +50,7 @@ pub fn follow_runner(ui: &mut UiState, name: &RunnerName) {
         halt.plan.forget(name);
     }
     halt.has_news |= was_waiting != halt.plan.is_waiting_for(name);
-    // One that has exited gets the halt if it starts again, but owes no answer meanwhile.
+    // A runner that has exited is halted if it starts again, but is not shown as pending meanwhile.
     let is_owing = halt.plan.is_waiting_for(name) && !runner.is_some_and(RunnerView::has_exited);
     if let Some(sent_command) = &mut ui.commands.halt_all {
         match is_owing {
@@ -67,7 +67,7 @@ pub fn follow_runner(ui: &mut UiState, name: &RunnerName) {
     }
 }
 
-/// Halts no more runners, and stops resending to those for which `gives_up` holds.
+/// Stops halting new runners, and stops resending to the runners for which `gives_up` is true.
 pub fn end(ui: &mut UiState, gives_up: impl Fn(&RunnerView) -> bool) {
     let Some(mut halt) = ui.halt_all.take() else { return };
     halt.plan.end();
@@ -86,7 +86,7 @@ pub fn end(ui: &mut UiState, gives_up: impl Fn(&RunnerView) -> bool) {
 pub fn report(ui: &mut UiState) {
     let Some(mut halt) = ui.halt_all.take_if(|halt| halt.has_news) else { return };
     let report = halt.plan.report(ui.live_fleet(), ui.real_now);
-    // The line of pending commands names those whose answer is on its way.
+    // Runners that may still answer are left out, since the footer already lists them as pending.
     let problems = Vec::from_iter(
         report
             .problems

@@ -6,7 +6,7 @@ use crate::{
     link::{LinkRequest, RunnerName},
 };
 
-/// Asks a runner for one more page of its past, unless one is on its way.
+/// Requests one more page of a runner's history, unless a page is already on its way.
 pub fn load_more(ui: &mut UiState, runner: RunnerName) {
     let is_idle = ui.loading.get(&runner).is_none_or(|due| *due == 0);
     if is_idle && ui.live_fleet().runner(&runner).is_some_and(RunnerView::has_more_past) {

@@ -1,4 +1,4 @@
-//! Where each key, click and paste goes: to a stop, to the open overlay, or to the key table.
+//! Routes each key, click and paste to the halt of every robot, the top overlay, or an action.
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 
@@ -9,7 +9,7 @@ use super::{
 use crate::clock::Now;
 
 const SECOND_PRESS_MS: u64 = 3_000;
-/// With Alt these move over or delete a word, wherever text is typed.
+/// With Alt, these keys move over a word or delete one in a text field.
 const WORD_KEYS: [KeyCode; 4] =
     [KeyCode::Char('b'), KeyCode::Char('f'), KeyCode::Char('d'), KeyCode::Backspace];
 
@@ -55,7 +55,7 @@ fn with_paste_guard(app: &mut App, read_mono_ms: u64, deliver: impl FnOnce(&mut 
     }
 }
 
-/// A terminal sends Alt and a key just as it sends Esc and then that key.
+/// Whether to read Alt and a key as Esc and then that key. Terminals send the same bytes for both.
 fn is_escape_and_key(app: &App, key: KeyEvent) -> bool {
     let is_one_character =
         matches!(key.code, KeyCode::Char(_) | KeyCode::Enter | KeyCode::Tab | KeyCode::Backspace);
@@ -97,7 +97,7 @@ fn press(app: &mut App, key: KeyEvent) {
     }
 }
 
-/// No open overlay has a use for it.
+/// Whether `key` is a Ctrl key that the open overlay does not use itself.
 fn works_over_overlay(app: &App, key: KeyEvent) -> bool {
     let is_editing = app.overlays.last().is_some_and(|overlay| overlay.is_editor());
     key_name(key).starts_with("Ctrl-")

@@ -7,13 +7,13 @@ use crate::{
     protocol::{Action, Method},
 };
 
-/// `None` if no runner that has its target allows it.
+/// Returns `None` if no runner that has the action's target allows the action.
 pub fn intent(ui: &UiState, action: Action, label: String) -> Option<Intent> {
     let recipients = planner::recipients(ui.live_fleet(), &action, ui.real_now);
     Intent::new(action, label, recipients)
 }
 
-/// `intents`, unless there are none because no runner allows `method`.
+/// Returns `intents`, or if there are none, the reason why no runner allows `method`.
 pub fn allowed(
     intents: Vec<Intent>,
     targets: &Targets,

@@ -1,19 +1,19 @@
-//! The keys in force: the table's, and the user's in their place.
+//! The keys in use: the default bindings, with the changes from the user's configuration.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::bindings::{BINDINGS, Binding, KeyGroup, UiAction, ViewInfo, key_name};
 
-/// Dialogs read these themselves, and the cancel dialog also reads the key that halts.
+/// Dialogs use these keys. Halt cannot be bound to one, since it must work in the cancel dialog.
 const DIALOG_KEYS: [&str; 6] = ["y", "n", "q", "Enter", "Esc", "Tab"];
-/// Inside a dialog or a line of text these close it or clear it.
+/// These keys close a dialog or clear a text field, so no action may take them there.
 const OVERLAY_KEYS: [&str; 2] = ["Ctrl-C", "Ctrl-U"];
 
 /// Every action, with the keys that are bound to it, as [`key_name`] spells them.
 #[derive(Clone, Debug)]
 pub struct Keymap(Vec<(Binding, Vec<String>)>);
 
-/// Which override is wrong, by its place among those given, and what would be right.
+/// A wrong key override: its index among those given, and a message that says how to fix it.
 #[derive(Debug, PartialEq)]
 pub struct Mistake {
     pub place: usize,
@@ -37,8 +37,8 @@ impl Keymap {
         Self(bindings.iter().map(|binding| (*binding, keys(binding))).collect())
     }
 
-    /// Each override is an action's name and all its keys. It may take a key from another action,
-    /// which is then still in the palette, but never from a stop.
+    /// Applies overrides, each an action's name and all its keys. An override may take a key from
+    /// another action, which stays available in the palette, but never from a stop.
     pub fn with(mut self, overrides: &[(&str, &[String])]) -> Result<Self, Mistake> {
         let mut changed = Vec::new();
         for (place, (name, written)) in overrides.iter().enumerate() {
@@ -75,7 +75,6 @@ impl Keymap {
         self.0.iter().map(|(binding, _)| binding)
     }
 
-    /// The action's name in the palette.
     pub fn name(&self, act: UiAction) -> &'static str {
         self.bindings().find(|binding| binding.act == act).map_or("", |binding| binding.name)
     }
@@ -84,7 +83,7 @@ impl Keymap {
         self.0.iter().find(|(binding, _)| binding.act == act).map_or(&[], |(_, keys)| keys)
     }
 
-    /// What to press, for hints: its first key, or else its name in the palette.
+    /// What a hint says to press: the action's first key, or `:` and its name if it has no key.
     pub fn key(&self, act: UiAction) -> String {
         let in_palette = || format!("{}{}", self.key(UiAction::Palette), self.name(act));
         self.keys(act).first().cloned().unwrap_or_else(in_palette)
@@ -147,10 +146,10 @@ fn read(keymap: &Keymap, name: &str, written: &[String]) -> Result<(usize, Vec<S
     Ok((index, keys.collect::<Result<_, _>>()?))
 }
 
-/// Only keys that every terminal can send, and tell from all others.
+/// Parses a key's name, and refuses keys that some terminals cannot send or tell from another.
 fn parse(written: &str) -> Result<KeyEvent, String> {
     let mut letters = written.chars();
-    // crokey reads "H" as "h", and takes nothing outside ASCII.
+    // Single characters are handled here, because crokey reads "H" as "h" and takes only ASCII.
     if let (Some(letter), None) = (letters.next(), letters.next())
         && !crate::text::is_unsafe_to_print(letter)
     {

@@ -6,17 +6,17 @@ use ratatui::layout::Rect;
 
 use super::{bindings::ViewId, list::Row};
 
-/// What was drawn at a place. A row is named by its id, so a click takes what was seen.
+/// What a click selects. A row is named by its id, so a click gets the row that was drawn there.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClickTarget {
     Tab(ViewId),
     Row(Row),
     Step(usize),
-    /// Of the inspector.
+    /// A line of the inspector, by its index.
     Line(usize),
-    /// Of an agent's story, by its `seq`.
+    /// An entry of an agent's story, by its `seq`.
     Entry(u64),
-    /// The whole tape, from left to right.
+    /// The time-travel bar, which spans the whole recorded history from left to right.
     Scrubber,
 }
 

@@ -1,4 +1,4 @@
-//! The rows of a view. Selection and marks follow ids, so nothing that arrives can move them.
+//! A view's rows, selection and marks. These follow ids, so rows that arrive cannot move them.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -64,12 +64,12 @@ impl MissionKey {
 
 #[derive(Default)]
 pub struct List {
-    /// A long list has only its first rows, up to a screen or more past the selection.
+    /// For a long list, this holds only the first rows, up to at least a screen past the selection.
     pub rows: Vec<Row>,
     pub total: usize,
     /// The row that was last selected, even if it has left the list.
     pub wanted: Option<Row>,
-    /// Where `selected` is in `rows`.
+    /// The index of `wanted` in `rows`.
     cursor: Option<usize>,
     pub marks: HashSet<Row>,
     pub filter: String,
@@ -90,7 +90,7 @@ impl List {
         self.wanted = Some(row);
     }
 
-    /// The row at `place`, or one that a screen of `height` may show with it, is yet to be made.
+    /// Whether `rows` lacks the row at `index`, or one of the `height` rows after it.
     pub fn falls_short(&self, place: usize, height: usize) -> bool {
         self.rows.len() < self.total.min(place.saturating_add(height.max(1)))
     }
@@ -99,7 +99,8 @@ impl List {
         self.cursor
     }
 
-    /// `None` once its row has gone: no other takes its place until the operator moves.
+    /// Returns `None` once the selected row has gone. No other is selected until the operator
+    /// moves.
     pub fn selected(&self) -> Option<&Row> {
         self.cursor.and(self.wanted.as_ref())
     }
@@ -112,7 +113,7 @@ impl List {
         }
     }
 
-    /// The first row that passes becomes the selection.
+    /// A filter clears the selection, so that the first matching row is selected next.
     pub fn set_filter(&mut self, filter: &str) {
         self.filter = filter.into();
         if !filter.is_empty() {
@@ -128,7 +129,7 @@ impl List {
         }
     }
 
-    /// What a key acts on: the marked rows, else the selected one.
+    /// The rows that a key acts on: the marked rows, or else the selected one.
     pub fn chosen(&self) -> Vec<&Row> {
         match self.marks.is_empty() {
             true => self.selected().into_iter().collect(),

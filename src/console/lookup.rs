@@ -11,10 +11,10 @@ use crate::{
 
 pub type MissionRef<'a> = (&'a RunnerView, &'a MissionRun);
 
-/// How far back a session is searched for its latest call of some kind.
+/// Only this many of a session's newest entries are searched for a call.
 const RECENT_ENTRIES: usize = 200;
 
-/// A session, with the runner that tells of it.
+/// An agent's session, with the runner that reports it.
 #[derive(Clone, Copy)]
 pub struct SessionRef<'a> {
     fleet: &'a Fleet,
@@ -37,12 +37,13 @@ impl<'a> SessionRef<'a> {
         self.session.conversation().entries()
     }
 
-    /// Such as `silent for 2d`, if it is in a log that has long said nothing of it.
+    /// Text such as `silent for 2d`, if the session comes from a log that has long not mentioned
+    /// it.
     pub fn silence(self) -> Option<String> {
         self.runner.silence_since(self.session.last_at())
     }
 
-    /// Newest first.
+    /// The session's recent tool calls, newest first.
     pub fn recent_calls(self) -> impl Iterator<Item = &'a ToolCall> {
         self.entries().iter().rev().take(RECENT_ENTRIES).filter_map(|entry| entry.call())
     }
@@ -56,7 +57,7 @@ impl<'a> SessionRef<'a> {
     }
 }
 
-/// The step that explains how a mission stands.
+/// The step to show first: the one that failed, or else the last that ran, or else the current one.
 pub fn focus_step(mission: &MissionRun) -> StepView<'_> {
     let failed = || mission.failed_step().filter(|_| mission.status() == WorkStatus::Failed);
     let last_run = || mission.begun_steps().filter(|step| !step.attempts().is_empty()).last();
@@ -64,7 +65,6 @@ pub fn focus_step(mission: &MissionRun) -> StepView<'_> {
     ended.flatten().unwrap_or_else(|| mission.current_step())
 }
 
-/// The objective that a mission is a round of.
 pub fn objective_of<'a>(
     fleet: &'a Fleet,
     now: Now,
@@ -73,7 +73,7 @@ pub fn objective_of<'a>(
     fleet.objective(mission.start()?.objective_id.as_deref()?, now)
 }
 
-/// The budget that a runner's agent is spending.
+/// The open objective whose budget the runner's agent is spending.
 pub fn agent_budget<'a>(
     fleet: &'a Fleet,
     now: Now,

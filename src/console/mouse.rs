@@ -1,4 +1,4 @@
-//! Clicks and the wheel. They select and scroll, and never send a command.
+//! Handles clicks and the mouse wheel. They select and scroll, and never send a command.
 
 use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;

@@ -88,7 +88,7 @@ pub fn jump(ui: &mut UiState, subject: Subject) {
     }
 }
 
-/// From a plan, it goes to all the plans of its goal.
+/// Selects the shown mission in the Missions view. For a plan, filters to the plans of its goal.
 pub fn go_to_mission(ui: &mut UiState) {
     let Some((runner, mission)) = ui.shown_mission() else {
         let call = ui.selected_entry().and_then(|entry| entry.call());

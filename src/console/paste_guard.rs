@@ -1,31 +1,32 @@
-//! Whether a key that would confirm a dialog came from someone who had read it. Text that is
-//! pasted without brackets comes as keys, but with no pauses between them.
+//! Keeps pasted text from confirming a dialog. Without bracketed paste, pasted text arrives as
+//! keys, so a key confirms only if the dialog was drawn before it and there is a pause on each side
+//! of it.
 
 use crossterm::event::KeyEvent;
 
-/// People's keys are further apart than this, and a paste's are nearer, on a serial line too.
+/// Typed keys are further apart than this. Pasted ones are closer, even on a serial line.
 const PAUSE_MS: u64 = 25;
-/// After a key that the dialog had no use for. A slow link can split a paste by more than a pause.
+/// The pause needed after a key that the dialog ignored, since a slow link can split a paste.
 const LONG_PAUSE_MS: u64 = 300;
-/// A stop is held up no longer than it takes the next byte of a burst to come.
+/// A key that confirms a stop waits only this long, which is enough to see the next byte of a
+/// paste.
 const STOP_PAUSE_MS: u64 = 3;
 
 #[derive(Default)]
 pub struct PasteGuard {
     /// When the open dialog was first drawn.
     drawn_mono_ms: Option<u64>,
-    /// Since the last key.
     silent_ms: u64,
     follows_unused_key: bool,
     is_deliberate: bool,
-    /// A key that confirms, and the silence that must follow it.
+    /// A confirming key that is being held back, and how long the silence after it must be.
     held: Option<(KeyEvent, u64)>,
-    /// That silence has come, and the key is being pressed again.
+    /// That silence has passed, and the held key is being given to the dialog again.
     is_confirmed: bool,
 }
 
 impl PasteGuard {
-    /// Any key or paste comes through here first. Returns the held key, which now confirms nothing.
+    /// Call this first for every key or paste. Returns the held key, if any, which is now refused.
     pub fn key_arrived(&mut self, read_mono_ms: u64, is_in_dialog: bool) -> Option<KeyEvent> {
         self.drawn_mono_ms.take_if(|_| !is_in_dialog);
         let held = self.held.take().map(|(key, _)| key);
@@ -46,7 +47,7 @@ impl PasteGuard {
         self.follows_unused_key = true;
     }
 
-    /// The present key came after the dialog was drawn, and after a pause.
+    /// Whether the current key came after the dialog was drawn, and after a pause.
     pub fn is_deliberate(&self) -> bool {
         self.is_deliberate
     }
@@ -59,7 +60,7 @@ impl PasteGuard {
         self.held = Some((key, if is_stop { STOP_PAUSE_MS } else { PAUSE_MS }));
     }
 
-    /// Returns the held key, once it may confirm.
+    /// Records a silence. Returns the held key if the silence is long enough for it to confirm.
     pub fn silence(&mut self, ms: u64) -> Option<KeyEvent> {
         self.silent_ms = ms;
         let due = self.held.take_if(|(_, needed_ms)| ms >= *needed_ms);

@@ -7,7 +7,7 @@ use crate::{
     protocol::{Method, rpc::Role},
 };
 
-/// Every runner that has answered may only be watched.
+/// Whether the console is read-only, shows a recording, or may only watch every runner it reached.
 pub fn is_read_only(ui: &UiState) -> bool {
     let mut sessions = ui.live_fleet().runners().filter_map(|r| r.session.as_ref()).peekable();
     ui.is_read_only
@@ -15,9 +15,9 @@ pub fn is_read_only(ui: &UiState) -> bool {
         || sessions.peek().is_some() && sessions.all(|s| s.role == Role::Watch)
 }
 
-/// Some runner would carry out this action, or it needs none.
+/// Whether to offer an action: some runner would carry it out, or it needs no runner.
 pub fn is_offered(ui: &UiState, act: UiAction) -> bool {
-    // A halt needs nothing to be known of a runner.
+    // A halt can be sent to a runner that has not yet said what it allows.
     let is_speculative = |runner: &RunnerView| {
         matches!(act, UiAction::Halt | UiAction::HaltAll)
             && runner.session.is_none()
@@ -39,7 +39,7 @@ pub fn is_offered(ui: &UiState, act: UiAction) -> bool {
     }
 }
 
-/// Why none of these runners can be sent any of these commands.
+/// The message that says why none of `runners` can be sent any of `methods`.
 pub fn obstacle<'a>(
     runners: impl IntoIterator<Item = &'a RunnerView>,
     methods: &[Method],

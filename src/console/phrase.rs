@@ -8,9 +8,9 @@ use unicode_width::UnicodeWidthStr;
 use super::{glyph, layout::ClickTarget, theme::Tone};
 use crate::text;
 
-/// More of one value than any screen is asked to lay out.
+/// Text is cut at this length before layout, so that one huge value cannot slow a frame.
 const MAX_BYTES: usize = 8 << 10;
-/// No script or emoji needs more for one cell, and a pile of combining marks would flood a slow line.
+/// No real grapheme is longer than this, and a pile of combining marks would flood a slow link.
 const MAX_GRAPHEME_BYTES: usize = 64;
 
 /// The characters that the terminal may be sent. Escapes make text wider, so whatever measures or

@@ -1,4 +1,4 @@
-//! What a command is aimed at, and the same in words before it is sent.
+//! A command that the operator asked for, its targets, and a preview of it before it is sent.
 
 use super::prelude::*;
 use crate::{
@@ -7,7 +7,6 @@ use crate::{
     protocol::{Target, TargetKind},
 };
 
-/// How many targets a preview names.
 const NAMED: usize = 4;
 
 pub struct CommandRequest {
@@ -17,15 +16,15 @@ pub struct CommandRequest {
 }
 
 pub enum Scope {
-    /// The marked rows, else the selected one.
+    /// The marked rows, or else the selected one.
     Chosen,
     All,
     Named(Vec<Row>),
-    /// A robot that may be of a runner which has not yet said which it has.
+    /// A robot id that no runner has listed, but that a runner which is still connecting may have.
     Unlisted(String),
 }
 
-/// Reads what was typed after a command's name.
+/// Parses the targets and the reason that were typed after a command's name in the palette.
 pub fn read(
     ui: &UiState,
     names: &TargetNames,
@@ -102,7 +101,7 @@ impl CommandRequest {
         }
     }
 
-    /// Such as `halt amr-7, with the reason "spill"`.
+    /// Says what Enter would do, such as `halt amr-7, with the reason "spill"`.
     pub fn preview(&self, ui: &UiState) -> String {
         let act = if self.act == UiAction::HaltAll { UiAction::Halt } else { self.act };
         let verb = ui.settings.keys.name(act);
@@ -149,7 +148,7 @@ fn hit_by(act: UiAction, targets: &Targets) -> Vec<String> {
     }
 }
 
-/// What the key that halts would hit now, for the hint line.
+/// The hint for the halt key, which names the robots that it would halt.
 pub fn halt_hint(ui: &UiState, selected: &Targets) -> String {
     const WIDTH: usize = 28;
     let marks = if ui.has_marks() { ui.list().marks.len() } else { 0 };
@@ -163,7 +162,7 @@ pub fn halt_hint(ui: &UiState, selected: &Targets) -> String {
         0 => "no robot".into(),
         1..=WIDTH => format!("halt {names}"),
         _ if names.contains(", ") => format!("halt {count}"),
-        // Long ids tend to differ at their ends.
+        // Keep the end of a long id, since that is where ids tend to differ.
         length => format!("halt ..{}", String::from_iter(names.chars().skip(length - WIDTH))),
     }
 }

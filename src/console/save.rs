@@ -1,4 +1,4 @@
-//! Saves a mission for a bug report: its lineage, and what was done to it and to its robots.
+//! Collects the events of a mission, its reruns and the commands on its robots, to save to a file.
 
 use std::{collections::HashSet, path::PathBuf};
 
@@ -11,9 +11,9 @@ use crate::{
     replay::IndexKey,
 };
 
-/// How many missions of one lineage are followed, the nearest first.
+/// At most this many reruns and originals are saved with a mission, the closest ones first.
 const MAX_RELATED: usize = 50;
-/// How long a runner may leave a request for history unanswered.
+/// After waiting this long for a runner's history, the save goes ahead with what is loaded.
 const TIMEOUT_MS: u64 = 10_000;
 
 /// A save that waits for a live runner's history, which the console may not have loaded.
@@ -82,7 +82,8 @@ pub fn continue_saving(ui: &mut UiState, pending: &mut Option<PendingSave>) {
     ui.effects.push(ConsoleEffect::Save(export));
 }
 
-/// The mission, what it reran and what reran those; and the records that bear on them.
+/// The ids of the mission, its originals and reruns, and the keys of other events that concern
+/// them.
 fn related_missions(ui: &UiState, mission: &MissionKey) -> (IndexSet<String>, IndexSet<IndexKey>) {
     let mut related = IndexSet::from([mission.id.to_string()]);
     let mut context = IndexSet::from([IndexKey::Condition, IndexKey::Capabilities]);

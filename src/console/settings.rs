@@ -4,21 +4,21 @@ use super::{bindings::ViewId, keymap::Keymap, theme::Theme};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// Who commands are journalled as.
+    /// The name under which runners record this console's commands.
     pub operator: String,
-    /// Ring when something new needs attention.
+    /// Ring the terminal's bell when something new needs attention.
     pub bell: bool,
-    /// Lines for a newcomer, shown in turn above the keys.
+    /// Tips for a newcomer, which the footer shows one at a time.
     pub tips: &'static [&'static str],
-    /// The view to open on.
+    /// The view that is shown first.
     pub view: ViewId,
     pub theme: Theme,
-    /// The configuration's folder, in which other themes are looked for.
+    /// The configuration's folder, whose `themes/` holds the user's own themes.
     pub folder: std::path::PathBuf,
     pub keys: Keymap,
     /// Send the terminal nothing but ASCII.
     pub ascii: bool,
-    /// Send it no more than a 9,600 baud line carries with room to spare.
+    /// Limit the output to what a 9,600 baud link carries comfortably.
     pub low_bandwidth: bool,
     pub no_mouse: bool,
 }

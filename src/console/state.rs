@@ -34,7 +34,7 @@ use crate::{
     replay::EventStore,
 };
 
-/// More of the past is asked for when the selection is this near the end of a list.
+/// More history is requested when the selection is within this many rows of the end of a list.
 pub const LOOK_AHEAD_ROWS: usize = 50;
 
 /// One tab of the console. The first four methods are all that a new view must have.
@@ -96,11 +96,11 @@ pub trait View {
     }
 }
 
-/// The operator is inside one mission, which stays on screen whatever starts after it.
+/// The mission whose steps the operator has opened. It stays on screen even if a newer one starts.
 pub struct Inspection {
     pub mission: MissionKey,
     pub step: usize,
-    /// The inspector's line, once the operator has gone in from the steps.
+    /// The cursor's line in the inspector, or `None` while the cursor is among the steps.
     pub line: Option<usize>,
     /// The paths of the outputs that the operator has opened.
     pub unfolded: HashSet<String>,
@@ -108,11 +108,11 @@ pub struct Inspection {
     pub top: usize,
 }
 
-/// The operator is on one entry, which stays on screen whatever the agent does next.
+/// The selected entry of an agent's story, which is the list of its turns, messages and tool calls.
 pub struct StoryCursor {
     pub session: SessionKey,
     pub seq: u64,
-    /// The first line shown of the entry's details, once the operator has gone into them.
+    /// The first visible line of the entry's details, if the operator has opened them.
     pub line: Option<usize>,
 }
 
@@ -125,7 +125,7 @@ pub struct UiState {
     pub fleet: Fleet,
     pub now: Now,
     pub real_now: Now,
-    /// `None` while the screen is live.
+    /// This is `None` while the screen is live.
     pub past: Option<TimeTravel>,
     pub event_store: EventStore,
     /// The console was started read-only, whatever its runners would allow.
@@ -144,7 +144,7 @@ pub struct UiState {
     pub commands: CommandTracker,
     /// The last halt of every robot that this console sent.
     pub halt_all: Option<HaltAllProgress>,
-    /// Set by the first of the two presses that halt every robot: when the second is too late.
+    /// After one press of the key that halts every robot, the time by which a second must come.
     pub armed_until_ms: Option<u64>,
     /// Edits that have not run, by the text that they began from. They are not kept by mission,
     /// because an agent's next try at the same plan has another id.
@@ -231,7 +231,8 @@ impl UiState {
         SessionRef::find(&self.fleet, key)
     }
 
-    /// The mission beneath the list: on a lane its running one, else its last.
+    /// The mission shown beneath the list. For a robot, that is its running mission or else its
+    /// last.
     pub fn shown_mission(&self) -> Option<MissionRef<'_>> {
         if let Some(open) = &self.inspection {
             return self.mission(&open.mission);
@@ -291,7 +292,7 @@ impl UiState {
         textwrap::wrap(&text, width.max(1)).iter().map(|line| phrase(tone, line)).collect()
     }
 
-    /// Whether the next press of its key would halt every robot.
+    /// Whether one more press of the halt-all key would halt every robot.
     pub fn is_armed(&self) -> bool {
         self.armed_until_ms.is_some_and(|until_ms| self.real_now.mono_ms < until_ms)
     }
@@ -304,7 +305,6 @@ impl UiState {
         self.effects.push(ConsoleEffect::Send(runner, request));
     }
 
-    /// What to press for an action.
     pub fn key(&self, act: UiAction) -> String {
         self.settings.keys.key(act)
     }
@@ -324,14 +324,14 @@ impl UiState {
         self.past.as_mut().map_or(&mut self.fleet, |past| &mut past.live)
     }
 
-    /// The times that the playhead can take.
+    /// The range of times to which the playhead can move.
     pub fn event_store_span(&self) -> Range<Millis> {
         let present = (!self.event_store.is_file()).then_some(self.real_now.wall_ms);
         let end = self.event_store.last().map(|last| last.time).max(present).unwrap_or_default();
         self.event_store.first().map_or(end, |first| first.time)..end
     }
 
-    /// The live runners with history from before the playhead that is not loaded.
+    /// The live runners whose history before the playhead is not fully loaded.
     pub fn partly_known(&self) -> impl Iterator<Item = &RunnerView> {
         self.past.iter().flat_map(|past| {
             past.live.runners().filter(|runner| {
@@ -341,25 +341,26 @@ impl UiState {
         })
     }
 
-    /// A runner that this console reaches from now on is halted too.
+    /// Whether a halt of every robot is in force, so that a runner that connects later is halted
+    /// too.
     pub fn halts_new_runners(&self) -> bool {
         self.halt_all.as_ref().is_some_and(|halt| halt.plan.is_in_force())
     }
 
-    /// A time on this machine's wall clock, in `strftime`'s notation.
+    /// Formats a time in this machine's time zone. `format` is as for `strftime`.
     pub fn time(&self, wall_ms: Millis, format: &str) -> String {
         let local = Timestamp::from_millisecond(wall_ms).map(|at| self.zone.to_datetime(at));
         local.map_or_else(|_| "?".into(), |local| local.strftime(format).to_string())
     }
 
-    /// Good news does not cover bad, which stays until the next key.
+    /// Shows a message, unless a more severe one is showing. A warning stays until the next key.
     pub fn say(&mut self, level: Level, text: impl Into<String>) {
         if self.message.as_ref().is_none_or(|(shown, _)| shown.level <= level) {
             self.message = Some((LogLine { level, text: text.into() }, self.real_now.mono_ms));
         }
     }
 
-    /// Returns the command's id.
+    /// Sends a command to its runners, and returns the command's id.
     pub fn send(&mut self, intent: Intent, reason: Option<&str>) -> String {
         let (id, requests) =
             self.commands.open(intent, &self.settings.operator, reason, self.real_now);
@@ -368,12 +369,12 @@ impl UiState {
         id
     }
 
-    /// A command would go to the marked rows.
+    /// Whether a command would go to the marked rows rather than to the selection.
     pub fn has_marks(&self) -> bool {
         self.inspection.is_none() && !self.list().marks.is_empty()
     }
 
-    /// The keys move within the selected row's mission or story, not among the rows.
+    /// Whether the arrow keys move inside a mission or a story, rather than among the rows.
     pub fn is_inside(&self) -> bool {
         self.inspection.is_some() || self.reading().is_some()
     }
@@ -385,15 +386,15 @@ impl UiState {
         }
     }
 
-    /// It is kept while another view is shown, so that the operator comes back to their place.
+    /// The story's cursor, if its session is selected. It survives a visit to another view.
     pub fn reading(&self) -> Option<&StoryCursor> {
         self.reading.as_ref().filter(|reading| {
             matches!(self.list().selected(), Some(Row::Session(key)) if *key == reading.session)
         })
     }
 
-    /// The place of the entry that is read. An entry can join an earlier one as history arrives,
-    /// or lie beyond the playhead: then it is the one before.
+    /// The index of the selected entry. If that entry is after the playhead, or was merged into an
+    /// earlier one as history loaded, this is the index of the entry before it.
     pub fn entry_index(&self) -> Option<usize> {
         let (seq, entries) = (self.reading()?.seq, self.selected_session()?.entries());
         let up_to = entries.partition_point(|entry| entry.seq <= seq);

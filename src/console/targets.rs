@@ -1,4 +1,4 @@
-//! What the selection means: the robots, missions and objectives that a key would act on.
+//! Expands rows into the robots, missions, objectives and runners that a command would act on.
 
 use std::collections::HashSet;
 
@@ -18,11 +18,11 @@ pub struct Targets<'a> {
     fleet: &'a Fleet,
     now: Now,
     pub robots: IndexMap<&'a str, RobotView<'a>>,
-    /// Unfinished ones only.
+    /// Only unfinished missions are targets.
     pub missions: IndexMap<MissionKey, MissionRef<'a>>,
-    /// Those chosen in their own right.
+    /// The objectives whose own rows were chosen.
     pub objectives: Vec<ObjectiveView<'a>>,
-    /// The open objectives that govern the chosen rows' work.
+    /// The open objectives whose budgets limit the work on the chosen rows.
     pub budgets: IndexMap<&'a str, ObjectiveView<'a>>,
     pub runners: IndexMap<&'a str, &'a RunnerView>,
     has_plan: bool,
@@ -81,7 +81,7 @@ impl<'a> Targets<'a> {
         Some(())
     }
 
-    /// What the agent has running, or else what it last used, whichever entry is being read.
+    /// Adds what the agent is running and what it last used, whichever entry is selected.
     fn add_session(&mut self, agent: SessionRef<'a>) {
         self.add_runners([agent.runner]);
         let acts = |call: &&ToolCall| call.robot().is_some() || agent.mission_of(call).is_some();
@@ -120,7 +120,8 @@ impl<'a> Targets<'a> {
         self.runners.extend(runners.into_iter().map(|runner| (&*runner.name, runner)));
     }
 
-    /// Only plans or their emitters were chosen, and no command reaches those.
+    /// Whether only plans or their planners were chosen. reins can watch those but not command
+    /// them.
     pub fn are_only_plans(&self) -> bool {
         self.has_plan && self.robots.is_empty() && self.missions.is_empty()
     }
@@ -136,8 +137,8 @@ impl<'a> Targets<'a> {
         })
     }
 
-    /// The objectives that a stop is for: those chosen, and any that would start its next round by
-    /// itself because none of the chosen missions is its round.
+    /// The objectives that a stop must go to: those chosen directly, or else any that is between
+    /// rounds and would start its next round by itself.
     pub fn stoppable_objectives(&self) -> Vec<&ObjectiveView<'a>> {
         if !self.objectives.is_empty() {
             return self.objectives.iter().collect();

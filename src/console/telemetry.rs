@@ -6,8 +6,8 @@ use super::{prelude::*, widgets::movement::WIDE_FLEET};
 use crate::link::{LinkRequest, RunnerName};
 
 pub fn watch(ui: &mut UiState, watched: &mut BTreeMap<RunnerName, Vec<String>>) {
-    // A narrow screen shows only the selected robot's. On a wide one, every lane that is
-    // drawn is within a screen of the selection.
+    // A narrow screen shows telemetry only for the selected robot. A wide one shows it on every
+    // visible row, and those rows are all within a screen's height of the selection.
     let shows_all = usize::from(ui.size.width) >= WIDE_FLEET && !ui.settings.low_bandwidth;
     let reach = if shows_all { usize::from(ui.size.height) } else { 0 };
     let cursor = ui.list().cursor().unwrap_or(0);

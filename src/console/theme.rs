@@ -1,4 +1,5 @@
-//! Views name roles, and a theme says how each looks.
+//! Colour themes. Views give each text a [`Tone`], such as `Warning`, and the theme gives its
+//! style.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -91,9 +92,9 @@ pub struct Theme(HashMap<Tone, Style>);
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub enum ThemeError {
-    /// With the names that there are.
+    /// The message lists the themes that exist.
     NoSuchName(String),
-    /// With the file and the line.
+    /// The message names the file and the line.
     Mistake(String),
 }
 
@@ -118,8 +119,8 @@ impl Theme {
         Ok(self)
     }
 
-    /// The roles of `themes/NAME.toml` in the configuration's folder, over those of the embedded
-    /// theme of that name, or else of the default.
+    /// Loads `themes/NAME.toml` from the configuration's folder. Tones that the file leaves out
+    /// come from the built-in theme of that name, or else from the default theme.
     pub fn load(name: &str, configuration: &Path) -> Result<Self, ThemeError> {
         let path = folder(configuration).join(format!("{name}.toml"));
         match (text::read_small_file(&path), Self::embedded(name)) {

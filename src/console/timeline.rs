@@ -1,10 +1,10 @@
-//! Which stretch of time the lanes show.
+//! The zoom and the pan of the timeline on which each robot's work is drawn.
 
 use std::ops::Range;
 
 use crate::{clock::Now, protocol::Millis};
 
-/// Milliseconds a cell, at each zoom.
+/// How many milliseconds one cell covers at each zoom level.
 const ZOOMS: [Millis; 11] =
     [50, 100, 250, 500, 1_000, 3_000, 6_000, 15_000, 60_000, 180_000, 720_000];
 const DEFAULT_ZOOM: usize = 3;
@@ -12,11 +12,11 @@ const PAN_CELLS: Millis = 20;
 
 pub struct Timeline {
     zoom: usize,
-    /// The right edge on the monotonic clock; `None` follows the present.
+    /// The time at the right edge, on the monotonic clock. With `None`, the edge is the present.
     pinned_end: Option<Millis>,
 }
 
-/// A row of cells, each the same length of time.
+/// A row of cells that each cover the same length of time.
 #[derive(Clone, Copy)]
 pub struct Axis {
     pub start: Millis,
@@ -53,7 +53,7 @@ impl Timeline {
         self.pinned_end.is_some()
     }
 
-    /// On the monotonic clock. It moves by whole cells, so that bars keep their shape.
+    /// The visible axis, on the monotonic clock. It moves by whole cells, so bars keep their shape.
     pub fn axis(&self, cells: usize, now: Now) -> Axis {
         let cell_ms = self.cell_ms();
         let last = self.pinned_end.unwrap_or(now.mono_ms as Millis).div_euclid(cell_ms);
@@ -71,7 +71,7 @@ impl Axis {
         Self { start: self.start + offset_ms, ..self }
     }
 
-    /// Negative or past the last cell for a time outside the window.
+    /// The cell that holds a time. It is negative or past the last cell for a time off the axis.
     pub fn cell_of(self, at: Millis) -> i64 {
         at.saturating_sub(self.start).div_euclid(self.cell_ms)
     }

@@ -1,4 +1,4 @@
-//! The commands that this console has sent, until each runner has answered.
+//! Tracks the commands that this console has sent, until each runner has answered.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
@@ -15,22 +15,22 @@ use crate::{
 
 const MAX_NOTES: usize = 500;
 const NAMED_RUNNERS: usize = 6;
-/// Commands whose outcome is unknown are remembered in case a runner tells it after all.
+/// Up to this many commands are remembered, in case a runner reports an outcome late.
 const MAX_REMEMBERED: usize = 20_000;
 
-/// A command with its targets fixed, and what the operator had seen of each runner by then.
+/// A command ready to send. `to` has each runner, and the last of its events that the operator saw.
 #[derive(Clone, Debug)]
 pub struct Intent {
     pub action: Action,
-    /// Such as `halt amr`.
+    /// How messages name the command, such as `halt amr`.
     pub label: String,
     pub to: Vec<(RunnerName, Option<Cursor>)>,
-    /// Those of them that are not known to have the target.
+    /// The runners in `to` that are not known to have the target, and get the command just in case.
     pub blind: BTreeSet<RunnerName>,
 }
 
 impl Intent {
-    /// `None` if none of the runners allows it.
+    /// Returns `None` if none of the runners allows the action.
     pub fn new<'a>(
         action: Action,
         label: String,
@@ -52,16 +52,15 @@ pub struct SentCommand {
     pub action: Action,
     pub label: String,
     pub sent_mono_ms: u64,
-    /// The runners that have not answered.
     pub waiting: BTreeSet<RunnerName>,
     unknown: BTreeSet<RunnerName>,
     blind: BTreeSet<RunnerName>,
-    /// Those that have accepted it.
+    /// How many runners have accepted the command.
     accepting: usize,
     batch: u64,
 }
 
-/// The commands of one kind that one key sent, such as a halt of every robot.
+/// Counts the commands of one kind that one key press sent, such as a halt of each marked robot.
 #[derive(Default)]
 struct CommandBatch {
     number: u64,
@@ -72,7 +71,7 @@ struct CommandBatch {
 
 pub struct HaltAllProgress {
     pub plan: HaltAll,
-    /// Something has happened that may change its report.
+    /// Something has happened that may change the report shown to the operator.
     pub has_news: bool,
     pub said: Option<LogLine>,
     pub logged: HashSet<String>,
@@ -88,14 +87,16 @@ pub struct LocalLogEntry {
 #[derive(Default)]
 pub struct CommandTracker {
     unsettled: LinkedHashMap<String, SentCommand>,
-    /// The ids of the tickets for each target, oldest first.
+    /// The ids of the unsettled commands for each target, oldest first.
     by_target: HashMap<Target, Vec<String>>,
-    /// What the halt of every robot waits for. The planner keeps its commands.
+    /// Stands for the halt of every robot among the pending commands. The planner does its
+    /// resending.
     pub halt_all: Option<SentCommand>,
     newest: CommandBatch,
-    /// The ids of the newest commands, answered or not: a journal's entry can follow the answer.
+    /// The ids of this console's recent commands, to recognise their journal entries when they
+    /// come.
     own: IndexSet<String>,
-    /// Oldest first.
+    /// This console's own lines of the log, oldest first.
     pub notes: VecDeque<LocalLogEntry>,
 }
 
@@ -112,7 +113,8 @@ impl CommandTracker {
         let command_id = new_id("cmd");
         self.claim(&command_id);
         if let Some(target) = action.target().filter(|_| action.method().is_stop()) {
-            // A held key must not fill the link's queue with copies of what it already resends.
+            // Holding a key down must not queue copies of a stop that the link is already
+            // resending.
             for earlier in
                 self.sent_to(&target).filter(|sent_command| sent_command.action == action)
             {
@@ -162,7 +164,7 @@ impl CommandTracker {
         (command_id, requests)
     }
 
-    /// Remembers that a command is this console's.
+    /// Records that this console sent the command, so that it is not announced as someone else's.
     pub fn claim(&mut self, command_id: &str) {
         if self.own.len() >= MAX_REMEMBERED {
             self.own.drain(..MAX_REMEMBERED / 4);
@@ -170,7 +172,7 @@ impl CommandTracker {
         self.own.insert(command_id.into());
     }
 
-    /// Returns what to tell the operator. `is_no_news` is [`planner::is_no_news`].
+    /// Records a runner's answer, and returns the message for the operator, if it deserves one.
     pub fn settle(
         &mut self,
         runner: &RunnerName,
@@ -185,16 +187,17 @@ impl CommandTracker {
         sent_command.unknown.extend((*delivery == Delivery::Unknown).then(|| runner.clone()));
         sent_command.accepting += usize::from(matches!(delivery, Delivery::Answered(Ok(_))));
         let is_settled = sent_command.waiting.is_empty() && sent_command.unknown.is_empty();
-        // If no runner at all has the target, the last of them says so.
+        // A runner that lacks the target is not mentioned, unless it is the last and none accepted.
         let is_told = !(lacks_target && sent_command.blind.contains(runner))
             || is_settled && sent_command.accepting == 0;
         let mut line =
             planner::outcome(&sent_command.label, sent_command.action.method(), delivery, runner);
         if is_told && line.level > Level::Info {
-            // One runner's trouble keeps it out of the count, whatever the others answer.
+            // A command that failed on one runner is not counted as accepted, whatever the others
+            // say.
             sent_command.batch = 0;
         } else if sent_command.batch == self.newest.number {
-            // Only the last answer stays on screen, and must not read as the only one.
+            // Only the last answer stays on screen, so it carries the count for the whole batch.
             self.newest.accepted += usize::from(is_settled);
             if let CommandBatch { sent: sent @ 2.., accepted, .. } = self.newest {
                 line.text = format!("{} ({accepted} of {sent} accepted)", line.text);
@@ -203,14 +206,13 @@ impl CommandTracker {
         if is_settled {
             self.close(command_id);
         }
-        // The runner's journal has every answer but these.
+        // An accepted command is in the runner's journal. Other outcomes are logged here.
         if is_told && !matches!(delivery, Delivery::Answered(Ok(_))) {
             self.note(runner.clone(), line.clone(), now);
         }
         is_told.then_some(line)
     }
 
-    /// Adds a line to the log.
     pub fn note(&mut self, runner: RunnerName, line: LogLine, now: Now) {
         let number = self.notes.back().map_or(0, |last| last.number + 1);
         self.notes.push_back(LocalLogEntry { number, wall_ms: now.wall_ms, runner, line });
@@ -233,7 +235,7 @@ impl CommandTracker {
         }
     }
 
-    /// Its link has gone for good, so it will never answer.
+    /// Stops waiting for a runner that was removed, since it will never answer.
     pub fn forget(&mut self, runner: &RunnerName) {
         for sent_command in self.unsettled.values_mut() {
             sent_command.waiting.remove(runner);
@@ -252,7 +254,7 @@ impl CommandTracker {
         self.own.contains(command_id)
     }
 
-    /// The halt of every robot, and then the oldest first.
+    /// The unanswered commands: the halt of every robot first, and then the oldest first.
     pub fn pending(&self) -> impl Iterator<Item = &SentCommand> {
         self.halt_all
             .iter()
@@ -264,13 +266,13 @@ impl CommandTracker {
         self.pending().filter(|sent_command| sent_command.action.method().is_stop())
     }
 
-    /// The newest command for this target that a runner which has the target has yet to answer.
+    /// The newest command for a target that a runner known to have the target has not yet answered.
     pub fn pending_for(&self, kind: TargetKind, id: &str) -> Option<&SentCommand> {
         self.sent_to(&Target { kind, id: id.into() })
             .rfind(|sent_command| !sent_command.waiting.is_subset(&sent_command.blind))
     }
 
-    /// The requests that would end the resending of every pending stop.
+    /// The requests that make the links stop resending every pending stop.
     pub fn abandonments(&self) -> Vec<(RunnerName, LinkRequest)> {
         let stops = self
             .unsettled
@@ -299,7 +301,7 @@ impl SentCommand {
         }
     }
 
-    /// The runners that have not answered.
+    /// Lists the names of the runners that have not answered.
     pub fn silent(&self) -> String {
         words::list(self.waiting.iter(), NAMED_RUNNERS)
     }

@@ -1,4 +1,5 @@
-//! Time travel: the views are given the fleet of a playhead, while the live one carries on aside.
+//! Time travel: the views get the fleet as it was at a playhead, while the live fleet is kept
+//! aside.
 
 use jiff::{SignedDuration, Timestamp, civil};
 
@@ -20,14 +21,15 @@ use crate::{
     replay::{Direction, EventStore, IndexKey, LiveRunner, Playhead, Seeker},
 };
 
-/// Play skips a silence that would take longer than this.
+/// Playback skips a gap between events that would take more seconds than this to play.
 const MAX_WAIT_S: Millis = 30;
 const SCRUB_CELLS: Millis = 10;
-/// A live runner's history is loaded to this long before the playhead.
+/// A live runner's history is loaded back to this long before the playhead.
 const LEAD_IN_MS: Millis = 600_000;
 const DAY_AND_TIME: &str = "%F %T";
 
-/// In the past a runner allows nothing but a halt.
+/// What the replay needs to know of a live runner. Of its methods, only halt is offered in the
+/// past.
 fn live_runner(runner: Option<&RunnerView>, now: Now) -> LiveRunner {
     let Some(runner) = runner else { return LiveRunner::default() };
     let mut session = runner.session.clone().unwrap_or_default();
@@ -40,7 +42,7 @@ fn live_runner(runner: Option<&RunnerView>, now: Now) -> LiveRunner {
     }
 }
 
-/// Puts a live runner's events on the tape.
+/// Adds the events in a live runner's update to the event store.
 pub fn record(ui: &mut UiState, name: &RunnerName, update: &Update) {
     let (Update::Synced { events, .. }
     | Update::Rest { events, .. }
@@ -68,7 +70,7 @@ pub fn open_file(ui: &mut UiState, event_store: EventStore, warnings: &[String])
     }
 }
 
-/// Leaves the present if need be, and stops any play.
+/// Moves the playhead and stops playback. If the screen was live, this starts time travel.
 pub fn go_to(ui: &mut UiState, playhead: Playhead) {
     let past = ui.past.get_or_insert_with(|| TimeTravel {
         playhead: playhead.clone(),
@@ -86,7 +88,7 @@ pub fn go_to(ui: &mut UiState, playhead: Playhead) {
     navigate::rebuild_rows(ui);
 }
 
-/// In a file, its end is as near as one gets.
+/// Returns to the live screen, or goes to the end of a recording.
 pub fn return_to_now(ui: &mut UiState) {
     ui.timeline.snap_back();
     if ui.event_store.is_file() {
@@ -111,7 +113,7 @@ fn project(ui: &mut UiState) {
     }
 }
 
-/// Folds one more page from the tape. False if the screen is live, or the tape has no more.
+/// Applies one more page of older stored events. Returns false if live, or if there are no more.
 pub fn load_from_event_store(ui: &mut UiState, runner: &RunnerName) -> bool {
     ui.past.as_mut().is_some_and(|past| {
         let live_runner = live_runner(past.live.runner(runner), ui.real_now);
@@ -119,7 +121,7 @@ pub fn load_from_event_store(ui: &mut UiState, runner: &RunnerName) -> bool {
     })
 }
 
-/// Moves a playing playhead on, and keeps a still one up with history as it loads.
+/// Advances the playhead during playback, and updates the shown fleet as more history loads.
 pub fn play(ui: &mut UiState, in_overlay: Option<&MissionKey>) {
     let (end, now) = (ui.event_store_span().end, ui.real_now);
     let Some(past) = &mut ui.past else { return };
@@ -132,7 +134,7 @@ pub fn play(ui: &mut UiState, in_overlay: Option<&MissionKey>) {
             time = next.time - speed;
         }
         past.playhead = Playhead::at(time);
-        // A live tape grows as fast as it plays, so only a faster playhead reaches its end.
+        // Live history grows in real time, so only playback that is faster reaches its end.
         let is_over = if ui.event_store.is_file() { time >= end } else { time > end };
         past.played_ms = (!is_over).then_some(now.mono_ms);
         if is_over && !ui.event_store.is_file() {
@@ -152,7 +154,7 @@ pub fn play(ui: &mut UiState, in_overlay: Option<&MissionKey>) {
     }
 }
 
-/// Follows history back as it loads, to the time that was asked for or to where it begins.
+/// Moves the playhead back as history loads, until the time that was asked for or the first event.
 fn continue_seeking(ui: &mut UiState) {
     let first = ui.event_store_span().start;
     let Some(past) = &mut ui.past else { return };
@@ -181,7 +183,8 @@ fn go_to_time(ui: &mut UiState, text: &str) {
     }
 }
 
-/// Folds the mission that the operator has open, if it ended too long before the playhead.
+/// Loads the mission that the operator has open, if it ended too long before the playhead to be
+/// kept.
 fn load_open_mission(ui: &mut UiState, in_overlay: Option<&MissionKey>) {
     let open = in_overlay.or(ui.inspection.as_ref().map(|open| &open.mission));
     let Some(key) = open.filter(|key| ui.mission(key).is_none()) else { return };
@@ -232,7 +235,7 @@ pub fn travel(ui: &mut UiState, travel: Travel, argument: Option<&str>) {
     }
 }
 
-/// From the start, if a file is at its end.
+/// Starts playback, `faster` steps faster than before. A recording at its end starts over.
 fn play_at(ui: &mut UiState, faster: isize) {
     if ui.event_store.is_file() && playhead(ui).time >= ui.event_store_span().end {
         go_to(ui, Playhead::at(Millis::MIN));
@@ -244,7 +247,7 @@ fn play_at(ui: &mut UiState, faster: isize) {
     }
 }
 
-/// A time of day is the one nearest to the tape, and then to the playhead.
+/// Parses a time or an offset. A time of day gets the date that is nearest to the stored history.
 fn read_time(ui: &UiState, text: &str) -> Option<Millis> {
     let shown = Timestamp::from_millisecond(ui.now.wall_ms).ok()?;
     let from = playhead(ui).time;

@@ -1,4 +1,4 @@
-//! Turns a key and its targets into commands: stops at once, and starts through a dialog.
+//! Turns an action and its targets into commands for runners, with a dialog first if one is needed.
 
 mod next_step;
 mod starts;
@@ -22,7 +22,7 @@ use crate::fleet::words;
 /// Sends the command, or returns the dialog that must confirm it first.
 pub fn run(ui: &mut UiState, request: CommandRequest) -> Option<Box<dyn Overlay>> {
     let act = request.act;
-    // The past shows work that may have ended, so these act on what the same rows are now.
+    // Work shown in the past may have ended, so these stops return to the present and act there.
     let needs_present = matches!(act, UiAction::Pause | UiAction::Cancel)
         || act == UiAction::Halt && matches!(request.scope, Scope::Named(_));
     if needs_present && ui.past.is_some() && permissions::is_offered(ui, act) {
@@ -66,7 +66,7 @@ pub fn run(ui: &mut UiState, request: CommandRequest) -> Option<Box<dyn Overlay>
     None
 }
 
-/// Why this console can send no such command, whatever it is aimed at.
+/// Fails with the reason if this console cannot send this kind of command to any target.
 fn check(ui: &UiState, act: UiAction) -> Result<(), String> {
     Err(match act {
         _ if ui.event_store.is_file() => "nothing was sent: this is a recording".into(),
@@ -79,8 +79,7 @@ fn check(ui: &UiState, act: UiAction) -> Result<(), String> {
     })
 }
 
-/// A lone target that was named is brought into view. So is the one that an action needs which
-/// cannot take several.
+/// Selects the target if there is exactly one. Fails if the action takes one and was given several.
 fn select_sole_target(ui: &mut UiState, request: &CommandRequest) -> Result<(), String> {
     let takes_one = matches!(request.act, UiAction::Edit | UiAction::Pursue | UiAction::Budget);
     let rows = match &request.scope {
@@ -128,7 +127,7 @@ fn plan(ui: &UiState, request: &CommandRequest, targets: &Targets) -> Planned {
     }
 }
 
-/// Names what a halt or a pause was meant for and does not go to.
+/// A warning that names the targets of a halt or a pause for which no command could be sent.
 fn missed_targets(act: UiAction, targets: &Targets, intents: &[Intent]) -> Option<String> {
     let (mut meant, noun): (BTreeSet<&str>, _) = match act {
         UiAction::Halt => (targets.robots.keys().copied().collect(), "robot"),

@@ -1,4 +1,4 @@
-//! What asking for a command leads to.
+//! The result of planning a command, and the wording that the dialogs about objectives share.
 
 use crate::{
     console::{overlays::overlay::Overlay, prelude::*, tracker::Intent},
@@ -11,7 +11,7 @@ pub enum NextStep {
     HaltAll,
 }
 
-/// The move, or why there is none and what to do instead.
+/// The error is a message for the operator: why nothing was sent, and what to do instead.
 pub type Planned = Result<NextStep, String>;
 
 pub fn describe_objective(objective: &ObjectiveView) -> String {

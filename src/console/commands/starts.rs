@@ -1,4 +1,4 @@
-//! Resume, release, rerun and new objectives. Each opens a dialog that fixes its targets.
+//! The start commands: resume, release, rerun and new objectives. Each asks for confirmation.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +22,6 @@ use crate::{
     protocol::{Action, Method, Mission, Phase},
 };
 
-/// How many rounds a dialog proposes to grant.
 const PROPOSED_ROUNDS: u64 = 5;
 const NAMED_LEFT: usize = 4;
 
@@ -44,7 +43,7 @@ pub(super) fn resume(ui: &UiState, targets: &Targets, reason: Option<&str>) -> P
     Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
 }
 
-/// What a resume leaves as it is, and the key that moves it on.
+/// A note that names what a resume leaves halted or stopped, and the key that would change that.
 fn still(state: &str, mut names: Vec<&str>, next_move: String) -> Option<String> {
     let more = match names.split_off(names.len().min(NAMED_LEFT)).len() {
         0 => String::new(),
@@ -73,7 +72,7 @@ fn resume_missions(targets: &Targets, paused: &[MissionRef]) -> Result<Confirm, 
 }
 
 fn resume_objectives(ui: &UiState, targets: &Targets) -> Result<Confirm, String> {
-    // An objective chosen in its own right can have its cap raised while it is active.
+    // An objective that was selected directly can have its budget raised even while it is active.
     let objectives: Vec<_> = match targets.objectives.is_empty() {
         true => targets.stopped_budgets().collect(),
         false => targets.budgets.values().collect(),
@@ -148,7 +147,7 @@ pub(super) fn release(ui: &UiState, targets: &Targets, reason: Option<&str>) -> 
     Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
 }
 
-/// Whoever marks every robot to release it does not mean the next one to stay halted.
+/// Whether every robot is marked. Releasing them all then also ends the halt of future robots.
 pub(super) fn marks_cover_fleet(ui: &UiState, targets: &Targets) -> bool {
     let is_marked = |id: &&str| id.is_empty() || targets.robots.contains_key(id);
     let is_fleet_halted =
@@ -174,7 +173,7 @@ pub(super) fn release_all(ui: &UiState, reason: Option<&str>) -> Planned {
     for (robot, halt) in halted.filter_map(|robot| Some((robot, robot.halted.as_ref()?))) {
         by_cause.entry((&halt.by, halt.reason.as_deref())).or_default().insert(&robot.robot_id);
     }
-    // Each cause has its line, so a halt that a colleague made for another reason is seen.
+    // Each reason gets its own line, so that a colleague's halt for another reason is noticed.
     by_cause.sort_by_key(|_, robots| robots.len());
     let named = by_cause.iter().map(|((by, why), robots)| {
         format!(

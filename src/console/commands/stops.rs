@@ -1,4 +1,4 @@
-//! Halt, pause and cancel.
+//! The stop commands: halt, pause and cancel.
 
 use indexmap::IndexSet;
 
@@ -26,7 +26,7 @@ pub(super) fn halt(ui: &UiState, targets: &Targets) -> Planned {
     halt_by_id(ui, targets.robots.keys().copied())
 }
 
-/// Through the runners that have these robots now, whatever time the screen shows.
+/// Halts robots through the runners that have them now, even if the screen shows the past.
 pub(super) fn halt_by_id<'a>(ui: &UiState, ids: impl IntoIterator<Item = &'a str>) -> Planned {
     let ids = Vec::from_iter(ids);
     let intents = Vec::from_iter(ids.iter().filter_map(|id| halt_robot(ui, id)));
@@ -43,7 +43,7 @@ pub(super) fn halt_by_id<'a>(ui: &UiState, ids: impl IntoIterator<Item = &'a str
     }
 }
 
-/// Names the runners that a halt leaves out: work can still reach their robots through them.
+/// A warning that names the runners a halt was not sent to, since they can still move the robot.
 pub(super) fn runners_left_out(ui: &UiState, targets: &Targets) -> Option<String> {
     let robots = targets.robots.keys().filter_map(|id| ui.live_fleet().robot(id, ui.real_now));
     let robots = Vec::from_iter(

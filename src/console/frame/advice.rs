@@ -1,4 +1,4 @@
-//! What stands between the selection and its work, and the key that moves it on.
+//! The footer's advice: what is wrong with the selection, and the key that deals with it.
 
 use indexmap::IndexSet;
 
@@ -10,11 +10,11 @@ use crate::{
 
 pub struct AdviceLine {
     pub state: Phrase,
-    /// It keeps its room when the state is cut short.
+    /// The key to press. On a narrow screen, `state` is cut to make room for this.
     pub next_move: Phrase,
 }
 
-/// The most pressing first.
+/// The advice for the selection, with the most urgent line first.
 pub fn advice(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
     let mut lines = Vec::new();
     let mut add = |tone, glyph: char, text: String, next: Option<(UiAction, &str)>| {
@@ -99,7 +99,7 @@ pub fn advice(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
     lines
 }
 
-/// A pause keeps one runner's agent from a robot. It does not bind operators or other runners.
+/// Whether other work can move the robot. A pause blocks only one runner's agent, not operators.
 fn has_other_work(ui: &UiState, targets: &Targets, robot: &str) -> bool {
     let missions = ui.fleet.robot(robot, ui.now).map(|robot| robot.live_missions());
     let is_running = |(runner, mission): MissionRef| {
@@ -129,7 +129,7 @@ fn stopped_budget(budget: &ObjectiveView) -> (String, &'static str) {
     (text, does)
 }
 
-/// What the stop sequences sent, until newer work makes that old news.
+/// Describes the last stop sent to the robot, unless work has started on it since.
 fn fresh_stop(ui: &UiState, robot: &RobotView) -> Option<String> {
     if let Some((runner, stop)) =
         robot.link_stops().find(|(_, stop)| stop.state == StopState::Confirmed)
@@ -147,7 +147,7 @@ fn fresh_stop(ui: &UiState, robot: &RobotView) -> Option<String> {
     let sent_at = sent().map(|(sent_at, _)| sent_at).max()?;
     let details: IndexSet<_> = sent().filter_map(|(_, stop)| stop.detail.as_deref()).collect();
     let mut details = Vec::from_iter(details);
-    // The longest says what was really sent, and must not be the one that is cut off.
+    // The longest detail says most about what was sent, so it goes first and is not cut off.
     details.sort_by_key(|detail| std::cmp::Reverse(detail.len()));
     (!details.is_empty())
         .then(|| format!("{} {}: {}", ui.time(sent_at, "%T"), robot.id, details.join("; ")))

@@ -1,4 +1,5 @@
-//! The two lines over a screen that is not live: the time it shows, and where that is on the tape.
+//! The two lines shown during time travel: the time on screen, and its place in the recorded
+//! history.
 
 use crate::{
     console::{past::TimeTravel, prelude::*},
@@ -39,7 +40,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
     canvas.line(&mut row, phrase(Tone::Quiet, place).and(Tone::Normal, event.unwrap_or_default()));
 }
 
-/// The whole tape, with its failures.
+/// A bar for the whole recorded history, with the playhead and the failures marked on it.
 fn scrubber(ui: &UiState, past: &TimeTravel, cells: usize) -> Phrase {
     let span = ui.event_store_span();
     let length = i128::from(span.end - span.start) + 1;
@@ -53,7 +54,7 @@ fn scrubber(ui: &UiState, past: &TimeTravel, cells: usize) -> Phrase {
     (0..cells).map(cell).collect::<Phrase>().on_click(ClickTarget::Scrubber)
 }
 
-/// What happened, in a few words.
+/// Describes an event in a few words.
 fn describe(ui: &UiState, runner: &str, body: &Body) -> String {
     let id = body.mission_id().unwrap_or_default();
     let mission = ui.fleet.runner(runner).and_then(|runner| runner.record.mission(id));

@@ -1,4 +1,4 @@
-//! The bottom lines: advice, attention, commands under way, the last message, and the keys.
+//! The bottom lines: alerts, advice, unanswered commands, the last message, and the keys.
 
 use super::{advice, hints};
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
 
 const TIP_MS: u64 = 7_000;
 const MESSAGE_ROWS: usize = 3;
-/// Rows of the screen for each line of advice, and for each of attention.
+/// The footer gets one line of advice, or one alert, for each so many rows of the screen.
 const ROWS_FOR_ADVICE: usize = 8;
 const ROWS_FOR_ATTENTION: usize = 16;
 
@@ -16,7 +16,7 @@ pub fn draw(ui: &UiState, overlay: Option<&dyn Overlay>, canvas: &mut Canvas, ar
     let (width, height) = (usize::from(area.width), usize::from(area.height));
     let targets = ui.selected_targets();
     let mut lines: Vec<(Phrase, Phrase)> = Vec::new();
-    // Their keys do not work in an overlay.
+    // These lines name keys that do not work while an overlay is open.
     if overlay.is_none() {
         lines.extend(attention(ui, height / ROWS_FOR_ATTENTION));
         lines.extend(fleet_halt(ui));
@@ -63,7 +63,7 @@ fn attention(ui: &UiState, rows: usize) -> impl Iterator<Item = (Phrase, Phrase)
     })
 }
 
-/// No lane shows that a robot which is not here yet will be halted.
+/// A line that says that new robots will be halted too, which no robot's own row can show.
 fn fleet_halt(ui: &UiState) -> Option<(Phrase, Phrase)> {
     let stands =
         ui.halts_new_runners() || ui.fleet.runners().any(|runner| runner.fleet_halt().is_some());
@@ -79,7 +79,7 @@ fn tip(ui: &UiState) -> Option<(Phrase, Phrase)> {
     let tips = ui.settings.tips;
     let turn = ((ui.now.mono_ms / TIP_MS) as usize).checked_rem(tips.len())?;
     let line = phrase(Tone::Key, " > ").and(Tone::Normal, tips[turn]);
-    // They name the usual keys, and speak of the present.
+    // Tips name the default keys and describe the live screen, so otherwise they would mislead.
     let is_apt = ui.past.is_none() && ui.settings.keys.is_default();
     (is_apt && !permissions::is_read_only(ui)).then(|| (line, Phrase::default()))
 }

@@ -1,4 +1,4 @@
-//! The top two lines: runners, attention and the time; then the views.
+//! The top two lines: the runners, the number of alerts and the time, and then the tabs.
 
 use crate::{
     console::prelude::*,
@@ -6,11 +6,11 @@ use crate::{
     protocol::rpc::Role,
 };
 
-/// A round trip is shown to the nearest of these, and not at all when it rounds to none, so that
-/// an idle screen stays still.
+/// Round trips are rounded to this step, and hidden at zero, so that an idle screen does not
+/// change.
 const ROUND_TRIP_STEP_MS: u64 = 50;
 
-/// A stop that is not working takes a line across the top of every view, and cannot be acknowledged away.
+/// Draws a line across every view while a stop is not working. It cannot be acknowledged.
 pub fn draw_alarm(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
     let alerts = ui.past.as_ref().map_or(&ui.alerts, |past| &past.live_alerts);
     let [first, others @ ..] = &alerts.alarms[..] else { return };
@@ -24,7 +24,7 @@ pub fn draw_alarm(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
 }
 
 pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
-    // This line is of the present, whatever time the rest of the screen shows.
+    // This line always shows the present, even during time travel.
     let alerts = ui.past.as_ref().map_or(&ui.alerts, |past| &past.live_alerts);
     let attention = match alerts.items.len() {
         0 => String::new(),
@@ -62,7 +62,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
     canvas.ends(area, tabs, state);
 }
 
-/// Those in trouble come first, so they are the last to be left out.
+/// Lists as many runners as fit in `room`. Those in trouble come first, so they are always seen.
 fn runners(ui: &UiState, room: usize) -> Phrase {
     if ui.event_store.is_file() {
         let names = Vec::from_iter(ui.fleet.runners().map(|runner| &*runner.name)).join(", ");
@@ -84,7 +84,7 @@ fn runners(ui: &UiState, room: usize) -> Phrase {
     line
 }
 
-/// Its rank, and how to word it: of a large fleet's, few are shown.
+/// A runner's sort order and its label. The label is lazy, since few of a large fleet's are shown.
 fn chip(ui: &UiState, runner: &RunnerView) -> (u8, impl FnOnce() -> Phrase) {
     let (rank, tone, glyph, state) = match runner.health(ui.real_now) {
         Health::Exited if runner.cursor.is_none() => {

@@ -6,7 +6,7 @@ use crate::{
     replay::Direction,
 };
 
-/// As many as fit of the keys that would do something here, the most important first.
+/// Returns the left and right ends of the line. The most important keys come first, as many as fit.
 pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
     let (view, selected, shown) = (ui.view(), ui.list().selected(), ui.shown_mission());
     let (has_timeline, is_inside) = (view.has_timeline(), ui.is_inside());
@@ -92,7 +92,7 @@ pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
     (line, always)
 }
 
-/// The way forward in time, which shares the hint of the way back.
+/// The action that goes forward in time where `act` goes back. The two share one hint.
 fn opposite(act: UiAction) -> Option<UiAction> {
     match act {
         UiAction::Earlier => Some(UiAction::Later),

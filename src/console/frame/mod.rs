@@ -33,7 +33,7 @@ pub fn draw(ui: &UiState, overlay: Option<&dyn Overlay>) -> (Buffer, Layout) {
     if ui.settings.low_bandwidth {
         canvas.shorten_rules();
     }
-    // A symbol takes three bytes, and its stand-in one.
+    // A slow link gets ASCII too, since a symbol takes three bytes and its substitute takes one.
     canvas.finish(ui.settings.ascii || ui.settings.low_bandwidth);
     let layout = std::mem::take(&mut canvas.layout);
     (buffer, layout)

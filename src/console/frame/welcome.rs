@@ -1,4 +1,4 @@
-//! What a view says when it has nothing to list.
+//! The text that replaces a view when there is no runner, or the view has no rows.
 
 use crate::{console::prelude::*, fleet::Health};
 

@@ -1,41 +1,41 @@
-//! Makes keys and pastes of the terminal's bytes, however those were split and joined. No I/O.
+//! Decodes the terminal's bytes into keys and pastes, however the reads split or join them. No I/O.
 
 use crossterm::event::{Event, KeyCode};
 use memchr::memmem;
 
 use super::sequences::{self, ESC, InputToken};
 
-/// The silences that the decoder is to be told of.
+/// The lengths of silence at which the reader calls [`Decoder::silence`].
 pub const SILENCES_MS: [u64; 7] =
     [3, 25, ESCAPE_MS, TYPING_GAP_MS, UNFINISHED_MS, 300, SEQUENCE_MS];
-/// An Esc that nothing follows for this long is the key.
+/// An ESC byte with nothing after it for this long is the Esc key, not the start of a sequence.
 const ESCAPE_MS: u64 = 50;
-/// Within a paste, a few bytes after this long may be a key.
+/// Inside a paste, a few bytes that come after a gap this long may be a typed key.
 const TYPING_GAP_MS: u64 = 100;
-/// What may be the start of something, or may be a key, waits this long for its rest.
+/// Bytes that could be either a whole key or the start of something longer wait this long.
 const UNFINISHED_MS: u64 = 150;
-/// What can only be the start of a sequence waits this long. So does the memory of an Esc.
+/// An unfinished escape sequence waits this long for its rest, even after its ESC became a key.
 const SEQUENCE_MS: u64 = 1_000;
 const PASTE_END: &[u8] = b"\x1b[201~";
-/// More than this, with no pause, was not typed.
+/// A burst of more bytes than this was pasted, not typed.
 const MAX_TYPED_BYTES: usize = 64;
-/// More than the editor takes, so that it refuses a paste that was cut.
+/// This is above the editor's limit, so the editor refuses a paste that was cut to this size.
 const MAX_PASTE_BYTES: usize = 5 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum InputEvent {
     Event(Event),
-    /// Bytes that are no key, such as a letter in another encoding than UTF-8.
+    /// Bytes that are not a key, such as a letter in an encoding other than UTF-8.
     Unreadable,
-    /// The last Esc has turned out to be the first byte of the key that follows.
+    /// The last Esc was not a key after all, but the first byte of the key that follows.
     NotEscape,
-    /// Nothing has come for this many milliseconds.
+    /// No byte has arrived for this many milliseconds.
     Silence(u64),
 }
 
 #[derive(Default)]
 pub struct Decoder {
-    /// The start of a key, or all of a paste so far.
+    /// The bytes not yet decoded: the start of a key, or all of a paste so far.
     pending: Vec<u8>,
     mode: DecoderMode,
     silent_ms: u64,
@@ -45,9 +45,9 @@ pub struct Decoder {
 enum DecoderMode {
     #[default]
     Keys,
-    /// An Esc was given out as a key, and the rest of its sequence may still come.
+    /// An ESC byte was reported as the Esc key, but the rest of a sequence may still follow it.
     AfterEscape,
-    /// `typed_from` is where the bytes begin that came after a pause, as keys do.
+    /// `typed_from` is the offset of a few last bytes that came after a pause, and may be keys.
     Paste { typed_from: Option<usize> },
 }
 
@@ -66,7 +66,7 @@ impl Decoder {
         typed
     }
 
-    /// Nothing has come for `ms`, which is each of [`SILENCES_MS`] in turn.
+    /// Call this when nothing has arrived for `ms`, for each of [`SILENCES_MS`] in turn.
     pub fn silence(&mut self, ms: u64) -> Vec<InputEvent> {
         self.silent_ms = ms;
         let mut typed = Vec::new();
@@ -99,7 +99,7 @@ impl Decoder {
         typed
     }
 
-    /// A paste's end mark is not in the bytes before `searched`.
+    /// Decodes what is pending. The first `searched` bytes are known to hold no end of a paste.
     fn decode(&mut self, searched: usize, typed: &mut Vec<InputEvent>) {
         let mut done = 0;
         while done < self.pending.len() {
@@ -146,8 +146,8 @@ impl Decoder {
         }
     }
 
-    /// A paste that has lost its end mark must not swallow the stop that is typed after it. One
-    /// that is only held up ends in no such bytes, and stays open.
+    /// Ends a paste whose end mark was lost, so that it cannot swallow a stop that is typed after
+    /// it. A paste that is only delayed has no key-like bytes at its end, and stays open.
     fn give_up_paste(&mut self, typed_from: Option<usize>, typed: &mut Vec<InputEvent>) {
         let tail = self.pending.len().saturating_sub(MAX_TYPED_BYTES);
         let escape = memchr::memchr(ESC, &self.pending[tail..]).map(|place| tail + place);

@@ -1,7 +1,6 @@
-//! Reads the terminal, and tells what was typed and how long the pauses were.
-//!
-//! crossterm's reader takes each read for whole keys. Over ssh they come split and joined, and it
-//! then loses a stop or makes one up.
+//! Reads the terminal on a thread, and reports what was typed and how long the pauses were.
+//! crossterm's reader is not used, because it assumes that each read holds whole keys. Over ssh
+//! they arrive split and joined, and it then loses a stop or invents one.
 
 mod decoder;
 mod sequences;
@@ -24,10 +23,10 @@ use crate::clock::Now;
 
 const QUEUE: usize = 1_024;
 
-/// It reads until it is dropped.
+/// The reading thread runs until this is dropped.
 pub struct Keyboard {
     typed: mpsc::Receiver<(InputEvent, u64)>,
-    /// Closing this wakes the thread, which then ends without another read.
+    /// Closing this socket wakes the thread, which then ends without another read.
     _running: UnixStream,
 }
 
@@ -45,7 +44,8 @@ impl Keyboard {
         Ok(Self { typed, _running })
     }
 
-    /// With the `mono_ms` at which it was read. `None` once the terminal has gone.
+    /// The next input and the `mono_ms` at which it was read, or `None` once the terminal has
+    /// closed.
     pub async fn next(&mut self) -> Option<(InputEvent, u64)> {
         self.typed.recv().await
     }
@@ -55,7 +55,7 @@ impl Keyboard {
     }
 }
 
-/// A silence is a wait that found nothing to read, so a console that stalls never makes one up.
+/// A silence is reported only when a poll times out, so a stalled console never invents a pause.
 fn read(
     mut terminal: File,
     stop: &UnixStream,

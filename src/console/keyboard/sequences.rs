@@ -1,22 +1,22 @@
-//! What the bytes at the front of the input mean, as xterm, rxvt, tmux and Linux's console send them.
+//! Parses one key or mouse report, as xterm, rxvt, tmux and the Linux console send them.
 
 use crossterm::event::{
     Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
 };
 
 pub const ESC: u8 = 0x1b;
-/// No key has a longer sequence.
+/// No key has an escape sequence of more bytes than this.
 const MAX: usize = 32;
 
 pub enum InputToken {
     Event(Event),
     PasteStart,
-    /// The end mark of a paste that was given up on, or a use of the mouse that means nothing here.
+    /// The late end mark of a paste that was already ended, or a mouse event that has no use here.
     Ignored,
     Unreadable,
 }
 
-/// The first token and its length. `None` if more bytes are needed to tell.
+/// Returns the first token and its length, or `None` if more bytes are needed.
 pub fn first(bytes: &[u8]) -> Option<(InputToken, usize)> {
     match bytes {
         [] | [ESC] | [ESC, b'O'] | [ESC, b'[', b'['] => None,
@@ -65,7 +65,7 @@ fn character(bytes: &[u8]) -> Option<(InputToken, usize)> {
     Some((token, letter.len_utf8()))
 }
 
-/// What follows `ESC [`. A byte that cannot be part of it ends it, and is read as a key of its own.
+/// Parses what follows `ESC [`. A byte that cannot belong to it ends it, and is read as a key.
 fn control_sequence(bytes: &[u8]) -> Option<(InputToken, usize)> {
     let length = bytes.iter().take(MAX).take_while(|byte| (b'0'..=b'?').contains(byte)).count();
     let (parameters, last) = (String::from_utf8_lossy(&bytes[..length]), *bytes.get(length)?);

@@ -1,4 +1,4 @@
-//! A rerun beside its original, step by step.
+//! Shows a rerun beside its original mission, step by step.
 
 use crossterm::event::KeyEvent;
 use indexmap::IndexSet;
@@ -21,7 +21,7 @@ use crate::{
 };
 
 const LABEL: usize = 18;
-/// Of one step. The saved recording has the rest.
+/// At most this many differences are shown for one step. A saved recording has all of them.
 const MAX_DIFFERENCES: usize = 40;
 
 pub struct Compare {
@@ -53,9 +53,9 @@ impl Compare {
 
 type Pair<'a> = [Option<StepView<'a>>; 2];
 
-/// By name, since a rerun drops the steps before its first, and an edit may add others.
+/// Pairs steps by name, not index, since a rerun can skip the first steps and an edit can add some.
 fn pairs<'a>(old: &'a MissionRun, new: &'a MissionRun) -> Vec<Pair<'a>> {
-    // From the end, so that where names repeat a rerun's steps meet the original's last.
+    // Matching starts at the end, so that a name used twice pairs with the original's later step.
     let names = |run: &'a MissionRun| Vec::from_iter(run.steps().rev().map(|step| step.name()));
     let step = |run: &'a MissionRun, place: usize| run.step(run.step_count() - 1 - place);
     let mut pairs = Vec::new();
@@ -82,7 +82,7 @@ fn outcome(step: StepView, until: i64) -> Phrase {
     step_badge(step.state()).phrase().and(Tone::Quiet, took + &tries)
 }
 
-/// Each leaf at which two values differ, by its path.
+/// Adds the path, the old value and the new value of each leaf that differs to `found`.
 fn differ(path: &str, old: Option<&Value>, new: Option<&Value>, found: &mut Vec<[String; 3]>) {
     match (old, new) {
         _ if old == new => {}
@@ -176,7 +176,6 @@ impl Overlay for Compare {
         Some((self.rerun.runner.clone(), seqs))
     }
 
-    /// In the past the original may be far behind the playhead.
     fn wanted(&self) -> Option<&MissionKey> {
         Some(&self.original)
     }

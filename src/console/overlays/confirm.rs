@@ -1,4 +1,4 @@
-//! A question whose targets were fixed when it opened. Only `y` means yes.
+//! A confirmation dialog. Its targets are fixed when it opens, and only `y` means yes.
 
 use crossterm::event::{KeyCode, KeyEvent};
 
@@ -26,7 +26,7 @@ const MAX_DIGITS: usize = 9;
 pub enum OnConfirm {
     Send(Vec<Intent>),
     Cancel(Vec<Cancellation>),
-    /// It also ends this console's halt of every robot.
+    /// Sends these releases, and also ends this console's halt of every robot.
     ReleaseAll(Vec<Intent>),
     Abandon(Vec<(RunnerName, LinkRequest)>),
     Quit,
@@ -44,7 +44,8 @@ impl OnConfirm {
 pub struct Cancellation {
     pub mission: MissionKey,
     pub cancel: Intent,
-    /// Cancelling a round pauses its objective. This keeps that promise if the round ends first.
+    /// Cancelling a round pauses its objective. This is sent instead if the round has already
+    /// ended.
     pub pause_objective: Option<Intent>,
 }
 
@@ -68,7 +69,7 @@ impl FieldKind {
         }
     }
 
-    /// The least that a number may be; `None` for text.
+    /// The smallest value that a number field accepts, or `None` for a text field.
     fn least(self) -> Option<u64> {
         match self {
             Self::Budget { used, .. } => Some(used + 1),
@@ -85,11 +86,11 @@ pub struct Confirm {
     halts: Vec<Intent>,
     named: Vec<String>,
     notes: Vec<(Tone, String)>,
-    /// Digits go here without any focus, the first in place of what was proposed.
+    /// The number field, which needs no focus. The first digit typed replaces the proposed value.
     number: Option<(FieldKind, String)>,
     is_number_typed: bool,
     texts: Vec<(FieldKind, TextField)>,
-    /// The text being typed in. While there is one, no key confirms.
+    /// The index of the text field being typed in. While there is one, no key confirms.
     focus: Option<usize>,
 }
 
@@ -113,7 +114,7 @@ impl Confirm {
         Self { named, ..self }
     }
 
-    /// Offers to send these as well.
+    /// Offers the halt key as a second way to confirm, which also sends `halts`.
     pub fn with_halts(self, halts: Vec<Intent>) -> Self {
         Self { halts, ..self }
     }
@@ -144,7 +145,7 @@ impl Confirm {
         self.number.as_ref().and_then(|(_, digits)| digits.parse().ok()).unwrap_or(0)
     }
 
-    /// False if the key is not one for that.
+    /// Returns false if there is no number field, or the key does not edit a number.
     fn edit_number(&mut self, code: KeyCode) -> bool {
         let rounds = self.rounds();
         let Some((_, digits)) = &mut self.number else { return false };
@@ -222,7 +223,7 @@ impl Confirm {
     }
 
     fn targets(&self, ui: &UiState, width: usize) -> Vec<Phrase> {
-        // There is room for all that is said of one, such as why it was stopped.
+        // A single target gets several lines, so that details such as why it was stopped fit.
         if let [only] = &self.named[..] {
             return ui.wrap(Tone::Strong, only, width).into_iter().take(LONE_TARGET_ROWS).collect();
         }
@@ -308,7 +309,7 @@ impl Overlay for Confirm {
             ("y" | "Y", _) if !dialog_keys::confirms(ui, key, self.on_confirm.is_stop()) => {}
             ("y" | "Y", _) => return self.confirm(ui, &[]),
             _ if is_halt && !self.halts.is_empty() => {
-                // A halt needs no dialog, so it goes even if this one has not been read.
+                // A halt needs no confirmation, so it is sent even if the key came too fast.
                 return match ui.paste_guard.is_deliberate() {
                     true => self.confirm(ui, &self.halts),
                     false => self.send(ui, self.halts.clone()),

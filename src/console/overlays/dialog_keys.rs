@@ -4,8 +4,8 @@ use crossterm::event::{KeyCode, KeyEvent};
 
 use crate::console::{bindings::key_name, permissions, prelude::*};
 
-/// A dialog asks this of each key that would confirm it. If the answer is no, the dialog either
-/// gets the key again once a pause has followed it, or the operator is told why not.
+/// Whether `key` confirms the dialog now. If not, either the dialog gets the key again once a pause
+/// has followed it, or the operator is told that it came too fast.
 pub fn confirms(ui: &mut UiState, key: KeyEvent, is_stop: bool) -> bool {
     match (ui.paste_guard.is_confirmed(), ui.paste_guard.is_deliberate()) {
         (true, _) => return true,
@@ -21,7 +21,7 @@ pub fn refuse_too_fast(ui: &mut UiState, key: KeyEvent) {
     ui.warn(format!("nothing was sent: {name} came too fast, like pasted text; press it again"));
 }
 
-/// For a key that may have been meant as a stop.
+/// Warns about an unbound key that may have been meant as a stop, such as `h` for `H`.
 pub fn warn_of_unbound(ui: &mut UiState, key: KeyEvent) {
     let Some(letter) =
         key.code.as_char().filter(|_| permissions::is_offered(ui, UiAction::Abandon))
@@ -38,7 +38,7 @@ pub fn warn_of_unbound(ui: &mut UiState, key: KeyEvent) {
     }
 }
 
-/// For a key that a dialog has no use for: an operator must not think that it stopped something.
+/// Handles a key that a dialog does not use. The operator must not think that it stopped something.
 pub fn ignore(key: KeyEvent, ui: &mut UiState) {
     ui.paste_guard.key_was_unused();
     match ui.settings.keys.action_of(key).filter(|act| act.is_stop()) {

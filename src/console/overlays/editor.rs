@@ -1,4 +1,4 @@
-//! A mission's JSON, linted as one types.
+//! An editor for a mission's JSON, which lints it as the operator types.
 
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::{
@@ -21,7 +21,7 @@ use crate::{
 
 const KEPT_DRAFTS: usize = 16;
 const FINDING_ROWS: usize = 4;
-/// Room for the largest mission, laid out.
+/// This is enough for the largest allowed mission once it is pretty-printed.
 const MAX_BYTES: usize = 4 * limits::MISSION_BYTES;
 
 pub struct Editor {
@@ -31,20 +31,20 @@ pub struct Editor {
     reason: Option<String>,
     original: String,
     area: TextArea<'static>,
-    /// `None` until the text as it stands has been linted.
+    /// This is `None` until the current text has been linted.
     findings: Option<Vec<Finding>>,
     is_kept_draft: bool,
     charset: Charset,
 }
 
-/// Any line ending becomes `\n`, and nothing is left that a terminal would act on.
+/// Splits text at any kind of line ending, and removes whatever a terminal would act on.
 fn inert_lines(charset: Charset, text: &str) -> Vec<String> {
     let text = text.replace("\r\n", "\n");
     let inert = |line| charset.escape(&text::clean_json(line), |_| false).into_owned();
     text.split(['\n', '\r']).map(inert).collect()
 }
 
-/// Where [`draft::pretty`] puts the inputs of a step, or else the step.
+/// The line on which [`draft::pretty`] puts a step's inputs, or else the step's first field.
 fn line_of_step(lines: &[String], index: usize) -> Option<usize> {
     let opens_step = |(_, line): &(usize, &String)| line.trim_end() == "    {";
     let (opening, _) = lines.iter().enumerate().filter(opens_step).nth(index)?;

@@ -1,4 +1,4 @@
-//! Narrows the rows as one types.
+//! The filter prompt, which narrows the view's rows as the operator types.
 
 use crossterm::event::{KeyCode, KeyEvent};
 

@@ -1,4 +1,4 @@
-//! The keys that work here, and what the symbols mean.
+//! The help panel: the keys that work on this console, and what the symbols mean.
 
 use crossterm::event::KeyEvent;
 

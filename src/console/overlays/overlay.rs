@@ -11,7 +11,7 @@ use crate::{
 pub enum AfterKey {
     Stay,
     Close,
-    /// It and those beneath it.
+    /// Close this overlay and all those beneath it.
     CloseAll,
     /// Open another overlay on top of this one.
     Open(Box<dyn Overlay>),
@@ -24,28 +24,28 @@ pub enum AfterKey {
 pub trait Overlay {
     fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey;
 
-    /// `area` is the view's: the header and the status lines stay in sight.
+    /// Draws within the view's `area`, so that the header and the footer stay visible.
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, area: Rect);
 
-    /// The bottom line of the screen.
+    /// The keys to list on the bottom line of the screen.
     fn hints(&self, ui: &UiState) -> Phrase;
 
-    /// The editor's keys are in force.
+    /// Whether the keys of the `Editor` group apply.
     fn is_editor(&self) -> bool {
         false
     }
 
-    /// A key can make it send a command, and it asks `dialog_keys::confirms` of that key first.
+    /// Whether a key can send a command here. Such a key must first pass `dialog_keys::confirms`.
     fn is_dialog(&self) -> bool {
         false
     }
 
-    /// The `seq` of each event whose large values it needs.
+    /// The runner and the `seq` of each event whose large values the overlay needs.
     fn unloaded(&self, _app: &UiState) -> Option<(RunnerName, Vec<u64>)> {
         None
     }
 
-    /// The mouse wheel. It only ever scrolls: it changes nothing that a dialog would send.
+    /// Handles the mouse wheel. It must not change anything that a dialog would send.
     fn scroll(&mut self, rows: isize) {
         if let Some(scroll) = self.scroll_position() {
             scroll.text_top = scroll.text_top.saturating_add_signed(rows);
@@ -57,20 +57,20 @@ pub trait Overlay {
         None
     }
 
-    /// A mission that it shows, which is to be folded if the tape has it.
+    /// A mission that the overlay shows, which time travel must load even if it ended long before.
     fn wanted(&self) -> Option<&MissionKey> {
         None
     }
 
     fn paste(&mut self, _text: &str, _app: &mut UiState) {}
 
-    /// The user's own editor has returned this.
+    /// Takes the text that the user's external editor saved.
     fn replace_text(&mut self, _text: &str) {}
 
-    /// Called before each frame, to keep up with the fleet.
+    /// Called before each frame, so that the overlay can refresh what it derives from the fleet.
     fn follow(&mut self, _app: &UiState) {}
 
-    /// News of a command, and the same in words.
+    /// Takes the outcome of a command, and the message for it. Returns true to close every overlay.
     fn answered(
         &mut self,
         _id: &str,

@@ -1,4 +1,4 @@
-//! The keys of an overlay that is only read.
+//! The keys that read-only overlays share, such as the help and the comparison.
 
 use crossterm::event::{KeyCode, KeyEvent};
 
@@ -7,7 +7,7 @@ use crate::console::prelude::*;
 
 const PAGE_ROWS: isize = 15;
 
-/// The action that opened it also closes it. Nothing is typed here, so the keys that stop work.
+/// The key that opened the overlay also closes it. No text is typed here, so the stop keys work.
 pub fn key(
     overlay: &mut impl Overlay,
     opener: UiAction,
@@ -30,7 +30,7 @@ pub fn key(
     AfterKey::Stay
 }
 
-/// The hints are drawn before the text, so they cannot know whether there is more of it.
+/// The hints always offer scrolling, because they are drawn before the text's length is known.
 pub fn hints(ui: &UiState) -> Phrase {
     let keys = format!("{} {}", ui.key(UiAction::Up), ui.key(UiAction::Down));
     let hints = Phrase::default().hint(keys, "scroll");

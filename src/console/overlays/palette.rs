@@ -1,4 +1,4 @@
-//! Any action by name. What follows the name is its argument, or its targets and then a reason.
+//! The palette runs any action by name. After the name come its argument, or targets and a reason.
 
 use std::ops::Range;
 
@@ -20,7 +20,7 @@ use crate::{
 
 const ROWS: usize = 8;
 const PREVIEW_ROWS: usize = 2;
-/// The names of a large fleet take milliseconds to gather, so they are reused for this long.
+/// Collecting the names in a large fleet takes milliseconds, so they are reused for this long.
 const REUSE_MS: u64 = 500;
 
 #[derive(Default)]
@@ -29,18 +29,18 @@ pub struct Palette {
     /// Nothing is chosen until the operator types or moves, so a stray Enter does nothing.
     choice: Option<usize>,
     scroll: OverlayScroll,
-    /// With when they were gathered.
+    /// The names that a target can have, and the `mono_ms` at which they were collected.
     names: Option<(TargetNames, u64)>,
-    /// `None` until it is worked out for what has been typed.
+    /// This is `None` until the preview has been computed for the current text.
     preview: Option<Preview>,
-    /// Which of the preview's completions Tab takes.
+    /// The index of the completion that Tab inserts.
     completion: usize,
 }
 
 struct Preview {
-    /// What Enter would hit, or the question that it would raise.
+    /// What Enter would do, or why the target is unclear.
     verdict: (Tone, String),
-    /// What `word` may be replaced with.
+    /// The names that Tab can put in place of `word`.
     completions: Vec<String>,
     word: String,
 }
@@ -57,7 +57,7 @@ impl Palette {
 
     fn matches(&self, ui: &UiState) -> Vec<Binding> {
         let name = self.name_and_argument().0.to_lowercase();
-        // A command that is not on offer is found by its whole name, and says why, as its key would.
+        // An unavailable command still matches its full name, so that Enter can say why it fails.
         let usable = |binding: &&Binding| {
             let is_named = binding.name == name && !binding.act.methods().is_empty();
             binding.group != KeyGroup::Editor
@@ -74,7 +74,7 @@ impl Palette {
         self.matches(ui).get(self.choice?).copied()
     }
 
-    /// An action that has no key of its own takes an argument, and none can be typed yet.
+    /// An action without a default key needs an argument. Returns true if none has been begun.
     fn wants_argument(&self, binding: &Binding) -> bool {
         binding.keys.is_empty() && !self.is_past_name()
     }
@@ -161,7 +161,7 @@ impl Palette {
 
 impl Overlay for Palette {
     fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
-        // Keys can come faster than frames.
+        // Keys can arrive faster than frames, so the completions may be out of date.
         if matches!(key.code, KeyCode::Tab | KeyCode::Up | KeyCode::Down) {
             self.follow(ui);
         }

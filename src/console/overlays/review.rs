@@ -1,4 +1,4 @@
-//! The last look before a rerun: the diff, which steps will run, and what is in the way.
+//! The dialog before a rerun. It shows the diff, which steps will run, and any conflicting work.
 
 use crossterm::event::KeyEvent;
 use indexmap::IndexSet;
@@ -29,7 +29,7 @@ const FINDING_ROWS: usize = 3;
 
 enum ReviewStage {
     Deciding,
-    /// For the work in the way to end.
+    /// The conflicting work has been told to stop, and has not ended yet.
     Waiting,
     Sent {
         command_id: String,
@@ -38,7 +38,6 @@ enum ReviewStage {
 
 pub struct Review {
     key: MissionKey,
-    /// The text that the draft began from.
     original: String,
     edited: Mission,
     diff: Vec<DiffLine>,
@@ -60,7 +59,7 @@ impl Review {
         findings: Vec<Finding>,
         reason: Option<String>,
     ) -> Self {
-        // Where it went wrong, but never past an edit, which would then have no effect.
+        // Propose to start at the step that went wrong, but never after an edited step.
         let unfinished = ui.mission(&key).filter(|(_, run)| run.status() != WorkStatus::Ok);
         let trouble = unfinished.map_or(0, |(_, run)| {
             let step = focus_step(run);
@@ -104,7 +103,7 @@ impl Review {
         ui.mission(&self.key).filter(|(_, mission)| mission.is_live())
     }
 
-    /// The unfinished missions on the robots that the rerun needs, the original among them.
+    /// The original, if it is unfinished, and other unfinished missions on the rerun's robots.
     fn conflicting<'a>(&self, ui: &'a UiState) -> Vec<MissionRef<'a>> {
         let robots = self.robots(ui);
         let on_robots = robots.iter().filter_map(|id| ui.fleet.robot(id, ui.now));
@@ -114,7 +113,7 @@ impl Review {
         runs.filter(|(runner, mission)| known.insert(MissionKey::of(runner, mission))).collect()
     }
 
-    /// The budget with which an agent could start a round beside the rerun.
+    /// The agent's objective, if its budget would let the agent start a round during the rerun.
     fn active_budget<'a>(&self, ui: &'a UiState) -> Option<ObjectiveView<'a>> {
         let budget = agent_budget(&ui.fleet, ui.now, ui.fleet.runner(&self.key.runner)?)?;
         (budget.record().phase == Phase::Active && budget.rounds_left() > 0).then_some(budget)
@@ -220,7 +219,7 @@ impl Overlay for Review {
     fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
         let last = self.edited.steps().len().saturating_sub(1);
         match (key_name(key).as_str(), &self.stage) {
-            // A rerun that was sent cannot be taken back, so the editor closes too.
+            // A rerun that was sent cannot be undone, so the editor closes too.
             ("Esc", ReviewStage::Sent { .. }) => return AfterKey::CloseAll,
             (_, ReviewStage::Sent { .. }) => dialog_keys::ignore(key, ui),
             ("Esc" | "n", _) => return AfterKey::Close,
@@ -259,7 +258,8 @@ impl Overlay for Review {
 
     fn follow(&mut self, ui: &UiState) {
         if matches!(self.stage, ReviewStage::Waiting) && self.is_clear(ui) {
-            // The question is put afresh, so the operator's own stops do not make it stale.
+            // Update `seen`, or the runner would refuse the rerun because of the operator's own
+            // stops.
             (self.stage, self.seen) = (ReviewStage::Deciding, cursor(ui, &self.key));
         }
     }
@@ -278,7 +278,7 @@ impl Overlay for Review {
                 }
                 return true;
             }
-            // It may be running, so a second `y` must not be at hand.
+            // The rerun may be running, so close the dialog before a second `y` can start another.
             (ReviewStage::Sent { .. }, Delivery::Unknown) => return true,
             (ReviewStage::Sent { .. }, _) => {
                 self.refusal = Some(line.text.clone());

@@ -1,4 +1,4 @@
-//! One line of typed text.
+//! A one-line text field.
 
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui_textarea::{CursorMove, TextArea};
@@ -40,7 +40,7 @@ impl TextField {
         self.0.insert_str(&text[..text.floor_char_boundary(room)]);
     }
 
-    /// With its cursor, scrolled to keep that within `width`.
+    /// The text with its cursor, scrolled so that the cursor is within `width` cells.
     pub fn phrase(&self, width: usize) -> Phrase {
         let cursor = self.0.cursor().1;
         let hidden = (cursor + 2).saturating_sub(width).min(cursor);

@@ -1,5 +1,5 @@
-//! The real terminal: taken, drawn on, and given back however the console ends. Nothing here
-//! blocks, so a slow or stalled terminal cannot hold up a stop.
+//! Sets up the real terminal, sends it frames, and restores it however the console ends. Nothing
+//! here blocks, so a slow or stalled terminal cannot delay a stop.
 
 mod painter;
 mod rate_limit;
@@ -24,13 +24,13 @@ use writer::TerminalWriter;
 use super::settings::Settings;
 use crate::clock::Now;
 
-/// The alternate screen, bracketed paste and no cursor.
+/// Switches to the alternate screen, turns bracketed paste on, and hides the cursor.
 const ENTER: &str = "\x1b[?1049h\x1b[?2004h\x1b[?25l";
-/// Buttons and the wheel. crossterm's own command also asks for every motion, which floods a slow line.
+/// Reports only buttons and the wheel. crossterm also asks for motion, which floods a slow link.
 const MOUSE: &str = "\x1b[?1000h\x1b[?1006h";
-/// It begins by cancelling a sequence that was cut short.
+/// Undoes `ENTER` and `MOUSE`. Its first byte cancels any escape sequence that was cut short.
 const LEAVE: &str = "\x18\x1b[m\x1b[?1006l\x1b[?1000l\x1b[?2004l\x1b[?1049l\x1b[?25h";
-/// What is assumed of a terminal that does not say its size, as a serial line does not.
+/// The size assumed for a terminal that does not report one, such as a serial line.
 const DEFAULT_SIZE: Size = Size::new(80, 24);
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
@@ -38,10 +38,9 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 pub struct Screen {
     writer: TerminalWriter,
     painter: Painter,
-    /// `None` unless the line is slow.
     limiter: Option<RateLimiter>,
     has_mouse: bool,
-    /// What goes out ahead of the next frame.
+    /// Escape sequences to send before the next frame.
     unsent: String,
     clipboard: Option<String>,
     is_ringing: bool,
@@ -79,7 +78,7 @@ impl Screen {
         Ok(screen)
     }
 
-    /// Also after a shell has had the terminal, and has set its own modes.
+    /// Puts the terminal in the console's modes. Call it again after a shell or an editor has run.
     pub fn take(&mut self) -> io::Result<()> {
         terminal::disable_raw_mode()?;
         terminal::enable_raw_mode()?;
@@ -89,12 +88,12 @@ impl Screen {
         Ok(())
     }
 
-    /// Waits no longer than `patience` for a terminal that takes no output.
+    /// Restores the terminal's modes, waiting at most `time_limit` for it to accept output.
     pub async fn restore(&mut self, time_limit: Duration) {
         if TAKEN.swap(false, Ordering::SeqCst) {
             self.writer.send(LEAVE.into());
             let _ = tokio::time::timeout(time_limit, self.writer.idle()).await;
-            // On a terminal that has gone this fails, and there is nobody left to tell.
+            // This fails if the terminal has closed, and then there is nobody to tell.
             let _ = terminal::disable_raw_mode();
         }
     }
@@ -106,7 +105,8 @@ impl Screen {
         }
     }
 
-    /// The last frame is still on its way. No other is drawn meanwhile, so none can queue.
+    /// Whether the last frame is still being written. No other is drawn meanwhile, so none queue
+    /// up.
     pub fn is_busy(&self) -> bool {
         !self.writer.is_idle()
     }
@@ -115,7 +115,7 @@ impl Screen {
         self.writer.idle().await;
     }
 
-    /// Sends what differs, or as much of it as a slow line has room for. True if that was all.
+    /// Sends the changed cells, or as many as a slow link has room for. Returns true if all went.
     pub fn show(&mut self, frame: &Buffer, is_for_key: bool) -> bool {
         if self.unsent.is_empty() {
             if let Some(text) = self.clipboard.take() {
@@ -138,12 +138,12 @@ impl Screen {
         is_whole
     }
 
-    /// The next frame answers a key.
+    /// Makes the next frame start from the top row, so that the response to a key shows first.
     pub fn hurry(&mut self) {
         self.painter.restart();
     }
 
-    /// The next frame is drawn whole: a terminal that was resized may have moved its text.
+    /// Makes the next frame repaint every cell, since a resized terminal may have moved its text.
     pub fn forget(&mut self) {
         self.painter = Painter::default();
     }
@@ -152,19 +152,19 @@ impl Screen {
         self.is_ringing = true;
     }
 
-    /// Through the terminal, with OSC 52, so it reaches the operator's machine across ssh.
+    /// Copies text with the OSC 52 sequence, which reaches the operator's clipboard across ssh.
     pub fn copy(&mut self, text: String) {
         self.clipboard = Some(text);
     }
 
-    /// Writing has failed, or a panic in another task has given it back.
+    /// Whether writing has failed, or a panic in another task has already restored the terminal.
     pub fn is_gone(&self) -> bool {
         self.writer.has_failed() || !TAKEN.load(Ordering::SeqCst)
     }
 }
 
-/// Waits up to half a second for it. macOS cannot poll every terminal, but there too one that has
-/// gone has no attributes.
+/// Waits up to half a second for the terminal to close. macOS cannot poll every terminal, so this
+/// also checks whether the terminal's attributes can still be read.
 fn hangs_up() -> bool {
     let output = io::stdout();
     let mut watched = [PollFd::new(&output, PollFlags::empty())];
@@ -196,7 +196,7 @@ mod tests {
 
     const IN_PSEUDO_TERMINAL: &str = "REINS_TEST_PANIC";
 
-    /// It runs itself again in a pseudo-terminal, since no input makes the binary panic.
+    /// The test runs itself again in a pseudo-terminal, since no input makes the binary panic.
     #[test]
     fn a_panic_is_reported_on_the_restored_terminal() {
         if std::env::var_os(IN_PSEUDO_TERMINAL).is_some() {

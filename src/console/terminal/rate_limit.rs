@@ -1,23 +1,23 @@
-//! How many bytes a slow line may be sent, and when. No I/O.
+//! Limits how many bytes a second are sent to a terminal on a slow link. No I/O.
 
 use std::collections::VecDeque;
 
-/// No second carries more. A 9,600 baud line takes 960.
+/// The limit for any one second. A 9,600 baud link carries 960 bytes a second.
 const BYTES_A_SECOND: usize = 580;
-/// Events that are too many to show whole leave this much of each second to keys.
+/// When updates change more than fits, this many bytes of each second are reserved for keys.
 const KEPT_FOR_KEYS: usize = 230;
-/// A little over a second, since writes do not arrive exactly as they left.
+/// The window is a little over a second, since the link can bunch writes together.
 const WINDOW_MS: u64 = 1_050;
 
 #[derive(Default)]
 pub struct RateLimiter {
-    /// When, and how many bytes.
+    /// The time and the size of each recent write.
     sent: VecDeque<(u64, usize)>,
 }
 
 impl RateLimiter {
-    /// How many of the `wanted` bytes may go now. Events wait until they can be shown whole, if
-    /// one second can carry them.
+    /// How many of the `wanted` bytes may be sent now. A frame that no key caused waits until it
+    /// can go whole, unless it is too large for any one second.
     pub fn room(&mut self, wanted: usize, is_for_key: bool, mono_ms: u64) -> usize {
         self.sent.retain(|(at, _)| at + WINDOW_MS > mono_ms);
         let spent: usize = self.sent.iter().map(|(_, bytes)| bytes).sum();

@@ -1,5 +1,4 @@
-//! The thread that writes to the terminal. It may block for ever, so nothing waits for it but the
-//! next frame.
+//! Writes to the terminal on a thread, since a write can block for ever. Only frames wait for it.
 
 use std::{
     io::{self, Write},
@@ -8,7 +7,7 @@ use std::{
 
 use tokio::sync::watch;
 
-/// Frames are sent only to an idle writer, so this holds nothing but changes of mode.
+/// Frames are sent only to an idle writer, so the queue holds nothing but changes of mode.
 const QUEUE: usize = 16;
 
 pub struct TerminalWriter {
@@ -28,7 +27,8 @@ impl TerminalWriter {
                     return;
                 }
                 drop(output);
-                // Otherwise a serial port's driver would queue seconds of old frames.
+                // Wait for the bytes to leave, or a serial driver would queue seconds of old
+                // frames.
                 let _ = rustix::termios::tcdrain(io::stdout());
                 progress.send_modify(|count| *count += 1);
             }

@@ -1,10 +1,13 @@
+//! The Agents view, and plans and sessions from followed logs.
+
 use insta::assert_snapshot;
 
 use super::*;
 use crate::fleet::script::fetch_the_box;
 use crate::protocol::rpc::Traits;
 
-/// A finished turn with an orphan before it, and a second whose mission waits to pick again.
+/// A result with no call, a finished turn, and a second turn whose mission is about to retry a
+/// pick.
 fn talk(dock: &mut Script) -> &mut Script {
     let (none, id) = (|| json!({}), |id| json!({"toolCallId": id}));
     let usage = json!({"input_tokens": 1200, "output_tokens": 80, "cost_millicents": 480});
@@ -154,7 +157,7 @@ fn only_a_step_that_is_out_is_said_to_run() {
     console.shows("running after 1/2");
 }
 
-/// What a link says on connecting to a runner that follows a log.
+/// The updates that a link delivers on connecting to a runner that follows a log file.
 fn following(log: &mut Script) -> [Update; 3] {
     let mut session = log.session();
     (session.traits, session.methods) =
@@ -178,7 +181,7 @@ fn a_halt_names_the_robots_that_it_could_not_reach() {
 
 const TEN_MINUTES_MS: u64 = 600_000;
 
-/// `dock` follows a log.
+/// A console whose runner, `dock`, follows a log file.
 fn follower(story: impl FnOnce(&mut Script) -> &mut Script) -> TestConsole {
     let mut console = TestConsole::empty();
     console.dock = Script::default();

@@ -1,4 +1,4 @@
-//! What the palette and the marks aim a command at.
+//! Which targets a command gets from the palette and from marked rows.
 
 use super::*;
 

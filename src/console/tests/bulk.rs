@@ -1,4 +1,4 @@
-//! Large inputs and outputs come only when they are looked at.
+//! Large inputs and outputs are requested only when they are shown.
 
 use super::*;
 use crate::{
@@ -14,7 +14,7 @@ fn scan(dock: &mut Script, step: usize) -> &mut Script {
     )
 }
 
-/// The console, which was sent the events abridged, and the same events whole.
+/// Returns a console that got the events without their large values, and the complete events.
 fn abridged(story: impl FnOnce(&mut Script) -> &mut Script) -> (TestConsole, Vec<Wire>) {
     let mut whole = Vec::new();
     let console = TestConsole::new(|dock| {
@@ -28,7 +28,7 @@ fn abridged(story: impl FnOnce(&mut Script) -> &mut Script) -> (TestConsole, Vec
     (console, whole)
 }
 
-/// Answers what has been asked for, and returns how many events that was.
+/// Answers the console's requests for large values, and returns how many events it asked for.
 fn deliver(console: &mut TestConsole, whole: &[Wire]) -> usize {
     let asked = console.app.ui.effects.drain(..).flat_map(|effect| match effect {
         ConsoleEffect::Send(_, LinkRequest::Find(query)) => query.seqs,

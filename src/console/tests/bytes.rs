@@ -1,4 +1,4 @@
-//! Keys as terminals really deliver them: split, joined, pasted without brackets, and in other layouts.
+//! Keys as terminals deliver them: split, joined, pasted without brackets, and in other layouts.
 
 use super::*;
 use crate::console::keyboard::{Decoder, SILENCES_MS};
@@ -6,7 +6,7 @@ use crate::console::keyboard::{Decoder, SILENCES_MS};
 const F9: &[u8] = b"\x1b[20~";
 const LONG: u64 = 2_000;
 
-/// Each read, with the silence in milliseconds that follows it.
+/// Decodes `reads`, each of which is some bytes and the milliseconds of silence after them.
 fn decode(reads: &[(&[u8], u64)]) -> Vec<InputEvent> {
     let (mut decoder, mut typed) = (Decoder::default(), Vec::new());
     for (bytes, silent_ms) in reads {
@@ -36,7 +36,7 @@ impl TestConsole {
     }
 }
 
-/// Every kind of start is a key or two away.
+/// A console on which every kind of start command is only a key or two away.
 fn all_stopped() -> TestConsole {
     TestConsole::new(|dock| {
         dock.failing_mission("mn_1", Some(1)).budget("paused", 2, 5).until_backoff("mn_2", Some(2));
@@ -184,7 +184,7 @@ fn each_terminals_spelling_of_a_key_is_read() {
         let [Event::Key(key)] = events(&[(bytes.as_bytes(), LONG)])[..] else { panic!("{name}") };
         assert_eq!(crate::console::bindings::key_name(key), name);
     }
-    // In the older form of a click, column 40 is the byte `H`.
+    // In the older encoding of a click, column 40 is the byte `H`, which is also the halt key.
     for click in ["\x1b[<0;40;3M\x1b[<0;40;3m", "\x1b[M H#\x1b[M#H#"] {
         let typed = events(&[(click.as_bytes(), LONG)]);
         assert!(
@@ -237,7 +237,8 @@ fn no_burst_of_bytes_starts_anything() {
                 _ => bytes.extend(random.choice(pieces).unwrap().bytes()),
             }
         }
-        // However it is cut into reads, with a frame drawn after each key, and with a dialog open or not.
+        // Split the text into reads at random. A frame is drawn after each key, with or without a
+        // dialog.
         let mut reads = Vec::from_iter(
             bytes.chunks(random.usize(1..20)).map(|chunk| (chunk, random.u64(..25))),
         );

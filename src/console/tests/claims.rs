@@ -1,4 +1,4 @@
-//! The screen claims no more than the runner has said.
+//! The screen never states more than the runner has reported.
 
 use super::*;
 

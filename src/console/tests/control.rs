@@ -1,3 +1,5 @@
+//! Sending stop and start commands from the keyboard, and their dialogs.
+
 use insta::assert_snapshot;
 
 use super::*;
@@ -10,7 +12,7 @@ fn pause(mission: &str) -> Action {
     Action::PauseMission { mission_id: mission.into() }
 }
 
-/// A second agent window, with the same robots and budget.
+/// Connects a second runner that has the same robots and the same budget.
 fn second_window(console: &mut TestConsole) {
     let mut second = Script { seq: 500, mono_ms: console.dock.mono_ms, ..Script::dock() };
     console.connect("dock-2", second.robot("amr", halted()).budget("active", 4, 5).connection());
@@ -204,7 +206,7 @@ fn a_halt_names_the_runners_that_it_did_not_go_to() {
     let session = Subscribed { role: Role::Watch, ..yard.session() };
     console.connect("yard", [added.clone(), Update::Connected(session), synced]);
     console.update("lab", added);
-    // It goes to `lab` too, which has not said which robots it has.
+    // The halt goes to `lab` too, because `lab` has not yet said which robots it has.
     assert_eq!(console.press("H").accept().len(), 2);
     console.shows("halt NOT SENT to yard (watch only)");
     console.then(|dock| dock.robot("amr", halted())).shows("SOME RUNNERS STILL TAKE WORK");
@@ -215,7 +217,7 @@ fn a_halt_names_the_runners_that_it_did_not_go_to() {
     TestConsole::runaway().press("F9 F9").lacks("NOT HALTED");
 }
 
-/// An operator's objective, which starts its rounds by itself. Its first has failed.
+/// An operator's objective, which starts its rounds by itself. Its first round has failed.
 fn pursuit(dock: &mut Script) -> &mut Script {
     let objective = json!({"id": "ob_1", "objective": "get the box", "phase": "active",
         "revision": 1, "maxRounds": 9, "roundsStarted": 1});

@@ -1,4 +1,4 @@
-//! Copying, saving and comparing.
+//! Copying, saving and comparing missions.
 
 use insta::assert_snapshot;
 use serde_json::Value;

@@ -1,3 +1,5 @@
+//! Long lists are built only as far as the operator scrolls.
+
 use super::*;
 use crate::console::{
     actions,

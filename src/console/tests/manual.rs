@@ -1,3 +1,5 @@
+//! The table of keys in the manual matches the bindings.
+
 use std::collections::HashSet;
 
 use crate::console::{Settings, bindings::KeyGroup};

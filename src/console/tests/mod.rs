@@ -31,7 +31,7 @@ use crate::{
 
 struct TestConsole {
     app: App,
-    /// The runner `dock`.
+    /// The script of the runner that is named `dock`.
     dock: Script,
 }
 
@@ -50,7 +50,8 @@ impl TestConsole {
         console
     }
 
-    /// Three rounds have failed alike, and the fourth waits to pick again.
+    /// An agent's first three rounds failed in the same way, and the fourth is about to retry a
+    /// pick.
     fn runaway() -> Self {
         Self::new(|dock| {
             for round in 1..=3 {
@@ -83,7 +84,7 @@ impl TestConsole {
         self.update(name, Update::Down(Outage { kind: OutageKind::Exited, message }));
     }
 
-    /// As a person does it: they see the screen, and pause before and after.
+    /// Delivers input as a person would: after a frame was drawn, and with a pause on each side.
     fn input(&mut self, event: Event) -> &mut Self {
         self.take([InputEvent::Event(event), InputEvent::Silence(300)])
     }
@@ -104,7 +105,7 @@ impl TestConsole {
         self
     }
 
-    /// Keys by name, with spaces between.
+    /// Presses keys by their names, which are separated by spaces.
     fn press(&mut self, keys: &str) -> &mut Self {
         for name in keys.split_whitespace() {
             self.input(Event::Key(key(name)));

@@ -1,4 +1,4 @@
-//! The robot's own word on the screen.
+//! How the screen shows the movement and the telemetry that a robot itself reports.
 
 use super::*;
 use crate::{fleet::script::EPOCH, protocol::TelemetryPage};

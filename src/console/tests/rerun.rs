@@ -1,3 +1,5 @@
+//! Editing a mission and running it again.
+
 use insta::assert_snapshot;
 
 use super::*;

@@ -1,3 +1,5 @@
+//! Snapshots of each view, and what the screen says as the fleet changes.
+
 use insta::assert_snapshot;
 use proptest::prelude::*;
 
@@ -92,7 +94,7 @@ fn the_timeline_pans_into_the_past_and_asks_for_it() {
     console.press("Left").shows("PAST 14:13:").press("0 - +");
     assert_eq!(console.screen(), present);
 
-    // The last two of the pages that load in the background.
+    // Deliver the last two of the three pages of history that load in the background.
     console.update("dock", Update::Past { events: Vec::new(), more: true });
     console.update("dock", Update::Past { events: Vec::new(), more: true });
     let more = ConsoleEffect::Send("dock".into(), LinkRequest::LoadPast { pages: 1 });

@@ -97,7 +97,7 @@ fn ascii_keeps_every_state_and_every_letter_apart() {
     }
 }
 
-/// As WCAG defines it, for a colour of xterm's cube or greys.
+/// The relative luminance, as WCAG defines it, of one of xterm's 256 colours.
 fn luminance(colour: Color) -> f64 {
     let channels = match colour {
         Color::Indexed(grey @ 232..) => [8 + 10 * (grey - 232); 3],

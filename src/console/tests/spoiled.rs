@@ -1,4 +1,4 @@
-//! Whatever a runner sends, every view draws it as inert text and no key panics.
+//! Whatever a runner sends, every view draws it as harmless text, and no key causes a panic.
 
 use serde_json::Value;
 

@@ -1,3 +1,5 @@
+//! Time travel, live and on a recording.
+
 use insta::assert_snapshot;
 
 use super::*;
@@ -15,7 +17,7 @@ impl TestConsole {
         console
     }
 
-    /// Time passes, and the runner is heard.
+    /// Lets `ms` pass, and delivers a heartbeat from the runner.
     fn pass(&mut self, ms: u64) -> &mut Self {
         self.dock.wait(ms);
         self.update("dock", heartbeat(self.dock.mono_ms, 0));
@@ -62,7 +64,7 @@ fn nothing_starts_from_the_past_and_a_halt_goes_out() {
         );
     }
     assert_eq!(console.press("{ H").actions(), [halt("amr")]);
-    // The playhead is before `arm` was first heard of.
+    // The playhead is at a time before the runner first reported `arm`.
     assert_eq!(console.lacks("arm").press("F9 F9").shows("NOT LIVE").actions(), [halt_fleet()]);
 }
 

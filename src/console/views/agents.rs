@@ -1,4 +1,4 @@
-//! Agents' sessions, and beneath them the selected one's story.
+//! The Agents view: a list of agents' sessions, and beneath it the story of the selected one.
 
 use std::cmp::Reverse;
 
@@ -23,9 +23,9 @@ use crate::{
     protocol::Usage,
 };
 
-/// The list keeps one row in this many, and the story has the rest.
+/// The list takes at most a quarter of the rows, and the story takes the rest.
 const LIST_SHARE: usize = 4;
-/// Each heading, and its width.
+/// The heading and the width of each column of numbers.
 const FIGURES: [(&str, usize); 4] = [("TURNS", 5), ("CALLS", 6), ("TOKENS", 7), ("COST", 8)];
 
 pub struct AgentsTab;
@@ -155,7 +155,7 @@ fn sessions(ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
         _ => None,
     });
     let rows: Vec<_> = rows.collect();
-    // A figure that no agent reports leaves its room to the names.
+    // A column that no agent reports is left out, so that the names get its room.
     let is_reported = |place: &usize| rows.iter().any(|(.., figures)| figures[*place].is_some());
     let reported = Vec::from_iter((0..FIGURES.len()).filter(is_reported));
     let fixed: usize = reported.iter().map(|place| FIGURES[*place].1 + 1).sum();
@@ -179,7 +179,7 @@ fn sessions(ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
     }
 }
 
-/// The one thing to know about an agent now.
+/// The most important fact about an agent's current state.
 fn session_badge(ui: &UiState, agent: SessionRef) -> Badge {
     match agent.runner.health(ui.now) {
         Health::Exited => return badge(Tone::Quiet, glyph::UNKNOWN, "its runner exited"),
@@ -217,7 +217,7 @@ fn latest_state(story: &Conversation) -> Badge {
             Badge { text: format!("last call {}", outcome.text), ..outcome }
         }
         (Some(word), ..) => badge(Tone::Normal, glyph::WAITING, word),
-        // Without turns, nothing tells thinking from resting.
+        // If the agent reports no turns, there is no way to tell thinking from being idle.
         (_, None, _) => badge(Tone::Quiet, glyph::WAITING, "no call running"),
         _ => badge(Tone::Quiet, glyph::WAITING, "between turns"),
     }

@@ -1,4 +1,4 @@
-//! One lane for each robot, on a shared time axis.
+//! The Fleet view. Each robot has a lane: a row that shows its work on a shared time axis.
 
 use super::{log, objectives};
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
 };
 
 const CELLS_BETWEEN_TICKS: usize = 20;
-/// With this many rows beneath the lanes, half of them show what happened lately.
+/// With at least this many rows beneath the lanes, half of them show recent work and the log.
 const ROOM_FOR_PAST: u16 = 27;
 const CAVEAT_ROWS: usize = 2;
 
@@ -124,7 +124,7 @@ fn name(robot: &RobotView) -> Phrase {
     phrase(Tone::Normal, if robot.id.is_empty() { "(no robot)" } else { robot.id })
 }
 
-/// Each label ends at the cell that it names.
+/// The time labels above the lanes. Each label ends at the cell whose time it gives.
 fn ruler(ui: &UiState, axis: Axis) -> Phrase {
     let is_panned = ui.timeline.is_panned() || ui.past.is_some();
     let label = |ticks: usize| {

@@ -1,4 +1,4 @@
-//! Commands, alerts and link changes of every runner, newest first.
+//! The Log view: the commands, alerts and link changes of every runner, newest first.
 
 use std::cmp::Reverse;
 
@@ -24,7 +24,7 @@ use crate::{
 
 const FULL_TEXT_ROWS: usize = 4;
 const NEWS_MS: u64 = 10_000;
-/// How far back in the log of each runner news is looked for.
+/// [`news`] searches only this many of the newest entries in each runner's log.
 const NEWS_ENTRIES: usize = 200;
 const MAX_NAME: usize = 24;
 
@@ -40,7 +40,7 @@ struct LogRow<'a> {
     line: LogLine,
 }
 
-/// With a mission's or an objective's name where its id was. The id follows, for the filter.
+/// An entry's line, with its mission's or objective's name. The id goes at the end, for the filter.
 fn named_line(ui: &UiState, runner: &RunnerView, entry: &LogEntry) -> LogLine {
     let Some(Target { kind, id }) = entry.about() else { return entry.line() };
     let name = match kind {
@@ -51,7 +51,7 @@ fn named_line(ui: &UiState, runner: &RunnerView, entry: &LogEntry) -> LogLine {
         TargetKind::Robot | TargetKind::Other => None,
     };
     let Some(name) = name.filter(|name| *name != id) else { return entry.line() };
-    // A long name would push who did it, and the outcome, out of sight.
+    // A long name would push the operator's name and the outcome off the screen.
     let mut short = String::from_iter(name.chars().take(MAX_NAME));
     short.extend((short.len() < name.len()).then_some(glyph::MORE));
     let LogLine { level, text } = entry.line_with_name(Some(format!("\"{short}\"")));
@@ -83,7 +83,7 @@ fn log_row<'a>(ui: &'a UiState, row: &Row) -> Option<LogRow<'a>> {
     })
 }
 
-/// Runs and new objectives show as new work, and a script may send them by the hundred.
+/// Whether someone else stopped, resumed or released something. Runs are too frequent to announce.
 fn is_news(ui: &UiState, entry: &LogEntry) -> bool {
     let LogEntry::Command(command) = entry else { return false };
     use Method::{ReleaseFleet, ReleaseRobot, ResumeMission, ResumeObjective};
@@ -94,7 +94,7 @@ fn is_news(ui: &UiState, entry: &LogEntry) -> bool {
         && !ui.commands.is_own(&command.command_id)
 }
 
-/// The last thing that another console or a script stopped or set going, while it is fresh.
+/// A footer line for the last stop, resume or release by another console or a script, if recent.
 pub fn news(ui: &UiState) -> Option<Phrase> {
     let fresh = ui.live_fleet().runners().filter_map(|runner| {
         let newest = runner.record.log().rev().take(NEWS_ENTRIES);
@@ -258,7 +258,7 @@ fn subject_of(ui: &UiState, runner: &RunnerName, seq: u64) -> Option<Subject> {
     }
 }
 
-/// The newest lines, for a view with room to spare.
+/// Draws the newest lines of the log, for another view that has room to spare.
 pub fn draw_recent(ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
     canvas.rule(&mut area, phrase(Tone::Strong, "log"), Phrase::default());
     let runner_width = runner_width(ui);

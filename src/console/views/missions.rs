@@ -1,4 +1,4 @@
-//! The list of missions: unfinished ones first, then the newest.
+//! The Missions view: unfinished missions first, and then the newest.
 
 use indexmap::IndexMap;
 
@@ -58,7 +58,7 @@ impl View for MissionsTab {
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
         let mut list = list_area(ui, &mut area);
         let width = usize::from(area.width);
-        // A narrow screen leaves these to the inspector.
+        // A narrow screen has no columns for the id and the runner. The inspector shows them.
         let (id, runner_width) = if width >= 120 { (24, 14) } else { (0, 0) };
         let has_goals = ui.fleet.runners().any(|runner| runner.record.has_goals());
         let part_of = if has_goals { ("GOAL/ROUND", 10) } else { ("ROUND", 5) };
@@ -89,7 +89,7 @@ impl View for MissionsTab {
             if runner.status(run) == WorkStatus::Running {
                 let step = run.current_step();
                 let progress = format!("{}/{}", step.index.saturating_add(1), run.step_count());
-                // A log may tell of a step only once it has ended.
+                // A followed log may report a step only after it has ended.
                 let place = match step.state() {
                     StepState::Waiting => String::new(),
                     StepState::Running => format!(" {progress} {}", step.name()),
@@ -130,8 +130,8 @@ impl View for MissionsTab {
     }
 }
 
-/// Brings the plans of each goal together. They trade places only with other plans, so a goal with
-/// a long past does not push missions down the list.
+/// Groups the plans of each goal together. Plans swap places only with other plans, so a goal with
+/// many old plans does not push missions down the list.
 fn group_by_goal(runs: &mut [MissionRef]) {
     let places = Vec::from_iter((0..runs.len()).filter(|place| runs[*place].1.as_plan().is_some()));
     let mut goals = IndexMap::<&str, Vec<MissionRef>>::new();

@@ -1,4 +1,4 @@
-//! Objectives, their budgets and their rounds.
+//! The Objectives view: each objective's budget, and the rounds of the selected one.
 
 use crate::{
     console::{
@@ -93,7 +93,7 @@ fn streak(objective: &ObjectiveView) -> Phrase {
     phrase(Tone::Warning, text.unwrap_or_default())
 }
 
-/// A budget in one line, for other views.
+/// Draws an objective's budget as one line, for use in other views.
 pub fn budget_rule(ui: &UiState, canvas: &mut Canvas, area: &mut Rect, objective: &ObjectiveView) {
     let record = objective.record();
     let mut title = phrase(Tone::Strong, &record.objective)

@@ -1,4 +1,4 @@
-//! Each state's glyph, word and role: colour never says anything alone.
+//! A badge shows a state as a symbol, a word and a colour, so that colour is never the only sign.
 
 use super::times;
 use crate::{
@@ -41,7 +41,7 @@ pub fn step_badge(state: StepState) -> Badge {
     badge(tone, glyph, state.word())
 }
 
-/// Nothing is said to go on in a mission whose own state is unknown.
+/// A step's badge. If its mission's state is unknown, an unfinished step is shown as unknown too.
 pub fn step_badge_in((runner, mission): MissionRef, state: StepState) -> Badge {
     let is_open =
         matches!(state, StepState::Running | StepState::BackingOff { .. } | StepState::Held);
@@ -59,7 +59,7 @@ pub fn call_badge(outcome: CallOutcome) -> Badge {
     }
 }
 
-/// As far as its runner is still heard.
+/// The badge of an agent's direct call. A running call says so if its runner's data is old.
 pub fn direct_call_badge(ui: &UiState, runner: &RunnerView, call: &ToolCall) -> Badge {
     let outcome = runner.outcome(call);
     let badge = call_badge(outcome);
@@ -69,7 +69,7 @@ pub fn direct_call_badge(ui: &UiState, runner: &RunnerView, call: &ToolCall) -> 
     }
 }
 
-/// A command that was asked and not yet accepted.
+/// The badge for a target to which a command was sent that has not been answered.
 fn asked(ui: &UiState, kind: TargetKind, id: &str) -> Option<Badge> {
     asked_badge(ui, ui.commands.pending_for(kind, id)?)
 }
@@ -100,7 +100,7 @@ pub fn mission_badge(ui: &UiState, (runner, mission): MissionRef) -> Badge {
     badge(tone, glyph, runner.status_words(mission, ui.now))
 }
 
-/// One line that names a mission and says how it stands now.
+/// One line with a mission's name, round, robots and current state.
 pub fn mission_summary(ui: &UiState, run: MissionRef) -> Phrase {
     let (_, mission) = run;
     let robots = Vec::from_iter(mission.robots()).join(", ");
@@ -112,7 +112,7 @@ pub fn mission_summary(ui: &UiState, run: MissionRef) -> Phrase {
         .then(mission_badge(ui, run).phrase())
 }
 
-/// When a mission or a call began, what it was, and how it stands.
+/// One line with the start time, the name and the state of a mission or a call.
 pub fn work_line(ui: &UiState, runner: &RunnerView, work: Work) -> Phrase {
     let (title, badge) = match work {
         Work::Mission(mission) => (mission.title(), mission_badge(ui, (runner, mission))),
@@ -146,7 +146,7 @@ pub fn objective_badge(ui: &UiState, objective: &ObjectiveView) -> Badge {
     })
 }
 
-/// The one thing to know about a robot now.
+/// The most important fact about a robot's current state.
 pub fn robot_badge(ui: &UiState, robot: &RobotView) -> Badge {
     let is_asked =
         |all: &&SentCommand| robot.runners().any(|runner| all.waiting.contains(&runner.name));

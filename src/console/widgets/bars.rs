@@ -1,4 +1,4 @@
-//! Paints stretches of time as a row of cells.
+//! Draws spans of time as bars in a row of cells, and draws the bar of a budget.
 
 use unicode_width::UnicodeWidthChar;
 
@@ -12,16 +12,16 @@ use crate::{
     protocol::{Millis, Objective},
 };
 
-/// A label is cut to fit its bar, but to no less than this.
+/// A label is cut to fit its bar, and is left out if fewer letters than this would fit.
 const MIN_LABEL: usize = 4;
 
 pub struct Strip(Vec<(Tone, char)>, Charset);
 
 /// How to paint the spans of one step or call.
 pub struct Brush<'a> {
-    /// On the clock of the runner whose spans they are.
+    /// The axis, on the clock of the runner that reported the spans.
     pub axis: Axis,
-    /// Where a span that has not ended stops.
+    /// The time at which to end a span that is still open.
     pub until: Millis,
     pub label: &'a str,
     pub is_call: bool,
@@ -38,7 +38,8 @@ impl Strip {
         self.0.get_mut(range).unwrap_or_default()
     }
 
-    /// A failure stays in sight however far out the zoom puts other work in its cell.
+    /// Never paints over a failure, so it stays visible when zooming out puts other work in its
+    /// cell.
     fn fill(&mut self, first: i64, last: i64, paint: (Tone, char)) {
         let open = self.cells(first, last).iter_mut().filter(|(_, held)| *held != glyph::FAILED);
         open.for_each(|cell| *cell = paint);
@@ -46,7 +47,7 @@ impl Strip {
 
     pub fn paint(&mut self, span: Span, brush: &Brush) {
         let first = brush.axis.cell_of(span.from);
-        // The cell in which it ends belongs to whatever follows.
+        // The cell in which a span ends is left to the span that follows it.
         let last = span.to.map_or(brush.axis.cell_of(brush.until), |to| brush.axis.cell_of(to) - 1);
         let state = match span.kind {
             SpanKind::Work(state) => state,
@@ -89,7 +90,7 @@ impl Strip {
         }
     }
 
-    /// Marks the empty cells of a stretch of which nothing is known.
+    /// Shades the empty cells in a range for which there is no data.
     pub fn shade(&mut self, first: i64, last: i64) {
         let empty = self.cells(first, last).iter_mut().filter(|(_, held)| *held == ' ');
         empty.for_each(|cell| *cell = (Tone::Quiet, glyph::NO_DATA));
@@ -100,7 +101,8 @@ impl Strip {
     }
 }
 
-/// Such as `██████▁▁▁▁ 3/5`. It is full only at the budget, and empty only before the first round.
+/// A bar such as `██████▁▁▁▁ 3/5`. It is full only if the budget is spent, and empty only if
+/// unused.
 pub fn budget_bar(objective: &Objective, cells: usize) -> Phrase {
     let (used, budget) = (objective.rounds_started, objective.max_rounds);
     let spent = match used {

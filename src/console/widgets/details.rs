@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use crate::console::prelude::*;
 
-/// From this width the inspector is beside the steps.
+/// On a screen at least this wide, details are drawn beside the steps or the story, not below.
 pub const WIDE: u16 = 130;
-/// The most of a step's name that heads the inspector.
+/// The inspector's title shows at most this many cells of a step's name.
 pub const TITLE_CELLS: usize = 50;
 pub const LABEL: usize = 8;
 
@@ -27,7 +27,7 @@ pub fn labelled(label: &str, lines: Vec<Phrase>) -> impl Iterator<Item = Phrase>
     })
 }
 
-/// An object as `x 4  y 1`, which wraps between its fields.
+/// Formats a JSON object as `x 4  y 1`, so that it can wrap between its fields.
 pub fn in_a_row(value: &Value) -> String {
     let Some(fields) = value.as_object() else { return value.to_string() };
     Vec::from_iter(fields.iter().map(|(name, value)| format!("{name} {value}"))).join("  ")

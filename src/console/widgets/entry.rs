@@ -1,4 +1,4 @@
-//! Everything known of one entry of an agent's story.
+//! The details of one entry in an agent's story, such as a tool call's arguments and result.
 
 use serde_json::Value;
 
@@ -15,15 +15,15 @@ use crate::{
 };
 
 const MAX_LINES: usize = 1_000;
-/// A longer line is wrapped in pieces, because the canvas lays out only so much of one text.
+/// A longer line is split before it is wrapped, because a phrase cuts off very long text.
 const PIECE_BYTES: usize = 4 << 10;
 
-/// On a wide screen, where the details are beside it.
+/// The width of the story on a wide screen, where the details are beside it.
 pub fn story_width(screen: u16) -> u16 {
     screen / 5 * 3
 }
 
-/// The entry that is read, else the newest call, else the newest entry.
+/// The entry to show: the selected one, or else the newest call, or else the newest entry.
 fn shown<'a>(ui: &'a UiState, agent: SessionRef<'a>) -> Option<&'a Stamped<ConversationEntry>> {
     let newest_call = || agent.session.conversation().entry(agent.recent_calls().next()?.seq());
     ui.selected_entry().or_else(newest_call).or(agent.entries().last())
@@ -86,7 +86,7 @@ pub fn detail_lines(ui: &UiState) -> Vec<Phrase> {
 struct EntryLines<'a> {
     ui: &'a UiState,
     lines: Vec<Phrase>,
-    /// Of the text beside the labels.
+    /// The width of the text beside the labels.
     width: usize,
 }
 
@@ -112,7 +112,7 @@ impl EntryLines<'_> {
         let args = call.args.as_ref().map(|args| laid_out(args.text()));
         let reply = call.reply().map(laid_out);
         let mut parts = [("args", Tone::Normal, args), ("result", tone, reply)];
-        // What went wrong comes first.
+        // For a call that failed or was refused, the result comes before the arguments.
         if tone != Tone::Normal {
             parts.reverse();
         }
@@ -123,7 +123,7 @@ impl EntryLines<'_> {
     }
 }
 
-/// A JSON object with a line for each field, and for each object in a list. Other text as it is.
+/// Gives each field of a JSON object, and each object in a list, a line. Other text is unchanged.
 fn laid_out(text: &str) -> String {
     fn lay_out(fields: &serde_json::Map<String, Value>, depth: usize, lines: &mut Vec<String>) {
         let indent = "  ".repeat(depth);
@@ -149,7 +149,7 @@ fn laid_out(text: &str) -> String {
     if lines.is_empty() { text.into() } else { lines.join("\n") }
 }
 
-/// Keeps the text's own line breaks and indents.
+/// Wraps text, keeping its own line breaks and indentation.
 fn block(ui: &UiState, tone: Tone, text: &str, width: usize) -> Vec<Phrase> {
     let pieces = text.lines().flat_map(|line| {
         let mut rest = Some(line);
@@ -173,7 +173,7 @@ fn block(ui: &UiState, tone: Tone, text: &str, width: usize) -> Vec<Phrase> {
     lines
 }
 
-/// Such as `12.4k in · 416 out · $0.0431`. `None` if nothing was reported.
+/// Formats usage as `12.4k in · 416 out · $0.0431`, or returns `None` if none was reported.
 pub fn usage_words(usage: Usage) -> Option<String> {
     let tokens = |count: Option<i64>, way| count.map(|n| format!("{} {way}", words::tokens(n)));
     let figures = [

@@ -1,4 +1,4 @@
-//! Everything known of one step, and then of its mission.
+//! The inspector: the inputs, attempts and outputs of one step, and then facts about its mission.
 
 use std::collections::HashSet;
 
@@ -20,11 +20,11 @@ const MAX_TREE_LINES: usize = 2_000;
 
 pub struct InspectorLine {
     pub text: Phrase,
-    /// The path of the value that this line folds and unfolds.
+    /// The path of the output value that Enter folds or unfolds on this line.
     pub fold: Option<String>,
 }
 
-/// The lines that the operator is moving among; none unless they are inside a mission.
+/// The inspector's lines for the open step. There are none unless the operator opened a mission.
 pub fn inspected_lines(ui: &UiState) -> Vec<InspectorLine> {
     let open =
         ui.inspection.as_ref().and_then(|open| Some((ui.mission(&open.mission)?, open.step)));
@@ -79,7 +79,7 @@ pub fn lines(ui: &UiState, run: MissionRef, step: StepView) -> Vec<InspectorLine
 struct InspectorLines<'a> {
     ui: &'a UiState,
     lines: Vec<InspectorLine>,
-    /// Of the text beside the labels.
+    /// The width of the text beside the labels.
     width: usize,
 }
 
@@ -92,7 +92,7 @@ impl InspectorLines<'_> {
         self.add(label, self.ui.wrap(tone, text, self.width));
     }
 
-    /// Plain inputs run together. Each template has a line, beside what it became.
+    /// Plain inputs share a line. Each template gets its own, with the value that it resolved to.
     fn inputs(&mut self, step: StepView) {
         let planned = step.definition().and_then(|plan| plan.inputs.as_ref()).map(Json::value);
         let resolved = step.inputs().map(Json::value);

@@ -1,4 +1,4 @@
-//! One mission: its steps as a waterfall, and the inspector. Also one direct call.
+//! Draws one mission as a waterfall chart of its steps with the inspector, or one direct call.
 
 use super::{
     badges::{direct_call_badge, mission_badge, step_badge_in},
@@ -12,7 +12,7 @@ use crate::{
     protocol::Millis,
 };
 
-/// A running mission's waterfall is this long, doubled as often as it must be.
+/// A running mission's chart covers this long, and doubles whenever the mission outgrows it.
 const MIN_WATERFALL_MS: u64 = 5_000;
 
 pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, run: MissionRef) {
@@ -31,7 +31,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, run: MissionRef) 
         (None, _) => format!("{}{SEPARATOR}{}", mission.id, runner.name),
     };
     canvas.rule(&mut area, title, phrase(Tone::Quiet, origin));
-    // The steps would take a slow line for seconds each time the selection moved.
+    // On a slow link, drawing the steps would take seconds each time the selection moved.
     if ui.settings.low_bandwidth && ui.inspection.is_none() {
         let hint = Phrase::default().gap(2).hint(ui.key(UiAction::Open), "shows its steps");
         return canvas.line(&mut area, hint);
@@ -92,7 +92,7 @@ fn waterfall(
         let widths = steps.iter().map(|step| ui.width_of(&phrase(Tone::Normal, text(step))));
         widths.max().unwrap_or(0).min(most)
     };
-    // A plan's steps are sentences, and have one emitter.
+    // A plan's steps have sentences for names and no robot, so they need different columns.
     let is_plan = mission.as_plan().is_some();
     let capability =
         |step: &StepView| step.of_plan().map_or(step.capability().into(), PlanStep::summary);

@@ -1,11 +1,11 @@
-//! A robot's own word and its telemetry: the columns of its lane, and the lines of its details.
+//! Shows the movement and the telemetry that a robot itself reports, as columns and as a summary.
 
 use crate::{console::prelude::*, fleet::RobotView, protocol::Movement};
 
 /// A screen of this width has room for speed and battery on every lane.
 pub const WIDE_FLEET: usize = 110;
 
-/// The heading and width of each. One of no width is not shown.
+/// The heading and the width of each column. A column of width 0 is not shown.
 pub fn columns<'a>(
     mut robots: impl Iterator<Item = &'a RobotView<'a>>,
     width: usize,
@@ -15,7 +15,7 @@ pub fn columns<'a>(
     [("MOTION", 7 * is_reported), ("SPEED", 9 * is_wide), ("BATT", 4 * is_wide)]
 }
 
-/// One for each of [`columns`]. A measurement that has grown old is left to the details.
+/// The text for each of [`columns`]. An old measurement is left blank, and only the summary has it.
 pub fn cells(robot: &RobotView) -> [Phrase; 3] {
     let (mut speed, mut battery) = (None, None);
     if let Some(readings) = robot.readings() {
@@ -44,7 +44,7 @@ fn word(robot: &RobotView) -> Phrase {
     phrase(tone, if robot.reports_movement() { movement.word() } else { "" })
 }
 
-/// Such as `moving · 0.50 m/s · at (1.2, 0.0), heading 90 deg · battery 42%`.
+/// A line such as `moving · 0.50 m/s · at (1.2, 0.0), heading 90 deg · battery 42%`.
 pub fn summary(robot: &RobotView) -> Option<Phrase> {
     let readings = robot.readings()?;
     let pose = readings.pose().map(|pose| format!("at {pose}"));

@@ -1,4 +1,4 @@
-//! What a planner's plan has that a mission has not: a goal, tool calls, delegation and flags.
+//! The details that a plan has and a mission lacks: its goal, tool calls, delegation and flags.
 
 use indexmap::IndexMap;
 
@@ -11,13 +11,13 @@ use crate::{
     fleet::{Plan, PlanStep, RunnerView, words},
 };
 
-/// A goal that has run for months is told by its newest plans.
+/// Only this many of a goal's newest plans are counted, since a goal can run for months.
 const COUNTED_PLANS: usize = 1_000;
 
-/// A label and its text, for the inspector.
+/// A label, a tone and a text, for the inspector.
 pub type PlanFact = (&'static str, Tone, String);
 
-/// The lines above a plan's steps.
+/// The lines above a plan's steps, which give its goal and its flags.
 pub fn heading(runner: &RunnerView, plan: &Plan) -> Vec<Phrase> {
     let goal = plan.goal_id().map(|goal| {
         phrase(Tone::Quiet, "  goal ")
@@ -30,7 +30,7 @@ pub fn heading(runner: &RunnerView, plan: &Plan) -> Vec<Phrase> {
     goal.into_iter().chain(flags).collect()
 }
 
-/// Such as `3 plans: 1 running, 2 ok`.
+/// Counts a goal's plans by status, such as `3 plans: 1 running, 2 ok`.
 fn standing(runner: &RunnerView, goal: &str) -> String {
     let mut counts = IndexMap::<_, usize>::new();
     for plan in runner.record.plans_for(goal).take(COUNTED_PLANS) {

@@ -1,4 +1,4 @@
-//! One session from top to bottom, a line or a few for each thing that the agent did.
+//! An agent's story: its turns, messages and tool calls in order, with a few lines for each.
 
 use serde_json::Value;
 
@@ -13,16 +13,16 @@ use crate::{
     protocol::{Json, Millis},
 };
 
-/// The cursor and the time.
+/// The width of the left margin, which holds the cursor and the time.
 const MARGIN: usize = 11;
 const TEXT_ROWS: usize = 3;
-/// Larger arguments are not parsed for a line that shows only their start.
+/// Arguments larger than this are not parsed, since the line shows only their beginning.
 const MAX_PARSED_BYTES: usize = 8 << 10;
 
-/// What is at the left of a line, and at its end.
+/// The left and right ends of a line.
 type StoryLine = (Phrase, Phrase);
 
-/// It follows the newest entry, unless the operator is reading one.
+/// Draws the story. It scrolls to the newest entry, unless the operator has selected one.
 pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, agent: SessionRef) {
     let (entries, cursor) = (agent.entries(), ui.entry_index());
     let Some(last) = entries.len().checked_sub(1) else {
@@ -87,7 +87,7 @@ fn lines(
 }
 
 fn excerpt(ui: &UiState, tone: Tone, text: &str, width: usize) -> Vec<StoryLine> {
-    // No character takes more than four bytes, so this much fills the rows.
+    // A character takes at most four bytes, so this many bytes are enough to fill the rows.
     let start = &text[..text.floor_char_boundary(4 * (TEXT_ROWS + 1) * width)];
     let mut lines = ui.wrap(tone, start.trim(), width);
     if lines.len() > TEXT_ROWS {
@@ -99,7 +99,7 @@ fn excerpt(ui: &UiState, tone: Tone, text: &str, width: usize) -> Vec<StoryLine>
     lines.into_iter().map(|line| (line.indented(2), Phrase::default())).collect()
 }
 
-/// What was running when its runner exited or its log fell silent has no known end.
+/// A running call counts as unknown once its runner has exited or its log has gone silent.
 fn believed(agent: SessionRef, outcome: CallOutcome) -> CallOutcome {
     let is_untold = || agent.runner.has_exited() || agent.silence().is_some();
     if outcome == CallOutcome::Running && is_untold() { CallOutcome::Unknown } else { outcome }
@@ -109,7 +109,7 @@ pub fn outcome_badge(agent: SessionRef, outcome: CallOutcome) -> Badge {
     call_badge(believed(agent, outcome))
 }
 
-/// How long it took, or has run so far.
+/// How long a turn or a call took, or how long it has run so far.
 pub fn took(
     ui: &UiState,
     agent: SessionRef,
@@ -156,7 +156,7 @@ fn call_lines(ui: &UiState, agent: SessionRef, call: &ToolCall) -> Vec<StoryLine
     };
     let mut trouble_tone = badge.tone;
     match run {
-        // A tool can answer without an error that its mission failed.
+        // Show the mission's own state, since a call can succeed although its mission failed.
         Some(run @ (_, mission)) => {
             let state = mission_badge(ui, run);
             left = left
@@ -189,7 +189,7 @@ fn call_lines(ui: &UiState, agent: SessionRef, call: &ToolCall) -> Vec<StoryLine
     std::iter::once(head).chain(trouble.map(|line| (line, Phrase::default()))).collect()
 }
 
-/// A mission goes by its name.
+/// A call's arguments in one line. If they hold a mission, only its name is shown.
 fn summarize_args(args: &Json) -> String {
     let value = if args.text().len() <= MAX_PARSED_BYTES { args.value() } else { Value::Null };
     match (value["mission"]["name"].as_str(), value.as_object()) {

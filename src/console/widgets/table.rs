@@ -2,9 +2,10 @@
 
 use crate::console::prelude::*;
 
-/// The rows that a list leaves to the details beneath it, when it could use them all.
+/// However long a list is, it leaves at least this many rows for the details beneath it.
 const DETAIL_ROWS: usize = 9;
-/// The rows that a list keeps while the operator is inside a mission.
+/// While a mission is open, the list shrinks to this many rows, or a fifth of the view if that is
+/// more.
 const INSPECTING_ROWS: usize = 4;
 
 /// Takes the room for a list and its heading off the top of a view.
@@ -17,7 +18,7 @@ pub fn list_area(ui: &UiState, area: &mut Rect) -> Rect {
     take_top(area, most.min(ui.list().rows.len() + 1))
 }
 
-/// The first cells of a row: whether it is selected or marked, and what it is called.
+/// The first cells of a row: the cursor, the mark and the row's name.
 pub fn row_start(ui: &UiState, row: &Row, name: Phrase, width: usize) -> Phrase {
     let is_selected = ui.list().selected() == Some(row);
     let cursor = if is_selected { glyph::CURSOR } else { ' ' };

@@ -1,7 +1,6 @@
-//! Turns frames into few bytes. No I/O.
-//!
-//! ratatui's backend cannot stop at a budget, and spends several times as much on each move and
-//! each change of style.
+//! Turns frames into as few bytes as it can. No I/O. ratatui's backend is not used, because it
+//! cannot stop at a byte limit, and it sends several times as much for each move and change of
+//! style.
 
 mod slide;
 
@@ -14,13 +13,14 @@ use ratatui::{
 use slide::{Cells, Rows, row};
 use unicode_width::UnicodeWidthStr;
 
-/// The lines at the foot answer keys and say what is pending, so they are sent first.
+/// The bottom rows show messages and pending commands, so they are sent first.
 const FOOT_ROWS: u16 = 4;
-/// A row of more bytes than this may be sent in parts, or it might never have room.
+/// A row may be sent in parts once there is room for this many bytes, or a long one might never
+/// fit.
 const MAX_WHOLE_ROW: usize = 200;
-/// Erasing to the end of a row is shorter than this many spaces.
+/// From this many cells on, erasing to the end of the row takes fewer bytes than writing spaces.
 const ERASE_FROM_CELLS: usize = 4;
-/// Writing this many unchanged cells again is no longer than moving past them.
+/// Rewriting up to this many unchanged cells takes no more bytes than moving the cursor past them.
 const REWRITE_CELLS: u16 = 3;
 
 type Pen = (Color, Color, Modifier);
@@ -31,7 +31,7 @@ fn pen(cell: &Cell) -> Pen {
     (cell.fg, cell.bg, cell.modifier)
 }
 
-/// On a space, most of a style does not show.
+/// Whether a symbol looks the same in two styles. On a space, most of a style is invisible.
 fn looks_alike(symbol: &str, one: Pen, other: Pen) -> bool {
     let shows = |pen: Pen| pen.2.intersects(Modifier::REVERSED | Modifier::UNDERLINED);
     one == other || symbol == " " && one.1 == other.1 && !shows(one) && !shows(other)
@@ -41,23 +41,23 @@ fn is_same(one: &Cell, other: &Cell) -> bool {
     one.symbol() == other.symbol() && looks_alike(one.symbol(), pen(one), pen(other))
 }
 
-/// What the terminal shows, as far as it has been told.
+/// Tracks what the terminal shows after the bytes sent so far.
 #[derive(Clone, Default)]
 pub struct Painter {
     shown: Buffer,
     cursor: Option<(u16, u16)>,
     pen: Pen,
-    /// Where the last frame was cut short. The next goes on from there, so that no row starves.
+    /// The row at which the last frame ran out of bytes. The next starts there, so no row starves.
     resume_row: u16,
 }
 
 impl Painter {
-    /// The next frame begins at the top, where the selection is.
+    /// Makes the next frame start from the top, where the selection is.
     pub fn restart(&mut self) {
         self.resume_row = 0;
     }
 
-    /// Adds to `out` all that differs.
+    /// Appends to `out` the bytes that change the screen into `frame`.
     pub fn paint(&mut self, frame: &Buffer, out: &mut String) {
         self.fit(frame, out);
         for y in 0..frame.area.height {
@@ -65,8 +65,8 @@ impl Painter {
         }
     }
 
-    /// Adds what differs while `out` stays within `limit` bytes. True if it all did. Until then
-    /// the screen has rows missing, rather than rows of two pages that read as one.
+    /// Like `paint`, but keeps `out` within `limit` bytes, and returns true if everything fitted.
+    /// Outdated rows that do not fit are blanked, so that two pages never read as one.
     pub fn paint_within(&mut self, frame: &Buffer, out: &mut String, limit: usize) -> bool {
         if !self.all_or_none(out, limit, |painter, out| painter.fit(frame, out)) {
             return false;
@@ -86,7 +86,7 @@ impl Painter {
         self.paint_rows(frame, out, limit)
     }
 
-    /// The limit with which [`Self::paint_within`] would send it all.
+    /// How many bytes [`Self::paint_within`] needs to send the whole frame.
     pub fn cost(&self, frame: &Buffer) -> usize {
         let mut out = String::new();
         self.clone().paint_within(frame, &mut out, usize::MAX);
@@ -140,7 +140,7 @@ impl Painter {
         true
     }
 
-    /// Whatever a terminal erases takes the pen's ground.
+    /// Moves the cursor and resets the style, since erased cells take the current background.
     fn prepare_to_erase(&mut self, x: u16, y: u16, out: &mut String) {
         self.move_to(x, y, out);
         self.cursor = Some((x, y));
@@ -160,7 +160,7 @@ impl Painter {
         self.shown_rows(y..y + 1).fill(Cell::EMPTY);
     }
 
-    /// Rows are deleted at one end and as many inserted at the other, so those beneath stay put.
+    /// Deletes rows at one end and inserts as many at the other, so that the rows below stay put.
     fn slide_rows(&mut self, Rows { within, by }: Rows, out: &mut String) {
         let count = by.unsigned_abs();
         let (top, bottom) = (within.start, within.end - count);
@@ -187,7 +187,7 @@ impl Painter {
         }
     }
 
-    /// It stops short of `limit` bytes.
+    /// Paints the changed cells of one row, and stops before `out` exceeds `limit` bytes.
     fn paint_row(&mut self, frame: &Buffer, y: u16, out: &mut String, limit: usize) {
         let width = frame.area.width;
         let is_blank = |cell: &Cell| is_same(cell, &Cell::EMPTY);
@@ -207,7 +207,8 @@ impl Painter {
             if !looks_alike(cell.symbol(), self.pen, pen(cell)) {
                 self.change_pen(pen(cell), out);
             }
-            // A terminal that takes a sequence such as `⚠️` to be narrow would leave its second cell.
+            // Erase first: a terminal that draws `⚠️` narrow would leave old text in its second
+            // cell.
             if cells > 1 && cell.symbol().chars().count() > 1 {
                 let _ = write!(out, "\x1b[{cells}X");
             }
@@ -218,13 +219,14 @@ impl Painter {
                 return;
             }
             let end = if is_erased { width } else { x + cells };
-            // What a wide character covers, or covered, matches no cell, and so is written again.
+            // Cells under a wide character, old or new, are marked as unknown, so they get
+            // repainted.
             let was_wide = self.shown[(end - 1, y)].symbol().width() > 1;
             for covered in x..(end + u16::from(was_wide)).min(width) {
                 self.shown[(covered, y)] = Cell::new(if is_erased { " " } else { "" });
             }
             self.shown[(x, y)] = cell.clone();
-            // Terminals disagree on the width of anything but one narrow character.
+            // The cursor is known only after one narrow character: terminals differ on the rest.
             let is_sure = cells == 1 && cell.symbol().chars().count() == 1 && end < width;
             self.cursor = is_sure.then_some((end, y));
             x = end;
@@ -270,7 +272,7 @@ impl Painter {
     }
 }
 
-/// The sixteen named colours get the codes that every terminal knows.
+/// The SGR parameter for a colour. The sixteen named colours use codes that every terminal knows.
 fn colour_code(colour: Color, base: u8) -> String {
     let offset = match colour {
         Color::Indexed(index) => return format!("{};5;{index}", base + 8),

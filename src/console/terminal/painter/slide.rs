@@ -4,19 +4,19 @@ use std::ops::Range;
 
 use ratatui::buffer::{Buffer, Cell};
 
-/// A slide must spare more cells than its own sequences take bytes.
+/// Moving text is worthwhile only if it saves more cells than its escape sequences take bytes.
 const ROWS_BYTES: isize = 24;
 const CELLS_BYTES: isize = 10;
 const MAX_ROWS: i16 = 4;
 const MAX_CELLS: usize = 12;
 
-/// These rows move down by `by`, or up. What leaves them is lost, and blank rows come in.
+/// The rows in `within` move down by `by`, or up if it is negative. Blank rows fill the gap.
 pub struct Rows {
     pub within: Range<u16>,
     pub by: i16,
 }
 
-/// From this column, the rest of a row moves left by `by`.
+/// From column `from`, the rest of a row moves left by `by` cells.
 pub struct Cells {
     pub from: usize,
     pub by: usize,
@@ -31,12 +31,12 @@ fn differs(shown: Option<&Cell>, wanted: &Cell) -> isize {
     isize::from(shown.map_or(" ", Cell::symbol) != wanted.symbol())
 }
 
-/// Where `shown` is short it counts as blank.
+/// Counts the cells that differ. Cells beyond the end of `shown` count as blank.
 fn distance(shown: &[Cell], wanted: &[Cell]) -> isize {
     wanted.iter().enumerate().map(|(x, cell)| differs(shown.get(x), cell)).sum()
 }
 
-/// The best one, as when a list scrolls or gains a row.
+/// The vertical move that saves the most cells, such as when a list scrolls or gains a row.
 pub fn of_rows(shown: &Buffer, frame: &Buffer) -> Option<Rows> {
     let height = frame.area.height;
     let still = Vec::from_iter((0..height).map(|y| distance(row(shown, y), row(frame, y))));
@@ -45,7 +45,7 @@ pub fn of_rows(shown: &Buffer, frame: &Buffer) -> Option<Rows> {
     let mut best = (ROWS_BYTES, None);
     for by in (-MAX_ROWS..=MAX_ROWS).filter(|by| *by != 0) {
         let count = by.unsigned_abs();
-        // Place 0 is the edge at which blank rows come in.
+        // Rows are counted from the edge at which the blank rows come in.
         let y = |place: u16| if by > 0 { place } else { height - 1 - place };
         let mut run = (isize::MIN, 0);
         for place in count..height {
@@ -62,7 +62,7 @@ pub fn of_rows(shown: &Buffer, frame: &Buffer) -> Option<Rows> {
     best.1
 }
 
-/// The best one, as when a lane moves on. Terminals disagree on the width of all but ASCII.
+/// The move to the left that saves the most cells. Only ASCII is moved, since its width is certain.
 pub fn of_cells(shown: &[Cell], wanted: &[Cell]) -> Option<Cells> {
     if shown.iter().any(|cell| cell.symbol().len() != 1) {
         return None;
@@ -80,7 +80,7 @@ pub fn of_cells(shown: &[Cell], wanted: &[Cell]) -> Option<Cells> {
     best.1
 }
 
-/// Even after a slide it shows what is not wanted there, and half or more of its letters are wrong.
+/// Whether a row would mislead if left as it is: half its letters are wrong even after a move.
 pub fn misleads(shown: &[Cell], wanted: &[Cell]) -> bool {
     let Cells { from, by } = of_cells(shown, wanted).unwrap_or(Cells { from: 0, by: 0 });
     let slid = shown[..from].iter().chain(&shown[from + by..]);

@@ -1,3 +1,5 @@
+//! Checks the painter's bytes against an emulated terminal.
+
 use proptest::prelude::*;
 use ratatui::{layout::Rect, style::Style};
 
@@ -13,7 +15,7 @@ const STYLES: [Style; 5] = [
     Style::new().fg(Color::Indexed(81)).bg(Color::Rgb(1, 2, 3)),
 ];
 
-/// Rows of pieces, each a text and a style.
+/// Random frames, whose rows are made of pieces that each have a text and a style.
 fn frames() -> impl Strategy<Value = Buffer> {
     let row = prop::collection::vec((0..TEXTS.len(), 0..STYLES.len()), 0..12);
     prop::collection::vec(row, usize::from(AREA.height)).prop_map(|rows| {
@@ -36,7 +38,7 @@ fn emulated(colour: Color) -> vt100::Color {
     }
 }
 
-/// A painter, and the terminal at the other end.
+/// A painter, and an emulated terminal that receives its bytes.
 struct Line(Painter, vt100::Parser);
 
 impl Line {
@@ -45,7 +47,7 @@ impl Line {
         Self(Painter::default(), vt100::Parser::new(size(AREA.height), size(AREA.width), 0))
     }
 
-    /// Whether it was whole, and how many bytes were sent.
+    /// Returns whether the whole frame was sent, and how many bytes were.
     fn send(&mut self, frame: &Buffer, limit: usize) -> (bool, usize) {
         let mut out = String::new();
         let is_whole = self.0.paint_within(frame, &mut out, limit);
@@ -71,7 +73,7 @@ impl Line {
     }
 }
 
-/// Each row's letters follow from its number, and repeat nowhere.
+/// A frame of random letters. `row` gives each row's seed, and how many letters it skips.
 fn page(row: impl Fn(u16) -> (u64, usize)) -> Buffer {
     Buffer::with_lines((0..AREA.height).map(row).map(|(number, skipped)| {
         let mut random = fastrand::Rng::with_seed(number);
