@@ -7,12 +7,12 @@ use serde_json::{Map, Value};
 
 use crate::{
     control::source::{Profile, StopScope},
-    engine::{self, Fault, Registry, Reply},
+    engine::{self, Registry, StepFault, ToolReply},
     home::Home,
     host::{self, Host},
     protocol::{self, Field, Robot},
     signals,
-    sources::engine_source::{Driver, Motion, Source},
+    sources::engine_source::{Driver, EngineSource, Motion},
 };
 
 /// Why a call or a stop failed. Its text is what the operator reads.
@@ -141,7 +141,7 @@ impl Runner {
         });
         let (robots, motion) = (robots.collect(), Arc::<Motion>::default());
         let driver = Own { dispatcher, robots: self.robots };
-        Source { driver, registry, robots, motion, agent: None }
+        EngineSource { driver, registry, robots, motion, agent: None }
             .serve(host, port, termination)
             .await;
         Ok(())
@@ -154,18 +154,25 @@ struct Own<D> {
 }
 
 impl<D: Dispatcher> Driver for Own<D> {
-    async fn dispatch(&self, call: &engine::StepCall, robot_id: &str) -> Result<Reply, Fault> {
+    async fn dispatch(
+        &self,
+        call: &engine::StepCall,
+        robot_id: &str,
+    ) -> Result<ToolReply, StepFault> {
         if !self.robots.iter().any(|known| known == robot_id) {
-            return Err(Fault::Failed(format!("there is no robot `{robot_id}`")));
+            return Err(StepFault::Failed(format!("there is no robot `{robot_id}`")));
         }
         let (capability, inputs) = (call.capability.clone(), call.inputs.clone());
         match self.dispatcher.call(Call { capability, robot_id: robot_id.into(), inputs }).await {
-            Ok(Value::Object(outputs)) => Ok(Reply { outputs: Some(outputs), ..Reply::default() }),
-            Ok(other) => {
-                Ok(Reply { text: crate::draft::template::as_text(&other), ..Reply::default() })
+            Ok(Value::Object(outputs)) => {
+                Ok(ToolReply { outputs: Some(outputs), ..ToolReply::default() })
             }
-            Err(error) if error.is::<Aborted>() => Err(Fault::Aborted(error.to_string())),
-            Err(error) => Err(Fault::Failed(error.to_string())),
+            Ok(other) => Ok(ToolReply {
+                text: crate::draft::template::as_text(&other),
+                ..ToolReply::default()
+            }),
+            Err(error) if error.is::<Aborted>() => Err(StepFault::Aborted(error.to_string())),
+            Err(error) => Err(StepFault::Failed(error.to_string())),
         }
     }
 

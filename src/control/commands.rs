@@ -10,7 +10,7 @@ use crate::protocol::{
 const MAX_CALLERS: usize = 16;
 
 #[derive(Debug)]
-pub enum Memory {
+pub enum CommandState {
     Waiting(Vec<Caller>),
     Answered(Answer),
 }
@@ -51,37 +51,32 @@ impl Control {
             }
         };
         match self.commands.get_mut(&command.command_id) {
-            Some(Memory::Answered(answer)) => {
+            Some(CommandState::Answered(answer)) => {
                 self.effects.push(ControlEffect::Reply { caller, answer: answer.clone() });
             }
-            Some(Memory::Waiting(callers)) => {
+            Some(CommandState::Waiting(callers)) => {
                 if callers.len() == MAX_CALLERS {
                     callers.remove(0);
                 }
                 callers.push(caller);
             }
             None => {
-                self.commands.insert(command.command_id.clone(), Memory::Waiting(vec![caller]));
-                self.carry_out(command);
+                self.commands
+                    .insert(command.command_id.clone(), CommandState::Waiting(vec![caller]));
+                self.execute(command);
             }
         }
     }
 
     pub(super) fn own_command(&mut self, by: String, action: Action) {
-        self.carry_out(Command {
-            command_id: new_id("cmd"),
-            by,
-            reason: None,
-            action,
-            guard: None,
-        });
+        self.execute(Command { command_id: new_id("cmd"), by, reason: None, action, guard: None });
     }
 
-    fn carry_out(&mut self, command: Command) {
+    fn execute(&mut self, command: Command) {
         let method = command.action.method();
         if !self.identity.profile.methods.contains(&method) {
             let message = format!("this runner does not carry out {}", method.name());
-            self.conclude(&command, Err(RefusalCode::Unsupported.because(message)));
+            self.log_and_answer(&command, Err(RefusalCode::Unsupported.because(message)));
         } else if method.is_stop() {
             self.stop(command);
         } else {
@@ -89,7 +84,7 @@ impl Control {
         }
     }
 
-    pub(super) fn conclude(&mut self, command: &Command, answer: Answer) {
+    pub(super) fn log_and_answer(&mut self, command: &Command, answer: Answer) {
         self.log(trace(command), &answer);
         self.answer(&command.command_id, answer);
     }
@@ -97,12 +92,9 @@ impl Control {
     pub(super) fn log(&mut self, mut logged: CommandLogged, answer: &Answer) {
         match answer {
             Ok(accepted) => {
-                let mission =
-                    accepted.mission_id.clone().map(|id| Target { kind: TargetKind::Mission, id });
-                let objective = accepted
-                    .objective_id
-                    .clone()
-                    .map(|id| Target { kind: TargetKind::Objective, id });
+                let target = |kind, id: &Option<String>| id.clone().map(|id| Target { kind, id });
+                let mission = target(TargetKind::Mission, &accepted.mission_id);
+                let objective = target(TargetKind::Objective, &accepted.objective_id);
                 logged.target = logged.target.or(mission).or(objective);
                 logged.result = Some(Accepted { by_robot: None, ..accepted.clone() });
             }
@@ -111,6 +103,8 @@ impl Control {
                     (Some(refusal.code), Some(refusal.message.clone()))
             }
         }
+        let CommandLogged { command_id, method, target, refused, .. } = &logged;
+        tracing::info!(?command_id, ?method, ?target, ?refused, "command");
         self.emit(Body::CommandLogged(logged));
     }
 
@@ -118,18 +112,16 @@ impl Control {
         // A list of robots is too long to remember for every command.
         if answer.as_ref().is_ok_and(|accepted| accepted.by_robot.is_some())
             && let Some(earlier) = self.last_listing.replace(command_id.into())
-            && let Some(Memory::Answered(Ok(accepted))) = self.commands.peek_mut(&earlier)
+            && let Some(CommandState::Answered(Ok(accepted))) = self.commands.peek_mut(&earlier)
         {
             accepted.by_robot = None;
         }
-        let Some(memory) = self.commands.get_mut(command_id) else { return };
-        if let Memory::Waiting(callers) =
-            std::mem::replace(memory, Memory::Answered(answer.clone()))
+        let Some(state) = self.commands.get_mut(command_id) else { return };
+        if let CommandState::Waiting(callers) =
+            std::mem::replace(state, CommandState::Answered(answer.clone()))
         {
-            let replies = callers
-                .into_iter()
-                .map(|caller| ControlEffect::Reply { caller, answer: answer.clone() });
-            self.effects.extend(replies);
+            let reply = |caller| ControlEffect::Reply { caller, answer: answer.clone() };
+            self.effects.extend(callers.into_iter().map(reply));
         }
     }
 }

@@ -7,17 +7,17 @@ use super::{
     ledger::{FLEET, LedgerRow, LedgerWrite, StoredHalt},
     missions::CancelCause,
     source::{Instruction, LockChange, StopScope},
-    stops::in_words,
+    stops::describe_stop,
 };
 use crate::protocol::{Accepted, Halt, Robot, StopState, TargetKind, new_id};
 
 /// How long the answer waits for the stop sequences. A client resends after a second.
 const SEQUENCE_TIMEOUT_MS: u64 = 500;
 /// An answer names this many robots unasked, so that a client can count a shared robot once.
-const NAMED_UNASKED: usize = 100;
+const MAX_LISTED_BY_DEFAULT: usize = 100;
 
 #[derive(Debug)]
-pub struct Unanswered {
+pub struct PendingFleetAnswer {
     command_id: String,
     accepted: Accepted,
     pub until_mono_ms: u64,
@@ -26,17 +26,17 @@ pub struct Unanswered {
 }
 
 fn summary(by_robot: IndexMap<String, bool>, list: bool, changed: bool) -> Accepted {
-    let (robots, list) = (Some(by_robot.len()), list || by_robot.len() <= NAMED_UNASKED);
+    let (robots, list) = (Some(by_robot.len()), list || by_robot.len() <= MAX_LISTED_BY_DEFAULT);
     Accepted { robots, by_robot: list.then(|| by_robot.into()), ..Accepted::changed(changed) }
 }
 
 impl Control {
     pub(super) fn halt_fleet(&mut self, halt: Halt, command_id: &str, list: bool) -> Accepted {
-        let standing = self.ledger.fleet_halt();
+        let existing = self.ledger.fleet_halt();
         // Another runner of this name can have stored this very command.
         let is_known =
-            standing.is_some_and(|it| it.command_id.starts_with(&format!("{command_id} ")));
-        let was_standing = standing.is_some();
+            existing.is_some_and(|it| it.command_id.starts_with(&format!("{command_id} ")));
+        let was_existing = existing.is_some();
         let changes = |id: String| {
             let changed = is_known || !self.is_halted(&id);
             (id, changed)
@@ -45,8 +45,8 @@ impl Control {
         // Never the same twice, or a robot that was released from this command would stay free if
         // the command came again after a restart.
         let halted = StoredHalt { halt, command_id: format!("{command_id} {}", new_id("halt")) };
-        let _ = self.take_effect(LedgerWrite::Halt { robot_id: FLEET.into(), halted });
-        let changed = !was_standing || by_robot.values().any(|changed| *changed);
+        let _ = self.apply_and_store(LedgerWrite::Halt { robot_id: FLEET.into(), halted });
+        let changed = !was_existing || by_robot.values().any(|changed| *changed);
         summary(by_robot, list, changed)
     }
 
@@ -75,15 +75,15 @@ impl Control {
         if after == before {
             return;
         }
-        self.order(Instruction::Lock(LockChange::Fleet(after.is_some())));
+        self.instruct(Instruction::Lock(LockChange::Fleet(after.is_some())));
         if let Some(StoredHalt { halt, .. }) = after {
             self.stop_fleet(&halt);
         } else {
             were_halted.retain(|id| !self.is_halted(id));
             self.unlock(were_halted);
         }
-        if self.ledger.fleet_halt().map(|it| &it.halt) != self.condition.fleet_halt.as_ref() {
-            self.set_state(self.condition.clone());
+        if self.ledger.fleet_halt().map(|it| &it.halt) != self.state.fleet_halt.as_ref() {
+            self.set_state(self.state.clone());
         }
     }
 
@@ -95,16 +95,14 @@ impl Control {
         if !released.is_empty() {
             self.unlock(released);
         }
-        self.overrule_starts(TargetKind::Robot, FLEET);
-        let reason =
-            format!("the whole fleet was {}", in_words("halted", &halt.by, halt.reason.as_deref()));
+        self.invalidate_starts(TargetKind::Robot, FLEET);
+        let reason = format!(
+            "the whole fleet was {}",
+            describe_stop("halted", &halt.by, halt.reason.as_deref())
+        );
         for mission_id in Vec::from_iter(self.missions.keys().cloned()) {
-            self.cancel_mission(
-                &mission_id,
-                CancelCause::FleetHalt,
-                halt.by.clone(),
-                Some(reason.clone()),
-            );
+            let (by, reason) = (halt.by.clone(), Some(reason.clone()));
+            self.cancel_mission(&mission_id, CancelCause::FleetHalt, by, reason);
         }
         self.send_sequence(robots.clone(), StopScope::Halt);
         robots.iter().for_each(|robot_id| self.update_robot(robot_id, |_| {}));
@@ -113,18 +111,22 @@ impl Control {
     pub(super) fn await_fleet_sequence(&mut self, command_id: &str, accepted: Accepted) {
         let until_mono_ms = self.now.mono_ms + SEQUENCE_TIMEOUT_MS;
         let (command_id, awaited) = (command_id.into(), self.robots.ids());
-        self.fleet_answers.push(Unanswered { command_id, accepted, until_mono_ms, awaited });
+        self.fleet_answers.push(PendingFleetAnswer {
+            command_id,
+            accepted,
+            until_mono_ms,
+            awaited,
+        });
     }
 
     fn has_sent_stop(&self, robot_id: &str) -> bool {
-        let is_undelivered = self.robots.get(robot_id).is_some_and(|robot| {
-            robot.own_link.is_some()
-                && matches!(
-                    robot.stop_state(),
-                    None | Some(StopState::Sending | StopState::Undelivered)
-                )
+        let linked = self.robots.get(robot_id).filter(|robot| robot.own_link.is_some());
+        let is_undelivered = linked.is_some_and(|robot| {
+            matches!(robot.stop_state(), None | Some(StopState::Sending | StopState::Undelivered))
         });
-        self.identity.profile.can_stop() && !is_undelivered && !self.sequences.owes_halt(robot_id)
+        self.identity.profile.can_stop()
+            && !is_undelivered
+            && !self.sequences.has_unsent_halt(robot_id)
     }
 
     pub(super) fn answer_fleet_halts(&mut self) {

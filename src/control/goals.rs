@@ -27,11 +27,11 @@ impl Control {
     pub(super) fn observe_goal(&mut self, goal: ObservedGoal) {
         if self.identity.profile.shows_goals && !self.shutting_down {
             // Only the shapes below are read, so this cannot fail.
-            let _ = self.tell_of_goal(goal);
+            let _ = self.report_goal(goal);
         }
     }
 
-    fn tell_of_goal(&mut self, goal: ObservedGoal) -> serde_json::Result<()> {
+    fn report_goal(&mut self, goal: ObservedGoal) -> serde_json::Result<()> {
         let ObservedGoal { mission_id, robot_id, action, started_at, stage } = goal;
         let name = action.rsplit('/').next().unwrap_or_default();
         match stage {

@@ -6,7 +6,7 @@ use super::{
     missions::CancelCause,
     robot_link::RobotLinkInstruction,
     source::{Instruction, LockChange, StopScope},
-    stops::in_words,
+    stops::describe_stop,
 };
 use crate::protocol::TargetKind;
 
@@ -18,8 +18,8 @@ impl Control {
         }
         if self.ledger.fleet_halt().is_some() {
             let released = self.ledger.released_from_fleet().cloned().collect();
-            self.order(Instruction::Lock(LockChange::Fleet(true)));
-            self.order(Instruction::Lock(LockChange::Released(released)));
+            self.instruct(Instruction::Lock(LockChange::Fleet(true)));
+            self.instruct(Instruction::Lock(LockChange::Released(released)));
         }
         self.lock_halted(&self.halted_robots());
     }
@@ -34,24 +34,24 @@ impl Control {
     }
 
     /// Why no work may go to `robot_id`, if none may.
-    pub(super) fn halt_against(&self, robot_id: &str) -> Option<String> {
-        let words = |subject: &str, StoredHalt { halt, .. }: &StoredHalt| {
-            format!("{subject} was {}", in_words("halted", &halt.by, halt.reason.as_deref()))
+    pub(super) fn halt_reason(&self, robot_id: &str) -> Option<String> {
+        let describe = |subject: &str, StoredHalt { halt, .. }: &StoredHalt| {
+            format!("{subject} was {}", describe_stop("halted", &halt.by, halt.reason.as_deref()))
         };
         if self.robots.has(robot_id)
             || robot_id != FLEET && self.ledger.halts.contains_key(robot_id)
         {
-            return Some(words(robot_id, self.ledger.halt_of(robot_id)?));
+            return Some(describe(robot_id, self.ledger.halt_of(robot_id)?));
         }
         // Where there is no list, an unknown id is a robot that has only just appeared.
         if let Some(fleet) = self.ledger.halt_of(robot_id).filter(|_| !self.robots.is_listed()) {
-            return Some(words("the whole fleet", fleet));
+            return Some(describe("the whole fleet", fleet));
         }
         let other = match self.ledger.fleet_halt() {
             Some(_) => self.halted_robots().into_iter().next()?,
             None => self.ledger.halts.keys().next()?.clone(),
         };
-        let other = words(&other, self.ledger.halt_of(&other)?);
+        let other = describe(&other, self.ledger.halt_of(&other)?);
         Some(format!("this work cannot be attributed to a robot, and {other}"))
     }
 
@@ -72,29 +72,29 @@ impl Control {
         });
         for mission_id in Vec::from_iter(on_robot.map(|(id, _)| id.clone())) {
             let (cause, reason) =
-                (CancelCause::Halt(robot_id.clone()), self.halt_against(&robot_id));
+                (CancelCause::Halt(robot_id.clone()), self.halt_reason(&robot_id));
             self.cancel_mission(&mission_id, cause, halted.halt.by.clone(), reason);
             // The halt's own sequence covers this robot, and a second cancel would only delay it.
-            self.stop_mission_motion_on(&mission_id, |id| *id != robot_id);
+            self.stop_mission_motion_except(&mission_id, Some(&robot_id));
         }
         self.send_sequence(vec![robot_id.clone()], StopScope::Halt);
-        self.overrule_starts(TargetKind::Robot, &robot_id);
+        self.invalidate_starts(TargetKind::Robot, &robot_id);
         self.update_robot(&robot_id, |_| {});
     }
 
     pub(super) fn lock_halted(&mut self, robots: &[String]) {
         if !robots.is_empty() {
-            self.order(Instruction::Lock(LockChange::Halted(robots.into())));
+            self.instruct(Instruction::Lock(LockChange::Halted(robots.into())));
         }
     }
 
     /// Tells everyone that these robots, which were halted, are free.
     pub(super) fn unlock(&mut self, robots: Vec<String>) {
-        self.order(Instruction::Lock(LockChange::Released(robots.clone())));
+        self.instruct(Instruction::Lock(LockChange::Released(robots.clone())));
         for robot_id in robots {
             // An operator has looked, and this is the way out where no stop can reach them.
             self.forget_leftovers(&robot_id);
-            self.order_link(RobotLinkInstruction::Released { robot_id: robot_id.clone() });
+            self.instruct_link(RobotLinkInstruction::Released { robot_id: robot_id.clone() });
             self.update_robot(&robot_id, |_| {});
         }
     }
@@ -104,6 +104,6 @@ impl Control {
         let paused = held.flat_map(|(id, running)| {
             running.robots.iter().map(move |robot| (robot.clone(), id.clone()))
         });
-        self.order(Instruction::Lock(LockChange::Paused(paused.collect())));
+        self.instruct(Instruction::Lock(LockChange::Paused(paused.collect())));
     }
 }

@@ -45,12 +45,13 @@ pub struct StoredHalt {
 pub struct StoredObjective {
     pub record: Objective,
     /// `None` for an agent's budget.
-    pub pursuit: Option<Pursuit>,
+    #[serde(rename = "pursuit")]
+    pub work: Option<ObjectiveMission>,
     pub replaced_by: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pursuit {
+pub struct ObjectiveMission {
     /// The one runner that runs its rounds.
     pub runner: String,
     pub by: String,
@@ -124,16 +125,12 @@ impl LedgerRow {
 
 impl StoredObjective {
     pub fn is_current_budget(&self) -> bool {
-        self.pursuit.is_none() && self.replaced_by.is_none()
+        self.work.is_none() && self.replaced_by.is_none()
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.replaced_by.is_none()
-            && self
-                .record
-                .blocked_reason
-                .as_ref()
-                .is_some_and(|block| block.code == BlockCode::External)
+        let block = self.record.blocked_reason.as_ref();
+        self.replaced_by.is_none() && block.is_some_and(|block| block.code == BlockCode::External)
     }
 
     fn is_closed(&self) -> bool {
@@ -195,13 +192,16 @@ impl Ledger {
         let row = match write {
             LedgerWrite::Halt { robot_id, halted } => {
                 // A halt that changes nothing keeps the first one's name and reason.
-                let is_repeat = robot_id != FLEET || self.released_from_fleet().next().is_none();
-                let halt =
-                    self.halt_of(robot_id).filter(|_| is_repeat).unwrap_or(halted).halt.clone();
-                LedgerRow::robot(
-                    robot_id,
-                    Some(StoredHalt { halt, command_id: halted.command_id.clone() }),
-                )
+                let changes_nothing =
+                    robot_id != FLEET || self.released_from_fleet().next().is_none();
+                let halt = self
+                    .halt_of(robot_id)
+                    .filter(|_| changes_nothing)
+                    .unwrap_or(halted)
+                    .halt
+                    .clone();
+                let command_id = halted.command_id.clone();
+                LedgerRow::robot(robot_id, Some(StoredHalt { halt, command_id }))
             }
             LedgerWrite::Release { robot_id, .. } if self.halt_of(robot_id).is_none() => {
                 return Ok(Vec::new());
@@ -252,13 +252,11 @@ impl Ledger {
         now: Millis,
     ) -> Result<Vec<LedgerRow>, Refusal> {
         let mut rows = Vec::new();
-        match self.budget().filter(|_| entry.pursuit.is_none()) {
+        match self.budget().filter(|_| entry.work.is_none()) {
             Some(_) if unless_budgeted => return Ok(rows),
             Some(old) => {
-                let block = Block {
-                    code: BlockCode::External,
-                    message: "a fresh budget replaced it".into(),
-                };
+                let message = "a fresh budget replaced it".into();
+                let block = Block { code: BlockCode::External, message };
                 let mut old = old.changed(&ObjectiveChange::Block(block), now)?;
                 old.replaced_by = Some(entry.record.id.clone());
                 rows.push(LedgerRow::Objective(old));
@@ -275,7 +273,7 @@ impl Ledger {
 
     /// The row that `write` is aimed at. When the shared copy refuses a write that the rules have
     /// already applied to theirs, they must hear how that row stands.
-    pub fn standing(&self, write: &LedgerWrite) -> Option<LedgerRow> {
+    pub fn current_row(&self, write: &LedgerWrite) -> Option<LedgerRow> {
         let LedgerWrite::Change { objective_id, .. } = write else { return None };
         self.objectives.get(objective_id).map(|entry| LedgerRow::Objective(Box::new(entry.clone())))
     }
@@ -303,11 +301,8 @@ impl Ledger {
         let mut closed: Vec<_> =
             self.objectives.values().filter(|entry| entry.is_closed()).collect();
         closed.sort_by_key(|entry| std::cmp::Reverse(entry.record.updated_at));
-        let ids: Vec<_> = closed
-            .iter()
-            .skip(MAX_CLOSED_OBJECTIVES)
-            .map(|entry| entry.record.id.clone())
-            .collect();
+        let oldest = closed.iter().skip(MAX_CLOSED_OBJECTIVES);
+        let ids = Vec::from_iter(oldest.map(|entry| entry.record.id.clone()));
         ids.iter().for_each(|id| drop(self.objectives.remove(id)));
         ids
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Control, source::StopScope};
-use crate::protocol::{Body, Level, Movement, Notice, Robot, RunnerState, Telemetry};
+use crate::protocol::{Level, Movement, Robot, RunnerState, Telemetry};
 
 #[derive(Debug, Default)]
 pub struct Leftovers {
@@ -40,8 +40,11 @@ impl Control {
         );
         // While the record shows it, an alert would only outlive its cause.
         let can_stop = self.identity.profile.can_stop();
-        let notice = Notice::new(if can_stop { Level::Warning } else { Level::Alert }, message);
-        self.emit(Body::Notice(Notice { robot_id: Some(robot_id.clone()), ..notice }));
+        self.notify_of_robot(
+            robot_id,
+            if can_stop { Level::Warning } else { Level::Alert },
+            message,
+        );
         if !can_stop {
             return Vec::new();
         }
@@ -52,7 +55,7 @@ impl Control {
     /// A goal without its id can be cancelled only with all the others of its action. Another
     /// agent window would take that for success, so under AgenticROS it takes a halt.
     pub(super) fn stop_leftovers(&mut self) {
-        let can_send = self.robots.is_listed() && self.condition.state == RunnerState::Ready;
+        let can_send = self.robots.is_listed() && self.state.state == RunnerState::Ready;
         if !can_send || std::mem::replace(&mut self.leftovers.ordered, true) {
             return;
         }

@@ -1,7 +1,7 @@
 //! A runner that mirrors another system. Its objectives are that system's, so a command on one
 //! passes the rules as any other does, and is then carried out by the source.
 
-use super::{Control, Waiting, objective::ObjectiveChange, source, starts::MAX_WAITING};
+use super::{Control, MAX_PENDING, PendingWork, objective::ObjectiveChange, source};
 use crate::protocol::{
     Accepted, Action, Body, Command, Event, Millis, Objective, Phase, Refusal, RefusalCode,
     TargetKind,
@@ -41,15 +41,14 @@ impl Control {
                     self.note_mirrored(&body);
                     self.emit_at(at, body);
                 }
-                let ticket = self.commit(None);
-                self.waiting.insert(ticket, Waiting::Records);
+                self.commit_then(None, PendingWork::Records);
             }
-            MirrorEvent::Changed { ticket, outcome } => match self.waiting.remove(&ticket) {
-                Some(Waiting::Source(command)) if command.action.method().is_stop() => {
+            MirrorEvent::Changed { ticket, outcome } => match self.pending.remove(&ticket) {
+                Some(PendingWork::Source(command)) if command.action.method().is_stop() => {
                     self.stop_acted(*command, outcome);
                 }
-                Some(Waiting::Source(command)) => {
-                    self.conclude(&command, outcome.map(Accepted::changed));
+                Some(PendingWork::Source(command)) => {
+                    self.log_and_answer(&command, outcome.map(Accepted::changed));
                 }
                 _ => {}
             },
@@ -61,7 +60,7 @@ impl Control {
         let Body::ObjectiveUpdated(updated) = body else { return };
         let Objective { id, phase, .. } = &updated.objective;
         if *phase != Phase::Active {
-            self.overrule_starts(TargetKind::Objective, id);
+            self.invalidate_starts(TargetKind::Objective, id);
         }
         self.mirrored.insert(id.clone(), updated.objective.revision);
     }
@@ -77,20 +76,20 @@ impl Control {
     pub(super) fn delegate(&mut self, command: Command) {
         let (objective_id, change) = match self.change_for(&command) {
             Ok(planned) => planned,
-            Err(refusal) => return self.conclude(&command, Err(refusal)),
+            Err(refusal) => return self.log_and_answer(&command, Err(refusal)),
         };
         if command.action.method().is_stop() {
-            self.overrule_starts(TargetKind::Objective, &objective_id);
+            self.invalidate_starts(TargetKind::Objective, &objective_id);
         }
         self.last_ticket += 1;
         let (ticket, expires_mono_ms) = (self.last_ticket, self.expiry_mono_ms(&command));
-        self.waiting.insert(ticket, Waiting::Source(Box::new(command)));
+        self.pending.insert(ticket, PendingWork::Source(Box::new(command)));
         let order = MirrorInstruction::Change { ticket, objective_id, change, expires_mono_ms };
-        self.order(source::Instruction::Mirror(order));
+        self.instruct(source::Instruction::Mirror(order));
     }
 
     fn change_for(&self, command: &Command) -> Result<(String, ObjectiveChange), Refusal> {
-        if self.waiting.len() >= MAX_WAITING {
+        if self.pending.len() >= MAX_PENDING {
             return Err(RefusalCode::Storage.because("the followed store is not answering"));
         }
         Ok(match &command.action {

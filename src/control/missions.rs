@@ -7,7 +7,7 @@ use super::{
     objective::{ObjectiveChange, RoundOutcome},
     robot_link::{AdmittedStep, RobotLinkInstruction},
     source::{Instruction, StopScope},
-    stops::in_words,
+    stops::describe_stop,
 };
 use crate::{
     draft::{FindingKind, Outputs, template},
@@ -33,16 +33,16 @@ pub struct RunningMission {
     last_robot: String,
     pub objective_id: Option<String>,
     /// Started by an agent, and not by an operator or an operator's objective.
-    by_agent: bool,
+    pub by_agent: bool,
     abort_any: bool,
     /// The hold that the source reported, if nothing has been admitted since.
     hold: Option<TranscriptEntry>,
     hold_shown: bool,
     /// Set by a run or a resume until its first attempt is over: that must go out by then, or never.
-    start_by_mono_ms: Option<u64>,
+    pub start_by_mono_ms: Option<u64>,
     /// When the step that last failed may be tried again.
     retry_at_mono_ms: u64,
-    was_resumed: bool,
+    pub was_resumed: bool,
     pub outputs: Outputs,
 }
 
@@ -68,15 +68,11 @@ impl Control {
         })
     }
 
-    pub(super) fn run(&mut self, started: MissionStarted, expiry_mono_ms: Option<u64>) {
-        let order = Instruction::Run {
-            mission_id: started.mission_id.clone(),
-            mission: started.mission.clone(),
-        };
-        let mission_id = started.mission_id.clone();
+    pub(super) fn run(&mut self, started: MissionStarted, expiry: Option<u64>) {
+        let (mission_id, mission) = (started.mission_id.clone(), started.mission.clone());
         self.track(started, false);
-        self.missions.entry(mission_id).and_modify(|it| it.start_by_mono_ms = expiry_mono_ms);
-        self.order(order);
+        self.missions.entry(mission_id.clone()).and_modify(|it| it.start_by_mono_ms = expiry);
+        self.instruct(Instruction::Run { mission_id, mission });
     }
 
     pub(super) fn agent_mission(&mut self, mut started: MissionStarted, call_id: Option<String>) {
@@ -92,19 +88,11 @@ impl Control {
             .is_some_and(|entry| entry.is_cancelled());
         self.track(started, true);
         if cancelled || self.shutting_down {
-            let reason = self.unavailable().unwrap_or("its objective was cancelled");
-            self.cancel_mission(
-                &mission_id,
-                CancelCause::ShutDown,
-                "reins".into(),
-                Some(reason.into()),
-            );
+            let reason = self.unavailable_reason().unwrap_or("its objective was cancelled");
+            self.cancel_as_reins(&mission_id, CancelCause::ShutDown, reason);
         }
-        for finding in findings
-            .into_iter()
-            .filter(|finding| finding.kind == FindingKind::Template)
-            .take(MAX_WARNINGS)
-        {
+        let of_templates = findings.into_iter().filter(|it| it.kind == FindingKind::Template);
+        for finding in of_templates.take(MAX_WARNINGS) {
             self.warn_of_step(&mission_id, finding.step_index, finding.message);
         }
     }
@@ -139,49 +127,19 @@ impl Control {
         self.emit(Body::MissionStarted(started));
     }
 
-    pub(super) fn attempt(&mut self, mut step: StepStarted, only_stops: bool) {
+    pub(super) fn step_admitted(&mut self, mut step: StepStarted, only_stops: bool) {
         let mission_id = step.mission_id.clone();
-        if step.robot_id.is_empty() {
-            step.robot_id = self.robots.default_id().into();
-        }
-        if !only_stops {
-            self.enforce_locks(&mission_id, &step.robot_id);
-            self.enforce_expiry(&mission_id);
-        }
-        let Some(running) = self.missions.get_mut(&mission_id) else {
-            let token = ControlToken {
-                cancelled: true,
-                paused: false,
-                reason: Some("reins has lost track of it".into()),
-            };
-            self.order(Instruction::Token {
-                mission_id: mission_id.clone(),
-                token,
-                abort_any: true,
-            });
-            return self.order(Instruction::Attempt { mission_id, admitted: false });
-        };
-        if running.token.cancelled || running.token.paused {
-            self.send_token(&mission_id);
-            return self.order(Instruction::Attempt { mission_id, admitted: false });
-        }
+        let Some(running) = self.missions.get_mut(&mission_id) else { return };
         running.robots.insert(step.robot_id.to_string());
         running.moved.insert(step.robot_id.to_string());
         (running.last_robot, running.hold) = (step.robot_id.to_string(), None);
-        let planned = running
-            .mission
-            .steps()
-            .get(step.step_index)
-            .and_then(|planned| planned.inputs.as_ref());
+        let planned = running.mission.steps().get(step.step_index);
+        let should_warn = self.identity.profile.agenticros && step.attempt <= 1;
         let unresolved = planned
-            .filter(|inputs| {
-                self.identity.profile.agenticros
-                    && step.attempt <= 1
-                    && inputs.text().contains("{{")
-            })
+            .and_then(|planned| planned.inputs.as_ref())
+            .filter(|inputs| should_warn && inputs.text().contains("{{"))
             .and_then(|inputs| template::resolve(&inputs.value(), &running.outputs).err());
-
-        let capability = running.mission.steps().get(step.step_index).map(|it| &*it.capability);
+        let capability = planned.map(|it| &*it.capability);
         let mut listed = self.capabilities.iter().flatten();
         let must_finish = !listed.any(|it| Some(&*it.id) == capability && it.interruptible);
 
@@ -189,7 +147,6 @@ impl Control {
             let admitted = AdmittedStep { mission_id: mission_id.clone(), must_finish };
             self.work_started(&step.robot_id, Some(admitted));
         }
-        self.order(Instruction::Attempt { mission_id: mission_id.clone(), admitted: true });
         let step_index = Some(step.step_index);
         step.truncated |= step.inputs.shorten();
         self.emit(Body::StepStarted(step));
@@ -201,67 +158,10 @@ impl Control {
         }
     }
 
-    /// Stops a mission that is about to address a robot which is not free.
-    fn enforce_locks(&mut self, mission_id: &str, robot_id: &str) {
-        if let Some(cause) = self.halt_against(robot_id) {
-            if self.cancel_mission(
-                mission_id,
-                CancelCause::Halt(robot_id.into()),
-                "reins".into(),
-                Some(cause),
-            ) {
-                self.stop_mission_motion(mission_id);
-            }
-        } else if self
-            .missions
-            .get(mission_id)
-            .is_some_and(|running| running.by_agent && !running.token.paused)
-            && let Some((other, pause)) = self.pause_against(robot_id)
-        {
-            let (by, reason) = (pause.by.clone(), format!("{other} is paused on {robot_id}"));
-            self.pause_mission(mission_id, by, Some(reason));
-        }
-    }
-
-    /// The source may have been frozen since the start was accepted. A late run is cancelled, and a
-    /// late resume is paused again.
-    fn enforce_expiry(&mut self, mission_id: &str) {
-        let is_late = |running: &&RunningMission| {
-            running.start_by_mono_ms.is_some_and(|expiry| self.now.mono_ms > expiry)
-                && !(running.token.paused || running.token.cancelled)
-        };
-        let Some(running) = self.missions.get(mission_id).filter(is_late) else { return };
-        let reason = "its start expired before it could reach the robot";
-        if running.was_resumed {
-            self.pause_mission(mission_id, "reins".into(), Some(reason.into()));
-        } else {
-            self.cancel_mission(
-                mission_id,
-                CancelCause::Cancel,
-                "reins".into(),
-                Some(reason.into()),
-            );
-        }
-        self.warn_of_step(mission_id, None, reason.into());
-    }
-
-    /// A mission on which an operator's pause keeps the agent from `robot_id`.
-    pub(super) fn pause_against(&self, robot_id: &str) -> Option<(&String, &Halt)> {
-        let attributed = self.robots.has(robot_id);
-        self.missions.iter().find_map(|(id, running)| {
-            let pause = running.operator_pause.as_ref()?;
-            (!attributed || running.robots.contains(robot_id)).then_some((id, pause))
-        })
-    }
-
-    fn warn_of_step(&mut self, mission_id: &str, step_index: Option<usize>, mut message: String) {
-        shorten_text(&mut message, limits::REASON_BYTES);
-        let notice = Notice::new(Level::Warning, message);
-        self.emit(Body::Notice(Notice {
-            mission_id: Some(mission_id.into()),
-            step_index,
-            ..notice
-        }));
+    pub(super) fn warn_of_step(&mut self, id: &str, step_index: Option<usize>, mut text: String) {
+        shorten_text(&mut text, limits::REASON_BYTES);
+        let (mission_id, notice) = (Some(id.into()), Notice::new(Level::Warning, text));
+        self.emit(Body::Notice(Notice { mission_id, step_index, ..notice }));
     }
 
     pub(super) fn attempt_failed(&mut self, mut failed: AttemptFailed) {
@@ -271,7 +171,7 @@ impl Control {
             running.start_by_mono_ms = None;
             running.retry_at_mono_ms = self.now.mono_ms.saturating_add(failed.retry_in_ms);
         }
-        self.order_link(RobotLinkInstruction::AttemptEnded { mission_id, is_retried: true });
+        self.instruct_link(RobotLinkInstruction::AttemptEnded { mission_id, is_retried: true });
         self.emit(Body::AttemptFailed(failed));
     }
 
@@ -287,7 +187,7 @@ impl Control {
             running.outputs.insert(entry.result.id.to_string(), outputs.value());
         }
         let mission_id = entry.mission_id.clone();
-        self.order_link(RobotLinkInstruction::AttemptEnded { mission_id, is_retried: false });
+        self.instruct_link(RobotLinkInstruction::AttemptEnded { mission_id, is_retried: false });
         let truncated = entry.result.shorten();
         self.emit(Body::Transcript(Transcript { entry, truncated }));
     }
@@ -346,6 +246,10 @@ impl Control {
         true
     }
 
+    pub(super) fn cancel_as_reins(&mut self, id: &str, cause: CancelCause, reason: &str) -> bool {
+        self.cancel_mission(id, cause, "reins".into(), Some(reason.into()))
+    }
+
     /// The stop sequence is the caller's to send, since a halt or a shutdown has a wider one.
     pub(super) fn cancel_mission(
         &mut self,
@@ -366,16 +270,13 @@ impl Control {
         let by_operator =
             matches!(cause, CancelCause::Cancel | CancelCause::Halt(_) | CancelCause::FleetHalt);
         // An agent must not shed an operator's pause by cancelling its mission, or by restarting.
-        let pause_stands =
+        let keeps_pause =
             cause == CancelCause::Agent || cause == CancelCause::ShutDown && running.by_agent;
-        let unlocked = !pause_stands && running.operator_pause.take().is_some();
+        let unlocked = !keeps_pause && running.operator_pause.take().is_some();
         let (changed, objective_id) = (!running.token.cancelled, running.objective_id.clone());
         if changed {
-            self.change_token(
-                mission_id,
-                ControlToken { cancelled: true, paused: false, reason },
-                by,
-            );
+            let token = ControlToken { cancelled: true, paused: false, reason };
+            self.change_token(mission_id, token, by);
         } else {
             self.send_token(mission_id);
         }
@@ -410,71 +311,57 @@ impl Control {
         token.reason.iter_mut().for_each(|reason| _ = shorten_text(reason, limits::REASON_BYTES));
         (running.token, running.hold_shown) = (token.clone(), false);
         self.send_token(mission_id);
-        self.emit(Body::ControlChanged(ControlChanged {
-            mission_id: mission_id.into(),
-            token,
-            by: Some(by),
-        }));
+        let changed = ControlChanged { mission_id: mission_id.into(), token, by: Some(by) };
+        self.emit(Body::ControlChanged(changed));
         self.show_hold(mission_id);
     }
 
-    fn send_token(&mut self, mission_id: &str) {
-        if let Some(RunningMission { token, abort_any, .. }) = self.missions.get(mission_id) {
-            self.order(Instruction::Token {
-                mission_id: mission_id.into(),
-                token: token.clone(),
-                abort_any: *abort_any,
-            });
-        }
+    /// Returns the token and `abort_any`. A mission that is unknown here counts as cancelled.
+    pub(super) fn token_of(&self, mission_id: &str) -> (ControlToken, bool) {
+        let Some(running) = self.missions.get(mission_id) else {
+            let reason = Some("reins has lost track of it".into());
+            return (ControlToken { cancelled: true, paused: false, reason }, true);
+        };
+        (running.token.clone(), running.abort_any)
+    }
+
+    pub(super) fn send_token(&mut self, mission_id: &str) {
+        let (token, abort_any) = self.token_of(mission_id);
+        self.instruct(Instruction::Token { mission_id: mission_id.into(), token, abort_any });
     }
 
     pub(super) fn stop_mission_motion(&mut self, mission_id: &str) {
-        self.stop_mission_motion_on(mission_id, |_| true);
+        self.stop_mission_motion_except(mission_id, None);
     }
 
-    pub(super) fn stop_mission_motion_on(
-        &mut self,
-        mission_id: &str,
-        is_meant: impl FnMut(&String) -> bool,
-    ) {
-        let moved = self
-            .missions
-            .get(mission_id)
-            .into_iter()
-            .flat_map(|running| running.moved.iter().cloned());
-        self.send_sequence(
-            moved.filter(is_meant).collect(),
-            StopScope::Missions(vec![mission_id.into()]),
-        );
+    pub(super) fn stop_mission_motion_except(&mut self, mission_id: &str, except: Option<&String>) {
+        let moved = self.missions.get(mission_id).into_iter().flat_map(|running| &running.moved);
+        let robots = moved.filter(|id| Some(*id) != except).cloned().collect();
+        self.send_sequence(robots, StopScope::Missions(vec![mission_id.into()]));
     }
 
     pub(super) fn mission_finished(&mut self, mut finished: MissionFinished) {
         let result = &mut finished.result;
-        for text in
-            [Some(&mut result.summary), result.cancellation_reason.as_mut()].into_iter().flatten()
-        {
+        for text in result.cancellation_reason.iter_mut().chain([&mut result.summary]) {
             shorten_text(text, limits::STEP_FIELD_BYTES);
         }
-        let verdict = if result.status == MissionStatus::Ok {
-            RoundOutcome::Complete
-        } else {
-            RoundOutcome::Unfinished
-        };
-        self.end_mission(finished.mission_id.clone(), verdict, Body::MissionFinished(finished));
+        let is_ok = result.status == MissionStatus::Ok;
+        let outcome = if is_ok { RoundOutcome::Complete } else { RoundOutcome::Unfinished };
+        self.end_mission(finished.mission_id.clone(), outcome, Body::MissionFinished(finished));
     }
 
     pub(super) fn mission_lost(&mut self, mut lost: MissionLost) {
         shorten_text(&mut lost.reason, limits::REASON_BYTES);
-        let verdict = match self.shutting_down {
+        let outcome = match self.shutting_down {
             true => RoundOutcome::Unfinished,
             false => RoundOutcome::RunnerFailed(lost.reason.clone()),
         };
-        self.end_mission(lost.mission_id.clone(), verdict, Body::MissionLost(lost));
+        self.end_mission(lost.mission_id.clone(), outcome, Body::MissionLost(lost));
     }
 
-    fn end_mission(&mut self, mission_id: String, verdict: RoundOutcome, last_event: Body) {
+    fn end_mission(&mut self, mission_id: String, outcome: RoundOutcome, last_event: Body) {
         // A cancelled mission ends as soon as its step does, so this is also that step's sequence.
-        if verdict != RoundOutcome::Complete && !self.identity.profile.shows_goals {
+        if outcome != RoundOutcome::Complete && !self.identity.profile.shows_goals {
             self.stop_mission_motion(&mission_id);
         }
         let Some(running) = self.missions.swap_remove(&mission_id) else { return };
@@ -483,35 +370,29 @@ impl Control {
         if let Some(pause) = &running.operator_pause {
             self.keep_pause(&mission_id, &running, pause);
         }
-        self.round_mission_ended(mission_id, running, verdict);
+        self.round_mission_ended(mission_id, running, outcome);
     }
 
     /// The mission ended before its pause could hold. Whoever started it must not simply go on.
     fn keep_pause(&mut self, mission_id: &str, running: &RunningMission, pause: &Halt) {
-        let cause = format!(
-            "{mission_id} ended while {}",
-            in_words("paused", &pause.by, pause.reason.as_deref())
-        );
+        let paused = describe_stop("paused", &pause.by, pause.reason.as_deref());
+        let cause = format!("{mission_id} ended while {paused}");
         self.lock_paused();
-        let is_pursuit =
-            |id: &&String| self.objective(id).is_ok_and(|entry| entry.pursuit.is_some());
-        if let Some(objective_id) = running.objective_id.as_ref().filter(is_pursuit) {
+        let has_mission = |id: &&String| self.objective(id).is_ok_and(|entry| entry.work.is_some());
+        if let Some(objective_id) = running.objective_id.as_ref().filter(has_mission) {
             let moved = running.moved.iter().cloned().collect();
             self.send_sequence(moved, StopScope::Missions(vec![mission_id.into()]));
-            return self.pause_pursuit(objective_id, &cause);
+            return self.pause_objective_because(objective_id, &cause);
         }
         let known = Vec::from_iter(running.robots.iter().filter(|id| self.robots.has(id)));
-        let upshot = match known.is_empty() {
+        let consequence = match known.is_empty() {
             true => "and this runner has no robot to halt",
             false => "so the pause became a halt",
         };
         for robot_id in known {
-            self.halt(
-                robot_id,
-                Halt { by: pause.by.clone(), reason: Some(cause.clone()) },
-                &new_id("cmd"),
-            );
+            let halt = Halt { by: pause.by.clone(), reason: Some(cause.clone()) };
+            self.halt(robot_id, halt, &new_id("cmd"));
         }
-        self.notify(Level::Warning, format!("{cause}, {upshot}"));
+        self.notify(Level::Warning, format!("{cause}, {consequence}"));
     }
 }

@@ -1,6 +1,6 @@
 //! The rules of control, written once for every source: `handle(input, now) → effects`. No I/O.
 
-mod calls;
+pub mod admission;
 mod commands;
 mod fleet_halt;
 pub mod goals;
@@ -10,9 +10,9 @@ mod leftovers;
 pub mod mirror;
 mod missions;
 pub mod objective;
-mod overtaken;
 pub mod robot_link;
 mod robots;
+mod rollback;
 mod rounds;
 mod sequence;
 pub mod source;
@@ -27,20 +27,21 @@ use indexmap::IndexMap;
 use ledger::{Ledger, LedgerRow, LedgerWrite};
 use robot_link::{RobotLinkEvent, RobotLinkInstruction};
 use serde_json::Value;
-use source::{Call, Instruction, Profile, SourceEvent};
-pub use starts::MAX_WAITING;
+use source::{Instruction, Profile, SourceEvent};
 
 use crate::{
     clock::Now,
     protocol::{
         Accepted, Answer, Body, CapabilitiesListed, Capability, Command, CommandLogged, Event,
         Json, Level, Method, Millis, MissionLost, Notice, Refusal, Robot, RunnerState,
-        RunnerUpdated, Target, rpc::Role,
+        RunnerUpdated, Target, Telemetry, rpc::Role,
     },
 };
 
 /// How many ended missions, answered commands and stopped targets are remembered.
-pub const REMEMBERED: usize = 20_000;
+pub const MAX_REMEMBERED: usize = 20_000;
+/// The most commands and calls that may wait for the disk. With more, it has clearly stalled.
+pub const MAX_PENDING: usize = 4_096;
 
 /// Whom to answer.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,7 +58,7 @@ pub enum ControlInput {
         method: Method,
         params: Option<Json>,
     },
-    Report(SourceEvent),
+    Source(SourceEvent),
     Link(RobotLinkEvent),
     /// Rows that changed in the store, by this runner or another of its name. Every write of this
     /// runner up to the ticket `through` is in them.
@@ -74,7 +75,7 @@ pub enum ControlInput {
     /// Why the disk takes no writes, or `None` once it does again.
     Disk(Option<String>),
     Tick,
-    /// Refuse new work, cancel the rest, and stop the robots. See [`Control::is_quiet`].
+    /// Refuse new work, cancel the rest, and stop the robots. See [`Control::has_finished_stopping`].
     ShutDown,
     /// The last input: whatever has not ended is lost.
     Exit {
@@ -84,7 +85,7 @@ pub enum ControlInput {
 
 #[derive(Debug)]
 pub enum ControlEffect {
-    Order(Instruction),
+    Source(Instruction),
     Link(RobotLinkInstruction),
     Emit(Event),
     Commit(Commit),
@@ -129,11 +130,11 @@ pub struct Recovered {
 
 /// What waits for a commit, or for the source.
 #[derive(Debug)]
-enum Waiting {
+enum PendingWork {
     Start { command: Box<Command>, accepted: Accepted },
     Stop { command_id: String, accepted: Accepted, until_mono_ms: u64 },
     Budget(Box<ledger::StoredObjective>),
-    Call(Call),
+    Call(Box<admission::Admission>),
     Round { objective_id: String, mission_id: String },
     Records,
     Source(Box<Command>),
@@ -144,15 +145,15 @@ pub struct Control {
     now: Now,
     seq: u64,
     effects: Vec<ControlEffect>,
-    condition: RunnerUpdated,
+    state: RunnerUpdated,
     cannot_run: Option<&'static str>,
     shutting_down: bool,
     /// During a shutdown, the robot link is still seeing a stop through.
     is_link_busy: bool,
 
     capabilities: Option<Vec<Capability>>,
-    robots: robots::Robots,
-    telemetry: telemetry::Newest,
+    robots: robots::RobotTable,
+    telemetry: HashMap<String, Telemetry>,
     leftovers: leftovers::Leftovers,
     missions: IndexMap<String, missions::RunningMission>,
     ended_missions: LruCache<String, ()>,
@@ -161,22 +162,22 @@ pub struct Control {
     sequences: sequence::Sequences,
 
     ledger: Ledger,
-    progress: BTreeMap<String, rounds::Progress>,
+    progress: BTreeMap<String, rounds::ObjectiveProgress>,
     /// By row key, the ticket of a write that is in effect here and not yet seen in the store.
     unsaved: HashMap<String, u64>,
     /// The revision last shown of each of another system's objectives.
     mirrored: LruCache<String, u64>,
     last_ticket: u64,
-    waiting: BTreeMap<u64, Waiting>,
+    pending: BTreeMap<u64, PendingWork>,
 
-    commands: LruCache<String, commands::Memory>,
+    commands: LruCache<String, commands::CommandState>,
     /// The `seq` of the newest stop of each target.
     stopped_at: LruCache<Target, u64>,
     /// The same of the newest halt of any robot, and of the whole fleet.
     any_halted_at: u64,
     fleet_halted_at: u64,
     /// Stored halts of the fleet, whose answers wait a moment for the stop sequences.
-    fleet_answers: Vec<fleet_halt::Unanswered>,
+    fleet_answers: Vec<fleet_halt::PendingFleetAnswer>,
     /// The one remembered command whose answer still lists the robots.
     last_listing: Option<String>,
 }
@@ -189,7 +190,7 @@ impl Control {
             now,
             seq: recovered.last_seq,
             effects: Vec::new(),
-            condition: RunnerUpdated::new(RunnerState::Ready, None),
+            state: RunnerUpdated::new(RunnerState::Ready, None),
             cannot_run: None,
             shutting_down: false,
             is_link_busy: false,
@@ -198,17 +199,17 @@ impl Control {
             telemetry: Default::default(),
             leftovers: Default::default(),
             missions: IndexMap::new(),
-            ended_missions: LruCache::new(REMEMBERED),
+            ended_missions: LruCache::new(MAX_REMEMBERED),
             calls: HashMap::new(),
             sequences: Default::default(),
             ledger: Ledger::default(),
             progress: BTreeMap::new(),
             unsaved: HashMap::new(),
-            mirrored: LruCache::new(REMEMBERED),
+            mirrored: LruCache::new(MAX_REMEMBERED),
             last_ticket: 0,
-            waiting: BTreeMap::new(),
-            commands: LruCache::new(REMEMBERED),
-            stopped_at: LruCache::new(REMEMBERED),
+            pending: BTreeMap::new(),
+            commands: LruCache::new(MAX_REMEMBERED),
+            stopped_at: LruCache::new(MAX_REMEMBERED),
             any_halted_at: 0,
             fleet_halted_at: 0,
             fleet_answers: Vec::new(),
@@ -242,7 +243,7 @@ impl Control {
         self.recover_robots(recovered.robots);
         self.recover_objectives();
         if !self.identity.profile.can_stop() && !self.identity.profile.mirrors {
-            self.notify(Level::Warning, sequence::NONE);
+            self.notify(Level::Warning, sequence::NO_SEQUENCE);
         }
     }
 
@@ -252,34 +253,34 @@ impl Control {
             ControlInput::Command { caller, role, method, params } => {
                 self.receive(caller, role, method, params.as_ref());
             }
-            ControlInput::Report(report) => self.report(report),
+            ControlInput::Source(event) => self.source_event(event),
             ControlInput::Link(report) => self.link_report(report),
             ControlInput::Stored { rows, through } => {
                 self.unsaved.retain(|_, ticket| *ticket > through);
                 self.adopt_stored(rows);
             }
-            ControlInput::Committed { ticket, outcome } => match self.waiting.remove(&ticket) {
-                Some(Waiting::Start { command, accepted }) => {
+            ControlInput::Committed { ticket, outcome } => match self.pending.remove(&ticket) {
+                Some(PendingWork::Start { command, accepted }) => {
                     self.start_committed(*command, accepted, outcome)
                 }
-                Some(Waiting::Stop { command_id, accepted, .. }) => {
+                Some(PendingWork::Stop { command_id, accepted, .. }) => {
                     self.stop_committed(&command_id, accepted, outcome.is_ok());
                 }
-                Some(Waiting::Budget(entry)) => {
+                Some(PendingWork::Budget(entry)) => {
                     outcome.err().inspect(|refusal| self.budget_failed(*entry, refusal));
                 }
-                Some(Waiting::Call(call)) => self.call_debited(call, outcome),
-                Some(Waiting::Round { objective_id, mission_id }) => {
+                Some(PendingWork::Call(held)) => self.call_debited(*held, outcome),
+                Some(PendingWork::Round { objective_id, mission_id }) => {
                     self.round_debited(&objective_id, mission_id, outcome);
                 }
-                Some(Waiting::Records) => {
-                    self.order(Instruction::Mirror(mirror::MirrorInstruction::Saved))
+                Some(PendingWork::Records) => {
+                    self.instruct(Instruction::Mirror(mirror::MirrorInstruction::Saved))
                 }
-                Some(Waiting::Source(_)) | None => {}
+                Some(PendingWork::Source(_)) | None => {}
             },
             ControlInput::Disk(disk_fault) => {
-                self.condition.disk_fault = disk_fault;
-                self.set_state(self.condition.clone());
+                self.state.disk_fault = disk_fault;
+                self.set_state(self.state.clone());
             }
             ControlInput::Tick => {
                 self.answer_slow_stops();
@@ -302,8 +303,8 @@ impl Control {
 
     /// When the next [`ControlInput::Tick`] is due.
     pub fn deadline_mono_ms(&self) -> Option<u64> {
-        let stops = self.waiting.values().find_map(|waiting| match waiting {
-            Waiting::Stop { until_mono_ms, .. } => Some(*until_mono_ms),
+        let stops = self.pending.values().find_map(|waiting| match waiting {
+            PendingWork::Stop { until_mono_ms, .. } => Some(*until_mono_ms),
             _ => None,
         });
         let rounds = self.progress.values().filter_map(|progress| progress.next_round_mono_ms);
@@ -312,7 +313,7 @@ impl Control {
     }
 
     /// No mission is running, and every stop has gone out.
-    pub fn is_quiet(&self) -> bool {
+    pub fn has_finished_stopping(&self) -> bool {
         self.missions.is_empty()
             && self.sequences.deadline_mono_ms().is_none()
             && !self.is_link_busy
@@ -331,8 +332,8 @@ impl Control {
         self.seq
     }
 
-    fn report(&mut self, report: SourceEvent) {
-        match report {
+    fn source_event(&mut self, event: SourceEvent) {
+        match event {
             SourceEvent::State(update) => self.set_state(update),
             SourceEvent::CannotRun(cause) => self.cannot_run = cause,
             SourceEvent::Capabilities(capabilities) => {
@@ -350,18 +351,17 @@ impl Control {
                 self.show_motion(&robot_id, standing, sensed)
             }
             SourceEvent::Telemetry(robots) => {
-                robots.into_iter().for_each(|(id, telemetry)| self.measured(id, telemetry))
+                robots.into_iter().for_each(|(id, telemetry)| self.record_telemetry(id, telemetry))
             }
             SourceEvent::Failed { robots, cause } => self.source_failed(robots, &cause),
             SourceEvent::Budget { objective, max_rounds } => {
                 self.ensure_budget(&objective, max_rounds)
             }
-            SourceEvent::Call(call) => self.call(call),
-            SourceEvent::CallEnded { call_id } => self.call_ended(&call_id),
+            SourceEvent::Admission(request) => self.request_admission(request),
+            SourceEvent::CallEnded { call_id } => self.call_ended(call_id),
             SourceEvent::MissionStarted { started, call_id } => {
                 self.agent_mission(started, call_id)
             }
-            SourceEvent::Attempt { step, only_stops } => self.attempt(step, only_stops),
             SourceEvent::AttemptFailed(failed) => self.attempt_failed(failed),
             SourceEvent::Transcript(entry) => self.transcript(entry),
             SourceEvent::AgentToken { mission_id, token } => self.agent_token(&mission_id, token),
@@ -376,15 +376,15 @@ impl Control {
 
     fn set_state(&mut self, update: RunnerUpdated) {
         let fleet_halt = self.ledger.fleet_halt().map(|halted| halted.halt.clone());
-        self.condition =
-            RunnerUpdated { disk_fault: self.condition.disk_fault.take(), fleet_halt, ..update };
-        self.emit(Body::RunnerUpdated(self.condition.clone()));
+        self.state =
+            RunnerUpdated { disk_fault: self.state.disk_fault.take(), fleet_halt, ..update };
+        self.emit(Body::RunnerUpdated(self.state.clone()));
         self.stop_leftovers();
     }
 
     /// Why no work can start at all, if none can.
-    fn unavailable(&self) -> Option<&'static str> {
-        match self.condition.state {
+    fn unavailable_reason(&self) -> Option<&'static str> {
+        match self.state.state {
             _ if self.shutting_down => Some("the runner is shutting down"),
             RunnerState::Ready => None,
             _ => Some("the runner is NOT SUPERVISED, so nothing that it started could be stopped"),
@@ -402,9 +402,9 @@ impl Control {
     }
 
     /// Applies a stop here at once and sends it to the store. Returns its ticket.
-    fn take_effect(&mut self, write: LedgerWrite) -> Result<u64, Refusal> {
+    fn apply_and_store(&mut self, write: LedgerWrite) -> Result<u64, Refusal> {
         let rows = self.ledger.plan(&write, self.now.wall_ms)?;
-        let ticket = self.commit(Some(write));
+        let ticket = self.commit(Some(write), None, None);
         for row in rows {
             self.unsaved.insert(row.key(), ticket);
             self.adopt(row);
@@ -412,11 +412,13 @@ impl Control {
         Ok(ticket)
     }
 
-    fn commit(&mut self, write: Option<LedgerWrite>) -> u64 {
-        self.commit_with(write, None, None)
+    /// Sends `write`, and every event so far, to the store. `then` waits for the outcome.
+    fn commit_then(&mut self, write: Option<LedgerWrite>, then: PendingWork) {
+        let ticket = self.commit(write, None, None);
+        self.pending.insert(ticket, then);
     }
 
-    fn commit_with(
+    fn commit(
         &mut self,
         write: Option<LedgerWrite>,
         intent: Option<CommandLogged>,
@@ -428,8 +430,8 @@ impl Control {
         ticket
     }
 
-    fn order(&mut self, order: Instruction) {
-        self.effects.push(ControlEffect::Order(order));
+    fn instruct(&mut self, instruction: Instruction) {
+        self.effects.push(ControlEffect::Source(instruction));
     }
 
     fn emit(&mut self, body: Body) {
@@ -439,6 +441,11 @@ impl Control {
     fn emit_at(&mut self, at: Millis, body: Body) {
         self.seq += 1;
         self.effects.push(ControlEffect::Emit(Event::new(self.seq, at, body)));
+    }
+
+    fn notify_of_robot(&mut self, robot_id: &str, level: Level, message: String) {
+        let robot_id = Some(robot_id.into());
+        self.emit(Body::Notice(Notice { robot_id, ..Notice::new(level, message) }));
     }
 
     fn notify(&mut self, level: Level, message: impl Into<String>) {

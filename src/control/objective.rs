@@ -36,7 +36,7 @@ pub enum Denied {
     #[error("it is complete, which is final")]
     Complete,
     #[error("{0} rounds have been started: give a budget above that")]
-    CapTooLow(u64),
+    BudgetTooLow(u64),
 }
 
 impl From<Denied> for Refusal {
@@ -72,12 +72,12 @@ pub fn apply(
     now: Millis,
 ) -> Result<Objective, Denied> {
     let mut next = record.clone();
-    let going = matches!(record.phase, Phase::Active | Phase::Paused);
+    let is_open = matches!(record.phase, Phase::Active | Phase::Paused);
     let mut block = |code, message: String| {
         (next.phase, next.blocked_reason) = (Phase::Blocked, Some(Block { code, message }));
     };
     match change {
-        ObjectiveChange::Settle(_) if !going => {}
+        ObjectiveChange::Settle(_) if !is_open => {}
         _ if record.phase == Phase::Complete => return Err(Denied::Complete),
         ObjectiveChange::Debit(turn) => {
             check_round(record)?;
@@ -93,7 +93,7 @@ pub fn apply(
         {
             block(BlockCode::RoundCap, Denied::Exhausted(record.max_rounds).to_string());
         }
-        ObjectiveChange::Pause if going => next.phase = Phase::Paused,
+        ObjectiveChange::Pause if is_open => next.phase = Phase::Paused,
         ObjectiveChange::Settle(RoundOutcome::Unfinished) | ObjectiveChange::Pause => {}
         ObjectiveChange::Block(Block { code, message }) => block(*code, message.clone()),
         &ObjectiveChange::Resume { expected_revision, max_rounds } => {
@@ -103,7 +103,7 @@ pub fn apply(
             }
             next.max_rounds = max_rounds.unwrap_or(record.max_rounds);
             if next.max_rounds <= record.rounds_started {
-                return Err(Denied::CapTooLow(record.rounds_started));
+                return Err(Denied::BudgetTooLow(record.rounds_started));
             }
             (next.phase, next.blocked_reason) = (Phase::Active, None);
         }

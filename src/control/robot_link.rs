@@ -51,7 +51,7 @@ pub enum RobotLinkEvent {
     StopSent(StopSent),
     Goal(ObservedGoal),
     Notice(Notice),
-    /// Waiting longer would do nothing more for any stop.
+    /// PendingWork longer would do nothing more for any stop.
     Idle,
 }
 
@@ -68,7 +68,7 @@ pub struct RobotLinkStatus {
 }
 
 impl RobotLinkStatus {
-    pub fn put_in(self, robot: &mut Robot) {
+    pub fn apply_to(self, robot: &mut Robot) {
         let Self { own_link, link, movement, goals, actions, caveat, stop } = self;
         (robot.own_link, robot.link, robot.movement) = (own_link, link, Some(movement));
         (robot.goals, robot.actions, robot.caveat) = (goals, actions, caveat);
@@ -77,14 +77,14 @@ impl RobotLinkStatus {
 }
 
 impl Control {
-    pub(super) fn order_link(&mut self, order: RobotLinkInstruction) {
+    pub(super) fn instruct_link(&mut self, order: RobotLinkInstruction) {
         if self.identity.profile.has_link {
             self.effects.push(ControlEffect::Link(order));
         }
     }
 
     pub(super) fn stop_by_link(&mut self, stop: &StopRequest) {
-        self.order_link(RobotLinkInstruction::Stop(stop.clone()));
+        self.instruct_link(RobotLinkInstruction::Stop(stop.clone()));
         if stop.scope != StopScope::Halt {
             return;
         }
@@ -102,17 +102,17 @@ impl Control {
     pub(super) fn resume_halt(&mut self, robot: &Robot) {
         let is_unconfirmed = robot.stop_state().is_some_and(|state| state != StopState::Confirmed);
         if is_unconfirmed && self.is_halted(&robot.robot_id) {
-            self.order_link(RobotLinkInstruction::Stop(StopRequest::new(
-                vec![robot.robot_id.clone()],
-                StopScope::Halt,
-            )));
+            let stop = StopRequest::new(vec![robot.robot_id.clone()], StopScope::Halt);
+            self.instruct_link(RobotLinkInstruction::Stop(stop));
         }
     }
 
     pub(super) fn link_report(&mut self, report: RobotLinkEvent) {
         match report {
             RobotLinkEvent::Status { robot_id, status } => self.adopt_status(&robot_id, status),
-            RobotLinkEvent::Telemetry { robot_id, telemetry } => self.measured(robot_id, telemetry),
+            RobotLinkEvent::Telemetry { robot_id, telemetry } => {
+                self.record_telemetry(robot_id, telemetry)
+            }
             // Where the source has a stop sequence, `stop_sent` is that one's word.
             RobotLinkEvent::StopSent(_) if self.identity.profile.has_stop_sequence => {}
             RobotLinkEvent::StopSent(sent) => self.emit(Body::StopSent(sent)),
@@ -125,11 +125,11 @@ impl Control {
     fn adopt_status(&mut self, robot_id: &str, status: RobotLinkStatus) {
         let before = self.robots.get(robot_id).cloned().unwrap_or_default();
         let progress = |stop: &StopProgress| (stop.state, stop.at);
-        let news = status
+        let update = status
             .stop
             .clone()
             .filter(|stop| before.stop.as_deref().map(progress) != Some(progress(stop)));
-        let is_confirmed = news.as_ref().is_some_and(|stop| stop.state == StopState::Confirmed);
+        let is_confirmed = update.as_ref().is_some_and(|stop| stop.state == StopState::Confirmed);
         // The robot's own word ends the doubt that goals and velocities left standing raise.
         let is_at_rest = is_confirmed && status.movement == Movement::Still;
         if is_at_rest {
@@ -137,7 +137,7 @@ impl Control {
         }
         let link = self.robots.note_own_link(robot_id, status.link);
         self.update_robot(robot_id, |robot| {
-            RobotLinkStatus { link, ..status }.put_in(robot);
+            RobotLinkStatus { link, ..status }.apply_to(robot);
             robot.motion.retain(|_| !is_at_rest);
         });
         if is_confirmed {
@@ -147,9 +147,8 @@ impl Control {
             && self.robots.get(robot_id).is_some_and(Robot::is_moving_while_halted);
         let broken_halt = has_broken_halt
             .then(|| (Level::Alert, "moving while halted: another halt stops it again".into()));
-        for (level, message) in news.and_then(stop_notice).into_iter().chain(broken_halt) {
-            let notice = Notice { robot_id: Some(robot_id.into()), ..Notice::new(level, message) };
-            self.emit(Body::Notice(notice));
+        for (level, message) in update.and_then(stop_notice).into_iter().chain(broken_halt) {
+            self.notify_of_robot(robot_id, level, message);
         }
     }
 }

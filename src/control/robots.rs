@@ -1,6 +1,6 @@
 //! Robots' records.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 
@@ -13,42 +13,38 @@ use crate::{
 const MAX_ROBOTS: usize = 10_000;
 
 #[derive(Debug, Default)]
-pub struct Robots {
+pub struct RobotTable {
     /// Each as it was last sent.
     records: IndexMap<String, Robot>,
     /// The source has said which robots it has. Until then these are the last run's.
     listed: bool,
     /// The source has said that it has no list, so that any id will do.
     pub takes_any_id: bool,
-    links: HashMap<String, Links>,
+    links: HashMap<String, LinkStates>,
 }
 
 /// The two ways to a robot.
 #[derive(Debug, Default)]
-struct Links {
+struct LinkStates {
     source: Option<RobotLink>,
     own: Option<RobotLink>,
 }
 
-impl Links {
+impl LinkStates {
     /// Down if either is.
     fn shown(&self) -> Option<RobotLink> {
         self.source.filter(|link| *link == RobotLink::Down).or(self.own).or(self.source)
     }
 }
 
-impl Robots {
+impl RobotTable {
     pub fn get(&self, robot_id: &str) -> Option<&Robot> {
         self.records.get(robot_id)
     }
 
     /// Returns what the robot's record should show.
-    pub fn note_source_link(
-        &mut self,
-        robot_id: &str,
-        link: Option<RobotLink>,
-    ) -> Option<RobotLink> {
-        let links = self.links.entry(robot_id.into()).or_default();
+    pub fn note_source_link(&mut self, id: &str, link: Option<RobotLink>) -> Option<RobotLink> {
+        let links = self.links.entry(id.into()).or_default();
         links.source = link;
         links.shown()
     }
@@ -117,10 +113,9 @@ impl Control {
 
     pub(super) fn list_robots(&mut self, mut robots: Vec<Robot>) {
         if robots.len() > MAX_ROBOTS {
-            let message = format!(
-                "only the first {MAX_ROBOTS} of {} robots can be seen or halted",
-                robots.len()
-            );
+            let count = robots.len();
+            let message =
+                format!("only the first {MAX_ROBOTS} of {count} robots can be seen or halted");
             self.notify(Level::Alert, message);
             robots.truncate(MAX_ROBOTS);
         }
@@ -128,8 +123,7 @@ impl Control {
         (self.robots.listed, self.robots.takes_any_id) = (!robots.is_empty(), robots.is_empty());
         let ids = robots.iter().map(|robot| robot.robot_id.clone());
         let mut new = Vec::from_iter(ids.filter(|id| !self.robots.has(id)));
-        let listed: std::collections::HashSet<&str> =
-            robots.iter().map(|robot| robot.robot_id.as_str()).collect();
+        let listed: HashSet<&str> = robots.iter().map(|robot| robot.robot_id.as_str()).collect();
         for robot_id in self.leftovers.robots().iter().filter(|id| !listed.contains(id.as_str())) {
             self.forget_leftovers(robot_id);
         }
@@ -187,11 +181,8 @@ impl Control {
         if may_exist || self.robots.has(robot_id) {
             return Ok(());
         }
-        let some: Vec<String> = self.robots.records.keys().take(12).cloned().collect();
-        let message = format!(
-            "this runner has no robot `{robot_id}`; its robots include: {}",
-            some.join(", ")
-        );
+        let some = Vec::from_iter(self.robots.records.keys().take(12).cloned()).join(", ");
+        let message = format!("this runner has no robot `{robot_id}`; its robots include: {some}");
         Err(RefusalCode::NotFound.because(message))
     }
 }

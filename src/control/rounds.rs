@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::{
-    Control, Waiting,
+    Control, PendingWork,
     ledger::{LedgerRow, LedgerWrite, StoredObjective},
     missions::{CancelCause, RunningMission},
     objective::{self, ObjectiveChange, RoundOutcome},
-    source::{Round, StopScope},
+    source::{self, Round, StopScope},
 };
 use crate::{
     draft::template,
@@ -24,7 +24,7 @@ const MAX_MISSIONS: usize = 64;
 
 /// What this runner alone knows of an objective.
 #[derive(Debug, Default)]
-pub struct Progress {
+pub struct ObjectiveProgress {
     in_flight: u64,
     debiting: bool,
     pub next_round_mono_ms: Option<u64>,
@@ -34,7 +34,7 @@ pub struct Progress {
 }
 
 /// The round that a debit's rows record.
-pub fn debited(rows: &[LedgerRow]) -> Option<Round> {
+pub fn debited_round(rows: &[LedgerRow]) -> Option<Round> {
     match rows.last()? {
         LedgerRow::Objective(entry) => Some(Round {
             objective_id: entry.record.id.clone(),
@@ -47,9 +47,9 @@ pub fn debited(rows: &[LedgerRow]) -> Option<Round> {
 impl Control {
     fn is_own(&self, entry: &StoredObjective) -> bool {
         entry
-            .pursuit
+            .work
             .as_ref()
-            .map_or(self.identity.profile.has_agent, |pursuit| pursuit.runner == self.identity.name)
+            .map_or(self.identity.profile.has_agent, |work| work.runner == self.identity.name)
     }
 
     pub(super) fn own_objectives(&self) -> impl Iterator<Item = &StoredObjective> {
@@ -68,11 +68,8 @@ impl Control {
         match self.ledger.budget().map(|budget| budget.record.max_rounds) {
             None => {
                 let entry = self.new_objective(text, max_rounds, None);
-                let ticket = self.commit(Some(LedgerWrite::Create {
-                    entry: entry.clone(),
-                    unless_budgeted: true,
-                }));
-                self.waiting.insert(ticket, Waiting::Budget(entry));
+                let write = LedgerWrite::Create { entry: entry.clone(), unless_budgeted: true };
+                self.commit_then(Some(write), PendingWork::Budget(entry));
             }
             Some(stored) if stored != max_rounds => {
                 let message = format!(
@@ -87,17 +84,15 @@ impl Control {
     /// A budget that was asked for and could not be stored must not leave the agent without one.
     pub(super) fn budget_failed(&mut self, entry: StoredObjective, refusal: &Refusal) {
         self.adopt_objective(entry);
-        self.notify(
-            Level::Alert,
-            format!("the budget could not be stored, so the agent is refused: {refusal}"),
-        );
+        let message = format!("the budget could not be stored, so the agent is refused: {refusal}");
+        self.notify(Level::Alert, message);
     }
 
     pub(super) fn recover_objectives(&mut self) {
         let own: Vec<StoredObjective> = self.own_objectives().cloned().collect();
-        for StoredObjective { record, pursuit, .. } in own {
-            self.progress.insert(record.id.clone(), Progress::default());
-            if record.phase == Phase::Active && pursuit.is_some() {
+        for StoredObjective { record, work, .. } in own {
+            self.progress.insert(record.id.clone(), ObjectiveProgress::default());
+            if record.phase == Phase::Active && work.is_some() {
                 let _ = self.stop_objective(&record.id, ObjectiveChange::Pause);
             } else if !self.settle(&record.id, RoundOutcome::Unfinished) {
                 self.publish_objective(&record.id);
@@ -124,32 +119,24 @@ impl Control {
         self.advance(&id, 0);
         let was_active = before.is_some_and(|before| before.record.phase == Phase::Active);
         if cancels || was_active && entry.record.phase == Phase::Paused {
-            self.overrule_starts(TargetKind::Objective, &id);
+            self.invalidate_starts(TargetKind::Objective, &id);
         }
         self.publish_objective(&id);
     }
 
     fn cancel_rounds(&mut self, entry: &StoredObjective) {
         let id = &entry.record.id;
-        let reason = entry
-            .record
-            .blocked_reason
-            .as_ref()
-            .map(|block| format!("its objective was {}", block.message));
+        let block = entry.record.blocked_reason.as_ref();
+        let reason = format!("its objective was {}", block.map_or("cancelled", |it| &it.message));
         let rounds =
             self.missions.iter().filter(|(_, running)| running.objective_id.as_ref() == Some(id));
         for mission_id in rounds.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.cancel_mission(
-                &mission_id,
-                CancelCause::Objective,
-                "reins".into(),
-                reason.clone(),
-            );
+            self.cancel_as_reins(&mission_id, CancelCause::Objective, &reason);
             self.stop_mission_motion(&mission_id);
         }
         // A direct call in flight has no token, so only the sequence can end it.
         let in_flight = self.progress.get(id).filter(|progress| progress.in_flight > 0);
-        if let Some(progress) = in_flight.filter(|_| entry.pursuit.is_none()) {
+        if let Some(progress) = in_flight.filter(|_| entry.work.is_none()) {
             self.send_sequence(progress.robots.iter().cloned().collect(), StopScope::Agent);
         }
     }
@@ -164,13 +151,13 @@ impl Control {
         if progress.in_flight > 0 || progress.debiting {
             return;
         }
-        let pursuing = entry.record.phase == Phase::Active && entry.pursuit.is_some();
+        let pursuing = entry.record.phase == Phase::Active && entry.work.is_some();
         progress.next_round_mono_ms = pursuing.then_some(self.now.mono_ms + delay_ms);
         if matches!(entry.record.phase, Phase::Paused | Phase::Blocked)
             && entry.replaced_by.is_none()
         {
             let robots = std::mem::take(&mut progress.robots).into_iter().collect();
-            let scope = match entry.pursuit {
+            let scope = match entry.work {
                 Some(_) => StopScope::Missions(std::mem::take(&mut progress.missions).into()),
                 None => StopScope::Agent,
             };
@@ -183,7 +170,7 @@ impl Control {
         self.emit(Body::ObjectiveUpdated(ObjectiveUpdated {
             objective: entry.record.clone(),
             rounds_in_flight: self.progress.get(objective_id).map(|progress| progress.in_flight),
-            agent_budget: entry.pursuit.is_none(),
+            agent_budget: entry.work.is_none(),
             replaced_by: entry.replaced_by.clone(),
         }));
     }
@@ -194,32 +181,29 @@ impl Control {
             progress.next_round_mono_ms.take_if(|due| *due <= now).map(|_| id.clone())
         });
         for objective_id in due.collect::<Vec<_>>() {
-            if let Some(cause) = self.round_obstacle(&objective_id) {
-                self.pause_pursuit(&objective_id, &cause);
+            if let Some(cause) = self.reason_to_skip_round(&objective_id) {
+                self.pause_objective_because(&objective_id, &cause);
                 continue;
             }
             let mission_id = new_id("mn");
             let turn =
                 Turn { session_id: self.identity.stream.clone(), turn_id: mission_id.clone() };
-            let write = LedgerWrite::Change {
-                objective_id: objective_id.clone(),
-                change: ObjectiveChange::Debit(turn),
-            };
-            let ticket = self.commit(Some(write));
+            let change = ObjectiveChange::Debit(turn);
+            let write = LedgerWrite::Change { objective_id: objective_id.clone(), change };
             self.progress.entry(objective_id.clone()).or_default().debiting = true;
-            self.waiting.insert(ticket, Waiting::Round { objective_id, mission_id });
+            self.commit_then(Some(write), PendingWork::Round { objective_id, mission_id });
         }
     }
 
-    fn round_obstacle(&self, objective_id: &str) -> Option<String> {
-        let pursuit = self.ledger.objectives.get(objective_id)?.pursuit.as_ref()?;
-        let robots = self.robots.planned(&pursuit.mission);
-        self.unavailable()
+    fn reason_to_skip_round(&self, objective_id: &str) -> Option<String> {
+        let work = self.ledger.objectives.get(objective_id)?.work.as_ref()?;
+        let robots = self.robots.planned(&work.mission);
+        self.unavailable_reason()
             .map(String::from)
-            .or_else(|| robots.iter().find_map(|id| self.halt_against(id)))
+            .or_else(|| robots.iter().find_map(|id| self.halt_reason(id)))
     }
 
-    pub(super) fn pause_pursuit(&mut self, objective_id: &str, cause: &str) {
+    pub(super) fn pause_objective_because(&mut self, objective_id: &str, cause: &str) {
         if self.stop_objective(objective_id, ObjectiveChange::Pause) == Ok(true) {
             self.notify(Level::Warning, format!("{objective_id} is paused: {cause}"));
         }
@@ -233,48 +217,35 @@ impl Control {
     ) {
         self.progress.entry(objective_id.into()).or_default().debiting = false;
         let round = match outcome {
-            Ok(rows) => debited(&rows).map(|round| round.number),
+            Ok(rows) => debited_round(&rows).map(|round| round.number),
             Err(refusal) => {
-                self.pause_pursuit(
-                    objective_id,
-                    &format!("its next round could not be recorded: {refusal}"),
-                );
+                let cause = format!("its next round could not be recorded: {refusal}");
+                self.pause_objective_because(objective_id, &cause);
                 return self.advance(objective_id, BETWEEN_ROUNDS_MS);
             }
         };
-        self.round_began(objective_id, [].iter());
-        if let Some(cause) = self.round_obstacle(objective_id) {
-            self.pause_pursuit(objective_id, &cause);
+        self.round_began(objective_id, &[]);
+        if let Some(cause) = self.reason_to_skip_round(objective_id) {
+            self.pause_objective_because(objective_id, &cause);
         }
         let active =
             self.objective(objective_id).ok().filter(|entry| entry.record.phase == Phase::Active);
-        match active.and_then(|entry| entry.pursuit.clone()) {
-            Some(pursuit) => self.run(
-                MissionStarted {
-                    mission_id,
-                    mission: pursuit.mission,
-                    by: Some(pursuit.by.into()),
-                    adapter: None,
-                    objective_id: Some(objective_id.into()),
-                    round,
-                    rerun_of: None,
-                    observed: false,
-                },
-                Some(self.now.mono_ms + limits::START_LIFETIME_MS),
-            ),
+        match active.and_then(|entry| entry.work.clone()) {
+            Some(work) => {
+                let started = source::mission_started(mission_id, work.mission, &work.by);
+                let expiry = Some(self.now.mono_ms + limits::START_LIFETIME_MS);
+                let objective_id = Some(objective_id.into());
+                self.run(MissionStarted { objective_id, round, ..started }, expiry);
+            }
             // A stop came while the debit was being written. The round stays spent.
             None => self.round_ended(objective_id, RoundOutcome::Unfinished),
         }
     }
 
-    pub(super) fn round_began<'a>(
-        &mut self,
-        objective_id: &str,
-        robots: impl Iterator<Item = &'a String>,
-    ) {
+    pub(super) fn round_began(&mut self, objective_id: &str, robots: &[String]) {
         let progress = self.progress.entry(objective_id.into()).or_default();
         progress.in_flight += 1;
-        progress.robots.extend(robots.filter(|id| self.robots.has(id)).cloned());
+        progress.robots.extend(robots.iter().filter(|id| self.robots.has(id)).cloned());
         self.publish_objective(objective_id);
     }
 
@@ -282,7 +253,7 @@ impl Control {
         &mut self,
         mission_id: String,
         running: RunningMission,
-        mut verdict: RoundOutcome,
+        mut outcome: RoundOutcome,
     ) {
         let Some(objective_id) = running.objective_id else { return };
         let (Some(entry), Some(progress)) =
@@ -291,49 +262,40 @@ impl Control {
             return;
         };
         progress.robots.extend(running.moved.into_iter().filter(|id| self.robots.has(id)));
-        // An agent's round is its call, which has no verdict and ends by itself.
-        let Some(pursuit) = &entry.pursuit else { return };
+        // An agent's round is its call, which has no outcome and ends by itself.
+        let Some(work) = &entry.work else { return };
         if progress.missions.len() == MAX_MISSIONS {
             progress.missions.pop_front();
         }
         progress.missions.push_back(mission_id);
-        if let Some(until) = pursuit.until.as_deref().filter(|_| verdict == RoundOutcome::Complete)
-        {
+        if let Some(until) = work.until.as_deref().filter(|_| outcome == RoundOutcome::Complete) {
             let reached = template::resolve(&until.into(), &running.outputs);
             if !reached.as_ref().is_ok_and(template::is_truthy) {
-                verdict = RoundOutcome::Unfinished;
+                outcome = RoundOutcome::Unfinished;
             }
             if let Err(unresolved) = reached {
-                self.notify(
-                    Level::Warning,
-                    format!("`until` of {objective_id} counts as false: {unresolved}"),
-                );
+                let message = format!("`until` of {objective_id} counts as false: {unresolved}");
+                self.notify(Level::Warning, message);
             }
         }
-        self.round_ended(&objective_id, verdict);
+        self.round_ended(&objective_id, outcome);
     }
 
-    pub(super) fn round_ended(&mut self, objective_id: &str, verdict: RoundOutcome) {
+    pub(super) fn round_ended(&mut self, objective_id: &str, outcome: RoundOutcome) {
         let Some(progress) = self.progress.get_mut(objective_id) else { return };
         progress.in_flight = progress.in_flight.saturating_sub(1);
-        if progress.in_flight > 0 || !self.settle(objective_id, verdict) {
+        if progress.in_flight > 0 || !self.settle(objective_id, outcome) {
             self.advance(objective_id, BETWEEN_ROUNDS_MS);
             self.publish_objective(objective_id);
         }
     }
 
-    /// True if the verdict, or the cap, changed the record.
-    fn settle(&mut self, objective_id: &str, verdict: RoundOutcome) -> bool {
-        let change = ObjectiveChange::Settle(verdict);
-        let changes = self.ledger.objectives.get(objective_id).is_some_and(
-            |StoredObjective { record, .. }| {
-                objective::apply(record, &change, self.now.wall_ms)
-                    .is_ok_and(|next| next != *record)
-            },
-        );
-        changes
-            && self
-                .take_effect(LedgerWrite::Change { objective_id: objective_id.into(), change })
-                .is_ok()
+    /// True if the outcome, or the cap, changed the record.
+    fn settle(&mut self, objective_id: &str, outcome: RoundOutcome) -> bool {
+        let change = ObjectiveChange::Settle(outcome);
+        let Some(entry) = self.ledger.objectives.get(objective_id) else { return false };
+        let next = objective::apply(&entry.record, &change, self.now.wall_ms);
+        let write = LedgerWrite::Change { objective_id: objective_id.into(), change };
+        next.is_ok_and(|next| next != entry.record) && self.apply_and_store(write).is_ok()
     }
 }

@@ -7,19 +7,17 @@ use super::{
     robot_link::{AdmittedStep, RobotLinkInstruction},
     source::{Instruction, StopRequest, StopScope},
 };
-use crate::protocol::{
-    Body, Level, Notice, Robot, StopSent, StopState, json::shorten_text, limits,
-};
+use crate::protocol::{Body, Level, Robot, StopSent, StopState, json::shorten_text, limits};
 
-pub const NONE: &str =
+pub const NO_SEQUENCE: &str =
     "this runner has no stop sequence: a goal or velocity that a step leaves standing stays";
 const ANSWER_WITHIN_MS: u64 = 3_000;
 const RETRY_AFTER_MS: u64 = 1_000;
 /// Past this the oldest is given up; it has raised its alert by then.
-const MAX_PENDING: usize = 20_000;
+const MAX_SEQUENCES: usize = 20_000;
 
 #[derive(Debug)]
-struct Pending {
+struct PendingSequence {
     stop: StopRequest,
     due_mono_ms: u64,
     /// False between a failure and its retry.
@@ -30,7 +28,7 @@ struct Pending {
 
 #[derive(Debug, Default)]
 pub struct Sequences {
-    pending: BTreeMap<u64, Pending>,
+    pending: BTreeMap<u64, PendingSequence>,
     last_id: u64,
     /// The robots whose last `stop_sent` told of a failure.
     shown_failed: BTreeSet<String>,
@@ -43,11 +41,11 @@ impl Sequences {
         self.pending.values().map(|pending| pending.due_mono_ms).min()
     }
 
-    pub fn owes_halt(&self, robot_id: &str) -> bool {
+    pub fn has_unsent_halt(&self, robot_id: &str) -> bool {
         self.unsent_halts.contains_key(robot_id)
     }
 
-    fn retry_no_more(&mut self, robot_id: &str) {
+    fn stop_retrying(&mut self, robot_id: &str) {
         self.pending.retain(|_, pending| {
             if pending.failed {
                 pending.stop.robots.retain(|id| id != robot_id);
@@ -60,13 +58,13 @@ impl Sequences {
 impl Control {
     /// A retry must not stop work that is newer than the stop.
     pub(super) fn work_started(&mut self, robot_id: &str, step: Option<AdmittedStep>) {
-        self.sequences.retry_no_more(robot_id);
-        self.order_link(RobotLinkInstruction::Work { robot_id: robot_id.into(), step });
+        self.sequences.stop_retrying(robot_id);
+        self.instruct_link(RobotLinkInstruction::Work { robot_id: robot_id.into(), step });
     }
 
     /// The robot has confirmed a stop over the runner's own link, so the source's is not needed.
     pub(super) fn sequence_confirmed(&mut self, robot_id: &str) {
-        self.sequences.retry_no_more(robot_id);
+        self.sequences.stop_retrying(robot_id);
         if self.sequences.shown_failed.contains(robot_id) {
             let detail = Some("reins's own link sent it, and the robot confirmed it".into());
             self.show_stop(StopSent { robot_id: robot_id.into(), ok: true, detail });
@@ -89,16 +87,15 @@ impl Control {
     fn show_failure(&mut self, failure: StopSent) {
         let robot_id = failure.robot_id.clone();
         let cause = failure.detail.as_deref().unwrap_or("no cause was given");
-        let notice = if self.robots.is_own_link_up(&robot_id) || self.has_confirmed(&robot_id) {
+        tracing::warn!(?robot_id, ?cause, "the stop sequence failed");
+        if self.robots.is_own_link_up(&robot_id) || self.has_confirmed(&robot_id) {
             let message = format!("only reins's own link sent the stop: {cause}");
-            Notice::new(Level::Warning, message)
-        } else {
-            let message =
-                format!("the stop sequence for {robot_id} failed, and is being retried: {cause}");
-            self.show_stop(failure);
-            Notice::new(Level::Alert, message)
-        };
-        self.emit(Body::Notice(Notice { robot_id: Some(robot_id), ..notice }));
+            return self.notify_of_robot(&robot_id, Level::Warning, message);
+        }
+        let message =
+            format!("the stop sequence for {robot_id} failed, and is being retried: {cause}");
+        self.show_stop(failure);
+        self.notify_of_robot(&robot_id, Level::Alert, message);
     }
 
     pub(super) fn send_sequence(&mut self, mut robots: Vec<String>, scope: StopScope) {
@@ -108,11 +105,8 @@ impl Control {
         }
         if !self.identity.profile.can_stop() {
             for robot_id in robots.into_iter().filter(|_| scope != StopScope::Shutdown) {
-                self.emit(Body::StopSent(StopSent {
-                    robot_id,
-                    ok: false,
-                    detail: Some(NONE.into()),
-                }));
+                let detail = Some(NO_SEQUENCE.into());
+                self.emit(Body::StopSent(StopSent { robot_id, ok: false, detail }));
             }
             return;
         }
@@ -124,6 +118,7 @@ impl Control {
         self.sequences.last_id += 1;
         let stop =
             StopRequest { stop_id: self.sequences.last_id, robots, scope, leftovers, linked };
+        tracing::info!(stop.stop_id, ?stop.scope, robots = stop.robots.len(), "stop sequence");
         self.stop_by_link(&stop);
         if !self.identity.profile.has_stop_sequence {
             return;
@@ -132,27 +127,23 @@ impl Control {
         if stop.scope == StopScope::Halt {
             sequences.unsent_halts.extend(stop.robots.iter().map(|id| (id.clone(), stop.stop_id)));
         }
-        sequences.pending.retain(|_, Pending { stop: older, failed, .. }| {
+        sequences.pending.retain(|_, PendingSequence { stop: older, failed, .. }| {
             !(*failed && older.scope == stop.scope && older.robots == stop.robots)
         });
-        if sequences.pending.len() >= MAX_PENDING {
+        if sequences.pending.len() >= MAX_SEQUENCES {
             sequences.pending.pop_first();
         }
         let due_mono_ms = self.now.mono_ms + ANSWER_WITHIN_MS;
-        sequences.pending.insert(
-            stop.stop_id,
-            Pending { stop: stop.clone(), due_mono_ms, awaited: true, failed: false },
-        );
-        self.order(Instruction::Stop(stop));
+        let pending =
+            PendingSequence { stop: stop.clone(), due_mono_ms, awaited: true, failed: false };
+        sequences.pending.insert(stop.stop_id, pending);
+        self.instruct(Instruction::Stop(stop));
     }
 
     pub(super) fn sequence_answered(&mut self, stop_id: u64, results: Vec<StopSent>) {
         let Some(mut pending) = self.sequences.pending.remove(&stop_id) else { return };
-        pending.stop.robots = results
-            .iter()
-            .filter(|result| !result.ok)
-            .map(|result| result.robot_id.clone())
-            .collect();
+        let failures = results.iter().filter(|result| !result.ok);
+        pending.stop.robots = failures.map(|result| result.robot_id.clone()).collect();
         for mut result in results.into_iter().filter(|result| result.ok || !pending.failed) {
             if result.ok && self.sequences.unsent_halts.get(&result.robot_id) == Some(&stop_id) {
                 self.sequences.unsent_halts.remove(&result.robot_id);
@@ -160,18 +151,16 @@ impl Control {
             if result.ok && pending.stop.leftovers.contains_key(&result.robot_id) {
                 self.forget_leftovers(&result.robot_id);
             }
-            result
-                .detail
-                .iter_mut()
-                .for_each(|detail| _ = shorten_text(detail, limits::REASON_BYTES));
+            result.detail.iter_mut().for_each(|it| _ = shorten_text(it, limits::REASON_BYTES));
             if result.ok { self.show_stop(result) } else { self.show_failure(result) }
         }
         pending.stop.robots.retain(|robot_id| !self.has_confirmed(robot_id));
         if !pending.stop.robots.is_empty() {
             let due_mono_ms = self.now.mono_ms + RETRY_AFTER_MS;
-            self.sequences
-                .pending
-                .insert(stop_id, Pending { due_mono_ms, awaited: false, failed: true, ..pending });
+            self.sequences.pending.insert(
+                stop_id,
+                PendingSequence { due_mono_ms, awaited: false, failed: true, ..pending },
+            );
         }
     }
 
@@ -185,14 +174,11 @@ impl Control {
         for (stop, unanswered) in due.collect::<Vec<_>>() {
             if unanswered {
                 let detail = Some(format!("no answer in {} s", ANSWER_WITHIN_MS / 1000));
-                let results = stop.robots.into_iter().map(|robot_id| StopSent {
-                    robot_id,
-                    ok: false,
-                    detail: detail.clone(),
-                });
+                let failure = |robot_id| StopSent { robot_id, ok: false, detail: detail.clone() };
+                let results = stop.robots.into_iter().map(failure);
                 self.sequence_answered(stop.stop_id, results.collect());
             } else {
-                self.order(Instruction::Stop(stop));
+                self.instruct(Instruction::Stop(stop));
             }
         }
     }

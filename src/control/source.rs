@@ -6,11 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::mirror;
+use super::{
+    admission::{AdmissionRequest, RequestId, Verdict},
+    mirror,
+};
 use crate::protocol::{
     Action, AttemptFailed, Body, Capability, ControlToken, Method, Mission, MissionFinished,
-    MissionLost, MissionStarted, Movement, Robot, RobotLink, RunnerState, RunnerUpdated,
-    StepStarted, StopSent, Telemetry, TranscriptEntry,
+    MissionLost, MissionStarted, Movement, Robot, RobotLink, RunnerState, RunnerUpdated, StopSent,
+    Telemetry, TranscriptEntry,
 };
 
 /// What a source can do.
@@ -87,9 +90,9 @@ pub enum SourceEvent {
         objective: String,
         max_rounds: u64,
     },
-    /// An agent wants to act. [`Instruction::Call`] answers.
-    Call(Call),
-    /// An admitted call is over, and with it its round.
+    /// Asks whether a tool call may go out. [`Instruction::Verdict`] answers.
+    Admission(AdmissionRequest),
+    /// An admitted call has ended, which ends its round. For a held call, this withdraws it.
     CallEnded {
         call_id: String,
     },
@@ -97,12 +100,6 @@ pub enum SourceEvent {
     MissionStarted {
         started: MissionStarted,
         call_id: Option<String>,
-    },
-    /// Asks to dispatch. [`Instruction::Attempt`] answers; with no answer there is no dispatch.
-    /// An empty `robot_id` means the default robot. `only_stops` marks a zero velocity or a cancel.
-    Attempt {
-        step: StepStarted,
-        only_stops: bool,
     },
     AttemptFailed(AttemptFailed),
     /// A step's result, or with status `paused`, that a hold is in effect.
@@ -129,14 +126,10 @@ pub enum SourceEvent {
     Mirror(mirror::MirrorEvent),
 }
 
-#[derive(Clone, Debug)]
-pub struct Call {
-    pub call_id: String,
-    pub session_id: String,
-    /// Every robot that it addresses. An unknown id stands for work that cannot be attributed.
-    pub robots: Vec<String>,
-    /// The mission that it would resume.
-    pub resumes: Option<String>,
+pub fn mission_started(mission_id: String, mission: Mission, by: &str) -> MissionStarted {
+    let (adapter, objective_id, round, rerun_of, observed) = Default::default();
+    let by = Some(by.into());
+    MissionStarted { mission_id, mission, by, adapter, objective_id, round, rerun_of, observed }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -146,10 +139,8 @@ pub enum Instruction {
     /// Pause holds before the next dispatch. Cancel aborts an interruptible step, and with
     /// `abort_any`, which a halt or a shutdown sets, any step.
     Token { mission_id: String, token: ControlToken, abort_any: bool },
-    /// If not admitted, the [`Instruction::Token`] just before this says why: end, or hold and ask again.
-    Attempt { mission_id: String, admitted: bool },
-    /// The refusal is for the agent to read.
-    Call { call_id: String, verdict: Result<Option<Round>, String> },
+    /// A step that is held or refused gets its mission's [`Instruction::Token`] just before this.
+    Verdict { id: RequestId, verdict: Verdict },
     /// For a source that can also enforce the locks further down.
     Lock(LockChange),
     /// Send the stop sequence, and answer with [`SourceEvent::Stopped`]. A retry has the same id.
@@ -170,7 +161,7 @@ pub struct Locks {
     /// While the whole fleet is halted, the robots that have been released from that. Any other
     /// is halted, though the rules may not have heard of it yet.
     pub all_but: Option<BTreeSet<String>>,
-    /// Robots on which an operator has paused a mission, each with that mission.
+    /// RobotTable on which an operator has paused a mission, each with that mission.
     pub paused: Vec<(String, String)>,
 }
 

@@ -1,10 +1,11 @@
 //! Starts are checked, committed, checked again, and only then carried out.
 
 use super::{
-    Control, REMEMBERED, Waiting,
+    Control, MAX_PENDING, MAX_REMEMBERED, PendingWork,
     commands::trace,
-    ledger::{LedgerRow, LedgerWrite, Pursuit, StoredObjective},
+    ledger::{LedgerRow, LedgerWrite, ObjectiveMission, StoredObjective},
     objective::ObjectiveChange,
+    source::mission_started,
 };
 use crate::{
     draft::{self, FindingKind, Severity},
@@ -16,19 +17,17 @@ use crate::{
 };
 
 const MAX_MISSIONS: usize = 10_000;
-/// Starts and debits that wait for the disk. Past this it is plainly stalled.
-pub const MAX_WAITING: usize = 4_096;
 
 impl Control {
     pub(super) fn begin_start(&mut self, command: Command) {
-        let checked = self.check_moment(&command).and_then(|()| self.plan_start(&command));
+        let checked = self.check_still_allowed(&command).and_then(|()| self.plan_start(&command));
         let (accepted, write) = match checked {
             Ok(planned) => planned,
-            Err(refusal) => return self.conclude(&command, Err(refusal)),
+            Err(refusal) => return self.log_and_answer(&command, Err(refusal)),
         };
         let expiry = self.expiry_mono_ms(&command);
-        let ticket = self.commit_with(write, Some(trace(&command)), expiry);
-        self.waiting.insert(ticket, Waiting::Start { command: Box::new(command), accepted });
+        let ticket = self.commit(write, Some(trace(&command)), expiry);
+        self.pending.insert(ticket, PendingWork::Start { command: Box::new(command), accepted });
     }
 
     pub(super) fn expiry_mono_ms(&self, command: &Command) -> Option<u64> {
@@ -42,9 +41,10 @@ impl Control {
         mut accepted: Accepted,
         outcome: Result<Vec<LedgerRow>, Refusal>,
     ) {
-        let moment = outcome.and_then(|rows| self.adopt_start(rows, self.check_moment(&command)));
-        if let Err(refusal) = moment {
-            return self.conclude(&command, Err(refusal));
+        let allowed =
+            outcome.and_then(|rows| self.adopt_start(rows, self.check_still_allowed(&command)));
+        if let Err(refusal) = allowed {
+            return self.log_and_answer(&command, Err(refusal));
         }
         if self.identity.profile.mirrors {
             return self.delegate(command);
@@ -54,27 +54,18 @@ impl Control {
             (Action::ResumeMission { mission_id }, _) => {
                 accepted.changed = self.resume_mission(mission_id, &command.by, expiry);
             }
-            (Action::RunMission { mission, rerun_of }, Some(mission_id)) => self.run(
-                MissionStarted {
-                    mission_id,
-                    mission: mission.clone(),
-                    by: Some(command.by.as_str().into()),
-                    adapter: None,
-                    objective_id: None,
-                    round: None,
-                    rerun_of: rerun_of.clone(),
-                    observed: false,
-                },
-                expiry,
-            ),
+            (Action::RunMission { mission, rerun_of }, Some(mission_id)) => {
+                let started = mission_started(mission_id, mission.clone(), &command.by);
+                self.run(MissionStarted { rerun_of: rerun_of.clone(), ..started }, expiry);
+            }
             _ => {}
         }
-        self.conclude(&command, Ok(accepted));
+        self.log_and_answer(&command, Ok(accepted));
     }
 
     /// Whether the start is still wanted and allowed now. This can change while it is committed.
-    fn check_moment(&self, command: &Command) -> Result<(), Refusal> {
-        let (targets, robots) = self.needs(&command.action)?;
+    fn check_still_allowed(&self, command: &Command) -> Result<(), Refusal> {
+        let (targets, robots) = self.targets_and_robots(&command.action)?;
         if let Some(guard) = &command.guard {
             if guard.seen.stream != self.identity.stream {
                 return Err(Stale.because("the runner has restarted since you looked: look again"));
@@ -103,17 +94,17 @@ impl Control {
                 );
             }
         }
-        if let Some(cause) = robots.iter().find_map(|robot_id| self.halt_against(robot_id)) {
+        if let Some(cause) = robots.iter().find_map(|robot_id| self.halt_reason(robot_id)) {
             return Err(Halted.because(format!("{cause}; release it first")));
         }
-        match self.unavailable() {
+        match self.unavailable_reason() {
             Some(cause) if !robots.is_empty() => Err(Unsupported.because(cause)),
             _ => Ok(()),
         }
     }
 
     /// What a stop would have had to name to overrule this start, and the robots that it would move.
-    fn needs(&self, action: &Action) -> Result<(Vec<Target>, Vec<String>), Refusal> {
+    fn targets_and_robots(&self, action: &Action) -> Result<(Vec<Target>, Vec<String>), Refusal> {
         let mut targets: Vec<Target> = action.target().into_iter().collect();
         let mut also = |kind, id: Option<&String>| {
             targets.extend(id.map(|id| Target { kind, id: id.clone() }))
@@ -141,8 +132,8 @@ impl Control {
                 self.mirrored_revision(objective_id).map(|_| Vec::new())?
             }
             Action::ResumeObjective { objective_id, .. } => {
-                let pursuit = self.objective(objective_id)?.pursuit.as_ref();
-                pursuit.map(|pursuit| self.robots.planned(&pursuit.mission)).unwrap_or_default()
+                let work = self.objective(objective_id)?.work.as_ref();
+                work.map(|work| self.robots.planned(&work.mission)).unwrap_or_default()
             }
             Action::CreateObjective { mission: Some(mission), .. } => self.robots.planned(mission),
             Action::CreateObjective { mission: None, .. } => {
@@ -155,7 +146,7 @@ impl Control {
     }
 
     fn plan_start(&self, command: &Command) -> Result<(Accepted, Option<LedgerWrite>), Refusal> {
-        if self.waiting.len() >= MAX_WAITING {
+        if self.pending.len() >= MAX_PENDING {
             return Err(Storage.because("the runner's disk is not answering"));
         }
         let mut accepted = Accepted::changed(true);
@@ -169,10 +160,8 @@ impl Control {
             Action::ReleaseRobot { robot_id } => {
                 self.require_robot(robot_id)?;
                 accepted.changed = self.is_halted(robot_id);
-                Some(LedgerWrite::Release {
-                    robot_id: robot_id.clone(),
-                    seen: self.ledger.halt_ids(robot_id),
-                })
+                let seen = self.ledger.halt_ids(robot_id);
+                Some(LedgerWrite::Release { robot_id: robot_id.clone(), seen })
             }
             Action::ReleaseFleet { list } => {
                 let write;
@@ -184,16 +173,15 @@ impl Control {
             {
                 let record = &self.objective(objective_id)?.record;
                 accepted.changed = record.phase != Phase::Active
-                    || max_rounds.is_some_and(|cap| cap != record.max_rounds);
-                let change = ObjectiveChange::Resume {
-                    expected_revision: record.revision,
-                    max_rounds: *max_rounds,
-                };
+                    || max_rounds.is_some_and(|budget| budget != record.max_rounds);
+                let (expected_revision, max_rounds) = (record.revision, *max_rounds);
+                let change = ObjectiveChange::Resume { expected_revision, max_rounds };
                 Some(LedgerWrite::Change { objective_id: objective_id.clone(), change })
             }
             Action::CreateObjective { objective, max_rounds, mission, until } => {
-                let pursuit = self.plan_pursuit(command, mission.as_ref(), until.as_deref())?;
-                let entry = self.new_objective(objective, *max_rounds, pursuit);
+                let work =
+                    self.plan_objective_mission(command, mission.as_ref(), until.as_deref())?;
+                let entry = self.new_objective(objective, *max_rounds, work);
                 accepted.objective_id = Some(entry.record.id.clone());
                 Some(LedgerWrite::Create { entry, unless_budgeted: false })
             }
@@ -205,12 +193,12 @@ impl Control {
         Ok((accepted, write))
     }
 
-    fn plan_pursuit(
+    fn plan_objective_mission(
         &self,
         command: &Command,
         mission: Option<&Mission>,
         until: Option<&str>,
-    ) -> Result<Option<Pursuit>, Refusal> {
+    ) -> Result<Option<ObjectiveMission>, Refusal> {
         let mission = match (mission, until) {
             (Some(mission), _) => mission,
             (None, Some(_)) => {
@@ -227,7 +215,7 @@ impl Control {
         if let Some(until) = until {
             check_until(until, mission)?;
         }
-        Ok(Some(Pursuit {
+        Ok(Some(ObjectiveMission {
             runner: self.identity.name.clone(),
             by: command.by.clone(),
             mission: mission.clone(),
@@ -239,11 +227,11 @@ impl Control {
         &self,
         text: &str,
         max_rounds: u64,
-        pursuit: Option<Pursuit>,
+        work: Option<ObjectiveMission>,
     ) -> Box<StoredObjective> {
         let id = new_id("ob");
         let record = Objective {
-            topic_id: if pursuit.is_some() { id.replacen("ob", "top", 1) } else { "agent".into() },
+            topic_id: if work.is_some() { id.replacen("ob", "top", 1) } else { "agent".into() },
             tenant_id: self.identity.family.clone(),
             id,
             revision: 1,
@@ -256,7 +244,7 @@ impl Control {
             last_run_id: None,
             updated_at: self.now.wall_ms,
         };
-        Box::new(StoredObjective { record, pursuit, replaced_by: None })
+        Box::new(StoredObjective { record, work, replaced_by: None })
     }
 
     pub(super) fn lint(&self, mission: &Mission) -> Vec<draft::Finding> {
@@ -298,7 +286,7 @@ impl Control {
             Err(Invalid
                 .because(format!("{mission_id} has not ended: cancel it, or wait, before a rerun")))
         } else if self.ended_missions.contains_key(mission_id)
-            || self.ended_missions.len() == REMEMBERED
+            || self.ended_missions.len() == MAX_REMEMBERED
         {
             Ok(())
         } else {

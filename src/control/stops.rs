@@ -1,7 +1,7 @@
 //! Stops act first, and are committed and answered afterwards.
 
 use super::{
-    Control, Waiting,
+    Control, PendingWork,
     commands::trace,
     ledger::{FLEET, LedgerWrite, StoredHalt},
     missions::CancelCause,
@@ -34,7 +34,7 @@ impl Control {
     pub(super) fn stop_acted(&mut self, command: Command, outcome: Result<bool, Refusal>) {
         match outcome {
             Ok(changed) => self.stop_accepted(command, Accepted::changed(changed)),
-            Err(refusal) => self.conclude(&command, Err(refusal)),
+            Err(refusal) => self.log_and_answer(&command, Err(refusal)),
         }
     }
 
@@ -43,12 +43,9 @@ impl Control {
         let fleet = || Target { kind: TargetKind::Robot, id: FLEET.into() };
         self.note_stop(command.action.target().unwrap_or_else(fleet), self.seq);
         // This commit fails if the log entry, or any write that is in effect, is not on disk.
-        let ticket = self.commit(None);
-        let until_mono_ms = self.now.mono_ms + COMMIT_TIMEOUT_MS;
-        self.waiting.insert(
-            ticket,
-            Waiting::Stop { command_id: command.command_id, accepted, until_mono_ms },
-        );
+        let (command_id, until_mono_ms) =
+            (command.command_id, self.now.mono_ms + COMMIT_TIMEOUT_MS);
+        self.commit_then(None, PendingWork::Stop { command_id, accepted, until_mono_ms });
     }
 
     fn act_on_stop(&mut self, command: &Command) -> Result<bool, Refusal> {
@@ -79,11 +76,11 @@ impl Control {
     }
 
     pub(super) fn halt(&mut self, robot_id: &str, halt: Halt, command_id: &str) -> bool {
-        let standing = self.ledger.halt_of(robot_id);
+        let existing = self.ledger.halt_of(robot_id);
         let (changed, known) =
-            (standing.is_none(), standing.is_some_and(|halted| halted.command_id == command_id));
+            (existing.is_none(), existing.is_some_and(|halted| halted.command_id == command_id));
         let halted = StoredHalt { halt, command_id: command_id.into() };
-        let _ = self.take_effect(LedgerWrite::Halt { robot_id: robot_id.into(), halted });
+        let _ = self.apply_and_store(LedgerWrite::Halt { robot_id: robot_id.into(), halted });
         // Another runner of this name, or a run of this one that died before it could send the
         // sequence, can have stored this very command.
         if known {
@@ -97,17 +94,17 @@ impl Control {
         objective_id: &str,
         change: ObjectiveChange,
     ) -> Result<bool, Refusal> {
-        let stance = |control: &Self| {
+        let status = |control: &Self| {
             control.objective(objective_id).map(|entry| (entry.record.phase, entry.is_cancelled()))
         };
-        let before = stance(self)?;
-        self.overrule_starts(TargetKind::Objective, objective_id);
-        self.take_effect(LedgerWrite::Change { objective_id: objective_id.into(), change })?;
-        Ok(stance(self) != Ok(before))
+        let before = status(self)?;
+        self.invalidate_starts(TargetKind::Objective, objective_id);
+        self.apply_and_store(LedgerWrite::Change { objective_id: objective_id.into(), change })?;
+        Ok(status(self) != Ok(before))
     }
 
     /// Makes a start stale unless its operator has seen the next event, the first that can show the stop.
-    pub(super) fn overrule_starts(&mut self, kind: TargetKind, id: &str) {
+    pub(super) fn invalidate_starts(&mut self, kind: TargetKind, id: &str) {
         self.note_stop(Target { kind, id: id.into() }, self.seq + 1);
     }
 
@@ -131,9 +128,9 @@ impl Control {
 
     pub(super) fn answer_slow_stops(&mut self) {
         let now = self.now.mono_ms;
-        let slow = |_: &u64, waiting: &mut Waiting| matches!(waiting, Waiting::Stop { until_mono_ms, .. } if *until_mono_ms <= now);
-        for (_, waiting) in self.waiting.extract_if(.., slow).collect::<Vec<_>>() {
-            if let Waiting::Stop { command_id, accepted, .. } = waiting {
+        let slow = |_: &u64, waiting: &mut PendingWork| matches!(waiting, PendingWork::Stop { until_mono_ms, .. } if *until_mono_ms <= now);
+        for (_, waiting) in self.pending.extract_if(.., slow).collect::<Vec<_>>() {
+            if let PendingWork::Stop { command_id, accepted, .. } = waiting {
                 self.stop_committed(&command_id, accepted, false);
             }
         }
@@ -141,12 +138,7 @@ impl Control {
 
     fn cancel_all(&mut self, reason: &str) {
         for mission_id in self.missions.keys().cloned().collect::<Vec<_>>() {
-            self.cancel_mission(
-                &mission_id,
-                CancelCause::ShutDown,
-                "reins".into(),
-                Some(reason.into()),
-            );
+            self.cancel_as_reins(&mission_id, CancelCause::ShutDown, reason);
         }
     }
 
@@ -171,23 +163,23 @@ impl Control {
             self.send_sequence(self.robots.ids(), StopScope::Shutdown);
         }
         self.is_link_busy = self.identity.profile.has_link;
-        self.order_link(RobotLinkInstruction::ShutDown);
-        let pursued = self
+        self.instruct_link(RobotLinkInstruction::ShutDown);
+        let with_missions = self
             .own_objectives()
-            .filter(|entry| entry.pursuit.is_some() && entry.record.phase == Phase::Active);
-        for objective_id in pursued.map(|entry| entry.record.id.clone()).collect::<Vec<_>>() {
+            .filter(|entry| entry.work.is_some() && entry.record.phase == Phase::Active);
+        for objective_id in with_missions.map(|entry| entry.record.id.clone()).collect::<Vec<_>>() {
             let _ = self.stop_objective(&objective_id, ObjectiveChange::Pause);
         }
     }
 }
 
 pub(super) fn cancellation(command: &Command) -> ObjectiveChange {
-    let message = in_words("cancelled", &command.by, command.reason.as_deref());
+    let message = describe_stop("cancelled", &command.by, command.reason.as_deref());
     ObjectiveChange::Block(Block { code: BlockCode::External, message })
 }
 
 /// Such as "halted by operator@field-2: human in aisle".
-pub fn in_words(verb: &str, by: &str, reason: Option<&str>) -> String {
+pub fn describe_stop(verb: &str, by: &str, reason: Option<&str>) -> String {
     match reason {
         Some(reason) => format!("{verb} by {by}: {reason}"),
         None => format!("{verb} by {by}"),

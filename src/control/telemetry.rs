@@ -1,7 +1,5 @@
 //! The newest telemetry of each robot, and the thin trail of it that the journal gets.
 
-use std::collections::HashMap;
-
 use super::Control;
 use crate::protocol::{Millis, Telemetry, TelemetryPage};
 
@@ -11,8 +9,6 @@ const TRAIL_EVERY_MS: Millis = 10_000;
 const TRAIL_METRES: f64 = 0.25;
 const TRAIL_RADIANS: f64 = 0.25;
 const TRAIL_PERCENT: f64 = 2.0;
-
-pub type Newest = HashMap<String, Telemetry>;
 
 fn extends_trail(last: &Telemetry, new: &Telemetry) -> bool {
     let has_new_part = (last.pose.is_none() && new.pose.is_some())
@@ -29,7 +25,7 @@ fn extends_trail(last: &Telemetry, new: &Telemetry) -> bool {
 }
 
 impl Control {
-    pub(super) fn measured(&mut self, robot_id: String, telemetry: Telemetry) {
+    pub(super) fn record_telemetry(&mut self, robot_id: String, telemetry: Telemetry) {
         let Some(robot) = self.robots.get(&robot_id) else { return };
         let is_due = robot.telemetry.as_ref().is_none_or(|last| extends_trail(last, &telemetry));
         let due = is_due.then(|| robot.clone());

@@ -24,7 +24,7 @@ pub async fn try_link(settings: RobotLinkSettings, specs: Vec<RobotSpec>) -> Vec
     let note = move |report| {
         sender.send_modify(|robots| match report {
             RobotLinkEvent::Status { robot_id, status } => {
-                status.put_in(robots.entry(robot_id).or_default())
+                status.apply_to(robots.entry(robot_id).or_default())
             }
             RobotLinkEvent::Telemetry { robot_id, telemetry } => {
                 robots.entry(robot_id).or_default().telemetry = Some(telemetry.into())

@@ -10,13 +10,13 @@ mod step;
 mod token;
 
 pub use registry::{CapabilityBinding, Registry};
-pub use reply::{Fault, Reply, parse_outputs};
+pub use reply::{StepFault, ToolReply, parse_outputs};
 pub use run::run;
 pub use token::{Signal, TokenHandle};
 
 use crate::protocol::{AttemptFailed, TranscriptEntry};
 
-pub type Object = serde_json::Map<String, serde_json::Value>;
+pub type JsonObject = serde_json::Map<String, serde_json::Value>;
 
 /// One attempt at a step.
 #[derive(Clone, Debug)]
@@ -27,9 +27,9 @@ pub struct StepCall {
     pub attempt: u64,
     pub capability: String,
     /// With templates resolved.
-    pub inputs: Object,
+    pub inputs: JsonObject,
     pub tool: String,
-    pub args: Object,
+    pub args: JsonObject,
     /// The robot that `args` address; `None` leaves it to the dispatcher.
     pub robot_id: Option<String>,
     /// A zero velocity or a cancel, which nothing may refuse.
@@ -50,7 +50,10 @@ pub trait Environment: Sync {
     fn admit(&self, call: &StepCall) -> impl Future<Output = bool> + Send;
 
     /// A call is aborted by dropping this future.
-    fn dispatch(&self, call: &StepCall) -> impl Future<Output = Result<Reply, Fault>> + Send;
+    fn dispatch(
+        &self,
+        call: &StepCall,
+    ) -> impl Future<Output = Result<ToolReply, StepFault>> + Send;
 
     /// The transcript sink. Not even a panic here fails the mission.
     fn record(&self, progress: StepProgress) -> impl Future<Output = ()> + Send;

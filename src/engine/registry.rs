@@ -3,7 +3,7 @@
 use color_eyre::eyre::{Result, eyre};
 use indexmap::IndexMap;
 
-use super::Object;
+use super::JsonObject;
 use crate::{draft::hint, protocol::Capability};
 
 /// How a capability becomes a tool call.
@@ -11,17 +11,17 @@ pub trait CapabilityBinding: Send + Sync {
     fn tool(&self) -> &str;
 
     /// `robot_id` is the step's robot, else the mission's. A `robot_id` in the result beats both.
-    fn build_args(&self, inputs: &Object, _robot_id: Option<&str>) -> Result<Object> {
+    fn build_args(&self, inputs: &JsonObject, _robot_id: Option<&str>) -> Result<JsonObject> {
         Ok(inputs.clone())
     }
 
     /// Asked when the reply has no outputs of its own.
-    fn parse_outputs(&self, _text: &str) -> Option<Object> {
+    fn parse_outputs(&self, _text: &str) -> Option<JsonObject> {
         None
     }
 
     /// Whether these inputs can only stop the robot.
-    fn only_stops(&self, _inputs: &Object) -> bool {
+    fn only_stops(&self, _inputs: &JsonObject) -> bool {
         false
     }
 }

@@ -6,8 +6,8 @@ use color_eyre::eyre::{Result, WrapErr, eyre};
 use serde_json::Value;
 
 use super::{
-    CapabilityBinding, Environment, Fault, Object, Reply, Signal, StepCall, StepProgress,
-    parse_outputs,
+    CapabilityBinding, Environment, JsonObject, Signal, StepCall, StepFault, StepProgress,
+    ToolReply, parse_outputs,
     run::{Place, Run},
 };
 use crate::{
@@ -41,7 +41,7 @@ impl<E: Environment> Run<'_, E> {
         result
     }
 
-    fn resolve(&self, inputs: &Json) -> Result<Object> {
+    fn resolve(&self, inputs: &Json) -> Result<JsonObject> {
         match template::resolve(&inputs.value(), &self.outputs)? {
             Value::Object(inputs) => Ok(inputs),
             _ => Err(eyre!("`inputs` must be an object")),
@@ -52,9 +52,10 @@ impl<E: Environment> Run<'_, E> {
         &self,
         place: Place,
         binding: &dyn CapabilityBinding,
-        inputs: Object,
+        inputs: JsonObject,
     ) -> Result<StepCall> {
-        let named = |fields: &Object| Some(robot_id(fields.get("robot_id")?.as_str()?)?.to_owned());
+        let named =
+            |fields: &JsonObject| Some(robot_id(fields.get("robot_id")?.as_str()?)?.to_owned());
         let planned = named(&inputs).or_else(|| self.mission.robot_id().map(String::from));
         let mut args = binding
             .build_args(&inputs, planned.as_deref())
@@ -89,7 +90,7 @@ impl<E: Environment> Run<'_, E> {
             result.attempts = Some(call.attempt);
             (result.outputs, result.message, result.error) = (None, None, None);
             let error = match self.attempt(&call, interruptible).await {
-                Some(Ok(Reply { text, outputs, is_error })) => {
+                Some(Ok(ToolReply { text, outputs, is_error })) => {
                     let outputs = outputs.or_else(|| binding.parse_outputs(&text));
                     result.outputs =
                         outputs.or_else(|| parse_outputs(&text)).as_ref().map(Json::of);
@@ -103,8 +104,8 @@ impl<E: Environment> Run<'_, E> {
                         text
                     }
                 }
-                Some(Err(Fault::Failed(cause))) => cause,
-                Some(Err(Fault::Aborted(cause))) => {
+                Some(Err(StepFault::Failed(cause))) => cause,
+                Some(Err(StepFault::Aborted(cause))) => {
                     self.aborted = Some(cause);
                     break;
                 }
@@ -133,7 +134,11 @@ impl<E: Environment> Run<'_, E> {
     }
 
     /// `None` if the token aborted it.
-    async fn attempt(&self, call: &StepCall, interruptible: bool) -> Option<Result<Reply, Fault>> {
+    async fn attempt(
+        &self,
+        call: &StepCall,
+        interruptible: bool,
+    ) -> Option<Result<ToolReply, StepFault>> {
         let aborts =
             |signal: &Signal| signal.token.cancelled && (interruptible || signal.abort_any);
         tokio::select! {

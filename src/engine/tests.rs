@@ -46,7 +46,7 @@ impl Environment for Script {
         !refuses
     }
 
-    async fn dispatch(&self, call: &StepCall) -> Result<Reply, Fault> {
+    async fn dispatch(&self, call: &StepCall) -> Result<ToolReply, StepFault> {
         self.calls.lock().unwrap().push(json!({"tool": call.tool, "args": call.args}));
         let (step, during) = (call.args["step"].as_str().unwrap(), &self.case["during"]);
         if during["step"] == step && call.attempt == 1 {
@@ -60,10 +60,10 @@ impl Environment for Script {
         match (text("text"), text("throws"), text("aborts")) {
             (Some(text), ..) => {
                 let outputs = reply["outputs"].as_object().cloned();
-                Ok(Reply { text, outputs, is_error: reply["isError"] == true })
+                Ok(ToolReply { text, outputs, is_error: reply["isError"] == true })
             }
-            (_, Some(cause), _) => Err(Fault::Failed(cause)),
-            (.., Some(cause)) => Err(Fault::Aborted(cause)),
+            (_, Some(cause), _) => Err(StepFault::Failed(cause)),
+            (.., Some(cause)) => Err(StepFault::Aborted(cause)),
             _ => std::future::pending().await,
         }
     }
@@ -91,13 +91,16 @@ impl CapabilityBinding for Docking {
         "dock_tool"
     }
 
-    fn build_args(&self, inputs: &Object, _: Option<&str>) -> Result<Object> {
+    fn build_args(&self, inputs: &JsonObject, _: Option<&str>) -> Result<JsonObject> {
         let step = inputs.get("step").ok_or_eyre("no step")?;
-        Ok(Object::from_iter([("step".into(), step.clone()), ("robot_id".into(), "dock".into())]))
+        Ok(JsonObject::from_iter([
+            ("step".into(), step.clone()),
+            ("robot_id".into(), "dock".into()),
+        ]))
     }
 
-    fn parse_outputs(&self, text: &str) -> Option<Object> {
-        Some(Object::from_iter([("bay".into(), text.into())]))
+    fn parse_outputs(&self, text: &str) -> Option<JsonObject> {
+        Some(JsonObject::from_iter([("bay".into(), text.into())]))
     }
 }
 

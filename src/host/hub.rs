@@ -125,7 +125,7 @@ impl Hub {
     fn carry_out(&mut self, effects: Vec<ControlEffect>) {
         for effect in effects {
             match effect {
-                ControlEffect::Order(order) => self.outputs.push(HubOutput::Instruction(order)),
+                ControlEffect::Source(order) => self.outputs.push(HubOutput::Instruction(order)),
                 ControlEffect::Link(order) => self.outputs.push(HubOutput::Link(order)),
                 ControlEffect::Commit(commit) => self.outputs.push(HubOutput::Commit(commit)),
                 ControlEffect::Emit(event) => {

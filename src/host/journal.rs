@@ -10,7 +10,7 @@ use super::{
     snapshot::JournalEntry,
 };
 use crate::{
-    control::{REMEMBERED, Recovered},
+    control::{MAX_REMEMBERED, Recovered},
     protocol::{
         Body, CommandLogged, Event, Json, Refusal, RefusalCode, limits,
         rpc::{HistoryPage, HistoryQuery},
@@ -79,7 +79,7 @@ impl Journal {
             [],
         )?;
         let mut ended_missions = self.texts(
-            &format!("SELECT subject FROM events WHERE {INDEXED} AND kind != 'robot_updated' ORDER BY seq DESC LIMIT {REMEMBERED}"),
+            &format!("SELECT subject FROM events WHERE {INDEXED} AND kind != 'robot_updated' ORDER BY seq DESC LIMIT {MAX_REMEMBERED}"),
             [],
         )?;
         ended_missions.reverse();

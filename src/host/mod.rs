@@ -202,7 +202,9 @@ impl Host {
             shared_hub.handle(ControlInput::ShutDown);
             let _ = timeout(
                 SHUTDOWN_TIMEOUT,
-                pump(&shared_hub, &mut reports, &mut stored, |hub| hub.control().is_quiet()),
+                pump(&shared_hub, &mut reports, &mut stored, |hub| {
+                    hub.control().has_finished_stopping()
+                }),
             )
             .await;
             linking.abort_all();
@@ -248,7 +250,7 @@ async fn pump(
             Some(done) = stored.recv() => deliver(shared_hub, done),
             () = clock::sleep_until(deadline) => shared_hub.handle(ControlInput::Tick),
             report = reports.recv() => match report {
-                Some(report) => shared_hub.handle(ControlInput::Report(report)),
+                Some(report) => shared_hub.handle(ControlInput::Source(report)),
                 None => return,
             },
             () = shared_hub.flush_orders() => {}

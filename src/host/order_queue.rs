@@ -63,8 +63,7 @@ impl Queued for Instruction {
         match self {
             Self::Run { mission_id, .. } => format!("run {mission_id}"),
             Self::Token { mission_id, .. } => format!("token {mission_id}"),
-            Self::Attempt { mission_id, .. } => format!("attempt {mission_id}"),
-            Self::Call { call_id, .. } => format!("call {call_id}"),
+            Self::Verdict { id, .. } => format!("verdict {id:?}"),
             Self::Lock(LockChange::Halted(robots) | LockChange::Released(robots)) => {
                 format!("lock {robots:?}")
             }

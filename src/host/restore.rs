@@ -62,14 +62,10 @@ pub fn objectives(ledger: &Ledger, mut journalled: Vec<ObjectiveUpdated>) -> Vec
                 if held.record.rounds_started < record.rounds_started
                     || held.replaced_by.is_none() && replaced_by.is_some() =>
             {
-                restored.push(StoredObjective {
-                    record,
-                    replaced_by,
-                    pursuit: held.pursuit.clone(),
-                });
+                restored.push(StoredObjective { record, replaced_by, work: held.work.clone() });
             }
             None if agent_budget && replaced_by.is_none() => {
-                budgets.push(StoredObjective { record, replaced_by, pursuit: None })
+                budgets.push(StoredObjective { record, replaced_by, work: None })
             }
             _ => {}
         }

@@ -118,7 +118,7 @@ impl SharedLedger {
                 next.put(row.clone());
             }
             if outcome.is_err() {
-                next.changes.extend(next.ledger.standing(write));
+                next.changes.extend(next.ledger.current_row(write));
             }
         }
         for id in next.ledger.prune() {

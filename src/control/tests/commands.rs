@@ -270,8 +270,8 @@ fn a_pause_that_had_no_robot_to_halt_does_not_claim_a_halt() {
 fn the_newest_stop_of_a_target_decides_when_it_is_forgotten() {
     let mut bench = Bench::new();
     bench.command(Method::HaltRobot, amr());
-    (1..REMEMBERED)
-        .for_each(|n| bench.control.overrule_starts(TargetKind::Mission, &n.to_string()));
+    (1..MAX_REMEMBERED)
+        .for_each(|n| bench.control.invalidate_starts(TargetKind::Mission, &n.to_string()));
     let seen = json!({ "stream": "run", "seq": bench.control.seq() });
     bench.command(Method::HaltRobot, amr());
     bench.command(Method::HaltRobot, json!({ "robot_id": "arm" }));

@@ -1,5 +1,6 @@
 //! The rules, with a disk that commits only when the test says so.
 
+mod admission;
 mod commands;
 mod leftovers;
 mod mirror;
@@ -11,7 +12,7 @@ use std::collections::VecDeque;
 
 use serde_json::{Value, json};
 
-use super::{ledger::Ledger, source::*, *};
+use super::{admission::*, ledger::Ledger, source::*, *};
 use crate::protocol::*;
 
 pub struct Bench {
@@ -31,6 +32,16 @@ pub fn mission(robots: &[&str]) -> Value {
         json!({ "id": format!("s{index}"), "capability": "go", "inputs": { "robot_id": robot } })
     });
     json!({ "steps": steps.collect::<Vec<_>>() })
+}
+
+pub fn call_request(call_id: &str, robot_id: &str) -> AdmissionRequest {
+    AdmissionRequest {
+        kind: RequestKind::Call { call_id: call_id.into(), session_id: "s".into(), resumes: None },
+        tool: "go".into(),
+        arguments: Json::default(),
+        robots: vec![robot_id.into()],
+        only_stops: false,
+    }
 }
 
 pub fn code(answer: Option<Answer>) -> Option<RefusalCode> {
@@ -88,7 +99,7 @@ impl Bench {
     fn take(&mut self, effects: Vec<ControlEffect>) {
         for effect in effects {
             match effect {
-                ControlEffect::Order(order) => self.orders.push(order),
+                ControlEffect::Source(order) => self.orders.push(order),
                 ControlEffect::Link(order) => self.link_orders.push(order),
                 ControlEffect::Emit(event) => self.events.push(event),
                 ControlEffect::Commit(commit) => self.commits.push_back(commit),
@@ -105,7 +116,7 @@ impl Bench {
     }
 
     pub fn report(&mut self, report: SourceEvent) {
-        self.handle(ControlInput::Report(report));
+        self.handle(ControlInput::Source(report));
     }
 
     pub fn wait(&mut self, ms: u64) {
@@ -116,7 +127,7 @@ impl Bench {
     pub fn commit_one(&mut self) {
         let Some(Commit { ticket, write, intent, .. }) = self.commits.pop_front() else { return };
         let outcome = write.as_ref().map_or(Ok(Vec::new()), |write| self.stored.plan(write, 0));
-        let standing = || write.iter().filter_map(|write| self.stored.standing(write)).collect();
+        let standing = || write.iter().filter_map(|write| self.stored.current_row(write)).collect();
         let rows: Vec<LedgerRow> = outcome.clone().unwrap_or_else(|_| standing());
         rows.iter().for_each(|row| self.stored.put(row.clone()));
         let mut inputs = [
@@ -182,6 +193,10 @@ impl Bench {
     }
 
     pub fn attempt(&mut self, mission_id: &str, robot_id: &str) -> bool {
+        matches!(self.step_verdict(mission_id, robot_id, false), Verdict::Admit(_))
+    }
+
+    pub fn step_verdict(&mut self, mission_id: &str, robot_id: &str, only_stops: bool) -> Verdict {
         let (mission_id, robot_id) = (mission_id.into(), robot_id.into());
         let step = StepStarted {
             mission_id,
@@ -191,11 +206,15 @@ impl Bench {
             inputs: Json::default(),
             truncated: false,
         };
-        let before = self.orders.len();
-        self.report(SourceEvent::Attempt { step, only_stops: false });
-        self.orders[before..]
-            .iter()
-            .any(|order| matches!(order, Instruction::Attempt { admitted: true, .. }))
+        let request = AdmissionRequest::step(step, "go".into(), Json::default(), only_stops);
+        let id = request.id();
+        self.report(SourceEvent::Admission(request));
+        match self.orders.last() {
+            Some(Instruction::Verdict { id: answered, verdict }) if *answered == id => {
+                verdict.clone()
+            }
+            other => panic!("a step must get its verdict at once, not {other:?}"),
+        }
     }
 
     pub fn transcribe(&mut self, mission_id: &str, result: Value) {
@@ -212,19 +231,25 @@ impl Bench {
     }
 
     pub fn call(&mut self, call_id: &str, robot_id: &str) {
-        let call = Call {
-            call_id: call_id.into(),
-            session_id: "s".into(),
-            robots: vec![robot_id.into()],
-            resumes: None,
-        };
-        self.report(SourceEvent::Call(call));
+        self.report(SourceEvent::Admission(call_request(call_id, robot_id)));
     }
 
-    pub fn verdict(&self, wanted: &str) -> Option<Result<Option<Round>, String>> {
-        self.orders.iter().find_map(|order| match order {
-            Instruction::Call { call_id, verdict } if call_id == wanted => Some(verdict.clone()),
+    /// Every verdict on that call so far.
+    pub fn verdicts(&self, call_id: &str) -> Vec<Verdict> {
+        let wanted = RequestId::Call { call_id: call_id.into() };
+        let verdicts = self.orders.iter().filter_map(|order| match order {
+            Instruction::Verdict { id, verdict } if *id == wanted => Some(verdict.clone()),
             _ => None,
+        });
+        verdicts.collect()
+    }
+
+    /// The call's round or its refusal, once it is not held.
+    pub fn verdict(&self, call_id: &str) -> Option<Result<Option<Round>, String>> {
+        self.verdicts(call_id).into_iter().find_map(|verdict| match verdict {
+            Verdict::Admit(round) => Some(Ok(round)),
+            Verdict::Hold(_) => None,
+            Verdict::Refuse(reason) => Some(Err(reason)),
         })
     }
 

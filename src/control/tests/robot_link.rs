@@ -58,7 +58,7 @@ fn a_silent_source_is_an_alert_only_while_the_link_is_down_and_the_robot_has_not
         bench.hear_link(RobotLink::Up, Movement::Still, Some(StopState::Confirmed));
         assert_eq!(bench.stops_sent(), expected);
         assert_eq!(bench.amr_records().pop().unwrap().motion, [""; 0]);
-        assert!(bench.control.is_quiet());
+        assert!(bench.control.has_finished_stopping());
     }
 }
 

@@ -99,10 +99,10 @@ fn a_halt_waits_for_a_store_that_is_too_far_behind_to_take_events() {
     let shared_hub = SharedHub::new(hub, orders, tokio::sync::mpsc::channel(1).0, jobs);
     for _ in 0..jobs::MAX_JOBS {
         shared_hub
-            .handle(ControlInput::Report(SourceEvent::Event(Body::Notice(Default::default()))));
+            .handle(ControlInput::Source(SourceEvent::Event(Body::Notice(Default::default()))));
     }
     let action = Action::HaltRobot { robot_id: "amr".into() };
-    shared_hub.handle(ControlInput::Report(SourceEvent::Command { by: "operator".into(), action }));
+    shared_hub.handle(ControlInput::Source(SourceEvent::Command { by: "operator".into(), action }));
     shared_hub.close_store();
     let mut queued = std::iter::from_fn(|| stalled.batch(Duration::ZERO)).flatten();
     assert!(queued.any(|job| matches!(job, Job::Commit(commit) if commit.write.is_some())));

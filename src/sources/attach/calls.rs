@@ -12,7 +12,10 @@ use super::{
     tools::{self, ToolKind},
 };
 use crate::{
-    control::source::{self, Round, SourceEvent},
+    control::{
+        admission::{AdmissionRequest, RequestKind},
+        source::{Round, SourceEvent},
+    },
     protocol::{
         AgentEvent, AgentEventFields, Body, MissionStarted, json::shorten_text, limits, new_id, rpc,
     },
@@ -147,13 +150,14 @@ impl Supervisor {
                 _ if resumes.is_some() => Vec::new(),
                 _ => vec![self.roster.addressed(&call.args)],
             };
-            let asking = source::Call {
+            let kind = RequestKind::Call {
                 call_id: call_id.clone(),
                 session_id: self.calls.session_id.clone(),
-                robots,
                 resumes,
             };
-            self.outputs.push(Output::Report(SourceEvent::Call(asking)));
+            let (tool, arguments) = (call.tool.clone(), crate::protocol::Json::of(&call.args));
+            let request = AdmissionRequest { kind, tool, arguments, robots, only_stops: false };
+            self.outputs.push(Output::Report(SourceEvent::Admission(request)));
         }
     }
 

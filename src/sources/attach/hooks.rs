@@ -255,8 +255,13 @@ impl Supervisor {
         step.robot_id = self.roster.addressed(&args).into();
         let only_stops = tools::effect(&tool, &args) == ToolKind::Stops;
         if let Some(tracked) = self.missions.get_mut(&step.mission_id) {
-            tracked.asked = Some((tool, args));
+            tracked.asked = Some((tool.clone(), args.clone()));
         }
-        self.report(SourceEvent::Attempt { step, only_stops });
+        self.report(SourceEvent::Admission(crate::control::admission::AdmissionRequest::step(
+            step,
+            tool,
+            Json::of(&args),
+            only_stops,
+        )));
     }
 }

@@ -17,7 +17,10 @@ use super::{
     tools::{self, Roster},
 };
 use crate::{
-    control::source::{Instruction, Locks, SourceEvent},
+    control::{
+        admission::{RequestId, Verdict},
+        source::{Instruction, Locks, SourceEvent},
+    },
     protocol::{Body, Json, Level, MissionLost, Notice, RunnerState, RunnerUpdated},
     ros,
 };
@@ -157,7 +160,8 @@ impl Supervisor {
             Instruction::Token { mission_id, token, abort_any } => {
                 self.tell_hooks(&json!({ "type": "token", "mission_id": mission_id, "token": token, "abort_any": abort_any }));
             }
-            Instruction::Attempt { mission_id, admitted } => {
+            Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
+                let Some(admitted) = verdict.is_admitted() else { return };
                 self.tell_hooks(
                     &json!({ "type": "admission", "mission_id": mission_id, "admitted": admitted }),
                 );
@@ -167,7 +171,11 @@ impl Supervisor {
                     self.note_following(&tool, &args, Some(&mission_id));
                 }
             }
-            Instruction::Call { call_id, verdict } => self.call_decided(call_id, verdict),
+            Instruction::Verdict { id: RequestId::Call { call_id }, verdict } => match verdict {
+                Verdict::Admit(round) => self.call_decided(call_id, Ok(round)),
+                Verdict::Refuse(reason) => self.call_decided(call_id, Err(reason)),
+                Verdict::Hold(_) => {}
+            },
             Instruction::Lock(change) => {
                 self.locks.apply(change);
                 self.send_locks();

@@ -5,13 +5,14 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 use futures_util::FutureExt;
 use tokio::sync::{Mutex, mpsc};
 
-use super::{AGENT, Answer, Driver, Shared};
+use super::{AGENT, Driver, MissionReply, Shared};
 use crate::{
-    control::source::SourceEvent,
-    engine::{self, Environment, Fault, Reply, StepCall, StepProgress, TokenHandle},
-    protocol::{
-        Json, Mission, MissionFinished, MissionLost, MissionStarted, MissionStatus, StepStarted,
+    control::{
+        admission::AdmissionRequest,
+        source::{SourceEvent, mission_started},
     },
+    engine::{self, Environment, StepCall, StepFault, StepProgress, TokenHandle, ToolReply},
+    protocol::{Json, Mission, MissionFinished, MissionLost, MissionStatus, StepStarted},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,18 +37,9 @@ pub(super) async fn run<D: Driver>(
     origin: Origin,
     token: TokenHandle,
     answers: mpsc::Receiver<bool>,
-) -> Option<(String, Answer)> {
+) -> Option<(String, MissionReply)> {
     if origin == Origin::Agent {
-        let started = MissionStarted {
-            mission_id: mission_id.clone(),
-            mission: mission.clone(),
-            by: Some(AGENT.into()),
-            adapter: None,
-            objective_id: None,
-            round: None,
-            rerun_of: None,
-            observed: false,
-        };
+        let started = mission_started(mission_id.clone(), mission.clone(), AGENT);
         let call_id = Some(mission_id.clone());
         shared.reporter.send(SourceEvent::MissionStarted { started, call_id }).await;
     }
@@ -57,14 +49,14 @@ pub(super) async fn run<D: Driver>(
     let (answer, end) = match outcome.map(|result| result.outcome) {
         Ok(result) => {
             let answer = match result.status {
-                MissionStatus::Ok => Answer::Done(result.summary.clone()),
-                _ => Answer::Failed(result.summary.clone()),
+                MissionStatus::Ok => MissionReply::Done(result.summary.clone()),
+                _ => MissionReply::Failed(result.summary.clone()),
             };
             (answer, SourceEvent::Finished(MissionFinished { mission_id: id, result }))
         }
         Err(_) => {
             let lost = MissionLost { mission_id: id, reason: "its dispatcher panicked".into() };
-            (Answer::Failed("The outcome is unknown.".into()), SourceEvent::Lost(lost))
+            (MissionReply::Failed("The outcome is unknown.".into()), SourceEvent::Lost(lost))
         }
     };
     shared.reporter.send(end).await;
@@ -95,11 +87,13 @@ impl<D: Driver> Environment for Supervised<'_, D> {
             inputs: Json::of(&call.inputs),
             truncated: false,
         };
-        self.shared.reporter.send(SourceEvent::Attempt { step, only_stops: call.only_stops }).await;
+        let (tool, arguments) = (call.tool.clone(), Json::of(&call.args));
+        let request = AdmissionRequest::step(step, tool, arguments, call.only_stops);
+        self.shared.reporter.send(SourceEvent::Admission(request)).await;
         self.answers.lock().await.recv().await == Some(true)
     }
 
-    async fn dispatch(&self, call: &StepCall) -> Result<Reply, Fault> {
+    async fn dispatch(&self, call: &StepCall) -> Result<ToolReply, StepFault> {
         self.shared.driver.dispatch(call, self.robot(call)).await
     }
 

@@ -14,6 +14,7 @@ use futures_util::{FutureExt, future::join_all};
 use mission::Origin;
 pub use reporter::Motion;
 use reporter::Reporter;
+use serde_json::json;
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
@@ -21,10 +22,13 @@ use tokio::{
 
 use crate::{
     clock::{self, Now},
-    control::source::{self, Instruction, Locks, Profile, SourceEvent, StopRequest, StopScope},
-    engine::{Fault, Registry, Reply, Signal, StepCall, TokenHandle},
+    control::{
+        admission::{AdmissionRequest, RequestId, RequestKind, Verdict},
+        source::{Instruction, Locks, Profile, SourceEvent, StopRequest, StopScope},
+    },
+    engine::{Registry, Signal, StepCall, StepFault, TokenHandle, ToolReply},
     host::{Host, Port},
-    protocol::{Action, Body, Mission, Robot, StopSent, Telemetry},
+    protocol::{Action, Body, Json, Mission, Robot, StopSent, Telemetry},
 };
 
 const AGENT: &str = "agent";
@@ -45,7 +49,7 @@ pub trait Driver: Send + Sync + 'static {
         &self,
         call: &StepCall,
         robot_id: &str,
-    ) -> impl Future<Output = Result<Reply, Fault>> + Send;
+    ) -> impl Future<Output = Result<ToolReply, StepFault>> + Send;
 
     /// Hears what an earlier run left standing on a robot, just before a stop that must end it.
     fn inherit(&self, _robot_id: &str, _names: &[String]) {}
@@ -66,13 +70,13 @@ pub trait Driver: Send + Sync + 'static {
 /// Something that starts work by itself, as an agent would.
 pub trait Agent: Send {
     /// `is_free`: that robot is not halted, and no unfinished mission plans to use it.
-    fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<Start>;
+    fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<AgentAction>;
 
     /// How a mission ended, or why it never began. It may be another's.
-    fn hear(&mut self, _mission_id: &str, _answer: &Answer) {}
+    fn on_reply(&mut self, _mission_id: &str, _answer: &MissionReply) {}
 }
 
-pub enum Start {
+pub enum AgentAction {
     Mission {
         mission_id: String,
         mission: Mission,
@@ -83,13 +87,13 @@ pub enum Start {
 }
 
 /// Each with the words for an agent to read.
-pub enum Answer {
+pub enum MissionReply {
     Done(String),
     Failed(String),
     Refused(String),
 }
 
-pub struct Source<D> {
+pub struct EngineSource<D> {
     pub driver: D,
     pub registry: Registry,
     /// One is marked as the default. With none, missions may name any robot.
@@ -118,7 +122,7 @@ struct Adapter<D> {
     /// What the agent has asked to start. The call's id becomes the mission's.
     asked: HashMap<String, Mission>,
     /// A mission's task gives its id and its end.
-    tasks: JoinSet<Option<(String, Answer)>>,
+    tasks: JoinSet<Option<(String, MissionReply)>>,
     /// The stop sequences that are out. A retry of one would only queue behind it.
     stops_out: HashSet<u64>,
     stops: JoinSet<u64>,
@@ -126,7 +130,7 @@ struct Adapter<D> {
     agent: Option<Box<dyn Agent>>,
 }
 
-impl<D: Driver> Source<D> {
+impl<D: Driver> EngineSource<D> {
     pub fn profile(&self, kind: &'static str) -> Profile {
         Profile { has_agent: self.agent.is_some(), ..Profile::running(kind) }
     }
@@ -203,31 +207,36 @@ impl<D: Driver> Adapter<D> {
                     running.signal.send_replace(Signal { token, abort_any });
                 }
             }
-            Instruction::Attempt { mission_id, admitted } => {
-                // A mission asks one question at a time, so there is room for the answer.
-                self.running.get(&mission_id).map(|running| running.admissions.try_send(admitted));
+            Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
+                // A mission asks about one attempt at a time, so the channel has room.
+                let answer = self.running.get(&mission_id).zip(verdict.is_admitted());
+                answer.map(|(running, is_admitted)| running.admissions.try_send(is_admitted));
             }
+            Instruction::Verdict { verdict: Verdict::Hold(_), .. } | Instruction::Mirror(_) => {}
             Instruction::Lock(change) => self.locks.apply(change),
-            Instruction::Mirror(_) => {}
             Instruction::Stop(stop) => {
                 self.agent.take_if(|_| stop.scope == StopScope::Shutdown);
                 if self.stops_out.insert(stop.stop_id) {
                     self.stops.spawn(send_stop(self.shared.clone(), stop));
                 }
             }
-            Instruction::Call { call_id, verdict } => {
+            Instruction::Verdict { id: RequestId::Call { call_id }, verdict } => {
                 match (self.asked.remove(&call_id), verdict) {
-                    (Some(mission), Ok(_)) => self.start(call_id, mission, Origin::Agent),
-                    (_, Err(refusal)) => self.tell_the_agent(&call_id, &Answer::Refused(refusal)),
-                    (None, Ok(_)) => {}
+                    (Some(mission), Verdict::Admit(_)) => {
+                        self.start(call_id, mission, Origin::Agent)
+                    }
+                    (_, Verdict::Refuse(refusal)) => {
+                        self.tell_the_agent(&call_id, &MissionReply::Refused(refusal))
+                    }
+                    _ => {}
                 }
             }
         }
     }
 
-    fn tell_the_agent(&mut self, mission_id: &str, answer: &Answer) {
+    fn tell_the_agent(&mut self, mission_id: &str, answer: &MissionReply) {
         if let Some(agent) = &mut self.agent {
-            agent.hear(mission_id, answer);
+            agent.on_reply(mission_id, answer);
         }
     }
 
@@ -253,13 +262,22 @@ impl<D: Driver> Adapter<D> {
         let Some(agent) = &mut self.agent else { return };
         for start in agent.turn(Now::read().mono_ms, &|robot_id| !taken.contains(robot_id)) {
             let report = match start {
-                Start::Command(action) => SourceEvent::Command { by: AGENT.into(), action },
-                Start::Event(body) => SourceEvent::Event(*body),
-                Start::Mission { mission_id: call_id, mission } => {
+                AgentAction::Command(action) => SourceEvent::Command { by: AGENT.into(), action },
+                AgentAction::Event(body) => SourceEvent::Event(*body),
+                AgentAction::Mission { mission_id: call_id, mission } => {
                     let robots = self.robots_of(&mission);
+                    let (tool, arguments) =
+                        ("run_mission".into(), Json::of(&json!({ "mission": mission })));
                     self.asked.insert(call_id.clone(), mission);
-                    let session_id = AGENT.into();
-                    SourceEvent::Call(source::Call { call_id, session_id, robots, resumes: None })
+                    let kind =
+                        RequestKind::Call { call_id, session_id: AGENT.into(), resumes: None };
+                    SourceEvent::Admission(AdmissionRequest {
+                        kind,
+                        tool,
+                        arguments,
+                        robots,
+                        only_stops: false,
+                    })
                 }
             };
             self.shared.reporter.send(report).await;

@@ -14,7 +14,7 @@ use super::{Follower, Reader, intake::Intake, seen};
 use crate::{
     clock::Now,
     control::{
-        MAX_WAITING,
+        MAX_PENDING,
         mirror::{MirrorEvent, MirrorInstruction},
         objective::ObjectiveChange,
         source::{Instruction, Profile, SourceEvent},
@@ -58,7 +58,7 @@ impl Follower {
         until: impl Future<Output = String>,
     ) -> io::Result<()> {
         let (saved_sender, saved) = blocking::sync_channel(1);
-        let (change_sender, changes) = blocking::sync_channel(MAX_WAITING);
+        let (change_sender, changes) = blocking::sync_channel(MAX_PENDING);
         let outlet = reports.clone();
         let mut intake = Intake::new(move |batch| {
             if outlet.blocking_send(SourceEvent::Mirror(MirrorEvent::Records(batch))).is_ok() {

@@ -8,7 +8,7 @@ use crate::{
         hint,
         template::{as_text, braces},
     },
-    engine::Object,
+    engine::JsonObject,
 };
 
 enum Slot<'a> {
@@ -19,7 +19,7 @@ enum Slot<'a> {
 type LookUp<'a> = dyn Fn(Slot) -> Result<Option<Value>> + 'a;
 
 /// An argument that is nothing but the template of an absent input is left out.
-pub fn fill(args: &Object, inputs: &Object, robot_id: Option<&str>) -> Result<Object> {
+pub fn fill(args: &JsonObject, inputs: &JsonObject, robot_id: Option<&str>) -> Result<JsonObject> {
     fill_object(args, &|slot| match slot {
         Slot::Input(name) => Ok(inputs.get(name).cloned()),
         Slot::Robot => Ok(robot_id.map(Value::from)),
@@ -27,7 +27,7 @@ pub fn fill(args: &Object, inputs: &Object, robot_id: Option<&str>) -> Result<Ob
 }
 
 /// Whether every template is well formed, and names one of `inputs` where those are known.
-pub fn check(args: &Object, inputs: Option<&[&str]>) -> Result<()> {
+pub fn check(args: &JsonObject, inputs: Option<&[&str]>) -> Result<()> {
     let look_up = |slot: Slot| match slot {
         Slot::Input(name) => require(name, inputs).map(|()| Some(Value::Null)),
         Slot::Robot => Ok(Some(Value::Null)),
@@ -44,8 +44,8 @@ pub fn require(name: &str, inputs: Option<&[&str]>) -> Result<()> {
     }
 }
 
-fn fill_object(fields: &Object, look_up: &LookUp) -> Result<Object> {
-    let mut filled = Object::new();
+fn fill_object(fields: &JsonObject, look_up: &LookUp) -> Result<JsonObject> {
+    let mut filled = JsonObject::new();
     for (name, value) in fields {
         filled.extend(fill_value(value, look_up)?.map(|value| (name.clone(), value)));
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::arguments;
 use crate::{
     draft::hint,
-    engine::{CapabilityBinding, Object, parse_outputs},
+    engine::{CapabilityBinding, JsonObject, parse_outputs},
     protocol::{Capability, Field, Robot, limits, robot_id},
 };
 
@@ -43,7 +43,7 @@ pub struct Bound {
     inputs: Option<IndexMap<String, Declared>>,
     outputs: Option<IndexMap<String, Declared>>,
     /// With none, the inputs are the arguments.
-    args: Option<Object>,
+    args: Option<JsonObject>,
     /// The inputs that set a velocity, which stands until all of them are zero.
     pub velocity: Vec<String>,
     /// The field of the reply that must be truthy, for tools that fail without `isError`.
@@ -70,7 +70,7 @@ struct Declared {
 pub struct StopCall {
     pub tool: String,
     #[serde(default)]
-    pub args: Object,
+    pub args: JsonObject,
     /// Short of a halt, it is sent only where this capability has left something standing.
     pub after: Option<String>,
     pub ok_if: Option<String>,
@@ -194,7 +194,7 @@ impl Bound {
         }
     }
 
-    fn with_defaults(&self, inputs: &Object) -> Result<Object> {
+    fn with_defaults(&self, inputs: &JsonObject) -> Result<JsonObject> {
         let mut inputs = inputs.clone();
         for (name, declared) in self.inputs.iter().flatten() {
             let given = inputs.get(name).filter(|value| !value.is_null());
@@ -213,7 +213,7 @@ impl CapabilityBinding for Bound {
         &self.tool
     }
 
-    fn build_args(&self, inputs: &Object, robot_id: Option<&str>) -> Result<Object> {
+    fn build_args(&self, inputs: &JsonObject, robot_id: Option<&str>) -> Result<JsonObject> {
         let inputs = self.with_defaults(inputs)?;
         match &self.args {
             Some(args) => {
@@ -223,12 +223,13 @@ impl CapabilityBinding for Bound {
         }
     }
 
-    fn parse_outputs(&self, text: &str) -> Option<Object> {
+    fn parse_outputs(&self, text: &str) -> Option<JsonObject> {
         parse_outputs(text)?.get(self.outputs_from.as_ref()?)?.as_object().cloned()
     }
 
-    fn only_stops(&self, inputs: &Object) -> bool {
-        let is_zero = |inputs: &Object, name| inputs.get(name).and_then(Value::as_f64) == Some(0.0);
+    fn only_stops(&self, inputs: &JsonObject) -> bool {
+        let is_zero =
+            |inputs: &JsonObject, name| inputs.get(name).and_then(Value::as_f64) == Some(0.0);
         let all_zero = |inputs| self.velocity.iter().all(|name| is_zero(&inputs, name));
         !self.velocity.is_empty() && self.with_defaults(inputs).is_ok_and(all_zero)
     }
@@ -244,11 +245,11 @@ mod tests {
     fn the_shipped_bindings_build_agenticros_s_arguments() {
         let bindings = Bindings::parse(include_str!("../../../assets/bindings/agenticros.toml"));
         let drive = &bindings.unwrap().capabilities["drive_base"];
-        let inputs = Object::from_iter([("linear_x".into(), json!(0.3))]);
+        let inputs = JsonObject::from_iter([("linear_x".into(), json!(0.3))]);
         let args = drive.build_args(&inputs, None).unwrap();
         assert_eq!(args["message"]["linear"], json!({"x": 0.3, "y": 0, "z": 0}));
         assert_eq!(args["message"]["angular"]["z"], 0);
-        assert!(!drive.only_stops(&inputs) && drive.only_stops(&Object::new()));
+        assert!(!drive.only_stops(&inputs) && drive.only_stops(&JsonObject::new()));
     }
 
     #[test]

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     control::source::StopScope,
     draft::template::is_truthy,
-    engine::{Fault, Object, Reply, StepCall, parse_outputs},
+    engine::{JsonObject, StepCall, StepFault, ToolReply, parse_outputs},
     sources::engine_source::{Driver, Motion},
 };
 
@@ -77,7 +77,7 @@ impl Standing {
         });
     }
 
-    async fn reply(&mut self) -> Option<Result<Reply, Unanswered>> {
+    async fn reply(&mut self) -> Option<Result<ToolReply, Unanswered>> {
         let reply = self.pending.as_mut()?.reply().await;
         self.pending = None;
         if matches!(reply, Err(Unanswered::Lost(_))) {
@@ -125,7 +125,7 @@ impl Tools {
     }
 
     /// Tells the tool its robot if it takes one, and not if it would refuse the argument.
-    fn addressed(&self, tool: &str, mut args: Object, robot_id: &str) -> Object {
+    fn addressed(&self, tool: &str, mut args: JsonObject, robot_id: &str) -> JsonObject {
         let Some(schema) = self.tools.get(tool).map(|tool| &tool.input_schema) else { return args };
         if schema.get("properties").is_some_and(|fields| fields.get("robot_id").is_some()) {
             if !robot_id.is_empty() {
@@ -137,10 +137,15 @@ impl Tools {
         args
     }
 
-    async fn call(&self, call: &StepCall, bound: &Bound, robot_id: &str) -> Result<Reply, Fault> {
+    async fn call(
+        &self,
+        call: &StepCall,
+        bound: &Bound,
+        robot_id: &str,
+    ) -> Result<ToolReply, StepFault> {
         let velocities = self.velocities.get(robot_id);
         if velocities.is_none() && !self.velocities.is_empty() {
-            return Err(Fault::Failed(format!("the bindings name no robot `{robot_id}`")));
+            return Err(StepFault::Failed(format!("the bindings name no robot `{robot_id}`")));
         }
         let mut standing = Standing {
             motion: velocities.map(|_| self.motion.clone()),
@@ -157,7 +162,7 @@ impl Tools {
         let given = self.velocities_given(robot_id);
         let args = self.addressed(&call.tool, call.args.clone(), robot_id);
         let sent = Pending::send(&self.link, &call.tool, args).await;
-        standing.pending = Some(sent.map_err(|error| Fault::Failed(format!("{error:#}")))?);
+        standing.pending = Some(sent.map_err(|error| StepFault::Failed(format!("{error:#}")))?);
         let time_limit = bound.timeout().unwrap_or(Duration::MAX);
         match timeout(time_limit, standing.reply()).await {
             Ok(Some(Ok(mut reply))) => {
@@ -173,7 +178,7 @@ impl Tools {
                 Ok(reply)
             }
             Ok(Some(Err(Unanswered::Refused(cause) | Unanswered::Lost(cause)))) => {
-                Err(Fault::Failed(cause))
+                Err(StepFault::Failed(cause))
             }
             Ok(None) | Err(_) => {
                 if let Some(pending) = standing.pending.take() {
@@ -187,9 +192,9 @@ impl Tools {
                 // No retry may start while the goal that timed out still runs.
                 let scope = StopScope::Missions(vec![call.mission_id.clone()]);
                 Err(match self.stop(robot_id, &scope).await {
-                    Ok(_) => Fault::Failed(late),
+                    Ok(_) => StepFault::Failed(late),
                     Err(cause) => {
-                        Fault::Aborted(format!("{late}; the stop sequence failed: {cause}"))
+                        StepFault::Aborted(format!("{late}; the stop sequence failed: {cause}"))
                     }
                 })
             }
@@ -197,7 +202,7 @@ impl Tools {
     }
 
     async fn send_stop(&self, call: &StopCall, robot_id: &str) -> Result<()> {
-        let args = arguments::fill(&call.args, &Object::new(), Some(robot_id))?;
+        let args = arguments::fill(&call.args, &JsonObject::new(), Some(robot_id))?;
         let args = self.addressed(&call.tool, args, robot_id);
         let exchange = async {
             match Pending::send(&self.link, &call.tool, args).await?.reply().await {
@@ -220,9 +225,10 @@ impl Driver for Tools {
         let _ = timeout(RESTART_TIMEOUT, link.wait_for(is_up)).await;
     }
 
-    async fn dispatch(&self, call: &StepCall, robot_id: &str) -> Result<Reply, Fault> {
+    async fn dispatch(&self, call: &StepCall, robot_id: &str) -> Result<ToolReply, StepFault> {
         let bound = self.bindings.capabilities.get(&call.capability);
-        let bound = bound.ok_or_else(|| Fault::Failed("the capability has no binding".into()))?;
+        let bound =
+            bound.ok_or_else(|| StepFault::Failed("the capability has no binding".into()))?;
         let mut reply = self.call(call, bound, robot_id).await?;
         if let (Some(field), Some(outputs)) = (&bound.outputs_from, &reply.outputs) {
             reply.outputs = outputs.get(field).and_then(|inner| inner.as_object()).cloned();
@@ -285,7 +291,7 @@ impl Driver for Tools {
 }
 
 /// `ok_if` names a field of the reply that must be truthy.
-fn has_failed(reply: &Reply, ok_if: Option<&str>) -> bool {
+fn has_failed(reply: &ToolReply, ok_if: Option<&str>) -> bool {
     let holds = |field| {
         let fields = reply.outputs.clone().or_else(|| parse_outputs(&reply.text));
         fields.is_some_and(|fields| fields.get(field).is_some_and(is_truthy))

@@ -17,11 +17,11 @@ use serde_json::Value;
 pub use server::Server;
 use tokio::sync::watch;
 
-use super::engine_source::{Motion, Source};
+use super::engine_source::{EngineSource, Motion};
 use crate::{
     control::source::{Profile, SourceEvent},
     draft::hint,
-    engine::{Object, Registry},
+    engine::{JsonObject, Registry},
     host::{Host, Port},
     protocol::{Body, Capability, Field, Level, Notice},
 };
@@ -74,7 +74,7 @@ impl McpRunner {
         let (robots, motion) = (bindings.robots(), Arc::<Motion>::default());
         let (peer, link) = watch::channel(Some(server.peer()));
         let driver = driver::Tools::new(link, tools, bindings, motion.clone());
-        let source = Source { driver, registry, robots, motion, agent: None };
+        let source = EngineSource { driver, registry, robots, motion, agent: None };
         let restarting = server.keep_running(peer, port.events.clone());
         tokio::select! {
             () = source.serve(host, port, until) => {}
@@ -93,7 +93,7 @@ fn describe(tool: &Tool) -> Capability {
 }
 
 /// The properties of a JSON Schema. A type that is not one plain name is left unchecked.
-fn fields(schema: &Object) -> Option<IndexMap<String, Field>> {
+fn fields(schema: &JsonObject) -> Option<IndexMap<String, Field>> {
     let required = schema.get("required").and_then(Value::as_array);
     let properties = schema.get("properties")?.as_object()?.iter().map(|(name, property)| {
         let text = |key| property.get(key).and_then(Value::as_str).map(String::from);

@@ -20,7 +20,7 @@ use tokio::{
 use super::process::{self, Group};
 use crate::{
     control::source::SourceEvent,
-    engine::{Object, Reply},
+    engine::{JsonObject, ToolReply},
     protocol::{Body, Level, Notice},
 };
 
@@ -117,7 +117,7 @@ pub enum Unanswered {
 }
 
 impl Pending {
-    pub async fn send(link: &Link, tool: &str, args: Object) -> Result<Self> {
+    pub async fn send(link: &Link, tool: &str, args: JsonObject) -> Result<Self> {
         const DOWN: &str = "the MCP server is down, and is being started again";
         let peer = link.borrow().clone().ok_or_eyre(DOWN)?;
         let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(args);
@@ -127,7 +127,7 @@ impl Pending {
     }
 
     /// Cancel-safe.
-    pub async fn reply(&mut self) -> Result<Reply, Unanswered> {
+    pub async fn reply(&mut self) -> Result<ToolReply, Unanswered> {
         let answer = match &mut self.0 {
             Some(handle) => (&mut handle.rx).await.ok(),
             None => None,
@@ -136,7 +136,7 @@ impl Pending {
         match answer {
             Some(Ok(ServerResult::CallToolResult(result))) => {
                 let texts = result.content.iter().filter_map(|block| block.as_text());
-                Ok(Reply {
+                Ok(ToolReply {
                     text: texts.map(|block| block.text.as_str()).collect::<Vec<_>>().join("\n"),
                     outputs: result.structured_content.and_then(|json| json.as_object().cloned()),
                     is_error: result.is_error == Some(true),

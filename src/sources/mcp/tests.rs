@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use super::{driver::Tools, *};
 use crate::{
     control::source::StopScope,
-    engine::{Fault, Reply, StepCall},
+    engine::{StepCall, StepFault, ToolReply},
     sources::engine_source::Driver,
 };
 
@@ -65,15 +65,15 @@ fn connected() -> (Tools, Script) {
     (tools, Script { stream: BufReader::new(far), _client: client })
 }
 
-async fn step(tools: &Tools, capability: &str, only_stops: bool) -> Result<Reply, Fault> {
+async fn step(tools: &Tools, capability: &str, only_stops: bool) -> Result<ToolReply, StepFault> {
     let call = StepCall {
         mission_id: "mn_1".into(),
         step_index: 0,
         attempt: 1,
         capability: capability.into(),
-        inputs: Object::new(),
+        inputs: JsonObject::new(),
         tool: capability.into(),
-        args: Object::new(),
+        args: JsonObject::new(),
         robot_id: None,
         only_stops,
     };
@@ -128,6 +128,6 @@ async fn a_goal_that_timed_out_is_tried_again_only_if_it_could_be_stopped() {
     for stopped in [true, false] {
         let (tools, mut script) = connected();
         let (outcome, ()) = tokio::join!(step(&tools, "go", false), script.serve("abort", stopped));
-        assert_eq!(matches!(outcome.unwrap_err(), Fault::Failed(_)), stopped);
+        assert_eq!(matches!(outcome.unwrap_err(), StepFault::Failed(_)), stopped);
     }
 }

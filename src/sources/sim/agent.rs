@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     protocol::{Action, Json, Mission, new_id},
-    sources::engine_source::{Agent, Start},
+    sources::engine_source::{Agent, AgentAction},
 };
 
 const REST_MS: std::ops::Range<u64> = 800..4_000;
@@ -60,7 +60,7 @@ impl Planner {
         has_work.then_some(Self { cues, resting, arms, dice, began_ms: None })
     }
 
-    fn follow_cues(&mut self, now: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<Start> {
+    fn follow_cues(&mut self, now: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<AgentAction> {
         let mut starts = Vec::new();
         self.cues.retain_mut(|Cue { after_ms, mission, plot }| {
             let free = mission.planned_robots().flatten().all(|id| is_free(&id));
@@ -71,7 +71,7 @@ impl Planner {
             }
             starts.extend(due.then(|| match plot {
                 Plot::Pursue { objective, max_rounds, until } => {
-                    Start::Command(Action::CreateObjective {
+                    AgentAction::Command(Action::CreateObjective {
                         objective: objective.clone(),
                         max_rounds: *max_rounds,
                         mission: Some(mission.clone()),
@@ -87,7 +87,7 @@ impl Planner {
 }
 
 impl Agent for Planner {
-    fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<Start> {
+    fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<AgentAction> {
         let now = mono_ms - *self.began_ms.get_or_insert(mono_ms);
         let mut starts = self.follow_cues(now, is_free);
         let mut booked = std::collections::HashSet::new();
@@ -108,8 +108,8 @@ impl Agent for Planner {
     }
 }
 
-fn start(mission: Mission) -> Start {
-    Start::Mission { mission_id: new_id("mn"), mission }
+fn start(mission: Mission) -> AgentAction {
+    AgentAction::Mission { mission_id: new_id("mn"), mission }
 }
 
 fn step(id: &str, capability: &str, inputs: Value) -> Value {
@@ -170,7 +170,9 @@ mod tests {
         for turn in 0..50 {
             let mut used = vec!["amr-2".to_owned()];
             for start in planner.turn(turn * 5_000, &|id| id != "amr-2") {
-                let Start::Mission { mission, .. } = start else { panic!("a chore is a mission") };
+                let AgentAction::Mission { mission, .. } = start else {
+                    panic!("a chore is a mission")
+                };
                 assert_eq!(draft::lint(mission.json().text(), &context), []);
                 assert!(mission.planned_robots().flatten().all(|id| !used.contains(&id.into())));
                 used.extend(mission.planned_robots().flatten().map(String::from));

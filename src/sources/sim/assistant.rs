@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     protocol::{AgentEvent, AgentEventFields, Body, Mission, new_id},
-    sources::engine_source::{Agent, Answer, Start},
+    sources::engine_source::{Agent, AgentAction, MissionReply},
 };
 
 const THINKING_MS: u64 = 300;
@@ -25,7 +25,7 @@ pub struct Task {
 pub struct Assistant {
     errand: Task,
     /// What it does next, one beat for each `THINKING_MS`.
-    beats: VecDeque<Vec<Start>>,
+    beats: VecDeque<Vec<AgentAction>>,
     due_ms: u64,
     turns: u64,
     /// The mission whose end it waits for, which is also the id of its call.
@@ -48,12 +48,12 @@ impl Assistant {
         AgentEvent { session_id: self.errand.session.into(), event, ..AgentEvent::default() }
     }
 
-    fn tell(&self, kind: &str, content: impl ToString) -> Start {
+    fn tell(&self, kind: &str, content: impl ToString) -> AgentAction {
         report(self.event(kind, content, None))
     }
 
     /// Its context grows with each turn, as a model's does.
-    fn usage(&self, output_tokens: u64) -> Start {
+    fn usage(&self, output_tokens: u64) -> AgentAction {
         let input_tokens = 1_800 + 420 * self.turns.min(200);
         let cost = (3 * input_tokens + 15 * output_tokens) / 10;
         let usage = json!({"input_tokens": input_tokens, "output_tokens": output_tokens,
@@ -80,7 +80,7 @@ impl Assistant {
                 self.tell("text", intention),
                 self.usage(310),
                 report(AgentEvent { mission_id: Some(mission_id.clone()), ..run }),
-                Start::Mission { mission_id: mission_id.clone(), mission: mission.clone() },
+                AgentAction::Mission { mission_id: mission_id.clone(), mission: mission.clone() },
             ],
         ];
         self.beats.extend(beats);
@@ -88,12 +88,12 @@ impl Assistant {
     }
 }
 
-fn report(event: AgentEvent) -> Start {
-    Start::Event(Body::Agent(event).into())
+fn report(event: AgentEvent) -> AgentAction {
+    AgentAction::Event(Body::Agent(event).into())
 }
 
 impl Agent for Assistant {
-    fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<Start> {
+    fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<AgentAction> {
         if mono_ms < self.due_ms {
             return Vec::new();
         }
@@ -111,20 +111,22 @@ impl Agent for Assistant {
         beat
     }
 
-    fn hear(&mut self, mission_id: &str, answer: &Answer) {
+    fn on_reply(&mut self, mission_id: &str, answer: &MissionReply) {
         if self.awaited.take_if(|awaited| awaited == mission_id).is_none() {
             return;
         }
         let (told, closing) = match answer {
-            Answer::Done(told) => (told, "Done. Every step succeeded."),
-            Answer::Failed(told) => (told, "The mission did not succeed, so I stopped there."),
-            Answer::Refused(told) => {
+            MissionReply::Done(told) => (told, "Done. Every step succeeded."),
+            MissionReply::Failed(told) => {
+                (told, "The mission did not succeed, so I stopped there.")
+            }
+            MissionReply::Refused(told) => {
                 (told, "I may not start the mission. An operator must allow it.")
             }
         };
         let mut result = self.event("tool_result", told, Some(mission_id));
-        result.event.tool_error = Some(!matches!(answer, Answer::Done(_)));
-        result.refused = matches!(answer, Answer::Refused(_));
+        result.event.tool_error = Some(!matches!(answer, MissionReply::Done(_)));
+        result.refused = matches!(answer, MissionReply::Refused(_));
         let closing =
             vec![self.tell("text", closing), self.usage(42), self.tell("turn_complete", "")];
         self.beats.extend([vec![report(result)], closing]);

@@ -1,14 +1,14 @@
 //! The demo's fleet: which robots it has, and what its agents ask of them.
 
 use super::{
-    SimSettings, Simulator, Source,
+    EngineSource, SimSettings, Simulator,
     agent::{Cue, Plot},
     assistant::{Assistant, Task},
     stocktake::Stocktake,
 };
 use crate::{
     draft,
-    sources::engine_source::{Agent, Answer, Start},
+    sources::engine_source::{Agent, AgentAction, MissionReply},
 };
 
 /// Shown in turn. Each fits a line of 80 columns.
@@ -31,26 +31,30 @@ const KEYS: &str = include_str!("../../../assets/demo/keys.json");
 struct Troupe(Vec<Box<dyn Agent>>);
 
 impl Agent for Troupe {
-    fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<Start> {
+    fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<AgentAction> {
         self.0.iter_mut().flat_map(|agent| agent.turn(mono_ms, is_free)).collect()
     }
 
-    fn hear(&mut self, mission_id: &str, answer: &Answer) {
-        self.0.iter_mut().for_each(|agent| agent.hear(mission_id, answer));
+    fn on_reply(&mut self, mission_id: &str, answer: &MissionReply) {
+        self.0.iter_mut().for_each(|agent| agent.on_reply(mission_id, answer));
     }
 }
 
-fn runner(robots: &[&str], cues: Vec<Cue>, mut agents: Vec<Box<dyn Agent>>) -> Source<Simulator> {
+fn runner(
+    robots: &[&str],
+    cues: Vec<Cue>,
+    mut agents: Vec<Box<dyn Agent>>,
+) -> EngineSource<Simulator> {
     let robots = robots.iter().copied().map(String::from).collect();
     // Chance has no part in it, so that it tells the same story every time.
     let mut source =
         super::source(SimSettings { robots, seed: 1, fault_rate: 0.0, cues, idle: true });
     agents.extend(source.agent.take());
-    Source { agent: Some(Box::new(Troupe(agents))), ..source }
+    EngineSource { agent: Some(Box::new(Troupe(agents))), ..source }
 }
 
 /// Each runner, by name.
-pub fn runners() -> color_eyre::Result<[(&'static str, Source<Simulator>); 2]> {
+pub fn runners() -> color_eyre::Result<[(&'static str, EngineSource<Simulator>); 2]> {
     let mission = |text| draft::parse(text).map_err(|finding| color_eyre::eyre::eyre!("{finding}"));
     let courier = Assistant::new(Task {
         session: "courier",

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use agent::Cue;
 use skills::Simulator;
 
-use super::engine_source::{Motion, Source};
+use super::engine_source::{EngineSource, Motion};
 use crate::{
     clock::Now,
     engine::Registry,
@@ -41,7 +41,7 @@ pub fn robot_names(count: usize) -> Vec<String> {
     (1..=count).map(name).collect()
 }
 
-pub fn source(options: SimSettings) -> Source<Simulator> {
+pub fn source(options: SimSettings) -> EngineSource<Simulator> {
     let mut registry = Registry::default();
     for capability in skills::capabilities() {
         let tool = capability.id.clone();
@@ -58,7 +58,7 @@ pub fn source(options: SimSettings) -> Source<Simulator> {
         ..Robot::default()
     });
     let (robots, motion) = (robots.collect(), Arc::<Motion>::default());
-    Source {
+    EngineSource {
         driver: Simulator::new(world, motion.clone()),
         registry,
         robots,

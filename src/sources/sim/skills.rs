@@ -13,7 +13,7 @@ use super::world::{DOCK, FLOOR, PERCENT_PER_METRE, Point, Robot, Trip, Velocity,
 use crate::{
     clock::Now,
     control::source::StopScope,
-    engine::{CapabilityBinding, Fault, Object, Reply, StepCall},
+    engine::{CapabilityBinding, JsonObject, StepCall, StepFault, ToolReply},
     protocol::{Capability, Telemetry},
     sources::engine_source::{Driver, Motion},
 };
@@ -34,7 +34,7 @@ impl CapabilityBinding for Skill {
         &self.0
     }
 
-    fn only_stops(&self, inputs: &Object) -> bool {
+    fn only_stops(&self, inputs: &JsonObject) -> bool {
         self.0 == "drive_base"
             && number(inputs, "linear_x", Some(0.0)).ok() == Some(0.0)
             && number(inputs, "angular_z", Some(0.0)).ok() == Some(0.0)
@@ -42,14 +42,14 @@ impl CapabilityBinding for Skill {
 }
 
 /// A template can give any type, whatever the lint has passed.
-fn input<'a, T: Deserialize<'a>>(args: &'a Object, name: &str, or: Option<T>) -> Result<T> {
+fn input<'a, T: Deserialize<'a>>(args: &'a JsonObject, name: &str, or: Option<T>) -> Result<T> {
     match args.get(name).filter(|value| !value.is_null()) {
         Some(value) => T::deserialize(value).wrap_err_with(|| format!("`{name}`")),
         None => or.ok_or_else(|| eyre!("`{name}` is missing")),
     }
 }
 
-fn number(args: &Object, name: &str, or: Option<f64>) -> Result<f64> {
+fn number(args: &JsonObject, name: &str, or: Option<f64>) -> Result<f64> {
     input(args, name, or)
 }
 
@@ -95,7 +95,7 @@ impl Simulator {
 }
 
 impl Driver for Simulator {
-    async fn dispatch(&self, call: &StepCall, id: &str) -> Result<Reply, Fault> {
+    async fn dispatch(&self, call: &StepCall, id: &str) -> Result<ToolReply, StepFault> {
         let (body, args) = (Body { simulator: self, id }, &call.args);
         let outputs = match call.tool.as_str() {
             "navigate_to" | "drive_base" | "charge" if is_arm(id) && !call.only_stops => {
@@ -109,8 +109,8 @@ impl Driver for Simulator {
             "charge" => body.charge().await,
             _ => body.wait(args).await,
         };
-        let text = outputs.map_err(|error| Fault::Failed(format!("{error:#}")))?.to_string();
-        Ok(Reply { text, ..Reply::default() })
+        let text = outputs.map_err(|error| StepFault::Failed(format!("{error:#}")))?.to_string();
+        Ok(ToolReply { text, ..ToolReply::default() })
     }
 
     fn telemetry(&self) -> Option<Vec<(String, Telemetry)>> {
@@ -161,7 +161,7 @@ impl<'a> Body<'a> {
         })
     }
 
-    async fn navigate(self, args: &Object) -> Result<Value> {
+    async fn navigate(self, args: &JsonObject) -> Result<Value> {
         let to = Point { x: number(args, "x", None)?, y: number(args, "y", None)? };
         let speed = number(args, "speed", Some(CRUISING_M_PER_S))?;
         if to != to.within_walls() {
@@ -190,7 +190,7 @@ impl<'a> Body<'a> {
         if end == to { self.state() } else { Err(eyre!("path blocked")) }
     }
 
-    fn drive(self, args: &Object, mission_id: &str) -> Result<Value> {
+    fn drive(self, args: &JsonObject, mission_id: &str) -> Result<Value> {
         let speed = |name| number(args, name, Some(0.0)).map(|n| n.clamp(-FASTEST, FASTEST));
         let (linear, angular) = (speed("linear_x")?, speed("angular_z")?);
         let (since_ms, mission_id) = (Now::read().mono_ms, mission_id.into());
@@ -200,7 +200,7 @@ impl<'a> Body<'a> {
         self.state()
     }
 
-    async fn find(self, args: &Object) -> Result<Value> {
+    async fn find(self, args: &JsonObject) -> Result<Value> {
         let target: &str = input(args, "target", None)?;
         let _goal = self.begin("find_object")?;
         let from = self.with(|robot| robot.at)?;
@@ -212,7 +212,7 @@ impl<'a> Body<'a> {
         })
     }
 
-    async fn pick(self, args: &Object) -> Result<Value> {
+    async fn pick(self, args: &JsonObject) -> Result<Value> {
         let object: &str = input(args, "object", None)?;
         let gentle = match input(args, "grip", Some("firm"))? {
             grip @ ("firm" | "gentle") => grip == "gentle",
@@ -258,7 +258,7 @@ impl<'a> Body<'a> {
         self.state()
     }
 
-    async fn wait(self, args: &Object) -> Result<Value> {
+    async fn wait(self, args: &JsonObject) -> Result<Value> {
         pass(number(args, "seconds", None)?).await?;
         self.state()
     }

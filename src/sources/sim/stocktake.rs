@@ -8,7 +8,7 @@ use crate::{
         PlanStage::{self, *},
         new_id,
     },
-    sources::engine_source::{Agent, Start},
+    sources::engine_source::{Agent, AgentAction},
 };
 
 const EMITTER: &str = "planner";
@@ -44,7 +44,7 @@ fn script(plan_id: &str) -> [(PlanStage, Value, u64); 9] {
 }
 
 impl Agent for Stocktake {
-    fn turn(&mut self, mono_ms: u64, _: &dyn Fn(&str) -> bool) -> Vec<Start> {
+    fn turn(&mut self, mono_ms: u64, _: &dyn Fn(&str) -> bool) -> Vec<AgentAction> {
         if mono_ms < self.due_ms {
             return Vec::new();
         }
@@ -59,6 +59,6 @@ impl Agent for Stocktake {
             payload["step_id"] = format!("step-{}", payload["ordinal"]).into();
         }
         let event = json!({"payload": payload, "source_id": EMITTER, "version_clock": self.clock});
-        vec![Start::Event(Body::decode(stage.name(), &Json::of(&event)).into())]
+        vec![AgentAction::Event(Body::decode(stage.name(), &Json::of(&event)).into())]
     }
 }

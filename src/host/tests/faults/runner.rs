@@ -13,6 +13,7 @@ use super::{
 use crate::{
     control::{
         ControlInput, Identity,
+        admission::{RequestId, Verdict},
         source::{Instruction, Profile},
     },
     host::{
@@ -165,7 +166,11 @@ impl Run {
             match output {
                 HubOutput::Instruction(order) => {
                     world.witness.ordered(&order);
-                    if let Instruction::Attempt { mission_id, admitted: true } = &order {
+                    if let Instruction::Verdict {
+                        id: RequestId::Step { mission_id },
+                        verdict: Verdict::Admit(_),
+                    } = &order
+                    {
                         self.dispatched
                             .push((world.witness.asking(mission_id), mission_id.clone()));
                     }
@@ -212,7 +217,7 @@ impl Run {
     fn hear_source(&mut self, world: &mut World) {
         for report in self.source.turn(world) {
             world.witness.reported(&report);
-            self.handle(ControlInput::Report(report), world);
+            self.handle(ControlInput::Source(report), world);
         }
         let now = self.clock.read(world.time).mono_ms;
         if self.hub.control().deadline_mono_ms().is_some_and(|deadline| deadline <= now) {

@@ -8,7 +8,10 @@ use serde_json::{Value, json};
 
 use super::{ROBOTS, World};
 use crate::{
-    control::source::{Call, Instruction, SourceEvent},
+    control::{
+        admission::{AdmissionRequest, RequestId, RequestKind, Verdict},
+        source::{Instruction, SourceEvent},
+    },
     protocol::{ControlToken, Json, Mission, Robot, StopSent, new_id},
 };
 
@@ -67,12 +70,12 @@ impl Source {
         if world.strikes(2_500) {
             let (call_id, robot) = (new_id("call"), world.robot());
             self.calls.insert(call_id.clone(), robot.clone());
-            let (session_id, robots) = ("agent".into(), vec![robot]);
-            self.reports.push(SourceEvent::Call(Call {
-                call_id,
-                session_id,
-                robots,
-                resumes: None,
+            self.reports.push(SourceEvent::Admission(AdmissionRequest {
+                kind: RequestKind::Call { call_id, session_id: "agent".into(), resumes: None },
+                tool: "run_mission".into(),
+                arguments: Json::default(),
+                robots: vec![robot],
+                only_stops: false,
             }));
         }
         for mission_id in Vec::from_iter(self.missions.keys().cloned()) {
@@ -87,9 +90,10 @@ impl Source {
             Instruction::Token { mission_id, token, .. } => {
                 self.missions.entry(mission_id).and_modify(|running| running.token = token);
             }
-            Instruction::Attempt { mission_id, admitted } => {
+            Instruction::Verdict { verdict, .. } if verdict.is_admitted().is_none() => {}
+            Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
                 let running = &mut self.missions[&mission_id];
-                if admitted {
+                if matches!(verdict, Verdict::Admit(_)) {
                     running.stage = Stage::Moving { until: world.time + world.rng.u64(..3_000) };
                 } else if running.token.cancelled {
                     self.end(&mission_id, "cancelled");
@@ -98,9 +102,9 @@ impl Source {
                     self.transcribe(&mission_id, "paused");
                 }
             }
-            Instruction::Call { call_id, verdict } => {
+            Instruction::Verdict { id: RequestId::Call { call_id }, verdict } => {
                 let robot = self.calls.shift_remove(&call_id).unwrap();
-                if verdict.is_ok() {
+                if matches!(verdict, Verdict::Admit(_)) {
                     let (mission_id, mission) = (new_id("mn"), mission(&[robot, world.robot()]));
                     let started = read(json!({ "mission_id": mission_id, "mission": mission }));
                     let call_id = Some(call_id);
@@ -137,7 +141,8 @@ impl Source {
                 let robot_id = if world.rng.u8(..8) == 0 { world.robot() } else { planned };
                 let step = read(json!({ "mission_id": mission_id, "robot_id": robot_id,
                     "step_index": running.step_index, "attempt": 1 }));
-                self.reports.push(SourceEvent::Attempt { step, only_stops: false });
+                let request = AdmissionRequest::step(step, "go".into(), Json::default(), false);
+                self.reports.push(SourceEvent::Admission(request));
             }
             Stage::Moving { until } if until <= world.time => {
                 let status = if world.rng.u8(..3) == 0 { "error" } else { "ok" };

@@ -7,6 +7,7 @@ use super::{ROBOTS, bridge::Robots};
 use crate::{
     control::{
         Commit,
+        admission::{RequestId, Verdict},
         ledger::{Ledger, LedgerRow, LedgerWrite},
         source::{Instruction, Locks, SourceEvent, StopScope},
     },
@@ -49,7 +50,7 @@ pub enum Check {
     NoDispatchWhilePaused,
     NoDispatchOnAHaltedRobot,
     RoundsNeverFall,
-    RoundsNeverPassTheCap,
+    RoundsStayWithinBudget,
     AnswersAreTrue,
     NeverStillWhileMoving,
     OnlyTheRobotConfirmsAHalt,
@@ -213,7 +214,7 @@ impl Witness {
             .halted
             .extend(ROBOTS.into_iter().filter(|id| ledger.halt_of(id).is_some()).map(String::from));
         for (id, entry) in &ledger.objectives {
-            let involved = entry.pursuit.iter().flat_map(|it| robots(&it.mission));
+            let involved = entry.work.iter().flat_map(|it| robots(&it.mission));
             self.run.involved.insert(id.clone(), involved.collect());
         }
         for (robot, halts) in self.halts.clone() {
@@ -230,7 +231,7 @@ impl Witness {
             Some(LedgerWrite::Release { robot_id, .. }) => drop(self.halts.remove(robot_id)),
             Some(LedgerWrite::ReleaseFleet { .. }) => self.halts.clear(),
             Some(LedgerWrite::Create { entry, .. }) => {
-                let involved = entry.pursuit.iter().flat_map(|it| robots(&it.mission));
+                let involved = entry.work.iter().flat_map(|it| robots(&it.mission));
                 self.run.involved.insert(entry.record.id.clone(), involved.collect());
             }
             _ => {}
@@ -240,11 +241,10 @@ impl Witness {
     pub fn reported(&mut self, report: &SourceEvent) {
         let (missions, asking) = (&mut self.present.missions, &mut self.run.asking);
         match report {
-            SourceEvent::Attempt { step, .. } => {
-                asking.insert(step.mission_id.clone(), step.robot_id.to_string());
-            }
-            SourceEvent::Call(call) => {
-                drop(asking.insert(call.call_id.clone(), call.robots[0].clone()))
+            SourceEvent::Admission(request) => {
+                let (RequestId::Step { mission_id: id } | RequestId::Call { call_id: id }) =
+                    request.id();
+                asking.insert(id, request.robots[0].clone());
             }
             SourceEvent::MissionStarted { started, .. } => {
                 missions.insert(started.mission_id.clone(), false);
@@ -259,13 +259,17 @@ impl Witness {
             Instruction::Run { mission_id, .. } => {
                 self.present.missions.insert(mission_id.clone(), false);
             }
-            Instruction::Attempt { mission_id, admitted } => {
+            Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
+                let admitted = matches!(verdict, Verdict::Admit(_));
                 self.present.missions.insert(mission_id.clone(), !admitted);
-                if *admitted {
+                if admitted {
                     self.dispatch(mission_id);
                 }
             }
-            Instruction::Call { call_id, verdict: Ok(round) } => {
+            Instruction::Verdict {
+                id: RequestId::Call { call_id },
+                verdict: Verdict::Admit(round),
+            } => {
                 self.dispatch(call_id);
                 round.iter().for_each(|round| self.round(&round.objective_id, round.number));
             }
@@ -296,8 +300,8 @@ impl Witness {
         self.count("round");
         let is_new = self.rounds.insert((objective_id.into(), number));
         self.require(is_new, Check::RoundsNeverFall, ("ran again", objective_id, number));
-        let cap = self.objectives[objective_id].max_rounds;
-        self.require(number <= cap, Check::RoundsNeverPassTheCap, (objective_id, number));
+        let budget = self.objectives[objective_id].max_rounds;
+        self.require(number <= budget, Check::RoundsStayWithinBudget, (objective_id, number));
         self.require(
             !self.run.paused.contains(objective_id),
             Check::NoDispatchWhilePaused,
@@ -335,7 +339,7 @@ impl Witness {
                 let spent = before.map_or(0, |before| before.rounds_started);
                 self.require(record.rounds_started >= spent, Check::RoundsNeverFall, &record);
                 let is_within = record.rounds_started <= record.max_rounds;
-                self.require(is_within, Check::RoundsNeverPassTheCap, &record);
+                self.require(is_within, Check::RoundsStayWithinBudget, &record);
                 if update.agent_budget && update.replaced_by.is_none() {
                     self.run.budget = Some(record.id.clone());
                 }

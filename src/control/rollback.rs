@@ -13,22 +13,24 @@ impl Control {
     pub(super) fn adopt_start(
         &mut self,
         rows: Vec<LedgerRow>,
-        moment: Result<(), Refusal>,
+        allowed: Result<(), Refusal>,
     ) -> Result<(), Refusal> {
-        let overtaken = if moment.is_err() { rows.clone() } else { Vec::new() };
+        let overtaken = if allowed.is_err() { rows.clone() } else { Vec::new() };
         for row in &overtaken {
             if let LedgerRow::Robot { robot_id, .. } = row
                 && let Some(halted) = self.ledger.halt_of(robot_id).cloned()
             {
-                self.overrule_starts(TargetKind::Robot, robot_id);
-                let _ = self.take_effect(LedgerWrite::Halt { robot_id: robot_id.clone(), halted });
+                self.invalidate_starts(TargetKind::Robot, robot_id);
+                let _ =
+                    self.apply_and_store(LedgerWrite::Halt { robot_id: robot_id.clone(), halted });
             }
         }
         self.adopt_stored(rows);
-        let Some(LedgerRow::Objective(entry)) = overtaken.last() else { return moment };
+        let Some(LedgerRow::Objective(entry)) = overtaken.last() else { return allowed };
         let id = &entry.record.id;
         let _ = self.stop_objective(id, ObjectiveChange::Pause);
-        moment.map_err(|late| late.code.because(format!("{late}. {id} was stored, and is stopped")))
+        allowed
+            .map_err(|late| late.code.because(format!("{late}. {id} was stored, and is stopped")))
     }
 
     /// A row with a stop that is not stored yet is left as that stop made it.

@@ -1,0 +1,160 @@
+//! The rules of admission, as a list of stages. To add a rule, write a function and list it.
+
+use super::{Admission, HoldReason, RequestKind, Verdict};
+use crate::{
+    control::{
+        Control, MAX_PENDING, PendingWork,
+        ledger::LedgerWrite,
+        missions::CancelCause,
+        objective::{Denied, check_round},
+        stops::describe_stop,
+    },
+    protocol::{Halt, RefusalCode, Turn},
+};
+
+/// A stage returns `None` to let the request go on to the next stage.
+type AdmissionStage = fn(&mut Control, &Admission) -> Option<Verdict>;
+
+/// The first stage that gives a verdict decides, and a request that passes them all is admitted.
+/// A held request starts again from the top, so it always meets the newest halts and pauses.
+/// Keep `debit_round` last, so that a call which another stage refuses costs no round.
+const STAGES: &[AdmissionStage] = &[
+    check_runner,
+    check_halts,
+    check_pauses,
+    check_expiry,
+    check_mission_token,
+    check_budget,
+    debit_round,
+];
+
+pub(super) fn run(control: &mut Control, admission: &Admission) -> Option<Verdict> {
+    // No rule may delay a stop, but a paused or cancelled mission still runs no further step.
+    if admission.request.only_stops {
+        return check_mission_token(control, admission);
+    }
+    STAGES.iter().find_map(|stage| stage(control, admission))
+}
+
+fn refuse_until_a_human_acts(cause: &str, remedy: &str) -> Option<Verdict> {
+    Some(Verdict::Refuse(format!(
+        "Refused by reins: {cause}. A human operator must {remedy} before you can continue. Do not retry; tell the user."
+    )))
+}
+
+/// Refuses a call that its agent has given up, or that the runner cannot take on.
+fn check_runner(control: &mut Control, admission: &Admission) -> Option<Verdict> {
+    let RequestKind::Call { .. } = admission.request.kind else { return None };
+    if admission.is_withdrawn {
+        return Some(Verdict::Refuse("The call was withdrawn.".into()));
+    }
+    if let Some(cause) = control.unavailable_reason() {
+        return refuse_until_a_human_acts(cause, "start it again");
+    }
+    let refusal = format!("Refused by reins: {MAX_PENDING} calls are unfinished. Wait for them.");
+    (control.pending.len() + control.calls.len() >= MAX_PENDING).then_some(Verdict::Refuse(refusal))
+}
+
+/// Refuses all work on a halted robot.
+fn check_halts(control: &mut Control, Admission { request, .. }: &Admission) -> Option<Verdict> {
+    let (robot_id, cause) =
+        request.robots.iter().find_map(|id| Some((id, control.halt_reason(id)?)))?;
+    let RequestKind::Step(step) = &request.kind else {
+        return refuse_until_a_human_acts(&cause, "release it");
+    };
+    if control.cancel_as_reins(&step.mission_id, CancelCause::Halt(robot_id.clone()), &cause) {
+        control.stop_mission_motion(&step.mission_id);
+    }
+    Some(Verdict::Refuse(cause))
+}
+
+/// While an operator has a mission paused, the agent may neither resume it nor use its robots.
+/// The agent's calls are refused, and its other missions are paused too.
+fn check_pauses(control: &mut Control, Admission { request, .. }: &Admission) -> Option<Verdict> {
+    let resumed = match &request.kind {
+        RequestKind::Call { resumes, .. } => resumes.as_ref(),
+        RequestKind::Step(step) => {
+            control.missions.get(&step.mission_id).filter(|it| it.by_agent && !it.token.paused)?;
+            None
+        }
+    };
+    let (paused_id, Halt { by, reason }) = control.missions.iter().find_map(|(id, running)| {
+        let pause = running.operator_pause.as_ref()?;
+        let may_share = |id: &String| !control.robots.has(id) || running.robots.contains(id);
+        (resumed == Some(id) || request.robots.iter().any(may_share)).then(|| (id, pause.clone()))
+    })?;
+    let RequestKind::Step(step) = &request.kind else {
+        let pause = describe_stop("paused", &by, reason.as_deref());
+        let cause = format!("mission {paused_id} was {pause}");
+        return refuse_until_a_human_acts(&cause, "resume or cancel it");
+    };
+    let reason = Some(format!("{paused_id} is paused on {}", step.robot_id));
+    control.pause_mission(&step.mission_id, by, reason).then_some(Verdict::Hold(HoldReason::Paused))
+}
+
+/// The source may have been frozen since an operator ran or resumed the mission. If the first step
+/// after that command comes too late, a run is cancelled and a resume is paused again.
+fn check_expiry(control: &mut Control, admission: &Admission) -> Option<Verdict> {
+    let RequestKind::Step(step) = &admission.request.kind else { return None };
+    let running = control.missions.get(&step.mission_id)?;
+    let is_late = control.now.mono_ms > running.start_by_mono_ms?;
+    if !is_late || running.token.paused || running.token.cancelled {
+        return None;
+    }
+    let reason = "its start expired before it could reach the robot";
+    let verdict = if running.was_resumed {
+        control.pause_mission(&step.mission_id, "reins".into(), Some(reason.into()));
+        Verdict::Hold(HoldReason::Paused)
+    } else {
+        Verdict::Refuse(reason.into())
+    };
+    control.warn_of_step(&step.mission_id, None, reason.into());
+    Some(verdict)
+}
+
+/// Refuses the steps of a cancelled or unknown mission, and holds those of a paused one.
+fn check_mission_token(control: &mut Control, admission: &Admission) -> Option<Verdict> {
+    let RequestKind::Step(step) = &admission.request.kind else { return None };
+    let (token, _) = control.token_of(&step.mission_id);
+    if token.cancelled {
+        return Some(Verdict::Refuse(token.reason.unwrap_or_default()));
+    }
+    token.paused.then_some(Verdict::Hold(HoldReason::Paused))
+}
+
+/// Refuses a call when the agent's objective is paused or blocked, or has no round left.
+fn check_budget(control: &mut Control, admission: &Admission) -> Option<Verdict> {
+    let RequestKind::Call { .. } = admission.request.kind else { return None };
+    let mut record = control.ledger.budget()?.record.clone();
+    // This call's own round may have been the last one, and must not count against it.
+    if admission.round().is_some() {
+        record.rounds_started = record.rounds_started.min(record.max_rounds - 1);
+    }
+    let denied = check_round(&record).err()?;
+    let cause = format!("the objective \"{}\" cannot go on: {denied}", record.objective);
+    let is_spent = matches!(denied, Denied::Exhausted(_));
+    refuse_until_a_human_acts(&cause, if is_spent { "raise the budget" } else { "resume it" })
+}
+
+/// Holds a call until its round is on disk, so that no crash can hand the round out twice.
+fn debit_round(control: &mut Control, admission: &Admission) -> Option<Verdict> {
+    let RequestKind::Call { call_id, session_id, .. } = &admission.request.kind else {
+        return None;
+    };
+    let has_budget = control.ledger.budget().is_some();
+    let failure = match &admission.debit {
+        // The store is asked even if no budget is known here, because another runner of the same
+        // name may just have been given one.
+        None => {
+            let turn = Turn { session_id: session_id.clone(), turn_id: call_id.clone() };
+            let held = PendingWork::Call(Box::new(admission.clone()));
+            control.commit_then(Some(LedgerWrite::DebitAgent(turn)), held);
+            return Some(Verdict::Hold(HoldReason::Debit));
+        }
+        Some(Err(refusal)) if has_budget || refusal.code != RefusalCode::Storage => refusal.clone(),
+        Some(Ok(None)) if has_budget => RefusalCode::Storage.because("the budget is not on disk"),
+        Some(_) => return None,
+    };
+    let cause = format!("the round could not be recorded: {failure}");
+    refuse_until_a_human_acts(&cause, "put that right")
+}
