@@ -39,7 +39,7 @@ impl Event {
 fn decode_in_any_order(json: &Json) -> (u64, Millis, Body) {
     #[derive(Deserialize)]
     #[serde(expecting = "an event: an object with `seq`, `at` and `type`")]
-    struct Header<'a> {
+    struct EventHeader<'a> {
         seq: Seq,
         #[serde(default)]
         at: At,
@@ -47,7 +47,7 @@ fn decode_in_any_order(json: &Json) -> (u64, Millis, Body) {
         kind: Cow<'a, str>,
     }
     match serde_json::from_str(json.text()) {
-        Ok(Header { seq: Seq(seq), at: At(at), kind }) => (seq, at, Body::decode(&kind, json)),
+        Ok(EventHeader { seq: Seq(seq), at: At(at), kind }) => (seq, at, Body::decode(&kind, json)),
         Err(error) => (0, 0, Body::Unreadable { kind: String::new(), cause: error.to_string() }),
     }
 }
