@@ -18,7 +18,7 @@ impl Dispatcher for Conveyor {
         let metres = call.inputs.get("metres").and_then(Value::as_f64).ok_or("no `metres`")?;
         let time = Duration::try_from_secs_f64(metres / METRES_PER_SECOND)?;
         println!("{}: motor on", call.robot_id);
-        // A cancel or a halt drops the call here, and `stop` follows.
+        // A cancel or a halt drops this future during the sleep, and reins then calls `stop`.
         tokio::time::sleep(time).await;
         println!("{}: motor off", call.robot_id);
         Ok(json!({"moved": metres}))

@@ -1,4 +1,4 @@
-"""A whole runner, as docs/protocol.md describes one: a pretend cart that patrols for ever.
+"""A complete runner, as docs/protocol.md describes one: a simulated cart that patrols for ever.
 
 It needs the `websockets` package. Usage: REINS_TOKEN=... runner.py PORT [SECONDS_PER_STEP]
 """
@@ -24,7 +24,7 @@ TOKEN, STREAM, BORN = os.environ.get("REINS_TOKEN", ""), secrets.token_hex(8), t
 seq, last_stop_seq, mission_id = 0, 0, ""
 control = {"paused": False, "cancelled": False}
 control_changed = asyncio.Event()
-present: list[Json] = []  # The robot, then the events of its latest mission.
+present: list[Json] = []  # The current state: the robot, then the events of its latest mission.
 ended: deque[str] = deque(maxlen=1000)
 answers: dict[str, Json] = {}
 subscribers: set[ServerConnection] = set()
@@ -35,7 +35,7 @@ def clocks() -> dict[str, int]:
 
 
 def send(clients: set[ServerConnection], **message: Any) -> None:
-    # `broadcast` never waits, so no event can slip in between the present and its `synced`.
+    # `broadcast` never waits, so no event can come between the current state and its `synced`.
     broadcast(clients, json.dumps({"jsonrpc": "2.0", **message}))
 
 
@@ -104,7 +104,7 @@ def carry_out(method: str, params: Json) -> Json:
         token = control | {"reason": params.get("reason")}
         emit("control_changed", mission_id=mission_id, token=token, by=params["by"])
     if not is_start:
-        last_stop_seq = seq + 1  # That of the `command_logged` to come.
+        last_stop_seq = seq + 1  # The `seq` of the `command_logged` that follows.
     return {"result": {"changed": changed}}
 
 

@@ -1,4 +1,4 @@
-//! This machine's time, as a value that logic without I/O takes as an argument.
+//! This machine's time as a plain value, so that logic without I/O can take it as an argument.
 
 use std::{sync::LazyLock, time::Instant};
 
@@ -6,9 +6,9 @@ use crate::protocol::Millis;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Now {
-    /// Since the epoch. It can jump.
+    /// Milliseconds since the Unix epoch. This jumps when the system clock is set.
     pub wall_ms: Millis,
-    /// Since this process first asked. It never jumps.
+    /// Milliseconds since this process first read the time. This never jumps.
     pub mono_ms: u64,
 }
 
@@ -23,7 +23,7 @@ impl Now {
     }
 }
 
-/// Sleeps until [`Now::mono_ms`] reaches `mono_ms`; for ever if there is none.
+/// Sleeps until [`Now::mono_ms`] reaches `mono_ms`, or for ever if it is `None`.
 pub async fn sleep_until(mono_ms: Option<u64>) {
     match mono_ms.and_then(|ms| ORIGIN.checked_add(std::time::Duration::from_millis(ms))) {
         Some(instant) => tokio::time::sleep_until(instant.into()).await,

@@ -1,4 +1,4 @@
-//! Splits bytes into lines as they arrive: numbered JSON from a file, or raw from a process.
+//! Splits a stream of bytes into lines: numbered text for log files, or raw bytes for a process.
 
 use std::io::{self, Read};
 
@@ -9,13 +9,13 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use crate::protocol::{Json, json::without_position};
 
-/// Room for a camera frame in base64.
+/// The longest line allowed, which is enough for a camera frame in base64.
 pub const MAX_LINE_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 64 << 10;
-/// Stands for bytes that are not text. JSON cannot hold it unescaped.
+/// Replaces bytes that are not valid text. Valid JSON never contains this character unescaped.
 const MALFORMED: char = '\0';
 
-/// Each line as it came, without its `\n`. One over the limit is an error.
+/// Yields each line's bytes unchanged, without the `\n`. A line over the limit is an error.
 pub fn raw<R: AsyncRead>(input: R) -> FramedRead<R, AnyDelimiterCodec> {
     let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
     FramedRead::new(input, codec)
@@ -24,18 +24,19 @@ pub fn raw<R: AsyncRead>(input: R) -> FramedRead<R, AnyDelimiterCodec> {
 pub struct Lines {
     decoder: Decoder,
     text: String,
-    /// Where the next line starts in `text`, and how far its end has been looked for.
+    /// The offsets in `text` at which the next line starts, and up to which `\n` has been searched
+    /// for.
     start: usize,
     searched: usize,
-    ended_lines: u64,
+    line_count: u64,
     is_overlong: bool,
 }
 
-/// Never blank.
+/// A line that is not blank. Blank lines are counted but skipped.
 pub struct NumberedLine {
-    /// From 1.
+    /// Counted from 1.
     pub number: u64,
-    /// Or why it is not text.
+    /// The line's text, or the reason that it cannot be read.
     pub text: Result<String, &'static str>,
 }
 
@@ -50,19 +51,19 @@ impl NumberedLine {
 impl Default for Lines {
     fn default() -> Self {
         let (decoder, text) = (UTF_8.new_decoder(), String::new());
-        Self { decoder, text, start: 0, searched: 0, ended_lines: 0, is_overlong: false }
+        Self { decoder, text, start: 0, searched: 0, line_count: 0, is_overlong: false }
     }
 }
 
 impl Lines {
-    /// The next whole line. `None` when `source` has no more for now.
+    /// Returns the next complete line, or `None` if `source` has no more data yet.
     pub fn next(&mut self, source: &mut impl Read) -> io::Result<Option<NumberedLine>> {
         loop {
             while let Some(length) = self.text[self.searched..].find('\n') {
                 let end = self.searched + length;
                 let line = self.line(end);
                 (self.start, self.searched, self.is_overlong) = (end + 1, end + 1, false);
-                self.ended_lines += 1;
+                self.line_count += 1;
                 if line.is_some() {
                     return Ok(line);
                 }
@@ -83,12 +84,12 @@ impl Lines {
         }
     }
 
-    /// What follows the last line break.
+    /// The text after the last line break, which may be a line that is still being written.
     pub fn unterminated(&self) -> Option<NumberedLine> {
         self.line(self.text.len())
     }
 
-    /// Takes [`Lines::unterminated`] as read.
+    /// Discards the text that [`Lines::unterminated`] returns, once the caller has used it.
     pub fn skip_unterminated(&mut self) {
         (self.start, self.searched, self.is_overlong) = (self.text.len(), self.text.len(), false);
     }
@@ -102,7 +103,7 @@ impl Lines {
             text if text.contains("}\r{") => Err("several records, with only CR to end them"),
             text => Ok(text.into()),
         };
-        Some(NumberedLine { number: self.ended_lines + 1, text })
+        Some(NumberedLine { number: self.line_count + 1, text })
     }
 
     fn decode(&mut self, mut bytes: &[u8]) {

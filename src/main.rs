@@ -1,4 +1,6 @@
-/// A fleet's churn of small objects fragments the system's allocator, which doubles a seek's time.
+//! The `reins` binary. All of its logic is in the library.
+
+/// A fleet's many small objects fragment the system allocator, which doubles a replay's seek time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

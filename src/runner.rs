@@ -1,4 +1,4 @@
-//! The library's API: a Rust program as a runner, with a dispatcher of its own.
+//! The library's public API, which lets a Rust program be a runner with its own [`Dispatcher`].
 
 use std::{error::Error, io, sync::Arc};
 
@@ -18,7 +18,7 @@ use crate::{
 /// Why a call or a stop failed. Its text is what the operator reads.
 pub type DispatchError = Box<dyn Error + Send + Sync>;
 
-/// Carries out the steps of missions. Many calls can be out at once.
+/// Carries out the steps of missions. Many calls can be in progress at once.
 pub trait Dispatcher: Send + Sync + 'static {
     /// Makes one attempt at a step. The fields of a JSON object become the step's outputs; any
     /// other value is its text. An error fails the attempt.
@@ -27,7 +27,7 @@ pub trait Dispatcher: Send + Sync + 'static {
     /// and on a halt or a shutdown in any case. It must not block its thread.
     fn call(&self, call: Call) -> impl Future<Output = Result<Value, DispatchError>> + Send;
 
-    /// Ends whatever calls have left moving on this robot, and says what was sent, such as
+    /// Stops any motion that calls have started on this robot, and describes what was sent, such as
     /// `zero sent to /amr/cmd_vel`. After an error it is called again every second.
     fn stop(&self, robot_id: &str) -> impl Future<Output = Result<String, DispatchError>> + Send;
 }
@@ -55,12 +55,12 @@ pub struct Aborted(pub String);
 pub struct Capability(protocol::Capability);
 
 impl Capability {
-    /// Not interruptible, and with nothing declared.
+    /// Creates a capability that is not interruptible and declares no inputs or outputs.
     pub fn new(id: &str) -> Self {
         Self(protocol::Capability { id: id.into(), ..Default::default() })
     }
 
-    /// A cancel aborts its call, and does not wait for it to finish.
+    /// Lets a cancel abort a call of this capability, instead of waiting for it to finish.
     pub fn interruptible(mut self) -> Self {
         self.0.interruptible = true;
         self
@@ -98,12 +98,12 @@ pub struct Runner {
 }
 
 impl Runner {
-    /// Its journal, halts and objectives are kept under `name`.
+    /// Creates a runner whose journal, halts and objectives are stored under `name`.
     pub fn new(name: &str) -> Self {
         Self { name: name.into(), robots: Vec::new(), capabilities: Vec::new() }
     }
 
-    /// Adds a robot. The first runs the steps that name none.
+    /// Adds a robot. The first one added runs the steps that name no robot.
     pub fn robot(mut self, id: &str) -> Self {
         self.robots.extend(protocol::robot_id(id).map(String::from));
         self
@@ -120,7 +120,8 @@ impl Runner {
     ///
     /// # Errors
     ///
-    /// If the name is not valid, there is no robot, or the journal or the socket cannot be opened.
+    /// Fails if the name is not valid, there is no robot, or the journal or socket cannot be
+    /// opened.
     pub async fn serve(self, dispatcher: impl Dispatcher) -> io::Result<()> {
         let invalid = |cause: Report| io::Error::new(io::ErrorKind::InvalidInput, cause);
         if self.robots.is_empty() {
@@ -140,7 +141,7 @@ impl Runner {
             ..Robot::default()
         });
         let (robots, motion) = (robots.collect(), Arc::<Motion>::default());
-        let driver = Own { dispatcher, robots: self.robots };
+        let driver = DispatcherDriver { dispatcher, robots: self.robots };
         EngineSource { driver, registry, robots, motion, agent: None }
             .serve(host, port, termination)
             .await;
@@ -148,12 +149,12 @@ impl Runner {
     }
 }
 
-struct Own<D> {
+struct DispatcherDriver<D> {
     dispatcher: D,
     robots: Vec<String>,
 }
 
-impl<D: Dispatcher> Driver for Own<D> {
+impl<D: Dispatcher> Driver for DispatcherDriver<D> {
     async fn dispatch(
         &self,
         call: &engine::StepCall,

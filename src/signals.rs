@@ -1,15 +1,16 @@
-//! The signals that ask a runner to end.
+//! Catches the signals that ask reins to exit.
 
 use std::io;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Catches them from this call on, and resolves to the first, in words.
+/// Catches the signals from this call on. Resolves on the first, to text such as `it got SIGTERM`.
 pub fn termination() -> io::Result<impl Future<Output = String>> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
-    // Caught, a limit on file size fails the write as a full disk does. Else it kills the runner.
+    // By default, exceeding the file size limit kills the process. With SIGXFSZ caught, the write
+    // fails instead, as it does on a full disk.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     Ok(async move {
         let name = tokio::select! {

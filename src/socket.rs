@@ -1,4 +1,4 @@
-//! The socket settings of both ends.
+//! The TCP and WebSocket settings that runners and clients share.
 
 use std::io;
 
@@ -13,14 +13,14 @@ use crate::protocol::limits;
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-/// A reply cannot overtake what the kernel already holds, so it is given little to hold.
+/// The most unsent data that the kernel may buffer. An urgent message has to wait behind all of it.
 const UNSENT_BYTES: u32 = 8 << 10;
 
 pub fn is_tls(url: &Uri) -> bool {
     url.scheme_str() == Some("wss")
 }
 
-/// The host of `url`, as a resolver or `ssh` takes it.
+/// The host of `url` without an IPv6 address's brackets, as a resolver or `ssh` expects it.
 pub fn bare_host(url: &Uri) -> &str {
     url.host().unwrap_or_default().trim_matches(['[', ']'])
 }
@@ -33,7 +33,8 @@ pub async fn connect(url: &Uri) -> io::Result<TcpStream> {
 pub fn with_low_latency(stream: TcpStream) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
     let socket = socket2::SockRef::from(&stream);
-    // This bounds only what is unsent, and so costs no throughput, but not every system has it.
+    // Linux can limit only the unsent data, at no cost in throughput. Other systems limit the whole
+    // send buffer instead.
     #[cfg(target_os = "linux")]
     socket.set_tcp_notsent_lowat(UNSENT_BYTES)?;
     #[cfg(not(target_os = "linux"))]
@@ -43,7 +44,7 @@ pub fn with_low_latency(stream: TcpStream) -> io::Result<TcpStream> {
 
 pub fn websocket_config() -> WebSocketConfig {
     WebSocketConfig::default()
-        // tungstenite zeroes its whole read buffer on each read.
+        // The read buffer is small because tungstenite zeroes all of it on each read.
         .read_buffer_size(16 << 10)
         .write_buffer_size(0)
         .max_write_buffer_size(2 * limits::MESSAGE_BYTES)

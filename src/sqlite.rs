@@ -1,4 +1,4 @@
-//! Reads another process's SQLite database, and changes no file of it.
+//! Reads another process's SQLite database without creating or changing any of its files.
 
 use std::{
     fs::{self, File},
@@ -13,7 +13,7 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, OpenFlags};
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
-/// The header's byte that is 2 in a database with a write-ahead log.
+/// The offset of the header byte that is 2 if the database uses a write-ahead log.
 const WRITE_VERSION_AT: usize = 18;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -32,24 +32,26 @@ pub fn is_database(path: &Path) -> io::Result<bool> {
     Ok(header(path)?.starts_with(MAGIC))
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
 }
 
 impl ReadOnlyDatabase {
-    /// Even a read-only connection creates or rewrites a write-ahead log's index unless told not to.
+    /// Even a read-only connection creates or rewrites the write-ahead log's index (the `-shm`
+    /// file), so this picks the options that prevent it for the files that exist.
     pub fn open(path: &Path) -> io::Result<Self> {
         let (mut path, mut copy) = (path.canonicalize()?, None);
-        let log = beside(&path, "-wal");
-        let options = match (log.exists(), beside(&path, "-shm").exists()) {
+        let log = with_suffix(&path, "-wal");
+        let options = match (log.exists(), with_suffix(&path, "-shm").exists()) {
             (true, true) => "readonly_shm=1",
-            // Copied from its machine without the index, which SQLite must then write somewhere.
+            // The log has no index, as after a copy from another machine. SQLite must write one, so
+            // give it a temporary copy of the database.
             (true, false) => {
                 let private = copy.insert(tempfile::tempdir()?).path().join("copy.db");
                 fs::copy(&path, &private)?;
-                fs::copy(&log, beside(&private, "-wal"))?;
+                fs::copy(&log, with_suffix(&private, "-wal"))?;
                 path = private;
                 "mode=ro"
             }

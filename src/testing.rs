@@ -1,4 +1,4 @@
-//! What the unit tests of several modules share.
+//! Helpers that the unit tests of several modules share.
 
 #[path = "../tests/binary/support/spoil.rs"]
 pub mod spoil;
@@ -10,7 +10,7 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-/// Fails if a generated file has drifted; with `UPDATE_DOCS` set, rewrites it.
+/// Fails if a generated file differs from `expected`. With `UPDATE_DOCS` set, rewrites it instead.
 #[track_caller]
 pub fn assert_generated(path: &str, expected: &str) {
     let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);

@@ -1,28 +1,25 @@
-//! The one place where text from outside is read, and made safe for a terminal.
+//! Reads small text files, and makes untrusted text safe to print on a terminal.
 
 use std::{
     borrow::Cow,
     fs::File,
-    io::{self, Read},
+    io::{self, ErrorKind::InvalidData, Read},
     path::Path,
 };
 
 const SMALL_FILE_BYTES: usize = 1 << 20;
 
-/// At most the first `most_bytes` of `source`, as UTF-8 or in the encoding that its BOM names.
-pub fn read_prefix(source: impl Read, most_bytes: usize) -> io::Result<String> {
+/// Reads up to `max_bytes` of `source`, as UTF-8 or in the encoding that its byte order mark names.
+pub fn read_prefix(source: impl Read, max_bytes: usize) -> io::Result<String> {
     let mut bytes = Vec::new();
-    source.take(most_bytes as u64).read_to_end(&mut bytes)?;
+    source.take(max_bytes as u64).read_to_end(&mut bytes)?;
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, malformed) if !malformed || bytes.len() == most_bytes => Ok(text.into_owned()),
-        _ => Err(io::Error::new(
-            io::ErrorKind::InvalidData,
-            "it is not UTF-8 text; save it as UTF-8",
-        )),
+        (text, _, malformed) if !malformed || bytes.len() == max_bytes => Ok(text.into_owned()),
+        _ => Err(io::Error::new(InvalidData, "it is not UTF-8 text; save it as UTF-8")),
     }
 }
 
-/// A file of settings or keys. An error names the file.
+/// Reads a file of up to 1 MiB, such as settings or a key. Errors include the path.
 pub fn read_small_file(path: &Path) -> io::Result<String> {
     // UTF-16 takes up to twice the room of the text that it holds.
     let text = File::open(path).and_then(|file| read_prefix(file, 2 * SMALL_FILE_BYTES + 4));
@@ -35,12 +32,12 @@ pub fn read_small_file(path: &Path) -> io::Result<String> {
     })
 }
 
-/// The number of the line that has this byte, from 1.
+/// The number, counted from 1, of the line that contains the byte at `offset`.
 pub fn line_at(text: &str, offset: usize) -> usize {
     text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
 }
 
-/// Characters that a terminal acts on, or that reorder or hide the text around them.
+/// Whether a terminal would act on this character, or it would reorder or hide the text around it.
 pub fn is_unsafe_to_print(character: char) -> bool {
     character.is_control()
         || matches!(
@@ -50,36 +47,36 @@ pub fn is_unsafe_to_print(character: char) -> bool {
         )
 }
 
-/// `text` as one inert line: breaks and tabs become spaces, and other active characters `�`.
+/// Makes `text` one safe line. Line breaks and tabs become spaces, and other unsafe characters `�`.
 pub fn clean(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unsafe_to_print) {
         return Cow::Borrowed(text);
     }
-    let inert = |character| match character {
+    let safe = |character| match character {
         '\n' | '\r' | '\t' => ' ',
         _ if is_unsafe_to_print(character) => char::REPLACEMENT_CHARACTER,
         _ => character,
     };
-    Cow::Owned(text.chars().map(inert).collect())
+    Cow::Owned(text.chars().map(safe).collect())
 }
 
-/// Compact JSON as one inert line with the same meaning: active characters become escapes.
+/// Makes JSON one safe line without changing its value, by escaping the unsafe characters.
 pub fn clean_json(json: &str) -> Cow<'_, str> {
     if !json.contains(is_unsafe_to_print) {
         return Cow::Borrowed(json);
     }
-    let mut inert = String::with_capacity(json.len());
+    let mut safe = String::with_capacity(json.len());
     for character in json.chars() {
         match character {
             // JSON allows these three only between tokens.
-            '\n' | '\r' | '\t' => inert.push(' '),
+            '\n' | '\r' | '\t' => safe.push(' '),
             _ if is_unsafe_to_print(character) => {
-                inert.push_str(&format!("\\u{:04x}", character as u32))
+                safe.push_str(&format!("\\u{:04x}", character as u32))
             }
-            _ => inert.push(character),
+            _ => safe.push(character),
         }
     }
-    Cow::Owned(inert)
+    Cow::Owned(safe)
 }
 
 #[cfg(test)]

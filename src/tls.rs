@@ -1,4 +1,4 @@
-//! TLS for both ends of `wss://`.
+//! TLS for the runners that serve `wss://` and the clients that connect to it.
 
 use std::{
     io,
@@ -29,17 +29,18 @@ static SYSTEM_ROOTS: LazyLock<Vec<Certificate>> =
     LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
 
 pub enum ConnectError {
-    /// Trying again will not help.
+    /// The certificate or the protocol was rejected, so trying again will not help.
     Refused(String),
+    /// The connection was lost during the handshake, so another try may succeed.
     Broken(String),
 }
 
-/// The next moves that a fault names.
+/// The advice in error messages, which differs between a runner and a rosbridge.
 #[derive(Clone, Copy)]
 pub struct ErrorAdvice {
-    /// The flag that gives a certificate to trust.
+    /// The command-line flag that supplies a certificate to trust.
     pub ca_flag: &'static str,
-    /// For a server that may not speak TLS.
+    /// What to suggest when the server may not be using TLS at all.
     pub if_plain: &'static str,
 }
 
@@ -75,7 +76,7 @@ pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
     }
 }
 
-/// Trusts the certificates in `ca`, or without it the system's.
+/// Performs the client's handshake. It trusts the certificates in `ca`, or else the system's.
 pub async fn connect<S: Stream>(
     stream: S,
     host: &str,
@@ -128,11 +129,12 @@ fn explain(error: io::Error, ErrorAdvice { ca_flag, if_plain }: ErrorAdvice) -> 
     }
 }
 
-/// The usual checks, and one exception. `openssl req -x509` marks a self-signed certificate as a
-/// CA, which webpki refuses as a server's own. It is accepted if it is itself the one trusted.
+/// Applies the standard checks, with one exception. `openssl req -x509` marks a self-signed
+/// certificate as a CA, and webpki rejects a CA certificate as a server's own. This verifier
+/// accepts such a certificate if it is exactly one of those trusted.
 #[derive(Debug)]
 struct Verifier {
-    usual: Arc<WebPkiServerVerifier>,
+    standard: Arc<WebPkiServerVerifier>,
     trusted: Vec<Certificate>,
 }
 
@@ -140,11 +142,12 @@ impl Verifier {
     fn new(trusted: Vec<Certificate>, ca_flag: &str) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
-        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build();
-        let usual = usual.map_err(|_| {
+        let standard =
+            WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build();
+        let standard = standard.map_err(|_| {
             eyre!("there is no usable certificate to trust: give one with {ca_flag}")
         })?;
-        Ok(Self { usual, trusted })
+        Ok(Self { standard, trusted })
     }
 }
 
@@ -157,8 +160,8 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.usual.verify_server_cert(own, intermediates, name, ocsp, now) {
-            // webpki has checked the dates by the time it finds the mark.
+        match self.standard.verify_server_cert(own, intermediates, name, ocsp, now) {
+            // webpki checks the dates before it rejects a CA, so only the name is left to check.
             Err(Error::InvalidCertificate(CertificateError::Other(_)))
                 if self.trusted.contains(own) =>
             {
@@ -175,7 +178,7 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls12_signature(message, own, signature)
+        self.standard.verify_tls12_signature(message, own, signature)
     }
 
     fn verify_tls13_signature(
@@ -184,10 +187,10 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls13_signature(message, own, signature)
+        self.standard.verify_tls13_signature(message, own, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
+        self.standard.supported_verify_schemes()
     }
 }

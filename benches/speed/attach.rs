@@ -39,7 +39,7 @@ impl Rig {
     }
 }
 
-/// It ends its servers when its input closes.
+/// The script shuts down its servers when its input closes, which `wait` causes.
 impl Drop for Rig {
     fn drop(&mut self) {
         let has_passed = self.node.wait().is_ok_and(|status| status.success());

@@ -1,4 +1,4 @@
-//! The console on a runner with a long past, through a real sshd and a cellular link.
+//! The console on a runner with a long history, through a real sshd and a cellular link.
 
 use std::time::{Duration, Instant};
 
@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     figures::{Figures, ms_since, ms_taken, percentile},
-    memory::Errands,
+    memory::InstantMissions,
     support::{
         machine::Machine,
         missions::endless,
@@ -25,7 +25,8 @@ fn lane_says(console: &Console, robot: &str, words: &str) -> bool {
     screen.lines().any(|line| line.contains(&format!(" {robot}  ")) && line.contains(words))
 }
 
-/// How many rows the Missions view has. It comes back to the lanes, which go on loading the past.
+/// Counts the rows of the Missions view. It then returns to the Fleet view, which keeps loading
+/// history.
 fn missions_known(console: &mut Console) -> usize {
     let screen = console.press("2").wait_for("q quit").wait_for("MISSION ").terminal.screen();
     let tabs = screen.contents().lines().nth(1).unwrap().to_owned();
@@ -37,16 +38,16 @@ pub fn run(figures: &mut Figures) {
     let (robot, laptop) = (Machine::new(), Machine::new());
     let sshd = Sshd::start(&robot).expect("this row needs sshd");
     let _sim = robot.serve("sim", &["--sim", "--idle", "--robots", &ROBOTS.join(",")]);
-    let mut errands = Errands::on(&robot);
-    (0..FINISHED / ROBOTS.len()).for_each(|_| _ = errands.run("errand", 3, ROBOTS.into_iter()));
+    let mut missions = InstantMissions::on(&robot);
+    (0..FINISHED / ROBOTS.len()).for_each(|_| _ = missions.run("errand", 3, ROBOTS.into_iter()));
     let mut on_robot = robot.socket("sim", "control");
-    let mut start = on_robot.look(json!({}));
+    let mut start = on_robot.start_params(json!({}));
     for id in ROBOTS {
         start["mission"] = json!({"name": "patrol", "robot_id": id, "steps": [endless()]});
         assert_eq!(on_robot.ask("mission/run", start.clone())["changed"], true);
     }
     let wire = Wire::to(sshd.port, CELLULAR);
-    let path = sshd.introduce(&laptop, wire.port, "");
+    let path = sshd.install_client(&laptop, wire.port, "");
 
     let began = Instant::now();
     let mut console = Console::start_with(|command, _| {
@@ -82,11 +83,11 @@ pub fn run(figures: &mut Figures) {
     wire.cut();
     console.wait_for("stale");
     figures.note("cut to stale", ms_since(cut_at) / 1e3, "s");
-    let mut errands = Errands::on(&robot);
+    let mut missions = InstantMissions::on(&robot);
     let missed = 3 * ROBOTS.len();
-    (0..3).for_each(|_| _ = errands.run("unseen", 3, ROBOTS.into_iter()));
+    (0..3).for_each(|_| _ = missions.run("unseen", 3, ROBOTS.into_iter()));
     while console.read(cut_at + CUT) {}
-    wire.mend();
+    wire.restore();
     let took = ms_taken(|| {
         console.wait_until("recovery", |console| {
             ROBOTS.iter().all(|id| lane_says(console, id, "last ok"))

@@ -1,4 +1,4 @@
-//! Samples, and the lines that report them.
+//! Summarises samples, and prints each figure beside its target.
 
 use std::time::Instant;
 
@@ -26,7 +26,7 @@ impl Figures {
     }
 }
 
-/// To three figures, or as a whole number.
+/// Formats the value to three significant figures, or with no decimals if it is whole.
 fn line(what: &str, value: f64, unit: &str) -> String {
     let decimals = [100.0, 10.0, 1.0].iter().filter(|step| value.abs() < **step).count();
     let decimals = if value.fract() == 0.0 { 0 } else { decimals };
@@ -43,7 +43,7 @@ pub fn ms_taken(work: impl FnOnce()) -> f64 {
     ms_since(began)
 }
 
-/// By nearest rank: 100 is the worst.
+/// The nearest-rank percentile. The 100th is the largest sample.
 pub fn percentile(samples: &[f64], percent: usize) -> f64 {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);

@@ -1,18 +1,18 @@
-//! One frame at 200×50, of a small fleet and of a large one that fill the screen alike.
+//! The time to draw one 200×50 frame, for a small and a large fleet that both fill the screen.
 
 use reins::Bench;
 
 use crate::{
     figures::{Figures, median, ms_taken},
     runners::connect,
-    script::{MISSION_EVENTS, Script, Turn, wall_ms},
+    script::{Batch, MISSION_EVENTS, Script, wall_ms},
 };
 
 const FRAMES: usize = 500;
-/// The small fleet's past is then as long as the lanes.
+/// The time between a robot's events, chosen so that the small fleet's history fills the timeline.
 const ROUND_MS: i64 = 2_400;
 
-/// Ten robots to a runner, each in the first step of a mission.
+/// Builds a fleet with ten robots on each runner, each of them in the first step of a mission.
 fn fleet(robots: usize, steps: usize) -> Bench {
     let runners = robots / 10;
     let (mut script, mut console) = (Script::new(runners, robots), Bench::keeping_all());
@@ -28,9 +28,9 @@ fn fleet(robots: usize, steps: usize) -> Bench {
     console
 }
 
-/// It follows an event that changes the screen, so nothing is left over from the frame before.
+/// Times a frame after an event that changes the screen, so that the last frame cannot be reused.
 fn time_frame(console: &mut Bench, seq: usize) -> f64 {
-    console.receive(0, &Turn::alert(0, seq, &format!("alert {seq}")).message());
+    console.receive(0, &Batch::alert(0, seq, &format!("alert {seq}")).message());
     console.hear_all();
     ms_taken(|| assert!(!console.frame().is_empty()))
 }
@@ -45,7 +45,7 @@ pub fn run(figures: &mut Figures) {
         large.press(key);
         for seq in seqs.by_ref().take(FRAMES) {
             for (console, took) in [&mut small, &mut large].into_iter().zip(&mut took) {
-                // The selection stays on top, as the log grows.
+                // Keep the selection on the top row as the log grows.
                 console.press('g');
                 took.push(time_frame(console, seq));
             }

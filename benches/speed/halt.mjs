@@ -11,11 +11,11 @@ const ROUNDS = 30;
 const DRIVE_MS = 500;
 const ODOMETRY_MS = 100;
 
-/** As the robot tells the time. */
+/** The time in milliseconds since the epoch, which is the clock that the robot reports in. */
 const now = () => performance.timeOrigin + performance.now();
 
 /**
- * Each of the two stops returns the time at which it sent its command.
+ * Stops the robot, and returns the time at which the command was sent.
  * @typedef {() => Promise<number>} Stop
  */
 

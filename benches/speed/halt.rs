@@ -1,4 +1,5 @@
-//! A halt of a real ROS 2 robot, beside a bare client's cancel. `halt.mjs` drives them.
+//! Compares a halt of a real ROS 2 robot with a direct cancel of its goal. `halt.mjs` does the
+//! work.
 
 use std::{path::Path, process::Command};
 

@@ -10,7 +10,7 @@ use crate::{
     figures::{Figures, median, ms_since, ms_taken},
     support::{
         crowd::{Crowd, allow_open_files},
-        machine::{Machine, Ran},
+        machine::{Finished, Machine},
         wire::CELLULAR,
     },
 };
@@ -21,7 +21,7 @@ const TOKEN: &str = "a-token-for-the-benchmark-of-halts";
 
 fn timed(command: &mut Command, summary: &str) -> f64 {
     let began = Instant::now();
-    let ran = Ran::of(command);
+    let ran = Finished::of(command);
     assert!(ran.stdout.contains(summary), "{ran:?}");
     ms_since(began)
 }
@@ -36,7 +36,8 @@ pub fn robots(figures: &mut Figures) {
     for (size, (_, machine, summary)) in sites.iter().enumerate().cycle().take(2 * TURNS) {
         for (verb, samples) in [("halt", &mut halts[size]), ("release", &mut releases[size])] {
             samples.push(timed(&mut machine.command(&[verb, "--all"]), summary));
-            // History is read after every event before it has been written.
+            // The runner answers `history` only after writing all earlier events, so this waits for
+            // them.
             machine.socket("sim", "control").ask("history", json!({}));
         }
     }
@@ -47,7 +48,7 @@ pub fn robots(figures: &mut Figures) {
     figures.at_most("release --all, 10,000 robots", median(&releases[1]), "ms", 2e3);
 }
 
-/// A bare client connects to all at once, and has one answer from each.
+/// The baseline: the time for a minimal client to connect to every runner at once and ping each.
 fn ping_each(runners: &[(String, String)]) -> f64 {
     let ping = async |(url, token): &(String, String)| {
         let request = ClientRequestBuilder::new(url.parse().unwrap()).with_sub_protocol("reins.v1");
@@ -102,7 +103,7 @@ pub fn slow_link(figures: &mut Figures) {
         let machine = Machine::new();
         let _runner = machine.plain_mcp();
         let id = machine.start_bulky(125);
-        let (url, token) = machine.slow_way_to("mcp", CELLULAR);
+        let (url, token) = machine.slow_relay_to("mcp", CELLULAR);
         let took = timed(
             machine.command(&["halt", "--all", "--runner", &url]).env("REINS_TOKEN", token),
             "accepted",

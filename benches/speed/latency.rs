@@ -7,15 +7,15 @@ use serde_json::{Value, json};
 use crate::{
     attach::Rig,
     figures::{Figures, median, ms_taken, percentile},
-    runners::{FLOOD_A_SECOND, RUNNERS, Runners, large_console},
-    script::{Turn, wall_ms},
+    runners::{FLOOD_PER_SECOND, RUNNERS, Runners, large_console},
+    script::{Batch, wall_ms},
     support::pty::Console,
 };
 
 const SAMPLES: usize = 200;
 
-/// So that a sample falls anywhere between two frames.
-fn dawdle(console: &mut Console) {
+/// Waits a random time, so that samples are spread evenly between two frames.
+fn wait_randomly(console: &mut Console) {
     let until = Instant::now() + Duration::from_millis(fastrand::u64(20..80));
     while console.read(until) {}
     console.received.clear();
@@ -27,7 +27,12 @@ fn report(figures: &mut Figures, what: &str, took: &[f64], limit_ms: f64) {
 }
 
 fn report_flood(figures: &mut Figures, rate: f64) {
-    figures.at_least("meanwhile the console took", rate, "events/s", FLOOD_A_SECOND as f64 * 0.99);
+    figures.at_least(
+        "meanwhile the console took",
+        rate,
+        "events/s",
+        FLOOD_PER_SECOND as f64 * 0.99,
+    );
 }
 
 pub fn cancel_key(figures: &mut Figures) {
@@ -41,7 +46,7 @@ pub fn cancel_key(figures: &mut Figures) {
         Vec::from_iter((0..SAMPLES).map(|_| {
             console.wait_for(&format!("1/1 {}", rig.line()));
             console.press("c").wait_for("Cancel this mission?");
-            dawdle(&mut console);
+            wait_randomly(&mut console);
             ms_taken(|| {
                 console.press("y");
                 assert_eq!(rig.line(), "cancelled");
@@ -59,7 +64,7 @@ pub fn to_screen(figures: &mut Figures) {
     let mut tell = |mut event: Value| {
         seq += 1;
         (event["seq"], event["at"]) = (seq.into(), wall_ms().into());
-        runners.send(Turn { runner: RUNNERS, last_seq: seq, events: vec![event.to_string()] });
+        runners.send(Batch { runner: RUNNERS, last_seq: seq, events: vec![event.to_string()] });
     };
     tell(json!({"type": "robot_updated", "robot_id": "agv"}));
     let (took, rate) = runners.flooding(|| {
@@ -71,7 +76,7 @@ pub fn to_screen(figures: &mut Figures) {
             let mission = json!({"name": id, "robot_id": "agv", "steps": steps});
             let (key, place) = [("j", " 2/1001"), ("k", " 1/1001")][sample % 2];
             let mut time = |place: usize, shown: &str, act: &mut dyn FnMut(&mut Console)| {
-                dawdle(&mut console);
+                wait_randomly(&mut console);
                 took[place].push(ms_taken(|| {
                     act(&mut console);
                     console.wait_for(shown);

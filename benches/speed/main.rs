@@ -28,7 +28,7 @@ use std::process::ExitCode;
 
 use figures::Figures;
 
-/// As in the binary.
+/// The same allocator as the binary uses, so that the figures apply to it.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -57,7 +57,7 @@ fn main() -> ExitCode {
     let names = ROWS.map(|(name, _)| name);
     let (flags, chosen): (Vec<_>, Vec<_>) =
         std::env::args().skip(1).partition(|argument| argument.starts_with('-'));
-    // `cargo test --all-targets` runs it too, unoptimised.
+    // `cargo test --all-targets` also runs this program, unoptimised, and then nothing is measured.
     if !flags.contains(&"--bench".into()) {
         return ExitCode::SUCCESS;
     }

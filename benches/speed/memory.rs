@@ -8,16 +8,17 @@ use crate::{
     figures::Figures,
     process::resident_mb,
     runners::{ROBOTS, RUNNERS, Runners, large_console},
-    script::{Script, Turn, wall_ms},
+    script::{Batch, Script, wall_ms},
     support::{machine::Machine, missions::step, socket::Socket},
 };
 
 const MILLION: usize = 1_000_000;
-/// What "flat" allows.
+/// Memory counts as flat if it grows by no more than this factor.
 const MAX_GROWTH: f64 = 1.1;
 const MISSIONS_AT_ONCE: usize = 100;
 
-/// `go_on` is told how many events there must have been when it returns.
+/// Reports the peak memory of `pid`. `go_on(n)` must return once `n` events in total have been
+/// sent.
 fn watch(figures: &mut Figures, pid: u32, mut go_on: impl FnMut(usize)) -> f64 {
     let began = Instant::now();
     let [early, late] = [1, 10].map(|millions| {
@@ -42,7 +43,7 @@ pub fn console(figures: &mut Figures) {
         }
         runners.wait_until_read();
     });
-    runners.send(Turn::alert(0, sent, "that was all"));
+    runners.send(Batch::alert(0, sent, "that was all"));
     console.wait_for("that was all").wait_for(&format!("/{ROBOTS}"));
     figures.at_most("100 runners and 1,000 robots", most, "MB", 150.0);
 }
@@ -50,29 +51,29 @@ pub fn console(figures: &mut Figures) {
 pub fn runner(figures: &mut Figures) {
     let machine = Machine::new();
     let sim = machine.serve("sim", &["--sim", "--idle", "--faults", "0", "--robots", "1000"]);
-    let mut errands = Errands::on(&machine);
+    let mut missions = InstantMissions::on(&machine);
     let robots = machine.json(&["ls"])["robots"].as_array().unwrap().clone();
     let mut robots = robots.iter().map(|robot| robot["robot_id"].as_str().unwrap()).cycle();
     watch(figures, sim.0.id(), |events| {
-        while errands.run("errand", 10, robots.by_ref().take(MISSIONS_AT_ONCE)) < events {}
+        while missions.run("errand", 10, robots.by_ref().take(MISSIONS_AT_ONCE)) < events {}
     });
 }
 
-/// Has the runner `sim` carry out missions that take no time.
-pub struct Errands {
+/// Makes the runner `sim` run missions that finish at once.
+pub struct InstantMissions {
     socket: Socket,
     start: serde_json::Value,
 }
 
-impl Errands {
+impl InstantMissions {
     pub fn on(machine: &Machine) -> Self {
         let mut socket = machine.socket("sim", "control");
-        let start = socket.look(json!({}));
+        let start = socket.start_params(json!({}));
         socket.events.clear();
         Self { socket, start }
     }
 
-    /// Runs one on each robot, and gives the newest `seq` once they have all finished.
+    /// Runs one mission on each robot, and returns the newest `seq` once they have all finished.
     pub fn run<'a>(
         &mut self,
         name: &str,

@@ -8,10 +8,10 @@ import { World, navigate } from "../../tests/interop/support/world.mjs";
 const CANCELS = 100;
 const MISSIONS = 20;
 const STEPS = 50;
-/** AgenticROS looks at its token this often, so a cancel comes at a random point of that period. */
+/** AgenticROS checks for a cancel this often, so each cancel is sent at a random point of that period. */
 const POLL_MS = 100;
 
-/** AgenticROS tells a mission's id only when it has ended, and a cancel needs it sooner. */
+/** Makes AgenticROS print each new mission id. It normally reveals one only at the end, too late for a cancel. */
 const TELL_IDS = `
   const random = crypto.randomUUID.bind(crypto);
   crypto.randomUUID = () => { const id = random(); console.error("mn_" + id); return id; };`;
@@ -44,7 +44,7 @@ async function attached() {
 }
 
 /**
- * Its client is a process of its own, as a console is: this one plays the robot, and must not be kept busy.
+ * Like `attached`, but watched by a separate `reins tail`, because this process plays the robot and must stay responsive.
  * @returns {Promise<Side>}
  */
 async function watched() {
@@ -58,7 +58,7 @@ async function watched() {
 }
 
 /**
- * Waits for an operation to reach rosbridge. The feed is emptied, so that no wait is slower than the last.
+ * Waits for an operation to reach rosbridge. It then empties the feed, so that later waits do not slow down.
  * @param {World} world
  * @param {string} op
  */
@@ -87,7 +87,7 @@ async function timeSteps({ world, agent }) {
   let goal = await arrival(world, "send_action_goal");
   const took = [];
   while (took.length < STEPS - 1) {
-    // Real steps do not come back to back, and every process must be woken for each.
+    // Pause as a real step would, so that the timing includes waking each process.
     await sleep(5);
     const began = performance.now();
     goal.succeed();
@@ -114,7 +114,7 @@ async function compare(rounds, supervised, measure) {
   for (const each of samples) console.log(JSON.stringify(each));
 }
 
-/** Prints its home, then keeps a robot moving and says each time that it is told to stop. */
+/** Prints its REINS_HOME, and then runs one mission after another, printing a line when each starts and is cancelled. */
 async function keepMoving() {
   const { world, agent } = await attached();
   console.log(world.home);

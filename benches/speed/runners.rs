@@ -14,16 +14,16 @@ use tokio::sync::mpsc;
 use tokio_tungstenite::tungstenite::Message;
 
 use crate::{
-    script::{Script, Turn, wall_ms},
+    script::{Batch, Script, wall_ms},
     support::{
-        mock::agree,
+        mock::accept_subprotocol,
         pty::{Console, cells},
     },
 };
 
 pub const RUNNERS: usize = 100;
 pub const ROBOTS: usize = 1_000;
-pub const FLOOD_A_SECOND: usize = 20_000;
+pub const FLOOD_PER_SECOND: usize = 20_000;
 
 pub struct Runners {
     pub urls: Vec<String>,
@@ -31,13 +31,13 @@ pub struct Runners {
 }
 
 enum Feed {
-    Turn(Turn),
-    /// Dropped when the console has read all that came before.
+    Batch(Batch),
+    /// This sender is dropped once the console has read everything sent before it.
     Mark(blocking::Sender<()>),
 }
 
 impl Runners {
-    /// Each serves one connection, until this is dropped.
+    /// Starts `count` runners. Each serves one connection, until the returned value is dropped.
     pub fn start(count: usize) -> Self {
         let listeners =
             Vec::from_iter((0..count).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()));
@@ -50,8 +50,8 @@ impl Runners {
         Self { urls, feeds }
     }
 
-    pub fn send(&self, turn: Turn) {
-        let sent = self.feeds[turn.runner].blocking_send(Feed::Turn(turn));
+    pub fn send(&self, turn: Batch) {
+        let sent = self.feeds[turn.runner].blocking_send(Feed::Batch(turn));
         assert!(sent.is_ok(), "the console hung up");
     }
 
@@ -62,11 +62,11 @@ impl Runners {
         dropped.iter().for_each(drop);
     }
 
-    /// Runs `measure` in a flood that has already filled the console's memory. Gives its result,
-    /// and how many events a second the console took meanwhile.
+    /// Fills the console's memory with events, and runs `measure` while more keep coming. Returns
+    /// its result, and how many events a second the console read meanwhile.
     pub fn flooding<T>(&self, measure: impl FnOnce() -> T) -> (T, f64) {
         let (mut script, each) = (Script::new(RUNNERS, ROBOTS), ROBOTS / RUNNERS);
-        let round_ms = (1_000 * ROBOTS / FLOOD_A_SECOND) as i64;
+        let round_ms = (1_000 * ROBOTS / FLOOD_PER_SECOND) as i64;
         let backlog = 500_000 / each;
         for turn in 0..backlog {
             let ago_ms = ((backlog - turn) / RUNNERS) as i64 * round_ms;
@@ -77,7 +77,7 @@ impl Runners {
         thread::scope(|scope| {
             let flood = scope.spawn(move || {
                 let (began, mut sent) = (Instant::now(), 0);
-                let due = |sent| Duration::from_secs(sent as u64) / FLOOD_A_SECOND as u32;
+                let due = |sent| Duration::from_secs(sent as u64) / FLOOD_PER_SECOND as u32;
                 while has_ended.try_recv() == Err(blocking::TryRecvError::Empty) {
                     thread::sleep(due(sent).saturating_sub(began.elapsed()));
                     self.send(script.turn(wall_ms(), round_ms));
@@ -93,7 +93,7 @@ impl Runners {
     }
 }
 
-/// At 200×50.
+/// Starts a console in a terminal of 200×50.
 pub fn large_console(arguments: &[String], home: Option<&str>) -> Console {
     let mut console = Console::start_with(|command, _| {
         command.args(arguments);
@@ -109,7 +109,7 @@ async fn serve(listener: TcpListener, mut fed: mpsc::Receiver<Feed>) -> Option<(
     listener.set_nonblocking(true).ok()?;
     let (stream, _) = tokio::net::TcpListener::from_std(listener).ok()?.accept().await.ok()?;
     stream.set_nodelay(true).ok()?;
-    let mut socket = tokio_tungstenite::accept_hdr_async(stream, agree).await.ok()?;
+    let mut socket = tokio_tungstenite::accept_hdr_async(stream, accept_subprotocol).await.ok()?;
     let (born_ms, mut seq, mut mark) = (wall_ms(), None, None);
     loop {
         let messages = tokio::select! {
@@ -122,7 +122,7 @@ async fn serve(listener: TcpListener, mut fed: mpsc::Receiver<Feed>) -> Option<(
                 }
             },
             feed = fed.recv(), if seq.is_some() => match feed? {
-                Feed::Turn(turn) => {
+                Feed::Batch(turn) => {
                     seq = Some(turn.last_seq);
                     vec![turn.message()]
                 }
@@ -139,7 +139,7 @@ async fn serve(listener: TcpListener, mut fed: mpsc::Receiver<Feed>) -> Option<(
     }
 }
 
-/// What a runner with no past says to a request.
+/// The messages with which a runner that has no history answers `request`.
 fn answer(request: &str, born_ms: i64, seq: usize) -> Vec<String> {
     let request: Value = serde_json::from_str(request).unwrap();
     let (now, uptime_ms) = (wall_ms(), wall_ms() - born_ms);

@@ -1,4 +1,5 @@
-//! A fleet's events. Each robot runs missions of three steps, and every seventh fails at its last.
+//! Generates a fleet's events. Each robot runs three-step missions, and every seventh mission
+//! fails.
 
 pub const MISSION_EVENTS: usize = 11;
 const STEPS: [&str; 3] = ["shelf", "dock", "home"];
@@ -9,8 +10,8 @@ pub struct Script {
     turns: usize,
 }
 
-/// The next event of each of one runner's robots.
-pub struct Turn {
+/// A batch of events from one runner: the next event of each of its robots.
+pub struct Batch {
     pub runner: usize,
     pub last_seq: usize,
     pub events: Vec<String>,
@@ -21,8 +22,8 @@ impl Script {
         Self { runners, robots_each: robots / runners, turns: 0 }
     }
 
-    /// The runners take turns. A step that ends at `at` has taken `step_ms`.
-    pub fn turn(&mut self, at: i64, step_ms: i64) -> Turn {
+    /// Returns the next runner's batch, stamped `at`. Steps that end in it have lasted `step_ms`.
+    pub fn turn(&mut self, at: i64, step_ms: i64) -> Batch {
         let (round, runner) = (self.turns / self.runners, self.turns % self.runners);
         self.turns += 1;
         let events = (0..self.robots_each).map(|place| {
@@ -30,11 +31,11 @@ impl Script {
             let fields = fields(runner * self.robots_each + place, round, at - step_ms, step_ms);
             format!(r#"{{"seq":{seq},"at":{at},{fields}}}"#)
         });
-        Turn { runner, last_seq: (round + 1) * self.robots_each, events: events.collect() }
+        Batch { runner, last_seq: (round + 1) * self.robots_each, events: events.collect() }
     }
 }
 
-impl Turn {
+impl Batch {
     pub fn alert(runner: usize, seq: usize, message: &str) -> Self {
         let fields = format!(r#""type":"notice","level":"alert","message":"{message}""#);
         let event = format!(r#"{{"seq":{seq},"at":{},{fields}}}"#, wall_ms());
@@ -51,7 +52,8 @@ pub fn wall_ms() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
 
-/// Written as text, since a `Value` would take as long to make as the console takes to read it.
+/// An event's fields, formatted as text. Building a `Value` would be as slow as the console under
+/// test.
 fn fields(robot: usize, round: usize, started_at: i64, step_ms: i64) -> String {
     let (number, stage) = (round / MISSION_EVENTS, round % MISSION_EVENTS);
     let mission = format!(r#""mission_id":"mn_{robot:08x}{number:016x}""#);

@@ -1,4 +1,4 @@
-//! How long the console takes to show another time of a million events.
+//! How long the console takes to jump to another time in a recording of a million events.
 
 use reins::Bench;
 

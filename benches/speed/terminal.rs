@@ -1,4 +1,4 @@
-//! What the console costs a terminal of 80×24 and its machine, beside `htop` and `btop`.
+//! The output, CPU and memory of the console in an 80×24 terminal, compared with `htop` and `btop`.
 
 use std::{
     thread,
@@ -16,14 +16,14 @@ const WATCHED: Duration = Duration::from_secs(60);
 const STARTS: usize = 30;
 
 struct Cost {
-    bytes_a_second: f64,
-    /// From its start on.
+    bytes_per_second: f64,
+    /// The busiest second, counting the program's start-up.
     most_bytes_in_a_second: f64,
-    cpu_ms_a_second: f64,
+    cpu_ms_per_second: f64,
     most_mb: f64,
 }
 
-/// With its own default settings.
+/// Starts another program, such as `htop`, with its default settings.
 fn other(program: &str) -> Console {
     Console::start_with(|command, home| {
         command.get_argv_mut()[0] = program.into();
@@ -34,7 +34,7 @@ fn other(program: &str) -> Console {
     })
 }
 
-/// `proof` is on the screen of a program that is doing its job.
+/// Measures a running program. `proof` is text that must be on its screen, to show that it works.
 fn watch(mut console: Console, proof: &str) -> Cost {
     let mut arrivals = Vec::new();
     let mut read = |console: &mut Console, span| {
@@ -55,9 +55,9 @@ fn watch(mut console: Console, proof: &str) -> Cost {
     let cpu_ms = cpu_ms(console.pid()) - cpu_before;
     console.wait_for(proof);
     Cost {
-        bytes_a_second: bytes / WATCHED.as_secs_f64(),
+        bytes_per_second: bytes / WATCHED.as_secs_f64(),
         most_bytes_in_a_second: most as f64,
-        cpu_ms_a_second: cpu_ms / WATCHED.as_secs_f64(),
+        cpu_ms_per_second: cpu_ms / WATCHED.as_secs_f64(),
         most_mb: resident_mb(console.pid(), "VmHWM"),
     }
 }
@@ -88,12 +88,12 @@ pub fn idle(figures: &mut Figures) {
     figures.note("start to the robots' lanes: median", median(&took[1]), "ms");
 
     let [reins, htop] = side_by_side([(&start, "● sim"), (&|| other("htop"), "Load average")]);
-    figures.note("reins writes", reins.bytes_a_second, "bytes/s");
-    figures.note("htop writes", htop.bytes_a_second, "bytes/s");
-    figures.at_most("ratio", reins.bytes_a_second / htop.bytes_a_second, "×", 1.0);
-    figures.note("reins's CPU", reins.cpu_ms_a_second, "ms/s");
-    figures.note("htop's CPU", htop.cpu_ms_a_second, "ms/s");
-    figures.at_most("ratio", reins.cpu_ms_a_second / htop.cpu_ms_a_second, "×", 1.0);
+    figures.note("reins writes", reins.bytes_per_second, "bytes/s");
+    figures.note("htop writes", htop.bytes_per_second, "bytes/s");
+    figures.at_most("ratio", reins.bytes_per_second / htop.bytes_per_second, "×", 1.0);
+    figures.note("reins's CPU", reins.cpu_ms_per_second, "ms/s");
+    figures.note("htop's CPU", htop.cpu_ms_per_second, "ms/s");
+    figures.at_most("ratio", reins.cpu_ms_per_second / htop.cpu_ms_per_second, "×", 1.0);
     figures.at_most("most resident", reins.most_mb, "MB", 15.0);
 }
 
@@ -104,9 +104,9 @@ pub fn demo(figures: &mut Figures) {
         (&|| start(&["demo", "--low-bandwidth"]), "ROBOT"),
         (&|| other("btop"), "CPU"),
     ]);
-    figures.note("the demo writes", reins.bytes_a_second, "bytes/s");
-    figures.note("btop writes", btop.bytes_a_second, "bytes/s");
-    figures.at_most("ratio", reins.bytes_a_second / btop.bytes_a_second, "×", 1.0);
-    figures.note("with --low-bandwidth", slow.bytes_a_second, "bytes/s");
+    figures.note("the demo writes", reins.bytes_per_second, "bytes/s");
+    figures.note("btop writes", btop.bytes_per_second, "bytes/s");
+    figures.at_most("ratio", reins.bytes_per_second / btop.bytes_per_second, "×", 1.0);
+    figures.note("with --low-bandwidth", slow.bytes_per_second, "bytes/s");
     figures.at_most("in its busiest second", slow.most_bytes_in_a_second, "bytes", 600.0);
 }

@@ -1,4 +1,4 @@
-//! `reins attach`.
+//! `reins attach`: starts AgenticROS as a child process, and supervises it as a runner.
 
 use std::{ffi::OsString, io, process::ExitCode};
 
@@ -10,30 +10,30 @@ use crate::{protocol::limits, ros::Endpoint, sources::attach};
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    hosting: hosting::Arguments,
-    /// CMD is no MCP server but OpenClaw's gateway or the Gemini CLI: leave its input and output alone
+    hosting: hosting::HostingFlags,
+    /// Use this when CMD is OpenClaw's gateway or the Gemini CLI, not an MCP server. reins then leaves its input and output alone
     #[arg(long)]
     no_mcp: bool,
-    /// Refuse the agent after N acting calls (with --no-mcp, missions), until an operator raises the budget. A stored budget beats this
+    /// Give the agent a budget of N rounds, after which it is refused until an operator raises the budget. A round is one call that can move a robot, or with --no-mcp one mission. If a budget is already stored, that one applies
     #[arg(long, value_name = "N", value_parser = super::count)]
     max_rounds: Option<u64>,
-    /// What the budget is for, as the console shows it
+    /// Describe what the budget is for. The console shows this text
     #[arg(long, value_name = "TEXT", requires = "max_rounds", value_parser = objective)]
     objective: Option<String>,
-    /// reins's own link to the robots: ws://HOST:PORT or wss://HOST:PORT for rosbridge, dds, or off [default: as AgenticROS is configured]
+    /// Connect the robot link here: ws://HOST:PORT or wss://HOST:PORT for rosbridge, dds, or off [default: from AgenticROS's configuration]
     #[arg(long, value_name = "URL", value_parser = link)]
-    ros: Option<Link>,
-    /// The command that starts AgenticROS's MCP server, or with --no-mcp its host
+    ros: Option<LinkEndpoint>,
+    /// The command that starts AgenticROS's MCP server, or with --no-mcp the program that loads AgenticROS
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<OsString>,
     #[command(flatten, next_help_heading = ros::HEADING)]
     ros_options: ros::RosOptions,
 }
 
-/// An endpoint, or why there is to be none.
-type Link = Result<Endpoint, String>;
+/// Where the robot link connects, or the reason to show operators for having no robot link.
+type LinkEndpoint = Result<Endpoint, String>;
 
-fn link(text: &str) -> Result<Link> {
+fn link(text: &str) -> Result<LinkEndpoint> {
     match text.trim() {
         "off" => Ok(Err("--ros is off".into())),
         _ => text.parse().map(Ok).map_err(|cause| eyre!("{cause}; or off for no link")),
@@ -51,10 +51,9 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let Arguments { hosting, no_mcp, max_rounds, objective, ros, command, ros_options } = arguments;
     let settings = ros_options.settings()?;
     let link_choice = attach::LinkChoice { endpoint: ros, names: settings.names.clone() };
-    let (host, port) =
-        hosting.open_with_link("agenticros", attach::profile(), Some(settings)).await?;
-    let budget =
-        max_rounds.map(|cap| (objective.unwrap_or_else(|| "the agent's work".into()), cap));
+    let (host, port) = hosting.open("agenticros", attach::profile(), Some(settings)).await?;
+    let objective = objective.unwrap_or_else(|| "the agent's work".into());
+    let budget = max_rounds.map(|rounds| (objective, rounds));
     let mode = if no_mcp { attach::Mode::HookOnly } else { attach::Mode::Mcp };
     match attach::run(host, port, attach::Options { mode, command, budget, link_choice }).await {
         Ok(status) => Ok(ExitCode::from(status)),

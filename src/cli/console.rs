@@ -1,6 +1,4 @@
-//! `reins [RUNNER…]`.
-
-use std::process::ExitCode;
+//! `reins [RUNNER…]`: opens the console on live runners.
 
 use clap::CommandFactory;
 use color_eyre::eyre::Result;
@@ -15,39 +13,38 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A name, ws://HOST:PORT, wss://HOST:PORT or ssh://[USER@]HOST[:PORT][/NAME]
-    /// [default: every configured runner and every local one, also those that start later]
+    /// The runners to show, each as a name, ws://HOST:PORT, wss://HOST:PORT or ssh://[USER@]HOST[:PORT][/NAME] [default: all configured and local runners, including those that start later]
     #[arg(value_name = "RUNNER")]
     runners: Vec<Address>,
     #[command(flatten)]
-    access: runners::Access,
+    access: runners::ConnectionFlags,
     #[command(flatten)]
-    options: Options,
+    options: ConsoleFlags,
 }
 
 /// The flags of every command that opens the console.
 #[derive(clap::Args, Default)]
 #[group(skip)]
-pub struct Options {
+pub struct ConsoleFlags {
     /// Ring the terminal's bell when something new needs attention
     #[arg(long)]
     bell: bool,
-    /// terminal, dark, light, high-contrast, colour-blind, monochrome, or one of your own
+    /// Use this theme: terminal, dark, light, high-contrast, colour-blind, monochrome, or one of your own
     #[arg(long, value_name = "NAME")]
     theme: Option<String>,
-    /// Send the terminal nothing but ASCII
+    /// Draw with ASCII characters only
     #[arg(long)]
     ascii: bool,
-    /// Send the terminal under 600 bytes a second, for a 9,600 baud line
+    /// Send the terminal under 600 bytes a second, so that a 9,600 baud line keeps up
     #[arg(long)]
     low_bandwidth: bool,
-    /// Leave the mouse to the terminal, to select text with
+    /// Do not capture the mouse, so that you can select text in the terminal
     #[arg(long)]
     no_mouse: bool,
 }
 
-impl Options {
-    /// The flags, over the configuration.
+impl ConsoleFlags {
+    /// Combines the flags with the configuration file. A flag takes precedence.
     pub fn settings(&self, config: &Config) -> Result<Settings, Failure> {
         let written = &config.console;
         Ok(Settings {
@@ -71,7 +68,7 @@ impl Options {
             return Ok(Theme::load(chosen.unwrap_or(Theme::DEFAULT), &config.folder)?);
         };
         Theme::load(written.get_ref(), &config.folder).map_err(|error| match error {
-            ThemeError::NoSuchName(message) => config.mistake(written.span(), &message),
+            ThemeError::NoSuchName(message) => config.error_at(written.span(), &message),
             mistake => mistake.into(),
         })
     }
@@ -84,11 +81,12 @@ fn keymap(config: &Config) -> Result<Keymap> {
     Settings::default()
         .keys
         .with(&Vec::from_iter(overrides))
-        .map_err(|mistake| config.mistake(written[mistake.place].0.span(), &mistake.message))
+        .map_err(|mistake| config.error_at(written[mistake.place].0.span(), &mistake.message))
 }
 
-/// Any word that is no command is taken for a runner's name, a hurried `reins stop` included.
-fn mistaken_for_a_runner(first: Option<Address>, failure: Failure) -> Failure {
+/// An unknown command, such as `reins stop`, is parsed as a runner's name and fails to connect.
+/// This rewrites that error to suggest the command that was probably meant.
+fn suggest_command(first: Option<Address>, failure: Failure) -> Failure {
     let (Some(Address::Named(word)), Failure::Unreachable(cause)) = (first, &failure) else {
         return failure;
     };
@@ -106,15 +104,15 @@ fn mistaken_for_a_runner(first: Option<Address>, failure: Failure) -> Failure {
     }
 }
 
-pub async fn run(Arguments { runners, access, options }: Arguments) -> Result<ExitCode, Failure> {
+pub async fn run(Arguments { runners, access, options }: Arguments) -> Result<(), Failure> {
     let config = runners::configuration()?;
-    // Before ssh asks for a password.
+    // Check the settings first, so that a mistake in them is reported before ssh asks for a
+    // password.
     let settings = options.settings(&config)?;
     let first = runners.first().cloned();
     let mut links = runners::connect(runners, &access, &config, SyncDetail::Abridged)
-        .map_err(|failure| mistaken_for_a_runner(first, failure))?;
+        .map_err(|failure| suggest_command(first, failure))?;
     runners::log_in(&links).await?;
     links.add_dead_runners().await;
-    console::run(links, settings).await?;
-    Ok(ExitCode::SUCCESS)
+    Ok(console::run(links, settings).await?)
 }

@@ -1,15 +1,16 @@
-//! `reins doctor`.
+//! `reins doctor`: runs the checks in [`crate::doctor`], checks the runners, and prints the
+//! results.
 
-use std::{io, process::ExitCode};
+use std::io;
 
 use super::{
     Failure, console,
-    headless::{Common, client::Client, output},
+    headless::{CommonFlags, client::Client, output},
     ros::{self, RosOptions},
     runners,
 };
 use crate::{
-    doctor::{self, Diagnosis, Places, Verdict},
+    doctor::{self, Diagnosis, Fix, Note, Paths, Severity},
     home::Home,
     ros::Endpoint,
 };
@@ -17,28 +18,28 @@ use crate::{
 #[derive(clap::Args)]
 #[command(mut_group("RosOptions", |group| group.requires("ros")))]
 pub struct Arguments {
-    /// Also try a link to ROS 2 robots, which only listens: ws://HOST:PORT, wss://HOST:PORT or dds
+    /// Also test a robot link to ws://HOST:PORT, wss://HOST:PORT or dds. The test only listens, and moves nothing
     #[arg(long, value_name = "URL")]
     ros: Option<Endpoint>,
-    /// The robots to look for there, as for `serve --ros`
+    /// Look for these robots on that link, written as for `serve --ros`
     #[arg(long, value_name = "IDS", requires = "ros")]
     robots: Option<String>,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
     #[command(flatten, next_help_heading = ros::HEADING)]
     ros_options: RosOptions,
 }
 
-pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     let Arguments { ros, robots, common, ros_options } = arguments;
-    let link = ros.map(|endpoint| ros::Link { endpoint, robots, options: ros_options });
+    let link = ros.map(|endpoint| ros::LinkFlags { endpoint, robots, options: ros_options });
     let link = link.map(|link| link.resolve(&[])).transpose()?;
-    let places = Places {
+    let paths = Paths {
         home: std::env::home_dir().ok_or(io::Error::other("there is no home folder: set HOME"))?,
         working: std::env::current_dir()?,
         reins: std::env::current_exe()?.to_string_lossy().into_owned(),
     };
-    let mut findings = doctor::examine(&places).await;
+    let mut findings = doctor::examine(&paths).await;
     findings.extend(examine_console());
     let unreached = examine_runners(&common, &mut findings).await;
     findings.extend(locate_logs(&Home::locate()?));
@@ -50,8 +51,8 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     } else {
         findings.iter().try_for_each(print)?;
     }
-    match findings.iter().filter(|finding| finding.verdict == Verdict::Fix).count() {
-        0 => Ok(ExitCode::SUCCESS),
+    match findings.iter().filter(|finding| finding.verdict == Fix).count() {
+        0 => Ok(()),
         count if unreached => {
             Err(Failure::Unreachable(format!("{count} to fix, with a runner out of reach")))
         }
@@ -59,69 +60,64 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     }
 }
 
-/// Includes runners that have exited, whose logs are often the ones wanted.
+/// Says where each local runner's log is. Runners that have exited are included, since theirs are
+/// often the logs that are wanted.
 fn locate_logs(home: &Home) -> impl Iterator<Item = Diagnosis> {
     home.known_runners().into_iter().filter_map(|name| {
         let path = home.log_file(&name);
         let summary = format!("the diagnostic log of runner {name} is {}", path.display());
-        path.exists().then(|| Verdict::Note.that(summary))
+        path.exists().then(|| Note.report(summary))
     })
 }
 
-/// Only the console reads the theme and the keys, so no other command would find a mistake in them.
+/// Checks the configured theme and keys, which no other command except the console reads.
 fn examine_console() -> Option<Diagnosis> {
-    match console::Options::default().settings(&runners::configuration().ok()?) {
-        Err(Failure::Usage(cause)) => {
-            Some(Verdict::Fix.that(format!("the console will not open: {cause}")))
-        }
-        _ => None,
-    }
+    let failure =
+        console::ConsoleFlags::default().settings(&runners::configuration().ok()?).err()?;
+    Some(Fix.report(format!("the console will not open: {failure}")))
 }
 
-/// Returns whether one could not be reached.
-async fn examine_runners(common: &Common, findings: &mut Vec<Diagnosis>) -> bool {
+/// Adds findings about each runner and its robots. Returns true if a runner could not be reached.
+async fn examine_runners(common: &CommonFlags, findings: &mut Vec<Diagnosis>) -> bool {
     let mut client = match Client::dial(common, crate::link::SyncDetail::Abridged) {
         Ok(client) => client,
         Err(failure) => {
-            let unreached = matches!(failure, Failure::Unreachable(_));
-            let cause = failure.into_cause();
-            findings.push(Verdict::Fix.that(format!("no runner was checked: {cause}")));
-            return unreached;
+            findings.push(Fix.report(format!("no runner was checked: {failure}")));
+            return matches!(failure, Failure::Unreachable(_));
         }
     };
-    client.settle().await;
+    client.await_full_state().await;
     if client.names().next().is_none() {
-        findings.push(Verdict::Note.that("no runner is running here, and none is configured"));
+        findings.push(Note.report("no runner is running here, and none is configured"));
     }
     findings.extend(client.synced().map(|runner| {
         let name = &runner.name;
         let fault = runner.record.condition().filter(|_| runner.is_unsupervised());
         match fault.map(|condition| condition.detail.as_deref().unwrap_or("it gives no cause")) {
-            Some(cause) => Verdict::Fix.that(format!("runner {name} is NOT SUPERVISED: {cause}")),
+            Some(cause) => Fix.report(format!("runner {name} is NOT SUPERVISED: {cause}")),
             None if let Some(fault) = runner.disk_fault() => {
-                Verdict::Fix.that(format!("runner {name}: {fault}"))
+                Fix.report(format!("runner {name}: {fault}"))
             }
-            None => Verdict::Fine.that(format!("runner {name} answers")),
+            None => Severity::Ok.report(format!("runner {name} answers")),
         }
     }));
     for runner in client.synced() {
-        let links = runner.record.robots().filter_map(doctor::link::examine_link);
-        findings.extend(links.map(|it| Diagnosis {
-            summary: format!("runner {}, {}", runner.name, it.summary),
-            ..it
-        }));
+        for mut finding in runner.record.robots().filter_map(doctor::link::examine_link) {
+            finding.summary = format!("runner {}, {}", runner.name, finding.summary);
+            findings.push(finding);
+        }
     }
     let silent = client.names().filter(|name| client.seen(name).is_none());
-    let causes: Vec<String> = silent.filter_map(|name| client.silence(name)).collect();
-    findings.extend(causes.iter().map(|cause| Verdict::Fix.that(format!("runner {cause}"))));
+    let causes: Vec<String> = silent.filter_map(|name| client.why_silent(name)).collect();
+    findings.extend(causes.iter().map(|cause| Fix.report(format!("runner {cause}"))));
     !causes.is_empty()
 }
 
 fn print(finding: &Diagnosis) -> Result<(), Failure> {
     let word = match finding.verdict {
-        Verdict::Fine => "ok",
-        Verdict::Note => "note",
-        Verdict::Fix => "FIX",
+        Severity::Ok => "ok",
+        Note => "note",
+        Fix => "FIX",
     };
     output::line(&format!("{word:<6}{}", finding.summary))?;
     finding.remedy.iter().try_for_each(|line| output::line(&format!("      {line}")).map(drop))

@@ -1,19 +1,18 @@
-//! `reins export`.
+//! `reins export`: converts a recording, a journal or another system's log to a chosen format.
 
 use std::{
     fs::Permissions,
     io::{self, BufWriter, IsTerminal, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    process::ExitCode,
     sync::Arc,
 };
 
 use super::{
     Failure,
     headless::describe,
+    input::{Input, MAX_BYTES, pipe, unreadable},
     note,
-    records::{MAX_BYTES, Records, pipe, unreadable},
 };
 use crate::{
     clock::Now,
@@ -27,11 +26,11 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A recording, a local runner's name or journal, or another system's log; - is standard input
+    /// What to convert: a recording, a local runner's name or journal, or another system's log. Use - for standard input
     path: PathBuf,
-    /// [default: mcap if FILE ends in .mcap, else jsonl]
+    /// The format to write [default: mcap if FILE ends in .mcap, otherwise jsonl]
     #[arg(long)]
-    format: Option<Format>,
+    format: Option<ExportFormat>,
     /// Write to this file [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -40,12 +39,12 @@ pub struct Arguments {
     force: bool,
 }
 
-// A format is a variant here and an arm of `Format::write`.
+// To add a format, add a variant here and an arm to `ExportFormat::write`.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    /// A recording, in order of time
+enum ExportFormat {
+    /// A reins recording, sorted by time
     Jsonl,
-    /// For Foxglove, beside ROS bags
+    /// An MCAP file, to view in Foxglove next to ROS bags
     Mcap,
     /// Missions and plans, as motebit's plan-lifecycle events
     Plan,
@@ -53,7 +52,7 @@ enum Format {
     Ahp,
 }
 
-impl Format {
+impl ExportFormat {
     fn write(self, events: &[(Arc<str>, Event)], out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Jsonl => {
@@ -63,7 +62,7 @@ impl Format {
             Self::Mcap => {
                 let mut fleet = Fleet::default();
                 recording::mcap::write(out, events, |runner, event| {
-                    narrate(&mut fleet, runner, event)
+                    log_line(&mut fleet, runner, event)
                 })
             }
             Self::Plan => plans::write(out, events).map(|written| {
@@ -72,20 +71,18 @@ impl Format {
                 }
             }),
             Self::Ahp => {
-                agents::write(out, events)?.iter().for_each(|line| note(&clean(line)));
-                Ok(())
+                agents::write(out, events).map(|notes| notes.iter().for_each(|it| note(it)))
             }
         }
     }
 }
 
-pub fn run(Arguments { path, format, output, force }: Arguments) -> Result<ExitCode, Failure> {
+pub fn run(Arguments { path, format, output, force }: Arguments) -> Result<(), Failure> {
     let output = output.filter(|file| file != Path::new("-"));
-    let is_mcap =
-        output.as_ref().and_then(|file| file.extension()).is_some_and(|end| end == "mcap");
-    let format = format.unwrap_or(if is_mcap { Format::Mcap } else { Format::Jsonl });
+    let is_mcap = output.as_ref().is_some_and(|file| file.extension() == Some("mcap".as_ref()));
+    let format = format.unwrap_or(if is_mcap { ExportFormat::Mcap } else { ExportFormat::Jsonl });
     match &output {
-        None if format == Format::Mcap && io::stdout().is_terminal() => {
+        None if format == ExportFormat::Mcap && io::stdout().is_terminal() => {
             return Err(Failure::Usage("MCAP is not text: give a file with -o FILE".into()));
         }
         Some(file) if file.exists() && file.canonicalize().ok() == path.canonicalize().ok() => {
@@ -99,7 +96,7 @@ pub fn run(Arguments { path, format, output, force }: Arguments) -> Result<ExitC
     }
     let Recording { events, warnings } = read(&path)?;
     warnings.iter().for_each(|warning| note(warning));
-    if events.is_empty() && matches!(format, Format::Jsonl | Format::Mcap) {
+    if events.is_empty() && matches!(format, ExportFormat::Jsonl | ExportFormat::Mcap) {
         note("it has no missions, plans, objectives or agent events");
     }
     let write = |out: &mut dyn Write| {
@@ -107,23 +104,23 @@ pub fn run(Arguments { path, format, output, force }: Arguments) -> Result<ExitC
         format.write(&events, &mut out).and_then(|()| out.flush())
     };
     let (written, place) = match &output {
-        Some(file) => (write_whole(file, force, write), file.display().to_string()),
+        Some(file) => (write_atomically(file, force, write), file.display().to_string()),
         None => (write(&mut io::stdout().lock()), "the output".into()),
     };
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::Refused(format!("cannot write {place}: {error}")))
         }
-        _ => Ok(ExitCode::SUCCESS),
+        _ => Ok(()),
     }
 }
 
 fn read(path: &Path) -> Result<Recording, Failure> {
-    // A pipe can be read only once, and telling its kind takes more than one look.
+    // Detecting the format reads the input more than once, so a pipe is first copied to a file.
     let spool = spool(path).map_err(|error| unreadable(path, error))?;
-    match Records::open(spool.as_ref().map_or(path, |spool| spool.path()), path)? {
-        Records::Own(recording) => Ok(recording),
-        Records::Other(follower) => follower.read().map_err(|error| unreadable(path, error)),
+    match Input::open(spool.as_ref().map_or(path, |spool| spool.path()), path)? {
+        Input::Own(recording) => Ok(recording),
+        Input::ForeignLog(follower) => follower.read().map_err(|error| unreadable(path, error)),
     }
 }
 
@@ -136,8 +133,8 @@ fn spool(path: &Path) -> io::Result<Option<tempfile::NamedTempFile>> {
     Ok(Some(spool))
 }
 
-/// The file appears whole or not at all.
-fn write_whole(
+/// Writes to a temporary file and renames it, so that a failure leaves no partial file.
+fn write_atomically(
     file: &Path,
     replace: bool,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -149,17 +146,16 @@ fn write_whole(
     let file = std::path::absolute(file)?;
     let mut builder = tempfile::Builder::new();
     let builder = builder.permissions(Permissions::from_mode(0o666));
-    let mut draft = builder.tempfile_in(file.parent().unwrap_or(&file))?;
-    write(&mut draft)?;
-    if replace { draft.persist(file) } else { draft.persist_noclobber(file) }?;
+    let mut temporary = builder.tempfile_in(file.parent().unwrap_or(&file))?;
+    write(&mut temporary)?;
+    if replace { temporary.persist(file) } else { temporary.persist_noclobber(file) }?;
     Ok(())
 }
 
-/// The line that `reins tail` prints.
-fn narrate(fleet: &mut Fleet, runner: &Arc<str>, event: &Event) -> LogLine {
+/// Applies the event to `fleet`, and describes it as `reins tail` would, for an MCAP file's log.
+fn log_line(fleet: &mut Fleet, runner: &Arc<str>, event: &Event) -> LogLine {
     fleet.apply(runner, Update::Live(vec![event.clone()]), Now::default());
-    let said = fleet.runner(runner).map(|runner| describe::event(runner, &event.body));
-    let mission = event.body.mission_id().map(|id| format!("{id} ")).unwrap_or_default();
+    let text = fleet.runner(runner).map(|runner| describe::event_line(runner, &event.body));
     let level = match &event.body {
         Body::Notice(notice) => notice.level,
         Body::CommandLogged(command) => LogEntry::Command(command.clone()).line().level,
@@ -173,5 +169,5 @@ fn narrate(fleet: &mut Fleet, runner: &Arc<str>, event: &Event) -> LogLine {
         Body::AttemptFailed(_) | Body::Unreadable { .. } => Level::Warning,
         _ => Level::Info,
     };
-    LogLine { level, text: clean(&(mission + &said.unwrap_or_default())).into_owned() }
+    LogLine { level, text: clean(&text.unwrap_or_default()).into_owned() }
 }

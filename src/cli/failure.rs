@@ -1,4 +1,4 @@
-//! Why a command did not do its job, and the exit status that says so.
+//! The error that a command returns, and the exit status that goes with it.
 
 use std::{
     io::{self, Write},
@@ -12,17 +12,18 @@ use crate::text::clean;
 pub const EXIT_STATUS_HELP: &str = "Exit status: 0 done, 1 refused or the mission did not end ok, \
                                     2 usage, 3 a runner could not be reached.";
 
-/// Each message names the cause and the next move.
-#[derive(Debug)]
+/// Why a command failed. Each message should give the cause, and what the user can do about it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub enum Failure {
     Refused(String),
     Usage(String),
     Unreachable(String),
 }
 
-/// A remark on standard error, apart from what a script reads.
+/// Prints a remark on standard error, so that it stays out of the output that scripts read.
 pub fn note(text: &str) {
-    // `eprintln!` would panic on a terminal that has gone away.
+    // `eprintln!` would panic if the terminal has been closed.
     let _ = writeln!(io::stderr(), "reins: {}", clean(text));
 }
 
@@ -39,19 +40,14 @@ impl Failure {
         Self::Refused(format!("{error:#}"))
     }
 
-    pub fn into_cause(self) -> String {
-        let (Self::Refused(cause) | Self::Usage(cause) | Self::Unreachable(cause)) = self;
-        cause
-    }
-
     pub fn report(self) -> ExitCode {
-        let (status, message) = match self {
-            Self::Refused(message) => (1, message),
-            Self::Usage(message) => (2, message),
-            Self::Unreachable(message) => (3, message),
+        let status = match self {
+            Self::Refused(_) => 1,
+            Self::Usage(_) => 2,
+            Self::Unreachable(_) => 3,
         };
-        tracing::error!(status, "exiting: {message}");
-        message.lines().for_each(note);
+        tracing::error!(status, "exiting: {self}");
+        self.to_string().lines().for_each(note);
         ExitCode::from(status)
     }
 }

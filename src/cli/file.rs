@@ -1,4 +1,4 @@
-//! Files that a person names on the command line.
+//! Reads text files that are named on the command line.
 
 use std::{
     fs::File,
@@ -9,12 +9,13 @@ use std::{
 use super::Failure;
 use crate::{protocol::limits, text};
 
-/// What to call it in messages.
+/// The name to use for this file in messages.
 pub fn label(path: &Path) -> String {
     if path == "-" { "stdin".into() } else { path.display().to_string() }
 }
 
-/// `-` is standard input. A huge file is read only far enough for its parser to refuse it.
+/// Reads a file, or standard input for `-`. Of an oversized file it reads only enough for the
+/// caller to see that it is over the limit.
 pub fn read_text(path: &Path) -> Result<String, Failure> {
     let source: io::Result<Box<dyn Read>> = match path == "-" {
         true => Ok(Box::new(io::stdin())),

@@ -1,4 +1,4 @@
-//! The flags that every runner takes.
+//! The flags that `attach` and `serve` share, and the opening of a runner's endpoint from them.
 
 use std::{
     io,
@@ -18,40 +18,36 @@ use crate::{
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Arguments {
-    /// The runner's name. If it is in use this runner becomes NAME-2, and shares its halts and budget
+pub struct HostingFlags {
+    /// Name the runner. If the name is in use, this runner becomes NAME-2 and shares the other's halts and budget
     #[arg(long)]
     name: Option<Name>,
-    /// Where to listen, as HOST:PORT [default: loopback, a free port]
+    /// Listen for clients at this HOST:PORT [default: a free port on loopback]
     #[arg(long, value_name = "ADDR", value_parser = socket_address)]
     listen: Option<SocketAddr>,
     /// Serve wss:// with this PEM certificate, followed by its chain if it has one
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
-    /// The certificate's private key, as PEM
+    /// The PEM file that holds the certificate's private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// Allow --listen beyond loopback without TLS
+    /// Allow --listen to use an address other than loopback without TLS
     #[arg(long)]
     insecure: bool,
-    /// Drop the oldest finished work when the journal is larger than this
+    /// Delete the oldest finished work from the journal when it grows past this many MiB
     #[arg(long, value_name = "MIB", default_value_t = host::DEFAULT_JOURNAL_MIB)]
     #[arg(value_parser = super::count)]
     journal_limit: u64,
 }
 
 fn socket_address(text: &str) -> Result<SocketAddr> {
-    let first =
-        text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-    first.ok_or_eyre("write HOST:PORT, such as 127.0.0.1:7400")
+    let addresses = text.to_socket_addrs().into_iter().flatten();
+    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_eyre("write HOST:PORT, such as 127.0.0.1:7400")
 }
 
-impl Arguments {
-    pub async fn open(self, default_name: &str, profile: Profile) -> Result<(Host, Port), Failure> {
-        self.open_with_link(default_name, profile, None).await
-    }
-
-    pub async fn open_with_link(
+impl HostingFlags {
+    /// Opens the runner's endpoint and diagnostic log, and its robot link if `ros` is given.
+    pub async fn open(
         self,
         default_name: &str,
         profile: Profile,
@@ -66,7 +62,7 @@ impl Arguments {
         (options.insecure, options.journal_mib, options.ros) =
             (self.insecure, self.journal_limit, ros);
         let opened = Host::open(options, profile).await;
-        // A runner that fails to start says why in the log of the name that it asked for.
+        // If the runner failed to start, the error goes to the log of the name that it asked for.
         let path = home.log_file(opened.as_ref().map_or(&name, |(host, _)| host.name()));
         let logging = log::start_for_runner(&path);
         if let Ok((host, _)) = &opened {
@@ -79,7 +75,7 @@ impl Arguments {
         opened.map_err(|error| match error.kind() {
             io::ErrorKind::InvalidInput => Failure::Usage(error.to_string()),
             io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::StorageFull => Failure::Refused(format!(
-                "{error}; a runner must be able to store its halts: mend that disk, or set REINS_HOME"
+                "{error}; a runner must be able to store its halts: fix that disk, or set REINS_HOME"
             )),
             _ => error.into(),
         })

@@ -1,6 +1,7 @@
-//! The command line: argument types, and one file for each family of commands.
+//! Parses the command line and runs the chosen command. Each command has a file of its own.
 
 mod attach;
+mod command_order;
 mod console;
 mod demo;
 mod doctor;
@@ -10,16 +11,15 @@ mod file;
 mod follow;
 mod headless;
 mod hosting;
+mod input;
 mod open;
-mod order;
 mod proxy;
 mod record;
-mod records;
 mod reference;
 mod ros;
 mod runners;
-mod scratch;
 mod serve;
+mod temporary;
 mod token;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -27,7 +27,7 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{CommandFactory, Parser, Subcommand};
 use failure::{Failure, note};
 
-use crate::log;
+use crate::{log, text::is_unsafe_to_print};
 
 /// Watch and stop the missions that agents run on robots.
 ///
@@ -36,35 +36,35 @@ use crate::log;
 #[command(version, args_conflicts_with_subcommands = true, after_help = failure::EXIT_STATUS_HELP)]
 struct Cli {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<CliCommand>,
     #[command(flatten)]
     console: console::Arguments,
-    /// Append a diagnostic log to this file: connections, commands, hook and robot traffic, and failures
+    /// Append a diagnostic log of connections, commands, hook and robot traffic, and failures to this file
     #[arg(long, value_name = "FILE", global = true, help_heading = "Diagnostics")]
     log: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
-enum Command {
-    /// Try the console on simulated robots; it leaves nothing behind
+enum CliCommand {
+    /// Try the console on simulated robots, without leaving any files behind
     Demo(demo::Arguments),
-    /// Run an unmodified AgenticROS host, and make it a runner
+    /// Start AgenticROS, unmodified, so that consoles can watch and stop its missions
     Attach(attach::Arguments),
-    /// Be a runner: of ROS 2 robots, simulated ones, any MCP server's tools, or another system's log
+    /// Start a runner for ROS 2 robots, simulated robots, an MCP server's tools, or another system's log
     Serve(serve::Arguments),
     /// Open the console on a recording, a runner's journal, or another system's log
     Open(open::Arguments),
     #[command(flatten)]
-    Headless(headless::Command),
-    /// Write what runners have done, and go on doing, to a file
+    Headless(headless::HeadlessCommand),
+    /// Record the past and live events of runners to a file
     Record(record::Arguments),
-    /// Convert a recording, a runner's journal, or another system's log
+    /// Convert a recording, a runner's journal, or another system's log to another format
     Export(export::Arguments),
     /// Print a local runner's token, for a client on another machine
     Token(token::Arguments),
-    /// Find agents that are not under reins, and check Node.js, the runners and their robot links; it changes nothing
+    /// Find agents that reins does not supervise, and check Node.js, the runners and their robot links, without changing anything
     Doctor(doctor::Arguments),
-    /// The far end of `reins ssh://…`: this machine's runners, on standard input and output
+    /// Relay this machine's runners over standard input and output. `reins ssh://…` starts this for you
     Proxy(proxy::Arguments),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
@@ -72,7 +72,7 @@ enum Command {
     Man,
 }
 
-/// A number of rounds or the like, small enough for any JSON reader to keep exact.
+/// Parses a count of 1 or more. It must be below 2^53, so that every JSON reader keeps it exact.
 fn count(text: &str) -> Result<u64, &'static str> {
     match text.parse() {
         Ok(0) | Err(_) => Err("give a whole number, 1 or more"),
@@ -83,35 +83,37 @@ fn count(text: &str) -> Result<u64, &'static str> {
 
 async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
     match cli.command {
-        None => console::run(cli.console).await,
-        Some(Command::Attach(arguments)) => attach::run(arguments).await,
-        Some(Command::Demo(arguments)) => demo::run(arguments).await,
-        Some(Command::Export(arguments)) => export::run(arguments),
-        Some(Command::Open(arguments)) => open::run(arguments).await,
-        Some(Command::Record(arguments)) => record::run(arguments).await,
-        Some(Command::Headless(command)) => headless::run(command).await,
-        Some(Command::Serve(arguments)) => serve::run(arguments).await,
-        Some(Command::Completions { shell }) => reference::completions(shell),
-        Some(Command::Man) => reference::man(),
-        Some(Command::Token(arguments)) => token::run(arguments),
-        Some(Command::Doctor(arguments)) => doctor::run(arguments).await,
-        Some(Command::Proxy(arguments)) => proxy::run(arguments).await,
+        None => console::run(cli.console).await?,
+        // Only `attach` has an exit status of its own, which is that of its child process.
+        Some(CliCommand::Attach(arguments)) => return attach::run(arguments).await,
+        Some(CliCommand::Demo(arguments)) => demo::run(arguments).await?,
+        Some(CliCommand::Export(arguments)) => export::run(arguments)?,
+        Some(CliCommand::Open(arguments)) => open::run(arguments).await?,
+        Some(CliCommand::Record(arguments)) => record::run(arguments).await?,
+        Some(CliCommand::Headless(command)) => headless::run(command).await?,
+        Some(CliCommand::Serve(arguments)) => serve::run(arguments).await?,
+        Some(CliCommand::Completions { shell }) => reference::completions(shell)?,
+        Some(CliCommand::Man) => reference::man()?,
+        Some(CliCommand::Token(arguments)) => token::run(arguments)?,
+        Some(CliCommand::Doctor(arguments)) => doctor::run(arguments).await?,
+        Some(CliCommand::Proxy(arguments)) => proxy::run(arguments).await?,
     }
+    Ok(ExitCode::SUCCESS)
 }
 
-/// A key waits behind at most this many busy links.
-const TASKS_A_TURN: u32 = 16;
+/// How many tasks tokio runs before it checks for I/O again. It is low so that busy connections
+/// cannot keep a key press waiting for long.
+const TASKS_PER_IO_POLL: u32 = 16;
 
-/// The `reins` binary.
+/// The entry point of the `reins` binary.
 pub fn main() -> ExitCode {
     log::panic::install_hooks();
-    let words = order::command_first(&Cli::command(), std::env::args_os().collect());
+    let words = command_order::command_first(&Cli::command(), std::env::args_os().collect());
     let cli = match Cli::try_parse_from(words) {
         Ok(cli) => cli,
-        // clap quotes a wrong argument as it came.
-        Err(error)
-            if error.to_string().contains(|c| c != '\n' && crate::text::is_unsafe_to_print(c)) =>
-        {
+        // clap echoes a bad argument unchanged, so print the error here if it has unsafe
+        // characters.
+        Err(error) if error.to_string().contains(|c| c != '\n' && is_unsafe_to_print(c)) => {
             return Failure::Usage(error.to_string()).report();
         }
         Err(error) => error.exit(),
@@ -124,10 +126,10 @@ pub fn main() -> ExitCode {
     }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "started");
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime = builder.event_interval(TASKS_A_TURN).enable_all().build();
+    let runtime = builder.event_interval(TASKS_PER_IO_POLL).enable_all().build();
     let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
-        // A read of standard input cannot be cancelled, and must not hold up the exit.
+        // Do not wait for blocking tasks: a pending read of standard input cannot be cancelled.
         runtime.shutdown_background();
         outcome
     });

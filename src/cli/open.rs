@@ -1,18 +1,17 @@
-//! `reins open`.
+//! `reins open`: opens the console on a recording, a journal or another system's log.
 
 use std::{
     path::{Path, PathBuf},
-    process::ExitCode,
     time::Duration,
 };
 
 use tokio::{sync::oneshot, time::timeout};
 
 use super::{
-    Failure, file, follow, note,
-    records::{Records, unreadable},
-    runners,
-    scratch::Scratch,
+    Failure, file, follow,
+    input::{Input, unreadable},
+    note, runners,
+    temporary::TemporaryRunners,
 };
 use crate::{
     console::{self, Settings, ViewId},
@@ -21,51 +20,53 @@ use crate::{
     sources::follow::Kind,
 };
 
-const SILENT_WAIT: Duration = Duration::from_millis(500);
-/// A source can grow as fast as it is read.
+/// After this long, the user is told that the log is still being read.
+const NOTICE_DELAY: Duration = Duration::from_millis(500);
+/// The console opens after this long in any case, since a log can grow as fast as it is read.
 const MAX_WAIT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A recording, a local runner's name or journal, or another system's log; - is standard input
+    /// What to open: a recording, a local runner's name or journal, or another system's log. Use - for standard input
     path: PathBuf,
     #[command(flatten)]
-    following: follow::Options,
+    following: follow::FollowOptions,
     #[command(flatten)]
-    options: super::console::Options,
+    options: super::console::ConsoleFlags,
 }
 
-pub async fn run(Arguments { path, following, options }: Arguments) -> Result<ExitCode, Failure> {
+pub async fn run(Arguments { path, following, options }: Arguments) -> Result<(), Failure> {
     let config = runners::configuration()?;
     let settings = options.settings(&config)?;
-    match Records::open(&path, &path)? {
-        Records::Own(recording) => {
+    match Input::open(&path, &path)? {
+        Input::Own(recording) => {
             following.profile(&path, None)?;
-            // The console's screen goes when it closes, and these stay.
+            // Also print the warnings here, where they can still be read after the console closes.
             recording.warnings.iter().for_each(|warning| note(warning));
             let settings = Settings { view: view_of_recording(&recording), ..settings };
             console::replay(recording.events, &recording.warnings, settings).await?;
         }
-        Records::Other(mut follower) => {
+        Input::ForeignLog(mut follower) => {
             let profile = following.profile(&path, follower.kind())?;
             let settings = Settings { view: view_of_kind(follower.kind()), ..settings };
-            let (mut scratch, name) = (Scratch::new()?, follower.name());
+            let (mut temporary, name) = (TemporaryRunners::new()?, follower.name());
             let ready = await_reading(follower.first_pass(), &path);
             let (ended, mut outcome) = oneshot::channel();
             let serve = async |host, port, closed| {
                 let _ = ended.send(follower.serve(host, port, closed).await);
             };
-            scratch.add(name, profile, serve).await?;
-            scratch.show(settings, &config, ready).await?;
+            temporary.add(name, profile, serve).await?;
+            temporary.show(settings, &config, ready).await?;
             outcome.try_recv().unwrap_or(Ok(())).map_err(|error| unreadable(&path, error))?;
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-/// A console that opened sooner would select the oldest work, which is read first.
+/// Waits for the first read of the log. A console that opened sooner would select the oldest work,
+/// because that is read first.
 async fn await_reading(mut first_pass: oneshot::Receiver<()>, path: &Path) {
-    if timeout(SILENT_WAIT, &mut first_pass).await.is_err() {
+    if timeout(NOTICE_DELAY, &mut first_pass).await.is_err() {
         note(&format!("reading {}", file::label(path)));
         let _ = timeout(MAX_WAIT, first_pass).await;
     }
@@ -80,7 +81,7 @@ fn view_of_kind(kind: Option<Kind>) -> ViewId {
     }
 }
 
-/// The Fleet view, unless it would be empty.
+/// The view to start on: the first of Fleet, Objectives and Agents that has something to show.
 fn view_of_recording(recording: &Recording) -> ViewId {
     let views = recording.events.iter().filter_map(|(_, event)| match &event.body {
         Body::RobotUpdated(_) => Some(ViewId::FLEET),

@@ -1,4 +1,4 @@
-//! `reins record`.
+//! `reins record`: writes the past and live events of runners to a file.
 
 use std::{
     collections::HashMap,
@@ -6,7 +6,6 @@ use std::{
     io::{self, BufWriter, Write},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    process::ExitCode,
 };
 
 use super::{Failure, note, runners};
@@ -21,17 +20,17 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A file that does not exist yet; - is standard output
+    /// The file to create. Use - for standard output
     file: PathBuf,
-    /// A runner's name or URL; repeat it for several [default: every known runner]
+    /// Record this runner, given by name or URL. Give the flag once for each runner [default: every known runner]
     #[arg(long = "runner", value_name = "RUNNER")]
     runners: Vec<Address>,
     #[command(flatten)]
-    access: runners::Access,
-    /// Go on with an earlier recording, adding only what it lacks
+    access: runners::ConnectionFlags,
+    /// Continue an existing recording, adding only the events that it lacks
     #[arg(long)]
     append: bool,
-    /// End when the present and the past are written
+    /// Exit once the current state and the history are written, instead of waiting for new events
     #[arg(long)]
     once: bool,
 }
@@ -39,21 +38,20 @@ pub struct Arguments {
 struct RecordingSession {
     writer: RecordingWriter<BufWriter<Box<dyn Write>>>,
     recorders: HashMap<RunnerName, Recorder>,
-    /// The runners whose link is down, with why.
+    /// The cause of each current outage, by runner.
     outages: HashMap<RunnerName, String>,
     written: usize,
 }
 
-pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     let Arguments { file, runners, access, append, once } = arguments;
     let mut termination = Box::pin(signals::termination()?);
     let mut links = runners::watch(runners, &access, &runners::configuration()?)?;
     runners::log_in(&links).await?;
     if links.names().next().is_none() {
         if once {
-            return Err(Failure::Unreachable(
-                "no runner is running here: name one with --runner".into(),
-            ));
+            let advice = "no runner is running here: name one with --runner";
+            return Err(Failure::Unreachable(advice.into()));
         }
         note("no runner is running here yet; waiting for one");
     }
@@ -79,11 +77,11 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             () = sleep_until(once.then_some(heard_mono_ms + limits::REDIAL_AFTER_MS)) => break,
         };
         heard_mono_ms = Now::read().mono_ms;
-        match session.take(&mut links, &name, update) {
+        match session.record(&mut links, &name, update) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                return Ok(ExitCode::SUCCESS);
+                return Ok(());
             }
-            taken => taken.map_err(failed)?,
+            recorded => recorded.map_err(failed)?,
         }
     }
     note(&format!("wrote {} to {place}", words::count(session.written, "event")));
@@ -95,10 +93,11 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         lines if once && !lines.is_empty() => return Err(Failure::Unreachable(lines.join("\n"))),
         lines => lines.iter().for_each(|line| note(line)),
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-/// The numbers of a new journal would be confused with the old one's under the same name.
+/// The name to record a runner under. If its journal is replaced, sequence numbers start again, so
+/// the new journal's events are recorded as `NAME~2`, then `NAME~3`.
 fn label(name: &str, recorder: &Recorder) -> String {
     match recorder.new_journals {
         0 => name.into(),
@@ -135,7 +134,7 @@ impl RecordingSession {
         links.names().filter(move |name| !is_complete(*name))
     }
 
-    fn take(&mut self, links: &mut Links, name: &RunnerName, update: Update) -> io::Result<()> {
+    fn record(&mut self, links: &mut Links, name: &RunnerName, update: Update) -> io::Result<()> {
         match &update {
             Update::Down(outage) => {
                 note(&format!("{name}: {}", outage.message));
@@ -167,7 +166,7 @@ impl RecordingSession {
     }
 }
 
-/// What an earlier recording has of each runner's newest journal.
+/// Scans an existing recording to find which events of each runner's newest journal it already has.
 fn resume(path: &Path, file: &mut File) -> io::Result<HashMap<RunnerName, Recorder>> {
     let mut start = [0];
     file.read_exact_at(&mut start, 0)?;

@@ -1,9 +1,6 @@
-//! `reins completions` and `reins man`: the command line, described for other programs.
+//! `reins completions` and `reins man`: generates shell completions and the man page.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::io::{self, Write};
 
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
@@ -11,15 +8,15 @@ use clap_mangen::Man;
 
 use super::{Cli, Failure};
 
-pub fn completions(shell: Shell) -> Result<ExitCode, Failure> {
-    // `generate` panics if a write fails, as it does when a pipe closes.
+pub fn completions(shell: Shell) -> Result<(), Failure> {
+    // Generate into memory, because `generate` panics if a write fails, as on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "reins", &mut script);
     print(&script)
 }
 
-/// One page, with a section for each command.
-pub fn man() -> Result<ExitCode, Failure> {
+/// Prints a single man page with a section for each command.
+pub fn man() -> Result<(), Failure> {
     let mut reins = Cli::command().disable_help_subcommand(true);
     reins.build();
     let (mut page, top) = (Vec::new(), Man::new(reins.clone()));
@@ -46,9 +43,9 @@ fn section(command: &Command) -> io::Result<String> {
     Ok(Vec::from_iter(lines).join("\n"))
 }
 
-fn print(bytes: &[u8]) -> Result<ExitCode, Failure> {
+fn print(bytes: &[u8]) -> Result<(), Failure> {
     match io::stdout().write_all(bytes) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
+        _ => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! The flags of a runner's own link to its robots.
+//! The flags that configure the robot link, which is reins's own connection to ROS 2.
 
 use std::path::PathBuf;
 
@@ -17,27 +17,27 @@ use crate::{
 
 pub const HEADING: &str =
     "ROS 2 names, as [ROBOT=]NAME; without a leading /, NAME is in each robot's namespace";
-/// What a robot with no namespace is called, unless the user names it.
-const SOLE_ROBOT: &str = "robot";
+/// The id of a robot that has no namespace, unless the user gives it another.
+const DEFAULT_ROBOT_ID: &str = "robot";
 
 #[derive(clap::Args)]
 pub struct RosOptions {
-    /// The odometry topic [default: odom]
+    /// Read odometry from this topic [default: odom]
     #[arg(long, value_name = "NAME")]
     odom_topic: Vec<GivenName>,
-    /// The battery topic [default: battery_state]
+    /// Read the battery level from this topic [default: battery_state]
     #[arg(long, value_name = "NAME")]
     battery_topic: Vec<GivenName>,
-    /// A velocity topic for a halt to zero, besides cmd_vel; repeat it for several
+    /// On a halt, send a zero velocity to this topic as well as to cmd_vel. Give the flag once for each topic
     #[arg(long, value_name = "NAME")]
     cmd_vel_topic: Vec<GivenName>,
-    /// An action for a halt to cancel, besides those that reins finds; repeat it for several
+    /// On a halt, cancel this action's goals as well as those of the actions that reins finds. Give the flag once for each action
     #[arg(long, value_name = "NAME")]
     action: Vec<GivenName>,
-    /// An action whose goals reins never cancels, such as a gripper's; repeat it for several
+    /// Never cancel this action's goals, for example a gripper's. Give the flag once for each action
     #[arg(long, value_name = "NAME")]
     leave_action: Vec<GivenName>,
-    /// Trust this PEM certificate for a wss:// rosbridge, in place of the system's
+    /// Trust this PEM certificate for a wss:// rosbridge, instead of the system's certificates
     #[arg(long, value_name = "FILE", help_heading = None::<&str>)]
     ros_ca: Option<PathBuf>,
 }
@@ -58,14 +58,15 @@ impl RosOptions {
 }
 
 /// `--ros`, with the flags that go with it.
-pub struct Link {
+pub struct LinkFlags {
     pub endpoint: Endpoint,
     pub robots: Option<String>,
     pub options: RosOptions,
 }
 
-impl Link {
-    /// `others` are the robots that the source has already.
+impl LinkFlags {
+    /// Checks the flags, and lists the robots to connect to. `others` are the ids of robots that
+    /// the source already knows, which are included too.
     pub fn resolve(
         self,
         others: &[String],
@@ -78,13 +79,13 @@ impl Link {
     }
 }
 
-/// The robots of `--robots ID[=NAMESPACE],…`, and then those of `others` that it leaves out. With
-/// none at all, there is one robot with no namespace.
+/// Lists the robots in `--robots ID[=NAMESPACE],…`, followed by those in `others` that it omits. If
+/// both are empty, returns one robot with no namespace.
 fn robots(endpoint: &Endpoint, listed: Option<&str>, others: &[String]) -> Result<Vec<RobotSpec>> {
     let items = listed.iter().flat_map(|list| list.split(',')).filter_map(robot_id);
     let mut pairs = Vec::from_iter(items.map(|item| match item.split_once('=') {
         Some((id, namespace)) => (id.trim(), namespace),
-        None if item == "/" => (SOLE_ROBOT, item),
+        None if item == "/" => (DEFAULT_ROBOT_ID, item),
         None => (item.trim_matches('/'), item),
     }));
     if listed.is_some() && pairs.is_empty() {
@@ -93,7 +94,7 @@ fn robots(endpoint: &Endpoint, listed: Option<&str>, others: &[String]) -> Resul
     let unlisted = others.iter().filter(|other| pairs.iter().all(|(id, _)| id != other));
     pairs.extend(Vec::from_iter(unlisted.map(|id| (id.as_str(), id.as_str()))));
     if pairs.is_empty() {
-        pairs.push((SOLE_ROBOT, ""));
+        pairs.push((DEFAULT_ROBOT_ID, ""));
     }
     let most = if matches!(endpoint, Endpoint::Dds { .. }) { MAX_DDS_ROBOTS } else { MAX_ROBOTS };
     if pairs.len() > most {

@@ -1,4 +1,4 @@
-//! Which runners a command talks to, and how.
+//! Connects a command or the console to its runners.
 
 use std::path::PathBuf;
 
@@ -12,11 +12,11 @@ use crate::{
 
 #[derive(clap::Args, Default)]
 #[group(skip)]
-pub struct Access {
-    /// Trust this PEM certificate for wss://, in place of the system's
+pub struct ConnectionFlags {
+    /// Trust this PEM certificate for wss:// runners, instead of the system's certificates
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
-    /// Only watch: send no command, not even a stop
+    /// Only watch, and never send a command, not even a stop
     #[arg(long)]
     read_only: bool,
 }
@@ -28,7 +28,7 @@ pub fn configuration() -> Result<Config, Failure> {
 /// Dials `addresses`, or every configured and local runner if there are none.
 pub fn connect(
     addresses: Vec<Address>,
-    access: &Access,
+    access: &ConnectionFlags,
     config: &Config,
     detail: SyncDetail,
 ) -> Result<Links, Failure> {
@@ -42,18 +42,19 @@ pub fn connect(
     Links::start(address_book, addresses).map_err(Failure::unreachable)
 }
 
-/// The same for a command that only takes events, and so leaves the room for stops to others.
-pub fn watch(addresses: Vec<Address>, access: &Access, config: &Config) -> Result<Links, Failure> {
-    connect(
-        addresses,
-        &Access { ca: access.ca.clone(), read_only: true },
-        config,
-        SyncDetail::Whole,
-    )
+/// Like [`connect`], for a command that only reads events. It connects read-only, so that it does
+/// not use up the connections that runners reserve for clients that can send stops.
+pub fn watch(
+    addresses: Vec<Address>,
+    access: &ConnectionFlags,
+    config: &Config,
+) -> Result<Links, Failure> {
+    let access = ConnectionFlags { ca: access.ca.clone(), read_only: true };
+    connect(addresses, &access, config, SyncDetail::Whole)
 }
 
-/// Lets ssh ask for a password before the console takes the terminal. With other runners to show,
-/// nothing waits for one machine.
+/// If every runner is behind one ssh host, logs in to it first, so that ssh can ask for a password
+/// before the console takes over the terminal. Otherwise one slow host must not delay the rest.
 pub async fn log_in(links: &Links) -> Result<(), Failure> {
     let Some(machine) = links.sole_machine() else { return Ok(()) };
     super::note(&format!("logging in to {}", machine.login()));

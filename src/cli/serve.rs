@@ -1,16 +1,17 @@
-//! `reins serve`.
+//! `reins serve`: starts a runner on the source that the flags choose.
 
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
-    process::ExitCode,
 };
 
 use color_eyre::eyre::{Report, eyre};
 
 use super::{
-    Failure, file, follow, hosting, note,
-    ros::{self, Link, RosOptions},
+    Failure, file, follow,
+    hosting::HostingFlags,
+    note,
+    ros::{self, LinkFlags, RosOptions},
 };
 use crate::{
     host::Host,
@@ -22,37 +23,37 @@ use crate::{
 
 const MAX_ROBOTS: usize = 10_000;
 
-// A source is a flag in the group `source`, a struct of its options, and an arm of `run`. Only
-// `--ros` goes with another, `--mcp`.
+// To add a source, add a flag to the group `source`, a struct for its options, and an arm to `run`.
+// The only two sources that can be combined are `--ros` and `--mcp`.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("source").required(true).multiple(true))]
 #[command(group = clap::ArgGroup::new("with_robots").args(["sim", "ros"]))]
 #[command(mut_group("RosOptions", |group| group.requires("ros")))]
 pub struct Arguments {
-    /// ROS 2 robots, by reins's own link: ws://HOST:PORT or wss://HOST:PORT for rosbridge, or dds.
-    /// Alone, it watches and halts them. With --mcp, it stops that server's robots
+    /// Connect the robot link to ROS 2 robots at ws://HOST:PORT or wss://HOST:PORT (rosbridge), or by dds. On its own, this lets you watch and halt them. With --mcp, it stops that server's robots
     #[arg(long, value_name = "URL", group = "source")]
     #[arg(conflicts_with_all = ["SimOptions", "FollowOptions"])]
     ros: Option<Endpoint>,
-    /// Simulated robots
+    /// Serve simulated robots
     #[arg(long, group = "source")]
     #[arg(conflicts_with_all = ["ros", "mcp", "follow", "McpOptions", "RosOptions", "FollowOptions"])]
     sim: bool,
-    /// The tools of the MCP server that CMD starts
+    /// Run missions with the tools of the MCP server that CMD starts
     #[arg(long, group = "source", requires = "command")]
     #[arg(conflicts_with_all = ["follow", "SimOptions", "FollowOptions"])]
     mcp: bool,
-    /// The records of motebit, Grackle, Namzu or AgenticROS, as they grow; - is standard input
+    /// Follow a log of motebit, Grackle, Namzu or AgenticROS as it grows. Use - for standard input
     #[arg(long, value_name = "PATH", group = "source")]
     #[arg(conflicts_with_all = ["ros", "robots", "SimOptions", "McpOptions", "RosOptions"])]
     follow: Option<PathBuf>,
-    /// The robots' ids, with commas between. With --ros an id is its namespace, unless written
-    /// ID=NAMESPACE, or ID=/ for none [default: one robot with no namespace]. With --sim it may be a
-    /// number [default: 3]. Runners that have an id in common are taken to share that robot
+    /// List the robots' ids, separated by commas. With --ros, an id is also the robot's namespace,
+    /// unless you write ID=NAMESPACE, or ID=/ for none [default: one robot with no namespace]. With
+    /// --sim, you can give a number of robots instead [default: 3]. If two runners use the same id,
+    /// reins treats it as the same robot
     #[arg(long, value_name = "IDS", requires = "with_robots")]
     robots: Option<String>,
     #[command(flatten)]
-    hosting: hosting::Arguments,
+    hosting: HostingFlags,
     #[command(flatten, next_help_heading = ros::HEADING)]
     ros_options: RosOptions,
     #[command(flatten, next_help_heading = "With --sim")]
@@ -60,26 +61,26 @@ pub struct Arguments {
     #[command(flatten, next_help_heading = "With --mcp")]
     mcp_options: McpOptions,
     #[command(flatten, next_help_heading = "With --follow")]
-    follow_options: follow::Options,
+    follow_options: follow::FollowOptions,
 }
 
 #[derive(clap::Args)]
 struct SimOptions {
-    /// The same seed gives each robot the same faults
+    /// Seed the random faults. The same seed gives each robot the same faults
     #[arg(long, value_name = "S", default_value_t = 1)]
     seed: u64,
-    /// The share of drives and grasps that fail by chance, from 0 to 1
+    /// Make this fraction of drives and grasps fail at random, from 0 to 1
     #[arg(long, value_name = "RATE", default_value_t = sim::DEFAULT_FAULT_RATE)]
     #[arg(value_parser = rate)]
     faults: f64,
-    /// Start no missions unasked
+    /// Keep the robots idle until you start a mission
     #[arg(long)]
     idle: bool,
 }
 
 #[derive(clap::Args)]
 struct McpOptions {
-    /// A TOML file of robots, capabilities and the stop sequence [default: each tool as it is]
+    /// Read the robots, capabilities and stop sequence from this TOML file [default: each tool is one capability]
     #[arg(long, value_name = "FILE", requires = "mcp")]
     bindings: Option<PathBuf>,
     /// The command that starts the MCP server
@@ -94,9 +95,8 @@ fn sim_robots(text: &str) -> Result<Vec<String>, Failure> {
         Err(_) => text.split(',').filter_map(robot_id).map(String::from).collect(),
     };
     if !(1..=MAX_ROBOTS).contains(&ids.len()) || ids.iter().any(|id| id.len() > limits::ID_BYTES) {
-        return Err(Failure::Usage(
-            "--robots: give a number from 1 to 10000, or short ids such as amr,arm".into(),
-        ));
+        let advice = "--robots: give a number from 1 to 10000, or short ids such as amr,arm";
+        return Err(Failure::Usage(advice.into()));
     }
     Ok(ids.into_iter().collect())
 }
@@ -105,9 +105,10 @@ fn rate(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|rate| (0.0..=1.0).contains(rate)).ok_or("give a number from 0 to 1")
 }
 
-pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     let Arguments { ros, sim, mcp, follow, robots, hosting, ros_options, .. } = arguments;
-    let link = ros.map(|endpoint| Link { endpoint, robots: robots.clone(), options: ros_options });
+    let link =
+        ros.map(|endpoint| LinkFlags { endpoint, robots: robots.clone(), options: ros_options });
     match (follow, link) {
         _ if sim => {
             serve_sim(hosting, robots.as_deref().unwrap_or("3"), arguments.sim_options).await
@@ -116,14 +117,12 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         (_, Some(link)) if !mcp => serve_ros(hosting, link).await,
         (_, link) => serve_mcp(hosting, arguments.mcp_options, link).await,
     }
-    .map(|()| ExitCode::SUCCESS)
 }
 
-async fn serve_ros(hosting: hosting::Arguments, link: Link) -> Result<(), Failure> {
+async fn serve_ros(hosting: HostingFlags, link: LinkFlags) -> Result<(), Failure> {
     let termination = signals::termination()?;
     let (settings, specs) = link.resolve(&[])?;
-    let (host, port) =
-        hosting.open_with_link("ros", sources::ros::profile(), Some(settings)).await?;
+    let (host, port) = hosting.open("ros", sources::ros::profile(), Some(settings)).await?;
     announce(&host);
     note("it keeps dialling a robot that it cannot reach; `reins doctor` says what it has found");
     sources::ros::serve(specs, host, port, termination).await;
@@ -131,23 +130,23 @@ async fn serve_ros(hosting: hosting::Arguments, link: Link) -> Result<(), Failur
 }
 
 async fn serve_sim(
-    hosting: hosting::Arguments,
+    hosting: HostingFlags,
     robots: &str,
     options: SimOptions,
 ) -> Result<(), Failure> {
     let (robots, SimOptions { seed, faults: fault_rate, idle }) = (sim_robots(robots)?, options);
     let termination = signals::termination()?;
     let source = sim::source(sim::SimSettings { robots, seed, fault_rate, cues: Vec::new(), idle });
-    let (host, port) = hosting.open("sim", source.profile("sim")).await?;
+    let (host, port) = hosting.open("sim", source.profile("sim"), None).await?;
     announce(&host);
     source.serve(host, port, termination).await;
     Ok(())
 }
 
 async fn serve_mcp(
-    hosting: hosting::Arguments,
+    hosting: HostingFlags,
     options: McpOptions,
-    link: Option<Link>,
+    link: Option<LinkFlags>,
 ) -> Result<(), Failure> {
     let mut termination = Box::pin(signals::termination()?);
     let mut bindings =
@@ -166,7 +165,7 @@ async fn serve_mcp(
             "there is no stop sequence, so a halt cannot end a motion; give one with --bindings or --ros",
         );
     }
-    let (host, port) = hosting.open_with_link("mcp", runner.profile(), settings).await?;
+    let (host, port) = hosting.open("mcp", runner.profile(), settings).await?;
     port.send_to_robot_link(RobotLinkInput::Robots(specs.unwrap_or_default()));
     announce(&host);
     runner.serve(host, port, termination).await;

@@ -1,9 +1,6 @@
-//! `reins token`.
+//! `reins token`: prints a local runner's access token.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::io::{self, Write};
 
 use super::Failure;
 use crate::{
@@ -15,12 +12,12 @@ use crate::{
 pub struct Arguments {
     /// The runner's name
     name: Name,
-    /// Print the token that can watch but not command
+    /// Print the token that lets a client watch but not send commands
     #[arg(long)]
     watch: bool,
 }
 
-pub fn run(Arguments { name, watch }: Arguments) -> Result<ExitCode, Failure> {
+pub fn run(Arguments { name, watch }: Arguments) -> Result<(), Failure> {
     let home = Home::locate()?;
     home.require_known(&name).map_err(Failure::refused)?;
     let role = if watch { Role::Watch } else { Role::Control };
@@ -28,6 +25,5 @@ pub fn run(Arguments { name, watch }: Arguments) -> Result<ExitCode, Failure> {
         Some(listing) => listing.token(role),
         None => home.stored_token(&name, role)?,
     };
-    writeln!(io::stdout(), "{}", token.reveal())?;
-    Ok(ExitCode::SUCCESS)
+    Ok(writeln!(io::stdout(), "{}", token.reveal())?)
 }

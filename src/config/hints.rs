@@ -1,9 +1,10 @@
-//! Slips that the parser's own words do not name.
+//! Hints for common mistakes in the configuration file that the TOML parser's errors do not
+//! explain.
 
 const SETTINGS: [&str; 7] =
     ["operator", "read_only", "theme", "ascii", "bell", "low_bandwidth", "mouse"];
 
-/// What may really be wrong with this line of `text`, counted from 1.
+/// Guesses the real cause of an error on this line of `text`. Lines are counted from 1.
 pub fn hint(text: &str, line: usize) -> Option<String> {
     let lines = Vec::from_iter(text.lines().take(line).map(str::trim_ascii));
     let (written, above) = lines.split_last()?;

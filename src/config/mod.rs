@@ -24,12 +24,13 @@ const FILE_NAME: &str = "config.toml";
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    /// Where the file is, or would be. Themes and relative paths are looked for beside it.
+    /// The folder of the configuration file. Themes and relative paths are looked up in it.
     pub folder: PathBuf,
     operator: Option<String>,
     pub read_only: bool,
     pub runners: BTreeMap<Name, RunnerEntry>,
-    /// The console knows the valid choices, and reports a wrong one through [`Config::mistake`].
+    /// Not validated here: the console checks these, and reports errors through
+    /// [`Config::error_at`].
     pub console: ConsoleSettings,
     text: String,
 }
@@ -37,7 +38,7 @@ pub struct Config {
 #[derive(Clone, Debug, Default)]
 pub struct ConsoleSettings {
     pub theme: Option<Spanned<String>>,
-    /// From an action's name to the keys that take the place of its usual ones.
+    /// For each action's name, the keys that replace its default ones.
     pub keys: BTreeMap<Spanned<String>, Spanned<Keys>>,
     pub ascii: bool,
     pub bell: bool,
@@ -52,9 +53,10 @@ pub enum Keys {
     Many(Vec<String>),
 }
 
+/// The file as it is parsed, before validation.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Written {
+struct RawConfig {
     operator: Option<Spanned<String>>,
     read_only: bool,
     theme: Option<Spanned<String>>,
@@ -63,12 +65,12 @@ struct Written {
     low_bandwidth: bool,
     mouse: Option<bool>,
     keys: BTreeMap<Spanned<String>, Spanned<Keys>>,
-    runners: BTreeMap<Spanned<String>, WrittenRunner>,
+    runners: BTreeMap<Spanned<String>, RawRunner>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with a `url`")]
-struct WrittenRunner {
+struct RawRunner {
     url: Spanned<String>,
     token_file: Option<Spanned<String>>,
     token_env: Option<Spanned<String>>,
@@ -87,7 +89,7 @@ impl Keys {
 }
 
 impl Config {
-    /// Having no file is no mistake.
+    /// Reads the configuration file. If there is none, returns the defaults.
     pub fn load() -> Result<Self> {
         let folder = Home::configuration_folder()?;
         match text::read_small_file(&folder.join(FILE_NAME)) {
@@ -101,30 +103,20 @@ impl Config {
 
     pub fn parse(folder: PathBuf, text: String) -> Result<Self> {
         let mut config = Self { folder, text, ..Self::default() };
-        let written: Written = toml::from_str(&config.text)
-            .map_err(|error| config.mistake(error.span().unwrap_or_default(), error.message()))?;
-        let Written {
-            operator,
-            read_only,
-            theme,
-            ascii,
-            bell,
-            low_bandwidth,
-            mouse,
-            keys,
-            runners,
-        } = written;
-        config.read_only = read_only;
+        let raw: RawConfig = toml::from_str(&config.text)
+            .map_err(|error| config.error_at(error.span().unwrap_or_default(), error.message()))?;
+        let RawConfig { theme, keys, ascii, bell, low_bandwidth, mouse, .. } = raw;
         config.console = ConsoleSettings { theme, keys, ascii, bell, low_bandwidth, mouse };
-        if let Some(operator) = operator {
+        config.read_only = raw.read_only;
+        if let Some(operator) = raw.operator {
             let name = operator.get_ref().trim();
             if name.is_empty() || name.len() > limits::ID_BYTES {
                 let advice = format!("an operator's name is 1 to {} bytes long", limits::ID_BYTES);
-                return Err(config.mistake(operator.span(), &advice));
+                return Err(config.error_at(operator.span(), &advice));
             }
             config.operator = Some(name.into());
         }
-        for (name, runner) in runners {
+        for (name, runner) in raw.runners {
             let entry = config.entry(runner)?;
             config.runners.insert(config.parsed(&name)?, entry);
         }
@@ -142,15 +134,15 @@ impl Config {
         }
     }
 
-    /// `message` with the file and line of `span`.
-    pub fn mistake(&self, span: Range<usize>, message: &str) -> Report {
+    /// An error that gives `message` with the file's path and the line on which `span` starts.
+    pub fn error_at(&self, span: Range<usize>, message: &str) -> Report {
         let line = text::line_at(&self.text, span.start);
         let hint =
             hints::hint(&self.text, line).map(|hint| format!("; {hint}")).unwrap_or_default();
         eyre!("{}:{line}: {}{hint}", self.folder.join(FILE_NAME).display(), message.trim())
     }
 
-    /// Who commands are journalled as: the configured name, or else `user@machine`.
+    /// The name that commands are recorded under: the configured one, or else `user@machine`.
     pub fn operator(&self) -> String {
         self.operator.clone().unwrap_or_else(|| {
             let user = std::env::var("USER").or_else(|_| std::env::var("LOGNAME"));
@@ -160,14 +152,14 @@ impl Config {
     }
 
     fn parsed<T: std::str::FromStr<Err = Report>>(&self, at: &Spanned<String>) -> Result<T> {
-        at.get_ref().parse().map_err(|error| self.mistake(at.span(), &format!("{error:#}")))
+        at.get_ref().parse().map_err(|error| self.error_at(at.span(), &format!("{error:#}")))
     }
 
-    fn entry(&self, written: WrittenRunner) -> Result<RunnerEntry> {
-        let WrittenRunner { url, token_file, token_env, ca, read_only } = written;
+    fn entry(&self, raw: RawRunner) -> Result<RunnerEntry> {
+        let RawRunner { url, token_file, token_env, ca, read_only } = raw;
         let address: Address = self.parsed(&url)?;
         let scheme = if let Address::Url(url) = &address { url.scheme_str() } else { None };
-        let refuse = |at: &Spanned<String>, advice| Err(self.mistake(at.span(), advice));
+        let refuse = |at: &Spanned<String>, advice| Err(self.error_at(at.span(), advice));
         let token = match (&token_file, &token_env) {
             (None, None) => TokenSource::default(),
             (Some(at), _) | (_, Some(at)) if scheme.is_none() => {
@@ -188,12 +180,13 @@ impl Config {
         Ok(RunnerEntry { address, token, ca: ca.map(|ca| self.path(ca.get_ref())), read_only })
     }
 
-    fn path(&self, written: &str) -> PathBuf {
-        self.folder.join(expand_user(written))
+    fn path(&self, raw: &str) -> PathBuf {
+        self.folder.join(expand_user(raw))
     }
 }
 
-/// Upper case only, so that a token written here by mistake is never printed as a name.
+/// Accepts only upper case, so that a token pasted here by mistake is rejected rather than printed
+/// later as a variable's name.
 fn is_variable(name: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_';
     !name.is_empty() && name.bytes().all(allowed)

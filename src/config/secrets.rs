@@ -1,11 +1,11 @@
-//! Keeps the environment variables that hold tokens from reins's child processes.
+//! Removes the environment variables that hold tokens from reins's child processes.
 
 use std::{fs::File, io::Read};
 
 use super::FILE_NAME;
 use crate::home::{Home, TOKEN_VARIABLE};
 
-/// Twice the size of the largest valid file in UTF-16.
+/// The most bytes to search: twice the size of the largest valid configuration file in UTF-16.
 const MAX_READ_BYTES: u64 = 4 << 20;
 
 pub fn withhold_tokens(command: &mut tokio::process::Command) {

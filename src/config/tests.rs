@@ -1,3 +1,5 @@
+//! Tests of the configuration file's parsing and error messages.
+
 use super::*;
 
 fn parse(text: &str) -> Result<Config, String> {

@@ -1,4 +1,4 @@
-//! Reads agents' files, with errors that quote nothing of them.
+//! Reads and parses agents' configuration files. Errors never quote them, as they hold secrets.
 
 use std::{
     fs, io,
@@ -9,24 +9,25 @@ use color_eyre::eyre::{Result, eyre};
 use json_comments::StripComments;
 use serde_json::Value;
 
-use super::{Diagnosis, Verdict};
+use super::{Diagnosis, Severity};
 use crate::text::{line_at, read_prefix};
 
-/// Claude Code keeps its history in the same file as its servers.
+/// The largest file that is read. It is high because Claude Code keeps its history in the same
+/// file.
 const MAX_MIB: u64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Format {
+pub enum FileFormat {
     Json,
     Toml,
     Yaml,
 }
 
 pub fn unchecked(agent: &str, path: &Path, cause: &str) -> Diagnosis {
-    Verdict::Fix.that(format!("{agent}: {} could not be checked: {cause}", path.display()))
+    Severity::Fix.report(format!("{agent}: {} could not be checked: {cause}", path.display()))
 }
 
-/// `None` if there is no such file.
+/// Reads a file, or returns `None` if it does not exist.
 pub fn read(agent: &str, path: &Path) -> Result<Option<String>, Diagnosis> {
     let text = fs::metadata(path).and_then(|metadata| match metadata.len() {
         _ if !metadata.is_file() => Err(io::Error::other("it is not a file")),
@@ -42,8 +43,8 @@ pub fn read(agent: &str, path: &Path) -> Result<Option<String>, Diagnosis> {
     }
 }
 
-/// The files of `folder` whose names start and end so, in order.
-pub fn named(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
+/// The sorted paths of the files in `folder` whose names have this start and this end.
+pub fn list_matching(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let fits = |name: &str| name.starts_with(start) && name.ends_with(end);
     let fitting = entries.filter(|entry| entry.file_name().to_str().is_some_and(fits));
@@ -52,15 +53,16 @@ pub fn named(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
     paths
 }
 
-impl Format {
-    /// A parser's own message can quote a secret, so only its line is kept.
+impl FileFormat {
+    /// Errors give only a line number, because the parser's message could quote a secret.
     pub fn parse(self, text: &str) -> Result<Value> {
         let (name, parsed) = match self {
             Self::Json => {
-                // Gemini allows comments.
+                // Gemini allows comments in its JSON.
                 let text = io::read_to_string(StripComments::new(text.as_bytes()))
                     .unwrap_or_else(|_| text.into());
-                // A conversation cut inside an emoji leaves half of it in Claude Code's file.
+                // `Json::parse` accepts half a surrogate pair, which Claude Code leaves in its file
+                // when it shortens a conversation in the middle of an emoji.
                 let read = crate::protocol::Json::parse(&text).and_then(|json| json.read());
                 ("JSON", read.map_err(|error| Some(error.line() as u64)))
             }
@@ -76,7 +78,7 @@ impl Format {
         };
         parsed.map_err(|line| {
             let place = line.map(|line| format!(" at line {line}")).unwrap_or_default();
-            eyre!("it is not valid {name}{place}; mend that and run this again")
+            eyre!("it is not valid {name}{place}; fix that and run this again")
         })
     }
 }

@@ -1,21 +1,24 @@
-//! What a robot link has found of a robot.
+//! Checks what the robot link has found out about each robot.
 
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use tokio::sync::{mpsc, watch};
 
-use super::{Diagnosis, Verdict};
+use super::{Diagnosis, Fix, Note, Severity};
 use crate::{
     control::robot_link::RobotLinkEvent,
     protocol::{Movement, Robot, RobotLink},
     ros::{self, RobotLinkInput, RobotLinkSettings, RobotSpec},
 };
 
-/// DDS takes up to 5 seconds to find a robot, and as long again to give its goals.
+/// DDS takes up to 5 seconds to discover a robot, and as long again to report its goals.
 const TIMEOUT: Duration = Duration::from_secs(12);
+const NOT_FOUND_ADVICE: &str = "Nothing of this robot was found: check its namespace.";
+const NO_ODOMETRY_ADVICE: &str =
+    "Without odometry no stop is confirmed. Name its topic with --odom-topic.";
 
-/// Opens a link of its own, which only listens.
+/// Opens a temporary robot link, which only listens, and reports on each robot.
 pub async fn try_link(settings: RobotLinkSettings, specs: Vec<RobotSpec>) -> Vec<Diagnosis> {
     let robots = specs.iter().map(|spec| {
         (spec.robot_id.clone(), Robot { robot_id: spec.robot_id.clone(), ..Robot::default() })
@@ -47,19 +50,19 @@ pub async fn try_link(settings: RobotLinkSettings, specs: Vec<RobotSpec>) -> Vec
     found.borrow().values().filter_map(examine_link).collect()
 }
 
-/// `None` for a robot whose runner has no link and needs none.
+/// Returns `None` if the robot has no robot link and its runner gives no warning about that.
 pub fn examine_link(robot: &Robot) -> Option<Diagnosis> {
     let id = &robot.robot_id;
     let caveat = robot.caveat.as_deref();
     let Some(place) = &robot.own_link else {
-        return caveat.map(|caveat| Verdict::Note.that(format!("robot {id}: {caveat}")));
+        return caveat.map(|caveat| Note.report(format!("robot {id}: {caveat}")));
     };
     if robot.link != Some(RobotLink::Up) {
         let (verdict, cause) = match robot.link {
-            Some(_) => (Verdict::Fix, caveat.unwrap_or("its link is down")),
-            None => (Verdict::Note, "its link is still connecting"),
+            Some(_) => (Fix, caveat.unwrap_or("its link is down")),
+            None => (Note, "its link is still connecting"),
         };
-        return Some(verdict.that(format!("robot {id}: {cause}")));
+        return Some(verdict.report(format!("robot {id}: {cause}")));
     }
     let telemetry = robot.telemetry.clone().unwrap_or_default();
     let movement = robot.movement.unwrap_or_default().word();
@@ -72,18 +75,14 @@ pub fn examine_link(robot: &Robot) -> Option<Diagnosis> {
     };
     let summary =
         format!("robot {id}: linked by {place}; movement {movement}; {battery}; {actions}");
-    let verdict = if caveat.is_some() { Verdict::Note } else { Verdict::Fine };
-    let mut finding =
-        match (telemetry.pose, robot.actions.is_empty() && telemetry.battery.is_none()) {
-            (None, true) => Verdict::Fix
-                .that(summary)
-                .then("Nothing of this robot was found: check its namespace.", &[]),
-            (None, false) => Verdict::Note.that(summary).then(
-                "Without odometry no stop is confirmed. Name its topic with --odom-topic.",
-                &[],
-            ),
-            (Some(_), _) => verdict.that(summary),
-        };
-    finding.remedy.splice(..0, caveat.map(|caveat| format!("Note: {caveat}.")));
-    Some(finding)
+    let is_absent = robot.actions.is_empty() && telemetry.battery.is_none();
+    let (verdict, advice) = match telemetry.pose {
+        None if is_absent => (Fix, Some(NOT_FOUND_ADVICE)),
+        None => (Note, Some(NO_ODOMETRY_ADVICE)),
+        Some(_) if caveat.is_some() => (Note, None),
+        Some(_) => (Severity::Ok, None),
+    };
+    let note = caveat.map(|caveat| format!("Note: {caveat}."));
+    let remedy = note.into_iter().chain(advice.map(String::from)).collect();
+    Some(Diagnosis { verdict, summary, remedy })
 }

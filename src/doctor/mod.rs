@@ -1,90 +1,88 @@
-//! `reins doctor`: what is not under reins, and what to change. It changes nothing.
+//! The checks of `reins doctor`, which find agents that reins does not supervise and say what to
+//! edit. They change nothing themselves.
 //!
-//! The agents' files hold secrets. Nothing of them is shown but an entry's name, and what
-//! [`words::shown`] lets through of its command.
+//! Agents' configuration files hold secrets. The checks print only an entry's name, and the parts
+//! of its command that [`command_line::redacted`] keeps.
 
+mod command_line;
 mod files;
 pub mod link;
 mod node;
 mod openclaw;
 mod servers;
-mod words;
 
 use std::path::{Path, PathBuf};
 
+pub use Severity::{Fix, Note};
 use serde::Serialize;
 
 use crate::sources::attach::probe::Loading;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    #[serde(rename = "ok")]
-    Fine,
+pub enum Severity {
+    Ok,
     Note,
     Fix,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Diagnosis {
-    pub verdict: Verdict,
+    pub verdict: Severity,
     pub summary: String,
-    /// What to do, a line each.
+    /// The lines that tell the user what to do.
     pub remedy: Vec<String>,
 }
 
-impl Verdict {
-    pub fn that(self, summary: impl Into<String>) -> Diagnosis {
+impl Severity {
+    pub fn report(self, summary: impl Into<String>) -> Diagnosis {
         Diagnosis { verdict: self, summary: summary.into(), remedy: Vec::new() }
     }
 }
 
 impl Diagnosis {
-    /// Adds a sentence, and under it the lines to copy.
-    fn then(mut self, sentence: impl Into<String>, lines: &[String]) -> Self {
+    /// Adds a sentence of advice, followed by indented lines for the user to copy.
+    fn advise(mut self, sentence: impl Into<String>, lines: &[String]) -> Self {
         self.remedy.push(sentence.into());
         self.remedy.extend(lines.iter().map(|line| format!("  {line}")));
         self
     }
 }
 
-pub struct Places {
+pub struct Paths {
     pub home: PathBuf,
     pub working: PathBuf,
-    /// In full, as desktop apps and services have a `PATH` of their own.
+    /// The absolute path of this binary. Desktop apps and services may not have it on their `PATH`.
     pub reins: String,
 }
 
-impl Places {
-    /// The folder that `variable` names, or else `usual` in the home folder.
-    fn moved(&self, variable: &str, usual: &str) -> PathBuf {
+impl Paths {
+    /// The path in the environment variable, or if that is unset, `default` in the home folder.
+    fn env_or_home(&self, variable: &str, default: &str) -> PathBuf {
         let named = std::env::var_os(variable).filter(|value| !value.is_empty());
-        named.map_or_else(|| self.home.join(usual), PathBuf::from)
+        named.map_or_else(|| self.home.join(default), PathBuf::from)
     }
 
-    /// The working folder, and those above it in the same repository.
+    /// The working folder and its parents, up to the root of its Git repository if it is in one.
     fn projects(&self) -> impl Iterator<Item = &Path> {
         let root = self.working.ancestors().position(|folder| folder.join(".git").exists());
         self.working.ancestors().take(root.unwrap_or(0) + 1)
     }
 }
 
-/// This machine's Node.js, and its agents.
-pub async fn examine(places: &Places) -> Vec<Diagnosis> {
-    let mut findings = servers::examine(places);
-    findings.extend(openclaw::examine(places).await);
+/// Checks this machine's Node.js and the configuration of each agent.
+pub async fn examine(paths: &Paths) -> Vec<Diagnosis> {
+    let mut findings = servers::examine(paths);
+    findings.extend(openclaw::examine(paths).await);
     if findings.is_empty() {
-        findings.push(Verdict::Note.that(
+        findings.push(Note.report(
             "no agent's configuration starts AgenticROS, in the home folder or in this project",
         ));
     }
-    if places.moved("AGENTICROS_CONFIG_PATH", ".agenticros").exists() {
+    if paths.env_or_home("AGENTICROS_CONFIG_PATH", ".agenticros").exists() {
         let command = "reins attach --no-mcp -- agenticros-gemini \"MESSAGE\"".into();
-        findings.push(
-            Verdict::Note
-                .that("AgenticROS's Gemini CLI is started by hand, so it has no entry to check")
-                .then("If you use it, start it as:", &[command]),
-        );
+        let summary = "AgenticROS's Gemini CLI is started by hand, so it has no entry to check";
+        findings.push(Note.report(summary).advise("If you use it, start it as:", &[command]));
     }
     findings.insert(0, node::examine("node", Loading::Import).await);
     findings

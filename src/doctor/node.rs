@@ -1,8 +1,8 @@
-//! Whether the hook takes hold under a Node.js.
+//! Checks that reins's hook loads and works under a given Node.js.
 
 use std::io;
 
-use super::{Diagnosis, Verdict};
+use super::{Diagnosis, Fix, Note, Severity};
 use crate::sources::attach::probe::{self, Loading};
 
 pub async fn examine(program: &str, loading: Loading) -> Diagnosis {
@@ -14,18 +14,19 @@ pub async fn examine(program: &str, loading: Loading) -> Diagnosis {
     let version = match probe::node_version(program).await {
         Ok(version) => version,
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            // A console needs none, and an agent may have a `PATH` of its own.
+            // This is only a note: a console needs no Node.js, and an agent may have another
+            // `PATH`.
             let summary = format!("`{program}` was not found, so the hook was not tried");
-            return Verdict::Note.that(summary).then(install, &[]);
+            return Note.report(summary).advise(install, &[]);
         }
-        Err(error) => return Verdict::Fix.that(format!("`{program}` could not be run: {error}")),
+        Err(error) => return Fix.report(format!("`{program}` could not be run: {error}")),
     };
     let label = format!("Node.js {version} (`{program}`)");
     match probe::hook_takes_hold(program, loading).await {
-        Ok(true) => Verdict::Fine.that(format!("{label}: the hook works for {host}")),
-        Ok(false) => Verdict::Fix
-            .that(format!("{label}: the hook does not work for {host}"))
-            .then(format!("{install} If this is one, check NODE_OPTIONS."), &[]),
-        Err(error) => Verdict::Fix.that(format!("{label}: the hook could not be tried: {error}")),
+        Ok(true) => Severity::Ok.report(format!("{label}: the hook works for {host}")),
+        Ok(false) => Fix
+            .report(format!("{label}: the hook does not work for {host}"))
+            .advise(format!("{install} If this is one, check NODE_OPTIONS."), &[]),
+        Err(error) => Fix.report(format!("{label}: the hook could not be tried: {error}")),
     }
 }

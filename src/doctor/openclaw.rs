@@ -1,44 +1,49 @@
-//! OpenClaw's gateway, which systemd or launchd starts, or a person.
+//! Checks that OpenClaw's gateway runs under reins, whether systemd, launchd or a person starts it.
 
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::{Diagnosis, Places, Verdict, files, node, servers::under_reins, words};
+use super::{
+    Diagnosis, Fix, Note, Paths, Severity,
+    command_line::{redacted, redaction_note, reins_in},
+    files, node,
+    servers::under_reins,
+};
 use crate::sources::attach::probe::Loading;
 
 const AGENT: &str = "OpenClaw";
 const DROP_IN: &str = "reins.conf";
 const WRAPPER: &str = ".openclaw/under-reins";
 
-pub async fn examine(places: &Places) -> Vec<Diagnosis> {
-    let configuration = places.moved("OPENCLAW_CONFIG", ".openclaw/openclaw.json");
+pub async fn examine(paths: &Paths) -> Vec<Diagnosis> {
+    let configuration = paths.env_or_home("OPENCLAW_CONFIG", ".openclaw/openclaw.json");
     match files::read(AGENT, &configuration) {
         Ok(Some(text)) if text.contains("agenticros") => {}
         Ok(_) => return Vec::new(),
         Err(unchecked) => return vec![unchecked],
     }
-    let units = places.moved("XDG_CONFIG_HOME", ".config").join("systemd/user");
-    let units = files::named(&units, "openclaw-gateway", ".service");
-    let job = places.home.join("Library/LaunchAgents/ai.openclaw.gateway.plist");
+    let units = paths.env_or_home("XDG_CONFIG_HOME", ".config").join("systemd/user");
+    let units = files::list_matching(&units, "openclaw-gateway", ".service");
+    let job = paths.home.join("Library/LaunchAgents/ai.openclaw.gateway.plist");
     let (mut findings, mut nodes) = (Vec::new(), IndexSet::new());
     for unit in &units {
         match Service::read(unit) {
             Ok(service) => {
-                findings.push(service.judge(places));
+                findings.push(service.diagnose(paths));
                 nodes.insert(service.node().to_owned());
             }
             Err(unchecked) => findings.push(unchecked),
         }
     }
     if job.exists() {
-        findings.push(launchd(&job, places).unwrap_or_else(|unchecked| unchecked));
+        findings.push(launchd(&job, paths).unwrap_or_else(|unchecked| unchecked));
     }
     if findings.is_empty() {
         let summary = format!("{AGENT} has the AgenticROS plugin, and no user service to check");
         let command = "reins attach --no-mcp -- openclaw gateway".into();
-        findings.push(Verdict::Note.that(summary).then("Start its gateway as:", &[command]));
+        findings.push(Note.report(summary).advise("Start its gateway as:", &[command]));
     }
     if nodes.is_empty() {
         nodes.insert("node".into());
@@ -49,7 +54,7 @@ pub async fn examine(places: &Places) -> Vec<Diagnosis> {
     findings
 }
 
-/// The last `ExecStart` of a unit or a drop-in. An empty one clears those before it.
+/// The last `ExecStart` in a unit or a drop-in file. An empty one clears those before it.
 fn exec_start(text: &str) -> Option<String> {
     let lines = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
     let joined = lines.collect::<Vec<_>>().join("\n").replace("\\\n", " ");
@@ -60,9 +65,9 @@ fn exec_start(text: &str) -> Option<String> {
 /// A systemd unit, with its drop-ins applied.
 struct Service<'a> {
     unit: &'a Path,
-    /// Where a new `ExecStart` would have its way.
+    /// The drop-in file in which a new `ExecStart` would override all the others.
     drop_in: PathBuf,
-    /// The characters ahead of the command that change how systemd runs it.
+    /// The prefix of `ExecStart`, such as `-`, that changes how systemd runs the command.
     modifiers: String,
     command: Vec<String>,
 }
@@ -71,12 +76,13 @@ impl<'a> Service<'a> {
     fn read(unit: &'a Path) -> Result<Self, Diagnosis> {
         let folder = unit.with_added_extension("d");
         let (mut line, mut drop_in) = (String::new(), folder.join(DROP_IN));
-        for path in [unit.to_owned()].into_iter().chain(files::named(&folder, "", ".conf")) {
+        let drop_ins = files::list_matching(&folder, "", ".conf");
+        for path in [unit.to_owned()].into_iter().chain(drop_ins) {
             let Some(own) = files::read(AGENT, &path)?.as_deref().and_then(exec_start) else {
                 continue;
             };
             line = own;
-            // Of two drop-ins, the one whose name sorts last has its way.
+            // systemd applies drop-ins in order of name, so the last one takes precedence.
             if path != unit {
                 drop_in = drop_in.max(path);
             }
@@ -88,32 +94,32 @@ impl<'a> Service<'a> {
         Ok(Self { unit, drop_in, modifiers: line[..line.len() - bare.len()].into(), command })
     }
 
-    /// OpenClaw pins its own Node.js, which need not be the one on the `PATH`.
+    /// The Node.js that the service runs. OpenClaw may name one that is not on the `PATH`.
     fn node(&self) -> &str {
-        let shown = words::shown(&self.command);
+        let shown = redacted(&self.command);
         let pinned = |word: &&String| word.starts_with('/') && word.ends_with("/node");
         let mut candidates = self.command.iter().filter(pinned);
         candidates.find(|word| shown.contains(word)).map_or("node", String::as_str)
     }
 
-    fn judge(&self, places: &Places) -> Diagnosis {
+    fn diagnose(&self, paths: &Paths) -> Diagnosis {
         let Self { unit, drop_in, modifiers, command } = self;
         let label = format!("{AGENT}: {}", unit.display());
-        if let Some(reins) = words::reins_in(command) {
+        if let Some(reins) = reins_in(command) {
             return match command.iter().any(|word| word.contains("--no-mcp")) {
-                true => under_reins(&label, &reins, places),
-                false => Verdict::Fix.that(format!("{label} needs --no-mcp after `reins attach`")),
+                true => under_reins(&label, &reins, paths),
+                false => Fix.report(format!("{label} needs --no-mcp after `reins attach`")),
             };
         }
-        if is_wrapper(Path::new(&command[0]), places) {
-            return Verdict::Fine.that(format!("{label} is under reins"));
+        if is_wrapper(Path::new(&command[0]), paths) {
+            return Severity::Ok.report(format!("{label} is under reins"));
         }
         let quoted = |word: &String| match word.contains([' ', '"', '\'', '\\']) {
             true => Value::from(word.as_str()).to_string(),
             false => word.clone(),
         };
-        let reins = quoted(&places.reins.replace('%', "%%"));
-        let shown = words::shown(command).iter().map(quoted).collect::<Vec<_>>().join(" ");
+        let reins = quoted(&paths.reins.replace('%', "%%"));
+        let shown = redacted(command).iter().map(quoted).collect::<Vec<_>>().join(" ");
         let lines = [
             "[Service]".into(),
             "ExecStart=".into(),
@@ -123,34 +129,37 @@ impl<'a> Service<'a> {
         ];
         let name = for_shell(&unit.file_name().unwrap_or_default().to_string_lossy());
         let restart = format!("systemctl --user daemon-reload && systemctl --user restart {name}");
-        Verdict::Fix
-            .that(format!("{label} is not under reins"))
-            .then(format!("Add this to {}{}:", drop_in.display(), words::caveat(command)), &lines)
-            .then("Then run:", &[restart])
+        Fix.report(format!("{label} is not under reins"))
+            .advise(
+                format!("Add this to {}{}:", drop_in.display(), redaction_note(command)),
+                &lines,
+            )
+            .advise("Then run:", &[restart])
     }
 }
 
-/// OpenClaw rewrites its launchd job, and keeps only a wrapper that it was told of.
-fn launchd(job: &Path, places: &Places) -> Result<Diagnosis, Diagnosis> {
+/// Checks the launchd job. OpenClaw overwrites edits to that file, so the advice is to give it a
+/// wrapper script, which it keeps.
+fn launchd(job: &Path, paths: &Paths) -> Result<Diagnosis, Diagnosis> {
     let text = files::read(AGENT, job)?.unwrap_or_default();
-    let (label, wrapper) = (format!("{AGENT}: {}", job.display()), places.home.join(WRAPPER));
-    if text.contains("--no-mcp") || (text.contains(WRAPPER) && is_wrapper(&wrapper, places)) {
-        return Ok(Verdict::Fine.that(format!("{label} is under reins")));
+    let (label, wrapper) = (format!("{AGENT}: {}", job.display()), paths.home.join(WRAPPER));
+    if text.contains("--no-mcp") || (text.contains(WRAPPER) && is_wrapper(&wrapper, paths)) {
+        return Ok(Severity::Ok.report(format!("{label} is under reins")));
     }
     let script = [
         "#!/bin/sh".into(),
-        format!("exec {} attach --no-mcp -- openclaw \"$@\"", for_shell(&places.reins)),
+        format!("exec {} attach --no-mcp -- openclaw \"$@\"", for_shell(&paths.reins)),
     ];
     let path = for_shell(&wrapper.to_string_lossy());
     let install = format!("chmod +x {path} && openclaw gateway install --wrapper {path} --force");
-    Ok(Verdict::Fix
-        .that(format!("{label} is not under reins"))
-        .then(format!("Put this in {}:", wrapper.display()), &script)
-        .then("Then run:", &[install, "openclaw gateway restart".into()]))
+    Ok(Fix
+        .report(format!("{label} is not under reins"))
+        .advise(format!("Put this in {}:", wrapper.display()), &script)
+        .advise("Then run:", &[install, "openclaw gateway restart".into()]))
 }
 
-fn is_wrapper(program: &Path, places: &Places) -> bool {
-    program == places.home.join(WRAPPER)
+fn is_wrapper(program: &Path, paths: &Paths) -> bool {
+    program == paths.home.join(WRAPPER)
         && matches!(files::read(AGENT, program), Ok(Some(text)) if text.contains("attach --no-mcp"))
 }
 

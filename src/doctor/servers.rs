@@ -1,4 +1,4 @@
-//! The agents that start AgenticROS as an MCP server.
+//! Checks the agents that start AgenticROS as an MCP server, such as Claude Code and Codex.
 
 use std::path::{Path, PathBuf};
 
@@ -6,52 +6,53 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::{
-    Diagnosis, Places, Verdict,
-    files::{self, Format},
-    words,
+    Diagnosis, Fix, Note, Paths, Severity,
+    command_line::{redacted, redaction_note, reins_in},
+    files::{self, FileFormat},
 };
 
-/// How an entry of any other name is known to start AgenticROS.
+use FileFormat::{Json, Toml, Yaml};
+
+/// An entry starts AgenticROS if its command contains one of these, whatever the entry is called.
 const SERVER_PATHS: [&str; 3] =
     ["agenticros-claude-code", "agenticros-mcp", "@agenticros/claude-code"];
 
 #[derive(PartialEq, Eq, Hash)]
-struct Source {
+struct AgentConfig {
     agent: &'static str,
     path: PathBuf,
-    format: Format,
+    format: FileFormat,
 }
 
-fn sources(places: &Places) -> IndexSet<Source> {
+fn agent_configs(paths: &Paths) -> IndexSet<AgentConfig> {
     let desktop = "Claude/claude_desktop_config.json";
+    let macos_support = paths.home.join("Library/Application Support");
     let mut all = vec![
-        ("Claude Code", places.moved("CLAUDE_CONFIG_DIR", "").join(".claude.json"), Format::Json),
-        // AgenticROS writes the first of these on Linux too.
-        (
-            "Claude Desktop",
-            places.home.join("Library/Application Support").join(desktop),
-            Format::Json,
-        ),
-        ("Claude Desktop", places.moved("XDG_CONFIG_HOME", ".config").join(desktop), Format::Json),
-        ("Codex", places.moved("CODEX_HOME", ".codex").join("config.toml"), Format::Toml),
-        ("Hermes", places.moved("HERMES_HOME", ".hermes").join("config.yaml"), Format::Yaml),
-        ("Gemini", places.home.join(".gemini/settings.json"), Format::Json),
+        ("Claude Code", paths.env_or_home("CLAUDE_CONFIG_DIR", "").join(".claude.json"), Json),
+        // AgenticROS writes to the macOS path on Linux too.
+        ("Claude Desktop", macos_support.join(desktop), Json),
+        ("Claude Desktop", paths.env_or_home("XDG_CONFIG_HOME", ".config").join(desktop), Json),
+        ("Codex", paths.env_or_home("CODEX_HOME", ".codex").join("config.toml"), Toml),
+        ("Hermes", paths.env_or_home("HERMES_HOME", ".hermes").join("config.yaml"), Yaml),
+        ("Gemini", paths.home.join(".gemini/settings.json"), Json),
     ];
-    for project in places.projects() {
+    for project in paths.projects() {
         all.extend([
-            ("Claude Code", project.join(".mcp.json"), Format::Json),
-            ("Codex", project.join(".codex/config.toml"), Format::Toml),
-            ("Gemini", project.join(".gemini/settings.json"), Format::Json),
+            ("Claude Code", project.join(".mcp.json"), Json),
+            ("Codex", project.join(".codex/config.toml"), Toml),
+            ("Gemini", project.join(".gemini/settings.json"), Json),
         ]);
     }
-    let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-    all.into_iter()
-        .map(|(agent, path, format)| Source { agent, path: real(path), format })
-        .collect()
+    let config = |(agent, path, format): (_, PathBuf, _)| AgentConfig {
+        agent,
+        path: path.canonicalize().unwrap_or(path),
+        format,
+    };
+    all.into_iter().map(config).collect()
 }
 
-pub fn examine(places: &Places) -> Vec<Diagnosis> {
-    let each = sources(places).into_iter().map(|source| source.examine(places));
+pub fn examine(paths: &Paths) -> Vec<Diagnosis> {
+    let each = agent_configs(paths).into_iter().map(|config| config.examine(paths));
     each.flat_map(|findings| findings.unwrap_or_else(|unchecked| vec![unchecked])).collect()
 }
 
@@ -63,8 +64,8 @@ fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
-impl Source {
-    fn examine(&self, places: &Places) -> Result<Vec<Diagnosis>, Diagnosis> {
+impl AgentConfig {
+    fn examine(&self, paths: &Paths) -> Result<Vec<Diagnosis>, Diagnosis> {
         let text = files::read(self.agent, &self.path)?;
         let Some(text) = text.filter(|text| mentions_agenticros(text)) else {
             return Ok(Vec::new());
@@ -72,7 +73,7 @@ impl Source {
         let root = self.format.parse(&text);
         let root =
             root.map_err(|cause| files::unchecked(self.agent, &self.path, &cause.to_string()))?;
-        let key = if self.format == Format::Json { "mcpServers" } else { "mcp_servers" };
+        let key = if self.format == Json { "mcpServers" } else { "mcp_servers" };
         let projects =
             fields(&root["projects"]).map(|(folder, own)| (format!(", project {folder}"), own));
         let mut findings = Vec::new();
@@ -82,46 +83,45 @@ impl Source {
                 let command = command_of(entry);
                 let is_server = |word: &String| SERVER_PATHS.iter().any(|path| word.contains(path));
                 (mentions_agenticros(name) || command.iter().any(is_server))
-                    .then(|| self.judge(&label, entry, &command, places))
+                    .then(|| self.diagnose(&label, entry, &command, paths))
             }));
         }
         Ok(findings)
     }
 
-    fn judge(&self, label: &str, entry: &Value, command: &[String], places: &Places) -> Diagnosis {
+    fn diagnose(&self, label: &str, entry: &Value, command: &[String], paths: &Paths) -> Diagnosis {
         if entry["enabled"] == false {
-            return Verdict::Note.that(format!("{label} is disabled"));
+            return Note.report(format!("{label} is disabled"));
         }
         if command.is_empty() {
             let cause = "has no command, and reins can attach only to a server that it starts";
-            return Verdict::Fix.that(format!("{label} {cause}"));
+            return Fix.report(format!("{label} {cause}"));
         }
-        if let Some(reins) = words::reins_in(command) {
-            return under_reins(label, &reins, places);
+        if let Some(reins) = reins_in(command) {
+            return under_reins(label, &reins, paths);
         }
-        // A JSON string or list of strings reads the same in TOML and in YAML.
+        // JSON's quoting is also valid in TOML and YAML, so it serves all three formats.
         let quoted = |word: &str| Value::from(word).to_string();
-        let arguments = ["attach".into(), "--".into()].into_iter().chain(words::shown(command));
+        let arguments = ["attach".into(), "--".into()].into_iter().chain(redacted(command));
         let arguments = arguments.map(|word| quoted(&word)).collect::<Vec<_>>().join(", ");
-        let reins = quoted(&places.reins);
+        let reins = quoted(&paths.reins);
         let lines = match self.format {
-            Format::Json => [format!("\"command\": {reins},"), format!("\"args\": [{arguments}]")],
-            Format::Toml => [format!("command = {reins}"), format!("args = [{arguments}]")],
-            Format::Yaml => [format!("command: {reins}"), format!("args: [{arguments}]")],
+            Json => [format!("\"command\": {reins},"), format!("\"args\": [{arguments}]")],
+            Toml => [format!("command = {reins}"), format!("args = [{arguments}]")],
+            Yaml => [format!("command: {reins}"), format!("args: [{arguments}]")],
         };
-        let caveat = words::caveat(command);
-        Verdict::Fix
-            .that(format!("{label} is not under reins"))
-            .then(format!("Change these two fields, and restart {}{caveat}:", self.agent), &lines)
+        let caveat = redaction_note(command);
+        Fix.report(format!("{label} is not under reins"))
+            .advise(format!("Change these two fields, and restart {}{caveat}:", self.agent), &lines)
     }
 }
 
-pub fn under_reins(label: &str, reins: &str, places: &Places) -> Diagnosis {
+pub fn under_reins(label: &str, reins: &str, paths: &Paths) -> Diagnosis {
     match reins.starts_with('/') && !Path::new(reins).exists() {
-        true => Verdict::Fix
-            .that(format!("{label} names a reins that is not there"))
-            .then("Change its path to:", std::slice::from_ref(&places.reins)),
-        false => Verdict::Fine.that(format!("{label} is under reins")),
+        true => Fix
+            .report(format!("{label} names a reins that is not there"))
+            .advise("Change its path to:", std::slice::from_ref(&paths.reins)),
+        false => Severity::Ok.report(format!("{label} is under reins")),
     }
 }
 

@@ -1,4 +1,5 @@
-//! Which runners are running here. File locks say so, because they end with their process.
+//! Registers and finds the runners on this machine. A runner holds file locks while it runs, and
+//! the system releases them even if it crashes.
 
 use std::{
     fmt,
@@ -11,15 +12,16 @@ use std::{
 use color_eyre::eyre::{Report, Result, eyre};
 use serde::{Deserialize, Serialize};
 
-use super::{Home, LEDGER_FILE, Token, about, private_file};
+use super::{Home, LEDGER_FILE, Token, private_file, with_path};
 use crate::protocol::rpc::Role;
 
-const MAX_OF_ONE_NAME: usize = 100;
+const MAX_SAME_NAME: usize = 100;
 const LISTING_FILE: &str = "listing.json";
-/// There from a runner's start until it ends with its robots at rest, or someone has checked them.
-const UNSETTLED_FILE: &str = "unsettled";
+/// A marker file, created when a runner starts. It is removed when the runner exits with its robots
+/// at rest, or when an operator releases them afterwards.
+const MAY_BE_MOVING_FILE: &str = "unsettled";
 
-/// A runner's name, which is safe as a folder's name and as a word in a command.
+/// A runner's name, checked to be safe as a folder name and as a word in a shell command.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name(String);
 
@@ -52,7 +54,7 @@ impl fmt::Display for Name {
     }
 }
 
-/// How local clients reach a running runner.
+/// The URL and tokens that a running runner publishes in a file for local clients.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listing {
     pub url: String,
@@ -69,7 +71,7 @@ impl Listing {
     }
 }
 
-/// A name that this process holds until the claim is dropped.
+/// Reserves a runner's name for this process until it is dropped.
 pub struct Claim {
     pub name: Name,
     pub folder: PathBuf,
@@ -78,18 +80,18 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// Clients probe the listing's lock and not the name's, so that a probe can never make a
-    /// starting runner think that its name is taken.
+    /// Writes the listing and locks it. Clients test this lock rather than the name's, so that a
+    /// test can never make a starting runner think that its name is taken.
     pub fn publish(&mut self, listing: &Listing) -> io::Result<()> {
         let file = private_file(&self.folder, &serde_json::to_string(listing)?)?;
         file.as_file().lock()?;
-        File::create(self.folder.join(UNSETTLED_FILE))?;
+        File::create(self.folder.join(MAY_BE_MOVING_FILE))?;
         self.listing_lock = Some(file.persist(self.folder.join(LISTING_FILE))?);
         Ok(())
     }
 
     pub fn mark_at_rest(&self) {
-        let _ = fs::remove_file(self.folder.join(UNSETTLED_FILE));
+        let _ = fs::remove_file(self.folder.join(MAY_BE_MOVING_FILE));
     }
 }
 
@@ -100,28 +102,29 @@ impl Drop for Claim {
 }
 
 impl Home {
-    /// Takes `wanted`, or else the first free one of `wanted-2`, `wanted-3` and so on.
+    /// Reserves `wanted`, or if it is in use, the first free name of `wanted-2`, `wanted-3` and so
+    /// on.
     pub fn claim(&self, wanted: &Name) -> io::Result<Claim> {
-        for number in 1..=MAX_OF_ONE_NAME {
+        for number in 1..=MAX_SAME_NAME {
             let name = match number {
                 1 => wanted.clone(),
                 _ => format!("{wanted}-{number}").parse().map_err(io::Error::other)?,
             };
             let folder = self.create_runner(&name)?;
             let path = folder.join("name.lock");
-            let lock = File::create(&path).map_err(about(&path))?;
+            let lock = File::create(&path).map_err(with_path(&path))?;
             match lock.try_lock() {
                 Ok(()) => return Ok(Claim { name, folder, _name_lock: lock, listing_lock: None }),
                 Err(TryLockError::WouldBlock) => {}
-                Err(TryLockError::Error(error)) => return Err(about(&path)(error)),
+                Err(TryLockError::Error(error)) => return Err(with_path(&path)(error)),
             }
         }
         Err(io::Error::other(format!(
-            "{MAX_OF_ONE_NAME} runners named {wanted} are running: end some, or use another --name"
+            "{MAX_SAME_NAME} runners named {wanted} are running: end some, or use another --name"
         )))
     }
 
-    /// `None` unless that runner is running now.
+    /// Returns `None` unless that runner is running.
     pub fn listing(&self, name: &Name) -> Option<Listing> {
         let file = File::open(self.runner(name).join(LISTING_FILE)).ok()?;
         let running = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
@@ -132,34 +135,30 @@ impl Home {
         self.known_runners().into_iter().filter(|name| self.listing(name).is_some()).collect()
     }
 
-    /// The folders of the runners that share this name's ledger, which is in the first.
+    /// The folders of `name`, `name-2` and so on, which share the ledger in the first of them.
     pub fn folders_sharing_ledger(&self, name: &Name) -> Vec<PathBuf> {
         let is_numbered = |other: &Name| {
             let number = other.0.strip_prefix(&name.0).and_then(|rest| rest.strip_prefix('-'));
-            number
-                .and_then(|it| it.parse().ok())
-                .is_some_and(|it| (2..=MAX_OF_ONE_NAME).contains(&it))
+            number.and_then(|it| it.parse().ok()).is_some_and(|n| (2..=MAX_SAME_NAME).contains(&n))
         };
-        // One that was given such a name by hand has a ledger of its own.
-        let others =
-            self.known_runners().into_iter().filter(is_numbered).map(|it| self.runner(&it));
-        std::iter::once(self.runner(name))
-            .chain(others.filter(|it| !it.join(LEDGER_FILE).exists()))
-            .collect()
+        // A runner that the user explicitly named `name-2` has its own ledger, and is left out.
+        let others = self.known_runners().into_iter().filter(is_numbered);
+        let others = others.map(|it| self.runner(&it)).filter(|it| !it.join(LEDGER_FILE).exists());
+        std::iter::once(self.runner(name)).chain(others).collect()
     }
 
-    /// The runners that have ended, and may have left a robot in motion.
+    /// The runners that have exited and may have left a robot moving.
     pub fn possibly_left_moving(&self) -> Vec<Name> {
-        let is_unsettled = |name: &Name| {
-            self.runner(name).join(UNSETTLED_FILE).exists() && self.listing(name).is_none()
+        let is_marked = |name: &Name| {
+            self.runner(name).join(MAY_BE_MOVING_FILE).exists() && self.listing(name).is_none()
         };
-        self.known_runners().into_iter().filter(is_unsettled).collect()
+        self.known_runners().into_iter().filter(is_marked).collect()
     }
 
-    /// What this runner left in motion when it ended is at rest, or has been looked at.
+    /// Records that an exited runner's robots are at rest or have been checked by an operator.
     pub fn mark_at_rest(&self, name: &Name) {
         if self.listing(name).is_none() {
-            let _ = fs::remove_file(self.runner(name).join(UNSETTLED_FILE));
+            let _ = fs::remove_file(self.runner(name).join(MAY_BE_MOVING_FILE));
         }
     }
 
@@ -176,7 +175,7 @@ impl Home {
         })
     }
 
-    /// Every runner that has ever run here, in order.
+    /// The sorted names of all the runners that have ever run on this machine.
     pub fn known_runners(&self) -> Vec<Name> {
         let entries = fs::read_dir(self.runners()).into_iter().flatten().flatten();
         let mut names: Vec<Name> =

@@ -1,4 +1,4 @@
-//! How things stood when a runner last wrote its journal, read without changing that.
+//! Reads a runner's last known state from its journal, without changing the journal.
 
 use std::{io, path::Path};
 
@@ -17,10 +17,11 @@ fn select(folder: &Path, query: &str) -> io::Result<Vec<Event>> {
     Ok(texts.iter().flat_map(|text| Json::parse(text)).map(Event::decode).collect())
 }
 
-/// The records of the robots that may have been moving, and each unfinished mission's start with
-/// its newest events. Empty if all was at rest.
+/// Returns the last update of each robot that may have been moving, and the first and latest events
+/// of each unfinished mission. The result is empty if everything was at rest.
 pub fn motion(folder: &Path) -> io::Result<Vec<Event>> {
-    // SQLite uses a partial index only where the query repeats its condition.
+    // The `kind IN` test looks redundant, but SQLite uses the partial index only if the query
+    // repeats the index's condition.
     let mut events = select(
         folder,
         "SELECT json FROM events WHERE seq IN (
@@ -38,7 +39,7 @@ pub fn motion(folder: &Path) -> io::Result<Vec<Event>> {
     Ok(events)
 }
 
-/// The newest record of each objective that reins made.
+/// The latest update of each objective that reins created, which are those with an `ob_` id.
 pub fn objectives(folder: &Path) -> io::Result<Vec<ObjectiveUpdated>> {
     let events = select(
         folder,

@@ -1,4 +1,5 @@
-//! What reins keeps on this machine: where it is, and how local runners are found.
+//! The folders in which reins keeps its state and configuration, and the discovery of local
+//! runners.
 
 mod directory;
 pub mod last_state;
@@ -24,14 +25,14 @@ pub struct Home {
 }
 
 impl Home {
-    /// MCP clients pass on little but `HOME`, so the XDG variables are left out on purpose:
-    /// a runner and a console that disagreed about them would not find each other.
+    /// The XDG variables are ignored on purpose. MCP clients pass few variables but `HOME` to their
+    /// servers, so a runner and a console could disagree about the folder and not find each other.
     pub fn locate() -> io::Result<Self> {
-        own_folder(".local/state/reins").map(Self::at)
+        reins_folder(".local/state/reins").map(Self::at)
     }
 
     pub fn configuration_folder() -> io::Result<PathBuf> {
-        own_folder(".config/reins")
+        reins_folder(".config/reins")
     }
 
     pub fn at(folder: PathBuf) -> Self {
@@ -54,22 +55,26 @@ impl Home {
 
     fn create_runner(&self, name: &Name) -> io::Result<PathBuf> {
         let folder = self.runner(name);
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(about(&folder))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder)
+            .map_err(with_path(&folder))?;
         Ok(folder)
     }
 }
 
-/// `REINS_HOME`, or else `usual` in the user's home folder.
-fn own_folder(usual: &str) -> io::Result<PathBuf> {
+/// `REINS_HOME`, or if that is unset, `default` in the user's home folder.
+fn reins_folder(default: &str) -> io::Result<PathBuf> {
     if let Some(folder) = std::env::var_os("REINS_HOME").filter(|folder| !folder.is_empty()) {
         return std::path::absolute(folder);
     }
     let user = std::env::home_dir()
         .ok_or_else(|| io::Error::other("there is no home folder: set HOME or REINS_HOME"))?;
-    Ok(user.join(usual))
+    Ok(user.join(default))
 }
 
-/// A path that no shell has seen, with the user's home folder for a leading `~`.
+/// Expands a leading `~` to the user's home folder, for a path that did not come through a shell.
 pub fn expand_user(written: &str) -> PathBuf {
     match (Path::new(written).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(user)) => user.join(rest),
@@ -77,14 +82,14 @@ pub fn expand_user(written: &str) -> PathBuf {
     }
 }
 
-/// A file that only this user can read, to be moved into place whole.
+/// Writes a temporary file that only this user can read, for the caller to rename into place.
 fn private_file(folder: &Path, text: &str) -> io::Result<NamedTempFile> {
     let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes()).map_err(about(folder))?;
+    file.write_all(text.as_bytes()).map_err(with_path(folder))?;
     Ok(file)
 }
 
 /// Puts the path into an I/O error's message.
-fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+fn with_path(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }

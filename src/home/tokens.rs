@@ -1,16 +1,16 @@
-//! The secrets that give a client its role.
+//! Access tokens, which decide whether a client may control a runner or only watch it.
 
 use std::{fmt, fs, io};
 
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use super::{Home, Name, about, private_file};
+use super::{Home, Name, private_file, with_path};
 use crate::protocol::rpc::Role;
 
 pub const TOKEN_VARIABLE: &str = "REINS_TOKEN";
 
-/// It has no `Display`, and its `Debug` hides it, so that it cannot slip into a log.
+/// A secret token. It has no `Display`, and `Debug` hides it, so that it is not logged by accident.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Token(String);
@@ -20,7 +20,8 @@ impl Token {
         Self(uuid::Uuid::new_v4().simple().to_string())
     }
 
-    /// `None` if `text` is blank. `origin` names where it came from, for the error.
+    /// Returns `None` if `text` is blank. An error names `origin`, the file or variable it came
+    /// from.
     pub fn read(text: &str, origin: &str) -> io::Result<Option<Self>> {
         let text = text.trim();
         if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -54,7 +55,7 @@ impl fmt::Debug for Token {
 }
 
 impl Home {
-    /// The token that runners of this name keep for `role`, made on first use.
+    /// Reads the token for `role` from this runner's folder, and creates it on first use.
     pub fn stored_token(&self, name: &Name, role: Role) -> io::Result<Token> {
         let folder = self.create_runner(name)?;
         let path = folder.join(match role {
@@ -63,18 +64,18 @@ impl Home {
         });
         if !path.exists() {
             let file = private_file(&folder, Token::random().reveal())?;
-            file.as_file().sync_all().map_err(about(&path))?;
-            // Two runners may start at once; both then read the token of the one that came first.
+            file.as_file().sync_all().map_err(with_path(&path))?;
+            // If two runners start at once, the first file written stays, and both read that one.
             match file.persist_noclobber(&path) {
                 Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => {
-                    return Err(about(&path)(lost.error));
+                    return Err(with_path(&path)(lost.error));
                 }
                 _ => {}
             }
         }
         let origin = path.display().to_string();
-        Token::read(&fs::read_to_string(&path).map_err(about(&path))?, &origin)?.ok_or_else(|| {
-            io::Error::other(format!("{origin} is empty: delete it for a new token"))
-        })
+        Token::read(&fs::read_to_string(&path).map_err(with_path(&path))?, &origin)?.ok_or_else(
+            || io::Error::other(format!("{origin} is empty: delete it for a new token")),
+        )
     }
 }

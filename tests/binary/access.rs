@@ -3,7 +3,7 @@
 use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair};
 
 use crate::support::{
-    machine::{Machine, Process, Ran},
+    machine::{Finished, Machine, Process},
     sshd::free_port,
 };
 
@@ -34,9 +34,9 @@ fn serve_tls(machine: &Machine, name: &str) -> (Process, u16) {
     serve(machine, name, &["--tls-cert", &certificate, "--tls-key", &key])
 }
 
-fn list(machine: &Machine, name: &str, url: String, more: &[&str]) -> Ran {
+fn list(machine: &Machine, name: &str, url: String, more: &[&str]) -> Finished {
     let mut command = machine.command(&["ls", "--runner", &url]);
-    Ran::of(command.args(more).env("REINS_TOKEN", machine.succeed(&["token", name])))
+    Finished::of(command.args(more).env("REINS_TOKEN", machine.succeed(&["token", name])))
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn configured_runners_are_dialled_with_their_own_tokens_in_the_operators_name() 
     );
     laptop.write("config.toml", configuration);
     let run = |arguments: &[&str]| {
-        Ran::of(laptop.command(arguments).env("BENCH", robot.succeed(&["token", "lab"])))
+        Finished::of(laptop.command(arguments).env("BENCH", robot.succeed(&["token", "lab"])))
     };
 
     laptop.run(&["ls"]).assert_fails(3, "bench: it needs a token (401): set BENCH to");
@@ -158,7 +158,7 @@ fn doctor_reads_geminis_settings_past_their_comments() {
     let machine = Machine::new();
     let entry = r#""agenticros": {"command": "node", /* as shipped */ "args": ["/a//b.js"]}"#;
     machine.write(".gemini/settings.json", format!("{{ // mine\n\"mcpServers\": {{{entry}}}}}"));
-    let ran = Ran::of(machine.command(&["doctor"]).env_clear().env("HOME", machine.home()));
+    let ran = Finished::of(machine.command(&["doctor"]).env_clear().env("HOME", machine.home()));
     assert!(ran.stdout.contains(r#"["attach", "--", "node", "/a//b.js"]"#), "{ran:?}");
 }
 

@@ -1,7 +1,7 @@
-//! A running mission with large outputs keeps no stop waiting, and they come when they are looked at.
+//! A mission's large outputs must not delay a stop. They are loaded only when someone views them.
 
 use crate::support::{
-    machine::{Machine, Ran},
+    machine::{Finished, Machine},
     pty::Console,
     wire::CELLULAR,
 };
@@ -10,11 +10,11 @@ use crate::support::{
 fn a_slow_link_carries_the_state_and_a_halt_without_the_outputs() {
     let machine = Machine::new();
     let _runner = machine.plain_mcp();
-    // The link would take five minutes over these, which is more than any wait here allows.
+    // Sending these outputs would take five minutes on the slow link, longer than any timeout here.
     let id = machine.start_bulky(6);
-    let (url, token) = machine.slow_way_to("mcp", CELLULAR);
+    let (url, token) = machine.slow_relay_to("mcp", CELLULAR);
     let far = |arguments: &[&str]| {
-        Ran::of(machine.command(arguments).args(["--runner", &url]).env("REINS_TOKEN", &token))
+        Finished::of(machine.command(arguments).args(["--runner", &url]).env("REINS_TOKEN", &token))
     };
 
     let listed = far(&["ls"]);

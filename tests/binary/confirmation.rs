@@ -1,4 +1,4 @@
-//! `halt --wait`, `cancel --wait`, and the flags of the robot link, as far as they need no ROS.
+//! `halt --wait`, `cancel --wait` and the robot link's flags, in the cases that need no ROS.
 
 use serde_json::json;
 
@@ -35,7 +35,7 @@ fn the_simulator_reports_movement_and_telemetry_and_confirms_stops() {
 }
 
 #[test]
-fn a_halt_with_no_word_of_its_stop_does_not_succeed() {
+fn a_halt_whose_stop_is_not_reported_does_not_succeed() {
     let (machine, (url, _commands)) = (Machine::new(), mock::start_runner());
     let plain = machine.run(&["halt", "amr", "--runner", &url]);
     assert!(

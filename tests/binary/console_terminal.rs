@@ -1,4 +1,4 @@
-//! The console on terminals that stall, vanish, or can do little.
+//! The console on terminals that stall, close, or have few features.
 
 use std::{ffi::OsString, fs::File, io::Read, os::unix::fs::OpenOptionsExt, path::Path};
 
@@ -11,7 +11,7 @@ use rustix::{
 
 use crate::support::{
     TIMEOUT, eventually,
-    machine::{Machine, REINS, Ran},
+    machine::{Finished, Machine, REINS},
     mock::start_runner,
     pty::{self, Console},
 };
@@ -60,7 +60,7 @@ fn a_signal_ends_it_though_the_terminal_takes_no_output() {
 
 #[test]
 fn it_ends_when_its_terminal_goes_with_or_without_sighup() {
-    // Only a controlling terminal sends the signal.
+    // Only a controlling terminal sends SIGHUP when it closes.
     for is_controlling in [true, false] {
         let home = tempfile::tempdir().unwrap();
         let pty = native_pty_system().openpty(PtySize::default()).unwrap();
@@ -118,7 +118,7 @@ fn an_id_is_copied_and_a_mission_is_saved_on_a_slow_line() {
 }
 
 #[test]
-fn no_color_yields_to_the_flag_alone() {
+fn only_the_theme_flag_overrides_no_color() {
     let (url, _commands) = start_runner();
     for (flags, is_coloured) in [(&[][..], false), (&["--theme", "light"], true)] {
         let mut console = Console::start_with(|command, home| {
@@ -151,7 +151,7 @@ fn keys_come_from_the_configuration_and_a_mistake_names_its_line() {
         let ran = machine.run(&[]);
         assert!(ran.status == 2 && ran.stderr.contains(told), "{ran:?}");
         let mut doctor = machine.command(&["doctor"]);
-        let ran = Ran::of(
+        let ran = Finished::of(
             doctor.env_clear().env("HOME", machine.home()).env("REINS_HOME", machine.home()),
         );
         assert!(ran.status == 1 && ran.stdout.contains(told), "{ran:?}");
@@ -176,7 +176,7 @@ fn a_read_only_console_offers_no_halt_before_any_runner_has_answered() {
 }
 
 #[test]
-fn the_first_frame_does_not_deny_a_runner_that_was_named() {
+fn the_first_frame_shows_no_welcome_text_when_a_runner_was_named() {
     let (url, _commands) = start_runner();
     assert!(!has(&Console::start(&[&url], "true").wait_for("patrol").received, "AgenticROS"));
 }

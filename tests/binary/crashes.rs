@@ -1,4 +1,4 @@
-//! What a runner keeps when it is killed, and what a later version finds.
+//! What survives when a runner is killed, and how files from other versions are opened.
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -22,19 +22,19 @@ fn halted(events: &[Value]) -> BTreeSet<String> {
 }
 
 #[test]
-fn kill_9_at_50_random_moments_loses_no_answered_halt_and_no_debit() {
-    const HALTS_A_LIFE: usize = 4;
+fn kill_9_at_50_random_moments_loses_no_answered_halt_and_no_spent_round() {
+    const HALTS_PER_RUN: usize = 4;
     let (machine, mut random) = (Machine::new(), fastrand::Rng::with_seed(9));
-    let robots = Vec::from_iter((0..50 * HALTS_A_LIFE).map(|number| format!("r{number}")));
+    let robots = Vec::from_iter((0..50 * HALTS_PER_RUN).map(|number| format!("r{number}")));
     let all = format!("amr,{}", robots.join(","));
     let serve = || machine.serve("sim", &["--sim", "--idle", "--robots", &all]);
     let mission = json!({"robot_id": "amr", "steps": [step("go", "wait", json!({"seconds": 60}))]});
     let (mut promised, mut spent, mut objective_id) = (BTreeSet::new(), 0, Value::Null);
 
-    for to_halt in robots.chunks(HALTS_A_LIFE) {
+    for to_halt in robots.chunks(HALTS_PER_RUN) {
         let runner = serve();
         let mut socket = machine.socket("sim", "control");
-        let mut start = socket.look(json!({"objective_id": objective_id}));
+        let mut start = socket.start_params(json!({"objective_id": objective_id}));
         assert!(halted(&socket.events).is_superset(&promised));
         assert!(rounds_started(&socket.events) >= spent);
         if objective_id.is_null() {
@@ -52,7 +52,7 @@ fn kill_9_at_50_random_moments_loses_no_answered_halt_and_no_debit() {
             halts.push((socket.send("robot/halt", json!({"robot_id": robot})), robot));
             replies.extend((0..random.usize(..3)).filter_map(|_| socket.receive()));
         }
-        // It picks a moment to kill, and waits for nothing.
+        // This sleep only picks a random moment for the kill. It does not wait for anything.
         std::thread::sleep(std::time::Duration::from_micros(random.u64(..20_000)));
         runner.signal(Signal::KILL);
         replies.extend(std::iter::from_fn(|| socket.receive()));
@@ -68,7 +68,7 @@ fn kill_9_at_50_random_moments_loses_no_answered_halt_and_no_debit() {
 
     let _runner = serve();
     let mut socket = machine.socket("sim", "control");
-    socket.look(json!({}));
+    socket.start_params(json!({}));
     assert!(
         halted(&socket.events).is_superset(&promised) && rounds_started(&socket.events) >= spent
     );
@@ -87,7 +87,8 @@ fn kill_9_at_50_random_moments_loses_no_answered_halt_and_no_debit() {
     }
 }
 
-/// The files are those of a runner that was killed in mid-round. They are never made again.
+/// The fixtures come from a runner that was killed during a round. Never regenerate them: they
+/// stand for files that users already have.
 #[test]
 fn a_journal_and_a_ledger_of_format_1_open_whole() {
     let machine = Machine::new();
@@ -111,7 +112,7 @@ fn a_journal_and_a_ledger_of_format_1_open_whole() {
 }
 
 #[test]
-fn a_halt_outlives_the_loss_of_the_ledger_and_a_release_stands() {
+fn a_halt_outlives_the_loss_of_the_ledger_and_so_does_a_release() {
     let machine = Machine::new();
     let mut sim = machine.quiet_sim();
     machine.succeed(&["halt", "--all"]);

@@ -15,7 +15,7 @@ fn it_shows_a_retry_a_handover_and_a_runaway_that_a_key_pauses() {
 }
 
 #[test]
-fn the_edit_that_its_tip_asks_for_mends_the_failure() {
+fn the_edit_that_its_tip_asks_for_fixes_the_failure() {
     let editor = r#"change() { text=$(sed s/firm/gentle/ "$1"); echo "$text" >"$1"; }; change"#;
     let mut demo = Console::start(&["demo"], editor);
     demo.wait_for("picker").wait_for("planner").press("Gkk").wait_for("fetch the glass · ✕ failed");
@@ -32,7 +32,7 @@ fn its_agent_reports_a_real_failure_and_its_plan_delegates() {
 }
 
 #[test]
-fn a_budget_binds_its_agent() {
+fn a_budget_limits_its_agent() {
     let mut demo = Console::start(&["demo"], "true");
     demo.wait_for("picker").wait_for("planner").press("Gk").wait_for("Drive the aisles");
     demo.press("b")

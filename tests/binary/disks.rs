@@ -15,7 +15,7 @@ use crate::support::{
 
 const SIM: &str = "serve --name sim --sim --idle --faults 0 --robots amr,arm,cart";
 
-/// `set_broken` breaks the disk under a running runner, and mends it.
+/// `set_broken(true)` makes the running runner's disk fail, and `set_broken(false)` repairs it.
 fn stops_get_through_and_rounds_do_not(machine: &Machine, set_broken: impl Fn(bool)) {
     eventually("the runner", || (machine.run(&["ls"]).status == 0).then_some(()));
     let mission = machine.start(&[endless()]);
@@ -42,7 +42,7 @@ fn stops_get_through_and_rounds_do_not(machine: &Machine, set_broken: impl Fn(bo
     machine.shown(&mission, |it| it["status"] == "cancelled");
     assert_eq!(machine.json(&["show", &objective])["roundsStarted"], spent);
     assert!(machine.run(&["halt", "arm"]).stderr.contains("NOT SAVED"));
-    // One who comes late is told too.
+    // A client that connects after the failure is told about it too.
     assert!(machine.succeed(&["ls"]).contains("cannot write to its disk"));
     assert!(machine.run(&["doctor"]).stdout.contains("FIX   runner sim: the runner cannot write"));
 
@@ -53,7 +53,8 @@ fn stops_get_through_and_rounds_do_not(machine: &Machine, set_broken: impl Fn(bo
     assert!(!machine.succeed(&["ls"]).contains("cannot write to its disk"));
 }
 
-/// A disk cannot be made read-only under open files, but a limit of 0 fails each write as one does.
+/// A disk with open files cannot be made read-only, so a file size limit of 0 makes the writes
+/// fail.
 #[test]
 fn a_disk_that_refuses_every_write() {
     let machine = Machine::new();
@@ -82,7 +83,8 @@ fn a_runner_names_the_halts_that_its_exit_forgets() {
     assert!(said.contains("NOT SAVED, and forgotten with this exit: the halt of arm"), "{said}");
 }
 
-/// Runs `script` where `$0` is a folder with a file system of its own, that nothing else sees.
+/// A command that runs `script` with a private file system mounted at `$0`, and reins's path in
+/// `$1`.
 fn on_own_disk(folder: &std::path::Path, options: &str, script: &str) -> Option<Command> {
     let command = |script: &str| {
         let mut command = Command::new("unshare");
@@ -122,7 +124,7 @@ fn a_runner_that_could_keep_no_halt_does_not_start() {
     let Some(mut command) = on_own_disk(disk.path(), "ro", &format!("exec \"$1\" {SIM}")) else {
         return;
     };
-    let ran = crate::support::machine::Ran::of(&mut command);
+    let ran = crate::support::machine::Finished::of(&mut command);
     ran.assert_fails(1, "Read-only file system");
     ran.assert_fails(1, "REINS_HOME");
 }

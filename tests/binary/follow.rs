@@ -37,7 +37,7 @@ fn open(path: &Path, flags: &[&str]) -> Console {
     Console::start(&[&["open", path.to_str().unwrap()], flags].concat(), "true")
 }
 
-/// Waits until the journal has `last`, and counts the events that have `counted`.
+/// Waits until the journal contains the text `last`, and then counts the occurrences of `counted`.
 fn count_at(machine: &Machine, last: &str, counted: &str) -> usize {
     eventually(last, || {
         let journal = machine.run(&["export", "runners/other"]).stdout;
@@ -83,7 +83,7 @@ fn a_database_updates_live_while_its_writer_holds_it() {
 }
 
 #[test]
-fn a_long_log_opens_on_its_newest_work_and_keeps_its_oldest_complaint() {
+fn a_long_log_opens_on_its_newest_work_and_keeps_its_oldest_warning() {
     let (machine, last) = (Machine::new(), TRANSCRIPT.lines().last().unwrap());
     let mission =
         |n| last.replace("mn_1", &format!("mn_{n}")).replace("04000", &format!("{n:05}")) + "\n";

@@ -1,4 +1,4 @@
-//! `halt --all` and `release --all`, at any size and whatever has become of a runner.
+//! `halt --all` and `release --all`, on large fleets and with runners that restart or die.
 
 use std::{collections::HashSet, sync::atomic::Ordering::SeqCst};
 
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::{
     crowd::Crowd,
     eventually,
-    machine::{Machine, Ran},
+    machine::{Finished, Machine},
     missions::{endless, step},
     mock::start_runner_with,
     pty::Console,
@@ -23,7 +23,7 @@ fn halted(machine: &Machine) -> Vec<String> {
     halted.map(|robot| robot["robot_id"].as_str().unwrap().into()).collect()
 }
 
-fn run_on(machine: &Machine, robot: &str, step: Value) -> Ran {
+fn run_on(machine: &Machine, robot: &str, step: Value) -> Finished {
     machine.write("mission.json", json!({"robot_id": robot, "steps": [step]}).to_string());
     machine.run(&["run", "mission.json"])
 }
@@ -50,7 +50,7 @@ fn a_robot_that_its_runner_never_listed_is_halted_and_so_is_the_next() {
 }
 
 #[test]
-fn it_outlives_a_restart_and_holds_a_robot_that_is_added() {
+fn a_fleet_halt_outlives_a_restart_and_halts_a_robot_that_is_added() {
     let machine = Machine::new();
     let sim = machine.quiet_sim();
     machine.succeed(&["halt", "--all", "--reason", "fire alarm"]);
@@ -70,7 +70,8 @@ fn the_robot_of_a_runner_that_was_killed_in_mid_move_is_named_everywhere() {
     let mut yard = machine.serve("yard", &["--sim", "--idle", "--robots", "tug"]);
     let id = run_on(&machine, "tug", endless()).stdout.trim().to_owned();
     machine.shown(&id, |mission| mission["step"] != 0);
-    // History is read after every event before it has been written.
+    // The runner answers `history` only after writing all earlier events, so this flushes its
+    // journal.
     machine.socket("yard", "control").ask("history", json!({}));
     yard.signal(Signal::KILL);
     yard.0.wait().unwrap();
@@ -115,10 +116,11 @@ fn ten_thousand_robots_are_halted_in_one_line_and_all_released() {
 }
 
 #[test]
-fn a_thousand_runners_are_each_sent_it_with_no_subscription() {
+fn a_thousand_runners_are_each_sent_the_halt_with_no_subscription() {
     let (machine, crowd) = (Machine::new(), Crowd::of(1_000));
-    let halt =
-        Ran::of(machine.command(&["halt", "--all"]).args(crowd.flags()).env("REINS_TOKEN", TOKEN));
+    let halt = Finished::of(
+        machine.command(&["halt", "--all"]).args(crowd.flags()).env("REINS_TOKEN", TOKEN),
+    );
     assert_eq!(
         (halt.status, &*halt.stdout),
         (0, "halt all: accepted by 1000 runners, for 10000 robots\n"),
@@ -128,14 +130,14 @@ fn a_thousand_runners_are_each_sent_it_with_no_subscription() {
 }
 
 #[test]
-fn a_runner_without_it_is_sent_a_halt_for_each_of_12000_robots() {
+fn a_runner_without_fleet_halt_is_sent_a_halt_for_each_of_12000_robots() {
     let robots = Vec::from_iter((1..=12_000).map(|number| format!("r{number}")));
     let record =
         |(robot, seq)| json!({"seq": seq, "at": 0, "type": "robot_updated", "robot_id": robot});
     let (url, commands) = start_runner_with(robots.iter().zip(1..).map(record).collect());
     let machine = Machine::new();
     for targets in [&["--all".to_owned()], &robots[..]] {
-        Ran::of(
+        Finished::of(
             machine.command(&["halt", "--runner", &url]).args(targets).env("REINS_TOKEN", TOKEN),
         );
         let sent = HashSet::<_>::from_iter(

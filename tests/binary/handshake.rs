@@ -1,4 +1,4 @@
-//! Who gets in to a running runner, what they may send, and where tokens go.
+//! Which clients a runner accepts, the limits on what they send, and that tokens never leak.
 
 use std::io::{Read, Write};
 
@@ -17,7 +17,7 @@ fn the_watch_token_is_refused_every_command_and_each_refusal_is_journalled() {
     let objective = machine.succeed(&["pursue", machine.plan(&[endless()]), "--max-rounds", "2"]);
     let mission = machine.start(&[endless()]);
     let mut watcher = machine.socket("sim", "watch");
-    let params = watcher.look(json!({"mission_id": mission, "objective_id": objective,
+    let params = watcher.start_params(json!({"mission_id": mission, "objective_id": objective,
         "robot_id": "amr", "objective": "o", "max_rounds": 9, "mission": {"steps": [endless()]}}));
     let methods = machine.socket("sim", "control").ask("subscribe", json!({}))["methods"].take();
     let methods = methods.as_array().unwrap();
@@ -49,20 +49,20 @@ fn what_is_past_a_limit_is_refused_by_name() {
     let mut socket = machine.socket("sim", "control");
     let long = json!({"name": "x".repeat(1 << 20), "steps": [endless()]});
     for (mission, limit) in [(long, "1 MiB"), (json!({"steps": vec![endless(); 1_001]}), "1,000")] {
-        let run = socket.look(json!({"mission": mission}));
+        let run = socket.start_params(json!({"mission": mission}));
         let refusal = socket.ask("mission/run", run);
         assert!(refusal["message"].as_str().unwrap().contains(limit), "{refusal}");
     }
-    // A stop is never refused for its wording.
+    // A stop is accepted even if its reason is far too long.
     let wordy = json!({"robot_id": "amr", "reason": "x".repeat(1 << 20)});
     assert_eq!(socket.ask("robot/halt", wordy)["changed"], true);
 
-    // The header of a masked text frame of 5 MiB is enough to be refused for.
+    // The runner refuses a 5 MiB frame as soon as it has read the frame's header.
     let header = [&[0x81, 0xff][..], &(5_u64 << 20).to_be_bytes(), &[0; 4]].concat();
     socket.inner.get_mut().write_all(&header).unwrap();
-    let farewell = std::iter::from_fn(|| socket.inner.read().ok()).find(Message::is_close);
-    assert_eq!(farewell.unwrap().to_text().unwrap(), "a message is at most 4 MiB");
-    // A client that reads only after it has written the rest must not meet a reset.
+    let close_frame = std::iter::from_fn(|| socket.inner.read().ok()).find(Message::is_close);
+    assert_eq!(close_frame.unwrap().to_text().unwrap(), "a message is at most 4 MiB");
+    // The client must be able to finish writing without the connection being reset.
     socket.inner.get_mut().write_all(&vec![0; 16 << 20]).unwrap();
 }
 
@@ -74,12 +74,12 @@ fn a_client_that_never_reads_holds_up_nobody() {
         (machine.socket("sim", "control"), machine.socket("sim", "control"));
     deaf.send("subscribe", json!({}));
     let mission = json!({"name": "x".repeat(900 << 10), "steps": [endless()]});
-    let run = other.look(json!({"mission": mission}));
+    let run = other.start_params(json!({"mission": mission}));
     for _ in 0..4 {
         assert_eq!(other.ask("mission/run", run.clone())["changed"], true);
         (0..8).for_each(|_| drop(deaf.send("history", json!({"max_bytes": 1 << 20}))));
     }
-    // Its own stop is heard too.
+    // The runner still acts on a stop from the client that never reads.
     deaf.send("robot/halt", json!({"robot_id": "arm"}));
     other.until(|message| message["params"]["events"].to_string().contains("\"halted\""));
     assert_eq!(machine.json(&["halt", "amr"])["changed"], true);
@@ -95,7 +95,8 @@ fn tokens_reach_no_output_no_stored_event_and_no_child() {
     let mut said = Vec::new();
     for host in [&["attach", "--"][..], &["attach", "--no-mcp", "--"], &["serve", "--mcp", "--"]] {
         let mut command = machine.command(&[host, &child].concat());
-        // The end of its input would end the child before it had looked around.
+        // Keep standard input open, or reins would end the child before it has saved its
+        // environment.
         let (input, _open) = std::io::pipe().unwrap();
         let output =
             command.env("REINS_TOKEN", SECRET).env("FAR", SECRET).stdin(input).output().unwrap();

@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::support::{
-    machine::{Machine, Process, Ran},
+    machine::{Finished, Machine, Process},
     missions::{endless, step},
 };
 
@@ -49,7 +49,7 @@ fn a_wait_for_a_failure_lasts_until_its_stop_sequence_has_gone_out() {
 }
 
 #[test]
-fn a_slip_of_a_command_points_to_the_right_one() {
+fn a_mistyped_command_suggests_the_right_one() {
     let machine = Machine::new();
     machine.run(&["hlat", "amr"]).assert_fails(2, "did you mean `reins halt`?");
     machine.run(&["stop"]).assert_fails(2, "nothing was done; did you mean `reins halt --all`?");
@@ -160,7 +160,8 @@ fn a_mission_runs_however_it_was_saved() {
         json!({"mission": mission}).to_string().into_bytes(),
     ] {
         let file = std::fs::File::open(machine.write("m.json", bytes)).unwrap();
-        let result = Ran::of(machine.command(&["run", "-", "--wait", "--json"]).stdin(file)).json();
+        let result =
+            Finished::of(machine.command(&["run", "-", "--wait", "--json"]).stdin(file)).json();
         assert_eq!(result["summary"], "café ran 1 of 1 steps; ok");
     }
     machine.write("latin.json", b"{\"name\": \"caf\xe9\"}");

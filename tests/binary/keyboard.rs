@@ -1,4 +1,4 @@
-//! Bytes as a terminal really delivers them, to the real binary. `src/console/tests/bytes.rs` has more.
+//! Sends raw terminal input to the real binary. `src/console/tests/bytes.rs` covers more cases.
 
 use crate::support::{machine::Machine, missions::endless, pty::Console};
 

@@ -1,4 +1,4 @@
-//! A Rust program as a runner. The test starts a copy of itself to be that program.
+//! The library's `Runner` API. The test starts a copy of itself to act as the runner.
 
 use std::process::{Command, Stdio};
 

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::machine::{Machine, Ran};
+use crate::support::machine::{Finished, Machine};
 
 const START_MS: u64 = 1_790_000_000_250;
 
@@ -41,7 +41,7 @@ fn the_reference_reader_finds_events_log_lines_and_lanes_on_the_runners_clock() 
     assert_eq!(piped.stdout, std::fs::read(machine.home().join("day.mcap")).unwrap());
 
     let reader = format!("{}/read_mcap.py", python::FOLDER);
-    let ran = Ran::of(Command::new(python).arg(reader).arg(machine.home().join("day.mcap")));
+    let ran = Finished::of(Command::new(python).arg(reader).arg(machine.home().join("day.mcap")));
     assert_eq!(ran.status, 0, "{ran:?}");
     let messages: Vec<Value> = serde_json::from_str(&ran.stdout).unwrap();
     let on = |topic: &str| {

@@ -61,7 +61,7 @@ fn call(capability: &str) -> Value {
     step(capability, capability, json!({}))
 }
 
-/// Waits until the server has been sent `count` messages that hold `text`, and gives all so far.
+/// Waits until the server has received `text` at least `count` times, and returns all its input.
 #[track_caller]
 fn received(machine: &Machine, text: &str, count: usize) -> String {
     eventually(text, || {
@@ -178,7 +178,8 @@ fn a_restart_stops_what_a_killed_runner_left_and_shows_it_until_then() {
     let (machine, runner) = bound();
     machine.start(&[call("lift")]);
     received(&machine, r#""name":"hang""#, 1);
-    // History is read after every event before it has been written.
+    // The runner answers `history` only after writing all earlier events, so this flushes its
+    // journal.
     machine.socket("mcp", "control").ask("history", json!({}));
     drop(runner);
     let jammed = machine.write("jammed", "");

@@ -11,7 +11,8 @@ fn pursue(machine: &Machine, step: Value, flags: &[&str]) -> Value {
     machine.run(&[&["pursue", machine.plan(&[step]), "--json"], flags].concat()).json()
 }
 
-/// An objective of three rounds, once its first is under way; and that round's mission.
+/// Starts an objective with a budget of 3. Returns its id and that of its first round's running
+/// mission.
 fn in_mid_round(machine: &Machine) -> (String, String) {
     let id = machine.succeed(&["pursue", machine.plan(&[endless()]), "--max-rounds", "3"]);
     let shown = machine.shown(&id, |objective| objective["rounds"][0]["status"] == "running");
@@ -34,14 +35,14 @@ fn it_runs_round_after_round_until_the_mission_ends_ok() {
 }
 
 #[test]
-fn until_keeps_it_going_to_the_cap_which_only_a_raise_lifts() {
+fn until_keeps_it_going_until_its_budget_is_spent_and_a_raise_continues_it() {
     let machine = Machine::new();
     let _sim = machine.quiet_sim();
     let at_the_dock = step("at", "wait", json!({"seconds": 0}));
     let flags = ["--max-rounds", "2", "--until", "{{at.outputs.x}}", "--wait"];
-    let capped = pursue(&machine, at_the_dock, &flags);
-    assert_eq!(capped["blockedReason"]["code"], "round_cap");
-    let id = capped["id"].as_str().unwrap();
+    let spent = pursue(&machine, at_the_dock, &flags);
+    assert_eq!(spent["blockedReason"]["code"], "round_cap");
+    let id = spent["id"].as_str().unwrap();
     machine.run(&["resume", id]).assert_fails(1, "a budget above");
 
     machine.result(&[step("go", "navigate_to", json!({"x": 1, "y": 0, "speed": 100}))]);
@@ -102,7 +103,7 @@ fn a_pause_of_a_round_of_one_step_holds_it_between_rounds_and_halts_nothing() {
     let brief = step("at", "wait", json!({"seconds": 1}));
     let started = pursue(&machine, brief, &["--max-rounds", "1000", "--until", "{{at.outputs.x}}"]);
     let id = started["objective_id"].as_str().unwrap();
-    // A round can end between the look and the pause, which is then refused.
+    // The round can end between `show` and `pause`, so retry if the pause is refused.
     crate::support::eventually("a pause", || {
         let shown = machine.json(&["show", id]);
         (machine.run(&["pause", shown["rounds"][0]["mission_id"].as_str()?]).status == 0)

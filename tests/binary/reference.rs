@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::machine::{Machine, Ran};
+use crate::support::machine::{Finished, Machine};
 
 #[test]
 fn bash_completes_commands_and_flags() {
@@ -12,7 +12,7 @@ fn bash_completes_commands_and_flags() {
         let ask = r#"source "$0"; COMP_WORDS=($1); COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
             _reins reins "${COMP_WORDS[COMP_CWORD]}" "${COMP_WORDS[COMP_CWORD-1]}"
             echo "${COMPREPLY[@]}""#;
-        Ran::of(Command::new("bash").args(["-c", ask]).arg(&script).arg(line)).stdout
+        Finished::of(Command::new("bash").args(["-c", ask]).arg(&script).arg(line)).stdout
     };
     assert_eq!(complete("reins hal"), "halt\n");
     assert_eq!(complete("reins attach --max"), "--max-rounds\n");

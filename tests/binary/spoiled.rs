@@ -1,9 +1,9 @@
-//! Whatever a runner sends, headless commands print it as inert text and none panics.
+//! Headless commands must print malformed events safely, and never panic on them.
 
 use serde_json::Value;
 
 use crate::support::{
-    machine::{Machine, Ran},
+    machine::{Finished, Machine},
     mock::start_runner_with,
     spoil,
 };
@@ -35,7 +35,7 @@ fn read_all(events: Vec<Value>) -> String {
         ["jsonl", "plan", "ahp"].map(|format| format!("export r.jsonl --format {format}"));
     let mut printed = String::new();
     for line in asked.chain(exports) {
-        let ran = Ran::of(&mut machine.command(&Vec::from_iter(line.split_whitespace())));
+        let ran = Finished::of(&mut machine.command(&Vec::from_iter(line.split_whitespace())));
         assert!(
             ran.status <= 2 && spoil::is_inert(&ran.stdout) && spoil::is_inert(&ran.stderr),
             "{line}: {ran:?}"

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     eventually,
-    machine::{Machine, Process, Ran},
+    machine::{Finished, Machine, Process},
     missions::step,
     pty::Console,
     sshd::{Sshd, free_port},
@@ -24,7 +24,7 @@ struct Laptop {
 impl Laptop {
     fn new(sshd: &Sshd, port: u16, configuration: &str) -> Self {
         let machine = Machine::new();
-        Self { path: sshd.introduce(&machine, port, configuration), machine }
+        Self { path: sshd.install_client(&machine, port, configuration), machine }
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
@@ -33,8 +33,8 @@ impl Laptop {
         command
     }
 
-    fn run(&self, arguments: &[&str]) -> Ran {
-        Ran::of(&mut self.command(arguments))
+    fn run(&self, arguments: &[&str]) -> Finished {
+        Finished::of(&mut self.command(arguments))
     }
 
     fn console(&self, address: &str) -> Console {
@@ -112,7 +112,8 @@ fn the_first_login_may_ask_and_speak_but_nothing_later_reaches_the_screen() {
     let Some(sshd) = Sshd::start(&robot) else { return };
     let _sim = robot.quiet_sim();
     let key = std::fs::read_to_string(robot.home().join("user_key.pub")).unwrap();
-    // Like a login that waits for a visit to a web page, and then talks on.
+    // Imitates a login that asks the user to visit a web page, and prints more text after it
+    // succeeds.
     let script = robot.write(
         "login.sh",
         "printf 'visit a page\\033[2J\\n' >&2\n\
@@ -162,11 +163,11 @@ fn each_way_of_failing_names_its_cause() {
     fails("ssh://unheard", "a host key is unknown or has changed");
     fails("ssh://behind", "a host key is unknown or has changed");
     fails(&format!("ssh://robot:{}", free_port()), "Connection refused");
-    Ran::of(laptop.command(&["ls", "--runner", "ssh://robot"]).env("PATH", "/nowhere"))
+    Finished::of(laptop.command(&["ls", "--runner", "ssh://robot"]).env("PATH", "/nowhere"))
         .assert_fails(3, "cannot run ssh");
 
     std::fs::remove_file(robot.home().join(".cargo/bin/reins")).unwrap();
-    // Where reins is installed for all users, it cannot be made to be missing.
+    // Skip this case if reins is installed system-wide, where the test cannot remove it.
     if !["/usr/bin", "/usr/local/bin"]
         .iter()
         .any(|bin| std::fs::exists(format!("{bin}/reins")).unwrap())
@@ -185,7 +186,7 @@ fn ssh_inherits_no_token() {
         laptop.write("config.toml", format!("{mistake}\n{runner}"));
         let mut command = laptop.command(&[asked, &["--runner", "ssh://robot"]].concat());
         command.env("PATH", ssh.parent().unwrap()).env("REINS_TOKEN", "one").env("A_TOKEN", "two");
-        Ran::of(&mut command).assert_fails(3, "ssh failed: []");
+        Finished::of(&mut command).assert_fails(3, "ssh failed: []");
     }
 }
 
@@ -207,7 +208,7 @@ fn a_cut_link_is_called_silent_and_then_recovers_with_nothing_missing() {
     assert!(notes.any(|note| note.contains("robot/sim: no data")));
     let instant = [step("a", "wait", json!({"seconds": 0}))];
     let ids = [(); 3].map(|()| robot.result(&instant)["mission_id"].clone());
-    wire.mend();
+    wire.restore();
     assert!(events.any(|event| {
         seq += 1;
         assert_eq!(event["seq"], seq);

@@ -1,4 +1,4 @@
-//! What became of a command, as `--json` prints it.
+//! Prints the outcome of a command as a line of JSON, for `--json`.
 
 use serde::Serialize;
 use serde_with::skip_serializing_none;
@@ -10,8 +10,8 @@ use crate::{
 };
 
 #[skip_serializing_none]
-#[derive(Clone, Default, Serialize)]
-struct Line<'a> {
+#[derive(Default, Serialize)]
+struct AnswerLine<'a> {
     runner: &'a str,
     command_id: &'a str,
     method: &'static str,
@@ -25,8 +25,8 @@ struct Line<'a> {
     message: Option<&'a str>,
 }
 
-/// An accepted command for a whole fleet gives a line for each robot, as if each had been named.
-/// `silence` is why there is no answer, if there is none.
+/// Prints one line, or for an accepted halt or release of a whole fleet, one line for each robot.
+/// `silence` explains why the runner did not answer, if it did not.
 pub fn print(
     runner: &str,
     command_id: &str,
@@ -35,49 +35,37 @@ pub fn print(
     silence: Option<&str>,
 ) {
     let id_of = |kind| action.target().filter(|target| target.kind == kind).map(|target| target.id);
-    let line = Line {
+    let mut line = AnswerLine {
         runner,
         command_id,
         method: action.method().name(),
         mission_id: id_of(TargetKind::Mission),
         objective_id: id_of(TargetKind::Objective),
         robot_id: id_of(TargetKind::Robot),
-        ..Line::default()
+        ..AnswerLine::default()
     };
-    let lines = match delivery {
+    let mut by_robot = None;
+    match delivery {
         Delivery::Answered(Ok(accepted)) => {
-            let line = Line {
-                outcome: "accepted",
-                changed: Some(accepted.changed),
-                durable: accepted.durable,
-                mission_id: accepted.mission_id.clone().or(line.mission_id),
-                objective_id: accepted.objective_id.clone().or(line.objective_id),
-                ..line
-            };
-            let method =
-                if action.method().is_stop() { Method::HaltRobot } else { Method::ReleaseRobot };
-            let of_robot = |(robot_id, changed): (&String, &bool)| Line {
-                method: method.name(),
-                robot_id: Some(robot_id.clone()),
-                changed: Some(*changed),
-                ..line.clone()
-            };
-            accepted
-                .by_robot
-                .as_ref()
-                .map_or_else(|| vec![line.clone()], |it| it.iter().map(of_robot).collect())
+            line.outcome = "accepted";
+            (line.changed, line.durable) = (Some(accepted.changed), accepted.durable);
+            line.mission_id = accepted.mission_id.clone().or(line.mission_id);
+            line.objective_id = accepted.objective_id.clone().or(line.objective_id);
+            by_robot = accepted.by_robot.as_deref();
         }
         Delivery::Answered(Err(refusal)) => {
-            vec![Line {
-                outcome: "refused",
-                code: Some(refusal.code),
-                message: Some(&refusal.message),
-                ..line
-            }]
+            line.outcome = "refused";
+            (line.code, line.message) = (Some(refusal.code), Some(refusal.message.as_str()));
         }
-        Delivery::NotSent | Delivery::Overflowed => vec![Line { outcome: "not_sent", ..line }],
-        Delivery::Unknown => vec![Line { outcome: "unknown", message: silence, ..line }],
-    };
-    // Trouble with the output must not keep a stop from the other runners.
-    lines.iter().for_each(|line| drop(output::json(line)));
+        Delivery::NotSent | Delivery::Overflowed => line.outcome = "not_sent",
+        Delivery::Unknown => (line.outcome, line.message) = ("unknown", silence),
+    }
+    // Write errors are ignored, so that they cannot keep a stop from reaching the other runners.
+    let Some(by_robot) = by_robot else { return drop(output::json(&line)) };
+    let method = if action.method().is_stop() { Method::HaltRobot } else { Method::ReleaseRobot };
+    line.method = method.name();
+    for (robot_id, changed) in by_robot {
+        (line.robot_id, line.changed) = (Some(robot_id.clone()), Some(*changed));
+        drop(output::json(&line));
+    }
 }

@@ -1,4 +1,4 @@
-//! `check`, and what the commands that start missions share with it.
+//! `reins check`, and the reading, linting and choice of runner that `run` and `pursue` also use.
 
 use std::{
     collections::BTreeSet,
@@ -6,9 +6,10 @@ use std::{
 };
 
 use clap::Args;
+use itertools::Itertools;
 use serde_json::json;
 
-use super::{Common, Failure, client::Client, output};
+use super::{CommonFlags, Failure, client::Client, output};
 use crate::{
     cli::file,
     draft::{self, Finding, Outputs},
@@ -19,19 +20,19 @@ use crate::{
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A mission as JSON; `-` is standard input
+    /// The mission's JSON file. Use - for standard input
     file: PathBuf,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
 pub async fn run(Arguments { file, common }: Arguments) -> Result<(), Failure> {
-    let draft = Draft::read(&file)?;
+    let draft = MissionText::read(&file)?;
     let mut client = Client::dial(&common, SyncDetail::Abridged)?;
     let mut runner = None;
     if let Ok(mission) = draft::parse(&draft.text) {
-        client.settle().await;
-        if client.named {
+        client.await_full_state().await;
+        if client.is_explicit {
             client.require_all()?;
         }
         let unchecked = "capabilities, robots, inputs and outputs were not checked";
@@ -48,33 +49,31 @@ pub async fn run(Arguments { file, common }: Arguments) -> Result<(), Failure> {
     }
     let findings = draft.lint(runner, None);
     let errors = findings.iter().filter(|finding| finding.is_error()).count();
-    let name = runner.map(|runner| &runner.name);
+    let (label, name) = (&draft.label, runner.map(|runner| &runner.name));
     if common.json {
         output::json(&json!({"ok": errors == 0, "runner": name, "findings": findings}))?;
     } else {
         for finding in &findings {
-            output::line(&format!("{}:{finding}", draft.label))?;
+            output::line(&format!("{label}:{finding}"))?;
         }
         if errors == 0 {
             let against = name.map(|name| format!(" for {name}")).unwrap_or_default();
-            output::line(&format!("{}: no errors{against}", draft.label))?;
+            output::line(&format!("{label}: no errors{against}"))?;
         }
     }
-    match errors {
-        0 => Ok(()),
-        _ => {
-            Err(Failure::Refused(format!("{} has {}", draft.label, words::count(errors, "error"))))
-        }
+    if errors > 0 {
+        return Err(Failure::Refused(format!("{label} has {}", words::count(errors, "error"))));
     }
+    Ok(())
 }
 
-/// A mission's text, and what to call it in messages.
-pub struct Draft {
+/// The text of a mission, with the name to use for it in messages.
+pub struct MissionText {
     pub label: String,
     pub text: String,
 }
 
-impl Draft {
+impl MissionText {
     pub fn read(path: &Path) -> Result<Self, Failure> {
         Ok(Self { label: file::label(path), text: file::read_text(path)? })
     }
@@ -89,7 +88,7 @@ impl Draft {
     }
 
     /// Prints the findings, and fails if one is an error.
-    pub fn require_sound(&self, findings: &[Finding]) -> Result<(), Failure> {
+    pub fn require_no_errors(&self, findings: &[Finding]) -> Result<(), Failure> {
         findings.iter().for_each(|finding| output::note(&format!("{}:{finding}", self.label)));
         match findings.iter().filter(|finding| finding.is_error()).count() {
             0 => Ok(()),
@@ -104,15 +103,16 @@ fn robots_of(runner: &RunnerView) -> BTreeSet<&str> {
     runner.record.robots().map(|robot| robot.robot_id.as_str()).collect()
 }
 
-/// Two windows of one agent: `NAME` and `NAME-2`, on the same robots.
-fn are_twins(one: &RunnerView, other: &RunnerView) -> bool {
+/// Whether two runners serve the same agent, as `NAME` and `NAME-2` do when it is open in two
+/// windows. They must be of the same kind and have the same robots.
+fn serve_same_agent(one: &RunnerView, other: &RunnerView) -> bool {
     let stem = |runner: &RunnerView| {
         runner.name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('-').to_owned()
     };
     (stem(one), one.traits(), robots_of(one)) == (stem(other), other.traits(), robots_of(other))
 }
 
-/// The runner that has the mission's robots. It never guesses between unrelated runners.
+/// Picks the runner that has the mission's robots. Fails if unrelated runners would both do.
 pub fn choose_runner<'a>(client: &'a Client, mission: &Mission) -> Result<&'a RunnerView, Failure> {
     let planned = mission.planned_robots().flatten();
     let wanted: BTreeSet<_> = planned.filter(|robot| !robot.contains("{{")).collect();
@@ -120,7 +120,8 @@ pub fn choose_runner<'a>(client: &'a Client, mission: &Mission) -> Result<&'a Ru
         client.require_all()?;
     }
     let mut runners: Vec<_> = client.synced().filter(|runner| !runner.has_exited()).collect();
-    // Each test is dropped if nobody passes it, so that the lint or the runner names the cause.
+    // A filter that no runner passes is skipped, so that the linter or the runner can give the
+    // exact reason why the mission cannot run.
     let mut prefer = |test: &dyn Fn(&RunnerView) -> bool| {
         let any = runners.iter().any(|runner| test(runner));
         runners.retain(|runner| !any || test(runner));
@@ -132,25 +133,19 @@ pub fn choose_runner<'a>(client: &'a Client, mission: &Mission) -> Result<&'a Ru
     if !has_robots {
         client.require_all()?;
     }
-    let list = |describe: &dyn Fn(&RunnerView) -> String| {
-        runners.iter().map(|runner| describe(runner)).collect::<Vec<_>>().join("; ")
-    };
     match runners.first() {
-        Some(first) if runners.iter().all(|other| are_twins(first, other)) => Ok(first),
+        Some(first) if runners.iter().all(|other| serve_same_agent(first, other)) => Ok(first),
         Some(_) if has_robots => {
-            let names = list(&|runner| runner.name.to_string()).replace(';', ",");
-            Err(Failure::Usage(format!(
-                "several runners could run it ({names}); pick one with --runner"
-            )))
+            let names = runners.iter().map(|runner| &runner.name).join(", ");
+            let advice = format!("several runners could run it ({names}); pick one with --runner");
+            Err(Failure::Usage(advice))
         }
         _ => {
-            let held =
-                list(&|r| format!("{} has {}", r.name, Vec::from_iter(robots_of(r)).join(", ")));
-            let wanted = Vec::from_iter(wanted).join(", ");
-            Err(client.not_found(&format!(
-                "no one runner has the robots {wanted}: {}",
-                output::brief(&held)
-            )))
+            let has =
+                |r: &&RunnerView| format!("{} has {}", r.name, robots_of(r).iter().join(", "));
+            let found = output::brief(&runners.iter().map(has).join("; "));
+            let wanted = wanted.iter().join(", ");
+            Err(client.not_found(&format!("no one runner has the robots {wanted}: {found}")))
         }
     }
 }

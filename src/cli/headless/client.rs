@@ -1,28 +1,29 @@
-//! A command's links to its runners, and what it has learnt through them.
+//! The connections of one headless command to its runners, and the state received through them.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use super::{Common, Failure, output};
+use super::{CommonFlags, Failure, output};
 use crate::{
     cli::{note, runners},
     clock::{self, Now},
     config::Config,
-    fleet::{Fleet, RunnerView, words},
+    fleet::{Fleet, MissionRun, RunnerView, words},
     link::{Delivery, LinkRequest, Links, OutageKind, RunnerName, SyncDetail, Update},
     protocol::{Cursor, rpc::HistoryQuery},
 };
 
 /// How long a runner may stay silent before a command gives up on it.
 const TIMEOUT_MS: u64 = 4_000;
-/// A login takes some ten round trips, and as many again for each jump host.
+/// The timeout over ssh, where a login takes about ten round trips, and ten more for each jump
+/// host.
 const SSH_TIMEOUT_MS: u64 = 20_000;
-/// How long a runner that keeps sending bytes may take over one answer.
-pub const SLOWEST_MS: u64 = 60_000;
+/// The longest wait for one answer, even from a runner that keeps sending data.
+pub const MAX_WAIT_MS: u64 = 60_000;
 
-/// How long a runner's whole present is waited for, only to word a report.
-const BRIEF_MS: u64 = 1_500;
-/// How much memory missions may take, where one is read with all its inputs and outputs.
-const BULK_BYTES: usize = 1 << 30;
+/// How long to wait for a runner's full state when it is needed only to improve a message.
+const BRIEF_LOAD_MS: u64 = 1_500;
+/// The memory limit for missions, in commands that load all of a mission's inputs and outputs.
+const LARGE_VALUES_BYTES: usize = 1 << 30;
 pub const NO_RUNNER: &str = "no runner is running here: start one with `reins serve --sim`, \
                              `reins serve --ros URL` or `reins attach -- CMD`, or name one with \
                              --runner";
@@ -31,53 +32,46 @@ pub struct Client {
     links: Links,
     pub fleet: Fleet,
     pub operator: String,
-    /// Why the configured runners were left out of a stop.
-    unread_configuration: Option<String>,
-    /// The runners were named, so one that has exited is a failure.
-    pub named: bool,
-    /// Each runner's first `synced`: a stop accepted after it makes this command's start stale.
+    /// Set if the configuration was unusable, so that a stop was sent without its runners.
+    config_error: Option<Failure>,
+    /// Whether the user gave `--runner`. If so, a runner that has exited counts as a failure.
+    pub is_explicit: bool,
+    /// The position in each runner's events when this client first saw its state. A start command
+    /// carries it, so that the runner can refuse the command if a stop has come since.
     seen: HashMap<RunnerName, Cursor>,
-    /// News of commands, each with its id, until it is taken.
+    /// Updates on sent commands that have not been handled yet, as (runner, command id, state).
     pub deliveries: VecDeque<(RunnerName, String, Delivery)>,
-    /// Runners that owe an answer from their history, or their telemetry.
-    recalling: HashSet<RunnerName>,
+    /// The runners that have yet to answer a request for history or telemetry.
+    querying: HashSet<RunnerName>,
 }
 
 impl Client {
-    pub fn dial(common: &Common, detail: SyncDetail) -> Result<Self, Failure> {
+    pub fn dial(common: &CommonFlags, detail: SyncDetail) -> Result<Self, Failure> {
         Self::dial_with(common, &runners::configuration()?, detail)
     }
 
-    pub fn watch(common: &Common) -> Result<Self, Failure> {
+    pub fn watch(common: &CommonFlags) -> Result<Self, Failure> {
         let config = runners::configuration()?;
-        Ok(Self::new(
-            runners::watch(common.runners.clone(), &common.access, &config)?,
-            common,
-            &config,
-        ))
+        let links = runners::watch(common.runners.clone(), &common.access, &config)?;
+        Ok(Self::new(links, common, &config))
     }
 
-    /// A mistake in the configuration must not keep a stop from the runners that need none.
-    pub fn dial_to_stop(common: &Common, detail: SyncDetail) -> Result<Self, Failure> {
+    /// Like [`Self::dial`], but falls back to the default configuration, so that a mistake in the
+    /// file cannot keep a stop from reaching local runners.
+    pub fn dial_to_stop(common: &CommonFlags, detail: SyncDetail) -> Result<Self, Failure> {
         Self::dial(common, detail).or_else(|failure| {
-            match Self::dial_with(common, &Config::default(), detail) {
-                Ok(client) => {
-                    Ok(Self { unread_configuration: Some(failure.into_cause()), ..client })
-                }
-                Err(_) => {
-                    note("the stop was NOT SENT");
-                    Err(failure)
-                }
-            }
+            let Ok(client) = Self::dial_with(common, &Config::default(), detail) else {
+                note("the stop was NOT SENT");
+                return Err(failure);
+            };
+            Ok(Self { config_error: Some(failure), ..client })
         })
     }
 
-    /// What to say of the runners that a stop left out.
-    pub fn left_out(&self) -> Option<String> {
-        let unread = self
-            .unread_configuration
-            .iter()
-            .map(|cause| format!("NOT SENT to any configured runner: {cause}"));
+    /// A warning about the runners that this client did not dial, and that a stop therefore misses.
+    pub fn undialled_warning(&self) -> Option<String> {
+        let unread = self.config_error.iter();
+        let unread = unread.map(|cause| format!("NOT SENT to any configured runner: {cause}"));
         let surplus = (self.links.surplus().len() > 0).then(|| {
             let names = words::list(self.links.surplus(), usize::MAX);
             format!(
@@ -87,34 +81,34 @@ impl Client {
         unread.chain(surplus).reduce(|one, other| format!("{one}; {other}"))
     }
 
-    fn dial_with(common: &Common, config: &Config, detail: SyncDetail) -> Result<Self, Failure> {
-        let links = runners::connect(common.runners.clone(), &common.access, config, detail)?;
-        Ok(Self::new(links, common, config))
+    fn dial_with(flags: &CommonFlags, config: &Config, sync: SyncDetail) -> Result<Self, Failure> {
+        let links = runners::connect(flags.runners.clone(), &flags.access, config, sync)?;
+        Ok(Self::new(links, flags, config))
     }
 
-    fn new(links: Links, common: &Common, config: &Config) -> Self {
+    fn new(links: Links, common: &CommonFlags, config: &Config) -> Self {
         let mut client = Self {
             links,
             operator: config.operator(),
-            unread_configuration: None,
+            config_error: None,
             fleet: Fleet::default(),
-            named: !common.runners.is_empty(),
+            is_explicit: !common.runners.is_empty(),
             seen: HashMap::new(),
             deliveries: VecDeque::new(),
-            recalling: HashSet::new(),
+            querying: HashSet::new(),
         };
         client.fold_ready();
         client
     }
 
-    pub fn keeping_bulk(mut self) -> Self {
-        self.fleet.keep(BULK_BYTES);
+    pub fn with_large_values(mut self) -> Self {
+        self.fleet.keep(LARGE_VALUES_BYTES);
         self
     }
 
-    /// Waits for each runner's whole present. It fails only if no runner answers.
+    /// Waits for each runner's full state. Fails only if no runner answers.
     pub async fn loaded(mut self) -> Result<Self, Failure> {
-        self.settle().await;
+        self.await_full_state().await;
         self.require_any().map(|()| self)
     }
 
@@ -126,21 +120,14 @@ impl Client {
         Ok(())
     }
 
-    /// Looks on this machine for runners that died and left a robot in motion.
+    /// Adds the local runners that died while one of their robots may have been moving.
     pub async fn add_dead_runners(&mut self) {
         self.links.add_dead_runners().await;
         self.fold_ready();
     }
 
-    pub fn death_notices(&self) -> Vec<String> {
-        self.fleet
-            .runners()
-            .filter_map(|runner| self.fleet.exit_warning(runner, Now::read()))
-            .collect()
-    }
-
-    /// A dead runner is no longer named for what it left in motion.
-    pub fn settle_dead_runner(&self, name: &RunnerName) {
+    /// Stops future warnings about the robots that this dead runner may have left moving.
+    pub fn dismiss_dead_runner(&self, name: &RunnerName) {
         if let Ok(name) = name.parse() {
             self.links.address_book().home.mark_at_rest(&name);
         }
@@ -150,7 +137,7 @@ impl Client {
         self.links.names()
     }
 
-    /// False for a machine behind ssh that has listed no runner yet.
+    /// False if `name` is an ssh host that has not listed its runners yet.
     pub fn is_runner(&self, name: &RunnerName) -> bool {
         self.links.is_runner(name)
     }
@@ -159,9 +146,14 @@ impl Client {
         if self.links.uses_ssh() { SSH_TIMEOUT_MS } else { TIMEOUT_MS }
     }
 
-    /// The runners whose present is known.
+    /// The runners that have sent at least a summary of their state.
     pub fn synced(&self) -> impl Iterator<Item = &RunnerView> {
         self.fleet.runners().filter(|runner| runner.cursor.is_some())
+    }
+
+    pub fn mission(&self, runner: &RunnerName, id: &str) -> Option<(&RunnerView, &MissionRun)> {
+        let runner = self.fleet.runner(runner)?;
+        Some((runner, runner.record.mission(id)?))
     }
 
     pub fn seen(&self, name: &RunnerName) -> Option<&Cursor> {
@@ -169,31 +161,27 @@ impl Client {
     }
 
     pub fn request(&mut self, name: &RunnerName, request: LinkRequest) {
-        if matches!(
-            request,
-            LinkRequest::Find(_)
-                | LinkRequest::LoadPast { .. }
-                | LinkRequest::WatchTelemetry { .. }
-        ) {
-            self.recalling.insert(name.clone());
+        use LinkRequest::{Find, LoadPast, WatchTelemetry};
+        if matches!(request, Find(_) | LoadPast { .. } | WatchTelemetry { .. }) {
+            self.querying.insert(name.clone());
         }
         self.links.send(name, request);
     }
 
-    pub fn is_recalling(&self, name: &RunnerName) -> bool {
-        self.recalling.contains(name)
+    pub fn is_querying(&self, name: &RunnerName) -> bool {
+        self.querying.contains(name)
     }
 
     pub fn outage(&self, name: &RunnerName) -> Option<OutageKind> {
         Some(self.fleet.runner(name)?.outage.as_ref()?.kind)
     }
 
-    /// It has exited or turned this client away, so waiting for it is of no use.
+    /// Whether the runner has exited or rejected this client, so that waiting for it is pointless.
     pub fn is_closed(&self, name: &RunnerName) -> bool {
         self.outage(name).is_some_and(|kind| kind != OutageKind::Unreachable)
     }
 
-    /// The next update, not yet folded.
+    /// Waits for the next update. The caller must pass it to [`Self::fold`] to apply it.
     pub async fn receive(&mut self) -> (RunnerName, Update) {
         self.links.next().await
     }
@@ -204,7 +192,7 @@ impl Client {
                 self.seen.entry(name.clone()).or_insert_with(|| cursor.clone());
             }
             Update::Past { .. } | Update::Found { more: false, .. } | Update::Telemetry(_) => {
-                self.recalling.remove(name);
+                self.querying.remove(name);
             }
             Update::Command { command_id, state } => {
                 self.deliveries.push_back((name.clone(), command_id.clone(), state.clone()));
@@ -220,7 +208,7 @@ impl Client {
         }
     }
 
-    /// Folds the next updates. False if `deadline_mono_ms` came first.
+    /// Waits for updates and applies them. Returns false if the deadline passed first.
     pub async fn advance(&mut self, deadline_mono_ms: u64) -> bool {
         tokio::select! {
             biased;
@@ -238,34 +226,35 @@ impl Client {
         while !done(self) && self.advance(deadline).await {}
     }
 
-    /// Waits for every runner's whole present.
-    pub async fn settle(&mut self) {
-        self.wait_on(|client, name| !client.fleet.runner(name).is_some_and(RunnerView::is_loaded))
-            .await;
+    /// Waits until every runner has sent its full state, is down, or has timed out.
+    pub async fn await_full_state(&mut self) {
+        self.wait_on(|it, name| !it.fleet.runner(name).is_some_and(RunnerView::is_loaded)).await;
     }
 
-    /// A robot that only ended work names is not in an outline.
+    /// Waits briefly for the full state of the chosen runners. The summary that they send first
+    /// omits robots that appear only in finished work.
     pub async fn load_briefly(&mut self, is_wanted: impl Fn(&RunnerView) -> bool) {
         let is_loading = |runner: &RunnerView| {
             is_wanted(runner) && !runner.is_loaded() && runner.outage.is_none()
         };
-        self.wait_for(BRIEF_MS, |client| !client.fleet.runners().any(is_loading)).await;
+        self.wait_for(BRIEF_LOAD_MS, |client| !client.fleet.runners().any(is_loading)).await;
     }
 
-    /// Waits until these runners have told of their robots, halts and running work.
-    pub async fn outline(&mut self, is_wanted: impl Fn(&RunnerName) -> bool) {
+    /// Waits until the chosen runners have sent a summary: their robots, halts and running work.
+    pub async fn await_summary(&mut self, is_wanted: impl Fn(&RunnerName) -> bool) {
         for name in Vec::from_iter(self.names().filter(|name| is_wanted(name)).cloned()) {
             self.request(&name, LinkRequest::Subscribe);
         }
         self.wait_on(|client, name| is_wanted(name) && client.seen(name).is_none()).await;
     }
 
-    /// Waits for what has been asked of the runners' history.
-    pub async fn recall(&mut self) {
-        self.wait_on(Self::is_recalling).await;
+    /// Waits for the answers to all pending requests for history or telemetry.
+    pub async fn await_queries(&mut self) {
+        self.wait_on(Self::is_querying).await;
     }
 
-    /// Waits until each runner that `is_awaited` is no longer so, is down, or has fallen silent.
+    /// Waits for as long as `is_awaited` holds for some runner that is connected and has not timed
+    /// out.
     async fn wait_on(&mut self, is_awaited: impl Fn(&Self, &RunnerName) -> bool) {
         let began = Now::read().mono_ms;
         loop {
@@ -273,48 +262,45 @@ impl Client {
             let heard =
                 |name: &RunnerName| self.fleet.runner(name).map(|r| r.heartbeat.heard_mono_ms);
             let Some(heard) = awaited.map(|name| heard(name).unwrap_or(0)).max() else { return };
-            if !self.advance((heard.max(began) + self.timeout_ms()).min(began + SLOWEST_MS)).await {
+            let deadline = (heard.max(began) + self.timeout_ms()).min(began + MAX_WAIT_MS);
+            if !self.advance(deadline).await {
                 return;
             }
         }
     }
 
-    fn owes(&self, name: &RunnerName) -> bool {
-        !self.seen.contains_key(name) || self.is_recalling(name)
-    }
-
-    /// Loads from every runner's history whatever has an id that starts with `prefix`.
+    /// Loads everything whose id starts with `prefix` from every runner's history.
     pub async fn search(&mut self, prefix: &str) {
         let query = HistoryQuery { about: Some(prefix.into()), ..HistoryQuery::default() };
-        let names: Vec<_> = self.synced().map(|runner| runner.name.clone()).collect();
-        for name in &names {
-            self.request(name, LinkRequest::Find(query.clone()));
+        for name in Vec::from_iter(self.synced().map(|runner| runner.name.clone())) {
+            self.request(&name, LinkRequest::Find(query.clone()));
         }
-        self.recall().await;
+        self.await_queries().await;
     }
 
-    /// Asks for what is newer than these robots' records. Past the limit of one request, the
-    /// records are all that there is.
+    /// Fetches the latest telemetry of these robots. One request can name only so many; the others
+    /// keep the telemetry that came with their state.
     pub async fn load_telemetry(&mut self, robot_ids: &[String]) {
-        let wanted =
-            self.fleet.telemetry_holders(robot_ids.iter().map(String::as_str), Now::read());
-        for (name, robot_ids) in &wanted {
-            self.request(name, LinkRequest::WatchTelemetry { robot_ids: robot_ids.clone() });
+        let robot_ids = robot_ids.iter().map(String::as_str);
+        for (name, robot_ids) in self.fleet.telemetry_holders(robot_ids, Now::read()) {
+            self.request(&name, LinkRequest::WatchTelemetry { robot_ids });
         }
-        self.recall().await;
+        self.await_queries().await;
     }
 
-    /// Why nothing has come from this runner. `None` for a local one that has merely exited.
-    pub fn silence(&self, name: &RunnerName) -> Option<String> {
+    /// Explains why this runner has not answered. Returns `None` if it has simply exited and the
+    /// user did not name it.
+    pub fn why_silent(&self, name: &RunnerName) -> Option<String> {
         match self.fleet.runner(name).and_then(|runner| runner.outage.as_ref()) {
-            Some(outage) if outage.kind == OutageKind::Exited && !self.named => None,
+            Some(outage) if outage.kind == OutageKind::Exited && !self.is_explicit => None,
             Some(outage) => Some(format!("{name}: {}", outage.message)),
             None => Some(format!("{name}: no answer within {} seconds", self.timeout_ms() / 1_000)),
         }
     }
 
-    fn unreached(&self) -> impl Iterator<Item = String> {
-        self.names().filter(|name| self.owes(name)).filter_map(|name| self.silence(name))
+    pub fn unreached(&self) -> impl Iterator<Item = String> {
+        let is_awaited = |name: &&RunnerName| self.seen(name).is_none() || self.is_querying(name);
+        self.names().filter(is_awaited).filter_map(|name| self.why_silent(name))
     }
 
     pub fn require_all(&self) -> Result<(), Failure> {
@@ -322,20 +308,18 @@ impl Client {
         if lines.is_empty() { Ok(()) } else { Err(Failure::Unreachable(lines.join("\n"))) }
     }
 
-    /// For a command that has what it needs from another runner.
+    /// Mentions the unreachable runners without failing, for a command that did not need them.
     pub fn note_unreached(&self) {
         self.unreached().for_each(|line| output::note(&line));
     }
 
-    /// Something was not found: a refusal, unless it may be on a runner that was not reached.
+    /// The failure for something that was not found. It counts as unreachable rather than refused
+    /// if the thing could be on a runner that did not answer.
     pub fn not_found(&self, message: &str) -> Failure {
         let message = output::one_line(message);
         match self.require_all() {
-            Err(Failure::Unreachable(causes)) => {
-                Failure::Unreachable(format!("{message}\n{causes}"))
-            }
-            _ if self.synced().next().is_none() => Failure::Unreachable(NO_RUNNER.into()),
-            _ => Failure::Refused(message),
+            Err(causes) => Failure::Unreachable(format!("{message}\n{causes}")),
+            _ => self.require_any().err().unwrap_or(Failure::Refused(message)),
         }
     }
 }

@@ -1,13 +1,13 @@
-//! `pause`, `cancel` and `resume`, of a mission or an objective.
+//! `reins pause`, `cancel` and `resume`, which act on a mission or an objective.
 
 use clap::Args;
 
 use super::{
-    Commanding, Failure,
+    CommandFlags, Failure,
     client::Client,
     confirm::{self, Confirmation},
     describe, output,
-    sent::Sent,
+    sent::SentCommands,
     target::{self, NamedTarget},
 };
 use crate::{
@@ -19,25 +19,27 @@ use crate::{
     protocol::{Action, Method},
 };
 
-/// A whole id is acted on at once. Part of one gives other runners this long to show a rival.
-const RIVALS_MS: u64 = 200;
-/// After this long, a runner whose present has not come is sent the stop regardless.
-const BLIND_AFTER_MS: u64 = 500;
-/// How long the effect of an accepted command is waited for before its state is printed.
+/// When only the start of an id is given, how long to wait for slower runners, which may have
+/// another id that starts the same way. A full id is acted on at once.
+const AMBIGUITY_WAIT_MS: u64 = 200;
+/// After this long, a runner that has not sent its state is sent the stop anyway, in case it has
+/// the work.
+const SEND_ANYWAY_MS: u64 = 500;
+/// How long to wait for an accepted command to take effect before printing the target's state.
 const EFFECT_MS: u64 = 300;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A mission's or an objective's id, or the start of it
+    /// The id of a mission or an objective, or the first characters of it
     #[arg(value_parser = super::id)]
     id: String,
     #[command(flatten)]
-    options: Commanding,
+    options: CommandFlags,
 }
 
 #[derive(Args)]
 pub struct ResumeArguments {
-    /// Raise the objective's cap to this many rounds in all
+    /// Raise the objective's budget to N rounds in total
     #[arg(long, value_name = "N", value_parser = crate::cli::count)]
     max_rounds: Option<u64>,
     #[command(flatten)]
@@ -73,10 +75,8 @@ pub async fn pause(arguments: Arguments) -> Result<(), Failure> {
     stop(Stop::Pause, arguments, None).await
 }
 
-pub async fn cancel(
-    CancelArguments { confirmation, target }: CancelArguments,
-) -> Result<(), Failure> {
-    stop(Stop::Cancel, target, Some(confirmation).filter(|it| it.wait)).await
+pub async fn cancel(arguments: CancelArguments) -> Result<(), Failure> {
+    stop(Stop::Cancel, arguments.target, Some(arguments.confirmation).filter(|it| it.wait)).await
 }
 
 async fn stop(
@@ -85,8 +85,8 @@ async fn stop(
     confirmation: Option<Confirmation>,
 ) -> Result<(), Failure> {
     let mut client = Client::dial_to_stop(&options.common, SyncDetail::Abridged)?;
-    let mut sent = Sent::of_stops(&options, &client);
-    let began = Now::read();
+    let mut sent = SentCommands::for_stops(&options, &client);
+    let began = sent.began;
     let mut found: Option<NamedTarget> = None;
     let mut warning = None;
     loop {
@@ -95,7 +95,7 @@ async fn stop(
         let mut unheard: Vec<_> = unheard.cloned().collect();
         if found.is_none() {
             let open = target::open_matches(&client, &id);
-            let all_shown = unheard.is_empty() || waited >= RIVALS_MS;
+            let all_shown = unheard.is_empty() || waited >= AMBIGUITY_WAIT_MS;
             if open.first().is_some_and(|first| all_shown || first.id == id) {
                 let target = found.insert(target::only(&client, &id, open)?);
                 let objective = client.fleet.objective(&target.id, Now::read());
@@ -108,7 +108,7 @@ async fn stop(
                 unheard.clear();
             }
         }
-        for runner in unheard.iter().filter(|_| waited >= BLIND_AFTER_MS) {
+        for runner in unheard.iter().filter(|_| waited >= SEND_ANYWAY_MS) {
             let id = found.as_ref().map_or(&id, |target| &target.id);
             if found.is_none() {
                 sent.send(&mut client, runner, stop.action(id, true), true);
@@ -116,63 +116,58 @@ async fn stop(
             sent.send(&mut client, runner, stop.action(id, false), true);
         }
         let answered = sent.collect(&mut client, true);
-        let taken_blind = found.is_none() && sent.accepted().next().is_some();
-        let next =
-            [RIVALS_MS, BLIND_AFTER_MS, client.timeout_ms()].into_iter().find(|&ms| ms > waited);
-        match next {
-            Some(ms) if !(answered && (unheard.is_empty() || taken_blind)) => {
+        let is_accepted_unseen = found.is_none() && sent.accepted().next().is_some();
+        let checkpoints = [AMBIGUITY_WAIT_MS, SEND_ANYWAY_MS, client.timeout_ms()];
+        match checkpoints.into_iter().find(|&ms| ms > waited) {
+            Some(ms) if !(answered && (unheard.is_empty() || is_accepted_unseen)) => {
                 client.advance(began.mono_ms + ms).await
             }
             _ => break,
         };
     }
-    sent.give_up(&client);
+    sent.report_unanswered(&client);
     if found.is_none() && sent.is_empty() {
-        // It has ended, or never was. If it has ended, its runner says so and journals the try.
+        // The work has ended or never existed. If it has ended, send the stop anyway, so that its
+        // runner says so and records the attempt in its journal.
         let ended = target::find(&mut client, &id).await;
-        let ended = ended.map_err(|failure| match client.left_out() {
-            Some(left_out) => Failure::Unreachable(format!("{}\n{left_out}", failure.into_cause())),
+        let ended = ended.map_err(|failure| match client.undialled_warning() {
+            Some(warning) => Failure::Unreachable(format!("{failure}\n{warning}")),
             None => failure,
         })?;
         send_to_holders(&mut client, &mut sent, stop, &ended);
-        sent.await_starts(&mut client, true).await;
+        sent.await_answers(&mut client, true).await;
     }
-    if found.is_none() && sent.accepted().next().is_none() && !sent.has_refusals() {
-        sent.refuse(&format!("no runner that answered has unfinished work with the id `{id}`"));
+    let is_accepted = sent.accepted().next().is_some();
+    if found.is_none() && !is_accepted && !sent.has_refusals() {
+        sent.add_refusal(&format!(
+            "no runner that answered has unfinished work with the id `{id}`"
+        ));
     }
-    if let Some(warning) = warning.filter(|_| sent.accepted().next().is_some()) {
+    if let Some(warning) = warning.filter(|_| is_accepted) {
         note(warning);
     }
-    if let Some(confirmation) = confirmation.filter(|_| sent.accepted().next().is_some()) {
+    if let Some(confirmation) = confirmation.filter(|_| is_accepted) {
         let target = match found {
             Some(target) => target,
             None => {
-                client.settle().await;
+                client.await_full_state().await;
                 target::find(&mut client, &id).await?
             }
         };
-        confirm::await_cancel(
-            &mut client,
-            &mut sent,
-            &target,
-            &confirmation,
-            began,
-            options.common.json,
-        )
-        .await?;
+        confirm::await_cancel(&mut client, &mut sent, &target, &confirmation).await?;
     } else if let Some(target) = &found {
-        print_effect(&mut client, &sent, target, &options).await?;
+        print_effect(&mut client, &sent, target).await?;
     }
     sent.finish()
 }
 
-/// Only an agent's budget is held by several runners.
+/// Whether several runners can hold the target. That is true only of an agent's objective.
 fn is_shared(client: &Client, target: &NamedTarget) -> bool {
     let objective = client.fleet.objective(&target.id, Now::read());
     objective.is_some_and(|view| view.updated().agent_budget)
 }
 
-fn send_to_holders(client: &mut Client, sent: &mut Sent, stop: Stop, target: &NamedTarget) {
+fn send_to_holders(client: &mut Client, sent: &mut SentCommands, stop: Stop, target: &NamedTarget) {
     let action = stop.action(&target.id, target.mission_on.is_some());
     match &target.mission_on {
         Some(runner) => sent.send(client, runner, action, false),
@@ -183,7 +178,7 @@ fn send_to_holders(client: &mut Client, sent: &mut Sent, stop: Stop, target: &Na
 pub async fn resume(arguments: ResumeArguments) -> Result<(), Failure> {
     let ResumeArguments { max_rounds, target: Arguments { id, options } } = arguments;
     let mut client = Client::dial(&options.common, SyncDetail::Abridged)?;
-    client.outline(|_| true).await;
+    client.await_summary(|_| true).await;
     client.require_any()?;
     let target = match target::open_matches(&client, &id) {
         open if open.is_empty() => target::find(&mut client, &id).await?,
@@ -200,28 +195,26 @@ pub async fn resume(arguments: ResumeArguments) -> Result<(), Failure> {
             (runner.clone(), Action::ResumeMission { mission_id })
         }
         (.., id) => {
-            return Err(Failure::Usage(format!(
-                "--max-rounds is for objectives; {id} is a mission"
-            )));
+            let message = format!("--max-rounds is for objectives; {id} is a mission");
+            return Err(Failure::Usage(message));
         }
     };
     client.note_unreached();
-    let mut sent = Sent::new(&options);
+    let mut sent = SentCommands::new(&options);
     sent.send(&mut client, &runner, action, false);
-    sent.await_starts(&mut client, true).await;
-    print_effect(&mut client, &sent, &target, &options).await?;
+    sent.await_answers(&mut client, true).await;
+    print_effect(&mut client, &sent, &target).await?;
     sent.finish()
 }
 
-/// Accepted is not in effect, so this prints where the target stands a moment later.
+/// Prints the target's state a moment after the command, since an accepted command may not have
+/// taken effect yet.
 async fn print_effect(
     client: &mut Client,
-    sent: &Sent<'_>,
+    sent: &SentCommands<'_>,
     target: &NamedTarget,
-    options: &Commanding,
 ) -> Result<(), Failure> {
-    let Some((runner, command_id, ..)) = sent.accepted().next().filter(|_| !options.common.json)
-    else {
+    let Some((runner, command_id, ..)) = sent.accepted().next().filter(|_| !sent.is_json()) else {
         return Ok(());
     };
     let is_logged = |client: &Client| {
@@ -238,7 +231,7 @@ async fn print_effect(
     client.wait_for(EFFECT_MS, |client| is_logged(client) && is_in_effect(client)).await;
     let now = Now::read();
     let state = match (target.mission(client), client.fleet.objective(&target.id, now)) {
-        // The stream has not caught up with the answer, so what is known is from before it.
+        // The command's events have not arrived yet, so the known state would be out of date.
         _ if !is_logged(client) => return Ok(()),
         (Some((runner, mission)), _) => {
             let words = runner.status_words(mission, now);

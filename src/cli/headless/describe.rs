@@ -1,4 +1,4 @@
-//! Missions, objectives, robots and events, in words and as the JSON that scripts read.
+//! Describes missions, objectives, robots and events, as text and as JSON for scripts.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ pub struct MissionSummary<'a> {
     status: &'static str,
     may_be_moving: bool,
     robots: Vec<&'a str>,
-    /// From 1.
+    /// The number of the step reached, counted from 1.
     step: usize,
     steps_total: usize,
     started_at: Millis,
@@ -35,7 +35,7 @@ pub struct MissionSummary<'a> {
     objective_id: Option<&'a str>,
     round: Option<u64>,
     rerun_of: Option<&'a str>,
-    /// These four are a plan's.
+    /// This field and those after it are set only for a plan from another system's log.
     emitter: Option<&'a str>,
     goal_id: Option<&'a str>,
     tool_calls: Option<u64>,
@@ -69,7 +69,8 @@ pub fn mission_summary<'a>(runner: &'a RunnerView, mission: &'a MissionRun) -> M
     }
 }
 
-/// The number of the last step that was held or tried.
+/// The number, counted from 1, of the last step that was tried or paused before. 0 if there is
+/// none.
 pub fn step_reached(mission: &MissionRun) -> usize {
     let tried = mission.steps().rfind(|step| {
         step.attempt_number() > 0
@@ -109,12 +110,13 @@ pub fn robot_summary(robot: &RobotView) -> Value {
         "moving_while_halted": robot.records().any(|(runner, it)| !runner.has_exited() && it.is_moving_while_halted()),
         "own_link": robot.records().find_map(|(_, record)| record.own_link.as_ref()),
         "caveat": robot.caveat(),
-        "telemetry": robot.readings().map(aged),
+        "telemetry": robot.readings().map(telemetry_with_ages),
     })
 }
 
-/// With an `age_ms` in each part, since its `at` is on the runner's clock.
-fn aged(readings: Readings) -> Value {
+/// Telemetry as JSON. Each reading gets an `age_ms`, because its `at` is by the runner's clock,
+/// which a script cannot compare with its own.
+fn telemetry_with_ages(readings: Readings) -> Value {
     let mut telemetry = json!(readings.telemetry);
     for part in telemetry.as_object_mut().into_iter().flat_map(|parts| parts.values_mut()) {
         part["age_ms"] = part["at"].as_i64().map(|at| readings.age_ms(at)).into();
@@ -133,7 +135,13 @@ pub fn runner_state(runner: &RunnerView, now: Now) -> &'static str {
     }
 }
 
-/// An event in one line, without its mission's id. `runner` has folded it, and names its step.
+/// Like [`event`], but starts with the id of the event's mission if it has one.
+pub fn event_line(runner: &RunnerView, body: &Body) -> String {
+    body.mission_id().map(|id| format!("{id} ")).unwrap_or_default() + &event(runner, body)
+}
+
+/// Describes an event in one line. Apply it to `runner` first, since step names are looked up
+/// there.
 pub fn event(runner: &RunnerView, body: &Body) -> String {
     let mission = body.mission_id().and_then(|id| runner.record.mission(id));
     let step = |index: usize| match mission.map(|mission| mission.step(index)) {
@@ -211,14 +219,14 @@ pub fn event(runner: &RunnerView, body: &Body) -> String {
         Body::Unreadable { kind, cause } => format!("unreadable `{kind}` event: {cause}"),
         other => match other.plan() {
             Some(plan) => {
-                format!("{} {}{}", plan.payload.plan_id, other.kind(), about(&plan.payload))
+                format!("{} {}{}", plan.payload.plan_id, other.kind(), plan_details(&plan.payload))
             }
             None => other.kind().into(),
         },
     }
 }
 
-fn about(payload: &PlanPayload) -> String {
+fn plan_details(payload: &PlanPayload) -> String {
     let PlanPayload { title, description, error, reason, task_id, .. } = payload;
     let step = payload.ordinal.map(|ordinal| format!(" #{}", ordinal.saturating_add(1)));
     let said = [title, description, error, reason, task_id].into_iter().find_map(Option::as_deref);

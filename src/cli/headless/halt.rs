@@ -1,4 +1,4 @@
-//! `halt`, of named robots.
+//! `reins halt ROBOT…`, which halts the named robots on every runner that has them.
 
 use std::collections::HashSet;
 
@@ -6,33 +6,33 @@ use clap::Args;
 use indexmap::IndexSet;
 
 use super::{
-    Commanding, Failure,
+    CommandFlags, Failure,
     client::{Client, NO_RUNNER},
     confirm::{self, Confirmation},
     halt_all,
-    sent::Sent,
+    sent::SentCommands,
 };
 use crate::{
     clock::Now,
     draft::hint,
     fleet::{RunnerView, Work},
-    link::SyncDetail,
+    link::{RunnerName, SyncDetail},
     protocol::{Action, Method},
 };
 
-/// More unknown names than this share one line.
-const HINTED_NAMES: usize = 10;
+/// If more robot ids than this are unknown, they are listed on one line with no spelling hints.
+const MAX_HINTED_IDS: usize = 10;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Robot ids, in full
+    /// The full id of each robot
     #[arg(value_name = "ROBOT", value_parser = super::id, required_unless_present = "all")]
     pub(super) robots: Vec<String>,
-    /// Every robot of every runner. A halt also holds robots that appear, until `release --all`
+    /// Act on every robot of every runner. `halt --all` also halts robots that appear later, until `release --all`
     #[arg(long, conflicts_with = "robots")]
     pub(super) all: bool,
     #[command(flatten)]
-    pub(super) options: Commanding,
+    pub(super) options: CommandFlags,
 }
 
 #[derive(Args)]
@@ -49,14 +49,13 @@ pub async fn halt(arguments: HaltArguments) -> Result<(), Failure> {
         return halt_all::run(&confirmation, &options).await;
     }
     let mut client = Client::dial_to_stop(&options.common, SyncDetail::Abridged)?;
-    let mut sent = Sent::of_stops(&options, &client);
-    let began = Now::read();
-    let (mut dialled, mut heard_mono_ms) = (HashSet::new(), began.mono_ms);
-    let is_searching = |client: &Client, name: &crate::link::RunnerName| {
-        !client.is_runner(name) && !client.is_closed(name)
-    };
+    let mut sent = SentCommands::for_stops(&options, &client);
+    let (mut dialled, mut heard_mono_ms) = (HashSet::new(), sent.began.mono_ms);
+    let is_searching =
+        |client: &Client, name: &RunnerName| !client.is_runner(name) && !client.is_closed(name);
     loop {
-        // A machine behind ssh lists its runners later.
+        // More runners can appear on any pass, because an ssh host lists its runners after the
+        // login.
         let known = dialled.len();
         dialled.extend(client.names().filter(|name| client.is_runner(name)).cloned());
         for robot in robots.iter().filter(|_| dialled.len() > known) {
@@ -72,90 +71,78 @@ pub async fn halt(arguments: HaltArguments) -> Result<(), Failure> {
             break;
         }
     }
-    sent.give_up(&client);
-    for name in client.names().filter(|name| !dialled.contains(*name)) {
-        client
-            .silence(name)
-            .into_iter()
-            .for_each(|cause| sent.miss(&format!("halt NOT SENT to {cause}")));
+    sent.report_unanswered(&client);
+    let undialled = client.names().filter(|name| !dialled.contains(*name));
+    for cause in undialled.filter_map(|name| client.why_silent(name)) {
+        sent.add_unreached(&format!("halt NOT SENT to {cause}"));
     }
-    let is_alone = !client.named && client.names().all(|name| client.silence(name).is_none());
+    let has_no_runner =
+        !client.is_explicit && client.names().all(|name| client.why_silent(name).is_none());
 
     let halted = sent.accepted().filter_map(|(.., action, _)| Some(action.target()?.id));
     let halted = IndexSet::<String>::from_iter(halted);
-    let reporting = confirm::Reporting { began, json: options.common.json, names_successes: true };
-    confirm::report_halts(
-        &mut client,
-        &mut sent,
-        halted.iter().cloned().collect(),
-        &confirmation,
-        reporting,
-    )
-    .await?;
+    let in_order = Vec::from_iter(halted.iter().cloned());
+    confirm::report_halts(&mut client, &mut sent, &in_order, &confirmation, true).await?;
     client.add_dead_runners().await;
-    let left = name_the_dead(&client, &mut sent, &robots);
-    if is_alone {
-        sent.miss(NO_RUNNER);
+    let left = HashSet::<String>::from_iter(report_dead_runners(&client, &mut sent, &robots));
+    if has_no_runner {
+        sent.add_unreached(NO_RUNNER);
         return sent.finish();
     }
-    point_to_cancel(&client, &mut sent, &robots);
+    suggest_cancel(&client, &mut sent, &robots);
     let unknown =
         Vec::from_iter(robots.iter().filter(|id| !halted.contains(*id) && !left.contains(*id)));
     if !unknown.is_empty() && !sent.has_refusals() {
         client.load_briefly(|_| true).await;
-        name_the_unknown(&client, &mut sent, &unknown);
+        report_unknown_robots(&client, &mut sent, &unknown);
     }
     sent.finish()
 }
 
-/// Returns the robots that dead runners left in motion.
-fn name_the_dead(client: &Client, sent: &mut Sent, robots: &[String]) -> HashSet<String> {
-    let (fleet, now, mut all_left) = (&client.fleet, Now::read(), HashSet::new());
+/// Warns of dead runners that may have left one of `ids` moving. Returns every robot that a dead
+/// runner may have left moving.
+fn report_dead_runners(client: &Client, sent: &mut SentCommands, ids: &[String]) -> Vec<String> {
+    let (fleet, now, mut all_left) = (&client.fleet, Now::read(), Vec::new());
     for runner in fleet.runners() {
         let left = fleet.left_in_motion(runner, now);
-        if left.iter().any(|id| robots.contains(id)) {
-            fleet.exit_warning(runner, now).into_iter().for_each(|notice| sent.miss(&notice));
+        if left.iter().any(|id| ids.contains(id)) {
+            fleet.exit_warning(runner, now).iter().for_each(|it| sent.add_unreached(it));
         }
         all_left.extend(left);
     }
     all_left
 }
 
-fn name_the_unknown(client: &Client, sent: &mut Sent, unknown: &[&String]) {
-    // If none answered, the name is not what is wrong.
+fn report_unknown_robots(client: &Client, sent: &mut SentCommands, unknown: &[&String]) {
+    // If no runner answered, do not blame the robot's id.
     if client.synced().next().is_none() {
-        sent.miss("no runner has confirmed the halt");
-    } else if unknown.len() > HINTED_NAMES {
+        sent.add_unreached("no runner has confirmed the halt");
+    } else if unknown.len() > MAX_HINTED_IDS {
         let names = crate::fleet::words::list(unknown.iter(), usize::MAX);
-        sent.refuse(&format!("NOT HALTED, as no runner that answered took them: {names}"));
+        sent.add_refusal(&format!("NOT HALTED, as no runner that answered took them: {names}"));
     } else {
-        unknown.iter().for_each(|robot| sent.refuse(&no_such_robot(client, robot)));
+        unknown.iter().for_each(|robot| sent.add_refusal(&no_such_robot(client, robot)));
     }
 }
 
-/// A runner that has no halt may still have a cancel.
-fn point_to_cancel(client: &Client, sent: &mut Sent, robots: &[String]) {
+/// Suggests `reins cancel` for these robots' missions on runners that can cancel but not halt.
+fn suggest_cancel(client: &Client, sent: &mut SentCommands, robots: &[String]) {
     let is_meant = |id: &str| robots.iter().any(|robot| robot == id);
     let only_cancels =
         |r: &&RunnerView| r.allows(Method::CancelMission) && !r.allows(Method::HaltRobot);
     for runner in client.fleet.runners().filter(only_cancels) {
-        for mission in runner.record.live_work().filter_map(Work::mission) {
-            if mission.robots().any(is_meant) {
-                let (name, id) = (&runner.name, &mission.id);
-                sent.refuse(&format!(
-                    "{name} cannot halt, and still runs {id}: `reins cancel {id}`"
-                ));
-            }
+        let missions = runner.record.live_work().filter_map(Work::mission);
+        for mission in missions.filter(|mission| mission.robots().any(is_meant)) {
+            let (name, id) = (&runner.name, &mission.id);
+            let advice = format!("{name} cannot halt, and still runs {id}: `reins cancel {id}`");
+            sent.add_refusal(&advice);
         }
     }
 }
 
 pub fn no_such_robot(client: &Client, robot: &str) -> String {
-    if client
-        .fleet
-        .robot(robot, Now::read())
-        .is_some_and(|view| view.runners().all(RunnerView::follows))
-    {
+    let view = client.fleet.robot(robot, Now::read());
+    if view.is_some_and(|view| view.runners().all(RunnerView::follows)) {
         return format!(
             "`{robot}` is only in a log that reins follows, and nothing here controls it"
         );

@@ -1,4 +1,4 @@
-//! `ls`.
+//! `reins ls`: lists runners, robots, objectives and missions.
 
 use std::cmp::Reverse;
 
@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Common, Failure,
+    CommonFlags, Failure,
     client::Client,
     describe::{self, MissionSummary, ObjectiveSummary},
     output,
@@ -20,20 +20,20 @@ use crate::{
     protocol::rpc::HistoryQuery,
 };
 
-/// A history that is mostly of other things is not read to its end for a few more missions.
+/// The most pages of history to load, so that a history with few missions is not read to its end.
 const MAX_PAGES: usize = 200;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// List this many ended missions, besides all that are unfinished
+    /// List this many finished missions, as well as all unfinished ones
     #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
     limit: usize,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
 #[derive(Serialize)]
-struct Listing<'a> {
+struct JsonOutput<'a> {
     runners: Vec<Value>,
     robots: Vec<Value>,
     objectives: Vec<ObjectiveSummary<'a>>,
@@ -43,7 +43,8 @@ struct Listing<'a> {
 pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> {
     let mut client = Client::dial(&common, SyncDetail::Abridged)?;
     client.add_dead_runners().await;
-    client.death_notices().iter().for_each(|notice| output::note(notice));
+    let warnings = client.fleet.runners().flat_map(|it| client.fleet.exit_warning(it, Now::read()));
+    warnings.for_each(|warning| output::note(&warning));
     let mut client = client.loaded().await?;
     load_ended(&mut client, limit).await;
     if common.json {
@@ -70,7 +71,7 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
             json!({"name": name, "kind": kind, "state": state, "disk_fault": disk_fault,
                 "caveat": runner.caveat(), "fleet_halt": runner.fleet_halt()})
         };
-        output::json(&Listing {
+        output::json(&JsonOutput {
             runners: fleet.runners().map(runner).collect(),
             robots: robots.iter().map(describe::robot_summary).collect(),
             objectives: objectives.iter().map(describe::objective_summary).collect(),
@@ -80,39 +81,36 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
         let is_listed =
             |runner: &&RunnerView| runner.cursor.is_some() || !runner.left_in_motion().is_empty();
         let runners = fleet.runners().filter(is_listed).map(|runner| {
-            let state =
-                describe::runner_state(runner, now).replace("not_supervised", "NOT SUPERVISED");
-            let caveat = runner.caveat();
-            let halt = runner
-                .fleet_halt()
-                .map(|halt| format!("all robots, new ones too, halted by {}", halt.by));
-            let troubles =
-                halt.as_deref().into_iter().chain(runner.disk_fault()).chain(caveat.as_deref());
-            let troubles: String = troubles.map(|trouble| format!("; {trouble}")).collect();
-            [runner.name.to_string(), runner.kind().into(), state + &troubles]
+            let state = describe::runner_state(runner, now);
+            let mut state = vec![state.replace("not_supervised", "NOT SUPERVISED")];
+            let halted_by = runner.fleet_halt().map(|halt| &halt.by);
+            state.extend(halted_by.map(|by| format!("all robots, new ones too, halted by {by}")));
+            state.extend(runner.disk_fault().map(String::from).into_iter().chain(runner.caveat()));
+            [runner.name.to_string(), runner.kind().into(), state.join("; ")]
         });
         output::table(["RUNNER", "KIND", "STATE"], runners.collect())?;
-        section(["ROBOT", "RUNNER", "NOW"], robots.iter().map(robot_row))?;
-        section(["OBJECTIVE", "FOR", "STATE"], objectives.iter().map(objective_row))?;
+        section(["ROBOT", "RUNNER", "NOW"], robots.iter().map(robot_row).collect())?;
+        section(["OBJECTIVE", "FOR", "STATE"], objectives.iter().map(objective_row).collect())?;
         let rows = missions.iter().filter(|(_, mission)| mission.as_plan().is_none());
         let rows = rows.map(|(runner, mission)| mission_row(runner, mission, now));
-        section(["MISSION", "NAME", "ROBOTS", "STEP", "AGE", "STATE"], rows)?;
+        section(["MISSION", "NAME", "ROBOTS", "STEP", "AGE", "STATE"], rows.collect())?;
         let plans = missions.iter().filter_map(|(runner, run)| plan_row(runner, run, now));
         let mut plans: Vec<_> = plans.collect();
         plans.sort_by(|[_, _, a, ..], [_, _, b, ..]| a.cmp(b));
         let header = ["PLAN", "NAME", "GOAL", "EMITTER", "STEP", "CALLS", "AGE", "STATE"];
-        section(header, plans.into_iter())?;
+        section(header, plans)?;
     }
     client.require_all()
 }
 
 async fn load_ended(client: &mut Client, wanted: usize) {
     for _ in 0..MAX_PAGES {
-        // The present holds each robot's last mission however old, so those are not counted on.
+        // A runner's state includes each robot's last mission, however old. Those may not be the
+        // newest missions, so one extra is loaded for each robot.
         let lacking = client.synced().filter(|runner| {
             let ended = runner.record.missions().filter(|mission| !mission.is_live()).count();
             let needed = wanted.saturating_add(runner.record.robots().count());
-            let can_answer = runner.outage.is_none() && !client.is_recalling(&runner.name);
+            let can_answer = runner.outage.is_none() && !client.is_querying(&runner.name);
             wanted > 0 && ended <= needed && runner.has_more_past() && can_answer
         });
         let lacking: Vec<_> = lacking.map(|runner| runner.name.clone()).collect();
@@ -120,11 +118,12 @@ async fn load_ended(client: &mut Client, wanted: usize) {
             return;
         }
         lacking.iter().for_each(|name| client.request(name, LinkRequest::LoadPast { pages: 1 }));
-        client.recall().await;
+        client.await_queries().await;
     }
 }
 
-/// A long error is abridged with the rest of its step's result.
+/// Loads the full results of failed steps, since runners shorten a long error along with its
+/// result.
 async fn load_errors(client: &mut Client) {
     let lacking = client.synced().map(|runner| {
         let failed = runner.record.missions().filter_map(MissionRun::failed_step);
@@ -133,14 +132,11 @@ async fn load_errors(client: &mut Client) {
     for (name, seqs) in Vec::from_iter(lacking.filter(|(_, seqs)| !seqs.is_empty())) {
         client.request(&name, LinkRequest::Find(HistoryQuery { seqs, ..HistoryQuery::default() }));
     }
-    client.recall().await;
+    client.await_queries().await;
 }
 
-fn section<const N: usize>(
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> Result<(), Failure> {
-    let rows: Vec<_> = rows.collect();
+/// Prints a table after a blank line, or nothing if it has no rows.
+fn section<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> Result<(), Failure> {
     if !rows.is_empty() {
         output::line("")?;
     }

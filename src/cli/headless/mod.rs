@@ -1,4 +1,4 @@
-//! The commands that read and control runners without a screen. None asks a question.
+//! The commands that read and control runners without the console. None of them prompts the user.
 
 mod answer_line;
 mod check;
@@ -18,81 +18,79 @@ mod tail;
 mod target;
 mod wait;
 
-use std::process::ExitCode;
-
 use clap::{Args, Subcommand};
 
 use super::Failure;
 use crate::link::Address;
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum HeadlessCommand {
     /// List runners, robots, objectives and recent missions
     Ls(ls::Arguments),
     /// Show a mission's steps, an objective's rounds, or a robot
     Show(show::Arguments),
     /// Print events as they happen
     Tail(tail::Arguments),
-    /// Hold a mission before its next step or retry, or an objective before its next round
+    /// Pause a mission before its next step or retry, or an objective before its next round
     Pause(control::Arguments),
-    /// Let a paused mission, or a paused or blocked objective, go on
+    /// Continue a paused mission, or a paused or blocked objective
     Resume(control::ResumeArguments),
-    /// End a mission or an objective; a step that cannot be interrupted finishes first
+    /// Cancel a mission or an objective. A step that cannot be interrupted finishes first
     Cancel(control::CancelArguments),
-    /// Cancel robots' work, send the stop sequence, and refuse all work until `release`
+    /// Stop robots, cancel their work, and refuse new work for them until `release`
     Halt(halt::HaltArguments),
-    /// Let halted robots take work again; nothing is resumed
+    /// Let halted robots accept work again. This does not resume anything
     Release(halt::Arguments),
-    /// Lint a mission and start it
+    /// Check a mission for mistakes, and start it
     Run(run::Arguments),
-    /// Start an ended mission again, edited or from a later step
+    /// Run a finished mission again, optionally edited or from a later step
     Rerun(run::RerunArguments),
-    /// Run a mission round after round until it succeeds
+    /// Create an objective, which runs a mission round after round until it succeeds or its budget is spent
     Pursue(run::PursueArguments),
-    /// Lint a mission, against a runner's capabilities and robots if there is one
+    /// Check a mission for mistakes without starting it, against a runner's capabilities and robots if one is running
     Check(check::Arguments),
 }
 
-pub async fn run(command: Command) -> Result<ExitCode, Failure> {
+pub async fn run(command: HeadlessCommand) -> Result<(), Failure> {
     match command {
-        Command::Ls(arguments) => ls::run(arguments).await,
-        Command::Show(arguments) => show::run(arguments).await,
-        Command::Tail(arguments) => tail::run(arguments).await,
-        Command::Pause(arguments) => control::pause(arguments).await,
-        Command::Resume(arguments) => control::resume(arguments).await,
-        Command::Cancel(arguments) => control::cancel(arguments).await,
-        Command::Halt(arguments) => halt::halt(arguments).await,
-        Command::Release(arguments) => release::run(arguments).await,
-        Command::Run(arguments) => run::run(arguments).await,
-        Command::Rerun(arguments) => run::rerun(arguments).await,
-        Command::Pursue(arguments) => run::pursue(arguments).await,
-        Command::Check(arguments) => check::run(arguments).await,
+        HeadlessCommand::Ls(arguments) => ls::run(arguments).await,
+        HeadlessCommand::Show(arguments) => show::run(arguments).await,
+        HeadlessCommand::Tail(arguments) => tail::run(arguments).await,
+        HeadlessCommand::Pause(arguments) => control::pause(arguments).await,
+        HeadlessCommand::Resume(arguments) => control::resume(arguments).await,
+        HeadlessCommand::Cancel(arguments) => control::cancel(arguments).await,
+        HeadlessCommand::Halt(arguments) => halt::halt(arguments).await,
+        HeadlessCommand::Release(arguments) => release::run(arguments).await,
+        HeadlessCommand::Run(arguments) => run::run(arguments).await,
+        HeadlessCommand::Rerun(arguments) => run::rerun(arguments).await,
+        HeadlessCommand::Pursue(arguments) => run::pursue(arguments).await,
+        HeadlessCommand::Check(arguments) => check::run(arguments).await,
     }
-    .map(|()| ExitCode::SUCCESS)
 }
 
 #[derive(Args)]
-pub(super) struct Common {
-    /// A runner's name, or its ws://, wss:// or ssh:// address; repeat it for several [default: every known runner]
+pub(super) struct CommonFlags {
+    /// Use this runner, given by name or by its ws://, wss:// or ssh:// address. Give the flag once for each runner [default: every known runner]
     #[arg(long = "runner", value_name = "RUNNER")]
     runners: Vec<Address>,
     #[command(flatten)]
-    access: super::runners::Access,
+    access: super::runners::ConnectionFlags,
     /// Print JSON, for scripts
     #[arg(long)]
     pub json: bool,
 }
 
+/// The flags of every command that changes something on a runner.
 #[derive(Args)]
-struct Commanding {
-    /// Why; it goes into the journal, and every console shows it
+struct CommandFlags {
+    /// Say why you are doing this. The reason is saved in the journal and shown on every console
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
-/// An id as it is typed or pasted. An empty one, as an unset variable gives, would match anything.
+/// Trims an id. An empty id, as from an unset shell variable, is refused: it would match anything.
 fn id(text: &str) -> Result<String, &'static str> {
     Some(text.trim()).filter(|id| !id.is_empty()).map(String::from).ok_or("it is empty")
 }

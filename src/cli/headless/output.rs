@@ -1,4 +1,4 @@
-//! Standard output and error, where everything is cleaned and a closed pipe is no fault.
+//! Writes to standard output, with text made safe for a terminal. A closed pipe is not an error.
 
 use std::io::{self, Write};
 
@@ -12,7 +12,7 @@ use crate::{
     text::{clean, clean_json},
 };
 
-/// False once the reader has gone.
+/// Returns false if the reader has closed the pipe, as `head` does.
 fn write(line: &str) -> Result<bool, Failure> {
     match writeln!(io::stdout(), "{line}") {
         Ok(()) => Ok(true),
@@ -29,7 +29,7 @@ pub fn json(value: &impl Serialize) -> Result<bool, Failure> {
     write(&clean_json(Json::of(value).text()))
 }
 
-/// Aligned columns under a header. Nothing is printed if there are no rows.
+/// Prints aligned columns under a header, or nothing if there are no rows.
 pub fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> Result<(), Failure> {
     if rows.is_empty() {
         return Ok(());
@@ -40,22 +40,20 @@ pub fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> Resul
         rows.iter().map(|row| row[column].width()).fold(0, usize::max)
     });
     for row in &rows {
-        let padded = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width() + 2)));
-        write(padded.collect::<String>().trim_end())?;
+        let pad =
+            |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width - cell.width() + 2);
+        write(String::from_iter(row.iter().zip(widths).map(pad)).trim_end())?;
     }
     Ok(())
 }
 
-/// A time of this machine's wall clock, in its time zone.
+/// Formats a time of this machine's clock in the local time zone.
 pub fn local_time(wall_ms: Millis, format: &str) -> String {
     let time = jiff::Timestamp::from_millisecond(wall_ms).unwrap_or_default();
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
-/// For a [`Failure`], whose lines are printed apart: outside text must not add lines of its own.
+/// Cleans text for a [`Failure`], so that line breaks in it cannot pass for messages of their own.
 pub fn one_line(text: &str) -> String {
     clean(text).into_owned()
 }

@@ -1,11 +1,11 @@
-//! `release`.
+//! `reins release`: lets halted robots accept work again.
 
 use super::{
     Failure,
     client::Client,
     halt::{Arguments, no_such_robot},
     output,
-    sent::Sent,
+    sent::SentCommands,
 };
 use crate::{
     clock::Now,
@@ -15,12 +15,12 @@ use crate::{
 };
 
 /// Releases are sent this many at a time, so that none expires while it waits behind the others.
-const AT_ONCE: usize = 200;
+const BATCH_SIZE: usize = 200;
 
 pub async fn run(Arguments { robots, all, options }: Arguments) -> Result<(), Failure> {
     let mut client = Client::dial(&options.common, SyncDetail::Abridged)?;
     client.add_dead_runners().await;
-    client.outline(|_| true).await;
+    client.await_summary(|_| true).await;
     let (fleet, now) = (&client.fleet, Now::read());
     let mut commands: Vec<(RunnerName, Action)> = Vec::new();
     if all {
@@ -32,42 +32,42 @@ pub async fn run(Arguments { robots, all, options }: Arguments) -> Result<(), Fa
     for robot in &robots {
         let action = Action::ReleaseRobot { robot_id: robot.clone() };
         let recipients = planner::recipients(fleet, &action, now);
-        // A start is all or nothing, so one slip of the pen releases none.
+        // If any robot's id is mistyped, release none of them.
         if recipients.is_empty() && !dead.iter().any(|(_, left)| left.contains(&**robot)) {
             return Err(client.not_found(&no_such_robot(&client, robot)));
         }
         commands.extend(recipients.iter().map(|it| (it.runner.name.clone(), action.clone())));
     }
-    let mut has_settled = false;
+    let mut has_dismissed = false;
     for (runner, left) in &dead {
         if all || left.iter().all(|id| robots.iter().any(|robot| robot == id)) {
-            client.settle_dead_runner(&runner.name);
-            let left = crate::fleet::words::list(left.iter(), usize::MAX);
+            client.dismiss_dead_runner(&runner.name);
+            let (name, left) = (&runner.name, crate::fleet::words::list(left.iter(), usize::MAX));
             output::note(&format!(
-                "{} exited with {left} in motion; reins will not warn of that again",
-                runner.name
+                "{name} exited with {left} in motion; reins will not warn of that again"
             ));
-            has_settled = true;
+            has_dismissed = true;
         }
     }
-    if !has_settled {
+    if !has_dismissed {
         client.require_any()?;
     }
-    if commands.is_empty() && !has_settled {
+    if commands.is_empty() && !has_dismissed {
         output::note("no robot is halted");
     }
 
-    let mut sent = Sent::new(&options);
-    for some in commands.chunks(AT_ONCE) {
-        some.iter()
-            .for_each(|(runner, action)| sent.send(&mut client, runner, action.clone(), false));
-        sent.await_starts(&mut client, true).await;
+    let mut sent = SentCommands::new(&options);
+    for batch in commands.chunks(BATCH_SIZE) {
+        for (runner, action) in batch {
+            sent.send(&mut client, runner, action.clone(), false);
+        }
+        sent.await_answers(&mut client, true).await;
     }
     if !all && !options.common.json && client.synced().any(|runner| runner.fleet_halt().is_some()) {
         output::note("other robots, and any that appear, stay halted until `reins release --all`");
     }
-    if let Err(Failure::Unreachable(causes)) = client.require_all() {
-        causes.lines().for_each(|cause| sent.miss(&format!("release not sent to {cause}")));
+    for cause in client.unreached() {
+        sent.add_unreached(&format!("release not sent to {cause}"));
     }
     sent.finish()
 }

@@ -1,15 +1,15 @@
-//! `run`, `rerun` and `pursue`.
+//! `reins run`, `rerun` and `pursue`, which start missions and objectives.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
 use super::{
-    Commanding, Failure,
-    check::{Draft, choose_runner},
+    CommandFlags, Failure,
+    check::{MissionText, choose_runner},
     client::Client,
     output,
-    sent::Sent,
+    sent::SentCommands,
     target, wait,
 };
 use crate::{
@@ -20,103 +20,102 @@ use crate::{
 };
 
 #[derive(Args)]
-struct Starting {
-    /// Wait for the end, and exit with 0 only if it succeeded; with --json, print the result
+struct StartFlags {
+    /// Wait for the work to end, and exit with 0 only if it succeeded. With --json, print the result
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
-    options: Commanding,
+    options: CommandFlags,
 }
 
-impl Starting {
+impl StartFlags {
     fn dial(&self) -> Result<Client, Failure> {
-        Client::dial(
-            &self.options.common,
-            if self.wait { SyncDetail::Whole } else { SyncDetail::Abridged },
-        )
+        let detail = if self.wait { SyncDetail::Whole } else { SyncDetail::Abridged };
+        Client::dial(&self.options.common, detail)
     }
 }
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A mission as JSON; `-` is standard input
+    /// The mission's JSON file. Use - for standard input
     file: PathBuf,
     #[command(flatten)]
-    starting: Starting,
+    flags: StartFlags,
 }
 
 #[derive(Args)]
 pub struct RerunArguments {
-    /// The ended mission's id, or the start of it
+    /// The id of the finished mission, or the first characters of it
     #[arg(value_parser = super::id)]
     id: String,
-    /// Run this edited mission instead; `reins show ID --plan` prints the original
+    /// Run this edited mission instead. `reins show ID --plan` prints the original for you to edit
     #[arg(long)]
     file: Option<PathBuf>,
-    /// Start at this step (its id, or its number from 1), using the earlier steps' recorded outputs
+    /// Start at this step, given by id or by number from 1, and reuse the recorded outputs of the earlier steps
     #[arg(long, value_name = "STEP")]
     from: Option<String>,
     #[command(flatten)]
-    starting: Starting,
+    flags: StartFlags,
 }
 
 #[derive(Args)]
 pub struct PursueArguments {
-    /// The most rounds to start; only an operator can raise it later
+    /// Set the budget, which is the most rounds that may start. Only an operator can raise it later
     #[arg(long, value_name = "N", value_parser = crate::cli::count)]
     max_rounds: u64,
-    /// What it is for [default: the mission's name]
+    /// Describe the objective [default: the mission's name]
     #[arg(long, value_name = "TEXT")]
     objective: Option<String>,
-    /// Succeed only once this is truthy too, such as '{{look.outputs.found}}'
+    /// Count a round as a success only if this template, such as '{{look.outputs.found}}', is also true
     #[arg(long, value_name = "TEMPLATE")]
     until: Option<String>,
     #[command(flatten)]
     mission: Arguments,
 }
 
-pub async fn run(Arguments { file, starting }: Arguments) -> Result<(), Failure> {
-    let draft = Draft::read(&file)?;
+pub async fn run(Arguments { file, flags }: Arguments) -> Result<(), Failure> {
+    let draft = MissionText::read(&file)?;
     let mission = draft.parse()?;
-    let (client, runner) = lint_for_its_runner(&draft, &mission, &starting).await?;
-    start(client, runner, Action::RunMission { mission, rerun_of: None }, &starting).await
+    let (client, runner) = lint_for_its_runner(&draft, &mission, &flags).await?;
+    start(client, runner, Action::RunMission { mission, rerun_of: None }, &flags).await
 }
 
 pub async fn pursue(arguments: PursueArguments) -> Result<(), Failure> {
-    let PursueArguments { max_rounds, objective, until, mission: Arguments { file, starting } } =
+    let PursueArguments { max_rounds, objective, until, mission: Arguments { file, flags } } =
         arguments;
-    let draft = Draft::read(&file)?;
+    let draft = MissionText::read(&file)?;
     let mission = draft.parse()?;
     let check_until = |known| {
         let checked = until.iter().try_for_each(|until| draft::check_until(until, &mission, known));
         checked.map_err(|cause| Failure::Usage(output::one_line(&format!("--{cause}"))))
     };
     check_until(None)?;
-    let (client, runner) = lint_for_its_runner(&draft, &mission, &starting).await?;
+    let (client, runner) = lint_for_its_runner(&draft, &mission, &flags).await?;
     check_until(client.fleet.runner(&runner).and_then(|runner| runner.record.capabilities()))?;
     let named =
         [mission.name(), mission.goal()].into_iter().flatten().find(|t| !t.trim().is_empty());
     let objective = objective.unwrap_or_else(|| output::brief(named.unwrap_or(&draft.label)));
     let action = Action::CreateObjective { objective, max_rounds, mission: Some(mission), until };
-    start(client, runner, action, &starting).await
+    start(client, runner, action, &flags).await
 }
 
+/// Connects, picks the runner for the mission, and lints the mission against it.
 async fn lint_for_its_runner(
-    draft: &Draft,
+    draft: &MissionText,
     mission: &Mission,
-    starting: &Starting,
+    flags: &StartFlags,
 ) -> Result<(Client, RunnerName), Failure> {
-    let client = starting.dial()?.loaded().await?;
+    let client = flags.dial()?.loaded().await?;
     let runner = choose_runner(&client, mission)?;
-    draft.require_sound(&draft.lint(Some(runner), None))?;
+    draft.require_no_errors(&draft.lint(Some(runner), None))?;
     let name = runner.name.clone();
     Ok((client, name))
 }
 
 pub async fn rerun(arguments: RerunArguments) -> Result<(), Failure> {
-    let RerunArguments { id, file, from, starting } = arguments;
-    let edited = file.as_deref().map(Draft::read).transpose()?;
-    let mut client = starting.dial()?.keeping_bulk().loaded().await?;
+    let RerunArguments { id, file, from, flags } = arguments;
+    let edited = file.as_deref().map(MissionText::read).transpose()?;
+    let mut client = flags.dial()?.with_large_values().loaded().await?;
     let target = target::find(&mut client, &id).await?;
     let id = &target.id;
     let refuse = |cause: String| Failure::Refused(output::one_line(&cause));
@@ -127,7 +126,7 @@ pub async fn rerun(arguments: RerunArguments) -> Result<(), Failure> {
         return Err(refuse(format!("{id} has not ended: wait for it, or `reins cancel {id}`")));
     }
     let recorded =
-        || Some(Draft { label: id.clone(), text: draft::pretty(old.full_definition()?) });
+        || Some(MissionText { label: id.clone(), text: draft::pretty(old.full_definition()?) });
     let draft = edited.or_else(recorded);
     let draft = draft.ok_or_else(|| refuse(format!("{id} has no recorded plan; give --file")))?;
     let whole = draft.parse()?;
@@ -139,16 +138,17 @@ pub async fn rerun(arguments: RerunArguments) -> Result<(), Failure> {
     let mission = mission.map_err(|error| refuse(error.to_string()))?;
     let mut findings = draft.lint(Some(runner), Some(&recording.for_lint()));
     findings.retain(|finding| finding.step_index.is_none_or(|index| index >= first));
-    draft.require_sound(&findings)?;
+    draft.require_no_errors(&findings)?;
     if let Some(warning) = repeated_steps(old, &whole).filter(|_| from.is_none()) {
         output::note(&warning);
     }
 
     let (runner, rerun_of) = (runner.name.clone(), Some(id.clone()));
-    start(client, runner, Action::RunMission { mission, rerun_of }, &starting).await
+    start(client, runner, Action::RunMission { mission, rerun_of }, &flags).await
 }
 
-/// Names the steps that had finished before the old mission stopped short, and that run again.
+/// If the old mission stopped partway, returns a warning that names the finished steps that the
+/// rerun will do again.
 fn repeated_steps(old: &MissionRun, rerun: &Mission) -> Option<String> {
     let stopped_at =
         old.steps().find(|step| !matches!(step.state(), StepState::Ok | StepState::Skipped))?;
@@ -168,13 +168,13 @@ async fn start(
     mut client: Client,
     runner: RunnerName,
     action: Action,
-    Starting { wait, options }: &Starting,
+    StartFlags { wait, options }: &StartFlags,
 ) -> Result<(), Failure> {
     let json = options.common.json;
     client.note_unreached();
-    let mut sent = Sent::new(options);
+    let mut sent = SentCommands::new(options);
     sent.send(&mut client, &runner, action, false);
-    sent.await_starts(&mut client, json && !wait).await;
+    sent.await_answers(&mut client, json && !wait).await;
     let accepted = sent.accepted().next().map(|(.., accepted)| accepted.clone());
     sent.finish()?;
     let accepted = accepted.unwrap_or_default();
@@ -182,14 +182,13 @@ async fn start(
     let id = accepted.objective_id.or(accepted.mission_id);
     let id = id.ok_or_else(|| Failure::Refused(format!("{runner} accepted it, but gave no id")))?;
     if !wait {
-        // The id alone, so that `id=$(reins run FILE)` works.
+        // Print only the id, so that `id=$(reins run FILE)` works.
         return if json { Ok(()) } else { output::line(&id).map(drop) };
     }
     output::note(&format!("{id} started on {runner}; Ctrl-C ends the wait, not the work"));
-    let waiting = wait::Waiting { runner, id, json };
-    if is_objective {
-        waiting.for_objective(client).await
-    } else {
-        waiting.for_mission(client).await
+    let waiter = wait::WorkWaiter { runner, id, json };
+    match is_objective {
+        true => waiter.for_objective(client).await,
+        false => waiter.for_mission(client).await,
     }
 }

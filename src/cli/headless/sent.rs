@@ -1,10 +1,10 @@
-//! The commands that one invocation has sent, and the report of what became of each.
+//! Tracks the commands that this process has sent to runners, and reports the outcome of each.
 
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::{Commanding, Failure, answer_line, client::Client, output};
+use super::{CommandFlags, Failure, answer_line, client::Client, output};
 use crate::{
     clock::Now,
     link::{Delivery, LinkRequest, OutgoingCommand, RunnerName},
@@ -12,26 +12,28 @@ use crate::{
     protocol::{Accepted, Action, Level, limits, new_id},
 };
 
-pub struct Sent<'a> {
-    options: &'a Commanding,
-    /// By method and target, so that one command keeps its id on every runner.
+pub struct SentCommands<'a> {
+    options: &'a CommandFlags,
+    pub began: Now,
+    /// The id for each method and target, so that a command sent to several runners has one id.
     command_ids: HashMap<(&'static str, Option<String>), String>,
-    /// By runner and id.
-    commands: IndexMap<(RunnerName, String), Command>,
-    /// How many each runner has yet to answer. None is 0.
+    /// Keyed by runner and command id.
+    commands: IndexMap<(RunnerName, String), SentCommand>,
+    /// How many commands each runner has yet to answer. A runner with none left is removed.
     unanswered: HashMap<RunnerName, usize>,
     refusals: Vec<String>,
-    silences: Vec<String>,
+    unreached: Vec<String>,
 }
 
-struct Command {
+struct SentCommand {
     action: Action,
+    /// Sent without knowing whether the runner has the target, so "not found" is not a failure.
     is_speculative: bool,
     accepted: Option<Accepted>,
     is_reported: bool,
 }
 
-/// Such as `halt amr`.
+/// A short name for the command in messages, such as `halt amr`.
 fn label(action: &Action) -> String {
     match action {
         Action::CreateObjective { .. } => "pursue".into(),
@@ -44,21 +46,22 @@ fn label(action: &Action) -> String {
     }
 }
 
-impl<'a> Sent<'a> {
-    pub fn new(options: &'a Commanding) -> Self {
-        let (command_ids, commands, unanswered, refusals, silences) = Default::default();
-        Self { options, command_ids, commands, unanswered, refusals, silences }
+impl<'a> SentCommands<'a> {
+    pub fn new(options: &'a CommandFlags) -> Self {
+        let (command_ids, commands, unanswered, refusals, unreached) = Default::default();
+        Self { options, began: Now::read(), command_ids, commands, unanswered, refusals, unreached }
     }
 
-    pub fn of_stops(options: &'a Commanding, client: &Client) -> Self {
-        let mut sent = Self::new(options);
-        if let Some(left_out) = client.left_out() {
-            sent.miss(&left_out);
-        }
-        sent
+    pub fn for_stops(options: &'a CommandFlags, client: &Client) -> Self {
+        let unreached = Vec::from_iter(client.undialled_warning().as_deref().map(output::one_line));
+        Self { unreached, ..Self::new(options) }
     }
 
-    /// Does nothing if this runner has been sent this command already.
+    pub fn is_json(&self) -> bool {
+        self.options.common.json
+    }
+
+    /// Sends the command, unless this runner has been sent it already.
     pub fn send(
         &mut self,
         client: &mut Client,
@@ -72,30 +75,30 @@ impl<'a> Sent<'a> {
         if self.commands.contains_key(&key) || !client.is_runner(runner) {
             return;
         }
-        let order = OutgoingCommand {
+        let outgoing = OutgoingCommand {
             command_id: id,
             by: client.operator.clone(),
             reason: self.options.reason.clone(),
             action: action.clone(),
             seen: client.seen(runner).cloned(),
         };
-        client.request(runner, LinkRequest::Command(order));
-        self.commands
-            .insert(key, Command { action, is_speculative, accepted: None, is_reported: false });
+        client.request(runner, LinkRequest::Command(outgoing));
+        let command = SentCommand { action, is_speculative, accepted: None, is_reported: false };
+        self.commands.insert(key, command);
         *self.unanswered.entry(runner.clone()).or_default() += 1;
     }
 
-    /// To each runner that the planner gives. One that does not allow it refuses it, and journals that.
+    /// Sends to every runner that the planner picks. That includes runners that do not allow the
+    /// command, so that they record their refusal in their journals.
     pub fn send_to_all(&mut self, client: &mut Client, action: &Action) {
         let recipients = planner::recipients(&client.fleet, action, Now::read());
-        for (runner, is_speculative) in
-            Vec::from_iter(recipients.iter().map(|it| (it.runner.name.clone(), it.is_speculative)))
-        {
+        let recipients = recipients.iter().map(|it| (it.runner.name.clone(), it.is_speculative));
+        for (runner, is_speculative) in Vec::from_iter(recipients) {
             self.send(client, &runner, action.clone(), is_speculative);
         }
     }
 
-    /// Each accepted command: its runner, its id, what it asked and the answer.
+    /// Each accepted command, as (runner, command id, action, answer).
     pub fn accepted(&self) -> impl Iterator<Item = (&RunnerName, &str, &Action, &Accepted)> {
         let all = self.commands.iter();
         all.filter_map(|((runner, id), sent)| {
@@ -111,28 +114,28 @@ impl<'a> Sent<'a> {
         self.commands.is_empty()
     }
 
-    pub fn refuse(&mut self, message: &str) {
+    pub fn add_refusal(&mut self, message: &str) {
         self.refusals.push(output::one_line(message));
     }
 
-    pub fn miss(&mut self, message: &str) {
-        self.silences.push(output::one_line(message));
+    pub fn add_unreached(&mut self, message: &str) {
+        self.unreached.push(output::one_line(message));
     }
 
-    /// Takes in the answers that have come. True once no other can be expected.
+    /// Handles the answers received so far, and prints accepted ones if `announce` is set. Returns
+    /// true once no more answers can be expected.
     pub fn collect(&mut self, client: &mut Client, announce: bool) -> bool {
         for (runner, id, delivery) in std::mem::take(&mut client.deliveries) {
             let key = (runner, id);
-            let open = self
-                .commands
-                .get(&key)
-                .filter(|it| !it.is_reported && delivery != Delivery::Unknown);
+            let open = self.commands.get(&key).filter(|it| !it.is_reported);
+            let open = open.filter(|_| delivery != Delivery::Unknown);
             let Some((command, runner)) = open.zip(client.fleet.runner(&key.0)) else { continue };
-            match if command.is_speculative {
-                planner::lacks_target(&delivery, runner)
-            } else {
-                Some(false)
-            } {
+            let lacks_target = match command.is_speculative {
+                true => planner::lacks_target(&delivery, runner),
+                false => Some(false),
+            };
+            match lacks_target {
+                // The answer cannot be judged until the runner has said what kind it is.
                 None if !client.is_closed(&key.0) => {
                     client.deliveries.push_back((key.0, key.1, delivery))
                 }
@@ -143,15 +146,16 @@ impl<'a> Sent<'a> {
         self.unanswered.keys().all(|runner| client.is_closed(runner))
     }
 
-    /// Waits for the answers to starts, for as long as one could still take effect and be told.
-    pub async fn await_starts(&mut self, client: &mut Client, announce: bool) {
+    /// Waits for answers until a start command would have expired and its answer has had time to
+    /// come.
+    pub async fn await_answers(&mut self, client: &mut Client, announce: bool) {
         let deadline = Now::read().mono_ms + limits::START_LIFETIME_MS + client.timeout_ms();
         while !self.collect(client, announce) && client.advance(deadline).await {}
-        self.give_up(client);
+        self.report_unanswered(client);
     }
 
-    /// Reports whatever still has no answer, and once for each runner why.
-    pub fn give_up(&mut self, client: &Client) {
+    /// Reports the commands that still have no answer, with the cause given once for each runner.
+    pub fn report_unanswered(&mut self, client: &Client) {
         let mut open = IndexMap::<_, Vec<_>>::new();
         for ((runner, id), command) in self.commands.iter_mut().filter(|(_, it)| !it.is_reported) {
             command.is_reported = true;
@@ -160,41 +164,37 @@ impl<'a> Sent<'a> {
         self.unanswered.clear();
         for (runner, commands) in open {
             let was_heard = client.fleet.runner(&runner).is_some_and(|it| it.session.is_some());
-            let cause =
-                client.silence(&runner).or_else(|| was_heard.then(|| format!("{runner} exited")));
+            let cause = client
+                .why_silent(&runner)
+                .or_else(|| was_heard.then(|| format!("{runner} exited")));
             let (Some(cause), [(_, first), others @ ..]) = (cause, &commands[..]) else { continue };
             let others =
                 others.iter().filter_map(|(_, action)| Some(format!(", {}", action.target()?.id)));
             let label = label(first) + &String::from_iter(others);
-            self.miss(&planner::outcome(&label, first.method(), &Delivery::Unknown, &runner).text);
-            self.miss(&format!("  {cause}"));
-            for (id, action) in commands.iter().filter(|_| self.options.common.json) {
+            self.add_unreached(
+                &planner::outcome(&label, first.method(), &Delivery::Unknown, &runner).text,
+            );
+            self.add_unreached(&format!("  {cause}"));
+            for (id, action) in commands.iter().filter(|_| self.is_json()) {
                 answer_line::print(&runner, id, action, &Delivery::Unknown, Some(&cause));
             }
         }
     }
 
     pub fn finish(mut self) -> Result<(), Failure> {
-        let unreached = !self.silences.is_empty();
-        self.refusals.append(&mut self.silences);
+        let has_unreached = !self.unreached.is_empty();
+        self.refusals.append(&mut self.unreached);
         match self.refusals.join("\n") {
-            lines if unreached => Err(Failure::Unreachable(lines)),
+            lines if has_unreached => Err(Failure::Unreachable(lines)),
             lines if !lines.is_empty() => Err(Failure::Refused(lines)),
             _ => Ok(()),
         }
     }
 
-    fn report(
-        &mut self,
-        key @ (runner, id): &(RunnerName, String),
-        delivery: &Delivery,
-        announce: bool,
-    ) {
-        let Some(Command { action, .. }) = self.commands.get(key) else { return };
-        let (line, json) = (
-            planner::outcome(&label(action), action.method(), delivery, runner),
-            self.options.common.json,
-        );
+    fn report(&mut self, key: &(RunnerName, String), delivery: &Delivery, announce: bool) {
+        let Some(SentCommand { action, .. }) = self.commands.get(key) else { return };
+        let ((runner, id), json) = (key, self.is_json());
+        let line = planner::outcome(&label(action), action.method(), delivery, runner);
         let accepted = match delivery {
             Delivery::Answered(Ok(accepted)) => Some(accepted.clone()),
             _ => None,
@@ -204,11 +204,11 @@ impl<'a> Sent<'a> {
         }
         match delivery {
             Delivery::Answered(Ok(_)) if line.level > Level::Info => output::note(&line.text),
-            // Trouble with the output must not keep a stop from the other runners.
+            // A write error is ignored, so that it cannot keep a stop from the other runners.
             Delivery::Answered(Ok(_)) if announce && !json => drop(output::line(&line.text)),
             Delivery::Answered(Ok(_)) => {}
-            Delivery::Answered(Err(_)) => self.refuse(&line.text),
-            _ => self.miss(&line.text),
+            Delivery::Answered(Err(_)) => self.add_refusal(&line.text),
+            _ => self.add_unreached(&line.text),
         }
         self.close(key, accepted);
     }

@@ -1,11 +1,11 @@
-//! `show`.
+//! `reins show`: prints the details of one mission, plan, objective or robot.
 
 use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Common, Failure,
+    CommonFlags, Failure,
     client::Client,
     describe,
     output::{self, brief},
@@ -23,21 +23,21 @@ use crate::{
     protocol::Json,
 };
 
-const LISTED_ROUNDS: usize = 1_000;
+const MAX_LISTED_ROUNDS: usize = 1_000;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A mission's, a plan's or an objective's id, the start of one, or a robot's id
+    /// The id of a mission, a plan or an objective, or the first characters of it, or the full id of a robot
     #[arg(value_parser = super::id)]
     id: String,
-    /// Print only the mission as it was written, to edit for `rerun --file`
+    /// Print only the mission as it was written, so that you can edit it for `rerun --file`
     #[arg(long)]
     plan: bool,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
-/// A summary with more fields after it.
+/// Serializes as one JSON object: the summary's fields, followed by those of `details`.
 #[derive(Serialize)]
 struct Detailed<Summary> {
     #[serde(flatten)]
@@ -47,7 +47,8 @@ struct Detailed<Summary> {
 }
 
 pub async fn run(Arguments { id, plan, common }: Arguments) -> Result<(), Failure> {
-    let mut client = Client::dial(&common, SyncDetail::Abridged)?.keeping_bulk().loaded().await?;
+    let mut client =
+        Client::dial(&common, SyncDetail::Abridged)?.with_large_values().loaded().await?;
     client.load_telemetry(std::slice::from_ref(&id)).await;
     if let Some(robot) = client.fleet.robot(&id, Now::read()).filter(|_| !plan) {
         client.note_unreached();
@@ -80,10 +81,10 @@ pub async fn run(Arguments { id, plan, common }: Arguments) -> Result<(), Failur
             print(mission_lines(runner, &runner.as_shown(mission), now))
         }
         (None, Some(view)) if common.json => {
-            let rounds: Vec<_> = view.rounds(LISTED_ROUNDS).iter().rev().map(round_json).collect();
-            let (summary, details) =
-                (describe::objective_summary(&view), json!({"rounds": rounds}));
-            output::json(&Detailed { summary, details }).map(drop)
+            let rounds: Vec<_> =
+                view.rounds(MAX_LISTED_ROUNDS).iter().rev().map(round_json).collect();
+            let summary = describe::objective_summary(&view);
+            output::json(&Detailed { summary, details: json!({"rounds": rounds}) }).map(drop)
         }
         (None, Some(view)) => print(objective_lines(&view)),
         (None, None) => Ok(()),
@@ -130,24 +131,20 @@ fn plan_lines(runner: &RunnerView, run: &MissionRun) -> Option<Vec<Option<String
         field("same goal", Some(others.join(", ")).filter(|ids| !ids.is_empty())),
         field("calls", Some(plan.tool_calls().to_string())),
     ];
-    Some(
-        facts
-            .into_iter()
-            .chain(plan.flags().iter().map(|flag| field("flag", Some(flag))))
-            .collect(),
-    )
+    let flags = plan.flags().into_iter().map(|flag| field("flag", Some(flag)));
+    Some(facts.into_iter().chain(flags).collect())
 }
 
 fn plan_step_lines(step: StepView, until: i64) -> Vec<String> {
     let took = step.duration_ms(until).map(words::duration).unwrap_or_default();
-    let (state, told) = (step.state().word(), step.of_plan());
+    let (state, detail) = (step.state().word(), step.of_plan());
     let title = format!("{}. {}  {state} {took}", step.index + 1, brief(&step.name()));
     let lines = [
         Some(String::new()),
         Some(title.trim_end().into()),
-        field("calls", told.and_then(PlanStep::tool_calls).map(|calls| calls.to_string())),
-        field("task", told.and_then(PlanStep::task_id)),
-        field("routing", told.and_then(PlanStep::routing_choice).map(Json::text)),
+        field("calls", detail.and_then(PlanStep::tool_calls).map(|calls| calls.to_string())),
+        field("task", detail.and_then(PlanStep::task_id)),
+        field("routing", detail.and_then(PlanStep::routing_choice).map(Json::text)),
         field("error", step.error()),
     ];
     let flags = step.flags().into_iter().map(|flag| field("flag", Some(flag)));
@@ -155,16 +152,16 @@ fn plan_step_lines(step: StepView, until: i64) -> Vec<String> {
 }
 
 fn plan_step_json(step: StepView) -> Value {
-    let (told, attempts) = (step.of_plan(), step.attempts());
+    let (detail, attempts) = (step.of_plan(), step.attempts());
     json!({
-        "id": told.and_then(PlanStep::step_id),
-        "description": told.and_then(PlanStep::description),
+        "id": detail.and_then(PlanStep::step_id),
+        "description": detail.and_then(PlanStep::description),
         "status": step.state().word(),
         "started_at": attempts.first().map(|attempt| attempt.started_at),
         "ended_at": attempts.first().and_then(|attempt| attempt.ended_at),
-        "tool_calls": told.and_then(PlanStep::tool_calls),
-        "task_id": told.and_then(PlanStep::task_id),
-        "routing_choice": told.and_then(PlanStep::routing_choice),
+        "tool_calls": detail.and_then(PlanStep::tool_calls),
+        "task_id": detail.and_then(PlanStep::task_id),
+        "routing_choice": detail.and_then(PlanStep::routing_choice),
         "error": step.error(),
         "flags": step.flags(),
     })
@@ -179,19 +176,15 @@ fn step_lines(step: StepView, until: i64) -> Vec<String> {
     let title = format!("{}. {named}{on}  {state} {took}", step.index + 1);
     let written = step.definition().and_then(|plan| plan.inputs.as_ref());
     let has_templates = |json: &&Json| !draft::template::references(&json.value()).is_empty();
+    let templated = written.filter(has_templates).filter(|_| step.inputs().is_some());
     let mut lines = vec![
         Some(String::new()),
         Some(title.trim_end().into()),
-        field(
-            "written",
-            written.filter(has_templates).filter(|_| step.inputs().is_some()).map(Json::text),
-        ),
+        field("written", templated.map(Json::text)),
         field("inputs", step.inputs().or(written).map(Json::text)),
     ];
     let attempts = step.attempts();
-    lines.extend(
-        attempts.iter().map(|attempt| field(&format!("try {}", attempt.number), attempt.error)),
-    );
+    lines.extend(attempts.iter().map(|it| field(&format!("try {}", it.number), it.error)));
     lines.push(field("outputs", step.outputs().map(Json::text)));
     let said = step.result().filter(|_| step.outputs().is_none() && step.error().is_none());
     let said = said.filter(|_| !attempts.is_empty()).and_then(|result| result.message.as_ref());
@@ -224,7 +217,7 @@ fn step_json(step: StepView) -> Value {
     })
 }
 
-/// What the round ran, and a word for how that stands.
+/// The id of the mission or the name of the tool that the round ran, and its status.
 fn round_work<'a>(round: &RoundView<'a>) -> (&'a str, String) {
     match round.work {
         Work::Mission(mission) => (&mission.id, round.runner.status(mission).word().into()),
@@ -250,7 +243,7 @@ fn objective_lines(view: &ObjectiveView) -> Vec<String> {
         field("runner", Some(runners.join(", "))),
         field("spent in", view.budget_lasts_ms().map(|ms| format!("about {}", words::age(ms)))),
     ];
-    let rounds = view.rounds(LISTED_ROUNDS);
+    let rounds = view.rounds(MAX_LISTED_ROUNDS);
     let rounds = rounds.iter().rev().map(|round| {
         let (work, status) = round_work(round);
         let failure =
@@ -263,16 +256,13 @@ fn objective_lines(view: &ObjectiveView) -> Vec<String> {
 fn robot_lines(robot: &RobotView) -> Vec<String> {
     let runners: Vec<_> = robot.runners().map(|runner| &*runner.name).collect();
     let last = robot.last_mission().map(|(runner, mission)| {
-        format!(
-            "{}  {}  {}",
-            mission.id,
-            mission.title(),
-            runner.status_words(mission, Now::read())
-        )
+        let status = runner.status_words(mission, Now::read());
+        format!("{}  {}  {status}", mission.id, mission.title())
     });
-    let (readings, link) =
-        (robot.readings(), robot.records().find(|(_, it)| it.own_link.is_some()));
+    let readings = robot.readings();
+    let linked = robot.records().map(|(_, record)| record).find(|it| it.own_link.is_some());
     let link_stop = robot.link_stop().and_then(|stop| stop.detail.as_ref());
+    let last_stop = link_stop.or(robot.last_stop().and_then(|(_, stop)| stop.detail.as_ref()));
     let lines = [
         Some(robot.id.into()),
         field("name", robot.record().and_then(|record| record.name.as_ref())),
@@ -281,17 +271,11 @@ fn robot_lines(robot: &RobotView) -> Vec<String> {
         field("position", readings.as_ref().and_then(|it| it.pose())),
         field("battery", readings.as_ref().and_then(|it| it.battery())),
         field("runner", Some(runners.join(", "))),
-        field("own link", link.and_then(|(_, record)| record.own_link.as_ref())),
-        field(
-            "actions",
-            link.map(|(_, record)| record.actions.join(", ")).filter(|it| !it.is_empty()),
-        ),
+        field("own link", linked.and_then(|record| record.own_link.as_ref())),
+        field("actions", linked.map(|it| it.actions.join(", ")).filter(|it| !it.is_empty())),
         robot.caveat().map(|caveat| format!("  {:<10}{caveat}", "note")),
         field("mission", last),
-        field(
-            "last stop",
-            link_stop.or(robot.last_stop().and_then(|(_, stop)| stop.detail.as_ref())),
-        ),
+        field("last stop", last_stop),
     ];
     lines.into_iter().flatten().collect()
 }

@@ -1,10 +1,10 @@
-//! `tail`.
+//! `reins tail`: prints events as they happen.
 
 use std::collections::HashMap;
 
 use clap::Args;
 
-use super::{Common, Failure, client::Client, describe, output};
+use super::{CommonFlags, Failure, client::Client, describe, output};
 use crate::{
     clock::Now,
     fleet::{Health, RunnerView},
@@ -15,11 +15,11 @@ use crate::{
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Start with up to this many events of each runner's present
+    /// First print up to this many recent events from each runner
     #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
     lines: usize,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
 pub async fn run(Arguments { lines, common }: Arguments) -> Result<(), Failure> {
@@ -34,7 +34,7 @@ pub async fn run(Arguments { lines, common }: Arguments) -> Result<(), Failure> 
         let (name, update) = tokio::select! {
             received = client.receive() => received,
             _ = clock.tick() => {
-                note_silences(&client, &mut silent);
+                note_stale_runners(&client, &mut silent);
                 continue;
             }
         };
@@ -45,7 +45,7 @@ pub async fn run(Arguments { lines, common }: Arguments) -> Result<(), Failure> 
             (Update::Synced { events, cursor, reset }, Some(&seq)) => {
                 let gap = if *reset { "; events from meanwhile may be missing" } else { "" };
                 output::note(&format!("{name}: connected again{gap}"));
-                // A runner that has lost its journal counts from the start again.
+                // If the runner's journal was replaced, its sequence numbers have started again.
                 events.iter().filter(|event| event.seq > seq || cursor.seq < seq).cloned().collect()
             }
             (Update::Live(events), _) => events.clone(),
@@ -60,10 +60,8 @@ pub async fn run(Arguments { lines, common }: Arguments) -> Result<(), Failure> 
             _ => Vec::new(),
         };
         client.fold(&name, update);
-        if client.named
-            && printed_to.is_empty()
-            && client.names().all(|n| client.outage(n).is_some())
-        {
+        let is_all_down = || client.names().all(|name| client.outage(name).is_some());
+        if client.is_explicit && printed_to.is_empty() && is_all_down() {
             return Err(Failure::Unreachable("no runner could be reached".into()));
         }
         let Some(runner) = client.fleet.runner(&name) else { continue };
@@ -76,8 +74,9 @@ pub async fn run(Arguments { lines, common }: Arguments) -> Result<(), Failure> 
     }
 }
 
-/// A quiet fleet and a dead link must not look alike.
-fn note_silences(client: &Client, silent: &mut Vec<RunnerName>) {
+/// Mentions runners that have just gone stale, so that a dead connection is not taken for a quiet
+/// fleet.
+fn note_stale_runners(client: &Client, silent: &mut Vec<RunnerName>) {
     let now = Now::read();
     let is_stale = |runner: &&RunnerView| matches!(runner.health(now), Health::Stale { .. });
     let stale = client.synced().filter(is_stale).filter(|runner| runner.outage.is_none());
@@ -87,16 +86,11 @@ fn note_silences(client: &Client, silent: &mut Vec<RunnerName>) {
     }
 }
 
-/// False once the reader has gone.
+/// Returns false if the reader has closed the pipe.
 fn print(runner: &RunnerView, event: &Event, json: bool) -> Result<bool, Failure> {
     if json {
         return output::json(&with_runner(&runner.name, event));
     }
     let time = output::local_time(runner.wall_time(event.at, Now::read()), "%T");
-    let mission = event.body.mission_id().map(|id| format!("{id} ")).unwrap_or_default();
-    output::line(&format!(
-        "{time} {} {mission}{}",
-        runner.name,
-        describe::event(runner, &event.body)
-    ))
+    output::line(&format!("{time} {} {}", runner.name, describe::event_line(runner, &event.body)))
 }

@@ -1,4 +1,4 @@
-//! Turns an id, or the start of one, into a mission or an objective.
+//! Finds the mission or objective that an id, or the first characters of one, refers to.
 
 use super::{Failure, client::Client, output};
 use crate::{
@@ -7,26 +7,25 @@ use crate::{
     link::RunnerName,
 };
 
-const LISTED_MATCHES: usize = 8;
+const MAX_LISTED_MATCHES: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NamedTarget {
     pub id: String,
     /// The runner of a mission. `None` for an objective, which several runners can share.
     pub mission_on: Option<RunnerName>,
-    /// It has not ended.
+    /// Whether the work is unfinished.
     pub is_open: bool,
     title: String,
 }
 
 impl NamedTarget {
     pub fn mission<'a>(&self, client: &'a Client) -> Option<(&'a RunnerView, &'a MissionRun)> {
-        let runner = client.fleet.runner(self.mission_on.as_ref()?)?;
-        Some((runner, runner.record.mission(&self.id)?))
+        client.mission(self.mission_on.as_ref()?, &self.id)
     }
 }
 
-/// What is known to start with `prefix`; only the one with that very id, if there is one.
+/// The loaded missions and objectives whose ids start with `prefix`. An exact match hides the rest.
 pub fn matches(client: &Client, prefix: &str) -> Vec<NamedTarget> {
     let missions = client.synced().flat_map(|runner| {
         let missions = runner.record.missions().filter(|mission| mission.id.starts_with(prefix));
@@ -46,7 +45,7 @@ pub fn matches(client: &Client, prefix: &str) -> Vec<NamedTarget> {
             title: view.record().objective.clone(),
         });
     let mut found: Vec<_> = missions.chain(objectives).collect();
-    // One runner can be reached both by name and by URL.
+    // Remove duplicates, which appear if one runner is connected both by name and by URL.
     found.sort_by(|a, b| (&a.id, !a.is_open).cmp(&(&b.id, !b.is_open)));
     found.dedup_by(|a, b| a.id == b.id);
     if found.first().is_some_and(|first| first.id == prefix) {
@@ -55,18 +54,19 @@ pub fn matches(client: &Client, prefix: &str) -> Vec<NamedTarget> {
     found
 }
 
-/// The matches that a command could still act on.
+/// The matches that are unfinished, and that a command could therefore still act on.
 pub fn open_matches(client: &Client, prefix: &str) -> Vec<NamedTarget> {
     matches(client, prefix).into_iter().filter(|target| target.is_open).collect()
 }
 
+/// Returns the single match, or a failure that says that there are none or several.
 pub fn only(
     client: &Client,
     prefix: &str,
     mut found: Vec<NamedTarget>,
 ) -> Result<NamedTarget, Failure> {
     if found.len() > 1 {
-        let listed = found.iter().take(LISTED_MATCHES).map(|target| {
+        let listed = found.iter().take(MAX_LISTED_MATCHES).map(|target| {
             output::one_line(&format!("  {}  {}", target.id, output::brief(&target.title)))
         });
         let (count, listed) = (found.len(), listed.collect::<Vec<_>>().join("\n"));
@@ -81,7 +81,7 @@ pub fn only(
     })
 }
 
-/// Looks in the runners' history as well as their present.
+/// Finds the single match, searching the runners' history as well as their current state.
 pub async fn find(client: &mut Client, prefix: &str) -> Result<NamedTarget, Failure> {
     client.search(prefix).await;
     only(client, prefix, matches(client, prefix))

@@ -3,35 +3,35 @@
 use super::{Failure, client::Client, describe, output};
 use crate::{
     clock::{self, Now},
-    fleet::{MissionRun, RunnerView},
+    fleet::MissionRun,
     link::{LinkRequest, RunnerName, Update},
     protocol::{Body, Event, MissionStatus, Phase, rpc::HistoryQuery},
 };
 
-/// A runner that has exited gets this long to come back and say what became of the work.
+/// How long to wait for a runner that has exited to restart and report the outcome of the work.
 const RESTART_MS: u64 = 10_000;
 
-/// How long the stop sequence after a bad end is waited for, before saying `may be moving`.
+/// When a mission does not succeed, how long to wait for its stop before reporting `may be moving`.
 const STOP_SEQUENCE_MS: u64 = 3_000;
 
-pub struct Waiting {
+pub struct WorkWaiter {
     pub runner: RunnerName,
     pub id: String,
     pub json: bool,
 }
 
-impl Waiting {
+impl WorkWaiter {
     pub async fn for_mission(&self, mut client: Client) -> Result<(), Failure> {
-        let is_over = |client: &Client| self.mission(client).is_some_and(|(_, m)| m.is_over());
+        let Self { runner: name, id, .. } = self;
+        let is_over = |client: &Client| client.mission(name, id).is_some_and(|(_, m)| m.is_over());
         self.follow(&mut client, is_over).await?;
         let is_settled = |client: &Client| {
-            self.mission(client).is_none_or(|(runner, mission)| {
+            client.mission(name, id).is_none_or(|(runner, mission)| {
                 mission.ending() == Some(MissionStatus::Ok) || !runner.may_be_moving(mission)
             })
         };
         client.wait_for(STOP_SEQUENCE_MS, is_settled).await;
-        let id = &self.id;
-        let Some((runner, mission)) = self.mission(&client) else { return Ok(()) };
+        let Some((runner, mission)) = client.mission(name, id) else { return Ok(()) };
         if let Some(result) = mission.result().filter(|_| self.json) {
             output::json(&result)?;
         }
@@ -44,13 +44,13 @@ impl Waiting {
             return Err(Failure::Refused(output::one_line(&format!("{id} {state}{failure}"))));
         }
         if runner.may_be_moving(mission) {
-            output::note(&format!("{id} {state}: a goal or a velocity still stands"));
+            output::note(&format!("{id} {state}: a goal or a velocity is still active"));
         }
         Ok(())
     }
 
     pub async fn for_objective(&self, mut client: Client) -> Result<(), Failure> {
-        // A pause is waited out, as it is for a mission.
+        // A paused objective has not ended, so the wait goes on, as it does for a paused mission.
         let has_ended = |client: &Client| {
             client.fleet.objective(&self.id, Now::read()).is_some_and(|view| {
                 matches!(view.record().phase, Phase::Complete | Phase::Blocked)
@@ -68,11 +68,6 @@ impl Waiting {
         }
     }
 
-    fn mission<'a>(&self, client: &'a Client) -> Option<(&'a RunnerView, &'a MissionRun)> {
-        let runner = client.fleet.runner(&self.runner)?;
-        Some((runner, runner.record.mission(&self.id)?))
-    }
-
     async fn follow(
         &self,
         client: &mut Client,
@@ -80,7 +75,7 @@ impl Waiting {
     ) -> Result<(), Failure> {
         let Self { runner, id, .. } = self;
         let (mut give_up_at, mut last_line) = (None, String::new());
-        while !done(client) || client.is_recalling(runner) {
+        while !done(client) || client.is_querying(runner) {
             let (name, update) = tokio::select! {
                 received = client.receive() => received,
                 () = clock::sleep_until(give_up_at) => {
@@ -95,7 +90,8 @@ impl Waiting {
                 Update::Live(events) | Update::Synced { reset: false, events, .. } => {
                     events.clone()
                 }
-                // It may have ended meanwhile, and be no part of the present.
+                // The runner sent its state afresh. That omits work that ended during the outage,
+                // so search its history too.
                 Update::Synced { .. } => {
                     let query = HistoryQuery { id: Some(id.clone()), ..HistoryQuery::default() };
                     client.request(runner, LinkRequest::Find(query));
@@ -109,8 +105,8 @@ impl Waiting {
             };
             let searched = matches!(update, Update::Found { more: false, .. });
             client.fold(runner, update);
-            let is_known =
-                self.mission(client).is_some() || client.fleet.objective_ids().contains(&**id);
+            let is_known = client.mission(runner, id).is_some()
+                || client.fleet.objective_ids().contains(&**id);
             if searched && !is_known {
                 let message = format!("{runner} no longer knows {id}, so its outcome is unknown");
                 return Err(Failure::Refused(message));
@@ -133,7 +129,7 @@ impl Waiting {
         };
         let is_ours = |body: &Body| match (body, body.mission_id()) {
             (Body::ObjectiveUpdated(updated), _) => updated.objective.id == self.id,
-            // Such as why its `until` counts as false.
+            // A notice can be about the objective, for example to say why its `until` is false.
             (Body::Notice(notice), None) => notice.message.contains(&self.id),
             (_, Some(id)) => {
                 let start = runner.record.mission(id).and_then(MissionRun::start);
@@ -143,7 +139,8 @@ impl Waiting {
         };
         for event in events.iter().filter(|event| is_ours(&event.body)) {
             let line = describe::event(runner, &event.body);
-            // An objective is also sent again when only its rounds in flight change.
+            // Skip repeated lines: an objective's update can change only fields that are not
+            // printed.
             if line != *last_line {
                 output::line(&line)?;
                 *last_line = line;

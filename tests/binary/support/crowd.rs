@@ -1,4 +1,4 @@
-//! A great many runners on loopback, which do nothing but answer.
+//! Many mock runners on loopback, which answer only `ping` and `fleet/halt`.
 
 use std::{
     net::TcpListener,
@@ -13,13 +13,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::mock::agree;
+use super::mock::accept_subprotocol;
 
 const ROBOTS_EACH: usize = 10;
 
 pub struct Crowd {
     pub urls: Vec<String>,
-    /// How many halts of a whole fleet have come.
+    /// How many `fleet/halt` requests the runners have received in total.
     pub halts: Arc<AtomicUsize>,
     _running: oneshot::Sender<()>,
 }
@@ -66,7 +66,7 @@ async fn serve(
     halts: Arc<AtomicUsize>,
 ) -> Option<()> {
     stream.set_nodelay(true).ok()?;
-    let mut socket = tokio_tungstenite::accept_hdr_async(stream, agree).await.ok()?;
+    let mut socket = tokio_tungstenite::accept_hdr_async(stream, accept_subprotocol).await.ok()?;
     loop {
         let request: Value =
             serde_json::from_str(socket.next().await?.ok()?.to_text().ok()?).ok()?;

@@ -1,4 +1,4 @@
-//! A `REINS_HOME` of the test's own, and the processes that run in it.
+//! A temporary `REINS_HOME` that stands in for one machine, and the processes that run in it.
 
 use std::{
     path::{Path, PathBuf},
@@ -17,13 +17,13 @@ pub struct Machine {
 }
 
 #[derive(Debug)]
-pub struct Ran {
+pub struct Finished {
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
-/// Killed when it is dropped.
+/// A child process that is killed when this is dropped.
 pub struct Process(pub Child);
 
 impl Machine {
@@ -35,7 +35,7 @@ impl Machine {
         self.home.path()
     }
 
-    /// Writes a file where commands find it by `name`.
+    /// Writes a file in the folder that commands run in, so that they can refer to it as `name`.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.home().join(name);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -50,14 +50,14 @@ impl Machine {
         command
     }
 
-    pub fn run(&self, arguments: &[&str]) -> Ran {
-        Ran::of(&mut self.command(arguments))
+    pub fn run(&self, arguments: &[&str]) -> Finished {
+        Finished::of(&mut self.command(arguments))
     }
 
     /// Runs a command that must succeed, and parses what it prints.
     #[track_caller]
     pub fn json(&self, arguments: &[&str]) -> Value {
-        let ran = Ran::of(self.command(arguments).arg("--json"));
+        let ran = Finished::of(self.command(arguments).arg("--json"));
         assert_eq!(ran.status, 0, "{ran:?}");
         serde_json::from_str(&ran.stdout).unwrap()
     }
@@ -77,7 +77,7 @@ impl Machine {
     }
 }
 
-impl Ran {
+impl Finished {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();

@@ -1,10 +1,10 @@
-//! Missions to give a runner, and ways to see what became of them.
+//! Helpers that start runners and missions, and wait for their results.
 
 use serde_json::{Value, json};
 
 use super::{
     eventually,
-    machine::{Machine, Process, Ran},
+    machine::{Finished, Machine, Process},
 };
 
 pub fn step(id: &str, capability: &str, inputs: Value) -> Value {
@@ -17,20 +17,22 @@ pub fn endless() -> Value {
 }
 
 impl Machine {
-    /// The runner `sim`, whose robots `amr` and `arm` do only what they are asked, without faults.
+    /// Starts the runner `sim`, whose robots `amr` and `arm` stay idle and have no random faults.
     #[track_caller]
     pub fn quiet_sim(&self) -> Process {
         self.serve("sim", &["--sim", "--idle", "--faults", "0", "--robots", "amr,arm"])
     }
 
-    /// The runner `mcp`, which names no robots. Its tools are those of `tests/data/mcp-server.sh`.
+    /// Starts the runner `mcp`, which lists no robots and has the tools of
+    /// `tests/data/mcp-server.sh`.
     #[track_caller]
     pub fn plain_mcp(&self) -> Process {
         let server = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/mcp-server.sh");
         self.serve("mcp", &["--mcp", "--", "sh", server, "received.jsonl"])
     }
 
-    /// On [`Self::plain_mcp`], a mission that has made this many outputs of 400 kB and now waits.
+    /// Starts a mission on [`Self::plain_mcp`] that produces `outputs` outputs of 400 kB and then
+    /// hangs.
     #[track_caller]
     pub fn start_bulky(&self, outputs: usize) -> String {
         let scans = (0..outputs).map(|number| step(&format!("scan{number}"), "scan", json!({})));
@@ -49,7 +51,7 @@ impl Machine {
         id
     }
 
-    /// Writes `mission.json`.
+    /// Writes a mission with these steps to `mission.json`, and returns that name.
     pub fn plan(&self, steps: &[Value]) -> &'static str {
         self.write("mission.json", json!({"name": "errand", "steps": steps}).to_string());
         "mission.json"
@@ -63,7 +65,7 @@ impl Machine {
         ran.stdout.trim_end().into()
     }
 
-    /// Gives the mission's id once its first step has begun.
+    /// Starts a mission, and returns its id once its first step has begun.
     #[track_caller]
     pub fn start(&self, steps: &[Value]) -> String {
         let id = self.succeed(&["run", self.plan(steps)]);
@@ -71,7 +73,7 @@ impl Machine {
         id
     }
 
-    /// The `MissionResult` of running these steps.
+    /// Runs these steps to their end, and returns the `MissionResult`.
     #[track_caller]
     pub fn result(&self, steps: &[Value]) -> Value {
         let ran = self.run(&["run", self.plan(steps), "--wait", "--json"]);
@@ -87,7 +89,7 @@ impl Machine {
     }
 }
 
-impl Ran {
+impl Finished {
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))

@@ -1,4 +1,4 @@
-//! A runner that shows what the test tells it to.
+//! A mock runner that serves the events that a test gives it.
 
 use std::{
     net::{TcpListener, TcpStream},
@@ -12,7 +12,7 @@ use tokio_tungstenite::tungstenite::{
     http::HeaderValue,
 };
 
-/// One robot, and a mission that was cancelled.
+/// Starts a mock runner with one robot and one cancelled mission.
 pub fn start_runner() -> (String, Receiver<Value>) {
     let mission = json!({"name": "patrol", "robot_id": "amr",
         "steps": [{"id": "go", "capability": "navigate_to", "inputs": {"x": 4}}]});
@@ -24,7 +24,7 @@ pub fn start_runner() -> (String, Receiver<Value>) {
     ])
 }
 
-/// Returns its URL, and the commands that it is sent. It accepts them all, but has no halt of its fleet.
+/// Returns the mock's URL and the commands that it receives. It accepts all but `fleet/halt`.
 pub fn start_runner_with(present: Vec<Value>) -> (String, Receiver<Value>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("ws://{}", listener.local_addr().unwrap());
@@ -39,13 +39,13 @@ pub fn start_runner_with(present: Vec<Value>) -> (String, Receiver<Value>) {
 }
 
 #[allow(clippy::result_large_err, reason = "tungstenite asks for this type")]
-pub fn agree(_: &Request, mut response: Response) -> Result<Response, ErrorResponse> {
+pub fn accept_subprotocol(_: &Request, mut response: Response) -> Result<Response, ErrorResponse> {
     response.headers_mut().insert("Sec-WebSocket-Protocol", HeaderValue::from_static("reins.v1"));
     Ok(response)
 }
 
 fn serve(stream: TcpStream, present: &[Value], commands: &Sender<Value>) -> Option<()> {
-    let mut socket = tungstenite::accept_hdr(stream, agree).ok()?;
+    let mut socket = tungstenite::accept_hdr(stream, accept_subprotocol).ok()?;
     let seq = present.len();
     loop {
         let request: Value = serde_json::from_str(socket.read().ok()?.to_text().ok()?).ok()?;

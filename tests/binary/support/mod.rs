@@ -1,3 +1,5 @@
+//! Helpers that the tests of the binary and the benchmarks share.
+
 pub mod crowd;
 pub mod machine;
 pub mod missions;
@@ -12,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Asks again and again until there is an answer.
+/// Polls `ask` until it returns a value, and panics after [`TIMEOUT`].
 #[track_caller]
 pub fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + TIMEOUT;

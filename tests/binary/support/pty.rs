@@ -82,10 +82,10 @@ impl Console {
         self
     }
 
-    /// Takes in what it writes next. False if the deadline comes first.
+    /// Processes the console's next output. Returns false if the deadline passes first.
     pub fn read(&mut self, deadline: Instant) -> bool {
-        let patience = deadline.checked_duration_since(Instant::now());
-        let bytes = patience.and_then(|patience| self.output.recv_timeout(patience).ok());
+        let timeout = deadline.checked_duration_since(Instant::now());
+        let bytes = timeout.and_then(|timeout| self.output.recv_timeout(timeout).ok());
         bytes.map(|bytes| self.receive(&bytes)).is_some()
     }
 
@@ -98,7 +98,7 @@ impl Console {
         rustix::process::kill_process(pid.unwrap(), signal).unwrap();
     }
 
-    /// Reads all that it writes, and returns its exit status.
+    /// Reads the console's output until it exits, and returns its exit status.
     pub fn finish(&mut self) -> u32 {
         loop {
             match self.output.recv_timeout(TIMEOUT) {

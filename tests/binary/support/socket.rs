@@ -1,4 +1,4 @@
-//! A client that speaks the protocol by hand, to a local runner.
+//! A minimal client that sends raw protocol messages to a local runner.
 
 use std::net::TcpStream;
 
@@ -13,7 +13,7 @@ use super::{
 
 pub struct Socket {
     pub inner: WebSocket<TcpStream>,
-    /// All that have come so far.
+    /// Every event received so far.
     pub events: Vec<Value>,
 }
 
@@ -24,8 +24,8 @@ impl Machine {
         serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
     }
 
-    /// A slow way to a local runner: its URL, and the token to give as `REINS_TOKEN`.
-    pub fn slow_way_to(&self, name: &str, quality: Quality) -> (String, String) {
+    /// Opens a slow relay to a local runner. Returns its URL, and the value for `REINS_TOKEN`.
+    pub fn slow_relay_to(&self, name: &str, quality: Quality) -> (String, String) {
         let listing = self.listing(name);
         let port =
             listing["url"].as_str().unwrap().rsplit(':').next().unwrap().trim_end_matches('/');
@@ -51,7 +51,7 @@ impl Machine {
 }
 
 impl Socket {
-    /// Adds to the params what every command needs, and returns the request's id.
+    /// Sends a request with `command_id` and `by` filled in, and returns its id.
     pub fn send(&mut self, method: &str, mut params: Value) -> String {
         let id = uuid::Uuid::new_v4().to_string();
         (params["command_id"], params["by"]) = (json!(id), json!("test"));
@@ -72,7 +72,7 @@ impl Socket {
         std::iter::from_fn(|| self.receive()).find(wanted).expect("the connection ended")
     }
 
-    /// The result, or the error.
+    /// Sends a request, and returns the `result` or the `error` of its reply.
     #[track_caller]
     pub fn ask(&mut self, method: &str, params: Value) -> Value {
         let id = self.send(method, params);
@@ -80,9 +80,9 @@ impl Socket {
         reply.get("result").unwrap_or(&reply["error"]).clone()
     }
 
-    /// Reads the present, and gives `params` what a start needs.
+    /// Subscribes, and adds to `params` the `seen` and expiry fields that a start command needs.
     #[track_caller]
-    pub fn look(&mut self, mut params: Value) -> Value {
+    pub fn start_params(&mut self, mut params: Value) -> Value {
         let hello = self.ask("subscribe", json!({}));
         let synced = self.until(|message| message["method"] == "synced");
         params["seen"] = json!({"stream": hello["stream"], "seq": synced["params"]["seq"]});

@@ -1,9 +1,10 @@
-//! One event of each type with every field, and ways to spoil them. Unit tests share this file.
+//! One event of each type with every field, and ways to corrupt them. Unit tests share this file.
 
 use serde_json::{Value, json};
 
 const NASTY: &str = "\u{1b}]0;x\u{7}\u{1b}[2J\u{202e}\u{2066}\u{9b}\r\n\0機械e\u{301}\u{301}👩‍🔧";
-/// An event with other text in one of these is unreadable, and would show nothing.
+/// Fields with a fixed set of values. Corrupting one would make the whole event unreadable, and
+/// none of its text would be printed.
 const CHOICES: [&str; 8] = ["type", "status", "phase", "state", "code", "link", "level", "refused"];
 
 pub fn every_event() -> Vec<Value> {
@@ -27,7 +28,8 @@ fn spoiled(mut change: impl FnMut(&str, &mut Value)) -> Vec<Value> {
     events
 }
 
-/// Escapes, overrides and wide characters after every text, and as a key of inputs and outputs.
+/// Appends terminal escapes, direction overrides and wide characters to every string, and adds them
+/// as a key to inputs and outputs.
 pub fn with_nasty_text() -> Vec<Value> {
     spoiled(|name, value| match value {
         Value::String(text) if !CHOICES.contains(&name) => match text.strip_suffix("\"}}") {
@@ -41,7 +43,7 @@ pub fn with_nasty_text() -> Vec<Value> {
     })
 }
 
-/// Every text of one event is a megabyte long, or shares the 3 MiB that fit in a message.
+/// Makes each string of one event 1 MiB long, or shorter if needed to keep the event within 3 MiB.
 pub fn with_long_text(index: usize) -> Vec<Value> {
     let (mut events, mut texts) = (every_event(), 0);
     visit(&mut events[index], "", &mut |_, value| texts += usize::from(value.is_string()));
@@ -54,7 +56,7 @@ pub fn with_long_text(index: usize) -> Vec<Value> {
     events
 }
 
-/// Some values are of the wrong type, or at the edge of their range.
+/// Gives some values, chosen at random, the wrong type or an extreme size.
 pub fn with_wrong_values(seed: u64) -> Vec<Value> {
     let mut random = fastrand::Rng::with_seed(seed);
     let numbers = [0.0, -1.0, 0.5, 65_536.0, 4e9, 9.1e15, -9.1e15, 2e19, 1e308];

@@ -16,7 +16,7 @@ use super::{
 const SSHD: &str = "/usr/sbin/sshd";
 const SYSTEM_PATH: &str = "/usr/bin:/bin";
 
-/// Logs in to `robot`, where reins is in `~/.cargo/bin` and not on the `PATH`.
+/// An sshd for the machine `robot`, where reins is in `~/.cargo/bin` and not on the `PATH`.
 pub struct Sshd {
     pub port: u16,
     folder: PathBuf,
@@ -35,7 +35,7 @@ fn make_key(path: &Path) {
 }
 
 impl Sshd {
-    /// `None`, with a notice, on a machine that has no sshd.
+    /// Prints a notice and returns `None` if sshd is not installed.
     pub fn start(robot: &Machine) -> Option<Self> {
         if !Path::new(SSHD).exists() {
             assert!(std::env::var_os("CI").is_none(), "CI must test ssh: install openssh-server");
@@ -63,9 +63,10 @@ impl Sshd {
         Some(Self { port, folder, _process })
     }
 
-    /// Gives `laptop` an `ssh` that knows the host `robot`, at `port`, and reads none of this
-    /// machine's files. `first` goes ahead of that in its configuration. Returns its `PATH`.
-    pub fn introduce(&self, laptop: &Machine, port: u16, first: &str) -> String {
+    /// Installs an `ssh` wrapper on `laptop` that reaches the host `robot` at `port` and ignores
+    /// the user's ssh files. `first` goes at the top of its configuration. Returns the `PATH` to
+    /// use.
+    pub fn install_client(&self, laptop: &Machine, port: u16, first: &str) -> String {
         let key = std::fs::read_to_string(self.folder.join("host_key.pub")).unwrap();
         let (known, keys) = (laptop.write("known_hosts", format!("robot {key}")), &self.folder);
         let first = first.replace("KEYS", &keys.display().to_string());

@@ -1,4 +1,5 @@
-//! A bad link on loopback: a relay to one port that is slow, late, and can be cut.
+//! A TCP relay on loopback that imitates a bad network: it limits bandwidth, adds delay, and can be
+//! cut.
 
 use std::{
     io::{Read, Write},
@@ -14,13 +15,13 @@ use std::{
 
 #[derive(Clone, Copy)]
 pub struct Quality {
-    /// Each way.
-    pub bytes_a_second: u32,
+    /// The bandwidth in each direction.
+    pub bytes_per_second: u32,
     pub round_trip: Duration,
 }
 
 pub const CELLULAR: Quality =
-    Quality { bytes_a_second: 64_000 / 8, round_trip: Duration::from_millis(300) };
+    Quality { bytes_per_second: 64_000 / 8, round_trip: Duration::from_millis(300) };
 
 pub struct Wire {
     pub port: u16,
@@ -29,7 +30,8 @@ pub struct Wire {
 
 #[derive(Default)]
 struct State {
-    /// Connections of an earlier one pass nothing, and are not closed: neither end is told.
+    /// Counts the cuts. A connection from before the last cut drops all data but stays open, so
+    /// that neither end notices.
     generation: AtomicUsize,
     is_cut: AtomicBool,
 }
@@ -42,13 +44,18 @@ impl Wire {
         thread::spawn(move || {
             for near in listener.incoming().flatten().filter(|_| !shared.is_cut.load(SeqCst)) {
                 let generation = shared.generation.load(SeqCst);
-                // TCP's own handshake.
+                // Imitate the delay of the TCP handshake.
                 thread::sleep(quality.round_trip);
                 let Ok(far) = TcpStream::connect(("127.0.0.1", far_port)) else { continue };
                 for (from, to) in [(&near, &far), (&far, &near)] {
                     let state = shared.clone();
-                    let is_whole = move || state.generation.load(SeqCst) == generation;
-                    carry(from.try_clone().unwrap(), to.try_clone().unwrap(), quality, is_whole);
+                    let is_connected = move || state.generation.load(SeqCst) == generation;
+                    carry(
+                        from.try_clone().unwrap(),
+                        to.try_clone().unwrap(),
+                        quality,
+                        is_connected,
+                    );
                 }
             }
         });
@@ -61,7 +68,7 @@ impl Wire {
     }
 
     /// New connections work again. Those that were cut stay dead, as after a change of address.
-    pub fn mend(&self) {
+    pub fn restore(&self) {
         self.state.is_cut.store(false, SeqCst);
     }
 }
@@ -70,14 +77,14 @@ fn carry(
     mut from: TcpStream,
     mut to: TcpStream,
     quality: Quality,
-    is_whole: impl Fn() -> bool + Send + 'static,
+    is_connected: impl Fn() -> bool + Send + 'static,
 ) {
     to.set_nodelay(true).unwrap();
     let (sender, packets) = mpsc::sync_channel::<(Instant, Vec<u8>)>(64);
     thread::spawn(move || {
         let (mut packet, mut free_at) = ([0; 1400], Instant::now());
         while let Ok(size @ 1..) = from.read(&mut packet) {
-            let sending = Duration::from_secs(size as u64) / quality.bytes_a_second;
+            let sending = Duration::from_secs(size as u64) / quality.bytes_per_second;
             free_at = free_at.max(Instant::now()) + sending;
             drop(sender.send((free_at + quality.round_trip / 2, packet[..size].to_vec())));
         }
@@ -85,11 +92,11 @@ fn carry(
     thread::spawn(move || {
         for (due, packet) in packets {
             thread::sleep(due.saturating_duration_since(Instant::now()));
-            if is_whole() {
+            if is_connected() {
                 drop(to.write_all(&packet));
             }
         }
-        if is_whole() {
+        if is_connected() {
             drop(to.shutdown(Shutdown::Write));
         }
     });

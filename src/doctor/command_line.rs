@@ -1,4 +1,4 @@
-//! The words of a command: whether reins is among them, and which are safe to show.
+//! Inspects an agent's command line: whether it runs reins, and which words are safe to print.
 
 use std::path::Path;
 
@@ -21,7 +21,7 @@ const KNOWN_WORDS: [&str; 14] = [
 const FLAGS_WITHOUT_SECRETS: [&str; 5] = ["-y", "--yes", "--port", "--max-old-space-size", "--"];
 const SCRIPT_ENDINGS: [&str; 6] = [".js", ".mjs", ".cjs", ".sh", ".bash", ".log"];
 
-/// The program that runs the command under reins, if one does. It may be inside a shell's script.
+/// The path of reins, if the command runs `reins attach`, directly or in a `sh -c` script.
 pub fn reins_in(command: &[String]) -> Option<String> {
     let direct = |words: &[String]| {
         let is_reins =
@@ -32,9 +32,9 @@ pub fn reins_in(command: &[String]) -> Option<String> {
     direct(command).or_else(|| command.iter().find_map(|word| direct(&shlex::split(word)?)))
 }
 
-/// The command, with a marker for each word that is not plainly harmless. No list of what secrets
-/// look like could be complete, so this goes by what the usual commands look like.
-pub fn shown(command: &[String]) -> Vec<String> {
+/// Replaces each word that could be a secret with a placeholder. Secrets can look like anything, so
+/// this keeps only words that it recognises from the usual commands.
+pub fn redacted(command: &[String]) -> Vec<String> {
     let each = command.iter().enumerate().map(|(index, word)| match index {
         _ if is_harmless(command, index) => word.clone(),
         0 => "<your command>".into(),
@@ -43,9 +43,9 @@ pub fn shown(command: &[String]) -> Vec<String> {
     each.collect()
 }
 
-/// How to introduce a command that [`shown`] has given.
-pub fn caveat(command: &[String]) -> &'static str {
-    match shown(command) == command {
+/// The note to print with a [`redacted`] command. It is empty if nothing was hidden.
+pub fn redaction_note(command: &[String]) -> &'static str {
+    match redacted(command) == command {
         true => "",
         false => {
             " (copy each <your …> from the present command; it is not shown, as it may be a secret)"
@@ -61,7 +61,7 @@ fn is_harmless(command: &[String], index: usize) -> bool {
     let is_shell = ["sh", "bash", "zsh"].iter().any(|name| Path::new(&command[0]).ends_with(name));
     let is_script_flag = |flag: &str| is_shell && matches!(flag, "-c" | "-lc");
     if is_script_flag(before) {
-        // Splitting drops comments, which could hold anything.
+        // `shlex::split` drops comments unchecked, so a script that may have one is hidden.
         let script = shlex::split(word).filter(|_| !word.contains('#'));
         return script.is_some_and(|words| (0..words.len()).all(|at| is_harmless(&words, at)));
     }
@@ -87,7 +87,7 @@ fn is_harmless(command: &[String], index: usize) -> bool {
     }
 }
 
-/// A name or a path, and so no URL, assignment or line of shell.
+/// Whether `word` looks like a name or a path, rather than a URL, an assignment or shell code.
 fn is_plain(word: &str) -> bool {
     word.bytes().all(|byte| {
         !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"/._-@~+%${}".contains(&byte)
@@ -115,7 +115,7 @@ mod tests {
             "node /Users/Jose\u{301}/index.js",
             "/usr/bin/node --max-old-space-size=4096 %h/openclaw/dist/index.js gateway --port 18789",
         ] {
-            assert_eq!(shown(&split(line)), split(line));
+            assert_eq!(redacted(&split(line)), split(line));
         }
     }
 
@@ -136,10 +136,10 @@ mod tests {
             "sh -c 'node a.js \"hunter2'",
             "node a.js -c hunter2",
         ] {
-            assert!(!shown(&split(line)).concat().contains("hunter2"), "{line}");
+            assert!(!redacted(&split(line)).concat().contains("hunter2"), "{line}");
         }
         assert_eq!(
-            shown(&split("node a.js --pin 1234")),
+            redacted(&split("node a.js --pin 1234")),
             split("node a.js --pin '<your argument 3>'")
         );
     }

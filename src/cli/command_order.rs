@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 
-/// `words` with the command first, if only flags are ahead of it. clap would take it for a runner.
+/// Moves the command to the front of `words` if only flags come before it. Otherwise clap would
+/// parse the command as a runner's name.
 pub fn command_first(cli: &clap::Command, mut words: Vec<OsString>) -> Vec<OsString> {
     let commands = || cli.get_subcommands().chain([cli]);
     let takes_value = |long: &str| {

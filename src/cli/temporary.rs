@@ -1,4 +1,4 @@
-//! Runners that last only as long as one console, in a folder that goes with them.
+//! Runners that exist only while one console is open, with their files in a temporary folder.
 
 use std::io;
 
@@ -20,17 +20,17 @@ use crate::{
     signals,
 };
 
-/// Gives the reason to end, once the console has closed.
+/// Resolves when the console has closed, to the text that the runner gives as its reason to exit.
 pub type Closed = LocalBoxFuture<'static, String>;
 
-pub struct Scratch {
+pub struct TemporaryRunners {
     runners: Vec<(Name, LocalBoxFuture<'static, ()>)>,
     closed: watch::Sender<bool>,
-    /// Last, so that it is removed after the runners have let go of it.
+    /// Declared last, so that the folder is deleted after the runners have closed their files.
     folder: TempDir,
 }
 
-impl Scratch {
+impl TemporaryRunners {
     pub fn new() -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("reins-").tempdir()?;
         Ok(Self { runners: Vec::new(), closed: watch::Sender::new(false), folder })
@@ -40,7 +40,7 @@ impl Scratch {
         Home::at(self.folder.path().into())
     }
 
-    /// Opens a host on loopback. What `serve` makes of it runs while the console does.
+    /// Adds a runner on loopback. The future that `serve` returns runs for as long as the console.
     pub async fn add<Serving: Future<Output = ()> + 'static>(
         &mut self,
         name: &str,
@@ -54,12 +54,12 @@ impl Scratch {
             let _ = closed.wait_for(|&closed| closed).await;
             "its console has closed".into()
         };
-        self.runners
-            .push((host.name().clone(), serve(host, port, closed.boxed_local()).boxed_local()));
+        let name = host.name().clone();
+        self.runners.push((name, serve(host, port, closed.boxed_local()).boxed_local()));
         Ok(())
     }
 
-    /// Runs the console on these runners and no others, from when they are `ready`, and then ends them.
+    /// Waits for `ready`, runs the console on these runners alone, and then shuts them down.
     pub async fn show(
         mut self,
         settings: Settings,

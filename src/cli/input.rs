@@ -1,4 +1,4 @@
-//! What a PATH given to `open` or `export` holds.
+//! Detects and opens what the PATH given to `open` or `export` holds.
 
 use std::{
     fs::File,
@@ -16,34 +16,36 @@ use crate::{
     text::clean,
 };
 
-/// A recording is held in memory, at about three times its size.
+/// The largest recording that is read. It is held in memory, where it takes about three times this.
 pub const MAX_BYTES: u64 = 1 << 30;
 
-pub enum Records {
-    /// A recording, or a runner's journal.
+pub enum Input {
+    /// One of reins's own files: a recording, or a runner's journal.
     Own(Recording),
-    Other(Box<Follower>),
+    ForeignLog(Box<Follower>),
 }
 
-impl Records {
-    /// `given` is what the person typed, of which `path` may be a copy.
+impl Input {
+    /// Reads `path`, which may be a temporary copy. Errors name `given`, the path that the user
+    /// typed.
     pub fn open(path: &Path, given: &Path) -> Result<Self, Failure> {
         let (path, label) = (&resolve(path), &file::label(given));
         let open = || match (pipe(path)?, read_own(path)?) {
             (Some(pipe), _) => Self::piped(pipe, label),
             (None, Some(recording)) => Ok(Self::Own(recording)),
-            (None, None) => Ok(Self::Other(Follower::open(path, label)?.into())),
+            (None, None) => Ok(Self::ForeignLog(Follower::open(path, label)?.into())),
         };
         open().map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData => unreadable(
-                given,
-                io::Error::other(format!("{error}; or a recording or journal of reins")),
-            ),
+            io::ErrorKind::InvalidData => {
+                let message = format!("{error}; or a recording or journal of reins");
+                unreadable(given, io::Error::other(message))
+            }
             _ => unreadable(given, error),
         })
     }
 
-    /// Waits for enough to tell its kind. A recording is read to its end, and a log as it comes.
+    /// Reads the first line to detect the format. A recording is then read to its end, while
+    /// another system's log is followed as it arrives.
     fn piped(pipe: File, label: &str) -> io::Result<Self> {
         let mut pipe = BufReader::new(pipe);
         let mut start = Vec::new();
@@ -51,7 +53,7 @@ impl Records {
         let is_recording = recording::has_header(&start[..])?;
         let whole = io::Cursor::new(start).chain(pipe);
         if !is_recording {
-            return Ok(Self::Other(Follower::piped(whole, label)?.into()));
+            return Ok(Self::ForeignLog(Follower::piped(whole, label)?.into()));
         }
         let mut whole = whole.take(MAX_BYTES);
         let recording = recording::read(&mut whole)?;
@@ -59,7 +61,7 @@ impl Records {
     }
 }
 
-/// `None` for what can be read more than once.
+/// Opens `path` if it is standard input or a named pipe, which can be read only once.
 pub fn pipe(path: &Path) -> io::Result<Option<File>> {
     match path == "-" {
         true if io::stdin().is_terminal() => {
@@ -79,7 +81,7 @@ fn too_large() -> io::Error {
     )
 }
 
-/// A name that is no file's may be that of a runner of this machine.
+/// If `path` does not exist but is the name of a local runner, returns that runner's journal.
 fn resolve(path: &Path) -> PathBuf {
     let journal = || {
         let name = path.to_str().filter(|_| !path.exists())?.parse().ok()?;
