@@ -37,7 +37,7 @@ const GUARDS = [
   ["a start is called lost only once it has expired", "AnswersAreTrue",
     ["link/outbox.rs", "past || stream != stream_now", "!ON || past || stream != stream_now"]],
   ["odometry grows too old to believe", "NeverStillWhileMoving",
-    ["ros/machine/senses.rs", "now < expiry", "now < expiry || !ON"]],
+    ["ros/machine/sensors.rs", "now < expiry", "now < expiry || !ON"]],
   ["an active goal is movement", "NeverStillWhileMoving",
     ["ros/machine/robot/status.rs", "_ if !goals.is_empty()", "_ if ON && !goals.is_empty()"]],
   ["a halt is confirmed only once the robot is at rest", "OnlyTheRobotConfirmsAHalt",

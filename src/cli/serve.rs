@@ -136,7 +136,8 @@ async fn serve_sim(
 ) -> Result<(), Failure> {
     let (robots, SimOptions { seed, faults: fault_rate, idle }) = (sim_robots(robots)?, options);
     let termination = signals::termination()?;
-    let source = sim::source(sim::SimSettings { robots, seed, fault_rate, cues: Vec::new(), idle });
+    let source =
+        sim::source(sim::SimSettings { robots, seed, fault_rate, scheduled: Vec::new(), idle });
     let (host, port) = hosting.open("sim", source.profile("sim"), None).await?;
     announce(&host);
     source.serve(host, port, termination).await;

@@ -1,17 +1,17 @@
-//! The newest events, shared by all clients: each has only a place in it. No I/O.
+//! A buffer of the newest events, shared by all clients. Each client keeps only a position. No I/O.
 
 use std::collections::VecDeque;
 
 use crate::protocol::Json;
 
-/// A client further behind than this is too slow, and is closed.
+/// A client that falls further behind than this is disconnected as too slow.
 const MAX_BYTES: usize = 16 << 20;
 
 #[derive(Debug)]
 pub struct Backlog {
     events: VecDeque<Json>,
     bytes: usize,
-    /// The `seq` just before the oldest event here. Within a run there are no gaps.
+    /// The `seq` just before the oldest buffered event. Within one run, `seq` has no gaps.
     base_seq: u64,
 }
 
@@ -31,7 +31,7 @@ impl Backlog {
         }
     }
 
-    /// `None` if some of the events after `seq` are gone, or if `seq` is yet to come.
+    /// The events after `seq`, or `None` if some have been dropped or `seq` is in the future.
     pub fn since(&self, seq: u64) -> Option<impl Iterator<Item = &Json>> {
         let skipped = usize::try_from(seq.checked_sub(self.base_seq)?).ok()?;
         (skipped <= self.events.len()).then(|| self.events.range(skipped..))

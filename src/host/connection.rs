@@ -1,4 +1,4 @@
-//! One client's socket. Reading never waits for writing, so a stop is heard from a clogged client.
+//! Serves one client. Reading never waits for writing, so even a backed-up client can send a stop.
 
 use std::{
     sync::{
@@ -21,7 +21,7 @@ use tokio_tungstenite::{
 use super::{hub::Frame, shared_hub::SharedHub};
 use crate::{protocol::rpc::Role, socket::Stream};
 
-/// A slow client has to read its backlog before it can read why it was closed.
+/// A slow client must read all the events already sent to it before it sees the close frame.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Registration(u64, Arc<SharedHub>);
@@ -58,9 +58,12 @@ pub async fn serve(
                 Err(Error::Capacity(_)) => {
                     return close(CloseCode::Size, "a message is at most 4 MiB");
                 }
-                Err(_) => return None,
+                Err(error) => {
+                    tracing::debug!(client, %error, "reading from a client failed");
+                    return None;
+                }
             }
-            // Frames that are already buffered would otherwise keep the source from its orders.
+            // Yield, or a burst of buffered frames would keep the source's task from running.
             tokio::task::yield_now().await;
         }
     };
@@ -77,15 +80,17 @@ pub async fn serve(
             }
         }
     };
-    let farewell = tokio::select! {
+    let close_frame = tokio::select! {
         biased;
-        farewell = reading => farewell,
-        farewell = writing => farewell,
+        close_frame = reading => close_frame,
+        close_frame = writing => close_frame,
     };
+    let reason = close_frame.as_ref().map_or("its connection ended", |frame| &frame.reason);
+    tracing::info!(client, reason, "client disconnected");
     drop(registration);
     let closing = async {
-        // If the client closed first this fails, and the flush sends the reply to its frame.
-        let _ = sink.send(Message::Close(farewell)).await;
+        // If the client closed first this send fails, and the flush answers its close frame.
+        let _ = sink.send(Message::Close(close_frame)).await;
         let _ = sink.flush().await;
         let mut stream = sink.reunite(incoming).ok()?.into_inner();
         stream.shutdown().await.ok()?;

@@ -1,27 +1,27 @@
-//! Opens a runner's SQLite files, and keeps one from a newer version untouched.
+//! Opens a runner's SQLite files. A file from a newer reins is refused and left unchanged.
 
 use std::{io, path::Path, time::Duration};
 
 use rusqlite::{Connection, config::DbConfig};
 
-/// Another runner of the same name holds the ledger only for one small transaction.
+/// Another runner of the same name locks the ledger only for one small transaction at a time.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub struct Format {
+pub struct DatabaseFormat {
     pub version: i32,
     pub schema: &'static str,
-    /// `NORMAL` survives the death of the process; `FULL` also that of the machine.
+    /// SQLite's `synchronous` pragma. `NORMAL` survives a crash, and `FULL` also a power cut.
     pub synchronous: &'static str,
-    /// What is lost with the file.
+    /// What the user loses by moving the file aside, for the error message.
     pub holds: &'static str,
 }
 
-pub fn open(path: &Path, format: &Format) -> io::Result<Connection> {
-    let Format { version: current, schema, synchronous, holds } = format;
+pub fn open(path: &Path, format: &DatabaseFormat) -> io::Result<Connection> {
+    let DatabaseFormat { version: current, schema, synchronous, holds } = format;
     let refusal = |cause| io::Error::other(format!("{}: {cause}", path.display()));
     let failed =
         |error| refusal(format!("{error}; move it aside to start a new one, without {holds}"));
-    // SQLite does not wait for a rival while it sets a new file up.
+    // Lock the folder, as SQLite's busy timeout does not apply while a new file is being set up.
     let setup = std::fs::File::open(path.parent().unwrap_or(path))?;
     setup.lock()?;
     let connection = Connection::open(path).map_err(failed)?;
@@ -29,7 +29,7 @@ pub fn open(path: &Path, format: &Format) -> io::Result<Connection> {
     let version: i32 =
         connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
     if version > *current {
-        // Closing would otherwise move its write-ahead log into it.
+        // Otherwise closing the connection would change the file, by merging its write-ahead log.
         connection
             .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
             .map_err(failed)?;

@@ -1,4 +1,4 @@
-//! Who may connect: the WebSocket handshake and its token.
+//! Decides who may connect, by checking the token in the WebSocket handshake.
 
 use std::sync::Arc;
 
@@ -15,9 +15,9 @@ use crate::{
 pub type Tokens = Arc<Vec<(Token, Role)>>;
 
 pub struct Handshake<'a> {
-    pub keys: Tokens,
+    pub tokens: Tokens,
     pub has_room_to_watch: bool,
-    /// Set when the client is let in.
+    /// Receives the client's role if the client is accepted.
     pub role: &'a mut Option<Role>,
 }
 
@@ -31,10 +31,10 @@ impl Handshake<'_> {
             .get(header::AUTHORIZATION)
             .and_then(|value| value.to_str().ok()?.split_once(' '));
         let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let key = offered.and_then(|(_, token)| {
-            self.keys.iter().find(|(key, _)| key.matches(token.trim().as_bytes()))
+        let known = offered.and_then(|(_, token)| {
+            self.tokens.iter().find(|(known, _)| known.matches(token.trim().as_bytes()))
         });
-        match key {
+        match known {
             None => Err((
                 StatusCode::UNAUTHORIZED,
                 "send Authorization: Bearer TOKEN; `reins token NAME` prints it",
@@ -70,6 +70,7 @@ impl Callback for Handshake<'_> {
             }
         });
         *self.role = Some(admitted.map_err(|(status, cause)| {
+            tracing::warn!(status = status.as_u16(), cause, "client refused");
             let mut refusal = ErrorResponse::new(Some(cause.into()));
             *refusal.status_mut() = status;
             refusal.headers_mut().insert(header::CONTENT_LENGTH, cause.len().into());

@@ -15,7 +15,7 @@ use crate::{
         robot_link::RobotLinkInstruction, source::Instruction,
     },
     protocol::{
-        Event, Json, Method, Refusal, RefusalCode, TelemetryQuery, json, limits,
+        Body, Event, Json, Method, Refusal, RefusalCode, TelemetryQuery, json, limits,
         rpc::{
             self, HistoryPage, HistoryQuery, Message, Pong, Role, RunnerInfo, Subscribe,
             Subscribed, Traits,
@@ -23,9 +23,9 @@ use crate::{
     },
 };
 
-/// A reply waits for at most one batch of events: half a second of it at 64 kbit/s.
+/// A reply waits behind at most one batch of events, which takes half a second at 64 kbit/s.
 const BATCH_BYTES: usize = 4 << 10;
-/// A client that has missed more than this is better served by the present.
+/// A client that has missed more than this is sent a new snapshot instead of the missed events.
 const MAX_RESUME_BYTES: usize = 1 << 20;
 const MAX_REPLY_BYTES: usize = 3 * limits::MESSAGE_BYTES;
 const MAX_HISTORY_REQUESTS: usize = 16;
@@ -36,7 +36,7 @@ pub enum HubOutput {
     Link(RobotLinkInstruction),
     Append(JournalEntry),
     Commit(Commit),
-    /// Answer with [`Hub::history_read`].
+    /// Read this page from the journal, and pass it to [`Hub::history_read`].
     History {
         caller: Caller,
         query: HistoryQuery,
@@ -50,7 +50,7 @@ pub enum Frame {
 }
 
 #[derive(Debug)]
-struct Client {
+struct ClientState {
     role: Role,
     replies: VecDeque<String>,
     reply_bytes: usize,
@@ -60,47 +60,47 @@ struct Client {
 
 #[derive(Debug)]
 struct Subscription {
-    /// What goes before `synced`; `None` once that has gone.
+    /// The events to send before the `synced` notification, or `None` once that has been sent.
     catching_up: Option<VecDeque<Json>>,
-    /// Live events follow this.
+    /// The next live event to send is the one after this `seq`.
     seq: u64,
     is_abridged: bool,
-    /// What an outline left out of the present, until the client has asked for it.
+    /// The snapshot events that the outline left out, until the client fetches them with `snapshot`.
     rest: VecDeque<Json>,
 }
 
 pub struct Hub {
     control: Control,
-    present: Snapshot,
+    snapshot: Snapshot,
     backlog: Backlog,
-    /// Kept apart, so that a burst of bulk leaves behind only the clients that take it.
+    /// Kept separately, so that a burst of large events overruns only clients that want them whole.
     abridged_backlog: Backlog,
-    clients: BTreeMap<u64, Client>,
+    clients: BTreeMap<u64, ClientState>,
     outputs: Vec<HubOutput>,
 }
 
 impl Hub {
-    /// `earlier` is as much of the last run, in order, as its present needs.
+    /// `earlier` holds, in order, the previous run's events from which to rebuild the snapshot.
     pub fn start(
         identity: Identity,
         mut recovered: Recovered,
         earlier: Vec<Event>,
         now: Now,
     ) -> Self {
-        let mut present = Snapshot::default();
-        earlier.iter().for_each(|event| drop(present.file(event, event.abridged())));
-        recovered.unfinished_missions = present.unfinished_missions();
+        let mut snapshot = Snapshot::default();
+        earlier.iter().for_each(|event| drop(snapshot.add(event, event.abridged())));
+        recovered.unfinished_missions = snapshot.unfinished_missions();
         let [backlog, abridged_backlog] = [recovered.last_seq; 2].map(Backlog::after);
         let (control, effects) = Control::start(identity, recovered, now);
         let mut hub = Self {
             control,
-            present,
+            snapshot,
             backlog,
             abridged_backlog,
             clients: BTreeMap::new(),
             outputs: Vec::new(),
         };
-        hub.carry_out(effects);
+        hub.apply_effects(effects);
         hub
     }
 
@@ -109,7 +109,7 @@ impl Hub {
     }
 
     pub fn recall(&mut self, event: &Event) {
-        self.present.file(event, event.abridged());
+        self.snapshot.add(event, event.abridged());
         self.control.recall(event);
     }
 
@@ -119,19 +119,25 @@ impl Hub {
 
     pub fn handle(&mut self, input: ControlInput, now: Now) {
         let effects = self.control.handle(input, now);
-        self.carry_out(effects);
+        self.apply_effects(effects);
     }
 
-    fn carry_out(&mut self, effects: Vec<ControlEffect>) {
+    fn apply_effects(&mut self, effects: Vec<ControlEffect>) {
         for effect in effects {
             match effect {
-                ControlEffect::Source(order) => self.outputs.push(HubOutput::Instruction(order)),
-                ControlEffect::Link(order) => self.outputs.push(HubOutput::Link(order)),
+                ControlEffect::Source(it) => self.outputs.push(HubOutput::Instruction(it)),
+                ControlEffect::Link(it) => self.outputs.push(HubOutput::Link(it)),
                 ControlEffect::Commit(commit) => self.outputs.push(HubOutput::Commit(commit)),
                 ControlEffect::Emit(event) => {
+                    if let Body::CommandLogged(it) = &event.body {
+                        let (id, target) = (&it.command_id, it.target.as_ref().map(|it| &it.id));
+                        let (method, by, refused) =
+                            (&it.method, &it.by, it.refused.map(tracing::field::debug));
+                        tracing::info!(id, method, target, by, refused, "command answered");
+                    }
                     let abridged = event.abridged();
-                    self.outputs
-                        .push(HubOutput::Append(self.present.file(&event, abridged.clone())));
+                    let entry = self.snapshot.add(&event, abridged.clone());
+                    self.outputs.push(HubOutput::Append(entry));
                     self.abridged_backlog.push(abridged.unwrap_or_else(|| event.json.clone()));
                     self.backlog.push(event.json);
                 }
@@ -141,7 +147,7 @@ impl Hub {
     }
 
     pub fn connect(&mut self, client: u64, role: Role) {
-        let state = Client {
+        let state = ClientState {
             role,
             replies: VecDeque::new(),
             reply_bytes: 0,
@@ -162,32 +168,24 @@ impl Hub {
             Ok(message) => message,
             Err(error) => {
                 let code = if error.is_data() { rpc::INVALID_REQUEST } else { rpc::PARSE_ERROR };
-                return self.reply(
-                    Caller { client, request: Value::Null },
-                    fault(code, error.to_string()),
-                );
+                let caller = Caller { client, request: Value::Null };
+                return self.reply(caller, fault(code, error.to_string()));
             }
         };
         let caller = Caller { client, request: message.id.clone().unwrap_or_default() };
         let invalid = |cause: String| RefusalCode::Invalid.because(cause);
         match message.method.as_deref() {
             _ if json::nesting(text) > limits::NESTING => {
-                let refusal = invalid(format!(
-                    "the message is over the limit of {} levels of nesting",
-                    limits::NESTING
-                ));
-                self.reply(caller, Err::<(), _>(refusal));
+                let most = limits::NESTING;
+                let cause = format!("the message is over the limit of {most} levels of nesting");
+                self.reply(caller, Err::<(), _>(invalid(cause)));
             }
             None => {
                 self.reply(caller, fault(rpc::INVALID_REQUEST, "a request needs a `method`".into()))
             }
             Some("ping") => {
-                let pong = Pong {
-                    now: now.wall_ms,
-                    uptime_ms: self.uptime_ms(now),
-                    seq: self.control.seq(),
-                };
-                self.reply(caller, Ok::<_, Refusal>(pong));
+                let (uptime_ms, seq) = (self.uptime_ms(now), self.control.seq());
+                self.reply(caller, Ok::<_, Refusal>(Pong { now: now.wall_ms, uptime_ms, seq }));
             }
             Some("subscribe") => {
                 let request = message.params().map_err(|error| invalid(error.to_string()));
@@ -207,7 +205,7 @@ impl Hub {
             }
             Some("present") => {
                 let query = message.params().map_err(|error| invalid(error.to_string()));
-                let page = query.map(|query| self.rest_of_present(client, &query));
+                let page = query.map(|query| self.rest_of_snapshot(client, &query));
                 self.reply(caller, page);
             }
             Some("history") => match message.params() {
@@ -215,16 +213,15 @@ impl Hub {
                 Err(error) => self.reply(caller, Err::<(), _>(invalid(error.to_string()))),
             },
             Some(name) => match Method::named(name) {
-                Some(method) => self.handle(
-                    ControlInput::Command { caller, role, method, params: message.params },
-                    now,
-                ),
+                Some(method) => {
+                    tracing::debug!(client, method = name, "command received");
+                    let params = message.params;
+                    self.handle(ControlInput::Command { caller, role, method, params }, now);
+                }
                 None => {
                     let name = &name[..name.floor_char_boundary(limits::ID_BYTES)];
-                    self.reply(
-                        caller,
-                        fault(rpc::METHOD_NOT_FOUND, format!("there is no method `{name}`")),
-                    );
+                    let message = format!("there is no method `{name}`");
+                    self.reply(caller, fault(rpc::METHOD_NOT_FOUND, message));
                 }
             },
         }
@@ -247,8 +244,8 @@ impl Hub {
         let reset = missed.is_none();
         let (first, rest) = match missed {
             Some(missed) => (missed, Vec::new()),
-            None if request.abridge => self.present.outline_and_rest(),
-            None => (self.present.events(), Vec::new()),
+            None if request.abridge => self.snapshot.outline_and_rest(),
+            None => (self.snapshot.events(), Vec::new()),
         };
         let subscribed = Subscribed {
             runner: RunnerInfo {
@@ -280,7 +277,7 @@ impl Hub {
         subscribed
     }
 
-    fn rest_of_present(&mut self, client: u64, query: &HistoryQuery) -> HistoryPage {
+    fn rest_of_snapshot(&mut self, client: u64, query: &HistoryQuery) -> HistoryPage {
         let subscription = self.clients.get_mut(&client).and_then(|it| it.subscription.as_mut());
         let Some(Subscription { rest, .. }) = subscription else { return HistoryPage::default() };
         let max_bytes = query.max_bytes.unwrap_or(BATCH_BYTES).min(limits::MESSAGE_BYTES / 2);
@@ -312,24 +309,23 @@ impl Hub {
         caller: Caller,
         answer: Result<impl serde::Serialize, impl Into<rpc::Error>>,
     ) {
-        let Some(state) = self
-            .clients
-            .get_mut(&caller.client)
-            .filter(|state| state.reply_bytes <= MAX_REPLY_BYTES)
-        else {
-            return;
-        };
+        let state = self.clients.get_mut(&caller.client);
+        let Some(state) = state.filter(|it| it.reply_bytes <= MAX_REPLY_BYTES) else { return };
         let frame = match answer {
-            // A command sent as a notification is carried out, and JSON-RPC forbids an answer.
+            // A command without an id is a JSON-RPC notification: it runs, but gets no answer.
             Ok(_) if caller.request.is_null() => return,
             Ok(result) => rpc::success(caller.request, &result),
-            Err(error) => rpc::failure(caller.request, error),
+            Err(error) => {
+                let error = error.into();
+                tracing::debug!(caller.client, error.code, "request refused");
+                rpc::failure(caller.request, error)
+            }
         };
         state.reply_bytes += frame.len();
         state.replies.push_back(frame);
     }
 
-    /// What to send that client next, asked only when its socket has room: so replies go first.
+    /// The next frame for a client. Call it only when the socket has room, so replies can go first.
     pub fn next_frame(&mut self, client: u64) -> Option<Frame> {
         let state = self.clients.get_mut(&client)?;
         if state.reply_bytes > MAX_REPLY_BYTES {
@@ -343,10 +339,8 @@ impl Hub {
         let events = match &mut subscription.catching_up {
             Some(events) if events.is_empty() => {
                 subscription.catching_up = None;
-                return Some(Frame::Text(rpc::notification(
-                    "synced",
-                    &rpc::Synced { seq: subscription.seq },
-                )));
+                let synced = rpc::Synced { seq: subscription.seq };
+                return Some(Frame::Text(rpc::notification("synced", &synced)));
             }
             Some(events) => {
                 let batch = batch(events.iter(), BATCH_BYTES);

@@ -1,37 +1,36 @@
-//! The events of one mission, plan or agent turn, as far as the present keeps them. No I/O.
+//! The events that the snapshot keeps for one mission, plan or agent turn. No I/O.
 
 use std::{collections::VecDeque, mem::Discriminant};
 
 use crate::protocol::{Body, Event, Json};
 
-/// A step can be retried without end, and each can give half a megabyte. Past this much bulk the
-/// oldest events are kept only abridged, and past this much of those they go.
+/// Bounds an item, as a step can be retried without end. When abridging would save more than this,
+/// the oldest events are abridged. When even the abridged events exceed it, the oldest are dropped.
 const MAX_BYTES: usize = 8 << 20;
-/// What an agent says is not abridged, so it is left out of an outline if it is longer than this.
-const MAX_OUTLINE_TALK_BYTES: usize = 2 << 10;
+/// Agent events cannot be abridged, so one that is longer than this is left out of an outline.
+const MAX_OUTLINE_AGENT_BYTES: usize = 2 << 10;
 
 #[derive(Debug)]
-struct Kept {
+struct KeptEvent {
     seq: u64,
     kind: Discriminant<Body>,
-    is_long_talk: bool,
-    /// Abridged, if it is large.
+    is_long_agent_event: bool,
+    /// The abridged event, or the whole event if it is small.
     short: Json,
-    /// `None` once its bulk has gone. The journal still has it.
+    /// `None` once the whole event has been dropped to save memory. The journal still has it.
     whole: Option<Json>,
 }
 
-impl Kept {
+impl KeptEvent {
     fn bulk_bytes(&self) -> usize {
-        self.whole
-            .as_ref()
-            .map_or(0, |whole| whole.text().len().saturating_sub(self.short.text().len()))
+        let whole_bytes = self.whole.as_ref().map_or(0, |whole| whole.text().len());
+        whole_bytes.saturating_sub(self.short.text().len())
     }
 }
 
 #[derive(Debug, Default)]
 pub struct ItemEvents {
-    events: VecDeque<Kept>,
+    events: VecDeque<KeptEvent>,
     /// The `seq` of the newest event of each type.
     newest: Vec<(Discriminant<Body>, u64)>,
     short_bytes: usize,
@@ -41,11 +40,12 @@ pub struct ItemEvents {
 impl ItemEvents {
     pub fn push(&mut self, event: &Event, abridged: Option<Json>) {
         let (seq, kind) = (event.seq, std::mem::discriminant(&event.body));
-        let is_talk = matches!(event.body, Body::Agent(_));
-        let kept = Kept {
+        let is_agent_event = matches!(event.body, Body::Agent(_));
+        let kept = KeptEvent {
             seq,
             kind,
-            is_long_talk: is_talk && event.json.text().len() > MAX_OUTLINE_TALK_BYTES,
+            is_long_agent_event: is_agent_event
+                && event.json.text().len() > MAX_OUTLINE_AGENT_BYTES,
             short: abridged.unwrap_or_else(|| event.json.clone()),
             whole: Some(event.json.clone()),
         };
@@ -57,26 +57,26 @@ impl ItemEvents {
         self.trim();
     }
 
-    /// The first event and the newest of each type, which together say how the work stands.
-    fn is_telling(&self, kept: &Kept) -> bool {
+    /// True for the first event and the newest of each type, which together give the item's state.
+    fn is_essential(&self, kept: &KeptEvent) -> bool {
         self.events.front().is_some_and(|first| first.seq == kept.seq)
             || self.newest.contains(&(kept.kind, kept.seq))
     }
 
-    fn oldest_spare(&self, is_wanted: impl Fn(&Kept) -> bool) -> Option<usize> {
-        self.events.iter().position(|kept| is_wanted(kept) && !self.is_telling(kept))
+    fn oldest_droppable(&self, is_wanted: impl Fn(&KeptEvent) -> bool) -> Option<usize> {
+        self.events.iter().position(|kept| is_wanted(kept) && !self.is_essential(kept))
     }
 
     fn trim(&mut self) {
         while self.bulk_bytes > MAX_BYTES
-            && let Some(place) = self.oldest_spare(|kept| kept.bulk_bytes() > 0)
+            && let Some(place) = self.oldest_droppable(|kept| kept.bulk_bytes() > 0)
         {
             self.bulk_bytes -= self.events[place].bulk_bytes();
             self.events[place].whole = None;
         }
         while self.short_bytes > MAX_BYTES
             && let Some(dropped) =
-                self.oldest_spare(|_| true).and_then(|place| self.events.remove(place))
+                self.oldest_droppable(|_| true).and_then(|place| self.events.remove(place))
         {
             self.short_bytes -= dropped.short.text().len();
             self.bulk_bytes -= dropped.bulk_bytes();
@@ -87,10 +87,10 @@ impl ItemEvents {
         self.events.iter().filter_map(|kept| Some((kept.seq, kept.whole.as_ref()?)))
     }
 
-    /// Each with whether an outline of the work needs it.
+    /// The abridged events, each with a flag that is true if it belongs in an outline.
     pub fn abridged(&self) -> impl Iterator<Item = (bool, (u64, &Json))> {
-        self.events
-            .iter()
-            .map(|kept| (self.is_telling(kept) && !kept.is_long_talk, (kept.seq, &kept.short)))
+        self.events.iter().map(|kept| {
+            (self.is_essential(kept) && !kept.is_long_agent_event, (kept.seq, &kept.short))
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The queue to the store. It never waits, and when it is full it still has room for stops.
+//! The queue of disk work for the store's thread. Sending never blocks, and stops have extra room.
 
 use std::{
     sync::{
@@ -15,13 +15,13 @@ use crate::{
     protocol::rpc::HistoryQuery,
 };
 
-/// Of starts, debits and readings.
+/// Limits the queued start commands, round debits and history reads.
 pub const MAX_JOBS: usize = 16_384;
-/// Room for all the events of a halt of 10,000 robots that each have a mission.
+/// Enough for all the events from halting 10,000 robots that each have a mission.
 const MAX_EVENT_BYTES: usize = 64 << 20;
-/// Stops that wait for the disk. The stored row of one that is dropped would later undo it.
+/// Limits stops waiting for the disk. It is large, as an old row could undo a stop that is dropped.
 pub const MAX_UNSAVED_WRITES: usize = 50_000;
-const MAX_JOBS_A_TURN: usize = 4_096;
+const MAX_BATCH_JOBS: usize = 4_096;
 
 #[derive(Debug)]
 pub enum Job {
@@ -30,15 +30,15 @@ pub enum Job {
     History { caller: Caller, query: HistoryQuery },
 }
 
-/// What waits in the queue.
+/// How much is waiting in the queue.
 #[derive(Default)]
-struct Load {
+struct QueueLoad {
     event_bytes: AtomicUsize,
     other_jobs: AtomicUsize,
 }
 
-impl Load {
-    /// The count that `job` adds to, by how much, and the most that leaves room for it.
+impl QueueLoad {
+    /// Returns the counter that `job` adds to, the amount that it adds, and the counter's limit.
     fn of(&self, job: &Job) -> (&AtomicUsize, usize, usize) {
         match job {
             Job::Append(event) => (&self.event_bytes, event.json.text().len(), MAX_EVENT_BYTES),
@@ -54,21 +54,21 @@ impl Load {
 
 pub struct Sender {
     jobs: mpsc::Sender<Job>,
-    load: Arc<Load>,
+    load: Arc<QueueLoad>,
 }
 
 pub struct Receiver {
     jobs: mpsc::Receiver<Job>,
-    load: Arc<Load>,
+    load: Arc<QueueLoad>,
 }
 
 pub fn queue() -> (Sender, Receiver) {
-    let ((sender, jobs), load) = (mpsc::channel(), Arc::<Load>::default());
+    let ((sender, jobs), load) = (mpsc::channel(), Arc::<QueueLoad>::default());
     (Sender { jobs: sender, load: load.clone() }, Receiver { jobs, load })
 }
 
 impl Sender {
-    /// Gives the job back if the store cannot take it.
+    /// Queues the job, or returns it if the queue is full or closed.
     pub fn offer(&self, job: Job) -> Option<Job> {
         let (count, size, room) = self.load.of(&job);
         if count.load(Relaxed) >= room {
@@ -80,14 +80,14 @@ impl Sender {
 }
 
 impl Receiver {
-    /// Empty if nothing came in time, and `None` once the queue is closed and done.
+    /// Returns the waiting jobs, which may be none, or `None` once the queue is closed and empty.
     pub fn batch(&self, time_limit: Duration) -> Option<Vec<Job>> {
         let first = match self.jobs.recv_timeout(time_limit) {
             Err(mpsc::RecvTimeoutError::Disconnected) => return None,
             first => first.ok(),
         };
         let batch: Vec<_> =
-            first.into_iter().chain(self.jobs.try_iter().take(MAX_JOBS_A_TURN)).collect();
+            first.into_iter().chain(self.jobs.try_iter().take(MAX_BATCH_JOBS)).collect();
         for (count, size, _) in batch.iter().map(|job| self.load.of(job)) {
             count.fetch_sub(size, Relaxed);
         }

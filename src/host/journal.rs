@@ -1,4 +1,4 @@
-//! One runner's events on disk.
+//! The journal: one runner's events, in an SQLite file.
 
 use std::{io, path::Path};
 
@@ -6,7 +6,7 @@ use rusqlite::{Connection, Params, params};
 use serde_json::Value;
 
 use super::{
-    database::{self, Format},
+    database::{self, DatabaseFormat},
     snapshot::JournalEntry,
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     recording::journal::{FILE, VERSION},
 };
 
-const FORMAT: Format = Format {
+const FORMAT: DatabaseFormat = DatabaseFormat {
     version: VERSION,
     synchronous: "NORMAL",
     holds: "its history",
@@ -35,32 +35,31 @@ const FORMAT: Format = Format {
 };
 
 const DEFAULT_PAGE_BYTES: usize = 64 << 10;
-/// A commit waits behind the reading of a page, however little of that is sent.
+/// Limits the bytes read for one history page, before abridging, because commits wait behind it.
 const MAX_READ_BYTES: usize = 8 << 20;
-/// Each robot's last mission is looked for among this many of the last run's events.
+/// At startup, each robot's last mission is looked for among this many of the newest events.
 const RECALLED_EVENTS: i64 = 5_000;
 const TRIM_EVERY_BYTES: usize = 256 << 10;
 
 pub struct Journal {
     connection: Connection,
-    most_bytes: u64,
+    max_bytes: u64,
     bytes_since_trim: usize,
 }
 
 impl Journal {
-    pub fn open(folder: &Path, most_bytes: u64) -> io::Result<Self> {
+    pub fn open(folder: &Path, max_bytes: u64) -> io::Result<Self> {
         Ok(Self {
             connection: database::open(&folder.join(FILE), &FORMAT)?,
-            most_bytes,
+            max_bytes,
             bytes_since_trim: 0,
         })
     }
 
-    /// What the last run left, and those of its events that may still be part of the present.
+    /// Reads the state that the previous run left, and the events needed to rebuild the snapshot.
     pub fn recover(&self) -> rusqlite::Result<(Recovered, Vec<Event>)> {
-        let last_seq: i64 =
-            self.connection
-                .query_row("SELECT ifnull(max(seq), 0) FROM events", [], |row| row.get(0))?;
+        let newest = "SELECT ifnull(max(seq), 0) FROM events";
+        let last_seq: i64 = self.connection.query_row(newest, [], |row| row.get(0))?;
         let events = |texts: Vec<String>| {
             texts.into_iter().flat_map(|text| Json::parse(&text)).map(Event::decode)
         };
@@ -69,7 +68,7 @@ impl Journal {
                 (SELECT item FROM open_items UNION SELECT item FROM events WHERE seq > ?1) ORDER BY seq",
             [last_seq - RECALLED_EVENTS],
         )?;
-        // The planner uses a partial index only where the query repeats its condition.
+        // SQLite uses a partial index only if the query repeats the index's condition.
         const INDEXED: &str = "kind IN ('robot_updated', 'mission_finished', 'mission_lost')";
         let robots = self.texts(
             &format!(
@@ -128,14 +127,15 @@ impl Journal {
         transaction.commit()
     }
 
+    /// Records a start command before it takes effect, so that it can be logged after a crash.
     pub fn note_intent(&self, start: &CommandLogged) -> rusqlite::Result<()> {
         let mut insert =
             self.connection.prepare_cached("INSERT OR REPLACE INTO intents VALUES (?1, ?2)")?;
         insert.execute([&start.command_id, Json::of(start).text()]).map(drop)
     }
 
-    /// While the journal is over its size, drops the oldest items that have ended, a few at a time
-    /// so that a commit never waits long. Halts and objectives are in the ledger, and stay.
+    /// If the journal is too large, deletes the oldest finished items, a few at a time so that
+    /// commits never wait long. Halts and objectives are in the ledger, and are not affected.
     pub fn trim(&mut self) -> rusqlite::Result<()> {
         if self.bytes_since_trim < TRIM_EVERY_BYTES {
             return Ok(());
@@ -145,8 +145,8 @@ impl Journal {
             [],
             |row| row.get(0),
         )?;
-        // The newest item stays, since `seq` carries on from it.
-        let dropped = used as u64 > self.most_bytes
+        // The newest item is never deleted, because the next run continues from its `seq`.
+        let dropped = used as u64 > self.max_bytes
             && self.connection.execute(
                 "DELETE FROM events WHERE item IN (SELECT item FROM events
                     WHERE item NOT IN (SELECT item FROM open_items UNION SELECT item FROM events WHERE seq = (SELECT max(seq) FROM events))
@@ -188,7 +188,7 @@ impl Journal {
         let mut select = self.connection.prepare_cached(&format!(
             "SELECT item, seq, json FROM events WHERE item <= ?1 AND (item < ?1 OR seq > ?2) AND {filter} ORDER BY item DESC, seq"
         ))?;
-        let most_bytes =
+        let max_bytes =
             query.max_bytes.unwrap_or(DEFAULT_PAGE_BYTES).min(limits::MESSAGE_BYTES / 2);
         let (mut page, mut bytes, mut last) = (HistoryPage::default(), 0, (item, seq));
         let (mut rows, mut read_bytes) = (select.query(params![item, seq, id])?, 0);
@@ -202,7 +202,7 @@ impl Journal {
                 .ok()
                 .map(|json| if query.abridge { Event::abridge_text(json) } else { json });
             bytes += json.as_ref().map_or(0, |json| json.text().len() + 1);
-            if (bytes > most_bytes || read_bytes > MAX_READ_BYTES) && !page.events.is_empty() {
+            if (bytes > max_bytes || read_bytes > MAX_READ_BYTES) && !page.events.is_empty() {
                 page.next = Some(Value::String(format!("{}.{}", last.0, last.1)));
                 break;
             }

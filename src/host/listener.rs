@@ -1,4 +1,4 @@
-//! The sockets that a runner listens on, and how many connections it keeps.
+//! Accepts clients on a runner's sockets, and limits how many are connected.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -16,7 +16,8 @@ use tokio::{
     task::{AbortHandle, JoinSet},
 };
 use tokio_rustls::TlsAcceptor;
-use tokio_tungstenite::{WebSocketStream, accept_hdr_async_with_config};
+use tokio_tungstenite::{WebSocketStream, accept_hdr_async_with_config, tungstenite::Error};
+use tracing::{Instrument, info, info_span, warn};
 
 use super::{
     connection,
@@ -29,16 +30,16 @@ use crate::{
     socket::{self, Stream},
 };
 
-/// Counted by role, so that watchers can never use up the room of those who can stop.
-const MAX_CLIENTS_OF_A_ROLE: usize = 64;
-/// Clients with the control token may only be watching too. So a newcomer with it always gets one
-/// of these further seats, if need be from whoever has held one longest.
+/// Each role has its own limit, so that watchers never crowd out clients that can stop robots.
+const MAX_CLIENTS_PER_ROLE: usize = 64;
+/// Extra slots for the control role, whose usual slots may all be held by idle consoles. If these
+/// are full too, a new client replaces the one that has held an extra slot longest.
 const SPARE_SLOTS: usize = 64;
-/// Past this the oldest is dropped, so that handshakes which never end keep nobody out.
+/// Beyond this the oldest handshake is dropped, so that stalled ones cannot keep clients out.
 const MAX_HANDSHAKES: usize = 64;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-/// After an error such as too many open files, which would otherwise repeat at once.
-const ACCEPT_REST: Duration = Duration::from_millis(100);
+/// The pause after an accept error, such as too many open files, that would repeat at once.
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 type Socket = WebSocketStream<Box<dyn Stream>>;
 
@@ -49,11 +50,11 @@ struct ClientSlot {
 }
 
 pub struct Listener {
-    /// With TLS this is on loopback, for local clients: the certificate is not made out to them.
+    /// With TLS, this is an extra loopback socket, as the certificate does not cover local clients.
     plain: TcpListener,
     secure: Option<(TcpListener, TlsAcceptor)>,
-    keys: Tokens,
-    handshakes: JoinSet<Option<(Socket, Role)>>,
+    tokens: Tokens,
+    handshakes: JoinSet<Option<(Socket, Role, Option<SocketAddr>)>>,
     oldest_handshakes: VecDeque<AbortHandle>,
     clients: JoinSet<()>,
     slots: BTreeMap<u64, ClientSlot>,
@@ -64,7 +65,7 @@ impl Listener {
     pub async fn bind(
         address: SocketAddr,
         tls: Option<TlsAcceptor>,
-        keys: Tokens,
+        tokens: Tokens,
     ) -> io::Result<Self> {
         let socket = TcpListener::bind(address).await.map_err(|error| {
             let message = format!("cannot listen on {address}: {error}; choose another --listen");
@@ -78,7 +79,7 @@ impl Listener {
         Ok(Self {
             plain,
             secure,
-            keys,
+            tokens,
             handshakes,
             oldest_handshakes: VecDeque::new(),
             clients,
@@ -91,7 +92,7 @@ impl Listener {
         self.plain.local_addr()
     }
 
-    /// Of the address that it was asked to listen on.
+    /// The URL of the address given to `bind`.
     pub fn url(&self) -> io::Result<String> {
         Ok(match &self.secure {
             Some((socket, _)) => format!("wss://{}", socket.local_addr()?),
@@ -99,20 +100,30 @@ impl Listener {
         })
     }
 
-    /// Never returns.
+    /// Accepts clients until this future is dropped.
     pub async fn serve(&mut self, shared_hub: &Arc<SharedHub>) {
+        let mut is_failing = false;
         loop {
             tokio::select! {
                 biased;
                 Some(_) = self.clients.join_next() => self.slots.retain(|_, slot| !slot.task.is_finished()),
-                Some(shaken) = self.handshakes.join_next() => {
-                    if let Ok(Some((socket, role))) = shaken {
-                        self.slot(socket, role, shared_hub);
+                Some(finished) = self.handshakes.join_next() => {
+                    if let Ok(Some((socket, role, peer))) = finished {
+                        let _span = info_span!("client", peer = peer.map(display)).entered();
+                        self.add_client(socket, role, shared_hub);
                     }
                 }
                 accepted = accept(&self.plain, self.secure.as_ref()) => match accepted {
-                    Ok((stream, tls)) => self.greet(stream, tls),
-                    Err(_) => tokio::time::sleep(ACCEPT_REST).await,
+                    Ok((stream, tls)) => {
+                        is_failing = false;
+                        self.start_handshake(stream, tls);
+                    }
+                    Err(error) => {
+                        if !std::mem::replace(&mut is_failing, true) {
+                            warn!(%error, "cannot accept clients");
+                        }
+                        tokio::time::sleep(ACCEPT_RETRY).await;
+                    }
                 },
             }
         }
@@ -123,61 +134,65 @@ impl Listener {
         while self.clients.join_next().await.is_some() {}
     }
 
-    fn greet(&mut self, stream: TcpStream, tls: Option<TlsAcceptor>) {
+    fn start_handshake(&mut self, stream: TcpStream, tls: Option<TlsAcceptor>) {
         self.oldest_handshakes.retain(|handshake| !handshake.is_finished());
         if self.oldest_handshakes.len() == MAX_HANDSHAKES {
             self.oldest_handshakes.pop_front().inspect(AbortHandle::abort);
         }
         let has_room_to_watch = self.make_room(Role::Watch);
-        let keys = self.keys.clone();
-        self.oldest_handshakes.push_back(self.handshakes.spawn(async move {
+        let (tokens, peer) = (self.tokens.clone(), stream.peer_addr().ok());
+        let accepting = async move {
             let mut role = None;
-            let handshake = Handshake { keys, has_room_to_watch, role: &mut role };
-            let shaking = async {
-                let stream = socket::with_low_latency(stream).ok()?;
+            let handshake = Handshake { tokens, has_room_to_watch, role: &mut role };
+            let upgrading = async {
+                let stream = socket::with_low_latency(stream)?;
                 let stream: Box<dyn Stream> = match tls {
-                    Some(tls) => Box::new(tls.accept(stream).await.ok()?),
+                    Some(tls) => Box::new(tls.accept(stream).await?),
                     None => Box::new(stream),
                 };
                 accept_hdr_async_with_config(stream, handshake, Some(socket::websocket_config()))
                     .await
-                    .ok()
             };
-            let socket = tokio::time::timeout(HANDSHAKE_TIMEOUT, shaking).await.ok()??;
-            Some((socket, role?))
-        }));
+            match tokio::time::timeout(HANDSHAKE_TIMEOUT, upgrading).await {
+                Ok(Ok(socket)) => return Some((socket, role?, peer)),
+                // `Handshake` has logged why it refused the client.
+                Ok(Err(Error::Http(_))) => {}
+                Ok(Err(error)) => warn!(%error, "handshake failed"),
+                Err(_) => warn!("handshake timed out"),
+            }
+            None
+        };
+        let span = info_span!("client", peer = peer.map(display));
+        self.oldest_handshakes.push_back(self.handshakes.spawn(accepting.instrument(span)));
     }
 
-    /// A bad link leaves half-open connections behind, so a silent one gives way to a new one.
+    /// Returns whether a new client fits. A silent one is evicted for it, as it may be half-open.
     fn make_room(&mut self, role: Role) -> bool {
         let of_role = || self.slots.iter().filter(|(_, slot)| slot.role == role);
         let spare_slots = if role == Role::Control { SPARE_SLOTS } else { 0 };
-        if of_role().count() < MAX_CLIENTS_OF_A_ROLE + spare_slots {
+        if of_role().count() < MAX_CLIENTS_PER_ROLE + spare_slots {
             return true;
         }
         let silent_before = Now::read().mono_ms.saturating_sub(limits::REDIAL_AFTER_MS);
         let silent =
             of_role().find(|(_, slot)| slot.heard_mono_ms.load(Ordering::Relaxed) < silent_before);
-        let leaving = silent.or_else(|| of_role().nth(MAX_CLIENTS_OF_A_ROLE));
-        let evicted =
-            leaving.map(|(client, _)| *client).and_then(|client| self.slots.remove(&client));
-        evicted.inspect(|slot| slot.task.abort()).is_some()
+        let leaving = silent.or_else(|| of_role().nth(MAX_CLIENTS_PER_ROLE));
+        let Some(client) = leaving.map(|(client, _)| *client) else { return false };
+        warn!(client, "client dropped to make room for another");
+        self.slots.remove(&client).inspect(|slot| slot.task.abort()).is_some()
     }
 
-    fn slot(&mut self, socket: Socket, role: Role, shared_hub: &Arc<SharedHub>) {
+    fn add_client(&mut self, socket: Socket, role: Role, shared_hub: &Arc<SharedHub>) {
         if !self.make_room(role) {
-            return;
+            return warn!(?role, "client refused: too many connections");
         }
         self.last_client += 1;
-        let heard_mono_ms = Arc::new(AtomicU64::new(Now::read().mono_ms));
-        let task = self.clients.spawn(connection::serve(
-            socket,
-            self.last_client,
-            role,
-            heard_mono_ms.clone(),
-            shared_hub.clone(),
-        ));
-        self.slots.insert(self.last_client, ClientSlot { role, heard_mono_ms, task });
+        let (client, heard_mono_ms) = (self.last_client, Arc::new(Now::read().mono_ms.into()));
+        info!(client, ?role, "client accepted");
+        let serving =
+            connection::serve(socket, client, role, Arc::clone(&heard_mono_ms), shared_hub.clone());
+        let task = self.clients.spawn(serving);
+        self.slots.insert(client, ClientSlot { role, heard_mono_ms, task });
     }
 }
 

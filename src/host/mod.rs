@@ -1,15 +1,16 @@
-//! A runner's endpoint: listener, tokens, journal and discovery, around the rules of control.
+//! The server side of a runner. It accepts clients, passes their commands to `control`, and
+//! journals and broadcasts the events. `hub` is the protocol, with no I/O; `store` does disk work.
 
 mod backlog;
 mod connection;
 mod database;
 mod handshake;
 mod hub;
+mod instruction_queue;
 mod item_events;
 mod jobs;
 mod journal;
 mod listener;
-mod order_queue;
 mod restore;
 mod shared_hub;
 mod shared_ledger;
@@ -18,7 +19,7 @@ mod store;
 
 use std::{
     io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     path::PathBuf,
     sync::Arc,
     time::Duration,
@@ -45,8 +46,8 @@ use crate::{
 pub const DEFAULT_JOURNAL_MIB: u64 = 256;
 /// MCP clients kill a server about four seconds after they close its input.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(2_500);
-const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
-/// The rules never wait for the source, nor the store for the rules, so those queues are long.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
+/// For queues whose sender must never wait: from `control`, and from the store.
 const LONG_QUEUE: usize = 65_536;
 const SHORT_QUEUE: usize = 1_024;
 
@@ -56,15 +57,15 @@ pub struct HostOptions {
     pub name: Name,
     pub listen: SocketAddr,
     pub tls: Option<TlsAcceptor>,
-    /// Allows `listen` to be beyond loopback without `tls`.
+    /// Allows a `listen` address other than loopback without `tls`.
     pub insecure: bool,
     pub journal_mib: u64,
-    /// Gives the runner a link of its own to the robots that its source names.
+    /// If set, the runner has a robot link to the robots that its source lists.
     pub ros: Option<ros::RobotLinkSettings>,
 }
 
 impl HostOptions {
-    /// On loopback, on a free port.
+    /// The default options, which listen on a free loopback port.
     pub fn new(home: Home, name: Name) -> Self {
         Self {
             home,
@@ -78,7 +79,7 @@ impl HostOptions {
     }
 }
 
-/// A source's end of a host. Dropping every sender of `reports` shuts the host down.
+/// A source's channels to its host. Dropping every clone of `events` shuts the host down.
 pub struct Port {
     pub events: mpsc::Sender<SourceEvent>,
     pub instructions: mpsc::Receiver<Instruction>,
@@ -86,9 +87,11 @@ pub struct Port {
 }
 
 impl Port {
-    /// It does nothing on a runner that has no robot link.
+    /// Does nothing if the runner has no robot link.
     pub fn send_to_robot_link(&self, input: ros::RobotLinkInput) {
-        drop(self.link.try_send(input));
+        if let Err(mpsc::error::TrySendError::Full(_)) = self.link.try_send(input) {
+            tracing::warn!("the robot link's queue is full, so a message to it was dropped");
+        }
     }
 }
 
@@ -97,13 +100,13 @@ pub struct Host {
     url: String,
     listener: Listener,
     shared_hub: Arc<SharedHub>,
-    reports: mpsc::Receiver<SourceEvent>,
+    events: mpsc::Receiver<SourceEvent>,
     stored: mpsc::Receiver<StoreOutput>,
     link: Option<(ros::RobotLinkSettings, mpsc::Receiver<ros::RobotLinkInput>)>,
 }
 
 impl Host {
-    /// Takes a name, recovers the journal, listens, and lists the runner for local clients.
+    /// Claims a name, recovers the journal, listens, and lists the runner for local clients.
     pub async fn open(options: HostOptions, profile: Profile) -> io::Result<(Self, Port)> {
         let HostOptions { home, name, listen, tls, insecure, journal_mib, ros } = options;
         if !listen.ip().is_loopback() && tls.is_none() && !insecure {
@@ -114,18 +117,16 @@ impl Host {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
         let given_token = Token::from_environment()?;
-        // A token from the environment is never written down, so local clients get one of this run.
+        // A token from the environment is never saved, so local clients get a random one instead.
         let control_token = match given_token {
             Some(_) => Token::random(),
             None => home.stored_token(&name, Role::Control)?,
         };
         let watch_token = home.stored_token(&name, Role::Watch)?;
-        let control_keys = given_token
-            .into_iter()
-            .chain([control_token.clone()])
-            .map(|token| (token, Role::Control));
-        let keys = control_keys.chain([(watch_token.clone(), Role::Watch)]).collect();
-        let listener = Listener::bind(listen, tls, Arc::new(keys)).await?;
+        let control_tokens = given_token.into_iter().chain([control_token.clone()]);
+        let tokens = control_tokens.map(|token| (token, Role::Control));
+        let tokens = tokens.chain([(watch_token.clone(), Role::Watch)]).collect();
+        let listener = Listener::bind(listen, tls, Arc::new(tokens)).await?;
 
         let mut claim = home.claim(&name)?;
         let (store, recovered, earlier) = Store::open(
@@ -141,30 +142,24 @@ impl Host {
             profile: Profile { has_link: ros.is_some(), ..profile },
             started_mono_ms: now.mono_ms,
         };
-        let (order_sender, orders) = mpsc::channel(LONG_QUEUE);
-        let (report_sender, reports) = mpsc::channel(SHORT_QUEUE);
+        let (to_source, instructions) = mpsc::channel(LONG_QUEUE);
+        let (event_sender, events) = mpsc::channel(SHORT_QUEUE);
         let (link_sender, link_inputs) = mpsc::channel(LONG_QUEUE);
         let link = ros.map(|settings| (settings, link_inputs));
         let (job_sender, jobs) = jobs::queue();
         let (done, stored) = mpsc::channel(LONG_QUEUE);
         std::thread::Builder::new().name("store".into()).spawn(move || store.run(jobs, done))?;
-        let shared_hub = Arc::new(SharedHub::new(
-            Hub::start(identity, recovered, earlier, now),
-            order_sender,
-            link_sender.clone(),
-            job_sender,
-        ));
+        let hub = Hub::start(identity, recovered, earlier, now);
+        let shared_hub = SharedHub::new(hub, to_source, link_sender.clone(), job_sender).into();
 
         let local_url = format!("ws://{}", reachable_here(listener.plain_address()?));
         claim.publish(&Listing { url: local_url, control_token, watch_token })?;
         let url = listener.url()?;
-        Ok((
-            Self { claim, url, listener, shared_hub, reports, stored, link },
-            Port { events: report_sender, instructions: orders, link: link_sender },
-        ))
+        let port = Port { events: event_sender, instructions, link: link_sender };
+        Ok((Self { claim, url, listener, shared_hub, events, stored, link }, port))
     }
 
-    /// The name that it got, which may have a number added.
+    /// The runner's name. It has a number added if the requested name was taken.
     pub fn name(&self) -> &Name {
         &self.claim.name
     }
@@ -177,36 +172,36 @@ impl Host {
         self.claim.folder.join(recording::journal::FILE)
     }
 
-    /// Puts objectives' records from the journal back in the present. They are not logged again.
+    /// Puts objective events from the journal back into the snapshot, without rewriting them.
     pub fn recall(&self, events: &[Event]) {
         self.shared_hub.update(|hub, _| events.iter().for_each(|event| hub.recall(event)));
     }
 
-    /// Serves until `until` gives a reason to end. Then it cancels all work and sends the stop
-    /// sequences, so the source must go on obeying orders until this returns.
+    /// Serves until `until` returns a reason to exit, then cancels all work and sends the stop
+    /// sequences. The source must therefore keep following instructions until this returns.
     pub async fn serve(self, until: impl Future<Output = String>) {
-        let Self { claim, mut listener, shared_hub, mut reports, mut stored, link, .. } = self;
-        // Its reports wait in no queue, so none can be older than an order that it has been given.
+        let Self { claim, mut listener, shared_hub, mut events, mut stored, link, .. } = self;
+        // The robot link's events skip the queues, so none can be older than its last instruction.
         let mut linking = JoinSet::from_iter(link.map(|(settings, inputs)| {
             let shared_hub = shared_hub.clone();
-            ros::task::run(settings, inputs, move |report| {
-                shared_hub.handle(ControlInput::Link(report))
+            ros::task::run(settings, inputs, move |event| {
+                shared_hub.handle(ControlInput::Link(event))
             })
         }));
         let working = async {
             let reason = tokio::select! {
                 biased;
                 reason = until => reason,
-                () = pump(&shared_hub, &mut reports, &mut stored, |_| false) => "its source has ended".into(),
+                () = pump(&shared_hub, &mut events, &mut stored, |_| false) => "its source has ended".into(),
             };
+            tracing::info!(reason, "shutting down");
             shared_hub.handle(ControlInput::ShutDown);
-            let _ = timeout(
-                SHUTDOWN_TIMEOUT,
-                pump(&shared_hub, &mut reports, &mut stored, |hub| {
-                    hub.control().has_finished_stopping()
-                }),
-            )
-            .await;
+            let stopping = pump(&shared_hub, &mut events, &mut stored, |it| {
+                it.control().has_finished_stopping()
+            });
+            if timeout(SHUTDOWN_TIMEOUT, stopping).await.is_err() {
+                tracing::warn!("exiting before all work has stopped");
+            }
             linking.abort_all();
             if shared_hub.read(|hub| hub.control().is_at_rest()) {
                 claim.mark_at_rest();
@@ -225,15 +220,15 @@ impl Host {
             }
         };
         shared_hub.changed.send_replace(());
-        let _ = timeout(FAREWELL_TIMEOUT, async { tokio::join!(storing, listener.drain()) }).await;
+        let _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(storing, listener.drain()) }).await;
         drop(claim);
     }
 }
 
-/// Feeds the hub until `is_done`, or until the source has gone.
+/// Feeds the hub source events, store results and ticks, until `is_done` or the source ends.
 async fn pump(
     shared_hub: &SharedHub,
-    reports: &mut mpsc::Receiver<SourceEvent>,
+    events: &mut mpsc::Receiver<SourceEvent>,
     stored: &mut mpsc::Receiver<StoreOutput>,
     is_done: impl Fn(&Hub) -> bool,
 ) {
@@ -249,11 +244,11 @@ async fn pump(
             biased;
             Some(done) = stored.recv() => deliver(shared_hub, done),
             () = clock::sleep_until(deadline) => shared_hub.handle(ControlInput::Tick),
-            report = reports.recv() => match report {
-                Some(report) => shared_hub.handle(ControlInput::Source(report)),
+            event = events.recv() => match event {
+                Some(event) => shared_hub.handle(ControlInput::Source(event)),
                 None => return,
             },
-            () = shared_hub.flush_orders() => {}
+            () = shared_hub.flush_instructions() => {}
             _ = changed.changed() => {}
         }
     }
@@ -269,12 +264,10 @@ fn deliver(shared_hub: &SharedHub, done: StoreOutput) {
 }
 
 fn reachable_here(mut address: SocketAddr) -> SocketAddr {
-    if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() {
-            Ipv4Addr::LOCALHOST.into()
-        } else {
-            Ipv6Addr::LOCALHOST.into()
-        });
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
     }
     address
 }

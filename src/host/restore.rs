@@ -1,4 +1,4 @@
-//! What a ledger has lost, perhaps with its file, and the journals still know. No I/O.
+//! Rebuilds halts and objectives from the journals when the ledger has lost them. No I/O.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -7,7 +7,8 @@ use crate::{
     protocol::{Body, Event, Halt, ObjectiveUpdated, Robot, new_id},
 };
 
-/// A release leaves a row, so a halt in the journal with none was lost.
+/// Returns the writes that restore lost halts. A release leaves a row in the ledger, so a
+/// journalled halt that has no row at all must have been lost.
 pub fn halts(
     ledger: &Ledger,
     rows: &[LedgerRow],
@@ -33,7 +34,7 @@ pub fn halts(
         robot_id: id.into(),
         halted: StoredHalt { halt: halt.clone(), command_id: command_id.clone() },
     };
-    // The journal has each robot's halt before the fleet's, so one that is free was released since.
+    // A fleet halt is journalled after each robot's, so a robot that is free was released later.
     let is_fleet_lost = fleet.flatten().is_some() && !keys.contains(&LedgerRow::robot_key(FLEET));
     let released = robots.iter().filter(|robot| {
         is_fleet_lost && robot.halted.is_none() && !ledger.halts.contains_key(&robot.robot_id)
@@ -45,8 +46,8 @@ pub fn halts(
     lost.map(write).chain(released.map(release)).collect()
 }
 
-/// The objectives of which the ledger has fewer rounds than were spent, and the agent's budget if
-/// it has none. A lost objective with a mission stays lost, and so starts nothing.
+/// Returns the writes that restore spent rounds, and the agent's budget if the ledger has none. A
+/// lost objective that has a mission is not restored, so that it cannot start anything.
 pub fn objectives(ledger: &Ledger, mut journalled: Vec<ObjectiveUpdated>) -> Vec<LedgerWrite> {
     journalled.sort_by_key(|it| {
         (it.replaced_by.is_some(), it.objective.rounds_started, it.objective.revision)
@@ -62,7 +63,8 @@ pub fn objectives(ledger: &Ledger, mut journalled: Vec<ObjectiveUpdated>) -> Vec
                 if held.record.rounds_started < record.rounds_started
                     || held.replaced_by.is_none() && replaced_by.is_some() =>
             {
-                restored.push(StoredObjective { record, replaced_by, work: held.work.clone() });
+                let work = held.work.clone();
+                restored.push(StoredObjective { record, replaced_by, work });
             }
             None if agent_budget && replaced_by.is_none() => {
                 budgets.push(StoredObjective { record, replaced_by, work: None })

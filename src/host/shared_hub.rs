@@ -1,4 +1,4 @@
-//! Joins the [`Hub`] to its source, its store and the tasks of its connections.
+//! Shares the [`Hub`] between tasks, and routes its outputs to the source, robot link and store.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -6,47 +6,42 @@ use tokio::sync::{mpsc, watch};
 
 use super::{
     hub::{Frame, Hub, HubOutput},
+    instruction_queue::InstructionQueue,
     jobs::{self, Job},
-    order_queue::OrderQueue,
     store,
 };
 use crate::{
     clock::Now,
-    control::{ControlInput, source::Instruction},
+    control::{Commit, ControlInput, source::Instruction},
     ros,
 };
 
-/// A command is handled on the task that read it, with no queue between it and the source.
+/// The hub behind a mutex, so that a command is handled at once by the task that read it.
 pub struct SharedHub {
     inner: Mutex<Inner>,
-    /// Changes whenever a client may have something to send, or the deadline may have moved.
+    /// Signalled whenever there may be a frame for a client, or the hub's deadline may have moved.
     pub changed: watch::Sender<()>,
 }
 
 struct Inner {
     hub: Hub,
-    orders: OrderQueue<Instruction>,
-    link: OrderQueue<ros::RobotLinkInput>,
+    source: InstructionQueue<Instruction>,
+    link: InstructionQueue<ros::RobotLinkInput>,
     /// `None` once the runner has exited.
     jobs: Option<jobs::Sender>,
+    dropped_jobs: u64,
 }
 
 impl SharedHub {
     pub fn new(
         hub: Hub,
-        orders: mpsc::Sender<Instruction>,
+        source: mpsc::Sender<Instruction>,
         link: mpsc::Sender<ros::RobotLinkInput>,
         jobs: jobs::Sender,
     ) -> Self {
-        let shared_hub = Self {
-            inner: Mutex::new(Inner {
-                hub,
-                orders: OrderQueue::new(orders),
-                link: OrderQueue::new(link),
-                jobs: Some(jobs),
-            }),
-            changed: watch::Sender::new(()),
-        };
+        let (source, link) = (InstructionQueue::new(source), InstructionQueue::new(link));
+        let inner = Mutex::new(Inner { hub, source, link, jobs: Some(jobs), dropped_jobs: 0 });
+        let shared_hub = Self { inner, changed: watch::Sender::new(()) };
         shared_hub.update(|_, _| {});
         shared_hub
     }
@@ -74,14 +69,14 @@ impl SharedHub {
         self.changed.send_replace(());
     }
 
-    /// Passes on the orders that had to wait, once there is room for one.
-    pub async fn flush_orders(&self) {
+    /// Waits until a full channel has room, then sends the instructions that were waiting for it.
+    pub async fn flush_instructions(&self) {
         let (source, link) = {
             let inner = self.lock();
-            (inner.orders.room(), inner.link.room())
+            (inner.source.room(), inner.link.room())
         };
         tokio::select! {
-            () = source => self.lock().orders.flush(),
+            () = source => self.lock().source.flush(),
             () = link => self.lock().link.flush(),
         }
     }
@@ -102,22 +97,26 @@ impl SharedHub {
 impl Inner {
     fn route(&mut self, output: HubOutput) {
         let job = match output {
-            HubOutput::Instruction(order) => return self.orders.push(order),
-            HubOutput::Link(order) => {
-                return self.link.push(ros::RobotLinkInput::Instruction(order));
+            HubOutput::Instruction(instruction) => return self.source.push(instruction),
+            HubOutput::Link(instruction) => {
+                return self.link.push(ros::RobotLinkInput::Instruction(instruction));
             }
             HubOutput::Append(event) => Job::Append(event),
             HubOutput::Commit(commit) => Job::Commit(commit),
             HubOutput::History { caller, query } => Job::History { caller, query },
         };
         let Some(job) = self.jobs.as_ref().and_then(|jobs| jobs.offer(job)) else { return };
+        self.dropped_jobs += 1;
+        if self.dropped_jobs.is_power_of_two() {
+            tracing::warn!(self.dropped_jobs, "the disk is not keeping up");
+        }
         let refusal = store::unwritable("it is not keeping up");
         match job {
             Job::Append(_) => {}
-            Job::Commit(commit) => self.hub.handle(
-                ControlInput::Committed { ticket: commit.ticket, outcome: Err(refusal) },
-                Now::read(),
-            ),
+            Job::Commit(Commit { ticket, .. }) => {
+                let failed = ControlInput::Committed { ticket, outcome: Err(refusal) };
+                self.hub.handle(failed, Now::read());
+            }
             Job::History { caller, .. } => self.hub.history_read(caller, Err(refusal)),
         }
     }

@@ -1,11 +1,11 @@
-//! The ledger on disk, shared by every runner of one name.
+//! The SQLite file of the ledger, which holds halts and budgets. Runners of one name share it.
 
 use std::{io, path::Path};
 
 use rusqlite::{Connection, TransactionBehavior, params, types::Type};
 
 use super::{
-    database::{self, Format},
+    database::{self, DatabaseFormat},
     restore,
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     protocol::{Event, Json, Millis, ObjectiveUpdated, Refusal, Robot},
 };
 
-const FORMAT: Format = Format {
+const FORMAT: DatabaseFormat = DatabaseFormat {
     version: 1,
     synchronous: "FULL",
     holds: "its objectives, but for the agent's budget",
@@ -25,19 +25,19 @@ const FORMAT: Format = Format {
 
 pub struct SharedLedger {
     connection: Connection,
-    copy: Copy,
+    cache: LedgerCache,
 }
 
 #[derive(Clone, Default)]
-struct Copy {
+struct LedgerCache {
     ledger: Ledger,
-    /// Each write takes the next version, so that a reader can ask for what is new.
+    /// The newest version read. Each write takes the next one, so a reader can fetch only new rows.
     version: i64,
-    /// Read or written since [`SharedLedger::take_changes`].
+    /// The rows read or written since the last [`SharedLedger::take_changes`].
     changes: Vec<LedgerRow>,
 }
 
-impl Copy {
+impl LedgerCache {
     fn put(&mut self, row: LedgerRow) {
         self.ledger.put(row.clone());
         self.changes.push(row);
@@ -63,12 +63,12 @@ impl SharedLedger {
     pub fn open(folder: &Path) -> io::Result<Self> {
         let path = folder.join(LEDGER_FILE);
         let mut shared =
-            Self { connection: database::open(&path, &FORMAT)?, copy: Copy::default() };
+            Self { connection: database::open(&path, &FORMAT)?, cache: LedgerCache::default() };
         shared.pull().map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
         Ok(shared)
     }
 
-    /// Puts back what the journals know and it has lost. True if that included any rounds.
+    /// Restores from the journals what the ledger lost. Returns true if it restored an objective.
     pub fn restore(
         &mut self,
         robots: &[Robot],
@@ -76,26 +76,27 @@ impl SharedLedger {
         objectives: Vec<ObjectiveUpdated>,
         now: Millis,
     ) -> rusqlite::Result<bool> {
-        let Copy { ledger, changes, .. } = &self.copy;
+        let LedgerCache { ledger, changes, .. } = &self.cache;
         let halts = restore::halts(ledger, changes, robots, earlier);
         let objectives = restore::objectives(ledger, objectives);
         if !(halts.is_empty() && objectives.is_empty()) {
+            tracing::warn!(halts = halts.len(), "restoring lost halts or rounds from the journal");
             let _ = self.write(halts.iter().chain(&objectives), now)?;
         }
         Ok(!objectives.is_empty())
     }
 
     pub fn pull(&mut self) -> rusqlite::Result<()> {
-        self.copy.pull(&self.connection)
+        self.cache.pull(&self.connection)
     }
 
     pub fn take_changes(&mut self) -> Vec<LedgerRow> {
-        std::mem::take(&mut self.copy.changes)
+        std::mem::take(&mut self.cache.changes)
     }
 
-    /// What `write` would store, as of the last pull.
+    /// The rows that `write` would store, given the ledger as it was last read.
     pub fn plan(&self, write: &LedgerWrite, now: Millis) -> Result<Vec<LedgerRow>, Refusal> {
-        self.copy.ledger.plan(write, now)
+        self.cache.ledger.plan(write, now)
     }
 
     /// Applies `writes` to the newest rows in one transaction, and returns the last one's outcome.
@@ -106,8 +107,8 @@ impl SharedLedger {
     ) -> rusqlite::Result<Result<Vec<LedgerRow>, Refusal>> {
         let transaction =
             self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        self.copy.pull(&transaction)?;
-        let (mut next, mut outcome) = (self.copy.clone(), Ok(Vec::new()));
+        self.cache.pull(&transaction)?;
+        let (mut next, mut outcome) = (self.cache.clone(), Ok(Vec::new()));
         for write in writes {
             outcome = next.ledger.plan(write, now);
             for row in outcome.iter().flatten() {
@@ -128,7 +129,7 @@ impl SharedLedger {
             )?;
         }
         transaction.commit()?;
-        self.copy = next;
+        self.cache = next;
         Ok(outcome)
     }
 }

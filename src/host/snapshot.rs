@@ -1,4 +1,7 @@
-//! Groups events into items, and keeps those that make up the present. No I/O.
+//! Keeps the snapshot: the events that a new client needs to know the current state. No I/O.
+//!
+//! An *item* is the events of one mission, plan, agent turn or tool call. It is in the snapshot
+//! while it is unfinished or is a robot's latest. A *record* is an event that replaces the last.
 
 use std::collections::HashMap;
 
@@ -11,17 +14,17 @@ use crate::protocol::{AgentEvent, Body, Event, Json, StepStatus, robot_id};
 
 const MAX_ITEMS: usize = 30_000;
 const MAX_RECORDS: usize = 30_000;
-/// How many ended items a late event can still be filed under.
+/// How many finished items are remembered, so that a late event is still filed under its item.
 const MAX_ENDED: usize = 4_096;
 
-/// Where an event belongs in the journal.
+/// An event, with the columns by which the journal indexes it.
 #[derive(Clone, Debug)]
 pub struct JournalEntry {
     pub seq: u64,
-    /// The `seq` of its item's first event.
+    /// The `seq` of the first event of the item that this event belongs to.
     pub item: u64,
     pub kind: String,
-    /// The mission, plan, objective, command or robot that it is about.
+    /// The id of the mission, plan, objective, command or robot that the event is about.
     pub subject: Option<String>,
     /// A command's target, or the objective of a round.
     pub parent: Option<String>,
@@ -30,37 +33,31 @@ pub struct JournalEntry {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Key {
+enum ItemKey {
     Mission(String),
     Plan(String),
-    Turn {
-        session: String,
-    },
-    /// A tool call outside any turn.
-    Call {
-        session: String,
-        id: String,
-    },
+    Turn { session: String },
+    Call { session: String, id: String },
 }
 
 #[derive(Debug, Default)]
-struct Item {
+struct SnapshotItem {
     first_seq: u64,
     events: ItemEvents,
     parent: Option<String>,
     announced: bool,
     ended: bool,
-    /// On how many lanes it is the last.
-    lanes: usize,
+    /// The number of robots whose latest work this item is.
+    latest_on: usize,
 }
 
 #[derive(Debug)]
 pub struct Snapshot {
-    /// The latest event of each kind and subject, for kinds in which only that one counts.
+    /// The latest record of each kind and subject, with its `seq`.
     records: IndexMap<(String, Option<String>), (u64, Json)>,
-    items: IndexMap<Key, Item>,
-    last_on_lane: HashMap<String, Key>,
-    ended: LruCache<Key, u64>,
+    items: IndexMap<ItemKey, SnapshotItem>,
+    latest_by_robot: HashMap<String, ItemKey>,
+    ended: LruCache<ItemKey, u64>,
 }
 
 impl Default for Snapshot {
@@ -68,28 +65,27 @@ impl Default for Snapshot {
         Self {
             records: IndexMap::new(),
             items: IndexMap::new(),
-            last_on_lane: HashMap::new(),
+            latest_by_robot: HashMap::new(),
             ended: LruCache::new(MAX_ENDED),
         }
     }
 }
 
 impl Snapshot {
-    /// Every event, whole, in `seq` order.
+    /// Every event of the snapshot, unabridged, in `seq` order.
     pub fn events(&self) -> Vec<Json> {
         let items = self.items.values().flat_map(|item| item.events.whole());
         in_order(self.records.values().map(|(seq, json)| (*seq, json)).chain(items).collect())
     }
 
-    /// The outline that says how robots and running work stand, in `seq` order; then the rest, newest
-    /// first, so that no work seems to run for want of its end. Large events are abridged.
+    /// Splits the abridged snapshot in two. The outline has the state of robots and running work,
+    /// in `seq` order. The rest is newest first, so that finished work never appears to run.
     pub fn outline_and_rest(&self) -> (Vec<Json>, Vec<Json>) {
-        let records = self
-            .records
-            .iter()
-            .map(|((kind, _), (seq, json))| (kind != "capabilities_listed", (*seq, json)));
+        let records = self.records.iter();
+        let records =
+            records.map(|((kind, _), (seq, json))| (kind != "capabilities_listed", (*seq, json)));
         let items = self.items.values().flat_map(|item| {
-            item.events.abridged().map(|(is_telling, event)| (is_telling && !item.ended, event))
+            item.events.abridged().map(|(is_essential, event)| (is_essential && !item.ended, event))
         });
         let (outline, rest) =
             records.chain(items).partition_map(|(is_outline, event)| match is_outline {
@@ -99,19 +95,20 @@ impl Snapshot {
         (in_order(outline), in_order(rest).into_iter().rev().collect())
     }
 
-    /// Those that this runner announced; a transcript from elsewhere may yet go on.
+    /// Unfinished missions that this runner started. Those run elsewhere may still be going.
     pub fn unfinished_missions(&self) -> Vec<String> {
         let unfinished = self.items.iter().filter(|(_, item)| item.announced && !item.ended);
         let ids = unfinished.filter_map(|(key, _)| match key {
-            Key::Mission(id) => Some(id.clone()),
+            ItemKey::Mission(id) => Some(id.clone()),
             _ => None,
         });
         ids.collect()
     }
 
-    /// `abridged` is as [`Event::abridged`] gives it.
-    pub fn file(&mut self, event: &Event, abridged: Option<Json>) -> JournalEntry {
-        let mut filed = JournalEntry {
+    /// Adds an event and returns its journal entry. `abridged` is the result of
+    /// [`Event::abridged`].
+    pub fn add(&mut self, event: &Event, abridged: Option<Json>) -> JournalEntry {
+        let mut entry = JournalEntry {
             seq: event.seq,
             item: event.seq,
             kind: event.body.kind().into(),
@@ -121,43 +118,41 @@ impl Snapshot {
             json: event.json.clone(),
         };
         if let Some(key) = self.key(&event.body) {
-            self.add_to_item(key, event, abridged, &mut filed);
+            self.add_to_item(key, event, abridged, &mut entry);
         } else if is_record(&event.body) {
-            let slot = (filed.kind.clone(), filed.subject.clone());
+            let slot = (entry.kind.clone(), entry.subject.clone());
             if matches!(&event.body, Body::RobotUpdated(robot) if robot.retired) {
-                self.records.retain(|(_, subject), _| *subject != filed.subject);
+                self.records.retain(|(_, subject), _| *subject != entry.subject);
             } else if self.records.insert(slot, (event.seq, event.json.clone())).is_none()
                 && self.records.len() > MAX_RECORDS
             {
-                let oldest = self.records.keys().position(|(kind, _)| *kind == filed.kind);
+                let oldest = self.records.keys().position(|(kind, _)| *kind == entry.kind);
                 oldest.map(|oldest| self.records.shift_remove_index(oldest));
             }
         }
-        filed
+        entry
     }
 
-    fn key(&self, body: &Body) -> Option<Key> {
+    fn key(&self, body: &Body) -> Option<ItemKey> {
         let Body::Agent(AgentEvent { session_id, event, .. }) = body else {
-            let plan = || body.plan().map(|plan| Key::Plan(plan.payload.plan_id.clone()));
-            return body.mission_id().map(|id| Key::Mission(id.into())).or_else(plan);
+            let plan = || body.plan().map(|plan| ItemKey::Plan(plan.payload.plan_id.clone()));
+            return body.mission_id().map(|id| ItemKey::Mission(id.into())).or_else(plan);
         };
-        let turn = Key::Turn { session: session_id.clone() };
+        let turn = ItemKey::Turn { session: session_id.clone() };
         if event.kind == "turn_started" || self.items.contains_key(&turn) {
             return Some(turn);
         }
-        let id = event
-            .tool_call_id
-            .clone()
-            .filter(|_| matches!(event.kind.as_str(), "tool_use" | "tool_result"))?;
-        Some(Key::Call { session: session_id.clone(), id })
+        let is_call = matches!(event.kind.as_str(), "tool_use" | "tool_result");
+        let id = event.tool_call_id.clone().filter(|_| is_call)?;
+        Some(ItemKey::Call { session: session_id.clone(), id })
     }
 
     fn add_to_item(
         &mut self,
-        key: Key,
+        key: ItemKey,
         event: &Event,
         abridged: Option<Json>,
-        filed: &mut JournalEntry,
+        entry: &mut JournalEntry,
     ) {
         let restarts =
             matches!(&event.body, Body::Agent(agent) if agent.event.kind == "turn_started");
@@ -166,7 +161,7 @@ impl Snapshot {
         }
         if !self.items.contains_key(&key) {
             if let Some(&first_seq) = self.ended.get(&key) {
-                filed.item = first_seq;
+                entry.item = first_seq;
                 return;
             }
             if self.items.len() >= MAX_ITEMS {
@@ -177,37 +172,38 @@ impl Snapshot {
         let item = self
             .items
             .entry(key.clone())
-            .or_insert_with(|| Item { first_seq: event.seq, ..Item::default() });
+            .or_insert_with(|| SnapshotItem { first_seq: event.seq, ..SnapshotItem::default() });
         item.events.push(event, abridged);
         item.announced |= matches!(event.body, Body::MissionStarted(_));
         item.ended |= ends(&key, &event.body, item.announced);
-        item.parent = item.parent.take().or(filed.parent.take());
-        (filed.item, filed.parent, filed.ends_item) =
+        item.parent = item.parent.take().or(entry.parent.take());
+        (entry.item, entry.parent, entry.ends_item) =
             (item.first_seq, item.parent.clone(), item.ended);
 
-        if let Some(lane) = lane(&event.body, item.announced)
-            .filter(|lane| self.last_on_lane.get(*lane) != Some(&key))
-            && (self.last_on_lane.len() < MAX_RECORDS || self.last_on_lane.contains_key(lane))
+        if let Some(robot) = robot_of(&event.body, item.announced)
+            .filter(|robot| self.latest_by_robot.get(*robot) != Some(&key))
+            && (self.latest_by_robot.len() < MAX_RECORDS
+                || self.latest_by_robot.contains_key(robot))
         {
-            item.lanes += 1;
-            if let Some(displaced) = self.last_on_lane.insert(lane.into(), key.clone()) {
-                self.items
-                    .get_mut(&displaced)
-                    .into_iter()
-                    .for_each(|item| item.lanes = item.lanes.saturating_sub(1));
-                self.drop_if_past(displaced);
+            item.latest_on += 1;
+            if let Some(displaced) = self.latest_by_robot.insert(robot.into(), key.clone()) {
+                if let Some(item) = self.items.get_mut(&displaced) {
+                    item.latest_on = item.latest_on.saturating_sub(1);
+                }
+                self.drop_if_finished(displaced);
             }
         }
-        self.drop_if_past(key);
+        self.drop_if_finished(key);
     }
 
-    fn drop_if_past(&mut self, key: Key) {
-        let Some(item) = self.items.get(&key).filter(|item| item.ended && item.lanes == 0) else {
+    fn drop_if_finished(&mut self, key: ItemKey) {
+        let Some(item) = self.items.get(&key).filter(|item| item.ended && item.latest_on == 0)
+        else {
             return;
         };
         let first_seq = item.first_seq;
         self.items.swap_remove(&key);
-        if matches!(key, Key::Mission(_) | Key::Plan(_)) {
+        if matches!(key, ItemKey::Mission(_) | ItemKey::Plan(_)) {
             self.ended.insert(key, first_seq);
         }
     }
@@ -248,30 +244,25 @@ fn parent(body: &Body) -> Option<&str> {
     }
 }
 
-fn ends(key: &Key, body: &Body, announced: bool) -> bool {
+fn ends(key: &ItemKey, body: &Body, announced: bool) -> bool {
     match (key, body) {
-        (
-            _,
-            Body::MissionFinished(_)
-            | Body::MissionLost(_)
-            | Body::PlanCompleted(_)
-            | Body::PlanFailed(_),
-        ) => true,
+        (_, Body::MissionFinished(_) | Body::MissionLost(_)) => true,
+        (_, Body::PlanCompleted(_) | Body::PlanFailed(_)) => true,
         (_, Body::Transcript(transcript)) => {
             let entry = &transcript.entry;
             !announced
                 && entry.result.status != StepStatus::Paused
                 && entry.step_index + 1 >= entry.step_total
         }
-        (Key::Turn { .. }, Body::Agent(agent)) => {
+        (ItemKey::Turn { .. }, Body::Agent(agent)) => {
             matches!(agent.event.kind.as_str(), "turn_complete" | "error")
         }
-        (Key::Call { .. }, Body::Agent(agent)) => agent.event.kind == "tool_result",
+        (ItemKey::Call { .. }, Body::Agent(agent)) => agent.event.kind == "tool_result",
         _ => false,
     }
 }
 
-fn lane(body: &Body, announced: bool) -> Option<&str> {
+fn robot_of(body: &Body, announced: bool) -> Option<&str> {
     let named = match body {
         Body::MissionStarted(started) => started.mission.robot_id(),
         Body::StepStarted(step) => Some(step.robot_id.as_str()),

@@ -1,4 +1,4 @@
-//! Does all of a runner's disk work, in order, so that the rules never wait for a disk.
+//! Does all of a runner's disk work in order, on its own thread, so that `control` never waits.
 
 use std::{
     collections::VecDeque,
@@ -26,10 +26,10 @@ use crate::{
     text,
 };
 
-/// How soon a halt given to another runner of this name, and not to this one, binds here.
+/// How often the ledger is reread, to pick up halts sent to another runner of the same name.
 const PULL_EVERY: Duration = Duration::from_millis(25);
 const RETRY_EVERY_MS: u64 = 1_000;
-/// What is kept for a disk that may come back.
+/// How many bytes of events are kept in memory while the disk is failing.
 const MAX_UNSAVED_BYTES: usize = 16 << 20;
 
 #[derive(Debug)]
@@ -43,13 +43,14 @@ pub struct Store {
     ledger: SharedLedger,
     events: VecDeque<JournalEntry>,
     event_bytes: usize,
-    /// Writes that are in effect and not on disk, with their tickets.
+    /// Ledger writes that are already in effect but not yet on disk, each with its ticket.
     writes: VecDeque<(u64, LedgerWrite)>,
-    /// Commits that are answered together by the next flush, to share one sync.
+    /// Commits that the next flush will answer together, so that they share one disk sync.
     tickets: Vec<u64>,
     last_ticket: u64,
-    /// When the disk last failed, until it works again.
+    /// When the disk last failed, or `None` while it works.
     failed_mono_ms: Option<u64>,
+    is_trim_failing: bool,
     done: Vec<StoreOutput>,
 }
 
@@ -58,7 +59,7 @@ pub fn unwritable(cause: impl std::fmt::Display) -> Refusal {
 }
 
 impl Store {
-    /// `family` has the folders of all runners of this name, as [`crate::home::Home::family`] gives them.
+    /// `family` is the folders of all runners of this name, from [`crate::home::Home::family`].
     pub fn open(
         own_folder: &Path,
         family: &[PathBuf],
@@ -67,10 +68,8 @@ impl Store {
         let journal = Journal::open(own_folder, journal_bytes)?;
         let mut ledger = SharedLedger::open(family.first().map_or(own_folder, PathBuf::as_path))?;
         let (mut recovered, earlier) = journal.recover().map_err(|error| {
-            io::Error::other(format!(
-                "the journal in {} cannot be read: {error}",
-                own_folder.display()
-            ))
+            let folder = own_folder.display();
+            io::Error::other(format!("the journal in {folder} cannot be read: {error}"))
         })?;
         let objectives =
             family.iter().flat_map(|folder| last_state::objectives(folder)).flatten().collect();
@@ -87,24 +86,25 @@ impl Store {
             tickets: Vec::new(),
             last_ticket: 0,
             failed_mono_ms: None,
+            is_trim_failing: false,
             done: Vec::new(),
         };
         Ok((store, recovered, earlier))
     }
 
-    /// Blocks its thread until `jobs` is closed and done.
+    /// Handles jobs on the calling thread until the queue is closed and empty.
     pub fn run(mut self, jobs: jobs::Receiver, done: tokio::sync::mpsc::Sender<StoreOutput>) {
         while let Some(batch) = jobs.batch(PULL_EVERY) {
             self.process(batch, Now::read, |result| drop(done.blocking_send(result)));
         }
         let _ = self.flush(Now::read());
-        self.name_unsaved();
-        // The host exits once `done` closes, and closing a database folds its log into it.
+        self.report_unsaved();
+        // Close the databases before `done`, because the host exits as soon as `done` closes.
         drop(self);
     }
 
-    /// With no disk and no clients left, standard error is the last place to say so.
-    fn name_unsaved(&self) {
+    /// Prints the stops that could not be saved. At exit there is no client left to tell.
+    fn report_unsaved(&self) {
         let stops = self.writes.iter().filter_map(|(_, write)| match write {
             LedgerWrite::Halt { robot_id, .. } if robot_id == FLEET => {
                 Some("the halt of all robots".into())
@@ -118,12 +118,13 @@ impl Store {
         let stops = stops.unique().join(", ");
         if !stops.is_empty() {
             let stops = text::clean(&stops);
+            tracing::warn!(%stops, "exiting with stops that are not saved");
             let _ =
                 writeln!(io::stderr(), "reins: NOT SAVED, and forgotten with this exit: {stops}");
         }
     }
 
-    /// `clock` is read afresh for each job, because the one before may have stalled.
+    /// Handles a batch of jobs. `clock` is read for each, as the previous job may have stalled.
     pub fn process(
         &mut self,
         jobs: Vec<Job>,
@@ -131,22 +132,26 @@ impl Store {
         mut deliver: impl FnMut(StoreOutput),
     ) {
         for job in jobs {
-            self.take(job, clock());
+            self.handle(job, clock());
             self.done.drain(..).for_each(&mut deliver);
         }
         let now = clock();
-        let resting =
+        let backing_off =
             self.failed_mono_ms.is_some_and(|failed| now.mono_ms < failed + RETRY_EVERY_MS);
-        if !resting || !self.tickets.is_empty() {
+        if !backing_off || !self.tickets.is_empty() {
             let _ = self.flush(now);
         } else if self.ledger.pull().is_ok() {
-            self.tell_changes();
+            self.report_changes();
         }
         self.done.drain(..).for_each(&mut deliver);
-        let _ = self.journal.trim();
+        let error = self.journal.trim().err();
+        let was_failing = std::mem::replace(&mut self.is_trim_failing, error.is_some());
+        if let Some(error) = error.filter(|_| !was_failing) {
+            tracing::warn!(%error, "the journal cannot be trimmed");
+        }
     }
 
-    fn take(&mut self, job: Job, now: Now) {
+    fn handle(&mut self, job: Job, now: Now) {
         match job {
             Job::Append(event) => {
                 self.event_bytes += event.json.text().len();
@@ -174,25 +179,24 @@ impl Store {
             }
             Job::Commit(commit) => {
                 self.last_ticket = commit.ticket;
-                let outcome = self.flush(now).and_then(|()| self.start(&commit, now));
+                let outcome = self.flush(now).and_then(|()| self.commit_once(&commit, now));
                 if commit.intent.is_none() {
-                    self.tell_changes();
+                    self.report_changes();
                 }
                 self.done.push(StoreOutput::Input(ControlInput::Committed {
                     ticket: commit.ticket,
                     outcome,
                 }));
-                self.tell_changes();
+                self.report_changes();
             }
         }
     }
 
-    /// Commits a start or a debit, which is tried once and never later.
-    fn start(&mut self, commit: &Commit, now: Now) -> Result<Vec<LedgerRow>, Refusal> {
+    /// Saves a start command or a round's debit. Unlike a stop, it is never retried if this fails.
+    fn commit_once(&mut self, commit: &Commit, now: Now) -> Result<Vec<LedgerRow>, Refusal> {
         if commit.expires_mono_ms.is_some_and(|expiry| now.mono_ms > expiry) {
-            return Err(
-                RefusalCode::Expired.because("the runner's disk was too slow to commit it in time")
-            );
+            let cause = "the runner's disk was too slow to commit it in time";
+            return Err(RefusalCode::Expired.because(cause));
         }
         if let Some(intent) = &commit.intent {
             self.journal.note_intent(intent).map_err(|error| self.fail(error, now))?;
@@ -208,25 +212,24 @@ impl Store {
 
     fn flush(&mut self, now: Now) -> Result<(), Refusal> {
         let wrote = !self.writes.is_empty() || !self.events.is_empty();
+        let writes = self.writes.iter().map(|(_, write)| write);
         let ledger = match self.writes.is_empty() {
             true => self.ledger.pull(),
-            false => self
-                .ledger
-                .write(self.writes.iter().map(|(_, write)| write), now.wall_ms)
-                .map(|_| self.writes.clear()),
+            false => self.ledger.write(writes, now.wall_ms).map(|_| self.writes.clear()),
         };
         let journal = match self.events.is_empty() {
             true => Ok(()),
-            false => self
-                .journal
-                .append(self.events.iter())
-                .map(|()| (self.events, self.event_bytes) = Default::default()),
+            false => self.journal.append(self.events.iter()),
         };
+        if journal.is_ok() {
+            (self.events, self.event_bytes) = Default::default();
+        }
         let outcome = ledger.and(journal).map_err(|error| self.fail(error, now));
         if wrote && outcome.is_ok() && self.failed_mono_ms.take().is_some() {
+            tracing::info!("the disk works again");
             self.done.push(StoreOutput::Input(ControlInput::Disk(None)));
         }
-        self.tell_changes();
+        self.report_changes();
         let answers = self.tickets.drain(..).map(|ticket| ControlInput::Committed {
             ticket,
             outcome: outcome.clone().map(|()| Vec::new()),
@@ -238,6 +241,7 @@ impl Store {
     fn fail(&mut self, error: rusqlite::Error, now: Now) -> Refusal {
         let refusal = unwritable(error);
         if self.failed_mono_ms.replace(now.mono_ms).is_none() {
+            tracing::warn!(%refusal, "storage failed");
             self.done.push(StoreOutput::Input(ControlInput::Disk(Some(format!(
                 "{refusal}: stops work but may not survive a restart; starts and rounds are refused"
             )))));
@@ -245,16 +249,14 @@ impl Store {
         refusal
     }
 
-    fn tell_changes(&mut self) {
-        // Only a row's newest state is told: an older one could undo a stop that came after it.
+    fn report_changes(&mut self) {
+        // Report only each row's newest state, since an older one could undo a later stop.
         let newest: indexmap::IndexMap<_, _> =
             self.ledger.take_changes().into_iter().map(|row| (row.key(), row)).collect();
         if !newest.is_empty() {
             let through = self.writes.front().map_or(self.last_ticket, |(ticket, _)| ticket - 1);
-            self.done.push(StoreOutput::Input(ControlInput::Stored {
-                rows: newest.into_values().collect(),
-                through,
-            }));
+            let rows = newest.into_values().collect();
+            self.done.push(StoreOutput::Input(ControlInput::Stored { rows, through }));
         }
     }
 }

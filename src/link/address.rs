@@ -1,4 +1,4 @@
-//! Where a runner is, as a person writes it.
+//! Parses and prints a runner's address: a name, a WebSocket URL or an ssh URL.
 
 use std::{fmt, str::FromStr};
 
@@ -12,23 +12,23 @@ const FORMS: &str =
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Address {
-    /// A configured runner, or else one on this machine.
+    /// A runner from the configuration file or, if none has this name, one on this machine.
     Named(Name),
     Url(Uri),
-    /// Without a name, every runner of that machine.
+    /// A runner on another machine. Without a name, it means every runner on that machine.
     Ssh(Login, Option<Name>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Login {
     pub user: Option<String>,
-    /// As `ssh` takes it: an alias from its configuration, or an address without brackets.
+    /// The host as `ssh` takes it: an alias from its configuration, or an address without brackets.
     pub host: String,
     pub port: Option<u16>,
 }
 
 impl Address {
-    /// What the link is called, before and after the runner has said its own name.
+    /// The short name under which the link to this address is shown.
     pub fn label(&self) -> String {
         match self {
             Self::Named(name) => name.to_string(),
@@ -38,7 +38,7 @@ impl Address {
         }
     }
 
-    /// For when another link has its label.
+    /// The name to show instead when another link already has the same short label.
     pub fn long_label(&self) -> String {
         match self {
             Self::Named(name) => format!("local/{name}"),
@@ -86,7 +86,7 @@ fn ssh_address(url: &Uri, user: Option<&str>) -> Result<Address> {
     if user.is_some_and(|user| user.contains(':')) || url.query().is_some() {
         bail!("an ssh address carries no password or query: ssh does the login");
     }
-    // ssh puts both into the shell commands of its configuration, such as ProxyCommand.
+    // ssh pastes the user and host into shell commands such as ProxyCommand, so both must be plain.
     let is_plain = |word: &str| {
         word.starts_with(|first| first != '-')
             && word.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.:@".contains(letter))

@@ -1,4 +1,4 @@
-//! What a client knows of runners before it dials: the configured ones, and how to be let in.
+//! The configured runners, and the tokens and certificates that a client needs to connect to them.
 
 use std::{collections::BTreeMap, io, path::PathBuf};
 
@@ -14,25 +14,25 @@ use crate::{
 pub struct AddressBook {
     pub home: Home,
     pub configured: BTreeMap<Name, RunnerEntry>,
-    /// For a `wss://` runner that is configured without one.
+    /// The certificates to trust for a `wss://` runner whose own entry names none.
     pub ca: Option<PathBuf>,
-    /// No link may send a command.
+    /// If set, no link may send a command.
     pub read_only: bool,
-    /// No child process is to inherit these.
+    /// The environment variables that hold tokens. Child processes must not inherit them.
     pub secret_variables: Vec<String>,
     pub detail: SyncDetail,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunnerEntry {
-    /// A name here is always that of a local runner.
+    /// An [`Address::Named`] here always means a local runner, never another entry.
     pub address: Address,
     pub token: TokenSource,
     pub ca: Option<PathBuf>,
     pub read_only: bool,
 }
 
-/// It is read at each dial, so a missing token keeps no other runner from being reached.
+/// Where a token is kept. It is read at each dial, so a missing token affects only its own runner.
 #[derive(Clone, Debug, PartialEq)]
 pub enum TokenSource {
     Variable(String),
@@ -61,7 +61,7 @@ impl TokenSource {
         }
     }
 
-    /// How to put a token there.
+    /// Tells the user how to supply the token.
     pub fn advice(&self) -> String {
         let printed = "what `reins token NAME` prints on the runner's machine";
         match self {
@@ -72,7 +72,7 @@ impl TokenSource {
 }
 
 impl AddressBook {
-    /// What to call the link to `address`, and how to dial it.
+    /// Returns the name to show for `address`, and the entry that says how to dial it.
     pub fn look_up(&self, address: Address) -> Result<(String, RunnerEntry)> {
         let label = address.label();
         let entry = match &address {

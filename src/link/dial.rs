@@ -1,4 +1,4 @@
-//! Opens a WebSocket to a runner, and says in words why it could not.
+//! Opens a WebSocket to a runner, and explains any failure in words for the operator.
 
 use std::{
     path::{Path, PathBuf},
@@ -43,7 +43,7 @@ const TLS_ADVICE: tls::ErrorAdvice =
 
 pub struct Connection {
     pub socket: WebSocketStream<Box<dyn Stream>>,
-    /// When the last byte came. On a slow link one message can take longer than the stale limit.
+    /// When a byte last arrived. On a slow link, a live runner can take seconds over one message.
     pub heard_mono_ms: Arc<AtomicU64>,
 }
 
@@ -60,18 +60,18 @@ impl Route {
         let socket = match self {
             Self::Local(home, name, role) => {
                 let (url, listing) = local_runner(&home, &name)?;
-                in_time(async {
-                    let stream = heeded(reach(&url).await?, &heard_mono_ms);
+                with_timeout(async {
+                    let stream = track_reads(connect(&url).await?, &heard_mono_ms);
                     handshake(Box::new(stream) as _, url, Some(listing.token(role)), None).await
                 })
                 .await?
             }
             Self::Url { url, token, ca } => {
-                in_time(dial_url(url, &token, ca.as_deref(), &heard_mono_ms)).await?
+                with_timeout(dial_url(url, &token, ca.as_deref(), &heard_mono_ms)).await?
             }
-            // The proxy has done the handshake, with a token that stays on its machine.
+            // The proxy has already done the handshake, so the token never leaves its machine.
             Self::Ssh(machine, name) => {
-                let stream = Box::new(heeded(machine.open(&name).await?, &heard_mono_ms)) as _;
+                let stream = Box::new(track_reads(machine.open(&name).await?, &heard_mono_ms)) as _;
                 let config = Some(socket::websocket_config());
                 WebSocketStream::from_raw_socket(stream, Role::Client, config).await
             }
@@ -92,7 +92,9 @@ pub fn local_runner(home: &Home, name: &Name) -> Result<(Uri, Listing), Outage> 
     Ok((url, listing))
 }
 
-pub async fn in_time<T>(dialling: impl Future<Output = Result<T, Outage>>) -> Result<T, Outage> {
+pub async fn with_timeout<T>(
+    dialling: impl Future<Output = Result<T, Outage>>,
+) -> Result<T, Outage> {
     let time_limit = Duration::from_millis(limits::REDIAL_AFTER_MS);
     tokio::time::timeout(time_limit, dialling).await.unwrap_or_else(|_| {
         let seconds = time_limit.as_secs();
@@ -101,8 +103,8 @@ pub async fn in_time<T>(dialling: impl Future<Output = Result<T, Outage>>) -> Re
     })
 }
 
-/// Notes in `heard_mono_ms` when each read brings bytes.
-pub fn heeded<S: AsyncRead>(
+/// Wraps `stream` so that each read that brings bytes stores the time in `heard_mono_ms`.
+pub fn track_reads<S: AsyncRead>(
     stream: S,
     heard_mono_ms: &Arc<AtomicU64>,
 ) -> InspectReader<S, impl FnMut(&[u8]) + use<S>> {
@@ -114,7 +116,7 @@ pub fn heeded<S: AsyncRead>(
     })
 }
 
-async fn reach(url: &Uri) -> Result<TcpStream, Outage> {
+async fn connect(url: &Uri) -> Result<TcpStream, Outage> {
     let stream = socket::connect(url).await;
     stream.map_err(|error| Unreachable.because(format!("{error}: is a runner listening at {url}?")))
 }
@@ -126,7 +128,7 @@ async fn dial_url(
     heard_mono_ms: &Arc<AtomicU64>,
 ) -> Result<WebSocketStream<Box<dyn Stream>>, Outage> {
     let token = source.read().map_err(|error| Rejected.because(error.to_string()))?;
-    let stream = heeded(reach(&url).await?, heard_mono_ms);
+    let stream = track_reads(connect(&url).await?, heard_mono_ms);
     let stream: Box<dyn Stream> = match is_tls(&url) {
         false => Box::new(stream),
         true => match tls::connect(stream, bare_host(&url), ca, TLS_ADVICE).await {
@@ -149,8 +151,9 @@ pub async fn handshake<S: AsyncRead + AsyncWrite + Unpin>(
     if let Some(token) = &token {
         request = request.with_header("Authorization", format!("Bearer {}", token.reveal()));
     }
-    let shaken = client_async_with_config(request, stream, Some(socket::websocket_config())).await;
-    shaken.map(|(socket, _)| socket).map_err(|error| match error {
+    let upgraded =
+        client_async_with_config(request, stream, Some(socket::websocket_config())).await;
+    upgraded.map(|(socket, _)| socket).map_err(|error| match error {
         Error::Http(response) => match response.status() {
             StatusCode::UNAUTHORIZED => Rejected.because(format!(
                 "it {} (401): {}",

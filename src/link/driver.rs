@@ -1,4 +1,4 @@
-//! Gives one [`ClientSession`] its sockets and timers, and dials for ever.
+//! Does the I/O of one [`ClientSession`]: runs its socket and timers, and redials when needed.
 
 use std::{
     collections::VecDeque,
@@ -15,8 +15,9 @@ use futures_util::{SinkExt, StreamExt, stream::SplitStream};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_tungstenite::{
     WebSocketStream,
-    tungstenite::{Error, Message, error::ProtocolError},
+    tungstenite::{Error, Message, Utf8Bytes, error::ProtocolError},
 };
+use tracing::{debug, info, warn};
 
 use super::{
     Delivery, LinkRequest, Outage, OutageKind, RunnerName, SyncDetail, Update,
@@ -30,12 +31,12 @@ use crate::{
     socket::Stream,
 };
 
-/// With this many updates untaken the socket is left unread, while stops still go out.
-const MAX_UNTAKEN: usize = 16;
-/// One a second may start, and each may take as long as a dial does on a bad link.
-const MAX_ASIDES: usize = 4;
+/// Reading from the socket pauses while this many updates wait for the owner. Stops still go out.
+const MAX_QUEUED_UPDATES: usize = 16;
+/// Limits the side connections that resend stops. One may start each second, and each can be slow.
+const MAX_SIDE_CONNECTIONS: usize = 4;
 
-struct Open {
+struct OpenSocket {
     incoming: SplitStream<WebSocketStream<Box<dyn Stream>>>,
     outgoing: mpsc::Sender<String>,
     heard_mono_ms: Arc<AtomicU64>,
@@ -43,7 +44,7 @@ struct Open {
     _writer: JoinSet<()>,
 }
 
-impl Open {
+impl OpenSocket {
     fn new(connection: Connection) -> Self {
         let (mut sink, incoming) = connection.socket.split();
         let (outgoing, mut frames) = mpsc::channel::<String>(2 * MAX_COMMANDS);
@@ -61,16 +62,16 @@ pub struct LinkDriver {
     route: Route,
     read_only: bool,
     session: ClientSession,
-    open: Option<Open>,
+    open: Option<OpenSocket>,
     dialling: JoinSet<Result<Connection, Outage>>,
     redial_at_ms: Option<u64>,
     backoff: ExponentialBackoff,
-    asides: JoinSet<Vec<String>>,
-    untaken: VecDeque<Update>,
+    side_connections: JoinSet<Vec<String>>,
+    queued: VecDeque<Update>,
 }
 
 fn backoff(route: &Route) -> ExponentialBackoff {
-    // Jitter adds up to as much again. Looking for a local runner costs one file read.
+    // Jitter can double these delays. Retrying a local runner is cheap: it costs one file read.
     let longest = if matches!(route, Route::Local(..)) { 250 } else { 2_000 };
     ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(100))
@@ -84,7 +85,7 @@ fn backoff(route: &Route) -> ExponentialBackoff {
 impl LinkDriver {
     pub fn new(route: Route, read_only: bool, detail: SyncDetail) -> Self {
         Self {
-            untaken: VecDeque::new(),
+            queued: VecDeque::new(),
             backoff: backoff(&route),
             route,
             read_only,
@@ -92,7 +93,7 @@ impl LinkDriver {
             open: None,
             dialling: JoinSet::new(),
             redial_at_ms: Some(0),
-            asides: JoinSet::new(),
+            side_connections: JoinSet::new(),
         }
     }
 
@@ -104,16 +105,16 @@ impl LinkDriver {
     ) {
         let now = || Now::read().mono_ms;
         loop {
-            let keeping_up = self.untaken.len() < MAX_UNTAKEN;
+            let keeping_up = self.queued.len() < MAX_QUEUED_UPDATES;
             tokio::select! {
                 biased;
                 request = requests.recv() => match request {
-                    Some(LinkRequest::Command(order)) if self.read_only => self.forbid(order.command_id),
+                    Some(LinkRequest::Command(command)) if self.read_only => self.refuse_read_only(command.command_id),
                     Some(request) => self.session.request(request, now()),
                     None => return,
                 },
-                Ok(permit) = updates.reserve(), if !self.untaken.is_empty() => {
-                    if let Some(update) = self.untaken.pop_front() {
+                Ok(permit) = updates.reserve(), if !self.queued.is_empty() => {
+                    if let Some(update) = self.queued.pop_front() {
                         permit.send((name.clone(), update));
                     }
                 }
@@ -125,35 +126,38 @@ impl LinkDriver {
                 }
                 () = clock::sleep_until(self.redial_at_ms), if keeping_up => {
                     self.redial_at_ms = None;
+                    debug!("dialling");
                     self.dialling.spawn(self.route.clone().dial());
                 }
                 Some(Ok(dialled)) = self.dialling.join_next() => match dialled {
                     Ok(connection) => {
-                        self.open = Some(Open::new(connection));
+                    info!("connected");
+                        self.open = Some(OpenSocket::new(connection));
                         self.session.opened(now());
                     }
-                    Err(outage) => self.lose(outage),
+                    Err(outage) => self.connection_lost(outage),
                 },
-                Some(Ok(replies)) = self.asides.join_next() => {
+                Some(Ok(replies)) = self.side_connections.join_next() => {
                     replies.iter().for_each(|reply| self.session.receive_side_reply(reply));
                 }
                 frame = next_frame(&mut self.open), if keeping_up => match frame {
                     Ok(Some(text)) => self.session.receive(&text, now()),
                     Ok(None) => {}
-                    Err(error) => self.lose(OutageKind::Unreachable.because(format!("{error:#}"))),
+                    Err(error) => self.connection_lost(OutageKind::Unreachable.because(format!("{error:#}"))),
                 },
             }
-            self.carry_out();
+            self.apply_outputs();
         }
     }
 
-    fn forbid(&mut self, command_id: String) {
+    fn refuse_read_only(&mut self, command_id: String) {
         let cause = "it is read-only here, by --read-only or the configuration";
         let state = Delivery::Answered(Err(RefusalCode::Forbidden.because(cause)));
-        self.untaken.push_back(Update::Command { command_id, state });
+        self.queued.push_back(Update::Command { command_id, state });
     }
 
-    fn lose(&mut self, outage: Outage) {
+    fn connection_lost(&mut self, outage: Outage) {
+        debug!(cause = outage.message, "dial or connection failed");
         self.session.closed(outage);
         self.dial_later();
     }
@@ -164,19 +168,22 @@ impl LinkDriver {
         self.redial_at_ms = Some(Now::read().mono_ms + delay.as_millis() as u64);
     }
 
-    fn carry_out(&mut self) {
+    fn apply_outputs(&mut self) {
         for output in self.session.take_outputs() {
             match output {
-                // If the queue is full the peer is not reading, and the session will hang up.
+                // A full queue means that the runner is not reading. The session will time out.
                 SessionOutput::Send(frame) => {
                     drop(self.open.as_ref().map(|open| open.outgoing.try_send(frame)))
                 }
-                SessionOutput::SendOnSideConnection(stops) if self.asides.len() < MAX_ASIDES => {
-                    self.asides.spawn(send_aside(self.route.clone(), stops));
+                SessionOutput::SendOnSideConnection(stops)
+                    if self.side_connections.len() < MAX_SIDE_CONNECTIONS =>
+                {
+                    self.side_connections.spawn(send_on_side_connection(self.route.clone(), stops));
                 }
                 SessionOutput::SendOnSideConnection(_) => {}
                 SessionOutput::HangUp => self.dial_later(),
                 SessionOutput::Update(mut update) => {
+                    log(&update);
                     match &mut update {
                         Update::Synced { .. } => self.backoff = backoff(&self.route),
                         Update::Connected(hello) if self.read_only => {
@@ -184,17 +191,29 @@ impl LinkDriver {
                         }
                         _ => {}
                     }
-                    self.untaken.push_back(update);
+                    self.queued.push_back(update);
                 }
             }
         }
     }
 }
 
-/// `None` for a frame that carries no message.
-async fn next_frame(
-    open: &mut Option<Open>,
-) -> Result<Option<tokio_tungstenite::tungstenite::Utf8Bytes>> {
+fn log(update: &Update) {
+    match update {
+        Update::Down(outage) => warn!(cause = outage.message, "the link is down"),
+        Update::Garbled { .. } => warn!("the runner sent a message that could not be used"),
+        Update::Synced { reset, cursor, .. } => info!(reset, seq = cursor.seq, "synced"),
+        Update::Command { command_id, state } => match state {
+            Delivery::Answered(Ok(it)) => info!(command_id, it.changed, "command accepted"),
+            Delivery::Answered(Err(it)) => warn!(command_id, code = ?it.code, "command refused"),
+            _ => warn!(command_id, ?state, "command has no answer"),
+        },
+        _ => {}
+    }
+}
+
+/// Waits for the next frame. Returns `None` for one that carries no message, such as a ping.
+async fn next_frame(open: &mut Option<OpenSocket>) -> Result<Option<Utf8Bytes>> {
     let Some(open) = open else { return std::future::pending().await };
     match open.incoming.next().await {
         Some(Ok(Message::Text(text))) => Ok(Some(text)),
@@ -211,10 +230,12 @@ async fn next_frame(
     }
 }
 
-/// Sends stops past whatever blocks the main connection, and returns the replies.
-async fn send_aside(route: Route, stops: Vec<String>) -> Vec<String> {
+/// Sends stops on a new connection, in case the main one is blocked, and returns the replies.
+async fn send_on_side_connection(route: Route, stops: Vec<String>) -> Vec<String> {
     let mut replies = Vec::new();
-    let Ok(Connection { socket, .. }) = route.dial().await else { return replies };
+    let dialled = route.dial().await;
+    let dialled = dialled.inspect_err(|it| debug!(cause = it.message, "side connection failed"));
+    let Ok(Connection { socket, .. }) = dialled else { return replies };
     let (mut sink, incoming) = socket.split();
     let receiving = incoming.take(stops.len()).for_each(|frame| {
         replies.extend(frame.iter().flat_map(Message::to_text).map(String::from));

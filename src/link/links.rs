@@ -1,4 +1,4 @@
-//! The set of links: which runners are dialled, and which machines are searched for more.
+//! Keeps a client's links: one for each runner that it was given or has discovered.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
@@ -12,6 +12,7 @@ use tokio::{
     task::JoinSet,
     time::{Interval, MissedTickBehavior},
 };
+use tracing::Instrument;
 
 use super::{
     Address, AddressBook, Delivery, LinkRequest, Outage, OutageKind, RunnerEntry, RunnerName,
@@ -31,20 +32,20 @@ const DISCOVER_EVERY: Duration = Duration::from_millis(500);
 const MAX_RUNNERS: usize = 1_000;
 const UPDATE_QUEUE: usize = 64;
 
-/// The links to several runners. Each runs as a task until it is removed, or this is dropped.
+/// The links to several runners. Each runs as a task until it is removed or `Links` is dropped.
 pub struct Links {
     address_book: AddressBook,
-    links: BTreeMap<RunnerName, Link>,
-    /// What the link to each address is called.
+    links: BTreeMap<RunnerName, LinkHandle>,
+    /// The name of the link to each address.
     names: HashMap<String, RunnerName>,
-    /// Runners that were found and not dialled, because there are too many.
+    /// Runners that were discovered but not dialled, because `MAX_RUNNERS` was reached.
     surplus: BTreeSet<String>,
-    /// Machines whose every runner is wanted. One shows as a link of its own until it lists a runner.
+    /// Machines searched for runners over ssh. Each is shown as a link until it lists a runner.
     searches: BTreeMap<RunnerName, Search>,
-    /// What was removed is not discovered again.
+    /// Addresses that the operator removed, which discovery must not add again.
     removed: BTreeSet<String>,
-    /// Told ahead of the links' own updates. It holds a few for each link, and one for a command at most.
-    news: VecDeque<(RunnerName, Update)>,
+    /// Updates made here, not by a link's task: at most a few per link and one per command.
+    queued: VecDeque<(RunnerName, Update)>,
     updates: Channel<Update>,
     listings: Channel<Listed>,
     discovery: Option<Interval>,
@@ -55,7 +56,7 @@ struct Channel<T> {
     receiver: mpsc::Receiver<(RunnerName, T)>,
 }
 
-struct Link {
+struct LinkHandle {
     address: Address,
     machine: Option<Machine>,
     requests: mpsc::Sender<LinkRequest>,
@@ -81,8 +82,8 @@ fn task(work: impl Future<Output = ()> + Send + 'static) -> JoinSet<()> {
 }
 
 impl Links {
-    /// Dials `addresses`. With none it dials every configured runner and every local one, those
-    /// that start later included. It needs a tokio runtime.
+    /// Dials `addresses`. If there are none, dials every configured runner and every local one,
+    /// including those that start later. Must be called inside a tokio runtime.
     pub fn start(address_book: AddressBook, addresses: Vec<Address>) -> Result<Self> {
         let discovery = addresses.is_empty().then(|| {
             let mut interval = tokio::time::interval(DISCOVER_EVERY);
@@ -94,7 +95,7 @@ impl Links {
             None => addresses,
         };
         allow_open_files();
-        let (links, names, surplus, searches, removed, news) = Default::default();
+        let (links, names, surplus, searches, removed, queued) = Default::default();
         let (updates, listings) = (Channel::new(), Channel::new());
         let mut links = Self {
             address_book,
@@ -103,7 +104,7 @@ impl Links {
             surplus,
             searches,
             removed,
-            news,
+            queued,
             updates,
             listings,
             discovery,
@@ -119,13 +120,13 @@ impl Links {
         &self.address_book
     }
 
-    /// Every link so far. Local runners that were running at the start are here at once.
+    /// The names of all links. Local runners that were already running are listed from the start.
     pub fn names(&self) -> impl Iterator<Item = &RunnerName> {
         let searching = self.searches.iter().filter(|(_, search)| !search.has_listed);
         self.links.keys().chain(searching.map(|(name, _)| name))
     }
 
-    /// False for a machine that has listed no runner yet: nothing can be sent to it.
+    /// False for an ssh machine that has listed no runner yet, so that nothing can be sent to it.
     pub fn is_runner(&self, name: &RunnerName) -> bool {
         self.links.contains_key(name)
     }
@@ -134,7 +135,7 @@ impl Links {
         self.machines().next().is_some()
     }
 
-    /// The machine through which every link goes, if there is such a one.
+    /// Returns the ssh machine through which all links go, if they all go through the same one.
     pub fn sole_machine(&self) -> Option<&Machine> {
         let first = self.machines().next()?;
         let all_remote =
@@ -147,11 +148,11 @@ impl Links {
         searched.chain(self.links.values().filter_map(|link| link.machine.as_ref()))
     }
 
-    /// Cancel-safe.
+    /// Waits for the next update from any link. Cancel-safe.
     pub async fn next(&mut self) -> (RunnerName, Update) {
         loop {
-            if let Some(news) = self.news.pop_front() {
-                return news;
+            if let Some(queued) = self.queued.pop_front() {
+                return queued;
             }
             let discovery = OptionFuture::from(self.discovery.as_mut().map(Interval::tick));
             tokio::select! {
@@ -160,7 +161,7 @@ impl Links {
                         return update;
                     }
                 }
-                Some((machine, listed)) = self.listings.receiver.recv() => self.listed(machine, listed),
+                Some((machine, listed)) = self.listings.receiver.recv() => self.on_listing(machine, listed),
                 Some(_) = discovery => self.discover(),
             }
         }
@@ -168,26 +169,28 @@ impl Links {
 
     pub fn try_next(&mut self) -> Option<(RunnerName, Update)> {
         let mut updates = std::iter::from_fn(|| self.updates.receiver.try_recv().ok());
-        self.news.pop_front().or_else(|| updates.find(|(name, _)| self.links.contains_key(name)))
+        self.queued.pop_front().or_else(|| updates.find(|(name, _)| self.links.contains_key(name)))
     }
 
-    /// A stop can be sent before the link is up: it goes first when it is.
+    /// Passes a request to a link. A stop waits for a link that is down, and is then sent first.
     pub fn send(&mut self, runner: &RunnerName, request: LinkRequest) {
         let unsent = self.links.get(runner).and_then(|link| link.requests.try_send(request).err());
-        if let Some(LinkRequest::Command(order)) = unsent.map(mpsc::error::TrySendError::into_inner)
+        if let Some(LinkRequest::Command(command)) =
+            unsent.map(mpsc::error::TrySendError::into_inner)
         {
+            tracing::warn!(%runner, command.command_id, "command dropped: the link's queue is full");
             let update =
-                Update::Command { command_id: order.command_id, state: Delivery::Overflowed };
-            self.news.push_back((runner.clone(), update));
+                Update::Command { command_id: command.command_id, state: Delivery::Overflowed };
+            self.queued.push_back((runner.clone(), update));
         }
     }
 
-    /// The runners that were found and left undialled, because a client connects to only so many.
+    /// The runners that were discovered but not dialled, because the client has too many links.
     pub fn surplus(&self) -> impl ExactSizeIterator<Item = &String> {
         self.surplus.iter()
     }
 
-    /// Adds each local runner that has died with a robot in motion, with what its journal says of that.
+    /// Shows each local runner whose journal says that it died while a robot was moving.
     pub async fn add_dead_runners(&mut self) {
         let (home, is_wanted) = (self.address_book.home.clone(), self.discovery.is_some());
         let look = move || {
@@ -203,15 +206,15 @@ impl Links {
         for (name, events) in tokio::task::spawn_blocking(look).await.unwrap_or_default() {
             let address = Address::Named(name.clone());
             if is_wanted {
-                self.found(name.as_str(), RunnerEntry::new(address.clone()));
+                self.add_discovered(name.as_str(), RunnerEntry::new(address.clone()));
             }
             if let Some(name) = self.names.get(&address.to_string()) {
-                self.news.push_back((name.clone(), Update::LeftBehind(events)));
+                self.queued.push_back((name.clone(), Update::LeftBehind(events)));
             }
         }
     }
 
-    /// Starts to dial, unless it already does, and returns what the link is called.
+    /// Adds a link to `address`, unless there is one already, and returns the link's name.
     pub fn add(&mut self, address: Address) -> Result<RunnerName> {
         let (label, entry) = self.address_book.look_up(address)?;
         match &entry.address {
@@ -220,13 +223,13 @@ impl Links {
         }
     }
 
-    /// Hangs up for good, so a stop that is still pending there is not sent again.
-    /// [`Update::Removed`] is the link's last update.
+    /// Closes a link for good, so its unanswered stops are not sent again. [`Update::Removed`] is
+    /// the link's last update.
     pub fn remove(&mut self, name: &RunnerName) {
         if let Some(link) = self.links.remove(name) {
             self.names.remove(&link.address.to_string());
             self.removed.insert(link.address.to_string());
-            // With its last runner goes a machine's login, which nothing would show any more.
+            // Log out of a machine when its last runner is removed, as nothing on screen shows it.
             let is_used = |login: &Login| {
                 self.links.values().flat_map(|link| &link.machine).any(|m| m.login() == login)
             };
@@ -234,7 +237,7 @@ impl Links {
         } else if self.searches.remove(name).is_none() {
             return;
         }
-        self.news.push_back((name.clone(), Update::Removed));
+        self.queued.push_back((name.clone(), Update::Removed));
     }
 
     fn free_name(&self, label: &str, address: &Address) -> RunnerName {
@@ -242,7 +245,7 @@ impl Links {
         if taken { address.long_label().into() } else { label.into() }
     }
 
-    /// All links to one machine share one `ssh`.
+    /// Returns the machine for `login`. All links to one machine share one `ssh` process.
     fn machine(&self, login: &Login) -> Machine {
         let known = self.machines().find(|machine| machine.login() == login).cloned();
         known.unwrap_or_else(|| {
@@ -258,10 +261,10 @@ impl Links {
         if self.links.len() >= MAX_RUNNERS {
             bail!("a client connects to at most {MAX_RUNNERS} runners");
         }
+        let read_only = read_only || self.address_book.read_only;
         let (route, machine) = match address.clone() {
             Address::Named(name) => {
-                let only_watches = read_only || self.address_book.read_only;
-                let role = if only_watches { Role::Watch } else { Role::Control };
+                let role = if read_only { Role::Watch } else { Role::Control };
                 (Route::Local(self.address_book.home.clone(), name, role), None)
             }
             Address::Url(url) => {
@@ -275,15 +278,13 @@ impl Links {
         let name = self.free_name(label, &address);
         self.removed.remove(&address.to_string());
         self.names.insert(address.to_string(), name.clone());
-        self.news.push_back((name.clone(), Update::Added { address: address.to_string() }));
+        self.queued.push_back((name.clone(), Update::Added { address: address.to_string() }));
         let (requests, receiver) = mpsc::channel(outbox::MAX_COMMANDS);
-        let driver = LinkDriver::new(
-            route,
-            read_only || self.address_book.read_only,
-            self.address_book.detail,
-        );
-        let _driver = task(driver.run(name.clone(), receiver, self.updates.sender.clone()));
-        self.links.insert(name.clone(), Link { address, machine, requests, _driver });
+        let driver = LinkDriver::new(route, read_only, self.address_book.detail);
+        let span = tracing::info_span!("link", runner = %name, address = address.label());
+        let running = driver.run(name.clone(), receiver, self.updates.sender.clone());
+        let _driver = task(running.instrument(span));
+        self.links.insert(name.clone(), LinkHandle { address, machine, requests, _driver });
         Ok(name)
     }
 
@@ -296,14 +297,14 @@ impl Links {
         let known = known.map(|(name, search)| (name.clone(), search.read_only));
         let (name, was_read_only) =
             known.unwrap_or_else(|| (self.free_name(label, &address), false));
-        self.news.push_back((name.clone(), Update::Added { address: address.to_string() }));
+        self.queued.push_back((name.clone(), Update::Added { address: address.to_string() }));
         let _task = task(machine.clone().list(name.clone(), self.listings.sender.clone()));
         let read_only = read_only || was_read_only;
         self.searches.insert(name.clone(), Search { machine, read_only, has_listed: false, _task });
         name
     }
 
-    fn listed(&mut self, name: RunnerName, listed: Listed) {
+    fn on_listing(&mut self, name: RunnerName, listed: Listed) {
         let Some(search) = self.searches.get_mut(&name) else { return };
         let runners = listed.and_then(|runners| match runners.is_empty() {
             true => Err(nothing_running()),
@@ -311,18 +312,18 @@ impl Links {
         });
         let runners = match runners {
             Ok(runners) => runners,
-            // Its runners' own links say what is wrong.
+            // Once the machine's runners have links, those links report the failure.
             Err(_) if search.has_listed => return,
-            Err(outage) => return self.news.push_back((name, Update::Down(outage))),
+            Err(outage) => return self.queued.push_back((name, Update::Down(outage))),
         };
         if !std::mem::replace(&mut search.has_listed, true) {
-            self.news.push_back((name.clone(), Update::Removed));
+            self.queued.push_back((name.clone(), Update::Removed));
         }
         let (login, read_only) = (search.machine.login().clone(), search.read_only);
         for runner in runners {
             let label = format!("{name}/{runner}");
             let entry = RunnerEntry::new(Address::Ssh(login.clone(), Some(runner)));
-            self.found(&label, RunnerEntry { read_only, ..entry });
+            self.add_discovered(&label, RunnerEntry { read_only, ..entry });
         }
     }
 
@@ -334,13 +335,13 @@ impl Links {
         let known = home.known_runners().into_iter();
         let new: Vec<Name> = known.filter(|n| !is_linked(n) && home.listing(n).is_some()).collect();
         for name in new {
-            self.found(&name.to_string(), RunnerEntry::new(Address::Named(name)));
+            self.add_discovered(&name.to_string(), RunnerEntry::new(Address::Named(name)));
         }
     }
 
-    fn found(&mut self, label: &str, entry: RunnerEntry) {
+    fn add_discovered(&mut self, label: &str, entry: RunnerEntry) {
         if !self.removed.contains(&entry.address.to_string()) {
-            // Only the limit on runners can refuse it.
+            // `link` fails here only when the client has reached `MAX_RUNNERS`.
             match self.link(label, entry) {
                 Ok(_) => self.surplus.remove(label),
                 Err(_) => self.surplus.insert(label.into()),
@@ -353,13 +354,13 @@ fn nothing_running() -> Outage {
     OutageKind::Exited.because("logged in, but no runner of this user is running there")
 }
 
-/// The usual limit of 1,024 is too few for as many runners as a client may have.
+/// Raises the limit on open files, since the usual 1,024 is too few for `MAX_RUNNERS` links.
 fn allow_open_files() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(u64::MAX).min(8 * MAX_RUNNERS as u64);
     if current.is_some_and(|current| current < wanted) {
-        // If it fails, each runner that cannot be dialled says why.
+        // If this fails, each link that runs out of files reports that itself.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
     }
 }

@@ -1,12 +1,13 @@
-//! A client's connections to runners: resume and delivery (no I/O), and dialling.
+//! A client's connections to runners, called links. `session` is the protocol, with no I/O.
+//! `driver`, `dial` and `ssh` do its I/O, and [`Links`] holds one link for each runner.
 
 mod address;
 mod address_book;
 mod dial;
 mod driver;
+mod history;
 mod links;
 mod outbox;
-mod past;
 pub mod session;
 mod ssh;
 mod timing;
@@ -21,8 +22,7 @@ pub use links::Links;
 pub use ssh::proxy;
 pub use update::*;
 
-/// What a link is called: a local or configured runner's name, a URL's host and port, or
-/// `machine/runner` through ssh.
+/// A link's name: a local or configured runner's name, `HOST:PORT`, or `machine/runner` over ssh.
 pub type RunnerName = Arc<str>;
 
 #[cfg(test)]

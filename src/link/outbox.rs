@@ -1,33 +1,29 @@
-//! Commands that have no answer yet: stops are kept for resending, starts only to be asked about.
+//! Tracks commands that the runner has not answered. A stop is resent until it is answered. A start
+//! command is never resent: if its link drops, the client asks the runner what happened.
 
 use hashlink::LinkedHashMap;
 
 use super::{Delivery, Update};
 use crate::protocol::{Answer, Command, RefusalCode, limits, rpc};
 
-/// Room to halt, one by one, every robot that a client keeps of a runner.
+/// Large enough to halt, one command each, every robot that a client keeps for one runner.
 pub const MAX_COMMANDS: usize = 50_000;
-/// An abandoned stop can sit in a dead connection's buffers, but not for ever.
+/// How long to keep asking about an abandoned stop, which may still sit in a network buffer.
 const ASK_ABOUT_ABANDONED_MS: u64 = 60_000;
 
 #[derive(Debug)]
 enum State {
-    Abandoned {
-        since_mono_ms: u64,
-    },
-    /// `unknown` once the link has dropped under it.
-    Started {
-        stream: String,
-        expires_at_uptime_ms: u64,
-        unknown: bool,
-    },
+    /// A stop that the operator chose not to resend any more.
+    Abandoned { since_mono_ms: u64 },
+    /// A start command. `unknown` is set if the link dropped before its answer came.
+    Started { stream: String, expires_at_uptime_ms: u64, unknown: bool },
 }
 
 #[derive(Debug, Default)]
 pub struct Outbox {
-    /// Each with its frame and when that was last sent. The one that is due first comes first.
+    /// Unanswered stops by id, each with its frame and when it was last sent, oldest first.
     stops: LinkedHashMap<String, (String, u64)>,
-    /// Those that are not sent again.
+    /// Unanswered commands that are never resent, by id.
     commands: LinkedHashMap<String, State>,
 }
 
@@ -40,7 +36,7 @@ impl Outbox {
         self.stops.len() + self.commands.len() >= MAX_COMMANDS
     }
 
-    /// Returns the frame to send. Its JSON-RPC id is the command's, whichever connection it takes.
+    /// Returns the frame to send. Its JSON-RPC id is the command id, so any connection can answer.
     pub fn add(&mut self, command: &Command, stream: &str, mono_ms: u64) -> String {
         let id = command.command_id.clone();
         let frame = rpc::request(id.as_str(), command.action.method().name(), command);
@@ -78,7 +74,7 @@ impl Outbox {
         cut_off.collect()
     }
 
-    /// The stops last sent at least `age_ms` ago, which now count as sent again.
+    /// Returns the stops that were last sent at least `age_ms` ago, and marks them as sent now.
     pub fn take_stops(&mut self, age_ms: u64, mono_ms: u64) -> Vec<String> {
         let due = self
             .stops
@@ -86,6 +82,7 @@ impl Outbox {
             .take_while(|(_, (_, sent_mono_ms))| *sent_mono_ms + age_ms <= mono_ms);
         let due = Vec::from_iter(due.map(|(id, (frame, _))| (id.clone(), frame.clone())));
         let resend = |(id, frame): (String, String)| {
+            tracing::info!(command_id = id, "unanswered stop sent again");
             self.stops.insert(id, (frame.clone(), mono_ms));
             frame
         };
@@ -96,8 +93,8 @@ impl Outbox {
         self.stops.front().map(|(_, (_, sent_mono_ms))| sent_mono_ms + limits::STOP_RESEND_MS)
     }
 
-    /// The commands to look up in the runner's history, each with whether it is too late for
-    /// it to take effect, so that finding nothing is an answer too.
+    /// Returns the commands to look up in the runner's history. Each has a flag that is true if it
+    /// can no longer take effect, so that finding no record proves that it never ran.
     pub fn unknown(
         &mut self,
         stream_now: &str,
@@ -111,7 +108,7 @@ impl Outbox {
         let unknown = self.commands.iter().filter_map(|(id, state)| match state {
             State::Abandoned { .. } => Some((id.clone(), false)),
             State::Started { stream, expires_at_uptime_ms, unknown: true } => {
-                // The margin lets a start that arrived just in time finish its commit.
+                // The margin lets a start command that arrived just in time be saved first.
                 let past = uptime_ms > expires_at_uptime_ms + limits::START_LIFETIME_MS;
                 Some((id.clone(), past || stream != stream_now))
             }

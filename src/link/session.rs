@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::{
     Delivery, LinkRequest, Outage, OutageKind, OutgoingCommand, SyncDetail, Update,
+    history::HistoryLoader,
     outbox::{self, Outbox},
-    past::HistoryLoader,
-    timing::{Sample, Timing},
+    timing::{PingSample, PingStats},
 };
 use crate::protocol::{
     Accepted, Body, Command, Cursor, Event, Refusal, RefusalCode, StartGuard, TelemetryQuery,
@@ -17,17 +17,17 @@ use crate::protocol::{
     rpc::{self, HistoryPage, HistoryQuery, Message, Pong, Subscribe, Subscribed},
 };
 
-const MAX_PRESENT_BYTES: usize = 256 << 20;
-/// A runner that sends bytes and leaves this many requests unanswered is dialled afresh.
+const MAX_SNAPSHOT_BYTES: usize = 256 << 20;
+/// The session reconnects if more requests than this are unanswered, even while bytes arrive.
 const MAX_UNANSWERED: usize = 256;
 const MAX_INQUIRIES_A_SECOND: usize = 8;
-/// After an answer, telemetry rests this many times as long as it took, so it cannot fill a slow link.
-const TELEMETRY_REST: u64 = 4;
+/// After a telemetry reply, wait this many times its round trip, so as not to fill a slow link.
+const TELEMETRY_BACKOFF: u64 = 4;
 
 #[derive(Debug, PartialEq)]
 pub enum SessionOutput {
     Send(String),
-    /// Send these stops on a fresh connection, and give its replies to [`ClientSession::receive_side_reply`].
+    /// Send these stops on a new connection, and pass its replies to `receive_side_reply`.
     SendOnSideConnection(Vec<String>),
     /// The session has given up on the connection: close it and dial again.
     HangUp,
@@ -35,24 +35,22 @@ pub enum SessionOutput {
 }
 
 #[derive(Debug, Default)]
-enum Stage {
+enum SyncStage {
+    /// There is no connection.
     #[default]
     Down,
-    /// Connected, and asked for no state.
+    /// Connected, but the owner has not asked for the runner's state.
     Unsubscribed,
+    /// `subscribe` has been sent, and not answered.
     Subscribing,
-    Loading {
-        stream: String,
-        reset: bool,
-        is_outline: bool,
-        events: Vec<Event>,
-        bytes: usize,
-    },
+    /// Collecting the events that come before `synced`.
+    Loading { stream: String, reset: bool, is_outline: bool, events: Vec<Event>, bytes: usize },
+    /// Receiving events as they happen.
     Live,
 }
 
 #[derive(Debug)]
-enum Question {
+enum RequestKind {
     Subscribe,
     Ping,
     History,
@@ -60,23 +58,23 @@ enum Question {
     Inquiry { command_id: String, too_late: bool },
 }
 
-/// Every time is this machine's monotonic milliseconds.
+/// All times here are milliseconds on this machine's monotonic clock.
 #[derive(Debug, Default)]
 pub struct ClientSession {
     detail: SyncDetail,
-    stage: Stage,
+    stage: SyncStage,
     cursor: Option<Cursor>,
-    /// By JSON-RPC id, with when each was asked.
-    questions: BTreeMap<u64, (Question, u64)>,
+    /// Unanswered requests by JSON-RPC id, each with the time at which it was sent.
+    in_flight: BTreeMap<u64, (RequestKind, u64)>,
     last_id: u64,
-    timing: Timing,
+    timing: PingStats,
     outbox: Outbox,
-    past: HistoryLoader,
-    /// The robots whose telemetry is wanted, and when it may next be asked for.
+    history: HistoryLoader,
+    /// The robots whose telemetry the owner wants.
     watched: Vec<String>,
     next_telemetry_ms: u64,
     heard_ms: u64,
-    pulsed_ms: u64,
+    heartbeat_ms: u64,
     next_ping_ms: u64,
     outage: Option<Outage>,
     outputs: Vec<SessionOutput>,
@@ -102,25 +100,25 @@ impl ClientSession {
         self.outputs.extend(self.outbox.take_stops(0, now).into_iter().map(SessionOutput::Send));
         match self.detail {
             SyncDetail::OnRequest => {
-                self.stage = Stage::Unsubscribed;
+                self.stage = SyncStage::Unsubscribed;
                 self.outage = None;
             }
-            // The rest of a present is kept only for the connection that had its outline.
-            _ => self.subscribe(self.cursor.clone().filter(|_| !self.past.lacks_rest), now),
+            // The runner forgets an unfinished snapshot when its connection closes, so start over.
+            _ => self.subscribe(self.cursor.clone().filter(|_| !self.history.lacks_rest), now),
         }
     }
 
     pub fn closed(&mut self, outage: Outage) {
-        (self.stage, self.timing) = (Stage::Down, Timing::default());
-        self.questions.clear();
-        self.past.link_dropped();
+        (self.stage, self.timing) = (SyncStage::Down, PingStats::default());
+        self.in_flight.clear();
+        self.history.link_dropped();
         if self.outage.replace(outage.clone()).as_ref() != Some(&outage) {
-            self.tell(Update::Down(outage));
+            self.emit(Update::Down(outage));
         }
         self.outputs.extend(self.outbox.link_dropped().into_iter().map(SessionOutput::Update));
     }
 
-    /// Bytes came at `when`, though perhaps not yet a whole message.
+    /// Notes that bytes arrived at `when`, even if they are not yet a whole message.
     pub fn heard(&mut self, when: u64) {
         self.heard_ms = self.heard_ms.max(when);
     }
@@ -134,17 +132,17 @@ impl ClientSession {
             return;
         }
         self.next_ping_ms = now + limits::PING_EVERY_MS;
-        if now >= self.heard_ms + limits::REDIAL_AFTER_MS || self.questions.len() > MAX_UNANSWERED {
+        if now >= self.heard_ms + limits::REDIAL_AFTER_MS || self.in_flight.len() > MAX_UNANSWERED {
             return self.hang_up(OutageKind::Unreachable.because("it stopped answering"));
         }
-        if self.heard_ms > self.pulsed_ms {
+        if self.heard_ms > self.heartbeat_ms {
             self.heartbeat(now);
         }
-        self.ask(Question::Ping, "ping", &serde_json::Map::new(), now);
-        if matches!(self.stage, Stage::Live) {
+        self.send_request(RequestKind::Ping, "ping", &serde_json::Map::new(), now);
+        if matches!(self.stage, SyncStage::Live) {
             self.inquire(now);
         }
-        self.pull_telemetry(now);
+        self.poll_telemetry(now);
         if self.timing.behind_ms(now) > limits::RESUBSCRIBE_BEHIND_MS {
             self.subscribe(None, now);
         }
@@ -152,7 +150,7 @@ impl ClientSession {
 
     pub fn request(&mut self, request: LinkRequest, now: u64) {
         match request {
-            LinkRequest::Command(order) => self.command(order, now),
+            LinkRequest::Command(outgoing) => self.command(outgoing, now),
             LinkRequest::Subscribe if self.detail == SyncDetail::OnRequest => {
                 self.detail = SyncDetail::Abridged;
                 if self.is_open() {
@@ -164,15 +162,15 @@ impl ClientSession {
                 let update = self.outbox.abandon(&command_id, now);
                 self.outputs.extend(update.map(SessionOutput::Update));
             }
-            LinkRequest::LoadPast { pages } => self.past.want(pages),
-            LinkRequest::Find(query) => self.past.search(query),
+            LinkRequest::LoadPast { pages } => self.history.want(pages),
+            LinkRequest::Find(query) => self.history.search(query),
             LinkRequest::WatchTelemetry { mut robot_ids } => {
                 robot_ids.truncate(limits::TELEMETRY_ROBOTS);
                 self.watched = robot_ids;
-                self.pull_telemetry(now);
+                self.poll_telemetry(now);
             }
         }
-        self.pull_past(now);
+        self.poll_history(now);
     }
 
     pub fn receive(&mut self, text: &str, now: u64) {
@@ -187,9 +185,9 @@ impl ClientSession {
             None => self.reply(message, now),
         });
         if let Err(error) = handled {
-            self.tell(Update::Garbled { cause: error.to_string() });
+            self.emit(Update::Garbled { cause: error.to_string() });
         }
-        self.pull_past(now);
+        self.poll_history(now);
     }
 
     pub fn receive_side_reply(&mut self, text: &str) {
@@ -199,10 +197,10 @@ impl ClientSession {
     }
 
     fn is_open(&self) -> bool {
-        !matches!(self.stage, Stage::Down)
+        !matches!(self.stage, SyncStage::Down)
     }
 
-    fn tell(&mut self, update: Update) {
+    fn emit(&mut self, update: Update) {
         self.outputs.push(SessionOutput::Update(update));
     }
 
@@ -211,46 +209,44 @@ impl ClientSession {
         self.closed(outage);
     }
 
-    fn ask(&mut self, question: Question, method: &str, params: &impl Serialize, now: u64) {
+    fn send_request(&mut self, kind: RequestKind, method: &str, params: &impl Serialize, now: u64) {
         self.last_id += 1;
-        self.questions.insert(self.last_id, (question, now));
+        self.in_flight.insert(self.last_id, (kind, now));
         self.outputs.push(SessionOutput::Send(rpc::request(self.last_id, method, params)));
     }
 
     fn subscribe(&mut self, since: Option<Cursor>, now: u64) {
-        self.stage = Stage::Subscribing;
-        self.timing.reach(u64::MAX);
+        self.stage = SyncStage::Subscribing;
+        self.timing.mark_received(u64::MAX);
         let abridge = self.detail != SyncDetail::Whole;
-        self.ask(Question::Subscribe, "subscribe", &Subscribe { since, abridge }, now);
+        self.send_request(RequestKind::Subscribe, "subscribe", &Subscribe { since, abridge }, now);
     }
 
     fn heartbeat(&mut self, now: u64) {
-        self.pulsed_ms = self.heard_ms;
-        self.outputs.extend(
-            self.timing
-                .heartbeat(self.heard_ms, now)
-                .map(Update::Heartbeat)
-                .map(SessionOutput::Update),
-        );
+        self.heartbeat_ms = self.heard_ms;
+        let update = self.timing.heartbeat(self.heard_ms, now).map(Update::Heartbeat);
+        self.outputs.extend(update.map(SessionOutput::Update));
     }
 
-    fn pull_past(&mut self, now: u64) {
-        if matches!(self.stage, Stage::Live)
-            && let Some((method, query)) = self.past.next_query(self.detail != SyncDetail::Whole)
+    fn poll_history(&mut self, now: u64) {
+        if matches!(self.stage, SyncStage::Live)
+            && let Some((method, query)) = self.history.next_query(self.detail != SyncDetail::Whole)
         {
-            self.ask(Question::History, method, &query, now);
+            self.send_request(RequestKind::History, method, &query, now);
         }
     }
 
-    fn pull_telemetry(&mut self, now: u64) {
-        let is_asked = || self.questions.values().any(|(it, _)| matches!(it, Question::Telemetry));
-        let is_due = matches!(self.stage, Stage::Live) && now >= self.next_telemetry_ms;
+    fn poll_telemetry(&mut self, now: u64) {
+        let is_asked =
+            || self.in_flight.values().any(|(it, _)| matches!(it, RequestKind::Telemetry));
+        let is_due = matches!(self.stage, SyncStage::Live) && now >= self.next_telemetry_ms;
         if is_due && !self.watched.is_empty() && !is_asked() {
             let query = TelemetryQuery { robot_ids: self.watched.clone() };
-            self.ask(Question::Telemetry, "telemetry", &query, now);
+            self.send_request(RequestKind::Telemetry, "telemetry", &query, now);
         }
     }
 
+    /// Asks the runner's history about commands whose outcome is unknown.
     fn inquire(&mut self, now: u64) {
         let (Some(cursor), Some(uptime_ms)) = (&self.cursor, self.timing.least_uptime_ms(now))
         else {
@@ -259,12 +255,13 @@ impl ClientSession {
         let unknown = self.outbox.unknown(&cursor.stream, uptime_ms, now);
         for (command_id, too_late) in unknown.into_iter().take(MAX_INQUIRIES_A_SECOND) {
             let query = HistoryQuery { id: Some(command_id.clone()), ..HistoryQuery::default() };
-            self.ask(Question::Inquiry { command_id, too_late }, "history", &query, now);
+            let kind = RequestKind::Inquiry { command_id, too_late };
+            self.send_request(kind, "history", &query, now);
         }
     }
 
-    fn command(&mut self, order: OutgoingCommand, now: u64) {
-        let OutgoingCommand { command_id, by, reason, action, seen } = order;
+    fn command(&mut self, outgoing: OutgoingCommand, now: u64) {
+        let OutgoingCommand { command_id, by, reason, action, seen } = outgoing;
         let is_stop = action.method().is_stop();
         let fresh = now < self.heard_ms + limits::STALE_AFTER_MS;
         let expiry = self.timing.expiry(now).filter(|_| fresh && !is_stop);
@@ -272,11 +269,13 @@ impl ClientSession {
             .zip(expiry)
             .map(|(seen, expires_at_uptime_ms)| StartGuard { seen, expires_at_uptime_ms });
         if self.outbox.is_full() {
-            return self.tell(Update::Command { command_id, state: Delivery::Overflowed });
+            return self.emit(Update::Command { command_id, state: Delivery::Overflowed });
         }
         if !is_stop && guard.is_none() {
-            return self.tell(Update::Command { command_id, state: Delivery::NotSent });
+            return self.emit(Update::Command { command_id, state: Delivery::NotSent });
         }
+        let (method, target) = (action.method().name(), action.target().map(|it| it.id));
+        tracing::info!(command_id, method, target, queued = !self.is_open(), "sending a command");
         let stream = self.cursor.as_ref().map_or("", |cursor| &cursor.stream);
         let frame =
             self.outbox.add(&Command { command_id, by, reason, action, guard }, stream, now);
@@ -287,36 +286,36 @@ impl ClientSession {
 
     fn events(&mut self, batch: Vec<Event>, batch_bytes: usize) {
         match (&mut self.stage, &mut self.cursor) {
-            (Stage::Loading { bytes, .. }, _) if *bytes > MAX_PRESENT_BYTES => {
+            (SyncStage::Loading { bytes, .. }, _) if *bytes > MAX_SNAPSHOT_BYTES => {
                 self.hang_up(OutageKind::Rejected.because("its present state is over 256 MiB"));
             }
-            (Stage::Loading { events, bytes, .. }, _) => {
+            (SyncStage::Loading { events, bytes, .. }, _) => {
                 events.extend(batch);
                 *bytes += batch_bytes;
             }
-            (Stage::Live, Some(cursor)) => {
+            (SyncStage::Live, Some(cursor)) => {
                 cursor.seq = batch.iter().map(|event| event.seq).fold(cursor.seq, u64::max);
-                self.timing.reach(cursor.seq);
-                self.tell(Update::Live(batch));
+                self.timing.mark_received(cursor.seq);
+                self.emit(Update::Live(batch));
             }
-            // The tail of a subscription that a new one is about to replace.
+            // These are the last events of a subscription that is being replaced.
             _ => {}
         }
     }
 
     fn synced(&mut self, seq: u64) {
-        let Stage::Loading { stream, reset, is_outline, events, .. } = &mut self.stage else {
+        let SyncStage::Loading { stream, reset, is_outline, events, .. } = &mut self.stage else {
             return;
         };
         let cursor = Cursor { stream: std::mem::take(stream), seq };
         let (reset, events) = (*reset, std::mem::take(events));
-        self.past.lacks_rest = *is_outline;
+        self.history.lacks_rest = *is_outline;
         if reset {
-            self.past.restart();
+            self.history.restart();
         }
-        self.timing.reach(seq);
-        (self.stage, self.cursor) = (Stage::Live, Some(cursor.clone()));
-        self.tell(Update::Synced { reset, events, cursor });
+        self.timing.mark_received(seq);
+        (self.stage, self.cursor) = (SyncStage::Live, Some(cursor.clone()));
+        self.emit(Update::Synced { reset, events, cursor });
     }
 
     fn answer(&mut self, message: Message) {
@@ -332,74 +331,69 @@ impl ClientSession {
 
     fn reply(&mut self, message: Message, now: u64) -> serde_json::Result<()> {
         let asked = message.id.as_ref().and_then(Value::as_u64);
-        let Some((question, asked_ms)) = asked.and_then(|id| self.questions.remove(&id)) else {
+        let Some((kind, asked_ms)) = asked.and_then(|id| self.in_flight.remove(&id)) else {
             self.answer(message);
             return Ok(());
         };
-        let sample = |wall, uptime_ms| Sample {
+        let sample = |wall, uptime_ms| PingSample {
             sent_mono_ms: asked_ms,
             received_mono_ms: now,
             now: wall,
             uptime_ms,
         };
-        match question {
-            Question::Subscribe => match result(message).map(Subscribed::with_traits) {
+        match kind {
+            RequestKind::Subscribe => match result(message).map(Subscribed::with_traits) {
                 Ok(hello) => {
                     self.timing.sample(sample(hello.now, hello.uptime_ms));
-                    let (stream, reset) = (hello.stream.clone(), hello.reset);
-                    self.stage = Stage::Loading {
-                        stream,
-                        reset,
-                        is_outline: hello.outline,
-                        events: Vec::new(),
-                        bytes: 0,
-                    };
+                    let (stream, reset, is_outline) =
+                        (hello.stream.clone(), hello.reset, hello.outline);
+                    self.stage =
+                        SyncStage::Loading { stream, reset, is_outline, events: vec![], bytes: 0 };
                     self.outage = None;
-                    self.tell(Update::Connected(hello));
+                    self.emit(Update::Connected(hello));
                     self.heartbeat(now);
                 }
                 Err(refusal) => {
-                    self.hang_up(
-                        OutageKind::Rejected.because(format!("subscribing failed: {refusal}")),
-                    );
+                    let cause = format!("subscribing failed: {refusal}");
+                    self.hang_up(OutageKind::Rejected.because(cause));
                 }
             },
-            Question::Ping => {
+            RequestKind::Ping => {
                 let pong: Pong = result(message).map_err(serde::de::Error::custom)?;
                 self.timing.sample(sample(pong.now, pong.uptime_ms));
                 self.heartbeat(now);
-                if let (Stage::Live | Stage::Loading { reset: false, .. }, Some(cursor)) =
+                if let (SyncStage::Live | SyncStage::Loading { reset: false, .. }, Some(cursor)) =
                     (&self.stage, &self.cursor)
                     && pong.seq > cursor.seq
                 {
                     self.timing.announce(pong.seq, now);
                 }
             }
-            Question::History => {
+            RequestKind::History => {
                 let page = result(message).unwrap_or_else(|refusal| {
                     if refusal.code != RefusalCode::Unsupported {
-                        self.tell(Update::Garbled { cause: format!("history: {refusal}") });
+                        self.emit(Update::Garbled { cause: format!("history: {refusal}") });
                     }
                     HistoryPage::default()
                 });
-                let update = self.past.receive(page, now.saturating_sub(asked_ms));
+                let update = self.history.receive(page, now.saturating_sub(asked_ms));
                 self.outputs.extend(update.map(SessionOutput::Update));
             }
-            Question::Telemetry => {
-                self.next_telemetry_ms = now + TELEMETRY_REST * now.saturating_sub(asked_ms);
-                // A runner need not have the method, and then its records are all that there is.
-                self.tell(Update::Telemetry(result(message).unwrap_or_default()));
+            RequestKind::Telemetry => {
+                self.next_telemetry_ms = now + TELEMETRY_BACKOFF * now.saturating_sub(asked_ms);
+                // A runner may lack this method. Then only its robot events carry telemetry.
+                self.emit(Update::Telemetry(result(message).unwrap_or_default()));
             }
-            Question::Inquiry { command_id, too_late } => {
+            RequestKind::Inquiry { command_id, too_late } => {
                 if let Ok(page) = result(message) {
-                    self.inquired(&command_id, page, too_late);
+                    self.on_inquiry_reply(&command_id, page, too_late);
                 }
             }
         }
         Ok(())
     }
 
-    fn inquired(&mut self, command_id: &str, page: HistoryPage, too_late: bool) {
+    fn on_inquiry_reply(&mut self, command_id: &str, page: HistoryPage, too_late: bool) {
         let logged = page.events.into_iter().find_map(|json| match Event::decode(json).body {
             Body::CommandLogged(logged) if logged.command_id == command_id => Some(logged),
             _ => None,

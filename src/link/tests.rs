@@ -10,8 +10,8 @@ struct Wire {
     session: ClientSession,
     now: u64,
     sent: Vec<Value>,
-    asides: Vec<Value>,
-    told: Vec<Update>,
+    resent: Vec<Value>,
+    updates: Vec<Update>,
     hang_ups: usize,
 }
 
@@ -29,10 +29,10 @@ impl Wire {
             match output {
                 SessionOutput::Send(frame) => self.sent.push(read(&frame)),
                 SessionOutput::SendOnSideConnection(frames) => {
-                    self.asides.extend(frames.iter().map(read))
+                    self.resent.extend(frames.iter().map(read))
                 }
                 SessionOutput::HangUp => self.hang_ups += 1,
-                SessionOutput::Update(update) => self.told.push(update),
+                SessionOutput::Update(update) => self.updates.push(update),
             }
         }
     }
@@ -85,7 +85,7 @@ impl Wire {
         self.drain();
     }
 
-    fn order(&mut self, action: Action) {
+    fn command(&mut self, action: Action) {
         let seen = Some(Cursor { stream: "a".into(), seq: 7 });
         self.request(LinkRequest::Command(OutgoingCommand {
             command_id: "c".into(),
@@ -97,7 +97,7 @@ impl Wire {
     }
 
     fn delivery(&self) -> Option<&Delivery> {
-        self.told.iter().rev().find_map(|update| match update {
+        self.updates.iter().rev().find_map(|update| match update {
             Update::Command { state, .. } => Some(state),
             _ => None,
         })
@@ -115,16 +115,16 @@ fn release() -> Action {
 #[test]
 fn a_stop_waits_for_the_link_goes_first_and_is_resent_until_answered() {
     let mut wire = Wire::default();
-    wire.order(halt());
+    wire.command(halt());
     wire.open("a", true);
     assert_eq!(wire.sent[0]["method"], "robot/halt");
     wire.second();
     wire.second();
-    assert_eq!(wire.asides, [wire.sent[0].clone(), wire.sent[0].clone()]);
+    assert_eq!(wire.resent, [wire.sent[0].clone(), wire.sent[0].clone()]);
     wire.session.receive_side_reply(r#"{"id":"c","result":{"changed":true}}"#);
     wire.second();
     assert_eq!(
-        (wire.delivery(), wire.asides.len()),
+        (wire.delivery(), wire.resent.len()),
         (Some(&Delivery::Answered(Ok(Accepted::changed(true)))), 2)
     );
 }
@@ -132,21 +132,21 @@ fn a_stop_waits_for_the_link_goes_first_and_is_resent_until_answered() {
 #[test]
 fn an_abandoned_stop_is_unknown_and_not_resent() {
     let mut wire = Wire::synced();
-    wire.order(halt());
+    wire.command(halt());
     wire.request(LinkRequest::Abandon { command_id: "c".into() });
     wire.second();
-    assert_eq!((wire.delivery(), wire.asides.len()), (Some(&Delivery::Unknown), 0));
+    assert_eq!((wire.delivery(), wire.resent.len()), (Some(&Delivery::Unknown), 0));
 }
 
 #[test]
-fn a_start_expires_on_the_runners_uptime_and_is_never_queued() {
+fn a_start_command_expires_on_the_runners_uptime_and_is_never_queued() {
     let mut wire = Wire::synced();
     wire.second();
-    wire.order(release());
+    wire.command(release());
     assert_eq!(wire.last("robot/release")["params"]["expires_at_uptime_ms"], 500 + 1_000 + 5_000);
     wire.second();
     wire.second();
-    wire.order(release());
+    wire.command(release());
     assert_eq!(wire.delivery(), Some(&Delivery::NotSent), "the runner is stale");
     wire.close();
     wire.open("a", false);
@@ -154,7 +154,7 @@ fn a_start_expires_on_the_runners_uptime_and_is_never_queued() {
 }
 
 #[test]
-fn a_start_that_was_cut_off_is_unknown_until_the_runner_says() {
+fn a_start_command_whose_link_dropped_is_unknown_until_history_has_it() {
     let logged = json!({ "seq": 8, "at": 0, "type": "command_logged", "command_id": "c", "refused": "stale" });
     for (stream, events, code) in [
         ("a", json!([logged]), Some(RefusalCode::Stale)),
@@ -162,7 +162,7 @@ fn a_start_that_was_cut_off_is_unknown_until_the_runner_says() {
         ("b", json!([]), Some(RefusalCode::Expired)),
     ] {
         let mut wire = Wire::synced();
-        wire.order(release());
+        wire.command(release());
         wire.close();
         wire.open(stream, true);
         wire.notify("synced", json!({ "seq": 8 }));
@@ -186,7 +186,7 @@ fn the_cursor_moves_only_at_synced() {
     wire.open("b", true);
     assert_eq!(wire.last("subscribe")["params"]["since"], json!({ "stream": "a", "seq": 8 }));
     assert_eq!(
-        wire.told.iter().filter(|update| matches!(update, Update::Synced { .. })).count(),
+        wire.updates.iter().filter(|update| matches!(update, Update::Synced { .. })).count(),
         1
     );
 }
@@ -211,7 +211,7 @@ fn a_client_that_falls_behind_says_so_and_then_subscribes_afresh() {
         wire.reply("ping", json!({ "now": 1e6, "uptime_ms": 500, "seq": 99 }));
     }
     assert!(matches!(
-        wire.told.last(),
+        wire.updates.last(),
         Some(Update::Heartbeat(Heartbeat { behind_ms: 10_000, .. }))
     ));
     wire.second();
@@ -222,18 +222,18 @@ fn a_client_that_falls_behind_says_so_and_then_subscribes_afresh() {
 }
 
 #[test]
-fn the_past_comes_one_page_at_a_time_and_garbage_is_survived() {
+fn history_comes_one_page_at_a_time_and_garbage_is_survived() {
     let mut wire = Wire::synced();
     wire.request(LinkRequest::LoadPast { pages: 5 });
     wire.session.receive("not json", 0);
     wire.drain();
-    assert!(matches!(wire.told.last(), Some(Update::Garbled { .. })));
+    assert!(matches!(wire.updates.last(), Some(Update::Garbled { .. })));
     assert_eq!(wire.all("history").len(), 1);
     wire.reply("history", json!({ "events": [], "next": "p2" }));
     assert_eq!(wire.last("history")["params"]["cursor"], "p2");
     wire.reply("history", json!({ "events": [] }));
     assert_eq!(
-        (wire.all("history").len(), wire.told.last()),
+        (wire.all("history").len(), wire.updates.last()),
         (2, Some(&Update::Past { events: Vec::new(), more: false }))
     );
 }

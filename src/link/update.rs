@@ -1,69 +1,50 @@
-//! What a link tells its owner, and what its owner can ask of it.
+//! The updates that a link gives its owner, and the requests that the owner can make.
 
 use crate::protocol::{
     Action, Answer, Cursor, Event, Millis, TelemetryPage,
     rpc::{HistoryQuery, Subscribed},
 };
 
-/// News of one runner. Times named `mono_ms` are this machine's [`crate::clock::Now::mono_ms`].
+/// An update about one runner. Times named `mono_ms` are on this machine's monotonic clock.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Update {
-    /// The first update of every link: it is dialling `address`.
-    Added {
-        address: String,
-    },
-    /// The runner accepted a subscription. Its state is not here until [`Update::Synced`].
+    /// The first update of every link: it has started to dial `address`.
+    Added { address: String },
+    /// The runner accepted the subscription. Its state follows in [`Update::Synced`].
     Connected(Subscribed),
-    /// The runner's present, or its outline if [`Subscribed::outline`] said so. With `reset` it takes the place of all that was known of the runner,
-    /// and the past starts to load afresh; without, it is every event that was missed.
-    Synced {
-        reset: bool,
-        events: Vec<Event>,
-        cursor: Cursor,
-    },
-    /// A page of what an outline left out of the present. `more` is false on the last.
-    Rest {
-        events: Vec<Event>,
-        more: bool,
-    },
-    /// What the journal of a local runner that has died says that it left in motion.
+    /// With `reset`, `events` is the runner's snapshot (only its outline if [`Subscribed::outline`]
+    /// was set) and replaces all that was known. Without it, `events` are those that were missed.
+    Synced { reset: bool, events: Vec<Event>, cursor: Cursor },
+    /// A page of the snapshot's events that its outline left out. `more` is false on the last page.
+    Rest { events: Vec<Event>, more: bool },
+    /// Events from the journal of a dead local runner, which show the robots that it left moving.
     LeftBehind(Vec<Event>),
     /// Events as they happen, in order.
     Live(Vec<Event>),
-    /// A page of the past, asked for by [`LinkRequest::LoadPast`]. `more` is false on the last.
-    Past {
-        events: Vec<Event>,
-        more: bool,
-    },
-    /// A page of the answer to [`LinkRequest::Find`]. `more` is false on the last.
-    Found {
-        events: Vec<Event>,
-        more: bool,
-    },
+    /// A page of history, requested by [`LinkRequest::LoadPast`]. `more` is false on the last page.
+    Past { events: Vec<Event>, more: bool },
+    /// A page of results for [`LinkRequest::Find`]. `more` is false on the last page.
+    Found { events: Vec<Event>, more: bool },
     /// Sent on connecting and about once a second for as long as bytes arrive.
     Heartbeat(Heartbeat),
-    /// The newest of the robots of [`LinkRequest::WatchTelemetry`].
+    /// The latest telemetry of the robots named in [`LinkRequest::WatchTelemetry`].
     Telemetry(TelemetryPage),
-    /// A message that was not of the protocol. The link carries on.
-    Garbled {
-        cause: String,
-    },
-    /// The connection failed or ended. The link keeps dialling, and repeats this only for a new cause.
+    /// The runner sent a message that could not be read. The link stays up.
+    Garbled { cause: String },
+    /// The connection failed or ended. The link redials, and repeats this only for a new cause.
     Down(Outage),
-    Command {
-        command_id: String,
-        state: Delivery,
-    },
-    /// The last update of a link that is no longer wanted.
+    /// The delivery state of a command has changed.
+    Command { command_id: String, state: Delivery },
+    /// The last update of a link that has been removed.
     Removed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Heartbeat {
-    /// When the last byte came. The runner is stale once this is `STALE_AFTER_MS` old.
+    /// When a byte last arrived. The runner counts as stale once this is `STALE_AFTER_MS` old.
     pub heard_mono_ms: u64,
     pub round_trip_ms: u64,
-    /// The runner's clock reads this plus `mono_ms`.
+    /// Add this to the local `mono_ms` to get the time on the runner's wall clock.
     pub clock_offset_ms: Millis,
     /// How long ago the runner announced an event that has not arrived yet; 0 when caught up.
     pub behind_ms: u64,
@@ -72,74 +53,69 @@ pub struct Heartbeat {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outage {
     pub kind: OutageKind,
-    /// For a person: the cause and the next move.
+    /// The cause, and what the operator can do about it.
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutageKind {
     Unreachable,
-    /// It answers, but not to this token, or not as a runner.
+    /// The address answers, but it refuses the token or is not a reins runner.
     Rejected,
     /// A local runner whose process has ended. It may be started again under the same name.
     Exited,
 }
 
-/// Where a command stands. Until the first of these arrives it is pending.
+/// What happened to a command. A command is pending until its first `Delivery` arrives.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Delivery {
     Answered(Answer),
-    /// A start that never left, because the link was down. Starts are never queued.
+    /// A start command was dropped because the link was down. Start commands are never queued.
     NotSent,
-    /// It never left, because too many commands to this runner have no answer yet.
+    /// The command was dropped because too many commands to this runner are unanswered.
     Overflowed,
-    /// A start whose link dropped before the answer, or an abandoned stop that may still arrive.
-    /// The link asks the runner when it can, and [`Delivery::Answered`] follows if it learns.
+    /// The link dropped before a start command was answered, or a stop was abandoned and may still
+    /// arrive. The link asks the runner later, and [`Delivery::Answered`] follows if it finds out.
     Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum LinkRequest {
+    /// Sends a command to the runner.
     Command(OutgoingCommand),
-    /// Only a link with [`SyncDetail::OnRequest`] waits for this.
+    /// Asks for the runner's state. Only a link with [`SyncDetail::OnRequest`] needs this.
     Subscribe,
-    /// Stops resending a stop.
-    Abandon {
-        command_id: String,
-    },
-    /// Pulls this many more pages of the past, one small request at a time.
-    LoadPast {
-        pages: usize,
-    },
-    /// Pulls every page of a query, ahead of the pages of [`LinkRequest::LoadPast`].
+    /// Gives up resending an unanswered stop.
+    Abandon { command_id: String },
+    /// Loads this many more pages of history, one at a time.
+    LoadPast { pages: usize },
+    /// Loads every page of a query's results, ahead of the pages of [`LinkRequest::LoadPast`].
     Find(HistoryQuery),
-    /// Asks for these robots' telemetry now, and about once a second, in place of any before.
-    WatchTelemetry {
-        robot_ids: Vec<String>,
-    },
+    /// Polls these robots' telemetry about once a second. It replaces the previous list.
+    WatchTelemetry { robot_ids: Vec<String> },
 }
 
 /// How much of a runner's state a link asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SyncDetail {
-    /// Nothing until [`LinkRequest::Subscribe`], and then as `Abridged`.
+    /// Ask for nothing until [`LinkRequest::Subscribe`], and then behave as `Abridged`.
     OnRequest,
-    /// How things stand first. Large inputs and outputs come only in answer to [`LinkRequest::Find`].
+    /// Load an outline first. Large inputs and outputs come only through [`LinkRequest::Find`].
     #[default]
     Abridged,
-    /// Every event whole.
+    /// Load every event in full.
     Whole,
 }
 
 /// A command before the link has given it an expiry.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OutgoingCommand {
-    /// One halt or release sent to several runners keeps one id.
+    /// A halt or release that is sent to several runners has the same id on all of them.
     pub command_id: String,
     pub by: String,
     pub reason: Option<String>,
     pub action: Action,
-    /// For a start: the newest event on the operator's screen when they decided.
+    /// For a start command, the newest event on the operator's screen when they decided.
     pub seen: Option<Cursor>,
 }
 

@@ -1,4 +1,4 @@
-//! Where a robot link goes.
+//! The address of a robot link: a rosbridge URL or a DDS domain.
 
 use std::{fmt, str::FromStr};
 
@@ -6,7 +6,7 @@ use color_eyre::eyre::{Report, Result, bail, eyre};
 use tokio_tungstenite::tungstenite::http::Uri;
 
 const FORMS: &str = "write ws://HOST:PORT or wss://HOST:PORT for rosbridge, or dds";
-/// Past it, DDS's port numbers do not fit in 16 bits.
+/// In a higher domain, DDS's port numbers would not fit in 16 bits.
 const MAX_DOMAIN: u16 = 232;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,8 +16,8 @@ pub enum Endpoint {
 }
 
 impl Endpoint {
-    /// DDS as ROS 2 would use it with these variables. A `domain` other than 0 beats `ROS_DOMAIN_ID`,
-    /// as it does in AgenticROS.
+    /// Reads the DDS settings from ROS 2's environment variables. A `domain` other than 0 overrides
+    /// `ROS_DOMAIN_ID`, as it does in AgenticROS.
     pub fn dds(domain: u64, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let variable = |name| variable(name).map(|text| text.trim().to_owned());
         let variable = |name| variable(name).filter(|text| !text.is_empty());
@@ -29,7 +29,7 @@ impl Endpoint {
             eyre!("the ROS domain is `{domain}`: set ROS_DOMAIN_ID to a number from 0 to {MAX_DOMAIN}")
         })?;
         let is_local_only = match variable("ROS_AUTOMATIC_DISCOVERY_RANGE").as_deref() {
-            // Humble has only this, and later releases let it win.
+            // ROS 2 Humble has only this variable, and later releases give it priority.
             _ if variable("ROS_LOCALHOST_ONLY").as_deref() == Some("1") => true,
             Some("LOCALHOST") => true,
             None | Some("SUBNET" | "SYSTEM_DEFAULT") => false,
@@ -75,7 +75,7 @@ impl FromStr for Endpoint {
     }
 }
 
-/// Without a URL's user, path or query, which may hold a secret.
+/// Leaves out a URL's user, path and query, which may hold a secret.
 impl fmt::Display for Endpoint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -106,12 +106,8 @@ mod tests {
         assert_eq!(dds(0, &local).unwrap(), Endpoint::Dds { domain: 7, is_local_only: true });
         assert_eq!(dds(3, &local).unwrap(), Endpoint::Dds { domain: 3, is_local_only: true });
         assert!(dds(0, &[("ROS_DOMAIN_ID", "233")]).unwrap_err().to_string().contains("0 to 232"));
-        assert!(
-            dds(0, &[("ROS_AUTOMATIC_DISCOVERY_RANGE", "OFF")])
-                .unwrap_err()
-                .to_string()
-                .contains("`OFF`")
-        );
+        let error = dds(0, &[("ROS_AUTOMATIC_DISCOVERY_RANGE", "OFF")]).unwrap_err();
+        assert!(error.to_string().contains("`OFF`"));
     }
 
     #[test]

@@ -1,6 +1,5 @@
-//! The ROS messages that the link reads and writes. The same types serve rosbridge's JSON and DDS's
-//! CDR, in which fields go by position: so each has ROS's fields, in ROS's order, up to the last
-//! one that the link needs.
+//! The ROS messages that the robot link reads and writes, as rosbridge's JSON or DDS's CDR. CDR
+//! identifies fields by position, so each type has ROS's fields in order, up to the last one used.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
@@ -58,7 +57,7 @@ impl TwistStamped {
 
 /// `std_msgs/String`.
 #[derive(Serialize)]
-pub struct Text {
+pub struct StringMessage {
     pub data: String,
 }
 
@@ -71,12 +70,12 @@ struct Quaternion {
 }
 
 #[derive(Deserialize)]
-struct Pose {
+struct PoseMessage {
     position: Vector,
     orientation: Quaternion,
 }
 
-/// 36 numbers that the link does not use. CDR can be stepped over only by reading it.
+/// 36 numbers that reins does not use. In CDR they must be read to reach the fields after them.
 #[derive(Default)]
 struct Covariance;
 
@@ -91,7 +90,7 @@ impl<'de> Deserialize<'de> for Covariance {
 
 #[derive(Deserialize)]
 struct PoseWithCovariance {
-    pose: Pose,
+    pose: PoseMessage,
     #[serde(default, rename = "covariance")]
     _covariance: Covariance,
 }
@@ -101,9 +100,9 @@ struct TwistWithCovariance {
     twist: Twist,
 }
 
-/// `nav_msgs/Odometry`.
+/// `nav_msgs/OdometryMessage`.
 #[derive(Deserialize)]
-pub struct Odometry {
+pub struct OdometryMessage {
     #[serde(default)]
     header: Header,
     #[serde(default, rename = "child_frame_id")]
@@ -112,8 +111,8 @@ pub struct Odometry {
     twist: TwistWithCovariance,
 }
 
-impl From<Odometry> for DriverEvent {
-    fn from(Odometry { header, pose, twist, .. }: Odometry) -> Self {
+impl From<OdometryMessage> for DriverEvent {
+    fn from(OdometryMessage { header, pose, twist, .. }: OdometryMessage) -> Self {
         let (position, Quaternion { x, y, z, w }) = (pose.pose.position, pose.pose.orientation);
         Self::Odometry(driver::Odometry {
             stamp_ns: i64::from(header.stamp.sec) * NANOSECONDS + i64::from(header.stamp.nanosec),
@@ -167,16 +166,16 @@ struct Uuid {
 fn uuid<'de, D: Deserializer<'de>>(input: D) -> Result<GoalId, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged)]
-    enum Written {
+    enum JsonUuid {
         Base64(String),
         Bytes(GoalId),
     }
     if !input.is_human_readable() {
         return GoalId::deserialize(input);
     }
-    match Written::deserialize(input)? {
-        Written::Bytes(id) => Ok(id),
-        Written::Base64(text) => {
+    match JsonUuid::deserialize(input)? {
+        JsonUuid::Bytes(id) => Ok(id),
+        JsonUuid::Base64(text) => {
             let bytes = BASE64_STANDARD.decode(text).map_err(Error::custom)?;
             bytes.try_into().map_err(|_| Error::custom("a goal's id is not 16 bytes"))
         }
@@ -224,7 +223,7 @@ impl GoalStatusArray {
                 4 => GoalStatus::Succeeded,
                 5 => GoalStatus::Cancelled,
                 6 => GoalStatus::Aborted,
-                // Accepted, executing, or unknown: none says that it has ended.
+                // The goal is accepted, executing or unknown, so it may still be running.
                 _ => GoalStatus::Running,
             };
             (goal.goal_info.goal_id.uuid, status)

@@ -1,7 +1,7 @@
-//! The robot link: a runner's own connections to ROS 2 robots, beside its source and never through it.
+//! The robot link: a runner's own connections to ROS 2 robots, which do not depend on its source.
 //!
 //! `machine` decides what to send and what is confirmed, with no I/O. `rosbridge` and `dds` are the
-//! drivers under it, and `task` joins them.
+//! drivers that do the I/O, and `task` connects them to the machine.
 
 mod dds;
 pub mod driver;
@@ -17,58 +17,50 @@ pub use names::{GivenName, GivenNames, RobotSpec, namespace};
 
 use crate::control::robot_link::RobotLinkInstruction;
 
-/// Each robot has a connection of its own, so that one that hangs holds up no other's stop.
+/// Each robot has its own connection, so that one that hangs cannot delay another robot's stop.
 pub const MAX_ROBOTS: usize = 256;
-/// Over DDS that connection is a participant, and one machine can find only so many of those.
+/// Over DDS each connection is a participant, and discovery finds only so many on one machine.
 pub const MAX_DDS_ROBOTS: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct RobotLinkSettings {
     pub names: GivenNames,
-    /// The source does not say what it sends. A goal that appears during a step is taken for that step's.
+    /// The source does not report its goals, so a goal that appears during a step is the step's.
     pub infers_goals: bool,
     /// The certificates to trust for `wss://`, in place of the system's.
     pub ca: Option<std::path::PathBuf>,
 }
 
-/// What the link is told: by the rules of control, or by the source.
+/// An input to the robot link, from `control` or from the source.
 #[derive(Clone, Debug)]
 pub enum RobotLinkInput {
+    /// An instruction from `control`.
     Instruction(RobotLinkInstruction),
-    /// Every robot.
+    /// The full list of robots, which replaces the previous one.
     Robots(Vec<RobotSpec>),
-    /// The source is sending this. It replaces what had the same id.
-    Began {
-        robot_ids: Vec<String>,
-        motion: SourceMotion,
-    },
-    /// The source has had that goal's result, or has sent what ends that velocity.
-    Ended {
-        id: u64,
-    },
+    /// The source is sending a goal or a velocity. It replaces any motion with the same id.
+    Began { robot_ids: Vec<String>, motion: SourceMotion },
+    /// The source has received that goal's result, or has sent the message that ends that velocity.
+    Ended { id: u64 },
 }
 
-/// A goal or a velocity of the source's, which outlives the message that started it.
+/// A goal or velocity that the source has sent, which keeps a robot moving until it is ended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SourceMotion {
     pub id: u64,
     pub kind: MotionKind,
     pub mission_id: Option<String>,
     pub by_operator: bool,
-    /// Its step is uninterruptible, and is still running.
+    /// Its step is uninterruptible and still running, so only a halt or a shutdown ends it.
     pub must_finish: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum MotionKind {
-    Goal {
-        action: String,
-    },
-    /// Publishing `ending` on `topic` ends it.
-    Published {
-        topic: String,
-        ending: driver::RosMessage,
-    },
-    /// Whatever a step did, for a source that does not say.
+    /// A goal that was sent to this action.
+    Goal { action: String },
+    /// A velocity or other command, which ends when `ending` is published on `topic`.
+    Published { topic: String, ending: driver::RosMessage },
+    /// Whatever a step may have sent, for a source that does not report it.
     Inferred,
 }

@@ -1,4 +1,4 @@
-//! Which ROS names are a robot's: the standard ones in its namespace, and those that the user gives.
+//! Decides which topics and actions belong to a robot, from its namespace and the user's flags.
 
 use std::str::FromStr;
 
@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Endpoint;
 use crate::protocol::limits;
 
-/// Nav2's actions that move the base. They are tried where the actions cannot be listed.
+/// Nav2's actions that move the base. They are assumed if a robot's actions cannot be listed.
 const USUAL_ACTIONS: [&str; 9] = [
     "navigate_to_pose",
     "navigate_through_poses",
@@ -24,11 +24,11 @@ const USUAL_ACTIONS: [&str; 9] = [
 #[derive(Clone, Debug, PartialEq)]
 pub struct RobotSpec {
     pub robot_id: String,
-    /// Or why the robot has no link.
+    /// Where to connect, or why the robot cannot have a link.
     pub endpoint: Result<Endpoint, String>,
-    /// Each such as `/amr`, or empty for a robot with none. The first has its odometry and battery.
+    /// Namespaces such as `/amr`, or `""` for none. Odometry and battery topics are in the first.
     pub namespaces: Vec<String>,
-    /// The actions and velocity topics that its source is known to use, in full.
+    /// The full names of the actions and velocity topics that the source is known to use.
     pub actions: Vec<String>,
     pub velocity_topics: Vec<String>,
 }
@@ -37,7 +37,7 @@ pub struct RobotSpec {
 #[derive(Clone, Debug, PartialEq)]
 pub struct GivenName {
     robot_id: Option<String>,
-    /// It is within the robot's namespace, unless it starts with a slash.
+    /// The name is relative to the robot's namespace, unless it starts with a slash.
     name: String,
 }
 
@@ -51,11 +51,11 @@ pub struct GivenNames {
     pub left_alone: Vec<GivenName>,
 }
 
-/// One robot's names, in full.
+/// The full names of one robot's topics and actions.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RobotNames {
     namespaces: Vec<String>,
-    /// Those of the other robots behind the same endpoint.
+    /// The namespaces of the other robots at the same endpoint.
     other_namespaces: Vec<String>,
     pub odometry: String,
     pub battery: String,
@@ -74,7 +74,7 @@ fn is_ros_name(name: &str) -> bool {
     name.len() <= limits::ID_BYTES && name.strip_prefix('/').unwrap_or(name).split('/').all(is_word)
 }
 
-/// `amr`, `/amr` and `/amr/` as `/amr`, and `/` as nothing. `None` if ROS would refuse it.
+/// Normalises `amr` or `/amr/` to `/amr`, and `/` to `""`. `None` if ROS would refuse the name.
 pub fn namespace(text: &str) -> Option<String> {
     match text.trim().trim_matches('/') {
         "" => Some(String::new()),
@@ -82,9 +82,9 @@ pub fn namespace(text: &str) -> Option<String> {
     }
 }
 
-/// How closely `namespace` holds `name`: the longest wins. With none, a robot has only the names at
-/// the root, since any deeper one may be another robot's.
-fn claim(namespace: &str, name: &str) -> Option<usize> {
+/// If `name` is in `namespace`, returns the namespace's length, so that the closest match can win.
+/// The empty namespace matches only top-level names, since deeper ones may be another robot's.
+fn match_length(namespace: &str, name: &str) -> Option<usize> {
     let rest = name.strip_prefix(namespace)?.strip_prefix('/')?;
     (!namespace.is_empty() || !rest.contains('/')).then_some(namespace.len())
 }
@@ -107,12 +107,14 @@ impl FromStr for GivenName {
 }
 
 impl GivenName {
-    /// Its full name, if it is meant for that robot.
+    /// Returns the full name on `robot`, or `None` if this name is meant for another robot.
     fn on(&self, robot: &RobotSpec, all: &[RobotSpec]) -> Option<String> {
         let is_absolute = self.name.starts_with('/');
         let is_meant = match &self.robot_id {
             Some(robot_id) => *robot_id == robot.robot_id,
-            None => !is_absolute || all.len() == 1 || RobotNames::bare(robot, all).owns(&self.name),
+            None => {
+                !is_absolute || all.len() == 1 || RobotNames::standard(robot, all).owns(&self.name)
+            }
         };
         let within = || format!("{}/{}", robot.namespace(), self.name);
         is_meant.then(|| if is_absolute { self.name.clone() } else { within() })
@@ -129,7 +131,7 @@ impl GivenNames {
     pub fn of(&self, robot: &RobotSpec, all: &[RobotSpec]) -> RobotNames {
         let given =
             |names: &[GivenName]| Vec::from_iter(names.iter().filter_map(|it| it.on(robot, all)));
-        let standard = RobotNames::bare(robot, all);
+        let standard = RobotNames::standard(robot, all);
         let velocity = robot.velocity_topics.iter().cloned().chain(standard.velocity.clone());
         let actions = robot.actions.iter().filter(|action| standard.owns(action)).cloned();
         RobotNames {
@@ -143,7 +145,7 @@ impl GivenNames {
         }
     }
 
-    /// Says which of them is meant for none of these robots, if one is.
+    /// Fails if any of the given names applies to none of these robots.
     pub fn check(&self, all: &[RobotSpec]) -> Result<()> {
         let Self { odometry, battery, velocity, actions, left_alone } = self;
         let mut names = [odometry, battery, velocity, actions, left_alone].into_iter().flatten();
@@ -161,8 +163,8 @@ impl GivenNames {
 }
 
 impl RobotNames {
-    /// With the standard names alone.
-    fn bare(robot: &RobotSpec, all: &[RobotSpec]) -> Self {
+    /// The robot's standard names, without any that the user or the source gave.
+    fn standard(robot: &RobotSpec, all: &[RobotSpec]) -> Self {
         let is_neighbour = |other: &&RobotSpec| {
             other.robot_id != robot.robot_id && other.endpoint == robot.endpoint
         };
@@ -186,7 +188,7 @@ impl RobotNames {
 
     pub fn owns(&self, name: &str) -> bool {
         let closest =
-            |namespaces: &[String]| namespaces.iter().filter_map(|it| claim(it, name)).max();
+            |namespaces: &[String]| namespaces.iter().filter_map(|it| match_length(it, name)).max();
         let own = closest(&self.namespaces);
         let given =
             self.actions.iter().chain(&self.velocity).chain([&self.odometry, &self.battery]);
@@ -194,9 +196,9 @@ impl RobotNames {
             || given.into_iter().any(|it| it == name)
     }
 
-    /// It may be this robot's, but the robot has no namespace by which to tell.
-    pub fn cannot_place(&self, name: &str) -> bool {
-        let is_others = self.other_namespaces.iter().any(|it| claim(it, name).is_some());
+    /// True if `name` may be this robot's, but the robot has no namespace by which to tell.
+    pub fn is_ambiguous(&self, name: &str) -> bool {
+        let is_others = self.other_namespaces.iter().any(|it| match_length(it, name).is_some());
         self.namespace().is_empty() && !self.owns(name) && !is_others
     }
 

@@ -1,5 +1,5 @@
-//! A source that runs nothing. With the robot link beside it, it makes a runner that only watches
-//! and stops robots.
+//! A source that runs no missions, for a runner that only watches and stops robots through its
+//! robot link.
 
 use crate::{
     control::source::{Profile, SourceEvent},
@@ -38,7 +38,7 @@ pub async fn serve(
     port.send_to_robot_link(RobotLinkInput::Robots(specs));
     tokio::select! {
         () = host.serve(until) => {}
-        // The link does all that its orders ask for.
+        // Instructions are discarded, because the robot link carries out every stop.
         () = async { while port.instructions.recv().await.is_some() {} } => {}
     }
 }

@@ -1,4 +1,4 @@
-// Cancels of an agent's missions, and the ends of its goals.
+// Cancelling an agent's missions, and the other ways in which its goals end.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { directGoal, drive, navigate } from "../interop/support/world.mjs";

@@ -51,7 +51,7 @@ test("a halt needs nothing of a frozen AgenticROS, and says that it has not answ
 
 test("a second agent window shows the goal that a killed one left, and its halt stops it", async (t) => {
   const { world, robot, agent, server } = await moving(t, "serial");
-  // The first reins is held up, so that it keeps its name and cannot stop the robot itself.
+  // Freeze the first reins, so that it keeps its name and cannot stop the robot itself.
   agent.process.kill("SIGSTOP");
   process.kill(server, "SIGKILL");
   const { operator } = await world.attach({ name: "agenticros-2" }).finally(() => agent.process.kill("SIGKILL"));

@@ -5,7 +5,7 @@ site=$(echo "$ROS2_FOLDER"/venv/lib/python3.*/site-packages)
 export PATH="$ROS2_FOLDER/venv/bin:$PATH"
 export AMENT_PREFIX_PATH="$ROS2_FOLDER/venv" CMAKE_PREFIX_PATH="$ROS2_FOLDER/venv"
 LD_LIBRARY_PATH="$ROS2_FOLDER/venv/lib$(printf ':%s' "$site"/ros_*.libs)"
-# Without the second, the wheels start every Python again to set the first.
+# Without the second variable, the wheels restart every Python process to set the first.
 export LD_LIBRARY_PATH _ROS_WHEELS_BOOTSTRAP_COMPLETE=1
 export ROS_DISTRO=jazzy ROS_VERSION=2 ROS_PYTHON_VERSION=3 RMW_IMPLEMENTATION=rmw_fastrtps_cpp
 export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST ROS_LOG_DIR="$ROS2_FOLDER/log" ROS_HOME="$ROS2_FOLDER/log"

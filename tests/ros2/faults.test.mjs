@@ -76,7 +76,7 @@ test("DDS survives signals, which would end the threads of rustdds", async (t) =
 
 test("DDS finds robots again after an outage longer than their lease", async (t) => {
   const world = await RosWorld.create(t, "local");
-  // With no odometry to miss, only the lease tells that this one has gone.
+  // This robot has no odometry, so only its expired lease shows that it has gone.
   const blind = await world.addRobot("--namespace", "arm", "--odometry", "");
   const { operator } = await world.serve("--ros", "dds", "--robots", "amr,arm");
   await driven(world);

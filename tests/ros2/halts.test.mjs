@@ -107,7 +107,7 @@ test("local: halt, release, drive and halt again, with the hook's stop alone", a
   await operator.events.next({ type: "stop_sent", ok: true });
   await operator.start("robot/release", amr);
   await world.drive(agent);
-  // The hook lets go of a transport of its own after 5 idle seconds.
+  // The hook closes its own transport after 5 idle seconds, so wait longer than that.
   const { uptime_ms } = (await operator.request("ping", {})).result;
   await eventually(async () => (await operator.request("ping", {})).result.uptime_ms > uptime_ms + 7000);
   await operator.stop("robot/halt", amr);

@@ -25,7 +25,7 @@ threading.Thread(target=rclpy.spin, args=[node], daemon=True).start()
 def matched(is_ready):
     while not is_ready():
         time.sleep(0.02)
-    # ROS tells of this end of a match only, and the other end drops what comes before its own.
+    # ROS reports only this side's match, and the other side drops messages until it has matched.
     time.sleep(0.5)
 
 

@@ -1,7 +1,7 @@
 """A ROS 2 robot that prints one JSON line for everything that it sees.
 
-A goal of `navigate_to_pose` drives for pose.x seconds, and pose.y chooses its manner. A velocity
-stands until the next one, as with a driver that has no watchdog. Its odometry tells the truth.
+A goal of `navigate_to_pose` drives for pose.x seconds, and pose.y chooses how it behaves. A
+velocity lasts until the next one, as with a driver that has no watchdog. Odometry is accurate.
 """
 
 import argparse

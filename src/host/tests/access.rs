@@ -1,3 +1,5 @@
+//! Who may connect to a host, and how it answers bad messages.
+
 use super::*;
 
 async fn status(request: ClientRequestBuilder) -> u16 {

@@ -66,7 +66,7 @@ impl Running {
         }
     }
 
-    /// Waits until the host has taken every report.
+    /// Waits until the host has taken every source event from the queue.
     async fn settle(&self) {
         drop(self.port.events.reserve_many(SHORT_QUEUE).await.unwrap());
     }
@@ -100,7 +100,7 @@ impl Client {
         }
     }
 
-    /// The reply, the events before `synced`, and its `seq`.
+    /// Returns the reply, the events that came before `synced`, and the `seq` of `synced`.
     async fn subscribe(&mut self, params: Value) -> (Value, Vec<Value>, Value) {
         let (hello, mut events) = (self.ask("subscribe", params).await, Vec::new());
         loop {

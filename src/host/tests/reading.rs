@@ -1,7 +1,9 @@
+//! What clients read from a host: the snapshot, missed events and history.
+
 use super::*;
 
 #[tokio::test]
-async fn the_present_is_unfinished_missions_and_each_robots_last() {
+async fn the_snapshot_has_unfinished_missions_and_each_robots_last() {
     let folder = tempfile::tempdir().unwrap();
     let host = Running::start(options(&folder)).await;
     for (id, robot, finished) in

@@ -1,3 +1,5 @@
+//! How a host behaves with newer files, a full journal and a failing disk.
+
 use rusqlite::Connection;
 
 use super::{jobs::Job, *};

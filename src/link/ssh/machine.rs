@@ -1,4 +1,4 @@
-//! A machine that is reached by ssh: one tunnel for all its runners, dug again when it fails.
+//! A machine reached over ssh. Its runners share one tunnel, which is reopened when it fails.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -11,16 +11,16 @@ use futures_util::{
 };
 use tokio::{io::DuplexStream, sync::mpsc};
 
-use super::{process::Manner, tunnel::Tunnel};
+use super::{process::LoginMode, tunnel::Tunnel};
 use crate::{
     clock::Now,
     home::Name,
     link::{Outage, OutageKind, RunnerName, address::Login},
 };
 
-const REST_MS: u64 = 500;
-/// Servers ban a client whose logins keep failing, so those rests double up to this.
-const MAX_REST_MS: u64 = 60_000;
+const RETRY_MS: u64 = 500;
+/// Servers ban a client whose logins keep failing, so the delay after a rejection doubles to this.
+const MAX_RETRY_MS: u64 = 60_000;
 
 pub type Listed = Result<Vec<Name>, Outage>;
 
@@ -28,17 +28,17 @@ pub type Listed = Result<Vec<Name>, Outage>;
 pub struct Machine {
     login: Login,
     secret_variables: Arc<[String]>,
-    attempt: Arc<Mutex<Option<Attempt>>>,
+    attempt: Arc<Mutex<Option<LoginAttempt>>>,
 }
 
-/// Everyone who needs the tunnel waits for the same login.
-type Attempt = Shared<BoxFuture<'static, Result<Arc<Tunnel>, Failed>>>;
+/// A login in progress or finished. Every link that needs the tunnel awaits the same one.
+type LoginAttempt = Shared<BoxFuture<'static, Result<Arc<Tunnel>, FailedLogin>>>;
 
 #[derive(Clone)]
-struct Failed {
+struct FailedLogin {
     outage: Outage,
-    manner: Manner,
-    rest_ms: u64,
+    mode: LoginMode,
+    retry_ms: u64,
     at_mono_ms: u64,
 }
 
@@ -51,75 +51,78 @@ impl Machine {
         &self.login
     }
 
-    /// The first login, which may ask questions on the terminal. No later one does.
+    /// Logs in for the first time. Only this login may prompt on the terminal.
     pub async fn log_in(&self) -> Result<(), Outage> {
-        self.tunnel(Manner::Asking).await.map(drop)
+        self.tunnel(LoginMode::Interactive).await.map(drop)
     }
 
     pub async fn open(&self, runner: &Name) -> Result<DuplexStream, Outage> {
-        self.tunnel(Manner::Silent).await?.open(runner)
+        self.tunnel(LoginMode::Batch).await?.open(runner)
     }
 
-    /// Tells each change of its running runners, or of why they are not known.
+    /// Sends the list of the machine's running runners, or why it is unknown, whenever it changes.
     pub async fn list(self, name: RunnerName, listings: mpsc::Sender<(RunnerName, Listed)>) {
         let mut last = None;
-        let mut tell = async |listed: Listed| {
+        let mut publish = async |listed: Listed| {
             if last.replace(listed.clone()).as_ref() != Some(&listed) {
                 drop(listings.send((name.clone(), listed)).await);
             }
         };
         loop {
-            match self.tunnel(Manner::Silent).await.map(|tunnel| tunnel.runners.clone()) {
+            match self.tunnel(LoginMode::Batch).await.map(|tunnel| tunnel.runners.clone()) {
                 Ok(mut runners) => {
                     runners.mark_changed();
                     while runners.changed().await.is_ok() {
                         let running = runners.borrow_and_update().clone();
-                        tell(Ok(running)).await;
+                        publish(Ok(running)).await;
                     }
-                    tell(Err(OutageKind::Unreachable.because("the ssh connection ended"))).await;
+                    publish(Err(OutageKind::Unreachable.because("the ssh connection ended"))).await;
                 }
-                Err(outage) => tell(Err(outage)).await,
+                Err(outage) => publish(Err(outage)).await,
             }
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(REST_MS..4 * REST_MS))).await;
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(RETRY_MS..4 * RETRY_MS))).await;
         }
     }
 
-    async fn tunnel(&self, first_manner: Manner) -> Result<Arc<Tunnel>, Outage> {
+    async fn tunnel(&self, first_mode: LoginMode) -> Result<Arc<Tunnel>, Outage> {
         let attempt = {
             let mut current = self.attempt.lock().unwrap_or_else(PoisonError::into_inner);
-            let current = current.get_or_insert_with(|| self.attempt(first_manner, REST_MS));
-            if let Some((manner, rest_ms)) = current.peek().and_then(next_attempt) {
-                *current = self.attempt(manner, rest_ms);
+            let current = current.get_or_insert_with(|| self.attempt(first_mode, RETRY_MS));
+            if let Some((mode, retry_ms)) = current.peek().and_then(next_attempt) {
+                *current = self.attempt(mode, retry_ms);
             }
             current.clone()
         };
         attempt.await.map_err(|failed| failed.outage)
     }
 
-    fn attempt(&self, manner: Manner, last_rest_ms: u64) -> Attempt {
+    fn attempt(&self, mode: LoginMode, last_retry_ms: u64) -> LoginAttempt {
         let (login, secrets) = (self.login.clone(), self.secret_variables.clone());
-        let digging = async move {
-            Tunnel::dig(&login, manner, &secrets).await.map(Arc::new).map_err(|outage| {
-                let rest_ms = match outage.kind {
-                    OutageKind::Rejected => (2 * last_rest_ms).min(MAX_REST_MS),
-                    _ => REST_MS,
+        let connecting = async move {
+            Tunnel::connect(&login, mode, &secrets).await.map(Arc::new).map_err(|outage| {
+                tracing::warn!(login.host, cause = outage.message, "ssh failed");
+                let retry_ms = match outage.kind {
+                    OutageKind::Rejected => (2 * last_retry_ms).min(MAX_RETRY_MS),
+                    _ => RETRY_MS,
                 };
-                Failed { outage, manner, rest_ms, at_mono_ms: Now::read().mono_ms }
+                FailedLogin { outage, mode, retry_ms, at_mono_ms: Now::read().mono_ms }
             })
         };
-        digging.boxed().shared()
+        connecting.boxed().shared()
     }
 }
 
-/// How to log in again and the last rest, if the time for it has come.
-fn next_attempt(last: &Result<Arc<Tunnel>, Failed>) -> Option<(Manner, u64)> {
+/// If it is time to log in again, returns the mode to use and the previous retry delay.
+fn next_attempt(last: &Result<Arc<Tunnel>, FailedLogin>) -> Option<(LoginMode, u64)> {
     match last {
-        // A stop that went unanswered comes this way, well before the links would dial again.
-        Ok(tunnel) if tunnel.is_silent() => Some((Manner::Unshared, REST_MS)),
-        Ok(tunnel) => tunnel.has_ended().then_some((Manner::Silent, REST_MS)),
-        Err(failed) if Now::read().mono_ms < failed.at_mono_ms + failed.rest_ms => None,
-        // By turns, since a shared connection may be dead, or the only way in without a password.
-        Err(Failed { manner: Manner::Unshared, rest_ms, .. }) => Some((Manner::Silent, *rest_ms)),
-        Err(Failed { rest_ms, .. }) => Some((Manner::Unshared, *rest_ms)),
+        // A resent stop gets here well before the links time out, and needs a working tunnel.
+        Ok(tunnel) if tunnel.is_silent() => Some((LoginMode::BatchUnshared, RETRY_MS)),
+        Ok(tunnel) => tunnel.has_ended().then_some((LoginMode::Batch, RETRY_MS)),
+        Err(failed) if Now::read().mono_ms < failed.at_mono_ms + failed.retry_ms => None,
+        // Alternate, as the shared connection may be dead, or may be the only way to log in.
+        Err(FailedLogin { mode: LoginMode::BatchUnshared, retry_ms, .. }) => {
+            Some((LoginMode::Batch, *retry_ms))
+        }
+        Err(FailedLogin { retry_ms, .. }) => Some((LoginMode::BatchUnshared, *retry_ms)),
     }
 }

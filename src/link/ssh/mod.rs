@@ -18,12 +18,12 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{home::Name, socket::Stream};
 
-/// Starts every listing. Whatever a login script prints before it is passed over.
+/// The first word of every listing. Anything that a login script prints before it is skipped.
 const GREETING: &str = "reins-proxy/1";
-/// The longest listing, and the most that may come before the first.
+/// Limits the size of one listing, and of the output that may come before the first.
 const LISTING_BYTES: usize = 128 << 10;
-/// ssh would take 2 MiB of events, and a stop's answer would wait behind them all. ssh compresses,
-/// so this much is about half a second at 64 kbit/s.
+/// The HTTP/2 window for one runner. Without it, ssh would buffer 2 MiB of events ahead of a stop's
+/// answer. Compressed, this much takes about half a second at 64 kbit/s.
 const WINDOW_BYTES: u32 = 16 << 10;
 const CHUNK_BYTES: usize = 4 << 10;
 
@@ -36,7 +36,7 @@ fn read_listing(line: &str) -> Option<Vec<Name>> {
     Some(names.split_whitespace().filter_map(|name| name.parse().ok()).collect())
 }
 
-/// Waits for the other end to have room, which `send_data` alone would not.
+/// Sends `bytes` as the other end makes room. `send_data` alone would buffer without limit.
 async fn send_all(to: &mut SendStream<Bytes>, mut bytes: Bytes) -> io::Result<()> {
     while !bytes.is_empty() {
         to.reserve_capacity(bytes.len());
@@ -50,7 +50,7 @@ async fn send_all(to: &mut SendStream<Bytes>, mut bytes: Bytes) -> io::Result<()
     Ok(())
 }
 
-/// Copies both ways between `stream` and an HTTP/2 stream, until both ways have ended.
+/// Copies bytes both ways between `stream` and an HTTP/2 stream, until both directions end.
 async fn splice(
     stream: impl Stream,
     mut to: SendStream<Bytes>,
@@ -69,7 +69,7 @@ async fn splice(
     let inward = async {
         let mut from = from.await.map_err(io::Error::other)?;
         while let Some(chunk) = from.data().await.transpose().map_err(io::Error::other)? {
-            // What the closed stream said last must still get out.
+            // Ignore a failed write, so that the last bytes read from `stream` are still sent.
             drop(writer.write_all(&chunk).await);
             from.flow_control().release_capacity(chunk.len()).map_err(io::Error::other)?;
         }

@@ -1,4 +1,4 @@
-//! The user's own `ssh`: how it is started, and what its failures mean.
+//! Starts the user's own `ssh` program, and explains its failures.
 
 use std::{
     io::{self, Write},
@@ -30,15 +30,15 @@ use crate::{
 /// `PATH`. `sh -c` makes the line mean the same to every user's shell.
 const REMOTE_COMMAND: &str = "sh -c 'PATH=\"$PATH:$HOME/.cargo/bin:$HOME/.local/bin:\
                               /usr/local/bin:/opt/homebrew/bin\"; exec reins proxy'";
-/// They switch off what a host's configuration may ask for a person's sessions.
+/// These override settings that the user's ssh configuration may have for interactive sessions.
 const OPTIONS: [&str; 6] = [
     "ClearAllForwardings=yes",
     "PermitLocalCommand=no",
     "RemoteCommand=none",
-    // Ending a master would end the user's other sessions too.
+    // If our ssh became the master, ending it would end the user's other sessions too.
     "ControlMaster=no",
     "ConnectTimeout=15",
-    // With less, a rejected login would pass for a bad link, and be tried until the server bans us.
+    // At a quieter level a rejected login looks like a bad link, and retries would get us banned.
     "LogLevel=INFO",
 ];
 const COMMAND_NOT_FOUND: i32 = 127;
@@ -47,34 +47,35 @@ const LAST_LINES: usize = 4;
 const LINE_BYTES: u64 = 1 << 10;
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
-    /// It may ask for a password, or about a new host key, on the terminal. What else it says is
-    /// shown there too until it is hushed: a server's banner can ask for a visit to a web page.
-    Asking,
-    Silent,
-    /// Silent, and past the user's `ControlMaster`, whose connection may be the one that died.
-    Unshared,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LoginMode {
+    /// ssh may prompt for a password or about a host key. Its other output is shown on the terminal
+    /// too until the login ends, since a server's banner may ask the user to visit a web page.
+    Interactive,
+    Batch,
+    /// Like `Batch`, but bypasses the user's `ControlMaster`, whose connection may be dead.
+    BatchUnshared,
 }
 
-/// Dropping it ends `ssh`.
+/// A running `ssh` process, which is killed when this is dropped.
 pub struct Ssh {
     child: Box<dyn ChildWrapper>,
-    last_words: JoinHandle<Vec<String>>,
-    is_aloud: Arc<AtomicBool>,
+    stderr_tail: JoinHandle<Vec<String>>,
+    echoes: Arc<AtomicBool>,
 }
 
 impl Ssh {
     pub fn start(
         login: &Login,
-        manner: Manner,
+        mode: LoginMode,
         secret_variables: &[String],
     ) -> Result<(Self, ChildStdout, ChildStdin), Outage> {
+        tracing::info!(login.host, login.port, ?mode, "starting ssh");
         let mut command = CommandWrap::with_new("ssh", |command| {
             command.args(["-T", "-a", "-x", "-C"]);
             command.args(OPTIONS.into_iter().flat_map(|option| ["-o", option]));
-            command.args(["-o", "BatchMode=yes"].iter().filter(|_| manner != Manner::Asking));
-            command.args(["-S", "none"].iter().filter(|_| manner == Manner::Unshared));
+            command.args(["-o", "BatchMode=yes"].iter().filter(|_| mode != LoginMode::Interactive));
+            command.args(["-S", "none"].iter().filter(|_| mode == LoginMode::BatchUnshared));
             command.args(login.user.iter().flat_map(|user| ["-l", user]));
             command.args(login.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
             command.args(["--", &login.host, REMOTE_COMMAND]);
@@ -83,45 +84,45 @@ impl Ssh {
                 command.env_remove(name);
             }
         });
-        if manner != Manner::Asking {
-            // BatchMode does not reach the ssh of a jump host. With no terminal, nothing can prompt.
+        if mode != LoginMode::Interactive {
+            // BatchMode does not reach a jump host's ssh, so take away its terminal.
             command.wrap(ProcessSession);
         }
         let started = command.spawn().and_then(|mut child| {
             let pipes = child.stdout().take().zip(child.stdin().take()).zip(child.stderr().take());
             let ((output, input), errors) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-            let is_aloud = Arc::new(AtomicBool::new(manner == Manner::Asking));
-            let last_words = tokio::spawn(last_words(errors, is_aloud.clone()));
-            Ok((Self { child, last_words, is_aloud }, output, input))
+            let echoes = Arc::new(AtomicBool::new(mode == LoginMode::Interactive));
+            let stderr_tail = tokio::spawn(stderr_tail(errors, echoes.clone()));
+            Ok((Self { child, stderr_tail, echoes }, output, input))
         });
         started.map_err(|error| {
             Rejected.because(format!("cannot run ssh: {error}; install OpenSSH's client"))
         })
     }
 
-    /// The login is over, and the terminal is the console's.
-    pub fn hush(&self) {
-        self.is_aloud.store(false, Ordering::Relaxed);
+    /// Stops copying ssh's error output to the terminal, which the console needs after the login.
+    pub fn stop_echo(&self) {
+        self.echoes.store(false, Ordering::Relaxed);
     }
 
-    /// Why the proxy did not answer.
+    /// Ends ssh, and explains from its exit status and error output why the proxy did not answer.
     pub async fn explain(mut self, login: &Login) -> Outage {
         let status = tokio::time::timeout(EXIT_TIMEOUT, self.child.wait()).await;
         let status = status.ok().and_then(|status| status.ok()?.code());
         drop(self.child.start_kill());
-        let words = tokio::time::timeout(EXIT_TIMEOUT, &mut self.last_words).await;
-        explain(login, status, &words.ok().and_then(Result::ok).unwrap_or_default())
+        let lines = tokio::time::timeout(EXIT_TIMEOUT, &mut self.stderr_tail).await;
+        explain(login, status, &lines.ok().and_then(Result::ok).unwrap_or_default())
     }
 }
 
 impl Drop for Ssh {
     fn drop(&mut self) {
         drop(self.child.start_kill());
-        self.last_words.abort();
+        self.stderr_tail.abort();
     }
 }
 
-async fn last_words(errors: ChildStderr, is_aloud: Arc<AtomicBool>) -> Vec<String> {
+async fn stderr_tail(errors: ChildStderr, echoes: Arc<AtomicBool>) -> Vec<String> {
     let (mut errors, mut lines) = (BufReader::new(errors), Vec::new());
     loop {
         let mut line = Vec::new();
@@ -129,7 +130,7 @@ async fn last_words(errors: ChildStderr, is_aloud: Arc<AtomicBool>) -> Vec<Strin
             return lines;
         }
         let line = String::from_utf8_lossy(&line);
-        if is_aloud.load(Ordering::Relaxed) {
+        if echoes.load(Ordering::Relaxed) {
             drop(writeln!(io::stderr(), "{}", clean(line.trim_end())));
         }
         lines.push(line.trim().trim_start_matches("ssh: ").to_owned());
@@ -138,39 +139,41 @@ async fn last_words(errors: ChildStderr, is_aloud: Arc<AtomicBool>) -> Vec<Strin
     }
 }
 
-fn explain(login: &Login, status: Option<i32>, words: &[String]) -> Outage {
-    let said = |phrase: &str| words.iter().find(|line| line.contains(phrase));
+fn explain(login: &Login, status: Option<i32>, lines: &[String]) -> Outage {
+    let find_line = |phrase: &str| lines.iter().find(|line| line.contains(phrase));
     let host = &login.host;
-    // A shell names `exec` when it is our command that finds no reins.
-    let is_forced = said("exec").is_none() && said("not found").is_some();
+    // Our command uses `exec`. An error without that word comes from a forced command.
+    let is_forced = find_line("exec").is_none() && find_line("not found").is_some();
     if status == Some(COMMAND_NOT_FOUND) && is_forced {
         return Rejected.because(format!(
             "{host} did not find reins ({}): a command= in authorized_keys needs its full path",
-            words.join("; ")
+            lines.join("; ")
         ));
     }
-    if status == Some(COMMAND_NOT_FOUND) && said("error while loading").is_none() {
+    if status == Some(COMMAND_NOT_FOUND) && find_line("error while loading").is_none() {
         return Rejected.because(format!(
             "reins is not installed on {host}: install it there, on the PATH or in ~/.cargo/bin"
         ));
     }
-    if let Some(line) = said("Permission denied (").or_else(|| said("authentication failures")) {
+    if let Some(line) =
+        find_line("Permission denied (").or_else(|| find_line("authentication failures"))
+    {
         return Rejected.because(format!(
             "the login failed ({}): `ssh {login}` must work without a question, so use \
              ssh-copy-id or ssh-add",
             line.trim_end_matches('.')
         ));
     }
-    if said("Host key verification failed").is_some() {
+    if find_line("Host key verification failed").is_some() {
         return Rejected.because(format!(
             "a host key is unknown or has changed: run `ssh {login}` and check it"
         ));
     }
-    let words = if words.is_empty() { "it gave no reason".into() } else { words.join("; ") };
+    let lines = if lines.is_empty() { "it gave no reason".into() } else { lines.join("; ") };
     match status {
-        None | Some(SSH_ITSELF_FAILED) => Unreachable.because(format!("ssh failed: {words}")),
+        None | Some(SSH_ITSELF_FAILED) => Unreachable.because(format!("ssh failed: {lines}")),
         Some(status) => {
-            Rejected.because(format!("`reins proxy` on {host} ended with status {status}: {words}"))
+            Rejected.because(format!("`reins proxy` on {host} ended with status {status}: {lines}"))
         }
     }
 }

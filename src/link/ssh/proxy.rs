@@ -1,4 +1,4 @@
-//! The far end of the tunnel: this machine's runners, on standard input and output.
+//! `reins proxy`, the far end of the tunnel: serves this machine's runners on stdin and stdout.
 
 use std::{io, time::Duration};
 
@@ -28,10 +28,10 @@ use crate::{
 const MAX_STREAMS: u32 = 5_000;
 /// sshd can take hours to notice a client that has vanished.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(60);
-/// The most that a close frame can say.
+/// The longest reason that fits in a WebSocket close frame.
 const REASON_BYTES: usize = 123;
 
-/// Serves until the client goes. It reaches each runner with that runner's token for `role`.
+/// Serves until the client disconnects. Each runner is reached with its own token for `role`.
 pub async fn serve(home: Home, role: Role) -> io::Result<()> {
     let mut output = tokio::io::stdout();
     output.write_all(format!("{}\n", listing(&home.running())).as_bytes()).await?;
@@ -77,7 +77,7 @@ async fn answer(
         return keep_listing(to, &home).await;
     }
     let name: Name = name.parse().map_err(io::Error::other)?;
-    match dial::in_time(reach(&home, &name, role)).await {
+    match dial::with_timeout(connect(&home, &name, role)).await {
         Ok(stream) => splice(stream, to, async { Ok(request.into_body()) }).await,
         Err(Outage { message, .. }) => {
             let reason = message[..message.floor_char_boundary(REASON_BYTES)].into();
@@ -100,14 +100,14 @@ async fn keep_listing(mut to: SendStream<Bytes>, home: &Home) -> io::Result<()> 
     }
 }
 
-/// A connection on which the WebSocket handshake is done. A runner says nothing until it is asked.
-async fn reach(home: &Home, name: &Name, role: Role) -> Result<TcpStream, Outage> {
+/// Connects to a runner and does the handshake. No bytes are lost, as a runner never sends first.
+async fn connect(home: &Home, name: &Name, role: Role) -> Result<TcpStream, Outage> {
     let (url, listing) = dial::local_runner(home, name)?;
     let connecting = async {
         let address = url.authority().map_or("", |authority| authority.as_str());
         let address: std::net::SocketAddr = address.parse().map_err(io::Error::other)?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
-        // Events must wait in the runner, where a reply can overtake them, and not here.
+        // A small buffer makes events wait in the runner, where a reply can go ahead of them.
         socket.set_recv_buffer_size(WINDOW_BYTES / 2)?;
         socket::with_low_latency(socket.connect(address).await?)
     };

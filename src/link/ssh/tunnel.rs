@@ -1,4 +1,4 @@
-//! One login: the client's end of the tunnel to `reins proxy`.
+//! The client's end of the tunnel to `reins proxy`, for the length of one ssh login.
 
 use std::{
     sync::{
@@ -27,7 +27,7 @@ use tokio_util::{
 
 use super::{
     CHUNK_BYTES, LISTING_BYTES, WINDOW_BYTES,
-    process::{Manner, Ssh},
+    process::{LoginMode, Ssh},
     read_listing, splice,
 };
 use crate::{
@@ -37,20 +37,20 @@ use crate::{
         Outage,
         OutageKind::Unreachable,
         address::Login,
-        dial::{self, heeded},
+        dial::{self, track_reads},
     },
     protocol::limits,
 };
 
-/// Room for two jump hosts on a bad link.
+/// Long enough to log in through two jump hosts on a bad link.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
-/// So large that a runner whose events go unread never holds up another.
+/// Large enough that one runner whose events go unread never blocks another's stream.
 const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
 
-/// Dropping it ends `ssh`.
+/// An open tunnel. Dropping it kills `ssh`.
 pub struct Tunnel {
     requests: SendRequest<Bytes>,
-    /// Its sender is dropped when the tunnel ends.
+    /// The runners that are running on the machine. The channel closes when the tunnel ends.
     pub runners: watch::Receiver<Vec<Name>>,
     heard_mono_ms: Arc<AtomicU64>,
     _task: JoinSet<()>,
@@ -61,11 +61,15 @@ fn broken(error: impl std::fmt::Display) -> Outage {
 }
 
 impl Tunnel {
-    pub async fn dig(login: &Login, manner: Manner, secrets: &[String]) -> Result<Self, Outage> {
-        let (ssh, output, input) = Ssh::start(login, manner, secrets)?;
+    pub async fn connect(
+        login: &Login,
+        mode: LoginMode,
+        secrets: &[String],
+    ) -> Result<Self, Outage> {
+        let (ssh, output, input) = Ssh::start(login, mode, secrets)?;
         let heard_mono_ms = Arc::new(AtomicU64::new(0));
-        let mut output = BufReader::new(heeded(output, &heard_mono_ms));
-        let time_limit = if manner == Manner::Asking { Duration::MAX } else { LOGIN_TIMEOUT };
+        let mut output = BufReader::new(track_reads(output, &heard_mono_ms));
+        let time_limit = if mode == LoginMode::Interactive { Duration::MAX } else { LOGIN_TIMEOUT };
         let runners = match tokio::time::timeout(time_limit, greeting(&mut output)).await {
             Ok(Some(runners)) => runners,
             Ok(None) => return Err(ssh.explain(login).await),
@@ -74,16 +78,17 @@ impl Tunnel {
                 return Err(Unreachable.because(cause));
             }
         };
-        ssh.hush();
+        ssh.stop_echo();
         let (requests, connection) = h2::client::Builder::new()
             .initial_window_size(WINDOW_BYTES)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .handshake(tokio::io::join(output, input))
             .await
             .map_err(broken)?;
-        let (listings, _) = ask(&requests, "", true)?;
+        let (listings, _) = post(&requests, "", true)?;
         let (listed, runners) = watch::channel(runners);
-        let heard = heard_mono_ms.clone();
+        let (heard, host) = (heard_mono_ms.clone(), login.host.clone());
+        tracing::info!(host, "logged in over ssh");
         let _task = JoinSet::from_iter([async move {
             tokio::select! {
                 biased;
@@ -91,6 +96,7 @@ impl Tunnel {
                 _ = follow_listings(listings, listed) => {}
                 () = silence(&heard) => {}
             }
+            tracing::warn!(host, "the ssh tunnel ended");
             drop(ssh);
         }]);
         Ok(Self { requests, runners, heard_mono_ms, _task })
@@ -100,13 +106,13 @@ impl Tunnel {
         self.runners.has_changed().is_err()
     }
 
-    /// The proxy speaks every second, so this means that the link is down.
+    /// The proxy sends a line every second, so a few seconds of silence mean that the link is down.
     pub fn is_silent(&self) -> bool {
         Now::read().mono_ms >= self.heard_mono_ms.load(Ordering::Relaxed) + limits::STALE_AFTER_MS
     }
 
-    /// It waits for no answer, which saves a stop a round trip. If the proxy cannot reach the
-    /// runner after all, it closes the WebSocket with the reason.
+    /// Opens a stream to `runner` without waiting for the proxy's answer, which saves a stop one
+    /// round trip. If the proxy cannot reach the runner, it closes the WebSocket with the reason.
     pub fn open(&self, runner: &Name) -> Result<DuplexStream, Outage> {
         if !self.runners.borrow().contains(runner) {
             let running: Vec<_> = self.runners.borrow().iter().map(Name::to_string).collect();
@@ -116,14 +122,14 @@ impl Tunnel {
             }
             return Err(outage);
         }
-        let (response, to) = ask(&self.requests, runner.as_str(), false)?;
+        let (response, to) = post(&self.requests, runner.as_str(), false)?;
         let (ours, theirs) = tokio::io::duplex(CHUNK_BYTES);
         tokio::spawn(splice(theirs, to, response.map_ok(Response::into_body)));
         Ok(ours)
     }
 }
 
-fn ask(
+fn post(
     requests: &SendRequest<Bytes>,
     name: &str,
     without_body: bool,

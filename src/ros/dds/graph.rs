@@ -1,5 +1,5 @@
-//! The ROS names that discovery has found. ROS puts a prefix on each: `rt` on a topic, and `rq` and
-//! `rr` on a service's requests and replies.
+//! The readers and writers that DDS discovery has found. ROS adds a prefix to each name: `rt` for a
+//! topic, and `rq` and `rr` for a service's requests and replies.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ pub const STATUS: &str = "/_action/status";
 pub const CANCEL_REQUEST: &str = "/_action/cancel_goalRequest";
 pub const CANCEL_REPLY: &str = "/_action/cancel_goalReply";
 
-pub struct Remote {
+pub struct RemoteEndpoint {
     pub type_name: String,
     pub guid: GUID,
 }
@@ -17,21 +17,22 @@ pub struct Remote {
 /// Other participants' readers and writers, by their DDS names.
 #[derive(Default)]
 pub struct Graph {
-    pub readers: HashMap<String, Vec<Remote>>,
-    pub writers: HashMap<String, Vec<Remote>>,
+    pub readers: HashMap<String, Vec<RemoteEndpoint>>,
+    pub writers: HashMap<String, Vec<RemoteEndpoint>>,
 }
 
 impl Graph {
     pub fn read(participant: &DomainParticipant) -> Self {
         let (mut graph, own) = (Self::default(), participant.guid().prefix);
-        let add =
-            |to: &mut HashMap<String, Vec<Remote>>, name: &str, type_name: &str, guid: GUID| {
-                if guid.prefix != own {
-                    to.entry(name.into())
-                        .or_default()
-                        .push(Remote { type_name: type_name.into(), guid });
-                }
-            };
+        let add = |to: &mut HashMap<String, Vec<RemoteEndpoint>>,
+                   name: &str,
+                   type_name: &str,
+                   guid: GUID| {
+            if guid.prefix != own {
+                let remote = RemoteEndpoint { type_name: type_name.into(), guid };
+                to.entry(name.into()).or_default().push(remote);
+            }
+        };
         for reader in participant.discovered_readers() {
             let data = reader.subscription_topic_data;
             add(&mut graph.readers, data.topic_name(), data.type_name(), data.key());
@@ -43,18 +44,16 @@ impl Graph {
         graph
     }
 
-    /// Those that have a server.
+    /// The names of the actions that have a server.
     pub fn actions(&self) -> Vec<String> {
-        let served = self
-            .readers
-            .keys()
-            .filter_map(|name| name.strip_prefix("rq")?.strip_suffix(CANCEL_REQUEST));
+        let requests = self.readers.keys().filter_map(|name| name.strip_prefix("rq"));
+        let served = requests.filter_map(|name| name.strip_suffix(CANCEL_REQUEST));
         served.map(String::from).collect()
     }
 
-    /// The ends that a robot itself has, each with its ROS name: an action's server, a velocity's
-    /// subscriber, and the publishers of odometry and battery. Another link's ends are none of these.
-    pub fn robots_ends(&self) -> impl Iterator<Item = (&str, &Remote)> {
+    /// The endpoints that only a robot has, never another reins, each with its ROS name: action
+    /// servers, velocity subscribers, and publishers of odometry and battery state.
+    pub fn robot_endpoints(&self) -> impl Iterator<Item = (&str, &RemoteEndpoint)> {
         let readers =
             self.readers.iter().flat_map(|(name, all)| all.iter().map(move |it| (name, it)));
         let writers =
@@ -65,9 +64,9 @@ impl Graph {
                 None => Some((name.strip_prefix("rt")?, remote))
                     .filter(|_| remote.type_name.contains("::Twist")),
             });
-        let senses = writers.filter(|(_, it)| {
+        let sensors = writers.filter(|(_, it)| {
             ["::Odometry_", "::BatteryState_"].iter().any(|end| it.type_name.ends_with(end))
         });
-        readers.chain(senses.filter_map(|(name, remote)| Some((name.strip_prefix("rt")?, remote))))
+        readers.chain(sensors.filter_map(|(name, remote)| Some((name.strip_prefix("rt")?, remote))))
     }
 }

@@ -1,10 +1,10 @@
-//! The driver for DDS, through rustdds. A connection is a participant, on a thread of its own.
+//! The driver for DDS, through rustdds. Each connection is a participant on its own thread.
 //!
-//! rustdds 0.15 has two faults that silently disable a participant, and a new one cures both:
-//! - A signal that interrupts a `poll` ends its threads. They block every signal, and SIGSTOP,
-//!   which cannot be blocked, is noticed at the next probe.
-//! - It never finds a peer again whose lease has run out. So losing one of the robot's ends the
-//!   connection.
+//! rustdds 0.15 has two bugs that silently disable a participant. Both are cured by reconnecting:
+//! - A signal that interrupts a `poll` ends its threads. So they block every signal, and the effect
+//!   of SIGSTOP, which cannot be blocked, is detected at the next probe.
+//! - It never rediscovers a peer whose lease has expired. So the connection is ended when one of
+//!   the robot's peers times out.
 
 mod graph;
 mod participant;
@@ -18,23 +18,24 @@ use tokio::sync::mpsc;
 use super::{
     driver::{DriverCommand, DriverEvent},
     names::RobotNames,
-    task::Events,
+    task::EventSender,
 };
 
-/// Runs one connection to its end. rustdds blocks, so none of it runs on the caller's thread.
+/// Starts one connection on a new thread, because rustdds blocks.
 pub async fn drive(
     domain: u16,
     is_local_only: bool,
     names: RobotNames,
     commands: mpsc::Receiver<DriverCommand>,
-    events: Events,
+    events: EventSender,
 ) {
     let own_events = events.clone();
     let spawned = std::thread::Builder::new().name("dds".into()).spawn(move || {
-        // The threads that rustdds starts inherit this.
+        // The threads that rustdds starts inherit this signal mask.
         let _ = SigSet::all().thread_block();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
-        // If this fails nothing answers, and the state machine dials again.
+        // If this fails, the dial times out and the state machine dials again.
+        let runtime = runtime.inspect_err(|error| tracing::warn!(%error, "DDS has no runtime"));
         let Ok(runtime) = runtime else { return };
         runtime.block_on(async {
             let ended = match Participant::join(domain, is_local_only, names) {

@@ -1,5 +1,5 @@
-//! One participant: it makes the readers and writers that the link asks for, as discovery finds
-//! their other ends.
+//! One DDS participant. It creates the readers and writers that the state machine asks for, as
+//! discovery finds their counterparts on the robot.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -28,25 +28,27 @@ use tokio::{
 
 use super::{
     graph::{CANCEL_REPLY, CANCEL_REQUEST, Graph, STATUS},
-    writer::{CycloneHeader, Sample, Writer, cyclone_client},
+    writer::{CycloneHeader, DdsSample, TopicWriter, cyclone_client},
 };
 use crate::ros::{
     driver::{DriverCommand, DriverEvent},
-    messages::{BatteryState, CancelGoal, GoalStatusArray, Odometry},
+    messages::{BatteryState, CancelGoal, GoalStatusArray, OdometryMessage},
     names::RobotNames,
-    task::Events,
+    task::EventSender,
 };
 
-/// Fast DDS announces itself every 3 seconds.
-const SEARCH: Duration = Duration::from_secs(5);
-/// Discovery comes in bursts, and the graph is read once for each.
+/// How long to search for the robot. Fast DDS announces itself every 3 seconds.
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(5);
+/// Discovery events come in bursts, so the graph is read once, this long after the first.
 const GRAPH_DELAY: Duration = Duration::from_millis(50);
 const CYCLONE_VENDOR: [u8; 2] = [0x01, 0x10];
 const ACKNOWLEDGMENT_POLL: Duration = Duration::from_millis(5);
-/// It is no ROS name, so ROS's tools do not show it.
+/// This name has no ROS prefix, so ROS tools do not show the topic.
 const SENTINEL_TOPIC: &str = "reins/sentinel";
+const ODOMETRY: &str = "nav_msgs::msg::dds_::Odometry_";
+const BATTERY: &str = "sensor_msgs::msg::dds_::BatteryState_";
 
-/// What the link has asked for, by ROS name.
+/// What the state machine has asked for under a ROS name.
 #[derive(Clone, Copy, PartialEq)]
 enum Wanted {
     Odometry,
@@ -59,20 +61,20 @@ pub struct Participant {
     names: RobotNames,
     graph: Graph,
     wanted: BTreeMap<String, Wanted>,
-    /// By ROS name: a topic's, or an action's for its cancels.
-    writers: HashMap<String, Vec<Writer>>,
-    /// The DDS names that have a reader.
+    /// The writers for each topic, and for each action's cancel requests, by ROS name.
+    writers: HashMap<String, Vec<TopicWriter>>,
+    /// The DDS names for which this participant has created a reader.
     read: BTreeSet<String>,
     samples: SelectAll<LocalBoxStream<'static, DriverEvent>>,
     /// Each action's last status, for when it is asked for again.
     statuses: HashMap<String, DriverEvent>,
-    /// The participants that have had an end of the robot's, and those that are Cyclone's.
-    robots_peers: HashSet<GUID>,
+    /// The remote participants that belong to the robot, and those that run Cyclone DDS.
+    robot_peers: HashSet<GUID>,
     cyclone_peers: HashSet<GUID>,
-    /// The probe that waits until the robot acknowledges something of what was written before it.
+    /// The pending probe. It is answered when the robot acknowledges a write made before it.
     probe: Option<u64>,
-    /// It writes nothing. Its stream of statuses ends when rustdds's event loop does.
-    sentinel: DataWriter<Sample>,
+    /// A writer that sends nothing. Its status stream ends if rustdds's event loop has died.
+    sentinel: DataWriter<DdsSample>,
     publisher: Publisher,
     subscriber: Subscriber,
     participant: DomainParticipant,
@@ -90,9 +92,13 @@ fn qos(is_reliable: bool, durability: Durability) -> QosPolicies {
         .build()
 }
 
-/// The participant that an end belongs to.
+/// The id of the participant that a reader or writer belongs to.
 fn peer(end: GUID) -> GUID {
     GUID { entity_id: GUID::GUID_UNKNOWN.entity_id, ..end }
+}
+
+fn event<T: Into<DriverEvent>>(sample: DataSample<T>) -> Option<DriverEvent> {
+    Some(sample.into_value().into())
 }
 
 fn topic(
@@ -121,7 +127,7 @@ impl Participant {
             read: BTreeSet::new(),
             samples: SelectAll::new(),
             statuses: HashMap::new(),
-            robots_peers: HashSet::new(),
+            robot_peers: HashSet::new(),
             cyclone_peers: HashSet::new(),
             probe: None,
             sentinel: publisher.create_datawriter_no_key_cdr(&sentinel, None)?,
@@ -131,36 +137,36 @@ impl Participant {
         })
     }
 
-    /// Returns why the connection failed, or nothing once it is no longer wanted.
+    /// Runs until `commands` is closed, or returns an error when the connection fails.
     pub async fn serve(
         &mut self,
         mut commands: mpsc::Receiver<DriverCommand>,
-        events: &Events,
+        events: &EventSender,
     ) -> Result<()> {
         let listener = self.participant.status_listener();
         let mut discoveries = listener.as_async_status_stream();
-        let give_up_at = Instant::now() + SEARCH;
+        let give_up_at = Instant::now() + SEARCH_TIMEOUT;
         let (mut is_connected, mut graph_due) = (false, None::<Instant>);
         loop {
-            let mut news = None;
+            let mut output = None;
             tokio::select! {
                 biased;
                 command = commands.recv() => match command {
-                    Some(command) => news = self.carry_out(command)?,
+                    Some(command) => output = self.handle_command(command)?,
                     None => return Ok(()),
                 },
                 () = sleep_until(graph_due.unwrap_or(give_up_at)), if graph_due.is_some() || !is_connected => {
                     let before = self.graph.actions().len();
                     (graph_due, self.graph) = (None, Graph::read(&self.participant));
-                    let is_found = self.note_robots_peers();
-                    self.make_ends().wrap_err("DDS failed")?;
+                    let is_found = self.note_robot_peers();
+                    self.create_endpoints().wrap_err("DDS failed")?;
                     if is_found && !std::mem::replace(&mut is_connected, true) {
                         events.send(DriverEvent::Connected).await;
                     } else if !is_found && (is_connected || Instant::now() >= give_up_at) {
                         bail!(self.nothing_found());
                     }
                     let actions = self.graph.actions();
-                    news = (is_connected && actions.len() != before).then_some(DriverEvent::Actions(actions));
+                    output = (is_connected && actions.len() != before).then_some(DriverEvent::Actions(actions));
                 }
                 () = tokio::time::sleep(ACKNOWLEDGMENT_POLL), if self.probe.is_some() => {}
                 Some(status) = discoveries.next() => {
@@ -171,10 +177,10 @@ impl Participant {
                     if let DriverEvent::Goals { action, .. } = &event {
                         self.statuses.insert(action.clone(), event.clone());
                     }
-                    news = Some(event);
+                    output = Some(event);
                 }
             }
-            for event in news.into_iter().chain(self.answer_probe()) {
+            for event in output.into_iter().chain(self.answer_probe()) {
                 events.send(event).await;
             }
         }
@@ -183,7 +189,7 @@ impl Participant {
     fn check_threads(&self) -> Result<()> {
         let has_event_loop =
             !matches!(self.sentinel.as_async_status_stream().next().now_or_never(), Some(None));
-        // This is a message to its discovery thread.
+        // This call sends a message to rustdds's discovery thread, so it fails if that has died.
         let has_discovery = self.participant.assert_liveliness().is_ok();
         (has_event_loop && has_discovery).then_some(()).ok_or_eyre("the DDS library has stopped")
     }
@@ -191,8 +197,9 @@ impl Participant {
     fn answer_probe(&mut self) -> Option<DriverEvent> {
         let number = self.probe?;
         let mut written = self.writers.values().flatten().filter(|it| it.has_written).peekable();
-        let is_acknowledged =
-            |it: &Writer| matches!(it.writer.wait_for_acknowledgments(Duration::ZERO), Ok(true));
+        let is_acknowledged = |it: &TopicWriter| {
+            matches!(it.writer.wait_for_acknowledgments(Duration::ZERO), Ok(true))
+        };
         if written.peek().is_some() && !written.any(is_acknowledged) {
             return None;
         }
@@ -209,11 +216,11 @@ impl Participant {
         format!("no robot was found {place}; check its namespace and ROS_DOMAIN_ID")
     }
 
-    /// Returns whether the robot is in the graph.
-    fn note_robots_peers(&mut self) -> bool {
-        let own = self.graph.robots_ends().filter(|(name, _)| self.names.owns(name));
-        self.robots_peers = own.map(|(_, remote)| peer(remote.guid)).collect();
-        !self.robots_peers.is_empty()
+    /// Notes which participants belong to the robot, and returns whether there are any.
+    fn note_robot_peers(&mut self) -> bool {
+        let own = self.graph.robot_endpoints().filter(|(name, _)| self.names.owns(name));
+        self.robot_peers = own.map(|(_, remote)| peer(remote.guid)).collect();
+        !self.robot_peers.is_empty()
     }
 
     fn discovered(&mut self, status: Status) -> Result<()> {
@@ -224,7 +231,7 @@ impl Participant {
             Status::ParticipantLost { id: prefix, reason } => {
                 let lost = GUID { prefix, ..GUID::GUID_UNKNOWN };
                 self.cyclone_peers.remove(&lost);
-                if self.robots_peers.contains(&lost) && matches!(reason, LostReason::Timeout { .. })
+                if self.robot_peers.contains(&lost) && matches!(reason, LostReason::Timeout { .. })
                 {
                     bail!("one of the robot's nodes stopped answering");
                 }
@@ -234,7 +241,7 @@ impl Participant {
         Ok(())
     }
 
-    fn carry_out(&mut self, command: DriverCommand) -> Result<Option<DriverEvent>> {
+    fn handle_command(&mut self, command: DriverCommand) -> Result<Option<DriverEvent>> {
         let (name, wanted) = match command {
             DriverCommand::Connect | DriverCommand::Disconnect => return Ok(None),
             DriverCommand::Probe(number) => {
@@ -260,17 +267,13 @@ impl Participant {
                 for writer in self.writers.get_mut(&action).into_iter().flatten() {
                     writer.cancel(CancelGoal::new(goal));
                 }
-                return Ok(
-                    (!is_served).then_some(DriverEvent::CancelAnswered { action, is_served })
-                );
+                let answer = DriverEvent::CancelAnswered { action, is_served };
+                return Ok((!is_served).then_some(answer));
             }
             DriverCommand::Publish { topic, message, stamp_ns } => {
                 self.want(topic.clone(), Wanted::Publisher)?;
-                self.writers
-                    .get_mut(&topic)
-                    .into_iter()
-                    .flatten()
-                    .for_each(|it| it.publish(&message, stamp_ns));
+                let writers = self.writers.get_mut(&topic).into_iter().flatten();
+                writers.for_each(|it| it.publish(&message, stamp_ns));
                 return Ok(None);
             }
         };
@@ -280,57 +283,42 @@ impl Participant {
     fn want(&mut self, name: String, wanted: Wanted) -> Result<()> {
         match self.wanted.insert(name, wanted) {
             Some(_) => Ok(()),
-            None => self.make_ends().wrap_err("DDS failed"),
+            None => self.create_endpoints().wrap_err("DDS failed"),
         }
     }
 
-    fn make_ends(&mut self) -> CreateResult<()> {
+    fn create_endpoints(&mut self) -> CreateResult<()> {
         // A best-effort reader matches any writer.
         let sensor = qos(false, Durability::Volatile);
         for (name, wanted) in self.wanted.clone() {
             let topic = format!("rt{name}");
             match wanted {
-                Wanted::Odometry => self.listen(
-                    &topic,
-                    "nav_msgs::msg::dds_::Odometry_",
-                    &sensor,
-                    |it: DataSample<Odometry>| Some(it.into_value().into()),
-                )?,
-                Wanted::Battery => self.listen(
-                    &topic,
-                    "sensor_msgs::msg::dds_::BatteryState_",
-                    &sensor,
-                    |it: DataSample<BatteryState>| Some(it.into_value().into()),
-                )?,
-                Wanted::Publisher => self.make_writers(&name, &topic)?,
-                Wanted::Action => self.make_action_ends(name)?,
+                Wanted::Odometry => {
+                    self.listen(&topic, ODOMETRY, &sensor, event::<OdometryMessage>)?
+                }
+                Wanted::Battery => self.listen(&topic, BATTERY, &sensor, event::<BatteryState>)?,
+                Wanted::Publisher => self.create_writers(&name, &topic)?,
+                Wanted::Action => self.create_action_endpoints(name)?,
             }
         }
         Ok(())
     }
 
-    fn make_action_ends(&mut self, action: String) -> CreateResult<()> {
-        self.make_writers(&action, &format!("rq{action}{CANCEL_REQUEST}"))?;
+    fn create_action_endpoints(&mut self, action: String) -> CreateResult<()> {
+        self.create_writers(&action, &format!("rq{action}{CANCEL_REQUEST}"))?;
         let Some(requests) = self.writers.get(&action).and_then(|writers| writers.first()) else {
             return Ok(());
         };
         let (writer, is_cyclone) = (requests.writer.guid(), requests.cyclone_requests.is_some());
         let (replies, reply_type) =
             (format!("rr{action}{CANCEL_REPLY}"), "action_msgs::srv::dds_::CancelGoal_Response_");
-        let (answered, volatile) = (
-            DriverEvent::CancelAnswered { action: action.clone(), is_served: true },
-            qos(true, Durability::Volatile),
-        );
-        // Every client gets every reply. What one says proves nothing, so only its coming is told.
+        let answered = DriverEvent::CancelAnswered { action: action.clone(), is_served: true };
+        let volatile = qos(true, Durability::Volatile);
+        // Every client gets every reply, so pick out ours. Only the goal's status proves a cancel.
         if is_cyclone {
-            self.listen(
-                &replies,
-                reply_type,
-                &volatile,
-                move |reply: DataSample<CycloneHeader>| {
-                    (reply.value().client == cyclone_client(writer)).then(|| answered.clone())
-                },
-            )?;
+            self.listen(&replies, reply_type, &volatile, move |it: DataSample<CycloneHeader>| {
+                (it.value().client == cyclone_client(writer)).then(|| answered.clone())
+            })?;
         } else {
             self.listen(&replies, reply_type, &volatile, move |reply: DataSample<i8>| {
                 let request = reply.sample_info().related_sample_identity()?;
@@ -339,25 +327,22 @@ impl Participant {
         }
         let (status, latched) =
             (format!("rt{action}{STATUS}"), qos(true, Durability::TransientLocal));
-        self.listen(
-            &status,
-            "action_msgs::msg::dds_::GoalStatusArray_",
-            &latched,
-            move |it: DataSample<GoalStatusArray>| Some(it.into_value().into_event(action.clone())),
-        )
+        let status_type = "action_msgs::msg::dds_::GoalStatusArray_";
+        self.listen(&status, status_type, &latched, move |it: DataSample<GoalStatusArray>| {
+            Some(it.into_value().into_event(action.clone()))
+        })
     }
 
-    /// One for each type that a reader of `topic` has, so that no type is ever guessed.
-    fn make_writers(&mut self, name: &str, topic_name: &str) -> CreateResult<()> {
+    /// Creates a writer for each type that the topic's readers have, so that no type is guessed.
+    fn create_writers(&mut self, name: &str, topic_name: &str) -> CreateResult<()> {
         let qos = qos(true, Durability::Volatile);
         for reader in self.graph.readers.get(topic_name).into_iter().flatten() {
             let writers = self.writers.entry(name.into()).or_default();
             if writers.iter().all(|writer| writer.type_name != reader.type_name) {
                 let topic = topic(&self.participant, topic_name, &reader.type_name, &qos)?;
-                writers.push(Writer {
-                    writer: self
-                        .publisher
-                        .create_datawriter_no_key_cdr(&topic, Some(qos.clone()))?,
+                let writer = self.publisher.create_datawriter_no_key_cdr(&topic, Some(qos.clone()));
+                writers.push(TopicWriter {
+                    writer: writer?,
                     type_name: reader.type_name.clone(),
                     cyclone_requests: self.cyclone_peers.contains(&peer(reader.guid)).then_some(0),
                     has_written: false,
@@ -378,10 +363,9 @@ impl Participant {
             let topic = topic(&self.participant, name, type_name, qos)?;
             let reader =
                 self.subscriber.create_datareader_no_key_cdr::<T>(&topic, Some(qos.clone()))?;
-            let unreadable = DriverEvent::Unreadable(format!(
-                "a message on {} could not be read",
-                name.get(2..).unwrap_or(name)
-            ));
+            let ros_name = name.get(2..).unwrap_or(name);
+            let unreadable =
+                DriverEvent::Unreadable(format!("a message on {ros_name} could not be read"));
             let events = reader
                 .async_sample_stream()
                 .map(move |sample| sample.map_or(Some(unreadable.clone()), &to_event));

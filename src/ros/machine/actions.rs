@@ -1,4 +1,4 @@
-//! A robot's actions, and the goals that their status says are active.
+//! Tracks a robot's ROS actions, and their active goals, from each action's status topic.
 
 use indexmap::IndexMap;
 
@@ -11,21 +11,22 @@ use crate::{
 
 const MAX_ACTIONS: usize = 256;
 const MAX_GOALS: usize = 256;
-/// A cancel that has no answer is not sent again sooner, so that they do not pile up in a slow bridge.
+/// An unanswered cancel is not resent sooner, so that cancels do not pile up in a slow bridge.
 const RESEND_MS: u64 = 300;
-/// A server that dies says nothing. So a goal is asked about again this often while nothing else
-/// shows the robot moving.
+/// An action server that dies sends no final status. So while a goal is active but odometry shows
+/// no movement, its status is requested again this often.
 const RECHECK_MS: u64 = 5_000;
-/// A bridge that has just started, or a robot that stalls, is silent too. So a server is asked again
-/// for this long before its goals are given up.
+/// A server must be silent for this long before its goals count as lost, because a bridge that has
+/// just started, or a robot that has stalled, is silent too.
 const LOST_AFTER_MS: u64 = 8_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Origin {
-    /// It is not this robot's, but the source has sent a goal there in its name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ActionOrigin {
+    /// The action is not this robot's, but the source sent a goal to it for this robot.
     Foreign,
-    /// It is a usual name, and may not exist.
+    /// The action is one of Nav2's usual ones, and this robot may not have it.
     Guessed,
+    #[default]
     Known,
 }
 
@@ -35,50 +36,50 @@ pub struct Goal {
     pub is_cancelling: bool,
     pub first_seen_ms: u64,
     pub started_at: Millis,
-    /// Its id where it is shown as a mission.
+    /// The mission id under which consoles show this goal.
     pub mission_id: String,
 }
 
-/// How far the last request for an action's status has come.
+/// The progress of the last request for an action's status.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Request {
+enum StatusRequest {
     Sent,
-    /// A probe that followed it has been answered.
+    /// A probe sent after the request has been answered, so the request has arrived.
     Arrived,
-    /// The status has come, or has had its time.
+    /// The status has come, or the wait for it has timed out.
     Settled,
 }
 
-#[derive(Debug)]
-pub struct Action {
-    pub origin: Origin,
-    /// The active ones, oldest first.
+#[derive(Debug, Default)]
+pub struct RosAction {
+    pub origin: ActionOrigin,
+    /// The active goals, oldest first.
     pub goals: Vec<Goal>,
-    /// When one of them last ended.
+    /// When a goal of this action last ended.
     pub last_end_ms: Option<u64>,
-    /// Its status has come on this connection.
-    pub is_heard: bool,
-    /// The last request for its status on this connection, and when it came so far.
-    asked: Option<(u64, Request)>,
-    /// Since when it has had goals, and has not answered for them.
+    /// A status message has arrived on the current connection.
+    pub has_status: bool,
+    /// The progress of the last status request on this connection, and when it got that far.
+    request: Option<(u64, StatusRequest)>,
+    /// When the server, which had active goals, first left a status request unanswered.
     silent_since_ms: Option<u64>,
     pub cancelled_ms: Option<u64>,
-    /// When the oldest cancel that has no answer was sent.
+    /// When the oldest unanswered cancel was sent.
     unanswered_ms: Option<u64>,
-    /// Its last cancel failed.
+    /// The last cancel call failed, so the action may not exist.
     pub is_absent: bool,
 }
 
 /// A goal has started or ended.
-pub struct Change {
+pub struct GoalChange {
     pub action: String,
     pub goal: Goal,
     pub stage: GoalStage,
 }
 
-impl Action {
+impl RosAction {
     pub fn is_own(&self) -> bool {
-        self.origin != Origin::Foreign
+        self.origin != ActionOrigin::Foreign
     }
 
     pub fn is_silent(&self) -> bool {
@@ -102,7 +103,7 @@ impl Action {
         name: &str,
         statuses: &[(GoalId, GoalStatus)],
         now: u64,
-    ) -> Vec<Change> {
+    ) -> Vec<GoalChange> {
         let status_of = |goal: &Goal| statuses.iter().find(|(id, _)| *id == goal.id).map(|it| it.1);
         let ended =
             self.goals.extract_if(.., |goal| !status_of(goal).is_some_and(GoalStatus::is_active));
@@ -113,7 +114,7 @@ impl Action {
                 Some(_) => GoalStage::Ended(MissionStatus::Error),
                 None => GoalStage::Lost,
             };
-            Change { action: name.into(), goal, stage }
+            GoalChange { action: name.into(), goal, stage }
         }));
         self.last_end_ms = (!changes.is_empty()).then_some(now).or(self.last_end_ms);
         changes
@@ -121,50 +122,39 @@ impl Action {
 }
 
 #[derive(Debug, Default)]
-pub struct Actions(IndexMap<String, Action>);
+pub struct Actions(IndexMap<String, RosAction>);
 
 impl Actions {
-    pub fn get(&self, name: &str) -> Option<&Action> {
+    pub fn get(&self, name: &str) -> Option<&RosAction> {
         self.0.get(name)
     }
 
-    pub fn own(&self) -> impl Iterator<Item = (&String, &Action)> {
+    pub fn own(&self) -> impl Iterator<Item = (&String, &RosAction)> {
         self.0.iter().filter(|(_, action)| action.is_own())
     }
 
-    /// The robot's own, without those that are only guessed at.
+    /// The names of the robot's own actions, except those that are only guessed.
     pub fn known(&self) -> impl Iterator<Item = &String> {
-        self.0.iter().filter(|(_, action)| action.origin == Origin::Known).map(|(name, _)| name)
+        self.0.iter().filter(|(_, it)| it.origin == ActionOrigin::Known).map(|(name, _)| name)
     }
 
-    /// The robot's own that have an active goal.
-    pub fn busy(&self) -> impl Iterator<Item = (&String, &Action)> {
+    /// The robot's own actions that have an active goal.
+    pub fn busy(&self) -> impl Iterator<Item = (&String, &RosAction)> {
         self.own().filter(|(_, action)| !action.goals.is_empty())
     }
 
-    pub fn add(&mut self, name: &str, origin: Origin) {
+    pub fn add(&mut self, name: &str, origin: ActionOrigin) {
         if let Some(action) = self.0.get_mut(name) {
             action.origin = action.origin.max(origin);
         } else if self.0.len() < MAX_ACTIONS && name.len() <= limits::ID_BYTES {
-            let action = Action {
-                origin,
-                goals: Vec::new(),
-                last_end_ms: None,
-                is_heard: false,
-                asked: None,
-                silent_since_ms: None,
-                cancelled_ms: None,
-                unanswered_ms: None,
-                is_absent: false,
-            };
-            self.0.insert(name.into(), action);
+            self.0.insert(name.into(), RosAction { origin, ..RosAction::default() });
         }
     }
 
-    /// Their goals are kept until the new connection has said what became of them.
+    /// Resets what was known of the old connection. Goals are kept until a new status arrives.
     pub fn reconnected(&mut self) {
         for action in self.0.values_mut() {
-            (action.is_heard, action.asked, action.unanswered_ms) = (false, None, None);
+            (action.has_status, action.request, action.unanswered_ms) = (false, None, None);
         }
         self.forget_cancels();
     }
@@ -173,41 +163,43 @@ impl Actions {
         self.0.values_mut().for_each(|it| (it.cancelled_ms, it.is_absent) = (None, false));
     }
 
-    /// A bridge gives an action's last status only if it knew of the server when it was asked.
-    pub fn ask_again_of_unheard(&mut self) {
-        self.0.values_mut().filter(|action| !action.is_heard).for_each(|it| it.asked = None);
+    /// Repeats unanswered status requests, as a bridge ignores one for a server it has not found.
+    pub fn retry_unanswered(&mut self) {
+        self.0.values_mut().filter(|action| !action.has_status).for_each(|it| it.request = None);
     }
 
-    /// The requests for status that are due.
-    pub fn ask(&mut self, is_seen_moving: bool, now: u64) -> Vec<DriverCommand> {
+    /// Returns the status requests that are due, and marks them as sent.
+    pub fn due_requests(&mut self, is_seen_moving: bool, now: u64) -> Vec<DriverCommand> {
         let due = self.0.iter_mut().filter(|(_, action)| {
             let is_in_doubt = !action.goals.is_empty() && !is_seen_moving;
-            action.asked.is_none_or(|(asked_ms, _)| is_in_doubt && now >= asked_ms + RECHECK_MS)
+            action
+                .request
+                .is_none_or(|(request_ms, _)| is_in_doubt && now >= request_ms + RECHECK_MS)
         });
-        let asking = due.map(|(name, action)| {
-            action.asked = Some((now, Request::Sent));
+        let requests = due.map(|(name, action)| {
+            action.request = Some((now, StatusRequest::Sent));
             DriverCommand::WatchGoals { action: name.clone() }
         });
-        asking.collect()
+        requests.collect()
     }
 
-    /// A server has no goal if the far end has had the request for `status_ms`, and has sent nothing.
-    pub fn expire(&mut self, status_ms: u64, heard_since_ms: u64, now: u64) -> Vec<Change> {
+    /// Times out status requests after `status_ms`, and returns the goals that now count as lost.
+    pub fn expire(&mut self, status_ms: u64, heard_since_ms: u64, now: u64) -> Vec<GoalChange> {
         let mut changes = Vec::new();
         for (name, action) in &mut self.0 {
-            match action.asked {
-                Some((at, Request::Sent)) if heard_since_ms >= at => {
-                    action.asked = Some((now, Request::Arrived));
+            match action.request {
+                Some((at, StatusRequest::Sent)) if heard_since_ms >= at => {
+                    action.request = Some((now, StatusRequest::Arrived));
                 }
-                Some((at, Request::Arrived)) if heard_since_ms >= at + status_ms => {
+                Some((at, StatusRequest::Arrived)) if heard_since_ms >= at + status_ms => {
                     if action.goals.is_empty()
                         || now >= *action.silent_since_ms.get_or_insert(now) + LOST_AFTER_MS
                     {
-                        (action.asked, action.silent_since_ms) =
-                            (Some((now, Request::Settled)), None);
+                        (action.request, action.silent_since_ms) =
+                            (Some((now, StatusRequest::Settled)), None);
                         changes.extend(action.end_goals(name, &[], now));
                     } else {
-                        action.asked = None;
+                        action.request = None;
                     }
                 }
                 _ => {}
@@ -216,12 +208,11 @@ impl Actions {
         changes
     }
 
-    /// No status is still awaited that might tell of an active goal.
+    /// True if no status request is outstanding, so that there can be no unknown active goal.
     pub fn are_known(&self) -> bool {
-        self.own().all(|(_, action)| matches!(action.asked, Some((_, Request::Settled))))
+        self.own().all(|(_, action)| matches!(action.request, Some((_, StatusRequest::Settled))))
     }
 
-    /// When one of the robot's goals last ended.
     pub fn last_end_ms(&self) -> Option<u64> {
         self.own().filter_map(|(_, action)| action.last_end_ms).max()
     }
@@ -231,12 +222,12 @@ impl Actions {
         name: &str,
         statuses: &[(GoalId, GoalStatus)],
         now: Now,
-    ) -> Vec<Change> {
+    ) -> Vec<GoalChange> {
         let Some(action) = self.0.get_mut(name) else { return Vec::new() };
-        (action.is_heard, action.asked) = (true, Some((now.mono_ms, Request::Settled)));
+        (action.has_status, action.request) = (true, Some((now.mono_ms, StatusRequest::Settled)));
         action.silent_since_ms = None;
-        if action.origin == Origin::Guessed {
-            action.origin = Origin::Known;
+        if action.origin == ActionOrigin::Guessed {
+            action.origin = ActionOrigin::Known;
         }
         let mut changes = action.end_goals(name, statuses, now.mono_ms);
         for &(id, status) in
@@ -251,9 +242,9 @@ impl Actions {
             let goal =
                 Goal { id, is_cancelling, first_seen_ms, started_at, mission_id: new_id("goal") };
             action.goals.push(goal.clone());
-            // A cancel that came before the goal was accepted is lost.
+            // A cancel sent before this goal was accepted did not cover it, so send another.
             action.cancelled_ms = None;
-            changes.push(Change { action: name.into(), goal, stage: GoalStage::Started });
+            changes.push(GoalChange { action: name.into(), goal, stage: GoalStage::Started });
         }
         changes
     }
@@ -269,13 +260,13 @@ impl Actions {
     pub fn cancel_answered(&mut self, name: &str, is_served: bool) {
         if let Some(action) = self.0.get_mut(name) {
             if is_served && action.is_absent {
-                action.asked = None;
+                action.request = None;
             }
             (action.unanswered_ms, action.is_absent) = (None, !is_served);
         }
     }
 
-    /// When the oldest cancel that has no answer was sent.
+    /// When the oldest unanswered cancel, on any action, was sent.
     pub fn unanswered_ms(&self) -> Option<u64> {
         self.0.values().filter_map(|action| action.unanswered_ms).min()
     }

@@ -1,4 +1,4 @@
-//! One robot's connection: when to dial, when to probe it for life, and when to give it up.
+//! Decides when to dial one robot's connection, when to probe it, and when to replace it.
 
 use std::collections::VecDeque;
 
@@ -8,27 +8,27 @@ use crate::{
 };
 
 const PROBE_EVERY_MS: u64 = 500;
-/// A connection that lasts this long makes the next failure a first one.
+/// After a connection has lasted this long, the redial delay starts again from its minimum.
 const STEADY_MS: u64 = 5_000;
 const FIRST_REDIAL_MS: u64 = 50;
 const MAX_REDIAL_MS: u64 = 2_000;
 const MAX_URGENT_REDIAL_MS: u64 = 400;
-/// A stop that is repeated probes more often than the answers can come.
+/// Bounds the unanswered probes, since repeated stops can probe faster than answers come.
 const MAX_PROBES: usize = 64;
 
-/// How long things take over one kind of transport.
-#[derive(Clone, Copy, Debug)]
-pub struct Timing {
+/// The timeouts for one kind of transport.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timeouts {
     dial_ms: u64,
-    /// For a probe's answer while a stop is under way. Otherwise it is twice this.
+    /// How long to wait for a probe's answer during a stop. At other times the wait is twice this.
     probe_ms: u64,
-    /// For a cancel's answer.
+    /// How long to wait for a cancel's answer.
     pub cancel_ms: u64,
-    /// For an action's last status. A server that has never had a goal sends none.
+    /// How long to wait for an action's status. A server that has never had a goal sends none.
     pub status_ms: u64,
 }
 
-impl Timing {
+impl Timeouts {
     pub fn of(endpoint: &Endpoint) -> Self {
         match endpoint {
             Endpoint::Rosbridge(_) => {
@@ -42,51 +42,45 @@ impl Timing {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Stage {
+enum DialStage {
     Waiting { since_ms: u64 },
     Dialling { since_ms: u64 },
     Open { since_ms: u64 },
 }
 
-#[derive(Debug)]
-pub struct Connection {
-    timing: Timing,
-    stage: Stage,
-    /// Each unanswered one, with when it was sent.
+impl Default for DialStage {
+    fn default() -> Self {
+        Self::Waiting { since_ms: 0 }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct ConnectionMonitor {
+    timeouts: Timeouts,
+    stage: DialStage,
+    /// The number of each unanswered probe, and when it was sent.
     probes: VecDeque<(u64, u64)>,
     last_probe: u64,
     next_probe_ms: u64,
     round_trip_ms: u64,
-    /// All that is heard now was sent after this time, however long it spent in queues.
+    /// Every message that arrives now was sent after this time, however long it spent in queues.
     pub heard_since_ms: u64,
     failures: u32,
-    /// Failures by silence since the last answer. Each doubles the patience, for a slow network.
-    silences: u32,
-    /// Why it last failed, until a probe is answered.
+    /// Timeouts since the last answer. The first two double the time limits, for slow networks.
+    timed_out: u32,
+    /// Why the connection last failed. It is cleared when a probe is answered.
     pub fault: Option<String>,
     has_answered: bool,
 }
 
-impl Connection {
-    pub fn new(timing: Timing) -> Self {
-        Self {
-            timing,
-            stage: Stage::Waiting { since_ms: 0 },
-            probes: VecDeque::new(),
-            last_probe: 0,
-            next_probe_ms: 0,
-            round_trip_ms: 0,
-            heard_since_ms: 0,
-            failures: 0,
-            silences: 0,
-            fault: None,
-            has_answered: false,
-        }
+impl ConnectionMonitor {
+    pub fn new(timeouts: Timeouts) -> Self {
+        Self { timeouts, ..Self::default() }
     }
 
     pub fn open_since_ms(&self) -> Option<u64> {
         match self.stage {
-            Stage::Open { since_ms } => Some(since_ms),
+            DialStage::Open { since_ms } => Some(since_ms),
             _ => None,
         }
     }
@@ -103,8 +97,8 @@ impl Connection {
     }
 
     pub fn opened(&mut self, now: u64) {
-        if let Stage::Dialling { since_ms } = self.stage {
-            (self.stage, self.heard_since_ms) = (Stage::Open { since_ms: now }, since_ms);
+        if let DialStage::Dialling { since_ms } = self.stage {
+            (self.stage, self.heard_since_ms) = (DialStage::Open { since_ms: now }, since_ms);
             self.next_probe_ms = now;
         }
     }
@@ -112,18 +106,18 @@ impl Connection {
     pub fn lost(&mut self, cause: String, now: u64) {
         let was_steady = self.open_since_ms().is_some_and(|since| now >= since + STEADY_MS);
         self.failures = if was_steady { 1 } else { self.failures.saturating_add(1) };
-        (self.stage, self.fault) = (Stage::Waiting { since_ms: now }, Some(cause));
+        (self.stage, self.fault) = (DialStage::Waiting { since_ms: now }, Some(cause));
         self.probes.clear();
     }
 
-    /// Gives up a connection that has not failed, but on which something is stuck.
+    /// Starts a new connection at once, replacing the current one.
     pub fn redial(&mut self, now: u64) -> DriverCommand {
-        self.stage = Stage::Dialling { since_ms: now };
+        self.stage = DialStage::Dialling { since_ms: now };
         self.probes.clear();
         DriverCommand::Connect
     }
 
-    /// Returns its number, and the command that sends it.
+    /// Starts a probe. Returns its number, and the command that sends it.
     pub fn probe(&mut self, now: u64) -> (u64, DriverCommand) {
         self.last_probe += 1;
         if self.probes.len() < MAX_PROBES {
@@ -133,26 +127,26 @@ impl Connection {
         (self.last_probe, DriverCommand::Probe(self.last_probe))
     }
 
-    /// An answer stands for every earlier probe too.
+    /// Handles a probe's answer, which also counts for every earlier probe.
     pub fn answered(&mut self, number: u64, now: u64) {
         while let Some((_, sent_ms)) = self.probes.pop_front_if(|(probe, _)| *probe <= number) {
             (self.heard_since_ms, self.round_trip_ms) = (sent_ms, now - sent_ms);
-            (self.fault, self.silences, self.has_answered) = (None, 0, true);
+            (self.fault, self.timed_out, self.has_answered) = (None, 0, true);
         }
     }
 
-    /// When it is given up for silence, or dialled again.
+    /// When the connection times out or, if it is waiting, when it is dialled again.
     fn expiry_ms(&self, is_urgent: bool) -> Option<u64> {
-        let stretched = |ms: u64| ms.max(4 * self.round_trip_ms) << self.silences.min(2);
+        let stretched = |ms: u64| ms.max(4 * self.round_trip_ms) << self.timed_out.min(2);
         match self.stage {
-            Stage::Waiting { since_ms } => {
+            DialStage::Waiting { since_ms } => {
                 let longest = if is_urgent { MAX_URGENT_REDIAL_MS } else { MAX_REDIAL_MS };
                 let delay = self.failures.checked_sub(1).map_or(0, |n| FIRST_REDIAL_MS << n.min(8));
                 Some(since_ms + delay.min(longest))
             }
-            Stage::Dialling { since_ms } => Some(since_ms + stretched(self.timing.dial_ms)),
-            Stage::Open { .. } => {
-                let time_limit = self.timing.probe_ms * if is_urgent { 1 } else { 2 };
+            DialStage::Dialling { since_ms } => Some(since_ms + stretched(self.timeouts.dial_ms)),
+            DialStage::Open { .. } => {
+                let time_limit = self.timeouts.probe_ms * if is_urgent { 1 } else { 2 };
                 self.probes.front().map(|(_, sent_ms)| sent_ms + stretched(time_limit))
             }
         }
@@ -163,16 +157,16 @@ impl Connection {
         self.expiry_ms(is_urgent).into_iter().chain(probe).min().unwrap_or(u64::MAX)
     }
 
-    /// Dials if that is due. `is_urgent` while a stop is under way.
+    /// Dials if the wait is over or the connection timed out. `is_urgent` is true during a stop.
     pub fn dial(&mut self, is_urgent: bool, now: u64) -> Option<DriverCommand> {
         self.expiry_ms(is_urgent).filter(|expiry| *expiry <= now)?;
         let silence = match self.stage {
-            Stage::Waiting { .. } => None,
-            Stage::Dialling { .. } => Some("no answer: check the address and the network"),
-            Stage::Open { .. } => Some("it stopped answering"),
+            DialStage::Waiting { .. } => None,
+            DialStage::Dialling { .. } => Some("no answer: check the address and the network"),
+            DialStage::Open { .. } => Some("it stopped answering"),
         };
         if let Some(cause) = silence {
-            self.silences += 1;
+            self.timed_out += 1;
             self.fault = Some(cause.into());
         }
         Some(self.redial(now))

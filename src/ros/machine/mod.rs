@@ -2,9 +2,9 @@
 
 mod actions;
 mod connection;
+mod motion;
 mod robot;
-mod senses;
-mod standing;
+mod sensors;
 mod stopping;
 
 use std::collections::BTreeSet;
@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use robot::LinkedRobot;
 #[cfg(test)]
-pub use senses::MAX_READING_AGE_MS;
+pub use sensors::MAX_READING_AGE_MS;
 
 use super::{
     Endpoint, MAX_DDS_ROBOTS, MAX_ROBOTS, RobotLinkInput, RobotLinkSettings, RobotSpec,
@@ -29,11 +29,9 @@ use crate::{
 
 #[derive(Debug, PartialEq)]
 pub enum RobotLinkOutput {
-    /// For the driver of that robot's connection.
-    Command {
-        robot_id: String,
-        command: DriverCommand,
-    },
+    /// A command for the driver of that robot's connection.
+    Command { robot_id: String, command: DriverCommand },
+    /// An event for `control`.
     Report(RobotLinkEvent),
 }
 
@@ -42,20 +40,20 @@ pub struct RobotLinkMachine {
     robots: IndexMap<String, LinkedRobot>,
     /// Robots that were halted before the source had listed them.
     early_halts: BTreeSet<String>,
-    /// A shutdown awaits [`RobotLinkEvent::Idle`].
-    owes_idle: bool,
+    /// The runner is shutting down, and is waiting for [`RobotLinkEvent::Idle`].
+    is_shutting_down: bool,
     outputs: Vec<RobotLinkOutput>,
 }
 
 impl RobotLinkMachine {
     pub fn new(settings: RobotLinkSettings) -> Self {
         let (robots, early_halts, outputs) = Default::default();
-        Self { settings, robots, early_halts, owes_idle: false, outputs }
+        Self { settings, robots, early_halts, is_shutting_down: false, outputs }
     }
 
     pub fn take_outputs(&mut self) -> Vec<RobotLinkOutput> {
-        if self.owes_idle && !self.robots.values().any(LinkedRobot::is_busy) {
-            self.owes_idle = false;
+        if self.is_shutting_down && !self.robots.values().any(LinkedRobot::is_busy) {
+            self.is_shutting_down = false;
             self.outputs.push(RobotLinkOutput::Report(RobotLinkEvent::Idle));
         }
         std::mem::take(&mut self.outputs)
@@ -72,7 +70,7 @@ impl RobotLinkMachine {
         }
     }
 
-    /// What a driver needs for a [`DriverCommand::Connect`].
+    /// The endpoint and names that a driver needs to carry out a [`DriverCommand::Connect`].
     pub fn route(&self, robot_id: &str) -> Option<(Endpoint, super::names::RobotNames)> {
         self.robots.get(robot_id).map(|robot| (robot.endpoint.clone(), robot.names.clone()))
     }
@@ -84,18 +82,18 @@ impl RobotLinkMachine {
     pub fn handle(&mut self, input: RobotLinkInput, now: Now) {
         match input {
             RobotLinkInput::Robots(specs) => self.list(&specs, now),
-            RobotLinkInput::Began { robot_ids, motion: standing } => {
+            RobotLinkInput::Began { robot_ids, motion } => {
                 for robot_id in robot_ids {
-                    self.with(&robot_id, now, |robot| robot.began(standing.clone(), now));
+                    self.with(&robot_id, now, |robot| robot.began(motion.clone(), now));
                 }
             }
-            RobotLinkInput::Ended { id } => self.with_all(now, |robot| robot.standing.end(id)),
-            RobotLinkInput::Instruction(order) => self.obey(order, now),
+            RobotLinkInput::Ended { id } => self.with_all(now, |robot| robot.motions.end(id)),
+            RobotLinkInput::Instruction(instruction) => self.follow_instruction(instruction, now),
         }
     }
 
-    fn obey(&mut self, order: RobotLinkInstruction, now: Now) {
-        match order {
+    fn follow_instruction(&mut self, instruction: RobotLinkInstruction, now: Now) {
+        match instruction {
             RobotLinkInstruction::Stop(stop) => {
                 for robot_id in stop.robots {
                     self.with(&robot_id, now, |robot| robot.stop(&stop.scope, now));
@@ -115,7 +113,7 @@ impl RobotLinkMachine {
             RobotLinkInstruction::AttemptEnded { mission_id, is_retried } => {
                 self.with_all(now, |robot| robot.attempt_ended(&mission_id, is_retried, now));
             }
-            RobotLinkInstruction::ShutDown => self.owes_idle = true,
+            RobotLinkInstruction::ShutDown => self.is_shutting_down = true,
         }
     }
 
@@ -126,9 +124,9 @@ impl RobotLinkMachine {
         }
     }
 
-    /// Only robots on which something stands are visited.
+    /// Applies `change` to every robot that has tracked motion.
     fn with_all(&mut self, now: Now, change: impl Fn(&mut LinkedRobot)) {
-        for robot in self.robots.values_mut().filter(|robot| !robot.standing.is_empty()) {
+        for robot in self.robots.values_mut().filter(|robot| !robot.motions.is_empty()) {
             change(robot);
             robot.advance(now, &mut self.outputs);
         }
@@ -136,10 +134,8 @@ impl RobotLinkMachine {
 
     fn list(&mut self, specs: &[RobotSpec], now: Now) {
         if let Err(cause) = self.settings.names.check(specs) {
-            self.outputs.push(RobotLinkOutput::Report(RobotLinkEvent::Notice(Notice::new(
-                Level::Alert,
-                cause.to_string(),
-            ))));
+            let notice = Notice::new(Level::Alert, cause.to_string());
+            self.outputs.push(RobotLinkOutput::Report(RobotLinkEvent::Notice(notice)));
         }
         let mut before = std::mem::take(&mut self.robots);
         let mut unlinked = Vec::new();
@@ -157,7 +153,7 @@ impl RobotLinkMachine {
             }
         }
         for robot_id in before.into_keys() {
-            // Its record may outlive it here, if it is halted or has motion standing.
+            // Consoles still show a removed robot if it is halted or may be moving, so say why.
             if specs.iter().all(|spec| spec.robot_id != robot_id) {
                 unlinked.push((robot_id.clone(), "it is no longer configured".into()));
             }
@@ -165,6 +161,7 @@ impl RobotLinkMachine {
                 .push(RobotLinkOutput::Command { robot_id, command: DriverCommand::Disconnect });
         }
         self.outputs.extend(unlinked.into_iter().map(|(robot_id, cause)| {
+            tracing::warn!(robot = robot_id, cause, "no robot link");
             let caveat =
                 Some(format!("only the hook can stop it, and nothing confirms a stop: {cause}"));
             let status = RobotLinkStatus { caveat, ..RobotLinkStatus::default() };

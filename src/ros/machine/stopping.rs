@@ -1,12 +1,12 @@
-//! One robot's stop: sent, repeated and widened until the robot's own word confirms it.
+//! One robot's stop. Cancels and zero velocities go out in bursts until the robot confirms it.
 
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
 use super::{
-    actions::{Action, Actions, Goal, Origin},
-    senses::Senses,
-    standing::{Certainty, Entry, Standings},
+    actions::{ActionOrigin, Actions, Goal, RosAction},
+    motion::{Certainty, TrackedMotion, TrackedMotions},
+    sensors::Sensors,
 };
 use crate::{
     clock::Now,
@@ -14,34 +14,34 @@ use crate::{
     ros::driver::{DriverCommand, GoalId, RosMessage},
 };
 
-/// The first rounds are sent whatever the robot says, and close together, since a topic may drop some.
-const FIRST_ROUNDS: u32 = 3;
-pub const FIRST_ROUNDS_EVERY_MS: u64 = 50;
-const ROUND_EVERY_MS: u64 = 100;
-/// After this the stop is overdue. That is an alert, and the rounds slow down.
+/// This many bursts are always sent, close together, because a topic may drop messages.
+const FIRST_BURSTS: u32 = 3;
+pub const FIRST_BURSTS_EVERY_MS: u64 = 50;
+const BURST_EVERY_MS: u64 = 100;
+/// A stop that is unconfirmed after this long raises an alert, and its bursts slow down.
 const OVERDUE_MS: u64 = 2_000;
-const OVERDUE_ROUND_EVERY_MS: u64 = 500;
-/// A robot confirms by staying still this long with no help from zeroes. One that another node
-/// keeps driving is still only for a moment after each.
+const OVERDUE_BURST_EVERY_MS: u64 = 500;
+/// To confirm a stop, the robot must stay still this long after the last zero velocity. A robot
+/// that another node keeps driving is still only for a moment after each zero.
 const HOLD_MS: u64 = 300;
-/// Where an action has several goals, the source's own cancel gets this long: it knows which is which.
+/// If an action has several goals, the source gets this long to cancel its own, whose id it knows.
 const SOURCE_FIRST_MS: u64 = 150;
 const WIDEN_AFTER_MS: u64 = 1_000;
-/// How long a goal that the source has sent is waited for, to appear and be cancelled.
+/// How long a stop waits for a goal that the source has sent to appear in the action's status.
 const GOAL_ARRIVAL_MS: u64 = 3_000;
-/// A halt waits this long for the answers to its cancels, and cancels any goal that appears
-/// within this time, since it may have been on its way.
+/// A halt waits this long for its cancels to be answered. It also cancels any goal that appears
+/// within this time, since that goal may have been sent before the halt.
 pub const IN_FLIGHT_MS: u64 = 1_000;
 const BLIND_CANCEL_EVERY_MS: u64 = 1_000;
-/// A bridge logs an error for each cancel of a usual action that the robot does not have.
+/// A guessed action that seems absent is cancelled this seldom, as the bridge logs each failure.
 const GUESSED_CANCEL_EVERY_MS: u64 = 5_000;
 const MAX_DETAILS: usize = 16;
 
-/// What a stop looks at, and acts on.
-pub struct Scene<'a> {
+/// The parts of a robot's state that a stop reads and changes.
+pub struct StopContext<'a> {
     pub actions: &'a mut Actions,
-    pub standing: &'a mut Standings,
-    pub senses: &'a Senses,
+    pub motions: &'a mut TrackedMotions,
+    pub sensors: &'a Sensors,
     pub now: Now,
 }
 
@@ -50,34 +50,34 @@ pub struct Stopping {
     at: Millis,
     pub began_ms: u64,
     pub is_halt: bool,
-    /// Newer work has started. Only the stopped goals themselves are still cancelled.
+    /// Newer work has started, so only the goals that this stop covered are still cancelled.
     is_superseded: bool,
     pub publishes: IndexMap<String, RosMessage>,
-    /// On this connection.
-    rounds: u32,
+    /// How many bursts have been sent on the current connection.
+    pub bursts: u32,
     has_sent: bool,
-    pub next_round_ms: u64,
+    pub next_burst_ms: u64,
     published_ms: u64,
-    /// The probe that followed its first round on this connection.
-    pub receipt: Option<u64>,
+    /// The probe sent after this connection's first burst. Its answer proves that the stop arrived.
+    pub delivery_probe: Option<u64>,
     delivered_ms: Option<u64>,
-    /// What has been sent, in words.
+    /// Descriptions of what has been sent, for the operator.
     sent: IndexSet<String>,
-    /// Its state and the cause, once it is overdue or confirmed.
+    /// The stop's state and its cause, once the stop is overdue or confirmed.
     verdict: Option<(StopState, String)>,
-    /// Nothing more is sent.
+    /// The stop is over, and sends nothing more.
     pub is_finished: bool,
 }
 
-/// One round's commands, and the actions to which it has widened a cancel.
+/// The commands of one burst, and the actions on which it began to cancel every goal.
 #[derive(Default)]
-pub struct Round {
+pub struct Burst {
     pub commands: Vec<DriverCommand>,
     pub widened: Vec<String>,
 }
 
 impl Stopping {
-    /// It takes over whatever `earlier` had yet to finish.
+    /// Starts a stop, which takes over whatever the `earlier` stop had not finished.
     pub fn new(earlier: Option<Self>, is_halt: bool, now: Now) -> Self {
         let earlier = earlier.filter(|earlier| !earlier.is_finished).unwrap_or_default();
         Self {
@@ -89,8 +89,8 @@ impl Stopping {
         }
     }
 
-    /// A goal that it was meant for has appeared after all.
-    pub fn take_up_again(&mut self, now: Now) {
+    /// Restarts a finished stop, because a goal that it covers has appeared late.
+    pub fn restart(&mut self, now: Now) {
         self.is_finished = false;
         *self = Self {
             is_superseded: self.is_superseded,
@@ -104,14 +104,15 @@ impl Stopping {
     }
 
     pub fn reconnected(&mut self) {
-        (self.rounds, self.next_round_ms, self.receipt) = (0, 0, None);
+        (self.bursts, self.next_burst_ms, self.delivery_probe) = (0, 0, None);
     }
 
-    /// Returns whether that is news.
+    /// Returns true if this answer is the first proof that a stop still in force has arrived.
     pub fn probe_answered(&mut self, number: u64, now: u64) -> bool {
-        let is_news = self.delivered_ms.is_none() && self.receipt.is_some_and(|own| own <= number);
-        self.delivered_ms = is_news.then_some(now).or(self.delivered_ms);
-        is_news && !self.is_superseded
+        let is_first_proof =
+            self.delivered_ms.is_none() && self.delivery_probe.is_some_and(|own| own <= number);
+        self.delivered_ms = is_first_proof.then_some(now).or(self.delivered_ms);
+        is_first_proof && !self.is_superseded
     }
 
     pub fn state(&self) -> StopState {
@@ -133,7 +134,7 @@ impl Stopping {
         (!self.is_superseded).then(|| StopProgress { state: self.state(), at: self.at, detail })
     }
 
-    /// When its state may change though nothing is heard.
+    /// When the stop becomes overdue, if it has not been confirmed by then.
     pub fn overdue_ms(&self) -> u64 {
         self.began_ms + OVERDUE_MS
     }
@@ -144,49 +145,50 @@ impl Stopping {
         }
     }
 
-    pub fn round(&mut self, scene: &mut Scene) -> Round {
-        let now = scene.now.mono_ms;
+    pub fn burst(&mut self, context: &mut StopContext) -> Burst {
+        let now = context.now.mono_ms;
         let is_first = !std::mem::replace(&mut self.has_sent, true);
-        let widened = self.widen(scene);
-        let cancels = self.cancels(scene);
+        let widened = self.widen(context);
+        let cancels = self.cancels(context);
         let (urgent, blind): (Vec<_>, Vec<_>) = cancels.into_iter().partition(|(name, _)| {
-            scene.actions.get(name).is_some_and(|action| !action.goals.is_empty())
+            context.actions.get(name).is_some_and(|action| !action.goals.is_empty())
         });
         let mut cancel = |cancels: Vec<(String, Option<GoalId>)>| {
             let each = cancels.into_iter().map(|(name, goal)| {
-                let known = scene.actions.get(&name).filter(|it| it.origin != Origin::Guessed);
+                let known =
+                    context.actions.get(&name).filter(|it| it.origin != ActionOrigin::Guessed);
                 let which = if goal.is_some() { "the goal on" } else { "every goal of" };
                 known.inspect(|_| self.note(format!("cancel sent for {which} {name}")));
-                scene.actions.cancel(&name, goal, now)
+                context.actions.cancel(&name, goal, now)
             });
             each.collect::<Vec<_>>()
         };
-        // Cancels of actions with no known goal wait a round, so as not to slow those that matter.
+        // Actions with no known goal wait for the second burst, so as not to delay urgent cancels.
         let blind = if is_first && !urgent.is_empty() { Vec::new() } else { blind };
         let (urgent, blind) = (cancel(urgent), cancel(blind));
-        let publishes = self.publish(scene);
-        // A call that hangs holds up all that follows it in some bridges. So only the very first
-        // round puts a cancel ahead of the zeroes.
+        let publishes = self.publish(context);
+        // In some bridges a cancel that hangs blocks everything behind it. So only the first burst
+        // sends cancels ahead of the zero velocities.
         let commands = match is_first {
             true => [urgent, publishes, blind],
             false => [publishes, urgent, blind],
         };
-        self.rounds += 1;
-        self.next_round_ms = now
-            + match self.rounds {
-                ..FIRST_ROUNDS => FIRST_ROUNDS_EVERY_MS,
-                _ if now < self.overdue_ms() => ROUND_EVERY_MS,
-                _ => OVERDUE_ROUND_EVERY_MS,
+        self.bursts += 1;
+        self.next_burst_ms = now
+            + match self.bursts {
+                ..FIRST_BURSTS => FIRST_BURSTS_EVERY_MS,
+                _ if now < self.overdue_ms() => BURST_EVERY_MS,
+                _ => OVERDUE_BURST_EVERY_MS,
             };
-        Round { commands: commands.concat(), widened }
+        Burst { commands: commands.concat(), widened }
     }
 
-    fn publish(&mut self, scene: &Scene) -> Vec<DriverCommand> {
-        let now = scene.now;
-        if self.rounds >= FIRST_ROUNDS && scene.senses.movement(now.mono_ms) == Movement::Still {
+    fn publish(&mut self, context: &StopContext) -> Vec<DriverCommand> {
+        let now = context.now;
+        if self.bursts >= FIRST_BURSTS && context.sensors.movement(now.mono_ms) == Movement::Still {
             return Vec::new();
         }
-        let stamp_ns = scene.senses.robot_time_ns(now);
+        let stamp_ns = context.sensors.robot_time_ns(now);
         let each = self.publishes.clone().into_iter().map(|(topic, message)| {
             let what = if matches!(message, RosMessage::Text(_)) { "stop" } else { "zero" };
             self.note(format!("{what} sent to {topic}"));
@@ -196,18 +198,18 @@ impl Stopping {
         each.collect()
     }
 
-    /// The cancels that are due: each an action, with the one goal that it is aimed at, if it is.
-    fn cancels(&self, scene: &Scene) -> Vec<(String, Option<GoalId>)> {
-        let now = scene.now.mono_ms;
-        let is_still = scene.senses.movement(now) == Movement::Still;
-        let needs_cancel = |action: &Action| match action.cancelled_ms {
+    /// The cancels that are due, each as an action and a goal id, or `None` for all its goals.
+    fn cancels(&self, context: &StopContext) -> Vec<(String, Option<GoalId>)> {
+        let now = context.now.mono_ms;
+        let is_still = context.sensors.movement(now) == Movement::Still;
+        let needs_cancel = |action: &RosAction| match action.cancelled_ms {
             None => true,
-            _ if action.is_heard && !action.is_silent() => {
+            _ if action.has_status && !action.is_silent() => {
                 action.goals.iter().any(|goal| !goal.is_cancelling)
             }
             Some(sent_ms) => {
-                // Even one that failed is repeated: a bridge that has just started knows no server.
-                let every_ms = match action.origin == Origin::Guessed && action.is_absent {
+                // Repeat even a failed cancel: a bridge that has just started knows no servers yet.
+                let every_ms = match action.origin == ActionOrigin::Guessed && action.is_absent {
                     true => GUESSED_CANCEL_EVERY_MS,
                     false => BLIND_CANCEL_EVERY_MS,
                 };
@@ -215,21 +217,22 @@ impl Stopping {
                 is_due && !(is_still && action.goals.is_empty())
             }
         };
-        let halted = scene.actions.own().filter(|_| self.is_halt).map(|(name, _)| name.as_str());
-        let open = || scene.standing.targets().filter(|entry| !self.is_over(entry, scene));
-        let widened =
-            open().filter(|it| it.is_widened && !self.is_superseded).filter_map(Entry::action);
+        let halted = context.actions.own().filter(|_| self.is_halt).map(|(name, _)| name.as_str());
+        let open = || context.motions.targets().filter(|entry| !self.is_over(entry, context));
+        let widened = open()
+            .filter(|it| it.is_widened && !self.is_superseded)
+            .filter_map(TrackedMotion::action);
         let whole: IndexSet<&str> = halted.chain(widened).collect();
         let aimed = open().filter_map(|entry| {
-            let (name, action, goal) = claimed(entry, scene)?;
+            let (name, action, goal) = claimed(entry, context)?;
             let is_sure = action.goals.len() == 1 || entry.certainty == Certainty::Certain;
             let is_turn = is_sure || now >= entry.stopped_ms? + SOURCE_FIRST_MS;
             (is_turn && !goal.is_cancelling && !whole.contains(name))
                 .then_some((name, Some(goal.id)))
         });
-        let action = |name: &str| scene.actions.get(name);
+        let action = |name: &str| context.actions.get(name);
         let whole = whole.iter().filter(|name| action(name).is_some_and(needs_cancel));
-        // rclpy skips the goal after one that refuses, so a repeat also names each goal.
+        // rclpy skips the goal after one that refuses a cancel, so a repeat also names each goal.
         let each = |name: &&str| {
             let several = action(name).filter(|it| it.goals.len() > 1 && it.cancelled_ms.is_some());
             let goals =
@@ -243,61 +246,61 @@ impl Stopping {
         due.map(|(name, goal)| (name.into(), goal)).collect()
     }
 
-    /// Returns the actions on which a cancel of one goal has had its time.
-    fn widen(&self, scene: &mut Scene) -> Vec<String> {
+    /// Switches to cancelling all goals of actions where one cancel has failed, and returns those.
+    fn widen(&self, context: &mut StopContext) -> Vec<String> {
         let Some(delivered_ms) = self.delivered_ms.filter(|_| !self.is_superseded) else {
             return Vec::new();
         };
-        let overdue = scene.standing.targets().filter_map(|entry| {
+        let overdue = context.motions.targets().filter_map(|entry| {
             let name =
-                entry.action().filter(|_| !entry.is_widened && !self.is_over(entry, scene))?;
-            let action = scene.actions.get(name).filter(|it| !(self.is_halt && it.is_own()))?;
-            let since_ms = match claimed(entry, scene) {
+                entry.action().filter(|_| !entry.is_widened && !self.is_over(entry, context))?;
+            let action = context.actions.get(name).filter(|it| !(self.is_halt && it.is_own()))?;
+            let since_ms = match claimed(entry, context) {
                 Some((.., goal)) if goal.is_cancelling => return None,
                 Some((.., goal)) => goal.first_seen_ms.max(delivered_ms),
-                None if has_unclaimed_goal(action, scene) || !action.is_heard => delivered_ms,
+                None if has_unclaimed_goal(action, context) || !action.has_status => delivered_ms,
                 None => return None,
             };
-            (scene.now.mono_ms >= since_ms + WIDEN_AFTER_MS).then(|| name.to_owned())
+            (context.now.mono_ms >= since_ms + WIDEN_AFTER_MS).then(|| name.to_owned())
         });
         let overdue = Vec::from_iter(overdue.unique());
-        overdue.iter().for_each(|name| scene.standing.widen(name));
+        overdue.iter().for_each(|name| context.motions.widen(name));
         overdue
     }
 
-    /// Whether a stopped goal is known to have ended, or can be taken never to have begun.
-    fn is_over(&self, entry: &Entry, scene: &Scene) -> bool {
-        let action = entry.action().and_then(|name| scene.actions.get(name));
-        if let Some((_, action, goal)) = claimed(entry, scene) {
-            // The source has its result and another goal has ended, so the claim was wrong.
+    /// Whether a stopped goal is known to have ended, or can be assumed never to have started.
+    fn is_over(&self, entry: &TrackedMotion, context: &StopContext) -> bool {
+        let action = entry.action().and_then(|name| context.actions.get(name));
+        if let Some((_, action, goal)) = claimed(entry, context) {
+            // If the source has its result and another goal ended, the wrong goal was claimed.
             return entry.has_ended
                 && action.last_end_ms >= entry.stopped_ms
                 && !goal.is_cancelling;
         }
         let may_be_another = entry.certainty != Certainty::Certain
-            && action.is_some_and(|action| has_unclaimed_goal(action, scene));
+            && action.is_some_and(|action| has_unclaimed_goal(action, context));
         let has_had_time =
-            self.delivered_ms.is_some_and(|at| scene.now.mono_ms >= at + GOAL_ARRIVAL_MS);
+            self.delivered_ms.is_some_and(|at| context.now.mono_ms >= at + GOAL_ARRIVAL_MS);
         entry.has_ended || (!may_be_another && (entry.claim.is_some() || has_had_time))
     }
 
-    fn are_targets_over(&self, scene: &Scene) -> bool {
-        scene.standing.targets().all(|entry| self.is_over(entry, scene))
+    fn are_targets_over(&self, context: &StopContext) -> bool {
+        context.motions.targets().all(|entry| self.is_over(entry, context))
     }
 
-    fn is_confirmed(&self, scene: &Scene) -> bool {
-        let now = scene.now.mono_ms;
-        let Some(delivered_ms) = self.delivered_ms.filter(|_| self.rounds >= FIRST_ROUNDS) else {
+    fn is_confirmed(&self, context: &StopContext) -> bool {
+        let now = context.now.mono_ms;
+        let Some(delivered_ms) = self.delivered_ms.filter(|_| self.bursts >= FIRST_BURSTS) else {
             return false;
         };
-        let still_for_ms = scene.senses.still_for_ms(delivered_ms.max(self.published_ms), now);
+        let still_for_ms = context.sensors.still_for_ms(delivered_ms.max(self.published_ms), now);
         let is_at_rest = still_for_ms.is_some_and(|ms| ms >= HOLD_MS)
-            && scene.actions.are_known()
-            && scene.senses.received_ms() > scene.actions.last_end_ms();
-        let has_goals = scene.actions.busy().next().is_some();
+            && context.actions.are_known()
+            && context.sensors.received_ms() > context.actions.last_end_ms();
+        let has_goals = context.actions.busy().next().is_some();
         let is_cancel_out =
-            scene.actions.unanswered_ms().is_some() && now < delivered_ms + IN_FLIGHT_MS;
-        self.are_targets_over(scene)
+            context.actions.unanswered_ms().is_some() && now < delivered_ms + IN_FLIGHT_MS;
+        self.are_targets_over(context)
             && match self.is_halt {
                 true => is_at_rest && !has_goals && !is_cancel_out,
                 // Work that the stop does not cover may go on moving the robot.
@@ -305,73 +308,82 @@ impl Stopping {
                     is_at_rest
                         || has_goals
                         || self.is_superseded
-                        || scene.standing.has_live_velocity()
+                        || context.motions.has_live_velocity()
                 }
             }
     }
 
-    /// What the robot says that shows the stop not to have worked.
-    fn disobedience(&self, scene: &Scene) -> Option<String> {
-        let halted = scene.actions.busy().filter(|_| self.is_halt).map(|(name, _)| name.as_str());
-        let is_reported = |name: &&str| scene.actions.get(name).is_some_and(|it| !it.is_silent());
-        let open = scene.standing.targets().filter(|entry| !self.is_over(entry, scene));
-        let aimed = open.filter_map(|entry| Some(claimed(entry, scene)?.0));
+    /// Describes any goal or movement which shows that the stop has not worked.
+    fn contrary_evidence(&self, context: &StopContext) -> Option<String> {
+        let halted = context.actions.busy().filter(|_| self.is_halt).map(|(name, _)| name.as_str());
+        let is_reported = |name: &&str| context.actions.get(name).is_some_and(|it| !it.is_silent());
+        let open = context.motions.targets().filter(|entry| !self.is_over(entry, context));
+        let aimed = open.filter_map(|entry| Some(claimed(entry, context)?.0));
         let has_moved =
-            scene.senses.moved_ms.is_some_and(|at| scene.now.mono_ms < at + IN_FLIGHT_MS);
+            context.sensors.moved_ms.is_some_and(|at| context.now.mono_ms < at + IN_FLIGHT_MS);
         match halted.chain(aimed).find(is_reported) {
             Some(name) => Some(format!("its goal on {name} is still active")),
             None => has_moved.then(|| "its odometry still shows it moving".into()),
         }
     }
 
-    /// `fault` is why the connection is down, and `missing_word` what the robot does not say.
-    pub fn judge(&mut self, scene: &mut Scene, fault: Option<&str>, missing_word: Option<String>) {
-        let is_overdue = scene.now.mono_ms >= self.overdue_ms();
+    /// Updates the stop's state. `fault` says why the connection is down, if it is, and
+    /// `missing_data` names the odometry or status that the robot is not sending.
+    pub fn update_state(
+        &mut self,
+        context: &mut StopContext,
+        fault: Option<&str>,
+        missing_data: Option<String>,
+    ) {
+        let is_overdue = context.now.mono_ms >= self.overdue_ms();
         let is_heard = fault.is_none();
-        self.verdict = match self.disobedience(scene) {
-            _ if self.is_confirmed(scene) => Some((StopState::Confirmed, String::new())),
+        self.verdict = match self.contrary_evidence(context) {
+            _ if self.is_confirmed(context) => Some((StopState::Confirmed, String::new())),
             _ if !is_overdue => None,
             _ if self.delivered_ms.is_none() => {
                 Some((StopState::Undelivered, fault.unwrap_or("the link is not up yet").into()))
             }
             Some(cause) if is_heard => Some((StopState::NotTakingEffect, cause)),
-            _ => match fault.map(String::from).or(missing_word) {
+            _ => match fault.map(String::from).or(missing_data) {
                 Some(cause) => Some((StopState::Unconfirmed, cause)),
-                // While a new connection has yet to bring odometry, nothing has changed.
+                // Keep the previous state until a new connection delivers odometry.
                 None => self.verdict.take().filter(|(state, _)| {
                     *state != StopState::Undelivered
-                        && scene.senses.movement(scene.now.mono_ms) != Movement::Still
+                        && context.sensors.movement(context.now.mono_ms) != Movement::Still
                 }),
             },
         };
-        // Short of a halt, zeroes that nothing can confirm must not fight a person for ever.
+        // Only a halt repeats zeroes without confirmation, as they could fight a person's joystick.
         let is_all_done = !self.is_halt && is_heard && self.state() == StopState::Unconfirmed;
         self.is_finished =
-            self.state() == StopState::Confirmed || (is_all_done && self.are_targets_over(scene));
+            self.state() == StopState::Confirmed || (is_all_done && self.are_targets_over(context));
         if self.is_finished {
-            scene.standing.settle();
+            context.motions.settle();
         }
     }
 
-    /// More time could still make it take effect, or be confirmed.
-    pub fn needs_time(&self, scene: &Scene) -> bool {
-        let is_sent = self.delivered_ms.is_some() && self.rounds >= FIRST_ROUNDS;
-        let is_heard = scene.senses.movement(scene.now.mono_ms) != Movement::Unknown;
+    /// True if waiting longer could still let the stop take effect or be confirmed.
+    pub fn needs_time(&self, context: &StopContext) -> bool {
+        let is_sent = self.delivered_ms.is_some() && self.bursts >= FIRST_BURSTS;
+        let is_heard = context.sensors.movement(context.now.mono_ms) != Movement::Unknown;
         !self.is_finished
             && (!is_sent
                 || is_heard
-                || !self.are_targets_over(scene)
-                || self.disobedience(scene).is_some())
+                || !self.are_targets_over(context)
+                || self.contrary_evidence(context).is_some())
     }
 }
 
-/// The active goal that `entry` is taken for, with its action.
-fn claimed<'a>(entry: &'a Entry, scene: &'a Scene) -> Option<(&'a str, &'a Action, &'a Goal)> {
+/// The active goal that `entry` has claimed, with its action's name and state.
+fn claimed<'a>(
+    entry: &'a TrackedMotion,
+    context: &'a StopContext,
+) -> Option<(&'a str, &'a RosAction, &'a Goal)> {
     let (name, id) = entry.claim.as_ref()?;
-    let action = scene.actions.get(name)?;
+    let action = context.actions.get(name)?;
     Some((name, action, action.goal(*id)?))
 }
 
-fn has_unclaimed_goal(action: &Action, scene: &Scene) -> bool {
-    action.goals.iter().any(|goal| !scene.standing.claims(goal.id))
+fn has_unclaimed_goal(action: &RosAction, context: &StopContext) -> bool {
+    action.goals.iter().any(|goal| !context.motions.claims(goal.id))
 }

@@ -26,11 +26,11 @@ pub fn spec(robot_id: &str, namespace: &str) -> RobotSpec {
 struct Rig {
     link: RobotLinkMachine,
     time: u64,
-    /// What the robot's odometry says, if it has any.
+    /// The odometry that the robot sends, if it sends any.
     odometry: Option<Odometry>,
     answers_probes: bool,
     answers_cancels: bool,
-    /// If not, it gives no status and fails every cancel, as a bridge that has just started does.
+    /// If false, the bridge sends no status and fails every cancel, as when it has just started.
     knows_server: bool,
     goals: Vec<u8>,
     sent: Vec<DriverCommand>,
@@ -139,7 +139,7 @@ impl Rig {
         DriverEvent::Goals { action: NAVIGATE.into(), goals: goals.collect() }
     }
 
-    /// These goals are active now, and no others.
+    /// Reports that exactly these goals are active.
     fn run_goals(&mut self, ids: &[u8]) -> &mut Self {
         self.goals = ids.into();
         self.hear(self.status_event())
@@ -157,14 +157,14 @@ impl Rig {
     }
 
     fn source_sends(&mut self, kind: MotionKind, must_finish: bool) -> &mut Self {
-        let standing = SourceMotion {
+        let motion = SourceMotion {
             id: 1,
             kind,
             mission_id: Some("mn_1".into()),
             by_operator: false,
             must_finish,
         };
-        self.tell(RobotLinkInput::Began { robot_ids: vec!["amr".into()], motion: standing })
+        self.tell(RobotLinkInput::Began { robot_ids: vec!["amr".into()], motion })
     }
 
     fn source_sends_goal(&mut self) -> &mut Self {
@@ -246,7 +246,7 @@ fn a_cancel_aims_at_its_own_goal_and_widens_only_if_that_fails() {
 #[test]
 fn a_cancel_is_confirmed_while_anothers_goal_goes_on() {
     let mut rig = Rig::new();
-    // The other's goal began so lately that at first it is taken for the source's.
+    // The other node's goal began so recently that it is at first mistaken for the source's.
     rig.drive(0.5)
         .run_goals(&[1])
         .source_sends_goal()

@@ -1,4 +1,4 @@
-//! The link's commands and events in rosbridge's protocol. No I/O.
+//! Translates the driver's commands and events to and from rosbridge's protocol. No I/O.
 
 use std::collections::HashMap;
 
@@ -8,18 +8,21 @@ use tokio_tungstenite::tungstenite::Message as Frame;
 
 use crate::ros::{
     driver::{DriverCommand, DriverEvent, RosMessage},
-    messages::{BatteryState, CancelGoal, GoalStatusArray, Odometry, Text, Twist, TwistStamped},
+    messages::{
+        BatteryState, CancelGoal, GoalStatusArray, OdometryMessage, StringMessage, Twist,
+        TwistStamped,
+    },
 };
 
 const STATUS: &str = "/_action/status";
 const FEEDBACK: &str = "/_action/feedback";
 const CANCEL: &str = "/_action/cancel_goal";
-/// rosapi lists actions here. It hides their topics, which other bridges list.
+/// rosapi lists actions through this service and hides their topics. Other bridges list the topics.
 const ACTION_SERVERS: &str = "/rosapi/action_servers";
 const TOPICS: &str = "/rosapi/topics";
 const BATTERY_EVERY_MS: u64 = 2_000;
 
-enum Subscription {
+enum WatchedTopic {
     Odometry,
     Battery,
     Goals { action: String },
@@ -27,8 +30,8 @@ enum Subscription {
 
 #[derive(Default)]
 pub struct Codec {
-    subscriptions: HashMap<String, Subscription>,
-    /// By advertised topic, whether it takes `TwistStamped`, if the bridge has said.
+    subscriptions: HashMap<String, WatchedTopic>,
+    /// For each advertised topic, whether its type is `TwistStamped`, if that is known.
     velocity_types: HashMap<String, Option<bool>>,
     last_call: u64,
 }
@@ -48,7 +51,7 @@ struct Operation<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Listing {
+struct RosapiListing {
     topics: Vec<String>,
     types: Vec<String>,
     action_servers: Option<Vec<String>>,
@@ -58,7 +61,7 @@ impl Codec {
     pub fn encode(&mut self, command: DriverCommand) -> Vec<Frame> {
         let operations = match command {
             DriverCommand::Connect | DriverCommand::Disconnect => Vec::new(),
-            // The bridge answers a ping in order with all else that it sends.
+            // A ping works as a probe, as the bridge sends the pong in order with its messages.
             DriverCommand::Probe(number) => {
                 return vec![Frame::Ping(number.to_be_bytes().to_vec().into())];
             }
@@ -66,33 +69,21 @@ impl Codec {
                 vec![self.call(ACTION_SERVERS, json!({})), self.call(TOPICS, json!({}))]
             }
             DriverCommand::WatchOdometry { topic, period_ms } => {
-                vec![self.subscribe(
-                    topic,
-                    "nav_msgs/msg/Odometry",
-                    period_ms,
-                    Subscription::Odometry,
-                )]
+                let kind = "nav_msgs/msg/Odometry";
+                vec![self.subscribe(topic, kind, period_ms, WatchedTopic::Odometry)]
             }
             DriverCommand::WatchBattery { topic } => {
-                vec![self.subscribe(
-                    topic,
-                    "sensor_msgs/msg/BatteryState",
-                    BATTERY_EVERY_MS,
-                    Subscription::Battery,
-                )]
+                let kind = "sensor_msgs/msg/BatteryState";
+                vec![self.subscribe(topic, kind, BATTERY_EVERY_MS, WatchedTopic::Battery)]
             }
             DriverCommand::WatchGoals { action } => {
                 let topic = format!("{action}{STATUS}");
-                // Only a new subscription gets the last status.
+                // Only a new subscription is sent the latest status, so end any old one.
                 let again = self.subscriptions.contains_key(&topic);
                 let end =
                     again.then(|| json!({ "op": "unsubscribe", "id": topic, "topic": topic }));
-                let start = self.subscribe(
-                    topic,
-                    "action_msgs/msg/GoalStatusArray",
-                    0,
-                    Subscription::Goals { action },
-                );
+                let kind = "action_msgs/msg/GoalStatusArray";
+                let start = self.subscribe(topic, kind, 0, WatchedTopic::Goals { action });
                 end.into_iter().chain([start]).collect()
             }
             DriverCommand::Advertise { topic } => {
@@ -104,7 +95,7 @@ impl Codec {
                 vec![self.call(&format!("{action}{CANCEL}"), args)]
             }
             DriverCommand::Publish { topic, message, stamp_ns } => {
-                // With no `type` the bridge takes the topic's own. A wrong one would spoil the topic.
+                // Without `type`, the bridge uses the topic's own. A wrong one breaks the topic.
                 let publish = |msg| json!({ "op": "publish", "topic": topic, "msg": msg });
                 self.forms(&topic, message, stamp_ns).into_iter().map(publish).collect()
             }
@@ -112,11 +103,11 @@ impl Codec {
         operations.into_iter().map(|operation| operation.to_string().into()).collect()
     }
 
-    /// A zero of unknown type goes in both forms, and the bridge refuses the one that does not fit.
+    /// If the topic's type is unknown, a zero is sent in both types, and the bridge rejects one.
     fn forms(&self, topic: &str, message: RosMessage, stamp_ns: i64) -> Vec<Value> {
         let (plain, stamped) = (json!(Twist::default()), json!(TwistStamped::zero(stamp_ns)));
         match message {
-            RosMessage::Text(data) => vec![json!(Text { data })],
+            RosMessage::Text(data) => vec![json!(StringMessage { data })],
             RosMessage::Zero { is_stamped } => {
                 match self.velocity_types.get(topic).copied().flatten().or(is_stamped) {
                     Some(true) => vec![stamped],
@@ -127,7 +118,7 @@ impl Codec {
         }
     }
 
-    /// With no `type`, so that a bridge fails the call at once if there is no such service.
+    /// The call has no `type`, so that the bridge fails it at once if the service does not exist.
     fn call(&mut self, service: &str, args: Value) -> Value {
         self.last_call += 1;
         json!({ "op": "call_service", "id": format!("reins-{}", self.last_call), "service": service, "args": args })
@@ -138,9 +129,9 @@ impl Codec {
         topic: String,
         kind: &str,
         period_ms: u64,
-        subscription: Subscription,
+        subscription: WatchedTopic,
     ) -> Value {
-        // A throttled topic keeps its newest message for when it is due, and drops the rest.
+        // With a queue of one, a throttled topic delivers its newest message and drops the others.
         let operation = json!({ "op": "subscribe", "id": topic, "topic": topic, "type": kind,
             "throttle_rate": period_ms, "queue_length": u8::from(period_ms > 0) });
         self.subscriptions.insert(topic, subscription);
@@ -148,33 +139,31 @@ impl Codec {
     }
 
     pub fn decode(&mut self, frame: Frame) -> Option<DriverEvent> {
+        let skipped = |what| {
+            Some(DriverEvent::Unreadable(format!("the bridge sent {what}, which was skipped")))
+        };
         let text = match frame {
             Frame::Text(text) => text,
             Frame::Pong(number) => {
-                return Some(DriverEvent::ProbeAnswered(u64::from_be_bytes(
-                    number[..].try_into().ok()?,
-                )));
+                let number = u64::from_be_bytes(number[..].try_into().ok()?);
+                return Some(DriverEvent::ProbeAnswered(number));
             }
-            Frame::Binary(_) => {
-                return Some(DriverEvent::Unreadable(
-                    "the bridge sent a binary message, which was skipped".into(),
-                ));
-            }
+            Frame::Binary(_) => return skipped("a binary message"),
             _ => return None,
         };
         let Ok(operation) = serde_json::from_str::<Operation>(&text) else {
-            return Some(DriverEvent::Unreadable(
-                "the bridge sent a message that is not of its protocol, which was skipped".into(),
-            ));
+            return skipped("a message that is not of its protocol");
         };
         match operation.op.as_str() {
             "publish" => {
                 let event = match self.subscriptions.get(&operation.topic)? {
-                    Subscription::Odometry => operation.read::<Odometry>().map(DriverEvent::from),
-                    Subscription::Battery => {
+                    WatchedTopic::Odometry => {
+                        operation.read::<OdometryMessage>().map(DriverEvent::from)
+                    }
+                    WatchedTopic::Battery => {
                         operation.read::<BatteryState>().map(DriverEvent::from)
                     }
-                    Subscription::Goals { action } => {
+                    WatchedTopic::Goals { action } => {
                         operation.read::<GoalStatusArray>().map(|it| it.into_event(action.clone()))
                     }
                 };
@@ -193,20 +182,16 @@ impl Codec {
         }
     }
 
-    fn listed(&mut self, listing: Listing) -> Option<DriverEvent> {
+    fn listed(&mut self, listing: RosapiListing) -> Option<DriverEvent> {
         for (topic, kind) in listing.topics.iter().zip(&listing.types) {
             if let Some(is_stamped) = self.velocity_types.get_mut(topic) {
                 *is_stamped = kind.contains("/Twist").then(|| kind.ends_with("Stamped"));
             }
         }
-        // Not by their status topics, which the link's own subscriptions bring into being.
-        let actions = Vec::from_iter(
-            listing.topics.iter().filter_map(|it| it.strip_suffix(FEEDBACK)).map(String::from),
-        );
-        listing
-            .action_servers
-            .or((!actions.is_empty()).then_some(actions))
-            .map(DriverEvent::Actions)
+        // Find actions by their feedback topics, as our own subscriptions create status topics.
+        let actions = listing.topics.iter().filter_map(|it| it.strip_suffix(FEEDBACK));
+        let actions = Some(Vec::from_iter(actions.map(String::from))).filter(|it| !it.is_empty());
+        listing.action_servers.or(actions).map(DriverEvent::Actions)
     }
 }
 

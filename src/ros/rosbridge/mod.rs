@@ -19,7 +19,7 @@ use tokio_tungstenite::{
 
 use super::{
     driver::{DriverCommand, DriverEvent},
-    task::Events,
+    task::EventSender,
 };
 use crate::{
     socket::{self, Stream},
@@ -31,12 +31,12 @@ const TLS_ADVICE: tls::ErrorAdvice = tls::ErrorAdvice {
     if_plain: "if that bridge has no certificate, use ws://",
 };
 
-/// Runs one connection to its end.
+/// Dials the bridge, and runs the connection until it fails or `commands` is closed.
 pub async fn drive(
     url: Uri,
     ca: Option<PathBuf>,
     mut commands: mpsc::Receiver<DriverCommand>,
-    events: Events,
+    events: EventSender,
 ) {
     let (mut sink, mut frames) = match dial(url, ca.as_deref()).await {
         Ok(socket) => socket.split(),
@@ -60,7 +60,7 @@ pub async fn drive(
             if let Some(event) = event {
                 events.send(event).await;
             }
-            // Frames that are already buffered would otherwise keep a stop from being written.
+            // Yield, or a burst of buffered frames would delay writing a stop.
             tokio::task::yield_now().await;
         }
         Ok(())
@@ -70,6 +70,9 @@ pub async fn drive(
         ended = writing => ended,
         ended = reading => ended,
     };
+    if let Err(error) = &ended {
+        tracing::debug!(%error, "the connection to rosbridge broke");
+    }
     let cause = match ended {
         Err(Error::Capacity(_)) => {
             let cause = "the bridge sent a message over the limit of 4 MiB";

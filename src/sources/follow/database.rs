@@ -1,4 +1,4 @@
-//! motebit's SQLite database.
+//! Reads new events from motebit's SQLite database.
 
 use std::{io, path::Path};
 
@@ -6,23 +6,23 @@ use rusqlite::{OptionalExtension, types::ValueRef};
 use serde_json::Value;
 
 use super::{
-    Progress,
-    intake::{Intake, Reading},
+    PollOutcome,
+    intake::{Intake, ReadPass},
     record::Record,
-    tail::Stamp,
-    unknown,
+    tail::FileStamp,
+    unknown_kind,
 };
 use crate::{protocol::Json, sqlite::ReadOnlyDatabase};
 
 const COLUMNS: [&str; 6] =
     ["event_id", "motebit_id", "event_type", "payload", "version_clock", "timestamp"];
-/// Rows are read a few at a time, so that motebit's checkpoints never wait for this runner's disk.
+/// Rows are read in small pages, so that motebit's checkpoints never wait for this runner.
 const PAGE_ROWS: usize = 500;
 
 pub struct Database {
-    pub reading: Reading,
+    pub pass: ReadPass,
     identity: (u64, u64),
-    /// The last row read, with its `event_id`. SQLite gives the numbers of deleted rows out again.
+    /// The last row read, with its `event_id`, since SQLite reuses the row ids of deleted rows.
     last: Option<(i64, Json)>,
 }
 
@@ -37,52 +37,51 @@ fn json(value: ValueRef) -> Json {
 
 impl Database {
     pub fn open(path: &Path, label: &str) -> io::Result<Self> {
-        let identity = Stamp::from(path.metadata()?).identity;
+        let identity = FileStamp::from(path.metadata()?).identity;
         let database = ReadOnlyDatabase::open(path)?;
         if !database.has_columns("events", &COLUMNS)? {
-            // Its table may be yet to come, in a write-ahead log, so this is not final.
-            return Err(io::Error::other(
-                match database.has_columns("events", &["seq", "json"])? {
-                    true => "it is a runner's journal: give its path to `reins open`".into(),
-                    false => {
-                        unknown("it is a database without motebit's table `events`").to_string()
-                    }
-                },
-            ));
+            // The table may still appear, from a write-ahead log, so this error is not permanent.
+            let cause = match database.has_columns("events", &["seq", "json"])? {
+                true => "it is a runner's journal: give its path to `reins open`".into(),
+                false => {
+                    unknown_kind("it is a database without motebit's table `events`").to_string()
+                }
+            };
+            return Err(io::Error::other(cause));
         }
-        Ok(Self { reading: Reading::new(label, "row"), identity, last: None })
+        Ok(Self { pass: ReadPass::new(label, "row"), identity, last: None })
     }
 
-    /// Each poll connects afresh, so that motebit can fold its log in and remove it as it exits.
-    pub fn poll(&mut self, path: &Path, intake: &mut Intake) -> io::Result<Progress> {
-        if Stamp::from(path.metadata()?).identity != self.identity {
-            return Ok(Progress::Replaced(Some("was replaced")));
+    /// Each poll opens a new connection, so that motebit can remove its write-ahead log at exit.
+    pub fn poll(&mut self, path: &Path, intake: &mut Intake) -> io::Result<PollOutcome> {
+        if FileStamp::from(path.metadata()?).identity != self.identity {
+            return Ok(PollOutcome::Replaced(Some("was replaced")));
         }
         let database = ReadOnlyDatabase::open(path)?;
         loop {
             let rows = match self.next_page(&database) {
                 Ok(Some(rows)) => rows,
-                Ok(None) => return Ok(Progress::Replaced(Some("lost rows"))),
+                Ok(None) => return Ok(PollOutcome::Replaced(Some("lost rows"))),
                 Err(error)
                     if error.sqlite_error_code() == Some(rusqlite::ErrorCode::NotADatabase) =>
                 {
-                    return Ok(Progress::Replaced(Some("was rewritten")));
+                    return Ok(PollOutcome::Replaced(Some("was rewritten")));
                 }
                 Err(error) => return Err(io::Error::other(error)),
             };
             let is_last = rows.len() < PAGE_ROWS;
             for (number, record) in rows {
                 self.last = record.0.get("event_id").map(|id| (number, id.clone()));
-                intake.take(&mut self.reading, number.unsigned_abs(), record.event());
+                intake.take(&mut self.pass, number.unsigned_abs(), record.event());
             }
             if is_last {
-                intake.caught_up(&mut self.reading);
-                return Ok(Progress::Current);
+                intake.caught_up(&mut self.pass);
+                return Ok(PollOutcome::Current);
             }
         }
     }
 
-    /// `None` if the last row read is no longer there.
+    /// Reads the next rows. Returns `None` if the last row read has been deleted or changed.
     fn next_page(
         &self,
         database: &ReadOnlyDatabase,
@@ -95,7 +94,7 @@ impl Database {
                 return Ok(None);
             }
         }
-        // Other events' payloads are a person's conversations and memories, and are not read.
+        // Read only plan events' payloads. The others hold a person's conversations and memories.
         let columns =
             COLUMNS.join(", ").replace("payload", "iif(event_type LIKE 'plan%', payload, NULL)");
         let mut select = snapshot.prepare(&format!(

@@ -1,4 +1,4 @@
-//! Takes what readers find: drops repeats, counts what is unreadable, and sends the rest on.
+//! Filters the records that readers find: drops duplicates, counts bad ones, and batches the rest.
 
 use std::{
     collections::HashMap,
@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    record::{Fault, Outcome},
+    record::{Parsed, RecordError},
     seen::Seen,
 };
 use crate::{
@@ -18,18 +18,18 @@ use crate::{
 
 const BATCH_RECORDS: usize = 256;
 const BATCH_MS: u64 = 100;
-/// Of one file in one poll. A database whose every row is encrypted must not flood the log.
-const MAX_COMPLAINTS: u64 = 100;
+/// Limits the warnings for one file in one poll, so an encrypted database cannot flood the log.
+const MAX_WARNINGS: u64 = 100;
 
-pub type Batch = Vec<(Millis, Body)>;
+pub type RecordBatch = Vec<(Millis, Body)>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Tally {
+pub struct SkipCounts {
     pub unreadable: u64,
     pub encrypted: u64,
 }
 
-impl Tally {
+impl SkipCounts {
     pub fn words(self) -> Option<String> {
         let counts = [(self.unreadable, "unreadable"), (self.encrypted, "encrypted")];
         let counts = counts.into_iter().filter(|(count, _)| *count > 0);
@@ -39,28 +39,28 @@ impl Tally {
 }
 
 /// One pass over one file, from its start.
-pub struct Reading {
+pub struct ReadPass {
     id: u64,
     pub label: String,
-    pub tally: Tally,
-    /// What a record is counted in: `line` or `row`.
+    pub skipped: SkipCounts,
+    /// The word for a record's position in warnings: `line` or `row`.
     unit: &'static str,
-    /// Stands in for a record without a time.
+    /// The time of the previous record, which is used for a record that has no time.
     last_at: Option<Millis>,
-    complaints: u64,
+    warnings: u64,
     has_caught_up: bool,
 }
 
-impl Reading {
+impl ReadPass {
     pub fn new(label: &str, unit: &'static str) -> Self {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             id: LAST_ID.fetch_add(1, Ordering::Relaxed) + 1,
             label: label.into(),
-            tally: Tally::default(),
+            skipped: SkipCounts::default(),
             unit,
             last_at: None,
-            complaints: 0,
+            warnings: 0,
             has_caught_up: false,
         }
     }
@@ -68,75 +68,73 @@ impl Reading {
 
 pub struct Intake {
     pub seen: Seen,
-    /// The record of each objective that was last sent on.
+    /// The latest state of each objective that has been sent to the host.
     pub objectives: HashMap<String, Objective>,
-    batch: Batch,
+    batch: RecordBatch,
     batch_mono_ms: u64,
-    deliver: Box<dyn FnMut(Batch) + Send>,
+    deliver: Box<dyn FnMut(RecordBatch) + Send>,
 }
 
 impl Intake {
-    pub fn new(deliver: impl FnMut(Batch) + Send + 'static) -> Self {
-        Self {
-            seen: Seen::default(),
-            objectives: HashMap::new(),
-            batch: Vec::new(),
-            batch_mono_ms: 0,
-            deliver: Box::new(deliver),
-        }
+    pub fn new(deliver: impl FnMut(RecordBatch) + Send + 'static) -> Self {
+        let (seen, objectives, batch) = Default::default();
+        Self { seen, objectives, batch, batch_mono_ms: 0, deliver: Box::new(deliver) }
     }
 
-    /// `place` is the record's line or row.
-    pub fn take(&mut self, reading: &mut Reading, place: u64, outcome: Outcome) {
+    /// Takes one parsed record. `place` is its line or row number.
+    pub fn take(&mut self, pass: &mut ReadPass, place: u64, outcome: Parsed) {
         let cause = match outcome {
             Ok(None) => return,
             Ok(Some((at, body))) => {
-                let at = at.or(reading.last_at).unwrap_or_else(|| Now::read().wall_ms);
-                reading.last_at = Some(at);
-                let is_forgotten = !reading.has_caught_up && at < self.seen.forgotten_until;
-                if !is_forgotten && self.seen.is_new(reading.id, at, &body) {
+                let at = at.or(pass.last_at).unwrap_or_else(|| Now::read().wall_ms);
+                pass.last_at = Some(at);
+                let is_forgotten = !pass.has_caught_up && at < self.seen.forgotten_until;
+                if !is_forgotten && self.seen.is_new(pass.id, at, &body) {
                     self.send(at, body);
                 }
                 return;
             }
-            Err(Fault::Unreadable(cause)) => {
-                reading.tally.unreadable += 1;
+            Err(RecordError::Unreadable(cause)) => {
+                pass.skipped.unreadable += 1;
                 cause
             }
-            Err(Fault::Encrypted) => {
-                reading.tally.encrypted += 1;
+            Err(RecordError::Encrypted) => {
+                pass.skipped.encrypted += 1;
                 "encrypted payload; follow the device's own motebit.db instead".into()
             }
         };
-        reading.complaints += 1;
-        if reading.complaints <= MAX_COMPLAINTS {
-            self.complain(
-                reading,
-                format!("{} {place} of {}: {cause}", reading.unit, reading.label),
-            );
+        pass.warnings += 1;
+        tracing::debug!(file = pass.label, place, "record skipped");
+        if pass.warnings <= MAX_WARNINGS {
+            let message = format!("{} {place} of {}: {cause}", pass.unit, pass.label);
+            self.warn_once(pass, message);
         }
     }
 
-    /// The reading has reached the end of what is there.
-    pub fn caught_up(&mut self, reading: &mut Reading) {
-        let untold = std::mem::take(&mut reading.complaints).saturating_sub(MAX_COMPLAINTS);
-        if untold > 0 {
-            let Reading { unit, label, .. } = &reading;
-            self.complain(reading, format!("{untold} more {unit}s of {label} were left out"));
+    /// Notes that the pass has reached the current end of its file.
+    pub fn caught_up(&mut self, pass: &mut ReadPass) {
+        let unreported = std::mem::take(&mut pass.warnings).saturating_sub(MAX_WARNINGS);
+        if unreported > 0 {
+            let ReadPass { unit, label, .. } = &pass;
+            self.warn_once(pass, format!("{unreported} more {unit}s of {label} were left out"));
         }
-        reading.has_caught_up = true;
+        pass.has_caught_up = true;
     }
 
-    /// Once, however often the file is read.
-    pub fn complain(&mut self, reading: &Reading, mut message: String) {
+    /// Sends a warning, but only once, however often the file is read again.
+    pub fn warn_once(&mut self, pass: &ReadPass, mut message: String) {
         shorten_text(&mut message, limits::REASON_BYTES);
         let body = Body::Notice(Notice::new(Level::Warning, message));
-        if self.seen.is_new(reading.id, Millis::MIN, &body) {
+        if self.seen.is_new(pass.id, Millis::MIN, &body) {
             self.send(Now::read().wall_ms, body);
         }
     }
 
-    pub fn tell(&mut self, level: Level, message: String) {
+    pub fn notify(&mut self, level: Level, message: String) {
+        match level {
+            Level::Info => tracing::info!(notice = message),
+            _ => tracing::warn!(notice = message),
+        }
         self.send(Now::read().wall_ms, Body::Notice(Notice::new(level, message)));
     }
 

@@ -1,4 +1,4 @@
-//! A folder of Grackle's logs, one for each session.
+//! Follows a folder of Grackle's logs, which has one file for each session.
 
 use std::{
     collections::BTreeMap,
@@ -8,17 +8,17 @@ use std::{
 
 use super::{
     Follower, Reader,
-    intake::{Intake, Tally},
-    unknown,
+    intake::{Intake, SkipCounts},
+    unknown_kind,
 };
 
-/// As deep as `logs/SESSION/stream.jsonl` under Grackle's own folder.
+/// Deep enough to find `logs/SESSION/stream.jsonl` under Grackle's own folder.
 const MAX_DEPTH: usize = 2;
 const MAX_ENTRIES: usize = 100_000;
 
 pub struct Logs(BTreeMap<PathBuf, Follower>);
 
-/// Every `stream.jsonl`, and any JSON Lines at the top.
+/// Finds every `stream.jsonl` under `folder`, and every `.jsonl` file directly in it.
 fn find(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let (mut found, mut folders, mut visited) = (Vec::new(), Vec::new(), 0);
     let mut next = Some((folder.read_dir()?, 0));
@@ -43,7 +43,7 @@ fn find(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 impl Logs {
-    /// `None` for an empty folder.
+    /// Returns `None` for an empty folder.
     pub fn open(folder: &Path) -> io::Result<Option<Self>> {
         if folder.read_dir()?.next().is_none() {
             return Ok(None);
@@ -55,15 +55,13 @@ impl Logs {
                 Err(error) => refusal = Some(format!("{}: {error}", path.display())),
             }
         }
-        Err(refusal.map_or_else(
-            || unknown("it is a folder without a stream.jsonl or objectives"),
-            io::Error::other,
-        ))
+        let no_logs = || unknown_kind("it is a folder without a stream.jsonl or objectives");
+        Err(refusal.map_or_else(no_logs, io::Error::other))
     }
 
     pub fn poll(&mut self, folder: &Path, intake: &mut Intake) -> io::Result<()> {
         let mut paths = find(folder)?;
-        // The oldest sessions go first, so that a console lists the newest first.
+        // Read the oldest sessions first, so that a console lists the newest at the top.
         paths.sort_by_cached_key(|path| match self.0.contains_key(path) {
             true => None,
             false => Some((path.metadata().and_then(|held| held.modified()).ok(), path.clone())),
@@ -75,7 +73,7 @@ impl Logs {
                 Follower::unopened(&path, &label)
             });
             file.poll(intake);
-            if file.trouble.is_some() {
+            if file.failure.is_some() {
                 file.poll(intake);
             }
             if let Some(Reader::File(tail)) = &mut file.reader {
@@ -90,12 +88,12 @@ impl Logs {
         self.0.values_mut()
     }
 
-    pub fn tally(&self) -> Tally {
-        self.0.values().fold(Tally::default(), |sum, file| Tally {
+    pub fn skipped(&self) -> SkipCounts {
+        self.0.values().fold(SkipCounts::default(), |sum, file| SkipCounts {
             unreadable: sum.unreadable
-                + file.tally().unreadable
-                + u64::from(file.trouble().is_some()),
-            encrypted: sum.encrypted + file.tally().encrypted,
+                + file.skipped().unreadable
+                + u64::from(file.failure().is_some()),
+            encrypted: sum.encrypted + file.skipped().encrypted,
         })
     }
 }

@@ -1,7 +1,7 @@
-//! Another system's records as events: motebit, Grackle, Namzu and AgenticROS.
+//! A source that turns other systems' records into events: motebit, Grackle, Namzu and AgenticROS.
 //!
-//! A [`Follower`] keeps up with one path. When in doubt it reads from the start again, and the
-//! [`Intake`] lets through only what is new.
+//! A [`Follower`] polls one path. If the file may have been rewritten, it reads it from the start
+//! again, and the [`Intake`] passes on only the records that are new.
 
 mod database;
 mod intake;
@@ -21,10 +21,10 @@ use std::{
     sync::{Arc, mpsc},
 };
 
-use intake::{Intake, Tally};
+use intake::{Intake, SkipCounts};
 pub use record::Kind;
 pub use serve::profile;
-use tail::Stamp;
+use tail::FileStamp;
 
 use crate::{
     protocol::{Body, Event, Level},
@@ -35,13 +35,14 @@ use crate::{
 const EXPECTED: &str = "expected motebit's database, event envelopes or export; Grackle's \
     stream.jsonl or a folder of them; a Namzu objective store; or AgenticROS transcript entries";
 
+#[derive(Default)]
 pub struct Follower {
     path: PathBuf,
     label: String,
     reader: Option<Reader>,
-    /// How the file stood when it was refused, so that it is not read again until it changes.
-    refused: Option<Stamp>,
-    trouble: Option<Trouble>,
+    /// The file's stamp when it was rejected, so that it is not read again until it changes.
+    refused: Option<FileStamp>,
+    failure: Option<ReadFailure>,
     first_pass: Option<tokio::sync::oneshot::Sender<()>>,
 }
 
@@ -50,42 +51,42 @@ enum Reader {
     Pipe(Box<pipe::Pipe>),
     Database(database::Database),
     Logs(logs::Logs),
-    Store(namzu::Store),
+    Store(namzu::NamzuStore),
 }
 
-enum Progress {
+enum PollOutcome {
     Current,
-    /// The path must be read from the start again, for this reason if it is worth telling.
+    /// The path must be read from the start again. The reason, if any, is shown to the operator.
     Replaced(Option<&'static str>),
 }
 
-struct Trouble {
+struct ReadFailure {
     error: io::Error,
-    /// A file can be absent or half written for a moment, so trouble counts from its second poll.
+    /// A failure is shown only from its second poll, as a file can be briefly missing or partial.
     polls: u64,
 }
 
-/// An error of the kind `InvalidData`, which reading again will not mend.
-fn unknown(what: impl std::fmt::Display) -> io::Error {
+/// The error for content of an unknown kind. `InvalidData` marks it as not worth retrying.
+fn unknown_kind(what: impl std::fmt::Display) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("{what}; {EXPECTED}"))
 }
 
 impl Reader {
-    /// `None` for a file or folder that is empty so far.
+    /// Returns `None` for a file or folder that is still empty.
     fn open(path: &Path, label: &str) -> io::Result<Option<Self>> {
         if path == "-" {
             return Ok(Some(Self::Pipe(pipe::Pipe::stdin(label)?.into())));
         }
         let kind = path.metadata()?.file_type();
         Ok(if kind.is_dir() {
-            match namzu::Store::open(path) {
+            match namzu::NamzuStore::open(path) {
                 Some(store) => Some(Self::Store(store)),
                 None => logs::Logs::open(path)?.map(Self::Logs),
             }
         } else if kind.is_fifo() {
             Some(Self::Pipe(pipe::Pipe::named(path, label)?.into()))
         } else if !kind.is_file() {
-            return Err(unknown("it is not a file, folder or pipe"));
+            return Err(unknown_kind("it is not a file, folder or pipe"));
         } else if sqlite::is_database(path)? {
             Some(Self::Database(database::Database::open(path, label)?))
         } else {
@@ -93,41 +94,34 @@ impl Reader {
         })
     }
 
-    fn poll(&mut self, path: &Path, intake: &mut Intake) -> io::Result<Progress> {
+    fn poll(&mut self, path: &Path, intake: &mut Intake) -> io::Result<PollOutcome> {
         match self {
             Self::File(tail) => tail.poll(path, intake),
-            Self::Pipe(pipe) => pipe.poll(intake).map(|()| Progress::Current),
+            Self::Pipe(pipe) => pipe.poll(intake).map(|()| PollOutcome::Current),
             Self::Database(database) => database.poll(path, intake),
-            Self::Logs(logs) => logs.poll(path, intake).map(|()| Progress::Current),
-            Self::Store(store) => store.poll(intake).map(|()| Progress::Current),
+            Self::Logs(logs) => logs.poll(path, intake).map(|()| PollOutcome::Current),
+            Self::Store(store) => store.poll(intake).map(|()| PollOutcome::Current),
         }
     }
 }
 
 impl Follower {
-    /// `-` is standard input. Fails on a path that is missing or of no known kind.
+    /// Opens a path, or standard input for `-`. Fails if it is missing or of an unknown kind.
     pub fn open(path: &Path, label: &str) -> io::Result<Self> {
         Ok(Self { reader: Reader::open(path, label)?, ..Self::unopened(path, label) })
     }
 
-    /// Waits until `input` has shown its kind.
+    /// Follows `input`. Blocks until enough has arrived to recognise its kind.
     pub fn piped(input: impl io::Read + Send + 'static, label: &str) -> io::Result<Self> {
         let reader = Some(Reader::Pipe(pipe::Pipe::recognised(input, label)?.into()));
         Ok(Self { reader, ..Self::unopened(Path::new("-"), label) })
     }
 
     fn unopened(path: &Path, label: &str) -> Self {
-        Self {
-            path: path.into(),
-            label: label.into(),
-            reader: None,
-            refused: None,
-            trouble: None,
-            first_pass: None,
-        }
+        Self { path: path.into(), label: label.into(), ..Self::default() }
     }
 
-    /// `None` while nothing has been written.
+    /// The system that wrote the records, or `None` while there are none.
     pub fn kind(&self) -> Option<Kind> {
         match self.reader.as_ref()? {
             Reader::File(tail) => tail.text.kind(),
@@ -138,16 +132,16 @@ impl Follower {
         }
     }
 
-    /// A runner's name for it.
+    /// The default name for a runner that follows this path.
     pub fn name(&self) -> &'static str {
         self.kind().map_or("follow", Kind::name)
     }
 
-    /// Reads all that a file or folder has, once.
+    /// Reads the whole file or folder once, as a recording.
     pub fn read(mut self) -> io::Result<Recording> {
         let (sender, batches) = mpsc::channel();
         let mut intake = Intake::new(move |batch| drop(sender.send(batch)));
-        let reader = self.reader.as_mut().ok_or_else(|| unknown("it is empty"))?;
+        let reader = self.reader.as_mut().ok_or_else(|| unknown_kind("it is empty"))?;
         reader.poll(&self.path, &mut intake)?;
         self.finish(&mut intake);
         intake.flush();
@@ -160,18 +154,18 @@ impl Follower {
                 body => records.push((at, body)),
             }
         }
-        // An agent's events mean what they do by their order in its log, whatever its clock said.
+        // Grackle's events keep their order in the log, which matters more than their timestamps.
         if self.kind() != Some(Kind::Grackle) {
             records.sort_by_key(|(at, body)| (*at, body.plan().map(|plan| plan.version_clock)));
         }
         let events = records.into_iter().zip(1..);
         recording.events =
             events.map(|((at, body), seq)| (runner.clone(), Event::new(seq, at, body))).collect();
-        recording.warnings.extend(self.tally().words().map(|words| format!("left out: {words}")));
+        recording.warnings.extend(self.skipped().words().map(|words| format!("left out: {words}")));
         Ok(recording)
     }
 
-    /// No more is coming, so a last line that is not whole counts as unreadable.
+    /// Ends the input, so that an incomplete last line counts as unreadable.
     fn finish(&mut self, intake: &mut Intake) {
         match &mut self.reader {
             Some(Reader::File(tail)) => tail.text.finish(intake),
@@ -180,32 +174,34 @@ impl Follower {
         }
     }
 
-    /// Takes in whatever is new, and tells of trouble and of its end.
+    /// Reads whatever is new, and sends a notice when reading starts to fail or works again.
     fn poll(&mut self, intake: &mut Intake) {
-        let stamp = self.path.metadata().ok().filter(|held| held.is_file()).map(Stamp::from);
+        let stamp = self.path.metadata().ok().filter(|held| held.is_file()).map(FileStamp::from);
         if stamp.is_none() || self.refused != stamp {
             let error = self.advance(intake).err();
             let is_final = |error: &io::Error| error.kind() == io::ErrorKind::InvalidData;
             self.refused = stamp.filter(|_| error.as_ref().is_some_and(is_final));
-            if error.is_none() && self.trouble().is_some() {
-                intake.tell(Level::Info, format!("{} can be read again", self.label));
+            if error.is_none() && self.failure().is_some() {
+                intake.notify(Level::Info, format!("{} can be read again", self.label));
             }
-            let polls = self.trouble.as_ref().map_or(0, |trouble| trouble.polls);
-            self.trouble = error.map(|error| Trouble { error, polls });
+            let polls = self.failure.as_ref().map_or(0, |failure| failure.polls);
+            self.failure = error.map(|error| ReadFailure { error, polls });
         }
-        if let Some(trouble) = &mut self.trouble {
-            trouble.polls += 1;
-            if trouble.polls == 2 {
-                intake.tell(Level::Warning, format!("{}: {}", self.label, trouble.error));
+        if let Some(failure) = &mut self.failure {
+            failure.polls += 1;
+            if failure.polls == 2 {
+                intake.notify(Level::Warning, format!("{}: {}", self.label, failure.error));
             }
         }
     }
 
     fn advance(&mut self, intake: &mut Intake) -> io::Result<()> {
         if let Some(reader) = &mut self.reader {
-            let Progress::Replaced(how) = reader.poll(&self.path, intake)? else { return Ok(()) };
+            let PollOutcome::Replaced(how) = reader.poll(&self.path, intake)? else {
+                return Ok(());
+            };
             if let Some(how) = how {
-                intake.tell(Level::Info, format!("{} {how}: reading it afresh", self.label));
+                intake.notify(Level::Info, format!("{} {how}: reading it afresh", self.label));
             }
         }
         self.reader = None;
@@ -213,32 +209,32 @@ impl Follower {
         self.reader.as_mut().map_or(Ok(()), |reader| reader.poll(&self.path, intake).map(drop))
     }
 
-    fn trouble(&self) -> Option<&io::Error> {
-        self.trouble.as_ref().filter(|trouble| trouble.polls >= 2).map(|trouble| &trouble.error)
+    fn failure(&self) -> Option<&io::Error> {
+        self.failure.as_ref().filter(|failure| failure.polls >= 2).map(|failure| &failure.error)
     }
 
-    fn tally(&self) -> Tally {
+    fn skipped(&self) -> SkipCounts {
         match &self.reader {
-            None => Tally::default(),
-            Some(Reader::File(tail)) => tail.text.reading.tally,
-            Some(Reader::Pipe(pipe)) => pipe.text.reading.tally,
-            Some(Reader::Database(database)) => database.reading.tally,
-            Some(Reader::Logs(logs)) => logs.tally(),
-            Some(Reader::Store(store)) => store.tally(),
+            None => SkipCounts::default(),
+            Some(Reader::File(tail)) => tail.text.pass.skipped,
+            Some(Reader::Pipe(pipe)) => pipe.text.pass.skipped,
+            Some(Reader::Database(database)) => database.pass.skipped,
+            Some(Reader::Logs(logs)) => logs.skipped(),
+            Some(Reader::Store(store)) => store.skipped(),
         }
     }
 
-    /// In a few words, why what is shown may not be all that has happened.
+    /// Says in a few words why the events shown may be incomplete.
     fn caveat(&self) -> Option<String> {
-        let state = match (self.trouble().map(io::Error::kind), &self.reader) {
+        let state = match (self.failure().map(io::Error::kind), &self.reader) {
             (Some(io::ErrorKind::NotFound), _) => Some("source missing"),
             (Some(_), _) => Some("source unreadable"),
             (None, Some(Reader::Pipe(pipe))) if pipe.has_ended => Some("input ended"),
-            (None, _) if self.kind().is_none() && self.trouble.is_none() => Some("empty so far"),
+            (None, _) if self.kind().is_none() && self.failure.is_none() => Some("empty so far"),
             (None, _) => None,
         };
         let facts: Vec<_> =
-            state.map(String::from).into_iter().chain(self.tally().words()).collect();
+            state.map(String::from).into_iter().chain(self.skipped().words()).collect();
         (!facts.is_empty()).then(|| facts.join(", "))
     }
 }

@@ -1,4 +1,4 @@
-//! Standard input, or a named pipe.
+//! Reads records from standard input or a named pipe.
 
 use std::{
     fs::File,
@@ -9,30 +9,30 @@ use std::{
     time::Duration,
 };
 
-use super::{intake::Intake, text::Text, unknown};
+use super::{intake::Intake, text::JsonText, unknown_kind};
 
 const CHUNK_BYTES: usize = 64 << 10;
 const QUEUED_CHUNKS: usize = 64;
-/// After this long without a byte there is no more for now.
-const LULL: Duration = Duration::from_millis(50);
+/// A poll ends when no byte has arrived for this long.
+const IDLE_TIMEOUT: Duration = Duration::from_millis(50);
 
 pub struct Pipe {
-    pub text: Text,
+    pub text: JsonText,
     pub has_ended: bool,
-    inflow: Inflow,
+    reader: ChunkReader,
 }
 
-/// A blocking read could not say "no more for now", so another thread does the reading.
-struct Inflow {
+/// Reads chunks from another thread, because a blocking read could not time out.
+struct ChunkReader {
     chunks: Receiver<io::Result<Vec<u8>>>,
     chunk: io::Cursor<Vec<u8>>,
     is_closed: bool,
 }
 
-impl Read for Inflow {
+impl Read for ChunkReader {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         if self.chunk.position() == self.chunk.get_ref().len() as u64 {
-            match self.chunks.recv_timeout(LULL) {
+            match self.chunks.recv_timeout(IDLE_TIMEOUT) {
                 Ok(chunk) => self.chunk = io::Cursor::new(chunk?),
                 Err(why) => self.is_closed = why == RecvTimeoutError::Disconnected,
             }
@@ -52,7 +52,7 @@ impl Pipe {
         Self::start(move || File::open(path), label)
     }
 
-    /// Waits until its kind is known.
+    /// Blocks until enough has arrived to recognise the kind of records.
     pub fn recognised(input: impl Read + Send + 'static, label: &str) -> io::Result<Self> {
         let mut pipe = Self::start(move || Ok(input), label)?;
         while pipe.text.kind().is_none() {
@@ -61,7 +61,7 @@ impl Pipe {
         Ok(pipe)
     }
 
-    /// Opening a named pipe waits for its writer.
+    /// Calls `open` on the reading thread, because opening a named pipe waits for its writer.
     fn start<Input: Read>(
         open: impl FnOnce() -> io::Result<Input> + Send + 'static,
         label: &str,
@@ -77,15 +77,15 @@ impl Pipe {
             });
             pumped.err().map(|error| sender.send(Err(error)))
         })?;
-        let inflow = Inflow { chunks, chunk: io::Cursor::default(), is_closed: false };
-        Ok(Self { text: Text::new(label), has_ended: false, inflow })
+        let reader = ChunkReader { chunks, chunk: io::Cursor::default(), is_closed: false };
+        Ok(Self { text: JsonText::new(label), has_ended: false, reader })
     }
 
     fn recognise(&mut self) -> io::Result<()> {
-        self.text.recognise(&mut self.inflow)?;
-        if self.inflow.is_closed {
+        self.text.recognise(&mut self.reader)?;
+        if self.reader.is_closed {
             self.text.decide()?;
-            self.text.kind().ok_or_else(|| unknown("it is empty"))?;
+            self.text.kind().ok_or_else(|| unknown_kind("it is empty"))?;
         }
         Ok(())
     }
@@ -95,8 +95,8 @@ impl Pipe {
             return Ok(());
         }
         self.recognise()?;
-        self.text.read(&mut self.inflow, intake)?;
-        if self.inflow.is_closed {
+        self.text.read(&mut self.reader, intake)?;
+        if self.reader.is_closed {
             self.text.finish(intake);
             self.has_ended = true;
         }

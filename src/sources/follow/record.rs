@@ -1,4 +1,4 @@
-//! Tells what one JSON record is by its fields, and turns it into an event.
+//! Recognises which system wrote a JSON record from its fields, and turns the record into an event.
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
@@ -32,18 +32,18 @@ impl Kind {
 }
 
 #[derive(Debug)]
-pub enum Fault {
+pub enum RecordError {
     Unreadable(String),
     Encrypted,
 }
 
-/// The event and its time. `None` for a sound record of something that reins does not show.
-pub type Outcome = Result<Option<(Option<Millis>, Body)>, Fault>;
+/// A record's time and event, or `None` for a valid record of something that reins does not show.
+pub type Parsed = Result<Option<(Option<Millis>, Body)>, RecordError>;
 
 pub struct Record(pub IndexMap<String, Json>);
 
 impl Record {
-    /// Anything but an object has no fields.
+    /// JSON that is not an object gives a record with no fields.
     pub fn new(json: &Json) -> Self {
         Self(json.read().unwrap_or_default())
     }
@@ -56,7 +56,7 @@ impl Record {
         self.0.get(name)?.read().ok()
     }
 
-    /// Empty text counts as absent.
+    /// Reads a field as text. An empty string counts as missing.
     fn text(&self, name: &str) -> Option<String> {
         match self.get(name)? {
             Value::Null => None,
@@ -65,13 +65,13 @@ impl Record {
         }
     }
 
-    /// An object, or text that holds one.
+    /// Reads a field that holds JSON, either directly or encoded in a string.
     fn nested(&self, name: &str) -> Option<Json> {
         let json = self.0.get(name)?;
         json.read::<String>().map_or(Some(json.clone()), |text| Json::parse(&text).ok())
     }
 
-    /// Milliseconds since the epoch, or RFC 3339.
+    /// Reads a time given in milliseconds since the epoch, or in RFC 3339.
     fn time(&self, name: &str) -> Option<Millis> {
         let text = self.text(name)?;
         let time = match text.parse::<f64>() {
@@ -93,36 +93,36 @@ impl Record {
         }
     }
 
-    pub fn event(self) -> Outcome {
+    pub fn event(self) -> Parsed {
         let event = match self.kind() {
             Some(Kind::Motebit) => self.plan_event()?,
             Some(Kind::Grackle) => Some(self.agent_event()?),
             Some(_) => self.transcript()?,
-            None => return Err(Fault::Unreadable("not a record of a known kind".into())),
+            None => return Err(RecordError::Unreadable("not a record of a known kind".into())),
         };
         let fits = |(_, body): &(_, Body)| {
             let json = Json::of(body);
-            // A batch and its message add three levels.
+            // Sending the event in a batch, inside a message, adds three levels of nesting.
             json.text().len() <= limits::MESSAGE_BYTES - limits::STEP_FIELD_BYTES
                 && nesting(json.text()) + 3 <= limits::NESTING
         };
         match event.iter().all(fits) {
             true => Ok(event),
-            false => Err(Fault::Unreadable("too large or deeply nested for an event".into())),
+            false => Err(RecordError::Unreadable("too large or deeply nested for an event".into())),
         }
     }
 
-    fn plan_event(&self) -> Outcome {
+    fn plan_event(&self) -> Parsed {
         let kind = self.text("event_type").unwrap_or_default();
         if !kind.starts_with("plan_") {
             return Ok(None);
         }
-        let unreadable = |cause: &str| Fault::Unreadable(format!("{kind}: {cause}"));
+        let unreadable = |cause: &str| RecordError::Unreadable(format!("{kind}: {cause}"));
         let payload =
             self.nested("payload").ok_or_else(|| unreadable("its payload is not JSON"))?;
         let inside = Self::new(&payload);
         if inside.get("_encrypted") == Some(true) {
-            return Err(Fault::Encrypted);
+            return Err(RecordError::Encrypted);
         }
         let fields = IndexMap::from([
             ("payload", payload),
@@ -137,14 +137,15 @@ impl Record {
         }
     }
 
-    fn agent_event(&self) -> Result<(Option<Millis>, Body), Fault> {
+    fn agent_event(&self) -> Result<(Option<Millis>, Body), RecordError> {
         let session_id = self.text("session_id");
-        let session_id = session_id.ok_or(Fault::Unreadable("`session_id` is empty".into()))?;
+        let session_id =
+            session_id.ok_or(RecordError::Unreadable("`session_id` is empty".into()))?;
         let kind = self.text("type").unwrap_or_default();
         let (raw, inside) = (self.nested("raw"), self.nested("content"));
         let [raw, inside] = [raw, inside].map(|json| Self::new(&json.unwrap_or_default()));
         let mut content = self.text("content").unwrap_or_default();
-        // Old logs keep the pairing and the outcome of tool calls only in `raw`.
+        // Old logs have a tool call's id and outcome only in `raw`.
         let (mut paired_by, mut tool_error) = (None, None);
         match kind.as_str() {
             "tool_use" => paired_by = raw.text("id"),
@@ -173,7 +174,7 @@ impl Record {
         Ok((self.time("timestamp"), Body::Agent(agent)))
     }
 
-    /// The usage of the oldest logs, as newer ones write it.
+    /// Adds `cost_millicents` to a usage record from the oldest logs, which give only dollars.
     fn in_millicents(mut self) -> Option<String> {
         let dollars: f64 = self.get("cost_usd").filter(|_| !self.has(&["cost_millicents"]))?;
         let cost = json!((dollars * MILLICENTS_A_DOLLAR).round() as i64);
@@ -181,8 +182,8 @@ impl Record {
         Some(Json::of(&self.0).text().into())
     }
 
-    /// An entry as the runner gives it, as its memory stores it, or that memory's whole record.
-    fn transcript(mut self) -> Outcome {
+    /// Reads an AgenticROS transcript entry: bare, as its memory stores it, or in a memory record.
+    fn transcript(mut self) -> Parsed {
         if !self.has(&["mission_id"]) {
             let tags: Vec<String> = self.get("tags").unwrap_or_default();
             if !tags.iter().any(|tag| tag == "mission_transcript") {
@@ -193,7 +194,7 @@ impl Record {
         if let Some(step) = self.0.shift_remove("step") {
             self.0.entry("result".into()).or_insert(step);
         }
-        let unreadable = |cause| Fault::Unreadable(format!("transcript entry: {cause}"));
+        let unreadable = |cause| RecordError::Unreadable(format!("transcript entry: {cause}"));
         let mut entry: TranscriptEntry =
             Json::of(&self.0).read().map_err(|error| unreadable(without_position(&error)))?;
         let truncated = entry.result.shorten();

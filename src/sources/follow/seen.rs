@@ -1,4 +1,4 @@
-//! Which records have been taken, by their content, since most have no id.
+//! Detects duplicate records by a hash of their content, since most records have no id.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -7,9 +7,9 @@ use std::{
 
 use crate::protocol::{Body, Json, Millis, PlanEvent};
 
-/// More than a journal of the default size holds.
+/// This is more records than a journal of the default size holds.
 const MAX_RECORDS: usize = 1_500_000;
-/// The reading that stands for the journal.
+/// The pass id for records that are read back from the runner's own journal.
 pub const JOURNAL: u64 = 0;
 
 #[derive(Default)]
@@ -17,21 +17,21 @@ pub struct Seen {
     hasher: RandomState,
     copies: HashMap<u64, Copies>,
     order: VecDeque<(u64, Millis)>,
-    /// Records from before this were taken once, and are no longer remembered one by one.
+    /// Records older than this count as seen, although their hashes have been dropped.
     pub forgotten_until: Millis,
 }
 
-/// A log can rightly hold one line twice, such as two fragments of text in one millisecond.
+/// Counts identical records, since a log can validly hold the same line twice.
 #[derive(Default)]
 struct Copies {
     taken: u32,
-    /// How many the newest reading has met.
-    met: u32,
-    reading: u64,
+    /// How many of them the latest pass over the file has found.
+    found: u32,
+    pass: u64,
 }
 
 impl Seen {
-    pub fn is_new(&mut self, reading: u64, at: Millis, body: &Body) -> bool {
+    pub fn is_new(&mut self, pass: u64, at: Millis, body: &Body) -> bool {
         let (key, most) = match body.plan() {
             Some(PlanEvent { source_id, event_id: Some(id), .. }) => {
                 (self.hasher.hash_one((source_id, id)), 1)
@@ -42,10 +42,10 @@ impl Seen {
             self.order.push_back((key, at));
             Copies::default()
         });
-        let before = if copies.reading == reading { copies.met } else { 0 };
-        (copies.reading, copies.met) = (reading, before.saturating_add(1).min(most));
-        let is_new = copies.met > copies.taken;
-        copies.taken = copies.taken.max(copies.met);
+        let before = if copies.pass == pass { copies.found } else { 0 };
+        (copies.pass, copies.found) = (pass, before.saturating_add(1).min(most));
+        let is_new = copies.found > copies.taken;
+        copies.taken = copies.taken.max(copies.found);
         if self.order.len() > MAX_RECORDS
             && let Some((oldest, at)) = self.order.pop_front()
         {

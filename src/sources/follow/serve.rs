@@ -1,4 +1,4 @@
-//! A follower as a runner's source. All reading and writing is on a thread of its own.
+//! Runs a follower as a runner's source. All file access happens on a separate thread.
 
 use std::{
     collections::HashMap,
@@ -28,14 +28,15 @@ use crate::{
 };
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
-/// A folder that is slow to look through is looked at less often, down to this.
+/// A folder that is slow to scan is polled less often, but at least this often.
 const SLOWEST_POLL: Duration = Duration::from_secs(2);
 const CAVEAT_EVERY: Duration = Duration::from_secs(1);
 
 pub fn profile(control: bool) -> Profile {
-    let steering = [Method::PauseObjective, Method::ResumeObjective, Method::CancelObjective];
+    let objective_methods =
+        [Method::PauseObjective, Method::ResumeObjective, Method::CancelObjective];
     Profile {
-        methods: if control { steering.into() } else { Vec::new() },
+        methods: if control { objective_methods.into() } else { Vec::new() },
         has_stop_sequence: false,
         mirrors: true,
         ..Profile::running("follow")
@@ -43,32 +44,32 @@ pub fn profile(control: bool) -> Profile {
 }
 
 impl Follower {
-    /// Resolves when what the source held at the start is in the journal.
+    /// Resolves once the records that existed at startup are in the journal.
     pub fn first_pass(&mut self) -> oneshot::Receiver<()> {
         let (sender, passed) = oneshot::channel();
         self.first_pass = Some(sender);
         passed
     }
 
-    /// Serves until `until`. It fails only if a pipe turns out to be of no known kind.
+    /// Serves until `until` resolves. Fails if a pipe turns out to hold an unknown kind of record.
     pub async fn serve(
         self,
         host: Host,
-        Port { events: reports, instructions: mut orders, .. }: Port,
+        Port { events, mut instructions, .. }: Port,
         until: impl Future<Output = String>,
     ) -> io::Result<()> {
         let (saved_sender, saved) = blocking::sync_channel(1);
         let (change_sender, changes) = blocking::sync_channel(MAX_PENDING);
-        let outlet = reports.clone();
+        let sender = events.clone();
         let mut intake = Intake::new(move |batch| {
-            if outlet.blocking_send(SourceEvent::Mirror(MirrorEvent::Records(batch))).is_ok() {
+            if sender.blocking_send(SourceEvent::Mirror(MirrorEvent::Records(batch))).is_ok() {
                 let _ = saved.recv();
             }
         });
         host.recall(&self.remember(&host.journal(), &mut intake)?);
         let (refusal_sender, refused) = oneshot::channel();
         let follow = move || {
-            self.keep_up(intake, &reports, &changes).map_err(|error| refusal_sender.send(error))
+            self.poll_forever(intake, &events, &changes).map_err(|error| refusal_sender.send(error))
         };
         std::thread::Builder::new().name("follow".into()).spawn(follow)?;
 
@@ -84,8 +85,8 @@ impl Follower {
             }
         };
         let passing_on = async {
-            while let Some(order) = orders.recv().await {
-                match order {
+            while let Some(instruction) = instructions.recv().await {
+                match instruction {
                     Instruction::Mirror(MirrorInstruction::Saved) => {
                         _ = saved_sender.try_send(());
                     }
@@ -102,7 +103,7 @@ impl Follower {
         outcome
     }
 
-    /// Marks what earlier runs took as seen: only the journal knows that after a crash. Returns
+    /// Marks the records in the journal as seen, so that a restart does not add them again. Returns
     /// the newest event of each objective that the store still has.
     fn remember(&self, journal: &Path, intake: &mut Intake) -> io::Result<Vec<Event>> {
         let (mut objectives, mut last_seq, mut follows_gap) = (HashMap::new(), 0, false);
@@ -118,7 +119,7 @@ impl Follower {
                 Body::Notice(_) => drop(intake.seen.is_new(seen::JOURNAL, 0, &event.body)),
                 record => {
                     intake.seen.is_new(seen::JOURNAL, event.at, record);
-                    // The journal has dropped its oldest events, and they must not come back as new.
+                    // A gap means the journal dropped older events. They must not return as new.
                     if std::mem::take(&mut follows_gap) {
                         intake.seen.forgotten_until = intake.seen.forgotten_until.max(event.at);
                     }
@@ -134,14 +135,14 @@ impl Follower {
         Ok(recalled.collect())
     }
 
-    fn keep_up(
+    fn poll_forever(
         mut self,
         mut intake: Intake,
-        reports: &mpsc::Sender<SourceEvent>,
+        events: &mpsc::Sender<SourceEvent>,
         changes: &blocking::Receiver<MirrorInstruction>,
     ) -> io::Result<()> {
-        intake.tell(Level::Info, format!("following {}", self.label));
-        let (mut told, mut told_at) = (None, None::<Instant>);
+        intake.notify(Level::Info, format!("following {}", self.label));
+        let (mut reported, mut reported_at) = (None, None::<Instant>);
         let (mut answer, mut last_took) = (None, Duration::ZERO);
         loop {
             let began = Instant::now();
@@ -150,25 +151,27 @@ impl Follower {
             self.first_pass.take().map(|sender| sender.send(()));
             if let Some(Reader::Pipe(pipe)) = &self.reader
                 && pipe.text.kind().is_none()
-                && let Some(trouble) = self.trouble.take()
+                && let Some(failure) = self.failure.take()
             {
-                return Err(trouble.error);
+                return Err(failure.error);
             }
             let caveat = self.caveat();
-            let is_due = caveat != told && told_at.is_none_or(|at| at.elapsed() >= CAVEAT_EVERY);
+            let is_due =
+                caveat != reported && reported_at.is_none_or(|at| at.elapsed() >= CAVEAT_EVERY);
             let state = is_due.then(|| {
-                (told, told_at) = (caveat.clone(), Some(Instant::now()));
+                (reported, reported_at) = (caveat.clone(), Some(Instant::now()));
                 SourceEvent::State(RunnerUpdated::new(RunnerState::Ready, caveat))
             });
-            for report in answer.take().into_iter().chain(state) {
-                let _ = reports.blocking_send(report);
+            for event in answer.take().into_iter().chain(state) {
+                let _ = events.blocking_send(event);
             }
-            // One slow poll was a backlog; two are a large folder.
+            // Slow down only after two slow polls in a row, since one may just have been a backlog.
             let took = began.elapsed();
-            let rest = took.min(std::mem::replace(&mut last_took, took)) * 10;
-            match changes.recv_timeout(rest.clamp(POLL_EVERY, SLOWEST_POLL)) {
+            let delay = took.min(std::mem::replace(&mut last_took, took)) * 10;
+            match changes.recv_timeout(delay.clamp(POLL_EVERY, SLOWEST_POLL)) {
                 Ok(MirrorInstruction::Change { ticket, objective_id, change, expires_mono_ms }) => {
                     let outcome = self.change(&objective_id, &change, expires_mono_ms);
+                    tracing::info!(objective_id, ?outcome, "objective change written or refused");
                     answer = Some(SourceEvent::Mirror(MirrorEvent::Changed { ticket, outcome }));
                 }
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),

@@ -1,4 +1,4 @@
-//! A file of text that grows, is cut short, or is replaced.
+//! Follows a text file that may grow, be truncated or be replaced.
 
 use std::{
     fs::{File, Metadata},
@@ -8,19 +8,19 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Progress, intake::Intake, text::Text};
+use super::{PollOutcome, intake::Intake, text::JsonText};
 
-/// A file that is cut short and grows back between two polls differs in the bytes last read.
+/// This many of the last bytes read are compared, to detect a file that was truncated and regrew.
 const ANCHOR_BYTES: usize = 512;
 
 #[derive(Clone, Copy, PartialEq)]
-pub struct Stamp {
+pub struct FileStamp {
     pub identity: (u64, u64),
     length: u64,
     modified: Option<SystemTime>,
 }
 
-impl From<Metadata> for Stamp {
+impl From<Metadata> for FileStamp {
     fn from(metadata: Metadata) -> Self {
         let identity = (metadata.dev(), metadata.ino());
         Self { identity, length: metadata.len(), modified: metadata.modified().ok() }
@@ -28,25 +28,25 @@ impl From<Metadata> for Stamp {
 }
 
 pub struct Tail {
-    pub text: Text,
+    pub text: JsonText,
     /// Kept open, so that the last lines of a log that is rotated away are not lost.
     file: Option<File>,
-    stamp: Stamp,
-    place: Place,
+    stamp: FileStamp,
+    place: ReadPosition,
     has_unread: bool,
 }
 
 #[derive(Default)]
-struct Place {
+struct ReadPosition {
     offset: u64,
     anchor: Vec<u8>,
 }
 
-struct Onward<'a>(&'a File, &'a mut Place);
+struct FileCursor<'a>(&'a File, &'a mut ReadPosition);
 
-impl Read for Onward<'_> {
+impl Read for FileCursor<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let Self(file, Place { offset, anchor }) = self;
+        let Self(file, ReadPosition { offset, anchor }) = self;
         let count = file.read_at(bytes, *offset)?;
         *offset += count as u64;
         anchor.extend(&bytes[count.saturating_sub(ANCHOR_BYTES)..count]);
@@ -55,8 +55,8 @@ impl Read for Onward<'_> {
     }
 }
 
-impl Place {
-    fn holds_in(&self, file: &File) -> bool {
+impl ReadPosition {
+    fn is_valid_in(&self, file: &File) -> bool {
         let mut now = vec![0; self.anchor.len()];
         let read = file.read_exact_at(&mut now, self.offset - self.anchor.len() as u64);
         read.is_ok() && now == self.anchor
@@ -64,43 +64,44 @@ impl Place {
 }
 
 impl Tail {
-    /// `None` for a file that is blank so far.
+    /// Returns `None` for a file that is still blank.
     pub fn open(path: &Path, label: &str) -> io::Result<Option<Self>> {
-        let (file, mut place, mut text) = (File::open(path)?, Place::default(), Text::new(label));
+        let (file, mut place, mut text) =
+            (File::open(path)?, ReadPosition::default(), JsonText::new(label));
         let stamp = file.metadata()?.into();
-        text.recognise(&mut Onward(&file, &mut place))?;
+        text.recognise(&mut FileCursor(&file, &mut place))?;
         text.decide()?;
         let tail = Self { text, file: Some(file), stamp, place, has_unread: true };
         Ok(tail.text.kind().map(|_| tail))
     }
 
-    pub fn poll(&mut self, path: &Path, intake: &mut Intake) -> io::Result<Progress> {
-        let stamp = path.metadata().map(Stamp::from);
+    pub fn poll(&mut self, path: &Path, intake: &mut Intake) -> io::Result<PollOutcome> {
+        let stamp = path.metadata().map(FileStamp::from);
         if stamp.as_ref().is_ok_and(|stamp| *stamp == self.stamp) && !self.has_unread {
-            return Ok(Progress::Current);
+            return Ok(PollOutcome::Current);
         }
         let is_same_file = stamp.as_ref().is_ok_and(|stamp| stamp.identity == self.stamp.identity);
         if self.file.is_none() && is_same_file {
             self.file = Some(File::open(path)?);
         }
-        let file = self.file.as_ref().filter(|file| self.place.holds_in(file));
+        let file = self.file.as_ref().filter(|file| self.place.is_valid_in(file));
         if let Some(file) = file {
-            self.text.read(&mut Onward(file, &mut self.place), intake)?;
+            self.text.read(&mut FileCursor(file, &mut self.place), intake)?;
         }
         let stamp = stamp?;
         let before = std::mem::replace(&mut self.stamp, stamp);
         self.has_unread = false;
         Ok(match () {
-            () if stamp == before => Progress::Current,
-            () if self.text.is_document() => Progress::Replaced(None),
-            () if !is_same_file => Progress::Replaced(Some("was replaced")),
-            () if file.is_none() => Progress::Replaced(Some("was cut short or rewritten")),
-            () if stamp.length == before.length => Progress::Replaced(None),
-            () => Progress::Current,
+            () if stamp == before => PollOutcome::Current,
+            () if self.text.is_document() => PollOutcome::Replaced(None),
+            () if !is_same_file => PollOutcome::Replaced(Some("was replaced")),
+            () if file.is_none() => PollOutcome::Replaced(Some("was cut short or rewritten")),
+            () if stamp.length == before.length => PollOutcome::Replaced(None),
+            () => PollOutcome::Current,
         })
     }
 
-    /// A folder can have more logs than a process may have open files.
+    /// Closes the file until it changes, as a folder can have more logs than a process may open.
     pub fn close(&mut self) {
         self.file = None;
     }

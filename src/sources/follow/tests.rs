@@ -1,9 +1,11 @@
+//! Followers on real files, databases and stores in a temporary folder.
+
 use std::{fs, io::Write, sync::mpsc::Receiver};
 
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
-use super::{intake::Batch, *};
+use super::{intake::RecordBatch, *};
 use crate::{
     control::objective::ObjectiveChange,
     protocol::{Json, RefusalCode},
@@ -17,7 +19,7 @@ const TRANSCRIPT: &str = include_str!("../../../tests/data/follow/transcript.jso
 struct Bench {
     follower: Follower,
     intake: Intake,
-    batches: Receiver<Batch>,
+    batches: Receiver<RecordBatch>,
     notices: Vec<String>,
     folder: tempfile::TempDir,
 }
@@ -60,8 +62,8 @@ impl Bench {
         events
     }
 
-    /// One field of each new event, joined.
-    fn news(&mut self, pointer: &str) -> String {
+    /// Polls, and returns one field of each new event, joined with spaces.
+    fn new_fields(&mut self, pointer: &str) -> String {
         let field = |event: Value| event.pointer(pointer).unwrap().to_string().replace('"', "");
         self.poll().into_iter().map(field).collect::<Vec<_>>().join(" ")
     }
@@ -96,33 +98,36 @@ fn said(session: &str, text: &str) -> String {
 #[test]
 fn a_log_is_followed_as_it_grows_is_cut_short_and_is_rotated() {
     let mut bench = Bench::new();
-    assert_eq!(bench.write("log", "").news("/event_id"), "");
+    assert_eq!(bench.write("log", "").new_fields("/event_id"), "");
     assert_eq!(bench.follower.caveat().unwrap(), "empty so far");
     let second = envelope(2);
     let (start, end) = second.split_at(20);
-    assert_eq!(bench.append("log", &(envelope(1) + start)).news("/event_id"), "1");
-    assert_eq!(bench.append("log", end).append("log", &envelope(1)).news("/event_id"), "2");
-    assert_eq!(bench.write("log", &envelope(3)).news("/event_id"), "3");
+    assert_eq!(bench.append("log", &(envelope(1) + start)).new_fields("/event_id"), "1");
+    assert_eq!(bench.append("log", end).append("log", &envelope(1)).new_fields("/event_id"), "2");
+    assert_eq!(bench.write("log", &envelope(3)).new_fields("/event_id"), "3");
     let grown_back = [2, 4, 5].map(envelope).concat();
-    assert_eq!(bench.write("log", &grown_back).news("/event_id"), "4 5");
+    assert_eq!(bench.write("log", &grown_back).new_fields("/event_id"), "4 5");
     fs::rename(bench.append("log", &envelope(6)).path("log"), bench.path("log.1")).unwrap();
-    assert_eq!(bench.write("log", envelope(7).trim_end()).news("/event_id"), "6 7");
+    assert_eq!(bench.write("log", envelope(7).trim_end()).new_fields("/event_id"), "6 7");
     assert_eq!(bench.follower.caveat(), None);
     assert_eq!(bench.notices.last().unwrap(), "log was replaced: reading it afresh");
 
     fs::remove_file(bench.path("log")).unwrap();
     assert_eq!(bench.poll().len() + bench.poll().len(), 0);
     assert_eq!(bench.follower.caveat().unwrap(), "source missing");
-    assert_eq!(bench.write("log", &envelope(8)).news("/event_id"), "8");
+    assert_eq!(bench.write("log", &envelope(8)).new_fields("/event_id"), "8");
     assert_eq!(bench.follower.caveat(), None);
 }
 
 #[test]
 fn equal_lines_are_all_kept_and_none_comes_twice_from_a_rewritten_log() {
     let mut bench = Bench::new();
-    assert_eq!(bench.write("log", &said("s", "ha").repeat(2)).news("/event/content"), "ha ha");
+    assert_eq!(
+        bench.write("log", &said("s", "ha").repeat(2)).new_fields("/event/content"),
+        "ha ha"
+    );
     let rewritten = said("s", "oh") + &said("s", "ha").repeat(3);
-    assert_eq!(bench.write("log", &rewritten).news("/event/content"), "oh ha");
+    assert_eq!(bench.write("log", &rewritten).new_fields("/event/content"), "oh ha");
 }
 
 #[test]
@@ -130,7 +135,7 @@ fn what_cannot_be_read_is_counted_with_its_line_and_the_rest_goes_on() {
     let sealed = envelope(2).replace(r#""plan_id":"p""#, r#""_encrypted":true,"_data":"x""#);
     let text = ["ail\"}\n\n", &envelope(1), &sealed, "{}\n", &envelope(3)].concat();
     let mut bench = Bench::new();
-    assert_eq!(bench.write("log", &text).news("/event_id"), "1 3");
+    assert_eq!(bench.write("log", &text).new_fields("/event_id"), "1 3");
     assert_eq!(bench.follower.caveat().unwrap(), "2 unreadable, 1 encrypted");
     assert_eq!(bench.notices[0], "line 1 of log: not JSON: expected value at column 1");
     assert!(bench.notices[1].starts_with("line 4 of log: encrypted payload"));
@@ -151,10 +156,10 @@ fn an_export_is_read_however_it_is_laid_out_and_again_when_it_is_rewritten() {
         [EXPORT, EXPORT.trim_end(), &compact, &one_a_line, &format!("[{}]", lines.join(","))]
     {
         let mut bench = Bench::new();
-        assert_eq!(bench.write("log", text).news("/event_id"), "e1 e2", "{text}");
+        assert_eq!(bench.write("log", text).new_fields("/event_id"), "e1 e2", "{text}");
         let longer = format!("{{\"events\":[{},\n\n7,{}]}}", lines[1], envelope(9));
-        assert_eq!(bench.write("log", &longer[..30]).news("/event_id"), "");
-        assert_eq!(bench.write("log", &longer).news("/event_id"), "9");
+        assert_eq!(bench.write("log", &longer[..30]).new_fields("/event_id"), "");
+        assert_eq!(bench.write("log", &longer).new_fields("/event_id"), "9");
         assert_eq!(bench.notices, ["line 3 of log: not a record of a known kind"]);
     }
 }
@@ -173,12 +178,15 @@ fn old_grackle_logs_give_their_pairing_failures_and_cost() {
 #[test]
 fn a_folder_of_logs_gains_sessions_and_one_bad_file_costs_only_itself() {
     let mut bench = Bench::new();
-    assert_eq!(bench.write("log/logs/a/stream.jsonl", &said("a", "1")).news("/session_id"), "a");
+    assert_eq!(
+        bench.write("log/logs/a/stream.jsonl", &said("a", "1")).new_fields("/session_id"),
+        "a"
+    );
     bench
         .write("log/logs/b/stream.jsonl", &said("b", "2"))
         .write("log/logs/c/stream.jsonl", "junk\n");
     assert_eq!(
-        bench.append("log/logs/a/stream.jsonl", &said("a", "3")).news("/event/content"),
+        bench.append("log/logs/a/stream.jsonl", &said("a", "3")).new_fields("/event/content"),
         "3 2"
     );
     assert_eq!(bench.follower.caveat().unwrap(), "1 unreadable");
@@ -212,15 +220,15 @@ fn a_database_is_followed_through_its_write_ahead_log_and_past_a_purge() {
         motebit.execute(row, [id, payload]).unwrap();
     };
     ["a", "b", "c"].into_iter().for_each(|id| insert(id, r#"{"plan_id":"p"}"#));
-    assert_eq!(bench.news("/event_id"), "a b c");
+    assert_eq!(bench.new_fields("/event_id"), "a b c");
     motebit.execute("DELETE FROM events WHERE event_id != 'a'", []).unwrap();
     insert("d", r#"{"plan_id":"p"}"#);
     insert("e", r#"{"_encrypted":true}"#);
-    assert_eq!(bench.news("/event_id"), "d");
+    assert_eq!(bench.new_fields("/event_id"), "d");
     assert!(bench.notices[1].starts_with("row 3 of log: encrypted payload"));
     insert("f", r#"{"plan_id":"p"}"#);
     drop(motebit);
-    assert_eq!(bench.news("/event_id"), "f");
+    assert_eq!(bench.new_fields("/event_id"), "f");
     assert_eq!(bench.folder.path().read_dir().unwrap().count(), 1);
 }
 
@@ -228,12 +236,12 @@ fn a_database_is_followed_through_its_write_ahead_log_and_past_a_purge() {
 fn a_store_gives_each_revision_once_and_its_head_again_when_it_is_restored() {
     let mut bench = Bench::new();
     bench.revise(1, json!({})).revise(2, json!({})).write("log/.revisions/a~002eb/3.json.tmp", "{");
-    assert_eq!(bench.news("/objective/revision"), "1 2");
-    assert_eq!(bench.revise(3, json!({})).news("/objective/revision"), "3");
-    assert_eq!(bench.news("/objective/revision"), "");
+    assert_eq!(bench.new_fields("/objective/revision"), "1 2");
+    assert_eq!(bench.revise(3, json!({})).new_fields("/objective/revision"), "3");
+    assert_eq!(bench.new_fields("/objective/revision"), "");
     fs::remove_file(bench.path("log/.revisions/a~002eb/3.json")).unwrap();
     bench.write("log/a.b.json", "{}");
-    assert_eq!(bench.news("/objective/revision"), "2");
+    assert_eq!(bench.new_fields("/objective/revision"), "2");
 }
 
 #[test]
@@ -276,7 +284,7 @@ fn a_record_with_only_a_copy_gets_its_next_revision_unless_it_has_no_number() {
 fn rival_writers_never_lose_a_revision_to_each_other() {
     let mut bench = Bench::new();
     bench.revise(1, json!({}));
-    let store = namzu::Store::open(&bench.path("log")).unwrap();
+    let store = namzu::NamzuStore::open(&bench.path("log")).unwrap();
     let raise = |first: u64| {
         let tries = (1..=40).map(|expected_revision| ObjectiveChange::Resume {
             expected_revision,

@@ -1,4 +1,4 @@
-//! JSON Lines, or one JSON document that holds a list of records: the content says which.
+//! Reads records from JSON Lines or from one JSON document, and detects which the text is.
 
 use std::io::{self, Read};
 
@@ -6,29 +6,29 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    intake::{Intake, Reading},
-    record::{Fault, Kind, Outcome, Record},
-    unknown,
+    intake::{Intake, ReadPass},
+    record::{Kind, Parsed, Record, RecordError},
+    unknown_kind,
 };
 use crate::{
     lines::{Lines, MAX_LINE_BYTES, NumberedLine},
     protocol::{Json, json::mend_surrogates},
 };
 
-/// Text is of no known kind if none of this many lines is a record.
-const MAX_STRANGE_LINES: usize = 1_000;
+/// The text is rejected after this many lines without a known record.
+const MAX_UNKNOWN_LINES: usize = 1_000;
 
-pub struct Text {
-    pub reading: Reading,
+pub struct JsonText {
+    pub pass: ReadPass,
     lines: Lines,
     form: Option<(Form, Kind)>,
-    /// What was read to tell the form, and has not been taken in.
+    /// Lines that were read to detect the form, and have not been passed on yet.
     held: Vec<NumberedLine>,
     held_bytes: usize,
     may_be_document: bool,
-    /// The kind of the newest held line that is a record, and how many in a row are.
+    /// The kind of the last held line that is a record.
     held_kind: Option<Kind>,
-    records_running: usize,
+    records_in_a_row: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,23 +37,23 @@ enum Form {
     Document,
 }
 
-/// motebit's export, or AgenticROS's `memory.json`.
+/// A document that lists records: motebit's export, or AgenticROS's `memory.json`.
 #[derive(Deserialize)]
-struct Document<'a> {
+struct RecordLists<'a> {
     #[serde(borrow)]
     events: Option<Vec<&'a RawValue>>,
     #[serde(borrow)]
     records: Option<Vec<&'a RawValue>>,
 }
 
-/// The records of a document, and the kind of an empty list of them.
+/// Returns a document's records, and the kind to assume if there are none.
 fn list(text: &str) -> serde_json::Result<(Vec<&RawValue>, Option<Kind>)> {
     if text.trim_start().starts_with('[') {
         return Ok((serde_json::from_str(text)?, None));
     }
     Ok(match serde_json::from_str(text)? {
-        Document { events: Some(events), .. } => (events, Some(Kind::Motebit)),
-        Document { records: Some(records), .. } => (records, Some(Kind::AgenticRos)),
+        RecordLists { events: Some(events), .. } => (events, Some(Kind::Motebit)),
+        RecordLists { records: Some(records), .. } => (records, Some(Kind::AgenticRos)),
         _ => (vec![serde_json::from_str(text)?], None),
     })
 }
@@ -62,21 +62,21 @@ fn record(line: &NumberedLine) -> color_eyre::Result<Record> {
     line.json().map(|json| Record::new(&json))
 }
 
-fn event(line: &NumberedLine) -> Outcome {
-    record(line).map_err(|error| Fault::Unreadable(format!("{error:#}")))?.event()
+fn event(line: &NumberedLine) -> Parsed {
+    record(line).map_err(|error| RecordError::Unreadable(format!("{error:#}")))?.event()
 }
 
-impl Text {
+impl JsonText {
     pub fn new(label: &str) -> Self {
         Self {
-            reading: Reading::new(label, "line"),
+            pass: ReadPass::new(label, "line"),
             lines: Lines::default(),
             form: None,
             held: Vec::new(),
             held_bytes: 0,
             may_be_document: false,
             held_kind: None,
-            records_running: 0,
+            records_in_a_row: 0,
         }
     }
 
@@ -88,7 +88,7 @@ impl Text {
         matches!(self.form, Some((Form::Document, _)))
     }
 
-    /// Reads until the kind is known, or `source` has no more for now.
+    /// Reads until the kind of records is known, or `source` has nothing more for now.
     pub fn recognise(&mut self, source: &mut impl Read) -> io::Result<()> {
         while self.form.is_none()
             && let Some(line) = self.lines.next(source)?
@@ -113,21 +113,20 @@ impl Text {
         self.held_bytes += text.len();
         self.held.push(line);
         self.held_kind = kind.or(self.held_kind);
-        self.records_running = kind.map_or(0, |_| self.records_running + 1);
-        // In a document, a comma stands between two records.
-        if let Some(kind) = kind.filter(|_| !self.may_be_document || self.records_running > 1) {
+        self.records_in_a_row = kind.map_or(0, |_| self.records_in_a_row + 1);
+        // Two whole records in a row mean JSON Lines: a document has a comma between them.
+        if let Some(kind) = kind.filter(|_| !self.may_be_document || self.records_in_a_row > 1) {
             self.form = Some((Form::Lines, kind));
         } else if self.held_bytes > MAX_LINE_BYTES {
-            return Err(unknown(
-                "it is not JSON Lines, and over the limit of 64 MiB for a document",
-            ));
-        } else if !self.may_be_document && self.held.len() >= MAX_STRANGE_LINES {
+            let cause = "it is not JSON Lines, and over the limit of 64 MiB for a document";
+            return Err(unknown_kind(cause));
+        } else if !self.may_be_document && self.held.len() >= MAX_UNKNOWN_LINES {
             return Err(self.refusal());
         }
         Ok(())
     }
 
-    /// Decides on what has been read. Blank text stays undecided.
+    /// Decides the form and kind from what has been read so far. Blank text stays undecided.
     pub fn decide(&mut self) -> io::Result<()> {
         if self.form.is_none()
             && let Some(line) = self.lines.unterminated()
@@ -147,7 +146,7 @@ impl Text {
                 (Ok(Some(kind)), _) => (Form::Document, kind),
                 (_, Some(kind)) => (Form::Lines, kind),
                 (Err(error), None) if self.may_be_document => {
-                    return Err(unknown(format!("it is not JSON: {error}")));
+                    return Err(unknown_kind(format!("it is not JSON: {error}")));
                 }
                 _ => return Err(self.refusal()),
             });
@@ -157,12 +156,12 @@ impl Text {
 
     fn refusal(&self) -> io::Error {
         match self.held.first().map(|line| (line.number, line.json())) {
-            Some((number, Err(cause))) => unknown(format!("line {number} is {cause}")),
-            _ => unknown("it is JSON of no known kind"),
+            Some((number, Err(cause))) => unknown_kind(format!("line {number} is {cause}")),
+            _ => unknown_kind("it is JSON of no known kind"),
         }
     }
 
-    /// The held lines, each at its number.
+    /// Joins the held lines, keeping each at its original line number for error messages.
     fn document(&self, last: Option<&NumberedLine>) -> String {
         let (mut text, mut number) = (String::with_capacity(self.held_bytes), 1);
         for line in self.held.iter().chain(last) {
@@ -180,29 +179,29 @@ impl Text {
         Ok(records.iter().find_map(kind).or(if_empty.filter(|_| records.is_empty())))
     }
 
-    /// Takes in all that `source` has for now, once the kind is known.
+    /// Passes on every record that `source` has for now. Does nothing until the kind is known.
     pub fn read(&mut self, source: &mut impl Read, intake: &mut Intake) -> io::Result<()> {
         match self.form {
             None => return Ok(()),
             Some((Form::Document, _)) => self.read_document(intake),
             Some((Form::Lines, _)) => {
                 for line in std::mem::take(&mut self.held) {
-                    intake.take(&mut self.reading, line.number, event(&line));
+                    intake.take(&mut self.pass, line.number, event(&line));
                 }
                 while let Some(line) = self.lines.next(source)? {
-                    intake.take(&mut self.reading, line.number, event(&line));
+                    intake.take(&mut self.pass, line.number, event(&line));
                 }
-                // No longer line starts with a whole object, so its line break is not waited for.
+                // Take a last line that is already a whole object, without waiting for its end.
                 if let Some(line) = self.lines.unterminated()
                     && line.text.as_ref().is_ok_and(|text| text.ends_with('}'))
                     && let Ok(whole) = record(&line)
                 {
                     self.lines.skip_unterminated();
-                    intake.take(&mut self.reading, line.number, whole.event());
+                    intake.take(&mut self.pass, line.number, whole.event());
                 }
             }
         }
-        intake.caught_up(&mut self.reading);
+        intake.caught_up(&mut self.pass);
         Ok(())
     }
 
@@ -214,21 +213,21 @@ impl Text {
             let offset = raw.get().as_ptr().addr() - text.as_ptr().addr();
             number += text[counted..offset].matches('\n').count() as u64;
             counted = offset;
-            intake.take(&mut self.reading, number, Record::new(&Json::of(&raw)).event());
+            intake.take(&mut self.pass, number, Record::new(&Json::of(&raw)).event());
         }
     }
 
-    /// No more will come.
+    /// Ends the input, and counts an incomplete last line as unreadable.
     pub fn finish(&mut self, intake: &mut Intake) {
         if let Some(line) = self.lines.unterminated() {
             self.lines.skip_unterminated();
             let cause = line.text.err().unwrap_or("cut off");
-            intake.take(&mut self.reading, line.number, Err(Fault::Unreadable(cause.into())));
+            intake.take(&mut self.pass, line.number, Err(RecordError::Unreadable(cause.into())));
         }
     }
 }
 
-/// For files that are easily taken for one that can be followed.
+/// Advice for reins's own files, which are easily mistaken for ones that can be followed.
 fn hint(first: &Record) -> Option<&'static str> {
     if first.has(&["reins_recording"]) {
         Some("it is a recording: give its path to `reins open`")

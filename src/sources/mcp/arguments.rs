@@ -1,4 +1,4 @@
-//! The templates in a binding's arguments: `{{inputs.NAME}}` and `{{robot_id}}`.
+//! Fills in the templates in a binding's arguments: `{{inputs.NAME}}` and `{{robot_id}}`.
 
 use color_eyre::eyre::{Result, eyre};
 use serde_json::Value;
@@ -11,26 +11,26 @@ use crate::{
     engine::JsonObject,
 };
 
-enum Slot<'a> {
+enum Placeholder<'a> {
     Input(&'a str),
     Robot,
 }
 
-type LookUp<'a> = dyn Fn(Slot) -> Result<Option<Value>> + 'a;
+type LookUp<'a> = dyn Fn(Placeholder) -> Result<Option<Value>> + 'a;
 
-/// An argument that is nothing but the template of an absent input is left out.
+/// Fills in the templates. An argument that is only the template of a missing input is left out.
 pub fn fill(args: &JsonObject, inputs: &JsonObject, robot_id: Option<&str>) -> Result<JsonObject> {
-    fill_object(args, &|slot| match slot {
-        Slot::Input(name) => Ok(inputs.get(name).cloned()),
-        Slot::Robot => Ok(robot_id.map(Value::from)),
+    fill_object(args, &|placeholder| match placeholder {
+        Placeholder::Input(name) => Ok(inputs.get(name).cloned()),
+        Placeholder::Robot => Ok(robot_id.map(Value::from)),
     })
 }
 
-/// Whether every template is well formed, and names one of `inputs` where those are known.
+/// Checks that every template is well formed and, if `inputs` is given, names one of them.
 pub fn check(args: &JsonObject, inputs: Option<&[&str]>) -> Result<()> {
-    let look_up = |slot: Slot| match slot {
-        Slot::Input(name) => require(name, inputs).map(|()| Some(Value::Null)),
-        Slot::Robot => Ok(Some(Value::Null)),
+    let look_up = |placeholder: Placeholder| match placeholder {
+        Placeholder::Input(name) => require(name, inputs).map(|()| Some(Value::Null)),
+        Placeholder::Robot => Ok(Some(Value::Null)),
     };
     fill_object(args, &look_up).map(drop)
 }
@@ -56,7 +56,7 @@ fn fill_value(value: &Value, look_up: &LookUp) -> Result<Option<Value>> {
     Ok(Some(match value {
         Value::Object(fields) => fill_object(fields, look_up)?.into(),
         Value::Array(items) => {
-            // Leaving an item out would give the ones after it another meaning.
+            // A missing array item is an error, as leaving it out would shift the later items.
             let item =
                 |item| fill_value(item, look_up)?.ok_or_else(|| eyre!("{item} has no value"));
             items.iter().map(item).collect::<Result<_, _>>()?
@@ -72,8 +72,8 @@ fn fill_text(text: &str, look_up: &LookUp) -> Result<Option<Value>> {
         let template = &text[span.clone()];
         let inside = template.trim_matches(['{', '}']).trim();
         let found = look_up(match inside.strip_prefix("inputs.") {
-            Some(name) => Slot::Input(name),
-            None if inside == "robot_id" => Slot::Robot,
+            Some(name) => Placeholder::Input(name),
+            None if inside == "robot_id" => Placeholder::Robot,
             None => {
                 return Err(eyre!(template.to_owned() + " is not {{inputs.NAME}} or {{robot_id}}"));
             }

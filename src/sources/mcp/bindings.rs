@@ -1,4 +1,4 @@
-//! The bindings file: robots, capabilities as tool calls, and the stop sequence.
+//! Parses the bindings file: the robots, the tool for each capability, and the stop calls.
 
 use std::time::Duration;
 
@@ -18,12 +18,12 @@ use crate::{
 #[serde(default, deny_unknown_fields)]
 pub struct Bindings {
     robots: Vec<NamedRobot>,
-    /// With none, each tool is a capability of its own name.
-    pub capabilities: IndexMap<String, Bound>,
+    /// If this is empty, each of the server's tools becomes a capability of the same name.
+    pub capabilities: IndexMap<String, ToolBinding>,
     pub stop: Vec<StopCall>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct NamedRobot {
     id: String,
@@ -35,16 +35,16 @@ struct NamedRobot {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Bound {
+pub struct ToolBinding {
     pub tool: String,
     description: Option<String>,
     pub interruptible: bool,
     timeout_seconds: Option<f64>,
-    inputs: Option<IndexMap<String, Declared>>,
-    outputs: Option<IndexMap<String, Declared>>,
-    /// With none, the inputs are the arguments.
+    inputs: Option<IndexMap<String, DeclaredField>>,
+    outputs: Option<IndexMap<String, DeclaredField>>,
+    /// The tool's arguments, as templates. If this is missing, the step's inputs are passed as is.
     args: Option<JsonObject>,
-    /// The inputs that set a velocity, which stands until all of them are zero.
+    /// The inputs that set a velocity. The robot keeps moving until a call sets them all to zero.
     pub velocity: Vec<String>,
     /// The field of the reply that must be truthy, for tools that fail without `isError`.
     pub ok_if: Option<String>,
@@ -56,7 +56,7 @@ pub struct Bound {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Declared {
+struct DeclaredField {
     #[serde(rename = "type")]
     kind: String,
     #[serde(default)]
@@ -71,7 +71,7 @@ pub struct StopCall {
     pub tool: String,
     #[serde(default)]
     pub args: JsonObject,
-    /// Short of a halt, it is sent only where this capability has left something standing.
+    /// Except in a halt, the call is sent only if this capability may have left the robot moving.
     pub after: Option<String>,
     pub ok_if: Option<String>,
 }
@@ -87,11 +87,11 @@ impl Bindings {
         }
         bindings.check_robots()?;
         bindings.share_default_robot();
-        for (id, bound) in &mut bindings.capabilities {
-            if bound.tool.is_empty() {
-                bound.tool.clone_from(id);
+        for (id, binding) in &mut bindings.capabilities {
+            if binding.tool.is_empty() {
+                binding.tool.clone_from(id);
             }
-            bound.check().wrap_err_with(|| format!("capabilities.{id}"))?;
+            binding.check().wrap_err_with(|| format!("capabilities.{id}"))?;
         }
         for StopCall { tool, args, after, .. } in &bindings.stop {
             arguments::check(args, Some(&[])).wrap_err_with(|| format!("stop `{tool}`"))?;
@@ -103,22 +103,17 @@ impl Bindings {
         Ok(bindings)
     }
 
-    /// Adds those that it does not have.
+    /// Adds the robots that the file does not already list.
     pub fn add_robots(&mut self, ids: impl Iterator<Item = String>) {
         let new = Vec::from_iter(ids.filter(|id| self.robots.iter().all(|robot| robot.id != *id)));
-        self.robots.extend(new.into_iter().map(|id| NamedRobot {
-            id,
-            name: None,
-            kind: None,
-            default: false,
-        }));
+        self.robots.extend(new.into_iter().map(|id| NamedRobot { id, ..NamedRobot::default() }));
         self.share_default_robot();
     }
 
     fn share_default_robot(&mut self) {
         let default =
             self.robots().into_iter().find(|robot| robot.default).map(|robot| robot.robot_id);
-        self.capabilities.values_mut().for_each(|bound| bound.default_robot.clone_from(&default));
+        self.capabilities.values_mut().for_each(|it| it.default_robot.clone_from(&default));
     }
 
     fn check_robots(&self) -> Result<()> {
@@ -137,7 +132,7 @@ impl Bindings {
         Ok(())
     }
 
-    /// The first is the default, unless another is marked.
+    /// Lists the robots. The first is the default, unless another is marked as the default.
     pub fn robots(&self) -> Vec<Robot> {
         let default = self.robots.iter().position(|robot| robot.default).unwrap_or(0);
         let robots = self.robots.iter().enumerate().map(|(index, robot)| Robot {
@@ -152,7 +147,7 @@ impl Bindings {
     }
 }
 
-impl Bound {
+impl ToolBinding {
     pub fn plain(tool: &str) -> Self {
         Self { tool: tool.into(), ..Self::default() }
     }
@@ -171,23 +166,20 @@ impl Bound {
         Duration::try_from_secs_f64(self.timeout_seconds?).ok()
     }
 
-    /// What the file leaves out is taken from `tool`, the tool's own description of itself.
+    /// Builds the capability. Anything that the file leaves out comes from the tool's own schema.
     pub fn capability(&self, id: &str, tool: Capability) -> Capability {
-        let field = |(name, declared): (&String, &Declared)| {
-            let Declared { kind, optional, default, description } = declared.clone();
+        let field = |(name, declared): (&String, &DeclaredField)| {
+            let DeclaredField { kind, optional, default, description } = declared.clone();
             (name.clone(), Field { kind, optional: optional || default.is_some(), description })
         };
-        let fields = |all: &IndexMap<String, Declared>| all.iter().map(field).collect();
+        let fields = |all: &IndexMap<String, DeclaredField>| all.iter().map(field).collect();
+        let tool_inputs = tool.inputs.filter(|_| self.args.is_none());
+        let tool_outputs = tool.outputs.filter(|_| self.outputs_from.is_none());
         Capability {
             id: id.into(),
             description: self.description.clone().or(tool.description),
-            inputs: self
-                .inputs
-                .as_ref()
-                .map(fields)
-                .or(tool.inputs.filter(|_| self.args.is_none())),
-            outputs: (self.outputs.as_ref().map(fields))
-                .or(tool.outputs.filter(|_| self.outputs_from.is_none())),
+            inputs: self.inputs.as_ref().map(fields).or(tool_inputs),
+            outputs: self.outputs.as_ref().map(fields).or(tool_outputs),
             interruptible: self.interruptible,
             blocks_base: !self.velocity.is_empty(),
             unavailable: None,
@@ -208,7 +200,7 @@ impl Bound {
     }
 }
 
-impl CapabilityBinding for Bound {
+impl CapabilityBinding for ToolBinding {
     fn tool(&self) -> &str {
         &self.tool
     }

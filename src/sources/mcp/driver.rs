@@ -1,4 +1,4 @@
-//! Steps and stop sequences as tool calls, and what they may have left moving.
+//! Runs steps and stop sequences as MCP tool calls, and tracks what they may have left moving.
 
 use std::{
     collections::HashMap,
@@ -16,8 +16,8 @@ use tokio::time::timeout;
 
 use super::{
     arguments,
-    bindings::{Bindings, Bound, StopCall},
-    server::{Link, Pending, Unanswered},
+    bindings::{Bindings, StopCall, ToolBinding},
+    server::{CallError, PeerWatch, SentCall},
 };
 use crate::{
     control::source::StopScope,
@@ -26,24 +26,25 @@ use crate::{
     sources::engine_source::{Driver, Motion},
 };
 
-/// How long a step waits for a server that is starting again.
+/// How long a step waits for a server that is restarting.
 const RESTART_TIMEOUT: Duration = Duration::from_secs(15);
-/// The rules of control raise their alert much sooner, but a late answer still settles the stop.
+/// `control` raises an alert much sooner than this, but a late answer still completes the stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long the answer to a call that nobody waits for is still listened for.
+/// How long to keep listening for the answer to a call whose step was aborted.
 const ORPHAN_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub struct Tools {
-    link: Link,
+pub struct McpDriver {
+    link: PeerWatch,
     tools: HashMap<String, Tool>,
     bindings: Bindings,
     motion: Arc<Motion>,
-    /// The robots of the bindings file, each with how many velocities it has been given. The answer
-    /// to a zero or a stop says nothing about one that was given since.
+    /// For each robot, how many velocities it has been sent. If this changes while a zero or a stop
+    /// is in flight, that call's answer does not prove that the robot has stopped.
     velocities: HashMap<String, AtomicU64>,
 }
 
-/// What stands on a robot is named `capability`, with one of these once its call is over.
+/// A call in flight is listed as motion under its capability's name. If the robot may still be
+/// moving after the call, the name stays with one of these suffixes, and is called a mark.
 const VELOCITY: &str = " velocity";
 const UNCONFIRMED: &str = " unconfirmed";
 
@@ -51,25 +52,25 @@ fn is_mark(name: &str) -> bool {
     name.ends_with(VELOCITY) || name.ends_with(UNCONFIRMED)
 }
 
-/// A call that stands as motion until it is answered.
-struct Standing {
+/// Lists a call as motion on its robot until it is answered.
+struct CallInFlight {
     motion: Option<Arc<Motion>>,
     robot_id: String,
     name: String,
-    pending: Option<Pending>,
-    /// The tool cannot be aborted, so if its step is, the answer is still worth waiting for.
+    pending: Option<SentCall>,
+    /// The tool cannot be aborted, so its answer is still awaited if its step is aborted.
     outlives_its_step: bool,
 }
 
-impl Standing {
+impl CallInFlight {
     fn change(&self, change: impl FnOnce(&mut Vec<String>)) {
         if let Some(motion) = &self.motion {
             motion.change(&self.robot_id, change);
         }
     }
 
-    /// Leaves a mark that only a stop sequence, or later work, takes away.
-    fn leave(&self, suffix: &str) {
+    /// Adds a mark, which only a stop sequence or a later successful call removes.
+    fn add_mark(&self, suffix: &str) {
         let mark = format!("{}{suffix}", self.name);
         self.change(|names| {
             names.retain(|name| *name != mark);
@@ -77,17 +78,17 @@ impl Standing {
         });
     }
 
-    async fn reply(&mut self) -> Option<Result<ToolReply, Unanswered>> {
+    async fn reply(&mut self) -> Option<Result<ToolReply, CallError>> {
         let reply = self.pending.as_mut()?.reply().await;
         self.pending = None;
-        if matches!(reply, Err(Unanswered::Lost(_))) {
-            self.leave(UNCONFIRMED);
+        if matches!(reply, Err(CallError::Lost(_))) {
+            self.add_mark(UNCONFIRMED);
         }
         Some(reply)
     }
 }
 
-impl Drop for Standing {
+impl Drop for CallInFlight {
     fn drop(&mut self) {
         if self.outlives_its_step
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
@@ -100,7 +101,7 @@ impl Drop for Standing {
             return;
         }
         if self.pending.is_some() {
-            self.leave(UNCONFIRMED);
+            self.add_mark(UNCONFIRMED);
         }
         self.change(|names| {
             names.iter().position(|name| *name == self.name).map(|place| names.remove(place));
@@ -108,9 +109,9 @@ impl Drop for Standing {
     }
 }
 
-impl Tools {
+impl McpDriver {
     pub fn new(
-        link: Link,
+        link: PeerWatch,
         tools: HashMap<String, Tool>,
         bindings: Bindings,
         motion: Arc<Motion>,
@@ -124,7 +125,7 @@ impl Tools {
         self.velocities.get(robot_id).map_or(0, |given| given.load(Relaxed))
     }
 
-    /// Tells the tool its robot if it takes one, and not if it would refuse the argument.
+    /// Adds `robot_id` if the tool takes it, and removes it if the tool's schema would reject it.
     fn addressed(&self, tool: &str, mut args: JsonObject, robot_id: &str) -> JsonObject {
         let Some(schema) = self.tools.get(tool).map(|tool| &tool.input_schema) else { return args };
         if schema.get("properties").is_some_and(|fields| fields.get("robot_id").is_some()) {
@@ -140,34 +141,35 @@ impl Tools {
     async fn call(
         &self,
         call: &StepCall,
-        bound: &Bound,
+        binding: &ToolBinding,
         robot_id: &str,
     ) -> Result<ToolReply, StepFault> {
         let velocities = self.velocities.get(robot_id);
         if velocities.is_none() && !self.velocities.is_empty() {
             return Err(StepFault::Failed(format!("the bindings name no robot `{robot_id}`")));
         }
-        let mut standing = Standing {
+        let mut in_flight = CallInFlight {
             motion: velocities.map(|_| self.motion.clone()),
             robot_id: robot_id.into(),
             name: call.capability.clone(),
             pending: None,
-            outlives_its_step: !bound.interruptible && !self.bindings.stop.is_empty(),
+            outlives_its_step: !binding.interruptible && !self.bindings.stop.is_empty(),
         };
-        standing.change(|names| names.push(call.capability.clone()));
-        if !bound.velocity.is_empty() && !call.only_stops {
+        in_flight.change(|names| names.push(call.capability.clone()));
+        if !binding.velocity.is_empty() && !call.only_stops {
             velocities.map(|given| given.fetch_add(1, Relaxed));
-            standing.leave(VELOCITY);
+            in_flight.add_mark(VELOCITY);
         }
         let given = self.velocities_given(robot_id);
         let args = self.addressed(&call.tool, call.args.clone(), robot_id);
-        let sent = Pending::send(&self.link, &call.tool, args).await;
-        standing.pending = Some(sent.map_err(|error| StepFault::Failed(format!("{error:#}")))?);
-        let time_limit = bound.timeout().unwrap_or(Duration::MAX);
-        match timeout(time_limit, standing.reply()).await {
+        let sent = SentCall::send(&self.link, &call.tool, args).await;
+        in_flight.pending = Some(sent.map_err(|error| StepFault::Failed(format!("{error:#}")))?);
+        let time_limit = binding.timeout().unwrap_or(Duration::MAX);
+        match timeout(time_limit, in_flight.reply()).await {
             Ok(Some(Ok(mut reply))) => {
-                reply.is_error = has_failed(&reply, bound.ok_if.as_deref());
-                standing.change(|names| {
+                reply.is_error = has_failed(&reply, binding.ok_if.as_deref());
+                tracing::debug!(call.tool, reply.is_error, "tool answered");
+                in_flight.change(|names| {
                     let zeroed = call.only_stops && self.velocities_given(robot_id) == given;
                     names.retain(|name| match name.strip_prefix(&call.capability) {
                         Some(UNCONFIRMED) => reply.is_error,
@@ -177,19 +179,19 @@ impl Tools {
                 });
                 Ok(reply)
             }
-            Ok(Some(Err(Unanswered::Refused(cause) | Unanswered::Lost(cause)))) => {
+            Ok(Some(Err(CallError::Refused(cause) | CallError::Lost(cause)))) => {
+                tracing::warn!(call.tool, robot_id, "tool call got no result");
                 Err(StepFault::Failed(cause))
             }
             Ok(None) | Err(_) => {
-                if let Some(pending) = standing.pending.take() {
+                if let Some(pending) = in_flight.pending.take() {
                     pending.cancel().await;
                 }
-                standing.leave(UNCONFIRMED);
-                let late = format!(
-                    "no answer in {} s, so the call was cancelled",
-                    time_limit.as_secs_f64()
-                );
-                // No retry may start while the goal that timed out still runs.
+                in_flight.add_mark(UNCONFIRMED);
+                let seconds = time_limit.as_secs_f64();
+                tracing::warn!(call.tool, robot_id, seconds, "tool call timed out");
+                let late = format!("no answer in {seconds} s, so the call was cancelled");
+                // Stop the robot, so that no retry starts while the timed-out goal still runs.
                 let scope = StopScope::Missions(vec![call.mission_id.clone()]);
                 Err(match self.stop(robot_id, &scope).await {
                     Ok(_) => StepFault::Failed(late),
@@ -205,19 +207,23 @@ impl Tools {
         let args = arguments::fill(&call.args, &JsonObject::new(), Some(robot_id))?;
         let args = self.addressed(&call.tool, args, robot_id);
         let exchange = async {
-            match Pending::send(&self.link, &call.tool, args).await?.reply().await {
+            match SentCall::send(&self.link, &call.tool, args).await?.reply().await {
                 Ok(reply) if has_failed(&reply, call.ok_if.as_deref()) => Err(eyre!(reply.text)),
                 Ok(_) => Ok(()),
-                Err(Unanswered::Refused(cause) | Unanswered::Lost(cause)) => Err(eyre!(cause)),
+                Err(CallError::Refused(cause) | CallError::Lost(cause)) => Err(eyre!(cause)),
             }
         };
         let outcome =
             timeout(STOP_TIMEOUT, exchange).await.unwrap_or_else(|_| Err(eyre!("no answer")));
+        match outcome.is_ok() {
+            true => tracing::info!(call.tool, robot_id, "stop call succeeded"),
+            false => tracing::warn!(call.tool, robot_id, "stop call failed"),
+        }
         outcome.wrap_err_with(|| call.tool.clone())
     }
 }
 
-impl Driver for Tools {
+impl Driver for McpDriver {
     async fn ready(&self) {
         let is_up =
             |peer: &Option<rmcp::Peer<_>>| peer.as_ref().is_some_and(|p| !p.is_transport_closed());
@@ -226,17 +232,17 @@ impl Driver for Tools {
     }
 
     async fn dispatch(&self, call: &StepCall, robot_id: &str) -> Result<ToolReply, StepFault> {
-        let bound = self.bindings.capabilities.get(&call.capability);
-        let bound =
-            bound.ok_or_else(|| StepFault::Failed("the capability has no binding".into()))?;
-        let mut reply = self.call(call, bound, robot_id).await?;
-        if let (Some(field), Some(outputs)) = (&bound.outputs_from, &reply.outputs) {
+        let binding = self.bindings.capabilities.get(&call.capability);
+        let binding =
+            binding.ok_or_else(|| StepFault::Failed("the capability has no binding".into()))?;
+        let mut reply = self.call(call, binding, robot_id).await?;
+        if let (Some(field), Some(outputs)) = (&binding.outputs_from, &reply.outputs) {
             reply.outputs = outputs.get(field).and_then(|inner| inner.as_object()).cloned();
         }
         Ok(reply)
     }
 
-    /// A call that was in flight can no longer be answered.
+    /// A call that the previous run had in flight will never be answered, so it becomes a mark.
     fn inherit(&self, robot_id: &str, left: &[String]) {
         let as_mark =
             |name: &String| format!("{name}{}", if is_mark(name) { "" } else { UNCONFIRMED });
@@ -252,36 +258,36 @@ impl Driver for Tools {
         if self.bindings.stop.is_empty() {
             return Ok("this runner has no stop sequence".into());
         }
-        let (mut standing, given) = (Vec::new(), self.velocities_given(robot_id));
-        self.motion.change(robot_id, |names| standing.clone_from(names));
+        let (mut listed, given) = (Vec::new(), self.velocities_given(robot_id));
+        self.motion.change(robot_id, |names| listed.clone_from(names));
         let spares_uninterruptible = matches!(scope, StopScope::Missions(_) | StopScope::Agent);
         let is_due = |call: &StopCall| {
             call.after.as_ref().is_none_or(|id| {
                 let spared = spares_uninterruptible
-                    && self.bindings.capabilities.get(id).is_some_and(|bound| !bound.interruptible);
-                let stands = |suffix| standing.contains(&format!("{id}{suffix}"));
-                stands(VELOCITY) || stands(UNCONFIRMED) || stands("") && !spared
+                    && self.bindings.capabilities.get(id).is_some_and(|it| !it.interruptible);
+                let is_listed = |suffix| listed.contains(&format!("{id}{suffix}"));
+                is_listed(VELOCITY) || is_listed(UNCONFIRMED) || is_listed("") && !spared
             })
         };
-        // A halt sends them all, since a goal may stand that this runner never heard of.
+        // A halt sends every stop call, since there may be a goal that this runner does not know.
         let calls =
             self.bindings.stop.iter().filter(|call| is_due(call) || *scope == StopScope::Halt);
-        // All go out at once and in order, so that one that hangs or fails holds back no other.
+        // The calls start in order but run concurrently, so that one that hangs delays no other.
         let sending = calls.map(async |call| (call, self.send_stop(call, robot_id).await));
         let mut called = Vec::new();
         for (call, outcome) in join_all(sending.collect::<Vec<_>>()).await {
             match outcome {
                 Ok(()) => called.push(call.tool.as_str()),
                 Err(cause) if is_due(call) => return Err(cause),
-                // A robot that has never done this need not have a way to stop it.
+                // A stop may fail for something that this robot was not known to be doing.
                 Err(_) => {}
             }
         }
         self.motion.change(robot_id, |names| {
             if self.velocities_given(robot_id) != given {
-                standing.retain(|name| !name.ends_with(VELOCITY));
+                listed.retain(|name| !name.ends_with(VELOCITY));
             }
-            names.retain(|name| !(is_mark(name) && standing.contains(name)));
+            names.retain(|name| !(is_mark(name) && listed.contains(name)));
         });
         Ok(match called.join(", ") {
             tools if tools.is_empty() => "no stop call applied".into(),
@@ -290,7 +296,7 @@ impl Driver for Tools {
     }
 }
 
-/// `ok_if` names a field of the reply that must be truthy.
+/// Whether a call failed. `ok_if` names a field of the reply that must be truthy.
 fn has_failed(reply: &ToolReply, ok_if: Option<&str>) -> bool {
     let holds = |field| {
         let fields = reply.outputs.clone().or_else(|| parse_outputs(&reply.text));

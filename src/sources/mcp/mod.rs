@@ -1,4 +1,4 @@
-//! Any MCP server's tools as a runner's capabilities.
+//! A source that runs missions by calling the tools of any MCP server.
 
 mod arguments;
 mod bindings;
@@ -9,7 +9,7 @@ mod server;
 use std::{collections::HashMap, sync::Arc};
 
 pub use bindings::Bindings;
-use bindings::Bound;
+use bindings::ToolBinding;
 use color_eyre::eyre::{Result, bail};
 use indexmap::IndexMap;
 use rmcp::model::Tool;
@@ -32,7 +32,7 @@ pub struct McpRunner {
     bindings: Bindings,
     tools: HashMap<String, Tool>,
     registry: Registry,
-    /// Why each capability that cannot run cannot.
+    /// One message for each capability that cannot run, saying why.
     pub warnings: Vec<String>,
 }
 
@@ -46,15 +46,16 @@ impl McpRunner {
             bail!("the stop sequence cannot be sent: {}", lacking(&call.tool));
         }
         if bindings.capabilities.is_empty() {
-            bindings.capabilities = names().map(|name| (name.into(), Bound::plain(name))).collect();
+            bindings.capabilities =
+                names().map(|name| (name.into(), ToolBinding::plain(name))).collect();
         }
         let (mut registry, mut warnings) = (Registry::default(), Vec::new());
-        for (id, bound) in &bindings.capabilities {
-            match tools.get(&bound.tool) {
-                Some(tool) => registry.add(bound.capability(id, describe(tool)), bound.clone()),
+        for (id, binding) in &bindings.capabilities {
+            match tools.get(&binding.tool) {
+                Some(tool) => registry.add(binding.capability(id, describe(tool)), binding.clone()),
                 None => {
-                    registry.add_unavailable(id, lacking(&bound.tool));
-                    warnings.push(format!("`{id}` is unavailable: {}", lacking(&bound.tool)));
+                    registry.add_unavailable(id, lacking(&binding.tool));
+                    warnings.push(format!("`{id}` is unavailable: {}", lacking(&binding.tool)));
                 }
             }
         }
@@ -73,7 +74,7 @@ impl McpRunner {
         }
         let (robots, motion) = (bindings.robots(), Arc::<Motion>::default());
         let (peer, link) = watch::channel(Some(server.peer()));
-        let driver = driver::Tools::new(link, tools, bindings, motion.clone());
+        let driver = driver::McpDriver::new(link, tools, bindings, motion.clone());
         let source = EngineSource { driver, registry, robots, motion, agent: None };
         let restarting = server.keep_running(peer, port.events.clone());
         tokio::select! {
@@ -92,7 +93,7 @@ fn describe(tool: &Tool) -> Capability {
     }
 }
 
-/// The properties of a JSON Schema. A type that is not one plain name is left unchecked.
+/// Converts a JSON Schema's properties to fields. A `type` that is not one name becomes `any`.
 fn fields(schema: &JsonObject) -> Option<IndexMap<String, Field>> {
     let required = schema.get("required").and_then(Value::as_array);
     let properties = schema.get("properties")?.as_object()?.iter().map(|(name, property)| {

@@ -1,4 +1,4 @@
-//! The MCP server's process, and its standard streams as a transport.
+//! Starts the MCP server's process, and adapts its standard streams for rmcp.
 
 use std::{ffi::OsStr, io, process::Stdio};
 
@@ -12,33 +12,31 @@ use tokio_util::{bytes::Bytes, io::StreamReader};
 
 use crate::{config::withhold_tokens, lines, protocol::json::mend_surrogates};
 
-/// Dropping it ends the server and all that it started.
-pub struct Group(Option<Pid>);
+/// Dropping this ends the server and every process that it started.
+pub struct ProcessGroup(Option<Pid>);
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.0.map(|leader| kill_process_group(leader, Signal::TERM));
     }
 }
 
-/// The group is the server's own, so that Ctrl-C leaves it up for the stop sequence.
+/// The server gets its own process group, so that it survives Ctrl-C and can still stop robots.
 pub fn spawn(
     program: &OsStr,
     arguments: &[impl AsRef<OsStr>],
-) -> io::Result<(Group, (impl AsyncRead + Unpin + Send + 'static, ChildStdin))> {
+) -> io::Result<(ProcessGroup, (impl AsyncRead + Unpin + Send + 'static, ChildStdin))> {
     let mut command = Command::new(program);
     withhold_tokens(command.args(arguments).process_group(0));
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+    let group = ProcessGroup(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
     let (output, input) =
         child.stdout.take().zip(child.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-    // rmcp skips a line that it cannot read, and the call would then wait for ever.
+    // Repair invalid text, since rmcp skips a line that it cannot read and the call would hang.
     let lines = lines::raw(output).map(|line| {
         let line = line.map_err(io::Error::other)?;
-        io::Result::Ok(Bytes::from(format!(
-            "{}\n",
-            mend_surrogates(&String::from_utf8_lossy(&line))
-        )))
+        let text = format!("{}\n", mend_surrogates(&String::from_utf8_lossy(&line)));
+        io::Result::Ok(Bytes::from(text))
     });
     Ok((group, (StreamReader::new(lines), input)))
 }

@@ -1,4 +1,4 @@
-//! The MCP server: starting it, calling its tools, and starting it again.
+//! Starts the MCP server, calls its tools, and restarts it when it exits.
 
 use std::{ffi::OsString, time::Duration};
 
@@ -17,25 +17,25 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::process::{self, Group};
+use super::process::{self, ProcessGroup};
 use crate::{
     control::source::SourceEvent,
     engine::{JsonObject, ToolReply},
     protocol::{Body, Level, Notice},
 };
 
-/// `npx` may have to fetch the server first.
+/// This is long because `npx` may have to download the server first.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-/// A server that lasted this long is started again at once.
+/// After a server has run this long, the restart delay starts again from its minimum.
 const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 
-/// The server, while it is up.
-pub type Link = watch::Receiver<Option<Peer<RoleClient>>>;
+/// The connection to the server, or `None` while the server is down.
+pub type PeerWatch = watch::Receiver<Option<Peer<RoleClient>>>;
 
 pub struct Server {
     command: Vec<OsString>,
     service: RunningService<RoleClient, ClientConfig>,
-    process_group: Group,
+    process_group: ProcessGroup,
     pub tools: Vec<Tool>,
 }
 
@@ -43,6 +43,7 @@ impl Server {
     pub async fn start(command: &[OsString]) -> Result<Self> {
         let (program, arguments) = command.split_first().ok_or_eyre("no command was given")?;
         let name = program.to_string_lossy();
+        tracing::info!(program = &*name, "starting the MCP server");
         let (process_group, streams) = process::spawn(program, arguments).map_err(|error| {
             eyre!("cannot start `{name}`: {error}; check the command after `--`")
         })?;
@@ -51,6 +52,7 @@ impl Server {
             let config = ClientConfig::new(Default::default(), client);
             let service = config.serve(streams).await?;
             let tools = service.list_all_tools().await?;
+            tracing::info!(tools = tools.len(), "the MCP server is ready");
             Ok(Self { command: command.into(), service, process_group, tools })
         };
         let greeted = timeout(START_TIMEOUT, greeting).await;
@@ -63,13 +65,13 @@ impl Server {
         self.service.peer().clone()
     }
 
-    /// Starts the server again whenever it ends. Dropping this future ends its process group.
+    /// Restarts the server whenever it exits. Dropping this future ends its process group.
     pub async fn keep_running(
         mut self,
         link: watch::Sender<Option<Peer<RoleClient>>>,
         reports: mpsc::Sender<SourceEvent>,
     ) {
-        let tell = async |level, message: String| {
+        let notify = async |level, message: String| {
             let _ =
                 reports.send(SourceEvent::Event(Body::Notice(Notice::new(level, message)))).await;
         };
@@ -81,10 +83,11 @@ impl Server {
         loop {
             let (Self { command, service, process_group, .. }, began) = (self, Instant::now());
             let _ = service.waiting().await;
+            tracing::warn!("the MCP server ended");
             drop(process_group);
             link.send_replace(None);
             let message = "the MCP server ended; no stop can be sent until it has started again";
-            tell(Level::Alert, message.into()).await;
+            notify(Level::Alert, message.into()).await;
             if began.elapsed() > HEALTHY_AFTER {
                 backoff = waits.build();
             }
@@ -94,31 +97,33 @@ impl Server {
                 match Self::start(&command).await.map_err(|error| format!("{error:#}")) {
                     Ok(server) => break server,
                     Err(cause) if cause != last_cause => {
+                        tracing::warn!(cause, "the MCP server could not be restarted");
                         last_cause.clone_from(&cause);
-                        tell(Level::Alert, cause).await;
+                        notify(Level::Alert, cause).await;
                     }
                     Err(_) => {}
                 }
             };
             link.send_replace(Some(self.peer()));
-            tell(Level::Info, "the MCP server has started again".into()).await;
+            notify(Level::Info, "the MCP server has started again".into()).await;
         }
     }
 }
 
-/// A call that is out. Dropping it unanswered sends MCP's cancellation.
-pub struct Pending(Option<RequestHandle<RoleClient>>);
+/// A call in flight. Dropping it before the answer sends MCP's cancellation.
+pub struct SentCall(Option<RequestHandle<RoleClient>>);
 
-pub enum Unanswered {
-    /// The server said no, so the tool is not running.
+pub enum CallError {
+    /// The server returned a protocol error, so the tool is not running.
     Refused(String),
-    /// What the tool has done, or is doing, is unknown.
+    /// No usable answer came, so the tool may have run or may still be running.
     Lost(String),
 }
 
-impl Pending {
-    pub async fn send(link: &Link, tool: &str, args: JsonObject) -> Result<Self> {
+impl SentCall {
+    pub async fn send(link: &PeerWatch, tool: &str, args: JsonObject) -> Result<Self> {
         const DOWN: &str = "the MCP server is down, and is being started again";
+        tracing::debug!(tool, "calling a tool");
         let peer = link.borrow().clone().ok_or_eyre(DOWN)?;
         let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(args);
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
@@ -126,8 +131,8 @@ impl Pending {
         sent.map(|handle| Self(Some(handle))).map_err(|_| eyre!(DOWN))
     }
 
-    /// Cancel-safe.
-    pub async fn reply(&mut self) -> Result<ToolReply, Unanswered> {
+    /// Waits for the answer. Cancel-safe.
+    pub async fn reply(&mut self) -> Result<ToolReply, CallError> {
         let answer = match &mut self.0 {
             Some(handle) => (&mut handle.rx).await.ok(),
             None => None,
@@ -143,16 +148,14 @@ impl Pending {
                 })
             }
             Some(Err(ServiceError::McpError(error))) => {
-                Err(Unanswered::Refused(format!("{} (MCP error {})", error.message, error.code.0)))
+                Err(CallError::Refused(format!("{} (MCP error {})", error.message, error.code.0)))
             }
             None | Some(Err(ServiceError::TransportClosed | ServiceError::TransportSend(_))) => {
                 let message = "the MCP server ended during the call, and is being started again";
-                Err(Unanswered::Lost(message.into()))
+                Err(CallError::Lost(message.into()))
             }
-            Some(Ok(_)) => {
-                Err(Unanswered::Lost("the MCP server's answer is no tool result".into()))
-            }
-            Some(Err(error)) => Err(Unanswered::Lost(error.to_string())),
+            Some(Ok(_)) => Err(CallError::Lost("the MCP server's answer is no tool result".into())),
+            Some(Err(error)) => Err(CallError::Lost(error.to_string())),
         }
     }
 
@@ -163,7 +166,7 @@ impl Pending {
     }
 }
 
-impl Drop for Pending {
+impl Drop for SentCall {
     fn drop(&mut self) {
         if let (Some(handle), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
         {

@@ -1,4 +1,4 @@
-//! The driver, with the test as its MCP server.
+//! Tests of the driver, with the test playing the MCP server.
 
 use rmcp::{
     RoleClient,
@@ -8,7 +8,7 @@ use rmcp::{
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
-use super::{driver::Tools, *};
+use super::{driver::McpDriver, *};
 use crate::{
     control::source::StopScope,
     engine::{StepCall, StepFault, ToolReply},
@@ -30,8 +30,8 @@ struct Script {
 }
 
 impl Script {
-    /// Waits for a call of `tool`, and gives its id.
-    async fn hear(&mut self, tool: &str) -> Value {
+    /// Waits for a call of `tool`, and returns its id.
+    async fn expect_call(&mut self, tool: &str) -> Value {
         loop {
             let mut line = String::new();
             self.stream.read_line(&mut line).await.unwrap();
@@ -50,22 +50,26 @@ impl Script {
     }
 
     async fn serve(&mut self, tool: &str, success: bool) {
-        let id = self.hear(tool).await;
+        let id = self.expect_call(tool).await;
         self.answer(id, success).await;
     }
 }
 
-fn connected() -> (Tools, Script) {
+fn connected() -> (McpDriver, Script) {
     let (near, far) = tokio::io::duplex(64 << 10);
     let config = ClientConfig::new(Default::default(), Implementation::new("test", "1"));
     let client = serve_directly(config, tokio::io::split(near), None);
     let (_, link) = watch::channel(Some(client.peer().clone()));
     let tools =
-        Tools::new(link, HashMap::new(), Bindings::parse(BINDINGS).unwrap(), Arc::default());
+        McpDriver::new(link, HashMap::new(), Bindings::parse(BINDINGS).unwrap(), Arc::default());
     (tools, Script { stream: BufReader::new(far), _client: client })
 }
 
-async fn step(tools: &Tools, capability: &str, only_stops: bool) -> Result<ToolReply, StepFault> {
+async fn step(
+    tools: &McpDriver,
+    capability: &str,
+    only_stops: bool,
+) -> Result<ToolReply, StepFault> {
     let call = StepCall {
         mission_id: "mn_1".into(),
         step_index: 0,
@@ -80,8 +84,8 @@ async fn step(tools: &Tools, capability: &str, only_stops: bool) -> Result<ToolR
     tools.dispatch(&call, "amr").await
 }
 
-/// What a cancel's stop sequence says that it sent.
-async fn cancel(tools: &Tools, script: &mut Script) -> color_eyre::Result<String> {
+/// Runs a cancel's stop sequence, and returns its description of what it sent.
+async fn cancel(tools: &McpDriver, script: &mut Script) -> color_eyre::Result<String> {
     let answering = async {
         script.serve("brake", true).await;
         std::future::pending().await
@@ -94,7 +98,7 @@ async fn cancel(tools: &Tools, script: &mut Script) -> color_eyre::Result<String
 }
 
 #[tokio::test]
-async fn a_velocity_stands_until_a_zero_really_succeeds() {
+async fn a_velocity_counts_as_motion_until_a_zero_succeeds() {
     for (zeroed, sent) in [(false, "called brake"), (true, "no stop call applied")] {
         let (tools, mut script) = connected();
         tokio::join!(step(&tools, "drive", false), script.serve("drive", true)).0.unwrap();
@@ -115,7 +119,7 @@ async fn a_velocity_outlasts_the_late_answer_to_an_earlier_stop_or_zero() {
             }
         };
         tokio::join!(stopping, async {
-            let late = script.hear(tool).await;
+            let late = script.expect_call(tool).await;
             tokio::join!(step(&tools, "drive", false), script.serve("drive", true)).0.unwrap();
             script.answer(late, true).await;
         });

@@ -1,4 +1,4 @@
-//! The simulator's own agent, which follows cues and keeps the other robots busy with chores.
+//! The simulator's own agent, which starts scheduled missions and gives the other robots chores.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -12,65 +12,56 @@ use crate::{
     sources::engine_source::{Agent, AgentAction},
 };
 
-const REST_MS: std::ops::Range<u64> = 800..4_000;
+const PAUSE_MS: std::ops::Range<u64> = 800..4_000;
 
-/// Work that starts `after_ms` into the run, or as soon after as its robots are free.
-pub struct Cue {
+/// A mission that starts `after_ms` into the run, or as soon after that as its robots are free.
+pub struct TimedMission {
     pub after_ms: u64,
     pub mission: Mission,
-    pub plot: Plot,
+    pub schedule: Schedule,
 }
 
-pub enum Plot {
-    /// Again and again, with this rest in between.
-    Repeat {
-        rest_ms: u64,
-    },
-    Pursue {
-        objective: String,
-        max_rounds: u64,
-        until: Option<String>,
-    },
+pub enum Schedule {
+    /// Run the mission again and again, with this pause between runs.
+    Repeat { pause_ms: u64 },
+    /// Create an objective for the mission.
+    Objective { objective: String, max_rounds: u64, until: Option<String> },
 }
 
-pub struct Planner {
-    /// Their `after_ms` moves on while their robots are taken.
-    cues: Vec<Cue>,
-    /// Each robot that does chores, and when its rest ends.
-    resting: Vec<(String, u64)>,
+pub struct ChoreAgent {
+    /// A repeating mission's `after_ms` is pushed back while its robots are busy.
+    scheduled: Vec<TimedMission>,
+    /// Each robot that does chores, and when its next chore may start.
+    idle_robots: Vec<(String, u64)>,
     arms: Vec<String>,
-    dice: Rng,
+    rng: Rng,
     began_ms: Option<u64>,
 }
 
-impl Planner {
-    /// `None` if it would have nothing to do.
-    pub fn new(SimSettings { mut robots, seed, cues, idle, .. }: SimSettings) -> Option<Self> {
-        let cast: Vec<_> = cues
-            .iter()
-            .flat_map(|cue| cue.mission.planned_robots())
-            .flatten()
-            .map(String::from)
-            .collect();
-        robots.retain(|id| !idle && !cast.contains(id));
-        let mut dice = Rng::with_seed(seed);
+impl ChoreAgent {
+    /// Returns `None` if the agent would have nothing to do.
+    pub fn new(SimSettings { mut robots, seed, scheduled, idle, .. }: SimSettings) -> Option<Self> {
+        let planned = scheduled.iter().flat_map(|entry| entry.mission.planned_robots());
+        let reserved: Vec<_> = planned.flatten().map(String::from).collect();
+        robots.retain(|id| !idle && !reserved.contains(id));
+        let mut rng = Rng::with_seed(seed);
         let arms = robots.iter().filter(|id| is_arm(id)).cloned().collect();
-        let resting: Vec<_> = robots.into_iter().map(|id| (id, dice.u64(..1_500))).collect();
-        let has_work = !cues.is_empty() || !resting.is_empty();
-        has_work.then_some(Self { cues, resting, arms, dice, began_ms: None })
+        let idle_robots: Vec<_> = robots.into_iter().map(|id| (id, rng.u64(..1_500))).collect();
+        let has_work = !scheduled.is_empty() || !idle_robots.is_empty();
+        has_work.then_some(Self { scheduled, idle_robots, arms, rng, began_ms: None })
     }
 
-    fn follow_cues(&mut self, now: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<AgentAction> {
+    fn start_scheduled(&mut self, now: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<AgentAction> {
         let mut starts = Vec::new();
-        self.cues.retain_mut(|Cue { after_ms, mission, plot }| {
+        self.scheduled.retain_mut(|TimedMission { after_ms, mission, schedule }| {
             let free = mission.planned_robots().flatten().all(|id| is_free(&id));
             let due = free && now >= *after_ms;
-            match plot {
-                Plot::Repeat { rest_ms } if due || !free => *after_ms = now + *rest_ms,
+            match schedule {
+                Schedule::Repeat { pause_ms } if due || !free => *after_ms = now + *pause_ms,
                 _ => {}
             }
-            starts.extend(due.then(|| match plot {
-                Plot::Pursue { objective, max_rounds, until } => {
+            starts.extend(due.then(|| match schedule {
+                Schedule::Objective { objective, max_rounds, until } => {
                     AgentAction::Command(Action::CreateObjective {
                         objective: objective.clone(),
                         max_rounds: *max_rounds,
@@ -78,28 +69,28 @@ impl Planner {
                         until: until.clone(),
                     })
                 }
-                Plot::Repeat { .. } => start(mission.clone()),
+                Schedule::Repeat { .. } => start(mission.clone()),
             }));
-            !due || matches!(plot, Plot::Repeat { .. })
+            !due || matches!(schedule, Schedule::Repeat { .. })
         });
         starts
     }
 }
 
-impl Agent for Planner {
+impl Agent for ChoreAgent {
     fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<AgentAction> {
         let now = mono_ms - *self.began_ms.get_or_insert(mono_ms);
-        let mut starts = self.follow_cues(now, is_free);
+        let mut starts = self.start_scheduled(now, is_free);
         let mut booked = std::collections::HashSet::new();
-        for (id, rest_until) in &mut self.resting {
+        for (id, idle_until) in &mut self.idle_robots {
             let is_available = |id: &String| is_free(id) && !booked.contains(id.as_str());
-            if is_available(id) && now < *rest_until {
+            if is_available(id) && now < *idle_until {
                 continue;
             }
-            *rest_until = now + self.dice.u64(REST_MS);
+            *idle_until = now + self.rng.u64(PAUSE_MS);
             if is_available(id) {
-                let arm = self.dice.choice(&self.arms).filter(|arm| is_available(arm));
-                let chore = Mission::from_json(Json::of(&chore(id, arm, &mut self.dice)));
+                let arm = self.rng.choice(&self.arms).filter(|arm| is_available(arm));
+                let chore = Mission::from_json(Json::of(&chore(id, arm, &mut self.rng)));
                 booked.extend(chore.iter().flat_map(Mission::planned_robots).flatten());
                 starts.extend(chore.map(start));
             }
@@ -120,15 +111,15 @@ fn step(id: &str, capability: &str, inputs: Value) -> Value {
     step
 }
 
-/// A mobile robot's chores end on the charger, so that it can keep this up for ever.
-fn chore(robot: &str, free_arm: Option<&String>, dice: &mut Rng) -> Value {
-    let object = dice.choice(["box", "can", "bottle"]).unwrap_or_default();
+/// Makes up a random mission. A mobile robot ends on the charger, so it never runs flat.
+fn chore(robot: &str, free_arm: Option<&String>, rng: &mut Rng) -> Value {
+    let object = rng.choice(["box", "can", "bottle"]).unwrap_or_default();
     let go = |id: &str, x: Value, y: Value| step(id, "navigate_to", json!({"x": x, "y": y}));
     let (name, mut steps) = if is_arm(robot) {
         let pick = step("pick", "pick_object", json!({"object": "box"}));
         ("pack a box".into(), vec![pick, step("pack", "place_object", json!({}))])
-    } else if dice.bool() {
-        let stop = |id| go(id, dice.u8(1..=9).into(), dice.u8(1..=7).into());
+    } else if rng.bool() {
+        let stop = |id| go(id, rng.u8(1..=9).into(), rng.u8(1..=7).into());
         ("patrol the aisles".into(), ["aisle_a", "aisle_b"].map(stop).into())
     } else {
         let mut steps = vec![
@@ -153,8 +144,8 @@ mod tests {
     use super::*;
     use crate::{draft, sources::sim};
 
-    fn options(cues: Vec<Cue>, idle: bool) -> SimSettings {
-        SimSettings { robots: sim::robot_names(6), seed: 1, fault_rate: 0.0, cues, idle }
+    fn options(scheduled: Vec<TimedMission>, idle: bool) -> SimSettings {
+        SimSettings { robots: sim::robot_names(6), seed: 1, fault_rate: 0.0, scheduled, idle }
     }
 
     #[test]
@@ -165,11 +156,11 @@ mod tests {
             robots: Some(&robots),
             ..Default::default()
         };
-        let mut planner = Planner::new(options(Vec::new(), false)).unwrap();
+        let mut agent = ChoreAgent::new(options(Vec::new(), false)).unwrap();
         let mut started = 0;
         for turn in 0..50 {
             let mut used = vec!["amr-2".to_owned()];
-            for start in planner.turn(turn * 5_000, &|id| id != "amr-2") {
+            for start in agent.turn(turn * 5_000, &|id| id != "amr-2") {
                 let AgentAction::Mission { mission, .. } = start else {
                     panic!("a chore is a mission")
                 };
@@ -183,15 +174,15 @@ mod tests {
     }
 
     #[test]
-    fn cues_wait_for_their_time_and_their_robots() {
-        let cue = |after_ms, plot| {
+    fn scheduled_missions_wait_for_their_time_and_their_robots() {
+        let entry = |after_ms, schedule| {
             let mission = draft::parse(r#"{"robot_id": "amr-1", "steps": [{}]}"#).unwrap();
-            Cue { after_ms, mission, plot }
+            TimedMission { after_ms, mission, schedule }
         };
-        let pursue = Plot::Pursue { objective: "o".into(), max_rounds: 3, until: None };
-        let cues = vec![cue(0, Plot::Repeat { rest_ms: 50 }), cue(20, pursue)];
-        let mut planner = Planner::new(options(cues, true)).unwrap();
+        let pursue = Schedule::Objective { objective: "o".into(), max_rounds: 3, until: None };
+        let scheduled = vec![entry(0, Schedule::Repeat { pause_ms: 50 }), entry(20, pursue)];
+        let mut agent = ChoreAgent::new(options(scheduled, true)).unwrap();
         let turns = [(0, true), (30, false), (40, true), (79, true), (80, true)];
-        assert_eq!(turns.map(|(ms, free)| planner.turn(ms, &|_| free).len()), [1, 0, 1, 0, 1]);
+        assert_eq!(turns.map(|(ms, free)| agent.turn(ms, &|_| free).len()), [1, 0, 1, 0, 1]);
     }
 }

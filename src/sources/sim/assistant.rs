@@ -1,5 +1,5 @@
-//! The demo's talking agent. Its words and token counts are scripted; its missions really run,
-//! and what it says last depends on how they end.
+//! The demo's imitation of an LLM agent. Its words and token counts are scripted, but its missions
+//! really run, and its last message depends on how they end.
 
 use std::collections::VecDeque;
 
@@ -15,26 +15,26 @@ const THINKING_MS: u64 = 300;
 pub struct Task {
     pub session: &'static str,
     pub prompt: &'static str,
-    /// What it says before it runs the mission.
+    /// What the agent says before it runs the mission.
     pub intention: &'static str,
     pub mission: Mission,
-    /// It is asked again after this rest; with `None`, only once.
-    pub rest_ms: Option<u64>,
+    /// The pause before the task is repeated, or `None` to do it only once.
+    pub pause_ms: Option<u64>,
 }
 
 pub struct Assistant {
-    errand: Task,
-    /// What it does next, one beat for each `THINKING_MS`.
-    beats: VecDeque<Vec<AgentAction>>,
+    task: Task,
+    /// The agent's next actions. It performs one group every `THINKING_MS`.
+    steps: VecDeque<Vec<AgentAction>>,
     due_ms: u64,
     turns: u64,
-    /// The mission whose end it waits for, which is also the id of its call.
+    /// The id of the mission that the agent is waiting for, which is also its tool call's id.
     awaited: Option<String>,
 }
 
 impl Assistant {
-    pub fn new(errand: Task) -> Self {
-        Self { errand, beats: VecDeque::new(), due_ms: 0, turns: 0, awaited: None }
+    pub fn new(task: Task) -> Self {
+        Self { task, steps: VecDeque::new(), due_ms: 0, turns: 0, awaited: None }
     }
 
     fn event(&self, kind: &str, content: impl ToString, call_id: Option<&str>) -> AgentEvent {
@@ -45,45 +45,45 @@ impl Assistant {
             turn_id: Some(format!("turn-{}", self.turns)),
             ..AgentEventFields::default()
         };
-        AgentEvent { session_id: self.errand.session.into(), event, ..AgentEvent::default() }
+        AgentEvent { session_id: self.task.session.into(), event, ..AgentEvent::default() }
     }
 
-    fn tell(&self, kind: &str, content: impl ToString) -> AgentAction {
+    fn say(&self, kind: &str, content: impl ToString) -> AgentAction {
         report(self.event(kind, content, None))
     }
 
-    /// Its context grows with each turn, as a model's does.
+    /// Reports token usage. The input grows with each turn, as a real model's context does.
     fn usage(&self, output_tokens: u64) -> AgentAction {
         let input_tokens = 1_800 + 420 * self.turns.min(200);
         let cost = (3 * input_tokens + 15 * output_tokens) / 10;
         let usage = json!({"input_tokens": input_tokens, "output_tokens": output_tokens,
             "cost_millicents": cost});
-        self.tell("usage", usage)
+        self.say("usage", usage)
     }
 
     fn begin_turn(&mut self, robots: Value) {
         self.turns += 1;
         let (look, mission_id) = (new_id("call"), new_id("mn"));
-        let Task { prompt, intention, mission, .. } = &self.errand;
+        let Task { prompt, intention, mission, .. } = &self.task;
         let asked = json!({"tool": "check_robots", "args": {"robots": robots}});
         let run = json!({"tool": "run_mission", "args": {"mission": mission}});
         let run = self.event("tool_use", run, Some(&mission_id));
-        let beats = [
+        let steps = [
             vec![
-                self.tell("turn_started", prompt),
-                self.tell("text", "First I'll check that the robots are free."),
+                self.say("turn_started", prompt),
+                self.say("text", "First I'll check that the robots are free."),
                 self.usage(64),
                 report(self.event("tool_use", asked, Some(&look))),
             ],
             vec![report(self.event("tool_result", json!({"free": robots}), Some(&look)))],
             vec![
-                self.tell("text", intention),
+                self.say("text", intention),
                 self.usage(310),
                 report(AgentEvent { mission_id: Some(mission_id.clone()), ..run }),
                 AgentAction::Mission { mission_id: mission_id.clone(), mission: mission.clone() },
             ],
         ];
-        self.beats.extend(beats);
+        self.steps.extend(steps);
         self.awaited = Some(mission_id);
     }
 }
@@ -97,38 +97,38 @@ impl Agent for Assistant {
         if mono_ms < self.due_ms {
             return Vec::new();
         }
-        let is_asked = self.turns == 0 || self.errand.rest_ms.is_some();
-        if is_asked && self.beats.is_empty() && self.awaited.is_none() {
-            let robots = self.errand.mission.planned_robots().flatten();
+        let is_asked = self.turns == 0 || self.task.pause_ms.is_some();
+        if is_asked && self.steps.is_empty() && self.awaited.is_none() {
+            let robots = self.task.mission.planned_robots().flatten();
             let robots = std::collections::BTreeSet::from_iter(robots);
             if robots.iter().all(|robot| is_free(robot)) {
                 self.begin_turn(json!(robots));
             }
         }
-        let Some(beat) = self.beats.pop_front() else { return Vec::new() };
-        let is_over = self.beats.is_empty() && self.awaited.is_none();
-        self.due_ms = mono_ms + self.errand.rest_ms.filter(|_| is_over).unwrap_or(THINKING_MS);
-        beat
+        let Some(step) = self.steps.pop_front() else { return Vec::new() };
+        let is_over = self.steps.is_empty() && self.awaited.is_none();
+        self.due_ms = mono_ms + self.task.pause_ms.filter(|_| is_over).unwrap_or(THINKING_MS);
+        step
     }
 
     fn on_reply(&mut self, mission_id: &str, answer: &MissionReply) {
         if self.awaited.take_if(|awaited| awaited == mission_id).is_none() {
             return;
         }
-        let (told, closing) = match answer {
-            MissionReply::Done(told) => (told, "Done. Every step succeeded."),
-            MissionReply::Failed(told) => {
-                (told, "The mission did not succeed, so I stopped there.")
+        let (message, closing) = match answer {
+            MissionReply::Done(message) => (message, "Done. Every step succeeded."),
+            MissionReply::Failed(message) => {
+                (message, "The mission did not succeed, so I stopped there.")
             }
-            MissionReply::Refused(told) => {
-                (told, "I may not start the mission. An operator must allow it.")
+            MissionReply::Refused(message) => {
+                (message, "I may not start the mission. An operator must allow it.")
             }
         };
-        let mut result = self.event("tool_result", told, Some(mission_id));
+        let mut result = self.event("tool_result", message, Some(mission_id));
         result.event.tool_error = Some(!matches!(answer, MissionReply::Done(_)));
         result.refused = matches!(answer, MissionReply::Refused(_));
         let closing =
-            vec![self.tell("text", closing), self.usage(42), self.tell("turn_complete", "")];
-        self.beats.extend([vec![report(result)], closing]);
+            vec![self.say("text", closing), self.usage(42), self.say("turn_complete", "")];
+        self.steps.extend([vec![report(result)], closing]);
     }
 }

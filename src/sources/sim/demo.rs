@@ -1,8 +1,8 @@
-//! The demo's fleet: which robots it has, and what its agents ask of them.
+//! The demo's fleet: its robots, and the missions that its agents run on them.
 
 use super::{
     EngineSource, SimSettings, Simulator,
-    agent::{Cue, Plot},
+    agent::{Schedule, TimedMission},
     assistant::{Assistant, Task},
     stocktake::Stocktake,
 };
@@ -11,7 +11,7 @@ use crate::{
     sources::engine_source::{Agent, AgentAction, MissionReply},
 };
 
-/// Shown in turn. Each fits a line of 80 columns.
+/// The tips that the demo shows in turn. Each fits a line of 80 columns.
 pub const TIPS: &[&str] = &[
     "Simulated robots, one lane each. Up and Down select; any key is safe to try",
     "picker drops the glass. Select it, press e, and make the grip \"gentle\"",
@@ -28,9 +28,9 @@ const GLASS: &str = include_str!("../../../assets/demo/glass.json");
 const KEYS: &str = include_str!("../../../assets/demo/keys.json");
 
 /// Several agents on one runner.
-struct Troupe(Vec<Box<dyn Agent>>);
+struct AgentGroup(Vec<Box<dyn Agent>>);
 
-impl Agent for Troupe {
+impl Agent for AgentGroup {
     fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<AgentAction> {
         self.0.iter_mut().flat_map(|agent| agent.turn(mono_ms, is_free)).collect()
     }
@@ -42,18 +42,18 @@ impl Agent for Troupe {
 
 fn runner(
     robots: &[&str],
-    cues: Vec<Cue>,
+    scheduled: Vec<TimedMission>,
     mut agents: Vec<Box<dyn Agent>>,
 ) -> EngineSource<Simulator> {
     let robots = robots.iter().copied().map(String::from).collect();
-    // Chance has no part in it, so that it tells the same story every time.
+    // There are no random faults, so that the demo is the same every time.
     let mut source =
-        super::source(SimSettings { robots, seed: 1, fault_rate: 0.0, cues, idle: true });
+        super::source(SimSettings { robots, seed: 1, fault_rate: 0.0, scheduled, idle: true });
     agents.extend(source.agent.take());
-    EngineSource { agent: Some(Box::new(Troupe(agents))), ..source }
+    EngineSource { agent: Some(Box::new(AgentGroup(agents))), ..source }
 }
 
-/// Each runner, by name.
+/// The demo's runners, each with its name.
 pub fn runners() -> color_eyre::Result<[(&'static str, EngineSource<Simulator>); 2]> {
     let mission = |text| draft::parse(text).map_err(|finding| color_eyre::eyre::eyre!("{finding}"));
     let courier = Assistant::new(Task {
@@ -61,22 +61,27 @@ pub fn runners() -> color_eyre::Result<[(&'static str, EngineSource<Simulator>);
         prompt: "The packing arm needs another can.",
         intention: "amr will fetch a can and bring it to the bench, where arm takes it.",
         mission: mission(DELIVER)?,
-        rest_ms: Some(1_500),
+        pause_ms: Some(1_500),
     });
     let waiter = Assistant::new(Task {
         session: "waiter",
         prompt: "Bring me a glass, please.",
         intention: "picker is free. I'll have it grip the glass firmly, so that it can't fall.",
         mission: mission(GLASS)?,
-        rest_ms: None,
+        pause_ms: None,
     });
-    let runaway = Plot::Pursue { objective: "find the keys".into(), max_rounds: 20, until: None };
-    let cues = vec![
-        Cue { after_ms: 0, mission: mission(PATROL)?, plot: Plot::Repeat { rest_ms: 1_500 } },
-        Cue { after_ms: 300, mission: mission(KEYS)?, plot: runaway },
+    let runaway =
+        Schedule::Objective { objective: "find the keys".into(), max_rounds: 20, until: None };
+    let scheduled = vec![
+        TimedMission {
+            after_ms: 0,
+            mission: mission(PATROL)?,
+            schedule: Schedule::Repeat { pause_ms: 1_500 },
+        },
+        TimedMission { after_ms: 300, mission: mission(KEYS)?, schedule: runaway },
     ];
     let dock = runner(&["amr", "arm", "picker"], vec![], vec![Box::new(courier), Box::new(waiter)]);
-    let lab = runner(&["scout", "agv"], cues, vec![Box::new(Stocktake::default())]);
+    let lab = runner(&["scout", "agv"], scheduled, vec![Box::new(Stocktake::default())]);
     Ok([("dock", dock), ("lab", lab)])
 }
 

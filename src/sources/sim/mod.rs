@@ -9,7 +9,7 @@ mod world;
 
 use std::sync::Arc;
 
-use agent::Cue;
+use agent::TimedMission;
 use skills::Simulator;
 
 use super::engine_source::{EngineSource, Motion};
@@ -22,17 +22,17 @@ use crate::{
 pub const DEFAULT_FAULT_RATE: f64 = 0.08;
 
 pub struct SimSettings {
-    /// An id with `arm` as a word is an arm fixed at the bench. The first is the default robot.
+    /// The robots' ids. One with the word `arm` is a fixed arm. The first is the default robot.
     pub robots: Vec<String>,
     pub seed: u64,
-    /// The share of drives and grasps that fail by chance.
+    /// The fraction of drives and grasps that fail at random.
     pub fault_rate: f64,
-    /// What its agent starts. Robots that no cue names are given chores, unless it is `idle`.
-    pub cues: Vec<Cue>,
+    /// The missions that the agent starts. Other robots get random chores, unless `idle` is set.
+    pub scheduled: Vec<TimedMission>,
     pub idle: bool,
 }
 
-/// `amr-1`, `amr-2`, `arm-1`, `amr-3` and so on.
+/// Generates the ids `amr-1`, `amr-2`, `arm-1`, `amr-3` and so on.
 pub fn robot_names(count: usize) -> Vec<String> {
     let name = |n: usize| match n % 3 {
         0 => format!("arm-{}", n / 3),
@@ -63,6 +63,6 @@ pub fn source(options: SimSettings) -> EngineSource<Simulator> {
         registry,
         robots,
         motion,
-        agent: agent::Planner::new(options).map(|planner| Box::new(planner) as _),
+        agent: agent::ChoreAgent::new(options).map(|agent| Box::new(agent) as _),
     }
 }

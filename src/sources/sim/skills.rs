@@ -9,7 +9,9 @@ use color_eyre::eyre::{OptionExt, Result, WrapErr, bail, eyre};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::world::{DOCK, FLOOR, PERCENT_PER_METRE, Point, Robot, Trip, Velocity, World, is_arm};
+use super::world::{
+    DOCK, FLOOR, PERCENT_PER_METRE, Point, SimRobot, Trip, Velocity, World, is_arm,
+};
 use crate::{
     clock::Now,
     control::source::StopScope,
@@ -20,7 +22,7 @@ use crate::{
 
 const REACH_M: f64 = 1.5;
 const CRUISING_M_PER_S: f64 = 1.5;
-const FASTEST: f64 = 100.0;
+const MAX_SPEED: f64 = 100.0;
 const CHARGE_PERCENT_PER_S: f64 = 8.0;
 
 pub fn capabilities() -> Vec<Capability> {
@@ -41,7 +43,7 @@ impl CapabilityBinding for Skill {
     }
 }
 
-/// A template can give any type, whatever the lint has passed.
+/// Reads an input and checks its type, since a template can produce any type despite the lint.
 fn input<'a, T: Deserialize<'a>>(args: &'a JsonObject, name: &str, or: Option<T>) -> Result<T> {
     match args.get(name).filter(|value| !value.is_null()) {
         Some(value) => T::deserialize(value).wrap_err_with(|| format!("`{name}`")),
@@ -57,7 +59,7 @@ fn rounded(number: f64) -> f64 {
     (number * 100.0).round() / 100.0
 }
 
-async fn pass(seconds: f64) -> Result<()> {
+async fn sleep(seconds: f64) -> Result<()> {
     let span = Duration::try_from_secs_f64(seconds);
     tokio::time::sleep(span.map_err(|_| eyre!("{seconds} seconds is not a span of time"))?).await;
     Ok(())
@@ -68,17 +70,16 @@ pub struct Simulator {
     motion: Arc<Motion>,
 }
 
-/// One robot of the simulator.
 #[derive(Clone, Copy)]
-struct Body<'a> {
+struct RobotHandle<'a> {
     simulator: &'a Simulator,
     id: &'a str,
 }
 
-/// Stands until it is dropped, which leaves a driving robot wherever it has got to.
-struct Goal<'a>(Body<'a>);
+/// A goal in progress. Dropping it ends the goal, and a driving robot stops where it is.
+struct GoalGuard<'a>(RobotHandle<'a>);
 
-impl Drop for Goal<'_> {
+impl Drop for GoalGuard<'_> {
     fn drop(&mut self) {
         let _ = self.0.with(|robot| (robot.goal, robot.trip) = (None, None));
     }
@@ -96,18 +97,18 @@ impl Simulator {
 
 impl Driver for Simulator {
     async fn dispatch(&self, call: &StepCall, id: &str) -> Result<ToolReply, StepFault> {
-        let (body, args) = (Body { simulator: self, id }, &call.args);
+        let (robot, args) = (RobotHandle { simulator: self, id }, &call.args);
         let outputs = match call.tool.as_str() {
             "navigate_to" | "drive_base" | "charge" if is_arm(id) && !call.only_stops => {
                 Err(eyre!("{id} is fixed to its bench"))
             }
-            "navigate_to" => body.navigate(args).await,
-            "drive_base" => body.drive(args, &call.mission_id),
-            "find_object" => body.find(args).await,
-            "pick_object" => body.pick(args).await,
-            "place_object" => body.place().await,
-            "charge" => body.charge().await,
-            _ => body.wait(args).await,
+            "navigate_to" => robot.navigate(args).await,
+            "drive_base" => robot.drive(args, &call.mission_id),
+            "find_object" => robot.find(args).await,
+            "pick_object" => robot.pick(args).await,
+            "place_object" => robot.place().await,
+            "charge" => robot.charge().await,
+            _ => robot.wait(args).await,
         };
         let text = outputs.map_err(|error| StepFault::Failed(format!("{error:#}")))?.to_string();
         Ok(ToolReply { text, ..ToolReply::default() })
@@ -116,43 +117,43 @@ impl Driver for Simulator {
     fn telemetry(&self) -> Option<Vec<(String, Telemetry)>> {
         let (mut world, now) = (self.world(), Now::read());
         let each = world.robots.iter_mut().map(|(id, robot)| {
-            robot.coast(now.mono_ms);
+            robot.advance(now.mono_ms);
             (id.clone(), robot.telemetry(now))
         });
         Some(each.collect())
     }
 
-    /// A goal ends with its aborted call, so only a velocity can be left standing.
+    /// A goal ends when its call is aborted, so only a velocity needs to be stopped here.
     async fn stop(&self, id: &str, scope: &StopScope) -> Result<String> {
         let is_covered = |velocity: &mut Velocity| match scope {
             StopScope::Missions(ids) => ids.contains(&velocity.mission_id),
             _ => true,
         };
         let zeroed =
-            Body { simulator: self, id }.with(|robot| robot.velocity.take_if(is_covered))?;
+            RobotHandle { simulator: self, id }.with(|robot| robot.velocity.take_if(is_covered))?;
         let sent = zeroed.is_some() || *scope == StopScope::Halt;
         Ok(if sent { "zero sent to cmd_vel" } else { "nothing to cancel or zero" }.into())
     }
 }
 
-impl<'a> Body<'a> {
-    fn with<T>(self, act: impl FnOnce(&mut Robot) -> T) -> Result<T> {
+impl<'a> RobotHandle<'a> {
+    fn with<T>(self, act: impl FnOnce(&mut SimRobot) -> T) -> Result<T> {
         let mut world = self.simulator.world();
         let robot = world.robots.get_mut(self.id);
         let robot = robot.ok_or_else(|| eyre!("there is no robot `{}`", self.id))?;
         let now = Now::read();
-        robot.coast(now.mono_ms);
+        robot.advance(now.mono_ms);
         let outcome = act(robot);
-        self.simulator.motion.sense(self.id, robot.standing(), robot.telemetry(now));
+        self.simulator.motion.sense(self.id, robot.motion_names(), robot.telemetry(now));
         Ok(outcome)
     }
 
-    fn begin(self, name: &str) -> Result<Goal<'a>> {
+    fn begin(self, name: &str) -> Result<GoalGuard<'a>> {
         self.with(|robot| match &robot.goal {
             Some(other) => Err(eyre!("{} is busy with {other}", self.id)),
             None => Ok(robot.goal.replace(name.into())),
         })??;
-        Ok(Goal(self))
+        Ok(GoalGuard(self))
     }
 
     fn state(self) -> Result<Value> {
@@ -167,15 +168,15 @@ impl<'a> Body<'a> {
         if to != to.within_walls() {
             bail!("({}, {}) is off the floor of {} by {} m", to.x, to.y, FLOOR.x, FLOOR.y);
         }
-        if !(0.01..=FASTEST).contains(&speed) {
-            bail!("`speed` must be from 0.01 to {FASTEST} m/s");
+        if !(0.01..=MAX_SPEED).contains(&speed) {
+            bail!("`speed` must be from 0.01 to {MAX_SPEED} m/s");
         }
         let goal = self.begin("navigate_to")?;
         let (from, battery, blocked) = self.with(|robot| {
             robot.velocity = None;
             (robot.at, robot.battery, robot.is_unlucky())
         })?;
-        // It keeps enough in reserve that the way to the dock is always open.
+        // The robot refuses a trip that would leave too little charge to return to the dock.
         if to != DOCK && battery < (from.distance(to) + to.distance(DOCK)) * PERCENT_PER_METRE {
             bail!("battery at {battery:.0}%: charge at the dock (0, 0) first");
         }
@@ -184,14 +185,14 @@ impl<'a> Body<'a> {
         self.with(|robot| {
             robot.trip = Some(Trip { to: end, speed, since_ms: Now::read().mono_ms })
         })?;
-        pass(seconds).await?;
+        sleep(seconds).await?;
         self.with(|robot| robot.move_to(end))?;
         drop(goal);
         if end == to { self.state() } else { Err(eyre!("path blocked")) }
     }
 
     fn drive(self, args: &JsonObject, mission_id: &str) -> Result<Value> {
-        let speed = |name| number(args, name, Some(0.0)).map(|n| n.clamp(-FASTEST, FASTEST));
+        let speed = |name| number(args, name, Some(0.0)).map(|n| n.clamp(-MAX_SPEED, MAX_SPEED));
         let (linear, angular) = (speed("linear_x")?, speed("angular_z")?);
         let (since_ms, mission_id) = (Now::read().mono_ms, mission_id.into());
         let moves = linear != 0.0 || angular != 0.0;
@@ -205,7 +206,7 @@ impl<'a> Body<'a> {
         let _goal = self.begin("find_object")?;
         let from = self.with(|robot| robot.at)?;
         let found = self.simulator.world().nearest(target, from);
-        pass(found.map_or(2.5, |at| 0.8 + at.distance(from) / 8.0)).await?;
+        sleep(found.map_or(2.5, |at| 0.8 + at.distance(from) / 8.0)).await?;
         Ok(match found {
             Some(at) => json!({"found": true, "x": rounded(at.x), "y": rounded(at.y)}),
             None => json!({"found": false}),
@@ -219,7 +220,7 @@ impl<'a> Body<'a> {
             other => return Err(eyre!("`grip` is firm or gentle, not {other}")),
         };
         let _goal = self.begin("pick_object")?;
-        pass(if gentle { 2.0 } else { 1.0 }).await?;
+        sleep(if gentle { 2.0 } else { 1.0 }).await?;
         let from = self.with(|robot| robot.at)?;
         let nearest = self.simulator.world().nearest(object, from);
         let at = nearest.filter(|at| at.distance(from) <= REACH_M);
@@ -241,7 +242,7 @@ impl<'a> Body<'a> {
 
     async fn place(self) -> Result<Value> {
         let _goal = self.begin("place_object")?;
-        pass(0.8).await?;
+        sleep(0.8).await?;
         let (object, at) = self.with(|robot| (robot.carrying.pop_back(), robot.at))?;
         let object = object.ok_or_eyre("it is carrying nothing")?;
         self.simulator.world().put(object.clone(), at);
@@ -253,13 +254,13 @@ impl<'a> Body<'a> {
         if at.distance(DOCK) > REACH_M {
             bail!("not at the dock (0, 0)");
         }
-        pass((100.0 - battery) / CHARGE_PERCENT_PER_S).await?;
+        sleep((100.0 - battery) / CHARGE_PERCENT_PER_S).await?;
         self.with(|robot| robot.battery = 100.0)?;
         self.state()
     }
 
     async fn wait(self, args: &JsonObject) -> Result<Value> {
-        pass(number(args, "seconds", None)?).await?;
+        sleep(number(args, "seconds", None)?).await?;
         self.state()
     }
 }

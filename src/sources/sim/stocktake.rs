@@ -1,4 +1,4 @@
-//! The demo's planner: the same scripted plan again and again, with one step delegated.
+//! The demo's planning agent, which repeats one scripted plan that has a delegated step.
 
 use serde_json::{Value, json};
 
@@ -16,12 +16,12 @@ const EMITTER: &str = "planner";
 #[derive(Default)]
 pub struct Stocktake {
     plan_id: String,
-    /// How many events it has sent.
+    /// How many events the agent has sent.
     clock: usize,
     due_ms: u64,
 }
 
-/// Each event, and how long it is until the next.
+/// The plan's events, each with the delay in milliseconds before the next.
 fn script(plan_id: &str) -> [(PlanStage, Value, u64); 9] {
     let task_id = plan_id.replace("plan", "task");
     let routing = json!({"selected_agent": "vision-2", "composite_score": 0.87,

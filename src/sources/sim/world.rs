@@ -1,4 +1,4 @@
-//! The floor, what lies on it, and the state of each robot.
+//! The simulated warehouse floor, the objects on it, and the state of each robot.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -9,13 +9,13 @@ use crate::{
     protocol::{Battery, Pose, Speed, Telemetry, rounded},
 };
 
-/// In metres, from the dock at (0, 0).
+/// The far corner of the floor, in metres from the dock at (0, 0).
 pub const FLOOR: Point = Point { x: 12.0, y: 8.0 };
 pub const DOCK: Point = Point { x: 0.0, y: 0.0 };
 pub const BENCH: Point = Point { x: 2.0, y: 5.0 };
 const SHELF: Point = Point { x: 4.0, y: 1.0 };
 const RACK: Point = Point { x: 9.0, y: 6.0 };
-/// What is always in stock, and where.
+/// The objects that never run out, and where they are.
 const STOCK: [(&str, Point); 7] = [
     ("box", SHELF),
     ("glass", SHELF),
@@ -25,7 +25,7 @@ const STOCK: [(&str, Point); 7] = [
     ("glass", BENCH),
     ("can", BENCH),
 ];
-/// Past these the oldest is tidied away.
+/// Beyond these limits, the oldest object on the floor or on a robot disappears.
 const MAX_LOOSE: usize = 256;
 const MAX_CARRIED: usize = 8;
 pub const PERCENT_PER_METRE: f64 = 0.4;
@@ -69,25 +69,25 @@ pub struct Trip {
     pub since_ms: u64,
 }
 
-pub struct Robot {
+pub struct SimRobot {
     pub at: Point,
     heading: f64,
     pub battery: f64,
     pub carrying: VecDeque<String>,
-    /// The goal that it is working on. It takes one at a time.
+    /// The goal that the robot is working on. It accepts only one at a time.
     pub goal: Option<String>,
     pub velocity: Option<Velocity>,
     pub trip: Option<Trip>,
-    /// Its last grasp slipped, so the next is placed better.
+    /// The last grasp slipped, so the next one will succeed.
     pub has_slipped: bool,
-    /// Its own, so that its faults do not depend on what other robots do.
-    luck: Rng,
+    /// Each robot has its own generator, so that its faults do not depend on other robots.
+    rng: Rng,
     fault_rate: f64,
 }
 
-impl Robot {
+impl SimRobot {
     pub fn is_unlucky(&mut self) -> bool {
-        self.luck.f64() < self.fault_rate
+        self.rng.f64() < self.fault_rate
     }
 
     pub fn move_to(&mut self, point: Point) {
@@ -95,8 +95,8 @@ impl Robot {
         self.at = point;
     }
 
-    /// Moves it as far as its trip, or its standing velocity, has taken it by now.
-    pub fn coast(&mut self, now_ms: u64) {
+    /// Moves the robot as far as its trip or its velocity has taken it by `now_ms`.
+    pub fn advance(&mut self, now_ms: u64) {
         if let Some(Trip { to, speed, since_ms }) = self.trip.filter(|trip| trip.to != self.at) {
             let metres = speed * now_ms.saturating_sub(since_ms) as f64 / 1_000.0;
             self.heading = (to.y - self.at.y).atan2(to.x - self.at.x);
@@ -107,20 +107,19 @@ impl Robot {
         let since_ms = std::mem::replace(&mut velocity.since_ms, now_ms);
         let seconds = now_ms.saturating_sub(since_ms) as f64 / 1_000.0;
         let half_turn = velocity.angular * seconds / 2.0;
-        // The chord of the arc that it drove.
+        // The robot drove along an arc, so it moves by that arc's chord.
         let bend = if half_turn == 0.0 { 1.0 } else { half_turn.sin() / half_turn };
         let chord = velocity.linear * seconds * bend;
         let (sin, cos) = (self.heading + half_turn).sin_cos();
         self.heading += 2.0 * half_turn;
-        self.move_to(
-            Point { x: self.at.x + chord * cos, y: self.at.y + chord * sin }.within_walls(),
-        );
+        let end = Point { x: self.at.x + chord * cos, y: self.at.y + chord * sin };
+        self.move_to(end.within_walls());
     }
 
     pub fn telemetry(&self, Now { wall_ms: at, .. }: Now) -> Telemetry {
-        let engine_source = self.velocity.as_ref().map(|it| (it.linear.abs(), it.angular.abs()));
+        let velocity = self.velocity.as_ref().map(|it| (it.linear.abs(), it.angular.abs()));
         let (linear, angular) =
-            self.trip.map(|trip| (trip.speed, 0.0)).or(engine_source).unwrap_or_default();
+            self.trip.map(|trip| (trip.speed, 0.0)).or(velocity).unwrap_or_default();
         let (x, y) = (rounded(self.at.x), rounded(self.at.y));
         let heading = rounded(self.heading.sin().atan2(self.heading.cos()));
         Telemetry {
@@ -130,7 +129,7 @@ impl Robot {
         }
     }
 
-    pub fn standing(&self) -> Vec<String> {
+    pub fn motion_names(&self) -> Vec<String> {
         self.goal.iter().cloned().chain(self.velocity.as_ref().map(|_| "cmd_vel".into())).collect()
     }
 
@@ -143,8 +142,8 @@ impl Robot {
 }
 
 pub struct World {
-    pub robots: HashMap<String, Robot>,
-    /// What robots have put down.
+    pub robots: HashMap<String, SimRobot>,
+    /// The objects that robots have put down.
     loose: VecDeque<(String, Point)>,
 }
 
@@ -152,7 +151,7 @@ impl World {
     pub fn new(robot_ids: &[String], seed: u64, fault_rate: f64) -> Self {
         let mut seeds = Rng::with_seed(seed);
         let robots = robot_ids.iter().map(|id| {
-            let robot = Robot {
+            let robot = SimRobot {
                 at: if is_arm(id) { BENCH } else { DOCK },
                 heading: 0.0,
                 battery: f64::from(seeds.u8(70..=100)),
@@ -161,7 +160,7 @@ impl World {
                 velocity: None,
                 trip: None,
                 has_slipped: false,
-                luck: seeds.fork(),
+                rng: seeds.fork(),
                 fault_rate,
             };
             (id.clone(), robot)

@@ -1,15 +1,15 @@
-// Stands between clients and the real rosbridge, to give it another server's habits or a bad network.
+// A proxy in front of the real rosbridge, which imitates another bridge's quirks or a bad network.
 import { once } from "node:events";
 import { WebSocket, WebSocketServer } from "../../interop/support/installed.mjs";
 
 export class Front {
-  /** Changes what goes to a client: returns the frames to send in place of one. */
+  /** Tests replace this to alter traffic: it returns the frames to send to a client in place of one. */
   tamper = (text) => [text];
   #silent = new WeakSet();
 
   /**
-   * With `isSerial` it has two habits of rosbridge_suite 2.1.0: a goal holds up its connection until
-   * it ends, and its result says `true` whatever its status.
+   * With `isSerial` it imitates two quirks of rosbridge_suite 2.1.0: a goal blocks its connection
+   * until it ends, and a goal's result says `true` whatever its status.
    */
   async listen(bridgeUrl, isSerial, server) {
     this.server = new WebSocketServer(server ? { server } : { host: "127.0.0.1", port: 0 });
@@ -50,7 +50,7 @@ export class Front {
     bridge.on("error", () => {}).on("close", () => client.terminate());
   }
 
-  /** As when a robot changes access point: open connections pass nothing more and never close, and new ones work. */
+  /** Imitates a change of access point: open connections go silent without closing, and new ones work. */
   silenceConnections() {
     for (const client of this.server.clients) {
       this.#silent.add(client);

@@ -14,7 +14,7 @@ class PythonNode {
   }
 }
 
-/** What a test believes about the robot comes from here, never from reins. */
+/** The robot's own account of what happened. Tests trust this, never what reins says. */
 export class Robot extends PythonNode {
   constructor(world, flags) {
     super(world, "robot.py", flags);

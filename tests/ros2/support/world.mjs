@@ -14,7 +14,7 @@ import { OBEY, OtherNode, Robot } from "./nodes.mjs";
 
 assert.deepEqual(Object.keys(networkInterfaces()), ["lo"], "DDS must not reach a network: start this through tests/ros2/run.sh");
 
-/** `rosbridge` is rosbridge-server-rs, `serial` is the same behind the front's serial habits, and `local` is DDS. */
+/** `rosbridge` is rosbridge-server-rs, `serial` is the same behind a `Front` with `isSerial`, and `local` is DDS. */
 export const TRANSPORTS = ["rosbridge", "serial", "local"];
 export const amr = { robot_id: "amr" };
 export const go = (y = OBEY, x = 60) => navigate("go", { x, y });
@@ -24,7 +24,7 @@ const TRIES = 1200;
 /** Each world has a domain and a port of its own, since DDS remembers a killed node for 20 seconds. */
 let lastDomain = 0;
 
-/** For what gives no sign of a change: tries until `attempt` returns something truthy. */
+/** Polls until `attempt` returns something truthy, for conditions that raise no event. */
 export async function eventually(attempt, what = attempt) {
   for (let tries = 0; tries < TRIES; tries++) {
     const found = await attempt();
@@ -59,7 +59,7 @@ export class RosWorld extends World {
     return world;
   }
 
-  /** With AgenticROS under `reins attach`, once reins has heard from the robot. */
+  /** Creates a world with AgenticROS under `reins attach`, and waits until the robot reads still. */
   static async attached(test, transport, ...robotFlags) {
     const world = await RosWorld.create(test, transport, ...robotFlags);
     const attached = await world.attach();
@@ -108,21 +108,21 @@ export class RosWorld extends World {
     return { ...attached, server: Number(readFileSync(pidFile, "utf8")) };
   }
 
-  /** `reins serve` with these flags, and an operator on it. */
+  /** Starts `reins serve` with these flags, and connects an operator to it. */
   async serve(...flags) {
     const runner = this.spawn([REINS_BINARY, "serve", ...flags]);
     const { line } = await runner.errors.next({ line: /is serving/ });
     return { runner, operator: await this.operator(line.split(" ")[1]) };
   }
 
-  /** A runner with no agent, once it has heard from the robot. */
+  /** Starts a runner with no agent, and waits until the robot reads still. */
   async watch(...flags) {
     const served = await this.serve("--ros", this.url, "--robots", "amr", ...flags);
     await served.operator.robot("amr", ({ movement }) => movement === "still");
     return served;
   }
 
-  /** The agent's first velocity is lost while DDS matches its publisher, so it sends more. */
+  /** Publishes a velocity until the robot moves, since the first is lost while DDS matches the publisher. */
   async drive(agent, message = { topic: "/amr/cmd_vel", type: "geometry_msgs/msg/Twist", message: { linear: { x: 0.3 } } }) {
     await eventually(async () => {
       const { isError, text } = await agent.call("ros2_publish", message);
@@ -135,7 +135,7 @@ export class RosWorld extends World {
     return JSON.parse((await this.reins(...args, "--json")).stdout);
   }
 
-  /** Runs a stop with `--wait`, which must succeed, and asks the robot itself. */
+  /** Runs a stop command with `--wait`, and checks that it succeeds and that the robot really stopped. */
   async stopAndWait(...args) {
     const { status, stdout, stderr } = await this.reins(...args, "--wait");
     assert.equal(status, 0, stdout + stderr);

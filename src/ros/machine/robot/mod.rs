@@ -1,18 +1,18 @@
-//! One robot on the link: its connection, what it says, and its stop.
+//! The robot link's state for one robot: its connection, sensors, actions and current stop.
 
-mod listening;
 mod status;
+mod subscriptions;
 
 use std::collections::BTreeSet;
 
-use self::listening::Subscriptions;
+use self::subscriptions::Subscriptions;
 use super::{
     RobotLinkOutput,
-    actions::{Actions, Change, Origin},
-    connection::{Connection, Timing},
-    senses::Senses,
-    standing::{Certainty, Entry, Standings},
-    stopping::{FIRST_ROUNDS_EVERY_MS, IN_FLIGHT_MS, Scene, Stopping},
+    actions::{ActionOrigin, Actions, GoalChange},
+    connection::{ConnectionMonitor, Timeouts},
+    motion::{Certainty, TrackedMotion, TrackedMotions},
+    sensors::Sensors,
+    stopping::{FIRST_BURSTS_EVERY_MS, IN_FLIGHT_MS, StopContext, Stopping},
 };
 use crate::{
     clock::Now,
@@ -29,33 +29,33 @@ use crate::{
     },
 };
 
-/// A connection on which odometry has come and then stopped for this long is made again.
+/// If odometry was arriving and then stops for this long, the connection is replaced.
 const ODOMETRY_SILENCE_MS: u64 = 5_000;
-const COMPLAINT_MS: u64 = 60_000;
-/// The id of whatever stands that the source has not told of.
+const READ_ERROR_MS: u64 = 60_000;
+/// The id of motion that the link tracks by itself, without a report from the source.
 const OWN_ID: u64 = u64::MAX;
 
 pub struct LinkedRobot {
     id: String,
     pub endpoint: Endpoint,
     pub names: RobotNames,
-    timing: Timing,
-    connection: Connection,
-    session: Subscriptions,
-    senses: Senses,
+    timeouts: Timeouts,
+    connection: ConnectionMonitor,
+    subscriptions: Subscriptions,
+    sensors: Sensors,
     actions: Actions,
-    pub standing: Standings,
+    pub motions: TrackedMotions,
     stopping: Option<Stopping>,
-    /// Connections given up during this stop because a cancel had no answer.
+    /// How many connections were replaced during this stop because a cancel went unanswered.
     stuck_connections: u32,
-    /// `None` until the actions have been listed, or the usual ones have been guessed.
+    /// Whether the actions were listed (true) or guessed (false). `None` until one has happened.
     is_listed: Option<bool>,
-    /// Listed actions that may be this robot's, though it has no namespace by which to tell.
-    unplaced: BTreeSet<String>,
-    /// Actions that the user named, and that the listing lacks.
-    unfound: Vec<String>,
-    /// Something unreadable that came lately, and when.
-    complaint: Option<(String, u64)>,
+    /// Listed actions that may or may not belong to this robot, because it has no namespace.
+    ambiguous_actions: BTreeSet<String>,
+    /// Actions that the user named, but that the robot does not list.
+    missing_actions: Vec<String>,
+    /// Why a recent message could not be read, and when that happened.
+    read_error: Option<(String, u64)>,
     shown: RobotLinkStatus,
     next_still_ms: u64,
     is_busy: bool,
@@ -66,23 +66,23 @@ pub struct LinkedRobot {
 
 impl LinkedRobot {
     pub fn new(id: String, endpoint: Endpoint, names: RobotNames) -> Self {
-        let timing = Timing::of(&endpoint);
+        let timeouts = Timeouts::of(&endpoint);
         let mut robot = Self {
             id,
             endpoint,
             names,
-            timing,
-            connection: Connection::new(timing),
-            session: Subscriptions::default(),
-            senses: Senses::default(),
+            timeouts,
+            connection: ConnectionMonitor::new(timeouts),
+            subscriptions: Subscriptions::default(),
+            sensors: Sensors::default(),
             actions: Actions::default(),
-            standing: Standings::default(),
+            motions: TrackedMotions::default(),
             stopping: None,
             stuck_connections: 0,
             is_listed: None,
-            unplaced: BTreeSet::new(),
-            unfound: Vec::new(),
-            complaint: None,
+            ambiguous_actions: BTreeSet::new(),
+            missing_actions: Vec::new(),
+            read_error: None,
             shown: RobotLinkStatus::default(),
             next_still_ms: 0,
             is_busy: false,
@@ -90,21 +90,20 @@ impl LinkedRobot {
             commands: Vec::new(),
             reports: Vec::new(),
         };
-        robot.names.actions.clone().iter().for_each(|name| robot.add_action(name, Origin::Known));
+        for name in robot.names.actions.clone() {
+            robot.add_action(&name, ActionOrigin::Known);
+        }
         robot
     }
 
-    /// After a change of the configuration. A stop that is under way carries on.
+    /// Applies a changed configuration. A stop that is in progress continues.
     pub fn moved_to(self, endpoint: Endpoint, names: RobotNames) -> Self {
         if (&endpoint, &names) == (&self.endpoint, &self.names) {
             return self;
         }
-        let mut robot = Self {
-            standing: self.standing,
-            stopping: self.stopping,
-            ..Self::new(self.id, endpoint, names)
-        };
-        robot.standing.actions().iter().for_each(|action| robot.watch(action));
+        let Self { id, motions, stopping, .. } = self;
+        let mut robot = Self { motions, stopping, ..Self::new(id, endpoint, names) };
+        robot.motions.actions().iter().for_each(|action| robot.watch(action));
         robot
     }
 
@@ -118,58 +117,54 @@ impl LinkedRobot {
 
     pub fn deadline_ms(&self) -> u64 {
         let stop = self.active_stop();
-        let round = stop.filter(|_| self.connection.is_open()).map(|stop| stop.next_round_ms);
-        let times = [
-            round,
-            stop.map(Stopping::overdue_ms),
-            self.senses.expiry_ms(),
-            self.senses.report_due_ms(),
-        ];
+        let burst = stop.filter(|_| self.connection.is_open()).map(|stop| stop.next_burst_ms);
+        let (expiry, report) = (self.sensors.expiry_ms(), self.sensors.report_due_ms());
+        let times = [burst, stop.map(Stopping::overdue_ms), expiry, report];
         let ahead = times.into_iter().flatten().filter(|ms| *ms > self.now_ms);
         ahead.fold(self.connection.deadline_ms(stop.is_some()), u64::min)
     }
 
-    fn add_action(&mut self, name: &str, origin: Origin) {
+    fn add_action(&mut self, name: &str, origin: ActionOrigin) {
         if !self.names.left_alone.iter().any(|it| it == name) {
             self.actions.add(name, origin);
         }
     }
 
-    /// An action on which the source has sent a goal.
+    /// Starts to track an action to which the source has sent a goal.
     fn watch(&mut self, action: &str) {
-        self.add_action(
-            action,
-            if self.names.owns(action) { Origin::Known } else { Origin::Foreign },
-        );
+        let origin =
+            if self.names.owns(action) { ActionOrigin::Known } else { ActionOrigin::Foreign };
+        self.add_action(action, origin);
     }
 
-    pub fn began(&mut self, standing: SourceMotion, now: Now) {
-        if let MotionKind::Goal { action } = &standing.kind {
+    pub fn began(&mut self, motion: SourceMotion, now: Now) {
+        if let MotionKind::Goal { action } = &motion.kind {
             if self.names.left_alone.contains(action) {
                 return;
             }
             self.watch(action);
         }
-        self.standing.begin(standing, &self.actions, now.mono_ms);
+        self.motions.begin(motion, &self.actions, now.mono_ms);
     }
 
-    /// `step` is given only where the source does not say what it sends.
+    /// Notes newly admitted work. `step` is given only if the source does not report what it sends.
     pub fn work_started(&mut self, step: Option<AdmittedStep>, now: Now) {
         self.stopping.iter_mut().for_each(Stopping::supersede);
         if let Some(AdmittedStep { mission_id, must_finish }) = step {
             let (kind, mission_id) = (MotionKind::Inferred, Some(mission_id));
-            let standing =
+            let motion =
                 SourceMotion { id: OWN_ID, kind, mission_id, by_operator: true, must_finish };
-            self.standing.add(standing, None, now.mono_ms);
+            self.motions.add(motion, None, now.mono_ms);
         }
     }
 
     pub fn attempt_ended(&mut self, mission_id: &str, is_retried: bool, now: Now) {
-        self.standing.attempt_ended(mission_id);
+        self.motions.attempt_ended(mission_id);
         let scope = StopScope::Missions(vec![mission_id.into()]);
-        let is_left =
-            |entry: &Entry| is_retried && entry.action().is_some() && entry.is_covered_by(&scope);
-        if !self.standing.stop(is_left, now.mono_ms).is_empty() {
+        let is_left = |entry: &TrackedMotion| {
+            is_retried && entry.action().is_some() && entry.is_covered_by(&scope)
+        };
+        if !self.motions.stop(is_left, now.mono_ms).is_empty() {
             self.begin_stop(false, now);
         }
     }
@@ -182,16 +177,14 @@ impl LinkedRobot {
         if let StopScope::Missions(mission_ids) = scope {
             self.adopt_goals(mission_ids, now.mono_ms);
         }
-        let covered = self.standing.stop(|entry| entry.is_covered_by(scope), now.mono_ms);
+        let covered = self.motions.stop(|entry| entry.is_covered_by(scope), now.mono_ms);
         let is_halt = *scope == StopScope::Halt;
         if covered.is_empty() && !is_halt {
             return;
         }
         let zeroes_all = is_halt || covered.contains(&MotionKind::Inferred);
-        let usual = self.names.velocity.iter().filter(|_| zeroes_all);
-        let usual = Vec::from_iter(
-            usual.map(|topic| (topic.clone(), RosMessage::Zero { is_stamped: None })),
-        );
+        let usual = self.names.velocity.clone().into_iter().filter(|_| zeroes_all);
+        let usual = usual.map(|topic| (topic, RosMessage::Zero { is_stamped: None }));
         let published = covered.into_iter().filter_map(|kind| match kind {
             MotionKind::Published { topic, ending } => Some((topic, ending)),
             _ => None,
@@ -199,34 +192,32 @@ impl LinkedRobot {
         self.begin_stop(is_halt, now).publishes.extend(published.chain(usual));
         if is_halt {
             self.guess_actions();
-            self.session.list_at_ms = now.mono_ms + FIRST_ROUNDS_EVERY_MS;
+            self.subscriptions.list_at_ms = now.mono_ms + FIRST_BURSTS_EVERY_MS;
         }
     }
 
-    /// Takes the goals that are shown as these missions for the source's own.
+    /// Tracks the goals that consoles show as these missions, so that a cancel can target them.
     fn adopt_goals(&mut self, mission_ids: &[String], now: u64) {
         for (action, known) in self.actions.busy() {
             let meant = known.goals.iter().filter(|goal| mission_ids.contains(&goal.mission_id));
-            for goal in meant.filter(|goal| !self.standing.claims(goal.id)).collect::<Vec<_>>() {
+            for goal in meant.filter(|goal| !self.motions.claims(goal.id)).collect::<Vec<_>>() {
                 let (kind, mission_id) =
                     (MotionKind::Goal { action: action.clone() }, Some(goal.mission_id.clone()));
-                let standing = SourceMotion {
+                let motion = SourceMotion {
                     id: OWN_ID,
                     kind,
                     mission_id,
                     by_operator: true,
                     must_finish: false,
                 };
-                self.standing.add(
-                    standing,
-                    Some((action.clone(), goal.id, Certainty::Certain)),
-                    now,
-                );
+                let claim = (action.clone(), goal.id, Certainty::Certain);
+                self.motions.add(motion, Some(claim), now);
             }
         }
     }
 
     fn begin_stop(&mut self, is_halt: bool, now: Now) -> &mut Stopping {
+        tracing::info!(robot = self.id, is_halt, "stop begun");
         (self.stuck_connections, self.next_still_ms) = (0, 0);
         self.actions.forget_cancels();
         let stopping = Stopping::new(self.stopping.take(), is_halt, now);
@@ -238,7 +229,7 @@ impl LinkedRobot {
         match event {
             DriverEvent::Connected => {
                 self.connection.opened(now_ms);
-                self.session = Subscriptions::default();
+                self.subscriptions = Subscriptions::default();
                 self.actions.reconnected();
                 self.stopping.iter_mut().for_each(Stopping::reconnected);
             }
@@ -246,44 +237,41 @@ impl LinkedRobot {
             DriverEvent::ProbeAnswered(number) => {
                 self.connection.answered(number, now_ms);
                 if self.stopping.as_mut().is_some_and(|stop| stop.probe_answered(number, now_ms)) {
-                    self.report_sent(
-                        true,
-                        self.stopping.as_ref().and_then(Stopping::what_was_sent),
-                    );
+                    let detail = self.stopping.as_ref().and_then(Stopping::what_was_sent);
+                    self.report_sent(true, detail);
                 }
             }
-            DriverEvent::Actions(names) => self.listed(names),
+            DriverEvent::Actions(names) => self.on_action_list(names),
             DriverEvent::Odometry(odometry) => {
-                if !self.senses.odometry(odometry, self.connection.heard_since_ms, now) {
-                    self.complain(
-                        format!("{} holds numbers that are not finite", self.names.odometry),
-                        now_ms,
-                    );
+                if !self.sensors.odometry(odometry, self.connection.heard_since_ms, now) {
+                    let cause =
+                        format!("{} holds numbers that are not finite", self.names.odometry);
+                    self.note_read_error(cause, now_ms);
                 }
-                self.odometry_came(now_ms);
+                self.on_odometry(now_ms);
             }
-            DriverEvent::Battery(charge) => self.senses.battery(charge, now),
+            DriverEvent::Battery(charge) => self.sensors.battery(charge, now),
             DriverEvent::Goals { action, goals } => {
                 let changes = self.actions.status(&action, &goals, now);
-                self.follow(changes, now);
+                self.on_goal_changes(changes, now);
             }
             DriverEvent::CancelAnswered { action, is_served } => {
                 self.actions.cancel_answered(&action, is_served)
             }
-            DriverEvent::Unreadable(cause) => self.complain(cause, now_ms),
+            DriverEvent::Unreadable(cause) => self.note_read_error(cause, now_ms),
         }
     }
 
-    /// The first stands for a while, so that a stream of them is not a stream of events.
-    fn complain(&mut self, cause: String, now: u64) {
-        self.complaint.get_or_insert((shortened(cause), now));
+    /// Keeps only the first error for a minute, so that many bad messages do not make many events.
+    fn note_read_error(&mut self, cause: String, now: u64) {
+        self.read_error.get_or_insert((shortened(cause), now));
     }
 
-    fn follow(&mut self, changes: Vec<Change>, now: Now) {
-        // Of goals that are first seen together, the source's is most likely the newest.
+    fn on_goal_changes(&mut self, changes: Vec<GoalChange>, now: Now) {
+        // If several goals appear at once, the source's is probably the newest, so start there.
         let mut is_late = false;
-        changes.iter().rev().for_each(|change| is_late |= self.standing.follow(change));
-        for Change { action, goal, stage } in changes {
+        changes.iter().rev().for_each(|change| is_late |= self.motions.follow(change));
+        for GoalChange { action, goal, stage } in changes {
             if !self.actions.get(&action).is_some_and(|known| known.is_own()) {
                 continue;
             }
@@ -293,115 +281,104 @@ impl LinkedRobot {
                 stage == GoalStage::Started && self.stopping.as_ref().is_some_and(was_in_flight);
             let (mission_id, robot_id, started_at) =
                 (goal.mission_id, self.id.clone(), goal.started_at);
-            self.reports.push(RobotLinkEvent::Goal(ObservedGoal {
-                mission_id,
-                robot_id,
-                action,
-                started_at,
-                stage,
-            }));
+            let observed = ObservedGoal { mission_id, robot_id, action, started_at, stage };
+            self.reports.push(RobotLinkEvent::Goal(observed));
         }
         match &mut self.stopping {
-            Some(stopping) if !stopping.is_finished => stopping.next_round_ms = now.mono_ms,
-            Some(stopping) if is_late => stopping.take_up_again(now),
+            Some(stopping) if !stopping.is_finished => stopping.next_burst_ms = now.mono_ms,
+            Some(stopping) if is_late => stopping.restart(now),
             _ => {}
         }
     }
 
-    /// Does all that is due, and tells what has changed.
+    /// Does everything that is due, and appends the resulting commands and events to `outputs`.
     pub fn advance(&mut self, now: Now, outputs: &mut Vec<RobotLinkOutput>) {
         self.now_ms = now.mono_ms;
         self.keep_connected(now.mono_ms);
-        // A stop goes ahead of all else, on a new connection too.
-        self.see_to_stop(now);
+        // The stop is sent before any subscription, even on a new connection.
+        self.advance_stop(now);
         if self.connection.is_open() {
-            self.listen(now);
+            self.update_subscriptions(now);
         }
-        let senses = &self.senses;
-        self.standing.prune(|from_ms| senses.still_for_ms(from_ms, now.mono_ms), now.mono_ms);
-        self.complaint.take_if(|(_, at)| now.mono_ms >= *at + COMPLAINT_MS);
+        let sensors = &self.sensors;
+        self.motions.prune(|from_ms| sensors.still_for_ms(from_ms, now.mono_ms), now.mono_ms);
+        self.read_error.take_if(|(_, at)| now.mono_ms >= *at + READ_ERROR_MS);
 
         let robot_id = || self.id.clone();
-        outputs.extend(
-            self.commands
-                .drain(..)
-                .map(|command| RobotLinkOutput::Command { robot_id: robot_id(), command }),
-        );
-        let telemetry = self.senses.take_report(now.mono_ms);
+        let addressed = |command| RobotLinkOutput::Command { robot_id: robot_id(), command };
+        outputs.extend(self.commands.drain(..).map(addressed));
+        let telemetry = self.sensors.take_report(now.mono_ms);
         let telemetry = telemetry
             .map(|telemetry| RobotLinkEvent::Telemetry { robot_id: robot_id(), telemetry });
         let status = self.take_status(now.mono_ms);
-        outputs.extend(
-            telemetry
-                .into_iter()
-                .chain(status)
-                .chain(self.reports.drain(..))
-                .map(RobotLinkOutput::Report),
-        );
+        let events = telemetry.into_iter().chain(status).chain(self.reports.drain(..));
+        outputs.extend(events.map(RobotLinkOutput::Report));
     }
 
     fn keep_connected(&mut self, now: u64) {
         let is_stopping = self.active_stop().is_some();
-        let time_limit = self.timing.cancel_ms << self.stuck_connections.min(5);
+        let time_limit = self.timeouts.cancel_ms << self.stuck_connections.min(5);
         let is_stuck =
             is_stopping && self.actions.unanswered_ms().is_some_and(|at| now >= at + time_limit);
-        let has_gone_quiet = self.session.has_odometry
-            && self.senses.received_ms().is_some_and(|at| now >= at + ODOMETRY_SILENCE_MS);
+        let has_gone_quiet = self.subscriptions.has_odometry
+            && self.sensors.received_ms().is_some_and(|at| now >= at + ODOMETRY_SILENCE_MS);
         if self.connection.is_open() && (is_stuck || has_gone_quiet) {
+            tracing::warn!(robot = self.id, is_stuck, has_gone_quiet, "replacing the connection");
             self.stuck_connections += u32::from(is_stuck);
             self.commands.push(self.connection.redial(now));
         }
         self.commands.extend(self.connection.dial(is_stopping, now));
     }
 
-    fn see_to_stop(&mut self, now: Now) {
-        let missing_word = self.missing_word(now.mono_ms);
+    fn advance_stop(&mut self, now: Now) {
+        let missing_data = self.missing_data(now.mono_ms);
         let Some(stopping) = self.stopping.as_mut().filter(|stopping| !stopping.is_finished) else {
             return self.is_busy = false;
         };
-        let scene = &mut Scene {
+        let context = &mut StopContext {
             actions: &mut self.actions,
-            standing: &mut self.standing,
-            senses: &self.senses,
+            motions: &mut self.motions,
+            sensors: &self.sensors,
             now,
         };
         let was_undelivered = stopping.state() == StopState::Undelivered;
         let fault =
             self.connection.fault.as_ref().map(|fault| format!("{}: {fault}", self.endpoint));
-        stopping.judge(scene, fault.as_deref(), missing_word);
+        stopping.update_state(context, fault.as_deref(), missing_data);
         if !stopping.is_finished
             && self.connection.is_open()
-            && stopping.next_round_ms <= now.mono_ms
+            && stopping.next_burst_ms <= now.mono_ms
         {
-            let round = stopping.round(scene);
-            self.commands.extend(round.commands);
-            if stopping.receipt.is_none() {
+            let burst = stopping.burst(context);
+            // Only the 2nd, 4th, 8th and so on are logged, as a halt may be repeated for hours.
+            if stopping.bursts > 1 && stopping.bursts.is_power_of_two() {
+                tracing::info!(robot = self.id, bursts = stopping.bursts, "stop repeated");
+            }
+            self.commands.extend(burst.commands);
+            if stopping.delivery_probe.is_none() {
                 let (number, probe) = self.connection.probe(now.mono_ms);
-                stopping.receipt = Some(number);
+                stopping.delivery_probe = Some(number);
                 self.commands.push(probe);
             }
-            self.reports.extend(round.widened.into_iter().map(|action| {
+            self.reports.extend(burst.widened.into_iter().map(|action| {
                 let message = format!("the cancel of one goal did not take effect, so every goal of {action} is cancelled");
                 RobotLinkEvent::Notice(Notice { robot_id: Some(self.id.clone()), ..Notice::new(Level::Warning, message) })
             }));
         }
-        self.is_busy = stopping.needs_time(scene);
+        self.is_busy = stopping.needs_time(context);
         match stopping.progress() {
             Some(stop) if stop.state == StopState::Undelivered && !was_undelivered => {
                 self.report_sent(false, stop.detail)
             }
-            // A confirmed robot must not go on reading as moving.
+            // Once the stop is over, report the robot as still without the usual delay.
             _ if stopping.is_finished => self.next_still_ms = 0,
             _ => {}
         }
     }
 
     fn report_sent(&mut self, ok: bool, detail: Option<String>) {
-        self.reports.push(RobotLinkEvent::StopSent(StopSent {
-            robot_id: self.id.clone(),
-            ok,
-            detail,
-        }));
+        let sent = StopSent { robot_id: self.id.clone(), ok, detail };
+        self.reports.push(RobotLinkEvent::StopSent(sent));
     }
 }
 

@@ -1,5 +1,5 @@
-//! Writes to a Namzu store as Namzu does: a finished file is hard-linked to the next revision's
-//! name, and whoever finds that name taken has lost.
+//! Writes to a Namzu store as Namzu does: a complete file is hard-linked to the next revision's
+//! name. If that name already exists, another writer got there first.
 
 use std::{
     fs,
@@ -7,22 +7,21 @@ use std::{
     path::Path,
 };
 
+use color_eyre::eyre::{Report, eyre};
 use tempfile::NamedTempFile;
 
-use color_eyre::eyre::{Report, eyre};
-
-use super::{Record, Store, Stored, head, revision_file, unknown_schema};
+use super::{NamzuStore, Record, Revision, head, revision_file, unknown_schema};
 use crate::{
     clock::Now,
     control::objective::{self, ObjectiveChange},
     protocol::{Json, Objective, Refusal, RefusalCode},
 };
 
-/// A stop that loses to another writer is applied to the winner's record, this often at most.
+/// If another writer gets there first, the change is retried on its revision, up to this often.
 const MAX_TRIES: usize = 100;
 
-impl Store {
-    /// True if it wrote a revision.
+impl NamzuStore {
+    /// Applies `change` to an objective. Returns true if that wrote a new revision.
     pub fn change(&self, id: &str, change: &ObjectiveChange) -> Result<bool, Refusal> {
         let failed = |error: io::Error| {
             RefusalCode::Storage.because(format!("{id} could not be written to the store: {error}"))
@@ -31,7 +30,7 @@ impl Store {
         for _ in 0..MAX_TRIES {
             let (stored, permissions) = self.current(id)?;
             let next = objective::apply(&stored.objective, change, Now::read().wall_ms)?;
-            if stance(&next) == stance(&stored.objective) {
+            if controlled_fields(&next) == controlled_fields(&stored.objective) {
                 return Ok(false);
             }
             let text = revised(stored, &next).map_err(failed)?;
@@ -41,29 +40,32 @@ impl Store {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
                 linked => linked.map_err(failed)?,
             }
-            // The link is the commit. Namzu too only tries to bring the copy up to date.
-            let _ = fs::File::open(&revisions).and_then(|folder| folder.sync_all());
-            let _ = finished_file(&self.folder, &text, &permissions)
-                .map(|copy| copy.persist(self.copy(id)));
+            // The hard link is the commit. As in Namzu, failing to update the copy is not an error.
+            let synced = fs::File::open(&revisions).and_then(|folder| folder.sync_all());
+            let copied = finished_file(&self.folder, &text, &permissions)
+                .and_then(|copy| Ok(copy.persist(self.copy(id))?));
+            if let Err(error) = synced.and(copied) {
+                tracing::warn!(id, %error, "a revision was written, but not synced or copied");
+            }
             return Ok(true);
         }
         Err(RefusalCode::Storage
             .because(format!("another writer kept changing {id}: send it again")))
     }
 
-    /// The record that Namzu would read, if it is one that may be built on.
-    fn current(&self, id: &str) -> Result<(Stored, fs::Permissions), Refusal> {
+    /// Reads the objective's current revision, and fails if it is not safe to write the next one.
+    fn current(&self, id: &str) -> Result<(Revision, fs::Permissions), Refusal> {
         let damaged = |cause: Report| {
             RefusalCode::Storage.because(format!("{id} was left as it is: {cause:#}"))
         };
-        // Read before the revisions: a copy that is ahead of those is then no mere race.
-        let copied = Stored::read(&self.copy(id)).map_or(0, |copy| copy.objective.revision);
+        // Read the copy first, or a concurrent write could make it look ahead of the revisions.
+        let copied = Revision::read(&self.copy(id)).map_or(0, |copy| copy.objective.revision);
         let number = head(&self.revisions(id)).map_err(|error| damaged(error.into()))?;
         let path =
             if number == 0 { self.copy(id) } else { revision_file(&self.revisions(id), number) };
         let missing = |_| RefusalCode::NotFound.because(format!("the store has no objective {id}"));
         let permissions = path.metadata().map_err(missing)?.permissions();
-        let stored = Stored::read(&path).map_err(damaged)?;
+        let stored = Revision::read(&path).map_err(damaged)?;
         if let Some(cause) = unknown_schema(&stored.fields) {
             let message = format!("{id} was left as it is: {cause}; upgrade reins");
             return Err(RefusalCode::Unsupported.because(message));
@@ -75,22 +77,21 @@ impl Store {
             return Err(damaged(eyre!("it has no revision number")));
         }
         if copied > stored.objective.revision {
-            return Err(damaged(eyre!(
-                "its copy is ahead of its revisions, which Namzu refuses too"
-            )));
+            let cause = eyre!("its copy is ahead of its revisions, which Namzu refuses too");
+            return Err(damaged(cause));
         }
         Ok((stored, permissions))
     }
 }
 
-/// What a command can change. A second cancel with another reason changes nothing.
-fn stance(objective: &Objective) -> impl PartialEq + use<> {
+/// The fields that decide whether a command changed anything. A new reason alone does not count.
+fn controlled_fields(objective: &Objective) -> impl PartialEq + use<> {
     let code = objective.blocked_reason.as_ref().map(|block| block.code);
     (objective.phase, code, objective.max_rounds)
 }
 
-/// Keeps every other field as it was, known or not.
-fn revised(stored: Stored, next: &Objective) -> io::Result<String> {
+/// Returns the next revision's text. Fields that reins does not change or know are preserved.
+fn revised(stored: Revision, next: &Objective) -> io::Result<String> {
     let Record(mut fields) = stored.fields;
     fields.insert("revision".into(), Json::of(&next.revision));
     fields.insert("phase".into(), Json::of(&next.phase));
@@ -105,7 +106,7 @@ fn revised(stored: Stored, next: &Objective) -> io::Result<String> {
     Ok(serde_json::to_string_pretty(&fields)? + "\n")
 }
 
-/// With the last revision's permissions, since Namzu may run as another user.
+/// Writes a temporary file with the last revision's permissions, as Namzu may be another user.
 fn finished_file(
     folder: &Path,
     text: &str,

@@ -1,4 +1,4 @@
-//! A Namzu objective store: for each objective a folder of immutable revisions, and a copy.
+//! Reads a Namzu store. Each objective has a folder of revisions, and a copy of the latest one.
 
 mod change;
 
@@ -13,41 +13,41 @@ use std::{
 use color_eyre::eyre::{Report, Result, WrapErr, bail, eyre};
 
 use super::{
-    intake::{Intake, Reading, Tally},
+    intake::{Intake, ReadPass, SkipCounts},
     record::Record,
-    tail::Stamp,
+    tail::FileStamp,
 };
 use crate::protocol::{Json, Level, Objective, limits};
 
 const REVISIONS: &str = ".revisions";
 const SCHEMA_VERSION: f64 = 1.0;
-/// How far back an objective's past is read.
+/// How many of an objective's earlier revisions are read.
 const MAX_REVISIONS: u64 = 1_000;
 const MAX_OBJECTIVES: usize = 20_000;
 
-pub struct Store {
+pub struct NamzuStore {
     folder: PathBuf,
-    /// By the name of their folder of revisions.
-    objectives: BTreeMap<OsString, Watched>,
-    reading: Reading,
+    /// The objectives, keyed by the name of their folder of revisions.
+    objectives: BTreeMap<OsString, WatchedObjective>,
+    pass: ReadPass,
 }
 
 #[derive(Default)]
-struct Watched {
+struct WatchedObjective {
     id: Option<String>,
-    /// Of its folder and its copy, when it was last read.
-    stamps: [Option<Stamp>; 2],
-    /// The newest revision file; 0 with none.
+    /// The stamps of the revisions folder and of the copy, when they were last read.
+    stamps: [Option<FileStamp>; 2],
+    /// The highest revision number, or 0 if there are no revision files.
     head: u64,
     is_unreadable: bool,
 }
 
-struct Stored {
+struct Revision {
     objective: Objective,
     fields: Record,
 }
 
-/// How Namzu spells an id as a folder's name.
+/// Escapes an id the way Namzu does for a folder's name.
 fn escaped(id: &str) -> String {
     let spell = |unit: u16| match u8::try_from(unit) {
         Ok(byte) if byte.is_ascii_alphanumeric() || b"_-".contains(&byte) => {
@@ -62,7 +62,7 @@ fn revision_file(revisions: &Path, number: u64) -> PathBuf {
     revisions.join(format!("{number}.json"))
 }
 
-/// The highest revision in a folder; 0 with none.
+/// The highest revision number in a folder, or 0 if it has none.
 fn head(revisions: &Path) -> io::Result<u64> {
     let entries = match revisions.read_dir() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
@@ -76,7 +76,7 @@ fn head(revisions: &Path) -> io::Result<u64> {
     Ok(numbers.max().unwrap_or(0))
 }
 
-impl Stored {
+impl Revision {
     fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
         let most = limits::MISSION_BYTES as u64;
@@ -96,14 +96,12 @@ impl Stored {
     }
 }
 
-/// Namzu reads a record without a version as being of the first.
+/// Describes a schema version that reins does not know. As in Namzu, a missing version means 1.
 fn unknown_schema(fields: &Record) -> Option<String> {
     let version = fields.0.get("schemaVersion")?;
     (version.read::<f64>().ok() != Some(SCHEMA_VERSION)).then(|| {
-        format!(
-            "its schemaVersion is {}, and this reins knows only {SCHEMA_VERSION}",
-            version.text()
-        )
+        let version = version.text();
+        format!("its schemaVersion is {version}, and this reins knows only {SCHEMA_VERSION}")
     })
 }
 
@@ -113,17 +111,17 @@ fn copies(folder: &Path) -> io::Result<impl Iterator<Item = PathBuf> + use<>> {
         .filter(|path| path.extension().is_some_and(|ending| ending == "json") && path.is_file()))
 }
 
-impl Store {
-    /// `path` is the store's `objectives` folder, or the one above it. `None` if it is neither.
+impl NamzuStore {
+    /// Opens a store's `objectives` folder, or its parent. Returns `None` if `path` is neither.
     pub fn open(path: &Path) -> Option<Self> {
         let is_store = |folder: &Path| {
-            let is_objective = |path: PathBuf| Stored::read(&path).is_ok();
+            let is_objective = |path: PathBuf| Revision::read(&path).is_ok();
             folder.ends_with("objectives") && folder.is_dir()
                 || folder.join(REVISIONS).is_dir()
                 || copies(folder).is_ok_and(|copies| copies.take(100).any(is_objective))
         };
         let folder = [path.join("objectives"), path.into()].into_iter().find(|at| is_store(at))?;
-        Some(Self { folder, objectives: BTreeMap::new(), reading: Reading::new("", "file") })
+        Some(Self { folder, objectives: BTreeMap::new(), pass: ReadPass::new("", "file") })
     }
 
     fn revisions(&self, id: &str) -> PathBuf {
@@ -139,9 +137,9 @@ impl Store {
         self.revisions(id).exists() || self.copy(id).exists()
     }
 
-    pub fn tally(&self) -> Tally {
+    pub fn skipped(&self) -> SkipCounts {
         let unreadable = self.objectives.values().filter(|watched| watched.is_unreadable).count();
-        Tally { unreadable: unreadable as u64, encrypted: 0 }
+        SkipCounts { unreadable: unreadable as u64, encrypted: 0 }
     }
 
     pub fn poll(&mut self, intake: &mut Intake) -> io::Result<()> {
@@ -149,7 +147,7 @@ impl Store {
         let mut present = BTreeMap::<OsString, Option<PathBuf>>::new();
         for copy in copies(&self.folder)? {
             let stem = copy.file_stem().unwrap_or_default();
-            // A copy's name is the id, unless the id had to be escaped there too.
+            // A copy is named by the plain id, unless the id is not a valid file name.
             let name = match revisions.join(stem).is_dir() {
                 true => stem.into(),
                 false => escaped(&stem.to_string_lossy()).into(),
@@ -172,28 +170,26 @@ impl Store {
         }
         for id in before.into_values().filter_map(|watched| watched.id).filter(|id| !self.has(id)) {
             intake.objectives.remove(&id);
-            intake.tell(
-                Level::Warning,
-                format!("{id} is gone from the store; it is shown as it last was"),
-            );
+            let message = format!("{id} is gone from the store; it is shown as it last was");
+            intake.notify(Level::Warning, message);
         }
         Ok(())
     }
 
     fn refresh(
         &self,
-        watched: &mut Watched,
+        watched: &mut WatchedObjective,
         revisions: &Path,
         copy: Option<&Path>,
         intake: &mut Intake,
     ) {
         let stamps = [Some(revisions), copy].map(|path| Some(path?.metadata().ok()?.into()));
-        // Two writes within one tick of the file system's clock leave one stamp.
+        // Two writes within one tick of the file system's clock leave the stamp unchanged.
         let has_next = revision_file(revisions, watched.head + 1).exists();
         if stamps == watched.stamps && !has_next && !watched.is_unreadable {
             return;
         }
-        let was_told = watched.is_unreadable && stamps == watched.stamps;
+        let was_reported = watched.is_unreadable && stamps == watched.stamps;
         watched.stamps = stamps;
         let found = head(revisions).map_err(Report::new);
         let path = match (&found, copy) {
@@ -203,12 +199,12 @@ impl Store {
             (Err(_), _) => revisions.into(),
         };
         watched.head = *found.as_ref().unwrap_or(&0);
-        let stored = found.and_then(|_| Stored::read(&path));
+        let stored = found.and_then(|_| Revision::read(&path));
         watched.is_unreadable = stored.is_err();
-        let Stored { objective, fields } = match stored {
+        let Revision { objective, fields } = match stored {
             Ok(stored) => stored,
-            Err(_) if was_told => return,
-            Err(cause) => return self.complain(&path, cause, intake),
+            Err(_) if was_reported => return,
+            Err(cause) => return self.warn_once(&path, cause, intake),
         };
         watched.id = Some(objective.id.clone());
         let shown = intake.objectives.get(&objective.id);
@@ -218,20 +214,20 @@ impl Store {
         let first = shown.map_or(0, |shown| shown.revision) + 1;
         for number in first.max(watched.head.saturating_sub(MAX_REVISIONS))..watched.head {
             let earlier = revision_file(revisions, number);
-            match Stored::read(&earlier) {
+            match Revision::read(&earlier) {
                 Ok(stored) => intake.objective(stored.objective),
-                Err(cause) if earlier.exists() => self.complain(&earlier, cause, intake),
+                Err(cause) if earlier.exists() => self.warn_once(&earlier, cause, intake),
                 Err(_) => {}
             }
         }
         if let Some(cause) = unknown_schema(&fields) {
-            self.complain(&path, eyre!("{cause}, so it cannot be controlled"), intake);
+            self.warn_once(&path, eyre!("{cause}, so it cannot be controlled"), intake);
         }
         intake.objective(objective);
     }
 
-    fn complain(&self, path: &Path, cause: Report, intake: &mut Intake) {
+    fn warn_once(&self, path: &Path, cause: Report, intake: &mut Intake) {
         let file = path.strip_prefix(&self.folder).unwrap_or(path).display();
-        intake.complain(&self.reading, format!("{file}: {cause:#}"));
+        intake.warn_once(&self.pass, format!("{file}: {cause:#}"));
     }
 }

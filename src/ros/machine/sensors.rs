@@ -1,4 +1,4 @@
-//! What a robot's odometry and battery say, and how long that can be believed.
+//! Keeps a robot's latest odometry and battery readings, and decides whether it is moving.
 
 use std::f64::consts::{PI, TAU};
 
@@ -8,45 +8,45 @@ use crate::{
     ros::driver::Odometry,
 };
 
-/// Odometry that may be older than this says nothing. It allows for a robot that sends it once a second.
+/// Odometry that may be older than this is ignored. It allows for a robot that sends at 1 Hz.
 pub const MAX_READING_AGE_MS: u64 = 2_000;
-/// Below these a velocity is taken for noise: metres a second, and radians a second.
+/// Velocities below these, in m/s and rad/s, count as noise.
 const STILL_LINEAR: f64 = 0.01;
 const STILL_ANGULAR: f64 = 0.02;
-/// Some odometry leaves its velocity at zero. A pose that moves this far says that the robot moves.
+/// Some odometry always reports zero velocity, so a pose change this large also counts as movement.
 const STILL_METRES: f64 = 0.02;
 const STILL_RADIANS: f64 = 0.03;
-/// It is taken to go on moving for this long after its pose last did so.
+/// The robot counts as moving for this long after such a pose change.
 const POSE_MOVES_FOR_MS: u64 = 1_000;
 const REPORT_EVERY_MS: u64 = 200;
 
 #[derive(Debug)]
-struct Reading {
+struct LastOdometry {
     stamp_ns: i64,
     received_ms: u64,
-    /// It was sent after this time.
+    /// The robot sent the reading no earlier than this.
     earliest_ms: u64,
     is_moving: bool,
 }
 
 #[derive(Debug, Default)]
-pub struct Senses {
-    reading: Option<Reading>,
-    /// Where the robot was when its velocity fell to zero, and when that was.
+pub struct Sensors {
+    reading: Option<LastOdometry>,
+    /// The pose from which changes are measured while the velocity is zero, and when it arrived.
     anchor: Option<(Odometry, u64)>,
     drifted_ms: Option<u64>,
-    /// When the last reading that showed movement came.
+    /// When the last reading that showed movement arrived.
     pub moved_ms: Option<u64>,
-    /// When the first of the present run of still readings came.
+    /// When the current unbroken series of still readings began.
     still_since_ms: Option<u64>,
     telemetry: Telemetry,
-    /// When the telemetry that has not been reported should be.
+    /// When the telemetry is next due to be reported, if it has changed.
     report_ms: Option<u64>,
     reported_ms: u64,
 }
 
-impl Senses {
-    /// False if it holds no usable numbers.
+impl Sensors {
+    /// Records a reading. Returns false if it has numbers that are not finite.
     pub fn odometry(&mut self, odometry: Odometry, earliest_ms: u64, now: Now) -> bool {
         let Odometry { stamp_ns, x, y, heading, linear, angular, .. } = odometry;
         if ![x, y, heading, linear, angular].iter().all(|number| rounded(*number).is_finite()) {
@@ -64,7 +64,7 @@ impl Senses {
         self.follow_pose((!has_velocity).then_some(odometry), now);
         let is_moving =
             has_velocity || self.drifted_ms.is_some_and(|at| now < at + POSE_MOVES_FOR_MS);
-        self.reading = Some(Reading { stamp_ns, received_ms: now, earliest_ms, is_moving });
+        self.reading = Some(LastOdometry { stamp_ns, received_ms: now, earliest_ms, is_moving });
         let is_change = self.movement(now) != before;
         self.moved_ms = is_moving.then_some(now).or(self.moved_ms);
         let run = self.still_since_ms.filter(|_| !is_change).or(Some(now));
@@ -73,7 +73,7 @@ impl Senses {
         true
     }
 
-    /// `at_rest` is the reading, if its velocity is zero.
+    /// Detects movement from the pose. `at_rest` is the new reading if its velocity is zero.
     fn follow_pose(&mut self, at_rest: Option<Odometry>, now: u64) {
         let Some(new) = at_rest else { return self.anchor = None };
         let Some((old, since_ms)) = &self.anchor else { return self.anchor = Some((new, now)) };
@@ -81,14 +81,14 @@ impl Senses {
         let has_moved =
             (new.x - old.x).hypot(new.y - old.y) >= STILL_METRES || turn.abs() >= STILL_RADIANS;
         self.drifted_ms = has_moved.then_some(now).or(self.drifted_ms);
-        // The anchor is renewed, so that a slow drift of the estimate never adds up to movement.
+        // The anchor is renewed regularly, so that slow drift never adds up to movement.
         if has_moved || now >= since_ms + POSE_MOVES_FOR_MS {
             self.anchor = Some((new, now));
         }
     }
 
     pub fn battery(&mut self, charge: f64, now: Now) {
-        // The standard's range ends at 1, and many drivers send a percentage all the same.
+        // The standard says 0 to 1, but many drivers send a percentage.
         let percent = if charge <= 1.0 { charge * 100.0 } else { charge };
         if (0.0..=100.0).contains(&percent) {
             let percent = (percent * 10.0).round() / 10.0;
@@ -97,17 +97,17 @@ impl Senses {
         }
     }
 
-    /// By odometry alone.
+    /// Whether the robot is moving, judged by odometry alone.
     pub fn movement(&self, now: u64) -> Movement {
         match self.reading.as_ref().filter(|_| self.expiry_ms().is_some_and(|expiry| now < expiry))
         {
-            Some(Reading { is_moving: true, .. }) => Movement::Moving,
+            Some(LastOdometry { is_moving: true, .. }) => Movement::Moving,
             Some(_) => Movement::Still,
             None => Movement::Unknown,
         }
     }
 
-    /// When the last reading is too old to believe.
+    /// When the last reading becomes too old to trust.
     pub fn expiry_ms(&self) -> Option<u64> {
         self.reading.as_ref().map(|reading| reading.earliest_ms + MAX_READING_AGE_MS)
     }
@@ -116,13 +116,13 @@ impl Senses {
         self.reading.as_ref().map(|reading| reading.received_ms)
     }
 
-    /// For how long after `from_ms` its readings have shown it still, up to the last.
+    /// How long the robot had been still at its last reading, ignoring time before `from_ms`.
     pub fn still_for_ms(&self, from_ms: u64, now: u64) -> Option<u64> {
         let since = self.still_since_ms.filter(|_| self.movement(now) == Movement::Still)?;
         self.received_ms()?.checked_sub(since.max(from_ms))
     }
 
-    /// The robot's clock may be far from this machine's, or a simulation's.
+    /// Estimates the robot's clock, which may be far from this machine's, as in a simulation.
     pub fn robot_time_ns(&self, now: Now) -> i64 {
         match self.reading.as_ref().filter(|reading| reading.stamp_ns > 0) {
             Some(reading) => {

@@ -1,4 +1,4 @@
-//! Orders on their way to a source or to the robot link. None is dropped when that falls behind.
+//! Queues instructions for a source or the robot link, and loses none if the receiver falls behind.
 
 use hashlink::LinkedHashMap;
 use tokio::sync::mpsc::{self, error::TrySendError};
@@ -12,37 +12,37 @@ use crate::{
 };
 
 pub trait Queued {
-    /// Of two orders with the same subject, the newer says all that the older did.
+    /// A newer instruction with the same subject makes the older one redundant.
     fn subject(&self) -> String;
 }
 
-pub struct OrderQueue<T> {
+pub struct InstructionQueue<T> {
     sender: mpsc::Sender<T>,
-    /// What the channel had no room for. It holds one order for each subject, which bounds it.
+    /// Instructions that did not fit in the channel. Keeping only one per subject bounds it.
     overflow: LinkedHashMap<String, T>,
 }
 
-impl<T: Queued> OrderQueue<T> {
+impl<T: Queued> InstructionQueue<T> {
     pub fn new(sender: mpsc::Sender<T>) -> Self {
         Self { sender, overflow: LinkedHashMap::new() }
     }
 
-    pub fn push(&mut self, order: T) {
+    pub fn push(&mut self, instruction: T) {
         let unsent = match self.overflow.is_empty() {
-            true => self.sender.try_send(order),
-            false => Err(TrySendError::Full(order)),
+            true => self.sender.try_send(instruction),
+            false => Err(TrySendError::Full(instruction)),
         };
-        if let Err(TrySendError::Full(order)) = unsent {
-            self.overflow.insert(order.subject(), order);
+        if let Err(TrySendError::Full(instruction)) = unsent {
+            self.overflow.insert(instruction.subject(), instruction);
         }
     }
 
     pub fn flush(&mut self) {
         while !self.overflow.is_empty()
             && let Ok(permit) = self.sender.try_reserve()
-            && let Some((_, order)) = self.overflow.pop_front()
+            && let Some((_, instruction)) = self.overflow.pop_front()
         {
-            permit.send(order);
+            permit.send(instruction);
         }
     }
 
@@ -70,7 +70,7 @@ impl Queued for Instruction {
             Self::Lock(LockChange::Fleet(_)) => "lock the fleet".into(),
             Self::Lock(LockChange::Paused(_)) => "paused".into(),
             Self::Stop(stop) => format!("stop {:?} {:?}", stop.scope, stop.robots),
-            Self::Mirror(order) => format!("{order:?}"),
+            Self::Mirror(instruction) => format!("{instruction:?}"),
         }
     }
 }
@@ -96,8 +96,8 @@ mod tests {
 
     #[test]
     fn a_source_that_is_far_behind_still_gets_every_cancel_and_lock() {
-        let (sender, mut orders) = mpsc::channel(2);
-        let mut queue = OrderQueue::new(sender);
+        let (sender, mut receiver) = mpsc::channel(2);
+        let mut queue = InstructionQueue::new(sender);
         let token = |cancelled| Instruction::Token {
             mission_id: "m".into(),
             token: ControlToken { cancelled, ..ControlToken::default() },
@@ -112,8 +112,8 @@ mod tests {
         assert_eq!(queue.overflow.len(), 3);
 
         let (mut locks, mut last) = (Locks::default(), None);
-        while let Ok(order) = orders.try_recv() {
-            match order {
+        while let Ok(instruction) = receiver.try_recv() {
+            match instruction {
                 Instruction::Lock(change) => locks.apply(change),
                 other => last = Some(other),
             }

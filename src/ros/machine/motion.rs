@@ -1,64 +1,64 @@
-//! What the source has left standing on a robot, and which of the robot's goals each is.
+//! Tracks the goals and velocities that the source has sent to a robot, so a stop can end them.
 //!
-//! rosbridge never tells a client its goal's ROS id. So a goal that appears just after the source
-//! sent one is taken for it. If that is wrong, the cancel widens.
+//! rosbridge never tells a client its goal's ROS id, so an entry *claims* the goal that appears
+//! just after it. If cancelling that goal fails, the stop *widens* to all goals of the action.
 
 use std::collections::VecDeque;
 
-use super::actions::{Actions, Change};
+use super::actions::{Actions, GoalChange};
 use crate::{
     control::{goals::GoalStage, source::StopScope},
     ros::{MotionKind, SourceMotion, driver::GoalId},
 };
 
-const MAX_STANDING: usize = 4_096;
-/// The robot's word of a goal can overtake the source's by this much.
-const OVERTAKE_MS: u64 = 250;
-/// A stopped goal that has not appeared is still cancelled if it does so within this time. It may
-/// be queued in a bridge, behind a goal that AgenticROS lets run for 120 seconds.
+const MAX_MOTIONS: usize = 4_096;
+/// A goal can appear in the robot's status up to this long before the source reports sending it.
+const EARLY_GOAL_MS: u64 = 250;
+/// A stopped goal that has not appeared yet is still cancelled if it appears within this time. It
+/// may be queued in a bridge behind another goal, which AgenticROS lets run for 120 seconds.
 const LATE_GOAL_MS: u64 = 150_000;
 
-/// How sure a claim is.
+/// How sure it is that an entry has claimed the right goal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Certainty {
-    /// The goal appeared after the source had sent one.
+    /// The goal appeared after the source reported sending one.
     Likely,
-    /// It appeared just before, so one that appears later takes its place.
+    /// The goal appeared just before the source's report, so a later goal would replace it.
     Doubtful,
-    /// The goal was named by its id.
+    /// The operator picked this goal, so its id is known.
     Certain,
 }
 
 #[derive(Debug)]
-pub struct Entry {
-    pub standing: SourceMotion,
+pub struct TrackedMotion {
+    pub motion: SourceMotion,
     sent_ms: u64,
-    /// The action and the id of the robot's goal that it is taken for.
+    /// The action and id of the robot's goal that this entry is believed to be.
     pub claim: Option<(String, GoalId)>,
     pub certainty: Certainty,
-    /// The source says that it is over.
+    /// The source has reported that this goal or velocity ended.
     pub has_ended: bool,
     pub stopped_ms: Option<u64>,
     pub is_widened: bool,
-    /// Its stop has been seen through.
+    /// The stop that covered this entry has finished.
     is_settled: bool,
 }
 
-impl Entry {
-    /// The action of its goal, as far as that is known.
+impl TrackedMotion {
+    /// The action of this entry's goal, if it has one and that is known.
     pub fn action(&self) -> Option<&str> {
-        match &self.standing.kind {
+        match &self.motion.kind {
             MotionKind::Goal { action } => Some(action),
             _ => self.claim.as_ref().map(|(action, _)| action.as_str()),
         }
     }
 
     pub fn is_published(&self) -> bool {
-        matches!(self.standing.kind, MotionKind::Published { .. })
+        matches!(self.motion.kind, MotionKind::Published { .. })
     }
 
     pub fn is_covered_by(&self, scope: &StopScope) -> bool {
-        let SourceMotion { mission_id, by_operator, must_finish, .. } = &self.standing;
+        let SourceMotion { mission_id, by_operator, must_finish, .. } = &self.motion;
         match scope {
             StopScope::Missions(ids) => {
                 !must_finish && mission_id.as_ref().is_some_and(|id| ids.contains(id))
@@ -72,7 +72,7 @@ impl Entry {
         let is_open =
             !self.has_ended && (self.claim.is_none() || self.certainty == Certainty::Doubtful);
         is_open
-            && match &self.standing.kind {
+            && match &self.motion.kind {
                 MotionKind::Goal { action: own } => own == action,
                 MotionKind::Inferred => !self.is_settled,
                 MotionKind::Published { .. } => false,
@@ -80,26 +80,26 @@ impl Entry {
     }
 }
 
-/// Oldest first.
+/// One robot's tracked goals and velocities, oldest first.
 #[derive(Debug, Default)]
-pub struct Standings(VecDeque<Entry>);
+pub struct TrackedMotions(VecDeque<TrackedMotion>);
 
-impl Standings {
+impl TrackedMotions {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     pub fn add(
         &mut self,
-        standing: SourceMotion,
+        motion: SourceMotion,
         claim: Option<(String, GoalId, Certainty)>,
         now: u64,
     ) {
-        if self.0.len() == MAX_STANDING {
+        if self.0.len() == MAX_MOTIONS {
             self.0.pop_front();
         }
-        self.0.push_back(Entry {
-            standing,
+        self.0.push_back(TrackedMotion {
+            motion,
             sent_ms: now,
             certainty: claim.as_ref().map_or(Certainty::Likely, |(.., certainty)| *certainty),
             claim: claim.map(|(action, id, _)| (action, id)),
@@ -111,47 +111,45 @@ impl Standings {
     }
 
     pub fn actions(&self) -> Vec<String> {
-        self.0.iter().filter_map(Entry::action).map(String::from).collect()
+        self.0.iter().filter_map(TrackedMotion::action).map(String::from).collect()
     }
 
     pub fn topics(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|entry| match &entry.standing.kind {
+        self.0.iter().filter_map(|entry| match &entry.motion.kind {
             MotionKind::Published { topic, .. } => Some(topic.as_str()),
             _ => None,
         })
     }
 
-    /// As the source tells of it.
-    pub fn begin(&mut self, standing: SourceMotion, actions: &Actions, now: u64) {
-        self.end(standing.id);
-        let claim = match &standing.kind {
+    /// Adds motion that the source has reported, and claims its goal if that has already appeared.
+    pub fn begin(&mut self, motion: SourceMotion, actions: &Actions, now: u64) {
+        self.end(motion.id);
+        let claim = match &motion.kind {
             MotionKind::Goal { action } => actions.get(action).and_then(|known| {
-                let recent =
-                    known.goals.iter().rev().filter(|goal| now <= goal.first_seen_ms + OVERTAKE_MS);
-                recent
-                    .map(|goal| goal.id)
-                    .find(|id| !self.claims(*id))
-                    .map(|id| (action.clone(), id, Certainty::Doubtful))
+                let newest_first = known.goals.iter().rev();
+                let recent = newest_first.filter(|goal| now <= goal.first_seen_ms + EARLY_GOAL_MS);
+                let id = recent.map(|goal| goal.id).find(|id| !self.claims(*id))?;
+                Some((action.clone(), id, Certainty::Doubtful))
             }),
             _ => None,
         };
-        self.add(standing, claim, now);
+        self.add(motion, claim, now);
     }
 
-    /// One that is being stopped stays, since only the robot's word ends a stop.
+    /// Removes ended motion, unless it is being stopped: only the robot can confirm a stop.
     pub fn end(&mut self, id: u64) {
-        let is_it = |entry: &Entry| entry.standing.id == id;
+        let is_it = |entry: &TrackedMotion| entry.motion.id == id;
         self.0.iter_mut().filter(|entry| is_it(entry)).for_each(|entry| entry.has_ended = true);
         self.0.retain(|entry| !is_it(entry) || (entry.stopped_ms.is_some() && !entry.is_settled));
     }
 
     pub fn attempt_ended(&mut self, mission_id: &str) {
         for entry in
-            self.0.iter_mut().filter(|it| it.standing.mission_id.as_deref() == Some(mission_id))
+            self.0.iter_mut().filter(|it| it.motion.mission_id.as_deref() == Some(mission_id))
         {
-            entry.standing.must_finish = false;
+            entry.motion.must_finish = false;
             entry.has_ended |=
-                entry.standing.kind == MotionKind::Inferred && entry.stopped_ms.is_none();
+                entry.motion.kind == MotionKind::Inferred && entry.stopped_ms.is_none();
         }
     }
 
@@ -159,22 +157,21 @@ impl Standings {
         self.0.iter().any(|entry| entry.claim.as_ref().is_some_and(|(_, id)| *id == goal))
     }
 
-    /// Returns whether a goal has started that a stop has been waiting for, or has given up on.
-    pub fn follow(&mut self, change: &Change) -> bool {
+    /// Updates claims as a goal starts or ends. Returns true if a stop already covers the new goal.
+    pub fn follow(&mut self, change: &GoalChange) -> bool {
         let claim = Some((change.action.clone(), change.goal.id));
         if change.stage != GoalStage::Started {
-            // A step may send one goal after another.
-            let is_free = |entry: &&mut Entry| {
-                entry.standing.kind == MotionKind::Inferred && entry.stopped_ms.is_none()
+            // A step may send several goals in turn, so its entry is freed to claim the next.
+            let is_free = |entry: &&mut TrackedMotion| {
+                entry.motion.kind == MotionKind::Inferred && entry.stopped_ms.is_none()
             };
-            self.0
-                .iter_mut()
-                .filter(is_free)
-                .for_each(|entry| _ = entry.claim.take_if(|own| Some(&*own) == claim.as_ref()));
+            for entry in self.0.iter_mut().filter(is_free) {
+                entry.claim.take_if(|own| Some(&*own) == claim.as_ref());
+            }
             return false;
         }
         let awaiting = self.0.iter_mut().filter(|entry| entry.awaits_goal_on(&change.action));
-        // A stopped goal that never appeared was more likely rejected than it is late.
+        // Prefer entries whose stop has not finished: the others' goals were probably rejected.
         let Some(entry) = awaiting.min_by_key(|entry| (entry.is_settled, entry.certainty)) else {
             return false;
         };
@@ -182,19 +179,23 @@ impl Standings {
         entry.stopped_ms.is_some()
     }
 
-    /// Marks those that `is_covered` as being stopped, and returns the ones that were not already.
-    pub fn stop(&mut self, is_covered: impl Fn(&Entry) -> bool, now: u64) -> Vec<MotionKind> {
+    /// Marks the entries that `is_covered` selects as being stopped, and returns the newly marked.
+    pub fn stop(
+        &mut self,
+        is_covered: impl Fn(&TrackedMotion) -> bool,
+        now: u64,
+    ) -> Vec<MotionKind> {
         let covered =
             self.0.iter_mut().filter(|entry| entry.stopped_ms.is_none() && is_covered(entry));
         let marking = covered.map(|entry| {
             entry.stopped_ms = Some(now);
-            entry.standing.kind.clone()
+            entry.motion.kind.clone()
         });
         marking.collect()
     }
 
     /// The goals that are being stopped.
-    pub fn targets(&self) -> impl Iterator<Item = &Entry> {
+    pub fn targets(&self) -> impl Iterator<Item = &TrackedMotion> {
         self.0.iter().filter(|it| it.stopped_ms.is_some() && !it.is_settled && !it.is_published())
     }
 
@@ -204,25 +205,25 @@ impl Standings {
         stopped.for_each(|entry| entry.is_widened = true);
     }
 
-    /// A velocity stands that no stop covers.
+    /// True if the source has set a velocity that no stop covers.
     pub fn has_live_velocity(&self) -> bool {
         self.0.iter().any(|entry| entry.is_published() && entry.stopped_ms.is_none())
     }
 
-    /// The stop is over. Only goals that may yet appear are kept.
+    /// Drops the entries of a finished stop, except goals that have not appeared and still might.
     pub fn settle(&mut self) {
         self.0.retain_mut(|entry| {
             entry.is_settled = entry.stopped_ms.is_some();
-            let is_goal = matches!(entry.standing.kind, MotionKind::Goal { .. });
+            let is_goal = matches!(entry.motion.kind, MotionKind::Goal { .. });
             !entry.is_settled || (is_goal && entry.claim.is_none() && !entry.has_ended)
         });
     }
 
-    /// `still_for_ms` says how long the robot has been still since a given time.
+    /// Drops stale entries. `still_for_ms` gives how long the robot has been still since a time.
     pub fn prune(&mut self, still_for_ms: impl Fn(u64) -> Option<u64>, now: u64) {
         self.0.retain(|entry| match entry.stopped_ms {
             Some(stopped_ms) => !entry.is_settled || now < stopped_ms + LATE_GOAL_MS,
-            // An inferred step has left nothing standing, once the robot has been still after it.
+            // An ended step with no goal is dropped once the robot has been still for a second.
             None => {
                 !entry.has_ended
                     || entry.claim.is_some()

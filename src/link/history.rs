@@ -1,4 +1,4 @@
-//! Pulls the rest of the present, and history, one small request at a time.
+//! Loads history, search results and the rest of a snapshot, one small page at a time.
 
 use std::collections::VecDeque;
 
@@ -10,7 +10,7 @@ use crate::protocol::{
     rpc::{HistoryPage, HistoryQuery},
 };
 
-/// Half a second at 64 kbit/s: about as long as a page may hold up the reply to a stop.
+/// This takes half a second at 64 kbit/s, which is as long as a page may delay a stop's reply.
 const SMALLEST_PAGE_BYTES: usize = 4 << 10;
 const LARGEST_PAGE_BYTES: usize = 256 << 10;
 const QUICK_PAGE_MS: u64 = 100;
@@ -18,12 +18,12 @@ const SLOW_PAGE_MS: u64 = 500;
 const MAX_SEARCHES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Asked {
+enum PageKind {
     Rest,
     Search,
     Past,
-    /// A page of a past that a reset has since made void.
-    Void,
+    /// A page that was requested before the subscription was reset. Its answer is discarded.
+    Discarded,
 }
 
 #[derive(Debug, Default)]
@@ -32,9 +32,9 @@ pub struct HistoryLoader {
     complete: bool,
     pages_wanted: usize,
     searches: VecDeque<HistoryQuery>,
-    asked: Option<Asked>,
+    in_flight: Option<PageKind>,
     page_bytes: usize,
-    /// An outline of the present has come, and not yet all the rest.
+    /// The runner sent only an outline of its snapshot, and some of the rest is still to be loaded.
     pub lacks_rest: bool,
 }
 
@@ -51,32 +51,30 @@ impl HistoryLoader {
 
     pub fn restart(&mut self) {
         (self.cursor, self.complete) = (None, false);
-        if matches!(self.asked, Some(Asked::Past | Asked::Rest)) {
-            self.asked = Some(Asked::Void);
+        if matches!(self.in_flight, Some(PageKind::Past | PageKind::Rest)) {
+            self.in_flight = Some(PageKind::Discarded);
         }
     }
 
     pub fn link_dropped(&mut self) {
-        self.asked = None;
+        self.in_flight = None;
     }
 
-    /// With its method.
+    /// Returns the next request's method and query, or `None` if one is in flight or none is due.
     pub fn next_query(&mut self, abridge: bool) -> Option<(&'static str, HistoryQuery)> {
-        if self.asked.is_some() {
+        if self.in_flight.is_some() {
             return None;
         }
-        let (asked, query) = match self.searches.front() {
-            Some(search) => (Asked::Search, search.clone()),
-            None if self.lacks_rest => (Asked::Rest, HistoryQuery::default()),
+        let older = || HistoryQuery { cursor: self.cursor.clone(), abridge, ..Default::default() };
+        let (kind, query) = match self.searches.front() {
+            Some(search) => (PageKind::Search, search.clone()),
+            None if self.lacks_rest => (PageKind::Rest, HistoryQuery::default()),
             None if self.complete || self.pages_wanted == 0 => return None,
-            None => (
-                Asked::Past,
-                HistoryQuery { cursor: self.cursor.clone(), abridge, ..Default::default() },
-            ),
+            None => (PageKind::Past, older()),
         };
-        self.asked = Some(asked);
+        self.in_flight = Some(kind);
         self.page_bytes = self.page_bytes.clamp(SMALLEST_PAGE_BYTES, LARGEST_PAGE_BYTES);
-        let method = if asked == Asked::Rest { "present" } else { "history" };
+        let method = if kind == PageKind::Rest { "present" } else { "history" };
         Some((method, HistoryQuery { max_bytes: Some(self.page_bytes), ..query }))
     }
 
@@ -88,18 +86,18 @@ impl HistoryLoader {
         }
         let events = page.events.into_iter().map(Event::decode).collect();
         let more = page.next.is_some();
-        match self.asked.take()? {
-            Asked::Void => None,
-            Asked::Rest => {
+        match self.in_flight.take()? {
+            PageKind::Discarded => None,
+            PageKind::Rest => {
                 self.lacks_rest = more;
                 Some(Update::Rest { events, more })
             }
-            Asked::Past => {
+            PageKind::Past => {
                 self.pages_wanted = self.pages_wanted.saturating_sub(1);
                 (self.cursor, self.complete) = (page.next, !more);
                 Some(Update::Past { events, more })
             }
-            Asked::Search => {
+            PageKind::Search => {
                 let search = self.searches.pop_front()?;
                 if more {
                     self.searches.push_front(HistoryQuery { cursor: page.next, ..search });
