@@ -103,8 +103,8 @@ impl Control {
                     (Some(refusal.code), Some(refusal.message.clone()))
             }
         }
-        let CommandLogged { command_id, method, target, refused, .. } = &logged;
-        tracing::info!(?command_id, ?method, ?target, ?refused, "command");
+        let CommandLogged { command_id, method, target, by, refused, .. } = &logged;
+        tracing::info!(?command_id, ?method, ?target, ?by, ?refused, "command");
         self.emit(Body::CommandLogged(logged));
     }
 

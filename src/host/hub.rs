@@ -15,7 +15,7 @@ use crate::{
         robot_link::RobotLinkInstruction, source::Instruction,
     },
     protocol::{
-        Body, Event, Json, Method, Refusal, RefusalCode, TelemetryQuery, json, limits,
+        Event, Json, Method, Refusal, RefusalCode, TelemetryQuery, json, limits,
         rpc::{
             self, HistoryPage, HistoryQuery, Message, Pong, Role, RunnerInfo, Subscribe,
             Subscribed, Traits,
@@ -129,12 +129,6 @@ impl Hub {
                 ControlEffect::Link(it) => self.outputs.push(HubOutput::Link(it)),
                 ControlEffect::Commit(commit) => self.outputs.push(HubOutput::Commit(commit)),
                 ControlEffect::Emit(event) => {
-                    if let Body::CommandLogged(it) = &event.body {
-                        let (id, target) = (&it.command_id, it.target.as_ref().map(|it| &it.id));
-                        let (method, by, refused) =
-                            (&it.method, &it.by, it.refused.map(tracing::field::debug));
-                        tracing::info!(id, method, target, by, refused, "command answered");
-                    }
                     let abridged = event.abridged();
                     let entry = self.snapshot.add(&event, abridged.clone());
                     self.outputs.push(HubOutput::Append(entry));

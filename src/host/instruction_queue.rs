@@ -11,7 +11,7 @@ use crate::{
     ros,
 };
 
-pub trait Queued {
+pub trait HasSubject {
     /// A newer instruction with the same subject makes the older one redundant.
     fn subject(&self) -> String;
 }
@@ -22,7 +22,7 @@ pub struct InstructionQueue<T> {
     overflow: LinkedHashMap<String, T>,
 }
 
-impl<T: Queued> InstructionQueue<T> {
+impl<T: HasSubject> InstructionQueue<T> {
     pub fn new(sender: mpsc::Sender<T>) -> Self {
         Self { sender, overflow: LinkedHashMap::new() }
     }
@@ -58,7 +58,7 @@ impl<T: Queued> InstructionQueue<T> {
     }
 }
 
-impl Queued for Instruction {
+impl HasSubject for Instruction {
     fn subject(&self) -> String {
         match self {
             Self::Run { mission_id, .. } => format!("run {mission_id}"),
@@ -75,7 +75,7 @@ impl Queued for Instruction {
     }
 }
 
-impl Queued for ros::RobotLinkInput {
+impl HasSubject for ros::RobotLinkInput {
     fn subject(&self) -> String {
         match self {
             Self::Instruction(RobotLinkInstruction::Stop(stop)) => {

@@ -204,7 +204,7 @@ fn log(update: &Update) {
         Update::Garbled { .. } => warn!("the runner sent a message that could not be used"),
         Update::Synced { reset, cursor, .. } => info!(reset, seq = cursor.seq, "synced"),
         Update::Command { command_id, state } => match state {
-            Delivery::Answered(Ok(it)) => info!(command_id, it.changed, "command accepted"),
+            Delivery::Answered(Ok(_)) => info!(command_id, "command accepted"),
             Delivery::Answered(Err(it)) => warn!(command_id, code = ?it.code, "command refused"),
             _ => warn!(command_id, ?state, "command has no answer"),
         },

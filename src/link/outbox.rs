@@ -82,7 +82,7 @@ impl Outbox {
             .take_while(|(_, (_, sent_mono_ms))| *sent_mono_ms + age_ms <= mono_ms);
         let due = Vec::from_iter(due.map(|(id, (frame, _))| (id.clone(), frame.clone())));
         let resend = |(id, frame): (String, String)| {
-            tracing::info!(command_id = id, "unanswered stop sent again");
+            tracing::info!(command_id = id, "sending a stop that is still unanswered");
             self.stops.insert(id, (frame.clone(), mono_ms));
             frame
         };

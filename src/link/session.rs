@@ -50,7 +50,7 @@ enum SyncStage {
 }
 
 #[derive(Debug)]
-enum RequestKind {
+enum OpenRequest {
     Subscribe,
     Ping,
     History,
@@ -65,7 +65,7 @@ pub struct ClientSession {
     stage: SyncStage,
     cursor: Option<Cursor>,
     /// Unanswered requests by JSON-RPC id, each with the time at which it was sent.
-    in_flight: BTreeMap<u64, (RequestKind, u64)>,
+    in_flight: BTreeMap<u64, (OpenRequest, u64)>,
     last_id: u64,
     timing: PingStats,
     outbox: Outbox,
@@ -138,7 +138,7 @@ impl ClientSession {
         if self.heard_ms > self.heartbeat_ms {
             self.heartbeat(now);
         }
-        self.send_request(RequestKind::Ping, "ping", &serde_json::Map::new(), now);
+        self.send_request(OpenRequest::Ping, "ping", &serde_json::Map::new(), now);
         if matches!(self.stage, SyncStage::Live) {
             self.inquire(now);
         }
@@ -209,7 +209,7 @@ impl ClientSession {
         self.closed(outage);
     }
 
-    fn send_request(&mut self, kind: RequestKind, method: &str, params: &impl Serialize, now: u64) {
+    fn send_request(&mut self, kind: OpenRequest, method: &str, params: &impl Serialize, now: u64) {
         self.last_id += 1;
         self.in_flight.insert(self.last_id, (kind, now));
         self.outputs.push(SessionOutput::Send(rpc::request(self.last_id, method, params)));
@@ -219,7 +219,7 @@ impl ClientSession {
         self.stage = SyncStage::Subscribing;
         self.timing.mark_received(u64::MAX);
         let abridge = self.detail != SyncDetail::Whole;
-        self.send_request(RequestKind::Subscribe, "subscribe", &Subscribe { since, abridge }, now);
+        self.send_request(OpenRequest::Subscribe, "subscribe", &Subscribe { since, abridge }, now);
     }
 
     fn heartbeat(&mut self, now: u64) {
@@ -232,17 +232,17 @@ impl ClientSession {
         if matches!(self.stage, SyncStage::Live)
             && let Some((method, query)) = self.history.next_query(self.detail != SyncDetail::Whole)
         {
-            self.send_request(RequestKind::History, method, &query, now);
+            self.send_request(OpenRequest::History, method, &query, now);
         }
     }
 
     fn poll_telemetry(&mut self, now: u64) {
         let is_asked =
-            || self.in_flight.values().any(|(it, _)| matches!(it, RequestKind::Telemetry));
+            || self.in_flight.values().any(|(it, _)| matches!(it, OpenRequest::Telemetry));
         let is_due = matches!(self.stage, SyncStage::Live) && now >= self.next_telemetry_ms;
         if is_due && !self.watched.is_empty() && !is_asked() {
             let query = TelemetryQuery { robot_ids: self.watched.clone() };
-            self.send_request(RequestKind::Telemetry, "telemetry", &query, now);
+            self.send_request(OpenRequest::Telemetry, "telemetry", &query, now);
         }
     }
 
@@ -255,7 +255,7 @@ impl ClientSession {
         let unknown = self.outbox.unknown(&cursor.stream, uptime_ms, now);
         for (command_id, too_late) in unknown.into_iter().take(MAX_INQUIRIES_A_SECOND) {
             let query = HistoryQuery { id: Some(command_id.clone()), ..HistoryQuery::default() };
-            let kind = RequestKind::Inquiry { command_id, too_late };
+            let kind = OpenRequest::Inquiry { command_id, too_late };
             self.send_request(kind, "history", &query, now);
         }
     }
@@ -342,7 +342,7 @@ impl ClientSession {
             uptime_ms,
         };
         match kind {
-            RequestKind::Subscribe => match result(message).map(Subscribed::with_traits) {
+            OpenRequest::Subscribe => match result(message).map(Subscribed::with_traits) {
                 Ok(hello) => {
                     self.timing.sample(sample(hello.now, hello.uptime_ms));
                     let (stream, reset, is_outline) =
@@ -358,7 +358,7 @@ impl ClientSession {
                     self.hang_up(OutageKind::Rejected.because(cause));
                 }
             },
-            RequestKind::Ping => {
+            OpenRequest::Ping => {
                 let pong: Pong = result(message).map_err(serde::de::Error::custom)?;
                 self.timing.sample(sample(pong.now, pong.uptime_ms));
                 self.heartbeat(now);
@@ -369,7 +369,7 @@ impl ClientSession {
                     self.timing.announce(pong.seq, now);
                 }
             }
-            RequestKind::History => {
+            OpenRequest::History => {
                 let page = result(message).unwrap_or_else(|refusal| {
                     if refusal.code != RefusalCode::Unsupported {
                         self.emit(Update::Garbled { cause: format!("history: {refusal}") });
@@ -379,12 +379,12 @@ impl ClientSession {
                 let update = self.history.receive(page, now.saturating_sub(asked_ms));
                 self.outputs.extend(update.map(SessionOutput::Update));
             }
-            RequestKind::Telemetry => {
+            OpenRequest::Telemetry => {
                 self.next_telemetry_ms = now + TELEMETRY_BACKOFF * now.saturating_sub(asked_ms);
                 // A runner may lack this method. Then only its robot events carry telemetry.
                 self.emit(Update::Telemetry(result(message).unwrap_or_default()));
             }
-            RequestKind::Inquiry { command_id, too_late } => {
+            OpenRequest::Inquiry { command_id, too_late } => {
                 if let Ok(page) = result(message) {
                     self.on_inquiry_reply(&command_id, page, too_late);
                 }

@@ -16,7 +16,7 @@ use super::{
 const MAX_DEPTH: usize = 2;
 const MAX_ENTRIES: usize = 100_000;
 
-pub struct Logs(BTreeMap<PathBuf, Follower>);
+pub struct LogFolder(BTreeMap<PathBuf, Follower>);
 
 /// Finds every `stream.jsonl` under `folder`, and every `.jsonl` file directly in it.
 fn find(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -42,7 +42,7 @@ fn find(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-impl Logs {
+impl LogFolder {
     /// Returns `None` for an empty folder.
     pub fn open(folder: &Path) -> io::Result<Option<Self>> {
         if folder.read_dir()?.next().is_none() {

@@ -50,7 +50,7 @@ enum Reader {
     File(Box<tail::Tail>),
     Pipe(Box<pipe::Pipe>),
     Database(database::Database),
-    Logs(logs::Logs),
+    Logs(logs::LogFolder),
     Store(namzu::NamzuStore),
 }
 
@@ -81,7 +81,7 @@ impl Reader {
         Ok(if kind.is_dir() {
             match namzu::NamzuStore::open(path) {
                 Some(store) => Some(Self::Store(store)),
-                None => logs::Logs::open(path)?.map(Self::Logs),
+                None => logs::LogFolder::open(path)?.map(Self::Logs),
             }
         } else if kind.is_fifo() {
             Some(Self::Pipe(pipe::Pipe::named(path, label)?.into()))
