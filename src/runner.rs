@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     control::source::{Profile, StopScope},
-    engine::{self, Registry, StepFault, ToolReply},
+    engine::{Registry, StepCall, StepFault, ToolReply},
     home::Home,
     host::{self, Host},
     protocol::{self, Field, Robot},
@@ -142,9 +142,8 @@ impl Runner {
         });
         let (robots, motion) = (robots.collect(), Arc::<Motion>::default());
         let driver = DispatcherDriver { dispatcher, robots: self.robots };
-        EngineSource { driver, registry, robots, motion, agent: None }
-            .serve(host, port, termination)
-            .await;
+        let source = EngineSource { driver, registry, robots, motion, agent: None };
+        source.serve(host, port, termination).await;
         Ok(())
     }
 }
@@ -155,11 +154,7 @@ struct DispatcherDriver<D> {
 }
 
 impl<D: Dispatcher> Driver for DispatcherDriver<D> {
-    async fn dispatch(
-        &self,
-        call: &engine::StepCall,
-        robot_id: &str,
-    ) -> Result<ToolReply, StepFault> {
+    async fn dispatch(&self, call: &StepCall, robot_id: &str) -> Result<ToolReply, StepFault> {
         if !self.robots.iter().any(|known| known == robot_id) {
             return Err(StepFault::Failed(format!("there is no robot `{robot_id}`")));
         }

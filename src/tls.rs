@@ -66,10 +66,9 @@ pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
     let (certificate, key) = (certificate.display(), key.display());
     let secret = PrivateKeyDer::from_pem_slice(text.as_bytes())
         .map_err(|_| eyre!("{key} holds no unencrypted PEM private key (BEGIN PRIVATE KEY)"))?;
-    let builder =
-        ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-    match builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
-    {
+    let builder = ServerConfig::builder_with_provider(provider());
+    let builder = builder.with_safe_default_protocol_versions();
+    match builder.and_then(|it| it.with_no_client_auth().with_single_cert(chain, secret)) {
         Ok(config) => Ok(Arc::new(config).into()),
         Err(Error::InconsistentKeys(_)) => Err(eyre!("{key} is not the key of {certificate}")),
         Err(error) => Err(eyre!("cannot use {certificate} with {key}: {error}")),
@@ -95,10 +94,8 @@ pub async fn connect<S: Stream>(
         .with_no_client_auth();
     let name = ServerName::try_from(host.to_owned());
     let name = name.map_err(|_| ConnectError::Refused(format!("`{host}` is not a host name")))?;
-    TlsConnector::from(Arc::new(config))
-        .connect(name, stream)
-        .await
-        .map_err(|error| explain(error, advice))
+    let connector = TlsConnector::from(Arc::new(config));
+    connector.connect(name, stream).await.map_err(|error| explain(error, advice))
 }
 
 fn explain(error: io::Error, ErrorAdvice { ca_flag, if_plain }: ErrorAdvice) -> ConnectError {
@@ -106,11 +103,9 @@ fn explain(error: io::Error, ErrorAdvice { ca_flag, if_plain }: ErrorAdvice) -> 
         Some(Error::InvalidCertificate(cause)) => ConnectError::Refused(match cause {
             CertificateError::UnknownIssuer
             | CertificateError::BadSignature
-            | CertificateError::Other(_) => {
-                format!(
-                    "its certificate is not trusted: give that certificate, or its issuer's, with {ca_flag}"
-                )
-            }
+            | CertificateError::Other(_) => format!(
+                "its certificate is not trusted: give that certificate, or its issuer's, with {ca_flag}"
+            ),
             CertificateError::NotValidForNameContext { expected, presented } => {
                 // rustls gives each as `DnsName("amr-7")` or `IpAddress(10.0.0.7)`.
                 let names = presented.iter().filter_map(|name| name.split(['(', ')']).nth(1));

@@ -78,10 +78,8 @@ fn keymap(config: &Config) -> Result<Keymap> {
     let written = Vec::from_iter(&config.console.keys);
     let overrides =
         written.iter().map(|(name, keys)| (&**name.get_ref(), keys.get_ref().as_slice()));
-    Settings::default()
-        .keys
-        .with(&Vec::from_iter(overrides))
-        .map_err(|mistake| config.error_at(written[mistake.place].0.span(), &mistake.message))
+    let keymap = Settings::default().keys.with(&Vec::from_iter(overrides));
+    keymap.map_err(|mistake| config.error_at(written[mistake.place].0.span(), &mistake.message))
 }
 
 /// An unknown command, such as `reins stop`, is parsed as a runner's name and fails to connect.

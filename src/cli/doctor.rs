@@ -10,7 +10,7 @@ use super::{
     runners,
 };
 use crate::{
-    doctor::{self, Diagnosis, Fix, Note, Paths, Severity},
+    doctor::{self, Diagnosis, Fix, Grade, Note, Paths},
     home::Home,
     ros::Endpoint,
 };
@@ -98,7 +98,7 @@ async fn examine_runners(common: &CommonFlags, findings: &mut Vec<Diagnosis>) ->
             None if let Some(fault) = runner.disk_fault() => {
                 Fix.report(format!("runner {name}: {fault}"))
             }
-            None => Severity::Ok.report(format!("runner {name} answers")),
+            None => Grade::Ok.report(format!("runner {name} answers")),
         }
     }));
     for runner in client.synced() {
@@ -115,7 +115,7 @@ async fn examine_runners(common: &CommonFlags, findings: &mut Vec<Diagnosis>) ->
 
 fn print(finding: &Diagnosis) -> Result<(), Failure> {
     let word = match finding.verdict {
-        Severity::Ok => "ok",
+        Grade::Ok => "ok",
         Note => "note",
         Fix => "FIX",
     };

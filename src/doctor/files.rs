@@ -9,7 +9,7 @@ use color_eyre::eyre::{Result, eyre};
 use json_comments::StripComments;
 use serde_json::Value;
 
-use super::{Diagnosis, Severity};
+use super::{Diagnosis, Grade};
 use crate::text::{line_at, read_prefix};
 
 /// The largest file that is read. It is high because Claude Code keeps its history in the same
@@ -24,7 +24,7 @@ pub enum FileFormat {
 }
 
 pub fn unchecked(agent: &str, path: &Path, cause: &str) -> Diagnosis {
-    Severity::Fix.report(format!("{agent}: {} could not be checked: {cause}", path.display()))
+    Grade::Fix.report(format!("{agent}: {} could not be checked: {cause}", path.display()))
 }
 
 /// Reads a file, or returns `None` if it does not exist.

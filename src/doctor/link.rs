@@ -5,7 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use tokio::sync::{mpsc, watch};
 
-use super::{Diagnosis, Fix, Note, Severity};
+use super::{Diagnosis, Fix, Grade, Note};
 use crate::{
     control::robot_link::RobotLinkEvent,
     protocol::{Movement, Robot, RobotLink},
@@ -80,7 +80,7 @@ pub fn examine_link(robot: &Robot) -> Option<Diagnosis> {
         None if is_absent => (Fix, Some(NOT_FOUND_ADVICE)),
         None => (Note, Some(NO_ODOMETRY_ADVICE)),
         Some(_) if caveat.is_some() => (Note, None),
-        Some(_) => (Severity::Ok, None),
+        Some(_) => (Grade::Ok, None),
     };
     let note = caveat.map(|caveat| format!("Note: {caveat}."));
     let remedy = note.into_iter().chain(advice.map(String::from)).collect();

@@ -13,14 +13,14 @@ mod servers;
 
 use std::path::{Path, PathBuf};
 
-pub use Severity::{Fix, Note};
+pub use Grade::{Fix, Note};
 use serde::Serialize;
 
 use crate::sources::attach::probe::Loading;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Severity {
+pub enum Grade {
     Ok,
     Note,
     Fix,
@@ -28,13 +28,13 @@ pub enum Severity {
 
 #[derive(Debug, Serialize)]
 pub struct Diagnosis {
-    pub verdict: Severity,
+    pub verdict: Grade,
     pub summary: String,
     /// The lines that tell the user what to do.
     pub remedy: Vec<String>,
 }
 
-impl Severity {
+impl Grade {
     pub fn report(self, summary: impl Into<String>) -> Diagnosis {
         Diagnosis { verdict: self, summary: summary.into(), remedy: Vec::new() }
     }
@@ -75,9 +75,9 @@ pub async fn examine(paths: &Paths) -> Vec<Diagnosis> {
     let mut findings = servers::examine(paths);
     findings.extend(openclaw::examine(paths).await);
     if findings.is_empty() {
-        findings.push(Note.report(
-            "no agent's configuration starts AgenticROS, in the home folder or in this project",
-        ));
+        let summary =
+            "no agent's configuration starts AgenticROS, in the home folder or in this project";
+        findings.push(Note.report(summary));
     }
     if paths.env_or_home("AGENTICROS_CONFIG_PATH", ".agenticros").exists() {
         let command = "reins attach --no-mcp -- agenticros-gemini \"MESSAGE\"".into();

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Diagnosis, Fix, Note, Severity};
+use super::{Diagnosis, Fix, Grade, Note};
 use crate::sources::attach::probe::{self, Loading};
 
 pub async fn examine(program: &str, loading: Loading) -> Diagnosis {
@@ -23,7 +23,7 @@ pub async fn examine(program: &str, loading: Loading) -> Diagnosis {
     };
     let label = format!("Node.js {version} (`{program}`)");
     match probe::hook_takes_hold(program, loading).await {
-        Ok(true) => Severity::Ok.report(format!("{label}: the hook works for {host}")),
+        Ok(true) => Grade::Ok.report(format!("{label}: the hook works for {host}")),
         Ok(false) => Fix
             .report(format!("{label}: the hook does not work for {host}"))
             .advise(format!("{install} If this is one, check NODE_OPTIONS."), &[]),

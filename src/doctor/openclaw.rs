@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::{
-    Diagnosis, Fix, Note, Paths, Severity,
+    Diagnosis, Fix, Grade, Note, Paths,
     command_line::{redacted, redaction_note, reins_in},
     files, node,
     servers::under_reins,
@@ -112,7 +112,7 @@ impl<'a> Service<'a> {
             };
         }
         if is_wrapper(Path::new(&command[0]), paths) {
-            return Severity::Ok.report(format!("{label} is under reins"));
+            return Grade::Ok.report(format!("{label} is under reins"));
         }
         let quoted = |word: &String| match word.contains([' ', '"', '\'', '\\']) {
             true => Value::from(word.as_str()).to_string(),
@@ -144,7 +144,7 @@ fn launchd(job: &Path, paths: &Paths) -> Result<Diagnosis, Diagnosis> {
     let text = files::read(AGENT, job)?.unwrap_or_default();
     let (label, wrapper) = (format!("{AGENT}: {}", job.display()), paths.home.join(WRAPPER));
     if text.contains("--no-mcp") || (text.contains(WRAPPER) && is_wrapper(&wrapper, paths)) {
-        return Ok(Severity::Ok.report(format!("{label} is under reins")));
+        return Ok(Grade::Ok.report(format!("{label} is under reins")));
     }
     let script = [
         "#!/bin/sh".into(),

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::{
-    Diagnosis, Fix, Note, Paths, Severity,
+    Diagnosis, Fix, Grade, Note, Paths,
     command_line::{redacted, redaction_note, reins_in},
     files::{self, FileFormat},
 };
@@ -121,7 +121,7 @@ pub fn under_reins(label: &str, reins: &str, paths: &Paths) -> Diagnosis {
         true => Fix
             .report(format!("{label} names a reins that is not there"))
             .advise("Change its path to:", std::slice::from_ref(&paths.reins)),
-        false => Severity::Ok.report(format!("{label} is under reins")),
+        false => Grade::Ok.report(format!("{label} is under reins")),
     }
 }
 
