@@ -1,4 +1,4 @@
-// Notices AgenticROS being loaded in a way that no resolve hook sees, so that reins can say so.
+// Detects AgenticROS being loaded in a way that bypasses the resolve hook, so that reins can report it.
 import module from "node:module";
 import vm from "node:vm";
 
@@ -7,7 +7,7 @@ const COMPILED_IMPORT_OF_CORE = /\b(require|jitiImport)\(["']@agenticros\/core["
 
 /**
  * @param {any} owner
- * @param {string} method It takes source code first.
+ * @param {string} method The name of a method whose first argument is source code.
  * @param {RegExp} pattern
  * @param {string} problem
  */
@@ -26,7 +26,7 @@ export function watchJiti() {
   watch(vm, "runInThisContext", COMPILED_IMPORT_OF_CORE, "its host loads AgenticROS with jiti, which no hook can see: give the host the built plugin, under Node.js 24");
 }
 
-/** Without `module.registerHooks`, the imports of a module that is `require()`d pass no hook. */
+/** Without `module.registerHooks`, the imports of a module loaded by `require()` bypass the resolve hook. */
 export function watchRequire() {
   watch(module.prototype, "_compile", IMPORTS_CORE, `its host loads AgenticROS with require(), which no hook can see under Node.js ${process.versions.node}: use Node.js 24`);
 }

@@ -1,10 +1,10 @@
-// The live transports. AgenticROS replaces one that has dropped, so they are found by configuration.
+// Tracks the connections to robots by their configuration, because AgenticROS replaces one that drops.
 import { channelOf, robots } from "./fleet.mjs";
 import { send } from "./link.mjs";
 
 /**
- * A transport, with its methods as they were before they were gated.
- * @typedef {object} Line
+ * One of AgenticROS's transports, with its original methods, which skip the hook's checks.
+ * @typedef {object} Connection
  * @property {any} transport
  * @property {string} channel
  * @property {string} mode `rosbridge`, `local` and so on.
@@ -13,21 +13,21 @@ import { send } from "./link.mjs";
  * @property {(goal: object) => Promise<any>} sendActionGoal
  * @property {(action: string) => Promise<void>} cancelActionGoal
  * @property {() => Promise<void>} disconnect
- * @property {boolean} [closing] Its transport still reads `connected`, but can send nothing.
+ * @property {boolean} [closing] The transport still reports `connected`, but can send nothing.
  * @property {number} drops How often it has lost its connection.
- * @property {NodeJS.Timeout} [expiry] On a line that the hook has dialled for itself.
+ * @property {NodeJS.Timeout} [expiry] The idle timer of a connection that the hook opened for itself.
  */
 
-/** An open line would keep a finished host from exiting. */
-const OWN_LINE_IDLE_MS = 5000;
+/** The hook closes its own idle connections, because an open one keeps a finished host from exiting. */
+const OWN_CONNECTION_IDLE_MS = 5000;
 
-/** @type {WeakMap<object, Line>} */
-const lineOfTransport = new WeakMap();
-/** @type {Map<string, Line[]>} */
-const lines = new Map();
-/** The lines that use rclnodejs, of which closing any one closes all. @type {Set<Line>} */
-const localLines = new Set();
-/** @type {Map<string, Promise<Line>>} */
+/** @type {WeakMap<object, Connection>} */
+const connectionOfTransport = new WeakMap();
+/** @type {Map<string, Connection[]>} */
+const connections = new Map();
+/** The connections that use rclnodejs. Closing any one of them closes all. @type {Set<Connection>} */
+const localConnections = new Set();
+/** @type {Map<string, Promise<Connection>>} */
 const connecting = new Map();
 /** @type {Map<string, boolean | undefined>} */
 const reportedUp = new Map();
@@ -39,19 +39,19 @@ export function useFactory(supervisedFactory) {
   createTransport = supervisedFactory;
 }
 
-/** @param {Line} line */
-export function isUp(line) {
-  return !line.closing && line.transport.getStatus() === "connected";
+/** @param {Connection} connection */
+export function isUp(connection) {
+  return !connection.closing && connection.transport.getStatus() === "connected";
 }
 
-/** @param {Line} line */
-export function hostHasOtherLine(line) {
-  return (lines.get(line.channel) ?? []).some((other) => other !== line && !other.expiry && isUp(other));
+/** @param {Connection} connection */
+export function hostHasOtherConnection(connection) {
+  return (connections.get(connection.channel) ?? []).some((other) => other !== connection && !other.expiry && isUp(other));
 }
 
 export function reportLinks() {
   for (const { id, channel } of robots) {
-    const up = lines.get(channel)?.some(isUp);
+    const up = connections.get(channel)?.some(isUp);
     if (reportedUp.get(id) === up) continue;
     reportedUp.set(id, up);
     send("link", { robot_id: id, link: up === undefined ? undefined : up ? "up" : "down" });
@@ -61,12 +61,12 @@ export function reportLinks() {
 /**
  * @param {any} transport
  * @param {{ mode: string }} config
- * @returns {Line}
+ * @returns {Connection}
  */
-export function addLine(transport, config) {
+export function addConnection(transport, config) {
   const disconnect = transport.disconnect.bind(transport);
-  /** @type {Line} */
-  const line = {
+  /** @type {Connection} */
+  const connection = {
     transport,
     channel: channelOf(config),
     mode: config.mode,
@@ -75,35 +75,35 @@ export function addLine(transport, config) {
     sendActionGoal: transport.sendActionGoal.bind(transport),
     cancelActionGoal: transport.cancelActionGoal.bind(transport),
     disconnect: async () => {
-      line.closing = true;
-      if (localLines.delete(line) && !line.expiry) [...localLines].filter((other) => other.expiry).forEach(retire);
+      connection.closing = true;
+      if (localConnections.delete(connection) && !connection.expiry) [...localConnections].filter((other) => other.expiry).forEach(retire);
       try {
         await disconnect();
       } finally {
-        line.closing = false;
+        connection.closing = false;
       }
     },
     drops: 0,
   };
-  lineOfTransport.set(transport, line);
+  connectionOfTransport.set(transport, connection);
   transport.onConnection((/** @type {string} */ status) => {
-    if (line.mode === "local") localLines[status === "disconnected" ? "delete" : "add"](line);
-    if (status === "connecting" || !lineOfTransport.has(transport)) return;
-    if (status !== "connected") line.drops += 1;
-    const others = (lines.get(line.channel) ?? []).filter((other) => other !== line && isUp(other));
-    lines.set(line.channel, status === "connected" ? [line, ...others] : others);
+    if (connection.mode === "local") localConnections[status === "disconnected" ? "delete" : "add"](connection);
+    if (status === "connecting" || !connectionOfTransport.has(transport)) return;
+    if (status !== "connected") connection.drops += 1;
+    const others = (connections.get(connection.channel) ?? []).filter((other) => other !== connection && isUp(other));
+    connections.set(connection.channel, status === "connected" ? [connection, ...others] : others);
     reportLinks();
   });
-  return line;
+  return connection;
 }
 
 /**
- * A connected line of that channel. A stop does not wait for the agent to need one.
+ * Returns a working connection for that channel, and opens one if a stop cannot find any.
  * @param {string} channel
- * @returns {Line | Promise<Line>}
+ * @returns {Connection | Promise<Connection>}
  */
-export function lineFor(channel) {
-  const connected = lines.get(channel)?.find(isUp);
+export function connectionFor(channel) {
+  const connected = connections.get(channel)?.find(isUp);
   connected?.expiry?.refresh();
   const known = connected ?? connecting.get(channel);
   if (known) return known;
@@ -113,36 +113,36 @@ export function lineFor(channel) {
 }
 
 /**
- * A new line, which stops use from then on.
+ * Opens a new connection, which later stops will use.
  * @param {string} channel
  */
 export async function dial(channel) {
   const transport = await createTransport(JSON.parse(channel));
-  const line = /** @type {Line} */ (lineOfTransport.get(transport));
+  const connection = /** @type {Connection} */ (connectionOfTransport.get(transport));
   try {
     await transport.connect();
   } finally {
-    line.expiry = setTimeout(() => expire(line), OWN_LINE_IDLE_MS).unref();
+    connection.expiry = setTimeout(() => expire(connection), OWN_CONNECTION_IDLE_MS).unref();
   }
-  if (!isUp(line)) throw new Error("the transport did not connect");
-  return line;
+  if (!isUp(connection)) throw new Error("the transport did not connect");
+  return connection;
 }
 
-/** @param {Line} line */
-function expire(line) {
-  const wouldCloseHosts = localLines.has(line) && [...localLines].some((other) => !other.expiry);
-  if (wouldCloseHosts) line.expiry?.refresh();
-  else retire(line);
+/** @param {Connection} connection */
+function expire(connection) {
+  const wouldCloseHosts = localConnections.has(connection) && [...localConnections].some((other) => !other.expiry);
+  if (wouldCloseHosts) connection.expiry?.refresh();
+  else retire(connection);
 }
 
-/** @param {Line} line */
-function retire(line) {
-  clearTimeout(line.expiry);
-  lineOfTransport.delete(line.transport);
-  const others = (lines.get(line.channel) ?? []).filter((other) => other !== line);
-  // Closing a good line says nothing about the robot's link.
-  if (others.length === 0 && isUp(line)) lines.delete(line.channel);
-  else lines.set(line.channel, others);
+/** @param {Connection} connection */
+function retire(connection) {
+  clearTimeout(connection.expiry);
+  connectionOfTransport.delete(connection.transport);
+  const others = (connections.get(connection.channel) ?? []).filter((other) => other !== connection);
+  // Closing a healthy connection must not make the robot's link show as down.
+  if (others.length === 0 && isUp(connection)) connections.delete(connection.channel);
+  else connections.set(connection.channel, others);
   reportLinks();
-  line.disconnect().catch(() => {});
+  connection.disconnect().catch(() => {});
 }

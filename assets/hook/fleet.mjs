@@ -4,9 +4,9 @@ import { notify, send } from "./link.mjs";
 /**
  * @typedef {object} Robot
  * @property {string} id
- * @property {string} namespace Without outer slashes.
+ * @property {string} namespace The ROS namespace, with no leading or trailing slash.
  * @property {any} transport The configuration of its transport.
- * @property {string} channel That configuration as text: equal for robots that share a transport.
+ * @property {string} channel That configuration as text. Robots that share a transport have the same channel.
  */
 
 const DDS_VARIABLES = ["ROS_DOMAIN_ID", "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY"];
@@ -32,7 +32,7 @@ export function useCore(realCore, changed) {
 }
 
 /**
- * OpenClaw turns `reconnect` off on its way to the factory, which makes it no other channel.
+ * `reconnect` is left out, because OpenClaw changes it before the configuration reaches the factory.
  * @param {object} transportConfig
  */
 export function channelOf(transportConfig) {
@@ -44,10 +44,10 @@ export function isConfigured() {
 }
 
 /**
- * AgenticROS reads its configuration anew for each call, and this follows it.
+ * Reports the robots to reins when they change. AgenticROS reads its configuration again for each call.
  * @param {any} next
  */
-export function learn(next) {
+export function loadConfig(next) {
   if (next === config) return;
   config = next;
   try {
@@ -65,8 +65,8 @@ export function learn(next) {
     const wire = described.map(({ robot, record }) => ({ record, namespace: robot.namespace, route: routeOf(robot, capabilities) }));
     if (JSON.stringify(wire) === lastSent) return;
     lastSent = JSON.stringify(wire);
-    send("robots", { robots: wire });
-    send("capabilities", { capabilities });
+    send("robots", wire);
+    send("capabilities", capabilities);
     onChange();
   } catch (error) {
     notify("alert", `the robots of AgenticROS's configuration could not be read: ${error}`);
@@ -74,7 +74,7 @@ export function learn(next) {
 }
 
 /**
- * What reins needs to make a link of its own to that robot.
+ * Returns what reins needs in order to open its own robot link to that robot.
  * @param {Robot} robot
  * @param {any[]} capabilities
  */
@@ -105,12 +105,12 @@ function rewritten(namespace) {
 }
 
 /**
- * The robots that a final ROS name may move: none if it cannot be told.
+ * Returns the robots that a fully resolved ROS name may move, or none if that cannot be determined.
  * @param {string} name
  * @param {string} channel
  * @returns {string[]}
  */
-export function attribute(name, channel) {
+export function robotsOf(name, channel) {
   const onChannel = robots.filter((robot) => robot.channel === channel);
   const candidates = onChannel.length > 0 ? onChannel : robots;
   const path = bare(name);
@@ -124,7 +124,7 @@ export function attribute(name, channel) {
 }
 
 /**
- * Where AgenticROS's own tools drive this robot, unless told otherwise.
+ * Returns the topics on which AgenticROS's own tools drive this robot by default.
  * @param {Robot} robot
  * @returns {string[]}
  */
@@ -133,7 +133,7 @@ export function defaultVelocityTopics(robot) {
   const topics = [configured, "/cmd_vel"].map((topic) => core.toNamespacedTopic(robot.namespace, topic));
   if (/^(?!robot)[^/]+$/i.test(robot.namespace)) topics.push(`/${rewritten(robot.namespace)}/cmd_vel`);
   return [...new Set(topics)].filter((topic) => {
-    const owners = attribute(topic, robot.channel);
+    const owners = robotsOf(topic, robot.channel);
     return owners.length === 0 || owners.includes(robot.id);
   });
 }

@@ -1,6 +1,6 @@
-// A robot's own follow-me node, which drives it from a `start` on its command topic until a `stop`.
-import { lineFor } from "./channels.mjs";
-import { attribute } from "./fleet.mjs";
+// Tracks the follow-me node on a robot, which drives it from a `start` command until a `stop`.
+import { connectionFor } from "./channels.mjs";
+import { robotsOf } from "./fleet.mjs";
 import { admit, currentWork } from "./gate.mjs";
 import { begin, end, requireRoom } from "./motion.mjs";
 
@@ -22,21 +22,21 @@ export function followCommand({ topic, msg }) {
 }
 
 /**
- * @param {import("./channels.mjs").Line} line
- * @param {{ topic: string, type: string, msg: any }} message One that `followCommand` knows.
+ * @param {import("./channels.mjs").Connection} connection
+ * @param {{ topic: string, type: string, msg: any }} message A message that `followCommand` recognises.
  */
-export function commandFollowing(line, message) {
+export function commandFollowing(connection, message) {
   const { topic } = message;
-  const { channel } = line;
+  const { channel } = connection;
   const key = `${NODE_FOLLOWING} ${channel} ${topic}`;
   if (followCommand(message) === "stop") {
-    const sending = line.publish(message);
+    const sending = connection.publish(message);
     return sending instanceof Promise ? sending.then(() => end(key)) : end(key);
   }
-  const robotIds = attribute(topic, channel);
+  const robotIds = robotsOf(topic, channel);
   admit(topic, robotIds);
   requireRoom(key);
-  const sending = line.publish(message);
+  const sending = connection.publish(message);
   const stop = () => stopFollowing(channel, topic, message.type);
   begin(key, { name: NODE_FOLLOWING, robotIds, channel, work: currentWork.getStore(), ending: { kind: "text", topic, text: STOP }, stop });
   return sending;
@@ -47,6 +47,6 @@ export function commandFollowing(line, message) {
  * @param {string} topic
  */
 export async function stopFollowing(channel, topic, type = "std_msgs/msg/String") {
-  await commandFollowing(await lineFor(channel), { topic, type, msg: { data: STOP } });
+  await commandFollowing(await connectionFor(channel), { topic, type, msg: { data: STOP } });
   return `stop sent for ${NODE_FOLLOWING}`;
 }

@@ -1,4 +1,4 @@
-// Enforces, on each message to a robot, the locks that reins has set.
+// Checks each message to a robot against the halts and pauses that reins has reported.
 import { AsyncLocalStorage } from "node:async_hooks";
 
 import { robots } from "./fleet.mjs";
@@ -6,17 +6,17 @@ import { robots } from "./fleet.mjs";
 /**
  * One attempt of a step, or one direct call, with whatever it leaves running.
  * @typedef {object} Work
- * @property {number} began In the order of `tick`.
- * @property {string} [robotId] The robot that it named, which may not be the one that it moves.
+ * @property {number} began The value of `tick` when the work began.
+ * @property {string} [robotId] The robot that the work named, which may differ from the one that it moves.
  * @property {string} [missionId]
  * @property {boolean} [byOperator]
- * @property {boolean} [mustFinish] An uninterruptible step that is still running.
+ * @property {boolean} [mustFinish] The work is an uninterruptible step that is still running.
  * @property {AbortSignal} [signal]
  */
 
 /** @type {AsyncLocalStorage<Work | undefined>} */
 export const currentWork = new AsyncLocalStorage();
-// Node.js 20 tracks promises only from the first use on, and `enterWith` needs it to have begun.
+// Node.js 20 tracks promises only after the first `run`, and `enterWith` depends on that tracking.
 currentWork.run({ began: 0 }, () => {});
 
 let clock = 0;
@@ -26,9 +26,9 @@ let halted = new Set();
 let allBut = null;
 /** @type {[robotId: string, missionId: string][]} */
 let paused = [];
-/** Why nothing at all may go out, if nothing may. @type {string | undefined} */
+/** While this is set, every message is refused with this reason. @type {string | undefined} */
 let lockdown = "reins has not yet said which robots are halted";
-/** When each robot was last halted: older work stays dead after a release. @type {Map<string, number>} */
+/** When each robot was last halted. Older work is refused even after a release. @type {Map<string, number>} */
 const haltedAt = new Map();
 let lastHaltAt = 0;
 let directCallsEndedAt = 0;
@@ -38,8 +38,8 @@ export function tick() {
   return ++clock;
 }
 
-/** @param {{ locks: { halted: string[], all_but: string[] | null, paused: [string, string][] } }} order */
-export function setLocks({ locks }) {
+/** @param {{ halted: string[], all_but: string[] | null, paused: [string, string][] }} locks */
+export function setLocks(locks) {
   for (const robotId of locks.halted.filter((id) => !halted.has(id))) {
     haltedAt.set(robotId, (lastHaltAt = tick()));
   }
@@ -59,14 +59,14 @@ export function endDirectCalls() {
 }
 
 /**
- * @param {string[]} robotIds Empty when the message cannot be attributed.
+ * @param {string[]} robotIds This is empty if the message's robot cannot be determined.
  * @param {Work | undefined} work
  * @returns {string | undefined}
  */
-function obstacle(robotIds, work) {
+function refusalReason(robotIds, work) {
   if (lockdown) return lockdown;
   const mayMove = (/** @type {string} */ id) => robotIds.length === 0 || robotIds.includes(id);
-  // A robot that the host has only just learnt of is halted before reins hears of it.
+  // The fleet's halt also covers a robot that the host knows of and reins does not yet.
   const haltedWithFleet = robots.map(({ id }) => id).filter((id) => allBut !== null && !allBut.includes(id));
   const haltedId = [...halted, ...haltedWithFleet].find(mayMove);
   if (haltedId !== undefined) {
@@ -88,6 +88,6 @@ function obstacle(robotIds, work) {
  * @param {string[]} robotIds
  */
 export function admit(name, robotIds) {
-  const cause = obstacle(robotIds, currentWork.getStore());
+  const cause = refusalReason(robotIds, currentWork.getStore());
   if (cause) throw new Error(`reins refused ${name}: ${cause}. A human operator must continue it.`);
 }

@@ -1,11 +1,11 @@
-// Gates action goals, and cancels them so that the robot knows which goal is meant.
-import { isUp, lineFor } from "./channels.mjs";
-import { attribute } from "./fleet.mjs";
+// Checks and tracks action goals, and cancels each one by its own id.
+import { isUp, connectionFor } from "./channels.mjs";
+import { robotsOf } from "./fleet.mjs";
 import { admit, currentWork } from "./gate.mjs";
 import { notify } from "./link.mjs";
-import { begin, end, requireRoom, standing } from "./motion.mjs";
+import { begin, end, requireRoom, activeMotions } from "./motion.mjs";
 
-/** @typedef {import("./channels.mjs").Line} Line */
+/** @typedef {import("./channels.mjs").Connection} Connection */
 
 /** ROS 2 takes a zero id and a zero stamp to mean every goal of the action. */
 const EVERY_GOAL = { goal_info: { goal_id: { uuid: Array(16).fill(0) }, stamp: { sec: 0, nanosec: 0 } } };
@@ -16,25 +16,25 @@ const FAILURES = { 5: "the goal was cancelled on the robot", 6: "the robot abort
 /** The actions whose goals the user has told reins never to cancel. @type {Set<string>} */
 let leftAlone = new Set();
 
-/** @param {{ actions: string[] }} order */
-export function leaveAlone({ actions }) {
+/** @param {string[]} actions */
+export function leaveAlone(actions) {
   leftAlone = new Set(actions);
 }
 
 /**
- * rosbridge_suite says `result: true` of any goal that has ended, and AgenticROS reads only that.
+ * rosbridge_suite gives `result: true` even for a failed goal, and AgenticROS reads only that field.
  * @param {any} reply
  */
 function withFailure(reply) {
   if (reply?.op !== "action_result" || (reply.result && !FAILURES[reply.status])) return reply;
   const { values, status } = reply;
   // In place of the result, a bridge may give the cause as text, such as "goal rejected".
-  const told = typeof values === "string" ? { error: values } : { error: FAILURES[status] ?? "the goal failed", ...values };
-  return { ...reply, result: false, values: told };
+  const reported = typeof values === "string" ? { error: values } : { error: FAILURES[status] ?? "the goal failed", ...values };
+  return { ...reply, result: false, values: reported };
 }
 
 /**
- * The rosbridge protocol underneath a transport, where goals have ids.
+ * Access to the rosbridge protocol underneath a transport, where goals have ids.
  * @typedef {object} Wire
  * @property {(operation: object) => void} send
  * @property {string | undefined} lastGoalId
@@ -49,7 +49,7 @@ export function tapWire(transport) {
   const [owner, method] = transport.client ? [transport.client, "send"] : [transport, "sendOverDataChannel"];
   if (typeof owner[method] !== "function" || typeof owner.resolvePending !== "function") return undefined;
   const resolvePending = owner.resolvePending.bind(owner);
-  // rosbridge_suite 2.1.0 keeps one table of goal ids for all its clients, and each counts from 1.
+  // Ids must be unique, because rosbridge_suite 2.1.0 shares one table of goal ids among its clients.
   const nextId = owner.nextId?.bind(owner);
   const unique = crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
   if (nextId) owner.nextId = (/** @type {string} */ prefix) => `${nextId(prefix)}_${unique}`;
@@ -68,34 +68,34 @@ export function tapWire(transport) {
 }
 
 /**
- * For a goal whose own connection or handle is gone.
+ * Cancels every goal of the action. This is for a goal whose own connection or handle has been lost.
  * @param {string} channel
  * @param {string} action
  */
 export async function cancelEveryGoal(channel, action) {
-  const line = await lineFor(channel);
+  const connection = await connectionFor(channel);
   const service = `${action}/_action/cancel_goal`;
-  const { result, values } = await line.callService({ service, type: "action_msgs/srv/CancelGoal", args: EVERY_GOAL });
+  const { result, values } = await connection.callService({ service, type: "action_msgs/srv/CancelGoal", args: EVERY_GOAL });
   const REJECTED = 1;
   if (!result || values?.return_code === REJECTED) throw new Error(`${service} refused: ${JSON.stringify(values)}`);
 }
 
 /**
- * @param {Line} line
+ * @param {Connection} connection
  * @param {Wire | undefined} wire
  * @param {{ action: string }} goal
  */
-export async function sendGoal(line, wire, goal) {
+export async function sendGoal(connection, wire, goal) {
   const { action } = goal;
-  const { channel, drops } = line;
-  const robotIds = attribute(action, channel);
+  const { channel, drops } = connection;
+  const robotIds = robotsOf(action, channel);
   const key = Symbol(action);
   admit(action, robotIds);
-  if (leftAlone.has(action.replace(/^\/*/, "/"))) return line.sendActionGoal(goal);
+  if (leftAlone.has(action.replace(/^\/*/, "/"))) return connection.sendActionGoal(goal);
   requireRoom(key);
 
   if (wire) wire.lastGoalId = undefined;
-  const answer = line.sendActionGoal(goal);
+  const answer = connection.sendActionGoal(goal);
   const id = wire?.lastGoalId;
   if (wire && id === undefined) return answer;
   const forget = () => {
@@ -106,20 +106,20 @@ export async function sendGoal(line, wire, goal) {
 
   let awaited = true;
   const cancel = async () => {
-    if (wire && isUp(line) && line.drops === drops) {
+    if (wire && isUp(connection) && connection.drops === drops) {
       wire.send({ op: "cancel_action_goal", id, action });
       return `cancel sent for ${action}`;
     }
-    if (!wire) await line.cancelActionGoal(action);
-    if (standing.has(key)) await cancelEveryGoal(channel, action);
-    // Otherwise the robot's own result is still to come, and ends it.
+    if (!wire) await connection.cancelActionGoal(action);
+    if (activeMotions.has(key)) await cancelEveryGoal(channel, action);
+    // Otherwise the robot will still send the goal's result, and that ends the tracking.
     if (wire || !awaited) forget();
     return `cancel sent for every goal of ${action}`;
   };
 
   return new Promise((resolve, reject) => {
     const stop = () => {
-      // The robot answers a cancelled goal like any other, and the caller would read success.
+      // Reject here, because the robot's answer to a cancelled goal would look like success to the caller.
       reject(new Error(`reins stopped the goal on ${action}. A human operator must continue it.`));
       return cancel();
     };
@@ -133,7 +133,7 @@ export async function sendGoal(line, wire, goal) {
         awaited = false;
         const mayRunOn = wire !== undefined || /timed? ?out/i.test(String(error));
         if (!mayRunOn) forget();
-        else if (isUp(line)) await cancel().catch((cause) => notify("alert", `${action} timed out and could not be cancelled: ${cause}`));
+        else if (isUp(connection)) await cancel().catch((cause) => notify("alert", `${action} timed out and could not be cancelled: ${cause}`));
         reject(error);
       },
     );
@@ -141,13 +141,13 @@ export async function sendGoal(line, wire, goal) {
 }
 
 /**
- * Takes the place of AgenticROS's cancel, which carries a new id and so cancels nothing.
- * @param {Line} line
+ * Replaces AgenticROS's cancel, which sends a new id and so cancels nothing.
+ * @param {Connection} connection
  * @param {string} action
  */
-export async function cancelGoals(line, action) {
-  const open = [...standing.values()].filter((motion) => motion.name === action && motion.channel === line.channel);
+export async function cancelGoals(connection, action) {
+  const open = [...activeMotions.values()].filter((motion) => motion.name === action && motion.channel === connection.channel);
   const work = currentWork.getStore();
-  const meant = open.filter((motion) => (work?.missionId ? motion.work === work : !motion.work?.missionId));
-  await Promise.all(meant.map((motion) => motion.stop()));
+  const own = open.filter((motion) => (work?.missionId ? motion.work === work : !motion.work?.missionId));
+  await Promise.all(own.map((motion) => motion.stop()));
 }

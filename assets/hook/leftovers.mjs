@@ -1,12 +1,12 @@
-// Ends what an earlier process left standing, of which only the names are known.
-import { lineFor } from "./channels.mjs";
+// Ends the goals and velocities that an earlier process left active. Only their names are known.
+import { connectionFor } from "./channels.mjs";
 import { core, defaultVelocityTopics } from "./fleet.mjs";
 import { NODE_FOLLOWING, stopFollowing } from "./following.mjs";
 import { cancelEveryGoal } from "./goals.mjs";
 import { VELOCITY_TYPE, zero } from "./velocities.mjs";
 
 /** A robot without rosapi may never answer, and the stop must not wait for it. */
-const LISTING_PATIENCE_MS = 1000;
+const LISTING_TIMEOUT_MS = 1000;
 
 /**
  * @param {string} channel
@@ -14,8 +14,8 @@ const LISTING_PATIENCE_MS = 1000;
  * @returns {Promise<string | undefined>} The type of the velocity topic of that name, if there is one.
  */
 async function velocityType(channel, name) {
-  const { transport } = await lineFor(channel);
-  const late = new Promise((done) => setTimeout(done, LISTING_PATIENCE_MS, []).unref());
+  const { transport } = await connectionFor(channel);
+  const late = new Promise((done) => setTimeout(done, LISTING_TIMEOUT_MS, []).unref());
   /** @type {{ name: string, type: string }[]} */
   const topics = await Promise.race([transport.listTopics(), late]).catch(() => []);
   return topics.find((topic) => topic.name === name && VELOCITY_TYPE.test(topic.type))?.type;
@@ -24,7 +24,7 @@ async function velocityType(channel, name) {
 /**
  * @param {import("./fleet.mjs").Robot} robot
  * @param {string} name
- * @returns {Promise<string>} What it sent.
+ * @returns {Promise<string>} A description of what was sent.
  */
 export async function stopLeftover(robot, name) {
   const { channel } = robot;

@@ -1,13 +1,13 @@
-// The line to reins: JSON Lines over a Unix socket that lies beside this file.
+// The connection to reins: JSON Lines over a Unix socket in the same folder as this file.
 import { connect } from "node:net";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
-/** reins pings twice a second. Ticks are counted, not time, as this process may be the busy one. */
+/** reins pings twice a second. This counts ticks and not time, because this process may be the one held up. */
 const TICK_MS = 500;
 const SILENT_TICKS = 6;
-/** With this much unread, reins has plainly stopped reading. */
-const MOST_UNSENT_BYTES = 256 << 20;
+/** If this much is unsent, reins has stopped reading, and further messages are dropped. */
+const MAX_UNSENT_BYTES = 256 << 20;
 
 export const folder = fileURLToPath(new URL(".", import.meta.url));
 
@@ -16,12 +16,12 @@ let socket;
 let busy = 0;
 
 /**
- * @param {string} type
- * @param {object} [fields]
+ * @param {string} type A variant of `FromHook`, in src/sources/attach/agenticros/messages.rs.
+ * @param {unknown} [body]
  */
-export function send(type, fields) {
-  if (socket?.writable && socket.writableLength < MOST_UNSENT_BYTES) {
-    socket.write(`${JSON.stringify({ ...fields, type })}\n`);
+export function send(type, body) {
+  if (socket?.writable && socket.writableLength < MAX_UNSENT_BYTES) {
+    socket.write(`${JSON.stringify({ type, body })}\n`);
   }
 }
 
@@ -34,7 +34,7 @@ export function notify(level, message) {
 }
 
 /**
- * The link alone must not keep a finished program alive, except while `work` waits on reins.
+ * Keeps the process alive while `work` runs. At other times the socket does not stop it from exiting.
  * @template T
  * @param {() => Promise<T>} work
  * @returns {Promise<T>}
@@ -50,9 +50,9 @@ export async function keptAlive(work) {
 
 /**
  * @param {object} on
- * @param {(order: any) => void} on.order
- * @param {() => void} on.silence reins is there but has gone quiet. An order may yet follow.
- * @param {() => void} on.loss reins is gone for good.
+ * @param {(message: any) => void} on.message
+ * @param {() => void} on.silence reins is connected but has gone quiet. It may still recover.
+ * @param {() => void} on.loss reins has closed the socket and will not return.
  */
 export function open(on) {
   let ticks = 0;
@@ -65,7 +65,7 @@ export function open(on) {
   lines.on("error", () => {});
   lines.on("line", (line) => {
     ticks = 0;
-    on.order(JSON.parse(line));
+    on.message(JSON.parse(line));
   });
   setInterval(() => ++ticks === SILENT_TICKS && on.silence(), TICK_MS).unref();
 }

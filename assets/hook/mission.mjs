@@ -1,16 +1,16 @@
-// One mission on AgenticROS's own runner, with each attempt admitted by reins.
+// Runs one mission on AgenticROS's own mission runner, and asks reins for admission before each attempt.
 import { core, defaultId } from "./fleet.mjs";
 import { currentWork, tick } from "./gate.mjs";
 import { send } from "./link.mjs";
 
 /** @typedef {{ cancelled: boolean, paused?: boolean, reason?: string }} Token */
 /** @typedef {(tool: string, args: any, context?: { signal?: AbortSignal }) => Promise<any>} Dispatcher */
-/** @typedef {{ capabilities: any[], bindings: Record<string, any>, dispatcher: Dispatcher }} Means */
+/** @typedef {{ capabilities: any[], bindings: Record<string, any>, dispatcher: Dispatcher }} MissionTools */
 
 /** The longest that `setTimeout` can wait. */
 const LONGEST_WAIT_MS = 2 ** 31 - 1;
 
-/** An admission that took longer to arrive is asked for again: this process may have been frozen. */
+/** An admission that takes longer to arrive is requested again, as this process may have been frozen. */
 const ADMISSION_LIFETIME_MS = 2000;
 
 /** @param {number} index */
@@ -19,7 +19,7 @@ function freshStep(index) {
 }
 
 export class Mission {
-  /** What AgenticROS's runner reads. The agent's own token only makes requests. @type {Token} */
+  /** The token that AgenticROS reads. Writes to the agent's own token are only requests. @type {Token} */
   #token = { cancelled: false, paused: false };
   #step = freshStep(0);
   /** @type {{ work: import("./gate.mjs").Work, controller: AbortController } | undefined} */
@@ -29,19 +29,19 @@ export class Mission {
   /** @type {((admitted: boolean) => void) | undefined} */
   #answer;
   #plan;
-  #means;
+  #tools;
   #options;
   #byOperator;
 
   /**
    * @param {any} plan
-   * @param {Means} means
-   * @param {any} options With the `mission_id` that reins knows it by.
+   * @param {MissionTools} tools
+   * @param {any} options These include the `mission_id` by which reins knows the mission.
    * @param {boolean} byOperator
    */
-  constructor(plan, means, options, byOperator) {
+  constructor(plan, tools, options, byOperator) {
     this.#plan = plan;
-    this.#means = means;
+    this.#tools = tools;
     this.#options = options;
     this.#byOperator = byOperator;
   }
@@ -68,11 +68,11 @@ export class Mission {
   async run() {
     const { mission_id, cancellation, transcript } = this.#options;
     if (cancellation) this.#watch(cancellation);
-    // AgenticROS's backoff cannot be cut short, so it waits none and the dispatcher waits instead.
+    // AgenticROS's backoff cannot be interrupted, so it is set to zero and the dispatcher waits instead.
     const steps = this.#plan.steps.map((/** @type {any} */ step) =>
       step?.retry ? { ...step, retry: { ...step.retry, backoff_ms: 0 } } : step,
     );
-    const bindings = Object.entries(this.#means.bindings).map(([id, binding]) => {
+    const bindings = Object.entries(this.#tools.bindings).map(([id, binding]) => {
       const buildArgs = (/** @type {object} */ inputs) => binding.buildArgs((this.#step.inputs = inputs));
       return [id, { ...binding, buildArgs }];
     });
@@ -86,7 +86,7 @@ export class Mission {
     };
     try {
       const dispatch = this.#dispatch.bind(this);
-      const result = await core.runMission({ ...this.#plan, steps }, this.#means.capabilities, Object.fromEntries(bindings), dispatch, options);
+      const result = await core.runMission({ ...this.#plan, steps }, this.#tools.capabilities, Object.fromEntries(bindings), dispatch, options);
       send("finished", { mission_id, result: { ...result, steps: undefined } });
       return result;
     } catch (error) {
@@ -96,7 +96,7 @@ export class Mission {
   }
 
   /**
-   * The agent's `mission_cancel` and `mission_pause` act at once. Its resume is for reins to grant.
+   * The agent's `mission_cancel` and `mission_pause` act at once, but its resume must be granted by reins.
    * @param {Token} agentToken
    */
   #watch(agentToken) {
@@ -126,17 +126,17 @@ export class Mission {
   #record(entry) {
     const { result } = entry;
     if (result.status !== "paused") {
-      // AgenticROS also counts an attempt that was cancelled before it went out.
+      // AgenticROS's own count includes an attempt that was cancelled before it was sent.
       if (result.attempts !== undefined) result.attempts = this.#step.attempts;
       if (result.status === "cancelled") result.error ??= this.#step.error;
       this.#step = freshStep(entry.step_index + 1);
     }
-    send("transcript", { entry });
+    send("transcript", entry);
   }
 
   /** @type {Dispatcher} */
   async #dispatch(tool, args, context) {
-    await this.#beAdmitted(tool, args);
+    await this.#awaitAdmission(tool, args);
     const step = this.#step;
     step.attempts += 1;
     step.error = undefined;
@@ -148,21 +148,21 @@ export class Mission {
       missionId: this.#options.mission_id,
       robotId: args.robot_id ?? defaultId,
       byOperator: this.#byOperator,
-      mustFinish: this.#means.capabilities.findLast(({ id }) => id === capabilityId)?.interruptible !== true,
+      mustFinish: this.#tools.capabilities.findLast(({ id }) => id === capabilityId)?.interruptible !== true,
       signal,
     };
     this.#inFlight = { work, controller };
-    // Many tools ignore the signal. The gate refuses whatever they send after it.
+    // Many tools ignore the abort signal, so gate.mjs refuses whatever they send after it.
     const aborted = new Promise((_, reject) => signal.addEventListener("abort", () => reject(this.#abortError())));
     try {
-      const reply = await Promise.race([aborted, currentWork.run(work, () => this.#means.dispatcher(tool, args, { ...context, signal }))]);
+      const reply = await Promise.race([aborted, currentWork.run(work, () => this.#tools.dispatcher(tool, args, { ...context, signal }))]);
       if (reply.isError) this.#failed(reply.text);
-      // OpenClaw offers `follow_person`, and has no tool for it.
-      if (reply.isError && reply.text.includes(`"${tool}" is not registered`)) send("no_such_tool", { tool });
+      // OpenClaw lists the capability `follow_person`, but has no tool for it.
+      if (reply.isError && reply.text.includes(`"${tool}" is not registered`)) send("no_such_tool", tool);
       return reply;
     } catch (error) {
       const message = error instanceof Error ? error.message : String(error);
-      // AgenticROS retries no error that reads like this.
+      // AgenticROS does not retry an error whose message has one of these words.
       if (!signal.aborted && !/aborted|cancelled/i.test(message)) this.#failed(message);
       throw error;
     } finally {
@@ -189,11 +189,11 @@ export class Mission {
   }
 
   /**
-   * Waits out the backoff and any pause, then for reins's word. No answer means no dispatch.
+   * Waits for the backoff and any pause to end, and then for admission. With no answer, nothing is dispatched.
    * @param {string} tool
    * @param {object} args
    */
-  async #beAdmitted(tool, args) {
+  async #awaitAdmission(tool, args) {
     const { index, attempts, inputs, dueAt } = this.#step;
     const step = { mission_id: this.#options.mission_id, step_index: index, attempt: attempts + 1, inputs };
     for (let admitted = false; !this.#token.cancelled; ) {
@@ -228,6 +228,6 @@ export class Mission {
     const message = `Paused: ${this.#token.reason ?? "paused"}`;
     const result = { id, capability, status: "paused", inputs: {}, message, duration_ms: 0 };
     const place = { step_index: this.#step.index, step_total: steps.length, started_at: Date.now() };
-    send("transcript", { entry: { mission_id, mission_name: name, adapter, robot_id, ...place, result } });
+    send("transcript", { mission_id, mission_name: name, adapter, robot_id, ...place, result });
   }
 }

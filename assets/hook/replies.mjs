@@ -1,4 +1,4 @@
-// OpenClaw's and Gemini's dispatchers drop `isError`, so a step that failed would read `ok`.
+// Restores `isError`, which OpenClaw's and Gemini's dispatchers drop. Without it a failed step reads `ok`.
 
 /** Gemini's tools answer a success with JSON, or with one of these. All other prose is a failure. */
 const GEMINI_SUCCESS = /^(Captured one frame|Distance at center|No valid depth|Follow-me (\(\S+\) (started|stopped)|\w+ sent))/;
@@ -12,7 +12,7 @@ function outputsOf(text) {
     try {
       return JSON.parse(candidate);
     } catch {
-      // Prose.
+      // This candidate is not JSON.
     }
   }
 }
@@ -35,7 +35,7 @@ export function reportingFailures(dispatcher, adapter = "") {
   if (!Object.hasOwn(HAS_FAILED, adapter)) return dispatcher;
   return async (tool, args, context) => {
     const reply = await dispatcher(tool, args, context);
-    // Skills' steps keep theirs.
+    // A skill's reply already has `isError`.
     return "isError" in reply ? reply : { ...reply, isError: HAS_FAILED[adapter](reply) };
   };
 }

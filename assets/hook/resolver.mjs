@@ -13,7 +13,7 @@ const standIns = new Map();
 const CORE_NAMES = "runMission, listRobots, listAllCapabilities, resolveRobotFromArgs, applyCachedSkillRefs";
 
 /**
- * A real file, because `require()` cannot load a module that exists only in a hook.
+ * Writes the stand-in to a real file, because `require()` cannot load a module that exists only in a hook.
  * @param {string} realUrl
  * @param {string} wrapper The export of supervisor.mjs that wraps it.
  * @param {string} names The exports that the wrapper replaces.

@@ -1,4 +1,4 @@
-// The missions of this process, and what reins asks of a host that has no MCP to ask it through.
+// Starts and tracks this process's missions, and makes tool calls for reins on a host that has no MCP.
 import { basename } from "node:path";
 import { currentWork, setLockdown } from "./gate.mjs";
 import { folder, keptAlive, send } from "./link.mjs";
@@ -6,11 +6,11 @@ import { Mission } from "./mission.mjs";
 import { reportingFailures } from "./replies.mjs";
 
 /** An operator's mission carries its id under this key, which an agent does not know. */
-const ORDERED = basename(folder);
+const OPERATOR_KEY = basename(folder);
 
 /** @type {Map<string, { mission: Mission, begin: (refusal?: string) => void, byOperator: boolean }>} */
 export const runs = new Map();
-/** What the host gave its latest mission. @type {import("./mission.mjs").Means & { adapter?: string } | undefined} */
+/** The tools that the host gave its latest mission. @type {import("./mission.mjs").MissionTools & { adapter?: string } | undefined} */
 let latest;
 /** @type {string | undefined} */
 let refusal;
@@ -39,7 +39,7 @@ export function refusesWork() {
 }
 
 /**
- * Takes the place of the core's.
+ * Replaces `runMission` of `@agenticros/core`.
  * @param {any} plan
  * @param {any[]} capabilities
  * @param {Record<string, any>} bindings
@@ -49,25 +49,25 @@ export function refusesWork() {
 export function runMission(plan, capabilities, bindings, dispatcher, options) {
   const adapter = options?.adapter;
   latest = { capabilities, bindings, dispatcher: reportingFailures(dispatcher, adapter), adapter };
-  send("dispatcher", { usable: true });
+  send("can_run_missions", true);
   return run(plan, latest, options);
 }
 
 /**
  * @param {any} plan
- * @param {import("./mission.mjs").Means} means
+ * @param {import("./mission.mjs").MissionTools} tools
  * @param {any} options
  */
-function run(plan, means, options) {
+function run(plan, tools, options) {
   if (refusal) return Promise.reject(new Error(`Refused: ${refusal}. A human operator must continue it.`));
-  const { [ORDERED]: orderedId, ...own } = plan;
-  const mission_id = orderedId ?? options?.mission_id ?? `mn_${crypto.randomUUID()}`;
-  const byOperator = orderedId !== undefined;
-  const mission = new Mission(own, means, { ...options, mission_id }, byOperator);
+  const { [OPERATOR_KEY]: operatorsId, ...own } = plan;
+  const mission_id = operatorsId ?? options?.mission_id ?? `mn_${crypto.randomUUID()}`;
+  const byOperator = operatorsId !== undefined;
+  const mission = new Mission(own, tools, { ...options, mission_id }, byOperator);
   return keptAlive(async () => {
     try {
       const beginning = new Promise((begin) => runs.set(mission_id, { mission, begin, byOperator }));
-      send("capabilities", { capabilities: means.capabilities });
+      send("capabilities", tools.capabilities ?? []);
       send("mission", { mission_id, mission: own, adapter: options?.adapter });
       const refused = await beginning;
       if (refused) throw new Error(refused);
@@ -84,17 +84,17 @@ function run(plan, means, options) {
  * @param {any} args
  */
 export async function callTool(tool, args) {
-  const means = latest;
-  if (!means) throw new Error("its agent has run no mission");
-  if (tool === "run_mission") return void (await run(args.mission, means, { adapter: means.adapter }));
+  const tools = latest;
+  if (!tools) throw new Error("its agent has run no mission");
+  if (tool === "run_mission") return void (await run(args.mission, tools, { adapter: tools.adapter }));
   const { signal } = new AbortController();
-  const reply = await currentWork.run(undefined, () => means.dispatcher(tool, args, { signal }));
+  const reply = await currentWork.run(undefined, () => tools.dispatcher(tool, args, { signal }));
   if (reply.isError) throw new Error(reply.text);
 }
 
-/** The host has done with its robots. A step that reconnected would keep it from ever exiting. */
+/** Cancels operators' missions when the host disconnects. A step that reconnected would keep it from exiting. */
 export function endOperatorsRuns() {
-  send("dispatcher", { usable: false });
+  send("can_run_missions", false);
   for (const { mission, byOperator } of runs.values()) {
     if (byOperator) mission.setToken({ cancelled: true, paused: false, reason: "its host disconnected from the robots" }, true);
   }

@@ -1,10 +1,10 @@
-// The stop sequence: cancels open goals, then zeroes the velocities left standing.
+// The stop sequence: it cancels open goals, and then zeroes the velocities that are still active.
 import { dial } from "./channels.mjs";
 import { defaultVelocityTopics, robots } from "./fleet.mjs";
 import { endDirectCalls } from "./gate.mjs";
 import { cancelEveryGoal } from "./goals.mjs";
 import { stopLeftover } from "./leftovers.mjs";
-import { lanes, standing } from "./motion.mjs";
+import { shownRobots, activeMotions } from "./motion.mjs";
 import { zero } from "./velocities.mjs";
 
 /**
@@ -12,9 +12,9 @@ import { zero } from "./velocities.mjs";
  * @property {"missions" | "agent" | "halt" | "shutdown"} scope
  * @property {string[]} robots
  * @property {string[]} [missions]
- * @property {Record<string, string[]>} [leftovers] By robot, what an earlier process left standing.
+ * @property {Record<string, string[]>} [leftovers] For each robot, the motion that an earlier process left active.
  * @property {string[]} [linked] The robots whose default velocity topics reins zeroes over its own link.
- * @property {string} [channel] Only what went out on this one.
+ * @property {string} [channel] Stop only the motion that was sent on this channel.
  */
 
 /** @typedef {{ robot_id: string, ok: boolean, detail: string }} Outcome */
@@ -43,13 +43,13 @@ function covers(stop, { work, robotIds, channel }) {
 
 /**
  * @param {Stop} stop
- * @returns {Promise<Outcome[]>} One or more for each robot that it concerns.
+ * @returns {Promise<Outcome[]>} At least one outcome for each robot to which something was sent.
  */
 export async function sendSequence(stop) {
   if (stop.scope === "agent") endDirectCalls();
-  const goalsFirst = [...standing.values()].sort((a, b) => Number(isGoal(b)) - Number(isGoal(a)));
+  const goalsFirst = [...activeMotions.values()].sort((a, b) => Number(isGoal(b)) - Number(isGoal(a)));
   const motions = goalsFirst.filter((motion) => covers(stop, motion));
-  const sending = motions.map((motion) => ({ name: motion.name, robotIds: lanes(motion), sent: motion.stop() }));
+  const sending = motions.map((motion) => ({ name: motion.name, robotIds: shownRobots(motion), sent: motion.stop() }));
 
   for (const robotId of stop.scope === "halt" ? stop.robots : []) {
     const robot = robots.find(({ id }) => id === robotId);
@@ -79,10 +79,10 @@ export async function sendSequence(stop) {
 /**
  * A goal can hold up its connection to rosbridge, with the stop sequence behind it. So where a goal
  * has not ended, this sends the sequence again on a new connection.
- * @param {import("./motion.mjs").Motion[]} stopped What stood before the sequence.
+ * @param {import("./motion.mjs").Motion[]} stopped The motion that was active before the first sequence.
  */
-export async function sendPastGoals(stopped) {
-  const open = [...standing.values()].filter(isGoal);
+export async function resendOnNewConnection(stopped) {
+  const open = [...activeMotions.values()].filter(isGoal);
   const channels = [...new Set(open.map((goal) => goal.channel))].filter((channel) => JSON.parse(channel).mode === "rosbridge");
   const sendOn = async (/** @type {string} */ channel) => {
     await dial(channel);

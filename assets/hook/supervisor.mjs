@@ -1,7 +1,7 @@
-// Wraps AgenticROS, and carries out reins's orders.
-import { addLine, hostHasOtherLine, isUp, reportLinks, useFactory } from "./channels.mjs";
-import { abandon, close, exitWithoutReins, stopBeforeSignals } from "./endings.mjs";
-import { attribute, isConfigured, learn, useCore } from "./fleet.mjs";
+// Wraps AgenticROS's core and transports, and handles the messages from reins.
+import { addConnection, hostHasOtherConnection, isUp, reportLinks, useFactory } from "./channels.mjs";
+import { stopWithoutReins, close, exitWithoutReins, stopBeforeSignals } from "./endings.mjs";
+import { robotsOf, isConfigured, loadConfig, useCore } from "./fleet.mjs";
 import { commandFollowing, followCommand } from "./following.mjs";
 import { admit, currentWork, setLocks, tick } from "./gate.mjs";
 import { cancelGoals, leaveAlone, sendGoal, tapWire } from "./goals.mjs";
@@ -21,8 +21,8 @@ const ONLY_READS_OR_STOPS = /\/(get_parameters|_action\/cancel_goal)$/;
 let factoryWrapped = false;
 let linked = false;
 
-/** @type {Record<string, (order: any) => unknown>} */
-const ORDERS = {
+/** One for each variant of `ToHook`. @type {Record<string, (body: any) => unknown>} */
+const HANDLERS = {
   ping: () => {
     acceptWork();
     send("pong");
@@ -33,9 +33,9 @@ const ORDERS = {
   token: ({ mission_id, token, abort_any }) => runs.get(mission_id)?.mission.setToken(token, abort_any),
   admission: ({ mission_id, admitted }) => runs.get(mission_id)?.mission.setAdmission(admitted),
   stop: async ({ request, stop }) => send("stopped", { request, results: await sendSequence(stop) }),
-  errand: async ({ request, tool, args }) => {
+  call_tool: async ({ request, tool, args }) => {
     const error = await callTool(tool, args).catch((thrown) => String(thrown?.message ?? thrown));
-    send("errand_done", { request, error });
+    send("tool_result", { request, error });
   },
   close,
 };
@@ -45,13 +45,13 @@ export function checkIn(problems) {
   if (!linked) {
     linked = true;
     open({
-      order: (order) => ORDERS[order.type]?.(order),
-      silence: () => abandon("reins has not answered for 3 seconds"),
+      message: (message) => HANDLERS[message.type]?.(message.body),
+      silence: () => stopWithoutReins("reins has not answered for 3 seconds"),
       loss: exitWithoutReins,
     });
     stopBeforeSignals();
   }
-  send("hello", { problems });
+  send("hello", problems);
 }
 
 /** @param {string} fault */
@@ -71,24 +71,24 @@ export function superviseCore(core) {
   return {
     runMission,
     listRobots: (/** @type {any} */ config, /** @type {unknown[]} */ ...rest) => {
-      learn(config);
+      loadConfig(config);
       return core.listRobots(config, ...rest);
     },
     listAllCapabilities: (/** @type {any} */ config, /** @type {unknown[]} */ ...rest) => {
-      learn(config);
+      loadConfig(config);
       return core.listAllCapabilities(config, ...rest);
     },
-    // Every direct call begins here, so this is where it gets an identity that a halt can end.
+    // Every direct call begins here, so this is where it is marked as work that a halt can end.
     resolveRobotFromArgs: (/** @type {any} */ config, /** @type {unknown[]} */ ...rest) => {
-      learn(config);
+      loadConfig(config);
       const robot = core.resolveRobotFromArgs(config, ...rest);
       if (!currentWork.getStore()?.missionId) currentWork.enterWith({ began: tick(), robotId: robot.id });
       return robot;
     },
-    // A host with no MCP shows its robots only by loading its configuration.
+    // A host with no MCP reveals its robots only when it loads its configuration.
     applyCachedSkillRefs: (/** @type {unknown[]} */ ...all) => {
       const config = core.applyCachedSkillRefs(...all);
-      if (!isConfigured()) learn(config);
+      if (!isConfigured()) loadConfig(config);
       return config;
     },
   };
@@ -105,27 +105,27 @@ function gate(transport, config) {
     checkIn([unexpected(problem)]);
     throw new Error(`reins cannot supervise this AgenticROS: ${problem}`);
   }
-  const line = addLine(transport, config);
+  const connection = addConnection(transport, config);
   const wire = tapWire(transport);
   if (!wire && ["rosbridge", "webrtc"].includes(config.mode)) {
     notify("alert", `the ${config.mode} transport is not as expected, so a cancel ends every goal of its action`);
   }
   return Object.assign(transport, {
-    publish: (/** @type {any} */ message) => (followCommand(message) ? commandFollowing : publish)(line, message),
-    sendActionGoal: (/** @type {any} */ goal) => sendGoal(line, wire, goal),
-    cancelActionGoal: (/** @type {string} */ action) => cancelGoals(line, action),
+    publish: (/** @type {any} */ message) => (followCommand(message) ? commandFollowing : publish)(connection, message),
+    sendActionGoal: (/** @type {any} */ goal) => sendGoal(connection, wire, goal),
+    cancelActionGoal: (/** @type {string} */ action) => cancelGoals(connection, action),
     callService: async (/** @type {any} */ request) => {
-      if (!ONLY_READS_OR_STOPS.test(request.service)) admit(request.service, attribute(request.service, line.channel));
-      return line.callService(request);
+      if (!ONLY_READS_OR_STOPS.test(request.service)) admit(request.service, robotsOf(request.service, connection.channel));
+      return connection.callService(request);
     },
-    // Nothing could be stopped through a closed transport, and a host that closes one may be exiting.
+    // Stop the robots first, because nothing can be stopped through a closed transport.
     disconnect: async () => {
-      if (isUp(line) && !hostHasOtherLine(line)) {
+      if (isUp(connection) && !hostHasOtherConnection(connection)) {
         endOperatorsRuns();
-        await sendSequence({ scope: "shutdown", robots: [], channel: line.channel });
-        await awaitResults(line.channel);
+        await sendSequence({ scope: "shutdown", robots: [], channel: connection.channel });
+        await awaitResults(connection.channel);
       }
-      return line.disconnect();
+      return connection.disconnect();
     },
   });
 }

@@ -1,23 +1,23 @@
-// Gates what is published, and remembers each topic whose last velocity was not zero.
+// Checks each published message, and remembers each topic whose last velocity was not zero.
 import { setTimeout as sleep } from "node:timers/promises";
-import { lineFor } from "./channels.mjs";
-import { attribute } from "./fleet.mjs";
+import { connectionFor } from "./channels.mjs";
+import { robotsOf } from "./fleet.mjs";
 import { admit, currentWork } from "./gate.mjs";
 import { begin, end, requireRoom } from "./motion.mjs";
 
 const TWIST = "geometry_msgs/msg/Twist";
 export const VELOCITY_TYPE = /^geometry_msgs\/(msg\/)?Twist(Stamped)?$/;
-/** As many as AgenticROS's own stop command sends, since a topic may drop some. */
+/** A topic may drop messages, so the zero is sent as many times as AgenticROS's own stop sends it. */
 const ZEROES = 5;
 /** DDS drops what a new publisher sends before its subscribers have matched it. */
 const MATCHING_MS = 500;
-const MOST_TOPICS = 4096;
+const MAX_TOPICS = 4096;
 
 /**
- * What each velocity topic last carried. A zero ends only the entry that it was sent after.
+ * The last velocity on each topic. A zero ends that one only, and not one published while it was being sent.
  * @type {Map<string, { type: string, frame: unknown }>}
  */
-const carried = new Map();
+const lastVelocities = new Map();
 
 /**
  * @param {string} channel
@@ -54,71 +54,71 @@ function zeroMessage(isStamped, frame) {
 /**
  * A zero of the wrong type is dropped, and spoils the topic for the right one. So no type is guessed
  * where the transport can find it.
- * @param {import("./channels.mjs").Line} line
+ * @param {import("./channels.mjs").Connection} connection
  * @param {string} topic
  * @param {{ type?: string, frame?: unknown }} known
  * @returns {{ topic: string, type?: string, msg: object }[]}
  */
-function zeroesFor(line, topic, known) {
-  const type = known.type ?? (line.mode === "zenoh" ? TWIST : line.transport.resolveTopicType?.(topic));
+function zeroesFor(connection, topic, known) {
+  const type = known.type ?? (connection.mode === "zenoh" ? TWIST : connection.transport.resolveTopicType?.(topic));
   if (type) return VELOCITY_TYPE.test(type) ? [{ topic, type, msg: zeroMessage(type.endsWith("Stamped"), known.frame) }] : [];
   // rosbridge takes the topic's own type, and refuses the form that does not fit it.
-  return line.mode === "local" ? [] : [false, true].map((isStamped) => ({ topic, msg: zeroMessage(isStamped) }));
+  return connection.mode === "local" ? [] : [false, true].map((isStamped) => ({ topic, msg: zeroMessage(isStamped) }));
 }
 
 /**
  * @param {string} channel
  * @param {string} topic
- * @param {string} [listedType] For a topic on which this process has sent nothing.
+ * @param {string} [listedType] The type to use if this process has sent nothing on the topic.
  * @returns {Promise<string>}
  */
 export async function zero(channel, topic, listedType) {
   const key = keyOf(channel, topic);
-  const line = await lineFor(channel);
-  const last = carried.get(key);
-  const zeroes = zeroesFor(line, topic, last ?? { type: listedType });
+  const connection = await connectionFor(channel);
+  const last = lastVelocities.get(key);
+  const zeroes = zeroesFor(connection, topic, last ?? { type: listedType });
   if (zeroes.length === 0) return `nothing takes a velocity on ${topic}`;
-  const sendAll = () => Promise.all(Array.from({ length: ZEROES }, () => zeroes.map((each) => line.publish(each))).flat());
+  const sendAll = () => Promise.all(Array.from({ length: ZEROES }, () => zeroes.map((each) => connection.publish(each))).flat());
   await sendAll();
-  if (line.mode === "local" && !last) {
+  if (connection.mode === "local" && !last) {
     await sleep(MATCHING_MS);
-    if (!carried.has(key)) await sendAll();
+    if (!lastVelocities.has(key)) await sendAll();
   }
-  if (carried.get(key) === last) end(key);
+  if (lastVelocities.get(key) === last) end(key);
   return `zero sent to ${topic}`;
 }
 
 /**
- * @param {import("./channels.mjs").Line} line
+ * @param {import("./channels.mjs").Connection} connection
  * @param {{ topic: string, type: string, msg: any }} message
  */
-export function publish(line, message) {
+export function publish(connection, message) {
   const { topic, msg } = message;
-  const { channel } = line;
+  const { channel } = connection;
   const key = keyOf(channel, topic);
   // rosbridge takes a message with no type for the type that the topic already has.
   const looksLikeOne = /cmd_vel/.test(topic) && !message.type;
-  const type = looksLikeOne ? (carried.get(key)?.type ?? TWIST) : String(message.type).trim();
+  const type = looksLikeOne ? (lastVelocities.get(key)?.type ?? TWIST) : String(message.type).trim();
   const isVelocity = VELOCITY_TYPE.test(type);
 
   if (isVelocity && isZeroVelocity(msg)) {
-    const sending = line.publish(message);
-    const last = carried.get(key);
+    const sending = connection.publish(message);
+    const last = lastVelocities.get(key);
     // A zero of another type may never reach the subscriber that took the velocity.
     const isOfItsType = type.endsWith("Stamped") === last?.type.endsWith("Stamped");
-    const ends = () => isOfItsType && carried.get(key) === last && end(key);
+    const ends = () => isOfItsType && lastVelocities.get(key) === last && end(key);
     if (sending instanceof Promise) return sending.then(() => void ends());
     return void ends();
   }
-  const robotIds = attribute(topic, channel);
+  const robotIds = robotsOf(topic, channel);
   admit(topic, robotIds);
-  if (!isVelocity) return line.publish(message);
+  if (!isVelocity) return connection.publish(message);
 
   requireRoom(key);
-  const sending = line.publish(message);
-  carried.delete(key);
-  carried.set(key, { type, frame: msg?.header?.frame_id });
-  if (carried.size > MOST_TOPICS) carried.delete(carried.keys().next().value ?? "");
+  const sending = connection.publish(message);
+  lastVelocities.delete(key);
+  lastVelocities.set(key, { type, frame: msg?.header?.frame_id });
+  if (lastVelocities.size > MAX_TOPICS) lastVelocities.delete(lastVelocities.keys().next().value ?? "");
   const ending = /** @type {const} */ ({ kind: "velocity", is_stamped: type.endsWith("Stamped") });
   begin(key, { name: topic, robotIds, channel, work: currentWork.getStore(), ending, stop: () => zero(channel, topic) });
   return sending;

@@ -54,8 +54,10 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let (host, port) = hosting.open("agenticros", attach::profile(), Some(settings)).await?;
     let objective = objective.unwrap_or_else(|| "the agent's work".into());
     let budget = max_rounds.map(|rounds| (objective, rounds));
-    let mode = if no_mcp { attach::Mode::HookOnly } else { attach::Mode::Mcp };
-    match attach::run(host, port, attach::Options { mode, command, budget, link_choice }).await {
+    let mode = if no_mcp { attach::AttachMode::HookOnly } else { attach::AttachMode::Mcp };
+    match attach::run(host, port, attach::AttachOptions { mode, command, budget, link_choice })
+        .await
+    {
         Ok(status) => Ok(ExitCode::from(status)),
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
             Err(Failure::Usage(error.to_string()))

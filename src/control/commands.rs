@@ -1,4 +1,4 @@
-//! What every command goes through: the role, repeats, the journal and the reply.
+//! The path of every command: check the role, detect a resend, journal the outcome, and reply.
 
 use super::{Caller, Control, ControlEffect};
 use crate::protocol::{
@@ -6,7 +6,7 @@ use crate::protocol::{
     Target, TargetKind, new_id, rpc::Role,
 };
 
-/// A stop is resent once a second, so a few callers can wait on one commit, but not many.
+/// A client resends a stop once a second, so several callers can be waiting for one answer.
 const MAX_CALLERS: usize = 16;
 
 #[derive(Debug)]
@@ -43,7 +43,7 @@ impl Control {
             };
         let command = match command {
             Ok(command) => command,
-            // Not remembered, or a watcher could spend the id of someone else's stop.
+            // The id is not remembered, or a watcher could use up the id of someone else's stop.
             Err(refusal) => {
                 let answer = Err(refusal);
                 self.log(params.log_entry(method), &answer);
@@ -109,7 +109,7 @@ impl Control {
     }
 
     pub(super) fn answer(&mut self, command_id: &str, answer: Answer) {
-        // A list of robots is too long to remember for every command.
+        // Only the newest answer keeps its list of robots, because such lists can be very long.
         if answer.as_ref().is_ok_and(|accepted| accepted.by_robot.is_some())
             && let Some(earlier) = self.last_listing.replace(command_id.into())
             && let Some(CommandState::Answered(Ok(accepted))) = self.commands.peek_mut(&earlier)

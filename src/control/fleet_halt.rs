@@ -1,4 +1,4 @@
-//! The halt of the whole fleet: one command and one stored row, however many robots there are.
+//! Halting the whole fleet, which takes one command and one stored row however large it is.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -11,9 +11,9 @@ use super::{
 };
 use crate::protocol::{Accepted, Halt, Robot, StopState, TargetKind, new_id};
 
-/// How long the answer waits for the stop sequences. A client resends after a second.
+/// How long the reply waits for the stop sequences. It is less than a client's resend interval.
 const SEQUENCE_TIMEOUT_MS: u64 = 500;
-/// An answer names this many robots unasked, so that a client can count a shared robot once.
+/// A reply lists up to this many robots, so that a client can count a shared robot only once.
 const MAX_LISTED_BY_DEFAULT: usize = 100;
 
 #[derive(Debug)]
@@ -21,7 +21,7 @@ pub struct PendingFleetAnswer {
     command_id: String,
     accepted: Accepted,
     pub until_mono_ms: u64,
-    /// The robots whose stop sequence has not gone out.
+    /// The robots whose stop sequence has not been sent yet.
     awaited: Vec<String>,
 }
 
@@ -33,7 +33,7 @@ fn summary(by_robot: IndexMap<String, bool>, list: bool, changed: bool) -> Accep
 impl Control {
     pub(super) fn halt_fleet(&mut self, halt: Halt, command_id: &str, list: bool) -> Accepted {
         let existing = self.ledger.fleet_halt();
-        // Another runner of this name can have stored this very command.
+        // Another runner with this name may have stored this same command already.
         let is_known =
             existing.is_some_and(|it| it.command_id.starts_with(&format!("{command_id} ")));
         let was_existing = existing.is_some();
@@ -42,8 +42,8 @@ impl Control {
             (id, changed)
         };
         let by_robot = IndexMap::from_iter(self.whole_fleet().into_iter().map(changes));
-        // Never the same twice, or a robot that was released from this command would stay free if
-        // the command came again after a restart.
+        // The stored id is unique. Otherwise a robot that was released from this halt would stay
+        // free if the same command were resent after a restart.
         let halted = StoredHalt { halt, command_id: format!("{command_id} {}", new_id("halt")) };
         let _ = self.apply_and_store(LedgerWrite::Halt { robot_id: FLEET.into(), halted });
         let changed = !was_existing || by_robot.values().any(|changed| *changed);
@@ -56,7 +56,7 @@ impl Control {
         (summary(by_robot, list, !seen.is_empty()), LedgerWrite::ReleaseFleet { seen })
     }
 
-    /// A runner that takes any id has no record of a robot until something stands on it.
+    /// A runner that accepts any robot id may have no record yet of a robot that a mission uses.
     fn whole_fleet(&self) -> IndexSet<String> {
         let mut robots = IndexSet::from_iter(self.robots.ids());
         if self.robots.takes_any_id {
@@ -67,7 +67,7 @@ impl Control {
         robots
     }
 
-    /// A halt or a release, by this runner or another of its name.
+    /// Applies a halt or release of the fleet, made by this runner or another with its name.
     pub(super) fn adopt_fleet_halt(&mut self, row: LedgerRow) {
         let (before, mut were_halted) = (self.ledger.fleet_halt().cloned(), self.halted_robots());
         self.ledger.put(row);
@@ -88,7 +88,7 @@ impl Control {
     }
 
     fn stop_fleet(&mut self, halt: &Halt) {
-        // A robot can have been released, by another runner of this name, before this row came.
+        // Another runner with this name may have released a robot before this row arrived.
         let robots = Vec::from_iter(self.whole_fleet().into_iter().filter(|id| self.is_halted(id)));
         self.lock_halted(&robots);
         let released = Vec::from_iter(self.ledger.released_from_fleet().cloned());
@@ -131,7 +131,7 @@ impl Control {
 
     pub(super) fn answer_fleet_halts(&mut self) {
         for mut each in std::mem::take(&mut self.fleet_answers) {
-            // This runs after every input, so it looks no further than the first that is unsent.
+            // This runs after every input, so to stay cheap it stops at the first unsent stop.
             while each.awaited.pop_if(|id| self.has_sent_stop(id)).is_some() {}
             if !each.awaited.is_empty() && self.now.mono_ms < each.until_mono_ms {
                 self.fleet_answers.push(each);

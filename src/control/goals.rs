@@ -1,4 +1,4 @@
-//! Goals that others gave a robot, each shown as a mission of one step.
+//! Shows each goal that another ROS client gave a robot as a mission of one step.
 
 use serde_json::json;
 
@@ -10,7 +10,7 @@ pub struct ObservedGoal {
     pub mission_id: String,
     pub robot_id: String,
     pub action: String,
-    /// When it was first seen.
+    /// When the robot link first saw the goal.
     pub started_at: Millis,
     pub stage: GoalStage,
 }
@@ -19,14 +19,14 @@ pub struct ObservedGoal {
 pub enum GoalStage {
     Started,
     Ended(MissionStatus),
-    /// Its server no longer lists it, or has been silent for long.
+    /// The action server has dropped the goal from its list, or has been silent for too long.
     Lost,
 }
 
 impl Control {
     pub(super) fn observe_goal(&mut self, goal: ObservedGoal) {
         if self.identity.profile.shows_goals && !self.shutting_down {
-            // Only the shapes below are read, so this cannot fail.
+            // This only parses JSON that it has built itself, so it cannot fail.
             let _ = self.report_goal(goal);
         }
     }

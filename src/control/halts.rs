@@ -1,4 +1,4 @@
-//! What a robot's halt and its release do, and the work that a halt refuses.
+//! Halting and releasing one robot, and finding the halt that forbids a piece of work.
 
 use super::{
     Control,
@@ -28,12 +28,11 @@ impl Control {
         robot_id != FLEET && self.ledger.halt_of(robot_id).is_some()
     }
 
-    /// Of those that have a record.
     pub(super) fn halted_robots(&self) -> Vec<String> {
         self.robots.ids().into_iter().filter(|id| self.is_halted(id)).collect()
     }
 
-    /// Why no work may go to `robot_id`, if none may.
+    /// Describes the halt that forbids work on `robot_id`. Any halt forbids an unknown robot.
     pub(super) fn halt_reason(&self, robot_id: &str) -> Option<String> {
         let describe = |subject: &str, StoredHalt { halt, .. }: &StoredHalt| {
             format!("{subject} was {}", describe_stop("halted", &halt.by, halt.reason.as_deref()))
@@ -43,7 +42,7 @@ impl Control {
         {
             return Some(describe(robot_id, self.ledger.halt_of(robot_id)?));
         }
-        // Where there is no list, an unknown id is a robot that has only just appeared.
+        // With no list of robots, an unknown id is a new robot, which the fleet's halt covers.
         if let Some(fleet) = self.ledger.halt_of(robot_id).filter(|_| !self.robots.is_listed()) {
             return Some(describe("the whole fleet", fleet));
         }
@@ -55,7 +54,7 @@ impl Control {
         Some(format!("this work cannot be attributed to a robot, and {other}"))
     }
 
-    /// A halt or a release, by this runner or another of its name.
+    /// Applies a halt or release of one robot, made by this runner or another with its name.
     pub(super) fn adopt_halt(&mut self, robot_id: String, row: LedgerRow) {
         let before = self.ledger.halt_of(&robot_id).cloned();
         self.ledger.put(row);
@@ -74,7 +73,7 @@ impl Control {
             let (cause, reason) =
                 (CancelCause::Halt(robot_id.clone()), self.halt_reason(&robot_id));
             self.cancel_mission(&mission_id, cause, halted.halt.by.clone(), reason);
-            // The halt's own sequence covers this robot, and a second cancel would only delay it.
+            // The halt sends this robot its own stop sequence, which a second one would only delay.
             self.stop_mission_motion_except(&mission_id, Some(&robot_id));
         }
         self.send_sequence(vec![robot_id.clone()], StopScope::Halt);
@@ -88,11 +87,11 @@ impl Control {
         }
     }
 
-    /// Tells everyone that these robots, which were halted, are free.
+    /// Tells the source, the robot link and the consoles that these robots have been released.
     pub(super) fn unlock(&mut self, robots: Vec<String>) {
         self.instruct(Instruction::Lock(LockChange::Released(robots.clone())));
         for robot_id in robots {
-            // An operator has looked, and this is the way out where no stop can reach them.
+            // A release is the only way to clear old motion that no stop sequence can reach.
             self.forget_leftovers(&robot_id);
             self.instruct_link(RobotLinkInstruction::Released { robot_id: robot_id.clone() });
             self.update_robot(&robot_id, |_| {});

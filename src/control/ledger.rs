@@ -1,7 +1,7 @@
-//! Halts and objectives: what outlives a runner, and binds every runner of one name.
+//! The ledger holds halts and objectives. It outlives a runner, and runners of one name share it.
 //!
-//! The store applies each write to the shared copy inside a transaction. The rules keep a copy of
-//! their own and apply stops to it at once, so that no disk stands between a stop and its effect.
+//! The store applies each write to the shared ledger in a transaction. `Control` keeps a copy in
+//! memory and applies stops to that copy at once, so that a slow disk never delays a stop.
 
 use std::collections::BTreeMap;
 
@@ -12,15 +12,15 @@ use crate::protocol::{
     Block, BlockCode, Halt, Millis, Mission, Objective, Phase, Refusal, RefusalCode, Turn,
 };
 
-/// Older ones that nobody will resume are forgotten; their events stay in the journal.
+/// Older closed objectives are dropped from the ledger. Their events stay in the journal.
 const MAX_CLOSED_OBJECTIVES: usize = 200;
 const MAX_OBJECTIVES: usize = 1_200;
 
-/// A halt of the whole fleet is stored as that of the robot with this id, which no robot has. So an
-/// older runner of the same name can still read the ledger.
+/// A halt of the whole fleet is stored as a halt of this robot id, which no real robot has. That
+/// lets an older runner with the same name still read the ledger.
 pub const FLEET: &str = "";
 
-/// The stored form. A change that an older runner could not read needs a new format version.
+/// A row as it is stored. A change that an older runner could not read needs a new format version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LedgerRow {
@@ -37,14 +37,14 @@ pub enum LedgerRow {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredHalt {
     pub halt: Halt,
-    /// Of the newest halt, even one that changed nothing. A release must name it.
+    /// The id of the newest halt command, even one that changed nothing. A release must match it.
     pub command_id: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredObjective {
     pub record: Objective,
-    /// `None` for an agent's budget.
+    /// The mission that each round runs, or `None` if this is an attached agent's budget.
     #[serde(rename = "pursuit")]
     pub work: Option<ObjectiveMission>,
     pub replaced_by: Option<String>,
@@ -52,7 +52,7 @@ pub struct StoredObjective {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObjectiveMission {
-    /// The one runner that runs its rounds.
+    /// Only the runner with this name runs the objective's rounds.
     pub runner: String,
     pub by: String,
     pub mission: Mission,
@@ -61,36 +61,24 @@ pub struct ObjectiveMission {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum LedgerWrite {
-    Halt {
-        robot_id: String,
-        halted: StoredHalt,
-    },
-    /// `seen` is as [`Ledger::halt_ids`] gave it when the release arrived.
-    Release {
-        robot_id: String,
-        seen: Vec<String>,
-    },
-    /// `seen` is every halt that stood when the release arrived.
-    ReleaseFleet {
-        seen: BTreeMap<String, StoredHalt>,
-    },
-    /// Puts back what the journal knows and the ledger has lost.
+    /// Halts one robot, or the whole fleet if the id is [`FLEET`].
+    Halt { robot_id: String, halted: StoredHalt },
+    /// `seen` is what [`Ledger::halt_ids`] returned when the release arrived.
+    Release { robot_id: String, seen: Vec<String> },
+    /// `seen` holds every halt that was in force when the release arrived.
+    ReleaseFleet { seen: BTreeMap<String, StoredHalt> },
+    /// Puts back an objective that the ledger has lost and the journal still has.
     Restore(Box<StoredObjective>),
-    /// A new budget replaces the one before it, unless `unless_budgeted`.
-    Create {
-        entry: Box<StoredObjective>,
-        unless_budgeted: bool,
-    },
-    Change {
-        objective_id: String,
-        change: ObjectiveChange,
-    },
-    /// Spends a round of whichever budget is current, if there is one.
+    /// An agent's new budget replaces its old one. With `unless_budgeted` the old one is kept.
+    Create { entry: Box<StoredObjective>, unless_budgeted: bool },
+    /// Changes an objective's record.
+    Change { objective_id: String, change: ObjectiveChange },
+    /// Spends a round of the agent's current budget, if it has one.
     DebitAgent(Turn),
 }
 
 impl LedgerWrite {
-    /// A write that is already in effect is retried until the disk takes it.
+    /// Whether this write was applied in memory first. If so, the store retries until it succeeds.
     pub fn is_in_effect(&self) -> bool {
         match self {
             Self::Halt { .. } => true,
@@ -152,9 +140,9 @@ impl StoredObjective {
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
-    /// By robot, or [`FLEET`].
+    /// The key is a robot's id, or [`FLEET`].
     pub halts: BTreeMap<String, StoredHalt>,
-    /// The robots that were released one by one, each with the fleet's halt that stood then.
+    /// For each robot that was released by itself, the id of the fleet's halt at that time.
     released_from: BTreeMap<String, String>,
     pub objectives: BTreeMap<String, StoredObjective>,
 }
@@ -164,20 +152,20 @@ impl Ledger {
         self.halts.get(FLEET)
     }
 
-    /// The robot's own halt, or else the fleet's, unless it has been released from that.
+    /// Returns the robot's own halt, or else the fleet's halt unless it was released from that.
     pub fn halt_of(&self, robot_id: &str) -> Option<&StoredHalt> {
         let binds =
             |fleet: &&StoredHalt| self.released_from.get(robot_id) != Some(&fleet.command_id);
         self.halts.get(robot_id).or_else(|| self.fleet_halt().filter(binds))
     }
 
-    /// The robots that were released from the fleet's halt that stands, and not halted since.
+    /// The robots that were released from the fleet's current halt, and not halted again since.
     pub fn released_from_fleet(&self) -> impl Iterator<Item = &String> {
         let released = self.released_from.keys();
         released.filter(|id| self.fleet_halt().is_some() && self.halt_of(id).is_none())
     }
 
-    /// It changes with every halt of that robot, by its id or with the fleet.
+    /// The result changes whenever the robot is halted again, alone or with the fleet.
     pub fn halt_ids(&self, robot_id: &str) -> Vec<String> {
         let halts = self.halts.get(robot_id).into_iter().chain(self.fleet_halt());
         halts.map(|halted| halted.command_id.clone()).collect()
@@ -187,11 +175,11 @@ impl Ledger {
         self.objectives.values().find(|entry| entry.is_current_budget())
     }
 
-    /// The rows as they would be after `write`, with its main subject last.
+    /// Returns the rows that `write` would change, with the row that it is aimed at last.
     pub fn plan(&self, write: &LedgerWrite, now: Millis) -> Result<Vec<LedgerRow>, Refusal> {
         let row = match write {
             LedgerWrite::Halt { robot_id, halted } => {
-                // A halt that changes nothing keeps the first one's name and reason.
+                // Halting a halted robot keeps the first halt's operator and reason.
                 let changes_nothing =
                     robot_id != FLEET || self.released_from_fleet().next().is_none();
                 let halt = self
@@ -271,8 +259,8 @@ impl Ledger {
         Ok(rows)
     }
 
-    /// The row that `write` is aimed at. When the shared copy refuses a write that the rules have
-    /// already applied to theirs, they must hear how that row stands.
+    /// Returns the objective that `write` is aimed at. If the shared ledger refuses a write that
+    /// `Control` has already applied in memory, this row corrects its copy.
     pub fn current_row(&self, write: &LedgerWrite) -> Option<LedgerRow> {
         let LedgerWrite::Change { objective_id, .. } = write else { return None };
         self.objectives.get(objective_id).map(|entry| LedgerRow::Objective(Box::new(entry.clone())))

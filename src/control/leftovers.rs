@@ -1,4 +1,4 @@
-//! Goals and velocities that the last run left standing, of which the new source knows nothing.
+//! Leftovers are goals and velocities that were still active when the runner last ended.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,9 @@ use crate::protocol::{Level, Movement, Robot, RunnerState, Telemetry};
 
 #[derive(Debug, Default)]
 pub struct Leftovers {
-    /// By robot. They are in its record's `motion` too, so that they outlast this run as well.
+    /// Their names by robot. The robots' records list them too, so they survive another restart.
     names: BTreeMap<String, Vec<String>>,
-    /// The stop sequences that a restart owes have been ordered.
+    /// Whether this run has already sent the stop sequences for its leftovers.
     ordered: bool,
 }
 
@@ -28,7 +28,7 @@ impl Leftovers {
 }
 
 impl Control {
-    /// Returns what the robot's record goes on showing.
+    /// Warns of the robot's leftovers, and returns those that its record should keep showing.
     pub(super) fn inherit_motion(&mut self, robot: &Robot) -> Vec<String> {
         if robot.motion.is_empty() {
             return Vec::new();
@@ -38,7 +38,7 @@ impl Control {
             "{robot_id} may still be moving: the last run ended with {} standing",
             motion.join(", ")
         );
-        // While the record shows it, an alert would only outlive its cause.
+        // A warning is enough if the record keeps showing it. An alert would outlast the stop.
         let can_stop = self.identity.profile.can_stop();
         self.notify_of_robot(
             robot_id,
@@ -52,8 +52,8 @@ impl Control {
         motion.clone()
     }
 
-    /// A goal without its id can be cancelled only with all the others of its action. Another
-    /// agent window would take that for success, so under AgenticROS it takes a halt.
+    /// Without its id, a goal can only be cancelled with every other goal of its action. Another
+    /// agent window would read that as success, so under AgenticROS only halted robots are stopped.
     pub(super) fn stop_leftovers(&mut self) {
         let can_send = self.robots.is_listed() && self.state.state == RunnerState::Ready;
         if !can_send || std::mem::replace(&mut self.leftovers.ordered, true) {
@@ -64,21 +64,21 @@ impl Control {
         self.send_sequence(robots, StopScope::Halt);
     }
 
-    /// New work under the same name takes a leftover's place.
+    /// Shows a robot's motion and leftovers. New motion replaces a leftover with the same name.
     pub(super) fn show_motion(
         &mut self,
         robot_id: &str,
-        mut standing: Vec<String>,
+        mut active: Vec<String>,
         sensed: Option<(Movement, Telemetry)>,
     ) {
         if let Some(left) = self.leftovers.names.get_mut(robot_id) {
-            left.retain(|name| !standing.contains(name));
-            standing.extend(left.iter().cloned());
+            left.retain(|name| !active.contains(name));
+            active.extend(left.iter().cloned());
         }
         let (movement, telemetry) = sensed.unzip();
         self.telemetry.extend(telemetry.map(|telemetry| (robot_id.into(), telemetry)));
         self.update_robot(robot_id, |robot| {
-            (robot.motion, robot.movement) = (standing, movement.or(robot.movement));
+            (robot.motion, robot.movement) = (active, movement.or(robot.movement));
         });
     }
 

@@ -1,5 +1,5 @@
-//! A runner that mirrors another system. Its objectives are that system's, so a command on one
-//! passes the rules as any other does, and is then carried out by the source.
+//! Support for a runner that mirrors another system's objectives. A command on such an objective
+//! gets the usual checks, and then the source carries it out in that system.
 
 use super::{Control, MAX_PENDING, PendingWork, objective::ObjectiveChange, source};
 use crate::protocol::{
@@ -9,17 +9,17 @@ use crate::protocol::{
 
 #[derive(Clone, Debug)]
 pub enum MirrorEvent {
-    /// Each with the time at which it happened. [`MirrorInstruction::Saved`] answers.
+    /// The other system's events, each with its time. [`MirrorInstruction::Saved`] answers.
     Records(Vec<(Millis, Body)>),
-    /// Whether an [`MirrorInstruction::ObjectiveChange`] changed anything. It follows the record that shows the change.
+    /// Whether a [`MirrorInstruction::Change`] changed anything. It comes after the new record.
     Changed { ticket: u64, outcome: Result<bool, Refusal> },
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum MirrorInstruction {
-    /// The journal has caught up. A source that sent more sooner could outrun the disk.
+    /// The records are in the journal. The source waits for this so as not to outrun the disk.
     Saved,
-    /// A start is not carried out after `expires_mono_ms`.
+    /// The source must not resume an objective after `expires_mono_ms`.
     Change {
         ticket: u64,
         objective_id: String,
@@ -29,7 +29,7 @@ pub enum MirrorInstruction {
 }
 
 impl Control {
-    /// Takes an objective's record from an earlier run as still true.
+    /// Remembers the revision of a mirrored objective from an earlier run's journal.
     pub fn recall(&mut self, event: &Event) {
         self.note_mirrored(&event.body);
     }
@@ -55,7 +55,7 @@ impl Control {
         }
     }
 
-    /// A stop by the other system overrules a start from before it, as an operator's does.
+    /// A stop by the other system makes earlier start commands stale, as an operator's stop does.
     fn note_mirrored(&mut self, body: &Body) {
         let Body::ObjectiveUpdated(updated) = body else { return };
         let Objective { id, phase, .. } = &updated.objective;
@@ -65,14 +65,13 @@ impl Control {
         self.mirrored.insert(id.clone(), updated.objective.revision);
     }
 
-    /// The revision that this runner last showed.
     pub(super) fn mirrored_revision(&self, objective_id: &str) -> Result<u64, Refusal> {
         self.mirrored.peek(objective_id).copied().ok_or_else(|| {
             RefusalCode::NotFound.because(format!("the store has no objective {objective_id}"))
         })
     }
 
-    /// Hands a stop, or a start that has been committed and checked, to the source.
+    /// Hands a stop, or a start command that has been stored and checked, to the source.
     pub(super) fn delegate(&mut self, command: Command) {
         let (objective_id, change) = match self.change_for(&command) {
             Ok(planned) => planned,

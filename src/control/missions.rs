@@ -1,4 +1,4 @@
-//! Running missions: their tokens, the admission of each attempt, and their ends.
+//! Tracks running missions from start to end, and pauses, resumes and cancels them.
 
 use std::collections::BTreeSet;
 
@@ -24,21 +24,21 @@ const MAX_WARNINGS: usize = 20;
 pub struct RunningMission {
     mission: Mission,
     pub token: ControlToken,
-    /// Who paused it and why, while an operator's pause stands.
+    /// Who paused the mission and why, for as long as an operator has it paused.
     pub operator_pause: Option<Halt>,
-    /// Those that the plan names, and any other that a step has turned out to address.
+    /// The robots that the plan names, and any others that a step turned out to address.
     pub robots: BTreeSet<String>,
-    /// Those that a step has been dispatched to.
+    /// The robots that a step has been dispatched to.
     pub moved: BTreeSet<String>,
     last_robot: String,
     pub objective_id: Option<String>,
-    /// Started by an agent, and not by an operator or an operator's objective.
+    /// An agent started the mission, and not an operator or an operator's objective.
     pub by_agent: bool,
     abort_any: bool,
-    /// The hold that the source reported, if nothing has been admitted since.
+    /// The source's report that the pause has taken effect. The next admitted step clears it.
     hold: Option<TranscriptEntry>,
     hold_shown: bool,
-    /// Set by a run or a resume until its first attempt is over: that must go out by then, or never.
+    /// After a run or resume command, the next attempt must be admitted by this time or not at all.
     pub start_by_mono_ms: Option<u64>,
     /// When the step that last failed may be tried again.
     retry_at_mono_ms: u64,
@@ -80,7 +80,7 @@ impl Control {
             (started.objective_id, started.round) = (Some(round.objective_id), Some(round.number));
         }
         let (mission_id, findings) = (started.mission_id.clone(), self.lint(&started.mission));
-        // Its call can have been admitted just before a stop that could not yet know of it.
+        // A stop may have come after the agent's call was admitted but before its mission appeared.
         let cancelled = started
             .objective_id
             .as_ref()
@@ -97,7 +97,7 @@ impl Control {
         }
     }
 
-    /// A goal that someone else gave `robot_id`. It is running already, so nothing admits it.
+    /// Tracks a goal that another client gave the robot. It runs without admission.
     pub(super) fn track_observed(&mut self, started: MissionStarted, robot_id: String) {
         let mission_id = started.mission_id.clone();
         self.track(started, false);
@@ -192,8 +192,8 @@ impl Control {
         self.emit(Body::Transcript(Transcript { entry, truncated }));
     }
 
-    /// A pause that follows a resume so closely that the source never woke gets no new report
-    /// from it, so the hold that still stands is shown again.
+    /// If a pause follows a resume so closely that the source never woke up, the source does not
+    /// report the new pause. So its earlier report is shown again.
     fn show_hold(&mut self, mission_id: &str) {
         let Some(running) = self.missions.get_mut(mission_id) else { return };
         let Some(entry) =
@@ -233,7 +233,7 @@ impl Control {
         else {
             return false;
         };
-        // Where the pause has not held yet, the step that runs may take any time.
+        // If a step is still running, it may take any time, so the resume gets no deadline.
         if running.hold.is_some() || running.moved.is_empty() {
             let after_backoff = running.retry_at_mono_ms.saturating_add(limits::START_LIFETIME_MS);
             running.start_by_mono_ms = expiry_mono_ms.map(|expiry| expiry.max(after_backoff));
@@ -250,7 +250,7 @@ impl Control {
         self.cancel_mission(id, cause, "reins".into(), Some(reason.into()))
     }
 
-    /// The stop sequence is the caller's to send, since a halt or a shutdown has a wider one.
+    /// The caller sends the stop sequence, because a halt or a shutdown needs a wider one.
     pub(super) fn cancel_mission(
         &mut self,
         mission_id: &str,
@@ -260,7 +260,7 @@ impl Control {
     ) -> bool {
         let Some(running) = self.missions.get_mut(mission_id) else { return false };
         running.abort_any |= match &cause {
-            // A step on another robot, which is not halted, gets an ordinary cancel.
+            // If the current step is on another robot, which is not halted, it gets a plain cancel.
             CancelCause::Halt(robot_id) => {
                 running.last_robot == *robot_id || !self.robots.has(&running.last_robot)
             }
@@ -269,7 +269,7 @@ impl Control {
         };
         let by_operator =
             matches!(cause, CancelCause::Cancel | CancelCause::Halt(_) | CancelCause::FleetHalt);
-        // An agent must not shed an operator's pause by cancelling its mission, or by restarting.
+        // An agent must not escape an operator's pause by cancelling its mission or by restarting.
         let keeps_pause =
             cause == CancelCause::Agent || cause == CancelCause::ShutDown && running.by_agent;
         let unlocked = !keeps_pause && running.operator_pause.take().is_some();
@@ -359,8 +359,14 @@ impl Control {
         self.end_mission(lost.mission_id.clone(), outcome, Body::MissionLost(lost));
     }
 
+    pub(super) fn lose_all_missions(&mut self, reason: &str) {
+        for mission_id in Vec::from_iter(self.missions.keys().cloned()) {
+            self.mission_lost(MissionLost { mission_id, reason: reason.into() });
+        }
+    }
+
     fn end_mission(&mut self, mission_id: String, outcome: RoundOutcome, last_event: Body) {
-        // A cancelled mission ends as soon as its step does, so this is also that step's sequence.
+        // A cancelled mission ends when its step does, so this also stops that step's motion.
         if outcome != RoundOutcome::Complete && !self.identity.profile.shows_goals {
             self.stop_mission_motion(&mission_id);
         }
@@ -373,7 +379,7 @@ impl Control {
         self.round_mission_ended(mission_id, running, outcome);
     }
 
-    /// The mission ended before its pause could hold. Whoever started it must not simply go on.
+    /// A paused mission has ended, so its objective is paused, or its robots halted.
     fn keep_pause(&mut self, mission_id: &str, running: &RunningMission, pause: &Halt) {
         let paused = describe_stop("paused", &pause.by, pause.reason.as_deref());
         let cause = format!("{mission_id} ended while {paused}");

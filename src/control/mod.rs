@@ -1,4 +1,5 @@
-//! The rules of control, written once for every source: `handle(input, now) → effects`. No I/O.
+//! The rules of control, shared by every source. [`Control::handle`] takes one input and the time,
+//! and returns effects for the host to carry out. Nothing here does I/O.
 
 pub mod admission;
 mod commands;
@@ -25,6 +26,7 @@ use std::collections::{BTreeMap, HashMap};
 use hashlink::LruCache;
 use indexmap::IndexMap;
 use ledger::{Ledger, LedgerRow, LedgerWrite};
+use mirror::MirrorInstruction;
 use robot_link::{RobotLinkEvent, RobotLinkInstruction};
 use serde_json::Value;
 use source::{Instruction, Profile, SourceEvent};
@@ -43,7 +45,7 @@ pub const MAX_REMEMBERED: usize = 20_000;
 /// The most commands and calls that may wait for the disk. With more, it has clearly stalled.
 pub const MAX_PENDING: usize = 4_096;
 
-/// Whom to answer.
+/// The client and the JSON-RPC request id that a reply goes to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Caller {
     pub client: u64,
@@ -52,35 +54,26 @@ pub struct Caller {
 
 #[derive(Debug)]
 pub enum ControlInput {
-    Command {
-        caller: Caller,
-        role: Role,
-        method: Method,
-        params: Option<Json>,
-    },
+    /// A command from a client, not yet parsed.
+    Command { caller: Caller, role: Role, method: Method, params: Option<Json> },
+    /// An event from the source.
     Source(SourceEvent),
+    /// An event from the robot link.
     Link(RobotLinkEvent),
-    /// Rows that changed in the store, by this runner or another of its name. Every write of this
-    /// runner up to the ticket `through` is in them.
-    Stored {
-        rows: Vec<LedgerRow>,
-        through: u64,
-    },
-    /// The outcome of a [`Commit`]. That of a start comes before the [`ControlInput::Stored`] that carries
-    /// its rows, so that it can still be refused; any other comes after.
-    Committed {
-        ticket: u64,
-        outcome: Result<Vec<LedgerRow>, Refusal>,
-    },
-    /// Why the disk takes no writes, or `None` once it does again.
+    /// Ledger rows that this runner, or another with its name, has changed in the store. They
+    /// include every write of this runner up to the ticket `through`.
+    Stored { rows: Vec<LedgerRow>, through: u64 },
+    /// The outcome of a [`Commit`]. For a start command it arrives before the rows do in
+    /// [`ControlInput::Stored`], so that it can still be refused. Otherwise it comes after.
+    Committed { ticket: u64, outcome: Result<Vec<LedgerRow>, Refusal> },
+    /// Why writes to the disk are failing, or `None` once they succeed again.
     Disk(Option<String>),
+    /// The time that [`Control::deadline_mono_ms`] gave has come.
     Tick,
-    /// Refuse new work, cancel the rest, and stop the robots. See [`Control::has_finished_stopping`].
+    /// Refuses new work, cancels running work, and stops the robots.
     ShutDown,
-    /// The last input: whatever has not ended is lost.
-    Exit {
-        reason: String,
-    },
+    /// The last input. Every mission that is still running is reported as lost.
+    Exit { reason: String },
 }
 
 #[derive(Debug)]
@@ -92,22 +85,22 @@ pub enum ControlEffect {
     Reply { caller: Caller, answer: Answer },
 }
 
-/// Puts every event so far on disk, and then these.
+/// Asks the store to put every event so far on disk, and then `intent` and `write`.
 #[derive(Debug)]
 pub struct Commit {
     pub ticket: u64,
-    /// A start about to act. It stands in the journal until its `command_logged` is there.
+    /// A start command that is about to act. If the runner then dies, its next run logs it.
     pub intent: Option<CommandLogged>,
     pub write: Option<LedgerWrite>,
-    /// A start that the store only reaches after this is not written.
+    /// The store skips this commit if it only gets to it after this time.
     pub expires_mono_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Identity {
-    /// `dock-2`
+    /// The runner's own name, such as `dock-2`.
     pub name: String,
-    /// `dock`: the name that halts and the budget belong to.
+    /// The name without its number, such as `dock`. Runners of one family share halts and a budget.
     pub family: String,
     pub stream: String,
     pub profile: Profile,
@@ -121,14 +114,14 @@ pub struct Recovered {
     pub rows: Vec<LedgerRow>,
     pub robots: Vec<Robot>,
     pub unfinished_missions: Vec<String>,
-    /// Oldest first.
+    /// The oldest comes first.
     pub ended_missions: Vec<String>,
     pub unlogged_starts: Vec<CommandLogged>,
-    /// The ledger had lost budgets or rounds, and the journal has given them back.
+    /// The ledger had lost budgets or spent rounds, and they were restored from the journal.
     pub has_restored_rounds: bool,
 }
 
-/// What waits for a commit, or for the source.
+/// Work that continues when the store, or a mirroring source, answers its ticket.
 #[derive(Debug)]
 enum PendingWork {
     Start { command: Box<Command>, accepted: Accepted },
@@ -148,7 +141,7 @@ pub struct Control {
     state: RunnerUpdated,
     cannot_run: Option<&'static str>,
     shutting_down: bool,
-    /// During a shutdown, the robot link is still seeing a stop through.
+    /// During a shutdown, the robot link is still waiting for a robot to confirm a stop.
     is_link_busy: bool,
 
     capabilities: Option<Vec<Capability>>,
@@ -157,33 +150,33 @@ pub struct Control {
     leftovers: leftovers::Leftovers,
     missions: IndexMap<String, missions::RunningMission>,
     ended_missions: LruCache<String, ()>,
-    /// Each admitted call that has not ended, with its round.
+    /// The agent's calls that were admitted and have not ended, each with its round.
     calls: HashMap<String, Option<source::Round>>,
     sequences: sequence::Sequences,
 
     ledger: Ledger,
     progress: BTreeMap<String, rounds::ObjectiveProgress>,
-    /// By row key, the ticket of a write that is in effect here and not yet seen in the store.
+    /// For each row that was changed in memory and is not yet stored, the ticket of that write.
     unsaved: HashMap<String, u64>,
-    /// The revision last shown of each of another system's objectives.
+    /// The newest revision that consoles were sent of each mirrored objective.
     mirrored: LruCache<String, u64>,
     last_ticket: u64,
     pending: BTreeMap<u64, PendingWork>,
 
     commands: LruCache<String, commands::CommandState>,
-    /// The `seq` of the newest stop of each target.
+    /// The `seq` of each target's newest stop. A start command must have seen that event.
     stopped_at: LruCache<Target, u64>,
-    /// The same of the newest halt of any robot, and of the whole fleet.
+    /// The `seq` of the newest halt of any robot, and of the newest halt of the whole fleet.
     any_halted_at: u64,
     fleet_halted_at: u64,
-    /// Stored halts of the fleet, whose answers wait a moment for the stop sequences.
+    /// Replies to halts of the fleet, which wait briefly for the stop sequences to be sent.
     fleet_answers: Vec<fleet_halt::PendingFleetAnswer>,
-    /// The one remembered command whose answer still lists the robots.
+    /// The id of the only remembered command whose answer still lists the robots.
     last_listing: Option<String>,
 }
 
 impl Control {
-    /// The effects tell what the last run left undone. None of them moves a robot.
+    /// The returned effects report what the last run left unfinished. None of them moves a robot.
     pub fn start(identity: Identity, recovered: Recovered, now: Now) -> (Self, Vec<ControlEffect>) {
         let mut control = Self {
             identity,
@@ -222,13 +215,11 @@ impl Control {
 
     fn recover(&mut self, recovered: Recovered) {
         recovered.rows.into_iter().for_each(|row| self.ledger.put(row));
-        // It takes the place of the last run's `exited`.
+        // This event replaces the `exited` state that the last run left in the journal.
         self.set_state(self.identity.profile.first_state.clone());
         if recovered.has_restored_rounds {
-            self.notify(
-                Level::Warning,
-                "the ledger had lost spent rounds; they are restored from the journal",
-            );
+            let message = "the ledger had lost spent rounds; they are restored from the journal";
+            self.notify(Level::Warning, message);
         }
         recovered.ended_missions.into_iter().for_each(|id| _ = self.ended_missions.insert(id, ()));
         for logged in recovered.unlogged_starts {
@@ -259,25 +250,7 @@ impl Control {
                 self.unsaved.retain(|_, ticket| *ticket > through);
                 self.adopt_stored(rows);
             }
-            ControlInput::Committed { ticket, outcome } => match self.pending.remove(&ticket) {
-                Some(PendingWork::Start { command, accepted }) => {
-                    self.start_committed(*command, accepted, outcome)
-                }
-                Some(PendingWork::Stop { command_id, accepted, .. }) => {
-                    self.stop_committed(&command_id, accepted, outcome.is_ok());
-                }
-                Some(PendingWork::Budget(entry)) => {
-                    outcome.err().inspect(|refusal| self.budget_failed(*entry, refusal));
-                }
-                Some(PendingWork::Call(held)) => self.call_debited(*held, outcome),
-                Some(PendingWork::Round { objective_id, mission_id }) => {
-                    self.round_debited(&objective_id, mission_id, outcome);
-                }
-                Some(PendingWork::Records) => {
-                    self.instruct(Instruction::Mirror(mirror::MirrorInstruction::Saved))
-                }
-                Some(PendingWork::Source(_)) | None => {}
-            },
+            ControlInput::Committed { ticket, outcome } => self.committed(ticket, outcome),
             ControlInput::Disk(disk_fault) => {
                 self.state.disk_fault = disk_fault;
                 self.set_state(self.state.clone());
@@ -290,10 +263,7 @@ impl Control {
             ControlInput::ShutDown => self.shut_down(),
             ControlInput::Exit { reason } => {
                 self.shut_down();
-                for mission_id in self.missions.keys().cloned().collect::<Vec<_>>() {
-                    let reason = "the runner exited before it ended".into();
-                    self.mission_lost(MissionLost { mission_id, reason });
-                }
+                self.lose_all_missions("the runner exited before it ended");
                 self.set_state(RunnerUpdated::new(RunnerState::Exited, Some(reason)));
             }
         }
@@ -301,7 +271,25 @@ impl Control {
         std::mem::take(&mut self.effects)
     }
 
-    /// When the next [`ControlInput::Tick`] is due.
+    fn committed(&mut self, ticket: u64, outcome: Result<Vec<LedgerRow>, Refusal>) {
+        let Some(work) = self.pending.remove(&ticket) else { return };
+        match work {
+            PendingWork::Start { command, accepted } => {
+                self.start_committed(*command, accepted, outcome)
+            }
+            PendingWork::Stop { command_id, accepted, .. } => {
+                self.stop_committed(&command_id, accepted, outcome.is_ok())
+            }
+            PendingWork::Budget(entry) => _ = outcome.map_err(|it| self.budget_failed(*entry, &it)),
+            PendingWork::Call(held) => self.call_debited(*held, outcome),
+            PendingWork::Round { objective_id, mission_id } => {
+                self.round_debited(&objective_id, mission_id, outcome)
+            }
+            PendingWork::Records => self.instruct(Instruction::Mirror(MirrorInstruction::Saved)),
+            PendingWork::Source(_) => {}
+        }
+    }
+
     pub fn deadline_mono_ms(&self) -> Option<u64> {
         let stops = self.pending.values().find_map(|waiting| match waiting {
             PendingWork::Stop { until_mono_ms, .. } => Some(*until_mono_ms),
@@ -312,7 +300,7 @@ impl Control {
         rounds.chain(stops).chain(fleet).chain(self.sequences.deadline_mono_ms()).min()
     }
 
-    /// No mission is running, and every stop has gone out.
+    /// True once no mission is running and every stop has been sent, so a shutdown can finish.
     pub fn has_finished_stopping(&self) -> bool {
         self.missions.is_empty()
             && self.sequences.deadline_mono_ms().is_none()
@@ -347,8 +335,8 @@ impl Control {
                 let link = self.robots.note_source_link(&robot_id, link);
                 self.update_robot(&robot_id, |robot| robot.link = link)
             }
-            SourceEvent::Motion { robot_id, standing, sensed } => {
-                self.show_motion(&robot_id, standing, sensed)
+            SourceEvent::Motion { robot_id, active, sensed } => {
+                self.show_motion(&robot_id, active, sensed)
             }
             SourceEvent::Telemetry(robots) => {
                 robots.into_iter().for_each(|(id, telemetry)| self.record_telemetry(id, telemetry))
@@ -382,7 +370,7 @@ impl Control {
         self.stop_leftovers();
     }
 
-    /// Why no work can start at all, if none can.
+    /// Why the runner can start no work at all, or `None` if it can.
     fn unavailable_reason(&self) -> Option<&'static str> {
         match self.state.state {
             _ if self.shutting_down => Some("the runner is shutting down"),
@@ -401,7 +389,7 @@ impl Control {
         }
     }
 
-    /// Applies a stop here at once and sends it to the store. Returns its ticket.
+    /// Applies a write in memory at once, then sends it to the store. Returns the commit's ticket.
     fn apply_and_store(&mut self, write: LedgerWrite) -> Result<u64, Refusal> {
         let rows = self.ledger.plan(&write, self.now.wall_ms)?;
         let ticket = self.commit(Some(write), None, None);

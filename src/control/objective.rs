@@ -1,4 +1,4 @@
-//! How an objective's record changes. An agent's budget and a pursued mission both follow this.
+//! How an objective's record changes. The same rules apply to an attached agent's budget.
 
 use crate::protocol::{Block, BlockCode, Millis, Objective, Phase, Refusal, RefusalCode, Turn};
 
@@ -6,7 +6,7 @@ use crate::protocol::{Block, BlockCode, Millis, Objective, Phase, Refusal, Refus
 pub enum ObjectiveChange {
     /// Spends a round, before its work runs.
     Debit(Turn),
-    /// The last round in flight is over.
+    /// Records how the last running round ended.
     Settle(RoundOutcome),
     Pause,
     Block(Block),
@@ -50,7 +50,7 @@ impl From<Denied> for Refusal {
     }
 }
 
-/// Why no round may start now, if none may.
+/// Checks that the objective may start another round.
 pub fn check_round(record: &Objective) -> Result<(), Denied> {
     match (record.phase, &record.blocked_reason) {
         (Phase::Complete, _) => Err(Denied::Complete),
@@ -65,7 +65,7 @@ pub fn check_round(record: &Objective) -> Result<(), Denied> {
     }
 }
 
-/// The next revision, or the same one if `change` changes nothing.
+/// Returns the record after `change`. Its revision goes up only if something changed.
 pub fn apply(
     record: &Objective,
     change: &ObjectiveChange,

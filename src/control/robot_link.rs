@@ -1,4 +1,4 @@
-//! What passes between the rules of control and the runner's own link to its robots.
+//! The messages between `Control` and the robot link, and what `Control` does with the link's.
 
 use super::{
     Control, ControlEffect,
@@ -13,49 +13,40 @@ use crate::protocol::{
 pub enum RobotLinkInstruction {
     /// Send this stop, and repeat it until each robot confirms it.
     Stop(StopRequest),
-    Released {
-        robot_id: String,
-    },
-    /// Work has been admitted, and an older stop must not end it. A direct call has no `step`.
-    Work {
-        robot_id: String,
-        step: Option<AdmittedStep>,
-    },
-    /// With `is_retried`, a goal that the attempt left running is cancelled.
-    AttemptEnded {
-        mission_id: String,
-        is_retried: bool,
-    },
-    /// Answer with [`RobotLinkEvent::Idle`].
+    /// The robot is no longer halted.
+    Released { robot_id: String },
+    /// Work was admitted, so stop repeating older stops. An agent's direct call has no `step`.
+    Work { robot_id: String, step: Option<AdmittedStep> },
+    /// If the step will be retried, the link cancels any goal that this attempt left running.
+    AttemptEnded { mission_id: String, is_retried: bool },
+    /// The link answers with [`RobotLinkEvent::Idle`] once it has finished its stops.
     ShutDown,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AdmittedStep {
     pub mission_id: String,
-    /// It is uninterruptible, so only a halt or a shutdown cancels its goal.
+    /// The step is uninterruptible, so only a halt or a shutdown cancels its goal.
     pub must_finish: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum RobotLinkEvent {
-    Status {
-        robot_id: String,
-        status: RobotLinkStatus,
-    },
-    Telemetry {
-        robot_id: String,
-        telemetry: Telemetry,
-    },
-    /// A stop has reached the robot's bridge or network, or is overdue and has not.
+    /// The robot's connection, movement, goals or stop have changed.
+    Status { robot_id: String, status: RobotLinkStatus },
+    /// The robot's newest measurements.
+    Telemetry { robot_id: String, telemetry: Telemetry },
+    /// A stop has reached the robot's bridge or network, or has failed to in time.
     StopSent(StopSent),
+    /// A goal that another client sent has started or ended.
     Goal(ObservedGoal),
+    /// A message for the operator.
     Notice(Notice),
-    /// PendingWork longer would do nothing more for any stop.
+    /// The link has no stop left that waiting longer would help.
     Idle,
 }
 
-/// The link's part of a robot's record. See [`Robot`] for the fields.
+/// The fields of a [`Robot`] record that come from the robot link.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RobotLinkStatus {
     pub own_link: Option<String>,
@@ -88,7 +79,7 @@ impl Control {
         if stop.scope != StopScope::Halt {
             return;
         }
-        // In the same event as the halt, or the robot would read as moving while halted.
+        // Set this in the same event as the halt, or the robot would show as moving while halted.
         let sending =
             StopProgress { state: StopState::Sending, at: self.now.wall_ms, detail: None };
         for robot_id in &stop.robots {
@@ -98,7 +89,7 @@ impl Control {
         }
     }
 
-    /// A halt that the last run did not see through is taken up again.
+    /// Sends a halt again if the robot had not confirmed it when the last run ended.
     pub(super) fn resume_halt(&mut self, robot: &Robot) {
         let is_unconfirmed = robot.stop_state().is_some_and(|state| state != StopState::Confirmed);
         if is_unconfirmed && self.is_halted(&robot.robot_id) {
@@ -113,7 +104,7 @@ impl Control {
             RobotLinkEvent::Telemetry { robot_id, telemetry } => {
                 self.record_telemetry(robot_id, telemetry)
             }
-            // Where the source has a stop sequence, `stop_sent` is that one's word.
+            // If the source has a stop sequence, `stop_sent` reports that one and not the link's.
             RobotLinkEvent::StopSent(_) if self.identity.profile.has_stop_sequence => {}
             RobotLinkEvent::StopSent(sent) => self.emit(Body::StopSent(sent)),
             RobotLinkEvent::Goal(goal) => self.observe_goal(goal),
@@ -130,7 +121,7 @@ impl Control {
             .clone()
             .filter(|stop| before.stop.as_deref().map(progress) != Some(progress(stop)));
         let is_confirmed = update.as_ref().is_some_and(|stop| stop.state == StopState::Confirmed);
-        // The robot's own word ends the doubt that goals and velocities left standing raise.
+        // A robot that confirms the stop and is still has no active goal or velocity left.
         let is_at_rest = is_confirmed && status.movement == Movement::Still;
         if is_at_rest {
             self.leftovers.forget(robot_id);

@@ -1,4 +1,4 @@
-//! Robots' records.
+//! Keeps each robot's record, and sends it to the consoles when it changes.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,16 +14,16 @@ const MAX_ROBOTS: usize = 10_000;
 
 #[derive(Debug, Default)]
 pub struct RobotTable {
-    /// Each as it was last sent.
+    /// Each record as the consoles last received it.
     records: IndexMap<String, Robot>,
-    /// The source has said which robots it has. Until then these are the last run's.
+    /// The source has listed its robots. Until it does, the records are those of the last run.
     listed: bool,
-    /// The source has said that it has no list, so that any id will do.
+    /// The source has no list of robots, so every id is accepted.
     pub takes_any_id: bool,
     links: HashMap<String, LinkStates>,
 }
 
-/// The two ways to a robot.
+/// The state of the source's connection to a robot, and of reins's own.
 #[derive(Debug, Default)]
 struct LinkStates {
     source: Option<RobotLink>,
@@ -31,7 +31,7 @@ struct LinkStates {
 }
 
 impl LinkStates {
-    /// Down if either is.
+    /// The robot shows as down if either connection is down.
     fn shown(&self) -> Option<RobotLink> {
         self.source.filter(|link| *link == RobotLink::Down).or(self.own).or(self.source)
     }
@@ -42,14 +42,14 @@ impl RobotTable {
         self.records.get(robot_id)
     }
 
-    /// Returns what the robot's record should show.
+    /// Returns the combined state, for the robot's record.
     pub fn note_source_link(&mut self, id: &str, link: Option<RobotLink>) -> Option<RobotLink> {
         let links = self.links.entry(id.into()).or_default();
         links.source = link;
         links.shown()
     }
 
-    /// Returns what the robot's record should show.
+    /// Returns the combined state, for the robot's record.
     pub fn note_own_link(&mut self, robot_id: &str, link: Option<RobotLink>) -> Option<RobotLink> {
         let links = self.links.entry(robot_id.into()).or_default();
         links.own = link;
@@ -76,14 +76,14 @@ impl RobotTable {
         self.records.keys().cloned().collect()
     }
 
-    /// Empty when there is none, which no robot's id is.
+    /// Returns the empty id, which no robot has, if there is no default robot.
     pub fn default_id(&self) -> String {
         let flagged = self.records.values().find(|robot| robot.default);
         let only = self.records.values().next().filter(|_| self.records.len() == 1);
         flagged.or(only).map(|robot| robot.robot_id.clone()).unwrap_or_default()
     }
 
-    /// The robots that a plan names. One that is a template is checked when its step comes.
+    /// The robots that a plan names. One that a template names is checked at its step's admission.
     pub fn planned(&self, mission: &Mission) -> Vec<String> {
         let mut named: Vec<_> = mission.planned_robots().collect();
         named.sort();
@@ -93,7 +93,7 @@ impl RobotTable {
     }
 }
 
-/// What `description` says that a robot is, with how `state` says that it stands.
+/// Combines the identity of a robot from `description` with all other fields from `state`.
 fn described(description: Robot, state: Robot) -> Robot {
     let Robot { robot_id, name, kind, default, transport, .. } = description;
     Robot { robot_id, name, kind, default, transport, ..state }
@@ -104,7 +104,7 @@ impl Control {
         for robot in robots.into_iter().filter(|robot| !robot.retired) {
             let motion = self.inherit_motion(&robot);
             self.resume_halt(&robot);
-            // It stays until the link takes it up, in case this run dies first.
+            // Keep the stop's progress until the link reports on it, in case this run dies first.
             let stop = robot.stop.clone().filter(|_| self.identity.profile.has_link);
             self.publish_robot(Robot { motion, stop, ..described(robot, Robot::default()) });
         }
@@ -144,7 +144,7 @@ impl Control {
             let movement = robot.movement.or(known.movement);
             self.publish_robot(Robot { movement, ..described(robot, known) });
         }
-        // The fleet's halt binds them already, but they have not been sent its stop sequence.
+        // The fleet's halt already covers new robots, but they have not had its stop sequence.
         new.retain(|id| self.ledger.halt_of(id).is_some());
         self.lock_halted(&new);
         self.send_sequence(new, StopScope::Halt);
@@ -168,14 +168,14 @@ impl Control {
         }
     }
 
-    /// Sends the record, with the newest telemetry.
+    /// Sends the record to the consoles, with the newest telemetry.
     pub(super) fn announce_robot(&mut self, mut robot: Robot) {
         robot.telemetry = self.telemetry.get(&robot.robot_id).cloned().map(Box::new);
         self.robots.records.insert(robot.robot_id.clone(), robot.clone());
         self.emit(Body::RobotUpdated(robot));
     }
 
-    /// Before the source has listed its robots any id may be one, and a halt must not be lost.
+    /// Until the source has listed its robots every id is accepted, so that no halt is lost.
     pub(super) fn require_robot(&self, robot_id: &str) -> Result<(), Refusal> {
         let may_exist = !self.robots.listed && self.ledger.halts.len() < MAX_ROBOTS;
         if may_exist || self.robots.has(robot_id) {

@@ -1,5 +1,5 @@
-//! A start that is a ledger write is on disk before the rules look at it again. If a stop or its
-//! expiry has overtaken it by then, it is taken back before anything can act on it.
+//! Undoes a start command that became invalid while it was being stored. For example, if a halt
+//! arrives while a release is being saved, the robot is halted again before anything can move it.
 
 use super::{
     Control,
@@ -9,14 +9,14 @@ use super::{
 use crate::protocol::{Refusal, TargetKind};
 
 impl Control {
-    /// Adopts what a start stored, unless `moment` says that its time has passed.
+    /// Applies the rows that a start command stored, and undoes them if it is no longer `allowed`.
     pub(super) fn adopt_start(
         &mut self,
         rows: Vec<LedgerRow>,
         allowed: Result<(), Refusal>,
     ) -> Result<(), Refusal> {
-        let overtaken = if allowed.is_err() { rows.clone() } else { Vec::new() };
-        for row in &overtaken {
+        let to_undo = if allowed.is_err() { rows.clone() } else { Vec::new() };
+        for row in &to_undo {
             if let LedgerRow::Robot { robot_id, .. } = row
                 && let Some(halted) = self.ledger.halt_of(robot_id).cloned()
             {
@@ -26,14 +26,14 @@ impl Control {
             }
         }
         self.adopt_stored(rows);
-        let Some(LedgerRow::Objective(entry)) = overtaken.last() else { return allowed };
+        let Some(LedgerRow::Objective(entry)) = to_undo.last() else { return allowed };
         let id = &entry.record.id;
         let _ = self.stop_objective(id, ObjectiveChange::Pause);
         allowed
             .map_err(|late| late.code.because(format!("{late}. {id} was stored, and is stopped")))
     }
 
-    /// A row with a stop that is not stored yet is left as that stop made it.
+    /// Applies stored rows, except where a newer stop has changed the row and is not yet stored.
     pub(super) fn adopt_stored(&mut self, rows: Vec<LedgerRow>) {
         for row in rows {
             if !self.unsaved.contains_key(&row.key()) {

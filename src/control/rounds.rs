@@ -1,4 +1,4 @@
-//! Objectives at work: rounds in flight, the pursuit of a mission, and stopping short.
+//! Runs objectives: starts each round, records how it ended, and stops the robots afterwards.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -17,23 +17,23 @@ use crate::{
     },
 };
 
-/// Keeps a mission that fails at once from spending a whole budget before anyone can react.
+/// This delay keeps a mission that fails at once from spending its budget before anyone can react.
 const BETWEEN_ROUNDS_MS: u64 = 250;
-/// How many rounds' leftover motion a pursuit's stop sequence covers.
+/// An objective's stop sequence covers the motion of this many of its latest rounds.
 const MAX_MISSIONS: usize = 64;
 
-/// What this runner alone knows of an objective.
+/// The state of an objective that only this runner needs, and that is not stored.
 #[derive(Debug, Default)]
 pub struct ObjectiveProgress {
     in_flight: u64,
     debiting: bool,
     pub next_round_mono_ms: Option<u64>,
-    /// What its rounds have moved since its last stop sequence.
+    /// The robots that its rounds have moved since its last stop sequence.
     robots: BTreeSet<String>,
     missions: VecDeque<String>,
 }
 
-/// The round that a debit's rows record.
+/// Finds the round that was spent, in the rows that a debit wrote.
 pub fn debited_round(rows: &[LedgerRow]) -> Option<Round> {
     match rows.last()? {
         LedgerRow::Objective(entry) => Some(Round {
@@ -63,7 +63,7 @@ impl Control {
         })
     }
 
-    /// Gives the agent a budget, unless it has one: the stored cap beats a flag.
+    /// Gives the agent a budget, unless one is stored. A stored budget beats `--max-rounds`.
     pub(super) fn ensure_budget(&mut self, text: &str, max_rounds: u64) {
         match self.ledger.budget().map(|budget| budget.record.max_rounds) {
             None => {
@@ -81,7 +81,7 @@ impl Control {
         }
     }
 
-    /// A budget that was asked for and could not be stored must not leave the agent without one.
+    /// A budget that could not be stored is kept in memory, so that it still limits the agent.
     pub(super) fn budget_failed(&mut self, entry: StoredObjective, refusal: &Refusal) {
         self.adopt_objective(entry);
         let message = format!("the budget could not be stored, so the agent is refused: {refusal}");
@@ -100,7 +100,7 @@ impl Control {
         }
     }
 
-    /// A change by this runner or another of its name.
+    /// Applies a change to an objective, made by this runner or another with its name.
     pub(super) fn adopt_objective(&mut self, entry: StoredObjective) {
         let id = entry.record.id.clone();
         let before = self.ledger.objectives.insert(id.clone(), entry.clone());
@@ -134,14 +134,14 @@ impl Control {
             self.cancel_as_reins(&mission_id, CancelCause::Objective, &reason);
             self.stop_mission_motion(&mission_id);
         }
-        // A direct call in flight has no token, so only the sequence can end it.
+        // A running direct call has no control token, so only a stop sequence can end it.
         let in_flight = self.progress.get(id).filter(|progress| progress.in_flight > 0);
         if let Some(progress) = in_flight.filter(|_| entry.work.is_none()) {
             self.send_sequence(progress.robots.iter().cloned().collect(), StopScope::Agent);
         }
     }
 
-    /// With no round in flight: schedules the next, or sends the stop sequence if it stopped short.
+    /// Once no round is running, schedules the next, or stops the robots if paused or blocked.
     fn advance(&mut self, objective_id: &str, delay_ms: u64) {
         let (Some(entry), Some(progress)) =
             (self.ledger.objectives.get(objective_id), self.progress.get_mut(objective_id))
@@ -237,7 +237,7 @@ impl Control {
                 let objective_id = Some(objective_id.into());
                 self.run(MissionStarted { objective_id, round, ..started }, expiry);
             }
-            // A stop came while the debit was being written. The round stays spent.
+            // A stop arrived while the round was being stored. The round stays spent.
             None => self.round_ended(objective_id, RoundOutcome::Unfinished),
         }
     }
@@ -262,7 +262,7 @@ impl Control {
             return;
         };
         progress.robots.extend(running.moved.into_iter().filter(|id| self.robots.has(id)));
-        // An agent's round is its call, which has no outcome and ends by itself.
+        // An agent's round ends with its call, whatever happened to the call's mission.
         let Some(work) = &entry.work else { return };
         if progress.missions.len() == MAX_MISSIONS {
             progress.missions.pop_front();
@@ -290,7 +290,7 @@ impl Control {
         }
     }
 
-    /// True if the outcome, or the cap, changed the record.
+    /// Records a round's outcome. Returns true if that, or a spent budget, changed the objective.
     fn settle(&mut self, objective_id: &str, outcome: RoundOutcome) -> bool {
         let change = ObjectiveChange::Settle(outcome);
         let Some(entry) = self.ledger.objectives.get(objective_id) else { return false };

@@ -1,4 +1,4 @@
-//! Stop sequences that have been ordered and have not yet succeeded.
+//! Sends stop sequences, which cancel goals and zero velocities, and retries those that fail.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,16 +13,16 @@ pub const NO_SEQUENCE: &str =
     "this runner has no stop sequence: a goal or velocity that a step leaves standing stays";
 const ANSWER_WITHIN_MS: u64 = 3_000;
 const RETRY_AFTER_MS: u64 = 1_000;
-/// Past this the oldest is given up; it has raised its alert by then.
+/// Beyond this many the oldest sequence is dropped. It has raised its alert by then.
 const MAX_SEQUENCES: usize = 20_000;
 
 #[derive(Debug)]
 struct PendingSequence {
     stop: StopRequest,
     due_mono_ms: u64,
-    /// False between a failure and its retry.
+    /// The source owes an answer. This is false between a failure and its retry.
     awaited: bool,
-    /// Its failure has been told, so that further ones need not be.
+    /// A failure has been reported, so later failures of this sequence are not.
     failed: bool,
 }
 
@@ -30,9 +30,9 @@ struct PendingSequence {
 pub struct Sequences {
     pending: BTreeMap<u64, PendingSequence>,
     last_id: u64,
-    /// The robots whose last `stop_sent` told of a failure.
+    /// The robots whose last `stop_sent` event reported a failure.
     shown_failed: BTreeSet<String>,
-    /// The robots whose newest halt the source has not sent, each with the id of that sequence.
+    /// For each robot whose newest halt the source has not sent yet, that sequence's id.
     unsent_halts: BTreeMap<String, u64>,
 }
 
@@ -56,13 +56,13 @@ impl Sequences {
 }
 
 impl Control {
-    /// A retry must not stop work that is newer than the stop.
+    /// Ends the retries of older stops on this robot, because they would stop the new work too.
     pub(super) fn work_started(&mut self, robot_id: &str, step: Option<AdmittedStep>) {
         self.sequences.stop_retrying(robot_id);
         self.instruct_link(RobotLinkInstruction::Work { robot_id: robot_id.into(), step });
     }
 
-    /// The robot has confirmed a stop over the runner's own link, so the source's is not needed.
+    /// The robot has confirmed a stop over the robot link, so the source need not retry its own.
     pub(super) fn sequence_confirmed(&mut self, robot_id: &str) {
         self.sequences.stop_retrying(robot_id);
         if self.sequences.shown_failed.contains(robot_id) {
@@ -83,7 +83,7 @@ impl Control {
         self.emit(Body::StopSent(sent));
     }
 
-    /// While the runner's own link is up, the robot's word decides whether a stop is an alert.
+    /// A failure is only a warning while the robot link is up, since the link sends the stop too.
     fn show_failure(&mut self, failure: StopSent) {
         let robot_id = failure.robot_id.clone();
         let cause = failure.detail.as_deref().unwrap_or("no cause was given");

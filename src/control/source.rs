@@ -1,6 +1,6 @@
-//! What passes between the rules of control and a source, on one ordered channel each way.
+//! The messages between `Control` and a source. They travel on one ordered channel each way.
 //!
-//! A source holds no policy. It runs missions, asks before every dispatch, obeys, and reports.
+//! A source makes no decisions. It runs missions, asks before every dispatch, and reports back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,27 +19,27 @@ use crate::protocol::{
 /// What a source can do.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    /// The runner's `kind` on the wire.
+    /// The `kind` that the runner reports to clients.
     pub kind: &'static str,
     pub methods: Vec<Method>,
     /// Missions run on AgenticROS, whose templates are narrower and fail silently.
     pub agenticros: bool,
-    /// An agent's calls pass through it, so it can have a budget.
+    /// An agent's calls pass through the source, so the agent can be given a budget.
     pub has_agent: bool,
-    /// Without one, no [`Instruction::StopRequest`] is given.
+    /// A source without one is never sent [`Instruction::Stop`].
     pub has_stop_sequence: bool,
-    /// The runner has a link of its own to the robots, beside the source.
+    /// The runner has a robot link beside the source.
     pub has_link: bool,
-    /// The goals that the link sees are shown as missions, since the source runs none.
+    /// The source runs no missions, so the goals that the robot link sees are shown as missions.
     pub shows_goals: bool,
-    /// Its objectives are another system's, and the source carries out commands on them.
+    /// The objectives belong to another system, and the source carries out commands on them.
     pub mirrors: bool,
-    /// Until the source reports another.
+    /// The runner's state until the source reports a different one.
     pub first_state: RunnerUpdated,
 }
 
 impl Profile {
-    /// A source that runs missions and carries out every command.
+    /// The profile of a source that runs missions and supports every command.
     pub fn running(kind: &'static str) -> Self {
         Self {
             kind,
@@ -61,68 +61,49 @@ impl Profile {
 
 #[derive(Clone, Debug)]
 pub enum SourceEvent {
+    /// The source has become ready, or can no longer be supervised.
     State(RunnerUpdated),
     /// Why [`Instruction::Run`] would fail for now, or `None` once it would not.
     CannotRun(Option<&'static str>),
+    /// Everything that a step can ask for.
     Capabilities(Vec<Capability>),
-    /// Every robot, or none if any id will do. `link`, `halted`, `motion` and what the robot
-    /// link tells are not read.
+    /// Lists every robot. An empty list means that any id is accepted. `Control` ignores `link`,
+    /// `halted`, `motion` and the fields that come from the robot link.
     Robots(Vec<Robot>),
-    Link {
-        robot_id: String,
-        link: Option<RobotLink>,
-    },
-    /// The names of all the goals and velocities now standing on that robot.
-    Motion {
-        robot_id: String,
-        standing: Vec<String>,
-        /// From a source that hears the robot itself, as the simulator does.
-        sensed: Option<(Movement, Telemetry)>,
-    },
+    /// The state of the source's own connection to a robot.
+    Link { robot_id: String, link: Option<RobotLink> },
+    /// The names of all the goals and velocities that are active on that robot. A source that
+    /// measures the robot itself, as the simulator does, also gives `sensed`.
+    Motion { robot_id: String, active: Vec<String>, sensed: Option<(Movement, Telemetry)> },
+    /// The newest measurements, by robot.
     Telemetry(Vec<(String, Telemetry)>),
-    /// The source has died or frozen with motion standing on these robots. All work is cancelled.
-    Failed {
-        robots: Vec<String>,
-        cause: String,
-    },
+    /// The source died or froze while these robots had active motion. All work is cancelled.
+    Failed { robots: Vec<String>, cause: String },
     /// Gives the agent a budget, unless one is stored.
-    Budget {
-        objective: String,
-        max_rounds: u64,
-    },
+    Budget { objective: String, max_rounds: u64 },
     /// Asks whether a tool call may go out. [`Instruction::Verdict`] answers.
     Admission(AdmissionRequest),
     /// An admitted call has ended, which ends its round. For a held call, this withdraws it.
-    CallEnded {
-        call_id: String,
-    },
-    /// A mission that no [`Instruction::Run`] asked for, and the admitted call that started it, if any.
-    MissionStarted {
-        started: MissionStarted,
-        call_id: Option<String>,
-    },
+    CallEnded { call_id: String },
+    /// A mission that reins did not ask for, with the admitted call that started it, if any.
+    MissionStarted { started: MissionStarted, call_id: Option<String> },
+    /// An attempt failed, and the step will be tried again.
     AttemptFailed(AttemptFailed),
-    /// A step's result, or with status `paused`, that a hold is in effect.
+    /// A step's result. The status `paused` means instead that a pause has taken effect.
     Transcript(TranscriptEntry),
-    /// The agent flipped its own mission's token. A resume counts only once [`Instruction::Token`] says so.
-    AgentToken {
-        mission_id: String,
-        token: ControlToken,
-    },
+    /// The agent changed its mission's token. A resume waits for an [`Instruction::Token`].
+    AgentToken { mission_id: String, token: ControlToken },
+    /// A mission has ended with a result.
     Finished(MissionFinished),
+    /// A mission has ended, and its outcome is unknown.
     Lost(MissionLost),
-    /// The outcome of an [`Instruction::StopRequest`], for each of its robots.
-    Stopped {
-        stop_id: u64,
-        results: Vec<StopSent>,
-    },
-    /// A command of the source's own, such as a simulated agent's objective. Nobody is answered.
-    Command {
-        by: String,
-        action: Action,
-    },
-    /// An event that the rules have no say in: a notice, or agent activity.
+    /// The outcome of an [`Instruction::Stop`] for each of its robots.
+    Stopped { stop_id: u64, results: Vec<StopSent> },
+    /// A command from the source itself, such as a simulated agent's. It gets no reply.
+    Command { by: String, action: Action },
+    /// An event that goes to the consoles unchanged, such as a notice or agent activity.
     Event(Body),
+    /// Sent only by a source that has [`Profile::mirrors`].
     Mirror(mirror::MirrorEvent),
 }
 
@@ -134,18 +115,18 @@ pub fn mission_started(mission_id: String, mission: Mission, by: &str) -> Missio
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Instruction {
-    /// `mission_started` has been sent; report the rest.
+    /// Runs a mission. `Control` has already sent its `mission_started` event.
     Run { mission_id: String, mission: Mission },
-    /// Pause holds before the next dispatch. Cancel aborts an interruptible step, and with
-    /// `abort_any`, which a halt or a shutdown sets, any step.
+    /// A pause holds the mission before its next dispatch. A cancel aborts an interruptible step,
+    /// or any step if `abort_any` is set, as it is by a halt or a shutdown.
     Token { mission_id: String, token: ControlToken, abort_any: bool },
     /// A step that is held or refused gets its mission's [`Instruction::Token`] just before this.
     Verdict { id: RequestId, verdict: Verdict },
-    /// For a source that can also enforce the locks further down.
+    /// Says which robots are halted or paused, for a source that can enforce that itself too.
     Lock(LockChange),
     /// Send the stop sequence, and answer with [`SourceEvent::Stopped`]. A retry has the same id.
     Stop(StopRequest),
-    /// Only for a source whose profile says that it mirrors.
+    /// Sent only to a source that has [`Profile::mirrors`].
     Mirror(mirror::MirrorInstruction),
 }
 
@@ -158,10 +139,10 @@ pub struct Round {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Locks {
     pub halted: BTreeSet<String>,
-    /// While the whole fleet is halted, the robots that have been released from that. Any other
-    /// is halted, though the rules may not have heard of it yet.
+    /// While the whole fleet is halted, this lists the robots that were released. Every other robot
+    /// is halted, even one that `Control` has not heard of yet.
     pub all_but: Option<BTreeSet<String>>,
-    /// RobotTable on which an operator has paused a mission, each with that mission.
+    /// Each robot on which an operator has paused a mission, with that mission's id.
     pub paused: Vec<(String, String)>,
 }
 
@@ -171,7 +152,7 @@ pub enum LockChange {
     Released(Vec<String>),
     /// Whether the whole fleet is halted.
     Fleet(bool),
-    /// All of [`Locks::paused`].
+    /// Replaces the whole of [`Locks::paused`].
     Paused(Vec<(String, String)>),
 }
 
@@ -197,9 +178,9 @@ pub struct StopRequest {
     pub robots: Vec<String>,
     #[serde(flatten)]
     pub scope: StopScope,
-    /// By robot, the names that an earlier run gave to motion that it left standing. End it too.
+    /// For each robot, the names of motion that an earlier run left active, which must end too.
     pub leftovers: BTreeMap<String, Vec<String>>,
-    /// The robots to which the runner's own link is up. It zeroes their default velocity topics.
+    /// The robots whose robot link is up. The link zeroes their default velocity topics.
     pub linked: Vec<String>,
 }
 
@@ -213,12 +194,12 @@ impl StopRequest {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "scope", content = "missions", rename_all = "snake_case")]
 pub enum StopScope {
-    /// Those missions', except the goal of an uninterruptible step that is still running.
+    /// The motion of these missions, except the goal of an uninterruptible step that is running.
     Missions(Vec<String>),
-    /// The attached agent's, by missions or direct calls, with the same exception.
+    /// The motion of the agent's missions and direct calls, with the same exception.
     Agent,
-    /// Everyone's on those robots, and their default velocity is zeroed too.
+    /// All motion on the listed robots. Their default velocity topics are zeroed too.
     Halt,
-    /// Everyone's.
+    /// All motion on every robot.
     Shutdown,
 }

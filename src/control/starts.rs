@@ -1,4 +1,4 @@
-//! Starts are checked, committed, checked again, and only then carried out.
+//! A start command is checked, stored, checked again, and only then carried out.
 
 use super::{
     Control, MAX_PENDING, MAX_REMEMBERED, PendingWork,
@@ -63,7 +63,7 @@ impl Control {
         self.log_and_answer(&command, Ok(accepted));
     }
 
-    /// Whether the start is still wanted and allowed now. This can change while it is committed.
+    /// Checks what can change while the command is being stored: its expiry, and newer stops.
     fn check_still_allowed(&self, command: &Command) -> Result<(), Refusal> {
         let (targets, robots) = self.targets_and_robots(&command.action)?;
         if let Some(guard) = &command.guard {
@@ -103,7 +103,7 @@ impl Control {
         }
     }
 
-    /// What a stop would have had to name to overrule this start, and the robots that it would move.
+    /// Returns the targets whose stop would make this command stale, and the robots it would move.
     fn targets_and_robots(&self, action: &Action) -> Result<(Vec<Target>, Vec<String>), Refusal> {
         let mut targets: Vec<Target> = action.target().into_iter().collect();
         let mut also = |kind, id: Option<&String>| {
@@ -256,7 +256,7 @@ impl Control {
             recorded: None,
         };
         let mut findings = draft::lint(mission.json().text(), &context);
-        // Only a client that has an earlier run knows which outputs a step really gives.
+        // Only a client that has seen an earlier run can know which outputs a step gives.
         findings.retain(|finding| {
             finding.severity == Severity::Error && finding.kind != FindingKind::Output
         });

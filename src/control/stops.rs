@@ -1,4 +1,4 @@
-//! Stops act first, and are committed and answered afterwards.
+//! A stop takes effect at once. It is stored and answered afterwards.
 
 use super::{
     Control, PendingWork,
@@ -10,11 +10,11 @@ use super::{
     source::StopScope,
 };
 use crate::protocol::{
-    Accepted, Action, Block, BlockCode, Command, Halt, MissionLost, Phase, Refusal, RefusalCode,
-    Target, TargetKind,
+    Accepted, Action, Block, BlockCode, Command, Halt, Phase, Refusal, RefusalCode, Target,
+    TargetKind,
 };
 
-/// How long the answer waits for a stalled disk. The effect never waits.
+/// How long the reply to a stop waits for a stalled disk. The stop itself never waits.
 const COMMIT_TIMEOUT_MS: u64 = 2_000;
 
 impl Control {
@@ -42,7 +42,7 @@ impl Control {
         self.log(trace(&command), &Ok(accepted.clone()));
         let fleet = || Target { kind: TargetKind::Robot, id: FLEET.into() };
         self.note_stop(command.action.target().unwrap_or_else(fleet), self.seq);
-        // This commit fails if the log entry, or any write that is in effect, is not on disk.
+        // This commit fails unless the log entry and the stop's own writes have reached the disk.
         let (command_id, until_mono_ms) =
             (command.command_id, self.now.mono_ms + COMMIT_TIMEOUT_MS);
         self.commit_then(None, PendingWork::Stop { command_id, accepted, until_mono_ms });
@@ -81,8 +81,8 @@ impl Control {
             (existing.is_none(), existing.is_some_and(|halted| halted.command_id == command_id));
         let halted = StoredHalt { halt, command_id: command_id.into() };
         let _ = self.apply_and_store(LedgerWrite::Halt { robot_id: robot_id.into(), halted });
-        // Another runner of this name, or a run of this one that died before it could send the
-        // sequence, can have stored this very command.
+        // This same command may have been stored by another runner with this name, or by an earlier
+        // run that died before it could send the stop sequence.
         if known {
             self.send_sequence(vec![robot_id.into()], StopScope::Halt);
         }
@@ -103,7 +103,7 @@ impl Control {
         Ok(status(self) != Ok(before))
     }
 
-    /// Makes a start stale unless its operator has seen the next event, the first that can show the stop.
+    /// Refuses later start commands on this target unless their sender has seen the next event.
     pub(super) fn invalidate_starts(&mut self, kind: TargetKind, id: &str) {
         self.note_stop(Target { kind, id: id.into() }, self.seq + 1);
     }
@@ -152,11 +152,8 @@ impl Control {
             return;
         }
         if self.identity.profile.shows_goals {
-            // They are not this runner's to end.
-            for mission_id in self.missions.keys().cloned().collect::<Vec<_>>() {
-                let reason = "the runner stopped watching it".into();
-                self.mission_lost(MissionLost { mission_id, reason });
-            }
+            // Other clients sent these goals, so they are not cancelled.
+            self.lose_all_missions("the runner stopped watching it");
         }
         self.cancel_all("the runner is shutting down");
         if !self.identity.profile.mirrors {
@@ -178,7 +175,7 @@ pub(super) fn cancellation(command: &Command) -> ObjectiveChange {
     ObjectiveChange::Block(Block { code: BlockCode::External, message })
 }
 
-/// Such as "halted by operator@field-2: human in aisle".
+/// Returns words such as "halted by operator@field-2: human in aisle".
 pub fn describe_stop(verb: &str, by: &str, reason: Option<&str>) -> String {
     match reason {
         Some(reason) => format!("{verb} by {by}: {reason}"),

@@ -1,10 +1,10 @@
-//! The newest telemetry of each robot, and the thin trail of it that the journal gets.
+//! Keeps each robot's newest telemetry, and journals a sparse trail of it.
 
 use super::Control;
 use crate::protocol::{Millis, Telemetry, TelemetryPage};
 
-/// A robot's record is sent for its telemetry alone at most this often, and only after a change
-/// of one of these sizes.
+/// New telemetry alone causes a robot's record to be journalled at most this often, and only if it
+/// has changed by one of the amounts below.
 const TRAIL_EVERY_MS: Millis = 10_000;
 const TRAIL_METRES: f64 = 0.25;
 const TRAIL_RADIANS: f64 = 0.25;

@@ -1,7 +1,7 @@
 //! Runs missions: templates, retries, and the control token.
 //!
-//! It gives AgenticROS's results, except that a pause or a cancel also acts between attempts, that
-//! a template which cannot be resolved fails its step, and that templates allow hyphens.
+//! Its results match AgenticROS's, with three differences: a pause or a cancel also acts between
+//! attempts, a template that cannot be resolved fails its step, and templates allow hyphens.
 
 mod registry;
 mod reply;
@@ -12,7 +12,7 @@ mod token;
 pub use registry::{CapabilityBinding, Registry};
 pub use reply::{StepFault, ToolReply, parse_outputs};
 pub use run::run;
-pub use token::{Signal, TokenHandle};
+pub use token::{TokenHandle, TokenState};
 
 use crate::protocol::{AttemptFailed, TranscriptEntry};
 
@@ -23,30 +23,30 @@ pub type JsonObject = serde_json::Map<String, serde_json::Value>;
 pub struct StepCall {
     pub mission_id: String,
     pub step_index: usize,
-    /// From 1.
+    /// The first attempt is 1.
     pub attempt: u64,
     pub capability: String,
-    /// With templates resolved.
+    /// The step's inputs, with their templates resolved.
     pub inputs: JsonObject,
     pub tool: String,
     pub args: JsonObject,
-    /// The robot that `args` address; `None` leaves it to the dispatcher.
+    /// The robot that `args` address. With `None`, the dispatcher chooses.
     pub robot_id: Option<String>,
-    /// A zero velocity or a cancel, which nothing may refuse.
+    /// The call can only stop the robot, as a zero velocity does, so no rule may refuse it.
     pub only_stops: bool,
 }
 
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "each is passed on at once")]
 pub enum StepProgress {
-    /// Only when another attempt is due.
+    /// Reported only if the step will be tried again.
     AttemptFailed(AttemptFailed),
     Transcript(TranscriptEntry),
 }
 
-/// What one mission runs against.
+/// Everything that a running mission needs from outside the engine.
 pub trait Environment: Sync {
-    /// Asked before every dispatch. After a no, the token is read and the question asked again.
+    /// Asked before every dispatch. After `false`, the engine obeys the token and may ask again.
     fn admit(&self, call: &StepCall) -> impl Future<Output = bool> + Send;
 
     /// A call is aborted by dropping this future.
@@ -55,7 +55,7 @@ pub trait Environment: Sync {
         call: &StepCall,
     ) -> impl Future<Output = Result<ToolReply, StepFault>> + Send;
 
-    /// The transcript sink. Not even a panic here fails the mission.
+    /// Receives the mission's progress. Even a panic here does not fail the mission.
     fn record(&self, progress: StepProgress) -> impl Future<Output = ()> + Send;
 }
 

@@ -10,12 +10,12 @@ use crate::{draft::hint, protocol::Capability};
 pub trait CapabilityBinding: Send + Sync {
     fn tool(&self) -> &str;
 
-    /// `robot_id` is the step's robot, else the mission's. A `robot_id` in the result beats both.
+    /// `robot_id` is the step's robot, or else the mission's. One in the result overrides it.
     fn build_args(&self, inputs: &JsonObject, _robot_id: Option<&str>) -> Result<JsonObject> {
         Ok(inputs.clone())
     }
 
-    /// Asked when the reply has no outputs of its own.
+    /// Reads outputs from a reply's text. It is used when the reply has no outputs of its own.
     fn parse_outputs(&self, _text: &str) -> Option<JsonObject> {
         None
     }
@@ -26,7 +26,7 @@ pub trait CapabilityBinding: Send + Sync {
     }
 }
 
-/// A tool's name alone: the inputs are its arguments.
+/// A plain tool name is a binding that passes the inputs on as the arguments.
 impl CapabilityBinding for String {
     fn tool(&self) -> &str {
         self

@@ -1,4 +1,4 @@
-//! A mission, from its first step to its result.
+//! Runs a mission's steps in order, and sums them up in its result.
 
 use std::panic::AssertUnwindSafe;
 
@@ -14,7 +14,7 @@ use crate::{
     },
 };
 
-pub(super) struct Run<'a, E> {
+pub(super) struct MissionExecution<'a, E> {
     pub mission: &'a Mission,
     pub mission_id: &'a str,
     pub registry: &'a Registry,
@@ -25,15 +25,14 @@ pub(super) struct Run<'a, E> {
     pub aborted: Option<String>,
 }
 
-/// The step in hand.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct CurrentStep<'a> {
     pub index: usize,
     pub step: &'a MissionStep,
     pub began: Now,
 }
 
-impl Place<'_> {
+impl CurrentStep<'_> {
     pub fn result(&self, status: StepStatus, message: Option<String>) -> StepResult {
         StepResult {
             id: self.step.id.clone(),
@@ -58,56 +57,64 @@ pub async fn run(
 ) -> MissionResult {
     let began = Now::read();
     let outputs = Outputs::new();
-    let mut run = Run { mission, mission_id, registry, environment, token, outputs, aborted: None };
+    let mut run = MissionExecution {
+        mission,
+        mission_id,
+        registry,
+        environment,
+        token,
+        outputs,
+        aborted: None,
+    };
     let mut steps = Vec::new();
     let mut skipping = false;
     for (index, step) in mission.steps().iter().enumerate() {
-        let mut place = Place { index, step, began: Now::read() };
-        let cancellation = run.hold(place).await;
-        // A hold before a step is no part of its time.
-        place.began = Now::read();
+        let mut current = CurrentStep { index, step, began: Now::read() };
+        let cancellation = run.hold(current).await;
+        // Time spent paused before a step does not count towards its duration.
+        current.began = Now::read();
         let result = match cancellation {
             Some(reason) => {
-                place.result(StepStatus::Cancelled, Some(format!("cancelled: {reason}")))
+                current.result(StepStatus::Cancelled, Some(format!("cancelled: {reason}")))
             }
             None if skipping => {
-                place.result(StepStatus::Skipped, Some("an earlier step failed".into()))
+                current.result(StepStatus::Skipped, Some("an earlier step failed".into()))
             }
-            None => run.step(place).await,
+            None => run.step(current).await,
         };
         skipping |= result.status == StepStatus::Error && !step.continues_on_fail();
-        run.transcribe(place, result.clone()).await;
+        run.transcribe(current, result.clone()).await;
         steps.push(result);
     }
     run.conclude(steps, Now::read().mono_ms - began.mono_ms)
 }
 
-impl<E: Environment> Run<'_, E> {
-    /// The reason, if the mission is cancelled.
+impl<E: Environment> MissionExecution<'_, E> {
+    /// Returns the reason if the mission has been cancelled.
     pub fn cancellation(&self) -> Option<String> {
         let token = self.token.read().token;
         let asked = token.cancelled.then(|| token.reason.unwrap_or_else(|| "cancelled".into()));
         asked.or_else(|| self.aborted.clone())
     }
 
-    /// Waits out a pause, and then gives [`Self::cancellation`].
-    pub async fn hold(&self, place: Place<'_>) -> Option<String> {
+    /// Waits for a pause to end, and then returns [`Self::cancellation`].
+    pub async fn hold(&self, current: CurrentStep<'_>) -> Option<String> {
         let token = self.token.read().token;
         if token.paused && self.cancellation().is_none() {
-            self.transcribe(place, place.result(StepStatus::Paused, token.reason)).await;
+            self.transcribe(current, current.result(StepStatus::Paused, token.reason)).await;
             self.token.until(|signal| !signal.token.paused || signal.token.cancelled).await;
         }
         self.cancellation()
     }
 
-    async fn transcribe(&self, place: Place<'_>, result: StepResult) {
+    async fn transcribe(&self, current: CurrentStep<'_>, result: StepResult) {
         let entry = TranscriptEntry {
             mission_id: self.mission_id.into(),
             mission_name: self.mission.name().map(Into::into),
             adapter: Some("reins".into()),
-            started_at: place.began.wall_ms,
+            started_at: current.began.wall_ms,
             robot_id: Some(self.mission.robot_id().unwrap_or_default().into()),
-            step_index: place.index,
+            step_index: current.index,
             step_total: self.mission.steps().len(),
             result,
         };

@@ -1,4 +1,4 @@
-//! One step: its call, and its attempts.
+//! Runs one step: builds its tool call, and tries it until it succeeds or runs out of attempts.
 
 use std::time::Duration;
 
@@ -6,9 +6,9 @@ use color_eyre::eyre::{Result, WrapErr, eyre};
 use serde_json::Value;
 
 use super::{
-    CapabilityBinding, Environment, JsonObject, Signal, StepCall, StepFault, StepProgress,
+    CapabilityBinding, Environment, JsonObject, StepCall, StepFault, StepProgress, TokenState,
     ToolReply, parse_outputs,
-    run::{Place, Run},
+    run::{CurrentStep, MissionExecution},
 };
 use crate::{
     clock::Now,
@@ -16,28 +16,28 @@ use crate::{
     protocol::{AttemptFailed, Json, Retry, StepResult, StepStatus, robot_id},
 };
 
-/// A backoff that multiplies for long enough would overflow any clock.
+/// The backoff is limited to a week, because repeated multiplying would overflow the clock.
 const MAX_BACKOFF_MS: f64 = 7.0 * 24.0 * 3_600_000.0;
 
-impl<E: Environment> Run<'_, E> {
-    pub(super) async fn step(&mut self, place: Place<'_>) -> StepResult {
-        let mut result = place.result(StepStatus::Error, None);
-        result.inputs = place.step.inputs.clone().unwrap_or_default();
+impl<E: Environment> MissionExecution<'_, E> {
+    pub(super) async fn step(&mut self, current: CurrentStep<'_>) -> StepResult {
+        let mut result = current.result(StepStatus::Error, None);
+        result.inputs = current.step.inputs.clone().unwrap_or_default();
         let registry = self.registry;
-        let prepared = registry.get(&place.step.capability).and_then(|(capability, binding)| {
+        let prepared = registry.get(&current.step.capability).and_then(|(capability, binding)| {
             let inputs = self.resolve(&result.inputs)?;
             result.inputs = Json::of(&inputs);
-            Ok((self.prepare(place, binding, inputs)?, binding, capability.interruptible))
+            Ok((self.prepare(current, binding, inputs)?, binding, capability.interruptible))
         });
         match prepared {
             Ok((call, binding, interruptible)) => {
-                self.try_until_done(place, call, binding, interruptible, &mut result).await;
+                self.try_until_done(current, call, binding, interruptible, &mut result).await;
                 let outputs = result.outputs.as_ref().map(Json::value).unwrap_or_default();
-                self.outputs.insert(place.step.id.to_string(), outputs);
+                self.outputs.insert(current.step.id.to_string(), outputs);
             }
             Err(error) => result.error = Some(format!("{error:#}")),
         }
-        result.duration_ms = Now::read().mono_ms - place.began.mono_ms;
+        result.duration_ms = Now::read().mono_ms - current.began.mono_ms;
         result
     }
 
@@ -50,7 +50,7 @@ impl<E: Environment> Run<'_, E> {
 
     fn prepare(
         &self,
-        place: Place,
+        current: CurrentStep,
         binding: &dyn CapabilityBinding,
         inputs: JsonObject,
     ) -> Result<StepCall> {
@@ -65,9 +65,9 @@ impl<E: Environment> Run<'_, E> {
         }
         Ok(StepCall {
             mission_id: self.mission_id.into(),
-            step_index: place.index,
+            step_index: current.index,
             attempt: 1,
-            capability: place.step.capability.to_string(),
+            capability: current.step.capability.to_string(),
             tool: binding.tool().into(),
             robot_id: named(&args),
             only_stops: binding.only_stops(&inputs),
@@ -78,15 +78,15 @@ impl<E: Environment> Run<'_, E> {
 
     async fn try_until_done(
         &mut self,
-        place: Place<'_>,
+        current: CurrentStep<'_>,
         mut call: StepCall,
         binding: &dyn CapabilityBinding,
         interruptible: bool,
         result: &mut StepResult,
     ) {
-        let retry = &place.step.retry;
+        let retry = &current.step.retry;
         let mut backoffs = backoffs(retry);
-        while self.admission(place, &call).await {
+        while self.admission(current, &call).await {
             result.attempts = Some(call.attempt);
             (result.outputs, result.message, result.error) = (None, None, None);
             let error = match self.attempt(&call, interruptible).await {
@@ -123,9 +123,9 @@ impl<E: Environment> Run<'_, E> {
         result.message = self.cancellation().map(|reason| format!("cancelled: {reason}"));
     }
 
-    /// Holds and asks until the call may go. False if the mission is cancelled first.
-    async fn admission(&self, place: Place<'_>, call: &StepCall) -> bool {
-        while self.hold(place).await.is_none() {
+    /// Asks for admission, waiting out any pause. Returns false if the mission is cancelled first.
+    async fn admission(&self, current: CurrentStep<'_>, call: &StepCall) -> bool {
+        while self.hold(current).await.is_none() {
             if self.environment.admit(call).await {
                 return true;
             }
@@ -133,14 +133,14 @@ impl<E: Environment> Run<'_, E> {
         false
     }
 
-    /// `None` if the token aborted it.
+    /// Returns `None` if a cancel aborted the call.
     async fn attempt(
         &self,
         call: &StepCall,
         interruptible: bool,
     ) -> Option<Result<ToolReply, StepFault>> {
         let aborts =
-            |signal: &Signal| signal.token.cancelled && (interruptible || signal.abort_any);
+            |signal: &TokenState| signal.token.cancelled && (interruptible || signal.abort_any);
         tokio::select! {
             biased;
             () = self.token.until(aborts) => None,

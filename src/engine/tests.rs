@@ -7,10 +7,10 @@ use tokio::sync::watch;
 use super::*;
 use crate::protocol::{Capability, ControlToken, Mission, MissionResult, StepStatus};
 
-/// Plays one case: `replies` answer the calls, and `during` flips the token under one of them.
+/// Plays one case. `replies` answer the calls, and `during` changes the token during one of them.
 struct Script {
     case: Value,
-    signal: watch::Sender<Signal>,
+    signal: watch::Sender<TokenState>,
     calls: Mutex<Vec<Value>>,
     progress: Mutex<Vec<StepProgress>>,
 }
@@ -19,8 +19,10 @@ impl Script {
     fn flip(&self, cancelled: bool, paused: bool) {
         let reason = self.case["during"]["reason"].as_str().map(String::from);
         let abort_any = self.case["during"]["action"] == "halt";
-        self.signal
-            .send_replace(Signal { token: ControlToken { cancelled, paused, reason }, abort_any });
+        self.signal.send_replace(TokenState {
+            token: ControlToken { cancelled, paused, reason },
+            abort_any,
+        });
     }
 
     fn transcript(&self) -> Value {
@@ -83,7 +85,7 @@ impl Environment for Script {
     }
 }
 
-/// Always addresses one robot, and reads its outputs from plain text.
+/// A binding that always addresses one robot, and reads its outputs from plain text.
 struct Docking;
 
 impl CapabilityBinding for Docking {
@@ -140,7 +142,7 @@ async fn every_recorded_case_gives_agenticros_s_result() {
     }
 }
 
-/// One step `a`, whose backoff of a day would outlast any test that sat through it.
+/// A mission of one step, `a`, whose backoff is a day, so a test that waited for it would hang.
 fn retrying(capability: &str, replies: Value, during: Value) -> Value {
     let retry = json!({"max_attempts": 3, "backoff_ms": 86_400_000});
     let step =

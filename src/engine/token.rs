@@ -1,27 +1,27 @@
-//! The control token, as something to wait on.
+//! Lets a running mission read its control token, and wait for it to change.
 
 use tokio::sync::watch;
 
 use crate::protocol::ControlToken;
 
 #[derive(Clone, Debug, Default)]
-pub struct Signal {
+pub struct TokenState {
     pub token: ControlToken,
     /// A cancel aborts even a step that is not interruptible.
     pub abort_any: bool,
 }
 
-/// A mission's view of its [`Signal`]. Losing the sender counts as a halt.
+/// A mission's view of its [`TokenState`]. If the sender is dropped, the mission is aborted.
 #[derive(Clone)]
-pub struct TokenHandle(watch::Receiver<Signal>);
+pub struct TokenHandle(watch::Receiver<TokenState>);
 
 impl TokenHandle {
-    pub fn new() -> (watch::Sender<Signal>, Self) {
-        let (sender, receiver) = watch::channel(Signal::default());
+    pub fn new() -> (watch::Sender<TokenState>, Self) {
+        let (sender, receiver) = watch::channel(TokenState::default());
         (sender, Self(receiver))
     }
 
-    pub fn read(&self) -> Signal {
+    pub fn read(&self) -> TokenState {
         let mut signal = self.0.borrow().clone();
         if self.0.has_changed().is_err() {
             (signal.token.cancelled, signal.abort_any) = (true, true);
@@ -29,11 +29,11 @@ impl TokenHandle {
         signal
     }
 
-    pub async fn until(&self, holds: impl Fn(&Signal) -> bool) {
+    pub async fn until(&self, holds: impl Fn(&TokenState) -> bool) {
         let _ = self.0.clone().wait_for(holds).await;
     }
 
-    /// Until it is paused or cancelled.
+    /// Waits until the mission is paused or cancelled.
     pub async fn stopped(&self) {
         self.until(|signal| signal.token.paused || signal.token.cancelled).await;
     }

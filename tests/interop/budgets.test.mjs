@@ -1,7 +1,11 @@
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { NEEDS_PYTHON } from "./support/example.mjs";
+import { PYTHON_BINARY } from "./support/installed.mjs";
 import { World, directGoal, navigate, twist } from "./support/world.mjs";
 
 const budget = (rounds) => ({ flags: ["--max-rounds", String(rounds)] });
@@ -80,6 +84,31 @@ test("a zero that follows a velocity at once does not overtake it", async (t) =>
   assert.ok(!zero.isError);
   await agent.call("ros2_param_get", { node: "/amr/controller", parameter: "speed" });
   assert.equal(ros.speeds("/amr/cmd_vel").at(-1), 0);
+});
+
+test("a call that waits for the ledger blocks nothing, and never runs once its agent has cancelled it", NEEDS_PYTHON, async (t) => {
+  const { world, ros, agent, operator } = await World.attached(t, budget(5));
+  await operator.objective();
+  const lock = `import sqlite3, sys
+ledger = sqlite3.connect(sys.argv[1]); ledger.execute("BEGIN IMMEDIATE"); print(flush=True); sys.stdin.read()`;
+  const locker = spawn(PYTHON_BINARY, ["-c", lock, join(world.home, "runners", "agenticros", "ledger.db")]);
+  t.after(() => locker.kill());
+  await once(locker.stdout, "data");
+
+  agent.call("ros2_publish", twist("/cmd_vel", 0.7));
+  const requestId = agent.lastId;
+  await agent.request("ping", {});
+  assert.ok(!(await agent.call("ros2_list_robots")).isError);
+  agent.write({ method: "notifications/cancelled", params: { requestId } });
+  const overtaken = agent.call("ros2_publish", twist("/cmd_vel", 0.8));
+  assert.ok(!(await agent.call("ros2_publish", twist("/cmd_vel", 0))).isError);
+  assert.match((await overtaken).text, /you sent a stop/);
+
+  locker.stdin.end();
+  assert.ok(!(await nudge(agent)).isError);
+  await agent.call("ros2_param_get", { node: "/amr/controller", parameter: "speed" });
+  assert.deepEqual(ros.speeds("/amr/cmd_vel").filter((speed) => speed !== 0), [0.1]);
+  assert.deepEqual(agent.messages.all({ id: requestId }), []);
 });
 
 for (const [loss, lose] of [["emptied", (path) => writeFileSync(path, "")], ["deleted", rmSync]]) {

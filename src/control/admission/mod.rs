@@ -6,6 +6,8 @@
 
 mod stages;
 
+use serde_json::Value;
+
 use super::{
     Control, PendingWork,
     ledger::LedgerRow,
@@ -73,6 +75,10 @@ impl AdmissionRequest {
     pub fn step(step: StepStarted, tool: String, arguments: Json, only_stops: bool) -> Self {
         let robots = vec![step.robot_id.to_string()];
         Self { kind: RequestKind::Step(step), tool, arguments, robots, only_stops }
+    }
+
+    pub fn call(kind: RequestKind, tool: &str, arguments: &Value, robots: Vec<String>) -> Self {
+        Self { kind, tool: tool.into(), arguments: Json::of(arguments), robots, only_stops: false }
     }
 
     pub fn id(&self) -> RequestId {

@@ -42,8 +42,8 @@ fn it_shows_until_the_stop_sequence_has_gone_out() {
 fn under_agenticros_it_waits_for_a_halt_or_for_work_that_replaces_it() {
     let mut bench = restarted(true, Ledger::default());
     assert!(bench.stops().is_empty());
-    for standing in [vec!["/arm/vel".into()], Vec::new()] {
-        bench.report(SourceEvent::Motion { robot_id: "arm".into(), standing, sensed: None });
+    for active in [vec!["/arm/vel".into()], Vec::new()] {
+        bench.report(SourceEvent::Motion { robot_id: "arm".into(), active, sensed: None });
     }
     assert_eq!(motion(&bench), ["/arm/pick"]);
     bench.command(Method::HaltRobot, arm());

@@ -50,7 +50,7 @@ fn a_silent_source_is_an_alert_only_while_the_link_is_down_and_the_robot_has_not
         bench.hear_link(link, Movement::Unknown, None);
         bench.report(SourceEvent::Motion {
             robot_id: "amr".into(),
-            standing: vec!["/cmd_vel".into()],
+            active: vec!["/cmd_vel".into()],
             sensed: None,
         });
         bench.command(Method::HaltRobot, json!({ "robot_id": "amr" }));

@@ -11,46 +11,48 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, Command};
 
-use super::Mode;
+use super::AttachMode;
 use crate::config::withhold_tokens;
 
 /// MCP clients kill a server about four seconds after they close its input.
 const SERVER_TIMEOUT: Duration = Duration::from_secs(1);
-/// A gateway has sessions to save, and launchd gives OpenClaw's 20 seconds.
+/// OpenClaw's gateway has sessions to save, and launchd kills it after 20 seconds.
 const HOST_TIMEOUT: Duration = Duration::from_secs(15);
 const EXIT_POLL: Duration = Duration::from_millis(10);
 
 pub struct Process {
     pub child: Child,
-    /// A process group of its own, so that a wrapper's children end with it.
+    /// The command's own process group, so that the children of a wrapper such as `npx` end too.
     group: Option<Pid>,
     time_limit: Duration,
 }
 
 impl Process {
-    pub fn start(command: &[OsString], mode: Mode, node_options: OsString) -> io::Result<Self> {
+    pub fn start(
+        command: &[OsString],
+        mode: AttachMode,
+        node_options: OsString,
+    ) -> io::Result<Self> {
         let [program, arguments @ ..] = command else {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "give the command after `--`"));
         };
-        let mut starting = Command::new(program);
-        withhold_tokens(starting.args(arguments).env("NODE_OPTIONS", node_options));
-        if mode == Mode::Mcp {
-            starting.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut builder = Command::new(program);
+        withhold_tokens(builder.args(arguments).env("NODE_OPTIONS", node_options));
+        if mode == AttachMode::Mcp {
+            builder.stdin(Stdio::piped()).stdout(Stdio::piped());
         }
-        // Outside the shell's job it would get SIGTTIN for reading, and neither Ctrl-C nor Ctrl-Z.
-        let shares_terminal = mode == Mode::HookOnly && File::open("/dev/tty").is_ok();
+        // In a group of its own, a command could not read the terminal or get Ctrl-C and Ctrl-Z.
+        let shares_terminal = mode == AttachMode::HookOnly && File::open("/dev/tty").is_ok();
         if !shares_terminal {
-            starting.process_group(0);
+            builder.process_group(0);
         }
-        let child = starting.spawn().map_err(|error| {
-            let message = format!(
-                "cannot run `{}`: {error}; check the command after `--`",
-                program.display()
-            );
+        let child = builder.spawn().map_err(|error| {
+            let program = program.display();
+            let message = format!("cannot run `{program}`: {error}; check the command after `--`");
             io::Error::new(io::ErrorKind::InvalidInput, message)
         })?;
         let group = pid(&child).filter(|_| !shares_terminal);
-        let time_limit = if mode == Mode::Mcp { SERVER_TIMEOUT } else { HOST_TIMEOUT };
+        let time_limit = if mode == AttachMode::Mcp { SERVER_TIMEOUT } else { HOST_TIMEOUT };
         Ok(Self { child, group, time_limit })
     }
 
@@ -69,7 +71,7 @@ impl Process {
         self.child.wait().await
     }
 
-    /// Without a group it may reach only a wrapper. The hook then ends the host when reins has gone.
+    /// With no group, the signal may reach only a wrapper. The hook then ends the host after reins.
     fn signal(&self, signal: Signal) {
         let _ = match (self.group, pid(&self.child)) {
             (Some(group), _) => kill_process_group(group, signal),

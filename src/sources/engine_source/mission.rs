@@ -1,11 +1,11 @@
-//! One mission's task: the engine, asking the rules of control before every dispatch.
+//! The task that runs one mission on the engine, and asks for admission before every dispatch.
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::FutureExt;
 use tokio::sync::{Mutex, mpsc};
 
-use super::{AGENT, Driver, MissionReply, Shared};
+use super::{AGENT, Driver, MissionReply, SharedContext};
 use crate::{
     control::{
         admission::AdmissionRequest,
@@ -16,29 +16,29 @@ use crate::{
 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Origin {
-    /// The rules of control have announced it already.
-    Order,
-    /// An admitted call with the mission's id.
+pub(super) enum StartedBy {
+    /// `Control` ordered the mission, and has already announced it.
+    Control,
+    /// The agent started it, with an admitted call whose id is also the mission's id.
     Agent,
 }
 
 struct Supervised<'a, D> {
-    shared: &'a Shared<D>,
+    shared: &'a SharedContext<D>,
     token: TokenHandle,
     answers: Mutex<mpsc::Receiver<bool>>,
 }
 
-/// Returns the mission's id and its end, once that has been reported.
+/// Runs the mission and reports its end. Returns its id, and the reply for the agent.
 pub(super) async fn run<D: Driver>(
-    shared: Arc<Shared<D>>,
+    shared: Arc<SharedContext<D>>,
     mission_id: String,
     mission: Mission,
-    origin: Origin,
+    origin: StartedBy,
     token: TokenHandle,
     answers: mpsc::Receiver<bool>,
 ) -> Option<(String, MissionReply)> {
-    if origin == Origin::Agent {
+    if origin == StartedBy::Agent {
         let started = mission_started(mission_id.clone(), mission.clone(), AGENT);
         let call_id = Some(mission_id.clone());
         shared.reporter.send(SourceEvent::MissionStarted { started, call_id }).await;
@@ -60,7 +60,7 @@ pub(super) async fn run<D: Driver>(
         }
     };
     shared.reporter.send(end).await;
-    if origin == Origin::Agent {
+    if origin == StartedBy::Agent {
         shared.reporter.send(SourceEvent::CallEnded { call_id: mission_id.clone() }).await;
     }
     Some((mission_id, answer))

@@ -1,4 +1,4 @@
-//! The engine as a source: the one adapter that the simulator, MCP and the library share.
+//! Makes a source of the engine. The simulator, `serve --mcp` and the library all use it.
 
 mod mission;
 mod reporter;
@@ -7,11 +7,12 @@ use std::{
     collections::{HashMap, HashSet},
     panic::AssertUnwindSafe,
     sync::Arc,
+    time::Duration,
 };
 
 use color_eyre::eyre::{Result, eyre};
 use futures_util::{FutureExt, future::join_all};
-use mission::Origin;
+use mission::StartedBy;
 pub use reporter::Motion;
 use reporter::Reporter;
 use serde_json::json;
@@ -26,40 +27,40 @@ use crate::{
         admission::{AdmissionRequest, RequestId, RequestKind, Verdict},
         source::{Instruction, Locks, Profile, SourceEvent, StopRequest, StopScope},
     },
-    engine::{Registry, Signal, StepCall, StepFault, TokenHandle, ToolReply},
+    engine::{Registry, StepCall, StepFault, TokenHandle, TokenState, ToolReply},
     host::{Host, Port},
-    protocol::{Action, Body, Json, Mission, Robot, StopSent, Telemetry},
+    protocol::{Action, Body, Mission, Robot, StopSent, Telemetry},
 };
 
 const AGENT: &str = "agent";
+const AGENT_TOOL: &str = "run_mission";
 const AGENT_TURN_MS: u64 = 100;
 const TELEMETRY_EVERY_MS: u64 = 500;
 
-/// What carries out calls and stop sequences.
+/// Carries out tool calls and stop sequences on robots.
 pub trait Driver: Send + Sync + 'static {
-    /// Waits until a call could go out at once. It comes before admission, so that nothing waits
-    /// between admission and dispatch.
+    /// Waits until a call could be sent at once. This comes before admission, so that no stop can
+    /// slip in between a verdict and its dispatch.
     fn ready(&self) -> impl Future<Output = ()> + Send {
         async {}
     }
 
-    /// A call is aborted by dropping this future. `robot_id` is the one that really runs it,
-    /// and empty if the runner names no robots.
+    /// Dropping this future aborts the call. `robot_id` is empty if the runner names no robots.
     fn dispatch(
         &self,
         call: &StepCall,
         robot_id: &str,
     ) -> impl Future<Output = Result<ToolReply, StepFault>> + Send;
 
-    /// Hears what an earlier run left standing on a robot, just before a stop that must end it.
+    /// Receives the motion that an earlier run left active, just before a stop that must end it.
     fn inherit(&self, _robot_id: &str, _names: &[String]) {}
 
-    /// Each robot's, if the driver measures any.
+    /// Returns each robot's telemetry, or `None` if the driver measures none.
     fn telemetry(&self) -> Option<Vec<(String, Telemetry)>> {
         None
     }
 
-    /// Says what was sent, or why it could not be.
+    /// Sends the stop sequence to one robot, and returns a description of what was sent.
     fn stop(
         &self,
         robot_id: &str,
@@ -67,26 +68,22 @@ pub trait Driver: Send + Sync + 'static {
     ) -> impl Future<Output = Result<String>> + Send;
 }
 
-/// Something that starts work by itself, as an agent would.
+/// A simulated agent, which starts work by itself.
 pub trait Agent: Send {
-    /// `is_free`: that robot is not halted, and no unfinished mission plans to use it.
+    /// `is_free` is true of a robot that is not halted and that no unfinished mission plans to use.
     fn turn(&mut self, mono_ms: u64, is_free: &dyn Fn(&str) -> bool) -> Vec<AgentAction>;
 
-    /// How a mission ended, or why it never began. It may be another's.
+    /// Receives how a mission ended or why it was refused. The mission may be someone else's.
     fn on_reply(&mut self, _mission_id: &str, _answer: &MissionReply) {}
 }
 
 pub enum AgentAction {
-    Mission {
-        mission_id: String,
-        mission: Mission,
-    },
+    Mission { mission_id: String, mission: Mission },
     Command(Action),
-    /// Something that it tells the consoles.
     Event(Box<Body>),
 }
 
-/// Each with the words for an agent to read.
+/// How a mission ended, in words for an agent to read.
 pub enum MissionReply {
     Done(String),
     Failed(String),
@@ -96,35 +93,33 @@ pub enum MissionReply {
 pub struct EngineSource<D> {
     pub driver: D,
     pub registry: Registry,
-    /// One is marked as the default. With none, missions may name any robot.
+    /// One robot is marked as the default. If the list is empty, missions may name any robot.
     pub robots: Vec<Robot>,
     pub motion: Arc<Motion>,
     pub agent: Option<Box<dyn Agent>>,
 }
 
-/// What the tasks of all missions and stop sequences share.
-struct Shared<D> {
+struct SharedContext<D> {
     driver: D,
     registry: Registry,
     default_robot: String,
     reporter: Reporter,
 }
 
-struct Running {
-    signal: watch::Sender<Signal>,
+struct MissionHandle {
+    signal: watch::Sender<TokenState>,
     admissions: mpsc::Sender<bool>,
     robots: Vec<String>,
 }
 
 struct Adapter<D> {
-    shared: Arc<Shared<D>>,
-    running: HashMap<String, Running>,
-    /// What the agent has asked to start. The call's id becomes the mission's.
-    asked: HashMap<String, Mission>,
-    /// A mission's task gives its id and its end.
+    shared: Arc<SharedContext<D>>,
+    running: HashMap<String, MissionHandle>,
+    /// The agent's missions that await admission. Each call's id is also its mission's id.
+    held: HashMap<String, Mission>,
     tasks: JoinSet<Option<(String, MissionReply)>>,
-    /// The stop sequences that are out. A retry of one would only queue behind it.
-    stops_out: HashSet<u64>,
+    /// The stop sequences being sent. A retry of one is skipped, as it would only queue behind it.
+    stops_sending: HashSet<u64>,
     stops: JoinSet<u64>,
     locks: Locks,
     agent: Option<Box<dyn Agent>>,
@@ -140,28 +135,28 @@ impl<D: Driver> EngineSource<D> {
         let Self { driver, registry, robots, motion, agent } = self;
         let default = robots.iter().find(|robot| robot.default);
         let default_robot = default.map(|robot| robot.robot_id.clone()).unwrap_or_default();
-        let reporter = Reporter::new(port.events, motion);
+        let reporter = Reporter { reports: port.events, motion };
         reporter.send(SourceEvent::Capabilities(registry.capabilities())).await;
         reporter.send(SourceEvent::Robots(robots)).await;
         let adapter = Adapter {
-            shared: Arc::new(Shared { driver, registry, default_robot, reporter }),
+            shared: Arc::new(SharedContext { driver, registry, default_robot, reporter }),
             running: HashMap::new(),
-            asked: HashMap::new(),
+            held: HashMap::new(),
             tasks: JoinSet::new(),
-            stops_out: HashSet::new(),
+            stops_sending: HashSet::new(),
             stops: JoinSet::new(),
             locks: Locks::default(),
             agent,
         };
         // Dropping the set ends the adapter, and with it every mission's task.
-        let mut obeying = JoinSet::new();
-        obeying.spawn(adapter.obey(port.instructions));
+        let mut task = JoinSet::new();
+        task.spawn(adapter.run(port.instructions));
         host.serve(until).await;
     }
 }
 
 impl<D: Driver> Adapter<D> {
-    async fn obey(mut self, mut orders: mpsc::Receiver<Instruction>) {
+    async fn run(mut self, mut instructions: mpsc::Receiver<Instruction>) {
         let shared = self.shared.clone();
         self.tasks.spawn(async move { shared.reporter.follow_motion().await });
         let shared = self.shared.clone();
@@ -176,17 +171,17 @@ impl<D: Driver> Adapter<D> {
         loop {
             tokio::select! {
                 biased;
-                order = orders.recv() => match order {
-                    Some(order) => self.carry_out(order),
+                instruction = instructions.recv() => match instruction {
+                    Some(instruction) => self.carry_out(instruction),
                     None => return,
                 },
                 Some(Ok(stop_id)) = self.stops.join_next() => {
-                    self.stops_out.remove(&stop_id);
+                    self.stops_sending.remove(&stop_id);
                 }
                 Some(Ok(ended)) = self.tasks.join_next() => {
                     if let Some((mission_id, answer)) = ended {
                         self.running.remove(&mission_id);
-                        self.tell_the_agent(&mission_id, &answer);
+                        self.tell_agent(&mission_id, &answer);
                     }
                 }
                 () = clock::sleep_until(self.agent.as_ref().map(|_| turn_at)) => {
@@ -197,14 +192,14 @@ impl<D: Driver> Adapter<D> {
         }
     }
 
-    fn carry_out(&mut self, order: Instruction) {
-        match order {
+    fn carry_out(&mut self, instruction: Instruction) {
+        match instruction {
             Instruction::Run { mission_id, mission } => {
-                self.start(mission_id, mission, Origin::Order)
+                self.start(mission_id, mission, StartedBy::Control)
             }
             Instruction::Token { mission_id, token, abort_any } => {
                 if let Some(running) = self.running.get(&mission_id) {
-                    running.signal.send_replace(Signal { token, abort_any });
+                    running.signal.send_replace(TokenState { token, abort_any });
                 }
             }
             Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
@@ -212,29 +207,26 @@ impl<D: Driver> Adapter<D> {
                 let answer = self.running.get(&mission_id).zip(verdict.is_admitted());
                 answer.map(|(running, is_admitted)| running.admissions.try_send(is_admitted));
             }
-            Instruction::Verdict { verdict: Verdict::Hold(_), .. } | Instruction::Mirror(_) => {}
+            Instruction::Mirror(_) => {}
             Instruction::Lock(change) => self.locks.apply(change),
             Instruction::Stop(stop) => {
                 self.agent.take_if(|_| stop.scope == StopScope::Shutdown);
-                if self.stops_out.insert(stop.stop_id) {
+                if self.stops_sending.insert(stop.stop_id) {
                     self.stops.spawn(send_stop(self.shared.clone(), stop));
                 }
             }
             Instruction::Verdict { id: RequestId::Call { call_id }, verdict } => {
-                match (self.asked.remove(&call_id), verdict) {
-                    (Some(mission), Verdict::Admit(_)) => {
-                        self.start(call_id, mission, Origin::Agent)
-                    }
-                    (_, Verdict::Refuse(refusal)) => {
-                        self.tell_the_agent(&call_id, &MissionReply::Refused(refusal))
-                    }
-                    _ => {}
+                let Some(mission) = self.held.remove(&call_id) else { return };
+                match verdict {
+                    Verdict::Refuse(why) => self.tell_agent(&call_id, &MissionReply::Refused(why)),
+                    Verdict::Admit(_) => self.start(call_id, mission, StartedBy::Agent),
+                    Verdict::Hold(_) => drop(self.held.insert(call_id, mission)),
                 }
             }
         }
     }
 
-    fn tell_the_agent(&mut self, mission_id: &str, answer: &MissionReply) {
+    fn tell_agent(&mut self, mission_id: &str, answer: &MissionReply) {
         if let Some(agent) = &mut self.agent {
             agent.on_reply(mission_id, answer);
         }
@@ -245,39 +237,34 @@ impl<D: Driver> Adapter<D> {
         mission.planned_robots().map(|id| id.map_or_else(default, String::from)).collect()
     }
 
-    fn start(&mut self, mission_id: String, mission: Mission, origin: Origin) {
+    fn start(&mut self, mission_id: String, mission: Mission, origin: StartedBy) {
         let (signal, token) = TokenHandle::new();
         let (admissions, answers) = mpsc::channel(1);
         let robots = self.robots_of(&mission);
-        self.running.insert(mission_id.clone(), Running { signal, admissions, robots });
+        self.running.insert(mission_id.clone(), MissionHandle { signal, admissions, robots });
         let shared = self.shared.clone();
         self.tasks.spawn(mission::run(shared, mission_id, mission, origin, token, answers));
     }
 
-    /// Its missions are asked for as an attached agent's are, so pauses and a budget bind it.
+    /// The agent's missions go through admission, so pauses and a budget apply to them too.
     async fn give_the_agent_a_turn(&mut self) {
-        let asked: Vec<_> = self.asked.values().flat_map(|asked| self.robots_of(asked)).collect();
-        let planned = self.running.values().flat_map(|running| &running.robots).chain(&asked);
+        let held: Vec<_> = self.held.values().flat_map(|mission| self.robots_of(mission)).collect();
+        let planned = self.running.values().flat_map(|running| &running.robots).chain(&held);
         let taken: HashSet<&str> = planned.chain(&self.locks.halted).map(String::as_str).collect();
         let Some(agent) = &mut self.agent else { return };
-        for start in agent.turn(Now::read().mono_ms, &|robot_id| !taken.contains(robot_id)) {
-            let report = match start {
+        for action in agent.turn(Now::read().mono_ms, &|robot_id| !taken.contains(robot_id)) {
+            let report = match action {
                 AgentAction::Command(action) => SourceEvent::Command { by: AGENT.into(), action },
                 AgentAction::Event(body) => SourceEvent::Event(*body),
                 AgentAction::Mission { mission_id: call_id, mission } => {
                     let robots = self.robots_of(&mission);
-                    let (tool, arguments) =
-                        ("run_mission".into(), Json::of(&json!({ "mission": mission })));
-                    self.asked.insert(call_id.clone(), mission);
-                    let kind =
-                        RequestKind::Call { call_id, session_id: AGENT.into(), resumes: None };
-                    SourceEvent::Admission(AdmissionRequest {
-                        kind,
-                        tool,
-                        arguments,
-                        robots,
-                        only_stops: false,
-                    })
+                    let arguments = json!({ "mission": mission });
+                    self.held.insert(call_id.clone(), mission);
+                    let session_id = AGENT.into();
+                    let kind = RequestKind::Call { call_id, session_id, resumes: None };
+                    SourceEvent::Admission(AdmissionRequest::call(
+                        kind, AGENT_TOOL, &arguments, robots,
+                    ))
                 }
             };
             self.shared.reporter.send(report).await;
@@ -286,10 +273,10 @@ impl<D: Driver> Adapter<D> {
 }
 
 /// A stop sequence that has not returned in this time is given up, so that it can be tried again.
-const STOP_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 
-async fn send_stop<D: Driver>(shared: Arc<Shared<D>>, stop: StopRequest) -> u64 {
-    // Calls that the same command aborted are dropped first, so that the stop follows them.
+async fn send_stop<D: Driver>(shared: Arc<SharedContext<D>>, stop: StopRequest) -> u64 {
+    // Yield, so that calls aborted by the same command are dropped before the stop is sent.
     tokio::task::yield_now().await;
     let sending = stop.robots.iter().map(async |robot_id| {
         stop.leftovers.get(robot_id).inspect(|names| shared.driver.inherit(robot_id, names));

@@ -1,4 +1,4 @@
-//! Reports to the rules of control, each after the motion that came before it.
+//! Sends events to `Control`, always after any change of motion that happened before them.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -12,62 +12,58 @@ use crate::{
     protocol::{Movement, Telemetry},
 };
 
-/// The goals and velocities that stand on each robot. It never waits, so a `Drop` can change it.
+/// The active goals and velocities of each robot. Changing it never awaits, so a `Drop` may do so.
 #[derive(Default)]
 pub struct Motion {
-    board: Mutex<Board>,
+    state: Mutex<MotionState>,
     changed: Notify,
 }
 
 #[derive(Default)]
-struct Board {
-    standing: HashMap<String, Vec<String>>,
-    /// What a robot said of itself at its last change, until that is reported.
+struct MotionState {
+    active: HashMap<String, Vec<String>>,
+    /// Each robot's measurements at its last change, kept until they are reported.
     sensed: HashMap<String, (Movement, Telemetry)>,
     unreported: BTreeSet<String>,
 }
 
 impl Motion {
     pub fn change(&self, robot_id: &str, change: impl FnOnce(&mut Vec<String>)) {
-        let mut board = self.board();
-        change(board.standing.entry(robot_id.into()).or_default());
-        board.unreported.insert(robot_id.into());
+        let mut state = self.state();
+        change(state.active.entry(robot_id.into()).or_default());
+        state.unreported.insert(robot_id.into());
         self.changed.notify_one();
     }
 
-    /// For a driver that hears the robot itself, so that what stands is all that moves it.
-    pub fn sense(&self, robot_id: &str, standing: Vec<String>, telemetry: Telemetry) {
-        let movement = if standing.is_empty() { Movement::Still } else { Movement::Moving };
-        self.board().sensed.insert(robot_id.into(), (movement, telemetry));
-        self.change(robot_id, |names| *names = standing);
+    /// For a driver that measures the robot itself, and so knows that nothing else is moving it.
+    pub fn sense(&self, robot_id: &str, active: Vec<String>, telemetry: Telemetry) {
+        let movement = if active.is_empty() { Movement::Still } else { Movement::Moving };
+        self.state().sensed.insert(robot_id.into(), (movement, telemetry));
+        self.change(robot_id, |names| *names = active);
     }
 
-    fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, MotionState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Sends one robot's news while the board is locked, so that old news never follows new.
+    /// Reports one robot while the lock is held, so that an old state never follows a newer one.
     fn report_one(&self, permit: mpsc::Permit<SourceEvent>) {
-        let mut board = self.board();
-        if let Some(robot_id) = board.unreported.pop_first() {
-            let standing = board.standing.get(&robot_id).cloned().unwrap_or_default();
-            let sensed = board.sensed.remove(&robot_id);
-            permit.send(SourceEvent::Motion { robot_id, standing, sensed });
+        let mut state = self.state();
+        if let Some(robot_id) = state.unreported.pop_first() {
+            let active = state.active.get(&robot_id).cloned().unwrap_or_default();
+            let sensed = state.sensed.remove(&robot_id);
+            permit.send(SourceEvent::Motion { robot_id, active, sensed });
         }
     }
 }
 
 pub(super) struct Reporter {
-    reports: mpsc::Sender<SourceEvent>,
-    motion: std::sync::Arc<Motion>,
+    pub reports: mpsc::Sender<SourceEvent>,
+    pub motion: std::sync::Arc<Motion>,
 }
 
 impl Reporter {
-    pub fn new(reports: mpsc::Sender<SourceEvent>, motion: std::sync::Arc<Motion>) -> Self {
-        Self { reports, motion }
-    }
-
-    /// A host that has gone needs no report, and its missions are about to be dropped.
+    /// The event is dropped if the host has gone, since the missions are about to be dropped too.
     pub async fn send(&self, report: SourceEvent) {
         self.report_motion().await;
         let _ = self.reports.send(report).await;
@@ -81,7 +77,7 @@ impl Reporter {
     }
 
     async fn report_motion(&self) {
-        let changes = self.motion.board().unreported.len();
+        let changes = self.motion.state().unreported.len();
         for _ in 0..changes {
             let Ok(permit) = self.reports.reserve().await else { return };
             self.motion.report_one(permit);

@@ -1,4 +1,4 @@
-//! Tries the hook under a Node.js, on an empty package of AgenticROS's name.
+//! Lets `reins doctor` test the hook under a given Node.js, on an empty stand-in for AgenticROS.
 
 use std::{fs, io, process::Stdio, time::Duration};
 
@@ -11,9 +11,9 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy)]
 pub enum Loading {
-    /// As the MCP server and the Gemini CLI load AgenticROS.
+    /// The MCP server and the Gemini CLI load AgenticROS this way.
     Import,
-    /// As OpenClaw does.
+    /// OpenClaw loads it this way.
     Require,
 }
 

@@ -1,37 +1,26 @@
-//! As much of MCP as it takes to tell what a line is.
+//! Reads and writes the few MCP messages that the proxy has to understand.
 
 use serde_json::{Value, json};
 
-use crate::protocol::{Json, json::shorten_text, rpc};
+use crate::protocol::{Json, json::shorten_text, limits, rpc};
 
-/// What the timeline keeps of a call's arguments and of its result.
+/// The timeline keeps this much of a call's arguments, and of its result.
 const SHOWN_BYTES: usize = 16 << 10;
 
-#[derive(Debug, PartialEq)]
+/// `Unclear` is JSON that may hide a tool call: a batch, a call with no id, or too deep a value.
 pub enum FromAgent {
-    Call {
-        id: Value,
-        tool: String,
-        args: Value,
-    },
-    Cancelled {
-        id: Value,
-    },
-    Initialize {
-        client: String,
-    },
-    /// JSON that the server might act on and that reins cannot vouch for.
-    Opaque {
-        id: Value,
-    },
+    Call { id: Value, tool: String, arguments: Value },
+    Cancelled { id: Value },
+    Initialize { client: String },
+    Unclear { id: Value },
     Other,
 }
 
 pub fn read_agent(line: &[u8]) -> FromAgent {
-    // What is not JSON the server cannot read either.
+    // A line that is not JSON can pass, because the server cannot act on it either.
     let Ok(json) = Json::parse(&String::from_utf8_lossy(line)) else { return FromAgent::Other };
     let Ok(message) = json.read::<Value>() else {
-        return FromAgent::Opaque {
+        return FromAgent::Unclear {
             id: json.read::<rpc::Message>().ok().and_then(|message| message.id).unwrap_or_default(),
         };
     };
@@ -39,34 +28,46 @@ pub fn read_agent(line: &[u8]) -> FromAgent {
     let is_call = |message: &Value| message["method"] == "tools/call";
     match message["method"].as_str() {
         None if message.as_array().is_some_and(|batch| batch.iter().any(is_call)) => {
-            FromAgent::Opaque { id: Value::Null }
+            FromAgent::Unclear { id: Value::Null }
         }
-        Some("tools/call") if message["id"].is_null() => FromAgent::Opaque { id: Value::Null },
+        Some("tools/call") if message["id"].is_null() => FromAgent::Unclear { id: Value::Null },
         Some("tools/call") => FromAgent::Call {
             id: message["id"].clone(),
             tool: params["name"].as_str().unwrap_or_default().into(),
-            args: params["arguments"].clone(),
+            arguments: params["arguments"].clone(),
         },
         Some("notifications/cancelled") => FromAgent::Cancelled { id: params["requestId"].clone() },
-        Some("initialize") => FromAgent::Initialize {
-            client: params["clientInfo"]["name"].as_str().unwrap_or("agent").into(),
-        },
+        Some("initialize") => {
+            let mut client = params["clientInfo"]["name"].as_str().unwrap_or("agent").into();
+            shorten_text(&mut client, limits::ID_BYTES);
+            FromAgent::Initialize { client }
+        }
         _ => FromAgent::Other,
     }
 }
 
-/// JavaScript answers the id `1.0` as `1`.
+/// Returns the id and the message, if the server's line answers a request.
+pub fn read_response(line: &[u8]) -> Option<(Value, rpc::Message)> {
+    let message = rpc::Message::parse(&String::from_utf8_lossy(line)).ok()?;
+    Some((message.id.clone().filter(|_| message.method.is_none())?, message))
+}
+
+pub fn unclear(id: Value) -> String {
+    let message = "reins cannot tell what this asks: send each tools/call alone, with an id and under 128 levels".into();
+    rpc::failure(id, rpc::Error { code: rpc::INVALID_REQUEST, message, data: None })
+}
+
+/// Numbers are compared by value, because JavaScript answers the id `1.0` as `1`.
 pub fn same_id(one: &Value, other: &Value) -> bool {
     one == other || (one.is_number() && one.as_f64() == other.as_f64())
 }
 
-#[derive(Debug)]
-pub struct Outcome {
+pub struct ToolResult {
     pub text: String,
     pub is_error: bool,
 }
 
-impl Outcome {
+impl ToolResult {
     pub fn error(text: impl Into<String>) -> Self {
         Self { text: text.into(), is_error: true }
     }
@@ -76,23 +77,17 @@ impl Outcome {
             return Self::error(error.message);
         }
         let result = response.result.map(|json| json.value()).unwrap_or_default();
-        let parts =
-            result["content"].as_array().into_iter().flatten().map(|part| {
-                match part["text"].as_str() {
-                    Some(text) => text.into(),
-                    None => format!(
-                        "[{}]",
-                        part["mimeType"].as_str().or(part["type"].as_str()).unwrap_or("content")
-                    ),
-                }
-            });
+        let parts = result["content"].as_array().into_iter().flatten().map(|part| {
+            let kind = part["mimeType"].as_str().or(part["type"].as_str()).unwrap_or("content");
+            part["text"].as_str().map_or_else(|| format!("[{kind}]"), String::from)
+        });
         let mut text = parts.collect::<Vec<String>>().join("\n");
         shorten_text(&mut text, SHOWN_BYTES);
         Self { text, is_error: result["isError"] == true }
     }
 }
 
-/// A tool error, which the model reads, and not a protocol error, which its client may swallow.
+/// The model reads a tool error, whereas its client may hide a protocol error from it.
 pub fn tool_error(id: Value, text: &str) -> String {
     rpc::success(id, &json!({ "content": [{ "type": "text", "text": text }], "isError": true }))
 }

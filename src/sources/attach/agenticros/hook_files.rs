@@ -1,4 +1,4 @@
-//! Lays the embedded hook out in a private folder, with the socket that it calls back on.
+//! Writes the embedded hook to a private folder, beside the socket that it connects to.
 
 use std::{
     ffi::OsString,
@@ -12,31 +12,17 @@ use tempfile::TempDir;
 use tokio::net::UnixListener;
 
 macro_rules! embedded {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../assets/hook/", $name)))),*] };
+    ($($name:ident),*) => {
+        [$((stringify!($name), include_str!(concat!("../../../../assets/hook/", stringify!($name), ".mjs")))),*]
+    };
 }
 
-const FILES: [(&str, &str); 18] = embedded![
-    "bypass.mjs",
-    "channels.mjs",
-    "endings.mjs",
-    "fleet.mjs",
-    "following.mjs",
-    "gate.mjs",
-    "goals.mjs",
-    "leftovers.mjs",
-    "link.mjs",
-    "mission.mjs",
-    "motion.mjs",
-    "preload.mjs",
-    "replies.mjs",
-    "resolver.mjs",
-    "runs.mjs",
-    "sequence.mjs",
-    "supervisor.mjs",
-    "velocities.mjs"
-];
+const MODULES: [(&str, &str); 18] = embedded! {
+    bypass, channels, endings, fleet, following, gate, goals, leftovers, link, mission, motion,
+    preload, replies, resolver, runs, sequence, supervisor, velocities
+};
 
-/// Systems sweep temporary files that are a few days old, and a gateway runs for months.
+/// Systems delete temporary files that are a few days old, and a gateway runs for months.
 const FRESHEN_EVERY: Duration = Duration::from_secs(3_600);
 
 const UNSAFE_IN_URL: &AsciiSet =
@@ -48,16 +34,15 @@ pub struct HookFiles {
 
 impl HookFiles {
     pub fn install() -> io::Result<(Self, UnixListener)> {
-        Self::lay_out().map_err(|error| {
-            let message = format!(
-                "the hook cannot be put in {}: {error}; set TMPDIR to a short, writable path",
-                std::env::temp_dir().display()
-            );
+        Self::write().map_err(|error| {
+            let (folder, advice) = (std::env::temp_dir(), "set TMPDIR to a short, writable path");
+            let message =
+                format!("the hook cannot be put in {}: {error}; {advice}", folder.display());
             io::Error::new(error.kind(), message)
         })
     }
 
-    fn lay_out() -> io::Result<(Self, UnixListener)> {
+    fn write() -> io::Result<(Self, UnixListener)> {
         let private = fs::Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new()
             .prefix("reins-")
@@ -65,14 +50,14 @@ impl HookFiles {
             .permissions(private)
             // Node.js finds the socket by its real path, which is longer on macOS and must also fit.
             .tempdir_in(std::env::temp_dir().canonicalize()?)?;
-        for (name, source) in FILES {
-            fs::write(folder.path().join(name), source)?;
+        for (name, source) in MODULES {
+            fs::write(folder.path().join(format!("{name}.mjs")), source)?;
         }
         let listener = UnixListener::bind(folder.path().join("socket"))?;
         Ok((Self { folder }, listener))
     }
 
-    /// Never returns.
+    /// Touches the files every hour, until the future is dropped.
     pub async fn keep_fresh(&self) {
         loop {
             tokio::time::sleep(FRESHEN_EVERY).await;
@@ -84,18 +69,16 @@ impl HookFiles {
         }
     }
 
-    /// A word that only reins and the hook know: the folder's name.
+    /// The folder's random name, which only reins and the hook know.
     pub fn secret(&self) -> String {
         self.folder.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// The user's own options, after the hook so that what they preload is supervised too.
+    /// The user's own options come after the hook, so that what they preload is supervised too.
     pub fn node_options(&self) -> OsString {
         let path = self.folder.path().join("preload.mjs");
-        let mut options = OsString::from(format!(
-            "--import=file://{} ",
-            percent_encode(path.as_os_str().as_bytes(), UNSAFE_IN_URL)
-        ));
+        let url_path = percent_encode(path.as_os_str().as_bytes(), UNSAFE_IN_URL);
+        let mut options = OsString::from(format!("--import=file://{url_path} "));
         options.push(std::env::var_os("NODE_OPTIONS").unwrap_or_default());
         options
     }

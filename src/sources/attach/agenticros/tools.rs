@@ -1,25 +1,22 @@
 //! What each of AgenticROS's tools does to a robot, and to which one.
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::motion::Route;
-use crate::protocol::{self, Robot};
+use super::routes::HostRoute;
+use crate::{
+    protocol::{self, Robot},
+    sources::attach::proxy::{CallInfo, ToolCatalog, ToolKind},
+};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ToolKind {
-    Reads,
-    /// Never refused, by anything.
-    Stops,
-    /// Costs a round. Any tool not known to be one of the others.
-    Acts,
-}
-
+pub const LIST_ROBOTS: &str = "ros2_list_robots";
 pub const RUN_MISSION: &str = "run_mission";
 pub const FOLLOW_START: &str = "ros2_follow_me_start";
 pub const FOLLOW_STOP: &str = "ros2_follow_me_stop";
 
-pub fn effect(tool: &str, args: &Value) -> ToolKind {
+/// A tool that is not known to only read or only stop counts as acting.
+pub fn kind(tool: &str, args: &Value) -> ToolKind {
     match tool {
         "ros2_discover_robots"
         | "ros2_find_robots_for"
@@ -39,19 +36,17 @@ pub fn effect(tool: &str, args: &Value) -> ToolKind {
     }
 }
 
-/// Whether a direct call of it belongs on a robot's lane.
-pub fn concerns_a_robot(tool: &str) -> bool {
-    let of_the_fleet = [
-        "ros2_list_robots",
-        "ros2_list_capabilities",
-        "ros2_discover_robots",
-        "ros2_find_robots_for",
-        RUN_MISSION,
-    ];
-    !(of_the_fleet.contains(&tool) || tool.starts_with("memory_") || tool.starts_with("mission_"))
+/// Whether the tool addresses one robot, and not the fleet, a mission or the agent's memory.
+fn is_direct(tool: &str) -> bool {
+    let of_the_fleet = ["ros2_list_capabilities", "ros2_discover_robots", "ros2_find_robots_for"];
+    let is_about_missions = tool == RUN_MISSION || tool.starts_with("mission_");
+    !(tool == LIST_ROBOTS
+        || of_the_fleet.contains(&tool)
+        || is_about_missions
+        || tool.starts_with("memory_"))
 }
 
-pub fn text<'a>(args: &'a Value, field: &str) -> &'a str {
+fn text<'a>(args: &'a Value, field: &str) -> &'a str {
     args[field].as_str().unwrap_or_default().trim()
 }
 
@@ -70,7 +65,7 @@ fn is_zero_velocity(args: &Value) -> bool {
         && is_all_zero(&args["message"])
 }
 
-/// A mission of nothing but `drive_base` at zero is how an agent says stop.
+/// Agents often stop a robot with a mission that has only `drive_base` steps at speed zero.
 fn only_brakes(mission: &Value) -> bool {
     let brakes = |step: &Value| {
         let speeds = ["linear_x", "angular_z"].map(|name| &step["inputs"][name]);
@@ -80,7 +75,7 @@ fn only_brakes(mission: &Value) -> bool {
     mission["steps"].as_array().is_some_and(|steps| !steps.is_empty() && steps.iter().all(brakes))
 }
 
-/// As AgenticROS reads a follow tool's `mode`.
+/// Reads the `mode` of a follow-me call in the same way as AgenticROS.
 pub fn follow_mode(args: &Value) -> &'static str {
     match (&args["mode"], text(args, "mode").to_lowercase().as_str()) {
         (Value::Null, _) | (_, "depth") => "depth",
@@ -90,54 +85,59 @@ pub fn follow_mode(args: &Value) -> &'static str {
 }
 
 #[derive(Debug, Deserialize)]
-pub struct Configured {
+pub struct ConfiguredRobot {
     pub record: Robot,
     pub namespace: String,
     #[serde(default)]
-    pub route: Route,
+    pub route: HostRoute,
 }
 
-/// The hook has the last word, at the transport. This is for refusing early and for the lanes.
+/// The robots in AgenticROS's configuration. reins uses them to refuse a call early and to show it
+/// under the right robot. The hook checks again at the transport, where the ROS name is final.
 #[derive(Debug, Default)]
-pub struct Roster(pub Vec<Configured>);
+pub struct Roster(pub Vec<ConfiguredRobot>);
 
-impl Roster {
-    pub fn has(&self, robot_id: &str) -> bool {
-        self.0.iter().any(|robot| robot.record.robot_id == robot_id)
+impl ToolCatalog for Roster {
+    fn describe(&self, tool: &str, args: &Value) -> CallInfo {
+        let resumes_mission = (tool == "mission_resume").then(|| text(args, "mission_id").into());
+        let robots = match tool {
+            RUN_MISSION => self.of_mission(args),
+            _ if resumes_mission.is_some() => Vec::new(),
+            _ => vec![self.addressed(args)],
+        };
+        let direct_robot = is_direct(tool).then(|| self.addressed(args));
+        let starts_mission = tool == RUN_MISSION;
+        CallInfo { kind: kind(tool, args), robots, direct_robot, resumes_mission, starts_mission }
     }
 
+    fn has_robot(&self, robot_id: &str) -> bool {
+        self.0.iter().any(|robot| robot.record.robot_id == robot_id)
+    }
+}
+
+impl Roster {
     fn named(&self, robot_id: Option<&str>) -> String {
-        let default = || {
-            self.0
-                .iter()
-                .find(|robot| robot.record.default)
-                .map(|robot| robot.record.robot_id.as_str())
-        };
+        let mut records = self.0.iter().map(|robot| &robot.record);
+        let default = || records.find(|it| it.default).map(|it| it.robot_id.as_str());
         robot_id.and_then(protocol::robot_id).or_else(default).unwrap_or_default().into()
     }
 
-    /// The robot that a call really addresses: a ROS name in another's namespace beats `robot_id`.
+    /// The robot that a call really addresses: a robot's namespace in a ROS name beats `robot_id`.
     pub fn addressed(&self, args: &Value) -> String {
         let named = self.named(args["robot_id"].as_str());
-        let path = ["topic", "action", "service", "node"]
-            .iter()
-            .map(|field| text(args, field))
-            .find(|name| !name.is_empty());
-        let path = path.unwrap_or_default().trim_start_matches('/');
-        let owns = |robot: &&Configured| {
-            let prefixes =
-                [robot.namespace.clone(), format!("robot{}", robot.namespace.replace('-', ""))];
-            !robot.namespace.is_empty()
-                && prefixes.iter().any(|prefix| {
-                    path.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('/'))
-                })
+        let names = ["topic", "action", "service", "node"].map(|field| text(args, field));
+        let path = names.into_iter().find(|it| !it.is_empty()).unwrap_or_default();
+        let is_under = |it: &str| path.trim_start_matches('/').starts_with(&format!("{it}/"));
+        let owns = |ConfiguredRobot { namespace, .. }: &&ConfiguredRobot| {
+            let rewritten = format!("robot{}", namespace.replace('-', ""));
+            !namespace.is_empty() && (is_under(namespace) || is_under(&rewritten))
         };
         let owner = self.0.iter().filter(owns).max_by_key(|robot| robot.record.robot_id == named);
         owner.map_or(named, |robot| robot.record.robot_id.clone())
     }
 
     /// Every robot that a `run_mission` call would address.
-    pub fn of_mission(&self, args: &Value) -> Vec<String> {
+    fn of_mission(&self, args: &Value) -> Vec<String> {
         let mission = &args["mission"];
         let Some(steps) = mission["steps"].as_array() else {
             return vec![self.named(args["robot_id"].as_str())];
@@ -149,10 +149,8 @@ impl Roster {
             }
             self.addressed(&inputs.into())
         });
-        // A template is checked when its step comes.
-        let known: std::collections::BTreeSet<String> =
-            each.filter(|id| !id.contains("{{")).collect();
-        known.into_iter().collect()
+        // A robot that is named by a template is checked when its step asks for admission.
+        each.filter(|id| !id.contains("{{")).sorted().dedup().collect()
     }
 }
 
@@ -165,7 +163,7 @@ mod tests {
     #[test]
     fn only_a_true_zero_is_a_stop() {
         let publish = |kind: &str, message| {
-            effect("ros2_publish", &json!({ "type": kind, "message": message }))
+            super::kind("ros2_publish", &json!({ "type": kind, "message": message }))
         };
         assert_eq!(
             publish("geometry_msgs/msg/Twist", json!({ "linear": { "x": 0 } })),
@@ -179,13 +177,13 @@ mod tests {
             ToolKind::Acts
         );
         assert_eq!(publish("std_msgs/msg/Float64", json!({ "data": 0 })), ToolKind::Acts);
-        assert_eq!(effect("a_tool_from_next_year", &json!({})), ToolKind::Acts);
+        assert_eq!(kind("a_tool_from_next_year", &json!({})), ToolKind::Acts);
     }
 
     #[test]
     fn a_ros_name_beats_the_robot_id() {
-        let robot = |id: &str, default| Configured {
-            route: Route::default(),
+        let robot = |id: &str, default| ConfiguredRobot {
+            route: HostRoute::default(),
             record: Robot { robot_id: id.into(), default, ..Robot::default() },
             namespace: id.into(),
         };

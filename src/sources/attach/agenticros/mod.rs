@@ -1,0 +1,427 @@
+//! Everything in `attach` that is particular to AgenticROS: its tools, its hook and its stops.
+//!
+//! [`Supervisor`] passes each input to the parts that it concerns. It does no I/O, and neither do
+//! the modules here except `hook_files` and `probe`.
+
+pub mod hook_files;
+pub mod hooks;
+mod messages;
+mod missions;
+mod motion;
+pub mod probe;
+pub mod routes;
+mod stops;
+mod tools;
+
+use std::sync::Arc;
+
+use hashlink::LruCache;
+use hooks::Hooks;
+use messages::{FromHook, ToHook};
+use missions::HostMissions;
+use motion::{Following, MotionTracker};
+use routes::LinkChoice;
+use serde_json::{Value, json};
+use stops::PendingStops;
+use tokio_util::bytes::Bytes;
+use tools::Roster;
+
+use super::{
+    AttachMode,
+    effects::{AttachEffect, AttachEffects, Peer},
+    proxy::{McpProxy, ProxyOutput, ToolCatalog, ToolKind},
+};
+use crate::{
+    control::{
+        admission::{AdmissionRequest, RequestId},
+        source::{Instruction, SourceEvent, StopRequest},
+    },
+    protocol::{Body, Json, MissionLost, MissionStarted, StopSent},
+    ros::RobotLinkInput,
+};
+
+/// The most unanswered stops, and the most unanswered internal calls, that are remembered.
+const MAX_REQUESTS: usize = 30_000;
+const CANNOT_RUN_YET: &str = "this host has no MCP, so reins can start a mission only once its agent \
+                              has run one on the present connection to the robots: ask the agent for any mission first";
+
+/// Why reins has called one of AgenticROS's tools itself.
+enum InternalCall {
+    ListRobots,
+    Run { mission_id: String },
+    EndFollowing { stop_request: u64, following: Following },
+}
+
+pub struct Supervisor {
+    mode: AttachMode,
+    /// An operator's mission carries its id under this key, so that the agent cannot fake one.
+    secret: String,
+    link_choice: LinkChoice,
+    roster: Arc<Roster>,
+    has_listed_robots: bool,
+    proxy: McpProxy,
+    hooks: Hooks,
+    missions: HostMissions,
+    motion: MotionTracker,
+    stops: PendingStops,
+    /// Each call is kept with the hook that is making it, unless it went over MCP.
+    internal_calls: LruCache<u64, (InternalCall, Option<u64>)>,
+    last_request: u64,
+    effects: AttachEffects,
+}
+
+impl Supervisor {
+    pub fn new(mode: AttachMode, secret: String, link_choice: LinkChoice, now_ms: u64) -> Self {
+        let roster = Arc::new(Roster::default());
+        let mut supervisor = Self {
+            mode,
+            proxy: McpProxy::new(roster.clone(), &secret),
+            secret,
+            link_choice,
+            roster,
+            has_listed_robots: mode == AttachMode::HookOnly,
+            hooks: Hooks::new(mode, now_ms),
+            missions: HostMissions::default(),
+            motion: MotionTracker::default(),
+            stops: PendingStops::new(),
+            internal_calls: LruCache::new(MAX_REQUESTS),
+            last_request: 0,
+            effects: AttachEffects::default(),
+        };
+        if mode == AttachMode::Mcp {
+            // This makes the server load its configuration, which the hook then reports.
+            supervisor.call_tool(InternalCall::ListRobots, tools::LIST_ROBOTS, json!({}));
+        }
+        supervisor.report_whether_it_can_run();
+        supervisor
+    }
+
+    /// Call this after every input, and carry out the effects in order.
+    pub fn take_effects(&mut self, now_ms: u64) -> Vec<AttachEffect> {
+        self.drain_proxy();
+        let is_starting =
+            self.hooks.update_starting(self.has_listed_robots, now_ms, &mut self.effects);
+        self.proxy.set_server_starting(is_starting);
+        self.drain_proxy();
+        std::mem::take(&mut self.effects.0)
+    }
+
+    fn drain_proxy(&mut self) {
+        while let Some(output) = self.proxy.next_output() {
+            match output {
+                ProxyOutput::ToServer(line) => self.effects.line(Peer::Server, line),
+                ProxyOutput::ToAgent(line) => self.effects.line(Peer::Agent, line),
+                ProxyOutput::Event(event) => self.effects.event(event),
+                ProxyOutput::InternalResult { request, error } => self.tool_ended(request, error),
+                ProxyOutput::CallStarted { call_id, tool, arguments } => {
+                    self.track_following(&tool, &arguments, None);
+                    if let Some(started) = self.missions.take_held(&call_id) {
+                        self.begin_agent_mission(call_id, started);
+                    }
+                }
+                ProxyOutput::CallRefused { call_id, reason } => {
+                    let Some(started) = self.missions.take_held(&call_id) else { continue };
+                    let mission_id = started.mission_id;
+                    self.missions.by_id.remove(&mission_id);
+                    self.send(ToHook::Begin { mission_id: &mission_id, refusal: Some(reason) });
+                }
+            }
+        }
+    }
+
+    pub fn line(&mut self, peer: Peer, line: Bytes, now_ms: u64) {
+        match peer {
+            Peer::Agent => self.proxy.agent_line(line, now_ms),
+            Peer::Server => {
+                self.hooks.server_spoke(now_ms);
+                self.proxy.server_line(line);
+            }
+            Peer::Hook(hook_id) => match FromHook::parse(&line) {
+                Ok(message) => self.hook_message(hook_id, message),
+                Err(error) => {
+                    tracing::warn!(hook_id, column = error.column(), "unreadable hook message");
+                    self.effects
+                        .alert(format!("a message from the hook could not be read: {error}"));
+                }
+            },
+        }
+    }
+
+    pub fn tick(&mut self, now_ms: u64) {
+        if self.hooks.ping(now_ms, &mut self.effects) {
+            self.update_state();
+        }
+        self.proxy.tick(now_ms);
+    }
+
+    pub fn instruction(&mut self, instruction: Instruction) {
+        match instruction {
+            Instruction::Run { mission_id, mission } => {
+                let mut plan = mission.json().value();
+                plan.as_object_mut().map(|it| it.insert(self.secret.clone(), json!(mission_id)));
+                self.missions.by_id.entry(mission_id.clone()).or_default().by_operator = true;
+                let arguments = json!({ "mission": plan });
+                self.call_tool(InternalCall::Run { mission_id }, tools::RUN_MISSION, arguments);
+            }
+            Instruction::Token { mission_id, token, abort_any } => {
+                self.send(ToHook::Token { mission_id: &mission_id, token, abort_any });
+            }
+            Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
+                let Some(admitted) = verdict.is_admitted() else { return };
+                self.send(ToHook::Admission { mission_id: &mission_id, admitted });
+                let attempt =
+                    self.missions.by_id.get_mut(&mission_id).and_then(|it| it.attempt.take());
+                if let Some((tool, arguments)) = attempt.filter(|_| admitted) {
+                    self.track_following(&tool, &arguments, Some(mission_id));
+                }
+            }
+            Instruction::Verdict { id: RequestId::Call { call_id }, verdict } => {
+                self.proxy.verdict(&call_id, verdict);
+            }
+            Instruction::Lock(change) => self.hooks.change_locks(change, &mut self.effects),
+            Instruction::Stop(stop) => self.stop(stop),
+            Instruction::Mirror(_) => {}
+        }
+    }
+
+    pub fn server_ended(&mut self) {
+        self.proxy.server_ended();
+    }
+
+    /// No operator is watching from here on, so the host may do nothing more while it ends.
+    pub fn close_hooks(&mut self) {
+        self.send(ToHook::Close);
+    }
+
+    pub fn hook_connected(&mut self, hook_id: u64, now_ms: u64) {
+        self.hooks.connect(hook_id, &mut self.effects);
+        self.tick(now_ms);
+    }
+
+    pub fn hook_closed(&mut self, hook_id: u64, now_ms: u64) {
+        if !self.hooks.disconnect(hook_id, now_ms) {
+            return;
+        }
+        for mission_id in self.missions.run_by(hook_id) {
+            self.lose_mission(mission_id, "AgenticROS died while it was running".into());
+        }
+        let left = self.motion.forget_hook(hook_id);
+        for (robot_id, names) in &left {
+            tracing::warn!(robot_id, ?names, "a hook ended with motion still active");
+            let names = names.join(", ");
+            self.effects.alert(format!("AgenticROS died with {names} standing on {robot_id}"));
+        }
+        if !left.is_empty() {
+            self.stop_without_hook("AgenticROS has died");
+        }
+        for request in self.stops.awaiting(hook_id) {
+            let cause = "AgenticROS ended before it answered";
+            self.stops.fail(request, self.motion.moving_robots(), cause, &mut self.effects);
+        }
+        let unanswered = self.internal_calls.iter().filter(|(_, (_, by))| *by == Some(hook_id));
+        for request in Vec::from_iter(unanswered.map(|(request, _)| *request)) {
+            self.tool_ended(request, Some("AgenticROS has ended".into()));
+        }
+        if self.mode == AttachMode::HookOnly && self.hooks.ids().is_empty() {
+            self.motion.change_following(&mut self.effects, Vec::clear);
+        }
+        self.report_whether_it_can_run();
+        self.update_state();
+    }
+
+    fn hook_message(&mut self, hook_id: u64, message: FromHook) {
+        let Some(hook) = self.hooks.get_mut(hook_id) else { return };
+        let effects = &mut self.effects;
+        hook.unanswered_pings = 0;
+        match message {
+            FromHook::Hello(problems) => {
+                hook.problems.extend(problems);
+                self.update_state();
+            }
+            FromHook::Pong => {
+                hook.has_checked_in = true;
+                self.update_state();
+            }
+            FromHook::CanRunMissions(can) => {
+                hook.can_run_missions = (can || hook.can_run_missions.is_some()).then_some(can);
+                self.report_whether_it_can_run();
+            }
+            FromHook::Robots(robots) => {
+                let records = robots.iter().map(|robot| robot.record.clone());
+                effects.event(SourceEvent::Robots(records.collect()));
+                let (specs, left_alone) = self.link_choice.plan(&robots);
+                self.send(ToHook::LeaveAlone(&left_alone));
+                self.effects.push(AttachEffect::Link(RobotLinkInput::Robots(specs)));
+                self.roster = Arc::new(Roster(robots));
+                self.proxy.set_catalog(self.roster.clone());
+            }
+            FromHook::Mission(started) => {
+                let mission = self.missions.by_id.entry(started.mission_id.clone()).or_default();
+                mission.hook_id = Some(hook_id);
+                if mission.by_operator {
+                    self.send(ToHook::Begin { mission_id: &started.mission_id, refusal: None });
+                } else if let Some(call_id) = self.missions.find_call(&started, &mut self.proxy) {
+                    self.begin_agent_mission(call_id, started);
+                }
+            }
+            FromHook::Attempt { mut step, tool, args } => {
+                let (tool, args) = (tool.unwrap_or_default(), args.unwrap_or_default().value());
+                step.robot_id = self.roster.addressed(&args).into();
+                let mission = self.missions.by_id.get_mut(&step.mission_id);
+                let only_stops = tools::kind(&tool, &args) == ToolKind::Stops;
+                let request =
+                    AdmissionRequest::step(step, tool.clone(), Json::of(&args), only_stops);
+                effects.event(SourceEvent::Admission(request));
+                if let Some(mission) = mission {
+                    mission.attempt = Some((tool, args));
+                }
+            }
+            FromHook::Finished(finished) => {
+                self.missions.end(&finished.mission_id, &mut self.proxy);
+                effects.event(SourceEvent::Finished(finished));
+            }
+            FromHook::Lost(lost) => self.lose_mission(lost.mission_id, lost.reason),
+            FromHook::Stopped { request, results } => {
+                self.stops.answer(request, Some(hook_id), results, effects);
+            }
+            FromHook::ToolResult { request, error } => self.tool_ended(request, error),
+            FromHook::NoSuchTool(tool) if tool.as_deref() == Some(tools::FOLLOW_START) => {
+                self.motion.change_following(effects, Vec::clear);
+            }
+            FromHook::NoSuchTool(_) => {}
+            FromHook::MotionBegan(motion) => self.motion.began(hook_id, motion, effects),
+            FromHook::MotionEnded(id) => self.motion.ended(hook_id, id, effects),
+            FromHook::Notice(notice) => effects.event(SourceEvent::Event(Body::Notice(notice))),
+            FromHook::Capabilities(all) => effects.event(SourceEvent::Capabilities(all)),
+            FromHook::Link { robot_id, link } => {
+                effects.event(SourceEvent::Link { robot_id, link })
+            }
+            FromHook::AttemptFailed(failed) => effects.event(SourceEvent::AttemptFailed(failed)),
+            FromHook::Transcript(entry) => effects.event(SourceEvent::Transcript(entry)),
+            FromHook::AgentToken { mission_id, token } => {
+                effects.event(SourceEvent::AgentToken { mission_id, token });
+            }
+        }
+    }
+
+    fn send(&mut self, message: ToHook) {
+        self.hooks.send(message, &mut self.effects);
+    }
+
+    fn update_state(&mut self) {
+        if self.hooks.update_state(&mut self.effects) {
+            self.stop_without_hook(hooks::FROZEN);
+        }
+    }
+
+    fn report_whether_it_can_run(&mut self) {
+        if self.mode == AttachMode::HookOnly {
+            let reason = self.hooks.tool_caller(true).is_none().then_some(CANNOT_RUN_YET);
+            self.effects.event(SourceEvent::CannotRun(reason));
+        }
+    }
+
+    fn begin_agent_mission(&mut self, call_id: String, mut started: MissionStarted) {
+        let mission_id = started.mission_id.clone();
+        self.proxy.mission_started(&call_id, &mission_id);
+        let agent = self.proxy.agent_name().or(started.adapter.as_deref());
+        started.by = Some(agent.unwrap_or("agent").into());
+        self.effects.event(SourceEvent::MissionStarted { started, call_id: Some(call_id) });
+        self.send(ToHook::Begin { mission_id: &mission_id, refusal: None });
+    }
+
+    fn lose_mission(&mut self, mission_id: String, reason: String) {
+        self.missions.end(&mission_id, &mut self.proxy);
+        self.effects.event(SourceEvent::Lost(MissionLost { mission_id, reason }));
+    }
+
+    fn track_following(&mut self, tool: &str, arguments: &Value, mission_id: Option<String>) {
+        if tool != tools::FOLLOW_START && tool != tools::FOLLOW_STOP {
+            return;
+        }
+        let (robot_id, mode) = (self.roster.addressed(arguments), tools::follow_mode(arguments));
+        // The mode `node` runs on the robot, and the hook reports it as it does a velocity.
+        let starts =
+            tool == tools::FOLLOW_START && mode != "node" && self.roster.has_robot(&robot_id);
+        let mission = mission_id.as_ref().and_then(|id| self.missions.by_id.get(id));
+        let by_operator = mission.is_some_and(|mission| mission.by_operator);
+        self.motion.change_following(&mut self.effects, |loops| {
+            loops.retain(|it| (&it.robot_id, it.mode) != (&robot_id, mode));
+            loops.extend(starts.then_some(Following { robot_id, mode, mission_id, by_operator }));
+        });
+    }
+
+    /// The hooks cancel goals and zero velocities, and a tool call ends each follow-me loop.
+    fn stop(&mut self, stop: StopRequest) {
+        self.last_request += 1;
+        let (stop_request, loops) = (self.last_request, self.motion.following_covered_by(&stop));
+        self.send(ToHook::Stop { request: stop_request, stop: &stop });
+        self.proxy.interrupt(&stop);
+        self.stops.begin(stop_request, stop, self.hooks.ids(), loops.len());
+        for following in loops {
+            let arguments = json!({ "robot_id": following.robot_id, "mode": following.mode });
+            let call = InternalCall::EndFollowing { stop_request, following };
+            self.call_tool(call, tools::FOLLOW_STOP, arguments);
+        }
+        if self.hooks.ids().is_empty() {
+            let cause = "no hook is connected to send it";
+            self.stops.fail(stop_request, self.motion.moving_robots(), cause, &mut self.effects);
+        }
+    }
+
+    /// AgenticROS has died or frozen, so the robot link must end the motion that it left active.
+    fn stop_without_hook(&mut self, cause: &str) {
+        let robots = self.motion.moving_robots().to_vec();
+        if !robots.is_empty() {
+            self.effects.event(SourceEvent::Failed { robots, cause: cause.into() });
+        }
+    }
+
+    fn call_tool(&mut self, call: InternalCall, tool: &str, args: Value) {
+        self.last_request += 1;
+        let (request, has_mcp) = (self.last_request, self.mode == AttachMode::Mcp);
+        let hook_id = self.hooks.tool_caller(tool == tools::RUN_MISSION).filter(|_| !has_mcp);
+        tracing::debug!(request, tool, hook_id, "internal tool call");
+        self.internal_calls.insert(request, (call, hook_id));
+        match hook_id {
+            Some(id) => {
+                self.effects.line(Peer::Hook(id), ToHook::CallTool { request, tool, args }.encode())
+            }
+            None if has_mcp => self.proxy.send_internal_call(request, tool, args),
+            None => self.tool_ended(request, Some(CANNOT_RUN_YET.into())),
+        }
+    }
+
+    fn tool_ended(&mut self, request: u64, error: Option<String>) {
+        let Some((call, _)) = self.internal_calls.remove(&request) else { return };
+        error.as_ref().inspect(|_| tracing::warn!(request, "an internal tool call failed"));
+        match call {
+            InternalCall::ListRobots => {
+                self.has_listed_robots = true;
+                if let Some(error) = error {
+                    self.effects.alert(format!("AgenticROS could not list its robots: {error}"));
+                }
+            }
+            InternalCall::Run { mission_id } => {
+                if self.missions.by_id.get(&mission_id).is_some_and(|it| it.hook_id.is_none()) {
+                    let cause = error.unwrap_or("it ran where the hook could not see it".into());
+                    self.lose_mission(mission_id, format!("AgenticROS did not start it: {cause}"));
+                }
+            }
+            InternalCall::EndFollowing { stop_request, following } => {
+                let (ok, name) = (error.is_none(), following.name());
+                if ok {
+                    let end = |loops: &mut Vec<_>| loops.retain(|it| *it != following);
+                    self.motion.change_following(&mut self.effects, end);
+                }
+                let detail =
+                    error.map_or(format!("stop sent for {name}"), |it| format!("{name}: {it}"));
+                let result = StopSent { robot_id: following.robot_id, ok, detail: Some(detail) };
+                self.stops.answer(stop_request, None, vec![result], &mut self.effects);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
