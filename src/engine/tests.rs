@@ -1,3 +1,5 @@
+//! The engine, against cases recorded from AgenticROS and against its own differences from it.
+
 use std::sync::Mutex;
 
 use color_eyre::eyre::{OptionExt, Result};
@@ -196,7 +198,7 @@ async fn templates_take_hyphens_and_fail_their_step_when_unresolved() {
 }
 
 #[tokio::test]
-async fn a_binding_has_the_last_word_on_robot_and_outputs() {
+async fn a_binding_decides_robot_and_outputs() {
     let (result, script) = play(retrying("dock", json!([{"text": "7"}]), Value::Null)).await;
     let call = json!({"tool": "dock_tool", "args": {"step": "a", "robot_id": "dock"}});
     assert_eq!(*script.calls.lock().unwrap(), [call]);
@@ -213,7 +215,7 @@ async fn a_step_that_cannot_be_called_says_why() {
 }
 
 #[tokio::test]
-async fn backoff_multiplies_and_is_told_only_when_another_attempt_is_due() {
+async fn backoff_multiplies_and_is_reported_only_when_another_attempt_is_due() {
     let mut case = retrying("grip", json!([{"throws": "slipped"}]), Value::Null);
     case["mission"]["steps"][0]["retry"] =
         json!({"max_attempts": 4.9, "backoff_ms": 2, "backoff_multiplier": 1.5});

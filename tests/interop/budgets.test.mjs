@@ -1,3 +1,4 @@
+// An attached agent's budget of rounds, and calls that are held until their round is stored.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";

@@ -1,3 +1,4 @@
+// What `reins doctor` finds in real agents' configurations.
 import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -6,7 +7,7 @@ import { NODES } from "./support/hosts.mjs";
 import { AGENTICROS_FOLDER, REINS_BINARY, SERVER } from "./support/installed.mjs";
 import { World } from "./support/world.mjs";
 
-// What `agenticros mcp setup` writes its entries with.
+// This is the code with which `agenticros mcp setup` writes its entries.
 const setup = (agent) => import(join(AGENTICROS_FOLDER, `package/dist/util/${agent}-config.js`));
 const { writeClaudeAgenticrosConfig } = await setup("claude");
 const { writeCodexAgenticrosConfig } = await setup("codex");
@@ -34,7 +35,7 @@ async function doctor(world) {
   return { status, about };
 }
 
-/** The lines that a finding gives to copy. */
+/** Returns the lines that a finding tells the user to copy. */
 const toCopy = ({ remedy }) => remedy.filter((line) => line.startsWith("  ")).map((line) => line.trim());
 
 test("each entry that AgenticROS sets up gets a replacement, and nothing is changed", async (t) => {

@@ -1,3 +1,4 @@
+// Robots are stopped when reins, the agent or AgenticROS ends.
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -5,7 +6,7 @@ import { test } from "node:test";
 import { REINS_BINARY, SERVER } from "./support/installed.mjs";
 import { World, drive, navigate, twist } from "./support/world.mjs";
 
-/** As Claude Code starts it. The trailing command keeps a shell from replacing itself with Node.js. */
+/** Starts the server as Claude Code does. The trailing command keeps the shell from replacing itself with Node.js. */
 const WRAPPED = ["sh", "-c", `echo "shell $$" >&2; "${process.execPath}" "${SERVER}" 2>>"$HOME/log"; :`];
 
 const WITHOUT_OWN_LINK = ["--ros", "off"];
@@ -42,7 +43,7 @@ for (const [how, end] of [
 test("a hook that loses reins stops the robot by itself, and the next run says what was lost", async (t) => {
   const { world, agent, operator, stopped } = await driving(t);
   const mission_id = await operator.mission();
-  // History is read after every event before it has been written.
+  // A request for history is answered only after every earlier event has been written.
   await operator.request("history", {});
   agent.process.kill("SIGKILL");
   await Promise.all([stopped(), world.ros.unused()]);
@@ -97,7 +98,7 @@ test("a server that is killed with the robot moving is an alert", async (t) => {
   await operator.events.next({ type: "mission_lost" });
 });
 
-test("what a killed server left standing shows after a restart, and a halt ends it", async (t) => {
+test("what a killed server left active shows after a restart, and a halt ends it", async (t) => {
   const { world, agent, operator, server } = await driving(t);
   await agent.call("ros2_publish", twist("/amr/base/vel", 0.2));
   await operator.robot("amr", ({ motion }) => motion?.length === 3);

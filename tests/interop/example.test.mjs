@@ -1,3 +1,4 @@
+// The example runner in Python, driven through the protocol.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";

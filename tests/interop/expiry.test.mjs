@@ -1,3 +1,4 @@
+// A start command that reaches a frozen AgenticROS too late moves nothing.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";

@@ -1,3 +1,4 @@
+// `reins follow` on what the real AgenticROS writes.
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";

@@ -1,3 +1,4 @@
+// Halting and releasing robots under `reins attach`.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { World, directGoal, drive, navigate, pick, twist } from "./support/world.mjs";

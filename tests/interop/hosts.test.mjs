@@ -1,3 +1,4 @@
+// The hosts that have no MCP, and hosts that cannot be supervised.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { NODES, gemini, openClaw, startGateway } from "./support/hosts.mjs";
@@ -11,7 +12,7 @@ for (const major of [20, 24].filter((each) => !NODES.has(each))) {
   test(`the hosts under Node.js ${major}`, { skip: "LEFT OUT: name its node in REINS_TEST_NODES" });
 }
 
-// A host takes seconds to start, so each goes through one scene after another.
+// A host takes seconds to start, so each host runs all of these scenarios in turn.
 const SCENES = {
   "a run is refused until the agent has run one": async ({ operator }) => {
     const { refused, message } = await operator.start("mission/run", once);
@@ -60,7 +61,7 @@ const SCENES = {
     assert.match((await agent.call("ros2_publish", twist("/cmd_vel", 0.9))).text, /amr is halted/);
     assert.match((await agent.run(navigate())).text, /halted.*human/);
     await operator.start("robot/release", amr);
-    // A mission is admitted behind the release, so after one the hook has heard of it.
+    // The hook gets the release before this mission's admission, so afterwards it knows of the release.
     await agent.run({ id: "list", capability: "list_topics" });
     await agent.call("ros2_publish", twist("/cmd_vel", 0.2));
     await ros.operations.next({ msg: { linear: { x: 0.2 } } });
@@ -149,7 +150,7 @@ test("a gateway that outlasts the runner can move nothing, and its exit status i
   assert.deepEqual(await agent.end(), [78, null]);
 });
 
-test("following that OpenClaw cannot start is not shown as standing", async (t) => {
+test("following that OpenClaw cannot start is not shown as active", async (t) => {
   const { agent, operator } = await openClaw(t, process.execPath, "import");
   await agent.run({ id: "follow", capability: "follow_person" });
   assert.equal((await operator.finished(await operator.mission())).status, "error");

@@ -1,3 +1,4 @@
+// Pausing, resuming and cancelling an attached agent's missions.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { World, directGoal, drive, navigate, pick, twist } from "./support/world.mjs";
@@ -69,7 +70,7 @@ test("a pause holds a retry against the agent until the operator resumes", async
   assert.equal((await operator.finished(mission_id)).status, "ok");
 });
 
-test("a pause that takes hold zeroes the velocity that the mission left standing", async (t) => {
+test("a pause that takes hold zeroes the velocity that the mission left active", async (t) => {
   const { ros, agent, operator } = await World.attached(t);
   agent.run(drive("go", 0.3), pick(), drive("stop", 0));
   const [mission_id, goal] = [await operator.mission(), await ros.goal()];

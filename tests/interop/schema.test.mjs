@@ -1,4 +1,4 @@
-// Holds assets/protocol.schema.json against what really passes between clients and runners.
+// Checks assets/protocol.schema.json against the real traffic between clients and runners.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
@@ -18,7 +18,7 @@ function rejected(definition, messages) {
   return JSON.parse(execFileSync(PYTHON_BINARY, args, { input: JSON.stringify(messages) }));
 }
 
-/** Both directions are valid, and the runner sent at least events of these types. */
+/** Asserts that both directions are valid, and that the runner sent events of at least these types. */
 function assertValid({ fromClients, fromRunner }, types) {
   const sent = new Set(fromRunner.all({ method: "events" }).flatMap(({ params }) => params.events.map(({ type }) => type)));
   assert.deepEqual(types.filter((type) => !sent.has(type)), []);

@@ -1,3 +1,4 @@
+// AgenticROS's server under `reins serve --mcp`.
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";

@@ -1,3 +1,4 @@
+// What an operator sees of an attached agent, whose own traffic stays unchanged.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { SERVER } from "./support/installed.mjs";
@@ -45,7 +46,7 @@ test("a mission from a natural-language goal shows like any other", async (t) =>
   const started = await operator.events.next({ type: "mission_started" });
   assert.deepEqual([started.mission.goal, started.round, started.by], ["drive forward", 1, "test-agent"]);
   assert.equal((await operator.finished(started.mission_id)).status, "ok");
-  // The mission is over and its velocity is not.
+  // The mission has ended, but its velocity is still active.
   await operator.robot("amr", ({ motion }) => motion?.[0] === "/amr/cmd_vel");
 });
 

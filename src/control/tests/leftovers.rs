@@ -1,26 +1,26 @@
-//! What a restart does about the motion that the last run left standing.
+//! What a restart does about the goals and velocities that the last run left active.
 
 use super::*;
 
-fn restarted(agenticros: bool, stored: Ledger) -> Bench {
+fn restarted(agenticros: bool, stored: Ledger) -> ControlRig {
     let motion = vec!["/arm/pick".into(), "/arm/vel".into()];
     let robots = vec![Robot { robot_id: "arm".into(), motion, ..Robot::default() }];
     let profile = Profile { agenticros, ..Profile::running("test") };
-    Bench::recovering_as(profile, stored, Recovered { robots, ..Recovered::default() })
+    ControlRig::recovering_as(profile, stored, Recovered { robots, ..Recovered::default() })
 }
 
-fn motion(bench: &Bench) -> Vec<String> {
-    let mut records = bench.events.iter().rev().filter_map(|event| match &event.body {
+fn motion(rig: &ControlRig) -> Vec<String> {
+    let mut records = rig.events.iter().rev().filter_map(|event| match &event.body {
         Body::RobotUpdated(robot) if robot.robot_id == "arm" => Some(robot.motion.clone()),
         _ => None,
     });
     records.next().unwrap()
 }
 
-fn answer_stop(bench: &mut Bench, ok: bool) {
-    let stop_id = bench.stops().last().unwrap().stop_id;
+fn answer_stop(rig: &mut ControlRig, ok: bool) {
+    let stop_id = rig.stops().last().unwrap().stop_id;
     let results = vec![StopSent { robot_id: "arm".into(), ok, detail: None }];
-    bench.report(SourceEvent::Stopped { stop_id, results });
+    rig.report(SourceEvent::Stopped { stop_id, results });
 }
 
 fn arm() -> Value {
@@ -29,36 +29,36 @@ fn arm() -> Value {
 
 #[test]
 fn it_shows_until_the_stop_sequence_has_gone_out() {
-    let mut bench = restarted(false, Ledger::default());
-    assert_eq!(bench.stops()[0].leftovers["arm"], ["/arm/pick", "/arm/vel"]);
-    answer_stop(&mut bench, false);
-    assert_eq!(motion(&bench), ["/arm/pick", "/arm/vel"]);
-    bench.wait(1_000);
-    answer_stop(&mut bench, true);
-    assert!(motion(&bench).is_empty());
+    let mut rig = restarted(false, Ledger::default());
+    assert_eq!(rig.stops()[0].leftovers["arm"], ["/arm/pick", "/arm/vel"]);
+    answer_stop(&mut rig, false);
+    assert_eq!(motion(&rig), ["/arm/pick", "/arm/vel"]);
+    rig.wait(1_000);
+    answer_stop(&mut rig, true);
+    assert!(motion(&rig).is_empty());
 }
 
 #[test]
 fn under_agenticros_it_waits_for_a_halt_or_for_work_that_replaces_it() {
-    let mut bench = restarted(true, Ledger::default());
-    assert!(bench.stops().is_empty());
+    let mut rig = restarted(true, Ledger::default());
+    assert!(rig.stops().is_empty());
     for active in [vec!["/arm/vel".into()], Vec::new()] {
-        bench.report(SourceEvent::Motion { robot_id: "arm".into(), active, sensed: None });
+        rig.report(SourceEvent::Motion { robot_id: "arm".into(), active, sensed: None });
     }
-    assert_eq!(motion(&bench), ["/arm/pick"]);
-    bench.command(Method::HaltRobot, arm());
-    assert_eq!(bench.stops()[0].leftovers["arm"], ["/arm/pick"]);
-    answer_stop(&mut bench, true);
-    assert!(motion(&bench).is_empty());
+    assert_eq!(motion(&rig), ["/arm/pick"]);
+    rig.command(Method::HaltRobot, arm());
+    assert_eq!(rig.stops()[0].leftovers["arm"], ["/arm/pick"]);
+    answer_stop(&mut rig, true);
+    assert!(motion(&rig).is_empty());
 }
 
 #[test]
-fn a_standing_halt_stops_it_at_once_and_a_release_lets_it_go() {
-    let mut before = Bench::new();
+fn an_existing_halt_stops_it_at_once_and_a_release_clears_it() {
+    let mut before = ControlRig::new();
     before.command(Method::HaltRobot, arm());
-    let mut bench = restarted(true, before.stored);
-    answer_stop(&mut bench, false);
-    assert_eq!(motion(&bench).len(), 2);
-    bench.command(Method::ReleaseRobot, arm());
-    assert!(motion(&bench).is_empty());
+    let mut rig = restarted(true, before.stored);
+    answer_stop(&mut rig, false);
+    assert_eq!(motion(&rig).len(), 2);
+    rig.command(Method::ReleaseRobot, arm());
+    assert!(motion(&rig).is_empty());
 }

@@ -1,4 +1,4 @@
-//! The rules, with a disk that commits only when the test says so.
+//! Tests of `Control`, with a disk that commits only when the test says so.
 
 mod admission;
 mod commands;
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{admission::*, ledger::Ledger, source::*, *};
 use crate::protocol::*;
 
-pub struct Bench {
+pub struct ControlRig {
     pub control: Control,
     pub now: Now,
     pub stored: Ledger,
@@ -48,7 +48,7 @@ pub fn code(answer: Option<Answer>) -> Option<RefusalCode> {
     answer.unwrap().err().map(|refusal| refusal.code)
 }
 
-impl Bench {
+impl ControlRig {
     pub fn new() -> Self {
         Self::recovering(Ledger::default(), Recovered::default())
     }
@@ -78,7 +78,7 @@ impl Bench {
         };
         let (control, effects) = Control::start(identity, recovered, Now::default());
         let (commits, orders, events, answers) = Default::default();
-        let mut bench = Self {
+        let mut rig = Self {
             control,
             now: Now::default(),
             stored,
@@ -89,11 +89,11 @@ impl Bench {
             answers,
             last_request: 0,
         };
-        bench.take(effects);
+        rig.take(effects);
         let robot =
             |id: &str| Robot { robot_id: id.into(), default: id == "amr", ..Robot::default() };
-        bench.report(SourceEvent::Robots(vec![robot("amr"), robot("arm")]));
-        bench
+        rig.report(SourceEvent::Robots(vec![robot("amr"), robot("arm")]));
+        rig
     }
 
     fn take(&mut self, effects: Vec<ControlEffect>) {
@@ -155,7 +155,7 @@ impl Bench {
         }
     }
 
-    /// Sends a command as an operator who has just looked, unless `params` says otherwise.
+    /// Sends a command as an operator who has seen every event, unless `params` says otherwise.
     pub fn send_as(&mut self, role: rpc::Role, method: Method, params: Value) -> u64 {
         self.last_request += 1;
         let mut all = json!({

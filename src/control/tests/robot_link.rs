@@ -2,11 +2,15 @@
 
 use super::{super::robot_link::RobotLinkStatus, *};
 
-fn linked(recovered: Recovered, stored: Ledger) -> Bench {
-    Bench::recovering_as(Profile { has_link: true, ..Profile::running("test") }, stored, recovered)
+fn linked(recovered: Recovered, stored: Ledger) -> ControlRig {
+    ControlRig::recovering_as(
+        Profile { has_link: true, ..Profile::running("test") },
+        stored,
+        recovered,
+    )
 }
 
-impl Bench {
+impl ControlRig {
     fn hear_link(&mut self, link: RobotLink, movement: Movement, state: Option<StopState>) {
         let stop = state.map(|state| StopProgress { state, at: 0, detail: None });
         let (own_link, link) = (Some("ws://amr".into()), Some(link));
@@ -34,36 +38,36 @@ impl Bench {
 
 #[test]
 fn a_halt_goes_to_the_link_and_never_reads_as_moving_while_halted() {
-    let mut bench = linked(Recovered::default(), Ledger::default());
-    bench.hear_link(RobotLink::Up, Movement::Moving, None);
-    bench.command(Method::HaltRobot, json!({ "robot_id": "amr" }));
+    let mut rig = linked(Recovered::default(), Ledger::default());
+    rig.hear_link(RobotLink::Up, Movement::Moving, None);
+    rig.command(Method::HaltRobot, json!({ "robot_id": "amr" }));
     assert!(
-        matches!(&bench.link_orders[..], [RobotLinkInstruction::Stop(stop)] if stop.scope == StopScope::Halt)
+        matches!(&rig.link_orders[..], [RobotLinkInstruction::Stop(stop)] if stop.scope == StopScope::Halt)
     );
-    assert!(!bench.amr_records().iter().any(Robot::is_moving_while_halted));
+    assert!(!rig.amr_records().iter().any(Robot::is_moving_while_halted));
 }
 
 #[test]
 fn a_silent_source_is_an_alert_only_while_the_link_is_down_and_the_robot_has_not_confirmed() {
     for (link, expected) in [(RobotLink::Up, vec![]), (RobotLink::Down, vec![false, true])] {
-        let mut bench = linked(Recovered::default(), Ledger::default());
-        bench.hear_link(link, Movement::Unknown, None);
-        bench.report(SourceEvent::Motion {
+        let mut rig = linked(Recovered::default(), Ledger::default());
+        rig.hear_link(link, Movement::Unknown, None);
+        rig.report(SourceEvent::Motion {
             robot_id: "amr".into(),
             active: vec!["/cmd_vel".into()],
             sensed: None,
         });
-        bench.command(Method::HaltRobot, json!({ "robot_id": "amr" }));
-        bench.wait(3_000);
-        bench.hear_link(RobotLink::Up, Movement::Still, Some(StopState::Confirmed));
-        assert_eq!(bench.stops_sent(), expected);
-        assert_eq!(bench.amr_records().pop().unwrap().motion, [""; 0]);
-        assert!(bench.control.has_finished_stopping());
+        rig.command(Method::HaltRobot, json!({ "robot_id": "amr" }));
+        rig.wait(3_000);
+        rig.hear_link(RobotLink::Up, Movement::Still, Some(StopState::Confirmed));
+        assert_eq!(rig.stops_sent(), expected);
+        assert_eq!(rig.amr_records().pop().unwrap().motion, [""; 0]);
+        assert!(rig.control.has_finished_stopping());
     }
 }
 
 #[test]
-fn a_restart_forgets_the_robots_word_and_takes_up_only_a_halt_that_was_not_confirmed() {
+fn a_restart_forgets_what_the_robots_reported_and_resends_only_a_halt_that_was_not_confirmed() {
     for (state, is_taken_up) in [(StopState::Confirmed, false), (StopState::NotTakingEffect, true)]
     {
         let mut before = linked(Recovered::default(), Ledger::default());
@@ -78,17 +82,17 @@ fn a_restart_forgets_the_robots_word_and_takes_up_only_a_halt_that_was_not_confi
 
 #[test]
 fn the_journal_gets_a_thin_trail_and_a_query_gets_the_newest() {
-    let mut bench = Bench::new();
-    let before = bench.amr_records().len();
+    let mut rig = ControlRig::new();
+    let before = rig.amr_records().len();
     for at in (0..60_000).step_by(200) {
         let x = (at as f64 / 1_000.0).min(30.0);
         let pose = Some(Pose { x, y: 0.0, heading: 0.0, frame: None, at });
-        bench.report(SourceEvent::Telemetry(vec![(
+        rig.report(SourceEvent::Telemetry(vec![(
             "amr".into(),
             Telemetry { pose, ..Telemetry::default() },
         )]));
     }
-    assert_eq!(bench.amr_records().len() - before, 4, "one each 10 s while it moves");
-    let page = bench.control.telemetry(vec!["amr".into(), "arm".into()]);
+    assert_eq!(rig.amr_records().len() - before, 4, "one each 10 s while it moves");
+    let page = rig.control.telemetry(vec!["amr".into(), "arm".into()]);
     assert_eq!((page.robots.len(), page.robots["amr"].at()), (1, Some(59_800)));
 }

@@ -34,7 +34,7 @@ export class Operator {
     return result ?? { refused: error.data.code, message: error.message };
   }
 
-  /** A start by an operator who has just looked. */
+  /** Sends a start command as an operator who has seen every event. */
   async start(method, params) {
     const { seq, uptime_ms } = (await this.request("ping", {})).result;
     return this.stop(method, { seen: { stream: this.hello.stream, seq }, expires_at_uptime_ms: uptime_ms + 20_000, ...params });

@@ -8,7 +8,7 @@ import { WebSocketServer } from "./installed.mjs";
 const [SUCCEEDED, CANCELED, ABORTED] = [4, 5, 6];
 
 export class Rosbridge {
-  /** AgenticROS's. */
+  /** The operations that AgenticROS has sent. */
   operations = new Feed("rosbridge");
   linkOperations = new Feed("reins's own link");
   #server;

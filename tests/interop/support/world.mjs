@@ -26,7 +26,7 @@ export class World {
     test.after(() => this.#end());
   }
 
-  /** With two robots behind a rosbridge stand-in. */
+  /** Creates a world with two robots behind a rosbridge stand-in. */
   static async create(test) {
     const world = new World(test);
     world.ros = await new Rosbridge().listen();
@@ -83,7 +83,7 @@ export class World {
     return operator.connect(url, token);
   }
 
-  /** `reins` for a runner that is known only by its address. */
+  /** Returns a function that runs `reins` against a runner that is known only by its address. */
   reinsAt({ url, token }) {
     this.env.REINS_TOKEN = token;
     return (...args) => this.reins(...args, "--runner", url);
@@ -96,7 +96,7 @@ export class World {
     });
   }
 
-  /** A script that Node.js runs before the server, by the user's own NODE_OPTIONS. */
+  /** Returns an environment whose NODE_OPTIONS run this script before the server, as a user's might. */
   preload(source) {
     const path = join(this.home, "preload.cjs");
     writeFileSync(path, source);

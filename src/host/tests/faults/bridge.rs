@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ROBOTS, World,
-    network::Lane,
-    robots::{Robot, action},
+    ROBOTS, Simulation,
+    network::Direction,
+    robots::{ModelRobot, action},
 };
 use crate::{
     clock::Now,
@@ -17,20 +17,20 @@ use crate::{
     },
 };
 
-pub type Robots = BTreeMap<&'static str, Robot>;
+pub type Robots = BTreeMap<&'static str, ModelRobot>;
 
 pub struct Bridge {
     link: RobotLinkMachine,
-    connections: BTreeMap<String, Connection>,
+    connections: BTreeMap<String, BridgeConnection>,
     last_goal: u64,
 }
 
-struct Connection {
-    up: Lane<DriverCommand>,
-    down: Lane<DriverEvent>,
+struct BridgeConnection {
+    up: Direction<DriverCommand>,
+    down: Direction<DriverEvent>,
     /// How often odometry is wanted, and when it is next due.
     odometry: Option<(u64, u64)>,
-    /// The last change of status that it was sent.
+    /// The number of the last change of goal status that this connection was sent.
     status: Option<u64>,
 }
 
@@ -48,13 +48,14 @@ impl Bridge {
         self.link.handle(input, now);
     }
 
-    /// As the hook does. Its own cancels never arrive, as on a bridge that a goal holds up.
+    /// Sends a goal as the hook would. The hook's cancels are lost, as when a goal blocks the
+    /// bridge.
     pub fn send_goal(
         &mut self,
         robot_id: &str,
         mission_id: &str,
         robots: &mut Robots,
-        world: &mut World,
+        world: &mut Simulation,
         now: Now,
     ) {
         self.last_goal += 1;
@@ -69,7 +70,7 @@ impl Bridge {
         );
     }
 
-    pub fn turn(&mut self, robots: &mut Robots, world: &mut World, now: Now) {
+    pub fn turn(&mut self, robots: &mut Robots, world: &mut Simulation, now: Now) {
         self.connections.retain(|robot_id, connection| {
             connection.up.misbehave(world);
             connection.down.misbehave(world);
@@ -77,7 +78,7 @@ impl Bridge {
             while let Some(event) = connection.down.receive(world.time) {
                 self.link.handle_driver_event(robot_id, event, now);
             }
-            let is_reset = world.strikes(20_000);
+            let is_reset = world.fault_occurs(20_000);
             if is_reset {
                 self.link.handle_driver_event(robot_id, DriverEvent::Lost("reset".into()), now);
             }
@@ -86,15 +87,15 @@ impl Bridge {
         self.link.tick(now);
     }
 
-    /// Sends what the link has for the robots, and returns what it has for the rules.
-    pub fn route(&mut self, world: &mut World) -> Vec<RobotLinkEvent> {
+    /// Sends the link's messages to the robots, and returns its events for `Control`.
+    pub fn route(&mut self, world: &mut Simulation) -> Vec<RobotLinkEvent> {
         let mut reports = Vec::new();
         for output in self.link.take_outputs() {
             match output {
                 RobotLinkOutput::Report(report) => reports.push(report),
                 RobotLinkOutput::Command { robot_id, command: DriverCommand::Connect } => {
                     let delay_ms = world.rng.choice([0, 0, 20, 150]).unwrap();
-                    let (up, mut down) = (Lane::new(delay_ms), Lane::new(delay_ms));
+                    let (up, mut down) = (Direction::new(delay_ms), Direction::new(delay_ms));
                     let is_refused = world.is_stormy() && world.rng.u8(..4) == 0;
                     down.send(
                         if is_refused {
@@ -104,8 +105,10 @@ impl Bridge {
                         },
                         world.time,
                     );
-                    self.connections
-                        .insert(robot_id, Connection { up, down, odometry: None, status: None });
+                    self.connections.insert(
+                        robot_id,
+                        BridgeConnection { up, down, odometry: None, status: None },
+                    );
                 }
                 RobotLinkOutput::Command { robot_id, command } => {
                     self.connections
@@ -118,8 +121,8 @@ impl Bridge {
     }
 }
 
-impl Connection {
-    fn serve(&mut self, robot_id: &str, robot: &mut Robot, time: u64) {
+impl BridgeConnection {
+    fn serve(&mut self, robot_id: &str, robot: &mut ModelRobot, time: u64) {
         while let Some(command) = self.up.receive(time) {
             robot.obey(robot_id, &command, time);
             match command {

@@ -1,12 +1,12 @@
-//! A real session and fold, and an operator who acts on what they show, after a moment's thought.
+//! A console with the real session and fold, and an operator who acts on them after a short delay.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Clock, World,
+    Clock, Simulation,
     network::Network,
     source::mission,
-    witness::{Check, Present},
+    witness::{Check, RunnerTruth},
 };
 use crate::{
     fleet::{Fleet, Health, WorkStatus},
@@ -24,7 +24,7 @@ pub struct Console {
     fleet: Fleet,
     wire: Option<u64>,
     redial_at: u64,
-    /// Connections that carry only stops, and when each is given up.
+    /// Connections that carry only stops, each with the time at which it is closed.
     asides: Vec<(u64, u64)>,
     /// An open dialog, and when it will be confirmed.
     dialog: Option<(u64, OutgoingCommand)>,
@@ -33,13 +33,13 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn new(number: usize, world: &mut World) -> Self {
+    pub fn new(number: usize, world: &mut Simulation) -> Self {
         let (name, clock) = (format!("console {number}"), Clock::random(&mut world.rng));
         let (session, fleet, wire, asides, dialog, unanswered) = Default::default();
         Self { name, clock, session, fleet, wire, redial_at: 0, asides, dialog, unanswered }
     }
 
-    pub fn turn(&mut self, world: &mut World, network: &mut Network) {
+    pub fn turn(&mut self, world: &mut Simulation, network: &mut Network) {
         let now = self.clock.read(world.time).mono_ms;
         match self.wire.map(|id| network.wires.get_mut(&id).filter(|wire| !wire.is_reset)) {
             Some(Some(wire)) => {
@@ -73,14 +73,14 @@ impl Console {
         self.carry_out(world, network);
     }
 
-    fn hang_up(&mut self, world: &mut World, network: &mut Network) {
+    fn hang_up(&mut self, world: &mut Simulation, network: &mut Network) {
         if let Some(wire) = self.wire.take().and_then(|id| network.wires.get_mut(&id)) {
             wire.is_abandoned = true;
         }
         self.redial_at = world.time + world.rng.u64(100..1_000);
     }
 
-    fn carry_out(&mut self, world: &mut World, network: &mut Network) {
+    fn carry_out(&mut self, world: &mut Simulation, network: &mut Network) {
         for output in self.session.take_outputs() {
             match output {
                 SessionOutput::Send(frame) => {
@@ -100,7 +100,7 @@ impl Console {
                 }
                 SessionOutput::HangUp => self.hang_up(world, network),
                 SessionOutput::Update(Update::Command { command_id, state }) => {
-                    world.witness.told(&command_id, &state);
+                    world.witness.delivered(&command_id, &state);
                     if state != Delivery::Unknown {
                         self.unanswered.remove(&command_id);
                     }
@@ -112,11 +112,11 @@ impl Console {
         }
     }
 
-    fn operate(&mut self, world: &mut World, now: u64) {
-        if world.strikes(20_000) {
+    fn operate(&mut self, world: &mut Simulation, now: u64) {
+        if world.fault_occurs(20_000) {
             self.session.request(LinkRequest::LoadPast { pages: 1 }, now);
         }
-        if self.dialog.is_none() && world.strikes(900) {
+        if self.dialog.is_none() && world.fault_occurs(900) {
             self.dialog = self.choose(world).map(|action| {
                 let is_stop = action.method().is_stop();
                 let seen = self.fleet.runner("dock").and_then(|runner| runner.cursor.clone());
@@ -135,7 +135,7 @@ impl Console {
         }
     }
 
-    fn choose(&self, world: &mut World) -> Option<Action> {
+    fn choose(&self, world: &mut Simulation) -> Option<Action> {
         let record = &self.fleet.runner("dock")?.record;
         let missions = |status: Option<WorkStatus>| {
             let live = record.live_work().filter_map(|work| work.mission());
@@ -177,14 +177,14 @@ impl Console {
         })
     }
 
-    /// What keeps this console from showing the runner as it is, with every command settled.
-    pub fn disagreement(&self, world: &World) -> Option<(Check, String)> {
+    /// Describes how this console differs from the runner, or a command that is still unsettled.
+    pub fn disagreement(&self, world: &Simulation) -> Option<(Check, String)> {
         let (name, now) = (&self.name, self.clock.read(world.time));
         let stop = self.unanswered.values().find(|action| action.method().is_stop());
         if let Some(stop) = stop {
             return Some((Check::NoStopIsLost, format!("{name} has no answer to {stop:?}")));
         }
-        let fault = |what: String| Some((Check::ConsolesEndInThePresent, format!("{name} {what}")));
+        let fault = |what: String| Some((Check::ConsolesCatchUp, format!("{name} {what}")));
         let Some(runner) = self.fleet.runner("dock").filter(|it| it.health(now) == Health::Live)
         else {
             return fault("is not live".into());
@@ -193,7 +193,7 @@ impl Console {
         let halted = runner.record.robots().filter(|robot| robot.halted.is_some());
         let objectives = self.fleet.objective_ids().into_iter();
         let objectives = objectives.filter_map(|id| self.fleet.objective(id, now));
-        let shown = Present {
+        let shown = RunnerTruth {
             cursor: runner.cursor.clone().unwrap_or_default(),
             halted: BTreeSet::from_iter(halted.map(|robot| robot.robot_id.clone())),
             missions: missions

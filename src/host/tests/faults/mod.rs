@@ -16,17 +16,17 @@ mod witness;
 use console::Console;
 use fastrand::Rng;
 use network::Network;
-use runner::Runner;
+use runner::ModelRunner;
 use witness::Witness;
 
 use crate::clock::Now;
 
 const ROBOTS: [&str; 3] = ["amr", "arm", "scout"];
 const STORM_MS: u64 = 25_000;
-/// Time enough to notice a dead link, dial again and let every objective reach its cap.
+/// Time enough to notice a dead link, dial again and let every objective spend its budget.
 const CALM_MS: u64 = 120_000;
 
-/// One machine's clocks, as distances from the simulation's own.
+/// One machine's clocks, as offsets from the simulation's time.
 struct Clock {
     wall_skew_ms: i64,
     mono_skew_ms: u64,
@@ -44,21 +44,22 @@ impl Clock {
 }
 
 /// What every part of the simulation shares.
-struct World {
+struct Simulation {
     time: u64,
-    /// Since the turn before.
+    /// The time since the previous turn.
     elapsed_ms: u64,
     rng: Rng,
     witness: Witness,
 }
 
-impl World {
+impl Simulation {
     fn is_stormy(&self) -> bool {
         self.time < STORM_MS
     }
 
-    /// True about once in `period_ms`, until the storm is over.
-    fn strikes(&mut self, period_ms: u64) -> bool {
+    /// Returns true about once in `period_ms`, but only in the first `STORM_MS`, when faults
+    /// happen.
+    fn fault_occurs(&mut self, period_ms: u64) -> bool {
         self.is_stormy() && self.rng.u64(..period_ms) < self.elapsed_ms
     }
 
@@ -70,9 +71,9 @@ impl World {
 fn simulate(seed: u64, narrates: bool) -> Witness {
     fastrand::seed(seed);
     let (rng, witness) = (Rng::with_seed(!seed), Witness::default());
-    let mut world = World { time: 0, elapsed_ms: 0, rng, witness };
+    let mut world = Simulation { time: 0, elapsed_ms: 0, rng, witness };
     world.witness.narrates = narrates;
-    let mut runner = Runner::new(&mut world);
+    let mut runner = ModelRunner::new(&mut world);
     let mut network = Network::default();
     let mut consoles = [0, 1, 2].map(|number| Console::new(number, &mut world));
     loop {
@@ -107,7 +108,7 @@ fn the_rules_hold_through_drops_delays_restarts_and_skewed_clocks() {
     let half = |parity| {
         let runs = seeds.clone().filter(|seed| seed % 2 == parity);
         Vec::from_iter(
-            runs.map(|seed| (seed, simulate(seed, seeds.end - seeds.start == 1).verdict())),
+            runs.map(|seed| (seed, simulate(seed, seeds.end - seeds.start == 1).results())),
         )
     };
     let runs = std::thread::scope(|scope| {

@@ -2,34 +2,34 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::World;
+use super::Simulation;
 
 #[derive(Default)]
 pub struct Network {
-    pub wires: BTreeMap<u64, Wire>,
+    pub wires: BTreeMap<u64, ModelConnection>,
     pub is_runner_up: bool,
     last_id: u64,
 }
 
-pub struct Wire {
-    pub up: Lane<String>,
-    pub down: Lane<String>,
+pub struct ModelConnection {
+    pub up: Direction<String>,
+    pub down: Direction<String>,
     pub is_accepted: bool,
-    /// The console has let go. What it had sent may still arrive.
+    /// The console has closed its end. What it had already sent may still arrive.
     pub is_abandoned: bool,
-    /// Both ends are told.
+    /// The connection was reset, and both ends know it.
     pub is_reset: bool,
 }
 
-pub struct Lane<T> {
+pub struct Direction<T> {
     frames: VecDeque<(u64, T)>,
     delay_ms: u64,
     stalled_until: u64,
-    /// Nothing arrives any more, and neither end is told.
+    /// Nothing arrives any more, and neither end knows it.
     is_dead: bool,
 }
 
-impl<T> Lane<T> {
+impl<T> Direction<T> {
     pub fn new(delay_ms: u64) -> Self {
         Self { frames: VecDeque::new(), delay_ms, stalled_until: 0, is_dead: false }
     }
@@ -47,9 +47,9 @@ impl<T> Lane<T> {
         self.frames.pop_front_if(|(due, _)| flows && *due <= time).map(|(_, frame)| frame)
     }
 
-    pub fn misbehave(&mut self, world: &mut World) {
-        self.is_dead |= world.strikes(70_000);
-        if world.strikes(20_000) {
+    pub fn misbehave(&mut self, world: &mut Simulation) {
+        self.is_dead |= world.fault_occurs(70_000);
+        if world.fault_occurs(20_000) {
             self.stalled_until = world.time + world.rng.u64(..12_000);
         }
     }
@@ -60,21 +60,22 @@ impl<T> Lane<T> {
 }
 
 impl Network {
-    pub fn dial(&mut self, world: &mut World) -> Option<u64> {
+    pub fn dial(&mut self, world: &mut Simulation) -> Option<u64> {
         if !self.is_runner_up || world.is_stormy() && world.rng.u8(..4) == 0 {
             return None;
         }
         let delay_ms = world.rng.choice([0, 0, 20, 150, 600]).unwrap();
-        let (up, down) = (Lane::new(delay_ms), Lane::new(delay_ms));
+        let (up, down) = (Direction::new(delay_ms), Direction::new(delay_ms));
         self.last_id += 1;
-        let wire = Wire { up, down, is_accepted: false, is_abandoned: false, is_reset: false };
+        let wire =
+            ModelConnection { up, down, is_accepted: false, is_abandoned: false, is_reset: false };
         self.wires.insert(self.last_id, wire);
         Some(self.last_id)
     }
 
-    pub fn misbehave(&mut self, world: &mut World) {
+    pub fn misbehave(&mut self, world: &mut Simulation) {
         for wire in self.wires.values_mut() {
-            wire.is_reset |= world.strikes(12_000);
+            wire.is_reset |= world.fault_occurs(12_000);
             wire.up.misbehave(world);
             wire.down.misbehave(world);
         }
@@ -89,7 +90,7 @@ impl Network {
         }
     }
 
-    /// No command can still be on its way.
+    /// True if no command can still be on its way.
     pub fn is_empty(&self, time: u64) -> bool {
         self.wires.values().all(|wire| wire.up.is_dead || time >= wire.up.stalled_until)
     }

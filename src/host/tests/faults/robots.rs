@@ -1,32 +1,32 @@
-//! Robots that are slow, deaf or refusing, and that strangers drive too.
+//! Model robots that are slow, ignore commands or refuse cancels, and that other clients drive too.
 
-use super::World;
+use super::Simulation;
 use crate::ros::driver::{DriverCommand, DriverEvent, GoalId, GoalStatus, Odometry};
 
 #[derive(Default)]
-pub struct Robot {
-    goals: Vec<Goal>,
+pub struct ModelRobot {
+    goals: Vec<ModelGoal>,
     has_velocity: bool,
-    /// It obeys nothing until then.
+    /// The robot ignores every command until this time.
     deaf_until: u64,
-    /// It sends no odometry until then.
+    /// The robot sends no odometry until this time.
     blind_until: u64,
-    /// Since when it has moved without a break.
+    /// When the robot's current movement began.
     pub moving_since: Option<u64>,
     pub last_still: u64,
     /// Counts the changes of its action's status. There is no status before the first.
     pub status_changes: u64,
 }
 
-struct Goal {
+struct ModelGoal {
     id: GoalId,
-    /// The source's id for it, if the source sent it.
+    /// The source's id for the goal, if the source sent it.
     sender: Option<u64>,
     /// A cancel is lost until the goal has been accepted.
     accepted_at: u64,
     is_accepted: bool,
     ends_at: u64,
-    /// How long it takes to obey a cancel. `None` refuses them.
+    /// How long the goal takes to obey a cancel. With `None` it refuses to.
     stops_in: Option<u64>,
     is_cancelling: bool,
 }
@@ -35,11 +35,11 @@ pub fn action(robot_id: &str) -> String {
     format!("/{robot_id}/navigate_to_pose")
 }
 
-impl Robot {
-    pub fn send_goal(&mut self, sender: Option<u64>, world: &mut World) {
+impl ModelRobot {
+    pub fn send_goal(&mut self, sender: Option<u64>, world: &mut Simulation) {
         let rng = &mut world.rng;
         let accepted_at = world.time + rng.choice([0, 0, 0, 500, 2_000]).unwrap();
-        self.goals.push(Goal {
+        self.goals.push(ModelGoal {
             id: rng.u128(1..).to_be_bytes(),
             sender,
             accepted_at,
@@ -51,13 +51,13 @@ impl Robot {
     }
 
     /// Returns the source's ids of the goals that have ended.
-    pub fn turn(&mut self, world: &mut World) -> Vec<u64> {
-        if world.strikes(25_000) {
+    pub fn turn(&mut self, world: &mut Simulation) -> Vec<u64> {
+        if world.fault_occurs(25_000) {
             self.send_goal(None, world);
         }
-        self.has_velocity |= world.strikes(25_000);
+        self.has_velocity |= world.fault_occurs(25_000);
         for until in [&mut self.deaf_until, &mut self.blind_until] {
-            if world.strikes(30_000) {
+            if world.fault_occurs(30_000) {
                 *until = world.time + world.rng.u64(..7_000);
             }
         }
@@ -91,7 +91,7 @@ impl Robot {
             }
             DriverCommand::Cancel { action: name, goal: id } if *name == action(robot_id) => {
                 let meant =
-                    |goal: &&mut Goal| goal.is_accepted && id.is_none_or(|id| id == goal.id);
+                    |goal: &&mut ModelGoal| goal.is_accepted && id.is_none_or(|id| id == goal.id);
                 for goal in self.goals.iter_mut().filter(meant).filter(|goal| !goal.is_cancelling) {
                     let Some(stops_in) = goal.stops_in else { continue };
                     (goal.is_cancelling, goal.ends_at) = (true, goal.ends_at.min(time + stops_in));
@@ -103,7 +103,7 @@ impl Robot {
     }
 
     pub fn odometry(&self, time: u64) -> Option<DriverEvent> {
-        // A goal that is being cancelled no longer shows in it, though it is still active.
+        // A goal that is being cancelled does not drive the robot, although it is still active.
         let drives =
             self.has_velocity || self.goals.iter().any(|it| it.is_accepted && !it.is_cancelling);
         let linear = if drives { 0.5 } else { 0.0 };
@@ -112,7 +112,7 @@ impl Robot {
     }
 
     pub fn status(&self, robot_id: &str) -> DriverEvent {
-        let status = |goal: &Goal| {
+        let status = |goal: &ModelGoal| {
             if goal.is_cancelling { GoalStatus::Cancelling } else { GoalStatus::Running }
         };
         let goals =

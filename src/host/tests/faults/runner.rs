@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use rusqlite::Connection;
 
 use super::{
-    Clock, ROBOTS, World,
+    Clock, ROBOTS, Simulation,
     bridge::{Bridge, Robots},
     network::Network,
-    source::Source,
+    source::ModelSource,
 };
 use crate::{
     control::{
@@ -28,19 +28,19 @@ use crate::{
 const TABLES: [(&str, &str); 3] =
     [("ledger.db", "rows"), ("journal.db", "events"), ("journal.db", "intents")];
 
-pub struct Runner {
-    run: Option<Run>,
+pub struct ModelRunner {
+    run: Option<RunnerProcess>,
     robots: Robots,
     down_until: u64,
     disk_full_until: Option<u64>,
     folder: tempfile::TempDir,
 }
 
-struct Run {
+struct RunnerProcess {
     clock: Clock,
     hub: Hub,
     store: Store,
-    source: Source,
+    source: ModelSource,
     bridge: Bridge,
     /// The robot and the mission of each step that has just been admitted.
     dispatched: Vec<(String, String)>,
@@ -51,8 +51,8 @@ struct Run {
     sync_at: u64,
 }
 
-impl Runner {
-    pub fn new(world: &mut World) -> Self {
+impl ModelRunner {
+    pub fn new(world: &mut Simulation) -> Self {
         // Syncing a real disk would take most of the test's time.
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let robots = ROBOTS.map(|id| (id, Default::default())).into();
@@ -66,19 +66,20 @@ impl Runner {
         })
     }
 
-    pub fn turn(&mut self, world: &mut World, network: &mut Network) {
+    pub fn turn(&mut self, world: &mut Simulation, network: &mut Network) {
         network.misbehave(world);
-        if self.run.is_some() && world.strikes(25_000) {
+        if self.run.is_some() && world.fault_occurs(25_000) {
             (self.run, self.down_until) = (None, world.time + world.rng.u64(..3_000));
             network.lose_runner(world.rng.u8(..4) == 0);
         }
         if self.run.is_none() && world.time >= self.down_until {
-            self.run = Some(Run::start(self.folder.path(), world));
+            self.run = Some(RunnerProcess::start(self.folder.path(), world));
             network.is_runner_up = true;
         }
         if self.disk_full_until.take_if(|until| *until <= world.time).is_some() {
             self.alter_tables(|table| format!("DROP TRIGGER full_{table}"));
-        } else if self.run.is_some() && self.disk_full_until.is_none() && world.strikes(80_000) {
+        } else if self.run.is_some() && self.disk_full_until.is_none() && world.fault_occurs(80_000)
+        {
             self.disk_full_until = Some(world.time + world.rng.u64(..6_000));
             self.alter_tables(|table| {
                 format!("CREATE TRIGGER full_{table} BEFORE INSERT ON {table} BEGIN SELECT RAISE(FAIL, 'disk full'); END")
@@ -103,8 +104,8 @@ impl Runner {
     }
 }
 
-impl Run {
-    fn start(folder: &std::path::Path, world: &mut World) -> Self {
+impl RunnerProcess {
+    fn start(folder: &std::path::Path, world: &mut Simulation) -> Self {
         let (store, recovered, earlier) = Store::open(folder, &[folder.into()], 1 << 30).unwrap();
         let clock = Clock::random(&mut world.rng);
         let now = clock.read(world.time);
@@ -117,7 +118,7 @@ impl Run {
         };
         world.witness.restarted(&identity.stream, &recovered.rows);
         let hub = Hub::start(identity, recovered, earlier, now);
-        let (source, jobs, done) = (Source::new(), Vec::new(), VecDeque::new());
+        let (source, jobs, done) = (ModelSource::new(), Vec::new(), VecDeque::new());
         let (bridge, dispatched) = (Bridge::new(now), Vec::new());
         let mut run = Self {
             clock,
@@ -135,12 +136,12 @@ impl Run {
         run
     }
 
-    fn handle(&mut self, input: ControlInput, world: &mut World) {
+    fn handle(&mut self, input: ControlInput, world: &mut Simulation) {
         self.hub.handle(input, self.clock.read(world.time));
         self.route(world);
     }
 
-    fn hear_robots(&mut self, robots: &mut Robots, ended_goals: Vec<u64>, world: &mut World) {
+    fn hear_robots(&mut self, robots: &mut Robots, ended_goals: Vec<u64>, world: &mut Simulation) {
         let now = self.clock.read(world.time);
         for (robot_id, mission_id) in std::mem::take(&mut self.dispatched) {
             self.bridge.send_goal(&robot_id, &mission_id, robots, world, now);
@@ -153,7 +154,7 @@ impl Run {
         self.route(world);
     }
 
-    fn route(&mut self, world: &mut World) {
+    fn route(&mut self, world: &mut Simulation) {
         self.route_outputs(world);
         for report in self.bridge.route(world) {
             self.hub.handle(ControlInput::Link(report), self.clock.read(world.time));
@@ -161,7 +162,7 @@ impl Run {
         }
     }
 
-    fn route_outputs(&mut self, world: &mut World) {
+    fn route_outputs(&mut self, world: &mut Simulation) {
         for output in self.hub.take_outputs() {
             match output {
                 HubOutput::Instruction(order) => {
@@ -194,8 +195,8 @@ impl Run {
         }
     }
 
-    fn hear_consoles(&mut self, world: &mut World, network: &mut Network) {
-        if world.strikes(30_000) {
+    fn hear_consoles(&mut self, world: &mut Simulation, network: &mut Network) {
+        if world.fault_occurs(30_000) {
             self.clock.wall_skew_ms = world.rng.i64(-600_000..600_000);
         }
         network.wires.retain(|&client, wire| {
@@ -214,7 +215,7 @@ impl Run {
         });
     }
 
-    fn hear_source(&mut self, world: &mut World) {
+    fn hear_source(&mut self, world: &mut Simulation) {
         for report in self.source.turn(world) {
             world.witness.reported(&report);
             self.handle(ControlInput::Source(report), world);
@@ -225,14 +226,14 @@ impl Run {
         }
     }
 
-    fn use_disk(&mut self, world: &mut World) {
+    fn use_disk(&mut self, world: &mut Simulation) {
         for resumes_at in [&mut self.write_at, &mut self.sync_at] {
-            if world.strikes(12_000) {
+            if world.fault_occurs(12_000) {
                 let longest = world.rng.choice([500, 500, 3_000, 8_000]).unwrap();
                 *resumes_at = world.time + world.rng.u64(..longest);
             }
         }
-        // An idle store also turns, to try a failed disk again.
+        // An idle store also takes turns, so that it tries a failed disk again.
         let has_work = !self.jobs.is_empty() || world.rng.u8(..25) == 0;
         if has_work && world.time >= self.write_at && self.done.is_empty() {
             let now = self.clock.read(world.time);
@@ -254,7 +255,7 @@ impl Run {
         }
     }
 
-    fn tell_consoles(&mut self, world: &mut World, network: &mut Network) {
+    fn tell_consoles(&mut self, world: &mut Simulation, network: &mut Network) {
         for (&client, wire) in &mut network.wires {
             while wire.down.has_room()
                 && let Some(frame) = self.hub.next_frame(client)

@@ -1,12 +1,12 @@
-//! A source that holds no policy, and an agent that keeps trying. It asks for its next dispatch
-//! whatever tokens it has been sent, as a real one does when a token is still on its way.
+//! A model source, and an agent that keeps making calls. The source asks for its next dispatch even
+//! after a pause or a cancel, as a real one does while the token is still on its way.
 
 use std::collections::VecDeque;
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{ROBOTS, World};
+use super::{ROBOTS, Simulation};
 use crate::{
     control::{
         admission::{AdmissionRequest, RequestId, RequestKind, Verdict},
@@ -15,24 +15,24 @@ use crate::{
     protocol::{ControlToken, Json, Mission, Robot, StopSent, new_id},
 };
 
-pub struct Source {
+pub struct ModelSource {
     pub orders: VecDeque<Instruction>,
     reports: Vec<SourceEvent>,
-    missions: IndexMap<String, Running>,
+    missions: IndexMap<String, ModelMission>,
     /// The robot of each call that has no verdict yet.
     calls: IndexMap<String, String>,
 }
 
-struct Running {
+struct ModelMission {
     robots: Vec<String>,
     step_index: usize,
     token: ControlToken,
     call_id: Option<String>,
-    stage: Stage,
+    stage: MissionPhase,
 }
 
 #[derive(PartialEq)]
-enum Stage {
+enum MissionPhase {
     Ready,
     Asking,
     Held,
@@ -50,7 +50,7 @@ pub fn mission(robots: &[String]) -> Mission {
     read(json!({ "steps": Vec::from_iter(steps) }))
 }
 
-impl Source {
+impl ModelSource {
     pub fn new() -> Self {
         let robots = ROBOTS.map(|id| Robot { robot_id: id.into(), ..Robot::default() });
         let budget = SourceEvent::Budget { objective: "patrol".into(), max_rounds: 4 };
@@ -59,15 +59,16 @@ impl Source {
     }
 
     pub fn is_at_rest(&self) -> bool {
-        let is_held = |running: &Running| running.stage == Stage::Held && running.token.paused;
+        let is_held =
+            |running: &ModelMission| running.stage == MissionPhase::Held && running.token.paused;
         self.orders.is_empty() && self.calls.is_empty() && self.missions.values().all(is_held)
     }
 
-    pub fn turn(&mut self, world: &mut World) -> Vec<SourceEvent> {
+    pub fn turn(&mut self, world: &mut Simulation) -> Vec<SourceEvent> {
         while let Some(order) = self.orders.pop_front() {
             self.obey(order, world);
         }
-        if world.strikes(2_500) {
+        if world.fault_occurs(2_500) {
             let (call_id, robot) = (new_id("call"), world.robot());
             self.calls.insert(call_id.clone(), robot.clone());
             self.reports.push(SourceEvent::Admission(AdmissionRequest {
@@ -84,7 +85,7 @@ impl Source {
         std::mem::take(&mut self.reports)
     }
 
-    fn obey(&mut self, order: Instruction, world: &mut World) {
+    fn obey(&mut self, order: Instruction, world: &mut Simulation) {
         match order {
             Instruction::Run { mission_id, mission } => self.begin(mission_id, &mission, None),
             Instruction::Token { mission_id, token, .. } => {
@@ -94,11 +95,12 @@ impl Source {
             Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
                 let running = &mut self.missions[&mission_id];
                 if matches!(verdict, Verdict::Admit(_)) {
-                    running.stage = Stage::Moving { until: world.time + world.rng.u64(..3_000) };
+                    running.stage =
+                        MissionPhase::Moving { until: world.time + world.rng.u64(..3_000) };
                 } else if running.token.cancelled {
                     self.end(&mission_id, "cancelled");
                 } else {
-                    running.stage = Stage::Held;
+                    running.stage = MissionPhase::Held;
                     self.transcribe(&mission_id, "paused");
                 }
             }
@@ -126,16 +128,17 @@ impl Source {
     fn begin(&mut self, mission_id: String, mission: &Mission, call_id: Option<String>) {
         let (robots, token) =
             (mission.planned_robots().flatten().map(String::from).collect(), Default::default());
-        let running = Running { robots, step_index: 0, token, call_id, stage: Stage::Ready };
+        let running =
+            ModelMission { robots, step_index: 0, token, call_id, stage: MissionPhase::Ready };
         self.missions.insert(mission_id, running);
     }
 
-    fn advance(&mut self, mission_id: &str, world: &mut World) {
+    fn advance(&mut self, mission_id: &str, world: &mut Simulation) {
         let running = &mut self.missions[mission_id];
         match running.stage {
-            Stage::Held if !running.token.paused => running.stage = Stage::Ready,
-            Stage::Ready => {
-                running.stage = Stage::Asking;
+            MissionPhase::Held if !running.token.paused => running.stage = MissionPhase::Ready,
+            MissionPhase::Ready => {
+                running.stage = MissionPhase::Asking;
                 // A template can send a step to a robot that the plan does not name.
                 let planned = running.robots[running.step_index].clone();
                 let robot_id = if world.rng.u8(..8) == 0 { world.robot() } else { planned };
@@ -144,11 +147,11 @@ impl Source {
                 let request = AdmissionRequest::step(step, "go".into(), Json::default(), false);
                 self.reports.push(SourceEvent::Admission(request));
             }
-            Stage::Moving { until } if until <= world.time => {
+            MissionPhase::Moving { until } if until <= world.time => {
                 let status = if world.rng.u8(..3) == 0 { "error" } else { "ok" };
                 self.transcribe(mission_id, status);
                 let running = &mut self.missions[mission_id];
-                (running.step_index, running.stage) = (running.step_index + 1, Stage::Ready);
+                (running.step_index, running.stage) = (running.step_index + 1, MissionPhase::Ready);
                 if status == "error" || running.step_index == running.robots.len() {
                     self.end(mission_id, status);
                 }

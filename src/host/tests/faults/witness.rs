@@ -1,5 +1,5 @@
-//! Sees everything, in the order that it really happens, and keeps its own account of what is
-//! stopped: from the commands that were accepted, never from the state of the rules.
+//! Checks the simulation. It sees everything in the order that it really happens, and works out
+//! what is stopped from the accepted commands alone, never from the state of `Control`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -19,7 +19,7 @@ use crate::{
     ros::machine::MAX_READING_AGE_MS,
 };
 
-/// A simulation that never came to these would prove little.
+/// Each of these must happen under some seed, or the simulation would prove little.
 pub const MUST_HAPPEN: [&str; 16] = [
     "accepted fleet/halt",
     "accepted fleet/release",
@@ -41,7 +41,7 @@ pub const MUST_HAPPEN: [&str; 16] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Check {
-    ConsolesEndInThePresent,
+    ConsolesCatchUp,
     NoStopIsLost,
     NoCommandRunsTwice,
     NoStartRunsLate,
@@ -57,10 +57,10 @@ pub enum Check {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Present {
+pub struct RunnerTruth {
     pub cursor: Cursor,
     pub halted: BTreeSet<String>,
-    /// The unfinished ones, and whether each is held.
+    /// The unfinished missions, and whether each is held by a pause.
     pub missions: BTreeMap<String, bool>,
     pub objectives: BTreeMap<String, Objective>,
 }
@@ -68,28 +68,28 @@ pub struct Present {
 #[derive(Default)]
 pub struct Witness {
     pub faults: Vec<(Check, String)>,
-    pub present: Present,
+    pub present: RunnerTruth,
     pub narrates: bool,
     tally: BTreeMap<String, usize>,
     /// Each command, and when its operator sent it.
     asked: HashMap<String, (link::OutgoingCommand, u64)>,
     accepted: HashSet<String>,
-    /// Starts that were being committed when the runner died.
+    /// Start commands that were being stored when the runner died.
     in_doubt: HashSet<String>,
-    /// The halts of each robot since a release was last on its way to the disk.
+    /// The halts of each robot since the last release of it was sent to the store.
     halts: HashMap<String, HashSet<String>>,
     answered_durable: HashSet<String>,
     /// Each objective's newest record, through restarts, and the rounds of it that have run.
     objectives: HashMap<String, Objective>,
     rounds: HashSet<(String, u64)>,
-    /// Of each robot, since when it has really been moving, and when it was last still.
+    /// For each robot, when its real movement began, and when it was last still.
     robots: HashMap<&'static str, (Option<u64>, u64)>,
-    run: Run,
+    run: SinceRestart,
 }
 
 /// What is forgotten when the runner restarts.
 #[derive(Default)]
-struct Run {
+struct SinceRestart {
     logged: HashSet<String>,
     /// By the id of a mission, a robot or an objective, the `seq` of its newest stop.
     stopped_at: HashMap<String, u64>,
@@ -97,13 +97,13 @@ struct Run {
     halted: HashSet<String>,
     paused: HashSet<String>,
     cancelled: HashSet<String>,
-    /// What a stop would have to name to overrule a start of this mission or objective.
+    /// The ids whose stop would make a start command for this mission or objective stale.
     involved: HashMap<String, Vec<String>>,
     objective_of: HashMap<String, String>,
     /// The robot that each mission or call is asking for.
     asking: HashMap<String, String>,
     budget: Option<String>,
-    /// By each fresh budget, the one whose place it took.
+    /// For each new budget, the budget that it replaced.
     replaced: HashMap<String, Vec<String>>,
     /// Robots that were sent a halt's stop sequence.
     sequenced: HashSet<String>,
@@ -118,8 +118,8 @@ fn robots(mission: &Mission) -> Vec<String> {
 }
 
 impl Witness {
-    /// The first fault of each check, and how often each thing of note happened.
-    pub fn verdict(self) -> (BTreeMap<Check, String>, BTreeMap<String, usize>) {
+    /// Returns the first failure of each check, and how often each notable thing happened.
+    pub fn results(self) -> (BTreeMap<Check, String>, BTreeMap<String, usize>) {
         (self.faults.into_iter().rev().collect(), self.tally)
     }
 
@@ -182,7 +182,7 @@ impl Witness {
         self.asked.insert(order.command_id.clone(), (order.clone(), time));
     }
 
-    pub fn told(&mut self, command_id: &str, state: &Delivery) {
+    pub fn delivered(&mut self, command_id: &str, state: &Delivery) {
         let action = self.asked[command_id].0.action.clone();
         let (is_stop, ran) = (action.method().is_stop(), self.accepted.contains(command_id));
         match state {
@@ -205,8 +205,8 @@ impl Witness {
 
     pub fn restarted(&mut self, stream: &str, rows: &[LedgerRow]) {
         self.count("restart");
-        self.run = Run::default();
-        self.present = Present::default();
+        self.run = SinceRestart::default();
+        self.present = RunnerTruth::default();
         self.present.cursor.stream = stream.into();
         let mut ledger = Ledger::default();
         rows.iter().for_each(|row| ledger.put(row.clone()));
@@ -368,7 +368,8 @@ impl Witness {
             }
             Ok(accepted) => {
                 self.count(format!("accepted {}", logged.method));
-                // A stop may be sent again to a runner that has restarted; a start may not.
+                // A stop may be sent again to a runner that has restarted, but a start command may
+                // not.
                 let is_first = self.accepted.insert(id);
                 self.require(is_first || is_stop, Check::NoCommandRunsTwice, &order);
                 let targets = match order.action {
@@ -423,7 +424,7 @@ impl Witness {
             }
             Action::ResumeObjective { .. } => {
                 run.cancelled.remove(&target);
-                // Its last round may have settled meanwhile, so it need not be active.
+                // The objective's last round may have ended meanwhile, so it need not be active.
                 let is_unpaused = self.present.objectives[&target].phase != Phase::Paused;
                 self.require(is_unpaused, Check::AnswersAreTrue, order);
             }
