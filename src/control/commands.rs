@@ -2,8 +2,8 @@
 
 use super::{Caller, Control, ControlEffect};
 use crate::protocol::{
-    Accepted, Action, Answer, Body, Command, CommandLogged, Json, Method, Params, RefusalCode,
-    Target, TargetKind, new_id, rpc::Role,
+    Accepted, Action, Answer, Body, Command, CommandLogged, Method, Params, RefusalCode, Target,
+    TargetKind, new_id, rpc::Role,
 };
 
 /// A client resends a stop once a second, so several callers can be waiting for one answer.
@@ -15,7 +15,7 @@ pub enum CommandState {
     Answered(Answer),
 }
 
-pub fn trace(command: &Command) -> CommandLogged {
+pub fn log_entry(command: &Command) -> CommandLogged {
     CommandLogged {
         command_id: command.command_id.clone(),
         method: command.action.method().name().into(),
@@ -27,20 +27,12 @@ pub fn trace(command: &Command) -> CommandLogged {
 }
 
 impl Control {
-    pub(super) fn receive(
-        &mut self,
-        caller: Caller,
-        role: Role,
-        method: Method,
-        params: Option<&Json>,
-    ) {
-        let params = Params::new(params);
-        let command =
-            match role {
-                Role::Watch => Err(RefusalCode::Forbidden
-                    .because("this token can only watch: use the control token")),
-                Role::Control => params.command(method),
-            };
+    pub(super) fn receive(&mut self, caller: Caller, role: Role, method: Method, params: Params) {
+        let forbidden = "this token can only watch: use the control token";
+        let command = match role {
+            Role::Watch => Err(RefusalCode::Forbidden.because(forbidden)),
+            Role::Control => params.command(method),
+        };
         let command = match command {
             Ok(command) => command,
             // The id is not remembered, or a watcher could use up the id of someone else's stop.
@@ -85,7 +77,7 @@ impl Control {
     }
 
     pub(super) fn log_and_answer(&mut self, command: &Command, answer: Answer) {
-        self.log(trace(command), &answer);
+        self.log(log_entry(command), &answer);
         self.answer(&command.command_id, answer);
     }
 

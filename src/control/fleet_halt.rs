@@ -96,10 +96,8 @@ impl Control {
             self.unlock(released);
         }
         self.invalidate_starts(TargetKind::Robot, FLEET);
-        let reason = format!(
-            "the whole fleet was {}",
-            describe_stop("halted", &halt.by, halt.reason.as_deref())
-        );
+        let halted = describe_stop("halted", &halt.by, halt.reason.as_deref());
+        let reason = format!("the whole fleet was {halted}");
         for mission_id in Vec::from_iter(self.missions.keys().cloned()) {
             let (by, reason) = (halt.by.clone(), Some(reason.clone()));
             self.cancel_mission(&mission_id, CancelCause::FleetHalt, by, reason);
@@ -111,12 +109,8 @@ impl Control {
     pub(super) fn await_fleet_sequence(&mut self, command_id: &str, accepted: Accepted) {
         let until_mono_ms = self.now.mono_ms + SEQUENCE_TIMEOUT_MS;
         let (command_id, awaited) = (command_id.into(), self.robots.ids());
-        self.fleet_answers.push(PendingFleetAnswer {
-            command_id,
-            accepted,
-            until_mono_ms,
-            awaited,
-        });
+        let answer = PendingFleetAnswer { command_id, accepted, until_mono_ms, awaited };
+        self.fleet_answers.push(answer);
     }
 
     fn has_sent_stop(&self, robot_id: &str) -> bool {

@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::objective::{self, ObjectiveChange};
+use super::{
+    CommitResult,
+    objective::{self, ObjectiveChange},
+};
 use crate::protocol::{
     Block, BlockCode, Halt, Millis, Mission, Objective, Phase, Refusal, RefusalCode, Turn,
 };
@@ -176,18 +179,14 @@ impl Ledger {
     }
 
     /// Returns the rows that `write` would change, with the row that it is aimed at last.
-    pub fn plan(&self, write: &LedgerWrite, now: Millis) -> Result<Vec<LedgerRow>, Refusal> {
+    pub fn plan(&self, write: &LedgerWrite, now: Millis) -> CommitResult {
         let row = match write {
             LedgerWrite::Halt { robot_id, halted } => {
                 // Halting a halted robot keeps the first halt's operator and reason.
                 let changes_nothing =
                     robot_id != FLEET || self.released_from_fleet().next().is_none();
-                let halt = self
-                    .halt_of(robot_id)
-                    .filter(|_| changes_nothing)
-                    .unwrap_or(halted)
-                    .halt
-                    .clone();
+                let existing = self.halt_of(robot_id).filter(|_| changes_nothing);
+                let halt = existing.unwrap_or(halted).halt.clone();
                 let command_id = halted.command_id.clone();
                 LedgerRow::robot(robot_id, Some(StoredHalt { halt, command_id }))
             }
@@ -233,12 +232,7 @@ impl Ledger {
         Ok(vec![row])
     }
 
-    fn create(
-        &self,
-        entry: &StoredObjective,
-        unless_budgeted: bool,
-        now: Millis,
-    ) -> Result<Vec<LedgerRow>, Refusal> {
+    fn create(&self, entry: &StoredObjective, unless_budgeted: bool, now: Millis) -> CommitResult {
         let mut rows = Vec::new();
         match self.budget().filter(|_| entry.work.is_none()) {
             Some(_) if unless_budgeted => return Ok(rows),

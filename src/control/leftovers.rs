@@ -34,17 +34,13 @@ impl Control {
             return Vec::new();
         }
         let Robot { robot_id, motion, .. } = robot;
-        let message = format!(
-            "{robot_id} may still be moving: the last run ended with {} standing",
-            motion.join(", ")
-        );
+        let names = motion.join(", ");
+        let message =
+            format!("{robot_id} may still be moving: the last run ended with {names} standing");
         // A warning is enough if the record keeps showing it. An alert would outlast the stop.
         let can_stop = self.identity.profile.can_stop();
-        self.notify_of_robot(
-            robot_id,
-            if can_stop { Level::Warning } else { Level::Alert },
-            message,
-        );
+        let level = if can_stop { Level::Warning } else { Level::Alert };
+        self.notify_of_robot(robot_id, level, message);
         if !can_stop {
             return Vec::new();
         }

@@ -81,11 +81,8 @@ impl Control {
         }
         let (mission_id, findings) = (started.mission_id.clone(), self.lint(&started.mission));
         // A stop may have come after the agent's call was admitted but before its mission appeared.
-        let cancelled = started
-            .objective_id
-            .as_ref()
-            .and_then(|id| self.ledger.objectives.get(id))
-            .is_some_and(|entry| entry.is_cancelled());
+        let objective = started.objective_id.as_ref().and_then(|id| self.ledger.objectives.get(id));
+        let cancelled = objective.is_some_and(|entry| entry.is_cancelled());
         self.track(started, true);
         if cancelled || self.shutting_down {
             let reason = self.unavailable_reason().unwrap_or("its objective was cancelled");
@@ -206,43 +203,32 @@ impl Control {
         self.emit(Body::Transcript(Transcript { entry, truncated: false }));
     }
 
-    pub(super) fn pause_mission(
-        &mut self,
-        mission_id: &str,
-        by: String,
-        reason: Option<String>,
-    ) -> bool {
+    pub(super) fn pause_mission(&mut self, mission_id: &str, pause: Halt) -> bool {
         let Some(running) = self.missions.get_mut(mission_id) else { return false };
         if running.token.cancelled || running.operator_pause.is_some() {
             return false;
         }
-        running.operator_pause = Some(Halt { by: by.clone(), reason: reason.clone() });
+        running.operator_pause = Some(pause.clone());
+        let Halt { by, reason } = pause;
         self.change_token(mission_id, ControlToken { cancelled: false, paused: true, reason }, by);
         self.lock_paused();
         true
     }
 
-    pub(super) fn resume_mission(
-        &mut self,
-        mission_id: &str,
-        by: &str,
-        expiry_mono_ms: Option<u64>,
-    ) -> bool {
-        let Some(running) =
-            self.missions.get_mut(mission_id).filter(|running| running.token.paused)
-        else {
+    pub(super) fn resume_mission(&mut self, id: &str, by: &str, expiry: Option<u64>) -> bool {
+        let Some(running) = self.missions.get_mut(id).filter(|running| running.token.paused) else {
             return false;
         };
         // If a step is still running, it may take any time, so the resume gets no deadline.
         if running.hold.is_some() || running.moved.is_empty() {
             let after_backoff = running.retry_at_mono_ms.saturating_add(limits::START_LIFETIME_MS);
-            running.start_by_mono_ms = expiry_mono_ms.map(|expiry| expiry.max(after_backoff));
+            running.start_by_mono_ms = expiry.map(|expiry| expiry.max(after_backoff));
             running.was_resumed = true;
         }
         if running.operator_pause.take().is_some() {
             self.lock_paused();
         }
-        self.change_token(mission_id, ControlToken::default(), by.into());
+        self.change_token(id, ControlToken::default(), by.into());
         true
     }
 

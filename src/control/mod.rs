@@ -35,7 +35,7 @@ use crate::{
     clock::Now,
     protocol::{
         Accepted, Answer, Body, CapabilitiesListed, Capability, Command, CommandLogged, Event,
-        Json, Level, Method, Millis, MissionLost, Notice, Refusal, Robot, RunnerState,
+        Json, Level, Method, Millis, MissionLost, Notice, Params, Refusal, Robot, RunnerState,
         RunnerUpdated, Target, Telemetry, rpc::Role,
     },
 };
@@ -65,7 +65,7 @@ pub enum ControlInput {
     Stored { rows: Vec<LedgerRow>, through: u64 },
     /// The outcome of a [`Commit`]. For a start command it arrives before the rows do in
     /// [`ControlInput::Stored`], so that it can still be refused. Otherwise it comes after.
-    Committed { ticket: u64, outcome: Result<Vec<LedgerRow>, Refusal> },
+    Committed { ticket: u64, outcome: CommitResult },
     /// Why writes to the disk are failing, or `None` once they succeed again.
     Disk(Option<String>),
     /// The time that [`Control::deadline_mono_ms`] gave has come.
@@ -84,6 +84,9 @@ pub enum ControlEffect {
     Commit(Commit),
     Reply { caller: Caller, answer: Answer },
 }
+
+/// The ledger rows that a commit wrote, or why it failed.
+pub type CommitResult = Result<Vec<LedgerRow>, Refusal>;
 
 /// Asks the store to put every event so far on disk, and then `intent` and `write`.
 #[derive(Debug)]
@@ -242,7 +245,7 @@ impl Control {
         self.now = now;
         match input {
             ControlInput::Command { caller, role, method, params } => {
-                self.receive(caller, role, method, params.as_ref());
+                self.receive(caller, role, method, Params::new(params.as_ref()));
             }
             ControlInput::Source(event) => self.source_event(event),
             ControlInput::Link(report) => self.link_report(report),
@@ -271,7 +274,7 @@ impl Control {
         std::mem::take(&mut self.effects)
     }
 
-    fn committed(&mut self, ticket: u64, outcome: Result<Vec<LedgerRow>, Refusal>) {
+    fn committed(&mut self, ticket: u64, outcome: CommitResult) {
         let Some(work) = self.pending.remove(&ticket) else { return };
         match work {
             PendingWork::Start { command, accepted } => {
@@ -392,7 +395,7 @@ impl Control {
     /// Applies a write in memory at once, then sends it to the store. Returns the commit's ticket.
     fn apply_and_store(&mut self, write: LedgerWrite) -> Result<u64, Refusal> {
         let rows = self.ledger.plan(&write, self.now.wall_ms)?;
-        let ticket = self.commit(Some(write), None, None);
+        let ticket = self.commit(Some(write), None);
         for row in rows {
             self.unsaved.insert(row.key(), ticket);
             self.adopt(row);
@@ -402,16 +405,13 @@ impl Control {
 
     /// Sends `write`, and every event so far, to the store. `then` waits for the outcome.
     fn commit_then(&mut self, write: Option<LedgerWrite>, then: PendingWork) {
-        let ticket = self.commit(write, None, None);
+        let ticket = self.commit(write, None);
         self.pending.insert(ticket, then);
     }
 
-    fn commit(
-        &mut self,
-        write: Option<LedgerWrite>,
-        intent: Option<CommandLogged>,
-        expires_mono_ms: Option<u64>,
-    ) -> u64 {
+    fn commit(&mut self, write: Option<LedgerWrite>, start: Option<&Command>) -> u64 {
+        let intent = start.map(commands::log_entry);
+        let expires_mono_ms = start.and_then(|command| self.expiry_mono_ms(command));
         self.last_ticket += 1;
         let ticket = self.last_ticket;
         self.effects.push(ControlEffect::Commit(Commit { ticket, intent, write, expires_mono_ms }));

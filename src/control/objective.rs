@@ -8,12 +8,12 @@ pub enum ObjectiveChange {
     Debit(Turn),
     /// Records how the last running round ended.
     Settle(RoundOutcome),
+    /// Starts no further round.
     Pause,
+    /// Ends the objective until an operator resumes it.
     Block(Block),
-    Resume {
-        expected_revision: u64,
-        max_rounds: Option<u64>,
-    },
+    /// Makes it active again, if it has not changed since the operator saw that revision.
+    Resume { expected_revision: u64, max_rounds: Option<u64> },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -116,10 +116,8 @@ impl Control {
     fn adopt_status(&mut self, robot_id: &str, status: RobotLinkStatus) {
         let before = self.robots.get(robot_id).cloned().unwrap_or_default();
         let progress = |stop: &StopProgress| (stop.state, stop.at);
-        let update = status
-            .stop
-            .clone()
-            .filter(|stop| before.stop.as_deref().map(progress) != Some(progress(stop)));
+        let last = before.stop.as_deref().map(progress);
+        let update = status.stop.clone().filter(|stop| last != Some(progress(stop)));
         let is_confirmed = update.as_ref().is_some_and(|stop| stop.state == StopState::Confirmed);
         // A robot that confirms the stop and is still has no active goal or velocity left.
         let is_at_rest = is_confirmed && status.movement == Movement::Still;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::{
-    Control, PendingWork,
+    CommitResult, Control, PendingWork,
     ledger::{LedgerRow, LedgerWrite, StoredObjective},
     missions::{CancelCause, RunningMission},
     objective::{self, ObjectiveChange, RoundOutcome},
@@ -35,21 +35,14 @@ pub struct ObjectiveProgress {
 
 /// Finds the round that was spent, in the rows that a debit wrote.
 pub fn debited_round(rows: &[LedgerRow]) -> Option<Round> {
-    match rows.last()? {
-        LedgerRow::Objective(entry) => Some(Round {
-            objective_id: entry.record.id.clone(),
-            number: entry.record.rounds_started,
-        }),
-        LedgerRow::Robot { .. } => None,
-    }
+    let LedgerRow::Objective(entry) = rows.last()? else { return None };
+    Some(Round { objective_id: entry.record.id.clone(), number: entry.record.rounds_started })
 }
 
 impl Control {
     fn is_own(&self, entry: &StoredObjective) -> bool {
-        entry
-            .work
-            .as_ref()
-            .map_or(self.identity.profile.has_agent, |work| work.runner == self.identity.name)
+        let Some(work) = &entry.work else { return self.identity.profile.has_agent };
+        work.runner == self.identity.name
     }
 
     pub(super) fn own_objectives(&self) -> impl Iterator<Item = &StoredObjective> {
@@ -198,9 +191,8 @@ impl Control {
     fn reason_to_skip_round(&self, objective_id: &str) -> Option<String> {
         let work = self.ledger.objectives.get(objective_id)?.work.as_ref()?;
         let robots = self.robots.planned(&work.mission);
-        self.unavailable_reason()
-            .map(String::from)
-            .or_else(|| robots.iter().find_map(|id| self.halt_reason(id)))
+        let halt = || robots.iter().find_map(|id| self.halt_reason(id));
+        self.unavailable_reason().map(String::from).or_else(halt)
     }
 
     pub(super) fn pause_objective_because(&mut self, objective_id: &str, cause: &str) {
@@ -209,36 +201,30 @@ impl Control {
         }
     }
 
-    pub(super) fn round_debited(
-        &mut self,
-        objective_id: &str,
-        mission_id: String,
-        outcome: Result<Vec<LedgerRow>, Refusal>,
-    ) {
-        self.progress.entry(objective_id.into()).or_default().debiting = false;
+    pub(super) fn round_debited(&mut self, id: &str, mission_id: String, outcome: CommitResult) {
+        self.progress.entry(id.into()).or_default().debiting = false;
         let round = match outcome {
             Ok(rows) => debited_round(&rows).map(|round| round.number),
             Err(refusal) => {
                 let cause = format!("its next round could not be recorded: {refusal}");
-                self.pause_objective_because(objective_id, &cause);
-                return self.advance(objective_id, BETWEEN_ROUNDS_MS);
+                self.pause_objective_because(id, &cause);
+                return self.advance(id, BETWEEN_ROUNDS_MS);
             }
         };
-        self.round_began(objective_id, &[]);
-        if let Some(cause) = self.reason_to_skip_round(objective_id) {
-            self.pause_objective_because(objective_id, &cause);
+        self.round_began(id, &[]);
+        if let Some(cause) = self.reason_to_skip_round(id) {
+            self.pause_objective_because(id, &cause);
         }
-        let active =
-            self.objective(objective_id).ok().filter(|entry| entry.record.phase == Phase::Active);
+        let active = self.objective(id).ok().filter(|entry| entry.record.phase == Phase::Active);
         match active.and_then(|entry| entry.work.clone()) {
             Some(work) => {
                 let started = source::mission_started(mission_id, work.mission, &work.by);
                 let expiry = Some(self.now.mono_ms + limits::START_LIFETIME_MS);
-                let objective_id = Some(objective_id.into());
+                let objective_id = Some(id.into());
                 self.run(MissionStarted { objective_id, round, ..started }, expiry);
             }
             // A stop arrived while the round was being stored. The round stays spent.
-            None => self.round_ended(objective_id, RoundOutcome::Unfinished),
+            None => self.round_ended(id, RoundOutcome::Unfinished),
         }
     }
 

@@ -157,10 +157,8 @@ impl Control {
         pending.stop.robots.retain(|robot_id| !self.has_confirmed(robot_id));
         if !pending.stop.robots.is_empty() {
             let due_mono_ms = self.now.mono_ms + RETRY_AFTER_MS;
-            self.sequences.pending.insert(
-                stop_id,
-                PendingSequence { due_mono_ms, awaited: false, failed: true, ..pending },
-            );
+            (pending.due_mono_ms, pending.awaited, pending.failed) = (due_mono_ms, false, true);
+            self.sequences.pending.insert(stop_id, pending);
         }
     }
 

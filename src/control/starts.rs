@@ -1,9 +1,8 @@
 //! A start command is checked, stored, checked again, and only then carried out.
 
 use super::{
-    Control, MAX_PENDING, MAX_REMEMBERED, PendingWork,
-    commands::trace,
-    ledger::{LedgerRow, LedgerWrite, ObjectiveMission, StoredObjective},
+    CommitResult, Control, MAX_PENDING, MAX_REMEMBERED, PendingWork,
+    ledger::{LedgerWrite, ObjectiveMission, StoredObjective},
     objective::ObjectiveChange,
     source::mission_started,
 };
@@ -25,8 +24,7 @@ impl Control {
             Ok(planned) => planned,
             Err(refusal) => return self.log_and_answer(&command, Err(refusal)),
         };
-        let expiry = self.expiry_mono_ms(&command);
-        let ticket = self.commit(write, Some(trace(&command)), expiry);
+        let ticket = self.commit(write, Some(&command));
         self.pending.insert(ticket, PendingWork::Start { command: Box::new(command), accepted });
     }
 
@@ -39,7 +37,7 @@ impl Control {
         &mut self,
         command: Command,
         mut accepted: Accepted,
-        outcome: Result<Vec<LedgerRow>, Refusal>,
+        outcome: CommitResult,
     ) {
         let allowed =
             outcome.and_then(|rows| self.adopt_start(rows, self.check_still_allowed(&command)));

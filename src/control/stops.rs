@@ -2,7 +2,7 @@
 
 use super::{
     Control, PendingWork,
-    commands::trace,
+    commands::log_entry,
     ledger::{FLEET, LedgerWrite, StoredHalt},
     missions::CancelCause,
     objective::ObjectiveChange,
@@ -39,7 +39,7 @@ impl Control {
     }
 
     fn stop_accepted(&mut self, command: Command, accepted: Accepted) {
-        self.log(trace(&command), &Ok(accepted.clone()));
+        self.log(log_entry(&command), &Ok(accepted.clone()));
         let fleet = || Target { kind: TargetKind::Robot, id: FLEET.into() };
         self.note_stop(command.action.target().unwrap_or_else(fleet), self.seq);
         // This commit fails unless the log entry and the stop's own writes have reached the disk.
@@ -53,7 +53,7 @@ impl Control {
         match &command.action {
             Action::PauseMission { mission_id } => {
                 self.require_running(mission_id)?;
-                Ok(self.pause_mission(mission_id, by, reason))
+                Ok(self.pause_mission(mission_id, Halt { by, reason }))
             }
             Action::CancelMission { mission_id } => {
                 self.require_running(mission_id)?;
@@ -91,15 +91,15 @@ impl Control {
 
     pub(super) fn stop_objective(
         &mut self,
-        objective_id: &str,
+        id: &str,
         change: ObjectiveChange,
     ) -> Result<bool, Refusal> {
         let status = |control: &Self| {
-            control.objective(objective_id).map(|entry| (entry.record.phase, entry.is_cancelled()))
+            control.objective(id).map(|entry| (entry.record.phase, entry.is_cancelled()))
         };
         let before = status(self)?;
-        self.invalidate_starts(TargetKind::Objective, objective_id);
-        self.apply_and_store(LedgerWrite::Change { objective_id: objective_id.into(), change })?;
+        self.invalidate_starts(TargetKind::Objective, id);
+        self.apply_and_store(LedgerWrite::Change { objective_id: id.into(), change })?;
         Ok(status(self) != Ok(before))
     }
 
@@ -161,9 +161,8 @@ impl Control {
         }
         self.is_link_busy = self.identity.profile.has_link;
         self.instruct_link(RobotLinkInstruction::ShutDown);
-        let with_missions = self
-            .own_objectives()
-            .filter(|entry| entry.work.is_some() && entry.record.phase == Phase::Active);
+        let active = self.own_objectives().filter(|entry| entry.record.phase == Phase::Active);
+        let with_missions = active.filter(|entry| entry.work.is_some());
         for objective_id in with_missions.map(|entry| entry.record.id.clone()).collect::<Vec<_>>() {
             let _ = self.stop_objective(&objective_id, ObjectiveChange::Pause);
         }

@@ -16,6 +16,7 @@ pub use token::{TokenHandle, TokenState};
 
 use crate::protocol::{AttemptFailed, TranscriptEntry};
 
+pub type CallResult = Result<ToolReply, StepFault>;
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
 
 /// One attempt at a step.
@@ -50,10 +51,7 @@ pub trait Environment: Sync {
     fn admit(&self, call: &StepCall) -> impl Future<Output = bool> + Send;
 
     /// A call is aborted by dropping this future.
-    fn dispatch(
-        &self,
-        call: &StepCall,
-    ) -> impl Future<Output = Result<ToolReply, StepFault>> + Send;
+    fn dispatch(&self, call: &StepCall) -> impl Future<Output = CallResult> + Send;
 
     /// Receives the mission's progress. Even a panic here does not fail the mission.
     fn record(&self, progress: StepProgress) -> impl Future<Output = ()> + Send;

@@ -56,16 +56,9 @@ pub async fn run(
     token: TokenHandle,
 ) -> MissionResult {
     let began = Now::read();
-    let outputs = Outputs::new();
-    let mut run = MissionExecution {
-        mission,
-        mission_id,
-        registry,
-        environment,
-        token,
-        outputs,
-        aborted: None,
-    };
+    let (outputs, aborted) = (Outputs::new(), None);
+    let mut run =
+        MissionExecution { mission, mission_id, registry, environment, token, outputs, aborted };
     let mut steps = Vec::new();
     let mut skipping = false;
     for (index, step) in mission.steps().iter().enumerate() {

@@ -6,8 +6,8 @@ use color_eyre::eyre::{Result, WrapErr, eyre};
 use serde_json::Value;
 
 use super::{
-    CapabilityBinding, Environment, JsonObject, StepCall, StepFault, StepProgress, TokenState,
-    ToolReply, parse_outputs,
+    CallResult, CapabilityBinding, Environment, JsonObject, StepCall, StepFault, StepProgress,
+    TokenState, ToolReply, parse_outputs,
     run::{CurrentStep, MissionExecution},
 };
 use crate::{
@@ -98,11 +98,8 @@ impl<E: Environment> MissionExecution<'_, E> {
                     if !is_error {
                         return result.status = StepStatus::Ok;
                     }
-                    if text.trim().is_empty() {
-                        "it failed without saying why".into()
-                    } else {
-                        text
-                    }
+                    let is_blank = text.trim().is_empty();
+                    if is_blank { "it failed without saying why".into() } else { text }
                 }
                 Some(Err(StepFault::Failed(cause))) => cause,
                 Some(Err(StepFault::Aborted(cause))) => {
@@ -134,11 +131,7 @@ impl<E: Environment> MissionExecution<'_, E> {
     }
 
     /// Returns `None` if a cancel aborted the call.
-    async fn attempt(
-        &self,
-        call: &StepCall,
-        interruptible: bool,
-    ) -> Option<Result<ToolReply, StepFault>> {
+    async fn attempt(&self, call: &StepCall, interruptible: bool) -> Option<CallResult> {
         let aborts =
             |signal: &TokenState| signal.token.cancelled && (interruptible || signal.abort_any);
         tokio::select! {

@@ -9,8 +9,7 @@ mod stages;
 use serde_json::Value;
 
 use super::{
-    Control, PendingWork,
-    ledger::LedgerRow,
+    CommitResult, Control, PendingWork,
     missions::CancelCause,
     objective::RoundOutcome,
     rounds::debited_round,
@@ -114,7 +113,7 @@ impl Control {
     }
 
     /// Runs every stage again, because a stop may have arrived while the round was being stored.
-    pub(super) fn call_debited(&mut self, held: Admission, rows: Result<Vec<LedgerRow>, Refusal>) {
+    pub(super) fn call_debited(&mut self, held: Admission, rows: CommitResult) {
         self.decide(Admission { debit: Some(rows.map(|rows| debited_round(&rows))), ..held });
     }
 

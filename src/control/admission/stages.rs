@@ -28,6 +28,8 @@ const STAGES: &[AdmissionStage] = &[
     debit_round,
 ];
 
+const PAUSED: Verdict = Verdict::Hold(HoldReason::Paused);
+
 pub(super) fn run(control: &mut Control, admission: &Admission) -> Option<Verdict> {
     // No rule may delay a stop, but a paused or cancelled mission still runs no further step.
     if admission.request.only_stops {
@@ -89,7 +91,7 @@ fn check_pauses(control: &mut Control, Admission { request, .. }: &Admission) ->
         return refuse_until_a_human_acts(&cause, "resume or cancel it");
     };
     let reason = Some(format!("{paused_id} is paused on {}", step.robot_id));
-    control.pause_mission(&step.mission_id, by, reason).then_some(Verdict::Hold(HoldReason::Paused))
+    control.pause_mission(&step.mission_id, Halt { by, reason }).then_some(PAUSED)
 }
 
 /// The source may have been frozen since an operator ran or resumed the mission. If the first step
@@ -103,8 +105,9 @@ fn check_expiry(control: &mut Control, admission: &Admission) -> Option<Verdict>
     }
     let reason = "its start expired before it could reach the robot";
     let verdict = if running.was_resumed {
-        control.pause_mission(&step.mission_id, "reins".into(), Some(reason.into()));
-        Verdict::Hold(HoldReason::Paused)
+        let pause = Halt { by: "reins".into(), reason: Some(reason.into()) };
+        control.pause_mission(&step.mission_id, pause);
+        PAUSED
     } else {
         Verdict::Refuse(reason.into())
     };
@@ -119,7 +122,7 @@ fn check_mission_token(control: &mut Control, admission: &Admission) -> Option<V
     if token.cancelled {
         return Some(Verdict::Refuse(token.reason.unwrap_or_default()));
     }
-    token.paused.then_some(Verdict::Hold(HoldReason::Paused))
+    token.paused.then_some(PAUSED)
 }
 
 /// Refuses a call when the agent's objective is paused or blocked, or has no round left.

@@ -31,8 +31,8 @@ impl AttachEffects {
         self.0.push(effect);
     }
 
-    pub fn event(&mut self, event: SourceEvent) {
-        self.push(AttachEffect::Event(event));
+    pub fn event(&mut self, event: impl Into<Option<SourceEvent>>) {
+        self.0.extend(event.into().map(AttachEffect::Event));
     }
 
     pub fn line(&mut self, peer: Peer, line: impl Into<Bytes>) {

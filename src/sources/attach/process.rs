@@ -28,16 +28,12 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(
-        command: &[OsString],
-        mode: AttachMode,
-        node_options: OsString,
-    ) -> io::Result<Self> {
+    pub fn start(command: &[OsString], mode: AttachMode, options: OsString) -> io::Result<Self> {
         let [program, arguments @ ..] = command else {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "give the command after `--`"));
         };
         let mut builder = Command::new(program);
-        withhold_tokens(builder.args(arguments).env("NODE_OPTIONS", node_options));
+        withhold_tokens(builder.args(arguments).env("NODE_OPTIONS", options));
         if mode == AttachMode::Mcp {
             builder.stdin(Stdio::piped()).stdout(Stdio::piped());
         }

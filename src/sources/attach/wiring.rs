@@ -44,17 +44,8 @@ pub struct Wiring {
 impl Wiring {
     pub fn new(supervisor: Supervisor, port: Port, ending: oneshot::Sender<String>) -> Self {
         let (line_sender, lines) = mpsc::channel(MAX_UNHANDLED_LINES);
-        let (writers, tasks, last_hook) = Default::default();
-        Self {
-            supervisor,
-            port,
-            line_sender,
-            lines,
-            writers,
-            tasks,
-            ending: Some(ending),
-            last_hook,
-        }
+        let (writers, tasks, ending) = (HashMap::new(), JoinSet::new(), Some(ending));
+        Self { supervisor, port, line_sender, lines, writers, tasks, ending, last_hook: 0 }
     }
 
     /// Starts reading from a peer, and returns the task that writes to it.

@@ -11,7 +11,7 @@ use crate::{
         admission::AdmissionRequest,
         source::{SourceEvent, mission_started},
     },
-    engine::{self, Environment, StepCall, StepFault, StepProgress, TokenHandle, ToolReply},
+    engine::{self, CallResult, Environment, StepCall, StepProgress, TokenHandle},
     protocol::{Json, Mission, MissionFinished, MissionLost, MissionStatus, StepStarted},
 };
 
@@ -93,7 +93,7 @@ impl<D: Driver> Environment for Supervised<'_, D> {
         self.answers.lock().await.recv().await == Some(true)
     }
 
-    async fn dispatch(&self, call: &StepCall) -> Result<ToolReply, StepFault> {
+    async fn dispatch(&self, call: &StepCall) -> CallResult {
         self.shared.driver.dispatch(call, self.robot(call)).await
     }
 

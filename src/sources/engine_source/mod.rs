@@ -27,7 +27,7 @@ use crate::{
         admission::{AdmissionRequest, RequestId, RequestKind, Verdict},
         source::{Instruction, Locks, Profile, SourceEvent, StopRequest, StopScope},
     },
-    engine::{Registry, StepCall, StepFault, TokenHandle, TokenState, ToolReply},
+    engine::{CallResult, Registry, StepCall, TokenHandle, TokenState},
     host::{Host, Port},
     protocol::{Action, Body, Mission, Robot, StopSent, Telemetry},
 };
@@ -46,11 +46,7 @@ pub trait Driver: Send + Sync + 'static {
     }
 
     /// Dropping this future aborts the call. `robot_id` is empty if the runner names no robots.
-    fn dispatch(
-        &self,
-        call: &StepCall,
-        robot_id: &str,
-    ) -> impl Future<Output = Result<ToolReply, StepFault>> + Send;
+    fn dispatch(&self, call: &StepCall, robot_id: &str) -> impl Future<Output = CallResult> + Send;
 
     /// Receives the motion that an earlier run left active, just before a stop that must end it.
     fn inherit(&self, _robot_id: &str, _names: &[String]) {}

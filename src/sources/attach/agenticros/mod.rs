@@ -216,7 +216,7 @@ impl Supervisor {
         }
         for request in self.stops.awaiting(hook_id) {
             let cause = "AgenticROS ended before it answered";
-            self.stops.fail(request, self.motion.moving_robots(), cause, &mut self.effects);
+            self.effects.event(self.stops.fail(request, self.motion.moving_robots(), cause));
         }
         let unanswered = self.internal_calls.iter().filter(|(_, (_, by))| *by == Some(hook_id));
         for request in Vec::from_iter(unanswered.map(|(request, _)| *request)) {
@@ -282,7 +282,7 @@ impl Supervisor {
             }
             FromHook::Lost(lost) => self.lose_mission(lost.mission_id, lost.reason),
             FromHook::Stopped { request, results } => {
-                self.stops.answer(request, Some(hook_id), results, effects);
+                effects.event(self.stops.answer(request, Some(hook_id), results));
             }
             FromHook::ToolResult { request, error } => self.tool_ended(request, error),
             FromHook::NoSuchTool(tool) if tool.as_deref() == Some(tools::FOLLOW_START) => {
@@ -365,7 +365,7 @@ impl Supervisor {
         }
         if self.hooks.ids().is_empty() {
             let cause = "no hook is connected to send it";
-            self.stops.fail(stop_request, self.motion.moving_robots(), cause, &mut self.effects);
+            self.effects.event(self.stops.fail(stop_request, self.motion.moving_robots(), cause));
         }
     }
 
@@ -417,7 +417,7 @@ impl Supervisor {
                 let detail =
                     error.map_or(format!("stop sent for {name}"), |it| format!("{name}: {it}"));
                 let result = StopSent { robot_id: following.robot_id, ok, detail: Some(detail) };
-                self.stops.answer(stop_request, None, vec![result], &mut self.effects);
+                self.effects.event(self.stops.answer(stop_request, None, vec![result]));
             }
         }
     }

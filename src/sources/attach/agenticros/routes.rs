@@ -46,10 +46,12 @@ impl LinkChoice {
             }),
             Some("local") => Endpoint::dds(*domain, |name| variables.get(name).cloned())
                 .map_err(|error| error.to_string()),
-            other => Err(format!(
-                "reins has no link of its own over {}; give it one with --ros",
-                other.unwrap_or("that transport")
-            )),
+            other => {
+                let transport = other.unwrap_or("that transport");
+                Err(format!(
+                    "reins has no link of its own over {transport}; give it one with --ros"
+                ))
+            }
         };
         // ROS allows no `-` in a namespace, so only AgenticROS's rewritten form of one is valid.
         let namespaces = Vec::from_iter(namespaces.iter().filter_map(|it| ros::namespace(it)));

@@ -8,7 +8,6 @@ use super::MAX_REQUESTS;
 use crate::{
     control::source::{SourceEvent, StopRequest, StopScope},
     protocol::StopSent,
-    sources::attach::effects::AttachEffects,
 };
 
 struct PendingStop {
@@ -39,36 +38,30 @@ impl PendingStops {
     }
 
     /// Answers for a hook that cannot. A shutdown has failed only for the robots in `moving`.
-    pub fn fail(
-        &mut self,
-        request: u64,
-        moving: &[String],
-        cause: &str,
-        effects: &mut AttachEffects,
-    ) {
-        let Some(PendingStop { stop, .. }) = self.0.peek(&request) else { return };
-        let needs_it = |id: &String| stop.scope != StopScope::Shutdown || moving.contains(id);
+    pub fn fail(&mut self, request: u64, moving: &[String], cause: &str) -> Option<SourceEvent> {
+        let stop = &self.0.peek(&request)?.stop;
+        let needs_it = |id: &&String| stop.scope != StopScope::Shutdown || moving.contains(id);
         let failure = |robot_id| StopSent { robot_id, ok: false, detail: Some(cause.into()) };
-        let failures = stop.robots.iter().cloned().filter(needs_it).map(failure).collect();
-        self.answer(request, None, failures, effects);
+        let failures = stop.robots.iter().filter(needs_it).cloned().map(failure).collect();
+        self.answer(request, None, failures)
     }
 
-    /// The last answer reports the whole stop, with one result for each robot.
+    /// The last answer returns the report of the whole stop, with one result for each robot.
     pub fn answer(
         &mut self,
         request: u64,
         hook_id: Option<u64>,
         results: Vec<StopSent>,
-        effects: &mut AttachEffects,
-    ) {
-        let Some(mut pending) = self.0.remove(&request) else { return };
+    ) -> Option<SourceEvent> {
+        let mut pending = self.0.remove(&request)?;
         for result in results {
             pending.results.entry(result.robot_id.clone()).or_default().push(result);
         }
         pending.silent_hooks.retain(|id| Some(*id) != hook_id);
         pending.missing_answers -= 1;
         if pending.missing_answers > 0 {
-            return drop(self.0.insert(request, pending));
+            self.0.insert(request, pending);
+            return None;
         }
         let StopRequest { stop_id, scope, linked, .. } = pending.stop;
         let results = pending.results.into_iter().map(|(robot_id, parts)| {
@@ -82,6 +75,6 @@ impl PendingStops {
             };
             StopSent { robot_id, ok: parts.iter().all(|part| part.ok), detail: Some(detail) }
         });
-        effects.event(SourceEvent::Stopped { stop_id, results: results.collect() });
+        Some(SourceEvent::Stopped { stop_id, results: results.collect() })
     }
 }

@@ -63,6 +63,9 @@ pub enum ProxyOutput {
     InternalResult { request: u64, error: Option<String> },
 }
 
+/// A call's JSON-RPC id and line, or `None` if the call did not come over MCP.
+type McpRequest = Option<(Value, Bytes)>;
+
 #[derive(Default, PartialEq)]
 enum CallState {
     /// The call is held, and admission will be requested once the server has started.
@@ -113,16 +116,14 @@ pub struct McpProxy {
 
 impl McpProxy {
     pub fn new(catalog: Arc<dyn ToolCatalog>, secret: &str) -> Self {
-        let (id_prefix, session_id) = (format!("{secret}-"), new_id("ses"));
-        let (agent_name, calls, outputs) = Default::default();
         Self {
             catalog,
-            id_prefix,
-            session_id,
-            agent_name,
+            id_prefix: format!("{secret}-"),
+            session_id: new_id("ses"),
+            agent_name: None,
             is_server_starting: true,
-            calls,
-            outputs,
+            calls: IndexMap::new(),
+            outputs: VecDeque::new(),
         }
     }
 
@@ -194,40 +195,32 @@ impl McpProxy {
         self.outputs.push_back(ProxyOutput::ToServer(line.into()));
     }
 
-    /// Returns the call's id. `request` is its JSON-RPC id and line. A call that reached the server
-    /// some other way has neither, and is admitted and reported like any other.
-    pub fn open_call(
-        &mut self,
-        tool: String,
-        arguments: Value,
-        request: Option<(Value, Bytes)>,
-    ) -> String {
+    /// Returns the call's id. A call that did not come over MCP is admitted like any other.
+    pub fn open_call(&mut self, tool: String, arguments: Value, request: McpRequest) -> String {
         let (call_id, info) = (new_id("call"), self.catalog.describe(&tool, &arguments));
         let (kind, (id, line)) = (info.kind, request.unzip());
         tracing::debug!(call_id, ?tool, ?kind, "tool call");
-        if kind == ToolKind::Stops {
-            // A held call that followed this stop would undo it.
-            self.refuse_held("you sent a stop before this call could be admitted");
-        }
         let call = ProxiedCall { id, line, tool, arguments, info, ..ProxiedCall::default() };
         self.calls.insert(call_id.clone(), call);
-        let is_full = self.calls.len() > MAX_CALLS;
         let held_bytes: usize = self.calls.values().flat_map(|it| &it.line).map(Bytes::len).sum();
         match kind {
-            ToolKind::Stops if is_full => {
+            ToolKind::Stops => {
                 self.start(&call_id, None);
-                self.close(
-                    &call_id,
-                    ToolResult::error("too many calls are open to follow this one"),
-                );
+                // A call that is held now would undo this stop if it were forwarded later.
+                self.refuse_held("you sent a stop before this call could be admitted");
+                if self.calls.len() > MAX_CALLS {
+                    self.close(&call_id, ToolResult::error("too many calls are open to track it"));
+                }
             }
-            _ if is_full => self.refuse(&call_id, &format!("{MAX_CALLS} calls are unfinished")),
+            _ if self.calls.len() > MAX_CALLS => {
+                self.refuse(&call_id, &format!("{MAX_CALLS} calls are unfinished"))
+            }
             ToolKind::Acts if held_bytes > MAX_LINE_BYTES => {
                 self.refuse(&call_id, "too much was sent before it could be admitted");
             }
             ToolKind::Acts if self.is_server_starting => {}
             ToolKind::Acts => self.request_admission(&call_id),
-            ToolKind::Reads | ToolKind::Stops => self.start(&call_id, None),
+            ToolKind::Reads => self.start(&call_id, None),
         }
         call_id
     }
@@ -257,11 +250,8 @@ impl McpProxy {
         self.outputs.extend(call.line.take().map(ProxyOutput::ToServer));
         let (tool, arguments) = (call.tool.clone(), call.arguments.clone());
         self.record(call_id, None);
-        self.outputs.push_back(ProxyOutput::CallStarted {
-            call_id: call_id.into(),
-            tool,
-            arguments,
-        });
+        let call_id = call_id.into();
+        self.outputs.push_back(ProxyOutput::CallStarted { call_id, tool, arguments });
     }
 
     /// Refuses the call if it is still held.
@@ -291,10 +281,8 @@ impl McpProxy {
         call.cancelled_at_ms = Some(now_ms);
         if call.is_mission_running {
             let message = "its agent has stopped waiting for it; the mission carries on";
-            let notice = Notice {
-                mission_id: call.mission_id.clone(),
-                ..Notice::new(Level::Warning, message)
-            };
+            let mission_id = call.mission_id.clone();
+            let notice = Notice { mission_id, ..Notice::new(Level::Warning, message) };
             self.outputs.push_back(ProxyOutput::Event(SourceEvent::Event(Body::Notice(notice))));
         }
     }
@@ -374,10 +362,8 @@ impl McpProxy {
 
     /// Reports the call's result, and ends its round or withdraws its request for admission.
     fn finish(&mut self, call_id: &str, result: ToolResult) {
-        let Some(call) = self.calls.get(call_id).filter(|it| it.state != CallState::Answered)
-        else {
-            return;
-        };
+        let is_open = |call: &&ProxiedCall| call.state != CallState::Answered;
+        let Some(call) = self.calls.get(call_id).filter(is_open) else { return };
         tracing::debug!(call_id, result.is_error, bytes = result.text.len(), "tool call ended");
         if call.info.kind == ToolKind::Acts && call.state != CallState::AwaitingServer {
             let ended = SourceEvent::CallEnded { call_id: call_id.into() };
@@ -395,15 +381,11 @@ impl McpProxy {
             Some(ToolResult { text, is_error }) => ("tool_result", text, Some(is_error)),
         };
         let (kind, content, tool_call_id) = (kind.into(), Some(content), Some(call_id.into()));
+        let event =
+            AgentEventFields { kind, content, tool_call_id, tool_error, ..Default::default() };
         self.outputs.push_back(ProxyOutput::Event(SourceEvent::Event(Body::Agent(AgentEvent {
             session_id: self.session_id.clone(),
-            event: AgentEventFields {
-                kind,
-                content,
-                tool_call_id,
-                tool_error,
-                ..Default::default()
-            },
+            event,
             robot_id: call.info.direct_robot.clone().filter(|id| self.catalog.has_robot(id)),
             objective_id: call.round.as_ref().map(|round| round.objective_id.clone()),
             round: call.round.as_ref().map(|round| round.number),
