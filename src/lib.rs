@@ -29,6 +29,8 @@ mod text;
 mod tls;
 
 #[cfg(test)]
+mod import_order_tests;
+#[cfg(test)]
 mod testing;
 
 #[doc(hidden)]

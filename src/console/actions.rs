@@ -1,23 +1,13 @@
 //! Carries out each action of the key table. Those that command a runner go on to `commands`.
 
-use crossterm::event::KeyEvent;
-
 use super::{
     app::App,
     commands, copy, cursor, navigate,
-    overlays::{
-        compare::Compare,
-        confirm::{Confirm, OnConfirm},
-        filter::Filter,
-        help::Help,
-        overlay::AfterKey,
-        palette::Palette,
-    },
+    overlays::{AfterKey, Compare, Confirm, Filter, Help, OnConfirm, Palette},
     prelude::*,
     request::CommandRequest,
     save, travel,
 };
-use crate::protocol::Level;
 
 pub fn perform(app: &mut App, act: UiAction, argument: Option<&str>) {
     let ui = &mut app.ui;
@@ -33,7 +23,7 @@ pub fn perform(app: &mut App, act: UiAction, argument: Option<&str>) {
         UiAction::Open => cursor::go_in(ui),
         UiAction::Back => cursor::go_back(ui),
         UiAction::Mission => navigate::go_to_mission(ui),
-        UiAction::Mark | UiAction::MarkAll if !ui.view().can_mark() || ui.is_inside() => {}
+        UiAction::Mark | UiAction::MarkAll if !ui.can_mark() => {}
         UiAction::Mark => {
             ui.list_mut().toggle_mark();
             cursor::step(ui, 1);
@@ -45,9 +35,8 @@ pub fn perform(app: &mut App, act: UiAction, argument: Option<&str>) {
         }
         UiAction::Filter => {
             ui.inspection = None;
-            if matches!(ui.list().selected(), Some(Row::Session(_))) {
-                ui.reading = None;
-            }
+            let is_session = matches!(ui.list().selected(), Some(Row::Session(_)));
+            ui.reading.take_if(|_| is_session);
             app.overlays.push(Box::new(Filter::new(&ui.list().filter)));
         }
         UiAction::NextAttention => match ui.alerts.visit_next() {
@@ -85,33 +74,32 @@ pub fn perform(app: &mut App, act: UiAction, argument: Option<&str>) {
         }
         UiAction::Suspend => ui.effects.push(ConsoleEffect::Suspend),
         UiAction::Palette => app.overlays.push(Box::new(Palette::default())),
-        UiAction::Help => app.overlays.push(Box::new(Help::default())),
+        UiAction::Help => app.overlays.push(Box::new(Help)),
         UiAction::Quit if ui.commands.pending_stops().next().is_none() => {
             ui.effects.push(ConsoleEffect::Quit);
         }
-        UiAction::Quit => {
-            ask_about_stops(app, "Quit with stops unanswered?", "quit", OnConfirm::Quit)
-        }
+        UiAction::Quit => confirm(app, "Quit with stops unanswered?", "quit", OnConfirm::Quit),
         UiAction::Abandon => {
-            let on_confirm = OnConfirm::Abandon(ui.commands.abandonments());
-            ask_about_stops(app, "Stop resending?", "stop resending", on_confirm);
+            let on_confirm = OnConfirm::Abandon(ui.commands.abandon_requests());
+            confirm(app, "Stop resending?", "stop resending", on_confirm);
         }
         _ if act.methods().is_empty() => {}
         _ => app.overlays.extend(commands::run(ui, CommandRequest::of_key(act))),
     }
 }
 
-fn ask_about_stops(app: &mut App, title: &str, verb: &'static str, on_confirm: OnConfirm) {
+/// Opens a dialog that lists the pending stops, for an action that would stop resending them.
+fn confirm(app: &mut App, title: &str, verb: &'static str, on_confirm: OnConfirm) {
     let ui = &mut app.ui;
     let stops = ui.commands.pending_stops();
-    let named: Vec<_> = stops.map(|t| format!("{} ({})", t.label, t.silent())).collect();
+    let named: Vec<_> = stops.map(|t| format!("{} ({})", t.label, t.waiting_names())).collect();
     if named.is_empty() {
         return ui.say(Level::Info, "no stop is pending");
     }
     ui.dialog_uses_marks = false;
     let dialog = Confirm::new(title, verb, on_confirm).with_targets(named);
     let warning = "They will not be sent again, and may or may not have arrived.";
-    app.overlays.push(Box::new(dialog.with_note(Tone::Warning, warning)));
+    app.overlays.push(Box::new(dialog.warning(warning)));
 }
 
 fn disconnect(ui: &mut UiState, name: &str) {
@@ -123,12 +111,7 @@ fn disconnect(ui: &mut UiState, name: &str) {
     if meant.is_empty() {
         return ui.warn(format!("say which of these: {}", names.join(", ")));
     }
-    if ui
-        .commands
-        .pending()
-        .flat_map(|sent_command| &sent_command.waiting)
-        .any(|to| meant.contains(to))
-    {
+    if ui.commands.pending().flat_map(|sent| &sent.waiting).any(|to| meant.contains(to)) {
         let advice = format!("{} abandons a stop", ui.key(UiAction::Abandon));
         return ui.warn(format!("{name} has a command to answer; {advice}"));
     }
@@ -139,7 +122,11 @@ fn disconnect(ui: &mut UiState, name: &str) {
 /// Gives a key to the top overlay, and does what the overlay asks for in return.
 pub fn give_to_overlay(app: &mut App, key: KeyEvent) {
     let Some(mut overlay) = app.overlays.pop() else { return };
-    match overlay.key(key, &mut app.ui) {
+    let after = overlay.key(key, &mut app.ui);
+    if !matches!(after, AfterKey::Stay) {
+        app.ui.overlay_scroll = OverlayScroll::default();
+    }
+    match after {
         AfterKey::Stay => app.overlays.push(overlay),
         AfterKey::Open(next) => app.overlays.extend([overlay, next]),
         AfterKey::Close => {}

@@ -24,13 +24,10 @@ pub struct Alerts {
 impl Alerts {
     /// Returns true if any item is new. An item that clears and then comes back counts as new.
     pub fn refresh(&mut self, mut items: Vec<Attention>) -> bool {
-        self.alarms = items
-            .iter()
-            .filter(|item| item.concern == Concern::Alarm)
-            .map(|item| item.text.clone())
-            .collect();
-        let standing: HashSet<AlertKey> = items.iter().map(key).collect();
-        self.acknowledged.retain(|held| standing.contains(held));
+        let alarms = items.iter().filter(|item| item.concern == Concern::Alarm);
+        self.alarms = alarms.map(|item| item.text.clone()).collect();
+        let current: HashSet<AlertKey> = items.iter().map(key).collect();
+        self.acknowledged.retain(|held| current.contains(held));
         items.retain(|item| !self.acknowledged.contains(&key(item)));
         let known: HashSet<AlertKey> = self.items.iter().map(key).collect();
         self.items = items;
@@ -48,7 +45,7 @@ impl Alerts {
     }
 
     pub fn visit_next(&mut self) -> Option<Subject> {
-        let next = self.visited_place().map_or(0, |place| (place + 1) % self.items.len());
+        let next = self.visited_place().map_or(0, |index| (index + 1) % self.items.len());
         let item = self.items.get(next)?;
         self.visited = Some(key(item));
         Some(item.subject.clone())

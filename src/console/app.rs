@@ -1,29 +1,23 @@
 //! The console without its I/O: it applies runners' updates to the state, and draws frames.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io};
 
 use jiff::tz::TimeZone;
 use ratatui::{buffer::Buffer, layout::Size};
 
 use super::{
-    bulk,
     cache::CacheStamp,
-    frame, halt_all, history,
+    frame, halt_all,
     keymap::Keymap,
-    navigate,
-    overlays::overlay::Overlay,
+    loading, navigate,
+    overlays::Overlay,
     prelude::*,
     save::{self, PendingSave},
     settings::Settings,
     telemetry, travel,
     views::VIEWS,
 };
-use crate::{
-    clock::Now,
-    link::{RunnerName, Update},
-    planner,
-    protocol::Level,
-};
+use crate::{link::Update, planner};
 
 const BACKGROUND_PAGES: usize = 3;
 const MANY_LANES: usize = 100;
@@ -78,9 +72,7 @@ impl App {
         if let Some((open, top)) = ui.inspection.as_mut().zip(layout.inspector_top) {
             open.top = top;
         }
-        if let Some(scroll) = self.overlays.last_mut().and_then(|top| top.scroll_position()) {
-            *scroll = layout.overlay;
-        }
+        ui.overlay_scroll = layout.overlay;
         self.clickable = layout.clickable;
         buffer
     }
@@ -115,12 +107,13 @@ impl App {
                     let top = self.overlays.last_mut();
                     if top.is_some_and(|overlay| overlay.answered(command_id, state, &line, ui)) {
                         self.overlays.clear();
+                        ui.overlay_scroll = OverlayScroll::default();
                     }
                     ui.say(line.level, line.text);
                 }
             }
             Update::Synced { reset: true, .. } => {
-                history::load_past(ui, runner.clone(), BACKGROUND_PAGES)
+                loading::load_past(ui, runner.clone(), BACKGROUND_PAGES)
             }
             Update::Past { .. } => {
                 ui.loading.entry(runner.clone()).and_modify(|due| *due = due.saturating_sub(1));
@@ -135,24 +128,22 @@ impl App {
             }
             _ => {}
         }
-        bulk::follow(ui, runner, &update);
+        loading::follow(ui, runner, &update);
         halt_all::note_answer(ui, runner, &update);
         ui.live_fleet_mut().apply(runner, update, now);
         halt_all::follow_runner(ui, runner);
     }
 
-    /// Advances time travel, refreshes the caches and requests missing data. Call it before
-    /// drawing.
+    /// Advances time travel, refreshes the caches and requests missing data. Call before `draw`.
     pub fn refresh(&mut self, now: Now) {
         let ui = &mut self.ui;
         ui.set_clock(now);
-        travel::play(ui, self.overlays.last().and_then(|overlay| overlay.wanted()));
+        travel::play(ui, self.overlays.last().and_then(|overlay| overlay.shown_mission()));
         save::continue_saving(ui, &mut self.saving);
         let since = |mono_ms: u64| now.mono_ms.saturating_sub(mono_ms);
         halt_all::report(ui);
         ui.message.take_if(|(line, at)| line.level == Level::Info && since(*at) >= INFO_MESSAGE_MS);
-        // On a large fleet, a seek uses up this frame's time, so older history loads in the next
-        // one.
+        // On a large fleet, a seek uses up this frame's time, so older history loads later.
         let is_frame_full = ui.cache.attention.is_blank() && ui.fleet.lane_count() > MANY_LANES;
         let revision = ui.fleet.revision();
         if ui.cache.rows.is_due(revision, now, !ui.list().filter.is_empty()) {
@@ -170,22 +161,22 @@ impl App {
             ui.cache.attention = CacheStamp::new(revision, now, ui.fleet.lane_count());
         }
         if let Some(overlay) = self.overlays.last_mut() {
-            overlay.follow(ui);
+            overlay.refresh(ui);
         }
         if !is_frame_full {
             load_wanted_history(ui);
         }
         telemetry::watch(ui, &mut self.watched);
         let in_overlay = self.overlays.last().and_then(|overlay| overlay.unloaded(ui));
-        bulk::fetch_what_is_shown(ui, in_overlay);
+        loading::fetch_what_is_shown(ui, in_overlay);
     }
 
     /// Takes the text that the user's external editor saved, or the reason why the editor failed.
-    pub fn edited(&mut self, text: Result<String, String>) {
+    pub fn edited(&mut self, text: io::Result<String>) {
         match (text, self.overlays.last_mut()) {
             (Ok(text), Some(overlay)) => overlay.replace_text(&text),
             (Ok(_), None) => {}
-            (Err(cause), _) => self.ui.warn(cause),
+            (Err(error), _) => self.ui.warn(format!("{error}; the draft is as it was")),
         }
     }
 }
@@ -196,7 +187,7 @@ fn load_wanted_history(ui: &mut UiState) {
         ui.fleet.runners().filter(|it| it.has_more_past() && ui.view().wants_history(ui, it));
     for runner in Vec::from_iter(wanted.map(|runner| runner.name.clone())) {
         if !travel::load_from_event_store(ui, &runner) {
-            history::load_more(ui, runner);
+            loading::load_more(ui, runner);
         }
     }
 }

@@ -84,11 +84,8 @@ impl Bench {
         for (name, _) in &self.links {
             let heartbeat =
                 self.app.ui.fleet.runner(name).map(|runner| runner.heartbeat).unwrap_or_default();
-            self.app.update(
-                name,
-                Update::Heartbeat(Heartbeat { heard_mono_ms: now.mono_ms, ..heartbeat }),
-                now,
-            );
+            let heartbeat = Heartbeat { heard_mono_ms: now.mono_ms, ..heartbeat };
+            self.app.update(name, Update::Heartbeat(heartbeat), now);
         }
     }
 
@@ -108,19 +105,14 @@ impl Bench {
 
     pub fn press(&mut self, key: char) {
         let now = Now::read();
-        input::handle(
-            &mut self.app,
-            InputEvent::Event(Input::Key(KeyCode::Char(key).into())),
-            now.mono_ms,
-            now,
-        );
+        let typed = InputEvent::Event(Input::Key(KeyCode::Char(key).into()));
+        input::handle(&mut self.app, typed, now.mono_ms, now);
     }
 
     pub fn seek(&mut self, time_ms: i64) {
         travel::go_to(&mut self.app.ui, Playhead::at(time_ms));
     }
 
-    /// Makes the next frame repaint every cell.
     pub fn forget_screen(&mut self) {
         self.painter = Painter::default();
     }

@@ -92,7 +92,6 @@ impl ViewId {
 pub struct ViewInfo {
     pub id: ViewId,
     pub title: &'static str,
-    /// The default keys that open it.
     pub keys: &'static [&'static str],
     /// Its line in the help, the palette and the manual.
     pub help: &'static str,

@@ -66,27 +66,26 @@ impl Canvas<'_> {
         }
     }
 
-    /// Writes a row with `left` at its start and `right` at its end. `left` is cut if both do not
-    /// fit.
+    /// Writes a row with `left` at its start and `right` at its end. `left` is cut to make room.
     pub fn ends(&mut self, area: &mut Rect, left: Phrase, right: Phrase) {
-        self.spread(area, left, ' ', right);
+        self.spread(area, left, (Tone::Quiet, ' '), right);
     }
 
-    /// Draws a horizontal rule with a title in it.
     pub fn rule(&mut self, area: &mut Rect, title: Phrase, right: Phrase) {
         let dash = || phrase(Tone::Quiet, glyph::RULE.to_string());
         let right = match right.width(self.charset) {
             0 => right,
             _ => Phrase::default().gap(1).then(right).gap(1).then(dash()),
         };
-        self.spread(area, dash().gap(1).then(title).gap(1), glyph::RULE, right);
+        self.spread(area, dash().gap(1).then(title).gap(1), (Tone::Quiet, glyph::RULE), right);
     }
 
-    fn spread(&mut self, area: &mut Rect, left: Phrase, filler: char, right: Phrase) {
+    /// Like [`Self::ends`], with the cells between the ends in the tone and character of `fill`.
+    pub fn spread(&mut self, area: &mut Rect, left: Phrase, fill: (Tone, char), right: Phrase) {
         let room = usize::from(area.width).saturating_sub(right.width(self.charset));
         let left = left.clipped(room);
-        let fill = filler.to_string().repeat(room.saturating_sub(left.width(self.charset)));
-        self.line(area, left.and(Tone::Quiet, fill).then(right));
+        let between = fill.1.to_string().repeat(room.saturating_sub(left.width(self.charset)));
+        self.line(area, left.and(fill.0, between).then(right));
     }
 
     /// Blanks the middle of long rules and borders, because blank cells cost a slow link nothing.
@@ -103,10 +102,10 @@ impl Canvas<'_> {
 
     /// Fills in the theme's default colours. With `is_plain`, also replaces symbols with ASCII.
     pub fn finish(&mut self, is_plain: bool) {
-        let ground = self.theme.style(Tone::Normal);
+        let base = self.theme.style(Tone::Normal);
         for cell in &mut self.buffer.content {
-            for (colour, ground) in [(&mut cell.fg, ground.fg), (&mut cell.bg, ground.bg)] {
-                *colour = ground.filter(|_| *colour == Color::Reset).unwrap_or(*colour);
+            for (colour, base) in [(&mut cell.fg, base.fg), (&mut cell.bg, base.bg)] {
+                *colour = base.filter(|_| *colour == Color::Reset).unwrap_or(*colour);
             }
             let symbol = cell.symbol().chars().next().filter(|_| is_plain);
             if let Some(plain) = symbol.and_then(glyph::in_ascii) {

@@ -3,10 +3,10 @@
 use serde::Serialize;
 use serde_json::json;
 
-use super::{bindings::CopyKind, bulk, prelude::*};
+use super::{bindings::CopyKind, loading, prelude::*};
 use crate::{
-    fleet::{CallOutcome, ConversationEntry, MissionRun, Stamped, words},
-    protocol::{Json, Level},
+    fleet::{CallOutcome, ConversationEntry, Stamped},
+    protocol::Json,
     text,
 };
 
@@ -27,12 +27,11 @@ pub fn copy(ui: &mut UiState, what: CopyKind) {
         (_, Some(step)) => {
             mission.step(step).unloaded().into_iter().chain(mission.unloaded_definition()).collect()
         }
-        (CopyKind::Error, None) => Some(mission.current_step())
-            .filter(|step| step.error().is_some())
-            .map(|step| step.unloaded())
-            .unwrap_or_default(),
+        (CopyKind::Error, None) if mission.current_step().error().is_none() => Vec::new(),
+        (CopyKind::Error, None) => mission.current_step().unloaded(),
     };
-    if bulk::lacks_large_values(ui, UiAction::Copy(what), unloaded) {
+    let unloaded = ui.shown_mission().map(|(_, mission)| unloaded(mission)).unwrap_or_default();
+    if loading::lacks_large_values(ui, UiAction::Copy(what), unloaded) {
         return;
     }
 

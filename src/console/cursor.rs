@@ -10,7 +10,7 @@ pub fn step(ui: &mut UiState, by: isize) {
         return;
     }
     let within =
-        |place: usize, count: usize| place.saturating_add_signed(by).min(count.saturating_sub(1));
+        |index: usize, count: usize| index.saturating_add_signed(by).min(count.saturating_sub(1));
     let lines = inspector::inspected_lines(ui).len();
     let inspected = ui.inspection.as_ref().and_then(|open| ui.mission(&open.mission));
     let steps = inspected.map_or(0, |(_, mission)| mission.step_count());
@@ -51,15 +51,14 @@ pub fn go_in(ui: &mut UiState) {
 }
 
 pub fn go_back(ui: &mut UiState) {
-    if let Some(open) = &mut ui.inspection {
-        if open.line.take().is_none() {
-            ui.inspection = None;
-        }
+    if ui.inspection.is_some() {
+        ui.inspection.take_if(|open| open.line.take().is_none());
     } else if ui.reading().is_some() {
         ui.reading.take_if(|reading| reading.line.take().is_none());
     } else if !ui.list().marks.is_empty() {
         navigate::clear_marks(ui);
     } else if !ui.list().filter.is_empty() {
+        // Enter on an objective filters the missions by its id, so Esc returns to the objective.
         let objective = ui.fleet.objective(&ui.list().filter, ui.now);
         let came_from = objective.filter(|_| ui.is_showing(ViewId::MISSIONS));
         let came_from = came_from.map(|objective| objective.record().id.clone());
@@ -67,11 +66,9 @@ pub fn go_back(ui: &mut UiState) {
         if let Some(id) = came_from {
             navigate::jump(ui, Subject::Objective(id));
         }
-    } else if ui.is_showing(ViewId::FLEET) {
-        if !ui.event_store.is_file() {
-            travel::return_to_now(ui);
-        }
-    } else {
+    } else if !ui.is_showing(ViewId::FLEET) {
         navigate::show(ui, ViewId::FLEET);
+    } else if !ui.event_store.is_file() {
+        travel::return_to_now(ui);
     }
 }

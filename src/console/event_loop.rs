@@ -1,4 +1,4 @@
-//! The console's I/O: it feeds keys and updates to the `App`, shows frames, and carries out
+//! The console's I/O: it feeds keys and updates to `App`, shows frames, and carries out
 //! effects.
 
 use std::{io, time::Duration};
@@ -39,10 +39,10 @@ const REST_MS: u64 = 100;
 /// A dialog is drawn once the keys pause, or after this long at the latest.
 const DIALOG_MS: u64 = 100;
 /// The loop spends at most this long on a burst of keys or of updates before it checks the other.
-const FOLD_MS: u64 = 2;
+const BURST_MS: u64 = 2;
 /// How long to wait to restore the terminal. It is enough for a whole frame at 9,600 baud.
 const TIMEOUT: Duration = Duration::from_secs(8);
-const TIMEOUT_WHEN_ENDED: Duration = Duration::from_secs(1);
+const TIMEOUT_ON_SIGNAL: Duration = Duration::from_secs(1);
 
 pub async fn run(links: Links, settings: Settings) -> io::Result<()> {
     EventLoop::open(Some(links), settings)?.run().await
@@ -105,26 +105,26 @@ impl EventLoop {
     async fn run(mut self) -> io::Result<()> {
         // Apply the waiting updates first, or the first frame would say that there is no runner.
         if let Some(first) = self.links.as_mut().and_then(Links::try_next) {
-            self.fold(first);
+            self.apply_updates(first);
         }
         loop {
-            let leaving = self.operate(Keyboard::open()?).await;
-            let is_ended = matches!(leaving, ExitReason::Ended);
-            self.screen.restore(if is_ended { TIMEOUT_WHEN_ENDED } else { TIMEOUT }).await;
-            match leaving {
+            let reason = self.operate(Keyboard::open()?).await;
+            let is_ended = matches!(reason, ExitReason::Ended);
+            self.screen.restore(if is_ended { TIMEOUT_ON_SIGNAL } else { TIMEOUT }).await;
+            match reason {
                 ExitReason::Quit | ExitReason::Ended => break,
                 // Stop the whole process group, as the terminal's own Ctrl-Z would. The system
                 // ignores the signal if there is no shell to return to.
                 ExitReason::Suspend => rustix::process::kill_current_process_group(Raised::TSTP)?,
                 ExitReason::Edit(draft) => {
                     let Some(edited) = self.wait_for_editor(&draft).await else { break };
-                    self.app.edited(edited.map_err(|e| format!("{e}; the draft is as it was")));
+                    self.app.edited(edited);
                 }
             }
-            self.screen.take()?;
+            self.screen.enter()?;
             self.app.ui.size = self.screen.size();
         }
-        let _ = tokio::time::timeout(TIMEOUT_WHEN_ENDED / 2, self.saves.join_all()).await;
+        let _ = tokio::time::timeout(TIMEOUT_ON_SIGNAL / 2, self.saves.join_all()).await;
         Ok(())
     }
 
@@ -132,8 +132,8 @@ impl EventLoop {
         let is_slow = self.app.ui.settings.low_bandwidth;
         let (frame_ms, tick_ms) =
             if is_slow { (SLOW_FRAME_MS, SLOW_FRAME_MS) } else { (FRAME_MS, TICK_MS) };
-        let (mut refreshed_ms, mut due_ms, mut owed_since_ms) = (0, 0, 0);
-        let (mut is_owed, mut is_for_key) = (false, true);
+        let (mut refreshed_ms, mut due_ms, mut needed_since_ms) = (0, 0, 0);
+        let (mut needs_frame, mut is_for_key) = (false, true);
         loop {
             if self.screen.is_gone() {
                 return ExitReason::Ended;
@@ -142,12 +142,12 @@ impl EventLoop {
             if is_due {
                 self.app.refresh(Now::read());
                 refreshed_ms = Now::read().mono_ms;
-                owed_since_ms = if is_owed { owed_since_ms } else { refreshed_ms };
-                (due_ms, is_owed) = (refreshed_ms + tick_ms, true);
+                needed_since_ms = if needs_frame { needed_since_ms } else { refreshed_ms };
+                (due_ms, needs_frame) = (refreshed_ms + tick_ms, true);
             }
-            let is_early = self.app.is_dialog_early() && refreshed_ms < owed_since_ms + DIALOG_MS;
-            if is_owed && !is_early && !self.screen.is_busy() {
-                is_owed = false;
+            let is_early = self.app.is_dialog_early() && refreshed_ms < needed_since_ms + DIALOG_MS;
+            if needs_frame && !is_early && !self.screen.is_busy() {
+                needs_frame = false;
                 let drawn_mono_ms = Now::read().mono_ms;
                 match self.screen.show(&self.app.draw(), is_for_key) {
                     true => {
@@ -164,16 +164,16 @@ impl EventLoop {
                     typed = keyboard.next() => {
                         let Some(typed) = typed else { return ExitReason::Ended };
                         if self.take_input(typed, &mut keyboard) {
-                            self.screen.hurry();
+                            self.screen.paint_from_top();
                             (due_ms, is_for_key) = (0, true);
                         }
                     }
                     _ = self.resized.recv() => {
-                        self.screen.forget();
+                        self.screen.repaint_all();
                         (self.app.ui.size, due_ms, is_for_key) = (self.screen.size(), 0, true);
                     }
                     _ = self.continued.recv() => {
-                        if self.screen.take().is_err() {
+                        if self.screen.enter().is_err() {
                             return ExitReason::Ended;
                         }
                         (self.app.ui.size, due_ms) = (self.screen.size(), 0);
@@ -182,10 +182,10 @@ impl EventLoop {
                         self.app.ui.say(saved.level, saved.text);
                         due_ms = 0;
                     }
-                    () = self.screen.ready(), if is_owed && !is_early => {}
+                    () = self.screen.ready(), if needs_frame && !is_early => {}
                     update = next_update(&mut self.links) => {
                         // On a slow link, the answer to a command is drawn at once, as a key is.
-                        if self.fold(update) && is_slow {
+                        if self.apply_updates(update) && is_slow {
                             (due_ms, is_for_key) = (0, true);
                         }
                         due_ms = due_ms.min(refreshed_ms + frame_ms);
@@ -194,8 +194,8 @@ impl EventLoop {
                 }
             }
             for effect in std::mem::take(&mut self.app.ui.effects) {
-                if let Some(leaving) = self.carry_out(effect) {
-                    return leaving;
+                if let Some(reason) = self.carry_out(effect) {
+                    return reason;
                 }
             }
             // The links run on this thread. Yielding lets them send a stop before the next frame.
@@ -210,7 +210,7 @@ impl EventLoop {
         while let Some((typed, read_mono_ms)) = next {
             let now = Now::read();
             has_changed |= input::handle(&mut self.app, typed, read_mono_ms, now);
-            let goes_on = self.app.ui.effects.is_empty() && now.mono_ms < began.mono_ms + FOLD_MS;
+            let goes_on = self.app.ui.effects.is_empty() && now.mono_ms < began.mono_ms + BURST_MS;
             next = goes_on.then(|| keyboard.try_next()).flatten();
         }
         has_changed
@@ -231,7 +231,7 @@ impl EventLoop {
             ConsoleEffect::Disconnect(runner) => self.links.as_mut()?.remove(&runner),
             ConsoleEffect::Theme(name) => self.change_theme(name),
             ConsoleEffect::Bell => self.screen.ring(),
-            ConsoleEffect::Redraw => self.screen.forget(),
+            ConsoleEffect::Redraw => self.screen.repaint_all(),
             ConsoleEffect::Edit(draft) => return Some(ExitReason::Edit(draft)),
             ConsoleEffect::Suspend => return Some(ExitReason::Suspend),
             ConsoleEffect::Quit => return Some(ExitReason::Quit),
@@ -241,23 +241,22 @@ impl EventLoop {
 
     fn change_theme(&mut self, name: Option<String>) {
         let folder = &self.app.ui.settings.folder;
-        let chosen = name.ok_or_else(|| format!("say which: {}", Theme::names(folder).join(", ")));
-        match chosen.and_then(|name| Theme::load(&name, folder).map_err(|error| error.to_string()))
-        {
-            Ok(theme) => self.app.ui.settings.theme = theme,
-            Err(why) => self.app.ui.warn(why),
+        match name.map(|name| Theme::load(&name, folder)) {
+            Some(Ok(theme)) => self.app.ui.settings.theme = theme,
+            Some(Err(error)) => self.app.ui.warn(error.to_string()),
+            None => self.app.ui.warn(format!("say which: {}", Theme::names(folder).join(", "))),
         }
     }
 
     /// Applies a burst of updates. Returns true if one of them was the outcome of a command.
-    fn fold(&mut self, first: (RunnerName, Update)) -> bool {
+    fn apply_updates(&mut self, first: (RunnerName, Update)) -> bool {
         let began = Now::read();
         let (mut next, mut is_answer) = (Some(first), false);
         while let Some((runner, update)) = next {
             let now = Now::read();
             is_answer |= matches!(update, Update::Command { .. });
             self.app.update(&runner, update, now);
-            let links = self.links.as_mut().filter(|_| now.mono_ms < began.mono_ms + FOLD_MS);
+            let links = self.links.as_mut().filter(|_| now.mono_ms < began.mono_ms + BURST_MS);
             next = links.and_then(Links::try_next);
         }
         is_answer
@@ -271,9 +270,8 @@ impl EventLoop {
         loop {
             tokio::select! {
                 edited = &mut editing => return Some(edited),
-                update = next_update(&mut self.links) => drop(self.fold(update)),
-                // Ctrl-C is meant for the editor while it has the terminal, so the console ignores
-                // it.
+                update = next_update(&mut self.links) => drop(self.apply_updates(update)),
+                // Ctrl-C is meant for the editor, so the console ignores it here.
                 () = self.shutdown.next(false) => return None,
             }
         }

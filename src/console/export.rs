@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use color_eyre::eyre::{Result, WrapErr, ensure};
+
 use super::list::MissionKey;
 use crate::{
     fleet::{LogLine, words},
@@ -28,39 +30,36 @@ pub struct MissionExport {
 impl MissionExport {
     /// Writes a new file, never overwriting one, and returns the message for the operator.
     pub fn save(self) -> LogLine {
-        let (level, text) = match (self.write(), self.is_whole) {
-            (Ok(path), is_whole) => {
-                let (missions, events) = (self.missions, self.events.len());
-                let what = [words::count(missions, "mission"), words::count(events, "event")];
-                let gap = if is_whole { "" } else { "; some of its history could not be had" };
-                let level = if is_whole { Level::Info } else { Level::Warning };
-                (level, format!("saved {} to {}{gap}", what.join(", "), path.display()))
+        let path = match self.write() {
+            Ok(path) => path,
+            Err(error) => {
+                let advice = "the palette's `save FILE` names another file";
+                let text = format!("NOT SAVED: {error:#}; {advice}");
+                return LogLine { level: Level::Warning, text };
             }
-            (Err(cause), _) => (
-                Level::Warning,
-                format!("NOT SAVED: {cause}; the palette's `save FILE` names another file"),
-            ),
         };
-        LogLine { level, text }
+        let what =
+            [words::count(self.missions, "mission"), words::count(self.events.len(), "event")];
+        let gap = if self.is_whole { "" } else { "; some of its history could not be had" };
+        let level = if self.is_whole { Level::Info } else { Level::Warning };
+        LogLine { level, text: format!("saved {} to {}{gap}", what.join(", "), path.display()) }
     }
 
-    fn write(&self) -> Result<PathBuf, String> {
-        if self.missions == 0 {
-            return Err("its events are no longer in memory".into());
-        }
-        let path = self.path.clone().unwrap_or_else(|| free_name(&self.mission.id));
+    fn write(&self) -> Result<PathBuf> {
+        ensure!(self.missions > 0, "its events are no longer in memory");
+        let path = self.path.clone().unwrap_or_else(|| unused_name(&self.mission.id));
         let write = || -> io::Result<PathBuf> {
             let mut writer = RecordingWriter::new(BufWriter::new(File::create_new(&path)?))?;
             self.events.iter().try_for_each(|event| writer.write(&self.mission.runner, event))?;
             writer.flush()?;
             std::path::absolute(&path)
         };
-        write().map_err(|error| format!("{}: {error}", path.display()))
+        write().wrap_err_with(|| path.display().to_string())
     }
 }
 
 /// An unused file name. The id comes from a runner, so only its letters and digits are kept.
-fn free_name(id: &str) -> PathBuf {
+fn unused_name(id: &str) -> PathBuf {
     let harmless = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
     let stem: String = id.chars().take(64).map(harmless).collect();
     let usual = format!("reins-{stem}.jsonl");

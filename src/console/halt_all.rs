@@ -7,14 +7,12 @@ use super::{
     tracker::{HaltAllProgress, SentCommand},
 };
 use crate::{
-    fleet::{LogLine, RunnerView},
-    link::{LinkRequest, RunnerName, Update},
+    link::Update,
     planner::{HaltAll, HaltProblem},
-    protocol::{Action, Level},
 };
 
 /// The message names this many problems. The log has all of them.
-const SHOWN_GAPS: usize = 2;
+const MAX_SHOWN: usize = 2;
 
 pub fn start(ui: &mut UiState, reason: Option<&str>) {
     let mut plan = HaltAll::new(&ui.settings.operator, reason, false);
@@ -22,7 +20,7 @@ pub fn start(ui: &mut UiState, reason: Option<&str>) {
         plan = plan.taking_over(earlier.plan);
     }
     ui.halt_all =
-        Some(HaltAllProgress { plan, has_news: true, said: None, logged: HashSet::new() });
+        Some(HaltAllProgress { plan, has_news: true, shown: None, logged: HashSet::new() });
     ui.commands.halt_all =
         Some(SentCommand::new(Action::HaltFleet { list: false }, "halt all".into(), ui.real_now));
     for name in Vec::from_iter(ui.live_fleet().runners().map(|runner| runner.name.clone())) {
@@ -51,17 +49,17 @@ pub fn follow_runner(ui: &mut UiState, name: &RunnerName) {
     }
     halt.has_news |= was_waiting != halt.plan.is_waiting_for(name);
     // A runner that has exited is halted if it starts again, but is not shown as pending meanwhile.
-    let is_owing = halt.plan.is_waiting_for(name) && !runner.is_some_and(RunnerView::has_exited);
-    if let Some(sent_command) = &mut ui.commands.halt_all {
-        match is_owing {
-            true => sent_command.waiting.insert(name.clone()),
-            false => sent_command.waiting.remove(name),
+    let is_pending = halt.plan.is_waiting_for(name) && !runner.is_some_and(RunnerView::has_exited);
+    if let Some(sent) = &mut ui.commands.halt_all {
+        match is_pending {
+            true => sent.waiting.insert(name.clone()),
+            false => sent.waiting.remove(name),
         };
     }
     ui.halt_all = Some(halt);
     for request in requests {
-        if let LinkRequest::Command(order) = &request {
-            ui.commands.claim(&order.command_id);
+        if let LinkRequest::Command(command) = &request {
+            ui.commands.remember_own(&command.command_id);
         }
         ui.request(name.clone(), request);
     }
@@ -87,40 +85,26 @@ pub fn report(ui: &mut UiState) {
     let Some(mut halt) = ui.halt_all.take_if(|halt| halt.has_news) else { return };
     let report = halt.plan.report(ui.live_fleet(), ui.real_now);
     // Runners that may still answer are left out, since the footer already lists them as pending.
-    let problems = Vec::from_iter(
-        report
-            .problems
-            .into_iter()
-            .filter(|(problem, _)| *problem != HaltProblem::Awaited)
-            .map(|(_, text)| text),
-    );
+    let problems = report.problems.into_iter().filter(|(kind, _)| *kind != HaltProblem::Awaited);
+    let problems = Vec::from_iter(problems.map(|(_, text)| text));
     for text in problems.iter().filter(|text| !halt.logged.contains(*text)) {
-        ui.commands.note(
-            "all".into(),
-            LogLine { level: Level::Alert, text: text.clone() },
-            ui.real_now,
-        );
+        let line = LogLine { level: Level::Alert, text: text.clone() };
+        ui.commands.note("all".into(), line, ui.real_now);
     }
-    let is_pending =
-        ui.commands.halt_all.as_ref().is_some_and(|sent_command| !sent_command.waiting.is_empty());
-    let is_futile = report.summary.is_none() && !is_pending;
+    let is_pending = ui.commands.halt_all.as_ref().is_some_and(|sent| !sent.waiting.is_empty());
+    let has_failed = report.summary.is_none() && !is_pending;
     let summary =
-        report.summary.or(is_futile.then(|| "halt all: no runner has accepted it".into()));
-    let more = (problems.len() > SHOWN_GAPS).then(|| {
-        format!(
-            "{} more in the log ({})",
-            problems.len() - SHOWN_GAPS,
-            ui.key(UiAction::Show(ViewId::LOG))
-        )
-    });
-    let parts = summary.into_iter().chain(problems.iter().take(SHOWN_GAPS).cloned()).chain(more);
-    let level = if problems.is_empty() && !is_futile { Level::Info } else { Level::Alert };
+        report.summary.or(has_failed.then(|| "halt all: no runner has accepted it".into()));
+    let (hidden, log) = (problems.len().saturating_sub(MAX_SHOWN), UiAction::Show(ViewId::LOG));
+    let more = (hidden > 0).then(|| format!("{hidden} more in the log ({})", ui.key(log)));
+    let parts = summary.into_iter().chain(problems.iter().take(MAX_SHOWN).cloned()).chain(more);
+    let level = if problems.is_empty() && !has_failed { Level::Info } else { Level::Alert };
     let line =
         parts.reduce(|line, part| format!("{line}; {part}")).map(|text| LogLine { level, text });
-    if line != halt.said {
-        ui.message.take_if(|(shown, _)| Some(&*shown) == halt.said.as_ref());
+    if line != halt.shown {
+        ui.message.take_if(|(shown, _)| Some(&*shown) == halt.shown.as_ref());
         line.iter().for_each(|line| ui.say(line.level, &line.text));
     }
-    (halt.has_news, halt.said, halt.logged) = (false, line, HashSet::from_iter(problems));
+    (halt.has_news, halt.shown, halt.logged) = (false, line, HashSet::from_iter(problems));
     ui.halt_all = Some(halt);
 }

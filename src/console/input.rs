@@ -1,12 +1,11 @@
 //! Routes each key, click and paste to the halt of every robot, the top overlay, or an action.
 
-use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{Event, KeyModifiers};
 
 use super::{
     actions, app::App, bindings::key_name, keyboard::InputEvent, mouse, overlays::dialog_keys,
     permissions, prelude::*,
 };
-use crate::clock::Now;
 
 const SECOND_PRESS_MS: u64 = 3_000;
 /// With Alt, these keys move over a word or delete one in a text field.
@@ -14,7 +13,7 @@ const WORD_KEYS: [KeyCode; 4] =
     [KeyCode::Char('b'), KeyCode::Char('f'), KeyCode::Char('d'), KeyCode::Backspace];
 
 /// Returns whether the screen may have changed.
-pub fn handle(app: &mut App, typed: InputEvent, read_mono_ms: u64, now: Now) -> bool {
+pub fn handle(app: &mut App, typed: InputEvent, read_ms: u64, now: Now) -> bool {
     app.ui.set_clock(now);
     match typed {
         InputEvent::Silence(ms) => {
@@ -23,22 +22,17 @@ pub fn handle(app: &mut App, typed: InputEvent, read_mono_ms: u64, now: Now) -> 
         }
         InputEvent::NotEscape => app.ui.armed_until_ms = app.was_armed_until_ms.take(),
         InputEvent::Event(Event::Key(key)) if is_escape_and_key(app, key) => {
-            for key in
-                [KeyCode::Esc.into(), KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT)]
-            {
-                with_paste_guard(app, read_mono_ms, |app| press(app, key));
+            let unmodified = KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT);
+            for key in [KeyCode::Esc.into(), unmodified] {
+                guarded(app, read_ms, |app| press(app, key));
             }
         }
         InputEvent::Event(Event::Mouse(mouse)) if !app.ui.settings.no_mouse => {
             mouse::handle(app, mouse)
         }
-        InputEvent::Event(Event::Key(key)) => {
-            with_paste_guard(app, read_mono_ms, |app| press(app, key))
-        }
-        InputEvent::Event(Event::Paste(text)) => {
-            with_paste_guard(app, read_mono_ms, |app| paste(app, &text))
-        }
-        InputEvent::Unreadable => with_paste_guard(app, read_mono_ms, |app| {
+        InputEvent::Event(Event::Key(key)) => guarded(app, read_ms, |app| press(app, key)),
+        InputEvent::Event(Event::Paste(text)) => guarded(app, read_ms, |app| paste(app, &text)),
+        InputEvent::Unreadable => guarded(app, read_ms, |app| {
             app.ui.paste_guard.key_was_unused();
             app.ui.warn("nothing was sent: a key could not be read; is the terminal set to UTF-8?");
         }),
@@ -47,10 +41,11 @@ pub fn handle(app: &mut App, typed: InputEvent, read_mono_ms: u64, now: Now) -> 
     true
 }
 
-fn with_paste_guard(app: &mut App, read_mono_ms: u64, deliver: impl FnOnce(&mut App)) {
-    let overtaken = app.ui.paste_guard.key_arrived(read_mono_ms, app.is_in_dialog());
+/// Delivers a key or a paste, and refuses any confirming key that it followed too closely.
+fn guarded(app: &mut App, read_ms: u64, deliver: impl FnOnce(&mut App)) {
+    let held = app.ui.paste_guard.key_arrived(read_ms, app.is_in_dialog());
     deliver(app);
-    if let Some(key) = overtaken {
+    if let Some(key) = held {
         dialog_keys::refuse_too_fast(&mut app.ui, key);
     }
 }

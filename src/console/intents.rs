@@ -1,11 +1,9 @@
 //! Builds commands, each addressed to the runners that have its target and allow it.
 
-use super::{permissions::obstacle, prelude::*, tracker::Intent};
-use crate::{
-    fleet::ObjectiveView,
-    planner,
-    protocol::{Action, Method},
-};
+use color_eyre::eyre::Result;
+
+use super::{permissions::why_not_sent, prelude::*, tracker::Intent};
+use crate::planner;
 
 /// Returns `None` if no runner that has the action's target allows the action.
 pub fn intent(ui: &UiState, action: Action, label: String) -> Option<Intent> {
@@ -20,7 +18,7 @@ pub fn allowed(
     method: Method,
 ) -> Result<Vec<Intent>, String> {
     match intents.is_empty() {
-        true => Err(obstacle(targets.runners.values().copied(), &[method])),
+        true => Err(why_not_sent(targets.runners.values().copied(), &[method])),
         false => Ok(intents),
     }
 }

@@ -1,5 +1,6 @@
 //! The keys in use: the default bindings, with the changes from the user's configuration.
 
+use color_eyre::eyre::Result;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::bindings::{BINDINGS, Binding, KeyGroup, UiAction, ViewInfo, key_name};
@@ -15,7 +16,7 @@ pub struct Keymap(Vec<(Binding, Vec<String>)>);
 
 /// A wrong key override: its index among those given, and a message that says how to fix it.
 #[derive(Debug, PartialEq)]
-pub struct Mistake {
+pub struct KeymapError {
     pub place: usize,
     pub message: String,
 }
@@ -39,11 +40,11 @@ impl Keymap {
 
     /// Applies overrides, each an action's name and all its keys. An override may take a key from
     /// another action, which stays available in the palette, but never from a stop.
-    pub fn with(mut self, overrides: &[(&str, &[String])]) -> Result<Self, Mistake> {
+    pub fn with(mut self, overrides: &[(&str, &[String])]) -> Result<Self, KeymapError> {
         let mut changed = Vec::new();
         for (place, (name, written)) in overrides.iter().enumerate() {
             let (index, keys) =
-                read(&self, name, written).map_err(|message| Mistake { place, message })?;
+                read(&self, name, written).map_err(|message| KeymapError { place, message })?;
             self.0[index].1 = keys;
             changed.push(index);
         }
@@ -59,7 +60,7 @@ impl Keymap {
                     let message = format!(
                         "`{key}` cannot be both {own} and {name}: give one of them another key"
                     );
-                    return Err(Mistake { place, message });
+                    return Err(KeymapError { place, message });
                 }
                 other_keys.retain(|key| !keys.contains(key));
             }

@@ -41,6 +41,13 @@ pub struct OverlayScroll {
     pub list_top: usize,
 }
 
+impl OverlayScroll {
+    /// The next frame brings the position back within the text.
+    pub fn move_by(&mut self, rows: isize) {
+        self.text_top = self.text_top.saturating_add_signed(rows);
+    }
+}
+
 /// The visible rows of a list that began at row `top`. It scrolls only to keep `cursor` in sight.
 pub fn window(top: usize, cursor: Option<usize>, total: usize, height: usize) -> Range<usize> {
     let mut first = top.min(total.saturating_sub(height));

@@ -91,25 +91,25 @@ impl List {
     }
 
     /// Whether `rows` lacks the row at `index`, or one of the `height` rows after it.
-    pub fn falls_short(&self, place: usize, height: usize) -> bool {
-        self.rows.len() < self.total.min(place.saturating_add(height.max(1)))
+    pub fn lacks_rows_at(&self, index: usize, height: usize) -> bool {
+        self.rows.len() < self.total.min(index.saturating_add(height.max(1)))
     }
 
     pub fn cursor(&self) -> Option<usize> {
         self.cursor
     }
 
-    /// Returns `None` once the selected row has gone. No other is selected until the operator
+    /// Returns `None` if the selected row has gone. No other is selected until the operator
     /// moves.
     pub fn selected(&self) -> Option<&Row> {
         self.cursor.and(self.wanted.as_ref())
     }
 
     pub fn step(&mut self, by: isize) {
-        let place = self.cursor.map_or(0, |cursor| cursor.saturating_add_signed(by));
-        let place = place.min(self.rows.len().saturating_sub(1));
-        if let Some(row) = self.rows.get(place) {
-            (self.wanted, self.cursor) = (Some(row.clone()), Some(place));
+        let index = self.cursor.map_or(0, |cursor| cursor.saturating_add_signed(by));
+        let index = index.min(self.rows.len().saturating_sub(1));
+        if let Some(row) = self.rows.get(index) {
+            (self.wanted, self.cursor) = (Some(row.clone()), Some(index));
         }
     }
 

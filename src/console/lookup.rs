@@ -37,13 +37,11 @@ impl<'a> SessionRef<'a> {
         self.session.conversation().entries()
     }
 
-    /// Text such as `silent for 2d`, if the session comes from a log that has long not mentioned
-    /// it.
+    /// Text such as `silent for 2d`, if the session is from a log that has stopped mentioning it.
     pub fn silence(self) -> Option<String> {
         self.runner.silence_since(self.session.last_at())
     }
 
-    /// The session's recent tool calls, newest first.
     pub fn recent_calls(self) -> impl Iterator<Item = &'a ToolCall> {
         self.entries().iter().rev().take(RECENT_ENTRIES).filter_map(|entry| entry.call())
     }
@@ -65,20 +63,12 @@ pub fn focus_step(mission: &MissionRun) -> StepView<'_> {
     ended.flatten().unwrap_or_else(|| mission.current_step())
 }
 
-pub fn objective_of<'a>(
-    fleet: &'a Fleet,
-    now: Now,
-    mission: &MissionRun,
-) -> Option<ObjectiveView<'a>> {
-    fleet.objective(mission.start()?.objective_id.as_deref()?, now)
+pub fn objective_of<'a>(fleet: &'a Fleet, now: Now, of: &MissionRun) -> Option<ObjectiveView<'a>> {
+    fleet.objective(of.start()?.objective_id.as_deref()?, now)
 }
 
-/// The open objective whose budget the runner's agent is spending.
-pub fn agent_budget<'a>(
-    fleet: &'a Fleet,
-    now: Now,
-    runner: &'a RunnerView,
-) -> Option<ObjectiveView<'a>> {
-    let held = runner.record.agent_budget()?;
+/// The open objective whose budget a runner's agent is spending.
+pub fn agent_budget<'a>(fleet: &'a Fleet, now: Now, of: &RunnerView) -> Option<ObjectiveView<'a>> {
+    let held = of.record.agent_budget()?;
     fleet.objective(&held.id, now).filter(ObjectiveView::is_open)
 }

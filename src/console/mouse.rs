@@ -18,7 +18,7 @@ pub fn handle(app: &mut App, mouse: MouseEvent) {
         _ => return,
     };
     match app.overlays.last_mut() {
-        Some(overlay) => overlay.scroll(by * WHEEL_ROWS),
+        Some(overlay) => overlay.scroll(by * WHEEL_ROWS, &mut app.ui),
         None => cursor::step(&mut app.ui, by),
     }
 }
@@ -46,10 +46,8 @@ fn click(app: &mut App, at: Position) {
         (ClickTarget::Scrubber, _) => {
             let span = ui.event_store_span();
             let share = f64::from(at.x - area.x) / f64::from(area.width.max(2) - 1);
-            travel::go_to(
-                ui,
-                Playhead::at(span.start + ((span.end - span.start) as f64 * share) as i64),
-            );
+            let offset = ((span.end - span.start) as f64 * share) as i64;
+            travel::go_to(ui, Playhead::at(span.start + offset));
         }
         (ClickTarget::Step(_) | ClickTarget::Line(_), None) => {}
     }

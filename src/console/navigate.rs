@@ -1,10 +1,7 @@
 //! Changes the view, the filter and the selection, and rebuilds the rows to match.
 
 use super::{cache::CacheStamp, prelude::*};
-use crate::{
-    fleet::{Subject, ToolCall},
-    protocol::Level,
-};
+use crate::fleet::{Subject, ToolCall};
 
 pub fn rebuild_rows(ui: &mut UiState) {
     make_rows(ui, ui.list().cursor().unwrap_or(0));
@@ -12,7 +9,7 @@ pub fn rebuild_rows(ui: &mut UiState) {
 
 /// Makes sure that the list has the row at `index`, and a screenful after it.
 pub fn reach_row(ui: &mut UiState, index: usize) {
-    if ui.list().falls_short(index, ui.size.height.into()) {
+    if ui.list().lacks_rows_at(index, ui.size.height.into()) {
         make_rows(ui, index);
     }
 }
@@ -78,9 +75,7 @@ pub fn jump(ui: &mut UiState, subject: Subject) {
     match subject {
         Subject::Robot(id) => reveal(ui, Row::Robot(id)),
         Subject::Objective(id) => reveal(ui, Row::Objective(id)),
-        Subject::Mission(runner, id) => {
-            reveal(ui, Row::Mission(MissionKey { runner, id }));
-        }
+        Subject::Mission(runner, id) => reveal(ui, Row::Mission(MissionKey { runner, id })),
         Subject::Runner(name) => {
             show(ui, ViewId::LOG);
             filter(ui, &name);

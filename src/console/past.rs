@@ -21,7 +21,7 @@ pub struct TimeTravel {
     /// When the playhead last moved, on the real monotonic clock. It is `None` unless playing.
     pub played_ms: Option<u64>,
     /// A time that the operator asked for, which is earlier than the history loaded so far.
-    pub sought: Option<Millis>,
+    pub requested_time: Option<Millis>,
 }
 
 impl TimeTravel {

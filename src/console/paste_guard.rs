@@ -8,13 +8,12 @@ use crossterm::event::KeyEvent;
 const PAUSE_MS: u64 = 25;
 /// The pause needed after a key that the dialog ignored, since a slow link can split a paste.
 const LONG_PAUSE_MS: u64 = 300;
-/// A key that confirms a stop waits only this long, which is enough to see the next byte of a
+/// A key that confirms a stop waits only this long, enough to see the next byte of a
 /// paste.
 const STOP_PAUSE_MS: u64 = 3;
 
 #[derive(Default)]
 pub struct PasteGuard {
-    /// When the open dialog was first drawn.
     drawn_mono_ms: Option<u64>,
     silent_ms: u64,
     follows_unused_key: bool,

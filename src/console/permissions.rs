@@ -1,11 +1,7 @@
 //! Which commands this console and its runners allow, and the words for why one is not allowed.
 
 use super::prelude::*;
-use crate::{
-    fleet::RunnerView,
-    planner,
-    protocol::{Method, rpc::Role},
-};
+use crate::{planner, protocol::rpc::Role};
 
 /// Whether the console is read-only, shows a recording, or may only watch every runner it reached.
 pub fn is_read_only(ui: &UiState) -> bool {
@@ -17,37 +13,28 @@ pub fn is_read_only(ui: &UiState) -> bool {
 
 /// Whether to offer an action: some runner would carry it out, or it needs no runner.
 pub fn is_offered(ui: &UiState, act: UiAction) -> bool {
+    use UiAction::*;
     // A halt can be sent to a runner that has not yet said what it allows.
-    let is_speculative = |runner: &RunnerView| {
-        matches!(act, UiAction::Halt | UiAction::HaltAll)
-            && runner.session.is_none()
-            && !ui.is_read_only
-    };
+    let is_speculative = matches!(act, Halt | HaltAll) && !ui.is_read_only;
     let allows = |runner: &RunnerView| {
-        is_speculative(runner) || act.methods().iter().any(|method| runner.allows(*method))
+        is_speculative && runner.session.is_none()
+            || act.methods().iter().any(|method| runner.allows(*method))
     };
     match act {
-        UiAction::Abandon => {
-            [UiAction::Halt, UiAction::Pause, UiAction::Cancel].iter().any(|a| is_offered(ui, *a))
-        }
-        UiAction::Review | UiAction::ExternalEditor | UiAction::Undo | UiAction::Revert => {
-            is_offered(ui, UiAction::Edit)
-        }
-        UiAction::Connect | UiAction::Disconnect => !ui.event_store.is_file(),
+        Abandon => [Halt, Pause, Cancel].iter().any(|a| is_offered(ui, *a)),
+        Review | ExternalEditor | Undo | Revert => is_offered(ui, Edit),
+        Connect | Disconnect => !ui.event_store.is_file(),
         _ if act.methods().is_empty() => true,
         _ => (ui.past.is_none() || act.is_stop()) && ui.live_fleet().runners().any(allows),
     }
 }
 
-/// The message that says why none of `runners` can be sent any of `methods`.
-pub fn obstacle<'a>(
+/// The message that says why none of `runners` can be sent any of these methods.
+pub fn why_not_sent<'a>(
     runners: impl IntoIterator<Item = &'a RunnerView>,
-    methods: &[Method],
+    of: &[Method],
 ) -> String {
-    let why = runners
-        .into_iter()
-        .next()
-        .zip(methods.first())
-        .map(|(runner, method)| planner::why_not_allowed(runner, *method));
+    let first = runners.into_iter().next().zip(of.first());
+    let why = first.map(|(runner, method)| planner::why_not_allowed(runner, *method));
     format!("nothing was sent: {}", why.as_deref().unwrap_or("there is no runner"))
 }

@@ -27,11 +27,10 @@ impl Charset {
         if self == Self::Unicode || text.is_ascii() {
             return text.into();
         }
+        let unit = |unit: &u16| format!("\\u{unit:04x}");
         let escape = |letter: char| match letter.is_ascii() || keep(letter) {
             true => letter.to_string(),
-            false => {
-                letter.encode_utf16(&mut [0; 2]).iter().map(|u| format!("\\u{u:04x}")).collect()
-            }
+            false => letter.encode_utf16(&mut [0; 2]).iter().map(unit).collect(),
         };
         text.chars().map(escape).collect()
     }
@@ -63,24 +62,47 @@ pub fn phrase(tone: Tone, text: impl AsRef<str>) -> Phrase {
     Phrase::default().and(tone, text)
 }
 
+pub fn plain(text: impl AsRef<str>) -> Phrase {
+    phrase(Tone::Normal, text)
+}
+
+pub fn quiet(text: impl AsRef<str>) -> Phrase {
+    phrase(Tone::Quiet, text)
+}
+
+pub fn strong(text: impl AsRef<str>) -> Phrase {
+    phrase(Tone::Strong, text)
+}
+
 /// Removes whatever a terminal would act on, and cuts text that is too long to lay out.
-pub fn inert(text: &str) -> String {
+pub fn sanitize(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(MAX_BYTES)];
     let mut clean = text::clean(kept);
-    let is_pile = |grapheme: &str| grapheme.len() > MAX_GRAPHEME_BYTES;
-    if clean.len() > MAX_GRAPHEME_BYTES && !clean.is_ascii() && clean.graphemes(true).any(is_pile) {
-        let graphemes = clean.graphemes(true).map(|one| if is_pile(one) { "�" } else { one });
+    let is_too_long = |grapheme: &str| grapheme.len() > MAX_GRAPHEME_BYTES;
+    if clean.len() > MAX_GRAPHEME_BYTES
+        && !clean.is_ascii()
+        && clean.graphemes(true).any(is_too_long)
+    {
+        let graphemes = clean.graphemes(true).map(|one| if is_too_long(one) { "�" } else { one });
         clean = String::from_iter(graphemes).into();
     }
-    let mut inert = clean.into_owned();
-    inert.extend((kept.len() < text.len()).then_some(glyph::MORE));
-    inert
+    let mut sanitize = clean.into_owned();
+    sanitize.extend((kept.len() < text.len()).then_some(glyph::MORE));
+    sanitize
 }
 
 impl Phrase {
     pub fn and(mut self, tone: Tone, text: impl AsRef<str>) -> Self {
-        self.parts.push(PhrasePart::Text(tone, inert(text.as_ref())));
+        self.parts.push(PhrasePart::Text(tone, sanitize(text.as_ref())));
         self
+    }
+
+    pub fn plain(self, text: impl AsRef<str>) -> Self {
+        self.and(Tone::Normal, text)
+    }
+
+    pub fn quiet(self, text: impl AsRef<str>) -> Self {
+        self.and(Tone::Quiet, text)
     }
 
     pub fn then(mut self, rest: Self) -> Self {
@@ -100,7 +122,6 @@ impl Phrase {
         Self::default().gap(cells).then(self)
     }
 
-    /// Appends a key and what it does.
     pub fn hint(self, key: impl AsRef<str>, does: &str) -> Self {
         self.and(Tone::Key, key).and(Tone::Normal, format!(" {does}  "))
     }

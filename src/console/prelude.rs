@@ -1,6 +1,7 @@
 //! The names that nearly every view, overlay and key handler needs. It holds nothing that comes
 //! after `state` in the order of imports.
 
+pub use crossterm::event::{KeyCode, KeyEvent};
 pub use ratatui::layout::Rect;
 
 pub(super) use super::{
@@ -11,8 +12,14 @@ pub(super) use super::{
     layout::{self, ClickTarget, OverlayScroll},
     list::{MissionKey, Row},
     lookup::{MissionRef, SessionRef},
-    phrase::{Phrase, phrase},
+    phrase::{Phrase, phrase, plain, quiet, strong},
     state::{UiState, View},
     targets::Targets,
     theme::Tone,
+};
+pub(super) use crate::{
+    clock::Now,
+    fleet::{LogLine, MissionRun, ObjectiveView, RobotView, RunnerView, words},
+    link::{LinkRequest, RunnerName},
+    protocol::{Action, Level, Method, Millis},
 };

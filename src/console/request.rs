@@ -1,8 +1,9 @@
 //! A command that the operator asked for, its targets, and a preview of it before it is sent.
 
+use color_eyre::eyre::Result;
+
 use super::prelude::*;
 use crate::{
-    fleet::{ObjectiveView, RunnerView, words},
     planner::{TargetChoice, TargetNames, UnclearTarget},
     protocol::{Target, TargetKind},
 };
@@ -32,10 +33,8 @@ pub fn read(
     argument: Option<&str>,
 ) -> Result<CommandRequest, UnclearTarget> {
     let Some(argument) = argument.filter(|_| act != UiAction::HaltAll) else {
-        return Ok(CommandRequest {
-            reason: argument.map(String::from),
-            ..CommandRequest::of_key(act)
-        });
+        let reason = argument.map(String::from);
+        return Ok(CommandRequest { reason, ..CommandRequest::of_key(act) });
     };
     let (first, rest) = argument.split_once(' ').unwrap_or((argument, ""));
     let may_be_unlisted = act == UiAction::Halt
@@ -45,12 +44,9 @@ pub fn read(
         let reason = Some(rest.trim().to_owned()).filter(|rest| !rest.is_empty());
         CommandRequest { act, scope: Scope::Unlisted(first.into()), reason }
     };
+    let is_unknown = |it: &UnclearTarget| it.word == first && it.suggestions.is_empty();
     let request = match names.parse(argument) {
-        Err(question)
-            if may_be_unlisted && question.word == first && question.suggestions.is_empty() =>
-        {
-            return Ok(unlisted());
-        }
+        Err(unclear) if may_be_unlisted && is_unknown(&unclear) => return Ok(unlisted()),
         request => request?,
     };
     let (act, scope) = match request.at {
@@ -58,9 +54,8 @@ pub fn read(
             return Ok(unlisted());
         }
         TargetChoice::Selection => (act, Scope::Chosen),
-        TargetChoice::All => {
-            (if act == UiAction::Halt { UiAction::HaltAll } else { act }, Scope::All)
-        }
+        TargetChoice::All if act == UiAction::Halt => (UiAction::HaltAll, Scope::All),
+        TargetChoice::All => (act, Scope::All),
         TargetChoice::Named(targets) => {
             (act, Scope::Named(targets.into_iter().flat_map(|it| rows_of(ui, it)).collect()))
         }
@@ -82,11 +77,8 @@ fn rows_of(ui: &UiState, Target { kind, id }: Target) -> Vec<Row> {
 
 impl CommandRequest {
     pub fn of_key(act: UiAction) -> Self {
-        Self {
-            act,
-            scope: if act == UiAction::HaltAll { Scope::All } else { Scope::Chosen },
-            reason: None,
-        }
+        let scope = if act == UiAction::HaltAll { Scope::All } else { Scope::Chosen };
+        Self { act, scope, reason: None }
     }
 
     pub fn targets<'a>(&self, ui: &'a UiState) -> Targets<'a> {
@@ -111,7 +103,7 @@ impl CommandRequest {
                 format!("{id}, if a runner that is still connecting has it")
             }
             (Scope::Named(_), _) if ui.past.is_some() => "what is named, as it is now".into(),
-            _ => match hit_by(act, &self.targets(ui)) {
+            _ => match target_names(act, &self.targets(ui)) {
                 names if names.is_empty() => return format!("there is nothing here to {verb}"),
                 names => words::list(names.iter(), NAMED),
             },
@@ -121,29 +113,26 @@ impl CommandRequest {
     }
 }
 
-fn hit_by(act: UiAction, targets: &Targets) -> Vec<String> {
+fn target_names(act: UiAction, targets: &Targets) -> Vec<String> {
+    use UiAction::{Budget, Cancel, Edit, Pause, Pursue, Release, Resume};
     let mission =
         |(_, run): MissionRef| format!("{} on {}", run.title(), run.current_step().robot_words());
     let objective = |view: &ObjectiveView| view.record().objective.clone();
     match act {
-        UiAction::Pause | UiAction::Cancel => {
+        Pause | Cancel => {
             let objectives = targets.stoppable_objectives().into_iter().map(objective);
             targets.missions.values().copied().map(mission).chain(objectives).collect()
         }
-        UiAction::Resume if targets.paused_missions().next().is_some() => {
+        Resume if targets.paused_missions().next().is_some() => {
             targets.paused_missions().map(mission).collect()
         }
-        UiAction::Resume if targets.objectives.is_empty() => {
-            targets.stopped_budgets().map(objective).collect()
+        Resume if targets.objectives.is_empty() => {
+            targets.stopped_objectives().map(objective).collect()
         }
-        UiAction::Resume => targets.budgets.values().map(objective).collect(),
-        UiAction::Release => targets.halted_robots().map(|robot| robot.id.into()).collect(),
-        UiAction::Budget => {
-            targets.runners.keys().map(|name| format!("the agent of {name}")).collect()
-        }
-        UiAction::Edit | UiAction::Pursue => {
-            targets.robots.keys().map(|id| format!("the mission of {id}")).collect()
-        }
+        Resume => targets.open_objectives.values().map(objective).collect(),
+        Release => targets.halted_robots().map(|robot| robot.id.into()).collect(),
+        Budget => targets.runners.keys().map(|name| format!("the agent of {name}")).collect(),
+        Edit | Pursue => targets.robots.keys().map(|id| format!("the mission of {id}")).collect(),
         _ => targets.robots.keys().map(|id| id.to_string()).collect(),
     }
 }

@@ -6,8 +6,7 @@ use indexmap::IndexSet;
 
 use super::{export::MissionExport, prelude::*};
 use crate::{
-    link::{LinkRequest, RunnerName},
-    protocol::{Body, Event, Level, rpc::HistoryQuery},
+    protocol::{Body, Event, rpc::HistoryQuery},
     replay::IndexKey,
 };
 
@@ -82,14 +81,13 @@ pub fn continue_saving(ui: &mut UiState, pending: &mut Option<PendingSave>) {
     ui.effects.push(ConsoleEffect::Save(export));
 }
 
-/// The ids of the mission, its originals and reruns, and the keys of other events that concern
-/// them.
+/// The ids of the mission, its originals and reruns, and the keys of related events.
 fn related_missions(ui: &UiState, mission: &MissionKey) -> (IndexSet<String>, IndexSet<IndexKey>) {
     let mut related = IndexSet::from([mission.id.to_string()]);
     let mut context = IndexSet::from([IndexKey::Condition, IndexKey::Capabilities]);
-    let mut place = 0;
-    while let Some(id) = related.get_index(place).cloned() {
-        place += 1;
+    let mut index = 0;
+    while let Some(id) = related.get_index(index).cloned() {
+        index += 1;
         related.extend(ui.event_store.reruns_of(&mission.runner, &id).map(String::from));
         for event in ui.event_store.excerpt(&mission.runner, &[IndexKey::Mission(id)], &[]) {
             let robot = match event.body {

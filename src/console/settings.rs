@@ -10,7 +10,6 @@ pub struct Settings {
     pub bell: bool,
     /// Tips for a newcomer, which the footer shows one at a time.
     pub tips: &'static [&'static str],
-    /// The view that is shown first.
     pub view: ViewId,
     pub theme: Theme,
     /// The configuration's folder, whose `themes/` holds the user's own themes.

@@ -15,11 +15,12 @@ use super::{
     cache::CacheStamps,
     canvas::Canvas,
     effect::ConsoleEffect,
+    layout::OverlayScroll,
     list::{List, MissionKey, Row, SessionKey},
     lookup::{MissionRef, SessionRef},
     past::TimeTravel,
     paste_guard::PasteGuard,
-    phrase::{Charset, Phrase, inert, phrase},
+    phrase::{Charset, Phrase, phrase, sanitize},
     settings::Settings,
     targets::Targets,
     theme::Tone,
@@ -53,7 +54,7 @@ pub trait View {
 
     /// The robots, missions, objectives or sessions that a command on `row` goes to.
     fn targets(&self, _ui: &UiState, row: &Row) -> Vec<Row> {
-        vec![row.clone()]
+        Vec::from_iter(row.home_view().map(|_| row.clone()))
     }
 
     /// Handles Enter. `None` leaves it to the console, which opens the selected mission's steps.
@@ -86,15 +87,13 @@ pub trait View {
         false
     }
 
-    fn can_mark(&self) -> bool {
-        true
-    }
-
     /// Whether the keys that pan the timeline apply.
     fn has_timeline(&self) -> bool {
         false
     }
 }
+
+pub type ViewTable = &'static [&'static dyn View];
 
 /// The mission whose steps the operator has opened. It stays on screen even if a newer one starts.
 pub struct Inspection {
@@ -125,7 +124,6 @@ pub struct UiState {
     pub fleet: Fleet,
     pub now: Now,
     pub real_now: Now,
-    /// This is `None` while the screen is live.
     pub past: Option<TimeTravel>,
     pub event_store: EventStore,
     /// The console was started read-only, whatever its runners would allow.
@@ -135,9 +133,10 @@ pub struct UiState {
     pub current_view: usize,
     pub inspection: Option<Inspection>,
     pub reading: Option<StoryCursor>,
-    /// These two are copied from the [`Layout`] of the last frame that drew a story.
+    /// These three are copied from the `Layout` of the last frame that drew those panes.
     pub story_top: u64,
     pub detail_rows: usize,
+    pub overlay_scroll: OverlayScroll,
     pub timeline: Timeline,
     pub alerts: Alerts,
     pub cache: CacheStamps,
@@ -164,12 +163,7 @@ pub struct UiState {
 }
 
 impl UiState {
-    pub fn new(
-        views: &[&'static dyn View],
-        settings: Settings,
-        zone: TimeZone,
-        size: Size,
-    ) -> Self {
+    pub fn new(views: ViewTable, settings: Settings, zone: TimeZone, size: Size) -> Self {
         Self {
             current_view: views.iter().position(|it| it.info().id == settings.view).unwrap_or(0),
             views: views.iter().map(|view| (*view, List::default())).collect(),
@@ -186,6 +180,7 @@ impl UiState {
             reading: None,
             story_top: 0,
             detail_rows: 0,
+            overlay_scroll: OverlayScroll::default(),
             timeline: Timeline::default(),
             alerts: Alerts::default(),
             cache: CacheStamps::default(),
@@ -231,8 +226,7 @@ impl UiState {
         SessionRef::find(&self.fleet, key)
     }
 
-    /// The mission shown beneath the list. For a robot, that is its running mission or else its
-    /// last.
+    /// The mission shown beneath the list. For a robot, it is the running one or else the last.
     pub fn shown_mission(&self) -> Option<MissionRef<'_>> {
         if let Some(open) = &self.inspection {
             return self.mission(&open.mission);
@@ -287,7 +281,7 @@ impl UiState {
 
     /// Breaks `text` into lines of at most `width` cells.
     pub fn wrap(&self, tone: Tone, text: &str, width: usize) -> Vec<Phrase> {
-        let text = inert(text);
+        let text = sanitize(text);
         let text = self.charset().spell(&text);
         textwrap::wrap(&text, width.max(1)).iter().map(|line| phrase(tone, line)).collect()
     }
@@ -341,10 +335,13 @@ impl UiState {
         })
     }
 
-    /// Whether a halt of every robot is in force, so that a runner that connects later is halted
-    /// too.
+    /// Whether a halt of every robot is in force, so that runners that connect later are halted.
     pub fn halts_new_runners(&self) -> bool {
         self.halt_all.as_ref().is_some_and(|halt| halt.plan.is_in_force())
+    }
+
+    pub fn is_fleet_halted(&self) -> bool {
+        self.halts_new_runners() || self.fleet.runners().any(|it| it.fleet_halt().is_some())
     }
 
     /// Formats a time in this machine's time zone. `format` is as for `strftime`.
@@ -367,6 +364,12 @@ impl UiState {
         self.effects
             .extend(requests.into_iter().map(|(to, request)| ConsoleEffect::Send(to, request)));
         id
+    }
+
+    /// Rows can be marked only in a view whose rows a command can go to.
+    pub fn can_mark(&self) -> bool {
+        let has_targets = |row| !self.view().targets(self, row).is_empty();
+        !self.is_inside() && self.list().rows.first().is_some_and(has_targets)
     }
 
     /// Whether a command would go to the marked rows rather than to the selection.

@@ -23,22 +23,30 @@ pub struct Targets<'a> {
     /// The objectives whose own rows were chosen.
     pub objectives: Vec<ObjectiveView<'a>>,
     /// The open objectives whose budgets limit the work on the chosen rows.
-    pub budgets: IndexMap<&'a str, ObjectiveView<'a>>,
+    pub open_objectives: IndexMap<&'a str, ObjectiveView<'a>>,
     pub runners: IndexMap<&'a str, &'a RunnerView>,
     has_plan: bool,
 }
 
 impl<'a> Targets<'a> {
     pub fn of(fleet: &'a Fleet, now: Now, rows: impl IntoIterator<Item = Row>) -> Self {
-        let (robots, missions, objectives, budgets, runners) = Default::default();
-        let mut targets =
-            Self { fleet, now, robots, missions, objectives, budgets, runners, has_plan: false };
+        let (robots, missions, objectives, open_objectives, runners) = Default::default();
+        let mut targets = Self {
+            fleet,
+            now,
+            robots,
+            missions,
+            objectives,
+            open_objectives,
+            runners,
+            has_plan: false,
+        };
         for row in rows {
             targets.add(&row);
         }
         for runner in targets.runners.clone().into_values() {
             if targets.objectives.is_empty() {
-                targets.add_budget(agent_budget(fleet, now, runner));
+                targets.add_objective(agent_budget(fleet, now, runner));
             }
         }
         targets
@@ -50,9 +58,8 @@ impl<'a> Targets<'a> {
             Row::Robot(id) => {
                 let robot = fleet.robot(id, now)?;
                 robot.live_missions().into_iter().for_each(|run| self.add_mission(run));
-                self.add_budget(
-                    robot.last_mission().and_then(|(_, last)| objective_of(fleet, now, last)),
-                );
+                let last = robot.last_mission();
+                self.add_objective(last.and_then(|(_, last)| objective_of(fleet, now, last)));
                 self.add_runners(robot.runners());
                 self.has_plan |= robot.is_emitter();
                 self.add_robot(id);
@@ -73,7 +80,7 @@ impl<'a> Targets<'a> {
                     }
                 }
                 self.objectives.push(objective);
-                self.add_budget(fleet.objective(id, now));
+                self.add_objective(fleet.objective(id, now));
             }
             Row::Session(key) => self.add_session(SessionRef::find(fleet, key)?),
             Row::Custom(_) => {}
@@ -102,7 +109,7 @@ impl<'a> Targets<'a> {
         } else if mission.is_live() && !runner.has_exited() {
             self.missions.insert(MissionKey::of(runner, mission), (runner, mission));
         }
-        self.add_budget(objective_of(self.fleet, self.now, mission));
+        self.add_objective(objective_of(self.fleet, self.now, mission));
     }
 
     fn add_robot(&mut self, id: &str) {
@@ -111,17 +118,16 @@ impl<'a> Targets<'a> {
         self.robots.extend(robot.map(|robot| (robot.id, robot)));
     }
 
-    fn add_budget(&mut self, objective: Option<ObjectiveView<'a>>) {
+    fn add_objective(&mut self, objective: Option<ObjectiveView<'a>>) {
         let open = objective.filter(ObjectiveView::is_open);
-        self.budgets.extend(open.map(|objective| (&*objective.record().id, objective)));
+        self.open_objectives.extend(open.map(|objective| (&*objective.record().id, objective)));
     }
 
     fn add_runners(&mut self, runners: impl IntoIterator<Item = &'a RunnerView>) {
         self.runners.extend(runners.into_iter().map(|runner| (&*runner.name, runner)));
     }
 
-    /// Whether only plans or their planners were chosen. reins can watch those but not command
-    /// them.
+    /// Whether only plans or their planners were chosen. Those cannot be sent commands.
     pub fn are_only_plans(&self) -> bool {
         self.has_plan && self.robots.is_empty() && self.missions.is_empty()
     }
@@ -151,11 +157,11 @@ impl<'a> Targets<'a> {
                 && !(budget.updated().agent_budget || runner.follows() || runner.has_exited())
                 && !in_flight.contains(&budget.record().id)
         };
-        self.budgets.values().filter(goes_on).collect()
+        self.open_objectives.values().filter(goes_on).collect()
     }
 
-    pub fn stopped_budgets(&self) -> impl Iterator<Item = &ObjectiveView<'a>> {
-        self.budgets.values().filter(|budget| budget.record().phase != Phase::Active)
+    pub fn stopped_objectives(&self) -> impl Iterator<Item = &ObjectiveView<'a>> {
+        self.open_objectives.values().filter(|budget| budget.record().phase != Phase::Active)
     }
 
     pub fn halted_robots(&self) -> impl Iterator<Item = &RobotView<'a>> {

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::{prelude::*, widgets::movement::WIDE_FLEET};
-use crate::link::{LinkRequest, RunnerName};
 
 pub fn watch(ui: &mut UiState, watched: &mut BTreeMap<RunnerName, Vec<String>>) {
     // A narrow screen shows telemetry only for the selected robot. A wide one shows it on every

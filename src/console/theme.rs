@@ -1,4 +1,4 @@
-//! Colour themes. Views give each text a [`Tone`], such as `Warning`, and the theme gives its
+//! Themes. Views give each text a [`Tone`], such as `Warning`, and the theme gives its
 //! style.
 
 use std::{
@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use color_eyre::eyre::Result;
 use ratatui::style::{Color, Modifier, Style};
 use serde::Deserialize;
 
@@ -126,11 +127,8 @@ impl Theme {
         match (text::read_small_file(&path), Self::embedded(name)) {
             (Ok(text), embedded) => embedded.unwrap_or_default().overlaid(&text).map_err(|error| {
                 let line = text::line_at(&text, error.span().unwrap_or_default().start);
-                ThemeError::Mistake(format!(
-                    "{}:{line}: {}",
-                    path.display(),
-                    error.message().trim()
-                ))
+                let message = error.message().trim();
+                ThemeError::Mistake(format!("{}:{line}: {message}", path.display()))
             }),
             (Err(error), _) if error.kind() != io::ErrorKind::NotFound => {
                 Err(ThemeError::Mistake(error.to_string()))

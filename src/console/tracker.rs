@@ -26,7 +26,7 @@ pub struct Intent {
     pub label: String,
     pub to: Vec<(RunnerName, Option<Cursor>)>,
     /// The runners in `to` that are not known to have the target, and get the command just in case.
-    pub blind: BTreeSet<RunnerName>,
+    pub speculative: BTreeSet<RunnerName>,
 }
 
 impl Intent {
@@ -37,14 +37,14 @@ impl Intent {
         runners: impl IntoIterator<Item = impl Into<Recipient<'a>>>,
     ) -> Option<Self> {
         let method = action.method();
-        let (mut to, mut blind) = (Vec::new(), BTreeSet::new());
+        let (mut to, mut speculative) = (Vec::new(), BTreeSet::new());
         for Recipient { runner, is_speculative } in runners.into_iter().map(Into::into) {
             if runner.allows(method) || is_speculative && runner.session.is_none() {
                 to.push((runner.name.clone(), runner.cursor.clone().filter(|_| !method.is_stop())));
-                blind.extend(is_speculative.then(|| runner.name.clone()));
+                speculative.extend(is_speculative.then(|| runner.name.clone()));
             }
         }
-        (!to.is_empty()).then_some(Self { action, label, to, blind })
+        (!to.is_empty()).then_some(Self { action, label, to, speculative })
     }
 }
 
@@ -54,9 +54,8 @@ pub struct SentCommand {
     pub sent_mono_ms: u64,
     pub waiting: BTreeSet<RunnerName>,
     unknown: BTreeSet<RunnerName>,
-    blind: BTreeSet<RunnerName>,
-    /// How many runners have accepted the command.
-    accepting: usize,
+    speculative: BTreeSet<RunnerName>,
+    accepted_by: usize,
     batch: u64,
 }
 
@@ -73,7 +72,7 @@ pub struct HaltAllProgress {
     pub plan: HaltAll,
     /// Something has happened that may change the report shown to the operator.
     pub has_news: bool,
-    pub said: Option<LogLine>,
+    pub shown: Option<LogLine>,
     pub logged: HashSet<String>,
 }
 
@@ -89,12 +88,10 @@ pub struct CommandTracker {
     unsettled: LinkedHashMap<String, SentCommand>,
     /// The ids of the unsettled commands for each target, oldest first.
     by_target: HashMap<Target, Vec<String>>,
-    /// Stands for the halt of every robot among the pending commands. The planner does its
-    /// resending.
+    /// Stands for the halt of every robot among the pending commands. The planner sends it.
     pub halt_all: Option<SentCommand>,
     newest: CommandBatch,
-    /// The ids of this console's recent commands, to recognise their journal entries when they
-    /// come.
+    /// The ids of this console's recent commands, to recognise their entries in the journals.
     own: IndexSet<String>,
     /// This console's own lines of the log, oldest first.
     pub notes: VecDeque<LocalLogEntry>,
@@ -109,36 +106,28 @@ impl CommandTracker {
         reason: Option<&str>,
         now: Now,
     ) -> (String, Vec<(RunnerName, LinkRequest)>) {
-        let Intent { action, label, mut to, blind } = intent;
+        let Intent { action, label, mut to, speculative } = intent;
         let command_id = new_id("cmd");
-        self.claim(&command_id);
+        self.remember_own(&command_id);
         if let Some(target) = action.target().filter(|_| action.method().is_stop()) {
-            // Holding a key down must not queue copies of a stop that the link is already
-            // resending.
-            for earlier in
-                self.sent_to(&target).filter(|sent_command| sent_command.action == action)
-            {
+            // Holding a key down must not queue copies of a stop that is already being resent.
+            for earlier in self.sent_to(&target).filter(|sent| sent.action == action) {
                 to.retain(|(runner, _)| !earlier.waiting.contains(runner));
             }
         }
         let waiting = BTreeSet::from_iter(to.iter().map(|(runner, _)| runner.clone()));
-        let requests = to.into_iter().map(|(runner, seen)| {
-            let (command_id, action) = (command_id.clone(), action.clone());
-            let reason = reason.map(String::from);
-            (
-                runner,
-                LinkRequest::Command(OutgoingCommand {
-                    command_id,
-                    by: by.into(),
-                    reason,
-                    action,
-                    seen,
-                }),
-            )
-        });
-        let requests = requests.collect();
+        let (by, reason) = (by.to_owned(), reason.map(String::from));
+        let command = OutgoingCommand {
+            command_id: command_id.clone(),
+            by,
+            reason,
+            action: action.clone(),
+            seen: None,
+        };
+        let request = |seen| LinkRequest::Command(OutgoingCommand { seen, ..command.clone() });
+        let requests = to.into_iter().map(|(runner, seen)| (runner, request(seen))).collect();
         if self.unsettled.len() % MAX_REMEMBERED == MAX_REMEMBERED - 1 {
-            self.close_all(|sent_command| sent_command.waiting.is_empty());
+            self.close_all(|sent| sent.waiting.is_empty());
         }
         if !waiting.is_empty() {
             let opened = Some((now.mono_ms, action.method()));
@@ -153,19 +142,16 @@ impl CommandTracker {
             if let Some(target) = action.target() {
                 self.by_target.entry(target).or_default().push(command_id.clone());
             }
-            let sent_command = SentCommand {
-                waiting,
-                blind,
-                batch: self.newest.number,
-                ..SentCommand::new(action, label, now)
-            };
-            self.unsettled.insert(command_id.clone(), sent_command);
+            let mut sent = SentCommand::new(action, label, now);
+            (sent.waiting, sent.speculative, sent.batch) =
+                (waiting, speculative, self.newest.number);
+            self.unsettled.insert(command_id.clone(), sent);
         }
         (command_id, requests)
     }
 
     /// Records that this console sent the command, so that it is not announced as someone else's.
-    pub fn claim(&mut self, command_id: &str) {
+    pub fn remember_own(&mut self, command_id: &str) {
         if self.own.len() >= MAX_REMEMBERED {
             self.own.drain(..MAX_REMEMBERED / 4);
         }
@@ -181,22 +167,20 @@ impl CommandTracker {
         lacks_target: bool,
         now: Now,
     ) -> Option<LogLine> {
-        let sent_command = self.unsettled.get_mut(command_id)?;
-        sent_command.waiting.remove(runner);
-        sent_command.unknown.remove(runner);
-        sent_command.unknown.extend((*delivery == Delivery::Unknown).then(|| runner.clone()));
-        sent_command.accepting += usize::from(matches!(delivery, Delivery::Answered(Ok(_))));
-        let is_settled = sent_command.waiting.is_empty() && sent_command.unknown.is_empty();
+        let sent = self.unsettled.get_mut(command_id)?;
+        sent.waiting.remove(runner);
+        sent.unknown.remove(runner);
+        sent.unknown.extend((*delivery == Delivery::Unknown).then(|| runner.clone()));
+        sent.accepted_by += usize::from(matches!(delivery, Delivery::Answered(Ok(_))));
+        let is_settled = sent.waiting.is_empty() && sent.unknown.is_empty();
         // A runner that lacks the target is not mentioned, unless it is the last and none accepted.
-        let is_told = !(lacks_target && sent_command.blind.contains(runner))
-            || is_settled && sent_command.accepting == 0;
-        let mut line =
-            planner::outcome(&sent_command.label, sent_command.action.method(), delivery, runner);
-        if is_told && line.level > Level::Info {
-            // A command that failed on one runner is not counted as accepted, whatever the others
-            // say.
-            sent_command.batch = 0;
-        } else if sent_command.batch == self.newest.number {
+        let is_reported = !(lacks_target && sent.speculative.contains(runner))
+            || is_settled && sent.accepted_by == 0;
+        let mut line = planner::outcome(&sent.label, sent.action.method(), delivery, runner);
+        if is_reported && line.level > Level::Info {
+            // A command that failed on any runner is not counted as accepted.
+            sent.batch = 0;
+        } else if sent.batch == self.newest.number {
             // Only the last answer stays on screen, so it carries the count for the whole batch.
             self.newest.accepted += usize::from(is_settled);
             if let CommandBatch { sent: sent @ 2.., accepted, .. } = self.newest {
@@ -207,10 +191,10 @@ impl CommandTracker {
             self.close(command_id);
         }
         // An accepted command is in the runner's journal. Other outcomes are logged here.
-        if is_told && !matches!(delivery, Delivery::Answered(Ok(_))) {
+        if is_reported && !matches!(delivery, Delivery::Answered(Ok(_))) {
             self.note(runner.clone(), line.clone(), now);
         }
-        is_told.then_some(line)
+        is_reported.then_some(line)
     }
 
     pub fn note(&mut self, runner: RunnerName, line: LogLine, now: Now) {
@@ -229,7 +213,7 @@ impl CommandTracker {
     }
 
     fn close_all(&mut self, is_done: impl Fn(&SentCommand) -> bool) {
-        let done = self.unsettled.iter().filter(|(_, sent_command)| is_done(sent_command));
+        let done = self.unsettled.iter().filter(|(_, sent)| is_done(sent));
         for command_id in Vec::from_iter(done.map(|(id, _)| id.clone())) {
             self.close(&command_id);
         }
@@ -237,13 +221,11 @@ impl CommandTracker {
 
     /// Stops waiting for a runner that was removed, since it will never answer.
     pub fn forget(&mut self, runner: &RunnerName) {
-        for sent_command in self.unsettled.values_mut() {
-            sent_command.waiting.remove(runner);
-            sent_command.unknown.remove(runner);
+        for sent in self.unsettled.values_mut() {
+            sent.waiting.remove(runner);
+            sent.unknown.remove(runner);
         }
-        self.close_all(|sent_command| {
-            sent_command.waiting.is_empty() && sent_command.unknown.is_empty()
-        });
+        self.close_all(|sent| sent.waiting.is_empty() && sent.unknown.is_empty());
     }
 
     fn sent_to(&self, target: &Target) -> impl DoubleEndedIterator<Item = &SentCommand> + use<'_> {
@@ -256,31 +238,25 @@ impl CommandTracker {
 
     /// The unanswered commands: the halt of every robot first, and then the oldest first.
     pub fn pending(&self) -> impl Iterator<Item = &SentCommand> {
-        self.halt_all
-            .iter()
-            .chain(self.unsettled.values())
-            .filter(|sent_command| !sent_command.waiting.is_empty())
+        self.halt_all.iter().chain(self.unsettled.values()).filter(|sent| !sent.waiting.is_empty())
     }
 
     pub fn pending_stops(&self) -> impl Iterator<Item = &SentCommand> {
-        self.pending().filter(|sent_command| sent_command.action.method().is_stop())
+        self.pending().filter(|sent| sent.action.method().is_stop())
     }
 
     /// The newest command for a target that a runner known to have the target has not yet answered.
     pub fn pending_for(&self, kind: TargetKind, id: &str) -> Option<&SentCommand> {
         self.sent_to(&Target { kind, id: id.into() })
-            .rfind(|sent_command| !sent_command.waiting.is_subset(&sent_command.blind))
+            .rfind(|sent| !sent.waiting.is_subset(&sent.speculative))
     }
 
     /// The requests that make the links stop resending every pending stop.
-    pub fn abandonments(&self) -> Vec<(RunnerName, LinkRequest)> {
-        let stops = self
-            .unsettled
-            .iter()
-            .filter(|(_, sent_command)| sent_command.action.method().is_stop());
-        let requests = stops.flat_map(|(id, sent_command)| {
+    pub fn abandon_requests(&self) -> Vec<(RunnerName, LinkRequest)> {
+        let stops = self.unsettled.iter().filter(|(_, sent)| sent.action.method().is_stop());
+        let requests = stops.flat_map(|(id, sent)| {
             let abandon = || LinkRequest::Abandon { command_id: id.clone() };
-            sent_command.waiting.iter().map(move |runner| (runner.clone(), abandon()))
+            sent.waiting.iter().map(move |runner| (runner.clone(), abandon()))
         });
         requests.collect()
     }
@@ -288,21 +264,21 @@ impl CommandTracker {
 
 impl SentCommand {
     pub fn new(action: Action, label: String, now: Now) -> Self {
-        let (waiting, unknown, blind) = Default::default();
+        let (waiting, unknown, speculative) = Default::default();
+        let sent_mono_ms = now.mono_ms;
         Self {
             action,
             label,
-            sent_mono_ms: now.mono_ms,
+            sent_mono_ms,
             waiting,
             unknown,
-            blind,
-            accepting: 0,
+            speculative,
+            accepted_by: 0,
             batch: 0,
         }
     }
 
-    /// Lists the names of the runners that have not answered.
-    pub fn silent(&self) -> String {
+    pub fn waiting_names(&self) -> String {
         words::list(self.waiting.iter(), NAMED_RUNNERS)
     }
 }
@@ -319,7 +295,9 @@ mod tests {
         let halt = |tracker: &mut CommandTracker, robot: &str| {
             let action = Action::HaltRobot { robot_id: robot.into() };
             let (label, to) = (format!("halt {robot}"), vec![(dock.clone(), None)]);
-            tracker.open(Intent { action, label, to, blind: BTreeSet::new() }, "ana", None, now).0
+            tracker
+                .open(Intent { action, label, to, speculative: BTreeSet::new() }, "ana", None, now)
+                .0
         };
         let accepted = Delivery::Answered(Ok(Accepted::changed(true)));
         let refused = Delivery::Answered(Err(RefusalCode::NotFound.because("no such robot")));

@@ -1,23 +1,20 @@
-//! Time travel: the views get the fleet as it was at a playhead, while the live fleet is kept
-//! aside.
+//! Time travel: the views get the fleet as it was at a playhead, and the live fleet is set aside.
 
 use jiff::{SignedDuration, Timestamp, civil};
 
 use super::{
     bindings::Travel,
     cache::CacheStamps,
-    history,
     list::SessionKey,
+    loading,
     lookup::focus_step,
     navigate,
     past::{REAL_SPEED, SPEEDS, TimeTravel},
     prelude::*,
 };
 use crate::{
-    clock::Now,
-    fleet::RunnerView,
-    link::{RunnerName, Update},
-    protocol::{Body, Level, Method, Millis},
+    link::Update,
+    protocol::Body,
     replay::{Direction, EventStore, IndexKey, LiveRunner, Playhead, Seeker},
 };
 
@@ -28,8 +25,7 @@ const SCRUB_CELLS: Millis = 10;
 const LEAD_IN_MS: Millis = 600_000;
 const DAY_AND_TIME: &str = "%F %T";
 
-/// What the replay needs to know of a live runner. Of its methods, only halt is offered in the
-/// past.
+/// What the replay needs to know of a live runner. In the past, it allows only a halt.
 fn live_runner(runner: Option<&RunnerView>, now: Now) -> LiveRunner {
     let Some(runner) = runner else { return LiveRunner::default() };
     let mut session = runner.session.clone().unwrap_or_default();
@@ -79,11 +75,11 @@ pub fn go_to(ui: &mut UiState, playhead: Playhead) {
         seeker: Seeker::default(),
         speed: REAL_SPEED,
         played_ms: None,
-        sought: None,
+        requested_time: None,
     });
-    (past.playhead, past.played_ms, past.sought) = (playhead, None, None);
+    (past.playhead, past.played_ms, past.requested_time) = (playhead, None, None);
     ui.timeline.snap_back();
-    project(ui);
+    seek_fleet(ui);
     ui.cache = CacheStamps::default();
     navigate::rebuild_rows(ui);
 }
@@ -100,15 +96,15 @@ pub fn return_to_now(ui: &mut UiState) {
     }
 }
 
-fn project(ui: &mut UiState) {
+fn seek_fleet(ui: &mut UiState) {
     let (end, now) = (Playhead::at(ui.event_store_span().end), ui.real_now);
     let Some(TimeTravel { playhead, live, seeker, .. }) = &mut ui.past else { return };
     let within = playhead.clone().min(end);
     *playhead = ui.event_store.first().into_iter().fold(within, Ord::max);
     let live_runner = |name: &str| live_runner(live.runner(name), now);
-    let (shown, is_afresh) = seeker.seek(&ui.event_store, playhead, &mut ui.fleet, live_runner);
+    let (shown, is_rebuilt) = seeker.seek(&ui.event_store, playhead, &mut ui.fleet, live_runner);
     ui.now = shown;
-    if is_afresh {
+    if is_rebuilt {
         ui.cache = CacheStamps::default();
     }
 }
@@ -143,14 +139,14 @@ pub fn play(ui: &mut UiState, in_overlay: Option<&MissionKey>) {
         }
     }
     continue_seeking(ui);
-    project(ui);
+    seek_fleet(ui);
     load_open_mission(ui, in_overlay);
     let wanted = ui.partly_known().filter(|runner| {
         let from = runner.known_from().map(|from| runner.wall_time(from, now));
         from > Some(ui.now.wall_ms - LEAD_IN_MS)
     });
     for runner in Vec::from_iter(wanted.map(|runner| runner.name.clone())) {
-        history::load_more(ui, runner);
+        loading::load_more(ui, runner);
     }
 }
 
@@ -158,12 +154,12 @@ pub fn play(ui: &mut UiState, in_overlay: Option<&MissionKey>) {
 fn continue_seeking(ui: &mut UiState) {
     let first = ui.event_store_span().start;
     let Some(past) = &mut ui.past else { return };
-    let Some(sought) = past.sought.take() else { return };
-    past.playhead = Playhead::at(sought);
+    let Some(requested_time) = past.requested_time.take() else { return };
+    past.playhead = Playhead::at(requested_time);
     let is_loading = past.live.runners().any(RunnerView::has_more_past);
-    if sought < first && is_loading && !ui.event_store.is_trimmed() {
-        past.sought = Some(sought);
-    } else if sought < first {
+    if requested_time < first && is_loading && !ui.event_store.is_trimmed() {
+        past.requested_time = Some(requested_time);
+    } else if requested_time < first {
         ui.warn(format!("nothing is known before {}", ui.time(first, DAY_AND_TIME)));
     }
 }
@@ -179,12 +175,11 @@ fn go_to_time(ui: &mut UiState, text: &str) {
     if time > span.end {
         ui.warn(format!("nothing is known after {}", ui.time(span.end, DAY_AND_TIME)));
     } else if let Some(past) = ui.past.as_mut().filter(|_| time < span.start) {
-        past.sought = Some(time);
+        past.requested_time = Some(time);
     }
 }
 
-/// Loads the mission that the operator has open, if it ended too long before the playhead to be
-/// kept.
+/// Loads the mission that the operator has open, if it ended too long before the playhead.
 fn load_open_mission(ui: &mut UiState, in_overlay: Option<&MissionKey>) {
     let open = in_overlay.or(ui.inspection.as_ref().map(|open| &open.mission));
     let Some(key) = open.filter(|key| ui.mission(key).is_none()) else { return };
@@ -243,7 +238,7 @@ fn play_at(ui: &mut UiState, faster: isize) {
     if let Some(past) = &mut ui.past {
         past.speed = past.speed.saturating_add_signed(faster).min(SPEEDS.len() - 1);
         past.played_ms.get_or_insert(ui.real_now.mono_ms);
-        past.sought = None;
+        past.requested_time = None;
     }
 }
 
@@ -251,11 +246,11 @@ fn play_at(ui: &mut UiState, faster: isize) {
 fn read_time(ui: &UiState, text: &str) -> Option<Millis> {
     let shown = Timestamp::from_millisecond(ui.now.wall_ms).ok()?;
     let from = playhead(ui).time;
-    let on_event_store = |wanted: Timestamp| from + wanted.as_millisecond() - ui.now.wall_ms;
+    let in_store_time = |wanted: Timestamp| from + wanted.as_millisecond() - ui.now.wall_ms;
     if text.starts_with(['-', '+']) {
-        return shown.checked_add(text.parse::<SignedDuration>().ok()?).ok().map(on_event_store);
+        return shown.checked_add(text.parse::<SignedDuration>().ok()?).ok().map(in_store_time);
     }
-    let placed = |local| ui.zone.to_timestamp(local).ok().map(on_event_store);
+    let placed = |local| ui.zone.to_timestamp(local).ok().map(in_store_time);
     let padded = if text.find(':') == Some(1) { format!("0{text}") } else { text.into() };
     if let Ok(local) = padded.parse::<civil::DateTime>() {
         return placed(local);
@@ -271,22 +266,20 @@ fn select_what_failed(ui: &mut UiState) {
     let playhead = playhead(ui);
     let Some((runner, event)) = ui.event_store.event_at(&playhead) else { return };
     let key = event.body.work_id().map(|id| MissionKey { runner: runner.clone(), id: id.into() });
+    let mission = key.as_ref().and_then(|key| ui.mission(key));
     let robot = match &event.body {
         Body::StopSent(stop) => Some(stop.robot_id.clone()),
         Body::Agent(agent) => agent.robot_id.clone(),
-        _ => key
-            .as_ref()
-            .and_then(|key| ui.mission(key))
-            .map(|(_, mission)| focus_step(mission).robot().into()),
+        _ => mission.map(|(_, mission)| focus_step(mission).robot().into()),
     };
     if let Body::Agent(agent) = &event.body
         && (ui.is_showing(ViewId::AGENTS) || robot.is_none())
     {
         let session = SessionKey { runner: runner.clone(), id: agent.session_id.as_str().into() };
-        let told =
+        let last_changed =
             ui.session(&session).and_then(|agent| agent.session.conversation().last_changed_seq());
         navigate::reveal(ui, Row::Session(session));
-        return told.into_iter().for_each(|seq| ui.read(seq));
+        return last_changed.into_iter().for_each(|seq| ui.read(seq));
     }
     let (robot, mission) = (robot.map(Row::Robot), key.map(Row::Mission));
     let row = if ui.is_showing(ViewId::FLEET) { robot.or(mission) } else { mission.or(robot) };

@@ -6,18 +6,18 @@ mod stops;
 
 use std::collections::BTreeSet;
 
+use color_eyre::eyre::Result;
 use next_step::{NextStep, Planned};
 
 use super::{
-    bulk, halt_all, navigate,
-    overlays::overlay::Overlay,
-    permissions::{self, obstacle},
+    halt_all, loading, navigate,
+    overlays::Overlay,
+    permissions::{self, why_not_sent},
     prelude::*,
     request::{CommandRequest, Scope},
     tracker::Intent,
     travel,
 };
-use crate::fleet::words;
 
 /// Sends the command, or returns the dialog that must confirm it first.
 pub fn run(ui: &mut UiState, request: CommandRequest) -> Option<Box<dyn Overlay>> {
@@ -32,11 +32,9 @@ pub fn run(ui: &mut UiState, request: CommandRequest) -> Option<Box<dyn Overlay>
         ui.warn(why);
         return None;
     }
-    if matches!(act, UiAction::Edit | UiAction::Pursue)
-        && bulk::lacks_large_values(ui, act, |mission| {
-            Vec::from_iter(mission.unloaded_definition())
-        })
-    {
+    let reruns = ui.shown_mission().filter(|_| matches!(act, UiAction::Edit | UiAction::Pursue));
+    let unloaded = reruns.and_then(|(_, mission)| mission.unloaded_definition());
+    if loading::lacks_large_values(ui, act, Vec::from_iter(unloaded)) {
         return None;
     }
     let uses_marks = matches!(request.scope, Scope::Chosen) && ui.has_marks();
@@ -71,7 +69,9 @@ fn check(ui: &UiState, act: UiAction) -> Result<(), String> {
     Err(match act {
         _ if ui.event_store.is_file() => "nothing was sent: this is a recording".into(),
         _ if ui.is_read_only => "nothing was sent: this console is read-only".into(),
-        _ if permissions::is_read_only(ui) => obstacle(ui.live_fleet().runners(), act.methods()),
+        _ if permissions::is_read_only(ui) => {
+            why_not_sent(ui.live_fleet().runners(), act.methods())
+        }
         _ if ui.past.is_some() && !act.is_stop() => {
             format!("nothing starts from the past: {} returns to now", ui.key(UiAction::Present))
         }
@@ -91,10 +91,8 @@ fn select_sole_target(ui: &mut UiState, request: &CommandRequest) -> Result<(), 
     match &rows[..] {
         [row] => navigate::reveal(ui, row.clone()),
         _ if takes_one && matches!(request.scope, Scope::Chosen) => {
-            let (marked, key) = (rows.len(), ui.key(UiAction::Back));
-            return Err(format!(
-                "this takes one row, and {marked} are marked: {key} clears the marks"
-            ));
+            let advice = format!("{} clears the marks", ui.key(UiAction::Back));
+            return Err(format!("this takes one row, and {} are marked: {advice}", rows.len()));
         }
         _ if takes_one => return Err("this takes one target".into()),
         _ => {}
@@ -113,7 +111,7 @@ fn plan(ui: &UiState, request: &CommandRequest, targets: &Targets) -> Planned {
         _ if targets.are_only_plans() => Err("nothing was sent: reins only watches a plan".into()),
         (UiAction::Halt, _) => stops::halt(ui, targets),
         _ if !targets.allow(act.methods()) => {
-            Err(obstacle(targets.runners.values().copied(), act.methods()))
+            Err(why_not_sent(targets.runners.values().copied(), act.methods()))
         }
         (UiAction::Pause, _) => stops::pause(ui, targets, reason),
         (UiAction::Cancel, _) => stops::cancel(ui, targets, reason),
@@ -129,14 +127,11 @@ fn plan(ui: &UiState, request: &CommandRequest, targets: &Targets) -> Planned {
 
 /// A warning that names the targets of a halt or a pause for which no command could be sent.
 fn missed_targets(act: UiAction, targets: &Targets, intents: &[Intent]) -> Option<String> {
+    let objectives = targets.objectives.iter().map(|view| &*view.record().id);
     let (mut meant, noun): (BTreeSet<&str>, _) = match act {
         UiAction::Halt => (targets.robots.keys().copied().collect(), "robot"),
-        UiAction::Pause if targets.objectives.is_empty() => {
-            (targets.missions.keys().map(|key| &*key.id).collect(), "mission")
-        }
-        UiAction::Pause => {
-            (targets.objectives.iter().map(|view| &*view.record().id).collect(), "objective")
-        }
+        UiAction::Pause if !targets.objectives.is_empty() => (objectives.collect(), "objective"),
+        UiAction::Pause => (targets.missions.keys().map(|key| &*key.id).collect(), "mission"),
         _ => return None,
     };
     meant.remove("");

@@ -1,9 +1,8 @@
 //! The result of planning a command, and the wording that the dialogs about objectives share.
 
-use crate::{
-    console::{overlays::overlay::Overlay, prelude::*, tracker::Intent},
-    fleet::ObjectiveView,
-};
+use color_eyre::eyre::Result;
+
+use crate::console::{overlays::Overlay, prelude::*, tracker::Intent};
 
 pub enum NextStep {
     Send(Vec<Intent>),

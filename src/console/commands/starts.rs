@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use color_eyre::eyre::Result;
 use indexmap::IndexMap;
 
 use super::next_step::{NextStep, Planned, describe_objective};
@@ -9,46 +10,43 @@ use crate::{
     console::{
         intents::{allowed, intent},
         lookup::agent_budget,
-        overlays::{
-            confirm::{Confirm, FieldKind, OnConfirm},
-            editor::Editor,
-        },
-        permissions::obstacle,
+        overlays::{Confirm, Editor, FieldKind, OnConfirm},
+        permissions::why_not_sent,
         prelude::*,
         tracker::Intent,
     },
-    fleet::{ObjectiveView, RunnerView, words},
     planner,
-    protocol::{Action, Method, Mission, Phase},
+    protocol::{Mission, Phase},
 };
 
 const PROPOSED_ROUNDS: u64 = 5;
-const NAMED_LEFT: usize = 4;
+const MAX_NAMED: usize = 4;
 
 pub(super) fn resume(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Planned {
     let paused: Vec<MissionRef> = targets.paused_missions().collect();
-    let dialog = if paused.is_empty() {
-        resume_objectives(ui, targets)?
-    } else {
-        resume_missions(targets, &paused)?
+    let dialog = match paused.is_empty() {
+        true => resume_objectives(ui, targets)?,
+        false => resume_missions(targets, &paused)?,
     };
     let halted = targets.halted_robots().map(|robot| robot.id);
-    let budgets = targets.stopped_budgets().filter(|_| !paused.is_empty());
+    let budgets = targets.stopped_objectives().filter(|_| !paused.is_empty());
     let budgets = budgets.map(|budget| &*budget.record().objective);
     let left = [
-        still("halted", halted.collect(), format!("{} releases", ui.key(UiAction::Release))),
-        still("stopped", budgets.collect(), format!("{} again resumes", ui.key(UiAction::Resume))),
+        left_stopped("halted", halted.collect(), format!("{} releases", ui.key(UiAction::Release))),
+        left_stopped(
+            "stopped",
+            budgets.collect(),
+            format!("{} again resumes", ui.key(UiAction::Resume)),
+        ),
     ];
-    let dialog = left.iter().flatten().fold(dialog, |d, note| d.with_note(Tone::Warning, note));
+    let dialog = left.iter().flatten().fold(dialog, |d, note| d.warning(note));
     Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
 }
 
 /// A note that names what a resume leaves halted or stopped, and the key that would change that.
-fn still(state: &str, mut names: Vec<&str>, next_move: String) -> Option<String> {
-    let more = match names.split_off(names.len().min(NAMED_LEFT)).len() {
-        0 => String::new(),
-        count => format!(" and {count} more"),
-    };
+fn left_stopped(state: &str, mut names: Vec<&str>, next_move: String) -> Option<String> {
+    let more = names.split_off(names.len().min(MAX_NAMED)).len();
+    let more = if more == 0 { String::new() } else { format!(" and {more} more") };
     (!names.is_empty()).then(|| format!("Still {state}: {}{more}. {next_move}.", names.join(", ")))
 }
 
@@ -68,22 +66,19 @@ fn resume_missions(targets: &Targets, paused: &[MissionRef]) -> Result<Confirm, 
     let title = format!("Resume {}?", words::count(intents.len(), "mission"));
     let dialog =
         Confirm::new(&title, "resume", OnConfirm::Send(intents)).with_targets(named.collect());
-    Ok(dialog.with_note(Tone::Normal, "The robots will move again."))
+    Ok(dialog.note("The robots will move again."))
 }
 
 fn resume_objectives(ui: &UiState, targets: &Targets) -> Result<Confirm, String> {
     // An objective that was selected directly can have its budget raised even while it is active.
     let objectives: Vec<_> = match targets.objectives.is_empty() {
-        true => targets.stopped_budgets().collect(),
-        false => targets.budgets.values().collect(),
+        true => targets.stopped_objectives().collect(),
+        false => targets.open_objectives.values().collect(),
     };
     if objectives.is_empty() {
-        return Err(match targets.halted_robots().next() {
-            Some(robot) => {
-                format!("nothing is paused. {} releases {}", ui.key(UiAction::Release), robot.id)
-            }
-            None => "nothing here is paused".into(),
-        });
+        let halted = targets.halted_robots().next().ok_or("nothing here is paused")?;
+        let key = ui.key(UiAction::Release);
+        return Err(format!("nothing is paused. {key} releases {}", halted.id));
     }
     let proposed = |objective: &ObjectiveView| match objective.rounds_left() {
         0 => objective.record().rounds_started + PROPOSED_ROUNDS,
@@ -99,9 +94,7 @@ fn resume_objectives(ui: &UiState, targets: &Targets) -> Result<Confirm, String>
     let asking = |title: &str| {
         let dialog = Confirm::new(title, "resume", OnConfirm::Send(intents)).with_targets(named);
         match objectives.iter().any(|objective| objective.runner().follows()) {
-            true => {
-                dialog.with_note(Tone::Normal, "Rounds run when its Namzu host next drives it.")
-            }
+            true => dialog.note("Rounds run when its Namzu host next drives it."),
             false => dialog,
         }
     };
@@ -111,14 +104,13 @@ fn resume_objectives(ui: &UiState, targets: &Targets) -> Result<Confirm, String>
             let title = match only.rounds_left() {
                 _ if record.phase == Phase::Active => "Raise the budget?",
                 0 => "Raise the budget and resume?",
-                _ => "Resume this budget?",
+                _ => "Resume this objective?",
             };
-            let kind =
-                FieldKind::Budget { used: record.rounds_started, present: record.max_rounds };
+            let kind = FieldKind::Budget { used: record.rounds_started, max: record.max_rounds };
             asking(title).with_field(kind, &proposed(only).to_string())
         }
         _ => asking(&format!("Resume {} objectives?", objectives.len()))
-            .with_note(Tone::Normal, "Their budgets stay as they are; raise them one at a time."),
+            .note("Their budgets stay as they are; raise them one at a time."),
     })
 }
 
@@ -143,21 +135,16 @@ pub(super) fn release(ui: &UiState, targets: &Targets, reason: Option<&str>) -> 
     };
     let dialog = Confirm::new(&title, "release", OnConfirm::Send(intents))
         .with_targets(named.collect())
-        .with_note(Tone::Normal, "Agents and operators can move it again. Nothing is resumed.");
+        .note("Agents and operators can move it again. Nothing is resumed.");
     Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
 }
 
 /// Whether every robot is marked. Releasing them all then also ends the halt of future robots.
 pub(super) fn marks_cover_fleet(ui: &UiState, targets: &Targets) -> bool {
-    let is_marked = |id: &&str| id.is_empty() || targets.robots.contains_key(id);
-    let is_fleet_halted =
-        ui.halts_new_runners() || ui.fleet.runners().any(|runner| runner.fleet_halt().is_some());
+    let is_marked = |id: &str| id.is_empty() || targets.robots.contains_key(id);
     let controlled = ui.fleet.runners().filter(|runner| !runner.follows() && !runner.has_exited());
-    ui.has_marks()
-        && is_fleet_halted
-        && controlled
-            .flat_map(|runner| runner.record.robots())
-            .all(|robot| is_marked(&&*robot.robot_id))
+    let mut robots = controlled.flat_map(|runner| runner.record.robots());
+    ui.has_marks() && ui.is_fleet_halted() && robots.all(|robot| is_marked(&robot.robot_id))
 }
 
 pub(super) fn release_all(ui: &UiState, reason: Option<&str>) -> Planned {
@@ -176,28 +163,27 @@ pub(super) fn release_all(ui: &UiState, reason: Option<&str>) -> Planned {
     // Each reason gets its own line, so that a colleague's halt for another reason is noticed.
     by_cause.sort_by_key(|_, robots| robots.len());
     let named = by_cause.iter().map(|((by, why), robots)| {
-        format!(
-            "{}{SEPARATOR}halted by {by}{}",
-            words::list(robots.iter(), NAMED_LEFT),
-            words::because(*why)
-        )
+        let robots = words::list(robots.iter(), MAX_NAMED);
+        format!("{robots}{SEPARATOR}halted by {by}{}", words::because(*why))
     });
     let intents = open.iter().filter_map(|(runner, action)| {
         let label = format!("release {}", action.target().map_or("all".into(), |target| target.id));
         Intent::new(action.clone(), label, [*runner])
     });
-    let mut dialog =
-        Confirm::new("Release EVERY robot?", "release", OnConfirm::ReleaseAll(intents.collect()))
-            .with_targets(named.collect())
-            .with_note(
-                Tone::Normal,
-                "Agents and operators can move them again. Nothing is resumed.",
-            );
+    let release = OnConfirm::ReleaseAll(intents.collect());
+    let mut dialog = Confirm::new("Release EVERY robot?", "release", release)
+        .with_targets(named.collect())
+        .note("Agents and operators can move them again. Nothing is resumed.");
     if let Some((runner, action)) = closed.first() {
         let why = planner::why_not_allowed(runner, action.method());
-        dialog = dialog.with_note(Tone::Warning, &format!("Some stay halted: {why}."));
+        dialog = dialog.warning(&format!("Some stay halted: {why}."));
     }
     Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
+}
+
+fn new_objective(text: &str, mission: Option<Mission>) -> Action {
+    let (objective, max_rounds) = (text.into(), PROPOSED_ROUNDS);
+    Action::CreateObjective { objective, max_rounds, mission, until: None }
 }
 
 pub(super) fn budget(ui: &UiState, targets: &Targets) -> Planned {
@@ -208,25 +194,16 @@ pub(super) fn budget(ui: &UiState, targets: &Targets) -> Planned {
         chosen.or_else(any).ok_or("only `reins attach` and the simulator have an agent")?;
     let old = agent_budget(&ui.fleet, ui.now, runner);
     let text = old.as_ref().map_or("agent budget", |old| &old.record().objective);
-    let action = Action::CreateObjective {
-        objective: text.into(),
-        max_rounds: PROPOSED_ROUNDS,
-        mission: None,
-        until: None,
-    };
+    let action = new_objective(text, None);
     let intent = Intent::new(action, format!("budget for {}", runner.name), [runner]);
-    let intent = intent.ok_or_else(|| obstacle([runner], &[Method::CreateObjective]))?;
+    let intent = intent.ok_or_else(|| why_not_sent([runner], &[Method::CreateObjective]))?;
     let title = format!("Give the agent of {} a budget?", runner.name);
     let mut dialog = Confirm::new(&title, "give it", OnConfirm::Send(vec![intent]))
-        .with_note(
-            Tone::Normal,
-            "Each call that acts costs a round. With none left, the agent is refused.",
-        )
+        .note("Each call that acts costs a round. With none left, the agent is refused.")
         .with_field(FieldKind::Rounds, &PROPOSED_ROUNDS.to_string())
         .with_field(FieldKind::Objective, text);
     if let Some(old) = &old {
-        dialog =
-            dialog.with_note(Tone::Warning, &format!("It replaces: {}", describe_objective(old)));
+        dialog = dialog.warning(&format!("It replaces: {}", describe_objective(old)));
     }
     Ok(NextStep::Ask(Box::new(dialog)))
 }
@@ -240,32 +217,24 @@ fn shown_plan(ui: &UiState) -> Result<(MissionRef<'_>, &Mission), String> {
 pub(super) fn edit(ui: &UiState, reason: Option<&str>) -> Planned {
     let ((runner, mission), plan) = shown_plan(ui)?;
     if runner.has_exited() || !runner.allows(Method::RunMission) {
-        return Err(obstacle([runner], &[Method::RunMission]));
+        return Err(why_not_sent([runner], &[Method::RunMission]));
     }
     Ok(NextStep::Ask(Box::new(Editor::new(ui, (runner, mission), plan, reason))))
 }
 
 pub(super) fn pursue(ui: &UiState, reason: Option<&str>) -> Planned {
     let ((runner, mission), plan) = shown_plan(ui)?;
-    let action = Action::CreateObjective {
-        objective: mission.title().into(),
-        max_rounds: PROPOSED_ROUNDS,
-        mission: Some(plan.clone()),
-        until: None,
-    };
+    let action = new_objective(mission.title(), Some(plan.clone()));
     let runs_missions = Some(runner).filter(|runner| !runner.follows());
     let intent = Intent::new(action, format!("pursue {}", mission.title()), runs_missions);
-    let intent = intent.ok_or_else(|| obstacle([runner], &[Method::CreateObjective]))?;
+    let intent = intent.ok_or_else(|| why_not_sent([runner], &[Method::CreateObjective]))?;
     let robots = Vec::from_iter(mission.robots()).join(", ");
-    let dialog = Confirm::new(
-        "Pursue this mission as an objective?",
-        "start",
-        OnConfirm::Send(vec![intent]),
-    )
-    .with_targets(vec![[mission.title(), &robots, &runner.name].join(SEPARATOR)])
-    .with_note(Tone::Normal, "It runs now, and again until it succeeds or the rounds are spent.")
-    .with_field(FieldKind::Rounds, &PROPOSED_ROUNDS.to_string())
-    .with_field(FieldKind::Objective, mission.title())
-    .with_field(FieldKind::Until, "");
+    let title = "Pursue this mission as an objective?";
+    let dialog = Confirm::new(title, "start", OnConfirm::Send(vec![intent]))
+        .with_targets(vec![[mission.title(), &robots, &runner.name].join(SEPARATOR)])
+        .note("It runs now, and again until it succeeds or the rounds are spent.")
+        .with_field(FieldKind::Rounds, &PROPOSED_ROUNDS.to_string())
+        .with_field(FieldKind::Objective, mission.title())
+        .with_field(FieldKind::Until, "");
     Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
 }

@@ -7,21 +7,18 @@ use crate::{
     console::{
         intents::{allowed, cancel_mission, halt_robot, intent, pause_objective},
         lookup::objective_of,
-        overlays::confirm::{Cancellation, Confirm, OnConfirm},
-        permissions::obstacle,
+        overlays::{Cancellation, Confirm, OnConfirm},
+        permissions::why_not_sent,
         prelude::*,
         tracker::Intent,
     },
-    fleet::{ObjectiveView, RobotView, RunnerView, words},
-    protocol::{Action, Method, rpc::Role},
+    protocol::rpc::Role,
 };
 
 pub(super) fn halt(ui: &UiState, targets: &Targets) -> Planned {
     if targets.robots.is_empty() {
-        return Err(format!(
-            "no robot here to halt: {} twice halts all",
-            ui.key(UiAction::HaltAll)
-        ));
+        let key = ui.key(UiAction::HaltAll);
+        return Err(format!("no robot here to halt: {key} twice halts all"));
     }
     halt_by_id(ui, targets.robots.keys().copied())
 }
@@ -34,7 +31,7 @@ pub(super) fn halt_by_id<'a>(ui: &UiState, ids: impl IntoIterator<Item = &'a str
         _ if !intents.is_empty() => Ok(NextStep::Send(intents)),
         None => Err("nothing was sent: no robot is known".into()),
         Some(robot) => {
-            let why = obstacle(robot.runners(), &[Method::HaltRobot]);
+            let why = why_not_sent(robot.runners(), &[Method::HaltRobot]);
             Err(match robot.runners().any(|runner| runner.allows(Method::CancelMission)) {
                 true => format!("{why}. {} cancels its mission", ui.key(UiAction::Cancel)),
                 false => why,
@@ -46,9 +43,8 @@ pub(super) fn halt_by_id<'a>(ui: &UiState, ids: impl IntoIterator<Item = &'a str
 /// A warning that names the runners a halt was not sent to, since they can still move the robot.
 pub(super) fn runners_left_out(ui: &UiState, targets: &Targets) -> Option<String> {
     let robots = targets.robots.keys().filter_map(|id| ui.live_fleet().robot(id, ui.real_now));
-    let robots = Vec::from_iter(
-        robots.filter(|robot| robot.runners().any(|it| it.allows(Method::HaltRobot))),
-    );
+    let mut robots = Vec::from_iter(robots);
+    robots.retain(|robot| robot.runners().any(|it| it.allows(Method::HaltRobot)));
     let is_closed = |runner: &&RunnerView| {
         !(runner.allows(Method::HaltRobot) || runner.follows() || runner.has_exited())
     };
@@ -68,14 +64,10 @@ fn with_why_left_out(runner: &RunnerView) -> String {
 
 fn nothing_running(ui: &UiState, targets: &Targets) -> String {
     let robots = Vec::from_iter(targets.robots.keys().copied()).join(", ");
+    let key = ui.key(UiAction::Halt);
     match robots.is_empty() {
         true => "nothing was sent: it is not running".into(),
-        false => {
-            format!(
-                "nothing was sent: no mission is running. {} halts {robots}",
-                ui.key(UiAction::Halt)
-            )
-        }
+        false => format!("nothing was sent: no mission is running. {key} halts {robots}"),
     }
 }
 
@@ -88,24 +80,22 @@ pub(super) fn pause(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Pl
         let action = Action::PauseMission { mission_id: mission.id.to_string() };
         Intent::new(action, format!("pause {}", mission.title()), [runner])
     });
-    let intents = missions
-        .chain(objectives.iter().copied().filter_map(|it| pause_objective(ui, it)))
-        .collect();
-    let intents = allowed(intents, targets, Method::PauseMission)?;
+    let pauses = objectives.iter().filter_map(|it| pause_objective(ui, it));
+    let intents = allowed(missions.chain(pauses).collect(), targets, Method::PauseMission)?;
     let Some(warning) = targets.objectives.iter().find_map(ObjectiveView::stop_warning) else {
         return Ok(NextStep::Send(intents));
     };
     let title = format!("Pause {}?", words::count(intents.len(), "objective"));
     let named = targets.objectives.iter().map(describe_objective).collect();
     let dialog = Confirm::new(&title, "pause", OnConfirm::Send(intents)).with_targets(named);
-    Ok(NextStep::Ask(Box::new(dialog.with_note(Tone::Warning, warning).with_reason(reason))))
+    Ok(NextStep::Ask(Box::new(dialog.warning(warning).with_reason(reason))))
 }
 
 pub(super) fn cancel(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Planned {
     let objectives = targets.stoppable_objectives();
     match (targets.missions.is_empty(), objectives.is_empty()) {
         (true, true) => return Err(nothing_running(ui, targets)),
-        (true, false) => return cancel_objectives(ui, &objectives, targets, reason),
+        (true, false) => return cancel_objectives(ui, targets, reason),
         (false, _) => {}
     }
     let cancellations = targets.missions.values().filter_map(|&(runner, mission)| {
@@ -118,7 +108,7 @@ pub(super) fn cancel(ui: &UiState, targets: &Targets, reason: Option<&str>) -> P
     });
     let cancellations: Vec<_> = cancellations.collect();
     if cancellations.is_empty() {
-        return Err(obstacle(targets.runners.values().copied(), &[Method::CancelMission]));
+        return Err(why_not_sent(targets.runners.values().copied(), &[Method::CancelMission]));
     }
     let used = targets.missions.values().flat_map(|(_, mission)| mission.robots());
     let robots: IndexSet<_> = targets.robots.keys().copied().chain(used).collect();
@@ -132,23 +122,19 @@ pub(super) fn cancel(ui: &UiState, targets: &Targets, reason: Option<&str>) -> P
     let mut dialog =
         Confirm::new(&title, "cancel", OnConfirm::Cancel(cancellations)).with_halts(halts);
     if has_rounds {
-        let note = "This also pauses its budget: no new round starts until you resume it.";
-        dialog = dialog.with_note(Tone::Normal, note);
+        let note = "This also pauses its objective: no new round starts until you resume it.";
+        dialog = dialog.note(note);
     }
     if let Some(first) = objectives.first() {
         let (title, key) = (&first.record().objective, ui.key(UiAction::Pause));
         let note = format!("{title} is between rounds, and goes on. {key} pauses it.");
-        dialog = dialog.with_note(Tone::Warning, &note);
+        dialog = dialog.warning(&note);
     }
     Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
 }
 
-fn cancel_objectives(
-    ui: &UiState,
-    objectives: &[&ObjectiveView],
-    targets: &Targets,
-    reason: Option<&str>,
-) -> Planned {
+fn cancel_objectives(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Planned {
+    let objectives = targets.stoppable_objectives();
     let intents = objectives.iter().filter_map(|objective| {
         let record = objective.record();
         let action = Action::CancelObjective { objective_id: record.id.clone() };
@@ -161,11 +147,10 @@ fn cancel_objectives(
         .with_targets(named)
         .with_halts(targets.robots.keys().filter_map(|id| halt_robot(ui, id)).collect());
     if objectives.iter().any(|objective| !objective.runner().follows()) {
-        dialog = dialog
-            .with_note(Tone::Normal, "Any round in flight is cancelled, and no other starts.");
+        dialog = dialog.note("Any round in flight is cancelled, and no other starts.");
     }
     if let Some(warning) = objectives.iter().copied().find_map(ObjectiveView::stop_warning) {
-        dialog = dialog.with_note(Tone::Warning, warning);
+        dialog = dialog.warning(warning);
     }
     Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
 }

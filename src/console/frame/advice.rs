@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 
 use crate::{
     console::prelude::*,
-    fleet::{Alarm, Health, ObjectiveView, RobotView, WorkStatus, words},
+    fleet::{Alarm, Health, WorkStatus},
     protocol::{Movement, Phase, StopState},
 };
 
@@ -89,8 +89,8 @@ pub fn advice(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
             add(Tone::Alert, glyph::HALTED, text, Some((UiAction::Release, "releases")));
         }
     }
-    for budget in targets.stopped_budgets() {
-        let (text, does) = stopped_budget(budget);
+    for budget in targets.stopped_objectives() {
+        let (text, does) = stopped_objective(budget);
         add(Tone::Warning, glyph::PAUSED, text, Some((UiAction::Resume, does)));
     }
     for text in targets.robots.values().filter_map(|robot| fresh_stop(ui, robot)) {
@@ -108,17 +108,17 @@ fn has_other_work(ui: &UiState, targets: &Targets, robot: &str) -> bool {
     missions.into_iter().flatten().any(is_running) || !targets.stoppable_objectives().is_empty()
 }
 
-fn stopped_budget(budget: &ObjectiveView) -> (String, &'static str) {
+fn stopped_objective(budget: &ObjectiveView) -> (String, &'static str) {
     let record = budget.record();
     let (why, does) = match (budget.rounds_left(), record.phase) {
         (0, _) => {
             let rounds = words::count(record.max_rounds as usize, "round");
             (format!("budget of {rounds} spent"), "raises the budget")
         }
-        (_, Phase::Paused) => ("budget paused".into(), "resumes"),
+        (_, Phase::Paused) => ("objective paused".into(), "resumes"),
         _ => match budget.external_block() {
-            Some(why) => (format!("budget blocked ({why})"), "resumes"),
-            None => (format!("budget {}", budget.phase_words()), "resumes"),
+            Some(why) => (format!("objective blocked ({why})"), "resumes"),
+            None => (format!("objective {}", budget.phase_words()), "resumes"),
         },
     };
     let text = match (budget.is_refusing_agent(), budget.updated().agent_budget) {

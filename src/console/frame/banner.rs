@@ -1,10 +1,8 @@
-//! The two lines shown during time travel: the time on screen, and its place in the recorded
-//! history.
+//! The two lines shown during time travel: the time on screen, and its place in the history.
 
 use crate::{
     console::{past::TimeTravel, prelude::*},
-    fleet::words,
-    protocol::{Body, Millis},
+    protocol::Body,
 };
 
 pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
@@ -37,7 +35,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
     let event = ui.event_store.event_at(&past.playhead);
     let event =
         event.map(|(runner, event)| format!("{runner}: {}", describe(ui, runner, &event.body)));
-    canvas.line(&mut row, phrase(Tone::Quiet, place).and(Tone::Normal, event.unwrap_or_default()));
+    canvas.line(&mut row, quiet(place).plain(event.unwrap_or_default()));
 }
 
 /// A bar for the whole recorded history, with the playhead and the failures marked on it.
@@ -54,7 +52,6 @@ fn scrubber(ui: &UiState, past: &TimeTravel, cells: usize) -> Phrase {
     (0..cells).map(cell).collect::<Phrase>().on_click(ClickTarget::Scrubber)
 }
 
-/// Describes an event in a few words.
 fn describe(ui: &UiState, runner: &str, body: &Body) -> String {
     let id = body.mission_id().unwrap_or_default();
     let mission = ui.fleet.runner(runner).and_then(|runner| runner.record.mission(id));

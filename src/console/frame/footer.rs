@@ -2,8 +2,8 @@
 
 use super::{advice, hints};
 use crate::{
-    console::{overlays::overlay::Overlay, permissions, prelude::*, views::log},
-    fleet::{Concern, words},
+    console::{overlays::Overlay, permissions, prelude::*, views::log},
+    fleet::Concern,
 };
 
 const TIP_MS: u64 = 7_000;
@@ -52,10 +52,10 @@ pub fn draw(ui: &UiState, overlay: Option<&dyn Overlay>, canvas: &mut Canvas, ar
 fn attention(ui: &UiState, rows: usize) -> impl Iterator<Item = (Phrase, Phrase)> {
     let current = ui.alerts.current();
     let items = ui.alerts.items.iter().enumerate().skip((current + 1).saturating_sub(rows));
-    items.take(rows).map(move |(place, item)| {
+    items.take(rows).map(move |(index, item)| {
         let tone = if item.concern <= Concern::Alert { Tone::Alert } else { Tone::Warning };
         let mut keys = Phrase::default();
-        if place == current {
+        if index == current {
             keys = keys.gap(1).hint(ui.key(UiAction::NextAttention), "go");
             keys = keys.hint(ui.key(UiAction::Acknowledge), "ack");
         }
@@ -65,23 +65,21 @@ fn attention(ui: &UiState, rows: usize) -> impl Iterator<Item = (Phrase, Phrase)
 
 /// A line that says that new robots will be halted too, which no robot's own row can show.
 fn fleet_halt(ui: &UiState) -> Option<(Phrase, Phrase)> {
-    let stands =
-        ui.halts_new_runners() || ui.fleet.runners().any(|runner| runner.fleet_halt().is_some());
     let text = format!(" {} all were halted, and so is any robot that appears", glyph::HALTED);
     let mut keys = Phrase::default();
     if permissions::is_offered(ui, UiAction::Release) {
         keys = keys.gap(1).hint(format!("{}release all", ui.key(UiAction::Palette)), "ends it");
     }
-    (stands && ui.past.is_none()).then(|| (phrase(Tone::Alert, text), keys))
+    (ui.is_fleet_halted() && ui.past.is_none()).then(|| (phrase(Tone::Alert, text), keys))
 }
 
 fn tip(ui: &UiState) -> Option<(Phrase, Phrase)> {
     let tips = ui.settings.tips;
     let turn = ((ui.now.mono_ms / TIP_MS) as usize).checked_rem(tips.len())?;
-    let line = phrase(Tone::Key, " > ").and(Tone::Normal, tips[turn]);
+    let line = phrase(Tone::Key, " > ").plain(tips[turn]);
     // Tips name the default keys and describe the live screen, so otherwise they would mislead.
-    let is_apt = ui.past.is_none() && ui.settings.keys.is_default();
-    (is_apt && !permissions::is_read_only(ui)).then(|| (line, Phrase::default()))
+    let applies = ui.past.is_none() && ui.settings.keys.is_default();
+    (applies && !permissions::is_read_only(ui)).then(|| (line, Phrase::default()))
 }
 
 fn pending(ui: &UiState, keys_work: bool) -> Option<(Phrase, Phrase)> {
@@ -91,7 +89,7 @@ fn pending(ui: &UiState, keys_work: bool) -> Option<(Phrase, Phrase)> {
         0 => String::new(),
         more => format!(" and {more} more"),
     };
-    let silent = oldest.silent();
+    let silent = oldest.waiting_names();
     let (pending, label) = (glyph::PENDING, &oldest.label);
     let text = format!(" {pending} PENDING {waited}: {label}{others}, no answer from {silent}");
     let mut keys = Phrase::default();

@@ -1,10 +1,6 @@
 //! The top two lines: the runners, the number of alerts and the time, and then the tabs.
 
-use crate::{
-    console::prelude::*,
-    fleet::{Health, RunnerView, words},
-    protocol::rpc::Role,
-};
+use crate::{console::prelude::*, fleet::Health, protocol::rpc::Role};
 
 /// Round trips are rounded to this step, and hidden at zero, so that an idle screen does not
 /// change.
@@ -16,11 +12,8 @@ pub fn draw_alarm(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
     let [first, others @ ..] = &alerts.alarms[..] else { return };
     let more =
         if others.is_empty() { String::new() } else { format!(" and {} more ", others.len()) };
-    let (width, more) = (usize::from(area.width), phrase(Tone::Alarm, more));
-    let line = phrase(Tone::Alarm, format!(" {} {first}", glyph::WARNING))
-        .clipped(width.saturating_sub(ui.width_of(&more)));
-    let fill = width.saturating_sub(ui.width_of(&line) + ui.width_of(&more));
-    canvas.line(area, line.and(Tone::Alarm, " ".repeat(fill)).then(more));
+    let line = phrase(Tone::Alarm, format!(" {} {first}", glyph::WARNING));
+    canvas.spread(area, line, (Tone::Alarm, ' '), phrase(Tone::Alarm, more));
 }
 
 pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
@@ -32,7 +25,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
         count => format!("{count} need attention  "),
     };
     let clock = ui.time(ui.real_now.wall_ms, if ui.event_store.is_file() { "" } else { "%R " });
-    let right = phrase(Tone::Warning, attention).and(Tone::Quiet, clock);
+    let right = phrase(Tone::Warning, attention).quiet(clock);
     let room = usize::from(area.width).saturating_sub(ui.width_of(&right) + 1);
     canvas.ends(area, runners(ui, room), right);
 
@@ -42,10 +35,8 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
         let tab = phrase(tone, format!(" {} {title} ", ui.key(UiAction::Show(id))));
         let mut row = take_top(&mut area.clone(), 1);
         take_left(&mut row, ui.width_of(&tabs));
-        canvas
-            .layout
-            .clickable
-            .push((take_left(&mut row, ui.width_of(&tab)), ClickTarget::Tab(id)));
+        let cells = take_left(&mut row, ui.width_of(&tab));
+        canvas.layout.clickable.push((cells, ClickTarget::Tab(id)));
         tabs.then(tab)
     });
     let list = ui.list();
@@ -57,7 +48,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
         state = state.and(Tone::Warning, format!("{} marked  ", list.marks.len()));
     }
     if let Some(cursor) = list.cursor() {
-        state = state.and(Tone::Quiet, format!("{}/{} ", cursor + 1, list.total));
+        state = state.quiet(format!("{}/{} ", cursor + 1, list.total));
     }
     canvas.ends(area, tabs, state);
 }
@@ -66,18 +57,17 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
 fn runners(ui: &UiState, room: usize) -> Phrase {
     if ui.event_store.is_file() {
         let names = Vec::from_iter(ui.fleet.runners().map(|runner| &*runner.name)).join(", ");
-        return phrase(Tone::Strong, " reins")
-            .and(Tone::Quiet, format!("  a recording of {names}"));
+        return strong(" reins").quiet(format!("  a recording of {names}"));
     }
     let mut chips = Vec::from_iter(ui.live_fleet().runners().map(|runner| chip(ui, runner)));
     chips.sort_by_key(|(rank, _)| *rank);
-    let mut line = phrase(Tone::Strong, if ui.past.is_some() { " now:" } else { " reins" });
+    let mut line = strong(if ui.past.is_some() { " now:" } else { " reins" });
     let count = chips.len();
-    for (place, (_, chip)) in chips.into_iter().enumerate() {
+    for (index, (_, chip)) in chips.into_iter().enumerate() {
         let chip = chip();
-        let reserve = if place + 1 < count { 6 } else { 0 };
-        if place > 0 && ui.width_of(&line) + ui.width_of(&chip) + 2 + reserve > room {
-            return line.and(Tone::Quiet, format!("  +{}", count - place));
+        let reserve = if index + 1 < count { 6 } else { 0 };
+        if index > 0 && ui.width_of(&line) + ui.width_of(&chip) + 2 + reserve > room {
+            return line.quiet(format!("  +{}", count - index));
         }
         line = line.gap(2).then(chip);
     }
@@ -86,17 +76,14 @@ fn runners(ui: &UiState, room: usize) -> Phrase {
 
 /// A runner's sort order and its label. The label is lazy, since few of a large fleet's are shown.
 fn chip(ui: &UiState, runner: &RunnerView) -> (u8, impl FnOnce() -> Phrase) {
+    let (is_new, has_failed) = (runner.cursor.is_none(), runner.outage.is_some());
     let (rank, tone, glyph, state) = match runner.health(ui.real_now) {
-        Health::Exited if runner.cursor.is_none() => {
-            (4, Tone::Quiet, glyph::FAILED, " not running".into())
-        }
+        Health::Exited if is_new => (4, Tone::Quiet, glyph::FAILED, " not running".into()),
         Health::Exited => (4, Tone::Quiet, glyph::FAILED, " exited".into()),
         Health::Stale { silent_ms } => {
             (1, Tone::Alert, glyph::FAILED, format!(" stale {}", words::age(silent_ms)))
         }
-        Health::Connecting if runner.outage.is_some() => {
-            (1, Tone::Alert, glyph::FAILED, " not reached".into())
-        }
+        Health::Connecting if has_failed => (1, Tone::Alert, glyph::FAILED, " not reached".into()),
         Health::Connecting => (2, Tone::Quiet, glyph::PENDING, " connecting".into()),
         _ if runner.is_unsupervised() => (0, Tone::Alarm, glyph::WARNING, " NOT SUPERVISED".into()),
         Health::Behind { by_ms } => {

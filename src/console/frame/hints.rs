@@ -2,7 +2,6 @@
 
 use crate::{
     console::{bindings::Travel, permissions, prelude::*, request, state::Inspection},
-    protocol::Method,
     replay::Direction,
 };
 
@@ -18,7 +17,7 @@ pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         || !targets.missions.is_empty()
         || !targets.stoppable_objectives().is_empty();
     let is_stopped =
-        targets.paused_missions().next().is_some() || targets.stopped_budgets().next().is_some();
+        targets.paused_missions().next().is_some() || targets.stopped_objectives().next().is_some();
     let has_objective = targets.objectives.iter().any(|objective| objective.is_open());
     let is_halted = targets.halted_robots().next().is_some();
     let has_agent = ui.fleet.runners().any(|runner| runner.traits().agent);
@@ -67,8 +66,8 @@ pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         (UiAction::Save, "save", has_mission),
         (UiAction::Palette, "actions", true),
     ];
-    let always = phrase(Tone::Key, ui.key(UiAction::Help)).and(Tone::Normal, " help  ");
-    let always = always.and(Tone::Key, ui.key(UiAction::Quit)).and(Tone::Normal, " quit ");
+    let always = phrase(Tone::Key, ui.key(UiAction::Help)).plain(" help  ");
+    let always = always.and(Tone::Key, ui.key(UiAction::Quit)).plain(" quit ");
     let mut line = Phrase::default().gap(1);
     let can_halt = targets.robots.is_empty()
         || ui.has_marks()
@@ -94,15 +93,12 @@ pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
 
 /// The action that goes forward in time where `act` goes back. The two share one hint.
 fn opposite(act: UiAction) -> Option<UiAction> {
-    match act {
-        UiAction::Earlier => Some(UiAction::Later),
-        UiAction::Travel(Travel::Slower) => Some(UiAction::Travel(Travel::Faster)),
-        UiAction::Travel(Travel::Event(_)) => {
-            Some(UiAction::Travel(Travel::Event(Direction::Forward)))
-        }
-        UiAction::Travel(Travel::Failure(_)) => {
-            Some(UiAction::Travel(Travel::Failure(Direction::Forward)))
-        }
-        _ => None,
-    }
+    let forward = match act {
+        UiAction::Earlier => return Some(UiAction::Later),
+        UiAction::Travel(Travel::Slower) => Travel::Faster,
+        UiAction::Travel(Travel::Event(_)) => Travel::Event(Direction::Forward),
+        UiAction::Travel(Travel::Failure(_)) => Travel::Failure(Direction::Forward),
+        _ => return None,
+    };
+    Some(UiAction::Travel(forward))
 }

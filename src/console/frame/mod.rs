@@ -9,7 +9,7 @@ mod welcome;
 
 use ratatui::buffer::Buffer;
 
-use super::{layout::Layout, overlays::overlay::Overlay, prelude::*};
+use super::{layout::Layout, overlays::Overlay, prelude::*};
 
 pub fn draw(ui: &UiState, overlay: Option<&dyn Overlay>) -> (Buffer, Layout) {
     let mut area = Rect::new(0, 0, ui.size.width, ui.size.height);

@@ -46,6 +46,6 @@ pub fn no_rows(ui: &UiState, canvas: &mut Canvas, area: Rect) {
     } else {
         "reins keeps trying."
     };
-    lines.push(phrase(Tone::Quiet, text));
+    lines.push(quiet(text));
     canvas.lines(&mut area, lines);
 }

@@ -107,11 +107,9 @@ impl Decoder {
             let (token, length) = match self.mode {
                 DecoderMode::Paste { .. } => {
                     let skipped = searched.saturating_sub(done);
-                    let Some(end) = memmem::find(&rest[skipped..], PASTE_END) else { break };
-                    (
-                        InputToken::Event(paste(&rest[..skipped + end])),
-                        skipped + end + PASTE_END.len(),
-                    )
+                    let Some(found) = memmem::find(&rest[skipped..], PASTE_END) else { break };
+                    let end = skipped + found;
+                    (InputToken::Event(paste(&rest[..end])), end + PASTE_END.len())
                 }
                 DecoderMode::AfterEscape if matches!(rest[0], b'[' | b'O') => {
                     match sequences::first(&[&[ESC], rest].concat()) {
@@ -120,9 +118,7 @@ impl Decoder {
                             typed.push(InputEvent::NotEscape);
                             (token, length - 1)
                         }
-                        Some(_) => {
-                            (InputToken::Event(Event::Key(KeyCode::Char(rest[0].into()).into())), 1)
-                        }
+                        Some(_) => (sequences::key(KeyCode::Char(rest[0].into())), 1),
                     }
                 }
                 _ => {
@@ -150,7 +146,7 @@ impl Decoder {
     /// it. A paste that is only delayed has no key-like bytes at its end, and stays open.
     fn give_up_paste(&mut self, typed_from: Option<usize>, typed: &mut Vec<InputEvent>) {
         let tail = self.pending.len().saturating_sub(MAX_TYPED_BYTES);
-        let escape = memchr::memchr(ESC, &self.pending[tail..]).map(|place| tail + place);
+        let escape = memchr::memchr(ESC, &self.pending[tail..]).map(|index| tail + index);
         if let Some(keys_from) = typed_from.or(escape) {
             typed.push(InputEvent::Event(paste(self.pending.drain(..keys_from).as_slice())));
             self.mode = DecoderMode::Keys;

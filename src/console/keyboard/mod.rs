@@ -44,7 +44,7 @@ impl Keyboard {
         Ok(Self { typed, _running })
     }
 
-    /// The next input and the `mono_ms` at which it was read, or `None` once the terminal has
+    /// The next input and when it was read, or `None` once the terminal has
     /// closed.
     pub async fn next(&mut self) -> Option<(InputEvent, u64)> {
         self.typed.recv().await

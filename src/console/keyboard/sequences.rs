@@ -39,7 +39,7 @@ pub fn first(bytes: &[u8]) -> Option<(InputToken, usize)> {
     }
 }
 
-fn key(code: KeyCode) -> InputToken {
+pub fn key(code: KeyCode) -> InputToken {
     InputToken::Event(Event::Key(code.into()))
 }
 

@@ -1,6 +1,6 @@
 //! Shows a rerun beside its original mission, step by step.
 
-use crossterm::event::KeyEvent;
+use color_eyre::eyre::Result;
 use indexmap::IndexSet;
 use ratatui::widgets::{Clear, Widget};
 use serde_json::Value;
@@ -13,10 +13,9 @@ use super::{
 use crate::{
     console::{
         prelude::*,
-        widgets::badges::{mission_badge, step_badge},
+        widgets::{mission_badge, step_badge},
     },
-    fleet::{MissionRun, StepView, words},
-    link::{LinkRequest, RunnerName},
+    fleet::StepView,
     protocol::{Json, rpc::HistoryQuery},
 };
 
@@ -27,7 +26,6 @@ const MAX_DIFFERENCES: usize = 40;
 pub struct Compare {
     original: MissionKey,
     rerun: MissionKey,
-    scroll: OverlayScroll,
 }
 
 impl Compare {
@@ -47,7 +45,7 @@ impl Compare {
             let query = HistoryQuery { id: Some(original.id.to_string()), ..Default::default() };
             ui.request(original.runner.clone(), LinkRequest::Find(query));
         }
-        Ok(Self { original, rerun, scroll: OverlayScroll::default() })
+        Ok(Self { original, rerun })
     }
 }
 
@@ -57,12 +55,12 @@ type Pair<'a> = [Option<StepView<'a>>; 2];
 fn pairs<'a>(old: &'a MissionRun, new: &'a MissionRun) -> Vec<Pair<'a>> {
     // Matching starts at the end, so that a name used twice pairs with the original's later step.
     let names = |run: &'a MissionRun| Vec::from_iter(run.steps().rev().map(|step| step.name()));
-    let step = |run: &'a MissionRun, place: usize| run.step(run.step_count() - 1 - place);
+    let step = |run: &'a MissionRun, index: usize| run.step(run.step_count() - 1 - index);
     let mut pairs = Vec::new();
     for change in similar::capture_diff_slices(Algorithm::Myers, &names(old), &names(new)) {
         let (tag, olds, news) = change.as_tag_tuple();
-        let olds = olds.map(|place| Some(step(old, place)));
-        let news = news.map(|place| Some(step(new, place)));
+        let olds = olds.map(|index| Some(step(old, index)));
+        let news = news.map(|index| Some(step(new, index)));
         match tag {
             DiffTag::Equal => pairs.extend(olds.zip(news).map(Pair::from)),
             _ => pairs.extend(news.map(|new| [None, new]).chain(olds.map(|old| [old, None]))),
@@ -79,7 +77,7 @@ fn outcome(step: StepView, until: i64) -> Phrase {
         ..=1 => String::new(),
         tries => format!(", {tries} tries"),
     };
-    step_badge(step.state()).phrase().and(Tone::Quiet, took + &tries)
+    step_badge(step.state()).phrase().quiet(took + &tries)
 }
 
 /// Adds the path, the old value and the new value of each leaf that differs to `found`.
@@ -120,22 +118,21 @@ fn lines(ui: &UiState, old: MissionRef, new: MissionRef, width: usize) -> Vec<Ph
     let side = (width.saturating_sub(LABEL + 3) / 2).max(1);
     let row =
         |label, old, new| Phrase::default().gap(1).column(label, LABEL).column(old, side).then(new);
-    let title = |word, (_, run): MissionRef| phrase(Tone::Strong, word).and(Tone::Quiet, &run.id);
+    let title = |word, (_, run): MissionRef| strong(word).quiet(&run.id);
     let mut lines = vec![
         row(Phrase::default(), title("ORIGINAL ", old), title("RERUN ", new)),
         row(Phrase::default(), mission_badge(ui, old).phrase(), mission_badge(ui, new).phrase()),
     ];
     let until = old.0.known_until(ui.now);
     for pair @ [before, after] in pairs(old.1, new.1) {
-        let name =
-            before.or(after).map(|step| phrase(Tone::Strong, step.name())).unwrap_or_default();
+        let name = before.or(after).map(|step| strong(step.name())).unwrap_or_default();
         let [before_badge, after_badge] = pair.map(|step| step.map(|step| outcome(step, until)));
-        let before_badge = before_badge.unwrap_or(phrase(Tone::Quiet, "not in it"));
-        let after_badge = after_badge.unwrap_or(phrase(Tone::Quiet, "not run again"));
+        let before_badge = before_badge.unwrap_or(quiet("not in it"));
+        let after_badge = after_badge.unwrap_or(quiet("not run again"));
         lines.push(row(name, before_badge, after_badge));
         let Some((before, after)) = before.zip(after) else { continue };
         if let Some(error) = before.error().filter(|error| after.error() == Some(error)) {
-            let label = Phrase::default().gap(2).and(Tone::Quiet, "the same error");
+            let label = Phrase::default().gap(2).quiet("the same error");
             let labels = std::iter::once(label).chain(std::iter::repeat(Phrase::default()));
             let text = ui.wrap(Tone::Normal, error, 2 * side).into_iter();
             let line = |(label, text)| Phrase::default().gap(1).column(label, LABEL).then(text);
@@ -155,7 +152,7 @@ fn lines(ui: &UiState, old: MissionRef, new: MissionRef, width: usize) -> Vec<Ph
             }
         }
         if let more @ 1.. = found.len().saturating_sub(MAX_DIFFERENCES) {
-            lines.push(phrase(Tone::Quiet, format!("   {} {more} more", glyph::MORE)));
+            lines.push(quiet(format!("   {} {more} more", glyph::MORE)));
         }
     }
     lines
@@ -163,11 +160,7 @@ fn lines(ui: &UiState, old: MissionRef, new: MissionRef, width: usize) -> Vec<Ph
 
 impl Overlay for Compare {
     fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
-        pager::key(self, UiAction::Compare, key, ui)
-    }
-
-    fn scroll_position(&mut self) -> Option<&mut OverlayScroll> {
-        Some(&mut self.scroll)
+        pager::key(UiAction::Compare, key, ui)
     }
 
     fn unloaded(&self, ui: &UiState) -> Option<(RunnerName, Vec<u64>)> {
@@ -176,7 +169,7 @@ impl Overlay for Compare {
         Some((self.rerun.runner.clone(), seqs))
     }
 
-    fn wanted(&self) -> Option<&MissionKey> {
+    fn shown_mission(&self) -> Option<&MissionKey> {
         Some(&self.original)
     }
 
@@ -190,11 +183,11 @@ impl Overlay for Compare {
             }
         };
         let hidden = (lines.len() + 1).saturating_sub(area.height.into());
-        let first = self.scroll.text_top.min(hidden);
+        let first = ui.overlay_scroll.text_top.min(hidden);
         canvas.layout.overlay.text_top = first;
         let more = if first < hidden { "more below" } else { "" };
-        let title = phrase(Tone::Strong, "Each step, and what differed in it");
-        canvas.rule(&mut area, title, phrase(Tone::Quiet, more));
+        let title = strong("Each step, and what differed in it");
+        canvas.rule(&mut area, title, quiet(more));
         canvas.lines(&mut area, lines.into_iter().skip(first));
     }
 

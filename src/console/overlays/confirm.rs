@@ -1,7 +1,5 @@
 //! A confirmation dialog. Its targets are fixed when it opens, and only `y` means yes.
 
-use crossterm::event::{KeyCode, KeyEvent};
-
 use super::{
     dialog_keys,
     overlay::{AfterKey, Overlay},
@@ -10,12 +8,9 @@ use super::{
 use crate::{
     console::{
         bindings::key_name, halt_all, navigate, prelude::*, tracker::Intent,
-        widgets::badges::mission_summary,
+        widgets::mission_summary,
     },
     draft,
-    fleet::{RunnerView, words},
-    link::{LinkRequest, RunnerName},
-    protocol::{Action, Level},
 };
 
 const WIDTH: usize = 76;
@@ -44,14 +39,13 @@ impl OnConfirm {
 pub struct Cancellation {
     pub mission: MissionKey,
     pub cancel: Intent,
-    /// Cancelling a round pauses its objective. This is sent instead if the round has already
-    /// ended.
+    /// Cancelling a round pauses its objective. This is sent instead if the round has ended.
     pub pause_objective: Option<Intent>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum FieldKind {
-    Budget { used: u64, present: u64 },
+    Budget { used: u64, max: u64 },
     Rounds,
     Objective,
     Until,
@@ -119,8 +113,13 @@ impl Confirm {
         Self { halts, ..self }
     }
 
-    pub fn with_note(mut self, tone: Tone, note: &str) -> Self {
-        self.notes.push((tone, note.into()));
+    pub fn note(mut self, text: &str) -> Self {
+        self.notes.push((Tone::Normal, text.into()));
+        self
+    }
+
+    pub fn warning(mut self, text: &str) -> Self {
+        self.notes.push((Tone::Warning, text.into()));
         self
     }
 
@@ -162,12 +161,9 @@ impl Confirm {
     }
 
     fn filled_in(&self, mut intent: Intent) -> Intent {
-        match (&mut intent.action, &self.number) {
-            (
-                Action::ResumeObjective { max_rounds, .. },
-                Some((FieldKind::Budget { present, .. }, _)),
-            ) => {
-                *max_rounds = Some(self.rounds()).filter(|rounds| rounds != present);
+        match (&mut intent.action, self.number.as_ref().map(|(kind, _)| *kind)) {
+            (Action::ResumeObjective { max_rounds, .. }, Some(FieldKind::Budget { max, .. })) => {
+                *max_rounds = Some(self.rounds()).filter(|rounds| *rounds != max);
             }
             (Action::CreateObjective { objective, max_rounds, until, .. }, _) => {
                 *objective = self.text(FieldKind::Objective).unwrap_or(objective.clone());
@@ -204,7 +200,7 @@ impl Confirm {
             }
             OnConfirm::Quit => ui.effects.push(ConsoleEffect::Quit),
         }
-        if let Some(cause) = intents.iter().find_map(|intent| fault_in_until(ui, intent)) {
+        if let Some(cause) = intents.iter().find_map(|intent| error_in_until(ui, intent)) {
             ui.warn(cause);
             return AfterKey::Stay;
         }
@@ -227,39 +223,35 @@ impl Confirm {
         if let [only] = &self.named[..] {
             return ui.wrap(Tone::Strong, only, width).into_iter().take(LONE_TARGET_ROWS).collect();
         }
-        let mut targets: Vec<_> =
-            self.named.iter().map(|name| phrase(Tone::Strong, name)).collect();
+        let mut targets: Vec<_> = self.named.iter().map(|name| strong(name)).collect();
         if let OnConfirm::Cancel(cancellations) = &self.on_confirm {
             let runs = cancellations.iter().filter_map(|each| ui.mission(&each.mission));
             targets.extend(runs.map(|run| mission_summary(ui, run)));
         }
         if targets.len() > NAMED_TARGETS + 1 {
             let more = targets.split_off(NAMED_TARGETS).len();
-            targets.push(phrase(Tone::Strong, format!("and {more} more")));
+            targets.push(strong(format!("and {more} more")));
         }
         targets
     }
 
     fn fields(&self, width: usize) -> Vec<Phrase> {
-        let label =
-            |kind: FieldKind| Phrase::default().column(phrase(Tone::Quiet, kind.label()), 10);
+        let label = |kind: FieldKind| Phrase::default().column(quiet(kind.label()), 10);
         let number = self.number.iter().map(|(kind, digits)| {
             let used = kind.least().unwrap_or(1) - 1;
             let more = words::count(self.rounds().saturating_sub(used) as usize, "more round");
             let tone = if self.focus.is_none() { Tone::Selected } else { Tone::Strong };
             label(*kind)
                 .and(tone, format!(" {digits} "))
-                .and(Tone::Normal, format!("  {more}"))
-                .and(Tone::Quiet, format!("{}type a number to change it", glyph::SEPARATOR))
+                .plain(format!("  {more}"))
+                .quiet(format!("{}type a number to change it", glyph::SEPARATOR))
         });
-        let texts = self.texts.iter().enumerate().map(|(place, (kind, input))| {
+        let texts = self.texts.iter().enumerate().map(|(index, (kind, input))| {
             label(*kind).then(match (input.text(), kind) {
-                _ if self.focus == Some(place) => input.phrase(width.saturating_sub(11)),
-                ("", FieldKind::Until) => {
-                    phrase(Tone::Quiet, "it ends ok, or {{step.outputs.field}}")
-                }
-                ("", _) => phrase(Tone::Quiet, "none (Tab to give one)"),
-                (text, _) => phrase(Tone::Normal, text),
+                _ if self.focus == Some(index) => input.phrase(width.saturating_sub(11)),
+                ("", FieldKind::Until) => quiet("it ends ok, or {{step.outputs.field}}"),
+                ("", _) => quiet("none (Tab to give one)"),
+                (text, _) => plain(text),
             })
         });
         number.chain(texts).collect()
@@ -283,21 +275,20 @@ impl Confirm {
     }
 }
 
-fn fault_in_until(ui: &UiState, intent: &Intent) -> Option<String> {
+fn error_in_until(ui: &UiState, intent: &Intent) -> Option<String> {
     let Action::CreateObjective { mission, until, .. } = &intent.action else { return None };
     let runner = ui.fleet.runner(&intent.to.first()?.0)?;
-    draft::check_until(until.as_ref()?, mission.as_ref()?, runner.record.capabilities())
-        .err()
-        .map(|error| error.to_string())
+    let capabilities = runner.record.capabilities();
+    Some(draft::check_until(until.as_ref()?, mission.as_ref()?, capabilities).err()?.to_string())
 }
 
 impl Overlay for Confirm {
     fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
         let is_halt = ui.settings.keys.lookup(key, false) == Some(UiAction::Halt);
-        let typing = self.focus.and_then(|place| self.texts.get_mut(place));
+        let typing = self.focus.and_then(|index| self.texts.get_mut(index));
         match (key_name(key).as_str(), typing) {
             ("Tab", _) => {
-                let next = self.focus.map_or(0, |place| place + 1);
+                let next = self.focus.map_or(0, |index| index + 1);
                 self.focus = (next < self.texts.len()).then_some(next);
             }
             ("Enter" | "Esc", Some(_)) => self.focus = None,
@@ -333,7 +324,7 @@ impl Overlay for Confirm {
     }
 
     fn paste(&mut self, text: &str, _: &mut UiState) {
-        if let Some((_, input)) = self.focus.and_then(|place| self.texts.get_mut(place)) {
+        if let Some((_, input)) = self.focus.and_then(|index| self.texts.get_mut(index)) {
             input.paste(text);
         }
     }
@@ -346,9 +337,5 @@ impl Overlay for Confirm {
         let mut inside = canvas.panel(area, &self.title, WIDTH, lines.len() + 2);
         canvas.line(&mut take_bottom(&mut inside, 1), self.choices(ui));
         canvas.lines(&mut inside, lines);
-    }
-
-    fn hints(&self, _: &UiState) -> Phrase {
-        Phrase::default()
     }
 }

@@ -1,7 +1,5 @@
 //! Decides whether a key may confirm a dialog, and warns about keys that did nothing.
 
-use crossterm::event::{KeyCode, KeyEvent};
-
 use crate::console::{bindings::key_name, permissions, prelude::*};
 
 /// Whether `key` confirms the dialog now. If not, either the dialog gets the key again once a pause

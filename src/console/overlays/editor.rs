@@ -1,6 +1,5 @@
 //! An editor for a mission's JSON, which lints it as the operator types.
 
-use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::{
     style::Style,
     widgets::{Clear, Widget},
@@ -14,8 +13,7 @@ use super::{
 use crate::{
     console::{lookup::focus_step, phrase::Charset, prelude::*},
     draft::{self, Finding},
-    fleet::{RunnerView, words},
-    protocol::{Level, Mission, limits},
+    protocol::{Mission, limits},
     text,
 };
 
@@ -38,10 +36,10 @@ pub struct Editor {
 }
 
 /// Splits text at any kind of line ending, and removes whatever a terminal would act on.
-fn inert_lines(charset: Charset, text: &str) -> Vec<String> {
+fn sanitized_lines(charset: Charset, text: &str) -> Vec<String> {
     let text = text.replace("\r\n", "\n");
-    let inert = |line| charset.escape(&text::clean_json(line), |_| false).into_owned();
-    text.split(['\n', '\r']).map(inert).collect()
+    let sanitize = |line| charset.escape(&text::clean_json(line), |_| false).into_owned();
+    text.split(['\n', '\r']).map(sanitize).collect()
 }
 
 /// The line on which [`draft::pretty`] puts a step's inputs, or else the step's first field.
@@ -54,12 +52,8 @@ fn line_of_step(lines: &[String], index: usize) -> Option<usize> {
 }
 
 impl Editor {
-    pub fn new(
-        ui: &UiState,
-        (runner, mission): MissionRef,
-        plan: &Mission,
-        reason: Option<&str>,
-    ) -> Self {
+    pub fn new(ui: &UiState, run: MissionRef, plan: &Mission, reason: Option<&str>) -> Self {
+        let (runner, mission) = run;
         let original = draft::pretty(plan);
         let kept = ui.drafts.get(&original);
         let mut editor = Self {
@@ -67,7 +61,10 @@ impl Editor {
             plan: plan.clone(),
             title: mission.title().into(),
             reason: reason.map(String::from),
-            area: TextArea::new(inert_lines(ui.charset(), kept.unwrap_or(&original).trim_end())),
+            area: TextArea::new(sanitized_lines(
+                ui.charset(),
+                kept.unwrap_or(&original).trim_end(),
+            )),
             is_kept_draft: kept.is_some(),
             original,
             findings: None,
@@ -99,7 +96,7 @@ impl Editor {
     }
 
     fn keep_draft(&self, ui: &mut UiState) {
-        let lines = |text: &str| inert_lines(self.charset, text.trim_end());
+        let lines = |text: &str| sanitized_lines(self.charset, text.trim_end());
         ui.drafts.shift_remove(&self.original);
         if lines(&self.text()) != lines(&self.original) {
             ui.drafts.insert(self.original.clone(), self.text());
@@ -138,10 +135,8 @@ impl Overlay for Editor {
             _ if key.code == KeyCode::Esc => {
                 self.keep_draft(ui);
                 if ui.drafts.contains_key(&self.original) {
-                    ui.say(
-                        Level::Info,
-                        format!("draft kept: {} reopens it", ui.key(UiAction::Edit)),
-                    );
+                    let key = ui.key(UiAction::Edit);
+                    ui.say(Level::Info, format!("draft kept: {key} reopens it"));
                 }
                 return AfterKey::Close;
             }
@@ -156,7 +151,7 @@ impl Overlay for Editor {
         true
     }
 
-    fn scroll(&mut self, rows: isize) {
+    fn scroll(&mut self, rows: isize, _: &mut UiState) {
         self.area.scroll((rows as i16, 0));
     }
 
@@ -164,19 +159,19 @@ impl Overlay for Editor {
         if self.text().len() + text.len() > MAX_BYTES {
             return ui.warn("not pasted: a mission is at most 1 MiB");
         }
-        self.area.insert_str(inert_lines(self.charset, text).join("\n"));
+        self.area.insert_str(sanitized_lines(self.charset, text).join("\n"));
         self.findings = None;
     }
 
     fn replace_text(&mut self, text: &str) {
         let cursor = self.area.cursor();
         self.area.select_all();
-        self.area.insert_str(inert_lines(self.charset, text.trim_end()).join("\n"));
+        self.area.insert_str(sanitized_lines(self.charset, text.trim_end()).join("\n"));
         self.jump(cursor.0, cursor.1);
         (self.findings, self.is_kept_draft) = (None, false);
     }
 
-    fn follow(&mut self, ui: &UiState) {
+    fn refresh(&mut self, ui: &UiState) {
         if self.findings.is_none() {
             self.findings = Some(self.lint(ui));
         }
@@ -184,9 +179,9 @@ impl Overlay for Editor {
 
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
         Clear.render(area, canvas.buffer);
-        let mut title = phrase(Tone::Strong, format!("Edit {}", self.title));
+        let mut title = strong(format!("Edit {}", self.title));
         if let Some(failure) = ui.mission(&self.mission).and_then(|(_, run)| run.failure()) {
-            title = title.and(Tone::Quiet, SEPARATOR).and(Tone::Alert, failure);
+            title = title.quiet(SEPARATOR).and(Tone::Alert, failure);
         }
         let kept = if self.is_kept_draft { "your kept draft" } else { "" };
         canvas.rule(&mut area, title, phrase(Tone::Warning, kept));
@@ -204,7 +199,7 @@ impl Overlay for Editor {
             count => phrase(Tone::Warning, words::count(count, "problem")),
         };
         let place = format!("line {}, column {}", cursor.0 + 1, cursor.1 + 1);
-        canvas.rule(&mut foot, verdict, phrase(Tone::Quiet, place));
+        canvas.rule(&mut foot, verdict, quiet(place));
         canvas.lines(&mut foot, lines);
         if !area.is_empty() {
             self.area.render(area, canvas.buffer);

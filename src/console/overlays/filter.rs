@@ -1,7 +1,5 @@
 //! The filter prompt, which narrows the view's rows as the operator types.
 
-use crossterm::event::{KeyCode, KeyEvent};
-
 use super::{
     overlay::{AfterKey, Overlay},
     text_field::TextField,

@@ -1,7 +1,5 @@
 //! The help panel: the keys that work on this console, and what the symbols mean.
 
-use crossterm::event::KeyEvent;
-
 use super::{
     overlay::{AfterKey, Overlay},
     pager,
@@ -10,14 +8,11 @@ use crate::console::{permissions, prelude::*};
 
 const COLUMN: usize = 76;
 
-#[derive(Default)]
-pub struct Help {
-    scroll: OverlayScroll,
-}
+pub struct Help;
 
 fn row(heading: &str, key: Phrase, meaning: &str) -> Phrase {
-    let heading = Phrase::default().column(phrase(Tone::Quiet, heading), 9);
-    heading.column(key, 11).and(Tone::Normal, meaning)
+    let heading = Phrase::default().column(quiet(heading), 9);
+    heading.column(key, 11).plain(meaning)
 }
 
 fn lines(ui: &UiState) -> Vec<Phrase> {
@@ -42,8 +37,8 @@ fn lines(ui: &UiState) -> Vec<Phrase> {
         (Tone::Normal, [glyph::SHORT_CALL, call, call], "An agent's direct call"),
         (Tone::Quiet, [glyph::NO_DATA; 3], "No data: not heard, or not loaded"),
     ];
-    for (place, (tone, cells, meaning)) in symbols.into_iter().enumerate() {
-        let heading = if place == 0 { "Lanes" } else { "" };
+    for (index, (tone, cells, meaning)) in symbols.into_iter().enumerate() {
+        let heading = if index == 0 { "Lanes" } else { "" };
         lines.push(row(heading, phrase(tone, String::from_iter(cells)), meaning));
     }
     lines
@@ -51,11 +46,7 @@ fn lines(ui: &UiState) -> Vec<Phrase> {
 
 impl Overlay for Help {
     fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
-        pager::key(self, UiAction::Help, key, ui)
-    }
-
-    fn scroll_position(&mut self) -> Option<&mut OverlayScroll> {
-        Some(&mut self.scroll)
+        pager::key(UiAction::Help, key, ui)
     }
 
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, area: Rect) {
@@ -64,7 +55,7 @@ impl Overlay for Help {
         let rows = lines.len().div_ceil(columns);
         let mut inside = canvas.panel(area, "Keys", columns * COLUMN, rows);
         let height = usize::from(inside.height);
-        let first = self.scroll.text_top.min(lines.len().saturating_sub(height * columns));
+        let first = ui.overlay_scroll.text_top.min(lines.len().saturating_sub(height * columns));
         canvas.layout.overlay.text_top = first;
         let mut rest = lines.into_iter().skip(first);
         for _ in 0..columns {

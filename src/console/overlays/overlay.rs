@@ -1,23 +1,18 @@
 //! The trait that every overlay implements, and what an overlay can ask for after a key.
 
-use crossterm::event::KeyEvent;
-
 use crate::{
     console::{prelude::*, request::CommandRequest},
-    fleet::LogLine,
-    link::{Delivery, RunnerName},
+    link::Delivery,
 };
 
+/// What an overlay asks for after a key. `Perform` and `Command` close it first.
 pub enum AfterKey {
     Stay,
     Close,
     /// Close this overlay and all those beneath it.
     CloseAll,
-    /// Open another overlay on top of this one.
     Open(Box<dyn Overlay>),
-    /// Close, and then perform an action with an optional argument.
     Perform(UiAction, Option<String>),
-    /// Close, and then run a command.
     Command(CommandRequest),
 }
 
@@ -28,7 +23,9 @@ pub trait Overlay {
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, area: Rect);
 
     /// The keys to list on the bottom line of the screen.
-    fn hints(&self, ui: &UiState) -> Phrase;
+    fn hints(&self, _ui: &UiState) -> Phrase {
+        Phrase::default()
+    }
 
     /// Whether the keys of the `Editor` group apply.
     fn is_editor(&self) -> bool {
@@ -41,34 +38,27 @@ pub trait Overlay {
     }
 
     /// The runner and the `seq` of each event whose large values the overlay needs.
-    fn unloaded(&self, _app: &UiState) -> Option<(RunnerName, Vec<u64>)> {
+    fn unloaded(&self, _ui: &UiState) -> Option<(RunnerName, Vec<u64>)> {
         None
     }
 
     /// Handles the mouse wheel. It must not change anything that a dialog would send.
-    fn scroll(&mut self, rows: isize) {
-        if let Some(scroll) = self.scroll_position() {
-            scroll.text_top = scroll.text_top.saturating_add_signed(rows);
-        }
-    }
-
-    /// Where to keep the scroll position that [`Self::draw`] reports in `canvas.layout.overlay`.
-    fn scroll_position(&mut self) -> Option<&mut OverlayScroll> {
-        None
+    fn scroll(&mut self, rows: isize, ui: &mut UiState) {
+        ui.overlay_scroll.move_by(rows);
     }
 
     /// A mission that the overlay shows, which time travel must load even if it ended long before.
-    fn wanted(&self) -> Option<&MissionKey> {
+    fn shown_mission(&self) -> Option<&MissionKey> {
         None
     }
 
-    fn paste(&mut self, _text: &str, _app: &mut UiState) {}
+    fn paste(&mut self, _text: &str, _ui: &mut UiState) {}
 
     /// Takes the text that the user's external editor saved.
     fn replace_text(&mut self, _text: &str) {}
 
     /// Called before each frame, so that the overlay can refresh what it derives from the fleet.
-    fn follow(&mut self, _app: &UiState) {}
+    fn refresh(&mut self, _ui: &UiState) {}
 
     /// Takes the outcome of a command, and the message for it. Returns true to close every overlay.
     fn answered(
@@ -76,7 +66,7 @@ pub trait Overlay {
         _id: &str,
         _state: &Delivery,
         _line: &LogLine,
-        _app: &mut UiState,
+        _ui: &mut UiState,
     ) -> bool {
         false
     }

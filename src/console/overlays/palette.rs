@@ -1,9 +1,5 @@
 //! The palette runs any action by name. After the name come its argument, or targets and a reason.
 
-use std::ops::Range;
-
-use crossterm::event::{KeyCode, KeyEvent};
-
 use super::{
     overlay::{AfterKey, Overlay},
     text_field::TextField,
@@ -28,7 +24,6 @@ pub struct Palette {
     input: TextField,
     /// Nothing is chosen until the operator types or moves, so a stray Enter does nothing.
     choice: Option<usize>,
-    scroll: OverlayScroll,
     /// The names that a target can have, and the `mono_ms` at which they were collected.
     names: Option<(TargetNames, u64)>,
     /// This is `None` until the preview has been computed for the current text.
@@ -84,7 +79,7 @@ impl Palette {
         (self.preview, self.completion) = (None, 0);
     }
 
-    fn look_ahead(&self, ui: &UiState, names: &TargetNames, act: UiAction) -> Preview {
+    fn make_preview(&self, ui: &UiState, names: &TargetNames, act: UiAction) -> Preview {
         let argument = self.name_and_argument().1;
         let last_word = self.input.text().rsplit([' ', ',']).next().unwrap_or_default();
         let takes_target = self.is_past_name()
@@ -120,6 +115,16 @@ impl Palette {
         Some(())
     }
 
+    fn action_lines(&self, ui: &UiState) -> Vec<Phrase> {
+        let line = |(index, binding): (usize, Binding)| {
+            let tone = if self.choice == Some(index) { Tone::Selected } else { Tone::Strong };
+            let key = ui.settings.keys.keys(binding.act).first().map_or("", |key| key);
+            let name = Phrase::default().column(phrase(tone, binding.name), 12);
+            name.column(quiet(key), 8).plain(binding.help)
+        };
+        self.matches(ui).into_iter().enumerate().map(line).collect()
+    }
+
     fn step(&mut self, ui: &UiState, by: isize) {
         let moved = |place: usize, count: usize| {
             place.saturating_add_signed(by).min(count.saturating_sub(1))
@@ -132,38 +137,13 @@ impl Palette {
             self.completion = moved(self.completion, self.completions().len());
         }
     }
-
-    fn visible(
-        &self,
-        canvas: &mut Canvas,
-        at: Option<usize>,
-        rows: usize,
-        area: Rect,
-    ) -> Range<usize> {
-        let shown = layout::window(self.scroll.list_top, at, rows, area.height.into());
-        canvas.layout.overlay.list_top = shown.start;
-        shown
-    }
-
-    fn draw_actions(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
-        let found = self.matches(ui);
-        for place in self.visible(canvas, self.choice, found.len(), area) {
-            let Some(binding) = found.get(place) else { break };
-            let tone = if self.choice == Some(place) { Tone::Selected } else { Tone::Strong };
-            let key = ui.settings.keys.keys(binding.act).first().map_or("", |key| key);
-            let row = Phrase::default()
-                .column(phrase(tone, binding.name), 12)
-                .column(phrase(Tone::Quiet, key), 8);
-            canvas.line(&mut area, row.and(Tone::Normal, binding.help));
-        }
-    }
 }
 
 impl Overlay for Palette {
     fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
         // Keys can arrive faster than frames, so the completions may be out of date.
         if matches!(key.code, KeyCode::Tab | KeyCode::Up | KeyCode::Down) {
-            self.follow(ui);
+            self.refresh(ui);
         }
         match (key.code, self.chosen(ui)) {
             (KeyCode::Esc, _) => return AfterKey::Close,
@@ -175,10 +155,8 @@ impl Overlay for Palette {
                 }
             }
             (KeyCode::Enter, Some(binding)) if !self.wants_argument(&binding) => {
-                return AfterKey::Perform(
-                    binding.act,
-                    self.name_and_argument().1.map(String::from),
-                );
+                let argument = self.name_and_argument().1.map(String::from);
+                return AfterKey::Perform(binding.act, argument);
             }
             (KeyCode::Enter, None) if self.choice.is_some() => {
                 ui.warn(format!("no action is called `{}`", self.name_and_argument().0));
@@ -198,16 +176,12 @@ impl Overlay for Palette {
         AfterKey::Stay
     }
 
-    fn scroll_position(&mut self) -> Option<&mut OverlayScroll> {
-        Some(&mut self.scroll)
-    }
-
     fn paste(&mut self, text: &str, _: &mut UiState) {
         self.input.paste(text);
         self.retype();
     }
 
-    fn follow(&mut self, ui: &UiState) {
+    fn refresh(&mut self, ui: &UiState) {
         let now = ui.real_now;
         let fresh =
             self.names.take().filter(|(_, gathered_ms)| now.mono_ms < gathered_ms + REUSE_MS);
@@ -220,7 +194,7 @@ impl Overlay for Palette {
         let (names, gathered_ms) =
             fresh.unwrap_or_else(|| (TargetNames::of(ui.live_fleet(), now), now.mono_ms));
         if is_due {
-            self.preview = Some(self.look_ahead(ui, &names, binding.act));
+            self.preview = Some(self.make_preview(ui, &names, binding.act));
         }
         self.names = Some((names, gathered_ms));
     }
@@ -234,13 +208,19 @@ impl Overlay for Palette {
             let lines = ui.wrap(*tone, verdict, inside.width.into());
             canvas.lines(&mut inside, lines.into_iter().take(PREVIEW_ROWS));
         }
-        if self.completions().is_empty() {
-            return self.draw_actions(ui, canvas, inside);
-        }
-        for place in self.visible(canvas, Some(self.completion), self.completions().len(), inside) {
-            let tone = if place == self.completion { Tone::Selected } else { Tone::Normal };
-            canvas.line(&mut inside, phrase(tone, &self.completions()[place]));
-        }
+        let (cursor, choices) = match self.completions() {
+            [] => (self.choice, self.action_lines(ui)),
+            names => {
+                let tone =
+                    |index| if index == self.completion { Tone::Selected } else { Tone::Normal };
+                let lines = names.iter().enumerate().map(|(index, name)| phrase(tone(index), name));
+                (Some(self.completion), lines.collect())
+            }
+        };
+        let shown =
+            layout::window(ui.overlay_scroll.list_top, cursor, choices.len(), inside.height.into());
+        canvas.layout.overlay.list_top = shown.start;
+        canvas.lines(&mut inside, choices.into_iter().skip(shown.start));
     }
 
     fn hints(&self, _: &UiState) -> Phrase {

@@ -1,6 +1,6 @@
 //! The dialog before a rerun. It shows the diff, which steps will run, and any conflicting work.
 
-use crossterm::event::KeyEvent;
+use color_eyre::eyre::Result;
 use indexmap::IndexSet;
 use ratatui::widgets::{Clear, Widget};
 
@@ -16,12 +16,12 @@ use crate::{
         navigate,
         prelude::*,
         tracker::Intent,
-        widgets::badges::{mission_summary, step_badge},
+        widgets::{mission_summary, step_badge},
     },
     draft::{self, DiffLine, Finding, RerunError},
-    fleet::{LogLine, ObjectiveView, StepState, WorkStatus},
-    link::{Delivery, RunnerName},
-    protocol::{Action, Cursor, Level, Mission, Phase},
+    fleet::{StepState, WorkStatus},
+    link::Delivery,
+    protocol::{Cursor, Mission, MissionStep, Phase},
 };
 
 const STEP_ROWS: usize = 6;
@@ -47,7 +47,6 @@ pub struct Review {
     seen: Option<Cursor>,
     stage: ReviewStage,
     refusal: Option<String>,
-    scroll: OverlayScroll,
 }
 
 impl Review {
@@ -61,18 +60,17 @@ impl Review {
     ) -> Self {
         // Propose to start at the step that went wrong, but never after an edited step.
         let unfinished = ui.mission(&key).filter(|(_, run)| run.status() != WorkStatus::Ok);
-        let trouble = unfinished.map_or(0, |(_, run)| {
+        let failed_at = unfinished.map_or(0, |(_, run)| {
             let step = focus_step(run);
             step.index + usize::from(step.state() == StepState::Ok)
         });
+        let inputs = |step: &MissionStep| step.inputs.as_ref().map(|json| json.value());
         let same = std::iter::zip(plan.steps(), edited.steps()).take_while(|(old, new)| {
-            let inputs =
-                |step: &crate::protocol::MissionStep| step.inputs.as_ref().map(|json| json.value());
             (&old.id, &old.capability, inputs(old)) == (&new.id, &new.capability, inputs(new))
         });
         let same = if plan.robot_id() == edited.robot_id() { same.count() } else { 0 };
         Self {
-            first: trouble.min(same).min(edited.steps().len().saturating_sub(1)),
+            first: failed_at.min(same).min(edited.steps().len().saturating_sub(1)),
             seen: cursor(ui, &key),
             original: draft::pretty(plan),
             diff: draft::diff(plan, &edited),
@@ -82,7 +80,6 @@ impl Review {
             reason,
             stage: ReviewStage::Deciding,
             refusal: None,
-            scroll: OverlayScroll::default(),
         }
     }
 
@@ -148,7 +145,7 @@ impl Review {
         let label = format!("rerun {}", mission.name().unwrap_or(&self.key.id));
         let action = Action::RunMission { mission, rerun_of: Some(self.key.id.to_string()) };
         let to = vec![(self.key.runner.clone(), self.seen.clone())];
-        let intent = Intent { action, label, to, blind: Default::default() };
+        let intent = Intent { action, label, to, speculative: Default::default() };
         self.refusal = None;
         self.stage = ReviewStage::Sent { command_id: ui.send(intent, self.reason.as_deref()) };
         Ok(())
@@ -158,20 +155,19 @@ impl Review {
         let step = self.edited.steps().get(index)?;
         let before = ui.mission(&self.key).map(|(_, run)| run.step(index));
         let before = before.filter(|old| old.definition().is_some_and(|plan| plan.id == step.id));
-        let (tone, fate) = match index.cmp(&self.first) {
+        let (tone, effect) = match index.cmp(&self.first) {
             std::cmp::Ordering::Less => (Tone::Quiet, "not run again"),
             std::cmp::Ordering::Equal => (Tone::Strong, "STARTS HERE"),
             std::cmp::Ordering::Greater => (Tone::Normal, "runs"),
         };
         let cursor = if index == self.first { glyph::CURSOR } else { ' ' };
         let robot = step.robot_id().or(self.edited.robot_id().map(Into::into));
-        let line = phrase(Tone::Strong, format!("{cursor} "))
-            .column(phrase(tone, fate), 14)
+        let line = strong(format!("{cursor} "))
+            .column(phrase(tone, effect), 14)
             .column(phrase(tone, &step.id), 12)
             .column(phrase(tone, &step.capability), 16)
             .column(phrase(tone, robot.unwrap_or_default()), 10);
-        let was =
-            before.map(|old| phrase(Tone::Quiet, "was ").then(step_badge(old.state()).phrase()));
+        let was = before.map(|old| quiet("was ").then(step_badge(old.state()).phrase()));
         Some(line.then(was.unwrap_or_default()))
     }
 
@@ -194,10 +190,8 @@ impl Review {
             warn(Tone::Warning, "The agent has rounds left, and may start one beside the rerun.");
         }
         let conflicting = self.conflicting(ui).into_iter().take(FINDING_ROWS);
-        lines.extend(
-            conflicting
-                .map(|run| phrase(Tone::Warning, "In the way: ").then(mission_summary(ui, run))),
-        );
+        let summaries = conflicting.map(|run| mission_summary(ui, run));
+        lines.extend(summaries.map(|line| phrase(Tone::Warning, "In the way: ").then(line)));
         lines
     }
 }
@@ -208,10 +202,10 @@ fn cursor(ui: &UiState, key: &MissionKey) -> Option<Cursor> {
 
 fn diff_line(line: &DiffLine) -> Phrase {
     match line {
-        DiffLine::Same(text) => phrase(Tone::Quiet, format!("  {text}")),
+        DiffLine::Same(text) => quiet(format!("  {text}")),
         DiffLine::Removed(text) => phrase(Tone::Alert, format!("- {text}")),
         DiffLine::Added(text) => phrase(Tone::Good, format!("+ {text}")),
-        DiffLine::Gap => phrase(Tone::Quiet, format!("  {}", glyph::MORE)),
+        DiffLine::Gap => quiet(format!("  {}", glyph::MORE)),
     }
 }
 
@@ -225,8 +219,8 @@ impl Overlay for Review {
             ("Esc" | "n", _) => return AfterKey::Close,
             ("Up" | "k" | "Left", _) => self.first = self.first.saturating_sub(1),
             ("Down" | "j" | "Right", _) => self.first = last.min(self.first + 1),
-            ("PageUp", _) => self.scroll(-5),
-            ("PageDown", _) => self.scroll(5),
+            ("PageUp", _) => ui.overlay_scroll.move_by(-5),
+            ("PageDown", _) => ui.overlay_scroll.move_by(5),
             ("c" | "C", _) if !dialog_keys::confirms(ui, key, true) => {}
             ("c" | "C", _) => self.stop_conflicting(ui),
             ("y" | "Y", ReviewStage::Deciding) if !dialog_keys::confirms(ui, key, false) => {}
@@ -252,14 +246,9 @@ impl Overlay for Review {
         Some((runner.name.clone(), original.unloaded_for(&self.edited)))
     }
 
-    fn scroll_position(&mut self) -> Option<&mut OverlayScroll> {
-        Some(&mut self.scroll)
-    }
-
-    fn follow(&mut self, ui: &UiState) {
+    fn refresh(&mut self, ui: &UiState) {
         if matches!(self.stage, ReviewStage::Waiting) && self.is_clear(ui) {
-            // Update `seen`, or the runner would refuse the rerun because of the operator's own
-            // stops.
+            // Update `seen`, or the runner would refuse the rerun because of those stops.
             (self.stage, self.seen) = (ReviewStage::Deciding, cursor(ui, &self.key));
         }
     }
@@ -291,24 +280,28 @@ impl Overlay for Review {
 
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
         Clear.render(area, canvas.buffer);
-        let title = phrase(Tone::Strong, format!("Rerun {}?", self.edited.name().unwrap_or("it")));
+        let title = strong(format!("Rerun {}?", self.edited.name().unwrap_or("it")));
         let origin = format!("{} on {}", self.key.id, self.key.runner);
-        canvas.rule(&mut area, title, phrase(Tone::Quiet, origin));
+        canvas.rule(&mut area, title, quiet(origin));
         let count = self.edited.steps().len();
         let mut steps = take_top(&mut area, count.min(STEP_ROWS));
-        let shown =
-            layout::window(self.scroll.list_top, Some(self.first), count, steps.height.into());
+        let shown = layout::window(
+            ui.overlay_scroll.list_top,
+            Some(self.first),
+            count,
+            steps.height.into(),
+        );
         canvas.layout.overlay.list_top = shown.start;
         canvas.lines(&mut steps, shown.filter_map(|index| self.step_line(ui, index)));
         let obstacles = self.obstacles(ui, area.width.into());
         canvas.lines(&mut take_bottom(&mut area, obstacles.len()), obstacles);
 
         let hidden = (self.diff.len() + 1).saturating_sub(area.height.into());
-        let first = self.scroll.text_top.min(hidden);
+        let first = ui.overlay_scroll.text_top.min(hidden);
         canvas.layout.overlay.text_top = first;
         let title = if self.diff.is_empty() { "no changes" } else { "changes" };
         let more = if hidden > 0 { "PageDown for more" } else { "" };
-        canvas.rule(&mut area, phrase(Tone::Strong, title), phrase(Tone::Warning, more));
+        canvas.rule(&mut area, strong(title), phrase(Tone::Warning, more));
         canvas.lines(&mut area, self.diff.iter().skip(first).map(diff_line));
     }
 

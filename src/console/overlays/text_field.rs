@@ -1,6 +1,5 @@
 //! A one-line text field.
 
-use crossterm::event::{KeyCode, KeyEvent};
 use ratatui_textarea::{CursorMove, TextArea};
 
 use crate::{
@@ -47,8 +46,6 @@ impl TextField {
         let mut shown = self.text().chars().skip(hidden);
         let before: String = shown.by_ref().take(cursor - hidden).collect();
         let under = shown.next().unwrap_or(' ').to_string();
-        phrase(Tone::Normal, before)
-            .and(Tone::Selected, under)
-            .and(Tone::Normal, shown.collect::<String>())
+        plain(before).and(Tone::Selected, under).plain(shown.collect::<String>())
     }
 }

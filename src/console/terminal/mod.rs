@@ -74,17 +74,17 @@ impl Screen {
             clipboard: None,
             is_ringing: false,
         };
-        screen.take()?;
+        screen.enter()?;
         Ok(screen)
     }
 
     /// Puts the terminal in the console's modes. Call it again after a shell or an editor has run.
-    pub fn take(&mut self) -> io::Result<()> {
+    pub fn enter(&mut self) -> io::Result<()> {
         terminal::disable_raw_mode()?;
         terminal::enable_raw_mode()?;
         TAKEN.store(true, Ordering::SeqCst);
         self.unsent = [ENTER, if self.has_mouse { MOUSE } else { "" }].concat();
-        self.forget();
+        self.repaint_all();
         Ok(())
     }
 
@@ -105,8 +105,7 @@ impl Screen {
         }
     }
 
-    /// Whether the last frame is still being written. No other is drawn meanwhile, so none queue
-    /// up.
+    /// Whether the last frame is still being written. No other is drawn until it is done.
     pub fn is_busy(&self) -> bool {
         !self.writer.is_idle()
     }
@@ -139,12 +138,12 @@ impl Screen {
     }
 
     /// Makes the next frame start from the top row, so that the response to a key shows first.
-    pub fn hurry(&mut self) {
+    pub fn paint_from_top(&mut self) {
         self.painter.restart();
     }
 
     /// Makes the next frame repaint every cell, since a resized terminal may have moved its text.
-    pub fn forget(&mut self) {
+    pub fn repaint_all(&mut self) {
         self.painter = Painter::default();
     }
 

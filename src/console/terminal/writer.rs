@@ -27,8 +27,7 @@ impl TerminalWriter {
                     return;
                 }
                 drop(output);
-                // Wait for the bytes to leave, or a serial driver would queue seconds of old
-                // frames.
+                // Wait for the bytes to leave, or a serial driver would queue many old frames.
                 let _ = rustix::termios::tcdrain(io::stdout());
                 progress.send_modify(|count| *count += 1);
             }

@@ -8,7 +8,7 @@ use crate::protocol::rpc::Traits;
 
 /// A result with no call, a finished turn, and a second turn whose mission is about to retry a
 /// pick.
-fn talk(dock: &mut Script) -> &mut Script {
+fn two_turns(dock: &mut Script) -> &mut Script {
     let (none, id) = (|| json!({}), |id| json!({"toolCallId": id}));
     let usage = json!({"input_tokens": 1200, "output_tokens": 80, "cost_millicents": 480});
     dock.agent("tool_result", "left over", none()).agent("turn_started", "Look around", none());
@@ -23,7 +23,7 @@ fn talk(dock: &mut Script) -> &mut Script {
 
 #[test]
 fn a_session_shows_turns_text_calls_errors_and_cost() {
-    let mut console = TestConsole::new(talk);
+    let mut console = TestConsole::new(two_turns);
     assert_snapshot!("story", console.press("4").screen());
     assert_snapshot!("call", console.press("Enter").screen());
     assert_snapshot!("wide", console.resize(150, 24).press("g j j").screen());
@@ -31,7 +31,7 @@ fn a_session_shows_turns_text_calls_errors_and_cost() {
 
 #[test]
 fn a_call_leads_to_its_mission_and_the_place_is_kept() {
-    let mut console = TestConsole::new(talk);
+    let mut console = TestConsole::new(two_turns);
     console
         .press("4 Enter")
         .then(|dock| dock.start("later", Some(2)).agent("text", "Hm.", json!({})));
@@ -45,7 +45,7 @@ fn a_call_leads_to_its_mission_and_the_place_is_kept() {
 
 #[test]
 fn stops_act_on_what_the_agent_is_running() {
-    let mut console = TestConsole::new(talk);
+    let mut console = TestConsole::new(two_turns);
     let pause = Action::PauseMission { mission_id: "mn_1".into() };
     assert_eq!(console.press("4 Enter g p").actions(), [pause]);
     assert_eq!(console.press("H").actions(), [halt("amr"), halt("arm")]);
@@ -64,14 +64,14 @@ fn a_long_result_scrolls_to_its_end_and_stays_inert() {
 
 #[test]
 fn nothing_is_said_to_run_on_a_runner_that_exited() {
-    let mut console = TestConsole::new(talk);
+    let mut console = TestConsole::new(two_turns);
     console.exit("dock");
     console.press("4").shows("? turn unknown").shows("no result was seen").lacks("►");
 }
 
 #[test]
 fn totals_say_when_history_is_missing_and_ask_for_it() {
-    let mut console = TestConsole::new(talk);
+    let mut console = TestConsole::new(two_turns);
     console.update("dock", Update::Past { events: Vec::new(), more: true });
     console.press("4").shows("at least 2.4k in").shows("$0.0096+");
     console.then(|dock| (0..60).fold(dock, |dock, line| dock.agent("system", line, json!({}))));
@@ -87,7 +87,7 @@ fn totals_say_when_history_is_missing_and_ask_for_it() {
 
 #[test]
 fn the_past_has_the_story_and_the_plan_as_they_stood() {
-    let mut console = TestConsole::file(|dock| talk(dock).survey("p1"));
+    let mut console = TestConsole::file(|dock| two_turns(dock).survey("p1"));
     console.press("4 } [").shows("model overloaded").lacks("On my way").shows("$0.0048");
     console.press("[").shows("lens covered").lacks("overloaded");
     console.press("} , , 2 /").type_text("survey").press("Enter").shows("running 2/3");
@@ -126,7 +126,7 @@ const DAY_MS: u64 = 86_400_000;
 
 #[test]
 fn a_time_of_another_day_has_its_date() {
-    let mut console = TestConsole::new(|dock| talk(dock).survey("p1"));
+    let mut console = TestConsole::new(|dock| two_turns(dock).survey("p1"));
     console.press("2").shows(" 14:13:26 ").lacks("Sep");
     console.then(|dock| dock.wait(DAY_MS)).shows(" Sep 21 14:13 ").shows("2026-09-21 14:13:26 by");
     console.press("4").shows(" Sep 21 14:13").press("5").shows(" Sep 21 14:13 ");
@@ -209,7 +209,7 @@ fn a_plan_in_a_silent_log_is_unknown_until_the_log_goes_on() {
 
 #[test]
 fn an_agent_in_a_silent_log_has_nothing_running_until_the_log_goes_on() {
-    let mut console = follower(talk);
+    let mut console = follower(two_turns);
     hear_nothing_for(console.press("4").shows("► run_mission"), 2 * DAY_MS);
     console.shows("? silent for 2d").shows("no result was seen").lacks("►");
     console.then(|log| log.agent("text", "Still here.", json!({}))).shows("► run_mission");
@@ -217,7 +217,7 @@ fn an_agent_in_a_silent_log_has_nothing_running_until_the_log_goes_on() {
 
 #[test]
 fn a_runner_that_runs_its_work_is_believed_however_long_that_takes() {
-    hear_nothing_for(&mut TestConsole::new(talk), DAY_MS).press("4").shows("► run_mission");
+    hear_nothing_for(&mut TestConsole::new(two_turns), DAY_MS).press("4").shows("► run_mission");
 }
 
 #[test]

@@ -100,7 +100,7 @@ fn a_spent_budget_is_raised_from_the_lane() {
         dock.failing_mission("m", Some(5)).budget("blocked", 5, 5).reply("c", "no rounds", true)
     });
     console.shows("agent refused: budget of 5 rounds spent  r raises the budget");
-    assert_snapshot!("raise_cap", console.press("r").screen());
+    assert_snapshot!("raise_budget", console.press("r").screen());
     assert_eq!(console.press("5 y").shows("the budget must be 6 or more").actions(), []);
     let raise = Action::ResumeObjective { objective_id: "ob_1".into(), max_rounds: Some(50) };
     assert_eq!(console.press("0 y").actions(), [raise]);
@@ -218,7 +218,7 @@ fn a_halt_names_the_runners_that_it_did_not_go_to() {
 }
 
 /// An operator's objective, which starts its rounds by itself. Its first round has failed.
-fn pursuit(dock: &mut Script) -> &mut Script {
+fn own_objective(dock: &mut Script) -> &mut Script {
     let objective = json!({"id": "ob_1", "objective": "get the box", "phase": "active",
         "revision": 1, "maxRounds": 9, "roundsStarted": 1});
     dock.emit("objective_updated", json!({"objective": objective})).failing_mission("mn_1", Some(1))
@@ -231,16 +231,16 @@ fn a_stop_between_two_rounds_of_an_objective_is_not_lost() {
     let ended = [Action::CancelObjective { objective_id }];
     for row in ["1", "1 *", "1 Enter", "2"] {
         assert_eq!(
-            TestConsole::new(pursuit).press(row).shows("p pause").press("p").actions(),
+            TestConsole::new(own_objective).press(row).shows("p pause").press("p").actions(),
             held
         );
-        let mut console = TestConsole::new(pursuit);
+        let mut console = TestConsole::new(own_objective);
         assert_eq!(console.press(row).press("c").shows("get the box").press("y").actions(), ended);
     }
-    let mut console = TestConsole::new(|dock| pursuit(dock).start("other", None));
+    let mut console = TestConsole::new(|dock| own_objective(dock).start("other", None));
     console.press("2 * c").shows("get the box is between rounds, and goes on");
     assert_eq!(console.press("n p").actions(), [pause("other"), held[0].clone()]);
-    let mut console = TestConsole::new(|dock| pursuit(dock).start("mn_2", Some(2)));
+    let mut console = TestConsole::new(|dock| own_objective(dock).start("mn_2", Some(2)));
     assert_eq!(console.press("p").actions(), [pause("mn_2")]);
     let mut console =
         TestConsole::new(|dock| dock.budget("active", 1, 5).failing_mission("m", Some(1)));

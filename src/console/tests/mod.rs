@@ -11,6 +11,7 @@ mod halt_all;
 mod lists;
 mod manual;
 mod movement;
+mod new_view;
 mod rerun;
 mod screens;
 mod settings;

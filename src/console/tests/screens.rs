@@ -138,7 +138,7 @@ fn a_resume_says_what_it_leaves_stopped() {
         .press("r")
         .shows("Still halted: amr. R releases");
     console.shows("Still stopped: agent budget. r again resumes").press("y").accept();
-    console.then(|dock| dock.control("mn_4", json!({}))).press("r").shows("Resume this budget?");
+    console.then(|dock| dock.control("mn_4", json!({}))).press("r").shows("Resume this objective?");
     console.lacks("Still stopped");
 }
 
@@ -240,7 +240,7 @@ fn attention_names_the_objective_the_canceller_and_the_runners() {
         "revision": 999, "maxRounds": 5, "roundsStarted": 4, "blockedReason": block});
     console.then(|dock| dock.emit("objective_updated", json!({"objective": objective})));
     console.shows("! agent budget is blocked at 4/5: cancelled by bo");
-    console.shows("budget blocked (cancelled by bo)");
+    console.shows("objective blocked (cancelled by bo)");
     console.connect("yard", Script::dock().until_backoff("other", None).connection());
     console.shows("! 2 missions are on arm at once, from dock and yard");
 }

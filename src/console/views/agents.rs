@@ -11,21 +11,17 @@ use crate::{
         prelude::*,
         state::LOOK_AHEAD_ROWS,
         widgets::{
-            badges::{Badge, badge, call_badge},
-            details::WIDE,
+            Badge, WIDE, badge, call_badge,
             entry::{self, usage_words},
-            story,
-            table::{self, heading, row_start},
-            times,
+            heading, row_start, story, times, visible_rows,
         },
     },
-    fleet::{CallOutcome, Conversation, ConversationEntry, Health, RunnerView, words},
+    fleet::{CallOutcome, Conversation, ConversationEntry, Health},
     protocol::Usage,
 };
 
 /// The list takes at most a quarter of the rows, and the story takes the rest.
 const LIST_SHARE: usize = 4;
-/// The heading and the width of each column of numbers.
 const FIGURES: [(&str, usize); 4] = [("TURNS", 5), ("CALLS", 6), ("TOKENS", 7), ("COST", 8)];
 
 pub struct AgentsTab;
@@ -97,7 +93,7 @@ impl View for AgentsTab {
     }
 
     fn suggests_budget(&self, selected: &Targets) -> bool {
-        selected.budgets.is_empty()
+        selected.open_objectives.is_empty()
     }
 
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
@@ -116,12 +112,12 @@ impl View for AgentsTab {
             Some(spent) if agent.is_partial() => format!("at least {spent}"),
             Some(spent) => spent,
         };
-        let title = phrase(Tone::Strong, &agent.session.id).clipped(usize::from(area.width / 3));
-        canvas.rule(&mut area, title, phrase(Tone::Quiet, spent));
+        let title = strong(&agent.session.id).clipped(usize::from(area.width / 3));
+        canvas.rule(&mut area, title, quiet(spent));
         if area.width >= WIDE {
             let columns = entry::story_width(area.width).into();
             story::draw(ui, canvas, take_left(&mut area, columns), agent);
-            let divider = phrase(Tone::Quiet, format!(" {}", glyph::DIVIDER));
+            let divider = quiet(format!(" {}", glyph::DIVIDER));
             canvas.lines(&mut take_left(&mut area, 2), std::iter::repeat(divider));
             entry::draw(ui, canvas, area, agent);
         } else {
@@ -149,7 +145,7 @@ fn figures(agent: SessionRef) -> [Option<String>; FIGURES.len()] {
 }
 
 fn sessions(ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
-    let rows = table::visible_rows(ui, canvas, area).iter();
+    let rows = visible_rows(ui, canvas, area).iter();
     let rows = rows.filter_map(|row| match row {
         Row::Session(key) => ui.session(key).map(|agent| (row, agent, figures(agent))),
         _ => None,
@@ -168,14 +164,14 @@ fn sessions(ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
     columns.extend(reported.iter().map(|place| FIGURES[*place]).chain([("LAST", when)]));
     canvas.line(&mut area, heading(&columns));
     for (row, agent, figures) in &rows {
-        let mut line = row_start(ui, row, phrase(Tone::Normal, &agent.session.id), name)
-            .column(phrase(Tone::Quiet, &agent.runner.name), runner)
+        let mut line = row_start(ui, row, plain(&agent.session.id), name)
+            .column(quiet(&agent.runner.name), runner)
             .column(session_badge(ui, *agent).phrase(), now);
         for &place in &reported {
             let figure = figures[place].as_deref().unwrap_or("-");
-            line = line.column(phrase(Tone::Normal, figure), FIGURES[place].1);
+            line = line.column(plain(figure), FIGURES[place].1);
         }
-        canvas.line(&mut area, line.and(Tone::Quiet, times::brief(ui, last(agent))));
+        canvas.line(&mut area, line.quiet(times::brief(ui, last(agent))));
     }
 }
 

@@ -6,20 +6,16 @@ use crate::{
         prelude::*,
         timeline::Axis,
         widgets::{
-            badges::{robot_badge, work_line},
-            bars::{Brush, Strip},
-            details::WIDE,
-            mission, movement,
-            table::{self, heading, list_area, row_start},
+            Brush, Strip, WIDE, heading, list_area, mission, movement, robot_badge, row_start,
+            visible_rows, work_line,
         },
     },
-    fleet::{Health, RobotView, RunnerView, Work, words},
-    protocol::Millis,
+    fleet::{Health, Work},
 };
 
 const CELLS_BETWEEN_TICKS: usize = 20;
 /// With at least this many rows beneath the lanes, half of them show recent work and the log.
-const ROOM_FOR_PAST: u16 = 27;
+const ROOM_FOR_RECENT: u16 = 27;
 const CAVEAT_ROWS: usize = 2;
 
 pub struct FleetTab;
@@ -58,7 +54,7 @@ impl View for FleetTab {
     }
 
     fn suggests_budget(&self, selected: &Targets) -> bool {
-        selected.budgets.is_empty()
+        selected.open_objectives.is_empty()
     }
 
     fn has_timeline(&self) -> bool {
@@ -67,7 +63,7 @@ impl View for FleetTab {
 
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
         let mut lanes = list_area(ui, &mut area);
-        let rows = table::visible_rows(ui, canvas, lanes);
+        let rows = visible_rows(ui, canvas, lanes);
         let robots = rows.iter().filter_map(|row| match row {
             Row::Robot(id) => Some((row, ui.fleet.robot(id, ui.now)?)),
             _ => None,
@@ -97,20 +93,20 @@ impl View for FleetTab {
         }
         let Some(Row::Robot(id)) = ui.list().selected() else { return };
         let Some(robot) = ui.fleet.robot(id, ui.now) else { return };
-        if area.height >= ROOM_FOR_PAST && ui.inspection.is_none() && !ui.settings.low_bandwidth {
+        if area.height >= ROOM_FOR_RECENT && ui.inspection.is_none() && !ui.settings.low_bandwidth {
             let rows = usize::from(area.height / 2);
-            past(ui, canvas, take_bottom(&mut area, rows), &robot);
+            recent_work_and_log(ui, canvas, take_bottom(&mut area, rows), &robot);
         }
         details(ui, canvas, area, &robot);
     }
 }
 
-fn past(ui: &UiState, canvas: &mut Canvas, mut area: Rect, robot: &RobotView) {
+fn recent_work_and_log(ui: &UiState, canvas: &mut Canvas, mut area: Rect, robot: &RobotView) {
     if area.width >= WIDE {
         let columns = usize::from(area.width / 2);
         let mut left = take_left(&mut area, columns);
         take_left(&mut area, 1);
-        let title = phrase(Tone::Strong, "work on ").then(name(robot).in_tone(Tone::Strong));
+        let title = strong("work on ").then(name(robot).in_tone(Tone::Strong));
         canvas.rule(&mut left, title, Phrase::default());
         let recent = robot.recent_work(left.height.into()).into_iter();
         let lines =
@@ -121,7 +117,7 @@ fn past(ui: &UiState, canvas: &mut Canvas, mut area: Rect, robot: &RobotView) {
 }
 
 fn name(robot: &RobotView) -> Phrase {
-    phrase(Tone::Normal, if robot.id.is_empty() { "(no robot)" } else { robot.id })
+    plain(if robot.id.is_empty() { "(no robot)" } else { robot.id })
 }
 
 /// The time labels above the lanes. Each label ends at the cell whose time it gives.
@@ -133,9 +129,9 @@ fn ruler(ui: &UiState, axis: Axis) -> Phrase {
         let wall_ms = ui.now.wall_ms - ui.now.mono_ms as Millis + end - back_ms;
         match (is_panned, ticks) {
             (true, 0) => phrase(Tone::Warning, format!("PAST {}", ui.time(wall_ms, "%T"))),
-            (true, _) => phrase(Tone::Quiet, ui.time(wall_ms, "%T")),
-            (false, 0) => phrase(Tone::Quiet, "now"),
-            (false, _) => phrase(Tone::Quiet, format!("-{}", words::age(back_ms as u64))),
+            (true, _) => quiet(ui.time(wall_ms, "%T")),
+            (false, 0) => quiet("now"),
+            (false, _) => quiet(format!("-{}", words::age(back_ms as u64))),
         }
     };
     let mut ruler = Phrase::default();
@@ -190,7 +186,7 @@ fn details(ui: &UiState, canvas: &mut Canvas, mut area: Rect, robot: &RobotView)
         let lines = caveat.iter().flat_map(|text| ui.wrap(Tone::Warning, text, width));
         canvas.lines(&mut area, lines.take(CAVEAT_ROWS).map(|line| line.indented(2)));
     }
-    for budget in targets.budgets.values().take(2) {
+    for budget in targets.open_objectives.values().take(2) {
         objectives::budget_rule(ui, canvas, &mut area, budget);
     }
     let is_busy = ui.inspection.is_some() || !targets.missions.is_empty();
@@ -202,9 +198,9 @@ fn details(ui: &UiState, canvas: &mut Canvas, mut area: Rect, robot: &RobotView)
         _ => {
             let listed = robot.record().into_iter().flat_map(|r| [&r.name, &r.kind, &r.transport]);
             let facts = listed.flatten().map(String::as_str).chain([&*robot.runner().name]);
-            let facts = phrase(Tone::Quiet, Vec::from_iter(facts).join(SEPARATOR));
+            let facts = quiet(Vec::from_iter(facts).join(SEPARATOR));
             canvas.rule(&mut area, name(robot).in_tone(Tone::Strong), facts);
-            canvas.line(&mut area, phrase(Tone::Quiet, "  No work on this robot yet."));
+            canvas.line(&mut area, quiet("  No work on this robot yet."));
         }
     }
 }

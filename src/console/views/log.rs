@@ -11,14 +11,10 @@ use crate::{
         navigate,
         prelude::*,
         travel,
-        widgets::{
-            table::{self, heading, row_start},
-            times,
-        },
+        widgets::{heading, row_start, times, visible_rows},
     },
-    fleet::{LogEntry, LogLine, MissionRun, RunnerView, Subject, words},
-    link::RunnerName,
-    protocol::{Level, Method, Millis, Target, TargetKind},
+    fleet::{LogEntry, Subject},
+    protocol::{Target, TargetKind},
     replay::Playhead,
 };
 
@@ -87,9 +83,9 @@ fn log_row<'a>(ui: &'a UiState, row: &Row) -> Option<LogRow<'a>> {
 fn is_news(ui: &UiState, entry: &LogEntry) -> bool {
     let LogEntry::Command(command) = entry else { return false };
     use Method::{ReleaseFleet, ReleaseRobot, ResumeMission, ResumeObjective};
-    let frees = [ResumeMission, ResumeObjective, ReleaseRobot, ReleaseFleet];
+    let restarts = [ResumeMission, ResumeObjective, ReleaseRobot, ReleaseFleet];
     let method = Method::ALL.into_iter().find(|method| method.name() == command.method);
-    method.is_some_and(|method| method.is_stop() || frees.contains(&method))
+    method.is_some_and(|method| method.is_stop() || restarts.contains(&method))
         && matches!(command.answer(), Some(Ok(accepted)) if accepted.changed)
         && !ui.commands.is_own(&command.command_id)
 }
@@ -119,7 +115,7 @@ fn rest_of(entry: &LogRow, runner_width: usize) -> Phrase {
         Level::Alert => glyph::FAILED,
     };
     Phrase::default()
-        .column(phrase(Tone::Quiet, entry.runner), runner_width)
+        .column(quiet(entry.runner), runner_width)
         .and(entry.line.level.into(), format!("{sign} {}", entry.line.text))
 }
 
@@ -189,10 +185,6 @@ impl View for LogTab {
         }
     }
 
-    fn can_mark(&self) -> bool {
-        false
-    }
-
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
         canvas.lines(&mut area, ui.fleet.runners().filter_map(skipped).take(3));
         let entry = |row: &Row| log_row(ui, row);
@@ -201,21 +193,19 @@ impl View for LogTab {
             let rows =
                 lines.len().clamp(FULL_TEXT_ROWS, FULL_TEXT_ROWS.max(usize::from(area.height / 2)));
             let mut foot = take_bottom(&mut area, rows + 1);
-            let title = phrase(Tone::Strong, ui.time(selected.wall_ms, "%F %T%.3f"));
-            canvas.rule(&mut foot, title, phrase(Tone::Quiet, selected.runner));
+            let title = strong(ui.time(selected.wall_ms, "%F %T%.3f"));
+            canvas.rule(&mut foot, title, quiet(selected.runner));
             canvas.lines(&mut foot, lines);
         }
         let runner_width = runner_width(ui);
-        let rows = table::visible_rows(ui, canvas, area).iter();
+        let rows = visible_rows(ui, canvas, area).iter();
         let rows = Vec::from_iter(rows.filter_map(|row| Some((row, entry(row)?))));
         let when = times::column_width(ui, rows.iter().map(|(_, entry)| entry.wall_ms));
         canvas.line(&mut area, heading(&[("TIME", when), ("RUNNER", runner_width), ("  WHAT", 6)]));
         for (row, entry) in rows {
-            let time = phrase(Tone::Quiet, times::brief(ui, entry.wall_ms));
-            canvas.line(
-                &mut area,
-                row_start(ui, row, time, when).then(rest_of(&entry, runner_width)),
-            );
+            let time = quiet(times::brief(ui, entry.wall_ms));
+            let rest = rest_of(&entry, runner_width);
+            canvas.line(&mut area, row_start(ui, row, time, when).then(rest));
         }
     }
 }
@@ -260,10 +250,10 @@ fn subject_of(ui: &UiState, runner: &RunnerName, seq: u64) -> Option<Subject> {
 
 /// Draws the newest lines of the log, for another view that has room to spare.
 pub fn draw_recent(ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
-    canvas.rule(&mut area, phrase(Tone::Strong, "log"), Phrase::default());
+    canvas.rule(&mut area, strong("log"), Phrase::default());
     let runner_width = runner_width(ui);
     for entry in newest_rows(ui, area.height.into()).iter().filter_map(|row| log_row(ui, row)) {
-        let time = phrase(Tone::Quiet, format!("  {} ", times::brief(ui, entry.wall_ms)));
+        let time = quiet(format!("  {} ", times::brief(ui, entry.wall_ms)));
         canvas.line(&mut area, time.then(rest_of(&entry, runner_width)));
     }
 }

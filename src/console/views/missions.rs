@@ -5,14 +5,9 @@ use indexmap::IndexMap;
 use crate::{
     console::{
         prelude::*,
-        widgets::{
-            badges::mission_badge,
-            mission,
-            table::{self, heading, list_area, row_start},
-            times,
-        },
+        widgets::{heading, list_area, mission, mission_badge, row_start, times, visible_rows},
     },
-    fleet::{Plan, StepState, WorkStatus, words},
+    fleet::{Plan, StepState, WorkStatus},
 };
 
 pub struct MissionsTab;
@@ -62,7 +57,7 @@ impl View for MissionsTab {
         let (id, runner_width) = if width >= 120 { (24, 14) } else { (0, 0) };
         let has_goals = ui.fleet.runners().any(|runner| runner.record.has_goals());
         let part_of = if has_goals { ("GOAL/ROUND", 10) } else { ("ROUND", 5) };
-        let rows = table::visible_rows(ui, canvas, list).iter();
+        let rows = visible_rows(ui, canvas, list).iter();
         let rows = Vec::from_iter(rows.filter_map(|row| match row {
             Row::Mission(key) => Some((row, ui.mission(key)?)),
             _ => None,
@@ -95,9 +90,9 @@ impl View for MissionsTab {
                     StepState::Running => format!(" {progress} {}", step.name()),
                     _ => format!(" after {progress} {}", step.name()),
                 };
-                badge = badge.and(Tone::Normal, place);
+                badge = badge.plain(place);
             } else if let Some(failure) = run.failure() {
-                badge = badge.and(Tone::Normal, format!(" {failure}"));
+                badge = badge.plain(format!(" {failure}"));
             }
             let round = run.start().and_then(|start| match (start.round, &start.rerun_of) {
                 (Some(round), _) => Some(round.to_string()),
@@ -112,15 +107,15 @@ impl View for MissionsTab {
                 Some(ended_at) => words::duration(ended_at.abs_diff(run.started_at)),
                 None => words::age((runner.known_until(ui.now) - run.started_at).max(0) as u64),
             };
-            let mut line = row_start(ui, row, phrase(Tone::Normal, run.title()), title)
+            let mut line = row_start(ui, row, plain(run.title()), title)
                 .column(badge, state)
-                .column(phrase(Tone::Normal, Vec::from_iter(run.robots()).join(",")), robots)
-                .column(phrase(Tone::Normal, round.or(goal).unwrap_or_default()), part_of.1)
-                .column(phrase(Tone::Quiet, times::brief(ui, started((runner, run)))), when)
-                .column(phrase(Tone::Quiet, took), 7);
+                .column(plain(Vec::from_iter(run.robots()).join(",")), robots)
+                .column(plain(round.or(goal).unwrap_or_default()), part_of.1)
+                .column(quiet(times::brief(ui, started((runner, run)))), when)
+                .column(quiet(took), 7);
             if id > 0 {
-                line = line.column(phrase(Tone::Quiet, &runner.name), runner_width);
-                line = line.column(phrase(Tone::Quiet, &run.id), id);
+                line = line.column(quiet(&runner.name), runner_width);
+                line = line.column(quiet(&run.id), id);
             }
             canvas.line(&mut list, line);
         }
@@ -136,10 +131,8 @@ fn group_by_goal(runs: &mut [MissionRef]) {
     let places = Vec::from_iter((0..runs.len()).filter(|place| runs[*place].1.as_plan().is_some()));
     let mut goals = IndexMap::<&str, Vec<MissionRef>>::new();
     for run @ (_, plan) in places.iter().map(|place| runs[*place]) {
-        goals
-            .entry(plan.as_plan().and_then(Plan::goal_id).unwrap_or(&plan.id))
-            .or_default()
-            .push(run);
+        let goal = plan.as_plan().and_then(Plan::goal_id).unwrap_or(&plan.id);
+        goals.entry(goal).or_default().push(run);
     }
     for (place, run) in places.into_iter().zip(goals.into_values().flatten()) {
         runs[place] = run;

@@ -1,4 +1,4 @@
-//! The console's tabs. Each is one file that implements [`View`], and one line in [`VIEWS`].
+//! The console's tabs. Each is one file that implements `View`, and one line in [`VIEWS`].
 
 mod agents;
 mod fleet;
@@ -6,10 +6,10 @@ pub mod log;
 mod missions;
 mod objectives;
 
-use super::state::View;
+use super::state::ViewTable;
 
 /// Every view, in the order of the tabs. The keys, help, palette and manual follow this table.
-pub const VIEWS: &[&dyn View] = &[
+pub const VIEWS: ViewTable = &[
     &fleet::FleetTab,
     &missions::MissionsTab,
     &objectives::ObjectivesTab,

@@ -5,12 +5,10 @@ use crate::{
         navigate,
         prelude::*,
         widgets::{
-            badges::{objective_badge, work_line},
-            bars::budget_bar,
-            table::{self, heading, list_area, row_start},
+            budget_bar, heading, list_area, objective_badge, row_start, visible_rows, work_line,
         },
     },
-    fleet::{ObjectiveView, RoundView, RunnerView, words},
+    fleet::RoundView,
     protocol::Phase,
 };
 
@@ -65,7 +63,7 @@ impl View for ObjectivesTab {
         let mut list = list_area(ui, &mut area);
         let title = usize::from(area.width).saturating_sub(60).clamp(10, 60);
         let columns = [("OBJECTIVE", title), ("BUDGET", 18), ("PHASE", 27), ("SPENT IN", 8)];
-        let rows = table::visible_rows(ui, canvas, list);
+        let rows = visible_rows(ui, canvas, list);
         canvas.line(&mut list, heading(&columns));
         let view = |row: &Row| match row {
             Row::Objective(id) => ui.fleet.objective(id, ui.now),
@@ -74,11 +72,10 @@ impl View for ObjectivesTab {
         for row in rows {
             let Some(objective) = view(row) else { continue };
             let spent_in = objective.budget_lasts_ms().map(|ms| format!("~{}", words::age(ms)));
-            let line =
-                row_start(ui, row, phrase(Tone::Normal, &objective.record().objective), title)
-                    .column(budget_bar(objective.record(), BAR_CELLS), 18)
-                    .column(objective_badge(ui, &objective).phrase(), 27)
-                    .and(Tone::Normal, spent_in.unwrap_or_default());
+            let line = row_start(ui, row, plain(&objective.record().objective), title)
+                .column(budget_bar(objective.record(), BAR_CELLS), 18)
+                .column(objective_badge(ui, &objective).phrase(), 27)
+                .plain(spent_in.unwrap_or_default());
             canvas.line(&mut list, line);
         }
         if let Some(objective) = ui.list().selected().and_then(view) {
@@ -96,15 +93,15 @@ fn streak(objective: &ObjectiveView) -> Phrase {
 /// Draws an objective's budget as one line, for use in other views.
 pub fn budget_rule(ui: &UiState, canvas: &mut Canvas, area: &mut Rect, objective: &ObjectiveView) {
     let record = objective.record();
-    let mut title = phrase(Tone::Strong, &record.objective)
+    let mut title = strong(&record.objective)
         .clipped(usize::from(area.width / 4))
         .gap(1)
         .then(budget_bar(record, BAR_CELLS));
     let badge = objective_badge(ui, objective);
     if record.phase != Phase::Active || badge.glyph == glyph::PENDING {
-        title = title.and(Tone::Quiet, SEPARATOR).then(badge.phrase());
+        title = title.quiet(SEPARATOR).then(badge.phrase());
     } else if let Some(ms) = objective.budget_lasts_ms() {
-        title = title.and(Tone::Quiet, format!("{SEPARATOR}spent in ~{}", words::age(ms)));
+        title = title.quiet(format!("{SEPARATOR}spent in ~{}", words::age(ms)));
     }
     canvas.rule(area, title, streak(objective));
 }
@@ -112,15 +109,15 @@ pub fn budget_rule(ui: &UiState, canvas: &mut Canvas, area: &mut Rect, objective
 fn details(ui: &UiState, canvas: &mut Canvas, mut area: Rect, objective: &ObjectiveView) {
     let record = objective.record();
     let runners = Vec::from_iter(objective.runners().map(|runner| &*runner.name)).join(", ");
-    let title = phrase(Tone::Strong, &record.id).and(Tone::Quiet, format!("{SEPARATOR}{runners}"));
+    let title = strong(&record.id).quiet(format!("{SEPARATOR}{runners}"));
     canvas.rule(&mut area, title, streak(objective));
-    let quiet = |text: String| (Tone::Quiet, text);
+    let aside = |text: String| (Tone::Quiet, text);
     let facts = [
         Some((Tone::Normal, record.objective.clone())),
         record.blocked_reason.as_ref().map(|block| (Tone::Alert, block.message.clone())),
-        objective.updated().replaced_by.as_ref().map(|id| quiet(format!("replaced by {id}"))),
-        objective.round_ms().map(|ms| quiet(format!("a round every {}", words::duration(ms)))),
-        record.last_turn.as_ref().map(|turn| quiet(format!("last turn {}", turn.turn_id))),
+        objective.updated().replaced_by.as_ref().map(|id| aside(format!("replaced by {id}"))),
+        objective.round_ms().map(|ms| aside(format!("a round every {}", words::duration(ms)))),
+        record.last_turn.as_ref().map(|turn| aside(format!("last turn {}", turn.turn_id))),
     ];
     let width = usize::from(area.width).saturating_sub(2);
     let facts = facts.into_iter().flatten().flat_map(|(tone, text)| ui.wrap(tone, &text, width));
@@ -137,7 +134,7 @@ fn round_line(ui: &UiState, round: &RoundView) -> Phrase {
     let turn = round.turn.map(|turn| format!("{SEPARATOR}turn {turn}"));
     Phrase::default()
         .gap(2)
-        .column(phrase(Tone::Normal, round.number.to_string()), 5)
+        .column(plain(round.number.to_string()), 5)
         .then(work_line(ui, round.runner, round.work))
-        .and(Tone::Quiet, turn.unwrap_or_default())
+        .quiet(turn.unwrap_or_default())
 }

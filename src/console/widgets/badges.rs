@@ -3,9 +3,7 @@
 use super::times;
 use crate::{
     console::{prelude::*, tracker::SentCommand},
-    fleet::{
-        CallOutcome, ObjectiveView, RobotView, RunnerView, StepState, ToolCall, Work, WorkStatus,
-    },
+    fleet::{CallOutcome, StepState, ToolCall, Work, WorkStatus},
     planner::RobotCondition,
     protocol::{Movement, Phase, TargetKind},
 };
@@ -70,18 +68,18 @@ pub fn direct_call_badge(ui: &UiState, runner: &RunnerView, call: &ToolCall) -> 
 }
 
 /// The badge for a target to which a command was sent that has not been answered.
-fn asked(ui: &UiState, kind: TargetKind, id: &str) -> Option<Badge> {
-    asked_badge(ui, ui.commands.pending_for(kind, id)?)
+fn pending(ui: &UiState, kind: TargetKind, id: &str) -> Option<Badge> {
+    pending_badge(ui, ui.commands.pending_for(kind, id)?)
 }
 
-fn asked_badge(ui: &UiState, sent_command: &SentCommand) -> Option<Badge> {
-    let text = format!("{} asked, no answer yet", sent_command.action.method().verb());
+fn pending_badge(ui: &UiState, sent: &SentCommand) -> Option<Badge> {
+    let text = format!("{} asked, no answer yet", sent.action.method().verb());
     ui.past.is_none().then(|| badge(Tone::Warning, glyph::PENDING, text))
 }
 
 pub fn mission_badge(ui: &UiState, (runner, mission): MissionRef) -> Badge {
-    if let Some(asked) = asked(ui, TargetKind::Mission, &mission.id) {
-        return asked;
+    if let Some(pending) = pending(ui, TargetKind::Mission, &mission.id) {
+        return pending;
     }
     let (tone, glyph) = match runner.status(mission) {
         WorkStatus::Running => (Tone::Active, glyph::RUNNING),
@@ -106,9 +104,9 @@ pub fn mission_summary(ui: &UiState, run: MissionRef) -> Phrase {
     let robots = Vec::from_iter(mission.robots()).join(", ");
     let round = mission.start().and_then(|start| start.round);
     let round = round.map(|round| format!("round {round}{SEPARATOR}")).unwrap_or_default();
-    phrase(Tone::Strong, mission.title())
+    strong(mission.title())
         .clipped(30)
-        .and(Tone::Normal, format!("{SEPARATOR}{round}{robots}{SEPARATOR}"))
+        .plain(format!("{SEPARATOR}{round}{robots}{SEPARATOR}"))
         .then(mission_badge(ui, run).phrase())
 }
 
@@ -119,12 +117,11 @@ pub fn work_line(ui: &UiState, runner: &RunnerView, work: Work) -> Phrase {
         Work::Call(call) => (&*call.tool, direct_call_badge(ui, runner, call)),
     };
     let started = times::brief(ui, times::local(ui, runner, work.started_at()));
-    Phrase::default()
-        .and(Tone::Quiet, started)
+    quiet(started)
         .gap(1)
-        .column(phrase(Tone::Normal, title), 20)
+        .column(plain(title), 20)
         .then(badge.phrase())
-        .and(Tone::Normal, work.failure().map(|why| format!(" {why}")).unwrap_or_default())
+        .plain(work.failure().map(|why| format!(" {why}")).unwrap_or_default())
 }
 
 pub fn objective_badge(ui: &UiState, objective: &ObjectiveView) -> Badge {
@@ -137,7 +134,7 @@ pub fn objective_badge(ui: &UiState, objective: &ObjectiveView) -> Badge {
         Phase::Complete => (Tone::Normal, glyph::OK),
     };
     let (runner, words) = (objective.runner(), objective.phase_words());
-    asked(ui, TargetKind::Objective, &record.id).unwrap_or_else(|| match record.phase {
+    pending(ui, TargetKind::Objective, &record.id).unwrap_or_else(|| match record.phase {
         _ if !objective.is_open() => badge(tone, glyph, words),
         Phase::Active if runner.has_exited() => {
             badge(Tone::Quiet, glyph::WAITING, "active, its runner exited")
@@ -148,12 +145,12 @@ pub fn objective_badge(ui: &UiState, objective: &ObjectiveView) -> Badge {
 
 /// The most important fact about a robot's current state.
 pub fn robot_badge(ui: &UiState, robot: &RobotView) -> Badge {
-    let is_asked =
+    let is_pending =
         |all: &&SentCommand| robot.runners().any(|runner| all.waiting.contains(&runner.name));
-    let halt_of_all = ui.commands.halt_all.as_ref().filter(is_asked);
-    let sent_command = ui.commands.pending_for(TargetKind::Robot, robot.id).or(halt_of_all);
-    if let Some(asked) = sent_command.and_then(|sent_command| asked_badge(ui, sent_command)) {
-        return asked;
+    let halt_of_all = ui.commands.halt_all.as_ref().filter(is_pending);
+    let sent = ui.commands.pending_for(TargetKind::Robot, robot.id).or(halt_of_all);
+    if let Some(pending) = sent.and_then(|sent| pending_badge(ui, sent)) {
+        return pending;
     }
     if let Some(&condition) = RobotCondition::of(robot).first() {
         return condition_badge(condition);
@@ -195,13 +192,13 @@ fn live_badge(ui: &UiState, robot: &RobotView) -> Option<Badge> {
     };
     let is_here = |(_, mission): &&MissionRef| mission.current_step().robot() == robot.id;
     let step = mission.current_step();
-    let is_asked = asked(ui, TargetKind::Mission, &mission.id).is_some();
+    let is_pending = pending(ui, TargetKind::Mission, &mission.id).is_some();
     Some(match (missions.iter().filter(is_here).count(), mission.status()) {
         (count @ 2.., _) if robot.is_emitter() => {
             badge(Tone::Active, glyph::RUNNING, format!("{count} plans running"))
         }
         (count @ 2.., _) => badge(Tone::Alert, glyph::WARNING, format!("{count} missions at once")),
-        (0, WorkStatus::Running | WorkStatus::Retrying { .. }) if !is_asked => {
+        (0, WorkStatus::Running | WorkStatus::Retrying { .. }) if !is_pending => {
             let text = format!("mission is on {}", step.robot_words());
             match robot.possible_motion()[..] {
                 [] => badge(Tone::Quiet, glyph::WAITING, text),
@@ -209,12 +206,12 @@ fn live_badge(ui: &UiState, robot: &RobotView) -> Option<Badge> {
             }
         }
         (0, status @ (WorkStatus::Pausing { .. } | WorkStatus::Cancelling { .. }))
-            if !is_asked && robot.possible_motion().is_empty() =>
+            if !is_pending && robot.possible_motion().is_empty() =>
         {
             let text = format!("{} on {}", status.word(), step.robot_words());
             badge(Tone::Warning, glyph::WAITING, text)
         }
-        (_, WorkStatus::Running) if !is_asked => {
+        (_, WorkStatus::Running) if !is_pending => {
             let progress = format!("{}/{}", step.index.saturating_add(1), mission.step_count());
             let text = match step.attempt_number() {
                 ..=1 => format!("{progress} {}", mission.title()),

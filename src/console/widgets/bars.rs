@@ -4,12 +4,12 @@ use unicode_width::UnicodeWidthChar;
 
 use crate::{
     console::{
-        phrase::{Charset, inert},
+        phrase::{Charset, sanitize},
         prelude::*,
         timeline::Axis,
     },
     fleet::{Span, SpanKind, StepState},
-    protocol::{Millis, Objective},
+    protocol::Objective,
 };
 
 /// A label is cut to fit its bar, and is left out if fewer letters than this would fit.
@@ -38,8 +38,7 @@ impl Strip {
         self.0.get_mut(range).unwrap_or_default()
     }
 
-    /// Never paints over a failure, so it stays visible when zooming out puts other work in its
-    /// cell.
+    /// Never paints over a failure, so it stays visible when other work shares its cell.
     fn fill(&mut self, first: i64, last: i64, paint: (Tone, char)) {
         let open = self.cells(first, last).iter_mut().filter(|(_, held)| *held != glyph::FAILED);
         open.for_each(|cell| *cell = paint);
@@ -78,7 +77,7 @@ impl Strip {
     }
 
     fn label(&mut self, first: i64, last: i64, label: &str) {
-        let label = self.1.spell(&inert(label)).into_owned();
+        let label = self.1.spell(&sanitize(label)).into_owned();
         let cells = self.cells(first, last);
         let letters = label.chars().take(cells.len() + 1);
         let letters: Vec<_> = letters.filter(|letter| letter.width() == Some(1)).collect();
@@ -101,7 +100,7 @@ impl Strip {
     }
 }
 
-/// A bar such as `██████▁▁▁▁ 3/5`. It is full only if the budget is spent, and empty only if
+/// A bar such as `██████▁▁▁▁ 3/5`. It is full only if it is all spent, and empty only if
 /// unused.
 pub fn budget_bar(objective: &Objective, cells: usize) -> Phrase {
     let (used, budget) = (objective.rounds_started, objective.max_rounds);
@@ -116,6 +115,6 @@ pub fn budget_bar(objective: &Objective, cells: usize) -> Phrase {
         _ => Tone::Normal,
     };
     phrase(tone, glyph::SPENT.to_string().repeat(spent))
-        .and(Tone::Quiet, glyph::UNSPENT.to_string().repeat(cells.saturating_sub(spent)))
+        .quiet(glyph::UNSPENT.to_string().repeat(cells.saturating_sub(spent)))
         .and(tone, format!(" {used}/{budget}"))
 }

@@ -10,7 +10,6 @@ pub const WIDE: u16 = 130;
 pub const TITLE_CELLS: usize = 50;
 pub const LABEL: usize = 8;
 
-/// The width of the inspector's text on a screen of this width.
 pub fn inspector_width(screen: u16) -> usize {
     let pane = if screen >= WIDE { screen - steps_width(screen) - 2 } else { screen };
     pane.saturating_sub(2).into()
@@ -21,9 +20,9 @@ pub fn steps_width(screen: u16) -> u16 {
 }
 
 pub fn labelled(label: &str, lines: Vec<Phrase>) -> impl Iterator<Item = Phrase> {
-    lines.into_iter().enumerate().map(move |(place, line)| {
-        let label = if place == 0 { label } else { "" };
-        Phrase::default().column(phrase(Tone::Quiet, label), LABEL).then(line)
+    lines.into_iter().enumerate().map(move |(index, line)| {
+        let label = if index == 0 { label } else { "" };
+        Phrase::default().column(quiet(label), LABEL).then(line)
     })
 }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     console::prelude::*,
-    fleet::{CallOutcome, ConversationEntry, Stamped, ToolCall, words},
+    fleet::{CallOutcome, ConversationEntry, Stamped, ToolCall},
     protocol::Usage,
 };
 
@@ -35,9 +35,9 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, agent: SessionRef
     let tone = if first.is_some() { Tone::Selected } else { Tone::Strong };
     let with_outcome = |name: &str, outcome, ms| {
         phrase(tone, name)
-            .and(Tone::Quiet, SEPARATOR)
+            .quiet(SEPARATOR)
             .then(outcome_badge(agent, outcome).phrase())
-            .and(Tone::Quiet, format!(" {}", took(ui, agent, outcome, entry.at, ms)))
+            .quiet(format!(" {}", took(ui, agent, outcome, entry.at, ms)))
     };
     let title = match &entry.value {
         ConversationEntry::Turn(turn) => with_outcome("turn", turn.outcome, turn.duration_ms),
@@ -52,7 +52,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, agent: SessionRef
     canvas.layout.detail_rows = Some(rows);
     let first = first.unwrap_or(0).min(lines.len().saturating_sub(rows));
     let extent = format!("lines {}-{} of {}", first + 1, first + rows, lines.len());
-    let extent = phrase(Tone::Quiet, if lines.len() > rows { &extent } else { "" });
+    let extent = quiet(if lines.len() > rows { &extent } else { "" });
     canvas.rule(&mut area, title, extent);
     let lines = lines.into_iter().skip(first);
     canvas.lines(&mut area, lines.map(|line| line.indented(2)));
@@ -65,22 +65,22 @@ pub fn detail_lines(ui: &UiState) -> Vec<Phrase> {
     let screen = ui.size.width;
     let pane = if screen >= WIDE { screen - story_width(screen) - 2 } else { screen };
     let width = usize::from(pane).saturating_sub(3);
-    let mut sheet = EntryLines { ui, lines: Vec::new(), width: width.saturating_sub(LABEL + 1) };
+    let mut out = EntryLines { ui, lines: Vec::new(), width: width.saturating_sub(LABEL + 1) };
     match &entry.value {
         ConversationEntry::Text(text) | ConversationEntry::Remark { text, .. } => {
             return block(ui, Tone::Normal, text, width);
         }
         ConversationEntry::Error(error) => return block(ui, Tone::Alert, error, width),
         ConversationEntry::Turn(turn) => {
-            sheet.add("prompt", Tone::Normal, Some(&turn.prompt));
-            sheet.add("spent", Tone::Normal, usage_words(turn.usage));
-            sheet.add("id", Tone::Quiet, turn.id.as_ref());
+            out.add("prompt", Tone::Normal, Some(&turn.prompt));
+            out.add("spent", Tone::Normal, usage_words(turn.usage));
+            out.add("id", Tone::Quiet, turn.id.as_ref());
         }
-        ConversationEntry::Call(call) => sheet.call(ui, agent, call),
+        ConversationEntry::Call(call) => out.call(ui, agent, call),
     }
     let started = ui.time(times::local(ui, agent.runner, entry.at), "%F %T");
-    sheet.add("started", Tone::Quiet, Some(started));
-    sheet.lines
+    out.add("started", Tone::Quiet, Some(started));
+    out.lines
 }
 
 struct EntryLines<'a> {
@@ -99,7 +99,7 @@ impl EntryLines<'_> {
     fn call(&mut self, ui: &UiState, agent: SessionRef, call: &ToolCall) {
         if let Some(run) = agent.mission_of(call) {
             let way = Phrase::default().hint(ui.key(UiAction::Mission), "goes to");
-            let lines = vec![mission_summary(ui, run), way.and(Tone::Quiet, &run.1.id)];
+            let lines = vec![mission_summary(ui, run), way.quiet(&run.1.id)];
             self.lines.extend(labelled("mission", lines));
         }
         let orphan = call.is_orphan().then_some("only its result was seen");
@@ -167,9 +167,7 @@ fn block(ui: &UiState, tone: Tone, text: &str, width: usize) -> Vec<Phrase> {
         margins.zip(lines).map(|(margin, line)| line.indented(margin))
     });
     let mut lines = Vec::from_iter(all.by_ref().take(MAX_LINES));
-    lines.extend(
-        all.next().map(|_| phrase(Tone::Quiet, format!("{} the rest is cut", glyph::MORE))),
-    );
+    lines.extend(all.next().map(|_| quiet(format!("{} the rest is cut", glyph::MORE))));
     lines
 }
 

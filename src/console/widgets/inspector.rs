@@ -1,7 +1,5 @@
 //! The inspector: the inputs, attempts and outputs of one step, and then facts about its mission.
 
-use std::collections::HashSet;
-
 use serde_json::Value;
 
 use super::{
@@ -9,12 +7,7 @@ use super::{
     details::{LABEL, inspector_width, labelled},
     plan, times,
 };
-use crate::{
-    console::prelude::*,
-    draft::template,
-    fleet::{StepView, words},
-    protocol::Json,
-};
+use crate::{console::prelude::*, draft::template, fleet::StepView, protocol::Json};
 
 const MAX_TREE_LINES: usize = 2_000;
 
@@ -60,11 +53,7 @@ pub fn lines(ui: &UiState, run: MissionRef, step: StepView) -> Vec<InspectorLine
         sheet.text("warning", Tone::Warning, "shortened by the runner; no rerun builds on it");
     }
     match step.outputs().map(Json::value) {
-        Some(outputs) => {
-            let untouched = HashSet::new();
-            let unfolded = ui.inspection.as_ref().map_or(&untouched, |open| &open.unfolded);
-            sheet.outputs(&outputs, step.index, unfolded);
-        }
+        Some(outputs) => sheet.outputs(&outputs, step.index),
         None => {
             let said = step.result().and_then(|result| result.message.as_deref());
             if let Some(message) = said.filter(|message| Some(*message) != step.error()) {
@@ -97,10 +86,10 @@ impl InspectorLines<'_> {
         let planned = step.definition().and_then(|plan| plan.inputs.as_ref()).map(Json::value);
         let resolved = step.inputs().map(Json::value);
         let fields = planned.as_ref().or(resolved.as_ref()).and_then(Value::as_object);
-        let (mut plain, mut templated) = (Vec::new(), Vec::new());
+        let (mut literal, mut templated) = (Vec::new(), Vec::new());
         for (name, written) in fields.into_iter().flatten() {
             if planned.is_none() || template::references(written).is_empty() {
-                plain.push(format!("{name} {written}"));
+                literal.push(format!("{name} {written}"));
                 continue;
             }
             let (tone, became) = match resolved.as_ref().map(|resolved| resolved.get(name)) {
@@ -111,9 +100,9 @@ impl InspectorLines<'_> {
             let text = format!("{name} {} {} {became}", template::as_text(written), glyph::BECOMES);
             templated.extend(self.ui.wrap(tone, &text, self.width));
         }
-        let plain =
-            (!plain.is_empty()).then(|| self.ui.wrap(Tone::Normal, &plain.join("   "), self.width));
-        self.add("inputs", plain.into_iter().flatten().chain(templated).collect());
+        let literal = (!literal.is_empty())
+            .then(|| self.ui.wrap(Tone::Normal, &literal.join("   "), self.width));
+        self.add("inputs", literal.into_iter().flatten().chain(templated).collect());
     }
 
     fn attempts(&mut self, run: MissionRef, step: StepView) {
@@ -128,10 +117,10 @@ impl InspectorLines<'_> {
             if let Some(ms) = attempt.retry_in_ms {
                 timing += &format!(", backoff {}", words::duration(ms));
             }
-            let is_repeat = attempt.error.is_some() && attempt.error == last_error;
+            let is_same_error = attempt.error.is_some() && attempt.error == last_error;
             last_error = attempt.error;
             let text =
-                if is_repeat { "the same error" } else { attempt.error.unwrap_or(&badge.text) };
+                if is_same_error { "the same error" } else { attempt.error.unwrap_or(&badge.text) };
             let signs = std::iter::once(badge.glyph).chain(std::iter::repeat(' '));
             let lines = signs.zip(self.ui.wrap(badge.tone, text, self.width.saturating_sub(2)));
             let signed =
@@ -141,19 +130,20 @@ impl InspectorLines<'_> {
                 .last_mut()
                 .filter(|last| self.ui.width_of(last) + timing.len() <= self.width)
             {
-                Some(last) => *last = std::mem::take(last).and(Tone::Quiet, timing),
-                None => lines.push(phrase(Tone::Quiet, timing)),
+                Some(last) => *last = std::mem::take(last).quiet(timing),
+                None => lines.push(quiet(timing)),
             }
             self.add(&format!("try {}/{}", attempt.number, step.max_attempts()), lines);
         }
-        let is_told = |error: &&str| attempts.iter().any(|attempt| attempt.error == Some(error));
-        if let Some(error) = step.error().filter(|error| !is_told(error)) {
+        let is_reported =
+            |error: &&str| attempts.iter().any(|attempt| attempt.error == Some(error));
+        if let Some(error) = step.error().filter(|error| !is_reported(error)) {
             self.text("error", Tone::Alert, error);
         }
     }
 
-    fn outputs(&mut self, outputs: &Value, step: usize, unfolded: &HashSet<String>) {
-        let mut tree = Tree { ui: self.ui, lines: Vec::new(), unfolded, width: self.width };
+    fn outputs(&mut self, outputs: &Value, step: usize) {
+        let mut tree = Tree { ui: self.ui, lines: Vec::new(), width: self.width };
         match children(outputs) {
             fields if fields.is_empty() => tree.add("", outputs, step.to_string(), 0),
             fields => tree.add_all(fields, &step.to_string(), 0),
@@ -214,20 +204,18 @@ fn children(value: &Value) -> Vec<(String, &Value)> {
 struct Tree<'a> {
     ui: &'a UiState,
     lines: Vec<InspectorLine>,
-    unfolded: &'a HashSet<String>,
+
     width: usize,
 }
 
 impl Tree<'_> {
     fn add_all(&mut self, fields: Vec<(String, &Value)>, parent: &str, depth: usize) {
-        for (place, (name, value)) in fields.iter().enumerate() {
+        for (index, (name, value)) in fields.iter().enumerate() {
             if self.lines.len() >= MAX_TREE_LINES {
-                let text = format!("{} {} more", glyph::MORE, fields.len() - place);
-                return self
-                    .lines
-                    .push(InspectorLine { text: phrase(Tone::Quiet, text), fold: None });
+                let text = format!("{} {} more", glyph::MORE, fields.len() - index);
+                return self.lines.push(InspectorLine { text: quiet(text), fold: None });
             }
-            self.add(name, value, format!("{parent}/{place}"), depth);
+            self.add(name, value, format!("{parent}/{index}"), depth);
         }
     }
 
@@ -240,12 +228,10 @@ impl Tree<'_> {
             let lines = lines.into_iter().map(|line| indent().then(line));
             return self.lines.extend(lines.map(|text| InspectorLine { text, fold: None }));
         }
-        let is_open = self.unfolded.contains(&path);
+        let is_open = self.ui.inspection.as_ref().is_some_and(|it| it.unfolded.contains(&path));
         let text = match is_open {
-            true => indent().and(Tone::Normal, format!("{} {name}", glyph::UNFOLDED)),
-            false => indent()
-                .and(Tone::Normal, format!("{} {name} ", glyph::FOLDED))
-                .and(Tone::Quiet, value.to_string()),
+            true => indent().plain(format!("{} {name}", glyph::UNFOLDED)),
+            false => indent().plain(format!("{} {name} ", glyph::FOLDED)).quiet(value.to_string()),
         };
         self.lines.push(InspectorLine { text, fold: Some(path.clone()) });
         if is_open {

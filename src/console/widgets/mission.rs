@@ -8,8 +8,7 @@ use super::{
 };
 use crate::{
     console::{lookup::focus_step, prelude::*, timeline::Axis},
-    fleet::{PlanStep, RunnerView, StepState, StepView, ToolCall, words},
-    protocol::Millis,
+    fleet::{PlanStep, StepState, StepView, ToolCall},
 };
 
 /// A running mission's chart covers this long, and doubles whenever the mission outgrows it.
@@ -18,26 +17,24 @@ const MIN_WATERFALL_MS: u64 = 5_000;
 pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, run: MissionRef) {
     let believed = run.0.as_shown(run.1);
     let run @ (runner, mission) = (run.0, &*believed);
-    let title = phrase(Tone::Strong, mission.title())
+    let title = strong(mission.title())
         .clipped(usize::from(area.width / 3))
-        .and(Tone::Quiet, SEPARATOR)
+        .quiet(SEPARATOR)
         .then(mission_badge(ui, run).phrase());
-    let origin = match (mission.start().and_then(|start| start.round), area.width) {
-        (Some(round), ..WIDE) => format!("round {round}"),
-        (Some(round), _) => {
-            format!("round {round}{SEPARATOR}{}{SEPARATOR}{}", mission.id, runner.name)
-        }
-        (None, ..WIDE) => runner.name.to_string(),
-        (None, _) => format!("{}{SEPARATOR}{}", mission.id, runner.name),
+    let round = mission.start().and_then(|start| start.round).map(|it| format!("round {it}"));
+    let id_and_runner = [&*mission.id, &runner.name].join(SEPARATOR);
+    let origin = match area.width {
+        ..WIDE => round.unwrap_or(runner.name.to_string()),
+        _ => round.map(|it| it + SEPARATOR).unwrap_or_default() + &id_and_runner,
     };
-    canvas.rule(&mut area, title, phrase(Tone::Quiet, origin));
+    canvas.rule(&mut area, title, quiet(origin));
     // On a slow link, drawing the steps would take seconds each time the selection moved.
     if ui.settings.low_bandwidth && ui.inspection.is_none() {
         let hint = Phrase::default().gap(2).hint(ui.key(UiAction::Open), "shows its steps");
         return canvas.line(&mut area, hint);
     }
     if let Some(goal) = mission.definition().and_then(|plan| plan.goal()) {
-        canvas.line(&mut area, phrase(Tone::Quiet, "  goal ").and(Tone::Normal, goal));
+        canvas.line(&mut area, quiet("  goal ").plain(goal));
     }
     if let Some(plan) = mission.as_plan() {
         canvas.lines(&mut area, plan::heading(runner, plan));
@@ -46,7 +43,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, run: MissionRef) 
     if area.width >= WIDE {
         let columns = steps_width(area.width).into();
         waterfall(ui, canvas, take_left(&mut area, columns), run, step.index);
-        let divider = phrase(Tone::Quiet, format!(" {}", glyph::DIVIDER));
+        let divider = quiet(format!(" {}", glyph::DIVIDER));
         canvas.lines(&mut take_left(&mut area, 2), std::iter::repeat(divider));
         canvas.line(&mut area, Phrase::default().gap(2).then(step_title(run, step)));
     } else {
@@ -67,16 +64,13 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, run: MissionRef) 
             false => Phrase::default().gap(2).then(line.text),
         };
         let more = if cut_at == Some(place) { " more below" } else { "" };
-        canvas.ends(&mut area, line, phrase(Tone::Quiet, more).on_click(ClickTarget::Line(place)));
+        canvas.ends(&mut area, line, quiet(more).on_click(ClickTarget::Line(place)));
     }
 }
 
 fn step_title(run: MissionRef, step: StepView) -> Phrase {
     let badge = step_badge_in(run, step.state());
-    phrase(Tone::Strong, step.name())
-        .clipped(TITLE_CELLS)
-        .and(Tone::Quiet, SEPARATOR)
-        .and(badge.tone, badge.text)
+    strong(step.name()).clipped(TITLE_CELLS).quiet(SEPARATOR).and(badge.tone, badge.text)
 }
 
 fn waterfall(
@@ -89,7 +83,7 @@ fn waterfall(
     let shown = layout::window(0, Some(chosen), mission.step_count(), area.height.into());
     let steps: Vec<_> = shown.map(|index| mission.step(index)).collect();
     let widest = |most: usize, text: &dyn Fn(&StepView) -> String| {
-        let widths = steps.iter().map(|step| ui.width_of(&phrase(Tone::Normal, text(step))));
+        let widths = steps.iter().map(|step| ui.width_of(&plain(text(step))));
         widths.max().unwrap_or(0).min(most)
     };
     // A plan's steps have sentences for names and no robot, so they need different columns.
@@ -134,10 +128,10 @@ fn waterfall(
         let is_flagged = step.notices().next().is_some() || !step.flags().is_empty();
         let warning = if is_flagged { glyph::WARNING } else { ' ' };
         let bar = match step.state() {
-            StepState::Skipped => phrase(Tone::Quiet, badge.text),
+            StepState::Skipped => quiet(badge.text),
             _ => strip.phrase(),
         };
-        let line = phrase(Tone::Strong, format!("{cursor} "))
+        let line = strong(format!("{cursor} "))
             .and(badge.tone, format!("{} ", badge.glyph))
             .column(phrase(name, step.name()), name_width + 1)
             .column(phrase(text, capability(&step)), capability_width + 1)
@@ -157,8 +151,8 @@ pub fn draw_call(
     runner: &RunnerView,
     call: &ToolCall,
 ) {
-    let title = phrase(Tone::Strong, &call.tool).and(Tone::Quiet, SEPARATOR);
-    let origin = phrase(Tone::Quiet, format!("the agent's direct call{SEPARATOR}{}", runner.name));
+    let title = strong(&call.tool).quiet(SEPARATOR);
+    let origin = quiet(format!("the agent's direct call{SEPARATOR}{}", runner.name));
     canvas.rule(&mut area, title.then(direct_call_badge(ui, runner, call).phrase()), origin);
     let started = times::exact(ui, runner, call.started_at());
     let facts = [

@@ -1,13 +1,15 @@
 //! Parts of the screen that views and overlays draw with.
 
-pub mod badges;
-pub mod bars;
-pub mod details;
+mod badges;
+mod bars;
+mod details;
 pub mod entry;
 pub mod inspector;
 pub mod mission;
 pub mod movement;
 pub mod plan;
 pub mod story;
-pub mod table;
+mod table;
 pub mod times;
+
+pub use self::{badges::*, bars::*, details::*, table::*};

@@ -1,6 +1,6 @@
 //! Shows the movement and the telemetry that a robot itself reports, as columns and as a summary.
 
-use crate::{console::prelude::*, fleet::RobotView, protocol::Movement};
+use crate::{console::prelude::*, protocol::Movement};
 
 /// A screen of this width has room for speed and battery on every lane.
 pub const WIDE_FLEET: usize = 110;
@@ -20,16 +20,12 @@ pub fn cells(robot: &RobotView) -> [Phrase; 3] {
     let (mut speed, mut battery) = (None, None);
     if let Some(readings) = robot.readings() {
         let is_moving = robot.movement() == Movement::Moving;
-        speed = readings
-            .telemetry
-            .speed
-            .filter(|it| is_moving && !readings.is_old(it.at))
-            .and(readings.speed());
+        let fresh_speed = readings.telemetry.speed.filter(|it| !readings.is_old(it.at));
+        speed = fresh_speed.filter(|_| is_moving).and(readings.speed());
         battery =
             readings.telemetry.battery.filter(|it| !readings.is_old(it.at)).and(readings.battery());
     }
-    let [speed, battery] =
-        [speed, battery].map(|text| phrase(Tone::Quiet, text.unwrap_or_default()));
+    let [speed, battery] = [speed, battery].map(|text| quiet(text.unwrap_or_default()));
     [word(robot), speed, battery]
 }
 
@@ -51,6 +47,6 @@ pub fn summary(robot: &RobotView) -> Option<Phrase> {
     let battery = readings.battery().map(|battery| format!("battery {battery}"));
     let facts = [readings.speed(), battery, pose].into_iter().flatten();
     let facts = String::from_iter(facts.map(|fact| format!("{SEPARATOR}{fact}")));
-    let id = phrase(Tone::Normal, format!("  {} ", robot.id));
-    Some(id.then(word(robot)).and(Tone::Quiet, facts))
+    let id = plain(format!("  {} ", robot.id));
+    Some(id.then(word(robot)).quiet(facts))
 }

@@ -8,21 +8,20 @@ use super::{
 };
 use crate::{
     console::prelude::*,
-    fleet::{Plan, PlanStep, RunnerView, words},
+    fleet::{Plan, PlanStep},
 };
 
 /// Only this many of a goal's newest plans are counted, since a goal can run for months.
 const COUNTED_PLANS: usize = 1_000;
 
-/// A label, a tone and a text, for the inspector.
 pub type PlanFact = (&'static str, Tone, String);
 
 /// The lines above a plan's steps, which give its goal and its flags.
 pub fn heading(runner: &RunnerView, plan: &Plan) -> Vec<Phrase> {
     let goal = plan.goal_id().map(|goal| {
-        phrase(Tone::Quiet, "  goal ")
-            .then(phrase(Tone::Normal, goal).clipped(36))
-            .and(Tone::Quiet, format!("{SEPARATOR}{}", standing(runner, goal)))
+        quiet("  goal ")
+            .then(plain(goal).clipped(36))
+            .quiet(format!("{SEPARATOR}{}", count_plans(runner, goal)))
     });
     let flags = plan.flags().join("; ");
     let flags =
@@ -31,7 +30,7 @@ pub fn heading(runner: &RunnerView, plan: &Plan) -> Vec<Phrase> {
 }
 
 /// Counts a goal's plans by status, such as `3 plans: 1 running, 2 ok`.
-fn standing(runner: &RunnerView, goal: &str) -> String {
+fn count_plans(runner: &RunnerView, goal: &str) -> String {
     let mut counts = IndexMap::<_, usize>::new();
     for plan in runner.record.plans_for(goal).take(COUNTED_PLANS) {
         *counts.entry(runner.status(plan).word()).or_default() += 1;

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     console::prelude::*,
-    fleet::{AgentTurn, CallOutcome, ConversationEntry, Stamped, ToolCall, words},
-    protocol::{Json, Millis},
+    fleet::{AgentTurn, CallOutcome, ConversationEntry, Stamped, ToolCall},
+    protocol::Json,
 };
 
 /// The width of the left margin, which holds the cursor and the time.
@@ -26,14 +26,14 @@ type StoryLine = (Phrase, Phrase);
 pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, agent: SessionRef) {
     let (entries, cursor) = (agent.entries(), ui.entry_index());
     let Some(last) = entries.len().checked_sub(1) else {
-        return canvas.line(&mut area, phrase(Tone::Quiet, "  It has said and done nothing yet."));
+        return canvas.line(&mut area, quiet("  It has said and done nothing yet."));
     };
     let (width, height) = (usize::from(area.width), usize::from(area.height));
-    let lines = |place: usize| lines(ui, agent, &entries[place], width, cursor == Some(place));
+    let lines = |index: usize| lines(ui, agent, &entries[index], width, cursor == Some(index));
     let first_to_show = |end: usize| {
         let mut rows = 0;
-        let fitting = (0..=end).rev().take_while(|place| {
-            rows += lines(*place).len();
+        let fitting = (0..=end).rev().take_while(|index| {
+            rows += lines(*index).len();
             rows <= height
         });
         fitting.last().unwrap_or(end)
@@ -46,7 +46,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, agent: SessionRef
     canvas.layout.story_top = Some(entries[first].seq);
     let mut shown = Vec::from_iter((first..=last).flat_map(lines).take(height));
     if first == 0 && shown.len() < height && agent.is_partial() {
-        let gap = Phrase::default().gap(MARGIN).and(Tone::Quiet, "earlier history is not loaded");
+        let gap = Phrase::default().gap(MARGIN).quiet("earlier history is not loaded");
         shown.insert(0, (gap, Phrase::default()));
     }
     let is_current = agent.runner.is_heard(ui.now);
@@ -76,8 +76,8 @@ fn lines(
     };
     let time = ui.time(times::local(ui, agent.runner, entry.at), "%T");
     let mut margin = Some(match is_read {
-        true => phrase(Tone::Strong, format!("{} ", glyph::CURSOR)).and(Tone::Selected, time),
-        false => Phrase::default().gap(2).and(Tone::Quiet, time),
+        true => strong(format!("{} ", glyph::CURSOR)).and(Tone::Selected, time),
+        false => Phrase::default().gap(2).quiet(time),
     });
     let with_margin = lines.into_iter().map(|(left, right): StoryLine| {
         let margin = Phrase::default().column(margin.take().unwrap_or_default(), MARGIN - 1);
@@ -93,20 +93,20 @@ fn excerpt(ui: &UiState, tone: Tone, text: &str, width: usize) -> Vec<StoryLine>
     if lines.len() > TEXT_ROWS {
         lines.truncate(TEXT_ROWS);
         lines.last_mut().into_iter().for_each(|last| {
-            *last = std::mem::take(last).and(Tone::Quiet, glyph::MORE.to_string());
+            *last = std::mem::take(last).quiet(glyph::MORE.to_string());
         });
     }
     lines.into_iter().map(|line| (line.indented(2), Phrase::default())).collect()
 }
 
 /// A running call counts as unknown once its runner has exited or its log has gone silent.
-fn believed(agent: SessionRef, outcome: CallOutcome) -> CallOutcome {
-    let is_untold = || agent.runner.has_exited() || agent.silence().is_some();
-    if outcome == CallOutcome::Running && is_untold() { CallOutcome::Unknown } else { outcome }
+fn as_shown(agent: SessionRef, outcome: CallOutcome) -> CallOutcome {
+    let is_unheard = || agent.runner.has_exited() || agent.silence().is_some();
+    if outcome == CallOutcome::Running && is_unheard() { CallOutcome::Unknown } else { outcome }
 }
 
 pub fn outcome_badge(agent: SessionRef, outcome: CallOutcome) -> Badge {
-    call_badge(believed(agent, outcome))
+    call_badge(as_shown(agent, outcome))
 }
 
 /// How long a turn or a call took, or how long it has run so far.
@@ -118,7 +118,7 @@ pub fn took(
     ms: Option<u64>,
 ) -> String {
     let so_far = || words::age((agent.runner.known_until(ui.now) - from).max(0) as u64);
-    let running = (believed(agent, outcome) == CallOutcome::Running).then(so_far);
+    let running = (as_shown(agent, outcome) == CallOutcome::Running).then(so_far);
     ms.map(words::duration).or(running).unwrap_or_default()
 }
 
@@ -136,7 +136,7 @@ fn turn_line(ui: &UiState, agent: SessionRef, at: Millis, turn: &AgentTurn) -> S
         [turn.usage.tokens().map(words::tokens), turn.usage.cost_millicents.map(words::cost)];
     let spent = Vec::from_iter(spent.into_iter().flatten()).join(SEPARATOR);
     let took = took(ui, agent, turn.outcome, at, turn.duration_ms);
-    (left, phrase(Tone::Quiet, format!(" {spent} {took:>6} ")))
+    (left, quiet(format!(" {spent} {took:>6} ")))
 }
 
 fn call_lines(ui: &UiState, agent: SessionRef, call: &ToolCall) -> Vec<StoryLine> {
@@ -148,27 +148,27 @@ fn call_lines(ui: &UiState, agent: SessionRef, call: &ToolCall) -> Vec<StoryLine
         .and(Tone::Strong, &call.tool)
         .gap(1);
     let reply = call.reply().map(str::trim).filter(|reply| !reply.is_empty());
-    let mut trouble = match outcome {
+    let mut problem = match outcome {
         CallOutcome::Failed => Some(format!("failed: {}", reply.unwrap_or("no cause given"))),
         CallOutcome::Refused => Some(reply.unwrap_or("refused").into()),
         _ if badge.glyph == glyph::UNKNOWN => Some("no result was seen".into()),
         _ => None,
     };
-    let mut trouble_tone = badge.tone;
+    let mut problem_tone = badge.tone;
     match run {
         // Show the mission's own state, since a call can succeed although its mission failed.
         Some(run @ (_, mission)) => {
             let state = mission_badge(ui, run);
             left = left
-                .and(Tone::Normal, format!("{} {}", glyph::BECOMES, mission.title()))
-                .and(Tone::Quiet, SEPARATOR)
+                .plain(format!("{} {}", glyph::BECOMES, mission.title()))
+                .quiet(SEPARATOR)
                 .then(state.phrase());
             if state.glyph == glyph::RUNNING {
                 let step = mission.current_step().index.saturating_add(1);
-                left = left.and(Tone::Normal, format!(" {step}/{}", mission.step_count()));
+                left = left.plain(format!(" {step}/{}", mission.step_count()));
             }
             if let Some(failure) = mission.failure() {
-                (trouble, trouble_tone) = (Some(failure), state.tone);
+                (problem, problem_tone) = (Some(failure), state.tone);
             }
         }
         None => {
@@ -176,17 +176,17 @@ fn call_lines(ui: &UiState, agent: SessionRef, call: &ToolCall) -> Vec<StoryLine
                 true => "(its start was not seen)".into(),
                 false => call.args.as_ref().map(summarize_args).unwrap_or_default(),
             };
-            left = left.then(phrase(Tone::Quiet, args).clipped(40));
-            if let Some(reply) = reply.filter(|_| trouble.is_none()) {
-                left = left.and(Tone::Normal, format!(" {} {reply}", glyph::BECOMES));
+            left = left.then(quiet(args).clipped(40));
+            if let Some(reply) = reply.filter(|_| problem.is_none()) {
+                left = left.plain(format!(" {} {reply}", glyph::BECOMES));
             }
         }
     }
     let round = call.round().map(|(_, round)| format!(" round {round}")).unwrap_or_default();
     let took = took(ui, agent, outcome, call.started_at(), call.duration_ms());
-    let trouble = trouble.map(|text| Phrase::default().gap(4).and(trouble_tone, text));
-    let head = (left, phrase(Tone::Quiet, format!("{round} {took:>6} ")));
-    std::iter::once(head).chain(trouble.map(|line| (line, Phrase::default()))).collect()
+    let problem = problem.map(|text| Phrase::default().gap(4).and(problem_tone, text));
+    let head = (left, quiet(format!("{round} {took:>6} ")));
+    std::iter::once(head).chain(problem.map(|line| (line, Phrase::default()))).collect()
 }
 
 /// A call's arguments in one line. If they hold a mission, only its name is shown.

@@ -4,8 +4,7 @@ use crate::console::prelude::*;
 
 /// However long a list is, it leaves at least this many rows for the details beneath it.
 const DETAIL_ROWS: usize = 9;
-/// While a mission is open, the list shrinks to this many rows, or a fifth of the view if that is
-/// more.
+/// While a mission is open, the list shrinks to this many rows, or to a fifth of a tall view.
 const INSPECTING_ROWS: usize = 4;
 
 /// Takes the room for a list and its heading off the top of a view.
@@ -24,15 +23,11 @@ pub fn row_start(ui: &UiState, row: &Row, name: Phrase, width: usize) -> Phrase 
     let cursor = if is_selected { glyph::CURSOR } else { ' ' };
     let mark = if ui.list().marks.contains(row) { glyph::MARK } else { ' ' };
     let name = if is_selected && !ui.is_inside() { name.in_tone(Tone::Selected) } else { name };
-    phrase(Tone::Strong, format!("{cursor}{mark}"))
-        .column(name, width)
-        .on_click(ClickTarget::Row(row.clone()))
+    strong(format!("{cursor}{mark}")).column(name, width).on_click(ClickTarget::Row(row.clone()))
 }
 
 pub fn heading(columns: &[(&str, usize)]) -> Phrase {
-    let add = |row: Phrase, &(title, width): &(&str, usize)| {
-        row.column(phrase(Tone::Quiet, title), width)
-    };
+    let add = |row: Phrase, &(title, width): &(&str, usize)| row.column(quiet(title), width);
     columns.iter().filter(|(_, width)| *width > 0).fold(Phrase::default().gap(2), add)
 }
 

@@ -1,6 +1,6 @@
 //! Formats the times of events for the screen.
 
-use crate::{console::prelude::*, fleet::RunnerView, protocol::Millis};
+use crate::console::prelude::*;
 
 const CLOCK_CELLS: usize = 8;
 

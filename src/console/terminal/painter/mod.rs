@@ -15,8 +15,7 @@ use unicode_width::UnicodeWidthStr;
 
 /// The bottom rows show messages and pending commands, so they are sent first.
 const FOOT_ROWS: u16 = 4;
-/// A row may be sent in parts once there is room for this many bytes, or a long one might never
-/// fit.
+/// A row may be sent in parts once there is room for this many bytes, or it might never fit.
 const MAX_WHOLE_ROW: usize = 200;
 /// From this many cells on, erasing to the end of the row takes fewer bytes than writing spaces.
 const ERASE_FROM_CELLS: usize = 4;
@@ -207,8 +206,7 @@ impl Painter {
             if !looks_alike(cell.symbol(), self.pen, pen(cell)) {
                 self.change_pen(pen(cell), out);
             }
-            // Erase first: a terminal that draws `⚠️` narrow would leave old text in its second
-            // cell.
+            // Erase first: a terminal that draws `⚠️` narrow would leave old text beside it.
             if cells > 1 && cell.symbol().chars().count() > 1 {
                 let _ = write!(out, "\x1b[{cells}X");
             }
@@ -219,8 +217,7 @@ impl Painter {
                 return;
             }
             let end = if is_erased { width } else { x + cells };
-            // Cells under a wide character, old or new, are marked as unknown, so they get
-            // repainted.
+            // Cells under a wide character, old or new, are marked so that they get repainted.
             let was_wide = self.shown[(end - 1, y)].symbol().width() > 1;
             for covered in x..(end + u16::from(was_wide)).min(width) {
                 self.shown[(covered, y)] = Cell::new(if is_erased { " " } else { "" });
@@ -274,28 +271,16 @@ impl Painter {
 
 /// The SGR parameter for a colour. The sixteen named colours use codes that every terminal knows.
 fn colour_code(colour: Color, base: u8) -> String {
-    let offset = match colour {
-        Color::Indexed(index) => return format!("{};5;{index}", base + 8),
-        Color::Rgb(red, green, blue) => return format!("{};2;{red};{green};{blue}", base + 8),
-        Color::Black => 0,
-        Color::Red => 1,
-        Color::Green => 2,
-        Color::Yellow => 3,
-        Color::Blue => 4,
-        Color::Magenta => 5,
-        Color::Cyan => 6,
-        Color::Gray => 7,
-        Color::Reset => 9,
-        Color::DarkGray => 60,
-        Color::LightRed => 61,
-        Color::LightGreen => 62,
-        Color::LightYellow => 63,
-        Color::LightBlue => 64,
-        Color::LightMagenta => 65,
-        Color::LightCyan => 66,
-        Color::White => 67,
-    };
-    (base + offset).to_string()
+    use Color::*;
+    let usual = [Black, Red, Green, Yellow, Blue, Magenta, Cyan, Gray];
+    let bright =
+        [DarkGray, LightRed, LightGreen, LightYellow, LightBlue, LightMagenta, LightCyan, White];
+    let mut named = (base..).zip(usual).chain((base + 60..).zip(bright));
+    match colour {
+        Indexed(index) => format!("{};5;{index}", base + 8),
+        Rgb(red, green, blue) => format!("{};2;{red};{green};{blue}", base + 8),
+        _ => named.find(|(_, it)| *it == colour).map_or(base + 9, |(code, _)| code).to_string(),
+    }
 }
 
 #[cfg(test)]

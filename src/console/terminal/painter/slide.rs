@@ -40,21 +40,21 @@ fn distance(shown: &[Cell], wanted: &[Cell]) -> isize {
 pub fn of_rows(shown: &Buffer, frame: &Buffer) -> Option<Rows> {
     let height = frame.area.height;
     let still = Vec::from_iter((0..height).map(|y| distance(row(shown, y), row(frame, y))));
-    let spared = |y: u16, source: &[Cell]| still[usize::from(y)] - distance(source, row(frame, y));
-    let blanked = Vec::from_iter((0..height).map(|y| spared(y, &[])));
+    let saved = |y: u16, source: &[Cell]| still[usize::from(y)] - distance(source, row(frame, y));
+    let blanked = Vec::from_iter((0..height).map(|y| saved(y, &[])));
     let mut best = (ROWS_BYTES, None);
     for by in (-MAX_ROWS..=MAX_ROWS).filter(|by| *by != 0) {
         let count = by.unsigned_abs();
         // Rows are counted from the edge at which the blank rows come in.
-        let y = |place: u16| if by > 0 { place } else { height - 1 - place };
+        let y = |index: u16| if by > 0 { index } else { height - 1 - index };
         let mut run = (isize::MIN, 0);
-        for place in count..height {
-            let start = place - count;
-            let opening = (start..place).map(|place| blanked[usize::from(y(place))]).sum();
+        for index in count..height {
+            let start = index - count;
+            let opening = (start..index).map(|index| blanked[usize::from(y(index))]).sum();
             run = run.max((opening, start));
-            run.0 += spared(y(place), row(shown, y(start)));
+            run.0 += saved(y(index), row(shown, y(start)));
             if run.0 > best.0 {
-                let (one, other) = (y(run.1), y(place));
+                let (one, other) = (y(run.1), y(index));
                 best = (run.0, Some(Rows { within: one.min(other)..one.max(other) + 1, by }));
             }
         }
@@ -69,11 +69,11 @@ pub fn of_cells(shown: &[Cell], wanted: &[Cell]) -> Option<Cells> {
     }
     let mut best = (CELLS_BYTES, None);
     for by in 1..=MAX_CELLS {
-        let mut spared = 0;
+        let mut saved = 0;
         for (from, cell) in wanted.iter().enumerate().rev() {
-            spared += differs(shown.get(from), cell) - differs(shown.get(from + by), cell);
-            if spared > best.0 && from + by <= shown.len() {
-                best = (spared, Some(Cells { from, by }));
+            saved += differs(shown.get(from), cell) - differs(shown.get(from + by), cell);
+            if saved > best.0 && from + by <= shown.len() {
+                best = (saved, Some(Cells { from, by }));
             }
         }
     }

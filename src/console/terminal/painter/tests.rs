@@ -39,9 +39,9 @@ fn emulated(colour: Color) -> vt100::Color {
 }
 
 /// A painter, and an emulated terminal that receives its bytes.
-struct Line(Painter, vt100::Parser);
+struct EmulatedTerminal(Painter, vt100::Parser);
 
-impl Line {
+impl EmulatedTerminal {
     fn new() -> Self {
         let size = |cells: u16| cells.try_into().unwrap();
         Self(Painter::default(), vt100::Parser::new(size(AREA.height), size(AREA.width), 0))
@@ -89,7 +89,7 @@ fn text_that_has_moved_is_not_sent_again() {
     let grown = page(|y| (if (2..7).contains(&y) { y - 1 } else { y }.into(), 0));
     let lanes = page(|y| (y.into(), if y < 4 { 2 } else { 0 }));
     for moved in [scrolled, grown, lanes] {
-        let mut line = Line::new();
+        let mut line = EmulatedTerminal::new();
         line.send(&still, 1_000);
         let cost = line.0.cost(&moved);
         assert!(cost < 80);
@@ -102,7 +102,7 @@ fn text_that_has_moved_is_not_sent_again() {
 fn a_page_that_has_no_room_is_never_mixed_with_the_one_before() {
     let (mut old, new) = (page(|y| (y.into(), 0)), page(|y| (u64::from(y) + 100, 0)));
     old.set_string(0, 3, format!("|{:38}|", ""), Style::new());
-    let mut line = Line::new();
+    let mut line = EmulatedTerminal::new();
     line.send(&old, 1_000);
     assert!(!line.send(&new, 150).0);
     let mut shown = 0;
@@ -122,7 +122,7 @@ proptest! {
         last in frames(),
         moved_rows in 0..3_usize,
     ) {
-        let mut line = Line::new();
+        let mut line = EmulatedTerminal::new();
         cut.iter().for_each(|(frame, limit)| _ = line.send(frame, *limit));
         let mut moved = last.clone();
         moved.content.rotate_left(moved_rows * usize::from(AREA.width));
@@ -135,7 +135,7 @@ proptest! {
 
     #[test]
     fn each_whole_frame_is_shown_as_it_is(frames in prop::collection::vec(frames(), 1..4)) {
-        let mut line = Line::new();
+        let mut line = EmulatedTerminal::new();
         for frame in frames {
             let mut out = String::new();
             line.0.paint(&frame, &mut out);
@@ -147,7 +147,7 @@ proptest! {
 
 #[test]
 fn a_symbol_that_the_terminal_takes_to_be_narrow_leaves_nothing_behind() {
-    let mut line = Line::new();
+    let mut line = EmulatedTerminal::new();
     for text in ["abc", "⚠\u{fe0f}c"] {
         let mut frame = Buffer::empty(AREA);
         frame.set_string(0, 0, text, Style::new());

@@ -1,11 +1,7 @@
-//! Runners leave large inputs and outputs out of events. This requests them when they are shown.
+//! Requests what a runner does not send unasked: older history, and large inputs and outputs.
 
 use super::prelude::*;
-use crate::{
-    fleet::MissionRun,
-    link::{LinkRequest, RunnerName, Update},
-    protocol::rpc::HistoryQuery,
-};
+use crate::{link::Update, protocol::rpc::HistoryQuery};
 
 /// Requests are small, so that values the operator has moved away from do not tie up a slow link.
 const EVENTS_AT_ONCE: usize = 8;
@@ -33,17 +29,10 @@ pub fn fetch_what_is_shown(ui: &mut UiState, in_overlay: Option<(RunnerName, Vec
     }
 }
 
-/// If large values of the shown mission are missing, requests them, warns, and returns true.
-pub fn lacks_large_values(
-    ui: &mut UiState,
-    act: UiAction,
-    unloaded: impl FnOnce(&MissionRun) -> Vec<u64>,
-) -> bool {
-    let Some((runner, mission)) = ui.shown_mission() else { return false };
-    let (name, seqs) = (runner.name.clone(), unloaded(mission));
-    if seqs.is_empty() {
-        return false;
-    }
+/// If the shown mission lacks the large values of `seqs`, requests them, warns, and returns true.
+pub fn lacks_large_values(ui: &mut UiState, act: UiAction, seqs: Vec<u64>) -> bool {
+    let Some((runner, _)) = ui.shown_mission().filter(|_| !seqs.is_empty()) else { return false };
+    let name = runner.name.clone();
     let key = ui.key(act);
     ui.warn(match ui.live_fleet().runner(&name).is_some_and(|it| it.is_heard(ui.real_now)) {
         true => format!("it is large, and is being loaded: press {key} again in a moment"),
@@ -65,4 +54,17 @@ fn fetch(ui: &mut UiState, runner: RunnerName, mut seqs: Vec<u64>) {
         let query = HistoryQuery { seqs, ..HistoryQuery::default() };
         ui.request(runner, LinkRequest::Find(query));
     }
+}
+
+/// Requests one more page of a runner's history, unless a page is already on its way.
+pub fn load_more(ui: &mut UiState, runner: RunnerName) {
+    let is_idle = ui.loading.get(&runner).is_none_or(|due| *due == 0);
+    if is_idle && ui.live_fleet().runner(&runner).is_some_and(RunnerView::has_more_past) {
+        load_past(ui, runner, 1);
+    }
+}
+
+pub fn load_past(ui: &mut UiState, runner: RunnerName, pages: usize) {
+    ui.loading.insert(runner.clone(), pages);
+    ui.request(runner, LinkRequest::LoadPast { pages });
 }
