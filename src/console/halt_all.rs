@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{
     prelude::*,
-    tracker::{HaltAllProgress, SentCommand},
+    tracker::{CommandState, HaltAllProgress},
 };
 use crate::{
     link::Update,
@@ -22,7 +22,7 @@ pub fn start(ui: &mut UiState, reason: Option<&str>) {
     ui.halt_all =
         Some(HaltAllProgress { plan, has_news: true, shown: None, logged: HashSet::new() });
     ui.commands.halt_all =
-        Some(SentCommand::new(Action::HaltFleet { list: false }, "halt all".into(), ui.real_now));
+        Some(CommandState::new(Action::HaltFleet { list: false }, "halt all".into(), ui.real_now));
     for name in Vec::from_iter(ui.live_fleet().runners().map(|runner| runner.name.clone())) {
         follow_runner(ui, &name);
     }

@@ -223,7 +223,7 @@ impl Confirm {
         if let [only] = &self.named[..] {
             return ui.wrap(Tone::Strong, only, width).into_iter().take(LONE_TARGET_ROWS).collect();
         }
-        let mut targets: Vec<_> = self.named.iter().map(|name| strong(name)).collect();
+        let mut targets: Vec<_> = self.named.iter().map(strong).collect();
         if let OnConfirm::Cancel(cancellations) = &self.on_confirm {
             let runs = cancellations.iter().filter_map(|each| ui.mission(&each.mission));
             targets.extend(runs.map(|run| mission_summary(ui, run)));

@@ -2,7 +2,7 @@
 
 use super::times;
 use crate::{
-    console::{prelude::*, tracker::SentCommand},
+    console::{prelude::*, tracker::CommandState},
     fleet::{CallOutcome, StepState, ToolCall, Work, WorkStatus},
     planner::RobotCondition,
     protocol::{Movement, Phase, TargetKind},
@@ -72,7 +72,7 @@ fn pending(ui: &UiState, kind: TargetKind, id: &str) -> Option<Badge> {
     pending_badge(ui, ui.commands.pending_for(kind, id)?)
 }
 
-fn pending_badge(ui: &UiState, sent: &SentCommand) -> Option<Badge> {
+fn pending_badge(ui: &UiState, sent: &CommandState) -> Option<Badge> {
     let text = format!("{} asked, no answer yet", sent.action.method().verb());
     ui.past.is_none().then(|| badge(Tone::Warning, glyph::PENDING, text))
 }
@@ -146,7 +146,7 @@ pub fn objective_badge(ui: &UiState, objective: &ObjectiveView) -> Badge {
 /// The most important fact about a robot's current state.
 pub fn robot_badge(ui: &UiState, robot: &RobotView) -> Badge {
     let is_pending =
-        |all: &&SentCommand| robot.runners().any(|runner| all.waiting.contains(&runner.name));
+        |all: &&CommandState| robot.runners().any(|runner| all.waiting.contains(&runner.name));
     let halt_of_all = ui.commands.halt_all.as_ref().filter(is_pending);
     let sent = ui.commands.pending_for(TargetKind::Robot, robot.id).or(halt_of_all);
     if let Some(pending) = sent.and_then(|sent| pending_badge(ui, sent)) {
