@@ -10,7 +10,7 @@ use crate::protocol::{
 const MAX_CALLERS: usize = 16;
 
 #[derive(Debug)]
-pub enum CommandState {
+pub enum RememberedCommand {
     Waiting(Vec<Caller>),
     Answered(Answer),
 }
@@ -43,10 +43,10 @@ impl Control {
             }
         };
         match self.commands.get_mut(&command.command_id) {
-            Some(CommandState::Answered(answer)) => {
+            Some(RememberedCommand::Answered(answer)) => {
                 self.effects.push(ControlEffect::Reply { caller, answer: answer.clone() });
             }
-            Some(CommandState::Waiting(callers)) => {
+            Some(RememberedCommand::Waiting(callers)) => {
                 if callers.len() == MAX_CALLERS {
                     callers.remove(0);
                 }
@@ -54,7 +54,7 @@ impl Control {
             }
             None => {
                 self.commands
-                    .insert(command.command_id.clone(), CommandState::Waiting(vec![caller]));
+                    .insert(command.command_id.clone(), RememberedCommand::Waiting(vec![caller]));
                 self.execute(command);
             }
         }
@@ -104,13 +104,14 @@ impl Control {
         // Only the newest answer keeps its list of robots, because such lists can be very long.
         if answer.as_ref().is_ok_and(|accepted| accepted.by_robot.is_some())
             && let Some(earlier) = self.last_listing.replace(command_id.into())
-            && let Some(CommandState::Answered(Ok(accepted))) = self.commands.peek_mut(&earlier)
+            && let Some(RememberedCommand::Answered(Ok(accepted))) =
+                self.commands.peek_mut(&earlier)
         {
             accepted.by_robot = None;
         }
         let Some(state) = self.commands.get_mut(command_id) else { return };
-        if let CommandState::Waiting(callers) =
-            std::mem::replace(state, CommandState::Answered(answer.clone()))
+        if let RememberedCommand::Waiting(callers) =
+            std::mem::replace(state, RememberedCommand::Answered(answer.clone()))
         {
             let reply = |caller| ControlEffect::Reply { caller, answer: answer.clone() };
             self.effects.extend(callers.into_iter().map(reply));

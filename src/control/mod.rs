@@ -166,7 +166,7 @@ pub struct Control {
     last_ticket: u64,
     pending: BTreeMap<u64, PendingWork>,
 
-    commands: LruCache<String, commands::CommandState>,
+    commands: LruCache<String, commands::RememberedCommand>,
     /// The `seq` of each target's newest stop. A start command must have seen that event.
     stopped_at: LruCache<Target, u64>,
     /// The `seq` of the newest halt of any robot, and of the newest halt of the whole fleet.

@@ -20,9 +20,9 @@ pub struct Member<'a> {
 
 /// An object's members in order, repeated keys included.
 #[derive(Default)]
-pub struct JsonObject<'a>(pub Vec<Member<'a>>);
+pub struct ObjectNode<'a>(pub Vec<Member<'a>>);
 
-impl<'a> JsonObject<'a> {
+impl<'a> ObjectNode<'a> {
     /// Finds a member. The last of a repeated key wins, and a `null` counts as absent.
     pub fn get(&self, name: &str) -> Option<Node<'a>> {
         let member = self.0.iter().rfind(|member| member.name == name)?;
@@ -64,12 +64,12 @@ impl<'a> Node<'a> {
         Some(items.into_iter().map(|item| Self(item.get())).collect())
     }
 
-    pub fn object(self) -> Option<JsonObject<'a>> {
-        serde_json::Deserializer::from_str(self.0).deserialize_map(JsonObject::default()).ok()
+    pub fn object(self) -> Option<ObjectNode<'a>> {
+        serde_json::Deserializer::from_str(self.0).deserialize_map(ObjectNode::default()).ok()
     }
 }
 
-impl<'a> Visitor<'a> for JsonObject<'a> {
+impl<'a> Visitor<'a> for ObjectNode<'a> {
     type Value = Self;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

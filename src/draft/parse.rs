@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{
     Finding,
     FindingKind::{Field, Limit, Syntax},
-    node::{JsonObject, Node, offset},
+    node::{Node, ObjectNode, offset},
     suggest::{near_miss, quoted},
 };
 use crate::protocol::{Json, Mission, json, limits};
@@ -29,8 +29,8 @@ pub(super) fn prepare(text: &str) -> Cow<'_, str> {
 pub(super) struct ParsedMission<'a> {
     pub mission: Mission,
     /// The object around the mission, if it came wrapped.
-    pub wrapper: Option<JsonObject<'a>>,
-    pub fields: JsonObject<'a>,
+    pub wrapper: Option<ObjectNode<'a>>,
+    pub fields: ObjectNode<'a>,
     pub step_list: Node<'a>,
     pub steps: Vec<Node<'a>>,
 }
@@ -84,7 +84,7 @@ pub(super) fn read(text: &str) -> Result<ParsedMission<'_>, Finding> {
     Ok(ParsedMission { mission, wrapper, fields, step_list, steps })
 }
 
-fn without_steps<'a>(mission: Node<'a>, fields: &JsonObject<'a>) -> (Node<'a>, String) {
+fn without_steps<'a>(mission: Node<'a>, fields: &ObjectNode<'a>) -> (Node<'a>, String) {
     let misspelt = |name: &str| name != "steps" && near_miss(name, ["steps"]).is_some();
     match fields.0.iter().find(|member| misspelt(&member.name)) {
         Some(member) => {

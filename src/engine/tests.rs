@@ -10,14 +10,14 @@ use super::*;
 use crate::protocol::{Capability, ControlToken, Mission, MissionResult, StepStatus};
 
 /// Plays one case. `replies` answer the calls, and `during` changes the token during one of them.
-struct Script {
+struct CasePlayer {
     case: Value,
     signal: watch::Sender<TokenState>,
     calls: Mutex<Vec<Value>>,
     progress: Mutex<Vec<StepProgress>>,
 }
 
-impl Script {
+impl CasePlayer {
     fn flip(&self, cancelled: bool, paused: bool) {
         let reason = self.case["during"]["reason"].as_str().map(String::from);
         let abort_any = self.case["during"]["action"] == "halt";
@@ -41,7 +41,7 @@ impl Script {
     }
 }
 
-impl Environment for Script {
+impl Environment for CasePlayer {
     async fn admit(&self, _: &StepCall) -> bool {
         let refuses = self.case["during"]["action"] == "refuse";
         if refuses {
@@ -108,7 +108,7 @@ impl CapabilityBinding for Docking {
     }
 }
 
-async fn play(case: Value) -> (MissionResult, Script) {
+async fn play(case: Value) -> (MissionResult, CasePlayer) {
     let mut registry = Registry::default();
     let capability =
         |id: &str, interruptible| Capability { id: id.into(), interruptible, ..Default::default() };
@@ -119,7 +119,7 @@ async fn play(case: Value) -> (MissionResult, Script) {
     registry.add_unavailable("fly", "this robot has no rotors".into());
     let mission: Mission = serde_json::from_str(&case["mission"].to_string()).unwrap();
     let (signal, token) = TokenHandle::new();
-    let script = Script { case, signal, calls: Mutex::default(), progress: Mutex::default() };
+    let script = CasePlayer { case, signal, calls: Mutex::default(), progress: Mutex::default() };
     (run(&mission, "mn_1", &registry, &script, token).await, script)
 }
 

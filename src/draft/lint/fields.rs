@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{EarlierStep, Linter};
 use crate::draft::{
     FindingKind::{DuplicateId, Field, Robot},
-    node::{JsonObject, Node},
+    node::{Node, ObjectNode},
     parse::ParsedMission,
     suggest::{hint, near_miss, quoted},
 };
@@ -104,7 +104,7 @@ impl<'a> Linter<'a> {
     /// Returns the field `name` if it is a string, and reports an error if it has another type.
     pub(super) fn text(
         &mut self,
-        fields: &JsonObject<'a>,
+        fields: &ObjectNode<'a>,
         name: &str,
     ) -> Option<(Node<'a>, String)> {
         let at = fields.get(name)?;
@@ -115,7 +115,7 @@ impl<'a> Linter<'a> {
         Some((at, text?))
     }
 
-    fn check_names(&mut self, fields: &JsonObject<'a>, known: &[&'static str]) {
+    fn check_names(&mut self, fields: &ObjectNode<'a>, known: &[&'static str]) {
         self.check_duplicates(fields);
         let absent: Vec<_> = known.iter().copied().filter(|k| fields.get(k).is_none()).collect();
         for member in fields.0.iter().filter(|member| !known.contains(&member.name.as_str())) {
@@ -142,7 +142,7 @@ impl<'a> Linter<'a> {
         }
     }
 
-    pub(super) fn check_duplicates(&mut self, fields: &JsonObject<'a>) {
+    pub(super) fn check_duplicates(&mut self, fields: &ObjectNode<'a>) {
         let mut seen = HashSet::new();
         for member in fields.0.iter().filter(|member| !seen.insert(&member.name)) {
             let message = format!("{} is given twice; keep one", quoted(&member.name));

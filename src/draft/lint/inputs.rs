@@ -4,7 +4,7 @@ use super::Linter;
 use crate::{
     draft::{
         FindingKind::{self, Input, Robot},
-        node::{JsonObject, Member, Node},
+        node::{Member, Node, ObjectNode},
         suggest::{hint, near_miss, quoted},
         template,
     },
@@ -43,7 +43,7 @@ impl<'a> Linter<'a> {
         capability: Option<&Capability>,
     ) {
         let at = inputs.unwrap_or(step);
-        let Some(given) = inputs.map_or_else(|| Some(JsonObject::default()), Node::object) else {
+        let Some(given) = inputs.map_or_else(|| Some(ObjectNode::default()), Node::object) else {
             return self.error(at, Input, "`inputs` must be an object".into());
         };
         if let Some(inputs) = inputs {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     ROBOTS, Simulation,
-    network::Direction,
+    network::OneWay,
     robots::{ModelRobot, action},
 };
 use crate::{
@@ -26,8 +26,8 @@ pub struct Bridge {
 }
 
 struct BridgeConnection {
-    up: Direction<DriverCommand>,
-    down: Direction<DriverEvent>,
+    up: OneWay<DriverCommand>,
+    down: OneWay<DriverEvent>,
     /// How often odometry is wanted, and when it is next due.
     odometry: Option<(u64, u64)>,
     /// The number of the last change of goal status that this connection was sent.
@@ -95,7 +95,7 @@ impl Bridge {
                 RobotLinkOutput::Report(report) => reports.push(report),
                 RobotLinkOutput::Command { robot_id, command: DriverCommand::Connect } => {
                     let delay_ms = world.rng.choice([0, 0, 20, 150]).unwrap();
-                    let (up, mut down) = (Direction::new(delay_ms), Direction::new(delay_ms));
+                    let (up, mut down) = (OneWay::new(delay_ms), OneWay::new(delay_ms));
                     let is_refused = world.is_stormy() && world.rng.u8(..4) == 0;
                     down.send(
                         if is_refused {

@@ -12,8 +12,8 @@ pub struct Network {
 }
 
 pub struct ModelConnection {
-    pub up: Direction<String>,
-    pub down: Direction<String>,
+    pub up: OneWay<String>,
+    pub down: OneWay<String>,
     pub is_accepted: bool,
     /// The console has closed its end. What it had already sent may still arrive.
     pub is_abandoned: bool,
@@ -21,7 +21,7 @@ pub struct ModelConnection {
     pub is_reset: bool,
 }
 
-pub struct Direction<T> {
+pub struct OneWay<T> {
     frames: VecDeque<(u64, T)>,
     delay_ms: u64,
     stalled_until: u64,
@@ -29,7 +29,7 @@ pub struct Direction<T> {
     is_dead: bool,
 }
 
-impl<T> Direction<T> {
+impl<T> OneWay<T> {
     pub fn new(delay_ms: u64) -> Self {
         Self { frames: VecDeque::new(), delay_ms, stalled_until: 0, is_dead: false }
     }
@@ -65,7 +65,7 @@ impl Network {
             return None;
         }
         let delay_ms = world.rng.choice([0, 0, 20, 150, 600]).unwrap();
-        let (up, down) = (Direction::new(delay_ms), Direction::new(delay_ms));
+        let (up, down) = (OneWay::new(delay_ms), OneWay::new(delay_ms));
         self.last_id += 1;
         let wire =
             ModelConnection { up, down, is_accepted: false, is_abandoned: false, is_reset: false };

@@ -62,12 +62,12 @@ pub fn same_id(one: &Value, other: &Value) -> bool {
     one == other || (one.is_number() && one.as_f64() == other.as_f64())
 }
 
-pub struct ToolResult {
+pub struct McpResult {
     pub text: String,
     pub is_error: bool,
 }
 
-impl ToolResult {
+impl McpResult {
     pub fn error(text: impl Into<String>) -> Self {
         Self { text: text.into(), is_error: true }
     }

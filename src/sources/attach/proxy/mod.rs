@@ -9,7 +9,7 @@ mod mcp;
 use std::{collections::VecDeque, sync::Arc};
 
 use indexmap::IndexMap;
-use mcp::{FromAgent, ToolResult};
+use mcp::{FromAgent, McpResult};
 use serde_json::{Value, json};
 use tokio_util::bytes::Bytes;
 
@@ -173,13 +173,13 @@ impl McpProxy {
         if let Some((id, response)) = mcp::read_response(&line) {
             let own = id.as_str().and_then(|id| id.strip_prefix(&self.id_prefix)?.parse().ok());
             if let Some(request) = own {
-                let ToolResult { text, is_error } = ToolResult::of(response);
+                let McpResult { text, is_error } = McpResult::of(response);
                 let error = is_error.then_some(text);
                 return self.outputs.push_back(ProxyOutput::InternalResult { request, error });
             }
             if let Some(call_id) = self.calls_where(|it| it.has_id(&id) && !it.is_held()).first() {
                 let is_answered = self.calls[call_id].state == CallState::Answered;
-                self.close(call_id, ToolResult::of(response));
+                self.close(call_id, McpResult::of(response));
                 if is_answered {
                     return;
                 }
@@ -209,7 +209,7 @@ impl McpProxy {
                 // A call that is held now would undo this stop if it were forwarded later.
                 self.refuse_held("you sent a stop before this call could be admitted");
                 if self.calls.len() > MAX_CALLS {
-                    self.close(&call_id, ToolResult::error("too many calls are open to track it"));
+                    self.close(&call_id, McpResult::error("too many calls are open to track it"));
                 }
             }
             _ if self.calls.len() > MAX_CALLS => {
@@ -270,7 +270,7 @@ impl McpProxy {
             self.outputs.push_back(ProxyOutput::ToAgent(mcp::tool_error(id, &reason).into()));
         }
         self.record(call_id, None);
-        self.close(call_id, ToolResult::error(&reason));
+        self.close(call_id, McpResult::error(&reason));
         self.outputs.push_back(ProxyOutput::CallRefused { call_id: call_id.into(), reason });
     }
 
@@ -296,7 +296,7 @@ impl McpProxy {
                 && call.cancelled_at_ms.is_some_and(|at| at + wait_ms <= now_ms)
         };
         let text = "the agent stopped waiting for this call, so it got no result";
-        self.calls_where(is_over).iter().for_each(|id| self.close(id, ToolResult::error(text)));
+        self.calls_where(is_over).iter().for_each(|id| self.close(id, McpResult::error(text)));
     }
 
     /// Tells the agent at once about each of its direct calls that this stop ends.
@@ -317,14 +317,14 @@ impl McpProxy {
                 "Stopped by reins: {cause}, and this call did not finish. A human operator must continue it."
             );
             self.outputs.push_back(ProxyOutput::ToAgent(mcp::tool_error(id.clone(), &text).into()));
-            self.finish(&call_id, ToolResult::error(text));
+            self.finish(&call_id, McpResult::error(text));
         }
     }
 
     pub fn server_ended(&mut self) {
         let text = "the server ended before it answered";
         self.refuse_held(text);
-        self.calls_where(|_| true).iter().for_each(|id| self.close(id, ToolResult::error(text)));
+        self.calls_where(|_| true).iter().for_each(|id| self.close(id, McpResult::error(text)));
     }
 
     /// The running calls whose mission has not appeared yet, oldest first, with their arguments.
@@ -346,7 +346,7 @@ impl McpProxy {
             self.calls[&call_id].is_mission_running = false;
             if self.calls[&call_id].id.is_none() {
                 let text = format!("{mission_id} has ended");
-                self.close(&call_id, ToolResult { text, is_error: false });
+                self.close(&call_id, McpResult { text, is_error: false });
             }
         }
     }
@@ -355,13 +355,13 @@ impl McpProxy {
         self.calls.iter().filter(|(_, call)| matches(call)).map(|(id, _)| id.clone()).collect()
     }
 
-    fn close(&mut self, call_id: &str, result: ToolResult) {
+    fn close(&mut self, call_id: &str, result: McpResult) {
         self.finish(call_id, result);
         self.calls.shift_remove(call_id);
     }
 
     /// Reports the call's result, and ends its round or withdraws its request for admission.
-    fn finish(&mut self, call_id: &str, result: ToolResult) {
+    fn finish(&mut self, call_id: &str, result: McpResult) {
         let is_open = |call: &&ProxiedCall| call.state != CallState::Answered;
         let Some(call) = self.calls.get(call_id).filter(is_open) else { return };
         tracing::debug!(call_id, result.is_error, bytes = result.text.len(), "tool call ended");
@@ -374,11 +374,11 @@ impl McpProxy {
     }
 
     /// Puts the call, or its result, on the agent's timeline.
-    fn record(&mut self, call_id: &str, result: Option<ToolResult>) {
+    fn record(&mut self, call_id: &str, result: Option<McpResult>) {
         let Some(call) = self.calls.get(call_id) else { return };
         let (kind, content, tool_error) = match result {
             None => ("tool_use", mcp::describe_call(&call.tool, &call.arguments), None),
-            Some(ToolResult { text, is_error }) => ("tool_result", text, Some(is_error)),
+            Some(McpResult { text, is_error }) => ("tool_result", text, Some(is_error)),
         };
         let (kind, content, tool_call_id) = (kind.into(), Some(content), Some(call_id.into()));
         let event =
