@@ -17,6 +17,7 @@ mod handshake;
 mod headless;
 mod keyboard;
 mod library;
+mod log;
 mod mcap;
 mod mcp;
 mod objectives;
