@@ -59,24 +59,24 @@ pub fn flush() {
 /// Sends each event to the logs that keep it.
 struct Logs;
 
-struct Event {
+struct EventWriter {
     is_for_runner: bool,
 }
 
 impl MakeWriter<'_> for Logs {
-    type Writer = Event;
+    type Writer = EventWriter;
 
-    fn make_writer(&self) -> Event {
-        Event { is_for_runner: true }
+    fn make_writer(&self) -> EventWriter {
+        EventWriter { is_for_runner: true }
     }
 
-    fn make_writer_for(&self, event: &Metadata<'_>) -> Event {
+    fn make_writer_for(&self, event: &Metadata<'_>) -> EventWriter {
         let is_own = event.target().starts_with(env!("CARGO_CRATE_NAME"));
-        Event { is_for_runner: is_own && *event.level() <= Level::INFO }
+        EventWriter { is_for_runner: is_own && *event.level() <= Level::INFO }
     }
 }
 
-impl Write for Event {
+impl Write for EventWriter {
     /// The subscriber writes each event whole, in one call.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let logs = REQUESTED.get().into_iter().chain(RUNNER.get().filter(|_| self.is_for_runner));
