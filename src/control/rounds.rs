@@ -66,7 +66,7 @@ impl Control {
             }
             Some(stored) if stored != max_rounds => {
                 let message = format!(
-                    "the stored budget of {stored} rounds stands, not --max-rounds {max_rounds}; change it with `reins resume`"
+                    "the stored budget of {stored} rounds applies, not --max-rounds {max_rounds}; change it with `reins resume`"
                 );
                 self.notify(Level::Info, message);
             }

@@ -90,7 +90,7 @@ impl<'a> ObjectiveView<'a> {
     /// framework. Namzu does not say when a round is running, so any active objective may have one.
     pub fn stop_warning(&self) -> Option<&'static str> {
         (self.runner().follows() && self.record().phase == Phase::Active).then_some(
-            "Namzu loses the verdict of a round in flight: its work goes on, and the round is spent.",
+            "Namzu loses the verdict of any round that is running now: its work goes on, and it counts as spent.",
         )
     }
 
@@ -103,9 +103,9 @@ impl<'a> ObjectiveView<'a> {
             (Phase::Paused, _) if self.has_round_in_flight() => "paused, a round in flight",
             (Phase::Paused, _) => "paused",
             (Phase::Complete, _) => "complete",
-            (Phase::Blocked, Some(BlockCode::RoundCap)) => "blocked: round_cap",
-            (Phase::Blocked, Some(BlockCode::RunnerFailed)) => "blocked: runner_failed",
-            (Phase::Blocked, Some(BlockCode::External)) => "blocked: external",
+            (Phase::Blocked, Some(BlockCode::RoundCap)) => "blocked: budget spent",
+            (Phase::Blocked, Some(BlockCode::RunnerFailed)) => "blocked: runner failed",
+            (Phase::Blocked, Some(BlockCode::External)) => "blocked from outside",
             (Phase::Blocked, None) => "blocked",
         }
     }

@@ -51,7 +51,7 @@ pub fn advice(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
                 add(Tone::Alert, glyph::WARNING, text, halts);
             }
             WorkStatus::Paused | WorkStatus::Pausing { .. } => {
-                let text = format!("nothing more goes to {robot} while this pause stands");
+                let text = format!("nothing more goes to {robot} until this is resumed");
                 add(Tone::Warning, glyph::PAUSED, text, Some((UiAction::Resume, "resumes")));
             }
             _ => {}

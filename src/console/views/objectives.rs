@@ -117,7 +117,7 @@ fn details(ui: &UiState, canvas: &mut Canvas, mut area: Rect, objective: &Object
         record.blocked_reason.as_ref().map(|block| (Tone::Alert, block.message.clone())),
         objective.updated().replaced_by.as_ref().map(|id| aside(format!("replaced by {id}"))),
         objective.round_ms().map(|ms| aside(format!("a round every {}", words::duration(ms)))),
-        record.last_turn.as_ref().map(|turn| aside(format!("last turn {}", turn.turn_id))),
+        record.last_turn.as_ref().map(|turn| aside(format!("last round: {}", turn.turn_id))),
     ];
     let width = usize::from(area.width).saturating_sub(2);
     let facts = facts.into_iter().flatten().flat_map(|(tone, text)| ui.wrap(tone, &text, width));
