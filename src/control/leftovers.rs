@@ -36,7 +36,7 @@ impl Control {
         let Robot { robot_id, motion, .. } = robot;
         let names = motion.join(", ");
         let message =
-            format!("{robot_id} may still be moving: the last run ended with {names} standing");
+            format!("{robot_id} may still be moving: the last run ended with {names} still active");
         // A warning is enough if the record keeps showing it. An alert would outlast the stop.
         let can_stop = self.identity.profile.can_stop();
         let level = if can_stop { Level::Warning } else { Level::Alert };

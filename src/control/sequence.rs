@@ -10,7 +10,7 @@ use super::{
 use crate::protocol::{Body, Level, Robot, StopSent, StopState, json::shorten_text, limits};
 
 pub const NO_SEQUENCE: &str =
-    "this runner has no stop sequence: a goal or velocity that a step leaves standing stays";
+    "this runner has no stop sequence: a goal or velocity that a step leaves behind stays active";
 const ANSWER_WITHIN_MS: u64 = 3_000;
 const RETRY_AFTER_MS: u64 = 1_000;
 /// Beyond this many the oldest sequence is dropped. It has raised its alert by then.

@@ -93,7 +93,7 @@ test("a server that is killed with the robot moving is an alert", async (t) => {
   const { operator, server } = await driving(t, WITHOUT_OWN_LINK);
   await operator.robot("amr", ({ motion }) => motion?.length === 2);
   process.kill(server, "SIGKILL");
-  await operator.events.next({ type: "notice", level: "alert", message: /died with .* standing on amr/ });
+  await operator.events.next({ type: "notice", level: "alert", message: /died with .* still active on amr/ });
   await operator.events.next({ type: "stop_sent", robot_id: "amr", ok: false });
   await operator.events.next({ type: "mission_lost" });
 });

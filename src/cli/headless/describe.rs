@@ -195,7 +195,7 @@ pub fn event(runner: &RunnerView, body: &Body) -> String {
                 _ if let Some(known @ (Movement::Still | Movement::Moving)) = robot.movement => {
                     known.word().into()
                 }
-                names if names.is_empty() => "no goal or velocity standing".into(),
+                names if names.is_empty() => "no active goal or velocity".into(),
                 names => format!("may be moving ({names})"),
             };
             let facts: Vec<_> = halted.into_iter().chain(link).chain([motion]).collect();

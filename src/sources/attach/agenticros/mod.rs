@@ -209,7 +209,7 @@ impl Supervisor {
         for (robot_id, names) in &left {
             tracing::warn!(robot_id, ?names, "a hook ended with motion still active");
             let names = names.join(", ");
-            self.effects.alert(format!("AgenticROS died with {names} standing on {robot_id}"));
+            self.effects.alert(format!("AgenticROS died with {names} still active on {robot_id}"));
         }
         if !left.is_empty() {
             self.stop_without_hook("AgenticROS has died");
