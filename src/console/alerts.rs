@@ -34,18 +34,18 @@ impl Alerts {
         self.items.iter().any(|item| !known.contains(&key(item)))
     }
 
-    fn visited_place(&self) -> Option<usize> {
+    fn visited_index(&self) -> Option<usize> {
         let visited = self.visited.as_ref()?;
         self.items.iter().position(|item| key(item) == *visited)
     }
 
     /// The index of the item that the acknowledge key would remove.
     pub fn current(&self) -> usize {
-        self.visited_place().unwrap_or(0)
+        self.visited_index().unwrap_or(0)
     }
 
     pub fn visit_next(&mut self) -> Option<Subject> {
-        let next = self.visited_place().map_or(0, |index| (index + 1) % self.items.len());
+        let next = self.visited_index().map_or(0, |index| (index + 1) % self.items.len());
         let item = self.items.get(next)?;
         self.visited = Some(key(item));
         Some(item.subject.clone())

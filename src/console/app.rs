@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{link::Update, planner};
 
-const BACKGROUND_PAGES: usize = 3;
+const FIRST_PAGES: usize = 3;
 const MANY_LANES: usize = 100;
 const INFO_MESSAGE_MS: u64 = 5_000;
 
@@ -38,20 +38,10 @@ pub struct App {
 /// This is here, and not beside `Settings`, because the default keys include the views' keys.
 impl Default for Settings {
     fn default() -> Self {
-        let (operator, theme, folder, bell, ascii, low_bandwidth, no_mouse) = Default::default();
+        let (operator, tips, theme, folder) = Default::default();
+        let (bell, ascii, low_bandwidth, no_mouse) = (false, false, false, false);
         let (view, keys) = (VIEWS[0].info().id, Keymap::new(VIEWS.iter().map(|view| view.info())));
-        Self {
-            operator,
-            bell,
-            tips: &[],
-            view,
-            theme,
-            folder,
-            keys,
-            ascii,
-            low_bandwidth,
-            no_mouse,
-        }
+        Self { operator, bell, tips, view, theme, folder, keys, ascii, low_bandwidth, no_mouse }
     }
 }
 
@@ -113,7 +103,7 @@ impl App {
                 }
             }
             Update::Synced { reset: true, .. } => {
-                loading::load_past(ui, runner.clone(), BACKGROUND_PAGES)
+                loading::load_past(ui, runner.clone(), FIRST_PAGES)
             }
             Update::Past { .. } => {
                 ui.loading.entry(runner.clone()).and_modify(|due| *due = due.saturating_sub(1));

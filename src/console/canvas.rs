@@ -75,7 +75,7 @@ impl Canvas<'_> {
         let dash = || phrase(Tone::Quiet, glyph::RULE.to_string());
         let right = match right.width(self.charset) {
             0 => right,
-            _ => Phrase::default().gap(1).then(right).gap(1).then(dash()),
+            _ => right.indented(1).gap(1).then(dash()),
         };
         self.spread(area, dash().gap(1).then(title).gap(1), (Tone::Quiet, glyph::RULE), right);
     }

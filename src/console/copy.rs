@@ -75,10 +75,9 @@ fn selected_error(ui: &UiState) -> Option<String> {
         let step = ui.inspection.as_ref().map_or(mission.current_step(), |o| mission.step(o.step));
         let of_step = step.error().or_else(|| step.attempts().iter().rev().find_map(|a| a.error));
         let of_step = of_step.map(String::from);
-        if ui.inspection.is_some() {
-            of_step.or(mission.failure())
-        } else {
-            mission.failure().or(of_step)
+        match ui.inspection {
+            Some(_) => of_step.or(mission.failure()),
+            None => mission.failure().or(of_step),
         }
     };
     match ui.list().selected().filter(|_| ui.inspection.is_none()) {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{
     prelude::*,
-    tracker::{CommandState, HaltAllProgress},
+    tracker::{HaltAllProgress, TrackedCommand},
 };
 use crate::{
     link::Update,
@@ -21,8 +21,11 @@ pub fn start(ui: &mut UiState, reason: Option<&str>) {
     }
     ui.halt_all =
         Some(HaltAllProgress { plan, has_news: true, shown: None, logged: HashSet::new() });
-    ui.commands.halt_all =
-        Some(CommandState::new(Action::HaltFleet { list: false }, "halt all".into(), ui.real_now));
+    ui.commands.halt_all = Some(TrackedCommand::new(
+        Action::HaltFleet { list: false },
+        "halt all".into(),
+        ui.real_now,
+    ));
     for name in Vec::from_iter(ui.live_fleet().runners().map(|runner| runner.name.clone())) {
         follow_runner(ui, &name);
     }
@@ -51,10 +54,8 @@ pub fn follow_runner(ui: &mut UiState, name: &RunnerName) {
     // A runner that has exited is halted if it starts again, but is not shown as pending meanwhile.
     let is_pending = halt.plan.is_waiting_for(name) && !runner.is_some_and(RunnerView::has_exited);
     if let Some(sent) = &mut ui.commands.halt_all {
-        match is_pending {
-            true => sent.waiting.insert(name.clone()),
-            false => sent.waiting.remove(name),
-        };
+        sent.waiting.remove(name);
+        sent.waiting.extend(is_pending.then(|| name.clone()));
     }
     ui.halt_all = Some(halt);
     for request in requests {

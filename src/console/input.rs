@@ -27,9 +27,7 @@ pub fn handle(app: &mut App, typed: InputEvent, read_ms: u64, now: Now) -> bool 
                 guarded(app, read_ms, |app| press(app, key));
             }
         }
-        InputEvent::Event(Event::Mouse(mouse)) if !app.ui.settings.no_mouse => {
-            mouse::handle(app, mouse)
-        }
+        InputEvent::Event(Event::Mouse(it)) if !app.ui.settings.no_mouse => mouse::handle(app, it),
         InputEvent::Event(Event::Key(key)) => guarded(app, read_ms, |app| press(app, key)),
         InputEvent::Event(Event::Paste(text)) => guarded(app, read_ms, |app| paste(app, &text)),
         InputEvent::Unreadable => guarded(app, read_ms, |app| {

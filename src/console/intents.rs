@@ -1,26 +1,12 @@
 //! Builds commands, each addressed to the runners that have its target and allow it.
 
-use color_eyre::eyre::Result;
-
-use super::{permissions::why_not_sent, prelude::*, tracker::Intent};
+use super::{prelude::*, tracker::Intent};
 use crate::planner;
 
 /// Returns `None` if no runner that has the action's target allows the action.
 pub fn intent(ui: &UiState, action: Action, label: String) -> Option<Intent> {
     let recipients = planner::recipients(ui.live_fleet(), &action, ui.real_now);
     Intent::new(action, label, recipients)
-}
-
-/// Returns `intents`, or if there are none, the reason why no runner allows `method`.
-pub fn allowed(
-    intents: Vec<Intent>,
-    targets: &Targets,
-    method: Method,
-) -> Result<Vec<Intent>, String> {
-    match intents.is_empty() {
-        true => Err(why_not_sent(targets.runners.values().copied(), &[method])),
-        false => Ok(intents),
-    }
 }
 
 pub fn halt_robot(ui: &UiState, id: &str) -> Option<Intent> {

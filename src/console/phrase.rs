@@ -22,7 +22,7 @@ pub enum Charset {
 }
 
 impl Charset {
-    /// For `Ascii`, writes each other character as a JSON escape, unless `keep` returns true for it.
+    /// For `Ascii`, writes each other character as a JSON escape, unless `keep` is true for it.
     pub fn escape(self, text: &str, keep: impl Fn(char) -> bool) -> Cow<'_, str> {
         if self == Self::Unicode || text.is_ascii() {
             return text.into();

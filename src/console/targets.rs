@@ -30,17 +30,9 @@ pub struct Targets<'a> {
 
 impl<'a> Targets<'a> {
     pub fn of(fleet: &'a Fleet, now: Now, rows: impl IntoIterator<Item = Row>) -> Self {
-        let (robots, missions, objectives, open_objectives, runners) = Default::default();
-        let mut targets = Self {
-            fleet,
-            now,
-            robots,
-            missions,
-            objectives,
-            open_objectives,
-            runners,
-            has_plan: false,
-        };
+        let (robots, missions, objectives, open_objectives, runners, has_plan) = Default::default();
+        let mut targets =
+            Self { fleet, now, robots, missions, objectives, open_objectives, runners, has_plan };
         for row in rows {
             targets.add(&row);
         }

@@ -48,7 +48,7 @@ impl Intent {
     }
 }
 
-pub struct CommandState {
+pub struct TrackedCommand {
     pub action: Action,
     pub label: String,
     pub sent_mono_ms: u64,
@@ -85,11 +85,11 @@ pub struct LocalLogEntry {
 
 #[derive(Default)]
 pub struct CommandTracker {
-    unsettled: LinkedHashMap<String, CommandState>,
+    unsettled: LinkedHashMap<String, TrackedCommand>,
     /// The ids of the unsettled commands for each target, oldest first.
     by_target: HashMap<Target, Vec<String>>,
     /// Stands for the halt of every robot among the pending commands. The planner sends it.
-    pub halt_all: Option<CommandState>,
+    pub halt_all: Option<TrackedCommand>,
     newest: CommandBatch,
     /// The ids of this console's recent commands, to recognise their entries in the journals.
     own: IndexSet<String>,
@@ -142,7 +142,7 @@ impl CommandTracker {
             if let Some(target) = action.target() {
                 self.by_target.entry(target).or_default().push(command_id.clone());
             }
-            let mut sent = CommandState::new(action, label, now);
+            let mut sent = TrackedCommand::new(action, label, now);
             (sent.waiting, sent.speculative, sent.batch) =
                 (waiting, speculative, self.newest.number);
             self.unsettled.insert(command_id.clone(), sent);
@@ -212,7 +212,7 @@ impl CommandTracker {
         ids.is_empty().then(|| drop(self.by_target.remove(&target)))
     }
 
-    fn close_all(&mut self, is_done: impl Fn(&CommandState) -> bool) {
+    fn close_all(&mut self, is_done: impl Fn(&TrackedCommand) -> bool) {
         let done = self.unsettled.iter().filter(|(_, sent)| is_done(sent));
         for command_id in Vec::from_iter(done.map(|(id, _)| id.clone())) {
             self.close(&command_id);
@@ -228,7 +228,10 @@ impl CommandTracker {
         self.close_all(|sent| sent.waiting.is_empty() && sent.unknown.is_empty());
     }
 
-    fn sent_to(&self, target: &Target) -> impl DoubleEndedIterator<Item = &CommandState> + use<'_> {
+    fn sent_to(
+        &self,
+        target: &Target,
+    ) -> impl DoubleEndedIterator<Item = &TrackedCommand> + use<'_> {
         self.by_target.get(target).into_iter().flatten().filter_map(|id| self.unsettled.get(id))
     }
 
@@ -237,16 +240,16 @@ impl CommandTracker {
     }
 
     /// The unanswered commands: the halt of every robot first, and then the oldest first.
-    pub fn pending(&self) -> impl Iterator<Item = &CommandState> {
+    pub fn pending(&self) -> impl Iterator<Item = &TrackedCommand> {
         self.halt_all.iter().chain(self.unsettled.values()).filter(|sent| !sent.waiting.is_empty())
     }
 
-    pub fn pending_stops(&self) -> impl Iterator<Item = &CommandState> {
+    pub fn pending_stops(&self) -> impl Iterator<Item = &TrackedCommand> {
         self.pending().filter(|sent| sent.action.method().is_stop())
     }
 
     /// The newest command for a target that a runner known to have the target has not yet answered.
-    pub fn pending_for(&self, kind: TargetKind, id: &str) -> Option<&CommandState> {
+    pub fn pending_for(&self, kind: TargetKind, id: &str) -> Option<&TrackedCommand> {
         self.sent_to(&Target { kind, id: id.into() })
             .rfind(|sent| !sent.waiting.is_subset(&sent.speculative))
     }
@@ -262,7 +265,7 @@ impl CommandTracker {
     }
 }
 
-impl CommandState {
+impl TrackedCommand {
     pub fn new(action: Action, label: String, now: Now) -> Self {
         let (waiting, unknown, speculative) = Default::default();
         let sent_mono_ms = now.mono_ms;

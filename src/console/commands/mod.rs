@@ -102,6 +102,7 @@ fn select_sole_target(ui: &mut UiState, request: &CommandRequest) -> Result<(), 
 
 fn plan(ui: &UiState, request: &CommandRequest, targets: &Targets) -> Planned {
     let (act, reason) = (request.act, request.reason.as_deref());
+    let runners = targets.runners.values().copied();
     match (act, &request.scope) {
         (UiAction::HaltAll, _) => Ok(NextStep::HaltAll),
         (_, Scope::Unlisted(id)) => stops::halt_by_id(ui, [id.as_str()]),
@@ -110,9 +111,7 @@ fn plan(ui: &UiState, request: &CommandRequest, targets: &Targets) -> Planned {
         _ if targets.runners.is_empty() => Err("select a robot, mission or objective first".into()),
         _ if targets.are_only_plans() => Err("nothing was sent: reins only watches a plan".into()),
         (UiAction::Halt, _) => stops::halt(ui, targets),
-        _ if !targets.allow(act.methods()) => {
-            Err(why_not_sent(targets.runners.values().copied(), act.methods()))
-        }
+        _ if !targets.allow(act.methods()) => Err(why_not_sent(runners, act.methods())),
         (UiAction::Pause, _) => stops::pause(ui, targets, reason),
         (UiAction::Cancel, _) => stops::cancel(ui, targets, reason),
         (UiAction::Resume, _) => starts::resume(ui, targets, reason),

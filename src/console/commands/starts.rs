@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use color_eyre::eyre::Result;
 use indexmap::IndexMap;
 
-use super::next_step::{NextStep, Planned, describe_objective};
+use super::next_step::{NextStep, Planned, allowed, describe_objective};
 use crate::{
     console::{
-        intents::{allowed, intent},
+        intents::intent,
         lookup::agent_budget,
         overlays::{Confirm, Editor, FieldKind, OnConfirm},
         permissions::why_not_sent,
@@ -50,7 +50,7 @@ fn left_stopped(state: &str, mut names: Vec<&str>, next_move: String) -> Option<
     (!names.is_empty()).then(|| format!("Still {state}: {}{more}. {next_move}.", names.join(", ")))
 }
 
-fn resume_missions(targets: &Targets, paused: &[MissionRef]) -> Result<Confirm, String> {
+fn resume_missions(targets: &Targets, paused: &[MissionRef]) -> Planned<Confirm> {
     let intents = paused.iter().filter_map(|&(runner, mission)| {
         let action = Action::ResumeMission { mission_id: mission.id.to_string() };
         Intent::new(action, format!("resume {}", mission.title()), [runner])
@@ -69,7 +69,7 @@ fn resume_missions(targets: &Targets, paused: &[MissionRef]) -> Result<Confirm, 
     Ok(dialog.note("The robots will move again."))
 }
 
-fn resume_objectives(ui: &UiState, targets: &Targets) -> Result<Confirm, String> {
+fn resume_objectives(ui: &UiState, targets: &Targets) -> Planned<Confirm> {
     // An objective that was selected directly can have its budget raised even while it is active.
     let objectives: Vec<_> = match targets.objectives.is_empty() {
         true => targets.stopped_objectives().collect(),

@@ -2,10 +2,10 @@
 
 use indexmap::IndexSet;
 
-use super::next_step::{NextStep, Planned, describe_objective};
+use super::next_step::{NextStep, Planned, allowed, describe_objective};
 use crate::{
     console::{
-        intents::{allowed, cancel_mission, halt_robot, intent, pause_objective},
+        intents::{cancel_mission, halt_robot, intent, pause_objective},
         lookup::objective_of,
         overlays::{Cancellation, Confirm, OnConfirm},
         permissions::why_not_sent,

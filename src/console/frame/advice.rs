@@ -89,8 +89,8 @@ pub fn advice(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
             add(Tone::Alert, glyph::HALTED, text, Some((UiAction::Release, "releases")));
         }
     }
-    for budget in targets.stopped_objectives() {
-        let (text, does) = stopped_objective(budget);
+    for objective in targets.stopped_objectives() {
+        let (text, does) = stopped_objective(objective);
         add(Tone::Warning, glyph::PAUSED, text, Some((UiAction::Resume, does)));
     }
     for text in targets.robots.values().filter_map(|robot| fresh_stop(ui, robot)) {
@@ -108,20 +108,20 @@ fn has_other_work(ui: &UiState, targets: &Targets, robot: &str) -> bool {
     missions.into_iter().flatten().any(is_running) || !targets.stoppable_objectives().is_empty()
 }
 
-fn stopped_objective(budget: &ObjectiveView) -> (String, &'static str) {
-    let record = budget.record();
-    let (why, does) = match (budget.rounds_left(), record.phase) {
+fn stopped_objective(objective: &ObjectiveView) -> (String, &'static str) {
+    let record = objective.record();
+    let (why, does) = match (objective.rounds_left(), record.phase) {
         (0, _) => {
             let rounds = words::count(record.max_rounds as usize, "round");
             (format!("budget of {rounds} spent"), "raises the budget")
         }
         (_, Phase::Paused) => ("objective paused".into(), "resumes"),
-        _ => match budget.external_block() {
+        _ => match objective.external_block() {
             Some(why) => (format!("objective blocked ({why})"), "resumes"),
-            None => (format!("objective {}", budget.phase_words()), "resumes"),
+            None => (format!("objective {}", objective.phase_words()), "resumes"),
         },
     };
-    let text = match (budget.is_refusing_agent(), budget.updated().agent_budget) {
+    let text = match (objective.is_refusing_agent(), objective.updated().agent_budget) {
         (true, _) => format!("agent refused: {why}"),
         (false, true) => format!("{why}: the agent's next call will be refused"),
         (false, false) => format!("{why}: no new round starts"),

@@ -85,10 +85,8 @@ fn tip(ui: &UiState) -> Option<(Phrase, Phrase)> {
 fn pending(ui: &UiState, keys_work: bool) -> Option<(Phrase, Phrase)> {
     let oldest = ui.commands.pending_stops().next().or_else(|| ui.commands.pending().next())?;
     let waited = words::age(ui.real_now.mono_ms.saturating_sub(oldest.sent_mono_ms));
-    let others = match ui.commands.pending().count() - 1 {
-        0 => String::new(),
-        more => format!(" and {more} more"),
-    };
+    let more = ui.commands.pending().count() - 1;
+    let others = if more == 0 { String::new() } else { format!(" and {more} more") };
     let silent = oldest.waiting_names();
     let (pending, label) = (glyph::PENDING, &oldest.label);
     let text = format!(" {pending} PENDING {waited}: {label}{others}, no answer from {silent}");

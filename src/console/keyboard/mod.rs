@@ -23,9 +23,12 @@ use crate::clock::Now;
 
 const QUEUE: usize = 1_024;
 
+/// An input, and the `mono_ms` at which it was read.
+pub type TimedInput = (InputEvent, u64);
+
 /// The reading thread runs until this is dropped.
 pub struct Keyboard {
-    typed: mpsc::Receiver<(InputEvent, u64)>,
+    typed: mpsc::Receiver<TimedInput>,
     /// Closing this socket wakes the thread, which then ends without another read.
     _running: UnixStream,
 }
@@ -44,23 +47,19 @@ impl Keyboard {
         Ok(Self { typed, _running })
     }
 
-    /// The next input and when it was read, or `None` once the terminal has
+    /// Returns `None` once the terminal has
     /// closed.
-    pub async fn next(&mut self) -> Option<(InputEvent, u64)> {
+    pub async fn next(&mut self) -> Option<TimedInput> {
         self.typed.recv().await
     }
 
-    pub fn try_next(&mut self) -> Option<(InputEvent, u64)> {
+    pub fn try_next(&mut self) -> Option<TimedInput> {
         self.typed.try_recv().ok()
     }
 }
 
 /// A silence is reported only when a poll times out, so a stalled console never invents a pause.
-fn read(
-    mut terminal: File,
-    stop: &UnixStream,
-    sender: &mpsc::Sender<(InputEvent, u64)>,
-) -> Option<()> {
+fn read(mut terminal: File, stop: &UnixStream, sender: &mpsc::Sender<TimedInput>) -> Option<()> {
     let (mut decoder, mut bytes, mut silent_ms) = (Decoder::default(), [0; 4096], 0);
     loop {
         let next_ms = SILENCES_MS.into_iter().find(|ms| *ms > silent_ms);

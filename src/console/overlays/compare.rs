@@ -73,10 +73,8 @@ fn pairs<'a>(old: &'a MissionRun, new: &'a MissionRun) -> Vec<Pair<'a>> {
 fn outcome(step: StepView, until: i64) -> Phrase {
     let took = step.duration_ms(until).filter(|_| !step.attempts().is_empty());
     let took = took.map(|ms| format!("  {}", words::duration(ms))).unwrap_or_default();
-    let tries = match step.attempts().len() {
-        ..=1 => String::new(),
-        tries => format!(", {tries} tries"),
-    };
+    let tries = step.attempts().len();
+    let tries = if tries > 1 { format!(", {tries} tries") } else { String::new() };
     step_badge(step.state()).phrase().quiet(took + &tries)
 }
 

@@ -160,7 +160,8 @@ impl Confirm {
         true
     }
 
-    fn filled_in(&self, mut intent: Intent) -> Intent {
+    fn filled_in(&self, intent: &Intent) -> Intent {
+        let mut intent = intent.clone();
         match (&mut intent.action, self.number.as_ref().map(|(kind, _)| *kind)) {
             (Action::ResumeObjective { max_rounds, .. }, Some(FieldKind::Budget { max, .. })) => {
                 *max_rounds = Some(self.rounds()).filter(|rounds| *rounds != max);
@@ -183,9 +184,7 @@ impl Confirm {
         }
         let mut intents = Vec::new();
         match &self.on_confirm {
-            OnConfirm::Send(asked) => {
-                intents.extend(asked.iter().map(|i| self.filled_in(i.clone())))
-            }
+            OnConfirm::Send(asked) => intents.extend(asked.iter().map(|it| self.filled_in(it))),
             OnConfirm::Cancel(cancellations) => intents.extend(cancellations.iter().map(|each| {
                 let is_over = ui.mission(&each.mission).is_some_and(|(_, run)| run.is_over());
                 each.pause_objective.as_ref().filter(|_| is_over).unwrap_or(&each.cancel).clone()

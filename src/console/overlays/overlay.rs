@@ -61,13 +61,7 @@ pub trait Overlay {
     fn refresh(&mut self, _ui: &UiState) {}
 
     /// Takes the outcome of a command, and the message for it. Returns true to close every overlay.
-    fn answered(
-        &mut self,
-        _id: &str,
-        _state: &Delivery,
-        _line: &LogLine,
-        _ui: &mut UiState,
-    ) -> bool {
+    fn answered(&mut self, _id: &str, _: &Delivery, _: &LogLine, _ui: &mut UiState) -> bool {
         false
     }
 }

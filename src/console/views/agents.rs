@@ -97,11 +97,8 @@ impl View for AgentsTab {
     }
 
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
-        let most = if ui.reading().is_some() && area.width < WIDE {
-            1
-        } else {
-            (usize::from(area.height) / LIST_SHARE).max(1)
-        };
+        let is_cramped = ui.reading().is_some() && area.width < WIDE;
+        let most = if is_cramped { 1 } else { (usize::from(area.height) / LIST_SHARE).max(1) };
         sessions(ui, canvas, take_top(&mut area, ui.list().rows.len().min(most) + 1));
         let Some(agent) = ui.selected_session() else { return };
         if let Some(budget) = agent_budget(&ui.fleet, ui.now, agent.runner) {

@@ -41,9 +41,7 @@ fn named_line(ui: &UiState, runner: &RunnerView, entry: &LogEntry) -> LogLine {
     let Some(Target { kind, id }) = entry.about() else { return entry.line() };
     let name = match kind {
         TargetKind::Mission => runner.record.mission(&id).map(MissionRun::title),
-        TargetKind::Objective => {
-            ui.fleet.objective(&id, ui.now).map(|view| &*view.record().objective)
-        }
+        TargetKind::Objective => ui.fleet.objective(&id, ui.now).map(|it| &*it.record().objective),
         TargetKind::Robot | TargetKind::Other => None,
     };
     let Some(name) = name.filter(|name| *name != id) else { return entry.line() };
@@ -149,7 +147,7 @@ impl View for LogTab {
         log_row(ui, row).map(|row| format!("{} {}", row.runner, row.line.text))
     }
 
-    /// Shows the fleet as it was at the time of the selected line, with the line's subject selected.
+    /// Shows the fleet as it was at the selected line, with the line's subject selected.
     fn open(&self, ui: &mut UiState) -> Option<()> {
         let row = ui.list().selected()?;
         let (time, subject) = match row {

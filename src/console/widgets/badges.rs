@@ -2,7 +2,7 @@
 
 use super::times;
 use crate::{
-    console::{prelude::*, tracker::CommandState},
+    console::{prelude::*, tracker::TrackedCommand},
     fleet::{CallOutcome, StepState, ToolCall, Work, WorkStatus},
     planner::RobotCondition,
     protocol::{Movement, Phase, TargetKind},
@@ -72,7 +72,7 @@ fn pending(ui: &UiState, kind: TargetKind, id: &str) -> Option<Badge> {
     pending_badge(ui, ui.commands.pending_for(kind, id)?)
 }
 
-fn pending_badge(ui: &UiState, sent: &CommandState) -> Option<Badge> {
+fn pending_badge(ui: &UiState, sent: &TrackedCommand) -> Option<Badge> {
     let text = format!("{} asked, no answer yet", sent.action.method().verb());
     ui.past.is_none().then(|| badge(Tone::Warning, glyph::PENDING, text))
 }
@@ -139,14 +139,14 @@ pub fn objective_badge(ui: &UiState, objective: &ObjectiveView) -> Badge {
         Phase::Active if runner.has_exited() => {
             badge(Tone::Quiet, glyph::WAITING, "active, its runner exited")
         }
-        _ => badge(tone, glyph, runner.dated(words.into(), ui.now)),
+        _ => badge(tone, glyph, runner.dated(words, ui.now)),
     })
 }
 
 /// The most important fact about a robot's current state.
 pub fn robot_badge(ui: &UiState, robot: &RobotView) -> Badge {
     let is_pending =
-        |all: &&CommandState| robot.runners().any(|runner| all.waiting.contains(&runner.name));
+        |all: &&TrackedCommand| robot.runners().any(|runner| all.waiting.contains(&runner.name));
     let halt_of_all = ui.commands.halt_all.as_ref().filter(is_pending);
     let sent = ui.commands.pending_for(TargetKind::Robot, robot.id).or(halt_of_all);
     if let Some(pending) = sent.and_then(|sent| pending_badge(ui, sent)) {

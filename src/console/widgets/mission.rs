@@ -73,13 +73,8 @@ fn step_title(run: MissionRef, step: StepView) -> Phrase {
     strong(step.name()).clipped(TITLE_CELLS).quiet(SEPARATOR).and(badge.tone, badge.text)
 }
 
-fn waterfall(
-    ui: &UiState,
-    canvas: &mut Canvas,
-    mut area: Rect,
-    (runner, mission): MissionRef,
-    chosen: usize,
-) {
+fn waterfall(ui: &UiState, canvas: &mut Canvas, mut area: Rect, run: MissionRef, chosen: usize) {
+    let (runner, mission) = run;
     let shown = layout::window(0, Some(chosen), mission.step_count(), area.height.into());
     let steps: Vec<_> = shown.map(|index| mission.step(index)).collect();
     let widest = |most: usize, text: &dyn Fn(&StepView) -> String| {
@@ -109,7 +104,7 @@ fn waterfall(
     let is_current = runner.is_heard(ui.now);
 
     for step in steps {
-        let badge = step_badge_in((runner, mission), step.state());
+        let badge = step_badge_in(run, step.state());
         let is_chosen = step.index == chosen;
         let text = if badge.tone == Tone::Quiet { Tone::Quiet } else { Tone::Normal };
         let name = match &ui.inspection {

@@ -61,7 +61,7 @@ fn lines(
     agent: SessionRef,
     entry: &Stamped<ConversationEntry>,
     width: usize,
-    is_read: bool,
+    is_selected: bool,
 ) -> Vec<StoryLine> {
     let prose = |tone, text: &str| excerpt(ui, tone, text, width.saturating_sub(MARGIN + 3));
     let lines = match &entry.value {
@@ -75,7 +75,7 @@ fn lines(
         ConversationEntry::Remark { kind, text } => prose(Tone::Quiet, &format!("{kind}: {text}")),
     };
     let time = ui.time(times::local(ui, agent.runner, entry.at), "%T");
-    let mut margin = Some(match is_read {
+    let mut margin = Some(match is_selected {
         true => strong(format!("{} ", glyph::CURSOR)).and(Tone::Selected, time),
         false => Phrase::default().gap(2).quiet(time),
     });
