@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt};
 
 use crate::support::{
     eventually,
-    machine::{Machine, Ran},
+    machine::{Finished, Machine},
 };
 
 fn read(machine: &Machine, name: &str) -> String {
@@ -21,7 +21,7 @@ fn both_ends_log_a_halt_and_a_wrong_token_but_no_token() {
     let wrong = "a-token-that-the-runner-does-not-know";
     for (token, status) in [(wrong, 3), (control, 0)] {
         let mut halt = machine.command(&["--log", "halt.log", "halt", "amr", "--runner", url]);
-        assert_eq!(Ran::of(halt.env("REINS_TOKEN", token)).status, status);
+        assert_eq!(Finished::of(halt.env("REINS_TOKEN", token)).status, status);
     }
 
     let client = read(&machine, "halt.log");

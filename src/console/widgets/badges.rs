@@ -139,7 +139,7 @@ pub fn objective_badge(ui: &UiState, objective: &ObjectiveView) -> Badge {
         Phase::Active if runner.has_exited() => {
             badge(Tone::Quiet, glyph::WAITING, "active, its runner exited")
         }
-        _ => badge(tone, glyph, runner.dated(words, ui.now)),
+        _ => badge(tone, glyph, runner.dated(words.into(), ui.now)),
     })
 }
 
