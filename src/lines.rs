@@ -24,9 +24,9 @@ pub fn raw<R: AsyncRead>(input: R) -> FramedRead<R, AnyDelimiterCodec> {
 pub struct Lines {
     decoder: Decoder,
     text: String,
-    /// The offsets in `text` at which the next line starts, and up to which `\n` has been searched
-    /// for.
+    /// The offset in `text` at which the next line starts.
     start: usize,
+    /// The offset in `text` up to which `\n` has been searched for.
     searched: usize,
     line_count: u64,
     is_overlong: bool,

@@ -37,7 +37,7 @@ pub fn line_at(text: &str, offset: usize) -> usize {
     text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
 }
 
-/// Whether a terminal would act on this character, or it would reorder or hide the text around it.
+/// Whether this character would control a terminal, or reorder or hide the text around it.
 pub fn is_unsafe_to_print(character: char) -> bool {
     character.is_control()
         || matches!(

@@ -29,7 +29,7 @@ const GUARDS = [
     ["control/admission/stages.rs", "token.paused.then_some", "(ON && token.paused).then_some"]],
   ["an attempt is checked against the robot that it addresses", "NoDispatchOnAHaltedRobot",
     ["control/admission/stages.rs", "control.halt_reason(id)?",
-      "control.halt_reason(id).filter(|_| ON || matches!(request.kind, RequestKind::Call { .. }))?"]],
+      "control.halt_reason(id).filter(|_| ON || matches!(request.kind, RequestKind::AgentCall { .. }))?"]],
   ["an agent's call is checked against the robots that it addresses", "NoDispatchOnAHaltedRobot",
     ["control/admission/stages.rs", 'return refuse_until_a_human_acts(&cause, "release it");',
       'return refuse_until_a_human_acts(&cause, "release it").filter(|_| ON);']],

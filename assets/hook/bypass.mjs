@@ -23,10 +23,10 @@ function watch(owner, method, pattern, problem) {
 
 /** jiti compiles modules and resolves their imports itself. */
 export function watchJiti() {
-  watch(vm, "runInThisContext", COMPILED_IMPORT_OF_CORE, "its host loads AgenticROS with jiti, which no hook can see: give the host the built plugin, under Node.js 24");
+  watch(vm, "runInThisContext", COMPILED_IMPORT_OF_CORE, "AgenticROS is loaded with jiti, which no hook can see: use the built plugin, under Node.js 24");
 }
 
 /** Without `module.registerHooks`, the imports of a module loaded by `require()` bypass the resolve hook. */
 export function watchRequire() {
-  watch(module.prototype, "_compile", IMPORTS_CORE, `its host loads AgenticROS with require(), which no hook can see under Node.js ${process.versions.node}: use Node.js 24`);
+  watch(module.prototype, "_compile", IMPORTS_CORE, `AgenticROS is loaded with require(), which no hook can see under Node.js ${process.versions.node}: use Node.js 24`);
 }

@@ -18,7 +18,7 @@ import { send } from "./link.mjs";
  * @property {NodeJS.Timeout} [expiry] The idle timer of a connection that the hook opened for itself.
  */
 
-/** The hook closes its own idle connections, because an open one keeps a finished host from exiting. */
+/** The hook closes its own idle connections, because an open one keeps a finished process from exiting. */
 const OWN_CONNECTION_IDLE_MS = 5000;
 
 /** @type {WeakMap<object, Connection>} */
@@ -45,7 +45,7 @@ export function isUp(connection) {
 }
 
 /** @param {Connection} connection */
-export function hostHasOtherConnection(connection) {
+export function agenticrosHasOtherConnection(connection) {
   return (connections.get(connection.channel) ?? []).some((other) => other !== connection && !other.expiry && isUp(other));
 }
 
@@ -130,8 +130,8 @@ export async function dial(channel) {
 
 /** @param {Connection} connection */
 function expire(connection) {
-  const wouldCloseHosts = localConnections.has(connection) && [...localConnections].some((other) => !other.expiry);
-  if (wouldCloseHosts) connection.expiry?.refresh();
+  const wouldCloseShared = localConnections.has(connection) && [...localConnections].some((other) => !other.expiry);
+  if (wouldCloseShared) connection.expiry?.refresh();
   else retire(connection);
 }
 

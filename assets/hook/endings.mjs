@@ -41,7 +41,7 @@ async function stopEverything(cause, forGood) {
   }
 }
 
-/** reins is shutting down, so no operator can supervise the host while it ends. */
+/** reins is shutting down, so no operator can supervise AgenticROS while it ends. */
 export function close() {
   closing = true;
   return stopEverything("reins is shutting down", true);
@@ -69,7 +69,7 @@ export async function exitWithoutReins() {
   process.exit(1);
 }
 
-/** A terminal signals reins and the host at the same time, so a stop from reins would come too late. */
+/** A terminal signals reins and AgenticROS at the same time, so a stop from reins would come too late. */
 export function stopBeforeSignals() {
   let continuations = 0;
   process.on("SIGCONT", () => continuations++);
@@ -79,14 +79,14 @@ export function stopBeforeSignals() {
     let holding = false;
     const listen = () => process.prependListener(signal, listener);
     const listener = async () => {
-      const cause = `its host got ${signal}`;
+      const cause = `AgenticROS got ${signal}`;
       if (process.listenerCount(signal) > 1) {
-        // The host's own listeners decide whether to exit, and some do so only if there is no other listener.
+        // The process's own listeners decide whether to exit, and some do so only if there is no other listener.
         process.off(signal, listener);
         process.nextTick(listen);
         return void stopEverything(cause, false);
       }
-      // npm forwards a signal that its child has already received, so it can arrive twice.
+      // npm forwards a signal that its child has already received, so the signal can arrive twice.
       if (holding) return;
       holding = true;
       const before = continuations;

@@ -66,7 +66,7 @@ export function endDirectCalls() {
 function refusalReason(robotIds, work) {
   if (lockdown) return lockdown;
   const mayMove = (/** @type {string} */ id) => robotIds.length === 0 || robotIds.includes(id);
-  // The fleet's halt also covers a robot that the host knows of and reins does not yet.
+  // The fleet's halt also covers a robot that AgenticROS knows of and reins does not yet.
   const haltedWithFleet = robots.map(({ id }) => id).filter((id) => allBut !== null && !allBut.includes(id));
   const haltedId = [...halted, ...haltedWithFleet].find(mayMove);
   if (haltedId !== undefined) {

@@ -1,4 +1,4 @@
-// `reins attach` puts this in NODE_OPTIONS, so every Node.js process below it runs it. It does
+// `reins attach` puts this file in NODE_OPTIONS, so every Node.js process below reins runs it. The file does
 // nothing until one imports AgenticROS. No file of the hook may have a top-level await: OpenClaw
 // would then load its plugin in a way that no hook sees.
 import module from "node:module";

@@ -1,4 +1,4 @@
-// Starts and tracks this process's missions, and makes tool calls for reins on a host that has no MCP.
+// Starts and tracks this process's missions, and makes tool calls for reins when AgenticROS has no MCP.
 import { basename } from "node:path";
 import { currentWork, setLockdown } from "./gate.mjs";
 import { folder, keptAlive, send } from "./link.mjs";
@@ -10,7 +10,7 @@ const OPERATOR_KEY = basename(folder);
 
 /** @type {Map<string, { mission: Mission, begin: (refusal?: string) => void, byOperator: boolean }>} */
 export const runs = new Map();
-/** The tools that the host gave its latest mission. @type {import("./mission.mjs").MissionTools & { adapter?: string } | undefined} */
+/** The tools that AgenticROS gave its latest mission. @type {import("./mission.mjs").MissionTools & { adapter?: string } | undefined} */
 let latest;
 /** @type {string | undefined} */
 let refusal;
@@ -92,10 +92,10 @@ export async function callTool(tool, args) {
   if (reply.isError) throw new Error(reply.text);
 }
 
-/** Cancels operators' missions when the host disconnects. A step that reconnected would keep it from exiting. */
+/** Cancels operators' missions when AgenticROS disconnects. A step that reconnected would keep the process from exiting. */
 export function endOperatorsRuns() {
   send("can_run_missions", false);
   for (const { mission, byOperator } of runs.values()) {
-    if (byOperator) mission.setToken({ cancelled: true, paused: false, reason: "its host disconnected from the robots" }, true);
+    if (byOperator) mission.setToken({ cancelled: true, paused: false, reason: "AgenticROS disconnected from the robots" }, true);
   }
 }

@@ -1,5 +1,5 @@
 // Wraps AgenticROS's core and transports, and handles the messages from reins.
-import { addConnection, hostHasOtherConnection, isUp, reportLinks, useFactory } from "./channels.mjs";
+import { addConnection, agenticrosHasOtherConnection, isUp, reportLinks, useFactory } from "./channels.mjs";
 import { stopWithoutReins, close, exitWithoutReins, stopBeforeSignals } from "./endings.mjs";
 import { robotsOf, isConfigured, loadConfig, useCore } from "./fleet.mjs";
 import { commandFollowing, followCommand } from "./following.mjs";
@@ -85,7 +85,7 @@ export function superviseCore(core) {
       if (!currentWork.getStore()?.missionId) currentWork.enterWith({ began: tick(), robotId: robot.id });
       return robot;
     },
-    // A host with no MCP reveals its robots only when it loads its configuration.
+    // Without MCP, AgenticROS reveals its robots only when it loads its configuration.
     applyCachedSkillRefs: (/** @type {unknown[]} */ ...all) => {
       const config = core.applyCachedSkillRefs(...all);
       if (!isConfigured()) loadConfig(config);
@@ -120,7 +120,7 @@ function gate(transport, config) {
     },
     // Stop the robots first, because nothing can be stopped through a closed transport.
     disconnect: async () => {
-      if (isUp(connection) && !hostHasOtherConnection(connection)) {
+      if (isUp(connection) && !agenticrosHasOtherConnection(connection)) {
         endOperatorsRuns();
         await sendSequence({ scope: "shutdown", robots: [], channel: connection.channel });
         await awaitResults(connection.channel);

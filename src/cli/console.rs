@@ -104,8 +104,7 @@ fn suggest_command(first: Option<Address>, failure: Failure) -> Failure {
 
 pub async fn run(Arguments { runners, access, options }: Arguments) -> Result<(), Failure> {
     let config = runners::configuration()?;
-    // Check the settings first, so that a mistake in them is reported before ssh asks for a
-    // password.
+    // Check the settings first, so that a mistake is reported before ssh asks for a password.
     let settings = options.settings(&config)?;
     let first = runners.first().cloned();
     let mut links = runners::connect(runners, &access, &config, SyncDetail::Abridged)

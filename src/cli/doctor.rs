@@ -1,5 +1,4 @@
-//! `reins doctor`: runs the checks in [`crate::doctor`], checks the runners, and prints the
-//! results.
+//! `reins doctor`: runs [`crate::doctor`], checks the runners, and prints the results.
 
 use std::io;
 

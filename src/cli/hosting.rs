@@ -11,7 +11,7 @@ use color_eyre::eyre::{OptionExt, Result};
 use super::{Failure, note};
 use crate::{
     control::source::Profile,
-    home::{Home, Name},
+    home::{Home, SafeName},
     host::{self, Host, Port},
     log, ros, tls,
 };
@@ -21,7 +21,7 @@ use crate::{
 pub struct HostingFlags {
     /// Name the runner. If the name is in use, this runner becomes NAME-2 and shares the other's halts and budget
     #[arg(long)]
-    name: Option<Name>,
+    name: Option<SafeName>,
     /// Listen for clients at this HOST:PORT [default: a free port on loopback]
     #[arg(long, value_name = "ADDR", value_parser = socket_address)]
     listen: Option<SocketAddr>,

@@ -16,7 +16,7 @@ use crate::{
     text::clean,
 };
 
-/// The largest recording that is read. It is held in memory, where it takes about three times this.
+/// The largest recording that is read. In memory, a recording takes about three times its size.
 pub const MAX_BYTES: u64 = 1 << 30;
 
 pub enum Input {
@@ -26,8 +26,7 @@ pub enum Input {
 }
 
 impl Input {
-    /// Reads `path`, which may be a temporary copy. Errors name `given`, the path that the user
-    /// typed.
+    /// Reads `path`, which may be a temporary copy. Errors name `given`, which the user typed.
     pub fn open(path: &Path, given: &Path) -> Result<Self, Failure> {
         let (path, label) = (&resolve(path), &file::label(given));
         let open = || match (pipe(path)?, read_own(path)?) {

@@ -111,8 +111,7 @@ pub fn main() -> ExitCode {
     let words = command_order::command_first(&Cli::command(), std::env::args_os().collect());
     let cli = match Cli::try_parse_from(words) {
         Ok(cli) => cli,
-        // clap echoes a bad argument unchanged, so print the error here if it has unsafe
-        // characters.
+        // clap echoes a bad argument unchanged, so print an error with unsafe characters here.
         Err(error) if error.to_string().contains(|c| c != '\n' && is_unsafe_to_print(c)) => {
             return Failure::Usage(error.to_string()).report();
         }

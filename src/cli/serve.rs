@@ -23,8 +23,9 @@ use crate::{
 
 const MAX_ROBOTS: usize = 10_000;
 
-// To add a source, add a flag to the group `source`, a struct for its options, and an arm to `run`.
-// The only two sources that can be combined are `--ros` and `--mcp`.
+// To add a source, add a flag to the group `source`, a struct for its options, and an arm to `run`,
+// which otherwise serves MCP. The group allows several flags, so that `--ros` can go with `--mcp`:
+// list every other source and its options in the new flag's `conflicts_with_all`.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("source").required(true).multiple(true))]
 #[command(group = clap::ArgGroup::new("with_robots").args(["sim", "ros"]))]

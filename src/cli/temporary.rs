@@ -14,7 +14,7 @@ use crate::{
     config::Config,
     console::{self, Settings},
     control::source::Profile,
-    home::{Home, Name},
+    home::{Home, SafeName},
     host::{self, Host, Port},
     link::{Address, AddressBook, Links},
     signals,
@@ -24,7 +24,7 @@ use crate::{
 pub type Closed = LocalBoxFuture<'static, String>;
 
 pub struct TemporaryRunners {
-    runners: Vec<(Name, LocalBoxFuture<'static, ()>)>,
+    runners: Vec<(SafeName, LocalBoxFuture<'static, ()>)>,
     closed: watch::Sender<bool>,
     /// Declared last, so that the folder is deleted after the runners have closed their files.
     folder: TempDir,

@@ -4,14 +4,14 @@ use std::io::{self, Write};
 
 use super::Failure;
 use crate::{
-    home::{Home, Name},
+    home::{Home, SafeName},
     protocol::rpc::Role,
 };
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The runner's name
-    name: Name,
+    name: SafeName,
     /// Print the token that lets a client watch but not send commands
     #[arg(long)]
     watch: bool,

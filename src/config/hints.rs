@@ -1,5 +1,4 @@
-//! Hints for common mistakes in the configuration file that the TOML parser's errors do not
-//! explain.
+//! Hints for common configuration mistakes that the TOML parser's errors do not explain.
 
 const SETTINGS: [&str; 7] =
     ["operator", "read_only", "theme", "ascii", "bell", "low_bandwidth", "mouse"];

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::{
-    home::{Home, Name, expand_user},
+    home::{Home, SafeName, expand_user},
     link::{Address, AddressBook, RunnerEntry, TokenSource},
     protocol::limits,
     text,
@@ -28,7 +28,7 @@ pub struct Config {
     pub folder: PathBuf,
     operator: Option<String>,
     pub read_only: bool,
-    pub runners: BTreeMap<Name, RunnerEntry>,
+    pub runners: BTreeMap<SafeName, RunnerEntry>,
     /// Not validated here: the console checks these, and reports errors through
     /// [`Config::error_at`].
     pub console: ConsoleSettings,

@@ -36,7 +36,7 @@ pub fn perform(app: &mut App, act: UiAction, argument: Option<&str>) {
         UiAction::Filter => {
             ui.inspection = None;
             let is_session = matches!(ui.list().selected(), Some(Row::Session(_)));
-            ui.reading.take_if(|_| is_session);
+            ui.story_cursor.take_if(|_| is_session);
             app.overlays.push(Box::new(Filter::new(&ui.list().filter)));
         }
         UiAction::NextAttention => match ui.alerts.visit_next() {

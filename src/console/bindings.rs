@@ -93,7 +93,7 @@ pub struct ViewInfo {
     pub id: ViewId,
     pub title: &'static str,
     pub keys: &'static [&'static str],
-    /// Its line in the help, the palette and the manual.
+    /// The action's line in the help, the palette and the manual.
     pub help: &'static str,
     /// What the screen says when it has no rows.
     pub when_empty: &'static str,

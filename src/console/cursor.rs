@@ -53,8 +53,8 @@ pub fn go_in(ui: &mut UiState) {
 pub fn go_back(ui: &mut UiState) {
     if ui.inspection.is_some() {
         ui.inspection.take_if(|open| open.line.take().is_none());
-    } else if ui.reading().is_some() {
-        ui.reading.take_if(|reading| reading.line.take().is_none());
+    } else if ui.story_cursor().is_some() {
+        ui.story_cursor.take_if(|at| at.line.take().is_none());
     } else if !ui.list().marks.is_empty() {
         navigate::clear_marks(ui);
     } else if !ui.list().filter.is_empty() {

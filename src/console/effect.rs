@@ -1,4 +1,4 @@
-//! What the console asks its event loop to do, since the rest of it does no I/O.
+//! The I/O that the console asks its event loop to do.
 
 use super::export::MissionExport;
 use crate::link::{LinkRequest, RunnerName};

@@ -1,5 +1,4 @@
-//! The console's I/O: it feeds keys and updates to `App`, shows frames, and carries out
-//! effects.
+//! The console's I/O: feeds keys and updates to `App`, shows frames, and carries out effects.
 
 use std::{io, time::Duration};
 

@@ -24,8 +24,9 @@ pub enum ClickTarget {
 #[derive(Default)]
 pub struct Layout {
     pub clickable: Vec<(Rect, ClickTarget)>,
-    /// The first visible row of the view's list, and the first visible line of the inspector.
+    /// The first visible row of the view's list.
     pub list_top: Option<usize>,
+    /// The first visible line of the inspector.
     pub inspector_top: Option<usize>,
     /// The `seq` of the first visible entry of an agent's story.
     pub story_top: Option<u64>,
@@ -34,10 +35,11 @@ pub struct Layout {
     pub overlay: OverlayScroll,
 }
 
-/// The first visible line of an overlay's text, and the first visible row of its list of choices.
 #[derive(Clone, Copy, Default)]
 pub struct OverlayScroll {
+    /// The first visible line of the overlay's text.
     pub text_top: usize,
+    /// The first visible row of the overlay's list of choices.
     pub list_top: usize,
 }
 

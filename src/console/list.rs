@@ -99,8 +99,7 @@ impl List {
         self.cursor
     }
 
-    /// Returns `None` if the selected row has gone. No other is selected until the operator
-    /// moves.
+    /// Returns `None` if the selected row has gone. None is selected until the cursor moves.
     pub fn selected(&self) -> Option<&Row> {
         self.cursor.and(self.wanted.as_ref())
     }

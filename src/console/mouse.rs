@@ -34,7 +34,7 @@ fn click(app: &mut App, at: Position) {
         (ClickTarget::Tab(view), _) => navigate::show(ui, view),
         (ClickTarget::Row(row), _) => {
             ui.inspection = None;
-            ui.reading.take_if(|_| matches!(row, Row::Session(_)));
+            ui.story_cursor.take_if(|_| matches!(row, Row::Session(_)));
             ui.list_mut().select(row);
         }
         (ClickTarget::Entry(seq), _) => ui.read(seq),

@@ -1,4 +1,4 @@
-//! Everything that the screen shows, and the [`View`] trait that turns it into rows and cells.
+//! The state behind the views, and the [`View`] trait that turns that state into rows and cells.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -120,21 +120,24 @@ pub struct UiState {
     pub settings: Settings,
     pub zone: TimeZone,
     pub size: Size,
-    /// The fleet and the time that the views show. During time travel they are the playhead's.
+    /// The fleet that the views show. During time travel, this is the fleet at the playhead.
     pub fleet: Fleet,
+    /// The time that the views show. During time travel, this is the playhead's.
     pub now: Now,
     pub real_now: Now,
     pub past: Option<TimeTravel>,
     pub event_store: EventStore,
     /// The console was started read-only, whatever its runners would allow.
     pub is_read_only: bool,
-    /// Every view with its list, in the order of the tabs, and the index of the one on screen.
+    /// Every view with its list, in the order of the tabs.
     pub views: Vec<(&'static dyn View, List)>,
+    /// The index in `views` of the view on screen.
     pub current_view: usize,
     pub inspection: Option<Inspection>,
-    pub reading: Option<StoryCursor>,
-    /// These three are copied from the `Layout` of the last frame that drew those panes.
+    pub story_cursor: Option<StoryCursor>,
+    /// Copied from the last `Layout` that had an agent's story.
     pub story_top: u64,
+    /// Copied from the last `Layout` that had an entry's details.
     pub detail_rows: usize,
     pub overlay_scroll: OverlayScroll,
     pub timeline: Timeline,
@@ -177,7 +180,7 @@ impl UiState {
             event_store: EventStore::default(),
             is_read_only: false,
             inspection: None,
-            reading: None,
+            story_cursor: None,
             story_top: 0,
             detail_rows: 0,
             overlay_scroll: OverlayScroll::default(),
@@ -379,7 +382,7 @@ impl UiState {
 
     /// Whether the arrow keys move inside a mission or a story, rather than among the rows.
     pub fn is_inside(&self) -> bool {
-        self.inspection.is_some() || self.reading().is_some()
+        self.inspection.is_some() || self.story_cursor().is_some()
     }
 
     pub fn selected_session(&self) -> Option<SessionRef<'_>> {
@@ -390,16 +393,16 @@ impl UiState {
     }
 
     /// The story's cursor, if its session is selected. It survives a visit to another view.
-    pub fn reading(&self) -> Option<&StoryCursor> {
-        self.reading.as_ref().filter(|reading| {
-            matches!(self.list().selected(), Some(Row::Session(key)) if *key == reading.session)
-        })
+    pub fn story_cursor(&self) -> Option<&StoryCursor> {
+        self.story_cursor.as_ref().filter(
+            |at| matches!(self.list().selected(), Some(Row::Session(key)) if *key == at.session),
+        )
     }
 
     /// The index of the selected entry. If that entry is after the playhead, or was merged into an
     /// earlier one as history loaded, this is the index of the entry before it.
     pub fn entry_index(&self) -> Option<usize> {
-        let (seq, entries) = (self.reading()?.seq, self.selected_session()?.entries());
+        let (seq, entries) = (self.story_cursor()?.seq, self.selected_session()?.entries());
         let up_to = entries.partition_point(|entry| entry.seq <= seq);
         (!entries.is_empty()).then(|| up_to.saturating_sub(1))
     }
@@ -410,7 +413,7 @@ impl UiState {
 
     pub fn read(&mut self, seq: u64) {
         if let Some(Row::Session(key)) = self.list().selected() {
-            self.reading = Some(StoryCursor { session: key.clone(), seq, line: None });
+            self.story_cursor = Some(StoryCursor { session: key.clone(), seq, line: None });
         }
     }
 }

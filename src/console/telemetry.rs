@@ -1,4 +1,4 @@
-//! Asks runners for the telemetry of the robots on screen, and of no others.
+//! Asks runners for frequent telemetry of the robots whose telemetry is on screen.
 
 use std::collections::BTreeMap;
 

@@ -92,10 +92,10 @@ pub type CommitResult = Result<Vec<LedgerRow>, Refusal>;
 #[derive(Debug)]
 pub struct Commit {
     pub ticket: u64,
-    /// A start command that is about to act. If the runner then dies, its next run logs it.
+    /// A start command about to act. If the runner then dies, its next run logs the command.
     pub intent: Option<CommandLogged>,
     pub write: Option<LedgerWrite>,
-    /// The store skips this commit if it only gets to it after this time.
+    /// The store skips this commit if this time passes while the commit is queued.
     pub expires_mono_ms: Option<u64>,
 }
 
@@ -169,8 +169,9 @@ pub struct Control {
     commands: LruCache<String, commands::RememberedCommand>,
     /// The `seq` of each target's newest stop. A start command must have seen that event.
     stopped_at: LruCache<Target, u64>,
-    /// The `seq` of the newest halt of any robot, and of the newest halt of the whole fleet.
+    /// The `seq` of the newest halt of any robot.
     any_halted_at: u64,
+    /// The `seq` of the newest halt of the whole fleet.
     fleet_halted_at: u64,
     /// Replies to halts of the fleet, which wait briefly for the stop sequences to be sent.
     fleet_answers: Vec<fleet_halt::PendingFleetAnswer>,

@@ -12,7 +12,7 @@ pub enum ObjectiveChange {
     Pause,
     /// Ends the objective until an operator resumes it.
     Block(Block),
-    /// Makes it active again, if it has not changed since the operator saw that revision.
+    /// Makes the objective active again, if its revision is still the one that the operator saw.
     Resume { expected_revision: u64, max_rounds: Option<u64> },
 }
 

@@ -65,7 +65,7 @@ pub enum SourceEvent {
     State(RunnerUpdated),
     /// Why [`Instruction::Run`] would fail for now, or `None` once it would not.
     CannotRun(Option<&'static str>),
-    /// Everything that a step can ask for.
+    /// The capabilities that a step can ask for.
     Capabilities(Vec<Capability>),
     /// Lists every robot. An empty list means that any id is accepted. `Control` ignores `link`,
     /// `halted`, `motion` and the fields that come from the robot link.
@@ -83,7 +83,7 @@ pub enum SourceEvent {
     Budget { objective: String, max_rounds: u64 },
     /// Asks whether a tool call may go out. [`Instruction::Verdict`] answers.
     Admission(AdmissionRequest),
-    /// An admitted call has ended, which ends its round. For a held call, this withdraws it.
+    /// An admitted call has ended, which ends its round, or a held call has been withdrawn.
     CallEnded { call_id: String },
     /// A mission that reins did not ask for, with the admitted call that started it, if any.
     MissionStarted { started: MissionStarted, call_id: Option<String> },

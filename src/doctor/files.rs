@@ -12,8 +12,7 @@ use serde_json::Value;
 use super::{Diagnosis, Grade};
 use crate::text::{line_at, read_prefix};
 
-/// The largest file that is read. It is high because Claude Code keeps its history in the same
-/// file.
+/// The largest file that is read. The limit is high, as Claude Code keeps its history in its file.
 const MAX_MIB: u64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

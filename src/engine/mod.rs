@@ -1,7 +1,8 @@
 //! Runs missions: templates, retries, and the control token.
 //!
-//! Its results match AgenticROS's, with three differences: a pause or a cancel also acts between
-//! attempts, a template that cannot be resolved fails its step, and templates allow hyphens.
+//! The engine's results match AgenticROS's, with three differences: a pause or a cancel also acts
+//! between attempts, a template that cannot be resolved fails its step, and templates allow
+//! hyphens.
 
 mod registry;
 mod reply;

@@ -106,7 +106,7 @@ fn of_runner(fleet: &Fleet, runner: &RunnerView, now: Now, items: &mut Vec<Atten
     }
     if runner.is_unsupervised() {
         let detail = runner.record.condition().and_then(|condition| condition.detail.as_deref());
-        let detail = detail.unwrap_or("it cannot see or stop its host's work");
+        let detail = detail.unwrap_or("it cannot see or stop its agent's work");
         raise(Concern::NotSupervised, 0, format!("{name} is NOT SUPERVISED: {detail}"));
     }
     if let Some(fault) = runner.disk_fault() {

@@ -14,7 +14,7 @@ pub struct Conversation {
     pub calls: usize,
     /// The status that the agent last reported. It is cleared when the agent next does something.
     pub status: Option<String>,
-    /// This and the numbers in the fields below are indexes into `entries`.
+    /// Each `usize` in this struct is an index into `entries`.
     active_turn: Option<usize>,
     last_turn: Option<usize>,
     turns_by_id: HashMap<String, usize>,
@@ -142,8 +142,7 @@ impl Conversation {
             AgentActivity::Status(word) => self.set_status(event, word),
             AgentActivity::InputNeeded => self.status = Some("waiting_input".into()),
             AgentActivity::System(text) => {
-                // Newer agent logs repeat the start of each result as a system message. Skip the
-                // repeat.
+                // Skip the system message in which newer agent logs repeat the start of a result.
                 let reply = previous_result.and_then(|position| self.call(position)?.reply());
                 if !reply.is_some_and(|reply| reply.starts_with(text.trim_end_matches("..."))) {
                     self.push(

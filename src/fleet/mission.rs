@@ -282,7 +282,7 @@ impl MissionRun {
         self.notices.iter().map(|notice| &notice.value)
     }
 
-    /// Returns how the mission ended. If it had no `mission_started`, its last step's result ends it.
+    /// Returns how the mission ended. Without `mission_started`, the last step's result is the end.
     pub fn ending(&self) -> Option<MissionStatus> {
         if let Some(finished) = &self.finished {
             return Some(finished.status);

@@ -76,7 +76,7 @@ pub struct Fleet {
     revision: u64,
 }
 
-/// A log line about a connection, such as its loss. Only the client knows of it, so it is no event.
+/// A log line about a connection, such as its loss. The client writes it; no runner sends it.
 #[derive(Clone, Debug)]
 pub struct LinkChange {
     /// A number that identifies this change, and is higher for later ones.

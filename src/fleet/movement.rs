@@ -88,8 +88,8 @@ impl Readings<'_> {
 }
 
 impl Fleet {
-    /// Lists the robots that may have been moving when `runner` exited. It leaves out any that
-    /// another runner has a robot link to, since that runner can see and stop them.
+    /// Lists the robots that may have been moving when `runner` exited. A robot is left out if
+    /// another runner has a robot link to it, and so can see and stop it.
     pub fn left_in_motion(&self, runner: &RunnerView, now: Now) -> Vec<String> {
         let is_covered = |id: &str| {
             let robot = self.robot(id, now);

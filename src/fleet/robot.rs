@@ -19,8 +19,7 @@ impl<'a> RobotView<'a> {
     pub(super) fn gather(fleet: &'a Fleet, id: &str, now: Now) -> Option<Self> {
         let lanes = fleet.holders(id).filter_map(|runner| Some((runner, runner.record.lane(id)?)));
         let mut holders: Vec<_> = lanes.collect();
-        // A runner that follows a log knows nothing of halts or motion, so it ranks below even an
-        // exited one.
+        // A followed log shows no halts or motion, so its runner ranks below even an exited one.
         holders.sort_by_key(|(r, _)| (r.follows(), std::cmp::Reverse(r.trust_rank(now))));
         let (id, _) = holders.first()?.0.record.index.lanes.get_key_value(id)?;
         Some(Self { id, holders, now })
@@ -116,7 +115,7 @@ impl<'a> RobotView<'a> {
         })
     }
 
-    /// True if `runner` only observes this work, and the runner that really runs it reports it too.
+    /// True if `runner` only observes this work, which is also reported by the runner that does it.
     fn is_duplicate(&self, runner: &RunnerView, work: Work) -> bool {
         if work.mission().is_some_and(MissionRun::is_observed) {
             let mut others = self.current().filter(|(other, _)| other.name != runner.name);
@@ -133,8 +132,7 @@ impl<'a> RobotView<'a> {
         })
     }
 
-    /// Says `silent for 2d`, for example, if the last mission is unfinished in a log that has gone
-    /// quiet.
+    /// Returns text such as `silent for 2d` if a log has gone quiet during the last mission.
     pub fn silence(&self) -> Option<String> {
         self.last_mission().and_then(|(runner, mission)| runner.silence(mission))
     }

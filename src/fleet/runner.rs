@@ -17,8 +17,8 @@ use crate::{
 
 /// A runner is marked as behind only once its events arrive this late.
 const BEHIND_MS: u64 = 1_000;
-/// A followed log does not show that its writer has died. So unfinished work in it counts as
-/// running for only this long after its last record.
+/// A followed log does not show that its writer has died. So unfinished work in a log counts as
+/// running for only this long after the last record.
 const SILENT_AFTER_MS: u64 = 10 * 60_000;
 
 #[derive(Clone, Debug)]
@@ -232,8 +232,7 @@ impl RunnerView {
         self.record.condition().map_or(RunnerState::Ready, |condition| condition.state)
     }
 
-    /// When runners disagree about a robot or an objective, the one with the higher rank is
-    /// believed.
+    /// When runners disagree about a robot or an objective, the higher rank is believed.
     pub(super) fn trust_rank(&self, now: Now) -> u8 {
         match self.health(now) {
             Health::Live | Health::Behind { .. } => 2,
@@ -242,8 +241,7 @@ impl RunnerView {
         }
     }
 
-    /// Returns the runner's kind, such as `sim`, for display only. It is empty until the runner
-    /// answers.
+    /// The runner's kind, such as `sim`, for display only. It is empty until the runner answers.
     pub fn kind(&self) -> &str {
         self.session.as_ref().map_or("", |session| &session.runner.kind)
     }

@@ -139,8 +139,7 @@ impl<'a> StepView<'a> {
         self.record?.result()
     }
 
-    /// Returns the step's id, or `#3` for a third step with none. A plan's step uses its
-    /// description.
+    /// The step's id, or `#3` for a third step with none. A plan's step uses its description.
     pub fn name(&self) -> Cow<'a, str> {
         if let Some(description) = self.of_plan().and_then(|step| step.description()) {
             return description.into();

@@ -23,15 +23,15 @@ const MAY_BE_MOVING_FILE: &str = "unsettled";
 
 /// A runner's name, checked to be safe as a folder name and as a word in a shell command.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Name(String);
+pub struct SafeName(String);
 
-impl Name {
+impl SafeName {
     pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
-impl FromStr for Name {
+impl FromStr for SafeName {
     type Err = Report;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -48,7 +48,7 @@ impl FromStr for Name {
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for SafeName {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.0)
     }
@@ -73,7 +73,7 @@ impl Listing {
 
 /// Reserves a runner's name for this process until it is dropped.
 pub struct Claim {
-    pub name: Name,
+    pub name: SafeName,
     pub folder: PathBuf,
     _name_lock: File,
     listing_lock: Option<File>,
@@ -102,9 +102,8 @@ impl Drop for Claim {
 }
 
 impl Home {
-    /// Reserves `wanted`, or if it is in use, the first free name of `wanted-2`, `wanted-3` and so
-    /// on.
-    pub fn claim(&self, wanted: &Name) -> io::Result<Claim> {
+    /// Reserves the first free name of `wanted`, `wanted-2`, `wanted-3` and so on.
+    pub fn claim(&self, wanted: &SafeName) -> io::Result<Claim> {
         for number in 1..=MAX_SAME_NAME {
             let name = match number {
                 1 => wanted.clone(),
@@ -125,19 +124,19 @@ impl Home {
     }
 
     /// Returns `None` unless that runner is running.
-    pub fn listing(&self, name: &Name) -> Option<Listing> {
+    pub fn listing(&self, name: &SafeName) -> Option<Listing> {
         let file = File::open(self.runner(name).join(LISTING_FILE)).ok()?;
         let running = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
         running.then(|| serde_json::from_reader(io::BufReader::new(file)).ok())?
     }
 
-    pub fn running(&self) -> Vec<Name> {
+    pub fn running(&self) -> Vec<SafeName> {
         self.known_runners().into_iter().filter(|name| self.listing(name).is_some()).collect()
     }
 
     /// The folders of `name`, `name-2` and so on, which share the ledger in the first of them.
-    pub fn folders_sharing_ledger(&self, name: &Name) -> Vec<PathBuf> {
-        let is_numbered = |other: &Name| {
+    pub fn folders_sharing_ledger(&self, name: &SafeName) -> Vec<PathBuf> {
+        let is_numbered = |other: &SafeName| {
             let number = other.0.strip_prefix(&name.0).and_then(|rest| rest.strip_prefix('-'));
             number.and_then(|it| it.parse().ok()).is_some_and(|n| (2..=MAX_SAME_NAME).contains(&n))
         };
@@ -148,26 +147,26 @@ impl Home {
     }
 
     /// The runners that have exited and may have left a robot moving.
-    pub fn possibly_left_moving(&self) -> Vec<Name> {
-        let is_marked = |name: &Name| {
+    pub fn possibly_left_moving(&self) -> Vec<SafeName> {
+        let is_marked = |name: &SafeName| {
             self.runner(name).join(MAY_BE_MOVING_FILE).exists() && self.listing(name).is_none()
         };
         self.known_runners().into_iter().filter(is_marked).collect()
     }
 
     /// Records that an exited runner's robots are at rest or have been checked by an operator.
-    pub fn mark_at_rest(&self, name: &Name) {
+    pub fn mark_at_rest(&self, name: &SafeName) {
         if self.listing(name).is_none() {
             let _ = fs::remove_file(self.runner(name).join(MAY_BE_MOVING_FILE));
         }
     }
 
-    pub fn require_known(&self, name: &Name) -> Result<()> {
+    pub fn require_known(&self, name: &SafeName) -> Result<()> {
         let known = self.known_runners();
         if known.contains(name) {
             return Ok(());
         }
-        let known: Vec<&str> = known.iter().map(Name::as_str).collect();
+        let known: Vec<&str> = known.iter().map(SafeName::as_str).collect();
         let unknown = format!("no runner named `{name}` has run here");
         Err(match known.as_slice() {
             [] => eyre!("{unknown}: start one with `reins attach -- CMD`"),
@@ -176,9 +175,9 @@ impl Home {
     }
 
     /// The sorted names of all the runners that have ever run on this machine.
-    pub fn known_runners(&self) -> Vec<Name> {
+    pub fn known_runners(&self) -> Vec<SafeName> {
         let entries = fs::read_dir(self.runners()).into_iter().flatten().flatten();
-        let mut names: Vec<Name> =
+        let mut names: Vec<SafeName> =
             entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
         names.sort();
         names
@@ -208,7 +207,7 @@ mod tests {
     #[test]
     fn a_name_cannot_leave_its_folder_or_pass_for_a_flag() {
         for bad in ["", "..", "a/b", "-x", "a b"] {
-            assert!(bad.parse::<Name>().is_err(), "{bad}");
+            assert!(bad.parse::<SafeName>().is_err(), "{bad}");
         }
     }
 }

@@ -1,5 +1,4 @@
-//! The folders in which reins keeps its state and configuration, and the discovery of local
-//! runners.
+//! The folders for reins's state and configuration, and the discovery of local runners.
 
 mod directory;
 pub mod last_state;
@@ -12,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use directory::{Claim, Listing, Name};
+pub use directory::{Claim, Listing, SafeName};
 use tempfile::NamedTempFile;
 pub use tokens::{TOKEN_VARIABLE, Token};
 
@@ -44,16 +43,16 @@ impl Home {
     }
 
     /// The folder of one runner's journal and tokens, whether or not it exists.
-    pub fn runner(&self, name: &Name) -> PathBuf {
+    pub fn runner(&self, name: &SafeName) -> PathBuf {
         self.runners().join(name.as_str())
     }
 
     /// The diagnostic log that a runner keeps, whether or not it exists.
-    pub fn log_file(&self, name: &Name) -> PathBuf {
+    pub fn log_file(&self, name: &SafeName) -> PathBuf {
         self.runner(name).join("runner.log")
     }
 
-    fn create_runner(&self, name: &Name) -> io::Result<PathBuf> {
+    fn create_runner(&self, name: &SafeName) -> io::Result<PathBuf> {
         let folder = self.runner(name);
         DirBuilder::new()
             .recursive(true)

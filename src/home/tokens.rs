@@ -5,7 +5,7 @@ use std::{fmt, fs, io};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use super::{Home, Name, private_file, with_path};
+use super::{Home, SafeName, private_file, with_path};
 use crate::protocol::rpc::Role;
 
 pub const TOKEN_VARIABLE: &str = "REINS_TOKEN";
@@ -20,8 +20,7 @@ impl Token {
         Self(uuid::Uuid::new_v4().simple().to_string())
     }
 
-    /// Returns `None` if `text` is blank. An error names `origin`, the file or variable it came
-    /// from.
+    /// Returns `None` if `text` is blank. An error names `origin`, the text's file or variable.
     pub fn read(text: &str, origin: &str) -> io::Result<Option<Self>> {
         let text = text.trim();
         if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -56,7 +55,7 @@ impl fmt::Debug for Token {
 
 impl Home {
     /// Reads the token for `role` from this runner's folder, and creates it on first use.
-    pub fn stored_token(&self, name: &Name, role: Role) -> io::Result<Token> {
+    pub fn stored_token(&self, name: &SafeName, role: Role) -> io::Result<Token> {
         let folder = self.create_runner(name)?;
         let path = folder.join(match role {
             Role::Control => "control.token",

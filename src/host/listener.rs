@@ -166,7 +166,7 @@ impl Listener {
         self.oldest_handshakes.push_back(self.handshakes.spawn(accepting.instrument(span)));
     }
 
-    /// Returns whether a new client fits. A silent one is evicted for it, as it may be half-open.
+    /// Returns whether a new client fits. A silent client may be half-open, so is evicted for room.
     fn make_room(&mut self, role: Role) -> bool {
         let of_role = || self.slots.iter().filter(|(_, slot)| slot.role == role);
         let spare_slots = if role == Role::Control { SPARE_SLOTS } else { 0 };

@@ -38,7 +38,7 @@ use crate::{
         ControlInput, Identity,
         source::{Instruction, Profile, SourceEvent},
     },
-    home::{Claim, Home, Listing, Name, Token},
+    home::{Claim, Home, Listing, SafeName, Token},
     protocol::{Event, new_id, rpc::Role},
     recording, ros,
 };
@@ -54,7 +54,7 @@ const SHORT_QUEUE: usize = 1_024;
 #[derive(Clone)]
 pub struct HostOptions {
     pub home: Home,
-    pub name: Name,
+    pub name: SafeName,
     pub listen: SocketAddr,
     pub tls: Option<TlsAcceptor>,
     /// Allows a `listen` address other than loopback without `tls`.
@@ -66,7 +66,7 @@ pub struct HostOptions {
 
 impl HostOptions {
     /// The default options, which listen on a free loopback port.
-    pub fn new(home: Home, name: Name) -> Self {
+    pub fn new(home: Home, name: SafeName) -> Self {
         Self {
             home,
             name,
@@ -160,7 +160,7 @@ impl Host {
     }
 
     /// The runner's name. It has a number added if the requested name was taken.
-    pub fn name(&self) -> &Name {
+    pub fn name(&self) -> &SafeName {
         &self.claim.name
     }
 

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use color_eyre::eyre::{Report, Result, bail, eyre};
 use tokio_tungstenite::tungstenite::http::Uri;
 
-use crate::{home::Name, socket::bare_host};
+use crate::{home::SafeName, socket::bare_host};
 
 const FORMS: &str =
     "a runner is a name, ws://HOST:PORT, wss://HOST:PORT or ssh://[USER@]HOST[:PORT][/NAME]";
@@ -13,10 +13,10 @@ const FORMS: &str =
 #[derive(Clone, Debug, PartialEq)]
 pub enum Address {
     /// A runner from the configuration file or, if none has this name, one on this machine.
-    Named(Name),
+    Named(SafeName),
     Url(Uri),
     /// A runner on another machine. Without a name, it means every runner on that machine.
-    Ssh(Login, Option<Name>),
+    Ssh(Login, Option<SafeName>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

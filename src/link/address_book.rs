@@ -6,14 +6,14 @@ use color_eyre::eyre::{Report, Result, eyre};
 
 use super::{Address, SyncDetail};
 use crate::{
-    home::{Home, Name, TOKEN_VARIABLE, Token},
+    home::{Home, SafeName, TOKEN_VARIABLE, Token},
     text,
 };
 
 #[derive(Clone, Debug)]
 pub struct AddressBook {
     pub home: Home,
-    pub configured: BTreeMap<Name, RunnerEntry>,
+    pub configured: BTreeMap<SafeName, RunnerEntry>,
     /// The certificates to trust for a `wss://` runner whose own entry names none.
     pub ca: Option<PathBuf>,
     /// If set, no link may send a command.
@@ -89,7 +89,7 @@ impl AddressBook {
     }
 
     fn with_choices(&self, cause: Report) -> Report {
-        let configured: Vec<&str> = self.configured.keys().map(Name::as_str).collect();
+        let configured: Vec<&str> = self.configured.keys().map(SafeName::as_str).collect();
         match configured.as_slice() {
             [] => cause,
             _ => eyre!("{cause}; these are configured: {}", configured.join(", ")),

@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     clock::Now,
-    home::{Home, Listing, Name, Token},
+    home::{Home, Listing, SafeName, Token},
     protocol::{SUBPROTOCOL, limits, rpc},
     socket::{self, Stream, bare_host, is_tls},
     tls,
@@ -49,9 +49,9 @@ pub struct Connection {
 
 #[derive(Clone)]
 pub enum Route {
-    Local(Home, Name, rpc::Role),
+    Local(Home, SafeName, rpc::Role),
     Url { url: Uri, token: TokenSource, ca: Option<PathBuf> },
-    Ssh(Machine, Name),
+    Ssh(Machine, SafeName),
 }
 
 impl Route {
@@ -84,7 +84,7 @@ pub fn not_running() -> Outage {
     Exited.because("not running: nothing can be stopped through it")
 }
 
-pub fn local_runner(home: &Home, name: &Name) -> Result<(Uri, Listing), Outage> {
+pub fn local_runner(home: &Home, name: &SafeName) -> Result<(Uri, Listing), Outage> {
     let listing = home.listing(name).ok_or_else(not_running)?;
     let url = listing.url.parse();
     let url =

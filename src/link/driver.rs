@@ -40,7 +40,7 @@ struct OpenSocket {
     incoming: SplitStream<WebSocketStream<Box<dyn Stream>>>,
     outgoing: mpsc::Sender<String>,
     heard_mono_ms: Arc<AtomicU64>,
-    /// Writing has a task of its own, because a dead peer can block it for minutes.
+    /// Writing has a task of its own, because a dead peer can block a write for minutes.
     _writer: JoinSet<()>,
 }
 

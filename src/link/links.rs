@@ -24,7 +24,7 @@ use super::{
     ssh::{Listed, Machine},
 };
 use crate::{
-    home::{Name, last_state},
+    home::{SafeName, last_state},
     protocol::rpc::Role,
 };
 
@@ -229,7 +229,7 @@ impl Links {
         if let Some(link) = self.links.remove(name) {
             self.names.remove(&link.address.to_string());
             self.removed.insert(link.address.to_string());
-            // Log out of a machine when its last runner is removed, as nothing on screen shows it.
+            // Log out of a machine when its last runner is removed, as the login is then invisible.
             let is_used = |login: &Login| {
                 self.links.values().flat_map(|link| &link.machine).any(|m| m.login() == login)
             };
@@ -328,12 +328,13 @@ impl Links {
     }
 
     fn discover(&mut self) {
-        let is_linked = |name: &Name| {
+        let is_linked = |name: &SafeName| {
             self.links.get(name.as_str()).is_some_and(|l| matches!(l.address, Address::Named(_)))
         };
         let home = &self.address_book.home;
         let known = home.known_runners().into_iter();
-        let new: Vec<Name> = known.filter(|n| !is_linked(n) && home.listing(n).is_some()).collect();
+        let new: Vec<SafeName> =
+            known.filter(|n| !is_linked(n) && home.listing(n).is_some()).collect();
         for name in new {
             self.add_discovered(&name.to_string(), RunnerEntry::new(Address::Named(name)));
         }

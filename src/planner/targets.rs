@@ -24,8 +24,7 @@ const MAX_SUGGESTIONS: usize = 8;
 #[derive(Default)]
 pub struct TargetNames {
     ids: BTreeMap<String, TargetKind>,
-    /// Pairs of an alias and a robot's id. An alias is the [`normalized`] name of the robot or its
-    /// runner.
+    /// Pairs of an alias, which is a robot's or its runner's [`normalized`] name, and a robot's id.
     aliases: Vec<(String, String)>,
 }
 
@@ -195,8 +194,7 @@ impl TargetNames {
             .then(|| UnclearTarget { word: word.into(), suggestions, is_misplaced: false })
     }
 
-    /// Catches an id inside the reason, as in `halt the amr`, which would otherwise halt the
-    /// selection.
+    /// Catches an id inside the reason, as in `halt the amr`, which would halt the selection.
     fn misplaced(&self, word: &str) -> Option<UnclearTarget> {
         let typed = Some(normalized(word)).filter(|typed| !typed.is_empty())?;
         let id = self.ids.keys().find(|id| normalized(id) == typed)?;

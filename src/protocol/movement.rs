@@ -1,4 +1,5 @@
 //! What a robot itself reports: whether it moves, whether a stop has worked, and its telemetry.
+//! The MOTION column shows [`Movement`]. *Motion* in code is active goals and velocities.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;

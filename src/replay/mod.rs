@@ -69,8 +69,7 @@ impl EventStore {
         let mut event_store = Self { is_file: true, ..Self::default() };
         let mut track_names: BTreeMap<RunnerName, Vec<RunnerName>> = BTreeMap::new();
         for (runner, event) in events {
-            // A runner that lost its journal counts from 1 again, so it gets a new track,
-            // `dock (2)`.
+            // A runner that lost its journal counts from 1 again, so gets a new track, `dock (2)`.
             let track_names = track_names.entry(runner.clone()).or_default();
             let fitting = track_names.iter().filter_map(|track_name| {
                 let track = event_store

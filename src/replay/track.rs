@@ -179,7 +179,7 @@ impl Track {
         start < position
     }
 
-    /// Assigns times to a file's events, so that time keeps going where the runner's clock was set
+    /// Assigns times to a file's events, so that time advances even if the runner's clock went
     /// back.
     pub fn retime(&mut self) {
         let first = self.entries.iter().map(|entry| entry.at).find(|at| *at > 0);
@@ -267,8 +267,7 @@ impl Track {
         positions
     }
 
-    /// Lists the earlier events of the work in `window`, so that a page of history has whole
-    /// missions.
+    /// Lists the earlier events of the work in `window`, so that a history page has whole missions.
     pub fn earlier_parts(&self, window: Range<usize>) -> Vec<usize> {
         let mut is_touched = vec![false; self.groups.len()];
         let mut first_seq = u64::MAX;

@@ -64,8 +64,9 @@ pub struct Odometry {
     pub x: f64,
     pub y: f64,
     pub heading: f64,
-    /// The magnitudes of the linear and angular velocities, in m/s and rad/s.
+    /// The magnitude of the linear velocity, in m/s.
     pub linear: f64,
+    /// The magnitude of the angular velocity, in rad/s.
     pub angular: f64,
 }
 

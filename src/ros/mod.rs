@@ -51,7 +51,7 @@ pub struct SourceMotion {
     pub kind: MotionKind,
     pub mission_id: Option<String>,
     pub by_operator: bool,
-    /// Its step is uninterruptible and still running, so only a halt or a shutdown ends it.
+    /// An uninterruptible step is still running, so only a halt or a shutdown ends this motion.
     pub must_finish: bool,
 }
 

@@ -28,8 +28,9 @@ pub struct RobotSpec {
     pub endpoint: Result<Endpoint, String>,
     /// Namespaces such as `/amr`, or `""` for none. Odometry and battery topics are in the first.
     pub namespaces: Vec<String>,
-    /// The full names of the actions and velocity topics that the source is known to use.
+    /// The full names of the actions that the source is known to use.
     pub actions: Vec<String>,
+    /// The full names of the velocity topics that the source is known to use.
     pub velocity_topics: Vec<String>,
 }
 

@@ -1,5 +1,4 @@
-//! A source that runs no missions, for a runner that only watches and stops robots through its
-//! robot link.
+//! A source that runs no missions. Its runner only watches and stops robots, by the robot link.
 
 use crate::{
     control::source::{Profile, SourceEvent},

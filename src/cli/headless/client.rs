@@ -14,8 +14,7 @@ use crate::{
 
 /// How long a runner may stay silent before a command gives up on it.
 const TIMEOUT_MS: u64 = 4_000;
-/// The timeout over ssh, where a login takes about ten round trips, and ten more for each jump
-/// host.
+/// The timeout over ssh, where a login takes about ten round trips, and ten more per jump host.
 const SSH_TIMEOUT_MS: u64 = 20_000;
 /// The longest wait for one answer, even from a runner that keeps sending data.
 pub const MAX_WAIT_MS: u64 = 60_000;
@@ -253,8 +252,7 @@ impl Client {
         self.wait_on(Self::is_querying).await;
     }
 
-    /// Waits for as long as `is_awaited` holds for some runner that is connected and has not timed
-    /// out.
+    /// Waits while `is_awaited` holds for some runner that is connected and has not timed out.
     async fn wait_on(&mut self, is_awaited: impl Fn(&Self, &RunnerName) -> bool) {
         let began = Now::read().mono_ms;
         loop {

@@ -22,8 +22,7 @@ use crate::{
 /// When only the start of an id is given, how long to wait for slower runners, which may have
 /// another id that starts the same way. A full id is acted on at once.
 const AMBIGUITY_WAIT_MS: u64 = 200;
-/// After this long, a runner that has not sent its state is sent the stop anyway, in case it has
-/// the work.
+/// A runner whose state takes longer than this is sent the stop anyway, in case it has the work.
 const SEND_ANYWAY_MS: u64 = 500;
 /// How long to wait for an accepted command to take effect before printing the target's state.
 const EFFECT_MS: u64 = 300;

@@ -69,8 +69,7 @@ pub fn mission_summary<'a>(runner: &'a RunnerView, mission: &'a MissionRun) -> M
     }
 }
 
-/// The number, counted from 1, of the last step that was tried or paused before. 0 if there is
-/// none.
+/// The number, counted from 1, of the last step that was tried or paused before. 0 if none.
 pub fn step_reached(mission: &MissionRun) -> usize {
     let tried = mission.steps().rfind(|step| {
         step.attempt_number() > 0
@@ -140,8 +139,7 @@ pub fn event_line(runner: &RunnerView, body: &Body) -> String {
     body.mission_id().map(|id| format!("{id} ")).unwrap_or_default() + &event(runner, body)
 }
 
-/// Describes an event in one line. Apply it to `runner` first, since step names are looked up
-/// there.
+/// Describes an event in one line. Apply the event to `runner` first, which supplies step names.
 pub fn event(runner: &RunnerView, body: &Body) -> String {
     let mission = body.mission_id().and_then(|id| runner.record.mission(id));
     let step = |index: usize| match mission.map(|mission| mission.step(index)) {

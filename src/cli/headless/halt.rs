@@ -54,8 +54,7 @@ pub async fn halt(arguments: HaltArguments) -> Result<(), Failure> {
     let is_searching =
         |client: &Client, name: &RunnerName| !client.is_runner(name) && !client.is_closed(name);
     loop {
-        // More runners can appear on any pass, because an ssh host lists its runners after the
-        // login.
+        // More runners can appear on any pass, because an ssh host lists its runners after login.
         let known = dialled.len();
         dialled.extend(client.names().filter(|name| client.is_runner(name)).cloned());
         for robot in robots.iter().filter(|_| dialled.len() > known) {

@@ -122,8 +122,7 @@ async fn load_ended(client: &mut Client, wanted: usize) {
     }
 }
 
-/// Loads the full results of failed steps, since runners shorten a long error along with its
-/// result.
+/// Loads the full results of failed steps, since runners shorten a long error with its result.
 async fn load_errors(client: &mut Client) {
     let lacking = client.synced().map(|runner| {
         let failed = runner.record.missions().filter_map(MissionRun::failed_step);

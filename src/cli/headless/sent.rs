@@ -146,8 +146,7 @@ impl<'a> SentCommands<'a> {
         self.unanswered.keys().all(|runner| client.is_closed(runner))
     }
 
-    /// Waits for answers until a start command would have expired and its answer has had time to
-    /// come.
+    /// Waits for answers until a start command would have expired and its answer could have come.
     pub async fn await_answers(&mut self, client: &mut Client, announce: bool) {
         let deadline = Now::read().mono_ms + limits::START_LIFETIME_MS + client.timeout_ms();
         while !self.collect(client, announce) && client.advance(deadline).await {}

@@ -30,7 +30,7 @@ pub struct Arguments {
     /// The id of a mission, a plan or an objective, or the first characters of it, or the full id of a robot
     #[arg(value_parser = super::id)]
     id: String,
-    /// Print only the mission as it was written, so that you can edit it for `rerun --file`
+    /// Print only the mission's JSON, so that you can edit it for `rerun --file`
     #[arg(long)]
     plan: bool,
     #[command(flatten)]

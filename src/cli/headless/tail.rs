@@ -74,8 +74,7 @@ pub async fn run(Arguments { lines, common }: Arguments) -> Result<(), Failure> 
     }
 }
 
-/// Mentions runners that have just gone stale, so that a dead connection is not taken for a quiet
-/// fleet.
+/// Mentions newly stale runners, so that a dead connection is not taken for a quiet fleet.
 fn note_stale_runners(client: &Client, silent: &mut Vec<RunnerName>) {
     let now = Now::read();
     let is_stale = |runner: &&RunnerView| matches!(runner.health(now), Health::Stale { .. });

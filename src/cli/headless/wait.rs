@@ -139,8 +139,7 @@ impl WorkWaiter {
         };
         for event in events.iter().filter(|event| is_ours(&event.body)) {
             let line = describe::event(runner, &event.body);
-            // Skip repeated lines: an objective's update can change only fields that are not
-            // printed.
+            // Skip repeated lines: an objective's update may change only unprinted fields.
             if line != *last_line {
                 output::line(&line)?;
                 *last_line = line;

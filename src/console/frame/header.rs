@@ -2,8 +2,7 @@
 
 use crate::{console::prelude::*, fleet::Health, protocol::rpc::Role};
 
-/// Round trips are rounded to this step, and hidden at zero, so that an idle screen does not
-/// change.
+/// Round trips are rounded to this step, and hidden at zero, to keep an idle screen unchanged.
 const ROUND_TRIP_STEP_MS: u64 = 50;
 
 /// Draws a line across every view while a stop is not working. It cannot be acknowledged.
@@ -53,7 +52,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
     canvas.ends(area, tabs, state);
 }
 
-/// Lists as many runners as fit in `room`. Those in trouble come first, so they are always seen.
+/// Lists as many runners as fit in `room`. Those in trouble come first, so they are cut off last.
 fn runners(ui: &UiState, room: usize) -> Phrase {
     if ui.event_store.is_file() {
         let names = Vec::from_iter(ui.fleet.runners().map(|runner| &*runner.name)).join(", ");

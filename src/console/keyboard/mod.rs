@@ -1,6 +1,6 @@
 //! Reads the terminal on a thread, and reports what was typed and how long the pauses were.
-//! crossterm's reader is not used, because it assumes that each read holds whole keys. Over ssh
-//! they arrive split and joined, and it then loses a stop or invents one.
+//! crossterm's reader is not used, because it assumes that each read holds whole keys. Over ssh,
+//! keys arrive split and joined, so that reader can lose a stop key or invent one.
 
 mod decoder;
 mod sequences;

@@ -65,7 +65,7 @@ fn character(bytes: &[u8]) -> Option<(InputToken, usize)> {
     Some((token, letter.len_utf8()))
 }
 
-/// Parses what follows `ESC [`. A byte that cannot belong to it ends it, and is read as a key.
+/// Parses what follows `ESC [`. A byte that does not fit ends the sequence, and is read as a key.
 fn control_sequence(bytes: &[u8]) -> Option<(InputToken, usize)> {
     let length = bytes.iter().take(MAX).take_while(|byte| (b'0'..=b'?').contains(byte)).count();
     let (parameters, last) = (String::from_utf8_lossy(&bytes[..length]), *bytes.get(length)?);

@@ -17,7 +17,7 @@ impl View for SpillsTab {
         ViewInfo {
             id: ViewId("spills"),
             title: "Spills",
-            keys: &["6"],
+            keys: &["9"],
             help: "Spills to mop up",
             when_empty: "No spills.",
         }
@@ -62,14 +62,14 @@ fn with_spills() -> TestConsole {
 #[test]
 fn a_new_view_has_a_tab_a_key_and_a_place_in_the_help_and_the_palette() {
     let mut console = with_spills();
-    console.shows("5 Log  6 Spills").press("6").shows("spill 1.").press("1").lacks("spill 1.");
+    console.shows("5 Log  9 Spills").press("9").shows("spill 1.").press("1").lacks("spill 1.");
     console.palette("spills").shows("spill 1.").press("?").shows("Spills to mop up");
 }
 
 #[test]
 fn a_new_view_scrolls_filters_and_aims_commands_at_its_targets() {
     let mut console = with_spills();
-    console.press("6 End").shows("spill 40.").lacks("spill 1.");
+    console.press("9 End").shows("spill 40.").lacks("spill 1.");
     console.press("Up").shows("spill 40.").shows(" 39/40");
     console.press("/").type_text("17").press("Enter").shows(" 1/1").shows("H halt amr");
     assert_eq!(console.press("Space").shows("1 marked").press("H").actions(), [halt("amr")]);

@@ -58,24 +58,26 @@ impl View for AgentsTab {
 
     /// Goes from the session to its newest entry, then to the entry's details, then to its mission.
     fn open(&self, ui: &mut UiState) -> Option<()> {
-        match ui.reading().map(|reading| reading.line) {
+        match ui.story_cursor().map(|at| at.line) {
             None => ui.read(ui.selected_session()?.entries().last()?.seq),
-            Some(None) => ui.reading.as_mut()?.line = Some(0),
+            Some(None) => ui.story_cursor.as_mut()?.line = Some(0),
             Some(Some(_)) => navigate::go_to_mission(ui),
         }
         Some(())
     }
 
     fn open_hint(&self, ui: &UiState) -> Option<&'static str> {
-        let hint = ui.reading().map_or(Some("read"), |at| at.line.is_none().then_some("details"));
+        let hint =
+            ui.story_cursor().map_or(Some("read"), |at| at.line.is_none().then_some("details"));
         ui.selected_session().and(hint)
     }
 
     /// Inside a story, scrolls the open details, or else moves to another entry.
     fn step(&self, ui: &mut UiState, by: isize) -> Option<()> {
-        if let Some(line) = ui.reading()?.line {
+        if let Some(line) = ui.story_cursor()?.line {
             let last = entry::detail_lines(ui).len().saturating_sub(ui.detail_rows);
-            ui.reading.as_mut()?.line = Some(line.min(last).saturating_add_signed(by).min(last));
+            ui.story_cursor.as_mut()?.line =
+                Some(line.min(last).saturating_add_signed(by).min(last));
         } else {
             let (entries, index) = (ui.selected_session()?.entries(), ui.entry_index()?);
             ui.read(entries.get(index.saturating_add_signed(by)).or(entries.last())?.seq);
@@ -97,7 +99,7 @@ impl View for AgentsTab {
     }
 
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
-        let is_cramped = ui.reading().is_some() && area.width < WIDE;
+        let is_cramped = ui.story_cursor().is_some() && area.width < WIDE;
         let most = if is_cramped { 1 } else { (usize::from(area.height) / LIST_SHARE).max(1) };
         sessions(ui, canvas, take_top(&mut area, ui.list().rows.len().min(most) + 1));
         let Some(agent) = ui.selected_session() else { return };
@@ -119,7 +121,7 @@ impl View for AgentsTab {
             entry::draw(ui, canvas, area, agent);
         } else {
             let height = usize::from(area.height);
-            let rows = match ui.reading().map(|reading| reading.line) {
+            let rows = match ui.story_cursor().map(|at| at.line) {
                 None => 0,
                 Some(None) => height / 2,
                 Some(Some(_)) => height.saturating_sub(2),

@@ -31,7 +31,7 @@ fn shown<'a>(ui: &'a UiState, agent: SessionRef<'a>) -> Option<&'a Stamped<Conve
 
 pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, agent: SessionRef) {
     let Some(entry) = shown(ui, agent).filter(|_| !area.is_empty()) else { return };
-    let first = ui.reading().and_then(|reading| reading.line);
+    let first = ui.story_cursor().and_then(|at| at.line);
     let tone = if first.is_some() { Tone::Selected } else { Tone::Strong };
     let with_outcome = |name: &str, outcome, ms| {
         phrase(tone, name)

@@ -1,4 +1,4 @@
-//! Admission decides whether a tool call may go to a robot.
+//! Admission decides whether a mission's step, or an agent's call, may go to a robot.
 //!
 //! A source sends an [`AdmissionRequest`] before each attempt at a mission's step, and before each
 //! acting call by an agent. It dispatches only on [`Verdict::Admit`], so silence moves nothing.
@@ -21,7 +21,8 @@ use crate::protocol::{Json, Refusal, StepStarted};
 pub struct AdmissionRequest {
     pub kind: RequestKind,
     pub tool: String,
-    /// Exactly what the tool would receive, with every template resolved.
+    /// Exactly what the tool would receive. A step's templates are resolved. A `run_mission` call
+    /// has the raw mission, whose steps are admitted later, one by one.
     pub arguments: Json,
     /// The robots that the tool would really move. An empty or unknown id could mean any robot.
     pub robots: Vec<String>,
@@ -34,14 +35,14 @@ pub enum RequestKind {
     /// One attempt at a step of a running mission. An empty `robot_id` means the default robot.
     Step(StepStarted),
     /// A call by an agent, which costs a round. `resumes` is the mission that it would resume.
-    Call { call_id: String, session_id: String, resumes: Option<String> },
+    AgentCall { call_id: String, session_id: String, resumes: Option<String> },
 }
 
 /// Names the request that a verdict answers. A mission asks about one attempt at a time.
 #[derive(Clone, Debug, PartialEq)]
 pub enum RequestId {
     Step { mission_id: String },
-    Call { call_id: String },
+    AgentCall { call_id: String },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +50,7 @@ pub enum Verdict {
     /// Dispatch now. An agent's call gets the round that was spent on it, if there is a budget.
     Admit(Option<Round>),
     Hold(HoldReason),
-    /// Never dispatch. The agent reads the reason. Refusing a step cancels its mission.
+    /// Do not dispatch. Refusing a step also cancels its mission and pauses its objective.
     Refuse(String),
 }
 
@@ -83,7 +84,9 @@ impl AdmissionRequest {
     pub fn id(&self) -> RequestId {
         match &self.kind {
             RequestKind::Step(step) => RequestId::Step { mission_id: step.mission_id.clone() },
-            RequestKind::Call { call_id, .. } => RequestId::Call { call_id: call_id.clone() },
+            RequestKind::AgentCall { call_id, .. } => {
+                RequestId::AgentCall { call_id: call_id.clone() }
+            }
         }
     }
 }
@@ -132,16 +135,16 @@ impl Control {
                 }
                 self.send_token(&step.mission_id);
             }
-            (RequestKind::Call { call_id, .. }, Verdict::Admit(_)) => {
+            (RequestKind::AgentCall { call_id, .. }, Verdict::Admit(_)) => {
                 round.iter().for_each(|round| self.round_began(&round.objective_id, &robots));
                 self.calls.insert(call_id, round);
                 for robot_id in robots.iter().filter(|_| !only_stops) {
                     self.work_started(robot_id, None);
                 }
             }
-            (RequestKind::Call { .. }, Verdict::Hold(_)) => {}
+            (RequestKind::AgentCall { .. }, Verdict::Hold(_)) => {}
             // A round that is already on disk stays spent, even though its call never ran.
-            (RequestKind::Call { .. }, Verdict::Refuse(_)) => {
+            (RequestKind::AgentCall { .. }, Verdict::Refuse(_)) => {
                 if let Some(Round { objective_id, .. }) = round {
                     self.round_began(&objective_id, &[]);
                     self.round_ended(&objective_id, RoundOutcome::Unfinished);
@@ -157,7 +160,7 @@ impl Control {
             Some(Some(round)) => self.round_ended(&round.objective_id, RoundOutcome::Unfinished),
             Some(None) => {}
             None => {
-                let id = RequestId::Call { call_id };
+                let id = RequestId::AgentCall { call_id };
                 for pending in self.pending.values_mut() {
                     if let PendingWork::Call(held) = pending {
                         held.is_withdrawn |= held.request.id() == id;

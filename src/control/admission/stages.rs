@@ -46,7 +46,7 @@ fn refuse_until_a_human_acts(cause: &str, remedy: &str) -> Option<Verdict> {
 
 /// Refuses a call that its agent has given up, or that the runner cannot take on.
 fn check_runner(control: &mut Control, admission: &Admission) -> Option<Verdict> {
-    let RequestKind::Call { .. } = admission.request.kind else { return None };
+    let RequestKind::AgentCall { .. } = admission.request.kind else { return None };
     if admission.is_withdrawn {
         return Some(Verdict::Refuse("The call was withdrawn.".into()));
     }
@@ -74,7 +74,7 @@ fn check_halts(control: &mut Control, Admission { request, .. }: &Admission) -> 
 /// The agent's calls are refused, and its other missions are paused too.
 fn check_pauses(control: &mut Control, Admission { request, .. }: &Admission) -> Option<Verdict> {
     let resumed = match &request.kind {
-        RequestKind::Call { resumes, .. } => resumes.as_ref(),
+        RequestKind::AgentCall { resumes, .. } => resumes.as_ref(),
         RequestKind::Step(step) => {
             control.missions.get(&step.mission_id).filter(|it| it.by_agent && !it.token.paused)?;
             None
@@ -127,7 +127,7 @@ fn check_mission_token(control: &mut Control, admission: &Admission) -> Option<V
 
 /// Refuses a call when the agent's objective is paused or blocked, or has no round left.
 fn check_budget(control: &mut Control, admission: &Admission) -> Option<Verdict> {
-    let RequestKind::Call { .. } = admission.request.kind else { return None };
+    let RequestKind::AgentCall { .. } = admission.request.kind else { return None };
     let mut record = control.ledger.budget()?.record.clone();
     // This call's own round may have been the last one, and must not count against it.
     if admission.round().is_some() {
@@ -141,7 +141,7 @@ fn check_budget(control: &mut Control, admission: &Admission) -> Option<Verdict>
 
 /// Holds a call until its round is on disk, so that no crash can hand the round out twice.
 fn debit_round(control: &mut Control, admission: &Admission) -> Option<Verdict> {
-    let RequestKind::Call { call_id, session_id, .. } = &admission.request.kind else {
+    let RequestKind::AgentCall { call_id, session_id, .. } = &admission.request.kind else {
         return None;
     };
     let has_budget = control.ledger.budget().is_some();

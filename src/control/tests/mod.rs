@@ -36,7 +36,11 @@ pub fn mission(robots: &[&str]) -> Value {
 
 pub fn call_request(call_id: &str, robot_id: &str) -> AdmissionRequest {
     AdmissionRequest {
-        kind: RequestKind::Call { call_id: call_id.into(), session_id: "s".into(), resumes: None },
+        kind: RequestKind::AgentCall {
+            call_id: call_id.into(),
+            session_id: "s".into(),
+            resumes: None,
+        },
         tool: "go".into(),
         arguments: Json::default(),
         robots: vec![robot_id.into()],
@@ -236,7 +240,7 @@ impl ControlRig {
 
     /// Every verdict on that call so far.
     pub fn verdicts(&self, call_id: &str) -> Vec<Verdict> {
-        let wanted = RequestId::Call { call_id: call_id.into() };
+        let wanted = RequestId::AgentCall { call_id: call_id.into() };
         let verdicts = self.orders.iter().filter_map(|order| match order {
             Instruction::Verdict { id, verdict } if *id == wanted => Some(verdict.clone()),
             _ => None,

@@ -60,7 +60,7 @@ proptest! {
                     Instruction::Run { mission, .. } => {
                         prop_assert!(mission.planned_robots().flatten().all(|robot| !source.locks.halted.contains(&robot.to_string())));
                     }
-                    Instruction::Verdict { id: RequestId::Call { call_id }, verdict: Verdict::Admit(round) } => {
+                    Instruction::Verdict { id: RequestId::AgentCall { call_id }, verdict: Verdict::Admit(round) } => {
                         prop_assert!(!source.locks.halted.iter().any(|robot| call_id.starts_with(robot)));
                         if let Some(Round { objective_id, number }) = round {
                             prop_assert!(rig.stored.objectives[objective_id].record.rounds_started >= *number);

@@ -70,8 +70,7 @@ impl<'a> Linter<'a> {
                     self.error(member.key, Input, unknown + &hint(meant, [meant]));
                     absent.retain(|&name| name != meant);
                 }
-                // This is only a warning, because many capabilities accept inputs that they do not
-                // declare.
+                // Only warn, because many capabilities accept inputs that they do not declare.
                 None => {
                     let hint = hint("", declared.keys().map(String::as_str));
                     self.warning(member.key, Input, unknown + &hint);

@@ -337,8 +337,7 @@ impl RunnerRecord {
         ids.iter().rev().filter_map(|&id| self.work(id))
     }
 
-    /// Lists the log, oldest first. Of identical refusals of an agent in a row, only the first is
-    /// listed.
+    /// Lists the log, oldest first. A run of identical refusals of an agent is listed once.
     pub fn log(&self) -> impl DoubleEndedIterator<Item = &Stamped<LogEntry>> {
         let shown = self.log.iter().enumerate().filter(|(position, entry)| {
             let before = || self.log.get(position.checked_sub(1)?);

@@ -14,7 +14,7 @@ use tokio::{io::DuplexStream, sync::mpsc};
 use super::{process::LoginMode, tunnel::Tunnel};
 use crate::{
     clock::Now,
-    home::Name,
+    home::SafeName,
     link::{Outage, OutageKind, RunnerName, address::Login},
 };
 
@@ -22,7 +22,7 @@ const RETRY_MS: u64 = 500;
 /// Servers ban a client whose logins keep failing, so the delay after a rejection doubles to this.
 const MAX_RETRY_MS: u64 = 60_000;
 
-pub type Listed = Result<Vec<Name>, Outage>;
+pub type Listed = Result<Vec<SafeName>, Outage>;
 
 #[derive(Clone)]
 pub struct Machine {
@@ -56,7 +56,7 @@ impl Machine {
         self.tunnel(LoginMode::Interactive).await.map(drop)
     }
 
-    pub async fn open(&self, runner: &Name) -> Result<DuplexStream, Outage> {
+    pub async fn open(&self, runner: &SafeName) -> Result<DuplexStream, Outage> {
         self.tunnel(LoginMode::Batch).await?.open(runner)
     }
 

@@ -16,7 +16,7 @@ use h2::{RecvStream, SendStream};
 pub use machine::{Listed, Machine};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{home::Name, socket::Stream};
+use crate::{home::SafeName, socket::Stream};
 
 /// The first word of every listing. Anything that a login script prints before it is skipped.
 const GREETING: &str = "reins-proxy/1";
@@ -27,11 +27,11 @@ const LISTING_BYTES: usize = 128 << 10;
 const WINDOW_BYTES: u32 = 16 << 10;
 const CHUNK_BYTES: usize = 4 << 10;
 
-fn listing(runners: &[Name]) -> String {
+fn listing(runners: &[SafeName]) -> String {
     runners.iter().fold(GREETING.into(), |line, name| format!("{line} {name}"))
 }
 
-fn read_listing(line: &str) -> Option<Vec<Name>> {
+fn read_listing(line: &str) -> Option<Vec<SafeName>> {
     let (_, names) = line.split_once(GREETING)?;
     Some(names.split_whitespace().filter_map(|name| name.parse().ok()).collect())
 }

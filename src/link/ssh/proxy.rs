@@ -19,7 +19,7 @@ use tokio_tungstenite::tungstenite::{
 
 use super::{WINDOW_BYTES, listing, send_all, splice};
 use crate::{
-    home::{Home, Name},
+    home::{Home, SafeName},
     link::{Outage, OutageKind, dial},
     protocol::{limits, rpc::Role},
     socket,
@@ -76,7 +76,7 @@ async fn answer(
     if name.is_empty() {
         return keep_listing(to, &home).await;
     }
-    let name: Name = name.parse().map_err(io::Error::other)?;
+    let name: SafeName = name.parse().map_err(io::Error::other)?;
     match dial::with_timeout(connect(&home, &name, role)).await {
         Ok(stream) => splice(stream, to, async { Ok(request.into_body()) }).await,
         Err(Outage { message, .. }) => {
@@ -101,7 +101,7 @@ async fn keep_listing(mut to: SendStream<Bytes>, home: &Home) -> io::Result<()> 
 }
 
 /// Connects to a runner and does the handshake. No bytes are lost, as a runner never sends first.
-async fn connect(home: &Home, name: &Name, role: Role) -> Result<TcpStream, Outage> {
+async fn connect(home: &Home, name: &SafeName, role: Role) -> Result<TcpStream, Outage> {
     let (url, listing) = dial::local_runner(home, name)?;
     let connecting = async {
         let address = url.authority().map_or("", |authority| authority.as_str());

@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     clock::{self, Now},
-    home::Name,
+    home::SafeName,
     link::{
         Outage,
         OutageKind::Unreachable,
@@ -51,7 +51,7 @@ const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
 pub struct Tunnel {
     requests: SendRequest<Bytes>,
     /// The runners that are running on the machine. The channel closes when the tunnel ends.
-    pub runners: watch::Receiver<Vec<Name>>,
+    pub runners: watch::Receiver<Vec<SafeName>>,
     heard_mono_ms: Arc<AtomicU64>,
     _task: JoinSet<()>,
 }
@@ -113,9 +113,9 @@ impl Tunnel {
 
     /// Opens a stream to `runner` without waiting for the proxy's answer, which saves a stop one
     /// round trip. If the proxy cannot reach the runner, it closes the WebSocket with the reason.
-    pub fn open(&self, runner: &Name) -> Result<DuplexStream, Outage> {
+    pub fn open(&self, runner: &SafeName) -> Result<DuplexStream, Outage> {
         if !self.runners.borrow().contains(runner) {
-            let running: Vec<_> = self.runners.borrow().iter().map(Name::to_string).collect();
+            let running: Vec<_> = self.runners.borrow().iter().map(SafeName::to_string).collect();
             let mut outage = dial::not_running();
             if !running.is_empty() {
                 outage.message += &format!("; running there: {}", running.join(", "));
@@ -139,7 +139,7 @@ fn post(
     requests.clone().send_request(request, without_body).map_err(broken)
 }
 
-async fn greeting(output: impl AsyncBufRead + Unpin) -> Option<Vec<Name>> {
+async fn greeting(output: impl AsyncBufRead + Unpin) -> Option<Vec<SafeName>> {
     let mut lines = output.take(LISTING_BYTES as u64).split(b'\n');
     loop {
         let line = lines.next_segment().await.ok()??;
@@ -149,7 +149,10 @@ async fn greeting(output: impl AsyncBufRead + Unpin) -> Option<Vec<Name>> {
     }
 }
 
-async fn follow_listings(response: ResponseFuture, listed: watch::Sender<Vec<Name>>) -> Option<()> {
+async fn follow_listings(
+    response: ResponseFuture,
+    listed: watch::Sender<Vec<SafeName>>,
+) -> Option<()> {
     let mut body: RecvStream = response.await.ok()?.into_body();
     let mut window = body.flow_control().clone();
     let chunks = futures_util::stream::poll_fn(|context| body.poll_data(context))

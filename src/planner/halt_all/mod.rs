@@ -33,7 +33,7 @@ enum RunnerProgress {
     Asked(String),
     Halted {
         accepted: Accepted,
-        /// The runner's events have shown the halt. If they stop showing it, someone released it.
+        /// The runner's events have shown the halt, so its later absence means a release.
         is_shown: bool,
     },
     /// The runner does not support `fleet/halt`, and has not yet said which robots it has.
@@ -238,8 +238,7 @@ impl HaltAll {
             .map(|(name, _)| name)
     }
 
-    /// Lists every halt with its runner, command id and outcome: one for a fleet, or one for each
-    /// robot.
+    /// Lists every halt with its runner, command id and outcome: one per fleet, or one per robot.
     pub fn answers(&self) -> Vec<(&RunnerName, &str, Action, Delivery)> {
         let id = |robot_id: &str| self.command_ids.get(robot_id).map_or("", String::as_str);
         let halt = |robot_id: &str| Action::HaltRobot { robot_id: robot_id.into() };

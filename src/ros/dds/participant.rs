@@ -68,10 +68,11 @@ pub struct Participant {
     samples: SelectAll<LocalBoxStream<'static, DriverEvent>>,
     /// Each action's last status, for when it is asked for again.
     statuses: HashMap<String, DriverEvent>,
-    /// The remote participants that belong to the robot, and those that run Cyclone DDS.
+    /// The remote participants that belong to the robot.
     robot_peers: HashSet<GUID>,
+    /// The remote participants that run Cyclone DDS.
     cyclone_peers: HashSet<GUID>,
-    /// The pending probe. It is answered when the robot acknowledges a write made before it.
+    /// The pending probe. It is answered when the robot acknowledges a write made before the probe.
     probe: Option<u64>,
     /// A writer that sends nothing. Its status stream ends if rustdds's event loop has died.
     sentinel: DataWriter<DdsSample>,

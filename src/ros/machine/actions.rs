@@ -11,10 +11,10 @@ use crate::{
 
 const MAX_ACTIONS: usize = 256;
 const MAX_GOALS: usize = 256;
-/// An unanswered cancel is not resent sooner, so that cancels do not pile up in a slow bridge.
+/// The wait before an unanswered cancel is resent, so that cancels do not pile up in a slow bridge.
 const RESEND_MS: u64 = 300;
 /// An action server that dies sends no final status. So while a goal is active but odometry shows
-/// no movement, its status is requested again this often.
+/// no movement, the action's status is requested again this often.
 const RECHECK_MS: u64 = 5_000;
 /// A server must be silent for this long before its goals count as lost, because a bridge that has
 /// just started, or a robot that has stalled, is silent too.
@@ -22,7 +22,7 @@ const LOST_AFTER_MS: u64 = 8_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ActionOrigin {
-    /// The action is not this robot's, but the source sent a goal to it for this robot.
+    /// The action is not this robot's, but the source used it for one of this robot's goals.
     Foreign,
     /// The action is one of Nav2's usual ones, and this robot may not have it.
     Guessed,
@@ -208,7 +208,7 @@ impl Actions {
         changes
     }
 
-    /// True if no status request is outstanding, so that there can be no unknown active goal.
+    /// True if every status request is answered or timed out, so `goals` can be taken as complete.
     pub fn are_known(&self) -> bool {
         self.own().all(|(_, action)| matches!(action.request, Some((_, StatusRequest::Settled))))
     }

@@ -24,7 +24,7 @@ pub struct Timeouts {
     probe_ms: u64,
     /// How long to wait for a cancel's answer.
     pub cancel_ms: u64,
-    /// How long to wait for an action's status. A server that has never had a goal sends none.
+    /// How long to wait for an action's status, which a server that has had no goal does not send.
     pub status_ms: u64,
 }
 
@@ -63,7 +63,7 @@ pub struct ConnectionMonitor {
     last_probe: u64,
     next_probe_ms: u64,
     round_trip_ms: u64,
-    /// Every message that arrives now was sent after this time, however long it spent in queues.
+    /// The robot sent every message that arrives from here on after this time, despite any queues.
     pub heard_since_ms: u64,
     failures: u32,
     /// Timeouts since the last answer. The first two double the time limits, for slow networks.

@@ -153,7 +153,7 @@ impl RobotLinkMachine {
             }
         }
         for robot_id in before.into_keys() {
-            // Consoles still show a removed robot if it is halted or may be moving, so say why.
+            // Consoles may still show a removed robot, so say why it has no link.
             if specs.iter().all(|spec| spec.robot_id != robot_id) {
                 unlinked.push((robot_id.clone(), "it is no longer configured".into()));
             }

@@ -1,7 +1,8 @@
 //! Tracks the goals and velocities that the source has sent to a robot, so a stop can end them.
 //!
-//! rosbridge never tells a client its goal's ROS id, so an entry *claims* the goal that appears
-//! just after it. If cancelling that goal fails, the stop *widens* to all goals of the action.
+//! rosbridge does not tell a client its goal's ROS id. So each entry, which is a goal that the
+//! source sent, is *matched* to the next goal to appear in the robot's status. The match may be
+//! wrong, so if cancelling that goal fails, the stop *widens* to all goals of the action.
 
 use std::collections::VecDeque;
 
@@ -14,16 +15,16 @@ use crate::{
 const MAX_MOTIONS: usize = 4_096;
 /// A goal can appear in the robot's status up to this long before the source reports sending it.
 const EARLY_GOAL_MS: u64 = 250;
-/// A stopped goal that has not appeared yet is still cancelled if it appears within this time. It
-/// may be queued in a bridge behind another goal, which AgenticROS lets run for 120 seconds.
+/// A stopped goal that has not appeared yet is still cancelled if it appears within this time. A
+/// bridge may have queued it behind another goal, which AgenticROS lets run for 120 seconds.
 const LATE_GOAL_MS: u64 = 150_000;
 
-/// How sure it is that an entry has claimed the right goal.
+/// How sure it is that an entry is matched to the right goal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Certainty {
     /// The goal appeared after the source reported sending one.
     Likely,
-    /// The goal appeared just before the source's report, so a later goal would replace it.
+    /// The goal appeared just before the source's report, so a later goal is a better match.
     Doubtful,
     /// The operator picked this goal, so its id is known.
     Certain,
@@ -34,7 +35,7 @@ pub struct TrackedMotion {
     pub motion: SourceMotion,
     sent_ms: u64,
     /// The action and id of the robot's goal that this entry is believed to be.
-    pub claim: Option<(String, GoalId)>,
+    pub matched: Option<(String, GoalId)>,
     pub certainty: Certainty,
     /// The source has reported that this goal or velocity ended.
     pub has_ended: bool,
@@ -45,11 +46,11 @@ pub struct TrackedMotion {
 }
 
 impl TrackedMotion {
-    /// The action of this entry's goal, if it has one and that is known.
+    /// The action of this entry's goal. `None` for a velocity, or if the action is not yet known.
     pub fn action(&self) -> Option<&str> {
         match &self.motion.kind {
             MotionKind::Goal { action } => Some(action),
-            _ => self.claim.as_ref().map(|(action, _)| action.as_str()),
+            _ => self.matched.as_ref().map(|(action, _)| action.as_str()),
         }
     }
 
@@ -70,7 +71,7 @@ impl TrackedMotion {
 
     fn awaits_goal_on(&self, action: &str) -> bool {
         let is_open =
-            !self.has_ended && (self.claim.is_none() || self.certainty == Certainty::Doubtful);
+            !self.has_ended && (self.matched.is_none() || self.certainty == Certainty::Doubtful);
         is_open
             && match &self.motion.kind {
                 MotionKind::Goal { action: own } => own == action,
@@ -92,7 +93,7 @@ impl TrackedMotions {
     pub fn add(
         &mut self,
         motion: SourceMotion,
-        claim: Option<(String, GoalId, Certainty)>,
+        matched: Option<(String, GoalId, Certainty)>,
         now: u64,
     ) {
         if self.0.len() == MAX_MOTIONS {
@@ -101,8 +102,8 @@ impl TrackedMotions {
         self.0.push_back(TrackedMotion {
             motion,
             sent_ms: now,
-            certainty: claim.as_ref().map_or(Certainty::Likely, |(.., certainty)| *certainty),
-            claim: claim.map(|(action, id, _)| (action, id)),
+            certainty: matched.as_ref().map_or(Certainty::Likely, |(.., certainty)| *certainty),
+            matched: matched.map(|(action, id, _)| (action, id)),
             has_ended: false,
             stopped_ms: None,
             is_widened: false,
@@ -121,19 +122,19 @@ impl TrackedMotions {
         })
     }
 
-    /// Adds motion that the source has reported, and claims its goal if that has already appeared.
+    /// Adds motion that the source has reported. If its goal has already appeared, matches the two.
     pub fn begin(&mut self, motion: SourceMotion, actions: &Actions, now: u64) {
         self.end(motion.id);
-        let claim = match &motion.kind {
+        let matched = match &motion.kind {
             MotionKind::Goal { action } => actions.get(action).and_then(|known| {
                 let newest_first = known.goals.iter().rev();
                 let recent = newest_first.filter(|goal| now <= goal.first_seen_ms + EARLY_GOAL_MS);
-                let id = recent.map(|goal| goal.id).find(|id| !self.claims(*id))?;
+                let id = recent.map(|goal| goal.id).find(|id| !self.is_matched(*id))?;
                 Some((action.clone(), id, Certainty::Doubtful))
             }),
             _ => None,
         };
-        self.add(motion, claim, now);
+        self.add(motion, matched, now);
     }
 
     /// Removes ended motion, unless it is being stopped: only the robot can confirm a stop.
@@ -153,29 +154,29 @@ impl TrackedMotions {
         }
     }
 
-    pub fn claims(&self, goal: GoalId) -> bool {
-        self.0.iter().any(|entry| entry.claim.as_ref().is_some_and(|(_, id)| *id == goal))
+    pub fn is_matched(&self, goal: GoalId) -> bool {
+        self.0.iter().any(|entry| entry.matched.as_ref().is_some_and(|(_, id)| *id == goal))
     }
 
-    /// Updates claims as a goal starts or ends. Returns true if a stop already covers the new goal.
+    /// Updates matches as a goal starts or ends. Returns true if a stop covers the new goal.
     pub fn follow(&mut self, change: &GoalChange) -> bool {
-        let claim = Some((change.action.clone(), change.goal.id));
+        let matched = Some((change.action.clone(), change.goal.id));
         if change.stage != GoalStage::Started {
-            // A step may send several goals in turn, so its entry is freed to claim the next.
+            // A step may send several goals in turn, so free its entry to match the next one.
             let is_free = |entry: &&mut TrackedMotion| {
                 entry.motion.kind == MotionKind::Inferred && entry.stopped_ms.is_none()
             };
             for entry in self.0.iter_mut().filter(is_free) {
-                entry.claim.take_if(|own| Some(&*own) == claim.as_ref());
+                entry.matched.take_if(|own| Some(&*own) == matched.as_ref());
             }
             return false;
         }
         let awaiting = self.0.iter_mut().filter(|entry| entry.awaits_goal_on(&change.action));
-        // Prefer entries whose stop has not finished: the others' goals were probably rejected.
+        // A goal still unseen when its stop finished was probably rejected, so match it last.
         let Some(entry) = awaiting.min_by_key(|entry| (entry.is_settled, entry.certainty)) else {
             return false;
         };
-        (entry.claim, entry.certainty, entry.is_settled) = (claim, Certainty::Likely, false);
+        (entry.matched, entry.certainty, entry.is_settled) = (matched, Certainty::Likely, false);
         entry.stopped_ms.is_some()
     }
 
@@ -215,7 +216,7 @@ impl TrackedMotions {
         self.0.retain_mut(|entry| {
             entry.is_settled = entry.stopped_ms.is_some();
             let is_goal = matches!(entry.motion.kind, MotionKind::Goal { .. });
-            !entry.is_settled || (is_goal && entry.claim.is_none() && !entry.has_ended)
+            !entry.is_settled || (is_goal && entry.matched.is_none() && !entry.has_ended)
         });
     }
 
@@ -226,7 +227,7 @@ impl TrackedMotions {
             // An ended step with no goal is dropped once the robot has been still for a second.
             None => {
                 !entry.has_ended
-                    || entry.claim.is_some()
+                    || entry.matched.is_some()
                     || still_for_ms(entry.sent_ms).is_none_or(|ms| ms < 1_000)
             }
         });

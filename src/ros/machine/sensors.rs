@@ -8,10 +8,11 @@ use crate::{
     ros::driver::Odometry,
 };
 
-/// Odometry that may be older than this is ignored. It allows for a robot that sends at 1 Hz.
+/// Odometry that may be older than this is ignored. The limit allows for odometry at 1 Hz.
 pub const MAX_READING_AGE_MS: u64 = 2_000;
-/// Velocities below these, in m/s and rad/s, count as noise.
+/// A linear velocity below this, in m/s, counts as noise.
 const STILL_LINEAR: f64 = 0.01;
+/// An angular velocity below this, in rad/s, counts as noise.
 const STILL_ANGULAR: f64 = 0.02;
 /// Some odometry always reports zero velocity, so a pose change this large also counts as movement.
 const STILL_METRES: f64 = 0.02;

@@ -14,7 +14,7 @@ use crate::{
     ros::driver::{DriverCommand, GoalId, RosMessage},
 };
 
-/// This many bursts are always sent, close together, because a topic may drop messages.
+/// A stop sends at least this many bursts, close together, because a topic may drop messages.
 const FIRST_BURSTS: u32 = 3;
 pub const FIRST_BURSTS_EVERY_MS: u64 = 50;
 const BURST_EVERY_MS: u64 = 100;
@@ -24,7 +24,7 @@ const OVERDUE_BURST_EVERY_MS: u64 = 500;
 /// To confirm a stop, the robot must stay still this long after the last zero velocity. A robot
 /// that another node keeps driving is still only for a moment after each zero.
 const HOLD_MS: u64 = 300;
-/// If an action has several goals, the source gets this long to cancel its own, whose id it knows.
+/// Only the source knows which of several goals is its own, so it gets this long to cancel it.
 const SOURCE_FIRST_MS: u64 = 150;
 const WIDEN_AFTER_MS: u64 = 1_000;
 /// How long a stop waits for a goal that the source has sent to appear in the action's status.
@@ -69,7 +69,7 @@ pub struct Stopping {
     pub is_finished: bool,
 }
 
-/// The commands of one burst, and the actions on which it began to cancel every goal.
+/// The commands of one burst, and the actions on which that burst widened the stop.
 #[derive(Default)]
 pub struct Burst {
     pub commands: Vec<DriverCommand>,
@@ -208,7 +208,7 @@ impl Stopping {
                 action.goals.iter().any(|goal| !goal.is_cancelling)
             }
             Some(sent_ms) => {
-                // Repeat even a failed cancel: a bridge that has just started knows no servers yet.
+                // A newly started bridge knows no servers yet, so repeat even a failed cancel.
                 let every_ms = match action.origin == ActionOrigin::Guessed && action.is_absent {
                     true => GUESSED_CANCEL_EVERY_MS,
                     false => BLIND_CANCEL_EVERY_MS,
@@ -224,7 +224,7 @@ impl Stopping {
             .filter_map(TrackedMotion::action);
         let whole: IndexSet<&str> = halted.chain(widened).collect();
         let aimed = open().filter_map(|entry| {
-            let (name, action, goal) = claimed(entry, context)?;
+            let (name, action, goal) = matched_goal(entry, context)?;
             let is_sure = action.goals.len() == 1 || entry.certainty == Certainty::Certain;
             let is_turn = is_sure || now >= entry.stopped_ms? + SOURCE_FIRST_MS;
             (is_turn && !goal.is_cancelling && !whole.contains(name))
@@ -232,7 +232,8 @@ impl Stopping {
         });
         let action = |name: &str| context.actions.get(name);
         let whole = whole.iter().filter(|name| action(name).is_some_and(needs_cancel));
-        // rclpy skips the goal after one that refuses a cancel, so a repeat also names each goal.
+        // When cancelling all goals, rclpy skips the one after a goal that refuses. So a repeated
+        // cancel also names each goal.
         let each = |name: &&str| {
             let several = action(name).filter(|it| it.goals.len() > 1 && it.cancelled_ms.is_some());
             let goals =
@@ -246,7 +247,7 @@ impl Stopping {
         due.map(|(name, goal)| (name.into(), goal)).collect()
     }
 
-    /// Switches to cancelling all goals of actions where one cancel has failed, and returns those.
+    /// Widens the stop on each action where cancelling one goal has failed. Returns those actions.
     fn widen(&self, context: &mut StopContext) -> Vec<String> {
         let Some(delivered_ms) = self.delivered_ms.filter(|_| !self.is_superseded) else {
             return Vec::new();
@@ -255,10 +256,10 @@ impl Stopping {
             let name =
                 entry.action().filter(|_| !entry.is_widened && !self.is_over(entry, context))?;
             let action = context.actions.get(name).filter(|it| !(self.is_halt && it.is_own()))?;
-            let since_ms = match claimed(entry, context) {
+            let since_ms = match matched_goal(entry, context) {
                 Some((.., goal)) if goal.is_cancelling => return None,
                 Some((.., goal)) => goal.first_seen_ms.max(delivered_ms),
-                None if has_unclaimed_goal(action, context) || !action.has_status => delivered_ms,
+                None if has_unmatched_goal(action, context) || !action.has_status => delivered_ms,
                 None => return None,
             };
             (context.now.mono_ms >= since_ms + WIDEN_AFTER_MS).then(|| name.to_owned())
@@ -271,17 +272,18 @@ impl Stopping {
     /// Whether a stopped goal is known to have ended, or can be assumed never to have started.
     fn is_over(&self, entry: &TrackedMotion, context: &StopContext) -> bool {
         let action = entry.action().and_then(|name| context.actions.get(name));
-        if let Some((_, action, goal)) = claimed(entry, context) {
-            // If the source has its result and another goal ended, the wrong goal was claimed.
+        if let Some((_, action, goal)) = matched_goal(entry, context) {
+            // The matched goal is still active. If it is not cancelling, the source has its result,
+            // and another goal has ended since the stop, the match was wrong and ours is over.
             return entry.has_ended
                 && action.last_end_ms >= entry.stopped_ms
                 && !goal.is_cancelling;
         }
         let may_be_another = entry.certainty != Certainty::Certain
-            && action.is_some_and(|action| has_unclaimed_goal(action, context));
+            && action.is_some_and(|action| has_unmatched_goal(action, context));
         let has_had_time =
             self.delivered_ms.is_some_and(|at| context.now.mono_ms >= at + GOAL_ARRIVAL_MS);
-        entry.has_ended || (!may_be_another && (entry.claim.is_some() || has_had_time))
+        entry.has_ended || (!may_be_another && (entry.matched.is_some() || has_had_time))
     }
 
     fn are_targets_over(&self, context: &StopContext) -> bool {
@@ -303,7 +305,7 @@ impl Stopping {
         self.are_targets_over(context)
             && match self.is_halt {
                 true => is_at_rest && !has_goals && !is_cancel_out,
-                // Work that the stop does not cover may go on moving the robot.
+                // Work outside this stop may go on moving the robot, so then rest is not required.
                 false => {
                     is_at_rest
                         || has_goals
@@ -318,7 +320,7 @@ impl Stopping {
         let halted = context.actions.busy().filter(|_| self.is_halt).map(|(name, _)| name.as_str());
         let is_reported = |name: &&str| context.actions.get(name).is_some_and(|it| !it.is_silent());
         let open = context.motions.targets().filter(|entry| !self.is_over(entry, context));
-        let aimed = open.filter_map(|entry| Some(claimed(entry, context)?.0));
+        let aimed = open.filter_map(|entry| Some(matched_goal(entry, context)?.0));
         let has_moved =
             context.sensors.moved_ms.is_some_and(|at| context.now.mono_ms < at + IN_FLIGHT_MS);
         match halted.chain(aimed).find(is_reported) {
@@ -353,7 +355,7 @@ impl Stopping {
                 }),
             },
         };
-        // Only a halt repeats zeroes without confirmation, as they could fight a person's joystick.
+        // Zeroes could fight a person's joystick, so only a halt repeats them while unconfirmed.
         let is_all_done = !self.is_halt && is_heard && self.state() == StopState::Unconfirmed;
         self.is_finished =
             self.state() == StopState::Confirmed || (is_all_done && self.are_targets_over(context));
@@ -374,16 +376,16 @@ impl Stopping {
     }
 }
 
-/// The active goal that `entry` has claimed, with its action's name and state.
-fn claimed<'a>(
+/// The active goal that `entry` is matched to, with its action's name and state.
+fn matched_goal<'a>(
     entry: &'a TrackedMotion,
     context: &'a StopContext,
 ) -> Option<(&'a str, &'a RosAction, &'a Goal)> {
-    let (name, id) = entry.claim.as_ref()?;
+    let (name, id) = entry.matched.as_ref()?;
     let action = context.actions.get(name)?;
     Some((name, action, action.goal(*id)?))
 }
 
-fn has_unclaimed_goal(action: &RosAction, context: &StopContext) -> bool {
-    action.goals.iter().any(|goal| !context.motions.claims(goal.id))
+fn has_unmatched_goal(action: &RosAction, context: &StopContext) -> bool {
+    action.goals.iter().any(|goal| !context.motions.is_matched(goal.id))
 }

@@ -1,7 +1,7 @@
-//! `reins attach` makes a runner of an unmodified AgenticROS host.
+//! `reins attach` runs an unmodified AgenticROS as a child process, and supervises it.
 //!
-//! A hook inside the host checks everything that it sends to robots. If the host is an MCP server,
-//! reins also sits between it and its agent. [`proxy`] is that part, and works for any MCP server.
+//! A hook inside that process checks the goals and velocities that AgenticROS sends. If AgenticROS
+//! is an MCP server, [`proxy`] also relays the messages between the agent and the server.
 //! [`agenticros`] has the rest of the logic, and [`wiring`] and [`process`] do the I/O.
 
 mod agenticros;
@@ -49,9 +49,9 @@ pub fn profile() -> Profile {
     Profile { agenticros: true, has_agent: true, first_state, ..Profile::running("attach") }
 }
 
-/// Runs until the agent's input ends, a signal comes or the command exits. Then it stops the
-/// robots, and only after that the command. An MCP server that failed is an error. Any other
-/// host's exit status is passed on as a shell would give it, for a service manager to read.
+/// Runs until the agent's input ends, a signal comes or the command exits. Then stops the robots,
+/// and only afterwards ends the command. An MCP server that failed is an error. Without MCP, the
+/// command's exit status is passed on as a shell would give it, for a service manager to read.
 pub async fn run(host: Host, port: Port, options: AttachOptions) -> io::Result<u8> {
     let signal = signals::termination()?;
     let (files, listener) = HookFiles::install()?;

@@ -17,7 +17,7 @@ use crate::config::withhold_tokens;
 /// MCP clients kill a server about four seconds after they close its input.
 const SERVER_TIMEOUT: Duration = Duration::from_secs(1);
 /// OpenClaw's gateway has sessions to save, and launchd kills it after 20 seconds.
-const HOST_TIMEOUT: Duration = Duration::from_secs(15);
+const NO_MCP_TIMEOUT: Duration = Duration::from_secs(15);
 const EXIT_POLL: Duration = Duration::from_millis(10);
 
 pub struct Process {
@@ -48,7 +48,7 @@ impl Process {
             io::Error::new(io::ErrorKind::InvalidInput, message)
         })?;
         let group = pid(&child).filter(|_| !shares_terminal);
-        let time_limit = if mode == AttachMode::Mcp { SERVER_TIMEOUT } else { HOST_TIMEOUT };
+        let time_limit = if mode == AttachMode::Mcp { SERVER_TIMEOUT } else { NO_MCP_TIMEOUT };
         Ok(Self { child, group, time_limit })
     }
 
@@ -67,7 +67,7 @@ impl Process {
         self.child.wait().await
     }
 
-    /// With no group, the signal may reach only a wrapper. The hook then ends the host after reins.
+    /// With no group, the signal may reach only a wrapper. The hook then ends AgenticROS itself.
     fn signal(&self, signal: Signal) {
         let _ = match (self.group, pid(&self.child)) {
             (Some(group), _) => kill_process_group(group, signal),

@@ -1,4 +1,4 @@
-//! Makes a source of the engine. The simulator, `serve --mcp` and the library all use it.
+//! A source that runs missions on reins's own engine, for `sim`, `mcp` and the library.
 
 mod mission;
 mod reporter;
@@ -45,7 +45,8 @@ pub trait Driver: Send + Sync + 'static {
         async {}
     }
 
-    /// Dropping this future aborts the call. `robot_id` is empty if the runner names no robots.
+    /// Makes one attempt at a step. To abort it, the engine drops the future, so the driver must
+    /// abort the call on drop. `robot_id` is empty if the runner names no robots.
     fn dispatch(&self, call: &StepCall, robot_id: &str) -> impl Future<Output = CallResult> + Send;
 
     /// Receives the motion that an earlier run left active, just before a stop that must end it.
@@ -114,7 +115,7 @@ struct Adapter<D> {
     /// The agent's missions that await admission. Each call's id is also its mission's id.
     held: HashMap<String, Mission>,
     tasks: JoinSet<Option<(String, MissionReply)>>,
-    /// The stop sequences being sent. A retry of one is skipped, as it would only queue behind it.
+    /// The stop sequences being sent. A retry would only queue behind the original, so is skipped.
     stops_sending: HashSet<u64>,
     stops: JoinSet<u64>,
     locks: Locks,
@@ -211,7 +212,7 @@ impl<D: Driver> Adapter<D> {
                     self.stops.spawn(send_stop(self.shared.clone(), stop));
                 }
             }
-            Instruction::Verdict { id: RequestId::Call { call_id }, verdict } => {
+            Instruction::Verdict { id: RequestId::AgentCall { call_id }, verdict } => {
                 let Some(mission) = self.held.remove(&call_id) else { return };
                 match verdict {
                     Verdict::Refuse(why) => self.tell_agent(&call_id, &MissionReply::Refused(why)),
@@ -257,7 +258,7 @@ impl<D: Driver> Adapter<D> {
                     let arguments = json!({ "mission": mission });
                     self.held.insert(call_id.clone(), mission);
                     let session_id = AGENT.into();
-                    let kind = RequestKind::Call { call_id, session_id, resumes: None };
+                    let kind = RequestKind::AgentCall { call_id, session_id, resumes: None };
                     SourceEvent::Admission(AdmissionRequest::call(
                         kind, AGENT_TOOL, &arguments, robots,
                     ))

@@ -1,4 +1,4 @@
-//! Sends events to `Control`, always after any change of motion that happened before them.
+//! Sends events to `Control`, each after any change of motion that happened before it.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -12,7 +12,8 @@ use crate::{
     protocol::{Movement, Telemetry},
 };
 
-/// The active goals and velocities of each robot. Changing it never awaits, so a `Drop` may do so.
+/// The active goals and velocities of each robot. The console's MOTION column shows `Movement`,
+/// which the robot measures, and not this. No method awaits, so a `Drop` may call them.
 #[derive(Default)]
 pub struct Motion {
     state: Mutex<MotionState>,

@@ -1,7 +1,7 @@
 //! A source that turns other systems' records into events: motebit, Grackle, Namzu and AgenticROS.
 //!
-//! A [`Follower`] polls one path. If the file may have been rewritten, it reads it from the start
-//! again, and the [`Intake`] passes on only the records that are new.
+//! A [`Follower`] polls one path. If the file may have been rewritten, the file is read from the
+//! start again, and the [`Intake`] passes on only the records that are new.
 
 mod database;
 mod intake;

@@ -34,7 +34,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 const ORPHAN_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct McpDriver {
-    link: PeerWatch,
+    peer: PeerWatch,
     tools: HashMap<String, Tool>,
     bindings: Bindings,
     motion: Arc<Motion>,
@@ -44,11 +44,11 @@ pub struct McpDriver {
 }
 
 /// A call in flight is listed as motion under its capability's name. If the robot may still be
-/// moving after the call, the name stays with one of these suffixes, and is called a mark.
+/// moving after the call, the name stays with one of these suffixes, and is said to *linger*.
 const VELOCITY: &str = " velocity";
 const UNCONFIRMED: &str = " unconfirmed";
 
-fn is_mark(name: &str) -> bool {
+fn is_lingering(name: &str) -> bool {
     name.ends_with(VELOCITY) || name.ends_with(UNCONFIRMED)
 }
 
@@ -69,12 +69,12 @@ impl CallInFlight {
         }
     }
 
-    /// Adds a mark, which only a stop sequence or a later successful call removes.
-    fn add_mark(&self, suffix: &str) {
-        let mark = format!("{}{suffix}", self.name);
+    /// Keeps the call listed as motion, until a stop sequence or a later successful call.
+    fn linger(&self, suffix: &str) {
+        let lingering = format!("{}{suffix}", self.name);
         self.change(|names| {
-            names.retain(|name| *name != mark);
-            names.push(mark);
+            names.retain(|name| *name != lingering);
+            names.push(lingering);
         });
     }
 
@@ -82,7 +82,7 @@ impl CallInFlight {
         let reply = self.pending.as_mut()?.reply().await;
         self.pending = None;
         if matches!(reply, Err(CallError::Lost(_))) {
-            self.add_mark(UNCONFIRMED);
+            self.linger(UNCONFIRMED);
         }
         Some(reply)
     }
@@ -101,7 +101,7 @@ impl Drop for CallInFlight {
             return;
         }
         if self.pending.is_some() {
-            self.add_mark(UNCONFIRMED);
+            self.linger(UNCONFIRMED);
         }
         self.change(|names| {
             names.iter().position(|name| *name == self.name).map(|place| names.remove(place));
@@ -111,14 +111,14 @@ impl Drop for CallInFlight {
 
 impl McpDriver {
     pub fn new(
-        link: PeerWatch,
+        peer: PeerWatch,
         tools: HashMap<String, Tool>,
         bindings: Bindings,
         motion: Arc<Motion>,
     ) -> Self {
         let robots = bindings.robots().into_iter();
         let velocities = robots.map(|robot| (robot.robot_id, AtomicU64::new(0))).collect();
-        Self { link, tools, bindings, motion, velocities }
+        Self { peer, tools, bindings, motion, velocities }
     }
 
     fn velocities_given(&self, robot_id: &str) -> u64 {
@@ -158,11 +158,11 @@ impl McpDriver {
         in_flight.change(|names| names.push(call.capability.clone()));
         if !binding.velocity.is_empty() && !call.only_stops {
             velocities.map(|given| given.fetch_add(1, Relaxed));
-            in_flight.add_mark(VELOCITY);
+            in_flight.linger(VELOCITY);
         }
         let given = self.velocities_given(robot_id);
         let args = self.addressed(&call.tool, call.args.clone(), robot_id);
-        let sent = SentCall::send(&self.link, &call.tool, args).await;
+        let sent = SentCall::send(&self.peer, &call.tool, args).await;
         in_flight.pending = Some(sent.map_err(|error| StepFault::Failed(format!("{error:#}")))?);
         let time_limit = binding.timeout().unwrap_or(Duration::MAX);
         match timeout(time_limit, in_flight.reply()).await {
@@ -187,7 +187,7 @@ impl McpDriver {
                 if let Some(pending) = in_flight.pending.take() {
                     pending.cancel().await;
                 }
-                in_flight.add_mark(UNCONFIRMED);
+                in_flight.linger(UNCONFIRMED);
                 let seconds = time_limit.as_secs_f64();
                 tracing::warn!(call.tool, robot_id, seconds, "tool call timed out");
                 let late = format!("no answer in {seconds} s, so the call was cancelled");
@@ -207,7 +207,7 @@ impl McpDriver {
         let args = arguments::fill(&call.args, &JsonObject::new(), Some(robot_id))?;
         let args = self.addressed(&call.tool, args, robot_id);
         let exchange = async {
-            match SentCall::send(&self.link, &call.tool, args).await?.reply().await {
+            match SentCall::send(&self.peer, &call.tool, args).await?.reply().await {
                 Ok(reply) if has_failed(&reply, call.ok_if.as_deref()) => Err(eyre!(reply.text)),
                 Ok(_) => Ok(()),
                 Err(CallError::Refused(cause) | CallError::Lost(cause)) => Err(eyre!(cause)),
@@ -227,8 +227,8 @@ impl Driver for McpDriver {
     async fn ready(&self) {
         let is_up =
             |peer: &Option<rmcp::Peer<_>>| peer.as_ref().is_some_and(|p| !p.is_transport_closed());
-        let mut link = self.link.clone();
-        let _ = timeout(RESTART_TIMEOUT, link.wait_for(is_up)).await;
+        let mut peer = self.peer.clone();
+        let _ = timeout(RESTART_TIMEOUT, peer.wait_for(is_up)).await;
     }
 
     async fn dispatch(&self, call: &StepCall, robot_id: &str) -> Result<ToolReply, StepFault> {
@@ -242,14 +242,14 @@ impl Driver for McpDriver {
         Ok(reply)
     }
 
-    /// A call that the previous run had in flight will never be answered, so it becomes a mark.
+    /// A call that the previous run had in flight will never be answered, so its name lingers.
     fn inherit(&self, robot_id: &str, left: &[String]) {
-        let as_mark =
-            |name: &String| format!("{name}{}", if is_mark(name) { "" } else { UNCONFIRMED });
+        let as_lingering =
+            |name: &String| format!("{name}{}", if is_lingering(name) { "" } else { UNCONFIRMED });
         self.motion.change(robot_id, |names| {
-            for mark in left.iter().map(as_mark) {
-                names.retain(|name| *name != mark);
-                names.push(mark);
+            for lingering in left.iter().map(as_lingering) {
+                names.retain(|name| *name != lingering);
+                names.push(lingering);
             }
         });
     }
@@ -287,7 +287,7 @@ impl Driver for McpDriver {
             if self.velocities_given(robot_id) != given {
                 listed.retain(|name| !name.ends_with(VELOCITY));
             }
-            names.retain(|name| !(is_mark(name) && listed.contains(name)));
+            names.retain(|name| !(is_lingering(name) && listed.contains(name)));
         });
         Ok(match called.join(", ") {
             tools if tools.is_empty() => "no stop call applied".into(),

@@ -73,8 +73,8 @@ impl McpRunner {
             let _ = port.events.try_send(SourceEvent::Event(notice));
         }
         let (robots, motion) = (bindings.robots(), Arc::<Motion>::default());
-        let (peer, link) = watch::channel(Some(server.peer()));
-        let driver = driver::McpDriver::new(link, tools, bindings, motion.clone());
+        let (peer, watched) = watch::channel(Some(server.peer()));
+        let driver = driver::McpDriver::new(watched, tools, bindings, motion.clone());
         let source = EngineSource { driver, registry, robots, motion, agent: None };
         let restarting = server.keep_running(peer, port.events.clone());
         tokio::select! {

@@ -68,7 +68,7 @@ impl Server {
     /// Restarts the server whenever it exits. Dropping this future ends its process group.
     pub async fn keep_running(
         mut self,
-        link: watch::Sender<Option<Peer<RoleClient>>>,
+        peer: watch::Sender<Option<Peer<RoleClient>>>,
         reports: mpsc::Sender<SourceEvent>,
     ) {
         let notify = async |level, message: String| {
@@ -85,7 +85,7 @@ impl Server {
             let _ = service.waiting().await;
             tracing::warn!("the MCP server ended");
             drop(process_group);
-            link.send_replace(None);
+            peer.send_replace(None);
             let message = "the MCP server ended; no stop can be sent until it has started again";
             notify(Level::Alert, message.into()).await;
             if began.elapsed() > HEALTHY_AFTER {
@@ -104,7 +104,7 @@ impl Server {
                     Err(_) => {}
                 }
             };
-            link.send_replace(Some(self.peer()));
+            peer.send_replace(Some(self.peer()));
             notify(Level::Info, "the MCP server has started again".into()).await;
         }
     }
@@ -121,10 +121,10 @@ pub enum CallError {
 }
 
 impl SentCall {
-    pub async fn send(link: &PeerWatch, tool: &str, args: JsonObject) -> Result<Self> {
+    pub async fn send(peer: &PeerWatch, tool: &str, args: JsonObject) -> Result<Self> {
         const DOWN: &str = "the MCP server is down, and is being started again";
         tracing::debug!(tool, "calling a tool");
-        let peer = link.borrow().clone().ok_or_eyre(DOWN)?;
+        let peer = peer.borrow().clone().ok_or_eyre(DOWN)?;
         let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(args);
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
         let sent = peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await;

@@ -59,9 +59,9 @@ fn connected() -> (McpDriver, Script) {
     let (near, far) = tokio::io::duplex(64 << 10);
     let config = ClientConfig::new(Default::default(), Implementation::new("test", "1"));
     let client = serve_directly(config, tokio::io::split(near), None);
-    let (_, link) = watch::channel(Some(client.peer().clone()));
+    let (_, peer) = watch::channel(Some(client.peer().clone()));
     let tools =
-        McpDriver::new(link, HashMap::new(), Bindings::parse(BINDINGS).unwrap(), Arc::default());
+        McpDriver::new(peer, HashMap::new(), Bindings::parse(BINDINGS).unwrap(), Arc::default());
     (tools, Script { stream: BufReader::new(far), _client: client })
 }
 

@@ -1,4 +1,4 @@
-//! Turns frames into as few bytes as it can. No I/O. ratatui's backend is not used, because it
+//! Turns frames into as few bytes as possible. No I/O. ratatui's backend is not used, because it
 //! cannot stop at a byte limit, and it sends several times as much for each move and change of
 //! style.
 
@@ -30,7 +30,7 @@ fn pen(cell: &Cell) -> Pen {
     (cell.fg, cell.bg, cell.modifier)
 }
 
-/// Whether a symbol looks the same in two styles. On a space, most of a style is invisible.
+/// Whether a symbol looks the same in two styles. A space has no visible text colour.
 fn looks_alike(symbol: &str, one: Pen, other: Pen) -> bool {
     let shows = |pen: Pen| pen.2.intersects(Modifier::REVERSED | Modifier::UNDERLINED);
     one == other || symbol == " " && one.1 == other.1 && !shows(one) && !shows(other)

@@ -72,7 +72,7 @@ impl ModelSource {
             let (call_id, robot) = (new_id("call"), world.robot());
             self.calls.insert(call_id.clone(), robot.clone());
             self.reports.push(SourceEvent::Admission(AdmissionRequest {
-                kind: RequestKind::Call { call_id, session_id: "agent".into(), resumes: None },
+                kind: RequestKind::AgentCall { call_id, session_id: "agent".into(), resumes: None },
                 tool: "run_mission".into(),
                 arguments: Json::default(),
                 robots: vec![robot],
@@ -104,7 +104,7 @@ impl ModelSource {
                     self.transcribe(&mission_id, "paused");
                 }
             }
-            Instruction::Verdict { id: RequestId::Call { call_id }, verdict } => {
+            Instruction::Verdict { id: RequestId::AgentCall { call_id }, verdict } => {
                 let robot = self.calls.shift_remove(&call_id).unwrap();
                 if matches!(verdict, Verdict::Admit(_)) {
                     let (mission_id, mission) = (new_id("mn"), mission(&[robot, world.robot()]));

@@ -242,7 +242,7 @@ impl Witness {
         let (missions, asking) = (&mut self.present.missions, &mut self.run.asking);
         match report {
             SourceEvent::Admission(request) => {
-                let (RequestId::Step { mission_id: id } | RequestId::Call { call_id: id }) =
+                let (RequestId::Step { mission_id: id } | RequestId::AgentCall { call_id: id }) =
                     request.id();
                 asking.insert(id, request.robots[0].clone());
             }
@@ -267,7 +267,7 @@ impl Witness {
                 }
             }
             Instruction::Verdict {
-                id: RequestId::Call { call_id },
+                id: RequestId::AgentCall { call_id },
                 verdict: Verdict::Admit(round),
             } => {
                 self.dispatch(call_id);

@@ -50,7 +50,7 @@ pub struct LinkedRobot {
     stuck_connections: u32,
     /// Whether the actions were listed (true) or guessed (false). `None` until one has happened.
     is_listed: Option<bool>,
-    /// Listed actions that may or may not belong to this robot, because it has no namespace.
+    /// Listed actions that may be another robot's. This robot has no namespace to tell them apart.
     ambiguous_actions: BTreeSet<String>,
     /// Actions that the user named, but that the robot does not list.
     missing_actions: Vec<String>,
@@ -200,7 +200,7 @@ impl LinkedRobot {
     fn adopt_goals(&mut self, mission_ids: &[String], now: u64) {
         for (action, known) in self.actions.busy() {
             let meant = known.goals.iter().filter(|goal| mission_ids.contains(&goal.mission_id));
-            for goal in meant.filter(|goal| !self.motions.claims(goal.id)).collect::<Vec<_>>() {
+            for goal in meant.filter(|goal| !self.motions.is_matched(goal.id)).collect::<Vec<_>>() {
                 let (kind, mission_id) =
                     (MotionKind::Goal { action: action.clone() }, Some(goal.mission_id.clone()));
                 let motion = SourceMotion {
@@ -210,8 +210,8 @@ impl LinkedRobot {
                     by_operator: true,
                     must_finish: false,
                 };
-                let claim = (action.clone(), goal.id, Certainty::Certain);
-                self.motions.add(motion, Some(claim), now);
+                let matched = (action.clone(), goal.id, Certainty::Certain);
+                self.motions.add(motion, Some(matched), now);
             }
         }
     }
@@ -268,7 +268,7 @@ impl LinkedRobot {
     }
 
     fn on_goal_changes(&mut self, changes: Vec<GoalChange>, now: Now) {
-        // If several goals appear at once, the source's is probably the newest, so start there.
+        // Of goals that appear at once, the source's is probably the newest, so match that first.
         let mut is_late = false;
         changes.iter().rev().for_each(|change| is_late |= self.motions.follow(change));
         for GoalChange { action, goal, stage } in changes {

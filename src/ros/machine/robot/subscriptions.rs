@@ -9,7 +9,7 @@ use crate::{
     ros::{driver::DriverCommand, machine::actions::ActionOrigin},
 };
 
-/// The odometry period while the robot moves or is being stopped. The next is for other times.
+/// The odometry period while the robot moves or is being stopped.
 const ODOMETRY_EVERY_MS: u64 = 50;
 const IDLE_ODOMETRY_EVERY_MS: u64 = 250;
 /// If no list of actions arrives within this time, Nav2's usual actions are assumed.

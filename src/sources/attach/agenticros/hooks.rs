@@ -1,4 +1,4 @@
-//! The connected hooks, and whether the host is supervised through them.
+//! The connected hooks, and whether AgenticROS is supervised through them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -41,7 +41,7 @@ pub struct Hooks {
     locks: Locks,
     next_ping_ms: u64,
     state: RunnerUpdated,
-    /// Until this time the host counts as starting, and a missing hook raises no alert.
+    /// Until this time AgenticROS counts as starting, and a missing hook raises no alert.
     starting_until_ms: Option<u64>,
 }
 
@@ -64,8 +64,8 @@ impl Hooks {
         self.connected.get_mut(&hook_id)
     }
 
-    /// The newest hook that can make a tool call for reins. A host that has disconnected from its
-    /// robots runs no mission, but it may still have to stop following a person.
+    /// The newest hook that can make a tool call for reins. A process that has disconnected from
+    /// its robots runs no mission, but it may still have to stop following a person.
     pub fn tool_caller(&self, for_a_mission: bool) -> Option<u64> {
         let is_able = |hook: &Hook| hook.can_run_missions.is_some_and(|can| can || !for_a_mission);
         self.connected.iter().rfind(|(_, hook)| is_able(hook)).map(|(id, _)| *id)
@@ -86,7 +86,7 @@ impl Hooks {
     pub fn disconnect(&mut self, hook_id: u64, now_ms: u64) -> bool {
         let was_connected = self.connected.remove(&hook_id).is_some();
         if was_connected && self.mode == AttachMode::HookOnly && self.connected.is_empty() {
-            // A host without MCP normally ends this way, so alert only if the command lives on.
+            // Without MCP this is the normal way to end, so alert only if the command lives on.
             self.starting_until_ms = Some(now_ms + HOOK_TIMEOUT_MS);
         }
         was_connected
@@ -117,7 +117,7 @@ impl Hooks {
         Some(problems).filter(|all| !all.is_empty())
     }
 
-    /// Reports the runner's state if it has changed. Returns true if the host has just frozen.
+    /// Reports the runner's state if it has changed. Returns true if AgenticROS has just frozen.
     pub fn update_state(&mut self, effects: &mut AttachEffects) -> bool {
         let checked_in = self.connected.values().filter(|hook| hook.has_checked_in);
         let fault = self.problem().or(match checked_in.map(|hook| hook.unanswered_pings).max() {
@@ -139,8 +139,8 @@ impl Hooks {
         self.state.detail.as_deref() == Some(FROZEN)
     }
 
-    /// Returns whether the host is still starting. That ends when it is supervised and has listed
-    /// its robots, when a hook reports a problem, or when the time runs out.
+    /// Returns whether AgenticROS is still starting, which lasts until it is supervised and has
+    /// listed its robots, when a hook reports a problem, or when the time runs out.
     pub fn update_starting(
         &mut self,
         has_robots: bool,
@@ -161,7 +161,7 @@ impl Hooks {
 
     fn alert_if_unsupervised(&self, advice: &str, effects: &mut AttachEffects) {
         let Some(cause) = &self.state.detail else { return };
-        tracing::warn!(cause, "the host is not supervised");
+        tracing::warn!(cause, "AgenticROS is not supervised");
         let consequence = match self.mode {
             AttachMode::Mcp => "Every acting call is refused",
             AttachMode::HookOnly => {

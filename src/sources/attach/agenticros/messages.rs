@@ -27,15 +27,15 @@ pub enum FromHook {
     Notice(Notice),
     /// Every robot in AgenticROS's configuration.
     Robots(Vec<ConfiguredRobot>),
-    /// Everything that a step can ask for.
+    /// The capabilities that a step can ask for.
     Capabilities(Vec<Capability>),
     /// The state of AgenticROS's own connection to a robot.
     Link { robot_id: String, link: Option<RobotLink> },
-    /// Whether the hook can run a mission for reins on a host that has no MCP.
+    /// Whether the hook can run a mission for reins when AgenticROS has no MCP.
     CanRunMissions(bool),
     /// The answer to [`ToHook::CallTool`].
     ToolResult { request: u64, error: Option<String> },
-    /// A step asked for a tool that this host does not have.
+    /// A step asked for a tool that this AgenticROS process does not have.
     NoSuchTool(Option<String>),
     /// A goal or a velocity has gone to a robot.
     MotionBegan(HookMotion),
@@ -76,7 +76,7 @@ pub enum ToHook<'a> {
     Admission { mission_id: &'a str, admitted: bool },
     /// Asks for the stop sequence.
     Stop { request: u64, stop: &'a StopRequest },
-    /// Calls a tool for reins, on a host that has no MCP.
+    /// Calls a tool for reins, when AgenticROS has no MCP.
     CallTool { request: u64, tool: &'a str, args: Value },
     /// reins is shutting down, so the hook must stop all work and accept no more.
     Close,

@@ -8,7 +8,7 @@ use super::tools::RUN_MISSION;
 use crate::{protocol::MissionStarted, sources::attach::proxy::McpProxy};
 
 #[derive(Default)]
-pub struct HostMission {
+pub struct HookMission {
     /// The hook that runs the mission. An operator's mission has none until it has begun.
     pub hook_id: Option<u64>,
     pub by_operator: bool,
@@ -17,20 +17,20 @@ pub struct HostMission {
 }
 
 #[derive(Default)]
-pub struct HostMissions {
-    pub by_id: HashMap<String, HostMission>,
+pub struct HookMissions {
+    pub by_id: HashMap<String, HookMission>,
     /// Missions that came with no MCP call, by the id of the call that awaits admission for each.
     held: HashMap<String, MissionStarted>,
 }
 
-impl HostMissions {
+impl HookMissions {
     pub fn run_by(&self, hook_id: u64) -> Vec<String> {
         let running = self.by_id.iter().filter(|(_, mission)| mission.hook_id == Some(hook_id));
         running.map(|(mission_id, _)| mission_id.clone()).collect()
     }
 
     /// Returns the admitted call that most likely started the agent's mission. If there is none, as
-    /// on a host without MCP, the mission is held until it is admitted as a call of its own.
+    /// under `--no-mcp`, the mission is held until it is admitted as a call of its own.
     pub fn find_call(&mut self, started: &MissionStarted, proxy: &mut McpProxy) -> Option<String> {
         let plan = started.mission.json().value();
         let best = proxy.calls_awaiting_a_mission().min_by_key(|(_, args)| {

@@ -1,4 +1,4 @@
-//! Everything in `attach` that is particular to AgenticROS: its tools, its hook and its stops.
+//! The parts of `attach` that know AgenticROS: its tools, its hook and its stops.
 //!
 //! [`Supervisor`] passes each input to the parts that it concerns. It does no I/O, and neither do
 //! the modules here except `hook_files` and `probe`.
@@ -18,7 +18,7 @@ use std::sync::Arc;
 use hashlink::LruCache;
 use hooks::Hooks;
 use messages::{FromHook, ToHook};
-use missions::HostMissions;
+use missions::HookMissions;
 use motion::{Following, MotionTracker};
 use routes::LinkChoice;
 use serde_json::{Value, json};
@@ -42,7 +42,7 @@ use crate::{
 
 /// The most unanswered stops, and the most unanswered internal calls, that are remembered.
 const MAX_REQUESTS: usize = 30_000;
-const CANNOT_RUN_YET: &str = "this host has no MCP, so reins can start a mission only once its agent \
+const CANNOT_RUN_YET: &str = "AgenticROS has no MCP here, so reins can start a mission only once its agent \
                               has run one on the present connection to the robots: ask the agent for any mission first";
 
 /// Why reins has called one of AgenticROS's tools itself.
@@ -61,10 +61,10 @@ pub struct Supervisor {
     has_listed_robots: bool,
     proxy: McpProxy,
     hooks: Hooks,
-    missions: HostMissions,
+    missions: HookMissions,
     motion: MotionTracker,
     stops: PendingStops,
-    /// Each call is kept with the hook that is making it, unless it went over MCP.
+    /// Each call is kept with the hook that is making it, unless the call went over MCP.
     internal_calls: LruCache<u64, (InternalCall, Option<u64>)>,
     last_request: u64,
     effects: AttachEffects,
@@ -81,7 +81,7 @@ impl Supervisor {
             roster,
             has_listed_robots: mode == AttachMode::HookOnly,
             hooks: Hooks::new(mode, now_ms),
-            missions: HostMissions::default(),
+            missions: HookMissions::default(),
             motion: MotionTracker::default(),
             stops: PendingStops::new(),
             internal_calls: LruCache::new(MAX_REQUESTS),
@@ -175,7 +175,7 @@ impl Supervisor {
                     self.track_following(&tool, &arguments, Some(mission_id));
                 }
             }
-            Instruction::Verdict { id: RequestId::Call { call_id }, verdict } => {
+            Instruction::Verdict { id: RequestId::AgentCall { call_id }, verdict } => {
                 self.proxy.verdict(&call_id, verdict);
             }
             Instruction::Lock(change) => self.hooks.change_locks(change, &mut self.effects),
@@ -188,7 +188,7 @@ impl Supervisor {
         self.proxy.server_ended();
     }
 
-    /// No operator is watching from here on, so the host may do nothing more while it ends.
+    /// No operator is watching from here on, so AgenticROS must do nothing more while it ends.
     pub fn close_hooks(&mut self) {
         self.send(ToHook::Close);
     }
@@ -340,7 +340,7 @@ impl Supervisor {
             return;
         }
         let (robot_id, mode) = (self.roster.addressed(arguments), tools::follow_mode(arguments));
-        // The mode `node` runs on the robot, and the hook reports it as it does a velocity.
+        // The mode `node` runs on the robot, and the hook reports that mode like a velocity.
         let starts =
             tool == tools::FOLLOW_START && mode != "node" && self.roster.has_robot(&robot_id);
         let mission = mission_id.as_ref().and_then(|id| self.missions.by_id.get(id));

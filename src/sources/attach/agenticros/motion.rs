@@ -33,8 +33,8 @@ enum StopMethod {
     Text { topic: String, text: String },
 }
 
-/// A follow-me loop in the host. It keeps publishing velocities after the call that started it has
-/// returned, and only another tool call ends it.
+/// A follow-me loop in AgenticROS. The loop keeps publishing velocities after the call that started
+/// it has returned, and only another tool call ends it.
 #[derive(Clone, PartialEq)]
 pub struct Following {
     pub robot_id: String,

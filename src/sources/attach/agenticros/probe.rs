@@ -36,11 +36,11 @@ pub async fn hook_takes_hold(program: &str, loading: Loading) -> io::Result<bool
     fs::create_dir_all(&core)?;
     fs::write(core.join("package.json"), r#"{"type":"module","exports":"./index.js"}"#)?;
     fs::write(core.join("index.js"), "")?;
-    let host = "import * as core from '@agenticros/core';\nconsole.log(typeof core.runMission);";
-    fs::write(folder.path().join("host.mjs"), host)?;
-    fs::write(folder.path().join("gateway.cjs"), "require('./host.mjs');")?;
+    let server = "import * as core from '@agenticros/core';\nconsole.log(typeof core.runMission);";
+    fs::write(folder.path().join("server.mjs"), server)?;
+    fs::write(folder.path().join("gateway.cjs"), "require('./server.mjs');")?;
     let script = match loading {
-        Loading::Import => "host.mjs",
+        Loading::Import => "server.mjs",
         Loading::Require => "gateway.cjs",
     };
     let mut node = Command::new(program);

@@ -18,7 +18,7 @@ pub struct LinkChoice {
 /// How AgenticROS reaches a robot, and the names that it uses there.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct HostRoute {
+pub struct ConfiguredRoute {
     url: String,
     domain: u64,
     /// The ROS environment variables of AgenticROS's process.
@@ -38,7 +38,7 @@ impl LinkChoice {
     }
 
     fn spec(&self, robot: &ConfiguredRobot) -> RobotSpec {
-        let HostRoute { url, domain, variables, namespaces, actions, velocity_topics } =
+        let ConfiguredRoute { url, domain, variables, namespaces, actions, velocity_topics } =
             &robot.route;
         let configured = || match robot.record.transport.as_deref() {
             Some("rosbridge") => Endpoint::rosbridge(url).map_err(|cause| {

@@ -6,15 +6,15 @@ use crate::{
     protocol::{Level, RunnerState},
 };
 
-/// A supervisor of a host that has the robots `amr` and `arm`, and everything that it has put out.
-struct HostRig {
+/// A supervisor of AgenticROS with the robots `amr` and `arm`, and the effects it has produced.
+struct SupervisorRig {
     supervisor: Supervisor,
     now_ms: u64,
     events: Vec<SourceEvent>,
     lines: Vec<(Peer, Value)>,
 }
 
-impl HostRig {
+impl SupervisorRig {
     fn starting(mode: AttachMode) -> Self {
         let supervisor = Supervisor::new(mode, "secret".into(), LinkChoice::default(), 0);
         Self { supervisor, now_ms: 0, events: Vec::new(), lines: Vec::new() }
@@ -137,7 +137,7 @@ fn mission() -> Value {
 
 #[test]
 fn a_call_waits_for_the_hook_and_is_then_judged_by_the_robot_that_it_really_addresses() {
-    let mut rig = HostRig::starting(AttachMode::Mcp);
+    let mut rig = SupervisorRig::starting(AttachMode::Mcp);
     rig.call("ros2_publish", json!({ "robot_id": "amr", "topic": "/arm/cmd_vel" }));
     assert!(rig.request().is_none());
     rig.check_in();
@@ -146,8 +146,8 @@ fn a_call_waits_for_the_hook_and_is_then_judged_by_the_robot_that_it_really_addr
 }
 
 #[test]
-fn a_host_whose_hook_never_connects_is_not_supervised() {
-    let mut rig = HostRig::starting(AttachMode::Mcp);
+fn a_process_whose_hook_never_connects_is_not_supervised() {
+    let mut rig = SupervisorRig::starting(AttachMode::Mcp);
     rig.line(Peer::Server, "{}".into());
     rig.wait(2_000);
     assert!(rig.alert().unwrap().starts_with("NOT SUPERVISED: the hook has not checked in"));
@@ -155,7 +155,7 @@ fn a_host_whose_hook_never_connects_is_not_supervised() {
 
 #[test]
 fn a_step_is_asked_about_with_its_tool_and_arguments() {
-    let mut rig = HostRig::ready(AttachMode::Mcp);
+    let mut rig = SupervisorRig::ready(AttachMode::Mcp);
     let step = json!({ "mission_id": "mn_1", "step_index": 0, "inputs": { "x": 1 } });
     rig.hook(
         "attempt",
@@ -173,7 +173,7 @@ fn a_mission_with_no_mcp_call_begins_only_once_it_is_admitted() {
     for (verdict, refusal) in
         [(Verdict::Admit(None), None), (Verdict::Refuse("no".into()), Some("no"))]
     {
-        let mut rig = HostRig::ready(AttachMode::HookOnly);
+        let mut rig = SupervisorRig::ready(AttachMode::HookOnly);
         rig.hook("mission", mission());
         assert_eq!((rig.sent("begin"), &*rig.request().unwrap().tool), (None, "run_mission"));
         rig.decide(verdict);
@@ -182,8 +182,8 @@ fn a_mission_with_no_mcp_call_begins_only_once_it_is_admitted() {
 }
 
 #[test]
-fn a_held_mission_whose_host_dies_never_starts() {
-    let mut rig = HostRig::ready(AttachMode::HookOnly);
+fn a_held_mission_whose_process_dies_never_starts() {
+    let mut rig = SupervisorRig::ready(AttachMode::HookOnly);
     rig.hook("mission", mission());
     rig.with(|it| it.hook_closed(1, 0));
     rig.decide(Verdict::Admit(None));
@@ -193,7 +193,7 @@ fn a_held_mission_whose_host_dies_never_starts() {
 
 #[test]
 fn a_stop_is_reported_once_the_hook_and_each_follow_me_loop_have_answered() {
-    let mut rig = HostRig::ready(AttachMode::Mcp);
+    let mut rig = SupervisorRig::ready(AttachMode::Mcp);
     rig.call(tools::FOLLOW_START, json!({}));
     rig.decide(Verdict::Admit(None));
     rig.halt();
@@ -215,8 +215,8 @@ fn a_stop_is_reported_once_the_hook_and_each_follow_me_loop_have_answered() {
 }
 
 #[test]
-fn a_host_that_dies_fails_its_stops_and_leaves_its_motion_to_the_robot_link() {
-    let mut rig = HostRig::ready(AttachMode::Mcp);
+fn a_process_that_dies_fails_its_stops_and_leaves_its_motion_to_the_robot_link() {
+    let mut rig = SupervisorRig::ready(AttachMode::Mcp);
     rig.drive();
     rig.halt();
     rig.with(|it| it.hook_closed(1, 0));
@@ -225,8 +225,8 @@ fn a_host_that_dies_fails_its_stops_and_leaves_its_motion_to_the_robot_link() {
 }
 
 #[test]
-fn a_frozen_host_is_not_supervised_until_it_answers_again() {
-    let mut rig = HostRig::ready(AttachMode::Mcp);
+fn a_frozen_process_is_not_supervised_until_it_answers_again() {
+    let mut rig = SupervisorRig::ready(AttachMode::Mcp);
     rig.drive();
     rig.wait(3_000);
     assert!(!rig.has_failed());
@@ -239,7 +239,7 @@ fn a_frozen_host_is_not_supervised_until_it_answers_again() {
 #[test]
 fn an_unknown_or_incomplete_hook_message_is_an_alert() {
     for kind in ["from_next_year", "stopped"] {
-        let mut rig = HostRig::ready(AttachMode::Mcp);
+        let mut rig = SupervisorRig::ready(AttachMode::Mcp);
         rig.hook(kind, json!({}));
         assert!(rig.alert().unwrap().contains("could not be read"));
     }

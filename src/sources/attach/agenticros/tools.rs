@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::routes::HostRoute;
+use super::routes::ConfiguredRoute;
 use crate::{
     protocol::{self, Robot},
     sources::attach::proxy::{CallInfo, ToolCatalog, ToolKind},
@@ -89,7 +89,7 @@ pub struct ConfiguredRobot {
     pub record: Robot,
     pub namespace: String,
     #[serde(default)]
-    pub route: HostRoute,
+    pub route: ConfiguredRoute,
 }
 
 /// The robots in AgenticROS's configuration. reins uses them to refuse a call early and to show it
@@ -183,7 +183,7 @@ mod tests {
     #[test]
     fn a_ros_name_beats_the_robot_id() {
         let robot = |id: &str, default| ConfiguredRobot {
-            route: HostRoute::default(),
+            route: ConfiguredRoute::default(),
             record: Robot { robot_id: id.into(), default, ..Robot::default() },
             namespace: id.into(),
         };

@@ -87,7 +87,7 @@ impl McpResult {
     }
 }
 
-/// The model reads a tool error, whereas its client may hide a protocol error from it.
+/// A tool error reaches the model, whereas an MCP client may hide a protocol error.
 pub fn tool_error(id: Value, text: &str) -> String {
     rpc::success(id, &json!({ "content": [{ "type": "text", "text": text }], "isError": true }))
 }

@@ -229,7 +229,7 @@ impl McpProxy {
         let Some(call) = self.calls.get_mut(call_id) else { return };
         call.state = CallState::AwaitingVerdict;
         let (session_id, resumes) = (self.session_id.clone(), call.info.resumes_mission.clone());
-        let kind = RequestKind::Call { call_id: call_id.into(), session_id, resumes };
+        let kind = RequestKind::AgentCall { call_id: call_id.into(), session_id, resumes };
         let robots = call.info.robots.clone();
         let request = AdmissionRequest::call(kind, &call.tool, &call.arguments, robots);
         self.outputs.push_back(ProxyOutput::Event(SourceEvent::Admission(request)));

@@ -88,7 +88,9 @@ impl ProxyRig {
     }
 
     fn call_id(&self, request: usize) -> String {
-        let RequestId::Call { call_id } = self.requests[request].id() else { panic!("a step") };
+        let RequestId::AgentCall { call_id } = self.requests[request].id() else {
+            panic!("a step")
+        };
         call_id
     }
 
