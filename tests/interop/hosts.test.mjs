@@ -1,4 +1,4 @@
-// The hosts that have no MCP, and hosts that cannot be supervised.
+// The AgenticROS processes that have no MCP, and those that cannot be supervised.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { NODES, gemini, openClaw, startGateway } from "./support/hosts.mjs";
@@ -12,7 +12,7 @@ for (const major of [20, 24].filter((each) => !NODES.has(each))) {
   test(`the hosts under Node.js ${major}`, { skip: "LEFT OUT: name its node in REINS_TEST_NODES" });
 }
 
-// A host takes seconds to start, so each host runs all of these scenarios in turn.
+// AgenticROS takes seconds to start, so each process runs all of these scenarios in turn.
 const SCENES = {
   "a run is refused until the agent has run one": async ({ operator }) => {
     const { refused, message } = await operator.start("mission/run", once);

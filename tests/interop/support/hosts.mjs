@@ -1,4 +1,4 @@
-// AgenticROS's hosts that have no MCP, each under `reins attach --no-mcp`.
+// The AgenticROS processes that have no MCP, each under `reins attach --no-mcp`.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
