@@ -45,7 +45,7 @@ pub fn read(
         CommandRequest { act, scope: Scope::Unlisted(first.into()), reason }
     };
     let is_unknown = |it: &UnclearTarget| it.word == first && it.suggestions.is_empty();
-    let request = match names.parse(argument) {
+    let request = match names.parse(argument, act.is_stop()) {
         Err(unclear) if may_be_unlisted && is_unknown(&unclear) => return Ok(unlisted()),
         request => request?,
     };

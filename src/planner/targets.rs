@@ -48,15 +48,26 @@ pub struct UnclearTarget {
     pub word: String,
     /// The targets that may have been meant, with the likeliest first. There may be none.
     pub suggestions: Vec<String>,
+    doubt: Doubt,
+}
+
+#[derive(Debug, PartialEq)]
+enum Doubt {
+    Unknown,
     /// The word does name a target, but it comes after the reason has begun.
-    is_misplaced: bool,
+    Misplaced,
+    /// The word names a target after `all`, as in `release all except amr`.
+    Excepted,
 }
 
 impl std::fmt::Display for UnclearTarget {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let word = &self.word;
         match self.suggestions.first() {
-            Some(id) if self.is_misplaced => {
+            _ if self.doubt == Doubt::Excepted => {
+                write!(formatter, "all includes {word}; to leave it out, name the others")?
+            }
+            Some(id) if self.doubt == Doubt::Misplaced => {
                 write!(formatter, "is {id} the target? Then put it first")?
             }
             Some(id) => write!(formatter, "did you mean {id}? Nothing is called `{word}`")?,
@@ -122,7 +133,8 @@ impl TargetNames {
         ids.map(|(id, _)| id.as_str()).chain(all).collect()
     }
 
-    pub fn parse(&self, text: &str) -> Result<ParsedTargets, UnclearTarget> {
+    /// A stop of `all` is never questioned, because stopping too much does no harm.
+    pub fn parse(&self, text: &str, is_stop: bool) -> Result<ParsedTargets, UnclearTarget> {
         let reason = |text: &str| {
             let text = text.strip_prefix(REASON_MARK).unwrap_or(text).trim();
             (!text.is_empty()).then(|| text.to_owned())
@@ -130,6 +142,14 @@ impl TargetNames {
         let mut rest = text.trim();
         let (first, after) = split_word(rest);
         if first == "*" || first.trim_start_matches('-').eq_ignore_ascii_case(ALL) {
+            if !is_stop && let Some(named) = self.target_in_reason(after, false) {
+                let word = named.word;
+                return Err(UnclearTarget {
+                    word,
+                    suggestions: Vec::new(),
+                    doubt: Doubt::Excepted,
+                });
+            }
             return Ok(ParsedTargets { at: TargetChoice::All, reason: reason(after) });
         }
         let mut targets = Vec::new();
@@ -140,7 +160,7 @@ impl TargetNames {
                 break;
             }
             let Some((target, after)) = self.leading_target(joined) else {
-                self.unclear_target(word, targets.is_empty()).map_or(Ok(()), Err)?;
+                self.unclear_target(word, targets.last()).map_or(Ok(()), Err)?;
                 break;
             };
             targets.push(target);
@@ -149,8 +169,7 @@ impl TargetNames {
         if !targets.is_empty() {
             return Ok(ParsedTargets { at: TargetChoice::Named(targets), reason: reason(rest) });
         }
-        let mut unmarked = rest.split(is_separator).take_while(|word| *word != REASON_MARK);
-        match unmarked.find_map(|word| self.misplaced(word)) {
+        match self.target_in_reason(rest, true) {
             Some(unclear) => Err(unclear),
             None => Ok(ParsedTargets { at: TargetChoice::Selection, reason: reason(rest) }),
         }
@@ -169,11 +188,13 @@ impl TargetNames {
     }
 
     /// Decides whether a word that is no known id may still be a mistyped target.
-    fn unclear_target(&self, word: &str, is_first: bool) -> Option<UnclearTarget> {
-        let typed = normalized(word);
+    fn unclear_target(&self, word: &str, previous: Option<&Target>) -> Option<UnclearTarget> {
+        let (typed, is_first) = (normalized(word), previous.is_none());
+        // `amr 77` may mean `amr-77`, even where `amr` is a robot too.
+        let joined = previous.map(|target| normalized(&target.id) + &typed);
         let (stem, number) = stem_and_number(&typed);
         let ids = Vec::from_iter(self.ids.keys().map(|id| (normalized(id), id.as_str())));
-        let same = ids.iter().filter(|(normalized, _)| *normalized == typed);
+        let same = ids.iter().filter(|(id, _)| *id == typed || Some(id) == joined.as_ref());
         let related = ids.iter().filter(|(normalized, _)| {
             let by_number =
                 stem.is_empty() && !number.is_empty() && stem_and_number(normalized).1 == number;
@@ -191,13 +212,17 @@ impl TargetNames {
         let suggestions =
             Vec::from_iter(suggestions.unique().take(MAX_SUGGESTIONS).map(String::from));
         (!typed.is_empty() && (!suggestions.is_empty() || looks_like_an_id(word)))
-            .then(|| UnclearTarget { word: word.into(), suggestions, is_misplaced: false })
+            .then(|| UnclearTarget { word: word.into(), suggestions, doubt: Doubt::Unknown })
     }
 
-    /// Catches an id inside the reason, as in `halt the amr`, which would halt the selection.
-    fn misplaced(&self, word: &str) -> Option<UnclearTarget> {
-        let typed = Some(normalized(word)).filter(|typed| !typed.is_empty())?;
-        let id = self.ids.keys().find(|id| normalized(id) == typed)?;
-        Some(UnclearTarget { word: word.into(), suggestions: vec![id.clone()], is_misplaced: true })
+    /// Finds an id in the text before `--`, as in `halt the amr`, and `all` too if `or_all` is set.
+    fn target_in_reason(&self, text: &str, or_all: bool) -> Option<UnclearTarget> {
+        text.split(is_separator).take_while(|word| *word != REASON_MARK).find_map(|word| {
+            let typed = Some(normalized(word)).filter(|typed| !typed.is_empty())?;
+            let id = self.ids.keys().map(String::as_str).find(|id| normalized(id) == typed);
+            let is_all = or_all && (typed == ALL || LIKE_ALL.contains(&&*typed));
+            let suggestions = vec![id.or(is_all.then_some(ALL))?.into()];
+            Some(UnclearTarget { word: word.into(), suggestions, doubt: Doubt::Misplaced })
+        })
     }
 }

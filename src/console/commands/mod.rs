@@ -59,7 +59,13 @@ pub fn run(ui: &mut UiState, request: CommandRequest) -> Option<Box<dyn Overlay>
             return Some(overlay);
         }
         Ok(NextStep::HaltAll) => halt_all::start(ui, reason),
-        Err(why) => ui.warn(why),
+        Err(why) => {
+            // Marks that outlived a stop with nothing to stop would draw the next halt to them.
+            if uses_marks && act.is_stop() {
+                navigate::clear_marks(ui);
+            }
+            ui.warn(why);
+        }
     }
     None
 }

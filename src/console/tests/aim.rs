@@ -21,6 +21,8 @@ fn the_palette_takes_a_target_and_then_a_reason() {
         ("halt all fire alarm", halt_fleet(), Some("fire alarm")),
         ("halt --all", halt_fleet(), None),
         ("halt-all amr-3 is on fire", halt_fleet(), Some("amr-3 is on fire")),
+        ("halt all amr-3 is on fire", halt_fleet(), Some("amr-3 is on fire")),
+        ("halt arm 2 people are near", halt("arm"), Some("2 people are near")),
         ("halt amr-77 spill", halt("amr-77"), Some("spill")),
         ("halt amr-77: spill", halt("amr-77"), Some("spill")),
         ("halt wet floor", halt("amr"), Some("wet floor")),
@@ -47,6 +49,10 @@ fn a_word_that_nearly_names_a_target_is_a_question() {
         ("halt everything", "did you mean all?"),
         ("halt rover-9", "nothing here is called `rover-9`"),
         ("halt spill at amr-77", "is amr-77 the target?"),
+        ("halt fire alarm all", "is all the target?"),
+        ("halt please everything", "is all the target?"),
+        ("halt amr 77", "did you mean amr-77?"),
+        ("release all except amr-2", "all includes amr-2"),
     ] {
         assert_eq!(warehouse().palette(typed).shows(question).actions(), [], "{typed}");
     }
@@ -80,6 +86,7 @@ fn marks_are_spent_by_the_action_that_used_them() {
     assert_eq!(console.press("H").actions(), [halt("tug")]);
 
     console.press("g Space Space c n").shows("2 marked").press("c y").lacks("marked");
+    warehouse().press("Space Space").shows("2 marked").press("p").lacks("marked");
     warehouse().press("*").shows("H halt 82 marked").press("5").shows("H no robot");
 }
 
