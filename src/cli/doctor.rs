@@ -9,6 +9,7 @@ use super::{
     runners,
 };
 use crate::{
+    clock::Now,
     doctor::{self, Diagnosis, Fix, Grade, Note, Paths},
     home::Home,
     ros::Endpoint,
@@ -109,6 +110,10 @@ async fn examine_runners(common: &CommonFlags, findings: &mut Vec<Diagnosis>) ->
     let silent = client.names().filter(|name| client.seen(name).is_none());
     let causes: Vec<String> = silent.filter_map(|name| client.why_silent(name)).collect();
     findings.extend(causes.iter().map(|cause| Fix.report(format!("runner {cause}"))));
+    client.add_dead_runners().await;
+    let warnings =
+        client.fleet.runners().filter_map(|it| client.fleet.exit_warning(it, Now::read()));
+    findings.extend(warnings.map(|warning| Fix.report(warning)));
     !causes.is_empty()
 }
 

@@ -183,8 +183,14 @@ impl CommandTracker {
         } else if sent.batch == self.newest.number {
             // Only the last answer stays on screen, so it carries the count for the whole batch.
             self.newest.accepted += usize::from(is_settled);
-            if let CommandBatch { sent: sent @ 2.., accepted, .. } = self.newest {
-                line.text = format!("{} ({accepted} of {sent} accepted)", line.text);
+            if let CommandBatch { sent: count @ 2.., accepted, .. } = self.newest {
+                line.text = match sent.action.method() {
+                    // One runner's count of robots would read as the whole fleet's.
+                    Method::ReleaseFleet => {
+                        format!("{}: accepted by {accepted} of {count} runners", sent.label)
+                    }
+                    _ => format!("{} ({accepted} of {count} accepted)", line.text),
+                };
             }
         }
         if is_settled {
@@ -314,5 +320,19 @@ mod tests {
             tracker.settle(&dock, &alone, &accepted, false, now).unwrap().text,
             "halt amr: accepted by dock"
         );
+    }
+
+    #[test]
+    fn a_release_of_all_counts_runners_and_not_the_last_ones_robots() {
+        let (mut tracker, now) = (CommandTracker::default(), Now::default());
+        let sent = ["dock", "lab"].map(RunnerName::from).map(|runner| {
+            let (action, to) = (Action::ReleaseFleet { list: false }, vec![(runner.clone(), None)]);
+            let intent =
+                Intent { action, label: "release all".into(), to, speculative: BTreeSet::new() };
+            (tracker.open(intent, "ana", None, now).0, runner)
+        });
+        let two = Delivery::Answered(Ok(Accepted { robots: Some(2), ..Accepted::changed(true) }));
+        let [_, last] = sent.map(|(id, runner)| tracker.settle(&runner, &id, &two, false, now));
+        assert_eq!(last.unwrap().text, "release all: accepted by 2 of 2 runners");
     }
 }

@@ -70,7 +70,13 @@ impl Callback for Handshake<'_> {
             }
         });
         *self.role = Some(admitted.map_err(|(status, cause)| {
-            tracing::warn!(status = status.as_u16(), cause, "client refused");
+            let sent_a_token = request.headers().contains_key(header::AUTHORIZATION);
+            tracing::warn!(
+                status = status.as_u16(),
+                sent_a_token,
+                answer = cause,
+                "client refused"
+            );
             let mut refusal = ErrorResponse::new(Some(cause.into()));
             *refusal.status_mut() = status;
             refusal.headers_mut().insert(header::CONTENT_LENGTH, cause.len().into());

@@ -79,6 +79,8 @@ fn the_robot_of_a_runner_that_was_killed_in_mid_move_is_named_everywhere() {
     let halt = machine.run(&["halt", "--all"]);
     halt.assert_fails(3, "tug MAY BE MOVING: yard exited");
     assert!(halt.stdout.contains("accepted by sim, for amr, arm"), "{halt:?}");
+    let doctor = machine.run(&["doctor"]);
+    assert!(doctor.status == 1 && doctor.stdout.contains("FIX   tug MAY BE MOVING"), "{doctor:?}");
     let listed = machine.run(&["ls"]);
     assert!(
         listed

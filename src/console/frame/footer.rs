@@ -65,12 +65,21 @@ fn attention(ui: &UiState, rows: usize) -> impl Iterator<Item = (Phrase, Phrase)
 
 /// A line that says that new robots will be halted too, which no robot's own row can show.
 fn fleet_halt(ui: &UiState) -> Option<(Phrase, Phrase)> {
-    let text = format!(" {} all were halted, and so is any robot that appears", glyph::HALTED);
+    if !ui.is_fleet_halted() || ui.past.is_some() {
+        return None;
+    }
+    // A runner may have started after the halt, or be too old to halt robots that appear later.
+    let exempt = ui.fleet.runners().filter(|it| !it.has_exited() && !it.follows());
+    let exempt = exempt.filter(|it| it.fleet_halt().is_none()).map(|it| &it.name);
+    let text = match words::list(Vec::from_iter(exempt).into_iter(), 3) {
+        names if names.is_empty() => "all were halted, and so is any robot that appears".into(),
+        names => format!("new robots are halted as they appear, but not on {names}"),
+    };
     let mut keys = Phrase::default();
     if permissions::is_offered(ui, UiAction::Release) {
         keys = keys.gap(1).hint(format!("{}release all", ui.key(UiAction::Palette)), "ends it");
     }
-    (ui.is_fleet_halted() && ui.past.is_none()).then(|| (phrase(Tone::Alert, text), keys))
+    Some((phrase(Tone::Alert, format!(" {} {text}", glyph::HALTED)), keys))
 }
 
 fn tip(ui: &UiState) -> Option<(Phrase, Phrase)> {

@@ -74,3 +74,10 @@ fn once_it_is_released_here_or_elsewhere_a_new_runner_is_left_alone() {
         assert_eq!(console.actions(), []);
     }
 }
+
+#[test]
+fn the_banner_names_a_runner_on_which_the_halt_does_not_hold() {
+    let mut console = fleet_halted();
+    console.shows("all were halted").update("yard", added());
+    console.shows("but not on yard").lacks("all were halted");
+}
