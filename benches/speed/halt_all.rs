@@ -93,7 +93,8 @@ pub fn runners(figures: &mut Figures) {
         ["url", "control_token"].map(|field| listing[field].as_str().unwrap().to_owned()).into()
     }));
     compare(figures, "real runners", |_| {
-        machine.succeed(&["release", "--all"]);
+        // So many processes can starve a link, and a release is never queued for one that is down.
+        assert!((0..5).any(|_| machine.run(&["release", "--all"]).status == 0));
         (ping_each(&real), timed(&mut machine.command(&["halt", "--all"]), SUMMARY))
     });
 }
