@@ -111,9 +111,7 @@ async fn examine_runners(common: &CommonFlags, findings: &mut Vec<Diagnosis>) ->
     let causes: Vec<String> = silent.filter_map(|name| client.why_silent(name)).collect();
     findings.extend(causes.iter().map(|cause| Fix.report(format!("runner {cause}"))));
     client.add_dead_runners().await;
-    let warnings =
-        client.fleet.runners().filter_map(|it| client.fleet.exit_warning(it, Now::read()));
-    findings.extend(warnings.map(|warning| Fix.report(warning)));
+    findings.extend(client.fleet.exit_warnings(Now::read()).map(|warning| Fix.report(warning)));
     !causes.is_empty()
 }
 

@@ -144,9 +144,9 @@ impl<'a> Targets<'a> {
         let starts = self.missions.values().filter_map(|(_, mission)| mission.start());
         let in_flight = HashSet::<_>::from_iter(starts.filter_map(|s| s.objective_id.as_ref()));
         let goes_on = |budget: &&ObjectiveView| {
-            let runner = budget.runner();
             budget.record().phase == Phase::Active
-                && !(budget.updated().agent_budget || runner.follows() || runner.has_exited())
+                && !budget.updated().agent_budget
+                && budget.runner().can_run_work()
                 && !in_flight.contains(&budget.record().id)
         };
         self.open_objectives.values().filter(goes_on).collect()

@@ -106,6 +106,11 @@ impl Fleet {
         (!robots.is_empty()).then(|| format!("{robots} MAY BE MOVING: {name} exited in mid-work, and nothing can be stopped through it"))
     }
 
+    /// The [`Self::exit_warning`] of every runner that has one.
+    pub fn exit_warnings(&self, now: Now) -> impl Iterator<Item = String> {
+        self.runners().filter_map(move |runner| self.exit_warning(runner, now))
+    }
+
     /// Lists, for each responding runner, those of `robot_ids` that it has telemetry for.
     pub fn telemetry_holders<'a>(
         &self,

@@ -251,6 +251,11 @@ impl RunnerView {
         self.traits().follows
     }
 
+    /// False if the runner has exited, or only shows another system's log.
+    pub fn can_run_work(&self) -> bool {
+        !self.has_exited() && !self.follows()
+    }
+
     pub fn traits(&self) -> Traits {
         self.session.as_ref().and_then(|session| session.traits).unwrap_or_default()
     }

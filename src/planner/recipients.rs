@@ -59,7 +59,7 @@ pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipi
 /// does not support `fleet/release`. `list` asks each runner to name the robots in its answer.
 pub fn release_all(fleet: &Fleet, list: bool) -> Vec<(&RunnerView, Action)> {
     let mut commands = Vec::new();
-    for runner in fleet.runners().filter(|runner| !runner.has_exited() && !runner.follows()) {
+    for runner in fleet.runners().filter(|runner| runner.can_run_work()) {
         let mut halted = runner.record.robots().filter(|robot| robot.halted.is_some());
         if !runner.offers(Method::ReleaseFleet) {
             let releases = halted.map(|it| Action::ReleaseRobot { robot_id: it.robot_id.clone() });

@@ -53,6 +53,7 @@ pub struct UnclearTarget {
 
 #[derive(Debug, PartialEq)]
 enum Doubt {
+    /// No target has this name.
     Unknown,
     /// The word does name a target, but it comes after the reason has begun.
     Misplaced,
@@ -133,7 +134,8 @@ impl TargetNames {
         ids.map(|(id, _)| id.as_str()).chain(all).collect()
     }
 
-    /// A stop of `all` is never questioned, because stopping too much does no harm.
+    /// Splits `text` into targets and a reason. An id after `all` is an error, since the operator
+    /// may have meant to leave it out, unless the command is a stop, which must not be delayed.
     pub fn parse(&self, text: &str, is_stop: bool) -> Result<ParsedTargets, UnclearTarget> {
         let reason = |text: &str| {
             let text = text.strip_prefix(REASON_MARK).unwrap_or(text).trim();

@@ -43,8 +43,7 @@ struct JsonOutput<'a> {
 pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> {
     let mut client = Client::dial(&common, SyncDetail::Abridged)?;
     client.add_dead_runners().await;
-    let warnings = client.fleet.runners().flat_map(|it| client.fleet.exit_warning(it, Now::read()));
-    warnings.for_each(|warning| output::note(&warning));
+    client.fleet.exit_warnings(Now::read()).for_each(|warning| output::note(&warning));
     let mut client = client.loaded().await?;
     load_ended(&mut client, limit).await;
     if common.json {

@@ -60,7 +60,7 @@ pub fn run(ui: &mut UiState, request: CommandRequest) -> Option<Box<dyn Overlay>
         }
         Ok(NextStep::HaltAll) => halt_all::start(ui, reason),
         Err(why) => {
-            // Marks that outlived a stop with nothing to stop would draw the next halt to them.
+            // Clear the marks even so, or the next halt would hit them and miss the selected robot.
             if uses_marks && act.is_stop() {
                 navigate::clear_marks(ui);
             }

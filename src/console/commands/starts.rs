@@ -142,7 +142,7 @@ pub(super) fn release(ui: &UiState, targets: &Targets, reason: Option<&str>) -> 
 /// Whether every robot is marked. Releasing them all then also ends the halt of future robots.
 pub(super) fn marks_cover_fleet(ui: &UiState, targets: &Targets) -> bool {
     let is_marked = |id: &str| id.is_empty() || targets.robots.contains_key(id);
-    let controlled = ui.fleet.runners().filter(|runner| !runner.follows() && !runner.has_exited());
+    let controlled = ui.fleet.runners().filter(|runner| runner.can_run_work());
     let mut robots = controlled.flat_map(|runner| runner.record.robots());
     ui.has_marks() && ui.is_fleet_halted() && robots.all(|robot| is_marked(&robot.robot_id))
 }

@@ -45,9 +45,8 @@ pub(super) fn runners_left_out(ui: &UiState, targets: &Targets) -> Option<String
     let robots = targets.robots.keys().filter_map(|id| ui.live_fleet().robot(id, ui.real_now));
     let mut robots = Vec::from_iter(robots);
     robots.retain(|robot| robot.runners().any(|it| it.allows(Method::HaltRobot)));
-    let is_closed = |runner: &&RunnerView| {
-        !(runner.allows(Method::HaltRobot) || runner.follows() || runner.has_exited())
-    };
+    let is_closed =
+        |runner: &&RunnerView| runner.can_run_work() && !runner.allows(Method::HaltRobot);
     let closed = robots.iter().flat_map(RobotView::runners).filter(is_closed);
     let named: IndexSet<_> = closed.map(with_why_left_out).collect();
     (!named.is_empty()).then(|| format!("halt NOT SENT to {}", Vec::from_iter(named).join(", ")))

@@ -69,11 +69,13 @@ fn fleet_halt(ui: &UiState) -> Option<(Phrase, Phrase)> {
         return None;
     }
     // A runner may have started after the halt, or be too old to halt robots that appear later.
-    let exempt = ui.fleet.runners().filter(|it| !it.has_exited() && !it.follows());
-    let exempt = exempt.filter(|it| it.fleet_halt().is_none()).map(|it| &it.name);
-    let text = match words::list(Vec::from_iter(exempt).into_iter(), 3) {
-        names if names.is_empty() => "all were halted, and so is any robot that appears".into(),
-        names => format!("new robots are halted as they appear, but not on {names}"),
+    let exempt = ui.fleet.runners().filter(|it| it.can_run_work() && it.fleet_halt().is_none());
+    let exempt = Vec::from_iter(exempt.map(|it| &it.name));
+    let text = if exempt.is_empty() {
+        "all were halted, and so is any robot that appears".into()
+    } else {
+        let names = words::list(exempt.iter(), 3);
+        format!("new robots are halted as they appear, but not on {names}")
     };
     let mut keys = Phrase::default();
     if permissions::is_offered(ui, UiAction::Release) {

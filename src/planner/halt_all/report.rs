@@ -78,12 +78,7 @@ impl HaltAll {
                 }
             }
         }
-        builder.problems.extend(
-            fleet
-                .runners()
-                .filter_map(|it| fleet.exit_warning(it, now))
-                .map(|it| (HaltProblem::Unreached, it)),
-        );
+        builder.problems.extend(fleet.exit_warnings(now).map(|it| (HaltProblem::Unreached, it)));
         builder.name_uncontrolled(fleet, now);
         builder.problems.sort_by_key(|(problem, _)| *problem);
         HaltReport { summary: builder.summary(), problems: builder.problems }
