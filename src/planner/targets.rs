@@ -57,7 +57,7 @@ enum Doubt {
     Unknown,
     /// The word does name a target, but it comes after the reason has begun.
     Misplaced,
-    /// The word names a target after `all`, as in `release all except amr`.
+    /// The word names a target, or nearly does, after `all`, as in `release all except amr`.
     Excepted,
 }
 
@@ -104,6 +104,10 @@ fn split_word(text: &str) -> (&str, &str) {
     (word, rest.trim_start_matches(is_separator))
 }
 
+fn words_before_mark(text: &str) -> impl Iterator<Item = &str> {
+    text.split(is_separator).take_while(|word| *word != REASON_MARK)
+}
+
 impl TargetNames {
     /// Collects the ids of the robots, the unfinished missions and the open objectives.
     pub fn of(fleet: &Fleet, now: Now) -> Self {
@@ -144,13 +148,8 @@ impl TargetNames {
         let mut rest = text.trim();
         let (first, after) = split_word(rest);
         if first == "*" || first.trim_start_matches('-').eq_ignore_ascii_case(ALL) {
-            if !is_stop && let Some(named) = self.target_in_reason(after, false) {
-                let word = named.word;
-                return Err(UnclearTarget {
-                    word,
-                    suggestions: Vec::new(),
-                    doubt: Doubt::Excepted,
-                });
+            if !is_stop && let Some(exception) = self.exception(after) {
+                return Err(exception);
             }
             return Ok(ParsedTargets { at: TargetChoice::All, reason: reason(after) });
         }
@@ -171,7 +170,7 @@ impl TargetNames {
         if !targets.is_empty() {
             return Ok(ParsedTargets { at: TargetChoice::Named(targets), reason: reason(rest) });
         }
-        match self.target_in_reason(rest, true) {
+        match self.target_in_reason(rest) {
             Some(unclear) => Err(unclear),
             None => Ok(ParsedTargets { at: TargetChoice::Selection, reason: reason(rest) }),
         }
@@ -217,12 +216,22 @@ impl TargetNames {
             .then(|| UnclearTarget { word: word.into(), suggestions, doubt: Doubt::Unknown })
     }
 
-    /// Finds an id in the text before `--`, as in `halt the amr`, and `all` too if `or_all` is set.
-    fn target_in_reason(&self, text: &str, or_all: bool) -> Option<UnclearTarget> {
-        text.split(is_separator).take_while(|word| *word != REASON_MARK).find_map(|word| {
+    /// Finds a word after `all` that names a target, or nearly does, as in `all except amr77`.
+    fn exception(&self, text: &str) -> Option<UnclearTarget> {
+        words_before_mark(text).find_map(|word| {
+            let unclear = self.unclear_target(word, None)?;
+            let id = unclear.suggestions.into_iter().find(|id| id != ALL);
+            let word = id.or(looks_like_an_id(word).then_some(unclear.word))?;
+            Some(UnclearTarget { word, suggestions: Vec::new(), doubt: Doubt::Excepted })
+        })
+    }
+
+    /// Finds an id or `all` in the text before `--`, as in `halt the amr`.
+    fn target_in_reason(&self, text: &str) -> Option<UnclearTarget> {
+        words_before_mark(text).find_map(|word| {
             let typed = Some(normalized(word)).filter(|typed| !typed.is_empty())?;
             let id = self.ids.keys().map(String::as_str).find(|id| normalized(id) == typed);
-            let is_all = or_all && (typed == ALL || LIKE_ALL.contains(&&*typed));
+            let is_all = typed == ALL || LIKE_ALL.contains(&&*typed);
             let suggestions = vec![id.or(is_all.then_some(ALL))?.into()];
             Some(UnclearTarget { word: word.into(), suggestions, doubt: Doubt::Misplaced })
         })

@@ -53,6 +53,9 @@ fn a_word_that_nearly_names_a_target_is_a_question() {
         ("halt please everything", "is all the target?"),
         ("halt amr 77", "did you mean amr-77?"),
         ("release all except amr-2", "all includes amr-2"),
+        ("release all except amr77", "all includes amr-77"),
+        ("release all except arm-77", "all includes amr-77"),
+        ("release all but 77", "all includes amr-77"),
     ] {
         assert_eq!(warehouse().palette(typed).shows(question).actions(), [], "{typed}");
     }

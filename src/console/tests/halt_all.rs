@@ -62,6 +62,18 @@ fn its_release_is_one_command_and_shows_each_cause_first() {
 }
 
 #[test]
+fn ordinary_words_after_release_all_are_the_reason() {
+    for (typed, reason) in [
+        ("release all the hall is clear", "the hall is clear"),
+        ("release all -- amr is mended", "amr is mended"),
+    ] {
+        let sent = fleet_halted().palette(typed).press("y").commands();
+        let reasons = Vec::from_iter(sent.iter().map(|(_, command)| command.reason.as_deref()));
+        assert_eq!(reasons, [Some(reason)], "{typed}");
+    }
+}
+
+#[test]
 fn once_it_is_released_here_or_elsewhere_a_new_runner_is_left_alone() {
     let (mut here, mut elsewhere) = (fleet_halted(), fleet_halted());
     for console in [&mut here, &mut elsewhere] {
