@@ -16,6 +16,7 @@ mod lines;
 mod link;
 mod log;
 mod planner;
+mod policy;
 mod protocol;
 mod recording;
 mod replay;
@@ -37,4 +38,6 @@ mod testing;
 pub use cli::main;
 #[doc(hidden)]
 pub use console::bench::Bench;
+#[doc(hidden)]
+pub use control::bench::AdmissionBench;
 pub use runner::{Aborted, Call, Capability, DispatchError, Dispatcher, Runner};

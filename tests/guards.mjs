@@ -20,7 +20,7 @@ const GUARDS = [
   ["a start command expires", "NoStartRunsLate",
     ["control/starts.rs", "> guard.expires_at_uptime_ms", "> guard.expires_at_uptime_ms && ON"]],
   ["a start command is checked against what its operator saw", "NoStartOverridesANewerStop",
-    ["control/starts.rs", "seq > guard.seen.seq", "ON && seq > guard.seen.seq"]],
+    ["control/starts.rs", "self.stopped_since(guard.seen.seq, targets, &robots)", "self.stopped_since(guard.seen.seq, targets, &robots).filter(|_| ON)"]],
   ["a stored start command that is refused is undone", "NoDispatchOnAHaltedRobot",
     ["control/rollback.rs", "allowed.is_err()", "ON && allowed.is_err()"]],
   ["an attempt is refused after a cancel", "NoDispatchAfterACancel",
@@ -46,6 +46,14 @@ const GUARDS = [
     ["ros/machine/robot/status.rs", "_ if !goals.is_empty()", "_ if ON && !goals.is_empty()"]],
   ["a halt is confirmed only once the robot is at rest", "OnlyTheRobotConfirmsAHalt",
     ["ros/machine/stopping.rs", "true => is_at_rest &&", "true => (is_at_rest || !ON) &&"]],
+  ["a request that the policy asks about needs a grant", "NoDispatchWithoutApproval",
+    ["control/admission/stages.rs", "if is_exempt ||", "if is_exempt || !ON ||"]],
+  ["a grant is spent by its dispatch", "OneDispatchForOneApproval",
+    ["control/admission/mod.rs", "self.spend_grant(&id, is_admitted);", "if ON { self.spend_grant(&id, is_admitted); }"]],
+  ["a grant covers only the inputs that were shown", "OnlyShownInputsAreDispatched",
+    ["control/approvals.rs", "let is_valid = is_as_shown", "let is_valid = (is_as_shown || !ON)"]],
+  ["a stop ends the grants before it", "NoApprovalOutlivesAStop",
+    ["control/approvals.rs", "stopped.is_none()", "(stopped.is_none() || !ON)"]],
 ];
 const SEEDS_A_TRY = 20;
 const SEEDS = 1000;

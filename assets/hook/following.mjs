@@ -2,6 +2,7 @@
 import { connectionFor } from "./channels.mjs";
 import { robotsOf } from "./fleet.mjs";
 import { admit, currentWork } from "./gate.mjs";
+import { publishRefusal } from "./limits.mjs";
 import { begin, end, requireRoom } from "./motion.mjs";
 
 export const NODE_FOLLOWING = "following (node)";
@@ -35,6 +36,8 @@ export function commandFollowing(connection, message) {
   }
   const robotIds = robotsOf(topic, channel);
   admit(topic, robotIds);
+  const refusal = publishRefusal(topic, robotIds);
+  if (refusal) throw new Error(refusal);
   requireRoom(key);
   const sending = connection.publish(message);
   const stop = () => stopFollowing(channel, topic, message.type);

@@ -31,7 +31,8 @@ let lockdown = "reins has not yet said which robots are halted";
 /** When each robot was last halted. Older work is refused even after a release. @type {Map<string, number>} */
 const haltedAt = new Map();
 let lastHaltAt = 0;
-let directCallsEndedAt = 0;
+/** @type {Map<string, number>} */
+const directCallsEndedAt = new Map();
 let allEndedAt = 0;
 
 export function tick() {
@@ -54,8 +55,9 @@ export function setLockdown(cause) {
   lockdown = cause;
 }
 
-export function endDirectCalls() {
-  directCallsEndedAt = tick();
+/** @param {string[]} [robotIds] The default is every robot. */
+export function endDirectCalls(robotIds = robots.map(({ id }) => id)) {
+  for (const id of robotIds) directCallsEndedAt.set(id, tick());
 }
 
 /**
@@ -78,7 +80,8 @@ function refusalReason(robotIds, work) {
   }
   if (!work) return undefined;
   const halts = robotIds.length > 0 ? robotIds.map((id) => haltedAt.get(id) ?? 0) : [lastHaltAt];
-  const endedAt = Math.max(allEndedAt, work.missionId ? 0 : directCallsEndedAt, ...halts);
+  const endings = work.missionId ? [] : [...directCallsEndedAt].filter(([id]) => mayMove(id)).map(([, at]) => at);
+  const endedAt = Math.max(allEndedAt, ...endings, ...halts);
   return work.signal?.aborted || work.began < endedAt ? "the work that sent it has been stopped" : undefined;
 }
 

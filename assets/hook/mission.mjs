@@ -4,6 +4,7 @@ import { currentWork, tick } from "./gate.mjs";
 import { send } from "./link.mjs";
 
 /** @typedef {{ cancelled: boolean, paused?: boolean, reason?: string }} Token */
+/** @typedef {{ admitted: boolean, inputs?: object }} Admission */
 /** @typedef {(tool: string, args: any, context?: { signal?: AbortSignal }) => Promise<any>} Dispatcher */
 /** @typedef {{ capabilities: any[], bindings: Record<string, any>, dispatcher: Dispatcher }} MissionTools */
 
@@ -15,7 +16,9 @@ const ADMISSION_LIFETIME_MS = 2000;
 
 /** @param {number} index */
 function freshStep(index) {
-  return { index, attempts: 0, inputs: {}, backoffMs: 0, dueAt: 0, error: /** @type {string | undefined} */ (undefined) };
+  const error = /** @type {string | undefined} */ (undefined);
+  const editedArgs = /** @type {object | undefined} */ (undefined);
+  return { index, attempts: 0, inputs: {}, editedArgs, backoffMs: 0, dueAt: 0, error };
 }
 
 export class Mission {
@@ -26,8 +29,10 @@ export class Mission {
   #inFlight;
   /** @type {(() => void) | undefined} */
   #wake;
-  /** @type {((admitted: boolean) => void) | undefined} */
+  /** @type {((admission: Admission) => void) | undefined} */
   #answer;
+  /** What the agent must know of operators' edits. @type {string[]} */
+  #notes = [];
   #plan;
   #tools;
   #options;
@@ -53,16 +58,16 @@ export class Mission {
   setToken(token, abortAny) {
     if (!this.#token.cancelled) Object.assign(this.#token, { reason: undefined }, token);
     if (this.#token.cancelled) {
-      this.#answer?.(false);
+      this.#answer?.({ admitted: false });
       const { work, controller } = this.#inFlight ?? {};
       if (work && (abortAny || !work.mustFinish)) currentWork.run(work, () => controller?.abort());
     }
     this.#wake?.();
   }
 
-  /** @param {boolean} admitted */
-  setAdmission(admitted) {
-    this.#answer?.(admitted);
+  /** @param {Admission} admission */
+  setAdmission(admission) {
+    this.#answer?.(admission);
   }
 
   async run() {
@@ -87,6 +92,9 @@ export class Mission {
     try {
       const dispatch = this.#dispatch.bind(this);
       const result = await core.runMission({ ...this.#plan, steps }, this.#tools.capabilities, Object.fromEntries(bindings), dispatch, options);
+      // An agent reads the summary first, and AgenticROS's own does not say why a mission was cancelled.
+      const reason = result.status === "cancelled" && this.#token.reason ? [`Reason: ${this.#token.reason}`] : [];
+      result.summary = [result.summary, ...this.#notes, ...reason].join(" ");
       send("finished", { mission_id, result: { ...result, steps: undefined } });
       return result;
     } catch (error) {
@@ -128,6 +136,10 @@ export class Mission {
     if (result.status !== "paused") {
       // AgenticROS's own count includes an attempt that was cancelled before it was sent.
       if (result.attempts !== undefined) result.attempts = this.#step.attempts;
+      if (this.#step.editedArgs) {
+        result.inputs = this.#step.inputs;
+        this.#notes.push(`An operator changed the inputs of step ${entry.step_index + 1} to ${JSON.stringify(result.inputs)}.`);
+      }
       if (result.status === "cancelled") result.error ??= this.#step.error;
       this.#step = freshStep(entry.step_index + 1);
     }
@@ -135,9 +147,10 @@ export class Mission {
   }
 
   /** @type {Dispatcher} */
-  async #dispatch(tool, args, context) {
-    await this.#awaitAdmission(tool, args);
+  async #dispatch(tool, plannedArgs, context) {
+    await this.#awaitAdmission(tool, plannedArgs);
     const step = this.#step;
+    const args = step.editedArgs ?? plannedArgs;
     step.attempts += 1;
     step.error = undefined;
     const capabilityId = this.#plan.steps[step.index].capability;
@@ -191,11 +204,11 @@ export class Mission {
   /**
    * Waits for the backoff and any pause to end, and then for admission. With no answer, nothing is dispatched.
    * @param {string} tool
-   * @param {object} args
+   * @param {any} args
    */
   async #awaitAdmission(tool, args) {
-    const { index, attempts, inputs, dueAt } = this.#step;
-    const step = { mission_id: this.#options.mission_id, step_index: index, attempt: attempts + 1, inputs };
+    const { index, attempts, dueAt } = this.#step;
+    const step = { mission_id: this.#options.mission_id, step_index: index, attempt: attempts + 1 };
     for (let admitted = false; !this.#token.cancelled; ) {
       if (admitted) return;
       if (this.#token.paused) {
@@ -204,10 +217,16 @@ export class Mission {
       } else if (performance.now() < dueAt) {
         await this.#tokenChange(dueAt - performance.now());
       } else {
-        send("attempt", { step, tool, args });
+        send("attempt", { step: { ...step, inputs: this.#step.inputs }, tool, args: this.#step.editedArgs ?? args });
         const askedAt = performance.now();
-        admitted = await new Promise((answer) => (this.#answer = answer));
-        admitted &&= performance.now() - askedAt < ADMISSION_LIFETIME_MS;
+        /** @type {Admission} */
+        const admission = await new Promise((answer) => (this.#answer = answer));
+        admitted = admission.admitted && performance.now() - askedAt < ADMISSION_LIFETIME_MS;
+        if (admission.inputs) {
+          // AgenticROS adds the robot to what a binding builds, and an edit cannot change the robot.
+          const built = this.#tools.bindings[this.#plan.steps[index].capability].buildArgs(admission.inputs);
+          Object.assign(this.#step, { inputs: admission.inputs, editedArgs: { ...built, robot_id: args.robot_id } });
+        }
       }
     }
     throw this.#abortError();

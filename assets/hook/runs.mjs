@@ -1,5 +1,6 @@
 // Starts and tracks this process's missions, and makes tool calls for reins when AgenticROS has no MCP.
 import { basename } from "node:path";
+import { refuseCalls } from "./calls.mjs";
 import { currentWork, setLockdown } from "./gate.mjs";
 import { folder, keptAlive, send } from "./link.mjs";
 import { Mission } from "./mission.mjs";
@@ -24,6 +25,7 @@ let refusalIsFinal = false;
 export function refuseWork(cause, forGood) {
   refusalIsFinal ||= forGood;
   setLockdown((refusal = cause));
+  refuseCalls(cause);
   for (const { mission, begin } of runs.values()) {
     begin(cause);
     mission.setToken({ cancelled: true, paused: false, reason: cause }, true);

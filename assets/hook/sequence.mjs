@@ -9,7 +9,7 @@ import { zero } from "./velocities.mjs";
 
 /**
  * @typedef {object} Stop
- * @property {"missions" | "agent" | "halt" | "shutdown"} scope
+ * @property {"missions" | "agent" | "direct_calls" | "halt" | "shutdown"} scope
  * @property {string[]} robots
  * @property {string[]} [missions]
  * @property {Record<string, string[]>} [leftovers] For each robot, the motion that an earlier process left active.
@@ -29,13 +29,16 @@ function isGoal(motion) {
  * @param {import("./motion.mjs").Motion} motion
  */
 function covers(stop, { work, robotIds, channel }) {
+  const isOnRobots = robotIds.length === 0 || robotIds.some((id) => stop.robots.includes(id));
   switch (stop.scope) {
     case "missions":
       return !work?.mustFinish && (stop.missions ?? []).includes(work?.missionId ?? "");
     case "agent":
       return !work?.mustFinish && !work?.byOperator;
+    case "direct_calls":
+      return isOnRobots && !work?.missionId;
     case "halt":
-      return robotIds.length === 0 || robotIds.some((id) => stop.robots.includes(id));
+      return isOnRobots;
     default:
       return (stop.channel ?? channel) === channel;
   }
@@ -47,6 +50,7 @@ function covers(stop, { work, robotIds, channel }) {
  */
 export async function sendSequence(stop) {
   if (stop.scope === "agent") endDirectCalls();
+  if (stop.scope === "direct_calls") endDirectCalls(stop.robots);
   const goalsFirst = [...activeMotions.values()].sort((a, b) => Number(isGoal(b)) - Number(isGoal(a)));
   const motions = goalsFirst.filter((motion) => covers(stop, motion));
   const sending = motions.map((motion) => ({ name: motion.name, robotIds: shownRobots(motion), sent: motion.stop() }));

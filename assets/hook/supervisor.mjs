@@ -1,10 +1,12 @@
 // Wraps AgenticROS's core and transports, and handles the messages from reins.
+import { admitted, setCallVerdict } from "./calls.mjs";
 import { addConnection, agenticrosHasOtherConnection, isUp, reportLinks, useFactory } from "./channels.mjs";
 import { stopWithoutReins, close, exitWithoutReins, stopBeforeSignals } from "./endings.mjs";
 import { robotsOf, isConfigured, loadConfig, useCore } from "./fleet.mjs";
 import { commandFollowing, followCommand } from "./following.mjs";
 import { admit, currentWork, setLocks, tick } from "./gate.mjs";
 import { cancelGoals, leaveAlone, sendGoal, tapWire } from "./goals.mjs";
+import { isUnseenCall, setLimits } from "./limits.mjs";
 import { notify, open, send } from "./link.mjs";
 import { awaitResults } from "./motion.mjs";
 import { acceptWork, callTool, endOperatorsRuns, runMission, runs } from "./runs.mjs";
@@ -28,10 +30,12 @@ const HANDLERS = {
     send("pong");
   },
   locks: setLocks,
+  limits: setLimits,
+  call_verdict: setCallVerdict,
   leave_alone: leaveAlone,
   begin: ({ mission_id, refusal }) => runs.get(mission_id)?.begin(refusal),
   token: ({ mission_id, token, abort_any }) => runs.get(mission_id)?.mission.setToken(token, abort_any),
-  admission: ({ mission_id, admitted }) => runs.get(mission_id)?.mission.setAdmission(admitted),
+  admission: ({ mission_id, ...answer }) => runs.get(mission_id)?.mission.setAdmission(answer),
   stop: async ({ request, stop }) => send("stopped", { request, results: await sendSequence(stop) }),
   call_tool: async ({ request, tool, args }) => {
     const error = await callTool(tool, args).catch((thrown) => String(thrown?.message ?? thrown));
@@ -110,13 +114,25 @@ function gate(transport, config) {
   if (!wire && ["rosbridge", "webrtc"].includes(config.mode)) {
     notify("alert", `the ${config.mode} transport is not as expected, so a cancel ends every goal of its action`);
   }
+  const callService = (/** @type {any} */ request) => {
+    admit(request.service, robotsOf(request.service, connection.channel));
+    return connection.callService(request);
+  };
   return Object.assign(transport, {
     publish: (/** @type {any} */ message) => (followCommand(message) ? commandFollowing : publish)(connection, message),
-    sendActionGoal: (/** @type {any} */ goal) => sendGoal(connection, wire, goal),
+    sendActionGoal: async (/** @type {any} */ goal) => {
+      if (!isUnseenCall()) return sendGoal(connection, wire, goal);
+      const { action, actionType, args } = goal;
+      admit(action, robotsOf(action, connection.channel));
+      const dispatch = (/** @type {any} */ { goal: args, ...names }) => sendGoal(connection, wire, { ...goal, ...names, args });
+      return admitted("ros2_action_goal", { action, actionType, goal: args }, dispatch);
+    },
     cancelActionGoal: (/** @type {string} */ action) => cancelGoals(connection, action),
     callService: async (/** @type {any} */ request) => {
-      if (!ONLY_READS_OR_STOPS.test(request.service)) admit(request.service, robotsOf(request.service, connection.channel));
-      return connection.callService(request);
+      if (ONLY_READS_OR_STOPS.test(request.service)) return connection.callService(request);
+      if (!isUnseenCall() || request.service.startsWith("/rosapi/")) return callService(request);
+      admit(request.service, robotsOf(request.service, connection.channel));
+      return admitted("ros2_service_call", request, callService);
     },
     // Stop the robots first, because nothing can be stopped through a closed transport.
     disconnect: async () => {

@@ -3,7 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { connectionFor } from "./channels.mjs";
 import { robotsOf } from "./fleet.mjs";
 import { admit, currentWork } from "./gate.mjs";
-import { begin, end, requireRoom } from "./motion.mjs";
+import { publishRefusal } from "./limits.mjs";
+import { send } from "./link.mjs";
+import { activeMotions, begin, end, requireRoom } from "./motion.mjs";
 
 const TWIST = "geometry_msgs/msg/Twist";
 export const VELOCITY_TYPE = /^geometry_msgs\/(msg\/)?Twist(Stamped)?$/;
@@ -112,6 +114,13 @@ export function publish(connection, message) {
   }
   const robotIds = robotsOf(topic, channel);
   admit(topic, robotIds);
+  const refusal = publishRefusal(topic, robotIds, isVelocity ? msg : undefined);
+  if (refusal) {
+    // A loop meant to replace its last velocity, so that one must not stand.
+    const standing = activeMotions.get(key);
+    if (standing && standing.work === currentWork.getStore()) standing.stop().catch(() => {});
+    throw new Error(refusal);
+  }
   if (!isVelocity) return connection.publish(message);
 
   requireRoom(key);
@@ -121,5 +130,6 @@ export function publish(connection, message) {
   if (lastVelocities.size > MAX_TOPICS) lastVelocities.delete(lastVelocities.keys().next().value ?? "");
   const ending = /** @type {const} */ ({ kind: "velocity", is_stamped: type.endsWith("Stamped") });
   begin(key, { name: topic, robotIds, channel, work: currentWork.getStore(), ending, stop: () => zero(channel, topic) });
+  send("velocity_set", activeMotions.get(key)?.id);
   return sending;
 }

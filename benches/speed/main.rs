@@ -15,6 +15,7 @@ mod halt;
 mod halt_all;
 mod latency;
 mod memory;
+mod policy;
 mod process;
 mod runners;
 mod script;
@@ -34,7 +35,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Row = (&'static str, fn(&mut Figures));
 
-const ROWS: [Row; 16] = [
+const ROWS: [Row; 17] = [
     ("halt", halt::run),
     ("all-robots", halt_all::robots),
     ("all-runners", halt_all::runners),
@@ -43,6 +44,7 @@ const ROWS: [Row; 16] = [
     ("key", latency::cancel_key),
     ("screen", latency::to_screen),
     ("step", attach::step),
+    ("policy", policy::run),
     ("fold", fold::run),
     ("frame", frame::run),
     ("console-memory", memory::console),

@@ -107,7 +107,7 @@ pub async fn run(Arguments { runners, access, options }: Arguments) -> Result<()
     // Check the settings first, so that a mistake is reported before ssh asks for a password.
     let settings = options.settings(&config)?;
     let first = runners.first().cloned();
-    let mut links = runners::connect(runners, &access, &config, SyncDetail::Abridged)
+    let mut links = runners::connect(runners, &access, &config, SyncDetail::Console)
         .map_err(|failure| suggest_command(first, failure))?;
     runners::log_in(&links).await?;
     links.add_dead_runners().await;

@@ -17,9 +17,11 @@ pub async fn run(Arguments { read_only, options }: Arguments) -> Result<(), Fail
     config.read_only |= read_only;
     let settings = Settings { tips: demo::TIPS, ..options.settings(&config)? };
     let mut temporary = TemporaryRunners::new()?;
-    for (name, source) in demo::runners().map_err(Failure::refused)? {
+    for demo::DemoRunner { name, source, policy } in demo::runners().map_err(Failure::refused)? {
         let profile = source.profile("sim");
-        temporary.add(name, profile, |host, port, closed| source.serve(host, port, closed)).await?;
+        temporary
+            .add(name, profile, policy, |host, port, closed| source.serve(host, port, closed))
+            .await?;
     }
     temporary.show(settings, &config, async {}).await
 }

@@ -12,8 +12,10 @@ use super::{Failure, note};
 use crate::{
     control::source::Profile,
     home::{Home, SafeName},
-    host::{self, Host, Port},
-    log, ros, tls,
+    host::{self, Host, PolicyFile, Port},
+    log,
+    protocol::Method,
+    ros, tls,
 };
 
 #[derive(clap::Args)]
@@ -38,6 +40,12 @@ pub struct HostingFlags {
     #[arg(long, value_name = "MIB", default_value_t = host::DEFAULT_JOURNAL_MIB)]
     #[arg(value_parser = super::count)]
     journal_limit: u64,
+    /// Make every acting dispatch of the agent wait for an operator's approval. On a runner that has no agent, every mission's acting steps wait
+    #[arg(long)]
+    ask: bool,
+    /// Enforce the limits in this TOML file, and read it again whenever it changes. `reins policy` prints one to start from
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
 }
 
 fn socket_address(text: &str) -> Result<SocketAddr> {
@@ -54,8 +62,16 @@ impl HostingFlags {
         ros: Option<ros::RobotLinkSettings>,
     ) -> Result<(Host, Port), Failure> {
         let name = self.name.map_or_else(|| default_name.parse(), Ok).map_err(Failure::usage)?;
+        if self.ask && !profile.methods.contains(&Method::Approve) {
+            return Err(Failure::Usage("--ask: this runner dispatches nothing to approve".into()));
+        }
+        if self.policy.is_some() && profile.mirrors {
+            return Err(Failure::Usage("--policy: a followed log cannot be limited".into()));
+        }
         let home = Home::locate()?;
         let mut options = host::HostOptions::new(home.clone(), name.clone());
+        let policy = self.policy.as_deref().map(PolicyFile::open);
+        (options.policy, options.ask) = (policy.transpose().map_err(Failure::usage)?, self.ask);
         options.listen = self.listen.unwrap_or(options.listen);
         let tls = self.tls_cert.zip(self.tls_key).map(|(cert, key)| tls::acceptor(&cert, &key));
         options.tls = tls.transpose().map_err(Failure::usage)?;

@@ -66,6 +66,8 @@ enum CliCommand {
     Doctor(doctor::Arguments),
     /// Relay this machine's runners over standard input and output. `reins ssh://…` starts this for you
     Proxy(proxy::Arguments),
+    /// Print a commented policy file to start from, for --policy
+    Policy,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Print the man page
@@ -93,6 +95,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
         Some(CliCommand::Headless(command)) => headless::run(command).await?,
         Some(CliCommand::Serve(arguments)) => serve::run(arguments).await?,
         Some(CliCommand::Completions { shell }) => reference::completions(shell)?,
+        Some(CliCommand::Policy) => reference::policy()?,
         Some(CliCommand::Man) => reference::man()?,
         Some(CliCommand::Token(arguments)) => token::run(arguments)?,
         Some(CliCommand::Doctor(arguments)) => doctor::run(arguments).await?,

@@ -55,7 +55,7 @@ pub async fn run(Arguments { path, following, options }: Arguments) -> Result<()
             let serve = async |host, port, closed| {
                 let _ = ended.send(follower.serve(host, port, closed).await);
             };
-            temporary.add(name, profile, serve).await?;
+            temporary.add(name, profile, None, serve).await?;
             temporary.show(settings, &config, ready).await?;
             outcome.try_recv().unwrap_or(Ok(())).map_err(|error| unreadable(&path, error))?;
         }

@@ -1,4 +1,4 @@
-//! `reins completions` and `reins man`: generates shell completions and the man page.
+//! `reins completions`, `man` and `policy`: prints shell completions, the man page and a starter policy.
 
 use std::io::{self, Write};
 
@@ -31,6 +31,10 @@ pub fn man() -> Result<(), Failure> {
     }
     page.extend(include_bytes!("../../assets/man-footer.roff"));
     print(&page)
+}
+
+pub fn policy() -> Result<(), Failure> {
+    print(include_bytes!("../../assets/policy.toml"))
 }
 
 fn section(command: &Command) -> io::Result<String> {

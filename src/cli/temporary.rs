@@ -45,9 +45,16 @@ impl TemporaryRunners {
         &mut self,
         name: &str,
         profile: Profile,
+        policy: Option<&str>,
         serve: impl FnOnce(Host, Port, Closed) -> Serving,
     ) -> Result<(), Failure> {
-        let options = host::HostOptions::new(self.home(), name.parse().map_err(Failure::usage)?);
+        let mut options =
+            host::HostOptions::new(self.home(), name.parse().map_err(Failure::usage)?);
+        if let Some(text) = policy {
+            let path = self.folder.path().join(format!("{name}.toml"));
+            std::fs::write(&path, text)?;
+            options.policy = Some(host::PolicyFile::open(&path).map_err(Failure::usage)?);
+        }
         let (host, port) = Host::open(options, profile).await?;
         let mut closed = self.closed.subscribe();
         let closed = async move {

@@ -19,6 +19,12 @@ pub enum UiAction {
     Edit,
     Budget,
     Pursue,
+    Answer,
+    Deny,
+    Ask,
+    AskOff,
+    Step,
+    Steer,
     Show(ViewId),
     Up,
     Down,
@@ -105,6 +111,7 @@ pub enum KeyGroup {
     Stop,
     Start,
     Look,
+    Supervise,
     Timeline,
     Past,
     Explain,
@@ -162,6 +169,14 @@ pub const BINDINGS: &[Binding] = bindings! {
         UiAction::NextAttention, "attention", ["a"], "Jump to the next thing that needs attention";
         UiAction::Acknowledge, "acknowledge", ["A"], "Acknowledge it";
     }
+    Supervise {
+        UiAction::Answer, "answer", ["v"], "See a waiting request; allow, edit or deny it";
+        UiAction::Deny, "deny", [], "Deny a robot's request: deny amr too fast";
+        UiAction::Steer, "steer", ["S"], "Cancel, tell the agent why, and let it go on";
+        UiAction::Step, "step", ["N"], "Run only the next step of a paused mission";
+        UiAction::Ask, "ask", ["w"], "Make the agent wait for approval before it acts";
+        UiAction::AskOff, "ask-off", ["W"], "Let the agent act without approval again";
+    }
     Timeline {
         UiAction::ZoomIn, "zoom-in", ["+", "="], "Zoom in";
         UiAction::ZoomOut, "zoom-out", ["-"], "Zoom out";
@@ -217,6 +232,12 @@ impl UiAction {
             Self::Release => &[Method::ReleaseRobot],
             Self::Edit => &[Method::RunMission],
             Self::Budget | Self::Pursue => &[Method::CreateObjective],
+            Self::Answer => &[Method::Approve],
+            Self::Deny => &[Method::Deny],
+            Self::Ask => &[Method::RequireApproval],
+            Self::AskOff => &[Method::WaiveApproval],
+            Self::Step => &[Method::StepMission],
+            Self::Steer => &[Method::SteerMission, Method::SteerRobot],
             _ => &[],
         }
     }

@@ -23,6 +23,7 @@ pub const WAITING: char = '·';
 pub const SKIPPED: char = '-';
 pub const PENDING: char = '◌';
 pub const UNKNOWN: char = '?';
+pub const ASKING: char = '?';
 pub const WARNING: char = '!';
 
 pub const BAR: char = '━';

@@ -1,7 +1,7 @@
 //! Builds commands, each addressed to the runners that have its target and allow it.
 
 use super::{prelude::*, tracker::Intent};
-use crate::planner;
+use crate::{planner, protocol::Approval};
 
 /// Returns `None` if no runner that has the action's target allows the action.
 pub fn intent(ui: &UiState, action: Action, label: String) -> Option<Intent> {
@@ -22,4 +22,9 @@ pub fn pause_objective(ui: &UiState, objective: &ObjectiveView) -> Option<Intent
     let record = objective.record();
     let action = Action::PauseObjective { objective_id: record.id.clone() };
     intent(ui, action, format!("pause {}", record.objective))
+}
+
+pub fn deny(runner: &RunnerView, approval: &Approval) -> Option<Intent> {
+    let action = Action::Deny { approval_id: approval.approval_id.clone() };
+    Intent::new(action, format!("deny {}", approval.robot_id), [runner])
 }

@@ -67,7 +67,7 @@ fn rows_of(ui: &UiState, Target { kind, id }: Target) -> Vec<Row> {
     match kind {
         TargetKind::Robot => vec![Row::Robot(id)],
         TargetKind::Objective => vec![Row::Objective(id)],
-        TargetKind::Mission | TargetKind::Other => {
+        TargetKind::Mission | TargetKind::Approval | TargetKind::Other => {
             let row =
                 |runner| Some(Row::Mission(MissionKey::of(runner, runner.record.mission(&id)?)));
             ui.live_fleet().runners().filter_map(row).collect()
@@ -131,6 +131,9 @@ fn target_names(act: UiAction, targets: &Targets) -> Vec<String> {
         }
         Resume => targets.open_objectives.values().map(objective).collect(),
         Release => targets.halted_robots().map(|robot| robot.id.into()).collect(),
+        UiAction::Ask | UiAction::AskOff => {
+            targets.runners.keys().map(|it| it.to_string()).collect()
+        }
         Budget => targets.runners.keys().map(|name| format!("the agent of {name}")).collect(),
         Edit | Pursue => targets.robots.keys().map(|id| format!("the mission of {id}")).collect(),
         _ => targets.robots.keys().map(|id| id.to_string()).collect(),

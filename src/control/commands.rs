@@ -60,8 +60,8 @@ impl Control {
         }
     }
 
-    pub(super) fn own_command(&mut self, by: String, action: Action) {
-        self.execute(Command { command_id: new_id("cmd"), by, reason: None, action, guard: None });
+    pub(super) fn own_command(&mut self, by: String, reason: Option<String>, action: Action) {
+        self.execute(Command { command_id: new_id("cmd"), by, reason, action, guard: None });
     }
 
     fn execute(&mut self, command: Command) {

@@ -5,9 +5,9 @@ use indexmap::{IndexMap, IndexSet};
 use super::{
     Control,
     ledger::{FLEET, LedgerRow, LedgerWrite, StoredHalt},
-    missions::CancelCause,
     source::{Instruction, LockChange, StopScope},
     stops::describe_stop,
+    tokens::CancelCause,
 };
 use crate::protocol::{Accepted, Halt, Robot, StopState, TargetKind, new_id};
 

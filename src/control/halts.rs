@@ -3,10 +3,10 @@
 use super::{
     Control,
     ledger::{FLEET, LedgerRow, StoredHalt},
-    missions::CancelCause,
     robot_link::RobotLinkInstruction,
     source::{Instruction, LockChange, StopScope},
     stops::describe_stop,
+    tokens::CancelCause,
 };
 use crate::protocol::TargetKind;
 
@@ -90,6 +90,7 @@ impl Control {
     /// Tells the source, the robot link and the consoles that these robots have been released.
     pub(super) fn unlock(&mut self, robots: Vec<String>) {
         self.instruct(Instruction::Lock(LockChange::Released(robots.clone())));
+        self.watchdog.release(&robots);
         for robot_id in robots {
             // A release is the only way to clear old motion that no stop sequence can reach.
             self.forget_leftovers(&robot_id);

@@ -45,7 +45,7 @@ impl Control {
             }
             MirrorEvent::Changed { ticket, outcome } => match self.pending.remove(&ticket) {
                 Some(PendingWork::Source(command)) if command.action.method().is_stop() => {
-                    self.stop_acted(*command, outcome);
+                    self.stop_acted(*command, outcome.map(Accepted::changed));
                 }
                 Some(PendingWork::Source(command)) => {
                     self.log_and_answer(&command, outcome.map(Accepted::changed));

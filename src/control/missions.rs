@@ -1,20 +1,23 @@
-//! Tracks running missions from start to end, and pauses, resumes and cancels them.
+//! Tracks running missions from start to end.
 
 use std::collections::BTreeSet;
 
 use super::{
     Control,
-    objective::{ObjectiveChange, RoundOutcome},
+    admission::RequestId,
+    objective::RoundOutcome,
     robot_link::{AdmittedStep, RobotLinkInstruction},
     source::{Instruction, StopScope},
     stops::describe_stop,
+    tokens::CancelCause,
 };
 use crate::{
     draft::{FindingKind, Outputs, template},
+    policy::ToolKind,
     protocol::{
-        AttemptFailed, Body, ControlChanged, ControlToken, Halt, Level, Mission, MissionFinished,
-        MissionLost, MissionStarted, MissionStatus, Notice, Refusal, RefusalCode, StepStarted,
-        StepStatus, Transcript, TranscriptEntry, json::shorten_text, limits, new_id,
+        AttemptFailed, Body, ControlToken, Halt, Level, Mission, MissionFinished, MissionLost,
+        MissionStarted, MissionStatus, Notice, Refusal, RefusalCode, StepStarted, StepStatus,
+        Transcript, TranscriptEntry, json::shorten_text, limits, new_id,
     },
 };
 
@@ -22,7 +25,18 @@ const MAX_WARNINGS: usize = 20;
 
 #[derive(Debug)]
 pub struct RunningMission {
-    mission: Mission,
+    pub mission: Mission,
+    pub began_mono_ms: u64,
+    /// The agent's call that started the mission.
+    pub call_id: Option<String>,
+    /// The agent has stopped waiting for that call.
+    pub is_abandoned: bool,
+    /// An operator has allowed the rest of the mission, so its steps wait for no approval.
+    pub is_approved: bool,
+    /// The pause to put back once the next attempt has been admitted.
+    pub single_step: Option<Halt>,
+    /// The present pause is the one that was put back after a single step.
+    pub has_stepped: bool,
     pub token: ControlToken,
     /// Who paused the mission and why, for as long as an operator has it paused.
     pub operator_pause: Option<Halt>,
@@ -30,30 +44,27 @@ pub struct RunningMission {
     pub robots: BTreeSet<String>,
     /// The robots that a step has been dispatched to.
     pub moved: BTreeSet<String>,
-    last_robot: String,
+    pub last_robot: String,
     pub objective_id: Option<String>,
     /// An agent started the mission, and not an operator or an operator's objective.
     pub by_agent: bool,
-    abort_any: bool,
+    pub abort_any: bool,
     /// The source's report that the pause has taken effect. The next admitted step clears it.
-    hold: Option<TranscriptEntry>,
-    hold_shown: bool,
+    pub hold: Option<TranscriptEntry>,
+    pub hold_shown: bool,
     /// After a run or resume command, the next attempt must be admitted by this time or not at all.
     pub start_by_mono_ms: Option<u64>,
     /// When the step that last failed may be tried again.
-    retry_at_mono_ms: u64,
+    pub retry_at_mono_ms: u64,
     pub was_resumed: bool,
     pub outputs: Outputs,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum CancelCause {
-    Cancel,
-    Halt(String),
-    FleetHalt,
-    Objective,
-    Agent,
-    ShutDown,
+impl RunningMission {
+    /// Whether a pause has taken effect.
+    pub fn is_held(&self) -> bool {
+        self.token.paused && self.hold.is_some()
+    }
 }
 
 impl Control {
@@ -76,7 +87,9 @@ impl Control {
     }
 
     pub(super) fn agent_mission(&mut self, mut started: MissionStarted, call_id: Option<String>) {
-        if let Some(round) = call_id.and_then(|id| self.calls.get(&id)?.clone()) {
+        let call = call_id.as_ref().and_then(|id| self.calls.get(id));
+        let is_abandoned = call.is_some_and(|call| call.is_abandoned);
+        if let Some(round) = call.and_then(|call| call.round.clone()) {
             (started.objective_id, started.round) = (Some(round.objective_id), Some(round.number));
         }
         let (mission_id, findings) = (started.mission_id.clone(), self.lint(&started.mission));
@@ -84,6 +97,10 @@ impl Control {
         let objective = started.objective_id.as_ref().and_then(|id| self.ledger.objectives.get(id));
         let cancelled = objective.is_some_and(|entry| entry.is_cancelled());
         self.track(started, true);
+        self.missions.entry(mission_id.clone()).and_modify(|it| it.call_id = call_id);
+        if is_abandoned {
+            self.mission_abandoned(&mission_id);
+        }
         if cancelled || self.shutting_down {
             let reason = self.unavailable_reason().unwrap_or("its objective was cancelled");
             self.cancel_as_reins(&mission_id, CancelCause::ShutDown, reason);
@@ -105,6 +122,12 @@ impl Control {
         let running = RunningMission {
             robots: self.robots.planned(&started.mission).into_iter().collect(),
             mission: started.mission.clone(),
+            began_mono_ms: self.now.mono_ms,
+            call_id: None,
+            is_abandoned: false,
+            is_approved: false,
+            single_step: None,
+            has_stepped: false,
             token: ControlToken::default(),
             operator_pause: None,
             moved: BTreeSet::new(),
@@ -124,7 +147,7 @@ impl Control {
         self.emit(Body::MissionStarted(started));
     }
 
-    pub(super) fn step_admitted(&mut self, mut step: StepStarted, only_stops: bool) {
+    pub(super) fn step_admitted(&mut self, mut step: StepStarted, tool_kind: ToolKind) {
         let mission_id = step.mission_id.clone();
         let Some(running) = self.missions.get_mut(&mission_id) else { return };
         running.robots.insert(step.robot_id.to_string());
@@ -140,7 +163,7 @@ impl Control {
         let mut listed = self.capabilities.iter().flatten();
         let must_finish = !listed.any(|it| Some(&*it.id) == capability && it.interruptible);
 
-        if !only_stops {
+        if tool_kind != ToolKind::Stops {
             let admitted = AdmittedStep { mission_id: mission_id.clone(), must_finish };
             self.work_started(&step.robot_id, Some(admitted));
         }
@@ -169,7 +192,20 @@ impl Control {
             running.retry_at_mono_ms = self.now.mono_ms.saturating_add(failed.retry_in_ms);
         }
         self.instruct_link(RobotLinkInstruction::AttemptEnded { mission_id, is_retried: true });
-        self.emit(Body::AttemptFailed(failed));
+        self.emit(Body::AttemptFailed(failed.clone()));
+        self.count_attempt(&failed.mission_id, failed.step_index, Some(failed.error));
+    }
+
+    fn count_attempt(&mut self, mission_id: &str, step_index: usize, error: Option<String>) {
+        let running = self.missions.get(mission_id).filter(|running| !running.token.cancelled);
+        let Some((running, step)) =
+            running.and_then(|it| Some((it, it.mission.steps().get(step_index)?)))
+        else {
+            return;
+        };
+        let last = Some(&running.last_robot).filter(|id| !id.is_empty());
+        let robot_id = last.or(running.robots.first()).cloned().unwrap_or_default();
+        self.count_outcome(&robot_id, &step.capability.clone(), error);
     }
 
     pub(super) fn transcript(&mut self, mut entry: TranscriptEntry) {
@@ -186,134 +222,16 @@ impl Control {
         let mission_id = entry.mission_id.clone();
         self.instruct_link(RobotLinkInstruction::AttemptEnded { mission_id, is_retried: false });
         let truncated = entry.result.shorten();
+        let TranscriptEntry { mission_id, step_index, result, .. } = entry.clone();
         self.emit(Body::Transcript(Transcript { entry, truncated }));
-    }
-
-    /// If a pause follows a resume so closely that the source never woke up, the source does not
-    /// report the new pause. So its earlier report is shown again.
-    fn show_hold(&mut self, mission_id: &str) {
-        let Some(running) = self.missions.get_mut(mission_id) else { return };
-        let Some(entry) =
-            running.hold.clone().filter(|_| running.token.paused && !running.hold_shown)
-        else {
-            return;
-        };
-        running.hold_shown = true;
-        self.stop_mission_motion(mission_id);
-        self.emit(Body::Transcript(Transcript { entry, truncated: false }));
-    }
-
-    pub(super) fn pause_mission(&mut self, mission_id: &str, pause: Halt) -> bool {
-        let Some(running) = self.missions.get_mut(mission_id) else { return false };
-        if running.token.cancelled || running.operator_pause.is_some() {
-            return false;
-        }
-        running.operator_pause = Some(pause.clone());
-        let Halt { by, reason } = pause;
-        self.change_token(mission_id, ControlToken { cancelled: false, paused: true, reason }, by);
-        self.lock_paused();
-        true
-    }
-
-    pub(super) fn resume_mission(&mut self, id: &str, by: &str, expiry: Option<u64>) -> bool {
-        let Some(running) = self.missions.get_mut(id).filter(|running| running.token.paused) else {
-            return false;
-        };
-        // If a step is still running, it may take any time, so the resume gets no deadline.
-        if running.hold.is_some() || running.moved.is_empty() {
-            let after_backoff = running.retry_at_mono_ms.saturating_add(limits::START_LIFETIME_MS);
-            running.start_by_mono_ms = expiry.map(|expiry| expiry.max(after_backoff));
-            running.was_resumed = true;
-        }
-        if running.operator_pause.take().is_some() {
-            self.lock_paused();
-        }
-        self.change_token(id, ControlToken::default(), by.into());
-        true
-    }
-
-    pub(super) fn cancel_as_reins(&mut self, id: &str, cause: CancelCause, reason: &str) -> bool {
-        self.cancel_mission(id, cause, "reins".into(), Some(reason.into()))
-    }
-
-    /// The caller sends the stop sequence, because a halt or a shutdown needs a wider one.
-    pub(super) fn cancel_mission(
-        &mut self,
-        mission_id: &str,
-        cause: CancelCause,
-        by: String,
-        reason: Option<String>,
-    ) -> bool {
-        let Some(running) = self.missions.get_mut(mission_id) else { return false };
-        running.abort_any |= match &cause {
-            // If the current step is on another robot, which is not halted, it gets a plain cancel.
-            CancelCause::Halt(robot_id) => {
-                running.last_robot == *robot_id || !self.robots.has(&running.last_robot)
+        match result.status {
+            StepStatus::Ok => self.count_attempt(&mission_id, step_index, None),
+            StepStatus::Error => {
+                let error = result.error.or(result.message).unwrap_or_default();
+                self.count_attempt(&mission_id, step_index, Some(error))
             }
-            CancelCause::FleetHalt | CancelCause::ShutDown => true,
-            CancelCause::Cancel | CancelCause::Objective | CancelCause::Agent => false,
-        };
-        let by_operator =
-            matches!(cause, CancelCause::Cancel | CancelCause::Halt(_) | CancelCause::FleetHalt);
-        // An agent must not escape an operator's pause by cancelling its mission or by restarting.
-        let keeps_pause =
-            cause == CancelCause::Agent || cause == CancelCause::ShutDown && running.by_agent;
-        let unlocked = !keeps_pause && running.operator_pause.take().is_some();
-        let (changed, objective_id) = (!running.token.cancelled, running.objective_id.clone());
-        if changed {
-            let token = ControlToken { cancelled: true, paused: false, reason };
-            self.change_token(mission_id, token, by);
-        } else {
-            self.send_token(mission_id);
+            _ => {}
         }
-        if unlocked {
-            self.lock_paused();
-        }
-        if let Some(objective_id) = objective_id.filter(|_| by_operator) {
-            let _ = self.stop_objective(&objective_id, ObjectiveChange::Pause);
-        }
-        changed
-    }
-
-    pub(super) fn agent_token(&mut self, mission_id: &str, token: ControlToken) {
-        let Some(running) =
-            self.missions.get(mission_id).filter(|running| !running.token.cancelled)
-        else {
-            return;
-        };
-        if token.cancelled {
-            self.cancel_mission(mission_id, CancelCause::Agent, "agent".into(), token.reason);
-            self.stop_mission_motion(mission_id);
-        } else if running.operator_pause.is_some() || token.paused == running.token.paused {
-            self.send_token(mission_id);
-        } else {
-            let reason = token.reason.filter(|_| token.paused);
-            self.change_token(mission_id, ControlToken { reason, ..token }, "agent".into());
-        }
-    }
-
-    fn change_token(&mut self, mission_id: &str, mut token: ControlToken, by: String) {
-        let Some(running) = self.missions.get_mut(mission_id) else { return };
-        token.reason.iter_mut().for_each(|reason| _ = shorten_text(reason, limits::REASON_BYTES));
-        (running.token, running.hold_shown) = (token.clone(), false);
-        self.send_token(mission_id);
-        let changed = ControlChanged { mission_id: mission_id.into(), token, by: Some(by) };
-        self.emit(Body::ControlChanged(changed));
-        self.show_hold(mission_id);
-    }
-
-    /// Returns the token and `abort_any`. A mission that is unknown here counts as cancelled.
-    pub(super) fn token_of(&self, mission_id: &str) -> (ControlToken, bool) {
-        let Some(running) = self.missions.get(mission_id) else {
-            let reason = Some("reins has lost track of it".into());
-            return (ControlToken { cancelled: true, paused: false, reason }, true);
-        };
-        (running.token.clone(), running.abort_any)
-    }
-
-    pub(super) fn send_token(&mut self, mission_id: &str) {
-        let (token, abort_any) = self.token_of(mission_id);
-        self.instruct(Instruction::Token { mission_id: mission_id.into(), token, abort_any });
     }
 
     pub(super) fn stop_mission_motion(&mut self, mission_id: &str) {
@@ -358,15 +276,25 @@ impl Control {
         }
         let Some(running) = self.missions.swap_remove(&mission_id) else { return };
         self.ended_missions.insert(mission_id.clone(), ());
+        let request = RequestId::Step { mission_id: mission_id.clone() };
+        self.withdraw_approval(&request, "its mission has ended");
         self.emit(last_event);
         if let Some(pause) = &running.operator_pause {
-            self.keep_pause(&mission_id, &running, pause);
+            let is_stepped_through = running.has_stepped && outcome == RoundOutcome::Complete;
+            self.keep_pause(&mission_id, &running, pause, is_stepped_through);
         }
         self.round_mission_ended(mission_id, running, outcome);
     }
 
-    /// A paused mission has ended, so its objective is paused, or its robots halted.
-    fn keep_pause(&mut self, mission_id: &str, running: &RunningMission, pause: &Halt) {
+    /// A paused mission has ended, so its objective is paused, or its robots halted. There is no
+    /// halt if the operator asked for its last step, and that succeeded.
+    fn keep_pause(
+        &mut self,
+        mission_id: &str,
+        running: &RunningMission,
+        pause: &Halt,
+        is_stepped_through: bool,
+    ) {
         let paused = describe_stop("paused", &pause.by, pause.reason.as_deref());
         let cause = format!("{mission_id} ended while {paused}");
         self.lock_paused();
@@ -375,6 +303,9 @@ impl Control {
             let moved = running.moved.iter().cloned().collect();
             self.send_sequence(moved, StopScope::Missions(vec![mission_id.into()]));
             return self.pause_objective_because(objective_id, &cause);
+        }
+        if is_stepped_through {
+            return;
         }
         let known = Vec::from_iter(running.robots.iter().filter(|id| self.robots.has(id)));
         let consequence = match known.is_empty() {

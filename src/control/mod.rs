@@ -2,15 +2,20 @@
 //! and returns effects for the host to carry out. Nothing here does I/O.
 
 pub mod admission;
+mod approvals;
+pub mod bench;
 mod commands;
+pub mod enforcement;
 mod fleet_halt;
 pub mod goals;
 mod halts;
+mod interface;
 pub mod ledger;
 mod leftovers;
 pub mod mirror;
 mod missions;
 pub mod objective;
+pub mod paging;
 pub mod robot_link;
 mod robots;
 mod rollback;
@@ -18,25 +23,29 @@ mod rounds;
 mod sequence;
 pub mod source;
 mod starts;
+mod steering;
 mod stops;
 mod telemetry;
+mod tokens;
+mod watchdog;
 
 use std::collections::{BTreeMap, HashMap};
 
 use hashlink::LruCache;
 use indexmap::IndexMap;
+pub use interface::{
+    Caller, Commit, CommitResult, ControlEffect, ControlInput, Identity, Recovered,
+};
 use ledger::{Ledger, LedgerRow, LedgerWrite};
 use mirror::MirrorInstruction;
-use robot_link::{RobotLinkEvent, RobotLinkInstruction};
-use serde_json::Value;
-use source::{Instruction, Profile, SourceEvent};
+use source::{Instruction, SourceEvent};
 
 use crate::{
     clock::Now,
     protocol::{
-        Accepted, Answer, Body, CapabilitiesListed, Capability, Command, CommandLogged, Event,
-        Json, Level, Method, Millis, MissionLost, Notice, Params, Refusal, Robot, RunnerState,
-        RunnerUpdated, Target, Telemetry, rpc::Role,
+        Accepted, Body, CapabilitiesListed, Capability, Command, CommandLogged, Event, Level,
+        Millis, MissionLost, Notice, Params, Refusal, RunnerState, RunnerUpdated, Target,
+        Telemetry,
     },
 };
 
@@ -44,85 +53,6 @@ use crate::{
 pub const MAX_REMEMBERED: usize = 20_000;
 /// The most commands and calls that may wait for the disk. With more, it has clearly stalled.
 pub const MAX_PENDING: usize = 4_096;
-
-/// The client and the JSON-RPC request id that a reply goes to.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Caller {
-    pub client: u64,
-    pub request: Value,
-}
-
-#[derive(Debug)]
-pub enum ControlInput {
-    /// A command from a client, not yet parsed.
-    Command { caller: Caller, role: Role, method: Method, params: Option<Json> },
-    /// An event from the source.
-    Source(SourceEvent),
-    /// An event from the robot link.
-    Link(RobotLinkEvent),
-    /// Ledger rows that this runner, or another with its name, has changed in the store. They
-    /// include every write of this runner up to the ticket `through`.
-    Stored { rows: Vec<LedgerRow>, through: u64 },
-    /// The outcome of a [`Commit`]. For a start command it arrives before the rows do in
-    /// [`ControlInput::Stored`], so that it can still be refused. Otherwise it comes after.
-    Committed { ticket: u64, outcome: CommitResult },
-    /// Why writes to the disk are failing, or `None` once they succeed again.
-    Disk(Option<String>),
-    /// The time that [`Control::deadline_mono_ms`] gave has come.
-    Tick,
-    /// Refuses new work, cancels running work, and stops the robots.
-    ShutDown,
-    /// The last input. Every mission that is still running is reported as lost.
-    Exit { reason: String },
-}
-
-#[derive(Debug)]
-pub enum ControlEffect {
-    Source(Instruction),
-    Link(RobotLinkInstruction),
-    Emit(Event),
-    Commit(Commit),
-    Reply { caller: Caller, answer: Answer },
-}
-
-/// The ledger rows that a commit wrote, or why it failed.
-pub type CommitResult = Result<Vec<LedgerRow>, Refusal>;
-
-/// Asks the store to put every event so far on disk, and then `intent` and `write`.
-#[derive(Debug)]
-pub struct Commit {
-    pub ticket: u64,
-    /// A start command about to act. If the runner then dies, its next run logs the command.
-    pub intent: Option<CommandLogged>,
-    pub write: Option<LedgerWrite>,
-    /// The store skips this commit if this time passes while the commit is queued.
-    pub expires_mono_ms: Option<u64>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Identity {
-    /// The runner's own name, such as `dock-2`.
-    pub name: String,
-    /// The name without its number, such as `dock`. Runners of one family share halts and a budget.
-    pub family: String,
-    pub stream: String,
-    pub profile: Profile,
-    pub started_mono_ms: u64,
-}
-
-/// What the store held when the runner started.
-#[derive(Debug, Default)]
-pub struct Recovered {
-    pub last_seq: u64,
-    pub rows: Vec<LedgerRow>,
-    pub robots: Vec<Robot>,
-    pub unfinished_missions: Vec<String>,
-    /// The oldest comes first.
-    pub ended_missions: Vec<String>,
-    pub unlogged_starts: Vec<CommandLogged>,
-    /// The ledger had lost budgets or spent rounds, and they were restored from the journal.
-    pub has_restored_rounds: bool,
-}
 
 /// Work that continues when the store, or a mirroring source, answers its ticket.
 #[derive(Debug)]
@@ -153,9 +83,15 @@ pub struct Control {
     leftovers: leftovers::Leftovers,
     missions: IndexMap<String, missions::RunningMission>,
     ended_missions: LruCache<String, ()>,
-    /// The agent's calls that were admitted and have not ended, each with its round.
-    calls: HashMap<String, Option<source::Round>>,
+    calls: HashMap<String, admission::OpenCall>,
     sequences: sequence::Sequences,
+
+    enforced: enforcement::Enforced,
+    approvals: approvals::Approvals,
+    watchdog: watchdog::Watchdog,
+    /// By robot, the words of a steer that the agent gets in place of its next call.
+    unheard: LruCache<String, String>,
+    console_heard_mono_ms: Option<u64>,
 
     ledger: Ledger,
     progress: BTreeMap<String, rounds::ObjectiveProgress>,
@@ -199,6 +135,11 @@ impl Control {
             ended_missions: LruCache::new(MAX_REMEMBERED),
             calls: HashMap::new(),
             sequences: Default::default(),
+            enforced: Default::default(),
+            approvals: Default::default(),
+            watchdog: Default::default(),
+            unheard: LruCache::new(MAX_REMEMBERED),
+            console_heard_mono_ms: None,
             ledger: Ledger::default(),
             progress: BTreeMap::new(),
             unsaved: HashMap::new(),
@@ -235,6 +176,8 @@ impl Control {
             let reason = "the runner died while it was running".into();
             self.emit(Body::MissionLost(MissionLost { mission_id, reason }));
         }
+        self.recover_approvals(recovered.unanswered_approvals);
+        self.recover_policy(recovered.policy);
         self.recover_robots(recovered.robots);
         self.recover_objectives();
         if !self.identity.profile.can_stop() && !self.identity.profile.mirrors {
@@ -255,7 +198,13 @@ impl Control {
                 self.adopt_stored(rows);
             }
             ControlInput::Committed { ticket, outcome } => self.committed(ticket, outcome),
+            ControlInput::Policy(input) => self.policy_input(input),
+            ControlInput::PageFailed(cause) => {
+                let notice = Notice::new(Level::Alert, format!("on_alert failed: {cause}"));
+                self.emit_at(now.wall_ms, Body::Notice(notice));
+            }
             ControlInput::Disk(disk_fault) => {
+                disk_fault.iter().for_each(|fault| self.page(None, None, fault.clone()));
                 self.state.disk_fault = disk_fault;
                 self.set_state(self.state.clone());
             }
@@ -263,14 +212,18 @@ impl Control {
                 self.answer_slow_stops();
                 self.retry_sequences();
                 self.begin_due_rounds();
+                self.lapse_approvals();
+                self.end_old_velocities();
             }
             ControlInput::ShutDown => self.shut_down(),
             ControlInput::Exit { reason } => {
                 self.shut_down();
+                self.reconsider_approvals();
                 self.lose_all_missions("the runner exited before it ended");
                 self.set_state(RunnerUpdated::new(RunnerState::Exited, Some(reason)));
             }
         }
+        self.reconsider_approvals();
         self.answer_fleet_halts();
         std::mem::take(&mut self.effects)
     }
@@ -301,7 +254,12 @@ impl Control {
         });
         let rounds = self.progress.values().filter_map(|progress| progress.next_round_mono_ms);
         let fleet = self.fleet_answers.iter().map(|unanswered| unanswered.until_mono_ms);
-        rounds.chain(stops).chain(fleet).chain(self.sequences.deadline_mono_ms()).min()
+        let others = [
+            self.sequences.deadline_mono_ms(),
+            self.approvals.deadline_mono_ms(),
+            self.velocity_deadline_mono_ms(),
+        ];
+        rounds.chain(stops).chain(fleet).chain(others.into_iter().flatten()).min()
     }
 
     /// True once no mission is running and every stop has been sent, so a shutdown can finish.
@@ -320,6 +278,10 @@ impl Control {
         &self.identity
     }
 
+    pub fn policy(&self) -> std::sync::Arc<crate::policy::Policy> {
+        self.enforced.policy.clone()
+    }
+
     pub fn seq(&self) -> u64 {
         self.seq
     }
@@ -332,6 +294,7 @@ impl Control {
                 if self.capabilities.as_ref() != Some(&capabilities) {
                     self.capabilities = Some(capabilities.clone());
                     self.emit(Body::CapabilitiesListed(CapabilitiesListed { capabilities }));
+                    self.check_policy_names();
                 }
             }
             SourceEvent::Robots(robots) => self.list_robots(robots),
@@ -342,6 +305,9 @@ impl Control {
             SourceEvent::Motion { robot_id, active, sensed } => {
                 self.show_motion(&robot_id, active, sensed)
             }
+            SourceEvent::VelocitySet { robot_id, name, mission_id } => {
+                self.velocity_set(robot_id, name, mission_id)
+            }
             SourceEvent::Telemetry(robots) => {
                 robots.into_iter().for_each(|(id, telemetry)| self.record_telemetry(id, telemetry))
             }
@@ -350,7 +316,8 @@ impl Control {
                 self.ensure_budget(&objective, max_rounds)
             }
             SourceEvent::Admission(request) => self.request_admission(request),
-            SourceEvent::CallEnded { call_id } => self.call_ended(call_id),
+            SourceEvent::CallAbandoned { call_id } => self.call_abandoned(&call_id),
+            SourceEvent::CallEnded { call_id, outcome } => self.call_ended(call_id, outcome),
             SourceEvent::MissionStarted { started, call_id } => {
                 self.agent_mission(started, call_id)
             }
@@ -360,7 +327,7 @@ impl Control {
             SourceEvent::Finished(finished) => self.mission_finished(finished),
             SourceEvent::Lost(lost) => self.mission_lost(lost),
             SourceEvent::Stopped { stop_id, results } => self.sequence_answered(stop_id, results),
-            SourceEvent::Command { by, action } => self.own_command(by, action),
+            SourceEvent::Command { by, action } => self.own_command(by, None, action),
             SourceEvent::Event(body) => self.emit(body),
             SourceEvent::Mirror(report) => self.mirror_report(report),
         }
@@ -371,6 +338,7 @@ impl Control {
         self.state =
             RunnerUpdated { disk_fault: self.state.disk_fault.take(), fleet_halt, ..update };
         self.emit(Body::RunnerUpdated(self.state.clone()));
+        self.approvals.are_in_doubt = true;
         self.stop_leftovers();
     }
 
@@ -424,6 +392,7 @@ impl Control {
     }
 
     fn emit(&mut self, body: Body) {
+        self.page_for_event(&body);
         self.emit_at(self.now.wall_ms, body);
     }
 

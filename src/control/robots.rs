@@ -148,6 +148,7 @@ impl Control {
         new.retain(|id| self.ledger.halt_of(id).is_some());
         self.lock_halted(&new);
         self.send_sequence(new, StopScope::Halt);
+        self.check_policy_names();
         self.stop_leftovers();
     }
 

@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, VecDeque};
 use super::{
     CommitResult, Control, PendingWork,
     ledger::{LedgerRow, LedgerWrite, StoredObjective},
-    missions::{CancelCause, RunningMission},
+    missions::RunningMission,
     objective::{self, ObjectiveChange, RoundOutcome},
     source::{self, Round, StopScope},
+    tokens::CancelCause,
 };
 use crate::{
     draft::template,
@@ -110,6 +111,14 @@ impl Control {
             self.cancel_rounds(&entry);
         }
         self.advance(&id, 0);
+        self.approvals.are_in_doubt = true;
+        let was_blocked = before.as_ref().is_none_or(|it| it.record.phase == Phase::Blocked);
+        if let Some(block) = &entry.record.blocked_reason
+            && !(was_blocked || entry.is_cancelled() || entry.replaced_by.is_some())
+        {
+            let message = format!("\"{}\" is blocked: {}", entry.record.objective, block.message);
+            self.page(None, None, message);
+        }
         let was_active = before.is_some_and(|before| before.record.phase == Phase::Active);
         if cancels || was_active && entry.record.phase == Phase::Paused {
             self.invalidate_starts(TargetKind::Objective, &id);

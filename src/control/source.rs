@@ -2,7 +2,10 @@
 //!
 //! A source makes no decisions. It runs missions, asks before every dispatch, and reports back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::Serialize;
 
@@ -10,6 +13,7 @@ use super::{
     admission::{AdmissionRequest, RequestId, Verdict},
     mirror,
 };
+use crate::policy::Policy;
 use crate::protocol::{
     Action, AttemptFailed, Body, Capability, ControlToken, Method, Mission, MissionFinished,
     MissionLost, MissionStarted, Movement, Robot, RobotLink, RunnerState, RunnerUpdated, StopSent,
@@ -75,6 +79,8 @@ pub enum SourceEvent {
     /// The names of all the goals and velocities that are active on that robot. A source that
     /// measures the robot itself, as the simulator does, also gives `sensed`.
     Motion { robot_id: String, active: Vec<String>, sensed: Option<(Movement, Telemetry)> },
+    /// A velocity that is not zero has gone to the robot. [`Self::Motion`] lists it under `name`.
+    VelocitySet { robot_id: String, name: String, mission_id: Option<String> },
     /// The newest measurements, by robot.
     Telemetry(Vec<(String, Telemetry)>),
     /// The source died or froze while these robots had active motion. All work is cancelled.
@@ -83,8 +89,11 @@ pub enum SourceEvent {
     Budget { objective: String, max_rounds: u64 },
     /// Asks whether a tool call may go out. [`Instruction::Verdict`] answers.
     Admission(AdmissionRequest),
-    /// An admitted call has ended, which ends its round, or a held call has been withdrawn.
-    CallEnded { call_id: String },
+    /// The agent has stopped waiting for an admitted call, whose work may go on.
+    CallAbandoned { call_id: String },
+    /// An admitted call has ended, which ends its round, or a held call has been withdrawn. It has
+    /// an outcome if its tool answered it without running a mission.
+    CallEnded { call_id: String, outcome: Option<Result<(), String>> },
     /// A mission that reins did not ask for, with the admitted call that started it, if any.
     MissionStarted { started: MissionStarted, call_id: Option<String> },
     /// An attempt failed, and the step will be tried again.
@@ -122,6 +131,10 @@ pub enum Instruction {
     Token { mission_id: String, token: ControlToken, abort_any: bool },
     /// A step that is held or refused gets its mission's [`Instruction::Token`] just before this.
     Verdict { id: RequestId, verdict: Verdict },
+    /// Answers a running direct call with these words. A stop sequence follows, to end its motion.
+    Interrupt { call_id: String, words: String },
+    /// The policy in force, for a source that sends messages which admission never sees.
+    Policy { policy: Arc<Policy>, is_asking: bool },
     /// Says which robots are halted or paused, for a source that can enforce that itself too.
     Lock(LockChange),
     /// Send the stop sequence, and answer with [`SourceEvent::Stopped`]. A retry has the same id.
@@ -198,6 +211,8 @@ pub enum StopScope {
     Missions(Vec<String>),
     /// The motion of the agent's missions and direct calls, with the same exception.
     Agent,
+    /// The motion on the listed robots that belongs to no mission.
+    DirectCalls,
     /// All motion on the listed robots. Their default velocity topics are zeroed too.
     Halt,
     /// All motion on every robot.

@@ -52,6 +52,13 @@ impl Control {
             (Action::ResumeMission { mission_id }, _) => {
                 accepted.changed = self.resume_mission(mission_id, &command.by, expiry);
             }
+            (Action::StepMission { mission_id }, _) => {
+                self.begin_single_step(mission_id, &command.by, expiry)
+            }
+            (Action::Approve { approval_id, rest_of_mission, inputs }, _) => {
+                self.approve(&command, approval_id, *rest_of_mission, inputs.as_ref())
+            }
+            (Action::WaiveApproval {}, _) => accepted.changed = self.set_asking(None),
             (Action::RunMission { mission, rerun_of }, Some(mission_id)) => {
                 let started = mission_started(mission_id, mission.clone(), &command.by);
                 self.run(MissionStarted { rerun_of: rerun_of.clone(), ..started }, expiry);
@@ -82,11 +89,7 @@ impl Control {
             if guard.seen.seq < halted_at {
                 return Err(Stale.because("someone halted robots after you looked: look again"));
             }
-            let robots = robots.iter().map(|id| Target { kind: TargetKind::Robot, id: id.clone() });
-            let stopped_since = |target: &Target| {
-                self.stopped_at.peek(target).is_some_and(|&seq| seq > guard.seen.seq)
-            };
-            if let Some(Target { id, .. }) = targets.into_iter().chain(robots).find(stopped_since) {
+            if let Some(id) = self.stopped_since(guard.seen.seq, targets, &robots) {
                 return Err(
                     Stale.because(format!("someone stopped {id} after you looked: look again"))
                 );
@@ -108,7 +111,12 @@ impl Control {
             targets.extend(id.map(|id| Target { kind, id: id.clone() }))
         };
         let robots = match action {
-            Action::ResumeMission { mission_id } => {
+            Action::Approve { approval_id, .. } => {
+                let (work, robots) = self.approval_targets(approval_id)?;
+                work.iter().for_each(|work| also(work.kind, Some(&work.id)));
+                robots
+            }
+            Action::ResumeMission { mission_id } | Action::StepMission { mission_id } => {
                 if self.ended_missions.contains_key(mission_id) {
                     return Err(
                         Finished.because(format!("{mission_id} has ended: rerun it instead"))
@@ -118,6 +126,11 @@ impl Control {
                 if running.token.cancelled {
                     return Err(Finished
                         .because(format!("{mission_id} has been cancelled: rerun it instead")));
+                }
+                if matches!(action, Action::StepMission { .. }) && !running.is_held() {
+                    return Err(Invalid.because(format!(
+                        "{mission_id} is not paused between steps: pause it, and wait for that"
+                    )));
                 }
                 also(TargetKind::Objective, running.objective_id.as_ref());
                 running.robots.iter().cloned().collect()
@@ -153,6 +166,10 @@ impl Control {
                 self.check_mission(mission)?;
                 rerun_of.as_deref().map_or(Ok(()), |original| self.require_ended(original))?;
                 accepted.mission_id = Some(new_id("mn"));
+                None
+            }
+            Action::Approve { approval_id, rest_of_mission, inputs } => {
+                self.check_answer(approval_id, *rest_of_mission, inputs.as_ref())?;
                 None
             }
             Action::ReleaseRobot { robot_id } => {
@@ -252,6 +269,8 @@ impl Control {
             robots: robots.as_deref(),
             agenticros: self.identity.profile.agenticros,
             recorded: None,
+            policy: Some(&self.enforced.policy),
+            default_robot: &self.robots.default_id(),
         };
         let mut findings = draft::lint(mission.json().text(), &context);
         // Only a client that has seen an earlier run can know which outputs a step gives.

@@ -4,13 +4,13 @@ use super::{
     Control, PendingWork,
     commands::log_entry,
     ledger::{FLEET, LedgerWrite, StoredHalt},
-    missions::CancelCause,
     objective::ObjectiveChange,
     robot_link::RobotLinkInstruction,
     source::StopScope,
+    tokens::CancelCause,
 };
 use crate::protocol::{
-    Accepted, Action, Block, BlockCode, Command, Halt, Phase, Refusal, RefusalCode, Target,
+    Accepted, Action, Answer, Block, BlockCode, Command, Halt, Phase, Refusal, RefusalCode, Target,
     TargetKind,
 };
 
@@ -27,13 +27,18 @@ impl Control {
             let accepted = self.halt_fleet(halt, &command.command_id, list);
             return self.stop_accepted(command, accepted);
         }
-        let outcome = self.act_on_stop(&command);
-        self.stop_acted(command, outcome);
+        let answer = match &command.action {
+            Action::Deny { approval_id } => self.deny(&command, approval_id),
+            Action::SteerMission { mission_id } => self.steer_mission(&command, mission_id),
+            Action::SteerRobot { robot_id } => self.steer_robot(&command, robot_id),
+            _ => self.act_on_stop(&command).map(Accepted::changed),
+        };
+        self.stop_acted(command, answer);
     }
 
-    pub(super) fn stop_acted(&mut self, command: Command, outcome: Result<bool, Refusal>) {
-        match outcome {
-            Ok(changed) => self.stop_accepted(command, Accepted::changed(changed)),
+    pub(super) fn stop_acted(&mut self, command: Command, answer: Answer) {
+        match answer {
+            Ok(accepted) => self.stop_accepted(command, accepted),
             Err(refusal) => self.log_and_answer(&command, Err(refusal)),
         }
     }
@@ -71,6 +76,7 @@ impl Control {
             Action::CancelObjective { objective_id } => {
                 self.stop_objective(objective_id, cancellation(command))
             }
+            Action::RequireApproval {} => Ok(self.set_asking(Some(&by))),
             _ => Err(RefusalCode::Invalid.because("that is not a stop")),
         }
     }
@@ -116,6 +122,19 @@ impl Control {
             }
         }
         self.stopped_at.insert(target, seq);
+        self.approvals.are_in_doubt = true;
+    }
+
+    /// Returns the id of one of these targets or robots that was stopped after the event `seq`.
+    pub(super) fn stopped_since(
+        &self,
+        seq: u64,
+        targets: impl IntoIterator<Item = Target>,
+        robots: &[String],
+    ) -> Option<String> {
+        let robots = robots.iter().map(|id| Target { kind: TargetKind::Robot, id: id.clone() });
+        let is_newer = |target: &Target| self.stopped_at.peek(target).is_some_and(|&at| at > seq);
+        targets.into_iter().chain(robots).find(is_newer).map(|target| target.id)
     }
 
     pub(super) fn stop_committed(&mut self, command_id: &str, accepted: Accepted, durable: bool) {

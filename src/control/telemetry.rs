@@ -29,10 +29,11 @@ impl Control {
         let Some(robot) = self.robots.get(&robot_id) else { return };
         let is_due = robot.telemetry.as_ref().is_none_or(|last| extends_trail(last, &telemetry));
         let due = is_due.then(|| robot.clone());
-        self.telemetry.insert(robot_id, telemetry);
+        self.telemetry.insert(robot_id.clone(), telemetry.clone());
         if let Some(robot) = due {
             self.announce_robot(robot);
         }
+        self.check_measurements(&robot_id, &telemetry);
     }
 
     pub fn telemetry(&self, robot_ids: Vec<String>) -> TelemetryPage {

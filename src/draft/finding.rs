@@ -40,6 +40,8 @@ pub enum FindingKind {
     Template,
     /// A template that names an output which its step is not known to give.
     Output,
+    /// The runner's policy would refuse the step.
+    Policy,
 }
 
 impl Finding {

@@ -15,7 +15,10 @@ pub use reply::{StepFault, ToolReply, parse_outputs};
 pub use run::run;
 pub use token::{TokenHandle, TokenState};
 
-use crate::protocol::{AttemptFailed, TranscriptEntry};
+use crate::{
+    policy::ToolKind,
+    protocol::{AttemptFailed, TranscriptEntry},
+};
 
 pub type CallResult = Result<ToolReply, StepFault>;
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
@@ -34,8 +37,9 @@ pub struct StepCall {
     pub args: JsonObject,
     /// The robot that `args` address. With `None`, the dispatcher chooses.
     pub robot_id: Option<String>,
-    /// The call can only stop the robot, as a zero velocity does, so no rule may refuse it.
-    pub only_stops: bool,
+    pub kind: ToolKind,
+    /// If the call sets a velocity, the name under which its driver lists that as motion.
+    pub velocity: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,10 +50,19 @@ pub enum StepProgress {
     Transcript(TranscriptEntry),
 }
 
+#[derive(Debug, PartialEq)]
+pub enum Permission {
+    Dispatch,
+    /// The engine obeys the token, and may ask again.
+    NotNow,
+    /// An operator has edited the step's inputs. The engine asks again, with these.
+    Edited(JsonObject),
+}
+
 /// Everything that a running mission needs from outside the engine.
 pub trait Environment: Sync {
-    /// Asked before every dispatch. After `false`, the engine obeys the token and may ask again.
-    fn admit(&self, call: &StepCall) -> impl Future<Output = bool> + Send;
+    /// Asked before every dispatch.
+    fn admit(&self, call: &StepCall) -> impl Future<Output = Permission> + Send;
 
     /// A call is aborted by dropping this future.
     fn dispatch(&self, call: &StepCall) -> impl Future<Output = CallResult> + Send;

@@ -4,7 +4,7 @@ use color_eyre::eyre::{Result, eyre};
 use indexmap::IndexMap;
 
 use super::JsonObject;
-use crate::{draft::hint, protocol::Capability};
+use crate::{draft::hint, policy::ToolKind, protocol::Capability};
 
 /// How a capability becomes a tool call.
 pub trait CapabilityBinding: Send + Sync {
@@ -20,9 +20,14 @@ pub trait CapabilityBinding: Send + Sync {
         None
     }
 
-    /// Whether these inputs can only stop the robot.
-    fn only_stops(&self, _inputs: &JsonObject) -> bool {
-        false
+    /// What a call with these inputs can do to the robot.
+    fn kind(&self, _inputs: &JsonObject) -> ToolKind {
+        ToolKind::Acts
+    }
+
+    /// If this capability sets a velocity, the name under which its driver lists that as motion.
+    fn velocity(&self, _capability: &str) -> Option<String> {
+        None
     }
 }
 

@@ -125,7 +125,10 @@ impl<E: Environment> MissionExecution<'_, E> {
         let failed = steps.iter().find(|step| step.status == StepStatus::Error);
         let cancellation_reason = self.cancellation();
         let (status, words) = match (&cancellation_reason, failed) {
-            (Some(_), _) => (MissionStatus::Cancelled, "cancelled".into()),
+            (Some(reason), _) if reason == "cancelled" => {
+                (MissionStatus::Cancelled, reason.clone())
+            }
+            (Some(reason), _) => (MissionStatus::Cancelled, format!("cancelled: {reason}")),
             (None, Some(StepResult { id, error, .. })) => {
                 let error = error.as_deref().unwrap_or_default();
                 (MissionStatus::Error, format!("step `{id}` failed: {error}"))

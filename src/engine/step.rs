@@ -6,13 +6,14 @@ use color_eyre::eyre::{Result, WrapErr, eyre};
 use serde_json::Value;
 
 use super::{
-    CallResult, CapabilityBinding, Environment, JsonObject, StepCall, StepFault, StepProgress,
-    TokenState, ToolReply, parse_outputs,
+    CallResult, CapabilityBinding, Environment, JsonObject, Permission, StepCall, StepFault,
+    StepProgress, TokenState, ToolReply, parse_outputs,
     run::{CurrentStep, MissionExecution},
 };
 use crate::{
     clock::Now,
     draft::template,
+    policy::ToolKind,
     protocol::{AttemptFailed, Json, Retry, StepResult, StepStatus, robot_id},
 };
 
@@ -63,6 +64,7 @@ impl<E: Environment> MissionExecution<'_, E> {
         if let (None, Some(planned)) = (named(&args), planned) {
             args.insert("robot_id".into(), planned.into());
         }
+        let kind = binding.kind(&inputs);
         Ok(StepCall {
             mission_id: self.mission_id.into(),
             step_index: current.index,
@@ -70,7 +72,8 @@ impl<E: Environment> MissionExecution<'_, E> {
             capability: current.step.capability.to_string(),
             tool: binding.tool().into(),
             robot_id: named(&args),
-            only_stops: binding.only_stops(&inputs),
+            kind,
+            velocity: binding.velocity(&current.step.capability).filter(|_| kind == ToolKind::Acts),
             inputs,
             args,
         })
@@ -86,7 +89,19 @@ impl<E: Environment> MissionExecution<'_, E> {
     ) {
         let retry = &current.step.retry;
         let mut backoffs = backoffs(retry);
-        while self.admission(current, &call).await {
+        while self.hold(current).await.is_none() {
+            match self.environment.admit(&call).await {
+                Permission::Dispatch => {}
+                Permission::NotNow => continue,
+                Permission::Edited(inputs) => {
+                    result.inputs = Json::of(&inputs);
+                    match self.prepare(current, binding, inputs) {
+                        Ok(edited) => call = StepCall { attempt: call.attempt, ..edited },
+                        Err(error) => return result.error = Some(format!("{error:#}")),
+                    }
+                    continue;
+                }
+            }
             result.attempts = Some(call.attempt);
             (result.outputs, result.message, result.error) = (None, None, None);
             let error = match self.attempt(&call, interruptible).await {
@@ -118,16 +133,6 @@ impl<E: Environment> MissionExecution<'_, E> {
         }
         result.status = StepStatus::Cancelled;
         result.message = self.cancellation().map(|reason| format!("cancelled: {reason}"));
-    }
-
-    /// Asks for admission, waiting out any pause. Returns false if the mission is cancelled first.
-    async fn admission(&self, current: CurrentStep<'_>, call: &StepCall) -> bool {
-        while self.hold(current).await.is_none() {
-            if self.environment.admit(call).await {
-                return true;
-            }
-        }
-        false
     }
 
     /// Returns `None` if a cancel aborted the call.

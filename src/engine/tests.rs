@@ -42,12 +42,12 @@ impl CasePlayer {
 }
 
 impl Environment for CasePlayer {
-    async fn admit(&self, _: &StepCall) -> bool {
+    async fn admit(&self, _: &StepCall) -> Permission {
         let refuses = self.case["during"]["action"] == "refuse";
         if refuses {
             self.flip(true, false);
         }
-        !refuses
+        if refuses { Permission::NotNow } else { Permission::Dispatch }
     }
 
     async fn dispatch(&self, call: &StepCall) -> Result<ToolReply, StepFault> {

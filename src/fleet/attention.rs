@@ -20,7 +20,10 @@ pub enum Concern {
     StopFailed,
     NotSupervised,
     RunnerStale,
+    /// A dispatch waits for approval.
+    Approval,
     DiskFault,
+    PolicyFault,
     RobotLinkDown,
     StopUnconfirmed,
     TwoMissions,
@@ -43,7 +46,7 @@ pub enum Subject {
 pub struct Attention {
     pub concern: Concern,
     pub subject: Subject,
-    /// An alert's `seq`, which tells apart the alerts of one runner. It is 0 for other concerns.
+    /// The `seq` of an alert or a request, which tells those of one subject apart. Otherwise it is 0.
     pub seq: u64,
     pub text: String,
 }
@@ -112,8 +115,20 @@ fn of_runner(fleet: &Fleet, runner: &RunnerView, now: Now, items: &mut Vec<Atten
     if let Some(fault) = runner.disk_fault() {
         raise(Concern::DiskFault, 0, format!("{name}: {fault}"));
     }
+    if let Some(fault) = runner.policy_state().and_then(|state| state.fault.as_ref()) {
+        raise(Concern::PolicyFault, 0, format!("{name} keeps its old policy: {fault}"));
+    }
     for (seq, text) in runner.record.alerts.iter().rev() {
         raise(Concern::Alert, *seq, format!("{name}: {text}"));
+    }
+    for (seq, approval) in runner.waiting_approvals() {
+        let subject = match &*approval.robot_id {
+            "" => Subject::Runner(name.clone()),
+            robot_id => Subject::Robot(robot_id.into()),
+        };
+        let left = words::age(runner.ms_left(approval, now));
+        let text = format!("{left} left: {}", approval.question());
+        items.push(Attention { concern: Concern::Approval, subject, seq, text });
     }
 }
 

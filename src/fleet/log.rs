@@ -1,7 +1,9 @@
 //! The entries of the Log view, such as commands and alerts, and the line of text for each.
 
+use super::words;
 use crate::protocol::{
-    CommandLogged, Level, Notice, RunnerState, RunnerUpdated, StopSent, Target, TargetKind,
+    Approval, ApprovalState, CommandLogged, Level, Notice, PolicyUpdated, RunnerState,
+    RunnerUpdated, StopSent, Target, TargetKind,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -10,6 +12,8 @@ pub enum LogEntry {
     Notice(Notice),
     Stop(StopSent),
     Runner(RunnerUpdated),
+    Approval(Box<Approval>),
+    Policy(PolicyUpdated),
     /// The runner refused an agent's call with this message.
     AgentRefused(String),
     /// An event of a type that this version does not know.
@@ -37,6 +41,7 @@ impl LogEntry {
             Self::Notice(notice) => of(TargetKind::Robot, &notice.robot_id)
                 .or_else(|| of(TargetKind::Mission, &notice.mission_id)),
             Self::Stop(stop) => Some(Target { kind: TargetKind::Robot, id: stop.robot_id.clone() }),
+            Self::Approval(approval) => of(TargetKind::Robot, &Some(approval.robot_id.clone())),
             _ => None,
         }
     }
@@ -73,6 +78,11 @@ impl LogEntry {
                 };
                 (level, detailed(what, &runner.detail))
             }
+            Self::Approval(approval) if approval.state == ApprovalState::Lapsed => {
+                (Level::Warning, approval.line())
+            }
+            Self::Approval(approval) => (Level::Info, approval.line()),
+            Self::Policy(policy) => policy_line(policy),
             Self::AgentRefused(message) => (Level::Warning, format!("to the agent: {message}")),
             Self::Unknown { kind } => (Level::Info, format!("event of unknown type `{kind}`")),
             Self::Unreadable { kind, cause } => {
@@ -97,6 +107,15 @@ pub(super) fn duplicates_attention(notice: &Notice) -> bool {
     .any(|lead| notice.message.starts_with(lead))
 }
 
+fn policy_line(PolicyUpdated { file, fault, asking, .. }: &PolicyUpdated) -> (Level, String) {
+    let asking = if asking.is_some() { "asking is on" } else { "asking is off" };
+    match (fault, file) {
+        (Some(fault), _) => (Level::Alert, format!("the old policy stays in force: {fault}")),
+        (None, Some(file)) => (Level::Info, format!("{asking}; the policy is read from {file}")),
+        (None, None) => (Level::Info, format!("{asking}; there is no policy")),
+    }
+}
+
 fn detailed(what: &str, detail: &Option<String>) -> String {
     detail.as_ref().map_or_else(|| what.into(), |detail| format!("{what}: {detail}"))
 }
@@ -118,7 +137,9 @@ fn command_line(command: &CommandLogged, name: Option<String>) -> (Level, String
         Some(Ok(accepted)) if accepted.durable == Some(false) => {
             (Level::Alert, "accepted, NOT SAVED: a restart would forget it".into())
         }
-        Some(Ok(accepted)) if accepted.changed => (Level::Info, "accepted".into()),
+        Some(Ok(accepted)) if accepted.changed => {
+            (Level::Info, format!("accepted{}", words::told(&accepted)))
+        }
         Some(Ok(_)) => (Level::Info, "accepted, nothing to change".into()),
         Some(Err(refusal)) => (Level::Warning, format!("refused: {refusal}")),
         None => (Level::Warning, "outcome unknown".into()),

@@ -10,6 +10,7 @@
 //! its *history*.
 
 mod agent;
+mod approvals;
 mod attention;
 mod bulk;
 mod call;

@@ -142,6 +142,7 @@ impl RunnerView {
         let status = self.status(mission);
         let step = mission.current_step();
         let mut text = match status {
+            _ if self.approval_for(&mission.id).is_some() => "waits for approval".into(),
             WorkStatus::Retrying { due_at } => {
                 let (next, most) = (step.attempt_number() + 1, step.max_attempts());
                 let wait = (due_at - self.known_until(now)).max(0) as u64;

@@ -2,6 +2,8 @@
 
 use itertools::Itertools;
 
+use crate::protocol::Accepted;
+
 /// Formats an age in a single unit: `12s`, `5m`, `3h`, `2d`.
 pub fn age(ms: u64) -> String {
     match ms / 1_000 {
@@ -66,4 +68,9 @@ pub fn because(reason: Option<&str>) -> String {
         .filter(|text| !text.is_empty())
         .map(|text| format!(": {}", brief(text)))
         .unwrap_or_default()
+}
+
+/// Ends the outcome of a denial or a steer with all the words that the agent is given.
+pub fn told(accepted: &Accepted) -> String {
+    accepted.told.as_ref().map(|words| format!(". The agent is told: {words}")).unwrap_or_default()
 }

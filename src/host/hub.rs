@@ -11,7 +11,7 @@ use super::{
 use crate::{
     clock::Now,
     control::{
-        Caller, Commit, Control, ControlEffect, ControlInput, Identity, Recovered,
+        Caller, Commit, Control, ControlEffect, ControlInput, Identity, Recovered, paging::Page,
         robot_link::RobotLinkInstruction, source::Instruction,
     },
     protocol::{
@@ -36,6 +36,7 @@ pub enum HubOutput {
     Link(RobotLinkInstruction),
     Append(JournalEntry),
     Commit(Commit),
+    Page(Page),
     /// Read this page from the journal, and pass it to [`Hub::history_read`].
     History {
         caller: Caller,
@@ -65,6 +66,7 @@ struct Subscription {
     /// The next live event to send is the one after this `seq`.
     seq: u64,
     is_abridged: bool,
+    is_headless: bool,
     /// The snapshot events that the outline left out, until the client fetches them with `snapshot`.
     rest: VecDeque<Json>,
 }
@@ -90,6 +92,7 @@ impl Hub {
         let mut snapshot = Snapshot::default();
         earlier.iter().for_each(|event| drop(snapshot.add(event, event.abridged())));
         recovered.unfinished_missions = snapshot.unfinished_missions();
+        recovered.unanswered_approvals = snapshot.unanswered_approvals();
         let [backlog, abridged_backlog] = [recovered.last_seq; 2].map(Backlog::after);
         let (control, effects) = Control::start(identity, recovered, now);
         let mut hub = Self {
@@ -128,6 +131,7 @@ impl Hub {
                 ControlEffect::Source(it) => self.outputs.push(HubOutput::Instruction(it)),
                 ControlEffect::Link(it) => self.outputs.push(HubOutput::Link(it)),
                 ControlEffect::Commit(commit) => self.outputs.push(HubOutput::Commit(commit)),
+                ControlEffect::Page(page) => self.outputs.push(HubOutput::Page(page)),
                 ControlEffect::Emit(event) => {
                     let abridged = event.abridged();
                     let entry = self.snapshot.add(&event, abridged.clone());
@@ -219,6 +223,14 @@ impl Hub {
                 }
             },
         }
+        self.note_console(client, now);
+    }
+
+    fn note_console(&mut self, client: u64, now: Now) {
+        let state = self.clients.get(&client).filter(|state| state.role == Role::Control);
+        if state.and_then(|state| state.subscription.as_ref()).is_some_and(|it| !it.is_headless) {
+            self.control.console_heard(now);
+        }
     }
 
     fn uptime_ms(&self, now: Now) -> u64 {
@@ -265,6 +277,7 @@ impl Hub {
                 catching_up: Some(first.into()),
                 seq: self.control.seq(),
                 is_abridged: request.abridge,
+                is_headless: request.headless,
                 rest: rest.into(),
             });
         }

@@ -70,6 +70,8 @@ impl HasSubject for Instruction {
             Self::Lock(LockChange::Fleet(_)) => "lock the fleet".into(),
             Self::Lock(LockChange::Paused(_)) => "paused".into(),
             Self::Stop(stop) => format!("stop {:?} {:?}", stop.scope, stop.robots),
+            Self::Interrupt { call_id, .. } => format!("interrupt {call_id}"),
+            Self::Policy { .. } => "policy".into(),
             Self::Mirror(instruction) => format!("{instruction:?}"),
         }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     database::{self, DatabaseFormat},
-    snapshot::JournalEntry,
+    snapshot::{JournalEntry, POLICY},
 };
 use crate::{
     control::{MAX_REMEMBERED, Recovered},
@@ -39,6 +39,9 @@ const DEFAULT_PAGE_BYTES: usize = 64 << 10;
 const MAX_READ_BYTES: usize = 8 << 20;
 /// At startup, each robot's last mission is looked for among this many of the newest events.
 const RECALLED_EVENTS: i64 = 5_000;
+/// The newest `policy_updated` says whether an operator has turned asking on, so it is never trimmed.
+const NEWEST_POLICY: &str =
+    "SELECT ifnull(max(seq), 0) FROM events WHERE subject = ?1 AND kind = 'policy_updated'";
 const TRIM_EVERY_BYTES: usize = 256 << 10;
 
 pub struct Journal {
@@ -82,6 +85,8 @@ impl Journal {
             [],
         )?;
         ended_missions.reverse();
+        let policy = self
+            .texts(&format!("SELECT json FROM events WHERE seq = ({NEWEST_POLICY})"), [POLICY])?;
         let intents = self.texts("SELECT json FROM intents", [])?;
         let robots = events(robots).filter_map(|event| match event.body {
             Body::RobotUpdated(robot) => Some(robot),
@@ -92,6 +97,7 @@ impl Journal {
             robots: robots.collect(),
             ended_missions,
             unlogged_starts: intents.iter().flat_map(|text| serde_json::from_str(text)).collect(),
+            policy: policy.first().and_then(|text| serde_json::from_str(text).ok()),
             ..Recovered::default()
         };
         Ok((recovered, events(earlier).collect()))
@@ -148,10 +154,13 @@ impl Journal {
         // The newest item is never deleted, because the next run continues from its `seq`.
         let dropped = used as u64 > self.max_bytes
             && self.connection.execute(
-                "DELETE FROM events WHERE item IN (SELECT item FROM events
-                    WHERE item NOT IN (SELECT item FROM open_items UNION SELECT item FROM events WHERE seq = (SELECT max(seq) FROM events))
-                    ORDER BY item LIMIT 500)",
-                [],
+                &format!(
+                    "DELETE FROM events WHERE item IN (SELECT item FROM events
+                    WHERE item NOT IN (SELECT item FROM open_items UNION {NEWEST_POLICY}
+                        UNION SELECT item FROM events WHERE seq = (SELECT max(seq) FROM events))
+                    ORDER BY item LIMIT 500)"
+                ),
+                [POLICY],
             )? > 0;
         if !dropped {
             self.bytes_since_trim = 0;

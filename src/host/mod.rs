@@ -1,6 +1,7 @@
 //! The server side of a runner. It accepts clients, passes their commands to `control`, and
 //! journals and broadcasts the events. `hub` is the protocol, with no I/O; `store` does disk work.
 
+mod alert_program;
 mod backlog;
 mod connection;
 mod database;
@@ -11,6 +12,7 @@ mod item_events;
 mod jobs;
 mod journal;
 mod listener;
+mod policy_file;
 mod restore;
 mod shared_hub;
 mod shared_ledger;
@@ -27,6 +29,7 @@ use std::{
 
 use hub::Hub;
 use listener::Listener;
+pub use policy_file::PolicyFile;
 use shared_hub::SharedHub;
 use store::{Store, StoreOutput};
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};
@@ -36,6 +39,8 @@ use crate::{
     clock::{self, Now},
     control::{
         ControlInput, Identity,
+        enforcement::PolicyInput,
+        paging::Page,
         source::{Instruction, Profile, SourceEvent},
     },
     home::{Claim, Home, Listing, SafeName, Token},
@@ -62,6 +67,9 @@ pub struct HostOptions {
     pub journal_mib: u64,
     /// If set, the runner has a robot link to the robots that its source lists.
     pub ros: Option<ros::RobotLinkSettings>,
+    pub policy: Option<PolicyFile>,
+    /// Every acting dispatch of an agent waits for approval.
+    pub ask: bool,
 }
 
 impl HostOptions {
@@ -75,6 +83,8 @@ impl HostOptions {
             insecure: false,
             journal_mib: DEFAULT_JOURNAL_MIB,
             ros: None,
+            policy: None,
+            ask: false,
         }
     }
 }
@@ -103,12 +113,14 @@ pub struct Host {
     events: mpsc::Receiver<SourceEvent>,
     stored: mpsc::Receiver<StoreOutput>,
     link: Option<(ros::RobotLinkSettings, mpsc::Receiver<ros::RobotLinkInput>)>,
+    policy: Option<(PolicyFile, mpsc::Receiver<Page>)>,
 }
 
 impl Host {
     /// Claims a name, recovers the journal, listens, and lists the runner for local clients.
     pub async fn open(options: HostOptions, profile: Profile) -> io::Result<(Self, Port)> {
-        let HostOptions { home, name, listen, tls, insecure, journal_mib, ros } = options;
+        let HostOptions { home, name, listen, tls, insecure, journal_mib, ros, policy, ask } =
+            options;
         if !listen.ip().is_loopback() && tls.is_none() && !insecure {
             let message = format!(
                 "{listen} is beyond loopback, where tokens would travel in the clear: \
@@ -149,14 +161,19 @@ impl Host {
         let (job_sender, jobs) = jobs::queue();
         let (done, stored) = mpsc::channel(LONG_QUEUE);
         std::thread::Builder::new().name("store".into()).spawn(move || store.run(jobs, done))?;
-        let hub = Hub::start(identity, recovered, earlier, now);
-        let shared_hub = SharedHub::new(hub, to_source, link_sender.clone(), job_sender).into();
+        let mut hub = Hub::start(identity, recovered, earlier, now);
+        let asking = ask.then_some(ControlInput::Policy(PolicyInput::Ask));
+        policy.iter().map(PolicyFile::loaded).chain(asking).for_each(|it| hub.handle(it, now));
+        let (page_sender, pages) = mpsc::channel(alert_program::MAX_WAITING);
+        let policy = policy.map(|file| (file, pages));
+        let shared_hub =
+            SharedHub::new(hub, to_source, link_sender.clone(), job_sender, page_sender).into();
 
         let local_url = format!("ws://{}", reachable_here(listener.plain_address()?));
         claim.publish(&Listing { url: local_url, control_token, watch_token })?;
         let url = listener.url()?;
         let port = Port { events: event_sender, instructions, link: link_sender };
-        Ok((Self { claim, url, listener, shared_hub, events, stored, link }, port))
+        Ok((Self { claim, url, listener, shared_hub, events, stored, link, policy }, port))
     }
 
     /// The runner's name. It has a number added if the requested name was taken.
@@ -180,7 +197,8 @@ impl Host {
     /// Serves until `until` returns a reason to exit, then cancels all work and sends the stop
     /// sequences. The source must therefore keep following instructions until this returns.
     pub async fn serve(self, until: impl Future<Output = String>) {
-        let Self { claim, mut listener, shared_hub, mut events, mut stored, link, .. } = self;
+        let Self { claim, mut listener, shared_hub, mut events, mut stored, link, policy, .. } =
+            self;
         // The robot link's events skip the queues, so none can be older than its last instruction.
         let mut linking = JoinSet::from_iter(link.map(|(settings, inputs)| {
             let shared_hub = shared_hub.clone();
@@ -188,6 +206,11 @@ impl Host {
                 shared_hub.handle(ControlInput::Link(event))
             })
         }));
+        let (mut reloading, mut paging) = (JoinSet::new(), JoinSet::new());
+        if let Some((file, pages)) = policy {
+            paging.spawn(alert_program::serve(pages, file.folder().into(), shared_hub.clone()));
+            reloading.spawn(file.follow(shared_hub.clone()));
+        }
         let working = async {
             let reason = tokio::select! {
                 biased;
@@ -203,6 +226,7 @@ impl Host {
                 tracing::warn!("exiting before all work has stopped");
             }
             linking.abort_all();
+            reloading.abort_all();
             if shared_hub.read(|hub| hub.control().is_at_rest()) {
                 claim.mark_at_rest();
             }
@@ -213,14 +237,16 @@ impl Host {
             () = working => {}
             () = listener.serve(&shared_hub) => {}
         }
-        shared_hub.close_store();
+        shared_hub.close_queues();
         let storing = async {
             while let Some(done) = stored.recv().await {
                 deliver(&shared_hub, done);
             }
         };
         shared_hub.changed.send_replace(());
-        let _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(storing, listener.drain()) }).await;
+        // An alert program that outlasts this is left to finish, as its alert may be about this exit.
+        let draining = async { tokio::join!(storing, listener.drain(), paging.join_next()) };
+        let _ = timeout(DRAIN_TIMEOUT, draining).await;
         drop(claim);
     }
 }

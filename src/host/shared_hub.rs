@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     clock::Now,
-    control::{Commit, ControlInput, source::Instruction},
+    control::{Commit, ControlInput, paging::Page, source::Instruction},
     ros,
 };
 
@@ -30,6 +30,8 @@ struct Inner {
     /// `None` once the runner has exited.
     jobs: Option<jobs::Sender>,
     dropped_jobs: u64,
+    /// `None` once the runner has exited.
+    pages: Option<mpsc::Sender<Page>>,
 }
 
 impl SharedHub {
@@ -38,9 +40,11 @@ impl SharedHub {
         source: mpsc::Sender<Instruction>,
         link: mpsc::Sender<ros::RobotLinkInput>,
         jobs: jobs::Sender,
+        pages: mpsc::Sender<Page>,
     ) -> Self {
         let (source, link) = (InstructionQueue::new(source), InstructionQueue::new(link));
-        let inner = Mutex::new(Inner { hub, source, link, jobs: Some(jobs), dropped_jobs: 0 });
+        let (jobs, pages) = (Some(jobs), Some(pages));
+        let inner = Mutex::new(Inner { hub, source, link, jobs, dropped_jobs: 0, pages });
         let shared_hub = Self { inner, changed: watch::Sender::new(()) };
         shared_hub.update(|_, _| {});
         shared_hub
@@ -85,8 +89,10 @@ impl SharedHub {
         self.lock().hub.next_frame(client)
     }
 
-    pub fn close_store(&self) {
-        self.lock().jobs = None;
+    /// Lets the store and the alert program finish what they were given, and end.
+    pub fn close_queues(&self) {
+        let mut inner = self.lock();
+        (inner.jobs, inner.pages) = (None, None);
     }
 
     pub fn has_exited(&self) -> bool {
@@ -100,6 +106,10 @@ impl Inner {
             HubOutput::Instruction(instruction) => return self.source.push(instruction),
             HubOutput::Link(instruction) => {
                 return self.link.push(ros::RobotLinkInput::Instruction(instruction));
+            }
+            // The consoles and the journal still get an alert that this full queue drops.
+            HubOutput::Page(page) => {
+                return drop(self.pages.as_ref().map(|it| it.try_send(page).is_ok()));
             }
             HubOutput::Append(event) => Job::Append(event),
             HubOutput::Commit(commit) => Job::Commit(commit),

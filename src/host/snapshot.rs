@@ -1,7 +1,8 @@
 //! Keeps the snapshot: the events that a new client needs to know the current state. No I/O.
 //!
-//! An *item* is the events of one mission, plan, agent turn or tool call. It is in the snapshot
-//! while it is unfinished or is a robot's latest. A *record* is an event that replaces the last.
+//! An *item* is the events of one mission, plan, agent turn, tool call or approval. It is in the
+//! snapshot while it is unfinished or is a robot's latest. A *record* is an event that replaces
+//! the last.
 
 use std::collections::HashMap;
 
@@ -10,12 +11,17 @@ use indexmap::IndexMap;
 use itertools::{Either, Itertools};
 
 use super::item_events::ItemEvents;
-use crate::protocol::{AgentEvent, Body, Event, Json, StepStatus, robot_id};
+use crate::protocol::{
+    AgentEvent, Approval, ApprovalState, Body, Event, Json, StepStatus, robot_id,
+};
 
 const MAX_ITEMS: usize = 30_000;
 const MAX_RECORDS: usize = 30_000;
 /// How many finished items are remembered, so that a late event is still filed under its item.
 const MAX_ENDED: usize = 4_096;
+
+/// The subject under which the journal files `policy_updated`, so that its index finds the newest.
+pub const POLICY: &str = "policy";
 
 /// An event, with the columns by which the journal indexes it.
 #[derive(Clone, Debug)]
@@ -26,7 +32,7 @@ pub struct JournalEntry {
     pub kind: String,
     /// The id of the mission, plan, objective, command or robot that the event is about.
     pub subject: Option<String>,
-    /// A command's target, or the objective of a round.
+    /// A command's target, the objective of a round, or the mission of an approval.
     pub parent: Option<String>,
     pub ends_item: bool,
     pub json: Json,
@@ -36,6 +42,7 @@ pub struct JournalEntry {
 enum ItemKey {
     Mission(String),
     Plan(String),
+    Approval(String),
     Turn { session: String },
     Call { session: String, id: String },
 }
@@ -105,6 +112,12 @@ impl Snapshot {
         ids.collect()
     }
 
+    pub fn unanswered_approvals(&self) -> Vec<Approval> {
+        let open = self.items.iter().filter(|(key, _)| matches!(key, ItemKey::Approval(_)));
+        let events = open.flat_map(|(_, item)| item.events.whole());
+        events.filter_map(|(_, json)| json.read().ok()).collect()
+    }
+
     /// Adds an event and returns its journal entry. `abridged` is the result of
     /// [`Event::abridged`].
     pub fn add(&mut self, event: &Event, abridged: Option<Json>) -> JournalEntry {
@@ -134,6 +147,9 @@ impl Snapshot {
     }
 
     fn key(&self, body: &Body) -> Option<ItemKey> {
+        if let Body::ApprovalUpdated(approval) = body {
+            return Some(ItemKey::Approval(approval.approval_id.clone()));
+        }
         let Body::Agent(AgentEvent { session_id, event, .. }) = body else {
             let plan = || body.plan().map(|plan| ItemKey::Plan(plan.payload.plan_id.clone()));
             return body.mission_id().map(|id| ItemKey::Mission(id.into())).or_else(plan);
@@ -222,6 +238,7 @@ fn is_record(body: &Body) -> bool {
             | Body::RobotUpdated(_)
             | Body::StopSent(_)
             | Body::ObjectiveUpdated(_)
+            | Body::PolicyUpdated(_)
     )
 }
 
@@ -231,6 +248,8 @@ fn subject(body: &Body) -> Option<&str> {
         Body::StopSent(stop) => Some(&stop.robot_id),
         Body::ObjectiveUpdated(update) => Some(&update.objective.id),
         Body::CommandLogged(logged) => Some(&logged.command_id),
+        Body::ApprovalUpdated(approval) => Some(&approval.approval_id),
+        Body::PolicyUpdated(_) => Some(POLICY),
         _ => body.work_id(),
     }
 }
@@ -239,6 +258,7 @@ fn parent(body: &Body) -> Option<&str> {
     match body {
         Body::MissionStarted(started) => started.objective_id.as_deref(),
         Body::Agent(agent) => agent.objective_id.as_deref(),
+        Body::ApprovalUpdated(approval) => approval.mission_id.as_deref(),
         Body::CommandLogged(logged) => logged.target.as_ref().map(|target| target.id.as_str()),
         _ => None,
     }
@@ -248,6 +268,7 @@ fn ends(key: &ItemKey, body: &Body, announced: bool) -> bool {
     match (key, body) {
         (_, Body::MissionFinished(_) | Body::MissionLost(_)) => true,
         (_, Body::PlanCompleted(_) | Body::PlanFailed(_)) => true,
+        (_, Body::ApprovalUpdated(approval)) => approval.state != ApprovalState::Waiting,
         (_, Body::Transcript(transcript)) => {
             let entry = &transcript.entry;
             !announced

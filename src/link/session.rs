@@ -219,7 +219,8 @@ impl ClientSession {
         self.stage = SyncStage::Subscribing;
         self.timing.mark_received(u64::MAX);
         let abridge = self.detail != SyncDetail::Whole;
-        self.send_request(OpenRequest::Subscribe, "subscribe", &Subscribe { since, abridge }, now);
+        let params = Subscribe { since, abridge, headless: self.detail != SyncDetail::Console };
+        self.send_request(OpenRequest::Subscribe, "subscribe", &params, now);
     }
 
     fn heartbeat(&mut self, now: u64) {

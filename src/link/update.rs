@@ -101,8 +101,10 @@ pub enum SyncDetail {
     /// Ask for nothing until [`LinkRequest::Subscribe`], and then behave as `Abridged`.
     OnRequest,
     /// Load an outline first. Large inputs and outputs come only through [`LinkRequest::Find`].
-    #[default]
     Abridged,
+    /// As `Abridged`, and the runner counts this client as a console that a person is watching.
+    #[default]
+    Console,
     /// Load every event in full.
     Whole,
 }

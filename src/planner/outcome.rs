@@ -19,7 +19,7 @@ pub fn outcome(label: &str, method: Method, delivery: &Delivery, runner: &str) -
                 Some(robots) => format!(", for {}", words::count(robots, "robot")),
                 None => String::new(),
             };
-            (Level::Info, format!("accepted by {runner}{effect}"))
+            (Level::Info, format!("accepted by {runner}{effect}{}", words::told(accepted)))
         }
         Delivery::Answered(Err(refusal)) => {
             (Level::Warning, format!("refused by {runner}: {refusal}"))

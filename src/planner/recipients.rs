@@ -32,11 +32,14 @@ pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipi
         TargetKind::Objective => {
             fleet.objective(&target.id, now).iter().flat_map(|it| it.runners()).collect()
         }
-        TargetKind::Mission | TargetKind::Other => Vec::new(),
+        TargetKind::Mission | TargetKind::Approval | TargetKind::Other => Vec::new(),
     };
     // Skip exited runners. If all have exited, a halt is still sent, in case one starts again.
     if method != Method::HaltRobot || holders.iter().any(|runner| !runner.has_exited()) {
         holders.retain(|runner| !runner.has_exited());
+    }
+    if method == Method::SteerRobot {
+        holders.retain(|runner| runner.traits().agent);
     }
     if method == Method::ResumeObjective {
         // Runners that share a budget also share its ledger, so only one of them needs the command.

@@ -120,6 +120,7 @@ pub fn robot_state(robot: &RobotView) -> String {
         Work::Mission(mission) => format!("{} {}", runner.status(mission).word(), mission.id),
         Work::Call(call) => format!("agent's {}", call.tool),
     }));
+    facts.extend(robot.waiting_approvals().map(|(_, it)| format!("asks to {}", it.summary)));
     let is_idle = robot.movement() != Movement::Moving && robot.possible_motion().is_empty();
     if facts.is_empty() && is_idle {
         facts.push(robot.silence().unwrap_or("idle".into()));

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Mission, lenient};
+use super::{Json, Mission, lenient};
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Command {
@@ -90,6 +90,36 @@ pub enum Action {
         #[schemars(default)]
         list: bool,
     },
+    /// Lets a waiting dispatch go ahead, once.
+    Approve {
+        approval_id: String,
+        /// The mission's later steps then wait for no approval. The policy's limits still apply.
+        #[serde(skip_serializing_if = "lenient::is_false")]
+        #[schemars(default)]
+        rest_of_mission: bool,
+        /// The inputs to use in place of those that were shown.
+        inputs: Option<Json>,
+    },
+    /// The agent is told the command's `reason`.
+    Deny {
+        approval_id: String,
+    },
+    /// Makes every acting dispatch of the agent wait for approval.
+    RequireApproval {},
+    /// Ends that. The policy's own rules still ask, and waiting requests still wait.
+    WaiveApproval {},
+    /// Lets a paused mission make one attempt, and pauses it again.
+    StepMission {
+        mission_id: String,
+    },
+    /// Cancels an agent's mission, tells the agent the command's `reason`, and lets it go on.
+    SteerMission {
+        mission_id: String,
+    },
+    /// The same, for all that the agent is doing on a robot, direct calls included.
+    SteerRobot {
+        robot_id: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,10 +136,17 @@ pub enum Method {
     CreateObjective,
     HaltFleet,
     ReleaseFleet,
+    Approve,
+    Deny,
+    RequireApproval,
+    WaiveApproval,
+    StepMission,
+    SteerMission,
+    SteerRobot,
 }
 
 impl Method {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 19] = [
         Self::PauseMission,
         Self::CancelMission,
         Self::ResumeMission,
@@ -122,6 +159,13 @@ impl Method {
         Self::CreateObjective,
         Self::HaltFleet,
         Self::ReleaseFleet,
+        Self::Approve,
+        Self::Deny,
+        Self::RequireApproval,
+        Self::WaiveApproval,
+        Self::StepMission,
+        Self::SteerMission,
+        Self::SteerRobot,
     ];
 
     pub fn name(self) -> &'static str {
@@ -138,6 +182,13 @@ impl Method {
             Self::CreateObjective => "objective/create",
             Self::HaltFleet => "fleet/halt",
             Self::ReleaseFleet => "fleet/release",
+            Self::Approve => "approval/approve",
+            Self::Deny => "approval/deny",
+            Self::RequireApproval => "approval/require",
+            Self::WaiveApproval => "approval/waive",
+            Self::StepMission => "mission/step",
+            Self::SteerMission => "mission/steer",
+            Self::SteerRobot => "robot/steer",
         }
     }
 
@@ -159,6 +210,10 @@ impl Method {
                 | Self::PauseObjective
                 | Self::HaltFleet
                 | Self::CancelObjective
+                | Self::Deny
+                | Self::RequireApproval
+                | Self::SteerMission
+                | Self::SteerRobot
         )
     }
 }
@@ -178,6 +233,13 @@ impl Action {
             Self::CreateObjective { .. } => Method::CreateObjective,
             Self::HaltFleet { .. } => Method::HaltFleet,
             Self::ReleaseFleet { .. } => Method::ReleaseFleet,
+            Self::Approve { .. } => Method::Approve,
+            Self::Deny { .. } => Method::Deny,
+            Self::RequireApproval {} => Method::RequireApproval,
+            Self::WaiveApproval {} => Method::WaiveApproval,
+            Self::StepMission { .. } => Method::StepMission,
+            Self::SteerMission { .. } => Method::SteerMission,
+            Self::SteerRobot { .. } => Method::SteerRobot,
         }
     }
 
@@ -186,9 +248,17 @@ impl Action {
         let (kind, id) = match self {
             Self::PauseMission { mission_id }
             | Self::CancelMission { mission_id }
-            | Self::ResumeMission { mission_id } => (TargetKind::Mission, mission_id),
-            Self::HaltRobot { robot_id } | Self::ReleaseRobot { robot_id } => {
-                (TargetKind::Robot, robot_id)
+            | Self::ResumeMission { mission_id }
+            | Self::StepMission { mission_id }
+            | Self::SteerMission { mission_id } => (TargetKind::Mission, mission_id),
+            Self::HaltRobot { robot_id }
+            | Self::ReleaseRobot { robot_id }
+            | Self::SteerRobot { robot_id } => (TargetKind::Robot, robot_id),
+            Self::Approve { approval_id, .. } | Self::Deny { approval_id } => {
+                (TargetKind::Approval, approval_id)
+            }
+            Self::RequireApproval {} | Self::WaiveApproval {} => {
+                return Some(Target { kind: TargetKind::Approval, id: "all".into() });
             }
             Self::PauseObjective { objective_id }
             | Self::CancelObjective { objective_id }
@@ -214,6 +284,7 @@ pub enum TargetKind {
     Mission,
     Robot,
     Objective,
+    Approval,
     #[serde(other)]
     Other,
 }
@@ -236,6 +307,8 @@ pub struct Accepted {
     /// Whether the command changed each robot. It is given if there are few, or if `list` was set.
     #[schemars(with = "Option<std::collections::HashMap<String, bool>>")]
     pub by_robot: Option<Box<IndexMap<String, bool>>>,
+    /// For a denial or a steer, the words that the agent is given.
+    pub told: Option<String>,
 }
 
 impl Accepted {

@@ -5,9 +5,9 @@ use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_with::skip_serializing_none;
 
 use super::{
-    AgentEvent, Capability, CommandLogged, ControlToken, Json, Millis, Mission, MissionOutcome,
-    Name, ObjectiveUpdated, PlanEvent, PlanStage, Robot, RunnerUpdated, StopSent, TranscriptEntry,
-    lenient,
+    AgentEvent, Approval, Capability, CommandLogged, ControlToken, Json, Millis, Mission,
+    MissionOutcome, Name, ObjectiveUpdated, PlanEvent, PlanStage, PolicyUpdated, Robot,
+    RunnerUpdated, StopSent, TranscriptEntry, lenient,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -77,6 +77,8 @@ bodies! {
     "plan_completed" => PlanCompleted(PlanEvent),
     "plan_failed" => PlanFailed(PlanEvent),
     "agent_event" => Agent(AgentEvent),
+    "approval_updated" => ApprovalUpdated(Box<Approval>),
+    "policy_updated" => PolicyUpdated(PolicyUpdated),
     "command_logged" => CommandLogged(CommandLogged),
     "notice" => Notice(Notice),
 }

@@ -83,6 +83,39 @@ impl fmt::Debug for Json {
     }
 }
 
+/// Whether two values are equal, counting `1` and `1.0` as one number, as JavaScript does.
+pub fn is_same(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len()
+                && a.iter().all(|(name, a)| b.get(name).is_some_and(|b| is_same(a, b)))
+        }
+        _ => one == other,
+    }
+}
+
+/// Lists every value that has no other inside it, each with a path such as `poses.0.x`.
+pub fn leaves(value: &Value) -> Vec<(String, &Value)> {
+    let members = match value {
+        Value::Object(fields) => Vec::from_iter(fields.iter().map(|(name, it)| (name.clone(), it))),
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(index, it)| (index.to_string(), it)).collect()
+        }
+        _ => Vec::new(),
+    };
+    let below = members.into_iter().flat_map(|(name, member)| match leaves(member) {
+        none if none.is_empty() => vec![(name, member)],
+        some => some.into_iter().map(|(path, leaf)| (format!("{name}.{path}"), leaf)).collect(),
+    });
+    below.collect()
+}
+
 /// Cuts `text` to take at most `limit` bytes once escaped for JSON. Returns true if it was cut.
 pub fn shorten_text(text: &mut String, limit: usize) -> bool {
     let mut escaped_bytes = 0;

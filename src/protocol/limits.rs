@@ -10,6 +10,8 @@ pub const STEP_FIELD_BYTES: usize = 512 << 10;
 /// Ids, `by` and `reason` are limited because every client stores and shows them.
 pub const ID_BYTES: usize = 256;
 pub const REASON_BYTES: usize = 4 << 10;
+/// An operator must be able to read what they approve, so larger inputs are refused.
+pub const APPROVAL_INPUT_BYTES: usize = 16 << 10;
 
 /// The most robots in one `telemetry` request. It fills a screen, yet keeps the reply small.
 pub const TELEMETRY_ROBOTS: usize = 100;

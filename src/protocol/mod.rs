@@ -3,6 +3,7 @@
 mod abridge;
 mod activity;
 mod agent_activity;
+mod approval;
 mod command;
 mod decode;
 mod event;
@@ -18,6 +19,7 @@ pub mod rpc;
 
 pub use activity::*;
 pub use agent_activity::*;
+pub use approval::*;
 pub use command::*;
 pub use event::*;
 pub use json::Json;

@@ -1,7 +1,7 @@
 //! Reads a command's params, and says which field is wrong if they are invalid.
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
     Action, Command, CommandLogged, Json, Method, Mission, Refusal, RefusalCode::Invalid,
@@ -21,6 +21,11 @@ impl Params {
         if let Some(reason) = &mut reason {
             // A reason that is too long is cut, because a stop must not be refused for that.
             shorten_text(reason, limits::REASON_BYTES);
+        }
+        if matches!(method, Method::SteerMission | Method::SteerRobot)
+            && reason.as_ref().is_none_or(|reason| reason.trim().is_empty())
+        {
+            return Err(Invalid.because("`reason` is missing: it is what the agent is told"));
         }
         Ok(Command {
             command_id: self.id("command_id")?,
@@ -47,6 +52,7 @@ impl Params {
         let mission_id = || self.id("mission_id");
         let robot_id = || self.id("robot_id").map(|id| id.trim().to_owned());
         let objective_id = || self.id("objective_id");
+        let approval_id = || self.id("approval_id");
         let list = self.optional("list", "true or false") == Ok(Some(true));
         Ok(match method {
             Method::PauseMission => Action::PauseMission { mission_id: mission_id()? },
@@ -72,6 +78,17 @@ impl Params {
                 mission: self.mission()?,
                 until: self.optional_text("until", limits::REASON_BYTES)?,
             },
+            Method::Approve => Action::Approve {
+                approval_id: approval_id()?,
+                rest_of_mission: self.optional("rest_of_mission", "true or false")? == Some(true),
+                inputs: self.inputs()?,
+            },
+            Method::Deny => Action::Deny { approval_id: approval_id()? },
+            Method::RequireApproval => Action::RequireApproval {},
+            Method::WaiveApproval => Action::WaiveApproval {},
+            Method::StepMission => Action::StepMission { mission_id: mission_id()? },
+            Method::SteerMission => Action::SteerMission { mission_id: mission_id()? },
+            Method::SteerRobot => Action::SteerRobot { robot_id: robot_id()? },
         })
     }
 
@@ -88,6 +105,16 @@ impl Params {
             return Err(Invalid.because("the mission is over the limit of 1 MiB"));
         }
         self.optional("mission", "an object with a `steps` array")
+    }
+
+    fn inputs(&self) -> Result<Option<Json>, Refusal> {
+        let inputs = self.optional::<Map<String, Value>>("inputs", "an object")?;
+        match inputs.as_ref().map(Json::of) {
+            Some(json) if json.text().len() > limits::APPROVAL_INPUT_BYTES => {
+                Err(Invalid.because("`inputs` is over the limit of 16 KiB"))
+            }
+            inputs => Ok(inputs),
+        }
     }
 
     fn max_rounds(&self) -> Result<Option<u64>, Refusal> {

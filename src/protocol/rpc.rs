@@ -107,6 +107,9 @@ pub struct Subscribe {
     /// abridged.
     #[serde(default, skip_serializing_if = "lenient::is_false")]
     pub abridge: bool,
+    /// No person is watching through this client, so it does not count as a connected console.
+    #[serde(default, skip_serializing_if = "lenient::is_false")]
+    pub headless: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

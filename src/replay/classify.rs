@@ -1,12 +1,16 @@
 //! Classifies events by what they are about, which decides how long each one affects the state.
 
-use crate::protocol::{AgentActivity, AgentEvent, Body, MissionStatus, Phase, StepStatus};
+use crate::protocol::{
+    AgentActivity, AgentEvent, ApprovalState, Body, MissionStatus, Phase, StepStatus,
+};
 
 /// Identifies a group of events that are about the same thing, such as one mission.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum IndexKey {
     Condition,
     Capabilities,
+    Policy,
+    Approval(String),
     Robot(String),
     Stops(String),
     Objective(String),
@@ -36,6 +40,8 @@ impl IndexKey {
         match body {
             Body::RunnerUpdated(_) => Self::Condition,
             Body::CapabilitiesListed(_) => Self::Capabilities,
+            Body::PolicyUpdated(_) => Self::Policy,
+            Body::ApprovalUpdated(approval) => Self::Approval(approval.approval_id.clone()),
             Body::RobotUpdated(robot) => Self::Robot(robot.robot_id.clone()),
             Body::StopSent(stop) => Self::Stops(stop.robot_id.clone()),
             Body::ObjectiveUpdated(updated) => Self::Objective(updated.objective.id.clone()),
@@ -64,6 +70,7 @@ impl IndexKey {
     pub(super) fn kind(&self) -> GroupKind {
         match self {
             Self::Mission(_) | Self::Plan(_) | Self::Turn(..) | Self::Call(..) => GroupKind::Work,
+            Self::Approval(_) => GroupKind::Work,
             Self::Commands(_) | Self::Other => GroupKind::LogOnly,
             _ => GroupKind::Latest,
         }
@@ -86,6 +93,7 @@ pub fn is_ending(body: &Body) -> bool {
         Body::Agent(agent) => {
             matches!(&*agent.event.kind, "tool_result" | "turn_complete" | "error")
         }
+        Body::ApprovalUpdated(approval) => approval.state != ApprovalState::Waiting,
         Body::ObjectiveUpdated(updated) => {
             updated.objective.phase == Phase::Complete || updated.replaced_by.is_some()
         }

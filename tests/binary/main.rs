@@ -21,6 +21,7 @@ mod log;
 mod mcap;
 mod mcp;
 mod objectives;
+mod policy;
 mod recordings;
 mod reference;
 mod sim;

@@ -21,6 +21,8 @@ struct AnswerLine<'a> {
     mission_id: Option<String>,
     objective_id: Option<String>,
     robot_id: Option<String>,
+    approval_id: Option<String>,
+    told: Option<&'a str>,
     code: Option<RefusalCode>,
     message: Option<&'a str>,
 }
@@ -42,6 +44,8 @@ pub fn print(
         mission_id: id_of(TargetKind::Mission),
         objective_id: id_of(TargetKind::Objective),
         robot_id: id_of(TargetKind::Robot),
+        approval_id: id_of(TargetKind::Approval)
+            .filter(|_| matches!(action.method(), Method::Approve | Method::Deny)),
         ..AnswerLine::default()
     };
     let mut by_robot = None;
@@ -51,6 +55,7 @@ pub fn print(
             (line.changed, line.durable) = (Some(accepted.changed), accepted.durable);
             line.mission_id = accepted.mission_id.clone().or(line.mission_id);
             line.objective_id = accepted.objective_id.clone().or(line.objective_id);
+            line.told = accepted.told.as_deref();
             by_robot = accepted.by_robot.as_deref();
         }
         Delivery::Answered(Err(refusal)) => {

@@ -9,26 +9,50 @@ use clap::Args;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{CommonFlags, Failure, client::Client, output};
+use super::{CommonFlags, Failure, check_policy, client::Client, output};
 use crate::{
     cli::file,
     draft::{self, Finding, Outputs},
     fleet::{RunnerView, words},
     link::SyncDetail,
+    policy::Policy,
     protocol::{Method, Mission},
 };
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The mission's JSON file. Use - for standard input
-    file: PathBuf,
+    /// The mission's JSON file, or a policy file whose name ends in .toml. Use - for a mission on standard input
+    #[arg(required_unless_present = "policy")]
+    file: Option<PathBuf>,
+    /// Check this policy file. With a mission, check the mission against it, and not against its runner's policy
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
     #[command(flatten)]
     common: CommonFlags,
 }
 
-pub async fn run(Arguments { file, common }: Arguments) -> Result<(), Failure> {
-    let draft = MissionText::read(&file)?;
-    let mut client = Client::dial(&common, SyncDetail::Abridged)?;
+pub async fn run(Arguments { file, policy, common }: Arguments) -> Result<(), Failure> {
+    let is_toml = |path: &Path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
+    match (file, policy) {
+        (Some(file), Some(policy)) => {
+            let invalid = |error| {
+                Failure::Refused(output::one_line(&format!("{}:{error}", file::label(&policy))))
+            };
+            check_mission(&file, Some(&check_policy::read(&policy)?.map_err(invalid)?), &common)
+                .await
+        }
+        (Some(file), None) if !is_toml(&file) => check_mission(&file, None, &common).await,
+        (file, policy) => check_policy::run(&file.or(policy).unwrap_or_default(), &common).await,
+    }
+}
+
+async fn check_mission(
+    file: &Path,
+    policy: Option<&Policy>,
+    common: &CommonFlags,
+) -> Result<(), Failure> {
+    let draft = MissionText::read(file)?;
+    let mut client = Client::dial(common, SyncDetail::Abridged)?;
     let mut runner = None;
     if let Ok(mission) = draft::parse(&draft.text) {
         client.await_full_state().await;
@@ -47,7 +71,8 @@ pub async fn run(Arguments { file, common }: Arguments) -> Result<(), Failure> {
             }
         }
     }
-    let findings = draft.lint(runner, None);
+    let policy = policy.or(runner.and_then(RunnerView::policy));
+    let findings = RunnerView::lint_with(runner, policy, &draft.text, None);
     let errors = findings.iter().filter(|finding| finding.is_error()).count();
     let (label, name) = (&draft.label, runner.map(|runner| &runner.name));
     if common.json {

@@ -179,10 +179,7 @@ pub async fn resume(arguments: ResumeArguments) -> Result<(), Failure> {
     let mut client = Client::dial(&options.common, SyncDetail::Abridged)?;
     client.await_summary(|_| true).await;
     client.require_any()?;
-    let target = match target::open_matches(&client, &id) {
-        open if open.is_empty() => target::find(&mut client, &id).await?,
-        open => target::only(&client, &id, open)?,
-    };
+    let target = target::find_preferring_open(&mut client, &id).await?;
     let objective = client.fleet.objective(&target.id, Now::read());
     let (runner, action) = match (&target.mission_on, objective, target.id.clone()) {
         (None, Some(view), objective_id) => {

@@ -214,6 +214,8 @@ pub fn event(runner: &RunnerView, body: &Body) -> String {
         Body::CommandLogged(command) => logged(LogEntry::Command(command.clone())),
         Body::StopSent(stop) => logged(LogEntry::Stop(stop.clone())),
         Body::RunnerUpdated(updated) => logged(LogEntry::Runner(updated.clone())),
+        Body::ApprovalUpdated(approval) => format!("{} {}", approval.approval_id, approval.line()),
+        Body::PolicyUpdated(updated) => logged(LogEntry::Policy(updated.clone())),
         Body::Unreadable { kind, cause } => format!("unreadable `{kind}` event: {cause}"),
         other => match other.plan() {
             Some(plan) => {

@@ -1,4 +1,4 @@
-//! `reins ls`: lists runners, robots, objectives and missions.
+//! `reins ls`: lists runners, robots, requests for approval, objectives and missions.
 
 use std::cmp::Reverse;
 
@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    CommonFlags, Failure,
+    CommonFlags, Failure, approvals,
     client::Client,
     describe::{self, MissionSummary, ObjectiveSummary},
     output,
@@ -36,6 +36,7 @@ pub struct Arguments {
 struct JsonOutput<'a> {
     runners: Vec<Value>,
     robots: Vec<Value>,
+    approvals: Vec<Value>,
     objectives: Vec<ObjectiveSummary<'a>>,
     missions: Vec<MissionSummary<'a>>,
 }
@@ -62,17 +63,20 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
     let mut missions: Vec<_> = missions.collect();
     missions.sort_by_key(|(r, m)| (!m.is_live(), Reverse(r.wall_time(m.started_at, now))));
     missions.truncate(missions.partition_point(|(_, m)| m.is_live()).saturating_add(limit));
+    let waiting = fleet.waiting_approvals(now);
 
     if common.json {
         let runner = |runner: &RunnerView| {
             let state = describe::runner_state(runner, now);
             let (name, kind, disk_fault) = (&runner.name, runner.kind(), runner.disk_fault());
             json!({"name": name, "kind": kind, "state": state, "disk_fault": disk_fault,
-                "caveat": runner.caveat(), "fleet_halt": runner.fleet_halt()})
+                "caveat": runner.caveat(), "fleet_halt": runner.fleet_halt(),
+                "asking": runner.is_asking(), "policy": runner.policy_state().filter(|it| it.file.is_some())})
         };
         output::json(&JsonOutput {
             runners: fleet.runners().map(runner).collect(),
             robots: robots.iter().map(describe::robot_summary).collect(),
+            approvals: waiting.iter().map(|(r, it)| approvals::summary(r, it, now)).collect(),
             objectives: objectives.iter().map(describe::objective_summary).collect(),
             missions: missions.iter().map(|(r, m)| describe::mission_summary(r, m)).collect(),
         })?;
@@ -84,11 +88,18 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
             let mut state = vec![state.replace("not_supervised", "NOT SUPERVISED")];
             let halted_by = runner.fleet_halt().map(|halt| &halt.by);
             state.extend(halted_by.map(|by| format!("all robots, new ones too, halted by {by}")));
+            state.extend(runner.limit_words().into_iter().map(String::from));
+            state.extend(runner.policy_state().and_then(|policy| policy.fault.clone()));
             state.extend(runner.disk_fault().map(String::from).into_iter().chain(runner.caveat()));
             [runner.name.to_string(), runner.kind().into(), state.join("; ")]
         });
         output::table(["RUNNER", "KIND", "STATE"], runners.collect())?;
         section(["ROBOT", "RUNNER", "NOW"], robots.iter().map(robot_row).collect())?;
+        let rows = waiting.iter().map(|(runner, it)| {
+            let left = words::age(runner.ms_left(it, now));
+            [it.approval_id.clone(), it.robot_id.clone(), left, it.summary.clone()]
+        });
+        section(["APPROVAL", "ROBOT", "LEFT", "ASKS TO"], rows.collect())?;
         section(["OBJECTIVE", "FOR", "STATE"], objectives.iter().map(objective_row).collect())?;
         let rows = missions.iter().filter(|(_, mission)| mission.as_plan().is_none());
         let rows = rows.map(|(runner, mission)| mission_row(runner, mission, now));

@@ -1,7 +1,9 @@
 //! The commands that read and control runners without the console. None of them prompts the user.
 
 mod answer_line;
+mod approvals;
 mod check;
+mod check_policy;
 pub(super) mod client;
 mod confirm;
 mod control;
@@ -25,9 +27,9 @@ use crate::link::Address;
 
 #[derive(Subcommand)]
 pub enum HeadlessCommand {
-    /// List runners, robots, objectives and recent missions
+    /// List runners, robots, requests for approval, objectives and recent missions
     Ls(ls::Arguments),
-    /// Show a mission's steps, an objective's rounds, or a robot
+    /// Show a mission's steps, an objective's rounds, a robot, or a request for approval
     Show(show::Arguments),
     /// Print events as they happen
     Tail(tail::Arguments),
@@ -41,13 +43,23 @@ pub enum HeadlessCommand {
     Halt(halt::HaltArguments),
     /// Let halted robots accept work again. This does not resume anything
     Release(halt::Arguments),
+    /// Let a dispatch that waits for approval go ahead, optionally with other inputs
+    Approve(approvals::ApproveArguments),
+    /// Refuse a dispatch that waits for approval. The agent is told your --reason, and may go on
+    Deny(approvals::Arguments),
+    /// Turn asking for approval on or off, on running runners
+    Ask(approvals::AskArguments),
+    /// Run only the next step of a paused mission
+    Step(approvals::StepArguments),
+    /// Cancel what an agent is doing, tell it your --reason, and let it go on
+    Steer(approvals::SteerArguments),
     /// Check a mission for mistakes, and start it
     Run(run::Arguments),
     /// Run a finished mission again, optionally edited or from a later step
     Rerun(run::RerunArguments),
     /// Create an objective, which runs a mission round after round until it succeeds or its budget is spent
     Pursue(run::PursueArguments),
-    /// Check a mission for mistakes without starting it, against a runner's capabilities and robots if one is running
+    /// Check a mission or a policy file for mistakes, against a runner's capabilities and robots if one is running
     Check(check::Arguments),
 }
 
@@ -61,6 +73,11 @@ pub async fn run(command: HeadlessCommand) -> Result<(), Failure> {
         HeadlessCommand::Cancel(arguments) => control::cancel(arguments).await,
         HeadlessCommand::Halt(arguments) => halt::halt(arguments).await,
         HeadlessCommand::Release(arguments) => release::run(arguments).await,
+        HeadlessCommand::Approve(arguments) => approvals::approve(arguments).await,
+        HeadlessCommand::Deny(arguments) => approvals::deny(arguments).await,
+        HeadlessCommand::Ask(arguments) => approvals::ask(arguments).await,
+        HeadlessCommand::Step(arguments) => approvals::step(arguments).await,
+        HeadlessCommand::Steer(arguments) => approvals::steer(arguments).await,
         HeadlessCommand::Run(arguments) => run::run(arguments).await,
         HeadlessCommand::Rerun(arguments) => run::rerun(arguments).await,
         HeadlessCommand::Pursue(arguments) => run::pursue(arguments).await,

@@ -39,6 +39,8 @@ fn label(action: &Action) -> String {
         Action::CreateObjective { .. } => "pursue".into(),
         Action::RunMission { rerun_of: Some(_), .. } => "rerun".into(),
         Action::ReleaseFleet { .. } => "release all".into(),
+        Action::RequireApproval {} => "ask on".into(),
+        Action::WaiveApproval {} => "ask off".into(),
         _ => {
             let target = action.target().map(|target| format!(" {}", target.id));
             format!("{}{}", action.method().verb(), target.unwrap_or_default())

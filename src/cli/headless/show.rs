@@ -1,11 +1,11 @@
-//! `reins show`: prints the details of one mission, plan, objective or robot.
+//! `reins show`: prints the details of one mission, plan, objective, robot or request for approval.
 
 use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    CommonFlags, Failure,
+    CommonFlags, Failure, approvals,
     client::Client,
     describe,
     output::{self, brief},
@@ -27,7 +27,7 @@ const MAX_LISTED_ROUNDS: usize = 1_000;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The id of a mission, a plan or an objective, or the first characters of it, or the full id of a robot
+    /// The id of a mission, a plan, an objective or a request for approval, or the first characters of it, or the full id of a robot
     #[arg(value_parser = super::id)]
     id: String,
     /// Print only the mission's JSON, so that you can edit it for `rerun --file`
@@ -56,6 +56,9 @@ pub async fn run(Arguments { id, plan, common }: Arguments) -> Result<(), Failur
             true => output::json(&describe::robot_summary(&robot)).map(drop),
             false => print(robot_lines(&robot)),
         };
+    }
+    if id.starts_with("ap_") && !plan {
+        return approvals::show(&mut client, &id, common.json).await;
     }
     let target = target::find(&mut client, &id).await?;
     client.note_unreached();

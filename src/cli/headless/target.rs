@@ -86,3 +86,14 @@ pub async fn find(client: &mut Client, prefix: &str) -> Result<NamedTarget, Fail
     client.search(prefix).await;
     only(client, prefix, matches(client, prefix))
 }
+
+/// Like [`find`], but unfinished work is taken at once, and hides any match that has ended.
+pub async fn find_preferring_open(
+    client: &mut Client,
+    prefix: &str,
+) -> Result<NamedTarget, Failure> {
+    match open_matches(client, prefix) {
+        open if open.is_empty() => find(client, prefix).await,
+        open => only(client, prefix, open),
+    }
+}

@@ -127,7 +127,7 @@ impl WorkWaiter {
         let Some(runner) = client.fleet.runner(&self.runner).filter(|_| !self.json) else {
             return Ok(());
         };
-        let is_ours = |body: &Body| match (body, body.mission_id()) {
+        let is_ours = |body: &Body| match (body, mission_of(body)) {
             (Body::ObjectiveUpdated(updated), _) => updated.objective.id == self.id,
             // A notice can be about the objective, for example to say why its `until` is false.
             (Body::Notice(notice), None) => notice.message.contains(&self.id),
@@ -146,5 +146,12 @@ impl WorkWaiter {
             }
         }
         Ok(())
+    }
+}
+
+fn mission_of(body: &Body) -> Option<&str> {
+    match body {
+        Body::ApprovalUpdated(approval) => approval.mission_id.as_deref(),
+        _ => body.mission_id(),
     }
 }

@@ -1,5 +1,6 @@
 //! Turns an action and its targets into commands for runners, with a dialog first if one is needed.
 
+mod approvals;
 mod next_step;
 mod starts;
 mod stops;
@@ -23,7 +24,7 @@ use super::{
 pub fn run(ui: &mut UiState, request: CommandRequest) -> Option<Box<dyn Overlay>> {
     let act = request.act;
     // Work shown in the past may have ended, so these stops return to the present and act there.
-    let needs_present = matches!(act, UiAction::Pause | UiAction::Cancel)
+    let needs_present = act.is_stop() && !matches!(act, UiAction::Halt | UiAction::HaltAll)
         || act == UiAction::Halt && matches!(request.scope, Scope::Named(_));
     if needs_present && ui.past.is_some() && permissions::is_offered(ui, act) {
         travel::return_to_now(ui);
@@ -114,6 +115,9 @@ fn plan(ui: &UiState, request: &CommandRequest, targets: &Targets) -> Planned {
         (_, Scope::Unlisted(id)) => stops::halt_by_id(ui, [id.as_str()]),
         (UiAction::Release, Scope::All) => starts::release_all(ui, reason),
         (UiAction::Budget, _) => starts::budget(ui, targets),
+        (UiAction::Answer, scope) => {
+            approvals::answer(ui, targets, !matches!(scope, Scope::Named(_)), reason)
+        }
         _ if targets.runners.is_empty() => Err("select a robot, mission or objective first".into()),
         _ if targets.are_only_plans() => Err("nothing was sent: reins only watches a plan".into()),
         (UiAction::Halt, _) => stops::halt(ui, targets),
@@ -125,6 +129,11 @@ fn plan(ui: &UiState, request: &CommandRequest, targets: &Targets) -> Planned {
             starts::release_all(ui, reason)
         }
         (UiAction::Release, _) => starts::release(ui, targets, reason),
+        (UiAction::Deny, _) => approvals::deny_requests(ui, targets),
+        (UiAction::Ask, _) => approvals::require(targets),
+        (UiAction::AskOff, _) => approvals::waive(targets, reason),
+        (UiAction::Step, _) => approvals::single_step(ui, targets, reason),
+        (UiAction::Steer, _) => approvals::steer(ui, targets, reason),
         (UiAction::Edit, _) => starts::edit(ui, reason),
         _ => starts::pursue(ui, reason),
     }

@@ -26,7 +26,7 @@ pub(super) fn resume(ui: &UiState, targets: &Targets, reason: Option<&str>) -> P
     let paused: Vec<MissionRef> = targets.paused_missions().collect();
     let dialog = match paused.is_empty() {
         true => resume_objectives(ui, targets)?,
-        false => resume_missions(targets, &paused)?,
+        false => resume_missions(ui, targets, &paused)?,
     };
     let halted = targets.halted_robots().map(|robot| robot.id);
     let budgets = targets.stopped_objectives().filter(|_| !paused.is_empty());
@@ -50,7 +50,7 @@ fn left_stopped(state: &str, mut names: Vec<&str>, next_move: String) -> Option<
     (!names.is_empty()).then(|| format!("Still {state}: {}{more}. {next_move}.", names.join(", ")))
 }
 
-fn resume_missions(targets: &Targets, paused: &[MissionRef]) -> Planned<Confirm> {
+fn resume_missions(ui: &UiState, targets: &Targets, paused: &[MissionRef]) -> Planned<Confirm> {
     let intents = paused.iter().filter_map(|&(runner, mission)| {
         let action = Action::ResumeMission { mission_id: mission.id.to_string() };
         Intent::new(action, format!("resume {}", mission.title()), [runner])
@@ -66,7 +66,10 @@ fn resume_missions(targets: &Targets, paused: &[MissionRef]) -> Planned<Confirm>
     let title = format!("Resume {}?", words::count(intents.len(), "mission"));
     let dialog =
         Confirm::new(&title, "resume", OnConfirm::Send(intents)).with_targets(named.collect());
-    Ok(dialog.note("The robots will move again."))
+    let can_step = targets.allow(&[Method::StepMission]);
+    let step = can_step
+        .then(|| format!(" To run one step only, go back and press {}.", ui.key(UiAction::Step)));
+    Ok(dialog.note(&format!("The robots will move again.{}", step.unwrap_or_default())))
 }
 
 fn resume_objectives(ui: &UiState, targets: &Targets) -> Planned<Confirm> {

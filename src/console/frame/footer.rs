@@ -53,13 +53,19 @@ fn attention(ui: &UiState, rows: usize) -> impl Iterator<Item = (Phrase, Phrase)
     let current = ui.alerts.current();
     let items = ui.alerts.items.iter().enumerate().skip((current + 1).saturating_sub(rows));
     items.take(rows).map(move |(index, item)| {
-        let tone = if item.concern <= Concern::Alert { Tone::Alert } else { Tone::Warning };
+        let (tone, glyph) = match item.concern {
+            Concern::Approval => (Tone::Warning, glyph::ASKING),
+            concern if concern <= Concern::Alert => (Tone::Alert, glyph::WARNING),
+            _ => (Tone::Warning, glyph::WARNING),
+        };
         let mut keys = Phrase::default();
-        if index == current {
+        if item.concern == Concern::Approval && permissions::is_offered(ui, UiAction::Answer) {
+            keys = keys.gap(1).hint(ui.key(UiAction::Answer), "answer");
+        } else if index == current {
             keys = keys.gap(1).hint(ui.key(UiAction::NextAttention), "go");
             keys = keys.hint(ui.key(UiAction::Acknowledge), "ack");
         }
-        (phrase(tone, format!(" {} {}", glyph::WARNING, item.text)), keys)
+        (phrase(tone, format!(" {glyph} {}", item.text)), keys)
     })
 }
 

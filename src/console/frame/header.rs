@@ -100,7 +100,9 @@ fn chip(ui: &UiState, runner: &RunnerView) -> (u8, impl FnOnce() -> Phrase) {
     let role = if only_watches { " (watch)" } else { "" };
     let caveat = runner.caveat().map(|caveat| format!(" {} {caveat}", glyph::WARNING));
     (if caveat.is_some() { rank.min(2) } else { rank }, move || {
+        let limits = Some(runner.limit_words().join(", ")).filter(|words| !words.is_empty());
         phrase(tone, format!("{glyph} {}{state}{role}", runner.name))
+            .quiet(limits.map(|words| format!(" ({words})")).unwrap_or_default())
             .and(Tone::Warning, caveat.unwrap_or_default())
     })
 }

@@ -21,6 +21,7 @@ pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
     let has_objective = targets.objectives.iter().any(|objective| objective.is_open());
     let is_halted = targets.halted_robots().next().is_some();
     let has_agent = ui.fleet.runners().any(|runner| runner.traits().agent);
+    let is_asking = targets.robots.values().any(|it| it.waiting_approvals().next().is_some());
     let inspect = match &ui.inspection {
         Some(Inspection { line: Some(_), .. }) => "fold",
         Some(_) => "details",
@@ -45,6 +46,7 @@ pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         (UiAction::Travel(Travel::Event(Direction::Back)), "event", is_past),
         (UiAction::Earlier, "scrub", is_past),
         (UiAction::Present, "back to now", has_timeline && ui.timeline.is_panned()),
+        (UiAction::Answer, "answer", is_asking),
         (UiAction::Pause, "pause", can_stop),
         (UiAction::Cancel, "cancel", can_stop),
         (UiAction::Back, "back", is_inside),
@@ -52,12 +54,14 @@ pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         (UiAction::Resume, "resume", is_stopped),
         (UiAction::Resume, "raise budget", has_objective && !is_stopped),
         (UiAction::Edit, "edit+rerun", can_rerun),
+        (UiAction::Step, "one step", targets.paused_missions().next().is_some()),
         (UiAction::Compare, "compare", has_mission && is_or_has_rerun),
         (UiAction::Mission, "mission", is_session && has_mission),
         (UiAction::Open, open, can_open && !is_custom),
         (UiAction::Mission, "same goal", plan.is_some_and(|plan| plan.goal_id().is_some())),
         (UiAction::Budget, "budget", has_agent && view.suggests_budget(targets)),
         (UiAction::Filter, "filter", !ui.list().rows.is_empty()),
+        (UiAction::Steer, "steer", has_agent && can_stop),
         (UiAction::Pursue, "pursue", can_rerun),
         (UiAction::Mark, "mark", !is_inside && !targets.runners.is_empty()),
         (UiAction::ZoomOut, "zoom out", has_timeline && !targets.robots.is_empty()),

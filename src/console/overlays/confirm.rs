@@ -11,6 +11,7 @@ use crate::{
         widgets::mission_summary,
     },
     draft,
+    protocol::steering_words,
 };
 
 const WIDTH: usize = 76;
@@ -45,11 +46,16 @@ pub struct Cancellation {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum FieldKind {
-    Budget { used: u64, max: u64 },
+    Budget {
+        used: u64,
+        max: u64,
+    },
     Rounds,
     Objective,
     Until,
     Reason,
+    /// What a steer tells the agent. It is sent as the reason.
+    Message,
 }
 
 impl FieldKind {
@@ -60,6 +66,7 @@ impl FieldKind {
             Self::Objective => "objective",
             Self::Until => "until",
             Self::Reason => "reason",
+            Self::Message => "message",
         }
     }
 
@@ -128,6 +135,9 @@ impl Confirm {
             Some(_) => self.number = Some((kind, proposed.into())),
             None => self.texts.push((kind, TextField::new(proposed))),
         }
+        if kind == FieldKind::Message && proposed.is_empty() {
+            self.focus = Some(self.texts.len() - 1);
+        }
         self
     }
 
@@ -138,6 +148,10 @@ impl Confirm {
     fn text(&self, kind: FieldKind) -> Option<String> {
         let (_, input) = self.texts.iter().find(|(held, _)| *held == kind)?;
         Some(input.text().trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    fn has_message(&self) -> bool {
+        self.texts.iter().any(|(kind, _)| *kind == FieldKind::Message)
     }
 
     fn rounds(&self) -> u64 {
@@ -182,6 +196,10 @@ impl Confirm {
             ui.warn(format!("the {} must be {least} or more", kind.label()));
             return AfterKey::Stay;
         }
+        if self.has_message() && self.text(FieldKind::Message).is_none() {
+            ui.warn("nothing was sent: the agent needs a message; Tab to type one");
+            return AfterKey::Stay;
+        }
         let mut intents = Vec::new();
         match &self.on_confirm {
             OnConfirm::Send(asked) => intents.extend(asked.iter().map(|it| self.filled_in(it))),
@@ -207,7 +225,7 @@ impl Confirm {
     }
 
     fn send(&self, ui: &mut UiState, intents: impl IntoIterator<Item = Intent>) -> AfterKey {
-        let reason = self.text(FieldKind::Reason);
+        let reason = self.text(FieldKind::Reason).or(self.text(FieldKind::Message));
         for intent in intents {
             ui.send(intent, reason.as_deref());
         }
@@ -333,6 +351,10 @@ impl Overlay for Confirm {
         let mut lines = self.targets(ui, width);
         lines.extend(self.notes.iter().flat_map(|(tone, note)| ui.wrap(*tone, note, width)));
         lines.extend(self.fields(width));
+        if let Some(message) = self.text(FieldKind::Message) {
+            let told = steering_words(&ui.settings.operator, &message);
+            lines.extend(ui.wrap(Tone::Quiet, &format!("The agent is told: {told}"), width));
+        }
         let mut inside = canvas.panel(area, &self.title, WIDTH, lines.len() + 2);
         canvas.line(&mut take_bottom(&mut inside, 1), self.choices(ui));
         canvas.lines(&mut inside, lines);

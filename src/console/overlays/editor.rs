@@ -36,7 +36,7 @@ pub struct Editor {
 }
 
 /// Splits text at any kind of line ending, and removes whatever a terminal would act on.
-fn sanitized_lines(charset: Charset, text: &str) -> Vec<String> {
+pub(super) fn sanitized_lines(charset: Charset, text: &str) -> Vec<String> {
     let text = text.replace("\r\n", "\n");
     let sanitize = |line| charset.escape(&text::clean_json(line), |_| false).into_owned();
     text.split(['\n', '\r']).map(sanitize).collect()

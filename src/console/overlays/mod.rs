@@ -1,16 +1,20 @@
 //! Dialogs and panels that open over a view. The top one gets the keys, so that typed text never
 //! triggers an action.
 
+mod approval;
 mod compare;
 mod confirm;
 pub mod dialog_keys;
 mod editor;
 mod filter;
 mod help;
+mod inputs_editor;
 mod overlay;
 mod pager;
 mod palette;
 mod review;
 mod text_field;
 
-pub use self::{compare::*, confirm::*, editor::*, filter::*, help::*, overlay::*, palette::*};
+pub use self::{
+    approval::*, compare::*, confirm::*, editor::*, filter::*, help::*, overlay::*, palette::*,
+};

@@ -2,6 +2,7 @@
 
 mod agents;
 mod aim;
+mod approvals;
 mod bulk;
 mod bytes;
 mod claims;

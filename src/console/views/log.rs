@@ -42,6 +42,7 @@ fn named_line(ui: &UiState, runner: &RunnerView, entry: &LogEntry) -> LogLine {
     let name = match kind {
         TargetKind::Mission => runner.record.mission(&id).map(MissionRun::title),
         TargetKind::Objective => ui.fleet.objective(&id, ui.now).map(|it| &*it.record().objective),
+        TargetKind::Approval => runner.record.approvals.get(&id).map(|it| &*it.summary),
         TargetKind::Robot | TargetKind::Other => None,
     };
     let Some(name) = name.filter(|name| *name != id) else { return entry.line() };
@@ -77,13 +78,11 @@ fn log_row<'a>(ui: &'a UiState, row: &Row) -> Option<LogRow<'a>> {
     })
 }
 
-/// Whether someone else stopped, resumed or released something. Runs are too frequent to announce.
+/// Whether someone else stopped something, or let it go on. Runs are too frequent to announce.
 fn is_news(ui: &UiState, entry: &LogEntry) -> bool {
     let LogEntry::Command(command) = entry else { return false };
-    use Method::{ReleaseFleet, ReleaseRobot, ResumeMission, ResumeObjective};
-    let restarts = [ResumeMission, ResumeObjective, ReleaseRobot, ReleaseFleet];
-    let method = Method::ALL.into_iter().find(|method| method.name() == command.method);
-    method.is_some_and(|method| method.is_stop() || restarts.contains(&method))
+    let is_run = |method| matches!(method, Method::RunMission | Method::CreateObjective);
+    Method::named(&command.method).is_some_and(|method| !is_run(method))
         && matches!(command.answer(), Some(Ok(accepted)) if accepted.changed)
         && !ui.commands.is_own(&command.command_id)
 }
@@ -242,7 +241,7 @@ fn subject_of(ui: &UiState, runner: &RunnerName, seq: u64) -> Option<Subject> {
         TargetKind::Robot => Some(Subject::Robot(id)),
         TargetKind::Mission => Some(Subject::Mission(runner.clone(), id.into())),
         TargetKind::Objective => Some(Subject::Objective(id)),
-        TargetKind::Other => None,
+        TargetKind::Approval | TargetKind::Other => None,
     }
 }
 

@@ -82,6 +82,7 @@ pub fn mission_badge(ui: &UiState, (runner, mission): MissionRef) -> Badge {
         return pending;
     }
     let (tone, glyph) = match runner.status(mission) {
+        _ if runner.approval_for(&mission.id).is_some() => (Tone::Warning, glyph::ASKING),
         WorkStatus::Running => (Tone::Active, glyph::RUNNING),
         WorkStatus::Retrying { .. } => (Tone::Warning, glyph::RETRYING),
         WorkStatus::Pausing { moving: true } | WorkStatus::Cancelling { moving: true } => {
@@ -154,6 +155,9 @@ pub fn robot_badge(ui: &UiState, robot: &RobotView) -> Badge {
     }
     if let Some(&condition) = RobotCondition::of(robot).first() {
         return condition_badge(condition);
+    }
+    if let Some((_, approval)) = robot.waiting_approvals().next() {
+        return badge(Tone::Warning, glyph::ASKING, format!("asks to {}", approval.summary));
     }
     live_badge(ui, robot).unwrap_or_else(|| match robot.movement() {
         Movement::Moving if robot.is_stopping() => {

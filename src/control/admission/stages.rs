@@ -1,14 +1,15 @@
 //! The rules of admission, as a list of stages. To add a rule, write a function and list it.
 
-use super::{Admission, HoldReason, RequestKind, Verdict};
+use super::{Admission, CallPurpose, HoldReason, RequestKind, Verdict};
 use crate::{
     control::{
         Control, MAX_PENDING, PendingWork,
         ledger::LedgerWrite,
-        missions::CancelCause,
         objective::{Denied, check_round},
         stops::describe_stop,
+        tokens::CancelCause,
     },
+    policy::ToolKind,
     protocol::{Halt, RefusalCode, Turn},
 };
 
@@ -25,17 +26,24 @@ const STAGES: &[AdmissionStage] = &[
     check_expiry,
     check_mission_token,
     check_budget,
+    check_steering,
+    check_policy_and_approval,
     debit_round,
 ];
 
 const PAUSED: Verdict = Verdict::Hold(HoldReason::Paused);
 
 pub(super) fn run(control: &mut Control, admission: &Admission) -> Option<Verdict> {
-    // No rule may delay a stop, but a paused or cancelled mission still runs no further step.
-    if admission.request.only_stops {
-        return check_mission_token(control, admission);
+    let request = &admission.request;
+    match (request.tool_kind, &request.kind) {
+        // No rule may delay a stop, but a paused or cancelled mission still runs no further step.
+        (ToolKind::Stops, _) => check_mission_token(control, admission),
+        // An agent may look at a robot that it may not move.
+        (ToolKind::Reads, RequestKind::AgentCall { .. }) => {
+            control.judge(request).err().map(Verdict::Refuse)
+        }
+        _ => STAGES.iter().find_map(|stage| stage(control, admission)),
     }
-    STAGES.iter().find_map(|stage| stage(control, admission))
 }
 
 fn refuse_until_a_human_acts(cause: &str, remedy: &str) -> Option<Verdict> {
@@ -74,7 +82,8 @@ fn check_halts(control: &mut Control, Admission { request, .. }: &Admission) -> 
 /// The agent's calls are refused, and its other missions are paused too.
 fn check_pauses(control: &mut Control, Admission { request, .. }: &Admission) -> Option<Verdict> {
     let resumed = match &request.kind {
-        RequestKind::AgentCall { resumes, .. } => resumes.as_ref(),
+        RequestKind::AgentCall { purpose: CallPurpose::Resumes(id), .. } => Some(id),
+        RequestKind::AgentCall { .. } => None,
         RequestKind::Step(step) => {
             control.missions.get(&step.mission_id).filter(|it| it.by_agent && !it.token.paused)?;
             None
@@ -109,6 +118,7 @@ fn check_expiry(control: &mut Control, admission: &Admission) -> Option<Verdict>
         control.pause_mission(&step.mission_id, pause);
         PAUSED
     } else {
+        control.cancel_as_reins(&step.mission_id, CancelCause::Cancel, reason);
         Verdict::Refuse(reason.into())
     };
     control.warn_of_step(&step.mission_id, None, reason.into());
@@ -127,7 +137,7 @@ fn check_mission_token(control: &mut Control, admission: &Admission) -> Option<V
 
 /// Refuses a call when the agent's objective is paused or blocked, or has no round left.
 fn check_budget(control: &mut Control, admission: &Admission) -> Option<Verdict> {
-    let RequestKind::AgentCall { .. } = admission.request.kind else { return None };
+    admission.request.purpose().filter(|purpose| **purpose != CallPurpose::Message)?;
     let mut record = control.ledger.budget()?.record.clone();
     // This call's own round may have been the last one, and must not count against it.
     if admission.round().is_some() {
@@ -139,11 +149,49 @@ fn check_budget(control: &mut Control, admission: &Admission) -> Option<Verdict>
     refuse_until_a_human_acts(&cause, if is_spent { "raise the budget" } else { "resume it" })
 }
 
+/// If an operator steered the agent while it had no call open, its next call is told instead.
+fn check_steering(control: &mut Control, Admission { request, .. }: &Admission) -> Option<Verdict> {
+    request.purpose()?;
+    request.robots.iter().find_map(|id| control.unheard.remove(id)).map(Verdict::Refuse)
+}
+
+/// Refuses what the policy forbids, and holds what needs a human's approval.
+fn check_policy_and_approval(control: &mut Control, admission: &Admission) -> Option<Verdict> {
+    let request = &admission.request;
+    let asking_rule = match control.judge(request) {
+        Ok(asking_rule) => asking_rule,
+        Err(words) => return Some(Verdict::Refuse(words)),
+    };
+    // Only an answer lets a waiting request go ahead, even if it would no longer have to ask.
+    if control.approvals.is_waiting(&request.id()) {
+        return Some(Verdict::Hold(HoldReason::Approval));
+    }
+    let running = request.as_step().and_then(|step| control.missions.get(&step.mission_id));
+    let is_abandoned = running.is_some_and(|it| it.is_abandoned);
+    let is_exempt = running.is_some_and(|it| it.is_approved)
+        || request.tool_kind != ToolKind::Acts
+        || !request.reaches_a_robot();
+    if is_exempt || control.use_grant(request) {
+        return None;
+    }
+    let cause = asking_rule.or_else(|| control.standing_reason_to_ask(request))?;
+    Some(if is_abandoned {
+        Verdict::Refuse("it needs approval, and its agent has stopped waiting for it".into())
+    } else if admission.debit.is_some() {
+        Verdict::Refuse("Refused by reins: this now needs approval. Nothing ran; ask again.".into())
+    } else {
+        control.ask(request, cause)
+    })
+}
+
 /// Holds a call until its round is on disk, so that no crash can hand the round out twice.
 fn debit_round(control: &mut Control, admission: &Admission) -> Option<Verdict> {
-    let RequestKind::AgentCall { call_id, session_id, .. } = &admission.request.kind else {
+    let RequestKind::AgentCall { call_id, session_id, purpose } = &admission.request.kind else {
         return None;
     };
+    if *purpose == CallPurpose::Message {
+        return None;
+    }
     let has_budget = control.ledger.budget().is_some();
     let failure = match &admission.debit {
         // The store is asked even if no budget is known here, because another runner of the same

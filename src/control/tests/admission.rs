@@ -37,7 +37,7 @@ fn a_held_call_meets_a_halt_that_came_after_it() {
 fn a_withdrawn_call_is_never_admitted_and_its_round_ends() {
     let mut rig = with_budget(1);
     rig.call("withdrawn", "amr");
-    rig.report(SourceEvent::CallEnded { call_id: "withdrawn".into() });
+    rig.report(SourceEvent::CallEnded { call_id: "withdrawn".into(), outcome: None });
     rig.commit_all();
     assert!(rig.verdict("withdrawn").unwrap().is_err());
     assert_eq!(rig.objective().phase, Phase::Blocked);
@@ -77,7 +77,7 @@ fn a_request_that_only_stops_passes_a_halt_and_costs_no_round() {
     let id = rig.run(&["arm"]);
     rig.command(Method::HaltRobot, json!({ "robot_id": "amr" }));
     assert_eq!(rig.step_verdict(&id, "amr", true), Verdict::Admit(None));
-    let request = AdmissionRequest { only_stops: true, ..call_request("zero", "amr") };
+    let request = AdmissionRequest { tool_kind: ToolKind::Stops, ..call_request("zero", "amr") };
     rig.report(SourceEvent::Admission(request));
     assert_eq!(rig.verdicts("zero"), [Verdict::Admit(None)]);
 }

@@ -1,19 +1,27 @@
 //! Tests of `Control`, with a disk that commits only when the test says so.
 
 mod admission;
+mod approvals;
 mod commands;
 mod leftovers;
 mod mirror;
 mod objectives;
+mod policy;
 mod properties;
 mod robot_link;
+mod steering;
+mod supervising;
 
 use std::collections::VecDeque;
 
 use serde_json::{Value, json};
 
+use super::robot_link::{RobotLinkEvent, RobotLinkInstruction};
 use super::{admission::*, ledger::Ledger, source::*, *};
-use crate::protocol::*;
+use crate::{
+    policy::{Policy, ToolKind},
+    protocol::*,
+};
 
 pub struct ControlRig {
     pub control: Control,
@@ -24,6 +32,7 @@ pub struct ControlRig {
     pub link_orders: Vec<RobotLinkInstruction>,
     pub events: Vec<Event>,
     pub answers: Vec<(u64, Answer)>,
+    pub pages: Vec<paging::Page>,
     last_request: u64,
 }
 
@@ -39,12 +48,13 @@ pub fn call_request(call_id: &str, robot_id: &str) -> AdmissionRequest {
         kind: RequestKind::AgentCall {
             call_id: call_id.into(),
             session_id: "s".into(),
-            resumes: None,
+            purpose: CallPurpose::Direct,
         },
         tool: "go".into(),
         arguments: Json::default(),
         robots: vec![robot_id.into()],
-        only_stops: false,
+        tool_kind: ToolKind::Acts,
+        sets_velocity: false,
     }
 }
 
@@ -91,6 +101,7 @@ impl ControlRig {
             link_orders: Vec::new(),
             events,
             answers,
+            pages: Vec::new(),
             last_request: 0,
         };
         rig.take(effects);
@@ -105,6 +116,7 @@ impl ControlRig {
             match effect {
                 ControlEffect::Source(order) => self.orders.push(order),
                 ControlEffect::Link(order) => self.link_orders.push(order),
+                ControlEffect::Page(page) => self.pages.push(page),
                 ControlEffect::Emit(event) => self.events.push(event),
                 ControlEffect::Commit(commit) => self.commits.push_back(commit),
                 ControlEffect::Reply { caller, answer } => {
@@ -210,7 +222,8 @@ impl ControlRig {
             inputs: Json::default(),
             truncated: false,
         };
-        let request = AdmissionRequest::step(step, "go".into(), Json::default(), only_stops);
+        let kind = if only_stops { ToolKind::Stops } else { ToolKind::Acts };
+        let request = AdmissionRequest::step(step, "go".into(), Json::default(), kind);
         let id = request.id();
         self.report(SourceEvent::Admission(request));
         match self.orders.last() {
@@ -252,7 +265,7 @@ impl ControlRig {
     pub fn verdict(&self, call_id: &str) -> Option<Result<Option<Round>, String>> {
         self.verdicts(call_id).into_iter().find_map(|verdict| match verdict {
             Verdict::Admit(round) => Some(Ok(round)),
-            Verdict::Hold(_) => None,
+            Verdict::Hold(_) | Verdict::AskAgain(_) => None,
             Verdict::Refuse(reason) => Some(Err(reason)),
         })
     }

@@ -35,7 +35,7 @@ fn play(rig: &mut ControlRig, (kind, pick): (u8, usize), step: usize) {
         10 => _ = rig.send(Method::ReleaseRobot, target),
         11 => rig.finish(&mission_id, ["ok", "error"][pick % 2]),
         12 | 13 => rig.call(&format!("{robot}/{step}"), robot),
-        14 => (0..step).for_each(|earlier| rig.report(SourceEvent::CallEnded { call_id: format!("{robot}/{earlier}") })),
+        14 => (0..step).for_each(|earlier| rig.report(SourceEvent::CallEnded { call_id: format!("{robot}/{earlier}"), outcome: None })),
         15 => rig.wait(300),
         16 => rig.commit_all(),
         _ => rig.commit_one(),

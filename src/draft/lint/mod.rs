@@ -2,9 +2,11 @@
 
 mod fields;
 mod inputs;
+mod policy;
 mod templates;
 
 use indexmap::IndexMap;
+pub use policy::unknown_policy_names;
 
 use super::{
     Finding, FindingKind, Outputs, Severity,
@@ -12,7 +14,10 @@ use super::{
     node::{Node, offset},
     parse,
 };
-use crate::protocol::{Capability, limits};
+use crate::{
+    policy::Policy,
+    protocol::{Capability, limits},
+};
 
 /// What the linter knows of the runner. If a field is `None`, the checks that need it are skipped.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,6 +28,9 @@ pub struct LintContext<'a> {
     pub agenticros: bool,
     /// The outputs of an earlier run of these steps.
     pub recorded: Option<&'a Outputs>,
+    pub policy: Option<&'a Policy>,
+    /// The robot that runs the steps that name none. It is empty if that is unknown.
+    pub default_robot: &'a str,
 }
 
 /// Errors and warnings each have this limit, so that a flood of warnings hides no error.
@@ -50,6 +58,7 @@ pub fn lint(text: &str, context: &LintContext) -> Vec<Finding> {
         linter.step_index = Some(index);
         linter.step(step);
     }
+    linter.policy(&document);
     linter.into_findings(&text)
 }
 

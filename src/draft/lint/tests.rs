@@ -23,7 +23,7 @@ fn lint_with(text: &str, agenticros: bool, recorded: Option<&Outputs>) -> Vec<Fi
     let capabilities: Vec<Capability> = serde_json::from_str(&capabilities.to_string()).unwrap();
     let robots = ["amr".into(), "arm".into()];
     let (capabilities, robots) = (Some(&capabilities[..]), Some(&robots[..]));
-    lint(text, &LintContext { capabilities, robots, agenticros, recorded })
+    lint(text, &LintContext { capabilities, robots, agenticros, recorded, ..Default::default() })
 }
 
 #[test]

@@ -10,13 +10,14 @@ use std::{
 use super::{
     AgentSession, CallOutcome, LogEntry, MissionRun, Stamped, ToolCall,
     agent::{AgentSessions, ParsedAgentEvent},
+    approvals::ApprovalRecord,
     id_slab::IdSlab,
     index::{Index, Lane, WorkId, WorkSet, WorkSlot},
     log,
 };
 use crate::protocol::{
-    AgentActivity, AgentEvent, Body, Capability, Event, Level, Millis, Objective, ObjectiveUpdated,
-    Robot, RunnerUpdated, json::shorten_text, limits,
+    AgentActivity, AgentEvent, ApprovalState, Body, Capability, Event, Level, Millis, Objective,
+    ObjectiveUpdated, PolicyUpdated, Robot, RunnerUpdated, json::shorten_text, limits,
 };
 
 const MAX_LOG_ENTRIES: usize = 2_000;
@@ -40,6 +41,7 @@ pub struct RunnerRecord {
     calls: IdSlab<ToolCall>,
     sessions: AgentSessions,
     objectives: BTreeMap<String, Option<Stamped<ObjectiveUpdated>>>,
+    pub approvals: ApprovalRecord,
     /// The log's entries, sorted by `seq`.
     log: VecDeque<Stamped<LogEntry>>,
     /// Alerts raised in the runner's present, by `seq`.
@@ -119,6 +121,23 @@ impl RunnerRecord {
             }
             Body::ObjectiveUpdated(updated) => self.apply_objective(stamp.with(updated)),
             Body::Agent(agent) => self.apply_agent(stamp, agent, bytes, present),
+            Body::ApprovalUpdated(approval) => {
+                // An operator's answer is in the log already, as a command.
+                if !matches!(approval.state, ApprovalState::Approved | ApprovalState::Denied) {
+                    self.write_log(
+                        stamp.with(LogEntry::Approval(approval.clone().outline().into())),
+                    );
+                }
+                self.approvals.apply(stamp.seq, *approval, present);
+            }
+            Body::PolicyUpdated(updated) => {
+                let outline = PolicyUpdated { rules: None, ..updated.clone() };
+                self.write_log(stamp.with(LogEntry::Policy(outline)));
+                // A policy from history may be one that the runner has since been started without.
+                if present {
+                    self.approvals.apply_policy(stamp.with(updated));
+                }
+            }
             Body::CommandLogged(command) => {
                 self.write_log(stamp.with(LogEntry::Command(command)));
             }

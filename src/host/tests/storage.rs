@@ -98,14 +98,20 @@ fn a_halt_waits_for_a_store_that_is_too_far_behind_to_take_events() {
     };
     let ((orders, _ordered), (jobs, stalled)) = (mpsc::channel(8), jobs::queue());
     let hub = Hub::start(identity, Default::default(), Vec::new(), Now::read());
-    let shared_hub = SharedHub::new(hub, orders, tokio::sync::mpsc::channel(1).0, jobs);
+    let shared_hub = SharedHub::new(
+        hub,
+        orders,
+        tokio::sync::mpsc::channel(1).0,
+        jobs,
+        tokio::sync::mpsc::channel(1).0,
+    );
     for _ in 0..jobs::MAX_JOBS {
         shared_hub
             .handle(ControlInput::Source(SourceEvent::Event(Body::Notice(Default::default()))));
     }
     let action = Action::HaltRobot { robot_id: "amr".into() };
     shared_hub.handle(ControlInput::Source(SourceEvent::Command { by: "operator".into(), action }));
-    shared_hub.close_store();
+    shared_hub.close_queues();
     let mut queued = std::iter::from_fn(|| stalled.batch(Duration::ZERO)).flatten();
     assert!(queued.any(|job| matches!(job, Job::Commit(commit) if commit.write.is_some())));
 }

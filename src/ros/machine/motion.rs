@@ -65,6 +65,7 @@ impl TrackedMotion {
                 !must_finish && mission_id.as_ref().is_some_and(|id| ids.contains(id))
             }
             StopScope::Agent => !must_finish && !by_operator,
+            StopScope::DirectCalls => mission_id.is_none(),
             StopScope::Halt | StopScope::Shutdown => true,
         }
     }

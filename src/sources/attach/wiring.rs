@@ -120,7 +120,7 @@ impl Wiring {
     }
 
     async fn carry_out(&mut self) {
-        for effect in self.supervisor.take_effects(Now::read().mono_ms) {
+        for effect in self.supervisor.take_effects(Now::read()) {
             match effect {
                 AttachEffect::Event(event) => drop(self.port.events.send(event).await),
                 AttachEffect::Link(input) => self.port.send_to_robot_link(input),

@@ -11,7 +11,7 @@ use crate::{
         admission::AdmissionRequest,
         source::{SourceEvent, mission_started},
     },
-    engine::{self, CallResult, Environment, StepCall, StepProgress, TokenHandle},
+    engine::{self, CallResult, Environment, Permission, StepCall, StepProgress, TokenHandle},
     protocol::{Json, Mission, MissionFinished, MissionLost, MissionStatus, StepStarted},
 };
 
@@ -26,7 +26,7 @@ pub(super) enum StartedBy {
 struct Supervised<'a, D> {
     shared: &'a SharedContext<D>,
     token: TokenHandle,
-    answers: Mutex<mpsc::Receiver<bool>>,
+    answers: Mutex<mpsc::Receiver<Permission>>,
 }
 
 /// Runs the mission and reports its end. Returns its id, and the reply for the agent.
@@ -36,7 +36,7 @@ pub(super) async fn run<D: Driver>(
     mission: Mission,
     origin: StartedBy,
     token: TokenHandle,
-    answers: mpsc::Receiver<bool>,
+    answers: mpsc::Receiver<Permission>,
 ) -> Option<(String, MissionReply)> {
     if origin == StartedBy::Agent {
         let started = mission_started(mission_id.clone(), mission.clone(), AGENT);
@@ -61,7 +61,10 @@ pub(super) async fn run<D: Driver>(
     };
     shared.reporter.send(end).await;
     if origin == StartedBy::Agent {
-        shared.reporter.send(SourceEvent::CallEnded { call_id: mission_id.clone() }).await;
+        shared
+            .reporter
+            .send(SourceEvent::CallEnded { call_id: mission_id.clone(), outcome: None })
+            .await;
     }
     Some((mission_id, answer))
 }
@@ -73,10 +76,10 @@ impl<D: Driver> Supervised<'_, D> {
 }
 
 impl<D: Driver> Environment for Supervised<'_, D> {
-    async fn admit(&self, call: &StepCall) -> bool {
+    async fn admit(&self, call: &StepCall) -> Permission {
         tokio::select! {
             biased;
-            () = self.token.stopped() => return false,
+            () = self.token.stopped() => return Permission::NotNow,
             () = self.shared.driver.ready() => {}
         }
         let step = StepStarted {
@@ -88,9 +91,15 @@ impl<D: Driver> Environment for Supervised<'_, D> {
             truncated: false,
         };
         let (tool, arguments) = (call.tool.clone(), Json::of(&call.args));
-        let request = AdmissionRequest::step(step, tool, arguments, call.only_stops);
+        let request = AdmissionRequest::step(step, tool, arguments, call.kind);
+        let request = AdmissionRequest { sets_velocity: call.velocity.is_some(), ..request };
         self.shared.reporter.send(SourceEvent::Admission(request)).await;
-        self.answers.lock().await.recv().await == Some(true)
+        let permission = self.answers.lock().await.recv().await.unwrap_or(Permission::NotNow);
+        // This does not wait, so that nothing comes between the verdict and the dispatch.
+        if let (Permission::Dispatch, Some(name)) = (&permission, call.velocity.clone()) {
+            self.shared.reporter.motion.set_velocity(self.robot(call), name, &call.mission_id);
+        }
+        permission
     }
 
     async fn dispatch(&self, call: &StepCall) -> CallResult {

@@ -24,11 +24,12 @@ use tokio::{
 use crate::{
     clock::{self, Now},
     control::{
-        admission::{AdmissionRequest, RequestId, RequestKind, Verdict},
+        admission::{AdmissionRequest, CallPurpose, RequestId, RequestKind, Verdict},
         source::{Instruction, Locks, Profile, SourceEvent, StopRequest, StopScope},
     },
-    engine::{CallResult, Registry, StepCall, TokenHandle, TokenState},
+    engine::{CallResult, Permission, Registry, StepCall, TokenHandle, TokenState},
     host::{Host, Port},
+    policy::Policy,
     protocol::{Action, Body, Mission, Robot, StopSent, Telemetry},
 };
 
@@ -51,6 +52,9 @@ pub trait Driver: Send + Sync + 'static {
 
     /// Receives the motion that an earlier run left active, just before a stop that must end it.
     fn inherit(&self, _robot_id: &str, _names: &[String]) {}
+
+    /// Receives the policy in force, for a driver that chooses its robots' speeds itself.
+    fn follow_policy(&self, _policy: &Policy) {}
 
     /// Returns each robot's telemetry, or `None` if the driver measures none.
     fn telemetry(&self) -> Option<Vec<(String, Telemetry)>> {
@@ -105,7 +109,7 @@ struct SharedContext<D> {
 
 struct MissionHandle {
     signal: watch::Sender<TokenState>,
-    admissions: mpsc::Sender<bool>,
+    admissions: mpsc::Sender<Permission>,
     robots: Vec<String>,
 }
 
@@ -200,11 +204,17 @@ impl<D: Driver> Adapter<D> {
                 }
             }
             Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
+                let Some(is_admitted) = verdict.is_admitted() else { return };
+                let permission = match verdict.into_edit().and_then(|inputs| inputs.read().ok()) {
+                    Some(inputs) => Permission::Edited(inputs),
+                    None if is_admitted => Permission::Dispatch,
+                    None => Permission::NotNow,
+                };
                 // A mission asks about one attempt at a time, so the channel has room.
-                let answer = self.running.get(&mission_id).zip(verdict.is_admitted());
-                answer.map(|(running, is_admitted)| running.admissions.try_send(is_admitted));
+                self.running.get(&mission_id).map(|it| it.admissions.try_send(permission));
             }
-            Instruction::Mirror(_) => {}
+            Instruction::Policy { policy, .. } => self.shared.driver.follow_policy(&policy),
+            Instruction::Mirror(_) | Instruction::Interrupt { .. } => {}
             Instruction::Lock(change) => self.locks.apply(change),
             Instruction::Stop(stop) => {
                 self.agent.take_if(|_| stop.scope == StopScope::Shutdown);
@@ -217,7 +227,10 @@ impl<D: Driver> Adapter<D> {
                 match verdict {
                     Verdict::Refuse(why) => self.tell_agent(&call_id, &MissionReply::Refused(why)),
                     Verdict::Admit(_) => self.start(call_id, mission, StartedBy::Agent),
-                    Verdict::Hold(_) => drop(self.held.insert(call_id, mission)),
+                    // It is a mission's steps that wait for approval, and never its call.
+                    Verdict::Hold(_) | Verdict::AskAgain(_) => {
+                        drop(self.held.insert(call_id, mission))
+                    }
                 }
             }
         }
@@ -257,8 +270,8 @@ impl<D: Driver> Adapter<D> {
                     let robots = self.robots_of(&mission);
                     let arguments = json!({ "mission": mission });
                     self.held.insert(call_id.clone(), mission);
-                    let session_id = AGENT.into();
-                    let kind = RequestKind::AgentCall { call_id, session_id, resumes: None };
+                    let (session_id, purpose) = (AGENT.into(), CallPurpose::StartsMission);
+                    let kind = RequestKind::AgentCall { call_id, session_id, purpose };
                     SourceEvent::Admission(AdmissionRequest::call(
                         kind, AGENT_TOOL, &arguments, robots,
                     ))

@@ -1,7 +1,7 @@
 //! Sends events to `Control`, each after any change of motion that happened before it.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
@@ -26,6 +26,8 @@ struct MotionState {
     /// Each robot's measurements at its last change, kept until they are reported.
     sensed: HashMap<String, (Movement, Telemetry)>,
     unreported: BTreeSet<String>,
+    /// By robot and name, the mission of each velocity that was set and is not yet reported.
+    velocities: BTreeMap<(String, String), String>,
 }
 
 impl Motion {
@@ -43,6 +45,11 @@ impl Motion {
         self.change(robot_id, |names| *names = active);
     }
 
+    pub(super) fn set_velocity(&self, robot_id: &str, name: String, mission_id: &str) {
+        self.state().velocities.insert((robot_id.into(), name), mission_id.into());
+        self.changed.notify_one();
+    }
+
     fn state(&self) -> MutexGuard<'_, MotionState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -54,6 +61,8 @@ impl Motion {
             let active = state.active.get(&robot_id).cloned().unwrap_or_default();
             let sensed = state.sensed.remove(&robot_id);
             permit.send(SourceEvent::Motion { robot_id, active, sensed });
+        } else if let Some(((robot_id, name), mission_id)) = state.velocities.pop_first() {
+            permit.send(SourceEvent::VelocitySet { robot_id, name, mission_id: Some(mission_id) });
         }
     }
 }
@@ -78,7 +87,10 @@ impl Reporter {
     }
 
     async fn report_motion(&self) {
-        let changes = self.motion.state().unreported.len();
+        let changes = {
+            let state = self.motion.state();
+            state.unreported.len() + state.velocities.len()
+        };
         for _ in 0..changes {
             let Ok(permit) = self.reports.reserve().await else { return };
             self.motion.report_one(permit);

@@ -7,10 +7,11 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::arguments;
+use super::{arguments, driver::VELOCITY};
 use crate::{
     draft::hint,
     engine::{CapabilityBinding, JsonObject, parse_outputs},
+    policy::{ToolKind, is_zero_velocity},
     protocol::{Capability, Field, Robot, limits, robot_id},
 };
 
@@ -46,6 +47,8 @@ pub struct ToolBinding {
     args: Option<JsonObject>,
     /// The inputs that set a velocity. The robot keeps moving until a call sets them all to zero.
     pub velocity: Vec<String>,
+    /// The call moves nothing. Without this key, the tool's own `readOnlyHint` says whether it does.
+    pub only_reads: Option<bool>,
     /// The field of the reply that must be truthy, for tools that fail without `isError`.
     pub ok_if: Option<String>,
     /// The field of the reply that holds the outputs.
@@ -219,11 +222,23 @@ impl CapabilityBinding for ToolBinding {
         parse_outputs(text)?.get(self.outputs_from.as_ref()?)?.as_object().cloned()
     }
 
-    fn only_stops(&self, inputs: &JsonObject) -> bool {
+    fn kind(&self, inputs: &JsonObject) -> ToolKind {
         let is_zero =
             |inputs: &JsonObject, name| inputs.get(name).and_then(Value::as_f64) == Some(0.0);
         let all_zero = |inputs| self.velocity.iter().all(|name| is_zero(&inputs, name));
-        !self.velocity.is_empty() && self.with_defaults(inputs).is_ok_and(all_zero)
+        let only_stops = match self.velocity.is_empty() {
+            true => self.build_args(inputs, None).is_ok_and(|it| is_zero_velocity(&it.into())),
+            false => self.with_defaults(inputs).is_ok_and(all_zero),
+        };
+        match self.only_reads {
+            _ if only_stops => ToolKind::Stops,
+            Some(true) if self.velocity.is_empty() => ToolKind::Reads,
+            _ => ToolKind::Acts,
+        }
+    }
+
+    fn velocity(&self, capability: &str) -> Option<String> {
+        (!self.velocity.is_empty()).then(|| format!("{capability}{VELOCITY}"))
     }
 }
 
@@ -241,7 +256,8 @@ mod tests {
         let args = drive.build_args(&inputs, None).unwrap();
         assert_eq!(args["message"]["linear"], json!({"x": 0.3, "y": 0, "z": 0}));
         assert_eq!(args["message"]["angular"]["z"], 0);
-        assert!(!drive.only_stops(&inputs) && drive.only_stops(&JsonObject::new()));
+        assert_eq!(drive.kind(&inputs), ToolKind::Acts);
+        assert_eq!(drive.kind(&JsonObject::new()), ToolKind::Stops);
     }
 
     #[test]

@@ -23,6 +23,7 @@ use crate::{
     control::source::StopScope,
     draft::template::is_truthy,
     engine::{JsonObject, StepCall, StepFault, ToolReply, parse_outputs},
+    policy::ToolKind,
     sources::engine_source::{Driver, Motion},
 };
 
@@ -45,7 +46,7 @@ pub struct McpDriver {
 
 /// A call in flight is listed as motion under its capability's name. If the robot may still be
 /// moving after the call, the name stays with one of these suffixes, and is said to *linger*.
-const VELOCITY: &str = " velocity";
+pub const VELOCITY: &str = " velocity";
 const UNCONFIRMED: &str = " unconfirmed";
 
 fn is_lingering(name: &str) -> bool {
@@ -156,7 +157,7 @@ impl McpDriver {
             outlives_its_step: !binding.interruptible && !self.bindings.stop.is_empty(),
         };
         in_flight.change(|names| names.push(call.capability.clone()));
-        if !binding.velocity.is_empty() && !call.only_stops {
+        if call.velocity.is_some() {
             velocities.map(|given| given.fetch_add(1, Relaxed));
             in_flight.linger(VELOCITY);
         }
@@ -170,7 +171,8 @@ impl McpDriver {
                 reply.is_error = has_failed(&reply, binding.ok_if.as_deref());
                 tracing::debug!(call.tool, reply.is_error, "tool answered");
                 in_flight.change(|names| {
-                    let zeroed = call.only_stops && self.velocities_given(robot_id) == given;
+                    let zeroed =
+                        call.kind == ToolKind::Stops && self.velocities_given(robot_id) == given;
                     names.retain(|name| match name.strip_prefix(&call.capability) {
                         Some(UNCONFIRMED) => reply.is_error,
                         Some(VELOCITY) => reply.is_error || !zeroed,
@@ -255,6 +257,9 @@ impl Driver for McpDriver {
     }
 
     async fn stop(&self, robot_id: &str, scope: &StopScope) -> Result<String> {
+        if *scope == StopScope::DirectCalls {
+            return Ok("only missions run here".into());
+        }
         if self.bindings.stop.is_empty() {
             return Ok("this runner has no stop sequence".into());
         }

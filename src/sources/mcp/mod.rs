@@ -50,9 +50,13 @@ impl McpRunner {
                 names().map(|name| (name.into(), ToolBinding::plain(name))).collect();
         }
         let (mut registry, mut warnings) = (Registry::default(), Vec::new());
-        for (id, binding) in &bindings.capabilities {
+        for (id, binding) in &mut bindings.capabilities {
             match tools.get(&binding.tool) {
-                Some(tool) => registry.add(binding.capability(id, describe(tool)), binding.clone()),
+                Some(tool) => {
+                    let hint = tool.annotations.as_ref().and_then(|it| it.read_only_hint);
+                    binding.only_reads = binding.only_reads.or(hint);
+                    registry.add(binding.capability(id, describe(tool)), binding.clone())
+                }
                 None => {
                     registry.add_unavailable(id, lacking(&binding.tool));
                     warnings.push(format!("`{id}` is unavailable: {}", lacking(&binding.tool)));

@@ -12,6 +12,7 @@ use super::{driver::McpDriver, *};
 use crate::{
     control::source::StopScope,
     engine::{StepCall, StepFault, ToolReply},
+    policy::ToolKind,
     sources::engine_source::Driver,
 };
 
@@ -79,7 +80,8 @@ async fn step(
         tool: capability.into(),
         args: JsonObject::new(),
         robot_id: None,
-        only_stops,
+        kind: if only_stops { ToolKind::Stops } else { ToolKind::Acts },
+        velocity: (capability == "drive" && !only_stops).then(String::new),
     };
     tools.dispatch(&call, "amr").await
 }

@@ -18,6 +18,8 @@ pub struct Task {
     /// What the agent says before it runs the mission.
     pub intention: &'static str,
     pub mission: Mission,
+    /// What the agent says, and the mission that it runs instead, if the first one is refused.
+    pub correction: Option<(&'static str, Mission)>,
     /// The pause before the task is repeated, or `None` to do it only once.
     pub pause_ms: Option<u64>,
 }
@@ -30,11 +32,13 @@ pub struct Assistant {
     turns: u64,
     /// The id of the mission that the agent is waiting for, which is also its tool call's id.
     awaited: Option<String>,
+    /// The task's correction, until this turn has used it.
+    correction: Option<(&'static str, Mission)>,
 }
 
 impl Assistant {
     pub fn new(task: Task) -> Self {
-        Self { task, steps: VecDeque::new(), due_ms: 0, turns: 0, awaited: None }
+        Self { task, steps: VecDeque::new(), due_ms: 0, turns: 0, awaited: None, correction: None }
     }
 
     fn event(&self, kind: &str, content: impl ToString, call_id: Option<&str>) -> AgentEvent {
@@ -63,11 +67,8 @@ impl Assistant {
 
     fn begin_turn(&mut self, robots: Value) {
         self.turns += 1;
-        let (look, mission_id) = (new_id("call"), new_id("mn"));
-        let Task { prompt, intention, mission, .. } = &self.task;
+        let (look, prompt) = (new_id("call"), self.task.prompt);
         let asked = json!({"tool": "check_robots", "args": {"robots": robots}});
-        let run = json!({"tool": "run_mission", "args": {"mission": mission}});
-        let run = self.event("tool_use", run, Some(&mission_id));
         let steps = [
             vec![
                 self.say("turn_started", prompt),
@@ -76,14 +77,22 @@ impl Assistant {
                 report(self.event("tool_use", asked, Some(&look))),
             ],
             vec![report(self.event("tool_result", json!({"free": robots}), Some(&look)))],
-            vec![
-                self.say("text", intention),
-                self.usage(310),
-                report(AgentEvent { mission_id: Some(mission_id.clone()), ..run }),
-                AgentAction::Mission { mission_id: mission_id.clone(), mission: mission.clone() },
-            ],
         ];
         self.steps.extend(steps);
+        self.correction.clone_from(&self.task.correction);
+        self.run_mission(self.task.intention, self.task.mission.clone());
+    }
+
+    fn run_mission(&mut self, intention: &str, mission: Mission) {
+        let mission_id = new_id("mn");
+        let run = json!({"tool": "run_mission", "args": {"mission": mission}});
+        let run = self.event("tool_use", run, Some(&mission_id));
+        self.steps.push_back(vec![
+            self.say("text", intention),
+            self.usage(310),
+            report(AgentEvent { mission_id: Some(mission_id.clone()), ..run }),
+            AgentAction::Mission { mission_id: mission_id.clone(), mission },
+        ]);
         self.awaited = Some(mission_id);
     }
 }
@@ -126,9 +135,14 @@ impl Agent for Assistant {
         };
         let mut result = self.event("tool_result", message, Some(mission_id));
         result.event.tool_error = Some(!matches!(answer, MissionReply::Done(_)));
-        result.refused = matches!(answer, MissionReply::Refused(_));
+        let is_refused = matches!(answer, MissionReply::Refused(_));
+        result.refused = is_refused;
+        self.steps.push_back(vec![report(result)]);
+        if let Some((intention, mission)) = self.correction.take().filter(|_| is_refused) {
+            return self.run_mission(intention, mission);
+        }
         let closing =
             vec![self.say("text", closing), self.usage(42), self.say("turn_complete", "")];
-        self.steps.extend([vec![report(result)], closing]);
+        self.steps.push_back(closing);
     }
 }

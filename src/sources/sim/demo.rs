@@ -16,6 +16,8 @@ pub const TIPS: &[&str] = &[
     "Simulated robots, one lane each. Up and Down select; any key is safe to try",
     "picker drops the glass. Select it, press e, and make the grip \"gentle\"",
     "agv hunts for keys that aren't there. 3 shows its budget; p pauses it",
+    "tug asks before it drives. Press v to allow, edit or deny its request",
+    "The policy refused tug's first plan, which led onto the stairs. 5 shows why",
     "amr hands a can to arm: one mission, two lanes. Enter shows its steps",
     "4 shows what the agents say, call and spend; there m goes to the mission",
     "H halts the selected robot at once, and R releases it. F9 twice halts all",
@@ -26,6 +28,15 @@ const DELIVER: &str = include_str!("../../../assets/demo/deliver.json");
 const PATROL: &str = include_str!("../../../assets/demo/patrol.json");
 const GLASS: &str = include_str!("../../../assets/demo/glass.json");
 const KEYS: &str = include_str!("../../../assets/demo/keys.json");
+const PALLET: &str = include_str!("../../../assets/demo/pallet.json");
+const POLICY: &str = include_str!("../../../assets/demo/policy.toml");
+
+pub struct DemoRunner {
+    pub name: &'static str,
+    pub source: EngineSource<Simulator>,
+    /// The text of its policy file.
+    pub policy: Option<&'static str>,
+}
 
 /// Several agents on one runner.
 struct AgentGroup(Vec<Box<dyn Agent>>);
@@ -53,14 +64,15 @@ fn runner(
     EngineSource { agent: Some(Box::new(AgentGroup(agents))), ..source }
 }
 
-/// The demo's runners, each with its name.
-pub fn runners() -> color_eyre::Result<[(&'static str, EngineSource<Simulator>); 2]> {
-    let mission = |text| draft::parse(text).map_err(|finding| color_eyre::eyre::eyre!("{finding}"));
+pub fn runners() -> color_eyre::Result<[DemoRunner; 2]> {
+    let mission =
+        |text: &str| draft::parse(text).map_err(|finding| color_eyre::eyre::eyre!("{finding}"));
     let courier = Assistant::new(Task {
         session: "courier",
         prompt: "The packing arm needs another can.",
         intention: "amr will fetch a can and bring it to the bench, where arm takes it.",
         mission: mission(DELIVER)?,
+        correction: None,
         pause_ms: Some(1_500),
     });
     let waiter = Assistant::new(Task {
@@ -68,7 +80,17 @@ pub fn runners() -> color_eyre::Result<[(&'static str, EngineSource<Simulator>);
         prompt: "Bring me a glass, please.",
         intention: "picker is free. I'll have it grip the glass firmly, so that it can't fall.",
         mission: mission(GLASS)?,
+        correction: None,
         pause_ms: None,
+    });
+    let corrected = mission(&PALLET.replace("8.4", "7.9"))?;
+    let porter = Assistant::new(Task {
+        session: "porter",
+        prompt: "The pallet is in the way. Take it to the east wall.",
+        intention: "tug is free. The wall is at (8.4, 1).",
+        mission: mission(PALLET)?,
+        correction: Some(("Those are the stairs, so I'll stop short of them.", corrected)),
+        pause_ms: Some(20_000),
     });
     let runaway =
         Schedule::Objective { objective: "find the keys".into(), max_rounds: 20, until: None };
@@ -81,8 +103,15 @@ pub fn runners() -> color_eyre::Result<[(&'static str, EngineSource<Simulator>);
         TimedMission { after_ms: 300, mission: mission(KEYS)?, schedule: runaway },
     ];
     let dock = runner(&["amr", "arm", "picker"], vec![], vec![Box::new(courier), Box::new(waiter)]);
-    let lab = runner(&["scout", "agv"], scheduled, vec![Box::new(Stocktake::default())]);
-    Ok([("dock", dock), ("lab", lab)])
+    let lab = runner(
+        &["scout", "agv", "tug"],
+        scheduled,
+        vec![Box::new(Stocktake::default()), Box::new(porter)],
+    );
+    Ok([
+        DemoRunner { name: "dock", source: dock, policy: None },
+        DemoRunner { name: "lab", source: lab, policy: Some(POLICY) },
+    ])
 }
 
 #[cfg(test)]
@@ -94,7 +123,7 @@ mod tests {
         let capabilities = crate::sources::sim::skills::capabilities();
         let context =
             draft::LintContext { capabilities: Some(&capabilities), ..Default::default() };
-        for text in [DELIVER, PATROL, GLASS, KEYS] {
+        for text in [DELIVER, PATROL, GLASS, KEYS, PALLET] {
             assert_eq!(draft::lint(text, &context), []);
         }
         assert!(TIPS.iter().all(|tip| tip.len() <= 76));

@@ -10,18 +10,19 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::world::{
-    DOCK, FLOOR, PERCENT_PER_METRE, Point, SimRobot, Trip, Velocity, World, is_arm,
+    CRUISING_M_PER_S, DOCK, FLOOR, PERCENT_PER_METRE, Point, SimRobot, Trip, VELOCITY_NAME,
+    Velocity, World, is_arm,
 };
 use crate::{
     clock::Now,
     control::source::StopScope,
     engine::{CapabilityBinding, JsonObject, StepCall, StepFault, ToolReply},
+    policy::{Policy, ToolKind},
     protocol::{Capability, Telemetry},
     sources::engine_source::{Driver, Motion},
 };
 
 const REACH_M: f64 = 1.5;
-const CRUISING_M_PER_S: f64 = 1.5;
 const MAX_SPEED: f64 = 100.0;
 const CHARGE_PERCENT_PER_S: f64 = 8.0;
 
@@ -36,10 +37,17 @@ impl CapabilityBinding for Skill {
         &self.0
     }
 
-    fn only_stops(&self, inputs: &JsonObject) -> bool {
-        self.0 == "drive_base"
-            && number(inputs, "linear_x", Some(0.0)).ok() == Some(0.0)
-            && number(inputs, "angular_z", Some(0.0)).ok() == Some(0.0)
+    fn kind(&self, inputs: &JsonObject) -> ToolKind {
+        let is_zero = |name| number(inputs, name, Some(0.0)).ok() == Some(0.0);
+        match self.0.as_str() {
+            "drive_base" if is_zero("linear_x") && is_zero("angular_z") => ToolKind::Stops,
+            "find_object" | "wait" => ToolKind::Reads,
+            _ => ToolKind::Acts,
+        }
+    }
+
+    fn velocity(&self, capability: &str) -> Option<String> {
+        (capability == "drive_base").then(|| VELOCITY_NAME.into())
     }
 }
 
@@ -99,7 +107,9 @@ impl Driver for Simulator {
     async fn dispatch(&self, call: &StepCall, id: &str) -> Result<ToolReply, StepFault> {
         let (robot, args) = (RobotHandle { simulator: self, id }, &call.args);
         let outputs = match call.tool.as_str() {
-            "navigate_to" | "drive_base" | "charge" if is_arm(id) && !call.only_stops => {
+            "navigate_to" | "drive_base" | "charge"
+                if is_arm(id) && call.kind != ToolKind::Stops =>
+            {
                 Err(eyre!("{id} is fixed to its bench"))
             }
             "navigate_to" => robot.navigate(args).await,
@@ -112,6 +122,12 @@ impl Driver for Simulator {
         };
         let text = outputs.map_err(|error| StepFault::Failed(format!("{error:#}")))?.to_string();
         Ok(ToolReply { text, ..ToolReply::default() })
+    }
+
+    /// A real robot's own top speed would be set to suit the policy, too.
+    fn follow_policy(&self, policy: &Policy) {
+        let limit = policy.max_speed().filter(|_| !policy.dry_run);
+        self.world().cruising_speed = limit.map_or(CRUISING_M_PER_S, |it| it.min(CRUISING_M_PER_S));
     }
 
     fn telemetry(&self) -> Option<Vec<(String, Telemetry)>> {
@@ -127,6 +143,7 @@ impl Driver for Simulator {
     async fn stop(&self, id: &str, scope: &StopScope) -> Result<String> {
         let is_covered = |velocity: &mut Velocity| match scope {
             StopScope::Missions(ids) => ids.contains(&velocity.mission_id),
+            StopScope::DirectCalls => false,
             _ => true,
         };
         let zeroed =
@@ -164,7 +181,7 @@ impl<'a> RobotHandle<'a> {
 
     async fn navigate(self, args: &JsonObject) -> Result<Value> {
         let to = Point { x: number(args, "x", None)?, y: number(args, "y", None)? };
-        let speed = number(args, "speed", Some(CRUISING_M_PER_S))?;
+        let speed = number(args, "speed", Some(self.simulator.world().cruising_speed))?;
         if to != to.within_walls() {
             bail!("({}, {}) is off the floor of {} by {} m", to.x, to.y, FLOOR.x, FLOOR.y);
         }

@@ -29,6 +29,8 @@ const STOCK: [(&str, Point); 7] = [
 const MAX_LOOSE: usize = 256;
 const MAX_CARRIED: usize = 8;
 pub const PERCENT_PER_METRE: f64 = 0.4;
+pub const CRUISING_M_PER_S: f64 = 1.5;
+pub const VELOCITY_NAME: &str = "cmd_vel";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Point {
@@ -130,7 +132,11 @@ impl SimRobot {
     }
 
     pub fn motion_names(&self) -> Vec<String> {
-        self.goal.iter().cloned().chain(self.velocity.as_ref().map(|_| "cmd_vel".into())).collect()
+        self.goal
+            .iter()
+            .cloned()
+            .chain(self.velocity.as_ref().map(|_| VELOCITY_NAME.into()))
+            .collect()
     }
 
     pub fn stow(&mut self, object: &str) {
@@ -143,6 +149,8 @@ impl SimRobot {
 
 pub struct World {
     pub robots: HashMap<String, SimRobot>,
+    /// The speed of a drive that names none.
+    pub cruising_speed: f64,
     /// The objects that robots have put down.
     loose: VecDeque<(String, Point)>,
 }
@@ -165,7 +173,7 @@ impl World {
             };
             (id.clone(), robot)
         });
-        Self { robots: robots.collect(), loose: VecDeque::new() }
+        Self { robots: robots.collect(), cruising_speed: CRUISING_M_PER_S, loose: VecDeque::new() }
     }
 
     pub fn nearest(&self, object: &str, from: Point) -> Option<Point> {

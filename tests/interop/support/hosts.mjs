@@ -77,14 +77,14 @@ class Model {
 }
 
 /** The real Gemini CLI, which has read its message from standard input and asked the model. */
-export async function gemini(test, node) {
+export async function gemini(test, node, flags) {
   const world = await World.create(test);
   const agent = new Model();
   // AgenticROS never clears its timer for connecting, which holds up the CLI's exit for 15 seconds.
   const prompt = world.preload(`const real = setTimeout;
     globalThis.setTimeout = (run, ms, ...rest) => (ms === 15000 ? real(run, ms, ...rest).unref() : real(run, ms, ...rest));`);
   const env = { ...prompt, GEMINI_API_KEY: "none", GOOGLE_GEMINI_BASE_URL: await agent.listen(test) };
-  const cli = attach(world, ["sh", "-c", 'echo "pid $$" >&2; exec "$@"', "sh", node, GEMINI], env);
+  const cli = attach(world, ["sh", "-c", 'echo "pid $$" >&2; exec "$@"', "sh", node, GEMINI], env, flags);
   cli.process.stdin.end("fetch the glass");
   await agent.requests.next({ heard: { text: "fetch the glass" } });
   const pid = Number((await cli.errors.next({ line: /^pid/ })).line.split(" ")[1]);

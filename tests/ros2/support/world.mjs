@@ -1,6 +1,6 @@
 // One test's real robot, bridge and agents. It runs only inside run.sh.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { connect } from "node:net";
@@ -20,6 +20,7 @@ export const amr = { robot_id: "amr" };
 export const go = (y = OBEY, x = 60) => navigate("go", { x, y });
 
 const RETRY_MS = 25;
+const KEY_GAP_MS = 400;
 const TRIES = 1200;
 /** Each world has a domain and a port of its own, since DDS remembers a killed node for 20 seconds. */
 let lastDomain = 0;
@@ -129,6 +130,20 @@ export class RosWorld extends World {
       assert.ok(!isError, text);
       return this.robot.isMoving;
     }, "the robot drives");
+  }
+
+  /** Opens the console in tmux at 80 by 24. `press` then waits for the screen to show `pattern`. */
+  console() {
+    const tmux = (...args) => execFileSync("tmux", ["-u", "-f", "/dev/null", "-S", join(this.home, "tmux"), ...args], { env: this.env, encoding: "utf8" });
+    const shows = (pattern) => eventually(() => pattern.test(tmux("capture-pane", "-p")), pattern);
+    const press = async (keys, pattern) => {
+      // The console takes a key that closely follows another for pasted text.
+      await sleep(KEY_GAP_MS);
+      tmux("send-keys", ...[keys].flat());
+      await shows(pattern);
+    };
+    tmux("new", "-d", "-x", "80", "-y", "24", REINS_BINARY);
+    return { shows, press };
   }
 
   async json(...args) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     Clock, Simulation,
     network::Network,
-    source::mission,
+    source::{mission, random_inputs},
     witness::{Check, RunnerTruth},
 };
 use crate::{
@@ -150,11 +150,24 @@ impl Console {
             objectives.filter(|id| self.fleet.objective(id, now).is_some_and(|it| it.is_open()));
         let objectives = Vec::from_iter(open.map(String::from));
         let robots = [world.robot(), world.robot()];
+        let waiting = self.fleet.waiting_approvals(now);
+        if let Some((_, approval)) = world.rng.choice(waiting).filter(|_| world.rng.bool()) {
+            let approval_id = approval.approval_id.clone();
+            let rest_of_mission = approval.mission_id.is_some() && world.rng.u8(..6) == 0;
+            let inputs = world.rng.bool().then(|| random_inputs(world));
+            return Some(match world.rng.u8(..8) {
+                0 => Action::Deny { approval_id },
+                _ => Action::Approve { approval_id, rest_of_mission, inputs },
+            });
+        }
         let rng = &mut world.rng;
         Some(match rng.u8(..24) {
             0..3 => Action::PauseMission { mission_id: rng.choice(missions(None))? },
             3 => Action::CancelMission { mission_id: rng.choice(missions(None))? },
-            4..7 => Action::ResumeMission {
+            4 => {
+                Action::StepMission { mission_id: rng.choice(missions(Some(WorkStatus::Paused)))? }
+            }
+            5..7 => Action::ResumeMission {
                 mission_id: rng.choice(missions(Some(WorkStatus::Paused)))?,
             },
             7..9 => Action::RunMission { mission: mission(&robots), rerun_of: None },
@@ -202,6 +215,7 @@ impl Console {
             objectives: objectives
                 .map(|it| (it.record().id.clone(), it.record().clone()))
                 .collect(),
+            approvals: runner.waiting_approvals().map(|(_, it)| it.approval_id.clone()).collect(),
         };
         let truth = &world.witness.present;
         let unsettled = self.unanswered.iter().find(|(id, _)| !world.witness.is_in_doubt(id));

@@ -5,6 +5,7 @@
 //! `REINS_SEEDS=A..B` chooses the seeds; a single one prints its events.
 //! `tests/guards.mjs` shows that each check can fail.
 
+mod approvals;
 mod bridge;
 mod console;
 mod network;

@@ -6,6 +6,7 @@ use rusqlite::Connection;
 
 use super::{
     Clock, ROBOTS, Simulation,
+    approvals::POLICY,
     bridge::{Bridge, Robots},
     network::Network,
     source::ModelSource,
@@ -14,6 +15,7 @@ use crate::{
     control::{
         ControlInput, Identity,
         admission::{RequestId, Verdict},
+        enforcement::PolicyInput,
         source::{Instruction, Profile},
     },
     host::{
@@ -21,6 +23,7 @@ use crate::{
         jobs::Job,
         store::{Store, StoreOutput},
     },
+    policy::Policy,
     protocol::{Event, new_id, rpc::Role},
     ros,
 };
@@ -132,7 +135,8 @@ impl RunnerProcess {
             write_at: 0,
             sync_at: 0,
         };
-        run.route(world);
+        let (file, policy) = ("policy.toml".into(), Policy::parse(POLICY).unwrap().into());
+        run.handle(ControlInput::Policy(PolicyInput::Loaded { file, policy }), world);
         run
     }
 
@@ -188,6 +192,7 @@ impl RunnerProcess {
                     world.witness.committing(&commit);
                     self.jobs.push(Job::Commit(commit));
                 }
+                HubOutput::Page(_) => {}
                 HubOutput::History { caller, query } => {
                     self.jobs.push(Job::History { caller, query })
                 }

@@ -1,17 +1,19 @@
 //! A model source, and an agent that keeps making calls. The source asks for its next dispatch even
-//! after a pause or a cancel, as a real one does while the token is still on its way.
+//! after a pause or a cancel, as a real one does while the token is still on its way. After an
+//! approval it may be slow to ask again, or ask with other inputs.
 
 use std::collections::VecDeque;
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{ROBOTS, Simulation};
+use super::{ROBOTS, Simulation, approvals::ASKED_ROBOT};
 use crate::{
     control::{
-        admission::{AdmissionRequest, RequestId, RequestKind, Verdict},
+        admission::{AdmissionRequest, CallPurpose, RequestId, RequestKind, Verdict},
         source::{Instruction, SourceEvent},
     },
+    policy::ToolKind,
     protocol::{ControlToken, Json, Mission, Robot, StopSent, new_id},
 };
 
@@ -19,8 +21,8 @@ pub struct ModelSource {
     pub orders: VecDeque<Instruction>,
     reports: Vec<SourceEvent>,
     missions: IndexMap<String, ModelMission>,
-    /// The robot of each call that has no verdict yet.
-    calls: IndexMap<String, String>,
+    /// Each call that has no verdict yet, and when it will ask if it is not asking now.
+    calls: IndexMap<String, (AdmissionRequest, Option<u64>)>,
 }
 
 struct ModelMission {
@@ -29,6 +31,9 @@ struct ModelMission {
     token: ControlToken,
     call_id: Option<String>,
     stage: MissionPhase,
+    /// The robot and the inputs of the present step, once it has asked.
+    asked: Option<(String, Json)>,
+    ready_at: u64,
 }
 
 #[derive(PartialEq)]
@@ -41,6 +46,20 @@ enum MissionPhase {
 
 fn read<T: serde::de::DeserializeOwned>(value: Value) -> T {
     Json::of(&value).read().unwrap()
+}
+
+pub fn random_inputs(world: &mut Simulation) -> Json {
+    Json::of(&json!({ "x": world.rng.u32(..) }))
+}
+
+/// The inputs with which to ask again after an approval, and when.
+fn after_approval(inputs: &Json, edit: Option<Json>, world: &mut Simulation) -> (Json, u64) {
+    let longest_ms = world.rng.choice([50, 4_000, 7_000]).unwrap();
+    let inputs = match world.rng.u8(..8) {
+        0 => random_inputs(world),
+        _ => edit.unwrap_or(inputs.clone()),
+    };
+    (inputs, world.time + world.rng.u64(..longest_ms))
 }
 
 pub fn mission(robots: &[String]) -> Mission {
@@ -70,14 +89,21 @@ impl ModelSource {
         }
         if world.fault_occurs(2_500) {
             let (call_id, robot) = (new_id("call"), world.robot());
-            self.calls.insert(call_id.clone(), robot.clone());
-            self.reports.push(SourceEvent::Admission(AdmissionRequest {
-                kind: RequestKind::AgentCall { call_id, session_id: "agent".into(), resumes: None },
-                tool: "run_mission".into(),
-                arguments: Json::default(),
-                robots: vec![robot],
-                only_stops: false,
-            }));
+            let is_direct = robot == ASKED_ROBOT && world.rng.u8(..4) > 0;
+            let purpose = if is_direct { CallPurpose::Direct } else { CallPurpose::StartsMission };
+            let kind = RequestKind::AgentCall {
+                call_id: call_id.clone(),
+                session_id: "agent".into(),
+                purpose,
+            };
+            let request =
+                AdmissionRequest::call(kind, "go", &random_inputs(world).value(), vec![robot]);
+            self.calls.insert(call_id, (request, Some(world.time)));
+        }
+        for (request, asks_at) in self.calls.values_mut() {
+            if asks_at.take_if(|at| *at <= world.time).is_some() {
+                self.reports.push(SourceEvent::Admission(request.clone()));
+            }
         }
         for mission_id in Vec::from_iter(self.missions.keys().cloned()) {
             self.advance(&mission_id, world);
@@ -94,7 +120,15 @@ impl ModelSource {
             Instruction::Verdict { verdict, .. } if verdict.is_admitted().is_none() => {}
             Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
                 let running = &mut self.missions[&mission_id];
-                if matches!(verdict, Verdict::Admit(_)) {
+                if let Verdict::AskAgain(edit) = verdict {
+                    let (_, inputs) = running.asked.as_mut().unwrap();
+                    (*inputs, running.ready_at) = after_approval(inputs, edit, world);
+                    running.stage = MissionPhase::Ready;
+                } else if matches!(verdict, Verdict::Admit(_)) && world.rng.u8(..8) == 0 {
+                    // A hook that was frozen asks again, and does not use an old admission.
+                    running.stage = MissionPhase::Ready;
+                } else if matches!(verdict, Verdict::Admit(_)) {
+                    running.asked = None;
                     running.stage =
                         MissionPhase::Moving { until: world.time + world.rng.u64(..3_000) };
                 } else if running.token.cancelled {
@@ -104,9 +138,20 @@ impl ModelSource {
                     self.transcribe(&mission_id, "paused");
                 }
             }
+            Instruction::Verdict {
+                id: RequestId::AgentCall { call_id },
+                verdict: Verdict::AskAgain(edit),
+            } => {
+                let (request, asks_at) = &mut self.calls[&call_id];
+                let (inputs, at) = after_approval(&request.arguments, edit, world);
+                (request.arguments, *asks_at) = (inputs, Some(at));
+            }
             Instruction::Verdict { id: RequestId::AgentCall { call_id }, verdict } => {
-                let robot = self.calls.shift_remove(&call_id).unwrap();
-                if matches!(verdict, Verdict::Admit(_)) {
+                let (mut request, _) = self.calls.shift_remove(&call_id).unwrap();
+                let robot = request.robots.remove(0);
+                if request.reaches_a_robot() {
+                    self.reports.push(SourceEvent::CallEnded { call_id, outcome: None });
+                } else if matches!(verdict, Verdict::Admit(_)) {
                     let (mission_id, mission) = (new_id("mn"), mission(&[robot, world.robot()]));
                     let started = read(json!({ "mission_id": mission_id, "mission": mission }));
                     let call_id = Some(call_id);
@@ -121,15 +166,22 @@ impl ModelSource {
                 let stop_id = stop.stop_id;
                 self.reports.push(SourceEvent::Stopped { stop_id, results: results.collect() });
             }
-            Instruction::Lock(_) | Instruction::Mirror(_) => {}
+            _ => {}
         }
     }
 
     fn begin(&mut self, mission_id: String, mission: &Mission, call_id: Option<String>) {
         let (robots, token) =
             (mission.planned_robots().flatten().map(String::from).collect(), Default::default());
-        let running =
-            ModelMission { robots, step_index: 0, token, call_id, stage: MissionPhase::Ready };
+        let running = ModelMission {
+            robots,
+            step_index: 0,
+            token,
+            call_id,
+            stage: MissionPhase::Ready,
+            asked: None,
+            ready_at: 0,
+        };
         self.missions.insert(mission_id, running);
     }
 
@@ -137,14 +189,17 @@ impl ModelSource {
         let running = &mut self.missions[mission_id];
         match running.stage {
             MissionPhase::Held if !running.token.paused => running.stage = MissionPhase::Ready,
-            MissionPhase::Ready => {
+            MissionPhase::Ready if running.ready_at <= world.time => {
                 running.stage = MissionPhase::Asking;
                 // A template can send a step to a robot that the plan does not name.
                 let planned = running.robots[running.step_index].clone();
                 let robot_id = if world.rng.u8(..8) == 0 { world.robot() } else { planned };
+                let (robot_id, inputs) =
+                    running.asked.get_or_insert((robot_id, random_inputs(world)));
                 let step = read(json!({ "mission_id": mission_id, "robot_id": robot_id,
-                    "step_index": running.step_index, "attempt": 1 }));
-                let request = AdmissionRequest::step(step, "go".into(), Json::default(), false);
+                    "step_index": running.step_index, "attempt": 1, "inputs": inputs }));
+                let request =
+                    AdmissionRequest::step(step, "go".into(), Json::default(), ToolKind::Acts);
                 self.reports.push(SourceEvent::Admission(request));
             }
             MissionPhase::Moving { until } if until <= world.time => {
@@ -174,6 +229,7 @@ impl ModelSource {
         let finished = read(json!({ "mission_id": mission_id, "result": { "status": status } }));
         self.reports.push(SourceEvent::Finished(finished));
         let call_id = self.missions.shift_remove(mission_id).unwrap().call_id;
-        self.reports.extend(call_id.map(|call_id| SourceEvent::CallEnded { call_id }));
+        self.reports
+            .extend(call_id.map(|call_id| SourceEvent::CallEnded { call_id, outcome: None }));
     }
 }

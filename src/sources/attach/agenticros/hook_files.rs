@@ -17,9 +17,9 @@ macro_rules! embedded {
     };
 }
 
-const MODULES: [(&str, &str); 18] = embedded! {
-    bypass, channels, endings, fleet, following, gate, goals, leftovers, link, mission, motion,
-    preload, replies, resolver, runs, sequence, supervisor, velocities
+const MODULES: [(&str, &str); 20] = embedded! {
+    bypass, calls, channels, endings, fleet, following, gate, goals, leftovers, limits, link,
+    mission, motion, preload, replies, resolver, runs, sequence, supervisor, velocities
 };
 
 /// Systems delete temporary files that are a few days old, and a gateway runs for months.

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::messages::ToHook;
+use super::{hook_calls::HookLimits, messages::ToHook};
 use crate::{
     control::source::{LockChange, Locks, SourceEvent},
+    policy::Policy,
     protocol::{RunnerState, RunnerUpdated, limits},
     sources::attach::{
         AttachMode,
@@ -39,6 +40,7 @@ pub struct Hooks {
     mode: AttachMode,
     connected: BTreeMap<u64, Hook>,
     locks: Locks,
+    limits: HookLimits,
     next_ping_ms: u64,
     state: RunnerUpdated,
     /// Until this time AgenticROS counts as starting, and a missing hook raises no alert.
@@ -53,7 +55,16 @@ impl Hooks {
     pub fn new(mode: AttachMode, now_ms: u64) -> Self {
         let (connected, locks, next_ping_ms) = Default::default();
         let starting_until_ms = Some(now_ms + START_TIMEOUT_MS);
-        Self { mode, connected, locks, next_ping_ms, state: first_state(), starting_until_ms }
+        let limits = HookLimits::new(mode, &Policy::default(), false);
+        Self {
+            mode,
+            connected,
+            locks,
+            limits,
+            next_ping_ms,
+            state: first_state(),
+            starting_until_ms,
+        }
     }
 
     pub fn ids(&self) -> Vec<u64> {
@@ -78,6 +89,7 @@ impl Hooks {
 
     pub fn connect(&mut self, hook_id: u64, effects: &mut AttachEffects) {
         self.connected.insert(hook_id, Hook::default());
+        self.send(ToHook::Limits(&self.limits), effects);
         self.send(ToHook::Locks(&self.locks), effects);
         self.next_ping_ms = 0;
     }
@@ -95,6 +107,11 @@ impl Hooks {
     pub fn change_locks(&mut self, change: LockChange, effects: &mut AttachEffects) {
         self.locks.apply(change);
         self.send(ToHook::Locks(&self.locks), effects);
+    }
+
+    pub fn change_limits(&mut self, policy: &Policy, is_asking: bool, effects: &mut AttachEffects) {
+        self.limits = HookLimits::new(self.mode, policy, is_asking);
+        self.send(ToHook::Limits(&self.limits), effects);
     }
 
     /// Pings every hook if a ping is due, and returns whether it was.

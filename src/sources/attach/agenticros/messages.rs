@@ -6,11 +6,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{motion::HookMotion, tools::ConfiguredRobot};
+use super::{hook_calls::HookLimits, motion::HookMotion, tools::ConfiguredRobot};
 use crate::{
     control::source::{Locks, StopRequest},
     protocol::{
-        AttemptFailed, Capability, ControlToken, Json, MissionFinished, MissionLost,
+        AttemptFailed, Capability, ControlToken, Json, Millis, MissionFinished, MissionLost,
         MissionStarted, Notice, RobotLink, StepStarted, StopSent, TranscriptEntry,
         json::mend_surrogates,
     },
@@ -39,8 +39,14 @@ pub enum FromHook {
     NoSuchTool(Option<String>),
     /// A goal or a velocity has gone to a robot.
     MotionBegan(HookMotion),
+    /// The velocity with this id has been published, for the first time or again.
+    VelocitySet(u64),
     /// The motion with this id has ended.
     MotionEnded(u64),
+    /// The agent's goal or service call waits for [`ToHook::CallVerdict`].
+    Call { request: u64, tool: String, args: Json },
+    /// That call has ended, or was never sent.
+    CallEnded { request: u64, error: Option<String> },
     /// The mission waits for [`ToHook::Begin`].
     Mission(MissionStarted),
     /// The mission waits for [`ToHook::Admission`].
@@ -66,14 +72,23 @@ pub enum ToHook<'a> {
     Ping,
     /// Says which robots are halted or paused.
     Locks(&'a Locks),
+    /// Gives the parts of the policy that apply to each published message.
+    Limits(&'a HookLimits),
+    /// Lets a call go ahead, perhaps with edited arguments, unless there is a refusal.
+    CallVerdict { request: u64, at: Millis, refusal: Option<&'a str>, edit: Option<&'a Value> },
     /// Lists the actions whose goals must never be cancelled.
     LeaveAlone(&'a [String]),
     /// Lets a mission begin, unless there is a refusal.
     Begin { mission_id: &'a str, refusal: Option<String> },
     /// Pauses, resumes or cancels a mission.
     Token { mission_id: &'a str, token: ControlToken, abort_any: bool },
-    /// Says whether the attempt may be dispatched.
-    Admission { mission_id: &'a str, admitted: bool },
+    /// Says whether the attempt may be dispatched, and gives the step's inputs if they were edited.
+    Admission {
+        mission_id: &'a str,
+        admitted: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        inputs: Option<Json>,
+    },
     /// Asks for the stop sequence.
     Stop { request: u64, stop: &'a StopRequest },
     /// Calls a tool for reins, when AgenticROS has no MCP.
@@ -98,10 +113,10 @@ impl ToHook<'_> {
     }
 }
 
-/// Logs a message's type and size. Pings and pongs would crowd everything else out of the log.
+/// Logs a message's type and size. The frequent ones would crowd everything else out of the log.
 fn trace(what: &str, line: &str) {
     let kind = line.strip_prefix(r#"{"type":""#).and_then(|rest| rest.split('"').next());
-    if !matches!(kind, Some("ping" | "pong")) {
+    if !matches!(kind, Some("ping" | "pong" | "velocity_set")) {
         tracing::debug!(kind, bytes = line.len(), "{what}");
     }
 }

@@ -3,6 +3,7 @@
 //! [`Supervisor`] passes each input to the parts that it concerns. It does no I/O, and neither do
 //! the modules here except `hook_files` and `probe`.
 
+mod hook_calls;
 pub mod hook_files;
 pub mod hooks;
 mod messages;
@@ -16,6 +17,7 @@ mod tools;
 use std::sync::Arc;
 
 use hashlink::LruCache;
+use hook_calls::HookCalls;
 use hooks::Hooks;
 use messages::{FromHook, ToHook};
 use missions::HookMissions;
@@ -29,14 +31,15 @@ use tools::Roster;
 use super::{
     AttachMode,
     effects::{AttachEffect, AttachEffects, Peer},
-    proxy::{McpProxy, ProxyOutput, ToolCatalog, ToolKind},
+    proxy::{McpProxy, ProxyOutput, ToolCatalog},
 };
 use crate::{
+    clock::Now,
     control::{
         admission::{AdmissionRequest, RequestId},
         source::{Instruction, SourceEvent, StopRequest},
     },
-    protocol::{Body, Json, MissionLost, MissionStarted, StopSent},
+    protocol::{Body, Json, Millis, MissionLost, MissionStarted, StopSent},
     ros::RobotLinkInput,
 };
 
@@ -62,6 +65,7 @@ pub struct Supervisor {
     proxy: McpProxy,
     hooks: Hooks,
     missions: HookMissions,
+    hook_calls: HookCalls,
     motion: MotionTracker,
     stops: PendingStops,
     /// Each call is kept with the hook that is making it, unless the call went over MCP.
@@ -82,6 +86,7 @@ impl Supervisor {
             has_listed_robots: mode == AttachMode::HookOnly,
             hooks: Hooks::new(mode, now_ms),
             missions: HookMissions::default(),
+            hook_calls: HookCalls::default(),
             motion: MotionTracker::default(),
             stops: PendingStops::new(),
             internal_calls: LruCache::new(MAX_REQUESTS),
@@ -97,29 +102,32 @@ impl Supervisor {
     }
 
     /// Call this after every input, and carry out the effects in order.
-    pub fn take_effects(&mut self, now_ms: u64) -> Vec<AttachEffect> {
-        self.drain_proxy();
+    pub fn take_effects(&mut self, now: Now) -> Vec<AttachEffect> {
+        self.drain_proxy(now.wall_ms);
         let is_starting =
-            self.hooks.update_starting(self.has_listed_robots, now_ms, &mut self.effects);
+            self.hooks.update_starting(self.has_listed_robots, now.mono_ms, &mut self.effects);
         self.proxy.set_server_starting(is_starting);
-        self.drain_proxy();
+        self.drain_proxy(now.wall_ms);
         std::mem::take(&mut self.effects.0)
     }
 
-    fn drain_proxy(&mut self) {
+    fn drain_proxy(&mut self, wall_ms: Millis) {
         while let Some(output) = self.proxy.next_output() {
             match output {
                 ProxyOutput::ToServer(line) => self.effects.line(Peer::Server, line),
                 ProxyOutput::ToAgent(line) => self.effects.line(Peer::Agent, line),
                 ProxyOutput::Event(event) => self.effects.event(event),
                 ProxyOutput::InternalResult { request, error } => self.tool_ended(request, error),
-                ProxyOutput::CallStarted { call_id, tool, arguments } => {
+                ProxyOutput::CallStarted { call_id, tool, arguments, is_edited } => {
+                    let edit = is_edited.then_some(&arguments);
+                    self.hook_calls.answer(&call_id, Ok(edit), wall_ms, &mut self.effects);
                     self.track_following(&tool, &arguments, None);
                     if let Some(started) = self.missions.take_held(&call_id) {
                         self.begin_agent_mission(call_id, started);
                     }
                 }
                 ProxyOutput::CallRefused { call_id, reason } => {
+                    self.hook_calls.answer(&call_id, Err(&reason), wall_ms, &mut self.effects);
                     let Some(started) = self.missions.take_held(&call_id) else { continue };
                     let mission_id = started.mission_id;
                     self.missions.by_id.remove(&mission_id);
@@ -168,7 +176,8 @@ impl Supervisor {
             }
             Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
                 let Some(admitted) = verdict.is_admitted() else { return };
-                self.send(ToHook::Admission { mission_id: &mission_id, admitted });
+                let inputs = verdict.into_edit();
+                self.send(ToHook::Admission { mission_id: &mission_id, admitted, inputs });
                 let attempt =
                     self.missions.by_id.get_mut(&mission_id).and_then(|it| it.attempt.take());
                 if let Some((tool, arguments)) = attempt.filter(|_| admitted) {
@@ -177,6 +186,11 @@ impl Supervisor {
             }
             Instruction::Verdict { id: RequestId::AgentCall { call_id }, verdict } => {
                 self.proxy.verdict(&call_id, verdict);
+            }
+            Instruction::Interrupt { call_id, words } => self.proxy.answer_early(&call_id, words),
+            Instruction::Policy { policy, is_asking } => {
+                self.proxy.set_reads_need_admission(policy.judges_reads());
+                self.hooks.change_limits(&policy, is_asking, &mut self.effects);
             }
             Instruction::Lock(change) => self.hooks.change_locks(change, &mut self.effects),
             Instruction::Stop(stop) => self.stop(stop),
@@ -205,6 +219,7 @@ impl Supervisor {
         for mission_id in self.missions.run_by(hook_id) {
             self.lose_mission(mission_id, "AgenticROS died while it was running".into());
         }
+        self.hook_calls.end(hook_id, None, Some("AgenticROS has ended".into()), &mut self.proxy);
         let left = self.motion.forget_hook(hook_id);
         for (robot_id, names) in &left {
             tracing::warn!(robot_id, ?names, "a hook ended with motion still active");
@@ -268,9 +283,8 @@ impl Supervisor {
                 let (tool, args) = (tool.unwrap_or_default(), args.unwrap_or_default().value());
                 step.robot_id = self.roster.addressed(&args).into();
                 let mission = self.missions.by_id.get_mut(&step.mission_id);
-                let only_stops = tools::kind(&tool, &args) == ToolKind::Stops;
-                let request =
-                    AdmissionRequest::step(step, tool.clone(), Json::of(&args), only_stops);
+                let kind = tools::kind(&tool, &args);
+                let request = AdmissionRequest::step(step, tool.clone(), Json::of(&args), kind);
                 effects.event(SourceEvent::Admission(request));
                 if let Some(mission) = mission {
                     mission.attempt = Some((tool, args));
@@ -290,6 +304,13 @@ impl Supervisor {
             }
             FromHook::NoSuchTool(_) => {}
             FromHook::MotionBegan(motion) => self.motion.began(hook_id, motion, effects),
+            FromHook::VelocitySet(id) => self.motion.velocity_set(hook_id, id, effects),
+            FromHook::Call { request, tool, args } => {
+                self.hook_calls.open((hook_id, request), tool, args.value(), &mut self.proxy)
+            }
+            FromHook::CallEnded { request, error } => {
+                self.hook_calls.end(hook_id, Some(request), error, &mut self.proxy)
+            }
             FromHook::MotionEnded(id) => self.motion.ended(hook_id, id, effects),
             FromHook::Notice(notice) => effects.event(SourceEvent::Event(Body::Notice(notice))),
             FromHook::Capabilities(all) => effects.event(SourceEvent::Capabilities(all)),

@@ -52,6 +52,9 @@ impl Following {
         match &stop.scope {
             StopScope::Missions(ids) => self.mission_id.as_ref().is_some_and(|id| ids.contains(id)),
             StopScope::Agent => !self.by_operator,
+            StopScope::DirectCalls => {
+                self.mission_id.is_none() && stop.robots.contains(&self.robot_id)
+            }
             StopScope::Halt => stop.robots.contains(&self.robot_id),
             StopScope::Shutdown => true,
         }
@@ -104,6 +107,17 @@ impl MotionTracker {
         effects.push(AttachEffect::Link(RobotLinkInput::Began { robot_ids, motion }));
         self.sent.insert((hook_id, id), began);
         self.report(effects);
+    }
+
+    pub fn velocity_set(&self, hook_id: u64, id: u64, effects: &mut AttachEffects) {
+        let Some(HookMotion { name, robot_ids, mission_id, .. }) = self.sent.get(&(hook_id, id))
+        else {
+            return;
+        };
+        for robot_id in robot_ids.iter().cloned() {
+            let (name, mission_id) = (name.clone(), mission_id.clone());
+            effects.event(SourceEvent::VelocitySet { robot_id, name, mission_id });
+        }
     }
 
     pub fn ended(&mut self, hook_id: u64, id: u64, effects: &mut AttachEffects) {

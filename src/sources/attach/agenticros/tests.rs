@@ -37,7 +37,7 @@ impl SupervisorRig {
 
     fn with(&mut self, input: impl FnOnce(&mut Supervisor)) {
         input(&mut self.supervisor);
-        for effect in self.supervisor.take_effects(self.now_ms) {
+        for effect in self.supervisor.take_effects(Now { wall_ms: 0, mono_ms: self.now_ms }) {
             match effect {
                 AttachEffect::Event(event) => self.events.push(event),
                 AttachEffect::Line(peer, line) => {

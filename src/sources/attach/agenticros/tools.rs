@@ -6,11 +6,14 @@ use serde_json::Value;
 
 use super::routes::ConfiguredRoute;
 use crate::{
+    control::admission::CallPurpose,
+    policy::{ToolKind, is_all_zero, is_zero_velocity},
     protocol::{self, Robot},
-    sources::attach::proxy::{CallInfo, ToolCatalog, ToolKind},
+    sources::attach::proxy::{CallInfo, ToolCatalog},
 };
 
 pub const LIST_ROBOTS: &str = "ros2_list_robots";
+pub const PUBLISH: &str = "ros2_publish";
 pub const RUN_MISSION: &str = "run_mission";
 pub const FOLLOW_START: &str = "ros2_follow_me_start";
 pub const FOLLOW_STOP: &str = "ros2_follow_me_stop";
@@ -27,7 +30,7 @@ pub fn kind(tool: &str, args: &Value) -> ToolKind {
         | "ros2_follow_me_status" => ToolKind::Reads,
         _ if tool.starts_with("ros2_list_") || tool.starts_with("memory_") => ToolKind::Reads,
         FOLLOW_STOP | "mission_cancel" | "mission_pause" => ToolKind::Stops,
-        "ros2_publish" if is_zero_velocity(args) => ToolKind::Stops,
+        PUBLISH if is_zero_velocity(args) => ToolKind::Stops,
         "ros2_service_call" if text(args, "service").ends_with("/_action/cancel_goal") => {
             ToolKind::Stops
         }
@@ -48,21 +51,6 @@ fn is_direct(tool: &str) -> bool {
 
 fn text<'a>(args: &'a Value, field: &str) -> &'a str {
     args[field].as_str().unwrap_or_default().trim()
-}
-
-fn is_all_zero(value: &Value) -> bool {
-    match value {
-        Value::Object(fields) => {
-            fields.iter().all(|(name, value)| name == "header" || is_all_zero(value))
-        }
-        other => other.as_f64() == Some(0.0),
-    }
-}
-
-fn is_zero_velocity(args: &Value) -> bool {
-    let kind = text(args, "type").replace("/msg/", "/");
-    matches!(kind.as_str(), "geometry_msgs/Twist" | "geometry_msgs/TwistStamped")
-        && is_all_zero(&args["message"])
 }
 
 /// Agents often stop a robot with a mission that has only `drive_base` steps at speed zero.
@@ -99,15 +87,13 @@ pub struct Roster(pub Vec<ConfiguredRobot>);
 
 impl ToolCatalog for Roster {
     fn describe(&self, tool: &str, args: &Value) -> CallInfo {
-        let resumes_mission = (tool == "mission_resume").then(|| text(args, "mission_id").into());
-        let robots = match tool {
-            RUN_MISSION => self.of_mission(args),
-            _ if resumes_mission.is_some() => Vec::new(),
-            _ => vec![self.addressed(args)],
+        let (purpose, robots) = match tool {
+            RUN_MISSION => (CallPurpose::StartsMission, self.of_mission(args)),
+            "mission_resume" => (CallPurpose::Resumes(text(args, "mission_id").into()), Vec::new()),
+            _ => (CallPurpose::Direct, vec![self.addressed(args)]),
         };
         let direct_robot = is_direct(tool).then(|| self.addressed(args));
-        let starts_mission = tool == RUN_MISSION;
-        CallInfo { kind: kind(tool, args), robots, direct_robot, resumes_mission, starts_mission }
+        CallInfo { kind: kind(tool, args), robots, direct_robot, purpose }
     }
 
     fn has_robot(&self, robot_id: &str) -> bool {

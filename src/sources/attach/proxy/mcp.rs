@@ -72,6 +72,12 @@ impl McpResult {
         Self { text: text.into(), is_error: true }
     }
 
+    /// Robot servers report a failed goal with `"success": false`, and without `isError`.
+    pub fn outcome(&self) -> Result<(), String> {
+        let reply = || serde_json::from_str::<Value>(&self.text).unwrap_or_default();
+        if self.is_error || reply()["success"] == false { Err(self.text.clone()) } else { Ok(()) }
+    }
+
     pub fn of(response: rpc::Message) -> Self {
         if let Some(error) = response.error {
             return Self::error(error.message);
@@ -85,6 +91,21 @@ impl McpResult {
         shorten_text(&mut text, SHOWN_BYTES);
         Self { text, is_error: result["isError"] == true }
     }
+}
+
+/// The agent's request, with other arguments.
+pub fn with_arguments(request: &[u8], arguments: &Value) -> Option<String> {
+    let mut message = Json::parse(&String::from_utf8_lossy(request)).ok()?.value();
+    *message.pointer_mut("/params/arguments")? = arguments.clone();
+    Some(message.to_string())
+}
+
+/// The server's answer, with one more piece of text for the agent to read first.
+pub fn with_note(response: &[u8], text: &str) -> Option<String> {
+    let mut message = Json::parse(&String::from_utf8_lossy(response)).ok()?.value();
+    let content = message.pointer_mut("/result/content")?.as_array_mut()?;
+    content.insert(0, json!({ "type": "text", "text": text }));
+    Some(message.to_string())
 }
 
 /// A tool error reaches the model, whereas an MCP client may hide a protocol error.

@@ -1,13 +1,16 @@
 //! An MCP proxy between an agent and its server. It does no I/O and knows no tool names.
 //!
 //! Every line passes unchanged and at once, except that a call which may move a robot is held
-//! until it is admitted. Other traffic goes past a held call. The proxy also reports each call and
-//! its result, for the agent's timeline.
+//! until it is admitted, and an operator may edit it then. Other traffic goes past a held call. The
+//! proxy also reports each call and its result, for the agent's timeline.
 
+mod call;
 mod mcp;
 
 use std::{collections::VecDeque, sync::Arc};
 
+pub use call::{CallInfo, ToolCatalog};
+use call::{CallState, McpRequest, ProxiedCall};
 use indexmap::IndexMap;
 use mcp::{FromAgent, McpResult};
 use serde_json::{Value, json};
@@ -19,88 +22,22 @@ use crate::{
         source::{Round, SourceEvent, StopRequest, StopScope},
     },
     lines::MAX_LINE_BYTES,
-    protocol::{AgentEvent, AgentEventFields, Body, Level, Notice, new_id, rpc},
+    policy::ToolKind,
+    protocol::{Body, new_id, rpc},
 };
 
 const MAX_CALLS: usize = 1_024;
 /// How long a call that the agent has cancelled may still turn out to start a mission.
 const MISSION_START_TIMEOUT_MS: u64 = 10_000;
 
-/// Tells the proxy what the tools of one kind of server do.
-pub trait ToolCatalog: Send + Sync {
-    fn describe(&self, tool: &str, arguments: &Value) -> CallInfo;
-    fn has_robot(&self, robot_id: &str) -> bool;
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum ToolKind {
-    Reads,
-    /// The call can only stop a robot, so it is never held or refused.
-    Stops,
-    /// The call may move a robot, so it needs admission.
-    #[default]
-    Acts,
-}
-
-#[derive(Debug, Default)]
-pub struct CallInfo {
-    pub kind: ToolKind,
-    /// Every robot that the call may move.
-    pub robots: Vec<String>,
-    /// The robot that a direct call addresses. A call about missions or the fleet has none.
-    pub direct_robot: Option<String>,
-    pub resumes_mission: Option<String>,
-    pub starts_mission: bool,
-}
-
 #[expect(clippy::large_enum_variant, reason = "each is handled at once, and none is kept")]
 pub enum ProxyOutput {
     ToServer(Bytes),
     ToAgent(Bytes),
     Event(SourceEvent),
-    CallStarted { call_id: String, tool: String, arguments: Value },
+    CallStarted { call_id: String, tool: String, arguments: Value, is_edited: bool },
     CallRefused { call_id: String, reason: String },
     InternalResult { request: u64, error: Option<String> },
-}
-
-/// A call's JSON-RPC id and line, or `None` if the call did not come over MCP.
-type McpRequest = Option<(Value, Bytes)>;
-
-#[derive(Default, PartialEq)]
-enum CallState {
-    /// The call is held, and admission will be requested once the server has started.
-    #[default]
-    AwaitingServer,
-    AwaitingVerdict,
-    Running,
-    /// The proxy has answered the agent itself, so it will drop the server's answer.
-    Answered,
-}
-
-#[derive(Default)]
-struct ProxiedCall {
-    /// The JSON-RPC id, or `None` for a call that did not come over MCP.
-    id: Option<Value>,
-    /// The agent's request, for as long as it is held.
-    line: Option<Bytes>,
-    tool: String,
-    arguments: Value,
-    info: CallInfo,
-    state: CallState,
-    round: Option<Round>,
-    mission_id: Option<String>,
-    is_mission_running: bool,
-    cancelled_at_ms: Option<u64>,
-}
-
-impl ProxiedCall {
-    fn is_held(&self) -> bool {
-        matches!(self.state, CallState::AwaitingServer | CallState::AwaitingVerdict)
-    }
-
-    fn has_id(&self, id: &Value) -> bool {
-        self.id.as_ref().is_some_and(|own| mcp::same_id(own, id))
-    }
 }
 
 pub struct McpProxy {
@@ -110,6 +47,7 @@ pub struct McpProxy {
     session_id: String,
     agent_name: Option<String>,
     is_server_starting: bool,
+    reads_need_admission: bool,
     calls: IndexMap<String, ProxiedCall>,
     outputs: VecDeque<ProxyOutput>,
 }
@@ -122,6 +60,7 @@ impl McpProxy {
             session_id: new_id("ses"),
             agent_name: None,
             is_server_starting: true,
+            reads_need_admission: false,
             calls: IndexMap::new(),
             outputs: VecDeque::new(),
         }
@@ -148,6 +87,11 @@ impl McpProxy {
         }
     }
 
+    /// A policy can deny a tool that only reads. Without such a rule, reads pass at once.
+    pub fn set_reads_need_admission(&mut self, need_it: bool) {
+        self.reads_need_admission = need_it;
+    }
+
     pub fn agent_line(&mut self, line: Bytes, now_ms: u64) {
         tracing::debug!(bytes = line.len(), "MCP line from the agent");
         match mcp::read_agent(&line) {
@@ -168,7 +112,7 @@ impl McpProxy {
         self.outputs.push_back(ProxyOutput::ToServer(line));
     }
 
-    pub fn server_line(&mut self, line: Bytes) {
+    pub fn server_line(&mut self, mut line: Bytes) {
         tracing::debug!(bytes = line.len(), "MCP line from the server");
         if let Some((id, response)) = mcp::read_response(&line) {
             let own = id.as_str().and_then(|id| id.strip_prefix(&self.id_prefix)?.parse().ok());
@@ -179,7 +123,8 @@ impl McpProxy {
             }
             if let Some(call_id) = self.calls_where(|it| it.has_id(&id) && !it.is_held()).first() {
                 let is_answered = self.calls[call_id].state == CallState::Answered;
-                self.close(call_id, McpResult::of(response));
+                line = self.calls[call_id].with_note_of_edit(line);
+                self.close_with_outcome(call_id, McpResult::of(response));
                 if is_answered {
                     return;
                 }
@@ -207,7 +152,9 @@ impl McpProxy {
             ToolKind::Stops => {
                 self.start(&call_id, None);
                 // A call that is held now would undo this stop if it were forwarded later.
-                self.refuse_held("you sent a stop before this call could be admitted");
+                for held in self.calls_where(|it| it.is_held() && it.info.kind == ToolKind::Acts) {
+                    self.refuse(&held, "you sent a stop before this call could be admitted");
+                }
                 if self.calls.len() > MAX_CALLS {
                     self.close(&call_id, McpResult::error("too many calls are open to track it"));
                 }
@@ -220,6 +167,7 @@ impl McpProxy {
             }
             ToolKind::Acts if self.is_server_starting => {}
             ToolKind::Acts => self.request_admission(&call_id),
+            ToolKind::Reads if self.reads_need_admission => self.request_admission(&call_id),
             ToolKind::Reads => self.start(&call_id, None),
         }
         call_id
@@ -227,11 +175,12 @@ impl McpProxy {
 
     fn request_admission(&mut self, call_id: &str) {
         let Some(call) = self.calls.get_mut(call_id) else { return };
-        call.state = CallState::AwaitingVerdict;
-        let (session_id, resumes) = (self.session_id.clone(), call.info.resumes_mission.clone());
-        let kind = RequestKind::AgentCall { call_id: call_id.into(), session_id, resumes };
+        (call.state, call.has_asked) = (CallState::AwaitingVerdict, true);
+        let (session_id, purpose) = (self.session_id.clone(), call.purpose());
+        let kind = RequestKind::AgentCall { call_id: call_id.into(), session_id, purpose };
         let robots = call.info.robots.clone();
         let request = AdmissionRequest::call(kind, &call.tool, &call.arguments, robots);
+        let request = AdmissionRequest { tool_kind: call.info.kind, ..request };
         self.outputs.push_back(ProxyOutput::Event(SourceEvent::Admission(request)));
     }
 
@@ -240,6 +189,13 @@ impl McpProxy {
         match verdict {
             Verdict::Admit(round) => self.start(call_id, round),
             Verdict::Hold(_) => {}
+            Verdict::AskAgain(edit) => {
+                let Some(call) = self.calls.get_mut(call_id).filter(|it| it.is_held()) else {
+                    return;
+                };
+                edit.into_iter().for_each(|edit| call.edit(edit.value(), &*self.catalog));
+                self.request_admission(call_id);
+            }
             Verdict::Refuse(reason) => self.drop_held(call_id, reason, true),
         }
     }
@@ -248,19 +204,16 @@ impl McpProxy {
         let Some(call) = self.calls.get_mut(call_id).filter(|call| call.is_held()) else { return };
         (call.state, call.round) = (CallState::Running, round);
         self.outputs.extend(call.line.take().map(ProxyOutput::ToServer));
-        let (tool, arguments) = (call.tool.clone(), call.arguments.clone());
+        let (tool, arguments, is_edited) =
+            (call.tool.clone(), call.arguments.clone(), call.is_edited);
         self.record(call_id, None);
         let call_id = call_id.into();
-        self.outputs.push_back(ProxyOutput::CallStarted { call_id, tool, arguments });
+        self.outputs.push_back(ProxyOutput::CallStarted { call_id, tool, arguments, is_edited });
     }
 
     /// Refuses the call if it is still held.
     pub fn refuse(&mut self, call_id: &str, cause: &str) {
         self.drop_held(call_id, format!("Refused by reins: {cause}."), true);
-    }
-
-    fn refuse_held(&mut self, cause: &str) {
-        self.calls_where(ProxiedCall::is_held).iter().for_each(|id| self.refuse(id, cause));
     }
 
     fn drop_held(&mut self, call_id: &str, reason: String, tells_agent: bool) {
@@ -279,19 +232,16 @@ impl McpProxy {
         self.drop_held(call_id, "the agent cancelled this call before it ran".into(), false);
         let Some(call) = self.calls.get_mut(call_id) else { return };
         call.cancelled_at_ms = Some(now_ms);
-        if call.is_mission_running {
-            let message = "its agent has stopped waiting for it; the mission carries on";
-            let mission_id = call.mission_id.clone();
-            let notice = Notice { mission_id, ..Notice::new(Level::Warning, message) };
-            self.outputs.push_back(ProxyOutput::Event(SourceEvent::Event(Body::Notice(notice))));
+        if call.info.kind == ToolKind::Acts {
+            let abandoned = SourceEvent::CallAbandoned { call_id: call_id.into() };
+            self.outputs.push_back(ProxyOutput::Event(abandoned));
         }
     }
 
     /// Closes each cancelled call once it has no mission and can no longer start one.
     pub fn tick(&mut self, now_ms: u64) {
         let is_over = |call: &ProxiedCall| {
-            let may_start_one = call.info.starts_mission && call.mission_id.is_none();
-            let wait_ms = if may_start_one { MISSION_START_TIMEOUT_MS } else { 0 };
+            let wait_ms = if call.may_start_a_mission() { MISSION_START_TIMEOUT_MS } else { 0 };
             !call.is_mission_running
                 && call.cancelled_at_ms.is_some_and(|at| at + wait_ms <= now_ms)
         };
@@ -305,10 +255,10 @@ impl McpProxy {
             |it: &ProxiedCall| it.info.kind == ToolKind::Acts && it.state == CallState::Running;
         for call_id in self.calls_where(is_acting) {
             let call = &self.calls[&call_id];
-            let (Some(id), Some(robot_id)) = (&call.id, &call.info.direct_robot) else { continue };
+            let (Some(_), Some(robot_id)) = (&call.id, &call.info.direct_robot) else { continue };
             let cause = match stop.scope {
                 StopScope::Halt if stop.robots.contains(robot_id) => {
-                    format!("an operator halted {robot_id}")
+                    format!("an operator or the policy halted {robot_id}")
                 }
                 StopScope::Agent => "its objective was stopped".into(),
                 _ => continue,
@@ -316,21 +266,42 @@ impl McpProxy {
             let text = format!(
                 "Stopped by reins: {cause}, and this call did not finish. A human operator must continue it."
             );
-            self.outputs.push_back(ProxyOutput::ToAgent(mcp::tool_error(id.clone(), &text).into()));
-            self.finish(&call_id, McpResult::error(text));
+            self.answer_early(&call_id, text);
         }
+    }
+
+    /// Answers a running call in the server's place.
+    pub fn answer_early(&mut self, call_id: &str, text: String) {
+        let Some(call) = self.calls.get(call_id).filter(|it| it.state == CallState::Running) else {
+            return;
+        };
+        self.outputs.push_back(match call.id.clone() {
+            Some(id) => ProxyOutput::ToAgent(mcp::tool_error(id, &text).into()),
+            None => ProxyOutput::CallRefused { call_id: call_id.into(), reason: text.clone() },
+        });
+        self.finish(call_id, McpResult::error(text), None);
+    }
+
+    /// Ends a direct call that did not come over MCP.
+    pub fn call_ended(&mut self, call_id: &str, error: Option<String>) {
+        self.drop_held(call_id, error.clone().unwrap_or_default(), false);
+        let is_error = error.is_some();
+        self.close_with_outcome(
+            call_id,
+            McpResult { text: error.unwrap_or("done".into()), is_error },
+        );
     }
 
     pub fn server_ended(&mut self) {
         let text = "the server ended before it answered";
-        self.refuse_held(text);
+        self.calls_where(ProxiedCall::is_held).iter().for_each(|id| self.refuse(id, text));
         self.calls_where(|_| true).iter().for_each(|id| self.close(id, McpResult::error(text)));
     }
 
     /// The running calls whose mission has not appeared yet, oldest first, with their arguments.
     pub fn calls_awaiting_a_mission(&self) -> impl Iterator<Item = (&String, &Value)> {
         let running = self.calls.iter().filter(|(_, call)| call.state == CallState::Running);
-        let awaiting = running.filter(|(_, it)| it.info.starts_mission && it.mission_id.is_none());
+        let awaiting = running.filter(|(_, call)| call.may_start_a_mission());
         awaiting.map(|(call_id, call)| (call_id, &call.arguments))
     }
 
@@ -356,17 +327,25 @@ impl McpProxy {
     }
 
     fn close(&mut self, call_id: &str, result: McpResult) {
-        self.finish(call_id, result);
+        self.finish(call_id, result, None);
+        self.calls.shift_remove(call_id);
+    }
+
+    /// For a result from the tool itself. A mission's steps have been counted one by one.
+    fn close_with_outcome(&mut self, call_id: &str, result: McpResult) {
+        let call = self.calls.get(call_id).filter(|it| it.has_asked && it.mission_id.is_none());
+        let outcome = call.map(|_| result.outcome());
+        self.finish(call_id, result, outcome);
         self.calls.shift_remove(call_id);
     }
 
     /// Reports the call's result, and ends its round or withdraws its request for admission.
-    fn finish(&mut self, call_id: &str, result: McpResult) {
+    fn finish(&mut self, call_id: &str, result: McpResult, outcome: Option<Result<(), String>>) {
         let is_open = |call: &&ProxiedCall| call.state != CallState::Answered;
         let Some(call) = self.calls.get(call_id).filter(is_open) else { return };
         tracing::debug!(call_id, result.is_error, bytes = result.text.len(), "tool call ended");
-        if call.info.kind == ToolKind::Acts && call.state != CallState::AwaitingServer {
-            let ended = SourceEvent::CallEnded { call_id: call_id.into() };
+        if call.has_asked {
+            let ended = SourceEvent::CallEnded { call_id: call_id.into(), outcome };
             self.outputs.push_back(ProxyOutput::Event(ended));
         }
         self.record(call_id, Some(result));
@@ -376,23 +355,9 @@ impl McpProxy {
     /// Puts the call, or its result, on the agent's timeline.
     fn record(&mut self, call_id: &str, result: Option<McpResult>) {
         let Some(call) = self.calls.get(call_id) else { return };
-        let (kind, content, tool_error) = match result {
-            None => ("tool_use", mcp::describe_call(&call.tool, &call.arguments), None),
-            Some(McpResult { text, is_error }) => ("tool_result", text, Some(is_error)),
-        };
-        let (kind, content, tool_call_id) = (kind.into(), Some(content), Some(call_id.into()));
-        let event =
-            AgentEventFields { kind, content, tool_call_id, tool_error, ..Default::default() };
-        self.outputs.push_back(ProxyOutput::Event(SourceEvent::Event(Body::Agent(AgentEvent {
-            session_id: self.session_id.clone(),
-            event,
-            robot_id: call.info.direct_robot.clone().filter(|id| self.catalog.has_robot(id)),
-            objective_id: call.round.as_ref().map(|round| round.objective_id.clone()),
-            round: call.round.as_ref().map(|round| round.number),
-            mission_id: call.mission_id.clone(),
-            // A held call is recorded only when it is dropped.
-            refused: call.is_held(),
-        }))));
+        let mut event = call.event(&self.session_id, call_id, result);
+        event.robot_id.take_if(|id| !self.catalog.has_robot(id));
+        self.outputs.push_back(ProxyOutput::Event(SourceEvent::Event(Body::Agent(event))));
     }
 }
 

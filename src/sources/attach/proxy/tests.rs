@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::control::admission::{HoldReason, RequestId};
+use crate::{control::admission::CallPurpose, protocol::AgentEvent};
 
 struct Catalog;
 
@@ -18,8 +19,7 @@ impl ToolCatalog for Catalog {
             kind,
             robots: vec!["amr".into()],
             direct_robot,
-            starts_mission,
-            resumes_mission: None,
+            purpose: if starts_mission { CallPurpose::StartsMission } else { CallPurpose::Direct },
         }
     }
 
@@ -60,7 +60,9 @@ impl ProxyRig {
                 ProxyOutput::ToServer(line) => self.to_server.push(read(line)),
                 ProxyOutput::ToAgent(line) => self.to_agent.push(read(line)),
                 ProxyOutput::Event(SourceEvent::Admission(request)) => self.requests.push(request),
-                ProxyOutput::Event(SourceEvent::CallEnded { call_id }) => self.ended.push(call_id),
+                ProxyOutput::Event(SourceEvent::CallEnded { call_id, .. }) => {
+                    self.ended.push(call_id)
+                }
                 ProxyOutput::Event(SourceEvent::Event(Body::Agent(it))) => self.timeline.push(it),
                 ProxyOutput::InternalResult { request, error } => {
                     self.internal.push((request, error))

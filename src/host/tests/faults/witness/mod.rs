@@ -1,26 +1,33 @@
 //! Checks the simulation. It sees everything in the order that it really happens, and works out
 //! what is stopped from the accepted commands alone, never from the state of `Control`.
 
+mod commands;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::{ROBOTS, bridge::Robots};
+use super::{ROBOTS, approvals::ApprovalWitness, bridge::Robots};
 use crate::{
     control::{
         Commit,
-        admission::{RequestId, Verdict},
+        admission::{HoldReason, RequestId, Verdict},
         ledger::{Ledger, LedgerRow, LedgerWrite},
         source::{Instruction, Locks, SourceEvent, StopScope},
     },
-    link::{self, Delivery},
+    link,
     protocol::{
-        Accepted, Action, Body, CommandLogged, Cursor, Event, Mission, Movement, Objective, Phase,
-        Robot, StopState, limits,
+        ApprovalState, Body, Cursor, Event, Mission, Movement, Objective, Robot, StopState,
     },
     ros::machine::MAX_READING_AGE_MS,
 };
 
 /// Each of these must happen under some seed, or the simulation would prove little.
-pub const MUST_HAPPEN: [&str; 16] = [
+pub const MUST_HAPPEN: [&str; 22] = [
+    "approved dispatch",
+    "approval denied",
+    "approval lapsed",
+    "approval withdrawn",
+    "accepted mission/step",
+    "refused Finished",
     "accepted fleet/halt",
     "accepted fleet/release",
     "still",
@@ -54,6 +61,10 @@ pub enum Check {
     AnswersAreTrue,
     NeverStillWhileMoving,
     OnlyTheRobotConfirmsAHalt,
+    NoDispatchWithoutApproval,
+    OneDispatchForOneApproval,
+    OnlyShownInputsAreDispatched,
+    NoApprovalOutlivesAStop,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -63,6 +74,8 @@ pub struct RunnerTruth {
     /// The unfinished missions, and whether each is held by a pause.
     pub missions: BTreeMap<String, bool>,
     pub objectives: BTreeMap<String, Objective>,
+    /// The ids of the requests that wait for approval.
+    pub approvals: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -108,6 +121,7 @@ struct SinceRestart {
     /// Robots that were sent a halt's stop sequence.
     sequenced: HashSet<String>,
     locks: Locks,
+    approvals: ApprovalWitness,
     records: BTreeMap<String, Robot>,
     /// When each robot's newest halt was ordered, until that is confirmed or released.
     halted_at: BTreeMap<String, u64>,
@@ -178,31 +192,6 @@ impl Witness {
         }
     }
 
-    pub fn asked(&mut self, order: &link::OutgoingCommand, time: u64) {
-        self.asked.insert(order.command_id.clone(), (order.clone(), time));
-    }
-
-    pub fn delivered(&mut self, command_id: &str, state: &Delivery) {
-        let action = self.asked[command_id].0.action.clone();
-        let (is_stop, ran) = (action.method().is_stop(), self.accepted.contains(command_id));
-        match state {
-            Delivery::Answered(Ok(Accepted { durable, .. })) => {
-                self.require(ran, Check::AnswersAreTrue, action);
-                match durable {
-                    Some(false) => self.count("stop not durable"),
-                    _ => drop(self.answered_durable.insert(command_id.into())),
-                }
-            }
-            Delivery::Answered(Err(refusal)) => {
-                self.require(is_stop || !ran, Check::AnswersAreTrue, (action, refusal));
-            }
-            Delivery::NotSent | Delivery::Overflowed => {
-                self.require(!is_stop, Check::NoStopIsLost, action)
-            }
-            Delivery::Unknown => self.count("start unknown"),
-        }
-    }
-
     pub fn restarted(&mut self, stream: &str, rows: &[LedgerRow]) {
         self.count("restart");
         self.run = SinceRestart::default();
@@ -245,6 +234,7 @@ impl Witness {
                 let (RequestId::Step { mission_id: id } | RequestId::AgentCall { call_id: id }) =
                     request.id();
                 asking.insert(id, request.robots[0].clone());
+                self.run.approvals.requested(request);
             }
             SourceEvent::MissionStarted { started, .. } => {
                 missions.insert(started.mission_id.clone(), false);
@@ -260,9 +250,9 @@ impl Witness {
                 self.present.missions.insert(mission_id.clone(), false);
             }
             Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
-                let admitted = matches!(verdict, Verdict::Admit(_));
-                self.present.missions.insert(mission_id.clone(), !admitted);
-                if admitted {
+                let is_held = *verdict == Verdict::Hold(HoldReason::Paused);
+                self.present.missions.insert(mission_id.clone(), is_held);
+                if matches!(verdict, Verdict::Admit(_)) {
                     self.dispatch(mission_id);
                 }
             }
@@ -294,6 +284,11 @@ impl Witness {
         );
         self.require(!self.run.cancelled.contains(id), Check::NoDispatchAfterACancel, id);
         self.require(!self.run.paused.contains(id), Check::NoDispatchWhilePaused, id);
+        match self.run.approvals.dispatched(id) {
+            Ok(true) => self.count("approved dispatch"),
+            Ok(false) => {}
+            Err(check) => self.require(false, check, id),
+        }
     }
 
     fn round(&mut self, objective_id: &str, number: u64) {
@@ -322,6 +317,16 @@ impl Witness {
         match event.body {
             Body::CommandLogged(logged) => self.logged(logged, time),
             Body::RobotUpdated(robot) => self.robot_updated(robot, time),
+            Body::ApprovalUpdated(approval) if approval.state == ApprovalState::Waiting => {
+                self.run.approvals.shown(&approval);
+                let involved = approval.mission_id.into_iter().chain([approval.robot_id]);
+                self.run.involved.insert(approval.approval_id.clone(), involved.collect());
+                self.present.approvals.insert(approval.approval_id);
+            }
+            Body::ApprovalUpdated(approval) => {
+                self.count(format!("approval {}", approval.state.word()));
+                self.present.approvals.remove(&approval.approval_id);
+            }
             Body::MissionStarted(started) => {
                 let mut involved = robots(&started.mission);
                 if let Some((objective_id, round)) = started.objective_id.zip(started.round) {
@@ -349,93 +354,5 @@ impl Witness {
             }
             _ => {}
         }
-    }
-
-    fn logged(&mut self, logged: CommandLogged, time: u64) {
-        let Some(answer) = logged.answer() else { return };
-        let (order, sent_at) = self.asked[&logged.command_id].clone();
-        let (id, is_stop) = (order.command_id.clone(), order.action.method().is_stop());
-        let is_first = self.run.logged.insert(id.clone());
-        self.require(is_first, Check::NoCommandRunsTwice, &order);
-        let target = order.action.target().map(|target| target.id).unwrap_or_default();
-        match answer {
-            Err(refusal) => {
-                self.count(format!("refused {:?}", refusal.code));
-                let is_there = self.present.missions.contains_key(&target)
-                    || self.run.budget.as_ref() == Some(&target)
-                    || matches!(order.action, Action::HaltRobot { .. } | Action::HaltFleet { .. });
-                self.require(!(is_stop && is_there), Check::NoStopIsLost, (order, refusal));
-            }
-            Ok(accepted) => {
-                self.count(format!("accepted {}", logged.method));
-                // A stop may be sent again to a runner that has restarted, but a start command may
-                // not.
-                let is_first = self.accepted.insert(id);
-                self.require(is_first || is_stop, Check::NoCommandRunsTwice, &order);
-                let targets = match order.action {
-                    Action::HaltFleet { .. } | Action::ReleaseFleet { .. } => {
-                        ROBOTS.map(String::from).into()
-                    }
-                    _ => vec![target],
-                };
-                if is_stop {
-                    targets.into_iter().for_each(|target| self.stopped(&order, target));
-                } else {
-                    let is_in_time = time <= sent_at + limits::START_LIFETIME_MS;
-                    self.require(is_in_time, Check::NoStartRunsLate, (time - sent_at, &order));
-                    targets
-                        .into_iter()
-                        .for_each(|target| self.started(&order, target, accepted.clone()));
-                }
-            }
-        }
-    }
-
-    fn stopped(&mut self, order: &link::OutgoingCommand, target: String) {
-        let run = &mut self.run;
-        run.stopped_at.insert(target.clone(), self.present.cursor.seq);
-        match order.action {
-            Action::HaltRobot { .. } | Action::HaltFleet { .. } => {
-                run.halted.insert(target.clone());
-                self.halts.entry(target.clone()).or_default().insert(order.command_id.clone());
-                let is_told = self.present.halted.contains(&target);
-                let is_sent = run.sequenced.remove(&target);
-                self.require(is_told && is_sent, Check::NoStopIsLost, order);
-            }
-            Action::PauseMission { .. } | Action::PauseObjective { .. } => {
-                _ = run.paused.insert(target)
-            }
-            _ => {
-                let rounds = run.objective_of.iter().filter(|(_, objective)| **objective == target);
-                run.cancelled.extend(rounds.map(|(mission, _)| mission.clone()));
-                run.cancelled.insert(target);
-            }
-        }
-    }
-
-    fn started(&mut self, order: &link::OutgoingCommand, target: String, accepted: Accepted) {
-        let run = &mut self.run;
-        let mut involved = run.involved.get(&target).cloned().unwrap_or_default();
-        match &order.action {
-            Action::RunMission { mission, .. }
-            | Action::CreateObjective { mission: Some(mission), .. } => involved = robots(mission),
-            Action::CreateObjective { .. } => {
-                involved = run.replaced.remove(&accepted.objective_id.unwrap()).unwrap_or_default();
-            }
-            Action::ResumeObjective { .. } => {
-                run.cancelled.remove(&target);
-                // The objective's last round may have ended meanwhile, so it need not be active.
-                let is_unpaused = self.present.objectives[&target].phase != Phase::Paused;
-                self.require(is_unpaused, Check::AnswersAreTrue, order);
-            }
-            _ => {}
-        }
-        let (run, seen) = (&mut self.run, order.seen.as_ref().unwrap());
-        run.halted.remove(&target);
-        run.paused.remove(&target);
-        let mut stops = involved.iter().chain([&target]).filter_map(|id| run.stopped_at.get(id));
-        let is_informed =
-            seen.stream == self.present.cursor.stream && stops.all(|&at| at <= seen.seq);
-        self.require(is_informed, Check::NoStartOverridesANewerStop, order);
     }
 }
