@@ -66,7 +66,8 @@ export function publishRefusal(topic, robotIds, velocity) {
   const needsReins = isUnseenCall() && (velocity ? limits.judges_velocities : limits.judges_messages);
   const fault = (!limits.dry_run && speeding) || (needsReins ? USE_A_MISSION : undefined);
   const work = currentWork.getStore() ?? limits;
-  if ((fault ?? speeding) && !reported.has(work)) {
+  // In a dry run, reins has already reported any publish that it admitted.
+  if ((fault ?? (speeding && isUnseenCall())) && !reported.has(work)) {
     reported.add(work);
     const message = `${fault ? "refused" : "dry run: would refuse"} to publish on ${topic}: ${fault ?? speeding}`;
     send("notice", { level: "warning", robot_id: robotIds[0], message });

@@ -31,6 +31,7 @@ struct WaitingRequest {
     approval: Approval,
     began_mono_ms: u64,
     lapses_mono_ms: u64,
+    is_paged: bool,
 }
 
 #[derive(Debug)]
@@ -63,8 +64,9 @@ impl Default for Approvals {
 }
 
 impl Approvals {
-    pub fn deadline_mono_ms(&self) -> Option<u64> {
-        self.waiting.values().map(|waiting| waiting.lapses_mono_ms).min()
+    pub fn deadline_mono_ms(&self, console_gone_mono_ms: u64) -> Option<u64> {
+        let page = self.waiting.values().any(|it| !it.is_paged).then_some(console_gone_mono_ms);
+        self.waiting.values().map(|waiting| waiting.lapses_mono_ms).chain(page).min()
     }
 
     pub fn is_waiting(&self, id: &RequestId) -> bool {
@@ -120,15 +122,27 @@ impl Control {
             self.hold_for_approval(&step.mission_id);
         }
         self.emit(Body::ApprovalUpdated(approval.clone().into()));
-        if !self.has_console() {
+        let (began_mono_ms, lapses_mono_ms) = (self.now.mono_ms, self.now.mono_ms + timeout_ms);
+        let (id, request, is_paged) = (request.id(), request.clone(), false);
+        let waiting = WaitingRequest { request, approval, began_mono_ms, lapses_mono_ms, is_paged };
+        self.approvals.waiting.insert(id, waiting);
+        self.page_unseen_requests();
+        Verdict::Hold(HoldReason::Approval)
+    }
+
+    /// Pages once for each waiting request, as soon as there is no console to answer it.
+    pub(super) fn page_unseen_requests(&mut self) {
+        if self.console_gone_mono_ms() > self.now.mono_ms {
+            return;
+        }
+        let unpaged = self.approvals.waiting.values_mut().filter(|it| !it.is_paged).map(|it| {
+            it.is_paged = true;
+            it.approval.clone()
+        });
+        for approval in Vec::from_iter(unpaged) {
             let message = format!("asks to {}, and no console is connected", approval.summary);
             self.page(Some(&approval.robot_id), approval.mission_id.as_deref(), message);
         }
-        let (began_mono_ms, lapses_mono_ms) = (self.now.mono_ms, self.now.mono_ms + timeout_ms);
-        let waiting =
-            WaitingRequest { request: request.clone(), approval, began_mono_ms, lapses_mono_ms };
-        self.approvals.waiting.insert(request.id(), waiting);
-        Verdict::Hold(HoldReason::Approval)
     }
 
     /// The step that would end an earlier step's velocity may now never run, as under a pause.

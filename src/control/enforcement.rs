@@ -108,7 +108,7 @@ impl Control {
     pub(super) fn check_policy_names(&mut self) {
         let robots = self.robots.is_listed().then(|| self.robots.ids());
         let (policy, capabilities) = (&self.enforced.policy, self.capabilities.as_deref());
-        let unknown = draft::unknown_policy_names(policy, robots.as_deref(), capabilities);
+        let unknown = draft::policy_warnings(policy, robots.as_deref(), capabilities);
         let warning = unknown.into_iter().next();
         if std::mem::replace(&mut self.enforced.unknown_names, warning.clone()) != warning {
             warning.into_iter().for_each(|warning| self.notify(Level::Warning, warning));

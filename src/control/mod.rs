@@ -212,6 +212,7 @@ impl Control {
                 self.answer_slow_stops();
                 self.retry_sequences();
                 self.begin_due_rounds();
+                self.page_unseen_requests();
                 self.lapse_approvals();
                 self.end_old_velocities();
             }
@@ -256,7 +257,7 @@ impl Control {
         let fleet = self.fleet_answers.iter().map(|unanswered| unanswered.until_mono_ms);
         let others = [
             self.sequences.deadline_mono_ms(),
-            self.approvals.deadline_mono_ms(),
+            self.approvals.deadline_mono_ms(self.console_gone_mono_ms()),
             self.velocity_deadline_mono_ms(),
         ];
         rounds.chain(stops).chain(fleet).chain(others.into_iter().flatten()).min()

@@ -54,8 +54,9 @@ impl Control {
         self.console_heard_mono_ms = Some(now.mono_ms);
     }
 
-    pub(super) fn has_console(&self) -> bool {
-        self.console_heard_mono_ms.is_some_and(|at| self.now.mono_ms < at + limits::STALE_AFTER_MS)
+    /// From this time no console counts as connected, unless one is heard from again.
+    pub(super) fn console_gone_mono_ms(&self) -> u64 {
+        self.console_heard_mono_ms.map_or(0, |at| at + limits::STALE_AFTER_MS)
     }
 
     /// When the policy's time without a console ran out, if it has.

@@ -11,6 +11,8 @@ use crate::protocol::{
 };
 
 const GAVE_UP: &str = "its agent has stopped waiting for it";
+/// This ends the words of a steer that the agent gets in place of its next call.
+const NEXT_CALL: &str = " The call that you have just made did not run.";
 
 impl Control {
     pub(super) fn steer_mission(
@@ -20,9 +22,10 @@ impl Control {
     ) -> Result<Accepted, Refusal> {
         let running = self.require_running(id)?;
         let (has_agent, robots) = (running.by_agent, running.robots.clone());
-        let words = steering_words(&command.by, command.reason.as_deref().unwrap_or_default());
+        let mut words = steering_words(&command.by, command.reason.as_deref().unwrap_or_default());
         let (changed, is_told) = self.cancel_with_words(id, &command.by, &words);
         if has_agent && !is_told {
+            words.push_str(NEXT_CALL);
             self.unheard.extend(robots.into_iter().take(1).map(|id| (id, words.clone())));
         }
         let told = has_agent.then_some(words);
@@ -46,7 +49,7 @@ impl Control {
             );
         }
         let (by, robot_id) = (&command.by, id.to_owned());
-        let words = steering_words(by, command.reason.as_deref().unwrap_or_default());
+        let mut words = steering_words(by, command.reason.as_deref().unwrap_or_default());
         let mut is_told = false;
         let missions = self.missions.iter().filter(|(_, it)| it.by_agent && it.robots.contains(id));
         for mission_id in Vec::from_iter(missions.map(|(id, _)| id.clone())) {
@@ -65,6 +68,7 @@ impl Control {
         }
         self.send_sequence(vec![robot_id.clone()], StopScope::DirectCalls);
         if !is_told {
+            words.push_str(NEXT_CALL);
             self.unheard.insert(robot_id, words.clone());
         }
         Ok(Accepted { told: Some(words), ..Accepted::changed(true) })
@@ -112,7 +116,8 @@ impl Control {
         } else {
             (Level::Alert, "the mission carries on")
         };
-        let notice = Notice::new(level, format!("{GAVE_UP}; {effect}"));
+        let robot_id = self.missions.get(mission_id).and_then(|it| it.robots.first().cloned());
+        let notice = Notice { robot_id, ..Notice::new(level, format!("{GAVE_UP}; {effect}")) };
         self.emit(Body::Notice(Notice { mission_id: Some(mission_id.into()), ..notice }));
     }
 

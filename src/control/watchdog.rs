@@ -10,14 +10,14 @@ use super::{
 };
 use crate::{
     policy::{Breach, ToolKind},
-    protocol::{Action, Level, Robot, Telemetry, json::shorten_text, limits},
+    protocol::{Action, BY_POLICY, Level, Robot, Telemetry, json::shorten_text, limits},
 };
 
 const MINUTE_MS: u64 = 60_000;
 /// How many different errors are counted for one capability or tool on one robot.
 const MAX_ERRORS: usize = 16;
-/// The name under which these halts are logged.
-const POLICY: &str = "policy";
+/// A robot that was released in a zone is halted again if it goes this much further in.
+const DEEPER_METRES: f64 = 0.25;
 
 #[derive(Debug)]
 pub struct Watchdog {
@@ -25,8 +25,9 @@ pub struct Watchdog {
     failures: LruCache<(String, String), LruCache<String, usize>>,
     /// When each acting call of the last minute was made.
     calls_mono_ms: VecDeque<u64>,
-    /// The limits that each robot has broken, and has not yet got clear of.
-    breaches: HashMap<String, HashSet<Option<String>>>,
+    /// The limits that each robot has broken, and has not yet got clear of. With each is the least
+    /// distance that it has been past the zone's outline since its release.
+    breaches: HashMap<String, HashMap<Option<String>, f64>>,
     /// For each robot, why operators were told that its zones cannot be judged.
     unjudged: HashMap<String, String>,
     /// By robot and name, when each velocity was last set and by which mission. Oldest first.
@@ -82,7 +83,7 @@ impl Control {
         }
         shorten_text(&mut cause, limits::REASON_BYTES);
         let halt = Action::HaltRobot { robot_id: robot_id.clone() };
-        self.own_command(POLICY.into(), Some(cause.clone()), halt);
+        self.own_command(BY_POLICY.into(), Some(cause.clone()), halt);
         self.notify_of_robot(&robot_id, Level::Alert, format!("halted by the policy: {cause}"));
     }
 
@@ -131,14 +132,19 @@ impl Control {
             }
         }
         let before = self.watchdog.breaches.remove(robot_id).unwrap_or_default();
-        let mut after = HashSet::new();
-        for Breach { zone, fault } in policy.breaches(robot_id, telemetry) {
-            match fault {
-                _ if before.contains(&zone) => {}
-                Some(fault) => self.halt_by_policy(robot_id, fault),
-                None => continue,
-            }
-            after.insert(zone);
+        let mut after = HashMap::new();
+        for Breach { zone, fault, metres } in policy.breaches(robot_id, telemetry) {
+            let least = match (before.get(&zone), fault) {
+                // A halted robot may coast further in, and is driven out from where it comes to rest.
+                (Some(_), _) if self.is_halted(robot_id) => metres,
+                (Some(least), _) if metres <= least + DEEPER_METRES => metres.min(*least),
+                (_, Some(fault)) => {
+                    self.halt_by_policy(robot_id, fault);
+                    metres
+                }
+                (_, None) => continue,
+            };
+            after.insert(zone, least);
         }
         if !after.is_empty() {
             self.watchdog.breaches.insert(robot_id.into(), after);

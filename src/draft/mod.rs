@@ -13,7 +13,7 @@ mod until;
 
 pub use diff::{DiffLine, diff};
 pub use finding::{Finding, FindingKind, Severity};
-pub use lint::{LintContext, lint, unknown_policy_names};
+pub use lint::{LintContext, lint, policy_warnings};
 pub use parse::parse;
 pub use pretty::pretty;
 pub use rerun::{RecordedOutputs, RerunError, find_step, from_step};

@@ -116,7 +116,7 @@ fn of_runner(fleet: &Fleet, runner: &RunnerView, now: Now, items: &mut Vec<Atten
         raise(Concern::DiskFault, 0, format!("{name}: {fault}"));
     }
     if let Some(fault) = runner.policy_state().and_then(|state| state.fault.as_ref()) {
-        raise(Concern::PolicyFault, 0, format!("{name} keeps its old policy: {fault}"));
+        raise(Concern::PolicyFault, 0, format!("{fault}; {name} keeps its old policy"));
     }
     for (seq, text) in runner.record.alerts.iter().rev() {
         raise(Concern::Alert, *seq, format!("{name}: {text}"));

@@ -84,6 +84,8 @@ pub(super) struct Lane {
     pub robot: Option<Stamped<Robot>>,
     /// The last few stop sequences, oldest first. One cancel can send several.
     pub stops: Vec<Stamped<StopSent>>,
+    /// The runner's newest warning about the robot, such as a refusal by its policy.
+    pub warning: Option<Box<Stamped<String>>>,
     /// A step has really been sent to this robot, and not only planned for it.
     pub dispatched: bool,
     /// How many of the items in `all` are plans.

@@ -104,6 +104,14 @@ impl<'a> RobotView<'a> {
         stops.filter(move |(sent_at, _)| began.is_none_or(|began| began <= *sent_at))
     }
 
+    /// Returns a runner's warning about the robot, unless work has begun on it since.
+    pub fn fresh_warning(&self) -> Option<&'a str> {
+        self.current().find_map(|(_, lane)| {
+            let warning = lane.warning.as_deref().filter(|it| Some(it.seq) > lane.newest_seq());
+            Some(&*warning?.value)
+        })
+    }
+
     /// Lists the robot's unfinished missions and calls, newest first on each runner.
     pub fn live_work(&self) -> impl Iterator<Item = (&'a RunnerView, Work<'a>)> {
         let all = self.current().flat_map(|(runner, lane)| {

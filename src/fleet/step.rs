@@ -2,11 +2,18 @@
 
 use std::borrow::Cow;
 
+use serde_json::Value;
+
 use super::{MissionRun, Stamped};
 use crate::{
-    draft::RecordedOutputs,
-    protocol::{Json, Millis, MissionStep, Name, Notice, StepResult, StepStatus, addressed_robot},
+    draft::{RecordedOutputs, template},
+    protocol::{
+        Json, Millis, MissionStep, Name, Notice, StepResult, StepStatus, addressed_robot, json,
+    },
 };
+
+/// How far a step's own duration may exceed the time between its events without having waited.
+const CLOCK_SLACK_MS: u64 = 250;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct StepRecord {
@@ -204,6 +211,19 @@ impl<'a> StepView<'a> {
         inputs.filter(|_| self.mission.plan.is_none())
     }
 
+    /// The inputs that the step really ran with, if they are all known and differ from the plan's
+    /// by more than its templates. An operator has then edited them at an approval.
+    pub fn edited_inputs(&self) -> Option<Value> {
+        let is_whole = !self.is_truncated() && self.mission.abridged.is_empty();
+        let ran = self.dispatch().filter(|_| is_whole)?.inputs.value();
+        let planned = self.definition()?.inputs.as_ref()?.value();
+        let is_changed = |(name, written): (&String, &Value)| {
+            template::references(written).is_empty()
+                && ran.get(name).is_some_and(|value| !json::is_same(value, written))
+        };
+        planned.as_object()?.iter().any(is_changed).then_some(ran)
+    }
+
     pub fn outputs(&self) -> Option<&'a Json> {
         self.result()?.outputs.as_ref()
     }
@@ -321,7 +341,11 @@ impl<'a> StepView<'a> {
     pub fn duration_ms(&self, until: Millis) -> Option<u64> {
         let started_at = self.attempts().first()?.started_at;
         let so_far = || (self.mission.ended_at().unwrap_or(until) - started_at).max(0) as u64;
-        Some(self.result().map_or_else(so_far, |result| result.duration_ms))
+        let Some(ending) = self.record?.ending.as_ref() else { return Some(so_far()) };
+        // A source's own figure includes any wait for approval before the first attempt.
+        let (reported, seen) = (ending.result.duration_ms, ending.at.abs_diff(started_at));
+        let has_waited = self.dispatch().is_some() && reported > seen + CLOCK_SLACK_MS;
+        Some(if has_waited { seen } else { reported })
     }
 }
 

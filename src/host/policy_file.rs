@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use color_eyre::eyre::{Result, eyre};
+use color_eyre::eyre::{Report, Result, eyre};
 
 use super::shared_hub::SharedHub;
 use crate::{
@@ -46,7 +46,7 @@ impl PolicyFile {
 
     /// A change is taken only once two polls agree on it, so that half a saved file is never used.
     pub(super) async fn follow(self, shared_hub: Arc<SharedHub>) {
-        let mut taken: Result<String, String> = Ok(self.text);
+        let mut taken: Result<String, String> = Ok(self.text.clone());
         let mut previous = taken.clone();
         loop {
             tokio::time::sleep(POLL_EVERY).await;
@@ -58,7 +58,10 @@ impl PolicyFile {
                 continue;
             }
             taken.clone_from(&read);
-            let parse = |text| Self::parse(&self.path, text).map_err(|error| error.to_string());
+            // The folder would push the mistake off a narrow screen.
+            let folder = format!("{}/", self.folder().display());
+            let brief = |error: Report| error.to_string().replacen(&folder, "", 1);
+            let parse = |text| Self::parse(&self.path, text).map_err(brief);
             let changed = read.and_then(parse);
             tracing::info!(is_valid = changed.is_ok(), "the policy file has changed");
             shared_hub.handle(match changed {

@@ -109,7 +109,10 @@ impl Inner {
             }
             // The consoles and the journal still get an alert that this full queue drops.
             HubOutput::Page(page) => {
-                return drop(self.pages.as_ref().map(|it| it.try_send(page).is_ok()));
+                if let Some(pages) = &self.pages {
+                    let _ = pages.try_send(page);
+                }
+                return;
             }
             HubOutput::Append(event) => Job::Append(event),
             HubOutput::Commit(commit) => Job::Commit(commit),

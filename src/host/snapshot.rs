@@ -2,9 +2,9 @@
 //!
 //! An *item* is the events of one mission, plan, agent turn, tool call or approval. It is in the
 //! snapshot while it is unfinished or is a robot's latest. A *record* is an event that replaces
-//! the last.
+//! the last. The newest alerts are kept too, for an operator who was away.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use hashlink::LruCache;
 use indexmap::IndexMap;
@@ -12,11 +12,12 @@ use itertools::{Either, Itertools};
 
 use super::item_events::ItemEvents;
 use crate::protocol::{
-    AgentEvent, Approval, ApprovalState, Body, Event, Json, StepStatus, robot_id,
+    AgentEvent, Approval, ApprovalState, Body, Event, Json, Level, StepStatus, robot_id,
 };
 
 const MAX_ITEMS: usize = 30_000;
 const MAX_RECORDS: usize = 30_000;
+const MAX_ALERTS: usize = 50;
 /// How many finished items are remembered, so that a late event is still filed under its item.
 const MAX_ENDED: usize = 4_096;
 
@@ -65,6 +66,7 @@ pub struct Snapshot {
     items: IndexMap<ItemKey, SnapshotItem>,
     latest_by_robot: HashMap<String, ItemKey>,
     ended: LruCache<ItemKey, u64>,
+    alerts: VecDeque<(u64, Json)>,
 }
 
 impl Default for Snapshot {
@@ -74,6 +76,7 @@ impl Default for Snapshot {
             items: IndexMap::new(),
             latest_by_robot: HashMap::new(),
             ended: LruCache::new(MAX_ENDED),
+            alerts: VecDeque::new(),
         }
     }
 }
@@ -82,7 +85,8 @@ impl Snapshot {
     /// Every event of the snapshot, unabridged, in `seq` order.
     pub fn events(&self) -> Vec<Json> {
         let items = self.items.values().flat_map(|item| item.events.whole());
-        in_order(self.records.values().map(|(seq, json)| (*seq, json)).chain(items).collect())
+        let others = self.records.values().chain(&self.alerts).map(|(seq, json)| (*seq, json));
+        in_order(others.chain(items).collect())
     }
 
     /// Splits the abridged snapshot in two. The outline has the state of robots and running work,
@@ -94,11 +98,13 @@ impl Snapshot {
         let items = self.items.values().flat_map(|item| {
             item.events.abridged().map(|(is_essential, event)| (is_essential && !item.ended, event))
         });
-        let (outline, rest) =
-            records.chain(items).partition_map(|(is_outline, event)| match is_outline {
+        let alerts = self.alerts.iter().map(|(seq, json)| (false, (*seq, json)));
+        let (outline, rest) = records.chain(items).chain(alerts).partition_map(
+            |(is_outline, event)| match is_outline {
                 true => Either::Left(event),
                 false => Either::Right(event),
-            });
+            },
+        );
         (in_order(outline), in_order(rest).into_iter().rev().collect())
     }
 
@@ -130,6 +136,10 @@ impl Snapshot {
             ends_item: true,
             json: event.json.clone(),
         };
+        if matches!(&event.body, Body::Notice(notice) if notice.level == Level::Alert) {
+            self.alerts.push_back((event.seq, event.json.clone()));
+            self.alerts.drain(..self.alerts.len().saturating_sub(MAX_ALERTS));
+        }
         if let Some(key) = self.key(&event.body) {
             self.add_to_item(key, event, abridged, &mut entry);
         } else if is_record(&event.body) {
@@ -227,6 +237,7 @@ impl Snapshot {
 
 fn in_order(mut events: Vec<(u64, &Json)>) -> Vec<Json> {
     events.sort_unstable_by_key(|(seq, _)| *seq);
+    events.dedup_by_key(|(seq, _)| *seq);
     events.into_iter().map(|(_, json)| json.clone()).collect()
 }
 
@@ -291,4 +302,22 @@ fn robot_of(body: &Body, announced: bool) -> Option<&str> {
         _ => body.plan().and_then(|plan| plan.source_id.as_deref()),
     };
     named.and_then(robot_id)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::Notice;
+
+    #[test]
+    fn the_newest_alerts_are_kept_for_a_console_that_connects_later() {
+        let mut snapshot = Snapshot::default();
+        for seq in 1..=120 {
+            let level = if seq % 2 == 0 { Level::Alert } else { Level::Warning };
+            snapshot.add(&Event::new(seq, 0, Body::Notice(Notice::new(level, "x"))), None);
+        }
+        let kept = snapshot.events().into_iter().map(|json| Event::decode(json).seq);
+        assert_eq!(Vec::from_iter(kept), Vec::from_iter((22..=120).step_by(2)));
+        assert_eq!(snapshot.outline_and_rest().1.len(), MAX_ALERTS);
+    }
 }

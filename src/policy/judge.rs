@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use super::{
     Decision, Policy,
-    numbers::shown,
+    numbers::{Positive, shown},
     reading::{self, Destination, Magnitude, Reading, Unreadable},
+    rule::Rule,
     zone::{Point, Zone},
 };
 use crate::protocol::{Json, Millis, Mission, Telemetry, rounded};
@@ -131,7 +132,7 @@ impl Policy {
             None if dispatch.kind == ToolKind::Acts && !dispatch.is_planned => self.default,
             None => Decision::Allow,
         };
-        let label = || first.map_or("`default`".into(), |(index, rule)| rule.label(index));
+        let label = || first.map_or("`default` setting".into(), |(index, rule)| rule.label(index));
         match decision {
             Decision::Deny if !is_unsure => {
                 let (label, name) = (label(), dispatch.name());
@@ -165,9 +166,14 @@ impl Policy {
             };
             Some(format!("{key}: {fault}. At most {} {unit} would pass", shown(limit)))
         };
-        let linear = judge("max_speed", self.max_speed(), "m/s", &reading.linear);
-        let angular =
-            judge("max_angular_speed", self.max_angular_speed(), "rad/s", &reading.angular);
+        let lowest = |general: Option<f64>, of_rule: fn(&Rule) -> Option<Positive>| {
+            let rules = self.rule.iter().filter(|it| of_rule(it).is_some() && it.matches(dispatch));
+            rules.filter_map(of_rule).map(f64::from).chain(general).reduce(f64::min)
+        };
+        let linear = lowest(self.max_speed(), |rule| rule.max_speed);
+        let linear = judge("max_speed", linear, "m/s", &reading.linear);
+        let angular = lowest(self.max_angular_speed(), |rule| rule.max_angular_speed);
+        let angular = judge("max_angular_speed", angular, "rad/s", &reading.angular);
         linear
             .into_iter()
             .chain(angular)
@@ -229,7 +235,11 @@ impl Policy {
         let entered = entered.map(|each| (each, "keep_out", "inside"));
         let broken = entered.chain(left.map(|each| (each, "keep_in", "outside")));
         broken.map(move |((zone, depth), key, side)| {
-            (zone, format!("{key} `{}`: {point} is {} m {side} it", zone.name, shown(depth.abs())))
+            let place = match rounded(depth.abs()) {
+                0.0 => "on its edge".into(),
+                metres => format!("{} m {side} it", shown(metres)),
+            };
+            (zone, format!("{key} `{}`: {point} is {place}", zone.name))
         })
     }
 
@@ -266,7 +276,7 @@ impl Policy {
             Some(battery) if battery.percent >= least => return Ok(()),
             Some(battery) => {
                 let (percent, lacking) = (shown(battery.percent), shown(least - battery.percent));
-                format!("the battery is at {percent}%, which is {lacking} too low")
+                format!("the battery is at {percent}%, which is {lacking}% too low")
             }
             None => "the robot has reported no battery level in the last minute".into(),
         };

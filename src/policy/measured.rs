@@ -15,6 +15,8 @@ pub struct Breach {
     pub zone: Option<String>,
     /// What is wrong, or `None` if the robot is only close to the zone.
     pub fault: Option<String>,
+    /// How far the robot is past the zone's outline, in metres. It is 0 for a speed.
+    pub metres: f64,
 }
 
 impl Policy {
@@ -31,7 +33,8 @@ impl Policy {
                 let frame = pose.frame.as_ref().map(|it| format!(" in frame `{it}`"));
                 let frame = frame.unwrap_or_default();
                 let fault = fault.map(|(_, fault)| format!("{fault}, as measured{frame}"));
-                Breach { zone: Some(near.name.clone()), fault }
+                let metres = fault.as_ref().map_or(0.0, |_| near.polygon.depth(point).abs());
+                Breach { zone: Some(near.name.clone()), fault, metres }
             }));
         }
         let speeds = telemetry.speed.into_iter().flat_map(|speed| {
@@ -44,7 +47,7 @@ impl Policy {
             if let Some(limit) = limit.filter(|limit| speed > limit * self.overspeed_factor()) {
                 let (speed, limit) = (shown(speed), shown(limit));
                 let fault = format!("{key}: measured at {speed} {unit}, and the limit is {limit}");
-                breaches.push(Breach { zone: None, fault: Some(fault) });
+                breaches.push(Breach { zone: None, fault: Some(fault), metres: 0.0 });
             }
         }
         breaches

@@ -5,6 +5,7 @@
 
 mod judge;
 mod measured;
+mod names;
 mod numbers;
 mod reading;
 mod rule;
@@ -177,17 +178,6 @@ impl Policy {
             || self.require_pose
             || self.hold_without_console_seconds.is_some()
             || self.rule.iter().any(|rule| rule.may_hold_or_refuse(tool))
-    }
-
-    /// The robots, and then the capabilities, that the policy names without a wildcard.
-    pub fn names(&self) -> (Vec<&str>, Vec<&str>) {
-        let of_zones = self.keep_out.iter().chain(&self.keep_in).flat_map(|zone| &zone.robots);
-        let robots = self.rule.iter().flat_map(|rule| &rule.robots).chain(of_zones);
-        let capabilities = self.rule.iter().flat_map(|rule| &rule.capabilities);
-        (
-            robots.flat_map(rule::Patterns::exact).collect(),
-            capabilities.flat_map(rule::Patterns::exact).collect(),
-        )
     }
 }
 

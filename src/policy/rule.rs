@@ -8,7 +8,7 @@ use toml::Spanned;
 
 use super::{
     Dispatch, ToolKind,
-    numbers::{Finite, shown},
+    numbers::{Finite, Positive, shown},
     reading::{self, Unreadable},
 };
 use crate::protocol::json;
@@ -66,9 +66,11 @@ fn fits(pattern: &str, name: &str) -> bool {
 pub struct Rule {
     name: Option<String>,
     pub capabilities: Option<Patterns>,
-    tools: Option<Patterns>,
+    pub tools: Option<Patterns>,
     pub robots: Option<Patterns>,
     pub decision: Option<Decision>,
+    pub max_speed: Option<Positive>,
+    pub max_angular_speed: Option<Positive>,
     #[serde(default)]
     pub ignore_battery: bool,
     #[serde(default)]
@@ -80,7 +82,7 @@ pub struct Rule {
 #[serde(deny_unknown_fields)]
 pub struct Bound {
     /// A path such as `goal.speed`, in which `*` stands for any field or item.
-    argument: String,
+    pub argument: String,
     min: Option<Finite>,
     max: Option<Finite>,
     one_of: Option<Vec<Value>>,
@@ -109,8 +111,10 @@ pub fn find_mistake(rules: &[Rule], text: &str) -> Option<(usize, &'static str)>
 
 impl Rule {
     fn check(&self) -> Result<(), &'static str> {
-        match self.decision.is_none() && !self.ignore_battery && self.bounds.is_empty() {
-            true => Err("this rule does nothing: give it `decision`, `bounds` or `ignore_battery`"),
+        match self.decision.is_none() && !self.ignore_battery && !self.sets_limits() {
+            true => Err(
+                "this rule does nothing: give it `decision`, `bounds`, `max_speed`, `max_angular_speed` or `ignore_battery`",
+            ),
             false => Ok(()),
         }
     }
@@ -123,6 +127,15 @@ impl Rule {
         }
     }
 
+    fn sets_limits(&self) -> bool {
+        !self.bounds.is_empty() || self.max_speed.is_some() || self.max_angular_speed.is_some()
+    }
+
+    /// True if the rule decides every acting dispatch that reaches it.
+    pub fn decides_all(&self) -> bool {
+        self.decision.is_some() && !self.has_names() && self.robots.is_none()
+    }
+
     fn has_names(&self) -> bool {
         self.capabilities.is_some() || self.tools.is_some()
     }
@@ -133,7 +146,7 @@ impl Rule {
 
     pub fn may_hold_or_refuse(&self, tool: &str) -> bool {
         let restricts = self.decision.is_some_and(|it| it != Decision::Allow);
-        (restricts || !self.bounds.is_empty())
+        (restricts || self.sets_limits())
             && (!self.has_names() || self.tools.as_ref().is_some_and(|it| it.matches(tool)))
     }
 
@@ -147,7 +160,12 @@ impl Rule {
             patterns.as_ref().zip(name).is_some_and(|(patterns, name)| patterns.matches(name))
         };
         let by_name = match self.has_names() {
-            true => has(&self.capabilities, dispatch.capability) || has(&self.tools, dispatch.tool),
+            true => {
+                // An agent calls a capability a tool too, and a rule that names it so must hold.
+                let is_tool =
+                    has(&self.tools, dispatch.tool) || has(&self.tools, dispatch.capability);
+                is_tool || has(&self.capabilities, dispatch.capability)
+            }
             false => dispatch.kind == ToolKind::Acts,
         };
         // A robot that cannot be named may be any robot, so it gets each restriction and no favour.

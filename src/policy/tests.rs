@@ -146,7 +146,7 @@ fn the_first_deciding_rule_decides_and_reads_and_stops_never_wait() {
         policy
             .judge(&step("pick", &none))
             .unwrap_err()
-            .starts_with("`default` denies `pick` on amr")
+            .starts_with("`default` setting denies `pick` on amr")
     );
     let read = |tool| {
         policy.judge(&Dispatch { kind: ToolKind::Reads, robot_id: "arm", ..call(tool, &none) })
@@ -189,7 +189,7 @@ fn a_low_old_or_missing_battery_refuses_all_but_charging() {
         policy.judge(&Dispatch { telemetry: Some(&telemetry), now, ..step(name, &none) })
     };
     assert_eq!(judge("go", Some(20.0), 0), Ok(None));
-    assert!(judge("go", Some(12.0), 0).unwrap_err().contains("at 12%, which is 8 too low"));
+    assert!(judge("go", Some(12.0), 0).unwrap_err().contains("at 12%, which is 8% too low"));
     assert!(judge("go", Some(90.0), 61_000).is_err() && judge("go", None, 0).is_err());
     assert_eq!(judge("charge", Some(2.0), 0), Ok(None));
 }
@@ -310,4 +310,17 @@ fn the_starter_policy_is_valid_with_every_example_in_it_and_consoles_get_all_but
     let whole = policy(&Vec::from_iter(uncommented).join("\n"));
     assert!(whole.has_zones() && whole.alert_program().is_some() && whole.rule.len() == 3);
     assert_eq!(Json::of(&whole).read::<Policy>().unwrap(), Policy { on_alert: None, ..whole });
+}
+
+#[test]
+fn a_rule_lowers_the_speed_limit_on_every_route_and_takes_a_capability_for_a_tool() {
+    let text = "max_speed = 1\n[[rule]]\nrobots = ['tug']\nmax_speed = 0.2\n\
+                [[rule]]\ntools = ['dance']\ndecision = 'deny'";
+    let (policy, twist) =
+        (Policy::parse(text).unwrap(), json!({"message": {"linear": {"x": 0.3}}}));
+    let publish = |robot_id| Dispatch { robot_id, arguments: Some(&twist), ..Dispatch::default() };
+    assert!(policy.judge(&publish("tug")).unwrap_err().ends_with("At most 0.2 m/s would pass"));
+    assert_eq!(policy.judge(&publish("amr")), Ok(None));
+    let dance = Dispatch { capability: Some("dance"), tool: Some("move"), ..publish("amr") };
+    assert!(policy.judge(&dance).unwrap_err().starts_with("rule 2 denies `dance`"));
 }

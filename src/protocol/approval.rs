@@ -108,6 +108,9 @@ pub struct PolicyUpdated {
 /// The value of [`PolicyUpdated::asking`] for a runner that was started with this flag.
 pub const ASK_FLAG: &str = "--ask";
 
+/// The `by` of a halt that the policy ordered.
+pub const BY_POLICY: &str = "policy";
+
 /// The words that an agent is given when an operator denies its request. Consoles show them first.
 pub fn denial_words(by: &str, reason: Option<&str>) -> String {
     let said = reason.map(|reason| format!(", and says: \"{reason}\"")).unwrap_or_default();

@@ -54,6 +54,9 @@ async fn check_mission(
     let draft = MissionText::read(file)?;
     let mut client = Client::dial(common, SyncDetail::Abridged)?;
     let mut runner = None;
+    if Policy::parse(&draft.text).is_ok() {
+        output::note("this looks like a policy: check it with `reins check --policy FILE`");
+    }
     if let Ok(mission) = draft::parse(&draft.text) {
         client.await_full_state().await;
         if client.is_explicit {

@@ -1,7 +1,8 @@
 //! `reins check` on a policy file.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use rustix::fs::{Access, access};
 use serde_json::json;
 
 use super::{CommonFlags, Failure, client::Client, output};
@@ -19,7 +20,10 @@ pub fn read(path: &Path) -> Result<Result<Policy, PolicyError>, Failure> {
 pub async fn run(path: &Path, common: &CommonFlags) -> Result<(), Failure> {
     let (label, parsed) = (file::label(path), read(path)?);
     let warnings = match &parsed {
-        Ok(policy) => unknown_names(policy, common).await?,
+        Ok(policy) => {
+            let program = missing_program(policy, path);
+            Vec::from_iter(unknown_names(policy, common).await?.into_iter().chain(program))
+        }
         Err(_) => Vec::new(),
     };
     if common.json {
@@ -43,6 +47,19 @@ pub async fn run(path: &Path, common: &CommonFlags) -> Result<(), Failure> {
     parsed.map(drop).map_err(|_| Failure::Refused(format!("{label} has an error")))
 }
 
+/// Nobody may be watching when `on_alert` first runs, so a program that cannot start is found now.
+fn missing_program(policy: &Policy, file: &Path) -> Option<String> {
+    let program = policy.alert_program()?.program;
+    let folders = match program.contains('/') {
+        true => vec![file.parent()?.into()],
+        false => Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH")?)),
+    };
+    let can_run = |path: PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+    let hint = if program.contains(' ') { "; give each argument as its own string" } else { "" };
+    (!folders.into_iter().any(|folder| can_run(folder.join(program))))
+        .then(|| format!("on_alert: there is no program `{program}` that can run here{hint}"))
+}
+
 /// Checks the policy's names against all that the running runners have between them.
 async fn unknown_names(policy: &Policy, common: &CommonFlags) -> Result<Vec<String>, Failure> {
     let mut client = Client::dial(common, SyncDetail::Abridged)?;
@@ -55,5 +72,5 @@ async fn unknown_names(policy: &Policy, common: &CommonFlags) -> Result<Vec<Stri
     let capabilities = Vec::from_iter(listed.flatten().cloned());
     let robots = Some(&robots[..]).filter(|all| !all.is_empty());
     let capabilities = Some(&capabilities[..]).filter(|all| !all.is_empty());
-    Ok(draft::unknown_policy_names(policy, robots, capabilities))
+    Ok(draft::policy_warnings(policy, robots, capabilities))
 }

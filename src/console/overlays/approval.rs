@@ -18,6 +18,7 @@ use crate::{
         tracker::Intent,
     },
     link::Delivery,
+    policy::Dispatch,
     protocol::{Approval, ApprovalState, Json, denial_words, json},
 };
 
@@ -73,6 +74,14 @@ impl ApprovalDialog {
 
     fn is_edited(&self) -> bool {
         !json::is_same(&self.inputs, &self.approval.inputs.value())
+    }
+
+    /// Calls `read` with the edited inputs, as the runner's policy would see them.
+    fn with_edit<T>(&self, read: impl FnOnce(Dispatch) -> T) -> Option<T> {
+        let Approval { capability, tool, robot_id, .. } = &self.approval;
+        let (capability, tool, inputs) = (capability.as_deref(), Some(&**tool), Some(&self.inputs));
+        let dispatch = Dispatch { capability, tool, robot_id, inputs, ..Dispatch::default() };
+        self.is_edited().then(|| read(Dispatch { is_planned: true, ..dispatch }))
     }
 
     fn reason(&self) -> Option<&str> {
@@ -159,11 +168,14 @@ impl ApprovalDialog {
             none if none.is_empty() => step_index.map(|_| "nothing: this is the last step".into()),
             some => Some(some),
         };
+        let policy = ui.fleet.runner(&self.runner).and_then(RunnerView::policy);
+        let policy = policy.filter(|policy| !policy.dry_run);
         let tone = if self.is_edited() { Tone::Warning } else { Tone::Strong };
         let rows = [
             ("goal", Tone::Normal, goal.clone()),
             ("what", Tone::Normal, Some(what)),
             (if self.is_edited() { "EDITED" } else { "inputs" }, tone, Some(self.input_words())),
+            ("REFUSED", Tone::Alert, self.with_edit(|edit| policy?.judge(&edit).err()).flatten()),
             ("then", Tone::Normal, to_come),
             ("why", Tone::Quiet, Some(cause.clone())),
         ];
@@ -276,7 +288,9 @@ impl Overlay for ApprovalDialog {
             Mode::Editing(editor) => editor.rows(),
             _ => details.len(),
         };
-        let mut inside = canvas.panel(area, &self.approval.question(), WIDTH, rows + foot.len());
+        let edited = self.with_edit(|it| format!("{}, as edited: {}", it.robot_id, it.summary()));
+        let title = edited.unwrap_or_else(|| self.approval.question());
+        let mut inside = canvas.panel(area, &title, WIDTH, rows + foot.len());
         canvas.lines(&mut take_bottom(&mut inside, foot.len()), foot);
         if let Mode::Editing(editor) = &self.mode {
             return editor.draw(canvas, inside);

@@ -186,6 +186,15 @@ impl Review {
                 warn(Tone::Alert, &format!("{id} is halted: release it first, the draft is kept"));
             }
         }
+        let original = ui.mission(&self.key).into_iter().flat_map(|(_, run)| run.begun_steps());
+        for old in original.filter(|old| old.index >= self.first) {
+            let draft = self.edited.steps().get(old.index).and_then(|it| it.inputs.as_ref());
+            let is_in_draft = |ran: &_| draft.is_some_and(|draft| draft.value() == *ran);
+            if let Some(ran) = old.edited_inputs().filter(|ran| !is_in_draft(ran)) {
+                let name = old.name();
+                warn(Tone::Warning, &format!("An operator edited {name} to {ran}; this differs."));
+            }
+        }
         if self.active_budget(ui).is_some() {
             warn(Tone::Warning, "The agent has rounds left, and may start one beside the rerun.");
         }

@@ -99,3 +99,23 @@ fn a_steer_needs_a_message_and_shows_what_the_agent_is_told() {
     assert_eq!(sent[0].reason.as_deref(), Some("aisle 2"));
     console.press("N").shows("no mission here is paused");
 }
+
+#[test]
+fn a_step_that_was_edited_shows_what_it_ran_with_and_not_its_wait() {
+    let mut console = TestConsole::new(|dock| {
+        let edited = json!({"mission_id": "mn_1", "step_index": 0, "attempt": 1,
+            "robot_id": "amr", "inputs": {"x": 3, "y": 1}});
+        dock.start("mn_1", None).wait(5_000).emit("step_started", edited).wait(1_000);
+        dock.result("mn_1", 0, "ok", 6_000).finish("mn_1", "cancelled")
+    });
+    console.shows("ran with x 3  y 1  (edited)").shows("planned  x 4   y 1").lacks("6.0s");
+    console.press("e Ctrl-S Up").shows("An operator edited shelf to {\"x\":3,\"y\":1}");
+}
+
+#[test]
+fn a_refusal_by_the_policy_shows_on_its_robot_until_new_work_begins() {
+    let refusal = json!({"robot_id": "amr", "message": "refused to drive at 0.9 m/s: max_speed"});
+    let mut console = TestConsole::new(|dock| dock.emit("notice", refusal));
+    console.shows("⊘ refused to drive").shows("amr: refused to drive at 0.9 m/s: max_speed");
+    console.then(|dock| dock.start("mn_1", None)).lacks("refused");
+}

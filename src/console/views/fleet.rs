@@ -182,7 +182,10 @@ fn details(ui: &UiState, canvas: &mut Canvas, mut area: Rect, robot: &RobotView)
     if ui.inspection.is_none() {
         canvas.lines(&mut area, movement::summary(robot));
         let width = usize::from(area.width).saturating_sub(2);
-        let caveat = robot.caveat().map(|caveat| format!("{}: {caveat}", robot.id));
+        let caveat = robot
+            .fresh_warning()
+            .or(robot.caveat())
+            .map(|caveat| format!("{}: {caveat}", robot.id));
         let lines = caveat.iter().flat_map(|text| ui.wrap(Tone::Warning, text, width));
         canvas.lines(&mut area, lines.take(CAVEAT_ROWS).map(|line| line.indented(2)));
     }

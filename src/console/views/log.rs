@@ -14,7 +14,7 @@ use crate::{
         widgets::{heading, row_start, times, visible_rows},
     },
     fleet::{LogEntry, Subject},
-    protocol::{Target, TargetKind},
+    protocol::{BY_POLICY, Target, TargetKind},
     replay::Playhead,
 };
 
@@ -85,6 +85,7 @@ fn is_news(ui: &UiState, entry: &LogEntry) -> bool {
     Method::named(&command.method).is_some_and(|method| !is_run(method))
         && matches!(command.answer(), Some(Ok(accepted)) if accepted.changed)
         && !ui.commands.is_own(&command.command_id)
+        && command.by != BY_POLICY
 }
 
 /// A footer line for the last stop, resume or release by another console or a script, if recent.

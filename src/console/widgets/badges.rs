@@ -231,6 +231,9 @@ fn idle_badge(robot: &RobotView) -> Badge {
     if let Some(silence) = robot.silence() {
         return badge(Tone::Warning, glyph::UNKNOWN, silence);
     }
+    if let Some(refusal) = robot.fresh_warning().filter(|it| it.starts_with("refused ")) {
+        return badge(Tone::Warning, glyph::CANCELLED, refusal);
+    }
     let ending = robot.last_work().map(|(runner, work)| match work {
         Work::Mission(mission) => runner.status(mission).word().into(),
         Work::Call(call) => call_badge(call.outcome()).text,

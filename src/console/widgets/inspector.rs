@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     badges::step_badge_in,
-    details::{LABEL, inspector_width, labelled},
+    details::{LABEL, in_a_row, inspector_width, labelled},
     plan, times,
 };
 use crate::{console::prelude::*, draft::template, fleet::StepView, protocol::Json};
@@ -102,7 +102,12 @@ impl InspectorLines<'_> {
         }
         let literal = (!literal.is_empty())
             .then(|| self.ui.wrap(Tone::Normal, &literal.join("   "), self.width));
-        self.add("inputs", literal.into_iter().flatten().chain(templated).collect());
+        let edited = step.edited_inputs();
+        if let Some(ran) = &edited {
+            self.text("ran with", Tone::Warning, &format!("{}  (edited)", in_a_row(ran)));
+        }
+        let label = if edited.is_some() { "planned" } else { "inputs" };
+        self.add(label, literal.into_iter().flatten().chain(templated).collect());
     }
 
     fn attempts(&mut self, run: MissionRef, step: StepView) {

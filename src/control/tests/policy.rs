@@ -85,6 +85,15 @@ fn a_robot_that_enters_a_zone_is_halted_and_once_released_can_be_driven_out() {
 }
 
 #[test]
+fn a_released_robot_that_goes_further_into_a_zone_is_halted_again() {
+    let mut rig = ControlRig::with_policy(STAIRS);
+    assert!(measure(&mut rig, 8.1, 0.2) && measure(&mut rig, 8.5, 0.0));
+    release(&mut rig);
+    let halted = [8.5, 8.7, 8.2, 8.4, 8.5].map(|x| measure(&mut rig, x, 0.2));
+    assert_eq!(halted, [false, false, false, false, true]);
+}
+
+#[test]
 fn a_robot_that_is_well_over_the_speed_limit_is_halted_each_time() {
     let mut rig = ControlRig::with_policy("max_speed = 0.3");
     assert!(!measure(&mut rig, 0.0, 0.5) && measure(&mut rig, 0.0, 0.95));
@@ -168,6 +177,19 @@ fn new_work_waits_while_no_console_is_connected() {
     rig.control.console_heard(rig.now);
     assert!(!call_ends(&mut rig, Ok(())));
     assert!(rig.verdict("c").unwrap().is_ok());
+}
+
+#[test]
+fn a_waiting_request_pages_once_when_its_console_goes_away() {
+    let mut rig = ControlRig::with_policy("default = 'ask'");
+    rig.control.console_heard(rig.now);
+    rig.agent_mission("m");
+    assert_eq!(rig.ask_step("m", json!({})), Verdict::Hold(HoldReason::Approval));
+    let pages = [2_999, 1, 10_000].map(|ms| {
+        rig.wait(ms);
+        rig.pages.len()
+    });
+    assert_eq!(pages, [0, 1, 1]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod policy;
 mod templates;
 
 use indexmap::IndexMap;
-pub use policy::unknown_policy_names;
+pub use policy::policy_warnings;
 
 use super::{
     Finding, FindingKind, Outputs, Severity,

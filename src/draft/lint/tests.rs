@@ -136,3 +136,21 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_policy_s_rule_that_could_never_apply_gets_a_warning() {
+    let text = "[[rule]]\ndecision = 'allow'\n[[rule]]\ntools = ['ros2_parm_set', 'my_tool']\n\
+                decision = 'deny'\n[[rule]]\ncapabilities = ['drive']\n\
+                bounds = [{ argument = 'linearx', max = 1 }, { argument = 'message.x', max = 1 }]";
+    let drive = r#"{"id": "drive", "inputs": {"linear_x": {"type": "number"}}}"#;
+    let drive = [serde_json::from_str(drive).unwrap()];
+    let policy = crate::policy::Policy::parse(text).unwrap();
+    assert_eq!(
+        super::policy_warnings(&policy, None, Some(&drive)),
+        [
+            "the policy names the tool `ros2_parm_set`, which is unknown; did you mean `ros2_param_set`?",
+            "the policy names the argument `linearx`, which is unknown; did you mean `linear_x`?",
+            "rule 2 decides nothing that acts, because rule 1 above it matches all",
+        ]
+    );
+}

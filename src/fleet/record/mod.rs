@@ -150,6 +150,12 @@ impl RunnerRecord {
                         self.alerts.pop_first();
                     }
                 }
+                let lane = notice.robot_id.as_deref().and_then(|id| self.index.lanes.get_mut(id));
+                if let Some(lane) = lane.filter(|_| notice.level == Level::Warning)
+                    && lane.warning.as_ref().is_none_or(|held| held.seq < stamp.seq)
+                {
+                    lane.warning = Some(stamp.with(notice.message.clone()).into());
+                }
                 self.write_log(stamp.with(entry));
                 self.apply_to_mission(stamp, Body::Notice(notice), bytes, present, false);
             }
