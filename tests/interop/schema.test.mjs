@@ -79,6 +79,20 @@ test("the schema allows every command of reins, and all that the simulator answe
   const sloppy = file("sloppy.json", { ...wait(0), retry: null }, { id: "pick", capability: "pick_object", inputs: { object: "moon" }, retry: { max_attempts: 2 } });
   await operator.finished((await accepted("run", sloppy)).mission_id);
 
+  // The requests are those of the simulator's agent.
+  await accepted("ask", "on");
+  for (const [verb, ...flags] of [["approve"], ["deny", "--reason", "a spill"]]) {
+    const { approval_id } = await operator.events.next({ type: "approval_updated", state: "waiting" });
+    await accepted(verb, approval_id, ...flags);
+  }
+  await accepted("ask", "off");
+  const steered = (await accepted("run", file("steered.json", ...[1, 1, 1, 600].map((seconds, at) => ({ ...wait(seconds), id: `wait${at}` }))))).mission_id;
+  await accepted("pause", steered);
+  await operator.events.next({ type: "transcript", entry: { mission_id: steered, result: { status: "paused" } } });
+  await accepted("step", steered);
+  await accepted("steer", steered, "--reason", "use aisle 2");
+  await operator.stop("robot/steer", { robot_id: "arm", reason: "wait for the cart" });
+
   const refusals = [
     await operator.stop("mission/pause", { mission_id }),
     await operator.stop("mission/pause", { mission_id: "mn_none" }),
@@ -88,7 +102,7 @@ test("the schema allows every command of reins, and all that the simulator answe
   assert.deepEqual(refusals.map(({ refused }) => refused), ["finished", "not_found", "expired", "stale"]);
   for (const refused of ["halted", "stale"]) await operator.events.next({ type: "command_logged", refused });
   assert.deepEqual(operator.hello.methods.filter((method) => wire.fromClients.all({ method }).length === 0), []);
-  assertValid(wire, ["capabilities_listed", "stop_sent", "objective_updated", "attempt_failed", "control_changed"]);
+  assertValid(wire, ["capabilities_listed", "stop_sent", "objective_updated", "attempt_failed", "control_changed", "approval_updated"]);
 });
 
 test("the schema allows the answers to wrong requests, and not the requests", NEEDS_PYTHON, async (t) => {
