@@ -80,7 +80,9 @@ test("a stop that is still being repeated spares the work that follows it", asyn
 
 test("an action that is left alone keeps its goal through a halt", async (t) => {
   const world = await RosWorld.create(t, "rosbridge", "--action", "grip");
-  const { agent } = await world.attach({ flags: ["--leave-action", "grip"] });
+  const { agent, operator } = await world.attach({ flags: ["--leave-action", "grip"] });
+  // A goal that is sent before the bridge has discovered the robot is lost.
+  await operator.robot("amr", ({ movement }) => movement === "still");
   agent.call("ros2_action_goal", directGoal("grip", { goal: { pose: { pose: { position: { x: 60 } } } } }));
   await world.robot.saw("goal_started", { action: "grip" });
   agent.run(go(OBEY, 61));
