@@ -20,6 +20,7 @@ mod policy;
 mod protocol;
 mod recording;
 mod replay;
+mod report;
 mod ros;
 mod runner;
 mod signals;

@@ -6,7 +6,7 @@ use color_eyre::eyre::Result;
 use super::{Cli, Failure, runners};
 use crate::{
     config::Config,
-    console::{self, Keymap, Settings, Theme, ThemeError, ViewId},
+    console::{self, Keymap, PictureProtocol, Settings, Theme, ThemeError, ViewId},
     draft::near_miss,
     link::{Address, SyncDetail},
 };
@@ -55,14 +55,17 @@ impl ConsoleFlags {
             theme: self.theme(config).map_err(Failure::usage)?,
             folder: config.folder.clone(),
             keys: keymap(config).map_err(Failure::usage)?,
-            ascii: self.ascii || written.ascii,
+            pictures: PictureProtocol::of_terminal(variable),
+            has_true_colour: variable("COLORTERM")
+                .is_some_and(|it| it == "truecolor" || it == "24bit"),
+            ascii: self.ascii || written.ascii || !is_locale_utf8(),
             low_bandwidth: self.low_bandwidth || written.low_bandwidth,
             no_mouse: self.no_mouse || written.mouse == Some(false),
         })
     }
 
     fn theme(&self, config: &Config) -> Result<Theme> {
-        let is_colourless = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let is_colourless = variable("NO_COLOR").is_some();
         let chosen = self.theme.as_deref().or(is_colourless.then_some(Theme::COLOURLESS));
         let Some(written) = config.console.theme.as_ref().filter(|_| chosen.is_none()) else {
             return Ok(Theme::load(chosen.unwrap_or(Theme::DEFAULT), &config.folder)?);
@@ -72,6 +75,16 @@ impl ConsoleFlags {
             mistake => mistake.into(),
         })
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Containers and serial logins often set no locale at all, although their terminal is UTF-8.
+fn is_locale_utf8() -> bool {
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable);
+    locale.is_none_or(|locale| locale.to_lowercase().replace('-', "").contains("utf8"))
 }
 
 fn keymap(config: &Config) -> Result<Keymap> {

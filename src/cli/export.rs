@@ -8,12 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{
-    Failure,
-    headless::describe,
-    input::{Input, MAX_BYTES, pipe, unreadable},
-    note,
-};
+use super::{Failure, headless::describe, input, note};
 use crate::{
     clock::Now,
     fleet::{Fleet, LogEntry, LogLine},
@@ -94,7 +89,7 @@ pub fn run(Arguments { path, format, output, force }: Arguments) -> Result<(), F
         }
         _ => {}
     }
-    let Recording { events, warnings } = read(&path)?;
+    let Recording { events, warnings } = input::read_whole(&path)?;
     warnings.iter().for_each(|warning| note(warning));
     if events.is_empty() && matches!(format, ExportFormat::Jsonl | ExportFormat::Mcap) {
         note("it has no missions, plans, objectives or agent events");
@@ -113,24 +108,6 @@ pub fn run(Arguments { path, format, output, force }: Arguments) -> Result<(), F
         }
         _ => Ok(()),
     }
-}
-
-fn read(path: &Path) -> Result<Recording, Failure> {
-    // Detecting the format reads the input more than once, so a pipe is first copied to a file.
-    let spool = spool(path).map_err(|error| unreadable(path, error))?;
-    match Input::open(spool.as_ref().map_or(path, |spool| spool.path()), path)? {
-        Input::Own(recording) => Ok(recording),
-        Input::ForeignLog(follower) => follower.read().map_err(|error| unreadable(path, error)),
-    }
-}
-
-fn spool(path: &Path) -> io::Result<Option<tempfile::NamedTempFile>> {
-    let Some(mut pipe) = pipe(path)? else { return Ok(None) };
-    let mut spool = tempfile::NamedTempFile::new()?;
-    if io::copy(&mut io::Read::take(&mut pipe, MAX_BYTES + 1), &mut spool)? > MAX_BYTES {
-        return Err(io::Error::other("it is over the limit of 1 GiB"));
-    }
-    Ok(Some(spool))
 }
 
 /// Writes to a temporary file and renames it, so that a failure leaves no partial file.

@@ -6,6 +6,7 @@ use std::{
 };
 
 use color_eyre::Report;
+use itertools::Itertools;
 
 use crate::text::clean;
 
@@ -40,12 +41,28 @@ impl Failure {
         Self::Refused(format!("{error:#}"))
     }
 
-    pub fn report(self) -> ExitCode {
-        let status = match self {
+    /// Fails with every message, and with the highest exit status, if any outcome is a failure.
+    pub fn join(outcomes: impl IntoIterator<Item = Result<(), Self>>) -> Result<(), Self> {
+        let failures = Vec::from_iter(outcomes.into_iter().filter_map(Result::err));
+        let message = failures.iter().join("\n");
+        Err(match failures.iter().max_by_key(|failure| failure.status()) {
+            None => return Ok(()),
+            Some(Self::Refused(_)) => Self::Refused(message),
+            Some(Self::Usage(_)) => Self::Usage(message),
+            Some(Self::Unreachable(_)) => Self::Unreachable(message),
+        })
+    }
+
+    fn status(&self) -> u8 {
+        match self {
             Self::Refused(_) => 1,
             Self::Usage(_) => 2,
             Self::Unreachable(_) => 3,
-        };
+        }
+    }
+
+    pub fn report(self) -> ExitCode {
+        let status = self.status();
         tracing::error!(status, "exiting: {self}");
         self.to_string().lines().for_each(note);
         ExitCode::from(status)

@@ -1,4 +1,4 @@
-//! Detects and opens what the PATH given to `open` or `export` holds.
+//! Detects and opens what the PATH given to `open`, `export` or `report` holds.
 
 use std::{
     fs::File,
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The largest recording that is read. In memory, a recording takes about three times its size.
-pub const MAX_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 30;
 
 pub enum Input {
     /// One of reins's own files: a recording, or a runner's journal.
@@ -61,7 +61,7 @@ impl Input {
 }
 
 /// Opens `path` if it is standard input or a named pipe, which can be read only once.
-pub fn pipe(path: &Path) -> io::Result<Option<File>> {
+fn pipe(path: &Path) -> io::Result<Option<File>> {
     match path == "-" {
         true if io::stdin().is_terminal() => {
             Err(io::Error::other("it is a terminal: pipe a log in"))
@@ -113,4 +113,23 @@ pub fn unreadable(path: &Path, error: io::Error) -> Failure {
         io::ErrorKind::NotFound => Failure::Usage(message),
         _ => Failure::Refused(message),
     }
+}
+
+/// Reads all the events that `path` holds now.
+pub fn read_whole(path: &Path) -> Result<Recording, Failure> {
+    // Detecting the format reads the input more than once, so a pipe is first copied to a file.
+    let spool = spool(path).map_err(|error| unreadable(path, error))?;
+    match Input::open(spool.as_ref().map_or(path, |spool| spool.path()), path)? {
+        Input::Own(recording) => Ok(recording),
+        Input::ForeignLog(follower) => follower.read().map_err(|error| unreadable(path, error)),
+    }
+}
+
+fn spool(path: &Path) -> io::Result<Option<tempfile::NamedTempFile>> {
+    let Some(mut pipe) = pipe(path)? else { return Ok(None) };
+    let mut spool = tempfile::NamedTempFile::new()?;
+    if io::copy(&mut io::Read::take(&mut pipe, MAX_BYTES + 1), &mut spool)? > MAX_BYTES {
+        return Err(io::Error::other("it is over the limit of 1 GiB"));
+    }
+    Ok(Some(spool))
 }

@@ -19,12 +19,13 @@ mod reference;
 mod ros;
 mod runners;
 mod serve;
+mod since;
 mod temporary;
 mod token;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use failure::{Failure, note};
 
 use crate::{log, text::is_unsafe_to_print};
@@ -112,8 +113,12 @@ const TASKS_PER_IO_POLL: u32 = 16;
 pub fn main() -> ExitCode {
     log::panic::install_hooks();
     let words = command_order::command_first(&Cli::command(), std::env::args_os().collect());
-    let cli = match Cli::try_parse_from(words) {
-        Ok(cli) => cli,
+    let parsed = Cli::command().try_get_matches_from(words).and_then(|matches| {
+        let flag = matches.subcommand().and_then(|(_, flags)| flags.try_get_one("json").ok()?);
+        Ok((Cli::from_arg_matches(&matches)?, flag == Some(&true)))
+    });
+    let (cli, is_json) = match parsed {
+        Ok(parsed) => parsed,
         // clap echoes a bad argument unchanged, so print an error with unsafe characters here.
         Err(error) if error.to_string().contains(|c| c != '\n' && is_unsafe_to_print(c)) => {
             return Failure::Usage(error.to_string()).report();
@@ -135,6 +140,7 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
+    outcome.as_ref().err().filter(|_| is_json).into_iter().for_each(headless::output::json_failure);
     let status = outcome.unwrap_or_else(Failure::report);
     log::flush();
     status

@@ -10,7 +10,7 @@ use crate::{
     tls,
 };
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[group(skip)]
 pub struct ConnectionFlags {
     /// Trust this PEM certificate for wss:// runners, instead of the system's certificates

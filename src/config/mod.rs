@@ -131,6 +131,7 @@ impl Config {
             read_only: self.read_only,
             secret_variables: secrets::secret_variables(),
             detail: Default::default(),
+            operator: self.operator(),
         }
     }
 

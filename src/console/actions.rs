@@ -2,8 +2,12 @@
 
 use super::{
     app::App,
-    commands, copy, cursor, navigate,
-    overlays::{AfterKey, Compare, Confirm, Filter, Help, OnConfirm, Palette},
+    commands, copy, cursor, inbox, navigate,
+    overlays::{
+        AfterKey, Compare, Confirm, Filter, Help, NewMission, NoteField, OnConfirm, Palette,
+    },
+    overview::SortKey,
+    picture_loading,
     prelude::*,
     request::CommandRequest,
     save, travel,
@@ -43,12 +47,24 @@ pub fn perform(app: &mut App, act: UiAction, argument: Option<&str>) {
             Some(subject) => navigate::jump(ui, subject),
             None => ui.say(Level::Info, "nothing needs attention"),
         },
-        UiAction::Acknowledge => match ui.alerts.acknowledge() {
-            Some(item) => ui.say(Level::Info, format!("acknowledged: {}", item.text)),
-            None => ui.say(Level::Info, "nothing needs attention"),
+        UiAction::Acknowledge => inbox::acknowledge(ui),
+        UiAction::Note => app.overlays.push(Box::new(NoteField::new(argument.unwrap_or_default()))),
+        UiAction::New => match commands::check(ui, UiAction::Edit)
+            .and_then(|()| NewMission::open(ui, argument))
+        {
+            Ok(overlay) => app.overlays.push(Box::new(overlay)),
+            Err(why) => ui.warn(why),
         },
-        UiAction::ZoomIn => ui.timeline.zoom_out(-1),
-        UiAction::ZoomOut => ui.timeline.zoom_out(1),
+        UiAction::Sort => navigate::sort(ui, argument, false),
+        UiAction::Reverse => {
+            let present = SortKey::ALL.into_iter().find(|(key, ..)| *key == ui.overview.sort);
+            navigate::sort(ui, present.map(|(_, name, _)| name), !ui.overview.is_reversed);
+        }
+        UiAction::SavePicture => picture_loading::save(ui),
+        UiAction::ZoomIn | UiAction::ZoomOut => {
+            let levels = if act == UiAction::ZoomIn { -1 } else { 1 };
+            ui.view().zoom_out(ui, levels).unwrap_or_else(|| ui.timeline.zoom_out(levels));
+        }
         UiAction::Earlier if ui.past.is_some() => travel::scrub(ui, -1),
         UiAction::Later if ui.past.is_some() => travel::scrub(ui, 1),
         UiAction::Earlier if ui.view().has_timeline() => ui.timeline.pan(-1, ui.now),
@@ -74,7 +90,7 @@ pub fn perform(app: &mut App, act: UiAction, argument: Option<&str>) {
         }
         UiAction::Suspend => ui.effects.push(ConsoleEffect::Suspend),
         UiAction::Palette => app.overlays.push(Box::new(Palette::default())),
-        UiAction::Help => app.overlays.push(Box::new(Help)),
+        UiAction::Help => app.overlays.push(Box::new(Help::default())),
         UiAction::Quit if ui.commands.pending_stops().next().is_none() => {
             ui.effects.push(ConsoleEffect::Quit);
         }

@@ -1,45 +1,56 @@
-//! The things that need the operator's attention, without those that were acknowledged.
+//! The inbox as the console last worked it out, and what its own operator has acknowledged.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use crate::fleet::{Attention, Concern, Subject};
+use crate::{
+    clock::Now,
+    fleet::{Attention, Concern, Fleet, OwnAcknowledgements, Subject},
+};
 
-type AlertKey = (Concern, Subject, u64);
-
-fn key(item: &Attention) -> AlertKey {
-    (item.concern, item.subject.clone(), item.seq)
-}
+/// A problem that is older than this when it is first seen comes from history, and rings no bell.
+const NEWS_MS: u64 = 60_000;
 
 #[derive(Default)]
 pub struct Alerts {
-    /// The unacknowledged items, with the most urgent first.
+    /// The open items, with the most urgent first.
     pub items: Vec<Attention>,
+    pub acknowledged: Vec<Attention>,
     /// The messages about stops that are not working. Acknowledging does not remove these.
     pub alarms: Vec<String>,
-    acknowledged: HashSet<AlertKey>,
-    /// The item that the operator last jumped to.
-    visited: Option<AlertKey>,
+    own: OwnAcknowledgements,
+    /// The key of the item that the operator last jumped to.
+    visited: Option<String>,
 }
 
 impl Alerts {
-    /// Returns true if any item is new. An item that clears and then comes back counts as new.
-    pub fn refresh(&mut self, mut items: Vec<Attention>) -> bool {
-        let alarms = items.iter().filter(|item| item.concern == Concern::Alarm);
+    /// Returns true if any item is new, or has spread to another robot.
+    pub fn refresh(&mut self, fleet: &Fleet, now: Now) -> bool {
+        let all = fleet.inbox(&self.own, now);
+        let alarms = all.iter().filter(|item| item.concern == Concern::Alarm);
         self.alarms = alarms.map(|item| item.text.clone()).collect();
-        let current: HashSet<AlertKey> = items.iter().map(key).collect();
-        self.acknowledged.retain(|held| current.contains(held));
-        items.retain(|item| !self.acknowledged.contains(&key(item)));
-        let known: HashSet<AlertKey> = self.items.iter().map(key).collect();
-        self.items = items;
-        self.items.iter().any(|item| !known.contains(&key(item)))
+        // A problem that clears and then comes back is open again.
+        self.own.retain(|key, _| all.iter().any(|item| item.key == *key));
+        let before =
+            HashMap::<_, _>::from_iter(self.items.drain(..).map(|it| (it.key, it.robots.len())));
+        (self.items, self.acknowledged) =
+            all.into_iter().partition(|it| it.acknowledged_by.is_none());
+        self.items.iter().any(|item| {
+            let has_spread =
+                |robots: &usize| item.robots.len() > *robots && item.concern < Concern::Note;
+            before.get(&item.key).is_none_or(has_spread)
+                && item.wall_ms.is_none_or(|at| now.wall_ms.abs_diff(at) < NEWS_MS)
+        })
+    }
+
+    pub fn find(&self, key: &str) -> Option<&Attention> {
+        self.items.iter().chain(&self.acknowledged).find(|item| item.key == key)
     }
 
     fn visited_index(&self) -> Option<usize> {
-        let visited = self.visited.as_ref()?;
-        self.items.iter().position(|item| key(item) == *visited)
+        self.items.iter().position(|item| Some(&item.key) == self.visited.as_ref())
     }
 
-    /// The index of the item that the acknowledge key would remove.
+    /// The index of the item that the footer shows, and that the acknowledge key would remove.
     pub fn current(&self) -> usize {
         self.visited_index().unwrap_or(0)
     }
@@ -47,13 +58,12 @@ impl Alerts {
     pub fn visit_next(&mut self) -> Option<Subject> {
         let next = self.visited_index().map_or(0, |index| (index + 1) % self.items.len());
         let item = self.items.get(next)?;
-        self.visited = Some(key(item));
+        self.visited = Some(item.key.clone());
         Some(item.subject.clone())
     }
 
-    pub fn acknowledge(&mut self) -> Option<Attention> {
-        let item = (!self.items.is_empty()).then(|| self.items.remove(self.current()))?;
-        self.acknowledged.insert(key(&item));
-        Some(item)
+    /// Hides the item on this console, whether or not its runners can be told.
+    pub fn acknowledge(&mut self, item: &Attention) {
+        self.own.entry(item.key.clone()).or_default().extend(item.runners.iter().cloned());
     }
 }

@@ -10,17 +10,23 @@ use super::{
     frame, halt_all,
     keymap::Keymap,
     loading, navigate,
-    overlays::Overlay,
+    overlays::{self, Overlay},
+    picture_loading,
     prelude::*,
     save::{self, PendingSave},
     settings::Settings,
     telemetry, travel,
     views::VIEWS,
 };
-use crate::{link::Update, planner};
+use crate::{link::Update, planner, protocol::Body};
 
 const FIRST_PAGES: usize = 3;
 const MANY_LANES: usize = 100;
+/// On a quick link, history is loaded unasked until the console has this many missions, or a day's.
+const FIRST_MISSIONS: usize = 2_000;
+const FIRST_MS: Millis = 24 * 3_600_000;
+const QUICK_LINK_MS: u64 = 100;
+const TALLY_PAGES: usize = 4;
 const INFO_MESSAGE_MS: u64 = 5_000;
 
 pub struct App {
@@ -31,6 +37,8 @@ pub struct App {
     /// `armed_until_ms` before the last key. It is restored if an Esc was only part of another key.
     pub was_armed_until_ms: Option<u64>,
     pub saving: Option<PendingSave>,
+    /// The cells that the last frame left blank for the pixels of `ui.picture`.
+    pub pixels: Option<Rect>,
     /// The robots whose telemetry each runner has been asked for.
     watched: BTreeMap<RunnerName, Vec<String>>,
 }
@@ -41,7 +49,20 @@ impl Default for Settings {
         let (operator, tips, theme, folder) = Default::default();
         let (bell, ascii, low_bandwidth, no_mouse) = (false, false, false, false);
         let (view, keys) = (VIEWS[0].info().id, Keymap::new(VIEWS.iter().map(|view| view.info())));
-        Self { operator, bell, tips, view, theme, folder, keys, ascii, low_bandwidth, no_mouse }
+        Self {
+            operator,
+            bell,
+            tips,
+            view,
+            theme,
+            folder,
+            keys,
+            ascii,
+            low_bandwidth,
+            no_mouse,
+            pictures: None,
+            has_true_colour: false,
+        }
     }
 }
 
@@ -49,7 +70,15 @@ impl App {
     pub fn new(settings: Settings, zone: TimeZone, size: Size) -> Self {
         let (overlays, clickable, watched) = Default::default();
         let ui = UiState::new(VIEWS, settings, zone, size);
-        Self { ui, overlays, clickable, was_armed_until_ms: None, saving: None, watched }
+        Self {
+            ui,
+            overlays,
+            clickable,
+            was_armed_until_ms: None,
+            saving: None,
+            pixels: None,
+            watched,
+        }
     }
 
     /// Draws a frame, and keeps the scroll positions and clickable areas that it reports.
@@ -63,7 +92,9 @@ impl App {
             open.top = top;
         }
         ui.overlay_scroll = layout.overlay;
-        self.clickable = layout.clickable;
+        ui.list_mut().has_moved = false;
+        picture_loading::look_at(ui, layout.picture);
+        (self.clickable, self.pixels) = (layout.clickable, layout.pixels);
         buffer
     }
 
@@ -87,6 +118,7 @@ impl App {
         let ui = &mut self.ui;
         ui.set_clock(now);
         travel::record(ui, runner, &update);
+        warn_of_undone_stops(ui, &update);
         match &update {
             Update::Command { command_id, state } => {
                 let answering = ui.live_fleet().runner(runner);
@@ -105,11 +137,15 @@ impl App {
             Update::Synced { reset: true, .. } => {
                 loading::load_past(ui, runner.clone(), FIRST_PAGES)
             }
+            Update::Past { more: false, .. } => _ = ui.loading.insert(runner.clone(), 0),
             Update::Past { .. } => {
                 ui.loading.entry(runner.clone()).and_modify(|due| *due = due.saturating_sub(1));
             }
             Update::Found { more: false, .. } => {
                 self.saving.iter_mut().for_each(|saving| saving.answered(runner));
+            }
+            Update::Picture { picture_id, base64 } => {
+                picture_loading::fetched(ui, picture_id, base64)
             }
             Update::Removed => {
                 ui.loading.remove(runner);
@@ -136,20 +172,30 @@ impl App {
         // On a large fleet, a seek uses up this frame's time, so older history loads later.
         let is_frame_full = ui.cache.attention.is_blank() && ui.fleet.lane_count() > MANY_LANES;
         let revision = ui.fleet.revision();
-        if ui.cache.rows.is_due(revision, now, !ui.list().filter.is_empty()) {
-            navigate::rebuild_rows(ui);
-        }
-        navigate::reach_row(ui, ui.list().cursor().unwrap_or(0));
         if ui.cache.attention.is_due(revision, now, true) {
-            let mut is_new = ui.alerts.refresh(ui.fleet.attention(ui.now));
+            let mut is_new = ui.alerts.refresh(&ui.fleet, ui.now);
             if let Some(past) = &mut ui.past {
-                is_new = past.live_alerts.refresh(past.live.attention(now));
+                is_new = past.live_alerts.refresh(&past.live, now);
             }
             if is_new && ui.settings.bell {
                 ui.effects.push(ConsoleEffect::Bell);
             }
-            ui.cache.attention = CacheStamp::new(revision, now, ui.fleet.lane_count());
+            // A warning stays until the next key, and would hide the problem from an empty chair.
+            ui.message.take_if(|(_, at)| {
+                is_new
+                    && since(*at) >= INFO_MESSAGE_MS
+                    && ui.commands.pending().next().is_none()
+                    && ui.halt_all.is_none()
+            });
+            ui.cache.attention = CacheStamp::of_fleet(revision, now, ui.fleet.lane_count());
         }
+        navigate::refresh_overview(ui);
+        if ui.view().refresh(ui)
+            || ui.cache.rows.is_due(revision, now, !ui.list().filter.is_empty())
+        {
+            navigate::rebuild_rows(ui);
+        }
+        navigate::reach_row(ui, ui.list().cursor().unwrap_or(0));
         if let Some(overlay) = self.overlays.last_mut() {
             overlay.refresh(ui);
         }
@@ -159,6 +205,16 @@ impl App {
         telemetry::watch(ui, &mut self.watched);
         let in_overlay = self.overlays.last().and_then(|overlay| overlay.unloaded(ui));
         loading::fetch_what_is_shown(ui, in_overlay);
+    }
+
+    /// Takes the mission file that the operator named, or the reason why it could not be read.
+    pub fn file_read(&mut self, text: io::Result<String>) {
+        let chooser = self.overlays.last().filter(|overlay| overlay.awaits_file());
+        match text {
+            _ if chooser.is_none() => {}
+            Ok(text) => self.overlays.extend(overlays::edit_new(&self.ui, &text)),
+            Err(error) => self.ui.warn(error.to_string()),
+        }
     }
 
     /// Takes the text that the user's external editor saved, or the reason why the editor failed.
@@ -178,6 +234,36 @@ fn load_wanted_history(ui: &mut UiState) {
     for runner in Vec::from_iter(wanted.map(|runner| runner.name.clone())) {
         if !travel::load_from_event_store(ui, &runner) {
             loading::load_more(ui, runner);
+        }
+    }
+    let from = ui.view().tally_from(ui);
+    let has_few = !ui.settings.low_bandwidth && ui.live_fleet().mission_count() < FIRST_MISSIONS;
+    let wanted = ui.live_fleet().runners().filter(|runner| {
+        let is_quick = runner.heartbeat.round_trip_ms < QUICK_LINK_MS;
+        let is_wanted = from.is_some_and(|from| ui.tally.lacks(&runner.name, from))
+            || has_few
+                && is_quick
+                && runner.has_more_past()
+                && ui.tally.lacks(&runner.name, ui.real_now.wall_ms - FIRST_MS);
+        is_wanted
+            && runner.has_older_history()
+            && runner.is_heard(ui.real_now)
+            && ui.loading.get(&runner.name).is_none_or(|due| *due == 0)
+    });
+    for runner in Vec::from_iter(wanted.map(|runner| runner.name.clone())) {
+        loading::load_past(ui, runner, if from.is_some() { TALLY_PAGES } else { 1 });
+    }
+}
+
+/// Replaces this console's own `halt amr: accepted` when someone else lets that go on.
+fn warn_of_undone_stops(ui: &mut UiState, update: &Update) {
+    let Update::Live(events) = update else { return };
+    for event in events {
+        if let Body::CommandLogged(command) = &event.body
+            && let Some(label) = ui.commands.undone_by(command)
+        {
+            let (by, why) = (&command.by, words::because(command.reason.as_deref()));
+            ui.say(Level::Alert, format!("{} {by} has UNDONE your {label}{why}", glyph::WARNING));
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::{
         session::{ClientSession, SessionOutput},
     },
     protocol::{Event, Json},
-    replay::{EventStore, Playhead},
+    replay::Playhead,
 };
 
 pub struct Bench {
@@ -48,7 +48,7 @@ impl Bench {
             Some((runner.into(), Event::decode(Json::parse(&text).ok()?)))
         };
         let mut bench = Self::default();
-        travel::open_file(&mut bench.app.ui, EventStore::of_file(events.filter_map(decode)), &[]);
+        travel::open_file(&mut bench.app.ui, events.filter_map(decode), &[]);
         bench
     }
 

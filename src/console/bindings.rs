@@ -19,6 +19,7 @@ pub enum UiAction {
     Edit,
     Budget,
     Pursue,
+    New,
     Answer,
     Deny,
     Ask,
@@ -40,6 +41,9 @@ pub enum UiAction {
     Filter,
     NextAttention,
     Acknowledge,
+    Note,
+    Sort,
+    Reverse,
     ZoomIn,
     ZoomOut,
     Earlier,
@@ -48,6 +52,7 @@ pub enum UiAction {
     Travel(Travel),
     Copy(CopyKind),
     Save,
+    SavePicture,
     Compare,
     Connect,
     Disconnect,
@@ -61,6 +66,7 @@ pub enum UiAction {
     ExternalEditor,
     Undo,
     Revert,
+    AddStep,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +98,8 @@ impl ViewId {
     pub const OBJECTIVES: Self = Self("objectives");
     pub const AGENTS: Self = Self("agents");
     pub const LOG: Self = Self("log");
+    pub const INBOX: Self = Self("inbox");
+    pub const MAP: Self = Self("map");
 }
 
 /// The fixed facts about a view.
@@ -149,6 +157,7 @@ pub const BINDINGS: &[Binding] = bindings! {
     Start {
         UiAction::Resume, "resume", ["r"], "Resume a mission or objective, or raise a budget";
         UiAction::Release, "release", ["R"], "Release a halted robot; this resumes nothing";
+        UiAction::New, "new", ["n"], "Start a new mission on the marked robots";
         UiAction::Edit, "edit", ["e"], "Edit the mission and rerun it, from any step";
         UiAction::Budget, "budget", ["b"], "Give the attached agent a budget, or a fresh one";
         UiAction::Pursue, "pursue", ["o"], "Pursue the mission as an objective, in rounds";
@@ -165,9 +174,12 @@ pub const BINDINGS: &[Binding] = bindings! {
         UiAction::Mission, "mission", ["m"], "Go to a call's mission, or to a goal's plans";
         UiAction::Mark, "mark", ["Space"], "Mark the row, to act on several at once";
         UiAction::MarkAll, "mark-all", ["*"], "Mark every row that the filter shows";
-        UiAction::Filter, "filter", ["/"], "Filter the rows";
+        UiAction::Filter, "filter", ["/"], "Filter the rows: word, !word, robot:amr, battery<20";
+        UiAction::Sort, "sort", ["O"], "Order the robots by the next column: sort battery";
+        UiAction::Reverse, "reverse", ["I"], "Invert the order of the robots";
         UiAction::NextAttention, "attention", ["a"], "Jump to the next thing that needs attention";
-        UiAction::Acknowledge, "acknowledge", ["A"], "Acknowledge it";
+        UiAction::Acknowledge, "acknowledge", ["A"], "Acknowledge it, for every console";
+        UiAction::Note, "note", ["i"], "Leave a note in the inbox, for the next shift";
     }
     Supervise {
         UiAction::Answer, "answer", ["v"], "See a waiting request; allow, edit or deny it";
@@ -201,11 +213,12 @@ pub const BINDINGS: &[Binding] = bindings! {
         UiAction::Copy(CopyKind::Error), "copy-error", ["E"], "Copy its error";
         UiAction::Copy(CopyKind::Json), "copy-json", ["Y"], "Copy it as JSON: the mission, or the chosen step";
         UiAction::Save, "save", ["s"], "Save the mission, its reruns and commands to a file";
+        UiAction::SavePicture, "save-picture", ["D"], "Download the picture that is on screen to a file";
         UiAction::Compare, "compare", ["d"], "Compare a rerun with its original, step by step";
     }
     Console {
         UiAction::Palette, "palette", [":"], "Any action, target and reason: halt amr wet floor";
-        UiAction::Help, "help", ["?"], "Keys and symbols";
+        UiAction::Help, "help", ["?"], "Keys, words and symbols";
         UiAction::Connect, "connect", [], "Add a runner: connect ssh://robot";
         UiAction::Disconnect, "disconnect", [], "Drop a runner from this console: disconnect yard";
         UiAction::Theme, "theme", [], "Change the colours: theme light";
@@ -216,6 +229,7 @@ pub const BINDINGS: &[Binding] = bindings! {
     Editor {
         UiAction::Review, "review", ["Ctrl-S"], "See the diff, choose the first step, and run";
         UiAction::ExternalEditor, "external-editor", ["Ctrl-O"], "Open the draft in $VISUAL or $EDITOR";
+        UiAction::AddStep, "add-step", ["Ctrl-T"], "Add a step at the end; Tab completes a name";
         UiAction::Undo, "undo", ["Ctrl-Z"], "Undo";
         UiAction::Revert, "revert", ["Ctrl-N"], "Start again from the mission as it ran";
     }

@@ -4,6 +4,8 @@ use crate::clock::Now;
 
 /// A result made from more items than this takes milliseconds, so it is kept for `REUSE_MS`.
 const LARGE: usize = 2_000;
+/// The same for a result that looks closely at each robot.
+const LARGE_FLEET: usize = 100;
 const REUSE_MS: u64 = 250;
 /// A result that depends on the time is recomputed this often even if the fleet has not changed.
 const RECHECK_MS: u64 = 500;
@@ -12,6 +14,8 @@ const RECHECK_MS: u64 = 500;
 pub struct CacheStamps {
     pub rows: CacheStamp,
     pub attention: CacheStamp,
+    pub overview: CacheStamp,
+    pub report: CacheStamp,
 }
 
 /// When a result was computed, and from which revision of the fleet. The default is out of date.
@@ -27,13 +31,21 @@ impl CacheStamp {
         Self { revision: Some(revision), mono_ms: now.mono_ms, is_large: items > LARGE }
     }
 
+    pub fn of_fleet(revision: u64, now: Now, robots: usize) -> Self {
+        Self { is_large: robots > LARGE_FLEET, ..Self::new(revision, now, 0) }
+    }
+
+    pub fn age_ms(&self, now: Now) -> u64 {
+        now.mono_ms.saturating_sub(self.mono_ms)
+    }
+
     /// Whether the result has not been computed since the fleet was replaced.
     pub fn is_blank(&self) -> bool {
         self.revision.is_none()
     }
 
     pub fn is_due(&self, revision: u64, now: Now, depends_on_time: bool) -> bool {
-        let age_ms = now.mono_ms.saturating_sub(self.mono_ms);
+        let age_ms = self.age_ms(now);
         match self.revision == Some(revision) {
             true => depends_on_time && age_ms >= RECHECK_MS,
             false => !self.is_large || age_ms >= REUSE_MS,

@@ -4,7 +4,7 @@ use ratatui::{
     buffer::{self, Buffer},
     layout::Rect,
     style::Color,
-    widgets::{Block, Clear, Widget},
+    widgets::{Block, BorderType, Clear, Widget},
 };
 
 use super::{
@@ -22,6 +22,8 @@ pub struct Canvas<'a> {
     pub theme: &'a Theme,
     pub charset: Charset,
     pub layout: Layout,
+    /// Whether the terminal's real pixels may be used. They would cover a dialog.
+    pub has_pixels: bool,
 }
 
 /// Takes up to `rows` off the top of `area`.
@@ -88,6 +90,42 @@ impl Canvas<'_> {
         self.line(area, left.and(fill.0, between).then(right));
     }
 
+    /// Makes `area` a panel, and returns its inside. A rule on its first row becomes its title.
+    pub fn framed(&mut self, area: Rect, has_focus: bool) -> Rect {
+        if area.height < 3 || area.width < 3 {
+            return area;
+        }
+        self.layout.panels.push((area, has_focus));
+        Rect { x: area.x + 1, width: area.width - 2, height: area.height - 1, ..area }
+    }
+
+    /// Draws the panels' borders, and joins the rules inside them to those.
+    pub fn draw_borders(&mut self) {
+        for (area, has_focus) in std::mem::take(&mut self.layout.panels) {
+            let style = self.theme.style(if has_focus { Tone::Active } else { Tone::Quiet });
+            for row in area.intersection(self.buffer.area).rows() {
+                let is_rule = |cell: &buffer::Cell| cell.symbol().starts_with(glyph::RULE);
+                let [first, last] =
+                    [row.x + 1, row.right() - 2].map(|x| is_rule(&self.buffer[(x, row.y)]));
+                let is_last = row.bottom() == area.bottom();
+                let ends = match row.y == area.y {
+                    true => ['╭', '╮'],
+                    false if is_last => ['╰', '╯'],
+                    false if first => ['├', if last { '┤' } else { glyph::DIVIDER }],
+                    false => [glyph::DIVIDER; 2],
+                };
+                let sides = [row.x, row.right() - 1].into_iter().zip(ends);
+                let is_edge =
+                    |x: &u16| is_last || row.y == area.y && is_rule(&self.buffer[(*x, row.y)]);
+                let edge = Vec::from_iter((row.x + 1..row.right() - 1).filter(is_edge));
+                for (x, symbol) in edge.into_iter().map(|x| (x, glyph::RULE)).chain(sides) {
+                    self.buffer[(x, row.y)].reset();
+                    self.buffer[(x, row.y)].set_char(symbol).set_style(style);
+                }
+            }
+        }
+    }
+
     /// Blanks the middle of long rules and borders, because blank cells cost a slow link nothing.
     pub fn shorten_rules(&mut self) {
         let is_rule = |cell: &buffer::Cell| cell.symbol().starts_with(glyph::RULE);
@@ -124,7 +162,7 @@ impl Canvas<'_> {
         let margin = usize::from(area.width).saturating_sub(width + 4) / 2;
         take_left(&mut area, margin);
         let area = take_left(&mut area, width + 4);
-        Block::bordered().render(area, self.buffer);
+        Block::bordered().border_type(BorderType::Rounded).render(area, self.buffer);
         let mut heading = area.inner(ratatui::layout::Margin::new(1, 0));
         self.line(&mut heading, phrase(Tone::Strong, format!(" {title} ")));
         area.inner(ratatui::layout::Margin::new(2, 1))

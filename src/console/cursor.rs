@@ -1,9 +1,8 @@
 //! The keys that move the cursor: up and down, into a mission, and back out.
 
 use super::{
-    lookup::focus_step, navigate, prelude::*, state::Inspection, travel, widgets::inspector,
+    focus::Inspection, lookup::focus_step, navigate, prelude::*, travel, widgets::inspector,
 };
-use crate::fleet::Subject;
 
 pub fn step(ui: &mut UiState, by: isize) {
     if ui.view().step(ui, by).is_some() {
@@ -18,6 +17,7 @@ pub fn step(ui: &mut UiState, by: isize) {
         Some(Inspection { line: Some(line), .. }) => *line = within(*line, lines),
         Some(open) => open.step = within(open.step, steps),
         None => {
+            ui.overview.hold_order(ui.real_now);
             navigate::reach_row(ui, ui.list().cursor().unwrap_or(0).saturating_add_signed(by));
             ui.list_mut().step(by);
         }
@@ -58,14 +58,8 @@ pub fn go_back(ui: &mut UiState) {
     } else if !ui.list().marks.is_empty() {
         navigate::clear_marks(ui);
     } else if !ui.list().filter.is_empty() {
-        // Enter on an objective filters the missions by its id, so Esc returns to the objective.
-        let objective = ui.fleet.objective(&ui.list().filter, ui.now);
-        let came_from = objective.filter(|_| ui.is_showing(ViewId::MISSIONS));
-        let came_from = came_from.map(|objective| objective.record().id.clone());
         navigate::filter(ui, "");
-        if let Some(id) = came_from {
-            navigate::jump(ui, Subject::Objective(id));
-        }
+        ui.came_from.into_iter().for_each(|view| navigate::show(ui, view));
     } else if !ui.is_showing(ViewId::FLEET) {
         navigate::show(ui, ViewId::FLEET);
     } else if !ui.event_store.is_file() {

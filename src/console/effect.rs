@@ -1,6 +1,6 @@
 //! The I/O that the console asks its event loop to do.
 
-use super::export::MissionExport;
+use super::export::{MissionExport, PictureExport};
 use crate::link::{LinkRequest, RunnerName};
 
 #[derive(Debug, PartialEq)]
@@ -11,6 +11,13 @@ pub enum ConsoleEffect {
     Edit(String),
     Copy(String),
     Save(MissionExport),
+    SavePicture(PictureExport),
+    Decode {
+        picture_id: String,
+        base64: String,
+    },
+    /// Read this mission file, and pass the result to `App::file_read`.
+    Read(std::path::PathBuf),
     Connect(String),
     Disconnect(RunnerName),
     /// Change to the theme of this name. Without a name, list the themes.

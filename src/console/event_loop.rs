@@ -14,6 +14,8 @@ use super::{
     effect::ConsoleEffect,
     external_editor, input,
     keyboard::{InputEvent, Keyboard},
+    picture::{self, DecodedPicture},
+    picture_loading,
     settings::Settings,
     terminal::Screen,
     theme::Theme,
@@ -24,7 +26,7 @@ use crate::{
     fleet::LogLine,
     link::{Links, RunnerName, Update},
     protocol::{self, Level},
-    replay::EventStore,
+    text,
 };
 
 /// Updates from runners cause a frame at most this often. A key causes one at once.
@@ -44,7 +46,7 @@ const TIMEOUT: Duration = Duration::from_secs(8);
 const TIMEOUT_ON_SIGNAL: Duration = Duration::from_secs(1);
 
 pub async fn run(links: Links, settings: Settings) -> io::Result<()> {
-    EventLoop::open(Some(links), settings)?.run().await
+    EventLoop::open(Some(links), new_app(settings))?.run().await
 }
 
 /// Runs the console on a recording, with the playhead at its end. Events may come in any order.
@@ -54,13 +56,16 @@ pub async fn replay(
     warnings: &[String],
     settings: Settings,
 ) -> io::Result<()> {
-    let event_store = EventStore::of_file(events);
-    if event_store.last().is_none() {
+    let mut app = new_app(settings);
+    travel::open_file(&mut app.ui, events, warnings);
+    if app.ui.event_store.last().is_none() {
         return Err(io::Error::other("there are no events to show"));
     }
-    let mut session = EventLoop::open(None, settings)?;
-    travel::open_file(&mut session.app.ui, event_store, warnings);
-    session.run().await
+    EventLoop::open(None, app)?.run().await
+}
+
+fn new_app(settings: Settings) -> App {
+    App::new(settings, jiff::tz::TimeZone::system(), Screen::size())
 }
 
 struct EventLoop {
@@ -71,7 +76,14 @@ struct EventLoop {
     shutdown: ShutdownSignals,
     continued: Signal,
     resized: Signal,
-    saves: JoinSet<LogLine>,
+    /// Work on files and pictures, which must not keep a key waiting.
+    jobs: JoinSet<JobResult>,
+}
+
+enum JobResult {
+    Saved(LogLine),
+    Decoded(String, Result<DecodedPicture, String>),
+    Read(io::Result<String>),
 }
 
 /// Why the console gives the terminal back, for good or for a while.
@@ -91,14 +103,14 @@ async fn next_update(links: &mut Option<Links>) -> (RunnerName, Update) {
 }
 
 impl EventLoop {
-    fn open(links: Option<Links>, settings: Settings) -> io::Result<Self> {
+    fn open(links: Option<Links>, mut app: App) -> io::Result<Self> {
         let shutdown = ShutdownSignals::listen()?;
         let continued = signal(SignalKind::from_raw(Raised::CONT.as_raw()))?;
         let resized = signal(SignalKind::window_change())?;
-        let screen = Screen::open(&settings)?;
-        let mut app = App::new(settings, jiff::tz::TimeZone::system(), screen.size());
+        let screen = Screen::open(&app.ui.settings)?;
+        app.ui.size = Screen::size();
         app.ui.is_read_only = links.as_ref().is_some_and(|links| links.address_book().read_only);
-        Ok(Self { app, links, screen, shutdown, continued, resized, saves: JoinSet::new() })
+        Ok(Self { app, links, screen, shutdown, continued, resized, jobs: JoinSet::new() })
     }
 
     async fn run(mut self) -> io::Result<()> {
@@ -121,9 +133,9 @@ impl EventLoop {
                 }
             }
             self.screen.enter()?;
-            self.app.ui.size = self.screen.size();
+            self.app.ui.size = Screen::size();
         }
-        let _ = tokio::time::timeout(TIMEOUT_ON_SIGNAL / 2, self.saves.join_all()).await;
+        let _ = tokio::time::timeout(TIMEOUT_ON_SIGNAL / 2, self.jobs.join_all()).await;
         Ok(())
     }
 
@@ -148,7 +160,16 @@ impl EventLoop {
             if needs_frame && !is_early && !self.screen.is_busy() {
                 needs_frame = false;
                 let drawn_mono_ms = Now::read().mono_ms;
-                match self.screen.show(&self.app.draw(), is_for_key) {
+                let frame = self.app.draw();
+                let shown = self.app.ui.picture.as_ref().zip(self.app.pixels);
+                self.screen.place_picture(shown.and_then(|(shown, cells)| {
+                    Some((
+                        &*shown.picture.picture_id,
+                        shown.decoded.as_ref()?.as_ref().ok()?,
+                        cells,
+                    ))
+                }));
+                match self.screen.show(&frame, is_for_key) {
                     true => {
                         is_for_key = false;
                         self.app.drawn(drawn_mono_ms);
@@ -169,16 +190,16 @@ impl EventLoop {
                     }
                     _ = self.resized.recv() => {
                         self.screen.repaint_all();
-                        (self.app.ui.size, due_ms, is_for_key) = (self.screen.size(), 0, true);
+                        (self.app.ui.size, due_ms, is_for_key) = (Screen::size(), 0, true);
                     }
                     _ = self.continued.recv() => {
                         if self.screen.enter().is_err() {
                             return ExitReason::Ended;
                         }
-                        (self.app.ui.size, due_ms) = (self.screen.size(), 0);
+                        (self.app.ui.size, due_ms) = (Screen::size(), 0);
                     }
-                    Some(Ok(saved)) = self.saves.join_next() => {
-                        self.app.ui.say(saved.level, saved.text);
+                    Some(Ok(result)) = self.jobs.join_next() => {
+                        self.take_result(result);
                         due_ms = 0;
                     }
                     () = self.screen.ready(), if needs_frame && !is_early => {}
@@ -219,7 +240,16 @@ impl EventLoop {
         match effect {
             ConsoleEffect::Send(runner, request) => self.links.as_mut()?.send(&runner, request),
             ConsoleEffect::Copy(text) => self.screen.copy(text),
-            ConsoleEffect::Save(report) => drop(self.saves.spawn_blocking(|| report.save())),
+            ConsoleEffect::Save(export) => self.start_job(|| JobResult::Saved(export.save())),
+            ConsoleEffect::SavePicture(export) => {
+                self.start_job(|| JobResult::Saved(export.save()))
+            }
+            ConsoleEffect::Decode { picture_id, base64 } => {
+                self.start_job(move || JobResult::Decoded(picture_id, picture::decode(&base64)))
+            }
+            ConsoleEffect::Read(path) => {
+                self.start_job(move || JobResult::Read(text::read_small_file(&path)))
+            }
             ConsoleEffect::Connect(runner) => {
                 let links = self.links.as_mut()?;
                 match runner.parse().and_then(|address| links.add(address)) {
@@ -236,6 +266,20 @@ impl EventLoop {
             ConsoleEffect::Quit => return Some(ExitReason::Quit),
         }
         None
+    }
+
+    fn start_job(&mut self, job: impl FnOnce() -> JobResult + Send + 'static) {
+        self.jobs.spawn_blocking(job);
+    }
+
+    fn take_result(&mut self, result: JobResult) {
+        match result {
+            JobResult::Saved(line) => self.app.ui.say(line.level, line.text),
+            JobResult::Decoded(id, decoded) => {
+                picture_loading::decoded(&mut self.app.ui, &id, decoded)
+            }
+            JobResult::Read(text) => self.app.file_read(text),
+        }
     }
 
     fn change_theme(&mut self, name: Option<String>) {

@@ -1,8 +1,8 @@
-//! Writes a mission and the events around it to a file, for a bug report.
+//! Writes a mission with the events around it, or a picture, to a new file.
 
 use std::{
     fs::File,
-    io::{self, BufWriter},
+    io::{self, BufWriter, Write},
     path::{Path, PathBuf},
 };
 
@@ -47,7 +47,7 @@ impl MissionExport {
 
     fn write(&self) -> Result<PathBuf> {
         ensure!(self.missions > 0, "its events are no longer in memory");
-        let path = self.path.clone().unwrap_or_else(|| unused_name(&self.mission.id));
+        let path = self.path.clone().unwrap_or_else(|| unused_name(&self.mission.id, "jsonl"));
         let write = || -> io::Result<PathBuf> {
             let mut writer = RecordingWriter::new(BufWriter::new(File::create_new(&path)?))?;
             self.events.iter().try_for_each(|event| writer.write(&self.mission.runner, event))?;
@@ -58,12 +58,31 @@ impl MissionExport {
     }
 }
 
+#[derive(Debug, PartialEq)]
+pub struct PictureExport {
+    pub id: String,
+    pub extension: &'static str,
+    pub file: std::sync::Arc<[u8]>,
+}
+
+impl PictureExport {
+    pub fn save(self) -> LogLine {
+        let path = unused_name(&self.id, self.extension);
+        let written = File::create_new(&path).and_then(|mut file| file.write_all(&self.file));
+        let (level, text) = match written.and_then(|()| std::path::absolute(&path)) {
+            Ok(path) => (Level::Info, format!("saved the picture to {}", path.display())),
+            Err(error) => (Level::Warning, format!("NOT SAVED: {}: {error}", path.display())),
+        };
+        LogLine { level, text }
+    }
+}
+
 /// An unused file name. The id comes from a runner, so only its letters and digits are kept.
-fn unused_name(id: &str) -> PathBuf {
+fn unused_name(id: &str, extension: &str) -> PathBuf {
     let harmless = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
     let stem: String = id.chars().take(64).map(harmless).collect();
-    let usual = format!("reins-{stem}.jsonl");
-    let copies = (2..MAX_COPIES).map(|copy| format!("reins-{stem}-{copy}.jsonl"));
+    let usual = format!("reins-{stem}.{extension}");
+    let copies = (2..MAX_COPIES).map(|copy| format!("reins-{stem}-{copy}.{extension}"));
     let free = std::iter::once(usual.clone()).chain(copies).find(|name| !Path::new(name).exists());
     free.unwrap_or(usual).into()
 }

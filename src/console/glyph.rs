@@ -36,6 +36,17 @@ pub const NO_DATA: char = '░';
 pub const SPENT: char = '█';
 pub const UNSPENT: char = '▁';
 pub const PLAYHEAD: char = '┃';
+/// Work that succeeded is drawn thin, so that it recedes.
+pub const DONE_START: char = '╶';
+pub const DESCENDING: char = '▾';
+pub const ASCENDING: char = '▴';
+
+/// A robot on the map, by its heading in eighths of a turn anticlockwise from east.
+pub const HEADINGS: [char; 8] = ['→', '↗', '↑', '↖', '←', '↙', '↓', '↘'];
+pub const GOAL: char = '◎';
+pub const KEEP_OUT: char = '╳';
+pub const UPPER_HALF: char = '▀';
+pub const LOWER_HALF: char = '▄';
 
 /// The ASCII substitute for a symbol. No two states, and no two kinds of bar, share one.
 pub fn in_ascii(symbol: char) -> Option<char> {
@@ -44,10 +55,20 @@ pub fn in_ascii(symbol: char) -> Option<char> {
         TIMES => 'x',
         MORE | CALL => '~',
         RULE => '-',
+        DONE_START => ',',
+        DESCENDING | '↓' => 'v',
+        ASCENDING | '↑' => '^',
+        '←' => '<',
+        '↗' | '↙' => '/',
+        '↖' | '↘' => '\\',
+        GOAL => 'O',
+        KEEP_OUT => '%',
+        // A chart's bars become the number of eighths that they fill.
+        '▂'..='▇' => char::from_digit(u32::from(symbol) - u32::from(UPPER_HALF), 10)?,
         DIVIDER | PAUSED | PLAYHEAD => '|',
         LIVE | SHORT_CALL => '*',
         RETRYING => '@',
-        OK | '┌' | '┐' | '└' | '┘' => '+',
+        OK | '╭' | '╮' | '╰' | '╯' | '├' | '┤' => '+',
         FAILED => 'X',
         CANCELLED => '/',
         HALTED | SPENT => '#',

@@ -15,6 +15,7 @@ use crate::{
 const MAX_SHOWN: usize = 2;
 
 pub fn start(ui: &mut UiState, reason: Option<&str>) {
+    ui.commands.remember_stop(None, "halt of all robots");
     let mut plan = HaltAll::new(&ui.settings.operator, reason, false);
     if let Some(earlier) = ui.halt_all.take() {
         plan = plan.taking_over(earlier.plan);

@@ -18,7 +18,12 @@ pub fn handle(app: &mut App, typed: InputEvent, read_ms: u64, now: Now) -> bool 
     match typed {
         InputEvent::Silence(ms) => {
             let Some(key) = app.ui.paste_guard.silence(ms) else { return false };
-            actions::give_to_overlay(app, key);
+            match app.ui.settings.keys.action_of(key) {
+                Some(act @ UiAction::Acknowledge) if app.overlays.is_empty() => {
+                    actions::perform(app, act, None)
+                }
+                _ => actions::give_to_overlay(app, key),
+            }
         }
         InputEvent::NotEscape => app.ui.armed_until_ms = app.was_armed_until_ms.take(),
         InputEvent::Event(Event::Key(key)) if is_escape_and_key(app, key) => {
@@ -83,6 +88,12 @@ fn press(app: &mut App, key: KeyEvent) {
     } else if !app.overlays.is_empty() {
         let key = if key_name(key) == "Ctrl-C" { KeyCode::Esc.into() } else { key };
         actions::give_to_overlay(app, key);
+    } else if act == Some(UiAction::Acknowledge) {
+        // It hides a problem from every console, so pasted text must not do it.
+        match app.ui.paste_guard.is_in_burst() {
+            true => dialog_keys::refuse_too_fast(&mut app.ui, key),
+            false => app.ui.paste_guard.hold(key, false),
+        }
     } else if let Some(act) = act {
         actions::perform(app, act, None);
     } else {

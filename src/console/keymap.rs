@@ -114,7 +114,12 @@ fn compete(one: &Binding, other: &Binding) -> bool {
 
 /// Stops, the editor's actions and the palette need a key. The palette reaches all the others.
 fn needs_a_key(binding: &Binding) -> bool {
-    matches!(binding.group, KeyGroup::Stop | KeyGroup::Editor) || binding.act == UiAction::Palette
+    match binding.act {
+        UiAction::Palette => true,
+        // A step can be typed, and a user's configuration may have another use for this key.
+        UiAction::AddStep => false,
+        _ => matches!(binding.group, KeyGroup::Stop | KeyGroup::Editor),
+    }
 }
 
 fn read(keymap: &Keymap, name: &str, written: &[String]) -> Result<(usize, Vec<String>), String> {

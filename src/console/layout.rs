@@ -5,6 +5,7 @@ use std::ops::Range;
 use ratatui::layout::Rect;
 
 use super::{bindings::ViewId, list::Row};
+use crate::{link::RunnerName, protocol::Picture};
 
 /// What a click selects. A row is named by its id, so a click gets the row that was drawn there.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +34,12 @@ pub struct Layout {
     /// How many lines of an entry's details fit on the screen.
     pub detail_rows: Option<usize>,
     pub overlay: OverlayScroll,
+    /// The panels whose borders are still to be drawn, and whether each has the focus.
+    pub panels: Vec<(Rect, bool)>,
+    /// The picture that the frame shows or is waiting for, and the runner that has it.
+    pub picture: Option<(RunnerName, Picture)>,
+    /// The cells that were left blank for the terminal to draw that picture's pixels in.
+    pub pixels: Option<Rect>,
 }
 
 #[derive(Clone, Copy, Default)]

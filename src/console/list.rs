@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::bindings::ViewId;
 use crate::{
-    fleet::{Fleet, MissionRun, RunnerView},
+    fleet::{Fleet, MissionRun, RunnerView, Subject},
     link::RunnerName,
 };
 
@@ -19,6 +19,16 @@ pub enum Row {
 }
 
 impl Row {
+    /// Returns `None` for a runner, which has no row.
+    pub fn of(subject: Subject) -> Option<Self> {
+        match subject {
+            Subject::Robot(id) => Some(Self::Robot(id)),
+            Subject::Mission(runner, id) => Some(Self::Mission(MissionKey { runner, id })),
+            Subject::Objective(id) => Some(Self::Objective(id)),
+            Subject::Runner(_) => None,
+        }
+    }
+
     /// The view that lists every row of this kind.
     pub fn home_view(&self) -> Option<ViewId> {
         match self {
@@ -75,17 +85,24 @@ pub struct List {
     pub filter: String,
     /// The first visible row in the last frame.
     pub top: usize,
+    /// The operator has moved the selection since the last frame.
+    pub has_moved: bool,
 }
 
 impl List {
     pub fn set_rows(&mut self, rows: Vec<Row>, total: usize) {
         (self.rows, self.total) = (rows, total);
         if let Some(row) = self.wanted.take().or_else(|| self.rows.first().cloned()) {
-            self.select(row);
+            self.place(row);
         }
     }
 
     pub fn select(&mut self, row: Row) {
+        self.has_moved = true;
+        self.place(row);
+    }
+
+    fn place(&mut self, row: Row) {
         self.cursor = self.rows.iter().position(|held| *held == row);
         self.wanted = Some(row);
     }
@@ -108,7 +125,7 @@ impl List {
         let index = self.cursor.map_or(0, |cursor| cursor.saturating_add_signed(by));
         let index = index.min(self.rows.len().saturating_sub(1));
         if let Some(row) = self.rows.get(index) {
-            (self.wanted, self.cursor) = (Some(row.clone()), Some(index));
+            (self.wanted, self.cursor, self.has_moved) = (Some(row.clone()), Some(index), true);
         }
     }
 
@@ -116,7 +133,7 @@ impl List {
     pub fn set_filter(&mut self, filter: &str) {
         self.filter = filter.into();
         if !filter.is_empty() {
-            (self.wanted, self.cursor) = (None, None);
+            (self.wanted, self.cursor, self.top) = (None, None, 0);
         }
     }
 

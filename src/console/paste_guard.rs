@@ -17,6 +17,8 @@ pub struct PasteGuard {
     drawn_mono_ms: Option<u64>,
     silent_ms: u64,
     follows_unused_key: bool,
+    has_had_key: bool,
+    is_in_burst: bool,
     is_deliberate: bool,
     /// A confirming key that is being held back, and how long the silence after it must be.
     held: Option<(KeyEvent, u64)>,
@@ -32,6 +34,7 @@ impl PasteGuard {
         let is_suspect = std::mem::take(&mut self.follows_unused_key) || held.is_some();
         let had_pause = std::mem::take(&mut self.silent_ms)
             >= if is_suspect { LONG_PAUSE_MS } else { PAUSE_MS };
+        self.is_in_burst = std::mem::replace(&mut self.has_had_key, true) && !had_pause;
         self.is_deliberate =
             had_pause && self.drawn_mono_ms.is_some_and(|drawn| drawn <= read_mono_ms);
         self.is_confirmed = false;
@@ -49,6 +52,11 @@ impl PasteGuard {
     /// Whether the current key came after the dialog was drawn, and after a pause.
     pub fn is_deliberate(&self) -> bool {
         self.is_deliberate
+    }
+
+    /// Whether the current key came hard on the heels of another.
+    pub fn is_in_burst(&self) -> bool {
+        self.is_in_burst
     }
 
     pub fn is_confirmed(&self) -> bool {

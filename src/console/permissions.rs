@@ -22,7 +22,8 @@ pub fn is_offered(ui: &UiState, act: UiAction) -> bool {
     };
     match act {
         Abandon => [Halt, Pause, Cancel].iter().any(|a| is_offered(ui, *a)),
-        Review | ExternalEditor | Undo | Revert => is_offered(ui, Edit),
+        New | Review | ExternalEditor | Undo | Revert | AddStep => is_offered(ui, Edit),
+        Note => ui.live_fleet().runners().any(|runner| runner.allows(Method::LeaveNote)),
         Connect | Disconnect => !ui.event_store.is_file(),
         _ if act.methods().is_empty() => true,
         _ => (ui.past.is_none() || act.is_stop()) && ui.live_fleet().runners().any(allows),

@@ -1,6 +1,6 @@
 //! What the command line and the configuration file choose about the console.
 
-use super::{bindings::ViewId, keymap::Keymap, theme::Theme};
+use super::{bindings::ViewId, keymap::Keymap, picture::PictureProtocol, theme::Theme};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -20,4 +20,7 @@ pub struct Settings {
     /// Limit the output to what a 9,600 baud link carries comfortably.
     pub low_bandwidth: bool,
     pub no_mouse: bool,
+    /// How the terminal draws real pixels, if it can.
+    pub pictures: Option<PictureProtocol>,
+    pub has_true_colour: bool,
 }

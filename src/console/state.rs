@@ -15,9 +15,11 @@ use super::{
     cache::CacheStamps,
     canvas::Canvas,
     effect::ConsoleEffect,
+    focus::{Inspection, ShownPicture, StoryCursor},
     layout::OverlayScroll,
     list::{List, MissionKey, Row, SessionKey},
     lookup::{MissionRef, SessionRef},
+    overview::Overview,
     past::TimeTravel,
     paste_guard::PasteGuard,
     phrase::{Charset, Phrase, phrase, sanitize},
@@ -26,6 +28,7 @@ use super::{
     theme::Tone,
     timeline::Timeline,
     tracker::{CommandTracker, HaltAllProgress, Intent},
+    trails::Trails,
 };
 use crate::{
     clock::Now,
@@ -33,10 +36,13 @@ use crate::{
     link::{LinkRequest, RunnerName},
     protocol::{Level, Millis},
     replay::EventStore,
+    report::{Report, Tally},
 };
 
 /// More history is requested when the selection is within this many rows of the end of a list.
 pub const LOOK_AHEAD_ROWS: usize = 50;
+/// This many steps and missions take about 8 MB.
+const TALLY_ROWS: usize = 400_000;
 
 /// One tab of the console. The first four methods are all that a new view must have.
 pub trait View {
@@ -49,8 +55,36 @@ pub trait View {
     /// The text in which the filter looks for its words.
     fn search_text(&self, ui: &UiState, row: &Row) -> Option<String>;
 
+    /// Updates what the view keeps in `ui`, before each frame. Returns true if its rows changed.
+    fn refresh(&self, _ui: &mut UiState) -> bool {
+        false
+    }
+
+    /// The robots, missions, objectives or sessions whose fields the filter reads for `row`.
+    fn subjects(&self, ui: &UiState, row: &Row) -> Vec<Row> {
+        self.targets(ui, row)
+    }
+
+    /// Handles the keys that zoom. `None` leaves them to the timeline.
+    fn zoom_out(&self, _ui: &mut UiState, _levels: isize) -> Option<()> {
+        None
+    }
+
+    /// The time back to which the view needs the tally, if it does.
+    fn tally_from(&self, _ui: &UiState) -> Option<Millis> {
+        None
+    }
+
+    /// Keys of the view's own, which the hint line offers first.
+    fn hints(&self, _ui: &UiState) -> Vec<(UiAction, &'static str)> {
+        Vec::new()
+    }
+
     /// Draws the visible rows. Clickable areas and scroll positions go back in `canvas.layout`.
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, area: Rect);
+
+    /// Draws anything that goes above the text for a view that has no rows.
+    fn draw_empty(&self, _ui: &UiState, _canvas: &mut Canvas, _area: &mut Rect) {}
 
     /// The robots, missions, objectives or sessions that a command on `row` goes to.
     fn targets(&self, _ui: &UiState, row: &Row) -> Vec<Row> {
@@ -95,26 +129,6 @@ pub trait View {
 
 pub type ViewTable = &'static [&'static dyn View];
 
-/// The mission whose steps the operator has opened. It stays on screen even if a newer one starts.
-pub struct Inspection {
-    pub mission: MissionKey,
-    pub step: usize,
-    /// The cursor's line in the inspector, or `None` while the cursor is among the steps.
-    pub line: Option<usize>,
-    /// The paths of the outputs that the operator has opened.
-    pub unfolded: HashSet<String>,
-    /// The inspector's first visible line in the last frame.
-    pub top: usize,
-}
-
-/// The selected entry of an agent's story, which is the list of its turns, messages and tool calls.
-pub struct StoryCursor {
-    pub session: SessionKey,
-    pub seq: u64,
-    /// The first visible line of the entry's details, if the operator has opened them.
-    pub line: Option<usize>,
-}
-
 /// Views and overlays get a shared reference to this when they draw, so drawing cannot change it.
 pub struct UiState {
     pub settings: Settings,
@@ -142,6 +156,16 @@ pub struct UiState {
     pub overlay_scroll: OverlayScroll,
     pub timeline: Timeline,
     pub alerts: Alerts,
+    pub overview: Overview,
+    pub tally: Tally,
+    pub trails: Trails,
+    pub report: Report,
+    /// How many steps each of the map and the report has been zoomed out from how it opens.
+    pub map_zoom: isize,
+    pub report_zoom: isize,
+    pub picture: Option<ShownPicture>,
+    /// The view whose row set the present filter, and to which Esc returns.
+    pub came_from: Option<ViewId>,
     pub cache: CacheStamps,
     pub commands: CommandTracker,
     /// The last halt of every robot that this console sent.
@@ -186,6 +210,14 @@ impl UiState {
             overlay_scroll: OverlayScroll::default(),
             timeline: Timeline::default(),
             alerts: Alerts::default(),
+            overview: Overview::default(),
+            tally: Tally::keeping(TALLY_ROWS),
+            trails: Trails::default(),
+            report: Report::default(),
+            map_zoom: 0,
+            report_zoom: 0,
+            picture: None,
+            came_from: None,
             cache: CacheStamps::default(),
             commands: CommandTracker::default(),
             halt_all: None,
@@ -227,51 +259,6 @@ impl UiState {
 
     pub fn session(&self, key: &SessionKey) -> Option<SessionRef<'_>> {
         SessionRef::find(&self.fleet, key)
-    }
-
-    /// The mission shown beneath the list. For a robot, it is the running one or else the last.
-    pub fn shown_mission(&self) -> Option<MissionRef<'_>> {
-        if let Some(open) = &self.inspection {
-            return self.mission(&open.mission);
-        }
-        match self.view().targets(self, self.list().selected()?).first()? {
-            Row::Robot(id) => {
-                let robot = self.fleet.robot(id, self.now)?;
-                robot.live_missions().first().copied().or_else(|| robot.last_mission())
-            }
-            Row::Mission(key) => self.mission(key),
-            Row::Objective(id) => {
-                let round = *self.fleet.objective(id, self.now)?.rounds(1).first()?;
-                Some((round.runner, round.work.mission()?))
-            }
-            Row::Session(key) => match self.selected_entry() {
-                Some(entry) => self.session(key)?.mission_of(entry.call()?),
-                None => self.session(key)?.last_mission(),
-            },
-            Row::Custom(_) => None,
-        }
-    }
-
-    /// What a command goes to: the marked rows, or else the selected one.
-    pub fn chosen_targets(&self) -> Targets<'_> {
-        if self.has_marks() {
-            self.targets_of(self.list().chosen())
-        } else {
-            self.selected_targets()
-        }
-    }
-
-    pub fn selected_targets(&self) -> Targets<'_> {
-        let mut targets = self.targets_of(self.list().selected());
-        if let Some(open) = &self.inspection {
-            targets.missions.retain(|key, _| *key == open.mission);
-        }
-        targets
-    }
-
-    fn targets_of<'r>(&self, rows: impl IntoIterator<Item = &'r Row>) -> Targets<'_> {
-        let rows = rows.into_iter().flat_map(|row| self.view().targets(self, row));
-        Targets::of(&self.fleet, self.now, rows)
     }
 
     pub fn charset(&self) -> Charset {
@@ -367,6 +354,51 @@ impl UiState {
         self.effects
             .extend(requests.into_iter().map(|(to, request)| ConsoleEffect::Send(to, request)));
         id
+    }
+
+    /// The mission shown beneath the list. For a robot, it is the running one or else the last.
+    pub fn shown_mission(&self) -> Option<MissionRef<'_>> {
+        if let Some(open) = &self.inspection {
+            return self.mission(&open.mission);
+        }
+        match self.view().targets(self, self.list().selected()?).first()? {
+            Row::Robot(id) => {
+                let robot = self.fleet.robot(id, self.now)?;
+                robot.live_missions().first().copied().or_else(|| robot.last_mission())
+            }
+            Row::Mission(key) => self.mission(key),
+            Row::Objective(id) => {
+                let round = *self.fleet.objective(id, self.now)?.rounds(1).first()?;
+                Some((round.runner, round.work.mission()?))
+            }
+            Row::Session(key) => match self.selected_entry() {
+                Some(entry) => self.session(key)?.mission_of(entry.call()?),
+                None => self.session(key)?.last_mission(),
+            },
+            Row::Custom(_) => None,
+        }
+    }
+
+    /// What a command goes to: the marked rows, or else the selected one.
+    pub fn chosen_targets(&self) -> Targets<'_> {
+        if self.has_marks() {
+            self.targets_of(self.list().chosen())
+        } else {
+            self.selected_targets()
+        }
+    }
+
+    pub fn selected_targets(&self) -> Targets<'_> {
+        let mut targets = self.targets_of(self.list().selected());
+        if let Some(open) = &self.inspection {
+            targets.missions.retain(|key, _| *key == open.mission);
+        }
+        targets
+    }
+
+    fn targets_of<'r>(&self, rows: impl IntoIterator<Item = &'r Row>) -> Targets<'_> {
+        let rows = rows.into_iter().flat_map(|row| self.view().targets(self, row));
+        Targets::of(&self.fleet, self.now, rows)
     }
 
     /// Rows can be marked only in a view whose rows a command can go to.

@@ -5,8 +5,10 @@ use std::ops::Range;
 use crate::{clock::Now, protocol::Millis};
 
 /// How many milliseconds one cell covers at each zoom level.
-const ZOOMS: [Millis; 11] =
-    [50, 100, 250, 500, 1_000, 3_000, 6_000, 15_000, 60_000, 180_000, 720_000];
+const ZOOMS: [Millis; 12] =
+    [50, 100, 250, 500, 1_000, 3_000, 6_000, 15_000, 60_000, 180_000, 720_000, 1_800_000];
+/// From this zoom on, a cell holds too many steps to draw them, and shows how many failed.
+const SUMMED_FROM_MS: Millis = 15_000;
 const DEFAULT_ZOOM: usize = 3;
 const PAN_CELLS: Millis = 20;
 
@@ -33,6 +35,10 @@ impl Default for Timeline {
 impl Timeline {
     pub fn cell_ms(&self) -> Millis {
         ZOOMS[self.zoom]
+    }
+
+    pub fn is_summed(&self) -> bool {
+        self.cell_ms() >= SUMMED_FROM_MS
     }
 
     pub fn zoom_out(&mut self, levels: isize) {

@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use hashlink::LinkedHashMap;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::{
     clock::Now,
     fleet::{LogLine, words},
     link::{Delivery, LinkRequest, OutgoingCommand, RunnerName},
     planner::{self, HaltAll, Recipient},
-    protocol::{Action, Cursor, Level, Method, Millis, Target, TargetKind, new_id},
+    protocol::{Action, CommandLogged, Cursor, Level, Method, Millis, Target, TargetKind, new_id},
 };
 
 const MAX_NOTES: usize = 500;
@@ -93,6 +93,8 @@ pub struct CommandTracker {
     newest: CommandBatch,
     /// The ids of this console's recent commands, to recognise their entries in the journals.
     own: IndexSet<String>,
+    /// The label of this console's newest stop of each target, until something undoes it.
+    stopped: IndexMap<Option<Target>, String>,
     /// This console's own lines of the log, oldest first.
     pub notes: VecDeque<LocalLogEntry>,
 }
@@ -110,6 +112,7 @@ impl CommandTracker {
         let command_id = new_id("cmd");
         self.remember_own(&command_id);
         if let Some(target) = action.target().filter(|_| action.method().is_stop()) {
+            self.remember_stop(Some(target.clone()), &label);
             // Holding a key down must not queue copies of a stop that is already being resent.
             for earlier in self.sent_to(&target).filter(|sent| sent.action == action) {
                 to.retain(|(runner, _)| !earlier.waiting.contains(runner));
@@ -150,6 +153,38 @@ impl CommandTracker {
         (command_id, requests)
     }
 
+    /// With no target, it is the halt of every robot.
+    pub fn remember_stop(&mut self, target: Option<Target>, label: &str) {
+        if self.stopped.len() >= MAX_REMEMBERED {
+            self.stopped.drain(..MAX_REMEMBERED / 4);
+        }
+        self.stopped.insert(target, label.into());
+    }
+
+    /// If someone else's release or resume undoes a stop of this console, returns that stop's label.
+    pub fn undone_by(&mut self, command: &CommandLogged) -> Option<String> {
+        let method = Method::named(&command.method)
+            .filter(|_| command.result.as_ref().is_some_and(|it| it.changed))?;
+        let is_robot =
+            |target: &Option<Target>| target.as_ref().is_none_or(|it| it.kind == TargetKind::Robot);
+        let label = match method {
+            Method::ReleaseFleet => {
+                self.stopped.extract_if(.., |target, _| is_robot(target)).last()?.1
+            }
+            Method::ReleaseRobot => match self.stopped.swap_remove(&command.target) {
+                Some(label) => label,
+                None => {
+                    format!("{}, for {}", self.stopped.get(&None)?, command.target.as_ref()?.id)
+                }
+            },
+            Method::ResumeMission | Method::ResumeObjective => {
+                self.stopped.swap_remove(&command.target)?
+            }
+            _ => return None,
+        };
+        (!self.is_own(&command.command_id)).then_some(label)
+    }
+
     /// Records that this console sent the command, so that it is not announced as someone else's.
     pub fn remember_own(&mut self, command_id: &str) {
         if self.own.len() >= MAX_REMEMBERED {
@@ -176,6 +211,9 @@ impl CommandTracker {
         // A runner that lacks the target is not mentioned, unless it is the last and none accepted.
         let is_reported = !(lacks_target && sent.speculative.contains(runner))
             || is_settled && sent.accepted_by == 0;
+        // The console has already said what it acknowledged.
+        let is_routine = sent.action.method() == Method::Acknowledge
+            && matches!(delivery, Delivery::Answered(Ok(_)));
         let mut line = planner::outcome(&sent.label, sent.action.method(), delivery, runner);
         if is_reported && line.level > Level::Info {
             // A command that failed on any runner is not counted as accepted.
@@ -200,7 +238,7 @@ impl CommandTracker {
         if is_reported && !matches!(delivery, Delivery::Answered(Ok(_))) {
             self.note(runner.clone(), line.clone(), now);
         }
-        is_reported.then_some(line)
+        (is_reported && !is_routine).then_some(line)
     }
 
     pub fn note(&mut self, runner: RunnerName, line: LogLine, now: Now) {

@@ -14,8 +14,9 @@ use super::{
 };
 use crate::{
     link::Update,
-    protocol::Body,
+    protocol::{Body, Event},
     replay::{Direction, EventStore, IndexKey, LiveRunner, Playhead, Seeker},
+    report::Tally,
 };
 
 /// Playback skips a gap between events that would take more seconds than this to play.
@@ -23,6 +24,7 @@ const MAX_WAIT_S: Millis = 30;
 const SCRUB_CELLS: Millis = 10;
 /// A live runner's history is loaded back to this long before the playhead.
 const LEAD_IN_MS: Millis = 600_000;
+const FILE_TALLY_ROWS: usize = 4_000_000;
 const DAY_AND_TIME: &str = "%F %T";
 
 /// What the replay needs to know of a live runner. In the past, it allows only a halt.
@@ -38,26 +40,28 @@ fn live_runner(runner: Option<&RunnerView>, now: Now) -> LiveRunner {
     }
 }
 
-/// Adds the events in a live runner's update to the event store.
+/// Adds a live runner's update to the event store, the tally and the trails.
 pub fn record(ui: &mut UiState, name: &RunnerName, update: &Update) {
-    let (Update::Synced { events, .. }
-    | Update::Rest { events, .. }
-    | Update::Live(events)
-    | Update::Past { events, .. }
-    | Update::Found { events, .. }) = update
-    else {
-        return;
-    };
     let now = ui.real_now;
     if let Update::Synced { reset: true, cursor, .. } = update {
         ui.event_store.rejoin(name, cursor.seq, now.wall_ms);
     }
     let ahead_ms = ui.live_fleet().runner(name).map_or(0, |r| r.clock(now) - now.wall_ms);
-    events.iter().for_each(|event| ui.event_store.add(name, event, ahead_ms));
+    update.events().iter().for_each(|event| ui.event_store.add(name, event, ahead_ms));
+    ui.tally.follow(name, update, ahead_ms);
+    ui.trails.follow(update, ahead_ms);
 }
 
-pub fn open_file(ui: &mut UiState, event_store: EventStore, warnings: &[String]) {
-    ui.event_store = event_store;
+pub fn open_file(
+    ui: &mut UiState,
+    events: impl IntoIterator<Item = (RunnerName, Event)>,
+    warnings: &[String],
+) {
+    ui.tally = Tally::keeping(FILE_TALLY_ROWS);
+    ui.event_store = EventStore::of_file(events.into_iter().inspect(|(runner, event)| {
+        ui.tally.add_next(runner, event);
+        ui.trails.add_from_file(event);
+    }));
     go_to(ui, Playhead::at(Millis::MAX));
     let trimmed = ui.event_store.is_trimmed().then_some("its oldest events did not fit in memory");
     let warnings = Vec::from_iter(trimmed.into_iter().chain(warnings.iter().map(|w| &**w)));

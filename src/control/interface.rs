@@ -10,7 +10,8 @@ use super::{
     source::{Instruction, Profile, SourceEvent},
 };
 use crate::protocol::{
-    Answer, Approval, CommandLogged, Event, Json, Method, PolicyUpdated, Refusal, Robot, rpc::Role,
+    Answer, Approval, CommandLogged, Event, InboxUpdated, Json, Method, PolicyUpdated, Refusal,
+    Robot, rpc::Role,
 };
 
 /// The client and the JSON-RPC request id that a reply goes to.
@@ -111,6 +112,7 @@ pub struct Recovered {
     pub unlogged_starts: Vec<CommandLogged>,
     pub unanswered_approvals: Vec<Approval>,
     pub policy: Option<PolicyUpdated>,
+    pub inbox: Option<InboxUpdated>,
     /// The ledger had lost budgets or spent rounds, and they were restored from the journal.
     pub has_restored_rounds: bool,
 }

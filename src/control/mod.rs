@@ -9,6 +9,7 @@ pub mod enforcement;
 mod fleet_halt;
 pub mod goals;
 mod halts;
+mod inbox;
 mod interface;
 pub mod ledger;
 mod leftovers;
@@ -16,6 +17,7 @@ pub mod mirror;
 mod missions;
 pub mod objective;
 pub mod paging;
+mod pictures;
 pub mod robot_link;
 mod robots;
 mod rollback;
@@ -43,9 +45,9 @@ use source::{Instruction, SourceEvent};
 use crate::{
     clock::Now,
     protocol::{
-        Accepted, Body, CapabilitiesListed, Capability, Command, CommandLogged, Event, Level,
-        Millis, MissionLost, Notice, Params, Refusal, RunnerState, RunnerUpdated, Target,
-        Telemetry,
+        Accepted, Body, CapabilitiesListed, Capability, Command, CommandLogged, Event,
+        InboxUpdated, Level, Millis, MissionLost, Notice, Params, Refusal, RunnerState,
+        RunnerUpdated, Target, Telemetry,
     },
 };
 
@@ -92,6 +94,8 @@ pub struct Control {
     /// By robot, the words of a steer that the agent gets in place of its next call.
     unheard: LruCache<String, String>,
     console_heard_mono_ms: Option<u64>,
+    inbox: InboxUpdated,
+    pub pictures: pictures::PictureStore,
 
     ledger: Ledger,
     progress: BTreeMap<String, rounds::ObjectiveProgress>,
@@ -140,6 +144,8 @@ impl Control {
             watchdog: Default::default(),
             unheard: LruCache::new(MAX_REMEMBERED),
             console_heard_mono_ms: None,
+            inbox: Default::default(),
+            pictures: Default::default(),
             ledger: Ledger::default(),
             progress: BTreeMap::new(),
             unsaved: HashMap::new(),
@@ -178,6 +184,7 @@ impl Control {
         }
         self.recover_approvals(recovered.unanswered_approvals);
         self.recover_policy(recovered.policy);
+        self.recover_inbox(recovered.inbox);
         self.recover_robots(recovered.robots);
         self.recover_objectives();
         if !self.identity.profile.can_stop() && !self.identity.profile.mirrors {
@@ -330,6 +337,7 @@ impl Control {
             SourceEvent::Stopped { stop_id, results } => self.sequence_answered(stop_id, results),
             SourceEvent::Command { by, action } => self.own_command(by, None, action),
             SourceEvent::Event(body) => self.emit(body),
+            SourceEvent::Picture { picture, base64 } => self.pictures.add(picture, base64),
             SourceEvent::Mirror(report) => self.mirror_report(report),
         }
     }

@@ -42,6 +42,8 @@ pub enum RobotLinkEvent {
     Goal(ObservedGoal),
     /// A message for the operator.
     Notice(Notice),
+    /// The occupancy grid has been read, or has changed.
+    Map(Box<crate::protocol::FloorMap>),
     /// The link has no stop left that waiting longer would help.
     Idle,
 }
@@ -109,6 +111,7 @@ impl Control {
             RobotLinkEvent::StopSent(sent) => self.emit(Body::StopSent(sent)),
             RobotLinkEvent::Goal(goal) => self.observe_goal(goal),
             RobotLinkEvent::Notice(notice) => self.emit(Body::Notice(notice)),
+            RobotLinkEvent::Map(map) => self.emit(Body::MapUpdated(map)),
             RobotLinkEvent::Idle => self.is_link_busy = false,
         }
     }

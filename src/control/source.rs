@@ -112,6 +112,8 @@ pub enum SourceEvent {
     Command { by: String, action: Action },
     /// An event that goes to the consoles unchanged, such as a notice or agent activity.
     Event(Body),
+    /// The file of a picture that an event is about to name.
+    Picture { picture: crate::protocol::Picture, base64: String },
     /// Sent only by a source that has [`Profile::mirrors`].
     Mirror(mirror::MirrorEvent),
 }

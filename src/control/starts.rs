@@ -58,6 +58,11 @@ impl Control {
             (Action::Approve { approval_id, rest_of_mission, inputs }, _) => {
                 self.approve(&command, approval_id, *rest_of_mission, inputs.as_ref())
             }
+            (Action::Acknowledge { key }, _) => self.acknowledge(&command, key),
+            (Action::LeaveNote {}, _) => {
+                let answer = self.leave_note(&command).map(|()| accepted);
+                return self.log_and_answer(&command, answer);
+            }
             (Action::WaiveApproval {}, _) => accepted.changed = self.set_asking(None),
             (Action::RunMission { mission, rerun_of }, Some(mission_id)) => {
                 let started = mission_started(mission_id, mission.clone(), &command.by);

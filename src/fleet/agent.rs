@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{CallOutcome, Conversation, Fleet, MissionRun, RunnerView, Stamped, ToolCall};
-use crate::protocol::{AgentActivity, AgentEvent, Millis, Mission};
+use crate::protocol::{AgentActivity, AgentEvent, Millis, Mission, Picture};
 
 /// An agent's event whose `content` has been parsed, so that it need not be parsed again.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +19,8 @@ pub(super) struct ParsedAgentEvent {
     pub round: Option<u64>,
     pub mission_id: Option<String>,
     pub refused: bool,
+    pub cancelled: bool,
+    pub picture: Option<Box<Picture>>,
     pub is_fatal: bool,
     pub is_last: bool,
 }
@@ -35,6 +37,8 @@ impl From<AgentEvent> for ParsedAgentEvent {
             round,
             mission_id,
             refused,
+            cancelled: agent.cancelled,
+            picture: agent.pictures.into_iter().next().map(Box::new),
             is_fatal: event.is_fatal_status(),
             is_last: event.is_last_status(),
         }

@@ -46,6 +46,10 @@ impl ApprovalRecord {
         Stamped { seq, at, value: (value, policy) }.store_if_newer(&mut self.policy);
     }
 
+    pub(super) fn policy_seq(&self) -> u64 {
+        self.policy.as_ref().map_or(0, |policy| policy.seq)
+    }
+
     /// Finds a request, waiting or ended. An ended one has lost its inputs.
     pub fn get(&self, approval_id: &str) -> Option<&Approval> {
         let waiting = || self.waiting.values().find(|it| it.approval_id == approval_id);

@@ -7,7 +7,7 @@ use super::{
     agent::ParsedAgentEvent,
     index::{LaneIds, Placement},
 };
-use crate::protocol::{AgentActivity, Json, Millis, ToolResult};
+use crate::protocol::{AgentActivity, Json, Millis, Picture, ToolResult};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolCall {
@@ -25,6 +25,8 @@ pub enum CallOutcome {
     Running,
     Ok,
     Failed,
+    /// The call was stopped, or its agent gave it up.
+    Cancelled,
     /// The runner refused the call, so it never reached a robot.
     Refused,
     /// History has no result for the call, or the agent's turn ended without one.
@@ -133,11 +135,16 @@ impl ToolCall {
     pub fn outcome(&self) -> CallOutcome {
         match self.result() {
             _ if self.events().any(|event| event.refused) => CallOutcome::Refused,
+            _ if self.events().any(|event| event.cancelled) => CallOutcome::Cancelled,
             Some(result) if result.success => CallOutcome::Ok,
             Some(_) => CallOutcome::Failed,
             None if self.present => CallOutcome::Running,
             None => CallOutcome::Unknown,
         }
+    }
+
+    pub fn picture(&self) -> Option<&Picture> {
+        self.reply.as_ref()?.picture.as_deref()
     }
 
     /// Returns the text of the result that the agent received.

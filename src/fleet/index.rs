@@ -3,11 +3,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     ops::Range,
-    sync::{Arc, OnceLock},
+    sync::Arc,
 };
 
-use super::{Attention, Stamped};
+use super::Stamped;
 use crate::protocol::{Millis, Name, Robot, RobotLink, StopSent};
+
+const MAX_STOPS: usize = 4;
 
 /// The slot of a mission or a call in its `IdSlab`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,7 +64,6 @@ pub(super) struct Placement {
     pub robots: LaneIds,
     pub round: Option<(String, u64)>,
     pub rerun_of: Option<String>,
-    pub failed: bool,
     pub is_plan: bool,
     pub goal: Option<String>,
 }
@@ -82,6 +83,10 @@ pub(super) struct Rank {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lane {
     pub robot: Option<Stamped<Robot>>,
+    /// The `seq` of the newest record that changed more than the robot's telemetry and movement.
+    pub changed_seq: u64,
+    /// The `seq` of the first stop sequence that failed since one succeeded.
+    pub stops_failing_seq: u64,
     /// The last few stop sequences, oldest first. One cancel can send several.
     pub stops: Vec<Stamped<StopSent>>,
     /// The runner's newest warning about the robot, such as a refusal by its policy.
@@ -102,12 +107,33 @@ impl Lane {
         self.robot.is_none() && self.plans > 0 && self.plans == self.all.len()
     }
 
+    pub fn set_robot(&mut self, robot: Stamped<Robot>) {
+        fn state(robot: &Robot) -> impl PartialEq {
+            let stop = robot.stop.as_ref().map(|stop| (stop.state, stop.at));
+            (robot.link, stop, robot.is_moving_while_halted(), &robot.motion)
+        }
+        if self.robot.as_ref().is_none_or(|old| old.seq < robot.seq && state(old) != state(&robot))
+        {
+            self.changed_seq = robot.seq;
+        }
+        robot.store_if_newer(&mut self.robot);
+    }
+
+    pub fn add_stop(&mut self, stop: Stamped<StopSent>) {
+        if !stop.ok && self.stops.last().is_none_or(|last| last.ok && last.seq < stop.seq) {
+            self.stops_failing_seq = stop.seq;
+        }
+        stop.insert_sorted(&mut self.stops);
+        self.stops.drain(..self.stops.len().saturating_sub(MAX_STOPS));
+    }
+
     /// A cheap test. False means that this runner's events show no problem with the robot.
     pub fn may_need_attention(&self) -> bool {
         self.live.len() > 1
             || self.robot.as_ref().is_some_and(|robot| {
                 robot.link == Some(RobotLink::Down)
                     || robot.stop.is_some()
+                    || !robot.motion.is_empty() && self.live.is_empty()
                     || robot.is_moving_while_halted()
             })
             || self.stops.last().is_some_and(|stop| !stop.ok)
@@ -131,10 +157,6 @@ pub(super) struct Index {
     pub all: WorkSet,
     pub live: WorkSet,
     pub ranks: BTreeSet<Rank>,
-    /// Missions that failed or were lost in the runner's present.
-    pub failed: WorkSet,
-    /// A cache of the attention items for `failed`. A change to a failure or a rerun clears it.
-    pub failures: OnceLock<Vec<Attention>>,
     pub lanes: BTreeMap<Name, Lane>,
     pub has_new_lane: bool,
     /// Each objective's work with its round number, by objective id.
@@ -154,9 +176,6 @@ impl Index {
     }
 
     pub fn relocate(&mut self, slot: WorkSlot, old: Option<&Placement>, new: Option<&Placement>) {
-        if old.iter().chain(&new).any(|either| either.failed || either.rerun_of.is_some()) {
-            self.failures.take();
-        }
         if old == new {
             return;
         }
@@ -182,9 +201,6 @@ impl Index {
         }
         if let Some(started_at) = placement.mission_started_at {
             set_member(&mut self.ranks, Rank { is_live, started_at, id }, is_member);
-        }
-        if placement.failed {
-            set_member(&mut self.failed, id, is_member);
         }
         for robot in placement.robots.iter() {
             let lane = self.lane_mut(robot.clone());

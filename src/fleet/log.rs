@@ -2,7 +2,7 @@
 
 use super::words;
 use crate::protocol::{
-    Approval, ApprovalState, CommandLogged, Level, Notice, PolicyUpdated, RunnerState,
+    Approval, ApprovalState, CommandLogged, Level, Method, Notice, PolicyUpdated, RunnerState,
     RunnerUpdated, StopSent, Target, TargetKind,
 };
 
@@ -46,14 +46,23 @@ impl LogEntry {
         }
     }
 
+    /// The entry as scripts see it, with the protocol's name for a command.
     pub fn line(&self) -> LogLine {
-        self.line_with_name(self.about().map(|target| target.id))
+        self.describe(self.about().map(|target| target.id), Method::name)
     }
 
-    /// Like [`Self::line`], but it shows `name` in place of the id of what the entry is about.
+    /// The entry in an operator's words, with `name` for what it is about.
     pub fn line_with_name(&self, name: Option<String>) -> LogLine {
+        self.describe(name, Method::words)
+    }
+
+    fn describe(&self, name: Option<String>, verb: fn(Method) -> &'static str) -> LogLine {
         let (level, text) = match self {
-            Self::Command(command) => command_line(command, name),
+            Self::Command(command) => command_line(
+                command,
+                Method::named(&command.method).map_or(&command.method, |it| verb(it)),
+                name,
+            ),
             Self::Notice(notice) => {
                 let about = name.map(|name| format!("{name}: ")).unwrap_or_default();
                 (notice.level, format!("{about}{}", notice.message))
@@ -90,6 +99,13 @@ impl LogEntry {
             }
         };
         LogLine { level, text }
+    }
+}
+
+impl StopSent {
+    /// True if the robot had nothing to stop, so that no message went to it.
+    pub fn changed_nothing(&self) -> bool {
+        self.ok && self.detail.as_deref() == Some("nothing to cancel or zero")
     }
 }
 
@@ -130,7 +146,7 @@ fn command_target(command: &CommandLogged) -> Option<Target> {
     })
 }
 
-fn command_line(command: &CommandLogged, name: Option<String>) -> (Level, String) {
+fn command_line(command: &CommandLogged, verb: &str, name: Option<String>) -> (Level, String) {
     let target = name.map(|name| format!(" {name}")).unwrap_or_default();
     let reason = command.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
     let (level, outcome) = match command.answer() {
@@ -144,5 +160,5 @@ fn command_line(command: &CommandLogged, name: Option<String>) -> (Level, String
         Some(Err(refusal)) => (Level::Warning, format!("refused: {refusal}")),
         None => (Level::Warning, "outcome unknown".into()),
     };
-    (level, format!("{}{target} by {}{reason}: {outcome}", command.method, command.by))
+    (level, format!("{verb}{target} by {}{reason}: {outcome}", command.by))
 }

@@ -187,7 +187,6 @@ impl MissionRun {
     /// Returns `None` if only notices have named the mission, which keeps it out of the index.
     pub(super) fn placement(&self) -> Option<Placement> {
         let started = self.start();
-        let ending = self.ending();
         (self.first_seq != u64::MAX).then(|| Placement {
             first_seq: self.first_seq,
             period: (!self.is_live()).then_some((self.started_at, self.last_at)),
@@ -195,8 +194,6 @@ impl MissionRun {
             robots: self.robots.clone(),
             round: started.and_then(|start| Some((start.objective_id.clone()?, start.round?))),
             rerun_of: started.and_then(|start| start.rerun_of.clone()),
-            failed: self.present
-                && (ending == Some(MissionStatus::Error) || ending.is_none() && self.is_over()),
             is_plan: self.plan.is_some(),
             goal: self.as_plan().and_then(Plan::goal_id).map(String::from),
         })

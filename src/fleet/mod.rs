@@ -14,7 +14,9 @@ mod approvals;
 mod attention;
 mod bulk;
 mod call;
+mod cause;
 mod conversation;
+mod failures;
 mod id_slab;
 mod index;
 mod log;
@@ -22,6 +24,7 @@ mod mission;
 mod movement;
 mod objective;
 mod plan;
+mod problems;
 mod record;
 mod robot;
 mod runner;
@@ -38,8 +41,10 @@ use std::{
 };
 
 pub use agent::AgentSession;
-pub use attention::{Attention, Concern, Subject};
+use alphanumeric_sort::compare_str;
+pub use attention::{Attention, OwnAcknowledgements};
 pub use call::{CallOutcome, ToolCall};
+pub use cause::cause_of;
 pub use conversation::{AgentTurn, Conversation, ConversationEntry};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -48,6 +53,7 @@ pub use mission::MissionRun;
 pub use movement::{Alarm, Readings};
 pub use objective::{ObjectiveView, RoundView};
 pub use plan::{Plan, PlanStep};
+pub use problems::{Concern, Subject};
 pub use record::{RunnerRecord, Work};
 pub use robot::RobotView;
 pub use runner::{Health, RunnerView};
@@ -106,7 +112,7 @@ impl Fleet {
 
     /// Folds in an update. [`Update::Command`] is ignored: the command's sender handles it.
     pub fn apply(&mut self, name: &RunnerName, update: Update, now: Now) {
-        if !matches!(update, Update::Heartbeat(_) | Update::Telemetry(_)) {
+        if !matches!(update, Update::Heartbeat(_) | Update::Telemetry(_) | Update::Picture { .. }) {
             self.revision += 1;
         }
         if matches!(update, Update::Removed) {
@@ -144,7 +150,7 @@ impl Fleet {
         self.runners.get(name)
     }
 
-    /// Returns the names of each lane's runners, sorted by lane id.
+    /// Returns the names of each lane's runners, with the lanes in natural order: amr-2, amr-10.
     fn holders_by_lane(&self) -> &IndexMap<Name, Vec<RunnerName>> {
         self.holders.get_or_init(|| {
             let mut holders = IndexMap::<_, Vec<_>>::new();
@@ -153,7 +159,7 @@ impl Fleet {
                     holders.entry(lane.clone()).or_default().push(runner.name.clone());
                 }
             }
-            holders.sort_unstable_keys();
+            holders.sort_unstable_by(|one, _, other, _| compare_str(one, other));
             holders
         })
     }
@@ -201,7 +207,7 @@ impl Fleet {
         let robots = self.robot_ids();
         let emitters = self.runners().flat_map(|runner| runner.record.emitter_ids());
         let emitters: BTreeSet<_> = emitters.filter(|id| !robots.contains(id)).collect();
-        robots.into_iter().chain(emitters).collect()
+        robots.into_iter().sorted_by(|one, other| compare_str(one, other)).chain(emitters).collect()
     }
 
     /// Counts the lanes. A lane counts once for each runner that has it.
@@ -225,7 +231,20 @@ impl Fleet {
 
     /// Lists what a human should act on, most urgent first. It is slow: it visits every lane.
     pub fn attention(&self, now: Now) -> Vec<Attention> {
-        attention::gather(self, now)
+        let mut items = self.inbox(&OwnAcknowledgements::new(), now);
+        items.retain(|item| item.acknowledged_by.is_none());
+        items
+    }
+
+    /// Like [`Self::attention`], followed by the items that have been acknowledged.
+    pub fn inbox(&self, own: &OwnAcknowledgements, now: Now) -> Vec<Attention> {
+        attention::gather(self, own, now)
+    }
+
+    /// Lists the operators of the other consoles on any runner that is responding.
+    pub fn other_consoles(&self, now: Now) -> BTreeSet<&str> {
+        let heard = self.runners().filter(|runner| runner.is_heard(now));
+        heard.flat_map(|runner| &runner.consoles).map(String::as_str).collect()
     }
 }
 

@@ -5,8 +5,12 @@ use std::ops::Range;
 use super::{Fleet, MissionRun, RunnerView, Stamped, Work, index::Lane};
 use crate::{
     clock::Now,
-    protocol::{Halt, Millis, Robot, RobotLink, StopSent},
+    protocol::{Halt, Millis, MissionStatus, Robot, RobotLink, StopSent},
 };
+
+/// A robot's rate of failure is judged by this many of its missions and calls.
+const RECENT_WORK: usize = 20;
+const LEFT_MOVING_MS: Millis = 10_000;
 
 pub struct RobotView<'a> {
     pub id: &'a str,
@@ -162,6 +166,39 @@ impl<'a> RobotView<'a> {
     pub fn last_mission(&self) -> Option<(&'a RunnerView, &'a MissionRun)> {
         let (runner, work) = self.newest(|work| work.mission().is_some())?;
         Some((runner, work.mission()?))
+    }
+
+    /// When the robot's last work ended, on its runner's clock, if that left it moving.
+    pub fn left_moving_since(&self) -> Option<Millis> {
+        let is_idle = self.live_work().next().is_none() && !self.runner().has_exited();
+        let is_left = is_idle && self.halt().is_none() && !self.possible_motion().is_empty();
+        let (runner, last) = self.last_work().filter(|_| is_left)?;
+        let ended_at = match last {
+            Work::Mission(mission) => mission.ended_at(),
+            Work::Call(call) => call.ended_at(),
+        };
+        Some(ended_at? + self.runner().clock(self.now) - runner.clock(self.now))
+    }
+
+    /// True once the robot has been left moving for longer than an agent usually means it to be.
+    pub fn is_left_moving(&self) -> bool {
+        let clock = self.runner().clock(self.now);
+        self.left_moving_since().is_some_and(|since| clock - since >= LEFT_MOVING_MS)
+    }
+
+    /// For each of the robot's newest missions that ran to an end, newest first, whether it failed
+    /// on this robot.
+    pub fn outcomes(&self) -> impl Iterator<Item = bool> {
+        let (runner, lane) = self.holders[0];
+        let missions =
+            runner.record.newest_first(&lane.all).take(RECENT_WORK).filter_map(Work::mission);
+        missions.filter_map(|mission| match mission.ending() {
+            Some(MissionStatus::Ok) => Some(false),
+            Some(MissionStatus::Error) => {
+                Some(mission.failed_step().is_none_or(|step| step.robot() == self.id))
+            }
+            _ => mission.lost.as_ref().map(|_| true),
+        })
     }
 
     /// Lists the robot's newest missions and calls, newest first.

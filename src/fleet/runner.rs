@@ -4,14 +4,14 @@ use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
 use indexmap::IndexMap;
 
-use super::{MissionRun, RunnerName, RunnerRecord, StepState, Work, words};
+use super::{MissionRun, RunnerName, RunnerRecord, Stamped, StepState, Work, words};
 use crate::{
     clock::Now,
     draft::{self, Finding, LintContext, Outputs},
     link::{Heartbeat, Outage, OutageKind, Update},
     policy::Policy,
     protocol::{
-        Body, Cursor, Event, Halt, Level, Method, Millis, RunnerState, Telemetry, limits,
+        Body, Cursor, Event, Halt, Level, Method, Millis, Notice, RunnerState, Telemetry, limits,
         rpc::{Role, Subscribed, Traits},
     },
 };
@@ -36,6 +36,8 @@ pub struct RunnerView {
     pub heartbeat: Heartbeat,
     /// The newest telemetry of the robots that the client is watching, by robot id.
     pub telemetry: IndexMap<String, Telemetry>,
+    /// The operators of the runner's other consoles.
+    pub(super) consoles: Vec<String>,
     /// Counts invalid messages and events without a `seq`, since the runner last sent all its state.
     pub garbled: u64,
     /// Only an outline of the runner's present has arrived, and the rest is still loading.
@@ -80,6 +82,7 @@ impl RunnerView {
             outage: None,
             heartbeat: Heartbeat::default(),
             telemetry: IndexMap::new(),
+            consoles: Vec::new(),
             garbled: 0,
             has_only_outline: false,
             unfinished_before: Vec::new(),
@@ -151,6 +154,7 @@ impl RunnerView {
                 }
             }
             Update::Telemetry(page) => self.telemetry = page.robots,
+            Update::Consoles(names) => self.consoles = names,
             Update::Garbled { cause } => {
                 self.garbled += 1;
                 return Some((Level::Warning, format!("unreadable message: {cause}")));
@@ -160,7 +164,10 @@ impl RunnerView {
                 self.outage = Some(outage);
                 return Some((Level::Warning, text));
             }
-            Update::LeftBehind(_) | Update::Command { .. } | Update::Removed => {}
+            Update::LeftBehind(_)
+            | Update::Command { .. }
+            | Update::Picture { .. }
+            | Update::Removed => {}
         }
         None
     }
@@ -177,7 +184,8 @@ impl RunnerView {
         };
         let text = format!("restarted; the end of {title} ({id}){others} was not seen");
         let seq = self.cursor.as_ref()?.seq;
-        self.record.alerts.entry(seq).or_insert_with(|| text.clone());
+        let (at, value) = (self.last_heard_at(), Notice::new(Level::Alert, text.clone()));
+        self.record.alerts.entry(seq).or_insert(Stamped { seq, at, value });
         Some((Level::Alert, text))
     }
 
@@ -286,8 +294,7 @@ impl RunnerView {
     /// Says `silent for 2d`, for example, if the runner follows a log and `last_at` is so long ago
     /// that work last seen then can no longer be assumed to be running.
     pub fn silence_since(&self, last_at: Millis) -> Option<String> {
-        let heard_at = self.heartbeat.clock_offset_ms + self.current_mono_ms as Millis;
-        let silent_ms = heard_at.saturating_sub(last_at).max(0) as u64;
+        let silent_ms = self.last_heard_at().saturating_sub(last_at).max(0) as u64;
         (silent_ms >= SILENT_AFTER_MS && self.follows())
             .then(|| format!("silent for {}", words::age(silent_ms)))
     }
@@ -354,6 +361,11 @@ impl RunnerView {
         draft::lint(text, &context)
     }
 
+    /// True if the runner has history that this client has never been sent.
+    pub fn has_older_history(&self) -> bool {
+        self.more_past
+    }
+
     /// True if there is older history to ask for, and room to keep it.
     pub fn has_more_past(&self) -> bool {
         self.more_past && self.record.forgotten_until.is_none()
@@ -379,7 +391,11 @@ impl RunnerView {
         match self.health(now) {
             Health::Live => self.clock(now),
             Health::Behind { by_ms } => self.clock(now) - by_ms as Millis,
-            _ => self.heartbeat.clock_offset_ms + self.current_mono_ms as Millis,
+            _ => self.last_heard_at(),
         }
+    }
+
+    fn last_heard_at(&self) -> Millis {
+        self.heartbeat.clock_offset_ms + self.current_mono_ms as Millis
     }
 }

@@ -67,6 +67,7 @@ impl ToolCall {
             CallOutcome::Running => StepState::Running,
             CallOutcome::Ok => StepState::Ok,
             CallOutcome::Failed => StepState::Failed,
+            CallOutcome::Cancelled => StepState::Cancelled,
             CallOutcome::Unknown => StepState::Unknown,
             CallOutcome::Refused => return None,
         };

@@ -285,6 +285,8 @@ impl<'a> StepView<'a> {
         match self.records().last() {
             _ if self.mission.held_step() == Some(self.index) => StepState::Held,
             None if self.is_passed() => StepState::Unknown,
+            None if self.mission.ending().is_some() => StepState::Skipped,
+            None if self.mission.is_over() => StepState::Unknown,
             None => StepState::Waiting,
             Some(_) if !self.mission.is_live() || self.is_passed() => StepState::Unknown,
             Some(AttemptRecord { failure: Some(failure), .. }) => {

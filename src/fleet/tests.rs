@@ -130,7 +130,7 @@ fn an_exited_runner_does_not_outvote_a_live_one() {
 }
 
 #[test]
-fn a_runaway_is_one_failure_a_streak_and_a_low_budget() {
+fn a_runaway_is_one_problem_that_names_its_robot() {
     let mut script = Script::dock();
     for round in 1..=4 {
         script.budget("active", round, 5).failing_mission(&format!("m{round}"), Some(round));
@@ -139,11 +139,7 @@ fn a_runaway_is_one_failure_a_streak_and_a_low_budget() {
     assert_eq!(fleet.objective("ob_1", now).unwrap().budget_lasts_ms(), Some(10_000));
     assert_eq!(
         Vec::from_iter(fleet.attention(now).into_iter().map(|item| item.text)),
-        [
-            "agent budget: same failure 4 times: pick: gripper slipped",
-            "agent budget has used 4 of 5 rounds",
-            "fetch the box failed 4 times: pick: gripper slipped",
-        ]
+        ["arm: agent budget: same failure 4 times: pick: gripper slipped"]
     );
 }
 
@@ -156,7 +152,7 @@ fn strange_events_are_counted_once_and_logged() {
     let fleet = fleet_of(&mut script);
     let runner = fleet.runner("dock").unwrap();
     assert_eq!((runner.record.unknown, runner.record.unreadable, runner.garbled), (1, 1, 1));
-    assert_eq!(runner.record.log().count(), 2);
+    assert_eq!(runner.record.log.listed().count(), 2);
     assert_eq!(runner.caveat().unwrap(), "2 unreadable messages");
 }
 
@@ -225,7 +221,7 @@ fn digest(record: &RunnerRecord) -> String {
     format!(
         "{:?}",
         (
-            [&index.all, &index.live, &index.failed].map(listed),
+            [&index.all, &index.live].map(listed),
             Vec::from_iter(index.ranks.iter().map(|rank| work(&rank.id))),
             Vec::from_iter(lanes),
             Vec::from_iter(rounds.map(|(round, id)| (round, work(id)))),
@@ -262,7 +258,7 @@ proptest! {
         let jumbled = record_of(repeats.into_iter().chain(shuffled));
         let ordered = record_of(busy_day());
         prop_assert_eq!(digest(&jumbled), digest(&ordered));
-        prop_assert_eq!(Vec::from_iter(jumbled.log()), Vec::from_iter(ordered.log()));
+        prop_assert_eq!(Vec::from_iter(jumbled.log.listed()), Vec::from_iter(ordered.log.listed()));
     }
 
     #[test]
@@ -313,7 +309,7 @@ fn a_failed_stop_needs_attention_once_and_only_until_it_succeeds() {
     let mut fleet = fleet_of(&mut script);
     let texts = Vec::from_iter(fleet.attention(now_at(0)).into_iter().map(|item| item.text));
     assert_eq!(texts, ["the stop sequence for amr failed: jammed"]);
-    let newest = fleet.runner("dock").unwrap().record.log().next_back().unwrap();
+    let newest = fleet.runner("dock").unwrap().record.log.listed().next_back().unwrap();
     assert!(newest.line().text.ends_with(message));
     flush(&mut fleet, script.emit("stop_sent", json!({"robot_id": "amr", "ok": true})));
     assert_eq!(fleet.attention(now_at(0)), []);

@@ -4,9 +4,13 @@ use itertools::Itertools;
 
 use crate::protocol::Accepted;
 
+/// Nothing takes 20 years. Such a time spans a clock that was set, as after a start in 1970.
+const CLOCK_SET_SECONDS: u64 = 20 * 365 * 86_400;
+
 /// Formats an age in a single unit: `12s`, `5m`, `3h`, `2d`.
 pub fn age(ms: u64) -> String {
     match ms / 1_000 {
+        CLOCK_SET_SECONDS.. => "?".into(),
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7_200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3_600),
@@ -17,6 +21,7 @@ pub fn age(ms: u64) -> String {
 /// Formats how long something took: `40ms`, `2.1s`, `3m05s`, `2h10m`.
 pub fn duration(ms: u64) -> String {
     match ms / 1_000 {
+        CLOCK_SET_SECONDS.. => "?".into(),
         _ if ms < 100 => format!("{ms}ms"),
         seconds @ ..60 => format!("{seconds}.{}s", ms % 1_000 / 100),
         seconds @ ..3_600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
@@ -39,6 +44,24 @@ pub fn list(
         0 => named,
         more => format!("{named} and {more} more"),
     }
+}
+
+/// Formats a share as `12%`. Only none reads `0%`, and only all reads `100%`.
+pub fn percent(part: usize, whole: usize) -> String {
+    let rounded = (part * 100 + whole / 2).checked_div(whole).unwrap_or(0);
+    format!("{}%", if (1..whole).contains(&part) { rounded.clamp(1, 99) } else { rounded })
+}
+
+/// Draws counts as a row of bars. The largest fills its cell, unless it is under eight.
+pub fn sparkline(counts: &[usize]) -> String {
+    let most = counts.iter().copied().fold(8, usize::max);
+    counts.iter().map(|count| bar(*count, most)).collect()
+}
+
+/// One cell, filled from the bottom by the share that `part` is of `whole`.
+pub fn bar(part: usize, whole: usize) -> char {
+    const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    BARS[(part * 8).div_ceil(whole.max(1)).min(8)]
 }
 
 /// Formats a count of tokens: `980`, `12.4k`, `3.1M`.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{
@@ -29,6 +30,9 @@ const BATCH_BYTES: usize = 4 << 10;
 const MAX_RESUME_BYTES: usize = 1 << 20;
 const MAX_REPLY_BYTES: usize = 3 * limits::MESSAGE_BYTES;
 const MAX_HISTORY_REQUESTS: usize = 16;
+/// The names of other consoles go out every second, so they are few and short.
+const MAX_NAMED_CONSOLES: usize = 16;
+const NAME_BYTES: usize = 48;
 
 #[derive(Debug)]
 pub enum HubOutput {
@@ -57,6 +61,13 @@ struct ClientState {
     reply_bytes: usize,
     history_requests: usize,
     subscription: Option<Subscription>,
+    heard_mono_ms: u64,
+}
+
+impl ClientState {
+    fn operator(&self) -> Option<&str> {
+        self.subscription.as_ref()?.operator.as_deref()
+    }
 }
 
 #[derive(Debug)]
@@ -66,7 +77,8 @@ struct Subscription {
     /// The next live event to send is the one after this `seq`.
     seq: u64,
     is_abridged: bool,
-    is_headless: bool,
+    /// The name of the person who is watching, or `None` for a headless client.
+    operator: Option<String>,
     /// The snapshot events that the outline left out, until the client fetches them with `snapshot`.
     rest: VecDeque<Json>,
 }
@@ -151,6 +163,7 @@ impl Hub {
             reply_bytes: 0,
             history_requests: 0,
             subscription: None,
+            heard_mono_ms: 0,
         };
         self.clients.insert(client, state);
     }
@@ -183,7 +196,13 @@ impl Hub {
             }
             Some("ping") => {
                 let (uptime_ms, seq) = (self.uptime_ms(now), self.control.seq());
-                self.reply(caller, Ok::<_, Refusal>(Pong { now: now.wall_ms, uptime_ms, seq }));
+                let consoles = self.other_consoles(client, now).unwrap_or_default();
+                let pong = Pong { now: now.wall_ms, uptime_ms, seq, consoles };
+                self.reply(caller, Ok::<_, Refusal>(pong));
+            }
+            Some("picture") => {
+                let query = message.params().map_err(|error| invalid(error.to_string()));
+                self.reply(caller, query.and_then(|query| self.control.pictures.page(&query)));
             }
             Some("subscribe") => {
                 let request = message.params().map_err(|error| invalid(error.to_string()));
@@ -227,10 +246,24 @@ impl Hub {
     }
 
     fn note_console(&mut self, client: u64, now: Now) {
-        let state = self.clients.get(&client).filter(|state| state.role == Role::Control);
-        if state.and_then(|state| state.subscription.as_ref()).is_some_and(|it| !it.is_headless) {
+        let Some(state) = self.clients.get_mut(&client) else { return };
+        state.heard_mono_ms = now.mono_ms;
+        if state.role == Role::Control && state.operator().is_some() {
             self.control.console_heard(now);
         }
+    }
+
+    /// Returns `None` unless `client` is itself a console.
+    fn other_consoles(&self, client: u64, now: Now) -> Option<Vec<String>> {
+        self.clients.get(&client)?.operator()?;
+        let others = self.clients.iter().filter(|(id, state)| {
+            **id != client && now.mono_ms < state.heard_mono_ms + limits::STALE_AFTER_MS
+        });
+        let names = others.filter_map(|(_, state)| match state.role {
+            Role::Control => state.operator().map(String::from),
+            Role::Watch => Some(format!("{} (watching)", state.operator()?)),
+        });
+        Some(names.unique().take(MAX_NAMED_CONSOLES).collect())
     }
 
     fn uptime_ms(&self, now: Now) -> u64 {
@@ -239,6 +272,9 @@ impl Hub {
 
     fn subscribe(&mut self, client: u64, role: Role, request: Subscribe, now: Now) -> Subscribed {
         let Identity { name, stream, profile, .. } = self.control.identity();
+        let mut operator = request.by.unwrap_or_else(|| "someone".into());
+        json::shorten_text(&mut operator, NAME_BYTES);
+        let operator = Some(operator).filter(|_| !request.headless);
         let since = request.since.filter(|since| since.stream == *stream);
         let backlog = if request.abridge { &self.abridged_backlog } else { &self.backlog };
         let missed = since
@@ -277,7 +313,7 @@ impl Hub {
                 catching_up: Some(first.into()),
                 seq: self.control.seq(),
                 is_abridged: request.abridge,
-                is_headless: request.headless,
+                operator,
                 rest: rest.into(),
             });
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     database::{self, DatabaseFormat},
-    snapshot::{JournalEntry, POLICY},
+    snapshot::{JournalEntry, LASTING},
 };
 use crate::{
     control::{MAX_REMEMBERED, Recovered},
@@ -39,9 +39,8 @@ const DEFAULT_PAGE_BYTES: usize = 64 << 10;
 const MAX_READ_BYTES: usize = 8 << 20;
 /// At startup, each robot's last mission is looked for among this many of the newest events.
 const RECALLED_EVENTS: i64 = 5_000;
-/// The newest `policy_updated` says whether an operator has turned asking on, so it is never trimmed.
-const NEWEST_POLICY: &str =
-    "SELECT ifnull(max(seq), 0) FROM events WHERE subject = ?1 AND kind = 'policy_updated'";
+/// These say whether asking is on, and hold the notes and acknowledgements, so they are never trimmed.
+const NEWEST_LASTING: &str = "SELECT max(seq) FROM events WHERE subject = ?1 GROUP BY kind";
 const TRIM_EVERY_BYTES: usize = 256 << 10;
 
 pub struct Journal {
@@ -85,21 +84,27 @@ impl Journal {
             [],
         )?;
         ended_missions.reverse();
-        let policy = self
-            .texts(&format!("SELECT json FROM events WHERE seq = ({NEWEST_POLICY})"), [POLICY])?;
+        let lasting = format!("SELECT json FROM events WHERE seq IN ({NEWEST_LASTING})");
+        let lasting = events(self.texts(&lasting, [LASTING])?);
         let intents = self.texts("SELECT json FROM intents", [])?;
         let robots = events(robots).filter_map(|event| match event.body {
             Body::RobotUpdated(robot) => Some(robot),
             _ => None,
         });
-        let recovered = Recovered {
+        let mut recovered = Recovered {
             last_seq: last_seq as u64,
             robots: robots.collect(),
             ended_missions,
             unlogged_starts: intents.iter().flat_map(|text| serde_json::from_str(text)).collect(),
-            policy: policy.first().and_then(|text| serde_json::from_str(text).ok()),
             ..Recovered::default()
         };
+        for event in lasting {
+            match event.body {
+                Body::PolicyUpdated(policy) => recovered.policy = Some(policy),
+                Body::InboxUpdated(inbox) => recovered.inbox = Some(inbox),
+                _ => {}
+            }
+        }
         Ok((recovered, events(earlier).collect()))
     }
 
@@ -156,11 +161,11 @@ impl Journal {
             && self.connection.execute(
                 &format!(
                     "DELETE FROM events WHERE item IN (SELECT item FROM events
-                    WHERE item NOT IN (SELECT item FROM open_items UNION {NEWEST_POLICY}
+                    WHERE item NOT IN (SELECT item FROM open_items UNION {NEWEST_LASTING}
                         UNION SELECT item FROM events WHERE seq = (SELECT max(seq) FROM events))
                     ORDER BY item LIMIT 500)"
                 ),
-                [POLICY],
+                [LASTING],
             )? > 0;
         if !dropped {
             self.bytes_since_trim = 0;

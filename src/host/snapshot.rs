@@ -18,11 +18,14 @@ use crate::protocol::{
 const MAX_ITEMS: usize = 30_000;
 const MAX_RECORDS: usize = 30_000;
 const MAX_ALERTS: usize = 50;
+/// The records that can be large, and that an outline does without.
+const BULKY: [&str; 3] = ["capabilities_listed", "inbox_updated", "map_updated"];
 /// How many finished items are remembered, so that a late event is still filed under its item.
 const MAX_ENDED: usize = 4_096;
 
-/// The subject under which the journal files `policy_updated`, so that its index finds the newest.
-pub const POLICY: &str = "policy";
+/// The subject of the records that outlast a restart, so that the journal's index finds the newest.
+/// Journals hold this value, so it must not change.
+pub const LASTING: &str = "policy";
 
 /// An event, with the columns by which the journal indexes it.
 #[derive(Clone, Debug)]
@@ -94,7 +97,7 @@ impl Snapshot {
     pub fn outline_and_rest(&self) -> (Vec<Json>, Vec<Json>) {
         let records = self.records.iter();
         let records =
-            records.map(|((kind, _), (seq, json))| (kind != "capabilities_listed", (*seq, json)));
+            records.map(|((kind, _), (seq, json))| (!BULKY.contains(&&**kind), (*seq, json)));
         let items = self.items.values().flat_map(|item| {
             item.events.abridged().map(|(is_essential, event)| (is_essential && !item.ended, event))
         });
@@ -250,6 +253,8 @@ fn is_record(body: &Body) -> bool {
             | Body::StopSent(_)
             | Body::ObjectiveUpdated(_)
             | Body::PolicyUpdated(_)
+            | Body::InboxUpdated(_)
+            | Body::MapUpdated(_)
     )
 }
 
@@ -260,7 +265,7 @@ fn subject(body: &Body) -> Option<&str> {
         Body::ObjectiveUpdated(update) => Some(&update.objective.id),
         Body::CommandLogged(logged) => Some(&logged.command_id),
         Body::ApprovalUpdated(approval) => Some(&approval.approval_id),
-        Body::PolicyUpdated(_) => Some(POLICY),
+        Body::PolicyUpdated(_) | Body::InboxUpdated(_) => Some(LASTING),
         _ => body.work_id(),
     }
 }

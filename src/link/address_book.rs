@@ -21,6 +21,8 @@ pub struct AddressBook {
     /// The environment variables that hold tokens. Child processes must not inherit them.
     pub secret_variables: Vec<String>,
     pub detail: SyncDetail,
+    /// The name under which runners list this client, if it is a console.
+    pub operator: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]

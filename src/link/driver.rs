@@ -20,7 +20,7 @@ use tokio_tungstenite::{
 use tracing::{debug, info, warn};
 
 use super::{
-    Delivery, LinkRequest, Outage, OutageKind, RunnerName, SyncDetail, Update,
+    Delivery, LinkRequest, Outage, OutageKind, RunnerName, Update,
     dial::{Connection, Route},
     outbox::MAX_COMMANDS,
     session::{ClientSession, SessionOutput},
@@ -83,13 +83,13 @@ fn backoff(route: &Route) -> ExponentialBackoff {
 }
 
 impl LinkDriver {
-    pub fn new(route: Route, read_only: bool, detail: SyncDetail) -> Self {
+    pub fn new(route: Route, read_only: bool, session: ClientSession) -> Self {
         Self {
             queued: VecDeque::new(),
             backoff: backoff(&route),
             route,
             read_only,
-            session: ClientSession::new(detail),
+            session,
             open: None,
             dialling: JoinSet::new(),
             redial_at_ms: Some(0),

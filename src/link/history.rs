@@ -4,17 +4,12 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use super::Update;
+use super::{Update, paging::PageSize};
 use crate::protocol::{
     Event,
     rpc::{HistoryPage, HistoryQuery},
 };
 
-/// This takes half a second at 64 kbit/s, which is as long as a page may delay a stop's reply.
-const SMALLEST_PAGE_BYTES: usize = 4 << 10;
-const LARGEST_PAGE_BYTES: usize = 256 << 10;
-const QUICK_PAGE_MS: u64 = 100;
-const SLOW_PAGE_MS: u64 = 500;
 const MAX_SEARCHES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +28,7 @@ pub struct HistoryLoader {
     pages_wanted: usize,
     searches: VecDeque<HistoryQuery>,
     in_flight: Option<PageKind>,
-    page_bytes: usize,
+    page_size: PageSize,
     /// The runner sent only an outline of its snapshot, and some of the rest is still to be loaded.
     pub lacks_rest: bool,
 }
@@ -73,17 +68,12 @@ impl HistoryLoader {
             None => (PageKind::Past, older()),
         };
         self.in_flight = Some(kind);
-        self.page_bytes = self.page_bytes.clamp(SMALLEST_PAGE_BYTES, LARGEST_PAGE_BYTES);
         let method = if kind == PageKind::Rest { "present" } else { "history" };
-        Some((method, HistoryQuery { max_bytes: Some(self.page_bytes), ..query }))
+        Some((method, HistoryQuery { max_bytes: Some(self.page_size.bytes()), ..query }))
     }
 
     pub fn receive(&mut self, page: HistoryPage, took_ms: u64) -> Option<Update> {
-        match took_ms {
-            ..QUICK_PAGE_MS => self.page_bytes *= 4,
-            SLOW_PAGE_MS.. => self.page_bytes /= 2,
-            _ => {}
-        }
+        self.page_size.adapt(took_ms);
         let events = page.events.into_iter().map(Event::decode).collect();
         let more = page.next.is_some();
         match self.in_flight.take()? {

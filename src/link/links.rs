@@ -280,7 +280,9 @@ impl Links {
         self.names.insert(address.to_string(), name.clone());
         self.queued.push_back((name.clone(), Update::Added { address: address.to_string() }));
         let (requests, receiver) = mpsc::channel(outbox::MAX_COMMANDS);
-        let driver = LinkDriver::new(route, read_only, self.address_book.detail);
+        let AddressBook { detail, operator, .. } = &self.address_book;
+        let session = super::session::ClientSession::new(*detail).with_operator(operator);
+        let driver = LinkDriver::new(route, read_only, session);
         let span = tracing::info_span!("link", runner = %name, address = address.label());
         let running = driver.run(name.clone(), receiver, self.updates.sender.clone());
         let _driver = task(running.instrument(span));

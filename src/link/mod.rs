@@ -8,6 +8,8 @@ mod driver;
 mod history;
 mod links;
 mod outbox;
+mod paging;
+mod picture;
 pub mod session;
 mod ssh;
 mod timing;

@@ -9,6 +9,7 @@ use super::{
     Delivery, LinkRequest, Outage, OutageKind, OutgoingCommand, SyncDetail, Update,
     history::HistoryLoader,
     outbox::{self, Outbox},
+    picture::PictureLoader,
     timing::{PingSample, PingStats},
 };
 use crate::protocol::{
@@ -55,6 +56,7 @@ enum OpenRequest {
     Ping,
     History,
     Telemetry,
+    Picture,
     Inquiry { command_id: String, too_late: bool },
 }
 
@@ -70,6 +72,10 @@ pub struct ClientSession {
     timing: PingStats,
     outbox: Outbox,
     history: HistoryLoader,
+    picture: PictureLoader,
+    /// The name that a console gives the runner, and the names of the others as last reported.
+    operator: Option<String>,
+    consoles: Vec<String>,
     /// The robots whose telemetry the owner wants.
     watched: Vec<String>,
     next_telemetry_ms: u64,
@@ -83,6 +89,10 @@ pub struct ClientSession {
 impl ClientSession {
     pub fn new(detail: SyncDetail) -> Self {
         Self { detail, ..Self::default() }
+    }
+
+    pub fn with_operator(self, name: &str) -> Self {
+        Self { operator: (self.detail == SyncDetail::Console).then(|| name.into()), ..self }
     }
 
     pub fn take_outputs(&mut self) -> Vec<SessionOutput> {
@@ -112,6 +122,7 @@ impl ClientSession {
         (self.stage, self.timing) = (SyncStage::Down, PingStats::default());
         self.in_flight.clear();
         self.history.link_dropped();
+        self.picture.link_dropped();
         if self.outage.replace(outage.clone()).as_ref() != Some(&outage) {
             self.emit(Update::Down(outage));
         }
@@ -163,6 +174,7 @@ impl ClientSession {
                 self.outputs.extend(update.map(SessionOutput::Update));
             }
             LinkRequest::LoadPast { pages } => self.history.want(pages),
+            LinkRequest::Picture(picture_id) => self.picture.want(picture_id),
             LinkRequest::Find(query) => self.history.search(query),
             LinkRequest::WatchTelemetry { mut robot_ids } => {
                 robot_ids.truncate(limits::TELEMETRY_ROBOTS);
@@ -170,7 +182,7 @@ impl ClientSession {
                 self.poll_telemetry(now);
             }
         }
-        self.poll_history(now);
+        self.poll_pages(now);
     }
 
     pub fn receive(&mut self, text: &str, now: u64) {
@@ -187,7 +199,7 @@ impl ClientSession {
         if let Err(error) = handled {
             self.emit(Update::Garbled { cause: error.to_string() });
         }
-        self.poll_history(now);
+        self.poll_pages(now);
     }
 
     pub fn receive_side_reply(&mut self, text: &str) {
@@ -219,7 +231,8 @@ impl ClientSession {
         self.stage = SyncStage::Subscribing;
         self.timing.mark_received(u64::MAX);
         let abridge = self.detail != SyncDetail::Whole;
-        let params = Subscribe { since, abridge, headless: self.detail != SyncDetail::Console };
+        let (headless, by) = (self.detail != SyncDetail::Console, self.operator.clone());
+        let params = Subscribe { since, abridge, headless, by };
         self.send_request(OpenRequest::Subscribe, "subscribe", &params, now);
     }
 
@@ -229,11 +242,15 @@ impl ClientSession {
         self.outputs.extend(update.map(SessionOutput::Update));
     }
 
-    fn poll_history(&mut self, now: u64) {
-        if matches!(self.stage, SyncStage::Live)
-            && let Some((method, query)) = self.history.next_query(self.detail != SyncDetail::Whole)
-        {
+    fn poll_pages(&mut self, now: u64) {
+        if !matches!(self.stage, SyncStage::Live) {
+            return;
+        }
+        if let Some((method, query)) = self.history.next_query(self.detail != SyncDetail::Whole) {
             self.send_request(OpenRequest::History, method, &query, now);
+        }
+        if let Some(query) = self.picture.next_query() {
+            self.send_request(OpenRequest::Picture, "picture", &query, now);
         }
     }
 
@@ -363,6 +380,10 @@ impl ClientSession {
                 let pong: Pong = result(message).map_err(serde::de::Error::custom)?;
                 self.timing.sample(sample(pong.now, pong.uptime_ms));
                 self.heartbeat(now);
+                if self.consoles != pong.consoles {
+                    self.consoles.clone_from(&pong.consoles);
+                    self.emit(Update::Consoles(pong.consoles));
+                }
                 if let (SyncStage::Live | SyncStage::Loading { reset: false, .. }, Some(cursor)) =
                     (&self.stage, &self.cursor)
                     && pong.seq > cursor.seq
@@ -378,6 +399,10 @@ impl ClientSession {
                     HistoryPage::default()
                 });
                 let update = self.history.receive(page, now.saturating_sub(asked_ms));
+                self.outputs.extend(update.map(SessionOutput::Update));
+            }
+            OpenRequest::Picture => {
+                let update = self.picture.receive(result(message), now.saturating_sub(asked_ms));
                 self.outputs.extend(update.map(SessionOutput::Update));
             }
             OpenRequest::Telemetry => {

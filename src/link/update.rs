@@ -29,6 +29,10 @@ pub enum Update {
     Heartbeat(Heartbeat),
     /// The latest telemetry of the robots named in [`LinkRequest::WatchTelemetry`].
     Telemetry(TelemetryPage),
+    /// The operators of the runner's other consoles have changed.
+    Consoles(Vec<String>),
+    /// The base64 text of the picture that [`LinkRequest::Picture`] asked for, or why it is missing.
+    Picture { picture_id: String, base64: Result<String, String> },
     /// The runner sent a message that could not be read. The link stays up.
     Garbled { cause: String },
     /// The connection failed or ended. The link redials, and repeats this only for a new cause.
@@ -93,6 +97,8 @@ pub enum LinkRequest {
     Find(HistoryQuery),
     /// Polls these robots' telemetry about once a second. It replaces the previous list.
     WatchTelemetry { robot_ids: Vec<String> },
+    /// Fetches the picture with this id, in place of any that is being fetched.
+    Picture(Option<String>),
 }
 
 /// How much of a runner's state a link asks for.
@@ -124,5 +130,19 @@ pub struct OutgoingCommand {
 impl OutageKind {
     pub fn because(self, message: impl Into<String>) -> Outage {
         Outage { kind: self, message: message.into() }
+    }
+}
+
+impl Update {
+    /// The events that the update brings from a running runner.
+    pub fn events(&self) -> &[Event] {
+        match self {
+            Self::Synced { events, .. }
+            | Self::Rest { events, .. }
+            | Self::Live(events)
+            | Self::Past { events, .. }
+            | Self::Found { events, .. } => events,
+            _ => &[],
+        }
     }
 }

@@ -59,6 +59,10 @@ impl Point {
         (self.x - other.x).hypot(self.y - other.y)
     }
 
+    pub fn towards(self, other: Self, share: f64) -> Self {
+        Self { x: self.x + (other.x - self.x) * share, y: self.y + (other.y - self.y) * share }
+    }
+
     /// Positive if `other` is to the left of the line from here through `through`.
     fn side(self, through: Self, other: Self) -> f64 {
         (through.x - self.x) * (other.y - self.y) - (through.y - self.y) * (other.x - self.x)
@@ -108,7 +112,7 @@ impl TryFrom<Vec<Vec<Finite>>> for Polygon {
 }
 
 impl Polygon {
-    fn edges(&self) -> impl Iterator<Item = (Point, Point)> {
+    pub fn edges(&self) -> impl Iterator<Item = (Point, Point)> {
         self.0.iter().copied().circular_tuple_windows()
     }
 

@@ -26,6 +26,14 @@ pub struct AgentEvent {
     #[serde(default, deserialize_with = "lenient::flag")]
     #[serde(skip_serializing_if = "lenient::is_false")]
     pub refused: bool,
+    /// The call was stopped, or its agent gave it up, before the tool had answered.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[serde(skip_serializing_if = "lenient::is_false")]
+    pub cancelled: bool,
+    /// The pictures in a call's result.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pictures: Vec<super::Picture>,
 }
 
 /// The `content` of a `tool_use` is `{"tool": …, "args": …}` as text.

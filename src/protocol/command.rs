@@ -120,6 +120,12 @@ pub enum Action {
     SteerRobot {
         robot_id: String,
     },
+    /// Tells every console that a problem has been seen, or that a note has been dealt with.
+    Acknowledge {
+        key: String,
+    },
+    /// Leaves the command's `reason` as a note for other operators.
+    LeaveNote {},
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,10 +149,12 @@ pub enum Method {
     StepMission,
     SteerMission,
     SteerRobot,
+    Acknowledge,
+    LeaveNote,
 }
 
 impl Method {
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 21] = [
         Self::PauseMission,
         Self::CancelMission,
         Self::ResumeMission,
@@ -166,6 +174,8 @@ impl Method {
         Self::StepMission,
         Self::SteerMission,
         Self::SteerRobot,
+        Self::Acknowledge,
+        Self::LeaveNote,
     ];
 
     pub fn name(self) -> &'static str {
@@ -189,6 +199,8 @@ impl Method {
             Self::StepMission => "mission/step",
             Self::SteerMission => "mission/steer",
             Self::SteerRobot => "robot/steer",
+            Self::Acknowledge => "inbox/acknowledge",
+            Self::LeaveNote => "inbox/note",
         }
     }
 
@@ -199,6 +211,18 @@ impl Method {
     /// Returns the part of the name after the slash, such as `halt` or `pause`.
     pub fn verb(self) -> &'static str {
         self.name().split_once('/').map_or("", |(_, verb)| verb)
+    }
+
+    /// The command in an operator's words, to go before its target.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::HaltFleet => "halt all robots",
+            Self::ReleaseFleet => "release all robots",
+            Self::CreateObjective => "start the objective",
+            Self::RequireApproval => "turn asking on for",
+            Self::WaiveApproval => "turn asking off for",
+            _ => self.verb(),
+        }
     }
 
     pub fn is_stop(self) -> bool {
@@ -240,6 +264,8 @@ impl Action {
             Self::StepMission { .. } => Method::StepMission,
             Self::SteerMission { .. } => Method::SteerMission,
             Self::SteerRobot { .. } => Method::SteerRobot,
+            Self::Acknowledge { .. } => Method::Acknowledge,
+            Self::LeaveNote {} => Method::LeaveNote,
         }
     }
 
@@ -265,6 +291,8 @@ impl Action {
             | Self::ResumeObjective { objective_id, .. } => (TargetKind::Objective, objective_id),
             Self::RunMission { .. }
             | Self::CreateObjective { .. }
+            | Self::Acknowledge { .. }
+            | Self::LeaveNote {}
             | Self::HaltFleet { .. }
             | Self::ReleaseFleet { .. } => return None,
         };

@@ -5,9 +5,9 @@ use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_with::skip_serializing_none;
 
 use super::{
-    AgentEvent, Approval, Capability, CommandLogged, ControlToken, Json, Millis, Mission,
-    MissionOutcome, Name, ObjectiveUpdated, PlanEvent, PlanStage, PolicyUpdated, Robot,
-    RunnerUpdated, StopSent, TranscriptEntry, lenient,
+    AgentEvent, Approval, Capability, CommandLogged, ControlToken, FloorMap, InboxUpdated, Json,
+    Millis, Mission, MissionOutcome, Name, ObjectiveUpdated, PlanEvent, PlanStage, PolicyUpdated,
+    Robot, RunnerUpdated, StopSent, TranscriptEntry, lenient,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,6 +79,8 @@ bodies! {
     "agent_event" => Agent(AgentEvent),
     "approval_updated" => ApprovalUpdated(Box<Approval>),
     "policy_updated" => PolicyUpdated(PolicyUpdated),
+    "inbox_updated" => InboxUpdated(InboxUpdated),
+    "map_updated" => MapUpdated(Box<FloorMap>),
     "command_logged" => CommandLogged(CommandLogged),
     "notice" => Notice(Notice),
 }

@@ -22,3 +22,6 @@ pub const REDIAL_AFTER_MS: u64 = 10_000;
 pub const RESUBSCRIBE_BEHIND_MS: u64 = 10_000;
 pub const STOP_RESEND_MS: u64 = 1_000;
 pub const START_LIFETIME_MS: u64 = 5_000;
+/// A larger picture is passed to its agent, but not kept for the consoles.
+pub const PICTURE_BYTES: usize = 8 << 20;
+pub const NOTE_BYTES: usize = 500;

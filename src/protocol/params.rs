@@ -89,6 +89,11 @@ impl Params {
             Method::StepMission => Action::StepMission { mission_id: mission_id()? },
             Method::SteerMission => Action::SteerMission { mission_id: mission_id()? },
             Method::SteerRobot => Action::SteerRobot { robot_id: robot_id()? },
+            Method::Acknowledge => Action::Acknowledge { key: self.id("key")? },
+            Method::LeaveNote => {
+                self.text("reason", limits::NOTE_BYTES)?;
+                Action::LeaveNote {}
+            }
         })
     }
 

@@ -110,6 +110,8 @@ pub struct Subscribe {
     /// No person is watching through this client, so it does not count as a connected console.
     #[serde(default, skip_serializing_if = "lenient::is_false")]
     pub headless: bool,
+    /// The operator's name, which the runner tells its other consoles.
+    pub by: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -177,6 +179,10 @@ pub struct Pong {
     pub uptime_ms: u64,
     #[serde(deserialize_with = "lenient::count")]
     pub seq: u64,
+    /// The operators of the runner's other consoles. Only a console is told.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub consoles: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

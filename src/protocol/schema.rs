@@ -44,6 +44,11 @@ fn schema() -> Value {
             &["id", "method", "params"],
             types.subschema_for::<super::TelemetryQuery>().into(),
         ),
+        request(
+            "picture",
+            &["id", "method", "params"],
+            types.subschema_for::<super::PictureQuery>().into(),
+        ),
     ];
     // `Action` has a variant for each method, in the same order.
     let actions = Action::json_schema(&mut types);
@@ -78,6 +83,7 @@ fn schema() -> Value {
         types.subschema_for::<rpc::Pong>(),
         page,
         types.subschema_for::<super::TelemetryPage>(),
+        types.subschema_for::<super::PicturePage>(),
         { "allOf": [types.subschema_for::<Accepted>(), { "required": ["changed"] }] },
     ] });
     let from_runner = [

@@ -10,6 +10,8 @@ pub enum IndexKey {
     Condition,
     Capabilities,
     Policy,
+    Inbox,
+    Map,
     Approval(String),
     Robot(String),
     Stops(String),
@@ -41,6 +43,8 @@ impl IndexKey {
             Body::RunnerUpdated(_) => Self::Condition,
             Body::CapabilitiesListed(_) => Self::Capabilities,
             Body::PolicyUpdated(_) => Self::Policy,
+            Body::InboxUpdated(_) => Self::Inbox,
+            Body::MapUpdated(_) => Self::Map,
             Body::ApprovalUpdated(approval) => Self::Approval(approval.approval_id.clone()),
             Body::RobotUpdated(robot) => Self::Robot(robot.robot_id.clone()),
             Body::StopSent(stop) => Self::Stops(stop.robot_id.clone()),
@@ -110,7 +114,7 @@ pub fn is_failure(body: &Body, has_failed: bool) -> bool {
         Body::MissionLost(_) | Body::PlanStepFailed(_) => true,
         Body::StopSent(stop) => !stop.ok,
         Body::Agent(agent) => {
-            let is_own = !agent.refused && agent.mission_id.is_none();
+            let is_own = !agent.refused && !agent.cancelled && agent.mission_id.is_none();
             match agent.event.activity() {
                 AgentActivity::ToolResult(result) => is_own && !result.success,
                 activity => matches!(activity, AgentActivity::Error(_)),

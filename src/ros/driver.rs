@@ -53,6 +53,8 @@ pub enum DriverEvent {
     Goals { action: String, goals: Vec<(GoalId, GoalStatus)> },
     /// If `is_served` is false the cancel call failed, usually because there is no such action.
     CancelAnswered { action: String, is_served: bool },
+    /// The robot has an occupancy grid on this topic.
+    MapFound(String),
     /// A message could not be read. The connection stays open.
     Unreadable(String),
 }

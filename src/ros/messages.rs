@@ -5,6 +5,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use super::driver::{self, DriverEvent, GoalId, GoalStatus};
+use crate::protocol::{FloorMap, limits};
 
 const NANOSECONDS: i64 = 1_000_000_000;
 
@@ -69,6 +70,13 @@ struct Quaternion {
     w: f64,
 }
 
+impl Quaternion {
+    fn heading(&self) -> f64 {
+        let Self { x, y, z, w } = self;
+        (2.0 * (w * z + x * y)).atan2(1.0 - 2.0 * (y * y + z * z))
+    }
+}
+
 #[derive(Deserialize)]
 struct PoseMessage {
     position: Vector,
@@ -113,13 +121,13 @@ pub struct OdometryMessage {
 
 impl From<OdometryMessage> for DriverEvent {
     fn from(OdometryMessage { header, pose, twist, .. }: OdometryMessage) -> Self {
-        let (position, Quaternion { x, y, z, w }) = (pose.pose.position, pose.pose.orientation);
+        let PoseMessage { position, orientation } = pose.pose;
         Self::Odometry(driver::Odometry {
             stamp_ns: i64::from(header.stamp.sec) * NANOSECONDS + i64::from(header.stamp.nanosec),
             frame: header.frame_id,
             x: position.x,
             y: position.y,
-            heading: (2.0 * (w * z + x * y)).atan2(1.0 - 2.0 * (y * y + z * z)),
+            heading: orientation.heading(),
             linear: twist.twist.linear.length(),
             angular: twist.twist.angular.length(),
         })
@@ -230,4 +238,44 @@ impl GoalStatusArray {
         });
         DriverEvent::Goals { action, goals: goals.collect() }
     }
+}
+
+#[derive(Deserialize)]
+struct MapMetaData {
+    #[serde(default, rename = "map_load_time")]
+    _map_load_time: Time,
+    resolution: f32,
+    width: u32,
+    #[serde(rename = "height")]
+    _height: u32,
+    origin: PoseMessage,
+}
+
+/// `nav_msgs/OccupancyGrid`.
+#[derive(Deserialize)]
+pub struct OccupancyGrid {
+    #[serde(default)]
+    header: Header,
+    info: MapMetaData,
+    data: Vec<i8>,
+}
+
+impl OccupancyGrid {
+    /// Does nothing for a grid that is unchanged or empty, or whose numbers make no sense.
+    pub fn send_to(self, maps: &tokio::sync::watch::Sender<FloorMap>) {
+        let MapMetaData { resolution, width, origin, .. } = self.info;
+        let mut frame = self.header.frame_id;
+        frame.truncate(frame.floor_char_boundary(limits::ID_BYTES));
+        let (Vector { x, y, .. }, heading) = (origin.position, origin.orientation.heading());
+        let (resolution, width) = (f64::from(resolution), width as usize);
+        let map = FloorMap { frame, resolution, x, y, heading, width, runs: Vec::new() };
+        if let Some(map) = map.with_cells(&self.data).filter(|map| *map != *maps.borrow()) {
+            maps.send_replace(map);
+        }
+    }
+}
+
+/// Picks the map among a robot's occupancy grids. The others are costmaps, which change all the time.
+pub fn choose_map<'a>(topics: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    topics.filter(|topic| topic.ends_with("/map")).min_by_key(|topic| (topic.len(), *topic))
 }

@@ -7,6 +7,7 @@ mod dds;
 pub mod driver;
 mod endpoint;
 pub mod machine;
+mod map;
 mod messages;
 mod names;
 mod rosbridge;

@@ -12,6 +12,7 @@ use super::{
     Endpoint, RobotLinkInput, RobotLinkSettings, dds,
     driver::{DriverCommand, DriverEvent},
     machine::{RobotLinkMachine, RobotLinkOutput},
+    map::MapReader,
     rosbridge,
 };
 use crate::{
@@ -53,6 +54,7 @@ pub async fn run(
     let (ca, mut link) = (settings.ca.clone(), RobotLinkMachine::new(settings));
     let (sender, mut events) = mpsc::channel(EVENT_QUEUE);
     let (mut drivers, mut last_connection) = (HashMap::<u64, DriverHandle>::new(), 0);
+    let mut map = MapReader::new();
     loop {
         tokio::select! {
             biased;
@@ -63,9 +65,15 @@ pub async fn run(
             Some((connection, event)) = events.recv() => {
                 if let Some(driver) = drivers.get(&connection) {
                     log_received(&driver.robot_id, &event);
+                    if let DriverEvent::MapFound(topic) = &event
+                        && let Some((endpoint, _)) = link.route(&driver.robot_id)
+                    {
+                        map.start_once(endpoint, topic.clone(), ca.clone());
+                    }
                     link.handle_driver_event(&driver.robot_id, event, Now::read());
                 }
             }
+            changed = map.next() => report(RobotLinkEvent::Map(changed.into())),
             () = clock::sleep_until(link.deadline_mono_ms()) => {}
         }
         // Tick after every input, so that a flood from one robot cannot delay another's stop.

@@ -15,6 +15,8 @@ pub fn profile() -> Profile {
             Method::CancelMission,
             Method::HaltFleet,
             Method::ReleaseFleet,
+            Method::Acknowledge,
+            Method::LeaveNote,
         ],
         has_stop_sequence: false,
         shows_goals: true,

@@ -23,7 +23,7 @@ fn a_slow_link_carries_the_state_and_a_halt_without_the_outputs() {
         command.arg(&url);
         command.env("REINS_TOKEN", &token);
     });
-    console.wait_for("7/7 survey");
+    console.wait_for("survey, step 7/7");
     let halt = far(&["halt", "--all"]);
     assert!(halt.stdout.contains("accepted"), "{halt:?}");
     machine.shown(&id, |mission| mission["status"] == "cancelled");
@@ -35,7 +35,7 @@ fn a_mission_with_150_large_outputs_is_paused_and_any_of_them_can_be_read() {
     let _runner = machine.plain_mcp();
     let id = machine.start_bulky(150);
     let mut console = Console::start_with(|command, _| command.env("REINS_HOME", machine.home()));
-    console.wait_for("151/151 survey").press("p").wait_for("pause survey: accepted");
+    console.wait_for("survey, step 151/151").press("p").wait_for("pause survey: accepted");
     assert!(machine.succeed(&["ls"]).contains(&format!("pausing {id}")));
     console.press("\rg").wait_for("scan0 ").wait_for("0000000000");
 }

@@ -112,7 +112,7 @@ fn it_follows_a_resize() {
     let mut console = Console::start(&[&url], "true");
     console.wait_for("patrol").terminal.screen_mut().set_size(cells(50), cells(200));
     console.master.resize(PtySize { rows: 50, cols: 200, ..PtySize::default() }).unwrap();
-    console.wait_for("connected to ws://");
+    console.wait_for("inbox · 0 open");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn the_edit_that_its_tip_asks_for_fixes_the_failure() {
     let mut demo = Console::start(&["demo"], editor);
     demo.wait_for("picker")
         .wait_for("planner")
-        .press("Gkkk")
+        .press("/picker\r")
         .wait_for("fetch the glass · ✕ failed");
     demo.press("e").wait_for("Edit fetch the glass").press(CTRL_O).wait_for(r#""gentle"}"#);
     demo.press(CTRL_S).wait_for("STARTS HERE").press("y").wait_for("fetch the glass · ✓ ok");
@@ -38,13 +38,13 @@ fn its_agent_reports_a_real_failure_and_its_plan_delegates() {
 fn it_shows_a_refusal_and_a_request_that_a_key_allows() {
     let mut demo = Console::start(&["demo"], "true");
     demo.wait_for("tug asks to drive to (7.9, 1)").press("5").wait_for("keep_out `stairs`");
-    demo.press("1v").wait_for("allow whole mission").press("m").wait_for("1/3 move the pallet");
+    demo.press("1v").wait_for("allow whole mission").press("m").wait_for("move the pallet, step");
 }
 
 #[test]
 fn a_budget_limits_its_agent() {
     let mut demo = Console::start(&["demo"], "true");
-    demo.wait_for("picker").wait_for("planner").press("Gkk").wait_for("Drive the aisles");
+    demo.wait_for("picker").wait_for("planner").press("/scout\r").wait_for("Drive the aisles");
     demo.press("b")
         .wait_for("Give the agent of lab a budget?")
         .press("1")

@@ -18,11 +18,11 @@ fn the_watch_token_is_refused_every_command_and_each_refusal_is_journalled() {
     let mission = machine.start(&[endless()]);
     let mut watcher = machine.socket("sim", "watch");
     let params = watcher.start_params(json!({"mission_id": mission, "objective_id": objective,
-        "approval_id": "ap_none", "reason": "why",
+        "approval_id": "ap_none", "reason": "why", "key": "failed x",
         "robot_id": "amr", "objective": "o", "max_rounds": 9, "mission": {"steps": [endless()]}}));
     let methods = machine.socket("sim", "control").ask("subscribe", json!({}))["methods"].take();
     let methods = methods.as_array().unwrap();
-    assert_eq!(methods.len(), 19);
+    assert_eq!(methods.len(), 21);
 
     for method in methods {
         let refusal = watcher.ask(method.as_str().unwrap(), params.clone());

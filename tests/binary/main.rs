@@ -24,6 +24,7 @@ mod objectives;
 mod policy;
 mod recordings;
 mod reference;
+mod shift;
 mod sim;
 mod spoiled;
 mod ssh;

@@ -92,6 +92,9 @@ test("the schema allows every command of reins, and all that the simulator answe
   await accepted("step", steered);
   await accepted("steer", steered, "--reason", "use aisle 2");
   await operator.stop("robot/steer", { robot_id: "arm", reason: "wait for the cart" });
+  await operator.start("inbox/note", { reason: "arm creaks" });
+  await operator.start("inbox/acknowledge", { key: "failed path blocked" });
+  assert.equal((await operator.request("picture", { picture_id: "pic_none", max_bytes: 100 })).error.data.code, "not_found");
 
   const refusals = [
     await operator.stop("mission/pause", { mission_id }),
@@ -102,7 +105,7 @@ test("the schema allows every command of reins, and all that the simulator answe
   assert.deepEqual(refusals.map(({ refused }) => refused), ["finished", "not_found", "expired", "stale"]);
   for (const refused of ["halted", "stale"]) await operator.events.next({ type: "command_logged", refused });
   assert.deepEqual(operator.hello.methods.filter((method) => wire.fromClients.all({ method }).length === 0), []);
-  assertValid(wire, ["capabilities_listed", "stop_sent", "objective_updated", "attempt_failed", "control_changed", "approval_updated"]);
+  assertValid(wire, ["capabilities_listed", "stop_sent", "objective_updated", "attempt_failed", "control_changed", "approval_updated", "inbox_updated", "map_updated"]);
 });
 
 test("the schema allows the answers to wrong requests, and not the requests", NEEDS_PYTHON, async (t) => {

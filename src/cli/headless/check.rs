@@ -51,7 +51,7 @@ async fn check_mission(
     policy: Option<&Policy>,
     common: &CommonFlags,
 ) -> Result<(), Failure> {
-    let draft = MissionText::read(file)?;
+    let draft = MissionText::read(file, common)?;
     let mut client = Client::dial(common, SyncDetail::Abridged)?;
     let mut runner = None;
     if Policy::parse(&draft.text).is_ok() {
@@ -99,16 +99,26 @@ async fn check_mission(
 pub struct MissionText {
     pub label: String,
     pub text: String,
+    /// The command prints JSON, so its mistakes are given as JSON too.
+    pub json: bool,
 }
 
 impl MissionText {
-    pub fn read(path: &Path) -> Result<Self, Failure> {
-        Ok(Self { label: file::label(path), text: file::read_text(path)? })
+    pub fn read(path: &Path, common: &CommonFlags) -> Result<Self, Failure> {
+        Ok(Self { label: file::label(path), text: file::read_text(path)?, json: common.json })
     }
 
     pub fn parse(&self) -> Result<Mission, Failure> {
-        let placed = |finding| output::one_line(&format!("{}:{finding}", self.label));
-        draft::parse(&self.text).map_err(|finding| Failure::Refused(placed(finding)))
+        draft::parse(&self.text)
+            .map_err(|finding| self.refusal(&format!("{}:{finding}", self.label), &[finding]))
+    }
+
+    fn refusal(&self, message: &str, findings: &[Finding]) -> Failure {
+        let error = output::one_line(message);
+        let printed = self
+            .json
+            .then(|| output::json(&json!({"ok": false, "error": error, "findings": findings})));
+        printed.and_then(Result::err).unwrap_or(Failure::Refused(error))
     }
 
     pub fn lint(&self, runner: Option<&RunnerView>, recorded: Option<&Outputs>) -> Vec<Finding> {
@@ -121,7 +131,8 @@ impl MissionText {
         match findings.iter().filter(|finding| finding.is_error()).count() {
             0 => Ok(()),
             errors => {
-                Err(Failure::Refused(format!("not started: {}", words::count(errors, "error"))))
+                Err(self
+                    .refusal(&format!("not started: {}", words::count(errors, "error")), findings))
             }
         }
     }

@@ -9,7 +9,8 @@ use crate::{
     config::Config,
     fleet::{Fleet, MissionRun, RunnerView, words},
     link::{Delivery, LinkRequest, Links, OutageKind, RunnerName, SyncDetail, Update},
-    protocol::{Cursor, rpc::HistoryQuery},
+    protocol::{Cursor, Millis, rpc::HistoryQuery},
+    report::Tally,
 };
 
 /// How long a runner may stay silent before a command gives up on it.
@@ -30,6 +31,9 @@ pub const NO_RUNNER: &str = "no runner is running here: start one with `reins se
 pub struct Client {
     links: Links,
     pub fleet: Fleet,
+    /// It counts nothing unless the command has asked for that.
+    pub tally: Tally,
+    is_tallying: bool,
     pub operator: String,
     /// Set if the configuration was unusable, so that a stop was sent without its runners.
     config_error: Option<Failure>,
@@ -91,6 +95,8 @@ impl Client {
             operator: config.operator(),
             config_error: None,
             fleet: Fleet::default(),
+            tally: Tally::keeping(0),
+            is_tallying: false,
             is_explicit: !common.runners.is_empty(),
             seen: HashMap::new(),
             deliveries: VecDeque::new(),
@@ -103,6 +109,26 @@ impl Client {
     pub fn with_large_values(mut self) -> Self {
         self.fleet.keep(LARGE_VALUES_BYTES);
         self
+    }
+
+    pub fn with_tally(self, tally: Tally) -> Self {
+        Self { tally, is_tallying: true, ..self }
+    }
+
+    /// Loads each runner's history until no event after `from` is missing. It needs a tally.
+    pub async fn load_back_to(&mut self, from: Millis) {
+        loop {
+            let lacking = self.synced().filter(|runner| {
+                let can_answer = runner.outage.is_none() && !self.is_querying(&runner.name);
+                can_answer && runner.has_older_history() && self.tally.lacks(&runner.name, from)
+            });
+            let lacking = Vec::from_iter(lacking.map(|runner| runner.name.clone()));
+            if lacking.is_empty() {
+                return;
+            }
+            lacking.iter().for_each(|name| self.request(name, LinkRequest::LoadPast { pages: 1 }));
+            self.await_queries().await;
+        }
     }
 
     /// Waits for each runner's full state. Fails only if no runner answers.
@@ -198,7 +224,12 @@ impl Client {
             }
             _ => {}
         }
-        self.fleet.apply(name, update, Now::read());
+        let now = Now::read();
+        if self.is_tallying {
+            let ahead_ms = self.fleet.runner(name).map_or(0, |it| it.clock(now) - now.wall_ms);
+            self.tally.follow(name, &update, ahead_ms);
+        }
+        self.fleet.apply(name, update, now);
     }
 
     fn fold_ready(&mut self) {

@@ -214,7 +214,8 @@ async fn print_effect(
         return Ok(());
     };
     let is_logged = |client: &Client| {
-        let mut log = client.fleet.runner(runner).into_iter().flat_map(|r| r.record.log().rev());
+        let mut log =
+            client.fleet.runner(runner).into_iter().flat_map(|r| r.record.log.listed().rev());
         log.any(|entry| matches!(&entry.value, LogEntry::Command(c) if c.command_id == command_id))
     };
     let is_in_effect = |client: &Client| {

@@ -13,21 +13,29 @@ use super::{
     output,
 };
 use crate::{
+    cli::since::Since,
     clock::Now,
     fleet::{MissionRun, ObjectiveView, RobotView, RunnerView, words},
     link::{LinkRequest, SyncDetail},
     planner,
-    protocol::rpc::HistoryQuery,
+    protocol::{Millis, rpc::HistoryQuery},
+    report::{Report, Tally},
 };
 
 /// The most pages of history to load, so that a history with few missions is not read to its end.
 const MAX_PAGES: usize = 200;
+const USUAL_LIMIT: usize = 10;
+/// `--since` stops loading once it has this many missions and steps, and says so.
+const MAX_MISSIONS: usize = 500_000;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// List this many finished missions, as well as all unfinished ones
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
-    limit: usize,
+    /// List this many finished missions, as well as all unfinished ones [default: 10, or all with --since]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+    /// List only the finished missions that ended since this long ago, such as 90m, or since this time, such as 06:00
+    #[arg(long, value_name = "WHEN", allow_hyphen_values = true)]
+    since: Option<Since>,
     #[command(flatten)]
     common: CommonFlags,
 }
@@ -41,12 +49,20 @@ struct JsonOutput<'a> {
     missions: Vec<MissionSummary<'a>>,
 }
 
-pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> {
+pub async fn run(Arguments { limit, since, common }: Arguments) -> Result<(), Failure> {
+    let from = since.map(|since| since.before(Now::read().wall_ms));
+    let limit = limit.unwrap_or(if from.is_some() { usize::MAX } else { USUAL_LIMIT });
     let mut client = Client::dial(&common, SyncDetail::Abridged)?;
+    if from.is_some() {
+        client = client.with_large_values().with_tally(Tally::keeping(MAX_MISSIONS));
+    }
     client.add_dead_runners().await;
     client.fleet.exit_warnings(Now::read()).for_each(|warning| output::note(&warning));
     let mut client = client.loaded().await?;
-    load_ended(&mut client, limit).await;
+    match from {
+        Some(from) => load_since(&mut client, from).await,
+        None => load_ended(&mut client, limit).await,
+    }
     if common.json {
         let robot_ids = Vec::from_iter(client.fleet.robot_ids().into_iter().map(String::from));
         client.load_telemetry(&robot_ids).await;
@@ -61,6 +77,7 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
     objectives.truncate(objectives.partition_point(ObjectiveView::is_open).saturating_add(limit));
     let missions = client.synced().flat_map(|r| r.record.missions().map(move |m| (r, m)));
     let mut missions: Vec<_> = missions.collect();
+    missions.retain(|(r, m)| m.ended_at().is_none_or(|at| Some(r.wall_time(at, now)) >= from));
     missions.sort_by_key(|(r, m)| (!m.is_live(), Reverse(r.wall_time(m.started_at, now))));
     missions.truncate(missions.partition_point(|(_, m)| m.is_live()).saturating_add(limit));
     let waiting = fleet.waiting_approvals(now);
@@ -94,7 +111,9 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
             [runner.name.to_string(), runner.kind().into(), state.join("; ")]
         });
         output::table(["RUNNER", "KIND", "STATE"], runners.collect())?;
-        section(["ROBOT", "RUNNER", "NOW"], robots.iter().map(robot_row).collect())?;
+        let mut rows = Vec::from_iter(robots.iter().map(robot_row));
+        rows.sort_by(|[one, ..], [other, ..]| alphanumeric_sort::compare_str(one, other));
+        section(["ROBOT", "RUNNER", "NOW"], rows)?;
         let rows = waiting.iter().map(|(runner, it)| {
             let left = words::age(runner.ms_left(it, now));
             [it.approval_id.clone(), it.robot_id.clone(), left, it.summary.clone()]
@@ -111,6 +130,13 @@ pub async fn run(Arguments { limit, common }: Arguments) -> Result<(), Failure> 
         section(header, plans)?;
     }
     client.require_all()
+}
+
+async fn load_since(client: &mut Client, from: Millis) {
+    client.load_back_to(from).await;
+    for gap in Report::of(&client.tally, from..from).gaps.iter().filter(|gap| !gap.is_first_event) {
+        output::note(&gap.words(&output::local_time(gap.complete_from, "%F %T")));
+    }
 }
 
 async fn load_ended(client: &mut Client, wanted: usize) {

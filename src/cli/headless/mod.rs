@@ -13,6 +13,7 @@ mod halt_all;
 mod ls;
 pub(super) mod output;
 mod release;
+mod report;
 mod run;
 mod sent;
 mod show;
@@ -31,6 +32,8 @@ pub enum HeadlessCommand {
     Ls(ls::Arguments),
     /// Show a mission's steps, an objective's rounds, a robot, or a request for approval
     Show(show::Arguments),
+    /// Sum up a period for a handover: what is still open, what failed and why, and who did what
+    Report(report::Arguments),
     /// Print events as they happen
     Tail(tail::Arguments),
     /// Pause a mission before its next step or retry, or an objective before its next round
@@ -67,6 +70,7 @@ pub async fn run(command: HeadlessCommand) -> Result<(), Failure> {
     match command {
         HeadlessCommand::Ls(arguments) => ls::run(arguments).await,
         HeadlessCommand::Show(arguments) => show::run(arguments).await,
+        HeadlessCommand::Report(arguments) => report::run(arguments).await,
         HeadlessCommand::Tail(arguments) => tail::run(arguments).await,
         HeadlessCommand::Pause(arguments) => control::pause(arguments).await,
         HeadlessCommand::Resume(arguments) => control::resume(arguments).await,
@@ -85,7 +89,7 @@ pub async fn run(command: HeadlessCommand) -> Result<(), Failure> {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(super) struct CommonFlags {
     /// Use this runner, given by name or by its ws://, wss:// or ssh:// address. Give the flag once for each runner [default: every known runner]
     #[arg(long = "runner", value_name = "RUNNER")]

@@ -1,6 +1,9 @@
 //! Writes to standard output, with text made safe for a terminal. A closed pipe is not an error.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
@@ -25,7 +28,23 @@ pub fn line(text: &str) -> Result<bool, Failure> {
     write(&clean(text))
 }
 
+/// Set once the command has given its result under `--json`.
+static HAS_ANSWERED: AtomicBool = AtomicBool::new(false);
+
+/// Says that the command's JSON is complete, even if it has printed none.
+pub fn close_json() {
+    HAS_ANSWERED.store(true, Ordering::Relaxed);
+}
+
+/// Gives a script the cause of a failure, if the command has printed nothing else for it to read.
+pub fn json_failure(failure: &Failure) {
+    if !HAS_ANSWERED.load(Ordering::Relaxed) {
+        let _ = json(&serde_json::json!({ "ok": false, "error": failure.to_string() }));
+    }
+}
+
 pub fn json(value: &impl Serialize) -> Result<bool, Failure> {
+    close_json();
     write(&clean_json(Json::of(value).text()))
 }
 

@@ -71,7 +71,11 @@ impl<'a> SentCommands<'a> {
         action: Action,
         is_speculative: bool,
     ) {
-        let key = (action.method().name(), action.target().map(|target| target.id));
+        let target = match &action {
+            Action::RunMission { mission, .. } => mission.robot_id().map(String::from),
+            _ => action.target().map(|target| target.id),
+        };
+        let key = (action.method().name(), target);
         let id = self.command_ids.entry(key).or_insert_with(|| new_id("cmd")).clone();
         let key = (runner.clone(), id.clone());
         if self.commands.contains_key(&key) || !client.is_runner(runner) {

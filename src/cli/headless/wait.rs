@@ -5,7 +5,7 @@ use crate::{
     clock::{self, Now},
     fleet::MissionRun,
     link::{LinkRequest, RunnerName, Update},
-    protocol::{Body, Event, MissionStatus, Phase, rpc::HistoryQuery},
+    protocol::{Action, Body, Event, MissionStatus, Phase, rpc::HistoryQuery},
 };
 
 /// How long to wait for a runner that has exited to restart and report the outcome of the work.
@@ -17,14 +17,39 @@ const STOP_SEQUENCE_MS: u64 = 3_000;
 pub struct WorkWaiter {
     pub runner: RunnerName,
     pub id: String,
+    pub is_objective: bool,
     pub json: bool,
 }
 
 impl WorkWaiter {
-    pub async fn for_mission(&self, mut client: Client) -> Result<(), Failure> {
+    pub async fn wait(&self, client: &mut Client) -> Result<(), Failure> {
+        self.follow(client).await?;
+        if self.is_objective {
+            self.report_objective(client)
+        } else {
+            self.report_mission(client).await
+        }
+    }
+
+    /// A paused objective has not ended, so the wait goes on, as it does for a paused mission.
+    pub fn has_ended(&self, client: &Client) -> bool {
+        let objective = || client.fleet.objective(&self.id, Now::read());
+        client.mission(&self.runner, &self.id).is_some_and(|(_, mission)| mission.is_over())
+            || objective().is_some_and(|view| {
+                matches!(view.record().phase, Phase::Complete | Phase::Blocked)
+                    && !view.has_round_in_flight()
+            })
+    }
+
+    pub fn cancel(&self) -> Action {
+        match self.is_objective {
+            true => Action::CancelObjective { objective_id: self.id.clone() },
+            false => Action::CancelMission { mission_id: self.id.clone() },
+        }
+    }
+
+    async fn report_mission(&self, client: &mut Client) -> Result<(), Failure> {
         let Self { runner: name, id, .. } = self;
-        let is_over = |client: &Client| client.mission(name, id).is_some_and(|(_, m)| m.is_over());
-        self.follow(&mut client, is_over).await?;
         let is_settled = |client: &Client| {
             client.mission(name, id).is_none_or(|(runner, mission)| {
                 mission.ending() == Some(MissionStatus::Ok) || !runner.may_be_moving(mission)
@@ -35,6 +60,7 @@ impl WorkWaiter {
         if let Some(result) = mission.result().filter(|_| self.json) {
             output::json(&result)?;
         }
+        output::close_json();
         if mission.steps().any(|step| step.is_truncated()) {
             output::note("the runner truncated a step's record");
         }
@@ -49,15 +75,7 @@ impl WorkWaiter {
         Ok(())
     }
 
-    pub async fn for_objective(&self, mut client: Client) -> Result<(), Failure> {
-        // A paused objective has not ended, so the wait goes on, as it does for a paused mission.
-        let has_ended = |client: &Client| {
-            client.fleet.objective(&self.id, Now::read()).is_some_and(|view| {
-                matches!(view.record().phase, Phase::Complete | Phase::Blocked)
-                    && !view.has_round_in_flight()
-            })
-        };
-        self.follow(&mut client, has_ended).await?;
+    fn report_objective(&self, client: &Client) -> Result<(), Failure> {
         let Some(view) = client.fleet.objective(&self.id, Now::read()) else { return Ok(()) };
         if self.json {
             output::json(&describe::objective_summary(&view))?;
@@ -68,14 +86,10 @@ impl WorkWaiter {
         }
     }
 
-    async fn follow(
-        &self,
-        client: &mut Client,
-        done: impl Fn(&Client) -> bool,
-    ) -> Result<(), Failure> {
+    async fn follow(&self, client: &mut Client) -> Result<(), Failure> {
         let Self { runner, id, .. } = self;
         let (mut give_up_at, mut last_line) = (None, String::new());
-        while !done(client) || client.is_querying(runner) {
+        while !self.has_ended(client) || client.is_querying(runner) {
             let (name, update) = tokio::select! {
                 received = client.receive() => received,
                 () = clock::sleep_until(give_up_at) => {
@@ -84,6 +98,7 @@ impl WorkWaiter {
                 }
             };
             if name != *runner {
+                client.fold(&name, update);
                 continue;
             }
             let events = match &update {

@@ -72,7 +72,7 @@ pub fn run(ui: &mut UiState, request: CommandRequest) -> Option<Box<dyn Overlay>
 }
 
 /// Fails with the reason if this console cannot send this kind of command to any target.
-fn check(ui: &UiState, act: UiAction) -> Result<(), String> {
+pub fn check(ui: &UiState, act: UiAction) -> Result<(), String> {
     Err(match act {
         _ if ui.event_store.is_file() => "nothing was sent: this is a recording".into(),
         _ if ui.is_read_only => "nothing was sent: this console is read-only".into(),

@@ -1,12 +1,16 @@
-//! The footer's advice: what is wrong with the selection, and the key that deals with it.
+//! The advice beneath the selection: what is wrong with it, and the key that deals with that.
 
 use indexmap::IndexSet;
 
 use crate::{
-    console::prelude::*,
+    console::{permissions, prelude::*},
     fleet::{Alarm, Health, WorkStatus},
     protocol::{Movement, Phase, StopState},
 };
+
+const TIP_MS: u64 = 7_000;
+/// The screen gets one line of advice for each so many of its rows.
+const ROWS_FOR_ADVICE: usize = 8;
 
 pub struct AdviceLine {
     pub state: Phrase,
@@ -14,8 +18,47 @@ pub struct AdviceLine {
     pub next_move: Phrase,
 }
 
-/// The advice for the selection, with the most urgent line first.
-pub fn advice(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
+/// The lines to show, with the most urgent first.
+pub fn lines(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
+    let own = advice(ui, targets).into_iter().take(usize::from(ui.size.height) / ROWS_FOR_ADVICE);
+    fleet_halt(ui).into_iter().chain(own).chain(tip(ui)).collect()
+}
+
+/// A line that says that new robots will be halted too, which no robot's own row can show.
+fn fleet_halt(ui: &UiState) -> Option<AdviceLine> {
+    if !ui.is_fleet_halted() || ui.past.is_some() {
+        return None;
+    }
+    // A runner may have started after the halt, or be too old to halt robots that appear later.
+    let exempt = ui.fleet.runners().filter(|it| it.can_run_work() && it.fleet_halt().is_none());
+    let exempt = Vec::from_iter(exempt.map(|it| &it.name));
+    let text = if exempt.is_empty() {
+        "all were halted, and so is any robot that appears".into()
+    } else {
+        let names = words::list(exempt.iter(), 3);
+        format!("robots that appear are halted, but not on {names}")
+    };
+    let mut keys = Phrase::default();
+    if permissions::is_offered(ui, UiAction::Release) {
+        keys = keys.gap(1).hint(format!("{}release all", ui.key(UiAction::Palette)), "ends it");
+    }
+    Some(AdviceLine {
+        state: phrase(Tone::Alert, format!(" {} {text}", glyph::HALTED)),
+        next_move: keys,
+    })
+}
+
+fn tip(ui: &UiState) -> Option<AdviceLine> {
+    let tips = ui.settings.tips;
+    let turn = ((ui.now.mono_ms / TIP_MS) as usize).checked_rem(tips.len())?;
+    let line = phrase(Tone::Key, " > ").quiet(tips[turn]);
+    // Tips name the default keys and describe the live screen, so otherwise they would mislead.
+    let applies = ui.past.is_none() && ui.settings.keys.is_default();
+    (applies && !permissions::is_read_only(ui))
+        .then(|| AdviceLine { state: line, next_move: Phrase::default() })
+}
+
+fn advice(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
     let mut lines = Vec::new();
     let mut add = |tone, glyph: char, text: String, next: Option<(UiAction, &str)>| {
         let next = next.filter(|(act, _)| targets.allow(act.methods()) && ui.past.is_none());
@@ -143,7 +186,10 @@ fn fresh_stop(ui: &UiState, robot: &RobotView) -> Option<String> {
         let sent_at = ui.time(runner.wall_time(stop.at, ui.now), "%T");
         return Some(format!("{sent_at} {}: {}", robot.id, stop.detail.as_deref()?));
     }
-    let sent = || robot.fresh_stops().filter(|(_, stop)| stop.ok);
+    let is_halted = robot.halt().is_some();
+    let sent = || {
+        robot.fresh_stops().filter(|(_, stop)| stop.ok && (is_halted || !stop.changed_nothing()))
+    };
     let sent_at = sent().map(|(sent_at, _)| sent_at).max()?;
     let details: IndexSet<_> = sent().filter_map(|(_, stop)| stop.detail.as_deref()).collect();
     let mut details = Vec::from_iter(details);

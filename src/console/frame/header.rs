@@ -1,9 +1,18 @@
-//! The top two lines: the runners, the number of alerts and the time, and then the tabs.
+//! The top two lines: the totals, the runners and the time, and then the tabs.
 
-use crate::{console::prelude::*, fleet::Health, protocol::rpc::Role};
+use itertools::Itertools;
+
+use crate::{
+    console::{prelude::*, widgets::standing_tone},
+    fleet::Health,
+    planner::Standing,
+    protocol::rpc::Role,
+};
 
 /// Round trips are rounded to this step, and hidden at zero, to keep an idle screen unchanged.
 const ROUND_TRIP_STEP_MS: u64 = 50;
+/// A list of this many rows is all on screen, so the place in it can go unsaid.
+const SHORT_LIST: usize = 8;
 
 /// Draws a line across every view while a stop is not working. It cannot be acknowledged.
 pub fn draw_alarm(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
@@ -16,51 +25,100 @@ pub fn draw_alarm(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
 }
 
 pub fn draw(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
-    // This line always shows the present, even during time travel.
-    let alerts = ui.past.as_ref().map_or(&ui.alerts, |past| &past.live_alerts);
-    let attention = match alerts.items.len() {
-        0 => String::new(),
-        1 => "1 needs attention  ".into(),
-        count => format!("{count} need attention  "),
-    };
-    let clock = ui.time(ui.real_now.wall_ms, if ui.event_store.is_file() { "" } else { "%R " });
-    let right = phrase(Tone::Warning, attention).quiet(clock);
-    let room = usize::from(area.width).saturating_sub(ui.width_of(&right) + 1);
-    canvas.ends(area, runners(ui, room), right);
-
-    let tabs = ui.views.iter().fold(Phrase::default(), |tabs, (view, _)| {
-        let ViewInfo { id, title, .. } = view.info();
-        let tone = if ui.is_showing(id) { Tone::Selected } else { Tone::Quiet };
-        let tab = phrase(tone, format!(" {} {title} ", ui.key(UiAction::Show(id))));
-        let mut row = take_top(&mut area.clone(), 1);
-        take_left(&mut row, ui.width_of(&tabs));
-        let cells = take_left(&mut row, ui.width_of(&tab));
-        canvas.layout.clickable.push((cells, ClickTarget::Tab(id)));
-        tabs.then(tab)
-    });
-    let list = ui.list();
+    let (mut top, width, list) = (take_top(area, 1), usize::from(area.width), ui.list());
     let mut state = Phrase::default();
     if !list.filter.is_empty() {
-        state = phrase(Tone::Warning, format!("/{}", list.filter)).clipped(20).gap(2);
+        state = phrase(Tone::Warning, format!("/{}", list.filter)).clipped(width / 4).gap(2);
     }
     if !list.marks.is_empty() {
         state = state.and(Tone::Warning, format!("{} marked  ", list.marks.len()));
     }
-    if let Some(cursor) = list.cursor() {
-        state = state.quiet(format!("{}/{} ", cursor + 1, list.total));
+    let state = if ui.width_of(&state) > 0 { state.indented(1) } else { state };
+    let place = list.cursor().map(|cursor| quiet(format!("row {}/{} ", cursor + 1, list.total)));
+    let place = place.unwrap_or_default();
+    // A screen that is too narrow gets tabs that are closer, and then only the other tabs' keys.
+    let spare = |tabs: &[(ViewId, Phrase)], beside: usize| {
+        let used: usize = tabs.iter().map(|(_, tab)| ui.width_of(tab)).sum();
+        width.checked_sub(used + ui.width_of(&state) + beside)
+    };
+    let choices = [(" ", ui.width_of(&place)), ("", 0)].into_iter();
+    let mut choices = choices.map(|(gap, beside)| (tabs(ui, gap, true), beside));
+    let fitting = choices.find(|(tabs, beside)| spare(tabs, *beside).is_some());
+    let tabs = fitting.map_or_else(|| tabs(ui, " ", false), |(tabs, _)| tabs);
+    let (state, above) = match spare(&tabs, ui.width_of(&place) + 1) {
+        Some(_) => (state.clone().then(place), None),
+        None => (state.clone(), Some(place).filter(|_| list.total > SHORT_LIST)),
+    };
+    draw_summary(ui, canvas, &mut top, above.unwrap_or_default());
+    let (mut row, mut line) = (take_top(&mut area.clone(), 1), Phrase::default());
+    for (id, tab) in tabs {
+        let cells = take_left(&mut row, ui.width_of(&tab));
+        canvas.layout.clickable.push((cells, ClickTarget::Tab(id)));
+        line = line.then(tab);
     }
-    canvas.ends(area, tabs, state);
+    canvas.ends(area, line, state);
+}
+
+/// The runners and the clock show the present, even during time travel. `place` goes in if it fits.
+fn draw_summary(ui: &UiState, canvas: &mut Canvas, area: &mut Rect, place: Phrase) {
+    let format = if ui.event_store.is_file() { "" } else { "  %R " };
+    let clock = quiet(ui.time(ui.real_now.wall_ms, format));
+    let room = usize::from(area.width).saturating_sub(ui.width_of(&clock) + 1);
+    let runners = runners(ui, room.saturating_sub(ui.width_of(&totals(ui, 0))));
+    let room = room.saturating_sub(ui.width_of(&runners));
+    let has_place = ui.width_of(&totals(ui, 0)) + ui.width_of(&place) < room;
+    let place = if has_place { place } else { Phrase::default() };
+    canvas.ends(area, totals(ui, room - ui.width_of(&place)), place.then(runners).then(clock));
+}
+
+fn tabs(ui: &UiState, gap: &str, has_titles: bool) -> Vec<(ViewId, Phrase)> {
+    let live = ui.past.as_ref().filter(|_| !ui.event_store.is_file());
+    let open = live.map_or(&ui.alerts, |past| &past.live_alerts).items.len();
+    let tab = |ViewInfo { id, title, .. }| {
+        let key = ui.key(UiAction::Show(id));
+        let (tone, text) = match id == ViewId::INBOX && open > 0 {
+            true => (Tone::Warning, format!("{key} {title} ({open})")),
+            false if has_titles || ui.is_showing(id) => (Tone::Quiet, format!("{key} {title}")),
+            false => (Tone::Quiet, key),
+        };
+        let tone = if ui.is_showing(id) { Tone::Selected } else { tone };
+        (id, phrase(tone, text).indented(1).plain(gap))
+    };
+    ui.views.iter().map(|(view, _)| tab(view.info())).collect()
+}
+
+/// Such as `reins  200 robots: 4 failing · 3 halted · 163 running`. Running and idle robots are
+/// left out if they would take more than `room`.
+fn totals(ui: &UiState, room: usize) -> Phrase {
+    let all: usize = ui.overview.totals.values().sum();
+    let mut line = strong(" reins");
+    if all > 0 {
+        line = line.plain(format!("  {}", words::count(all, "robot")));
+    }
+    let totals = Vec::from_iter(&ui.overview.totals);
+    let alike = totals.iter().map(|(standing, _)| standing.word()).unique();
+    for (index, word) in alike.enumerate() {
+        let mut those = totals.iter().filter(|(standing, _)| standing.word() == word).peekable();
+        let Some(&&(&standing, _)) = those.peek() else { continue };
+        let count: usize = those.map(|(_, count)| **count).sum();
+        let longer = line.clone().quiet(if index == 0 { ": " } else { SEPARATOR });
+        let longer = longer.and(standing_tone(standing), format!("{count} {word}"));
+        if standing < Standing::Running || ui.width_of(&longer) <= room {
+            line = longer;
+        }
+    }
+    line
 }
 
 /// Lists as many runners as fit in `room`. Those in trouble come first, so they are cut off last.
 fn runners(ui: &UiState, room: usize) -> Phrase {
     if ui.event_store.is_file() {
         let names = Vec::from_iter(ui.fleet.runners().map(|runner| &*runner.name)).join(", ");
-        return strong(" reins").quiet(format!("  a recording of {names}"));
+        return quiet(format!("  a recording of {names} ")).clipped(room);
     }
     let mut chips = Vec::from_iter(ui.live_fleet().runners().map(|runner| chip(ui, runner)));
     chips.sort_by_key(|(rank, _)| *rank);
-    let mut line = strong(if ui.past.is_some() { " now:" } else { " reins" });
+    let mut line = strong(if ui.past.is_some() { "  now:" } else { "" });
     let count = chips.len();
     for (index, (_, chip)) in chips.into_iter().enumerate() {
         let chip = chip();

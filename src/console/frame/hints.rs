@@ -1,7 +1,9 @@
 //! The last line of the screen: the keys that would do something to the selection.
 
+use itertools::Itertools;
+
 use crate::{
-    console::{bindings::Travel, permissions, prelude::*, request, state::Inspection},
+    console::{bindings::Travel, focus::Inspection, permissions, prelude::*, request},
     replay::Direction,
 };
 
@@ -53,14 +55,16 @@ pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         (UiAction::Release, "release", is_halted),
         (UiAction::Resume, "resume", is_stopped),
         (UiAction::Resume, "raise budget", has_objective && !is_stopped),
-        (UiAction::Edit, "edit+rerun", can_rerun),
+        (UiAction::Edit, "edit", can_rerun),
         (UiAction::Step, "one step", targets.paused_missions().next().is_some()),
         (UiAction::Compare, "compare", has_mission && is_or_has_rerun),
         (UiAction::Mission, "mission", is_session && has_mission),
         (UiAction::Open, open, can_open && !is_custom),
         (UiAction::Mission, "same goal", plan.is_some_and(|plan| plan.goal_id().is_some())),
+        (UiAction::New, "new", !is_inside && matches!(selected, Some(Row::Robot(_)))),
         (UiAction::Budget, "budget", has_agent && view.suggests_budget(targets)),
         (UiAction::Filter, "filter", !ui.list().rows.is_empty()),
+        (UiAction::Sort, "sort", has_timeline && ui.list().total > 1),
         (UiAction::Steer, "steer", has_agent && can_stop),
         (UiAction::Pursue, "pursue", can_rerun),
         (UiAction::Mark, "mark", !is_inside && !targets.runners.is_empty()),
@@ -81,9 +85,13 @@ pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
             if can_halt { request::halt_hint(ui, targets) } else { "cannot halt this".into() };
         line = line.hint(ui.key(UiAction::Halt), &does);
     }
-    for (act, does, applies) in offers {
+    let own =
+        view.hints(ui).into_iter().map(|(act, does)| (act, does, permissions::is_offered(ui, act)));
+    for (act, does, applies) in
+        own.chain(offers).unique_by(|(act, _, applies)| (ui.key(*act), *applies))
+    {
         let is_allowed = match act {
-            UiAction::Budget => permissions::is_offered(ui, act),
+            UiAction::Budget | UiAction::New => permissions::is_offered(ui, act),
             _ => act.methods().is_empty() || targets.allow(act.methods()),
         };
         let keys = [act].into_iter().chain(opposite(act).filter(|_| is_past));

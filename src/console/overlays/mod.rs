@@ -3,12 +3,17 @@
 
 mod approval;
 mod compare;
+mod completion;
 mod confirm;
 pub mod dialog_keys;
 mod editor;
 mod filter;
+mod glossary;
 mod help;
 mod inputs_editor;
+mod launch;
+mod new_mission;
+mod note;
 mod overlay;
 mod pager;
 mod palette;
@@ -16,5 +21,6 @@ mod review;
 mod text_field;
 
 pub use self::{
-    approval::*, compare::*, confirm::*, editor::*, filter::*, help::*, overlay::*, palette::*,
+    approval::*, compare::*, confirm::*, editor::*, filter::*, help::*, new_mission::*, note::*,
+    overlay::*, palette::*,
 };

@@ -52,6 +52,11 @@ pub trait Overlay {
         None
     }
 
+    /// Whether the overlay has asked for a mission file to be read.
+    fn awaits_file(&self) -> bool {
+        false
+    }
+
     fn paste(&mut self, _text: &str, _ui: &mut UiState) {}
 
     /// Takes the text that the user's external editor saved.

@@ -16,12 +16,18 @@ use std::{
 
 use crossterm::{Command, clipboard::CopyToClipboard, terminal};
 pub use painter::Painter;
-use ratatui::{buffer::Buffer, layout::Size};
+use ratatui::{
+    buffer::Buffer,
+    layout::{Rect, Size},
+};
 use rate_limit::RateLimiter;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use writer::TerminalWriter;
 
-use super::settings::Settings;
+use super::{
+    picture::{DecodedPicture, PictureProtocol},
+    settings::Settings,
+};
 use crate::clock::Now;
 
 /// Switches to the alternate screen, turns bracketed paste on, and hides the cursor.
@@ -44,6 +50,11 @@ pub struct Screen {
     unsent: String,
     clipboard: Option<String>,
     is_ringing: bool,
+    pictures: Option<PictureProtocol>,
+    /// The id and the cells of the picture whose pixels the terminal has, or is about to get.
+    placed: Option<(String, Rect)>,
+    /// The sequence that draws it, which goes after the next frame.
+    unsent_picture: String,
 }
 
 impl Screen {
@@ -73,6 +84,9 @@ impl Screen {
             unsent: String::new(),
             clipboard: None,
             is_ringing: false,
+            pictures: settings.pictures,
+            placed: None,
+            unsent_picture: String::new(),
         };
         screen.enter()?;
         Ok(screen)
@@ -98,7 +112,7 @@ impl Screen {
         }
     }
 
-    pub fn size(&self) -> Size {
+    pub fn size() -> Size {
         match rustix::termios::tcgetwinsize(io::stdout()) {
             Ok(size) if size.ws_col > 0 && size.ws_row > 0 => Size::new(size.ws_col, size.ws_row),
             _ => DEFAULT_SIZE,
@@ -125,6 +139,7 @@ impl Screen {
         let Some(limiter) = &mut self.limiter else {
             let mut out = std::mem::take(&mut self.unsent);
             self.painter.paint(frame, &mut out);
+            out += &std::mem::take(&mut self.unsent_picture);
             self.writer.send(out.into_bytes());
             return true;
         };
@@ -145,6 +160,19 @@ impl Screen {
     /// Makes the next frame repaint every cell, since a resized terminal may have moved its text.
     pub fn repaint_all(&mut self) {
         self.painter = Painter::default();
+        self.unsent.extend(self.placed.take().and(self.pictures).map(PictureProtocol::erase));
+    }
+
+    /// Has the terminal draw a picture's pixels after the next frame, unless it is there already.
+    pub fn place_picture(&mut self, picture: Option<(&str, &DecodedPicture, Rect)>) {
+        let wanted = picture.map(|(id, _, cells)| (id.to_owned(), cells));
+        if wanted == self.placed {
+            return;
+        }
+        self.repaint_all();
+        if let Some((protocol, (_, decoded, cells))) = self.pictures.zip(picture) {
+            (self.placed, self.unsent_picture) = (wanted, protocol.draw(decoded, cells));
+        }
     }
 
     pub fn ring(&mut self) {

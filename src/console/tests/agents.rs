@@ -90,7 +90,7 @@ fn the_past_has_the_story_and_the_plan_as_they_stood() {
     let mut console = TestConsole::file(|dock| two_turns(dock).survey("p1"));
     console.press("4 } [").shows("model overloaded").lacks("On my way").shows("$0.0048");
     console.press("[").shows("lens covered").lacks("overloaded");
-    console.press("} , , 2 /").type_text("survey").press("Enter").shows("running 2/3");
+    console.press("} , , 2 /").type_text("survey").press("Enter").shows("running step 2/3");
 }
 
 #[test]
@@ -152,9 +152,11 @@ fn a_time_stays_still_while_the_estimate_of_its_clock_wavers() {
 fn only_a_step_that_is_out_is_said_to_run() {
     let mut console = TestConsole::new(|dock| dock.plan("p", "created", json!({"total_steps": 2})));
     console.press("2").shows("► running").lacks("1/2");
-    console.then(|dock| dock.plan("p", "step_started", json!({"ordinal": 0}))).shows("running 1/2");
+    console
+        .then(|dock| dock.plan("p", "step_started", json!({"ordinal": 0})))
+        .shows("running step 1/2");
     console.then(|dock| dock.plan("p", "step_completed", json!({"ordinal": 0})));
-    console.shows("running after 1/2");
+    console.shows("running after step 1/2");
 }
 
 /// The updates that a link delivers on connecting to a runner that follows a log file.
@@ -199,12 +201,12 @@ fn hear_nothing_for(console: &mut TestConsole, ms: u64) -> &mut TestConsole {
 #[test]
 fn a_plan_in_a_silent_log_is_unknown_until_the_log_goes_on() {
     let mut console = follower(|log| log.survey("p1"));
-    hear_nothing_for(console.press("2"), TEN_MINUTES_MS - 1_001).shows("running 3/3");
+    hear_nothing_for(console.press("2"), TEN_MINUTES_MS - 1_001).shows("running step 3/3");
     hear_nothing_for(&mut console, 1).shows("unknown, silent for 10m").lacks("►");
     console.press("1").shows("? silent for 10m").lacks("►").lacks("idle");
     console.press("t , ,").shows("► running").press("0");
     console.then(|log| log.plan("p1", "step_delegated", json!({"ordinal": 2, "task_id": "t"})));
-    console.shows("► 3/3 survey").lacks("silent");
+    console.shows("► survey, step 3/3").lacks("silent");
 }
 
 #[test]
@@ -225,7 +227,7 @@ fn a_mission_that_died_in_a_log_is_not_in_the_way_of_the_next() {
     let mut console = follower(|log| {
         log.wait(9).result("dead", 0, "ok", 9).wait(DAY_MS).result("next", 0, "ok", 9)
     });
-    console.shows("► 1/3 fetch the box").lacks("at once");
+    console.shows("► fetch the box, step 1/3").lacks("at once");
 }
 
 #[test]

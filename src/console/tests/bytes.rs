@@ -31,7 +31,7 @@ impl TestConsole {
         self.take(decode(reads))
     }
 
-    fn burst(&mut self, text: &str) -> &mut Self {
+    pub fn burst(&mut self, text: &str) -> &mut Self {
         self.read(&[(text.as_bytes(), LONG)])
     }
 }

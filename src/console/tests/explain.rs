@@ -110,11 +110,7 @@ fn a_saved_mission_has_its_lineage_and_commands_and_opens_again() {
 
     let mut reopened = TestConsole::empty();
     let events = crate::recording::read(text.as_bytes()).unwrap().events;
-    crate::console::travel::open_file(
-        &mut reopened.app.ui,
-        crate::replay::EventStore::of_file(events),
-        &[],
-    );
+    crate::console::travel::open_file(&mut reopened.app.ui, events, &[]);
     reopened.press("2 d").shows("ORIGINAL old").shows("\"glass\"");
 }
 

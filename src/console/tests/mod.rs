@@ -9,10 +9,16 @@ mod claims;
 mod control;
 mod explain;
 mod halt_all;
+mod inbox;
 mod lists;
 mod manual;
+mod map;
 mod movement;
+mod new_mission;
 mod new_view;
+mod overview;
+mod pictures;
+mod report;
 mod rerun;
 mod screens;
 mod settings;
@@ -24,7 +30,9 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Size;
 use serde_json::json;
 
-use super::{Settings, app::App, effect::ConsoleEffect, input, keyboard::InputEvent};
+use super::{
+    Settings, app::App, effect::ConsoleEffect, input, keyboard::InputEvent, overview::SortKey,
+};
 use crate::{
     fleet::script::{Script, now_at},
     link::{Delivery, Heartbeat, LinkRequest, Outage, OutageKind, OutgoingCommand, Update},
@@ -40,7 +48,9 @@ struct TestConsole {
 impl TestConsole {
     fn empty() -> Self {
         let settings = Settings { operator: "ana".into(), bell: true, ..Settings::default() };
-        let app = App::new(settings, jiff::tz::TimeZone::UTC, Size::new(80, 24));
+        let mut app = App::new(settings, jiff::tz::TimeZone::UTC, Size::new(80, 24));
+        // With the robots in a fixed order, a test's keys reach the same one whatever has failed.
+        app.ui.overview.sort = SortKey::Robot;
         Self { app, dock: Script::dock() }
     }
 
@@ -62,6 +72,12 @@ impl TestConsole {
             }
             dock.budget("active", 4, 5).until_backoff("mn_4", Some(4)).wait(500)
         })
+    }
+
+    /// Puts the robots in the order that a real console starts with.
+    fn worst_first(&mut self) -> &mut Self {
+        self.palette("sort state").app.ui.message = None;
+        self
     }
 
     fn connect(&mut self, name: &str, connection: [Update; 3]) {

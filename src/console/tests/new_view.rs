@@ -63,9 +63,9 @@ fn with_spills() -> TestConsole {
 fn a_new_view_has_a_tab_a_key_and_a_place_in_the_help_and_the_palette() {
     let mut console = with_spills();
     let last = VIEWS.last().unwrap().info();
-    let tabs = format!("{} {}  9 Spills", last.keys[0], last.title);
+    let tabs = format!("{} {} 9 Spills", last.keys[0], last.title);
     console.shows(&tabs).press("9").shows("spill 1.").press("1").lacks("spill 1.");
-    console.palette("spills").shows("spill 1.").press("?").shows("Spills to mop up");
+    console.palette("spills").shows("spill 1.").press("? Space").shows("Spills to mop up");
 }
 
 #[test]

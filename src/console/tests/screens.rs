@@ -9,11 +9,11 @@ use crate::fleet::script::fetch_the_box;
 #[test]
 fn a_runaway_in_each_view() {
     let mut console = TestConsole::runaway();
-    assert_snapshot!("fleet", console.screen());
+    assert_snapshot!("fleet", console.worst_first().press("Home").screen());
     assert_snapshot!("missions", console.press("2 Down").screen());
     assert_snapshot!("objectives", console.press("3").screen());
     assert_snapshot!("help", console.press("?").screen());
-    console.press("Esc 1").resize(140, 36);
+    console.press("Esc 1").resize(160, 40);
     assert_snapshot!("fleet_wide", console.screen());
 }
 
@@ -94,8 +94,6 @@ fn the_timeline_pans_into_the_past_and_asks_for_it() {
     console.press("Left").shows("PAST 14:13:").press("0 - +");
     assert_eq!(console.screen(), present);
 
-    // Deliver the last two of the three pages of history that load in the background.
-    console.update("dock", Update::Past { events: Vec::new(), more: true });
     console.update("dock", Update::Past { events: Vec::new(), more: true });
     let more = ConsoleEffect::Send("dock".into(), LinkRequest::LoadPast { pages: 1 });
     assert_eq!(console.press("Left").app.ui.effects.iter().filter(|e| **e == more).count(), 1);
@@ -108,11 +106,8 @@ fn attention_is_jumped_to_acknowledged_and_rung_once() {
         console.app.ui.effects.iter().filter(|effect| **effect == ConsoleEffect::Bell).count(),
         1
     );
-    console.shows("3 need attention").press("a").shows("OBJECTIVE").press("a a").shows("mn_3");
-    console
-        .press("A")
-        .shows("2 need attention")
-        .shows("acknowledged: fetch the box failed 3 times");
+    console.shows("Inbox (1)").press("a").shows("OBJECTIVE");
+    console.press("A").lacks("Inbox (").shows("acknowledged: arm: agent budget: same failure");
 }
 
 #[test]
@@ -124,9 +119,9 @@ fn the_log_calls_work_by_its_name_and_still_finds_its_id() {
     console
         .then(|dock| dock.wait(10_000))
         .press("5")
-        .shows(r#"objective/pause "agent budget" by bo"#)
+        .shows(r#"pause "agent budget" by bo"#)
         .shows("pause mn_unheard by");
-    console.press("/").type_text("mn_4").shows(r#"mission/pause "fetch the box" by bo (spill)"#);
+    console.press("/").type_text("mn_4").shows(r#"pause "fetch the box" by bo (spill)"#);
 }
 
 #[test]
@@ -191,7 +186,24 @@ fn hostile() -> TestConsole {
 
 #[test]
 fn no_size_panics() {
-    let views = ["", "Enter Enter", "2", "3", "4", "5", "[", "[ 2 Enter"];
+    let views = [
+        "",
+        "Enter Enter",
+        "2",
+        "3",
+        "4",
+        "5",
+        "6",
+        "7",
+        "8",
+        "n",
+        "n Enter",
+        "i",
+        "? Tab",
+        "- - - -",
+        "[",
+        "[ 2 Enter",
+    ];
     for keys in views.into_iter().chain(["?", ":", "/", "c Tab", "e", "e Ctrl-S", "b", "2 d"]) {
         let mut console = TestConsole::runaway();
         let rerun = json!({"mission_id": "again", "mission": fetch_the_box(), "rerun_of": "mn_3"});
@@ -228,18 +240,18 @@ proptest! {
 fn lanes_are_filtered_by_the_state_of_their_missions() {
     let mut console = TestConsole::new(|dock| dock.robot("scout", json!({})).start("m", None));
     console.then(|dock| dock.dispatch("m", 0, 1)).press("/").type_text("running");
-    console.shows("1/3 fetch the box").lacks("scout");
+    console.shows("fetch the box, step 1/3").lacks("scout");
 }
 
 #[test]
 fn attention_names_the_objective_the_canceller_and_the_runners() {
     let mut console = TestConsole::runaway();
-    console.shows("! agent budget: same failure 3 times");
+    console.shows("! arm: agent budget: same failure 3 times");
     let block = json!({"code": "external", "message": "cancelled by bo"});
     let objective = json!({"id": "ob_1", "objective": "agent budget", "phase": "blocked",
         "revision": 999, "maxRounds": 5, "roundsStarted": 4, "blockedReason": block});
     console.then(|dock| dock.emit("objective_updated", json!({"objective": objective})));
-    console.shows("! agent budget is blocked at 4/5: cancelled by bo");
+    console.shows("! arm: agent budget is blocked at 4/5: cancelled by bo");
     console.shows("objective blocked (cancelled by bo)");
     console.connect("yard", Script::dock().until_backoff("other", None).connection());
     console.shows("! 2 missions are on arm at once, from dock and yard");
@@ -262,12 +274,10 @@ fn escape_from_an_objectives_rounds_returns_to_it() {
 fn what_another_console_stops_or_frees_is_told_in_any_view_or_dialog() {
     let mut console = TestConsole::runaway();
     console.then(|dock| dock.command("c1", "robot/halt", "arm"));
-    console.shows("elsewhere: robot/halt arm by bo (spill): accepted").press("3 r");
+    console.shows("elsewhere: halt arm by bo (spill): accepted").press("3 r");
     console.then(|dock| dock.command("c2", "objective/cancel", "ob_1"));
-    console.shows(r#"elsewhere: objective/cancel "agent budget" by bo"#).press("n t");
-    console
-        .then(|dock| dock.command("c3", "robot/release", "arm"))
-        .shows("robot/release arm by bo");
+    console.shows(r#"elsewhere: cancel "agent budget" by bo"#).press("n t");
+    console.then(|dock| dock.command("c3", "robot/release", "arm")).shows("release arm by bo");
     console.press("0").then(|dock| dock.wait(10_000)).lacks("elsewhere");
 }
 

@@ -245,3 +245,10 @@ fn the_palette_says_why_a_command_is_not_on_offer() {
     assert_eq!(console.palette("halt spill").shows("this console is read-only").actions(), []);
     console.palette("hlat").shows("no action is called `hlat`");
 }
+
+#[test]
+fn a_configuration_can_take_the_keys_of_actions_that_need_none() {
+    let [all, halt] = ["ctrl-t", "i"].map(|key| [key.to_owned()]);
+    let keys = Settings::default().keys.with(&[("halt-all", &all), ("halt", &halt)]).unwrap();
+    assert_eq!(keys.key(crate::console::bindings::UiAction::Note), ":note");
+}

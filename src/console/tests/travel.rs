@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 
 use super::*;
-use crate::{fleet::script::EPOCH, replay::EventStore};
+use crate::fleet::script::EPOCH;
 
 impl TestConsole {
     pub fn file(story: impl FnOnce(&mut Script) -> &mut Script) -> Self {
@@ -11,7 +11,7 @@ impl TestConsole {
         let events = std::mem::take(&mut story(&mut console.dock).events);
         crate::console::travel::open_file(
             &mut console.app.ui,
-            EventStore::of_file(events.into_iter().map(|e| ("dock".into(), e))),
+            events.into_iter().map(|e| ("dock".into(), e)),
             &[],
         );
         console
@@ -42,13 +42,13 @@ fn every_view_is_as_of_the_playhead() {
 fn a_frozen_view_stays_still_while_the_header_tells_of_the_present() {
     let mut console = TestConsole::runaway();
     let body = |console: &mut TestConsole| {
-        Vec::from_iter(console.screen().lines().skip(3).map(String::from))
+        Vec::from_iter(console.screen().lines().skip(4).map(String::from))
     };
     let before = body(console.press("t"));
     console.app.ui.effects.clear();
     console.then(|dock| dock.wait(2000).emit("stop_sent", json!({"robot_id": "amr", "ok": false})));
     assert!(console.app.ui.effects.contains(&ConsoleEffect::Bell));
-    assert_eq!(body(console.shows("4 need attention").shows("2s ago")), before);
+    assert_eq!(body(console.shows("Inbox (2)").shows("2s ago")), before);
     console.dock.wait(5000);
     console.shows("dock stale 5s");
 }

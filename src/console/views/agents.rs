@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::objectives;
 use crate::{
     console::{
+        filter,
         list::SessionKey,
         lookup::agent_budget,
         navigate,
@@ -53,6 +54,8 @@ impl View for AgentsTab {
         let mut words = vec![&*key.id, &key.runner, &state];
         words.extend(agent.session.conversation().last_turn().map(|turn| &*turn.prompt));
         words.extend(agent.recent_calls().map(|call| &*call.tool));
+        let failures = filter::recent_failures(ui, row);
+        words.extend(failures.iter().map(String::as_str));
         Some(words.join(" "))
     }
 
@@ -103,6 +106,7 @@ impl View for AgentsTab {
         let most = if is_cramped { 1 } else { (usize::from(area.height) / LIST_SHARE).max(1) };
         sessions(ui, canvas, take_top(&mut area, ui.list().rows.len().min(most) + 1));
         let Some(agent) = ui.selected_session() else { return };
+        let mut area = canvas.framed(area, ui.is_inside());
         if let Some(budget) = agent_budget(&ui.fleet, ui.now, agent.runner) {
             objectives::budget_rule(ui, canvas, &mut area, &budget);
         }

@@ -18,11 +18,12 @@ use crate::{
     replay::Playhead,
 };
 
-const FULL_TEXT_ROWS: usize = 4;
+const FULL_TEXT_ROWS: usize = 3;
 const NEWS_MS: u64 = 10_000;
 /// [`news`] searches only this many of the newest entries in each runner's log.
 const NEWS_ENTRIES: usize = 200;
 const MAX_NAME: usize = 24;
+const LISTED_ROBOTS: usize = 30;
 
 /// The kinds of row: an event in a runner's journal, a change of a link's state, and the outcome
 /// of a command that no journal has.
@@ -38,14 +39,14 @@ struct LogRow<'a> {
 
 /// An entry's line, with its mission's or objective's name. The id goes at the end, for the filter.
 fn named_line(ui: &UiState, runner: &RunnerView, entry: &LogEntry) -> LogLine {
-    let Some(Target { kind, id }) = entry.about() else { return entry.line() };
+    let Some(Target { kind, id }) = entry.about() else { return entry.line_with_name(None) };
     let name = match kind {
         TargetKind::Mission => runner.record.mission(&id).map(MissionRun::title),
         TargetKind::Objective => ui.fleet.objective(&id, ui.now).map(|it| &*it.record().objective),
         TargetKind::Approval => runner.record.approvals.get(&id).map(|it| &*it.summary),
         TargetKind::Robot | TargetKind::Other => None,
     };
-    let Some(name) = name.filter(|name| *name != id) else { return entry.line() };
+    let Some(name) = name.filter(|name| *name != id) else { return entry.line_with_name(Some(id)) };
     // A long name would push the operator's name and the outcome off the screen.
     let mut short = String::from_iter(name.chars().take(MAX_NAME));
     short.extend((short.len() < name.len()).then_some(glyph::MORE));
@@ -58,11 +59,20 @@ fn log_row<'a>(ui: &'a UiState, row: &Row) -> Option<LogRow<'a>> {
     Some(match *kind {
         EVENT => {
             let runner = ui.fleet.runner(name)?;
-            let entry = runner.record.log_entry(*number)?;
+            let entry = runner.record.log.run_from(*number).next()?;
             let wall_ms = times::local(ui, runner, entry.at);
             let mut line = named_line(ui, runner, entry);
-            if let times @ 2.. = runner.record.refusals_from(entry) {
-                line.text = format!("{times} times {}", line.text);
+            let run = Vec::from_iter(runner.record.log.run_from(*number));
+            let robots = Vec::from_iter(run.iter().filter_map(|it| Some(it.about()?.id)).unique());
+            match (&entry.value, run.len(), robots.len()) {
+                (LogEntry::Stop(_), _, count @ 2..) => {
+                    let names = words::list(robots.iter(), LISTED_ROBOTS);
+                    line.text = format!("stop sequence sent to {count} robots: {names}");
+                }
+                (LogEntry::AgentRefused(_), times @ 2.., _) => {
+                    line.text = format!("{times} times {}", line.text)
+                }
+                _ => {}
             }
             LogRow { wall_ms, runner: &runner.name, line }
         }
@@ -81,7 +91,12 @@ fn log_row<'a>(ui: &'a UiState, row: &Row) -> Option<LogRow<'a>> {
 /// Whether someone else stopped something, or let it go on. Runs are too frequent to announce.
 fn is_news(ui: &UiState, entry: &LogEntry) -> bool {
     let LogEntry::Command(command) = entry else { return false };
-    let is_run = |method| matches!(method, Method::RunMission | Method::CreateObjective);
+    let is_run = |method| {
+        matches!(
+            method,
+            Method::RunMission | Method::CreateObjective | Method::Acknowledge | Method::LeaveNote
+        )
+    };
     Method::named(&command.method).is_some_and(|method| !is_run(method))
         && matches!(command.answer(), Some(Ok(accepted)) if accepted.changed)
         && !ui.commands.is_own(&command.command_id)
@@ -91,7 +106,7 @@ fn is_news(ui: &UiState, entry: &LogEntry) -> bool {
 /// A footer line for the last stop, resume or release by another console or a script, if recent.
 pub fn news(ui: &UiState) -> Option<Phrase> {
     let fresh = ui.live_fleet().runners().filter_map(|runner| {
-        let newest = runner.record.log().rev().take(NEWS_ENTRIES);
+        let newest = runner.record.log.listed().rev().take(NEWS_ENTRIES);
         let aged = newest.map(|entry| (runner.clock(ui.real_now).abs_diff(entry.at), entry));
         let mut fresh = aged.take_while(|(age_ms, _)| *age_ms < NEWS_MS);
         let (age_ms, entry) = fresh.find(|(_, entry)| is_news(ui, entry))?;
@@ -99,7 +114,7 @@ pub fn news(ui: &UiState) -> Option<Phrase> {
     });
     let (_, runner, entry) = fresh.min_by_key(|(age_ms, ..)| *age_ms)?;
     let line = named_line(ui, runner, entry);
-    Some(phrase(line.level.into(), format!(" elsewhere: {}", line.text)))
+    Some(phrase(line.level.max(Level::Warning).into(), format!(" elsewhere: {}", line.text)))
 }
 
 fn runner_width(ui: &UiState) -> usize {
@@ -139,12 +154,18 @@ impl View for LogTab {
     }
 
     fn rows(&self, ui: &UiState, limit: usize) -> (Vec<Row>, usize) {
-        let journalled: usize = ui.fleet.runners().map(|runner| runner.record.log_len()).sum();
+        let journalled: usize =
+            ui.fleet.runners().map(|runner| runner.record.log.listed_count()).sum();
         (newest_rows(ui, limit), journalled + local_rows(ui).count())
     }
 
     fn search_text(&self, ui: &UiState, row: &Row) -> Option<String> {
         log_row(ui, row).map(|row| format!("{} {}", row.runner, row.line.text))
+    }
+
+    fn subjects(&self, ui: &UiState, row: &Row) -> Vec<Row> {
+        let Row::Custom(CustomKey { kind: EVENT, name, number }) = row else { return Vec::new() };
+        Vec::from_iter(subject_of(ui, name, *number).and_then(Row::of))
     }
 
     /// Shows the fleet as it was at the selected line, with the line's subject selected.
@@ -187,13 +208,17 @@ impl View for LogTab {
         canvas.lines(&mut area, ui.fleet.runners().filter_map(skipped).take(3));
         let entry = |row: &Row| log_row(ui, row);
         if let Some(selected) = ui.list().selected().and_then(entry) {
-            let lines = ui.wrap(selected.line.level.into(), &selected.line.text, area.width.into());
+            let lines = ui.wrap(
+                selected.line.level.into(),
+                &selected.line.text,
+                area.width.saturating_sub(4).into(),
+            );
             let rows =
                 lines.len().clamp(FULL_TEXT_ROWS, FULL_TEXT_ROWS.max(usize::from(area.height / 2)));
-            let mut foot = take_bottom(&mut area, rows + 1);
+            let mut foot = canvas.framed(take_bottom(&mut area, rows + 2), false);
             let title = strong(ui.time(selected.wall_ms, "%F %T%.3f"));
             canvas.rule(&mut foot, title, quiet(selected.runner));
-            canvas.lines(&mut foot, lines);
+            canvas.lines(&mut foot, lines.into_iter().map(|line| line.indented(1)));
         }
         let runner_width = runner_width(ui);
         let rows = visible_rows(ui, canvas, area).iter();
@@ -215,7 +240,7 @@ fn row(kind: &'static str, runner: &RunnerName, number: u64) -> Row {
 /// The newest `limit` lines of the log, newest first.
 fn newest_rows(ui: &UiState, limit: usize) -> Vec<Row> {
     let lines = ui.fleet.runners().map(|runner| {
-        let entries = runner.record.log().rev();
+        let entries = runner.record.log.listed().rev();
         entries.map(move |entry| (runner.wall_time(entry.at, ui.now), runner, entry.seq))
     });
     let newest =
@@ -237,21 +262,11 @@ fn local_rows(ui: &UiState) -> impl Iterator<Item = (Millis, Row)> {
 }
 
 fn subject_of(ui: &UiState, runner: &RunnerName, seq: u64) -> Option<Subject> {
-    let Target { kind, id } = ui.fleet.runner(runner)?.record.log_entry(seq)?.about()?;
+    let Target { kind, id } = ui.fleet.runner(runner)?.record.log.run_from(seq).next()?.about()?;
     match kind {
         TargetKind::Robot => Some(Subject::Robot(id)),
         TargetKind::Mission => Some(Subject::Mission(runner.clone(), id.into())),
         TargetKind::Objective => Some(Subject::Objective(id)),
         TargetKind::Approval | TargetKind::Other => None,
-    }
-}
-
-/// Draws the newest lines of the log, for another view that has room to spare.
-pub fn draw_recent(ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
-    canvas.rule(&mut area, strong("log"), Phrase::default());
-    let runner_width = runner_width(ui);
-    for entry in newest_rows(ui, area.height.into()).iter().filter_map(|row| log_row(ui, row)) {
-        let time = quiet(format!("  {} ", times::brief(ui, entry.wall_ms)));
-        canvas.line(&mut area, time.then(rest_of(&entry, runner_width)));
     }
 }

@@ -83,7 +83,8 @@ impl View for MissionsTab {
             let mut badge = mission_badge(ui, (runner, run)).phrase();
             if runner.status(run) == WorkStatus::Running {
                 let step = run.current_step();
-                let progress = format!("{}/{}", step.index.saturating_add(1), run.step_count());
+                let progress =
+                    format!("step {}/{}", step.index.saturating_add(1), run.step_count());
                 // A followed log may report a step only after it has ended.
                 let place = match step.state() {
                     StepState::Waiting => String::new(),
@@ -107,9 +108,11 @@ impl View for MissionsTab {
                 Some(ended_at) => words::duration(ended_at.abs_diff(run.started_at)),
                 None => words::age((runner.known_until(ui.now) - run.started_at).max(0) as u64),
             };
-            let mut line = row_start(ui, row, plain(run.title()), title)
+            let tone =
+                if runner.status(run) == WorkStatus::Ok { Tone::Quiet } else { Tone::Normal };
+            let mut line = row_start(ui, row, phrase(tone, run.title()), title)
                 .column(badge, state)
-                .column(plain(Vec::from_iter(run.robots()).join(",")), robots)
+                .column(phrase(tone, Vec::from_iter(run.robots()).join(",")), robots)
                 .column(plain(round.or(goal).unwrap_or_default()), part_of.1)
                 .column(quiet(times::brief(ui, started((runner, run)))), when)
                 .column(quiet(took), 7);
@@ -120,7 +123,8 @@ impl View for MissionsTab {
             canvas.line(&mut list, line);
         }
         if let Some(run) = ui.shown_mission() {
-            mission::draw(ui, canvas, area, run);
+            let inside = canvas.framed(area, ui.is_inside());
+            mission::draw(ui, canvas, inside, run);
         }
     }
 }

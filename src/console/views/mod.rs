@@ -2,9 +2,12 @@
 
 mod agents;
 mod fleet;
+mod inbox;
 pub mod log;
+mod map;
 mod missions;
 mod objectives;
+mod report;
 
 use super::state::ViewTable;
 
@@ -15,4 +18,7 @@ pub const VIEWS: ViewTable = &[
     &objectives::ObjectivesTab,
     &agents::AgentsTab,
     &log::LogTab,
+    &inbox::InboxTab,
+    &map::MapTab,
+    &report::ReportTab,
 ];

@@ -2,7 +2,7 @@
 
 use crate::{
     console::{
-        navigate,
+        filter, navigate,
         prelude::*,
         widgets::{
             budget_bar, heading, list_area, objective_badge, row_start, visible_rows, work_line,
@@ -12,6 +12,7 @@ use crate::{
     protocol::Phase,
 };
 
+const TITLE_CELLS: usize = 40;
 const BAR_CELLS: usize = 10;
 
 pub struct ObjectivesTab;
@@ -36,14 +37,17 @@ impl View for ObjectivesTab {
     fn search_text(&self, ui: &UiState, row: &Row) -> Option<String> {
         let Row::Objective(id) = row else { return None };
         let view = ui.fleet.objective(id, ui.now)?;
-        Some([id, &view.record().objective, view.phase_words(), &view.runner().name].join(" "))
+        let failures = filter::recent_failures(ui, row).join(" ");
+        Some(
+            [id, &view.record().objective, view.phase_words(), &view.runner().name, &failures]
+                .join(" "),
+        )
     }
 
     /// Lists the missions that were the objective's rounds.
     fn open(&self, ui: &mut UiState) -> Option<()> {
         let Row::Objective(id) = ui.list().selected()?.clone() else { return None };
-        navigate::show(ui, ViewId::MISSIONS);
-        navigate::filter(ui, &id);
+        navigate::drill(ui, ViewId::MISSIONS, &id);
         Some(())
     }
 
@@ -62,7 +66,7 @@ impl View for ObjectivesTab {
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
         let mut list = list_area(ui, &mut area);
         let title = usize::from(area.width).saturating_sub(60).clamp(10, 60);
-        let columns = [("OBJECTIVE", title), ("BUDGET", 18), ("PHASE", 27), ("SPENT IN", 8)];
+        let columns = [("OBJECTIVE", title), ("ROUNDS USED", 18), ("PHASE", 27), ("SPENT IN", 8)];
         let rows = visible_rows(ui, canvas, list);
         canvas.line(&mut list, heading(&columns));
         let view = |row: &Row| match row {
@@ -79,7 +83,8 @@ impl View for ObjectivesTab {
             canvas.line(&mut list, line);
         }
         if let Some(objective) = ui.list().selected().and_then(view) {
-            details(ui, canvas, area, &objective);
+            let inside = canvas.framed(area, false);
+            details(ui, canvas, inside, &objective);
         }
     }
 }
@@ -96,7 +101,8 @@ pub fn budget_rule(ui: &UiState, canvas: &mut Canvas, area: &mut Rect, objective
     let mut title = strong(&record.objective)
         .clipped(usize::from(area.width / 4))
         .gap(1)
-        .then(budget_bar(record, BAR_CELLS));
+        .then(budget_bar(record, BAR_CELLS))
+        .quiet(" rounds");
     let badge = objective_badge(ui, objective);
     if record.phase != Phase::Active || badge.glyph == glyph::PENDING {
         title = title.quiet(SEPARATOR).then(badge.phrase());
@@ -109,15 +115,16 @@ pub fn budget_rule(ui: &UiState, canvas: &mut Canvas, area: &mut Rect, objective
 fn details(ui: &UiState, canvas: &mut Canvas, mut area: Rect, objective: &ObjectiveView) {
     let record = objective.record();
     let runners = Vec::from_iter(objective.runners().map(|runner| &*runner.name)).join(", ");
-    let title = strong(&record.id).quiet(format!("{SEPARATOR}{runners}"));
+    let title =
+        strong(&record.objective).clipped(TITLE_CELLS).quiet(format!("{SEPARATOR}{runners}"));
     canvas.rule(&mut area, title, streak(objective));
     let aside = |text: String| (Tone::Quiet, text);
     let facts = [
-        Some((Tone::Normal, record.objective.clone())),
+        (record.objective.len() > TITLE_CELLS).then(|| (Tone::Normal, record.objective.clone())),
         record.blocked_reason.as_ref().map(|block| (Tone::Alert, block.message.clone())),
         objective.updated().replaced_by.as_ref().map(|id| aside(format!("replaced by {id}"))),
         objective.round_ms().map(|ms| aside(format!("a round every {}", words::duration(ms)))),
-        record.last_turn.as_ref().map(|turn| aside(format!("last round: {}", turn.turn_id))),
+        Some(aside(format!("id {}", record.id))),
     ];
     let width = usize::from(area.width).saturating_sub(2);
     let facts = facts.into_iter().flatten().flat_map(|(tone, text)| ui.wrap(tone, &text, width));

@@ -3,8 +3,8 @@
 use super::times;
 use crate::{
     console::{prelude::*, tracker::TrackedCommand},
-    fleet::{CallOutcome, StepState, ToolCall, Work, WorkStatus},
-    planner::RobotCondition,
+    fleet::{Attention, CallOutcome, Concern, StepState, ToolCall, Work, WorkStatus},
+    planner::{RobotCondition, Standing, failures_in_a_row},
     protocol::{Movement, Phase, TargetKind},
 };
 
@@ -52,6 +52,7 @@ pub fn call_badge(outcome: CallOutcome) -> Badge {
         CallOutcome::Running => step_badge(StepState::Running),
         CallOutcome::Ok => step_badge(StepState::Ok),
         CallOutcome::Failed => step_badge(StepState::Failed),
+        CallOutcome::Cancelled => step_badge(StepState::Cancelled),
         CallOutcome::Unknown => step_badge(StepState::Unknown),
         CallOutcome::Refused => badge(Tone::Warning, glyph::CANCELLED, "refused"),
     }
@@ -91,7 +92,7 @@ pub fn mission_badge(ui: &UiState, (runner, mission): MissionRef) -> Badge {
         WorkStatus::Pausing { .. } | WorkStatus::Paused => (Tone::Warning, glyph::PAUSED),
         WorkStatus::Cancelling { .. } | WorkStatus::Cancelled => (Tone::Warning, glyph::CANCELLED),
         WorkStatus::Ok if runner.may_be_moving(mission) => (Tone::Warning, glyph::WARNING),
-        WorkStatus::Ok => (Tone::Normal, glyph::OK),
+        WorkStatus::Ok => (Tone::Quiet, glyph::OK),
         WorkStatus::Failed => (Tone::Alert, glyph::FAILED),
         WorkStatus::Lost => (Tone::Alert, glyph::UNKNOWN),
         WorkStatus::Unknown => (Tone::Warning, glyph::UNKNOWN),
@@ -174,6 +175,45 @@ pub fn robot_badge(ui: &UiState, robot: &RobotView) -> Badge {
     })
 }
 
+/// A robot that is failing says so even while it runs its next mission.
+pub fn robot_state(ui: &UiState, robot: &RobotView) -> Phrase {
+    let mut badge = robot_badge(ui, robot);
+    let is_routine = matches!(badge.tone, Tone::Active | Tone::Quiet);
+    if badge.tone == Tone::Active {
+        badge.tone = Tone::Normal;
+    }
+    let failed = |text: String| phrase(Tone::Alert, format!("{} {text}", glyph::FAILED));
+    match failures_in_a_row(robot) {
+        1 if is_routine => failed("last failed; ".into()).quiet(badge.text),
+        count @ 2.. if is_routine || badge.glyph == glyph::FAILED => {
+            let now = if is_routine { &badge.text } else { "idle" };
+            failed(format!("failed {count}{}; ", glyph::TIMES)).quiet(now)
+        }
+        _ => badge.phrase(),
+    }
+}
+
+/// One item of the inbox, with a symbol and a colour for how urgent it is.
+pub fn attention_line(item: &Attention) -> Phrase {
+    let (tone, glyph) = match item.concern {
+        _ if item.acknowledged_by.is_some() => (Tone::Quiet, glyph::OK),
+        Concern::Approval => (Tone::Warning, glyph::ASKING),
+        Concern::Note => (Tone::Normal, glyph::MARK),
+        concern if concern <= Concern::Alert => (Tone::Alert, glyph::WARNING),
+        _ => (Tone::Warning, glyph::WARNING),
+    };
+    phrase(tone, format!("{glyph} {}", item.text))
+}
+
+pub fn standing_tone(standing: Standing) -> Tone {
+    match standing {
+        Standing::Unsafe | Standing::Stuck | Standing::Failed | Standing::Halted => Tone::Alert,
+        Standing::NoData | Standing::Asking | Standing::Paused => Tone::Warning,
+        Standing::Running => Tone::Normal,
+        Standing::Idle => Tone::Quiet,
+    }
+}
+
 fn condition_badge(condition: RobotCondition) -> Badge {
     let (tone, glyph) = match condition {
         RobotCondition::Exited => (Tone::Quiet, glyph::UNKNOWN),
@@ -218,7 +258,7 @@ fn live_badge(ui: &UiState, robot: &RobotView) -> Option<Badge> {
         (_, WorkStatus::Running) if !is_pending => {
             let progress = format!("{}/{}", step.index.saturating_add(1), mission.step_count());
             let text = match step.attempt_number() {
-                ..=1 => format!("{progress} {}", mission.title()),
+                ..=1 => format!("{}, step {progress}", mission.title()),
                 attempt => format!("{}, try {attempt}/{}", step.name(), step.max_attempts()),
             };
             badge(Tone::Active, glyph::RUNNING, text)
@@ -238,7 +278,11 @@ fn idle_badge(robot: &RobotView) -> Badge {
         Work::Mission(mission) => runner.status(mission).word().into(),
         Work::Call(call) => call_badge(call.outcome()).text,
     });
+    let failed_step = robot.last_work().and_then(|(_, work)| work.mission()?.failed_step());
     match ending.as_deref() {
+        Some("failed") if let Some(step) = failed_step.filter(|step| step.robot() != robot.id) => {
+            badge(Tone::Quiet, glyph::WAITING, format!("idle, failed on {}", step.robot_words()))
+        }
         None => badge(Tone::Quiet, glyph::WAITING, "idle"),
         Some(word @ ("failed" | "lost")) => {
             badge(Tone::Alert, glyph::FAILED, format!("idle, last {word}"))

@@ -15,7 +15,11 @@ use crate::{
 /// A label is cut to fit its bar, and is left out if fewer letters than this would fit.
 const MIN_LABEL: usize = 4;
 
-pub struct Strip(Vec<(Tone, char)>, Charset);
+pub struct Strip {
+    cells: Vec<(Tone, char)>,
+    charset: Charset,
+    has_thin_bars: bool,
+}
 
 /// How to paint the spans of one step or call.
 pub struct Brush<'a> {
@@ -28,18 +32,20 @@ pub struct Brush<'a> {
 }
 
 impl Strip {
-    pub fn new(cells: usize, charset: Charset) -> Self {
-        Self(vec![(Tone::Normal, ' '); cells], charset)
+    pub fn new(cells: usize, ui: &UiState) -> Self {
+        // On a slow link, a long thin line would be taken for a rule, and blanked.
+        let (charset, has_thin_bars) = (ui.charset(), !ui.settings.low_bandwidth);
+        Self { cells: vec![(Tone::Normal, ' '); cells], charset, has_thin_bars }
     }
 
     fn cells(&mut self, first: i64, last: i64) -> &mut [(Tone, char)] {
-        let within = |cell: i64| cell.clamp(0, self.0.len() as i64) as usize;
+        let within = |cell: i64| cell.clamp(0, self.cells.len() as i64) as usize;
         let range = within(first)..within(last.saturating_add(1));
-        self.0.get_mut(range).unwrap_or_default()
+        self.cells.get_mut(range).unwrap_or_default()
     }
 
     /// Never paints over a failure, so it stays visible when other work shares its cell.
-    fn fill(&mut self, first: i64, last: i64, paint: (Tone, char)) {
+    pub fn fill(&mut self, first: i64, last: i64, paint: (Tone, char)) {
         let open = self.cells(first, last).iter_mut().filter(|(_, held)| *held != glyph::FAILED);
         open.for_each(|cell| *cell = paint);
     }
@@ -62,10 +68,13 @@ impl Strip {
             StepState::Failed => (Tone::Alert, Some(glyph::FAILED)),
             StepState::Cancelled => (Tone::Warning, Some(glyph::CANCELLED)),
             StepState::Unknown => (Tone::Warning, Some(glyph::UNKNOWN)),
-            _ => (Tone::Normal, None),
+            _ => (Tone::Quiet, None),
         };
         let (start, body) = match brush.is_call {
             true => (glyph::SHORT_CALL, glyph::CALL),
+            false if state == StepState::Ok && self.has_thin_bars => {
+                (glyph::DONE_START, glyph::RULE)
+            }
             false => (glyph::BAR_START, glyph::BAR),
         };
         self.fill(first, last, (tone, body));
@@ -77,7 +86,7 @@ impl Strip {
     }
 
     fn label(&mut self, first: i64, last: i64, label: &str) {
-        let label = self.1.spell(&sanitize(label)).into_owned();
+        let label = self.charset.spell(&sanitize(label)).into_owned();
         let cells = self.cells(first, last);
         let letters = label.chars().take(cells.len() + 1);
         let letters: Vec<_> = letters.filter(|letter| letter.width() == Some(1)).collect();
@@ -96,7 +105,7 @@ impl Strip {
     }
 
     pub fn phrase(self) -> Phrase {
-        self.0.into_iter().collect()
+        self.cells.into_iter().collect()
     }
 }
 

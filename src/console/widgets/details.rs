@@ -9,8 +9,11 @@ pub const WIDE: u16 = 130;
 /// The inspector's title shows at most this many cells of a step's name.
 pub const TITLE_CELLS: usize = 50;
 pub const LABEL: usize = 8;
+/// The two sides of a panel.
+pub const BORDERS: u16 = 2;
 
 pub fn inspector_width(screen: u16) -> usize {
+    let screen = screen.saturating_sub(BORDERS);
     let pane = if screen >= WIDE { screen - steps_width(screen) - 2 } else { screen };
     pane.saturating_sub(2).into()
 }

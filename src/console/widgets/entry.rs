@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::{
     badges::mission_summary,
-    details::{LABEL, WIDE, in_a_row, labelled},
-    story::{outcome_badge, took},
+    details::{BORDERS, LABEL, WIDE, in_a_row, labelled},
+    picture,
+    story::{call_outcome, outcome_badge, took},
     times,
 };
 use crate::{
@@ -42,7 +43,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, agent: SessionRef
     let title = match &entry.value {
         ConversationEntry::Turn(turn) => with_outcome("turn", turn.outcome, turn.duration_ms),
         ConversationEntry::Call(call) => {
-            with_outcome(&call.tool, call.outcome(), call.duration_ms())
+            with_outcome(&call.tool, call_outcome(agent, call), call.duration_ms())
         }
         ConversationEntry::Text(_) => phrase(tone, "the agent said"),
         ConversationEntry::Error(_) => phrase(tone, "error"),
@@ -54,6 +55,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, agent: SessionRef
     let extent = format!("lines {}-{} of {}", first + 1, first + rows, lines.len());
     let extent = quiet(if lines.len() > rows { &extent } else { "" });
     canvas.rule(&mut area, title, extent);
+    picture::draw(ui, canvas, &mut area, agent.runner, entry.call().and_then(ToolCall::picture));
     let lines = lines.into_iter().skip(first);
     canvas.lines(&mut area, lines.map(|line| line.indented(2)));
 }
@@ -62,7 +64,7 @@ pub fn detail_lines(ui: &UiState) -> Vec<Phrase> {
     let Some((agent, entry)) = ui.selected_session().and_then(|t| Some((t, shown(ui, t)?))) else {
         return Vec::new();
     };
-    let screen = ui.size.width;
+    let screen = ui.size.width.saturating_sub(BORDERS);
     let pane = if screen >= WIDE { screen - story_width(screen) - 2 } else { screen };
     let width = usize::from(pane).saturating_sub(3);
     let mut out = EntryLines { ui, lines: Vec::new(), width: width.saturating_sub(LABEL + 1) };

@@ -4,7 +4,7 @@ use super::{
     badges::{direct_call_badge, mission_badge, step_badge_in},
     bars::{Brush, Strip},
     details::{LABEL, TITLE_CELLS, WIDE, labelled, steps_width},
-    inspector, plan, times,
+    inspector, picture, plan, times,
 };
 use crate::{
     console::{lookup::focus_step, prelude::*, timeline::Axis},
@@ -117,7 +117,7 @@ fn waterfall(ui: &UiState, canvas: &mut Canvas, mut area: Rect, run: MissionRef,
             Some(_) => words::duration(ms),
             None => words::age(ms),
         });
-        let mut strip = Strip::new(cells, ui.charset());
+        let mut strip = Strip::new(cells, ui);
         let brush = Brush { axis, until, label: "", is_call: step.is_delegated() };
         step.spans().into_iter().for_each(|span| strip.paint(span, &brush));
         let is_flagged = step.notices().next().is_some() || !step.flags().is_empty();
@@ -149,6 +149,7 @@ pub fn draw_call(
     let title = strong(&call.tool).quiet(SEPARATOR);
     let origin = quiet(format!("the agent's direct call{SEPARATOR}{}", runner.name));
     canvas.rule(&mut area, title.then(direct_call_badge(ui, runner, call).phrase()), origin);
+    picture::draw(ui, canvas, &mut area, runner, call.picture());
     let started = times::exact(ui, runner, call.started_at());
     let facts = [
         ("started", Some(&*started)),

@@ -2,51 +2,43 @@
 
 use crate::{console::prelude::*, protocol::Movement};
 
-/// A screen of this width has room for speed and battery on every lane.
-pub const WIDE_FLEET: usize = 110;
-
-/// The heading and the width of each column. A column of width 0 is not shown.
-pub fn columns<'a>(
-    mut robots: impl Iterator<Item = &'a RobotView<'a>>,
-    width: usize,
-) -> [(&'static str, usize); 3] {
-    let is_reported = usize::from(robots.any(RobotView::reports_movement));
-    let is_wide = is_reported * usize::from(width >= WIDE_FLEET);
-    [("MOTION", 7 * is_reported), ("SPEED", 9 * is_wide), ("BATT", 4 * is_wide)]
+/// The speed of a robot that is moving, unless the measurement is old.
+pub fn speed(robot: &RobotView) -> Phrase {
+    let readings = robot.readings().filter(|_| robot.movement() == Movement::Moving);
+    let fresh = readings.filter(|it| it.telemetry.speed.is_some_and(|speed| !it.is_old(speed.at)));
+    quiet(fresh.and_then(|readings| readings.speed()).unwrap_or_default())
 }
 
-/// The text for each of [`columns`]. An old measurement is left blank, and only the summary has it.
-pub fn cells(robot: &RobotView) -> [Phrase; 3] {
-    let (mut speed, mut battery) = (None, None);
-    if let Some(readings) = robot.readings() {
-        let is_moving = robot.movement() == Movement::Moving;
-        let fresh_speed = readings.telemetry.speed.filter(|it| !readings.is_old(it.at));
-        speed = fresh_speed.filter(|_| is_moving).and(readings.speed());
-        battery =
-            readings.telemetry.battery.filter(|it| !readings.is_old(it.at)).and(readings.battery());
-    }
-    let [speed, battery] = [speed, battery].map(|text| quiet(text.unwrap_or_default()));
-    [word(robot), speed, battery]
+/// The battery's level. One that is old begins with `~`, and the summary gives its age.
+pub fn battery(robot: &RobotView) -> Phrase {
+    const LOW_PERCENT: f64 = 20.0;
+    let cell = robot.readings().and_then(|readings| {
+        let battery = readings.telemetry.battery?;
+        let old = if readings.is_old(battery.at) { "~" } else { "" };
+        let tone = if battery.percent < LOW_PERCENT { Tone::Warning } else { Tone::Quiet };
+        Some(phrase(tone, format!("{:>4}", format!("{old}{:.0}%", battery.percent))))
+    });
+    cell.unwrap_or_default()
 }
 
-fn word(robot: &RobotView) -> Phrase {
+pub fn word(robot: &RobotView) -> Phrase {
     let movement = robot.movement();
     let tone = match movement {
         Movement::Moving if robot.halt().is_some() => Tone::Alert,
-        Movement::Moving => Tone::Active,
+        Movement::Moving => Tone::Normal,
         Movement::Still => Tone::Quiet,
         Movement::Unknown => Tone::Warning,
     };
     phrase(tone, if robot.reports_movement() { movement.word() } else { "" })
 }
 
-/// A line such as `moving · 0.50 m/s · at (1.2, 0.0), heading 90 deg · battery 42%`.
-pub fn summary(robot: &RobotView) -> Option<Phrase> {
-    let readings = robot.readings()?;
-    let pose = readings.pose().map(|pose| format!("at {pose}"));
-    let battery = readings.battery().map(|battery| format!("battery {battery}"));
-    let facts = [readings.speed(), battery, pose].into_iter().flatten();
-    let facts = String::from_iter(facts.map(|fact| format!("{SEPARATOR}{fact}")));
-    let id = plain(format!("  {} ", robot.id));
-    Some(id.then(word(robot)).quiet(facts))
+/// A title such as `amr moving · 0.50 m/s · battery 42% · at (1.2, 0.0), heading 90 deg`.
+pub fn summary(robot: &RobotView) -> Phrase {
+    let facts = robot.readings().map(|readings| {
+        let pose = readings.pose().map(|pose| format!("at {pose}"));
+        [readings.speed(), readings.battery().map(|battery| format!("battery {battery}")), pose]
+    });
+    let facts = facts.into_iter().flatten().flatten().map(|fact| format!("{SEPARATOR}{fact}"));
+    let id = strong(if robot.id.is_empty() { "(no robot)" } else { robot.id });
+    id.gap(robot.reports_movement().into()).then(word(robot)).plain(String::from_iter(facts))
 }

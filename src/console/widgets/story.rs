@@ -10,7 +10,7 @@ use super::{
 use crate::{
     console::prelude::*,
     fleet::{AgentTurn, CallOutcome, ConversationEntry, Stamped, ToolCall},
-    protocol::Json,
+    protocol::{Json, MissionStatus},
 };
 
 /// The width of the left margin, which holds the cursor and the time.
@@ -105,6 +105,17 @@ fn as_shown(agent: SessionRef, outcome: CallOutcome) -> CallOutcome {
     if outcome == CallOutcome::Running && is_unheard() { CallOutcome::Unknown } else { outcome }
 }
 
+/// A call that ran a mission succeeds in MCP's terms even when the mission was cancelled.
+pub fn call_outcome(agent: SessionRef, call: &ToolCall) -> CallOutcome {
+    match (call.outcome(), agent.mission_of(call).and_then(|(_, mission)| mission.ending())) {
+        (CallOutcome::Ok | CallOutcome::Failed, Some(MissionStatus::Cancelled)) => {
+            CallOutcome::Cancelled
+        }
+        (CallOutcome::Ok, Some(MissionStatus::Error)) => CallOutcome::Failed,
+        (outcome, _) => outcome,
+    }
+}
+
 pub fn outcome_badge(agent: SessionRef, outcome: CallOutcome) -> Badge {
     call_badge(as_shown(agent, outcome))
 }
@@ -140,7 +151,7 @@ fn turn_line(ui: &UiState, agent: SessionRef, at: Millis, turn: &AgentTurn) -> S
 }
 
 fn call_lines(ui: &UiState, agent: SessionRef, call: &ToolCall) -> Vec<StoryLine> {
-    let (outcome, run) = (call.outcome(), agent.mission_of(call));
+    let (outcome, run) = (call_outcome(agent, call), agent.mission_of(call));
     let badge = outcome_badge(agent, outcome);
     let mut left = Phrase::default()
         .gap(2)
@@ -150,6 +161,9 @@ fn call_lines(ui: &UiState, agent: SessionRef, call: &ToolCall) -> Vec<StoryLine
     let reply = call.reply().map(str::trim).filter(|reply| !reply.is_empty());
     let mut problem = match outcome {
         CallOutcome::Failed => Some(format!("failed: {}", reply.unwrap_or("no cause given"))),
+        CallOutcome::Cancelled if run.is_none() => {
+            Some(format!("cancelled: {}", reply.unwrap_or_default()))
+        }
         CallOutcome::Refused => Some(reply.unwrap_or("refused").into()),
         _ if badge.glyph == glyph::UNKNOWN => Some("no result was seen".into()),
         _ => None,

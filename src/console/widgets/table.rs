@@ -31,6 +31,21 @@ pub fn heading(columns: &[(&str, usize)]) -> Phrase {
     columns.iter().filter(|(_, width)| *width > 0).fold(Phrase::default().gap(2), add)
 }
 
+/// Like [`visible_rows`], for a list that sorts itself. It scrolls only when the operator moves, so
+/// that the top stays in sight. A selected row that has drifted away is shown at the nearer edge.
+pub fn pinned_rows<'a>(ui: &'a UiState, canvas: &mut Canvas, area: Rect) -> Vec<&'a Row> {
+    let (list, height) = (ui.list(), usize::from(area.height).saturating_sub(1));
+    let shown =
+        layout::window(list.top, list.cursor().filter(|_| list.has_moved), list.rows.len(), height);
+    canvas.layout.list_top = Some(shown.start);
+    let mut rows = Vec::from_iter(&list.rows[shown.clone()]);
+    if let Some(cursor) = list.cursor().filter(|cursor| !shown.contains(cursor)) {
+        let edge = if cursor < shown.start { rows.first_mut() } else { rows.last_mut() };
+        edge.into_iter().for_each(|edge| *edge = &list.rows[cursor]);
+    }
+    rows
+}
+
 /// The rows that fit in `area` beneath a heading. Reports the scroll position to the canvas.
 pub fn visible_rows<'a>(ui: &'a UiState, canvas: &mut Canvas, area: Rect) -> &'a [Row] {
     let (list, height) = (ui.list(), usize::from(area.height).saturating_sub(1));

@@ -1,28 +1,31 @@
 //! Folds one runner's events, in any order, into a record of its robots, work and log.
 
+mod logbook;
 mod trim;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
+
+use logbook::Logbook;
 
 use super::{
     AgentSession, CallOutcome, LogEntry, MissionRun, Stamped, ToolCall,
     agent::{AgentSessions, ParsedAgentEvent},
     approvals::ApprovalRecord,
+    failures::Failures,
     id_slab::IdSlab,
     index::{Index, Lane, WorkId, WorkSet, WorkSlot},
     log,
 };
 use crate::protocol::{
-    AgentActivity, AgentEvent, ApprovalState, Body, Capability, Event, Level, Millis, Objective,
-    ObjectiveUpdated, PolicyUpdated, Robot, RunnerUpdated, json::shorten_text, limits,
+    AgentActivity, AgentEvent, ApprovalState, Body, Capability, Event, FloorMap, InboxUpdated,
+    Level, Millis, Notice, Objective, ObjectiveUpdated, PolicyUpdated, Robot, RunnerUpdated,
+    json::shorten_text, limits,
 };
 
-const MAX_LOG_ENTRIES: usize = 2_000;
-const MAX_STOPS: usize = 4;
-const MAX_ALERTS: usize = 20;
+const MAX_ALERTS: usize = 100;
 const MAX_OBJECTIVES: usize = 2_000;
 const MAX_ROBOTS: usize = 50_000;
 /// What an event costs in memory beyond its text.
@@ -42,10 +45,12 @@ pub struct RunnerRecord {
     sessions: AgentSessions,
     objectives: BTreeMap<String, Option<Stamped<ObjectiveUpdated>>>,
     pub approvals: ApprovalRecord,
-    /// The log's entries, sorted by `seq`.
-    log: VecDeque<Stamped<LogEntry>>,
-    /// Alerts raised in the runner's present, by `seq`.
-    pub(super) alerts: BTreeMap<u64, String>,
+    pub log: Logbook,
+    /// The newest alerts, by `seq`.
+    pub(super) alerts: BTreeMap<u64, Stamped<Notice>>,
+    pub(super) failures: Failures,
+    inbox: Option<Stamped<InboxUpdated>>,
+    floor_map: Option<Stamped<Box<FloorMap>>>,
     refusal: Option<Stamped<String>>,
     pub(super) index: Index,
     lists_robots: bool,
@@ -100,7 +105,7 @@ impl RunnerRecord {
         let is_abridged = event.is_abridged();
         match event.body {
             Body::RunnerUpdated(condition) => {
-                self.write_log(stamp.with(LogEntry::Runner(condition.clone())));
+                self.log.write(stamp.with(LogEntry::Runner(condition.clone())));
                 stamp.with(condition).store_if_newer(&mut self.condition);
             }
             Body::CapabilitiesListed(listed) => {
@@ -109,14 +114,15 @@ impl RunnerRecord {
             Body::RobotUpdated(robot) => {
                 self.lists_robots = true;
                 if let Some(lane) = self.lane_within_limit(&robot.robot_id) {
-                    stamp.with(robot).store_if_newer(&mut lane.robot);
+                    lane.set_robot(stamp.with(robot));
                 }
             }
             Body::StopSent(stop) => {
-                self.write_log(stamp.with(LogEntry::Stop(stop.clone())));
+                if !stop.changed_nothing() {
+                    self.log.write(stamp.with(LogEntry::Stop(stop.clone())));
+                }
                 if let Some(lane) = self.lane_within_limit(&stop.robot_id) {
-                    stamp.with(stop).insert_sorted(&mut lane.stops);
-                    lane.stops.drain(..lane.stops.len().saturating_sub(MAX_STOPS));
+                    lane.add_stop(stamp.with(stop));
                 }
             }
             Body::ObjectiveUpdated(updated) => self.apply_objective(stamp.with(updated)),
@@ -124,28 +130,29 @@ impl RunnerRecord {
             Body::ApprovalUpdated(approval) => {
                 // An operator's answer is in the log already, as a command.
                 if !matches!(approval.state, ApprovalState::Approved | ApprovalState::Denied) {
-                    self.write_log(
-                        stamp.with(LogEntry::Approval(approval.clone().outline().into())),
-                    );
+                    self.log
+                        .write(stamp.with(LogEntry::Approval(approval.clone().outline().into())));
                 }
                 self.approvals.apply(stamp.seq, *approval, present);
             }
             Body::PolicyUpdated(updated) => {
                 let outline = PolicyUpdated { rules: None, ..updated.clone() };
-                self.write_log(stamp.with(LogEntry::Policy(outline)));
+                self.log.write(stamp.with(LogEntry::Policy(outline)));
                 // A policy from history may be one that the runner has since been started without.
                 if present {
                     self.approvals.apply_policy(stamp.with(updated));
                 }
             }
+            Body::InboxUpdated(inbox) => _ = stamp.with(inbox).store_if_newer(&mut self.inbox),
+            Body::MapUpdated(map) => _ = stamp.with(map).store_if_newer(&mut self.floor_map),
             Body::CommandLogged(command) => {
-                self.write_log(stamp.with(LogEntry::Command(command)));
+                self.log.write(stamp.with(LogEntry::Command(command)));
             }
             Body::Notice(mut notice) => {
                 shorten_text(&mut notice.message, limits::REASON_BYTES);
                 let entry = LogEntry::Notice(notice.clone());
-                if present && notice.level == Level::Alert && !log::duplicates_attention(&notice) {
-                    self.alerts.insert(stamp.seq, entry.line().text);
+                if notice.level == Level::Alert && !log::duplicates_attention(&notice) {
+                    self.alerts.insert(stamp.seq, stamp.with(notice.clone()));
                     if self.alerts.len() > MAX_ALERTS {
                         self.alerts.pop_first();
                     }
@@ -156,11 +163,11 @@ impl RunnerRecord {
                 {
                     lane.warning = Some(stamp.with(notice.message.clone()).into());
                 }
-                self.write_log(stamp.with(entry));
+                self.log.write(stamp.with(entry));
                 self.apply_to_mission(stamp, Body::Notice(notice), bytes, present, false);
             }
             Body::Unreadable { kind, cause } => {
-                let is_new = self.write_log(stamp.with(LogEntry::Unreadable { kind, cause }));
+                let is_new = self.log.write(stamp.with(LogEntry::Unreadable { kind, cause }));
                 self.unreadable += u64::from(is_new);
             }
             body if body.work_id().is_some() => {
@@ -168,7 +175,7 @@ impl RunnerRecord {
             }
             body => {
                 let is_new =
-                    self.write_log(stamp.with(LogEntry::Unknown { kind: body.kind().into() }));
+                    self.log.write(stamp.with(LogEntry::Unknown { kind: body.kind().into() }));
                 self.unknown += u64::from(is_new);
             }
         }
@@ -212,6 +219,9 @@ impl RunnerRecord {
         }
         self.work_bytes += mission.bytes - bytes_before;
         let after = mission.placement();
+        if mission.is_over() {
+            self.failures.update(mission);
+        }
         if after.is_none() {
             self.notice_only.insert(slot);
         } else if before.is_none() {
@@ -227,7 +237,7 @@ impl RunnerRecord {
         if event.refused && event.event.kind == "tool_result" {
             let mut message = event.event.content.clone().unwrap_or_default();
             shorten_text(&mut message, limits::REASON_BYTES);
-            self.write_log(stamp.with(LogEntry::AgentRefused(message.clone())));
+            self.log.write(stamp.with(LogEntry::AgentRefused(message.clone())));
             stamp.with(message).store_if_newer(&mut self.refusal);
         }
         let session = event.session_id.clone();
@@ -248,22 +258,20 @@ impl RunnerRecord {
         self.index.relocate(WorkSlot::Call(slot), before.as_ref(), call.placement().as_ref());
     }
 
-    /// Returns true if the entry is new.
-    fn write_log(&mut self, entry: Stamped<LogEntry>) -> bool {
-        let Err(position) = self.position_in_log(entry.seq) else { return false };
-        self.log.insert(position, entry);
-        if self.log.len() > MAX_LOG_ENTRIES {
-            self.log.pop_front();
-        }
-        true
-    }
-
-    fn position_in_log(&self, seq: u64) -> Result<usize, usize> {
-        self.log.binary_search_by_key(&seq, |entry| entry.seq)
-    }
-
     pub fn condition(&self) -> Option<&RunnerUpdated> {
         self.condition.as_deref()
+    }
+
+    pub(super) fn condition_seq(&self) -> u64 {
+        self.condition.as_ref().map_or(0, |condition| condition.seq)
+    }
+
+    pub(super) fn inbox(&self) -> Option<&InboxUpdated> {
+        self.inbox.as_deref()
+    }
+
+    pub fn floor_map(&self) -> Option<&FloorMap> {
+        self.floor_map.as_ref().map(|map| &*map.value)
     }
 
     /// Returns `None` if the runner has not listed its capabilities.
@@ -360,33 +368,6 @@ impl RunnerRecord {
 
     pub(super) fn newest_first<'a>(&'a self, ids: &'a WorkSet) -> impl Iterator<Item = Work<'a>> {
         ids.iter().rev().filter_map(|&id| self.work(id))
-    }
-
-    /// Lists the log, oldest first. A run of identical refusals of an agent is listed once.
-    pub fn log(&self) -> impl DoubleEndedIterator<Item = &Stamped<LogEntry>> {
-        let shown = self.log.iter().enumerate().filter(|(position, entry)| {
-            let before = || self.log.get(position.checked_sub(1)?);
-            !matches!(entry.value, LogEntry::AgentRefused(_))
-                || before().is_none_or(|before| before.value != entry.value)
-        });
-        shown.map(|(_, entry)| entry)
-    }
-
-    pub fn log_len(&self) -> usize {
-        if self.refusal.is_some() { self.log().count() } else { self.log.len() }
-    }
-
-    /// Counts the identical refusals in a row that begin at `entry`. Returns 0 if it is no refusal.
-    pub fn refusals_from(&self, entry: &Stamped<LogEntry>) -> usize {
-        let alike = |later: &&Stamped<LogEntry>| {
-            matches!(later.value, LogEntry::AgentRefused(_)) && later.value == entry.value
-        };
-        self.position_in_log(entry.seq)
-            .map_or(0, |position| self.log.range(position..).take_while(alike).count())
-    }
-
-    pub fn log_entry(&self, seq: u64) -> Option<&Stamped<LogEntry>> {
-        self.log.get(self.position_in_log(seq).ok()?)
     }
 
     /// Returns the message with which the runner last refused a call by the agent.

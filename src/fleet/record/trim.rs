@@ -4,6 +4,10 @@ use super::{RunnerRecord, Work, WorkId, WorkSlot};
 
 /// A runner keeps one log entry for each this many bytes of its share of the memory.
 const BYTES_FOR_LOG_ENTRY: usize = 4 << 10;
+/// The same for the short records of failed missions.
+const BYTES_FOR_FAILURE: usize = 16 << 10;
+const MIN_FAILURES: usize = 40;
+const MAX_FAILURES: usize = 2_000;
 
 /// Even running work is dropped past this size. No runner of reins's own comes near it.
 const MAX_RUNNING_BYTES: usize = 256 << 20;
@@ -23,9 +27,8 @@ impl RunnerRecord {
     /// is kept, so that it can still be stopped.
     pub(in crate::fleet) fn trim(&mut self, limit: usize) {
         self.forgotten_until = self.forgotten_until.max(self.sessions.trim(limit / 3));
-        let log_entries = limit / BYTES_FOR_LOG_ENTRY;
-        self.log.drain(..self.log.len().saturating_sub(log_entries));
-        self.log.shrink_to(2 * log_entries);
+        self.log.keep_newest(limit / BYTES_FOR_LOG_ENTRY);
+        self.failures.trim((limit / BYTES_FOR_FAILURE).clamp(MIN_FAILURES, MAX_FAILURES));
         let limit = limit.saturating_sub(self.sessions.bytes);
         if self.work_bytes <= limit.max(self.trim_at_bytes) {
             return;

@@ -9,6 +9,8 @@ pub const STATUS: &str = "/_action/status";
 pub const CANCEL_REQUEST: &str = "/_action/cancel_goalRequest";
 pub const CANCEL_REPLY: &str = "/_action/cancel_goalReply";
 
+pub const GRID: &str = "nav_msgs::msg::dds_::OccupancyGrid_";
+
 pub struct RemoteEndpoint {
     pub type_name: String,
     pub guid: GUID,
@@ -42,6 +44,12 @@ impl Graph {
             add(&mut graph.writers, &data.topic_name, &data.type_name, data.key);
         }
         graph
+    }
+
+    pub fn map_topic(&self) -> Option<&str> {
+        let grids =
+            self.writers.iter().filter(|(_, all)| all.iter().any(|it| it.type_name == GRID));
+        crate::ros::messages::choose_map(grids.filter_map(|(name, _)| name.strip_prefix("rt")))
     }
 
     /// The names of the actions that have a server.

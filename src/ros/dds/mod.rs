@@ -10,18 +10,40 @@ mod graph;
 mod participant;
 mod writer;
 
-use color_eyre::eyre::eyre;
+use std::pin::pin;
+
+use color_eyre::eyre::{Result, WrapErr};
+use futures_util::StreamExt;
+use graph::GRID;
 use nix::sys::signal::SigSet;
 use participant::Participant;
-use tokio::sync::mpsc;
+use rustdds::policy::Durability;
+use tokio::sync::{mpsc, oneshot};
 
 use super::{
     driver::{DriverCommand, DriverEvent},
+    map::MapSender,
+    messages::OccupancyGrid,
     names::RobotNames,
     task::EventSender,
 };
 
-/// Starts one connection on a new thread, because rustdds blocks.
+const NOT_STARTED: &str = "DDS could not be started";
+
+/// Runs `work` on a new thread, because rustdds blocks.
+async fn on_own_thread(work: impl AsyncFnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+    let (ended, outcome) = oneshot::channel();
+    let run = move || {
+        // The threads that rustdds starts inherit this signal mask.
+        let _ = SigSet::all().thread_block();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+        let _ = ended.send(runtime.wrap_err(NOT_STARTED).and_then(|it| it.block_on(work())));
+    };
+    std::thread::Builder::new().name("dds".into()).spawn(run).wrap_err(NOT_STARTED)?;
+    outcome.await.wrap_err("the DDS library has stopped")?
+}
+
+/// Runs one connection until it fails or `commands` is closed.
 pub async fn drive(
     domain: u16,
     is_local_only: bool,
@@ -30,24 +52,34 @@ pub async fn drive(
     events: EventSender,
 ) {
     let own_events = events.clone();
-    let spawned = std::thread::Builder::new().name("dds".into()).spawn(move || {
-        // The threads that rustdds starts inherit this signal mask.
-        let _ = SigSet::all().thread_block();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
-        // If this fails, the dial times out and the state machine dials again.
-        let runtime = runtime.inspect_err(|error| tracing::warn!(%error, "DDS has no runtime"));
-        let Ok(runtime) = runtime else { return };
-        runtime.block_on(async {
-            let ended = match Participant::join(domain, is_local_only, names) {
-                Ok(mut participant) => participant.serve(commands, &own_events).await,
-                Err(error) => Err(eyre!(error).wrap_err("DDS could not be started")),
-            };
-            if let Err(error) = ended {
-                own_events.send(DriverEvent::Lost(format!("{error:#}"))).await;
-            }
-        });
+    let ended = on_own_thread(async move || {
+        let joined = Participant::join(domain, is_local_only, names);
+        joined.wrap_err(NOT_STARTED)?.serve(commands, &own_events).await
     });
-    if let Err(error) = spawned {
-        events.send(DriverEvent::Lost(format!("DDS could not be started: {error}"))).await;
+    if let Err(error) = ended.await {
+        events.send(DriverEvent::Lost(format!("{error:#}"))).await;
     }
+}
+
+/// Follows the occupancy grid on `topic`, through a participant of its own, until nobody listens.
+pub async fn read_maps(
+    domain: u16,
+    is_local_only: bool,
+    topic: String,
+    maps: MapSender,
+) -> Result<()> {
+    on_own_thread(async move || {
+        let participant = participant::join_domain(domain, is_local_only)?;
+        let latched = participant::qos(true, Durability::TransientLocal);
+        let topic = participant::topic(&participant, &format!("rt{topic}"), GRID, &latched)?;
+        let subscriber = participant.create_subscriber(&latched)?;
+        let reader =
+            subscriber.create_datareader_no_key_cdr::<OccupancyGrid>(&topic, Some(latched));
+        let mut grids = pin!(reader?.async_sample_stream().take_until(maps.closed()));
+        while let Some(grid) = grids.next().await {
+            grid?.into_value().send_to(&maps);
+        }
+        Ok(())
+    })
+    .await
 }

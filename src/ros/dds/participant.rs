@@ -81,7 +81,7 @@ pub struct Participant {
     participant: DomainParticipant,
 }
 
-fn qos(is_reliable: bool, durability: Durability) -> QosPolicies {
+pub fn qos(is_reliable: bool, durability: Durability) -> QosPolicies {
     let reliability = match is_reliable {
         true => Reliability::Reliable { max_blocking_time: rustdds::Duration::ZERO },
         false => Reliability::BestEffort,
@@ -102,7 +102,7 @@ fn event<T: Into<DriverEvent>>(sample: DataSample<T>) -> Option<DriverEvent> {
     Some(sample.into_value().into())
 }
 
-fn topic(
+pub fn topic(
     participant: &DomainParticipant,
     name: &str,
     type_name: &str,
@@ -111,12 +111,15 @@ fn topic(
     participant.create_topic(name.into(), type_name.into(), qos, TopicKind::NoKey)
 }
 
+pub fn join_domain(domain: u16, is_local_only: bool) -> CreateResult<DomainParticipant> {
+    let builder = DomainParticipantBuilder::new(domain);
+    if is_local_only { builder.with_only_networks([Ipv4Addr::LOCALHOST]) } else { builder }.build()
+}
+
 impl Participant {
     pub fn join(domain: u16, is_local_only: bool, names: RobotNames) -> CreateResult<Self> {
-        let builder = DomainParticipantBuilder::new(domain);
-        let builder =
-            if is_local_only { builder.with_only_networks([Ipv4Addr::LOCALHOST]) } else { builder };
-        let (participant, qos) = (builder.build()?, qos(false, Durability::Volatile));
+        let (participant, qos) =
+            (join_domain(domain, is_local_only)?, qos(false, Durability::Volatile));
         let (publisher, subscriber) =
             (participant.create_publisher(&qos)?, participant.create_subscriber(&qos)?);
         let sentinel = topic(&participant, SENTINEL_TOPIC, "reins::Sentinel", &qos)?;
@@ -165,6 +168,9 @@ impl Participant {
                         events.send(DriverEvent::Connected).await;
                     } else if !is_found && (is_connected || Instant::now() >= give_up_at) {
                         bail!(self.nothing_found());
+                    }
+                    if let Some(topic) = self.graph.map_topic() {
+                        events.send(DriverEvent::MapFound(topic.into())).await;
                     }
                     let actions = self.graph.actions();
                     output = (is_connected && actions.len() != before).then_some(DriverEvent::Actions(actions));

@@ -10,7 +10,7 @@ use crate::ros::{
     driver::{DriverCommand, DriverEvent, RosMessage},
     messages::{
         BatteryState, CancelGoal, GoalStatusArray, OdometryMessage, StringMessage, Twist,
-        TwistStamped,
+        TwistStamped, choose_map,
     },
 };
 
@@ -34,6 +34,8 @@ pub struct Codec {
     /// For each advertised topic, whether its type is `TwistStamped`, if that is known.
     velocity_types: HashMap<String, Option<bool>>,
     last_call: u64,
+    /// The topic of the occupancy grid, from the last listing that had one.
+    pub map_topic: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -188,6 +190,9 @@ impl Codec {
                 *is_stamped = kind.contains("/Twist").then(|| kind.ends_with("Stamped"));
             }
         }
+        let grids = listing.topics.iter().zip(&listing.types);
+        let grids = grids.filter(|(_, kind)| kind.ends_with("/OccupancyGrid"));
+        self.map_topic = choose_map(grids.map(|(topic, _)| &**topic)).map(String::from);
         // Find actions by their feedback topics, as our own subscriptions create status topics.
         let actions = listing.topics.iter().filter_map(|it| it.strip_suffix(FEEDBACK));
         let actions = Some(Vec::from_iter(actions.map(String::from))).filter(|it| !it.is_empty());

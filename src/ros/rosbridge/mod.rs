@@ -14,11 +14,15 @@ use futures_util::{SinkExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio_tungstenite::{
     WebSocketStream, client_async_with_config,
-    tungstenite::{ClientRequestBuilder, Error, http::Uri},
+    tungstenite::{
+        ClientRequestBuilder, Error, Message as Frame, http::Uri, protocol::WebSocketConfig,
+    },
 };
 
 use super::{
     driver::{DriverCommand, DriverEvent},
+    map::{self, MapSender},
+    messages::OccupancyGrid,
     task::EventSender,
 };
 use crate::{
@@ -26,6 +30,8 @@ use crate::{
     tls,
 };
 
+/// This is enough for a grid of 4,000 cells a side, as JSON.
+const MAP_BYTES: Option<usize> = Some(64 << 20);
 const TLS_ADVICE: tls::ErrorAdvice = tls::ErrorAdvice {
     ca_flag: "--ros-ca",
     if_plain: "if that bridge has no certificate, use ws://",
@@ -38,7 +44,7 @@ pub async fn drive(
     mut commands: mpsc::Receiver<DriverCommand>,
     events: EventSender,
 ) {
-    let (mut sink, mut frames) = match dial(url, ca.as_deref()).await {
+    let (mut sink, mut frames) = match dial(url, ca.as_deref(), socket::websocket_config()).await {
         Ok(socket) => socket.split(),
         Err(error) => return events.send(DriverEvent::Lost(format!("{error:#}"))).await,
     };
@@ -57,7 +63,8 @@ pub async fn drive(
     let reading = async {
         while let Some(frame) = frames.next().await {
             let event = codec().decode(frame?);
-            if let Some(event) = event {
+            let found = codec().map_topic.take().map(DriverEvent::MapFound);
+            for event in event.into_iter().chain(found) {
                 events.send(event).await;
             }
             // Yield, or a burst of buffered frames would delay writing a stop.
@@ -85,7 +92,30 @@ pub async fn drive(
     events.send(DriverEvent::Lost(cause)).await;
 }
 
-async fn dial(url: Uri, ca: Option<&Path>) -> Result<WebSocketStream<Box<dyn Stream>>> {
+/// Follows the occupancy grid on `topic` until the connection fails.
+pub async fn read_maps(url: Uri, ca: Option<&Path>, topic: &str, maps: &MapSender) -> Result<()> {
+    #[derive(serde::Deserialize)]
+    struct Published {
+        msg: OccupancyGrid,
+    }
+    let config = socket::websocket_config().max_message_size(MAP_BYTES).max_frame_size(MAP_BYTES);
+    let mut socket = dial(url, ca, config).await?;
+    let subscribe = serde_json::json!({ "op": "subscribe", "topic": topic, "queue_length": 1,
+        "type": "nav_msgs/msg/OccupancyGrid", "throttle_rate": map::PERIOD.as_millis() });
+    socket.send(subscribe.to_string().into()).await?;
+    while let Some(frame) = socket.next().await {
+        let (Frame::Text(text), maps) = (frame?, maps.clone()) else { continue };
+        let read = move || serde_json::from_str(&text).map(|it: Published| it.msg.send_to(&maps));
+        tokio::task::spawn_blocking(read).await??;
+    }
+    Ok(())
+}
+
+async fn dial(
+    url: Uri,
+    ca: Option<&Path>,
+    config: WebSocketConfig,
+) -> Result<WebSocketStream<Box<dyn Stream>>> {
     let stream = socket::connect(&url)
         .await
         .map_err(|error| eyre!("{error}; is rosbridge listening there?"))?;
@@ -107,7 +137,7 @@ async fn dial(url: Uri, ca: Option<&Path>) -> Result<WebSocketStream<Box<dyn Str
     if let Some(login) = login {
         request = request.with_header("Authorization", format!("Basic {login}"));
     }
-    match client_async_with_config(request, stream, Some(socket::websocket_config())).await {
+    match client_async_with_config(request, stream, Some(config)).await {
         Ok((socket, _)) => Ok(socket),
         Err(Error::Http(response)) => {
             Err(eyre!("it answered HTTP {}; is this rosbridge?", response.status()))

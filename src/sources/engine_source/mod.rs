@@ -56,6 +56,10 @@ pub trait Driver: Send + Sync + 'static {
     /// Receives the policy in force, for a driver that chooses its robots' speeds itself.
     fn follow_policy(&self, _policy: &Policy) {}
 
+    fn floor_map(&self) -> Option<crate::protocol::FloorMap> {
+        None
+    }
+
     /// Returns each robot's telemetry, or `None` if the driver measures none.
     fn telemetry(&self) -> Option<Vec<(String, Telemetry)>> {
         None
@@ -79,8 +83,13 @@ pub trait Agent: Send {
 }
 
 pub enum AgentAction {
-    Mission { mission_id: String, mission: Mission },
+    Mission {
+        mission_id: String,
+        mission: Mission,
+    },
     Command(Action),
+    /// A picture that the next event names, with its base64 text.
+    Picture(crate::protocol::Picture, String),
     Event(Box<Body>),
 }
 
@@ -139,6 +148,9 @@ impl<D: Driver> EngineSource<D> {
         let reporter = Reporter { reports: port.events, motion };
         reporter.send(SourceEvent::Capabilities(registry.capabilities())).await;
         reporter.send(SourceEvent::Robots(robots)).await;
+        if let Some(map) = driver.floor_map() {
+            reporter.send(SourceEvent::Event(Body::MapUpdated(map.into()))).await;
+        }
         let adapter = Adapter {
             shared: Arc::new(SharedContext { driver, registry, default_robot, reporter }),
             running: HashMap::new(),
@@ -265,6 +277,7 @@ impl<D: Driver> Adapter<D> {
         for action in agent.turn(Now::read().mono_ms, &|robot_id| !taken.contains(robot_id)) {
             let report = match action {
                 AgentAction::Command(action) => SourceEvent::Command { by: AGENT.into(), action },
+                AgentAction::Picture(picture, base64) => SourceEvent::Picture { picture, base64 },
                 AgentAction::Event(body) => SourceEvent::Event(*body),
                 AgentAction::Mission { mission_id: call_id, mission } => {
                     let robots = self.robots_of(&mission);

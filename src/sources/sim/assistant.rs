@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use serde_json::{Value, json};
 
 use crate::{
-    protocol::{AgentEvent, AgentEventFields, Body, Mission, new_id},
+    protocol::{AgentEvent, AgentEventFields, Body, Mission, Picture, new_id},
     sources::engine_source::{Agent, AgentAction, MissionReply},
 };
 
@@ -83,6 +83,18 @@ impl Assistant {
         self.run_mission(self.task.intention, self.task.mission.clone());
     }
 
+    fn take_picture(&mut self) {
+        let (call, base64) = (new_id("call"), super::scenery::camera_frame());
+        let asked = json!({"tool": "camera_snapshot", "args": {"camera": "front"}});
+        let picture = Picture::new("image/png", &base64);
+        let result = self.event("tool_result", "[image/png]", Some(&call));
+        self.steps.push_back(vec![
+            report(self.event("tool_use", asked, Some(&call))),
+            AgentAction::Picture(picture.clone(), base64),
+            report(AgentEvent { pictures: vec![picture], ..result }),
+        ]);
+    }
+
     fn run_mission(&mut self, intention: &str, mission: Mission) {
         let mission_id = new_id("mn");
         let run = json!({"tool": "run_mission", "args": {"mission": mission}});
@@ -140,6 +152,9 @@ impl Agent for Assistant {
         self.steps.push_back(vec![report(result)]);
         if let Some((intention, mission)) = self.correction.take().filter(|_| is_refused) {
             return self.run_mission(intention, mission);
+        }
+        if matches!(answer, MissionReply::Failed(_)) {
+            self.take_picture();
         }
         let closing =
             vec![self.say("text", closing), self.usage(42), self.say("turn_complete", "")];

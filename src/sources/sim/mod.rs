@@ -3,6 +3,7 @@
 mod agent;
 mod assistant;
 pub mod demo;
+mod scenery;
 mod skills;
 mod stocktake;
 mod world;

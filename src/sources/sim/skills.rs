@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::world::{
     CRUISING_M_PER_S, DOCK, FLOOR, PERCENT_PER_METRE, Point, SimRobot, Trip, VELOCITY_NAME,
-    Velocity, World, is_arm,
+    Velocity, World, is_arm, within_walls,
 };
 use crate::{
     clock::Now,
@@ -104,6 +104,10 @@ impl Simulator {
 }
 
 impl Driver for Simulator {
+    fn floor_map(&self) -> Option<crate::protocol::FloorMap> {
+        super::scenery::floor_map()
+    }
+
     async fn dispatch(&self, call: &StepCall, id: &str) -> Result<ToolReply, StepFault> {
         let (robot, args) = (RobotHandle { simulator: self, id }, &call.args);
         let outputs = match call.tool.as_str() {
@@ -182,7 +186,7 @@ impl<'a> RobotHandle<'a> {
     async fn navigate(self, args: &JsonObject) -> Result<Value> {
         let to = Point { x: number(args, "x", None)?, y: number(args, "y", None)? };
         let speed = number(args, "speed", Some(self.simulator.world().cruising_speed))?;
-        if to != to.within_walls() {
+        if to != within_walls(to) {
             bail!("({}, {}) is off the floor of {} by {} m", to.x, to.y, FLOOR.x, FLOOR.y);
         }
         if !(0.01..=MAX_SPEED).contains(&speed) {

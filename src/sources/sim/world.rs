@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use fastrand::Rng;
 
+pub use crate::policy::Point;
 use crate::{
     clock::Now,
     protocol::{Battery, Pose, Speed, Telemetry, rounded},
@@ -13,8 +14,8 @@ use crate::{
 pub const FLOOR: Point = Point { x: 12.0, y: 8.0 };
 pub const DOCK: Point = Point { x: 0.0, y: 0.0 };
 pub const BENCH: Point = Point { x: 2.0, y: 5.0 };
-const SHELF: Point = Point { x: 4.0, y: 1.0 };
-const RACK: Point = Point { x: 9.0, y: 6.0 };
+pub const SHELF: Point = Point { x: 4.0, y: 1.0 };
+pub const RACK: Point = Point { x: 9.0, y: 6.0 };
 /// The objects that never run out, and where they are.
 const STOCK: [(&str, Point); 7] = [
     ("box", SHELF),
@@ -32,24 +33,8 @@ pub const PERCENT_PER_METRE: f64 = 0.4;
 pub const CRUISING_M_PER_S: f64 = 1.5;
 pub const VELOCITY_NAME: &str = "cmd_vel";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Point {
-    pub x: f64,
-    pub y: f64,
-}
-
-impl Point {
-    pub fn distance(self, other: Self) -> f64 {
-        (self.x - other.x).hypot(self.y - other.y)
-    }
-
-    pub fn towards(self, other: Self, share: f64) -> Self {
-        Self { x: self.x + (other.x - self.x) * share, y: self.y + (other.y - self.y) * share }
-    }
-
-    pub fn within_walls(self) -> Self {
-        Self { x: self.x.clamp(0.0, FLOOR.x), y: self.y.clamp(0.0, FLOOR.y) }
-    }
+pub fn within_walls(place: Point) -> Point {
+    Point { x: place.x.clamp(0.0, FLOOR.x), y: place.y.clamp(0.0, FLOOR.y) }
 }
 
 pub fn is_arm(robot_id: &str) -> bool {
@@ -115,7 +100,7 @@ impl SimRobot {
         let (sin, cos) = (self.heading + half_turn).sin_cos();
         self.heading += 2.0 * half_turn;
         let end = Point { x: self.at.x + chord * cos, y: self.at.y + chord * sin };
-        self.move_to(end.within_walls());
+        self.move_to(within_walls(end));
     }
 
     pub fn telemetry(&self, Now { wall_ms: at, .. }: Now) -> Telemetry {

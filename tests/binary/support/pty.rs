@@ -40,6 +40,7 @@ impl Console {
         let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_reins"));
         command.cwd(home.path());
         command.env_remove("NO_COLOR");
+        command.env("LC_ALL", "C.UTF-8");
         command.env("REINS_HOME", home.path());
         command.env("REINS_TOKEN", "a-token-for-the-console-tests");
         prepare(&mut command, home.path());
@@ -65,6 +66,20 @@ impl Console {
 
     pub fn press(&mut self, keys: &str) -> &mut Self {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    /// Presses a key that confirms a dialog, and again whenever the console takes it for a paste.
+    #[track_caller]
+    pub fn confirm(&mut self, key: &str, text: &str) -> &mut Self {
+        super::eventually(text, || {
+            let deadline = Instant::now() + std::time::Duration::from_millis(400);
+            while self.read(deadline) {}
+            let is_shown = self.terminal.screen().contents().contains(text);
+            is_shown
+                .then_some(())
+                .or_else(|| self.keyboard.write_all(key.as_bytes()).ok().and(None))
+        });
         self
     }
 

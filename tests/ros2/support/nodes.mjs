@@ -1,4 +1,4 @@
-// The test's own ROS nodes: robot.py, and other.py.
+// The test's own ROS nodes: robot.py, other.py and scenery.py.
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { Feed } from "../../interop/support/feed.mjs";
@@ -35,6 +35,10 @@ export class Robot extends PythonNode {
   stopped() {
     return this.lines.until(() => !this.isMoving, "that it had stopped");
   }
+}
+
+export function startScenery(world) {
+  return new PythonNode(world, "scenery.py", []).lines.next({ event: "ready" });
 }
 
 export class OtherNode extends PythonNode {

@@ -135,14 +135,15 @@ export class RosWorld extends World {
   /** Opens the console in tmux at 80 by 24. `press` then waits for the screen to show `pattern`. */
   console() {
     const tmux = (...args) => execFileSync("tmux", ["-u", "-f", "/dev/null", "-S", join(this.home, "tmux"), ...args], { env: this.env, encoding: "utf8" });
-    const shows = (pattern) => eventually(() => pattern.test(tmux("capture-pane", "-p")), pattern);
+    const screen = () => tmux("capture-pane", "-p");
+    const shows = (pattern) => eventually(() => pattern.test(screen())).catch(() => assert.match(screen(), pattern));
     const press = async (keys, pattern) => {
       // The console takes a key that closely follows another for pasted text.
       await sleep(KEY_GAP_MS);
       tmux("send-keys", ...[keys].flat());
       await shows(pattern);
     };
-    tmux("new", "-d", "-x", "80", "-y", "24", REINS_BINARY);
+    tmux("new", "-d", "-c", this.home, "-x", "80", "-y", "24", REINS_BINARY);
     return { shows, press };
   }
 

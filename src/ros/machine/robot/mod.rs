@@ -258,6 +258,7 @@ impl LinkedRobot {
             DriverEvent::CancelAnswered { action, is_served } => {
                 self.actions.cancel_answered(&action, is_served)
             }
+            DriverEvent::MapFound(_) => {}
             DriverEvent::Unreadable(cause) => self.note_read_error(cause, now_ms),
         }
     }

@@ -15,7 +15,8 @@ const IDLE_ODOMETRY_EVERY_MS: u64 = 250;
 /// If no list of actions arrives within this time, Nav2's usual actions are assumed.
 const LISTING_MS: u64 = 300;
 const LIST_EVERY_MS: u64 = 5_000;
-/// Listing is retried this seldom if it fails, because the bridge logs an error each time.
+/// A failed listing is retried ever more seldom, because the bridge logs an error each time.
+const UNLISTED_FIRST_MS: u64 = 2_000;
 const UNLISTED_EVERY_MS: u64 = 60_000;
 const MAX_TOPICS: usize = 256;
 const MAX_AMBIGUOUS_ACTIONS: usize = 3;
@@ -54,7 +55,11 @@ impl LinkedRobot {
                 self.commands.push(DriverCommand::Advertise { topic: topic.into() });
             }
         }
-        let every_ms = if self.is_listed == Some(true) { LIST_EVERY_MS } else { UNLISTED_EVERY_MS };
+        let open_ms = self.connection.open_since_ms().map_or(0, |at| now_ms.saturating_sub(at));
+        let every_ms = match self.is_listed {
+            Some(true) => LIST_EVERY_MS,
+            _ => open_ms.clamp(UNLISTED_FIRST_MS, UNLISTED_EVERY_MS),
+        };
         if now_ms >= self.subscriptions.list_at_ms {
             self.subscriptions.list_at_ms = now_ms + every_ms;
             self.commands.push(DriverCommand::ListActions);

@@ -98,10 +98,10 @@ impl ProxiedCall {
     }
 
     /// The call, or its result, as an event of the agent's timeline.
-    pub fn event(&self, session_id: &str, call_id: &str, result: Option<McpResult>) -> AgentEvent {
+    pub fn event(&self, session_id: &str, call_id: &str, result: Option<&McpResult>) -> AgentEvent {
         let (kind, content, tool_error) = match result {
             None => ("tool_use", mcp::describe_call(&self.tool, &self.arguments), None),
-            Some(McpResult { text, is_error }) => ("tool_result", text, Some(is_error)),
+            Some(result) => ("tool_result", result.text.clone(), Some(result.is_error)),
         };
         let (kind, content, tool_call_id) = (kind.into(), Some(content), Some(call_id.into()));
         AgentEvent {
@@ -119,6 +119,8 @@ impl ProxiedCall {
             mission_id: self.mission_id.clone(),
             // A held call is recorded only when it is dropped.
             refused: self.is_held(),
+            cancelled: result.is_some_and(|result| result.is_cancelled),
+            pictures: result.iter().flat_map(|it| &it.pictures).map(|it| it.0.clone()).collect(),
         }
     }
 }

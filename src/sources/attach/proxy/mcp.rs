@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::protocol::{Json, json::shorten_text, limits, rpc};
+use crate::protocol::{Json, Picture, json::shorten_text, limits, rpc};
 
 /// The timeline keeps this much of a call's arguments, and of its result.
 const SHOWN_BYTES: usize = 16 << 10;
+/// A console shows one picture of a call, so only the first is kept.
+const MAX_PICTURES: usize = 1;
 
 /// `Unclear` is JSON that may hide a tool call: a batch, a call with no id, or too deep a value.
 pub enum FromAgent {
@@ -62,14 +64,23 @@ pub fn same_id(one: &Value, other: &Value) -> bool {
     one == other || (one.is_number() && one.as_f64() == other.as_f64())
 }
 
+#[derive(Default)]
 pub struct McpResult {
     pub text: String,
     pub is_error: bool,
+    /// The call ended without the tool's answer, because it was stopped or given up.
+    pub is_cancelled: bool,
+    /// Each picture, with its base64 text.
+    pub pictures: Vec<(Picture, String)>,
 }
 
 impl McpResult {
     pub fn error(text: impl Into<String>) -> Self {
-        Self { text: text.into(), is_error: true }
+        Self { text: text.into(), is_error: true, ..Self::default() }
+    }
+
+    pub fn cancelled(text: impl Into<String>) -> Self {
+        Self { is_cancelled: true, ..Self::error(text) }
     }
 
     /// Robot servers report a failed goal with `"success": false`, and without `isError`.
@@ -89,7 +100,13 @@ impl McpResult {
         });
         let mut text = parts.collect::<Vec<String>>().join("\n");
         shorten_text(&mut text, SHOWN_BYTES);
-        Self { text, is_error: result["isError"] == true }
+        let images = result["content"].as_array().into_iter().flatten();
+        let pictures = images.filter(|part| part["type"] == "image").filter_map(|image| {
+            let base64 = image["data"].as_str()?;
+            Some((Picture::new(image["mimeType"].as_str()?, base64), base64.into()))
+        });
+        let pictures = pictures.take(MAX_PICTURES).collect();
+        Self { text, is_error: result["isError"] == true, is_cancelled: false, pictures }
     }
 }
 

@@ -52,12 +52,17 @@ pub struct McpProxy {
     outputs: VecDeque<ProxyOutput>,
 }
 
+/// Operators see this id, so it begins with the agent's name, as in `claude-code-4f1c09`.
+fn session_id(agent: &str) -> String {
+    format!("{}-{:06x}", &agent[..agent.floor_char_boundary(32)], fastrand::u32(..1 << 24))
+}
+
 impl McpProxy {
     pub fn new(catalog: Arc<dyn ToolCatalog>, secret: &str) -> Self {
         Self {
             catalog,
             id_prefix: format!("{secret}-"),
-            session_id: new_id("ses"),
+            session_id: session_id("agent"),
             agent_name: None,
             is_server_starting: true,
             reads_need_admission: false,
@@ -106,8 +111,10 @@ impl McpProxy {
                 let cancelled = self.calls_where(|call| call.has_id(&id));
                 cancelled.iter().for_each(|call_id| self.cancel(call_id, now_ms));
             }
-            FromAgent::Initialize { client } => self.agent_name = Some(client),
-            FromAgent::Other => {}
+            FromAgent::Initialize { client } if self.agent_name.is_none() => {
+                (self.session_id, self.agent_name) = (session_id(&client), Some(client));
+            }
+            FromAgent::Initialize { .. } | FromAgent::Other => {}
         }
         self.outputs.push_back(ProxyOutput::ToServer(line));
     }
@@ -117,7 +124,7 @@ impl McpProxy {
         if let Some((id, response)) = mcp::read_response(&line) {
             let own = id.as_str().and_then(|id| id.strip_prefix(&self.id_prefix)?.parse().ok());
             if let Some(request) = own {
-                let McpResult { text, is_error } = McpResult::of(response);
+                let McpResult { text, is_error, .. } = McpResult::of(response);
                 let error = is_error.then_some(text);
                 return self.outputs.push_back(ProxyOutput::InternalResult { request, error });
             }
@@ -246,7 +253,7 @@ impl McpProxy {
                 && call.cancelled_at_ms.is_some_and(|at| at + wait_ms <= now_ms)
         };
         let text = "the agent stopped waiting for this call, so it got no result";
-        self.calls_where(is_over).iter().for_each(|id| self.close(id, McpResult::error(text)));
+        self.calls_where(is_over).iter().for_each(|id| self.close(id, McpResult::cancelled(text)));
     }
 
     /// Tells the agent at once about each of its direct calls that this stop ends.
@@ -279,7 +286,7 @@ impl McpProxy {
             Some(id) => ProxyOutput::ToAgent(mcp::tool_error(id, &text).into()),
             None => ProxyOutput::CallRefused { call_id: call_id.into(), reason: text.clone() },
         });
-        self.finish(call_id, McpResult::error(text), None);
+        self.finish(call_id, McpResult::cancelled(text), None);
     }
 
     /// Ends a direct call that did not come over MCP.
@@ -288,7 +295,7 @@ impl McpProxy {
         let is_error = error.is_some();
         self.close_with_outcome(
             call_id,
-            McpResult { text: error.unwrap_or("done".into()), is_error },
+            McpResult { text: error.unwrap_or("done".into()), is_error, ..McpResult::default() },
         );
     }
 
@@ -317,7 +324,7 @@ impl McpProxy {
             self.calls[&call_id].is_mission_running = false;
             if self.calls[&call_id].id.is_none() {
                 let text = format!("{mission_id} has ended");
-                self.close(&call_id, McpResult { text, is_error: false });
+                self.close(&call_id, McpResult { text, ..McpResult::default() });
             }
         }
     }
@@ -355,7 +362,10 @@ impl McpProxy {
     /// Puts the call, or its result, on the agent's timeline.
     fn record(&mut self, call_id: &str, result: Option<McpResult>) {
         let Some(call) = self.calls.get(call_id) else { return };
-        let mut event = call.event(&self.session_id, call_id, result);
+        let mut event = call.event(&self.session_id, call_id, result.as_ref());
+        for (picture, base64) in result.into_iter().flat_map(|result| result.pictures) {
+            self.outputs.push_back(ProxyOutput::Event(SourceEvent::Picture { picture, base64 }));
+        }
         event.robot_id.take_if(|id| !self.catalog.has_robot(id));
         self.outputs.push_back(ProxyOutput::Event(SourceEvent::Event(Body::Agent(event))));
     }
