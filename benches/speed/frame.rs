@@ -3,9 +3,10 @@
 use reins::Bench;
 
 use crate::{
-    figures::{Figures, median, ms_taken},
+    figures::{Figures, median, ms_taken, percentile},
     runners::connect,
     script::{Batch, MISSION_EVENTS, Script, wall_ms},
+    support::eventually,
 };
 
 const FRAMES: usize = 500;
@@ -39,7 +40,15 @@ pub fn run(figures: &mut Figures) {
     let mut large = fleet(1_000, 100_000);
     let mut small = fleet(50, 500);
     let mut seqs = 1_000_000..;
-    for (key, view) in [('1', "Fleet"), ('2', "Missions"), ('5', "Log")] {
+    let views = [
+        ('1', "Fleet"),
+        ('2', "Missions"),
+        ('5', "Log"),
+        ('6', "Inbox"),
+        ('7', "Map"),
+        ('8', "Report"),
+    ];
+    for (key, view) in views {
         let mut took = [(); 3].map(|()| Vec::new());
         small.press(key);
         large.press(key);
@@ -54,7 +63,10 @@ pub fn run(figures: &mut Figures) {
             large.forget_screen();
             took[2].push(time_frame(&mut large, seq));
         }
-        assert!(large.screen().contains(&format!("alert {}", seqs.start - 1)));
+        // On a large fleet, the inbox is worked out again only a few times a second.
+        let newest = format!("alert {}", seqs.start - 1);
+        eventually(&newest, || large.screen().contains(&newest).then_some(()));
+        figures.note(&format!("{view}: the large one, worst"), percentile(&took[1], 100), "ms");
         let [small_ms, large_ms, whole_ms] = took.map(|took| median(&took));
         figures.note(&format!("{view}: 50 robots, 500 steps"), small_ms, "ms");
         figures.at_most(&format!("{view}: 1,000 robots, 100,000 steps"), large_ms, "ms", 2.0);

@@ -41,10 +41,10 @@ pub fn cancel_key(figures: &mut Figures) {
     let addresses = [&runners.urls[..], &["agenticros".into()]].concat();
     let mut console = large_console(&addresses, Some(&home));
     let (took, rate) = runners.flooding(|| {
-        // `amr` sorts ahead of the flood's robots.
-        console.press("g");
+        // By name, `amr` sorts ahead of the flood's robots.
+        console.press("Og");
         Vec::from_iter((0..SAMPLES).map(|_| {
-            console.wait_for(&format!("1/1 {}", rig.line()));
+            console.wait_for(&format!("{}, step 1/1", rig.line()));
             console.press("c").wait_for("Cancel this mission?");
             wait_randomly(&mut console);
             ms_taken(|| {
@@ -68,7 +68,7 @@ pub fn to_screen(figures: &mut Figures) {
     };
     tell(json!({"type": "robot_updated", "robot_id": "agv"}));
     let (took, rate) = runners.flooding(|| {
-        console.press("g");
+        console.press("Og");
         let mut took = [(); 3].map(|()| Vec::new());
         for sample in 0..SAMPLES {
             let (id, alert) = (format!("trip {sample}."), format!("alert {sample}."));

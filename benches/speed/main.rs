@@ -17,6 +17,7 @@ mod latency;
 mod memory;
 mod policy;
 mod process;
+mod report;
 mod runners;
 mod script;
 mod seek;
@@ -35,7 +36,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Row = (&'static str, fn(&mut Figures));
 
-const ROWS: [Row; 17] = [
+const ROWS: [Row; 18] = [
     ("halt", halt::run),
     ("all-robots", halt_all::robots),
     ("all-runners", halt_all::runners),
@@ -52,6 +53,7 @@ const ROWS: [Row; 17] = [
     ("idle", terminal::idle),
     ("demo", terminal::demo),
     ("seek", seek::run),
+    ("report", report::run),
     ("ssh", field::run),
 ];
 

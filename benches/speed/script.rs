@@ -59,6 +59,11 @@ fn fields(robot: usize, round: usize, started_at: i64, step_ms: i64) -> String {
     let mission = format!(r#""mission_id":"mn_{robot:08x}{number:016x}""#);
     let ending = if (number + robot).is_multiple_of(7) { "error" } else { "ok" };
     let inputs = format!(r#""inputs":{{"x":{},"y":1.5,"frame":"map"}}"#, number % 40);
+    let (x, y) = ((robot * 7 + number) % 80, (robot * 3 + stage) % 50);
+    let telemetry = || {
+        let pose = format!(r#""pose":{{"x":{x},"y":{y},"heading":{stage},"at":{started_at}}}"#);
+        format!(r#""telemetry":{{{pose},"battery":{{"percent":{},"at":{started_at}}}}}"#, x + 20)
+    };
     let robot = format!(r#""robot_id":"amr-{robot}""#);
     let step = |name| format!(r#""id":"{name}","capability":"navigate_to",{inputs}"#);
     let index = stage.saturating_sub(2) / 2;
@@ -68,7 +73,10 @@ fn fields(robot: usize, round: usize, started_at: i64, step_ms: i64) -> String {
             let plan = format!(r#"{{"name":"fetch the box",{robot},"steps":[{{{steps}}}]}}"#);
             format!(r#""type":"mission_started",{mission},"mission":{plan},"by":"agent""#)
         }
-        1 => format!(r#""type":"robot_updated",{robot},"motion":["/navigate_to_pose"]"#),
+        1 => format!(
+            r#""type":"robot_updated",{robot},"motion":["/navigate_to_pose"],{}"#,
+            telemetry()
+        ),
         2 | 4 | 6 => format!(
             r#""type":"step_started",{mission},"step_index":{index},"attempt":1,{robot},{inputs}"#
         ),
@@ -84,7 +92,7 @@ fn fields(robot: usize, round: usize, started_at: i64, step_ms: i64) -> String {
             )
         }
         8 => format!(r#""type":"mission_finished",{mission},"result":{{"status":"{ending}"}}"#),
-        9 => format!(r#""type":"robot_updated",{robot}"#),
+        9 => format!(r#""type":"robot_updated",{robot},{}"#, telemetry()),
         _ => format!(r#""type":"stop_sent",{robot},"ok":true,"detail":"zero sent to cmd_vel""#),
     }
 }

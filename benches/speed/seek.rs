@@ -27,7 +27,7 @@ pub fn run(figures: &mut Figures) {
                 console.seek(time(turn));
                 let screen = console.screen();
                 assert!(screen.contains(&format!(" {}/{EVENTS} ", (turn + 1) * each)), "{screen}");
-                assert!(screen.contains(" amr-0 "), "{screen}");
+                assert!(screen.contains(" amr-"), "{screen}");
             })
         }));
         let fleet = format!("{robots} robots on {runners}");

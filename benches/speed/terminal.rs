@@ -87,7 +87,27 @@ pub fn idle(figures: &mut Figures) {
     figures.at_most("start to first frame: median", median(&took[0]), "ms", 30.0);
     figures.note("start to the robots' lanes: median", median(&took[1]), "ms");
 
-    let [reins, htop] = side_by_side([(&start, "● sim"), (&|| other("htop"), "Load average")]);
+    let showing = |key: &str| {
+        let mut console = start();
+        console.press(key);
+        console
+    };
+    let [reins, inbox, map, report, htop] = side_by_side([
+        (&start, "● sim"),
+        (&|| showing("6"), "Nothing needs attention"),
+        (&|| showing("7"), "keep out"),
+        (&|| showing("8"), "Last 8h"),
+        (&|| other("htop"), "Load average"),
+    ]);
+    for (view, cost) in [("Inbox", inbox), ("Map", map), ("Report", report)] {
+        figures.at_most(
+            &format!("{view} writes"),
+            cost.bytes_per_second,
+            "bytes/s",
+            htop.bytes_per_second.round(),
+        );
+        figures.note(&format!("{view}'s CPU"), cost.cpu_ms_per_second, "ms/s");
+    }
     figures.note("reins writes", reins.bytes_per_second, "bytes/s");
     figures.note("htop writes", htop.bytes_per_second, "bytes/s");
     figures.at_most("ratio", reins.bytes_per_second / htop.bytes_per_second, "×", 1.0);
@@ -98,15 +118,28 @@ pub fn idle(figures: &mut Figures) {
 }
 
 pub fn demo(figures: &mut Figures) {
-    let start = |arguments: &[&str]| Console::start_with(|command, _| command.args(arguments));
-    let [reins, slow, btop] = side_by_side([
-        (&|| start(&["demo"]), "ROBOT"),
-        (&|| start(&["demo", "--low-bandwidth"]), "ROBOT"),
-        (&|| other("btop"), "CPU"),
-    ]);
-    figures.note("the demo writes", reins.bytes_per_second, "bytes/s");
-    figures.note("btop writes", btop.bytes_per_second, "bytes/s");
-    figures.at_most("ratio", reins.bytes_per_second / btop.bytes_per_second, "×", 1.0);
-    figures.note("with --low-bandwidth", slow.bytes_per_second, "bytes/s");
-    figures.at_most("in its busiest second", slow.most_bytes_in_a_second, "bytes", 600.0);
+    let start = |flags: &[&str], key: &str| {
+        let mut console =
+            Console::start_with(|command, _| command.args([&["demo"], flags].concat()));
+        console.press(key);
+        console
+    };
+    let slow = ["--low-bandwidth"];
+    for (key, view, proof) in [
+        ("1", "Fleet", "ROBOT"),
+        ("6", "Inbox", "WHAT"),
+        ("7", "Map", "keep out"),
+        ("8", "Report", "by cause"),
+    ] {
+        let [reins, slow, btop] = side_by_side([
+            (&|| start(&[], key), proof),
+            (&|| start(&slow, key), proof),
+            (&|| other("btop"), "CPU"),
+        ]);
+        figures.note(&format!("{view}: the demo writes"), reins.bytes_per_second, "bytes/s");
+        figures.note("btop writes", btop.bytes_per_second, "bytes/s");
+        figures.at_most("ratio", reins.bytes_per_second / btop.bytes_per_second, "×", 1.0);
+        figures.note("with --low-bandwidth", slow.bytes_per_second, "bytes/s");
+        figures.at_most("in its busiest second", slow.most_bytes_in_a_second, "bytes", 600.0);
+    }
 }
