@@ -29,8 +29,9 @@ fn fleet(robots: usize, steps: usize) -> Bench {
     console
 }
 
-/// Times a frame after an event that changes the screen, so that the last frame cannot be reused.
+/// Times a frame after an event and a move of the selection, so the last frame cannot be reused.
 fn time_frame(console: &mut Bench, seq: usize) -> f64 {
+    console.press(if seq.is_multiple_of(2) { 'g' } else { 'j' });
     console.receive(0, &Batch::alert(0, seq, &format!("alert {seq}")).message());
     console.hear_all();
     ms_taken(|| assert!(!console.frame().is_empty()))
@@ -54,8 +55,6 @@ pub fn run(figures: &mut Figures) {
         large.press(key);
         for seq in seqs.by_ref().take(FRAMES) {
             for (console, took) in [&mut small, &mut large].into_iter().zip(&mut took) {
-                // Keep the selection on the top row as the log grows.
-                console.press('g');
                 took.push(time_frame(console, seq));
             }
         }
@@ -64,6 +63,7 @@ pub fn run(figures: &mut Figures) {
             took[2].push(time_frame(&mut large, seq));
         }
         // On a large fleet, the inbox is worked out again only a few times a second.
+        large.press('g');
         let newest = format!("alert {}", seqs.start - 1);
         eventually(&newest, || large.screen().contains(&newest).then_some(()));
         figures.note(&format!("{view}: the large one, worst"), percentile(&took[1], 100), "ms");
