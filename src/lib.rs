@@ -15,6 +15,8 @@ mod interchange;
 mod lines;
 mod link;
 mod log;
+mod mcp_http;
+mod mcp_reply;
 mod planner;
 mod policy;
 mod protocol;

@@ -2,9 +2,13 @@
 
 use std::io::{self, Read};
 
+use bytes::Bytes;
 use color_eyre::eyre::{Result, eyre};
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
-use tokio::io::AsyncRead;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    sync::mpsc,
+};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use crate::protocol::{Json, json::without_position};
@@ -19,6 +23,14 @@ const MALFORMED: char = '\0';
 pub fn raw<R: AsyncRead>(input: R) -> FramedRead<R, AnyDelimiterCodec> {
     let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
     FramedRead::new(input, codec)
+}
+
+/// Writes each line with its `\n`, and shuts the output down after the last.
+pub async fn write(mut lines: mpsc::Receiver<Bytes>, mut output: impl AsyncWrite + Unpin) {
+    while let Some(line) = lines.recv().await
+        && output.write_all(&[&line, &b"\n"[..]].concat()).await.is_ok()
+    {}
+    let _ = output.shutdown().await;
 }
 
 pub struct Lines {

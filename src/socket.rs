@@ -17,7 +17,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 const UNSENT_BYTES: u32 = 8 << 10;
 
 pub fn is_tls(url: &Uri) -> bool {
-    url.scheme_str() == Some("wss")
+    matches!(url.scheme_str(), Some("wss" | "https"))
 }
 
 /// The host of `url` without an IPv6 address's brackets, as a resolver or `ssh` expects it.

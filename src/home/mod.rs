@@ -13,7 +13,7 @@ use std::{
 
 pub use directory::{Claim, Listing, SafeName};
 use tempfile::NamedTempFile;
-pub use tokens::{TOKEN_VARIABLE, Token};
+pub use tokens::{MCP_TOKEN_VARIABLE, TOKEN_VARIABLE, Token};
 
 pub const JOURNAL_FILE: &str = "journal.db";
 pub const LEDGER_FILE: &str = "ledger.db";

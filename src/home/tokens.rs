@@ -9,6 +9,8 @@ use super::{Home, SafeName, private_file, with_path};
 use crate::protocol::rpc::Role;
 
 pub const TOKEN_VARIABLE: &str = "REINS_TOKEN";
+/// Holds the bearer token of an MCP server that is given as a URL.
+pub const MCP_TOKEN_VARIABLE: &str = "REINS_MCP_TOKEN";
 
 /// A secret token. It has no `Display`, and `Debug` hides it, so that it is not logged by accident.
 #[derive(Clone, Serialize, Deserialize)]
