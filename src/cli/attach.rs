@@ -23,6 +23,9 @@ pub struct Arguments {
     /// Connect the robot link here: ws://HOST:PORT or wss://HOST:PORT for rosbridge, dds, or off [default: from AgenticROS's configuration]
     #[arg(long, value_name = "URL", value_parser = link)]
     ros: Option<LinkEndpoint>,
+    /// Serve agents over HTTP at this loopback address, in place of standard input and output
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "no_mcp")]
+    mcp_listen: Option<std::net::SocketAddr>,
     /// The command that starts AgenticROS's MCP server, or with --no-mcp the program that loads AgenticROS
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -48,15 +51,20 @@ fn objective(text: &str) -> Result<String> {
 }
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let Arguments { hosting, no_mcp, max_rounds, objective, ros, command, ros_options } = arguments;
+    let Arguments { hosting, no_mcp, max_rounds, objective, ros, command, ros_options, mcp_listen } =
+        arguments;
     let settings = ros_options.settings()?;
     let link_choice = attach::LinkChoice { endpoint: ros, names: settings.names.clone() };
     let (host, port) = hosting.open("agenticros", attach::profile(), Some(settings)).await?;
     let objective = objective.unwrap_or_else(|| "the agent's work".into());
     let budget = max_rounds.map(|rounds| (objective, rounds));
     let mode = if no_mcp { attach::AttachMode::HookOnly } else { attach::AttachMode::Mcp };
-    match attach::run(host, port, attach::AttachOptions { mode, command, budget, link_choice })
-        .await
+    match attach::run(
+        host,
+        port,
+        attach::AttachOptions { mode, command, budget, link_choice, mcp_listen },
+    )
+    .await
     {
         Ok(status) => Ok(ExitCode::from(status)),
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => {

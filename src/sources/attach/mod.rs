@@ -23,7 +23,7 @@ use crate::{
     clock::Now,
     control::source::{Profile, SourceEvent},
     host::{Host, Port},
-    signals,
+    mcp_http, signals,
 };
 
 /// How long the last answers get to reach an agent that is still listening.
@@ -42,6 +42,8 @@ pub struct AttachOptions {
     /// The text of the agent's objective, and its budget. A stored budget takes precedence.
     pub budget: Option<(String, u64)>,
     pub link_choice: LinkChoice,
+    /// Where to listen for agents, in place of standard input and output.
+    pub mcp_listen: Option<std::net::SocketAddr>,
 }
 
 pub fn profile() -> Profile {
@@ -58,23 +60,44 @@ pub async fn run(host: Host, port: Port, options: AttachOptions) -> io::Result<u
     if let Some((objective, max_rounds)) = options.budget {
         let _ = port.events.send(SourceEvent::Budget { objective, max_rounds }).await;
     }
-    let mut process = Process::start(&options.command, options.mode, files.node_options())?;
+    let url = mcp_http::server_url(&options.command).transpose();
+    let url =
+        url.map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error.to_string()))?;
+    let listening = match options.mcp_listen {
+        Some(address) => Some(mcp_http::listen(address).await?),
+        None => None,
+    };
+    let start = || Process::start(&options.command, options.mode, files.node_options());
+    let mut process = url.is_none().then(start).transpose()?;
 
     let (ending, ended) = oneshot::channel();
     let now_ms = Now::read().mono_ms;
     let supervisor = Supervisor::new(options.mode, files.secret(), options.link_choice, now_ms);
     let mut wiring = Wiring::new(supervisor, port, ending);
     let mut agent_writing = JoinSet::new();
-    if let (Some(stdout), Some(stdin)) = (process.child.stdout.take(), process.child.stdin.take()) {
+    if let Some((url, agents)) = listening {
+        eprintln!("reins: agents can connect at {url}");
+        let (input, output) = tokio::io::split(agents);
+        agent_writing.spawn(wiring.connect(Peer::Agent, input, output));
+    } else if options.mode == AttachMode::Mcp {
         agent_writing.spawn(wiring.connect(Peer::Agent, tokio::io::stdin(), tokio::io::stdout()));
+    }
+    if let Some(url) = url {
+        let (input, output) = tokio::io::split(mcp_http::connect(url));
+        let writing = wiring.connect(Peer::Server, input, output);
+        wiring.tasks.spawn(writing);
+    } else if let Some(Process { child, .. }) = &mut process
+        && let (Some(stdout), Some(stdin)) = (child.stdout.take(), child.stdin.take())
+    {
         let writing = wiring.connect(Peer::Server, stdout, stdin);
         wiring.tasks.spawn(writing);
     }
+    let exited = async { process.as_mut()?.child.wait().await.ok() };
     let until = async {
         tokio::select! {
             reason = signal => reason,
             Ok(reason) = ended => reason,
-            Ok(status) = process.child.wait() => format!("its command ended ({status})"),
+            Some(status) = exited => format!("its command ended ({status})"),
         }
     };
     tokio::select! {
@@ -83,6 +106,11 @@ pub async fn run(host: Host, port: Port, options: AttachOptions) -> io::Result<u
         () = files.keep_fresh() => {}
     }
     wiring.supervisor.close_hooks();
+    let Some(mut process) = process else {
+        drop(wiring);
+        tokio::time::sleep(FLUSH_TIMEOUT).await;
+        return Ok(0);
+    };
     let failure = process.child.try_wait()?.filter(|status| !status.success());
     // A closed socket tells the hook that reins has died, so keep it open until the process ends.
     let status = tokio::select! {
