@@ -109,6 +109,9 @@ fn syntax(text: &str, error: &serde_json::Error) -> Finding {
         _ if symptom == "trailing comma" => "JSON allows no comma after the last item",
         Some('\0') => "there is a NUL byte; save the file as UTF-8",
         Some('/' | '#') => "JSON has no comments; remove this one",
+        _ if ["NaN", "Infinity"].iter().any(|word| text[at..].starts_with(word)) => {
+            "JSON has no NaN or Infinity; give a finite number"
+        }
         Some('`') => "remove the Markdown code fence around the mission",
         Some('\'' | '‘' | '’' | '“' | '”' | '„') => {
             "JSON needs straight double quotes (\")"

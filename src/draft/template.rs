@@ -160,7 +160,8 @@ pub fn is_truthy(value: &Value) -> bool {
         Value::Null => false,
         Value::Bool(flag) => *flag,
         Value::Number(number) => number.as_f64() != Some(0.0),
-        Value::String(text) => !text.is_empty(),
+        // A NaN from a tool is kept as a string, and must not count as a goal that was reached.
+        Value::String(text) => !text.is_empty() && text != "NaN",
         Value::Array(_) | Value::Object(_) => true,
     }
 }

@@ -1,7 +1,7 @@
 //! A tool's reply, and the ways in which a call can fail to get one.
 
 use super::JsonObject;
-use crate::protocol::json::mend_surrogates;
+use crate::protocol::json::parse_foreign;
 
 #[derive(Clone, Debug, Default)]
 pub struct ToolReply {
@@ -22,5 +22,5 @@ pub enum StepFault {
 /// Reads the whole text as a JSON object, or failing that its last line.
 pub fn parse_outputs(text: &str) -> Option<JsonObject> {
     let mut candidates = [text].into_iter().chain(text.rsplit('\n').next());
-    candidates.find_map(|json| serde_json::from_str(&mend_surrogates(json.trim())).ok())
+    candidates.find_map(|json| parse_foreign(json.trim()).ok())
 }

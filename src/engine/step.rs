@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use color_eyre::eyre::{Result, WrapErr, eyre};
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use serde_json::Value;
 
 use super::{
@@ -14,7 +14,7 @@ use crate::{
     clock::Now,
     draft::template,
     policy::ToolKind,
-    protocol::{AttemptFailed, Json, Retry, StepResult, StepStatus, robot_id},
+    protocol::{AttemptFailed, Capability, Json, Retry, StepResult, StepStatus, json, robot_id},
 };
 
 /// The backoff is limited to a week, because repeated multiplying would overflow the clock.
@@ -65,6 +65,9 @@ impl<E: Environment> MissionExecution<'_, E> {
             args.insert("robot_id".into(), planned.into());
         }
         let kind = binding.kind(&inputs);
+        if kind == ToolKind::Acts {
+            check_finite(self.registry.get(&current.step.capability)?.0, &inputs)?;
+        }
         Ok(StepCall {
             mission_id: self.mission_id.into(),
             step_index: current.index,
@@ -156,6 +159,20 @@ impl<E: Environment> MissionExecution<'_, E> {
         let _ =
             tokio::time::timeout(Duration::from_millis(retry_in_ms), self.token.stopped()).await;
     }
+}
+
+/// Keeps a NaN or an infinity from reaching a robot, whose server may read it as a float or as zero.
+fn check_finite(capability: &Capability, inputs: &JsonObject) -> Result<()> {
+    let is_text = |name: &str| {
+        let field = capability.inputs.as_ref().and_then(|fields| fields.get(name));
+        field.is_some_and(|field| field.kind == "string")
+    };
+    for (path, value) in json::leaves(&inputs.clone().into()) {
+        if json::is_non_finite(value) && !is_text(&path) {
+            bail!("the input `{path}` is {value}, which is no number that a robot can act on");
+        }
+    }
+    Ok(())
 }
 
 /// The wait after each failed attempt, in milliseconds.

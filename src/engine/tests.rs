@@ -232,3 +232,15 @@ async fn a_broken_sink_does_not_fail_the_mission() {
     let case = retrying("move", json!([{"text": ""}]), json!({"action": "break_the_sink"}));
     assert_eq!(play(case).await.0.steps[0].status, StepStatus::Ok);
 }
+
+#[tokio::test]
+async fn a_nan_in_a_reply_costs_no_outputs_and_is_never_sent_to_a_robot() {
+    let step = |id, v| json!({"id": id, "capability": "move", "inputs": {"step": "a", "to": [v]}});
+    let steps = [step("a", ""), step("b", "{{a.outputs.x}}"), step("c", "{{a.outputs.range}}")];
+    let replies = json!({"a": [{"text": "scanning\n{\"x\": 2, \"range\": Infinity}"}]});
+    let (result, script) = play(json!({"mission": {"steps": steps}, "replies": replies})).await;
+    let outputs = result.steps[0].outputs.as_ref().unwrap();
+    assert_eq!(outputs.value(), json!({"x": 2, "range": "Infinity"}));
+    assert_eq!(script.call_count(), 2);
+    assert!(result.steps[2].error.as_ref().unwrap().contains(r#"`to.0` is "Infinity""#));
+}

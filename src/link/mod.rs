@@ -10,6 +10,7 @@ mod links;
 mod outbox;
 mod paging;
 mod picture;
+mod reply;
 pub mod session;
 mod ssh;
 mod timing;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{
@@ -10,11 +10,11 @@ use super::{
     history::HistoryLoader,
     outbox::{self, Outbox},
     picture::PictureLoader,
+    reply::result,
     timing::{PingSample, PingStats},
 };
 use crate::protocol::{
-    Accepted, Body, Command, Cursor, Event, Refusal, RefusalCode, StartGuard, TelemetryQuery,
-    limits,
+    Accepted, Body, Command, Cursor, Event, RefusalCode, StartGuard, TelemetryQuery, limits,
     rpc::{self, HistoryPage, HistoryQuery, Message, Pong, Subscribe, Subscribed},
 };
 
@@ -24,6 +24,8 @@ const MAX_UNANSWERED: usize = 256;
 const MAX_INQUIRIES_A_SECOND: usize = 8;
 /// After a telemetry reply, wait this many times its round trip, so as not to fill a slow link.
 const TELEMETRY_BACKOFF: u64 = 4;
+/// A runner that garbles every message is asked for its present no more often than this.
+const RELOAD_DELAY_MS: u64 = 5_000;
 
 #[derive(Debug, PartialEq)]
 pub enum SessionOutput {
@@ -82,6 +84,8 @@ pub struct ClientSession {
     heard_ms: u64,
     heartbeat_ms: u64,
     next_ping_ms: u64,
+    /// When to load the present again, after a live message that may have held the end of some work.
+    reload_ms: Option<u64>,
     outage: Option<Outage>,
     outputs: Vec<SessionOutput>,
 }
@@ -154,7 +158,8 @@ impl ClientSession {
             self.inquire(now);
         }
         self.poll_telemetry(now);
-        if self.timing.behind_ms(now) > limits::RESUBSCRIBE_BEHIND_MS {
+        let is_reload_due = self.reload_ms.take_if(|due| *due <= now).is_some();
+        if is_reload_due || self.timing.behind_ms(now) > limits::RESUBSCRIBE_BEHIND_MS {
             self.subscribe(None, now);
         }
     }
@@ -197,6 +202,9 @@ impl ClientSession {
             None => self.reply(message, now),
         });
         if let Err(error) = handled {
+            if matches!(self.stage, SyncStage::Live) {
+                self.reload_ms.get_or_insert(now + RELOAD_DELAY_MS);
+            }
             self.emit(Update::Garbled { cause: error.to_string() });
         }
         self.poll_pages(now);
@@ -229,6 +237,7 @@ impl ClientSession {
 
     fn subscribe(&mut self, since: Option<Cursor>, now: u64) {
         self.stage = SyncStage::Subscribing;
+        self.reload_ms.take_if(|_| since.is_none());
         self.timing.mark_received(u64::MAX);
         let abridge = self.detail != SyncDetail::Whole;
         let (headless, by) = (self.detail != SyncDetail::Console, self.operator.clone());
@@ -430,15 +439,5 @@ impl ClientSession {
         };
         let update = answer.and_then(|answer| self.outbox.answer(command_id, answer));
         self.outputs.extend(update.map(SessionOutput::Update));
-    }
-}
-
-fn result<T: DeserializeOwned>(message: Message) -> Result<T, Refusal> {
-    match (message.error, message.result) {
-        (Some(error), _) => Err(error.into()),
-        (None, result) => result
-            .unwrap_or_default()
-            .read()
-            .map_err(|error| RefusalCode::Other.because(error.to_string())),
     }
 }

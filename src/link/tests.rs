@@ -237,3 +237,17 @@ fn history_comes_one_page_at_a_time_and_garbage_is_survived() {
         (2, Some(&Update::Past { events: Vec::new(), more: false }))
     );
 }
+
+#[test]
+fn the_present_is_loaded_again_after_a_live_message_that_cannot_be_read() {
+    let mut wire = Wire::synced();
+    wire.session.receive(r#"{"method":"events","params":{"events":[{"seq":8,"x":nil}]}}"#, 0);
+    for seq in 9..=17 {
+        wire.now += 1_000;
+        wire.event(seq);
+        wire.session.tick(wire.now);
+        wire.drain();
+    }
+    assert_eq!(wire.all("subscribe").len(), 2);
+    assert_eq!(wire.last("subscribe")["params"]["since"], Value::Null);
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{AgentEventFields, Json, json::mend_surrogates};
+use super::{AgentEventFields, Json, json::parse_foreign};
 
 const UNKNOWN_TOOL: &str = "unknown_tool";
 const MILLICENTS_A_DOLLAR: f64 = 100_000.0;
@@ -113,8 +113,7 @@ impl AgentEventFields {
 
     pub fn activity(&self) -> AgentActivity {
         let text = self.text();
-        let fields =
-            || ContentFields(serde_json::from_str(&mend_surrogates(text)).unwrap_or_default());
+        let fields = || ContentFields(parse_foreign(text).unwrap_or_default());
         match &*self.kind {
             "turn_started" => AgentActivity::TurnStarted(
                 fields().text("user_message").unwrap_or_else(|| text.into()),

@@ -7,7 +7,7 @@ use serde::{
     de::{Error, MapAccess, Visitor, value::MapAccessDeserializer},
 };
 
-use super::{Body, Event, Json, Millis, lenient};
+use super::{Body, Event, Json, Millis, MissionLost, lenient};
 
 #[derive(Deserialize)]
 struct Seq(#[serde(deserialize_with = "lenient::count")] u64);
@@ -27,7 +27,8 @@ impl Body {
 }
 
 impl Event {
-    /// Never fails: an event that cannot be read gets a [`Body::Unreadable`].
+    /// Never fails: an event that cannot be read gets a [`Body::Unreadable`], or a
+    /// [`Body::MissionLost`] if it was to end a mission.
     pub fn decode(json: Json) -> Self {
         let parts = serde_json::Deserializer::from_str(json.text()).deserialize_map(HeaderFirst);
         let (seq, at, body) = parts.unwrap_or_else(|_| decode_in_any_order(&json));
@@ -47,9 +48,21 @@ fn decode_in_any_order(json: &Json) -> (u64, Millis, Body) {
         kind: Cow<'a, str>,
     }
     match serde_json::from_str(json.text()) {
-        Ok(EventHeader { seq: Seq(seq), at: At(at), kind }) => (seq, at, Body::decode(&kind, json)),
+        Ok(EventHeader { seq: Seq(seq), at: At(at), kind }) => {
+            let body = Body::decode(&kind, json);
+            (seq, at, unreadable_end(&body, json).unwrap_or(body))
+        }
         Err(error) => (0, 0, Body::Unreadable { kind: String::new(), cause: error.to_string() }),
     }
+}
+
+/// A mission whose result cannot be read has ended all the same, and must not go on as running.
+fn unreadable_end(body: &Body, json: &Json) -> Option<Body> {
+    let Body::Unreadable { kind, cause } = body else { return None };
+    let lost: MissionLost = (kind == "mission_finished").then(|| json.read().ok())??;
+    let cause = cause.rsplit_once(" at line ").map_or(&**cause, |(cause, _)| cause);
+    let reason = format!("it ended, but its result cannot be read: {cause}");
+    Some(Body::MissionLost(MissionLost { reason, ..lost }))
 }
 
 /// Parses an event only once if it begins with `seq`, `at` and `type`, as reins writes it. A seek in

@@ -8,6 +8,9 @@ use serde_json::{Value, value::RawValue};
 
 use super::limits;
 
+/// What Python writes for the floats that JSON has no number for.
+const NON_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+
 /// Any JSON value, unparsed. Inputs and outputs are most of a fleet's bytes and are seldom looked
 /// at, so keeping them as text saves memory.
 ///
@@ -34,8 +37,9 @@ impl Json {
         Self(serde_json::to_string(value).as_deref().unwrap_or("null").into())
     }
 
+    /// Parses JSON from outside. `NaN`, `Infinity` and `-Infinity` become strings of those words.
     pub fn parse(text: &str) -> serde_json::Result<Self> {
-        serde_json::from_str(&mend_surrogates(text))
+        parse_foreign(text)
     }
 
     pub fn text(&self) -> &str {
@@ -159,6 +163,65 @@ pub fn nesting(text: &str) -> usize {
     deepest
 }
 
+/// Parses JSON that another program wrote. A lone surrogate becomes `\ufffd`, and Python's `NaN`,
+/// `Infinity` and `-Infinity` become strings. They must not become `null`, which ROS reads as zero.
+pub fn parse_foreign<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    let text = mend_surrogates(text);
+    serde_json::from_str(&text).or_else(|error| {
+        let Cow::Owned(quoted) = quote_non_finite(&text) else { return Err(error) };
+        serde_json::from_str(&quoted).map_err(|error| {
+            // Quotes shift the columns, so look for a syntax error in text of the original length.
+            let padded = replace_non_finite(&text, |word| format!("{:<1$}", 0, word.len()));
+            serde_json::from_str::<&RawValue>(&padded).err().unwrap_or(error)
+        })
+    })
+}
+
+/// Makes the repairs of [`parse_foreign`] to a text that something else will parse.
+pub fn mend(text: &str) -> Cow<'_, str> {
+    match mend_surrogates(text) {
+        Cow::Borrowed(text) => quote_non_finite(text),
+        Cow::Owned(text) => quote_non_finite(&text).into_owned().into(),
+    }
+}
+
+/// Puts quotes around each `NaN`, `Infinity` and `-Infinity` that stands where a value does.
+fn quote_non_finite(text: &str) -> Cow<'_, str> {
+    replace_non_finite(text, |word| format!("\"{word}\""))
+}
+
+/// Whether this is what [`parse_foreign`] makes of a float that is not finite.
+pub fn is_non_finite(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| NON_FINITE.contains(&text))
+}
+
+fn replace_non_finite(text: &str, replacement: impl Fn(&str) -> String) -> Cow<'_, str> {
+    let (mut mended, mut copied_to) = (String::new(), 0);
+    let (mut in_string, mut escaped) = (false, false);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' if in_string => escaped = true,
+            b'"' => in_string = !in_string,
+            b'N' | b'I' | b'-' if !in_string && at >= copied_to => {
+                let ends_value = |rest: &str| {
+                    matches!(
+                        rest.trim_ascii_start().bytes().next(),
+                        None | Some(b',' | b']' | b'}')
+                    )
+                };
+                let is_here = |word: &&str| text[at..].strip_prefix(word).is_some_and(ends_value);
+                if let Some(word) = NON_FINITE.into_iter().find(is_here) {
+                    mended.extend([&text[copied_to..at], &replacement(word)]);
+                    copied_to = at + word.len();
+                }
+            }
+            _ => {}
+        }
+    }
+    if copied_to == 0 { Cow::Borrowed(text) } else { Cow::Owned(mended + &text[copied_to..]) }
+}
+
 /// Turns each lone surrogate escape into `\ufffd`, keeping every offset. JavaScript writes one
 /// when it cuts a string inside an emoji, and serde_json would refuse the whole message.
 pub fn mend_surrogates(text: &str) -> Cow<'_, str> {
@@ -191,5 +254,28 @@ mod tests {
         let json = Json::parse(r#" {"x": [1e999, "\n"]} "#).unwrap();
         assert_eq!(json.text(), r#"{"x": [1e999, "\n"]}"#);
         assert!(Json::parse(r#"{"x": [1,]}"#).is_err());
+    }
+
+    #[test]
+    fn pythons_floats_become_strings_and_text_that_names_them_is_kept() {
+        let json = Json::parse(r#"{"é\\":[NaN,-1, Infinity ,-Infinity],"b":"\" NaN, x","c":NaN}"#);
+        assert_eq!(
+            json.unwrap().text(),
+            r#"{"é\\":["NaN",-1, "Infinity" ,"-Infinity"],"b":"\" NaN, x","c":"NaN"}"#
+        );
+        for broken in ["[-NaN]", "[1Infinity]", "[NaNa]", "{NaN: 1}", "[NaN NaN]", "[--Infinity]"] {
+            assert!(Json::parse(broken).is_err(), "{broken}");
+        }
+    }
+
+    #[test]
+    fn mending_makes_both_repairs_and_copies_no_text_that_needs_neither() {
+        assert_eq!(mend(r#"["\ud83d", NaN]"#), r#"["\ufffd", "NaN"]"#);
+        assert!(matches!(mend(r#"["NaN", -1]"#), Cow::Borrowed(_)));
+    }
+
+    #[test]
+    fn an_error_after_a_nan_is_placed_in_the_original_text() {
+        assert_eq!(Json::parse("[NaN, -Infinity, ?]").unwrap_err().column(), 18);
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
-use super::{Cursor, Json, Method, Millis, Refusal, RefusalCode, json::mend_surrogates, lenient};
+use super::{Cursor, Json, Method, Millis, Refusal, RefusalCode, json::parse_foreign, lenient};
 
 pub const PARSE_ERROR: i64 = -32700;
 pub const INVALID_REQUEST: i64 = -32600;
@@ -38,7 +38,7 @@ pub struct Error {
 
 impl Message {
     pub fn parse(text: &str) -> serde_json::Result<Self> {
-        serde_json::from_str(&mend_surrogates(text))
+        parse_foreign(text)
     }
 
     /// Parses the params. If there are none, they are read as `{}`.

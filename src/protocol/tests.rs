@@ -44,6 +44,38 @@ fn unknown_and_unreadable_events_keep_their_place() {
 }
 
 #[test]
+fn a_mission_whose_result_cannot_be_read_is_lost_and_not_left_running() {
+    let end = r#"{"seq":4,"type":"mission_finished","mission_id":"m","result":{"status":"late"}}"#;
+    let Body::MissionLost(lost) = decode(end).body else { panic!("not lost") };
+    assert_eq!(lost.mission_id, "m");
+    assert!(lost.reason.contains("cannot be read: unknown variant `late`"), "{lost:?}");
+}
+
+#[test]
+fn a_nan_costs_only_its_own_measurement_and_is_never_a_speed() {
+    let message = r#"{"method":"events","params":{"events":[{"seq":1,"at":1,"type":"robot_updated",
+        "robot_id":"amr","telemetry":{"speed":{"linear":NaN,"angular":0,"at":1},
+        "battery":{"percent":80,"at":1}}}]}}"#;
+    let Body::RobotUpdated(robot) = events_in(message).unwrap().remove(0).body else { panic!() };
+    let telemetry = robot.telemetry.unwrap();
+    assert_eq!((telemetry.speed, telemetry.battery.unwrap().percent), (None, 80.0));
+}
+
+#[test]
+fn a_nan_is_no_stop_passes_no_limit_and_ends_no_objective() {
+    use crate::policy::{Dispatch, Policy, is_zero_velocity};
+    let policy = Policy::parse("max_speed = 0.5").unwrap();
+    for word in ["NaN", "Infinity", "-Infinity"] {
+        let text = r#"{"type":"geometry_msgs/msg/Twist","message":{"linear":{"x":X}}}"#;
+        let arguments = Json::parse(&text.replace('X', word)).unwrap().value();
+        assert!(!is_zero_velocity(&arguments));
+        let dispatch = Dispatch { arguments: Some(&arguments), ..Dispatch::default() };
+        assert!(policy.judge(&dispatch).unwrap_err().contains("cannot be judged"));
+    }
+    assert!(!crate::draft::template::is_truthy(&Json::parse("NaN").unwrap().value()));
+}
+
+#[test]
 fn a_step_is_never_guessed() {
     let entry =
         |index| format!(r#""mission_id":"m","step_index":{index},"result":{{"status":"ok"}}"#);

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     lines::{Lines, MAX_LINE_BYTES, NumberedLine},
-    protocol::{Json, json::mend_surrogates},
+    protocol::{Json, json::mend},
 };
 
 /// The text is rejected after this many lines without a known record.
@@ -169,7 +169,7 @@ impl JsonText {
             text.push_str(line.text.as_ref().map_or("\0", |text| text));
             number = line.number;
         }
-        mend_surrogates(&text).into_owned()
+        mend(&text).into_owned()
     }
 
     fn document_kind(&self, last: Option<&NumberedLine>) -> serde_json::Result<Option<Kind>> {
