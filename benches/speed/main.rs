@@ -17,6 +17,7 @@ mod latency;
 mod memory;
 mod policy;
 mod process;
+mod relay;
 mod report;
 mod runners;
 mod script;
@@ -36,7 +37,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Row = (&'static str, fn(&mut Figures));
 
-const ROWS: [Row; 18] = [
+const ROWS: [Row; 20] = [
     ("halt", halt::run),
     ("all-robots", halt_all::robots),
     ("all-runners", halt_all::runners),
@@ -45,6 +46,8 @@ const ROWS: [Row; 18] = [
     ("key", latency::cancel_key),
     ("screen", latency::to_screen),
     ("step", attach::step),
+    ("proxy", relay::cost),
+    ("stream", relay::stream),
     ("policy", policy::run),
     ("fold", fold::run),
     ("frame", frame::run),

@@ -1,13 +1,14 @@
-// Drives the real AgenticROS server for the rows that need it: `node rig.mjs cancel|step|moving`.
+// Drives an MCP server, alone and under reins: `node rig.mjs cancel|step|moving|proxy`.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SERVER } from "../../tests/interop/support/installed.mjs";
-import { World, navigate } from "../../tests/interop/support/world.mjs";
+import { ROVER, World, navigate } from "../../tests/interop/support/world.mjs";
 
 const CANCELS = 100;
 const MISSIONS = 20;
 const STEPS = 50;
+const CALLS = 500;
 /** AgenticROS checks for a cancel this often, so each cancel is sent at a random point of that period. */
 const POLL_MS = 100;
 
@@ -114,6 +115,33 @@ async function compare(rounds, supervised, measure) {
   for (const each of samples) console.log(JSON.stringify(each));
 }
 
+/**
+ * Prints pairs of samples, alone and under reins: of a call that reads, of one that acts, and of a
+ * service call to rosbridge as the server times it, on an open connection and on a new one.
+ */
+async function timeProxyAndRelay() {
+  const world = await World.create(lifetime);
+  const bridge = `ws://127.0.0.1:${world.ros.port}`;
+  const direct = world.spawn([...ROVER, bridge]);
+  await direct.initialize();
+  const { agent, operator } = await world.attach({ flags: ["--ros", bridge, "--robots", "amr"], command: [...ROVER, bridge], name: "rover" });
+  operator.socket.close();
+  for (const [tool, args] of /** @type {[string, object][]} */ ([["look", {}], ["drive", {}], ["ring", {}], ["ring", { redial: true }]])) {
+    const samples = [direct, agent].map(() => /** @type {number[]} */ ([]));
+    for (let round = 0; round < CALLS; round++) {
+      for (const [place, side] of [direct, agent].entries()) {
+        await sleep(2);
+        const began = performance.now();
+        const { text, isError } = await side.call(tool, args);
+        if (isError) throw new Error(text);
+        samples[place].push(tool === "ring" ? Number(text) : performance.now() - began);
+        side.messages.items.length = side.errors.items.length = world.ros.operations.items.length = 0;
+      }
+    }
+    for (const each of samples) console.log(JSON.stringify(each));
+  }
+}
+
 /** Prints its REINS_HOME, and then runs one mission after another, printing a line when each starts and is cancelled. */
 async function keepMoving() {
   const { world, agent } = await attached();
@@ -132,6 +160,7 @@ const tasks = {
   cancel: () => compare(CANCELS, attached, timeCancel),
   step: () => compare(MISSIONS, watched, timeSteps),
   moving: keepMoving,
+  proxy: timeProxyAndRelay,
 };
 try {
   await Promise.race([tasks[/** @type {keyof tasks} */ (process.argv[2])](), once(process.stdin.resume(), "end")]);

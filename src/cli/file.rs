@@ -6,6 +6,8 @@ use std::{
     path::Path,
 };
 
+use color_eyre::eyre::{Report, Result, eyre};
+
 use super::Failure;
 use crate::{protocol::limits, text};
 
@@ -26,4 +28,14 @@ pub fn read_text(path: &Path) -> Result<String, Failure> {
         io::ErrorKind::InvalidData => Failure::Refused(format!("{}: {error}", label(path))),
         _ => Failure::Usage(format!("cannot read {}: {error}", label(path))),
     })
+}
+
+/// Reads a file of settings. A mistake in it is reported with the file's name.
+pub fn read_toml<T>(path: &Path, parse: fn(&str) -> Result<T>) -> Result<T, Failure> {
+    let text = read_text(path)?;
+    let invalid = |error: Report| Failure::usage(error.wrap_err(path.display().to_string()));
+    if text.len() > limits::MISSION_BYTES {
+        return Err(invalid(eyre!("it is over the limit of 1 MiB")));
+    }
+    parse(&text).map_err(invalid)
 }

@@ -48,12 +48,16 @@ pub struct HostingFlags {
     policy: Option<PathBuf>,
 }
 
-fn socket_address(text: &str) -> Result<SocketAddr> {
+pub fn socket_address(text: &str) -> Result<SocketAddr> {
     let addresses = text.to_socket_addrs().into_iter().flatten();
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or_eyre("write HOST:PORT, such as 127.0.0.1:7400")
 }
 
 impl HostingFlags {
+    pub fn name(&self) -> Option<String> {
+        self.name.as_ref().map(SafeName::to_string)
+    }
+
     /// Opens the runner's endpoint and diagnostic log, and its robot link if `ros` is given.
     pub async fn open(
         self,

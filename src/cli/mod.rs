@@ -49,7 +49,7 @@ struct Cli {
 enum CliCommand {
     /// Try the console on simulated robots, without leaving any files behind
     Demo(demo::Arguments),
-    /// Start AgenticROS, unmodified, so that consoles can watch and stop its missions
+    /// Sit between an agent and its robot's MCP server, so that consoles can watch and stop the agent
     Attach(attach::Arguments),
     /// Start a runner for ROS 2 robots, simulated robots, an MCP server's tools, or another system's log
     Serve(serve::Arguments),

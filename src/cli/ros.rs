@@ -43,6 +43,10 @@ pub struct RosOptions {
 }
 
 impl RosOptions {
+    pub fn ca(&self) -> Option<PathBuf> {
+        self.ros_ca.clone()
+    }
+
     pub fn settings(self) -> Result<RobotLinkSettings, Failure> {
         let Self { odom_topic, battery_topic, cmd_vel_topic, action, leave_action, ros_ca } = self;
         ros_ca.as_deref().map(tls::certificates).transpose().map_err(Failure::usage)?;
@@ -72,7 +76,7 @@ impl LinkFlags {
         others: &[String],
     ) -> Result<(RobotLinkSettings, Vec<RobotSpec>), Failure> {
         let specs =
-            robots(&self.endpoint, self.robots.as_deref(), others).map_err(Failure::usage)?;
+            robots(Some(&self.endpoint), self.robots.as_deref(), others).map_err(Failure::usage)?;
         let settings = self.options.settings()?;
         settings.names.check(&specs).map_err(Failure::usage)?;
         Ok((RobotLinkSettings { infers_goals: true, ..settings }, specs))
@@ -80,8 +84,12 @@ impl LinkFlags {
 }
 
 /// Lists the robots in `--robots ID[=NAMESPACE],…`, followed by those in `others` that it omits. If
-/// both are empty, returns one robot with no namespace.
-fn robots(endpoint: &Endpoint, listed: Option<&str>, others: &[String]) -> Result<Vec<RobotSpec>> {
+/// both are empty, returns one robot with no namespace. Without an endpoint, an id need not be one.
+pub fn robots(
+    endpoint: Option<&Endpoint>,
+    listed: Option<&str>,
+    others: &[String],
+) -> Result<Vec<RobotSpec>> {
     let items = listed.iter().flat_map(|list| list.split(',')).filter_map(robot_id);
     let mut pairs = Vec::from_iter(items.map(|item| match item.split_once('=') {
         Some((id, namespace)) => (id.trim(), namespace),
@@ -96,22 +104,25 @@ fn robots(endpoint: &Endpoint, listed: Option<&str>, others: &[String]) -> Resul
     if pairs.is_empty() {
         pairs.push((DEFAULT_ROBOT_ID, ""));
     }
-    let most = if matches!(endpoint, Endpoint::Dds { .. }) { MAX_DDS_ROBOTS } else { MAX_ROBOTS };
+    let is_dds = matches!(endpoint, Some(Endpoint::Dds { .. }));
+    let most = if is_dds { MAX_DDS_ROBOTS } else { MAX_ROBOTS };
     if pairs.len() > most {
-        bail!("one runner links to at most {most} robots over {}", endpoint.transport());
+        let transport = endpoint.map_or("MCP", Endpoint::transport);
+        bail!("one runner links to at most {most} robots over {transport}");
     }
     let specs = pairs.into_iter().unique().map(|(id, namespace)| {
         if id.is_empty() || id.len() > limits::ID_BYTES {
             bail!("a robot's id is 1 to {} bytes long", limits::ID_BYTES);
         }
-        let namespace = ros::namespace(namespace).ok_or_else(|| {
+        let unchecked = endpoint.is_none().then(|| format!("/{namespace}"));
+        let namespace = ros::namespace(namespace).or(unchecked).ok_or_else(|| {
             eyre!(
                 "`{}` cannot be a ROS namespace, which has letters, digits, `_` and `/`: \
                  write --robots {id}=NAMESPACE, or {id}=/ for none",
                 namespace.trim()
             )
         })?;
-        let (robot_id, endpoint) = (id.into(), Ok(endpoint.clone()));
+        let (robot_id, endpoint) = (id.into(), endpoint.cloned().ok_or("there is no --ros".into()));
         Ok(RobotSpec {
             robot_id,
             endpoint,
@@ -141,7 +152,8 @@ mod tests {
     use super::*;
 
     fn parsed(listed: Option<&str>, others: &[String]) -> Result<String> {
-        let specs = robots(&Endpoint::Dds { domain: 0, is_local_only: true }, listed, others)?;
+        let specs =
+            robots(Some(&Endpoint::Dds { domain: 0, is_local_only: true }), listed, others)?;
         Ok(specs.iter().map(|spec| format!("{}:{}", spec.robot_id, spec.namespaces[0])).join(" "))
     }
 

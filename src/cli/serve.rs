@@ -1,11 +1,6 @@
 //! `reins serve`: starts a runner on the source that the flags choose.
 
-use std::{
-    ffi::OsString,
-    path::{Path, PathBuf},
-};
-
-use color_eyre::eyre::{Report, eyre};
+use std::{ffi::OsString, path::PathBuf};
 
 use super::{
     Failure, file, follow,
@@ -151,8 +146,12 @@ async fn serve_mcp(
     link: Option<LinkFlags>,
 ) -> Result<(), Failure> {
     let mut termination = Box::pin(signals::termination()?);
-    let mut bindings =
-        options.bindings.as_deref().map(read_bindings).transpose()?.unwrap_or_default();
+    let mut bindings = options
+        .bindings
+        .as_deref()
+        .map(|it| file::read_toml(it, mcp::Bindings::parse))
+        .transpose()?
+        .unwrap_or_default();
     let bound = Vec::from_iter(bindings.robots().into_iter().map(|robot| robot.robot_id));
     let (settings, specs) = link.map(|link| link.resolve(&bound)).transpose()?.unzip();
     bindings.add_robots(specs.iter().flatten().map(|spec| spec.robot_id.clone()));
@@ -172,15 +171,6 @@ async fn serve_mcp(
     announce(&host);
     runner.serve(host, port, termination).await;
     Ok(())
-}
-
-fn read_bindings(path: &Path) -> Result<mcp::Bindings, Failure> {
-    let text = file::read_text(path)?;
-    let invalid = |error: Report| Failure::usage(error.wrap_err(path.display().to_string()));
-    if text.len() > limits::MISSION_BYTES {
-        return Err(invalid(eyre!("it is over the limit of 1 MiB")));
-    }
-    mcp::Bindings::parse(&text).map_err(invalid)
 }
 
 pub fn announce(host: &Host) {

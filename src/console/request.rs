@@ -146,7 +146,7 @@ pub fn halt_hint(ui: &UiState, selected: &Targets) -> String {
     let marks = if ui.has_marks() { ui.list().marks.len() } else { 0 };
     let names = |targets: &Targets| Vec::from_iter(targets.robots.keys().copied()).join(", ");
     let (names, count) = match marks {
-        0 => (names(selected), words::count(selected.robots.len(), "robot")),
+        0 => (names(selected), words::count(selected.robots.len() + selected.left_out, "robot")),
         1..=NAMED => (names(&ui.chosen_targets()), format!("{marks} marked")),
         _ => return format!("halt {marks} marked"),
     };

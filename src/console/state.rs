@@ -382,23 +382,26 @@ impl UiState {
     /// What a command goes to: the marked rows, or else the selected one.
     pub fn chosen_targets(&self) -> Targets<'_> {
         if self.has_marks() {
-            self.targets_of(self.list().chosen())
+            let rows =
+                self.list().chosen().into_iter().flat_map(|it| self.view().targets(self, it));
+            Targets::of(&self.fleet, self.now, rows)
         } else {
             self.selected_targets()
         }
     }
 
     pub fn selected_targets(&self) -> Targets<'_> {
-        let mut targets = self.targets_of(self.list().selected());
+        self.first_selected_targets(usize::MAX)
+    }
+
+    /// A row of the inbox can stand for thousands of robots, which are too many for each frame.
+    pub fn first_selected_targets(&self, most: usize) -> Targets<'_> {
+        let rows = self.list().selected().map(|row| self.view().targets(self, row));
+        let mut targets = Targets::of_first(&self.fleet, self.now, rows.unwrap_or_default(), most);
         if let Some(open) = &self.inspection {
             targets.missions.retain(|key, _| *key == open.mission);
         }
         targets
-    }
-
-    fn targets_of<'r>(&self, rows: impl IntoIterator<Item = &'r Row>) -> Targets<'_> {
-        let rows = rows.into_iter().flat_map(|row| self.view().targets(self, row));
-        Targets::of(&self.fleet, self.now, rows)
     }
 
     /// Rows can be marked only in a view whose rows a command can go to.

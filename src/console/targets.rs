@@ -25,14 +25,25 @@ pub struct Targets<'a> {
     /// The open objectives whose budgets limit the work on the chosen rows.
     pub open_objectives: IndexMap<&'a str, ObjectiveView<'a>>,
     pub runners: IndexMap<&'a str, &'a RunnerView>,
+    /// How many rows were only counted. Commands leave none out.
+    pub left_out: usize,
     has_plan: bool,
 }
 
 impl<'a> Targets<'a> {
     pub fn of(fleet: &'a Fleet, now: Now, rows: impl IntoIterator<Item = Row>) -> Self {
         let (robots, missions, objectives, open_objectives, runners, has_plan) = Default::default();
-        let mut targets =
-            Self { fleet, now, robots, missions, objectives, open_objectives, runners, has_plan };
+        let mut targets = Self {
+            fleet,
+            now,
+            robots,
+            missions,
+            objectives,
+            open_objectives,
+            runners,
+            left_out: 0,
+            has_plan,
+        };
         for row in rows {
             targets.add(&row);
         }
@@ -42,6 +53,11 @@ impl<'a> Targets<'a> {
             }
         }
         targets
+    }
+
+    pub fn of_first(fleet: &'a Fleet, now: Now, rows: Vec<Row>, most: usize) -> Self {
+        let left_out = rows.len().saturating_sub(most);
+        Self { left_out, ..Self::of(fleet, now, rows.into_iter().take(most)) }
     }
 
     fn add(&mut self, row: &Row) -> Option<()> {
@@ -150,6 +166,11 @@ impl<'a> Targets<'a> {
                 && !in_flight.contains(&budget.record().id)
         };
         self.open_objectives.values().filter(goes_on).collect()
+    }
+
+    /// The runners whose agents call tools directly, and so have no missions to pause.
+    pub fn tool_runners(&self) -> impl Iterator<Item = &'a RunnerView> {
+        self.runners.values().copied().filter(|it| it.traits().tools && !it.has_exited())
     }
 
     pub fn stopped_objectives(&self) -> impl Iterator<Item = &ObjectiveView<'a>> {

@@ -30,7 +30,12 @@ pub struct Trail {
 impl Trail {
     /// Lists the points up to this time, newest first.
     pub fn until(&self, time: Millis) -> impl Iterator<Item = &TrailPoint> {
-        self.points.range(..self.points.partition_point(|point| point.at <= time)).rev()
+        // A live map asks for the newest point of every robot in each frame, which needs no search.
+        let end = match self.points.back().is_some_and(|newest| newest.at <= time) {
+            true => self.points.len(),
+            false => self.points.partition_point(|point| point.at <= time),
+        };
+        self.points.range(..end).rev()
     }
 }
 

@@ -123,8 +123,8 @@ pub fn load_from_event_store(ui: &mut UiState, runner: &RunnerName) -> bool {
 
 /// Advances the playhead during playback, and updates the shown fleet as more history loads.
 pub fn play(ui: &mut UiState, in_overlay: Option<&MissionKey>) {
-    let (end, now) = (ui.event_store_span().end, ui.real_now);
-    let Some(past) = &mut ui.past else { return };
+    let (end, now) = (ui.past.is_some().then(|| ui.event_store_span().end), ui.real_now);
+    let Some((past, end)) = ui.past.as_mut().zip(end) else { return };
     if let Some(played_ms) = past.played_ms.take() {
         let speed = SPEEDS[past.speed];
         let passed_ms = now.mono_ms.saturating_sub(played_ms) as Millis * speed / 1_000;

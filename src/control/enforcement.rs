@@ -127,6 +127,7 @@ impl Control {
         let (inputs, arguments) = (step.map(|it| it.inputs.value()), request.arguments.value());
         let is_known = |id: &&String| self.robots.has(id) || self.robots.takes_any_id;
         let robot_id = request.robots.first().filter(is_known).map_or("", String::as_str);
+        let profile = &self.identity.profile;
         read(Dispatch {
             capability: planned.map(|step| &*step.capability),
             tool: Some(&request.tool),
@@ -138,7 +139,7 @@ impl Control {
             is_planned: false,
             telemetry: self.telemetry.get(robot_id),
             now: self.now.wall_ms,
-            cannot_stop: !self.identity.profile.has_stop_sequence,
+            cannot_stop: !(profile.has_stop_sequence || profile.has_relay),
         })
     }
 

@@ -187,8 +187,9 @@ impl Control {
         self.recover_inbox(recovered.inbox);
         self.recover_robots(recovered.robots);
         self.recover_objectives();
-        if !self.identity.profile.can_stop() && !self.identity.profile.mirrors {
-            self.notify(Level::Warning, sequence::NO_SEQUENCE);
+        let profile = &self.identity.profile;
+        if !profile.can_stop() && !profile.mirrors && !profile.shares_tools {
+            self.notify(Level::Warning, crate::protocol::StopSent::NO_SEQUENCE);
         }
     }
 
@@ -310,6 +311,7 @@ impl Control {
                 let link = self.robots.note_source_link(&robot_id, link);
                 self.update_robot(&robot_id, |robot| robot.link = link)
             }
+            SourceEvent::Caveat(caveat) => self.show_source_caveat(caveat),
             SourceEvent::Motion { robot_id, active, sensed } => {
                 self.show_motion(&robot_id, active, sensed)
             }

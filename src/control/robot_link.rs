@@ -128,8 +128,9 @@ impl Control {
             self.leftovers.forget(robot_id);
         }
         let link = self.robots.note_own_link(robot_id, status.link);
+        let caveat = self.robots.note_own_caveat(robot_id, status.caveat.clone());
         self.update_robot(robot_id, |robot| {
-            RobotLinkStatus { link, ..status }.apply_to(robot);
+            RobotLinkStatus { link, caveat, ..status }.apply_to(robot);
             robot.motion.retain(|_| !is_at_rest);
         });
         if is_confirmed {

@@ -21,6 +21,7 @@ pub struct RobotTable {
     /// The source has no list of robots, so every id is accepted.
     pub takes_any_id: bool,
     links: HashMap<String, LinkStates>,
+    source_caveat: Option<String>,
 }
 
 /// The state of the source's connection to a robot, and of reins's own.
@@ -28,6 +29,7 @@ pub struct RobotTable {
 struct LinkStates {
     source: Option<RobotLink>,
     own: Option<RobotLink>,
+    own_caveat: Option<String>,
 }
 
 impl LinkStates {
@@ -54,6 +56,22 @@ impl RobotTable {
         let links = self.links.entry(robot_id.into()).or_default();
         links.own = link;
         links.shown()
+    }
+
+    /// Returns the combined caveat, for the robot's record.
+    pub fn note_own_caveat(&mut self, robot_id: &str, caveat: Option<String>) -> Option<String> {
+        self.links.entry(robot_id.into()).or_default().own_caveat = caveat;
+        self.caveat(robot_id)
+    }
+
+    fn caveat(&self, robot_id: &str) -> Option<String> {
+        let own = self.links.get(robot_id).and_then(|links| links.own_caveat.clone());
+        own.into_iter().chain(self.source_caveat.clone()).reduce(|a, b| format!("{a}; {b}"))
+    }
+
+    /// The robots that work on these ids may move. The empty id could mean any of them.
+    pub fn meant_by(&self, ids: &[String]) -> Vec<String> {
+        if ids.iter().any(String::is_empty) { self.ids() } else { ids.into() }
     }
 
     pub fn is_own_link_up(&self, robot_id: &str) -> bool {
@@ -150,6 +168,14 @@ impl Control {
         self.send_sequence(new, StopScope::Halt);
         self.check_policy_names();
         self.stop_leftovers();
+    }
+
+    pub(super) fn show_source_caveat(&mut self, caveat: Option<String>) {
+        self.robots.source_caveat = caveat;
+        for robot_id in self.robots.ids() {
+            let caveat = self.robots.caveat(&robot_id);
+            self.update_robot(&robot_id, |robot| robot.caveat = caveat);
+        }
     }
 
     pub(super) fn update_robot(&mut self, robot_id: &str, update: impl FnOnce(&mut Robot)) {

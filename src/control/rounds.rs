@@ -240,7 +240,8 @@ impl Control {
     pub(super) fn round_began(&mut self, objective_id: &str, robots: &[String]) {
         let progress = self.progress.entry(objective_id.into()).or_default();
         progress.in_flight += 1;
-        progress.robots.extend(robots.iter().filter(|id| self.robots.has(id)).cloned());
+        let meant = self.robots.meant_by(robots);
+        progress.robots.extend(meant.into_iter().filter(|id| self.robots.has(id)));
         self.publish_objective(objective_id);
     }
 

@@ -9,8 +9,6 @@ use super::{
 };
 use crate::protocol::{Body, Level, Robot, StopSent, StopState, json::shorten_text, limits};
 
-pub const NO_SEQUENCE: &str =
-    "this runner has no stop sequence: a goal or velocity that a step leaves behind stays active";
 const ANSWER_WITHIN_MS: u64 = 3_000;
 const RETRY_AFTER_MS: u64 = 1_000;
 /// Beyond this many the oldest sequence is dropped. It has raised its alert by then.
@@ -103,9 +101,12 @@ impl Control {
         if robots.is_empty() {
             return;
         }
+        if self.identity.profile.has_agent && !self.identity.profile.has_stop_sequence {
+            self.instruct(Instruction::Stop(StopRequest::new(robots.clone(), scope.clone())));
+        }
         if !self.identity.profile.can_stop() {
             for robot_id in robots.into_iter().filter(|_| scope != StopScope::Shutdown) {
-                let detail = Some(NO_SEQUENCE.into());
+                let detail = Some(StopSent::NO_SEQUENCE.into());
                 self.emit(Body::StopSent(StopSent { robot_id, ok: false, detail }));
             }
             return;

@@ -30,8 +30,12 @@ pub struct Profile {
     pub agenticros: bool,
     /// An agent's calls pass through the source, so the agent can be given a budget.
     pub has_agent: bool,
-    /// A source without one is never sent [`Instruction::Stop`].
+    /// The capabilities are the tools that the agent calls, so a call can be run again as a step.
+    pub shares_tools: bool,
+    /// A source without one gets [`Instruction::Stop`] only if it has an agent, and owes no answer.
     pub has_stop_sequence: bool,
+    /// The source reports each velocity that it relays, so the robot link can zero it.
+    pub has_relay: bool,
     /// The runner has a robot link beside the source.
     pub has_link: bool,
     /// The source runs no missions, so the goals that the robot link sees are shown as missions.
@@ -50,7 +54,9 @@ impl Profile {
             methods: Method::ALL.into(),
             agenticros: false,
             has_agent: false,
+            shares_tools: false,
             has_stop_sequence: true,
+            has_relay: false,
             has_link: false,
             shows_goals: false,
             mirrors: false,
@@ -76,6 +82,8 @@ pub enum SourceEvent {
     Robots(Vec<Robot>),
     /// The state of the source's own connection to a robot.
     Link { robot_id: String, link: Option<RobotLink> },
+    /// What limits the source in seeing or stopping any of its robots.
+    Caveat(Option<String>),
     /// The names of all the goals and velocities that are active on that robot. A source that
     /// measures the robot itself, as the simulator does, also gives `sensed`.
     Motion { robot_id: String, active: Vec<String>, sensed: Option<(Movement, Telemetry)> },

@@ -60,7 +60,8 @@ impl Control {
                 self.refuse_waiting(&request, ApprovalState::Denied, Some(by), words.clone());
         }
         let calls = self.calls.iter().filter(|(_, call)| {
-            call.is_direct && !call.is_abandoned && call.robots.contains(&robot_id)
+            let is_on_it = self.robots.meant_by(&call.robots).contains(&robot_id);
+            call.is_direct && !call.is_abandoned && is_on_it
         });
         for call_id in Vec::from_iter(calls.map(|(call_id, _)| call_id.clone())) {
             self.instruct(Instruction::Interrupt { call_id, words: words.clone() });
@@ -80,7 +81,7 @@ impl Control {
             return;
         };
         call.is_abandoned = true;
-        let (tool, robots) = (call.tool.clone(), call.robots.clone());
+        let (tool, robots) = (call.tool.clone(), self.robots.meant_by(&call.robots));
         if !call.is_direct {
             let started =
                 self.missions.iter().find(|(_, it)| it.call_id.as_deref() == Some(call_id));

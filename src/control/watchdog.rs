@@ -6,7 +6,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use hashlink::LruCache;
 
 use super::{
-    Control, MAX_REMEMBERED, admission::AdmissionRequest, source::StopScope, tokens::CancelCause,
+    Control, MAX_REMEMBERED,
+    admission::{AdmissionRequest, CallPurpose},
+    source::StopScope,
+    tokens::CancelCause,
 };
 use crate::{
     policy::{Breach, ToolKind},
@@ -108,7 +111,8 @@ impl Control {
     /// Counts an agent's acting call, even one that is then refused.
     pub(super) fn count_call(&mut self, request: &AdmissionRequest) {
         let Some(most) = self.enforced.policy.max_calls_per_minute() else { return };
-        let is_call = request.purpose().is_some() && request.tool_kind == ToolKind::Acts;
+        let is_call = request.purpose().is_some_and(|it| *it != CallPurpose::PartOfCall)
+            && request.tool_kind == ToolKind::Acts;
         if !is_call || self.approvals.has_grant(&request.id()) {
             return;
         }

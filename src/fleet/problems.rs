@@ -231,7 +231,7 @@ fn of_robot<'a>(robot: &RobotView<'a>, found: &mut Vec<Problem<'a>>) {
     if let Some((alarm, detail)) = robot.alarm() {
         let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
         raise(Concern::Alarm, state, alarm.words(), format!("{id} {}{detail}", alarm.words()));
-    } else if let Some((runner, stop)) = robot.last_stop().filter(|(_, stop)| !stop.ok) {
+    } else if let Some((runner, stop)) = robot.failed_stop() {
         let detail = stop.detail.as_deref().unwrap_or("it may be moving");
         let text = format!("the stop sequence for {id} failed: {detail}");
         let began = (runner, runner.record.lane(id).map_or(0, |lane| lane.stops_failing_seq));

@@ -98,6 +98,17 @@ impl<'a> RobotView<'a> {
         stops.max_by_key(|(runner, stop)| (!stop.ok, runner.wall_time(stop.at, self.now)))
     }
 
+    /// Returns the last stop if it failed. Around a server that reins can only refuse, no later stop
+    /// will succeed, so the failure counts only while it leaves the robot in doubt.
+    pub fn failed_stop(&self) -> Option<(&'a RunnerView, &'a Stamped<StopSent>)> {
+        let is_fresh = || self.fresh_stops().any(|(_, stop)| !stop.ok);
+        let is_in_doubt =
+            || self.halt().is_some() || !self.possible_motion().is_empty() && is_fresh();
+        self.last_stop().filter(|(runner, stop)| {
+            !stop.ok && (!stop.was_impossible() || !runner.traits().tools || is_in_doubt())
+        })
+    }
+
     /// Lists the stop sequences sent since the robot's last work began, with their wall-clock times.
     pub fn fresh_stops(&self) -> impl Iterator<Item = (Millis, &'a StopSent)> {
         let began =

@@ -306,6 +306,7 @@ impl Hub {
                 agent: profile.has_agent,
                 follows: profile.mirrors,
                 agenticros: profile.agenticros,
+                tools: profile.shares_tools,
             }),
         };
         if let Some(state) = self.clients.get_mut(&client) {

@@ -13,6 +13,7 @@ pub enum RobotCondition {
     Stale { silent_ms: u64 },
     Alarm(Alarm),
     StopFailed,
+    CannotStop,
     NotSupervised,
     PartlyHalted,
     HaltingInMotion,
@@ -39,7 +40,12 @@ impl RobotCondition {
         let conditions = [
             health,
             robot.alarm().map(|(alarm, _)| Self::Alarm(alarm)),
-            robot.last_stop().filter(|(_, stop)| !stop.ok).map(|_| Self::StopFailed),
+            robot.failed_stop().map(|(runner, stop)| {
+                match stop.was_impossible() && runner.traits().tools {
+                    true => Self::CannotStop,
+                    false => Self::StopFailed,
+                }
+            }),
             robot.runners().any(RunnerView::is_unsupervised).then_some(Self::NotSupervised),
             robot.halt().map(|_| Self::of_halted(robot)),
             robot.is_link_down().then_some(Self::LinkDown),
@@ -65,6 +71,7 @@ impl RobotCondition {
             Self::Stale { silent_ms } => return format!("no data for {}", words::age(silent_ms)),
             Self::Alarm(alarm) => alarm.words(),
             Self::StopFailed => "STOP SEQUENCE FAILED",
+            Self::CannotStop => "reins CANNOT STOP IT",
             Self::NotSupervised => "NOT SUPERVISED",
             Self::PartlyHalted => "halted on some runners",
             Self::HaltingInMotion => "halting, STILL MOVING",

@@ -1,7 +1,10 @@
 //! Ranks a robot by how much it needs an operator, for sorting a fleet and for its totals.
 
 use super::RobotCondition;
-use crate::fleet::{RobotView, WorkStatus};
+use crate::{
+    fleet::{RobotView, WorkStatus},
+    protocol::Movement,
+};
 
 /// After this many failed missions in a row, a robot is unlikely to get over it by itself.
 const STUCK_AFTER: usize = 3;
@@ -41,6 +44,7 @@ impl Standing {
             STUCK_AFTER.. => Self::Stuck,
             1.. => Self::Failed,
             0 if robot.live_work().next().is_some() => Self::Running,
+            0 if robot.movement() == Movement::Moving => Self::Running,
             0 => Self::Idle,
         }
     }

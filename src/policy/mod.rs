@@ -17,7 +17,7 @@ pub use judge::{Dispatch, ToolKind};
 pub use measured::Breach;
 use numbers::{Count, Percent, Positive, Seconds};
 pub use places::destination;
-pub use reading::{is_all_zero, is_zero_velocity};
+pub use reading::{is_all_zero, is_zero_velocity, sets_velocity};
 use rule::{Decision, Rule};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;

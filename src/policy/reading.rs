@@ -85,6 +85,12 @@ pub fn is_zero_velocity(arguments: &Value) -> bool {
         && is_all_zero(&arguments["message"])
 }
 
+/// Whether these arguments ask for a velocity that is not zero.
+pub fn sets_velocity(arguments: &Value) -> bool {
+    let reading = Reading::of([arguments].into_iter());
+    reading.is_velocity && !reading.only_brakes()
+}
+
 fn magnitude<'a>(parts: impl IntoIterator<Item = &'a Value>) -> Result<f64, Unreadable> {
     let (known, unknown): (Vec<_>, Vec<_>) = parts.into_iter().map(number).partition(Result::is_ok);
     let sum = known.into_iter().flatten().fold(0.0, f64::hypot);

@@ -148,6 +148,16 @@ pub struct StopSent {
     pub detail: Option<String>,
 }
 
+impl StopSent {
+    /// The `detail` from a runner that has no way to stop a robot.
+    pub const NO_SEQUENCE: &str =
+        "this runner has no stop sequence: a goal or velocity that was already sent stays active";
+
+    pub fn was_impossible(&self) -> bool {
+        !self.ok && self.detail.as_deref() == Some(Self::NO_SEQUENCE)
+    }
+}
+
 /// The runner's own state. A runner that never sends this event counts as `ready`.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -153,6 +153,8 @@ pub struct Traits {
     pub follows: bool,
     /// The runner's missions run on AgenticROS, which cannot resolve a template that has a hyphen.
     pub agenticros: bool,
+    /// The capabilities are the tools that the agent calls, so a call can be run again as a step.
+    pub tools: bool,
 }
 
 impl Subscribed {
@@ -166,6 +168,7 @@ impl Subscribed {
             agent: self.offers(Method::CreateObjective),
             follows: self.runner.kind == "follow" && !self.offers(Method::HaltRobot),
             agenticros: self.runner.kind == "attach",
+            tools: false,
         };
         Self { traits: self.traits.or(Some(implied)), ..self }
     }

@@ -14,7 +14,8 @@ mod rosbridge;
 pub mod task;
 
 pub use endpoint::Endpoint;
-pub use names::{GivenName, GivenNames, RobotSpec, namespace};
+pub use names::{GivenName, GivenNames, RobotNames, RobotSpec, namespace};
+pub use rosbridge::{BridgeSocket, dial_for_large_messages};
 
 use crate::control::robot_link::RobotLinkInstruction;
 

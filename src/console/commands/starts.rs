@@ -10,7 +10,7 @@ use crate::{
     console::{
         intents::intent,
         lookup::agent_budget,
-        overlays::{Confirm, Editor, FieldKind, OnConfirm},
+        overlays::{Confirm, Editor, FieldKind, OnConfirm, edit_call, shown_call},
         permissions::why_not_sent,
         prelude::*,
         tracker::Intent,
@@ -24,6 +24,10 @@ const MAX_NAMED: usize = 4;
 
 pub(super) fn resume(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Planned {
     let paused: Vec<MissionRef> = targets.paused_missions().collect();
+    let is_only_asking = paused.is_empty() && targets.open_objectives.is_empty();
+    if is_only_asking && targets.tool_runners().any(RunnerView::is_asking) {
+        return super::approvals::waive(targets, reason);
+    }
     let dialog = match paused.is_empty() {
         true => resume_objectives(ui, targets)?,
         false => resume_missions(ui, targets, &paused)?,
@@ -218,6 +222,9 @@ fn shown_plan(ui: &UiState) -> Result<(MissionRef<'_>, &Mission), String> {
 }
 
 pub(super) fn edit(ui: &UiState, reason: Option<&str>) -> Planned {
+    if let Some((runner, call)) = shown_call(ui) {
+        return edit_call(ui, runner, call).map(NextStep::Ask);
+    }
     let ((runner, mission), plan) = shown_plan(ui)?;
     if runner.has_exited() || !runner.allows(Method::RunMission) {
         return Err(why_not_sent([runner], &[Method::RunMission]));

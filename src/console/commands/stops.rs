@@ -6,7 +6,7 @@ use super::next_step::{NextStep, Planned, allowed, describe_objective};
 use crate::{
     console::{
         intents::{cancel_mission, halt_robot, intent, pause_objective},
-        lookup::objective_of,
+        lookup::{agent_budget, objective_of},
         overlays::{Cancellation, Confirm, OnConfirm},
         permissions::why_not_sent,
         prelude::*,
@@ -70,9 +70,19 @@ fn nothing_running(ui: &UiState, targets: &Targets) -> String {
     }
 }
 
+/// Pauses the agent's budget. An agent that has none is made to ask before each move instead.
+fn pause_agent(ui: &UiState, runner: &RunnerView) -> Option<Intent> {
+    match agent_budget(&ui.fleet, ui.now, runner) {
+        Some(budget) => pause_objective(ui, &budget),
+        None => Intent::new(Action::RequireApproval {}, "hold the agent's moves".into(), [runner]),
+    }
+}
+
 pub(super) fn pause(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Planned {
     let objectives = targets.stoppable_objectives();
-    if targets.missions.is_empty() && objectives.is_empty() {
+    let agents = targets.tool_runners().filter(|_| targets.objectives.is_empty());
+    let agents = Vec::from_iter(agents.filter_map(|runner| pause_agent(ui, runner)));
+    if targets.missions.is_empty() && objectives.is_empty() && agents.is_empty() {
         return Err(nothing_running(ui, targets));
     }
     let missions = targets.missions.values().filter_map(|&(runner, mission)| {
@@ -80,7 +90,8 @@ pub(super) fn pause(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Pl
         Intent::new(action, format!("pause {}", mission.title()), [runner])
     });
     let pauses = objectives.iter().filter_map(|it| pause_objective(ui, it));
-    let intents = allowed(missions.chain(pauses).collect(), targets, Method::PauseMission)?;
+    let intents =
+        allowed(missions.chain(pauses).chain(agents).collect(), targets, Method::PauseMission)?;
     let Some(warning) = targets.objectives.iter().find_map(ObjectiveView::stop_warning) else {
         return Ok(NextStep::Send(intents));
     };

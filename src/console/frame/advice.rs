@@ -119,7 +119,12 @@ fn advice(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
         } else if !motion.is_empty() && (!is_working || robot.halt().is_some()) {
             let is_or_may_be = if robot.movement() == Movement::Moving { "is" } else { "may be" };
             let text = format!("{} {is_or_may_be} moving: {}", robot.id, motion.join(", "));
-            add(Tone::Alert, glyph::WARNING, text, halts);
+            match robot.failed_stop().is_some_and(|(_, stop)| stop.was_impossible()) {
+                true => {
+                    add(Tone::Alert, glyph::WARNING, format!("STOP IT ANOTHER WAY: {text}"), None)
+                }
+                false => add(Tone::Alert, glyph::WARNING, text, halts),
+            }
         }
         if let Some(halt) = robot.halt() {
             let why = halt.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();

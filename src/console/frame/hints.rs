@@ -3,7 +3,9 @@
 use itertools::Itertools;
 
 use crate::{
-    console::{bindings::Travel, focus::Inspection, permissions, prelude::*, request},
+    console::{
+        bindings::Travel, focus::Inspection, overlays::shown_call, permissions, prelude::*, request,
+    },
     replay::Direction,
 };
 
@@ -55,7 +57,7 @@ pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         (UiAction::Release, "release", is_halted),
         (UiAction::Resume, "resume", is_stopped),
         (UiAction::Resume, "raise budget", has_objective && !is_stopped),
-        (UiAction::Edit, "edit", can_rerun),
+        (UiAction::Edit, "edit", can_rerun || shown_call(ui).is_some()),
         (UiAction::Step, "one step", targets.paused_missions().next().is_some()),
         (UiAction::Compare, "compare", has_mission && is_or_has_rerun),
         (UiAction::Mission, "mission", is_session && has_mission),

@@ -11,6 +11,9 @@ use ratatui::buffer::Buffer;
 
 use super::{layout::Layout, overlays::Overlay, prelude::*};
 
+/// The hints and the advice go by this many of the selection's robots.
+const HINTED_ROWS: usize = 32;
+
 pub fn draw(ui: &UiState, overlay: Option<&dyn Overlay>) -> (Buffer, Layout) {
     let mut area = Rect::new(0, 0, ui.size.width, ui.size.height);
     let mut buffer = Buffer::empty(area);
@@ -21,7 +24,7 @@ pub fn draw(ui: &UiState, overlay: Option<&dyn Overlay>) -> (Buffer, Layout) {
         &mut Canvas { buffer: &mut buffer, theme, charset, layout: Layout::default(), has_pixels };
     banner::draw(ui, canvas, &mut area);
     header::draw_alarm(ui, canvas, &mut area);
-    let targets = ui.selected_targets();
+    let targets = ui.first_selected_targets(HINTED_ROWS);
     footer::draw(ui, overlay, &targets, canvas, &mut area);
     header::draw(ui, canvas, &mut area);
     // The advice names keys that do not work while an overlay is open.

@@ -31,6 +31,11 @@ fn runner_of(robot: &RobotView) -> Option<RunnerName> {
 }
 
 impl Destination {
+    /// An empty id leaves the robot to the runner.
+    pub fn one(robot_id: &str, runner: &RunnerView) -> Self {
+        Self { robots: vec![(robot_id.into(), runner.name.clone())], is_marked: false }
+    }
+
     pub fn chosen(ui: &UiState) -> Result<Self, String> {
         let targets = ui.chosen_targets();
         let robots =

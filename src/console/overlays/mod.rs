@@ -2,6 +2,7 @@
 //! triggers an action.
 
 mod approval;
+mod call_rerun;
 mod compare;
 mod completion;
 mod confirm;
@@ -21,6 +22,6 @@ mod review;
 mod text_field;
 
 pub use self::{
-    approval::*, compare::*, confirm::*, editor::*, filter::*, help::*, new_mission::*, note::*,
-    overlay::*, palette::*,
+    approval::*, call_rerun::*, compare::*, confirm::*, editor::*, filter::*, help::*,
+    new_mission::*, note::*, overlay::*, palette::*,
 };

@@ -24,6 +24,7 @@ mod screens;
 mod settings;
 mod spoiled;
 mod stops;
+mod tools;
 mod travel;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};

@@ -144,7 +144,7 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, selected: &str, z
         .iter()
         .filter_map(|it| it.trail.frame.as_deref())
         .chain(floor.map(|map| &*map.frame));
-    let frames = BTreeSet::from_iter(frames.filter_map(|frame| frame.rsplit('/').next()));
+    let frames = BTreeSet::from_iter(frames.filter_map(|frame| frame.rsplit('/').next()).dedup());
     let caveat = match frames.len() {
         2.. => format!("frames {} are drawn as one", frames.iter().take(3).join(" and ")),
         _ if markers.last().is_none_or(|it| it.id != selected) => {

@@ -50,9 +50,12 @@ pub enum CallPurpose {
     /// The call goes to a robot itself.
     #[default]
     Direct,
-    /// A goal or a service call that only the hook saw. One tool call may send several of these,
+    /// A message that only the hook or the relay saw. One tool call may send several of these,
     /// so they cost no round.
     Message,
+    /// A message that an admitted call sends through the relay. That call has been counted and
+    /// approved, so only halts and the policy's limits apply.
+    PartOfCall,
     StartsMission,
     /// The call would resume the mission with this id.
     Resumes(String),
@@ -144,7 +147,7 @@ impl AdmissionRequest {
 
     /// False for a call that only starts or resumes a mission, whose steps will ask for themselves.
     pub fn reaches_a_robot(&self) -> bool {
-        matches!(self.purpose(), None | Some(CallPurpose::Direct | CallPurpose::Message))
+        !matches!(self.purpose(), Some(CallPurpose::StartsMission | CallPurpose::Resumes(_)))
     }
 
     /// What an operator sees and may edit: a step's inputs, or a call's arguments.
@@ -232,8 +235,8 @@ impl Control {
                 }
                 self.send_token(&step.mission_id);
             }
-            (RequestKind::AgentCall { call_id, .. }, Verdict::Admit(round))
-                if tool_kind != ToolKind::Reads =>
+            (RequestKind::AgentCall { call_id, purpose, .. }, Verdict::Admit(round))
+                if tool_kind != ToolKind::Reads && purpose != CallPurpose::PartOfCall =>
             {
                 round.iter().for_each(|round| self.round_began(&round.objective_id, &robots));
                 for robot_id in robots.iter().filter(|_| tool_kind == ToolKind::Acts) {

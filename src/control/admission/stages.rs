@@ -42,6 +42,11 @@ pub(super) fn run(control: &mut Control, admission: &Admission) -> Option<Verdic
         (ToolKind::Reads, RequestKind::AgentCall { .. }) => {
             control.judge(request).err().map(Verdict::Refuse)
         }
+        (_, RequestKind::AgentCall { purpose: CallPurpose::PartOfCall, .. }) => {
+            let refusal = check_runner(control, admission);
+            let refusal = refusal.or_else(|| check_halts(control, admission));
+            refusal.or_else(|| control.judge(request).err().map(Verdict::Refuse))
+        }
         _ => STAGES.iter().find_map(|stage| stage(control, admission)),
     }
 }

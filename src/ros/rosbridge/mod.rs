@@ -31,7 +31,8 @@ use crate::{
 };
 
 /// This is enough for a grid of 4,000 cells a side, as JSON.
-const MAP_BYTES: Option<usize> = Some(64 << 20);
+const LARGE_BYTES: usize = 64 << 20;
+const LINK_AGENT: &str = concat!("reins/", env!("CARGO_PKG_VERSION"));
 const TLS_ADVICE: tls::ErrorAdvice = tls::ErrorAdvice {
     ca_flag: "--ros-ca",
     if_plain: "if that bridge has no certificate, use ws://",
@@ -44,10 +45,11 @@ pub async fn drive(
     mut commands: mpsc::Receiver<DriverCommand>,
     events: EventSender,
 ) {
-    let (mut sink, mut frames) = match dial(url, ca.as_deref(), socket::websocket_config()).await {
-        Ok(socket) => socket.split(),
-        Err(error) => return events.send(DriverEvent::Lost(format!("{error:#}"))).await,
-    };
+    let (mut sink, mut frames) =
+        match dial(url, ca.as_deref(), LINK_AGENT, socket::websocket_config()).await {
+            Ok(socket) => socket.split(),
+            Err(error) => return events.send(DriverEvent::Lost(format!("{error:#}"))).await,
+        };
     events.send(DriverEvent::Connected).await;
     let codec = Mutex::new(Codec::default());
     let codec = || codec.lock().unwrap_or_else(PoisonError::into_inner);
@@ -98,8 +100,7 @@ pub async fn read_maps(url: Uri, ca: Option<&Path>, topic: &str, maps: &MapSende
     struct Published {
         msg: OccupancyGrid,
     }
-    let config = socket::websocket_config().max_message_size(MAP_BYTES).max_frame_size(MAP_BYTES);
-    let mut socket = dial(url, ca, config).await?;
+    let mut socket = dial_for_large_messages(url, ca, LINK_AGENT).await?;
     let subscribe = serde_json::json!({ "op": "subscribe", "topic": topic, "queue_length": 1,
         "type": "nav_msgs/msg/OccupancyGrid", "throttle_rate": map::PERIOD.as_millis() });
     socket.send(subscribe.to_string().into()).await?;
@@ -111,11 +112,30 @@ pub async fn read_maps(url: Uri, ca: Option<&Path>, topic: &str, maps: &MapSende
     Ok(())
 }
 
+pub type BridgeSocket = WebSocketStream<Box<dyn Stream>>;
+
+/// Dials a connection that can carry maps and camera frames.
+pub async fn dial_for_large_messages(
+    url: Uri,
+    ca: Option<&Path>,
+    user_agent: &str,
+) -> Result<BridgeSocket> {
+    let config = socket::websocket_config().max_write_buffer_size(2 * LARGE_BYTES);
+    dial(
+        url,
+        ca,
+        user_agent,
+        config.max_message_size(Some(LARGE_BYTES)).max_frame_size(Some(LARGE_BYTES)),
+    )
+    .await
+}
+
 async fn dial(
     url: Uri,
     ca: Option<&Path>,
+    user_agent: &str,
     config: WebSocketConfig,
-) -> Result<WebSocketStream<Box<dyn Stream>>> {
+) -> Result<BridgeSocket> {
     let stream = socket::connect(&url)
         .await
         .map_err(|error| eyre!("{error}; is rosbridge listening there?"))?;
@@ -132,8 +152,7 @@ async fn dial(
     let login = login.map(|login| {
         BASE64_STANDARD.encode(Vec::from_iter(percent_encoding::percent_decode_str(login)))
     });
-    let mut request = ClientRequestBuilder::new(url)
-        .with_header("User-Agent", concat!("reins/", env!("CARGO_PKG_VERSION")));
+    let mut request = ClientRequestBuilder::new(url).with_header("User-Agent", user_agent);
     if let Some(login) = login {
         request = request.with_header("Authorization", format!("Basic {login}"));
     }

@@ -13,6 +13,10 @@ pub enum Peer {
     Agent,
     Server,
     Hook(u64),
+    /// The server's end of one connection through the relay.
+    Client(u64),
+    /// The robot's end of that connection.
+    Bridge(u64),
 }
 
 #[expect(clippy::large_enum_variant, reason = "each is carried out at once, and none is kept")]
@@ -20,6 +24,8 @@ pub enum AttachEffect {
     Event(SourceEvent),
     Link(RobotLinkInput),
     Line(Peer, Bytes),
+    /// Closes the connection, once the lines before this have been written.
+    Close(Peer),
     Stderr(String),
 }
 
@@ -39,9 +45,13 @@ impl AttachEffects {
         self.push(AttachEffect::Line(peer, line.into()));
     }
 
+    pub fn notice(&mut self, level: Level, message: String) {
+        self.event(SourceEvent::Event(Body::Notice(Notice::new(level, message))));
+    }
+
     /// The alert also goes to standard error, for a person who has no console open.
     pub fn alert(&mut self, message: String) {
         self.push(AttachEffect::Stderr(message.clone()));
-        self.event(SourceEvent::Event(Body::Notice(Notice::new(Level::Alert, message))));
+        self.notice(Level::Alert, message);
     }
 }

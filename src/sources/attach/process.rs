@@ -28,12 +28,16 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(command: &[OsString], mode: AttachMode, options: OsString) -> io::Result<Self> {
+    pub fn start(
+        command: &[OsString],
+        mode: AttachMode,
+        variables: Vec<(OsString, OsString)>,
+    ) -> io::Result<Self> {
         let [program, arguments @ ..] = command else {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "give the command after `--`"));
         };
         let mut builder = Command::new(program);
-        withhold_tokens(builder.args(arguments).env("NODE_OPTIONS", options));
+        withhold_tokens(builder.args(arguments).envs(variables));
         if mode == AttachMode::Mcp {
             builder.stdin(Stdio::piped()).stdout(Stdio::piped());
         }

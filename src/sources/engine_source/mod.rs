@@ -56,6 +56,10 @@ pub trait Driver: Send + Sync + 'static {
     /// Receives the policy in force, for a driver that chooses its robots' speeds itself.
     fn follow_policy(&self, _policy: &Policy) {}
 
+    fn newer_registry(&self) -> Option<Arc<Registry>> {
+        None
+    }
+
     fn floor_map(&self) -> Option<crate::protocol::FloorMap> {
         None
     }
@@ -142,15 +146,27 @@ impl<D: Driver> EngineSource<D> {
 
     /// Serves until `until` gives a reason to end, and the robots have been sent their stops.
     pub async fn serve(self, host: Host, port: Port, until: impl Future<Output = String>) {
+        let _ = port.events.send(SourceEvent::Capabilities(self.registry.capabilities())).await;
+        let _ = port.events.send(SourceEvent::Robots(self.robots.clone())).await;
+        if let Some(map) = self.driver.floor_map() {
+            let _ = port.events.send(SourceEvent::Event(Body::MapUpdated(map.into()))).await;
+        }
+        // Dropping the set ends the adapter, and with it every mission's task.
+        let mut task = JoinSet::new();
+        task.spawn(self.run_missions(port.events, port.instructions));
+        host.serve(until).await;
+    }
+
+    /// Follows the instructions, for a source that lists its capabilities and robots itself.
+    pub async fn run_missions(
+        self,
+        reports: mpsc::Sender<SourceEvent>,
+        instructions: mpsc::Receiver<Instruction>,
+    ) {
         let Self { driver, registry, robots, motion, agent } = self;
         let default = robots.iter().find(|robot| robot.default);
         let default_robot = default.map(|robot| robot.robot_id.clone()).unwrap_or_default();
-        let reporter = Reporter { reports: port.events, motion };
-        reporter.send(SourceEvent::Capabilities(registry.capabilities())).await;
-        reporter.send(SourceEvent::Robots(robots)).await;
-        if let Some(map) = driver.floor_map() {
-            reporter.send(SourceEvent::Event(Body::MapUpdated(map.into()))).await;
-        }
+        let reporter = Reporter { reports, motion };
         let adapter = Adapter {
             shared: Arc::new(SharedContext { driver, registry, default_robot, reporter }),
             running: HashMap::new(),
@@ -161,10 +177,7 @@ impl<D: Driver> EngineSource<D> {
             locks: Locks::default(),
             agent,
         };
-        // Dropping the set ends the adapter, and with it every mission's task.
-        let mut task = JoinSet::new();
-        task.spawn(adapter.run(port.instructions));
-        host.serve(until).await;
+        adapter.run(instructions).await;
     }
 }
 

@@ -88,7 +88,7 @@ impl McpRunner {
     }
 }
 
-fn describe(tool: &Tool) -> Capability {
+pub fn describe(tool: &Tool) -> Capability {
     Capability {
         description: tool.description.as_deref().map(String::from),
         inputs: fields(&tool.input_schema),

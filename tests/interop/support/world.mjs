@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Agent } from "./agent.mjs";
-import { REINS_BINARY, SERVER } from "./installed.mjs";
+import { AGENTICROS_FOLDER, REINS_BINARY, SERVER } from "./installed.mjs";
 import { Operator } from "./operator.mjs";
 import { Rosbridge } from "./rosbridge.mjs";
 
@@ -15,6 +15,9 @@ export const drive = (id, linear_x) => ({ id, capability: "drive_base", inputs: 
 export const twist = (topic, x, more) => ({ topic, type: "geometry_msgs/msg/Twist", message: { linear: { x } }, ...more });
 export const directGoal = (action, more) => ({ action, actionType: "nav2_msgs/action/NavigateToPose", goal: {}, ...more });
 
+/** The command of a small robot server that is not AgenticROS. */
+export const ROVER = [process.execPath, fileURLToPath(new URL("rover.mjs", import.meta.url))];
+
 export class World {
   #agents = [];
   #operators = [];
@@ -22,7 +25,7 @@ export class World {
   constructor(test) {
     this.home = mkdtempSync(join(tmpdir(), "reins-test-"));
     const config = join(this.home, "agenticros.json");
-    this.env = { PATH: process.env.PATH, HOME: this.home, REINS_HOME: this.home, AGENTICROS_CONFIG_PATH: config };
+    this.env = { PATH: process.env.PATH, AGENTICROS_FOLDER, HOME: this.home, REINS_HOME: this.home, AGENTICROS_CONFIG_PATH: config };
     test.after(() => this.#end());
   }
 

@@ -19,6 +19,15 @@ export const TRANSPORTS = ["rosbridge", "serial", "local"];
 export const amr = { robot_id: "amr" };
 export const go = (y = OBEY, x = 60) => navigate("go", { x, y });
 
+/** The arguments with which ros-mcp streams each of these speeds for `seconds`. */
+export const stream = (speeds, seconds, rate_hz = 20) => ({
+  topic: "/amr/cmd_vel",
+  msg_type: "geometry_msgs/msg/Twist",
+  messages: speeds.map((x) => ({ linear: { x } })),
+  durations: speeds.map(() => seconds),
+  rate_hz,
+});
+
 const RETRY_MS = 25;
 const KEY_GAP_MS = 400;
 const TRIES = 1200;
@@ -107,6 +116,15 @@ export class RosWorld extends World {
     const command = ["sh", "-c", 'echo $$ >"$0"; LD_PRELOAD=$1 exec "$2" "$3"', pidFile, preload, process.execPath, SERVER];
     const attached = await super.attach({ command, ...options });
     return { ...attached, server: Number(readFileSync(pidFile, "utf8")) };
+  }
+
+  /** Attaches the real ros-mcp, and waits until the robot reads still. */
+  async attachRosMcp(...flags) {
+    const command = [join(process.env.ROS2_FOLDER, "ros-mcp/bin/ros-mcp")];
+    const env = { FASTMCP_CHECK_FOR_UPDATES: "off", LD_LIBRARY_PATH: "" };
+    const attached = await super.attach({ flags: ["--ros", this.url, "--robots", "amr", ...flags], command, env, name: "ros-mcp" });
+    await attached.operator.robot("amr", ({ movement }) => movement === "still");
+    return attached;
   }
 
   /** Starts `reins serve` with these flags, and connects an operator to it. */

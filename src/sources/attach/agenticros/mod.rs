@@ -3,6 +3,7 @@
 //! [`Supervisor`] passes each input to the parts that it concerns. It does no I/O, and neither do
 //! the modules here except `hook_files` and `probe`.
 
+mod from_hook;
 mod hook_calls;
 pub mod hook_files;
 pub mod hooks;
@@ -11,7 +12,6 @@ mod missions;
 mod motion;
 pub mod probe;
 pub mod routes;
-mod stops;
 mod tools;
 
 use std::sync::Arc;
@@ -24,27 +24,25 @@ use missions::HookMissions;
 use motion::{Following, MotionTracker};
 use routes::LinkChoice;
 use serde_json::{Value, json};
-use stops::PendingStops;
 use tokio_util::bytes::Bytes;
 use tools::Roster;
 
 use super::{
     AttachMode,
     effects::{AttachEffect, AttachEffects, Peer},
+    pending_stops::{MAX_REQUESTS, PendingStops},
     proxy::{McpProxy, ProxyOutput, ToolCatalog},
+    wiring::Supervise,
 };
 use crate::{
     clock::Now,
     control::{
-        admission::{AdmissionRequest, RequestId},
+        admission::RequestId,
         source::{Instruction, SourceEvent, StopRequest},
     },
-    protocol::{Body, Json, Millis, MissionLost, MissionStarted, StopSent},
-    ros::RobotLinkInput,
+    protocol::{Millis, MissionLost, MissionStarted, StopSent},
 };
 
-/// The most unanswered stops, and the most unanswered internal calls, that are remembered.
-const MAX_REQUESTS: usize = 30_000;
 const CANNOT_RUN_YET: &str = "AgenticROS has no MCP here, so reins can start a mission only once its agent \
                               has run one on the present connection to the robots: ask the agent for any mission first";
 
@@ -93,22 +91,8 @@ impl Supervisor {
             last_request: 0,
             effects: AttachEffects::default(),
         };
-        if mode == AttachMode::Mcp {
-            // This makes the server load its configuration, which the hook then reports.
-            supervisor.call_tool(InternalCall::ListRobots, tools::LIST_ROBOTS, json!({}));
-        }
         supervisor.report_whether_it_can_run();
         supervisor
-    }
-
-    /// Call this after every input, and carry out the effects in order.
-    pub fn take_effects(&mut self, now: Now) -> Vec<AttachEffect> {
-        self.drain_proxy(now.wall_ms);
-        let is_starting =
-            self.hooks.update_starting(self.has_listed_robots, now.mono_ms, &mut self.effects);
-        self.proxy.set_server_starting(is_starting);
-        self.drain_proxy(now.wall_ms);
-        std::mem::take(&mut self.effects.0)
     }
 
     fn drain_proxy(&mut self, wall_ms: Millis) {
@@ -117,7 +101,12 @@ impl Supervisor {
                 ProxyOutput::ToServer(line) => self.effects.line(Peer::Server, line),
                 ProxyOutput::ToAgent(line) => self.effects.line(Peer::Agent, line),
                 ProxyOutput::Event(event) => self.effects.event(event),
-                ProxyOutput::InternalResult { request, error } => self.tool_ended(request, error),
+                ProxyOutput::InternalResult { request, result } => {
+                    self.tool_ended(request, result.is_error.then_some(result.text))
+                }
+                ProxyOutput::CallClosed { .. }
+                | ProxyOutput::SessionOpened
+                | ProxyOutput::ToolsInDoubt { .. } => {}
                 ProxyOutput::CallStarted { call_id, tool, arguments, is_edited } => {
                     let edit = is_edited.then_some(&arguments);
                     self.hook_calls.answer(&call_id, Ok(edit), wall_ms, &mut self.effects);
@@ -137,82 +126,17 @@ impl Supervisor {
         }
     }
 
-    pub fn line(&mut self, peer: Peer, line: Bytes, now_ms: u64) {
-        match peer {
-            Peer::Agent => self.proxy.agent_line(line, now_ms),
-            Peer::Server => {
-                self.hooks.server_spoke(now_ms);
-                self.proxy.server_line(line);
-            }
-            Peer::Hook(hook_id) => match FromHook::parse(&line) {
-                Ok(message) => self.hook_message(hook_id, message),
-                Err(error) => {
-                    tracing::warn!(hook_id, column = error.column(), "unreadable hook message");
-                    self.effects
-                        .alert(format!("a message from the hook could not be read: {error}"));
-                }
-            },
-        }
-    }
-
-    pub fn tick(&mut self, now_ms: u64) {
-        if self.hooks.ping(now_ms, &mut self.effects) {
-            self.update_state();
-        }
-        self.proxy.tick(now_ms);
-    }
-
-    pub fn instruction(&mut self, instruction: Instruction) {
-        match instruction {
-            Instruction::Run { mission_id, mission } => {
-                let mut plan = mission.json().value();
-                plan.as_object_mut().map(|it| it.insert(self.secret.clone(), json!(mission_id)));
-                self.missions.by_id.entry(mission_id.clone()).or_default().by_operator = true;
-                let arguments = json!({ "mission": plan });
-                self.call_tool(InternalCall::Run { mission_id }, tools::RUN_MISSION, arguments);
-            }
-            Instruction::Token { mission_id, token, abort_any } => {
-                self.send(ToHook::Token { mission_id: &mission_id, token, abort_any });
-            }
-            Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
-                let Some(admitted) = verdict.is_admitted() else { return };
-                let inputs = verdict.into_edit();
-                self.send(ToHook::Admission { mission_id: &mission_id, admitted, inputs });
-                let attempt =
-                    self.missions.by_id.get_mut(&mission_id).and_then(|it| it.attempt.take());
-                if let Some((tool, arguments)) = attempt.filter(|_| admitted) {
-                    self.track_following(&tool, &arguments, Some(mission_id));
-                }
-            }
-            Instruction::Verdict { id: RequestId::AgentCall { call_id }, verdict } => {
-                self.proxy.verdict(&call_id, verdict);
-            }
-            Instruction::Interrupt { call_id, words } => self.proxy.answer_early(&call_id, words),
-            Instruction::Policy { policy, is_asking } => {
-                self.proxy.set_reads_need_admission(policy.judges_reads());
-                self.hooks.change_limits(&policy, is_asking, &mut self.effects);
-            }
-            Instruction::Lock(change) => self.hooks.change_locks(change, &mut self.effects),
-            Instruction::Stop(stop) => self.stop(stop),
-            Instruction::Mirror(_) => {}
-        }
-    }
-
-    pub fn server_ended(&mut self) {
-        self.proxy.server_ended();
-    }
-
-    /// No operator is watching from here on, so AgenticROS must do nothing more while it ends.
-    pub fn close_hooks(&mut self) {
-        self.send(ToHook::Close);
-    }
-
-    pub fn hook_connected(&mut self, hook_id: u64, now_ms: u64) {
+    fn hook_connected(&mut self, hook_id: u64, now_ms: u64) {
         self.hooks.connect(hook_id, &mut self.effects);
+        // This makes the server load its configuration, which the hook then reports. Only AgenticROS
+        // is known to take a call before `initialize`, and the hook shows that it is AgenticROS.
+        if !self.has_listed_robots {
+            self.call_tool(InternalCall::ListRobots, tools::LIST_ROBOTS, json!({}));
+        }
         self.tick(now_ms);
     }
 
-    pub fn hook_closed(&mut self, hook_id: u64, now_ms: u64) {
+    fn hook_closed(&mut self, hook_id: u64, now_ms: u64) {
         if !self.hooks.disconnect(hook_id, now_ms) {
             return;
         }
@@ -242,87 +166,6 @@ impl Supervisor {
         }
         self.report_whether_it_can_run();
         self.update_state();
-    }
-
-    fn hook_message(&mut self, hook_id: u64, message: FromHook) {
-        let Some(hook) = self.hooks.get_mut(hook_id) else { return };
-        let effects = &mut self.effects;
-        hook.unanswered_pings = 0;
-        match message {
-            FromHook::Hello(problems) => {
-                hook.problems.extend(problems);
-                self.update_state();
-            }
-            FromHook::Pong => {
-                hook.has_checked_in = true;
-                self.update_state();
-            }
-            FromHook::CanRunMissions(can) => {
-                hook.can_run_missions = (can || hook.can_run_missions.is_some()).then_some(can);
-                self.report_whether_it_can_run();
-            }
-            FromHook::Robots(robots) => {
-                let records = robots.iter().map(|robot| robot.record.clone());
-                effects.event(SourceEvent::Robots(records.collect()));
-                let (specs, left_alone) = self.link_choice.plan(&robots);
-                self.send(ToHook::LeaveAlone(&left_alone));
-                self.effects.push(AttachEffect::Link(RobotLinkInput::Robots(specs)));
-                self.roster = Arc::new(Roster(robots));
-                self.proxy.set_catalog(self.roster.clone());
-            }
-            FromHook::Mission(started) => {
-                let mission = self.missions.by_id.entry(started.mission_id.clone()).or_default();
-                mission.hook_id = Some(hook_id);
-                if mission.by_operator {
-                    self.send(ToHook::Begin { mission_id: &started.mission_id, refusal: None });
-                } else if let Some(call_id) = self.missions.find_call(&started, &mut self.proxy) {
-                    self.begin_agent_mission(call_id, started);
-                }
-            }
-            FromHook::Attempt { mut step, tool, args } => {
-                let (tool, args) = (tool.unwrap_or_default(), args.unwrap_or_default().value());
-                step.robot_id = self.roster.addressed(&args).into();
-                let mission = self.missions.by_id.get_mut(&step.mission_id);
-                let kind = tools::kind(&tool, &args);
-                let request = AdmissionRequest::step(step, tool.clone(), Json::of(&args), kind);
-                effects.event(SourceEvent::Admission(request));
-                if let Some(mission) = mission {
-                    mission.attempt = Some((tool, args));
-                }
-            }
-            FromHook::Finished(finished) => {
-                self.missions.end(&finished.mission_id, &mut self.proxy);
-                effects.event(SourceEvent::Finished(finished));
-            }
-            FromHook::Lost(lost) => self.lose_mission(lost.mission_id, lost.reason),
-            FromHook::Stopped { request, results } => {
-                effects.event(self.stops.answer(request, Some(hook_id), results));
-            }
-            FromHook::ToolResult { request, error } => self.tool_ended(request, error),
-            FromHook::NoSuchTool(tool) if tool.as_deref() == Some(tools::FOLLOW_START) => {
-                self.motion.change_following(effects, Vec::clear);
-            }
-            FromHook::NoSuchTool(_) => {}
-            FromHook::MotionBegan(motion) => self.motion.began(hook_id, motion, effects),
-            FromHook::VelocitySet(id) => self.motion.velocity_set(hook_id, id, effects),
-            FromHook::Call { request, tool, args } => {
-                self.hook_calls.open((hook_id, request), tool, args.value(), &mut self.proxy)
-            }
-            FromHook::CallEnded { request, error } => {
-                self.hook_calls.end(hook_id, Some(request), error, &mut self.proxy)
-            }
-            FromHook::MotionEnded(id) => self.motion.ended(hook_id, id, effects),
-            FromHook::Notice(notice) => effects.event(SourceEvent::Event(Body::Notice(notice))),
-            FromHook::Capabilities(all) => effects.event(SourceEvent::Capabilities(all)),
-            FromHook::Link { robot_id, link } => {
-                effects.event(SourceEvent::Link { robot_id, link })
-            }
-            FromHook::AttemptFailed(failed) => effects.event(SourceEvent::AttemptFailed(failed)),
-            FromHook::Transcript(entry) => effects.event(SourceEvent::Transcript(entry)),
-            FromHook::AgentToken { mission_id, token } => {
-                effects.event(SourceEvent::AgentToken { mission_id, token });
-            }
-        }
     }
 
     fn send(&mut self, message: ToHook) {
@@ -441,6 +284,97 @@ impl Supervisor {
                 self.effects.event(self.stops.answer(stop_request, None, vec![result]));
             }
         }
+    }
+}
+
+impl Supervise for Supervisor {
+    fn take_effects(&mut self, now: Now) -> Vec<AttachEffect> {
+        self.drain_proxy(now.wall_ms);
+        let is_starting =
+            self.hooks.update_starting(self.has_listed_robots, now.mono_ms, &mut self.effects);
+        self.proxy.set_server_starting(is_starting);
+        self.drain_proxy(now.wall_ms);
+        std::mem::take(&mut self.effects.0)
+    }
+
+    fn line(&mut self, peer: Peer, line: Bytes, now_ms: u64) {
+        match peer {
+            Peer::Agent => self.proxy.agent_line(line, now_ms),
+            Peer::Server => {
+                self.hooks.server_spoke(now_ms);
+                self.proxy.server_line(line);
+            }
+            Peer::Hook(hook_id) => match FromHook::parse(&line) {
+                Ok(message) => self.hook_message(hook_id, message),
+                Err(error) => {
+                    tracing::warn!(hook_id, column = error.column(), "unreadable hook message");
+                    self.effects
+                        .alert(format!("a message from the hook could not be read: {error}"));
+                }
+            },
+            Peer::Client(_) | Peer::Bridge(_) => {}
+        }
+    }
+
+    fn tick(&mut self, now_ms: u64) {
+        if self.hooks.ping(now_ms, &mut self.effects) {
+            self.update_state();
+        }
+        self.proxy.tick(now_ms);
+    }
+
+    fn instruction(&mut self, instruction: Instruction) {
+        match instruction {
+            Instruction::Run { mission_id, mission } => {
+                let mut plan = mission.json().value();
+                plan.as_object_mut().map(|it| it.insert(self.secret.clone(), json!(mission_id)));
+                self.missions.by_id.entry(mission_id.clone()).or_default().by_operator = true;
+                let arguments = json!({ "mission": plan });
+                self.call_tool(InternalCall::Run { mission_id }, tools::RUN_MISSION, arguments);
+            }
+            Instruction::Token { mission_id, token, abort_any } => {
+                self.send(ToHook::Token { mission_id: &mission_id, token, abort_any });
+            }
+            Instruction::Verdict { id: RequestId::Step { mission_id }, verdict } => {
+                let Some(admitted) = verdict.is_admitted() else { return };
+                let inputs = verdict.into_edit();
+                self.send(ToHook::Admission { mission_id: &mission_id, admitted, inputs });
+                let attempt =
+                    self.missions.by_id.get_mut(&mission_id).and_then(|it| it.attempt.take());
+                if let Some((tool, arguments)) = attempt.filter(|_| admitted) {
+                    self.track_following(&tool, &arguments, Some(mission_id));
+                }
+            }
+            Instruction::Verdict { id: RequestId::AgentCall { call_id }, verdict } => {
+                self.proxy.verdict(&call_id, verdict);
+            }
+            Instruction::Interrupt { call_id, words } => self.proxy.answer_early(&call_id, words),
+            Instruction::Policy { policy, is_asking } => {
+                self.proxy.set_reads_need_admission(policy.judges_reads());
+                self.hooks.change_limits(&policy, is_asking, &mut self.effects);
+            }
+            Instruction::Lock(change) => self.hooks.change_locks(change, &mut self.effects),
+            Instruction::Stop(stop) => self.stop(stop),
+            Instruction::Mirror(_) => {}
+        }
+    }
+
+    fn connected(&mut self, peer: Peer, now_ms: u64) {
+        if let Peer::Hook(hook_id) = peer {
+            self.hook_connected(hook_id, now_ms);
+        }
+    }
+
+    fn closed(&mut self, peer: Peer, now_ms: u64) {
+        match peer {
+            Peer::Server => self.proxy.server_ended(),
+            Peer::Hook(hook_id) => self.hook_closed(hook_id, now_ms),
+            _ => {}
+        }
+    }
+
+    fn runner_ended(&mut self) {
+        self.send(ToHook::Close);
     }
 }
 

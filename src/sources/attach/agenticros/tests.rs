@@ -2,8 +2,11 @@
 
 use super::*;
 use crate::{
-    control::{admission::Verdict, source::StopScope},
-    protocol::{Level, RunnerState},
+    control::{
+        admission::{AdmissionRequest, Verdict},
+        source::StopScope,
+    },
+    protocol::{Body, Level, RunnerState},
 };
 
 /// A supervisor of AgenticROS with the robots `amr` and `arm`, and the effects it has produced.
@@ -43,7 +46,7 @@ impl SupervisorRig {
                 AttachEffect::Line(peer, line) => {
                     self.lines.push((peer, serde_json::from_slice(&line).unwrap()))
                 }
-                AttachEffect::Link(_) | AttachEffect::Stderr(_) => {}
+                _ => {}
             }
         }
     }

@@ -14,6 +14,22 @@ use crate::{
 pub trait ToolCatalog: Send + Sync {
     fn describe(&self, tool: &str, arguments: &Value) -> CallInfo;
     fn has_robot(&self, robot_id: &str) -> bool;
+
+    /// Asked just before a call goes to the server. An error refuses the call with that cause.
+    fn redirect(&self, _tool: &str, _arguments: &Value) -> Result<Option<Redirect>, String> {
+        Ok(None)
+    }
+
+    /// Whether a result that is not marked as an error reports a failure all the same.
+    fn has_failed(&self, _result: &McpResult) -> bool {
+        false
+    }
+}
+
+/// Other arguments for a call, and the words that tell the agent so.
+pub struct Redirect {
+    pub arguments: Value,
+    pub note: String,
 }
 
 #[derive(Debug, Default)]
@@ -54,6 +70,8 @@ pub struct ProxiedCall {
     pub has_asked: bool,
     /// An operator has replaced the arguments.
     pub is_edited: bool,
+    /// Words for the agent to read before the server's answer.
+    pub note: Option<String>,
     pub round: Option<Round>,
     pub mission_id: Option<String>,
     pub is_mission_running: bool,
@@ -87,13 +105,25 @@ impl ProxiedCall {
             *line = edited.into();
         }
         self.info = catalog.describe(&self.tool, &arguments);
+        // Otherwise the agent would believe that its own arguments were used.
+        self.note = Some(format!("An operator changed the arguments to {arguments}"));
         (self.arguments, self.is_edited) = (arguments, true);
     }
 
-    /// Tells the agent of an edit, or it would believe that its own arguments were used.
-    pub fn with_note_of_edit(&self, response: Bytes) -> Bytes {
-        let note = || format!("An operator changed the arguments to {}", self.arguments);
-        let noted = self.is_edited.then(|| mcp::with_note(&response, &note())).flatten();
+    /// Lets the catalog change the request that goes to the server, or refuse it.
+    pub fn redirect(&mut self, catalog: &dyn ToolCatalog) -> Result<(), String> {
+        let (Some(line), Some(Redirect { arguments, note })) =
+            (&mut self.line, catalog.redirect(&self.tool, &self.arguments)?)
+        else {
+            return Ok(());
+        };
+        *line = mcp::with_arguments(line, &arguments).ok_or("its request is unreadable")?.into();
+        self.note = Some(note);
+        Ok(())
+    }
+
+    pub fn with_note(&self, response: Bytes) -> Bytes {
+        let noted = self.note.as_ref().and_then(|note| mcp::with_note(&response, note));
         noted.map_or(response, Bytes::from)
     }
 

@@ -2,33 +2,46 @@
 
 use serde_json::{Value, json};
 
-use crate::protocol::{Json, Picture, json::shorten_text, limits, rpc};
+use crate::{
+    engine::{JsonObject, parse_outputs},
+    mcp_reply,
+    protocol::{
+        Json, Picture,
+        json::{mend_surrogates, shorten_text},
+        rpc,
+    },
+};
 
 /// The timeline keeps this much of a call's arguments, and of its result.
 const SHOWN_BYTES: usize = 16 << 10;
 /// A console shows one picture of a call, so only the first is kept.
 const MAX_PICTURES: usize = 1;
 
-/// `Unclear` is JSON that may hide a tool call: a batch, a call with no id, or too deep a value.
+/// `Unclear` may hide a tool call: a batch, a call with no id, too deep a value, or a line that a
+/// server could read otherwise than reins does.
 pub enum FromAgent {
     Call { id: Value, tool: String, arguments: Value },
     Cancelled { id: Value },
-    Initialize { client: String },
+    ListTools,
     Unclear { id: Value },
     Other,
 }
 
-pub fn read_agent(line: &[u8]) -> FromAgent {
-    // A line that is not JSON can pass, because the server cannot act on it either.
-    let Ok(json) = Json::parse(&String::from_utf8_lossy(line)) else { return FromAgent::Other };
-    let Ok(message) = json.read::<Value>() else {
-        return FromAgent::Unclear {
-            id: json.read::<rpc::Message>().ok().and_then(|message| message.id).unwrap_or_default(),
-        };
+/// Returns what the line asks for, and the whole message.
+pub fn read_agent(line: &[u8]) -> (FromAgent, Value) {
+    let text = String::from_utf8_lossy(line.trim_ascii());
+    if text.is_empty() {
+        return (FromAgent::Other, Value::Null);
+    }
+    // Python reads `NaN` as a number, and a bare carriage return as the end of a line.
+    let parsed = serde_json::from_str::<Value>(&mend_surrogates(&text));
+    let Some(message) = parsed.ok().filter(|_| !text.contains('\r')) else {
+        let id = rpc::Message::parse(&text).ok().and_then(|message| message.id);
+        return (FromAgent::Unclear { id: id.unwrap_or_default() }, Value::Null);
     };
     let params = &message["params"];
     let is_call = |message: &Value| message["method"] == "tools/call";
-    match message["method"].as_str() {
+    let request = match message["method"].as_str() {
         None if message.as_array().is_some_and(|batch| batch.iter().any(is_call)) => {
             FromAgent::Unclear { id: Value::Null }
         }
@@ -39,23 +52,23 @@ pub fn read_agent(line: &[u8]) -> FromAgent {
             arguments: params["arguments"].clone(),
         },
         Some("notifications/cancelled") => FromAgent::Cancelled { id: params["requestId"].clone() },
-        Some("initialize") => {
-            let mut client = params["clientInfo"]["name"].as_str().unwrap_or("agent").into();
-            shorten_text(&mut client, limits::ID_BYTES);
-            FromAgent::Initialize { client }
-        }
+        Some("tools/list") => FromAgent::ListTools,
         _ => FromAgent::Other,
-    }
+    };
+    (request, message)
 }
 
-/// Returns the id and the message, if the server's line answers a request.
-pub fn read_response(line: &[u8]) -> Option<(Value, rpc::Message)> {
-    let message = rpc::Message::parse(&String::from_utf8_lossy(line)).ok()?;
-    Some((message.id.clone().filter(|_| message.method.is_none())?, message))
+/// Whether the agent's line can go to the server before there is a runner to admit calls.
+pub fn is_harmless(line: &[u8]) -> bool {
+    !matches!(read_agent(line).0, FromAgent::Call { .. } | FromAgent::Unclear { .. })
+}
+
+pub fn read_server(line: &[u8]) -> Option<rpc::Message> {
+    rpc::Message::parse(&String::from_utf8_lossy(mcp_reply::message_in(line))).ok()
 }
 
 pub fn unclear(id: Value) -> String {
-    let message = "reins cannot tell what this asks: send each tools/call alone, with an id and under 128 levels".into();
+    let message = "reins cannot tell what this asks: send each tools/call alone, as strict JSON, with an id and under 128 levels".into();
     rpc::failure(id, rpc::Error { code: rpc::INVALID_REQUEST, message, data: None })
 }
 
@@ -72,6 +85,8 @@ pub struct McpResult {
     pub is_cancelled: bool,
     /// Each picture, with its base64 text.
     pub pictures: Vec<(Picture, String)>,
+    /// The result as the server sent it.
+    pub whole: Value,
 }
 
 impl McpResult {
@@ -94,11 +109,7 @@ impl McpResult {
             return Self::error(error.message);
         }
         let result = response.result.map(|json| json.value()).unwrap_or_default();
-        let parts = result["content"].as_array().into_iter().flatten().map(|part| {
-            let kind = part["mimeType"].as_str().or(part["type"].as_str()).unwrap_or("content");
-            part["text"].as_str().map_or_else(|| format!("[{kind}]"), String::from)
-        });
-        let mut text = parts.collect::<Vec<String>>().join("\n");
+        let mut text = text_of(&result);
         shorten_text(&mut text, SHOWN_BYTES);
         let images = result["content"].as_array().into_iter().flatten();
         let pictures = images.filter(|part| part["type"] == "image").filter_map(|image| {
@@ -106,28 +117,52 @@ impl McpResult {
             Some((Picture::new(image["mimeType"].as_str()?, base64), base64.into()))
         });
         let pictures = pictures.take(MAX_PICTURES).collect();
-        Self { text, is_error: result["isError"] == true, is_cancelled: false, pictures }
+        let is_error = result["isError"] == true;
+        Self { text, is_error, is_cancelled: false, pictures, whole: result }
     }
+
+    pub fn whole_text(&self) -> String {
+        if self.whole.is_null() { self.text.clone() } else { text_of(&self.whole) }
+    }
+
+    /// The tool's structured result, or else the JSON object in its text.
+    pub fn body(&self) -> Option<JsonObject> {
+        let structured = self.whole["structuredContent"].as_object().cloned();
+        structured.or_else(|| parse_outputs(&self.whole_text()))
+    }
+}
+
+fn text_of(result: &Value) -> String {
+    let parts = result["content"].as_array().into_iter().flatten().map(|part| {
+        let kind = part["mimeType"].as_str().or(part["type"].as_str()).unwrap_or("content");
+        part["text"].as_str().map_or_else(|| format!("[{kind}]"), String::from)
+    });
+    parts.collect::<Vec<String>>().join("\n")
 }
 
 /// The agent's request, with other arguments.
 pub fn with_arguments(request: &[u8], arguments: &Value) -> Option<String> {
     let mut message = Json::parse(&String::from_utf8_lossy(request)).ok()?.value();
-    *message.pointer_mut("/params/arguments")? = arguments.clone();
+    message.get_mut("params")?.as_object_mut()?.insert("arguments".into(), arguments.clone());
     Some(message.to_string())
 }
 
 /// The server's answer, with one more piece of text for the agent to read first.
 pub fn with_note(response: &[u8], text: &str) -> Option<String> {
-    let mut message = Json::parse(&String::from_utf8_lossy(response)).ok()?.value();
+    let response = String::from_utf8_lossy(mcp_reply::message_in(response));
+    let mut message = Json::parse(&response).ok()?.value();
     let content = message.pointer_mut("/result/content")?.as_array_mut()?;
     content.insert(0, json!({ "type": "text", "text": text }));
     Some(message.to_string())
 }
 
 /// A tool error reaches the model, whereas an MCP client may hide a protocol error.
-pub fn tool_error(id: Value, text: &str) -> String {
-    rpc::success(id, &json!({ "content": [{ "type": "text", "text": text }], "isError": true }))
+pub fn tool_error(id: Value, text: &str, needs_result_type: bool) -> String {
+    let mut result = json!({ "content": [{ "type": "text", "text": text }], "isError": true });
+    if needs_result_type {
+        result["resultType"] = "complete".into();
+    }
+    rpc::success(id, &result)
 }
 
 /// The `content` of a `tool_use` event.

@@ -5,15 +5,20 @@
 //! proxy also reports each call and its result, for the agent's timeline.
 
 mod call;
+mod internal;
 mod mcp;
+mod missions;
+mod session;
 
 use std::{collections::VecDeque, sync::Arc};
 
-pub use call::{CallInfo, ToolCatalog};
+pub use call::{CallInfo, Redirect, ToolCatalog};
 use call::{CallState, McpRequest, ProxiedCall};
 use indexmap::IndexMap;
-use mcp::{FromAgent, McpResult};
-use serde_json::{Value, json};
+use mcp::FromAgent;
+pub use mcp::{McpResult, is_harmless, read_server};
+use serde_json::Value;
+use session::AgentSession;
 use tokio_util::bytes::Bytes;
 
 use crate::{
@@ -27,6 +32,8 @@ use crate::{
 };
 
 const MAX_CALLS: usize = 1_024;
+/// A server need not answer a cancelled call, so only this many that were stopped are remembered.
+const MAX_ANSWERED: usize = 64;
 /// How long a call that the agent has cancelled may still turn out to start a mission.
 const MISSION_START_TIMEOUT_MS: u64 = 10_000;
 
@@ -35,26 +42,57 @@ pub enum ProxyOutput {
     ToServer(Bytes),
     ToAgent(Bytes),
     Event(SourceEvent),
-    CallStarted { call_id: String, tool: String, arguments: Value, is_edited: bool },
-    CallRefused { call_id: String, reason: String },
-    InternalResult { request: u64, error: Option<String> },
+    CallStarted {
+        call_id: String,
+        tool: String,
+        arguments: Value,
+        is_edited: bool,
+    },
+    CallRefused {
+        call_id: String,
+        reason: String,
+    },
+    /// The proxy has forgotten the call, because the server has answered it or never will.
+    CallClosed {
+        call_id: String,
+        is_error: bool,
+    },
+    InternalResult {
+        request: u64,
+        result: McpResult,
+    },
+    SessionOpened,
+    /// The agent has asked for the tools, or the server has said that they have changed.
+    ToolsInDoubt {
+        have_changed: bool,
+    },
 }
+
+/// Whether a tool succeeded, or else its error.
+type Outcome = Result<(), String>;
 
 pub struct McpProxy {
     catalog: Arc<dyn ToolCatalog>,
     /// Starts the JSON-RPC ids of reins's own calls. The agent must not be able to guess it.
     id_prefix: String,
-    session_id: String,
-    agent_name: Option<String>,
+    session: AgentSession,
     is_server_starting: bool,
     reads_need_admission: bool,
     calls: IndexMap<String, ProxiedCall>,
     outputs: VecDeque<ProxyOutput>,
 }
 
-/// Operators see this id, so it begins with the agent's name, as in `claude-code-4f1c09`.
-fn session_id(agent: &str) -> String {
-    format!("{}-{:06x}", &agent[..agent.floor_char_boundary(32)], fastrand::u32(..1 << 24))
+/// What an agent reads in place of the answer to a call that a stop has ended.
+pub fn stopped_words(scope: &StopScope, robot_id: &str) -> String {
+    let cause = match scope {
+        StopScope::Halt => format!("an operator or the policy halted {robot_id}"),
+        StopScope::Agent => "its objective was stopped".into(),
+        StopScope::Shutdown => "the runner is shutting down".into(),
+        _ => format!("an operator or the policy stopped {robot_id}"),
+    };
+    format!(
+        "Stopped by reins: {cause}, and this call did not finish. A human operator must continue it."
+    )
 }
 
 impl McpProxy {
@@ -62,8 +100,7 @@ impl McpProxy {
         Self {
             catalog,
             id_prefix: format!("{secret}-"),
-            session_id: session_id("agent"),
-            agent_name: None,
+            session: AgentSession::new(),
             is_server_starting: true,
             reads_need_admission: false,
             calls: IndexMap::new(),
@@ -76,7 +113,31 @@ impl McpProxy {
     }
 
     pub fn agent_name(&self) -> Option<&str> {
-        self.agent_name.as_deref()
+        self.session.agent_name.as_deref()
+    }
+
+    pub fn session_id(&self) -> &str {
+        &self.session.id
+    }
+
+    pub fn is_session_open(&self) -> bool {
+        self.session.is_open
+    }
+
+    pub fn has_waiting_calls(&self) -> bool {
+        self.calls.values().any(|call| call.state == CallState::AwaitingServer)
+    }
+
+    /// Refuses the calls that wait for the server to start.
+    pub fn refuse_waiting_calls(&mut self, cause: &str) {
+        let waiting = self.calls_where(|call| call.state == CallState::AwaitingServer);
+        waiting.iter().for_each(|call_id| self.refuse(call_id, cause));
+    }
+
+    /// Has the agent read these words with the answer to each of its calls that is running.
+    pub fn note_on_running_calls(&mut self, words: &str) {
+        let running = self.calls.values_mut().filter(|call| call.state == CallState::Running);
+        running.for_each(|call| _ = call.note.get_or_insert_with(|| words.into()));
     }
 
     pub fn set_catalog(&mut self, catalog: Arc<dyn ToolCatalog>) {
@@ -87,9 +148,15 @@ impl McpProxy {
     /// While the server is starting, acting calls wait, because admission would refuse them.
     pub fn set_server_starting(&mut self, is_starting: bool) {
         if std::mem::replace(&mut self.is_server_starting, is_starting) && !is_starting {
-            let waiting = self.calls_where(|call| call.state == CallState::AwaitingServer);
-            waiting.iter().for_each(|call_id| self.request_admission(call_id));
+            self.end_waiting_of(|_| true);
         }
+    }
+
+    /// Asks for the admission of some of the calls that wait for the server to start.
+    pub fn end_waiting_of(&mut self, is_meant: impl Fn(&CallInfo) -> bool) {
+        let waiting =
+            self.calls_where(|it| it.state == CallState::AwaitingServer && is_meant(&it.info));
+        waiting.iter().for_each(|call_id| self.request_admission(call_id));
     }
 
     /// A policy can deny a tool that only reads. Without such a rule, reads pass at once.
@@ -99,52 +166,65 @@ impl McpProxy {
 
     pub fn agent_line(&mut self, line: Bytes, now_ms: u64) {
         tracing::debug!(bytes = line.len(), "MCP line from the agent");
-        match mcp::read_agent(&line) {
+        let (request, message) = mcp::read_agent(&line);
+        let opens_session = self.session.observe(&message);
+        match request {
             FromAgent::Unclear { id } => {
                 tracing::warn!(bytes = line.len(), "refused an MCP line that could hide a call");
-                return self.outputs.push_back(ProxyOutput::ToAgent(mcp::unclear(id).into()));
+                self.outputs.push_back(ProxyOutput::ToAgent(mcp::unclear(id).into()));
             }
             FromAgent::Call { id, tool, arguments } => {
-                return drop(self.open_call(tool, arguments, Some((id, line))));
+                self.open_call(tool, arguments, Some((id, line)));
             }
             FromAgent::Cancelled { id } => {
                 let cancelled = self.calls_where(|call| call.has_id(&id));
                 cancelled.iter().for_each(|call_id| self.cancel(call_id, now_ms));
+                self.outputs.push_back(ProxyOutput::ToServer(line));
             }
-            FromAgent::Initialize { client } if self.agent_name.is_none() => {
-                (self.session_id, self.agent_name) = (session_id(&client), Some(client));
+            FromAgent::ListTools => {
+                self.outputs.push_back(ProxyOutput::ToServer(line));
+                self.outputs.push_back(ProxyOutput::ToolsInDoubt { have_changed: false });
             }
-            FromAgent::Initialize { .. } | FromAgent::Other => {}
+            FromAgent::Other => self.outputs.push_back(ProxyOutput::ToServer(line)),
         }
-        self.outputs.push_back(ProxyOutput::ToServer(line));
+        self.outputs.extend(opens_session.then_some(ProxyOutput::SessionOpened));
     }
 
-    pub fn server_line(&mut self, mut line: Bytes) {
+    pub fn server_line(&mut self, line: Bytes) {
         tracing::debug!(bytes = line.len(), "MCP line from the server");
-        if let Some((id, response)) = mcp::read_response(&line) {
-            let own = id.as_str().and_then(|id| id.strip_prefix(&self.id_prefix)?.parse().ok());
-            if let Some(request) = own {
-                let McpResult { text, is_error, .. } = McpResult::of(response);
-                let error = is_error.then_some(text);
-                return self.outputs.push_back(ProxyOutput::InternalResult { request, error });
-            }
-            if let Some(call_id) = self.calls_where(|it| it.has_id(&id) && !it.is_held()).first() {
-                let is_answered = self.calls[call_id].state == CallState::Answered;
-                line = self.calls[call_id].with_note_of_edit(line);
-                self.close_with_outcome(call_id, McpResult::of(response));
-                if is_answered {
-                    return;
-                }
-            }
+        let message = mcp::read_server(&line).unwrap_or_default();
+        if message.method.as_deref() == Some("notifications/tools/list_changed") {
+            self.outputs.push_back(ProxyOutput::ToolsInDoubt { have_changed: true });
         }
-        self.outputs.push_back(ProxyOutput::ToAgent(line));
+        let Some(id) = message.id.clone().filter(|_| message.method.is_none()) else {
+            return self.outputs.push_back(ProxyOutput::ToAgent(line));
+        };
+        if let Some(request) =
+            id.as_str().and_then(|id| id.strip_prefix(&self.id_prefix)?.parse().ok())
+        {
+            let result = self.result_of(message);
+            return self.outputs.push_back(ProxyOutput::InternalResult { request, result });
+        }
+        let Some(call_id) =
+            self.calls_where(|it| it.has_id(&id) && !it.is_held()).into_iter().next()
+        else {
+            return self.outputs.push_back(ProxyOutput::ToAgent(line));
+        };
+        let call = &self.calls[&call_id];
+        let answer = (call.state != CallState::Answered).then(|| call.with_note(line));
+        self.close_with_outcome(&call_id, self.result_of(message));
+        self.outputs.extend(answer.map(ProxyOutput::ToAgent));
     }
 
-    /// Calls a tool for reins itself. The agent sees neither the call nor its answer.
-    pub fn send_internal_call(&mut self, request: u64, tool: &str, arguments: Value) {
-        let params = json!({ "name": tool, "arguments": arguments });
-        let line = rpc::request(format!("{}{request}", self.id_prefix), "tools/call", &params);
-        self.outputs.push_back(ProxyOutput::ToServer(line.into()));
+    fn result_of(&self, response: rpc::Message) -> McpResult {
+        let mut result = McpResult::of(response);
+        result.is_error |= self.catalog.has_failed(&result);
+        result
+    }
+
+    fn send_tool_error(&mut self, id: Value, text: &str) {
+        let line = mcp::tool_error(id, text, self.session.has_version_in_requests());
+        self.outputs.push_back(ProxyOutput::ToAgent(line.into()));
     }
 
     /// Returns the call's id. A call that did not come over MCP is admitted like any other.
@@ -183,7 +263,7 @@ impl McpProxy {
     fn request_admission(&mut self, call_id: &str) {
         let Some(call) = self.calls.get_mut(call_id) else { return };
         (call.state, call.has_asked) = (CallState::AwaitingVerdict, true);
-        let (session_id, purpose) = (self.session_id.clone(), call.purpose());
+        let (session_id, purpose) = (self.session.id.clone(), call.purpose());
         let kind = RequestKind::AgentCall { call_id: call_id.into(), session_id, purpose };
         let robots = call.info.robots.clone();
         let request = AdmissionRequest::call(kind, &call.tool, &call.arguments, robots);
@@ -209,6 +289,9 @@ impl McpProxy {
 
     fn start(&mut self, call_id: &str, round: Option<Round>) {
         let Some(call) = self.calls.get_mut(call_id).filter(|call| call.is_held()) else { return };
+        if let Err(cause) = call.redirect(&*self.catalog) {
+            return self.refuse(call_id, &cause);
+        }
         (call.state, call.round) = (CallState::Running, round);
         self.outputs.extend(call.line.take().map(ProxyOutput::ToServer));
         let (tool, arguments, is_edited) =
@@ -227,7 +310,7 @@ impl McpProxy {
         let Some(call) = self.calls.get(call_id).filter(|call| call.is_held()) else { return };
         tracing::debug!(call_id, tool = ?call.tool, tells_agent, "held call dropped");
         if let Some(id) = call.id.clone().filter(|_| tells_agent) {
-            self.outputs.push_back(ProxyOutput::ToAgent(mcp::tool_error(id, &reason).into()));
+            self.send_tool_error(id, &reason);
         }
         self.record(call_id, None);
         self.close(call_id, McpResult::error(&reason));
@@ -263,17 +346,10 @@ impl McpProxy {
         for call_id in self.calls_where(is_acting) {
             let call = &self.calls[&call_id];
             let (Some(_), Some(robot_id)) = (&call.id, &call.info.direct_robot) else { continue };
-            let cause = match stop.scope {
-                StopScope::Halt if stop.robots.contains(robot_id) => {
-                    format!("an operator or the policy halted {robot_id}")
-                }
-                StopScope::Agent => "its objective was stopped".into(),
-                _ => continue,
-            };
-            let text = format!(
-                "Stopped by reins: {cause}, and this call did not finish. A human operator must continue it."
-            );
-            self.answer_early(&call_id, text);
+            let is_halted = stop.scope == StopScope::Halt && stop.robots.contains(robot_id);
+            if is_halted || stop.scope == StopScope::Agent {
+                self.answer_early(&call_id, stopped_words(&stop.scope, robot_id));
+            }
         }
     }
 
@@ -282,11 +358,19 @@ impl McpProxy {
         let Some(call) = self.calls.get(call_id).filter(|it| it.state == CallState::Running) else {
             return;
         };
-        self.outputs.push_back(match call.id.clone() {
-            Some(id) => ProxyOutput::ToAgent(mcp::tool_error(id, &text).into()),
-            None => ProxyOutput::CallRefused { call_id: call_id.into(), reason: text.clone() },
-        });
+        match call.id.clone() {
+            Some(id) => self.send_tool_error(id, &text),
+            None => {
+                let (call_id, reason) = (call_id.into(), text.clone());
+                self.outputs.push_back(ProxyOutput::CallRefused { call_id, reason });
+            }
+        }
         self.finish(call_id, McpResult::cancelled(text), None);
+        if let answered @ [oldest, ..] = &self.calls_where(|it| it.state == CallState::Answered)[..]
+            && answered.len() > MAX_ANSWERED
+        {
+            self.close(oldest, McpResult::error(""));
+        }
     }
 
     /// Ends a direct call that did not come over MCP.
@@ -305,49 +389,31 @@ impl McpProxy {
         self.calls_where(|_| true).iter().for_each(|id| self.close(id, McpResult::error(text)));
     }
 
-    /// The running calls whose mission has not appeared yet, oldest first, with their arguments.
-    pub fn calls_awaiting_a_mission(&self) -> impl Iterator<Item = (&String, &Value)> {
-        let running = self.calls.iter().filter(|(_, call)| call.state == CallState::Running);
-        let awaiting = running.filter(|(_, call)| call.may_start_a_mission());
-        awaiting.map(|(call_id, call)| (call_id, &call.arguments))
-    }
-
-    pub fn mission_started(&mut self, call_id: &str, mission_id: &str) {
-        if let Some(call) = self.calls.get_mut(call_id) {
-            (call.mission_id, call.is_mission_running) = (Some(mission_id.into()), true);
-        }
-    }
-
-    /// A call that did not come over MCP gets no answer from the server, so it ends here.
-    pub fn mission_ended(&mut self, mission_id: &str) {
-        for call_id in self.calls_where(|call| call.mission_id.as_deref() == Some(mission_id)) {
-            self.calls[&call_id].is_mission_running = false;
-            if self.calls[&call_id].id.is_none() {
-                let text = format!("{mission_id} has ended");
-                self.close(&call_id, McpResult { text, ..McpResult::default() });
-            }
-        }
-    }
-
     fn calls_where(&self, matches: impl Fn(&ProxiedCall) -> bool) -> Vec<String> {
         self.calls.iter().filter(|(_, call)| matches(call)).map(|(id, _)| id.clone()).collect()
     }
 
     fn close(&mut self, call_id: &str, result: McpResult) {
-        self.finish(call_id, result, None);
-        self.calls.shift_remove(call_id);
+        self.finish_and_forget(call_id, result, None);
     }
 
     /// For a result from the tool itself. A mission's steps have been counted one by one.
     fn close_with_outcome(&mut self, call_id: &str, result: McpResult) {
         let call = self.calls.get(call_id).filter(|it| it.has_asked && it.mission_id.is_none());
         let outcome = call.map(|_| result.outcome());
+        self.finish_and_forget(call_id, result, outcome);
+    }
+
+    fn finish_and_forget(&mut self, call_id: &str, result: McpResult, outcome: Option<Outcome>) {
+        let is_error = result.is_error;
         self.finish(call_id, result, outcome);
-        self.calls.shift_remove(call_id);
+        if let Some((call_id, _)) = self.calls.shift_remove_entry(call_id) {
+            self.outputs.push_back(ProxyOutput::CallClosed { call_id, is_error });
+        }
     }
 
     /// Reports the call's result, and ends its round or withdraws its request for admission.
-    fn finish(&mut self, call_id: &str, result: McpResult, outcome: Option<Result<(), String>>) {
+    fn finish(&mut self, call_id: &str, result: McpResult, outcome: Option<Outcome>) {
         let is_open = |call: &&ProxiedCall| call.state != CallState::Answered;
         let Some(call) = self.calls.get(call_id).filter(is_open) else { return };
         tracing::debug!(call_id, result.is_error, bytes = result.text.len(), "tool call ended");
@@ -362,7 +428,7 @@ impl McpProxy {
     /// Puts the call, or its result, on the agent's timeline.
     fn record(&mut self, call_id: &str, result: Option<McpResult>) {
         let Some(call) = self.calls.get(call_id) else { return };
-        let mut event = call.event(&self.session_id, call_id, result.as_ref());
+        let mut event = call.event(&self.session.id, call_id, result.as_ref());
         for (picture, base64) in result.into_iter().flat_map(|result| result.pictures) {
             self.outputs.push_back(ProxyOutput::Event(SourceEvent::Picture { picture, base64 }));
         }

@@ -1,5 +1,7 @@
 //! The proxy, in front of a made-up server whose tools are `look`, `brake`, `plan` and `drive`.
 
+use serde_json::json;
+
 use super::*;
 use crate::control::admission::{HoldReason, RequestId};
 use crate::{control::admission::CallPurpose, protocol::AgentEvent};
@@ -64,8 +66,8 @@ impl ProxyRig {
                     self.ended.push(call_id)
                 }
                 ProxyOutput::Event(SourceEvent::Event(Body::Agent(it))) => self.timeline.push(it),
-                ProxyOutput::InternalResult { request, error } => {
-                    self.internal.push((request, error))
+                ProxyOutput::InternalResult { request, result } => {
+                    self.internal.push((request, result.is_error.then_some(result.text)))
                 }
                 _ => {}
             }
@@ -258,4 +260,30 @@ fn an_internal_call_is_hidden_from_the_agent() {
     rig.server(json!({ "id": rig.to_server[0]["id"], "error": { "message": "no such tool" } }));
     assert_eq!(rig.internal, [(7, Some("no such tool".into()))]);
     assert!(rig.to_agent.is_empty() && rig.timeline.is_empty() && rig.requests.is_empty());
+}
+
+#[test]
+fn a_line_that_a_server_could_read_otherwise_is_refused() {
+    let call = r#"{"id":1,"method":"tools/call","params":{"name":"brake","arguments":{"x":NaN}}}"#;
+    let hidden = format!("{{\"method\":\"ping\",\"a\":\r{}\r}}", call.replace("NaN", "1"));
+    for line in [call.into(), hidden, "not JSON".into()] {
+        let mut rig = ProxyRig::ready();
+        rig.with(|proxy| proxy.agent_line(line.into(), 0));
+        assert!(rig.to_server.is_empty());
+        assert_eq!(rig.to_agent[0]["error"]["code"], rpc::INVALID_REQUEST);
+    }
+}
+
+#[test]
+fn reins_speaks_the_agent_s_version_of_mcp() {
+    let mut rig = ProxyRig::ready();
+    let key = "io.modelcontextprotocol/protocolVersion";
+    let params = json!({ "name": "drive", "_meta": { key: "2026-07-28" } });
+    rig.agent(json!({ "id": 1, "method": "server/discover", "params": params }));
+    assert!(!rig.proxy.is_session_open());
+    rig.agent(json!({ "id": 2, "method": "tools/call", "params": params }));
+    rig.decide(0, Verdict::Refuse("no".into()));
+    assert_eq!(rig.to_agent[0]["result"]["resultType"], "complete");
+    rig.with(|proxy| proxy.send_internal_call(7, "brake", json!({})));
+    assert_eq!(rig.to_server[1]["params"]["_meta"][key], "2026-07-28");
 }

@@ -1,14 +1,16 @@
-//! Collects the answers to a stop sequence, which come from each hook and each follow-me loop.
+//! Collects the answers to a stop sequence, which come from hooks and from tool calls.
 
 use hashlink::LruCache;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::MAX_REQUESTS;
 use crate::{
     control::source::{SourceEvent, StopRequest, StopScope},
     protocol::StopSent,
 };
+
+/// The most unanswered stops, and the most unanswered internal calls, that are remembered.
+pub const MAX_REQUESTS: usize = 30_000;
 
 struct PendingStop {
     stop: StopRequest,
@@ -25,10 +27,11 @@ impl PendingStops {
         Self(LruCache::new(MAX_REQUESTS))
     }
 
-    /// With no hook connected, the caller must answer in a hook's place with [`Self::fail`].
-    pub fn begin(&mut self, request: u64, stop: StopRequest, hooks: Vec<u64>, loops: usize) {
+    /// With no hook connected, the caller must answer in a hook's place with [`Self::answer`] or
+    /// [`Self::fail`].
+    pub fn begin(&mut self, request: u64, stop: StopRequest, hooks: Vec<u64>, calls: usize) {
         let results = stop.robots.iter().map(|robot_id| (robot_id.clone(), Vec::new())).collect();
-        let missing_answers = hooks.len().max(1) + loops;
+        let missing_answers = hooks.len().max(1) + calls;
         self.0.insert(request, PendingStop { stop, silent_hooks: hooks, missing_answers, results });
     }
 

@@ -1,0 +1,160 @@
+//! Keeps the catalog up to date with the server's list of tools, and points ros-mcp at the relay.
+
+use std::sync::Arc;
+
+use rmcp::model::Tool;
+use serde_json::json;
+
+use super::{Catalog, InternalRequest, Supervisor, ros_mcp};
+use crate::{
+    control::source::SourceEvent,
+    draft::hint,
+    protocol::{Level, RunnerState, RunnerUpdated},
+    sources::attach::proxy::McpResult,
+};
+
+const MAX_TOOLS: usize = 4_096;
+const MAX_PAGES: usize = 256;
+/// A server that has these is AgenticROS, whose missions only its hook can stop.
+const AGENTICROS_TOOLS: [&str; 2] = ["run_mission", "ros2_list_capabilities"];
+pub const WITHOUT_HOOK: &str = "this is AgenticROS, and reins's hook is not in it. Run it on this machine \
+    under Node.js 20.6 or later, with `--name agenticros` and without --robots, --tools or a URL";
+
+#[derive(Default)]
+pub struct Listing {
+    /// The tools of the pages read so far, and how many those are, while a listing is under way.
+    pages: Option<(Vec<Tool>, usize)>,
+    /// Another listing must follow the one that is under way.
+    is_stale: bool,
+    /// The catalog is of the session that is open now.
+    pub is_loaded: bool,
+    /// The listing was asked for only to learn when the server has finished what it was doing.
+    pub awaits_idle: bool,
+    last_warning: Option<String>,
+}
+
+impl Listing {
+    pub fn is_under_way(&self) -> bool {
+        self.pages.is_some()
+    }
+}
+
+impl Supervisor {
+    /// A new session may be with a server that has restarted, and forgotten the relay.
+    pub(super) fn session_opened(&mut self) {
+        self.listing.is_loaded = false;
+        self.list_tools(true);
+    }
+
+    /// Acting calls wait until the server has answered. If its tools have changed, all calls do.
+    pub(super) fn list_tools(&mut self, have_changed: bool) {
+        if !self.proxy.is_session_open() {
+            return;
+        }
+        if have_changed {
+            self.proxy.set_catalog(Arc::new(Catalog::new(self.setup.clone(), Vec::new())));
+        }
+        self.listing.is_stale = self.listing.is_under_way();
+        if !self.listing.is_stale {
+            self.listing.pages = Some((Vec::new(), 0));
+            self.ask_for_page(json!({}));
+        }
+    }
+
+    fn ask_for_page(&mut self, params: serde_json::Value) {
+        let request = self.remember(InternalRequest::ListTools);
+        self.proxy.send_internal_request(request, "tools/list", params);
+    }
+
+    pub(super) fn page_arrived(&mut self, result: McpResult) {
+        let Some((mut tools, pages)) = self.listing.pages.take() else { return };
+        if self.listing.is_stale {
+            return self.list_tools(false);
+        }
+        self.listing.awaits_idle = false;
+        // A tool that cannot be read stays unknown, and so counts as acting.
+        let listed = result.whole["tools"].as_array().into_iter().flatten();
+        tools.extend(listed.filter_map(|tool| serde_json::from_value(tool.clone()).ok()));
+        let has_room = tools.len() < MAX_TOOLS && pages < MAX_PAGES;
+        if let Some(cursor) = result.whole["nextCursor"].as_str().filter(|_| has_room) {
+            self.listing.pages = Some((tools, pages + 1));
+            return self.ask_for_page(json!({ "cursor": cursor }));
+        }
+        if result.is_error {
+            return self.listing_failed(&result.text);
+        }
+        tools.truncate(MAX_TOOLS);
+        self.catalog = Arc::new(Catalog::new(self.setup.clone(), tools));
+        if AGENTICROS_TOOLS.iter().all(|tool| self.catalog.tools.contains_key(*tool)) {
+            self.set_fault(Some(WITHOUT_HOOK.into()));
+        }
+        match self.setup.relay_port.filter(|_| self.catalog.is_ros_mcp && !self.listing.is_loaded) {
+            Some(port) => {
+                self.listing.pages = Some(Default::default());
+                let request = self.remember(InternalRequest::Redirect);
+                let arguments = ros_mcp::connect_arguments(port);
+                self.proxy.send_internal_call(request, ros_mcp::CONNECT, arguments);
+            }
+            None => self.use_catalog(),
+        }
+    }
+
+    /// With a relay, an unlisted server may be a ros-mcp that still talks to the robot directly.
+    fn listing_failed(&mut self, cause: &str) {
+        let cause = format!("the server did not list its tools: {cause}");
+        if self.setup.has_relay() && !self.listing.is_loaded {
+            return self.set_fault(Some(cause));
+        }
+        self.warn_once(Some(format!("{cause}. A tool that is not known counts as acting")));
+        self.listing.is_loaded = true;
+    }
+
+    pub(super) fn redirected(&mut self, result: McpResult) {
+        self.listing.pages = None;
+        if self.listing.is_stale {
+            return self.list_tools(false);
+        }
+        if result.is_error {
+            let cause = format!("ros-mcp could not be pointed at the relay: {}", result.text);
+            self.set_fault(Some(cause));
+            return self.proxy.set_catalog(self.catalog.clone());
+        }
+        self.gate.has_client = true;
+        self.use_catalog();
+    }
+
+    fn use_catalog(&mut self) {
+        self.listing.is_loaded = true;
+        self.proxy.set_catalog(self.catalog.clone());
+        self.effects.event(SourceEvent::Capabilities(self.engine.use_catalog(&self.catalog)));
+        self.effects.event(SourceEvent::CannotRun(None));
+        if self.fault.as_deref() != Some(WITHOUT_HOOK) {
+            self.set_fault(None);
+        }
+        let names = || self.catalog.tools.keys().map(String::as_str);
+        let unknown =
+            self.setup.file.named_tools().find(|it| !self.catalog.tools.contains_key(*it));
+        let warning = unknown.map(|tool| {
+            format!("--tools names `{tool}`, which the server does not have{}", hint(tool, names()))
+        });
+        self.warn_once(warning);
+    }
+
+    fn warn_once(&mut self, warning: Option<String>) {
+        if std::mem::replace(&mut self.listing.last_warning, warning.clone()) != warning {
+            warning.into_iter().for_each(|warning| self.effects.notice(Level::Warning, warning));
+        }
+    }
+
+    /// While there is a fault the runner is not supervised, and admission refuses every acting call.
+    pub(super) fn set_fault(&mut self, fault: Option<String>) {
+        if std::mem::replace(&mut self.fault, fault.clone()) == fault {
+            return;
+        }
+        let state = if fault.is_some() { RunnerState::NotSupervised } else { RunnerState::Ready };
+        if let Some(cause) = &fault {
+            self.effects.alert(format!("NOT SUPERVISED: {cause}. Every acting call is refused"));
+        }
+        self.effects.event(SourceEvent::State(RunnerUpdated::new(state, fault)));
+    }
+}

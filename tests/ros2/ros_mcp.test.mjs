@@ -1,0 +1,92 @@
+// The real ros-mcp under `reins attach`, on a real robot that itself says what reached it.
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { ABORT, OBEY } from "./support/nodes.mjs";
+import { RosWorld, amr, stream } from "./support/world.mjs";
+
+const goal = (x, y, timeout) => ({
+  action_name: "/amr/navigate_to_pose",
+  action_type: "nav2_msgs/action/NavigateToPose",
+  goal: { pose: { pose: { position: { x, y } } } },
+  timeout,
+});
+
+test("ros-mcp needs no file", async (t) => {
+  const world = await RosWorld.create(t, "rosbridge", "--rosapi");
+  const policy = join(world.home, "policy.toml");
+  writeFileSync(policy, "max_speed = 0.3");
+  const { agent, operator } = await world.attachRosMcp("--policy", policy);
+  const { robot } = world;
+  const speeds = () => robot.lines.all({ event: "velocity" }).map(({ x }) => x);
+  const confirmed = () => operator.robot("amr", ({ halted, stop, movement }) => halted && stop?.state === "confirmed" && movement === "still");
+  const { shows, press } = world.console();
+
+  await t.test("connect_to_robot cannot lead round the relay", async () => {
+    const elsewhere = await agent.call("connect_to_robot", { port: Number(new URL(world.bridgeUrl).port) });
+    assert.match(elsewhere.text, /already connected to the robot/);
+    assert.match((await agent.call("connect_to_robot", { port: new URL(world.url).port })).text, /through the relay of reins/);
+  });
+
+  await t.test("it is seen driving, held to the limit, halted in mid-stream, and stays halted", async () => {
+    assert.match((await agent.call("publish_for_durations", stream([0.2, 0.9], 1))).text, /At most 0\.3 m\/s/);
+    const answer = agent.call("publish_for_durations", stream([0.2, 0.25], 10));
+    await shows(/amr +► publish_for_durations[^]*0\.2 m\/s/);
+    await press("H", /halted/);
+    assert.match((await answer).text, /Stopped by reins: .* halted amr/);
+    await confirmed();
+    assert.ok(!robot.isMoving);
+    const before = speeds().length;
+    assert.match((await agent.call("publish_for_durations", stream([0.1], 1))).text, /amr was halted/);
+    assert.match((await agent.call("send_action_goal", goal(9, OBEY))).text, /amr was halted/);
+    assert.ok(!(await agent.call("publish_for_durations", stream([0], 0.2))).isError);
+    assert.deepEqual(speeds().slice(before).filter(Boolean), []);
+    assert.deepEqual(new Set(speeds()), new Set([0, 0.2]));
+    await operator.start("robot/release", amr);
+  });
+
+  await t.test("a release resumes nothing of a stream that was asleep between two messages", async () => {
+    robot.lines.items.length = 0;
+    const answer = agent.call("publish_for_durations", stream([0.1, 0.15], 2, 0));
+    await robot.saw("velocity", { x: 0.1 });
+    await operator.stop("robot/halt", amr);
+    await Promise.all([answer, confirmed()]);
+    await operator.start("robot/release", amr);
+    assert.ok(!(await agent.call("publish_for_durations", stream([0.3, 0], 0.3))).isError);
+    await robot.stopped();
+    assert.deepEqual(new Set(speeds()), new Set([0, 0.1, 0.3]));
+  });
+
+  await t.test("a goal that fails or times out reads failed, and one that was left running can be cancelled", async () => {
+    const failure = (content) => operator.events.next({ type: "agent_event", event: { content, toolError: true } });
+    await agent.call("send_action_goal", goal(0.1, ABORT, 10));
+    await failure(/"status":6/);
+    const { goal_id } = JSON.parse((await agent.call("send_action_goal", goal(60, OBEY, 0.5))).text);
+    await failure(/timed out/);
+    await robot.saw("goal_started", { x: 60 });
+    await agent.call("cancel_action_goal", { action_name: "/amr/navigate_to_pose", goal_id });
+    await robot.saw("goal_canceled", { x: 60 });
+  });
+
+  await t.test("a call is edited and run again from the console, and a halt cancels its goal", async () => {
+    await agent.call("send_action_goal", goal(0.2, OBEY, 100));
+    await shows(/send_action_goal/);
+    await press("e", /"capability": "send_action_goal"/);
+    await press("C-s", /amr/);
+    await press("y", /send_action_goal/);
+    await robot.lines.until(() => robot.count("goal_succeeded", { x: 0.2 }) === 2);
+    const answer = agent.call("send_action_goal", goal(70, OBEY, 100));
+    await robot.saw("goal_started", { x: 70 });
+    await world.stopAndWait("halt", "amr");
+    assert.match((await answer).text, /Stopped by reins/);
+    await operator.start("robot/release", amr);
+  });
+
+  await t.test("a velocity that the agent leaves standing is zeroed when the agent quits", async () => {
+    await agent.call("publish_for_durations", stream([0.22], 0.5));
+    await robot.saw("velocity", { x: 0.22 });
+    await agent.end();
+    await robot.stopped();
+  });
+});
