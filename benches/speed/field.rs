@@ -29,9 +29,10 @@ fn lane_says(console: &Console, robot: &str, words: &str) -> bool {
 /// history.
 fn missions_known(console: &mut Console) -> usize {
     let screen = console.press("2").wait_for("q quit").wait_for("MISSION ").terminal.screen();
-    let tabs = screen.contents().lines().nth(1).unwrap().to_owned();
+    let screen = screen.contents();
     console.press("1").wait_for("NOW");
-    tabs.rsplit('/').next().unwrap().trim().parse().unwrap()
+    let place = screen.split_once(" row ").unwrap().1.split_whitespace().next().unwrap();
+    place.split_once('/').unwrap().1.parse().unwrap()
 }
 
 pub fn run(figures: &mut Figures) {
@@ -55,7 +56,7 @@ pub fn run(figures: &mut Figures) {
         command.env("PATH", path);
     });
     console.wait_until("every live mission", |console| {
-        ROBOTS.iter().all(|id| lane_says(console, id, "1/1 patrol"))
+        ROBOTS.iter().all(|id| lane_says(console, id, "patrol, step 1/1"))
     });
     figures.at_most("start to every live mission", ms_since(began) / 1e3, "s", 5.0);
 
