@@ -63,8 +63,14 @@ pub fn is_harmless(line: &[u8]) -> bool {
     !matches!(read_agent(line).0, FromAgent::Call { .. } | FromAgent::Unclear { .. })
 }
 
+/// An answer that cannot be parsed reads as an error, so that its call does not run for ever.
 pub fn read_server(line: &[u8]) -> Option<rpc::Message> {
-    rpc::Message::parse(&String::from_utf8_lossy(mcp_reply::message_in(line))).ok()
+    let parsed = rpc::Message::parse(&String::from_utf8_lossy(mcp_reply::message_in(line)));
+    parsed.ok().or_else(|| {
+        let message = "the server's answer is not readable JSON".into();
+        let error = rpc::Error { code: rpc::INVALID_REQUEST, message, data: None };
+        rpc::Message::parse(&rpc::failure(mcp_reply::id_of_unreadable(line)?, error)).ok()
+    })
 }
 
 pub fn unclear(id: Value) -> String {

@@ -287,3 +287,21 @@ fn reins_speaks_the_agent_s_version_of_mcp() {
     rig.with(|proxy| proxy.send_internal_call(7, "brake", json!({})));
     assert_eq!(rig.to_server[1]["params"]["_meta"][key], "2026-07-28");
 }
+
+#[test]
+fn an_answer_ends_its_call_even_after_a_print_or_if_it_is_unreadable() {
+    for (answer, is_error) in [
+        (r#"moving...{"jsonrpc":"2.0","id":1,"result":{"range":Infinity}}"#, false),
+        (r#"{"jsonrpc":"2.0","id":1,"result":{oops}}"#, true),
+    ] {
+        let mut rig = ProxyRig::ready();
+        rig.call(1, "look");
+        rig.proxy.server_line(answer.into());
+        let mut outputs = std::iter::from_fn(|| rig.proxy.next_output());
+        let closed = outputs.find_map(|output| match output {
+            ProxyOutput::CallClosed { is_error, .. } => Some(is_error),
+            _ => None,
+        });
+        assert_eq!(closed, Some(is_error));
+    }
+}

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     policy::{ToolKind, is_all_zero},
-    ros::{MotionKind, driver::RosMessage},
+    ros::{self, MotionKind, driver::RosMessage},
 };
 
 pub const PUBLISH: &str = "publish";
@@ -68,6 +68,8 @@ pub fn service_kind(service: &str) -> ToolKind {
     let service = absolute(service);
     let of_rosapi = ["/rosapi/", "/rosapi_node/"].iter().find_map(|it| service.strip_prefix(it));
     match of_rosapi {
+        // rosbridge drops a `#` and what follows it, so such a name can end in anything.
+        _ if ros::namespace(&service).is_none() => ToolKind::Acts,
         Some("set_param" | "delete_param") => ToolKind::Acts,
         Some(_) => ToolKind::Reads,
         None if service.ends_with("/_action/cancel_goal") => ToolKind::Stops,
@@ -202,7 +204,12 @@ mod tests {
         let call = |service| kind(json!({ "op": "call_service", "service": service }));
         assert_eq!(call("rosapi/topics"), ToolKind::Reads);
         assert_eq!(call("/amr/nav/_action/cancel_goal"), ToolKind::Stops);
-        for acting in ["/rosapi/set_param", "/amr/nav/_action/send_goal", "/amr/rosapi/dock"] {
+        for acting in [
+            "/rosapi/set_param",
+            "/amr/nav/_action/send_goal",
+            "/amr/rosapi/dock",
+            "/dock#/get_parameters",
+        ] {
             assert_eq!(call(acting), ToolKind::Acts, "{acting}");
         }
     }
