@@ -6,7 +6,7 @@ use crate::protocol::rpc::Traits;
 fn attached(story: impl FnOnce(&mut Script) -> &mut Script) -> TestConsole {
     let mut console = TestConsole::empty();
     let mut connection = story(&mut console.dock).connection();
-    let Update::Connected(session) = &mut connection[0] else { panic!("no session") };
+    let Update::Connected(session) = &mut connection[1] else { panic!("no session") };
     session.traits = Some(Traits { agent: true, tools: true, ..Traits::default() });
     console.connect("dock", connection);
     console
