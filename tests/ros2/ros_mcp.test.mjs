@@ -32,7 +32,7 @@ test("ros-mcp needs no file", async (t) => {
   await t.test("it is seen driving, held to the limit, halted in mid-stream, and stays halted", async () => {
     assert.match((await agent.call("publish_for_durations", stream([0.2, 0.9], 1))).text, /At most 0\.3 m\/s/);
     const answer = agent.call("publish_for_durations", stream([0.2, 0.25], 10));
-    await shows(/amr +► publish_for_durations[^]*0\.2 m\/s/);
+    await shows(/amr +► publish_for_durations[^]*0\.20 m\/s/);
     await press("H", /halted/);
     assert.match((await answer).text, /Stopped by reins: .* halted amr/);
     await confirmed();
