@@ -48,25 +48,39 @@ enum ExportFormat {
 }
 
 impl ExportFormat {
-    fn write(self, events: &[(Arc<str>, Event)], out: &mut dyn Write) -> io::Result<()> {
+    fn write(self, recording: &mut Recording, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Jsonl => {
                 let mut writer = RecordingWriter::new(out)?;
-                events.iter().try_for_each(|(runner, event)| writer.write(runner, event))
+                recording.events().try_for_each(|event| {
+                    let (runner, event) = event?;
+                    writer.write(&runner, &event)
+                })
             }
             Self::Mcap => {
-                let mut fleet = Fleet::default();
-                recording::mcap::write(out, events, |runner, event| {
+                let (mut fleet, mut under_way) = (Fleet::default(), 0_usize);
+                recording::mcap::write(out, recording, |runner, event| {
+                    under_way = match event.body {
+                        Body::MissionStarted(_) => under_way + 1,
+                        Body::MissionFinished(_) | Body::MissionLost(_) => {
+                            under_way.saturating_sub(1)
+                        }
+                        _ => under_way,
+                    };
+                    // A fleet never drops unfinished work. Forgetting it costs only the steps' names.
+                    if under_way > recording::mcap::MAX_MISSIONS {
+                        (fleet, under_way) = (Fleet::default(), 1);
+                    }
                     log_line(&mut fleet, runner, event)
                 })
             }
-            Self::Plan => plans::write(out, events).map(|written| {
+            Self::Plan => plans::write(out, recording).map(|written| {
                 if written == 0 {
                     note("it has no missions or plans");
                 }
             }),
             Self::Ahp => {
-                agents::write(out, events).map(|notes| notes.iter().for_each(|it| note(it)))
+                agents::write(out, recording).map(|notes| notes.iter().for_each(|it| note(it)))
             }
         }
     }
@@ -89,19 +103,22 @@ pub fn run(Arguments { path, format, output, force }: Arguments) -> Result<(), F
         }
         _ => {}
     }
-    let Recording { events, warnings } = input::read_whole(&path)?;
-    warnings.iter().for_each(|warning| note(warning));
-    if events.is_empty() && matches!(format, ExportFormat::Jsonl | ExportFormat::Mcap) {
+    let mut recording = input::read_sorted(&path)?;
+    recording.warnings.iter().for_each(|warning| note(warning));
+    if recording.is_empty() && matches!(format, ExportFormat::Jsonl | ExportFormat::Mcap) {
         note("it has no missions, plans, objectives or agent events");
     }
-    let write = |out: &mut dyn Write| {
+    let mut write = |out: &mut dyn Write| {
         let mut out = BufWriter::new(out);
-        format.write(&events, &mut out).and_then(|()| out.flush())
+        format.write(&mut recording, &mut out).and_then(|()| out.flush())
     };
     let (written, place) = match &output {
         Some(file) => (write_atomically(file, force, write), file.display().to_string()),
         None => (write(&mut io::stdout().lock()), "the output".into()),
     };
+    if matches!(format, ExportFormat::Plan | ExportFormat::Ahp) {
+        recording.unreadable_warning().inspect(|warning| note(warning));
+    }
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::Refused(format!("cannot write {place}: {error}")))

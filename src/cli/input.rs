@@ -16,22 +16,26 @@ use crate::{
     text::clean,
 };
 
-/// The largest recording that is read. In memory, a recording takes about three times its size.
-const MAX_BYTES: u64 = 1 << 30;
+/// A pipe may never end, so no more than this is read from one.
+const MAX_PIPED_BYTES: u64 = 1 << 30;
+
+/// Is given the size of a file in bytes.
+type SizeCheck = fn(u64) -> io::Result<()>;
 
 pub enum Input {
     /// One of reins's own files: a recording, or a runner's journal.
-    Own(Recording),
+    Own(Box<Recording>),
     ForeignLog(Box<Follower>),
 }
 
 impl Input {
     /// Reads `path`, which may be a temporary copy. Errors name `given`, which the user typed.
-    pub fn open(path: &Path, given: &Path) -> Result<Self, Failure> {
+    /// `check_size` can refuse one of reins's own files before any of it is read.
+    pub fn open(path: &Path, given: &Path, check_size: SizeCheck) -> Result<Self, Failure> {
         let (path, label) = (&resolve(path), &file::label(given));
-        let open = || match (pipe(path)?, read_own(path)?) {
+        let open = || match (pipe(path)?, read_own(path, check_size)?) {
             (Some(pipe), _) => Self::piped(pipe, label),
-            (None, Some(recording)) => Ok(Self::Own(recording)),
+            (None, Some(recording)) => Ok(Self::Own(recording.into())),
             (None, None) => Ok(Self::ForeignLog(Follower::open(path, label)?.into())),
         };
         open().map_err(|error| match error.kind() {
@@ -54,9 +58,9 @@ impl Input {
         if !is_recording {
             return Ok(Self::ForeignLog(Follower::piped(whole, label)?.into()));
         }
-        let mut whole = whole.take(MAX_BYTES);
+        let mut whole = whole.take(MAX_PIPED_BYTES);
         let recording = recording::read(&mut whole)?;
-        if whole.limit() == 0 { Err(too_large()) } else { Ok(Self::Own(recording)) }
+        if whole.limit() == 0 { Err(too_large()) } else { Ok(Self::Own(recording.into())) }
     }
 }
 
@@ -75,9 +79,7 @@ fn pipe(path: &Path) -> io::Result<Option<File>> {
 }
 
 fn too_large() -> io::Error {
-    io::Error::other(
-        "it is over the limit of 1 GiB; a recording can be split, with its first line in each part",
-    )
+    io::Error::other("it is over the limit of 1 GiB for a pipe: save it, and give the file's name")
 }
 
 /// If `path` does not exist but is the name of a local runner, returns that runner's journal.
@@ -89,7 +91,7 @@ fn resolve(path: &Path) -> PathBuf {
     journal().filter(|journal| journal.exists()).unwrap_or_else(|| path.into())
 }
 
-fn read_own(path: &Path) -> io::Result<Option<Recording>> {
+fn read_own(path: &Path, check_size: SizeCheck) -> io::Result<Option<Recording>> {
     let path = if path.is_dir() { &path.join(journal::FILE) } else { path };
     if !path.is_file() {
         return Ok(None);
@@ -99,12 +101,11 @@ fn read_own(path: &Path) -> io::Result<Option<Recording>> {
         true => journal::is_journal(path)?,
         false => recording::has_header(File::open(path)?)?,
     };
-    match is_own {
-        false => Ok(None),
-        true if path.metadata()?.len() > MAX_BYTES => Err(too_large()),
-        true if is_database => journal::read(path).map(Some),
-        true => recording::read(File::open(path)?).map(Some),
+    if !is_own {
+        return Ok(None);
     }
+    check_size(path.metadata()?.len())?;
+    if is_database { journal::read(path) } else { recording::read(File::open(path)?) }.map(Some)
 }
 
 pub fn unreadable(path: &Path, error: io::Error) -> Failure {
@@ -115,12 +116,12 @@ pub fn unreadable(path: &Path, error: io::Error) -> Failure {
     }
 }
 
-/// Reads all the events that `path` holds now.
-pub fn read_whole(path: &Path) -> Result<Recording, Failure> {
+/// Sorts the events that `path` holds now, however many, without keeping them in memory.
+pub fn read_sorted(path: &Path) -> Result<Recording, Failure> {
     // Detecting the format reads the input more than once, so a pipe is first copied to a file.
     let spool = spool(path).map_err(|error| unreadable(path, error))?;
-    match Input::open(spool.as_ref().map_or(path, |spool| spool.path()), path)? {
-        Input::Own(recording) => Ok(recording),
+    match Input::open(spool.as_ref().map_or(path, |spool| spool.path()), path, |_| Ok(()))? {
+        Input::Own(recording) => Ok(*recording),
         Input::ForeignLog(follower) => follower.read().map_err(|error| unreadable(path, error)),
     }
 }
@@ -128,8 +129,9 @@ pub fn read_whole(path: &Path) -> Result<Recording, Failure> {
 fn spool(path: &Path) -> io::Result<Option<tempfile::NamedTempFile>> {
     let Some(mut pipe) = pipe(path)? else { return Ok(None) };
     let mut spool = tempfile::NamedTempFile::new()?;
-    if io::copy(&mut io::Read::take(&mut pipe, MAX_BYTES + 1), &mut spool)? > MAX_BYTES {
-        return Err(io::Error::other("it is over the limit of 1 GiB"));
+    if io::copy(&mut io::Read::take(&mut pipe, MAX_PIPED_BYTES + 1), &mut spool)? > MAX_PIPED_BYTES
+    {
+        return Err(too_large());
     }
     Ok(Some(spool))
 }

@@ -1,6 +1,7 @@
 //! `reins open`: opens the console on a recording, a journal or another system's log.
 
 use std::{
+    io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -16,7 +17,8 @@ use super::{
 use crate::{
     console::{self, Settings, ViewId},
     protocol::Body,
-    recording::Recording,
+    recording::{Recording, footprint},
+    replay::MAX_TRACKS,
     sources::follow::Kind,
 };
 
@@ -38,13 +40,25 @@ pub struct Arguments {
 pub async fn run(Arguments { path, following, options }: Arguments) -> Result<(), Failure> {
     let config = runners::configuration()?;
     let settings = options.settings(&config)?;
-    match Input::open(&path, &path)? {
-        Input::Own(recording) => {
+    match Input::open(&path, &path, footprint::check_file)? {
+        Input::Own(mut recording) => {
             following.profile(&path, None)?;
+            let unreadable = |error| unreadable(&path, error);
+            footprint::check(&recording).map_err(unreadable)?;
             // Also print the warnings here, where they can still be read after the console closes.
-            recording.warnings.iter().for_each(|warning| note(warning));
-            let settings = Settings { view: view_of_recording(&recording), ..settings };
-            console::replay(recording.events, &recording.warnings, settings).await?;
+            let mut warnings = std::mem::take(&mut recording.warnings);
+            let count = recording.runner_count();
+            if count > MAX_TRACKS {
+                warnings.push(format!("only {MAX_TRACKS} of its {count} runners are shown"));
+            }
+            warnings.iter().for_each(|warning| note(warning));
+            let view = view_of_recording(&mut recording).map_err(unreadable)?;
+            let mut failure = None;
+            let events = recording.into_events();
+            let events = events.map_while(|event| event.map_err(|it| failure = Some(it)).ok());
+            let shown = console::replay(events, &warnings, Settings { view, ..settings }).await;
+            failure.map_or(Ok(()), Err).map_err(unreadable)?;
+            shown?;
         }
         Input::ForeignLog(mut follower) => {
             let profile = following.profile(&path, follower.kind())?;
@@ -74,7 +88,7 @@ async fn await_reading(mut first_pass: oneshot::Receiver<()>, path: &Path) {
 
 fn view_of_kind(kind: Option<Kind>) -> ViewId {
     match kind {
-        Some(Kind::Namzu) => ViewId::OBJECTIVES,
+        Some(Kind::Namzu | Kind::NamzuGoals) => ViewId::OBJECTIVES,
         Some(Kind::Motebit | Kind::AgenticRos) => ViewId::MISSIONS,
         Some(Kind::Grackle) => ViewId::AGENTS,
         None => ViewId::FLEET,
@@ -82,13 +96,16 @@ fn view_of_kind(kind: Option<Kind>) -> ViewId {
 }
 
 /// The view to start on: the first of Fleet, Objectives and Agents that has something to show.
-fn view_of_recording(recording: &Recording) -> ViewId {
-    let views = recording.events.iter().filter_map(|(_, event)| match &event.body {
-        Body::RobotUpdated(_) => Some(ViewId::FLEET),
-        Body::ObjectiveUpdated(_) => Some(ViewId::OBJECTIVES),
-        Body::Agent(_) => Some(ViewId::AGENTS),
-        body => body.work_id().is_some().then_some(ViewId::FLEET),
-    });
-    let preferred = [ViewId::FLEET, ViewId::OBJECTIVES, ViewId::AGENTS];
-    views.min_by_key(|view| preferred.iter().position(|it| it == view)).unwrap_or(ViewId::FLEET)
+fn view_of_recording(recording: &mut Recording) -> io::Result<ViewId> {
+    let mut view = None;
+    for event in recording.events() {
+        match event?.1.body {
+            Body::ObjectiveUpdated(_) => view = Some(ViewId::OBJECTIVES),
+            Body::Agent(_) => view = view.or(Some(ViewId::AGENTS)),
+            Body::RobotUpdated(_) => return Ok(ViewId::FLEET),
+            body if body.work_id().is_some() => return Ok(ViewId::FLEET),
+            _ => {}
+        }
+    }
+    Ok(view.unwrap_or(ViewId::FLEET))
 }

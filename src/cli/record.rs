@@ -13,7 +13,7 @@ use crate::{
     clock::{Now, sleep_until},
     fleet::words,
     link::{Address, LinkRequest, Links, RunnerName, Update},
-    protocol::limits,
+    protocol::{Event, limits},
     recording::{self, Recorder, RecordingWriter},
     signals,
 };
@@ -177,7 +177,9 @@ fn resume(path: &Path, file: &mut File) -> io::Result<HashMap<RunnerName, Record
     recording::scan(File::open(path)?, |label, event| {
         let numbered = label.rsplit_once('~').and_then(|(name, n)| Some((name, n.parse().ok()?)));
         let (name, number): (_, u64) = numbered.unwrap_or((label, 1));
+        let event = Event::decode(event.json);
         recorders.entry(name.into()).or_default().resume(number.saturating_sub(1), &event);
+        Ok(())
     })?;
     let mut end = [0];
     file.read_exact_at(&mut end, file.metadata()?.len() - 1)?;

@@ -3,28 +3,25 @@
 use std::{
     collections::{BTreeMap, HashMap},
     io::{self, Write},
-    sync::Arc,
 };
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::mapper::{Disposition, Mapped, MappingNote, SessionMapper};
-use crate::{
-    fleet::words,
-    protocol::{Body, Event},
-};
+use crate::{fleet::words, protocol::Body, recording::Recording};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const LISTED_DROPS: usize = 10;
 
 /// Writes the actions. Returns a summary of how many events were mapped, carried and dropped.
-pub fn write(out: &mut dyn Write, events: &[(Arc<str>, Event)]) -> io::Result<Vec<String>> {
-    let mut mappers: HashMap<&str, SessionMapper> = HashMap::new();
+pub fn write(out: &mut dyn Write, recording: &mut Recording) -> io::Result<Vec<String>> {
+    let mut mappers: HashMap<String, SessionMapper> = HashMap::new();
     let mut counts = DispositionCounts::default();
-    for (_, event) in events {
+    for event in recording.events() {
+        let (_, event) = event?;
         let Body::Agent(agent) = &event.body else { continue };
-        let mapper = mappers.entry(&agent.session_id).or_default();
+        let mapper = mappers.entry(agent.session_id.clone()).or_default();
         let meta_before = mapper.meta.clone();
         let Mapped { mut actions, note } = mapper.map(&agent.event, event.at);
         // This action replaces all of `_meta`, so it must carry every total, changed or not.

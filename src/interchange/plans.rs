@@ -2,57 +2,94 @@
 //! events are written in an order that motebit's plan lifecycle allows.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
+    hash::{BuildHasher, RandomState},
     io::{self, Write},
-    sync::Arc,
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     fleet::{MissionRun, RunnerRecord, StepState, StepView, WorkStatus},
-    protocol::{Event, Json, Millis, PlanPayload, PlanStage},
+    protocol::{Json, Millis, PlanPayload, PlanStage},
+    recording::{
+        Recording,
+        spool::{self, Spool},
+    },
 };
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Envelope {
     /// This id is the same in every export, so that a receiver can drop events it already has.
     event_id: String,
     motebit_id: String,
     timestamp: Millis,
-    event_type: &'static str,
-    payload: PlanPayload,
+    event_type: String,
+    payload: Json,
     version_clock: u64,
     tombstoned: bool,
 }
 
 type TimedStage = (Millis, PlanStage, PlanPayload);
 
-/// Returns how many missions and plans it wrote.
-pub fn write(out: &mut dyn Write, events: &[(Arc<str>, Event)]) -> io::Result<usize> {
-    let mut records: BTreeMap<&str, RunnerRecord> = BTreeMap::new();
-    for (runner, event) in events.iter().filter(|(_, event)| event.body.work_id().is_some()) {
-        records.entry(runner).or_default().apply(event.clone(), true);
-    }
-    let (mut envelopes, mut written) = (Vec::new(), HashSet::new());
-    for (runner, record) in &records {
-        for run in Vec::from_iter(record.missions()).into_iter().rev() {
-            let first_robot = run.step(0).robot();
-            let emitter = if first_robot.is_empty() { runner } else { &*first_robot };
-            // One runner can be recorded under two names, so skip a mission that was already written.
-            if written.insert((emitter.to_owned(), &run.id)) {
-                envelopes.extend(lifecycle(run).into_iter().map(|stage| wrap(run, emitter, stage)));
+/// Returns how many missions and plans it wrote. It holds only one of them in memory at a time.
+pub fn write(out: &mut dyn Write, recording: &mut Recording) -> io::Result<usize> {
+    let (mut spool, mut order, mut count) = (Spool::default(), Vec::new(), 0);
+    for same_id in by_work(recording)?.chunk_by(|one, other| one.id_hash == other.id_hash) {
+        let mut written = HashSet::new();
+        for own in same_id.chunk_by(|one, other| one.runner == other.runner) {
+            let (mut record, mut runner) = (RunnerRecord::default(), Default::default());
+            for key in own {
+                let (name, event) = recording.event(key.position as usize)?;
+                record.apply(event, true);
+                runner = name;
+            }
+            for run in record.missions() {
+                let first_robot = run.step(0).robot();
+                let emitter = if first_robot.is_empty() { &*runner } else { &*first_robot };
+                // One runner can be recorded under two names, so skip a mission already written.
+                if !written.insert((emitter.to_owned(), run.id.clone())) {
+                    continue;
+                }
+                for envelope in lifecycle(run).into_iter().map(|stage| wrap(run, emitter, stage)) {
+                    let place = spool.push(&Json::of(&envelope))?;
+                    let key = (envelope.timestamp, own[0].runner, own[0].position, place);
+                    spool::push_key(&mut order, key)?;
+                }
             }
         }
+        count += written.len();
     }
-    envelopes.sort_by_key(|envelope| envelope.timestamp);
-    let mut clocks: HashMap<String, u64> = HashMap::new();
-    for envelope in envelopes {
+    order.sort_unstable();
+    let (mut spool, mut clocks) = (spool.into_reader()?, HashMap::<String, u64>::new());
+    for (.., place) in order {
+        let envelope: Envelope = spool.read(place)?.read()?;
         let clock = clocks.entry(envelope.motebit_id.clone()).or_default();
         *clock += 1;
         super::write_line(out, &Envelope { version_clock: *clock, ..envelope })?;
     }
-    Ok(written.len())
+    Ok(count)
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct WorkKey {
+    /// Two ids with the same hash are only folded together, and still come out as two.
+    id_hash: u64,
+    runner: u32,
+    position: u32,
+}
+
+/// Lists the events of missions and plans, with each one's together.
+fn by_work(recording: &mut Recording) -> io::Result<Vec<WorkKey>> {
+    let (hasher, mut keys) = (RandomState::new(), Vec::new());
+    for position in 0..recording.len() {
+        if let Some(id) = recording.event(position)?.1.body.work_id() {
+            let (id_hash, runner) = (hasher.hash_one(id), recording.runner_rank(position) as u32);
+            spool::push_key(&mut keys, WorkKey { id_hash, runner, position: position as u32 })?;
+        }
+    }
+    keys.sort_unstable();
+    Ok(keys)
 }
 
 fn wrap(run: &MissionRun, emitter: &str, (timestamp, stage, payload): TimedStage) -> Envelope {
@@ -64,8 +101,8 @@ fn wrap(run: &MissionRun, emitter: &str, (timestamp, stage, payload): TimedStage
         event_id: format!("{}:{}{step}", run.id, stage.name()),
         motebit_id: emitter.into(),
         timestamp,
-        event_type: stage.name(),
-        payload: PlanPayload { plan_id: run.id.to_string(), goal_id, ..payload },
+        event_type: stage.name().into(),
+        payload: Json::of(&PlanPayload { plan_id: run.id.to_string(), goal_id, ..payload }),
         version_clock: 0,
         tombstoned: false,
     }

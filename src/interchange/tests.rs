@@ -1,17 +1,18 @@
 //! Tests the export of missions and plans for motebit, and of agents for AHP.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::{agents, mapper_tests::reduce, plans};
 use crate::{
     fleet::script::Script,
     protocol::{Event, Json},
+    recording::{Recording, RecordingBuilder},
 };
 
-fn recorded(script: &Script) -> Vec<(Arc<str>, Event)> {
-    script.events.iter().map(|event| ("dock".into(), event.clone())).collect()
+fn recorded(events: &[Event]) -> Recording {
+    let mut builder = RecordingBuilder::default();
+    events.iter().for_each(|event| builder.add("dock", event.clone().into()).unwrap());
+    builder.finish().unwrap()
 }
 
 fn lines(written: &[u8]) -> Vec<Value> {
@@ -20,7 +21,7 @@ fn lines(written: &[u8]) -> Vec<Value> {
 
 fn as_plans(script: &Script) -> Vec<Value> {
     let mut written = Vec::new();
-    plans::write(&mut written, &recorded(script)).unwrap();
+    plans::write(&mut written, &mut recorded(&script.events)).unwrap();
     lines(&written)
 }
 
@@ -90,9 +91,9 @@ fn an_unruly_plan_comes_out_in_a_legal_order() {
 fn a_routing_choice_is_written_alike_however_it_was_spaced() {
     let event = r#"{"seq": 1, "type": "plan_step_delegated", "payload": {"plan_id": "p",
         "ordinal": 0, "task_id": "t", "routing_choice": { "score": 9.1e-1 }}}"#;
-    let events = [("dock".into(), Event::decode(Json::parse(event).unwrap()))];
+    let events = [Event::decode(Json::parse(event).unwrap())];
     let mut written = Vec::new();
-    plans::write(&mut written, &events).unwrap();
+    plans::write(&mut written, &mut recorded(&events)).unwrap();
     assert!(String::from_utf8(written).unwrap().contains(r#""routing_choice":{"score":0.91}"#));
 }
 
@@ -104,7 +105,7 @@ fn an_agents_actions_carry_its_totals_and_dropped_events_are_reported() {
     script.agent("usage", json!({"cost_millicents": 9}), json!({})).agent("finding", "", json!({}));
     let mut written = Vec::new();
     assert_eq!(
-        agents::write(&mut written, &recorded(&script)).unwrap(),
+        agents::write(&mut written, &mut recorded(&script.events)).unwrap(),
         [
             "5 agent events: 2 mapped, 2 carried, 1 dropped",
             "dropped 1 `finding`, first at event 5 of a: no AHP action has its meaning"

@@ -42,6 +42,11 @@ impl Json {
         parse_foreign(text)
     }
 
+    /// Skips the parsing, for text that came from [`Json::text`].
+    pub(crate) fn restore(text: &str) -> Self {
+        Self(text.into())
+    }
+
     pub fn text(&self) -> &str {
         &self.0
     }

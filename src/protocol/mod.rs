@@ -10,7 +10,7 @@ mod event;
 mod floor_map;
 mod inbox;
 pub mod json;
-mod lenient;
+pub mod lenient;
 pub mod limits;
 mod mission;
 mod movement;

@@ -1,8 +1,8 @@
 //! Reads a runner's journal, whether the runner is alive, has exited or was killed.
 
-use std::{io, path::Path, sync::Arc};
+use std::{io, path::Path};
 
-use super::{Recording, Skipped};
+use super::{Recording, RecordingBuilder, Skipped};
 use crate::{
     protocol::{Body, Event, Json, RunnerState, RunnerUpdated},
     sqlite::ReadOnlyDatabase,
@@ -43,24 +43,28 @@ pub fn read(path: &Path) -> io::Result<Recording> {
         true => whole_path.parent().and_then(Path::file_name),
         false => path.file_stem(),
     };
-    let runner: Arc<str> = named.map_or("runner".into(), |name| name.to_string_lossy().into());
-    let (mut events, mut skipped) = (Vec::new(), Skipped::default());
-    let scanned = scan(&database, |seq, text| match Json::parse(text) {
-        Ok(json) => events.push((runner.clone(), Event::decode(json))),
+    let runner = named.map_or("runner".into(), |name| name.to_string_lossy());
+    let (mut builder, mut skipped) = (RecordingBuilder::default(), Skipped::default());
+    let (mut added, mut count, mut has_exited) = (Ok(()), 0, false);
+    let scanned = scan(&database, |seq, text| match Json::parse(text).map(Event::decode) {
+        _ if added.is_err() => {}
+        Ok(event) => {
+            has_exited = matches!(
+                event.body,
+                Body::RunnerUpdated(RunnerUpdated { state: RunnerState::Exited, .. })
+            );
+            (added, count) = (builder.add(&runner, event.into()), count + 1);
+        }
         Err(error) => skipped.note(format!("event {seq} was skipped: {error}")),
     });
+    added?;
     match scanned {
-        Err(error) if events.is_empty() => return Err(error),
-        Err(error) => {
-            skipped.note(format!("only its first {} events can be read: {error}", events.len()))
-        }
+        Err(error) if count == 0 => return Err(error),
+        Err(error) => skipped.note(format!("only its first {count} events can be read: {error}")),
         Ok(()) => {}
     }
-    let has_exited = matches!(
-        events.last().map(|(_, event)| &event.body),
-        Some(Body::RunnerUpdated(RunnerUpdated { state: RunnerState::Exited, .. }))
-    );
-    let mut recording = Recording::new(events, skipped);
+    let mut recording = builder.finish()?;
+    recording.warnings = skipped.into_warnings();
     if !has_exited {
         recording
             .warnings

@@ -6,34 +6,41 @@ use std::{
     sync::Arc,
 };
 
+use hashlink::LruCache;
 use mcap::{McapResult, WriteOptions, records::MessageHeader, write::NoSeek};
 use serde_json::{Value, json};
 
-use super::shape::Shape;
+use super::{Recording, shape::Shape};
 use crate::{
     fleet::LogLine,
-    protocol::{Body, Event, Json, Level, StepStatus},
+    protocol::{Body, Event, Json, Level, Name, StepStatus},
 };
 
 const LOG: &str = "foxglove.Log";
 const ACTIVITY: &str = "reins.Activity";
+/// How many missions can be under way at once, and still be shown on their robots' topics.
+pub const MAX_MISSIONS: usize = 20_000;
 
 /// Writes the file. `describe` is called on each event in order, and returns its line for the log.
 pub fn write(
     out: impl Write,
-    events: &[(Arc<str>, Event)],
+    recording: &mut Recording,
     mut describe: impl FnMut(&Arc<str>, &Event) -> LogLine,
 ) -> io::Result<()> {
-    let mut shapes = HashMap::<&str, Shape>::new();
-    for (_, event) in events {
-        shapes.entry(kind(&event.body)).or_default().include(&event.json.value());
+    let mut shapes = HashMap::<String, Shape>::new();
+    for event in recording.events() {
+        let (_, event) = event?;
+        shapes.entry(kind(&event.body).into()).or_default().include(&event.json.value());
     }
     let options = WriteOptions::new().library(concat!("reins ", env!("CARGO_PKG_VERSION")));
     let write = || -> McapResult<()> {
         let writer = options.disable_seeking(true).create(NoSeek::new(out))?;
-        let (mut file, mut activities) =
-            (McapFile { writer, channels: HashMap::new() }, RobotActivities::default());
-        for (runner, event) in events {
+        let (mut file, mut activities) = (
+            McapFile { writer, channels: HashMap::new() },
+            RobotActivities(LruCache::new(MAX_MISSIONS)),
+        );
+        for event in recording.events() {
+            let (runner, event) = &event?;
             let topic = |rest: &str| format!("/reins/{}/{rest}", ros_name(runner));
             let kind = kind(&event.body);
             let schema = || {
@@ -134,34 +141,34 @@ fn activity_schema() -> Value {
 }
 
 /// Tracks what each robot is doing as one word, for Foxglove's State Transitions panel.
-#[derive(Default)]
-struct RobotActivities<'a> {
-    /// The progress of each mission, by runner name and mission id.
-    missions: HashMap<(&'a str, &'a str), MissionProgress<'a>>,
-}
+/// It holds the progress of each mission, by runner name and mission id.
+struct RobotActivities(LruCache<(Arc<str>, Name), MissionProgress>);
 
 #[derive(Default)]
-struct MissionProgress<'a> {
+struct MissionProgress {
     /// The capability of each step, in order.
-    capabilities: Vec<&'a str>,
+    capabilities: Vec<Name>,
     /// The robot that the mission's newest step was sent to.
-    robot: Option<&'a str>,
+    robot: Option<Name>,
 }
 
-impl<'a> RobotActivities<'a> {
-    fn activity(&mut self, runner: &'a str, body: &'a Body) -> Option<(String, Json)> {
+impl RobotActivities {
+    fn activity(&mut self, runner: &Arc<str>, body: &Body) -> Option<(Name, Json)> {
         let mission_id = body.mission_id()?;
-        let MissionProgress { capabilities, robot } =
-            self.missions.entry((runner, mission_id)).or_default();
+        let key = (runner.clone(), mission_id.into());
+        if !self.0.contains_key(&key) {
+            self.0.insert(key.clone(), MissionProgress::default());
+        }
+        let MissionProgress { capabilities, robot } = self.0.get_mut(&key)?;
         let state = match body {
             Body::MissionStarted(start) => {
                 *capabilities =
-                    start.mission.steps().iter().map(|step| &*step.capability).collect();
+                    start.mission.steps().iter().map(|step| step.capability.clone()).collect();
                 return None;
             }
             Body::StepStarted(step) => {
-                *robot = Some(&step.robot_id);
-                capabilities.get(step.step_index).copied().unwrap_or("running")
+                *robot = Some(step.robot_id.clone());
+                capabilities.get(step.step_index).map_or("running", Name::as_str)
             }
             Body::AttemptFailed(_) => "retrying",
             Body::Transcript(transcript) => match transcript.entry.result.status {
@@ -174,7 +181,7 @@ impl<'a> RobotActivities<'a> {
             Body::MissionLost(_) => "unknown",
             _ => return None,
         };
-        let robot = robot.filter(|robot| !robot.is_empty())?;
-        Some((robot.into(), Json::of(&json!({ "state": state, "mission_id": mission_id }))))
+        let robot = robot.clone().filter(|robot| !robot.is_empty())?;
+        Some((robot, Json::of(&json!({ "state": state, "mission_id": mission_id }))))
     }
 }

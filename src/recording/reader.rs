@@ -1,27 +1,35 @@
 //! Reads a recording. A line that cannot be read is skipped with a warning.
 
-use std::{
-    collections::HashSet,
-    io::{self, Read},
-    sync::Arc,
-};
+use std::io::{self, Read};
 
-use color_eyre::eyre::{OptionExt, Result, eyre};
-use serde::Deserialize;
+use color_eyre::eyre::{OptionExt, Result, ensure, eyre};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Recording, Skipped, VERSION};
+use super::{Recording, RecordingBuilder, Skipped, UndecodedEvent, VERSION};
 use crate::{
     lines::Lines,
-    protocol::{Event, Json},
+    protocol::{Json, Millis, json::without_position, lenient},
 };
 
 pub const HEADER_WITHIN_BYTES: u64 = 64 << 10;
 
 #[derive(Default, Deserialize)]
+#[serde(default, expecting = "an object")]
 struct LineLabels {
     reins_recording: Option<Value>,
     runner: Option<String>,
+    #[serde(deserialize_with = "lenient::count")]
+    seq: u64,
+    #[serde(deserialize_with = "lenient::millis")]
+    at: Millis,
+    #[serde(rename = "type", deserialize_with = "present")]
+    kind: Option<Value>,
+}
+
+/// Keeps a `null` apart from a field that is missing.
+fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(input).map(Some)
 }
 
 fn version(lines: &mut Lines, source: &mut impl Read) -> io::Result<Option<Value>> {
@@ -34,17 +42,18 @@ pub fn has_header(source: impl Read) -> io::Result<bool> {
 }
 
 pub fn read(source: impl Read) -> io::Result<Recording> {
-    let (mut events, mut names) = (Vec::new(), HashSet::<Arc<str>>::new());
-    let skipped = scan(source, |name, event| {
-        let name = names.get(name).cloned().unwrap_or_else(|| name.into());
-        names.insert(name.clone());
-        events.push((name, event));
-    })?;
-    Ok(Recording::new(events, skipped))
+    let mut builder = RecordingBuilder::default();
+    let skipped = scan(source, |runner, event| builder.add(runner, event))?;
+    let mut recording = builder.finish()?;
+    recording.warnings = skipped.into_warnings();
+    Ok(recording)
 }
 
 /// Gives each event and its runner's name to `take`, in the order of the file.
-pub fn scan(mut source: impl Read, mut take: impl FnMut(&str, Event)) -> io::Result<Skipped> {
+pub fn scan(
+    mut source: impl Read,
+    mut take: impl FnMut(&str, UndecodedEvent) -> io::Result<()>,
+) -> io::Result<Skipped> {
     let (mut lines, mut skipped) = (Lines::default(), Skipped::default());
     match version(&mut lines, &mut source)? {
         None => return Err(io::Error::other("it is not a recording")),
@@ -57,27 +66,31 @@ pub fn scan(mut source: impl Read, mut take: impl FnMut(&str, Event)) -> io::Res
     }
     let mut read = |number, json: Result<Json>| match json.and_then(labelled) {
         Ok(Some((runner, event))) => take(&runner, event),
-        Ok(None) => {}
-        Err(cause) => skipped.note(format!("line {number} was skipped: {cause:#}")),
+        Ok(None) => Ok(()),
+        Err(cause) => {
+            skipped.note(format!("line {number} was skipped: {cause:#}"));
+            Ok(())
+        }
     };
     while let Some(line) = lines.next(&mut source)? {
-        read(line.number, line.json());
+        read(line.number, line.json())?;
     }
     if let Some(line) = lines.unterminated() {
-        read(line.number, line.json().map_err(|_| eyre!("cut off")));
+        read(line.number, line.json().map_err(|_| eyre!("cut off")))?;
     }
     Ok(skipped)
 }
 
-/// Splits a line into its runner's name and its event. Returns `None` for a header line, which can
-/// appear in the middle of recordings that were concatenated.
-fn labelled(json: Json) -> Result<Option<(String, Event)>> {
-    let labels: LineLabels = json.read().unwrap_or_default();
-    if labels.reins_recording.is_some() {
+/// Returns `None` for a header line, which can appear in the middle of recordings that were
+/// concatenated.
+fn labelled(json: Json) -> Result<Option<(String, UndecodedEvent)>> {
+    let LineLabels { reins_recording, runner, seq, at, kind } =
+        json.read().map_err(|error| eyre!("it is not an event: {}", without_position(&error)))?;
+    if reins_recording.is_some() {
         return Ok(None);
     }
-    match (labels.runner.ok_or_eyre("it has no `runner`")?, Event::decode(json)) {
-        (_, Event { seq: 0, .. }) => Err(eyre!("it has no `seq`")),
-        labelled => Ok(Some(labelled)),
-    }
+    let runner = runner.ok_or_eyre("it has no `runner`")?;
+    ensure!(seq > 0, "it has no `seq`");
+    ensure!(kind.is_none_or(|kind| kind.is_string()), "its `type` is not text");
+    Ok(Some((runner, UndecodedEvent { seq, at, json })))
 }

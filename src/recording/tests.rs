@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     link::Update,
-    protocol::{Cursor, Json},
+    protocol::{Cursor, Event, Json, Millis},
 };
 
 fn event(seq: u64, at: Millis) -> Event {
@@ -20,17 +20,18 @@ fn written(events: &[(&str, Event)]) -> Vec<u8> {
     bytes
 }
 
-fn order(recording: &Recording) -> Vec<(&str, u64)> {
-    recording.events.iter().map(|(runner, event)| (&**runner, event.seq)).collect()
+fn order(recording: &mut Recording) -> String {
+    let events = recording.events().map(Result::unwrap);
+    Vec::from_iter(events.map(|(runner, event)| format!("{runner} {}", event.seq))).join(", ")
 }
 
 #[test]
 fn runners_are_merged_by_time_and_each_keeps_its_order_when_its_clock_jumps_back() {
     let dock = [event(3, 5), event(1, 10), event(2, 30)].map(|event| ("dock", event));
     let bytes = [written(&dock), written(&[("lab", event(1, 20)), dock[1].clone()])].concat();
-    let recording = read(&bytes[..]).unwrap();
-    assert_eq!(order(&recording), [("dock", 1), ("lab", 1), ("dock", 2), ("dock", 3)]);
-    assert_eq!(recording.events[0].1.json.value()["text"], "a\n\u{9b}");
+    let mut recording = read(&bytes[..]).unwrap();
+    assert_eq!(order(&mut recording), "dock 1, lab 1, dock 2, dock 3");
+    assert_eq!(recording.event(0).unwrap().1.json.value()["text"], "a\n\u{9b}");
     assert!(recording.warnings.is_empty());
 }
 
@@ -38,8 +39,8 @@ fn runners_are_merged_by_time_and_each_keeps_its_order_when_its_clock_jumps_back
 fn a_damaged_or_cut_off_line_costs_only_itself() {
     let mut bytes = written(&[("dock", event(1, 1))]);
     bytes.extend(b"{\"seq\":2}\n{\"seq\":3,\"runner\":\"dock\"}\n{\"seq\":4,\"run");
-    let recording = read(&bytes[..]).unwrap();
-    assert_eq!(order(&recording), [("dock", 1), ("dock", 3)]);
+    let mut recording = read(&bytes[..]).unwrap();
+    assert_eq!(order(&mut recording), "dock 1, dock 3");
     assert_eq!(
         recording.warnings,
         ["line 3 was skipped: it has no `runner`", "line 5 was skipped: cut off"]
@@ -47,10 +48,37 @@ fn a_damaged_or_cut_off_line_costs_only_itself() {
 }
 
 #[test]
+fn an_event_that_cannot_be_decoded_is_counted_once_however_often_it_is_read() {
+    let mut bytes = written(&[("dock", event(1, 1))]);
+    bytes.extend(b"{\"seq\":2,\"type\":\"step_started\",\"runner\":\"dock\"}\n");
+    bytes.extend(b"{\"seq\":3,\"type\":null,\"runner\":\"dock\"}\n");
+    let mut recording = read(&bytes[..]).unwrap();
+    assert_eq!(recording.warnings, ["line 4 was skipped: its `type` is not text"]);
+    assert_eq!([order(&mut recording), order(&mut recording)], ["dock 1, dock 2"; 2]);
+    let warning = recording.unreadable_warning().unwrap();
+    assert!(warning.contains("1 unreadable, beginning with event 2 of dock: missing"), "{warning}");
+}
+
+#[test]
 fn a_newer_format_is_refused_and_other_text_is_no_recording() {
-    let error = read(&br#"{"reins_recording":2}"#[..]).unwrap_err();
+    let error = read(&br#"{"reins_recording":2}"#[..]).err().unwrap();
     assert!(error.to_string().contains("upgrade reins"));
     assert!(!has_header(&b"{\"seq\":1}\n"[..]).unwrap());
+}
+
+#[test]
+fn a_recording_too_large_for_memory_is_sorted_from_disk_with_each_event_once() {
+    let line = |seq: u64| {
+        let text = format!("{seq:<100}").repeat(1_000);
+        format!(r#"{{"seq":{seq},"at":1,"type":"novel","x":NaN,"text":"{text}","runner":"a"}}"#)
+            + "\n"
+    };
+    let lines = String::from_iter((0..90).map(|index| line(index * 7 % 60 + 1)));
+    let recording = read(format!("{{\"reins_recording\":1}}\n{lines}").as_bytes()).unwrap();
+    assert!(recording.len() == 60 && recording.warnings.is_empty());
+    for (event, seq) in recording.into_events().zip(1..) {
+        assert!(event.unwrap().1.json == Json::parse(&line(seq)).unwrap(), "{seq}");
+    }
 }
 
 fn synced(present: &[(u64, Millis)]) -> Update {

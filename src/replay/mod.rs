@@ -22,7 +22,8 @@ use crate::{
 /// About how much memory a file's events may take. The oldest go first.
 const FILE_BYTES: usize = 1 << 30;
 const LIVE_BYTES: usize = 24 << 20;
-const MAX_TRACKS: usize = 1_000;
+/// The events of further runners are left out.
+pub const MAX_TRACKS: usize = 1_000;
 
 /// A position among the stored events, which are ordered by time, then by runner, then by `seq`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -250,3 +250,35 @@ fn what_cannot_be_followed_or_controlled_is_refused_at_once() {
         assert!(ran.status == status && ran.stderr.contains(cause), "{ran:?}");
     }
 }
+
+#[test]
+fn namzus_goals_can_be_watched_and_not_controlled() {
+    let machine = Machine::new();
+    machine.write(".namzu/goals/ses_one.json", include_str!("../data/follow/namzu-goal.json"));
+    open(&machine.home().join(".namzu"), &[]).wait_for("namzu (watch)").wait_for("tidy the bench");
+    let ran = machine.run(&["serve", "--follow", ".namzu/goals", "--control"]);
+    ran.assert_fails(2, "--control is only for a Namzu objective store");
+}
+
+#[test]
+fn a_time_with_no_zone_is_read_in_the_zone_that_tz_names_with_one_warning() {
+    let machine = Machine::new();
+    machine.write("log", GRACKLE.replace(".000Z", ""));
+    let mut export = machine.command(&["export", "log"]);
+    let ran = crate::support::machine::Finished::of(export.env("TZ", "XXX-2"));
+    assert!(ran.stdout.contains(r#""at":1780297200000"#), "{ran:?}");
+    assert_eq!(ran.stderr.matches("has no zone").count(), 1, "{ran:?}");
+}
+
+#[test]
+fn a_mission_file_with_a_nan_is_refused_with_its_place() {
+    let machine = Machine::new();
+    for word in ["NaN", "-Infinity"] {
+        let step = format!(r#"{{"id": "a", "capability": "go", "inputs": {{"x": {word}}}}}"#);
+        machine.write("m.json", format!("{{\"steps\": [\n{step}]}}"));
+        let ran = machine.run(&["check", "m.json"]);
+        let said = ran.stdout + &ran.stderr;
+        assert!(ran.status != 0 && said.contains("m.json:2:"), "{said}");
+        assert!(said.contains("JSON has no NaN or Infinity"), "{said}");
+    }
+}

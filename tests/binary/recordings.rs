@@ -116,3 +116,41 @@ fn a_killed_runners_journal_is_read_with_its_log_and_left_as_it_is() {
     assert_eq!(self::events(&machine.run(&["export", "copy/dock/journal.db"]).stdout), events);
     assert_eq!(contents(&machine.home().join("copy/dock")).len(), 2);
 }
+
+/// Runs reins with at most this much address space.
+#[cfg(target_os = "linux")]
+fn within(machine: &Machine, mebibytes: u64, arguments: &str) -> crate::support::machine::Finished {
+    use crate::support::machine::{Finished, REINS};
+    let script = format!("ulimit -v {} && exec \"$0\" {arguments}", mebibytes << 10);
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", &script, REINS]).current_dir(machine.home());
+    Finished::of(command.env("REINS_HOME", machine.home()).env("HOME", machine.home()))
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_recording_that_would_not_fit_in_memory_is_refused_before_it_is_read() {
+    let machine = Machine::new();
+    let path = machine.write("day.jsonl", "{\"reins_recording\":1}\n");
+    fs::File::options().write(true).open(path).unwrap().set_len(500 << 20).unwrap();
+    within(&machine, 800, "open day.jsonl").assert_fails(1, "reins may use 800 MiB");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_export_takes_less_memory_than_its_recording() {
+    use std::{io, process::Stdio};
+    const BYTES: u64 = 64_000_000;
+    let (machine, text) = (Machine::new(), "x".repeat(BYTES as usize / 1_000));
+    let line = |seq| format!(r#"{{"seq":{seq},"at":1,"type":"novel","x":"{text}","runner":"a"}}"#);
+    let lines = Vec::from_iter((1..=1_000).rev().map(line)).join("\n");
+    machine.write("day.jsonl", format!("{{\"reins_recording\":1}}\n{lines}\n"));
+    let mut command = machine.command(&["export", "day.jsonl"]);
+    let mut export = Process(command.stdout(Stdio::piped()).spawn().unwrap());
+    // The last events are left unread, so that the process is still there to be measured.
+    let mut most = io::Read::take(export.0.stdout.take().unwrap(), BYTES - 1_000_000);
+    assert_eq!(io::copy(&mut most, &mut io::sink()).unwrap(), BYTES - 1_000_000);
+    let status = fs::read_to_string(format!("/proc/{}/status", export.0.id())).unwrap();
+    let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+    assert!(peak.parse::<u64>().unwrap() << 10 < BYTES, "{peak} KiB");
+}

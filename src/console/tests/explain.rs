@@ -109,7 +109,7 @@ fn a_saved_mission_has_its_lineage_and_commands_and_opens_again() {
     assert!(text.contains("mission/cancel") && text.contains("robot_updated"));
 
     let mut reopened = TestConsole::empty();
-    let events = crate::recording::read(text.as_bytes()).unwrap().events;
+    let events = crate::recording::read(text.as_bytes()).unwrap().into_events().flatten();
     crate::console::travel::open_file(&mut reopened.app.ui, events, &[]);
     reopened.press("2 d").shows("ORIGINAL old").shows("\"glass\"");
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    record::{Parsed, RecordError},
+    record::{Doubt, Parsed, ParsedRecord, RecordError},
     seen::Seen,
 };
 use crate::{
@@ -27,11 +27,17 @@ pub type RecordBatch = Vec<(Millis, Body)>;
 pub struct SkipCounts {
     pub unreadable: u64,
     pub encrypted: u64,
+    /// The records that are shown without a part of them, such as their time.
+    pub partly_read: u64,
 }
 
 impl SkipCounts {
     pub fn words(self) -> Option<String> {
-        let counts = [(self.unreadable, "unreadable"), (self.encrypted, "encrypted")];
+        let counts = [
+            (self.unreadable, "unreadable"),
+            (self.encrypted, "encrypted"),
+            (self.partly_read, "partly read"),
+        ];
         let counts = counts.into_iter().filter(|(count, _)| *count > 0);
         let words: Vec<_> = counts.map(|(count, what)| format!("{count} {what}")).collect();
         (!words.is_empty()).then(|| words.join(", "))
@@ -48,6 +54,7 @@ pub struct ReadPass {
     /// The time of the previous record, which is used for a record that has no time.
     last_at: Option<Millis>,
     warnings: u64,
+    has_assumed: bool,
     has_caught_up: bool,
 }
 
@@ -61,6 +68,7 @@ impl ReadPass {
             unit,
             last_at: None,
             warnings: 0,
+            has_assumed: false,
             has_caught_up: false,
         }
     }
@@ -68,6 +76,8 @@ impl ReadPass {
 
 pub struct Intake {
     pub seen: Seen,
+    /// Each file is read only once, so only records with an id can be repeats.
+    pub is_single_pass: bool,
     /// The latest state of each objective that has been sent to the host.
     pub objectives: HashMap<String, Objective>,
     batch: RecordBatch,
@@ -78,33 +88,62 @@ pub struct Intake {
 impl Intake {
     pub fn new(deliver: impl FnMut(RecordBatch) + Send + 'static) -> Self {
         let (seen, objectives, batch) = Default::default();
-        Self { seen, objectives, batch, batch_mono_ms: 0, deliver: Box::new(deliver) }
+        Self {
+            seen,
+            is_single_pass: false,
+            objectives,
+            batch,
+            batch_mono_ms: 0,
+            deliver: Box::new(deliver),
+        }
     }
 
     /// Takes one parsed record. `place` is its line or row number.
     pub fn take(&mut self, pass: &mut ReadPass, place: u64, outcome: Parsed) {
-        let cause = match outcome {
-            Ok(None) => return,
-            Ok(Some((at, body))) => {
-                let at = at.or(pass.last_at).unwrap_or_else(|| Now::read().wall_ms);
-                pass.last_at = Some(at);
-                let is_forgotten = !pass.has_caught_up && at < self.seen.forgotten_until;
-                if !is_forgotten && self.seen.is_new(pass.id, at, &body) {
-                    self.send(at, body);
-                }
-                return;
-            }
+        let ParsedRecord { at, bodies, doubts } = match outcome {
+            Ok(record) => record,
             Err(RecordError::Unreadable(cause)) => {
                 pass.skipped.unreadable += 1;
-                cause
+                return self.warn_of(pass, place, &cause);
             }
             Err(RecordError::Encrypted) => {
                 pass.skipped.encrypted += 1;
-                "encrypted payload; follow the device's own motebit.db instead".into()
+                let cause = "encrypted payload; follow the device's own motebit.db instead";
+                return self.warn_of(pass, place, cause);
             }
         };
+        let is_partial = doubts.iter().any(|doubt| matches!(doubt, Doubt::Lost(_)));
+        pass.skipped.partly_read += u64::from(is_partial);
+        for doubt in doubts {
+            match doubt {
+                Doubt::Lost(cause) => self.warn_of(pass, place, &cause),
+                Doubt::Assumed(_) if pass.has_assumed => {}
+                Doubt::Assumed(what) => {
+                    pass.has_assumed = true;
+                    self.warn_once(
+                        pass,
+                        format!("{} {place} of {}: {what}", pass.unit, pass.label),
+                    );
+                }
+            }
+        }
+        for body in bodies {
+            let at = at.or(pass.last_at).unwrap_or_else(|| Now::read().wall_ms);
+            pass.last_at = Some(at);
+            let is_new = match self.is_single_pass {
+                true => body.plan().is_none() || self.seen.is_new(pass.id, at, &body),
+                false if !pass.has_caught_up && at < self.seen.forgotten_until => false,
+                false => self.seen.is_new(pass.id, at, &body),
+            };
+            if is_new {
+                self.send(at, body);
+            }
+        }
+    }
+
+    fn warn_of(&mut self, pass: &mut ReadPass, place: u64, cause: &str) {
         pass.warnings += 1;
-        tracing::debug!(file = pass.label, place, "record skipped");
+        tracing::debug!(file = pass.label, place, "record not read in full");
         if pass.warnings <= MAX_WARNINGS {
             let message = format!("{} {place} of {}: {cause}", pass.unit, pass.label);
             self.warn_once(pass, message);
@@ -116,7 +155,10 @@ impl Intake {
         let unreported = std::mem::take(&mut pass.warnings).saturating_sub(MAX_WARNINGS);
         if unreported > 0 {
             let ReadPass { unit, label, .. } = &pass;
-            self.warn_once(pass, format!("{unreported} more {unit}s of {label} were left out"));
+            self.warn_once(
+                pass,
+                format!("{unreported} more {unit}s of {label} could not be read in full"),
+            );
         }
         pass.has_caught_up = true;
     }

@@ -94,6 +94,7 @@ impl LogFolder {
                 + file.skipped().unreadable
                 + u64::from(file.failure().is_some()),
             encrypted: sum.encrypted + file.skipped().encrypted,
+            partly_read: sum.partly_read + file.skipped().partly_read,
         })
     }
 }

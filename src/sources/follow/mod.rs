@@ -4,21 +4,23 @@
 //! start again, and the [`Intake`] passes on only the records that are new.
 
 mod database;
+mod grackle;
 mod intake;
 mod logs;
 mod namzu;
+mod once;
 mod pipe;
 mod record;
 mod seen;
 mod serve;
 mod tail;
 mod text;
+mod time;
 
 use std::{
     io,
     os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
-    sync::{Arc, mpsc},
 };
 
 use intake::{Intake, SkipCounts};
@@ -26,14 +28,10 @@ pub use record::Kind;
 pub use serve::profile;
 use tail::FileStamp;
 
-use crate::{
-    protocol::{Body, Event, Level},
-    recording::Recording,
-    sqlite,
-};
+use crate::{protocol::Level, sqlite};
 
 const EXPECTED: &str = "expected motebit's database, event envelopes or export; Grackle's \
-    stream.jsonl or a folder of them; a Namzu objective store; or AgenticROS transcript entries";
+    stream.jsonl or a folder of them; Namzu's objectives or goals; or AgenticROS transcript entries";
 
 #[derive(Default)]
 pub struct Follower {
@@ -128,41 +126,13 @@ impl Follower {
             Reader::Pipe(pipe) => pipe.text.kind(),
             Reader::Database(_) => Some(Kind::Motebit),
             Reader::Logs(_) => Some(Kind::Grackle),
-            Reader::Store(_) => Some(Kind::Namzu),
+            Reader::Store(store) => Some(store.kind),
         }
     }
 
     /// The default name for a runner that follows this path.
     pub fn name(&self) -> &'static str {
         self.kind().map_or("follow", Kind::name)
-    }
-
-    /// Reads the whole file or folder once, as a recording.
-    pub fn read(mut self) -> io::Result<Recording> {
-        let (sender, batches) = mpsc::channel();
-        let mut intake = Intake::new(move |batch| drop(sender.send(batch)));
-        let reader = self.reader.as_mut().ok_or_else(|| unknown_kind("it is empty"))?;
-        reader.poll(&self.path, &mut intake)?;
-        self.finish(&mut intake);
-        intake.flush();
-        let (runner, mut recording) = (Arc::<str>::from(self.name()), Recording::default());
-        let mut records = Vec::new();
-        for (at, body) in batches.try_iter().flatten() {
-            match body {
-                Body::Notice(notice) if notice.level == Level::Info => {}
-                Body::Notice(notice) => recording.warnings.push(notice.message),
-                body => records.push((at, body)),
-            }
-        }
-        // Grackle's events keep their order in the log, which matters more than their timestamps.
-        if self.kind() != Some(Kind::Grackle) {
-            records.sort_by_key(|(at, body)| (*at, body.plan().map(|plan| plan.version_clock)));
-        }
-        let events = records.into_iter().zip(1..);
-        recording.events =
-            events.map(|((at, body), seq)| (runner.clone(), Event::new(seq, at, body))).collect();
-        recording.warnings.extend(self.skipped().words().map(|words| format!("left out: {words}")));
-        Ok(recording)
     }
 
     /// Ends the input, so that an incomplete last line counts as unreadable.
@@ -239,5 +209,7 @@ impl Follower {
     }
 }
 
+#[cfg(test)]
+mod system_tests;
 #[cfg(test)]
 mod tests;

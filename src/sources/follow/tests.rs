@@ -1,6 +1,10 @@
 //! Followers on real files, databases and stores in a temporary folder.
 
-use std::{fs, io::Write, sync::mpsc::Receiver};
+use std::{
+    fs,
+    io::Write,
+    sync::mpsc::{self, Receiver},
+};
 
 use rusqlite::Connection;
 use serde_json::{Value, json};
@@ -8,7 +12,7 @@ use serde_json::{Value, json};
 use super::{intake::RecordBatch, *};
 use crate::{
     control::objective::ObjectiveChange,
-    protocol::{Json, RefusalCode},
+    protocol::{Body, Event, Json, RefusalCode},
 };
 
 const MOTEBIT: &str = include_str!("../../../tests/data/follow/motebit.jsonl");
@@ -16,29 +20,29 @@ const EXPORT: &str = include_str!("../../../tests/data/follow/motebit-export.jso
 const OLD_GRACKLE: &str = include_str!("../../../tests/data/follow/grackle-old.jsonl");
 const TRANSCRIPT: &str = include_str!("../../../tests/data/follow/transcript.jsonl");
 
-struct Bench {
-    follower: Follower,
+pub(super) struct Bench {
+    pub follower: Follower,
     intake: Intake,
     batches: Receiver<RecordBatch>,
-    notices: Vec<String>,
+    pub notices: Vec<String>,
     folder: tempfile::TempDir,
 }
 
 impl Bench {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let (folder, (sender, batches)) = (tempfile::tempdir().unwrap(), mpsc::channel());
         let follower = Follower::unopened(&folder.path().join("log"), "log");
         let intake = Intake::new(move |batch| sender.send(batch).unwrap());
         Self { follower, intake, batches, notices: Vec::new(), folder }
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         let path = self.folder.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
     }
 
-    fn write(&mut self, name: &str, text: &str) -> &mut Self {
+    pub fn write(&mut self, name: &str, text: &str) -> &mut Self {
         fs::write(self.path(name), text).unwrap();
         self
     }
@@ -49,7 +53,7 @@ impl Bench {
         self
     }
 
-    fn poll(&mut self) -> Vec<Value> {
+    pub fn poll(&mut self) -> Vec<Value> {
         self.follower.poll(&mut self.intake);
         self.intake.flush();
         let mut events = Vec::new();
@@ -63,12 +67,12 @@ impl Bench {
     }
 
     /// Polls, and returns one field of each new event, joined with spaces.
-    fn new_fields(&mut self, pointer: &str) -> String {
+    pub fn new_fields(&mut self, pointer: &str) -> String {
         let field = |event: Value| event.pointer(pointer).unwrap().to_string().replace('"', "");
         self.poll().into_iter().map(field).collect::<Vec<_>>().join(" ")
     }
 
-    fn change(&self, change: ObjectiveChange) -> Result<bool, RefusalCode> {
+    pub fn change(&self, change: ObjectiveChange) -> Result<bool, RefusalCode> {
         let Some(Reader::Store(store)) = &self.follower.reader else { panic!("no store") };
         store.change("a.b", &change).map_err(|refusal| refusal.code)
     }
@@ -82,7 +86,7 @@ impl Bench {
 }
 
 fn envelope(id: u64) -> String {
-    let envelope = json!({ "event_id": id, "motebit_id": "m", "timestamp": 1_000 + id,
+    let envelope = json!({ "event_id": id, "motebit_id": "m", "timestamp": 1_790_000_000_000 + id,
         "event_type": "plan_completed", "payload": { "plan_id": "p" } });
     format!("{envelope}\n")
 }
@@ -143,7 +147,7 @@ fn what_cannot_be_read_is_counted_with_its_line_and_the_rest_goes_on() {
 
     bench.append("log", &"?\n".repeat(250)).poll();
     assert_eq!(bench.notices.len(), 3 + 100 + 1);
-    assert_eq!(bench.notices[103], "150 more lines of log were left out");
+    assert_eq!(bench.notices[103], "150 more lines of log could not be read in full");
     assert_eq!(bench.follower.caveat().unwrap(), "252 unreadable, 1 encrypted");
 }
 
@@ -216,7 +220,8 @@ fn a_database_is_followed_through_its_write_ahead_log_and_past_a_purge() {
         motebit_id, device_id, event_type, payload, version_clock, timestamp, tombstoned)";
     motebit.execute_batch(schema).unwrap();
     let insert = |id: &str, payload: &str| {
-        let row = "INSERT INTO events VALUES (?1, 'm', NULL, 'plan_completed', ?2, 1, 1000, 0)";
+        let row =
+            "INSERT INTO events VALUES (?1, 'm', NULL, 'plan_completed', ?2, 1, 1790000000, 0)";
         motebit.execute(row, [id, payload]).unwrap();
     };
     ["a", "b", "c"].into_iter().for_each(|id| insert(id, r#"{"plan_id":"p"}"#));

@@ -81,11 +81,17 @@ pub async fn run(Arguments { path, since, markdown, common }: Arguments) -> Resu
 }
 
 fn of_file(path: &Path, since: Option<Since>) -> Result<Report, Failure> {
-    let recording = input::read_whole(path)?;
+    let mut recording = input::read_sorted(path)?;
     recording.warnings.iter().for_each(|warning| output::note(warning));
     let mut tally = Tally::keeping(MAX_ROWS);
-    recording.events.iter().for_each(|(runner, event)| tally.add_next(runner, event));
-    let end = recording.events.iter().map(|(_, event)| event.at).max().unwrap_or_default();
+    let mut latest = None;
+    for event in recording.events() {
+        let (runner, event) = event.map_err(|error| input::unreadable(path, error))?;
+        tally.add_next(&runner, &event);
+        latest = latest.max(Some(event.at));
+    }
+    recording.unreadable_warning().inspect(|warning| output::note(warning));
+    let end = latest.unwrap_or_default();
     let mut report =
         Report::of(&tally, since.as_ref().map_or(Millis::MIN, |it| it.before(end))..end);
     report.gaps.retain(|gap| since.is_some() || !gap.is_first_event);

@@ -10,7 +10,7 @@ use std::{
 use color_eyre::eyre::{Report, eyre};
 use tempfile::NamedTempFile;
 
-use super::{NamzuStore, Record, Revision, head, revision_file, unknown_schema};
+use super::{NamzuStore, Record, Revision, head, is_goal, revision_file, unknown_schema};
 use crate::{
     clock::Now,
     control::objective::{self, ObjectiveChange},
@@ -66,6 +66,10 @@ impl NamzuStore {
         let missing = |_| RefusalCode::NotFound.because(format!("the store has no objective {id}"));
         let permissions = path.metadata().map_err(missing)?.permissions();
         let stored = Revision::read(&path).map_err(damaged)?;
+        if is_goal(&stored.fields) {
+            let message = format!("{id} is a goal of Namzu's CLI, which reins can only watch");
+            return Err(RefusalCode::Unsupported.because(message));
+        }
         if let Some(cause) = unknown_schema(&stored.fields) {
             let message = format!("{id} was left as it is: {cause}; upgrade reins");
             return Err(RefusalCode::Unsupported.because(message));

@@ -1,6 +1,8 @@
-//! Reads a Namzu store. Each objective has a folder of revisions, and a copy of the latest one.
+//! Reads a Namzu store of objectives or of goals. Each has a folder of revisions, and a copy of the
+//! latest one.
 
 mod change;
+mod goal;
 
 use std::{
     collections::BTreeMap,
@@ -14,7 +16,7 @@ use color_eyre::eyre::{Report, Result, WrapErr, bail, eyre};
 
 use super::{
     intake::{Intake, ReadPass, SkipCounts},
-    record::Record,
+    record::{Doubt, Kind, Record},
     tail::FileStamp,
 };
 use crate::protocol::{Json, Level, Objective, limits};
@@ -26,7 +28,10 @@ const MAX_REVISIONS: u64 = 1_000;
 const MAX_OBJECTIVES: usize = 20_000;
 
 pub struct NamzuStore {
+    pub kind: Kind,
     folder: PathBuf,
+    /// A folder of goals beside the objectives, of which the operator has not been told yet.
+    unshown_goals: Option<PathBuf>,
     /// The objectives, keyed by the name of their folder of revisions.
     objectives: BTreeMap<OsString, WatchedObjective>,
     pass: ReadPass,
@@ -45,6 +50,8 @@ struct WatchedObjective {
 struct Revision {
     objective: Objective,
     fields: Record,
+    is_cleared: bool,
+    time_doubt: Option<Doubt>,
 }
 
 /// Escapes an id the way Namzu does for a folder's name.
@@ -89,11 +96,29 @@ impl Revision {
         };
         let json = Json::parse(&text).wrap_err("not JSON")?;
         let fields = Record::new(&json);
-        let objective = json.read().map_err(|error| {
-            eyre!(unknown_schema(&fields).unwrap_or_else(|| format!("not an objective: {error}")))
-        })?;
-        Ok(Self { objective, fields })
+        let (mut objective, is_cleared) = match is_goal(&fields) {
+            true => goal::read(&json).map_err(|error| eyre!("not a goal: {error}"))?,
+            false => json.read().map(|objective| (objective, false)).map_err(|error| {
+                let unknown = unknown_schema(&fields);
+                eyre!(unknown.unwrap_or_else(|| format!("not an objective: {error}")))
+            })?,
+        };
+        let (at, time_doubt) = fields.time("updatedAt");
+        objective.updated_at = at.unwrap_or_default();
+        Ok(Self { objective, fields, is_cleared, time_doubt })
     }
+
+    /// The objective to show, given the ones that are shown now.
+    fn shown(&self, intake: &Intake) -> Objective {
+        match intake.objectives.get(&self.objective.id).filter(|_| self.is_cleared) {
+            Some(last) => goal::after_clearing(last, self.objective.clone()),
+            None => self.objective.clone(),
+        }
+    }
+}
+
+fn is_goal(fields: &Record) -> bool {
+    fields.has(&["storageRevision", "goal"])
 }
 
 /// Describes a schema version that reins does not know. As in Namzu, a missing version means 1.
@@ -112,16 +137,24 @@ fn copies(folder: &Path) -> io::Result<impl Iterator<Item = PathBuf> + use<>> {
 }
 
 impl NamzuStore {
-    /// Opens a store's `objectives` folder, or its parent. Returns `None` if `path` is neither.
+    /// Opens an `objectives` or `goals` folder, or its parent. Returns `None` if `path` is neither.
     pub fn open(path: &Path) -> Option<Self> {
-        let is_store = |folder: &Path| {
-            let is_objective = |path: PathBuf| Revision::read(&path).is_ok();
-            folder.ends_with("objectives") && folder.is_dir()
-                || folder.join(REVISIONS).is_dir()
-                || copies(folder).is_ok_and(|copies| copies.take(100).any(is_objective))
+        let kind_of = |folder: &Path| {
+            let mut records = copies(folder).ok()?.take(100).flat_map(|path| Revision::read(&path));
+            match records.next() {
+                Some(first) if is_goal(&first.fields) => Some(Kind::NamzuGoals),
+                Some(_) => Some(Kind::Namzu),
+                None if folder.ends_with("goals") => Some(Kind::NamzuGoals),
+                None => (folder.ends_with("objectives") || folder.join(REVISIONS).is_dir())
+                    .then_some(Kind::Namzu),
+            }
         };
-        let folder = [path.join("objectives"), path.into()].into_iter().find(|at| is_store(at))?;
-        Some(Self { folder, objectives: BTreeMap::new(), pass: ReadPass::new("", "file") })
+        let goals = path.join("goals");
+        let mut folders = [path.join("objectives"), goals.clone(), path.into()].into_iter();
+        let (kind, folder) = folders.find_map(|folder| Some((kind_of(&folder)?, folder)))?;
+        let unshown_goals = Some(goals).filter(|goals| *goals != folder && goals.is_dir());
+        let (objectives, pass) = (BTreeMap::new(), ReadPass::new("", "file"));
+        Some(Self { kind, folder, unshown_goals, objectives, pass })
     }
 
     fn revisions(&self, id: &str) -> PathBuf {
@@ -139,10 +172,15 @@ impl NamzuStore {
 
     pub fn skipped(&self) -> SkipCounts {
         let unreadable = self.objectives.values().filter(|watched| watched.is_unreadable).count();
-        SkipCounts { unreadable: unreadable as u64, encrypted: 0 }
+        SkipCounts { unreadable: unreadable as u64, ..SkipCounts::default() }
     }
 
     pub fn poll(&mut self, intake: &mut Intake) -> io::Result<()> {
+        if let Some(goals) = self.unshown_goals.take() {
+            let message =
+                format!("only objectives are shown: follow {} for goals", goals.display());
+            intake.warn_once(&self.pass, message);
+        }
         let revisions = self.folder.join(REVISIONS);
         let mut present = BTreeMap::<OsString, Option<PathBuf>>::new();
         for copy in copies(&self.folder)? {
@@ -201,29 +239,32 @@ impl NamzuStore {
         watched.head = *found.as_ref().unwrap_or(&0);
         let stored = found.and_then(|_| Revision::read(&path));
         watched.is_unreadable = stored.is_err();
-        let Revision { objective, fields } = match stored {
+        let latest = match stored {
             Ok(stored) => stored,
             Err(_) if was_reported => return,
             Err(cause) => return self.warn_once(&path, cause, intake),
         };
-        watched.id = Some(objective.id.clone());
-        let shown = intake.objectives.get(&objective.id);
-        if shown == Some(&objective) {
+        watched.id = Some(latest.objective.id.clone());
+        let shown = intake.objectives.get(&latest.objective.id);
+        if shown == Some(&latest.shown(intake)) {
             return;
         }
         let first = shown.map_or(0, |shown| shown.revision) + 1;
         for number in first.max(watched.head.saturating_sub(MAX_REVISIONS))..watched.head {
             let earlier = revision_file(revisions, number);
             match Revision::read(&earlier) {
-                Ok(stored) => intake.objective(stored.objective),
+                Ok(stored) => intake.objective(stored.shown(intake)),
                 Err(cause) if earlier.exists() => self.warn_once(&earlier, cause, intake),
                 Err(_) => {}
             }
         }
-        if let Some(cause) = unknown_schema(&fields) {
+        if let Some(cause) = unknown_schema(&latest.fields).filter(|_| !is_goal(&latest.fields)) {
             self.warn_once(&path, eyre!("{cause}, so it cannot be controlled"), intake);
         }
-        intake.objective(objective);
+        if let Some(Doubt::Lost(doubt) | Doubt::Assumed(doubt)) = &latest.time_doubt {
+            self.warn_once(&path, eyre!("{doubt}"), intake);
+        }
+        intake.objective(latest.shown(intake));
     }
 
     fn warn_once(&self, path: &Path, cause: Report, intake: &mut Intake) {
