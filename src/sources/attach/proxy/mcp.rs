@@ -7,7 +7,7 @@ use crate::{
     mcp_reply,
     protocol::{
         Json, Picture,
-        json::{mend_surrogates, shorten_text},
+        json::{mend_surrogates, parse_foreign, shorten_text},
         rpc,
     },
 };
@@ -106,7 +106,7 @@ impl McpResult {
 
     /// Robot servers report a failed goal with `"success": false`, and without `isError`.
     pub fn outcome(&self) -> Result<(), String> {
-        let reply = || serde_json::from_str::<Value>(&self.text).unwrap_or_default();
+        let reply = || parse_foreign::<Value>(&self.text).unwrap_or_default();
         if self.is_error || reply()["success"] == false { Err(self.text.clone()) } else { Ok(()) }
     }
 
