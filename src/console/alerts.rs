@@ -14,7 +14,8 @@ const NEWS_MS: u64 = 60_000;
 pub struct Alerts {
     /// The open items, with the most urgent first.
     pub items: Vec<Attention>,
-    pub acknowledged: Vec<Attention>,
+    /// The halts that are in force, and then the acknowledged items.
+    pub others: Vec<Attention>,
     /// The messages about stops that are not working. Acknowledging does not remove these.
     pub alarms: Vec<String>,
     own: OwnAcknowledgements,
@@ -32,8 +33,7 @@ impl Alerts {
         self.own.retain(|key, _| all.iter().any(|item| item.key == *key));
         let before =
             HashMap::<_, _>::from_iter(self.items.drain(..).map(|it| (it.key, it.robots.len())));
-        (self.items, self.acknowledged) =
-            all.into_iter().partition(|it| it.acknowledged_by.is_none());
+        (self.items, self.others) = all.into_iter().partition(Attention::is_alert);
         self.items.iter().any(|item| {
             let has_spread =
                 |robots: &usize| item.robots.len() > *robots && item.concern < Concern::Note;
@@ -43,7 +43,7 @@ impl Alerts {
     }
 
     pub fn find(&self, key: &str) -> Option<&Attention> {
-        self.items.iter().chain(&self.acknowledged).find(|item| item.key == key)
+        self.items.iter().chain(&self.others).find(|item| item.key == key)
     }
 
     fn visited_index(&self) -> Option<usize> {

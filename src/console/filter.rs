@@ -58,6 +58,16 @@ impl RowFilter {
         Self(tests.map(|(is_negated, term)| (is_negated, read(&term))).collect())
     }
 
+    /// Explains a term such as `battery<low`, which looks like a comparison and is only a word.
+    pub fn mistake(&self) -> Option<String> {
+        self.0.iter().find_map(|(_, test)| {
+            let Test::Word(word) = test else { return None };
+            let (name, _) = word.split_once(['<', '>', '='])?;
+            let advice = || format!("`{word}` needs < or > and a number, as in {name}<20");
+            MEASURES.contains(&name).then(advice)
+        })
+    }
+
     pub fn passes(&self, ui: &UiState, row: &Row) -> bool {
         let subjects = || ui.view().subjects(ui, row).into_iter();
         let has = |word: &String| {

@@ -63,8 +63,10 @@ pub fn in_ascii(symbol: char) -> Option<char> {
         '↖' | '↘' => '\\',
         GOAL => 'O',
         KEEP_OUT => '%',
-        // A chart's bars become the number of eighths that they fill.
-        '▂'..='▇' => char::from_digit(u32::from(symbol) - u32::from(UPPER_HALF), 10)?,
+        // A chart's bars rise through `_-=#`. Digits would read as counts.
+        '▂'..='▃' => '-',
+        '▄'..='▆' => '=',
+        '▇' => '#',
         DIVIDER | PAUSED | PLAYHEAD => '|',
         LIVE | SHORT_CALL => '*',
         RETRYING => '@',

@@ -1,7 +1,10 @@
 //! Acknowledges items of the inbox and leaves notes, on the runners, so that other consoles see them.
 
 use super::{cache::CacheStamp, navigate, permissions, prelude::*, tracker::Intent};
-use crate::{fleet::Attention, protocol::limits};
+use crate::{
+    fleet::{Attention, Concern},
+    protocol::limits,
+};
 
 /// In the inbox, acts on the marked or selected rows. Elsewhere, on the item that the footer shows.
 pub fn acknowledge(ui: &mut UiState) {
@@ -14,7 +17,12 @@ pub fn acknowledge(ui: &mut UiState) {
         false => Vec::from_iter(ui.alerts.items.get(ui.alerts.current()).cloned()),
     };
     let Some(last) = items.last() else {
-        return ui.say(Level::Info, "nothing here needs attention");
+        let is_halt = |row: &Row| matches!(row, Row::Custom(key) if ui.alerts.find(&key.name).is_some_and(|it| it.concern == Concern::Halted));
+        let text = match ui.list().selected().is_some_and(is_halt) {
+            true => "a halt stays here until it is released",
+            false => "nothing here needs attention",
+        };
+        return ui.say(Level::Info, text);
     };
     let mut is_shared = true;
     for item in &items {

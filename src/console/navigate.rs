@@ -100,6 +100,10 @@ pub fn show(ui: &mut UiState, id: ViewId) {
     switch_view(ui, id);
     ui.view().refresh(ui);
     rebuild_rows(ui);
+    // Items of the inbox close while it is out of sight, and it should not then open on nothing.
+    if id == ViewId::INBOX && ui.list().selected().is_none() {
+        ui.list_mut().step(0);
+    }
 }
 
 /// Selects `row` in the view that lists rows of its kind, and clears that view's marks.

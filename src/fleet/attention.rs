@@ -39,6 +39,13 @@ pub struct Attention {
     pub acknowledged_by: Option<String>,
 }
 
+impl Attention {
+    /// Whether it counts as an alert: it is counted on the tab, and can be acknowledged.
+    pub fn is_alert(&self) -> bool {
+        self.acknowledged_by.is_none() && self.concern != Concern::Halted
+    }
+}
+
 impl Concern {
     /// The first word of an acknowledgement's key. Runners store keys, so these must never change.
     pub fn word(self) -> &'static str {
@@ -60,6 +67,7 @@ impl Concern {
             Self::BudgetLow => "budget",
             Self::Note => "note",
             Self::MissionFailed => "failed",
+            Self::Halted => "halted",
         }
     }
 
@@ -145,6 +153,9 @@ fn describe(problems: &[&Problem], count: usize, robots: &[String]) -> Option<St
     let Subject::Mission(_, id) = &newest.subject else {
         return Some(match (count, robots.len()) {
             (1, _) => newest.text.clone(),
+            (_, robots @ 2..) if newest.concern == Concern::Halted => {
+                format!("{robots} robots are {}: {names}", newest.cause)
+            }
             (_, ..=1) => format!("{} (and {} more like it)", newest.text, count - 1),
             (_, robots) => format!("{} on {robots} robots: {names}", newest.cause),
         });

@@ -133,6 +133,7 @@ impl Lane {
             || self.robot.as_ref().is_some_and(|robot| {
                 robot.link == Some(RobotLink::Down)
                     || robot.stop.is_some()
+                    || robot.halted.is_some()
                     || !robot.motion.is_empty() && self.live.is_empty()
                     || robot.is_moving_while_halted()
             })

@@ -229,7 +229,7 @@ impl Fleet {
         ObjectiveView::gather(self, id, now)
     }
 
-    /// Lists what a human should act on, most urgent first. It is slow: it visits every lane.
+    /// Lists what a human should act on, and then the halts. It is slow: it visits every lane.
     pub fn attention(&self, now: Now) -> Vec<Attention> {
         let mut items = self.inbox(&OwnAcknowledgements::new(), now);
         items.retain(|item| item.acknowledged_by.is_none());

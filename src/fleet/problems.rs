@@ -42,6 +42,8 @@ pub enum Concern {
     BudgetLow,
     Note,
     MissionFailed,
+    /// Someone meant this, so it is no alert. It is listed because the next shift inherits it.
+    Halted,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -271,6 +273,12 @@ fn of_robot<'a>(robot: &RobotView<'a>, found: &mut Vec<Problem<'a>>) {
         };
         let text = format!("{} missions are on {id} at once{from}", here.len());
         raise(Concern::TwoMissions, (runner, newest.first_seq), "several missions at once", text);
+    }
+    if let Some(halt) = robot.halt() {
+        let why = halt.reason.as_ref().map(|why| format!(" ({})", words::brief(why)));
+        let cause = format!("halted by {}{}", halt.by, why.unwrap_or_default());
+        let halted = Problem::of_runner(runner, Concern::Halted, 0, format!("{id} is {cause}"));
+        found.push(Problem { cause: cause.into(), ..halted }.on(Some(id)));
     }
 }
 

@@ -191,7 +191,9 @@ fn fresh_stop(ui: &UiState, robot: &RobotView) -> Option<String> {
         robot.fresh_stops().filter(|(_, stop)| stop.ok && (is_halted || !stop.changed_nothing()))
     };
     let sent_at = sent().map(|(sent_at, _)| sent_at).max()?;
-    let details: IndexSet<_> = sent().filter_map(|(_, stop)| stop.detail.as_deref()).collect();
+    let has_acted = sent().any(|(_, stop)| !stop.changed_nothing());
+    let told = sent().filter(|(_, stop)| !has_acted || !stop.changed_nothing());
+    let details: IndexSet<_> = told.filter_map(|(_, stop)| stop.detail.as_deref()).collect();
     let mut details = Vec::from_iter(details);
     // The longest detail says most about what was sent, so it goes first and is not cut off.
     details.sort_by_key(|detail| std::cmp::Reverse(detail.len()));

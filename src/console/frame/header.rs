@@ -67,7 +67,7 @@ fn draw_summary(ui: &UiState, canvas: &mut Canvas, area: &mut Rect, place: Phras
     let runners = runners(ui, room.saturating_sub(ui.width_of(&totals(ui, 0))));
     let room = room.saturating_sub(ui.width_of(&runners));
     let has_place = ui.width_of(&totals(ui, 0)) + ui.width_of(&place) < room;
-    let place = if has_place { place } else { Phrase::default() };
+    let place = if has_place { place.indented(1) } else { Phrase::default() };
     canvas.ends(area, totals(ui, room - ui.width_of(&place)), place.then(runners).then(clock));
 }
 
@@ -103,9 +103,11 @@ fn totals(ui: &UiState, room: usize) -> Phrase {
         let count: usize = those.map(|(_, count)| **count).sum();
         let longer = line.clone().quiet(if index == 0 { ": " } else { SEPARATOR });
         let longer = longer.and(standing_tone(standing), format!("{count} {word}"));
-        if standing < Standing::Running || ui.width_of(&longer) <= room {
-            line = longer;
+        // The idle robots without the running ones would read as a fleet that is doing nothing.
+        if standing >= Standing::Running && ui.width_of(&longer) > room {
+            break;
         }
+        line = longer;
     }
     line
 }

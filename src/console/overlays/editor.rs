@@ -217,7 +217,10 @@ impl Overlay for Editor {
             Some(UiAction::AddStep) => self.add_step(ui),
             _ if key.code == KeyCode::Tab && self.complete(ui, completions).is_some() => {}
             Some(UiAction::Undo) => is_changed = self.area.undo(),
-            Some(UiAction::Revert) => self.replace_text(&self.original.clone()),
+            Some(UiAction::Revert) => {
+                self.replace_text(&self.original.clone());
+                self.jump_to_blank_capability();
+            }
             _ if key.code == KeyCode::Esc => {
                 self.keep_draft(ui);
                 if ui.drafts.contains_key(&self.original) {

@@ -4,7 +4,7 @@ use super::{
     overlay::{AfterKey, Overlay},
     text_field::TextField,
 };
-use crate::console::{navigate, prelude::*};
+use crate::console::{filter::RowFilter, navigate, prelude::*};
 
 pub struct Filter(TextField);
 
@@ -17,7 +17,10 @@ impl Filter {
 impl Overlay for Filter {
     fn key(&mut self, key: KeyEvent, ui: &mut UiState) -> AfterKey {
         match key.code {
-            KeyCode::Enter => return AfterKey::Close,
+            KeyCode::Enter => {
+                RowFilter::new(self.0.text()).mistake().into_iter().for_each(|it| ui.warn(it));
+                return AfterKey::Close;
+            }
             KeyCode::Esc => {
                 navigate::filter(ui, "");
                 return AfterKey::Close;

@@ -92,6 +92,8 @@ impl Overlay for NewMission {
                 (self.choice, self.path) =
                     ((self.choice + 1).min(self.choices.len() - 1), TextField::default())
             }
+            KeyCode::Home if self.path.text().is_empty() => self.choice = 0,
+            KeyCode::End if self.path.text().is_empty() => self.choice = self.choices.len() - 1,
             _ => self.path.key(key),
         }
         AfterKey::Stay

@@ -142,3 +142,45 @@ fn pasted_text_acknowledges_nothing_and_leaves_no_note() {
         assert_eq!(console.burst(text).shows("Inbox (2)").actions(), []);
     }
 }
+
+#[test]
+fn a_halt_is_listed_for_the_next_shift_and_is_no_alert() {
+    let mut console = TestConsole::new(|dock| dock.robot("amr", halted()));
+    console.shows("■ halted: spill").lacks("Inbox (").press("6");
+    console.shows("■ amr is halted by ana (spill)").lacks("A acknowledge");
+    assert_eq!(console.press("A").shows("until it is released").actions(), []);
+    console.then(|dock| dock.robot("arm", halted())).shows("2 robots are halted by ana (spill)");
+    assert!(!console.app.ui.effects.contains(&ConsoleEffect::Bell));
+    assert_eq!(console.press("R y").actions().len(), 2);
+}
+
+#[test]
+fn it_says_when_the_selected_row_has_closed_and_opens_on_another() {
+    let mut console = blocked();
+    console.then(|dock| dock.robot("amr", halted())).press("6 End");
+    console.then(|dock| dock.robot("amr", json!({}))).shows("The selected row has closed");
+    assert_eq!(console.press("H").actions(), []);
+    console.press("1 6").shows("these robots now");
+}
+
+#[test]
+fn the_log_has_no_row_for_a_runner_that_only_repeats_that_it_is_ready() {
+    let mut console = TestConsole::new(|dock| dock);
+    console.then(|dock| {
+        let halt = json!({"command_id": "c1", "method": "fleet/halt", "by": "bo", "result": {"changed": true}});
+        dock.emit("runner_updated", json!({"state": "ready", "fleet_halt": {"by": "bo"}}));
+        dock.emit("command_logged", halt)
+    });
+    console.press("5").shows("halt all robots by bo").lacks("ready");
+    console.then(|dock| dock.emit("runner_updated", json!({"state": "ready"}))).shows("ready");
+}
+
+#[test]
+fn a_stop_that_was_sent_is_not_also_said_to_have_had_nothing_to_do() {
+    let stop = |detail| json!({"robot_id": "amr", "ok": true, "detail": detail});
+    let mut console = TestConsole::new(|dock| {
+        dock.robot("amr", halted()).emit("stop_sent", stop("nothing to cancel or zero"))
+    });
+    console.shows("nothing to cancel").then(|dock| dock.emit("stop_sent", stop("zero sent")));
+    console.shows("amr: zero sent").lacks("nothing to cancel");
+}

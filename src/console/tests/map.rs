@@ -58,3 +58,19 @@ fn it_shares_its_selection_with_the_fleet_and_says_what_it_lacks() {
     console.press("1 Down 5 7").shows("arm has no position").press("Up 1").shows("▸ amr");
     TestConsole::new(|dock| dock).press("7").shows("No robot has reported a position");
 }
+
+#[test]
+fn in_a_crowd_a_failing_robot_has_a_symbol_and_the_legend_has_only_what_is_drawn() {
+    let mut console = floor();
+    console.then(|dock| {
+        dock.failing_mission("m", None);
+        let robots = (1..=12).map(|n| format!("cart-{n}")).chain(["arm".into()]);
+        robots.zip(1..).fold(dock, |dock, (id, n)| {
+            let pose =
+                json!({"x": 0.6 * f64::from(n), "y": 5, "heading": 0, "at": now_at(0).wall_ms});
+            dock.robot(&id, json!({"telemetry": {"pose": pose}}))
+        })
+    });
+    let screen = console.shows("✕ failing").lacks("asked for").screen();
+    assert!(screen.lines().any(|line| line.contains('→') && line.contains('✕')), "{screen}");
+}

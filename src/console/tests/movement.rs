@@ -22,7 +22,7 @@ fn a_halt_reads_still_only_on_the_robots_word_and_while_its_runner_is_heard() {
     console.shows("halted, not confirmed").shows("amr has not confirmed its halt: no odometry");
     console.then(|dock| dock.robot("amr", halted_with("still", "confirmed", "zero sent")));
     console
-        .shows("■ halted                   still")
+        .shows("■ halted: spill            still")
         .shows("amr confirmed the stop that was sent at");
     console.update("dock", heartbeat(0, 2_000));
     console.lacks("still");

@@ -72,3 +72,11 @@ fn it_starts_from_a_file_or_says_why_it_cannot() {
         .file_read(Ok(format!("{:#}", fetch_the_box())));
     console.shows("New mission on amr").shows("fetch the box");
 }
+
+#[test]
+fn starting_again_returns_to_the_blank_capability() {
+    let mut console = fleet();
+    console.press("End n End").shows("▸ patrol").press("Home Enter");
+    console.shows("this step needs a capability").press("Tab Ctrl-T Ctrl-N");
+    console.type_text("nap").shows(r#""step1", "capability": "nap""#).shows("no problems");
+}

@@ -30,7 +30,7 @@ fn listed(console: &mut TestConsole) -> String {
 #[test]
 fn the_header_has_totals_and_the_worst_robot_is_first() {
     let mut console = mixed();
-    console.shows("6 robots: 1 failing · 1 halted · 4 idle").shows("✕ failed 3×");
+    console.shows("6 robots: 1 failing · 1 halted · 4 idle").shows("✕ failed 3×: gripper");
     assert_eq!(listed(&mut console), "arm cart-10 amr cart-1 cart-2 cart-100");
     console.shows("· idle, failed on arm");
 }
@@ -117,4 +117,24 @@ fn a_time_across_a_clock_that_was_set_is_not_given() {
         let screen = console.press(keys).screen();
         assert!(!screen.contains("497222h") && !screen.contains("20717d"), "{screen}");
     }
+}
+
+#[test]
+fn a_comparison_without_a_number_is_explained() {
+    for filter in ["battery<low", "speed=1", "cart !fail>"] {
+        mixed().press("/").type_text(filter).press("Enter").shows("needs < or > and a number");
+    }
+    mixed().press("/").type_text("battery<20 x=1").press("Enter").lacks("a number");
+}
+
+#[test]
+fn the_header_never_counts_the_idle_robots_without_the_running_ones() {
+    let mut console = mixed();
+    console.then(|dock| dock.start("m4", None).dispatch("m4", 0, 1));
+    for width in 50..100 {
+        let screen = console.resize(width, 24).screen();
+        let header = screen.lines().next().unwrap();
+        assert!(header.contains("running") || !header.contains("idle"), "{header}");
+    }
+    console.shows("1 running · 3 idle");
 }

@@ -30,3 +30,14 @@ fn it_asks_for_the_history_that_its_period_needs_and_says_what_is_missing() {
     let asked = ConsoleEffect::Send("dock".into(), LinkRequest::LoadPast { pages: 4 });
     assert!(console.app.ui.effects.contains(&asked));
 }
+
+#[test]
+fn its_totals_are_never_cut_short_and_its_ascii_trends_have_no_digits() {
+    let mut console = TestConsole::new(|dock| {
+        (0..100).for_each(|n| _ = dock.failing_mission(&format!("m{n}"), None));
+        dock.start("a", None).finish("a", "ok").start("b", None).finish("b", "cancelled")
+    });
+    console.press("8").shows("1 cancelled.\n").resize(120, 24).shows("steps failed");
+    let bars = ('▁'..='█').filter_map(crate::console::glyph::in_ascii);
+    assert_eq!(String::from_iter(bars), "_--===##");
+}

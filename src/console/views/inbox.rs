@@ -47,7 +47,7 @@ impl View for InboxTab {
         let row = |item: &Attention| {
             Row::Custom(CustomKey { kind: "item", name: item.key.as_str().into(), number: 0 })
         };
-        let rows = Vec::from_iter(ui.alerts.items.iter().chain(&ui.alerts.acknowledged).map(row));
+        let rows = Vec::from_iter(ui.alerts.items.iter().chain(&ui.alerts.others).map(row));
         (rows.clone(), rows.len())
     }
 
@@ -87,11 +87,7 @@ impl View for InboxTab {
     }
 
     fn hints(&self, ui: &UiState) -> Vec<(UiAction, &'static str)> {
-        let open = ui
-            .list()
-            .selected()
-            .and_then(|row| item(ui, row))
-            .filter(|it| it.acknowledged_by.is_none());
+        let open = ui.list().selected().and_then(|row| item(ui, row)).filter(|it| it.is_alert());
         let answer = open.map(|item| match item.concern {
             Concern::Approval => (UiAction::Answer, "answer"),
             _ => (UiAction::Acknowledge, "acknowledge"),
@@ -132,6 +128,10 @@ impl View for InboxTab {
         if let Some(item) = ui.list().selected().and_then(|row| item(ui, row)) {
             let inside = canvas.framed(area, false);
             details(ui, canvas, inside, item);
+        } else {
+            let down = ui.key(UiAction::Down);
+            let text = format!("  The selected row has closed. {down} selects the first.");
+            canvas.lines(&mut area, [Phrase::default(), quiet(text)]);
         }
     }
 }
@@ -154,9 +154,10 @@ fn details(ui: &UiState, canvas: &mut Canvas, mut area: Rect, item: &Attention) 
         item.acknowledged_by.as_ref().map_or("open".into(), |by| format!("acknowledged by {by}"));
     let runners = words::list(item.runners.iter().map(|(name, _)| name), 3);
     canvas.rule(&mut area, strong(state), quiet(runners));
+    let which = if item.count > 1 { "The last" } else { "This" };
     let facts = [
         Some((Tone::Normal, item.text.clone())),
-        item.wall_ms.map(|at| (Tone::Quiet, format!("The last was at {}.", times::brief(ui, at)))),
+        item.wall_ms.map(|at| (Tone::Quiet, format!("{which} was at {}.", times::brief(ui, at)))),
     ];
     let width = usize::from(area.width).saturating_sub(3);
     let lines = facts.into_iter().flatten().flat_map(|(tone, text)| ui.wrap(tone, &text, width));

@@ -257,7 +257,11 @@ impl View for ReportTab {
     fn draw_empty(&self, ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
         let report = &ui.report;
         let period = words::age(period_ms(ui) as u64);
-        canvas.line(area, strong(format!(" Last {period}: ")).plain(report.summary()));
+        let (lead, summary) = (strong(format!(" Last {period}: ")), report.summary());
+        let fits = ui.width_of(&lead) + summary.len() <= usize::from(area.width);
+        // A sentence that would be cut off in the middle of a number is left out.
+        let first = summary.split_inclusive(". ").next().filter(|_| !fits);
+        canvas.line(area, lead.plain(first.unwrap_or(&summary)));
         let gap = report.gaps.first().map(|gap| {
             let is_loading = ui.loading.get(&gap.runner).is_some_and(|pages| *pages > 0);
             let text = gap.words(&times::brief(ui, gap.complete_from));

@@ -166,7 +166,11 @@ pub fn robot_badge(ui: &UiState, robot: &RobotView) -> Badge {
         }
         Movement::Moving => {
             let goal = robot.goals().first().and_then(|action| action.rsplit('/').next());
-            badge(Tone::Warning, glyph::RUNNING, goal.unwrap_or("moving, no mission"))
+            let text = goal.unwrap_or("moving, no mission");
+            match robot.is_left_moving() {
+                true => badge(Tone::Alert, glyph::WARNING, text),
+                false => badge(Tone::Warning, glyph::RUNNING, text),
+            }
         }
         _ if !robot.possible_motion().is_empty() => {
             badge(Tone::Warning, glyph::WARNING, "may be moving")
@@ -175,7 +179,8 @@ pub fn robot_badge(ui: &UiState, robot: &RobotView) -> Badge {
     })
 }
 
-/// A robot that is failing says so even while it runs its next mission.
+/// A robot that is failing says so even while it runs its next mission. One that a failure or a
+/// halt has left idle says why.
 pub fn robot_state(ui: &UiState, robot: &RobotView) -> Phrase {
     let mut badge = robot_badge(ui, robot);
     let is_routine = matches!(badge.tone, Tone::Active | Tone::Quiet);
@@ -183,11 +188,22 @@ pub fn robot_state(ui: &UiState, robot: &RobotView) -> Phrase {
         badge.tone = Tone::Normal;
     }
     let failed = |text: String| phrase(Tone::Alert, format!("{} {text}", glyph::FAILED));
-    match failures_in_a_row(robot) {
-        1 if is_routine => failed("last failed; ".into()).quiet(badge.text),
-        count @ 2.. if is_routine || badge.glyph == glyph::FAILED => {
+    let cause =
+        robot.last_work().filter(|_| badge.glyph == glyph::FAILED).and_then(|(on, work)| {
+            work.mission().filter(|it| on.status(it) == WorkStatus::Failed)?.cause()
+        });
+    match (failures_in_a_row(robot), cause) {
+        (..=1, Some(cause)) => failed("failed".into()).plain(format!(": {cause}")),
+        (count, Some(cause)) => {
+            failed(format!("failed {count}{}", glyph::TIMES)).plain(format!(": {cause}"))
+        }
+        (1, _) if is_routine => failed("last failed; ".into()).quiet(badge.text),
+        (count @ 2.., _) if is_routine || badge.glyph == glyph::FAILED => {
             let now = if is_routine { &badge.text } else { "idle" };
             failed(format!("failed {count}{}; ", glyph::TIMES)).quiet(now)
+        }
+        _ if badge.glyph == glyph::HALTED => {
+            badge.phrase().plain(words::because(robot.halt().and_then(|it| it.reason.as_deref())))
         }
         _ => badge.phrase(),
     }
@@ -199,6 +215,7 @@ pub fn attention_line(item: &Attention) -> Phrase {
         _ if item.acknowledged_by.is_some() => (Tone::Quiet, glyph::OK),
         Concern::Approval => (Tone::Warning, glyph::ASKING),
         Concern::Note => (Tone::Normal, glyph::MARK),
+        Concern::Halted => (Tone::Normal, glyph::HALTED),
         concern if concern <= Concern::Alert => (Tone::Alert, glyph::WARNING),
         _ => (Tone::Warning, glyph::WARNING),
     };

@@ -120,11 +120,16 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, selected: &str, z
     }
     let tone =
         |it: &Marker| if it.id == selected { Tone::Selected } else { standing_tone(it.standing) };
+    // In a crowd, a failing robot has no name, and colour alone would tell it from the others.
+    let is_crossed = |it: &Marker| {
+        matches!(it.standing, Standing::Stuck | Standing::Failed) && !is_detailed(&it)
+    };
     for marker in &markers {
         let symbol = match marker.standing {
             Standing::Halted => glyph::HALTED,
             Standing::Unsafe => glyph::WARNING,
             Standing::NoData => glyph::PENDING,
+            _ if is_crossed(marker) => glyph::FAILED,
             _ => {
                 glyph::HEADINGS
                     [((marker.heading / TAU * 8.0).round() as i64).rem_euclid(8) as usize]
@@ -155,13 +160,18 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, selected: &str, z
         }
         _ => String::new(),
     };
-    let key = format!(
-        " {}  {} goal  {} asked for  {} keep out",
-        plot.scale(),
-        glyph::GOAL,
-        glyph::ASKING,
-        glyph::KEEP_OUT
-    );
+    let has_goal = |asked| detailed.iter().any(|(_, goal)| goal.is_some_and(|it| it.1 == asked));
+    let symbols = [
+        (markers.iter().any(is_crossed), glyph::FAILED, "failing"),
+        (markers.iter().any(|it| it.standing == Standing::Halted), glyph::HALTED, "halted"),
+        (has_goal(true), glyph::ASKING, "asked for"),
+        (zones.iter().any(|(_, keeps_out)| *keeps_out), glyph::KEEP_OUT, "keep out"),
+        (has_goal(false), glyph::GOAL, "goal"),
+    ];
+    let drawn = symbols.into_iter().filter(|(is_drawn, ..)| *is_drawn);
+    let key = drawn.fold(format!(" {}", plot.scale()), |key, (_, symbol, meaning)| {
+        format!("{key}  {symbol} {meaning}")
+    });
     canvas.ends(&mut legend, quiet(key), phrase(Tone::Warning, format!(" {caveat} ")));
     canvas.lines(&mut area, plot.rows());
 }

@@ -18,6 +18,7 @@ impl<'a> Linter<'a> {
         let message = match found.map(|capability| &capability.unavailable) {
             Some(None) => return found,
             Some(Some(why)) => format!("{} is unavailable: {why}", quoted(id)),
+            None if id.is_empty() => "this step needs a capability".into(),
             None => {
                 let hint = hint(id, known.iter().map(|capability| capability.id.as_str()));
                 format!("unknown capability {}{hint}", quoted(id))

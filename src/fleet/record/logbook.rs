@@ -2,11 +2,16 @@
 
 use std::{collections::VecDeque, sync::OnceLock};
 
-use crate::fleet::{LogEntry, Stamped};
+use crate::{
+    fleet::{LogEntry, Stamped},
+    protocol::{Method, RunnerState, RunnerUpdated},
+};
 
 const MAX_ENTRIES: usize = 2_000;
 /// Stop sequences that are sent this close together come from one halt of many robots.
 const SAME_HALT_MS: u64 = 250;
+/// A command is logged once it is stored, which takes up to this long on a busy disk.
+const PRELUDE_MS: u64 = 2_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Logbook {
@@ -23,6 +28,17 @@ fn continues(before: &Stamped<LogEntry>, entry: &Stamped<LogEntry>) -> bool {
         }
         _ => false,
     }
+}
+
+/// A runner says `ready` again when a halt of its fleet begins or ends, just before it logs the
+/// command, which tells more.
+fn is_prelude(entry: &Stamped<LogEntry>, next: &Stamped<LogEntry>) -> bool {
+    let (LogEntry::Runner(runner), LogEntry::Command(command)) = (&entry.value, &next.value) else {
+        return false;
+    };
+    matches!(runner, RunnerUpdated { state: RunnerState::Ready, disk_fault: None, .. })
+        && matches!(Method::named(&command.method), Some(Method::HaltFleet | Method::ReleaseFleet))
+        && entry.at.abs_diff(next.at) <= PRELUDE_MS
 }
 
 impl Logbook {
@@ -46,13 +62,17 @@ impl Logbook {
         self.entries.binary_search_by_key(&seq, |entry| entry.seq)
     }
 
-    fn is_listed(&self, position: usize) -> bool {
+    fn begins_run(&self, position: usize) -> bool {
         position == 0 || !continues(&self.entries[position - 1], &self.entries[position])
     }
 
     /// Lists the first entry of each run, oldest first.
     pub fn listed(&self) -> impl DoubleEndedIterator<Item = &Stamped<LogEntry>> {
-        (0..self.entries.len()).filter(|at| self.is_listed(*at)).map(|at| &self.entries[at])
+        let is_listed = |at: &usize| {
+            let next = self.entries.get(at + 1);
+            self.begins_run(*at) && !next.is_some_and(|next| is_prelude(&self.entries[*at], next))
+        };
+        (0..self.entries.len()).filter(is_listed).map(|at| &self.entries[at])
     }
 
     pub fn listed_count(&self) -> usize {
@@ -63,7 +83,7 @@ impl Logbook {
     pub fn run_from(&self, seq: u64) -> impl Iterator<Item = &Stamped<LogEntry>> {
         let first = self.position(seq).unwrap_or(self.entries.len());
         let run =
-            (first..self.entries.len()).take_while(move |at| *at == first || !self.is_listed(*at));
+            (first..self.entries.len()).take_while(move |at| *at == first || !self.begins_run(*at));
         run.map(|at| &self.entries[at])
     }
 }
