@@ -12,9 +12,12 @@ from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
-COLUMNS, ROWS = 100, 26
-# After ten rounds, the timeline is full and the console warns that the objective keeps failing.
-SCENE = re.compile(r"\b1\d/20.*same failure", re.DOTALL)
+# At this size, the map and the inbox are beside the selected robot.
+COLUMNS, ROWS = 160, 42
+# The width of a cell of DejaVu Sans Mono or Menlo, as a share of its height.
+ASPECT = 0.602
+# By then the lanes are full, and the map has trails and the place that a robot asks to go to.
+SCENE = [r"\b1[3-9]/20", "same failure", "asks to drive", "◎ goal", "► grab"]
 TIMEOUT_SECONDS = 120
 # Rich's default SVG template would fetch a font from the web.
 FRAME = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
@@ -40,10 +43,12 @@ def capture(reins: str, socket: Path) -> str:
         while time.monotonic() < deadline:
             screen = tmux("capture-pane", "-p", "-e", "-N")
             plain = Text.from_ansi(screen).plain
-            if SCENE.search(plain) and "try 2/3" in plain:
+            if "same failure" in plain and "▸ agv" not in plain:
+                tmux("send-keys", "Home")
+            elif all(re.search(part, plain) for part in SCENE):
                 return screen
             time.sleep(0.1)
-        sys.exit("the demo never showed a failing objective and a retry at the same time")
+        sys.exit("the demo never showed a failing objective, a request and a goal at the same time")
     finally:
         tmux("kill-server")
 
@@ -52,7 +57,9 @@ def draw(screen: str) -> str:
     console = Console(file=io.StringIO(), record=True, width=COLUMNS)
     console.print(Text.from_ansi(screen.rstrip("\n"), no_wrap=True))
     theme = TerminalTheme((28, 28, 28), (208, 208, 208), [(0, 0, 0)] * 8)
-    return console.export_svg(title="reins demo", theme=theme, code_format=FRAME, unique_id="r")
+    return console.export_svg(
+        title="reins demo", theme=theme, code_format=FRAME, font_aspect_ratio=ASPECT, unique_id="r"
+    )
 
 
 if len(sys.argv) != 2:
