@@ -84,7 +84,7 @@ struct McpOptions {
     /// Read the robots, capabilities and stop sequence from this TOML file [default: each tool is one capability]
     #[arg(long, value_name = "FILE", requires = "mcp")]
     bindings: Option<PathBuf>,
-    /// The command that starts the MCP server
+    /// The command that starts the MCP server, or the http:// or https:// URL of one that is running
     #[arg(last = true, value_name = "CMD", requires = "mcp")]
     command: Vec<OsString>,
 }

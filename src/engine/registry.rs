@@ -1,7 +1,10 @@
 //! Capabilities, and the tools that carry them out.
 
+use std::sync::Arc;
+
 use color_eyre::eyre::{Result, eyre};
 use indexmap::IndexMap;
+use tokio::sync::watch;
 
 use super::JsonObject;
 use crate::{draft::hint, policy::ToolKind, protocol::Capability};
@@ -38,37 +41,51 @@ impl CapabilityBinding for String {
     }
 }
 
-#[derive(Default)]
-pub struct Registry {
-    bound: IndexMap<String, (Capability, Box<dyn CapabilityBinding>)>,
+/// Clones share their entries, so a source can change its capabilities while missions run.
+#[derive(Clone, Default)]
+pub struct Registry(watch::Sender<Entries>);
+
+#[derive(Clone, Default)]
+struct Entries {
+    bound: IndexMap<String, (Capability, Arc<dyn CapabilityBinding>)>,
     unavailable: IndexMap<String, String>,
 }
 
 impl Registry {
     pub fn add(&mut self, capability: Capability, binding: impl CapabilityBinding + 'static) {
-        self.bound.insert(capability.id.clone(), (capability, Box::new(binding)));
+        self.0.send_modify(|entries| {
+            entries.bound.insert(capability.id.clone(), (capability, Arc::new(binding)));
+        });
     }
 
     /// A step that needs this capability fails with `why`, and not as if its id were unknown.
     pub fn add_unavailable(&mut self, id: &str, why: String) {
-        self.unavailable.insert(id.into(), why);
+        self.0.send_modify(|entries| drop(entries.unavailable.insert(id.into(), why)));
+    }
+
+    /// A step that has begun keeps the binding that it began with.
+    pub fn replace(&self, other: &Self) {
+        let entries = other.0.borrow().clone();
+        self.0.send_replace(entries);
     }
 
     pub fn capabilities(&self) -> Vec<Capability> {
-        let unavailable = self.unavailable.iter().map(|(id, why)| Capability {
+        let Entries { bound, unavailable } = &*self.0.borrow();
+        let unavailable = unavailable.iter().map(|(id, why)| Capability {
             id: id.clone(),
             unavailable: Some(why.clone()),
             ..Capability::default()
         });
-        self.bound.values().map(|(capability, _)| capability.clone()).chain(unavailable).collect()
+        bound.values().map(|(capability, _)| capability.clone()).chain(unavailable).collect()
     }
 
-    pub(super) fn get(&self, id: &str) -> Result<(&Capability, &dyn CapabilityBinding)> {
-        match (self.bound.get(id), self.unavailable.get(id)) {
-            (Some((capability, binding)), _) => Ok((capability, binding.as_ref())),
+    pub(super) fn get(&self, id: &str) -> Result<(Capability, Arc<dyn CapabilityBinding>)> {
+        let Entries { bound, unavailable } = &*self.0.borrow();
+        match (bound.get(id), unavailable.get(id)) {
+            (Some(entry), _) => Ok(entry.clone()),
             (None, Some(why)) => Err(eyre!("{why}")),
             (None, None) => {
-                let hint = hint(id, self.bound.keys().map(String::as_str));
+                let hint = hint(id, bound.keys().map(String::as_str));
                 Err(eyre!("unknown capability `{id}`{hint}"))
             }
         }

@@ -9,6 +9,8 @@ pub struct ToolReply {
     /// If this is `None`, the outputs are read from the text.
     pub outputs: Option<JsonObject>,
     pub is_error: bool,
+    /// A picture, with its base64 text.
+    pub picture: Option<(Box<crate::protocol::Picture>, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -44,6 +44,7 @@ impl CurrentStep<'_> {
             error: None,
             duration_ms: 0,
             attempts: None,
+            picture: None,
         }
     }
 }

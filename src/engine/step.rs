@@ -28,11 +28,11 @@ impl<E: Environment> MissionExecution<'_, E> {
         let prepared = registry.get(&current.step.capability).and_then(|(capability, binding)| {
             let inputs = self.resolve(&result.inputs)?;
             result.inputs = Json::of(&inputs);
-            Ok((self.prepare(current, binding, inputs)?, binding, capability.interruptible))
+            Ok((self.prepare(current, &*binding, inputs)?, binding, capability.interruptible))
         });
         match prepared {
             Ok((call, binding, interruptible)) => {
-                self.try_until_done(current, call, binding, interruptible, &mut result).await;
+                self.try_until_done(current, call, &*binding, interruptible, &mut result).await;
                 let outputs = result.outputs.as_ref().map(Json::value).unwrap_or_default();
                 self.outputs.insert(current.step.id.to_string(), outputs);
             }
@@ -66,7 +66,7 @@ impl<E: Environment> MissionExecution<'_, E> {
         }
         let kind = binding.kind(&inputs);
         if kind == ToolKind::Acts {
-            check_finite(self.registry.get(&current.step.capability)?.0, &inputs)?;
+            check_finite(&self.registry.get(&current.step.capability)?.0, &inputs)?;
         }
         Ok(StepCall {
             mission_id: self.mission_id.into(),
@@ -107,8 +107,10 @@ impl<E: Environment> MissionExecution<'_, E> {
             }
             result.attempts = Some(call.attempt);
             (result.outputs, result.message, result.error) = (None, None, None);
+            result.picture = None;
             let error = match self.attempt(&call, interruptible).await {
-                Some(Ok(ToolReply { text, outputs, is_error })) => {
+                Some(Ok(ToolReply { text, outputs, is_error, picture })) => {
+                    result.picture = picture.map(|(picture, _)| picture);
                     let outputs = outputs.or_else(|| binding.parse_outputs(&text));
                     result.outputs =
                         outputs.or_else(|| parse_outputs(&text)).as_ref().map(Json::of);

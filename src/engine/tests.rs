@@ -64,7 +64,7 @@ impl Environment for CasePlayer {
         match (text("text"), text("throws"), text("aborts")) {
             (Some(text), ..) => {
                 let outputs = reply["outputs"].as_object().cloned();
-                Ok(ToolReply { text, outputs, is_error: reply["isError"] == true })
+                Ok(ToolReply { text, outputs, is_error: reply["isError"] == true, picture: None })
             }
             (_, Some(cause), _) => Err(StepFault::Failed(cause)),
             (.., Some(cause)) => Err(StepFault::Aborted(cause)),

@@ -279,6 +279,7 @@ impl MissionRun {
                 error: end.event.payload.error.clone().filter(|_| has_failed),
                 duration_ms: at.abs_diff(started_at),
                 attempts: None,
+                picture: None,
             };
             Stamped { at, ..end.stamp() }.with(StepEnd { result, started_at, truncated: false })
         });

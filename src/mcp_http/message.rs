@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::protocol::Json;
+use crate::protocol::json::parse_foreign;
 
 /// The error of a request that the server never acted on. reins's own two codes are outside the
 /// range that JSON-RPC reserves, so that no server's error is mistaken for them.
@@ -18,7 +18,7 @@ pub const INITIALIZED: &str = "notifications/initialized";
 pub const CANCELLED: &str = "notifications/cancelled";
 
 pub fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
-    Json::parse(&String::from_utf8_lossy(bytes))?.read()
+    parse_foreign(&String::from_utf8_lossy(bytes))
 }
 
 pub fn method(message: &Value) -> &str {

@@ -214,6 +214,9 @@ pub struct StepResult {
     pub duration_ms: u64,
     #[serde(default, deserialize_with = "lenient::maybe_count")]
     pub attempts: Option<u64>,
+    /// The picture in the tool's reply.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub picture: Option<Box<super::Picture>>,
 }
 
 impl StepResult {

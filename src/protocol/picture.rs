@@ -1,4 +1,4 @@
-//! The pictures in the results of an agent's calls. Events name them, and `picture` fetches one.
+//! The pictures in the results of calls and steps. Events name them, and `picture` fetches one.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -20,6 +20,7 @@ mod library;
 mod log;
 mod mcap;
 mod mcp;
+mod mcp_replies;
 mod objectives;
 mod policy;
 mod recordings;

@@ -103,7 +103,12 @@ impl<D: Driver> Environment for Supervised<'_, D> {
     }
 
     async fn dispatch(&self, call: &StepCall) -> CallResult {
-        self.shared.driver.dispatch(call, self.robot(call)).await
+        let mut reply = self.shared.driver.dispatch(call, self.robot(call)).await?;
+        if let Some((picture, base64)) = &mut reply.picture {
+            let (picture, base64) = ((**picture).clone(), std::mem::take(base64));
+            self.shared.reporter.send(SourceEvent::Picture { picture, base64 }).await;
+        }
+        Ok(reply)
     }
 
     async fn record(&self, progress: StepProgress) {

@@ -51,6 +51,8 @@ pub struct ToolBinding {
     pub only_reads: Option<bool>,
     /// The field of the reply that must be truthy, for tools that fail without `isError`.
     pub ok_if: Option<String>,
+    /// A failure that the reply's body reports in one of the usual ways fails the step.
+    pub check_reply: bool,
     /// The field of the reply that holds the outputs.
     pub outputs_from: Option<String>,
     #[serde(skip)]
@@ -152,7 +154,7 @@ impl Bindings {
 
 impl ToolBinding {
     pub fn plain(tool: &str) -> Self {
-        Self { tool: tool.into(), ..Self::default() }
+        Self { tool: tool.into(), check_reply: true, ..Self::default() }
     }
 
     fn check(&self) -> Result<()> {

@@ -11,18 +11,21 @@ use std::{
 
 use color_eyre::eyre::{Result, WrapErr, eyre};
 use futures_util::future::join_all;
-use rmcp::model::Tool;
-use tokio::time::timeout;
+use serde_json::Value;
+use tokio::{sync::watch, time::timeout};
 
 use super::{
     arguments,
     bindings::{Bindings, StopCall, ToolBinding},
-    server::{CallError, PeerWatch, SentCall},
+    call::{CallError, SentCall},
+    server::PeerWatch,
+    tools::{Tool, Tools},
 };
 use crate::{
     control::source::StopScope,
     draft::template::is_truthy,
     engine::{JsonObject, StepCall, StepFault, ToolReply, parse_outputs},
+    mcp_reply::failure_in,
     policy::ToolKind,
     sources::engine_source::{Driver, Motion},
 };
@@ -36,8 +39,8 @@ const ORPHAN_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct McpDriver {
     peer: PeerWatch,
-    tools: HashMap<String, Tool>,
-    bindings: Bindings,
+    tools: watch::Receiver<Tools>,
+    bindings: Arc<Bindings>,
     motion: Arc<Motion>,
     /// For each robot, how many velocities it has been sent. If this changes while a zero or a stop
     /// is in flight, that call's answer does not prove that the robot has stopped.
@@ -113,8 +116,8 @@ impl Drop for CallInFlight {
 impl McpDriver {
     pub fn new(
         peer: PeerWatch,
-        tools: HashMap<String, Tool>,
-        bindings: Bindings,
+        tools: watch::Receiver<Tools>,
+        bindings: Arc<Bindings>,
         motion: Arc<Motion>,
     ) -> Self {
         let robots = bindings.robots().into_iter();
@@ -128,7 +131,8 @@ impl McpDriver {
 
     /// Adds `robot_id` if the tool takes it, and removes it if the tool's schema would reject it.
     fn addressed(&self, tool: &str, mut args: JsonObject, robot_id: &str) -> JsonObject {
-        let Some(schema) = self.tools.get(tool).map(|tool| &tool.input_schema) else { return args };
+        let tools = self.tools.borrow();
+        let Some(schema) = tools.get(tool).map(|tool| &tool.input_schema) else { return args };
         if schema.get("properties").is_some_and(|fields| fields.get("robot_id").is_some()) {
             if !robot_id.is_empty() {
                 args.insert("robot_id".into(), robot_id.into());
@@ -137,6 +141,11 @@ impl McpDriver {
             args.shift_remove("robot_id");
         }
         args
+    }
+
+    async fn send(&self, tool: &str, args: JsonObject, robot_id: &str) -> Result<SentCall> {
+        let needs_task = self.tools.borrow().get(tool).is_some_and(Tool::needs_task);
+        SentCall::send(&self.peer, tool, self.addressed(tool, args, robot_id), needs_task).await
     }
 
     async fn call(
@@ -162,13 +171,15 @@ impl McpDriver {
             in_flight.linger(VELOCITY);
         }
         let given = self.velocities_given(robot_id);
-        let args = self.addressed(&call.tool, call.args.clone(), robot_id);
-        let sent = SentCall::send(&self.peer, &call.tool, args).await;
+        let sent = self.send(&call.tool, call.args.clone(), robot_id).await;
         in_flight.pending = Some(sent.map_err(|error| StepFault::Failed(format!("{error:#}")))?);
         let time_limit = binding.timeout().unwrap_or(Duration::MAX);
         match timeout(time_limit, in_flight.reply()).await {
             Ok(Some(Ok(mut reply))) => {
                 reply.is_error = has_failed(&reply, binding.ok_if.as_deref());
+                if binding.check_reply && !reply.is_error {
+                    check_reply(&mut reply);
+                }
                 tracing::debug!(call.tool, reply.is_error, "tool answered");
                 in_flight.change(|names| {
                     let zeroed =
@@ -207,9 +218,8 @@ impl McpDriver {
 
     async fn send_stop(&self, call: &StopCall, robot_id: &str) -> Result<()> {
         let args = arguments::fill(&call.args, &JsonObject::new(), Some(robot_id))?;
-        let args = self.addressed(&call.tool, args, robot_id);
         let exchange = async {
-            match SentCall::send(&self.peer, &call.tool, args).await?.reply().await {
+            match self.send(&call.tool, args, robot_id).await?.reply().await {
                 Ok(reply) if has_failed(&reply, call.ok_if.as_deref()) => Err(eyre!(reply.text)),
                 Ok(_) => Ok(()),
                 Err(CallError::Refused(cause) | CallError::Lost(cause)) => Err(eyre!(cause)),
@@ -234,9 +244,8 @@ impl Driver for McpDriver {
     }
 
     async fn dispatch(&self, call: &StepCall, robot_id: &str) -> Result<ToolReply, StepFault> {
-        let binding = self.bindings.capabilities.get(&call.capability);
-        let binding =
-            binding.ok_or_else(|| StepFault::Failed("the capability has no binding".into()))?;
+        let plain = ToolBinding::plain(&call.tool);
+        let binding = self.bindings.capabilities.get(&call.capability).unwrap_or(&plain);
         let mut reply = self.call(call, binding, robot_id).await?;
         if let (Some(field), Some(outputs)) = (&binding.outputs_from, &reply.outputs) {
             reply.outputs = outputs.get(field).and_then(|inner| inner.as_object()).cloned();
@@ -308,4 +317,14 @@ fn has_failed(reply: &ToolReply, ok_if: Option<&str>) -> bool {
         fields.is_some_and(|fields| fields.get(field).is_some_and(is_truthy))
     };
     reply.is_error || !ok_if.is_none_or(holds)
+}
+
+/// Makes an error of a reply whose body reports a failure. The body stays, as the step's outputs.
+fn check_reply(reply: &mut ToolReply) {
+    let in_text = parse_outputs(&reply.text);
+    let mut bodies = reply.outputs.iter().chain(&in_text);
+    if let Some(cause) = bodies.find_map(|body| failure_in(&Value::Object(body.clone()))) {
+        reply.outputs = reply.outputs.take().or(in_text);
+        (reply.text, reply.is_error) = (cause, true);
+    }
 }

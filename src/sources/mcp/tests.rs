@@ -5,13 +5,13 @@ use rmcp::{
     model::{ClientConfig, Implementation},
     service::{RunningService, serve_directly},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
-use super::{driver::McpDriver, *};
+use super::{driver::McpDriver, transport::LineTransport, *};
 use crate::{
     control::source::StopScope,
-    engine::{StepCall, StepFault, ToolReply},
+    engine::{JsonObject, StepCall, StepFault, ToolReply},
     policy::ToolKind,
     sources::engine_source::Driver,
 };
@@ -59,10 +59,12 @@ impl Script {
 fn connected() -> (McpDriver, Script) {
     let (near, far) = tokio::io::duplex(64 << 10);
     let config = ClientConfig::new(Default::default(), Implementation::new("test", "1"));
-    let client = serve_directly(config, tokio::io::split(near), None);
+    let (input, output) = tokio::io::split(near);
+    let client = serve_directly(config, LineTransport::new(input, output).0, None);
     let (_, peer) = watch::channel(Some(client.peer().clone()));
-    let tools =
-        McpDriver::new(peer, HashMap::new(), Bindings::parse(BINDINGS).unwrap(), Arc::default());
+    let (listed, bindings) =
+        (watch::channel(Default::default()).1, Bindings::parse(BINDINGS).unwrap());
+    let tools = McpDriver::new(peer, listed, bindings.into(), Arc::default());
     (tools, Script { stream: BufReader::new(far), _client: client })
 }
 
