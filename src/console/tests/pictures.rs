@@ -47,6 +47,20 @@ fn a_picture_is_fetched_once_and_only_when_it_is_looked_at() {
 }
 
 #[test]
+fn the_inspector_shows_the_picture_of_a_step() {
+    let mut console = TestConsole::new(|dock| {
+        let picture = json!({"picture_id": "pic_1", "mime_type": "image/png", "bytes": 100});
+        let result = json!({"id": "look", "status": "error", "picture": picture});
+        let entry = json!({"mission_id": "mn_1", "started_at": 0, "step_index": 0, "step_total": 3,
+            "result": result});
+        dock.start("mn_1", None).dispatch("mn_1", 0, 1).emit("transcript", json!({"entry": entry}))
+    });
+    console.app.ui.settings.low_bandwidth = true;
+    assert!(!is_fetched(console.press("2")));
+    assert!(is_fetched(console.press("Enter")));
+}
+
+#[test]
 fn it_is_drawn_in_half_blocks_and_one_key_saves_it() {
     for (format, extension) in [(ImageFormat::Png, "png"), (ImageFormat::Jpeg, "jpg")] {
         let mut console = looking_at(&red(64, 48, format));

@@ -51,6 +51,13 @@ pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, run: MissionRef) 
         waterfall(ui, canvas, take_top(&mut area, rows), run, step.index);
         canvas.rule(&mut area, step_title(run, step), Phrase::default());
     }
+    picture::draw(
+        ui,
+        canvas,
+        &mut area,
+        runner,
+        step.result().and_then(|it| it.picture.as_deref()),
+    );
     let lines = inspector::lines(ui, run, step);
     let cursor = ui.inspection.as_ref().and_then(|open| open.line);
     let cursor = cursor.map(|line| line.min(lines.len().saturating_sub(1)));

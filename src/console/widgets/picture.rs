@@ -25,7 +25,8 @@ pub fn draw(
         canvas.lines(area, lines.into_iter().map(|line| line.indented(2)));
     };
     // On a slow link, a picture takes seconds to fetch and to draw.
-    if ui.settings.low_bandwidth && ui.story_cursor().is_none_or(|at| at.line.is_none()) {
+    let is_open = ui.inspection.is_some() || ui.story_cursor().is_some_and(|at| at.line.is_some());
+    if ui.settings.low_bandwidth && !is_open {
         return say(
             canvas,
             Tone::Quiet,
