@@ -4,4 +4,5 @@ import { join } from "node:path";
 
 export const { REINS_BINARY, AGENTICROS_FOLDER, PYTHON_BINARY } = process.env;
 export const SERVER = join(AGENTICROS_FOLDER, "node_modules/@agenticros/claude-code/dist/index.js");
-export const { WebSocket, WebSocketServer } = createRequire(`${AGENTICROS_FOLDER}/`)("ws");
+export const installed = createRequire(`${AGENTICROS_FOLDER}/`);
+export const { WebSocket, WebSocketServer } = installed("ws");

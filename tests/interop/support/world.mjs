@@ -18,6 +18,7 @@ export const directGoal = (action, more) => ({ action, actionType: "nav2_msgs/ac
 export class World {
   #agents = [];
   #operators = [];
+  #closers = [];
 
   constructor(test) {
     this.home = mkdtempSync(join(tmpdir(), "reins-test-"));
@@ -103,7 +104,13 @@ export class World {
     return { NODE_OPTIONS: `--require ${path}` };
   }
 
+  /** For a process that the test starts by other means, which must end before its home is removed. */
+  beforeEnd(close) {
+    this.#closers.push(close);
+  }
+
   async #end() {
+    await Promise.all(this.#closers.map((close) => close()));
     for (const operator of this.#operators) operator.socket.terminate();
     for (const agent of this.#agents) {
       agent.process.kill();
