@@ -19,7 +19,7 @@ use super::{
     bindings::{Bindings, StopCall, ToolBinding},
     call::{CallError, SentCall},
     server::PeerWatch,
-    tools::{Tool, Tools},
+    tools::Tools,
 };
 use crate::{
     control::source::StopScope,
@@ -144,7 +144,7 @@ impl McpDriver {
     }
 
     async fn send(&self, tool: &str, args: JsonObject, robot_id: &str) -> Result<SentCall> {
-        let needs_task = self.tools.borrow().get(tool).is_some_and(Tool::needs_task);
+        let needs_task = self.tools.borrow().needs_task(tool);
         SentCall::send(&self.peer, tool, self.addressed(tool, args, robot_id), needs_task).await
     }
 

@@ -17,6 +17,7 @@ use color_eyre::eyre::Result;
 use keeper::Keeper;
 pub use server::Server;
 use tokio::sync::watch;
+pub use tools::describe;
 
 use super::engine_source::{EngineSource, Motion};
 use crate::{

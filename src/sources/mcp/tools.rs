@@ -2,7 +2,7 @@
 
 use color_eyre::eyre::{Result, WrapErr, bail};
 use indexmap::IndexMap;
-use rmcp::{Peer, RoleClient};
+use rmcp::{Peer, RoleClient, model::Tool};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -18,49 +18,31 @@ use crate::{
 
 const MAX_PAGES: usize = 1_000;
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Tool {
-    name: String,
-    description: Option<String>,
-    pub input_schema: Value,
-    output_schema: Value,
-    annotations: Value,
+#[derive(Clone, Deserialize)]
+struct ListedTool {
+    #[serde(flatten)]
+    tool: Tool,
+    /// Only MCP 2025-11-25 has this field.
+    #[serde(default)]
     execution: Value,
 }
 
-impl Tool {
-    pub fn needs_task(&self) -> bool {
-        self.execution["taskSupport"] == "required"
-    }
-
-    fn describe(&self) -> Capability {
-        Capability {
-            description: self.description.clone(),
-            inputs: fields(&self.input_schema),
-            outputs: fields(&self.output_schema),
-            ..Capability::default()
-        }
-    }
-}
-
 #[derive(Clone, Default)]
-pub struct Tools(IndexMap<String, Tool>);
+pub struct Tools(IndexMap<String, ListedTool>);
 
 impl Tools {
     pub async fn list(peer: &Peer<RoleClient>) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Page {
-            tools: Vec<Tool>,
+            tools: Vec<ListedTool>,
             next_cursor: Option<String>,
         }
         let (mut tools, mut params) = (IndexMap::new(), JsonObject::new());
         for _ in 0..MAX_PAGES {
             let page = call::request(peer, "tools/list", params.clone().into()).await?;
             let page = Page::deserialize(page).wrap_err("its list of tools is not valid")?;
-            let named = page.tools.into_iter().filter(|tool| !tool.name.is_empty());
-            tools.extend(named.map(|tool| (tool.name.clone(), tool)));
+            tools.extend(page.tools.into_iter().map(|it| (it.tool.name.to_string(), it)));
             let Some(cursor) = page.next_cursor else { return Ok(Self(tools)) };
             params.insert("cursor".into(), json!(cursor));
         }
@@ -68,7 +50,11 @@ impl Tools {
     }
 
     pub fn get(&self, name: &str) -> Option<&Tool> {
-        self.0.get(name)
+        self.0.get(name).map(|listed| &listed.tool)
+    }
+
+    pub fn needs_task(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|listed| listed.execution["taskSupport"] == "required")
     }
 
     fn lacking(&self, tool: &str) -> String {
@@ -92,9 +78,9 @@ impl Tools {
         for (id, mut binding) in bound {
             match self.get(&binding.tool) {
                 Some(tool) => {
-                    let hint = tool.annotations["readOnlyHint"].as_bool();
+                    let hint = tool.annotations.as_ref().and_then(|it| it.read_only_hint);
                     binding.only_reads = binding.only_reads.or(hint);
-                    registry.add(binding.capability(&id, tool.describe()), binding);
+                    registry.add(binding.capability(&id, describe(tool)), binding);
                 }
                 None => {
                     registry.add_unavailable(&id, self.lacking(&binding.tool));
@@ -107,8 +93,17 @@ impl Tools {
     }
 }
 
+pub fn describe(tool: &Tool) -> Capability {
+    Capability {
+        description: tool.description.as_deref().map(String::from),
+        inputs: fields(&tool.input_schema),
+        outputs: tool.output_schema.as_deref().and_then(fields),
+        ..Capability::default()
+    }
+}
+
 /// Converts a JSON Schema's properties to fields. A `type` that is not one name becomes `any`.
-fn fields(schema: &Value) -> Option<IndexMap<String, Field>> {
+fn fields(schema: &JsonObject) -> Option<IndexMap<String, Field>> {
     let required = schema.get("required").and_then(Value::as_array);
     let properties = schema.get("properties")?.as_object()?.iter().map(|(name, property)| {
         let text = |key| property.get(key).and_then(Value::as_str).map(String::from);
