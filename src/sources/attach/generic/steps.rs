@@ -189,7 +189,7 @@ impl Supervisor {
         let running = self.call_closed(call_id, result.is_error);
         if let Some((_, reply)) = running.and_then(|running| running.step) {
             let (text, outputs, is_error) = (result.whole_text(), result.body(), result.is_error);
-            let _ = reply.send(Ok(ToolReply { text, outputs, is_error }));
+            let _ = reply.send(Ok(ToolReply { text, outputs, is_error, picture: None }));
         }
     }
 }
