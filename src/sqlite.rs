@@ -10,7 +10,7 @@ use std::{
 };
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
 /// The offset of the header byte that is 2 if the database uses a write-ahead log.
@@ -19,6 +19,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct ReadOnlyDatabase {
     connection: Connection,
+    path: PathBuf,
     _copy: Option<tempfile::TempDir>,
 }
 
@@ -32,7 +33,7 @@ pub fn is_database(path: &Path) -> io::Result<bool> {
     Ok(header(path)?.starts_with(MAGIC))
 }
 
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
@@ -42,6 +43,7 @@ impl ReadOnlyDatabase {
     /// Even a read-only connection creates or rewrites the write-ahead log's index (the `-shm`
     /// file), so this picks the options that prevent it for the files that exist.
     pub fn open(path: &Path) -> io::Result<Self> {
+        let given = path.to_owned();
         let (mut path, mut copy) = (path.canonicalize()?, None);
         let log = with_suffix(&path, "-wal");
         let options = match (log.exists(), with_suffix(&path, "-shm").exists()) {
@@ -63,7 +65,7 @@ impl ReadOnlyDatabase {
         let connection = Connection::open_with_flags(format!("file:{uri}?{options}"), flags)
             .map_err(io::Error::other)?;
         connection.busy_timeout(BUSY_TIMEOUT).map_err(io::Error::other)?;
-        Ok(Self { connection, _copy: copy })
+        Ok(Self { connection, path: given, _copy: copy })
     }
 
     pub fn has_columns(&self, table: &str, wanted: &[&str]) -> io::Result<bool> {
@@ -71,7 +73,14 @@ impl ReadOnlyDatabase {
             let mut select = self.prepare("SELECT name FROM pragma_table_info(?1)")?;
             select.query_map([table], |row| row.get(0))?.collect()
         };
-        let columns = columns().map_err(io::Error::other)?;
+        let columns = columns().map_err(|error| match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt) => io::Error::other(format!(
+                "{} is damaged or cut short: copy it again, with its -wal file, or salvage it with \
+                 sqlite3's .recover",
+                self.path.display()
+            )),
+            _ => io::Error::other(error),
+        })?;
         Ok(wanted.iter().all(|wanted| columns.iter().any(|column| column == wanted)))
     }
 }

@@ -1,6 +1,9 @@
 //! The journal: one runner's events, in an SQLite file.
 
-use std::{io, path::Path};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use rusqlite::{Connection, Params, params};
 use serde_json::Value;
@@ -45,6 +48,7 @@ const TRIM_EVERY_BYTES: usize = 256 << 10;
 
 pub struct Journal {
     connection: Connection,
+    path: PathBuf,
     max_bytes: u64,
     bytes_since_trim: usize,
 }
@@ -53,9 +57,14 @@ impl Journal {
     pub fn open(folder: &Path, max_bytes: u64) -> io::Result<Self> {
         Ok(Self {
             connection: database::open(&folder.join(FILE), &FORMAT)?,
+            path: folder.join(FILE),
             max_bytes,
             bytes_since_trim: 0,
         })
+    }
+
+    pub fn explain(&self, error: rusqlite::Error) -> io::Error {
+        FORMAT.explain(&self.path, error)
     }
 
     /// Reads the state that the previous run left, and the events needed to rebuild the snapshot.

@@ -1,6 +1,9 @@
 //! The SQLite file of the ledger, which holds halts and budgets. Runners of one name share it.
 
-use std::{io, path::Path};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use rusqlite::{Connection, TransactionBehavior, params, types::Type};
 
@@ -17,7 +20,7 @@ use crate::{
 const FORMAT: DatabaseFormat = DatabaseFormat {
     version: 1,
     synchronous: "FULL",
-    holds: "its objectives, but for the agent's budget",
+    holds: "its objectives, but halts and the agent's budget are restored from the journal",
     schema: "
         CREATE TABLE rows (key TEXT PRIMARY KEY, version INTEGER NOT NULL, json TEXT NOT NULL);
         CREATE INDEX by_version ON rows (version);",
@@ -25,6 +28,7 @@ const FORMAT: DatabaseFormat = DatabaseFormat {
 
 pub struct SharedLedger {
     connection: Connection,
+    path: PathBuf,
     cache: LedgerCache,
 }
 
@@ -62,10 +66,20 @@ impl LedgerCache {
 impl SharedLedger {
     pub fn open(folder: &Path) -> io::Result<Self> {
         let path = folder.join(LEDGER_FILE);
-        let mut shared =
-            Self { connection: database::open(&path, &FORMAT)?, cache: LedgerCache::default() };
-        shared.pull().map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
+        let connection = database::open(&path, &FORMAT)?;
+        let mut shared = Self { connection, path, cache: LedgerCache::default() };
+        // Damage could hide a halt without any error, and the ledger is small enough to check whole.
+        let check = "PRAGMA integrity_check(1)";
+        let verdict = shared.connection.query_row(check, [], |row| row.get::<_, String>(0));
+        if verdict.map_err(|error| shared.explain(error))? != "ok" {
+            return Err(FORMAT.damaged(&shared.path, "it fails SQLite's integrity check"));
+        }
+        shared.pull().map_err(|error| shared.explain(error))?;
         Ok(shared)
+    }
+
+    pub fn explain(&self, error: rusqlite::Error) -> io::Error {
+        FORMAT.explain(&self.path, error)
     }
 
     /// Restores from the journals what the ledger lost. Returns true if it restored an objective.

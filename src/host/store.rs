@@ -67,15 +67,12 @@ impl Store {
     ) -> io::Result<(Self, Recovered, Vec<Event>)> {
         let journal = Journal::open(own_folder, journal_bytes)?;
         let mut ledger = SharedLedger::open(family.first().map_or(own_folder, PathBuf::as_path))?;
-        let (mut recovered, earlier) = journal.recover().map_err(|error| {
-            let folder = own_folder.display();
-            io::Error::other(format!("the journal in {folder} cannot be read: {error}"))
-        })?;
+        let (mut recovered, earlier) = journal.recover().map_err(|error| journal.explain(error))?;
         let objectives =
             family.iter().flat_map(|folder| last_state::objectives(folder)).flatten().collect();
         recovered.has_restored_rounds = ledger
             .restore(&recovered.robots, &earlier, objectives, Now::read().wall_ms)
-            .map_err(io::Error::other)?;
+            .map_err(|error| ledger.explain(error))?;
         recovered.rows = ledger.take_changes();
         let store = Self {
             journal,
@@ -199,13 +196,15 @@ impl Store {
             return Err(RefusalCode::Expired.because(cause));
         }
         if let Some(intent) = &commit.intent {
-            self.journal.note_intent(intent).map_err(|error| self.fail(error, now))?;
+            self.journal
+                .note_intent(intent)
+                .map_err(|error| self.fail(self.journal.explain(error), now))?;
         }
         match &commit.write {
             Some(write) if !self.ledger.plan(write, now.wall_ms)?.is_empty() => self
                 .ledger
                 .write([write].into_iter(), now.wall_ms)
-                .map_err(|error| self.fail(error, now))?,
+                .map_err(|error| self.fail(self.ledger.explain(error), now))?,
             _ => Ok(Vec::new()),
         }
     }
@@ -224,6 +223,8 @@ impl Store {
         if journal.is_ok() {
             (self.events, self.event_bytes) = Default::default();
         }
+        let ledger = ledger.map_err(|error| self.ledger.explain(error));
+        let journal = journal.map_err(|error| self.journal.explain(error));
         let outcome = ledger.and(journal).map_err(|error| self.fail(error, now));
         if wrote && outcome.is_ok() && self.failed_mono_ms.take().is_some() {
             tracing::info!("the disk works again");
@@ -238,7 +239,7 @@ impl Store {
         outcome
     }
 
-    fn fail(&mut self, error: rusqlite::Error, now: Now) -> Refusal {
+    fn fail(&mut self, error: io::Error, now: Now) -> Refusal {
         let refusal = unwritable(error);
         if self.failed_mono_ms.replace(now.mono_ms).is_none() {
             tracing::warn!(%refusal, "storage failed");

@@ -139,3 +139,30 @@ fn a_newer_database_keeps_its_write_ahead_log() {
     machine.run(&["serve", "--sim", "--name", "sim"]).assert_fails(1, "upgrade reins");
     assert_eq!(files(), before);
 }
+
+#[test]
+fn a_database_that_is_cut_short_is_named_with_a_remedy_that_keeps_the_halts() {
+    let machine = Machine::new();
+    let mut runner = machine.quiet_sim();
+    machine.succeed(&["halt", "amr"]);
+    runner.signal(Signal::TERM);
+    runner.0.wait().unwrap();
+    for name in ["journal.db", "ledger.db"] {
+        let path = machine.home().join("runners/sim").join(name);
+        let whole = std::fs::read(&path).unwrap();
+        for length in [50, 4_096, whole.len() - 3_000, whole.len() - 1] {
+            std::fs::write(&path, &whole[..length]).unwrap();
+            let ran = machine.run(&["serve", "--sim", "--name", "sim"]);
+            ran.assert_fails(1, &format!("{} is damaged", path.display()));
+            ran.assert_fails(1, "move it aside");
+            assert_eq!(std::fs::read(&path).unwrap(), whole[..length]);
+        }
+        std::fs::write(&path, &whole[..4_096]).unwrap();
+        machine.run(&["export", path.to_str().unwrap()]).assert_fails(1, "damaged or cut short");
+        std::fs::remove_file(&path).unwrap();
+        let mut runner = machine.quiet_sim();
+        assert!(machine.json(&["show", "amr"])["halted"].is_object(), "without {name}");
+        runner.signal(Signal::TERM);
+        runner.0.wait().unwrap();
+    }
+}
