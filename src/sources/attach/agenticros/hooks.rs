@@ -19,11 +19,16 @@ const WAITING_FOR_HOOK: &str = "the hook has not checked in";
 pub const FROZEN: &str = "AgenticROS has stopped answering";
 /// Long enough for `npx` to fetch a package.
 const START_TIMEOUT_MS: u64 = 30_000;
+/// OpenClaw's gateway loads its plugins last, which takes it most of a minute on a busy machine.
+const GATEWAY_START_TIMEOUT_MS: u64 = 180_000;
 /// A server that has written a line has loaded its core, so its hook connects soon or never.
 const HOOK_TIMEOUT_MS: u64 = 2_000;
 const PING_EVERY_MS: u64 = 500;
 /// This counts pings and not time, because reins may be the process that was held up.
 const MAX_UNANSWERED_PINGS: u64 = limits::STALE_AFTER_MS / PING_EVERY_MS;
+/// The gateway answers nothing for seconds each time that it loads its plugins. While it is held
+/// up it can start nothing, so that is harmless unless it has work in progress.
+const MAX_UNANSWERED_PINGS_WHILE_IDLE: u64 = 60_000 / PING_EVERY_MS;
 
 /// One Node.js process that has loaded AgenticROS. There is nearly always just one.
 #[derive(Default)]
@@ -54,7 +59,10 @@ pub fn first_state() -> RunnerUpdated {
 impl Hooks {
     pub fn new(mode: AttachMode, now_ms: u64) -> Self {
         let (connected, locks, next_ping_ms) = Default::default();
-        let starting_until_ms = Some(now_ms + START_TIMEOUT_MS);
+        let starting_until_ms = Some(match mode {
+            AttachMode::Mcp => now_ms + START_TIMEOUT_MS,
+            AttachMode::HookOnly => now_ms + GATEWAY_START_TIMEOUT_MS,
+        });
         let limits = HookLimits::new(mode, &Policy::default(), false);
         Self {
             mode,
@@ -98,8 +106,8 @@ impl Hooks {
     pub fn disconnect(&mut self, hook_id: u64, now_ms: u64) -> bool {
         let was_connected = self.connected.remove(&hook_id).is_some();
         if was_connected && self.mode == AttachMode::HookOnly && self.connected.is_empty() {
-            // Without MCP this is the normal way to end, so alert only if the command lives on.
-            self.starting_until_ms = Some(now_ms + HOOK_TIMEOUT_MS);
+            // Without MCP this is the normal way to end, and a command that lives on is starting anew.
+            self.starting_until_ms = Some(now_ms + GATEWAY_START_TIMEOUT_MS);
         }
         was_connected
     }
@@ -135,10 +143,17 @@ impl Hooks {
     }
 
     /// Reports the runner's state if it has changed. Returns true if AgenticROS has just frozen.
-    pub fn update_state(&mut self, effects: &mut AttachEffects) -> bool {
+    /// It is idle if it has no mission, and no goal or velocity is active.
+    pub fn update_state(&mut self, is_idle: bool, effects: &mut AttachEffects) -> bool {
+        // The robot link's stop may end the work of a frozen process, which is then no less frozen.
+        let was_frozen = self.state.detail.as_deref() == Some(FROZEN);
+        let allowed = match self.mode == AttachMode::HookOnly && is_idle && !was_frozen {
+            true => MAX_UNANSWERED_PINGS_WHILE_IDLE,
+            false => MAX_UNANSWERED_PINGS,
+        };
         let checked_in = self.connected.values().filter(|hook| hook.has_checked_in);
         let fault = self.problem().or(match checked_in.map(|hook| hook.unanswered_pings).max() {
-            Some(pings) => (pings > MAX_UNANSWERED_PINGS).then(|| FROZEN.into()),
+            Some(pings) => (pings > allowed).then(|| FROZEN.into()),
             None if self.state == first_state() => Some(WAITING_FOR_HOOK.into()),
             None => Some("no hook is connected".into()),
         });
@@ -186,5 +201,69 @@ impl Hooks {
             }
         };
         effects.alert(format!("NOT SUPERVISED: {cause}. {consequence}{advice}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{protocol::Body, sources::attach::effects::AttachEffect};
+
+    /// The hooks of a command without MCP, under virtual time.
+    struct Gateway {
+        hooks: Hooks,
+        now_ms: u64,
+    }
+
+    impl Gateway {
+        fn starting() -> Self {
+            Self { hooks: Hooks::new(AttachMode::HookOnly, 0), now_ms: 0 }
+        }
+
+        fn check_in(&mut self) {
+            self.hooks.connect(1, &mut AttachEffects::default());
+            self.hooks.get_mut(1).unwrap().has_checked_in = true;
+        }
+
+        /// Lets time pass with no answer. Returns whether it is then supervised, and whether there was an alert.
+        fn silent_for(&mut self, seconds: u64, is_idle: bool) -> (bool, bool) {
+            let mut effects = AttachEffects::default();
+            for _ in 0..seconds * 1_000 / PING_EVERY_MS {
+                self.now_ms += PING_EVERY_MS;
+                self.hooks.ping(self.now_ms, &mut effects);
+                self.hooks.update_state(is_idle, &mut effects);
+                self.hooks.update_starting(true, self.now_ms, &mut effects);
+            }
+            let is_alert = |effect: &AttachEffect| {
+                matches!(effect, AttachEffect::Event(SourceEvent::Event(Body::Notice(_))))
+            };
+            (self.hooks.state.state == RunnerState::Ready, effects.0.iter().any(is_alert))
+        }
+    }
+
+    #[test]
+    fn a_gateway_that_is_slow_to_start_reload_or_restart_raises_no_alert() {
+        let mut gateway = Gateway::starting();
+        for _ in 0..2 {
+            assert_eq!(gateway.silent_for(90, true), (false, false));
+            gateway.check_in();
+            assert_eq!(gateway.silent_for(30, true), (true, false));
+            gateway.hooks.disconnect(1, gateway.now_ms);
+        }
+    }
+
+    #[test]
+    fn a_gateway_whose_hook_never_takes_hold_is_not_supervised() {
+        assert_eq!(Gateway::starting().silent_for(180, true), (false, true));
+    }
+
+    #[test]
+    fn a_frozen_gateway_is_not_supervised_and_at_once_if_it_has_work() {
+        for (seconds, is_idle) in [(4, false), (61, true)] {
+            let mut gateway = Gateway::starting();
+            gateway.check_in();
+            assert_eq!(gateway.silent_for(seconds, is_idle), (false, true));
+            assert_eq!(gateway.silent_for(1, true), (false, false));
+        }
     }
 }

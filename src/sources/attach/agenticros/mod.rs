@@ -330,7 +330,8 @@ impl Supervisor {
     }
 
     fn update_state(&mut self) {
-        if self.hooks.update_state(&mut self.effects) {
+        let is_idle = self.missions.by_id.is_empty() && self.motion.moving_robots().is_empty();
+        if self.hooks.update_state(is_idle, &mut self.effects) {
             self.stop_without_hook(hooks::FROZEN);
         }
     }
