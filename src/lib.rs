@@ -15,6 +15,7 @@ mod interchange;
 mod lines;
 mod link;
 mod log;
+mod outline;
 mod planner;
 mod policy;
 mod protocol;

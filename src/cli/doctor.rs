@@ -1,24 +1,42 @@
 //! `reins doctor`: runs [`crate::doctor`], checks the runners, and prints the results.
 
-use std::io;
+use std::{ffi::OsString, io};
+
+use clap::{
+    CommandFactory,
+    error::{ContextKind, ErrorKind},
+};
 
 use super::{
-    Failure, console,
+    Cli, Failure, command_order, console,
+    doctor_fix::Fixer,
     headless::{CommonFlags, client::Client, output},
     ros::{self, RosOptions},
     runners,
 };
 use crate::{
     clock::Now,
-    doctor::{self, Diagnosis, Fix, Grade, Note, Paths},
+    doctor::{self, Diagnosis, Fix, Grade, Note, Setup},
     home::Home,
     ros::Endpoint,
 };
 
+/// Where ros-mcp itself looks for rosbridge.
+const DEFAULT_ROSBRIDGE: &str = "ws://127.0.0.1:9090";
+
 #[derive(clap::Args)]
 #[command(mut_group("RosOptions", |group| group.requires("ros")))]
 pub struct Arguments {
-    /// Also test a robot link to ws://HOST:PORT, wss://HOST:PORT or dds. The test only listens, and moves nothing
+    /// Put agents' robot servers under reins. This shows each change, asks first, and keeps a backup of the file
+    #[arg(long)]
+    fix: bool,
+    /// With --fix, make every change without asking
+    #[arg(long, short, requires = "fix")]
+    yes: bool,
+    /// Treat the MCP server with this name as a robot's, although nothing suggests that it is. Give the flag once for each server
+    #[arg(long, value_name = "NAME")]
+    server: Vec<String>,
+    /// Also test a robot link to ws://HOST:PORT, wss://HOST:PORT or dds. The test only listens, and moves nothing. An entry for ros-mcp is given this rosbridge
     #[arg(long, value_name = "URL")]
     ros: Option<Endpoint>,
     /// Look for these robots on that link, written as for `serve --ros`
@@ -31,15 +49,29 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<(), Failure> {
-    let Arguments { ros, robots, common, ros_options } = arguments;
+    let Arguments { fix, yes, server, ros, robots, common, ros_options } = arguments;
+    let rosbridge = match &ros {
+        Some(Endpoint::Rosbridge(url)) => url.to_string().trim_end_matches('/').to_owned(),
+        _ => DEFAULT_ROSBRIDGE.into(),
+    };
+    let mut relay_flags = vec!["--ros".into(), rosbridge];
+    relay_flags.extend(robots.iter().flat_map(|ids| ["--robots".into(), ids.clone()]));
     let link = ros.map(|endpoint| ros::LinkFlags { endpoint, robots, options: ros_options });
     let link = link.map(|link| link.resolve(&[])).transpose()?;
-    let paths = Paths {
+    let setup = Setup {
         home: std::env::home_dir().ok_or(io::Error::other("there is no home folder: set HOME"))?,
         working: std::env::current_dir()?,
         reins: std::env::current_exe()?.to_string_lossy().into_owned(),
+        servers: server,
+        relay_flags,
+        check_attach,
     };
-    let mut findings = doctor::examine(&paths).await;
+    let mut findings = doctor::examine(&setup).await;
+    let changes = if fix { Fixer { yes, json: common.json }.fix(&findings)? } else { 0 };
+    if changes > 0 {
+        findings = doctor::examine(&setup).await;
+    }
+    let fixable = findings.iter().filter(|finding| finding.change.is_some()).count();
     findings.extend(examine_console());
     let unreached = examine_runners(&common, &mut findings).await;
     findings.extend(locate_logs(&Home::locate()?));
@@ -56,8 +88,33 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
         count if unreached => {
             Err(Failure::Unreachable(format!("{count} to fix, with a runner out of reach")))
         }
-        count => Err(Failure::Refused(format!("{count} to fix; nothing was changed"))),
+        count if changes > 0 => Err(Failure::Refused(format!("{count} still to fix"))),
+        count if fix || fixable == 0 => {
+            Err(Failure::Refused(format!("{count} to fix; nothing was changed")))
+        }
+        count => Err(Failure::Refused(format!(
+            "{count} to fix; nothing was changed, but `reins doctor --fix` can fix {fixable}"
+        ))),
     }
+}
+
+/// Parses `attach` and its flags as reins would. An error names a flag, but never quotes a value.
+fn check_attach(flags: &[String]) -> Result<(), String> {
+    let words = ["reins"].into_iter().chain(flags.iter().map(String::as_str)).chain(["--", "CMD"]);
+    let words = command_order::command_first(&Cli::command(), words.map(OsString::from).collect());
+    let error = match Cli::command().try_get_matches_from(words) {
+        Ok(matches) if matches.subcommand_name() == Some("attach") => return Ok(()),
+        Err(error) if flags.iter().any(|word| word == "attach") => error,
+        _ => return Err("an agent's server needs `reins attach -- CMD`".into()),
+    };
+    // The agent or the shell fills in a variable, so its value cannot be judged here.
+    if error.kind() == ErrorKind::ValueValidation && flags.iter().any(|word| word.contains('$')) {
+        return Ok(());
+    }
+    let argument = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let flag = argument.split([' ', '=']).next().filter(|flag| flag.starts_with("--"));
+    let cause = error.kind().as_str().unwrap_or("it would only print its help");
+    Err(flag.map_or(cause.into(), |flag| format!("{cause} ({flag})")))
 }
 
 /// Says where each local runner's log is. Runners that have exited are included, since theirs are

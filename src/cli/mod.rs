@@ -5,6 +5,7 @@ mod command_order;
 mod console;
 mod demo;
 mod doctor;
+mod doctor_fix;
 mod export;
 mod failure;
 mod file;
@@ -63,7 +64,7 @@ enum CliCommand {
     Export(export::Arguments),
     /// Print a local runner's token, for a client on another machine
     Token(token::Arguments),
-    /// Find agents that reins does not supervise, and check Node.js, the runners and their robot links, without changing anything
+    /// Find agents that reins does not supervise, and check Node.js, the runners and their robot links. Only --fix changes anything
     Doctor(doctor::Arguments),
     /// Relay this machine's runners over standard input and output. `reins ssh://…` starts this for you
     Proxy(proxy::Arguments),

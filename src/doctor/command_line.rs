@@ -1,35 +1,22 @@
-//! Inspects an agent's command line: whether it runs reins, and which words are safe to print.
+//! Decides which words of an agent's command line are safe to print.
 
 use std::path::Path;
 
-const KNOWN_WORDS: [&str; 14] = [
-    "node",
-    "npx",
-    "env",
-    "exec",
-    "source",
-    "cd",
-    "&&",
-    "run",
-    "gateway",
-    "openclaw",
-    "agenticros",
-    "agenticros-mcp",
-    "@agenticros/claude-code",
-    "2>&1",
-];
-const FLAGS_WITHOUT_SECRETS: [&str; 5] = ["-y", "--yes", "--port", "--max-old-space-size", "--"];
-const SCRIPT_ENDINGS: [&str; 6] = [".js", ".mjs", ".cjs", ".sh", ".bash", ".log"];
+use super::entry::parse_url;
 
-/// The path of reins, if the command runs `reins attach`, directly or in a `sh -c` script.
-pub fn reins_in(command: &[String]) -> Option<String> {
-    let direct = |words: &[String]| {
-        let is_reins =
-            |word: &str| word.rsplit('/').next().is_some_and(|name| name.contains("reins"));
-        let pair = words.windows(2).find(|pair| is_reins(&pair[0]) && pair[1] == "attach")?;
-        Some(pair[0].clone())
-    };
-    direct(command).or_else(|| command.iter().find_map(|word| direct(&shlex::split(word)?)))
+const KNOWN_WORDS: &str = "node npx env exec source cd && run tool gateway openclaw agenticros \
+    agenticros-mcp @agenticros/claude-code 2>&1 reins attach uv uvx pipx python python3 sh bash zsh \
+    ros-mcp ros-mcp@latest ros-mcp-server ros_mcp ros_mcp.main mcp-remote docker podman ssh stdio \
+    host dds off";
+/// A word after one of these is judged by its looks. After any other flag, it is hidden.
+const FLAGS_WITHOUT_SECRETS: &str = "-y --yes --port --max-old-space-size -- -m -i --rm --from \
+    --spec --directory --project --transport --network --net --ros --max-rounds --policy --ask --no-mcp";
+/// The value of one of these is only a name.
+const NAMING_FLAGS: &str = "--name --robots --directory --project";
+const SCRIPT_ENDINGS: &str = ".js .mjs .cjs .py .sh .bash .log .toml";
+
+fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
 }
 
 /// Replaces each word that could be a secret with a placeholder. Secrets can look like anything, so
@@ -56,9 +43,11 @@ pub fn redaction_note(command: &[String]) -> &'static str {
 fn is_harmless(command: &[String], index: usize) -> bool {
     let word = command[index].as_str();
     let Some(before) = index.checked_sub(1).map(|before| command[before].as_str()) else {
-        return is_plain(word) || is_on_disk(word);
+        return is_plain(word) || is_on_disk(word) || is_bare_url(word);
     };
-    let is_shell = ["sh", "bash", "zsh"].iter().any(|name| Path::new(&command[0]).ends_with(name));
+    let is_shell =
+        |word: &String| ["sh", "bash", "zsh"].iter().any(|it| Path::new(word).ends_with(it));
+    let is_shell = command[..index].iter().rev().take(2).any(is_shell);
     let is_script_flag = |flag: &str| is_shell && matches!(flag, "-c" | "-lc");
     if is_script_flag(before) {
         // `shlex::split` drops comments unchecked, so a script that may have one is hidden.
@@ -67,22 +56,30 @@ fn is_harmless(command: &[String], index: usize) -> bool {
     }
     let is_number = |text: &str| text.parse::<u16>().is_ok();
     let is_value = before.starts_with('-') && !before.contains('=');
-    if is_value && !FLAGS_WITHOUT_SECRETS.contains(&before) {
+    if word == "--" || (is_among(NAMING_FLAGS, before) && word.split(',').all(is_plain)) {
+        return true;
+    }
+    if is_value && !is_among(FLAGS_WITHOUT_SECRETS, before) {
         return false;
     }
     let path = word.trim_start_matches("2>").trim_start_matches('>');
     let is_flag =
         |name: &str| name.chars().all(|letter| letter.is_ascii_lowercase() || letter == '-');
     match word.split_once('=') {
-        Some((flag, value)) => FLAGS_WITHOUT_SECRETS.contains(&flag) && is_number(value),
+        Some((flag, value)) => {
+            is_among(FLAGS_WITHOUT_SECRETS, flag)
+                && (is_number(value) || is_among(KNOWN_WORDS, value) || is_bare_url(value))
+        }
         None if word.starts_with('-') => {
             word.len() == 2 || is_script_flag(word) || word.strip_prefix("--").is_some_and(is_flag)
         }
         None => {
-            KNOWN_WORDS.contains(&word)
+            is_among(KNOWN_WORDS, word)
+                || is_bare_url(word)
                 || (is_value && is_number(word))
                 || is_on_disk(path)
-                || (is_plain(path) && SCRIPT_ENDINGS.iter().any(|ending| path.ends_with(ending)))
+                || (is_plain(path)
+                    && SCRIPT_ENDINGS.split(' ').any(|ending| path.ends_with(ending)))
         }
     }
 }
@@ -92,6 +89,12 @@ fn is_plain(word: &str) -> bool {
     word.bytes().all(|byte| {
         !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"/._-@~+%${}".contains(&byte)
     })
+}
+
+/// Whether `word` is a URL that has no room for a key: no user, no query, and only a usual path.
+fn is_bare_url(word: &str) -> bool {
+    !word.contains(['@', '?', '#'])
+        && parse_url(word).is_some_and(|url| matches!(url.path(), "" | "/" | "/mcp" | "/mcp/"))
 }
 
 fn is_on_disk(word: &str) -> bool {
@@ -112,6 +115,9 @@ mod tests {
             "sh -c 'node /opt/agenticros/dist/index.js 2>>/tmp/agenticros-mcp.log'",
             "bash -lc 'source /opt/ros/jazzy/setup.bash && exec node ~/mcp/index.js'",
             "npx -y @agenticros/claude-code",
+            "uv --directory /opt/ros-mcp-server run server.py",
+            "reins attach --ros ws://127.0.0.1:9090 --robots a,b -- uvx ros-mcp --transport=stdio",
+            "http://localhost:9990/mcp",
             "node /Users/Jose\u{301}/index.js",
             "/usr/bin/node --max-old-space-size=4096 %h/openclaw/dist/index.js gateway --port 18789",
         ] {
@@ -135,6 +141,10 @@ mod tests {
             "sh -c 'node a.js # hunter2'",
             "sh -c 'node a.js \"hunter2'",
             "node a.js -c hunter2",
+            "https://example.com/hunter2/mcp",
+            "https://example.com/mcp?key=hunter2",
+            "reins attach --ros=ws://sam:hunter2@robot -- ros-mcp",
+            "uvx --from git+https://hunter2@example.com/ros-mcp ros-mcp",
         ] {
             assert!(!redacted(&split(line)).concat().contains("hunter2"), "{line}");
         }
@@ -142,13 +152,5 @@ mod tests {
             redacted(&split("node a.js --pin 1234")),
             split("node a.js --pin '<your argument 3>'")
         );
-    }
-
-    #[test]
-    fn reins_is_found_inside_a_script() {
-        let found = |line| reins_in(&split(line));
-        assert_eq!(found("sh -c '/bin/reins attach -- node a.js'").as_deref(), Some("/bin/reins"));
-        assert_eq!(found("reins-arm64 attach -- node a.js").as_deref(), Some("reins-arm64"));
-        assert_eq!(found("node /home/reins/attach/a.js"), None);
     }
 }

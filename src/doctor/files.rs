@@ -6,18 +6,26 @@ use std::{
 };
 
 use color_eyre::eyre::{Result, eyre};
-use json_comments::StripComments;
+use itertools::Itertools;
+use jsonc_parser::ParseOptions;
 use serde_json::Value;
 
 use super::{Diagnosis, Grade};
-use crate::text::{line_at, read_prefix};
+use crate::{
+    outline::Outline,
+    protocol::json::mend_surrogates,
+    text::{line_at, read_prefix},
+};
 
 /// The largest file that is read. The limit is high, as Claude Code keeps its history in its file.
 const MAX_MIB: u64 = 64;
+pub const MAX_BYTES: u64 = MAX_MIB << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FileFormat {
+    /// With comments, which Gemini allows.
     Json,
+    Json5,
     Toml,
     Yaml,
 }
@@ -30,10 +38,8 @@ pub fn unchecked(agent: &str, path: &Path, cause: &str) -> Diagnosis {
 pub fn read(agent: &str, path: &Path) -> Result<Option<String>, Diagnosis> {
     let text = fs::metadata(path).and_then(|metadata| match metadata.len() {
         _ if !metadata.is_file() => Err(io::Error::other("it is not a file")),
-        length if length > MAX_MIB << 20 => {
-            Err(io::Error::other(format!("it is over {MAX_MIB} MiB")))
-        }
-        _ => read_prefix(fs::File::open(path)?, (MAX_MIB << 20) as usize),
+        length if length > MAX_BYTES => Err(io::Error::other(format!("it is over {MAX_MIB} MiB"))),
+        _ => read_prefix(fs::File::open(path)?, MAX_BYTES as usize),
     });
     match text.map_err(|error| (error.kind(), error)) {
         Ok(text) => Ok(Some(text)),
@@ -56,14 +62,19 @@ impl FileFormat {
     /// Errors give only a line number, because the parser's message could quote a secret.
     pub fn parse(self, text: &str) -> Result<Value> {
         let (name, parsed) = match self {
-            Self::Json => {
-                // Gemini allows comments in its JSON.
-                let text = io::read_to_string(StripComments::new(text.as_bytes()))
-                    .unwrap_or_else(|_| text.into());
-                // `Json::parse` accepts half a surrogate pair, which Claude Code leaves in its file
-                // when it shortens a conversation in the middle of an emoji.
-                let read = crate::protocol::Json::parse(&text).and_then(|json| json.read());
-                ("JSON", read.map_err(|error| Some(error.line() as u64)))
+            Self::Json | Self::Json5 => {
+                let is_loose = self == Self::Json5;
+                let options = ParseOptions {
+                    allow_missing_commas: false,
+                    allow_trailing_commas: is_loose,
+                    allow_single_quoted_strings: is_loose,
+                    allow_loose_object_property_names: is_loose,
+                    ..ParseOptions::default()
+                };
+                // Claude Code leaves half a surrogate pair in its file when it shortens a
+                // conversation in the middle of an emoji.
+                let read = jsonc_parser::parse_to_serde_value(&mend_surrogates(text), &options);
+                ("JSON", read.map_err(|error| Some(error.line_display() as u64)))
             }
             Self::Toml => {
                 let placed =
@@ -79,5 +90,39 @@ impl FileFormat {
             let place = line.map(|line| format!(" at line {line}")).unwrap_or_default();
             eyre!("it is not valid {name}{place}; fix that and run this again")
         })
+    }
+
+    pub fn outline(self, text: &str) -> Option<Outline> {
+        match self {
+            Self::Json | Self::Json5 => Outline::of_json(&mend_surrogates(text)),
+            Self::Toml => Outline::of_toml(text),
+            Self::Yaml => Outline::of_yaml(text),
+        }
+    }
+
+    pub fn is_json(self) -> bool {
+        matches!(self, Self::Json | Self::Json5)
+    }
+
+    pub fn key(self, name: &str) -> String {
+        if self.is_json() { Value::from(name).to_string() } else { name.into() }
+    }
+
+    /// Writes a value on one line. JSON's quoting is also valid in TOML and YAML.
+    pub fn value(self, value: &Value) -> String {
+        match value {
+            Value::Array(items) => {
+                format!("[{}]", items.iter().map(|it| self.value(it)).join(", "))
+            }
+            Value::Object(fields) => {
+                format!("{{{}}}", fields.iter().map(|(key, it)| self.field(key, it)).join(", "))
+            }
+            _ => value.to_string(),
+        }
+    }
+
+    pub fn field(self, name: &str, value: &Value) -> String {
+        let separator = if self == Self::Toml { " =" } else { ":" };
+        format!("{}{separator} {}", self.key(name), self.value(value))
     }
 }

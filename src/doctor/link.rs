@@ -84,5 +84,5 @@ pub fn examine_link(robot: &Robot) -> Option<Diagnosis> {
     };
     let note = caveat.map(|caveat| format!("Note: {caveat}."));
     let remedy = note.into_iter().chain(advice.map(String::from)).collect();
-    Some(Diagnosis { verdict, summary, remedy })
+    Some(Diagnosis { verdict, summary, remedy, change: None })
 }

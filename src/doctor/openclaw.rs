@@ -6,10 +6,12 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::{
-    Diagnosis, Fix, Grade, Note, Paths,
-    command_line::{redacted, redaction_note, reins_in},
-    files, node,
-    servers::under_reins,
+    Diagnosis, Fix, Grade, Note, Setup,
+    change::{Change, Content},
+    command_line::{redacted, redaction_note},
+    files,
+    launch::{self, Attached},
+    node, servers,
 };
 use crate::sources::attach::probe::Loading;
 
@@ -17,28 +19,27 @@ const AGENT: &str = "OpenClaw";
 const DROP_IN: &str = "reins.conf";
 const WRAPPER: &str = ".openclaw/under-reins";
 
-pub async fn examine(paths: &Paths) -> Vec<Diagnosis> {
-    let configuration = paths.env_or_home("OPENCLAW_CONFIG", ".openclaw/openclaw.json");
-    match files::read(AGENT, &configuration) {
-        Ok(Some(text)) if text.contains("agenticros") => {}
-        Ok(_) => return Vec::new(),
-        Err(unchecked) => return vec![unchecked],
+pub async fn examine(setup: &Setup) -> Vec<Diagnosis> {
+    // A file that cannot be read has been reported already, with the other agents' files.
+    let has_plugin = |path: &PathBuf| matches!(files::read(AGENT, path), Ok(Some(text)) if text.contains("agenticros"));
+    if !setup.openclaw_configs().iter().any(has_plugin) {
+        return Vec::new();
     }
-    let units = paths.env_or_home("XDG_CONFIG_HOME", ".config").join("systemd/user");
+    let units = setup.env_or_home("XDG_CONFIG_HOME", ".config").join("systemd/user");
     let units = files::list_matching(&units, "openclaw-gateway", ".service");
-    let job = paths.home.join("Library/LaunchAgents/ai.openclaw.gateway.plist");
+    let job = setup.home.join("Library/LaunchAgents/ai.openclaw.gateway.plist");
     let (mut findings, mut nodes) = (Vec::new(), IndexSet::new());
     for unit in &units {
         match Service::read(unit) {
             Ok(service) => {
-                findings.push(service.diagnose(paths));
+                findings.push(service.diagnose(setup));
                 nodes.insert(service.node().to_owned());
             }
             Err(unchecked) => findings.push(unchecked),
         }
     }
     if job.exists() {
-        findings.push(launchd(&job, paths).unwrap_or_else(|unchecked| unchecked));
+        findings.push(launchd(&job, setup).unwrap_or_else(|unchecked| unchecked));
     }
     if findings.is_empty() {
         let summary = format!("{AGENT} has the AgenticROS plugin, and no user service to check");
@@ -69,6 +70,8 @@ struct Service<'a> {
     drop_in: PathBuf,
     /// The prefix of `ExecStart`, such as `-`, that changes how systemd runs the command.
     modifiers: String,
+    /// The rest of `ExecStart`, as it was written.
+    written: String,
     command: Vec<String>,
 }
 
@@ -91,7 +94,13 @@ impl<'a> Service<'a> {
         let command = shlex::split(bare).filter(|command| !command.is_empty());
         let command = command
             .ok_or_else(|| files::unchecked(AGENT, unit, "it has no ExecStart that can be read"))?;
-        Ok(Self { unit, drop_in, modifiers: line[..line.len() - bare.len()].into(), command })
+        Ok(Self {
+            unit,
+            drop_in,
+            modifiers: line[..line.len() - bare.len()].into(),
+            written: bare.into(),
+            command,
+        })
     }
 
     /// The Node.js that the service runs. OpenClaw may name one that is not on the `PATH`.
@@ -102,53 +111,84 @@ impl<'a> Service<'a> {
         candidates.find(|word| shown.contains(word)).map_or("node", String::as_str)
     }
 
-    fn diagnose(&self, paths: &Paths) -> Diagnosis {
-        let Self { unit, drop_in, modifiers, command } = self;
+    fn diagnose(&self, setup: &Setup) -> Diagnosis {
+        let Self { unit, drop_in, modifiers, written, command } = self;
         let label = format!("{AGENT}: {}", unit.display());
-        if let Some(reins) = reins_in(command) {
-            return match command.iter().any(|word| word.contains("--no-mcp")) {
-                true => under_reins(&label, &reins, paths),
-                false => Fix.report(format!("{label} needs --no-mcp after `reins attach`")),
-            };
+        let commands = launch::simple_commands(command, &setup.home, setup);
+        let attached = commands.iter().rev().find_map(|words| Attached::find(words, setup));
+        let gateway = attached.as_ref().map(|it| it.server).or(commands.last().map(Vec::as_slice));
+        if let Some(cause) = gateway.and_then(launch::hook_obstacle) {
+            let summary = format!("{label} cannot be supervised from here: {cause}");
+            return Fix.report(summary).advise(servers::HOOK_ADVICE, &[]);
         }
-        if is_wrapper(Path::new(&command[0]), paths) {
-            return Grade::Ok.report(format!("{label} is under reins"));
+        if let Some(attached) = attached {
+            return under_reins(&label, &attached, setup);
         }
         let quoted = |word: &String| match word.contains([' ', '"', '\'', '\\']) {
             true => Value::from(word.as_str()).to_string(),
             false => word.clone(),
         };
-        let reins = quoted(&paths.reins.replace('%', "%%"));
+        let reins = quoted(&setup.reins.replace('%', "%%"));
         let shown = redacted(command).iter().map(quoted).collect::<Vec<_>>().join(" ");
-        let lines = [
-            "[Service]".into(),
-            "ExecStart=".into(),
-            format!("ExecStart={modifiers}{reins} attach --no-mcp -- {shown}"),
-            // SIGTERM then goes to reins alone, which stops the robots before it ends the gateway.
-            "KillMode=mixed".into(),
-        ];
+        let lines = |command: &str| {
+            vec![
+                "[Service]".into(),
+                "ExecStart=".into(),
+                format!("ExecStart={modifiers}{reins} attach --no-mcp -- {command}"),
+                // SIGTERM then goes to reins alone, which stops the robots before it ends the gateway.
+                "KillMode=mixed".into(),
+            ]
+        };
         let name = for_shell(&unit.file_name().unwrap_or_default().to_string_lossy());
         let restart = format!("systemctl --user daemon-reload && systemctl --user restart {name}");
-        Fix.report(format!("{label} is not under reins"))
+        let change = Change {
+            path: drop_in.clone(),
+            diff: lines(&shown).iter().map(|line| format!("+ {line}")).collect(),
+            caveat: None,
+            next: format!("run `{restart}`"),
+            content: Content::Lines(lines(written)),
+        };
+        let finding = Fix.report(format!("{label} is not under reins"));
+        Diagnosis { change: Some(Box::new(change)), ..finding }
             .advise(
                 format!("Add this to {}{}:", drop_in.display(), redaction_note(command)),
-                &lines,
+                &lines(&shown),
             )
             .advise("Then run:", &[restart])
     }
 }
 
+fn under_reins(label: &str, attached: &Attached, setup: &Setup) -> Diagnosis {
+    let fault = |what: &str| Fix.report(format!("{label} {what}"));
+    match servers::bad_arguments(attached, setup) {
+        Some(cause) => fault(&cause),
+        None if !attached.has_separator => fault(servers::NO_SEPARATOR),
+        None if !attached.has_flag("--no-mcp") => fault("needs --no-mcp after `reins attach`"),
+        None if servers::is_missing(attached, &setup.home, None, setup) => {
+            fault("names a reins that is not there")
+                .advise("Change its path to:", std::slice::from_ref(&setup.reins))
+        }
+        None => Grade::Ok.report(format!("{label} is under reins")),
+    }
+}
+
 /// Checks the launchd job. OpenClaw overwrites edits to that file, so the advice is to give it a
 /// wrapper script, which it keeps.
-fn launchd(job: &Path, paths: &Paths) -> Result<Diagnosis, Diagnosis> {
+fn launchd(job: &Path, setup: &Setup) -> Result<Diagnosis, Diagnosis> {
     let text = files::read(AGENT, job)?.unwrap_or_default();
-    let (label, wrapper) = (format!("{AGENT}: {}", job.display()), paths.home.join(WRAPPER));
-    if text.contains("--no-mcp") || (text.contains(WRAPPER) && is_wrapper(&wrapper, paths)) {
-        return Ok(Grade::Ok.report(format!("{label} is under reins")));
+    let (label, wrapper) = (format!("{AGENT}: {}", job.display()), setup.home.join(WRAPPER));
+    let strings = text.split("<string>").skip(1).filter_map(|rest| rest.split_once("</string>"));
+    let words = Vec::from_iter(strings.map(|(word, _)| word.to_owned()));
+    // The job's other strings stand among its arguments, so the command may start at any of them.
+    let starts = (0..words.len()).filter(|&at| words[at].contains("reins"));
+    let commands = starts.flat_map(|at| launch::simple_commands(&words[at..], &setup.home, setup));
+    if let Some(attached) = Vec::from_iter(commands).iter().find_map(|it| Attached::find(it, setup))
+    {
+        return Ok(under_reins(&label, &attached, setup));
     }
     let script = [
         "#!/bin/sh".into(),
-        format!("exec {} attach --no-mcp -- openclaw \"$@\"", for_shell(&paths.reins)),
+        format!("exec {} attach --no-mcp -- openclaw \"$@\"", for_shell(&setup.reins)),
     ];
     let path = for_shell(&wrapper.to_string_lossy());
     let install = format!("chmod +x {path} && openclaw gateway install --wrapper {path} --force");
@@ -156,11 +196,6 @@ fn launchd(job: &Path, paths: &Paths) -> Result<Diagnosis, Diagnosis> {
         .report(format!("{label} is not under reins"))
         .advise(format!("Put this in {}:", wrapper.display()), &script)
         .advise("Then run:", &[install, "openclaw gateway restart".into()]))
-}
-
-fn is_wrapper(program: &Path, paths: &Paths) -> bool {
-    program == paths.home.join(WRAPPER)
-        && matches!(files::read(AGENT, program), Ok(Some(text)) if text.contains("attach --no-mcp"))
 }
 
 fn for_shell(word: &str) -> String {

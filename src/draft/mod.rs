@@ -11,6 +11,7 @@ mod rerun;
 mod suggest;
 pub mod template;
 mod until;
+mod yaml;
 
 pub use diff::{DiffLine, diff};
 pub use finding::{Finding, FindingKind, Severity};

@@ -9,16 +9,23 @@ use super::{
     FindingKind::{Field, Limit, Syntax},
     node::{Node, ObjectNode, offset},
     suggest::{near_miss, quoted},
+    yaml::YamlMission,
 };
 use crate::protocol::{Json, Mission, json, limits};
 
 /// A mission may nest four levels less than a message, because its event and message wrap it.
 const MISSION_NESTING: usize = limits::NESTING - 4;
 
-/// Reads a mission, bare or wrapped as the arguments of `run_mission`: `{"mission": …}`.
+/// Reads a mission in JSON or YAML, bare or wrapped as `run_mission` takes it: `{"mission": …}`.
 /// It accepts whatever a runner would start; [`super::lint`] says whether that is wise.
 pub fn parse(text: &str) -> Result<Mission, Finding> {
-    read(&prepare(text)).map(|document| document.mission)
+    let Some(yaml) = YamlMission::read(text)? else {
+        return read(&prepare(text)).map(|document| document.mission);
+    };
+    read(&yaml.json).map(|document| document.mission).map_err(|mut finding| {
+        yaml.place(std::slice::from_mut(&mut finding));
+        finding
+    })
 }
 
 /// Removes a byte order mark and repairs lone surrogates, without moving any line or column.

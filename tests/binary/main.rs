@@ -11,6 +11,8 @@ mod console_terminal;
 mod crashes;
 mod demo;
 mod disks;
+mod doctor;
+mod doctor_fix;
 mod follow;
 mod halt_all;
 mod handshake;

@@ -21,7 +21,7 @@ use crate::{
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The mission's JSON file, or a policy file whose name ends in .toml. Use - for a mission on standard input
+    /// The mission's JSON or YAML file, or a policy file whose name ends in .toml. Use - for a mission on standard input
     #[arg(required_unless_present = "policy")]
     file: Option<PathBuf>,
     /// Check this policy file. With a mission, check the mission against it, and not against its runner's policy

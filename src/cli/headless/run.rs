@@ -55,7 +55,7 @@ pub struct Arguments {
 
 #[derive(Args)]
 struct MissionArguments {
-    /// The mission's JSON file. Use - for standard input
+    /// The mission's JSON or YAML file. Use - for standard input
     file: PathBuf,
     #[command(flatten)]
     flags: StartFlags,

@@ -13,6 +13,7 @@ use super::{
     finding::advance,
     node::{Node, offset},
     parse,
+    yaml::YamlMission,
 };
 use crate::{
     policy::Policy,
@@ -40,6 +41,18 @@ const MAX_FINDINGS: usize = limits::MISSION_STEPS;
 ///
 /// [`parse`]: fn@super::parse
 pub fn lint(text: &str, context: &LintContext) -> Vec<Finding> {
+    match YamlMission::read(text) {
+        Ok(None) => lint_json(text, context),
+        Ok(Some(yaml)) => {
+            let mut findings = lint_json(&yaml.json, context);
+            yaml.place(&mut findings);
+            findings
+        }
+        Err(finding) => vec![finding],
+    }
+}
+
+fn lint_json(text: &str, context: &LintContext) -> Vec<Finding> {
     let text = parse::prepare(text);
     let document = match parse::read(&text) {
         Ok(document) => document,
