@@ -17,6 +17,7 @@ mod link;
 mod log;
 mod mcp_http;
 mod mcp_reply;
+mod outline;
 mod planner;
 mod policy;
 mod protocol;
