@@ -12,7 +12,7 @@ mod url;
 
 pub use client::connect;
 pub use listener::listen;
-pub use message::OUTCOME_UNKNOWN;
+pub use message::{NOT_DELIVERED, OUTCOME_UNKNOWN};
 pub use url::{ServerUrl, server_url};
 
 const PIPE_BYTES: usize = 64 << 10;

@@ -1,10 +1,11 @@
 // The real ros-mcp under `reins attach`, on a real robot that itself says what reached it.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ABORT, OBEY } from "./support/nodes.mjs";
-import { RosWorld, amr, stream } from "./support/world.mjs";
+import { ROS_MCP, ROS_MCP_ENV, RosWorld, amr, eventually, listening, stream } from "./support/world.mjs";
 
 const goal = (x, y, timeout) => ({
   action_name: "/amr/navigate_to_pose",
@@ -17,7 +18,7 @@ test("ros-mcp needs no file", async (t) => {
   const world = await RosWorld.create(t, "rosbridge", "--rosapi");
   const policy = join(world.home, "policy.toml");
   writeFileSync(policy, "max_speed = 0.3");
-  const { agent, operator } = await world.attachRosMcp("--policy", policy);
+  const { agent, operator } = await world.attachRosMcp(["--policy", policy]);
   const { robot } = world;
   const speeds = () => robot.lines.all({ event: "velocity" }).map(({ x }) => x);
   const confirmed = () => operator.robot("amr", ({ halted, stop, movement }) => halted && stop?.state === "confirmed" && movement === "still");
@@ -89,4 +90,24 @@ test("ros-mcp needs no file", async (t) => {
     await agent.end();
     await robot.stopped();
   });
+});
+
+test("ros-mcp at a URL is pointed at the relay again when it restarts", async (t) => {
+  const world = await RosWorld.create(t, "rosbridge");
+  const start = async () => {
+    const server = world.start([ROS_MCP, "--transport", "streamable-http", "--host", "127.0.0.1", "--port", "8700"], ROS_MCP_ENV);
+    server.stdout.resume();
+    await listening(8700);
+    return server;
+  };
+  const server = await start();
+  const { agent, operator } = await world.attachRosMcp(["--name", "ros-mcp"], ["http://127.0.0.1:8700/mcp"]);
+  server.kill("SIGKILL");
+  await once(server, "exit");
+  await start();
+  await eventually(async () => {
+    await agent.request("tools/call", { name: "publish_for_durations", arguments: stream([0.2], 0.3) });
+    return world.robot.isMoving;
+  }, "the robot drives");
+  await operator.robot("amr", ({ motion }) => motion?.includes("/amr/cmd_vel"));
 });

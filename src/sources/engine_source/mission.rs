@@ -44,9 +44,7 @@ pub(super) async fn run<D: Driver>(
         shared.reporter.send(SourceEvent::MissionStarted { started, call_id }).await;
     }
     let supervised = Supervised { shared: &shared, token: token.clone(), answers: answers.into() };
-    let newer = shared.driver.newer_registry();
-    let registry = newer.as_deref().unwrap_or(&shared.registry);
-    let running = engine::run(&mission, &mission_id, registry, &supervised, token);
+    let running = engine::run(&mission, &mission_id, &shared.registry, &supervised, token);
     let (id, outcome) = (mission_id.clone(), AssertUnwindSafe(running).catch_unwind().await);
     let (answer, end) = match outcome.map(|result| result.outcome) {
         Ok(result) => {

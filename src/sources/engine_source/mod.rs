@@ -56,10 +56,6 @@ pub trait Driver: Send + Sync + 'static {
     /// Receives the policy in force, for a driver that chooses its robots' speeds itself.
     fn follow_policy(&self, _policy: &Policy) {}
 
-    fn newer_registry(&self) -> Option<Arc<Registry>> {
-        None
-    }
-
     fn floor_map(&self) -> Option<crate::protocol::FloorMap> {
         None
     }

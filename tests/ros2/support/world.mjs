@@ -19,6 +19,8 @@ export const TRANSPORTS = ["rosbridge", "serial", "local"];
 export const amr = { robot_id: "amr" };
 export const go = (y = OBEY, x = 60) => navigate("go", { x, y });
 
+export const ROS_MCP = join(process.env.ROS2_FOLDER, "ros-mcp/bin/ros-mcp");
+export const ROS_MCP_ENV = { FASTMCP_CHECK_FOR_UPDATES: "off", LD_LIBRARY_PATH: "" };
 /** The arguments with which ros-mcp streams each of these speeds for `seconds`. */
 export const stream = (speeds, seconds, rate_hz = 20) => ({
   topic: "/amr/cmd_vel",
@@ -42,6 +44,13 @@ export async function eventually(attempt, what = attempt) {
     await sleep(RETRY_MS);
   }
   throw new Error(`it never happened: ${what}`);
+}
+
+export function listening(port) {
+  return eventually(() => {
+    const socket = connect(port, "127.0.0.1");
+    return once(socket, "connect").then(() => socket.destroy(), () => false);
+  }, `something listens on ${port}`);
 }
 
 export class RosWorld extends World {
@@ -98,10 +107,7 @@ export class RosWorld extends World {
     this.bridgeUrl = `ws://127.0.0.1:${port}`;
     this.bridge = this.start(["rosbridge-server-rs", "--bind", `127.0.0.1:${port}`, "--no-rosapi"], { LD_PRELOAD: process.env.LIBPYTHON });
     this.bridge.stdout.resume();
-    await eventually(() => {
-      const socket = connect(port, "127.0.0.1");
-      return once(socket, "connect").then(() => socket.destroy(), () => false);
-    }, "the bridge listens");
+    await listening(port);
   }
 
   async killBridge() {
@@ -119,10 +125,8 @@ export class RosWorld extends World {
   }
 
   /** Attaches the real ros-mcp, and waits until the robot reads still. */
-  async attachRosMcp(...flags) {
-    const command = [join(process.env.ROS2_FOLDER, "ros-mcp/bin/ros-mcp")];
-    const env = { FASTMCP_CHECK_FOR_UPDATES: "off", LD_LIBRARY_PATH: "" };
-    const attached = await super.attach({ flags: ["--ros", this.url, "--robots", "amr", ...flags], command, env, name: "ros-mcp" });
+  async attachRosMcp(flags = [], command = [ROS_MCP]) {
+    const attached = await super.attach({ flags: ["--ros", this.url, "--robots", "amr", ...flags], command, env: ROS_MCP_ENV, name: "ros-mcp" });
     await attached.operator.robot("amr", ({ movement }) => movement === "still");
     return attached;
   }

@@ -14,6 +14,7 @@ use crate::{
 };
 
 const MAX_TOOLS: usize = 4_096;
+const RETRY_AFTER_MS: u64 = 2_000;
 const MAX_PAGES: usize = 256;
 /// A server that has these is AgenticROS, whose missions only its hook can stop.
 const AGENTICROS_TOOLS: [&str; 2] = ["run_mission", "ros2_list_capabilities"];
@@ -30,6 +31,7 @@ pub struct Listing {
     pub is_loaded: bool,
     /// The listing was asked for only to learn when the server has finished what it was doing.
     pub awaits_idle: bool,
+    retry_at_ms: Option<u64>,
     last_warning: Option<String>,
 }
 
@@ -40,24 +42,26 @@ impl Listing {
 }
 
 impl Supervisor {
-    /// A new session may be with a server that has restarted, and forgotten the relay.
-    pub(super) fn session_opened(&mut self) {
-        self.listing.is_loaded = false;
-        self.list_tools(true);
-    }
-
     /// Acting calls wait until the server has answered. If its tools have changed, all calls do.
     pub(super) fn list_tools(&mut self, have_changed: bool) {
         if !self.proxy.is_session_open() {
             return;
         }
         if have_changed {
+            // ros-mcp's tools never change, so it has restarted and forgotten the relay.
+            self.listing.is_loaded &= !self.catalog.is_ros_mcp;
             self.proxy.set_catalog(Arc::new(Catalog::new(self.setup.clone(), Vec::new())));
         }
         self.listing.is_stale = self.listing.is_under_way();
         if !self.listing.is_stale {
             self.listing.pages = Some((Vec::new(), 0));
             self.ask_for_page(json!({}));
+        }
+    }
+
+    pub(super) fn retry_listing(&mut self) {
+        if self.listing.retry_at_ms.take_if(|at_ms| *at_ms <= self.now_ms).is_some() {
+            self.list_tools(false);
         }
     }
 
@@ -101,6 +105,7 @@ impl Supervisor {
 
     /// With a relay, an unlisted server may be a ros-mcp that still talks to the robot directly.
     fn listing_failed(&mut self, cause: &str) {
+        self.listing.retry_at_ms = Some(self.now_ms + RETRY_AFTER_MS);
         let cause = format!("the server did not list its tools: {cause}");
         if self.setup.has_relay() && !self.listing.is_loaded {
             return self.set_fault(Some(cause));

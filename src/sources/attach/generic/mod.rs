@@ -143,7 +143,7 @@ impl Supervisor {
                 ProxyOutput::ToServer(line) => self.effects.line(Peer::Server, line),
                 ProxyOutput::ToAgent(line) => self.effects.line(Peer::Agent, line),
                 ProxyOutput::Event(event) => self.effects.event(event),
-                ProxyOutput::SessionOpened => self.session_opened(),
+                ProxyOutput::SessionOpened => self.list_tools(true),
                 ProxyOutput::ToolsInDoubt { have_changed } => self.list_tools(have_changed),
                 ProxyOutput::CallStarted { call_id: id, tool, arguments, .. } => {
                     let kind = self.catalog.kind(&tool, &arguments);
@@ -276,6 +276,7 @@ impl Supervise for Supervisor {
     fn tick(&mut self, now_ms: u64) {
         self.now_ms = now_ms;
         self.proxy.tick(now_ms);
+        self.retry_listing();
     }
 
     fn step(&mut self, request: StepRequest) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use color_eyre::eyre::{Result, bail};
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 
 use super::{
     BUSY, Catalog, InternalRequest, Supervisor,
@@ -39,12 +39,11 @@ pub struct StepRequest {
 /// The supervisor's end of the engine.
 pub struct Engine {
     instructions: mpsc::Sender<Instruction>,
-    registry: watch::Sender<Arc<Registry>>,
+    registry: Registry,
 }
 
 struct StepDriver {
     requests: mpsc::Sender<StepRequest>,
-    registry: watch::Receiver<Arc<Registry>>,
 }
 
 /// Returns the engine's handle, and the task that runs it.
@@ -53,19 +52,13 @@ pub fn engine(
     requests: mpsc::Sender<StepRequest>,
 ) -> (Engine, impl Future<Output = ()> + Send) {
     let (instructions, received) = mpsc::channel(MAX_INSTRUCTIONS);
-    let (registry, watched) = watch::channel(Arc::default());
-    let driver = StepDriver { requests, registry: watched };
-    let (robots, motion) = Default::default();
-    let source =
-        EngineSource { driver, registry: Registry::default(), robots, motion, agent: None };
+    let (robots, motion, registry) = <(_, _, Registry)>::default();
+    let driver = StepDriver { requests };
+    let source = EngineSource { driver, registry: registry.clone(), robots, motion, agent: None };
     (Engine { instructions, registry }, source.run_missions(events, received))
 }
 
 impl Driver for StepDriver {
-    fn newer_registry(&self) -> Option<Arc<Registry>> {
-        Some(self.registry.borrow().clone())
-    }
-
     async fn dispatch(&self, call: &StepCall, _: &str) -> CallResult {
         let (reply, result) = oneshot::channel();
         let _ = self.requests.send(StepRequest { call: call.clone(), reply }).await;
@@ -86,9 +79,8 @@ impl Engine {
                 Capability { id: name.clone(), interruptible: true, ..mcp::describe(tool) };
             registry.add(capability, ToolAsStep { tool: name.clone(), catalog: catalog.clone() });
         }
-        let capabilities = registry.capabilities();
-        self.registry.send_replace(registry.into());
-        capabilities
+        self.registry.replace(&registry);
+        registry.capabilities()
     }
 }
 
@@ -189,7 +181,9 @@ impl Supervisor {
         let running = self.call_closed(call_id, result.is_error);
         if let Some((_, reply)) = running.and_then(|running| running.step) {
             let (text, outputs, is_error) = (result.whole_text(), result.body(), result.is_error);
-            let _ = reply.send(Ok(ToolReply { text, outputs, is_error, picture: None }));
+            let picture =
+                result.pictures.into_iter().next().map(|(it, base64)| (it.into(), base64));
+            let _ = reply.send(Ok(ToolReply { text, outputs, is_error, picture }));
         }
     }
 }

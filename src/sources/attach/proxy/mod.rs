@@ -27,6 +27,7 @@ use crate::{
         source::{Round, SourceEvent, StopRequest, StopScope},
     },
     lines::MAX_LINE_BYTES,
+    mcp_http::NOT_DELIVERED,
     policy::ToolKind,
     protocol::{Body, new_id, rpc},
 };
@@ -193,7 +194,16 @@ impl McpProxy {
     pub fn server_line(&mut self, line: Bytes) {
         tracing::debug!(bytes = line.len(), "MCP line from the server");
         let message = mcp::read_server(&line).unwrap_or_default();
-        if message.method.as_deref() == Some("notifications/tools/list_changed") {
+        // A server at a URL that did not get a request may have restarted, with other tools.
+        let may_have_restarted =
+            message.error.as_ref().is_some_and(|it| it.code == i64::from(NOT_DELIVERED))
+                && self
+                    .calls
+                    .values()
+                    .any(|call| message.id.as_ref().is_some_and(|id| call.has_id(id)));
+        if may_have_restarted
+            || message.method.as_deref() == Some("notifications/tools/list_changed")
+        {
             self.outputs.push_back(ProxyOutput::ToolsInDoubt { have_changed: true });
         }
         let Some(id) = message.id.clone().filter(|_| message.method.is_none()) else {
