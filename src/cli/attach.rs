@@ -130,7 +130,7 @@ impl Arguments {
                 settings.names.check(&specs).map_err(Failure::usage)?;
                 let setup = Setup::new(tools, specs, &settings.names);
                 let name = match &options.url {
-                    Some(url) => identify::valid_name(url.host()),
+                    Some(url) => identify::name_of_url(&url.to_string()),
                     None => identify::name_of_command(&options.command),
                 };
                 (name, Supervision::Generic(setup.into()), endpoint.map(|_| settings))

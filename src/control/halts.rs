@@ -4,7 +4,7 @@ use super::{
     Control,
     ledger::{FLEET, LedgerRow, StoredHalt},
     robot_link::RobotLinkInstruction,
-    source::{Instruction, LockChange, StopScope},
+    source::{Instruction, LockChange, StopScope, stopped_call_words},
     stops::describe_stop,
     tokens::CancelCause,
 };
@@ -76,6 +76,8 @@ impl Control {
             // The halt sends this robot its own stop sequence, which a second one would only delay.
             self.stop_mission_motion_except(&mission_id, Some(&robot_id));
         }
+        let cause = self.halt_reason(&robot_id).unwrap_or_default();
+        self.explain_stop(&robot_id, &stopped_call_words(&cause));
         self.send_sequence(vec![robot_id.clone()], StopScope::Halt);
         self.invalidate_starts(TargetKind::Robot, &robot_id);
         self.update_robot(&robot_id, |_| {});

@@ -132,6 +132,13 @@ pub fn mission_started(mission_id: String, mission: Mission, by: &str) -> Missio
     MissionStarted { mission_id, mission, by, adapter, objective_id, round, rerun_of, observed }
 }
 
+/// What an agent reads in place of the answer to a call that a stop has ended.
+pub fn stopped_call_words(cause: &str) -> String {
+    format!(
+        "Stopped by reins: {cause}, and this call did not finish. A human operator must continue it."
+    )
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Instruction {
     /// Runs a mission. `Control` has already sent its `mission_started` event.

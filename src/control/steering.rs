@@ -59,20 +59,33 @@ impl Control {
             is_told |=
                 self.refuse_waiting(&request, ApprovalState::Denied, Some(by), words.clone());
         }
-        let calls = self.calls.iter().filter(|(_, call)| {
-            let is_on_it = self.robots.meant_by(&call.robots).contains(&robot_id);
-            call.is_direct && !call.is_abandoned && is_on_it
-        });
-        for call_id in Vec::from_iter(calls.map(|(call_id, _)| call_id.clone())) {
-            self.instruct(Instruction::Interrupt { call_id, words: words.clone() });
-            is_told = true;
-        }
+        is_told |= self.interrupt_calls(id, &words);
         self.send_sequence(vec![robot_id.clone()], StopScope::DirectCalls);
         if !is_told {
             words.push_str(NEXT_CALL);
             self.unheard.insert(robot_id, words.clone());
         }
         Ok(Accepted { told: Some(words), ..Accepted::changed(true) })
+    }
+
+    /// Answers the agent's direct calls on this robot with these words. Returns whether it had any.
+    fn interrupt_calls(&mut self, robot_id: &str, words: &str) -> bool {
+        let calls = self.calls.iter().filter(|(_, call)| {
+            let is_on_it = self.robots.meant_by(&call.robots).iter().any(|id| id == robot_id);
+            call.is_direct && !call.is_abandoned && is_on_it
+        });
+        let calls = Vec::from_iter(calls.map(|(call_id, _)| call_id.clone()));
+        for call_id in calls.iter().cloned() {
+            self.instruct(Instruction::Interrupt { call_id, words: words.into() });
+        }
+        !calls.is_empty()
+    }
+
+    /// A stop sequence carries no cause, so an agent that only calls tools is told it beforehand.
+    pub(super) fn explain_stop(&mut self, robot_id: &str, words: &str) {
+        if self.identity.profile.shares_tools {
+            self.interrupt_calls(robot_id, words);
+        }
     }
 
     /// The agent has cancelled a call that was admitted, as Esc does in Claude Code.

@@ -197,9 +197,10 @@ impl Control {
                 format!("dry run: would zero it: {cause}"),
             );
         }
-        if let Some(mission_id) = &mission_id {
-            let words = format!("Stopped by the policy: {cause}. Renew or zero it sooner.");
-            self.cancel_as_reins(mission_id, CancelCause::Refusal, &words);
+        let words = format!("Stopped by the policy: {cause}. Renew or zero it sooner.");
+        match &mission_id {
+            Some(mission_id) => _ = self.cancel_as_reins(mission_id, CancelCause::Refusal, &words),
+            None => self.explain_stop(&robot_id, &words),
         }
         let scope = mission_id.map_or(StopScope::DirectCalls, |id| StopScope::Missions(vec![id]));
         self.send_sequence(vec![robot_id.clone()], scope);

@@ -45,6 +45,7 @@ impl Standing {
             1.. => Self::Failed,
             0 if robot.live_work().next().is_some() => Self::Running,
             0 if robot.movement() == Movement::Moving => Self::Running,
+            0 if !robot.possible_motion().is_empty() => Self::Running,
             0 => Self::Idle,
         }
     }

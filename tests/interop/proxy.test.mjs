@@ -37,7 +37,7 @@ test("a halt answers the running call, and refuses what acts until the release",
   await operator.robot("robot", ({ motion }) => motion?.includes("drive"));
   const halt = await world.reins("halt", "robot");
   assert.match(halt.stdout + halt.stderr, /no stop sequence/);
-  assert.match((await running).text, /Stopped by reins/);
+  assert.match((await running).text, /robot was halted by .* may still be moving/);
   await agent.errors.next({ line: "cancelled" });
   assert.match((await world.reins("ls")).stdout, /reins CANNOT STOP IT; halted, MAY BE MOVING/);
   for (const tool of ["drive", "brake", "a_tool_from_next_year"]) assert.match((await agent.call(tool)).text, /robot was halted/);

@@ -80,3 +80,9 @@ test("the relay is on loopback, refuses web pages, and says when the bridge is d
   await ros.close();
   assert.match(await refusal(url.replace("ws", "http")), /502/);
 });
+
+test("a velocity for a robot that is not listed raises an alert", async (t) => {
+  const { send, operator } = await attached(t);
+  await send([publish("/tug/cmd_vel", 0.1)]);
+  await operator.events.next({ type: "notice", level: "alert", message: /Add tug to --robots/ });
+});

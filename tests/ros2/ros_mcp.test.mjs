@@ -26,7 +26,7 @@ test("ros-mcp needs no file", async (t) => {
 
   await t.test("connect_to_robot cannot lead round the relay", async () => {
     const elsewhere = await agent.call("connect_to_robot", { port: Number(new URL(world.bridgeUrl).port) });
-    assert.match(elsewhere.text, /already connected to the robot/);
+    assert.match(elsewhere.text, /already go to the robot/);
     assert.match((await agent.call("connect_to_robot", { port: new URL(world.url).port })).text, /through the relay of reins/);
   });
 
@@ -35,7 +35,7 @@ test("ros-mcp needs no file", async (t) => {
     const answer = agent.call("publish_for_durations", stream([0.2, 0.25], 10));
     await shows(/amr +► publish_for_durations[^]*0\.20 m\/s/);
     await press("H", /halted/);
-    assert.match((await answer).text, /Stopped by reins: .* halted amr/);
+    assert.match((await answer).text, /Stopped by reins: amr was halted by /);
     await confirmed();
     assert.ok(!robot.isMoving);
     const before = speeds().length;
@@ -54,7 +54,7 @@ test("ros-mcp needs no file", async (t) => {
     await operator.stop("robot/halt", amr);
     await Promise.all([answer, confirmed()]);
     await operator.start("robot/release", amr);
-    assert.ok(!(await agent.call("publish_for_durations", stream([0.3, 0], 0.3))).isError);
+    await eventually(async () => !(await agent.call("publish_for_durations", stream([0.3, 0], 0.3))).isError);
     await robot.stopped();
     assert.deepEqual(new Set(speeds()), new Set([0, 0.1, 0.3]));
   });
@@ -84,6 +84,15 @@ test("ros-mcp needs no file", async (t) => {
     await operator.start("robot/release", amr);
   });
 
+  await t.test("the agent's zero ends a stream that it has given up", async () => {
+    robot.lines.items.length = 0;
+    agent.call("publish_for_durations", stream([0.12], 600));
+    await robot.saw("velocity", { x: 0.12 });
+    agent.write({ method: "notifications/cancelled", params: { requestId: agent.lastId } });
+    await agent.call("publish_for_durations", stream([0], 0.2));
+    await robot.stopped();
+  });
+
   await t.test("a velocity that the agent leaves standing is zeroed when the agent quits", async () => {
     await agent.call("publish_for_durations", stream([0.22], 0.5));
     await robot.saw("velocity", { x: 0.22 });
@@ -92,7 +101,7 @@ test("ros-mcp needs no file", async (t) => {
   });
 });
 
-test("ros-mcp at a URL is pointed at the relay again when it restarts", async (t) => {
+test("when ros-mcp at a URL dies the robot stops, and the next one uses the relay too", async (t) => {
   const world = await RosWorld.create(t, "rosbridge");
   const start = async () => {
     const server = world.start([ROS_MCP, "--transport", "streamable-http", "--host", "127.0.0.1", "--port", "8700"], ROS_MCP_ENV);
@@ -102,12 +111,29 @@ test("ros-mcp at a URL is pointed at the relay again when it restarts", async (t
   };
   const server = await start();
   const { agent, operator } = await world.attachRosMcp(["--name", "ros-mcp"], ["http://127.0.0.1:8700/mcp"]);
+  agent.request("tools/call", { name: "publish_for_durations", arguments: stream([0.1], 600) });
+  await world.robot.saw("velocity", { x: 0.1 });
   server.kill("SIGKILL");
-  await once(server, "exit");
+  await Promise.all([once(server, "exit"), world.robot.stopped()]);
   await start();
   await eventually(async () => {
     await agent.request("tools/call", { name: "publish_for_durations", arguments: stream([0.2], 0.3) });
     return world.robot.isMoving;
   }, "the robot drives");
   await operator.robot("amr", ({ motion }) => motion?.includes("/amr/cmd_vel"));
+});
+
+test("every velocity that stands for too long is zeroed, and the agent is told why", async (t) => {
+  const world = await RosWorld.create(t, "rosbridge");
+  const policy = join(world.home, "policy.toml");
+  writeFileSync(policy, "max_velocity_seconds = 0.5");
+  const { agent, operator } = await world.attachRosMcp(["--policy", policy]);
+  for (const speed of [0.1, 0.2]) {
+    operator.events.items.length = 0;
+    await agent.call("publish_for_durations", stream([speed], 1));
+    await world.robot.saw("velocity", { x: speed });
+    await operator.robot("amr", ({ stop, motion }) => stop?.state === "confirmed" && !motion);
+    assert.ok(!world.robot.isMoving);
+  }
+  assert.match((await agent.call("publish_for_durations", stream([0.3], 2, 0))).text, /max_velocity_seconds.*Renew or zero/);
 });

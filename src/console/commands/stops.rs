@@ -101,9 +101,16 @@ pub(super) fn pause(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Pl
     Ok(NextStep::Ask(Box::new(dialog.warning(warning).with_reason(reason))))
 }
 
+fn has_running_call(targets: &Targets) -> bool {
+    targets.robots.values().flat_map(|it| it.live_work()).any(|(_, work)| work.mission().is_none())
+}
+
 pub(super) fn cancel(ui: &UiState, targets: &Targets, reason: Option<&str>) -> Planned {
     let objectives = targets.stoppable_objectives();
     match (targets.missions.is_empty(), objectives.is_empty()) {
+        (true, true) if targets.tool_runners().next().is_some() && has_running_call(targets) => {
+            return super::approvals::steer(ui, targets, reason.or(Some("cancelled")));
+        }
         (true, true) => return Err(nothing_running(ui, targets)),
         (true, false) => return cancel_objectives(ui, targets, reason),
         (false, _) => {}

@@ -44,7 +44,13 @@ fn mentions_ros_mcp(command: &[OsString]) -> bool {
         let mut parts = word.split(|it: char| !it.is_alphanumeric() && it != '-');
         parts.any(|part| part == ROS_MCP || part == "ros-mcp-server")
     };
-    command.iter().any(mentions)
+    // An interpreter in ros-mcp's environment may run any other server.
+    let is_python = |word: &&OsString| {
+        Path::new(word)
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
+    };
+    command.iter().filter(|word| !is_python(word)).any(mentions)
 }
 
 /// The kind of server, if its command shows it.
@@ -70,7 +76,12 @@ pub fn name_of_command(command: &[OsString]) -> String {
     valid_name(names.min_by_key(|name| PLAIN_NAMES.contains(name)).unwrap_or_default())
 }
 
-pub fn valid_name(name: &str) -> String {
+/// Names a runner after the host and port of a URL that is shown as `SCHEME://HOST:PORT`.
+pub fn name_of_url(shown: &str) -> String {
+    valid_name(&shown.rsplit("//").next().unwrap_or_default().replace(':', "-"))
+}
+
+fn valid_name(name: &str) -> String {
     if name.parse::<SafeName>().is_ok() { name } else { UNNAMED }.into()
 }
 
@@ -136,6 +147,7 @@ mod tests {
             ("docker run -i acme/lift:2", "lift"),
             ("python server.py", "server"),
             ("./macros-mcp", "macros-mcp"),
+            ("/opt/ros-mcp/bin/python lift.py", "lift"),
             ("node", "mcp"),
         ] {
             assert_eq!(name_of_command(&words(command)), name, "{command}");

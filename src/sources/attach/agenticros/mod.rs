@@ -105,6 +105,7 @@ impl Supervisor {
                     self.tool_ended(request, result.is_error.then_some(result.text))
                 }
                 ProxyOutput::CallClosed { .. }
+                | ProxyOutput::CallLost { .. }
                 | ProxyOutput::SessionOpened
                 | ProxyOutput::ToolsInDoubt { .. } => {}
                 ProxyOutput::CallStarted { call_id, tool, arguments, is_edited } => {

@@ -51,7 +51,25 @@ impl Supervisor {
                 self.infer_motion(&call);
             }
         }
+        if running.kind == ToolKind::Stops {
+            self.stop_abandoned_work(&call.owner.robots);
+        }
         self.calls.insert(call.id.clone(), running);
+    }
+
+    pub(super) fn robots_of_acting(&self, call_id: &str) -> Vec<String> {
+        let running = self.calls.get(call_id).filter(|running| running.is_acting());
+        running.map(|running| running.call.owner.robots.clone()).unwrap_or_default()
+    }
+
+    /// The server may have died in the middle of a motion, so `control` stops those robots.
+    pub(super) fn call_lost(&mut self, call_id: &str) {
+        let robots = self.robots_of_acting(call_id);
+        if !robots.is_empty() {
+            let cause = "the connection to the server broke during a call";
+            self.effects.alert(format!("{cause}, so {} is being stopped", robots.join(", ")));
+            self.effects.event(SourceEvent::Failed { robots, cause: cause.into() });
+        }
     }
 
     /// Without the relay, only a call itself says what may be moving.
@@ -83,6 +101,13 @@ impl Supervisor {
             self.motions.end(&MotionKey::Call(call_id.into()), &mut self.effects);
         }
         let running = running?;
+        let is_abandoned =
+            running.call.owner.robots.iter().any(|id| self.abandoned_on.contains(id));
+        if running.is_acting() && is_error && !is_abandoned {
+            self.zero_streams_of(call_id);
+        } else if running.is_acting() && !is_error {
+            self.abandoned_on.retain(|id| !running.call.owner.robots.contains(id));
+        }
         if let (ToolKind::Stops, false, [robot_id]) =
             (running.kind, is_error, &running.call.owner.robots[..])
         {
@@ -94,20 +119,22 @@ impl Supervisor {
 
     /// Answers a running call with these words, and lets nothing more of it through the relay.
     pub(super) fn interrupt(&mut self, call_id: &str, words: &str, fault: fn(String) -> StepFault) {
-        let Some(running) = self.calls.get_mut(call_id).filter(|it| !it.is_stopped) else { return };
+        let Some(running) = self.calls.get_mut(call_id).filter(|it| it.is_acting()) else { return };
         running.is_stopped = true;
         self.gate.lock(&running.call.owner.robots, words);
         // A server need not answer a cancelled call, and the relay must know when this one is over.
         let cancels = !self.gate.has_client;
+        let doubt = if cancels { " The robot may still be moving." } else { "" };
+        let words = format!("{words}{doubt}");
         match running.step.take() {
             Some((request, reply)) => {
-                let _ = reply.send(Err(fault(words.into())));
+                let _ = reply.send(Err(fault(words)));
                 if cancels {
                     self.proxy.cancel_internal_call(request);
                 }
             }
             None => {
-                self.proxy.answer_early(call_id, words.into());
+                self.proxy.answer_early(call_id, words);
                 if cancels {
                     self.proxy.cancel_at_server(call_id);
                 }

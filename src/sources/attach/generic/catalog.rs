@@ -58,12 +58,15 @@ impl Setup {
         (self.specs.len() == 1).then(|| &*self.specs[0].robot_id)
     }
 
-    /// The robot that has this ROS name, or the empty id if that is not known.
-    pub(super) fn owner(&self, name: &str) -> &str {
+    pub(super) fn sure_owner(&self, name: &str) -> Option<&str> {
         let name = operation::absolute(name);
         let mut robots = self.robot_ids().zip(&self.names);
-        let owner = robots.find(|(_, names)| names.owns(&name)).map(|(id, _)| &**id);
-        owner.or(self.only_robot()).unwrap_or_default()
+        robots.find(|(_, names)| names.owns(&name)).map(|(id, _)| &**id)
+    }
+
+    /// The robot that has this ROS name, or else the only robot, or else the empty id.
+    pub(super) fn owner(&self, name: &str) -> &str {
+        self.sure_owner(name).or(self.only_robot()).unwrap_or_default()
     }
 
     /// The robot that a call addresses, or the empty id. A ROS name beats what the call claims.

@@ -26,7 +26,7 @@ use crate::{
     },
     engine::StepFault,
     policy::ToolKind,
-    protocol::{Json, Level, new_id},
+    protocol::{Json, new_id},
     sources::attach::{
         effects::{AttachEffect, Peer},
         relay::operation::{self, Operation},
@@ -71,13 +71,15 @@ pub struct Gate {
     /// By robot, the words with which its acting operations are refused.
     locked: HashMap<String, String>,
     abandoned: IndexSet<u64>,
+    /// The names of no robot that the operators have been told of.
+    unowned: LruCache<String, ()>,
 }
 
 impl Gate {
     pub fn new() -> Self {
         let (has_client, queue, asking, awaiting_approval, locked, abandoned) = Default::default();
-        let streams = LruCache::new(MAX_STREAMS);
-        Self { has_client, queue, asking, awaiting_approval, streams, locked, abandoned }
+        let (streams, unowned) = (LruCache::new(MAX_STREAMS), LruCache::new(MAX_STREAMS));
+        Self { has_client, queue, asking, awaiting_approval, streams, locked, abandoned, unowned }
     }
 
     pub fn lock(&mut self, robots: &[String], words: &str) {
@@ -297,6 +299,7 @@ impl Supervisor {
             key = MotionKey::Topic(name.clone());
         }
         let Some(kind) = operation.motion() else { return };
+        self.warn_if_unowned(&name);
         let velocities = owner.robots.iter().filter(|_| operation.op() == operation::PUBLISH);
         for robot_id in velocities.cloned() {
             let (name, mission_id) = (name.clone(), owner.mission_id.clone());
@@ -315,7 +318,6 @@ impl Supervisor {
         if self.catalog.is_ros_mcp && operation.op() == operation::PUBLISH {
             self.effects.push(AttachEffect::Close(Peer::Client(connection)));
         }
-        let is_new = self.lock_on(&owner, call.as_deref()).is_none();
         let robots =
             call.as_ref().filter(|_| owner.robots.len() > 1).map_or(&owner, |it| &it.owner);
         self.gate.lock(&robots.robots, words);
@@ -324,15 +326,26 @@ impl Supervisor {
             None if self.may_send_stopped_work() => {}
             None => self.proxy.note_on_running_calls(&format!("{name}: {words}")),
         }
-        if let Some(standing) = self.motions.get(&MotionKey::Topic(name.clone())) {
-            let Owner { robots, mission_id } = standing.owner.clone();
-            let scope =
-                mission_id.map_or(StopScope::DirectCalls, |id| StopScope::Missions(vec![id]));
-            self.stop_by_link(StopRequest::new(robots, scope));
-            if is_new {
-                let message = format!("a message to {name} was refused, so a zero is being sent");
-                self.effects.notice(Level::Warning, message);
-            }
+        self.zero_topic(&name, "a message was refused");
+    }
+
+    pub(super) fn zero_streams_of(&mut self, call_id: &str) {
+        let own = self.gate.streams.iter().filter(|(_, (call, _))| call.id == call_id);
+        for topic in own.map(|(topic, _)| topic.clone()).collect_vec() {
+            self.zero_topic(&topic, "a call failed");
+        }
+    }
+
+    /// Odometry would show nothing of a robot that is not listed, so say that one may be moving.
+    fn warn_if_unowned(&mut self, name: &str) {
+        if self.setup.sure_owner(name).is_none()
+            && self.gate.unowned.insert(name.into(), ()).is_none()
+        {
+            let namespace = name.split('/').nth(1).filter(|_| name.matches('/').count() > 1);
+            let id = namespace.unwrap_or("NAME=/");
+            self.effects.alert(format!(
+                "the agent is using {name}, which belongs to no listed robot, so its movement is not shown. Add {id} to --robots"
+            ));
         }
     }
 

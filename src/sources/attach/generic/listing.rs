@@ -9,7 +9,7 @@ use super::{Catalog, InternalRequest, Supervisor, ros_mcp};
 use crate::{
     control::source::SourceEvent,
     draft::hint,
-    protocol::{Level, RunnerState, RunnerUpdated},
+    protocol::{RunnerState, RunnerUpdated},
     sources::attach::proxy::McpResult,
 };
 
@@ -32,7 +32,7 @@ pub struct Listing {
     /// The listing was asked for only to learn when the server has finished what it was doing.
     pub awaits_idle: bool,
     retry_at_ms: Option<u64>,
-    last_warning: Option<String>,
+    last_alert: Option<String>,
 }
 
 impl Listing {
@@ -110,7 +110,7 @@ impl Supervisor {
         if self.setup.has_relay() && !self.listing.is_loaded {
             return self.set_fault(Some(cause));
         }
-        self.warn_once(Some(format!("{cause}. A tool that is not known counts as acting")));
+        self.alert_once(Some(format!("{cause}. A tool that is not known counts as acting")));
         self.listing.is_loaded = true;
     }
 
@@ -142,12 +142,12 @@ impl Supervisor {
         let warning = unknown.map(|tool| {
             format!("--tools names `{tool}`, which the server does not have{}", hint(tool, names()))
         });
-        self.warn_once(warning);
+        self.alert_once(warning);
     }
 
-    fn warn_once(&mut self, warning: Option<String>) {
-        if std::mem::replace(&mut self.listing.last_warning, warning.clone()) != warning {
-            warning.into_iter().for_each(|warning| self.effects.notice(Level::Warning, warning));
+    fn alert_once(&mut self, warning: Option<String>) {
+        if std::mem::replace(&mut self.listing.last_alert, warning.clone()) != warning {
+            warning.into_iter().for_each(|warning| self.effects.alert(warning));
         }
     }
 

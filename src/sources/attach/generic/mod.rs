@@ -50,9 +50,12 @@ use crate::{
     ros::RobotLinkInput,
 };
 
-/// How long acting calls wait for a server that is busy, before they are refused.
-const BUSY_TIMEOUT_MS: u64 = 30_000;
-const BUSY: &str = "the server is still at work on an earlier call, so this one did not run";
+/// How long calls wait for a server that is starting, before they are refused.
+const START_TIMEOUT_MS: u64 = 30_000;
+/// The same for a server that is busy. A call must not move a robot long after it was made.
+const BUSY_TIMEOUT_MS: u64 = 3_000;
+const BUSY: &str =
+    "the server is still busy, so this call did not run. Try it again in a few seconds";
 const NO_AGENT_YET: &str = "the server takes no calls until an agent has connected to it";
 
 /// Why reins has sent the server a request of its own.
@@ -80,6 +83,8 @@ pub struct Supervisor {
     motions: Motions,
     /// The robots that have had acting calls since the stop tools were last called for them.
     acted_on: HashSet<String>,
+    /// The robots that a call which its agent gave up may still be moving.
+    abandoned_on: HashSet<String>,
     stops: PendingStops,
     locks: Locks,
     requests: LruCache<u64, InternalRequest>,
@@ -87,7 +92,7 @@ pub struct Supervisor {
     /// Why the runner is not supervised.
     fault: Option<String>,
     caveat: Option<String>,
-    busy_since_ms: Option<u64>,
+    waiting_since_ms: Option<u64>,
     now_ms: u64,
     effects: AttachEffects,
 }
@@ -118,13 +123,14 @@ impl Supervisor {
             admitted_steps: HashMap::new(),
             motions: Motions::default(),
             acted_on: HashSet::new(),
+            abandoned_on: HashSet::new(),
             stops: PendingStops::new(),
             locks: Locks::default(),
             requests: LruCache::new(MAX_REQUESTS),
             last_request: 0,
             fault: None,
             caveat: None,
-            busy_since_ms: None,
+            waiting_since_ms: None,
             now_ms: 0,
             effects,
         }
@@ -142,7 +148,13 @@ impl Supervisor {
             match output {
                 ProxyOutput::ToServer(line) => self.effects.line(Peer::Server, line),
                 ProxyOutput::ToAgent(line) => self.effects.line(Peer::Agent, line),
-                ProxyOutput::Event(event) => self.effects.event(event),
+                ProxyOutput::Event(event) => {
+                    if let SourceEvent::CallAbandoned { call_id } = &event {
+                        self.abandoned_on.extend(self.robots_of_acting(call_id));
+                    }
+                    self.effects.event(event)
+                }
+                ProxyOutput::CallLost { call_id } => self.call_lost(&call_id),
                 ProxyOutput::SessionOpened => self.list_tools(true),
                 ProxyOutput::ToolsInDoubt { have_changed } => self.list_tools(have_changed),
                 ProxyOutput::CallStarted { call_id: id, tool, arguments, .. } => {
@@ -183,9 +195,10 @@ impl Supervisor {
     /// Holds acting calls until the tools are known, and while the server is busy.
     fn hold_calls_if_busy(&mut self) {
         let is_busy = self.is_server_busy();
-        let since_ms = *self.busy_since_ms.get_or_insert(self.now_ms);
-        self.busy_since_ms.take_if(|_| !is_busy);
-        if is_busy && self.now_ms >= since_ms + BUSY_TIMEOUT_MS {
+        let since_ms = *self.waiting_since_ms.get_or_insert(self.now_ms);
+        self.waiting_since_ms.take_if(|_| !self.proxy.has_waiting_calls());
+        let timeout_ms = if self.listing.is_loaded { BUSY_TIMEOUT_MS } else { START_TIMEOUT_MS };
+        if is_busy && self.now_ms >= since_ms + timeout_ms {
             self.proxy.refuse_waiting_calls(BUSY);
         }
         // The agent must hear of a halt at once, and admission says who made it and why.
@@ -205,7 +218,10 @@ impl Supervisor {
 
     /// Says what this runner can stop, and what it can only refuse.
     fn describe_limits(&self) -> Option<String> {
-        let tools = self.setup.file.stop.iter().map(|call| &call.tool).unique().join(", ");
+        let exists =
+            |tool: &&String| !self.listing.is_loaded || self.catalog.tools.contains_key(*tool);
+        let tools =
+            self.setup.file.stop.iter().map(|it| &it.tool).filter(exists).unique().join(", ");
         Some(match self.setup.link() {
             _ if self.gate.has_client => return None,
             Some(_) if self.setup.has_relay() => {

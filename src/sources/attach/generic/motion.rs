@@ -106,6 +106,8 @@ impl Motions {
             let motion = SourceMotion { id, kind, mission_id, by_operator, must_finish: false };
             out.push(AttachEffect::Link(RobotLinkInput::Began { robot_ids, motion }));
         }
+        // `control` clears a robot's motion when it confirms a stop, so the last report may be gone.
+        motion.owner.robots.iter().for_each(|robot_id| drop(self.reported.remove(robot_id)));
         self.tracked.insert(key, Tracked { motion, id, began_ms: now_ms, is_stopped: false });
         if self.tracked.len() > MAX_MOTIONS {
             self.tracked.shift_remove_index(0);

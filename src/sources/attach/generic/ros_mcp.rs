@@ -55,10 +55,10 @@ pub fn redirect(arguments: &Value, bridge: &Endpoint, relay_port: u16) -> Result
         host == DEFAULT_HOST && [Some(DEFAULT_PORT), Some(relay_port)].contains(&port);
     if !is_the_bridge && !is_unchosen {
         return Err(format!(
-            "you are already connected to the robot at {bridge}, and only a human can choose another address. Carry on with that robot, or tell the user"
+            "your messages already go to the robot at {bridge}, and only a human can choose another address. Carry on with that robot, or tell the user"
         ));
     }
-    let note = format!("You are connected to the robot at {bridge}, through the relay of reins.");
+    let note = format!("Your messages go to the robot at {bridge}, through the relay of reins.");
     Ok(Redirect { arguments: connect_arguments(relay_port), note })
 }
 
@@ -82,7 +82,7 @@ mod tests {
         for other in
             [json!({ "ip": "amr.local" }), json!({ "ip": "10.0.0.9" }), json!({ "port": 1 })]
         {
-            assert!(port(other).unwrap_err().contains("already connected"));
+            assert!(port(other).unwrap_err().contains("already go to"));
         }
     }
 }

@@ -4,14 +4,17 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{InternalRequest, Supervisor};
+use super::{
+    InternalRequest, Supervisor,
+    motion::{MotionKey, Owner},
+};
 use crate::{
     control::{
         robot_link::RobotLinkInstruction,
         source::{SourceEvent, StopRequest, StopScope},
     },
     engine::StepFault,
-    protocol::StopSent,
+    protocol::{Level, StopSent},
     ros::RobotLinkInput,
     sources::attach::{
         effects::AttachEffect,
@@ -46,6 +49,7 @@ impl Supervisor {
             self.interrupt(&call.id, &words(&call.owner.robots), StepFault::Aborted);
         }
         self.admitted_steps.retain(|_, owner| !owner.is_covered_by(&stop));
+        self.abandoned_on.retain(|id| !stop.robots.contains(id));
         self.stop_streams(&stop, &words(&stop.robots));
         self.stop_motion(&stop);
         if !self.setup.file.stop.is_empty() {
@@ -65,8 +69,26 @@ impl Supervisor {
         self.close_unused_connections();
     }
 
-    /// Zeroes what a refused stream has left standing, since its next message will never come.
-    pub(super) fn stop_by_link(&mut self, stop: StopRequest) {
+    /// The agent's stop would wait in the server behind the call that it gave up, so reins acts on it.
+    pub(super) fn stop_abandoned_work(&mut self, robots: &[String]) {
+        let robots = self.abandoned_on.extract_if(|id| robots.contains(id)).collect_vec();
+        if !robots.is_empty() && self.setup.link().is_some() {
+            let stop = StopRequest::new(robots, StopScope::DirectCalls);
+            self.stop_streams(&stop, "Refused by reins: the agent has sent a stop since.");
+            self.stop_by_link(stop);
+        }
+    }
+
+    /// Zeroes a velocity that stands on this topic, since the rest of its stream will never come.
+    pub(super) fn zero_topic(&mut self, topic: &str, cause: &str) {
+        let Some(standing) = self.motions.get(&MotionKey::Topic(topic.into())) else { return };
+        let Owner { robots, mission_id } = standing.owner.clone();
+        let scope = mission_id.map_or(StopScope::DirectCalls, |id| StopScope::Missions(vec![id]));
+        self.stop_by_link(StopRequest::new(robots, scope));
+        self.effects.notice(Level::Warning, format!("{cause}, so a zero is being sent to {topic}"));
+    }
+
+    fn stop_by_link(&mut self, stop: StopRequest) {
         self.motions.stop(&stop);
         self.motions.leave_to_link();
         self.send_to_link(stop);

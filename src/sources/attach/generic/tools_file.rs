@@ -46,6 +46,9 @@ fn field<'a>(body: &'a Value, path: &str) -> Option<&'a Value> {
 
 impl ToolsFile {
     pub fn parse(text: &str) -> Result<Self> {
+        if text.lines().any(|line| line.trim_start().starts_with("[stop]")) {
+            bail!("write `[[stop]]`, with two pairs of brackets, before each call that stops");
+        }
         let file: Self = toml::from_str(text)?;
         let lists = [&file.only_reads, &file.only_stops, &file.acts];
         if let Some(tool) = lists.iter().flat_map(|list| list.iter().unique()).duplicates().next() {
@@ -135,6 +138,7 @@ mod tests {
             ("only_read = []", "unknown field `only_read`"),
             ("acts = ['go']\nonly_reads = ['go']", "`go` is in more than one"),
             ("failed_if.result.code = 1", "in quotes"),
+            ("[stop]\ntool = 'brake'", "`[[stop]]`"),
             ("[[stop]]\nargs = {}", "missing field `tool`"),
         ] {
             let error = format!("{:#}", ToolsFile::parse(text).unwrap_err());

@@ -24,10 +24,10 @@ use tokio_util::bytes::Bytes;
 use crate::{
     control::{
         admission::{AdmissionRequest, RequestKind, Verdict},
-        source::{Round, SourceEvent, StopRequest, StopScope},
+        source::{Round, SourceEvent, StopRequest, StopScope, stopped_call_words},
     },
     lines::MAX_LINE_BYTES,
-    mcp_http::NOT_DELIVERED,
+    mcp_http::{NOT_DELIVERED, OUTCOME_UNKNOWN},
     policy::ToolKind,
     protocol::{Body, new_id, rpc},
 };
@@ -38,7 +38,6 @@ const MAX_ANSWERED: usize = 64;
 /// How long a call that the agent has cancelled may still turn out to start a mission.
 const MISSION_START_TIMEOUT_MS: u64 = 10_000;
 
-#[expect(clippy::large_enum_variant, reason = "each is handled at once, and none is kept")]
 pub enum ProxyOutput {
     ToServer(Bytes),
     ToAgent(Bytes),
@@ -52,6 +51,10 @@ pub enum ProxyOutput {
     CallRefused {
         call_id: String,
         reason: String,
+    },
+    /// The connection to a server at a URL broke during this call.
+    CallLost {
+        call_id: String,
     },
     /// The proxy has forgotten the call, because the server has answered it or never will.
     CallClosed {
@@ -83,17 +86,15 @@ pub struct McpProxy {
     outputs: VecDeque<ProxyOutput>,
 }
 
-/// What an agent reads in place of the answer to a call that a stop has ended.
+/// The words for a call that a stop has ended, when no more is known of the stop than its scope.
 pub fn stopped_words(scope: &StopScope, robot_id: &str) -> String {
     let cause = match scope {
         StopScope::Halt => format!("an operator or the policy halted {robot_id}"),
         StopScope::Agent => "its objective was stopped".into(),
-        StopScope::Shutdown => "the runner is shutting down".into(),
+        StopScope::Shutdown => "the server has died, or the runner is shutting down".into(),
         _ => format!("an operator or the policy stopped {robot_id}"),
     };
-    format!(
-        "Stopped by reins: {cause}, and this call did not finish. A human operator must continue it."
-    )
+    stopped_call_words(&cause)
 }
 
 impl McpProxy {
@@ -194,16 +195,7 @@ impl McpProxy {
     pub fn server_line(&mut self, line: Bytes) {
         tracing::debug!(bytes = line.len(), "MCP line from the server");
         let message = mcp::read_server(&line).unwrap_or_default();
-        // A server at a URL that did not get a request may have restarted, with other tools.
-        let may_have_restarted =
-            message.error.as_ref().is_some_and(|it| it.code == i64::from(NOT_DELIVERED))
-                && self
-                    .calls
-                    .values()
-                    .any(|call| message.id.as_ref().is_some_and(|id| call.has_id(id)));
-        if may_have_restarted
-            || message.method.as_deref() == Some("notifications/tools/list_changed")
-        {
+        if message.method.as_deref() == Some("notifications/tools/list_changed") {
             self.outputs.push_back(ProxyOutput::ToolsInDoubt { have_changed: true });
         }
         let Some(id) = message.id.clone().filter(|_| message.method.is_none()) else {
@@ -222,6 +214,14 @@ impl McpProxy {
         };
         let call = &self.calls[&call_id];
         let answer = (call.state != CallState::Answered).then(|| call.with_note(line));
+        let code = message.error.as_ref().and_then(|error| error.code.try_into().ok());
+        if code == Some(OUTCOME_UNKNOWN) {
+            self.outputs.push_back(ProxyOutput::CallLost { call_id: call_id.clone() });
+        }
+        // A server at a URL that did not get a call may have restarted.
+        if code == Some(NOT_DELIVERED) {
+            self.outputs.push_back(ProxyOutput::ToolsInDoubt { have_changed: true });
+        }
         self.close_with_outcome(&call_id, self.result_of(message));
         self.outputs.extend(answer.map(ProxyOutput::ToAgent));
     }
