@@ -20,6 +20,7 @@ mod wiring;
 use std::{io, os::unix::process::ExitStatusExt, time::Duration};
 
 pub use agenticros::{probe, routes::LinkChoice};
+use effects::Peer;
 use futures_util::future::OptionFuture;
 pub use generic::{Setup, ToolsFile};
 pub use identify::ServerKind;
@@ -37,6 +38,8 @@ use crate::{
 
 /// How long the last answers get to reach an agent that is still listening.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
+/// How long a server at a URL gets to hear that its session is over.
+const SESSION_END_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_UNHANDLED_STEPS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,6 +126,9 @@ pub async fn run(
         () = wiring.run() => None,
         status = OptionFuture::from(process.map(|process| process.end())) => status.transpose()?,
     };
+    if status.is_none() {
+        let _ = tokio::time::timeout(SESSION_END_TIMEOUT, wiring.peers.hang_up(Peer::Server)).await;
+    }
     drop(wiring);
     let _ = tokio::time::timeout(FLUSH_TIMEOUT, agent_writing.join_next()).await;
     match (mode, failure) {

@@ -97,6 +97,12 @@ impl Peers {
         self.writers.remove(&peer);
     }
 
+    /// Ends a peer's input, and waits until it ends its output.
+    pub async fn hang_up(&mut self, peer: Peer) {
+        self.close(peer);
+        while !matches!(self.next().await, PeerEvent::Closed(closed) if closed == peer) {}
+    }
+
     /// Cancel-safe.
     pub async fn next(&mut self) -> PeerEvent {
         if let Some(event) = self.backlog.pop_front() {
