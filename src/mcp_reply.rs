@@ -108,6 +108,12 @@ fn failed_goal(body: &Value) -> Option<String> {
 
 /// How ros-mcp reports a stream of messages that broke off, and a robot that it cannot reach.
 fn failed_rosbridge(body: &Value) -> Option<String> {
+    // rosbridge is itself a node with topics and services, so these lists are never really empty.
+    if let Some(warning @ ("No topics found" | "No services found" | "No nodes found")) =
+        body["warning"].as_str()
+    {
+        return Some(format!("{warning}, so rosbridge did not answer"));
+    }
     let port = &body["connectivity_test"]["port_check"];
     match port["open"] == false {
         true => error_text(port).or_else(|| Some("the robot's port is closed".into())),
@@ -170,6 +176,7 @@ mod tests {
                 json!({"connectivity_test": {"port_check": {"open": false, "error": "shut"}}}),
                 "shut",
             ),
+            (json!({"warning": "No nodes found"}), "No nodes found, so rosbridge did not answer"),
             (goal(json!(5), json!({})), "the goal was cancelled"),
             (goal(json!(6), json!({"error_msg": "no path"})), "the goal was aborted: no path"),
             (goal(json!("unknown"), json!("rejected")), "the goal failed: rejected"),
@@ -192,6 +199,7 @@ mod tests {
             json!({"success": true, "published_count": 2, "errors": []}),
             json!({"msg": {"success": false}, "status": 6}),
             json!({"goal_id": "g", "status": 5}),
+            json!({"warning": "No actions found"}),
             json!(["error"]),
             goal(json!(4), json!({"error_code": 0})),
         ] {

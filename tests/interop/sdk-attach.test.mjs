@@ -8,7 +8,8 @@ import { NEEDS_PYTHON, robot, sdkFile, sdkWorld } from "./support/sdk.mjs";
 const attach = (target, ...flags) => [REINS_BINARY, "attach", "--name", "robot", ...flags, "--", ...target];
 
 async function listening(world, target) {
-  const runner = world.spawn(attach(target, "--mcp-listen", "127.0.0.1:0"));
+  // With --robots, reins does not first wait to see whether the server is AgenticROS.
+  const runner = world.spawn(attach(target, "--robots", "amr", "--mcp-listen", "127.0.0.1:0"));
   const { line } = await runner.errors.next({ line: /http:\S+\/mcp/ });
   return { runner, url: line.match(/http:\S+\/mcp/)[0] };
 }
@@ -40,10 +41,10 @@ for (const generation of ["session", "stateless"]) {
       const place = agentSide === "http" ? await listening(world, target) : { command: attach(target) };
       const { client, call, heard } = await connect(world, generation, place);
       const said = (server ?? place.runner)?.errors ?? heard;
-      const operator = await world.operator("robot");
 
       await client.listTools();
       assert.deepEqual((await call("drive", { x: 3, floor: "étage 2" })).structuredContent, { x: 3 });
+      const operator = await world.operator("robot");
       assert.equal((await call("camera")).content[0].mimeType, "image/png");
       await operator.events.next({ type: "agent_event", pictures: { 0: { mime_type: "image/png" } } });
       await call("learn");
