@@ -7,7 +7,7 @@ use crate::{
     mcp_reply,
     protocol::{
         Json, Picture,
-        json::{mend_surrogates, shorten_text},
+        json::{mend_surrogates, parse_foreign, shorten_text},
         rpc,
     },
 };
@@ -63,8 +63,14 @@ pub fn is_harmless(line: &[u8]) -> bool {
     !matches!(read_agent(line).0, FromAgent::Call { .. } | FromAgent::Unclear { .. })
 }
 
+/// An answer that cannot be parsed reads as an error, so that its call does not run for ever.
 pub fn read_server(line: &[u8]) -> Option<rpc::Message> {
-    rpc::Message::parse(&String::from_utf8_lossy(mcp_reply::message_in(line))).ok()
+    let parsed = rpc::Message::parse(&String::from_utf8_lossy(mcp_reply::message_in(line)));
+    parsed.ok().or_else(|| {
+        let message = "the server's answer is not readable JSON".into();
+        let error = rpc::Error { code: rpc::INVALID_REQUEST, message, data: None };
+        rpc::Message::parse(&rpc::failure(mcp_reply::id_of_unreadable(line)?, error)).ok()
+    })
 }
 
 pub fn unclear(id: Value) -> String {
@@ -100,7 +106,7 @@ impl McpResult {
 
     /// Robot servers report a failed goal with `"success": false`, and without `isError`.
     pub fn outcome(&self) -> Result<(), String> {
-        let reply = || serde_json::from_str::<Value>(&self.text).unwrap_or_default();
+        let reply = || parse_foreign::<Value>(&self.text).unwrap_or_default();
         if self.is_error || reply()["success"] == false { Err(self.text.clone()) } else { Ok(()) }
     }
 
