@@ -38,7 +38,6 @@ const MAX_ANSWERED: usize = 64;
 /// How long a call that the agent has cancelled may still turn out to start a mission.
 const MISSION_START_TIMEOUT_MS: u64 = 10_000;
 
-#[expect(clippy::large_enum_variant, reason = "each is handled at once, and none is kept")]
 pub enum ProxyOutput {
     ToServer(Bytes),
     ToAgent(Bytes),

@@ -130,7 +130,6 @@ impl RelayConnection {
     }
 
     /// The bridge is dialled first, so that the server's connection fails if the bridge is down.
-    #[expect(clippy::result_large_err, reason = "tungstenite chooses the type of the refusal")]
     async fn open(self) -> Result<(WebSocketStream<TcpStream>, BridgeSocket)> {
         if self.stream.peek(&mut [0]).await? == 0 {
             return Err(eyre!("it only checked that the port is open"));
