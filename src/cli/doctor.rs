@@ -54,6 +54,7 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
         Some(Endpoint::Rosbridge(url)) => url.to_string().trim_end_matches('/').to_owned(),
         _ => DEFAULT_ROSBRIDGE.into(),
     };
+    let is_relay_given = matches!(ros, Some(Endpoint::Rosbridge(_)));
     let mut relay_flags = vec!["--ros".into(), rosbridge];
     relay_flags.extend(robots.iter().flat_map(|ids| ["--robots".into(), ids.clone()]));
     let link = ros.map(|endpoint| ros::LinkFlags { endpoint, robots, options: ros_options });
@@ -64,6 +65,7 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
         reins: std::env::current_exe()?.to_string_lossy().into_owned(),
         servers: server,
         relay_flags,
+        is_relay_given,
         check_attach,
     };
     let mut findings = doctor::examine(&setup).await;

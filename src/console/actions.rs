@@ -7,7 +7,7 @@ use super::{
         AfterKey, Compare, Confirm, Filter, Help, NewMission, NoteField, OnConfirm, Palette,
     },
     overview::SortKey,
-    picture_loading,
+    permissions, picture_loading,
     prelude::*,
     request::CommandRequest,
     save, travel,
@@ -27,7 +27,7 @@ pub fn perform(app: &mut App, act: UiAction, argument: Option<&str>) {
         UiAction::Open => cursor::go_in(ui),
         UiAction::Back => cursor::go_back(ui),
         UiAction::Mission => navigate::go_to_mission(ui),
-        UiAction::Mark | UiAction::MarkAll if !ui.can_mark() => {}
+        UiAction::Mark | UiAction::MarkAll if !permissions::can_mark(ui) => {}
         UiAction::Mark => {
             ui.list_mut().toggle_mark();
             cursor::step(ui, 1);

@@ -212,7 +212,10 @@ impl App {
         let chooser = self.overlays.last().filter(|overlay| overlay.awaits_file());
         match text {
             _ if chooser.is_none() => {}
-            Ok(text) => self.overlays.extend(overlays::edit_new(&self.ui, &text)),
+            Ok(text) => {
+                let text = overlays::as_json(&mut self.ui, text);
+                self.overlays.extend(overlays::edit_new(&self.ui, &text))
+            }
             Err(error) => self.ui.warn(error.to_string()),
         }
     }

@@ -39,3 +39,9 @@ pub fn why_not_sent<'a>(
     let why = first.map(|(runner, method)| planner::why_not_allowed(runner, *method));
     format!("nothing was sent: {}", why.as_deref().unwrap_or("there is no runner"))
 }
+
+/// Rows can be marked only in a view whose rows a command can go to.
+pub fn can_mark(ui: &UiState) -> bool {
+    let has_targets = |row| !ui.view().targets(ui, row).is_empty();
+    !ui.is_inside() && ui.list().rows.first().is_some_and(has_targets)
+}

@@ -404,12 +404,6 @@ impl UiState {
         targets
     }
 
-    /// Rows can be marked only in a view whose rows a command can go to.
-    pub fn can_mark(&self) -> bool {
-        let has_targets = |row| !self.view().targets(self, row).is_empty();
-        !self.is_inside() && self.list().rows.first().is_some_and(has_targets)
-    }
-
     /// Whether a command would go to the marked rows rather than to the selection.
     pub fn has_marks(&self) -> bool {
         self.inspection.is_none() && !self.list().marks.is_empty()

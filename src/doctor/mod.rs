@@ -75,6 +75,8 @@ pub struct Setup {
     pub servers: Vec<String>,
     /// The flags that ros-mcp needs after `attach`.
     pub relay_flags: Vec<String>,
+    /// The user gave those flags. Otherwise they are a guess.
+    pub is_relay_given: bool,
     /// Says why reins would refuse these words, which are `attach` and its flags.
     pub check_attach: fn(&[String]) -> Result<(), String>,
 }

@@ -105,6 +105,13 @@ impl Rewrite {
     }
 }
 
+/// Whether the entry has a token for its server, before or after it is put under reins.
+pub fn has_token(entry: &Entry) -> bool {
+    let mut headers = HEADER_KEYS.iter().filter_map(|key| entry.fields[key].as_object()).flatten();
+    entry.fields["env"][TOKEN_VARIABLE].is_string()
+        || headers.any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
+}
+
 fn has_other_transport(entry: &Entry, url: &str) -> bool {
     let is_old = |url: &str| parse_url(url).is_some_and(|url| url.path().ends_with("/sse"));
     url.starts_with("ws")

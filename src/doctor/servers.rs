@@ -5,17 +5,18 @@ use std::path::Path;
 use super::{
     Diagnosis, Fix, Grade, Note, Setup,
     command_line::redacted,
-    entry::Entry,
+    entry::{Entry, is_on_this_machine, parse_url},
     launch::{self, Attached, RelayReach},
     recognize::{self, Server},
-    rewrite::Rewrite,
+    rewrite::{self, Rewrite},
 };
 
 const ONLY_REFUSES: &str = "can only refuse its calls, and cannot stop the robot";
 pub const NO_SEPARATOR: &str = "has no `--` before the command, so reins will not start";
 pub const HOOK_ADVICE: &str = "reins must start Node.js itself, to load its hook. Put `reins attach` directly \
                                before `node`, inside the container or on the other machine if there is one.";
-const ROSBRIDGE_ADVICE: &str = "--ros must name the robot's rosbridge. `reins doctor --ros URL` tries another, and uses it here.";
+const ROSBRIDGE_ADVICE: &str = "--ros must name the robot's rosbridge, and --robots its namespace if it has one. \
+                                `reins doctor --fix --ros URL --robots IDS` tries those, and puts them here.";
 const LINK_ADVICE: &str = "If it is a ROS 2 robot, `reins attach --ros URL` lets a halt stop it.";
 
 /// Returns `None` if nothing suggests that the entry is for a robot.
@@ -118,6 +119,10 @@ impl Case<'_> {
         let no_relay = |cause: &str| {
             format!("{cause}, where it cannot reach the relay, so reins {ONLY_REFUSES}")
         };
+        if self.sends_token_in_the_clear() {
+            let advice = "Use https://, or a tunnel to a loopback port, and run this again.";
+            return blocked("has a token that reins will not send unencrypted", advice);
+        }
         let transport = launch::value_of(self.words, "--transport");
         match (self.server, launch::relay_reach(self.words)) {
             (Server::AgenticRos, _) => {
@@ -142,6 +147,27 @@ impl Case<'_> {
         }
     }
 
+    fn sends_token_in_the_clear(&self) -> bool {
+        let url = self.words.first().and_then(|word| parse_url(word));
+        let is_plain =
+            url.is_some_and(|url| url.scheme_str() == Some("http") && !is_on_this_machine(&url));
+        is_plain && rewrite::has_token(self.entry)
+    }
+
+    fn with_doubt_of_relay(&self, finding: Diagnosis) -> Diagnosis {
+        if self.setup.is_relay_given { finding } else { finding.caution(ROSBRIDGE_ADVICE) }
+    }
+
+    /// Whether the user has given doctor another rosbridge, or other robots, than the entry has.
+    fn has_other_relay(&self, attached: &Attached) -> bool {
+        let differs = |pair: &[String]| {
+            attached.value(&pair[0]).map(|it| it.trim_end_matches('/')) != Some(&pair[1])
+        };
+        self.setup.is_relay_given
+            && attached.has_flag("--ros")
+            && self.relay_flags().chunks(2).any(differs)
+    }
+
     fn relay_flags(&self) -> Vec<String> {
         if self.server == Server::RosMcp { self.setup.relay_flags.clone() } else { Vec::new() }
     }
@@ -157,7 +183,7 @@ impl Case<'_> {
         let finding = rewrite.offer(self.report(Fix, "is not under reins"), self.entry);
         match self.server {
             Server::AgenticRos => finding,
-            Server::RosMcp => finding.caution(ROSBRIDGE_ADVICE),
+            Server::RosMcp => self.with_doubt_of_relay(finding),
             Server::Other => finding.caution(&format!("Then reins {ONLY_REFUSES}. {LINK_ADVICE}")),
         }
     }
@@ -175,7 +201,9 @@ impl Case<'_> {
             }
         }
         let is_lost = !self.is_listening && self.is_reins_lost(attached);
+        let has_other_relay = !self.is_listening && self.has_other_relay(attached);
         let faults = [
+            (has_other_relay, "has another --ros or --robots than you gave".into()),
             (is_lost, "names a reins that the agent may not find".into()),
             (!attached.has_separator, NO_SEPARATOR.into()),
             (attached.has_flag("--no-mcp"), "has --no-mcp, so reins does not see its calls".into()),
@@ -184,8 +212,8 @@ impl Case<'_> {
         let faults: Vec<String> = faults.into_iter().filter(|it| it.0).map(|it| it.1).collect();
         if !faults.is_empty() {
             let finding = self.report(Fix, &faults.join("; it "));
-            let finding = self.mend(finding, is_lost, lacks_relay);
-            return if lacks_relay { finding.caution(ROSBRIDGE_ADVICE) } else { finding };
+            let finding = self.mend(finding, is_lost, lacks_relay || has_other_relay);
+            return if lacks_relay { self.with_doubt_of_relay(finding) } else { finding };
         }
         match (self.server, link) {
             (Server::RosMcp, None | Some("dds")) => self
@@ -196,6 +224,7 @@ impl Case<'_> {
             (Server::Other, None) => self
                 .report(Note, &format!("is under reins, which {ONLY_REFUSES}"))
                 .advise(LINK_ADVICE, &[]),
+            (Server::RosMcp, _) => self.with_doubt_of_relay(self.report(Grade::Ok, "is under reins")),
             _ => self.report(Grade::Ok, "is under reins"),
         }
     }
@@ -210,19 +239,25 @@ impl Case<'_> {
     }
 
     /// Offers the right command, if reins is the entry's own program and not inside a script.
-    fn mend(&self, finding: Diagnosis, is_lost: bool, lacks_relay: bool) -> Diagnosis {
+    fn mend(&self, finding: Diagnosis, is_lost: bool, needs_relay: bool) -> Diagnosis {
         let command = self.entry.command();
-        let relay = if lacks_relay { self.relay_flags() } else { Vec::new() };
+        let relay = if needs_relay { self.relay_flags() } else { Vec::new() };
         let Some(own) = Attached::find(&command, self.setup).filter(|it| it.outer.is_empty())
         else {
             let words = [&[self.setup.reins.clone(), "attach".into()], &self.relay_flags()[..]];
             let line = format!("{} -- …", words.concat().join(" "));
             return finding.advise("Where reins is started, use this form:", &[line]);
         };
+        let is_replaced = |flag: &str| relay.iter().step_by(2).any(|new| new == flag);
+        let is_kept = |&at: &usize| {
+            let flag = own.flags[at].split('=').next().unwrap_or_default();
+            let is_old_value = own.flags[..at].last().is_some_and(|before| is_replaced(before));
+            flag != "--no-mcp" && !is_replaced(flag) && !is_old_value
+        };
         let mended = |words: &[String]| {
             let reins = if is_lost { &self.setup.reins } else { &words[0] };
-            let flags = words[1..].iter().zip(own.flags).filter(|(_, flag)| *flag != "--no-mcp");
-            let start = [reins].into_iter().chain(flags.map(|(word, _)| word)).chain(&relay);
+            let flags = (0..own.flags.len()).filter(is_kept).map(|at| &words[at + 1]);
+            let start = [reins].into_iter().chain(flags).chain(&relay);
             let server = &words[words.len() - own.server.len()..];
             start.cloned().chain(["--".into()]).chain(server.iter().cloned()).collect()
         };

@@ -124,6 +124,11 @@ fn only_an_entry_that_can_be_supervised_is_ok() {
     cases.extend([
         (json!({"command": "node", "args": ["index.js"], "cwd": "mcp"}), "fix", "not under reins"),
         (json!({"type": "http", "url": dimos}), "fix", "cannot stop the robot"),
+        (
+            json!({"url": "http://robot/mcp", "headers": {"Authorization": "Bearer hunter2"}}),
+            "fix",
+            "unencrypted",
+        ),
         (json!({"type": "sse", "url": dimos}), "fix", "only Streamable HTTP"),
         (json!({"url": dimos, "headers": {"Key": "hunter2"}}), "fix", "REINS_MCP_TOKEN"),
         (
@@ -170,4 +175,17 @@ fn an_agent_is_found_where_its_variables_put_it() {
         let summaries = found.iter().filter_map(|it| it["summary"].as_str());
         assert_eq!(summaries.filter(is_about_it).count(), count, "{variable}: {found:?}");
     }
+}
+
+#[test]
+fn the_rosbridge_that_is_given_replaces_an_entry_s_own() {
+    let machine = Machine::new();
+    let entry = started_by("REINS attach --ros ws://old --ask --robots=old -- ros-mcp");
+    let path = machine.write(".mcp.json", json!({"mcpServers": {"a": entry}}).to_string());
+    let bridge = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let url = format!("ws://{bridge}");
+    Finished::of(&mut doctor(&machine, &["--fix", "--yes", "--ros", &url, "--robots", "amr"]));
+    let fixed: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let expected = json!(["attach", "--ask", "--ros", url, "--robots", "amr", "--", "ros-mcp"]);
+    assert_eq!(fixed["mcpServers"]["a"]["args"], expected);
 }

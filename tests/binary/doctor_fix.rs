@@ -65,8 +65,8 @@ fn json_keeps_its_comments_and_layout() {
 		"dimos": {
 			"type": «"http"|"stdio"»,
 			«"headers"|"env"»: {«"Authorization"|"REINS_MCP_TOKEN"»: "«Bearer |»hunter2"},
-			«"httpUrl": "http://go2/mcp?key=hunter2"|"command": "REINS",
-			"args": ["attach", "--", "http://go2/mcp?key=hunter2"]»
+			«"httpUrl": "https://go2/mcp?key=hunter2"|"command": "REINS",
+			"args": ["attach", "--", "https://go2/mcp?key=hunter2"]»
 		}
 	}
 }"#,

@@ -104,7 +104,7 @@ test("ros-mcp needs no file", async (t) => {
 test("when ros-mcp at a URL dies the robot stops, and the next one uses the relay too", async (t) => {
   const world = await RosWorld.create(t, "rosbridge");
   const start = async () => {
-    const server = world.start([ROS_MCP, "--transport", "streamable-http", "--host", "127.0.0.1", "--port", "8700"], ROS_MCP_ENV);
+    const server = world.start([ROS_MCP, "--transport", "streamable-http", "--host", "127.0.0.1", "--port", "8700"], { ...ROS_MCP_ENV, FASTMCP_STATELESS_HTTP: "true" });
     server.stdout.resume();
     await listening(8700);
     return server;
@@ -116,11 +116,15 @@ test("when ros-mcp at a URL dies the robot stops, and the next one uses the rela
   server.kill("SIGKILL");
   await Promise.all([once(server, "exit"), world.robot.stopped()]);
   await start();
+  await operator.robot("amr", ({ stop }) => stop?.state === "confirmed");
   await eventually(async () => {
     await agent.request("tools/call", { name: "publish_for_durations", arguments: stream([0.2], 0.3) });
     return world.robot.isMoving;
   }, "the robot drives");
   await operator.robot("amr", ({ motion }) => motion?.includes("/amr/cmd_vel"));
+  const steps = [{ id: "a", capability: "publish_for_durations", inputs: stream([0.15], 0.2) }];
+  assert.equal((await operator.finished((await operator.start("mission/run", { mission: { steps } })).mission_id)).status, "ok");
+  await world.robot.saw("velocity", { x: 0.15 });
 });
 
 test("every velocity that stands for too long is zeroed, and the agent is told why", async (t) => {

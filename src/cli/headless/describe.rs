@@ -154,7 +154,8 @@ pub fn event(runner: &RunnerView, body: &Body) -> String {
         }
         Body::StepStarted(start) => {
             let (robot, inputs) = (&start.robot_id, brief(start.inputs.text()));
-            format!("{} try {} on {robot}: {inputs}", step(start.step_index), start.attempt)
+            let on = if robot.is_empty() { String::new() } else { format!(" on {robot}") };
+            format!("{} try {}{on}: {inputs}", step(start.step_index), start.attempt)
         }
         Body::AttemptFailed(failed) => {
             let (error, wait) = (brief(&failed.error), words::duration(failed.retry_in_ms));

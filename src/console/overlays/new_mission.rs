@@ -10,7 +10,7 @@ use super::{
     overlay::{AfterKey, Overlay},
     text_field::TextField,
 };
-use crate::{console::prelude::*, draft};
+use crate::{console::prelude::*, draft, protocol::Json};
 
 const BLANK: &str = r#"{
   "name": "new mission",
@@ -35,6 +35,14 @@ pub struct NewMission {
 /// Opens the editor on `text`, for the marked or selected robots.
 pub fn edit_new(ui: &UiState, text: &str) -> Option<Box<dyn Overlay>> {
     Some(Box::new(Editor::of_new(ui, Destination::chosen(ui).ok()?, text)))
+}
+
+/// The editor completes and indents only JSON, so it gets that in place of a mission in YAML.
+pub fn as_json(ui: &mut UiState, text: String) -> String {
+    let is_json = Json::parse(text.trim_start_matches('\u{feff}')).is_ok();
+    let Some(mission) = draft::parse(&text).ok().filter(|_| !is_json) else { return text };
+    ui.say(Level::Info, "this is the file's YAML as JSON; the file stays as it is");
+    draft::pretty(&mission)
 }
 
 impl NewMission {

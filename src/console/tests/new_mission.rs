@@ -80,3 +80,11 @@ fn starting_again_returns_to_the_blank_capability() {
     console.shows("this step needs a capability").press("Tab Ctrl-T Ctrl-N");
     console.type_text("nap").shows(r#""step1", "capability": "nap""#).shows("no problems");
 }
+
+#[test]
+fn a_file_in_yaml_is_edited_as_json() {
+    let mut console = fleet();
+    console.press("End n").type_text("a.yaml").press("Enter");
+    console.app.file_read(Ok("steps:\n  - id: a\n    capability: nap\n".into()));
+    console.shows(r#""capability": "nap""#);
+}

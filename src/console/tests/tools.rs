@@ -35,5 +35,5 @@ fn a_call_is_run_again_as_a_step_on_its_own_robot() {
 #[test]
 fn cancel_ends_a_running_call_and_lets_the_agent_go_on() {
     let mut console = attached(|dock| dock.call("c", "wave", "amr"));
-    assert!(matches!(console.press("c Enter").actions()[..], [Action::SteerRobot { .. }]));
+    assert!(matches!(console.press("c y").actions()[..], [Action::SteerRobot { .. }]));
 }

@@ -97,6 +97,7 @@ pub async fn run(
         }
         Supervision::Generic(mut setup) => {
             setup.relay_port = peers.relay.as_ref().map(|relay| relay.port);
+            setup.is_at_url = process.is_none();
             let (engine, running) = generic::engine(port.events.clone(), step_sender);
             peers.tasks.spawn(running);
             Box::new(generic::Supervisor::new(*setup, &secret, engine))

@@ -27,12 +27,14 @@ pub struct Setup {
     pub(super) specs: Vec<RobotSpec>,
     names: Vec<RobotNames>,
     pub relay_port: Option<u16>,
+    /// The server is not reins's own process, so it can restart, or serve others, unnoticed.
+    pub is_at_url: bool,
 }
 
 impl Setup {
     pub fn new(file: ToolsFile, specs: Vec<RobotSpec>, given: &GivenNames) -> Self {
         let names = specs.iter().map(|spec| given.of(spec, &specs)).collect();
-        Self { file, specs, names, relay_port: None }
+        Self { file, specs, names, relay_port: None, is_at_url: false }
     }
 
     /// Where the robot link connects, if there is one.

@@ -92,15 +92,25 @@ impl Supervisor {
         if AGENTICROS_TOOLS.iter().all(|tool| self.catalog.tools.contains_key(*tool)) {
             self.set_fault(Some(WITHOUT_HOOK.into()));
         }
-        match self.setup.relay_port.filter(|_| self.catalog.is_ros_mcp && !self.listing.is_loaded) {
-            Some(port) => {
-                self.listing.pages = Some(Default::default());
-                let request = self.remember(InternalRequest::Redirect);
-                let arguments = ros_mcp::connect_arguments(port);
-                self.proxy.send_internal_call(request, ros_mcp::CONNECT, arguments);
-            }
+        match self.ros_mcp_relay_port().filter(|_| !self.listing.is_loaded) {
+            Some(port) => self.point_at_relay(port),
             None => self.use_catalog(),
         }
+    }
+
+    fn ros_mcp_relay_port(&self) -> Option<u16> {
+        self.setup.relay_port.filter(|_| self.catalog.is_ros_mcp)
+    }
+
+    /// The relay's port, if ros-mcp must be told of it again before each acting call.
+    pub(super) fn port_to_repeat(&self) -> Option<u16> {
+        self.ros_mcp_relay_port().filter(|_| self.setup.is_at_url && self.listing.is_loaded)
+    }
+
+    pub(super) fn point_at_relay(&mut self, port: u16) {
+        self.listing.pages = Some(Default::default());
+        let request = self.remember(InternalRequest::Redirect);
+        self.proxy.send_internal_call(request, ros_mcp::CONNECT, ros_mcp::connect_arguments(port));
     }
 
     /// With a relay, an unlisted server may be a ros-mcp that still talks to the robot directly.
@@ -122,10 +132,15 @@ impl Supervisor {
         if result.is_error {
             let cause = format!("ros-mcp could not be pointed at the relay: {}", result.text);
             self.set_fault(Some(cause));
-            return self.proxy.set_catalog(self.catalog.clone());
+            self.proxy.set_catalog(self.catalog.clone());
+        } else {
+            self.gate.has_client = true;
+            self.use_catalog();
         }
-        self.gate.has_client = true;
-        self.use_catalog();
+        if !self.may_send_stopped_work() {
+            self.proxy.end_waiting_of(|_| true);
+            std::mem::take(&mut self.waiting_steps).into_iter().for_each(|it| self.send_step(it));
+        }
     }
 
     fn use_catalog(&mut self) {

@@ -80,6 +80,8 @@ pub struct Supervisor {
     calls: IndexMap<String, RunningCall>,
     /// By mission, the steps that have been admitted and have not reached the server yet.
     admitted_steps: HashMap<String, Owner>,
+    /// The steps that wait for ros-mcp to be pointed at the relay.
+    waiting_steps: Vec<StepRequest>,
     motions: Motions,
     /// The robots that have had acting calls since the stop tools were last called for them.
     acted_on: HashSet<String>,
@@ -121,6 +123,7 @@ impl Supervisor {
             engine,
             calls: IndexMap::new(),
             admitted_steps: HashMap::new(),
+            waiting_steps: Vec::new(),
             motions: Motions::default(),
             acted_on: HashSet::new(),
             abandoned_on: HashSet::new(),
@@ -194,12 +197,18 @@ impl Supervisor {
 
     /// Holds acting calls until the tools are known, and while the server is busy.
     fn hold_calls_if_busy(&mut self) {
+        let has_waiting = self.proxy.has_waiting_calls() || !self.waiting_steps.is_empty();
+        if let Some(port) = self.port_to_repeat().filter(|_| has_waiting && !self.is_server_busy())
+        {
+            self.point_at_relay(port);
+        }
         let is_busy = self.is_server_busy();
         let since_ms = *self.waiting_since_ms.get_or_insert(self.now_ms);
-        self.waiting_since_ms.take_if(|_| !self.proxy.has_waiting_calls());
+        self.waiting_since_ms.take_if(|_| !has_waiting);
         let timeout_ms = if self.listing.is_loaded { BUSY_TIMEOUT_MS } else { START_TIMEOUT_MS };
         if is_busy && self.now_ms >= since_ms + timeout_ms {
             self.proxy.refuse_waiting_calls(BUSY);
+            self.waiting_steps.drain(..).for_each(|step| step.fail(BUSY));
         }
         // The agent must hear of a halt at once, and admission says who made it and why.
         if is_busy && self.listing.is_loaded {
@@ -209,7 +218,7 @@ impl Supervisor {
             self.proxy.end_waiting_of(|call| meant(call).iter().any(|id| halted.contains(id)));
         }
         let holds = match self.proxy.is_session_open() {
-            true => is_busy,
+            true => is_busy || self.port_to_repeat().is_some(),
             // The agent's first call may be what opens the session, and must then wait.
             false => !self.proxy.has_waiting_calls(),
         };
@@ -296,7 +305,10 @@ impl Supervise for Supervisor {
     }
 
     fn step(&mut self, request: StepRequest) {
-        self.send_step(request);
+        match self.port_to_repeat().is_some() && request.acts() {
+            true => self.waiting_steps.push(request),
+            false => self.send_step(request),
+        }
     }
 
     fn runner_ended(&mut self) {

@@ -36,6 +36,16 @@ pub struct StepRequest {
     reply: oneshot::Sender<CallResult>,
 }
 
+impl StepRequest {
+    pub(super) fn acts(&self) -> bool {
+        self.call.kind == ToolKind::Acts
+    }
+
+    pub(super) fn fail(self, cause: &str) {
+        let _ = self.reply.send(Err(StepFault::Failed(cause.into())));
+    }
+}
+
 /// The supervisor's end of the engine.
 pub struct Engine {
     instructions: mpsc::Sender<Instruction>,
@@ -158,7 +168,8 @@ impl Supervisor {
         if call.kind == ToolKind::Acts && !is_admitted {
             return Err(StepFault::Aborted("a stop came before it could be sent".into()));
         }
-        if call.kind == ToolKind::Acts && (self.may_send_stopped_work() || !self.listing.is_loaded)
+        if call.kind == ToolKind::Acts
+            && (self.may_send_stopped_work() || !self.listing.is_loaded || self.fault.is_some())
         {
             return Err(StepFault::Failed(BUSY.into()));
         }

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::control::admission::{HoldReason, RequestId};
+use crate::control::source::{StopRequest, StopScope};
 use crate::{control::admission::CallPurpose, protocol::AgentEvent};
 
 struct Catalog;
