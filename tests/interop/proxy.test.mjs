@@ -88,6 +88,13 @@ test("a tools file names the robot, the stop and the shape of a failure", async 
   await agent.errors.next({ line: 'brake {"who":"r-2"}' });
 });
 
+test("a name in the tools file that the server does not have raises an alert", async (t) => {
+  for (const [right, wrong] of [["brake", "break"], ["who", "Who"]]) {
+    const { agent } = await attached(t, ["--robots", "a"], { tools: TOOLS.replace(right, wrong) });
+    await agent.errors.next({ line: new RegExp(`^reins: --tools .*\`${wrong}\``) });
+  }
+});
+
 test("an operator runs a tool as a step, which obeys halts and cancels", async (t) => {
   const { agent, operator } = await attached(t, ["--robots", "r-1,r-2"], { tools: TOOLS });
   const run = async (inputs) => (await operator.start("mission/run", { mission: { robot_id: "r-1", steps: [{ id: "a", capability: "drive", inputs }] } })).mission_id;

@@ -157,7 +157,12 @@ impl Supervisor {
         let warning = unknown.map(|tool| {
             format!("--tools names `{tool}`, which the server does not have{}", hint(tool, names()))
         });
-        self.alert_once(warning);
+        let is_unused =
+            |argument: &&String| !names().any(|it| self.catalog.takes_argument(it, argument));
+        let unused = self.setup.file.robot_argument.as_ref().filter(is_unused);
+        let unused = unused
+            .map(|it| format!("--tools has the `robot_argument` `{it}`, which no tool takes"));
+        self.alert_once(warning.or(unused));
     }
 
     fn alert_once(&mut self, warning: Option<String>) {

@@ -49,6 +49,9 @@ impl ToolsFile {
         if text.lines().any(|line| line.trim_start().starts_with("[stop]")) {
             bail!("write `[[stop]]`, with two pairs of brackets, before each call that stops");
         }
+        if text.trim().is_empty() {
+            bail!("it is empty; leave --tools out to go by the tools' annotations");
+        }
         let file: Self = toml::from_str(text)?;
         let lists = [&file.only_reads, &file.only_stops, &file.acts];
         if let Some(tool) = lists.iter().flat_map(|list| list.iter().unique()).duplicates().next() {
@@ -139,6 +142,7 @@ mod tests {
             ("acts = ['go']\nonly_reads = ['go']", "`go` is in more than one"),
             ("failed_if.result.code = 1", "in quotes"),
             ("[stop]\ntool = 'brake'", "`[[stop]]`"),
+            ("\n", "it is empty"),
             ("[[stop]]\nargs = {}", "missing field `tool`"),
         ] {
             let error = format!("{:#}", ToolsFile::parse(text).unwrap_err());
