@@ -68,10 +68,7 @@ pub fn to_screen(figures: &mut Figures) {
     };
     tell(json!({"type": "robot_updated", "robot_id": "agv"}));
     let (took, rate) = runners.flooding(|| {
-        // Until it fades, the message about the order has the line in which an alert would show.
-        console.press("Og").wait_for("by name").wait_until("the message to fade", |console| {
-            !console.terminal.screen().contents().contains("by name")
-        });
+        console.press("Og").wait_for("ROBOT▾");
         let mut took = [(); 3].map(|()| Vec::new());
         for sample in 0..SAMPLES {
             let (id, alert) = (format!("trip {sample}."), format!("alert {sample}."));

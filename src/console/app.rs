@@ -134,6 +134,7 @@ impl App {
                     ui.say(line.level, line.text);
                 }
             }
+            Update::Live(events) => ui.cache.note_live_events(events, now),
             Update::Synced { reset: true, .. } => {
                 loading::load_past(ui, runner.clone(), FIRST_PAGES)
             }

@@ -1,12 +1,17 @@
 //! Decides when the list's rows and the alerts must be computed again from the fleet.
 
-use crate::clock::Now;
+use crate::{
+    clock::Now,
+    protocol::{Body, Event, Level},
+};
 
 /// A result made from more items than this takes milliseconds, so it is kept for `REUSE_MS`.
 const LARGE: usize = 2_000;
 /// The same for a result that looks closely at each robot.
 const LARGE_FLEET: usize = 100;
 const REUSE_MS: u64 = 250;
+/// An alert ends that reuse early, but a flood of alerts does so only this often.
+const URGENT_EVERY_MS: u64 = 50;
 /// A result that depends on the time is recomputed this often even if the fleet has not changed.
 const RECHECK_MS: u64 = 500;
 
@@ -16,6 +21,20 @@ pub struct CacheStamps {
     pub attention: CacheStamp,
     pub overview: CacheStamp,
     pub report: CacheStamp,
+    next_urgent_ms: u64,
+}
+
+impl CacheStamps {
+    /// Makes an alert or a request for approval show in the next frame, however large the fleet is.
+    pub fn note_live_events(&mut self, events: &[Event], now: Now) {
+        let is_urgent = |event: &Event| match &event.body {
+            Body::Notice(notice) => notice.level == Level::Alert,
+            body => matches!(body, Body::ApprovalUpdated(_)),
+        };
+        if now.mono_ms >= self.next_urgent_ms && events.iter().any(is_urgent) {
+            (self.attention.is_large, self.next_urgent_ms) = (false, now.mono_ms + URGENT_EVERY_MS);
+        }
+    }
 }
 
 /// When a result was computed, and from which revision of the fleet. The default is out of date.

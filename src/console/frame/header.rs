@@ -13,6 +13,9 @@ use crate::{
 const ROUND_TRIP_STEP_MS: u64 = 50;
 /// A list of this many rows is all on screen, so the place in it can go unsaid.
 const SHORT_LIST: usize = 8;
+const FEW_RUNNERS: usize = 3;
+/// The sort order of a runner that is live and has no trouble.
+const WELL: u8 = 3;
 
 /// Draws a line across every view while a stop is not working. It cannot be acknowledged.
 pub fn draw_alarm(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
@@ -64,7 +67,8 @@ fn draw_summary(ui: &UiState, canvas: &mut Canvas, area: &mut Rect, place: Phras
     let format = if ui.event_store.is_file() { "" } else { "  %R " };
     let clock = quiet(ui.time(ui.real_now.wall_ms, format));
     let room = usize::from(area.width).saturating_sub(ui.width_of(&clock) + 1);
-    let runners = runners(ui, room.saturating_sub(ui.width_of(&totals(ui, 0))));
+    let [most, spare] = [0, room].map(|full| room.saturating_sub(ui.width_of(&totals(ui, full))));
+    let runners = runners(ui, most, spare);
     let room = room.saturating_sub(ui.width_of(&runners));
     let has_place = ui.width_of(&totals(ui, 0)) + ui.width_of(&place) < room;
     let place = if has_place { place.indented(1) } else { Phrase::default() };
@@ -113,7 +117,8 @@ fn totals(ui: &UiState, room: usize) -> Phrase {
 }
 
 /// Lists as many runners as fit in `room`. Those in trouble come first, so they are cut off last.
-fn runners(ui: &UiState, room: usize) -> Phrase {
+/// After the first few, a runner that is well must fit in `spare`, which the totals leave free.
+fn runners(ui: &UiState, room: usize, spare: usize) -> Phrase {
     if ui.event_store.is_file() {
         let names = Vec::from_iter(ui.fleet.runners().map(|runner| &*runner.name)).join(", ");
         return quiet(format!("  a recording of {names} ")).clipped(room);
@@ -122,8 +127,9 @@ fn runners(ui: &UiState, room: usize) -> Phrase {
     chips.sort_by_key(|(rank, _)| *rank);
     let mut line = strong(if ui.past.is_some() { "  now:" } else { "" });
     let count = chips.len();
-    for (index, (_, chip)) in chips.into_iter().enumerate() {
+    for (index, (rank, chip)) in chips.into_iter().enumerate() {
         let chip = chip();
+        let room = if index >= FEW_RUNNERS && rank >= WELL { spare } else { room };
         let reserve = if index + 1 < count { 6 } else { 0 };
         if index > 0 && ui.width_of(&line) + ui.width_of(&chip) + 2 + reserve > room {
             return line.quiet(format!("  +{}", count - index));
@@ -152,7 +158,7 @@ fn chip(ui: &UiState, runner: &RunnerView) -> (u8, impl FnOnce() -> Phrase) {
             let steps =
                 (runner.heartbeat.round_trip_ms + ROUND_TRIP_STEP_MS / 2) / ROUND_TRIP_STEP_MS;
             let delay = (steps > 0).then(|| format!(" {}ms", steps * ROUND_TRIP_STEP_MS));
-            (3, Tone::Normal, glyph::LIVE, delay.unwrap_or_default())
+            (WELL, Tone::Normal, glyph::LIVE, delay.unwrap_or_default())
         }
     };
     let only_watches = (runner.session.as_ref())

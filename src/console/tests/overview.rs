@@ -138,3 +138,23 @@ fn the_header_never_counts_the_idle_robots_without_the_running_ones() {
     }
     console.shows("1 running · 3 idle");
 }
+
+fn large_fleet() -> TestConsole {
+    TestConsole::new(|dock| (0..150).fold(dock, |dock, n| dock.robot(&format!("r{n}"), json!({}))))
+}
+
+#[test]
+fn on_a_large_fleet_an_alert_shows_in_the_next_frame() {
+    let alert = json!({"level": "alert", "message": "smoke in bay 2"});
+    large_fleet().then(|dock| dock.emit("notice", alert)).shows("smoke in bay 2");
+}
+
+#[test]
+fn many_healthy_runners_leave_room_for_the_totals() {
+    let mut console = large_fleet();
+    console.app.ui.size = Size::new(120, 24);
+    for runner in 0..20 {
+        console.connect(&format!("yard-{runner}"), Script::dock().connection());
+    }
+    console.shows("152 robots: 152 idle");
+}

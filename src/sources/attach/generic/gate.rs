@@ -225,7 +225,12 @@ impl Supervisor {
                 let answer = operation.refusal("Refused by reins: the last one awaits approval.");
                 return self.effects.line(Peer::Client(relayed.connection), answer);
             }
-            None => self.proxy.open_call(operation.tool(), operation.arguments(), None),
+            None => {
+                let call_id = self.proxy.open_call(operation.tool(), operation.arguments(), None);
+                // It must not wait for the server, whose own zeroes would be queued behind it.
+                self.proxy.end_waiting_of(|id, _| id == call_id);
+                call_id
+            }
         };
         self.gate.asking = Some(Asking { relayed, call, request_id });
     }
@@ -349,7 +354,7 @@ impl Supervisor {
         }
     }
 
-    /// Ends the streams that the stop covers, and what waits for approval on their robots.
+    /// Ends the streams that the stop covers, and locks their robots.
     pub(super) fn stop_streams(&mut self, stop: &StopRequest, words: &str) {
         let covered = self.gate.streams.iter().filter(|(_, (it, _))| it.owner.is_covered_by(stop));
         let covered = covered.map(|(topic, (call, _))| (topic.clone(), call.clone())).collect_vec();

@@ -138,7 +138,7 @@ impl Supervisor {
             self.use_catalog();
         }
         if !self.may_send_stopped_work() {
-            self.proxy.end_waiting_of(|_| true);
+            self.proxy.end_waiting_of(|_, _| true);
             std::mem::take(&mut self.waiting_steps).into_iter().for_each(|it| self.send_step(it));
         }
     }

@@ -215,7 +215,7 @@ impl Supervisor {
             let (setup, halted) = (&self.setup, &self.locks.halted);
             let meant =
                 |call: &CallInfo| setup.meant_by(call.direct_robot.as_deref().unwrap_or_default());
-            self.proxy.end_waiting_of(|call| meant(call).iter().any(|id| halted.contains(id)));
+            self.proxy.end_waiting_of(|_, call| meant(call).iter().any(|id| halted.contains(id)));
         }
         let holds = match self.proxy.is_session_open() {
             true => is_busy || self.port_to_repeat().is_some(),

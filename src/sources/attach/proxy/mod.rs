@@ -139,14 +139,14 @@ impl McpProxy {
     /// While the server is starting, acting calls wait, because admission would refuse them.
     pub fn set_server_starting(&mut self, is_starting: bool) {
         if std::mem::replace(&mut self.is_server_starting, is_starting) && !is_starting {
-            self.end_waiting_of(|_| true);
+            self.end_waiting_of(|_, _| true);
         }
     }
 
     /// Asks for the admission of some of the calls that wait for the server to start.
-    pub fn end_waiting_of(&mut self, is_meant: impl Fn(&CallInfo) -> bool) {
-        let waiting =
-            self.calls_where(|it| it.state == CallState::AwaitingServer && is_meant(&it.info));
+    pub fn end_waiting_of(&mut self, is_meant: impl Fn(&str, &CallInfo) -> bool) {
+        let mut waiting = self.calls_where(|call| call.state == CallState::AwaitingServer);
+        waiting.retain(|call_id| is_meant(call_id, &self.calls[call_id].info));
         waiting.iter().for_each(|call_id| self.request_admission(call_id));
     }
 
