@@ -27,6 +27,7 @@ mod report;
 mod ros;
 mod runner;
 mod signals;
+mod site;
 mod socket;
 mod sources;
 mod sqlite;

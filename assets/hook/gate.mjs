@@ -39,14 +39,14 @@ export function tick() {
   return ++clock;
 }
 
-/** @param {{ halted: string[], all_but: string[] | null, paused: [string, string][] }} locks */
-export function setLocks(locks) {
-  for (const robotId of locks.halted.filter((id) => !halted.has(id))) {
+/** @param {{ halted: string[], all_but: string[] | null, paused: [string, string][] }} restrictions */
+export function setRestrictions(restrictions) {
+  for (const robotId of restrictions.halted.filter((id) => !halted.has(id))) {
     haltedAt.set(robotId, (lastHaltAt = tick()));
   }
-  halted = new Set(locks.halted);
-  allBut = locks.all_but;
-  paused = locks.paused;
+  halted = new Set(restrictions.halted);
+  allBut = restrictions.all_but;
+  paused = restrictions.paused;
 }
 
 /** @param {string | undefined} cause */

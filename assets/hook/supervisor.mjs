@@ -4,7 +4,7 @@ import { addConnection, agenticrosHasOtherConnection, isUp, reportLinks, useFact
 import { stopWithoutReins, close, exitWithoutReins, stopBeforeSignals } from "./endings.mjs";
 import { robotsOf, isConfigured, loadConfig, useCore } from "./fleet.mjs";
 import { commandFollowing, followCommand } from "./following.mjs";
-import { admit, currentWork, setLocks, tick } from "./gate.mjs";
+import { admit, currentWork, setRestrictions, tick } from "./gate.mjs";
 import { cancelGoals, leaveAlone, sendGoal, tapWire } from "./goals.mjs";
 import { isUnseenCall, setLimits } from "./limits.mjs";
 import { notify, open, send } from "./link.mjs";
@@ -29,7 +29,7 @@ const HANDLERS = {
     acceptWork();
     send("pong");
   },
-  locks: setLocks,
+  restrictions: setRestrictions,
   limits: setLimits,
   call_verdict: setCallVerdict,
   leave_alone: leaveAlone,

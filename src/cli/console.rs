@@ -13,7 +13,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The runners to show, each as a name, ws://HOST:PORT, wss://HOST:PORT or ssh://[USER@]HOST[:PORT][/NAME] [default: all configured and local runners, including those that start later]
+    /// The runners to show, each as a name, ws://HOST:PORT, wss://HOST:PORT, ssh://[USER@]HOST[:PORT][/NAME], or a whole site as mqtts://USER@HOST[:PORT]/SITE [default: all configured and local runners, including those that start later]
     #[arg(value_name = "RUNNER")]
     runners: Vec<Address>,
     #[command(flatten)]

@@ -157,6 +157,9 @@ async fn examine_runners(common: &CommonFlags, findings: &mut Vec<Diagnosis>) ->
             None if let Some(fault) = runner.disk_fault() => {
                 Fix.report(format!("runner {name}: {fault}"))
             }
+            None if let Some(fault) = runner.site_fault() => {
+                Fix.report(format!("runner {name} {fault}"))
+            }
             None => Grade::Ok.report(format!("runner {name} answers")),
         }
     }));

@@ -6,16 +6,18 @@ use std::{
     path::PathBuf,
 };
 
-use color_eyre::eyre::{OptionExt, Result};
+use color_eyre::eyre::{OptionExt, Result, bail};
 
 use super::{Failure, note};
 use crate::{
     control::source::Profile,
-    home::{Home, SafeName},
+    home::{Home, PASSWORD_VARIABLE, SafeName, TokenSource},
     host::{self, Host, PolicyFile, Port},
     log,
     protocol::Method,
-    ros, tls,
+    ros,
+    site::{BrokerSettings, SiteUrl},
+    tls,
 };
 
 #[derive(clap::Args)]
@@ -33,7 +35,16 @@ pub struct HostingFlags {
     /// The PEM file that holds the certificate's private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// Allow --listen to use an address other than loopback without TLS
+    /// Also dial out to a site's MQTT broker, at mqtts://USER@HOST[:PORT]/SITE, so that consoles need not reach this machine
+    #[arg(long, value_name = "URL")]
+    broker: Option<SiteUrl>,
+    /// Read the broker's password from this file [default: the variable REINS_BROKER_PASSWORD]
+    #[arg(long, value_name = "FILE", requires = "broker")]
+    broker_password_file: Option<PathBuf>,
+    /// Trust this PEM certificate for the broker, instead of the system's certificates
+    #[arg(long, value_name = "FILE", requires = "broker")]
+    broker_ca: Option<PathBuf>,
+    /// Allow --listen and --broker to use an address other than loopback without TLS
     #[arg(long)]
     insecure: bool,
     /// Delete the oldest finished work from the journal when it grows past this many MiB
@@ -58,6 +69,32 @@ impl HostingFlags {
         self.name.as_ref().map(SafeName::to_string)
     }
 
+    fn broker_settings(&self) -> Result<Option<BrokerSettings>> {
+        let Some(url) = self.broker.clone() else { return Ok(None) };
+        if url.runner.is_some() {
+            bail!("--broker: the address ends with the site's name, and --name names this runner");
+        }
+        if !url.is_tls && !url.is_loopback() && !self.insecure {
+            bail!(
+                "--broker: the password would travel to {} in the clear: use mqtts://, or add --insecure",
+                url.host
+            );
+        }
+        if !url.is_tls && self.broker_ca.is_some() {
+            bail!("--broker-ca: only an mqtts:// broker has a certificate");
+        }
+        let variable = TokenSource::Variable(PASSWORD_VARIABLE.into());
+        let password = self.broker_password_file.clone().map_or(variable, TokenSource::File);
+        password.read_password()?;
+        self.broker_ca.as_deref().map(tls::certificates).transpose()?;
+        Ok(Some(BrokerSettings {
+            url,
+            password,
+            ca: self.broker_ca.clone(),
+            ca_flag: "--broker-ca",
+        }))
+    }
+
     /// Opens the runner's endpoint and diagnostic log, and its robot link if `ros` is given.
     pub async fn open(
         self,
@@ -65,6 +102,7 @@ impl HostingFlags {
         profile: Profile,
         ros: Option<ros::RobotLinkSettings>,
     ) -> Result<(Host, Port), Failure> {
+        let broker = self.broker_settings().map_err(Failure::usage)?;
         let name = self.name.map_or_else(|| default_name.parse(), Ok).map_err(Failure::usage)?;
         if self.ask && !profile.methods.contains(&Method::Approve) {
             return Err(Failure::Usage("--ask: this runner dispatches nothing to approve".into()));
@@ -76,6 +114,7 @@ impl HostingFlags {
         let mut options = host::HostOptions::new(home.clone(), name.clone());
         let policy = self.policy.as_deref().map(PolicyFile::open);
         (options.policy, options.ask) = (policy.transpose().map_err(Failure::usage)?, self.ask);
+        options.broker = broker;
         options.listen = self.listen.unwrap_or(options.listen);
         let tls = self.tls_cert.zip(self.tls_key).map(|(cert, key)| tls::acceptor(&cert, &key));
         options.tls = tls.transpose().map_err(Failure::usage)?;

@@ -62,7 +62,7 @@ enum CliCommand {
     Record(record::Arguments),
     /// Convert a recording, a runner's journal, or another system's log to another format
     Export(export::Arguments),
-    /// Print a local runner's token, for a client on another machine
+    /// Print a local runner's token for a client on another machine, or issue, list and revoke a token for each operator
     Token(token::Arguments),
     /// Find agents that reins does not supervise, and check Node.js, the runners and their robot links. Only --fix changes anything
     Doctor(doctor::Arguments),
@@ -106,6 +106,12 @@ async fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The `:PASSWORD@` of a URL, which an error must not repeat.
+fn password_in(word: &str) -> Option<String> {
+    let (login, _) = word.split_once("://")?.1.rsplit_once('@')?;
+    Some(format!(":{}@", login.split_once(':')?.1))
+}
+
 /// How many tasks tokio runs before it checks for I/O again. It is low so that busy connections
 /// cannot keep a key press waiting for long.
 const TASKS_PER_IO_POLL: u32 = 16;
@@ -114,12 +120,17 @@ const TASKS_PER_IO_POLL: u32 = 16;
 pub fn main() -> ExitCode {
     log::panic::install_hooks();
     let words = command_order::command_first(&Cli::command(), std::env::args_os().collect());
-    let parsed = Cli::command().try_get_matches_from(words).and_then(|matches| {
+    let passwords = Vec::from_iter(words.iter().filter_map(|word| password_in(word.to_str()?)));
+    let parsed = Cli::command().try_get_matches_from(&words).and_then(|matches| {
         let flag = matches.subcommand().and_then(|(_, flags)| flags.try_get_one("json").ok()?);
         Ok((Cli::from_arg_matches(&matches)?, flag == Some(&true)))
     });
     let (cli, is_json) = match parsed {
         Ok(parsed) => parsed,
+        Err(error) if passwords.iter().any(|password| error.to_string().contains(password)) => {
+            let hide = |text: String, password: &String| text.replace(password, ":…@");
+            return Failure::Usage(passwords.iter().fold(error.to_string(), hide)).report();
+        }
         // clap echoes a bad argument unchanged, so print an error with unsafe characters here.
         Err(error) if error.to_string().contains(|c| c != '\n' && is_unsafe_to_print(c)) => {
             return Failure::Usage(error.to_string()).report();

@@ -13,9 +13,12 @@ use crate::{
 #[derive(clap::Args, Clone, Default)]
 #[group(skip)]
 pub struct ConnectionFlags {
-    /// Trust this PEM certificate for wss:// runners, instead of the system's certificates
+    /// Trust this PEM certificate for wss:// runners and mqtts:// brokers, instead of the system's certificates
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
+    /// Read the password for a site's broker from this file [default: the variable REINS_BROKER_PASSWORD]
+    #[arg(long, value_name = "FILE")]
+    password_file: Option<PathBuf>,
     /// Only watch, and never send a command, not even a stop
     #[arg(long)]
     read_only: bool,
@@ -35,6 +38,7 @@ pub fn connect(
     access.ca.as_deref().map(tls::certificates).transpose().map_err(Failure::usage)?;
     let address_book = AddressBook {
         ca: access.ca.clone(),
+        password_file: access.password_file.clone(),
         read_only: access.read_only || config.read_only,
         detail,
         ..config.address_book(Home::locate()?)
@@ -49,7 +53,7 @@ pub fn watch(
     access: &ConnectionFlags,
     config: &Config,
 ) -> Result<Links, Failure> {
-    let access = ConnectionFlags { ca: access.ca.clone(), read_only: true };
+    let access = ConnectionFlags { read_only: true, ..access.clone() };
     connect(addresses, &access, config, SyncDetail::Whole)
 }
 

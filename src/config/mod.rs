@@ -74,6 +74,7 @@ struct RawRunner {
     url: Spanned<String>,
     token_file: Option<Spanned<String>>,
     token_env: Option<Spanned<String>>,
+    password_file: Option<Spanned<String>>,
     ca: Option<Spanned<String>>,
     #[serde(default)]
     read_only: bool,
@@ -128,6 +129,7 @@ impl Config {
             home,
             configured: self.runners.clone(),
             ca: None,
+            password_file: None,
             read_only: self.read_only,
             secret_variables: secrets::secret_variables(),
             detail: Default::default(),
@@ -157,12 +159,12 @@ impl Config {
     }
 
     fn entry(&self, raw: RawRunner) -> Result<RunnerEntry> {
-        let RawRunner { url, token_file, token_env, ca, read_only } = raw;
+        let RawRunner { url, token_file, token_env, password_file, ca, read_only } = raw;
         let address: Address = self.parsed(&url)?;
         let scheme = if let Address::Url(url) = &address { url.scheme_str() } else { None };
         let refuse = |at: &Spanned<String>, advice| Err(self.error_at(at.span(), advice));
         let token = match (&token_file, &token_env) {
-            (None, None) => TokenSource::default(),
+            (None, None) => RunnerEntry::new(address.clone()).token,
             (Some(at), _) | (_, Some(at)) if scheme.is_none() => {
                 return refuse(at, "only a ws:// or wss:// runner takes a token");
             }
@@ -175,8 +177,15 @@ impl Config {
                 return refuse(at, "`token_env` is the name of a variable, such as \"YARD_TOKEN\"");
             }
         };
-        if let Some(at) = ca.as_ref().filter(|_| scheme != Some("wss")) {
-            return refuse(at, "only a wss:// runner takes a `ca`");
+        let site = if let Address::Site(url) = &address { Some(url) } else { None };
+        let token = match &password_file {
+            Some(at) if site.is_none() => return refuse(at, "only a site takes a `password_file`"),
+            Some(file) => TokenSource::File(self.path(file.get_ref())),
+            None => token,
+        };
+        let is_tls = scheme == Some("wss") || site.is_some_and(|url| url.is_tls);
+        if let Some(at) = ca.as_ref().filter(|_| !is_tls) {
+            return refuse(at, "only a wss:// runner or an mqtts:// site takes a `ca`");
         }
         Ok(RunnerEntry { address, token, ca: ca.map(|ca| self.path(ca.get_ref())), read_only })
     }

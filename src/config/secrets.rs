@@ -3,7 +3,7 @@
 use std::{fs::File, io::Read};
 
 use super::FILE_NAME;
-use crate::home::{Home, MCP_TOKEN_VARIABLE, TOKEN_VARIABLE};
+use crate::home::{Home, MCP_TOKEN_VARIABLE, PASSWORD_VARIABLE, TOKEN_VARIABLE};
 
 /// The most bytes to search: twice the size of the largest valid configuration file in UTF-16.
 const MAX_READ_BYTES: u64 = 4 << 20;
@@ -14,7 +14,7 @@ pub fn withhold_tokens(command: &mut tokio::process::Command) {
     }
 }
 
-/// `REINS_TOKEN`, `REINS_MCP_TOKEN`, and each variable that the configuration file names with `token_env`.
+/// reins's own variables for secrets, and each variable that the configuration file names with `token_env`.
 pub fn secret_variables() -> Vec<String> {
     let mut bytes = Vec::new();
     let file = Home::configuration_folder().and_then(|at| File::open(at.join(FILE_NAME)));
@@ -29,5 +29,9 @@ pub(super) fn named_in(text: &str) -> Vec<String> {
         let value = rest.trim_start_matches(['"', '\'', ' ', '\t']).strip_prefix('=')?;
         value.split(|it: char| !it.is_alphanumeric() && it != '_').find(|word| !word.is_empty())
     });
-    [TOKEN_VARIABLE, MCP_TOKEN_VARIABLE].into_iter().chain(names).map(String::from).collect()
+    [TOKEN_VARIABLE, MCP_TOKEN_VARIABLE, PASSWORD_VARIABLE]
+        .into_iter()
+        .chain(names)
+        .map(String::from)
+        .collect()
 }

@@ -79,6 +79,10 @@ fn a_variable_that_holds_a_token_is_found_despite_any_mistake_in_the_file() {
     ]);
     texts.push("# token_env is no PATH\nrunners.a.\"token_env\"\t= \'\'\'\nYARD\'\'\'".into());
     for text in texts {
-        assert_eq!(secrets::named_in(&text), ["REINS_TOKEN", "REINS_MCP_TOKEN", "YARD"], "{text}");
+        assert_eq!(
+            secrets::named_in(&text),
+            ["REINS_TOKEN", "REINS_MCP_TOKEN", "REINS_BROKER_PASSWORD", "YARD"],
+            "{text}"
+        );
     }
 }

@@ -16,7 +16,7 @@ pub struct Alerts {
     pub items: Vec<Attention>,
     /// The halts that are in force, and then the acknowledged items.
     pub others: Vec<Attention>,
-    /// The messages about stops that are not working. Acknowledging does not remove these.
+    /// The messages about stops that are not working, and locks that were overridden.
     pub alarms: Vec<String>,
     own: OwnAcknowledgements,
     /// The key of the item that the operator last jumped to.
@@ -27,7 +27,13 @@ impl Alerts {
     /// Returns true if any item is new, or has spread to another robot.
     pub fn refresh(&mut self, fleet: &Fleet, now: Now) -> bool {
         let all = fleet.inbox(&self.own, now);
-        let alarms = all.iter().filter(|item| item.concern == Concern::Alarm);
+        let alarms = all.iter().filter(|item| match item.concern {
+            // Whoever overrides a lock must not be able to acknowledge that before others see it.
+            Concern::LockOverridden => {
+                item.is_alert() || item.wall_ms.is_some_and(|at| now.wall_ms.abs_diff(at) < NEWS_MS)
+            }
+            concern => concern == Concern::Alarm,
+        });
         self.alarms = alarms.map(|item| item.text.clone()).collect();
         // A problem that clears and then comes back is open again.
         self.own.retain(|key, _| all.iter().any(|item| item.key == *key));

@@ -148,6 +148,16 @@ impl App {
             Update::Picture { picture_id, base64 } => {
                 picture_loading::fetched(ui, picture_id, base64)
             }
+            // Events that stop at an unknown time would make the past look as if nothing had happened.
+            Update::Summary(_)
+                if ui
+                    .live_fleet()
+                    .runner(runner)
+                    .is_some_and(|it| it.cursor.is_some() && !it.is_summarized()) =>
+            {
+                ui.loading.remove(runner);
+                ui.event_store.remove(runner);
+            }
             Update::Removed => {
                 ui.loading.remove(runner);
                 ui.commands.forget(runner);
@@ -188,6 +198,8 @@ impl App {
                     && ui.commands.pending().next().is_none()
                     && ui.halt_all.is_none()
             });
+            ui.sites.counts =
+                planner::count_sites(ui.live_fleet(), ui.halt_all.as_ref().map(|it| &it.plan), now);
             ui.cache.attention = CacheStamp::of_fleet(revision, now, ui.fleet.lane_count());
         }
         navigate::refresh_overview(ui);
@@ -202,6 +214,11 @@ impl App {
         }
         if !is_frame_full {
             load_wanted_history(ui);
+        }
+        if ui.past.is_none() {
+            let (list, height) = (&ui.views[ui.current_view].1, ui.size.height.into());
+            let requests = ui.sites.choose(&ui.fleet, list, height, &ui.alerts.items, now);
+            requests.into_iter().for_each(|(runner, request)| ui.request(runner, request));
         }
         telemetry::watch(ui, &mut self.watched);
         let in_overlay = self.overlays.last().and_then(|overlay| overlay.unloaded(ui));
@@ -233,16 +250,20 @@ impl App {
 
 /// Loads more history from each runner for which the view looks beyond what is loaded.
 fn load_wanted_history(ui: &mut UiState) {
-    let wanted =
-        ui.fleet.runners().filter(|it| it.has_more_past() && ui.view().wants_history(ui, it));
+    let wanted = ui
+        .fleet
+        .detailed_runners()
+        .filter(|it| it.has_more_past() && ui.view().wants_history(ui, it));
     for runner in Vec::from_iter(wanted.map(|runner| runner.name.clone())) {
         if !travel::load_from_event_store(ui, &runner) {
             loading::load_more(ui, runner);
         }
     }
     let from = ui.view().tally_from(ui);
-    let has_few = !ui.settings.low_bandwidth && ui.live_fleet().mission_count() < FIRST_MISSIONS;
-    let wanted = ui.live_fleet().runners().filter(|runner| {
+    let has_few = !ui.settings.low_bandwidth
+        && ui.live_fleet().detailed_runners().map(|it| it.record.mission_count()).sum::<usize>()
+            < FIRST_MISSIONS;
+    let wanted = ui.live_fleet().detailed_runners().filter(|runner| {
         let is_quick = runner.heartbeat.round_trip_ms < QUICK_LINK_MS;
         let is_wanted = from.is_some_and(|from| ui.tally.lacks(&runner.name, from))
             || has_few
@@ -266,7 +287,7 @@ fn warn_of_undone_stops(ui: &mut UiState, update: &Update) {
         if let Body::CommandLogged(command) = &event.body
             && let Some(label) = ui.commands.undone_by(command)
         {
-            let (by, why) = (&command.by, words::because(command.reason.as_deref()));
+            let (by, why) = (command.signature(), words::because(command.reason.as_deref()));
             ui.say(Level::Alert, format!("{} {by} has UNDONE your {label}{why}", glyph::WARNING));
         }
     }

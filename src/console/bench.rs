@@ -8,11 +8,12 @@ use crate::{
     clock::Now,
     fleet::{Fleet, RunnerView},
     link::{
-        Heartbeat, RunnerName, Update,
+        Heartbeat, RunnerName, RunnerSummary, Update,
         session::{ClientSession, SessionOutput},
     },
-    protocol::{Event, Json},
+    protocol::{Event, Json, Role},
     replay::Playhead,
+    site::Summary,
 };
 
 pub struct Bench {
@@ -76,6 +77,18 @@ impl Bench {
                 _ => {}
             }
         }
+    }
+
+    /// Takes a live summary from the runner `name` of a site.
+    pub fn summarize(&mut self, name: &str, summary: &[u8]) -> serde_json::Result<()> {
+        let (summary, now) = (serde_json::from_slice::<Summary>(summary)?, Now::read());
+        let clock_offset_ms = summary.introduction.now - now.mono_ms as i64;
+        let heartbeat =
+            Heartbeat { heard_mono_ms: now.mono_ms, clock_offset_ms, ..Heartbeat::default() };
+        let summary = RunnerSummary::new("site".into(), summary, Role::Control, Some(heartbeat));
+        self.app.update(&format!("site/{name}").into(), Update::Summary(summary.into()), now);
+        self.app.ui.effects.clear();
+        Ok(())
     }
 
     /// Delivers a heartbeat from every runner, so that none is shown as stale.

@@ -16,6 +16,9 @@ pub enum UiAction {
     Abandon,
     Resume,
     Release,
+    Lock,
+    Unlock,
+    Override,
     Edit,
     Budget,
     Pursue,
@@ -122,6 +125,7 @@ pub enum KeyGroup {
     Supervise,
     Timeline,
     Past,
+    Locks,
     Explain,
     Console,
     /// These keys work only in the editor.
@@ -208,6 +212,12 @@ pub const BINDINGS: &[Binding] = bindings! {
         UiAction::Travel(Travel::Faster), "faster", [">"], "Play faster";
         UiAction::Travel(Travel::GoTo), "goto", [], "Jump to a time: goto 14:02:11, or goto -5m";
     }
+    // These come after the views, so that `:l` is still the log in the palette, and locks no robot.
+    Locks {
+        UiAction::Lock, "lock", ["L"], "Halt the robot, so that only you can release it";
+        UiAction::Unlock, "unlock", [], "Take your lock off, and leave the robot halted";
+        UiAction::Override, "override", [], "Release in spite of locks: override amr REASON";
+    }
     Explain {
         UiAction::Copy(CopyKind::Id), "copy-id", ["y"], "Copy the selection's id";
         UiAction::Copy(CopyKind::Error), "copy-error", ["E"], "Copy its error";
@@ -244,6 +254,9 @@ impl UiAction {
             Self::Cancel => &[Method::CancelMission, Method::CancelObjective],
             Self::Resume => &[Method::ResumeMission, Method::ResumeObjective],
             Self::Release => &[Method::ReleaseRobot],
+            Self::Lock => &[Method::LockRobot],
+            Self::Unlock => &[Method::UnlockRobot],
+            Self::Override => &[Method::OverrideLocks],
             Self::Edit => &[Method::RunMission],
             Self::Budget | Self::Pursue => &[Method::CreateObjective],
             Self::Answer => &[Method::Approve],

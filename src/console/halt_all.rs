@@ -13,6 +13,8 @@ use crate::{
 
 /// The message names this many problems. The log has all of them.
 const MAX_SHOWN: usize = 2;
+/// Between two reports on a site, a millisecond passes for each so many of its runners.
+const RUNNERS_FOR_A_MS: usize = 40;
 
 pub fn start(ui: &mut UiState, reason: Option<&str>) {
     ui.commands.remember_stop(None, "halt of all robots");
@@ -20,8 +22,13 @@ pub fn start(ui: &mut UiState, reason: Option<&str>) {
     if let Some(earlier) = ui.halt_all.take() {
         plan = plan.taking_over(earlier.plan);
     }
-    ui.halt_all =
-        Some(HaltAllProgress { plan, has_news: true, shown: None, logged: HashSet::new() });
+    ui.halt_all = Some(HaltAllProgress {
+        plan,
+        has_news: true,
+        next_report_ms: 0,
+        shown: None,
+        logged: HashSet::new(),
+    });
     ui.commands.halt_all = Some(TrackedCommand::new(
         Action::HaltFleet { list: false },
         "halt all".into(),
@@ -84,7 +91,11 @@ pub fn end(ui: &mut UiState, gives_up: impl Fn(&RunnerView) -> bool) {
 }
 
 pub fn report(ui: &mut UiState) {
-    let Some(mut halt) = ui.halt_all.take_if(|halt| halt.has_news) else { return };
+    let now = ui.real_now.mono_ms;
+    let Some(mut halt) = ui.halt_all.take_if(|it| it.has_news && now >= it.next_report_ms) else {
+        return;
+    };
+    halt.next_report_ms = now + (ui.live_fleet().summarized_count() / RUNNERS_FOR_A_MS) as u64;
     let report = halt.plan.report(ui.live_fleet(), ui.real_now);
     // Runners that may still answer are left out, since the footer already lists them as pending.
     let problems = report.problems.into_iter().filter(|(kind, _)| *kind != HaltProblem::Awaited);

@@ -44,6 +44,7 @@ mod prelude;
 mod request;
 mod save;
 mod settings;
+mod sites;
 mod state;
 mod targets;
 mod telemetry;

@@ -42,7 +42,8 @@ fn make_rows(ui: &mut UiState, reach: usize) {
             filter.passes(ui, row) || list.wanted.as_ref() == Some(row) || list.marks.contains(row)
         });
     }
-    ui.cache.rows = CacheStamp::new(ui.fleet.revision(), ui.real_now, made);
+    ui.cache.rows =
+        CacheStamp::new(ui.fleet.revision(), ui.real_now, made + ui.fleet.summarized_count());
     let total = rows.len() + total.saturating_sub(made);
     ui.list_mut().set_rows(rows, total);
 }
@@ -64,7 +65,9 @@ fn switch_view(ui: &mut UiState, id: ViewId) {
 
 pub fn refresh_overview(ui: &mut UiState) {
     let (revision, lanes) = (ui.fleet.revision(), ui.fleet.lane_count());
-    if ui.cache.overview.is_due(revision, ui.real_now, true) || lanes != ui.overview.lane_count {
+    let has_new =
+        lanes != ui.overview.lane_count && ui.cache.overview.allows_new_robots(ui.real_now);
+    if ui.cache.overview.is_due(revision, ui.real_now, true) || has_new {
         ui.overview.refresh(&ui.fleet, ui.now, ui.real_now);
         ui.cache.overview = CacheStamp::of_fleet(revision, ui.real_now, lanes);
     }

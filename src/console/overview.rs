@@ -61,6 +61,7 @@ impl SortKey {
 pub fn failure_count(robot: &RobotView) -> Option<(usize, usize)> {
     robot
         .outcomes()
+        .filter(|_| !robot.runner().is_summarized())
         .map(|has_failed| (usize::from(has_failed), 1))
         .reduce(|a, b| (a.0 + b.0, a.1 + b.1))
 }

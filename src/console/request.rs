@@ -130,7 +130,9 @@ fn target_names(act: UiAction, targets: &Targets) -> Vec<String> {
             targets.stopped_objectives().map(objective).collect()
         }
         Resume => targets.open_objectives.values().map(objective).collect(),
-        Release => targets.halted_robots().map(|robot| robot.id.into()).collect(),
+        Release | UiAction::Unlock | UiAction::Override => {
+            targets.halted_robots().map(|robot| robot.id.into()).collect()
+        }
         UiAction::Ask | UiAction::AskOff => {
             targets.runners.keys().map(|it| it.to_string()).collect()
         }

@@ -24,6 +24,7 @@ use super::{
     paste_guard::PasteGuard,
     phrase::{Charset, Phrase, phrase, sanitize},
     settings::Settings,
+    sites::Sites,
     targets::Targets,
     theme::Tone,
     timeline::Timeline,
@@ -157,6 +158,7 @@ pub struct UiState {
     pub timeline: Timeline,
     pub alerts: Alerts,
     pub overview: Overview,
+    pub sites: Sites,
     pub tally: Tally,
     pub trails: Trails,
     pub report: Report,
@@ -211,6 +213,7 @@ impl UiState {
             timeline: Timeline::default(),
             alerts: Alerts::default(),
             overview: Overview::default(),
+            sites: Sites::default(),
             tally: Tally::keeping(TALLY_ROWS),
             trails: Trails::default(),
             report: Report::default(),
@@ -318,7 +321,7 @@ impl UiState {
     /// The live runners whose history before the playhead is not fully loaded.
     pub fn partly_known(&self) -> impl Iterator<Item = &RunnerView> {
         self.past.iter().flat_map(|past| {
-            past.live.runners().filter(|runner| {
+            past.live.detailed_runners().filter(|runner| {
                 runner.known_from().is_some()
                     && past.playhead.time < self.event_store.joined(&runner.name)
             })
@@ -331,7 +334,9 @@ impl UiState {
     }
 
     pub fn is_fleet_halted(&self) -> bool {
-        self.halts_new_runners() || self.fleet.runners().any(|it| it.fleet_halt().is_some())
+        self.halts_new_runners()
+            || self.fleet.detailed_runners().any(|it| it.fleet_halt().is_some())
+            || self.sites.counts.values().any(|site| !site.halted.is_empty() || site.halt.is_some())
     }
 
     /// Formats a time in this machine's time zone. `format` is as for `strftime`.

@@ -72,6 +72,8 @@ pub struct HaltAllProgress {
     pub plan: HaltAll,
     /// Something has happened that may change the report shown to the operator.
     pub has_news: bool,
+    /// A report on thousands of runners takes milliseconds, so the next waits until this time.
+    pub next_report_ms: u64,
     pub shown: Option<LogLine>,
     pub logged: HashSet<String>,
 }
@@ -165,18 +167,31 @@ impl CommandTracker {
     pub fn undone_by(&mut self, command: &CommandLogged) -> Option<String> {
         let method = Method::named(&command.method)
             .filter(|_| command.result.as_ref().is_some_and(|it| it.changed))?;
+        let stays_locked = command.result.as_ref().is_some_and(|it| it.still_locked.is_some());
         let is_robot =
             |target: &Option<Target>| target.as_ref().is_none_or(|it| it.kind == TargetKind::Robot);
         let label = match method {
             Method::ReleaseFleet => {
-                self.stopped.extract_if(.., |target, _| is_robot(target)).last()?.1
+                let locked = command.result.as_ref().and_then(|it| it.still_locked.as_ref());
+                let is_locked = |target: &Option<Target>| {
+                    locked
+                        .zip(target.as_ref())
+                        .is_some_and(|(locked, it)| locked.contains_key(&it.id))
+                };
+                self.stopped
+                    .extract_if(.., |target, _| is_robot(target) && !is_locked(target))
+                    .last()?
+                    .1
             }
-            Method::ReleaseRobot => match self.stopped.swap_remove(&command.target) {
-                Some(label) => label,
-                None => {
-                    format!("{}, for {}", self.stopped.get(&None)?, command.target.as_ref()?.id)
+            Method::ReleaseRobot if stays_locked => return None,
+            Method::ReleaseRobot | Method::OverrideLocks => {
+                match self.stopped.swap_remove(&command.target) {
+                    Some(label) => label,
+                    None => {
+                        format!("{}, for {}", self.stopped.get(&None)?, command.target.as_ref()?.id)
+                    }
                 }
-            },
+            }
             Method::ResumeMission | Method::ResumeObjective => {
                 self.stopped.swap_remove(&command.target)?
             }

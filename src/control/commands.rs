@@ -2,8 +2,8 @@
 
 use super::{Caller, Control, ControlEffect};
 use crate::protocol::{
-    Accepted, Action, Answer, Body, Command, CommandLogged, Method, Params, RefusalCode, Target,
-    TargetKind, new_id, rpc::Role,
+    Accepted, Access, Action, Answer, Body, Command, CommandLogged, Method, Params, RefusalCode,
+    Role, Target, TargetKind, new_id,
 };
 
 /// A client resends a stop once a second, so several callers can be waiting for one answer.
@@ -21,24 +21,41 @@ pub fn log_entry(command: &Command) -> CommandLogged {
         method: command.action.method().name().into(),
         target: command.action.target(),
         by: command.by.clone(),
+        verified: command.verified,
         reason: command.reason.clone(),
         ..CommandLogged::default()
     }
 }
 
 impl Control {
-    pub(super) fn receive(&mut self, caller: Caller, role: Role, method: Method, params: Params) {
-        let forbidden = "this token can only watch: use the control token";
-        let command = match role {
-            Role::Watch => Err(RefusalCode::Forbidden.because(forbidden)),
-            Role::Control => params.command(method),
+    pub(super) fn receive(
+        &mut self,
+        caller: Caller,
+        access: &Access,
+        method: Method,
+        params: Params,
+    ) {
+        let operator = access.operator.as_deref();
+        let command = match (access.role, operator) {
+            (role, _) if role.allows(method) => params.command(method, operator),
+            (Role::Watch, None) => {
+                Err(RefusalCode::Forbidden
+                    .because("this token can only watch: use the control token"))
+            }
+            (role, name) => {
+                let (name, role) = (name.unwrap_or("this client"), role.name());
+                let can_unlock =
+                    method == Method::ReleaseRobot && access.role.allows(Method::UnlockRobot);
+                let advice = if can_unlock { "; `unlock` takes off their own lock" } else { "" };
+                Err(RefusalCode::Forbidden.because(format!("{name} may only {role}{advice}")))
+            }
         };
         let command = match command {
             Ok(command) => command,
             // The id is not remembered, or a watcher could use up the id of someone else's stop.
             Err(refusal) => {
                 let answer = Err(refusal);
-                self.log(params.log_entry(method), &answer);
+                self.log(params.log_entry(method, operator), &answer);
                 return self.effects.push(ControlEffect::Reply { caller, answer });
             }
         };
@@ -61,7 +78,8 @@ impl Control {
     }
 
     pub(super) fn own_command(&mut self, by: String, reason: Option<String>, action: Action) {
-        self.execute(Command { command_id: new_id("cmd"), by, reason, action, guard: None });
+        let command_id = new_id("cmd");
+        self.execute(Command { command_id, by, verified: false, reason, action, guard: None });
     }
 
     fn execute(&mut self, command: Command) {

@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::{
     Control,
     ledger::{FLEET, LedgerRow, LedgerWrite, StoredHalt},
-    source::{Instruction, LockChange, StopScope},
+    source::{Instruction, RestrictionChange, StopScope},
     stops::describe_stop,
     tokens::CancelCause,
 };
@@ -51,8 +51,10 @@ impl Control {
     }
 
     pub(super) fn plan_fleet_release(&self, list: bool) -> (Accepted, LedgerWrite) {
-        let by_robot = self.halted_robots().into_iter().map(|id| (id, true)).collect();
-        let seen = self.ledger.halts.clone();
+        let (mut seen, mut freed) = (self.ledger.halts.clone(), self.halted_robots());
+        freed.retain(|id| seen.get(id).is_none_or(|it| it.halt.locks.is_empty()));
+        seen.retain(|_, it| it.halt.locks.is_empty());
+        let by_robot = freed.into_iter().map(|id| (id, true)).collect();
         (summary(by_robot, list, !seen.is_empty()), LedgerWrite::ReleaseFleet { seen })
     }
 
@@ -75,12 +77,12 @@ impl Control {
         if after == before {
             return;
         }
-        self.instruct(Instruction::Lock(LockChange::Fleet(after.is_some())));
+        self.instruct(Instruction::Restrict(RestrictionChange::Fleet(after.is_some())));
         if let Some(StoredHalt { halt, .. }) = after {
             self.stop_fleet(&halt);
         } else {
             were_halted.retain(|id| !self.is_halted(id));
-            self.unlock(were_halted);
+            self.lift_restrictions(were_halted);
         }
         if self.ledger.fleet_halt().map(|it| &it.halt) != self.state.fleet_halt.as_ref() {
             self.set_state(self.state.clone());
@@ -90,10 +92,10 @@ impl Control {
     fn stop_fleet(&mut self, halt: &Halt) {
         // Another runner with this name may have released a robot before this row arrived.
         let robots = Vec::from_iter(self.whole_fleet().into_iter().filter(|id| self.is_halted(id)));
-        self.lock_halted(&robots);
+        self.restrict_halted(&robots);
         let released = Vec::from_iter(self.ledger.released_from_fleet().cloned());
         if !released.is_empty() {
-            self.unlock(released);
+            self.lift_restrictions(released);
         }
         self.invalidate_starts(TargetKind::Robot, FLEET);
         let halted = describe_stop("halted", &halt.by, halt.reason.as_deref());

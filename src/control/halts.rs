@@ -4,7 +4,7 @@ use super::{
     Control,
     ledger::{FLEET, LedgerRow, StoredHalt},
     robot_link::RobotLinkInstruction,
-    source::{Instruction, LockChange, StopScope, stopped_call_words},
+    source::{Instruction, RestrictionChange, StopScope, stopped_call_words},
     stops::describe_stop,
     tokens::CancelCause,
 };
@@ -18,10 +18,10 @@ impl Control {
         }
         if self.ledger.fleet_halt().is_some() {
             let released = self.ledger.released_from_fleet().cloned().collect();
-            self.instruct(Instruction::Lock(LockChange::Fleet(true)));
-            self.instruct(Instruction::Lock(LockChange::Released(released)));
+            self.instruct(Instruction::Restrict(RestrictionChange::Fleet(true)));
+            self.instruct(Instruction::Restrict(RestrictionChange::Released(released)));
         }
-        self.lock_halted(&self.halted_robots());
+        self.restrict_halted(&self.halted_robots());
     }
 
     pub(super) fn is_halted(&self, robot_id: &str) -> bool {
@@ -61,11 +61,15 @@ impl Control {
         let after = self.ledger.halt_of(&robot_id).cloned();
         let Some(halted) = after.as_ref().filter(|_| after != before) else {
             if after != before {
-                self.unlock(vec![robot_id]);
+                self.lift_restrictions(vec![robot_id]);
             }
             return;
         };
-        self.lock_halted(std::slice::from_ref(&robot_id));
+        if before.is_some_and(|it| it.command_id == halted.command_id) {
+            // It is the same halt, and only its locks have changed.
+            return self.update_robot(&robot_id, |_| {});
+        }
+        self.restrict_halted(std::slice::from_ref(&robot_id));
         let on_robot = self.missions.iter().filter(|(_, running)| {
             running.robots.iter().any(|id| *id == robot_id || !self.robots.has(id))
         });
@@ -83,15 +87,15 @@ impl Control {
         self.update_robot(&robot_id, |_| {});
     }
 
-    pub(super) fn lock_halted(&mut self, robots: &[String]) {
+    pub(super) fn restrict_halted(&mut self, robots: &[String]) {
         if !robots.is_empty() {
-            self.instruct(Instruction::Lock(LockChange::Halted(robots.into())));
+            self.instruct(Instruction::Restrict(RestrictionChange::Halted(robots.into())));
         }
     }
 
     /// Tells the source, the robot link and the consoles that these robots have been released.
-    pub(super) fn unlock(&mut self, robots: Vec<String>) {
-        self.instruct(Instruction::Lock(LockChange::Released(robots.clone())));
+    pub(super) fn lift_restrictions(&mut self, robots: Vec<String>) {
+        self.instruct(Instruction::Restrict(RestrictionChange::Released(robots.clone())));
         self.watchdog.release(&robots);
         for robot_id in robots {
             // A release is the only way to clear old motion that no stop sequence can reach.
@@ -101,11 +105,11 @@ impl Control {
         }
     }
 
-    pub(super) fn lock_paused(&mut self) {
+    pub(super) fn restrict_paused(&mut self) {
         let held = self.missions.iter().filter(|(_, running)| running.operator_pause.is_some());
         let paused = held.flat_map(|(id, running)| {
             running.robots.iter().map(move |robot| (robot.clone(), id.clone()))
         });
-        self.instruct(Instruction::Lock(LockChange::Paused(paused.collect())));
+        self.instruct(Instruction::Restrict(RestrictionChange::Paused(paused.collect())));
     }
 }

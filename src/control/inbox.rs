@@ -32,9 +32,9 @@ impl Control {
             let advice = format!("{MAX_NOTES} notes are open: acknowledge some first");
             return Err(RefusalCode::Invalid.because(advice));
         }
-        let Command { command_id: key, by, reason, .. } = command.clone();
+        let Command { command_id: key, by, verified, reason, .. } = command.clone();
         let (text, at) = (reason.unwrap_or_default(), self.now.wall_ms);
-        self.inbox.notes.push(Note { key, text, by, at });
+        self.inbox.notes.push(Note { key, text, by, verified, at });
         self.publish_inbox();
         Ok(())
     }

@@ -9,9 +9,11 @@ use super::{
     robot_link::{RobotLinkEvent, RobotLinkInstruction},
     source::{Instruction, Profile, SourceEvent},
 };
+use crate::clock::Now;
 use crate::protocol::{
-    Answer, Approval, CommandLogged, Event, InboxUpdated, Json, Method, PolicyUpdated, Refusal,
-    Robot, rpc::Role,
+    Access, Answer, Approval, CommandLogged, Event, InboxUpdated, Json, Method, PolicyUpdated,
+    Refusal, Robot,
+    rpc::{RunnerInfo, Subscribed, Traits},
 };
 
 /// The client and the JSON-RPC request id that a reply goes to.
@@ -26,7 +28,7 @@ pub enum ControlInput {
     /// A command from a client, not yet parsed.
     Command {
         caller: Caller,
-        role: Role,
+        access: Access,
         method: Method,
         params: Option<Json>,
     },
@@ -51,6 +53,8 @@ pub enum ControlInput {
     PageFailed(String),
     /// Why writes to the disk are failing, or `None` once they succeed again.
     Disk(Option<String>),
+    /// Why the runner is not on its site, or `None` once it is.
+    Site(Option<String>),
     /// The time that `Control::deadline_mono_ms` gave has come.
     Tick,
     /// Refuses new work, cancels running work, and stops the robots.
@@ -83,7 +87,7 @@ pub type CommitResult = Result<Vec<LedgerRow>, Refusal>;
 pub struct Commit {
     pub ticket: u64,
     /// A start command about to act. If the runner then dies, its next run logs the command.
-    pub intent: Option<CommandLogged>,
+    pub intent: Option<Box<CommandLogged>>,
     pub write: Option<LedgerWrite>,
     /// The store skips this commit if this time passes while the commit is queued.
     pub expires_mono_ms: Option<u64>,
@@ -98,6 +102,35 @@ pub struct Identity {
     pub stream: String,
     pub profile: Profile,
     pub started_mono_ms: u64,
+}
+
+impl Identity {
+    pub fn uptime_ms(&self, now: Now) -> u64 {
+        now.mono_ms - self.started_mono_ms
+    }
+
+    /// What the runner tells any client of itself.
+    pub fn introduction(&self, now: Now) -> Subscribed {
+        let Self { name, stream, profile, .. } = self;
+        Subscribed {
+            runner: RunnerInfo {
+                name: name.clone(),
+                kind: profile.kind.into(),
+                version: env!("CARGO_PKG_VERSION").into(),
+            },
+            stream: stream.clone(),
+            now: now.wall_ms,
+            uptime_ms: self.uptime_ms(now),
+            methods: profile.methods.iter().map(|method| method.name().into()).collect(),
+            traits: Some(Traits {
+                agent: profile.has_agent,
+                follows: profile.mirrors,
+                agenticros: profile.agenticros,
+                tools: profile.shares_tools,
+            }),
+            ..Subscribed::default()
+        }
+    }
 }
 
 /// What the store held when the runner started.

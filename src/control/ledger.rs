@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     CommitResult,
+    lockout::{self, Unlocking},
     objective::{self, ObjectiveChange},
 };
 use crate::protocol::{
@@ -67,8 +68,8 @@ pub enum LedgerWrite {
     /// Halts one robot, or the whole fleet if the id is [`FLEET`].
     Halt { robot_id: String, halted: StoredHalt },
     /// `seen` is what [`Ledger::halt_ids`] returned when the release arrived.
-    Release { robot_id: String, seen: Vec<String> },
-    /// `seen` holds every halt that was in force when the release arrived.
+    Release { robot_id: String, seen: Vec<String>, unlocking: Unlocking },
+    /// `seen` holds every halt that was in force when the release arrived. Locked ones stay.
     ReleaseFleet { seen: BTreeMap<String, StoredHalt> },
     /// Puts back an objective that the ledger has lost and the journal still has.
     Restore(Box<StoredObjective>),
@@ -186,15 +187,21 @@ impl Ledger {
                 let changes_nothing =
                     robot_id != FLEET || self.released_from_fleet().next().is_none();
                 let existing = self.halt_of(robot_id).filter(|_| changes_nothing);
-                let halt = existing.unwrap_or(halted).halt.clone();
+                let halt =
+                    lockout::with_locks(&existing.unwrap_or(halted).halt, &halted.halt.locks);
                 let command_id = halted.command_id.clone();
                 LedgerRow::robot(robot_id, Some(StoredHalt { halt, command_id }))
             }
             LedgerWrite::Release { robot_id, .. } if self.halt_of(robot_id).is_none() => {
                 return Ok(Vec::new());
             }
-            LedgerWrite::Release { robot_id, seen } if self.halt_ids(robot_id) != *seen => {
+            LedgerWrite::Release { robot_id, seen, .. } if self.halt_ids(robot_id) != *seen => {
                 return Err(halted_again(robot_id));
+            }
+            LedgerWrite::Release { robot_id, unlocking, .. }
+                if let Some(kept) = unlocking.apply(robot_id, self.halt_of(robot_id))? =>
+            {
+                LedgerRow::robot(robot_id, Some(kept))
             }
             LedgerWrite::Release { robot_id, .. } => LedgerRow::Robot {
                 robot_id: robot_id.clone(),
@@ -208,7 +215,8 @@ impl Ledger {
                     }
                     _ => Err(halted_again(id)),
                 };
-                return self.halts.iter().map(release).collect();
+                let unlocked = self.halts.iter().filter(|(_, it)| it.halt.locks.is_empty());
+                return unlocked.map(release).collect();
             }
             LedgerWrite::Restore(entry) => LedgerRow::Objective(entry.clone()),
             LedgerWrite::Create { entry, unless_budgeted } => {

@@ -297,7 +297,7 @@ impl Control {
     ) {
         let paused = describe_stop("paused", &pause.by, pause.reason.as_deref());
         let cause = format!("{mission_id} ended while {paused}");
-        self.lock_paused();
+        self.restrict_paused();
         let has_mission = |id: &&String| self.objective(id).is_ok_and(|entry| entry.work.is_some());
         if let Some(objective_id) = running.objective_id.as_ref().filter(has_mission) {
             let moved = running.moved.iter().cloned().collect();
@@ -313,7 +313,7 @@ impl Control {
             false => "so the pause became a halt",
         };
         for robot_id in known {
-            let halt = Halt { by: pause.by.clone(), reason: Some(cause.clone()) };
+            let halt = Halt { reason: Some(cause.clone()), ..pause.clone() };
             self.halt(robot_id, halt, &new_id("cmd"));
         }
         self.notify(Level::Warning, format!("{cause}, {consequence}"));

@@ -13,6 +13,7 @@ mod inbox;
 mod interface;
 pub mod ledger;
 mod leftovers;
+mod lockout;
 pub mod mirror;
 mod missions;
 pub mod objective;
@@ -39,6 +40,7 @@ pub use interface::{
     Caller, Commit, CommitResult, ControlEffect, ControlInput, Identity, Recovered,
 };
 use ledger::{Ledger, LedgerRow, LedgerWrite};
+pub use lockout::Unlocking;
 use mirror::MirrorInstruction;
 use source::{Instruction, SourceEvent};
 
@@ -196,8 +198,8 @@ impl Control {
     pub fn handle(&mut self, input: ControlInput, now: Now) -> Vec<ControlEffect> {
         self.now = now;
         match input {
-            ControlInput::Command { caller, role, method, params } => {
-                self.receive(caller, role, method, Params::new(params.as_ref()));
+            ControlInput::Command { caller, access, method, params } => {
+                self.receive(caller, &access, method, Params::new(params.as_ref()));
             }
             ControlInput::Source(event) => self.source_event(event),
             ControlInput::Link(report) => self.link_report(report),
@@ -214,6 +216,11 @@ impl Control {
             ControlInput::Disk(disk_fault) => {
                 disk_fault.iter().for_each(|fault| self.page(None, None, fault.clone()));
                 self.state.disk_fault = disk_fault;
+                self.set_state(self.state.clone());
+            }
+            ControlInput::Site(fault) if fault == self.state.site_fault => {}
+            ControlInput::Site(fault) => {
+                self.state.site_fault = fault;
                 self.set_state(self.state.clone());
             }
             ControlInput::Tick => {
@@ -346,8 +353,8 @@ impl Control {
 
     fn set_state(&mut self, update: RunnerUpdated) {
         let fleet_halt = self.ledger.fleet_halt().map(|halted| halted.halt.clone());
-        self.state =
-            RunnerUpdated { disk_fault: self.state.disk_fault.take(), fleet_halt, ..update };
+        let (disk_fault, site_fault) = (self.state.disk_fault.take(), self.state.site_fault.take());
+        self.state = RunnerUpdated { disk_fault, site_fault, fleet_halt, ..update };
         self.emit(Body::RunnerUpdated(self.state.clone()));
         self.approvals.are_in_doubt = true;
         self.stop_leftovers();
@@ -390,7 +397,7 @@ impl Control {
     }
 
     fn commit(&mut self, write: Option<LedgerWrite>, start: Option<&Command>) -> u64 {
-        let intent = start.map(commands::log_entry);
+        let intent = start.map(|command| commands::log_entry(command).into());
         let expires_mono_ms = start.and_then(|command| self.expiry_mono_ms(command));
         self.last_ticket += 1;
         let ticket = self.last_ticket;

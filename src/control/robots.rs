@@ -164,7 +164,7 @@ impl Control {
         }
         // The fleet's halt already covers new robots, but they have not had its stop sequence.
         new.retain(|id| self.ledger.halt_of(id).is_some());
-        self.lock_halted(&new);
+        self.restrict_halted(&new);
         self.send_sequence(new, StopScope::Halt);
         self.check_policy_names();
         self.stop_leftovers();

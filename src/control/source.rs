@@ -153,7 +153,7 @@ pub enum Instruction {
     /// The policy in force, for a source that sends messages which admission never sees.
     Policy { policy: Arc<Policy>, is_asking: bool },
     /// Says which robots are halted or paused, for a source that can enforce that itself too.
-    Lock(LockChange),
+    Restrict(RestrictionChange),
     /// Send the stop sequence, and answer with [`SourceEvent::Stopped`]. A retry has the same id.
     Stop(StopRequest),
     /// Sent only to a source that has [`Profile::mirrors`].
@@ -167,7 +167,7 @@ pub struct Round {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Locks {
+pub struct Restrictions {
     pub halted: BTreeSet<String>,
     /// While the whole fleet is halted, this lists the robots that were released. Every other robot
     /// is halted, even one that `Control` has not heard of yet.
@@ -177,27 +177,27 @@ pub struct Locks {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum LockChange {
+pub enum RestrictionChange {
     Halted(Vec<String>),
     Released(Vec<String>),
     /// Whether the whole fleet is halted.
     Fleet(bool),
-    /// Replaces the whole of [`Locks::paused`].
+    /// Replaces the whole of [`Restrictions::paused`].
     Paused(Vec<(String, String)>),
 }
 
-impl Locks {
-    pub fn apply(&mut self, change: LockChange) {
+impl Restrictions {
+    pub fn apply(&mut self, change: RestrictionChange) {
         match change {
-            LockChange::Halted(robots) => self.halted.extend(robots),
-            LockChange::Released(robots) => {
+            RestrictionChange::Halted(robots) => self.halted.extend(robots),
+            RestrictionChange::Released(robots) => {
                 robots.iter().for_each(|id| _ = self.halted.remove(id));
                 if let Some(released) = &mut self.all_but {
                     released.extend(robots);
                 }
             }
-            LockChange::Fleet(is_halted) => self.all_but = is_halted.then(BTreeSet::new),
-            LockChange::Paused(paused) => self.paused = paused,
+            RestrictionChange::Fleet(is_halted) => self.all_but = is_halted.then(BTreeSet::new),
+            RestrictionChange::Paused(paused) => self.paused = paused,
         }
     }
 }

@@ -39,6 +39,7 @@ impl Control {
         mut accepted: Accepted,
         outcome: CommitResult,
     ) {
+        let holders = self.lock_holders(&command);
         let allowed =
             outcome.and_then(|rows| self.adopt_start(rows, self.check_still_allowed(&command)));
         if let Err(refusal) = allowed {
@@ -70,6 +71,7 @@ impl Control {
             }
             _ => {}
         }
+        self.report_locks(&command, holders, &mut accepted);
         self.log_and_answer(&command, Ok(accepted));
     }
 
@@ -87,7 +89,7 @@ impl Control {
             }
             let halted_at = match command.action {
                 Action::ReleaseFleet { .. } => self.any_halted_at,
-                Action::ReleaseRobot { .. } => self.fleet_halted_at,
+                Action::ReleaseRobot { .. } | Action::OverrideLocks { .. } => self.fleet_halted_at,
                 _ if robots.is_empty() => 0,
                 _ => self.fleet_halted_at,
             };
@@ -177,11 +179,12 @@ impl Control {
                 self.check_answer(approval_id, *rest_of_mission, inputs.as_ref())?;
                 None
             }
-            Action::ReleaseRobot { robot_id } => {
+            Action::ReleaseRobot { robot_id }
+            | Action::UnlockRobot { robot_id }
+            | Action::OverrideLocks { robot_id } => {
                 self.require_robot(robot_id)?;
                 accepted.changed = self.is_halted(robot_id);
-                let seen = self.ledger.halt_ids(robot_id);
-                Some(LedgerWrite::Release { robot_id: robot_id.clone(), seen })
+                Some(self.plan_release(command, robot_id))
             }
             Action::ReleaseFleet { list } => {
                 let write;

@@ -23,8 +23,7 @@ impl Control {
             return self.delegate(command);
         }
         if let Action::HaltFleet { list } = command.action {
-            let halt = Halt { by: command.by.clone(), reason: command.reason.clone() };
-            let accepted = self.halt_fleet(halt, &command.command_id, list);
+            let accepted = self.halt_fleet(command.halt(), &command.command_id, list);
             return self.stop_accepted(command, accepted);
         }
         let answer = match &command.action {
@@ -58,7 +57,7 @@ impl Control {
         match &command.action {
             Action::PauseMission { mission_id } => {
                 self.require_running(mission_id)?;
-                Ok(self.pause_mission(mission_id, Halt { by, reason }))
+                Ok(self.pause_mission(mission_id, command.halt()))
             }
             Action::CancelMission { mission_id } => {
                 self.require_running(mission_id)?;
@@ -68,8 +67,9 @@ impl Control {
             }
             Action::HaltRobot { robot_id } => {
                 self.require_robot(robot_id)?;
-                Ok(self.halt(robot_id, Halt { by, reason }, &command.command_id))
+                Ok(self.halt(robot_id, command.halt(), &command.command_id))
             }
+            Action::LockRobot { robot_id } => self.lock_out(command, robot_id),
             Action::PauseObjective { objective_id } => {
                 self.stop_objective(objective_id, ObjectiveChange::Pause)
             }

@@ -41,15 +41,15 @@ impl Control {
             return false;
         }
         running.operator_pause = Some(pause.clone());
-        let Halt { by, reason } = pause;
+        let Halt { by, reason, .. } = pause;
         self.change_token(mission_id, ControlToken { cancelled: false, paused: true, reason }, by);
-        self.lock_paused();
+        self.restrict_paused();
         true
     }
 
     pub(super) fn begin_single_step(&mut self, id: &str, by: &str, expiry: Option<u64>) {
         self.resume_mission(id, by, expiry);
-        let pause = Halt { by: by.into(), reason: Some("one step at a time".into()) };
+        let pause = Halt::new(by, Some("one step at a time".into()));
         self.missions.entry(id.into()).and_modify(|running| running.single_step = Some(pause));
     }
 
@@ -74,7 +74,7 @@ impl Control {
             running.was_resumed = true;
         }
         if running.operator_pause.take().is_some() {
-            self.lock_paused();
+            self.restrict_paused();
         }
         self.change_token(id, ControlToken::default(), by.into());
         true
@@ -119,7 +119,7 @@ impl Control {
             self.send_token(mission_id);
         }
         if unlocked {
-            self.lock_paused();
+            self.restrict_paused();
         }
         if let Some(objective_id) = objective_id.filter(|_| pauses_objective) {
             let _ = self.stop_objective(&objective_id, ObjectiveChange::Pause);

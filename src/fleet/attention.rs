@@ -51,11 +51,13 @@ impl Concern {
     pub fn word(self) -> &'static str {
         match self {
             Self::Alarm => "alarm",
+            Self::LockOverridden => "override",
             Self::StopFailed => "stop-failed",
             Self::NotSupervised => "not-supervised",
             Self::RunnerStale => "no-data",
             Self::Approval => "request",
             Self::DiskFault => "disk",
+            Self::SiteFault => "off-site",
             Self::PolicyFault => "policy",
             Self::RobotLinkDown => "link-down",
             Self::StopUnconfirmed => "unconfirmed",
@@ -160,8 +162,11 @@ fn describe(problems: &[&Problem], count: usize, robots: &[String]) -> Option<St
             (_, robots) => format!("{} on {robots} robots: {names}", newest.cause),
         });
     };
-    let is_partial =
-        |it: &&Problem| it.runner.has_older_history() || it.runner.record.failures.is_trimmed;
+    let is_partial = |it: &&Problem| {
+        it.runner.has_older_history()
+            || it.runner.is_summarized()
+            || it.runner.record.failures.is_trimmed
+    };
     let times = format!("{count}{} times", if problems.iter().any(is_partial) { "+" } else { "" });
     if robots.len() > 1 {
         return Some(format!(

@@ -158,7 +158,8 @@ pub(super) struct Index {
     pub all: WorkSet,
     pub live: WorkSet,
     pub ranks: BTreeSet<Rank>,
-    pub lanes: BTreeMap<Name, Lane>,
+    /// A map's node has room for eleven, and most runners of a site have one lane. So they are boxed.
+    pub lanes: BTreeMap<Name, Box<Lane>>,
     pub has_new_lane: bool,
     /// Each objective's work with its round number, by objective id.
     pub rounds: HashMap<String, BTreeSet<(u64, WorkId)>>,
@@ -172,7 +173,7 @@ impl Index {
     pub fn lane_mut(&mut self, robot: Name) -> &mut Lane {
         self.lanes.entry(robot).or_insert_with(|| {
             self.has_new_lane = true;
-            Lane::default()
+            Box::default()
         })
     }
 
@@ -187,7 +188,7 @@ impl Index {
         }
         for robot in old.iter().flat_map(|old| old.robots.iter()) {
             let is_empty = |lane: &Lane| lane.all.is_empty() && lane.robot.is_none();
-            if self.lanes.get(robot).is_some_and(is_empty) {
+            if self.lanes.get(robot).is_some_and(|lane| is_empty(lane)) {
                 self.lanes.remove(robot);
             }
         }

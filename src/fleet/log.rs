@@ -148,10 +148,13 @@ fn command_target(command: &CommandLogged) -> Option<Target> {
 
 fn command_line(command: &CommandLogged, verb: &str, name: Option<String>) -> (Level, String) {
     let target = name.map(|name| format!(" {name}")).unwrap_or_default();
-    let reason = command.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+    let reason = command.reason.as_deref().map(words::aside).unwrap_or_default();
     let (level, outcome) = match command.answer() {
         Some(Ok(accepted)) if accepted.durable == Some(false) => {
             (Level::Alert, "accepted, NOT SAVED: a restart would forget it".into())
+        }
+        Some(Ok(accepted)) if let Some(locked) = words::still_locked(&accepted) => {
+            (Level::Info, format!("accepted, but {locked}"))
         }
         Some(Ok(accepted)) if accepted.changed => {
             (Level::Info, format!("accepted{}", words::told(&accepted)))
@@ -160,5 +163,5 @@ fn command_line(command: &CommandLogged, verb: &str, name: Option<String>) -> (L
         Some(Err(refusal)) => (Level::Warning, format!("refused: {refusal}")),
         None => (Level::Warning, "outcome unknown".into()),
     };
-    (level, format!("{verb}{target} by {}{reason}: {outcome}", command.by))
+    (level, format!("{verb}{target} by {}{reason}: {outcome}", command.signature()))
 }

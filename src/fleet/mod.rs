@@ -19,6 +19,7 @@ mod conversation;
 mod failures;
 mod id_slab;
 mod index;
+mod lint;
 mod log;
 mod mission;
 mod movement;
@@ -32,6 +33,7 @@ mod span;
 mod stamped;
 mod status;
 mod step;
+mod summary;
 pub mod words;
 
 use std::{
@@ -47,7 +49,7 @@ pub use call::{CallOutcome, ToolCall};
 pub use cause::cause_of;
 pub use conversation::{AgentTurn, Conversation, ConversationEntry};
 use indexmap::IndexMap;
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 pub use log::{LogEntry, LogLine};
 pub use mission::MissionRun;
 pub use movement::{Alarm, Readings};
@@ -66,18 +68,24 @@ use crate::{
     clock::Now,
     link::{RunnerName, Update},
     protocol::{Level, Millis, Name},
+    site::SiteHalt,
 };
 
 /// Roughly how much memory all runners' missions and calls may take. The oldest go first.
-const WORK_BYTES: usize = 56 << 20;
+const WORK_BYTES: usize = 44 << 20;
 const MAX_LINK_CHANGES: usize = 1_000;
 
 #[derive(Clone, Debug)]
 pub struct Fleet {
-    runners: BTreeMap<RunnerName, RunnerView>,
+    runners: BTreeMap<RunnerName, Box<RunnerView>>,
     /// A cache of the runners that may have each lane, so that finding a robot need not search them
     /// all. Adding a lane clears it.
     holders: OnceLock<IndexMap<Name, Vec<RunnerName>>>,
+    /// The runners that are not known only from a summary. On a site, they are few.
+    detailed: BTreeSet<RunnerName>,
+    /// By site, the halts that its broker holds for every runner.
+    pub site_halts: BTreeMap<RunnerName, Vec<SiteHalt>>,
+    lane_count: usize,
     work_bytes: usize,
     link_changes: VecDeque<LinkChange>,
     revision: u64,
@@ -102,8 +110,17 @@ impl Default for Fleet {
 
 impl Fleet {
     pub fn keeping(work_bytes: usize) -> Self {
-        let (runners, holders, link_changes) = Default::default();
-        Self { runners, holders, work_bytes, link_changes, revision: 0 }
+        let (runners, holders, detailed, site_halts, link_changes) = Default::default();
+        Self {
+            runners,
+            holders,
+            detailed,
+            site_halts,
+            lane_count: 0,
+            work_bytes,
+            link_changes,
+            revision: 0,
+        }
     }
 
     pub fn keep(&mut self, work_bytes: usize) {
@@ -115,15 +132,33 @@ impl Fleet {
         if !matches!(update, Update::Heartbeat(_) | Update::Telemetry(_) | Update::Picture { .. }) {
             self.revision += 1;
         }
-        if matches!(update, Update::Removed) {
-            self.runners.remove(name);
-            return;
-        }
-        let share = self.work_bytes / self.runners.len().max(1);
-        let runner =
-            self.runners.entry(name.clone()).or_insert_with(|| RunnerView::new(name.clone()));
+        let update = match update {
+            Update::SiteHalts(halts) if halts.is_empty() => {
+                return drop(self.site_halts.remove(name));
+            }
+            Update::SiteHalts(halts) => return drop(self.site_halts.insert(name.clone(), halts)),
+            Update::Removed => {
+                self.detailed.remove(name);
+                self.lane_count -=
+                    self.runners.remove(name).map_or(0, |it| it.record.index.lanes.len());
+                return;
+            }
+            update => update,
+        };
+        let share = self.work_bytes / self.detailed.len().max(1);
+        let runner = self.runners.entry(name.clone()).or_insert_with(|| {
+            self.detailed.insert(name.clone());
+            RunnerView::new(name.clone()).into()
+        });
+        let (was_summarized, lanes) = (runner.is_summarized(), runner.record.index.lanes.len());
         let change = runner.apply(update, now);
         runner.record.trim(share);
+        self.lane_count = self.lane_count + runner.record.index.lanes.len() - lanes;
+        match (was_summarized, runner.is_summarized()) {
+            (false, true) => drop(self.detailed.remove(name)),
+            (true, false) => drop(self.detailed.insert(name.clone())),
+            _ => {}
+        }
         if std::mem::take(&mut runner.record.index.has_new_lane) {
             self.holders.take();
         }
@@ -143,11 +178,24 @@ impl Fleet {
 
     /// Lists the runners, sorted by name.
     pub fn runners(&self) -> impl ExactSizeIterator<Item = &RunnerView> + Clone {
-        self.runners.values()
+        self.runners.values().map(Box::as_ref)
+    }
+
+    /// Lists the runners whose events this client takes. Use it for whatever runs in every frame.
+    pub fn detailed_runners(&self) -> impl Iterator<Item = &RunnerView> + Clone {
+        match self.summarized_count() {
+            0 => Either::Left(self.runners()),
+            _ => Either::Right(self.detailed.iter().filter_map(|name| self.runner(name))),
+        }
+    }
+
+    /// Counts the runners that are known only from their summaries.
+    pub fn summarized_count(&self) -> usize {
+        self.runners.len() - self.detailed.len()
     }
 
     pub fn runner(&self, name: &str) -> Option<&RunnerView> {
-        self.runners.get(name)
+        self.runners.get(name).map(Box::as_ref)
     }
 
     /// Returns the names of each lane's runners, with the lanes in natural order: amr-2, amr-10.
@@ -183,7 +231,7 @@ impl Fleet {
     }
 
     pub fn mission_count(&self) -> usize {
-        self.runners().map(|runner| runner.record.index.ranks.len()).sum()
+        self.runners().map(|runner| runner.record.mission_count()).sum()
     }
 
     /// Lists the changes of connection, oldest first.
@@ -212,7 +260,7 @@ impl Fleet {
 
     /// Counts the lanes. A lane counts once for each runner that has it.
     pub fn lane_count(&self) -> usize {
-        self.runners().map(|runner| runner.record.index.lanes.len()).sum()
+        self.lane_count
     }
 
     /// Finds a robot, or an emitter of plans, by the id of its lane.
@@ -243,7 +291,7 @@ impl Fleet {
 
     /// Lists the operators of the other consoles on any runner that is responding.
     pub fn other_consoles(&self, now: Now) -> BTreeSet<&str> {
-        let heard = self.runners().filter(|runner| runner.is_heard(now));
+        let heard = self.detailed_runners().filter(|runner| runner.is_heard(now));
         heard.flat_map(|runner| &runner.consoles).map(String::as_str).collect()
     }
 }

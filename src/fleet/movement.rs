@@ -119,10 +119,9 @@ impl Fleet {
     ) -> BTreeMap<RunnerName, Vec<String>> {
         let mut holders = BTreeMap::<_, Vec<_>>::new();
         for robot in robot_ids.filter_map(|id| self.robot(id, now)) {
-            for (runner, _) in robot
-                .records()
-                .filter(|(runner, it)| it.telemetry.is_some() && runner.is_heard(now))
-            {
+            for (runner, _) in robot.records().filter(|(runner, it)| {
+                it.telemetry.is_some() && runner.is_heard(now) && !runner.is_summarized()
+            }) {
                 holders.entry(runner.name.clone()).or_default().push(robot.id.into());
             }
         }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     clock::Now,
-    protocol::{Millis, Phase, StopState},
+    protocol::{Millis, OVERRIDE_ALERT, Phase, StopState, signature},
 };
 
 const SAME_FAILURE_ROUNDS: usize = 3;
@@ -24,12 +24,14 @@ const SAME_FAILURE_ROUNDS: usize = 3;
 pub enum Concern {
     /// A stop is not working, or a halted robot is moving again.
     Alarm,
+    LockOverridden,
     StopFailed,
     NotSupervised,
     RunnerStale,
     /// A dispatch waits for approval.
     Approval,
     DiskFault,
+    SiteFault,
     PolicyFault,
     RobotLinkDown,
     StopUnconfirmed,
@@ -116,6 +118,8 @@ fn of_connection<'a>(
 ) {
     let (name, cause) = (&runner.name, runner.outage.as_ref().map(|outage| &outage.message));
     let text = match (runner.health(now), cause) {
+        // The runners of a site that has just been listed have yet to answer the first call.
+        (Health::Stale { .. }, None) if runner.is_unconfirmed() => return,
         (Health::Stale { silent_ms }, _) => {
             let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
             format!("no data from {name} for {}{cause}", words::age(silent_ms))
@@ -135,7 +139,12 @@ fn of_connection<'a>(
         }
         _ => return,
     };
-    found.push(Problem::of_runner(runner, Concern::RunnerStale, 0, text));
+    let problem = Problem::of_runner(runner, Concern::RunnerStale, 0, text);
+    // A site can lose thousands of runners to one cause.
+    found.push(match cause.filter(|_| runner.site.is_some() && !runner.has_exited()) {
+        Some(cause) => Problem { cause: cause.into(), ..problem },
+        None => problem,
+    });
 }
 
 fn of_runner<'a>(fleet: &Fleet, runner: &'a RunnerView, now: Now, found: &mut Vec<Problem<'a>>) {
@@ -152,6 +161,9 @@ fn of_runner<'a>(fleet: &Fleet, runner: &'a RunnerView, now: Now, found: &mut Ve
     if let Some(fault) = runner.disk_fault() {
         found.push(shared(Concern::DiskFault, record.condition_seq(), format!("{name}: {fault}")));
     }
+    if let Some(fault) = runner.site_fault().filter(|_| runner.site.is_none()) {
+        found.push(shared(Concern::SiteFault, record.condition_seq(), format!("{name} {fault}")));
+    }
     if let Some(fault) = runner.policy_state().and_then(|state| state.fault.as_ref()) {
         let text = format!("{fault}; {name} keeps its old policy");
         found.push(shared(Concern::PolicyFault, record.approvals.policy_seq(), text));
@@ -160,7 +172,12 @@ fn of_runner<'a>(fleet: &Fleet, runner: &'a RunnerView, now: Now, found: &mut Ve
         let robot = alert.robot_id.as_deref();
         let text = format!("{}: {}", robot.unwrap_or(name), alert.message);
         let cause = cause_of(&alert.message, robot.unwrap_or_default()).into();
-        let raised = problem(Concern::Alert, alert.seq, text);
+        let is_override = alert.message.starts_with(OVERRIDE_ALERT);
+        let raised = problem(
+            if is_override { Concern::LockOverridden } else { Concern::Alert },
+            alert.seq,
+            text,
+        );
         found.push(Problem { cause, at: Some(alert.at), ..raised }.on(robot));
     }
     for (seq, approval) in runner.waiting_approvals() {
@@ -174,7 +191,8 @@ fn of_runner<'a>(fleet: &Fleet, runner: &'a RunnerView, now: Now, found: &mut Ve
             note.text.split(|letter: char| letter.is_whitespace() || ",:;".contains(letter));
         let robot =
             words.map(|it| it.trim_end_matches('.')).find(|it| fleet.robot(it, now).is_some());
-        let left = problem(Concern::Note, 0, format!("note by {}: {}", note.by, note.text));
+        let by = signature(&note.by, note.verified);
+        let left = problem(Concern::Note, 0, format!("note by {by}: {}", note.text));
         found
             .push(Problem { cause: note.key.as_str().into(), at: Some(note.at), ..left }.on(robot));
     }
@@ -275,8 +293,7 @@ fn of_robot<'a>(robot: &RobotView<'a>, found: &mut Vec<Problem<'a>>) {
         raise(Concern::TwoMissions, (runner, newest.first_seq), "several missions at once", text);
     }
     if let Some(halt) = robot.halt() {
-        let why = halt.reason.as_ref().map(|why| format!(" ({})", words::brief(why)));
-        let cause = format!("halted by {}{}", halt.by, why.unwrap_or_default());
+        let cause = words::halted(halt);
         let halted = Problem::of_runner(runner, Concern::Halted, 0, format!("{id} is {cause}"));
         found.push(Problem { cause: cause.into(), ..halted }.on(Some(id)));
     }

@@ -203,13 +203,16 @@ impl<'a> RobotView<'a> {
         let (runner, lane) = self.holders[0];
         let missions =
             runner.record.newest_first(&lane.all).take(RECENT_WORK).filter_map(Work::mission);
-        missions.filter_map(|mission| match mission.ending() {
+        // A summary has failures but few successes, so only its newest outcome says anything.
+        let most = if runner.is_summarized() { 1 } else { usize::MAX };
+        let outcomes = missions.filter_map(|mission| match mission.ending() {
             Some(MissionStatus::Ok) => Some(false),
             Some(MissionStatus::Error) => {
                 Some(mission.failed_step().is_none_or(|step| step.robot() == self.id))
             }
             _ => mission.lost.as_ref().map(|_| true),
-        })
+        });
+        outcomes.take(most)
     }
 
     /// Lists the robot's newest missions and calls, newest first.

@@ -4,16 +4,17 @@ use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
 use indexmap::IndexMap;
 
-use super::{MissionRun, RunnerName, RunnerRecord, Stamped, StepState, Work, words};
+use super::{
+    MissionRun, RunnerName, RunnerRecord, Stamped, StepState, Work, summary::SummaryState, words,
+};
 use crate::{
     clock::Now,
-    draft::{self, Finding, LintContext, Outputs},
     link::{Heartbeat, Outage, OutageKind, Update},
-    policy::Policy,
     protocol::{
         Body, Cursor, Event, Halt, Level, Method, Millis, Notice, RunnerState, Telemetry, limits,
-        rpc::{Role, Subscribed, Traits},
+        rpc::{Subscribed, Traits},
     },
+    site::SILENT_AFTER_MS as SUMMARY_STALE_MS,
 };
 
 /// A runner is marked as behind only once its events arrive this late.
@@ -41,17 +42,22 @@ pub struct RunnerView {
     /// Counts invalid messages and events without a `seq`, since the runner last sent all its state.
     pub garbled: u64,
     /// Only an outline of the runner's present has arrived, and the rest is still loading.
-    has_only_outline: bool,
+    pub(super) has_only_outline: bool,
     /// The id and title of each mission that was running when the runner restarted. They are
     /// checked against its new state once that has loaded.
     unfinished_before: Vec<(Arc<str>, String)>,
-    more_past: bool,
+    pub(super) more_past: bool,
     /// The runner's history has been loaded back to this time.
     past_from: Millis,
     /// The link has reconnected, but the record still dates from the previous connection.
-    syncing: bool,
+    pub(super) syncing: bool,
     /// When the record was last known to be current.
-    current_mono_ms: u64,
+    pub(super) current_mono_ms: u64,
+    /// The site that the runner is reached through, if any.
+    pub site: Option<RunnerName>,
+    pub(super) summary: Option<SummaryState>,
+    /// The runner's last summary could not hold all that needs attention.
+    pub outgrows_summary: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +96,9 @@ impl RunnerView {
             past_from: 0,
             syncing: false,
             current_mono_ms: 0,
+            site: None,
+            summary: None,
+            outgrows_summary: false,
         }
     }
 
@@ -111,6 +120,7 @@ impl RunnerView {
                 }
                 (self.cursor, self.outage, self.syncing) = (Some(cursor), None, false);
                 self.current_mono_ms = now.mono_ms;
+                let was_summarized = self.summary.take().is_some();
                 let connected = (Level::Info, format!("connected to {}", self.address));
                 let warning = self.fold(events, true);
                 self.has_only_outline =
@@ -120,8 +130,13 @@ impl RunnerView {
                     self.unfinished_before =
                         unfinished.map(|it| (it.id.clone(), it.title().into())).collect();
                 }
-                return self.report_lost_missions().or(warning).or(Some(connected));
+                return self
+                    .report_lost_missions()
+                    .or(warning)
+                    .or(Some(connected).filter(|_| !was_summarized));
             }
+            Update::Summary(summary) => self.apply_summary(*summary, now),
+            Update::Confirmed(heartbeat) => self.confirm(heartbeat),
             Update::Rest { events, more } => {
                 self.has_only_outline = more;
                 let warning = self.fold(events, true);
@@ -167,6 +182,7 @@ impl RunnerView {
             Update::LeftBehind(_)
             | Update::Command { .. }
             | Update::Picture { .. }
+            | Update::SiteHalts(_)
             | Update::Removed => {}
         }
         None
@@ -205,11 +221,17 @@ impl RunnerView {
 
     pub fn health(&self, now: Now) -> Health {
         let silent_ms = now.mono_ms.saturating_sub(self.current_mono_ms);
+        let stale_after_ms =
+            if self.is_summarized() { SUMMARY_STALE_MS } else { limits::STALE_AFTER_MS };
         if self.has_exited() {
             Health::Exited
         } else if self.cursor.is_none() {
             Health::Connecting
-        } else if self.outage.is_some() || silent_ms >= limits::STALE_AFTER_MS {
+        } else if self.is_unconfirmed() {
+            Health::Stale {
+                silent_ms: self.clock(now).saturating_sub(self.last_heard_at()).max(0) as u64,
+            }
+        } else if self.outage.is_some() || silent_ms >= stale_after_ms {
             Health::Stale { silent_ms }
         } else if self.heartbeat.behind_ms >= BEHIND_MS {
             Health::Behind { by_ms: self.heartbeat.behind_ms }
@@ -235,6 +257,11 @@ impl RunnerView {
     /// Says why the runner cannot write to its disk, if it is running and cannot.
     pub fn disk_fault(&self) -> Option<&str> {
         self.record.condition()?.disk_fault.as_deref().filter(|_| !self.has_exited())
+    }
+
+    /// Such as `is not on the site yard: …`, if the runner is running and should be on one.
+    pub fn site_fault(&self) -> Option<&str> {
+        self.record.condition()?.site_fault.as_deref().filter(|_| !self.has_exited())
     }
 
     fn state(&self) -> RunnerState {
@@ -271,7 +298,7 @@ impl RunnerView {
 
     /// True once all of the runner's present has arrived, and not only an outline of it.
     pub fn is_loaded(&self) -> bool {
-        self.cursor.is_some() && !self.has_only_outline
+        self.cursor.is_some() && !self.has_only_outline && !self.is_unconfirmed()
     }
 
     /// Returns the halt of the runner's whole fleet, if one is in force.
@@ -308,13 +335,24 @@ impl RunnerView {
             count => Some(format!("{count} unreadable messages")),
         };
         let unkept = self.record.has_unkept_robots.then(|| "too many robots to show all".into());
-        let caveats = own.and_then(|own| own.detail.clone()).into_iter().chain(lost).chain(unkept);
+        let summary =
+            self.summary.map(|summary| match (summary.is_confirmed, self.outgrows_summary) {
+                (false, _) => "only a stored summary, unconfirmed".into(),
+                (true, true) => "only part of a summary".into(),
+                (true, false) => "only a summary".into(),
+            });
+        let caveats = own
+            .and_then(|own| own.detail.clone())
+            .into_iter()
+            .chain(lost)
+            .chain(unkept)
+            .chain(summary);
         caveats.reduce(|own, lost| format!("{own}, {lost}"))
     }
 
     /// True if the runner offers this command, and this client's role may send it.
     pub fn allows(&self, method: Method) -> bool {
-        self.offers(method) && self.session.as_ref().is_some_and(|it| it.role == Role::Control)
+        self.offers(method) && self.session.as_ref().is_some_and(|it| it.role.allows(method))
     }
 
     /// True if the runner offers this command, whether or not this client may send it.
@@ -324,41 +362,13 @@ impl RunnerView {
 
     /// True if the runner is reachable and may have robots that this client does not know of.
     pub fn has_unknown_robots(&self) -> bool {
-        self.outage.is_none() && (self.cursor.is_none() || self.record.has_unkept_robots)
+        self.outage.is_none()
+            && (self.cursor.is_none() || self.record.has_unkept_robots || self.is_partly_known())
     }
 
     /// True if the runner's state has arrived and lists no robot. It may still run work.
     pub fn lists_no_robot(&self) -> bool {
         self.cursor.is_some() && self.record.robots().next().is_none()
-    }
-
-    /// Lints a mission's text against what is known of the runner that would run it.
-    pub fn lint(runner: Option<&Self>, text: &str, recorded: Option<&Outputs>) -> Vec<Finding> {
-        Self::lint_with(runner, runner.and_then(Self::policy), text, recorded)
-    }
-
-    /// Like [`Self::lint`], with `policy` in place of the runner's own.
-    pub fn lint_with(
-        runner: Option<&Self>,
-        policy: Option<&Policy>,
-        text: &str,
-        recorded: Option<&Outputs>,
-    ) -> Vec<Finding> {
-        let robots = || runner.into_iter().flat_map(|runner| runner.record.robots());
-        // A runner that accepts any robot id lists only those that were halted, with no name or
-        // kind. Such a list is not complete, so robot ids are not checked against it.
-        let lists_them =
-            robots().any(|robot| robot.default || robot.name.is_some() || robot.kind.is_some());
-        let ids = Vec::from_iter(robots().map(|robot| robot.robot_id.clone()));
-        let context = LintContext {
-            capabilities: runner.and_then(|runner| runner.record.capabilities()),
-            robots: lists_them.then_some(&ids),
-            agenticros: runner.is_some_and(|runner| runner.traits().agenticros),
-            recorded,
-            policy,
-            default_robot: robots().find(|robot| robot.default).map_or("", |it| &it.robot_id),
-        };
-        draft::lint(text, &context)
     }
 
     /// True if the runner has history that this client has never been sent.
@@ -373,7 +383,8 @@ impl RunnerView {
 
     /// Returns the time on the runner's clock before which work may be missing, if any may be.
     pub fn known_from(&self) -> Option<Millis> {
-        self.more_past.then_some(self.past_from).max(self.record.forgotten_until)
+        let summarized_at = self.summary.map(|summary| summary.made_at);
+        self.more_past.then_some(self.past_from).max(self.record.forgotten_until).max(summarized_at)
     }
 
     /// Returns the current time on the runner's clock.
@@ -396,6 +407,9 @@ impl RunnerView {
     }
 
     fn last_heard_at(&self) -> Millis {
-        self.heartbeat.clock_offset_ms + self.current_mono_ms as Millis
+        match self.summary {
+            Some(SummaryState { made_at, is_confirmed: false }) => made_at,
+            _ => self.heartbeat.clock_offset_ms + self.current_mono_ms as Millis,
+        }
     }
 }

@@ -2,7 +2,10 @@
 
 use itertools::Itertools;
 
+use std::borrow::Cow;
+
 use crate::protocol::Accepted;
+use crate::protocol::{Halt, resembles_verification};
 
 /// Nothing takes 20 years. Such a time spans a clock that was set, as after a start in 1970.
 const CLOCK_SET_SECONDS: u64 = 20 * 365 * 86_400;
@@ -96,4 +99,35 @@ pub fn because(reason: Option<&str>) -> String {
 /// Ends the outcome of a denial or a steer with all the words that the agent is given.
 pub fn told(accepted: &Accepted) -> String {
     accepted.told.as_ref().map(|words| format!(". The agent is told: {words}")).unwrap_or_default()
+}
+
+/// Such as `amr STAYS LOCKED by ana`, if a release or an unlock has left any robot locked.
+pub fn still_locked(accepted: &Accepted) -> Option<String> {
+    let locked = accepted.still_locked.as_ref()?.iter();
+    Some(list(locked.map(|(id, holders)| format!("{id} STAYS LOCKED by {holders}")), 3))
+}
+
+/// A reason in brackets, to follow a name. It cannot be worded to pass for the mark of a verified name.
+pub fn aside(reason: &str) -> String {
+    let label = if resembles_verification(reason) { "reason: " } else { "" };
+    format!(" ({label}{reason})")
+}
+
+/// Such as `halted by ana (spill)`. A halt that has locks is told by those instead.
+pub fn halted(halt: &Halt) -> String {
+    let signed = |name: Cow<str>, reason: &Option<String>| match reason {
+        Some(reason) => format!("{name}{}", aside(&brief(reason))),
+        None => name.into(),
+    };
+    match Vec::from_iter(halt.locks.iter().map(|it| signed(it.signature(), &it.reason))) {
+        locks if locks.is_empty() => {
+            format!("halted by {}", signed(halt.signature(), &halt.reason))
+        }
+        locks => format!("LOCKED by {}", locks.join(" and ")),
+    }
+}
+
+/// Such as `; LOCKED by ana (wheel off)`, or nothing if the halt has no lock.
+pub fn locks(halt: &Halt) -> String {
+    if halt.locks.is_empty() { String::new() } else { format!("; {}", halted(halt)) }
 }

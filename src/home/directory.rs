@@ -21,7 +21,7 @@ const LISTING_FILE: &str = "listing.json";
 /// at rest, or when an operator releases them afterwards.
 const MAY_BE_MOVING_FILE: &str = "unsettled";
 
-/// A runner's name, checked to be safe as a folder name and as a word in a shell command.
+/// A name that is safe as a file's name, as a word in a shell command, and as a level of a topic.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SafeName(String);
 
@@ -29,22 +29,27 @@ impl SafeName {
     pub fn as_str(&self) -> &str {
         &self.0
     }
-}
 
-impl FromStr for SafeName {
-    type Err = Report;
-
-    fn from_str(text: &str) -> Result<Self> {
+    /// `what` says in an error whose name it is, such as `a runner's name`.
+    pub fn read(text: &str, what: &str) -> Result<Self> {
         let allowed = |character: char| character.is_alphanumeric() || "-_.".contains(character);
         if text.starts_with(char::is_alphanumeric) && text.chars().all(allowed) && text.len() <= 80
         {
             Ok(Self(text.into()))
         } else {
             Err(eyre!(
-                "a runner's name starts with a letter or digit, has only those, `-`, `_` and `.`, \
+                "{what} starts with a letter or digit, has only those, `-`, `_` and `.`, \
                  and is at most 80 bytes long"
             ))
         }
+    }
+}
+
+impl FromStr for SafeName {
+    type Err = Report;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::read(text, "a runner's name")
     }
 }
 
@@ -66,7 +71,7 @@ impl Listing {
     pub fn token(self, role: Role) -> Token {
         match role {
             Role::Control => self.control_token,
-            Role::Watch => self.watch_token,
+            Role::Stop | Role::Watch => self.watch_token,
         }
     }
 }
@@ -144,6 +149,14 @@ impl Home {
         let others = self.known_runners().into_iter().filter(is_numbered);
         let others = others.map(|it| self.runner(&it)).filter(|it| !it.join(LEDGER_FILE).exists());
         std::iter::once(self.runner(name)).chain(others).collect()
+    }
+
+    /// The name that `runner` was started with: `dock` for a `dock-2` that shares its ledger.
+    pub fn family_of(&self, runner: &SafeName) -> SafeName {
+        let stem = runner.0.rsplit_once('-').and_then(|(stem, _)| stem.parse().ok());
+        let shares =
+            |stem: &SafeName| self.folders_sharing_ledger(stem).contains(&self.runner(runner));
+        stem.filter(shares).unwrap_or_else(|| runner.clone())
     }
 
     /// The runners that have exited and may have left a robot moving.

@@ -2,6 +2,7 @@
 
 mod directory;
 pub mod last_state;
+mod operators;
 mod tokens;
 
 use std::{
@@ -12,8 +13,9 @@ use std::{
 };
 
 pub use directory::{Claim, Listing, SafeName};
+pub use operators::OperatorToken;
 use tempfile::NamedTempFile;
-pub use tokens::{MCP_TOKEN_VARIABLE, TOKEN_VARIABLE, Token};
+pub use tokens::{MCP_TOKEN_VARIABLE, PASSWORD_VARIABLE, TOKEN_VARIABLE, Token, TokenSource};
 
 pub const JOURNAL_FILE: &str = "journal.db";
 pub const LEDGER_FILE: &str = "ledger.db";

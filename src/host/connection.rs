@@ -18,11 +18,17 @@ use tokio_tungstenite::{
     },
 };
 
-use super::{hub::Frame, shared_hub::SharedHub};
-use crate::{protocol::rpc::Role, socket::Stream};
+use super::{hub::Frame, shared_hub::SharedHub, tokens::Tokens};
+use crate::{home::Token, protocol::Access, socket::Stream};
 
 /// A slow client must read all the events already sent to it before it sees the close frame.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Admitted {
+    pub token: Token,
+    pub access: Access,
+    pub tokens: Arc<Tokens>,
+}
 
 struct Registration(u64, Arc<SharedHub>);
 
@@ -39,11 +45,11 @@ fn close(code: CloseCode, reason: &'static str) -> Option<CloseFrame> {
 pub async fn serve(
     socket: WebSocketStream<impl Stream>,
     client: u64,
-    role: Role,
+    Admitted { token, access, tokens }: Admitted,
     heard_mono_ms: Arc<AtomicU64>,
     shared_hub: Arc<SharedHub>,
 ) {
-    shared_hub.update(|hub, _| hub.connect(client, role));
+    shared_hub.update(|hub, _| hub.connect(client, access));
     let registration = Registration(client, shared_hub.clone());
     let (mut sink, mut incoming) = socket.split();
     let reading = async {
@@ -70,7 +76,7 @@ pub async fn serve(
     let writing = async {
         let mut changed = shared_hub.changed.subscribe();
         loop {
-            match shared_hub.next_frame(client) {
+            match shared_hub.update_quietly(|hub| hub.next_frame(client)) {
                 Some(Frame::Text(text)) => sink.send(text.into()).await.ok()?,
                 Some(Frame::TooSlow) => return close(CloseCode::Again, "this client is too slow"),
                 None if shared_hub.has_exited() => {
@@ -81,10 +87,11 @@ pub async fn serve(
         }
     };
     let close_frame = tokio::select! {
-        biased;
-        close_frame = reading => close_frame,
-        close_frame = writing => close_frame,
-    };
+            biased;
+    () = tokens.revoked(&token) => close(CloseCode::Policy, "the token was revoked"),
+            close_frame = reading => close_frame,
+            close_frame = writing => close_frame,
+        };
     let reason = close_frame.as_ref().map_or("its connection ended", |frame| &frame.reason);
     tracing::info!(client, reason, "client disconnected");
     drop(registration);

@@ -1,28 +1,25 @@
 //! Decides who may connect, by checking the token in the WebSocket handshake.
 
-use std::sync::Arc;
-
 use tokio_tungstenite::tungstenite::{
     handshake::server::{Callback, ErrorResponse, Request, Response},
     http::{HeaderValue, StatusCode, header},
 };
 
+use super::tokens::Tokens;
 use crate::{
     home::Token,
-    protocol::{SUBPROTOCOL, rpc::Role},
+    protocol::{Access, Role, SUBPROTOCOL},
 };
 
-pub type Tokens = Arc<Vec<(Token, Role)>>;
-
 pub struct Handshake<'a> {
-    pub tokens: Tokens,
+    pub tokens: &'a Tokens,
     pub has_room_to_watch: bool,
-    /// Receives the client's role if the client is accepted.
-    pub role: &'a mut Option<Role>,
+    /// Receives the client's token, and what that allows, if the client is accepted.
+    pub admitted: &'a mut Option<(Token, Access)>,
 }
 
 impl Handshake<'_> {
-    fn admit(&self, request: &Request) -> Result<Role, (StatusCode, &'static str)> {
+    fn admit(&self, request: &Request) -> Result<(Token, Access), (StatusCode, &'static str)> {
         if request.headers().contains_key(header::ORIGIN) {
             return Err((StatusCode::FORBIDDEN, "a web page may not connect to a runner"));
         }
@@ -31,19 +28,17 @@ impl Handshake<'_> {
             .get(header::AUTHORIZATION)
             .and_then(|value| value.to_str().ok()?.split_once(' '));
         let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let known = offered.and_then(|(_, token)| {
-            self.tokens.iter().find(|(known, _)| known.matches(token.trim().as_bytes()))
-        });
+        let known = offered.and_then(|(_, token)| self.tokens.find(token.trim().as_bytes()));
         match known {
             None => Err((
                 StatusCode::UNAUTHORIZED,
                 "send Authorization: Bearer TOKEN; `reins token NAME` prints it",
             )),
             Some(_) if request.uri().path() != "/" => Err((StatusCode::NOT_FOUND, "the path is /")),
-            Some((_, Role::Watch)) if !self.has_room_to_watch => {
+            Some((_, Access { role: Role::Watch, .. })) if !self.has_room_to_watch => {
                 Err((StatusCode::SERVICE_UNAVAILABLE, "too many connections"))
             }
-            Some((_, role)) => Ok(*role),
+            Some(known) => Ok(known),
         }
     }
 }
@@ -61,15 +56,15 @@ impl Callback for Handshake<'_> {
             .flat_map(|offer| offer.split(','))
             .map(str::trim)
             .collect();
-        let admitted = self.admit(request).and_then(|role| {
+        let admitted = self.admit(request).and_then(|known| {
             match offers.is_empty() || offers.contains(&SUBPROTOCOL) {
-                true => Ok(role),
+                true => Ok(known),
                 false => {
                     Err((StatusCode::BAD_REQUEST, "this runner speaks the subprotocol reins.v1"))
                 }
             }
         });
-        *self.role = Some(admitted.map_err(|(status, cause)| {
+        *self.admitted = Some(admitted.map_err(|(status, cause)| {
             let sent_a_token = request.headers().contains_key(header::AUTHORIZATION);
             tracing::warn!(
                 status = status.as_u16(),

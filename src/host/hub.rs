@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     backlog::Backlog,
     snapshot::{JournalEntry, Snapshot},
+    summary,
 };
 use crate::{
     clock::Now,
@@ -16,11 +17,9 @@ use crate::{
         robot_link::RobotLinkInstruction, source::Instruction,
     },
     protocol::{
-        Event, Json, Method, Refusal, RefusalCode, TelemetryQuery, json, limits,
-        rpc::{
-            self, HistoryPage, HistoryQuery, Message, Pong, Role, RunnerInfo, Subscribe,
-            Subscribed, Traits,
-        },
+        Access, Event, Json, Method, Refusal, RefusalCode, TelemetryQuery, json, limits,
+        rpc::{self, HistoryPage, HistoryQuery, Message, Pong, Role, Subscribe, Subscribed},
+        signature,
     },
 };
 
@@ -56,7 +55,7 @@ pub enum Frame {
 
 #[derive(Debug)]
 struct ClientState {
-    role: Role,
+    access: Access,
     replies: VecDeque<String>,
     reply_bytes: usize,
     history_requests: usize,
@@ -91,6 +90,8 @@ pub struct Hub {
     abridged_backlog: Backlog,
     clients: BTreeMap<u64, ClientState>,
     outputs: Vec<HubOutput>,
+    /// The newest event that a site should hear of without delay.
+    pub urgent_seq: u64,
 }
 
 impl Hub {
@@ -114,6 +115,7 @@ impl Hub {
             abridged_backlog,
             clients: BTreeMap::new(),
             outputs: Vec::new(),
+            urgent_seq: 0,
         };
         hub.apply_effects(effects);
         hub
@@ -121,6 +123,15 @@ impl Hub {
 
     pub fn control(&self) -> &Control {
         &self.control
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// A console that may send commands is watching the site that this runner is on.
+    pub fn console_heard(&mut self, now: Now) {
+        self.control.console_heard(now);
     }
 
     pub fn recall(&mut self, event: &Event) {
@@ -145,6 +156,9 @@ impl Hub {
                 ControlEffect::Commit(commit) => self.outputs.push(HubOutput::Commit(commit)),
                 ControlEffect::Page(page) => self.outputs.push(HubOutput::Page(page)),
                 ControlEffect::Emit(event) => {
+                    if summary::is_urgent(&event.body) {
+                        self.urgent_seq = event.seq;
+                    }
                     let abridged = event.abridged();
                     let entry = self.snapshot.add(&event, abridged.clone());
                     self.outputs.push(HubOutput::Append(entry));
@@ -156,9 +170,9 @@ impl Hub {
         }
     }
 
-    pub fn connect(&mut self, client: u64, role: Role) {
+    pub fn connect(&mut self, client: u64, access: Access) {
         let state = ClientState {
-            role,
+            access,
             replies: VecDeque::new(),
             reply_bytes: 0,
             history_requests: 0,
@@ -173,7 +187,9 @@ impl Hub {
     }
 
     pub fn receive(&mut self, client: u64, text: &str, now: Now) {
-        let Some(role) = self.clients.get(&client).map(|state| state.role) else { return };
+        let Some(access) = self.clients.get(&client).map(|state| state.access.clone()) else {
+            return;
+        };
         let fault = |code, message: String| Err::<(), _>(rpc::Error { code, message, data: None });
         let message = match Message::parse(text) {
             Ok(message) => message,
@@ -195,7 +211,7 @@ impl Hub {
                 self.reply(caller, fault(rpc::INVALID_REQUEST, "a request needs a `method`".into()))
             }
             Some("ping") => {
-                let (uptime_ms, seq) = (self.uptime_ms(now), self.control.seq());
+                let (uptime_ms, seq) = (self.control.identity().uptime_ms(now), self.control.seq());
                 let consoles = self.other_consoles(client, now).unwrap_or_default();
                 let pong = Pong { now: now.wall_ms, uptime_ms, seq, consoles };
                 self.reply(caller, Ok::<_, Refusal>(pong));
@@ -206,7 +222,7 @@ impl Hub {
             }
             Some("subscribe") => {
                 let request = message.params().map_err(|error| invalid(error.to_string()));
-                let answer = request.map(|request| self.subscribe(client, role, request, now));
+                let answer = request.map(|request| self.subscribe(client, &access, request, now));
                 self.reply(caller, answer);
             }
             Some("telemetry") => {
@@ -233,7 +249,7 @@ impl Hub {
                 Some(method) => {
                     tracing::debug!(client, method = name, "command received");
                     let params = message.params;
-                    self.handle(ControlInput::Command { caller, role, method, params }, now);
+                    self.handle(ControlInput::Command { caller, access, method, params }, now);
                 }
                 None => {
                     let name = &name[..name.floor_char_boundary(limits::ID_BYTES)];
@@ -248,7 +264,7 @@ impl Hub {
     fn note_console(&mut self, client: u64, now: Now) {
         let Some(state) = self.clients.get_mut(&client) else { return };
         state.heard_mono_ms = now.mono_ms;
-        if state.role == Role::Control && state.operator().is_some() {
+        if state.access.role == Role::Control && state.operator().is_some() {
             self.control.console_heard(now);
         }
     }
@@ -259,22 +275,26 @@ impl Hub {
         let others = self.clients.iter().filter(|(id, state)| {
             **id != client && now.mono_ms < state.heard_mono_ms + limits::STALE_AFTER_MS
         });
-        let names = others.filter_map(|(_, state)| match state.role {
+        let names = others.filter_map(|(_, state)| match state.access.role {
             Role::Control => state.operator().map(String::from),
+            Role::Stop => Some(format!("{} (may only stop)", state.operator()?)),
             Role::Watch => Some(format!("{} (watching)", state.operator()?)),
         });
         Some(names.unique().take(MAX_NAMED_CONSOLES).collect())
     }
 
-    fn uptime_ms(&self, now: Now) -> u64 {
-        now.mono_ms - self.control.identity().started_mono_ms
-    }
-
-    fn subscribe(&mut self, client: u64, role: Role, request: Subscribe, now: Now) -> Subscribed {
-        let Identity { name, stream, profile, .. } = self.control.identity();
-        let mut operator = request.by.unwrap_or_else(|| "someone".into());
+    fn subscribe(
+        &mut self,
+        client: u64,
+        access: &Access,
+        request: Subscribe,
+        now: Now,
+    ) -> Subscribed {
+        let stream = &self.control.identity().stream;
+        let mut operator = access.operator.clone().or(request.by).unwrap_or("someone".into());
         json::shorten_text(&mut operator, NAME_BYTES);
-        let operator = Some(operator).filter(|_| !request.headless);
+        let operator = Some(signature(&operator, access.operator.is_some()).into())
+            .filter(|_| !request.headless);
         let since = request.since.filter(|since| since.stream == *stream);
         let backlog = if request.abridge { &self.abridged_backlog } else { &self.backlog };
         let missed = since
@@ -289,25 +309,13 @@ impl Hub {
             None if request.abridge => self.snapshot.outline_and_rest(),
             None => (self.snapshot.events(), Vec::new()),
         };
+        let (role, name) = (access.role, access.operator.clone());
         let subscribed = Subscribed {
-            runner: RunnerInfo {
-                name: name.clone(),
-                kind: profile.kind.into(),
-                version: env!("CARGO_PKG_VERSION").into(),
-            },
-            stream: stream.clone(),
-            now: now.wall_ms,
-            uptime_ms: self.uptime_ms(now),
             role,
-            methods: profile.methods.iter().map(|method| method.name().into()).collect(),
+            operator: name,
             reset,
             outline: !rest.is_empty(),
-            traits: Some(Traits {
-                agent: profile.has_agent,
-                follows: profile.mirrors,
-                agenticros: profile.agenticros,
-                tools: profile.shares_tools,
-            }),
+            ..self.control.identity().introduction(now)
         };
         if let Some(state) = self.clients.get_mut(&client) {
             state.subscription = Some(Subscription {

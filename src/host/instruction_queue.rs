@@ -6,7 +6,7 @@ use tokio::sync::mpsc::{self, error::TrySendError};
 use crate::{
     control::{
         robot_link::RobotLinkInstruction,
-        source::{Instruction, LockChange},
+        source::{Instruction, RestrictionChange},
     },
     ros,
 };
@@ -64,11 +64,13 @@ impl HasSubject for Instruction {
             Self::Run { mission_id, .. } => format!("run {mission_id}"),
             Self::Token { mission_id, .. } => format!("token {mission_id}"),
             Self::Verdict { id, .. } => format!("verdict {id:?}"),
-            Self::Lock(LockChange::Halted(robots) | LockChange::Released(robots)) => {
-                format!("lock {robots:?}")
+            Self::Restrict(
+                RestrictionChange::Halted(robots) | RestrictionChange::Released(robots),
+            ) => {
+                format!("restrict {robots:?}")
             }
-            Self::Lock(LockChange::Fleet(_)) => "lock the fleet".into(),
-            Self::Lock(LockChange::Paused(_)) => "paused".into(),
+            Self::Restrict(RestrictionChange::Fleet(_)) => "restrict the fleet".into(),
+            Self::Restrict(RestrictionChange::Paused(_)) => "paused".into(),
             Self::Stop(stop) => format!("stop {:?} {:?}", stop.scope, stop.robots),
             Self::Interrupt { call_id, .. } => format!("interrupt {call_id}"),
             Self::Policy { .. } => "policy".into(),
@@ -94,7 +96,7 @@ impl HasSubject for ros::RobotLinkInput {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{control::source::Locks, protocol::ControlToken};
+    use crate::{control::source::Restrictions, protocol::ControlToken};
 
     #[test]
     fn a_source_that_is_far_behind_still_gets_every_cancel_and_lock() {
@@ -107,20 +109,26 @@ mod tests {
         };
         for _ in 0..1_000 {
             queue.push(token(false));
-            queue.push(Instruction::Lock(LockChange::Halted(vec!["amr".into(), "arm".into()])));
-            queue.push(Instruction::Lock(LockChange::Released(vec!["amr".into()])));
+            queue.push(Instruction::Restrict(RestrictionChange::Halted(vec![
+                "amr".into(),
+                "arm".into(),
+            ])));
+            queue.push(Instruction::Restrict(RestrictionChange::Released(vec!["amr".into()])));
         }
         queue.push(token(true));
         assert_eq!(queue.overflow.len(), 3);
 
-        let (mut locks, mut last) = (Locks::default(), None);
+        let (mut restrictions, mut last) = (Restrictions::default(), None);
         while let Ok(instruction) = receiver.try_recv() {
             match instruction {
-                Instruction::Lock(change) => locks.apply(change),
+                Instruction::Restrict(change) => restrictions.apply(change),
                 other => last = Some(other),
             }
             queue.flush();
         }
-        assert_eq!((Vec::from_iter(locks.halted), last), (vec!["arm".into()], Some(token(true))));
+        assert_eq!(
+            (Vec::from_iter(restrictions.halted), last),
+            (vec!["arm".into()], Some(token(true)))
+        );
     }
 }

@@ -87,6 +87,10 @@ impl ItemEvents {
         self.events.iter().filter_map(|kept| Some((kept.seq, kept.whole.as_ref()?)))
     }
 
+    pub fn outline(&self) -> impl Iterator<Item = (u64, &Json)> {
+        self.abridged().filter_map(|(is_essential, event)| is_essential.then_some(event))
+    }
+
     /// The abridged events, each with a flag that is true if it belongs in an outline.
     pub fn abridged(&self) -> impl Iterator<Item = (bool, (u64, &Json))> {
         self.events.iter().map(|kept| {

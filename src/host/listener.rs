@@ -20,9 +20,10 @@ use tokio_tungstenite::{WebSocketStream, accept_hdr_async_with_config, tungsteni
 use tracing::{Instrument, info, info_span, warn};
 
 use super::{
-    connection,
-    handshake::{Handshake, Tokens},
+    connection::{self, Admitted},
+    handshake::Handshake,
     shared_hub::SharedHub,
+    tokens::Tokens,
 };
 use crate::{
     clock::Now,
@@ -32,7 +33,7 @@ use crate::{
 
 /// Each role has its own limit, so that watchers never crowd out clients that can stop robots.
 const MAX_CLIENTS_PER_ROLE: usize = 64;
-/// Extra slots for the control role, whose usual slots may all be held by idle consoles. If these
+/// Extra slots for a role that can stop robots, whose usual slots may all be held by idle consoles. If these
 /// are full too, a new client replaces the one that has held an extra slot longest.
 const SPARE_SLOTS: usize = 64;
 /// Beyond this the oldest handshake is dropped, so that stalled ones cannot keep clients out.
@@ -53,8 +54,8 @@ pub struct Listener {
     /// With TLS, this is an extra loopback socket, as the certificate does not cover local clients.
     plain: TcpListener,
     secure: Option<(TcpListener, TlsAcceptor)>,
-    tokens: Tokens,
-    handshakes: JoinSet<Option<(Socket, Role, Option<SocketAddr>)>>,
+    tokens: Arc<Tokens>,
+    handshakes: JoinSet<Option<(Socket, Admitted, Option<SocketAddr>)>>,
     oldest_handshakes: VecDeque<AbortHandle>,
     clients: JoinSet<()>,
     slots: BTreeMap<u64, ClientSlot>,
@@ -65,7 +66,7 @@ impl Listener {
     pub async fn bind(
         address: SocketAddr,
         tls: Option<TlsAcceptor>,
-        tokens: Tokens,
+        tokens: Arc<Tokens>,
     ) -> io::Result<Self> {
         let socket = TcpListener::bind(address).await.map_err(|error| {
             let message = format!("cannot listen on {address}: {error}; choose another --listen");
@@ -108,9 +109,9 @@ impl Listener {
                 biased;
                 Some(_) = self.clients.join_next() => self.slots.retain(|_, slot| !slot.task.is_finished()),
                 Some(finished) = self.handshakes.join_next() => {
-                    if let Ok(Some((socket, role, peer))) = finished {
+                    if let Ok(Some((socket, admitted, peer))) = finished {
                         let _span = info_span!("client", peer = peer.map(display)).entered();
-                        self.add_client(socket, role, shared_hub);
+                        self.add_client(socket, admitted, shared_hub);
                     }
                 }
                 accepted = accept(&self.plain, self.secure.as_ref()) => match accepted {
@@ -142,8 +143,10 @@ impl Listener {
         let has_room_to_watch = self.make_room(Role::Watch);
         let (tokens, peer) = (self.tokens.clone(), stream.peer_addr().ok());
         let accepting = async move {
-            let mut role = None;
-            let handshake = Handshake { tokens, has_room_to_watch, role: &mut role };
+            tokens.refresh().await;
+            let mut admitted = None;
+            let handshake =
+                Handshake { tokens: &tokens, has_room_to_watch, admitted: &mut admitted };
             let upgrading = async {
                 let stream = socket::with_low_latency(stream)?;
                 let stream: Box<dyn Stream> = match tls {
@@ -154,7 +157,10 @@ impl Listener {
                     .await
             };
             match tokio::time::timeout(HANDSHAKE_TIMEOUT, upgrading).await {
-                Ok(Ok(socket)) => return Some((socket, role?, peer)),
+                Ok(Ok(socket)) => {
+                    let (token, access) = admitted?;
+                    return Some((socket, Admitted { token, access, tokens }, peer));
+                }
                 // `Handshake` has logged why it refused the client.
                 Ok(Err(Error::Http(_))) => {}
                 Ok(Err(error)) => warn!(%error, "handshake failed"),
@@ -169,7 +175,7 @@ impl Listener {
     /// Returns whether a new client fits. A silent client may be half-open, so is evicted for room.
     fn make_room(&mut self, role: Role) -> bool {
         let of_role = || self.slots.iter().filter(|(_, slot)| slot.role == role);
-        let spare_slots = if role == Role::Control { SPARE_SLOTS } else { 0 };
+        let spare_slots = if role == Role::Watch { 0 } else { SPARE_SLOTS };
         if of_role().count() < MAX_CLIENTS_PER_ROLE + spare_slots {
             return true;
         }
@@ -182,15 +188,21 @@ impl Listener {
         self.slots.remove(&client).inspect(|slot| slot.task.abort()).is_some()
     }
 
-    fn add_client(&mut self, socket: Socket, role: Role, shared_hub: &Arc<SharedHub>) {
+    fn add_client(&mut self, socket: Socket, admitted: Admitted, shared_hub: &Arc<SharedHub>) {
+        let role = admitted.access.role;
         if !self.make_room(role) {
             return warn!(?role, "client refused: too many connections");
         }
         self.last_client += 1;
         let (client, heard_mono_ms) = (self.last_client, Arc::new(Now::read().mono_ms.into()));
-        info!(client, ?role, "client accepted");
-        let serving =
-            connection::serve(socket, client, role, Arc::clone(&heard_mono_ms), shared_hub.clone());
+        info!(client, ?role, operator = admitted.access.operator, "client accepted");
+        let serving = connection::serve(
+            socket,
+            client,
+            admitted,
+            Arc::clone(&heard_mono_ms),
+            shared_hub.clone(),
+        );
         let task = self.clients.spawn(serving);
         self.slots.insert(client, ClientSlot { role, heard_mono_ms, task });
     }

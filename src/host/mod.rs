@@ -18,6 +18,9 @@ mod shared_hub;
 mod shared_ledger;
 mod snapshot;
 mod store;
+mod summary;
+mod tokens;
+mod uplink;
 
 use std::{
     io,
@@ -32,8 +35,10 @@ use listener::Listener;
 pub use policy_file::PolicyFile;
 use shared_hub::SharedHub;
 use store::{Store, StoreOutput};
+use tokens::Tokens;
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use tokio_rustls::TlsAcceptor;
+use uplink::driver::UplinkDriver;
 
 use crate::{
     clock::{self, Now},
@@ -46,6 +51,7 @@ use crate::{
     home::{Claim, Home, Listing, SafeName, Token},
     protocol::{Event, new_id, rpc::Role},
     recording, ros,
+    site::BrokerSettings,
 };
 
 pub const DEFAULT_JOURNAL_MIB: u64 = 256;
@@ -70,6 +76,8 @@ pub struct HostOptions {
     pub policy: Option<PolicyFile>,
     /// Every acting dispatch of an agent waits for approval.
     pub ask: bool,
+    /// If set, the runner also dials out to this site.
+    pub broker: Option<BrokerSettings>,
 }
 
 impl HostOptions {
@@ -85,6 +93,7 @@ impl HostOptions {
             ros: None,
             policy: None,
             ask: false,
+            broker: None,
         }
     }
 }
@@ -109,6 +118,8 @@ pub struct Host {
     claim: Claim,
     url: String,
     listener: Listener,
+    _token_reader: JoinSet<()>,
+    uplink: Option<UplinkDriver>,
     shared_hub: Arc<SharedHub>,
     events: mpsc::Receiver<SourceEvent>,
     stored: mpsc::Receiver<StoreOutput>,
@@ -119,8 +130,18 @@ pub struct Host {
 impl Host {
     /// Claims a name, recovers the journal, listens, and lists the runner for local clients.
     pub async fn open(options: HostOptions, profile: Profile) -> io::Result<(Self, Port)> {
-        let HostOptions { home, name, listen, tls, insecure, journal_mib, ros, policy, ask } =
-            options;
+        let HostOptions {
+            home,
+            name,
+            listen,
+            tls,
+            insecure,
+            journal_mib,
+            ros,
+            policy,
+            ask,
+            broker,
+        } = options;
         if !listen.ip().is_loopback() && tls.is_none() && !insecure {
             let message = format!(
                 "{listen} is beyond loopback, where tokens would travel in the clear: \
@@ -138,7 +159,9 @@ impl Host {
         let control_tokens = given_token.into_iter().chain([control_token.clone()]);
         let tokens = control_tokens.map(|token| (token, Role::Control));
         let tokens = tokens.chain([(watch_token.clone(), Role::Watch)]).collect();
-        let listener = Listener::bind(listen, tls, Arc::new(tokens)).await?;
+        let tokens = Tokens::new(tokens, &home, &name);
+        let listener = Listener::bind(listen, tls, tokens.clone()).await?;
+        let _token_reader = JoinSet::from_iter([tokens.follow(home.clone(), name.clone())]);
 
         let mut claim = home.claim(&name)?;
         let (store, recovered, earlier) = Store::open(
@@ -167,13 +190,29 @@ impl Host {
         let (page_sender, pages) = mpsc::channel(alert_program::MAX_WAITING);
         let policy = policy.map(|file| (file, pages));
         let shared_hub =
-            SharedHub::new(hub, to_source, link_sender.clone(), job_sender, page_sender).into();
+            Arc::new(SharedHub::new(hub, to_source, link_sender.clone(), job_sender, page_sender));
+        let uplink =
+            broker.map(|it| UplinkDriver::new(it, &claim.name, &claim.folder, shared_hub.clone()));
 
         let local_url = format!("ws://{}", reachable_here(listener.plain_address()?));
         claim.publish(&Listing { url: local_url, control_token, watch_token })?;
         let url = listener.url()?;
         let port = Port { events: event_sender, instructions, link: link_sender };
-        Ok((Self { claim, url, listener, shared_hub, events, stored, link, policy }, port))
+        Ok((
+            Self {
+                claim,
+                url,
+                listener,
+                _token_reader,
+                uplink,
+                shared_hub,
+                events,
+                stored,
+                link,
+                policy,
+            },
+            port,
+        ))
     }
 
     /// The runner's name. It has a number added if the requested name was taken.
@@ -197,8 +236,18 @@ impl Host {
     /// Serves until `until` returns a reason to exit, then cancels all work and sends the stop
     /// sequences. The source must therefore keep following instructions until this returns.
     pub async fn serve(self, until: impl Future<Output = String>) {
-        let Self { claim, mut listener, shared_hub, mut events, mut stored, link, policy, .. } =
-            self;
+        let Self {
+            claim,
+            mut listener,
+            _token_reader,
+            uplink,
+            shared_hub,
+            mut events,
+            mut stored,
+            link,
+            policy,
+            ..
+        } = self;
         // The robot link's events skip the queues, so none can be older than its last instruction.
         let mut linking = JoinSet::from_iter(link.map(|(settings, inputs)| {
             let shared_hub = shared_hub.clone();
@@ -206,6 +255,7 @@ impl Host {
                 shared_hub.handle(ControlInput::Link(event))
             })
         }));
+        let mut on_site = JoinSet::from_iter(uplink.map(UplinkDriver::run));
         let (mut reloading, mut paging) = (JoinSet::new(), JoinSet::new());
         if let Some((file, pages)) = policy {
             paging.spawn(alert_program::serve(pages, file.folder().into(), shared_hub.clone()));
@@ -245,7 +295,9 @@ impl Host {
         };
         shared_hub.changed.send_replace(());
         // An alert program that outlasts this is left to finish, as its alert may be about this exit.
-        let draining = async { tokio::join!(storing, listener.drain(), paging.join_next()) };
+        let draining = async {
+            tokio::join!(storing, listener.drain(), paging.join_next(), on_site.join_next())
+        };
         let _ = timeout(DRAIN_TIMEOUT, draining).await;
         drop(claim);
     }

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::{
-    control::ledger::{FLEET, Ledger, LedgerRow, LedgerWrite, StoredHalt, StoredObjective},
+    control::{
+        Unlocking,
+        ledger::{FLEET, Ledger, LedgerRow, LedgerWrite, StoredHalt, StoredObjective},
+    },
     protocol::{Body, Event, Halt, ObjectiveUpdated, Robot, new_id},
 };
 
@@ -42,6 +45,7 @@ pub fn halts(
     let release = |robot: &Robot| LedgerWrite::Release {
         robot_id: robot.robot_id.clone(),
         seen: vec![command_id.clone()],
+        unlocking: Unlocking::All,
     };
     lost.map(write).chain(released.map(release)).collect()
 }

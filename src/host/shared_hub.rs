@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    hub::{Frame, Hub, HubOutput},
+    hub::{Hub, HubOutput},
     instruction_queue::InstructionQueue,
     jobs::{self, Job},
     store,
@@ -85,14 +85,20 @@ impl SharedHub {
         }
     }
 
-    pub fn next_frame(&self, client: u64) -> Option<Frame> {
-        self.lock().hub.next_frame(client)
+    /// For taking frames and dropping clients, which gives no other task anything to do.
+    pub fn update_quietly<T>(&self, update: impl FnOnce(&mut Hub) -> T) -> T {
+        update(&mut self.lock().hub)
     }
 
     /// Lets the store and the alert program finish what they were given, and end.
     pub fn close_queues(&self) {
         let mut inner = self.lock();
         (inner.jobs, inner.pages) = (None, None);
+    }
+
+    pub async fn exited(&self) {
+        let mut changed = self.changed.subscribe();
+        while !self.has_exited() && changed.changed().await.is_ok() {}
     }
 
     pub fn has_exited(&self) -> bool {

@@ -10,7 +10,7 @@ use hashlink::LruCache;
 use indexmap::IndexMap;
 use itertools::{Either, Itertools};
 
-use super::item_events::ItemEvents;
+use super::{item_events::ItemEvents, summary::RecentFailures};
 use crate::protocol::{
     AgentEvent, Approval, ApprovalState, Body, Event, Json, Level, StepStatus, robot_id,
 };
@@ -43,7 +43,7 @@ pub struct JournalEntry {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum ItemKey {
+pub(super) enum ItemKey {
     Mission(String),
     Plan(String),
     Approval(String),
@@ -52,12 +52,14 @@ enum ItemKey {
 }
 
 #[derive(Debug, Default)]
-struct SnapshotItem {
+pub(super) struct SnapshotItem {
     first_seq: u64,
-    events: ItemEvents,
+    pub events: ItemEvents,
+    /// The robot that the item was last on.
+    robot: Option<String>,
     parent: Option<String>,
     announced: bool,
-    ended: bool,
+    pub ended: bool,
     /// The number of robots whose latest work this item is.
     latest_on: usize,
 }
@@ -65,11 +67,12 @@ struct SnapshotItem {
 #[derive(Debug)]
 pub struct Snapshot {
     /// The latest record of each kind and subject, with its `seq`.
-    records: IndexMap<(String, Option<String>), (u64, Json)>,
-    items: IndexMap<ItemKey, SnapshotItem>,
+    pub(super) records: IndexMap<(String, Option<String>), (u64, Json)>,
+    pub(super) items: IndexMap<ItemKey, SnapshotItem>,
     latest_by_robot: HashMap<String, ItemKey>,
     ended: LruCache<ItemKey, u64>,
-    alerts: VecDeque<(u64, Json)>,
+    pub(super) alerts: VecDeque<(u64, Json)>,
+    pub(super) failures: RecentFailures,
 }
 
 impl Default for Snapshot {
@@ -80,6 +83,7 @@ impl Default for Snapshot {
             latest_by_robot: HashMap::new(),
             ended: LruCache::new(MAX_ENDED),
             alerts: VecDeque::new(),
+            failures: RecentFailures::default(),
         }
     }
 }
@@ -208,6 +212,8 @@ impl Snapshot {
         item.parent = item.parent.take().or(entry.parent.take());
         (entry.item, entry.parent, entry.ends_item) =
             (item.first_seq, item.parent.clone(), item.ended);
+        let outline = || item.events.outline().map(|(seq, json)| (seq, json.clone())).collect();
+        self.failures.note(&event.body, item.robot.as_deref(), outline);
 
         if let Some(robot) = robot_of(&event.body, item.announced)
             .filter(|robot| self.latest_by_robot.get(*robot) != Some(&key))
@@ -215,6 +221,7 @@ impl Snapshot {
                 || self.latest_by_robot.contains_key(robot))
         {
             item.latest_on += 1;
+            item.robot = Some(robot.into());
             if let Some(displaced) = self.latest_by_robot.insert(robot.into(), key.clone()) {
                 if let Some(item) = self.items.get_mut(&displaced) {
                     item.latest_on = item.latest_on.saturating_sub(1);
@@ -238,7 +245,7 @@ impl Snapshot {
     }
 }
 
-fn in_order(mut events: Vec<(u64, &Json)>) -> Vec<Json> {
+pub(super) fn in_order(mut events: Vec<(u64, &Json)>) -> Vec<Json> {
     events.sort_unstable_by_key(|(seq, _)| *seq);
     events.dedup_by_key(|(seq, _)| *seq);
     events.into_iter().map(|(_, json)| json.clone()).collect()

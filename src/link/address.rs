@@ -1,14 +1,13 @@
-//! Parses and prints a runner's address: a name, a WebSocket URL or an ssh URL.
+//! Parses and prints a runner's address: a name, a WebSocket URL, an ssh URL or a site's URL.
 
 use std::{fmt, str::FromStr};
 
 use color_eyre::eyre::{Report, Result, bail, eyre};
 use tokio_tungstenite::tungstenite::http::Uri;
 
-use crate::{home::SafeName, socket::bare_host};
+use crate::{home::SafeName, site::SiteUrl, socket::bare_host};
 
-const FORMS: &str =
-    "a runner is a name, ws://HOST:PORT, wss://HOST:PORT or ssh://[USER@]HOST[:PORT][/NAME]";
+const FORMS: &str = "a runner is a name, ws://HOST:PORT, wss://HOST:PORT, ssh://[USER@]HOST[:PORT][/NAME] or mqtts://USER@HOST[:PORT]/SITE";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Address {
@@ -17,6 +16,8 @@ pub enum Address {
     Url(Uri),
     /// A runner on another machine. Without a name, it means every runner on that machine.
     Ssh(Login, Option<SafeName>),
+    /// Every runner of a site, or one of them.
+    Site(SiteUrl),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +34,7 @@ impl Address {
         match self {
             Self::Named(name) => name.to_string(),
             Self::Url(url) => url.authority().map(ToString::to_string).unwrap_or_default(),
+            Self::Site(url) => url.site.to_string(),
             Self::Ssh(login, None) => login.host.clone(),
             Self::Ssh(login, Some(name)) => format!("{}/{name}", login.host),
         }
@@ -59,6 +61,9 @@ impl FromStr for Address {
                 _ => text.parse().map(Self::Named),
             };
         };
+        if ["mqtt", "mqtts"].contains(&scheme) {
+            return text.parse().map(Self::Site);
+        }
         if !["ws", "wss", "ssh"].contains(&scheme) {
             bail!("{FORMS}, not {scheme}://");
         }
@@ -108,6 +113,7 @@ impl fmt::Display for Address {
         match self {
             Self::Named(name) => name.fmt(out),
             Self::Url(url) => url.fmt(out),
+            Self::Site(url) => url.fmt(out),
             Self::Ssh(login, None) => login.fmt(out),
             Self::Ssh(login, Some(name)) => write!(out, "{login}/{name}"),
         }

@@ -1,21 +1,20 @@
 //! The configured runners, and the tokens and certificates that a client needs to connect to them.
 
-use std::{collections::BTreeMap, io, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use color_eyre::eyre::{Report, Result, eyre};
 
 use super::{Address, SyncDetail};
-use crate::{
-    home::{Home, SafeName, TOKEN_VARIABLE, Token},
-    text,
-};
+use crate::home::{Home, PASSWORD_VARIABLE, SafeName, TokenSource};
 
 #[derive(Clone, Debug)]
 pub struct AddressBook {
     pub home: Home,
     pub configured: BTreeMap<SafeName, RunnerEntry>,
-    /// The certificates to trust for a `wss://` runner whose own entry names none.
+    /// The certificates to trust for a `wss://` runner or a broker whose own entry names none.
     pub ca: Option<PathBuf>,
+    /// The file that holds the password for any site, in place of what its entry says.
+    pub password_file: Option<PathBuf>,
     /// If set, no link may send a command.
     pub read_only: bool,
     /// The environment variables that hold tokens. Child processes must not inherit them.
@@ -29,47 +28,19 @@ pub struct AddressBook {
 pub struct RunnerEntry {
     /// An [`Address::Named`] here always means a local runner, never another entry.
     pub address: Address,
+    /// For a site, this is the password.
     pub token: TokenSource,
     pub ca: Option<PathBuf>,
     pub read_only: bool,
 }
 
-/// Where a token is kept. It is read at each dial, so a missing token affects only its own runner.
-#[derive(Clone, Debug, PartialEq)]
-pub enum TokenSource {
-    Variable(String),
-    File(PathBuf),
-}
-
 impl RunnerEntry {
     pub fn new(address: Address) -> Self {
-        Self { address, token: TokenSource::default(), ca: None, read_only: false }
-    }
-}
-
-impl Default for TokenSource {
-    fn default() -> Self {
-        Self::Variable(TOKEN_VARIABLE.into())
-    }
-}
-
-impl TokenSource {
-    pub fn read(&self) -> io::Result<Option<Token>> {
-        match self {
-            Self::Variable(name) => Token::from_variable(name),
-            Self::File(path) => {
-                Token::read(&text::read_small_file(path)?, &path.display().to_string())
-            }
-        }
-    }
-
-    /// Tells the user how to supply the token.
-    pub fn advice(&self) -> String {
-        let printed = "what `reins token NAME` prints on the runner's machine";
-        match self {
-            Self::Variable(name) => format!("set {name} to {printed}"),
-            Self::File(path) => format!("put in {} {printed}", path.display()),
-        }
+        let token = match address {
+            Address::Site(_) => TokenSource::Variable(PASSWORD_VARIABLE.into()),
+            _ => TokenSource::default(),
+        };
+        Self { address, token, ca: None, read_only: false }
     }
 }
 

@@ -109,7 +109,7 @@ impl LinkDriver {
             tokio::select! {
                 biased;
                 request = requests.recv() => match request {
-                    Some(LinkRequest::Command(command)) if self.read_only => self.refuse_read_only(command.command_id),
+                    Some(LinkRequest::Command(command)) if self.read_only => self.queued.push_back(refused_as_read_only(command.command_id)),
                     Some(request) => self.session.request(request, now()),
                     None => return,
                 },
@@ -148,12 +148,6 @@ impl LinkDriver {
             }
             self.apply_outputs();
         }
-    }
-
-    fn refuse_read_only(&mut self, command_id: String) {
-        let cause = "it is read-only here, by --read-only or the configuration";
-        let state = Delivery::Answered(Err(RefusalCode::Forbidden.because(cause)));
-        self.queued.push_back(Update::Command { command_id, state });
     }
 
     fn connection_lost(&mut self, outage: Outage) {
@@ -198,7 +192,15 @@ impl LinkDriver {
     }
 }
 
-fn log(update: &Update) {
+pub(super) fn refused_as_read_only(command_id: String) -> Update {
+    let cause = "it is read-only here, by --read-only or the configuration";
+    Update::Command {
+        command_id,
+        state: Delivery::Answered(Err(RefusalCode::Forbidden.because(cause))),
+    }
+}
+
+pub(super) fn log(update: &Update) {
     match update {
         Update::Down(outage) => warn!(cause = outage.message, "the link is down"),
         Update::Garbled { .. } => warn!("the runner sent a message that could not be used"),

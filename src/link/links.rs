@@ -21,11 +21,16 @@ use super::{
     dial::Route,
     driver::LinkDriver,
     outbox,
+    site::SiteClient,
+    site::driver::Batch,
+    sites::Sites,
     ssh::{Listed, Machine},
+    twins::Twins,
 };
 use crate::{
-    home::{SafeName, last_state},
+    home::{SafeName, TokenSource, last_state},
     protocol::rpc::Role,
+    site::{BrokerSettings, SiteUrl},
 };
 
 const DISCOVER_EVERY: Duration = Duration::from_millis(500);
@@ -49,6 +54,8 @@ pub struct Links {
     updates: Channel<Update>,
     listings: Channel<Listed>,
     discovery: Option<Interval>,
+    sites: Sites,
+    twins: Twins,
 }
 
 struct Channel<T> {
@@ -108,6 +115,8 @@ impl Links {
             updates,
             listings,
             discovery,
+            sites: Sites::default(),
+            twins: Twins::default(),
         };
         addresses.into_iter().try_for_each(|address| links.add(address).map(drop))?;
         if links.discovery.is_some() {
@@ -123,12 +132,13 @@ impl Links {
     /// The names of all links. Local runners that were already running are listed from the start.
     pub fn names(&self) -> impl Iterator<Item = &RunnerName> {
         let searching = self.searches.iter().filter(|(_, search)| !search.has_listed);
-        self.links.keys().chain(searching.map(|(name, _)| name))
+        let on_sites = self.sites.names().filter(|name| !self.twins.is_hidden(name));
+        self.links.keys().chain(searching.map(|(name, _)| name)).chain(on_sites)
     }
 
-    /// False for an ssh machine that has listed no runner yet, so that nothing can be sent to it.
+    /// False for an ssh machine or a site that has listed no runner yet.
     pub fn is_runner(&self, name: &RunnerName) -> bool {
-        self.links.contains_key(name)
+        self.links.contains_key(name) || self.sites.is_runner(name)
     }
 
     pub fn uses_ssh(&self) -> bool {
@@ -138,8 +148,9 @@ impl Links {
     /// Returns the ssh machine through which all links go, if they all go through the same one.
     pub fn sole_machine(&self) -> Option<&Machine> {
         let first = self.machines().next()?;
-        let all_remote =
-            self.discovery.is_none() && self.links.values().all(|l| l.machine.is_some());
+        let all_remote = self.discovery.is_none()
+            && self.sites.is_empty()
+            && self.links.values().all(|l| l.machine.is_some());
         (all_remote && self.machines().all(|other| other.login() == first.login())).then_some(first)
     }
 
@@ -156,11 +167,8 @@ impl Links {
             }
             let discovery = OptionFuture::from(self.discovery.as_mut().map(Interval::tick));
             tokio::select! {
-                Some(update) = self.updates.receiver.recv() => {
-                    if self.is_runner(&update.0) {
-                        return update;
-                    }
-                }
+                Some((name, update)) = self.updates.receiver.recv() => self.on_update(name, update),
+                Some(batch) = self.sites.batches.recv() => self.on_batch(batch),
                 Some((machine, listed)) = self.listings.receiver.recv() => self.on_listing(machine, listed),
                 Some(_) = discovery => self.discover(),
             }
@@ -168,20 +176,54 @@ impl Links {
     }
 
     pub fn try_next(&mut self) -> Option<(RunnerName, Update)> {
-        let mut updates = std::iter::from_fn(|| self.updates.receiver.try_recv().ok());
-        self.queued.pop_front().or_else(|| updates.find(|(name, _)| self.links.contains_key(name)))
+        while self.queued.is_empty() {
+            match self.updates.receiver.try_recv() {
+                Ok((name, update)) => self.on_update(name, update),
+                Err(_) => {
+                    let batch = self.sites.batches.try_recv().ok()?;
+                    self.on_batch(batch);
+                }
+            }
+        }
+        self.queued.pop_front()
+    }
+
+    fn on_update(&mut self, name: RunnerName, update: Update) {
+        if self.links.contains_key(&name) {
+            self.twins.receive(name, false, update);
+            self.route();
+        }
+    }
+
+    fn on_batch(&mut self, (site, updates): Batch) {
+        for (name, update) in updates {
+            if self.sites.follow(&site, &name, &update) {
+                self.twins.receive(name, true, update);
+            }
+        }
+        self.route();
     }
 
     /// Passes a request to a link. A stop waits for a link that is down, and is then sent first.
     pub fn send(&mut self, runner: &RunnerName, request: LinkRequest) {
-        let unsent = self.links.get(runner).and_then(|link| link.requests.try_send(request).err());
-        if let Some(LinkRequest::Command(command)) =
-            unsent.map(mpsc::error::TrySendError::into_inner)
-        {
+        self.twins.send(runner, request);
+        self.route();
+    }
+
+    fn route(&mut self) {
+        self.queued.append(&mut self.twins.updates);
+        for (runner, request) in std::mem::take(&mut self.twins.requests) {
+            let unsent = match self.links.get(&runner) {
+                Some(link) => {
+                    link.requests.try_send(request).err().map(mpsc::error::TrySendError::into_inner)
+                }
+                None => self.sites.send(runner.clone(), request),
+            };
+            let Some(LinkRequest::Command(command)) = unsent else { continue };
             tracing::warn!(%runner, command.command_id, "command dropped: the link's queue is full");
             let update =
                 Update::Command { command_id: command.command_id, state: Delivery::Overflowed };
-            self.queued.push_back((runner.clone(), update));
+            self.queued.push_back((runner, update));
         }
     }
 
@@ -219,6 +261,7 @@ impl Links {
         let (label, entry) = self.address_book.look_up(address)?;
         match &entry.address {
             Address::Ssh(login, None) => Ok(self.search(&label, login, entry.read_only)),
+            Address::Site(url) => Ok(self.join(&label, url.clone(), entry)),
             _ => self.link(&label, entry),
         }
     }
@@ -226,6 +269,9 @@ impl Links {
     /// Closes a link for good, so its unanswered stops are not sent again. [`Update::Removed`] is
     /// the link's last update.
     pub fn remove(&mut self, name: &RunnerName) {
+        if let Some(member) = self.twins.forget(name) {
+            self.queued.extend(self.sites.remove(&member));
+        }
         if let Some(link) = self.links.remove(name) {
             self.names.remove(&link.address.to_string());
             self.removed.insert(link.address.to_string());
@@ -235,13 +281,15 @@ impl Links {
             };
             self.searches.retain(|_, search| !search.has_listed || is_used(search.machine.login()));
         } else if self.searches.remove(name).is_none() {
-            return;
+            return self.queued.extend(self.sites.remove(name));
         }
         self.queued.push_back((name.clone(), Update::Removed));
     }
 
     fn free_name(&self, label: &str, address: &Address) -> RunnerName {
-        let taken = self.links.contains_key(label) || self.searches.contains_key(label);
+        let taken = self.links.contains_key(label)
+            || self.searches.contains_key(label)
+            || self.sites.has_site(label);
         if taken { address.long_label().into() } else { label.into() }
     }
 
@@ -270,6 +318,7 @@ impl Links {
             Address::Url(url) => {
                 (Route::Url { url, token, ca: ca.or_else(|| self.address_book.ca.clone()) }, None)
             }
+            Address::Site(_) => bail!("a site is not one runner"),
             Address::Ssh(login, name) => {
                 let machine = self.machine(&login);
                 (Route::Ssh(machine.clone(), name.ok_or_eyre("it names no runner")?), Some(machine))
@@ -288,6 +337,23 @@ impl Links {
         let _driver = task(running.instrument(span));
         self.links.insert(name.clone(), LinkHandle { address, machine, requests, _driver });
         Ok(name)
+    }
+
+    fn join(&mut self, label: &str, url: SiteUrl, entry: RunnerEntry) -> RunnerName {
+        if let Some(name) = self.sites.name_of(&url) {
+            return name.clone();
+        }
+        let (site, book) = (self.free_name(label, &entry.address), &self.address_book);
+        let password = book.password_file.clone().map_or(entry.token, TokenSource::File);
+        let settings =
+            BrokerSettings { url, password, ca: entry.ca.or(book.ca.clone()), ca_flag: "--ca" };
+        let (operator, read_only) = (book.operator.clone(), entry.read_only || book.read_only);
+        self.sites.add(
+            settings,
+            SiteClient { site: site.clone(), detail: book.detail, operator, read_only },
+        );
+        self.queued.push_back((site.clone(), Update::Added { address: entry.address.to_string() }));
+        site
     }
 
     fn search(&mut self, label: &str, login: &Login, read_only: bool) -> RunnerName {
@@ -318,15 +384,15 @@ impl Links {
             Err(_) if search.has_listed => return,
             Err(outage) => return self.queued.push_back((name, Update::Down(outage))),
         };
-        if !std::mem::replace(&mut search.has_listed, true) {
-            self.queued.push_back((name.clone(), Update::Removed));
-        }
+        let had_listed = std::mem::replace(&mut search.has_listed, true);
         let (login, read_only) = (search.machine.login().clone(), search.read_only);
         for runner in runners {
             let label = format!("{name}/{runner}");
             let entry = RunnerEntry::new(Address::Ssh(login.clone(), Some(runner)));
             self.add_discovered(&label, RunnerEntry { read_only, ..entry });
         }
+        // The machine goes last, so that an owner that waits for every link never sees none.
+        self.queued.extend((!had_listed).then_some((name, Update::Removed)));
     }
 
     fn discover(&mut self) {

@@ -1,5 +1,5 @@
 //! A client's connections to runners, called links. `session` is the protocol, with no I/O.
-//! `driver`, `dial` and `ssh` do its I/O, and [`Links`] holds one link for each runner.
+//! `driver`, `dial`, `ssh` and `site` carry it, and [`Links`] holds one link for each runner.
 
 mod address;
 mod address_book;
@@ -12,16 +12,21 @@ mod paging;
 mod picture;
 mod reply;
 pub mod session;
+pub mod site;
+mod sites;
 mod ssh;
 mod timing;
+mod twins;
 mod update;
 
 use std::sync::Arc;
 
+pub use crate::home::TokenSource;
 pub use address::Address;
-pub use address_book::{AddressBook, RunnerEntry, TokenSource};
+pub use address_book::{AddressBook, RunnerEntry};
 pub use dial::not_running;
 pub use links::Links;
+pub use site::MAX_SUBSCRIPTIONS;
 pub use ssh::proxy;
 pub use update::*;
 

@@ -32,18 +32,23 @@ fn update(command_id: &str, state: Delivery) -> Update {
 }
 
 impl Outbox {
+    pub fn is_empty(&self) -> bool {
+        self.stops.is_empty() && self.commands.is_empty()
+    }
+
     pub fn is_full(&self) -> bool {
         self.stops.len() + self.commands.len() >= MAX_COMMANDS
     }
 
     /// Returns the frame to send. Its JSON-RPC id is the command id, so any connection can answer.
-    pub fn add(&mut self, command: &Command, stream: &str, mono_ms: u64) -> String {
+    pub fn add(&mut self, command: &Command, mono_ms: u64) -> String {
         let id = command.command_id.clone();
         let frame = rpc::request(id.as_str(), command.action.method().name(), command);
         match &command.guard {
             None => drop(self.stops.insert(id, (frame.clone(), mono_ms))),
             Some(guard) => {
-                let (stream, expires_at_uptime_ms) = (stream.into(), guard.expires_at_uptime_ms);
+                let (stream, expires_at_uptime_ms) =
+                    (guard.seen.stream.clone(), guard.expires_at_uptime_ms);
                 self.commands
                     .insert(id, State::Started { stream, expires_at_uptime_ms, unknown: false });
             }

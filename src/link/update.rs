@@ -1,9 +1,11 @@
 //! The updates that a link gives its owner, and the requests that the owner can make.
 
+use super::RunnerName;
 use crate::protocol::{
-    Action, Answer, Cursor, Event, Millis, TelemetryPage,
+    Action, Answer, Cursor, Event, Millis, Role, TelemetryPage,
     rpc::{HistoryQuery, Subscribed},
 };
+use crate::site::{SiteHalt, Summary};
 
 /// An update about one runner. Times named `mono_ms` are on this machine's monotonic clock.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +17,12 @@ pub enum Update {
     /// With `reset`, `events` is the runner's snapshot (only its outline if [`Subscribed::outline`]
     /// was set) and replaces all that was known. Without it, `events` are those that were missed.
     Synced { reset: bool, events: Vec<Event>, cursor: Cursor },
+    /// A site's runner, as its summary tells of it. This replaces all that was known.
+    Summary(Box<RunnerSummary>),
+    /// The runner itself has said that its summary holds. Until then, only the broker had.
+    Confirmed(Heartbeat),
+    /// The halts of a site that its broker holds. This comes under the site's own name.
+    SiteHalts(Vec<SiteHalt>),
     /// A page of the snapshot's events that its outline left out. `more` is false on the last page.
     Rest { events: Vec<Event>, more: bool },
     /// Events from the journal of a dead local runner, which show the robots that it left moving.
@@ -43,6 +51,19 @@ pub enum Update {
     Removed,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunnerSummary {
+    pub site: RunnerName,
+    pub session: Subscribed,
+    pub seq: u64,
+    pub events: Vec<Event>,
+    pub is_partial: bool,
+    /// The link is about to load the runner's whole state.
+    pub is_loading: bool,
+    /// `None` for a summary that the broker had retained.
+    pub heartbeat: Option<Heartbeat>,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Heartbeat {
     /// When a byte last arrived. The runner counts as stale once this is `STALE_AFTER_MS` old.
@@ -68,6 +89,8 @@ pub enum OutageKind {
     Rejected,
     /// A local runner whose process has ended. It may be started again under the same name.
     Exited,
+    /// A site's broker has said that the runner is not connected to it.
+    Offline,
 }
 
 /// What happened to a command. A command is pending until its first `Delivery` arrives.
@@ -87,8 +110,15 @@ pub enum Delivery {
 pub enum LinkRequest {
     /// Sends a command to the runner.
     Command(OutgoingCommand),
-    /// Asks for the runner's state. Only a link with [`SyncDetail::OnRequest`] needs this.
+    /// Asks for the runner's state. Only [`SyncDetail::OnRequest`] and a site's runner need this.
     Subscribe,
+    /// Lets a site's runner go back to its summary.
+    Unsubscribe,
+    /// Makes the link start from nothing, because its owner has had the runner's state another way.
+    Reload,
+    /// Withdraws these halts from a site's broker. This goes to the site's own name. With
+    /// `awaits_runner`, it waits until a runner accepts one of the `fleet/release` commands that follow.
+    ReleaseSite { command_ids: Vec<String>, awaits_runner: bool },
     /// Gives up resending an unanswered stop.
     Abandon { command_id: String },
     /// Loads this many more pages of history, one at a time.
@@ -125,6 +155,20 @@ pub struct OutgoingCommand {
     pub action: Action,
     /// For a start command, the newest event on the operator's screen when they decided.
     pub seen: Option<Cursor>,
+}
+
+impl RunnerSummary {
+    pub fn new(
+        site: RunnerName,
+        summary: Summary,
+        role: Role,
+        heartbeat: Option<Heartbeat>,
+    ) -> Self {
+        let Summary { introduction, seq, partial: is_partial, events, .. } = summary;
+        let (session, events) =
+            (Subscribed { role, ..introduction }, events.into_iter().map(Event::decode).collect());
+        Self { site, session, seq, events, is_partial, is_loading: false, heartbeat }
+    }
 }
 
 impl OutageKind {

@@ -13,6 +13,9 @@ pub fn outcome(label: &str, method: Method, delivery: &Delivery, runner: &str) -
             Level::Alert,
             format!("accepted by {runner} but NOT SAVED, so a restart would forget it"),
         ),
+        Delivery::Answered(Ok(accepted)) if let Some(locked) = words::still_locked(accepted) => {
+            (Level::Warning, format!("accepted by {runner}, but {locked}"))
+        }
         Delivery::Answered(Ok(accepted)) => {
             let effect = match accepted.robots {
                 _ if !accepted.changed => ", with nothing to change".into(),
@@ -21,6 +24,10 @@ pub fn outcome(label: &str, method: Method, delivery: &Delivery, runner: &str) -
             };
             (Level::Info, format!("accepted by {runner}{effect}{}", words::told(accepted)))
         }
+        Delivery::Answered(Err(refusal)) if refusal.code == RefusalCode::Locked => (
+            Level::Warning,
+            format!("refused by {runner}: {refusal}; only they can take their lock off"),
+        ),
         Delivery::Answered(Err(refusal)) => {
             (Level::Warning, format!("refused by {runner}: {refusal}"))
         }
@@ -59,6 +66,9 @@ pub fn why_not_allowed(runner: &RunnerView, method: Method) -> String {
         _ if runner.has_exited() => format!("{name} has exited"),
         Some(session) if session.role == Role::Watch => {
             format!("this client may only watch {name}")
+        }
+        Some(session) if !session.role.allows(method) => {
+            format!("this client may only send stops to {name}")
         }
         Some(session) if session.methods.is_empty() => format!("{name} can only be watched"),
         Some(_) => format!("{name} cannot {}", method.verb()),

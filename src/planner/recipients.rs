@@ -24,6 +24,7 @@ impl<'a> From<&'a RunnerView> for Recipient<'a> {
 pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipient<'a>> {
     let Some(target) = action.target() else { return Vec::new() };
     let method = action.method();
+    let halts = matches!(method, Method::HaltRobot | Method::LockRobot);
     let mut holders = match target.kind {
         TargetKind::Robot => {
             let robot = fleet.robot(&target.id, now);
@@ -35,7 +36,7 @@ pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipi
         TargetKind::Mission | TargetKind::Approval | TargetKind::Other => Vec::new(),
     };
     // Skip exited runners. If all have exited, a halt is still sent, in case one starts again.
-    if method != Method::HaltRobot || holders.iter().any(|runner| !runner.has_exited()) {
+    if !halts || holders.iter().any(|runner| !runner.has_exited()) {
         holders.retain(|runner| !runner.has_exited());
     }
     if method == Method::SteerRobot {
@@ -47,7 +48,7 @@ pub fn recipients<'a>(fleet: &'a Fleet, action: &Action, now: Now) -> Vec<Recipi
         holders.truncate(1);
     }
     let may_have_it = |runner: &&RunnerView| {
-        method == Method::HaltRobot
+        halts
             && runner.has_unknown_robots()
             && holders.iter().all(|holder| holder.name != runner.name)
     };

@@ -10,7 +10,13 @@ use crate::{
 pub enum RobotCondition {
     ExitedInMotion,
     Exited,
-    Stale { silent_ms: u64 },
+    Stale {
+        silent_ms: u64,
+    },
+    /// The robot is known only from a summary that a site's broker had kept.
+    Unconfirmed {
+        age_ms: u64,
+    },
     Alarm(Alarm),
     StopFailed,
     CannotStop,
@@ -21,6 +27,7 @@ pub enum RobotCondition {
     Halting,
     HaltUnconfirmed,
     Halted,
+    Locked,
     LinkDown,
 }
 
@@ -34,6 +41,9 @@ impl RobotCondition {
             }
             Health::Exited if !robot.possible_motion().is_empty() => Some(Self::ExitedInMotion),
             Health::Exited => Some(Self::Exited),
+            Health::Stale { silent_ms } if runner.is_unconfirmed() && runner.outage.is_none() => {
+                Some(Self::Unconfirmed { age_ms: silent_ms })
+            }
             Health::Stale { silent_ms } => Some(Self::Stale { silent_ms }),
             _ => None,
         };
@@ -60,6 +70,7 @@ impl RobotCondition {
             _ if !robot.possible_motion().is_empty() => Self::HaltedInDoubt,
             _ if robot.is_stopping() => Self::Halting,
             Movement::Unknown if robot.reports_movement() => Self::HaltUnconfirmed,
+            _ if robot.halt().is_some_and(|halt| !halt.locks.is_empty()) => Self::Locked,
             _ => Self::Halted,
         }
     }
@@ -69,6 +80,9 @@ impl RobotCondition {
             Self::ExitedInMotion => "exited, may be moving",
             Self::Exited => "its runner exited",
             Self::Stale { silent_ms } => return format!("no data for {}", words::age(silent_ms)),
+            Self::Unconfirmed { age_ms } => {
+                return format!("unconfirmed, {} old", words::age(age_ms));
+            }
             Self::Alarm(alarm) => alarm.words(),
             Self::StopFailed => "STOP SEQUENCE FAILED",
             Self::CannotStop => "reins CANNOT STOP IT",
@@ -79,6 +93,7 @@ impl RobotCondition {
             Self::Halting => "halting",
             Self::HaltUnconfirmed => "halted, not confirmed",
             Self::Halted => "halted",
+            Self::Locked => "halted, locked",
             Self::LinkDown => "link down",
         }
         .into()
@@ -110,13 +125,14 @@ pub fn robot_state(robot: &RobotView) -> String {
     let conditions =
         RobotCondition::of(robot).into_iter().filter_map(|condition| match condition {
             RobotCondition::Alarm(_) => alarm_words(robot),
-            RobotCondition::Halted => None,
+            RobotCondition::Halted | RobotCondition::Locked => None,
             other => Some(other.words()),
         });
     let mut facts = Vec::from_iter(conditions);
     match robot.halt() {
         Some(halt) => {
-            facts.push(format!("HALTED by {}{}", halt.by, words::because(halt.reason.as_deref())))
+            let (by, why) = (halt.signature(), words::because(halt.reason.as_deref()));
+            facts.push(format!("HALTED by {by}{why}{}", words::locks(halt)))
         }
         None if robot.link_stop().is_some_and(|stop| stop.state == StopState::Unconfirmed) => {
             facts.push("stop not confirmed".into());

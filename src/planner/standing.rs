@@ -28,8 +28,8 @@ impl Standing {
     pub fn of(robot: &RobotView) -> Self {
         use RobotCondition::*;
         match RobotCondition::of(robot).first() {
-            Some(Exited | Stale { .. } | LinkDown) => return Self::NoData,
-            Some(Halted | Halting) => return Self::Halted,
+            Some(Exited | Stale { .. } | Unconfirmed { .. } | LinkDown) => return Self::NoData,
+            Some(Halted | Locked | Halting) => return Self::Halted,
             Some(_) => return Self::Unsafe,
             None => {}
         }

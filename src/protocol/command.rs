@@ -1,16 +1,18 @@
-//! The commands that an operator sends to a runner, and the runner's answers.
+//! The commands that an operator sends to a runner.
 
-use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Json, Mission, lenient};
+use super::{Halt, Json, Mission, lenient};
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Command {
     pub command_id: String,
     pub by: String,
+    /// Only the runner sets this, so it is never on the wire.
+    #[serde(skip)]
+    pub verified: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     #[serde(flatten)]
@@ -20,6 +22,13 @@ pub struct Command {
     #[serde(flatten)]
     #[schemars(skip)]
     pub guard: Option<StartGuard>,
+}
+
+impl Command {
+    /// Who sent this stop, and why.
+    pub fn halt(&self) -> Halt {
+        Halt { verified: self.verified, ..Halt::new(&self.by, self.reason.clone()) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -126,6 +135,18 @@ pub enum Action {
     },
     /// Leaves the command's `reason` as a note for other operators.
     LeaveNote {},
+    /// Halts a robot, and adds the operator's lock to the halt.
+    LockRobot {
+        robot_id: String,
+    },
+    /// Takes the operator's own lock off, and leaves the robot halted.
+    UnlockRobot {
+        robot_id: String,
+    },
+    /// Releases a robot in spite of its locks. It needs a `reason`, and raises an alert.
+    OverrideLocks {
+        robot_id: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,10 +172,13 @@ pub enum Method {
     SteerRobot,
     Acknowledge,
     LeaveNote,
+    LockRobot,
+    UnlockRobot,
+    OverrideLocks,
 }
 
 impl Method {
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 24] = [
         Self::PauseMission,
         Self::CancelMission,
         Self::ResumeMission,
@@ -176,6 +200,9 @@ impl Method {
         Self::SteerRobot,
         Self::Acknowledge,
         Self::LeaveNote,
+        Self::LockRobot,
+        Self::UnlockRobot,
+        Self::OverrideLocks,
     ];
 
     pub fn name(self) -> &'static str {
@@ -201,6 +228,9 @@ impl Method {
             Self::SteerRobot => "robot/steer",
             Self::Acknowledge => "inbox/acknowledge",
             Self::LeaveNote => "inbox/note",
+            Self::LockRobot => "robot/lock",
+            Self::UnlockRobot => "robot/unlock",
+            Self::OverrideLocks => "robot/override",
         }
     }
 
@@ -221,6 +251,7 @@ impl Method {
             Self::CreateObjective => "start the objective",
             Self::RequireApproval => "turn asking on for",
             Self::WaiveApproval => "turn asking off for",
+            Self::OverrideLocks => "override the locks of",
             _ => self.verb(),
         }
     }
@@ -231,6 +262,7 @@ impl Method {
             Self::PauseMission
                 | Self::CancelMission
                 | Self::HaltRobot
+                | Self::LockRobot
                 | Self::PauseObjective
                 | Self::HaltFleet
                 | Self::CancelObjective
@@ -266,6 +298,9 @@ impl Action {
             Self::SteerRobot { .. } => Method::SteerRobot,
             Self::Acknowledge { .. } => Method::Acknowledge,
             Self::LeaveNote {} => Method::LeaveNote,
+            Self::LockRobot { .. } => Method::LockRobot,
+            Self::UnlockRobot { .. } => Method::UnlockRobot,
+            Self::OverrideLocks { .. } => Method::OverrideLocks,
         }
     }
 
@@ -279,6 +314,9 @@ impl Action {
             | Self::SteerMission { mission_id } => (TargetKind::Mission, mission_id),
             Self::HaltRobot { robot_id }
             | Self::ReleaseRobot { robot_id }
+            | Self::LockRobot { robot_id }
+            | Self::UnlockRobot { robot_id }
+            | Self::OverrideLocks { robot_id }
             | Self::SteerRobot { robot_id } => (TargetKind::Robot, robot_id),
             Self::Approve { approval_id, .. } | Self::Deny { approval_id } => {
                 (TargetKind::Approval, approval_id)
@@ -315,91 +353,4 @@ pub enum TargetKind {
     Approval,
     #[serde(other)]
     Other,
-}
-
-pub type Answer = Result<Accepted, Refusal>;
-
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Accepted {
-    pub changed: bool,
-    pub mission_id: Option<String>,
-    pub objective_id: Option<String>,
-    /// If false, the stop is in effect but would not survive a restart of the runner.
-    pub durable: Option<bool>,
-    /// For a command to the whole fleet, how many robots are now halted, or were released.
-    pub robots: Option<usize>,
-    /// For a halt of the whole fleet, how many robots have been sent their stop sequence.
-    pub stops_sent: Option<usize>,
-    /// Whether the command changed each robot. It is given if there are few, or if `list` was set.
-    #[schemars(with = "Option<std::collections::HashMap<String, bool>>")]
-    pub by_robot: Option<Box<IndexMap<String, bool>>>,
-    /// For a denial or a steer, the words that the agent is given.
-    pub told: Option<String>,
-}
-
-impl Accepted {
-    pub fn changed(changed: bool) -> Self {
-        Self { changed, ..Self::default() }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{message}")]
-pub struct Refusal {
-    pub code: RefusalCode,
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum RefusalCode {
-    Forbidden,
-    NotFound,
-    Finished,
-    Expired,
-    Stale,
-    Halted,
-    Storage,
-    Invalid,
-    Unsupported,
-    /// A code that this version does not know.
-    #[serde(other)]
-    Other,
-}
-
-impl RefusalCode {
-    pub fn because(self, message: impl Into<String>) -> Refusal {
-        Refusal { code: self, message: message.into() }
-    }
-}
-
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct CommandLogged {
-    pub command_id: String,
-    #[serde(default, deserialize_with = "lenient::text")]
-    pub method: String,
-    #[serde(default, deserialize_with = "lenient::or_default")]
-    pub target: Option<Target>,
-    #[serde(default, deserialize_with = "lenient::text")]
-    pub by: String,
-    #[serde(default, deserialize_with = "lenient::maybe_text")]
-    pub reason: Option<String>,
-    pub result: Option<Accepted>,
-    pub refused: Option<RefusalCode>,
-    /// Why the command was refused, for people to read.
-    #[serde(default, deserialize_with = "lenient::maybe_text")]
-    pub message: Option<String>,
-}
-
-impl CommandLogged {
-    /// Returns `None` if the runner died after storing the command and before acting on it.
-    pub fn answer(&self) -> Option<Answer> {
-        match self.refused {
-            Some(code) => Some(Err(code.because(self.message.as_deref().unwrap_or("refused")))),
-            None => self.result.clone().map(Ok),
-        }
-    }
 }

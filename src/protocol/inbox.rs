@@ -30,6 +30,10 @@ pub struct Note {
     pub key: String,
     pub text: String,
     pub by: String,
+    /// A token of the operator's own, or a broker's ACL, vouched for the name in `by`.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[serde(skip_serializing_if = "lenient::is_false")]
+    pub verified: bool,
     #[serde(deserialize_with = "lenient::millis")]
     pub at: Millis,
 }

@@ -16,20 +16,27 @@ impl Params {
         Self(params.and_then(|json| json.read().ok()).unwrap_or_default())
     }
 
-    pub fn command(&self, method: Method) -> Result<Command, Refusal> {
+    /// `operator` is the client's verified name, if it has one.
+    pub fn command(&self, method: Method, operator: Option<&str>) -> Result<Command, Refusal> {
         let mut reason = self.optional("reason", "text")?;
         if let Some(reason) = &mut reason {
             // A reason that is too long is cut, because a stop must not be refused for that.
             shorten_text(reason, limits::REASON_BYTES);
         }
-        if matches!(method, Method::SteerMission | Method::SteerRobot)
-            && reason.as_ref().is_none_or(|reason| reason.trim().is_empty())
+        let needed_as = match method {
+            Method::SteerMission | Method::SteerRobot => Some("it is what the agent is told"),
+            Method::OverrideLocks => Some("everyone is shown why a lock was overridden"),
+            _ => None,
+        };
+        if let Some(why) =
+            needed_as.filter(|_| reason.as_ref().is_none_or(|it| it.trim().is_empty()))
         {
-            return Err(Invalid.because("`reason` is missing: it is what the agent is told"));
+            return Err(Invalid.because(format!("`reason` is missing: {why}")));
         }
         Ok(Command {
             command_id: self.id("command_id")?,
-            by: self.id("by")?,
+            by: self.by(operator)?,
+            verified: operator.is_some(),
             reason,
             action: self.action(method)?,
             guard: if method.is_stop() { None } else { Some(self.guard()?) },
@@ -37,15 +44,20 @@ impl Params {
     }
 
     /// Makes a journal entry for an invalid command, from whichever of its fields can be read.
-    pub fn log_entry(&self, method: Method) -> CommandLogged {
+    pub fn log_entry(&self, method: Method, operator: Option<&str>) -> CommandLogged {
         CommandLogged {
             command_id: self.id("command_id").unwrap_or_else(|_| super::new_id("cmd")),
             method: method.name().into(),
             target: self.action(method).ok().and_then(|action| action.target()),
-            by: self.id("by").unwrap_or_else(|_| "unknown".into()),
+            by: self.by(operator).unwrap_or_else(|_| "unknown".into()),
+            verified: operator.is_some(),
             reason: self.id("reason").ok(),
             ..CommandLogged::default()
         }
+    }
+
+    fn by(&self, operator: Option<&str>) -> Result<String, Refusal> {
+        operator.map_or_else(|| self.id("by"), |name| Ok(name.into()))
     }
 
     fn action(&self, method: Method) -> Result<Action, Refusal> {
@@ -64,6 +76,9 @@ impl Params {
             },
             Method::HaltRobot => Action::HaltRobot { robot_id: robot_id()? },
             Method::ReleaseRobot => Action::ReleaseRobot { robot_id: robot_id()? },
+            Method::LockRobot => Action::LockRobot { robot_id: robot_id()? },
+            Method::UnlockRobot => Action::UnlockRobot { robot_id: robot_id()? },
+            Method::OverrideLocks => Action::OverrideLocks { robot_id: robot_id()? },
             Method::HaltFleet => Action::HaltFleet { list },
             Method::ReleaseFleet => Action::ReleaseFleet { list },
             Method::PauseObjective => Action::PauseObjective { objective_id: objective_id()? },

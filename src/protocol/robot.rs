@@ -1,13 +1,13 @@
 //! The wire types for a runner's robots, its capabilities and its own state.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Movement, StopProgress, StopState, Telemetry, lenient};
+use super::{Lockout, Movement, StopProgress, StopState, Telemetry, lenient, signature};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -133,8 +133,30 @@ pub enum RobotLink {
 pub struct Halt {
     #[serde(deserialize_with = "lenient::text")]
     pub by: String,
+    /// A token of the operator's own, or a broker's ACL, vouched for the name in `by`.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[serde(skip_serializing_if = "lenient::is_false")]
+    pub verified: bool,
     #[serde(deserialize_with = "lenient::maybe_text")]
     pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub locks: Vec<Lockout>,
+}
+
+impl Halt {
+    pub fn new(by: impl Into<String>, reason: Option<String>) -> Self {
+        Self { by: by.into(), reason, ..Self::default() }
+    }
+
+    pub fn signature(&self) -> Cow<'_, str> {
+        signature(&self.by, self.verified)
+    }
+
+    /// Such as `ana and bo`, or `None` if the halt has no lock.
+    pub fn lock_holders(&self) -> Option<String> {
+        let names = self.locks.iter().map(|lock| lock.signature().into_owned());
+        names.reduce(|names, name| format!("{names} and {name}"))
+    }
 }
 
 #[skip_serializing_none]
@@ -168,6 +190,9 @@ pub struct RunnerUpdated {
     /// While the runner cannot write to its disk, this says why.
     #[serde(default, deserialize_with = "lenient::maybe_text")]
     pub disk_fault: Option<String>,
+    /// While the runner should be on a site and is not, this says why.
+    #[serde(default, deserialize_with = "lenient::maybe_text")]
+    pub site_fault: Option<String>,
     /// A halt of the whole fleet is in force, so any robot that appears is halted too.
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub fleet_halt: Option<Halt>,
@@ -175,7 +200,7 @@ pub struct RunnerUpdated {
 
 impl RunnerUpdated {
     pub fn new(state: RunnerState, detail: Option<String>) -> Self {
-        Self { state, detail, disk_fault: None, fleet_halt: None }
+        Self { state, detail, disk_fault: None, site_fault: None, fleet_halt: None }
     }
 }
 

@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
-use super::{Cursor, Json, Method, Millis, Refusal, RefusalCode, json::parse_foreign, lenient};
+pub use super::Role;
+use super::{
+    Answer, Cursor, Json, Method, Millis, Refusal, RefusalCode, json::parse_foreign, lenient,
+};
 
 pub const PARSE_ERROR: i64 = -32700;
 pub const INVALID_REQUEST: i64 = -32600;
@@ -44,6 +47,14 @@ impl Message {
     /// Parses the params. If there are none, they are read as `{}`.
     pub fn params<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         serde_json::from_str(self.params.as_ref().map_or("{}", Json::text))
+    }
+
+    /// Reads a response as the answer to a command.
+    pub fn into_answer(self) -> Answer {
+        match self.error {
+            Some(error) => Err(error.into()),
+            None => Ok(self.result.and_then(|json| json.read().ok()).unwrap_or_default()),
+        }
     }
 
     fn encode(self) -> String {
@@ -90,15 +101,6 @@ impl From<Error> for Refusal {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Control,
-    #[default]
-    #[serde(other)]
-    Watch,
-}
-
 #[skip_serializing_none]
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Subscribe {
@@ -132,6 +134,9 @@ pub struct Subscribed {
     #[serde(deserialize_with = "lenient::count")]
     pub uptime_ms: u64,
     pub role: Role,
+    /// The client's verified name, if it has one. Its commands are recorded under this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operator: Option<String>,
     /// The commands that this runner carries out.
     #[serde(default)]
     pub methods: Vec<String>,

@@ -190,13 +190,15 @@ fn an_event_reads_back_as_it_was_written() {
 fn a_command_reads_back_and_bad_params_name_the_field() {
     let command = Command {
         command_id: "c".into(),
+        verified: false,
         by: "operator".into(),
         reason: None,
         action: Action::ResumeObjective { objective_id: "o".into(), max_rounds: Some(8) },
         guard: Some(StartGuard { seen: Cursor::default(), expires_at_uptime_ms: 5 }),
     };
-    let read =
-        |params: Value| Params::new(Some(&Json::of(&params))).command(Method::ResumeObjective);
+    let read = |params: Value| {
+        Params::new(Some(&Json::of(&params))).command(Method::ResumeObjective, None)
+    };
     let mut params = serde_json::to_value(&command).unwrap();
     assert_eq!(read(params.clone()), Ok(command));
     params["max_rounds"] = json!(2.5);

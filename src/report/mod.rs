@@ -119,6 +119,7 @@ pub struct CommandRow {
     pub runner: RunnerName,
     pub command_id: String,
     pub by: String,
+    pub verified: bool,
     pub method: String,
     pub target: Option<Target>,
     /// The command and its target in words, such as `halt amr`.
@@ -316,7 +317,7 @@ fn command_row(
     runner: &RunnerName,
     command: &CommandLogged,
 ) -> CommandRow {
-    let CommandLogged { command_id, method, target, by, reason, .. } = command.clone();
+    let CommandLogged { command_id, method, target, by, verified, reason, .. } = command.clone();
     let name = target.as_ref().map(|Target { kind, id }| {
         let known = match kind {
             TargetKind::Approval => tally.requests.peek(id),
@@ -327,7 +328,17 @@ fn command_row(
     });
     let verb = Method::named(&method).map_or(&*method, |it| it.words());
     let text = [verb].into_iter().chain(name).join(" ");
-    CommandRow { at, runner: runner.clone(), command_id, by, method, target, text, reason }
+    CommandRow {
+        at,
+        runner: runner.clone(),
+        command_id,
+        by,
+        verified,
+        method,
+        target,
+        text,
+        reason,
+    }
 }
 
 #[cfg(test)]

@@ -12,6 +12,9 @@ pub fn profile() -> Profile {
         methods: vec![
             Method::HaltRobot,
             Method::ReleaseRobot,
+            Method::LockRobot,
+            Method::UnlockRobot,
+            Method::OverrideLocks,
             Method::CancelMission,
             Method::HaltFleet,
             Method::ReleaseFleet,

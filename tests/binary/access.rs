@@ -127,6 +127,7 @@ fn a_broken_configuration_refuses_a_start_but_not_a_stop() {
     machine.run(&["release", "--all"]).assert_fails(2, "config.toml:2: unknown field `read_onli`");
     machine.run(&["halt", "--all"]).assert_fails(3, "NOT SENT to any configured runner");
     machine.run(&["cancel", "mn_far"]).assert_fails(3, "NOT SENT to any configured runner");
+    machine.run(&["ask", "on"]).assert_fails(3, "NOT SENT to any configured runner");
     machine.run(&["halt", "amr", "--runner", "yard"]).assert_fails(2, "the stop was NOT SENT");
     std::fs::remove_file(path).unwrap();
     assert!(machine.succeed(&["show", "amr"]).to_lowercase().contains("halted"));

@@ -22,7 +22,7 @@ fn the_watch_token_is_refused_every_command_and_each_refusal_is_journalled() {
         "robot_id": "amr", "objective": "o", "max_rounds": 9, "mission": {"steps": [endless()]}}));
     let methods = machine.socket("sim", "control").ask("subscribe", json!({}))["methods"].take();
     let methods = methods.as_array().unwrap();
-    assert_eq!(methods.len(), 21);
+    assert_eq!(methods.len(), 24);
 
     for method in methods {
         let refusal = watcher.ask(method.as_str().unwrap(), params.clone());

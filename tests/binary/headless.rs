@@ -31,7 +31,7 @@ fn run_waits_for_the_whole_result_and_ls_and_show_find_it() {
     assert_eq!(
         listing["runners"],
         json!([{"name": "sim", "kind": "sim", "state": "live", "disk_fault": null, "caveat": null,
-            "fleet_halt": null, "asking": false, "policy": null}])
+            "site_fault": null, "fleet_halt": null, "asking": false, "policy": null}])
     );
     assert_eq!(listing["missions"][0]["mission_id"], id);
     assert_eq!(machine.json(&["show", &id[..6]])["result"], result);

@@ -70,6 +70,9 @@ test("the schema allows every command of reins, and all that the simulator answe
   await accepted("halt", "amr", "--reason", "a spill");
   assert.equal((await reins("run", long)).status, 1);
   await accepted("release", "amr");
+  await accepted("halt", "amr", "--lock");
+  await accepted("unlock", "amr");
+  await accepted("release", "amr", "--override", "--reason", "the aisle is clear");
 
   const { mission_id } = await accepted("run", long);
   const { objective_id } = await accepted("pursue", long, "--max-rounds", "3", "--until", "{{wait.outputs.x}}");

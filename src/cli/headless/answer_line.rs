@@ -1,5 +1,6 @@
 //! Prints the outcome of a command as a line of JSON, for `--json`.
 
+use indexmap::IndexMap;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
@@ -23,6 +24,7 @@ struct AnswerLine<'a> {
     robot_id: Option<String>,
     approval_id: Option<String>,
     told: Option<&'a str>,
+    still_locked: Option<&'a IndexMap<String, String>>,
     code: Option<RefusalCode>,
     message: Option<&'a str>,
 }
@@ -56,6 +58,7 @@ pub fn print(
             line.mission_id = accepted.mission_id.clone().or(line.mission_id);
             line.objective_id = accepted.objective_id.clone().or(line.objective_id);
             line.told = accepted.told.as_deref();
+            line.still_locked = accepted.still_locked.as_deref();
             by_robot = accepted.by_robot.as_deref();
         }
         Delivery::Answered(Err(refusal)) => {
@@ -69,8 +72,25 @@ pub fn print(
     let Some(by_robot) = by_robot else { return drop(output::json(&line)) };
     let method = if action.method().is_stop() { Method::HaltRobot } else { Method::ReleaseRobot };
     line.method = method.name();
+    let locked = line.still_locked.take().into_iter().flatten();
     for (robot_id, changed) in by_robot {
         (line.robot_id, line.changed) = (Some(robot_id.clone()), Some(*changed));
         drop(output::json(&line));
+    }
+    for (robot_id, holders) in locked {
+        let message = format!("{robot_id} is locked by {holders}");
+        let (robot_id, code, message) =
+            (Some(robot_id.clone()), Some(RefusalCode::Locked), Some(&*message));
+        let refused = AnswerLine {
+            runner,
+            command_id,
+            method: method.name(),
+            outcome: "refused",
+            robot_id,
+            code,
+            message,
+            ..AnswerLine::default()
+        };
+        drop(output::json(&refused));
     }
 }

@@ -152,7 +152,10 @@ async fn send(
     action: Action,
 ) -> Result<(), Failure> {
     client.note_unreached();
-    let mut sent = SentCommands::new(options);
+    let mut sent = match action.method().is_stop() {
+        true => SentCommands::for_stops(options, &client),
+        false => SentCommands::new(options),
+    };
     runners.iter().for_each(|runner| sent.send(&mut client, runner, action.clone(), false));
     sent.await_answers(&mut client, true).await;
     sent.finish()

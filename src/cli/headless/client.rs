@@ -1,6 +1,6 @@
 //! The connections of one headless command to its runners, and the state received through them.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use super::{CommonFlags, Failure, output};
 use crate::{
@@ -8,9 +8,12 @@ use crate::{
     clock::{self, Now},
     config::Config,
     fleet::{Fleet, MissionRun, RunnerView, words},
-    link::{Delivery, LinkRequest, Links, OutageKind, RunnerName, SyncDetail, Update},
+    link::{
+        Delivery, LinkRequest, Links, MAX_SUBSCRIPTIONS, OutageKind, RunnerName, SyncDetail, Update,
+    },
     protocol::{Cursor, Millis, rpc::HistoryQuery},
     report::Tally,
+    site::SiteHalt,
 };
 
 /// How long a runner may stay silent before a command gives up on it.
@@ -42,6 +45,8 @@ pub struct Client {
     /// The position in each runner's events when this client first saw its state. A start command
     /// carries it, so that the runner can refuse the command if a stop has come since.
     seen: HashMap<RunnerName, Cursor>,
+    /// The halts that each site's broker held when this client first listed the site.
+    pub seen_site_halts: BTreeMap<RunnerName, Vec<SiteHalt>>,
     /// Updates on sent commands that have not been handled yet, as (runner, command id, state).
     pub deliveries: VecDeque<(RunnerName, String, Delivery)>,
     /// The runners that have yet to answer a request for history or telemetry.
@@ -99,6 +104,7 @@ impl Client {
             is_tallying: false,
             is_explicit: !common.runners.is_empty(),
             seen: HashMap::new(),
+            seen_site_halts: BTreeMap::new(),
             deliveries: VecDeque::new(),
             querying: HashSet::new(),
         };
@@ -134,6 +140,14 @@ impl Client {
     /// Waits for each runner's full state. Fails only if no runner answers.
     pub async fn loaded(mut self) -> Result<Self, Failure> {
         self.await_full_state().await;
+        let left_out =
+            self.fleet.runners().filter(|it| it.is_summarized() && it.is_loaded()).count();
+        if left_out > 0 {
+            let runners = words::count(left_out, "runner");
+            note(&format!(
+                "{runners} past the first {MAX_SUBSCRIPTIONS} of a site gave only a summary, with no history"
+            ));
+        }
         self.require_any().map(|()| self)
     }
 
@@ -162,7 +176,7 @@ impl Client {
         self.links.names()
     }
 
-    /// False if `name` is an ssh host that has not listed its runners yet.
+    /// False if `name` is an ssh host or a site that has not listed its runners yet.
     pub fn is_runner(&self, name: &RunnerName) -> bool {
         self.links.is_runner(name)
     }
@@ -171,9 +185,9 @@ impl Client {
         if self.links.uses_ssh() { SSH_TIMEOUT_MS } else { TIMEOUT_MS }
     }
 
-    /// The runners that have sent at least a summary of their state.
+    /// The runners that have themselves sent at least a summary of their state.
     pub fn synced(&self) -> impl Iterator<Item = &RunnerView> {
-        self.fleet.runners().filter(|runner| runner.cursor.is_some())
+        self.fleet.runners().filter(|runner| runner.cursor.is_some() && !runner.is_unconfirmed())
     }
 
     pub fn mission(&self, runner: &RunnerName, id: &str) -> Option<(&RunnerView, &MissionRun)> {
@@ -191,6 +205,13 @@ impl Client {
             self.querying.insert(name.clone());
         }
         self.links.send(name, request);
+    }
+
+    /// Asks for a runner's state, unless its site's summaries give that.
+    pub fn subscribe(&mut self, name: &RunnerName) {
+        if self.fleet.runner(name).is_none_or(|runner| runner.site.is_none()) {
+            self.request(name, LinkRequest::Subscribe);
+        }
     }
 
     pub fn is_querying(&self, name: &RunnerName) -> bool {
@@ -213,8 +234,8 @@ impl Client {
 
     pub fn fold(&mut self, name: &RunnerName, update: Update) {
         match &update {
-            Update::Synced { cursor, .. } => {
-                self.seen.entry(name.clone()).or_insert_with(|| cursor.clone());
+            Update::SiteHalts(halts) if self.fleet.runner(name).is_some() => {
+                self.seen_site_halts.insert(name.clone(), halts.clone());
             }
             Update::Past { .. } | Update::Found { more: false, .. } | Update::Telemetry(_) => {
                 self.querying.remove(name);
@@ -230,6 +251,10 @@ impl Client {
             self.tally.follow(name, &update, ahead_ms);
         }
         self.fleet.apply(name, update, now);
+        let heard = self.fleet.runner(name).filter(|runner| !runner.is_unconfirmed());
+        if let Some(cursor) = heard.and_then(|runner| runner.cursor.as_ref()) {
+            self.seen.entry(name.clone()).or_insert_with(|| cursor.clone());
+        }
     }
 
     fn fold_ready(&mut self) {
@@ -273,7 +298,7 @@ impl Client {
     /// Waits until the chosen runners have sent a summary: their robots, halts and running work.
     pub async fn await_summary(&mut self, is_wanted: impl Fn(&RunnerName) -> bool) {
         for name in Vec::from_iter(self.names().filter(|name| is_wanted(name)).cloned()) {
-            self.request(&name, LinkRequest::Subscribe);
+            self.subscribe(&name);
         }
         self.wait_on(|client, name| is_wanted(name) && client.seen(name).is_none()).await;
     }
@@ -301,7 +326,8 @@ impl Client {
     /// Loads everything whose id starts with `prefix` from every runner's history.
     pub async fn search(&mut self, prefix: &str) {
         let query = HistoryQuery { about: Some(prefix.into()), ..HistoryQuery::default() };
-        for name in Vec::from_iter(self.synced().map(|runner| runner.name.clone())) {
+        let with_history = self.synced().filter(|runner| !runner.is_summarized());
+        for name in Vec::from_iter(with_history.map(|runner| runner.name.clone())) {
             self.request(&name, LinkRequest::Find(query.clone()));
         }
         self.await_queries().await;

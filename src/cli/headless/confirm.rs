@@ -221,7 +221,7 @@ fn robots_of(client: &Client, target: &NamedTarget) -> Vec<String> {
 }
 
 impl Confirmation {
-    fn left_ms(&self, began: Now) -> u64 {
+    pub fn left_ms(&self, began: Now) -> u64 {
         (began.mono_ms + self.timeout).saturating_sub(Now::read().mono_ms)
     }
 

@@ -188,7 +188,10 @@ pub fn event(runner: &RunnerView, body: &Body) -> String {
         }
         Body::MissionLost(lost) => format!("lost, outcome unknown: {}", lost.reason),
         Body::RobotUpdated(robot) => {
-            let halted = robot.halted.as_ref().map(|halt| format!("halted by {}", halt.by));
+            let halted = robot
+                .halted
+                .as_ref()
+                .map(|halt| format!("halted by {}{}", halt.signature(), words::locks(halt)));
             let link = robot.link.map(|link| format!("link {link:?}").to_lowercase());
             let motion = match robot.motion.join(", ") {
                 _ if let Some(known @ (Movement::Still | Movement::Moving)) = robot.movement => {

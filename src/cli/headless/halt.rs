@@ -39,12 +39,16 @@ pub struct Arguments {
 pub struct HaltArguments {
     #[command(flatten)]
     confirmation: Confirmation,
+    /// Also lock the halt, so that nobody else can release the robot while you work on it
+    #[arg(long, conflicts_with = "all")]
+    lock: bool,
     #[command(flatten)]
     target: Arguments,
 }
 
 pub async fn halt(arguments: HaltArguments) -> Result<(), Failure> {
-    let HaltArguments { confirmation, target: Arguments { robots, all, options } } = arguments;
+    let HaltArguments { confirmation, lock, target: Arguments { robots, all, options } } =
+        arguments;
     if all {
         return halt_all::run(&confirmation, &options).await;
     }
@@ -59,6 +63,10 @@ pub async fn halt(arguments: HaltArguments) -> Result<(), Failure> {
         dialled.extend(client.names().filter(|name| client.is_runner(name)).cloned());
         for robot in robots.iter().filter(|_| dialled.len() > known) {
             sent.send_to_all(&mut client, &Action::HaltRobot { robot_id: robot.clone() });
+            // A runner that is too old to lock still takes the halt.
+            if lock {
+                sent.send_to_all(&mut client, &Action::LockRobot { robot_id: robot.clone() });
+            }
         }
         let unread = client.deliveries.len();
         let is_answered = sent.collect(&mut client, true);
@@ -145,6 +153,11 @@ pub fn no_such_robot(client: &Client, robot: &str) -> String {
         return format!(
             "`{robot}` is only in a log that reins follows, and nothing here controls it"
         );
+    }
+    if let Some(view) =
+        client.fleet.robot(robot, Now::read()).filter(|it| !it.runner().is_heard(Now::read()))
+    {
+        return format!("`{robot}` is on {}, which has not answered", view.runner().name);
     }
     let hint = hint(robot, client.fleet.robot_ids());
     format!("no runner that answered has a robot `{robot}`{hint}")

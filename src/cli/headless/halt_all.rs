@@ -8,11 +8,12 @@ use super::{
     confirm::{self, Confirmation},
     output,
     sent::SentCommands,
+    site_halt,
 };
 use crate::{
     clock::{Now, sleep_until},
     fleet::RunnerView,
-    link::{Delivery, LinkRequest, RunnerName, SyncDetail, Update},
+    link::{Delivery, RunnerName, SyncDetail, Update},
     planner::{HaltAll, HaltProblem},
     protocol::limits,
 };
@@ -53,8 +54,14 @@ pub async fn run(confirmation: &Confirmation, options: &CommandFlags) -> Result<
         robots.extend(runner.record.robots().map(|robot| robot.robot_id.clone()));
     }
     let robots = Vec::from_iter(robots);
+    if confirmation.wait {
+        site_halt::await_confirmations(&mut client, &halt, confirmation.left_ms(sent.began)).await;
+    }
     confirm::report_halts(&mut client, &mut sent, &robots, confirmation, false).await?;
 
+    if !json {
+        site_halt::print_result(&client, &halt, confirmation.wait)?;
+    }
     let problems = halt.report(&client.fleet, Now::read()).problems;
     for (problem, text) in &problems {
         match problem {
@@ -65,8 +72,15 @@ pub async fn run(confirmation: &Confirmation, options: &CommandFlags) -> Result<
     }
     let exited = client.fleet.runners().filter(|runner| runner.has_exited());
     let unanswered = exited.filter(|runner| halt.is_waiting_for(&runner.name));
-    for cause in unanswered.filter_map(|runner| client.why_silent(&runner.name)) {
-        sent.add_unreached(&format!("halt NOT SENT to {cause}"));
+    for (name, cause) in unanswered.filter_map(|it| Some((&it.name, client.why_silent(&it.name)?)))
+    {
+        // An empty site has the halt all the same, at its broker.
+        let verdict = if client.fleet.site_halts.contains_key(name) {
+            "NO ROBOT HALTED on"
+        } else {
+            "halt NOT SENT to"
+        };
+        sent.add_unreached(&format!("{verdict} {cause}"));
     }
     let has_no_runner = !client.is_explicit && client.fleet.runners().all(RunnerView::has_exited);
     if summary.is_none() && has_no_runner {
@@ -86,23 +100,24 @@ async fn exchange(client: &mut Client, halt: &mut HaltAll) {
     let began_mono_ms = Now::read().mono_ms;
     let (mut heard_mono_ms, timeout_ms) = (began_mono_ms, client.timeout_ms());
     let mut subscribe_at = Some(heard_mono_ms + limits::STOP_RESEND_MS);
-    // When an ssh host lists its runners, the host is removed just before they are added. `waiting`
-    // can be empty in between, and this flag keeps the loop going.
-    let mut is_listing = false;
-    while !waiting.is_empty() || is_listing {
+    let mut count_at = began_mono_ms + site_halt::COUNT_EVERY_MS;
+    while !waiting.is_empty() {
         let (name, update) = tokio::select! {
             biased;
             received = client.receive() => received,
             () = sleep_until(subscribe_at) => {
                 // A silent runner may be ignoring `fleet/halt` as an unknown method. Subscribe, to
                 // learn its robots and halt them one by one.
-                waiting.iter().for_each(|name| client.request(name, LinkRequest::Subscribe));
+                waiting.iter().for_each(|name| client.subscribe(name));
                 subscribe_at = None;
                 continue;
             }
             () = sleep_until(Some(heard_mono_ms + timeout_ms)) => return,
         };
-        is_listing = update == Update::Removed;
+        if Now::read().mono_ms >= count_at {
+            count_at += site_halt::COUNT_EVERY_MS;
+            site_halt::counts(client, halt).iter().for_each(|count| output::note(count));
+        }
         let is_progress = matches!(update, Update::Command { .. } | Update::Added { .. });
         // A runner without `fleet/halt` must list its robots first, which can be slow.
         let is_loading = matches!(update, Update::Heartbeat(_))

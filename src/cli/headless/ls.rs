@@ -18,7 +18,7 @@ use crate::{
     fleet::{MissionRun, ObjectiveView, RobotView, RunnerView, words},
     link::{LinkRequest, SyncDetail},
     planner,
-    protocol::{Millis, rpc::HistoryQuery},
+    protocol::{Halt, Millis, rpc::HistoryQuery},
     report::{Report, Tally},
 };
 
@@ -87,6 +87,7 @@ pub async fn run(Arguments { limit, since, common }: Arguments) -> Result<(), Fa
             let state = describe::runner_state(runner, now);
             let (name, kind, disk_fault) = (&runner.name, runner.kind(), runner.disk_fault());
             json!({"name": name, "kind": kind, "state": state, "disk_fault": disk_fault,
+                "site_fault": runner.site_fault(),
                 "caveat": runner.caveat(), "fleet_halt": runner.fleet_halt(),
                 "asking": runner.is_asking(), "policy": runner.policy_state().filter(|it| it.file.is_some())})
         };
@@ -103,10 +104,11 @@ pub async fn run(Arguments { limit, since, common }: Arguments) -> Result<(), Fa
         let runners = fleet.runners().filter(is_listed).map(|runner| {
             let state = describe::runner_state(runner, now);
             let mut state = vec![state.replace("not_supervised", "NOT SUPERVISED")];
-            let halted_by = runner.fleet_halt().map(|halt| &halt.by);
+            let halted_by = runner.fleet_halt().map(Halt::signature);
             state.extend(halted_by.map(|by| format!("all robots, new ones too, halted by {by}")));
             state.extend(runner.limit_words().into_iter().map(String::from));
             state.extend(runner.policy_state().and_then(|policy| policy.fault.clone()));
+            state.extend(runner.site_fault().map(String::from));
             state.extend(runner.disk_fault().map(String::from).into_iter().chain(runner.caveat()));
             [runner.name.to_string(), runner.kind().into(), state.join("; ")]
         });

@@ -17,6 +17,7 @@ mod report;
 mod run;
 mod sent;
 mod show;
+mod site_halt;
 mod tail;
 mod target;
 mod wait;
@@ -44,8 +45,10 @@ pub enum HeadlessCommand {
     Cancel(control::CancelArguments),
     /// Stop robots, cancel their work, and refuse new work for them until `release`
     Halt(halt::HaltArguments),
-    /// Let halted robots accept work again. This does not resume anything
-    Release(halt::Arguments),
+    /// Let halted robots accept work again. This does not resume anything, and takes off only your own lock
+    Release(release::ReleaseArguments),
+    /// Take your own lock off robots, and leave them halted
+    Unlock(release::UnlockArguments),
     /// Let a dispatch that waits for approval go ahead, optionally with other inputs
     Approve(approvals::ApproveArguments),
     /// Refuse a dispatch that waits for approval. The agent is told your --reason, and may go on
@@ -77,6 +80,7 @@ pub async fn run(command: HeadlessCommand) -> Result<(), Failure> {
         HeadlessCommand::Cancel(arguments) => control::cancel(arguments).await,
         HeadlessCommand::Halt(arguments) => halt::halt(arguments).await,
         HeadlessCommand::Release(arguments) => release::run(arguments).await,
+        HeadlessCommand::Unlock(arguments) => release::unlock(arguments).await,
         HeadlessCommand::Approve(arguments) => approvals::approve(arguments).await,
         HeadlessCommand::Deny(arguments) => approvals::deny(arguments).await,
         HeadlessCommand::Ask(arguments) => approvals::ask(arguments).await,
@@ -91,7 +95,7 @@ pub async fn run(command: HeadlessCommand) -> Result<(), Failure> {
 
 #[derive(Args, Clone)]
 pub(super) struct CommonFlags {
-    /// Use this runner, given by name or by its ws://, wss:// or ssh:// address. Give the flag once for each runner [default: every known runner]
+    /// Use this runner, given by name or by its ws://, wss:// or ssh:// address, or the runners of this mqtts:// site. Give the flag once for each runner [default: every known runner]
     #[arg(long = "runner", value_name = "RUNNER")]
     runners: Vec<Address>,
     #[command(flatten)]

@@ -1,26 +1,62 @@
-//! `reins release`: lets halted robots accept work again.
+//! `reins release`, which lets halted robots accept work again, and `reins unlock`.
 
 use super::{
-    Failure,
+    CommandFlags, Failure,
     client::Client,
     halt::{Arguments, no_such_robot},
     output,
     sent::SentCommands,
+    site_halt,
 };
 use crate::{
     clock::Now,
     link::{RunnerName, SyncDetail},
     planner,
-    protocol::Action,
+    protocol::{Action, Method},
 };
 
 /// Releases are sent this many at a time, so that none expires while it waits behind the others.
 const BATCH_SIZE: usize = 200;
 
-pub async fn run(Arguments { robots, all, options }: Arguments) -> Result<(), Failure> {
+#[derive(clap::Args)]
+pub struct ReleaseArguments {
+    /// Release in spite of other operators' locks. This needs a --reason, and raises an alert on every console
+    #[arg(long = "override", conflicts_with = "all", requires = "reason")]
+    overrides: bool,
+    #[command(flatten)]
+    target: Arguments,
+}
+
+#[derive(clap::Args)]
+pub struct UnlockArguments {
+    /// The full id of each robot
+    #[arg(value_name = "ROBOT", value_parser = super::id, required = true)]
+    robots: Vec<String>,
+    #[command(flatten)]
+    options: CommandFlags,
+}
+
+pub async fn run(ReleaseArguments { overrides, target }: ReleaseArguments) -> Result<(), Failure> {
+    match overrides {
+        true => release(target, |robot_id| Action::OverrideLocks { robot_id }).await,
+        false => release(target, |robot_id| Action::ReleaseRobot { robot_id }).await,
+    }
+}
+
+pub async fn unlock(UnlockArguments { robots, options }: UnlockArguments) -> Result<(), Failure> {
+    let target = Arguments { robots, all: false, options };
+    release(target, |robot_id| Action::UnlockRobot { robot_id }).await
+}
+
+async fn release(target: Arguments, action_for: fn(String) -> Action) -> Result<(), Failure> {
+    let Arguments { robots, all, options } = target;
     let mut client = Client::dial(&options.common, SyncDetail::Abridged)?;
     client.add_dead_runners().await;
     client.await_summary(|_| true).await;
+    let had_site_halt = all && !client.seen_site_halts.is_empty();
+    if had_site_halt {
+        site_halt::begin_release(&mut client);
+    }
     let (fleet, now) = (&client.fleet, Now::read());
     let mut commands: Vec<(RunnerName, Action)> = Vec::new();
     if all {
@@ -30,7 +66,7 @@ pub async fn run(Arguments { robots, all, options }: Arguments) -> Result<(), Fa
     let dead = fleet.runners().map(|runner| (runner, runner.left_in_motion()));
     let dead = Vec::from_iter(dead.filter(|(_, left)| !left.is_empty()));
     for robot in &robots {
-        let action = Action::ReleaseRobot { robot_id: robot.clone() };
+        let action = action_for(robot.clone());
         let recipients = planner::recipients(fleet, &action, now);
         // If any robot's id is mistyped, release none of them.
         if recipients.is_empty() && !dead.iter().any(|(_, left)| left.contains(&**robot)) {
@@ -49,7 +85,7 @@ pub async fn run(Arguments { robots, all, options }: Arguments) -> Result<(), Fa
             has_dismissed = true;
         }
     }
-    if !has_dismissed {
+    if !has_dismissed && !had_site_halt {
         client.require_any()?;
     }
     if commands.is_empty() && !has_dismissed {
@@ -63,7 +99,17 @@ pub async fn run(Arguments { robots, all, options }: Arguments) -> Result<(), Fa
         }
         sent.await_answers(&mut client, true).await;
     }
-    if !all && !options.common.json && client.synced().any(|runner| runner.fleet_halt().is_some()) {
+    if had_site_halt {
+        site_halt::finish_release(&mut client).await.iter().for_each(|line| sent.add_refusal(line));
+    }
+    let has_freed = sent.accepted().any(|(.., action, it)| {
+        it.still_locked.is_none() && action.method() != Method::UnlockRobot
+    });
+    if has_freed
+        && !all
+        && !options.common.json
+        && client.synced().any(|runner| runner.fleet_halt().is_some())
+    {
         output::note("other robots, and any that appear, stay halted until `reins release --all`");
     }
     for cause in client.unreached() {

@@ -9,7 +9,7 @@ use crate::{
     clock::Now,
     link::{Delivery, LinkRequest, OutgoingCommand, RunnerName},
     planner,
-    protocol::{Accepted, Action, Level, limits, new_id},
+    protocol::{Accepted, Action, Level, Method, limits, new_id},
 };
 
 pub struct SentCommands<'a> {
@@ -173,8 +173,9 @@ impl<'a> SentCommands<'a> {
                 .why_silent(&runner)
                 .or_else(|| was_heard.then(|| format!("{runner} exited")));
             let (Some(cause), [(_, first), others @ ..]) = (cause, &commands[..]) else { continue };
+            let others = others.iter().filter(|(_, action)| action.method() == first.method());
             let others =
-                others.iter().filter_map(|(_, action)| Some(format!(", {}", action.target()?.id)));
+                others.filter_map(|(_, action)| Some(format!(", {}", action.target()?.id)));
             let label = label(first) + &String::from_iter(others);
             self.add_unreached(
                 &planner::outcome(&label, first.method(), &Delivery::Unknown, &runner).text,
@@ -208,6 +209,12 @@ impl<'a> SentCommands<'a> {
             answer_line::print(runner, id, action, delivery, None);
         }
         match delivery {
+            // A release that leaves its robot halted has not done what a script asked for.
+            Delivery::Answered(Ok(it))
+                if it.still_locked.is_some() && action.method() != Method::UnlockRobot =>
+            {
+                self.add_refusal(&line.text)
+            }
             Delivery::Answered(Ok(_)) if line.level > Level::Info => output::note(&line.text),
             // A write error is ignored, so that it cannot keep a stop from the other runners.
             Delivery::Answered(Ok(_)) if announce && !json => drop(output::line(&line.text)),

@@ -1,6 +1,7 @@
 //! Turns an action and its targets into commands for runners, with a dialog first if one is needed.
 
 mod approvals;
+mod locks;
 mod next_step;
 mod starts;
 mod stops;
@@ -129,6 +130,9 @@ fn plan(ui: &UiState, request: &CommandRequest, targets: &Targets) -> Planned {
             starts::release_all(ui, reason)
         }
         (UiAction::Release, _) => starts::release(ui, targets, reason),
+        (UiAction::Lock, _) => locks::lock(ui, targets),
+        (UiAction::Unlock, _) => locks::unlock(ui, targets, reason),
+        (UiAction::Override, _) => locks::override_locks(ui, targets, reason),
         (UiAction::Deny, _) => approvals::deny_requests(ui, targets),
         (UiAction::Ask, _) => approvals::require(targets),
         (UiAction::AskOff, _) => approvals::waive(targets, reason),
@@ -143,7 +147,7 @@ fn plan(ui: &UiState, request: &CommandRequest, targets: &Targets) -> Planned {
 fn missed_targets(act: UiAction, targets: &Targets, intents: &[Intent]) -> Option<String> {
     let objectives = targets.objectives.iter().map(|view| &*view.record().id);
     let (mut meant, noun): (BTreeSet<&str>, _) = match act {
-        UiAction::Halt => (targets.robots.keys().copied().collect(), "robot"),
+        UiAction::Halt | UiAction::Lock => (targets.robots.keys().copied().collect(), "robot"),
         UiAction::Pause if !targets.objectives.is_empty() => (objectives.collect(), "objective"),
         UiAction::Pause => (targets.missions.keys().map(|key| &*key.id).collect(), "mission"),
         _ => return None,
@@ -152,8 +156,11 @@ fn missed_targets(act: UiAction, targets: &Targets, intents: &[Intent]) -> Optio
     for target in intents.iter().filter_map(|intent| intent.action.target()) {
         meant.remove(&*target.id);
     }
-    let (done, verb) =
-        if act == UiAction::Pause { ("PAUSED", "pause") } else { ("HALTED", "halt") };
+    let (done, verb) = match act {
+        UiAction::Pause => ("PAUSED", "pause"),
+        UiAction::Lock => ("LOCKED", "lock"),
+        _ => ("HALTED", "halt"),
+    };
     let (count, ids) = (words::count(meant.len(), noun), Vec::from_iter(meant).join(", "));
     (!ids.is_empty()).then(|| format!("NOT {done}: {count} that no runner here can {verb}: {ids}"))
 }

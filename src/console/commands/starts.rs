@@ -134,15 +134,24 @@ pub(super) fn release(ui: &UiState, targets: &Targets, reason: Option<&str>) -> 
     let named = halted.iter().filter_map(|robot| {
         let halt = robot.halt()?;
         let why = halt.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-        Some(format!("{}{SEPARATOR}halted by {}{why}", robot.id, halt.by))
+        Some(format!(
+            "{}{SEPARATOR}halted by {}{why}{}",
+            robot.id,
+            halt.signature(),
+            words::locks(halt)
+        ))
     });
     let title = match halted[..] {
         [only] => format!("Release {}?", only.id),
         _ => format!("Release {} robots?", halted.len()),
     };
+    let note = match halted.iter().filter_map(|robot| robot.halt()).any(|it| !it.locks.is_empty()) {
+        true => "This takes off only your own lock. The robot is free once it has none.",
+        false => "Agents and operators can move it again. Nothing is resumed.",
+    };
     let dialog = Confirm::new(&title, "release", OnConfirm::Send(intents))
         .with_targets(named.collect())
-        .note("Agents and operators can move it again. Nothing is resumed.");
+        .note(note);
     Ok(NextStep::Ask(Box::new(dialog.with_reason(reason))))
 }
 
@@ -156,16 +165,19 @@ pub(super) fn marks_cover_fleet(ui: &UiState, targets: &Targets) -> bool {
 
 pub(super) fn release_all(ui: &UiState, reason: Option<&str>) -> Planned {
     let commands = planner::release_all(&ui.fleet, false);
-    if commands.is_empty() && !ui.halts_new_runners() {
+    if commands.is_empty() && !ui.halts_new_runners() && ui.fleet.site_halts.is_empty() {
         return Err("no robot is halted".into());
     }
     let (open, closed): (Vec<_>, Vec<_>) =
         commands.into_iter().partition(|(runner, action)| runner.allows(action.method()));
     let halted = open.iter().map(|(runner, _)| (&runner.name, *runner)).collect::<BTreeMap<_, _>>();
     let halted = halted.into_values().flat_map(|runner| runner.record.robots());
-    let mut by_cause = IndexMap::<_, BTreeSet<_>>::new();
+    let (mut by_cause, mut locked) = (IndexMap::<_, BTreeSet<_>>::new(), BTreeSet::new());
     for (robot, halt) in halted.filter_map(|robot| Some((robot, robot.halted.as_ref()?))) {
-        by_cause.entry((&halt.by, halt.reason.as_deref())).or_default().insert(&robot.robot_id);
+        let cause = (halt.signature(), halt.reason.as_deref());
+        let robots =
+            if halt.locks.is_empty() { by_cause.entry(cause).or_default() } else { &mut locked };
+        robots.insert(&robot.robot_id);
     }
     // Each reason gets its own line, so that a colleague's halt for another reason is noticed.
     by_cause.sort_by_key(|_, robots| robots.len());
@@ -177,10 +189,19 @@ pub(super) fn release_all(ui: &UiState, reason: Option<&str>) -> Planned {
         let label = format!("release {}", action.target().map_or("all".into(), |target| target.id));
         Intent::new(action.clone(), label, [*runner])
     });
-    let release = OnConfirm::ReleaseAll(intents.collect());
+    let release = OnConfirm::ReleaseAll(
+        intents.collect(),
+        planner::release_sites(&ui.fleet, &ui.fleet.site_halts, ui.now),
+    );
     let mut dialog = Confirm::new("Release EVERY robot?", "release", release)
         .with_targets(named.collect())
         .note("Agents and operators can move them again. Nothing is resumed.");
+    if !locked.is_empty() {
+        dialog = dialog.warning(&format!(
+            "Locked, and staying halted: {}.",
+            words::list(locked.iter(), MAX_NAMED)
+        ));
+    }
     if let Some((runner, action)) = closed.first() {
         let why = planner::why_not_allowed(runner, action.method());
         dialog = dialog.warning(&format!("Some stay halted: {why}."));

@@ -11,6 +11,7 @@ use crate::{
 const TIP_MS: u64 = 7_000;
 /// The screen gets one line of advice for each so many of its rows.
 const ROWS_FOR_ADVICE: usize = 8;
+const CELLS_FOR_A_NAME: usize = 32;
 
 pub struct AdviceLine {
     pub state: Phrase,
@@ -21,13 +22,24 @@ pub struct AdviceLine {
 /// The lines to show, with the most urgent first.
 pub fn lines(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
     let own = advice(ui, targets).into_iter().take(usize::from(ui.size.height) / ROWS_FOR_ADVICE);
-    fleet_halt(ui).into_iter().chain(own).chain(tip(ui)).collect()
+    let halts = site_halts(ui);
+    let halts = if halts.is_empty() { Vec::from_iter(fleet_halt(ui)) } else { halts };
+    halts.into_iter().chain(own).chain(tip(ui)).collect()
 }
 
 /// A line that says that new robots will be halted too, which no robot's own row can show.
 fn fleet_halt(ui: &UiState) -> Option<AdviceLine> {
     if !ui.is_fleet_halted() || ui.past.is_some() {
         return None;
+    }
+    let on_sites = Vec::from_iter(ui.sites.counts.values().flat_map(|site| &site.halted));
+    if !on_sites.is_empty() {
+        let text = format!(
+            " {} every robot is still halted on {}",
+            glyph::HALTED,
+            words::list(on_sites.iter(), 2)
+        );
+        return Some(AdviceLine { state: phrase(Tone::Alert, text), next_move: release_hint(ui) });
     }
     // A runner may have started after the halt, or be too old to halt robots that appear later.
     let exempt = ui.fleet.runners().filter(|it| it.can_run_work() && it.fleet_halt().is_none());
@@ -38,14 +50,37 @@ fn fleet_halt(ui: &UiState) -> Option<AdviceLine> {
         let names = words::list(exempt.iter(), 3);
         format!("robots that appear are halted, but not on {names}")
     };
-    let mut keys = Phrase::default();
-    if permissions::is_offered(ui, UiAction::Release) {
-        keys = keys.gap(1).hint(format!("{}release all", ui.key(UiAction::Palette)), "ends it");
-    }
     Some(AdviceLine {
         state: phrase(Tone::Alert, format!(" {} {text}", glyph::HALTED)),
-        next_move: keys,
+        next_move: release_hint(ui),
     })
+}
+
+fn release_hint(ui: &UiState) -> Phrase {
+    let keys = format!("{}release all", ui.key(UiAction::Palette));
+    match permissions::is_offered(ui, UiAction::Release) {
+        true => Phrase::default().gap(1).hint(keys, "ends it"),
+        false => Phrase::default(),
+    }
+}
+
+/// For each site that is halted, how far the halt has got, and what it has not reached.
+fn site_halts(ui: &UiState) -> Vec<AdviceLine> {
+    let halts =
+        ui.sites.counts.iter().filter_map(|(site, count)| Some((site, count.halt.as_ref()?)));
+    let lines = halts.filter(|_| ui.past.is_none()).flat_map(|(site, halt)| {
+        let state = match &halt.by {
+            Some(by) => format!("{site} halted by {by}"),
+            None => format!("halting {site}"),
+        };
+        let count = phrase(Tone::Alert, format!(" {} {state}: {}", glyph::HALTED, halt.words()));
+        let rest = match halt.rest(usize::from(ui.size.width) / CELLS_FOR_A_NAME) {
+            Some(rest) => (phrase(Tone::Warning, format!("   {rest}")), Phrase::default()),
+            None => (quiet("   any runner that joins is halted too"), release_hint(ui)),
+        };
+        [(count, Phrase::default()), rest].map(|(state, next_move)| AdviceLine { state, next_move })
+    });
+    lines.collect()
 }
 
 fn tip(ui: &UiState) -> Option<AdviceLine> {
@@ -127,14 +162,19 @@ fn advice(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
             }
         }
         if let Some(halt) = robot.halt() {
-            let why = halt.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
             let effect = match robot.is_partly_halted() {
                 true => "SOME RUNNERS STILL TAKE WORK",
                 false if robot.cannot_refuse_work() => "other nodes can still move it",
                 false => "all work is refused",
             };
-            let text = format!("{} halted by {}{why}: {effect}", robot.id, halt.by);
-            add(Tone::Alert, glyph::HALTED, text, Some((UiAction::Release, "releases")));
+            let (state, next) = match halt.lock_holders() {
+                None => (words::halted(halt), (UiAction::Release, "releases")),
+                Some(_) if halt.locks.len() == 1 => {
+                    (words::halted(halt), (UiAction::Unlock, "yours"))
+                }
+                Some(holders) => (format!("LOCKED by {holders}"), (UiAction::Unlock, "yours")),
+            };
+            add(Tone::Alert, glyph::HALTED, format!("{} {state}: {effect}", robot.id), Some(next));
         }
     }
     for objective in targets.stopped_objectives() {

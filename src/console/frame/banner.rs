@@ -80,7 +80,7 @@ fn describe(ui: &UiState, runner: &str, body: &Body) -> String {
         Body::StopSent(stop) => format!("stop sequence FAILED on {}", stop.robot_id),
         Body::ObjectiveUpdated(updated) => format!("{kind}: {}", updated.objective.objective),
         Body::Agent(agent) => format!("agent: {}", agent.event.kind.replace('_', " ")),
-        Body::CommandLogged(command) => format!("{} by {}", command.method, command.by),
+        Body::CommandLogged(command) => format!("{} by {}", command.method, command.signature()),
         Body::Notice(notice) => notice.message.clone(),
         _ if title.is_empty() => kind,
         _ => format!("{kind}: {title}"),

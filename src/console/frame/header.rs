@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::{
     console::{prelude::*, widgets::standing_tone},
     fleet::Health,
-    planner::Standing,
+    planner::{SiteCount, Standing},
     protocol::rpc::Role,
 };
 
@@ -17,7 +17,7 @@ const FEW_RUNNERS: usize = 3;
 /// The sort order of a runner that is live and has no trouble.
 const WELL: u8 = 3;
 
-/// Draws a line across every view while a stop is not working. It cannot be acknowledged.
+/// Draws a line across every view while a stop is not working, or after a lock was overridden.
 pub fn draw_alarm(ui: &UiState, canvas: &mut Canvas, area: &mut Rect) {
     let alerts = ui.past.as_ref().map_or(&ui.alerts, |past| &past.live_alerts);
     let [first, others @ ..] = &alerts.alarms[..] else { return };
@@ -123,20 +123,44 @@ fn runners(ui: &UiState, room: usize, spare: usize) -> Phrase {
         let names = Vec::from_iter(ui.fleet.runners().map(|runner| &*runner.name)).join(", ");
         return quiet(format!("  a recording of {names} ")).clipped(room);
     }
-    let mut chips = Vec::from_iter(ui.live_fleet().runners().map(|runner| chip(ui, runner)));
+    let own_links = ui.live_fleet().detailed_runners().filter(|runner| runner.site.is_none());
+    let mut chips = Vec::from_iter(own_links.map(|runner| chip(ui, runner)));
     chips.sort_by_key(|(rank, _)| *rank);
     let mut line = strong(if ui.past.is_some() { "  now:" } else { "" });
-    let count = chips.len();
+    for (site, count) in ui.sites.counts.iter().filter(|(_, count)| count.runners > 0) {
+        line = line.gap(2).then(site_chip(site, count));
+    }
+    let (count, has_sites) = (chips.len(), !ui.sites.counts.is_empty());
     for (index, (rank, chip)) in chips.into_iter().enumerate() {
         let chip = chip();
         let room = if index >= FEW_RUNNERS && rank >= WELL { spare } else { room };
         let reserve = if index + 1 < count { 6 } else { 0 };
-        if index > 0 && ui.width_of(&line) + ui.width_of(&chip) + 2 + reserve > room {
+        if (index > 0 || has_sites) && ui.width_of(&line) + ui.width_of(&chip) + 2 + reserve > room
+        {
             return line.quiet(format!("  +{}", count - index));
         }
         line = line.gap(2).then(chip);
     }
     line
+}
+
+fn role_words(role: Role) -> &'static str {
+    match role {
+        Role::Control => "",
+        Role::Stop => " (stop only)",
+        Role::Watch => " (watch)",
+    }
+}
+
+/// One label stands for all the runners of a site.
+fn site_chip(site: &str, count: &SiteCount) -> Phrase {
+    let SiteCount { runners, unconfirmed, lost, role, .. } = *count;
+    let (tone, glyph, state) = match (lost, unconfirmed) {
+        (0, 0) => (Tone::Normal, glyph::LIVE, words::count(runners, "runner")),
+        (0, _) => (Tone::Warning, glyph::PENDING, format!("{unconfirmed}/{runners} unconfirmed")),
+        _ => (Tone::Alert, glyph::FAILED, format!("{lost}/{runners} not reached")),
+    };
+    phrase(tone, format!("{glyph} {site}: {state}{}", role_words(role)))
 }
 
 /// A runner's sort order and its label. The label is lazy, since few of a large fleet's are shown.
@@ -161,9 +185,10 @@ fn chip(ui: &UiState, runner: &RunnerView) -> (u8, impl FnOnce() -> Phrase) {
             (WELL, Tone::Normal, glyph::LIVE, delay.unwrap_or_default())
         }
     };
-    let only_watches = (runner.session.as_ref())
-        .is_some_and(|session| session.role == Role::Watch || session.methods.is_empty());
-    let role = if only_watches { " (watch)" } else { "" };
+    let role = runner
+        .session
+        .as_ref()
+        .map_or("", |it| role_words(if it.methods.is_empty() { Role::Watch } else { it.role }));
     let caveat = runner.caveat().map(|caveat| format!(" {} {caveat}", glyph::WARNING));
     (if caveat.is_some() { rank.min(2) } else { rank }, move || {
         let limits = Some(runner.limit_words().join(", ")).filter(|words| !words.is_empty());

@@ -24,7 +24,8 @@ pub fn line(ui: &UiState, targets: &Targets, width: usize) -> (Phrase, Phrase) {
         targets.paused_missions().next().is_some() || targets.stopped_objectives().next().is_some();
     let has_objective = targets.objectives.iter().any(|objective| objective.is_open());
     let is_halted = targets.halted_robots().next().is_some();
-    let has_agent = ui.fleet.runners().any(|runner| runner.traits().agent);
+    let has_agent = ui.fleet.detailed_runners().any(|runner| runner.traits().agent)
+        || ui.sites.counts.values().any(|site| site.has_agent);
     let is_asking = targets.robots.values().any(|it| it.waiting_approvals().next().is_some());
     let inspect = match &ui.inspection {
         Some(Inspection { line: Some(_), .. }) => "fold",

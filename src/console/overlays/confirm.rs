@@ -22,8 +22,8 @@ const MAX_DIGITS: usize = 9;
 pub enum OnConfirm {
     Send(Vec<Intent>),
     Cancel(Vec<Cancellation>),
-    /// Sends these releases, and also ends this console's halt of every robot.
-    ReleaseAll(Vec<Intent>),
+    /// Sends these releases, and ends this console's halt of every robot. The requests release sites.
+    ReleaseAll(Vec<Intent>, Vec<(RunnerName, LinkRequest)>),
     Abandon(Vec<(RunnerName, LinkRequest)>),
     Quit,
 }
@@ -207,7 +207,8 @@ impl Confirm {
                 let is_over = ui.mission(&each.mission).is_some_and(|(_, run)| run.is_over());
                 each.pause_objective.as_ref().filter(|_| is_over).unwrap_or(&each.cancel).clone()
             })),
-            OnConfirm::ReleaseAll(releases) => {
+            OnConfirm::ReleaseAll(releases, of_sites) => {
+                of_sites.iter().cloned().for_each(|(site, request)| ui.request(site, request));
                 halt_all::end(ui, RunnerView::has_exited);
                 intents.clone_from(releases);
             }

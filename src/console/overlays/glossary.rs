@@ -10,6 +10,7 @@ pub const SECTIONS: [(&str, &[(&str, &str)]); 4] = [
             ("failing", "Its last mission failed; 3× is three in a row"),
             ("asking", "It waits for your approval before it moves"),
             ("halted", "Stopped, and all work is refused until a release"),
+            ("locked", "Halted until each who locked it has released it"),
             ("paused", "Its mission is held before the next step"),
             ("still", "The robot itself reports that it is not moving"),
             ("FAIL", "The share of its last 20 missions that failed"),
@@ -20,6 +21,7 @@ pub const SECTIONS: [(&str, &[(&str, &str)]); 4] = [
         "Work",
         &[
             ("runner", "The process that is in charge of some robots"),
+            ("site", "Runners that are reached through one broker"),
             ("agent", "An LLM that starts work by calling tools"),
             ("mission", "A list of steps that run in order"),
             ("capability", "What a step does, such as navigate_to"),
@@ -37,6 +39,7 @@ pub const SECTIONS: [(&str, &[(&str, &str)]); 4] = [
             ("PENDING", "Sent, and the runner has not answered yet"),
             ("accepted", "The runner has it; the robot may still be moving"),
             ("stale", "Nothing heard from the runner for this long"),
+            ("verified", "The name was proved, and not only claimed"),
             ("ack", "Acknowledge: seen, so off the inbox until it recurs"),
         ],
     ),

@@ -151,7 +151,7 @@ impl Start {
         let work = robot.as_ref().and_then(|robot| robot.live_work().next());
         match (&self.mistake, robot.as_ref().and_then(RobotView::halt), work) {
             (Some(mistake), ..) => Readiness::Unable(mistake.clone()),
-            (_, Some(halt), _) => Readiness::Unable(format!("halted by {}", halt.by)),
+            (_, Some(halt), _) => Readiness::Unable(format!("halted by {}", halt.signature())),
             _ if robot.as_ref().is_some_and(|it| !it.runner().is_heard(ui.now))
                 || self.intent.is_none() =>
             {

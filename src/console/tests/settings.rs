@@ -49,6 +49,7 @@ fn a_stop_is_never_unbound_or_shadowed() {
         assert!(message.contains(told), "{overrides:?}: {message}");
     }
     assert!(keymap(&[("halt", "p"), ("pause", "H")]).is_ok());
+    assert!(keymap(&[("log", "L")]).is_ok());
 }
 
 #[test]

@@ -105,7 +105,7 @@ fn is_news(ui: &UiState, entry: &LogEntry) -> bool {
 
 /// A footer line for the last stop, resume or release by another console or a script, if recent.
 pub fn news(ui: &UiState) -> Option<Phrase> {
-    let fresh = ui.live_fleet().runners().filter_map(|runner| {
+    let fresh = ui.live_fleet().detailed_runners().filter_map(|runner| {
         let newest = runner.record.log.listed().rev().take(NEWS_ENTRIES);
         let aged = newest.map(|entry| (runner.clock(ui.real_now).abs_diff(entry.at), entry));
         let mut fresh = aged.take_while(|(age_ms, _)| *age_ms < NEWS_MS);
@@ -118,7 +118,7 @@ pub fn news(ui: &UiState) -> Option<Phrase> {
 }
 
 fn runner_width(ui: &UiState) -> usize {
-    ui.fleet.runners().map(|runner| runner.name.len()).max().unwrap_or(0).clamp(6, 16)
+    ui.fleet.detailed_runners().map(|runner| runner.name.len()).max().unwrap_or(0).clamp(6, 16)
 }
 
 fn rest_of(entry: &LogRow, runner_width: usize) -> Phrase {
@@ -155,7 +155,7 @@ impl View for LogTab {
 
     fn rows(&self, ui: &UiState, limit: usize) -> (Vec<Row>, usize) {
         let journalled: usize =
-            ui.fleet.runners().map(|runner| runner.record.log.listed_count()).sum();
+            ui.fleet.detailed_runners().map(|runner| runner.record.log.listed_count()).sum();
         (newest_rows(ui, limit), journalled + local_rows(ui).count())
     }
 
@@ -205,7 +205,7 @@ impl View for LogTab {
     }
 
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {
-        canvas.lines(&mut area, ui.fleet.runners().filter_map(skipped).take(3));
+        canvas.lines(&mut area, ui.fleet.detailed_runners().filter_map(skipped).take(3));
         let entry = |row: &Row| log_row(ui, row);
         if let Some(selected) = ui.list().selected().and_then(entry) {
             let lines = ui.wrap(
@@ -239,7 +239,7 @@ fn row(kind: &'static str, runner: &RunnerName, number: u64) -> Row {
 
 /// The newest `limit` lines of the log, newest first.
 fn newest_rows(ui: &UiState, limit: usize) -> Vec<Row> {
-    let lines = ui.fleet.runners().map(|runner| {
+    let lines = ui.fleet.detailed_runners().map(|runner| {
         let entries = runner.record.log.listed().rev();
         entries.map(move |entry| (runner.wall_time(entry.at, ui.now), runner, entry.seq))
     });

@@ -26,7 +26,7 @@ impl View for MissionsTab {
     fn rows(&self, ui: &UiState, limit: usize) -> (Vec<Row>, usize) {
         let row = |(runner, mission)| Row::Mission(MissionKey::of(runner, mission));
         let ranked = ui.fleet.ranked_missions(ui.now);
-        if !ui.fleet.runners().any(|runner| runner.record.has_goals()) {
+        if !ui.fleet.detailed_runners().any(|runner| runner.record.has_goals()) {
             return (ranked.take(limit).map(row).collect(), ui.fleet.mission_count());
         }
         let mut runs = Vec::from_iter(ranked);
@@ -55,7 +55,7 @@ impl View for MissionsTab {
         let width = usize::from(area.width);
         // A narrow screen has no columns for the id and the runner. The inspector shows them.
         let (id, runner_width) = if width >= 120 { (24, 14) } else { (0, 0) };
-        let has_goals = ui.fleet.runners().any(|runner| runner.record.has_goals());
+        let has_goals = ui.fleet.detailed_runners().any(|runner| runner.record.has_goals());
         let part_of = if has_goals { ("GOAL/ROUND", 10) } else { ("ROUND", 5) };
         let rows = visible_rows(ui, canvas, list).iter();
         let rows = Vec::from_iter(rows.filter_map(|row| match row {

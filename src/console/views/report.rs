@@ -12,7 +12,7 @@ use crate::{
         prelude::*,
         widgets::{WIDE, chart, row_start, times},
     },
-    protocol::TargetKind,
+    protocol::{TargetKind, signature},
     report::{Report, TREND_CELLS, Trend},
 };
 
@@ -119,7 +119,12 @@ fn cells(ui: &UiState, row: &Row) -> Option<(String, Phrase)> {
             let row = report.commands.iter().find(|it| *it.command_id == **name)?;
             let why = words::because(row.reason.as_deref());
             (
-                format!("{} {}: {}{why}", times::brief(ui, row.at), row.by, row.text),
+                format!(
+                    "{} {}: {}{why}",
+                    times::brief(ui, row.at),
+                    signature(&row.by, row.verified),
+                    row.text
+                ),
                 Phrase::default(),
             )
         }
@@ -269,6 +274,12 @@ impl View for ReportTab {
             phrase(tone, format!(" {text}{}", if is_loading { " Loading more." } else { "" }))
         });
         canvas.lines(area, gap);
+        let left_out = ui.fleet.summarized_count();
+        let text = format!(
+            " This leaves out {} known only from summaries: `reins report` loads them.",
+            words::count(left_out, "runner")
+        );
+        canvas.lines(area, (left_out > 0).then(|| phrase(Tone::Warning, text)));
     }
 
     fn draw(&self, ui: &UiState, canvas: &mut Canvas, mut area: Rect) {

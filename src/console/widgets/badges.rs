@@ -237,7 +237,7 @@ fn condition_badge(condition: RobotCondition) -> Badge {
         RobotCondition::Stale { .. } => (Tone::Warning, glyph::UNKNOWN),
         RobotCondition::Alarm(_) => (Tone::Alarm, glyph::WARNING),
         RobotCondition::Halting => (Tone::Alert, glyph::PENDING),
-        RobotCondition::Halted => (Tone::Alert, glyph::HALTED),
+        RobotCondition::Halted | RobotCondition::Locked => (Tone::Alert, glyph::HALTED),
         _ => (Tone::Alert, glyph::WARNING),
     };
     badge(tone, glyph, condition.words())

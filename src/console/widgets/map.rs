@@ -63,12 +63,17 @@ fn goal(robot: &RobotView) -> Option<(Point, bool)> {
 /// At zoom 0 everything fits. Each step below that halves the scale, around the selected robot.
 pub fn draw(ui: &UiState, canvas: &mut Canvas, mut area: Rect, selected: &str, zoom: isize) {
     let own = ui.fleet.robot(selected, ui.now).map(|robot| robot.runner());
-    let floor =
-        own.into_iter().chain(ui.fleet.runners()).find_map(|runner| runner.record.floor_map());
+    let floor = own
+        .into_iter()
+        .chain(ui.fleet.detailed_runners())
+        .find_map(|runner| runner.record.floor_map());
     let walls =
         Vec::from_iter(floor.iter().flat_map(|map| map.occupied()).map(|(x, y)| Point { x, y }));
-    let zones =
-        ui.fleet.runners().filter_map(RunnerView::policy).flat_map(|policy| policy.all_zones());
+    let zones = ui
+        .fleet
+        .detailed_runners()
+        .filter_map(RunnerView::policy)
+        .flat_map(|policy| policy.all_zones());
     let zones = Vec::from_iter(zones.unique_by(|(zone, _)| &zone.name).take(MAX_ZONES));
     let markers = markers(ui, selected);
     let is_detailed = |it: &&Marker| {

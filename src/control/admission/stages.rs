@@ -94,18 +94,20 @@ fn check_pauses(control: &mut Control, Admission { request, .. }: &Admission) ->
             None
         }
     };
-    let (paused_id, Halt { by, reason }) = control.missions.iter().find_map(|(id, running)| {
-        let pause = running.operator_pause.as_ref()?;
-        let may_share = |id: &String| !control.robots.has(id) || running.robots.contains(id);
-        (resumed == Some(id) || request.robots.iter().any(may_share)).then(|| (id, pause.clone()))
-    })?;
+    let (paused_id, Halt { by, reason, .. }) =
+        control.missions.iter().find_map(|(id, running)| {
+            let pause = running.operator_pause.as_ref()?;
+            let may_share = |id: &String| !control.robots.has(id) || running.robots.contains(id);
+            (resumed == Some(id) || request.robots.iter().any(may_share))
+                .then(|| (id, pause.clone()))
+        })?;
     let RequestKind::Step(step) = &request.kind else {
         let pause = describe_stop("paused", &by, reason.as_deref());
         let cause = format!("mission {paused_id} was {pause}");
         return refuse_until_a_human_acts(&cause, "resume or cancel it");
     };
     let reason = Some(format!("{paused_id} is paused on {}", step.robot_id));
-    control.pause_mission(&step.mission_id, Halt { by, reason }).then_some(PAUSED)
+    control.pause_mission(&step.mission_id, Halt::new(by, reason)).then_some(PAUSED)
 }
 
 /// The source may have been frozen since an operator ran or resumed the mission. If the first step
@@ -119,7 +121,7 @@ fn check_expiry(control: &mut Control, admission: &Admission) -> Option<Verdict>
     }
     let reason = "its start expired before it could reach the robot";
     let verdict = if running.was_resumed {
-        let pause = Halt { by: "reins".into(), reason: Some(reason.into()) };
+        let pause = Halt::new("reins", Some(reason.into()));
         control.pause_mission(&step.mission_id, pause);
         PAUSED
     } else {

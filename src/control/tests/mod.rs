@@ -4,6 +4,7 @@ mod admission;
 mod approvals;
 mod commands;
 mod leftovers;
+mod lockout;
 mod mirror;
 mod objectives;
 mod policy;
@@ -172,7 +173,7 @@ impl ControlRig {
     }
 
     /// Sends a command as an operator who has seen every event, unless `params` says otherwise.
-    pub fn send_as(&mut self, role: rpc::Role, method: Method, params: Value) -> u64 {
+    pub fn send_as(&mut self, role: impl Into<Access>, method: Method, params: Value) -> u64 {
         self.last_request += 1;
         let mut all = json!({
             "command_id": format!("c{}", self.last_request),
@@ -182,7 +183,12 @@ impl ControlRig {
         });
         all.as_object_mut().unwrap().extend(params.as_object().unwrap().clone());
         let caller = Caller { client: 1, request: self.last_request.into() };
-        self.handle(ControlInput::Command { caller, role, method, params: Some(Json::of(&all)) });
+        self.handle(ControlInput::Command {
+            caller,
+            access: role.into(),
+            method,
+            params: Some(Json::of(&all)),
+        });
         self.last_request
     }
 

@@ -12,7 +12,7 @@ const ROBOTS: [&str; 2] = ["amr", "arm"];
 #[derive(Default)]
 struct SourceView {
     read: usize,
-    locks: Locks,
+    restrictions: Restrictions,
     tokens: HashMap<String, ControlToken>,
     rounds: HashSet<(String, u64)>,
 }
@@ -52,16 +52,16 @@ proptest! {
             play(&mut rig, each, step);
             for order in &rig.orders[source.read..] {
                 match order {
-                    Instruction::Lock(change) => source.locks.apply(change.clone()),
+                    Instruction::Restrict(change) => source.restrictions.apply(change.clone()),
                     Instruction::Token { mission_id, token, .. } => {
                         let before = source.tokens.insert(mission_id.clone(), token.clone());
                         prop_assert!(token.cancelled || !before.is_some_and(|token| token.cancelled), "a cancel was undone");
                     }
                     Instruction::Run { mission, .. } => {
-                        prop_assert!(mission.planned_robots().flatten().all(|robot| !source.locks.halted.contains(&robot.to_string())));
+                        prop_assert!(mission.planned_robots().flatten().all(|robot| !source.restrictions.halted.contains(&robot.to_string())));
                     }
                     Instruction::Verdict { id: RequestId::AgentCall { call_id }, verdict: Verdict::Admit(round) } => {
-                        prop_assert!(!source.locks.halted.iter().any(|robot| call_id.starts_with(robot)));
+                        prop_assert!(!source.restrictions.halted.iter().any(|robot| call_id.starts_with(robot)));
                         if let Some(Round { objective_id, number }) = round {
                             prop_assert!(rig.stored.objectives[objective_id].record.rounds_started >= *number);
                             prop_assert!(source.rounds.insert((objective_id.clone(), *number)), "a round ran twice");
@@ -74,7 +74,7 @@ proptest! {
             if let Some(mission_id) = rig.runs().last().filter(|_| step % 3 == 0) {
                 let stopped = source.tokens.get(mission_id).is_some_and(|token| token.cancelled || token.paused);
                 let admitted = rig.attempt(mission_id, "amr");
-                prop_assert!(!(admitted && (stopped || source.locks.halted.iter().any(|robot| robot == "amr"))));
+                prop_assert!(!(admitted && (stopped || source.restrictions.halted.iter().any(|robot| robot == "amr"))));
             }
         }
 

@@ -295,7 +295,7 @@ impl RunnerRecord {
     }
 
     pub(super) fn lane(&self, robot: &str) -> Option<&Lane> {
-        self.index.lanes.get(robot).filter(|lane| self.is_visible(lane))
+        self.index.lanes.get(robot).map(Box::as_ref).filter(|lane| self.is_visible(lane))
     }
 
     /// Hides a retired robot, and one that a mission named but never used, which may be a typo.
@@ -323,6 +323,10 @@ impl RunnerRecord {
 
     pub fn mission(&self, id: &str) -> Option<&MissionRun> {
         self.missions.get(id).filter(|mission| mission.first_seq != u64::MAX)
+    }
+
+    pub fn mission_count(&self) -> usize {
+        self.index.ranks.len()
     }
 
     /// Lists the missions and plans, newest first.

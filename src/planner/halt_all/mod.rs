@@ -204,6 +204,11 @@ impl HaltAll {
         self.runners.get(runner).is_some_and(RunnerProgress::is_waiting)
     }
 
+    /// True if the runner has accepted the halt, and its events have yet to show that.
+    pub fn is_accepted_by(&self, runner: &str) -> bool {
+        matches!(self.runners.get(runner), Some(RunnerProgress::Halted { is_shown: false, .. }))
+    }
+
     pub fn is_in_force(&self) -> bool {
         self.is_in_force
     }

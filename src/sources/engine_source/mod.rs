@@ -25,7 +25,7 @@ use crate::{
     clock::{self, Now},
     control::{
         admission::{AdmissionRequest, CallPurpose, RequestId, RequestKind, Verdict},
-        source::{Instruction, Locks, Profile, SourceEvent, StopRequest, StopScope},
+        source::{Instruction, Profile, Restrictions, SourceEvent, StopRequest, StopScope},
     },
     engine::{CallResult, Permission, Registry, StepCall, TokenHandle, TokenState},
     host::{Host, Port},
@@ -131,7 +131,7 @@ struct Adapter<D> {
     /// The stop sequences being sent. A retry would only queue behind the original, so is skipped.
     stops_sending: HashSet<u64>,
     stops: JoinSet<u64>,
-    locks: Locks,
+    restrictions: Restrictions,
     agent: Option<Box<dyn Agent>>,
 }
 
@@ -170,7 +170,7 @@ impl<D: Driver> EngineSource<D> {
             tasks: JoinSet::new(),
             stops_sending: HashSet::new(),
             stops: JoinSet::new(),
-            locks: Locks::default(),
+            restrictions: Restrictions::default(),
             agent,
         };
         adapter.run(instructions).await;
@@ -236,7 +236,7 @@ impl<D: Driver> Adapter<D> {
             }
             Instruction::Policy { policy, .. } => self.shared.driver.follow_policy(&policy),
             Instruction::Mirror(_) | Instruction::Interrupt { .. } => {}
-            Instruction::Lock(change) => self.locks.apply(change),
+            Instruction::Restrict(change) => self.restrictions.apply(change),
             Instruction::Stop(stop) => {
                 self.agent.take_if(|_| stop.scope == StopScope::Shutdown);
                 if self.stops_sending.insert(stop.stop_id) {
@@ -281,7 +281,8 @@ impl<D: Driver> Adapter<D> {
     async fn give_the_agent_a_turn(&mut self) {
         let held: Vec<_> = self.held.values().flat_map(|mission| self.robots_of(mission)).collect();
         let planned = self.running.values().flat_map(|running| &running.robots).chain(&held);
-        let taken: HashSet<&str> = planned.chain(&self.locks.halted).map(String::as_str).collect();
+        let taken: HashSet<&str> =
+            planned.chain(&self.restrictions.halted).map(String::as_str).collect();
         let Some(agent) = &mut self.agent else { return };
         for action in agent.turn(Now::read().mono_ms, &|robot_id| !taken.contains(robot_id)) {
             let report = match action {

@@ -10,6 +10,7 @@ use crate::{
 };
 
 /// A table lists at most this many robots or causes. `--json` has them all.
+const MAX_GAPS: usize = 3;
 const MAX_ROWS: usize = 20;
 
 fn time(wall_ms: Millis) -> String {
@@ -74,9 +75,12 @@ pub fn print(Handover { report, open }: &Handover, is_markdown: bool) -> Result<
     let mark = if is_markdown { "# " } else { "" };
     output::line(&format!("{mark}Report from {} to {}", time(*from), time(*to)))?;
     out.paragraph(&report.summary())?;
-    gaps.iter()
-        .take(MAX_ROWS)
-        .try_for_each(|gap| out.paragraph(&gap.words(&time(gap.complete_from))))?;
+    for gap in gaps.iter().take(MAX_GAPS) {
+        out.paragraph(&gap.words(&time(gap.complete_from)))?;
+    }
+    if let more @ 1.. = gaps.len().saturating_sub(MAX_GAPS) {
+        out.paragraph(&format!("The same holds for {more} more, which --json lists."))?;
+    }
 
     let open = open.as_deref().unwrap_or_default().iter();
     let rows = open.map(|it| [it.kind.into(), it.text.clone()]);
@@ -132,7 +136,12 @@ pub fn print(Handover { report, open }: &Handover, is_markdown: bool) -> Result<
     });
     out.table("Cost", ["Cost", "Tokens", "Agent"], MAX_ROWS, rows)?;
     let rows = commands.iter().map(|it| {
-        [time(it.at), it.by.clone(), it.text.clone(), it.reason.clone().unwrap_or_default()]
+        [
+            time(it.at),
+            crate::protocol::signature(&it.by, it.verified).into(),
+            it.text.clone(),
+            it.reason.clone().unwrap_or_default(),
+        ]
     });
     out.table("Who did what", ["Time", "Who", "What", "Why"], usize::MAX, rows)
 }

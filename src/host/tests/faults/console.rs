@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     Clock, Simulation,
     network::Network,
+    site::ConsoleEnd,
     source::{mission, random_inputs},
     witness::{Check, RunnerTruth},
 };
@@ -14,13 +15,15 @@ use crate::{
         Delivery, LinkRequest, OutageKind, OutgoingCommand, Update,
         session::{ClientSession, SessionOutput},
     },
-    protocol::{Action, limits, new_id},
+    protocol::{Action, BlockCode, Objective, Phase, limits, new_id},
 };
 
 pub struct Console {
     name: String,
     clock: Clock,
     session: ClientSession,
+    /// If this is set, it takes the place of `session` and its wires.
+    on_site: Option<ConsoleEnd>,
     fleet: Fleet,
     wire: Option<u64>,
     redial_at: u64,
@@ -33,14 +36,30 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn new(number: usize, world: &mut Simulation) -> Self {
+    pub fn new(number: usize, is_on_site: bool, world: &mut Simulation) -> Self {
         let (name, clock) = (format!("console {number}"), Clock::random(&mut world.rng));
         let (session, fleet, wire, asides, dialog, unanswered) = Default::default();
-        Self { name, clock, session, fleet, wire, redial_at: 0, asides, dialog, unanswered }
+        let on_site = is_on_site.then(|| ConsoleEnd::new(number));
+        Self {
+            name,
+            clock,
+            session,
+            on_site,
+            fleet,
+            wire,
+            redial_at: 0,
+            asides,
+            dialog,
+            unanswered,
+        }
     }
 
     pub fn turn(&mut self, world: &mut Simulation, network: &mut Network) {
         let now = self.clock.read(world.time).mono_ms;
+        if let Some((end, broker)) = self.on_site.as_mut().zip(network.broker.as_mut()) {
+            end.turn(broker, world, now).into_iter().for_each(|update| self.take(update, world));
+            return self.operate(world, now);
+        }
         match self.wire.map(|id| network.wires.get_mut(&id).filter(|wire| !wire.is_reset)) {
             Some(Some(wire)) => {
                 while let Some(frame) = wire.down.receive(world.time) {
@@ -99,22 +118,55 @@ impl Console {
                     self.asides.push((id, world.time + limits::STALE_AFTER_MS));
                 }
                 SessionOutput::HangUp => self.hang_up(world, network),
-                SessionOutput::Update(Update::Command { command_id, state }) => {
-                    world.witness.delivered(&command_id, &state);
-                    if state != Delivery::Unknown {
-                        self.unanswered.remove(&command_id);
-                    }
-                }
-                SessionOutput::Update(update) => {
-                    self.fleet.apply(&"dock".into(), update, self.clock.read(world.time));
-                }
+                SessionOutput::Update(update) => self.take(update, world),
             }
         }
     }
 
+    fn take(&mut self, update: Update, world: &mut Simulation) {
+        let Update::Command { command_id, state } = update else {
+            return self.fleet.apply(&"dock".into(), update, self.clock.read(world.time));
+        };
+        world.witness.delivered(&command_id, &state);
+        // A halt of the site is given up only when an operator who has seen it releases the site.
+        let is_released =
+            matches!(self.unanswered.get(&command_id), Some(Action::HaltFleet { .. }));
+        if state != Delivery::Unknown || is_released {
+            self.unanswered.remove(&command_id);
+        }
+    }
+
+    fn request(&mut self, request: LinkRequest, now: u64) {
+        match &mut self.on_site {
+            Some(end) => end.request(request, now),
+            None => self.session.request(request, now),
+        }
+    }
+
+    /// Does for a command through the site what the real console does beside sending it.
+    fn prepare(&mut self, action: &Action, world: &mut Simulation, now: u64) -> bool {
+        let Some(end) = &mut self.on_site else { return true };
+        match action {
+            Action::HaltFleet { .. } if self.unanswered.values().any(|it| it == action) => {
+                return false;
+            }
+            Action::HaltFleet { .. } => world.witness.count("halt of the site"),
+            Action::ReleaseFleet { .. } => end.release_site(now),
+            _ => {}
+        }
+        if self.fleet.summarized_count() > 0 {
+            world.witness.count(if action.method().is_stop() {
+                "stop from a summary"
+            } else {
+                "start from a summary"
+            });
+        }
+        true
+    }
+
     fn operate(&mut self, world: &mut Simulation, now: u64) {
         if world.fault_occurs(20_000) {
-            self.session.request(LinkRequest::LoadPast { pages: 1 }, now);
+            self.request(LinkRequest::LoadPast { pages: 1 }, now);
         }
         if self.dialog.is_none() && world.fault_occurs(900) {
             self.dialog = self.choose(world).map(|action| {
@@ -128,10 +180,12 @@ impl Console {
                 )
             });
         }
-        if let Some((_, order)) = self.dialog.take_if(|(due, _)| *due <= world.time) {
+        if let Some((_, order)) = self.dialog.take_if(|(due, _)| *due <= world.time)
+            && self.prepare(&order.action, world, now)
+        {
             world.witness.asked(&order, world.time);
             self.unanswered.insert(order.command_id.clone(), order.action.clone());
-            self.session.request(LinkRequest::Command(order), now);
+            self.request(LinkRequest::Command(order), now);
         }
     }
 
@@ -206,7 +260,7 @@ impl Console {
         let halted = runner.record.robots().filter(|robot| robot.halted.is_some());
         let objectives = self.fleet.objective_ids().into_iter();
         let objectives = objectives.filter_map(|id| self.fleet.objective(id, now));
-        let shown = RunnerTruth {
+        let mut shown = RunnerTruth {
             cursor: runner.cursor.clone().unwrap_or_default(),
             halted: BTreeSet::from_iter(halted.map(|robot| robot.robot_id.clone())),
             missions: missions
@@ -218,6 +272,14 @@ impl Console {
             approvals: runner.waiting_approvals().map(|(_, it)| it.approval_id.clone()).collect(),
         };
         let truth = &world.witness.present;
+        // A summary leaves out the objectives that have ended.
+        let has_ended = |it: &Objective| {
+            it.phase == Phase::Complete
+                || it.blocked_reason.as_ref().is_some_and(|it| it.code == BlockCode::External)
+        };
+        let left_out =
+            truth.objectives.iter().filter(|(_, it)| runner.is_summarized() && has_ended(it));
+        shown.objectives.extend(left_out.map(|(id, it)| (id.clone(), it.clone())));
         let unsettled = self.unanswered.iter().find(|(id, _)| !world.witness.is_in_doubt(id));
         match unsettled {
             _ if shown != *truth => fault(format!("shows {shown:?} for {truth:?}")),

@@ -1,16 +1,18 @@
 //! A runner and three consoles under virtual time. The rules, the hub, the SQLite store, the
-//! sessions and the fold are the real ones; so is the robot link. The network, the source, the
-//! bridge, the robots and the operators are models.
+//! sessions and the fold are the real ones; so is the robot link. The network, the broker, the source,
+//! the bridge, the robots and the operators are models.
 //!
 //! `REINS_SEEDS=A..B` chooses the seeds; a single one prints its events.
 //! `tests/guards.mjs` shows that each check can fail.
 
 mod approvals;
 mod bridge;
+mod broker;
 mod console;
 mod network;
 mod robots;
 mod runner;
+mod site;
 mod source;
 mod witness;
 
@@ -23,6 +25,8 @@ use witness::Witness;
 use crate::clock::Now;
 
 const ROBOTS: [&str; 3] = ["amr", "arm", "scout"];
+/// From this seed on, the runner is also on a site, and two of the consoles reach it only that way.
+const FIRST_SITE_SEED: u64 = 1_000;
 const STORM_MS: u64 = 25_000;
 /// Time enough to notice a dead link, dial again and let every objective spend its budget.
 const CALM_MS: u64 = 120_000;
@@ -76,7 +80,9 @@ fn simulate(seed: u64, narrates: bool) -> Witness {
     world.witness.narrates = narrates;
     let mut runner = ModelRunner::new(&mut world);
     let mut network = Network::default();
-    let mut consoles = [0, 1, 2].map(|number| Console::new(number, &mut world));
+    network.broker = (seed >= FIRST_SITE_SEED).then(Default::default);
+    let is_on_site = |number| number > 0 && network.broker.is_some();
+    let mut consoles = [0, 1, 2].map(|number| Console::new(number, is_on_site(number), &mut world));
     loop {
         world.elapsed_ms = world.rng.u64(1..80);
         world.time += world.elapsed_ms;
@@ -103,7 +109,7 @@ fn simulate(seed: u64, narrates: bool) -> Witness {
 
 #[test]
 fn the_rules_hold_through_drops_delays_restarts_and_skewed_clocks() {
-    let chosen = std::env::var("REINS_SEEDS").unwrap_or_else(|_| "0..1000".into());
+    let chosen = std::env::var("REINS_SEEDS").unwrap_or_else(|_| "0..1200".into());
     let (first, end) = chosen.split_once("..").unwrap();
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
     let half = |parity| {
@@ -126,7 +132,9 @@ fn the_rules_hold_through_drops_delays_restarts_and_skewed_clocks() {
     }
     println!("{seen:#?}");
     assert!(faults.is_empty(), "{} faults:\n{}", faults.len(), faults.join("\n"));
-    for what in witness::MUST_HAPPEN {
+    let on_site =
+        witness::MUST_HAPPEN_ON_A_SITE.into_iter().filter(|_| seeds.end >= FIRST_SITE_SEED + 100);
+    for what in witness::MUST_HAPPEN.into_iter().chain(on_site) {
         assert!(seen.contains_key(what) || seeds.end - seeds.start < 100, "never saw: {what}");
     }
 }

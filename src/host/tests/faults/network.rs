@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::Simulation;
+use super::{Simulation, broker::ModelBroker};
 
 #[derive(Default)]
 pub struct Network {
     pub wires: BTreeMap<u64, ModelConnection>,
     pub is_runner_up: bool,
+    /// Only some seeds have a site.
+    pub broker: Option<ModelBroker>,
     last_id: u64,
 }
 
@@ -42,8 +44,12 @@ impl<T> OneWay<T> {
         self.frames.push_back((time + self.delay_ms, frame));
     }
 
+    pub fn flows(&self, time: u64) -> bool {
+        !self.is_dead && time >= self.stalled_until
+    }
+
     pub fn receive(&mut self, time: u64) -> Option<T> {
-        let flows = !self.is_dead && time >= self.stalled_until;
+        let flows = self.flows(time);
         self.frames.pop_front_if(|(due, _)| flows && *due <= time).map(|(_, frame)| frame)
     }
 
@@ -74,6 +80,7 @@ impl Network {
     }
 
     pub fn misbehave(&mut self, world: &mut Simulation) {
+        self.broker.iter_mut().for_each(|broker| broker.turn(world));
         for wire in self.wires.values_mut() {
             wire.is_reset |= world.fault_occurs(12_000);
             wire.up.misbehave(world);
@@ -93,5 +100,6 @@ impl Network {
     /// True if no command can still be on its way.
     pub fn is_empty(&self, time: u64) -> bool {
         self.wires.values().all(|wire| wire.up.is_dead || time >= wire.up.stalled_until)
+            && self.broker.as_ref().is_none_or(|broker| broker.is_empty(time))
     }
 }

@@ -9,6 +9,7 @@ use super::{
     approvals::POLICY,
     bridge::{Bridge, Robots},
     network::Network,
+    site::RunnerEnd,
     source::ModelSource,
 };
 use crate::{
@@ -37,6 +38,8 @@ pub struct ModelRunner {
     down_until: u64,
     disk_full_until: Option<u64>,
     folder: tempfile::TempDir,
+    on_site: Option<RunnerEnd>,
+    site_halts: Vec<String>,
 }
 
 struct RunnerProcess {
@@ -59,7 +62,15 @@ impl ModelRunner {
         // Syncing a real disk would take most of the test's time.
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let robots = ROBOTS.map(|id| (id, Default::default())).into();
-        Self { run: None, robots, down_until: world.rng.u64(..500), disk_full_until: None, folder }
+        Self {
+            run: None,
+            robots,
+            down_until: world.rng.u64(..500),
+            disk_full_until: None,
+            folder,
+            on_site: None,
+            site_halts: Vec::new(),
+        }
     }
 
     pub fn is_at_rest(&self) -> bool {
@@ -73,11 +84,17 @@ impl ModelRunner {
         network.misbehave(world);
         if self.run.is_some() && world.fault_occurs(25_000) {
             (self.run, self.down_until) = (None, world.time + world.rng.u64(..3_000));
+            if let Some((broker, id)) =
+                network.broker.as_mut().zip(self.on_site.take().and_then(|it| it.connection))
+            {
+                broker.disconnect(id, world);
+            }
             network.lose_runner(world.rng.u8(..4) == 0);
         }
         if self.run.is_none() && world.time >= self.down_until {
             self.run = Some(RunnerProcess::start(self.folder.path(), world));
             network.is_runner_up = true;
+            self.on_site = network.broker.as_ref().map(|_| RunnerEnd::new(self.site_halts.clone()));
         }
         if self.disk_full_until.take_if(|until| *until <= world.time).is_some() {
             self.alter_tables(|table| format!("DROP TRIGGER full_{table}"));
@@ -92,6 +109,16 @@ impl ModelRunner {
         if let Some(run) = &mut self.run {
             run.hear_robots(&mut self.robots, ended, world);
             run.hear_consoles(world, network);
+            if let Some((end, broker)) = self.on_site.as_mut().zip(network.broker.as_mut()) {
+                let now = run.clock.read(world.time);
+                for message in end.hear(&mut run.hub, broker, world, now) {
+                    end.uplink.receive(&message, &mut run.hub, now);
+                    run.route(world);
+                }
+                if let Some(ids) = end.tell(&mut run.hub, broker, world.time, now) {
+                    self.site_halts = ids;
+                }
+            }
             run.hear_source(world);
             run.use_disk(world);
             world.witness.check_movement(world.time);
@@ -206,7 +233,7 @@ impl RunnerProcess {
         }
         network.wires.retain(|&client, wire| {
             if !std::mem::replace(&mut wire.is_accepted, true) {
-                self.hub.connect(client, Role::Control);
+                self.hub.connect(client, Role::Control.into());
             }
             while let Some(frame) = wire.up.receive(world.time).filter(|_| !wire.is_reset) {
                 self.hub.receive(client, &frame, self.clock.read(world.time));

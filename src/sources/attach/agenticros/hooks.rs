@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{hook_calls::HookLimits, messages::ToHook};
 use crate::{
-    control::source::{LockChange, Locks, SourceEvent},
+    control::source::{RestrictionChange, Restrictions, SourceEvent},
     policy::Policy,
     protocol::{RunnerState, RunnerUpdated, limits},
     sources::attach::{
@@ -34,7 +34,7 @@ const MAX_UNANSWERED_PINGS_WHILE_IDLE: u64 = 60_000 / PING_EVERY_MS;
 #[derive(Default)]
 pub struct Hook {
     pub problems: BTreeSet<String>,
-    /// The hook has answered a ping, so it also has the locks that were sent before that ping.
+    /// The hook has answered a ping, so it also has the restrictions that were sent before that ping.
     pub has_checked_in: bool,
     pub unanswered_pings: u64,
     /// `None` until the agent has run a mission. Before that the hook cannot call any tool.
@@ -44,7 +44,7 @@ pub struct Hook {
 pub struct Hooks {
     mode: AttachMode,
     connected: BTreeMap<u64, Hook>,
-    locks: Locks,
+    restrictions: Restrictions,
     limits: HookLimits,
     next_ping_ms: u64,
     state: RunnerUpdated,
@@ -58,7 +58,7 @@ pub fn first_state() -> RunnerUpdated {
 
 impl Hooks {
     pub fn new(mode: AttachMode, now_ms: u64) -> Self {
-        let (connected, locks, next_ping_ms) = Default::default();
+        let (connected, restrictions, next_ping_ms) = Default::default();
         let starting_until_ms = Some(match mode {
             AttachMode::Mcp => now_ms + START_TIMEOUT_MS,
             AttachMode::HookOnly => now_ms + GATEWAY_START_TIMEOUT_MS,
@@ -67,7 +67,7 @@ impl Hooks {
         Self {
             mode,
             connected,
-            locks,
+            restrictions,
             limits,
             next_ping_ms,
             state: first_state(),
@@ -98,7 +98,7 @@ impl Hooks {
     pub fn connect(&mut self, hook_id: u64, effects: &mut AttachEffects) {
         self.connected.insert(hook_id, Hook::default());
         self.send(ToHook::Limits(&self.limits), effects);
-        self.send(ToHook::Locks(&self.locks), effects);
+        self.send(ToHook::Restrictions(&self.restrictions), effects);
         self.next_ping_ms = 0;
     }
 
@@ -112,9 +112,9 @@ impl Hooks {
         was_connected
     }
 
-    pub fn change_locks(&mut self, change: LockChange, effects: &mut AttachEffects) {
-        self.locks.apply(change);
-        self.send(ToHook::Locks(&self.locks), effects);
+    pub fn change_restrictions(&mut self, change: RestrictionChange, effects: &mut AttachEffects) {
+        self.restrictions.apply(change);
+        self.send(ToHook::Restrictions(&self.restrictions), effects);
     }
 
     pub fn change_limits(&mut self, policy: &Policy, is_asking: bool, effects: &mut AttachEffects) {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{hook_calls::HookLimits, motion::HookMotion, tools::ConfiguredRobot};
 use crate::{
-    control::source::{Locks, StopRequest},
+    control::source::{Restrictions, StopRequest},
     protocol::{
         AttemptFailed, Capability, ControlToken, Json, Millis, MissionFinished, MissionLost,
         MissionStarted, Notice, RobotLink, StepStarted, StopSent, TranscriptEntry,
@@ -71,7 +71,7 @@ pub enum ToHook<'a> {
     /// A hook that gets no message for 3 seconds stops its robots.
     Ping,
     /// Says which robots are halted or paused.
-    Locks(&'a Locks),
+    Restrictions(&'a Restrictions),
     /// Gives the parts of the policy that apply to each published message.
     Limits(&'a HookLimits),
     /// Lets a call go ahead, perhaps with edited arguments, unless there is a refusal.

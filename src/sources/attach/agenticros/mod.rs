@@ -355,7 +355,9 @@ impl Supervise for Supervisor {
                 self.proxy.set_reads_need_admission(policy.judges_reads());
                 self.hooks.change_limits(&policy, is_asking, &mut self.effects);
             }
-            Instruction::Lock(change) => self.hooks.change_locks(change, &mut self.effects),
+            Instruction::Restrict(change) => {
+                self.hooks.change_restrictions(change, &mut self.effects)
+            }
             Instruction::Stop(stop) => self.stop(stop),
             Instruction::Mirror(_) => {}
         }

@@ -44,7 +44,7 @@ impl Supervisor {
         let call = running.call.clone();
         if running.kind == ToolKind::Acts {
             if !self.may_send_stopped_work() {
-                self.gate.unlock(&call.owner.robots);
+                self.gate.lift(&call.owner.robots);
             }
             self.acted_on.extend(call.owner.robots.iter().cloned());
             if !self.gate.has_client {
@@ -121,7 +121,7 @@ impl Supervisor {
     pub(super) fn interrupt(&mut self, call_id: &str, words: &str, fault: fn(String) -> StepFault) {
         let Some(running) = self.calls.get_mut(call_id).filter(|it| it.is_acting()) else { return };
         running.is_stopped = true;
-        self.gate.lock(&running.call.owner.robots, words);
+        self.gate.restrict(&running.call.owner.robots, words);
         // A server need not answer a cancelled call, and the relay must know when this one is over.
         let cancels = !self.gate.has_client;
         let doubt = if cancels { " The robot may still be moving." } else { "" };

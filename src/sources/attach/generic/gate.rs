@@ -2,7 +2,7 @@
 //!
 //! An acting operation of an admitted call is checked against the halts and the policy. One that
 //! belongs to no call is admitted like a call of its own. After a stop or a refusal the robot is
-//! locked, and nothing acts on it until its next call is admitted, so no stream can take up again.
+//! restricted, and nothing acts on it until its next call is admitted, so no stream can take up again.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -69,7 +69,7 @@ pub struct Gate {
     /// By topic, the call that began each stream, and the time of its last message.
     streams: LruCache<String, (Arc<AdmittedCall>, u64)>,
     /// By robot, the words with which its acting operations are refused.
-    locked: HashMap<String, String>,
+    restricted: HashMap<String, String>,
     abandoned: IndexSet<u64>,
     /// The names of no robot that the operators have been told of.
     unowned: LruCache<String, ()>,
@@ -77,17 +77,27 @@ pub struct Gate {
 
 impl Gate {
     pub fn new() -> Self {
-        let (has_client, queue, asking, awaiting_approval, locked, abandoned) = Default::default();
+        let (has_client, queue, asking, awaiting_approval, restricted, abandoned) =
+            Default::default();
         let (streams, unowned) = (LruCache::new(MAX_STREAMS), LruCache::new(MAX_STREAMS));
-        Self { has_client, queue, asking, awaiting_approval, streams, locked, abandoned, unowned }
+        Self {
+            has_client,
+            queue,
+            asking,
+            awaiting_approval,
+            streams,
+            restricted,
+            abandoned,
+            unowned,
+        }
     }
 
-    pub fn lock(&mut self, robots: &[String], words: &str) {
-        self.locked.extend(robots.iter().map(|id| (id.clone(), words.into())));
+    pub fn restrict(&mut self, robots: &[String], words: &str) {
+        self.restricted.extend(robots.iter().map(|id| (id.clone(), words.into())));
     }
 
-    pub fn unlock(&mut self, robots: &[String]) {
-        self.locked.retain(|id, _| !robots.contains(id));
+    pub fn lift(&mut self, robots: &[String]) {
+        self.restricted.retain(|id, _| !robots.contains(id));
     }
 
     /// Makes every stream that has outlived its call ask for admission again.
@@ -196,10 +206,10 @@ impl Supervisor {
         Owner { robots, mission_id: call.and_then(|call| call.owner.mission_id.clone()) }
     }
 
-    fn lock_on(&self, owner: &Owner, call: Option<&AdmittedCall>) -> Option<String> {
+    fn restriction_on(&self, owner: &Owner, call: Option<&AdmittedCall>) -> Option<String> {
         // A name that is no robot's own is taken to be that of the call's robots.
         let robots = call.filter(|_| owner.robots.len() > 1).map_or(owner, |call| &call.owner);
-        robots.robots.iter().find_map(|id| self.gate.locked.get(id).cloned())
+        robots.robots.iter().find_map(|id| self.gate.restricted.get(id).cloned())
     }
 
     fn ask_to_pass(&mut self, relayed: Relayed) {
@@ -212,7 +222,7 @@ impl Supervisor {
         });
         let call = running.find(|call| call.owner.is_on_any(&owner.robots));
         let call = call.or(stream.map(|(call, _)| call)).cloned();
-        if let Some(words) = self.lock_on(&owner, call.as_deref()) {
+        if let Some(words) = self.restriction_on(&owner, call.as_deref()) {
             return self.refuse(relayed, call, &words);
         }
         let request_id = match &call {
@@ -279,7 +289,7 @@ impl Supervisor {
                 relayed.operation = relayed.operation.with_arguments(arguments);
                 let owner = self.owner_of(&relayed.operation, None);
                 let (tool, arguments) = (relayed.operation.tool(), arguments.clone());
-                let refusal = self.lock_on(&owner, None);
+                let refusal = self.restriction_on(&owner, None);
                 self.pass(relayed, AdmittedCall { id: id.into(), tool, arguments, owner }.into());
                 self.proxy.call_ended(id, refusal);
             }
@@ -292,7 +302,7 @@ impl Supervisor {
         let (operation, name) = (&relayed.operation, relayed.operation.name());
         let owner = self.owner_of(operation, Some(&call));
         // A stop may have come while the verdict was on its way.
-        if let Some(words) = self.lock_on(&owner, Some(&call)) {
+        if let Some(words) = self.restriction_on(&owner, Some(&call)) {
             return self.refuse(relayed, Some(call), &words);
         }
         self.send_to_bridge(&relayed);
@@ -325,7 +335,7 @@ impl Supervisor {
         }
         let robots =
             call.as_ref().filter(|_| owner.robots.len() > 1).map_or(&owner, |it| &it.owner);
-        self.gate.lock(&robots.robots, words);
+        self.gate.restrict(&robots.robots, words);
         match call.filter(|call| self.calls.contains_key(&call.id)) {
             Some(call) => self.interrupt(&call.id, words, StepFault::Failed),
             None if self.may_send_stopped_work() => {}
@@ -354,16 +364,16 @@ impl Supervisor {
         }
     }
 
-    /// Ends the streams that the stop covers, and locks their robots.
+    /// Ends the streams that the stop covers, and restricts their robots.
     pub(super) fn stop_streams(&mut self, stop: &StopRequest, words: &str) {
         let covered = self.gate.streams.iter().filter(|(_, (it, _))| it.owner.is_covered_by(stop));
         let covered = covered.map(|(topic, (call, _))| (topic.clone(), call.clone())).collect_vec();
         for (topic, call) in &covered {
             self.gate.streams.remove(topic);
-            self.gate.lock(&call.owner.robots, words);
+            self.gate.restrict(&call.owner.robots, words);
         }
         if matches!(stop.scope, StopScope::Halt | StopScope::Agent | StopScope::Shutdown) {
-            self.gate.lock(&stop.robots, words);
+            self.gate.restrict(&stop.robots, words);
         }
         // The agent may have given up a call that still blocks the server. This waits for its end.
         if !covered.is_empty() && self.proxy.is_session_open() {

@@ -42,7 +42,7 @@ use crate::{
     clock::Now,
     control::{
         admission::RequestId,
-        source::{Instruction, LockChange, Locks, SourceEvent},
+        source::{Instruction, RestrictionChange, Restrictions, SourceEvent},
     },
     engine::StepFault,
     policy::ToolKind,
@@ -88,7 +88,7 @@ pub struct Supervisor {
     /// The robots that a call which its agent gave up may still be moving.
     abandoned_on: HashSet<String>,
     stops: PendingStops,
-    locks: Locks,
+    restrictions: Restrictions,
     requests: LruCache<u64, InternalRequest>,
     last_request: u64,
     /// Why the runner is not supervised.
@@ -128,7 +128,7 @@ impl Supervisor {
             acted_on: HashSet::new(),
             abandoned_on: HashSet::new(),
             stops: PendingStops::new(),
-            locks: Locks::default(),
+            restrictions: Restrictions::default(),
             requests: LruCache::new(MAX_REQUESTS),
             last_request: 0,
             fault: None,
@@ -212,7 +212,7 @@ impl Supervisor {
         }
         // The agent must hear of a halt at once, and admission says who made it and why.
         if is_busy && self.listing.is_loaded {
-            let (setup, halted) = (&self.setup, &self.locks.halted);
+            let (setup, halted) = (&self.setup, &self.restrictions.halted);
             let meant =
                 |call: &CallInfo| setup.meant_by(call.direct_robot.as_deref().unwrap_or_default());
             self.proxy.end_waiting_of(|_, call| meant(call).iter().any(|id| halted.contains(id)));
@@ -286,11 +286,11 @@ impl Supervise for Supervisor {
                 self.proxy.set_reads_need_admission(policy.judges_reads());
                 self.gate.forget_streams();
             }
-            Instruction::Lock(change) => {
-                if let LockChange::Released(robots) = &change {
+            Instruction::Restrict(change) => {
+                if let RestrictionChange::Released(robots) = &change {
                     self.motions.settle(robots, &mut self.effects);
                 }
-                self.locks.apply(change);
+                self.restrictions.apply(change);
             }
             Instruction::Stop(stop) => self.stop(stop),
             Instruction::Mirror(_) => {}
@@ -313,7 +313,7 @@ impl Supervise for Supervisor {
 
     fn runner_ended(&mut self) {
         let robots = self.setup.robot_ids().cloned().collect_vec();
-        self.gate.lock(&robots, "Refused by reins: the runner has ended.");
+        self.gate.restrict(&robots, "Refused by reins: the runner has ended.");
     }
 
     fn take_effects(&mut self, now: Now) -> Vec<AttachEffect> {

@@ -11,7 +11,7 @@ use crate::{
         Commit,
         admission::{HoldReason, RequestId, Verdict},
         ledger::{Ledger, LedgerRow, LedgerWrite},
-        source::{Instruction, Locks, SourceEvent, StopScope},
+        source::{Instruction, Restrictions, SourceEvent, StopScope},
     },
     link,
     protocol::{
@@ -44,6 +44,14 @@ pub const MUST_HAPPEN: [&str; 22] = [
     "refused Stale",
     "refused Halted",
     "refused Storage",
+];
+
+pub const MUST_HAPPEN_ON_A_SITE: [&str; 5] = [
+    "broker restart",
+    "message dropped",
+    "stop from a summary",
+    "start from a summary",
+    "halt of the site",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -120,7 +128,7 @@ struct SinceRestart {
     replaced: HashMap<String, Vec<String>>,
     /// Robots that were sent a halt's stop sequence.
     sequenced: HashSet<String>,
-    locks: Locks,
+    restrictions: Restrictions,
     approvals: ApprovalWitness,
     records: BTreeMap<String, Robot>,
     /// When each robot's newest halt was ordered, until that is confirmed or released.
@@ -182,7 +190,7 @@ impl Witness {
         self.run.records.insert(id, robot);
     }
 
-    fn count(&mut self, what: impl Into<String>) {
+    pub fn count(&mut self, what: impl Into<String>) {
         *self.tally.entry(what.into()).or_default() += 1;
     }
 
@@ -263,9 +271,9 @@ impl Witness {
                 self.dispatch(call_id);
                 round.iter().for_each(|round| self.round(&round.objective_id, round.number));
             }
-            Instruction::Lock(change) => {
-                self.run.locks.apply(change.clone());
-                self.present.halted = self.run.locks.halted.clone();
+            Instruction::Restrict(change) => {
+                self.run.restrictions.apply(change.clone());
+                self.present.halted = self.run.restrictions.halted.clone();
             }
             Instruction::Stop(stop) if stop.scope == StopScope::Halt => {
                 self.run.sequenced.extend(stop.robots.iter().cloned());

@@ -1,27 +1,28 @@
 //! A client's side of the protocol for one runner, across reconnections. No I/O.
 
+mod commands;
+
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    Delivery, LinkRequest, Outage, OutageKind, OutgoingCommand, SyncDetail, Update,
+    LinkRequest, Outage, OutageKind, SyncDetail, Update,
     history::HistoryLoader,
-    outbox::{self, Outbox},
+    outbox::Outbox,
     picture::PictureLoader,
     reply::result,
     timing::{PingSample, PingStats},
 };
 use crate::protocol::{
-    Accepted, Body, Command, Cursor, Event, RefusalCode, StartGuard, TelemetryQuery, limits,
-    rpc::{self, HistoryPage, HistoryQuery, Message, Pong, Subscribe, Subscribed},
+    Cursor, Event, RefusalCode, TelemetryQuery, limits,
+    rpc::{self, HistoryPage, Message, Pong, Subscribe, Subscribed},
 };
 
 const MAX_SNAPSHOT_BYTES: usize = 256 << 20;
 /// The session reconnects if more requests than this are unanswered, even while bytes arrive.
 const MAX_UNANSWERED: usize = 256;
-const MAX_INQUIRIES_A_SECOND: usize = 8;
 /// After a telemetry reply, wait this many times its round trip, so as not to fill a slow link.
 const TELEMETRY_BACKOFF: u64 = 4;
 /// A runner that garbles every message is asked for its present no more often than this.
@@ -67,6 +68,8 @@ enum OpenRequest {
 pub struct ClientSession {
     detail: SyncDetail,
     stage: SyncStage,
+    /// The session does not subscribe until it is asked to.
+    is_deferred: bool,
     cursor: Option<Cursor>,
     /// Unanswered requests by JSON-RPC id, each with the time at which it was sent.
     in_flight: BTreeMap<u64, (OpenRequest, u64)>,
@@ -92,7 +95,24 @@ pub struct ClientSession {
 
 impl ClientSession {
     pub fn new(detail: SyncDetail) -> Self {
-        Self { detail, ..Self::default() }
+        match detail {
+            SyncDetail::OnRequest => Self::new(SyncDetail::Abridged).deferred(),
+            _ => Self { detail, ..Self::default() },
+        }
+    }
+
+    pub fn deferred(self) -> Self {
+        Self { is_deferred: true, ..self }
+    }
+
+    /// True if the outcome of every command is known.
+    pub fn is_settled(&self) -> bool {
+        self.outbox.is_empty()
+    }
+
+    /// Takes the runner's clocks from a site's heartbeat, so that a start command needs no ping first.
+    pub fn overhear(&mut self, sample: PingSample) {
+        self.timing.sample(sample);
     }
 
     pub fn with_operator(self, name: &str) -> Self {
@@ -112,13 +132,13 @@ impl ClientSession {
     pub fn opened(&mut self, now: u64) {
         (self.heard_ms, self.next_ping_ms) = (now, now + limits::PING_EVERY_MS);
         self.outputs.extend(self.outbox.take_stops(0, now).into_iter().map(SessionOutput::Send));
-        match self.detail {
-            SyncDetail::OnRequest => {
+        match self.is_deferred {
+            true => {
                 self.stage = SyncStage::Unsubscribed;
                 self.outage = None;
             }
             // The runner forgets an unfinished snapshot when its connection closes, so start over.
-            _ => self.subscribe(self.cursor.clone().filter(|_| !self.history.lacks_rest), now),
+            false => self.subscribe(self.cursor.clone().filter(|_| !self.history.lacks_rest), now),
         }
     }
 
@@ -167,13 +187,20 @@ impl ClientSession {
     pub fn request(&mut self, request: LinkRequest, now: u64) {
         match request {
             LinkRequest::Command(outgoing) => self.command(outgoing, now),
-            LinkRequest::Subscribe if self.detail == SyncDetail::OnRequest => {
-                self.detail = SyncDetail::Abridged;
+            LinkRequest::Subscribe if self.is_deferred => {
+                self.is_deferred = false;
                 if self.is_open() {
                     self.subscribe(None, now);
                 }
             }
-            LinkRequest::Subscribe => {}
+            LinkRequest::Reload => {
+                self.cursor = None;
+                if self.is_open() && !self.is_deferred {
+                    self.subscribe(None, now);
+                }
+            }
+            LinkRequest::Subscribe | LinkRequest::Unsubscribe | LinkRequest::ReleaseSite { .. } => {
+            }
             LinkRequest::Abandon { command_id } => {
                 let update = self.outbox.abandon(&command_id, now);
                 self.outputs.extend(update.map(SessionOutput::Update));
@@ -273,44 +300,6 @@ impl ClientSession {
         }
     }
 
-    /// Asks the runner's history about commands whose outcome is unknown.
-    fn inquire(&mut self, now: u64) {
-        let (Some(cursor), Some(uptime_ms)) = (&self.cursor, self.timing.least_uptime_ms(now))
-        else {
-            return;
-        };
-        let unknown = self.outbox.unknown(&cursor.stream, uptime_ms, now);
-        for (command_id, too_late) in unknown.into_iter().take(MAX_INQUIRIES_A_SECOND) {
-            let query = HistoryQuery { id: Some(command_id.clone()), ..HistoryQuery::default() };
-            let kind = OpenRequest::Inquiry { command_id, too_late };
-            self.send_request(kind, "history", &query, now);
-        }
-    }
-
-    fn command(&mut self, outgoing: OutgoingCommand, now: u64) {
-        let OutgoingCommand { command_id, by, reason, action, seen } = outgoing;
-        let is_stop = action.method().is_stop();
-        let fresh = now < self.heard_ms + limits::STALE_AFTER_MS;
-        let expiry = self.timing.expiry(now).filter(|_| fresh && !is_stop);
-        let guard = seen
-            .zip(expiry)
-            .map(|(seen, expires_at_uptime_ms)| StartGuard { seen, expires_at_uptime_ms });
-        if self.outbox.is_full() {
-            return self.emit(Update::Command { command_id, state: Delivery::Overflowed });
-        }
-        if !is_stop && guard.is_none() {
-            return self.emit(Update::Command { command_id, state: Delivery::NotSent });
-        }
-        let (method, target) = (action.method().name(), action.target().map(|it| it.id));
-        tracing::info!(command_id, method, target, queued = !self.is_open(), "sending a command");
-        let stream = self.cursor.as_ref().map_or("", |cursor| &cursor.stream);
-        let frame =
-            self.outbox.add(&Command { command_id, by, reason, action, guard }, stream, now);
-        if self.is_open() {
-            self.outputs.push(SessionOutput::Send(frame));
-        }
-    }
-
     fn events(&mut self, batch: Vec<Event>, batch_bytes: usize) {
         match (&mut self.stage, &mut self.cursor) {
             (SyncStage::Loading { bytes, .. }, _) if *bytes > MAX_SNAPSHOT_BYTES => {
@@ -343,17 +332,6 @@ impl ClientSession {
         self.timing.mark_received(seq);
         (self.stage, self.cursor) = (SyncStage::Live, Some(cursor.clone()));
         self.emit(Update::Synced { reset, events, cursor });
-    }
-
-    fn answer(&mut self, message: Message) {
-        let Some(Value::String(command_id)) = &message.id else { return };
-        let answer = match (message.error, message.result) {
-            (Some(error), _) => Err(error.into()),
-            (None, result) => {
-                Ok(result.and_then(|json| json.read::<Accepted>().ok()).unwrap_or_default())
-            }
-        };
-        self.outputs.extend(self.outbox.answer(command_id, answer).map(SessionOutput::Update));
     }
 
     fn reply(&mut self, message: Message, now: u64) -> serde_json::Result<()> {
@@ -426,18 +404,5 @@ impl ClientSession {
             }
         }
         Ok(())
-    }
-
-    fn on_inquiry_reply(&mut self, command_id: &str, page: HistoryPage, too_late: bool) {
-        let logged = page.events.into_iter().find_map(|json| match Event::decode(json).body {
-            Body::CommandLogged(logged) if logged.command_id == command_id => Some(logged),
-            _ => None,
-        });
-        let answer = match logged {
-            Some(logged) => logged.answer(),
-            None => too_late.then(outbox::never_arrived),
-        };
-        let update = answer.and_then(|answer| self.outbox.answer(command_id, answer));
-        self.outputs.extend(update.map(SessionOutput::Update));
     }
 }
