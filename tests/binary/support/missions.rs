@@ -87,6 +87,17 @@ impl Machine {
     pub fn shown(&self, id: &str, test: impl Fn(&Value) -> bool) -> Value {
         eventually(id, || Some(self.json(&["show", id])).filter(&test))
     }
+
+    /// The `halted` of a robot, as its own runner on this machine reports it.
+    #[track_caller]
+    pub fn halt_of(&self, robot: &str) -> Value {
+        self.json(&["show", robot])["halted"].clone()
+    }
+
+    #[track_caller]
+    pub fn await_halt_of(&self, robot: &str) -> Value {
+        self.shown(robot, |robot| !robot["halted"].is_null())["halted"].clone()
+    }
 }
 
 impl Finished {

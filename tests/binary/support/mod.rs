@@ -1,5 +1,6 @@
 //! Helpers that the tests of the binary and the benchmarks share.
 
+pub mod broker;
 pub mod crowd;
 pub mod machine;
 pub mod missions;

@@ -59,6 +59,11 @@ impl Console {
         Self { terminal, master, modes_before, received, child, keyboard, output, home }
     }
 
+    /// Opens the console with the configuration and the local runners of `machine`.
+    pub fn on(machine: &super::machine::Machine) -> Self {
+        Self::start_with(|command, _| command.env("REINS_HOME", machine.home()))
+    }
+
     fn receive(&mut self, bytes: &[u8]) {
         self.terminal.process(bytes);
         self.received.extend(bytes);
