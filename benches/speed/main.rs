@@ -22,12 +22,17 @@ mod report;
 mod runners;
 mod script;
 mod seek;
+mod site;
+mod site_runners;
 #[path = "../../tests/binary/support/mod.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod support;
 mod terminal;
 
-use std::process::ExitCode;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    process::ExitCode,
+};
 
 use figures::Figures;
 
@@ -37,7 +42,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Row = (&'static str, fn(&mut Figures));
 
-const ROWS: [Row; 20] = [
+const ROWS: [Row; 22] = [
     ("halt", halt::run),
     ("all-robots", halt_all::robots),
     ("all-runners", halt_all::runners),
@@ -58,6 +63,8 @@ const ROWS: [Row; 20] = [
     ("seek", seek::run),
     ("report", report::run),
     ("ssh", field::run),
+    ("site", site::run),
+    ("site-frame", site::frame),
 ];
 
 fn main() -> ExitCode {
@@ -76,7 +83,8 @@ fn main() -> ExitCode {
     for (name, measure) in ROWS {
         if chosen.is_empty() || chosen.contains(&name.into()) {
             println!("{name}");
-            measure(&mut figures);
+            // A row that cannot be measured has missed, and must not cost the rows after it.
+            figures.has_missed |= catch_unwind(AssertUnwindSafe(|| measure(&mut figures))).is_err();
         }
     }
     if figures.has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }

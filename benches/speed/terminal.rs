@@ -95,7 +95,7 @@ pub fn idle(figures: &mut Figures) {
     let [reins, inbox, map, report, htop] = side_by_side([
         (&start, "● sim"),
         (&|| showing("6"), "Nothing needs attention"),
-        (&|| showing("7"), "keep out"),
+        (&|| showing("7"), "→amr"),
         (&|| showing("8"), "Last 8h"),
         (&|| other("htop"), "Load average"),
     ]);
