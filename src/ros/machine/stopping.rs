@@ -16,7 +16,8 @@ use crate::{
 
 /// A stop sends at least this many bursts, close together, because a topic may drop messages.
 const FIRST_BURSTS: u32 = 3;
-pub const FIRST_BURSTS_EVERY_MS: u64 = 50;
+/// A velocity that was already on its way can arrive after the first zero, and stands this long.
+pub const FIRST_BURSTS_EVERY_MS: u64 = 25;
 const BURST_EVERY_MS: u64 = 100;
 /// A stop that is unconfirmed after this long raises an alert, and its bursts slow down.
 const OVERDUE_MS: u64 = 2_000;
