@@ -136,6 +136,11 @@ impl Links {
         self.links.keys().chain(searching.map(|(name, _)| name)).chain(on_sites)
     }
 
+    /// The name that a site's runner goes by, once it has turned out to have a link of its own.
+    pub fn own_name(&self, member: &RunnerName) -> Option<&RunnerName> {
+        self.twins.own_name(member)
+    }
+
     /// False for an ssh machine or a site that has listed no runner yet.
     pub fn is_runner(&self, name: &RunnerName) -> bool {
         self.links.contains_key(name) || self.sites.is_runner(name)

@@ -74,6 +74,11 @@ impl Twins {
         Some(member)
     }
 
+    /// The name that a site's runner goes by, if it also has a link of its own.
+    pub fn own_name(&self, member: &RunnerName) -> Option<&RunnerName> {
+        self.by_member.get(member)
+    }
+
     pub fn is_hidden(&self, member: &RunnerName) -> bool {
         self.by_member.contains_key(member)
     }

@@ -176,6 +176,10 @@ impl Client {
         self.links.names()
     }
 
+    pub fn own_name(&self, member: &RunnerName) -> Option<&RunnerName> {
+        self.links.own_name(member)
+    }
+
     /// False if `name` is an ssh host or a site that has not listed its runners yet.
     pub fn is_runner(&self, name: &RunnerName) -> bool {
         self.links.is_runner(name)
