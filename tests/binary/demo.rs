@@ -9,7 +9,9 @@ const CTRL_S: &str = "\x13";
 fn it_shows_a_retry_a_handover_and_a_runaway_that_a_key_pauses() {
     let mut demo = Console::start(&["demo"], "true");
     demo.wait_for("Simulated robots").wait_for("patrol the aisles").wait_for("/20");
-    demo.wait_for("try 2/3").wait_for("mission is on arm").wait_for("same failure");
+    demo.wait_for("try 2/3").wait_for("mission is on arm");
+    // The foot has room for one alert, and the demo raises others.
+    demo.press("6").wait_for("same failure");
     demo.press("3").wait_for("OBJECTIVE").press("p").wait_for("no new round starts");
     assert_eq!(demo.press("q").finish(), 0);
 }
