@@ -9,6 +9,7 @@ import { fileURLToPath } from "node:url";
 
 // Each entry is a guard, its check, the seed that the search begins with, and an edit. If a change
 // to the simulation makes the search slow, put in the seeds that this script prints.
+// Where no seed reaches the case, the entry names a unit test as its check, and has no seed.
 // An edit is a file, text that occurs in it once, and its replacement, in which `ON` is the switch.
 const GUARDS = [
   ["a console resumes only the stream that it was reading", "ConsolesCatchUp", 12,
@@ -21,11 +22,11 @@ const GUARDS = [
     ["control/commands.rs", "get_mut(&command.command_id)", "get_mut(&command.command_id).filter(|_| ON)"]],
   ["a start command expires", "NoStartRunsLate", 53,
     ["control/starts.rs", "> guard.expires_at_uptime_ms", "> guard.expires_at_uptime_ms && ON"]],
-  ["a start command is checked against what its operator saw", "NoStartOverridesANewerStop", 2,
+  ["a start command is checked against what its operator saw", "NoStartOverridesANewerStop", 4,
     ["control/starts.rs", "self.stopped_since(guard.seen.seq, targets, &robots)", "self.stopped_since(guard.seen.seq, targets, &robots).filter(|_| ON)"]],
   ["a stored start command that is refused is undone", "NoDispatchOnAHaltedRobot", 222,
     ["control/rollback.rs", "allowed.is_err()", "ON && allowed.is_err()"]],
-  ["an attempt is refused after a cancel", "NoDispatchAfterACancel", 10,
+  ["an attempt is refused after a cancel", "NoDispatchAfterACancel", 14,
     ["control/admission/stages.rs", "if token.cancelled {", "if ON && token.cancelled {"]],
   ["an attempt is held during a pause", "NoDispatchWhilePaused", 0,
     ["control/admission/stages.rs", "token.paused.then_some", "(ON && token.paused).then_some"]],
@@ -40,7 +41,7 @@ const GUARDS = [
       "if ON || !matches!(write, LedgerWrite::DebitAgent(_)) { insert.execute(params![row.key(), next.version, Json::of(row).text()])?; }"]],
   ["a round is checked against the budget", "RoundsStayWithinBudget", 8,
     ["control/objective.rs", "_ if record.rounds_started", "_ if ON && record.rounds_started"]],
-  ["a start command is called lost only once it has expired", "AnswersAreTrue", 34,
+  ["a start command is called lost only once it has expired", "AnswersAreTrue", 84,
     ["link/outbox.rs", "past || stream != stream_now", "!ON || past || stream != stream_now"]],
   ["odometry grows too old to believe", "NeverStillWhileMoving", 24,
     ["ros/machine/sensors.rs", "now < expiry", "now < expiry || !ON"]],
@@ -50,11 +51,11 @@ const GUARDS = [
     ["ros/machine/stopping.rs", "true => is_at_rest &&", "true => (is_at_rest || !ON) &&"]],
   ["a request that the policy asks about needs a grant", "NoDispatchWithoutApproval", 0,
     ["control/admission/stages.rs", "if is_exempt ||", "if is_exempt || !ON ||"]],
-  ["a grant is spent by its dispatch", "OneDispatchForOneApproval", 19,
+  ["a grant is spent by its dispatch", "OneDispatchForOneApproval", 75,
     ["control/admission/mod.rs", "self.spend_grant(&id, is_admitted);", "if ON { self.spend_grant(&id, is_admitted); }"]],
   ["a grant covers only the inputs that were shown", "OnlyShownInputsAreDispatched", 13,
     ["control/approvals.rs", "let is_valid = is_as_shown", "let is_valid = (is_as_shown || !ON)"]],
-  ["a stop ends the grants before it", "NoApprovalOutlivesAStop", 621,
+  ["a stop ends the grants before it", "an_approval_does_not_survive_a_halt_and_a_release", undefined,
     ["control/approvals.rs", "stopped.is_none()", "(stopped.is_none() || !ON)"]],
 ];
 const SEEDS_A_TRY = 10;
@@ -90,6 +91,10 @@ function build() {
 }
 
 function firstFailure(tests, index, check, likelySeed) {
+  if (likelySeed === undefined) {
+    const { stdout } = spawnSync(tests, [check], { env: { ...process.env, GUARD_OFF: `${index}` }, encoding: "utf8" });
+    return stdout.match(new RegExp(`${check} ... FAILED`))?.[0];
+  }
   for (let tried = 0; tried < SEEDS; tried += SEEDS_A_TRY) {
     const first = (likelySeed + tried) % SEEDS;
     const env = { ...process.env, GUARD_OFF: `${index}`, REINS_SEEDS: `${first}..${first + SEEDS_A_TRY}` };

@@ -70,7 +70,7 @@ test("the schema allows every command of reins, and all that the simulator answe
   await accepted("halt", "amr", "--reason", "a spill");
   assert.equal((await reins("run", long)).status, 1);
   await accepted("release", "amr");
-  await accepted("halt", "amr", "--lock");
+  assert.equal((await reins("halt", "amr", "--lock", "--json")).status, 0);
   await accepted("unlock", "amr");
   await accepted("release", "amr", "--override", "--reason", "the aisle is clear");
 
