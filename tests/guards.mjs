@@ -9,56 +9,57 @@ import { fileURLToPath } from "node:url";
 
 // Each entry is a guard, its check, the seed that the search begins with, and an edit. If a change
 // to the simulation makes the search slow, put in the seeds that this script prints.
-// Where no seed reaches the case, the entry names a unit test as its check, and has no seed.
 // An edit is a file, text that occurs in it once, and its replacement, in which `ON` is the switch.
 const GUARDS = [
-  ["a console resumes only the stream that it was reading", "ConsolesCatchUp", 12,
+  ["a console resumes only the stream that it was reading", "ConsolesCatchUp", 19,
     ["host/hub.rs", "since.stream == *stream", "!ON || since.stream == *stream"]],
   ["a stop is resent", "NoStopIsLost", 0,
     ["link/outbox.rs", "*sent_mono_ms + age_ms", "ON && *sent_mono_ms + age_ms"]],
-  ["a stop that is not stored says so", "NoStopIsLost", 38,
+  ["a stop that is not stored says so", "NoStopIsLost", 168,
     ["control/stops.rs", "(!durable).then_some", "(ON && !durable).then_some"]],
   ["a command's id is remembered", "NoCommandRunsTwice", 0,
     ["control/commands.rs", "get_mut(&command.command_id)", "get_mut(&command.command_id).filter(|_| ON)"]],
-  ["a start command expires", "NoStartRunsLate", 53,
+  ["a start command expires", "NoStartRunsLate", 140,
     ["control/starts.rs", "> guard.expires_at_uptime_ms", "> guard.expires_at_uptime_ms && ON"]],
   ["a start command is checked against what its operator saw", "NoStartOverridesANewerStop", 4,
     ["control/starts.rs", "self.stopped_since(guard.seen.seq, targets, &robots)", "self.stopped_since(guard.seen.seq, targets, &robots).filter(|_| ON)"]],
-  ["a stored start command that is refused is undone", "NoDispatchOnAHaltedRobot", 222,
+  ["a stored start command that is refused is undone", "NoDispatchOnAHaltedRobot", 306,
     ["control/rollback.rs", "allowed.is_err()", "ON && allowed.is_err()"]],
-  ["an attempt is refused after a cancel", "NoDispatchAfterACancel", 14,
+  ["an attempt is refused after a cancel", "NoDispatchAfterACancel", 16,
     ["control/admission/stages.rs", "if token.cancelled {", "if ON && token.cancelled {"]],
-  ["an attempt is held during a pause", "NoDispatchWhilePaused", 0,
+  ["an attempt is held during a pause", "NoDispatchWhilePaused", 4,
     ["control/admission/stages.rs", "token.paused.then_some", "(ON && token.paused).then_some"]],
-  ["an attempt is checked against the robot that it addresses", "NoDispatchOnAHaltedRobot", 0,
+  ["an attempt is checked against the robot that it addresses", "NoDispatchOnAHaltedRobot", 5,
     ["control/admission/stages.rs", "control.halt_reason(id)?",
       "control.halt_reason(id).filter(|_| ON || matches!(request.kind, RequestKind::AgentCall { .. }))?"]],
-  ["an agent's call is checked against the robots that it addresses", "NoDispatchOnAHaltedRobot", 0,
+  ["an agent's call is checked against the robots that it addresses", "NoDispatchOnAHaltedRobot", 2,
     ["control/admission/stages.rs", 'return refuse_until_a_human_acts(&cause, "release it");',
       'return refuse_until_a_human_acts(&cause, "release it").filter(|_| ON);']],
-  ["a debit is stored before its round", "RoundsNeverFall", 552,
+  ["a debit is stored before its round", "RoundsNeverFall", 741,
     ["host/shared_ledger.rs", "insert.execute(params![row.key(), next.version, Json::of(row).text()])?;",
       "if ON || !matches!(write, LedgerWrite::DebitAgent(_)) { insert.execute(params![row.key(), next.version, Json::of(row).text()])?; }"]],
-  ["a round is checked against the budget", "RoundsStayWithinBudget", 8,
+  ["a round is checked against the budget", "RoundsStayWithinBudget", 48,
     ["control/objective.rs", "_ if record.rounds_started", "_ if ON && record.rounds_started"]],
-  ["a start command is called lost only once it has expired", "AnswersAreTrue", 84,
+  ["a start command is called lost only once it has expired", "AnswersAreTrue", 93,
     ["link/outbox.rs", "past || stream != stream_now", "!ON || past || stream != stream_now"]],
-  ["odometry grows too old to believe", "NeverStillWhileMoving", 24,
+  ["odometry grows too old to believe", "NeverStillWhileMoving", 33,
     ["ros/machine/sensors.rs", "now < expiry", "now < expiry || !ON"]],
-  ["an active goal is movement", "NeverStillWhileMoving", 0,
+  ["an active goal is movement", "NeverStillWhileMoving", 2,
     ["ros/machine/robot/status.rs", "_ if !goals.is_empty()", "_ if ON && !goals.is_empty()"]],
-  ["a halt is confirmed only once the robot is at rest", "OnlyTheRobotConfirmsAHalt", 2,
+  ["a halt is confirmed only once the robot is at rest", "OnlyTheRobotConfirmsAHalt", 11,
     ["ros/machine/stopping.rs", "true => is_at_rest &&", "true => (is_at_rest || !ON) &&"]],
   ["a request that the policy asks about needs a grant", "NoDispatchWithoutApproval", 0,
     ["control/admission/stages.rs", "if is_exempt ||", "if is_exempt || !ON ||"]],
-  ["a grant is spent by its dispatch", "OneDispatchForOneApproval", 75,
+  ["a grant is spent by its dispatch", "OneDispatchForOneApproval", 142,
     ["control/admission/mod.rs", "self.spend_grant(&id, is_admitted);", "if ON { self.spend_grant(&id, is_admitted); }"]],
-  ["a grant covers only the inputs that were shown", "OnlyShownInputsAreDispatched", 13,
+  ["a grant covers only the inputs that were shown", "OnlyShownInputsAreDispatched", 41,
     ["control/approvals.rs", "let is_valid = is_as_shown", "let is_valid = (is_as_shown || !ON)"]],
-  ["a stop ends the grants before it", "an_approval_does_not_survive_a_halt_and_a_release", undefined,
+  ["a stop ends the grants before it", "NoApprovalOutlivesAStop", 37,
     ["control/approvals.rs", "stopped.is_none()", "(stopped.is_none() || !ON)"]],
+  ["a release takes off only its operator's lock", "NoLockIsLiftedByAnother", 0,
+    ["control/lockout.rs", "!lock.belongs_to(by, *verified)", "ON && !lock.belongs_to(by, *verified)"]],
 ];
-const SEEDS_A_TRY = 10;
+const SEEDS_A_TRY = 2;
 const SEEDS = 1000;
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -91,10 +92,6 @@ function build() {
 }
 
 function firstFailure(tests, index, check, likelySeed) {
-  if (likelySeed === undefined) {
-    const { stdout } = spawnSync(tests, [check], { env: { ...process.env, GUARD_OFF: `${index}` }, encoding: "utf8" });
-    return stdout.match(new RegExp(`${check} ... FAILED`))?.[0];
-  }
   for (let tried = 0; tried < SEEDS; tried += SEEDS_A_TRY) {
     const first = (likelySeed + tried) % SEEDS;
     const env = { ...process.env, GUARD_OFF: `${index}`, REINS_SEEDS: `${first}..${first + SEEDS_A_TRY}` };

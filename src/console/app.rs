@@ -158,6 +158,13 @@ impl App {
                 ui.loading.remove(runner);
                 ui.event_store.remove(runner);
             }
+            Update::SiteReleased { by } if ui.halt_all.as_ref().is_some_and(|it| !it.is_undone) => {
+                halt_all::note_release(ui);
+                ui.say(
+                    Level::Alert,
+                    format!("{} {by} has UNDONE your halt of {runner}", glyph::WARNING),
+                );
+            }
             Update::Removed => {
                 ui.loading.remove(runner);
                 ui.commands.forget(runner);
@@ -287,6 +294,9 @@ fn warn_of_undone_stops(ui: &mut UiState, update: &Update) {
         if let Body::CommandLogged(command) = &event.body
             && let Some(label) = ui.commands.undone_by(command)
         {
+            if command.method == Method::ReleaseFleet.name() {
+                halt_all::note_release(ui);
+            }
             let (by, why) = (command.signature(), words::because(command.reason.as_deref()));
             ui.say(Level::Alert, format!("{} {by} has UNDONE your {label}{why}", glyph::WARNING));
         }

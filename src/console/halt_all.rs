@@ -24,6 +24,7 @@ pub fn start(ui: &mut UiState, reason: Option<&str>) {
     }
     ui.halt_all = Some(HaltAllProgress {
         plan,
+        is_undone: false,
         has_news: true,
         next_report_ms: 0,
         shown: None,
@@ -90,6 +91,14 @@ pub fn end(ui: &mut UiState, gives_up: impl Fn(&RunnerView) -> bool) {
     names.iter().for_each(|name| follow_runner(ui, name));
 }
 
+/// Ends the halt, and takes its report off the screen, where it would hide the news of the release.
+pub fn note_release(ui: &mut UiState) {
+    let Some(halt) = &mut ui.halt_all else { return };
+    halt.plan.end();
+    halt.is_undone = true;
+    ui.message.take_if(|(shown, _)| Some(&*shown) == halt.shown.as_ref());
+}
+
 pub fn report(ui: &mut UiState) {
     let now = ui.real_now.mono_ms;
     let Some(mut halt) = ui.halt_all.take_if(|it| it.has_news && now >= it.next_report_ms) else {
@@ -114,6 +123,7 @@ pub fn report(ui: &mut UiState) {
     let level = if problems.is_empty() && !has_failed { Level::Info } else { Level::Alert };
     let line =
         parts.reduce(|line, part| format!("{line}; {part}")).map(|text| LogLine { level, text });
+    let line = line.filter(|_| !halt.is_undone);
     if line != halt.shown {
         ui.message.take_if(|(shown, _)| Some(&*shown) == halt.shown.as_ref());
         line.iter().for_each(|line| ui.say(line.level, &line.text));

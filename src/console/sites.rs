@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexSet;
+use itertools::Itertools;
 
 use crate::{
     clock::Now,
@@ -57,8 +58,10 @@ impl Sites {
         let on_screen =
             rows.flat_map(|row| runners_of(fleet, row, now).into_iter().take(SMALL_SITE));
         let open = alerts.iter().filter(|item| item.concern != Concern::RunnerStale);
-        let in_trouble =
-            open.flat_map(|item| &item.runners).map(|(name, _)| name).take(MAX_IN_TROUBLE);
+        let is_on_site =
+            |name: &&RunnerName| fleet.runner(name).is_some_and(|it| it.site.is_some());
+        let in_trouble = open.flat_map(|item| &item.runners).map(|(name, _)| name);
+        let in_trouble = in_trouble.filter(is_on_site).unique().take(MAX_IN_TROUBLE);
         let outgrown = self.counts.values().flat_map(|count| &count.outgrown).take(MAX_OUTGROWN);
         let is_small = self.counts.values().map(|count| count.runners).sum::<usize>() <= SMALL_SITE;
         let all = is_small.then(|| fleet.runners().filter(|it| !it.has_exited()));

@@ -8,6 +8,7 @@ use std::{
 use indexmap::IndexMap;
 use jiff::{Timestamp, tz::TimeZone};
 use ratatui::layout::{Rect, Size};
+use textwrap::WordSplitter;
 
 use super::{
     alerts::Alerts,
@@ -276,7 +277,10 @@ impl UiState {
     pub fn wrap(&self, tone: Tone, text: &str, width: usize) -> Vec<Phrase> {
         let text = sanitize(text);
         let text = self.charset().spell(&text);
-        textwrap::wrap(&text, width.max(1)).iter().map(|line| phrase(tone, line)).collect()
+        // Ids have hyphens, and must stay whole.
+        let options =
+            textwrap::Options::new(width.max(1)).word_splitter(WordSplitter::NoHyphenation);
+        textwrap::wrap(&text, options).iter().map(|line| phrase(tone, line)).collect()
     }
 
     /// Whether one more press of the halt-all key would halt every robot.

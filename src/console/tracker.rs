@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use crate::{
     clock::Now,
     fleet::{LogLine, words},
-    link::{Delivery, LinkRequest, OutgoingCommand, RunnerName},
+    link::{self, Delivery, LinkRequest, OutgoingCommand, RunnerName},
     planner::{self, HaltAll, Recipient},
     protocol::{Action, CommandLogged, Cursor, Level, Method, Millis, Target, TargetKind, new_id},
 };
@@ -66,10 +66,32 @@ struct CommandBatch {
     opened: Option<(u64, Method)>,
     sent: usize,
     accepted: usize,
+    /// The first failure, which the later answers must not push off the screen.
+    failure: Option<LogLine>,
+}
+
+impl CommandBatch {
+    /// Only the last answer stays on screen, so it carries the count for the whole batch.
+    fn summed_up(&self, answer: LogLine, method: Method) -> LogLine {
+        let Self { sent: count @ 2.., accepted, .. } = *self else { return answer };
+        let failure = self.failure.clone().filter(|it| it.level > answer.level);
+        let LogLine { level, text } = failure.unwrap_or(answer);
+        let text = match method {
+            // One runner's count of robots would read as the whole fleet's.
+            Method::ReleaseFleet if level == Level::Info => {
+                format!("release all: accepted by {accepted} of {count} runners")
+            }
+            _ if accepted == 0 => text,
+            _ => format!("{text} ({accepted} of {count} accepted)"),
+        };
+        LogLine { level, text }
+    }
 }
 
 pub struct HaltAllProgress {
     pub plan: HaltAll,
+    /// A release has undone the halt, so that its report belongs only in the log.
+    pub is_undone: bool,
     /// Something has happened that may change the report shown to the operator.
     pub has_news: bool,
     /// A report on thousands of runners takes milliseconds, so the next waits until this time.
@@ -229,31 +251,26 @@ impl CommandTracker {
         // The console has already said what it acknowledged.
         let is_routine = sent.action.method() == Method::Acknowledge
             && matches!(delivery, Delivery::Answered(Ok(_)));
-        let mut line = planner::outcome(&sent.label, sent.action.method(), delivery, runner);
-        if is_reported && line.level > Level::Info {
-            // A command that failed on any runner is not counted as accepted.
-            sent.batch = 0;
-        } else if sent.batch == self.newest.number {
-            // Only the last answer stays on screen, so it carries the count for the whole batch.
-            self.newest.accepted += usize::from(is_settled);
-            if let CommandBatch { sent: count @ 2.., accepted, .. } = self.newest {
-                line.text = match sent.action.method() {
-                    // One runner's count of robots would read as the whole fleet's.
-                    Method::ReleaseFleet => {
-                        format!("{}: accepted by {accepted} of {count} runners", sent.label)
-                    }
-                    _ => format!("{} ({accepted} of {count} accepted)", line.text),
-                };
+        let line = planner::outcome(&sent.label, sent.action.method(), delivery, runner);
+        let mut shown = line.clone();
+        if sent.batch == self.newest.number {
+            if is_reported && line.level > Level::Info {
+                // A command that failed on any runner is not counted as accepted.
+                sent.batch = 0;
+                self.newest.failure.get_or_insert_with(|| line.clone());
+            } else {
+                self.newest.accepted += usize::from(is_settled);
             }
+            shown = self.newest.summed_up(shown, sent.action.method());
         }
         if is_settled {
             self.close(command_id);
         }
         // An accepted command is in the runner's journal. Other outcomes are logged here.
         if is_reported && !matches!(delivery, Delivery::Answered(Ok(_))) {
-            self.note(runner.clone(), line.clone(), now);
+            self.note(runner.clone(), line, now);
         }
-        (is_reported && !is_routine).then_some(line)
+        (is_reported && !is_routine).then_some(shown)
     }
 
     pub fn note(&mut self, runner: RunnerName, line: LogLine, now: Now) {
@@ -295,7 +312,7 @@ impl CommandTracker {
     }
 
     pub fn is_own(&self, command_id: &str) -> bool {
-        self.own.contains(command_id)
+        self.own.contains(link::original_id(command_id))
     }
 
     /// The unanswered commands: the halt of every robot first, and then the oldest first.
@@ -367,7 +384,7 @@ mod tests {
         tracker.settle(&dock, &amr, &accepted, false, now);
         tracker.settle(&dock, &arm, &refused, false, now);
         let last = tracker.settle(&dock, &agv, &accepted, false, now).unwrap();
-        assert_eq!(last.text, "halt agv: accepted by dock (2 of 3 accepted)");
+        assert_eq!(last.text, "halt arm: refused by dock: no such robot (2 of 3 accepted)");
         let alone = halt(&mut tracker, "amr");
         assert_eq!(
             tracker.settle(&dock, &alone, &accepted, false, now).unwrap().text,

@@ -79,7 +79,15 @@ impl Control {
 
     pub(super) fn own_command(&mut self, by: String, reason: Option<String>, action: Action) {
         let command_id = new_id("cmd");
-        self.execute(Command { command_id, by, verified: false, reason, action, guard: None });
+        self.execute(Command {
+            command_id,
+            by,
+            verified: false,
+            claimed_by: None,
+            reason,
+            action,
+            guard: None,
+        });
     }
 
     fn execute(&mut self, command: Command) {

@@ -22,6 +22,7 @@ pub enum Unlocking {
     Own {
         by: String,
         verified: bool,
+        claimed_by: Option<String>,
         frees: bool,
     },
     All,
@@ -34,17 +35,18 @@ impl Unlocking {
         robot_id: &str,
         halted: Option<&StoredHalt>,
     ) -> Result<Option<StoredHalt>, Refusal> {
-        let (Self::Own { by, verified, frees }, Some(halted)) = (self, halted) else {
+        let (Self::Own { by, verified, claimed_by, frees }, Some(halted)) = (self, halted) else {
             return Ok(None);
         };
         let mut kept = halted.clone();
-        kept.halt.locks.retain(|lock| !lock.belongs_to(by, *verified));
+        let is_claimed =
+            |lock: &Lockout| claimed_by.iter().any(|name| lock.belongs_to(name, false));
+        kept.halt.locks.retain(|lock| !lock.belongs_to(by, *verified) && !is_claimed(lock));
         match kept.halt.lock_holders() {
             Some(holders) if kept == *halted => {
                 Err(Locked.because(format!("{robot_id} is locked by {holders}")))
             }
             None if *frees => Ok(None),
-            None if kept == *halted => Err(Invalid.because(format!("{robot_id} has no lock"))),
             _ => Ok(Some(kept)),
         }
     }
@@ -82,6 +84,7 @@ impl Control {
             _ => Unlocking::Own {
                 by: command.by.clone(),
                 verified: command.verified,
+                claimed_by: command.claimed_by.clone(),
                 frees: !matches!(command.action, Action::UnlockRobot { .. }),
             },
         };

@@ -89,7 +89,9 @@ impl Control {
             }
             let halted_at = match command.action {
                 Action::ReleaseFleet { .. } => self.any_halted_at,
-                Action::ReleaseRobot { .. } | Action::OverrideLocks { .. } => self.fleet_halted_at,
+                Action::ReleaseRobot { .. }
+                | Action::UnlockRobot { .. }
+                | Action::OverrideLocks { .. } => self.fleet_halted_at,
                 _ if robots.is_empty() => 0,
                 _ => self.fleet_halted_at,
             };
@@ -183,7 +185,10 @@ impl Control {
             | Action::UnlockRobot { robot_id }
             | Action::OverrideLocks { robot_id } => {
                 self.require_robot(robot_id)?;
-                accepted.changed = self.is_halted(robot_id);
+                accepted.changed = match command.action {
+                    Action::UnlockRobot { .. } => self.lock_holders(command).is_some(),
+                    _ => self.is_halted(robot_id),
+                };
                 Some(self.plan_release(command, robot_id))
             }
             Action::ReleaseFleet { list } => {

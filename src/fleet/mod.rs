@@ -137,6 +137,7 @@ impl Fleet {
                 return drop(self.site_halts.remove(name));
             }
             Update::SiteHalts(halts) => return drop(self.site_halts.insert(name.clone(), halts)),
+            Update::SiteReleased { .. } => return,
             Update::Removed => {
                 self.detailed.remove(name);
                 self.lane_count -=

@@ -87,11 +87,11 @@ pub async fn serve(
         }
     };
     let close_frame = tokio::select! {
-            biased;
-    () = tokens.revoked(&token) => close(CloseCode::Policy, "the token was revoked"),
-            close_frame = reading => close_frame,
-            close_frame = writing => close_frame,
-        };
+        biased;
+        () = tokens.revoked(&token) => close(CloseCode::Policy, "the token was revoked"),
+        close_frame = reading => close_frame,
+        close_frame = writing => close_frame,
+    };
     let reason = close_frame.as_ref().map_or("its connection ended", |frame| &frame.reason);
     tracing::info!(client, reason, "client disconnected");
     drop(registration);

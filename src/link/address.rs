@@ -56,6 +56,9 @@ impl FromStr for Address {
         let text = text.trim();
         let Some((scheme, _)) = text.split_once("://") else {
             return match text {
+                _ if text.contains(":/") => {
+                    Err(eyre!("{FORMS}; it needs two slashes after the colon"))
+                }
                 _ if text.contains('@') => Err(eyre!("{FORMS}; did you mean ssh://{text}?")),
                 _ if text.contains(':') => Err(eyre!("{FORMS}; did you mean ws://{text}?")),
                 _ => text.parse().map(Self::Named),
@@ -141,6 +144,7 @@ mod tests {
         for (text, advice) in [
             ("localhost:9000", "did you mean ws://localhost:9000?"),
             ("pi@rover", "did you mean ssh://pi@rover?"),
+            ("mqtts:/lead@hub/yard", "two slashes"),
             ("http://localhost:9000", "not http://"),
             ("ws://localhost:99999", "port"),
             ("wss://secret@localhost:1", "REINS_TOKEN"),

@@ -16,7 +16,7 @@ use tracing::Instrument;
 
 use super::{
     Address, AddressBook, Delivery, LinkRequest, Outage, OutageKind, RunnerEntry, RunnerName,
-    Update,
+    SyncDetail, Update,
     address::Login,
     dial::Route,
     driver::LinkDriver,
@@ -104,6 +104,7 @@ impl Links {
         allow_open_files();
         let (links, names, surplus, searches, removed, queued) = Default::default();
         let (updates, listings) = (Channel::new(), Channel::new());
+        let twins = Twins::new(address_book.detail != SyncDetail::Console);
         let mut links = Self {
             address_book,
             links,
@@ -116,7 +117,7 @@ impl Links {
             listings,
             discovery,
             sites: Sites::default(),
-            twins: Twins::default(),
+            twins,
         };
         addresses.into_iter().try_for_each(|address| links.add(address).map(drop))?;
         if links.discovery.is_some() {
@@ -134,11 +135,6 @@ impl Links {
         let searching = self.searches.iter().filter(|(_, search)| !search.has_listed);
         let on_sites = self.sites.names().filter(|name| !self.twins.is_hidden(name));
         self.links.keys().chain(searching.map(|(name, _)| name)).chain(on_sites)
-    }
-
-    /// The name that a site's runner goes by, once it has turned out to have a link of its own.
-    pub fn own_name(&self, member: &RunnerName) -> Option<&RunnerName> {
-        self.twins.own_name(member)
     }
 
     /// False for an ssh machine or a site that has listed no runner yet.
@@ -195,7 +191,7 @@ impl Links {
 
     fn on_update(&mut self, name: RunnerName, update: Update) {
         if self.links.contains_key(&name) {
-            self.twins.receive(name, false, update);
+            self.twins.receive(name, None, update);
             self.route();
         }
     }
@@ -203,7 +199,7 @@ impl Links {
     fn on_batch(&mut self, (site, updates): Batch) {
         for (name, update) in updates {
             if self.sites.follow(&site, &name, &update) {
-                self.twins.receive(name, true, update);
+                self.twins.receive(name, Some(&site), update);
             }
         }
         self.route();
@@ -216,8 +212,7 @@ impl Links {
     }
 
     fn route(&mut self) {
-        self.queued.append(&mut self.twins.updates);
-        for (runner, request) in std::mem::take(&mut self.twins.requests) {
+        while let Some((runner, request)) = self.twins.requests.pop_front() {
             let unsent = match self.links.get(&runner) {
                 Some(link) => {
                     link.requests.try_send(request).err().map(mpsc::error::TrySendError::into_inner)
@@ -228,8 +223,10 @@ impl Links {
             tracing::warn!(%runner, command.command_id, "command dropped: the link's queue is full");
             let update =
                 Update::Command { command_id: command.command_id, state: Delivery::Overflowed };
-            self.queued.push_back((runner, update));
+            let site = self.sites.site_of(&runner);
+            self.twins.receive(runner, site, update);
         }
+        self.queued.append(&mut self.twins.updates);
     }
 
     /// The runners that were discovered but not dialled, because the client has too many links.
@@ -345,8 +342,9 @@ impl Links {
     }
 
     fn join(&mut self, label: &str, url: SiteUrl, entry: RunnerEntry) -> RunnerName {
-        if let Some(name) = self.sites.name_of(&url) {
-            return name.clone();
+        if let Some(name) = self.sites.name_of(&url).cloned() {
+            self.queued.extend(self.sites.restore(&name));
+            return name;
         }
         let (site, book) = (self.free_name(label, &entry.address), &self.address_book);
         let password = book.password_file.clone().map_or(entry.token, TokenSource::File);

@@ -28,6 +28,7 @@ pub use dial::not_running;
 pub use links::Links;
 pub use site::MAX_SUBSCRIPTIONS;
 pub use ssh::proxy;
+pub use twins::original_id;
 pub use update::*;
 
 /// A link's name: a local or configured runner's name, `HOST:PORT`, or `machine/runner` over ssh.

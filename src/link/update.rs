@@ -23,6 +23,10 @@ pub enum Update {
     Confirmed(Heartbeat),
     /// The halts of a site that its broker holds. This comes under the site's own name.
     SiteHalts(Vec<SiteHalt>),
+    /// This operator has released this client's halt of a site. It comes under the site's own name.
+    SiteReleased { by: String },
+    /// The runner is reached through its own link, and is also on this site.
+    AlsoOnSite(RunnerName),
     /// A page of the snapshot's events that its outline left out. `more` is false on the last page.
     Rest { events: Vec<Event>, more: bool },
     /// Events from the journal of a dead local runner, which show the robots that it left moving.

@@ -6,7 +6,7 @@ use super::{HaltAll, release_all};
 use crate::{
     clock::Now,
     fleet::{Fleet, Health, RunnerView, words},
-    link::{LinkRequest, RunnerName},
+    link::{LinkRequest, OutageKind, RunnerName},
     protocol::{Movement, Robot, Role, StopState},
     site::SiteHalt,
 };
@@ -55,12 +55,24 @@ pub fn count_sites(
         (site.clone(), halted(Some(words::list(halts.iter().map(|it| &it.by), 2))))
     }));
     let own = own.filter(|own| own.is_in_force());
-    for (site, runner) in fleet.runners().filter_map(|it| Some((it.site.as_ref()?, it))) {
+    for (site, runner) in
+        fleet.runners().filter_map(|it| Some((it.site.as_ref().or(it.other_way.as_ref())?, it)))
+    {
         let count = sites
             .entry(site.clone())
             .or_insert_with(|| own.map(|_| halted(None)).unwrap_or_default());
+        let has_left_motion = || !fleet.left_in_motion(runner, now).is_empty();
+        if let Some(halt) = &mut count.halt
+            && (runner.can_run_work() || has_left_motion())
+        {
+            let is_shown = runner.fleet_halt().is_some() && !runner.is_unconfirmed();
+            let is_accepted = own.is_some_and(|own| own.is_accepted_by(&runner.name));
+            halt.add(runner, is_shown || is_accepted, now);
+        }
         match runner.health(now) {
-            Health::Exited => continue,
+            // It is shown under its own link.
+            _ if runner.site.is_none() => continue,
+            Health::Exited if !has_left_motion() => continue,
             Health::Live | Health::Behind { .. } => {}
             _ if runner.is_unconfirmed() && runner.outage.is_none() => count.unconfirmed += 1,
             _ => count.lost += 1,
@@ -70,14 +82,6 @@ pub fn count_sites(
         count.has_agent |= runner.traits().agent;
         count.halted.extend(runner.fleet_halt().map(|_| runner.name.clone()));
         count.outgrown.extend(runner.outgrows_summary.then(|| runner.name.clone()));
-        if let Some(halt) = count.halt.as_mut().filter(|_| runner.can_run_work()) {
-            let is_shown = runner.fleet_halt().is_some() && !runner.is_unconfirmed();
-            halt.add(
-                runner,
-                is_shown || own.is_some_and(|own| own.is_accepted_by(&runner.name)),
-                now,
-            );
-        }
     }
     sites
 }
@@ -94,6 +98,9 @@ impl HaltCount {
             return self.silent.push(runner.name.clone());
         }
         self.answered += 1;
+        if runner.is_partly_known() {
+            self.unconfirmed.push(format!("the unlisted robots of {}", runner.name));
+        }
         for robot in runner.record.robots() {
             match has_confirmed(robot) && runner.health(now) == Health::Live {
                 true => self.confirmed += 1,
@@ -131,13 +138,17 @@ impl HaltCount {
 pub fn release_sites(
     fleet: &Fleet,
     halts: &BTreeMap<RunnerName, Vec<SiteHalt>>,
-    now: Now,
 ) -> Vec<(RunnerName, LinkRequest)> {
     let released = release_all(fleet, false);
+    // A silent runner may be there behind a frozen broker, which would deliver the release late.
+    let may_answer = |runner: &RunnerView| {
+        let is_offline = runner.outage.as_ref().is_some_and(|it| it.kind == OutageKind::Offline);
+        !is_offline && !runner.is_unconfirmed()
+    };
     let requests = halts.iter().map(|(site, halts)| {
         let command_ids = halts.iter().map(|halt| halt.command_id.clone()).collect();
         let awaits_runner =
-            released.iter().any(|(it, _)| it.site.as_ref() == Some(site) && it.is_heard(now));
+            released.iter().any(|(it, _)| it.site.as_ref() == Some(site) && may_answer(it));
         (site.clone(), LinkRequest::ReleaseSite { command_ids, awaits_runner })
     });
     requests.collect()

@@ -13,6 +13,9 @@ pub struct Command {
     /// Only the runner sets this, so it is never on the wire.
     #[serde(skip)]
     pub verified: bool,
+    /// The name that the client claimed, if a verified one has taken its place in `by`.
+    #[serde(skip)]
+    pub claimed_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     #[serde(flatten)]

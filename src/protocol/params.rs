@@ -37,6 +37,7 @@ impl Params {
             command_id: self.id("command_id")?,
             by: self.by(operator)?,
             verified: operator.is_some(),
+            claimed_by: operator.and_then(|_| self.id("by").ok()),
             reason,
             action: self.action(method)?,
             guard: if method.is_stop() { None } else { Some(self.guard()?) },

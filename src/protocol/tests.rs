@@ -191,6 +191,7 @@ fn a_command_reads_back_and_bad_params_name_the_field() {
     let command = Command {
         command_id: "c".into(),
         verified: false,
+        claimed_by: None,
         by: "operator".into(),
         reason: None,
         action: Action::ResumeObjective { objective_id: "o".into(), max_rounds: Some(8) },

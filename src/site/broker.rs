@@ -25,7 +25,7 @@ const KEEP_ALIVE_S: u16 = 10;
 const PING_EVERY: Duration = Duration::from_secs(3);
 /// It holds a command for every runner of the largest site. What does not fit is lost.
 const MAX_QUEUED: usize = 65_536;
-/// A message of the protocol, and its frame and topic.
+/// A message of the protocol, and its frame and topic. The shipped `reins.conf` has the same limit.
 const PACKET_BYTES: usize = limits::MESSAGE_BYTES + (4 << 10);
 
 #[derive(Clone, Debug)]

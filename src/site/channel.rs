@@ -55,7 +55,7 @@ impl Channel {
     pub fn accept(&mut self, frame: Frame) -> Arrival {
         let Frame { from, sent, received, message, closed, .. } = frame;
         let is_same_peer = *self.peer.get_or_insert_with(|| from.clone()) == from;
-        self.acknowledged = self.acknowledged.max(received);
+        self.acknowledged = self.acknowledged.max(received.min(self.sent));
         match (closed, message) {
             (Some(cause), _) => Arrival::Closed(cause),
             _ if is_same_peer && sent <= self.received => Arrival::Nothing,
@@ -90,6 +90,7 @@ mod tests {
     #[test]
     fn a_runner_waits_for_the_client() {
         let (mut runner, mut client) = (Channel::new(1, "r".into()), Channel::new(1, "c".into()));
+        runner.accept(Frame { received: 1_000, ..client.frame(None) });
         while runner.has_room() {
             client.accept(runner.frame(Some("{}")));
         }

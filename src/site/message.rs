@@ -30,7 +30,9 @@ pub struct Summary {
 pub struct Heartbeat {
     pub stream: String,
     pub seq: u64,
+    #[serde(deserialize_with = "lenient::millis")]
     pub now: Millis,
+    #[serde(deserialize_with = "lenient::count")]
     pub uptime_ms: u64,
 }
 
@@ -74,5 +76,5 @@ pub struct SiteRelease {
     pub command_ids: Vec<String>,
 }
 
-/// The most operators whose halts, and whose releases, are kept.
-pub const MAX_OPERATORS: usize = 1_000;
+/// The most halts of a site that are kept, and the most releases. Each operator has one of each.
+pub const MAX_SITE_HALTS: usize = 1_000;

@@ -68,7 +68,7 @@ impl Topics {
                     ["to", _, _, "halt"] | ["all", "halt"] => Halt,
                     ["all", "release"] => Release,
                     ["all", "console"] => Console,
-                    ["echo", _] => Echo,
+                    ["echo", _] | ["to", _, _, "echo"] => Echo,
                     _ => return None,
                 };
                 let is_to_all = rest.starts_with(&["all"]);

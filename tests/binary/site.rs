@@ -154,3 +154,74 @@ fn the_basic_case_works_through_nats() {
     host.succeed(&["release", "--all"]);
     assert!(robot.halt_of("amr").is_null());
 }
+
+#[test]
+fn a_halt_of_the_site_waits_for_the_robots_that_a_summary_leaves_out() {
+    let Some(broker) = Mosquitto::start() else { return };
+    let (robot, lead) = (Machine::new(), broker.operator("lead"));
+    let _dock = broker.join(&robot, "dock", "500", &[]);
+    let halted = lead.succeed(&["halt", "--all", "--wait", "--timeout", "60"]);
+    assert!(halted.contains("500 of 500 robots confirmed"), "{halted}");
+}
+
+#[test]
+fn a_console_that_reaches_a_runner_both_ways_counts_it_and_lifts_its_own_lock() {
+    let Some(broker) = Mosquitto::start() else { return };
+    let (both, other) = (broker.operator("lead"), Machine::new());
+    let (_dock, _lab) =
+        (broker.join(&both, "dock", "amr", &[]), broker.join(&other, "lab", "arm", &[]));
+    both.succeed(&["halt", "amr", "--lock", "--runner", "yard"]);
+    let mut console = Console::on(&both);
+    console.wait_for("yard: 1 runner").wait_for("amr LOCKED by lead (verified)");
+    console.press("R").wait_for("Release amr?").confirm("y", "release amr: accepted by dock");
+    assert!(both.halt_of("amr").is_null());
+
+    console.press(":disconnect yard/lab\r");
+    console.wait_until("no arm", |it| !it.terminal.screen().contents().contains("yard: 1 runner"));
+    console.press(":connect yard\r").wait_for("yard: 1 runner");
+    console.press(HALT_ALL).wait_for("2 of 2 runners answered, 2 of 2 robots confirmed");
+}
+
+#[test]
+fn a_release_replaces_the_report_of_a_halt_that_a_runner_never_answered() {
+    let Some(broker) = Mosquitto::start() else { return };
+    let (robot, away) = (Machine::new(), Machine::new());
+    let (lead, deputy) = (broker.operator("lead"), broker.operator("deputy"));
+    let _dock = broker.join(&robot, "dock", "amr", &[]);
+    drop(broker.join(&away, "lab", "arm", &[]));
+    let mut console = Console::on(&lead);
+    console.wait_for("1/2 not reached").press(HALT_ALL).wait_for("1 of 2 runners answered");
+    assert!(
+        deputy.run(&["release", "--all"]).stderr.contains("yard: runners that join are no longer")
+    );
+    console.wait_until("the release", |it| {
+        let screen = it.terminal.screen().contents();
+        !["PENDING", "halt all: accepted", "yard halted"].iter().any(|it| screen.contains(it))
+    });
+}
+
+#[test]
+fn the_halt_of_a_site_with_no_runner_ends_with_its_release() {
+    let Some(broker) = Mosquitto::start() else { return };
+    let (robot, lead, deputy) =
+        (Machine::new(), broker.operator("lead"), broker.operator("deputy"));
+    let mut console = Console::on(&lead);
+    console.wait_for("no runner has joined").press(HALT_ALL).wait_for("yard halted by lead");
+    assert!(
+        deputy.run(&["release", "--all"]).stderr.contains("yard: runners that join are no longer")
+    );
+    console.wait_for("deputy has UNDONE your halt of yard");
+    console.wait_until("no halt", |it| !it.terminal.screen().contents().contains("halted"));
+    console.press(HALT_ALL).wait_for("yard halted by lead");
+    drop(console);
+
+    let dock = broker.join(&robot, "dock", "amr", &[]);
+    robot.await_halt_of("amr");
+    lead.succeed(&["halt", "amr"]);
+    let _lab = broker.join(&deputy, "lab", "arm", &[]);
+    drop(dock);
+    eventually("the will", || lead.run(&["ls"]).stderr.find("it is offline"));
+    let released = lead.run(&["release", "amr"]);
+    released.assert_fails(3, "release not sent to yard/dock");
+    assert!(!released.stderr.contains("unknown"), "{released:?}");
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::{
-    broker::{Mosquitto, PASSWORD},
+    broker::{ACL, Mosquitto, PASSWORD},
     eventually,
     machine::{Finished, Machine},
 };
@@ -95,6 +95,34 @@ fn a_broker_without_an_acl_vouches_for_no_name() {
     );
     lead.succeed(&["halt", "amr"]);
     assert!(robot.halt_of("amr")["verified"].is_null());
+}
+
+#[test]
+fn a_runner_notices_an_acl_that_lets_anyone_write_and_no_watcher_can_feign_that() {
+    let Some(mut broker) = Mosquitto::start() else { return };
+    let (robot, other, lead) = (Machine::new(), Machine::new(), broker.operator("lead"));
+    let dock = broker.join(&robot, "dock", "amr", &[]);
+    broker.publish("visitor", "operator/visitor/watch/to/dock/dock/echo", "0", &[]);
+    lead.succeed(&["halt", "amr"]);
+    assert_eq!(robot.halt_of("amr")["verified"], true);
+    drop(dock);
+
+    broker.host.write("reins.acl", format!("pattern write reins/#\n{ACL}"));
+    broker.launch();
+    let _lab = broker.join(&other, "lab", "arm", &[]);
+    let log = std::fs::read_to_string(other.home().join("lab.log")).unwrap();
+    assert!(log.contains("lets any user command as any operator"), "{log}");
+}
+
+#[test]
+fn the_broker_keeps_no_message_that_would_break_the_connections_of_others() {
+    let Some(broker) = Mosquitto::start() else { return };
+    let (robot, lead) = (Machine::new(), broker.operator("lead"));
+    let file = broker.host.write("large", "0".repeat(5 << 20));
+    let mut client = broker.publisher("visitor", "operator/visitor/watch/all/halt");
+    assert!(!client.arg("-r").arg("-f").arg(file).output().unwrap().status.success());
+    let _dock = broker.join(&robot, "dock", "amr", &[]);
+    lead.succeed(&["halt", "--all"]);
 }
 
 #[test]

@@ -38,6 +38,14 @@ fn a_release_of_the_site_that_arrives_late_withdraws_nothing() {
     console.confirm("y", "PENDING").wait_for("outcome unknown");
     broker.process.as_ref().unwrap().signal(Signal::CONT);
     console.wait_for("release all: refused");
+
+    // A console that has noticed the silence must not send the release either.
+    console.wait_for("1 of 1 robot confirmed");
+    broker.process.as_ref().unwrap().signal(Signal::STOP);
+    console.wait_for("when last heard, amr halted by").press(":release all\r");
+    console.wait_for("Release EVERY").confirm("y", "NOT SENT");
+    broker.process.as_ref().unwrap().signal(Signal::CONT);
+    console.wait_for("1 of 1 robot confirmed");
     let _lab = broker.join(&late, "lab", "agv", &[]);
     late.await_halt_of("agv");
 }

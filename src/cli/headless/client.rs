@@ -176,10 +176,6 @@ impl Client {
         self.links.names()
     }
 
-    pub fn own_name(&self, member: &RunnerName) -> Option<&RunnerName> {
-        self.links.own_name(member)
-    }
-
     /// False if `name` is an ssh host or a site that has not listed its runners yet.
     pub fn is_runner(&self, name: &RunnerName) -> bool {
         self.links.is_runner(name)
@@ -239,7 +235,11 @@ impl Client {
     pub fn fold(&mut self, name: &RunnerName, update: Update) {
         match &update {
             Update::SiteHalts(halts) if self.fleet.runner(name).is_some() => {
-                self.seen_site_halts.insert(name.clone(), halts.clone());
+                self.seen_site_halts.entry(name.clone()).or_insert_with(|| halts.clone());
+            }
+            // No command may act or report on only some of a runner's robots.
+            Update::Summary(summary) if summary.is_partial && !summary.is_loading => {
+                self.links.send(name, LinkRequest::Subscribe);
             }
             Update::Past { .. } | Update::Found { more: false, .. } | Update::Telemetry(_) => {
                 self.querying.remove(name);

@@ -45,8 +45,12 @@ pub async fn run(confirmation: &Confirmation, options: &CommandFlags) -> Result<
     client.await_summary(is_wanted).await;
 
     let watched = accepting.iter().filter(|name| confirmation.wait || unproven.contains(*name));
+    let watched = Vec::from_iter(watched);
+    for warning in site_halt::await_unlisted_robots(&mut client, &watched).await {
+        sent.add_unreached(&warning);
+    }
     let mut robots = BTreeSet::new();
-    for runner in watched.filter_map(|name| client.fleet.runner(name)) {
+    for runner in watched.iter().filter_map(|name| client.fleet.runner(name)) {
         if runner.cursor.is_none() {
             let warning = "may be moving: it has not reported their state";
             sent.add_unreached(&format!("the robots of {} {warning}", runner.name));
@@ -82,7 +86,9 @@ pub async fn run(confirmation: &Confirmation, options: &CommandFlags) -> Result<
         };
         sent.add_unreached(&format!("{verdict} {cause}"));
     }
-    let has_no_runner = !client.is_explicit && client.fleet.runners().all(RunnerView::has_exited);
+    let has_no_runner = !client.is_explicit
+        && client.fleet.site_halts.is_empty()
+        && client.fleet.runners().all(RunnerView::has_exited);
     if summary.is_none() && has_no_runner {
         sent.add_unreached(NO_RUNNER);
     } else if summary.is_none() {

@@ -88,10 +88,12 @@ async fn release(target: Arguments, action_for: fn(String) -> Action) -> Result<
     if !has_dismissed && !had_site_halt {
         client.require_any()?;
     }
-    if commands.is_empty() && !has_dismissed {
+    if commands.is_empty() && !has_dismissed && !had_site_halt {
         output::note("no robot is halted");
     }
 
+    // A runner that is known only from the broker's summary is reported below as not reached.
+    commands.retain(|(runner, _)| client.seen(runner).is_some());
     let mut sent = SentCommands::new(&options);
     for batch in commands.chunks(BATCH_SIZE) {
         for (runner, action) in batch {
@@ -100,7 +102,7 @@ async fn release(target: Arguments, action_for: fn(String) -> Action) -> Result<
         sent.await_answers(&mut client, true).await;
     }
     if had_site_halt {
-        site_halt::finish_release(&mut client).await.iter().for_each(|line| sent.add_refusal(line));
+        site_halt::finish_release(&mut client, &mut sent).await;
     }
     let has_freed = sent.accepted().any(|(.., action, it)| {
         it.still_locked.is_none() && action.method() != Method::UnlockRobot

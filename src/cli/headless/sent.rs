@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use indexmap::{IndexMap, map::Entry};
+use indexmap::IndexMap;
 
 use super::{CommandFlags, Failure, answer_line, client::Client, output};
 use crate::{
@@ -131,7 +131,6 @@ impl<'a> SentCommands<'a> {
     /// Handles the answers received so far, and prints accepted ones if `announce` is set. Returns
     /// true once no more answers can be expected.
     pub fn collect(&mut self, client: &mut Client, announce: bool) -> bool {
-        self.merge_twins(client);
         for (runner, id, delivery) in std::mem::take(&mut client.deliveries) {
             let key = (runner, id);
             let open = self.commands.get(&key).filter(|it| !it.is_reported);
@@ -151,23 +150,6 @@ impl<'a> SentCommands<'a> {
             }
         }
         self.unanswered.keys().all(|runner| client.is_closed(runner))
-    }
-
-    /// A site's runner can turn out to have a link of its own after it was sent a command. Its answer
-    /// then comes under that link's name.
-    fn merge_twins(&mut self, client: &Client) {
-        let renamed =
-            self.unanswered.keys().filter_map(|it| Some((it.clone(), client.own_name(it)?)));
-        for (member, own) in Vec::from_iter(renamed) {
-            self.unanswered.remove(&member);
-            let open = self.commands.extract_if(.., |(to, _), it| *to == member && !it.is_reported);
-            for ((_, id), command) in Vec::from_iter(open) {
-                if let Entry::Vacant(entry) = self.commands.entry((own.clone(), id)) {
-                    entry.insert(command);
-                    *self.unanswered.entry(own.clone()).or_default() += 1;
-                }
-            }
-        }
     }
 
     /// Waits for answers until a start command would have expired and its answer could have come.

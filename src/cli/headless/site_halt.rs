@@ -1,9 +1,12 @@
 //! What `halt --all` and `release --all` do beyond their runners, on a site.
 
-use super::{Failure, client::Client, output};
+use super::{Failure, client::Client, output, sent::SentCommands};
 use crate::{
     clock::Now,
+    fleet::RunnerView,
+    link::RunnerName,
     planner::{self, HaltAll},
+    site::SiteHalt,
 };
 
 pub const COUNT_EVERY_MS: u64 = 1_000;
@@ -47,21 +50,41 @@ pub fn print_result(client: &Client, halt: &HaltAll, has_waited: bool) -> Result
 
 /// Withdraws the halts that the sites' brokers held when this client looked.
 pub fn begin_release(client: &mut Client) {
-    for (site, request) in
-        planner::release_sites(&client.fleet, &client.seen_site_halts, Now::read())
-    {
+    for (site, request) in planner::release_sites(&client.fleet, &client.seen_site_halts) {
         client.request(&site, request);
     }
 }
 
-/// Waits for the brokers, and returns a line for each that still holds such a halt.
-pub async fn finish_release(client: &mut Client) -> Vec<String> {
-    let still_halted = |client: &Client| {
-        let held = client.seen_site_halts.iter().filter(|(site, seen)| {
-            client.fleet.site_halts.get(*site).into_iter().flatten().any(|halt| seen.contains(halt))
-        });
-        Vec::from_iter(held.map(|(site, _)| format!("{site} STAYS HALTED for runners that join: that ends only with a release that has the role control, and that a runner accepts")))
+/// Waits for the state of those of `runners` whose summaries leave robots out. Returns a line for
+/// each whose state did not come.
+pub async fn await_unlisted_robots(client: &mut Client, runners: &[&RunnerName]) -> Vec<String> {
+    let is_partial = |client: &Client, name: &RunnerName| {
+        client.fleet.runner(name).is_some_and(RunnerView::is_partly_known)
     };
-    client.wait_for(client.timeout_ms(), |client| still_halted(client).is_empty()).await;
-    still_halted(client)
+    let partial = Vec::from_iter(runners.iter().filter(|name| is_partial(client, name)));
+    let is_loaded = |client: &Client| !partial.iter().any(|name| is_partial(client, name));
+    client.wait_for(client.timeout_ms(), is_loaded).await;
+    let still_partial = partial.iter().filter(|name| is_partial(client, name));
+    still_partial
+        .map(|name| format!("some robots of {name} may be moving: it has not reported their state"))
+        .collect()
+}
+
+/// Waits for the brokers, and says of each whether it still holds such a halt.
+pub async fn finish_release(client: &mut Client, sent: &mut SentCommands<'_>) {
+    let holds = |client: &Client, site: &RunnerName, seen: &[SiteHalt]| {
+        client.fleet.site_halts.get(site).into_iter().flatten().any(|halt| seen.contains(halt))
+    };
+    let is_done =
+        |it: &Client| !it.seen_site_halts.iter().any(|(site, seen)| holds(it, site, seen));
+    client.wait_for(client.timeout_ms(), is_done).await;
+    for (site, seen) in client.seen_site_halts.iter().filter(|(_, seen)| !seen.is_empty()) {
+        match holds(client, site, seen) {
+            true => sent.add_refusal(&format!(
+                "{site} STAYS HALTED for runners that join: that ends only with a release that has \
+                 the role control, and that a runner accepts"
+            )),
+            false => output::note(&format!("{site}: runners that join are no longer halted")),
+        }
+    }
 }

@@ -191,7 +191,7 @@ pub(super) fn release_all(ui: &UiState, reason: Option<&str>) -> Planned {
     });
     let release = OnConfirm::ReleaseAll(
         intents.collect(),
-        planner::release_sites(&ui.fleet, &ui.fleet.site_halts, ui.now),
+        planner::release_sites(&ui.fleet, &ui.fleet.site_halts),
     );
     let mut dialog = Confirm::new("Release EVERY robot?", "release", release)
         .with_targets(named.collect())

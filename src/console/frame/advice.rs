@@ -167,14 +167,18 @@ fn advice(ui: &UiState, targets: &Targets) -> Vec<AdviceLine> {
                 false if robot.cannot_refuse_work() => "other nodes can still move it",
                 false => "all work is refused",
             };
+            let unlocks = (UiAction::Unlock, "if yours");
             let (state, next) = match halt.lock_holders() {
                 None => (words::halted(halt), (UiAction::Release, "releases")),
-                Some(_) if halt.locks.len() == 1 => {
-                    (words::halted(halt), (UiAction::Unlock, "yours"))
-                }
-                Some(holders) => (format!("LOCKED by {holders}"), (UiAction::Unlock, "yours")),
+                Some(_) if halt.locks.len() == 1 => (words::halted(halt), unlocks),
+                // The count comes first, since the names may not fit.
+                Some(holders) => (format!("has {} LOCKS, by {holders}", halt.locks.len()), unlocks),
             };
-            add(Tone::Alert, glyph::HALTED, format!("{} {state}: {effect}", robot.id), Some(next));
+            let text = match robot.health() {
+                Health::Stale { .. } => format!("when last heard, {} {state}", robot.id),
+                _ => format!("{} {state}: {effect}", robot.id),
+            };
+            add(Tone::Alert, glyph::HALTED, text, Some(next));
         }
     }
     for objective in targets.stopped_objectives() {

@@ -210,6 +210,7 @@ impl Confirm {
             OnConfirm::ReleaseAll(releases, of_sites) => {
                 of_sites.iter().cloned().for_each(|(site, request)| ui.request(site, request));
                 halt_all::end(ui, RunnerView::has_exited);
+                halt_all::note_release(ui);
                 intents.clone_from(releases);
             }
             OnConfirm::Abandon(requests) => {

@@ -38,6 +38,15 @@ fn a_robot_is_free_only_when_each_operator_has_released_their_lock() {
 }
 
 #[test]
+fn a_verified_operator_can_take_off_the_lock_that_they_made_under_a_claimed_name() {
+    let (mut rig, claim) = (ControlRig::new(), json!({ "by": "ana@laptop" }));
+    send(&mut rig, Role::Control, Method::LockRobot, claim.clone()).unwrap();
+    assert_eq!(by(&mut rig, "ana", Method::ReleaseRobot).unwrap_err().code, RefusalCode::Locked);
+    send(&mut rig, named("ana", Role::Control), Method::ReleaseRobot, claim).unwrap();
+    assert_eq!(holders(&rig), None);
+}
+
+#[test]
 fn claiming_a_name_takes_off_no_verified_lock() {
     let mut rig = ControlRig::new();
     by(&mut rig, "ana", Method::LockRobot).unwrap();
@@ -105,6 +114,8 @@ fn the_stop_role_can_lock_and_unlock_but_start_nothing() {
     }
     let steer = send(&mut rig, cy(), Method::SteerRobot, json!({ "reason": "go left" }));
     assert_eq!(steer.unwrap_err().code, RefusalCode::Forbidden);
-    send(&mut rig, cy(), Method::UnlockRobot, Value::Null).unwrap();
+    // A second runner of the same name finds the lock already off.
+    let unlocks = [(); 2].map(|()| send(&mut rig, cy(), Method::UnlockRobot, Value::Null));
+    assert_eq!(unlocks.map(|it| it.unwrap().changed), [true, false]);
     assert_eq!(holders(&rig).unwrap(), "");
 }

@@ -1,12 +1,13 @@
 //! The channels that a site's clients have open to this runner. Each is a client of the hub.
 
 use hashlink::LinkedHashMap;
+use serde::Deserialize;
 
 use crate::{
     clock::Now,
     home::SafeName,
     host::hub::{self, Hub},
-    protocol::{Access, Json, Method, Role, limits, new_id, rpc},
+    protocol::{Access, Cursor, Json, Method, Role, limits, new_id, rpc},
     site::{Arrival, Channel, Frame, SIDE_CHANNEL},
 };
 
@@ -48,6 +49,20 @@ fn is_stop(message: &Json) -> bool {
     method.is_some_and(Method::is_stop)
 }
 
+/// A broker can repeat a start command after a restart. To refuse it would deny that it ran before.
+fn is_for_another_run(message: &Json, hub: &Hub) -> bool {
+    #[derive(Deserialize)]
+    struct Start {
+        params: Params,
+    }
+    #[derive(Deserialize)]
+    struct Params {
+        seen: Cursor,
+    }
+    let stream = &hub.control().identity().stream;
+    message.read().is_ok_and(|it: Start| it.params.seen.stream != *stream) && !is_stop(message)
+}
+
 impl Channels {
     /// Each frame comes with its `OPERATOR/CLIENT`.
     pub fn take_frames(&mut self) -> Vec<(String, Frame)> {
@@ -74,6 +89,9 @@ impl Channels {
         match arrival {
             Arrival::Closed(_) if is_closing => return hub.disconnect(served.client),
             Arrival::Closed(cause) => return self.close(key, served, hub, &cause),
+            Arrival::Message(message) if is_for_another_run(&message, hub) => {
+                return self.close(key, served, hub, "the runner has restarted");
+            }
             Arrival::Message(message) => hub.receive(served.client, message.text(), now),
             Arrival::Nothing => {}
         }

@@ -15,7 +15,7 @@ use crate::{
     control::{ControlInput, source::SourceEvent},
     home::SafeName,
     host::shared_hub::SharedHub,
-    protocol::{Body, Level, Notice},
+    protocol::{Body, Level, Notice, limits},
     site::{self, Broker, BrokerError, BrokerSettings},
     text,
 };
@@ -72,8 +72,13 @@ impl UplinkDriver {
             };
             let served = match dialled {
                 Ok(broker) => {
-                    backoff = site::backoff();
-                    self.serve(broker).await
+                    let began_ms = Now::read().mono_ms;
+                    let served = self.serve(broker).await;
+                    // A broker that drops each connection at once must not be dialled at full speed.
+                    if Now::read().mono_ms >= began_ms + limits::STALE_AFTER_MS {
+                        backoff = site::backoff();
+                    }
+                    served
                 }
                 Err(error) => Err(error),
             };

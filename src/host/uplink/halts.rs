@@ -7,7 +7,7 @@ use hashlink::LinkedHashSet;
 use crate::{
     home::SafeName,
     protocol::{Accepted, Action, Command, Json, Method, limits, rpc},
-    site::{Frame, MAX_OPERATORS, SIDE_CHANNEL, SiteHalt, SiteRelease},
+    site::{Frame, MAX_SITE_HALTS, SIDE_CHANNEL, SiteHalt, SiteRelease},
 };
 
 pub struct SiteHalts {
@@ -19,7 +19,7 @@ pub struct SiteHalts {
 
 fn remember(ids: &mut LinkedHashSet<String>, id: String) {
     ids.insert(id);
-    if ids.len() > MAX_OPERATORS {
+    if ids.len() > MAX_SITE_HALTS {
         ids.pop_front();
     }
 }
@@ -31,7 +31,7 @@ impl SiteHalts {
     }
 
     pub fn note_release(&mut self, operator: SafeName, release: SiteRelease) {
-        if self.releases.len() < MAX_OPERATORS || self.releases.contains_key(&operator) {
+        if self.releases.len() < MAX_SITE_HALTS || self.releases.contains_key(&operator) {
             self.releases.insert(operator, release);
         }
     }
@@ -47,7 +47,15 @@ impl SiteHalts {
     pub fn begin(&mut self, SiteHalt { from, command_id, by, reason, list }: SiteHalt) -> Frame {
         remember(&mut self.unanswered, command_id.clone());
         let action = Action::HaltFleet { list };
-        let command = Command { command_id, by, verified: false, reason, action, guard: None };
+        let command = Command {
+            command_id,
+            by,
+            verified: false,
+            claimed_by: None,
+            reason,
+            action,
+            guard: None,
+        };
         let request = rpc::request(&*command.command_id, Method::HaltFleet.name(), &command);
         Frame {
             from,
@@ -64,7 +72,8 @@ impl SiteHalts {
         let id = answer.id?.as_str()?.to_owned();
         let was_awaited = self.unanswered.remove(&id);
         let accepted = answer.result?.read::<Accepted>().ok()?;
-        (was_awaited && accepted.durable.is_none() && !self.carried_out.contains(&id)).then(|| {
+        let is_on_disk = accepted.durable != Some(false);
+        (was_awaited && is_on_disk && !self.carried_out.contains(&id)).then(|| {
             remember(&mut self.carried_out, id);
             self.carried_out.iter().cloned().collect()
         })

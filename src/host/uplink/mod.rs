@@ -58,6 +58,8 @@ pub struct Uplink {
     /// What this runner's echoes carry, and whether it has had another's.
     mark: String,
     has_namesake: bool,
+    /// The operator as whom it tries to publish. No user has this name.
+    impostor: String,
     presence: Presence,
     channels: Channels,
     halts: SiteHalts,
@@ -72,6 +74,7 @@ impl Uplink {
             stage: Stage::Down,
             mark: new_id("run"),
             has_namesake: false,
+            impostor: new_id("probe"),
             presence: Presence::default(),
             channels: Channels::default(),
             halts: SiteHalts::new(carried_out),
@@ -89,7 +92,9 @@ impl Uplink {
     /// Sends itself one message that a sound ACL forbids, and then one that it allows.
     pub fn opened(&mut self, now: Now) {
         self.stage = Stage::Probing { until_ms: now.mono_ms + ECHO_TIMEOUT_MS, is_open: false };
-        let forbidden = self.topics.of_operator(&new_id("probe"), "control", "echo/probe");
+        // The ACL must let the runner read this topic, so only a rule on writing can stop the echo.
+        let rest = format!("to/{}/echo", self.runner);
+        let forbidden = self.topics.of_operator(&self.impostor, "control", &rest);
         for topic in [forbidden, self.topics.of_runner(&self.runner, "echo")] {
             self.outputs.push(UplinkOutput::Send(subscribe(topic.clone())));
             self.publish(publish(topic, &self.mark));
@@ -132,6 +137,8 @@ impl Uplink {
             {
                 self.meet_namesake(&message.topic);
             }
+            (Topic::Operator { kind: OperatorTopic::Echo, name, .. }, _)
+                if name != self.impostor => {}
             (
                 Topic::Operator { kind: OperatorTopic::Echo, .. },
                 Stage::Probing { until_ms, .. },

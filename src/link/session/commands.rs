@@ -44,9 +44,10 @@ impl ClientSession {
         }
         let (method, target) = (action.method().name(), action.target().map(|it| it.id));
         tracing::info!(command_id, method, target, queued = !self.is_open(), "sending a command");
-        let frame = self
-            .outbox
-            .add(&Command { command_id, by, verified: false, reason, action, guard }, now);
+        let frame = self.outbox.add(
+            &Command { command_id, by, verified: false, claimed_by: None, reason, action, guard },
+            now,
+        );
         if self.is_open() {
             self.outputs.push(SessionOutput::Send(frame));
         }

@@ -9,7 +9,7 @@ use super::{member::Member, outlet::Outlet};
 use crate::{
     link::{Delivery, OutgoingCommand, RunnerName, Update},
     protocol::{Answer, Json, RefusalCode, Role, limits, rpc},
-    site::{MAX_OPERATORS, SiteHalt, SiteRelease},
+    site::{MAX_SITE_HALTS, SiteHalt, SiteRelease},
 };
 
 /// While answers keep coming, the broker is still busy with the first round, so a resend waits.
@@ -25,6 +25,8 @@ pub struct SiteHalts {
     /// The runners whose answer the owner awaits, each with the id under which it asked.
     waiting: IndexMap<RunnerName, String>,
     told: Vec<SiteHalt>,
+    /// The broker has sent all that it retains, on this connection.
+    is_listed: bool,
     /// The halts to withdraw once one of these commands is accepted. The broker cannot refuse a
     /// late release as a runner does, so it gets none until a runner has shown one to be in time.
     releasing: Option<(Vec<String>, HashSet<String>)>,
@@ -34,17 +36,26 @@ struct OwnHalt {
     halt: SiteHalt,
     sent_ms: Option<u64>,
     answered_ms: u64,
-    /// The broker has returned it on this connection.
+    /// On this connection, the broker has shown that it holds this halt or the one that replaced it.
     is_kept: bool,
+    /// It is `None` until the broker has returned this halt once.
+    lineage: Option<Lineage>,
     /// Once the halt has been released or refused, what to tell the owner of any further runner.
     ended: Option<Delivery>,
     /// The answers that came before the owner had listed their runners.
     early: HashMap<RunnerName, Answer>,
 }
 
+/// The broker holds one halt for each operator, so their other clients' halts replace this one's.
+struct Lineage {
+    before: Option<String>,
+    /// The id of this halt, or of the newest that has replaced it. Its release ends this halt too.
+    newest: String,
+}
+
 fn keep<T>(retained: &mut BTreeMap<String, T>, key: String, value: Option<T>) {
     match value {
-        Some(value) if retained.len() < MAX_OPERATORS || retained.contains_key(&key) => {
+        Some(value) if retained.len() < MAX_SITE_HALTS || retained.contains_key(&key) => {
             drop(retained.insert(key, value))
         }
         _ => drop(retained.remove(&key)),
@@ -84,6 +95,7 @@ impl SiteHalts {
             sent_ms: None,
             answered_ms: 0,
             is_kept: false,
+            lineage: None,
             ended: None,
             early: HashMap::new(),
         });
@@ -114,7 +126,8 @@ impl SiteHalts {
             let refusal = RefusalCode::Forbidden.because(format!("{} may only watch", outlet.user));
             return self.withdraw(Delivery::Answered(Err(refusal)), outlet);
         }
-        if !own.is_kept {
+        // A halt that has been out before may have been released or replaced since, so look first.
+        if !own.is_kept && (own.lineage.is_none() || self.is_listed) {
             own.sent_ms = Some(now);
             tracing::info!(command_id = own.halt.command_id, "halting the site");
             outlet.retain("all/halt", &own.halt);
@@ -185,25 +198,57 @@ impl SiteHalts {
     }
 
     fn withdraw(&mut self, state: Delivery, outlet: &mut Outlet) {
-        self.own.iter_mut().for_each(|own| own.ended = Some(state.clone()));
-        for (runner, command_id) in self.waiting.drain(..) {
+        let Some(own) = self.own.as_mut().filter(|own| own.ended.is_none()) else { return };
+        own.ended = Some(state.clone());
+        // The owner waits on the site itself while that has no runner.
+        let of_site = (outlet.client.site.clone(), own.halt.command_id.clone());
+        for (runner, command_id) in self.waiting.drain(..).chain(self.is_listed.then_some(of_site))
+        {
             outlet.emit(&runner, Update::Command { command_id, state: state.clone() });
         }
     }
 
     /// A broker that restarts may have kept nothing.
     pub fn forget_retained(&mut self) {
-        (self.halts, self.releases) = Default::default();
+        (self.halts, self.releases, self.is_listed) = Default::default();
         self.own.iter_mut().for_each(|own| own.is_kept = false);
     }
 
-    pub fn halt_retained(&mut self, operator: &str, role: Role, halt: Option<SiteHalt>) {
-        if let Some((own, halt)) = self.own.as_mut().zip(halt.as_ref()) {
-            own.is_kept |= own.halt.command_id == halt.command_id;
+    pub fn listed(&mut self, outlet: &mut Outlet, now: u64) {
+        self.is_listed = true;
+        if self.own.as_ref().is_some_and(|own| own.lineage.is_some()) {
+            self.broadcast(outlet, now);
+        }
+        self.tell(outlet);
+    }
+
+    pub fn halt_retained(
+        &mut self,
+        operator: &str,
+        role: Role,
+        halt: Option<SiteHalt>,
+        outlet: &mut Outlet,
+    ) {
+        let key = format!("{operator}/{}", role.name());
+        let is_own_topic = operator == outlet.user && Some(role) == outlet.role;
+        if let Some((own, halt)) = self.own.as_mut().zip(halt.as_ref()).filter(|_| is_own_topic) {
+            let id = &halt.command_id;
+            match &mut own.lineage {
+                // The broker has gone back to an earlier state.
+                Some(lineage) if lineage.before.as_ref() == Some(id) => own.is_kept = false,
+                Some(lineage) => (lineage.newest, own.is_kept) = (id.clone(), true),
+                None if *id == own.halt.command_id => {
+                    let before = self.halts.get(&key).map(|it| it.command_id.clone());
+                    (own.lineage, own.is_kept) =
+                        (Some(Lineage { before, newest: id.clone() }), true);
+                }
+                None => {}
+            }
         }
         let halt =
             halt.filter(|_| role != Role::Watch).map(|it| SiteHalt { by: operator.into(), ..it });
-        keep(&mut self.halts, format!("{operator}/{}", role.name()), halt);
+        keep(&mut self.halts, key, halt);
+        self.withdraw_if_released(outlet);
     }
 
     pub fn release_retained(
@@ -213,13 +258,24 @@ impl SiteHalts {
         outlet: &mut Outlet,
     ) {
         keep(&mut self.releases, operator.into(), release);
-        if self.own.as_ref().is_some_and(|own| self.is_released(&own.halt.command_id)) {
+        self.withdraw_if_released(outlet);
+    }
+
+    fn withdraw_if_released(&mut self, outlet: &mut Outlet) {
+        let Some(own) = self.own.as_ref().filter(|own| own.ended.is_none()) else { return };
+        let by_newest = own.lineage.as_ref().and_then(|it| self.releaser(&it.newest));
+        if let Some(by) = by_newest.or(self.releaser(&own.halt.command_id)).cloned() {
+            outlet.emit(&outlet.client.site.clone(), Update::SiteReleased { by });
             self.withdraw(Delivery::Unknown, outlet);
         }
     }
 
+    fn releaser(&self, command_id: &String) -> Option<&String> {
+        self.releases.iter().find(|(_, it)| it.command_ids.contains(command_id)).map(|(by, _)| by)
+    }
+
     fn is_released(&self, command_id: &String) -> bool {
-        self.releases.values().any(|release| release.command_ids.contains(command_id))
+        self.releaser(command_id).is_some()
     }
 
     pub fn begin_release(&mut self, seen: Vec<String>, awaits_runner: bool, outlet: &mut Outlet) {

@@ -10,6 +10,9 @@ use crate::{
     site::{self, HEARTBEAT_EVERY_MS, SILENT_AFTER_MS, Summary},
 };
 
+/// Smaller differences between a runner's two clocks are only rounding.
+const LEAST_SLEEP_MS: Millis = 100;
+
 pub struct Member {
     pub name: RunnerName,
     /// `ACCOUNT/NAME`.
@@ -76,10 +79,16 @@ impl Member {
         if uptime_ms < self.sample.uptime_ms {
             return None;
         }
+        // A runner's uptime stands still while its machine sleeps, and its wall clock goes on.
+        let slept_ms = wall.saturating_sub(self.sample.now);
+        let slept_ms = slept_ms.saturating_sub_unsigned(uptime_ms - self.sample.uptime_ms);
+        let slept_ms = if slept_ms >= LEAST_SLEEP_MS { slept_ms } else { 0 };
         self.sample = PingSample { sent_mono_ms: now, received_mono_ms: now, now: wall, uptime_ms };
         // Each message may move the estimate a millisecond later, for clocks that drift apart.
         let started_ms = (now as Millis).saturating_sub_unsigned(uptime_ms);
-        let best_ms = self.started_ms.map_or(started_ms, |best| started_ms.min(best + 1));
+        let best_ms = self
+            .started_ms
+            .map_or(started_ms, |best| started_ms.min((best + 1).saturating_add(slept_ms)));
         self.started_ms = Some(best_ms);
         let late_ms = started_ms.abs_diff(best_ms);
         let heard_mono_ms = now.saturating_sub(late_ms);

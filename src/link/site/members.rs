@@ -18,6 +18,7 @@ pub struct Members {
     pub all: IndexMap<RunnerName, Member>,
     with_lines: BTreeSet<RunnerName>,
     subscribed: BTreeSet<RunnerName>,
+    has_overflowed: bool,
 }
 
 impl Members {
@@ -25,7 +26,6 @@ impl Members {
         !self.with_lines.is_empty()
     }
 
-    /// Returns `None` if the site has too many runners.
     pub fn add(
         &mut self,
         name: &RunnerName,
@@ -33,9 +33,16 @@ impl Members {
         address: String,
         outlet: &mut Outlet,
         now: u64,
-    ) -> Option<&mut Member> {
+    ) {
         if self.all.len() >= MAX_RUNNERS {
-            return None;
+            if !std::mem::replace(&mut self.has_overflowed, true) {
+                // It stands for all that are left out, so that no total reads as complete.
+                let name = RunnerName::from(format!("{}/(others)", outlet.client.site));
+                let cause = format!("a client lists at most {MAX_RUNNERS} runners of a site");
+                outlet.emit(&name, Update::Added { address });
+                outlet.emit(&name, Update::Down(OutageKind::Rejected.because(cause)));
+            }
+            return;
         }
         outlet.emit(name, Update::Added { address });
         self.all.insert(name.clone(), Member::new(name.clone(), runner, now));
@@ -50,7 +57,6 @@ impl Members {
             );
             outlet.emit(name, Update::Down(OutageKind::Rejected.because(cause)));
         }
-        self.all.get_mut(name)
     }
 
     pub fn request(

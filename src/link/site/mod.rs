@@ -7,6 +7,8 @@ mod line;
 mod member;
 mod members;
 mod outlet;
+#[cfg(test)]
+mod tests;
 
 use halts::SiteHalts;
 use members::Members;
@@ -242,9 +244,12 @@ impl SiteSession {
                     OperatorTopic::Echo => {
                         self.hear_echo(role, serde_json::from_slice(payload).ok(), now)
                     }
-                    OperatorTopic::Halt => {
-                        self.halts.halt_retained(name, role, serde_json::from_slice(payload).ok())
-                    }
+                    OperatorTopic::Halt => self.halts.halt_retained(
+                        name,
+                        role,
+                        serde_json::from_slice(payload).ok(),
+                        &mut self.outlet,
+                    ),
                     OperatorTopic::Release => self.halts.release_retained(
                         name,
                         serde_json::from_slice(payload).ok(),
@@ -279,7 +284,7 @@ impl SiteSession {
             }
             (Stage::Listing, _) if purpose == Some(LISTED) => {
                 self.stage = Stage::Listed;
-                self.halts.tell(&mut self.outlet);
+                self.halts.listed(&mut self.outlet, now);
                 if self.members.all.is_empty() {
                     let which = if self.url.runner.is_some() {
                         "that runner has not"
@@ -322,9 +327,7 @@ impl SiteSession {
                 return;
             };
             let address = SiteUrl { runner: Some(runner), ..self.url.clone() }.to_string();
-            if members.add(&name, format!("{account}/{own}"), address, outlet, now).is_none() {
-                tracing::warn!(%name, "the site has more than {MAX_RUNNERS} runners");
-            }
+            members.add(&name, format!("{account}/{own}"), address, outlet, now);
         }
         let read = match (kind, members.all.get_mut(&name)) {
             (RunnerTopic::Reply, member) if !retain => {

@@ -114,28 +114,22 @@ impl Mosquitto {
 
     /// Publishes as `user` with mosquitto's own client, and returns once the broker has handled it.
     pub fn publish(&self, user: &str, topic: &str, payload: &str, more: &[&str]) {
+        assert!(
+            self.publisher(user, topic)
+                .args(["-m", payload])
+                .args(more)
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    pub fn publisher(&self, user: &str, topic: &str) -> Command {
         let mut client = Command::new("mosquitto_pub");
-        client.args([
-            "-h",
-            "127.0.0.1",
-            "-p",
-            &self.port.to_string(),
-            "--cafile",
-            &self.file("certs/reins.pem"),
-        ]);
-        client.args([
-            "-u",
-            user,
-            "-P",
-            PASSWORD,
-            "-q",
-            "1",
-            "-t",
-            &format!("reins/v1/yard/{topic}"),
-            "-m",
-            payload,
-        ]);
-        assert!(client.args(more).status().unwrap().success());
+        client.args(["-h", "127.0.0.1", "-p", &self.port.to_string(), "-u", user, "-P", PASSWORD]);
+        client.args(["--cafile", &self.file("certs/reins.pem"), "-q", "1"]);
+        client.args(["-t", &format!("reins/v1/yard/{topic}")]);
+        client
     }
 
     /// Starts simulated robots on `machine`, as the runner and the account `name`.

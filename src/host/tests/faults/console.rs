@@ -1,6 +1,6 @@
 //! A console with the real session and fold, and an operator who acts on them after a short delay.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::{
     Clock, Simulation,
@@ -31,6 +31,8 @@ pub struct Console {
     asides: Vec<(u64, u64)>,
     /// An open dialog, and when it will be confirmed.
     dialog: Option<(u64, OutgoingCommand)>,
+    /// What the operator does next, after having second thoughts about an approval.
+    planned: VecDeque<Action>,
     /// The commands that the screen shows as pending or unknown.
     unanswered: BTreeMap<String, Action>,
 }
@@ -38,7 +40,7 @@ pub struct Console {
 impl Console {
     pub fn new(number: usize, is_on_site: bool, world: &mut Simulation) -> Self {
         let (name, clock) = (format!("console {number}"), Clock::random(&mut world.rng));
-        let (session, fleet, wire, asides, dialog, unanswered) = Default::default();
+        let (session, fleet, wire, asides, dialog, planned, unanswered) = Default::default();
         let on_site = is_on_site.then(|| ConsoleEnd::new(number));
         Self {
             name,
@@ -50,6 +52,7 @@ impl Console {
             redial_at: 0,
             asides,
             dialog,
+            planned,
             unanswered,
         }
     }
@@ -173,11 +176,9 @@ impl Console {
                 let is_stop = action.method().is_stop();
                 let seen = self.fleet.runner("dock").and_then(|runner| runner.cursor.clone());
                 let (command_id, by) = (new_id("cmd"), self.name.clone());
+                let reason = matches!(action, Action::OverrideLocks { .. }).then(|| "clear".into());
                 let thought_ms = if is_stop { 0 } else { world.rng.u64(..1_200) };
-                (
-                    world.time + thought_ms,
-                    OutgoingCommand { command_id, by, reason: None, action, seen },
-                )
+                (world.time + thought_ms, OutgoingCommand { command_id, by, reason, action, seen })
             });
         }
         if let Some((_, order)) = self.dialog.take_if(|(due, _)| *due <= world.time)
@@ -189,7 +190,10 @@ impl Console {
         }
     }
 
-    fn choose(&self, world: &mut Simulation) -> Option<Action> {
+    fn choose(&mut self, world: &mut Simulation) -> Option<Action> {
+        if let Some(action) = self.planned.pop_front() {
+            return Some(action);
+        }
         let record = &self.fleet.runner("dock")?.record;
         let missions = |status: Option<WorkStatus>| {
             let live = record.live_work().filter_map(|work| work.mission());
@@ -209,6 +213,10 @@ impl Console {
             let approval_id = approval.approval_id.clone();
             let rest_of_mission = approval.mission_id.is_some() && world.rng.u8(..6) == 0;
             let inputs = world.rng.bool().then(|| random_inputs(world));
+            if let Some(mission_id) = approval.mission_id.clone().filter(|_| world.rng.bool()) {
+                self.planned.push_back(Action::PauseMission { mission_id: mission_id.clone() });
+                self.planned.push_back(Action::ResumeMission { mission_id });
+            }
             return Some(match world.rng.u8(..8) {
                 0 => Action::Deny { approval_id },
                 _ => Action::Approve { approval_id, rest_of_mission, inputs },
@@ -227,6 +235,9 @@ impl Console {
             7..9 => Action::RunMission { mission: mission(&robots), rerun_of: None },
             9 if rng.u8(..3) == 0 => Action::HaltFleet { list: false },
             11 if !halted.is_empty() => Action::ReleaseFleet { list: false },
+            10 if rng.u8(..3) == 0 => Action::LockRobot { robot_id: robots[0].clone() },
+            12 if rng.u8(..4) == 0 => Action::UnlockRobot { robot_id: rng.choice(halted)? },
+            13 if rng.u8(..4) == 0 => Action::OverrideLocks { robot_id: rng.choice(halted)? },
             9..11 => Action::HaltRobot { robot_id: robots[0].clone() },
             11..16 => Action::ReleaseRobot { robot_id: rng.choice(halted)? },
             16 => Action::PauseObjective { objective_id: rng.choice(objectives)? },

@@ -87,6 +87,7 @@ fn simulate(seed: u64, narrates: bool) -> Witness {
         world.elapsed_ms = world.rng.u64(1..80);
         world.time += world.elapsed_ms;
         runner.turn(&mut world, &mut network);
+        world.witness.check_locks();
         consoles.iter_mut().for_each(|console| console.turn(&mut world, &mut network));
         if world.is_stormy() || !runner.is_at_rest() && world.time < STORM_MS + CALM_MS {
             continue;

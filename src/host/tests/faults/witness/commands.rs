@@ -6,6 +6,10 @@ use crate::{
     protocol::{Accepted, Action, CommandLogged, Phase, limits},
 };
 
+fn is_halt(action: &Action) -> bool {
+    matches!(action, Action::HaltRobot { .. } | Action::HaltFleet { .. } | Action::LockRobot { .. })
+}
+
 impl Witness {
     pub fn asked(&mut self, order: &link::OutgoingCommand, time: u64) {
         self.asked.insert(order.command_id.clone(), (order.clone(), time));
@@ -44,7 +48,7 @@ impl Witness {
                 self.count(format!("refused {:?}", refusal.code));
                 let is_there = self.present.missions.contains_key(&target)
                     || self.run.budget.as_ref() == Some(&target)
-                    || matches!(order.action, Action::HaltRobot { .. } | Action::HaltFleet { .. });
+                    || is_halt(&order.action);
                 self.require(!(is_stop && is_there), Check::NoStopIsLost, (order, refusal));
             }
             Ok(accepted) => {
@@ -53,6 +57,7 @@ impl Witness {
                 // not.
                 let is_first = self.accepted.insert(id);
                 self.require(is_first || is_stop, Check::NoCommandRunsTwice, &order);
+                self.follow_locks(&order.action, &logged.by);
                 let targets = match order.action {
                     Action::HaltFleet { .. } | Action::ReleaseFleet { .. } => {
                         ROBOTS.map(String::from).into()
@@ -72,12 +77,24 @@ impl Witness {
         }
     }
 
+    fn follow_locks(&mut self, action: &Action, by: &str) {
+        let locks = &mut self.run.locks;
+        match action {
+            Action::LockRobot { robot_id } => _ = locks.insert((robot_id.clone(), by.into())),
+            Action::ReleaseRobot { robot_id } | Action::UnlockRobot { robot_id } => {
+                _ = locks.remove(&(robot_id.clone(), by.into()))
+            }
+            Action::OverrideLocks { robot_id } => locks.retain(|(robot, _)| robot != robot_id),
+            _ => {}
+        }
+    }
+
     fn stopped(&mut self, order: &link::OutgoingCommand, target: String) {
         let run = &mut self.run;
         run.stopped_at.insert(target.clone(), self.present.cursor.seq);
         run.approvals.stopped(&target);
         match order.action {
-            Action::HaltRobot { .. } | Action::HaltFleet { .. } => {
+            _ if is_halt(&order.action) => {
                 run.halted.insert(target.clone());
                 self.halts.entry(target.clone()).or_default().insert(order.command_id.clone());
                 let is_told = self.present.halted.contains(&target);
@@ -117,7 +134,10 @@ impl Witness {
             _ => {}
         }
         let (run, seen) = (&mut self.run, order.seen.as_ref().unwrap());
-        run.halted.remove(&target);
+        let is_locked = run.locks.iter().any(|(robot, _)| *robot == target);
+        if !is_locked && !matches!(order.action, Action::UnlockRobot { .. }) {
+            run.halted.remove(&target);
+        }
         run.paused.remove(&target);
         let mut stops = involved.iter().chain([&target]).filter_map(|id| run.stopped_at.get(id));
         let is_informed =

@@ -21,7 +21,10 @@ use crate::{
 };
 
 /// Each of these must happen under some seed, or the simulation would prove little.
-pub const MUST_HAPPEN: [&str; 22] = [
+pub const MUST_HAPPEN: [&str; 25] = [
+    "accepted robot/unlock",
+    "accepted robot/override",
+    "refused Locked",
     "approved dispatch",
     "approval denied",
     "approval lapsed",
@@ -73,6 +76,7 @@ pub enum Check {
     OneDispatchForOneApproval,
     OnlyShownInputsAreDispatched,
     NoApprovalOutlivesAStop,
+    NoLockIsLiftedByAnother,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -116,6 +120,8 @@ struct SinceRestart {
     stopped_at: HashMap<String, u64>,
     /// What operators have stopped and not started again.
     halted: HashSet<String>,
+    /// Each lock, as its robot and its operator.
+    locks: BTreeSet<(String, String)>,
     paused: HashSet<String>,
     cancelled: HashSet<String>,
     /// The ids whose stop would make a start command for this mission or objective stale.
@@ -166,6 +172,12 @@ impl Witness {
         self.require(too_long.is_none(), Check::NeverStillWhileMoving, too_long);
     }
 
+    pub fn check_locks(&mut self) {
+        let mut locks = self.run.locks.iter();
+        let lifted = locks.find(|(robot, _)| !self.present.halted.contains(robot)).cloned();
+        self.require(lifted.is_none(), Check::NoLockIsLiftedByAnother, lifted);
+    }
+
     pub fn unconfirmed_halt(&self) -> Option<&String> {
         self.run.halted_at.keys().next()
     }
@@ -210,6 +222,9 @@ impl Witness {
         self.run
             .halted
             .extend(ROBOTS.into_iter().filter(|id| ledger.halt_of(id).is_some()).map(String::from));
+        for (id, halted) in &ledger.halts {
+            self.run.locks.extend(halted.halt.locks.iter().map(|it| (id.clone(), it.by.clone())));
+        }
         for (id, entry) in &ledger.objectives {
             let involved = entry.work.iter().flat_map(|it| robots(&it.mission));
             self.run.involved.insert(id.clone(), involved.collect());

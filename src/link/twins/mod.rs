@@ -1,12 +1,16 @@
 //! Shows a runner once if it has a link of its own and is also on a site. It goes by its own link's
 //! name. The site takes over while that link is down, and stops go both ways. No I/O.
 
-use std::collections::{HashMap, VecDeque};
+mod releases;
+
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use hashlink::LruCache;
+use releases::Releases;
+pub use releases::original_id;
 
 use super::{Delivery, LinkRequest, RunnerName, Update};
-use crate::protocol::{Role, limits, rpc::Subscribed};
+use crate::protocol::{Method, Role, limits, rpc::Subscribed};
 
 const MAX_STOPS: usize = 1_000;
 
@@ -17,24 +21,32 @@ pub struct Twins {
     members: Streams,
     by_own_link: HashMap<RunnerName, Twin>,
     by_member: HashMap<RunnerName, RunnerName>,
+    /// The unsettled commands of each link. Their sender follows them by the link's name, so a site's
+    /// runner keeps its name while it has any.
+    commands: HashMap<RunnerName, HashSet<String>>,
+    /// A one-off command follows its work after the answer too, so nothing counts as settled.
+    is_one_off: bool,
     /// What to tell the owner, and what to ask of links, under their real names.
     pub updates: VecDeque<(RunnerName, Update)>,
-    pub requests: Vec<(RunnerName, LinkRequest)>,
+    pub requests: VecDeque<(RunnerName, LinkRequest)>,
 }
 
 #[derive(Default)]
 struct Streams {
-    by_stream: HashMap<String, (RunnerName, Role)>,
+    /// Each link's name and role, and its site if it has one.
+    by_stream: HashMap<String, (RunnerName, Role, Option<RunnerName>)>,
     by_name: HashMap<RunnerName, String>,
 }
 
 struct Twin {
     member: RunnerName,
+    site: RunnerName,
     is_own_link_up: bool,
     /// When the own link last brought anything, by its heartbeats.
     heard_mono_ms: Option<u64>,
     /// The stops that went both ways, and whether each has been answered.
     stops: LruCache<String, bool>,
+    releases: Releases,
 }
 
 impl Twin {
@@ -51,11 +63,12 @@ impl Twin {
 }
 
 impl Streams {
-    fn note(&mut self, name: &RunnerName, session: &Subscribed) {
+    fn note(&mut self, name: &RunnerName, site: Option<&RunnerName>, session: &Subscribed) {
         if self.by_name.get(name) != Some(&session.stream) {
             self.forget(name);
             self.by_name.insert(name.clone(), session.stream.clone());
-            self.by_stream.insert(session.stream.clone(), (name.clone(), session.role));
+            self.by_stream
+                .insert(session.stream.clone(), (name.clone(), session.role, site.cloned()));
         }
     }
 
@@ -65,18 +78,18 @@ impl Streams {
 }
 
 impl Twins {
+    pub fn new(is_one_off: bool) -> Self {
+        Self { is_one_off, ..Self::default() }
+    }
+
     /// Forgets a link that has been removed. Returns the site's name for its runner, if it had one.
     pub fn forget(&mut self, name: &RunnerName) -> Option<RunnerName> {
         self.own_links.forget(name);
         self.members.forget(name);
+        self.commands.remove(name);
         let member = self.by_own_link.remove(name)?.member;
         self.by_member.remove(&member);
         Some(member)
-    }
-
-    /// The name that a site's runner goes by, if it also has a link of its own.
-    pub fn own_name(&self, member: &RunnerName) -> Option<&RunnerName> {
-        self.by_member.get(member)
     }
 
     pub fn is_hidden(&self, member: &RunnerName) -> bool {
@@ -85,37 +98,58 @@ impl Twins {
 
     pub fn send(&mut self, name: &RunnerName, request: LinkRequest) {
         let Some(twin) = self.by_own_link.get_mut(name) else {
-            return self.requests.push((name.clone(), request));
+            // The halt of all robots goes to every link, so it needs no name kept.
+            if let LinkRequest::Command(command) = &request
+                && command.action.method() != Method::HaltFleet
+            {
+                self.commands.entry(name.clone()).or_default().insert(command.command_id.clone());
+            }
+            return self.requests.push_back((name.clone(), request));
         };
         let goes_both_ways = match &request {
             LinkRequest::Command(command) if command.action.method().is_stop() => {
                 twin.stops.insert(command.command_id.clone(), false);
                 true
             }
+            LinkRequest::Command(command) if twin.is_own_link_up => {
+                twin.releases.note(command);
+                false
+            }
             other => matches!(other, LinkRequest::Abandon { .. }),
         };
         if goes_both_ways || !twin.is_own_link_up {
-            self.requests.push((twin.member.clone(), request.clone()));
+            self.requests.push_back((twin.member.clone(), request.clone()));
         }
         if goes_both_ways || twin.is_own_link_up {
-            self.requests.push((name.clone(), request));
+            self.requests.push_back((name.clone(), request));
         }
     }
 
-    pub fn receive(&mut self, name: RunnerName, is_member: bool, update: Update) {
-        self.pair(&name, is_member, &update);
+    /// `site` is `None` for an update from a runner's own link.
+    pub fn receive(&mut self, name: RunnerName, site: Option<&RunnerName>, mut update: Update) {
+        let is_member = site.is_some();
+        self.note_stream(&name, site, &update);
         let own = self.by_member.get(&name).unwrap_or(&name).clone();
         let Some(twin) = self.by_own_link.get_mut(&own) else {
-            return self.updates.push_back((name, update));
+            let is_settled = self.settle(&name, &update);
+            self.updates.push_back((name.clone(), update));
+            let stream = self.members.by_name.get(&name).filter(|_| is_settled).cloned();
+            return stream.into_iter().for_each(|stream| self.pair(&stream));
         };
         let other = if is_member { own.clone() } else { twin.member.clone() };
+        if let Update::Command { command_id, state } = &mut update {
+            if let Some(command) = twin.releases.second_try(command_id, state) {
+                return self.requests.push_back((other, LinkRequest::Command(command)));
+            }
+            twin.releases.translate(command_id, state);
+        }
         let is_shown = match &update {
             Update::Command { command_id, state } => match twin.stops.get_mut(command_id) {
                 Some(true) => false,
                 Some(is_answered) if matches!(state, Delivery::Answered(_)) => {
                     *is_answered = true;
                     let command_id = command_id.clone();
-                    self.requests.push((other, LinkRequest::Abandon { command_id }));
+                    self.requests.push_back((other, LinkRequest::Abandon { command_id }));
                     true
                 }
                 _ => true,
@@ -133,7 +167,8 @@ impl Twins {
             }
             Update::Connected(_) if !twin.is_own_link_up => {
                 (twin.is_own_link_up, twin.heard_mono_ms) = (true, None);
-                self.requests.push((other, LinkRequest::Unsubscribe));
+                self.requests.push_back((other, LinkRequest::Unsubscribe));
+                self.updates.push_back((name, Update::AlsoOnSite(twin.site.clone())));
                 true
             }
             Update::Down(_) if twin.is_own_link_up => {
@@ -146,120 +181,56 @@ impl Twins {
         self.updates.extend(is_shown.then_some((own, update)));
     }
 
-    fn pair(&mut self, name: &RunnerName, is_member: bool, update: &Update) {
+    /// Returns true if this update settles the last of a link's commands.
+    fn settle(&mut self, name: &RunnerName, update: &Update) -> bool {
+        let (Update::Command { command_id, .. }, false) = (update, self.is_one_off) else {
+            return false;
+        };
+        let Some(commands) = self.commands.get_mut(name) else { return false };
+        commands.remove(command_id);
+        commands.is_empty() && self.commands.remove(name).is_some()
+    }
+
+    fn note_stream(&mut self, name: &RunnerName, site: Option<&RunnerName>, update: &Update) {
         let session = match update {
             Update::Connected(session) => session,
             Update::Summary(summary) => &summary.session,
-            Update::Down(_) if !is_member => return self.own_links.forget(name),
+            Update::Down(_) if site.is_none() => return self.own_links.forget(name),
             _ => return,
         };
-        if is_member { &mut self.members } else { &mut self.own_links }.note(name, session);
-        let [own, member] =
-            [&self.own_links, &self.members].map(|it| it.by_stream.get(&session.stream));
-        let Some(((own, own_role), (member, site_role))) = own.zip(member) else { return };
+        if site.is_some() { &mut self.members } else { &mut self.own_links }
+            .note(name, site, session);
+        self.pair(&session.stream);
+    }
+
+    fn pair(&mut self, stream: &str) {
+        let [own, member] = [&self.own_links, &self.members].map(|it| it.by_stream.get(stream));
+        let Some(((own, own_role, _), (member, site_role, Some(site)))) = own.zip(member) else {
+            return;
+        };
         // Hiding the way that allows more would take commands away from the operator.
         if own_role.includes(*site_role)
             && !self.by_own_link.contains_key(own)
             && !self.is_hidden(member)
+            && !self.commands.contains_key(member)
         {
             let twin = Twin {
                 member: member.clone(),
+                site: site.clone(),
                 is_own_link_up: true,
                 heard_mono_ms: None,
                 stops: LruCache::new(MAX_STOPS),
+                releases: Releases::default(),
             };
             self.by_own_link.insert(own.clone(), twin);
             self.by_member.insert(member.clone(), own.clone());
-            self.requests.push((member.clone(), LinkRequest::Unsubscribe));
+            self.commands.remove(own);
+            self.requests.push_back((member.clone(), LinkRequest::Unsubscribe));
             self.updates.push_back((member.clone(), Update::Removed));
+            self.updates.push_back((own.clone(), Update::AlsoOnSite(site.clone())));
         }
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{
-        link::{Heartbeat, OutageKind, OutgoingCommand},
-        protocol::{Accepted, Action},
-    };
-
-    fn connected(role: Role) -> Update {
-        Update::Connected(Subscribed { stream: "run".into(), role, ..Subscribed::default() })
-    }
-
-    fn paired() -> (Twins, RunnerName, RunnerName) {
-        let (mut twins, own, member) =
-            (Twins::default(), RunnerName::from("dock"), RunnerName::from("yard/dock"));
-        twins.receive(member.clone(), true, connected(Role::Control));
-        twins.receive(own.clone(), false, connected(Role::Control));
-        assert!(twins.updates.contains(&(member.clone(), Update::Removed)));
-        (twins.updates, twins.requests) = Default::default();
-        (twins, own, member)
-    }
-
-    #[test]
-    fn the_site_speaks_under_the_own_links_name_only_while_that_is_down() {
-        let (mut twins, own, member) = paired();
-        let (news, down) =
-            (Update::Live(Vec::new()), Update::Down(OutageKind::Unreachable.because("cut")));
-        twins.receive(member.clone(), true, news.clone());
-        twins.receive(own.clone(), false, down.clone());
-        twins.receive(member.clone(), true, news.clone());
-        twins.receive(own.clone(), false, down.clone());
-        twins.send(&own, LinkRequest::Subscribe);
-        assert_eq!(twins.updates, [(own.clone(), down), (own.clone(), news)]);
-        let asked = [
-            (own, LinkRequest::Reload),
-            (member.clone(), LinkRequest::Reload),
-            (member, LinkRequest::Subscribe),
-        ];
-        assert_eq!(twins.requests, asked);
-    }
-
-    #[test]
-    fn the_site_takes_over_from_a_link_that_has_gone_silent() {
-        let (mut twins, own, member) = paired();
-        let heard =
-            |heard_mono_ms| Update::Heartbeat(Heartbeat { heard_mono_ms, ..Default::default() });
-        twins.receive(own.clone(), false, heard(1_000));
-        [3_000, 5_000, 7_000]
-            .into_iter()
-            .for_each(|at| twins.receive(member.clone(), true, heard(at)));
-        assert_eq!(twins.updates, [(own.clone(), heard(1_000)), (own, heard(7_000))]);
-        assert!(twins.requests.contains(&(member, LinkRequest::Reload)));
-    }
-
-    #[test]
-    fn a_stop_goes_both_ways_and_the_first_answer_ends_the_other() {
-        let (mut twins, own, member) = paired();
-        let (command_id, action) =
-            (String::from("c1"), Action::HaltRobot { robot_id: "amr".into() });
-        let halt = OutgoingCommand {
-            command_id: command_id.clone(),
-            by: "ana".into(),
-            reason: None,
-            action,
-            seen: None,
-        };
-        twins.send(&own, LinkRequest::Command(halt));
-        assert_eq!(
-            Vec::from_iter(twins.requests.drain(..).map(|(to, _)| to)),
-            [member.clone(), own.clone()]
-        );
-        let delivery = |state| Update::Command { command_id: command_id.clone(), state };
-        let answer = delivery(Delivery::Answered(Ok(Accepted::changed(true))));
-        twins.receive(member, true, answer.clone());
-        twins.receive(own.clone(), false, delivery(Delivery::Unknown));
-        assert_eq!(twins.updates, [(own.clone(), answer)]);
-        assert_eq!(twins.requests, [(own, LinkRequest::Abandon { command_id })]);
-    }
-
-    #[test]
-    fn a_link_that_may_only_watch_does_not_hide_a_site_that_may_command() {
-        let mut twins = Twins::default();
-        twins.receive("yard/dock".into(), true, connected(Role::Control));
-        twins.receive("dock".into(), false, connected(Role::Watch));
-        assert!(!twins.is_hidden(&"yard/dock".into()));
-    }
-}
+mod tests;
