@@ -17,6 +17,8 @@ use crate::{
 
 const TURNS: usize = 9;
 const RUNNERS: usize = 1_000;
+/// As many real runners as leave 2 cores some time for the command.
+const FEW_RUNNERS: usize = 200;
 const TOKEN: &str = "a-token-for-the-benchmark-of-halts";
 
 fn timed(command: &mut Command, summary: &str) -> f64 {
@@ -72,18 +74,29 @@ fn compare(figures: &mut Figures, what: &str, turn: impl FnMut(usize) -> (f64, f
     figures.at_most(&format!("{what}: their ratio"), median(&halts) / median(&pings), "times", 1.5);
 }
 
+fn summary(runners: usize) -> String {
+    format!("accepted by {runners} runners, for {} robots", 10 * runners)
+}
+
 pub fn runners(figures: &mut Figures) {
-    const SUMMARY: &str = "accepted by 1000 runners, for 10000 robots";
     allow_open_files();
     let (machine, crowd) = (Machine::new(), Crowd::of(RUNNERS));
     let scripted = Vec::from_iter(crowd.urls.iter().map(|url| (url.clone(), TOKEN.to_owned())));
     compare(figures, "scripted runners", |_| {
         let mut halt = machine.command(&["halt", "--all"]);
-        (ping_each(&scripted), timed(halt.args(crowd.flags()).env("REINS_TOKEN", TOKEN), SUMMARY))
+        (
+            ping_each(&scripted),
+            timed(halt.args(crowd.flags()).env("REINS_TOKEN", TOKEN), &summary(RUNNERS)),
+        )
     });
     drop(crowd);
 
-    let names = Vec::from_iter((0..RUNNERS).map(|number| format!("dock{number}")));
+    [FEW_RUNNERS, RUNNERS].into_iter().for_each(|count| real_runners(figures, count));
+}
+
+fn real_runners(figures: &mut Figures, count: usize) {
+    let machine = Machine::new();
+    let names = Vec::from_iter((0..count).map(|number| format!("dock{number}")));
     let _sims = Vec::from_iter(names.iter().map(|name| {
         let robots = Vec::from_iter((0..10).map(|robot| format!("{name}-{robot}")));
         machine.serve(name, &["--sim", "--idle", "--robots", &robots.join(",")])
@@ -92,10 +105,10 @@ pub fn runners(figures: &mut Figures) {
         let listing = machine.listing(name);
         ["url", "control_token"].map(|field| listing[field].as_str().unwrap().to_owned()).into()
     }));
-    compare(figures, "real runners", |_| {
+    compare(figures, &format!("{count} real runners"), |_| {
         // So many processes can starve a link, and a release is never queued for one that is down.
         assert!((0..5).any(|_| machine.run(&["release", "--all"]).status == 0));
-        (ping_each(&real), timed(&mut machine.command(&["halt", "--all"]), SUMMARY))
+        (ping_each(&real), timed(&mut machine.command(&["halt", "--all"]), &summary(count)))
     });
 }
 
