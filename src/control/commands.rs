@@ -78,16 +78,7 @@ impl Control {
     }
 
     pub(super) fn own_command(&mut self, by: String, reason: Option<String>, action: Action) {
-        let command_id = new_id("cmd");
-        self.execute(Command {
-            command_id,
-            by,
-            verified: false,
-            claimed_by: None,
-            reason,
-            action,
-            guard: None,
-        });
+        self.execute(Command::new(new_id("cmd"), by, reason, action));
     }
 
     fn execute(&mut self, command: Command) {

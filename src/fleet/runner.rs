@@ -56,7 +56,7 @@ pub struct RunnerView {
     /// The site that the runner is reached through, if any.
     pub site: Option<RunnerName>,
     /// The site that the runner is on, if it also has a link of its own.
-    pub other_way: Option<RunnerName>,
+    pub also_on_site: Option<RunnerName>,
     pub(super) summary: Option<SummaryState>,
     /// The runner's last summary could not hold all that needs attention.
     pub outgrows_summary: bool,
@@ -99,7 +99,7 @@ impl RunnerView {
             syncing: false,
             current_mono_ms: 0,
             site: None,
-            other_way: None,
+            also_on_site: None,
             summary: None,
             outgrows_summary: false,
         }
@@ -139,7 +139,7 @@ impl RunnerView {
                     .or(Some(connected).filter(|_| !was_summarized));
             }
             Update::Summary(summary) => self.apply_summary(*summary, now),
-            Update::AlsoOnSite(site) => (self.site, self.other_way) = (None, Some(site)),
+            Update::AlsoOnSite(site) => (self.site, self.also_on_site) = (None, Some(site)),
             Update::Confirmed(heartbeat) => self.confirm(heartbeat),
             Update::Rest { events, more } => {
                 self.has_only_outline = more;

@@ -56,7 +56,7 @@ pub fn count_sites(
     }));
     let own = own.filter(|own| own.is_in_force());
     for (site, runner) in
-        fleet.runners().filter_map(|it| Some((it.site.as_ref().or(it.other_way.as_ref())?, it)))
+        fleet.runners().filter_map(|it| Some((it.site.as_ref().or(it.also_on_site.as_ref())?, it)))
     {
         let count = sites
             .entry(site.clone())

@@ -28,6 +28,11 @@ pub struct Command {
 }
 
 impl Command {
+    /// A command under a claimed name, with no guard.
+    pub fn new(command_id: String, by: String, reason: Option<String>, action: Action) -> Self {
+        Self { command_id, by, verified: false, claimed_by: None, reason, action, guard: None }
+    }
+
     /// Who sent this stop, and why.
     pub fn halt(&self) -> Halt {
         Halt { verified: self.verified, ..Halt::new(&self.by, self.reason.clone()) }

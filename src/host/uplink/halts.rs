@@ -46,16 +46,7 @@ impl SiteHalts {
     /// Returns the frame in which its operator would have sent this halt to one runner.
     pub fn begin(&mut self, SiteHalt { from, command_id, by, reason, list }: SiteHalt) -> Frame {
         remember(&mut self.unanswered, command_id.clone());
-        let action = Action::HaltFleet { list };
-        let command = Command {
-            command_id,
-            by,
-            verified: false,
-            claimed_by: None,
-            reason,
-            action,
-            guard: None,
-        };
+        let command = Command::new(command_id, by, reason, Action::HaltFleet { list });
         let request = rpc::request(&*command.command_id, Method::HaltFleet.name(), &command);
         Frame {
             from,

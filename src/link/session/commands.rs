@@ -44,10 +44,9 @@ impl ClientSession {
         }
         let (method, target) = (action.method().name(), action.target().map(|it| it.id));
         tracing::info!(command_id, method, target, queued = !self.is_open(), "sending a command");
-        let frame = self.outbox.add(
-            &Command { command_id, by, verified: false, claimed_by: None, reason, action, guard },
-            now,
-        );
+        let frame = self
+            .outbox
+            .add(&Command { guard, ..Command::new(command_id, by, reason, action) }, now);
         if self.is_open() {
             self.outputs.push(SessionOutput::Send(frame));
         }

@@ -132,9 +132,11 @@ impl Twins {
         let own = self.by_member.get(&name).unwrap_or(&name).clone();
         let Some(twin) = self.by_own_link.get_mut(&own) else {
             let is_settled = self.settle(&name, &update);
-            self.updates.push_back((name.clone(), update));
-            let stream = self.members.by_name.get(&name).filter(|_| is_settled).cloned();
-            return stream.into_iter().for_each(|stream| self.pair(&stream));
+            self.updates.push_back((name, update));
+            if is_settled && let Some(stream) = self.members.by_name.get(&own).cloned() {
+                self.pair(&stream);
+            }
+            return;
         };
         let other = if is_member { own.clone() } else { twin.member.clone() };
         if let Update::Command { command_id, state } = &mut update {

@@ -10,8 +10,8 @@ use crate::{
 };
 
 /// A table lists at most this many robots or causes. `--json` has them all.
-const MAX_GAPS: usize = 3;
 const MAX_ROWS: usize = 20;
+const MAX_GAPS: usize = 3;
 
 fn time(wall_ms: Millis) -> String {
     output::local_time(wall_ms, "%F %T")
