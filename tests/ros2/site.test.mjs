@@ -52,3 +52,17 @@ test("a runner that was away during a halt of the site stops its robot when it r
   await world.robot.saw("goal_canceled");
   await world.robot.stopped();
 });
+
+test("a console halts the site, counts the robot once it is still, and locks it", async (t) => {
+  const world = await RosWorld.create(t, "rosbridge");
+  const site = await Site.start(world);
+  await world.watch(...site.runnerFlags);
+  await site.joined();
+  await world.other.goal();
+  const { shows, press } = world.console(site.url("technician"));
+  await shows(/amr .*moving/);
+  await press(["F9", "F9"], /yard halted by technician: 1 of 1 runner answered, 1 of 1 robot confirmed/);
+  assert.deepEqual([world.robot.isMoving, world.robot.count("goal_canceled")], [false, 1]);
+  await press("L", /amr LOCKED by technician \(verified\)/);
+  assert.equal((await site.as("lead", "release", "amr")).status, 1);
+});

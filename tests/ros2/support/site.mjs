@@ -22,17 +22,17 @@ export class Site {
     return site;
   }
 
-  #url(user) {
+  url(user) {
     return `mqtt://${user}@127.0.0.1:${this.port}/yard`;
   }
 
   get runnerFlags() {
-    return ["--broker", this.#url("dock")];
+    return ["--broker", this.url("dock")];
   }
 
   /** Runs a headless command as this operator, through the broker alone. */
   as(user, ...args) {
-    return this.world.reins(...args, "--runner", this.#url(user));
+    return this.world.reins(...args, "--runner", this.url(user));
   }
 
   joined() {

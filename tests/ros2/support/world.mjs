@@ -155,7 +155,7 @@ export class RosWorld extends World {
   }
 
   /** Opens the console in tmux at 80 by 24. `press` then waits for the screen to show `pattern`. */
-  console() {
+  console(...runners) {
     const tmux = (...args) => execFileSync("tmux", ["-u", "-f", "/dev/null", "-S", join(this.home, "tmux"), ...args], { env: this.env, encoding: "utf8" });
     const screen = () => tmux("capture-pane", "-p");
     const shows = (pattern) => eventually(() => pattern.test(screen())).catch(() => assert.match(screen(), pattern));
@@ -165,7 +165,7 @@ export class RosWorld extends World {
       tmux("send-keys", ...[keys].flat());
       await shows(pattern);
     };
-    tmux("new", "-d", "-c", this.home, "-x", "80", "-y", "24", REINS_BINARY);
+    tmux("new", "-d", "-c", this.home, "-x", "80", "-y", "24", REINS_BINARY, ...runners);
     return { shows, press };
   }
 
