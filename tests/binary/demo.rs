@@ -13,6 +13,8 @@ fn it_shows_a_retry_a_handover_and_a_runaway_that_a_key_pauses() {
     // The foot has room for one alert, and the demo raises others.
     demo.press("6").wait_for("same failure");
     demo.press("3").wait_for("OBJECTIVE").press("p").wait_for("no new round starts");
+    // The pause shows before it is answered, and until then `q` asks first.
+    demo.wait_for("accepted by");
     assert_eq!(demo.press("q").finish(), 0);
 }
 

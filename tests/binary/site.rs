@@ -172,7 +172,9 @@ fn a_console_that_reaches_a_runner_both_ways_counts_it_and_lifts_its_own_lock() 
         (broker.join(&both, "dock", "amr", &[]), broker.join(&other, "lab", "arm", &[]));
     both.succeed(&["halt", "amr", "--lock", "--runner", "yard"]);
     let mut console = Console::on(&both);
-    console.wait_for("yard: 1 runner").wait_for("amr LOCKED by lead (verified)");
+    // The selection stays on whichever robot arrived first, and the halted one is listed on top.
+    console.wait_for("yard: 1 runner").wait_for("2 robots").wait_for("halted, locked");
+    console.press("\x1b[A").wait_for("amr LOCKED by lead (verified)");
     console.press("R").wait_for("Release amr?").confirm("y", "release amr: accepted by dock");
     assert!(both.halt_of("amr").is_null());
 

@@ -120,8 +120,9 @@ impl Console {
 
     /// Reads the console's output until it exits, and returns its exit status.
     pub fn finish(&mut self) -> u32 {
+        let deadline = Instant::now() + TIMEOUT;
         loop {
-            match self.output.recv_timeout(TIMEOUT) {
+            match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(bytes) => self.receive(&bytes),
                 Err(mpsc::RecvTimeoutError::Timeout) => panic!("the console did not end"),
                 Err(_) => return self.child.wait().unwrap().exit_code(),
