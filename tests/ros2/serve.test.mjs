@@ -78,6 +78,18 @@ for (const transport of ["rosbridge", "local"]) {
   });
 }
 
+test("a goal that began before the bridge had found its server is seen, even with no odometry", async (t) => {
+  const world = await RosWorld.create(t, "rosbridge", "--odometry", "");
+  await world.other.goal();
+  await Promise.all([world.robot.saw("goal_started"), world.killBridge()]);
+  world.robot.process.kill("SIGSTOP");
+  await world.startBridge();
+  const { operator } = await world.serve("--ros", world.url, "--robots", "amr");
+  await operator.robot("amr", ({ caveat }) => /no odometry/.test(caveat));
+  world.robot.process.kill("SIGCONT");
+  await operator.robot("amr", ({ movement }) => movement === "moving");
+});
+
 test("a goal that does not move the base reads moving for as long as its server lives", async (t) => {
   const world = await RosWorld.create(t, "rosbridge");
   const arm = await world.addRobot("--odometry", "", "--action", "wave");

@@ -98,6 +98,10 @@ impl RosAction {
         !self.awaits_answer() || self.cancelled_ms.is_none_or(|sent| now >= sent + RESEND_MS)
     }
 
+    fn is_settled(&self) -> bool {
+        matches!(self.request, Some((_, StatusRequest::Settled)))
+    }
+
     fn end_goals(
         &mut self,
         name: &str,
@@ -168,6 +172,13 @@ impl Actions {
         self.0.values_mut().filter(|action| !action.has_status).for_each(|it| it.request = None);
     }
 
+    /// Requests again the status of each action that has never sent one. It is probably just idle,
+    /// so the goals still count as known meanwhile.
+    pub fn idle_requests(&self) -> impl Iterator<Item = DriverCommand> {
+        let idle = self.0.iter().filter(|(_, it)| !it.has_status && it.is_settled());
+        idle.map(|(name, _)| DriverCommand::WatchGoals { action: name.clone() })
+    }
+
     /// Returns the status requests that are due, and marks them as sent.
     pub fn due_requests(&mut self, is_seen_moving: bool, now: u64) -> Vec<DriverCommand> {
         let due = self.0.iter_mut().filter(|(_, action)| {
@@ -210,7 +221,7 @@ impl Actions {
 
     /// True if every status request is answered or timed out, so `goals` can be taken as complete.
     pub fn are_known(&self) -> bool {
-        self.own().all(|(_, action)| matches!(action.request, Some((_, StatusRequest::Settled))))
+        self.own().all(|(_, action)| action.is_settled())
     }
 
     pub fn last_end_ms(&self) -> Option<u64> {

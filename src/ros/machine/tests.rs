@@ -390,6 +390,20 @@ fn a_silent_servers_goal_is_unknown_and_is_given_up_only_after_a_long_time() {
 }
 
 #[test]
+fn a_goal_whose_status_the_bridge_missed_is_found_and_an_idle_robot_stays_still_meanwhile() {
+    for (idle_ms, found_within_ms) in [(0, 3_000), (600_000, 61_000)] {
+        let mut rig = Rig::new();
+        let statuses = rig.statuses.len();
+        rig.wait(idle_ms);
+        assert_eq!((rig.statuses.len(), rig.state().0), (statuses, Movement::Still));
+        let is_request = |it: &&DriverCommand| matches!(it, DriverCommand::WatchGoals { .. });
+        assert!(rig.sent.iter().filter(is_request).count() <= 15);
+        rig.goals = vec![1];
+        assert_eq!(rig.wait(found_within_ms).state().0, Movement::Moving);
+    }
+}
+
+#[test]
 fn an_action_that_the_user_names_and_the_robot_lacks_is_pointed_out() {
     let (actions, left_alone) = (vec!["navigate".parse().unwrap()], vec!["grip".parse().unwrap()]);
     let names = crate::ros::GivenNames { actions, left_alone, ..Default::default() };

@@ -15,9 +15,9 @@ const IDLE_ODOMETRY_EVERY_MS: u64 = 250;
 /// If no list of actions arrives within this time, Nav2's usual actions are assumed.
 const LISTING_MS: u64 = 300;
 const LIST_EVERY_MS: u64 = 5_000;
-/// A failed listing is retried ever more seldom, because the bridge logs an error each time.
-const UNLISTED_FIRST_MS: u64 = 2_000;
-const UNLISTED_EVERY_MS: u64 = 60_000;
+/// An unanswered request is repeated ever more seldom, because the bridge logs each one.
+const FIRST_RETRY_MS: u64 = 2_000;
+const SLOWEST_RETRY_MS: u64 = 60_000;
 const MAX_TOPICS: usize = 256;
 const MAX_AMBIGUOUS_ACTIONS: usize = 3;
 
@@ -28,6 +28,7 @@ pub struct Subscriptions {
     pub has_odometry: bool,
     advertised: BTreeSet<String>,
     pub list_at_ms: u64,
+    retry_idle_at_ms: u64,
 }
 
 impl LinkedRobot {
@@ -56,10 +57,8 @@ impl LinkedRobot {
             }
         }
         let open_ms = self.connection.open_since_ms().map_or(0, |at| now_ms.saturating_sub(at));
-        let every_ms = match self.is_listed {
-            Some(true) => LIST_EVERY_MS,
-            _ => open_ms.clamp(UNLISTED_FIRST_MS, UNLISTED_EVERY_MS),
-        };
+        let retry_ms = open_ms.clamp(FIRST_RETRY_MS, SLOWEST_RETRY_MS);
+        let every_ms = if self.is_listed == Some(true) { LIST_EVERY_MS } else { retry_ms };
         if now_ms >= self.subscriptions.list_at_ms {
             self.subscriptions.list_at_ms = now_ms + every_ms;
             self.commands.push(DriverCommand::ListActions);
@@ -71,6 +70,11 @@ impl LinkedRobot {
             self.actions.expire(self.timeouts.status_ms, self.connection.heard_since_ms, now_ms);
         if !lost.is_empty() {
             self.on_goal_changes(lost, now);
+        }
+        // A bridge that had not yet found a server when it was asked misses the goals begun by then.
+        if now_ms >= self.subscriptions.retry_idle_at_ms {
+            self.subscriptions.retry_idle_at_ms = now_ms + retry_ms;
+            self.commands.extend(self.actions.idle_requests());
         }
         let requests = self.actions.due_requests(is_seen_moving, now_ms);
         let probe = match requests.is_empty() {
