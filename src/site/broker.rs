@@ -148,9 +148,13 @@ async fn log_in(settings: &BrokerSettings, will: Option<Publish>) -> Result<Sock
     use BrokerError::{Broken, Refused};
     let BrokerSettings { url, password: source, .. } = settings;
     let password = source.read_password().map_err(|error| Refused(error.to_string()))?;
-    let advice = match password.is_empty() {
-        true => format!("it was given no password, so put that in {source}"),
-        false => format!("check the user's name, and the password in {source}"),
+    let advice = match &*password {
+        "" => format!("it was given no password, so put that in {source}"),
+        it if it.contains(['\r', '\n']) => format!("the password in {source} has several lines"),
+        it if it.trim() != it => {
+            format!("the password in {source} starts or ends with a space, which counts")
+        }
+        _ => format!("check the user's name, and the password in {source}"),
     };
     let mut hello = Connect::new(new_id("reins"));
     hello.set_login(url.user.as_str(), password);

@@ -137,6 +137,8 @@ fn a_failed_login_names_its_cause_and_never_the_password() {
     list(&lead, PASSWORD, &trusting).assert_fails(3, "no runner has joined");
     list(&lead, "", &trusting).assert_fails(3, "no password, so put that in REINS_BROKER_PASSWORD");
     list(&lead, "pass word", &trusting).assert_fails(3, "refused lead");
+    list(&lead, &format!("{PASSWORD} \n"), &trusting).assert_fails(3, "ends with a space");
+    list(&lead, &format!("\n{PASSWORD}"), &trusting).assert_fails(3, "has several lines");
     list(&lead, PASSWORD, &[]).assert_fails(3, "--ca");
     list(&lead.replace("mqtts", "mqtt"), PASSWORD, &[]).assert_fails(3, "does it want mqtts://");
     let flags = ["--sim", "--idle", "--broker", &broker.url("dock"), "--broker-ca", &ca];
