@@ -208,7 +208,8 @@ fn the_halt_of_a_site_with_no_runner_ends_with_its_release() {
     let (robot, lead, deputy) =
         (Machine::new(), broker.operator("lead"), broker.operator("deputy"));
     let mut console = Console::on(&lead);
-    console.wait_for("no runner has joined").press(HALT_ALL).wait_for("yard halted by lead");
+    console.wait_for("no runner has joined").wait_for("yard: no runner");
+    console.press(HALT_ALL).wait_for("yard halted by lead");
     assert!(
         deputy.run(&["release", "--all"]).stderr.contains("yard: runners that join are no longer")
     );

@@ -7,6 +7,7 @@ use crate::{
     fleet::Health,
     planner::{SiteCount, Standing},
     protocol::rpc::Role,
+    site::SiteUrl,
 };
 
 /// Round trips are rounded to this step, and hidden at zero, to keep an idle screen unchanged.
@@ -166,7 +167,10 @@ fn site_chip(site: &str, count: &SiteCount) -> Phrase {
 /// A runner's sort order and its label. The label is lazy, since few of a large fleet's are shown.
 fn chip(ui: &UiState, runner: &RunnerView) -> (u8, impl FnOnce() -> Phrase) {
     let (is_new, has_failed) = (runner.cursor.is_none(), runner.outage.is_some());
+    // A site stands in for its runners until it has one.
+    let is_site = || runner.address.parse().is_ok_and(|url: SiteUrl| url.runner.is_none());
     let (rank, tone, glyph, state) = match runner.health(ui.real_now) {
+        Health::Exited if is_site() => (4, Tone::Quiet, glyph::PENDING, ": no runner".into()),
         Health::Exited if is_new => (4, Tone::Quiet, glyph::FAILED, " not running".into()),
         Health::Exited => (4, Tone::Quiet, glyph::FAILED, " exited".into()),
         Health::Stale { silent_ms } => {
