@@ -140,21 +140,20 @@ impl Counts {
 impl Report {
     pub fn of(tally: &Tally, asked: Range<Millis>) -> Self {
         let firsts = tally.robots.0.values().filter_map(|steps| Some(steps.front()?.at));
+        let firsts = firsts.chain(tally.commands.keys().next().map(|(at, ..)| *at));
         let known_from = firsts.chain(tally.facts.iter().map(|(at, _)| *at)).min();
         let from = known_from.unwrap_or(asked.end).clamp(asked.start.min(asked.end), asked.end);
         let mut report =
             Self { from, to: asked.end, gaps: gaps(tally, asked.start), ..Self::default() };
         report.add_steps(tally);
         report.add_facts(tally);
-        let commands = tally
-            .commands
-            .iter()
-            .rev()
-            .filter(|((at, ..), _)| (asked.start..=asked.end).contains(at));
-        // A command that went to several runners has one id.
+        let commands =
+            tally.commands.iter().filter(|((at, ..), _)| (asked.start..=asked.end).contains(at));
+        // A command that went to several runners has one id, and dates from the first to take it.
         let commands = commands.unique_by(|(_, command)| &command.command_id);
         report.commands =
             commands.map(|((at, runner, _), it)| command_row(tally, *at, runner, it)).collect();
+        report.commands.reverse();
         report
     }
 

@@ -66,6 +66,20 @@ fn only_the_period_counts_and_missing_history_is_named() {
 }
 
 #[test]
+fn a_command_dates_from_the_first_runner_to_take_it_and_is_inside_the_period() {
+    let mut tally = Tally::keeping(1_000);
+    for (runner, late_ms) in [("away", 9_000), ("dock", 1_000)] {
+        let mut script = Script::dock();
+        script.wait(late_ms).command("cmd_1", "robot/halt", "amr").wait(5_000);
+        script.failing_mission("mn_1", None);
+        tally.add_all(&runner.into(), &script.events, 0);
+    }
+    let report = report_of(&tally, 0);
+    assert_eq!(Vec::from_iter(report.commands.iter().map(|it| it.at)), [EPOCH + 1_000]);
+    assert_eq!(report.from, EPOCH + 1_000);
+}
+
+#[test]
 fn a_full_tally_drops_its_oldest_rows_and_says_so() {
     let (mut dock, mut tally) = (Script::dock(), Tally::keeping(100));
     (0..500).for_each(|number| _ = dock.failing_mission(&format!("mn_{number}"), None));
