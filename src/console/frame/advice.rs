@@ -35,8 +35,9 @@ fn fleet_halt(ui: &UiState) -> Option<AdviceLine> {
     let on_sites = Vec::from_iter(ui.sites.counts.values().flat_map(|site| &site.halted));
     if !on_sites.is_empty() {
         let text = format!(
-            " {} every robot is still halted on {}",
+            " {} {} still halted: {}",
             glyph::HALTED,
+            words::count(on_sites.len(), "runner"),
             words::list(on_sites.iter(), 2)
         );
         return Some(AdviceLine { state: phrase(Tone::Alert, text), next_move: release_hint(ui) });
