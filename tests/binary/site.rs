@@ -23,7 +23,7 @@ fn names(listed: &Value) -> Vec<&str> {
 fn the_commands_work_on_a_site_as_on_any_runner() {
     let Some(broker) = Mosquitto::start() else { return };
     let (robot, lead) = (Machine::new(), broker.operator("lead"));
-    lead.run(&["ls", "--runner", "yard"]).assert_fails(3, "no runner has joined");
+    lead.run(&["ls"]).assert_fails(3, "yard: no runner has joined");
     let _dock = broker.join(&robot, "dock", "amr", &[]);
     assert_eq!(names(&lead.json(&["ls"])), ["yard/dock"]);
     let quick = step("rest", "wait", json!({"seconds": 0}));

@@ -154,7 +154,12 @@ impl Client {
     pub fn require_any(&self) -> Result<(), Failure> {
         if self.synced().next().is_none() {
             self.require_all()?;
-            return Err(Failure::Unreachable(NO_RUNNER.into()));
+            // A site or an ssh host that was reached has its own words for having no runner.
+            let empty = self.fleet.runners().filter(|it| !self.is_runner(&it.name));
+            let empty = empty.filter_map(|it| Some((&it.name, &it.outage.as_ref()?.message)));
+            let lines = empty.map(|(name, cause)| output::one_line(&format!("{name}: {cause}")));
+            let lines = Vec::from_iter(lines.chain([NO_RUNNER.into()]));
+            return Err(Failure::Unreachable(lines.join("\n")));
         }
         Ok(())
     }
