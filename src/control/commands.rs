@@ -51,7 +51,7 @@ impl Control {
             }
         };
         let command = match command {
-            Ok(command) => command,
+            Ok(command) => self.renamed_if_lock_is_unverified(command),
             // The id is not remembered, or a watcher could use up the id of someone else's stop.
             Err(refusal) => {
                 let answer = Err(refusal);

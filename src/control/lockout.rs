@@ -9,6 +9,7 @@ use super::{
 use crate::protocol::{
     Accepted, Action, Command, Halt, Level, Lockout, OVERRIDE_ALERT, Refusal,
     RefusalCode::{Invalid, Locked},
+    SECOND_TRY, limits,
 };
 
 const MAX_LOCKS: usize = 32;
@@ -75,6 +76,22 @@ impl Control {
         }
         let is_new = self.halt(robot_id, halt, &command.command_id);
         Ok(is_new || self.ledger.halt_of(robot_id).map(|halted| &halted.halt) != before.as_ref())
+    }
+
+    /// A client that reaches this runner both ways sends one lock under a claimed name and under a
+    /// verified one. If the claimed copy came first, the other must not pass for a mere resend.
+    pub(super) fn renamed_if_lock_is_unverified(&self, mut command: Command) -> Command {
+        if let (Action::LockRobot { robot_id }, Some(claimed_by)) =
+            (&command.action, &command.claimed_by)
+            && self.commands.contains_key(&command.command_id)
+            && command.command_id.len() + SECOND_TRY.len() <= limits::ID_BYTES
+            && let Some(StoredHalt { halt, .. }) = self.ledger.halt_of(robot_id)
+            && halt.locks.iter().any(|lock| lock.belongs_to(claimed_by, false))
+            && !halt.locks.iter().any(|lock| lock.verified && lock.by == command.by)
+        {
+            command.command_id += SECOND_TRY;
+        }
+        command
     }
 
     /// Plans a release, an unlock or an override.

@@ -142,6 +142,10 @@ impl Links {
         self.links.contains_key(name) || self.sites.is_runner(name)
     }
 
+    pub fn awaits_site_of_twin(&self) -> bool {
+        self.twins.awaits_site()
+    }
+
     pub fn uses_ssh(&self) -> bool {
         self.machines().next().is_some()
     }

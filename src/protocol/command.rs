@@ -6,6 +6,9 @@ use serde_with::skip_serializing_none;
 
 use super::{Halt, Json, Mission, lenient};
 
+/// Ends the id of a command that is carried out a second time, under its sender's verified name.
+pub const SECOND_TRY: &str = "-site";
+
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Command {
     pub command_id: String,

@@ -178,10 +178,29 @@ fn a_console_that_reaches_a_runner_both_ways_counts_it_and_lifts_its_own_lock() 
     console.press("R").wait_for("Release amr?").confirm("y", "release amr: accepted by dock");
     assert!(both.halt_of("amr").is_null());
 
+    console.press(":lock amr wheel\r");
+    console.wait_until("the lock", |_| both.halt_of("amr").to_string().contains("\"lead\""));
+    both.succeed(&["release", "amr"]);
+
     console.press(":disconnect yard/lab\r");
     console.wait_until("no arm", |it| !it.terminal.screen().contents().contains("yard: 1 runner"));
     console.press(":connect yard\r").wait_for("yard: 1 runner");
     console.press(HALT_ALL).wait_for("2 of 2 runners answered, 2 of 2 robots confirmed");
+}
+
+#[test]
+fn a_lock_that_goes_both_ways_holds_against_an_operator_with_the_same_login() {
+    let Some(broker) = Mosquitto::start() else { return };
+    let (both, deputy) = (broker.operator("lead"), broker.operator("deputy"));
+    let _dock = broker.join(&both, "dock", "amr", &[]);
+    for is_challenged in [true, false, true, false] {
+        both.succeed(&["halt", "amr", "--lock"]);
+        if is_challenged {
+            deputy.run(&["release", "amr"]).assert_fails(1, "lead (verified)");
+        }
+        both.succeed(&["release", "amr"]);
+        assert!(both.halt_of("amr").is_null());
+    }
 }
 
 #[test]

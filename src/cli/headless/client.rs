@@ -312,6 +312,11 @@ impl Client {
         self.wait_on(|client, name| is_wanted(name) && client.seen(name).is_none()).await;
     }
 
+    /// Waits until each runner that is reached both ways has answered through its site too.
+    pub async fn await_both_ways(&mut self) {
+        self.wait_for(self.timeout_ms(), |client| !client.links.awaits_site_of_twin()).await;
+    }
+
     /// Waits for the answers to all pending requests for history or telemetry.
     pub async fn await_queries(&mut self) {
         self.wait_on(Self::is_querying).await;

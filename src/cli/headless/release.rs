@@ -53,6 +53,11 @@ async fn release(target: Arguments, action_for: fn(String) -> Action) -> Result<
     let mut client = Client::dial(&options.common, SyncDetail::Abridged)?;
     client.add_dead_runners().await;
     client.await_summary(|_| true).await;
+    let halt_of = |id: &String| client.fleet.robot(id, Now::read())?.halt();
+    if robots.iter().filter_map(halt_of).any(|halt| !halt.locks.is_empty()) {
+        // The lock may be under the operator's name on the site.
+        client.await_both_ways().await;
+    }
     let had_site_halt = all && !client.seen_site_halts.is_empty();
     if had_site_halt {
         site_halt::begin_release(&mut client);

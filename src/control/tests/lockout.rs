@@ -47,6 +47,23 @@ fn a_verified_operator_can_take_off_the_lock_that_they_made_under_a_claimed_name
 }
 
 #[test]
+fn a_lock_that_comes_both_ways_is_verified_whichever_copy_is_first() {
+    let ways = [Role::Control.into(), named("ana", Role::Control)];
+    for order in [[0, 1, 0, 1], [1, 0, 1, 0]] {
+        let (mut rig, shared) = (ControlRig::new(), json!({ "by": "pi@desk" }));
+        let lock = json!({ "by": "pi@desk", "command_id": "lock" });
+        for way in order {
+            send(&mut rig, ways[way].clone(), Method::LockRobot, lock.clone()).unwrap();
+        }
+        let _ = send(&mut rig, named("bo", Role::Control), Method::ReleaseRobot, shared.clone());
+        assert_eq!(holders(&rig).unwrap(), "ana (verified)");
+        send(&mut rig, ways[1].clone(), Method::ReleaseRobot, shared).unwrap();
+        send(&mut rig, ways[1].clone(), Method::LockRobot, lock).unwrap();
+        assert_eq!(holders(&rig), None, "a late copy locks nothing");
+    }
+}
+
+#[test]
 fn claiming_a_name_takes_off_no_verified_lock() {
     let mut rig = ControlRig::new();
     by(&mut rig, "ana", Method::LockRobot).unwrap();

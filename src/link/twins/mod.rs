@@ -26,6 +26,10 @@ pub struct Twins {
     commands: HashMap<RunnerName, HashSet<String>>,
     /// A one-off command follows its work after the answer too, so nothing counts as settled.
     is_one_off: bool,
+    /// A one-off lock must also go through the site, which verifies the name, so no runner is hidden.
+    is_locking: bool,
+    /// The site's runners of which a one-off command has only the summary that the broker kept.
+    unconfirmed: HashSet<RunnerName>,
     /// What to tell the owner, and what to ask of links, under their real names.
     pub updates: VecDeque<(RunnerName, Update)>,
     pub requests: VecDeque<(RunnerName, LinkRequest)>,
@@ -86,6 +90,7 @@ impl Twins {
     pub fn forget(&mut self, name: &RunnerName) -> Option<RunnerName> {
         self.own_links.forget(name);
         self.members.forget(name);
+        self.unconfirmed.remove(name);
         self.commands.remove(name);
         let member = self.by_own_link.remove(name)?.member;
         self.by_member.remove(&member);
@@ -96,6 +101,11 @@ impl Twins {
         self.by_member.contains_key(member)
     }
 
+    /// Whether a hidden runner has yet to be heard through its site, which takes no release till then.
+    pub fn awaits_site(&self) -> bool {
+        self.by_member.keys().any(|member| self.unconfirmed.contains(member))
+    }
+
     pub fn send(&mut self, name: &RunnerName, request: LinkRequest) {
         let Some(twin) = self.by_own_link.get_mut(name) else {
             // The halt of all robots goes to every link, so it needs no name kept.
@@ -103,6 +113,7 @@ impl Twins {
                 && command.action.method() != Method::HaltFleet
             {
                 self.commands.entry(name.clone()).or_default().insert(command.command_id.clone());
+                self.is_locking |= self.is_one_off && command.action.method() == Method::LockRobot;
             }
             return self.requests.push_back((name.clone(), request));
         };
@@ -129,6 +140,9 @@ impl Twins {
     pub fn receive(&mut self, name: RunnerName, site: Option<&RunnerName>, mut update: Update) {
         let is_member = site.is_some();
         self.note_stream(&name, site, &update);
+        if let Some(site) = site.filter(|_| self.is_one_off) {
+            self.note_confirmation(&name, site, &update);
+        }
         let own = self.by_member.get(&name).unwrap_or(&name).clone();
         let Some(twin) = self.by_own_link.get_mut(&own) else {
             let is_settled = self.settle(&name, &update);
@@ -193,6 +207,17 @@ impl Twins {
         commands.is_empty() && self.commands.remove(name).is_some()
     }
 
+    fn note_confirmation(&mut self, member: &RunnerName, site: &RunnerName, update: &Update) {
+        if matches!(update, Update::Summary(summary) if summary.heartbeat.is_none()) {
+            self.unconfirmed.insert(member.clone());
+        } else if self.unconfirmed.remove(member)
+            && let Some(own) = self.by_member.get(member)
+        {
+            // The update itself stays hidden, and would not wake an owner that waits for it.
+            self.updates.push_back((own.clone(), Update::AlsoOnSite(site.clone())));
+        }
+    }
+
     fn note_stream(&mut self, name: &RunnerName, site: Option<&RunnerName>, update: &Update) {
         let session = match update {
             Update::Connected(session) => session,
@@ -212,6 +237,7 @@ impl Twins {
         };
         // Hiding the way that allows more would take commands away from the operator.
         if own_role.includes(*site_role)
+            && !self.is_locking
             && !self.by_own_link.contains_key(own)
             && !self.is_hidden(member)
             && !self.commands.contains_key(member)

@@ -110,6 +110,15 @@ fn a_command_is_answered_under_the_name_that_it_was_sent_to() {
 }
 
 #[test]
+fn a_one_off_lock_leaves_the_sites_runner_in_view_to_be_locked_too() {
+    let mut twins = Twins::new(true);
+    twins.send(&"dock".into(), command("c1", Action::LockRobot { robot_id: "amr".into() }));
+    twins.receive("dock".into(), None, connected(Role::Control));
+    twins.receive("yard/dock".into(), Some(&yard()), connected(Role::Control));
+    assert!(!twins.is_hidden(&"yard/dock".into()));
+}
+
+#[test]
 fn a_link_that_may_only_watch_does_not_hide_a_site_that_may_command() {
     let mut twins = Twins::default();
     twins.receive("yard/dock".into(), Some(&yard()), connected(Role::Control));
