@@ -23,7 +23,9 @@ fn names(listed: &Value) -> Vec<&str> {
 fn the_commands_work_on_a_site_as_on_any_runner() {
     let Some(broker) = Mosquitto::start() else { return };
     let (robot, lead) = (Machine::new(), broker.operator("lead"));
-    lead.run(&["ls"]).assert_fails(3, "yard: no runner has joined");
+    for command in [&["ls", "--runner", "yard"][..], &["ls"], &["halt", "amr"]] {
+        lead.run(command).assert_fails(3, "yard: no runner has joined");
+    }
     let _dock = broker.join(&robot, "dock", "amr", &[]);
     assert_eq!(names(&lead.json(&["ls"])), ["yard/dock"]);
     let quick = step("rest", "wait", json!({"seconds": 0}));
@@ -201,6 +203,15 @@ fn a_lock_that_goes_both_ways_holds_against_an_operator_with_the_same_login() {
         both.succeed(&["release", "amr"]);
         assert!(both.halt_of("amr").is_null());
     }
+}
+
+#[test]
+fn runners_that_are_halted_without_their_site_are_counted() {
+    let Some(broker) = Mosquitto::start() else { return };
+    let (robot, lead) = (Machine::new(), broker.operator("lead"));
+    let _dock = broker.join(&robot, "dock", "amr", &[]);
+    robot.succeed(&["halt", "--all"]);
+    Console::on(&lead).wait_for("1 runner still halted: yard/dock");
 }
 
 #[test]

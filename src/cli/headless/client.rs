@@ -27,9 +27,9 @@ pub const MAX_WAIT_MS: u64 = 60_000;
 const BRIEF_LOAD_MS: u64 = 1_500;
 /// The memory limit for missions, in commands that load all of a mission's inputs and outputs.
 const LARGE_VALUES_BYTES: usize = 1 << 30;
-pub const NO_RUNNER: &str = "no runner is running here: start one with `reins serve --sim`, \
-                             `reins serve --ros URL` or `reins attach -- CMD`, or name one with \
-                             --runner";
+const NO_RUNNER: &str = "no runner is running here: start one with `reins serve --sim`, \
+                         `reins serve --ros URL` or `reins attach -- CMD`, or name one with \
+                         --runner";
 
 pub struct Client {
     links: Links,
@@ -154,14 +154,17 @@ impl Client {
     pub fn require_any(&self) -> Result<(), Failure> {
         if self.synced().next().is_none() {
             self.require_all()?;
-            // A site or an ssh host that was reached has its own words for having no runner.
-            let empty = self.fleet.runners().filter(|it| !self.is_runner(&it.name));
-            let empty = empty.filter_map(|it| Some((&it.name, &it.outage.as_ref()?.message)));
-            let lines = empty.map(|(name, cause)| output::one_line(&format!("{name}: {cause}")));
-            let lines = Vec::from_iter(lines.chain([NO_RUNNER.into()]));
-            return Err(Failure::Unreachable(lines.join("\n")));
+            return Err(Failure::Unreachable(self.no_runner_lines().join("\n")));
         }
         Ok(())
+    }
+
+    /// Says that there is no runner, first on each site or ssh host that was reached, and then here.
+    pub fn no_runner_lines(&self) -> Vec<String> {
+        let empty = self.fleet.runners().filter(|it| !self.is_runner(&it.name));
+        let empty = empty.filter_map(|it| Some((&it.name, &it.outage.as_ref()?.message)));
+        let lines = empty.map(|(name, cause)| output::one_line(&format!("{name}: {cause}")));
+        lines.chain([NO_RUNNER.into()]).collect()
     }
 
     /// Adds the local runners that died while one of their robots may have been moving.

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 
 use super::{
     CommandFlags, Failure,
-    client::{Client, NO_RUNNER},
+    client::Client,
     confirm::{self, Confirmation},
     halt_all,
     sent::SentCommands,
@@ -93,7 +93,7 @@ pub async fn halt(arguments: HaltArguments) -> Result<(), Failure> {
     client.add_dead_runners().await;
     let left = HashSet::<String>::from_iter(report_dead_runners(&client, &mut sent, &robots));
     if has_no_runner {
-        sent.add_unreached(NO_RUNNER);
+        client.no_runner_lines().iter().for_each(|line| sent.add_unreached(line));
         return sent.finish();
     }
     suggest_cancel(&client, &mut sent, &robots);

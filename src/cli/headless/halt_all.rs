@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{
     CommandFlags, Failure, answer_line,
-    client::{Client, MAX_WAIT_MS, NO_RUNNER},
+    client::{Client, MAX_WAIT_MS},
     confirm::{self, Confirmation},
     output,
     sent::SentCommands,
@@ -90,7 +90,7 @@ pub async fn run(confirmation: &Confirmation, options: &CommandFlags) -> Result<
         && client.fleet.site_halts.is_empty()
         && client.fleet.runners().all(RunnerView::has_exited);
     if summary.is_none() && has_no_runner {
-        sent.add_unreached(NO_RUNNER);
+        client.no_runner_lines().iter().for_each(|line| sent.add_unreached(line));
     } else if summary.is_none() {
         sent.add_refusal("no runner has accepted the halt");
     }
