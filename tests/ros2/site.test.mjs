@@ -66,3 +66,24 @@ test("a console halts the site, counts the robot once it is still, and locks it"
   await press("L", /amr LOCKED by technician \(verified\)/);
   assert.equal((await site.as("lead", "release", "amr")).status, 1);
 });
+
+test("a console approves an agent's work through the site, and shows an override of a lock", async (t) => {
+  const world = await RosWorld.create(t, "rosbridge");
+  const site = await Site.start(world);
+  const { agent, operator } = await world.attach({ flags: ["--ask", ...site.runnerFlags] });
+  await operator.robot("amr", ({ movement }) => movement === "still");
+  await site.joined();
+  const { shows, press } = world.console(site.url("lead"));
+  agent.run(go());
+  await shows(/amr asks to/);
+  await press("v", /with no answer, nothing runs/);
+  assert.equal(world.robot.count("goal_asked"), 0);
+  await press("y", /accepted by yard/);
+  await world.robot.saw("goal_started");
+
+  assert.equal((await site.as("technician", "halt", "amr", "--lock")).status, 0);
+  await world.robot.stopped();
+  assert.equal((await site.as("lead", "release", "amr", "--override", "--reason", "cleared")).status, 0);
+  await shows(/LOCK OVERRIDDEN by lead \(verified\): cleared/);
+  assert.deepEqual([world.robot.isMoving, world.robot.count("goal_started")], [false, 1]);
+});
